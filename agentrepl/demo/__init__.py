@@ -1,0 +1,1 @@
+"""A scripted model that drives the real loop and tools in a scratch project."""

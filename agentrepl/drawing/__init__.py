@@ -1,0 +1,1 @@
+"""Transcript entries as lines: a view plus its status, duration and fold marks."""

@@ -1,0 +1,260 @@
+"""The stream of facts that the API history, the transcript and any saved log are folds over.
+
+Durable events alone rebuild both the history and the screen. Transient ones are shown and never
+stored.
+"""
+
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from typing import ClassVar
+
+from attrs import field, frozen
+
+from agentrepl.calls import Call, Json, LiveOutput, Progress, Result
+
+
+@frozen
+class _Durable:
+    """`seq`, `time` (Unix seconds) and `parent_id` are stamped by whoever emits the event."""
+
+    is_durable: ClassVar[bool] = True
+    seq: int = field(default=0, kw_only=True)
+    time: float = field(default=0.0, kw_only=True)
+    parent_id: str | None = field(default=None, kw_only=True)  # the call that runs this subagent
+
+
+@frozen
+class _Transient(_Durable):
+    is_durable: ClassVar[bool] = False
+
+
+@frozen
+class ConversationStarted(_Durable):
+    """The prefix of every request. Thinking signatures cover it, so it never changes."""
+
+    workspace: str
+    system: str
+    tools: tuple[Json, ...]
+
+
+@frozen
+class PromptSent(_Durable):
+    """The user's words enter the history. The first one after a turn's end starts a turn."""
+
+    text: str
+
+
+@frozen
+class PromptWithdrawn(_Durable):
+    """A prompt that was never answered leaves the history."""
+
+    prompt_seq: int
+
+
+@frozen
+class ModelTold(_Durable):
+    """Words for the model that the user did not type. They are not shown."""
+
+    text: str
+
+
+@frozen
+class ThinkingDropped(_Durable):
+    """No thinking block from before this event is sent again."""
+
+
+@frozen
+class QueueChanged(_Transient):
+    """The prompts that wait for the next step of the turn."""
+
+    prompts: tuple[str, ...]
+
+
+@frozen
+class TextDelta(_Transient):
+    response_id: str
+    index: int  # of the block in the response
+    text: str
+
+
+@frozen
+class ThinkingDelta(_Transient):
+    response_id: str
+    index: int
+    text: str
+
+
+@frozen
+class CallDelta(_Transient):
+    """More of a call's arguments, as JSON text. The first one of a call may be empty."""
+
+    response_id: str
+    index: int
+    call_id: str
+    name: str
+    text: str
+
+
+@frozen
+class ResponseDiscarded(_Transient):
+    """What was streamed of this response does not count."""
+
+    response_id: str
+
+
+@frozen
+class RetryScheduled(_Transient):
+    """The request is sent again at `time + delay_seconds`."""
+
+    reason: str
+    attempt: int  # the one that comes next, from 2
+    max_attempts: int
+    delay_seconds: float
+
+
+@frozen
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_5m_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    web_searches: int = 0
+
+    @property
+    def prompt_tokens(self) -> int:
+        written = self.cache_write_5m_tokens + self.cache_write_1h_tokens
+        return self.input_tokens + self.cache_read_tokens + written
+
+
+STOPPED_BY_USER = "interrupted"  # our own stop reason, beside the API's
+
+
+@frozen
+class ResponseFinished(_Durable):
+    """A response with the API's own blocks, in the order of the deltas' `index`.
+
+    With the stop reason `STOPPED_BY_USER` the blocks are as far as they got: all are shown, and
+    the history keeps the text alone. A call whose arguments were not valid JSON has `{}` in its
+    block, and what was really sent in `broken_arguments` under its id.
+    """
+
+    response_id: str
+    blocks: tuple[Json, ...]
+    stop_reason: str = "end_turn"
+    model: str = ""
+    usage: Usage = Usage()
+    cost_usd: float | None = None  # None for a model whose prices are unknown
+    context_window: int | None = None
+    broken_arguments: Mapping[str, str] = field(factory=dict)
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        """The calls that are ours to answer."""
+        return tuple(
+            Call(block["id"], block["name"], block["input"])
+            for block in self.blocks
+            if block["type"] == "tool_use"
+        )
+
+    @property
+    def text(self) -> str:
+        return "".join(block["text"] for block in self.blocks if block["type"] == "text")
+
+
+@frozen
+class CallConfirming(_Transient):
+    """The call waits for the user's answer."""
+
+    call_id: str
+
+
+@frozen
+class CallStarted(_Durable):
+    call_id: str
+
+
+@frozen
+class CallPrinted(_Transient):
+    call_id: str
+    live: LiveOutput
+
+
+@frozen
+class CallProgressed(_Transient):
+    call_id: str
+    progress: Progress
+
+
+@frozen
+class CallFinished(_Durable):
+    call_id: str
+    result: Result
+
+
+@frozen
+class CallAmended(_Durable):
+    """A later result replaces the one that the user sees. The history keeps the first."""
+
+    call_id: str
+    result: Result
+
+
+class Level(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@frozen
+class Noticed(_Durable):
+    """A line for the user that the model does not see."""
+
+    text: str
+    level: Level = Level.INFO
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    INTERRUPTED = "interrupted"
+    REFUSED = "refused"  # the user said no to a call
+    FAILED = "failed"
+
+
+@frozen
+class TurnEnded(_Durable):
+    """The prompt is the user's again.
+
+    `error` is one line with the cause and the next step. `unsent` holds prompts that were
+    withdrawn or still queued, oldest first, so that the interface can hand them back.
+    """
+
+    outcome: Outcome
+    error: str = ""
+    unsent: tuple[str, ...] = ()
+
+
+Event = (
+    ConversationStarted
+    | PromptSent
+    | PromptWithdrawn
+    | ModelTold
+    | ThinkingDropped
+    | QueueChanged
+    | TextDelta
+    | ThinkingDelta
+    | CallDelta
+    | ResponseDiscarded
+    | RetryScheduled
+    | ResponseFinished
+    | CallConfirming
+    | CallStarted
+    | CallPrinted
+    | CallProgressed
+    | CallFinished
+    | CallAmended
+    | Noticed
+    | TurnEnded
+)
+
+Emit = Callable[[Event], None]

@@ -1,0 +1,1 @@
+"""A pure function per tool, from a call to its view."""

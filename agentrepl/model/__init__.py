@@ -1,0 +1,1 @@
+"""Requests to a model and the history that they carry."""

@@ -1,0 +1,1 @@
+"""Effects and a mode go in, a decision comes out."""

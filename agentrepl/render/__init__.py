@@ -1,0 +1,1 @@
+"""Blocks of outside text, cleaned and laid out as lines of styled fragments."""

@@ -1,0 +1,76 @@
+"""Pieces of content that know no width. Their text is raw: it is cleaned when it is laid out.
+
+Each has a `source`, which is what copying and searching see.
+"""
+
+from collections.abc import Sequence
+
+from attrs import field, frozen
+
+from agentrepl.calls import FileChange
+from agentrepl.render.fragments import Line, plain
+
+
+@frozen
+class Location:
+    path: str
+    line: int | None = None
+
+
+@frozen
+class Text:
+    """Plain text in one style, wrapped at words."""
+
+    source: str
+    style: str = ""
+
+
+@frozen
+class Styled:
+    """Lines of fragments, wrapped at words. `locations` is empty, or has one entry per line."""
+
+    lines: Sequence[Line]
+    locations: Sequence[Location | None] = ()
+
+    @property
+    def source(self) -> str:
+        return "\n".join(map(plain, self.lines))
+
+
+@frozen
+class Code:
+    """Highlighted by `language`, else by `path`. It is numbered if `first_line` is given."""
+
+    source: str
+    language: str = ""
+    path: str = field(default="", kw_only=True)
+    first_line: int | None = field(default=None, kw_only=True)
+
+
+@frozen
+class Diff:
+    change: FileChange
+
+    @property
+    def source(self) -> str:
+        return "\n".join(line for hunk in self.change.hunks for line in hunk.lines)
+
+
+@frozen
+class Markdown:
+    source: str
+
+
+@frozen
+class Output:
+    """What a program printed, colours included. If `file` is given, it holds the whole."""
+
+    text: str
+    file: str | None = None
+
+    @property
+    def source(self) -> str:
+        return self.text
+
+
+Block = Text | Styled | Code | Diff | Markdown | Output

@@ -1,0 +1,1 @@
+"""What the model can call. A tool declares its effects and never decides or draws."""

@@ -1,0 +1,94 @@
+"""What a tool is, and what it may ask of the agent that runs it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+from attrs import frozen
+
+from agentrepl.calls import FileChange, Json, LiveOutput, Progress, Result
+from agentrepl.tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from agentrepl.tools.process import Process
+    from agentrepl.tools.state import ToolState
+
+
+@frozen(kw_only=True)
+class Effects:
+    """What a call will do to the world. Paths are resolved."""
+
+    reads: tuple[Path, ...] = ()
+    writes: tuple[Path, ...] = ()
+    runs: str | None = None  # a shell command
+    fetches: tuple[str, ...] = ()  # URLs
+
+    @property
+    def only_reads(self) -> bool:
+        return not (self.writes or self.fetches) and self.runs is None
+
+
+class ToolError(Exception):
+    """A call cannot go on. The message tells the model what to do; `brief` is for the row."""
+
+    def __init__(self, message: str, brief: str = "") -> None:
+        super().__init__(message)
+        self.result = Result.failed(message, brief)
+
+
+class Context(Protocol):
+    """One call's line to the agent. Use it from the event loop, except `may_read`."""
+
+    @property
+    def workspace(self) -> Workspace: ...
+
+    @property
+    def state(self) -> "ToolState": ...
+
+    def show_output(self, live: LiveOutput) -> None: ...
+
+    def show_progress(self, progress: Progress) -> None: ...
+
+    def if_interrupted(self, result: Result) -> None:
+        """Before re-raising `CancelledError`, leave the result that the call has so far."""
+
+    def start_process(
+        self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = ()
+    ) -> "Process":
+        """Start a process group, confined in whatever way the policy decided for this call."""
+
+    def may_read(self, path: Path) -> bool:
+        """Whether a file found along the way, such as a link's target, is covered by this call."""
+
+    async def authorize(self, effects: Effects) -> bool:
+        """Put an effect that was not declared, such as a redirect, through the policy."""
+
+    async def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
+        """The choice made; None if the user declined or there is nobody to ask."""
+
+    async def run_subagent(self, prompt: str) -> Result:
+        """Run a conversation of its own, whose events nest under this call."""
+
+
+class Tool(Protocol):
+    """A tool with one call's arguments, already checked."""
+
+    def effects(self, workspace: Workspace) -> Effects: ...
+
+    async def run(self, context: Context) -> Result: ...
+
+
+@runtime_checkable
+class Previewable(Protocol):
+    async def preview(self, context: Context) -> tuple[FileChange, ...]:
+        """The changes that `run` would make. Raises `ToolError` where `run` would fail."""
+
+
+@frozen
+class ToolSpec:
+    """A tool as the model is offered it. `parse` raises `ToolError` for wrong arguments."""
+
+    name: str
+    description: str
+    schema: Json
+    parse: Callable[[Json], Tool]

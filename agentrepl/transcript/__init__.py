@@ -1,0 +1,1 @@
+"""Events folded into the items that a reader sees."""

@@ -1,0 +1,44 @@
+"""Pieces that the views of many tools are made of."""
+
+from agentrepl.calls import Call, Status
+from agentrepl.render.fragments import Fragment, Line
+
+# Longer text is shown as it is: taking it apart would hold up a frame.
+PARSE_LIMIT = 200_000
+
+
+def title(text: str) -> Line:
+    return [("class:call.title", text)]
+
+
+def styled(style: str, text: str) -> list[Fragment]:
+    return [(style, text)] if text else []
+
+
+def joined(*parts: str | Line) -> list[Fragment]:
+    """The parts that are not empty, with a dot between them."""
+    line: list[Fragment] = []
+    for part in filter(None, parts):
+        if line:
+            line.append(("", " · "))
+        line.extend([("", part)] if isinstance(part, str) else part)
+    return line
+
+
+def clipped(text: str, length: int) -> str:
+    """The start of a text, on one line."""
+    start = " ".join(text[: length * 4].split())
+    return start if len(start) <= length and len(text) <= length * 4 else start[: length - 1] + "…"
+
+
+def line_count(text: str) -> int:
+    return text.count("\n") + (not text.endswith("\n")) if text else 0
+
+
+def succeeded(call: Call) -> bool:
+    return call.status is Status.SUCCEEDED
+
+
+def answer(call: Call) -> str:
+    """What a call that succeeded gave back. The text of any other result is its error."""
+    return call.result.shown if call.result and succeeded(call) else ""

@@ -1,0 +1,72 @@
+"""Which formatter draws a call, and what happens when it cannot."""
+
+import logging
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from attrs import evolve
+
+from agentrepl.calls import Call
+from agentrepl.formatters import parts
+from agentrepl.formatters.arguments import UnexpectedArguments
+from agentrepl.formatters.builtin import BUILTIN
+from agentrepl.formatters.default import format_default, format_orphan
+from agentrepl.formatters.validation import check_view
+from agentrepl.formatters.view import Fold, Formatter, View
+from agentrepl.render.blocks import Text
+
+logger = logging.getLogger(__name__)
+
+_DEFAULT = Formatter(("*",), format_default)
+_ORPHAN = Formatter(("",), format_orphan)
+_OUR_NAMES = {name: formatter.names[0] for formatter in BUILTIN for name in formatter.names}
+
+
+class Registry:
+    """The built-in formatters behind `extra` ones, of which the first that matches wins.
+
+    An extra formatter for one of our names also takes that name's aliases.
+    """
+
+    def __init__(self, extra: Sequence[Formatter] = ()) -> None:
+        self._extra = tuple(extra)
+        self._formatter = lru_cache(maxsize=1024)(self._find)
+
+    def view(self, call: Call) -> View:
+        """Never raises: what a formatter cannot draw gets the default view, with a note."""
+        try:
+            return check_view(self._formatter(call.name).function(call))
+        except UnexpectedArguments as error:
+            logger.debug("unexpected arguments for %r", call.name, exc_info=True)
+            return _fallback(call, f"unexpected arguments: {error}")
+        except Exception as error:
+            logger.exception("the formatter for %r failed", call.name)
+            return _fallback(call, f"formatter failed: {type(error).__name__}: {error}")
+
+    def fold(self, name: str) -> Fold:
+        return self._formatter(name).fold
+
+    def canonical(self, name: str) -> str:
+        """Our name for another agent's tool; any other name is its own."""
+        return _OUR_NAMES.get(name, name)
+
+    def _find(self, name: str) -> Formatter:
+        if not name:
+            return _ORPHAN
+        for candidate in (name, self.canonical(name)):
+            for formatter in self._extra:
+                if any(fnmatchcase(candidate, pattern) for pattern in formatter.names):
+                    return formatter
+        return next((formatter for formatter in BUILTIN if name in formatter.names), _DEFAULT)
+
+
+def _fallback(call: Call, note: str) -> View:
+    try:
+        view = format_default(call)
+    except Exception:
+        # Arguments nested deeper than the interpreter's stack get here.
+        logger.exception("the default formatter failed for %r", call.name)
+        answer = parts.answer(call)
+        view = View(parts.title(call.name), body=[Text(answer)] if answer else [])
+    return evolve(view, summary=parts.joined(view.summary, parts.clipped(note, 120)))

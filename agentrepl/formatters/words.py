@@ -1,0 +1,34 @@
+"""Numbers as a row says them."""
+
+
+def duration(seconds: float) -> str:
+    """`12ms`, `0.2s`, `1m 05s`, `2h 03m`."""
+    milliseconds = max(0, round(seconds * 1000))
+    if milliseconds < 100:
+        return f"{milliseconds}ms"
+    if round(seconds, 1) < 60:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes}m {rest:02}s"
+    return f"{minutes // 60}h {minutes % 60:02}m"
+
+
+def size(size_bytes: float) -> str:
+    """`512 B`, `1.5 KB`, `16 MB`, in powers of 1024."""
+    amount, units = size_bytes, ["B", "KB", "MB", "GB", "TB"]
+    while round(amount) >= 1024 and len(units) > 1:
+        amount, units = amount / 1024, units[1:]
+    figure = f"{amount:.1f}".removesuffix(".0") if amount < 10 else f"{amount:.0f}"
+    return f"{figure} {units[0]}"
+
+
+def plural(count: int, noun: str) -> str:
+    """`1 file`, `1,200 files`, `2 matches`, `3 entries`."""
+    if count == 1:
+        return f"1 {noun}"
+    if noun.endswith(("s", "x", "ch", "sh")):
+        return f"{count:,} {noun}es"
+    if noun.endswith("y") and not noun.endswith(("ay", "ey", "oy")):
+        return f"{count:,} {noun[:-1]}ies"
+    return f"{count:,} {noun}s"

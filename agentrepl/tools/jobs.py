@@ -1,0 +1,52 @@
+"""A command's process together with the task that keeps reading its output."""
+
+import asyncio
+
+from agentrepl.tools.capture import Capture
+from agentrepl.tools.process import Process
+
+_LINGER_SECONDS = 0.1
+
+
+class Job:
+    def __init__(self, process: Process, capture: Capture) -> None:
+        self.process = process
+        self.capture = capture
+        self.printed = asyncio.Event()
+        self._is_heard = True
+        self._reader = asyncio.create_task(self._read())
+
+    @property
+    def is_running(self) -> bool:
+        """A child that still holds the output counts, as after `server &`."""
+        return self.process.exit is None or not self._reader.done()
+
+    async def settle(self) -> None:
+        """Take in the last output. A child that holds the pipe open is not waited for."""
+        await asyncio.wait([self._reader], timeout=_LINGER_SECONDS)
+
+    def discard_output(self) -> None:
+        """Keep reading all the same, or the children would block or die of SIGPIPE."""
+        self._is_heard = False
+
+    async def end(self) -> None:
+        try:
+            await self.process.end()
+        finally:
+            self._reader.cancel()
+        await asyncio.wait([self._reader])
+        self.process.close()  # a reader that never started has not
+
+    async def _read(self) -> None:
+        try:
+            while data := await self.process.read():
+                self._hear(data)
+        finally:
+            self._hear(self.process.read_ready())
+            self.capture.finish()
+            self.process.close()
+
+    def _hear(self, data: bytes) -> None:
+        if data and self._is_heard:
+            self.capture.feed(data)
+            self.printed.set()

@@ -1,0 +1,169 @@
+"""Child processes that cannot reach the terminal, and that end with all that they started."""
+
+import asyncio
+import contextlib
+import os
+import resource
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import frozen
+
+_GRACE_SECONDS = 0.06  # between TERM and KILL: enough for git to remove its lock files
+_CHUNK_BYTES = 64 * 1024
+_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_UNATTENDED = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "SYSTEMD_PAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
+    "AWS_PAGER": "",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "GCM_INTERACTIVE": "never",
+    "GIT_ASKPASS": "",
+    "GIT_MERGE_AUTOEDIT": "no",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GPG_TTY": "",  # pinentry opens the terminal by this name, controlling or not
+    "PYTHONUNBUFFERED": "1",  # else a script's output is not live
+    "SSH_ASKPASS_REQUIRE": "never",
+}
+
+
+@frozen
+class Exit:
+    code: int  # 128 + N after signal N, as a shell reports it
+    cpu_seconds: float
+    peak_memory_bytes: int | None
+
+
+class Process:
+    """A running program, with stdout and stderr in one pipe. Its owner must `end` or `close` it."""
+
+    def __init__(self, child: "subprocess.Popen[bytes]", pipe: int) -> None:
+        self.pid = child.pid
+        self._pipe: int | None = pipe
+        self._loop = asyncio.get_running_loop()
+        self._exit: asyncio.Future[Exit] = self._loop.create_future()
+        # asyncio's own watcher would throw the resource usage away.
+        threading.Thread(target=self._reap, args=(child,), daemon=True).start()
+
+    @property
+    def exit(self) -> Exit | None:
+        return self._exit.result() if self._exit.done() else None
+
+    async def read(self) -> bytes:
+        """More output; empty once nothing holds the pipe. Always lets other tasks run first."""
+        pipe = self._pipe
+        if pipe is None:
+            return b""
+        readable = asyncio.Event()
+        self._loop.add_reader(pipe, readable.set)
+        try:
+            await readable.wait()
+        finally:
+            self._loop.remove_reader(pipe)
+        return self.read_ready()
+
+    def read_ready(self) -> bytes:
+        """What the pipe holds now. Not while a `read` waits."""
+        with contextlib.suppress(BlockingIOError):
+            if self._pipe is not None:
+                return os.read(self._pipe, _CHUNK_BYTES)
+        return b""
+
+    async def wait(self) -> Exit:
+        """Wait for the program itself. Cancelling this ends it and all that it started."""
+        try:
+            return await asyncio.shield(self._exit)
+        except asyncio.CancelledError:
+            await self.end()
+            raise
+
+    async def end(self) -> None:
+        """End the program and all that it started. What they printed can still be read."""
+        deadline = time.monotonic() + _GRACE_SECONDS
+        try:
+            self._signal(signal.SIGTERM)
+            while self.groups() and time.monotonic() < deadline:  # noqa: ASYNC110 (no event exists)
+                await asyncio.sleep(0.01)
+        finally:
+            self._signal(signal.SIGKILL)
+        await asyncio.wait([self._exit], timeout=_GRACE_SECONDS)
+
+    def close(self) -> None:
+        """Give up the pipe. Not while a `read` waits."""
+        if self._pipe is not None:
+            os.close(self._pipe)
+            self._pipe = None
+
+    def groups(self) -> set[int]:
+        """Its live process groups. `timeout` and `set -m` make groups beside the first."""
+        if self._exit.done() and _exists(self.pid):
+            return set()  # the number now belongs to a stranger
+        found = set()
+        for pid in _all_pids():
+            with contextlib.suppress(OSError):
+                if os.getsid(pid) == self.pid:
+                    found.add(os.getpgid(pid))
+        return found
+
+    def _signal(self, number: int) -> None:
+        for group in self.groups() | (set() if self._exit.done() else {self.pid}):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, number)
+
+    def _reap(self, child: "subprocess.Popen[bytes]") -> None:
+        _, status, usage = os.wait4(self.pid, 0)
+        code = child.returncode = os.waitstatus_to_exitcode(status)
+        peak: int | None = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        if sys.platform == "linux" and usage.ru_maxrss <= ours * 1.05:
+            peak = None  # a child inherits our own peak, so a figure this low is not its own
+        ended = Exit(code if code >= 0 else 128 - code, usage.ru_utime + usage.ru_stime, peak)
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._exit.set_result, ended)
+
+
+def start(argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = ()) -> Process:
+    """Call from the event loop. Raises `OSError` when the program cannot start."""
+    inherited = {name: value for name, value in os.environ.items() if name not in _CREDENTIALS}
+    ours, theirs = os.pipe()
+    try:
+        child = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env={**inherited, **_UNATTENDED, "PWD": str(cwd)},
+            stdin=subprocess.DEVNULL,
+            stdout=theirs,
+            stderr=theirs,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+    except BaseException:
+        os.close(ours)
+        raise
+    finally:
+        os.close(theirs)
+    os.set_blocking(ours, False)
+    return Process(child, ours)
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.getpgid(pid)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def _all_pids() -> list[int]:
+    if sys.platform == "linux":
+        return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    import ctypes
+
+    pids = (ctypes.c_int * 32768)()
+    count = ctypes.CDLL(None).proc_listallpids(pids, ctypes.sizeof(pids))
+    return [pid for pid in pids[:count] if pid > 0]

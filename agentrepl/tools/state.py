@@ -1,0 +1,65 @@
+"""What the tools remember from one call of a conversation to the next."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from attrs import Factory, define
+
+from agentrepl.tools.jobs import Job
+from agentrepl.tools.workspace import Workspace
+
+
+@define
+class _Shared:
+    jobs: dict[str, Job] = Factory(dict)
+    unfinished: set[Job] = Factory(set)
+    folder: Path | None = None
+    files: set[Path] = Factory(set)
+
+
+class ToolState:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._shared = _Shared()
+        self.cwd: Path = workspace.root  # the shell's folder
+        self.seen: dict[Path, bytes] = {}  # each file's digest when it was last read or written
+
+    @property
+    def jobs(self) -> dict[str, Job]:
+        """Background commands by id, finished ones included."""
+        return self._shared.jobs
+
+    @property
+    def unfinished(self) -> set[Job]:
+        """Every command that may still have a process, for `aclose` to end."""
+        return self._shared.unfinished
+
+    def child(self) -> "ToolState":
+        """For a subagent. Closing the parent covers it, so it is not closed itself."""
+        child = ToolState(self._workspace)
+        child._shared = self._shared
+        return child
+
+    def new_output_file(self) -> Path:
+        shared = self._shared
+        if shared.folder is None or not shared.folder.is_dir():
+            shared.folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="agentrepl-")))
+        path = shared.folder / f"output-{len(shared.files) + 1}.txt"
+        shared.files.add(path)
+        return path
+
+    def owns(self, path: Path) -> bool:
+        """Whether this resolved path is a saved output."""
+        return path in self._shared.files
+
+    async def aclose(self) -> None:
+        shared = self._shared
+        try:
+            await asyncio.gather(*(job.end() for job in shared.unfinished))
+            shared.unfinished.clear()
+        finally:
+            if shared.folder is not None:
+                shutil.rmtree(shared.folder, ignore_errors=True)

@@ -1,6 +1,8 @@
 """Pieces that the views of many tools are made of."""
 
 from agentrepl.calls import Call, Status
+from agentrepl.formatters.words import plural
+from agentrepl.render.blocks import Location
 from agentrepl.render.fragments import Fragment, Line
 
 # Longer text is shown as it is: taking it apart would hold up a frame.
@@ -42,3 +44,18 @@ def succeeded(call: Call) -> bool:
 def answer(call: Call) -> str:
     """What a call that succeeded gave back. The text of any other result is its error."""
     return call.result.shown if call.result and succeeded(call) else ""
+
+
+def count(call: Call, noun: str) -> str:
+    """`3 files`, `no files`, or `100+ files` where the tool stopped counting."""
+    number = call.facts.count
+    if number is None or not succeeded(call):
+        return ""
+    nouns = plural(2 if call.facts.is_partial else number, noun).partition(" ")[2]
+    if call.facts.is_partial:
+        return f"{number:,}+ {nouns}"
+    return f"{number:,} {nouns}" if number else f"no {nouns}"
+
+
+def path_location(path: str, line: int | None = None) -> Location | None:
+    return Location(path, line) if path else None

@@ -1,0 +1,130 @@
+"""Commands, and the jobs that they leave in the background."""
+
+import shlex
+
+from attrs import evolve
+
+from agentrepl.calls import Call, Status
+from agentrepl.formatters import parts
+from agentrepl.formatters.arguments import Arguments
+from agentrepl.formatters.changes import change_blocks, change_summary
+from agentrepl.formatters.view import Keep, View
+from agentrepl.formatters.words import duration, size
+from agentrepl.render.blocks import Block, Output
+from agentrepl.render.fragments import Line
+
+_JOB = ("id", "bash_id", "shell_id", "session_id")
+
+
+def format_bash(call: Call) -> View:
+    arguments = Arguments.of(call)
+    command = _command(call, arguments)
+    view = process_view(call, "Run Command", parts.styled("class:command", command))
+    in_background = arguments.flag("run_in_background", "is_background")
+    job = f"background job {call.facts.job_id}" if call.facts.job_id else "background"
+    timeout = "" if in_background else _timeout(call, arguments)
+    badges = [
+        job if call.facts.job_running or (in_background and _may_run(call)) else "",
+        timeout if call.status.is_open else "",
+    ]
+    folder = arguments.text("workdir", "dir_path", "directory")
+    return evolve(
+        view,
+        summary=parts.joined(view.summary, *(parts.styled("class:badge", b) for b in badges)),
+        details=parts.joined(
+            parts.clipped(arguments.text("description"), 200),
+            folder and f"in {folder}",
+            view.details,
+            "" if call.status.is_open else timeout,
+        ),
+        sigil="$",
+        subject=command,
+    )
+
+
+def format_bash_output(call: Call) -> View:
+    keys = Arguments.of(call).text("chars")
+    view = _job_view(call, "Send Input" if keys else "Check Output")
+    running = parts.styled("class:badge", "running" if call.facts.job_running else "")
+    typed = parts.styled("", f" {parts.clipped(repr(keys[:200]), 60)}" if keys else "")
+    return evolve(
+        view, argument=[*view.argument, *typed], summary=parts.joined(running, view.summary)
+    )
+
+
+def format_bash_kill(call: Call) -> View:
+    return _job_view(call, "Stop Command")
+
+
+def process_view(call: Call, title: str, argument: Line) -> View:
+    """The output, exit code and cost of anything that runs a program."""
+    facts = call.facts
+    output = _output(call)
+    changes = facts.changes
+    body: list[Block] = [output] if output else []
+    total_lines = call.live.total_lines if call.live and not call.result else facts.total_lines
+    cpu, memory = facts.cpu_seconds, facts.peak_memory_bytes
+    return View(
+        parts.title(title),
+        argument,
+        parts.joined(_ending(call), change_summary(changes) if changes else ""),
+        [*body, *change_blocks(changes, named=True)],
+        # A preview never needs the file that holds the whole.
+        preview=[Output(output.text)] if output else (),
+        keep=Keep.ENDS if parts.succeeded(call) and not facts.job_running else Keep.TAIL,
+        total_lines=total_lines if output else None,
+        details=parts.joined(
+            "" if cpu is None else f"CPU {duration(cpu)}",
+            "" if memory is None else f"peak memory {size(memory)}",
+        ),
+    )
+
+
+def _job_view(call: Call, title: str) -> View:
+    arguments = Arguments.of(call)
+    arguments.expect(*_JOB)
+    job = arguments.scalar(*_JOB)
+    return evolve(process_view(call, title, parts.styled("", job and f"job {job}")), subject=job)
+
+
+def _command(call: Call, arguments: Arguments) -> str:
+    match call.arguments.get("command"):
+        case [str(), "-c" | "-lc", str(script)] if call.arguments["command"][0].endswith("sh"):
+            return script
+        case list(words) if call.name == "shell" and all(isinstance(w, str) for w in words):
+            return shlex.join(words)
+    return arguments.required("command", "cmd")
+
+
+def _timeout(call: Call, arguments: Arguments) -> str:
+    limit_ms = arguments.number("timeout") or arguments.number("timeout_ms")
+    if call.is_streaming or not limit_ms or not 0 < limit_ms < 10**12:
+        return ""
+    return f"timeout {duration(limit_ms / 1000).replace('.0s', 's').removesuffix(' 00s')}"
+
+
+def _may_run(call: Call) -> bool:
+    return call.status.is_open or parts.succeeded(call)
+
+
+def _output(call: Call) -> Output | None:
+    result = call.result
+    if result is None:
+        return Output(call.live.tail) if call.live and call.live.tail else None
+    # Without `output`, the text is either what the program printed or why it never ran.
+    ran = parts.succeeded(call) or result.facts.exit_code is not None
+    if result.output is None and not ran and (result.error or call.status is not Status.FAILED):
+        return None
+    return Output(result.shown, result.output_file) if result.shown else None
+
+
+def _ending(call: Call) -> Line:
+    facts, code = call.facts, call.facts.exit_code
+    error = call.result.error if call.result else ""
+    is_own_exit = code is not None and call.status in (Status.SUCCEEDED, Status.FAILED)
+    style = "class:error" if code else ""
+    return parts.joined(
+        parts.styled(style, f"exit {code}" if is_own_exit and not facts.timed_out else ""),
+        parts.styled("class:warning", "timed out" if facts.timed_out and not error else ""),
+        parts.styled("class:warning", "output cut" if facts.is_partial else ""),
+    )

@@ -1,0 +1,30 @@
+"""Work handed to a subagent. Its own calls are nested by the code that draws rows."""
+
+from agentrepl.calls import Call
+from agentrepl.formatters import parts
+from agentrepl.formatters.arguments import Arguments
+from agentrepl.formatters.view import View
+from agentrepl.formatters.words import plural
+from agentrepl.render.blocks import Block, Markdown, Text
+
+
+def format_task(call: Call) -> View:
+    arguments = Arguments.of(call)
+    arguments.expect("description", "prompt")
+    prompt, report = arguments.text("prompt"), parts.answer(call)
+    outcome = [Markdown(report) if len(report) <= parts.PARSE_LIMIT else Text(report)]
+    body: list[Block] = [Text("Prompt", "class:muted"), Text(prompt)] if prompt else []
+    if report:
+        body += [Text("Report", "class:muted"), *outcome]
+    return View(
+        parts.title("Task"),
+        parts.styled("", arguments.text("description") or parts.clipped(prompt, 60)),
+        parts.joined(
+            arguments.text("subagent_type", "agent_name"),
+            plural(call.nested_calls, "call") if call.nested_calls else "",
+        ),
+        body,
+        preview=outcome if report else (),
+        preview_lines=3,
+        subject=prompt,
+    )

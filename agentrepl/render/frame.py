@@ -1,0 +1,63 @@
+"""The room that a block is laid out in, and how a raw line is fitted to it."""
+
+from attrs import evolve, field, frozen
+
+from agentrepl.render.cells import clip
+from agentrepl.render.clean import clean_line
+from agentrepl.render.fragments import Fragment, Line
+from agentrepl.render.glyphs import UNICODE, Glyphs
+from agentrepl.render.highlight import Highlighter
+from agentrepl.render.parts import PART_LINES
+from agentrepl.render.wrap import wrap
+
+# A margin gives way where it would leave less than this for the text.
+LEAST_TEXT_CELLS = 8
+
+
+@frozen
+class Look:
+    glyphs: Glyphs = UNICODE
+    highlighter: Highlighter = field(factory=Highlighter)
+
+
+@frozen
+class Frame:
+    cells: int
+    look: Look
+    wraps: bool
+    strict: bool
+
+    @property
+    def part_size(self) -> int | None:
+        """The most characters in a part. None where a line is one part however long."""
+        return self.cells * PART_LINES if self.wraps else None
+
+    @property
+    def reach(self) -> int:
+        """More characters than one screen line can show, escape sequences included."""
+        return self.cells * 32 + 256
+
+    def inset(self, margin: int) -> "Frame":
+        return evolve(self, cells=self.cells - margin)
+
+    def fit(self, line: Line, *, words: bool = False, tab_cells: int = 4) -> list[Line]:
+        """A raw line, cleaned, and wrapped or clipped."""
+        if not self.wraps:
+            line = excerpt(line, 0, self.reach)
+        line = clean_line(line, strict=self.strict, tab_cells=tab_cells)
+        if self.wraps:
+            return wrap(line, self.cells, words=words, keep_spaces=self.strict)
+        return [clip(line, self.cells, self.look.glyphs.ellipsis)]
+
+
+def excerpt(line: Line, start: int, stop: int) -> list[Fragment]:
+    """A span of the line's characters, with their styles."""
+    kept: list[Fragment] = []
+    for style, text in line:
+        if stop <= 0:
+            break
+        if start < len(text):
+            kept.append((style, text[max(0, start) : stop]))
+        start -= len(text)
+        stop -= len(text)
+    return kept

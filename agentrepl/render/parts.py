@@ -1,0 +1,134 @@
+"""Numbering the parts of a sheet without visiting each of its lines."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+
+from attrs import frozen
+
+from agentrepl.render.cells import clusters
+
+# A part holds as many characters as fill this many lines, so wide ones make twice as many.
+PART_LINES = 25
+_FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
+
+
+def piece_count(length: int, size: int) -> int:
+    return max(1, -(-length // size))
+
+
+def cluster_start(text: str, offset: int, floor: int = 0) -> int:
+    """`offset`, moved back to the start of the cluster that it is in."""
+    if offset >= len(text):
+        return len(text)
+    position = max(floor, offset - 32)
+    # Flags pair up from the start of their run.
+    before = text[max(floor, position - 4096) : position]
+    position -= (len(before) - len(before.rstrip(_FLAG_LETTERS))) % 2
+    for cluster, _ in clusters(text[position : offset + 8]):
+        if position + len(cluster) > offset:
+            break
+        position += len(cluster)
+    return position
+
+
+def piece_span(text: str, piece: int, size: int) -> tuple[int, int]:
+    """Where one piece of a long line starts and stops."""
+    if len(text) <= size:
+        return (len(text) if piece else 0), len(text)
+    return cluster_start(text, piece * size), cluster_start(text, (piece + 1) * size)
+
+
+class Spread:
+    """Parts for rows that are one part each, but for the `long` ones: (row, parts), in order."""
+
+    def __init__(self, rows: int, long: Iterable[tuple[int, int]] = ()) -> None:
+        self._long: list[tuple[int, int, int]] = []
+        extra = 0
+        for row, count in long:
+            self._long.append((row + extra, row, count))
+            extra += count - 1
+        self._parts = rows + extra
+
+    def __len__(self) -> int:
+        return self._parts
+
+    def locate(self, part: int) -> tuple[int, int, int]:
+        """The row, which of its pieces this is, and how many it has."""
+        part = range(self._parts)[part]
+        index = bisect_right(self._long, part, key=lambda entry: entry[0]) - 1
+        if index < 0:
+            return part, 0, 1
+        first, row, count = self._long[index]
+        if part < first + count:
+            return row, part - first, count
+        return row + part - first - count + 1, 0, 1
+
+
+@frozen
+class Piece:
+    """One part's share of the line that lies from `start` to `end`, where its newline is."""
+
+    line: int
+    start: int
+    end: int
+    index: int = 0
+    count: int = 1
+
+
+class LineIndex:
+    """The lines of a text, of which those over `size` characters are several parts.
+
+    It steps through the text `size` characters at a time, however short the lines are.
+    `length(start, end)` says how many characters of a long line are shown.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        size: int | None,
+        length: Callable[[int, int], int] = lambda start, end: end - start,
+    ) -> None:
+        self._text = text
+        self._starts: list[int] = []
+        self._first_lines: list[int] = []
+        long: list[tuple[int, int]] = []
+        start = line = 0
+        while start < len(text):
+            self._starts.append(start)
+            self._first_lines.append(line)
+            end = text.rfind("\n", start, start + (size or 4096) + 1)
+            if end >= 0:
+                line += text.count("\n", start, end)
+            else:
+                end = self._line_end(start)
+                if size:
+                    long.append((line, piece_count(length(start, end), size)))
+            start, line = end + 1, line + 1
+        self.line_count = line
+        self._spread = Spread(line, long)
+
+    def __len__(self) -> int:
+        return len(self._spread)
+
+    def piece(self, part: int) -> Piece:
+        line, index, count = self._spread.locate(part)
+        start = self._line_start(line)
+        return Piece(line, start, self._line_end(start), index, count)
+
+    def read(self, first: int, stop: int) -> list[str]:
+        """Lines without their ends."""
+        end = self._line_start(stop) if stop < self.line_count else len(self._text)
+        lines = self._text[self._line_start(first) : end].split("\n")
+        return [line.removesuffix("\r") for line in lines[: min(stop, self.line_count) - first]]
+
+    def _line_start(self, line: int) -> int:
+        step = bisect_right(self._first_lines, line) - 1
+        start, skipped = self._starts[step], line - self._first_lines[step]
+        if not skipped:
+            return start
+        stop = self._starts[step + 1] if step + 1 < len(self._starts) else len(self._text)
+        return stop - len(self._text[start:stop].split("\n", skipped)[-1])
+
+    def _line_end(self, start: int) -> int:
+        end = self._text.find("\n", start)
+        return len(self._text) if end < 0 else end

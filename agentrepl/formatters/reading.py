@@ -77,7 +77,8 @@ def _code(call: Call, path: str, first_line: int) -> Code:
     text = parts.answer(call)
     if call.result and call.result.output is not None:
         return Code(text, path=path, first_line=first_line)
-    numbered = _NUMBER.match(text)
+    # Gemini CLI numbers no lines, so there a leading number is the file's own.
+    numbered = None if call.name == "read_file" else _NUMBER.match(text)
     if len(text) > parts.PARSE_LIMIT:
         return Code(text, path=path, first_line=None if numbered else first_line)
     if footer := _FOOTER.search(text, max(0, len(text) - _FOOTER_LENGTH)):

@@ -10,10 +10,11 @@ from agentrepl.formatters.arguments import Arguments
 from agentrepl.formatters.changes import change_blocks, change_summary
 from agentrepl.formatters.view import Keep, View
 from agentrepl.formatters.words import duration, size
-from agentrepl.render.blocks import Block, Output
+from agentrepl.render.blocks import Block, Output, Text
 from agentrepl.render.fragments import Line
 
 _JOB = ("id", "bash_id", "shell_id", "session_id")
+_MAX_TIMEOUT_MS = 600_000  # bash enforces no more, whatever the model asks for
 
 
 def format_bash(call: Call) -> View:
@@ -21,7 +22,7 @@ def format_bash(call: Call) -> View:
     command = _command(call, arguments)
     view = process_view(call, "Run Command", parts.styled("class:command", command))
     in_background = arguments.flag("run_in_background", "is_background")
-    job = f"background job {call.facts.job_id}" if call.facts.job_id else "background"
+    job = f"background {_job_name(call.facts.job_id)}" if call.facts.job_id else "background"
     timeout = "" if in_background else _timeout(call, arguments)
     badges = [
         job if call.facts.job_running or (in_background and _may_run(call)) else "",
@@ -62,6 +63,10 @@ def process_view(call: Call, title: str, argument: Line) -> View:
     output = _output(call)
     changes = facts.changes
     body: list[Block] = [output] if output else []
+    # A preview never needs the file that holds the whole.
+    preview: list[Block] = [Output(output.text)] if output else []
+    if not output and call.status is Status.FAILED and facts.exit_code is not None:
+        body = preview = [Text("no output", "class:muted")]
     total_lines = call.live.total_lines if call.live and not call.result else facts.total_lines
     cpu, memory = facts.cpu_seconds, facts.peak_memory_bytes
     return View(
@@ -69,8 +74,7 @@ def process_view(call: Call, title: str, argument: Line) -> View:
         argument,
         parts.joined(_ending(call), change_summary(changes) if changes else ""),
         [*body, *change_blocks(changes, named=True)],
-        # A preview never needs the file that holds the whole.
-        preview=[Output(output.text)] if output else (),
+        preview=preview,
         keep=Keep.ENDS if parts.succeeded(call) and not facts.job_running else Keep.TAIL,
         total_lines=total_lines if output else None,
         details=parts.joined(
@@ -84,7 +88,11 @@ def _job_view(call: Call, title: str) -> View:
     arguments = Arguments.of(call)
     arguments.expect(*_JOB)
     job = arguments.scalar(*_JOB)
-    return evolve(process_view(call, title, parts.styled("", job and f"job {job}")), subject=job)
+    return evolve(process_view(call, title, parts.styled("", job and _job_name(job))), subject=job)
+
+
+def _job_name(job_id: str) -> str:
+    return job_id if job_id.startswith("job") else f"job {job_id}"
 
 
 def _command(call: Call, arguments: Arguments) -> str:
@@ -97,10 +105,11 @@ def _command(call: Call, arguments: Arguments) -> str:
 
 
 def _timeout(call: Call, arguments: Arguments) -> str:
-    limit_ms = arguments.number("timeout") or arguments.number("timeout_ms")
-    if call.is_streaming or not limit_ms or not 0 < limit_ms < 10**12:
+    limit_ms = arguments.number("timeout")
+    if call.is_streaming or not limit_ms or limit_ms < 0:
         return ""
-    return f"timeout {duration(limit_ms / 1000).replace('.0s', 's').removesuffix(' 00s')}"
+    seconds = min(limit_ms, _MAX_TIMEOUT_MS) / 1000
+    return f"timeout {duration(seconds).replace('.0s', 's').removesuffix(' 00s')}"
 
 
 def _may_run(call: Call) -> bool:

@@ -212,9 +212,9 @@ SAMPLES: dict[str, Call] = {
     "bash_background": ended(
         "bash",
         {"command": "npm run dev", "run_in_background": True},
-        "Started job 1.",
+        "Started job1.",
         output="",
-        job_id="1",
+        job_id="job1",
         job_running=True,
     ),
     "bash_blocked": unrun(
@@ -226,9 +226,9 @@ SAMPLES: dict[str, Call] = {
     "bash_interrupted": Call("toolu_1", "bash", PYTEST, Status.INTERRUPTED),
     "bash_imported": ended("shell", {"command": ["bash", "-lc", "ls | wc -l"]}, "12\n"),
     "bash_output": ended(
-        "bash_output", {"id": "1"}, output="ready in 377 ms\n", job_id="1", job_running=True
+        "bash_output", {"id": "job1"}, output="ready in 377 ms\n", job_id="job1", job_running=True
     ),
-    "bash_kill": ended("bash_kill", {"id": "1"}, output="shutting down\n", job_id="1"),
+    "bash_kill": ended("bash_kill", {"id": "job1"}, output="shutting down\n", job_id="job1"),
     "grep": ended(
         "grep",
         {"pattern": "backoff", "path": "src", "glob": "*.py"},

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from posixpath import basename, splitext
 from typing import TYPE_CHECKING
 
@@ -108,7 +108,7 @@ class Highlighted:
         language: str = "",
         path: str = "",
     ) -> None:
-        self._lexer = lambda: highlighter.lexer(language, path)
+        self._lexer = partial(highlighter.lexer, language, path)
         self._read = read
         self._chunks: dict[int, Sequence[Line]] = {}
 

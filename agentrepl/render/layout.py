@@ -1,13 +1,15 @@
 """From a block to its sheet, and to its whole text."""
 
-from agentrepl.render.blocks import Block, Code, Output, Styled, Text
+from agentrepl.render.blocks import Block, Code, Diff, Markdown, Output, Styled, Text
+from agentrepl.render.diff import DiffSheet, first_change
 from agentrepl.render.escapes import strip_escapes
 from agentrepl.render.frame import Frame, Look
+from agentrepl.render.markdown import MarkdownSheet, code_blocks
 from agentrepl.render.output import OutputSheet, read_output
 from agentrepl.render.sheet import Sheet
 from agentrepl.render.text import CodeSheet, StyledSheet, TextSheet
 
-__all__ = ["Look", "full_text", "lay_out", "strip_escapes"]
+__all__ = ["Look", "code_blocks", "first_change", "full_text", "lay_out", "strip_escapes"]
 
 
 def lay_out(
@@ -37,8 +39,12 @@ def lay_out(
             return CodeSheet(block, frame)
         case Output():
             return OutputSheet(*read_output(block), frame)
-        case _:
-            return TextSheet(block.source, "", frame)
+        case Diff():
+            return DiffSheet(block.change, frame, split=split)
+        case Markdown() if strict:
+            return CodeSheet(Code(block.source, "markdown"), frame)
+        case Markdown():
+            return MarkdownSheet(block.source, frame, previous)
 
 
 def full_text(block: Block) -> str:

@@ -52,6 +52,9 @@ class Spread:
     def __len__(self) -> int:
         return self._parts
 
+    def first_part(self, row: int) -> int:
+        return row + sum(count - 1 for _, long_row, count in self._long if long_row < row)
+
     def locate(self, part: int) -> tuple[int, int, int]:
         """The row, which of its pieces this is, and how many it has."""
         part = range(self._parts)[part]

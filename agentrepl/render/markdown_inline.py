@@ -1,0 +1,66 @@
+"""The markdown parser, and the markup within a paragraph as raw fragments."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from agentrepl.render.fragments import Fragment, Line, plain
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+LONGEST_MARKUP = 8000
+_MARKUP = re.compile(r"[*_`~\[<&\\]")
+_STYLES = {"strong": "class:strong", "em": "class:emphasis", "s": "class:strike", "a": "class:link"}
+
+
+@cache
+def parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    class Parser(MarkdownIt):
+        """An address is only ever shown, so it stays as it was written."""
+
+        def normalizeLink(self, url: str) -> str:
+            return url
+
+        def validateLink(self, url: str) -> bool:
+            return True
+
+    # With references and underlined headings, a later line would change those before it.
+    return Parser("js-default").disable(["reference", "lheading"])
+
+
+@lru_cache(maxsize=512)
+def inline_lines(text: str) -> Sequence[Line]:
+    """A line for each of the text's, unless code or a link's address runs over a line's end."""
+    if len(text) > LONGEST_MARKUP or not _MARKUP.search(text):
+        return [[("", line)] for line in text.split("\n")]
+    lines: list[list[Fragment]] = [[]]
+    styles: list[str] = []
+    address = ""
+    for token in parser().inline.parse(text, parser(), {}, []):
+        line, style = lines[-1], " ".join(styles)
+        if token.nesting > 0:
+            styles.append(_STYLES[token.tag])
+            address = str(token.attrs.get("href", address))
+        elif token.nesting < 0:
+            styles.pop()
+            if token.tag == "a" and not plain(line).endswith(address.removeprefix("mailto:")):
+                line.append(("class:muted", f" ({address})"))
+        elif token.tag == "br":
+            lines.append([])
+        elif token.type == "image":
+            line.append((f"{style} class:link".lstrip(), token.content or "image"))
+            line.append(("class:muted", f" ({token.attrs['src']})"))
+        elif token.type == "code_inline":
+            line.append((f"{style} class:code.inline".lstrip(), token.content))
+        elif token.content:
+            line.append((style, token.content))
+    return lines
+
+
+def inline(text: str) -> Line:
+    """One line of markdown."""
+    return inline_lines(text)[0]

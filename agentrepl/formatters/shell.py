@@ -10,7 +10,7 @@ from agentrepl.formatters.arguments import Arguments
 from agentrepl.formatters.changes import change_blocks, change_summary
 from agentrepl.formatters.view import Keep, View
 from agentrepl.formatters.words import duration, size
-from agentrepl.render.blocks import Block, Output, Text
+from agentrepl.render.blocks import Output
 from agentrepl.render.fragments import Line
 
 _JOB = ("id", "bash_id", "shell_id", "session_id")
@@ -62,11 +62,7 @@ def process_view(call: Call, title: str, argument: Line) -> View:
     facts = call.facts
     output = _output(call)
     changes = facts.changes
-    body: list[Block] = [output] if output else []
-    # A preview never needs the file that holds the whole.
-    preview: list[Block] = [Output(output.text)] if output else []
-    if not output and call.status is Status.FAILED and facts.exit_code is not None:
-        body = preview = [Text("no output", "class:muted")]
+    body = [output] if output else []
     total_lines = call.live.total_lines if call.live and not call.result else facts.total_lines
     cpu, memory = facts.cpu_seconds, facts.peak_memory_bytes
     return View(
@@ -74,7 +70,7 @@ def process_view(call: Call, title: str, argument: Line) -> View:
         argument,
         parts.joined(_ending(call), change_summary(changes) if changes else ""),
         [*body, *change_blocks(changes, named=True)],
-        preview=preview,
+        preview=body or _long_error(call),
         keep=Keep.ENDS if parts.succeeded(call) and not facts.job_running else Keep.TAIL,
         total_lines=total_lines if output else None,
         details=parts.joined(
@@ -122,9 +118,16 @@ def _output(call: Call) -> Output | None:
         return Output(call.live.tail) if call.live and call.live.tail else None
     # Without `output`, the text is either what the program printed or why it never ran.
     ran = parts.succeeded(call) or result.facts.exit_code is not None
-    if result.output is None and not ran and (result.error or call.status is not Status.FAILED):
-        return None
-    return Output(result.shown, result.output_file) if result.shown else None
+    has_output = ran or result.output is not None
+    return Output(result.shown, result.output_file) if has_output and result.shown else None
+
+
+def _long_error(call: Call) -> list[Output]:
+    """Older logs give a failed command no exit code, so its output counts as its error."""
+    result = call.result
+    if result and result.status is Status.FAILED and result.output is None and not result.error:
+        return [Output(result.text)] if "\n" in result.text[:1000].strip() else []
+    return []
 
 
 def _ending(call: Call) -> Line:

@@ -136,7 +136,12 @@ def test_a_command_keeps_its_ends_when_done_and_otherwise_its_tail():
 
 def test_cut_output_opens_from_its_file():
     view = view_of(ended("bash", {"command": "seq"}, output="1\n9", output_file="/all"))
-    assert (view.body, view.preview) == ([Output("1\n9", "/all")], [Output("1\n9")])
+    assert view.body == [Output("1\n9", "/all")]
+
+
+def test_a_failure_from_a_log_without_exit_codes_previews_its_tail():
+    view = view_of(failed("Bash", {"command": "make"}, "compiling\nno rule"))
+    assert (view.preview, view.keep) == ([Output("compiling\nno rule")], Keep.TAIL)
 
 
 def test_why_a_command_never_ran_is_not_its_output():

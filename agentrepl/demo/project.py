@@ -1,0 +1,113 @@
+"""A small project with a real bug, in a folder that lasts as long as the demo."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+TEST_COMMAND = "python3 -m unittest"
+BILL = "splitbill/bill.py"
+TESTS = "tests/test_bill.py"
+
+# The two differ in length, so Python never mistakes the old bytecode for the new file's.
+BUG = """\
+    share = round(cents / people)
+    return [share for seat in range(people)]"""
+FIX = """\
+    share, spare = divmod(cents, people)
+    return [share + (seat < spare) for seat in range(people)]"""
+
+_FILES = {
+    "README.md": f"""\
+# splitbill
+
+Splits a restaurant bill, tip included, so that the shares add up to the cent.
+
+Run the tests with `{TEST_COMMAND}`.
+""",
+    "splitbill/__init__.py": '"""Share a bill fairly."""\n',
+    BILL: f'''\
+"""Money is counted in whole cents, never in floats."""
+
+
+def with_tip(cents, percent):
+    """The bill plus a tip, rounded down to a cent."""
+    return cents + cents * percent // 100
+
+
+def split_evenly(cents, people):
+    """One share for each person. The shares add up to the bill."""
+    if people < 1:
+        raise ValueError("somebody has to pay")
+{BUG}
+''',
+    "splitbill/receipt.py": '''\
+"""What each guest is shown."""
+
+from splitbill.bill import split_evenly, with_tip
+
+
+def dollars(cents):
+    return f"${cents // 100}.{cents % 100:02}"
+
+
+def receipt(cents, guests, tip_percent=0):
+    shares = split_evenly(with_tip(cents, tip_percent), len(guests))
+    return [f"{guest} pays {dollars(share)}" for guest, share in zip(guests, shares)]
+''',
+    "tests/__init__.py": "",
+    TESTS: """\
+import unittest
+
+from splitbill.bill import split_evenly, with_tip
+from splitbill.receipt import receipt
+
+
+class BillTest(unittest.TestCase):
+    def test_tip_is_added(self):
+        self.assertEqual(with_tip(5000, 18), 5900)
+
+    def test_even_bill_gives_equal_shares(self):
+        self.assertEqual(split_evenly(9000, 3), [3000, 3000, 3000])
+
+    def test_shares_add_up_to_the_bill(self):
+        self.assertEqual(sum(split_evenly(10000, 3)), 10000)
+
+    def test_somebody_has_to_pay(self):
+        with self.assertRaises(ValueError):
+            split_evenly(10000, 0)
+
+    def test_receipt_names_each_guest(self):
+        lines = receipt(4000, ["Ada", "Ben"], tip_percent=10)
+        self.assertEqual(lines, ["Ada pays $22.00", "Ben pays $22.00"])
+""",
+}
+
+
+@contextmanager
+def scratch_project() -> Iterator[Path]:
+    """Inside it, `python3` on PATH is the interpreter that runs agentrepl.
+
+    The machine's own may be missing, a version manager's dead shim, or macOS's install prompt.
+    """
+    with tempfile.TemporaryDirectory(prefix="agentrepl-demo-", ignore_cleanup_errors=True) as name:
+        root, programs = Path(name).resolve() / "splitbill", Path(name) / "bin"
+        for path, text in _FILES.items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_text(text, encoding="utf-8")
+        programs.mkdir()
+        (programs / "python3").symlink_to(os.path.realpath(sys.executable))
+        with _first_on_path(programs):
+            yield root
+
+
+@contextmanager
+def _first_on_path(folder: Path) -> Iterator[None]:
+    before = os.environ.get("PATH", os.defpath)
+    os.environ["PATH"] = f"{folder}{os.pathsep}{before}"
+    try:
+        yield
+    finally:
+        os.environ["PATH"] = before

@@ -1,0 +1,238 @@
+"""The tools that change a file. Each says how its text changes, and the rest is shared."""
+
+import asyncio
+import contextlib
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+from attrs import field, frozen
+
+from agentrepl.calls import ChangeKind, Facts, FileChange, Result
+from agentrepl.tools import diffing, replacing, saving, textfile
+from agentrepl.tools.paths import display, file_error, locate
+from agentrepl.tools.protocol import Context, Effects, ToolError
+from agentrepl.tools.schema import about
+from agentrepl.tools.workspace import Workspace
+
+_OLD = about("The exact text to replace, without read's line numbers.", is_content=True)
+_NEW = about("What takes its place.", is_content=True)
+_ALL = about("Replace every occurrence. Otherwise there must be exactly one.")
+
+
+@frozen
+class _Plan:
+    path: Path
+    before: bytes | None
+    after: bytes
+    change: FileChange
+    replacements: int
+
+    @property
+    def result(self) -> Result:
+        change = self.change
+        if self.before is None:
+            text = f"Created {change.path} ({change.added} lines)."
+        elif self.before == self.after:
+            text = f"{change.path} already has that content."
+        else:
+            places = f" in {self.replacements} places" if self.replacements > 1 else ""
+            text = f"Changed {change.path}{places} (+{change.added} -{change.removed} lines)."
+        return Result.succeeded(text, Facts(changes=(change,)))
+
+
+@frozen
+class _FileTool(ABC):
+    file_path: str = field(metadata=about("Absolute, or relative to the workspace root."))
+
+    @property
+    @abstractmethod
+    def _is_whole(self) -> bool:
+        """Whether the call needs no text to work on, and so can create the file."""
+
+    @abstractmethod
+    def _apply(self, text: str) -> tuple[str, int]:
+        """The new text, and the number of replacements."""
+
+    def effects(self, workspace: Workspace) -> Effects:
+        return Effects(writes=(self._path(workspace),))
+
+    async def preview(self, context: Context) -> tuple[FileChange, ...]:
+        return ((await self._plan(context)).change,)
+
+    async def run(self, context: Context) -> Result:
+        plan = await self._plan(context)
+        if plan.before == plan.after:
+            return plan.result
+        write = asyncio.get_running_loop().run_in_executor(None, _save, context.workspace, plan)
+        try:
+            await asyncio.wait([write])
+        except asyncio.CancelledError:
+            # A write cannot be stopped half way, so wait to tell what became of it.
+            while not write.done():
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.wait([write])
+            context.if_interrupted(_conclude(context, plan, write.result()))
+            raise
+        return _conclude(context, plan, write.result())
+
+    def _path(self, workspace: Workspace) -> Path:
+        name = self.file_path
+        return workspace.resolve(name) if self._is_whole else locate(workspace, name)
+
+    async def _plan(self, context: Context) -> _Plan:
+        return await asyncio.to_thread(self._work_out, context.workspace, dict(context.state.seen))
+
+    def _work_out(self, workspace: Workspace, seen: dict[Path, bytes]) -> _Plan:
+        path = self._path(workspace)
+        shown = display(workspace, path)
+        try:
+            before = self._load(path)
+            saving.check_writable(path)
+        except OSError as error:
+            raise file_error(workspace, path, error) from error
+        # An empty file has nothing to read, unless it was emptied since.
+        if before is not None and (before or path in seen):
+            _check_seen(before, seen.get(path), shown)
+        encoding, text = _decode(before or b"", shown)
+        new_text, replacements = self._apply(text)
+        if encoding.bom and not text.startswith("\ufeff"):
+            new_text = new_text.removeprefix("\ufeff")
+        after = _encode(new_text, encoding, shown)
+        kind = ChangeKind.CREATED if before is None else ChangeKind.MODIFIED
+        change = FileChange(shown, diffing.hunks(text, new_text), kind)
+        return _Plan(path, before, after, change, replacements)
+
+    def _load(self, path: Path) -> bytes | None:
+        try:
+            with textfile.open_regular(path) as file:
+                return file.read(textfile.MAX_WHOLE_BYTES + 1)
+        except FileNotFoundError:
+            if self._is_whole:
+                return None
+            raise
+
+
+@frozen
+class Write(_FileTool):
+    """Create a file, with any folders it needs, or replace all of one. A file that exists must
+    have been read first, and keeps its encoding and line ends. To change part of a file, use edit.
+    """
+
+    name: ClassVar[str] = "write"
+    content: str = field(metadata=about("The whole text of the file.", is_content=True))
+
+    @property
+    def _is_whole(self) -> bool:
+        return True
+
+    def _apply(self, text: str) -> tuple[str, int]:
+        return replacing.rewrite(text, self.content), 1
+
+
+@frozen
+class Edit(_FileTool):
+    """Replace exact text in a file that you have read. old_string must occur once, with the same
+    indentation as in the file; include just enough around it to be unique. Write line ends as
+    plain newlines: the file keeps its own. You need not read the file again after your own edits.
+    """
+
+    name: ClassVar[str] = "edit"
+    old_string: str = field(metadata=_OLD)
+    new_string: str = field(metadata=_NEW)
+    replace_all: bool = field(default=False, metadata=_ALL)
+
+    @property
+    def _is_whole(self) -> bool:
+        return not self.old_string
+
+    def _apply(self, text: str) -> tuple[str, int]:
+        return replacing.replace(
+            text, self.old_string, self.new_string, everywhere=self.replace_all
+        )
+
+
+@frozen
+class Replacement:
+    old_string: str = field(metadata=_OLD)
+    new_string: str = field(metadata=_NEW)
+    replace_all: bool = field(default=False, metadata=_ALL)
+
+
+@frozen
+class MultiEdit(_FileTool):
+    """Make several edits to one file that you have read, each by the rules of edit. They apply in
+    order, each to the result of the one before. If any fails, none is made.
+    """
+
+    name: ClassVar[str] = "multi_edit"
+    edits: tuple[Replacement, ...] = field(metadata=about("The edits, in order."))
+
+    @property
+    def _is_whole(self) -> bool:
+        return bool(self.edits) and not self.edits[0].old_string
+
+    def _apply(self, text: str) -> tuple[str, int]:
+        if not self.edits:
+            raise ToolError("`edits` is empty. Give at least one edit.", "no edits")
+        total = 0
+        for number, edit in enumerate(self.edits, 1):
+            try:
+                text, count = replacing.replace(
+                    text, edit.old_string, edit.new_string, everywhere=edit.replace_all
+                )
+            except ToolError as error:
+                which = f"edit {number} of {len(self.edits)}"
+                raise ToolError(
+                    f"Nothing was changed, because {which} failed: {error}",
+                    f"{which}: {error.result.error}",
+                ) from error
+            total += count
+        return text, total
+
+
+def _check_seen(data: bytes, seen: bytes | None, shown: str) -> None:
+    if len(data) > textfile.MAX_WHOLE_BYTES:
+        limit = f"over {textfile.MAX_WHOLE_BYTES >> 20} MB"
+        raise ToolError(f"{shown} is {limit}. Change it with a command.", limit)
+    if seen is None:
+        raise ToolError(f"{shown} has not been read. Read it, then try again.", "not read yet")
+    if seen != textfile.digest(data):
+        raise ToolError(
+            f"{shown} has changed since you read it. Read it again, and keep what changed.",
+            "changed since it was read",
+        )
+
+
+def _decode(data: bytes, shown: str) -> tuple[textfile.Encoding, str]:
+    if encoding := textfile.detect(data):
+        with contextlib.suppress(UnicodeDecodeError):
+            return encoding, encoding.decode(data)
+    raise ToolError(f"{shown} is binary. Change it with a command.", "binary file")
+
+
+def _encode(text: str, encoding: textfile.Encoding, shown: str) -> bytes:
+    try:
+        return encoding.encode(text)
+    except UnicodeEncodeError as error:
+        raise ToolError(
+            f"{shown} is not UTF-8, and was read as {encoding.codec}, which has no "
+            f"{text[error.start]!r}. Use an escape or another character, or convert the file.",
+            f"does not fit {encoding.codec}",
+        ) from error
+
+
+def _save(workspace: Workspace, plan: _Plan) -> Result | None:
+    """The failure, if there is one."""
+    try:
+        saving.save(plan.path, plan.after, expected=plan.before)
+    except OSError as error:
+        return file_error(workspace, plan.path, error).result
+    return None
+
+
+def _conclude(context: Context, plan: _Plan, failure: Result | None) -> Result:
+    if failure:
+        return failure
+    context.state.seen[plan.path] = textfile.digest(plan.after)
+    return plan.result

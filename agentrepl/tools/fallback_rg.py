@@ -1,0 +1,96 @@
+"""A program that answers the two questions that grep puts to `rg`, in the same formats.
+
+It runs as a process of its own because an expression can backtrack for hours, and nothing stops
+a thread that is in one. It imports the standard library alone, to start quickly.
+"""
+
+import argparse
+import codecs
+import contextlib
+import io
+import json
+import re
+import sys
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+
+_MAX_SPANS = 50
+_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": r"\t ",
+    "digit": "0-9",
+    "lower": "a-z",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r"\t-\r ",
+    "upper": "A-Z",
+    "word": "0-9A-Za-z_",
+    "xdigit": "0-9A-Fa-f",
+}
+
+
+def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
+    pattern = re.sub(r"\[:(\w+):\]", lambda name: _CLASSES.get(name[1], name[0]), pattern)
+    return re.compile(pattern, re.IGNORECASE if ignore_case else 0)
+
+
+def _lines(path: str) -> Iterator[str]:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        is_wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        codec = "utf-16" if is_wide else "utf-8-sig"
+        for line in io.TextIOWrapper(file, codec, "replace", newline="\n"):
+            yield line[:-1].removesuffix("\r") if line.endswith("\n") else line
+
+
+def _report(kind: str, path: str, number: int, line: str, regex: re.Pattern[str]) -> None:
+    spans = [
+        {"start": len(line[: match.start()].encode()), "end": len(line[: match.end()].encode())}
+        for match in islice(regex.finditer(line), _MAX_SPANS)
+    ]
+    data = {"path": {"text": path}, "lines": {"text": line + "\n"}, "line_number": number}
+    print(json.dumps({"type": kind, "data": {**data, "submatches": spans}}, separators=(",", ":")))
+
+
+def _report_file(path: str, regex: re.Pattern[str], options: argparse.Namespace) -> None:
+    before: deque[tuple[int, str]] = deque(maxlen=options.before_context)
+    found = owed = 0
+    for number, line in enumerate(_lines(path), 1):
+        if found < options.max_count and regex.search(line):
+            while before:
+                _report("context", path, *before.popleft(), regex)
+            _report("match", path, number, line, regex)
+            found, owed = found + 1, options.after_context
+        elif owed:
+            _report("context", path, number, line, regex)
+            owed -= 1
+        elif found == options.max_count:
+            return
+        else:
+            before.append((number, line))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser()
+    for flag in ("--count", "--json", "--ignore-case"):
+        parser.add_argument(flag, action="store_true")
+    for flag in ("--max-count", "--before-context", "--after-context"):
+        parser.add_argument(flag, type=int)
+    parser.add_argument("pattern")
+    parser.add_argument("paths", nargs="+")
+    options = parser.parse_args()
+    try:
+        regex = _compile(options.pattern.removeprefix("="), options.ignore_case)
+    except (re.error, OverflowError, RecursionError) as error:
+        print(error)
+        return 2
+    for path in options.paths:
+        if options.json:
+            _report_file(path, regex, options)
+        elif count := sum(1 for line in _lines(path) if regex.search(line)):
+            sys.stdout.buffer.write(b"%s\0%d\n" % (path.encode(errors="surrogateescape"), count))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,100 @@
+"""Which entries the ignore files hide. These rules decide for `rg` too, which is given names."""
+
+import contextlib
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Self
+
+from attrs import frozen
+
+from agentrepl.tools.textfile import open_regular
+
+_NAMES = (".gitignore", ".ignore")  # the later wins
+_MAX_BYTES = 1024 * 1024
+
+
+@frozen
+class _Rule:
+    pattern: re.Pattern[str]
+    is_anchored: bool  # to the ignore file's folder; otherwise it matches a name at any depth
+    needs_folder: bool
+    hides: bool
+
+
+class _IgnoreFile:
+    """Judges one entry at a time, as git does. pathspec's own matching is for whole paths."""
+
+    def __init__(self, path: str, folder: str) -> None:
+        text = ""
+        with contextlib.suppress(OSError), open_regular(path) as file:
+            text = file.read(_MAX_BYTES).decode("utf-8-sig", "surrogateescape")
+        self._skip = len(os.path.join(folder, ""))
+        self._rules = [rule for line in reversed(text.splitlines()) if (rule := _rule(line))]
+        # Most entries match nothing, which two expressions can tell much sooner than hundreds.
+        self._any_name, self._any_path = (
+            re.compile("|".join(r.pattern.pattern for r in self._rules if r.is_anchored is kind))
+            for kind in (False, True)
+        )
+
+    def verdict(self, path: str, name: str, is_folder: bool) -> bool | None:
+        path = path[self._skip :]
+        if self._any_name.fullmatch(name) or self._any_path.fullmatch(path):
+            for rule in self._rules:
+                applies = is_folder or not rule.needs_folder
+                if applies and rule.pattern.fullmatch(path if rule.is_anchored else name):
+                    return rule.hides
+        return None
+
+
+@frozen
+class Ignores:
+    files: tuple[_IgnoreFile, ...] = ()  # the first to give a verdict wins
+
+    @classmethod
+    def above(cls, folder: Path, workspace_root: Path) -> Self:
+        """The rules from its parents. A folder that they hide was asked for, and gets none."""
+        chain = [folder, *folder.parents]
+        top = next((place for place in chain if os.path.lexists(place / ".git")), workspace_root)
+        chain = chain[: chain.index(top) + 1] if top in chain else [folder]
+        ignores = cls()
+        for parent, child in zip(chain[:0:-1], chain[-2::-1], strict=True):
+            present = [name for name in (".git", *_NAMES) if os.path.lexists(parent / name)]
+            ignores = ignores.entering(str(parent), present)
+            if ignores.hides(str(child), child.name, True):
+                ignores = cls()
+        return ignores
+
+    def entering(self, folder: str, names: Collection[str]) -> Self:
+        files, sources = self.files, [name for name in _NAMES if name in names]
+        if ".git" in names:
+            config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+            files, sources = (), [f"{config}/git/ignore", ".git/info/exclude", *sources]
+        for source in sources:
+            files = (_IgnoreFile(os.path.join(folder, source), folder), *files)
+        return type(self)(files)
+
+    def hides(self, path: str, name: str, is_folder: bool) -> bool:
+        for file in self.files:
+            if (verdict := file.verdict(path, name, is_folder)) is not None:
+                return verdict
+        return False
+
+
+def _rule(line: str) -> _Rule | None:
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+    line = line if line.endswith("\\ ") else line.rstrip(" ")
+    body = line.removeprefix("!").removesuffix("/")
+    if not body.strip("/") or line.startswith("#"):
+        return None
+    rooted = "/" + body.removeprefix("/")
+    try:
+        regex, _ = GitIgnoreSpecPattern.pattern_to_regex(re.sub(r"/\*\*$", "/**/*", rooted))
+        if regex is None:
+            return None
+        regex = ".+" if regex == "." else re.sub(r"\(\?P<\w+>", "(?:", regex)
+        return _Rule(re.compile(regex), "/" in body, line.endswith("/"), not line.startswith("!"))
+    except (ValueError, re.error):
+        return None  # git skips a malformed line too

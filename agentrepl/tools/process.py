@@ -45,6 +45,7 @@ class Process:
     def __init__(self, child: "subprocess.Popen[bytes]", pipe: int) -> None:
         self.pid = child.pid
         self._pipe: int | None = pipe
+        self._is_ended = False
         self._loop = asyncio.get_running_loop()
         self._exit: asyncio.Future[Exit] = self._loop.create_future()
         # asyncio's own watcher would throw the resource usage away.
@@ -84,6 +85,8 @@ class Process:
 
     async def end(self) -> None:
         """End the program and all that it started. What they printed can still be read."""
+        if self._is_ended:
+            return
         deadline = time.monotonic() + _GRACE_SECONDS
         try:
             self._signal(signal.SIGTERM)
@@ -91,6 +94,7 @@ class Process:
                 await asyncio.sleep(0.01)
         finally:
             self._signal(signal.SIGKILL)
+            self._is_ended = True
         await asyncio.wait([self._exit], timeout=_GRACE_SECONDS)
 
     def close(self) -> None:

@@ -78,9 +78,9 @@ class Bash:
             try:
                 is_in_time = await self._follow(job, context)
             except asyncio.CancelledError:
-                await job.end()
-                result = _result(job, Status.CANCELLED, "[Stopped by the user.]")
-                context.if_interrupted(result)
+                with contextlib.suppress(asyncio.CancelledError):  # Ctrl-C again
+                    await job.end()
+                context.if_interrupted(_result(job, Status.CANCELLED, "[Stopped by the user.]"))
                 raise
             job.discard_output()
             ended_in = report.folder()

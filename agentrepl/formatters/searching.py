@@ -1,6 +1,5 @@
 """Finding text, files and a folder's entries."""
 
-import posixpath
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -46,7 +45,7 @@ def format_glob(call: Call) -> View:
         parts.title("Find Files"),
         [*parts.styled("", pattern), *_within(arguments)],
         parts.joined(parts.count(call, "file")),
-        _listing(call, ""),
+        _listing(call),
         subject=pattern,
     )
 
@@ -57,7 +56,7 @@ def format_list_dir(call: Call) -> View:
         parts.title("List Folder"),
         parts.styled("class:path", path),
         parts.joined(parts.count(call, "entry")),
-        _listing(call, path),
+        _listing(call),
         subject=path,
     )
 
@@ -72,9 +71,9 @@ def _text(call: Call) -> list[Block]:
     return [Output(text, call.result.output_file)] if text and call.result else []
 
 
-def _listing(call: Call, folder: str) -> list[Block]:
+def _listing(call: Call) -> list[Block]:
     text = parts.answer(call)
-    # Only `output` is known to be a name on each line, with nothing else.
+    # Only `output` is known to be a path on each line, with nothing else.
     is_names = call.result and call.result.output and not call.result.output_file
     if not (is_names and call.facts.count and 0 < len(text) <= parts.PARSE_LIMIT):
         return _text(call)
@@ -82,8 +81,7 @@ def _listing(call: Call, folder: str) -> list[Block]:
     if len(names) > _STYLED_LIMIT:
         return _text(call)
     lines = [[("class:strong" if name.endswith("/") else "", name)] for name in names]
-    folder = "" if folder == "." else folder
-    return [Styled(lines, [Location(posixpath.join(folder, name)) for name in names])]
+    return [Styled(lines, [Location(name) for name in names])]
 
 
 def _hit_blocks(call: Call) -> list[Block]:
@@ -99,6 +97,10 @@ def _hit_blocks(call: Call) -> list[Block]:
             gutter = ("class:gutter", f"  {hit.line:>{digits}}{':' if hit.spans else ' '} ")
             lines.append([gutter, *_marked(hit)])
             locations.append(Location(path, hit.line))
+    unlisted = (call.facts.count or 0) - sum(bool(hit.spans) for hit in hits)
+    if unlisted > 0 and any(hit.spans for hit in hits):
+        lines.append([("class:muted", f"{plural(unlisted, 'more match')} not listed")])
+        locations.append(None)
     return [Styled(lines, locations)]
 
 

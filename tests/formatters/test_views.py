@@ -166,6 +166,15 @@ def test_hits_are_grouped_marked_and_located():
     assert block.locations[3] == Location("src/client.py", 105)
 
 
+def test_matches_beyond_the_listed_ones_are_counted():
+    call = ended("grep", {"pattern": "backoff"}, hits=SAMPLES["grep"].facts.hits, count=10)
+    assert view_of(call).body[0].source.endswith("\n7 more matches not listed")
+
+
+def test_a_listed_entry_leads_to_its_file():
+    assert view_of(SAMPLES["list_dir"]).body[0].locations[1] == Location("src/client.py")
+
+
 def test_a_count_that_stopped_at_a_limit_says_so():
     call = ended("glob", {"pattern": "*"}, count=1000, is_partial=True)
     assert plain(view_of(call).summary) == "1,000+ files"

@@ -250,7 +250,9 @@ SAMPLES: dict[str, Call] = {
         output="tests/test_retry.py\ntests/live/test_retry_after.py",
         count=2,
     ),
-    "list_dir": ended("list_dir", {"path": "src"}, output="api/\nclient.py\ntiming.py", count=3),
+    "list_dir": ended(
+        "list_dir", {"path": "src"}, output="src/api/\nsrc/client.py\nsrc/timing.py", count=3
+    ),
     "todos": ended("todo_write", {"todos": TODOS}, "Updated."),
     "todos_streaming": streaming("todo_write", {"todos": [TODOS[0], {"content": "Inj"}]}),
     "web_fetch": ended(

@@ -11,7 +11,7 @@ WELCOME = (
     "This is a demo: the model is scripted, but the tools are real. "
     "They work in a scratch project that is deleted when you quit."
 )
-_PACE_SECONDS = 0.04
+_PACE_SECONDS = 0.055
 
 
 def demo_model() -> Model:

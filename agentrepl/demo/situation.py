@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
+from agentrepl.agent.results import REFUSED
 from agentrepl.calls import Json
 
 _VERDICT = re.compile(r"^(?:OK|FAILED \(.*)$", re.MULTILINE)
@@ -27,6 +28,14 @@ class Step:
     @property
     def is_pass(self) -> bool:
         return self.is_verdict and not self.is_error
+
+    @property
+    def was_refused(self) -> bool:
+        return self.text == REFUSED.text
+
+    @property
+    def may_have_edited(self) -> bool:
+        return self.name == "edit" and not self.was_refused
 
     def find(self, pattern: str) -> str:
         found = re.search(pattern, self.text, re.MULTILINE)
@@ -64,11 +73,11 @@ class Situation:
 
     @property
     def verdict(self) -> Step | None:
-        """The last test run, unless the code was edited after it."""
+        """The last test run, unless the code may have been edited after it."""
         for step in reversed(self.steps):
             if step.is_verdict:
                 return step
-            if step.name == "edit" and not step.is_error:
+            if step.may_have_edited:
                 break
         return None
 

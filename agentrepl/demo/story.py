@@ -28,7 +28,7 @@ Every call above is a row that you can go to:
 | Key | Does | Key | Does |
 |---|---|---|---|
 | `Esc` | browse the rows | `/` | search everything |
-| `j` `k` | move down, up | `]e` `[e` | next, last failure |
+| `j` `k` | move down, up | `]e` `[e` | next, previous failure |
 | `Enter` | unfold a row | `y` | copy it |
 | `o` | open it full screen | `i` | back to the prompt |
 
@@ -76,7 +76,7 @@ def _next_step(situation: Situation) -> Reply:
             thinking="A cent that vanishes smells of rounding. I'll see it fail before I fix it.",
             calls=[_todos(done=0)],
         )
-    if not situation.done("read"):
+    if not any(step.arguments["file_path"] == BILL for step in situation.done("read")):
         return Reply("I'll look at the code and its tests.", calls=_LOOK_AROUND)
     if verdict is None and is_edited:
         return Reply(thinking="Now the same tests again.", calls=[_RUN_TESTS])
@@ -117,7 +117,7 @@ def _todos(*, done: int) -> Use:
 def _conclusion(verdict: Step, is_edited: bool) -> str:
     tests = verdict.find(r"^Ran (\d+ tests?)") or "the tests"
     if not is_edited:
-        return f"All {tests} pass already, so I changed nothing."
+        return f"All {tests} pass, so there is nothing left to fix."
     return (
         f"Fixed, and **all {tests} pass**.\n\n"
         "- `round()` gave everyone $33.33, a cent short in all.\n"
@@ -127,13 +127,12 @@ def _conclusion(verdict: Step, is_edited: bool) -> str:
 
 
 def _acknowledge(setback: Step) -> str:
-    was_refused = "refused" in setback.text
     if setback.name == "edit":
-        if was_refused:
+        if setback.was_refused:
             return f"You refused the edit, so I haven't changed `{BILL}`."
-        return "The edit didn't go through."
-    if was_refused:
-        return "You refused the command, so it never ran."
+        return "The edit didn't finish."
+    if setback.was_refused:
+        return "You refused the command, so it never ran and changed nothing."
     return "The tests didn't run to their end."
 
 
@@ -146,8 +145,8 @@ def _change_course(situation: Situation, setback: Step) -> Reply:
         path = f"To make the fix by hand, end `split_evenly` like this:\n\n{_FIX_BLOCK}"
     else:
         path = (
-            "I've changed nothing. From reading alone, `split_evenly` rounds each share and "
-            f"drops the remainder. This should fix it, though I haven't tested it:\n\n{_FIX_BLOCK}"
+            "From reading alone, `split_evenly` rounds each share and drops the remainder. "
+            f"This should fix it, though I haven't tested it:\n\n{_FIX_BLOCK}"
         )
     return Reply(f"{_acknowledge(setback)} {path}\n\n{_OFFER}")
 
@@ -157,5 +156,5 @@ def _standing(situation: Situation) -> str:
     if verdict and verdict.is_pass:
         return "The tests passed when I last ran them."
     if not situation.done("edit"):
-        return "I haven't changed anything yet."
+        return "I haven't finished the fix."
     return "The edit is in, but the tests fail." if verdict else "The edit is in, but untested."

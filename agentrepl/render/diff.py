@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from functools import partial
 from itertools import accumulate, zip_longest
+from operator import sub
 
 from attrs import evolve
 
@@ -30,6 +31,41 @@ def first_change(sheet: Sheet) -> int:
     return sheet.first_change if isinstance(sheet, DiffSheet) else 0
 
 
+class _Rows:
+    """Where lines lie once the two sides of each run of changes are next to each other."""
+
+    def __init__(self, signs: str) -> None:
+        # No loop is in Python here: there may be tens of thousands of runs.
+        lengths = list(map(len, _RUN.split(signs)))
+        offsets = list(accumulate(lengths))
+        self._starts, self._middles, self._stops = offsets[:-1:3], offsets[1::3], offsets[2::3]
+        saved = list(accumulate(map(min, lengths[1::3], lengths[2::3]), initial=0))
+        self._first_rows: list[int] = list(map(sub, self._starts, saved))
+        self.saved: int = saved[-1]
+
+    def sides(self, row: int) -> tuple[int | None, int | None]:
+        """The indexes of the old line and the new line in a row."""
+        run = bisect_right(self._first_rows, row) - 1
+        if run < 0:
+            return row, row
+        start, middle, stop = self._starts[run], self._middles[run], self._stops[run]
+        down = row - self._first_rows[run]
+        beyond = down - max(middle - start, stop - middle)
+        if beyond >= 0:
+            return stop + beyond, stop + beyond
+        old, new = start + down, middle + down
+        return old if old < middle else None, new if new < stop else None
+
+    def row(self, index: int) -> int:
+        run = bisect_right(self._starts, index) - 1
+        if run < 0:
+            return index
+        start, middle, stop = self._starts[run], self._middles[run], self._stops[run]
+        if index >= stop:
+            return self._first_rows[run] + max(middle - start, stop - middle) + index - stop
+        return self._first_rows[run] + index - (start if index < middle else middle)
+
+
 class DiffSheet:
     """The hunks' lines are one list, with a gap between hunks, and `_signs` has a sign for each.
 
@@ -40,11 +76,12 @@ class DiffSheet:
         self._change = change
         self._whole = frame
         self._hunks = [hunk for hunk in change.hunks if hunk.lines]
-        self._starts = list(accumulate((len(hunk.lines) + 1 for hunk in self._hunks), initial=0))
+        self._starts = [0]
         self._lines: list[str] = []
         for hunk in self._hunks:
             self._lines += hunk.lines
             self._lines.append(_GAP)
+            self._starts.append(len(self._lines))
         del self._lines[-1:]
         self._signs = "".join([line[0] if line else " " for line in self._lines])
         has_sides = "+" in self._signs and "-" in self._signs
@@ -55,10 +92,10 @@ class DiffSheet:
         self._sign_cells = min(2, self._side_cells - 1, max(1, self._side_cells - 2))
         self._gutter_cells = self._digits and self._digits + 1
         self._frame = evolve(frame, cells=self._side_cells - self._gutter_cells - self._sign_cells)
-        self._runs: list[tuple[int, int, int, int]] = []  # row, and where its sides start and stop
-        rows = self._find_runs() if self._is_split else len(self._lines)
-        self._spread = Spread(rows or 1, self._long_rows())
+        self._rows = _Rows(self._signs if self._is_split else "")
+        self._spread = Spread(len(self._lines) - self._rows.saved or 1, self._long_rows())
         self._colours: dict[tuple[int, bool], Highlighted] = {}
+        self._last_run: re.Match[str] | None = None
         self._edits: dict[tuple[int, int], tuple[dict[int, Edit], dict[int, Edit]]] = {}
 
     def __len__(self) -> int:
@@ -75,7 +112,7 @@ class DiffSheet:
             return self._whole.fit([("class:muted", _summary(self._change))], words=True)
         if not self._is_split:
             return self._side(row, piece, is_old=self._signs[row] == "-")
-        old, new = self._sides(row)
+        old, new = self._rows.sides(row)
         left = [] if old is None else self._side(old, piece, is_old=True)
         right = [] if new is None else self._side(new, piece, is_old=False)
         return [
@@ -107,47 +144,18 @@ class DiffSheet:
     def _count_digits(self) -> int:
         """Of the highest line number, or 0 if none is known."""
         highest = 0
-        for hunk, start in zip(self._hunks, self._starts, strict=False):
-            stop = start + len(hunk.lines)
-            for first, absent in (hunk.old_start, "+"), (hunk.new_start, "-"):
-                if first is not None:
-                    shown = stop - start - self._signs.count(absent, start, stop)
-                    if (last := first + shown - 1) > highest:
-                        highest = last
+        for is_old in True, False:
+            firsts = [(hunk.old_start if is_old else hunk.new_start) or 0 for hunk in self._hunks]
+            if any(firsts):
+                last = self._starts[firsts.index(max(firsts)) + 1] - 2
+                number = self._number(last, is_old=is_old) or 0
+                highest = max(highest, number - (self._signs[last] in _NOTE + "-+"[is_old]))
         return len(str(highest or ""))
 
-    def _find_runs(self) -> int:
-        """Note where each run of changes lies side by side, and count the rows."""
-        saved = 0
-        for run in _RUN.finditer(self._signs):
-            start, (middle, stop) = run.start(), run.span(2)
-            self._runs.append((start - saved, start, middle, stop))
-            saved += min(middle - start, stop - middle)
-        return len(self._lines) - saved
-
-    def _sides(self, row: int) -> tuple[int | None, int | None]:
-        found = bisect_right(self._runs, row, key=lambda run: run[0]) - 1
-        if found < 0:
-            return row, row
-        first_row, start, middle, stop = self._runs[found]
-        down = row - first_row
-        beyond = down - max(middle - start, stop - middle)
-        if beyond >= 0:
-            return stop + beyond, stop + beyond
-        old, new = start + down, middle + down
-        return old if old < middle else None, new if new < stop else None
-
-    def _row(self, index: int) -> int:
-        found = bisect_right(self._runs, index, key=lambda run: run[1]) - 1
-        if found < 0:
-            return index
-        row, start, middle, stop = self._runs[found]
-        if index >= stop:
-            return row + max(middle - start, stop - middle) + index - stop
-        return row + index - (start if index < middle else middle)
-
     def _indexes(self, row: int) -> list[int]:
-        return sorted({index for index in self._sides(row) if index is not None and self._lines})
+        return sorted(
+            {index for index in self._rows.sides(row) if index is not None and self._lines}
+        )
 
     def _long_rows(self) -> list[tuple[int, int]]:
         size = self._frame.part_size
@@ -155,7 +163,7 @@ class DiffSheet:
             return []
         counts: dict[int, int] = {}
         for index in [index for index, line in enumerate(self._lines) if len(line) > size]:
-            row, count = self._row(index), piece_count(len(self._lines[index]) - 1, size)
+            row, count = self._rows.row(index), piece_count(len(self._lines[index]) - 1, size)
             counts[row] = max(count, counts.get(row, 0))
         return sorted(counts.items())
 
@@ -191,9 +199,11 @@ class DiffSheet:
         role = _ROLES.get(sign)
         background = f"class:diff.{role}" if role else ""
         number = "" if piece else str(max(0, self._number(index, is_old=is_old) or 0) or "")
+        if len(number) > self._digits:  # Hunks from another program may overlap.
+            number = ""
         shown_sign = sign if role else ""
         lines: list[Line] = []
-        for content in self._frame.fit(excerpt(self._content(index, is_old=is_old), *span)):
+        for content in self._frame.fit(self._content(index, span, is_old=is_old)):
             line: list[Fragment] = []
             if self._digits:
                 line.append(("class:gutter", f"{number:>{self._digits}} "))
@@ -205,39 +215,36 @@ class DiffSheet:
             number = ""
         return lines
 
-    def _content(self, index: int, *, is_old: bool) -> Line:
-        """A line's text in its syntax colours, with what changed marked."""
-        sign, text, hunk = self._signs[index], self._lines[index][1:], self._hunk_at(index)
+    def _content(self, index: int, span: tuple[int, int], *, is_old: bool) -> Line:
+        """A span of a line's text in its syntax colours, with what changed marked."""
+        role, text = _ROLES.get(self._signs[index]), self._lines[index][1:]
+        hunk, body = self._hunk_at(index), text.removesuffix("\r")
         if (hunk, is_old) not in self._colours:
             read = partial(_read_side, self._hunks[hunk].lines, _NOTE + "-+"[is_old])
             highlighter, path = self._frame.look.highlighter, self._change.path
             self._colours[hunk, is_old] = Highlighted(highlighter, read, path=path)
-        body = text.removesuffix("\r")
         line = self._colours[hunk, is_old].line(index - self._starts[hunk], body)
-        if sign not in _ROLES:
-            return line if body == text else [*line, ("class:muted", "\r")]
-        line = [*line, ("", text[len(body) :])]
-        edit = self._edit(index)
-        if edit is None and body.isspace():
+        if body != text:
+            line = [*line, ("" if role else "class:muted", "\r")]
+        edit = self._edit(index) if role else None
+        if role and not edit and body.isspace():
             edit = Edit([(0, len(body))], is_whitespace=True)
-        if edit is None:
+        if not edit:
+            return excerpt(line, *span)
+        style = f"class:diff.{role}-word"
+        line = excerpt(mark(line, edit.spans, style), *span)
+        if not edit.is_whitespace:
             return line
-        style = f"class:diff.{_ROLES[sign]}-word"
-        if edit.is_whitespace:
-            glyphs = self._frame.look.glyphs
-            visible = {ord(" "): glyphs.dot, ord("\t"): glyphs.tab}
-            return [
-                (own, piece.translate(visible) if own.endswith(style) else piece)
-                for own, piece in mark(line, edit.spans, style)
-            ]
-        return mark(line, edit.spans, style)
+        glyphs = self._frame.look.glyphs
+        visible = {ord(" "): glyphs.dot, ord("\t"): f"{glyphs.tab}\t"}
+        return [(own, each.translate(visible) if style in own else each) for own, each in line]
 
     def _edit(self, index: int) -> Edit | None:
-        if self._change.kind is not ChangeKind.MODIFIED:
-            return None
         signs, is_old = self._signs, self._signs[index] == "-"
-        before = signs[:index] if is_old else signs[:index].rstrip("+").removesuffix(_NOTE)
-        run = _RUN.match(signs, len(before.rstrip("-")))
+        run = self._last_run
+        if run is None or not run.start() <= index < run.end():
+            before = signs[:index] if is_old else signs[:index].rstrip("+").removesuffix(_NOTE)
+            run = self._last_run = _RUN.match(signs, len(before.rstrip("-")))
         if run is None or run.end() <= index:
             return None
         # A huge run is paired a stretch at a time.

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
 LONGEST_LINE = 400
-_CHUNK_LINES = 48
+_CHUNK_LINES = 24
 # A chunk may start or end inside a string or a comment, so the lexer sees a little around it.
 _LINES_BEFORE = 48
-_LINES_AFTER = 12
+_LINES_AFTER = 48
 _DEFINITION = re.compile(r"\s*(?:(?:async|pub|export) )*(?:def|class|fn|func|function) \w")
 
 _ROLES = {
@@ -118,7 +118,7 @@ class Highlighted:
             return [("", text)]
         chunk, within = divmod(index, _CHUNK_LINES)
         if chunk not in self._chunks:
-            if len(self._chunks) >= 8:
+            if len(self._chunks) >= 16:
                 self._chunks.clear()
             self._chunks[chunk] = self._lex_chunk(lexer, chunk * _CHUNK_LINES)
         lines = self._chunks[chunk]
@@ -135,7 +135,11 @@ class Highlighted:
         ]
         before = first - start
         skipped = _likely_top_level(lines[: before + 1]) if start else 0
-        return _lex(lexer, "\n".join(lines[skipped:]) + "\n")[before - skipped :]
+        text = "\n".join(lines[skipped : before + _CHUNK_LINES])
+        # Some lexers know a comment only once they see its end.
+        if text.rfind("/*") > text.rfind("*/") or text.rfind("<!--") > text.rfind("-->"):
+            text = "\n".join(lines[skipped:])
+        return _lex(lexer, text + "\n")[before - skipped :]
 
 
 def _likely_top_level(lines: Sequence[str]) -> int:
@@ -143,7 +147,8 @@ def _likely_top_level(lines: Sequence[str]) -> int:
     backwards = range(len(lines) - 1, 0, -1)
     definitions = (index for index in backwards if _DEFINITION.match(lines[index]))
     unindented = (index for index in backwards if lines[index][:1].strip() and not lines[index - 1])
-    return next(definitions, None) or next(unindented, len(lines) - 1)
+    comments = (index for index in backwards if lines[index].lstrip().startswith("/*"))
+    return max(next(definitions, 0), next(comments, 0)) or next(unindented, len(lines) - 1)
 
 
 @lru_cache(maxsize=64)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _LONGEST_PARAGRAPH = 2000
 _TASK = re.compile(r"\[([ xX])\] +")
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
+_CELL = re.compile(r"((?:\\.|`[^`]*`|[^|])*+)\|")
 
 
 class Kind(Enum):
@@ -216,10 +217,7 @@ class _Reader:
         for line, cells in zip(range(first + 2, stop), body, strict=True):
             if not self._containers:
                 self._settle(line, head)
-            # The parser drops cells past the last column, which a bar inside code makes.
-            written = self._lines[line].lstrip(" \t>").strip().removeprefix("|").removesuffix("|")
-            if len(split := _CELL_EDGE.split(written)) > len(cells):
-                cells[-1] = "|".join(split[len(cells) - 1 :]).strip()
+            cells = _with_overflow(cells, self._lines[line])
             columns = widen(columns, cells)
             self._add(Kind.TABLE, line, "\n".join(cells), columns=columns)
 
@@ -262,3 +260,14 @@ def _row_end(text: str, start: int) -> int:
     if limit >= len(text):
         return len(text)
     return text.rfind(" ", limit - 200, limit) + 1 or cluster_start(text, limit, start)
+
+
+def _with_overflow(cells: list[str], line: str) -> list[str]:
+    """The parser drops cells past the last column, and a bar inside code is enough to make one."""
+    written = line.lstrip(" \t>").strip().removeprefix("|").removesuffix("|")
+    if len(_CELL_EDGE.findall(written)) < len(cells):
+        return cells
+    found = _CELL.findall(f"{written} |") + [""] * len(cells)
+    last = len(cells) - 1
+    joined = [*found[:last], "|".join(filter(None, found[last:]))]
+    return [cell.strip().replace("\\|", "|") for cell in joined]

@@ -13,11 +13,6 @@ def wrap(line: Line, cells: int, *, words: bool = True, keep_spaces: bool = Fals
     cells = max(1, cells)
     if line_width(line) <= cells:
         return [line]
-    if cells == 1:
-        line = [
-            (style, "".join("?" if size == 2 else cluster for cluster, size in clusters(text)))
-            for style, text in line
-        ]
     ends = list(accumulate(len(text) for _, text in line))
     lines: list[Line] = []
     for start, stop in breaks(line, cells, words=words, keep_spaces=keep_spaces):
@@ -29,7 +24,8 @@ def wrap(line: Line, cells: int, *, words: bool = True, keep_spaces: bool = Fals
             row.append((style, text[start - first : stop - first]))
             start = ends[index]
             index += 1
-        lines.append(row)
+        is_too_wide = cells == 1 and line_width(row) > 1
+        lines.append([(row[0][0], "?")] if is_too_wide else row)
     return lines
 
 

@@ -1,0 +1,167 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agentrepl.render import markdown_rows
+from agentrepl.render.blocks import Code, Markdown
+from agentrepl.render.layout import code_blocks, lay_out
+from tests.render.drawn import LOOK, all_lines, all_source, lines_of, shown, styled_as
+
+ANSWER = """
+
+# Title
+
+
+Some **bold
+across** and `code`, <b>HTML</b>, ~~old~~, a [link](https://a.example/é).
+
+1. An item that is long enough to wrap around
+   - nested
+   - [x] done
+   - [ ] to do
+
+   ```py
+   return 1
+   ```
+2. Second
+
+> Quoted
+>
+> - again
+
+---
+
+"""
+TABLE = """\
+| Name | Count | Notes |
+|---|--:|---|
+| 日本語 | 1 | a note that is fairly long |
+| `a|b` | 200 | ok | extra |
+"""
+
+
+def test_an_answer_reads_calmly():
+    assert shown(Markdown(ANSWER), 36) == [
+        "Title",
+        "",
+        "Some bold",
+        "across and code, <b>HTML</b>, old, a",
+        "link (https://a.example/é).",
+        "",
+        "1. An item that is long enough to",
+        "   wrap around",
+        "   ◦ nested",
+        "   ✓ done",
+        "   ○ to do",
+        "",
+        "     return 1",
+        "2. Second",
+        "",
+        "│ Quoted",
+        "│",
+        "│ • again",
+        "",
+        "─" * 36,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("role", "texts"),
+    [
+        ("heading", ["Title"]),
+        ("strong", ["bold", "across"]),
+        ("code.inline", ["code"]),
+        ("strike", ["old"]),
+        ("link", ["link"]),
+        ("code.keyword", ["return"]),
+        ("quote", ["Quoted", "again"]),
+    ],
+)
+def test_markup_becomes_roles(role, texts):
+    assert styled_as(lines_of(Markdown(ANSWER)), f"class:{role}") == texts
+
+
+def test_a_table_is_aligned_and_loses_no_cell():
+    assert shown(Markdown(TABLE)) == [
+        "Name    Count  Notes",
+        "──────  ─────  ──────────────────────────",
+        "日本語      1  a note that is fairly long",
+        "a|b       200  ok | extra",
+    ]
+
+
+def test_a_table_wraps_its_widest_column_to_fit():
+    assert shown(Markdown(TABLE), 30)[2:] == [
+        "日本語      1  a note that is",
+        "               fairly long",
+        "",
+        "a|b       200  ok | extra",
+    ]
+
+
+def test_a_table_that_cannot_fit_labels_each_cell():
+    assert shown(Markdown(TABLE), 20)[2:7] == [
+        "Name: 日本語",
+        "Count: 1",
+        "Notes: a note that",
+        "  is fairly long",
+        "",
+    ]
+
+
+def test_code_blocks_come_out_as_they_were_written():
+    assert code_blocks(f"{ANSWER}~~~sh title\n\tls\nopen") == [
+        Code("return 1", "py"),
+        Code("\tls\nopen", "sh"),
+    ]
+
+
+def test_a_source_that_did_not_grow_from_the_previous_is_drawn_afresh():
+    previous = lay_out(Markdown(ANSWER), 40, LOOK)
+    block = Markdown(TABLE * 9)
+    assert lines_of(block, 40, previous=previous) == lines_of(block, 40)
+
+
+LINES = st.sampled_from(
+    [
+        *["", "", "", "text", "**a", "b** `c", "# head", "---", "===", "-", "#no", "\xa0", "a\r"],
+        *["- item", "  - inner", "1. one", "2) two", "   more", "- [ ] task", "* a|b", "    code"],
+        *["> quote", ">", "> ```", "> a|b", "> -|-", "```", "```py", "  ```", "~~~", "\t"],
+        *["a|b", "-|-", "|a|b|\n|-|-:|", "|wide cell|2|", '"""', "long " * 450, "日" * 40],
+    ]
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(LINES, max_size=24), st.lists(st.integers(1, 12), min_size=1), st.integers(8, 60))
+def test_streamed_in_any_pieces_equals_drawn_at_once(lines, steps, width):
+    source, sheet, done = "\n".join(lines), None, 0
+    while done < len(source):
+        done += steps[done % len(steps)] * (40 if source.startswith("long", done // 5 * 5) else 1)
+        sheet = lay_out(Markdown(source[:done]), width, LOOK, previous=sheet)
+    sheet = lay_out(Markdown(source), width, LOOK, previous=sheet)
+    assert all_lines(sheet) == lines_of(Markdown(source), width)
+    assert all_source(sheet) == (source if len(sheet) else "")
+
+
+@pytest.mark.parametrize(
+    ("head", "unit"),
+    [
+        ("", "## Part {}\n\nSome *text*.\n\n"),
+        ("```python\n", 'value = """{}\n"""\n'),
+        ("|a|b|\n|-|-|\n", "|{}|**x**|\n"),
+        ("", "- item {}\n"),
+        ("", "line {} of *one* paragraph\n"),
+    ],
+    ids=["answer", "fence", "table", "list", "paragraph"],
+)
+def test_a_delta_parses_only_the_last_lines(head, unit, monkeypatch):
+    source, sheet, parsed = head, None, []
+    tokens = markdown_rows.block_tokens
+    monkeypatch.setattr(markdown_rows, "block_tokens", lambda t: parsed.append(t) or tokens(t))
+    for number in range(300):
+        source += unit.format(number)
+        sheet = lay_out(Markdown(source), 60, LOOK, previous=sheet)
+    assert len(parsed[-1]) < 150
+    assert all_lines(sheet) == lines_of(Markdown(source), 60)
+    assert lines_of(Markdown(source), 20, previous=sheet) == lines_of(Markdown(source), 20)

@@ -1,0 +1,89 @@
+"""One history with the model, the main one or a subagent's, and the events that make it."""
+
+import itertools
+import time
+from collections.abc import Iterator, Mapping
+
+from attrs import evolve, field, frozen
+
+from agentrepl.agent.approval import Approver
+from agentrepl.calls import Result
+from agentrepl.events import (
+    CallFinished,
+    ConversationStarted,
+    Emit,
+    Event,
+    PromptSent,
+    PromptWithdrawn,
+    ResponseFinished,
+)
+from agentrepl.model.accumulator import Ids
+from agentrepl.model.history import History
+from agentrepl.model.protocol import Model
+from agentrepl.policy.judge import Policy
+from agentrepl.tools.protocol import ToolSpec
+from agentrepl.tools.state import ToolState
+from agentrepl.tools.workspace import Workspace
+
+
+@frozen
+class Setup:
+    """What a conversation shares with its subagents."""
+
+    model: Model
+    workspace: Workspace
+    tools: Mapping[str, ToolSpec]
+    policy: Policy
+    approver: Approver | None
+    listener: Emit
+    ids: Ids = field(factory=Ids, init=False)
+    seqs: Iterator[int] = field(factory=lambda: itertools.count(1), init=False)
+
+
+class Conversation:
+    def __init__(self, setup: Setup, state: ToolState, parent_id: str | None = None) -> None:
+        self.setup = setup
+        self.state = state
+        self.parent_id = parent_id
+        self.history = History(parent_id)
+        self._open_calls: dict[str, None] = {}
+        self._unanswered: list[PromptSent] = []
+
+    def emit(self, event: Event) -> None:
+        event = evolve(event, seq=next(self.setup.seqs), time=time.time(), parent_id=self.parent_id)
+        if event.is_durable:
+            self.history.apply(event)
+            self._track(event)
+        self.setup.listener(event)
+
+    def start(self, system: str) -> None:
+        tools = tuple(
+            {"name": spec.name, "description": spec.description, "input_schema": spec.schema}
+            for spec in self.setup.tools.values()
+        )
+        self.emit(ConversationStarted(str(self.setup.workspace.root), system, tools))
+
+    def finish_open_calls(self, result: Result) -> None:
+        for call_id in list(self._open_calls):
+            self.emit(CallFinished(call_id, result))
+
+    def withdraw_unanswered(self) -> list[str]:
+        """Take out of the history the prompts that no response has followed."""
+        prompts, self._unanswered = self._unanswered, []
+        for prompt in prompts:
+            self.emit(PromptWithdrawn(prompt.seq))
+        return [prompt.text for prompt in prompts]
+
+    def keep_unanswered(self) -> None:
+        """They stay for good, so that a later failure hands back its own prompt alone."""
+        self._unanswered = []
+
+    def _track(self, event: Event) -> None:
+        match event:
+            case PromptSent():
+                self._unanswered.append(event)
+            case ResponseFinished():
+                self._unanswered = []
+                self._open_calls.update(dict.fromkeys(call.id for call in event.calls))
+            case CallFinished():
+                del self._open_calls[event.call_id]

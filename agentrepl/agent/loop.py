@@ -1,0 +1,161 @@
+"""The agent as an interface sees it: prompts go in, events come out, and a turn can be stopped."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from typing import Self
+
+from agentrepl.agent import results
+from agentrepl.agent.approval import Approver
+from agentrepl.agent.conversation import Conversation, Setup
+from agentrepl.agent.system_prompt import build_system_prompt
+from agentrepl.agent.turn import Ending, run_turn
+from agentrepl.events import Emit, ModelTold, Outcome, PromptSent, QueueChanged, TurnEnded
+from agentrepl.model.protocol import Model, ModelError
+from agentrepl.model.scrub import scrub
+from agentrepl.policy.decision import Mode
+from agentrepl.policy.judge import Policy
+from agentrepl.tools.protocol import ToolSpec
+from agentrepl.tools.state import ToolState
+from agentrepl.tools.workspace import Workspace
+
+_log = logging.getLogger(__name__)
+
+INTERRUPTION_NOTE = "[The user interrupted here.]"
+
+
+class Agent:
+    """Use it from the event loop. `emit` may call `submit` and `interrupt`."""
+
+    def __init__(
+        self,
+        *,
+        model: Model,
+        workspace: Workspace,
+        tools: Sequence[ToolSpec],
+        mode: Mode,
+        approver: Approver | None,
+        emit: Emit,
+        system: str | None = None,
+    ) -> None:
+        state = ToolState(workspace)
+        policy = Policy(mode, workspace, state.owns)
+        by_name = {spec.name: spec for spec in tools}
+        self._setup = Setup(model, workspace, by_name, policy, approver, emit)
+        self._conversation = Conversation(self._setup, state)
+        self._system = system
+        self._turn: asyncio.Task[Ending] | None = None
+        self._queue: list[str] = []
+        self._queued_at_interrupt: int | None = None  # prompts sent after it are still wanted
+        self._idle = asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            self.interrupt()
+            await self.wait()
+        finally:
+            try:
+                await self._conversation.state.aclose()
+            finally:
+                await self._setup.model.aclose()
+
+    @property
+    def busy(self) -> bool:
+        return self._turn is not None
+
+    async def warm_up(self) -> None:
+        await self._setup.model.warm_up()
+
+    async def wait(self) -> None:
+        while self.busy:
+            await self._idle.wait()
+
+    def submit(self, text: str) -> None:
+        """Start a turn, or queue the prompt for the next step of this one. Blanks are ignored."""
+        if not text.strip():
+            return
+        self._queue.append(scrub(text))
+        if self.busy:
+            self._conversation.emit(QueueChanged(tuple(self._queue)))
+        else:
+            self._start_turn(was_queued=len(self._queue) > 1)
+
+    def interrupt(self) -> None:
+        if self._turn is None:
+            return
+        if self._queued_at_interrupt is None:  # a second cancel would cut the tools' clean-up short
+            self._turn.cancel()
+        self._queued_at_interrupt = len(self._queue)
+
+    def _start_turn(self, *, was_queued: bool) -> None:
+        self._idle.clear()
+        self._turn = asyncio.create_task(self._run())
+        # A callback, because a task that is cancelled before its first step runs no `finally`.
+        self._turn.add_done_callback(self._end_turn)
+        self._send_queued(was_queued=was_queued)
+
+    def _send_queued(self, *, was_queued: bool = True) -> None:
+        if self._queued_at_interrupt is not None:
+            return
+        prompts, self._queue = self._queue, []
+        if prompts and was_queued:
+            self._conversation.emit(QueueChanged(()))
+        for prompt in prompts:
+            self._conversation.emit(PromptSent(prompt))
+
+    async def _run(self) -> Ending:
+        if not self._conversation.history.has_started:
+            system = self._system
+            if system is None:
+                system, _ = await asyncio.gather(
+                    build_system_prompt(self._setup.workspace), self.warm_up()
+                )
+            self._conversation.start(system)
+        return await run_turn(self._conversation, self._send_queued)
+
+    def _end_turn(self, turn: "asyncio.Task[Ending]") -> None:
+        outcome, error = _outcome(turn)
+        unsent = self._take_back_queued(outcome)
+        try:
+            unsent = self._settle(outcome) + unsent
+        finally:
+            self._turn = self._queued_at_interrupt = None
+            self._idle.set()
+            self._conversation.emit(TurnEnded(outcome, error, tuple(unsent)))
+        if self._queue and not self.busy:
+            self._start_turn(was_queued=True)
+
+    def _take_back_queued(self, outcome: Outcome) -> list[str]:
+        count = self._queued_at_interrupt
+        if count is None:
+            count = 0 if outcome is Outcome.DONE else len(self._queue)
+        taken, self._queue = self._queue[:count], self._queue[count:]
+        if taken:
+            self._conversation.emit(QueueChanged(tuple(self._queue)))
+        return taken
+
+    def _settle(self, outcome: Outcome) -> list[str]:
+        """Leave no call open. Returns the prompts that were withdrawn."""
+        conversation = self._conversation
+        if outcome is Outcome.INTERRUPTED:
+            conversation.finish_open_calls(results.NOT_STARTED)
+            conversation.keep_unanswered()
+            conversation.emit(ModelTold(INTERRUPTION_NOTE))
+        conversation.finish_open_calls(results.ABANDONED)
+        return conversation.withdraw_unanswered()
+
+
+def _outcome(turn: "asyncio.Task[Ending]") -> tuple[Outcome, str]:
+    if turn.cancelled():
+        return Outcome.INTERRUPTED, ""
+    error = turn.exception()
+    if error is None:
+        return turn.result().outcome, ""
+    if isinstance(error, ModelError):
+        return Outcome.FAILED, str(error)
+    _log.error("The turn crashed", exc_info=error)
+    cause = results.describe_crash(error)
+    return Outcome.FAILED, f"Internal error ({cause}). You can carry on; please report it."

@@ -1,0 +1,136 @@
+"""The SDK's errors, as one line with the cause and the next step, and whether to try again."""
+
+import math
+import os
+import re
+import socket
+import ssl
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+import anthropic
+
+from agentrepl.model.catalog import DEFAULT_MODEL
+from agentrepl.model.protocol import ModelError, PassingError, ThinkingRejected
+from agentrepl.model.scrub import scrub
+
+_DETAIL_CHARACTERS = 240
+_CHECK_URL = "Check your network, and --base-url or ANTHROPIC_BASE_URL."
+
+# An error inside a stream comes under status 200, so its type stands in.
+_STATUS_OF_TYPE = {
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "timeout_error": 408,
+    "rate_limit_error": 429,
+    "api_error": 500,
+    "overloaded_error": 529,
+}
+_PASSING_CAUSES = {
+    408: "The request timed out",
+    409: "The request met a conflict",
+    429: "The rate limit was reached",
+    529: "The API is overloaded",
+}
+_ABOUT_SIZE = re.compile(r"too long|context (size|window|length|limit)", re.IGNORECASE)
+_ABOUT_THINKING = re.compile(r"different conversation|signature|thinking\W* blocks?", re.IGNORECASE)
+
+
+def explain_status_error(error: anthropic.APIStatusError, model: str, host: str) -> ModelError:
+    status, headers = error.status_code, error.response.headers
+    if status == 200:
+        status = _STATUS_OF_TYPE.get(str(error.type), 400)
+    detail = _detail(error)
+    if (error.error_code or "").endswith("spend_limit_reached"):
+        return ModelError(f"The spend limit was reached{detail}", "Raise it in the Claude Console.")
+    should_retry = headers.get("x-should-retry")
+    is_passing = status in _PASSING_CAUSES or status >= 500
+    if should_retry == "true" or (is_passing and should_retry != "false"):
+        cause = _PASSING_CAUSES.get(status, f"The server failed with status {status}")
+        return PassingError(cause if status == 529 else cause + detail, _wait_seconds(headers))
+    return _lasting(status, detail, model, host)
+
+
+def _lasting(status: int, detail: str, model: str, host: str) -> ModelError:
+    match status:
+        case 401:
+            return ModelError(
+                f"The API key was rejected{detail}", "Set ANTHROPIC_API_KEY to a valid key."
+            )
+        case 402:
+            return ModelError(f"Payment is needed{detail}", "Check billing in the Claude Console.")
+        case 403:
+            return ModelError(f"Access was denied{detail}", f"Check that your key may use {model}.")
+        case 404 if "model" in detail.lower():
+            example = "" if model == DEFAULT_MODEL else f", such as {DEFAULT_MODEL}"
+            return ModelError(
+                f"{host} has no model called {model}", f"Choose another with --model{example}."
+            )
+        case 404 | 405:
+            return ModelError(
+                f"{host} has no Messages API at that address{detail}",
+                "Check --base-url or ANTHROPIC_BASE_URL, and --model.",
+            )
+    if status == 413 or _ABOUT_SIZE.search(detail):
+        return ModelError(
+            f"The conversation is too long for {model}{detail}",
+            "Shorten the prompt, or start a new conversation.",
+        )
+    kind = ThinkingRejected if _ABOUT_THINKING.search(detail) else ModelError
+    return kind(
+        f"The API refused the request with status {status}{detail}",
+        "If it does so again, try another --model or a new conversation.",
+    )
+
+
+def _detail(error: anthropic.APIStatusError) -> str:
+    """The server's own words. A proxy's error page has none worth a line."""
+    if not isinstance(error.api_message, str):
+        return ""
+    words = scrub(" ".join(error.api_message.split())).rstrip(".")
+    if len(words) > _DETAIL_CHARACTERS:
+        words = words[:_DETAIL_CHARACTERS] + "…"
+    return f" ({words})" if words else ""
+
+
+def _wait_seconds(headers: Mapping[str, str]) -> float | None:
+    for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(ValueError):
+            if math.isfinite(seconds := float(headers.get(name, "")) * scale):
+                return max(0.0, seconds)
+    with suppress(ValueError, OverflowError):
+        date = parsedate_to_datetime(headers.get("retry-after", ""))
+        return max(0.0, date.timestamp() - time.time())
+    return None
+
+
+def explain_connection_error(
+    error: anthropic.APIConnectionError, host: str, has_answered: bool
+) -> ModelError:
+    """A server that has never answered is likely the wrong one, so it gets few attempts."""
+    timed_out = isinstance(error, anthropic.APITimeoutError)
+    if has_answered:
+        return PassingError(
+            f"{host} went silent" if timed_out else f"Lost the connection to {host}"
+        )
+    reason = " (timed out)" if timed_out else _system_reason(error)
+    return ModelError(f"Could not reach {host}{reason}", _CHECK_URL, max_attempts=3)
+
+
+def _system_reason(error: BaseException | None) -> str:
+    """Only the operating system's words: the HTTP stack's may quote a header, key and all."""
+    while error is not None:
+        if isinstance(error, ssl.SSLError):
+            return f" (TLS: {str(error.reason).replace('_', ' ').lower()})"
+        if isinstance(error, socket.gaierror):
+            return " (its name was not found)"
+        if isinstance(error, OSError) and error.errno:
+            return f" ({os.strerror(error.errno).lower()})"
+        if isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        else:
+            error = error.__cause__ or error.__context__
+    return ""

@@ -1,0 +1,145 @@
+"""The API's view of a conversation: a fold over its durable events.
+
+Whatever the events were, `request()` is one that the API takes. Messages are only ever added,
+because a thinking block's signature covers all that came before it.
+"""
+
+from collections.abc import Iterable
+
+from agentrepl.calls import Json, Result, Status
+from agentrepl.events import (
+    STOPPED_BY_USER,
+    CallFinished,
+    ConversationStarted,
+    Event,
+    ModelTold,
+    PromptSent,
+    PromptWithdrawn,
+    ResponseFinished,
+    ThinkingDropped,
+)
+from agentrepl.model.protocol import Message, ModelRequest
+from agentrepl.model.scrub import scrub, scrub_json
+
+_NO_RESULT = Result(Status.INTERRUPTED, "This call has no result. It may or may not have run.")
+
+
+class History:
+    """Of the main conversation, or of the subagent that the call `parent_id` runs."""
+
+    def __init__(self, parent_id: str | None = None) -> None:
+        self.has_started = False
+        self._parent_id = parent_id
+        self._system = ""
+        self._tools: tuple[Json, ...] = ()
+        self._messages: list[Message] = []
+        # The user's message stays open, as results and words, until a response follows it.
+        self._results: dict[str, Result | None] = {}
+        self._words: list[PromptSent | ModelTold] = []
+        self._open_server_calls: set[str] = set()
+
+    @property
+    def has_thinking(self) -> bool:
+        return any(_is_thinking(block) for message in self._messages for block in message.blocks)
+
+    @property
+    def awaits_server_result(self) -> bool:
+        """New words would cost the server's call, whose result comes in the next response."""
+        return bool(self._open_server_calls)
+
+    def request(self) -> ModelRequest:
+        return ModelRequest(self._system, self._tools, (*self._messages, *self._open_message()))
+
+    def apply(self, event: Event) -> None:
+        if event.parent_id != self._parent_id:
+            return
+        match event:
+            case ConversationStarted():
+                self.has_started = True
+                self._system, self._tools = scrub(event.system), tuple(scrub_json(event.tools))
+            case PromptSent() | ModelTold() if event.text.strip():
+                self._drop_open_server_calls()
+                self._words.append(event)
+            case PromptWithdrawn():
+                self._words = [words for words in self._words if words.seq != event.prompt_seq]
+            case ResponseFinished():
+                self._add_response(event)
+            case CallFinished() if self._results.get(event.call_id, _NO_RESULT) is None:
+                self._results[event.call_id] = event.result
+            case ThinkingDropped():
+                self._drop_thinking()
+
+    def _open_message(self) -> list[Message]:
+        blocks = [_result_block(id_, result or _NO_RESULT) for id_, result in self._results.items()]
+        blocks += [{"type": "text", "text": scrub(words.text)} for words in self._words]
+        return [Message("user", tuple(blocks))] if blocks else []
+
+    def _add_response(self, response: ResponseFinished) -> None:
+        only_text = response.stop_reason == STOPPED_BY_USER
+        blocks = [
+            block
+            for block in response.blocks
+            if _can_go_back(block) and (block["type"] == "text" or not only_text)
+        ]
+        if not (message := _message("assistant", blocks)):
+            return
+        self._messages += [*self._open_message(), *message]
+        self._results = {block["id"]: None for block in blocks if block["type"] == "tool_use"}
+        self._words = []
+        for block in blocks:
+            if block["type"] == "server_tool_use":
+                self._open_server_calls.add(block["id"])
+            elif "tool_use_id" in block:
+                self._open_server_calls.discard(block["tool_use_id"])
+
+    def _drop_thinking(self) -> None:
+        self._messages = [
+            kept
+            for message in self._messages
+            for kept in _message(message.role, (b for b in message.blocks if not _is_thinking(b)))
+        ]
+
+    def _drop_open_server_calls(self) -> None:
+        """The thinking that follows one goes too, as its signature covers the call."""
+        if not self._open_server_calls:
+            return
+        messages: list[Message] = []
+        has_changed = False
+        for message in self._messages:
+            kept = []
+            for block in message.blocks:
+                if block.get("id") in self._open_server_calls:
+                    has_changed = True
+                elif not (has_changed and _is_thinking(block)):
+                    kept.append(block)
+            messages += _message(message.role, kept)
+        self._messages, self._open_server_calls = messages, set()
+
+
+def _is_thinking(block: Json) -> bool:
+    return block["type"] in ("thinking", "redacted_thinking")
+
+
+def _can_go_back(block: Json) -> bool:
+    if block["type"] == "text":
+        return bool(block["text"].strip())
+    return block["type"] != "thinking" or bool(block.get("signature"))
+
+
+def _message(role: str, blocks: Iterable[Json]) -> list[Message]:
+    """One message or none: the API takes neither an empty one nor one that ends in thinking."""
+    kept = list(blocks)
+    while kept and _is_thinking(kept[-1]):
+        kept.pop()
+    return [Message(role, tuple(kept))] if kept else []
+
+
+def _result_block(call_id: str, result: Result) -> Json:
+    is_error = result.status is not Status.SUCCEEDED
+    text = result.text if result.text.strip() else result.error.strip() or "(no output)"
+    return {
+        "type": "tool_result",
+        "tool_use_id": call_id,
+        "content": scrub(text),
+        "is_error": is_error,
+    }

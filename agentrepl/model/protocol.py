@@ -1,0 +1,80 @@
+"""What the agent asks of a model, and how a model says that it could not answer."""
+
+import json
+from collections.abc import Callable
+from functools import cached_property
+from typing import Protocol
+
+from attrs import frozen
+
+from agentrepl.calls import Json
+
+
+def encode(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
+
+
+@frozen
+class Message:
+    role: str
+    blocks: tuple[Json, ...]
+
+    def as_json(self) -> Json:
+        return {"role": self.role, "content": list(self.blocks)}
+
+    @cached_property
+    def encoded(self) -> bytes:
+        """Every later request sends this message again, so it is encoded once."""
+        return encode(self.as_json())
+
+
+@frozen
+class ModelRequest:
+    system: str
+    tools: tuple[Json, ...]
+    messages: tuple[Message, ...]
+
+
+class ModelError(Exception):
+    """A request got no usable response.
+
+    `cause` is a phrase and `advice` a sentence. `max_attempts` is how often the request is worth
+    sending in all, and `wait_seconds` how long the server asked us to leave between two.
+    """
+
+    def __init__(
+        self,
+        cause: str,
+        advice: str,
+        *,
+        max_attempts: int = 1,
+        wait_seconds: float | None = None,
+    ) -> None:
+        super().__init__(f"{cause}. {advice}")
+        self.cause = cause
+        self.max_attempts = max_attempts
+        self.wait_seconds = wait_seconds
+
+
+class ThinkingRejected(ModelError):
+    """The API no longer takes the thinking blocks of this history."""
+
+
+class PassingError(ModelError):
+    """A fault that often clears by itself."""
+
+    def __init__(self, cause: str, wait_seconds: float | None = None) -> None:
+        super().__init__(cause, "Try again in a while.", max_attempts=8, wait_seconds=wait_seconds)
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    async def warm_up(self) -> None:
+        """Get ready for the first request. What goes wrong here is reported by that request."""
+
+    async def stream(self, request: ModelRequest, receive: Callable[[Json], None]) -> None:
+        """Send the request once, and pass on the API's stream events. Raises `ModelError`."""
+
+    async def aclose(self) -> None: ...

@@ -24,6 +24,7 @@ class Job:
     async def settle(self) -> None:
         """Take in the last output. A child that holds the pipe open is not waited for."""
         await asyncio.wait([self._reader], timeout=_LINGER_SECONDS)
+        self._hear(self.process.read_ready())  # a busy loop may not have let the reader finish
 
     def discard_output(self) -> None:
         """Keep reading all the same, or the children would block or die of SIGPIPE."""

@@ -58,8 +58,9 @@ class Matcher:
         pending = bytearray()
 
         async def receive(data: bytes) -> None:
-            # Only the list of matches, which comes last, makes a record this long.
-            if b"\n" in data or len(pending) < _MAX_RECORD_BYTES:
+            # A record ends with its matches, of which a minified line can have a million.
+            has_enough = pending.count(b',"end":', -16_384) > _MAX_SPANS
+            if b"\n" in data or not (has_enough or len(pending) > _MAX_RECORD_BYTES):
                 pending.extend(data)
             if b"\n" in data:
                 for name, line in await asyncio.to_thread(_take_records, pending):
@@ -129,9 +130,8 @@ def _take_records(pending: bytearray) -> list[tuple[str, Line]]:
     pending[:] = rest
     found = []
     for record in records:
-        # A minified line can have a million matches, so they are not all parsed.
         head, has_line, tail = record.partition(b',"submatches":[')
-        if has_line:
+        if has_line and len(head) < _MAX_RECORD_BYTES:
             message = json.loads(head + b"}}")
             matches = islice(_SPAN.finditer(tail), _MAX_SPANS)
             spans = [(int(match[1]), int(match[2])) for match in matches]

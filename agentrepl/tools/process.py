@@ -15,7 +15,8 @@ from pathlib import Path
 from attrs import frozen
 
 _GRACE_SECONDS = 0.06  # between TERM and KILL: enough for git to remove its lock files
-_CHUNK_BYTES = 64 * 1024
+_PIPE_BYTES = 64 * 1024
+_CHUNK_BYTES = 24 * 1024  # what can be cleaned between two keys, at worst
 _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "SYSTEMD_PAGER"), "cat"),
@@ -57,22 +58,22 @@ class Process:
 
     async def read(self) -> bytes:
         """More output; empty once nothing holds the pipe. Always lets other tasks run first."""
-        pipe = self._pipe
-        if pipe is None:
-            return b""
-        readable = asyncio.Event()
-        self._loop.add_reader(pipe, readable.set)
-        try:
-            await readable.wait()
-        finally:
-            self._loop.remove_reader(pipe)
-        return self.read_ready()
+        while (pipe := self._pipe) is not None:
+            readable = asyncio.Event()
+            self._loop.add_reader(pipe, readable.set)
+            try:
+                await readable.wait()
+            finally:
+                self._loop.remove_reader(pipe)
+            with contextlib.suppress(BlockingIOError):  # `read_ready` took it
+                return os.read(pipe, _CHUNK_BYTES)
+        return b""
 
     def read_ready(self) -> bytes:
-        """What the pipe holds now. Not while a `read` waits."""
+        """What the pipe holds now."""
         with contextlib.suppress(BlockingIOError):
             if self._pipe is not None:
-                return os.read(self._pipe, _CHUNK_BYTES)
+                return os.read(self._pipe, _PIPE_BYTES)
         return b""
 
     async def wait(self) -> Exit:

@@ -84,7 +84,8 @@ class Bash:
                 raise
             job.discard_output()
             ended_in = report.folder()
-        if not job.is_running and not job.process.groups():
+        has_children = bool(job.process.groups())
+        if not (job.is_running or has_children):
             state.unfinished.discard(job)
         if not is_in_time:
             error = f"timed out after {self.timeout_seconds:g}s"
@@ -94,7 +95,7 @@ class Bash:
         if ended_in and ended_in != began_in:
             state.cwd = ended_in
         note = _folder_note(context)
-        if job.is_running:
+        if job.is_running and has_children:
             note += "\n[A child is still running. Its output is dropped: use run_in_background.]"
         return _exited(job, note)
 

@@ -93,6 +93,10 @@ async def test_a_long_line_keeps_the_text_around_the_hit(tools, grep):
     assert "clipped" in hit.text
     assert len(hit.text) < 600
     assert [hit.text[start:end] for start, end in hit.spans] == ["needle"]
+    tools.put("dense", "a;" * 100_000 + "\na\n")
+    dense, short = (await grep("a", path="dense")).facts.hits
+    assert dense.spans == tuple((at, at + 1) for at in range(0, 100, 2))
+    assert short == Hit("dense", 2, "a", ((0, 1),))
 
 
 @pytest.mark.parametrize("pattern", [" {", r"(?<=f)\(", "[[:punct:]]", "--", r"[^\n]\\n"])

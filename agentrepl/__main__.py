@@ -1,0 +1,5 @@
+import sys
+
+from agentrepl.cli import main
+
+sys.exit(main())

@@ -1,0 +1,73 @@
+"""The command line. Nothing heavy is imported until it is known to be needed."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+
+from agentrepl import __version__
+from agentrepl.faults import UsageError, log_to_file, report_crash, tell
+
+_EPILOG = """\
+commands:
+  agentrepl demo        a tour that needs no key: a scripted model, real tools
+
+The key comes from ANTHROPIC_API_KEY. Put -- before a prompt that is a command's name.
+Exit codes: 0 done, 1 failed, 2 usage or configuration, 130 interrupted."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    log_to_file()
+    try:
+        if words and words[0] in _SUBCOMMANDS:
+            return _SUBCOMMANDS[words[0]](words[1:])
+        return _converse(words)
+    except UsageError as error:
+        tell(str(error))
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:  # noqa: BLE001
+        report_crash(error)
+        return 1
+
+
+def _converse(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="agentrepl",
+        description="A terminal coding agent for Claude.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("prompt", nargs="*", metavar="PROMPT", help="the first prompt")
+    add("-p", dest="prints", action="store_true", help="print the answer and exit; stdin is added")
+    add("--model", metavar="M", help="the model's id")
+    add("--base-url", metavar="URL", help="another server that speaks the Messages API")
+    add("--mode", choices=("ask", "bypass"), help="ask (default), or bypass: never ask")
+    add("--tools", metavar="a,b", help="offer the model these tools and no others")
+    add("--system", metavar="TEXT", help="replace the system prompt")
+    add("--version", action="version", version=f"agentrepl {__version__}")
+    end = words.index("--") if "--" in words else len(words)
+    options = parser.parse_intermixed_args(words[:end])
+    options.prompt = " ".join([*options.prompt, *words[end + 1 :]])
+
+    from agentrepl import launch
+
+    return launch.converse(launch.Options(**vars(options)))
+
+
+def _demo(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="agentrepl demo",
+        description="A scripted model fixes a bug in a scratch project. It needs no key.",
+    )
+    parser.parse_args(words)
+
+    from agentrepl import launch
+
+    return launch.demo()
+
+
+_SUBCOMMANDS: dict[str, Callable[[list[str]], int]] = {"demo": _demo}

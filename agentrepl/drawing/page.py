@@ -1,0 +1,86 @@
+"""One entry at one width: several sheets under each other, each behind its margin."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+
+from attrs import frozen
+
+from agentrepl.render.blocks import Location
+from agentrepl.render.fragments import Line, plain, restyle
+from agentrepl.render.sheet import Sheet
+
+_KEPT_PARTS = 400  # several screens
+
+
+@frozen
+class Fixed:
+    """Lines that are already laid out, as a sheet."""
+
+    rows: Sequence[Line]
+    sources: Sequence[str] = ()
+    where: Location | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def lines(self, part: int) -> list[Line]:
+        return [self.rows[part]]
+
+    def source(self, part: int) -> str:
+        return (self.sources[part] if self.sources else plain(self.rows[part])) + "\n"
+
+    def location(self, part: int) -> Location | None:
+        return self.where
+
+
+@frozen
+class Section:
+    sheet: Sheet
+    margin: Line = ()
+    first_margin: Line | None = None
+    style: str = ""
+
+
+class Page:
+    """A sheet made of sections. It has at least one part."""
+
+    def __init__(self, sections: Sequence[Section]) -> None:
+        self._sections = [section for section in sections if len(section.sheet)]
+        if not self._sections:
+            self._sections = [Section(Fixed([()]), sections[0].margin if sections else ())]
+        self._starts = [0, *accumulate(len(section.sheet) for section in self._sections)]
+        self._lines: dict[int, list[Line]] = {}
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def lines(self, part: int) -> list[Line]:
+        if part not in self._lines:
+            if len(self._lines) >= _KEPT_PARTS:
+                self._lines.clear()
+            self._lines[part] = self._draw(*self._find(part))
+        return self._lines[part]
+
+    def source(self, part: int) -> str:
+        section, inner = self._find(part)
+        text = section.sheet.source(inner)
+        ends_section = inner == len(section.sheet) - 1
+        return text + "\n" if ends_section and not text.endswith("\n") else text
+
+    def location(self, part: int) -> Location | None:
+        section, inner = self._find(part)
+        return section.sheet.location(inner)
+
+    def _find(self, part: int) -> tuple[Section, int]:
+        index = bisect_right(self._starts, part) - 1
+        return self._sections[index], part - self._starts[index]
+
+    @staticmethod
+    def _draw(section: Section, part: int) -> list[Line]:
+        drawn: list[Line] = []
+        for line in section.sheet.lines(part):
+            is_first = part == 0 and not drawn
+            margin = (is_first and section.first_margin) or section.margin
+            drawn.append([*margin, *(restyle(line, section.style) if section.style else line)])
+        return drawn

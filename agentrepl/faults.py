@@ -1,0 +1,55 @@
+"""How errors reach the user: one line on stderr, with any traceback kept in a file."""
+
+import logging
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from agentrepl.folders import state_folder
+
+_MOST_LOG_BYTES = 2 * 1024 * 1024
+
+
+class UsageError(Exception):
+    """Wrong flags or settings. The message names the cause and the next step."""
+
+
+class _FaultLog(logging.Handler):
+    """The file is not touched until there is something to put in it."""
+
+    path: Path | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        path = state_folder() / "errors.log"
+        with suppress(OSError):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if path.exists() and path.stat().st_size > _MOST_LOG_BYTES:
+                path.replace(path.with_suffix(".log.old"))
+            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            with open(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
+                print(self.format(record), file=file)
+            self.path = path
+
+
+_LOG = _FaultLog(logging.WARNING)
+
+
+def log_to_file() -> None:
+    """Or logging and warnings would write over the screen."""
+    _LOG.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
+    logging.getLogger().addHandler(_LOG)
+    logging.captureWarnings(True)
+
+
+def report_crash(error: BaseException) -> None:
+    logging.getLogger("agentrepl").error("Crashed", exc_info=error)
+    where = f" The traceback is in {_LOG.path}; please report it." if _LOG.path else ""
+    tell(f"Internal error ({type(error).__name__}: {error}).{where}")
+
+
+def tell(message: str) -> None:
+    from agentrepl.render.clean import clean
+
+    with suppress(OSError):
+        print(f"agentrepl: {clean(message)}", file=sys.stderr, flush=True)

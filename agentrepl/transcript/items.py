@@ -1,0 +1,164 @@
+"""What a transcript is made of. An item changes in place, and its `version` says when."""
+
+from collections import Counter
+
+from attrs import define, evolve, field
+
+from agentrepl.calls import Call, Json, Status
+from agentrepl.events import Level
+
+
+@define(eq=False)
+class Item:
+    time: float = field(default=0.0, kw_only=True)
+    response_id: str = field(default="", kw_only=True)
+    version: int = field(default=0, init=False)
+    index: int = field(default=0, init=False)  # among its siblings
+    siblings: "list[Item]" = field(factory=list, init=False, repr=False)
+    parent: "Row | None" = field(default=None, init=False, repr=False)
+    stack: "Stack | None" = field(default=None, init=False, repr=False)
+
+    @property
+    def is_present(self) -> bool:
+        """False once the response that it came from has been discarded."""
+        return self.index < len(self.siblings) and self.siblings[self.index] is self
+
+    @property
+    def is_settled(self) -> bool:
+        return True
+
+    def touch(self) -> None:
+        self.version += 1
+        if self.stack:
+            self.stack.version += 1
+
+
+@define(eq=False)
+class Prompt(Item):
+    text: str
+    is_withdrawn: bool = False
+
+
+@define(eq=False)
+class Notice(Item):
+    text: str
+    level: Level = Level.INFO
+
+
+@define(eq=False)
+class Prose(Item):
+    """Words of the model, which may still be arriving."""
+
+    _pieces: list[str] = field(factory=list, init=False)
+    is_streaming: bool = field(default=True, init=False)
+
+    @property
+    def text(self) -> str:
+        if len(self._pieces) != 1:
+            self._pieces = ["".join(self._pieces)]
+        return self._pieces[0]
+
+    @property
+    def is_settled(self) -> bool:
+        return not self.is_streaming
+
+    def extend(self, text: str) -> None:
+        self._pieces.append(text)
+        self.touch()
+
+    def finish(self, text: str) -> None:
+        self._pieces, self.is_streaming = [text], False
+        self.touch()
+
+
+class Answer(Prose):
+    __slots__ = ()
+
+
+class Thought(Prose):
+    __slots__ = ()
+
+
+@define(eq=False)
+class Row(Item):
+    """One call with its result. `children` are the items of the subagent that it runs."""
+
+    _call: Call
+    children: list[Item] = field(factory=list, init=False, repr=False)
+    heads: "Stack | None" = field(default=None, init=False, repr=False)
+    _pieces: list[str] = field(factory=list, init=False, repr=False)
+    _is_stale: bool = field(default=False, init=False, repr=False)
+
+    @property
+    def call(self) -> Call:
+        # Streamed arguments are parsed when they are looked at, not at each delta.
+        if self._is_stale:
+            self._pieces, self._is_stale = ["".join(self._pieces)], False
+            arguments = partial_arguments(self._pieces[0]) or self._call.arguments
+            self._call = evolve(self._call, arguments=arguments)
+        return self._call
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._call.status.is_open
+
+    def extend_arguments(self, text: str) -> None:
+        self._pieces.append(text)
+        self._is_stale = True
+        self.touch()
+
+    def replace(self, call: Call) -> None:
+        if self.stack:
+            self.stack.tally(self._call, -1)
+            self.stack.tally(call, +1)
+        self._call, self._pieces, self._is_stale = call, [], False
+        self.touch()
+
+
+@define(eq=False)
+class Stack:
+    """Neighbouring calls drawn as one-line rows under a header. Its totals are kept as it grows."""
+
+    head: Row = field(repr=False)
+    members: list[Item] = field(factory=list, repr=False)
+    statuses: Counter[Status] = field(factory=Counter)
+    names: Counter[str] = field(factory=Counter)
+    milliseconds: int = 0
+    version: int = 0
+
+    @property
+    def call_count(self) -> int:
+        return self.statuses.total()
+
+    def push(self, item: Item) -> None:
+        self.members.append(item)
+        item.stack = self
+        if isinstance(item, Row):
+            self.tally(item.call, +1)
+        item.touch()
+
+    def pop(self) -> None:
+        item = self.members.pop()
+        if isinstance(item, Row):
+            self.tally(item.call, -1)
+        item.touch()
+        item.stack = None
+
+    def tally(self, call: Call, sign: int) -> None:
+        self.statuses[call.status] += sign
+        self.names[call.name] += sign
+        self.milliseconds += sign * round((call.duration_seconds or 0) * 1000)
+
+
+Entry = Item | Stack  # whatever a reader can go to
+
+
+def partial_arguments(text: str) -> Json:
+    """As much of a JSON object as has arrived. For showing, never for running."""
+    import jiter
+
+    try:
+        value = jiter.from_json(text.encode(errors="replace"), partial_mode="trailing-strings")
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,185 @@
+"""The fold from events to items. Calls and results are paired by id."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from attrs import evolve
+
+from agentrepl import events
+from agentrepl.calls import Call, Json, Result, Status
+from agentrepl.events import Event, Level, Outcome
+from agentrepl.transcript.items import (
+    Answer,
+    Item,
+    Notice,
+    Prompt,
+    Prose,
+    Row,
+    Thought,
+    partial_arguments,
+)
+from agentrepl.transcript.stacks import Stacker
+
+_Item = TypeVar("_Item", bound=Item)
+_PROSE: dict[str, type[Prose]] = {"text": Answer, "thinking": Thought}
+
+
+class Transcript:
+    def __init__(self, folds_to_line: Callable[[str], bool], stack_over: int = 3) -> None:
+        self.items: list[Item] = []
+        self.rows: dict[str, Row] = {}
+        self.open_rows: dict[str, Row] = {}
+        self.workspace = ""
+        self._stacker = Stacker(stack_over, folds_to_line)
+        self._prompts: dict[int, Prompt] = {}
+        self._streams: dict[str, dict[int, Item]] = {}
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case events.TextDelta() | events.ThinkingDelta():
+                self._stream_prose(event)
+            case events.CallDelta():
+                self._stream_call(event)
+            case events.ResponseFinished():
+                self._finish_response(event)
+            case events.ResponseDiscarded():
+                self._remove(list(self._streams.pop(event.response_id, {}).values()))
+            case events.PromptSent():
+                self._prompts[event.seq] = self._add(Prompt(event.text), event)
+            case events.PromptWithdrawn() if prompt := self._prompts.get(event.prompt_seq):
+                prompt.is_withdrawn = True
+                prompt.touch()
+            case events.Noticed():
+                self._add(Notice(event.text, event.level), event)
+            case events.TurnEnded():
+                self._end_turn(event)
+            case events.ConversationStarted() if event.parent_id is None:
+                self.workspace = event.workspace
+            case _:
+                self._advance_call(event)
+
+    def _advance_call(self, event: Event) -> None:
+        match event:
+            case events.CallConfirming() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, status=Status.CONFIRMING))
+            case events.CallStarted() if row := self.open_rows.get(event.call_id):
+                started_at = row.call.started_at or event.time or None
+                self._update(row, evolve(row.call, status=Status.RUNNING, started_at=started_at))
+            case events.CallPrinted() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, live=event.live))
+            case events.CallProgressed() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, progress=event.progress))
+            case events.CallFinished() | events.CallAmended():
+                row = self.rows.get(event.call_id) or self._add_row(Call(event.call_id, ""), event)
+                self._finish_call(row, event.result, event.time)
+
+    def _stream_prose(self, event: events.TextDelta | events.ThinkingDelta) -> None:
+        stream = self._streams.setdefault(event.response_id, {})
+        item = stream.get(event.index)
+        if item is None and event.text.strip():
+            kind = Answer if isinstance(event, events.TextDelta) else Thought
+            item = stream[event.index] = self._add(kind(response_id=event.response_id), event)
+        if isinstance(item, Prose):
+            item.extend(event.text)
+
+    def _stream_call(self, event: events.CallDelta) -> None:
+        stream = self._streams.setdefault(event.response_id, {})
+        if event.index not in stream:
+            call = Call(event.call_id, event.name, is_streaming=True)
+            stream[event.index] = self._add_row(call, event, event.response_id)
+        if isinstance(row := stream[event.index], Row):
+            row.extend_arguments(event.text)
+
+    def _finish_response(self, event: events.ResponseFinished) -> None:
+        unclaimed = list(self._streams.pop(event.response_id, {}).values())
+        for block in event.blocks:
+            item: Item
+            if block["type"] in ("tool_use", "server_tool_use"):
+                item = self._settle_call(block, event)
+            elif (kind := _PROSE.get(block["type"])) and block.get(block["type"], "").strip():
+                streamed = next((item for item in unclaimed if isinstance(item, kind)), None)
+                item = streamed or self._add(kind(response_id=event.response_id), event)
+                item.finish(block[block["type"]])
+            else:
+                continue
+            item.time = event.time  # a replay has no earlier one
+            if item in unclaimed:
+                unclaimed.remove(item)
+        self._remove(unclaimed)
+
+    def _settle_call(self, block: Json, event: events.ResponseFinished) -> Row:
+        broken = event.broken_arguments.get(block["id"])
+        arguments = block["input"] if broken is None else partial_arguments(broken)
+        row = self.rows.get(block["id"])
+        if row is None:
+            call = Call(block["id"], block["name"], arguments)
+            return self._add_row(call, event, event.response_id)
+        was_orphan = not row.call.name
+        call = evolve(row.call, name=block["name"], arguments=arguments, is_streaming=False)
+        self._update(row, call)
+        if was_orphan:
+            self._stacker.restack(row.siblings, row.index)
+        return row
+
+    def _finish_call(self, row: Row, result: Result | None, time: float) -> None:
+        call = evolve(
+            row.call,
+            status=result.status if result else Status.INTERRUPTED,
+            result=result,
+            finished_at=(row.call.finished_at or time or None) if result else None,
+            is_streaming=False,
+            live=None,
+            progress=None,
+        )
+        self._update(row, call)
+
+    def _end_turn(self, event: events.TurnEnded) -> None:
+        parent = self.rows.get(event.parent_id or "")
+        for row in list(self.open_rows.values()):
+            if parent is None or row.parent is parent:
+                self._finish_call(row, None, event.time)
+        if event.error:
+            self._add(Notice(event.error, Level.ERROR), event)
+        elif event.outcome is Outcome.INTERRUPTED:
+            self._add(Notice("Interrupted."), event)
+
+    def _add(self, item: _Item, event: Event) -> _Item:
+        item.parent = self.rows.get(event.parent_id or "")
+        item.siblings = item.parent.children if item.parent else self.items
+        item.index, item.time = len(item.siblings), event.time
+        item.siblings.append(item)
+        return item
+
+    def _add_row(self, call: Call, event: Event, response_id: str = "") -> Row:
+        row = self._add(Row(call, response_id=response_id), event)
+        self.rows[call.id] = self.open_rows[call.id] = row
+        self._stacker.placed(row)
+        self._count_nested(row, +1)
+        return row
+
+    def _update(self, row: Row, call: Call) -> None:
+        row.replace(call)
+        if not call.status.is_open:
+            self.open_rows.pop(call.id, None)
+        if row.parent:
+            row.parent.touch()
+
+    def _count_nested(self, row: Row, change: int) -> None:
+        if parent := row.parent:
+            count = parent.call.nested_calls + change
+            self._update(parent, evolve(parent.call, nested_calls=count))
+
+    def _remove(self, items: list[Item]) -> None:
+        if not items:
+            return
+        siblings, start = items[0].siblings, min(item.index for item in items)
+        self._stacker.release(siblings, start)
+        siblings[start:] = [item for item in siblings[start:] if item not in items]
+        for index in range(start, len(siblings)):
+            siblings[index].index = index
+        for row in (item for item in items if isinstance(item, Row)):
+            self.rows.pop(row.call.id, None)
+            self.open_rows.pop(row.call.id, None)
+            self._stacker.forget(row)
+            self._count_nested(row, -1)
+        self._stacker.restack(siblings, start)

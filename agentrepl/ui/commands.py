@@ -1,0 +1,49 @@
+"""The one table of commands, reached by `/` at the prompt and by `:` while browsing."""
+
+import difflib
+import os
+import re
+from collections.abc import Callable
+
+from attrs import frozen
+
+_LOOKS_LIKE_ONE = re.compile(r"/([A-Za-z?][\w:-]*)(\s|$)")
+
+
+@frozen
+class Command:
+    name: str
+    does: str
+    run: Callable[[str], None]  # is given what follows the name
+
+
+class CommandError(Exception):
+    """The message says what was wrong and what to type instead."""
+
+
+class Commands:
+    def __init__(self) -> None:
+        self.table: list[Command] = []
+
+    def is_command(self, text: str) -> bool:
+        """Whether a draft is meant as one. A path, such as `/etc/hosts` or `/tmp`, is not."""
+        match = _LOOKS_LIKE_ONE.match(text)
+        if match is None:
+            return False
+        return bool(self.starting_with(match[1])) or not os.path.lexists("/" + match[1])
+
+    def starting_with(self, start: str) -> list[Command]:
+        exact = [command for command in self.table if command.name == start]
+        return exact or [command for command in self.table if command.name.startswith(start)]
+
+    def run(self, text: str) -> None:
+        """Run `name arguments`. The start of a name is enough if no other shares it."""
+        name, *rest = text.split(maxsplit=1) or [""]
+        found = self.starting_with(name)
+        if len(found) == 1:
+            found[0].run("".join(rest).strip())
+            return
+        names = [command.name for command in found or self.table]
+        close = names if found else difflib.get_close_matches(name, names, 1)
+        advice = f"Did you mean /{' or /'.join(close)}?" if close else "/help lists them."
+        raise CommandError(f"No command /{name}. {advice}")

@@ -1,0 +1,62 @@
+"""Which part of the screen the keys go to."""
+
+from enum import StrEnum
+
+from prompt_toolkit.application import get_app
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.layout import BufferControl, FormattedTextControl, Window
+
+
+class Scope(StrEnum):
+    ANYWHERE = "anywhere"
+    PROMPT = "prompt"
+    BROWSE = "browse"
+    PANE = "pane"
+    LINE = "line"
+    DIALOG = "dialog"
+
+
+class Focus:
+    """Scopes open over one another, and the prompt is always at the bottom."""
+
+    def __init__(self) -> None:
+        self._open = [Scope.PROMPT]
+        self._plain = Window(FormattedTextControl(focusable=True))
+        self._editors: dict[Scope, Window] = {}
+
+    @property
+    def current(self) -> Scope:
+        return self._open[-1]
+
+    @property
+    def windows(self) -> list[Window]:
+        return [*self._editors.values(), self._plain]
+
+    @property
+    def window(self) -> Window:
+        return self._editors.get(self.current, self._plain)
+
+    @property
+    def is_typing(self) -> bool:
+        return self.current in self._editors
+
+    def edits(self, scope: Scope, buffer: Buffer) -> None:
+        """In this scope, prompt_toolkit's editing keys work on the buffer."""
+        self._editors[scope] = Window(BufferControl(buffer))
+
+    def is_open(self, scope: Scope) -> bool:
+        return scope in self._open
+
+    def open(self, scope: Scope) -> None:
+        self._set([*(other for other in self._open if other is not scope), scope])
+
+    def close(self, scope: Scope) -> None:
+        self._set([other for other in self._open if other is not scope])
+
+    def back_to_prompt(self) -> None:
+        self._set([Scope.PROMPT])
+
+    def _set(self, scopes: list[Scope]) -> None:
+        self._open = scopes
+        if (app := get_app()).is_running:
+            app.layout.focus(self.window)

@@ -1,0 +1,61 @@
+"""The help page, made from the tables of keys and commands."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from agentrepl.drawing.page import Fixed, Page, Section
+from agentrepl.render.blocks import Text
+from agentrepl.render.layout import Look, lay_out
+from agentrepl.ui.commands import Command
+from agentrepl.ui.focus import Scope
+from agentrepl.ui.keys import Key, Table, label
+from agentrepl.ui.pane import Content
+
+HEADINGS = {
+    Scope.ANYWHERE: "Anywhere",
+    Scope.PROMPT: "At the prompt",
+    Scope.BROWSE: "Browsing",
+    Scope.PANE: "In a pane",
+    Scope.DIALOG: "In the dialog",
+}
+_KEY_CELLS = 16
+
+_Rows = list[tuple[str, str]]
+
+
+def help_content(table: Table, commands: Sequence[Command], first: Scope, look: Look) -> Content:
+    scopes = sorted(HEADINGS, key=lambda scope: scope is not first)
+    topics = [(HEADINGS[scope], key_rows(table[scope])) for scope in scopes]
+    listed = [(f"/{command.name}", command.does) for command in commands]
+    topics.insert(1, ("Commands", listed))
+
+    @lru_cache(maxsize=1)
+    def page(width: int) -> Page:
+        sections: list[Section] = []
+        for heading, rows in topics:
+            sections.append(Section(Fixed([[("class:heading", f"  {heading}")]])))
+            for keys, does in rows:
+                sections += _row(keys, does, width, look)
+            sections.append(Section(Fixed([()])))
+        return Page(sections[:-1])
+
+    return Content("HELP", page)
+
+
+def key_rows(keys: Sequence[Key]) -> _Rows:
+    """Keys that do the same share a row. One without a description is left out."""
+    presses: dict[str, list[str]] = {}
+    for key in keys:
+        if key.does and key.presses:
+            presses.setdefault(key.does, []).extend(map(label, key.presses))
+    return [(" ".join(labels), does) for does, labels in presses.items()]
+
+
+def _row(keys: str, does: str, width: int, look: Look) -> list[Section]:
+    column = min(_KEY_CELLS, width // 4)
+    margin = [("", " " * (column + 4))]
+    words = lay_out(Text(does), max(1, width - column - 5), look)
+    if len(keys) <= column:
+        return [Section(words, margin, [("class:key", f"  {keys:{column}}  ")])]
+    own_line = lay_out(Text(keys, "class:key"), max(1, width - 2), look)
+    return [Section(own_line, [("", "  ")]), Section(words, margin)]

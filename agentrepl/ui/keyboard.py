@@ -1,0 +1,120 @@
+"""Input with the sequences that prompt_toolkit does not know taken out or translated.
+
+It reports such a sequence as Esc and then letters, which would start browsing and run them.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from prompt_toolkit.input import Input
+from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
+from prompt_toolkit.key_binding import KeyPress
+from prompt_toolkit.keys import Keys
+
+CONTROL_ENTER = Keys.ControlF24  # prompt_toolkit has no name for it, and no keyboard has this
+
+_WHOLE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\]\d+;[^\x07\x1b]*(\x07|\x1b\\))")
+_UNFINISHED = re.compile(r"\x1b(\[[0-?]*[ -/]*|\](\d+(;[^\x07\x1b\r]{0,200}\x1b?)?)?)?")
+_KITTY_KEY = re.compile(r"\x1b\[(?P<code>\d{1,6})(:\d*)*(;(?P<held>\d{1,3})(:\d+)?)?u")
+_XTERM_KEY = re.compile(r"\x1b\[27;(?P<held>\d{1,3});(?P<code>\d{1,6})~")
+_WITH_LOCKS = re.compile(r"\x1b\[(\d+);(\d{1,3})([A-H~])")
+_SHIFT, _ALT, _CONTROL, _COMMAND = 1, 2, 4, 8 | 16 | 32
+_KEYPAD = dict(zip(range(57399, 57416), "0123456789./*-+\r=", strict=True))
+
+
+class Keyboard(Input):
+    """Wraps another input. `on_report` gets the sequences that are no key."""
+
+    def __init__(self, inner: Input, on_report: Callable[[str], None]) -> None:
+        self._inner = inner
+        self._on_report = on_report
+        self._held: list[KeyPress] = []
+
+    def read_keys(self) -> list[KeyPress]:
+        return self._decode(self._inner.read_keys())
+
+    def flush_keys(self) -> list[KeyPress]:
+        keys = self._decode(self._inner.flush_keys())
+        # More than Esc and one key is a sequence that a slow link has cut: the rest will come.
+        if len(self._held) <= 2:
+            keys, self._held = keys + self._held, []
+        return keys
+
+    def _decode(self, presses: list[KeyPress]) -> list[KeyPress]:
+        keys: list[KeyPress] = []
+        for press in presses:
+            if self._held:
+                text = "".join(each.data for each in [*self._held, press])
+                if _WHOLE.fullmatch(text):
+                    keys, self._held = keys + self._translate(text), []
+                    continue
+                if _UNFINISHED.fullmatch(text):
+                    self._held.append(press)
+                    continue
+                keys, self._held = keys + (self._held if len(self._held) <= 2 else []), []
+            if press.key == Keys.Escape and press.data == "\x1b":
+                self._held = [press]
+            elif press.key == Keys.ControlM and _XTERM_KEY.fullmatch(press.data):
+                keys += self._translate(press.data)
+            else:
+                keys.append(press)
+        return keys
+
+    def _translate(self, sequence: str) -> list[KeyPress]:
+        if match := _KITTY_KEY.fullmatch(sequence) or _XTERM_KEY.fullmatch(sequence):
+            return _presses(int(match["code"]), int(match["held"] or 1) - 1)
+        if match := _WITH_LOCKS.fullmatch(sequence):
+            # With kitty's protocol, Num Lock and Caps Lock count as modifiers of the arrows.
+            number, held, final = match[1], (int(match[2]) - 1) & 63, match[3]
+            if held:
+                return _named(f"\x1b[{number};{held + 1}{final}")
+            return _named(f"\x1b[{number if final == '~' else ''}{final}")
+        self._on_report(sequence)
+        return []
+
+    def fileno(self) -> int:
+        return self._inner.fileno()
+
+    def typeahead_hash(self) -> str:
+        return self._inner.typeahead_hash()
+
+    @property
+    def closed(self) -> bool:
+        return self._inner.closed
+
+    def raw_mode(self) -> AbstractContextManager[None]:
+        return self._inner.raw_mode()
+
+    def cooked_mode(self) -> AbstractContextManager[None]:
+        return self._inner.cooked_mode()
+
+    def attach(self, input_ready_callback: Callable[[], None]) -> AbstractContextManager[None]:
+        return self._inner.attach(input_ready_callback)
+
+    def detach(self) -> AbstractContextManager[None]:
+        return self._inner.detach()
+
+
+def _presses(code: int, held: int) -> list[KeyPress]:
+    """What an older terminal sends for a key with modifiers, where it has a way to."""
+    character = _KEYPAD.get(code) or chr(code)
+    if held & _COMMAND or not (character.isprintable() or character in "\r\t\x1b\x7f"):
+        return []
+    if character == "\r" and held & (_SHIFT | _CONTROL):
+        return [KeyPress(CONTROL_ENTER if held & _CONTROL else Keys.ControlJ, "")]
+    if character == "\t" and held & _SHIFT:
+        return [KeyPress(Keys.BackTab, "")]
+    if held & _CONTROL and character.isascii() and character.isprintable():
+        if not (character.isalpha() or character in "[\\]^_ "):
+            return []
+        character = chr(ord(character) & 0x1F)
+    elif held & _SHIFT:
+        character = character.upper()[0]
+    alt = [KeyPress(Keys.Escape, "\x1b")] if held & _ALT else []
+    return alt + (_named(character) or [KeyPress(character)])
+
+
+def _named(sequence: str) -> list[KeyPress]:
+    keys = ANSI_SEQUENCES.get(sequence, ())
+    return [KeyPress(key, sequence) for key in (keys if isinstance(keys, tuple) else (keys,))]

@@ -1,0 +1,62 @@
+"""One line of input in the status line's place, as `:` opens in vim."""
+
+from collections.abc import Callable
+
+from attrs import field, frozen
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.data_structures import Point
+from prompt_toolkit.document import Document
+
+from agentrepl.render.cells import width
+from agentrepl.ui.canvas import Picture
+from agentrepl.ui.editing import draw_document
+from agentrepl.ui.focus import Focus, Scope
+from agentrepl.ui.keys import Key
+
+
+@frozen
+class Ask:
+    prefix: str
+    accept: Callable[[str], None]
+    complete: Callable[[str], str] = field(default=lambda text: text, kw_only=True)
+
+
+class InputLine:
+    def __init__(self, focus: Focus) -> None:
+        self.buffer = Buffer(multiline=False)
+        self.asking: Ask | None = None
+        self._focus = focus
+        focus.edits(Scope.LINE, self.buffer)
+
+    def ask(self, ask: Ask) -> None:
+        self.buffer.reset()
+        self.asking = ask
+        self._focus.open(Scope.LINE)
+
+    def cancel(self) -> None:
+        self.asking = None
+        self._focus.close(Scope.LINE)
+
+    def keys(self) -> list[Key]:
+        return [
+            Key("accept", ("enter",), "accept", self._accept),
+            Key("complete", ("tab",), "complete", self._complete),
+            Key("cancel", ("esc", "ctrl-c"), "cancel", self.cancel),
+            Key("erase", ("backspace",), "", self.cancel, when=lambda: not self.buffer.text),
+        ]
+
+    def draw(self, cells: int) -> Picture:
+        prefix = self.asking.prefix if self.asking else ""
+        text = draw_document(self.buffer.document, max(1, cells - width(prefix) - 1), 1)
+        cursor = text.cursor and Point(text.cursor.x + width(prefix), 0)
+        return Picture([[("class:key", prefix), *text.lines[0]]], cursor)
+
+    def _accept(self) -> None:
+        ask = self.asking
+        self.cancel()
+        if ask:
+            ask.accept(self.buffer.text)
+
+    def _complete(self) -> None:
+        if self.asking:
+            self.buffer.document = Document(self.asking.complete(self.buffer.text))

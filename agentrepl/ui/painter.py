@@ -1,0 +1,65 @@
+"""When the screen is painted. While nothing happens there is no timer at all."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+_FRAME_SECONDS = 0.05
+_FLASH_SECONDS = 3.0
+
+
+class Painter:
+    def __init__(self) -> None:
+        self.invalidate: Callable[[], None] = lambda: None
+        self._timer: asyncio.TimerHandle | None = None
+        self._painted_at = 0.0
+
+    def now(self) -> None:
+        self.invalidate()
+
+    def soon(self) -> None:
+        """For a stream of small changes, which share about 20 frames a second."""
+        self.after(self._painted_at + _FRAME_SECONDS - time.monotonic())
+
+    def after(self, seconds: float) -> None:
+        """Paint no later than this. A frame that comes earlier takes its place."""
+        loop = asyncio.get_running_loop()
+        due = loop.time() + max(0.0, seconds)
+        if self._timer is None or due < self._timer.when() - 0.001:
+            self.cancel()
+            self._timer = loop.call_at(due, self.now)
+
+    def painting(self) -> None:
+        self._painted_at = time.monotonic()
+        self.cancel()
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+
+class Flash:
+    """A passing message for the status line."""
+
+    def __init__(self, painter: Painter) -> None:
+        self._painter = painter
+        self._message = ("", "")
+        self._until = 0.0
+
+    def say(self, text: str, style: str = "class:accent") -> None:
+        self._message, self._until = (style, text), time.monotonic() + _FLASH_SECONDS
+        self._painter.now()
+
+    def warn(self, text: str) -> None:
+        self.say(text, "class:warning")
+
+    def clear(self) -> None:
+        self._until = 0.0
+
+    def draw(self) -> tuple[str, str] | None:
+        remaining = self._until - time.monotonic()
+        if remaining <= 0:
+            return None
+        self._painter.after(remaining)
+        return self._message

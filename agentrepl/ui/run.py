@@ -1,0 +1,97 @@
+"""The application's life on a real terminal, which it gives back as it found it."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from prompt_toolkit.application.current import set_app
+from prompt_toolkit.data_structures import Size
+from prompt_toolkit.input import create_input
+
+from agentrepl.agent.approval import Approver
+from agentrepl.agent.loop import Agent
+from agentrepl.events import Emit, Event
+from agentrepl.ui.app import Interface, build_app, stop, suspend
+from agentrepl.ui.parts import Labels
+from agentrepl.ui.scrollback import last_exchange
+from agentrepl.ui.terminal import Terminal
+
+_HUNG_UP = 128 + signal.SIGHUP
+
+
+async def converse(
+    make_agent: Callable[[Approver, Emit], Agent],
+    labels: Labels,
+    prompt: str = "",
+    opening: Sequence[Event] = (),
+) -> int:
+    """Run until the user quits, and return the exit code. A crash is raised after the clean-up."""
+    terminal = Terminal(sys.stdout, _size, os.environ.get("TERM"))
+    keys = create_input(always_prefer_tty=True)
+    interface = build_app(make_agent, labels, keys=keys, terminal=terminal, environment=os.environ)
+    app, agent = interface.app, interface.agent
+
+    def after_first_frame(_: object) -> None:
+        if app.render_counter == 1:
+            terminal.ask_about_itself()
+            app.create_background_task(agent.warm_up())
+            if prompt:
+                agent.submit(prompt)
+
+    for event in opening:
+        interface.show(event)
+    app.after_render += after_first_frame
+    try:
+        with set_app(app):
+            _handle_signals(interface)
+            async with agent:
+                return await _run(interface, terminal)
+    finally:
+        interface.parts.painter.cancel()
+        with suppress(OSError):  # after a hang-up there is no terminal
+            app.print_text(last_exchange(interface.parts, _size().columns))
+
+
+async def _run(interface: Interface[Agent], terminal: Terminal) -> int:
+    try:
+        return await interface.app.run_async(set_exception_handler=False)
+    except EOFError:
+        return _HUNG_UP
+    except OSError:
+        if sys.stdout.isatty():
+            raise
+        return _HUNG_UP
+    finally:
+        # A crash inside a frame skips the application's own clean-up, or leaves it unsent.
+        with suppress(OSError):
+            interface.app.renderer.reset()
+            terminal.enable_autowrap()
+            terminal.end_frame()
+
+
+def _handle_signals(interface: Interface[Agent]) -> None:
+    app, loop = interface.app, asyncio.get_running_loop()
+
+    def crash(_: object, context: dict[str, Any]) -> None:
+        error = context.get("exception")
+        if error and app.future and not app.is_done and "future" not in context:
+            app.exit(exception=error)
+        else:
+            loop.default_exception_handler(context)
+
+    loop.set_exception_handler(crash)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, stop, app, 128 + number)
+    loop.add_signal_handler(signal.SIGTSTP, suspend)
+
+
+def _size() -> Size:
+    try:
+        columns, rows = os.get_terminal_size(sys.stdout.fileno())
+    except OSError:
+        columns = rows = 0
+    return Size(rows or 24, columns or 80)

@@ -1,0 +1,197 @@
+"""The real application on an emulated terminal, driven by keys."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import pyte
+from prompt_toolkit.application.current import set_app
+from prompt_toolkit.data_structures import Size
+from prompt_toolkit.input import create_pipe_input
+
+from agentrepl.agent.loop import Agent
+from agentrepl.model.scripted import ScriptedModel
+from agentrepl.policy.decision import Mode
+from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.workspace import Workspace
+from agentrepl.ui.app import build_app, stop
+from agentrepl.ui.parts import Labels
+from agentrepl.ui.terminal import Terminal
+
+ESC, ENTER, TAB, CTRL_C = "\x1b", "\r", "\t", "\x03"
+PAGE_UP, PAGE_DOWN = "\x1b[5~", "\x1b[6~"
+DARK = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "COLORFGBG": "15;0"}
+_PATIENCE_SECONDS = 30
+
+
+def paste(text):
+    return f"\x1b[200~{text}\x1b[201~"
+
+
+def mouse(button, x, y, *, released=False):
+    return f"\x1b[<{button};{x + 1};{y + 1}{'m' if released else 'M'}"
+
+
+class User:
+    """Someone at the terminal."""
+
+    def __init__(self, keys, width, height):
+        self.screen = pyte.Screen(width, height)
+        self.written = []
+        self._keys = keys
+        self._stream = pyte.Stream(self.screen)
+        self._painted = asyncio.Event()
+        self.terminal = Terminal(
+            SimpleNamespace(write=self._write, flush=self._painted.set),
+            lambda: Size(self.screen.lines, self.screen.columns),
+            "xterm-256color",
+        )
+
+    def watch(self, interface, running):
+        self.interface, self.parts, self.running = interface, interface.parts, running
+        running.add_done_callback(lambda _: self._painted.set())
+
+    def _write(self, data):
+        self.written.append(data)
+        self._stream.feed(data)
+
+    @property
+    def lines(self):
+        rows = (self.screen.buffer[y] for y in range(self.screen.lines))
+        columns = range(self.screen.columns)
+        return ["".join(row[x].data for x in columns).rstrip() for row in rows]
+
+    @property
+    def text(self):
+        return "\n".join(self.lines)
+
+    @property
+    def at_cursor(self):
+        """The first line of the item that is selected while browsing."""
+        return next((line for line in self.lines if line.startswith("▌")), "")
+
+    def y_of(self, text):
+        return next(y for y, line in enumerate(self.lines) if text in line)
+
+    def cell(self, text):
+        """The first cell of some text, with its colours."""
+        y = self.y_of(text)
+        return self.screen.buffer[y][self.lines[y].index(text)]
+
+    def send(self, text):
+        self._keys.send_text(text)
+
+    async def press(self, *keys):
+        """Each is sent once the one before it has been taken and painted."""
+        for key in keys:
+            processor, taken = self.interface.app.key_processor, asyncio.Event()
+
+            def notice(_, taken=taken):
+                taken.set()
+
+            processor.after_key_press += notice
+            self.send(key)
+            await asyncio.wait_for(taken.wait(), _PATIENCE_SECONDS)
+            processor.after_key_press -= notice
+            await self.frame()
+
+    async def frame(self):
+        app = self.interface.app
+        painted = app.render_counter
+        app.invalidate()
+        await self.until(lambda: app.render_counter > painted or self.running.done())
+
+    async def until(self, condition, what="the condition"):
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                while not condition():
+                    if self.running.done():
+                        raise AssertionError(f"it exited with {self.running.result()}")
+                    self._painted.clear()
+                    await self._painted.wait()
+        except TimeoutError:
+            raise AssertionError(f"never saw {what}:\n{self.text}") from None
+
+    async def see(self, text):
+        await self.until(lambda: text in self.text, repr(text))
+
+    async def see_no(self, text):
+        await self.until(lambda: text not in self.text, f"{text!r} go")
+
+    async def see_dialog(self):
+        """Until it is open and takes answers."""
+        dialog = self.parts.dialog
+        await self.until(lambda: dialog.guard and not dialog.guard.is_deaf, "the dialog")
+
+    async def idle(self):
+        await self.interface.agent.wait()
+        await self.frame()
+
+    async def show(self, *events):
+        for event in events:
+            self.interface.show(event)
+        await self.frame()
+
+    async def resize(self, width, height):
+        self.screen.resize(height, width)
+        self.screen.reset()
+        self.interface.app.renderer.erase(leave_alternate_screen=False)
+        await self.frame()
+
+
+@asynccontextmanager
+async def on_screen(
+    *events,
+    model=None,
+    folder=Path("/project"),
+    mode=Mode.ASK,
+    tools=BUILT_IN,
+    size=(80, 24),
+    environment=DARK,
+    **options,
+):
+    """Starts with `events` shown. `model` is a model, or a script for the scripted one."""
+    if not hasattr(model, "stream"):
+        model = ScriptedModel(model or [])
+
+    def make_agent(approver, emit):
+        return Agent(
+            model=model,
+            workspace=Workspace(folder),
+            tools=tools,
+            mode=mode,
+            approver=approver,
+            emit=emit,
+            system="You are a test.",
+        )
+
+    def crash(_, context):
+        if interface.app.is_running and not interface.app.is_done:
+            interface.app.exit(exception=context.get("exception") or AssertionError(context))
+
+    with create_pipe_input() as keys:
+        user = User(keys, *size)
+        labels = Labels(model=model.name, mode=mode.value, folder="/project")
+        interface = build_app(
+            make_agent,
+            labels,
+            keys=keys,
+            terminal=user.terminal,
+            environment=environment,
+            **options,
+        )
+        asyncio.get_running_loop().set_exception_handler(crash)
+        for event in events:
+            interface.show(event)
+        with set_app(interface.app):
+            async with interface.agent:
+                run = interface.app.run_async(set_exception_handler=False, handle_sigint=False)
+                user.watch(interface, asyncio.create_task(run))
+                try:
+                    await user.frame()
+                    yield user
+                finally:
+                    stop(interface.app, 0)
+                    await user.running
+            interface.parts.painter.cancel()

@@ -46,9 +46,7 @@ class Connection:
         task.result()
 
     async def _explained(self, body: bytes, receive: Callable[[Json], None]) -> None:
-        client = self._client
-        if not (client.api_key or client.auth_token or client.credentials):
-            raise ModelError("There is no API key", "Set ANTHROPIC_API_KEY and start again.")
+        self._check_key()
         try:
             await self._send(body, receive)
         except anthropic.APIStatusError as error:
@@ -60,6 +58,16 @@ class Connection:
         except anthropic.AnthropicError as error:
             cause = " ".join(str(error).split()).rstrip(".")
             raise ModelError(cause, "Check your credentials.") from error
+
+    def _check_key(self) -> None:
+        key = (self._client.api_key or self._client.auth_token or "").strip()
+        if not key and not self._client.credentials:
+            raise ModelError("There is no API key", "Set ANTHROPIC_API_KEY and start again.")
+        if not (key.isascii() and key.isprintable()):
+            raise ModelError(
+                "The API key holds a line break or an unusual character",
+                "Copy it into ANTHROPIC_API_KEY again.",
+            )
 
     async def _send(self, body: bytes, receive: Callable[[Json], None]) -> None:
         # `messages.create` walks and encodes the whole history for each request, and builds a

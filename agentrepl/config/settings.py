@@ -1,0 +1,44 @@
+"""Every setting, with its default."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from attrs import field, frozen
+
+Opening = Literal["inline", "pane", "side"]
+Verbosity = Literal["compact", "normal", "verbose"]
+
+
+@frozen(kw_only=True)
+class UiSettings:
+    layout: Literal["full", "inline", "plain"] = "full"
+    theme: str = "auto"
+    verbosity: Verbosity = "normal"
+    glyphs: Literal["unicode", "ascii"] = "unicode"
+    timestamps: bool = False
+    animate: bool = True
+    mouse: bool = True
+    stack_over: int = 3
+
+
+@frozen(kw_only=True)
+class ToolSettings:
+    """None leaves it to the tool's formatter."""
+
+    fold: Literal["line", "preview", "full"] | None = None
+    preview_lines: int | None = None
+    open: Opening | None = None
+    title: str | None = None
+    icon: str | None = None
+    key_argument: str | None = None
+    hide_arguments: tuple[str, ...] | None = None
+    like: str | None = None
+
+
+@frozen(kw_only=True)
+class Settings:
+    model: str | None = None
+    mode: str | None = None
+    ui: UiSettings = UiSettings()
+    tools: Mapping[str, ToolSettings] = field(factory=dict)  # by name or glob
+    keys: Mapping[str, Mapping[str, tuple[str, ...]]] = field(factory=dict)  # by scope and name

@@ -1,0 +1,24 @@
+"""All that the user has chosen about how a conversation looks."""
+
+from attrs import field, frozen
+
+from agentrepl.config.settings import Settings
+from agentrepl.formatters.registry import Registry
+from agentrepl.formatters.view import Fold
+from agentrepl.render.glyphs import ASCII, UNICODE, Glyphs
+from agentrepl.transcript.transcript import Transcript
+
+
+@frozen
+class Appearance:
+    settings: Settings = field(factory=Settings)
+    registry: Registry = field(factory=Registry)
+
+    @property
+    def glyphs(self) -> Glyphs:
+        return ASCII if self.settings.ui.glyphs == "ascii" else UNICODE
+
+    def new_transcript(self) -> Transcript:
+        return Transcript(
+            lambda name: self.registry.fold(name) is Fold.LINE, self.settings.ui.stack_over
+        )

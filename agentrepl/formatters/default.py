@@ -64,18 +64,19 @@ def _arguments_line(arguments: Json) -> Line:
     line: list[Fragment] = []
     for name, value in islice(arguments.items(), _SHOWN_ARGUMENTS):
         label = parts.clipped(name, _ARGUMENT_LENGTH)
-        line += [("class:muted", f"{', ' if line else ''}{label}: "), ("", _brief(value))]
+        shown = brief(value, _ARGUMENT_LENGTH)
+        line += [("class:muted", f"{', ' if line else ''}{label}: "), ("", shown)]
     if len(arguments) > _SHOWN_ARGUMENTS:
         line.append(("class:muted", f", +{len(arguments) - _SHOWN_ARGUMENTS} more"))
     return line
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any, length: int) -> str:
     if isinstance(value, str):
-        return parts.clipped(value, _ARGUMENT_LENGTH) or '""'
+        return parts.clipped(value, length) or '""'
     # Unlike `dumps`, this encodes no more of a large value than is taken from it.
     pieces = json.JSONEncoder(ensure_ascii=False, default=str).iterencode(value)
-    return parts.clipped("".join(islice(pieces, _ARGUMENT_LENGTH * 2)), _ARGUMENT_LENGTH)
+    return parts.clipped("".join(islice(pieces, length * 2)), length)
 
 
 def _arguments_block(arguments: Json) -> Block:

@@ -1,14 +1,15 @@
 """Which formatter draws a call, and what happens when it cannot."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from attrs import evolve
 
 from agentrepl.calls import Call
-from agentrepl.formatters import parts
+from agentrepl.config.settings import Opening, ToolSettings, Verbosity
+from agentrepl.formatters import parts, tailoring
 from agentrepl.formatters.arguments import UnexpectedArguments
 from agentrepl.formatters.builtin import BUILTIN
 from agentrepl.formatters.default import format_default, format_orphan
@@ -26,30 +27,49 @@ _OUR_NAMES = {name: formatter.names[0] for formatter in BUILTIN for name in form
 class Registry:
     """The built-in formatters behind `extra` ones, of which the first that matches wins.
 
-    An extra formatter for one of our names also takes that name's aliases.
+    An extra formatter, or a table of `tools`, for one of our names also takes its aliases.
     """
 
-    def __init__(self, extra: Sequence[Formatter] = ()) -> None:
+    def __init__(
+        self,
+        extra: Sequence[Formatter] = (),
+        tools: Mapping[str, ToolSettings] | None = None,
+        verbosity: Verbosity = "normal",
+    ) -> None:
         self._extra = tuple(extra)
-        self._formatter = lru_cache(maxsize=1024)(self._find)
+        self._tools = tools or {}
+        self._verbosity = verbosity
+        self._chosen = lru_cache(maxsize=1024)(self._choose)
 
     def view(self, call: Call) -> View:
         """Never raises: what a formatter cannot draw gets the default view, with a note."""
+        formatter, settings = self._chosen(call.name)
+        shown = tailoring.without_hidden(call, settings)
         try:
-            return check_view(self._formatter(call.name).function(call))
+            view = check_view(formatter.function(shown))
         except UnexpectedArguments as error:
             logger.debug("unexpected arguments for %r", call.name, exc_info=True)
-            return _fallback(call, f"unexpected arguments: {error}")
+            view = _fallback(shown, f"unexpected arguments: {error}")
         except Exception as error:
             logger.exception("the formatter for %r failed", call.name)
-            return _fallback(call, f"formatter failed: {type(error).__name__}: {error}")
+            view = _fallback(shown, f"formatter failed: {type(error).__name__}: {error}")
+        return tailoring.tailored(view, call, settings, self._verbosity)
 
     def fold(self, name: str) -> Fold:
-        return self._formatter(name).fold
+        formatter, settings = self._chosen(name)
+        return tailoring.fold(formatter.fold, settings, self._verbosity)
+
+    def opening(self, name: str) -> Opening:
+        """What Enter does with a call of this tool."""
+        return self._chosen(name)[1].open or "inline"
 
     def canonical(self, name: str) -> str:
         """Our name for another agent's tool; any other name is its own."""
         return _OUR_NAMES.get(name, name)
+
+    def _choose(self, name: str) -> tuple[Formatter, ToolSettings]:
+        settings = tailoring.settings_for((name, self.canonical(name)), self._tools)
+        return self._find(settings.like or name), settings
 
     def _find(self, name: str) -> Formatter:
         if not name:

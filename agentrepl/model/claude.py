@@ -54,7 +54,11 @@ class ClaudeModel:
     async def aclose(self) -> None:
         """A connection that is still being made has no socket yet, and is not waited for."""
         connection, self._connection = self._connection, None
-        if connection and connection.done() and not connection.exception():
+        if connection is None:
+            return
+        if not connection.done():
+            gc.freeze()  # or exiting would take 300 ms to collect the half-imported SDK
+        elif not connection.exception():
             await connection.result().aclose()
 
     async def _connect(self) -> "Connection":

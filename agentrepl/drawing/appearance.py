@@ -6,6 +6,7 @@ from agentrepl.config.settings import Settings
 from agentrepl.formatters.registry import Registry
 from agentrepl.formatters.view import Fold
 from agentrepl.render.glyphs import ASCII, UNICODE, Glyphs
+from agentrepl.render.themes import ThemeChoice
 from agentrepl.transcript.transcript import Transcript
 
 
@@ -13,6 +14,7 @@ from agentrepl.transcript.transcript import Transcript
 class Appearance:
     settings: Settings = field(factory=Settings)
     registry: Registry = field(factory=Registry)
+    theme: ThemeChoice = field(factory=ThemeChoice)
 
     @property
     def glyphs(self) -> Glyphs:

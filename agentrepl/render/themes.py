@@ -2,11 +2,25 @@
 
 from collections.abc import Mapping
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 Theme = Mapping[str, str]
 
 SYNTAX = ("keyword", "string", "number", "comment", "function", "type", "builtin", "operator")
+
+
+@frozen
+class ThemeChoice:
+    """A built-in theme or `auto`, and the roles that the user's own file changes."""
+
+    base: str = "auto"
+    styles: Theme = field(factory=dict)
+
+    def over(self, base: Theme) -> Theme:
+        # A rule for a pair of roles would win over the user's for one of them.
+        kept = {rule: base[rule] for rule in base if self.styles.keys().isdisjoint(rule.split())}
+        return {**kept, **self.styles}
+
 
 # What holds without any colour. The other themes add to it.
 MONO: Theme = {

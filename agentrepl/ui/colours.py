@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.styles import Style
 
-from agentrepl.render.themes import THEMES, THEMES_256
+from agentrepl.render.themes import THEMES, THEMES_256, ThemeChoice
 
+_AUTO = ThemeChoice()
 _BACKGROUND = re.compile(r"\x1b\]11;rgba?:([0-9a-f]{1,4})/([0-9a-f]{1,4})/([0-9a-f]{1,4})", re.I)
 
 
 class Colours:
     """Until the background is known, the terminal's own 16 colours are the ones sure to show."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], theme: ThemeChoice = _AUTO) -> None:
+        self._theme = theme
         self.depth = _depth(environment)
         self.style = self._style(_hinted_background(environment))
 
@@ -27,13 +29,14 @@ class Colours:
             self.style = self._style("light" if is_light else "dark")
         return match is not None
 
-    def _style(self, name: str) -> Style:
+    def _style(self, automatic: str) -> Style:
         if self.depth is ColorDepth.MONOCHROME:
-            name = "mono"
-        elif self.depth is ColorDepth.ANSI_COLORS_ONLY:
+            return Style.from_dict(dict(THEMES["mono"]))
+        name = automatic if self._theme.base == "auto" else self._theme.base
+        if self.depth is ColorDepth.ANSI_COLORS_ONLY and name != "mono":
             name = "ansi"
         exact = THEMES_256 if self.depth is ColorDepth.DEPTH_8_BIT else THEMES
-        return Style(list(exact.get(name, THEMES[name]).items()))
+        return Style.from_dict(dict(self._theme.over(exact.get(name, THEMES[name]))))
 
 
 def _depth(environment: Mapping[str, str]) -> ColorDepth:

@@ -1,9 +1,21 @@
-"""Where the user's own files are. The XDG folders apply on macOS too, as is usual in a terminal."""
+"""Where the user's own files are. The XDG folders apply on macOS too, as is usual in a terminal.
 
+Every start looks for settings, and importing platformdirs would add 8 ms to it.
+"""
+
+import os
 from pathlib import Path
 
 
-def state_folder() -> Path:
-    from platformdirs.unix import Unix
+def config_folder() -> Path:
+    return _folder("XDG_CONFIG_HOME", "~/.config")
 
-    return Unix("agentrepl").user_state_path
+
+def state_folder() -> Path:
+    return _folder("XDG_STATE_HOME", "~/.local/state")
+
+
+def _folder(variable: str, default: str) -> Path:
+    # A relative path is invalid, and would make a project's files pass for the user's.
+    chosen = os.environ.get(variable, "")
+    return Path(chosen if os.path.isabs(chosen) else os.path.expanduser(default), "agentrepl")

@@ -1,0 +1,5 @@
+"""The conversation as lines that are only ever added to, for screen readers and dumb terminals."""
+
+from agentrepl.plain.run import converse
+
+__all__ = ["converse"]

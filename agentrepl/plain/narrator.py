@@ -1,0 +1,156 @@
+"""From events to lines. Each thing is said once, when it is whole."""
+
+import asyncio
+from collections.abc import Callable
+
+from attrs import define, field
+
+from agentrepl import events
+from agentrepl.drawing.appearance import Appearance
+from agentrepl.events import Event, Level, Outcome
+from agentrepl.formatters.words import duration, plural
+from agentrepl.plain.prose import ProseReader
+from agentrepl.plain.rows import Rows
+from agentrepl.plain.wording import indented, labelled
+from agentrepl.transcript.items import Item, Prose, Row, Thought
+
+_SLOW_SECONDS = 0.5  # a quicker call gets one line, at its end
+_THOUGHT_LINES = {"compact": 0, "normal": 3, "verbose": None}
+_LEVELS = {Level.INFO: "notice", Level.WARNING: "warning", Level.ERROR: "error"}
+
+
+@define
+class _Telling:
+    """How far the words of one block have been said."""
+
+    reader: ProseReader = field(factory=ProseReader)
+    offset: int = 0
+    said: int = 0
+    hidden: int = 0
+
+
+class Narrator:
+    def __init__(self, appearance: Appearance, say: Callable[..., None]) -> None:
+        self.transcript = appearance.new_transcript()
+        self.rows = Rows(self.transcript, appearance)
+        self.echoed: str | None = None  # a prompt that the terminal has just shown
+        self._write = say
+        self._thought_lines = _THOUGHT_LINES[appearance.settings.ui.verbosity]
+        self._response_start = 0
+        self._tellings: dict[Item, _Telling] = {}
+        self._speaker: Item | None = None  # whose line was the last
+        self._unannounced: dict[Row, asyncio.TimerHandle] = {}
+        self._confirmed: set[str] = set()
+
+    def say(self, *lines: str) -> None:
+        if lines:
+            self._speaker = None
+            self._write(*lines)
+
+    def hear(self, event: Event) -> None:
+        ending = isinstance(event, events.TurnEnded)
+        were_open = list(self.transcript.open_rows.values()) if ending else []
+        self.transcript.apply(event)
+        for row in were_open:
+            if row.is_settled:
+                self._finish(row)
+        self._follow_calls(event)
+        if event.parent_id is None:
+            self._follow_conversation(event)
+        match event:
+            case events.Noticed():
+                self.say(*labelled(self._whose(event) + _LEVELS[event.level], event.text))
+            case events.RetryScheduled():
+                attempt = f"attempt {event.attempt} of {event.max_attempts}"
+                when = f"retrying in {duration(event.delay_seconds)}, {attempt}"
+                self.say(f"{self._whose(event)}{when}: {event.reason}")
+
+    def _whose(self, event: Event) -> str:
+        parent = self.transcript.rows.get(event.parent_id or "")
+        return f"subagent of call {self.rows.number(parent)}, " if parent else ""
+
+    def _follow_conversation(self, event: Event) -> None:
+        match event:
+            case events.TextDelta() | events.ThinkingDelta() | events.CallDelta():
+                self._tell_response(event.response_id)
+            case events.ResponseFinished():
+                self._tell_response(event.response_id)
+                self._end_response()
+            case events.ResponseDiscarded():
+                if any(telling.said for telling in self._tellings.values()):
+                    self.say("notice: That response broke off and is discarded. Disregard it.")
+                self._end_response()
+            case events.PromptSent():
+                if event.text != self.echoed:
+                    self.say(*labelled("you", event.text))
+                self.echoed = None
+            case events.TurnEnded():
+                if event.error:
+                    self.say(*labelled("error", event.error))
+                elif event.outcome is Outcome.INTERRUPTED:
+                    self.say("Interrupted.")
+                for prompt in event.unsent:
+                    self.say(*labelled("not sent", prompt))
+
+    def _tell_response(self, response_id: str) -> None:
+        items = self.transcript.items[self._response_start :]
+        items = [item for item in items if item.response_id == response_id]
+        for item in items:
+            if isinstance(item, Prose):
+                self._tell(item, is_whole=item.is_settled or item is not items[-1])
+
+    def _end_response(self) -> None:
+        self._response_start, self._tellings = len(self.transcript.items), {}
+
+    def _tell(self, item: Prose, *, is_whole: bool) -> None:
+        telling = self._tellings.setdefault(item, _Telling())
+        text = item.text.lstrip()  # blanks that stream first are in the finished text alone
+        end = len(text) if is_whole else text.rfind("\n") + 1
+        lines = telling.reader.read(text[telling.offset : end])
+        telling.offset = max(telling.offset, end)
+        is_thought = isinstance(item, Thought)
+        if is_thought and self._thought_lines is not None:
+            room = self._thought_lines - telling.said
+            lines, telling.hidden = lines[:room], telling.hidden + len(lines[room:])
+            if is_whole and telling.hidden and self._thought_lines:
+                lines.append(f"{plural(telling.hidden, 'more line')}: /thinking")
+                telling.hidden = 0
+        if lines:
+            said = indented(lines)
+            if self._speaker is not item:
+                said[0] = f"{'thinking' if is_thought else 'assistant'}: {lines[0]}"
+            self.say(*said)
+            telling.said, self._speaker = telling.said + len(lines), item
+
+    def _follow_calls(self, event: Event) -> None:
+        rows = self.transcript.rows
+        match event:
+            case events.ResponseFinished():
+                for call in event.calls:
+                    self.rows.number(rows[call.id])
+            case events.CallConfirming() if row := rows.get(event.call_id):
+                self._confirmed.add(event.call_id)
+                self._announce(row.parent)
+                self._stop_timer(row)
+            case events.CallStarted() if row := self.transcript.open_rows.get(event.call_id):
+                self._announce(row.parent)
+                self._stop_timer(row)
+                loop = asyncio.get_running_loop()
+                self._unannounced[row] = loop.call_later(_SLOW_SECONDS, self._announce, row)
+            case events.CallFinished() | events.CallAmended():
+                self._finish(rows[event.call_id])
+
+    def _announce(self, row: Row | None) -> None:
+        if row and self._stop_timer(row):
+            self.say(self.rows.headline(row))
+
+    def _stop_timer(self, row: Row) -> bool:
+        timer = self._unannounced.pop(row, None)
+        if timer:
+            timer.cancel()
+        return timer is not None
+
+    def _finish(self, row: Row) -> None:
+        self._announce(row.parent)
+        self._stop_timer(row)
+        self.say(*self.rows.folded(row, was_confirmed=row.call.id in self._confirmed))

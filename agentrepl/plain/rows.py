@@ -1,0 +1,115 @@
+"""Calls by number, and what is said of each."""
+
+from attrs import evolve
+
+from agentrepl.calls import Call, Status
+from agentrepl.drawing.appearance import Appearance
+from agentrepl.drawing.headers import Headers, error_of
+from agentrepl.formatters.view import Fold, Keep, View
+from agentrepl.formatters.words import duration, plural
+from agentrepl.plain.wording import block_lines, indented, labelled, split, spoken
+from agentrepl.render.blocks import Diff, Output
+from agentrepl.render.fragments import plain
+from agentrepl.transcript.items import Answer, Row
+from agentrepl.transcript.transcript import Transcript
+
+_LONGEST = 200  # characters of an argument or of a preview's line
+_NOTABLE_SECONDS = 1.0
+
+
+class Rows:
+    def __init__(self, transcript: Transcript, appearance: Appearance) -> None:
+        self.numbered: list[Row] = []
+        self._numbers: dict[Row, int] = {}
+        self._transcript = transcript
+        self._appearance = appearance
+
+    def number(self, row: Row) -> int:
+        if row not in self._numbers:
+            self.numbered.append(row)
+            self._numbers[row] = len(self.numbered)
+        return self._numbers[row]
+
+    def name(self, row: Row) -> str:
+        owner = f" (subagent of call {self.number(row.parent)})" if row.parent else ""
+        return f"call {self.number(row)}{owner}"
+
+    def headline(self, row: Row) -> str:
+        call, view = row.call, self._appearance.registry.view(row.call)
+        seconds = call.duration_seconds or 0
+        status = "waiting for you" if call.status is Status.CONFIRMING else call.status.value
+        error = error_of(call).removeprefix(status).lstrip(": ")
+        notes = [
+            f"{plain(view.title)} {self._argument(view)}".rstrip(),
+            f"{status}: {error}" if error else status,
+            spoken(view.summary),
+            duration(seconds) if seconds >= _NOTABLE_SECONDS else "",
+        ]
+        return f"{self.name(row)}: {', '.join(filter(None, notes))}"
+
+    def folded(self, row: Row, *, was_confirmed: bool) -> list[str]:
+        call, registry = row.call, self._appearance.registry
+        fold, view = registry.fold(call.name), registry.view(call)
+        if fold is Fold.FULL:
+            beneath = [line for block in view.body for line in block_lines(block)]
+        elif was_confirmed and all(isinstance(block, Diff) for block in view.body):
+            beneath = []  # the question has just read it out
+        elif fold is Fold.PREVIEW and view.preview_lines:
+            beneath = self._preview(row, view, view.preview_lines)
+        else:
+            # A command's error is in its output.
+            is_unexplained = call.status is Status.FAILED and not error_of(call)
+            beneath = self._preview(row, view, 1) if is_unexplained else []
+        return [self.headline(row), *indented(beneath)]
+
+    def in_full(self, row: Row) -> list[str]:
+        view = self._appearance.registry.view(row.call)
+        argument = plain(view.argument)
+        lines = split(argument) if "\n" in argument.strip() or len(argument) > _LONGEST else []
+        lines += split(_told(row.call))
+        for child in row.children:
+            if isinstance(child, Row):
+                lines.append(self.headline(child))
+            elif (
+                isinstance(child, Answer) and child is not row.children[-1]
+            ):  # the last: the report
+                lines += labelled("subagent", child.text)
+        lines += [line for block in view.body for line in block_lines(block)]
+        lines += split(spoken(view.details))
+        return [self.headline(row), *indented(lines), f"end of call {self.number(row)}"]
+
+    def _argument(self, view: View) -> str:
+        relative = Headers(self._appearance.glyphs, self._transcript.workspace).relative
+        words = (relative(text) if "class:path" in style else text for style, text in view.argument)
+        first, *others = "".join(words).strip().split("\n")
+        return _clipped(first) + (f" and {plural(len(others), 'more line')}" if others else "")
+
+    def _preview(self, row: Row, view: View, count: int) -> list[str]:
+        lines = [
+            line
+            for block in (view.body if view.preview is None else view.preview)
+            for line in block_lines(
+                evolve(block, file=None) if isinstance(block, Output) else block
+            )
+        ]
+        total = max(view.total_lines or 0, len(lines))
+        if lines and total > count + 1:  # else the note would take the room of what it hides
+            count = min(count, len(lines))
+            before = {Keep.HEAD: count, Keep.TAIL: 0, Keep.ENDS: count * 2 // 5}[view.keep]
+            hidden = plural(total - count, "more line" if before else "earlier line")
+            note = f"{hidden}: /show {self.number(row)}"
+            lines = [*lines[:before], note, *lines[len(lines) - (count - before) :]]
+        return [_clipped(line) for line in lines if line.strip()]
+
+
+def _clipped(line: str) -> str:
+    if len(line) <= _LONGEST + 30:
+        return line
+    return f"{line[:_LONGEST]} ({plural(len(line) - _LONGEST, 'more character')})"
+
+
+def _told(call: Call) -> str:
+    """What the model heard of a failure, if that is more than the headline says."""
+    brief, result = error_of(call), call.result
+    told = result.text.strip() if brief and result and result.output is None else ""
+    return "" if told == brief else told

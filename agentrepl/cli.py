@@ -11,6 +11,7 @@ _EPILOG = """\
 commands:
   agentrepl demo        a tour that needs no key: a scripted model, real tools
 
+Settings are in ~/.config/agentrepl/config.toml and .agentrepl/config.toml.
 The key comes from ANTHROPIC_API_KEY. Put -- before a prompt that is a command's name.
 Exit codes: 0 done, 1 failed, 2 usage or configuration, 130 interrupted."""
 
@@ -48,6 +49,7 @@ def _converse(words: list[str]) -> int:
     add("--mode", choices=("ask", "bypass"), help="ask (default), or bypass: never ask")
     add("--tools", metavar="a,b", help="offer the model these tools and no others")
     add("--system", metavar="TEXT", help="replace the system prompt")
+    _add_layouts(parser)
     add("--version", action="version", version=f"agentrepl {__version__}")
     end = words.index("--") if "--" in words else len(words)
     options = parser.parse_intermixed_args(words[:end])
@@ -63,11 +65,23 @@ def _demo(words: list[str]) -> int:
         prog="agentrepl demo",
         description="A scripted model fixes a bug in a scratch project. It needs no key.",
     )
-    parser.parse_args(words)
+    _add_layouts(parser)
+    options = parser.parse_args(words)
 
     from agentrepl import launch
 
-    return launch.demo()
+    return launch.demo(options.layout)
+
+
+def _add_layouts(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group()
+    for layout, does in (
+        ("inline", "print into the terminal's own scrollback"),
+        ("plain", "plain lines, for screen readers and dumb terminals"),
+    ):
+        group.add_argument(
+            f"--{layout}", dest="layout", action="store_const", const=layout, help=does
+        )
 
 
 _SUBCOMMANDS: dict[str, Callable[[list[str]], int]] = {"demo": _demo}

@@ -1,19 +1,25 @@
 """From options to a running conversation, on the screen or without it."""
 
 import asyncio
+import codecs
 import difflib
 import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from agentrepl import headless
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
-from agentrepl.events import Emit, Event, Noticed
+from agentrepl.config.loading import Configuration, load
+from agentrepl.config.mistakes import check_choice
+from agentrepl.config.settings import Layout, UiSettings
+from agentrepl.events import Emit, Event, Level, Noticed
 from agentrepl.faults import UsageError, tell
+from agentrepl.folders import config_folder
 from agentrepl.model.catalog import DEFAULT_MODEL
 from agentrepl.model.claude import BadBaseUrl, ClaudeModel
 from agentrepl.model.credentials import has_credentials
@@ -22,6 +28,9 @@ from agentrepl.policy.decision import Mode
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from agentrepl.drawing.appearance import Appearance
 
 _NO_KEY = """No API key was found. Make one at https://platform.claude.com and set it:
 
@@ -39,34 +48,83 @@ class Options:
     mode: str | None = None
     tools: str | None = None
     system: str | None = None
+    layout: Layout | None = None
 
 
 def converse(options: Options) -> int:
-    tools = _chosen_tools(options.tools)
-    try:
-        model = ClaudeModel(options.model or DEFAULT_MODEL, base_url=options.base_url)
-    except BadBaseUrl as error:
-        raise UsageError(str(error)) from error
-    if not has_credentials():
-        tell(_NO_KEY)
-        return demo() if not options.prints and _wants_demo() else 2
-    workspace, mode = Workspace(_working_folder()), Mode(options.mode or Mode.ASK)
-    make_agent = _agent_maker(model, workspace, tools, mode, options.system)
-    if options.prints:
-        prompt = headless.read_prompt(options.prompt)
-        return asyncio.run(headless.answer(lambda emit: make_agent(None, emit), prompt))
-    _require_terminal()
-    return _show(make_agent, model, mode, workspace, headless.read_prompt(options.prompt))
+    tools, workspace = _chosen_tools(options.tools), Workspace(_working_folder())
+    configuration = load(workspace.root)
+    with configuration.checked():
+        settings = configuration.settings
+        check_choice(("mode",), settings.mode or Mode.ASK, list(Mode))
+        mode = Mode(options.mode or settings.mode or Mode.ASK)
+        model = _claude(options.model or settings.model or DEFAULT_MODEL, options.base_url)
+        if not has_credentials():
+            tell(_NO_KEY)
+            return demo(options.layout) if not options.prints and _wants_demo() else 2
+        make_agent = _agent_maker(model, workspace, tools, mode, options.system)
+        if options.prints:
+            for notice in configuration.notices:
+                tell(notice)
+            prompt = headless.read_prompt(options.prompt)
+            return asyncio.run(headless.answer(lambda emit: make_agent(None, emit), prompt))
+        appearance, notices = _appearance(configuration, options.layout)
+        # With --plain, what is piped in is the user's side of the dialogue, a line at a time.
+        is_dialogue = options.layout == "plain"
+        prompt = options.prompt if is_dialogue else headless.read_prompt(options.prompt)
+        return _show(make_agent, model, mode, workspace, appearance, prompt, notices)
 
 
-def demo() -> int:
+def demo(layout: Layout | None = None) -> int:
     from agentrepl.demo import OPENING_PROMPT, WELCOME, demo_model, scratch_project
 
-    _require_terminal()
-    with scratch_project() as folder:
-        model, workspace = demo_model(), Workspace(folder)
-        make_agent = _agent_maker(model, workspace, BUILT_IN, Mode.ASK, None)
-        return _show(make_agent, model, Mode.ASK, workspace, OPENING_PROMPT, [Noticed(WELCOME)])
+    configuration = load(None)
+    with configuration.checked():
+        appearance, notices = _appearance(configuration, layout)
+        with scratch_project() as folder:
+            model, workspace = demo_model(), Workspace(folder)
+            make_agent = _agent_maker(model, workspace, BUILT_IN, Mode.ASK, None)
+            notices.append(Noticed(WELCOME))
+            return _show(
+                make_agent, model, Mode.ASK, workspace, appearance, OPENING_PROMPT, notices
+            )
+
+
+def _claude(name: str, base_url: str | None) -> ClaudeModel:
+    try:
+        return ClaudeModel(name, base_url=base_url)
+    except BadBaseUrl as error:
+        raise UsageError(str(error)) from error
+
+
+def _appearance(
+    configuration: Configuration, layout: Layout | None
+) -> tuple["Appearance", list[Event]]:
+    from agentrepl.config.theme_files import load_theme
+    from agentrepl.drawing.appearance import Appearance
+    from agentrepl.formatters.plugins import load_plugins
+    from agentrepl.formatters.registry import Registry
+
+    settings = configuration.settings
+    theme = load_theme(settings.ui.theme, config_folder() / "themes")
+    plugins, failures = load_plugins(config_folder() / "formatters")
+    registry = Registry(plugins, settings.tools, settings.ui.verbosity)
+    notices = [*configuration.notices, *failures, *registry.check_settings()]
+    settings = evolve(settings, ui=_fitted_to_terminal(settings.ui, layout))
+    return Appearance(settings, registry, theme), [Noticed(n, Level.WARNING) for n in notices]
+
+
+def _fitted_to_terminal(ui: UiSettings, flag: Layout | None) -> UiSettings:
+    is_dumb = os.environ.get("TERM") == "dumb"
+    layout = flag or ("plain" if is_dumb else ui.layout)
+    if sys.stdout is None or (flag != "plain" and not sys.stdout.isatty()):
+        raise UsageError(
+            'The screen needs a terminal. Without one, use --plain or: agentrepl -p "PROMPT"'
+        )
+    if is_dumb and layout != "plain":
+        raise UsageError(f"TERM=dumb cannot show --{layout}. Use --plain.")
+    is_utf8 = codecs.lookup(sys.stdout.encoding).name == "utf-8"
+    return evolve(ui, layout=layout, glyphs=ui.glyphs if is_utf8 else "ascii")
 
 
 def _agent_maker(
@@ -88,9 +146,15 @@ def _show(
     model: Model,
     mode: Mode,
     workspace: Workspace,
+    appearance: "Appearance",
     prompt: str,
-    opening: Sequence[Event] = (),
+    opening: Sequence[Event],
 ) -> int:
+    if appearance.settings.ui.layout == "plain":
+        from agentrepl import plain
+
+        return asyncio.run(plain.converse(make_agent, appearance, prompt, opening))
+
     from agentrepl.ui import run
     from agentrepl.ui.parts import Labels
 
@@ -118,13 +182,6 @@ def _working_folder() -> Path:
         return Path.cwd()
     except FileNotFoundError:
         raise UsageError("The current folder no longer exists. Change to one that does.") from None
-
-
-def _require_terminal() -> None:
-    if not sys.stdout.isatty():
-        raise UsageError('The screen needs a terminal. Without one, use: agentrepl -p "PROMPT"')
-    if os.environ.get("TERM") == "dumb":
-        raise UsageError('TERM=dumb cannot show the screen. Use: agentrepl -p "PROMPT"')
 
 
 def _wants_demo() -> bool:

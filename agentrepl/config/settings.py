@@ -1,24 +1,27 @@
-"""Every setting, with its default."""
+"""Every setting, with its default. A table is a class, checked by its annotations."""
 
 from collections.abc import Mapping
 from typing import Literal
 
 from attrs import field, frozen
 
+from agentrepl.config.structure import LEAST
+
+Layout = Literal["full", "inline", "plain"]
 Opening = Literal["inline", "pane", "side"]
 Verbosity = Literal["compact", "normal", "verbose"]
 
 
 @frozen(kw_only=True)
 class UiSettings:
-    layout: Literal["full", "inline", "plain"] = "full"
+    layout: Layout = "full"
     theme: str = "auto"
     verbosity: Verbosity = "normal"
     glyphs: Literal["unicode", "ascii"] = "unicode"
     timestamps: bool = False
     animate: bool = True
     mouse: bool = True
-    stack_over: int = 3
+    stack_over: int = field(default=3, metadata={LEAST: 1})
 
 
 @frozen(kw_only=True)
@@ -26,7 +29,7 @@ class ToolSettings:
     """None leaves it to the tool's formatter."""
 
     fold: Literal["line", "preview", "full"] | None = None
-    preview_lines: int | None = None
+    preview_lines: int | None = field(default=None, metadata={LEAST: 0})
     open: Opening | None = None
     title: str | None = None
     icon: str | None = None

@@ -8,6 +8,7 @@ from functools import lru_cache
 from attrs import evolve
 
 from agentrepl.calls import Call
+from agentrepl.config.mistakes import Mistake, advice, nearest
 from agentrepl.config.settings import Opening, ToolSettings, Verbosity
 from agentrepl.formatters import parts, tailoring
 from agentrepl.formatters.arguments import UnexpectedArguments
@@ -46,13 +47,15 @@ class Registry:
         formatter, settings = self._chosen(call.name)
         shown = tailoring.without_hidden(call, settings)
         try:
-            view = check_view(formatter.function(shown))
+            view = check_view(formatter(shown))
         except UnexpectedArguments as error:
             logger.debug("unexpected arguments for %r", call.name, exc_info=True)
-            view = _fallback(shown, f"unexpected arguments: {error}")
-        except Exception as error:
+            is_whole = len(shown.arguments) == len(call.arguments)
+            view = _fallback(shown, f"unexpected arguments: {error}" if is_whole else "")
+        except (Exception, SystemExit) as error:
             logger.exception("the formatter for %r failed", call.name)
-            view = _fallback(shown, f"formatter failed: {type(error).__name__}: {error}")
+            who = formatter.source or "formatter"
+            view = _fallback(shown, f"{who} failed: {type(error).__name__}: {error}")
         return tailoring.tailored(view, call, settings, self._verbosity)
 
     def fold(self, name: str) -> Fold:
@@ -67,13 +70,27 @@ class Registry:
         """Our name for another agent's tool; any other name is its own."""
         return _OUR_NAMES.get(name, name)
 
+    def check_settings(self) -> list[str]:
+        """Raises `Mistake` for a wrong `like`. Returns notices for names that look misspelt."""
+        own = [each.names[0] for each in (*BUILTIN, *self._extra)]
+        notices = []
+        for name, settings in self._tools.items():
+            if settings.like and self._find(settings.like) is _DEFAULT:
+                problem = f"no formatter is named {settings.like}. {advice(settings.like, own)}"
+                raise Mistake(("tools", name, "like"), problem)
+            # Any name may be a tool of another agent or server, so this is never an error.
+            is_unknown = self._find(name) is _DEFAULT and not {*"*?["} & {*name}
+            if is_unknown and not settings.like and (close := nearest(name, own, cutoff=0.75)):
+                notices.append(f"[tools.{name}] names no built-in tool. Did you mean {close}?")
+        return notices
+
     def _choose(self, name: str) -> tuple[Formatter, ToolSettings]:
+        if not name:
+            return _ORPHAN, ToolSettings()
         settings = tailoring.settings_for((name, self.canonical(name)), self._tools)
         return self._find(settings.like or name), settings
 
     def _find(self, name: str) -> Formatter:
-        if not name:
-            return _ORPHAN
         for candidate in (name, self.canonical(name)):
             for formatter in self._extra:
                 if any(fnmatchcase(candidate, pattern) for pattern in formatter.names):

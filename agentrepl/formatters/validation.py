@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from agentrepl.calls import FileChange
 from agentrepl.formatters.view import Keep, View
 from agentrepl.render.blocks import Code, Diff, Location, Markdown, Output, Styled, Text
+from agentrepl.render.styles import unknown_word
 
 
 def check_view(view: object) -> View:
@@ -35,10 +36,16 @@ def _is_line(line: object) -> bool:
     return isinstance(line, list | tuple) and all(
         isinstance(fragment, tuple)
         and len(fragment) == 2
-        and isinstance(fragment[0], str)
+        and _is_style(fragment[0])
         and isinstance(fragment[1], str)
         for fragment in line
     )
+
+
+def _is_style(style: object) -> bool:
+    if isinstance(style, str) and (word := unknown_word(style)):
+        raise TypeError(f"{word!r} is not a style")
+    return isinstance(style, str)
 
 
 def _is_location(location: object) -> bool:
@@ -55,9 +62,10 @@ def _are_blocks(blocks: object) -> bool:
 
 def _is_block(block: object) -> bool:
     match block:
+        case Text(str(), style):
+            return _is_style(style)
         case (
-            Text(str(), str())
-            | Markdown(str())
+            Markdown(str())
             | Output(str(), str() | None)
             | Code(str(), str(), path=str(), first_line=int() | None)
             | Diff(FileChange(str(), tuple() | list()))

@@ -88,6 +88,7 @@ ANSI: Theme = {
 @frozen(kw_only=True)
 class _Palette:
     text: str  # where a background of ours makes the terminal's own foreground unsafe
+    strong: str  # on a changed word
     inverse: str
     muted: str
     faint: str  # for rules and bars, never for words
@@ -107,7 +108,8 @@ class _Palette:
 
 
 _DARK = _Palette(
-    text="#f2f2f2",
+    text="#e3e6eb",
+    strong="#ffffff",
     inverse="#101216",
     muted="#9ba3af",
     faint="#505866",
@@ -126,7 +128,8 @@ _DARK = _Palette(
     removed_word="#852f39",
 )
 _LIGHT = _Palette(
-    text="#16181d",
+    text="#1f2328",
+    strong="#000000",
     inverse="#ffffff",
     muted="#59616d",
     faint="#b9bfc8",
@@ -144,6 +147,18 @@ _LIGHT = _Palette(
     removed="#ffebeb",
     removed_word="#ffbcbc",
 )
+
+
+def _syntax(colours: _Palette) -> Theme:
+    return {
+        "code.keyword": colours.purple,
+        "code.string": colours.green,
+        "code.number": colours.orange,
+        "code.comment": colours.muted,
+        "code.function": colours.accent,
+        "code.type": colours.yellow,
+        "code.builtin": colours.cyan,
+    }
 
 
 def _theme(colours: _Palette) -> Theme:
@@ -164,28 +179,16 @@ def _theme(colours: _Palette) -> Theme:
         "link": f"{colours.accent} underline",
         "quote": f"{colours.muted} italic",
         "code.inline": colours.cyan,
-        "code.keyword": colours.purple,
-        "code.string": colours.green,
-        "code.number": colours.orange,
-        "code.comment": colours.muted,
-        "code.function": colours.accent,
-        "code.type": colours.yellow,
-        "code.builtin": colours.cyan,
-        "diff.added": f"bg:{colours.added}",
-        "diff.removed": f"bg:{colours.removed}",
-        **{
-            f"diff.{side}-word{token}": f"{colours.text} bg:{background}"
-            for side, background in (
-                ("added", colours.added_word),
-                ("removed", colours.removed_word),
-            )
-            for token in ("", *(f" code.{token}" for token in SYNTAX))
-        },
+        **_syntax(colours),
+        "diff.added": f"{colours.text} bg:{colours.added}",
+        "diff.removed": f"{colours.text} bg:{colours.removed}",
+        "diff.added-word": f"{colours.strong} bg:{colours.added_word}",
+        "diff.removed-word": f"{colours.strong} bg:{colours.removed_word}",
         "hit": f"{colours.yellow} bold",
         "found": f"{colours.inverse} bg:{colours.yellow}",
         "found-here": f"{colours.inverse} bg:{colours.orange} bold underline",
-        "current": f"bg:{colours.current}",
-        "chosen": f"bg:{colours.chosen}",
+        "current": f"{colours.text} bg:{colours.current}",
+        "chosen": f"{colours.text} bg:{colours.chosen}",
         "key": f"{colours.accent} bold",
         "mode": f"{colours.inverse} bg:{colours.accent} bold",
         "box": colours.accent,
@@ -199,30 +202,50 @@ THEMES: Mapping[str, Theme] = {
     "mono": MONO,
 }
 
-# The nearest of 256 colours to a faint tint is a grey, so these name their backgrounds exactly.
+# The nearest of 256 colours to a tint is often a grey or too pale, so these are named exactly.
+_DARK_256 = evolve(
+    _DARK,
+    muted="#b2b2b2",
+    current="#303030",
+    chosen="#3a3a3a",
+    added="#005f00",
+    added_word="#008700",
+    removed="#5f0000",
+    removed_word="#af0000",
+)
+# Their darkest green is bright, so the text on it is paler.
+_ON_GREEN_256 = evolve(
+    _DARK_256,
+    muted="#c6c6c6",
+    accent="#afd7ff",
+    green="#afffaf",
+    yellow="#ffd787",
+    purple="#ffafff",
+    cyan="#87ffff",
+    orange="#ffd7af",
+)
+_LIGHT_256 = evolve(
+    _LIGHT,
+    muted="#585858",
+    accent="#0000d7",
+    red="#af0000",
+    green="#005f00",
+    yellow="#5f5f00",
+    purple="#8700af",
+    cyan="#005f87",
+    orange="#870000",
+    current="#eeeeee",
+    chosen="#d7d7ff",
+    added="#d7ffd7",
+    added_word="#87ff87",
+    removed="#ffd7d7",
+    removed_word="#ffafaf",
+)
 THEMES_256: Mapping[str, Theme] = {
-    "dark": _theme(
-        evolve(
-            _DARK,
-            muted="#bcbcbc",
-            current="#303030",
-            chosen="#3a3a3a",
-            added="#262626",
-            added_word="#005f00",
-            removed="#5f0000",
-            removed_word="#af0000",
-        )
-    ),
-    "light": _theme(
-        evolve(
-            _LIGHT,
-            muted="#585858",
-            current="#eeeeee",
-            chosen="#e4e4e4",
-            added="#d7ffd7",
-            added_word="#87ff87",
-            removed="#ffd7d7",
-            removed_word="#ffafaf",
-        )
-    ),
+    "dark": {
+        **_theme(_DARK_256),
+        **{f"diff.added {role}": colour for role, colour in _syntax(_ON_GREEN_256).items()},
+        "diff.added muted": _ON_GREEN_256.muted,
+    },
+    "light": _theme(_LIGHT_256),
 }

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +11,7 @@ from agentrepl.formatters.builtin import BUILTIN
 from agentrepl.formatters.registry import Registry
 from agentrepl.formatters.validation import check_view
 from agentrepl.formatters.view import Fold, Formatter, View
-from agentrepl.render.blocks import Code, Styled
+from agentrepl.render.blocks import Code, Styled, Text
 from agentrepl.render.fragments import plain
 from tests.support.sample_calls import SAMPLES, ended, streaming
 
@@ -50,9 +51,12 @@ def test_an_orphan_shows_its_id_and_text_even_with_a_formatter_for_everything():
     [
         (lambda call: 1 / 0, "ZeroDivisionError"),
         (lambda call: None, "not a View"),
-        (lambda call: View("Mine"), "title is malformed"),
+        (lambda call: View(3), "title is malformed"),
         (lambda call: View(TITLE, summary=[("", 3)]), "summary is malformed"),
-        (lambda call: View(TITLE, body=["text"]), "body is malformed"),
+        (lambda call: View(TITLE, body=[3]), "body is malformed"),
+        (lambda call: View([("sparkly", "Mine")]), "'sparkly' is not a style"),
+        (lambda call: View(TITLE, body=[Text("", "[ZeroWidthEscape]")]), "is not a style"),
+        (lambda call: sys.exit(3), "SystemExit"),
         (lambda call: View(TITLE, body=[Code(None)]), "body is malformed"),
         (lambda call: View(TITLE, preview=[Styled([TITLE], [None, None])]), "preview is malformed"),
     ],

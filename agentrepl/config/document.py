@@ -1,0 +1,116 @@
+"""A TOML file as a person saved it, and the places in it."""
+
+import codecs
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from agentrepl.config.mistakes import KeyPath, Mistake
+from agentrepl.faults import UsageError
+
+_MOST_BYTES = 1024 * 1024
+_MOST_VALUE_LINES = 50
+
+
+@frozen
+class Document:
+    path: Path
+    text: str
+    values: Mapping[str, Any]
+
+    def has(self, key: KeyPath) -> bool:
+        return _has(self.values, key)
+
+    def place(self, mistake: Mistake) -> UsageError:
+        line = self._line(mistake.key)
+        return UsageError(f"{self.path}{f', line {line}' if line else ''}: {mistake}")
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        try:
+            yield
+        except Mistake as mistake:
+            raise self.place(mistake) from None
+
+    def _line(self, key: KeyPath) -> int | None:
+        """tomllib keeps no places, so this is the line with which the key starts to exist."""
+        import tomllib
+
+        lines = self.text.split("\n")
+        for index, line in enumerate(lines):
+            if key[-1] in line and not line.lstrip().startswith("#"):
+                for stop in range(index + 1, index + _MOST_VALUE_LINES):
+                    with suppress(tomllib.TOMLDecodeError):
+                        if _has(tomllib.loads("\n".join(lines[:stop])), key):
+                            return index + 1
+                        break
+        return None
+
+
+def read_document(path: Path) -> Document | None:
+    """None if there is no such file. One that is there and cannot be used is a `UsageError`."""
+    try:
+        if not (path.exists() or path.is_symlink()):
+            return None
+        if not path.is_file():
+            raise UsageError(f"{path} is not a file, or is a link to none. Mend or remove it.")
+        with path.open("rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > _MOST_BYTES:
+        raise UsageError(f"{path} is over 1 MB, which is too large for settings.")
+    text = re.sub("\r+\n?", lambda end: "\n", _decode(path, data))
+    return Document(path, text, _parse(path, text))
+
+
+def _decode(path: Path, data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    else:
+        encoding = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0), "utf-8")
+    try:
+        return data.decode(encoding).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+
+
+def _parse(path: Path, text: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        lines = text.rstrip().split("\n")
+        cause, _, where = str(error).rpartition(" (at ")
+        match = re.match(r"line (\d+)", where)
+        number = min(int(match[1]), len(lines)) if match else len(lines)
+        line = lines[number - 1].strip()
+        raise UsageError(
+            f"{path}, line {number}: this is not valid TOML. {_cause(cause, line)}\n  {line[:200]}"
+        ) from None
+    except (RecursionError, ValueError):
+        raise UsageError(f"{path} has a value that is too long or too deeply nested.") from None
+
+
+def _cause(cause: str, line: str) -> str:
+    if line.count('"') % 2 or (line.count("'") % 2 and '"' not in line):
+        return "A quote is not closed."
+    if cause == "Invalid value":
+        return 'Text goes in straight quotes, as in "dark"; true and false are in lower case.'
+    if re.match(r"\[[^\"']*[*?]", line):
+        return 'A glob goes in quotes, as in [tools."mcp__*"].'
+    return f"{cause}."
+
+
+def _has(values: object, key: KeyPath) -> bool:
+    if not key:
+        return True
+    return isinstance(values, Mapping) and key[0] in values and _has(values[key[0]], key[1:])

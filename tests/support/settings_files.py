@@ -1,0 +1,26 @@
+"""The user's config folder in the scratch home, and the examples in the docs."""
+
+import re
+from pathlib import Path
+
+from agentrepl.folders import config_folder
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def save(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def user_file(content, name="config.toml"):
+    return save(config_folder() / name, content)
+
+
+def project_file(folder, content):
+    return save(folder / ".agentrepl" / "config.toml", content)
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)

@@ -64,7 +64,7 @@ def read_document(path: Path) -> Document | None:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > _MOST_BYTES:
         raise UsageError(f"{path} is over 1 MB, which is too large for settings.")
-    text = re.sub("\r+\n?", lambda end: "\n", _decode(path, data))
+    text = re.sub("\r+\n?", "\n", _decode(path, data))
     return Document(path, text, _parse(path, text))
 
 
@@ -92,7 +92,7 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
         cause, _, where = str(error).rpartition(" (at ")
         match = re.match(r"line (\d+)", where)
         number = min(int(match[1]), len(lines)) if match else len(lines)
-        line = lines[number - 1].strip()
+        line = lines[number - 1].strip(" \t")
         raise UsageError(
             f"{path}, line {number}: this is not valid TOML. {_cause(cause, line)}\n  {line[:200]}"
         ) from None
@@ -103,6 +103,8 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
 def _cause(cause: str, line: str) -> str:
     if line.count('"') % 2 or (line.count("'") % 2 and '"' not in line):
         return "A quote is not closed."
+    if unseen := next((each for each in line if each != "\t" and not each.isprintable()), ""):
+        return f"The line has the invisible character U+{ord(unseen):04X}. Type it again."
     if cause == "Invalid value":
         return 'Text goes in straight quotes, as in "dark"; true and false are in lower case.'
     if re.match(r"\[[^\"']*[*?]", line):

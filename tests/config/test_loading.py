@@ -71,6 +71,7 @@ def test_any_editors_encoding_and_line_ends_work(encoding, end):
         ('[ui]\ntheme = "dark', 2, "A quote is not closed"),
         ("[ui]\ntheme = dark", 2, "straight quotes"),
         ("[tools.mcp__*]", 1, "A glob goes in quotes"),
+        ('model =\xa0"m"', 1, "invisible character U+00A0"),
         ("[ui]\n[ui]", 2, "twice"),
         (b"\n# caf\xe9", 2, "Save it as UTF-8"),
     ],

@@ -1,6 +1,8 @@
 """From events to lines. Each thing is said once, when it is whole."""
 
 import asyncio
+import math
+from bisect import insort
 from collections.abc import Callable
 
 from attrs import define, field
@@ -40,6 +42,7 @@ class Narrator:
         self._tellings: dict[Item, _Telling] = {}
         self._speaker: Item | None = None  # whose line was the last
         self._unannounced: dict[Row, asyncio.TimerHandle] = {}
+        self._finished: list[Row] = []  # and not yet said
         self._confirmed: set[str] = set()
 
     def say(self, *lines: str) -> None:
@@ -132,6 +135,7 @@ class Narrator:
                 self._confirmed.add(event.call_id)
                 self._announce(row.parent)
                 self._stop_timer(row)
+                self._say_finished()
             case events.CallStarted() if row := self.transcript.open_rows.get(event.call_id):
                 self._announce(row.parent)
                 self._stop_timer(row)
@@ -143,6 +147,7 @@ class Narrator:
     def _announce(self, row: Row | None) -> None:
         if row and self._stop_timer(row):
             self.say(self.rows.headline(row))
+            self._say_finished()
 
     def _stop_timer(self, row: Row) -> bool:
         timer = self._unannounced.pop(row, None)
@@ -153,4 +158,12 @@ class Narrator:
     def _finish(self, row: Row) -> None:
         self._announce(row.parent)
         self._stop_timer(row)
-        self.say(*self.rows.folded(row, was_confirmed=row.call.id in self._confirmed))
+        insort(self._finished, row, key=self.rows.number)
+        self._say_finished()
+
+    def _say_finished(self) -> None:
+        """Calls that run together are heard in order: none before an earlier, silent one."""
+        silent = min(map(self.rows.number, self._unannounced), default=math.inf)
+        while self._finished and self.rows.number(self._finished[0]) < silent:
+            row = self._finished.pop(0)
+            self.say(*self.rows.folded(row, was_confirmed=row.call.id in self._confirmed))

@@ -15,6 +15,7 @@ from agentrepl.transcript.transcript import Transcript
 
 _LONGEST = 200  # characters of an argument or of a preview's line
 _NOTABLE_SECONDS = 1.0
+_RULES = " \t-=_*~─━═"  # a line of these alone is left out of a preview
 
 
 class Rows:
@@ -99,7 +100,7 @@ class Rows:
             hidden = plural(total - count, "more line" if before else "earlier line")
             note = f"{hidden}: /show {self.number(row)}"
             lines = [*lines[:before], note, *lines[len(lines) - (count - before) :]]
-        return [_clipped(line) for line in lines if line.strip()]
+        return [_clipped(line) for line in lines if line.strip(_RULES)]
 
 
 def _clipped(line: str) -> str:

@@ -1,0 +1,102 @@
+import asyncio
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentrepl import events
+from agentrepl.calls import Facts, Result, Status
+from agentrepl.drawing.appearance import Appearance
+from agentrepl.plain.asking import Asker
+from agentrepl.plain.narrator import Narrator
+
+
+def narrate(*happenings):
+    said = []
+    narrator = Narrator(Appearance(), lambda *lines: said.extend(lines))
+    for event in happenings:
+        narrator.hear(event)
+    return narrator, said
+
+
+def answer(text, kind="text"):
+    return events.ResponseFinished("r", ({"type": kind, kind: text},))
+
+
+def call(call_id, name, parent=None, **arguments):
+    block = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+    return events.ResponseFinished("r" + call_id, (block,), parent_id=parent)
+
+
+@given(st.lists(st.sampled_from(["a", " ", "\n", "\r\n", "```", "- ", "**", "|", "#", "> "])))
+def test_a_streamed_answer_is_said_as_the_whole_one_is(pieces):
+    deltas = [events.TextDelta("r", 0, piece) for piece in pieces]
+    whole = answer("".join(pieces))
+    assert narrate(*deltas, whole)[1] == narrate(whole)[1]
+
+
+def test_markdown_is_said_without_its_marks():
+    text = "# A\n\n---\n|k|v|\n|-|-|\n|`a|b`|**c**|\n* [x] d\n> e\n```py\n# *f*\n```"
+    assert narrate(answer(text))[1] == [
+        "assistant: heading: A",
+        *("  k; v", "  a|b; c", "  - done: d", "  quote: e"),
+        *("  py code:", "  # *f*", "  end of code"),
+    ]
+
+
+def test_long_thinking_is_folded():
+    said = narrate(answer("a\nb\nc\nd\ne", "thinking"))[1]
+    assert said == ["thinking: a", "  b", "  c", "  2 more lines: /thinking"]
+
+
+def test_a_failed_command_shows_its_end_and_can_be_shown_whole():
+    output = "".join(f"\x1b[31m{number}\x1b[0m\n" for number in range(20))
+    result = Result(Status.FAILED, "", Facts(exit_code=2), output=output)
+    narrator, said = narrate(call("a", "bash", command="make"), events.CallFinished("a", result))
+    headline = "call 1: Run Command make, failed, exit 2"
+    lines = [f"  {number}" for number in range(20)]
+    assert said == [headline, "  15 earlier lines: /show 1", *lines[15:]]
+    assert narrator.rows.in_full(narrator.rows.numbered[0]) == [headline, *lines, "end of call 1"]
+
+
+async def test_a_subagent_is_announced_before_its_labelled_calls():
+    _, said = narrate(
+        call("a", "task", description="Look", prompt="Look around"),
+        events.CallStarted("a"),
+        call("b", "read", "a", file_path="x.py"),
+        events.CallFinished("b", Result.failed("Not there.", "no such file"), parent_id="a"),
+        events.TurnEnded(events.Outcome.INTERRUPTED),
+    )
+    assert said == [
+        "call 1: Task Look, running, 1 call",
+        "call 2 (subagent of call 1): Read File x.py, failed: no such file",
+        "call 1: Task Look, interrupted: no result, 1 call",
+        "Interrupted.",
+    ]
+
+
+async def test_questions_queue_and_a_withdrawn_one_gives_way():
+    narrator, said = narrate()
+    asker = Asker(narrator, lambda: asyncio.sleep(0))
+    first, second = (asyncio.create_task(asker.choose(text, ["p", "q"])) for text in "AB")
+    while not asker.is_waiting:
+        await asyncio.sleep(0)
+    assert said == ["question:", "  A", "  1  p", "  2  q", "Which one? (1/2/n), n: no answer"]
+    first.cancel()
+    while not asker.is_waiting:
+        await asyncio.sleep(0)
+    assert "  B" in said
+    assert not asker.answer("y")
+    assert asker.answer("2")
+    assert await second == "q"
+
+
+async def test_quick_calls_that_run_together_are_heard_in_order():
+    _, said = narrate(
+        *(call(name, "read", file_path=name) for name in "ab"),
+        *(events.CallStarted(name) for name in "ab"),
+        *(events.CallFinished(name, Result.succeeded("x")) for name in "ba"),
+    )
+    assert said == [
+        "call 1: Read File a, succeeded, 1 line",
+        "call 2: Read File b, succeeded, 1 line",
+    ]

@@ -82,6 +82,8 @@ ANSI: Theme = {
     **{f"diff.added code.{token}": "ansigreen nodim" for token in SYNTAX},
     **{f"diff.removed code.{token}": "ansired nodim" for token in SYNTAX},
     "box": "ansiblue",
+    # Reversed, each colour would be a patch of its own.
+    **{f"chosen {role}": "fg:default nodim" for role in MONO if role != "chosen"},
 }
 
 
@@ -206,8 +208,9 @@ THEMES: Mapping[str, Theme] = {
 _DARK_256 = evolve(
     _DARK,
     muted="#b2b2b2",
+    yellow="#ffd787",
     current="#303030",
-    chosen="#3a3a3a",
+    chosen="#00005f",
     added="#005f00",
     added_word="#008700",
     removed="#5f0000",
@@ -219,7 +222,6 @@ _ON_GREEN_256 = evolve(
     muted="#c6c6c6",
     accent="#afd7ff",
     green="#afffaf",
-    yellow="#ffd787",
     purple="#ffafff",
     cyan="#87ffff",
     orange="#ffd7af",

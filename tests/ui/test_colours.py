@@ -73,7 +73,8 @@ def test_all_text_has_a_contrast_of_four_and_a_half(theme, environment):
     roles = [f"class:{role}" for role in MONO if role != "rule"]  # which draws lines, not words
     styles = {*roles, *diff_styles()}
     styles |= {f"class:{under} {style}" for under in ("current", "chosen") for style in styles}
-    styles |= {f"{style} class:{over}" for over in ("found", "found-here") for style in roles}
+    marks = ("found", "found-here", "chosen")
+    styles |= {f"{style} class:{over}" for over in marks for style in (*roles, *diff_styles())}
     for style in styles:
         shown = cell(colours, style)
         assert not attributes(colours, style).dim
@@ -113,6 +114,8 @@ def test_sixteen_colours_paint_no_background_and_use_no_colour_that_white_hides(
         shown = cell(colours, style)
         assert shown.bg == "default"
         assert shown.fg in ("default", "red", "green", "blue", "magenta")
+        selected = cell(colours, f"class:chosen {style}")
+        assert (selected.fg, selected.reverse) == ("default", True)
 
 
 def test_no_color_wins_over_a_theme_and_marks_still_show():

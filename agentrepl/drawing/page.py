@@ -7,6 +7,7 @@ from itertools import accumulate
 from attrs import frozen
 
 from agentrepl.render.blocks import Location
+from agentrepl.render.cells import line_width
 from agentrepl.render.fragments import Line, plain, restyle
 from agentrepl.render.sheet import Sheet
 
@@ -71,6 +72,9 @@ class Page:
     def location(self, part: int) -> Location | None:
         section, inner = self._find(part)
         return section.sheet.location(inner)
+
+    def margin_cells(self, part: int) -> int:
+        return line_width(self._find(part)[0].margin)
 
     def _find(self, part: int) -> tuple[Section, int]:
         index = bisect_right(self._starts, part) - 1

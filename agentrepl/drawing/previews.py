@@ -1,12 +1,12 @@
 """A few lines of a long sheet, and a count of the rest."""
 
-from collections.abc import Iterable
+from itertools import islice
 
 from agentrepl.drawing.page import Fixed
 from agentrepl.formatters.view import Keep
 from agentrepl.formatters.words import plural
 from agentrepl.render.cells import clip
-from agentrepl.render.fragments import Line
+from agentrepl.render.fragments import plain
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.render.sheet import Sheet
 
@@ -19,26 +19,17 @@ def excerpt(
     """`total` is the number of lines that the sheet stands for, if it holds only some of them."""
     parts = range(len(sheet))
     if len(parts) <= max(_COUNTED_PARTS, count + 1):
-        head = tail = [line for part in parts for line in sheet.lines(part)]
-        total = max(total or 0, len(head))
+        lines = [line for part in parts for line in sheet.lines(part)]
+        total = max(total or 0, len(lines))
         # The note would take the room of the one line that it hides.
-        if total <= count + 1:
-            return Fixed(head)
-    else:
-        head = _first_lines((sheet.lines(part) for part in parts), count)
-        tail = _first_lines((sheet.lines(part)[::-1] for part in reversed(parts)), count)[::-1]
-        total = max(total or 0, len(parts))
-    count = min(count, len(head))
+        if total == len(lines) <= count + 1:
+            return Fixed(lines)
+    total = max(total or 0, len(parts))
     before = {Keep.HEAD: count, Keep.TAIL: 0, Keep.ENDS: count * 2 // 5}[keep]
-    note = f"{glyphs.ellipsis} {plural(total - count, 'more line')}"
-    note_line = clip([("class:muted", note)], width, glyphs.ellipsis)
-    return Fixed([*head[:before], note_line, *tail[len(tail) - (count - before) :]])
-
-
-def _first_lines(groups: Iterable[list[Line]], count: int) -> list[Line]:
-    lines: list[Line] = []
-    for group in groups:
-        if len(lines) >= count:
-            break
-        lines += group
-    return lines[:count]
+    head = list(islice((line for part in parts for line in sheet.lines(part)), before))
+    # At the end of a program's output, a blank line would crowd out the one that says why.
+    backwards = (line for part in reversed(parts) for line in reversed(sheet.lines(part)))
+    near = islice(backwards, min(count + _COUNTED_PARTS, total - len(head)))
+    tail = list(islice((line for line in near if plain(line).strip()), count - before))[::-1]
+    note = f"{glyphs.ellipsis} {plural(total - len(head) - len(tail), 'more line')}"
+    return Fixed([*head, clip([("class:muted", note)], width, glyphs.ellipsis), *tail])

@@ -18,7 +18,7 @@ from agentrepl.render.parts import Spread, piece_count, piece_span
 from agentrepl.render.sheet import Sheet
 from agentrepl.render.word_diff import Edit, pair_edits
 
-SPLIT_CELLS = 120
+SPLIT_CELLS = 110
 _ROLES = {"+": "added", "-": "removed"}
 _NOTE, _GAP = "\\", "\n"
 # Removed lines and then added ones, each side with its note of a missing newline.

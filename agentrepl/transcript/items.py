@@ -1,6 +1,7 @@
 """What a transcript is made of. An item changes in place, and its `version` says when."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from attrs import define, evolve, field
 
@@ -27,6 +28,11 @@ class Item:
     def is_settled(self) -> bool:
         return True
 
+    @property
+    def text(self) -> str:
+        """Its words. A call has none of its own."""
+        return ""
+
     def touch(self) -> None:
         self.version += 1
         if self.stack:
@@ -35,13 +41,13 @@ class Item:
 
 @define(eq=False)
 class Prompt(Item):
-    text: str
+    text: str = field()
     is_withdrawn: bool = False
 
 
 @define(eq=False)
 class Notice(Item):
-    text: str
+    text: str = field()
     level: Level = Level.INFO
 
 
@@ -122,7 +128,7 @@ class Stack:
     head: Row = field(repr=False)
     members: list[Item] = field(factory=list, repr=False)
     statuses: Counter[Status] = field(factory=Counter)
-    names: Counter[str] = field(factory=Counter)
+    samples: dict[str, Row] = field(factory=dict, repr=False)  # a call of each tool
     milliseconds: int = 0
     version: int = 0
 
@@ -135,22 +141,50 @@ class Stack:
         item.stack = self
         if isinstance(item, Row):
             self.tally(item.call, +1)
+            self.samples.setdefault(item.call.name, item)
         item.touch()
 
     def pop(self) -> None:
         item = self.members.pop()
         if isinstance(item, Row):
             self.tally(item.call, -1)
+            self.samples = {name: row for name, row in self.samples.items() if row is not item}
         item.touch()
         item.stack = None
 
     def tally(self, call: Call, sign: int) -> None:
         self.statuses[call.status] += sign
-        self.names[call.name] += sign
         self.milliseconds += sign * round((call.duration_seconds or 0) * 1000)
 
 
 Entry = Item | Stack  # whatever a reader can go to
+
+
+def item_of(entry: Entry) -> Item:
+    return entry.head if isinstance(entry, Stack) else entry
+
+
+def ancestors(item: Item) -> Iterator[Row]:
+    """The calls whose subagents an item belongs to, innermost first."""
+    parent = item.parent
+    while parent:
+        yield parent
+        parent = parent.parent
+
+
+def order(entry: Entry) -> tuple[float, ...]:
+    """A key that sorts entries as they are read. It starts with the index at the top level."""
+    if isinstance(entry, Stack):
+        *outer, index = order(entry.head)
+        return *outer, index - 0.5
+    return (*order(entry.parent), entry.index) if entry.parent else (entry.index,)
+
+
+def with_nested(items: Iterable[Item]) -> Iterator[Item]:
+    for item in items:
+        yield item
+        if isinstance(item, Row) and item.children:
+            yield from with_nested(item.children)
 
 
 def partial_arguments(text: str) -> Json:

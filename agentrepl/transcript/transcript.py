@@ -1,5 +1,6 @@
 """The fold from events to items. Calls and results are paired by id."""
 
+from bisect import insort
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from agentrepl.transcript.items import (
     Prose,
     Row,
     Thought,
+    order,
     partial_arguments,
 )
 from agentrepl.transcript.stacks import Stacker
@@ -30,11 +32,18 @@ class Transcript:
         self.rows: dict[str, Row] = {}
         self.open_rows: dict[str, Row] = {}
         self.workspace = ""
+        self.version = 0
+        self.amendments = 0  # changes to items that had settled
+        # Landmarks, in reading order, so that finding the next one needs no scan.
+        self.prompts: list[Item] = []
+        self.failures: list[Item] = []
+        self.changers: list[Item] = []
         self._stacker = Stacker(stack_over, folds_to_line)
         self._prompts: dict[int, Prompt] = {}
         self._streams: dict[str, dict[int, Item]] = {}
 
     def apply(self, event: Event) -> None:
+        self.version += 1
         match event:
             case events.TextDelta() | events.ThinkingDelta():
                 self._stream_prose(event)
@@ -46,6 +55,8 @@ class Transcript:
                 self._remove(list(self._streams.pop(event.response_id, {}).values()))
             case events.PromptSent():
                 self._prompts[event.seq] = self._add(Prompt(event.text), event)
+                if event.parent_id is None:
+                    self.prompts.append(self._prompts[event.seq])
             case events.PromptWithdrawn() if prompt := self._prompts.get(event.prompt_seq):
                 prompt.is_withdrawn = True
                 prompt.touch()
@@ -139,7 +150,7 @@ class Transcript:
             if parent is None or row.parent is parent:
                 self._finish_call(row, None, event.time)
         if event.error:
-            self._add(Notice(event.error, Level.ERROR), event)
+            insort(self.failures, self._add(Notice(event.error, Level.ERROR), event), key=order)
         elif event.outcome is Outcome.INTERRUPTED:
             self._add(Notice("Interrupted."), event)
 
@@ -158,7 +169,11 @@ class Transcript:
         return row
 
     def _update(self, row: Row, call: Call) -> None:
+        before = row.call
+        self.amendments += row.is_settled
         row.replace(call)
+        _keep_listed(self.failures, row, before.status.is_failure, call.status.is_failure)
+        _keep_listed(self.changers, row, bool(before.facts.changes), bool(call.facts.changes))
         if not call.status.is_open:
             self.open_rows.pop(call.id, None)
         if row.parent:
@@ -183,3 +198,10 @@ class Transcript:
             self._stacker.forget(row)
             self._count_nested(row, -1)
         self._stacker.restack(siblings, start)
+
+
+def _keep_listed(landmarks: list[Item], row: Row, was: bool, is_now: bool) -> None:
+    if is_now and not was:
+        insort(landmarks, row, key=order)
+    elif was and not is_now:
+        landmarks.remove(row)

@@ -1,6 +1,5 @@
 """Wires the parts into a prompt_toolkit application."""
 
-import asyncio
 import os
 import signal
 from collections.abc import Callable, Mapping
@@ -14,36 +13,19 @@ from prompt_toolkit.styles import DynamicStyle
 
 from agentrepl import events
 from agentrepl.agent.approval import Approver
-from agentrepl.drawing.drawer import Drawer
-from agentrepl.drawing.outline import Outline
+from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
-from agentrepl.formatters.registry import Registry
-from agentrepl.formatters.view import Fold
-from agentrepl.render.highlight import Highlighter
-from agentrepl.render.layout import Look
-from agentrepl.transcript.activity import Activity
-from agentrepl.transcript.transcript import Transcript
-from agentrepl.ui.browser import Browser
 from agentrepl.ui.colours import Colours
-from agentrepl.ui.commands import Commands
 from agentrepl.ui.controls import key_bindings, key_table
-from agentrepl.ui.dialog import Dialog
-from agentrepl.ui.focus import Focus, Scope
 from agentrepl.ui.keyboard import Keyboard
-from agentrepl.ui.keys import Count
 from agentrepl.ui.leaving import Driver, Leaving
-from agentrepl.ui.line import InputLine
-from agentrepl.ui.painter import Flash, Painter
-from agentrepl.ui.pane import Pane
-from agentrepl.ui.parts import Labels, Parts
-from agentrepl.ui.places import Places
-from agentrepl.ui.prompt import Draft
+from agentrepl.ui.parts import Labels, Parts, assemble
 from agentrepl.ui.screen import Screen
 from agentrepl.ui.terminal import Terminal
-from agentrepl.ui.viewport import Viewport
 
 _Agent = TypeVar("_Agent", bound=Driver)
 
+_DEFAULT_APPEARANCE = Appearance()
 _ESCAPE_SECONDS = 0.025  # in which a lone Esc might still turn out to begin a sequence
 
 
@@ -62,6 +44,7 @@ def build_app(
     keys: Input,
     terminal: Terminal,
     environment: Mapping[str, str],
+    appearance: Appearance = _DEFAULT_APPEARANCE,
 ) -> Interface[_Agent]:
     """Call it inside the event loop. The application's result is the exit code."""
 
@@ -82,6 +65,10 @@ def build_app(
         parts.painter.painting()
         terminal.begin_frame()
 
+    def before_key(_: object) -> None:
+        parts.flash.clear()
+        parts.browser.unfolded_at = 0.0  # a key ends the animation
+
     def after_key(_: object) -> None:
         parts.dialog.key_pressed()
         leaving.key_pressed()
@@ -89,21 +76,23 @@ def build_app(
     def quit_now() -> None:
         stop(app, 0)
 
-    parts = _assemble(submit)
+    ui = appearance.settings.ui
+    parts = assemble(appearance, environment, submit)
     agent = make_agent(parts.dialog, show)
-    colours = Colours(environment)
+    colours = Colours(environment, appearance.theme)
     leaving = Leaving(agent, parts.draft, parts.flash, quit_now)
-    table = key_table(parts, leaving, suspend, quit_now)
+    table = key_table(parts, leaving, suspend, quit_now, appearance.settings.keys)
+    screen = Screen(parts, labels, table, animates=ui.animate)
     app: Application[int] = Application(
-        Layout(Screen(parts, labels, table).container, parts.focus.window),
+        Layout(screen.container, parts.focus.window),
         style=DynamicStyle(lambda: colours.style),
         include_default_pygments_style=False,
         color_depth=lambda: colours.depth,
-        key_bindings=key_bindings(parts, table, leaving),
+        key_bindings=key_bindings(parts, screen, table, leaving),
         enable_page_navigation_bindings=False,
         full_screen=True,
         erase_when_done=True,
-        mouse_support=True,
+        mouse_support=ui.mouse,
         max_render_postpone_time=None,
         terminal_size_polling_interval=None,
         before_render=begin_frame,
@@ -113,7 +102,7 @@ def build_app(
     )
     app.ttimeoutlen = _ESCAPE_SECONDS
     app.timeoutlen = None  # type: ignore[assignment]  # documented: a second key is waited for
-    app.key_processor.before_key_press += lambda _: parts.flash.clear()
+    app.key_processor.before_key_press += before_key
     app.key_processor.after_key_press += after_key
     parts.painter.invalidate = app.invalidate
     return Interface(app, parts, agent, show)
@@ -133,49 +122,6 @@ def suspend() -> None:
         signal.signal(signal.SIGTSTP, handler)
 
     run_in_terminal(stop_group)
-
-
-def _assemble(submit: Callable[[str], None]) -> Parts:
-    loop = asyncio.get_running_loop()
-
-    def repaint_in_colour() -> None:
-        drawer.forget()
-        if dialog.box:
-            dialog.box.forget()
-        painter.now()
-
-    def lexer_loaded() -> None:
-        if not loop.is_closed():
-            loop.call_soon_threadsafe(repaint_in_colour)
-
-    registry = Registry()
-    look = Look(highlighter=Highlighter(lexer_loaded))
-    transcript = Transcript(lambda name: registry.fold(name) is Fold.LINE)
-    outline = Outline(transcript, registry.fold)
-    drawer = Drawer(transcript, registry, look)
-    viewport = Viewport(transcript, Places(outline, drawer))
-    focus, painter, commands = Focus(), Painter(), Commands()
-    flash = Flash(painter)
-    draft = Draft(commands, flash, submit)
-    focus.edits(Scope.PROMPT, draft.buffer)
-    dialog = Dialog(focus, draft, look, loop, painter.now)
-    return Parts(
-        transcript=transcript,
-        activity=Activity(),
-        outline=outline,
-        drawer=drawer,
-        focus=focus,
-        count=Count(),
-        painter=painter,
-        flash=flash,
-        commands=commands,
-        draft=draft,
-        line=InputLine(focus),
-        viewport=viewport,
-        browser=Browser(transcript, outline, viewport, focus),
-        pane=Pane(focus),
-        dialog=dialog,
-    )
 
 
 def _show(parts: Parts, event: Event) -> None:

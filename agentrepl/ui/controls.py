@@ -1,6 +1,6 @@
-"""The whole table of keys and commands, and where the mouse's gestures go."""
+"""The whole table of keys and commands, and the bindings made from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from prompt_toolkit.filters import Condition
@@ -13,16 +13,23 @@ from agentrepl.ui.help import help_content
 from agentrepl.ui.keys import Key, Table, bind
 from agentrepl.ui.leaving import Leaving
 from agentrepl.ui.line import Ask
-from agentrepl.ui.mouse import Gesture, read_mouse
 from agentrepl.ui.parts import Parts
-
-_WHEEL_LINES = 3
+from agentrepl.ui.pointer import use_mouse
+from agentrepl.ui.rebinding import rebind
+from agentrepl.ui.row_keys import row_keys
+from agentrepl.ui.screen import Screen
+from agentrepl.ui.scrolling import scroll, scrolling_keys
 
 
 def key_table(
-    parts: Parts, leaving: Leaving, suspend: Callable[[], None], quit_now: Callable[[], None]
+    parts: Parts,
+    leaving: Leaving,
+    suspend: Callable[[], None],
+    quit_now: Callable[[], None],
+    chosen: Mapping[str, Mapping[str, Sequence[str]]],
 ) -> Table:
-    """Also fills the table of commands."""
+    """With the keys that the user has `chosen`. Also fills the table of commands."""
+    count, line = parts.count, parts.line
 
     def show_help() -> None:
         look = parts.drawer.look
@@ -33,10 +40,11 @@ def key_table(
         Command("quit", "leave agentrepl", lambda _: quit_now()),
     ]
     reading = [
-        *_scrolling(parts),
+        *scrolling_keys(parts),
         Key("command", (":",), "a command", partial(_ask_command, parts)),
+        Key("help", ("?",), "this help", show_help),
     ]
-    table: Table = {
+    usual: Table = {
         Scope.ANYWHERE: [
             Key(
                 "interrupt",
@@ -60,19 +68,17 @@ def key_table(
                 when=lambda: parts.draft.is_empty,
             ),
         ],
-        Scope.BROWSE: [
-            *parts.browser.keys(parts.count),
-            *reading,
-            Key("help", ("?",), "this help", show_help),
-        ],
-        Scope.PANE: [*parts.pane.keys(parts.count), *reading],
+        Scope.BROWSE: [*row_keys(parts), *parts.browser.keys(count, line), *reading],
+        Scope.PANE: [*parts.pane.keys(count, line), *parts.reader.keys(count), *reading],
+        Scope.SIDE: [*parts.side.keys(count, parts.reader.open), *reading],
         Scope.LINE: parts.line.keys(),
         Scope.DIALOG: parts.dialog.keys(),
     }
+    table = rebind(usual, chosen)
     return table
 
 
-def key_bindings(parts: Parts, table: Table, leaving: Leaving) -> KeyBindings:
+def key_bindings(parts: Parts, screen: Screen, table: Table, leaving: Leaving) -> KeyBindings:
     bindings = bind(table, parts.focus, parts.count)
     in_dialog = Condition(lambda: parts.focus.current is Scope.DIALOG)
 
@@ -93,37 +99,8 @@ def key_bindings(parts: Parts, table: Table, leaving: Leaving) -> KeyBindings:
             parts.draft.insert(event.data)
 
     bindings.add(Keys.SIGINT)(lambda _: leaving.control_c())
-    bindings.add(Keys.Vt100MouseEvent)(lambda event: _use_mouse(parts, event.data))
+    bindings.add(Keys.Vt100MouseEvent)(lambda event: use_mouse(parts, screen, event.data))
     return bindings
-
-
-def scroll(parts: Parts, *, lines: int = 0, screens: float = 0) -> None:
-    """Scroll whatever is in front. Two lines of a full screen stay, to keep the place."""
-
-    def amount(height: int) -> int:
-        step = max(1, height - 2 if abs(screens) >= 1 else height)
-        return lines + int(screens * step) or (1 if screens > 0 else -1)
-
-    if parts.dialog.guard and parts.dialog.box:
-        parts.dialog.scroll(amount(parts.dialog.box.scroll.height))
-    elif parts.focus.is_open(Scope.PANE):
-        parts.pane.scroll.by(amount(parts.pane.scroll.height))
-    else:
-        parts.viewport.scroll(amount(parts.viewport.height), carry_cursor=bool(screens))
-
-
-def _scrolling(parts: Parts) -> list[Key]:
-    def by(*, lines: int = 0, screens: float = 0) -> Callable[[], None]:
-        return lambda: scroll(parts, lines=lines * parts.count(), screens=screens * parts.count())
-
-    return [
-        Key("half_down", ("ctrl-d",), "half a screen down", by(screens=0.5)),
-        Key("half_up", ("ctrl-u",), "half a screen up", by(screens=-0.5)),
-        Key("screen_down", ("ctrl-f",), "a screen down", by(screens=1)),
-        Key("screen_up", ("ctrl-b",), "a screen up", by(screens=-1)),
-        Key("line_down", ("ctrl-e",), "scroll a line down", by(lines=1)),
-        Key("line_up", ("ctrl-y",), "scroll a line up", by(lines=-1)),
-    ]
 
 
 def _ask_command(parts: Parts) -> None:
@@ -139,13 +116,3 @@ def _ask_command(parts: Parts) -> None:
         return f"{found[0].name} " if found else text
 
     parts.line.ask(Ask(":", run, complete=complete))
-
-
-def _use_mouse(parts: Parts, report: str) -> None:
-    mouse = read_mouse(report)
-    if mouse is None:
-        return
-    if mouse.gesture in (Gesture.WHEEL_UP, Gesture.WHEEL_DOWN):
-        scroll(parts, lines=_WHEEL_LINES if mouse.gesture is Gesture.WHEEL_DOWN else -_WHEEL_LINES)
-    elif mouse.gesture is Gesture.RELEASE and parts.focus.current in (Scope.PROMPT, Scope.BROWSE):
-        parts.browser.click(mouse.y)

@@ -12,6 +12,7 @@ class Scope(StrEnum):
     PROMPT = "prompt"
     BROWSE = "browse"
     PANE = "pane"
+    SIDE = "side"
     LINE = "line"
     DIALOG = "dialog"
 

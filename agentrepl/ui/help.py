@@ -16,9 +16,11 @@ HEADINGS = {
     Scope.PROMPT: "At the prompt",
     Scope.BROWSE: "Browsing",
     Scope.PANE: "In a pane",
+    Scope.SIDE: "In the side pane",
     Scope.DIALOG: "In the dialog",
 }
 _KEY_CELLS = 16
+_MARGIN = [("", " "), ("", " ")]
 
 _Rows = list[tuple[str, str]]
 
@@ -30,16 +32,16 @@ def help_content(table: Table, commands: Sequence[Command], first: Scope, look: 
     topics.insert(1, ("Commands", listed))
 
     @lru_cache(maxsize=1)
-    def page(width: int) -> Page:
+    def page(width: int, _: bool) -> Page:
         sections: list[Section] = []
         for heading, rows in topics:
-            sections.append(Section(Fixed([[("class:heading", f"  {heading}")]])))
+            sections.append(Section(lay_out(Text(heading, "class:heading"), width, look), _MARGIN))
             for keys, does in rows:
                 sections += _row(keys, does, width, look)
-            sections.append(Section(Fixed([()])))
+            sections.append(Section(Fixed([()]), _MARGIN))
         return Page(sections[:-1])
 
-    return Content("HELP", page)
+    return Content("HELP", page, has_cursor=False)
 
 
 def key_rows(keys: Sequence[Key]) -> _Rows:
@@ -53,9 +55,9 @@ def key_rows(keys: Sequence[Key]) -> _Rows:
 
 def _row(keys: str, does: str, width: int, look: Look) -> list[Section]:
     column = min(_KEY_CELLS, width // 4)
-    margin = [("", " " * (column + 4))]
+    margin = [*_MARGIN, ("", " " * (column + 2))]
     words = lay_out(Text(does), max(1, width - column - 5), look)
     if len(keys) <= column:
-        return [Section(words, margin, [("class:key", f"  {keys:{column}}  ")])]
+        return [Section(words, margin, [*_MARGIN, ("class:key", f"{keys:{column}}  ")])]
     own_line = lay_out(Text(keys, "class:key"), max(1, width - 2), look)
-    return [Section(own_line, [("", "  ")]), Section(words, margin)]
+    return [Section(own_line, _MARGIN), Section(words, margin)]

@@ -13,6 +13,7 @@ from agentrepl.ui.focus import Focus, Scope
 from agentrepl.ui.keyboard import CONTROL_ENTER
 
 _LARGEST_COUNT = 999_999
+_COUNTING = (Scope.BROWSE, Scope.PANE, Scope.SIDE)
 _NAMES = {
     "esc": ("escape", "Esc"),
     "enter": ("c-m", "Enter"),
@@ -76,7 +77,7 @@ def bind(table: Table, focus: Focus, count: Count) -> KeyBindings:
         count.typed = 0
 
     def is_digit_of_count(digit: int) -> bool:
-        return focus.current in (Scope.BROWSE, Scope.PANE) and bool(digit or count.typed)
+        return focus.current in _COUNTING and bool(digit or count.typed)
 
     def add_digit(event: KeyPressEvent) -> None:
         count.typed = min(count.typed * 10 + int(event.data), _LARGEST_COUNT)

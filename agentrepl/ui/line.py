@@ -19,11 +19,14 @@ class Ask:
     prefix: str
     accept: Callable[[str], None]
     complete: Callable[[str], str] = field(default=lambda text: text, kw_only=True)
+    change: Callable[[str], None] = field(default=lambda _: None, kw_only=True)
+    cancel: Callable[[], None] = field(default=lambda: None, kw_only=True)
+    hint: str = field(default="", kw_only=True)  # shown while nothing is typed
 
 
 class InputLine:
     def __init__(self, focus: Focus) -> None:
-        self.buffer = Buffer(multiline=False)
+        self.buffer = Buffer(multiline=False, on_text_changed=self._changed)
         self.asking: Ask | None = None
         self._focus = focus
         focus.edits(Scope.LINE, self.buffer)
@@ -34,8 +37,8 @@ class InputLine:
         self._focus.open(Scope.LINE)
 
     def cancel(self) -> None:
-        self.asking = None
-        self._focus.close(Scope.LINE)
+        if ask := self._close():
+            ask.cancel()
 
     def keys(self) -> list[Key]:
         return [
@@ -49,12 +52,20 @@ class InputLine:
         prefix = self.asking.prefix if self.asking else ""
         text = draw_document(self.buffer.document, max(1, cells - width(prefix) - 1), 1)
         cursor = text.cursor and Point(text.cursor.x + width(prefix), 0)
-        return Picture([[("class:key", prefix), *text.lines[0]]], cursor)
+        hint = self.asking.hint if self.asking and not self.buffer.text else ""
+        return Picture([[("class:key", prefix), *text.lines[0], ("class:muted", hint)]], cursor)
+
+    def _changed(self, buffer: Buffer) -> None:
+        if self.asking:
+            self.asking.change(buffer.text)
+
+    def _close(self) -> Ask | None:
+        ask, self.asking = self.asking, None
+        self._focus.close(Scope.LINE)
+        return ask
 
     def _accept(self) -> None:
-        ask = self.asking
-        self.cancel()
-        if ask:
+        if ask := self._close():
             ask.accept(self.buffer.text)
 
     def _complete(self) -> None:

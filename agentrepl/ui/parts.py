@@ -1,20 +1,33 @@
 """The parts of the interface, each of which owns its own state and keys."""
 
+import asyncio
+from collections.abc import Callable, Mapping
+
 from attrs import frozen
 
+from agentrepl.drawing.appearance import Appearance
 from agentrepl.drawing.drawer import Drawer
 from agentrepl.drawing.outline import Outline
+from agentrepl.render.highlight import Highlighter
+from agentrepl.render.layout import Look
 from agentrepl.transcript.activity import Activity
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.browser import Browser
+from agentrepl.ui.clipboard import Clipboard
 from agentrepl.ui.commands import Commands
+from agentrepl.ui.copying import Copier
 from agentrepl.ui.dialog import Dialog
-from agentrepl.ui.focus import Focus
+from agentrepl.ui.editor import Editor
+from agentrepl.ui.finder import Finder
+from agentrepl.ui.focus import Focus, Scope
 from agentrepl.ui.keys import Count
 from agentrepl.ui.line import InputLine
 from agentrepl.ui.painter import Flash, Painter
 from agentrepl.ui.pane import Pane
+from agentrepl.ui.places import Places
 from agentrepl.ui.prompt import Draft
+from agentrepl.ui.reader import Reader
+from agentrepl.ui.side import Side
 from agentrepl.ui.viewport import Viewport
 
 
@@ -40,7 +53,69 @@ class Parts:
     commands: Commands
     draft: Draft
     line: InputLine
+    places: Places
     viewport: Viewport
     browser: Browser
+    finder: Finder
     pane: Pane
+    reader: Reader
+    side: Side
+    copier: Copier
+    editor: Editor
     dialog: Dialog
+
+
+def assemble(
+    appearance: Appearance, environment: Mapping[str, str], submit: Callable[[str], None]
+) -> Parts:
+    loop = asyncio.get_running_loop()
+
+    def repaint_in_colour() -> None:
+        drawer.forget()
+        if dialog.box:
+            dialog.box.forget()
+        painter.now()
+
+    def lexer_loaded() -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(repaint_in_colour)
+
+    focus, painter, commands = Focus(), Painter(), Commands()
+    flash = Flash(painter)
+    registry, transcript = appearance.registry, appearance.new_transcript()
+    look = Look(appearance.glyphs, Highlighter(lexer_loaded))
+    outline = Outline(transcript, registry.fold)
+    drawer = Drawer(transcript, registry, look, timestamps=appearance.settings.ui.timestamps)
+    places = Places(outline, drawer)
+    viewport = Viewport(transcript, places)
+    finder = Finder(transcript, registry, places, viewport, painter)
+    browser = Browser(transcript, registry, outline, viewport, finder, focus, flash)
+    copier = Copier(drawer, Clipboard(environment, flash), flash)
+    editor = Editor(environment, transcript, flash)
+    pane = Pane(focus, painter, look.glyphs)
+    draft = Draft(commands, flash, submit)
+    focus.edits(Scope.PROMPT, draft.buffer)
+    dialog = Dialog(focus, draft, look, loop, painter.now)
+    return Parts(
+        transcript=transcript,
+        activity=Activity(),
+        outline=outline,
+        drawer=drawer,
+        focus=focus,
+        count=Count(),
+        painter=painter,
+        flash=flash,
+        commands=commands,
+        draft=draft,
+        line=InputLine(focus),
+        places=places,
+        viewport=viewport,
+        browser=browser,
+        finder=finder,
+        pane=pane,
+        reader=Reader(pane, drawer, copier, editor, browser.to_call),
+        side=Side(drawer, focus),
+        copier=copier,
+        editor=editor,
+        dialog=dialog,
+    )

@@ -21,6 +21,7 @@ class Place(NamedTuple):
 class Shown(NamedTuple):
     place: Place
     line: Line
+    page: Page
 
 
 class Places:
@@ -55,12 +56,12 @@ class Places:
         entry: Entry | None
         entry, first_part, first_row = start
         while entry is not None:
-            if first_part == GAP and self.outline.has_gap(entry):
-                yield Shown(Place(entry, GAP), ())
             page = self.page(entry)
+            if first_part == GAP and self.outline.has_gap(entry):
+                yield Shown(Place(entry, GAP), (), page)
             for part in range(max(0, first_part), len(page)):
                 for row, line in enumerate(page.lines(part)[first_row:], first_row):
-                    yield Shown(Place(entry, part, row), line)
+                    yield Shown(Place(entry, part, row), line, page)
                 first_row = 0
             entry, first_part = self.outline.after(entry), GAP
 
@@ -72,8 +73,8 @@ class Places:
             for part in range(place.part, GAP, -1):
                 lines = page.lines(part)
                 for row in range(place.row if part == place.part else len(lines) - 1, -1, -1):
-                    yield Shown(Place(entry, part, row), lines[row])
+                    yield Shown(Place(entry, part, row), lines[row], page)
             if self.outline.has_gap(entry):
-                yield Shown(Place(entry, GAP), ())
+                yield Shown(Place(entry, GAP), (), page)
             before = self.outline.before(entry)
             place = None if before is None else self.end_of(before)

@@ -1,47 +1,54 @@
 """Puts the parts on the screen, from the status line up."""
 
-import time
+from collections.abc import Sequence
+from itertools import zip_longest
 
 from prompt_toolkit.data_structures import Point
 from prompt_toolkit.layout import Float, FloatContainer
 
 from agentrepl import __version__
-from agentrepl.drawing.headers import SPINS_PER_SECOND
-from agentrepl.render.cells import clip, clip_middle
+from agentrepl.render.cells import clip, clip_middle, pad
 from agentrepl.render.clean import clean, clean_line
 from agentrepl.render.fragments import Line
+from agentrepl.ui.bars import Bars
 from agentrepl.ui.canvas import Canvas, Picture
+from agentrepl.ui.drag import Drag
 from agentrepl.ui.focus import Scope
-from agentrepl.ui.keys import Table, label
+from agentrepl.ui.keys import Table
+from agentrepl.ui.matches import Seen
 from agentrepl.ui.parts import Labels, Parts
 from agentrepl.ui.prompt import draw_menu
-from agentrepl.ui.status import Hint, describe, draw_rule, draw_status, figures
+from agentrepl.ui.status import draw_rule
+from agentrepl.ui.transcript_area import TranscriptArea
 
 _QUEUED_LINES = 3
 _SHORT_SCREEN = 16  # lines; on a shorter one the dialog covers the prompt too
-# The names of keys, so that a hint follows a key that was bound anew.
-_HINTS = {
-    Scope.PROMPT: (("browse", "browse"), ("new_line", "new line")),
-    Scope.BROWSE: (
-        ("help", "keys"),
-        ("next_item previous_item", "move"),
-        ("toggle", "open"),
-        ("prompt", "prompt"),
-    ),
-    Scope.PANE: (("close", "close"), ("down up", "scroll")),
-}
+_SIDE_BY_SIDE_CELLS = 100  # on a narrower screen the side pane goes beneath
 
 
 class Screen:
-    def __init__(self, parts: Parts, labels: Labels, table: Table) -> None:
+    def __init__(self, parts: Parts, labels: Labels, table: Table, *, animates: bool) -> None:
+        self.drag: Drag | None = None
         self._parts = parts
         self._labels = labels
-        self._table = table
+        self._bars = Bars(parts, labels, table)
+        self._area = TranscriptArea(parts, animates=animates)
+        self._side: tuple[range, range] | None = None  # its columns and lines
         self._glyphs = parts.drawer.look.glyphs
         self._size = 0, 0
         self._box: list[Line] = []
         self._float = Float(Canvas(lambda _width, _height: Picture(self._box)))
         self.container = FloatContainer(Canvas(self._draw, parts.focus.windows), [self._float])
+
+    @property
+    def seen(self) -> Sequence[Seen | None]:
+        """The lines of the transcript or the pane, as last drawn."""
+        return self._parts.pane.seen if self._parts.focus.is_open(Scope.PANE) else self._area.seen
+
+    def side_line(self, x: int, y: int) -> int | None:
+        """Which line of the side pane a cell is in, if any."""
+        columns, lines = self._side or (range(0), range(0))
+        return y - lines.start if x in columns and y in lines else None
 
     def _draw(self, width: int, height: int) -> Picture:
         parts = self._parts
@@ -54,7 +61,7 @@ class Screen:
         room = max(0, height - len(waiting) - len(draft.lines) - 2)
         covered = self._place_dialog(width, height, room)
         lines = self._main(width, room, covered)
-        lines += [*[()] * (room - len(lines)), *waiting, self._rule(width)]
+        lines += [*[()] * (room - len(lines)), *waiting, self._bars.rule(width)]
         cursor = draft.cursor and Point(draft.cursor.x, len(lines) + draft.cursor.y)
         lines += draft.lines
         if parts.focus.current is Scope.LINE:
@@ -62,20 +69,38 @@ class Screen:
             cursor = line.cursor and Point(line.cursor.x, len(lines))
             lines += line.lines
         else:
-            lines.append(self._status(width))
+            lines.append(self._bars.status(width))
         lost = max(0, len(lines) - height)
         return Picture(lines[lost:], cursor and Point(cursor.x, max(0, cursor.y - lost)))
 
     def _main(self, width: int, height: int, covered: int) -> list[Line]:
         parts = self._parts
+        self._side = None
+        dragged = self.drag.draw() if self.drag and self.drag.has_moved else None
         if parts.focus.is_open(Scope.PANE):
-            return parts.pane.draw(width, height)
+            return (dragged or parts.pane.draw(width, height))[:height]
         if not parts.transcript.items:
             return self._welcome(width)[:height]
         # What led up to a question stays in sight above it.
         if parts.viewport.is_following:
             height -= covered
-        return parts.browser.draw(width, height, self._glyphs)
+        left, top = width, height
+        if parts.side.items and width >= _SIDE_BY_SIDE_CELLS:
+            left = width // 2
+            self._side = range(left, width), range(height)
+        elif parts.side.items:
+            top = height // 2
+            self._side = range(width), range(top + 1, height)
+        lines = (dragged or self._area.draw(left, top))[:top]
+        lines += [()] * (top - len(lines))
+        if left < width:
+            bar = ("class:rule", self._glyphs.bar)
+            side = zip_longest(lines, parts.side.draw(width - left - 1, height), fillvalue=())
+            return [[*pad(line, left), bar, *pinned] for line, pinned in side]
+        if top < height:
+            rule = draw_rule([("class:muted", "pinned")], [], width, self._glyphs)
+            return [*lines, rule, *parts.side.draw(width, height - top - 1)][:height]
+        return lines
 
     def _place_dialog(self, width: int, height: int, room: int) -> int:
         """Returns how many of the transcript's lines it covers."""
@@ -112,46 +137,6 @@ class Screen:
         elif parts.line.asking and parts.line.asking.prefix == ":":
             lines += draw_menu(parts.commands.starting_with(parts.line.buffer.text), width, glyphs)
         return [clip(line, width, glyphs.ellipsis) for line in lines[: max(1, height - 5)]]
-
-    def _rule(self, width: int) -> Line:
-        parts, glyphs = self._parts, self._glyphs
-        doing: Line = []
-        if parts.activity.is_busy and parts.dialog.box is None:
-            now = time.time()
-            doing = describe(parts.activity, now, glyphs)
-            parts.painter.after((1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND)
-        below: Line = []
-        if parts.focus.is_open(Scope.PANE):
-            if parts.pane.scroll.lines_below():
-                below = [("class:muted", f"{glyphs.down} more")]
-        elif new := parts.viewport.new_below:
-            below = [("class:accent", f"{glyphs.down} {new:,} new")]
-        elif not (parts.viewport.is_following or parts.viewport.is_at_end):
-            below = [("class:muted", f"{glyphs.down} more")]
-        return draw_rule(doing, below, width, glyphs)
-
-    def _status(self, width: int) -> Line:
-        parts, labels = self._parts, self._labels
-        scope = parts.focus.current
-        badge = "BROWSE" if scope is Scope.BROWSE else ""
-        if scope is Scope.PANE and parts.pane.content:
-            badge = parts.pane.content.badge
-        hints = self._hints(scope)
-        if parts.activity.is_busy:
-            hints.insert(0, ("Ctrl-C", "interrupt"))
-        if parts.count.typed:
-            hints = [(str(parts.count.typed), "")]
-        ranked = figures(labels.model, labels.mode, parts.activity)
-        return draw_status(badge, hints, parts.flash.draw(), ranked, width, self._glyphs)
-
-    def _hints(self, scope: Scope) -> list[Hint]:
-        first = {key.name: label(key.presses[0]) for key in self._table[scope] if key.presses}
-        hints = [
-            ("/".join(first[name] for name in names.split()), does)
-            for names, does in _HINTS.get(scope, ())
-            if all(name in first for name in names.split())
-        ]
-        return [*hints, ("/help", "for keys")] if scope is Scope.PROMPT else hints
 
     def _welcome(self, width: int) -> list[Line]:
         ellipsis = self._glyphs.ellipsis

@@ -3,10 +3,11 @@
 from collections import deque
 from itertools import islice
 
-from agentrepl.drawing.outline import order
-from agentrepl.transcript.items import Entry
+from agentrepl.transcript.items import Entry, item_of, order
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.places import GAP, Place, Places, Shown
+
+Position = tuple[Entry | None, tuple[Place, int] | None]  # the cursor and the anchor
 
 
 class Viewport:
@@ -32,6 +33,17 @@ class Viewport:
         return self._anchor is None
 
     @property
+    def position(self) -> Position:
+        return self.cursor, self._anchor
+
+    @position.setter
+    def position(self, position: Position) -> None:
+        self.cursor, self._anchor = position
+        if self.cursor:
+            self._outline.peek(item_of(self.cursor))
+        self._lay_out()
+
+    @property
     def is_at_end(self) -> bool:
         shown, last = self._shown(), self._outline.last()
         return last is None or (bool(shown) and shown[-1].place == self._places.end_of(last))
@@ -41,7 +53,7 @@ class Viewport:
         """Items that came, or grew, out of sight since the end was last on screen."""
         items, (count, version) = self._transcript.items, self._seen
         shown = self._shown()
-        if not shown or self.is_at_end:
+        if not shown or self.is_at_end or self._outline.filter:
             return 0
         grew = 0 < count <= len(items) and items[count - 1].version != version
         in_sight = int(order(shown[-1].place.entry)[0])
@@ -72,7 +84,18 @@ class Viewport:
             self.cursor = entry
             self._reveal(entry, from_below=from_below)
 
-    def point_at(self, entry: Entry) -> None:
+    def select_again(self) -> None:
+        """After folds or the filter have changed all around the cursor."""
+        self._lay_out()
+        self.select(self.cursor)
+
+    def show(self, place: Place) -> None:
+        """Select an entry with one of its lines in sight, and its first too if both fit."""
+        self.select(place.entry)
+        if place not in (shown.place for shown in self._shown()):
+            self._place(place, self.height // 2)
+
+    def point_at(self, entry: Entry | None) -> None:
         """Put the cursor on an entry that is in sight, and scroll nothing."""
         self._hold()
         self.cursor = entry

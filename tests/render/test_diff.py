@@ -95,7 +95,7 @@ def test_a_wide_diff_goes_side_by_side():
         ("", "106 +     sleep(self.jitter() * 2)"),
         ("106   done()", "107   done()"),
     ]
-    assert shown(RETRY, 119, split=True) == shown(RETRY, 119)
+    assert shown(RETRY, 109, split=True) == shown(RETRY, 109)
 
 
 @given(st.lists(st.tuples(st.sampled_from(" -+\\"), st.sampled_from([0, 1, 3000])), min_size=1))

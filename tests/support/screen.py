@@ -1,6 +1,8 @@
 """The real application on an emulated terminal, driven by keys."""
 
 import asyncio
+import base64
+import re
 from contextlib import asynccontextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +13,8 @@ from prompt_toolkit.data_structures import Size
 from prompt_toolkit.input import create_pipe_input
 
 from agentrepl.agent.loop import Agent
+from agentrepl.config.settings import Settings, UiSettings
+from agentrepl.drawing.appearance import Appearance
 from agentrepl.model.scripted import ScriptedModel
 from agentrepl.policy.decision import Mode
 from agentrepl.tools.registry import BUILT_IN
@@ -22,6 +26,7 @@ from agentrepl.ui.terminal import Terminal
 ESC, ENTER, TAB, CTRL_C = "\x1b", "\r", "\t", "\x03"
 PAGE_UP, PAGE_DOWN = "\x1b[5~", "\x1b[6~"
 DARK = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "COLORFGBG": "15;0"}
+STILL = Appearance(Settings(ui=UiSettings(animate=False)))
 _PATIENCE_SECONDS = 30
 
 
@@ -61,6 +66,17 @@ class User:
         rows = (self.screen.buffer[y] for y in range(self.screen.lines))
         columns = range(self.screen.columns)
         return ["".join(row[x].data for x in columns).rstrip() for row in rows]
+
+    @property
+    def body(self):
+        """The lines above the prompt's rule, without the scrollbar."""
+        return [line[: self.screen.columns - 1].rstrip() for line in self.lines[:-3]]
+
+    @property
+    def copied(self):
+        """What was last sent to the terminal's clipboard."""
+        sent = re.findall(r"\x1b\]52;c;([^\x07]*)\x07", "".join(self.written))
+        return base64.b64decode(sent[-1]).decode() if sent else None
 
     @property
     def text(self):
@@ -124,6 +140,11 @@ class User:
         dialog = self.parts.dialog
         await self.until(lambda: dialog.guard and not dialog.guard.is_deaf, "the dialog")
 
+    async def copy(self, *keys):
+        await self.press(*keys)
+        await self.see("sent to the terminal")
+        return self.copied
+
     async def idle(self):
         await self.interface.agent.wait()
         await self.frame()
@@ -149,7 +170,7 @@ async def on_screen(
     tools=BUILT_IN,
     size=(80, 24),
     environment=DARK,
-    **options,
+    appearance=STILL,
 ):
     """Starts with `events` shown. `model` is a model, or a script for the scripted one."""
     if not hasattr(model, "stream"):
@@ -179,7 +200,7 @@ async def on_screen(
             keys=keys,
             terminal=user.terminal,
             environment=environment,
-            **options,
+            appearance=appearance,
         )
         asyncio.get_running_loop().set_exception_handler(crash)
         for event in events:

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from agentrepl.calls import Call, Facts, Result, Status
+from agentrepl.calls import Call, Facts, FileChange, Hunk, Result, Status
 from agentrepl.events import CallFinished, CallStarted, ResponseFinished
 
 _numbers = count(1)
@@ -52,6 +52,13 @@ def ran(command, output="", exit_code=0):
     status = Status.FAILED if exit_code else Status.SUCCEEDED
     facts = Facts(exit_code=exit_code, total_lines=len(output.splitlines()))
     return finished("bash", {"command": command}, Result(status, output, facts, output=output))
+
+
+def edited(path, old, new, line=7):
+    hunk = Hunk(line - 1, line - 1, (" def main():", f"-{old}", f"+{new}"))
+    facts = Facts(changes=(FileChange(path, (hunk,)),))
+    arguments = {"file_path": path, "old_string": old, "new_string": new}
+    return finished("edit", arguments, Result.succeeded("Edited.", facts))
 
 
 def numbered(word, total):

@@ -30,7 +30,7 @@ async def test_motions_take_counts_and_stop_at_the_ends():
         await user.press(ESC, "12k")
         assert "step 18 " in user.at_cursor
         await user.press("gg", "k")
-        assert user.lines[0] == "▌ go"
+        assert user.body[0] == "▌ go"
         await user.press("jj")
         assert "step 2 " in user.at_cursor
         await user.press("99j")
@@ -40,20 +40,20 @@ async def test_motions_take_counts_and_stop_at_the_ends():
 async def test_j_scrolls_through_a_tall_item_before_it_leaves_it():
     async with on_screen(*response(ran("seq", numbered("line", 60))), said("After.")) as user:
         await user.press(ESC, ENTER)
-        seen = set(user.lines)
+        seen = set(user.body)
         while "After." not in user.at_cursor:
             await user.press("j")
-            seen |= set(user.lines)
-        shown = {line.strip("▌ │┃") for line in seen}
+            seen |= set(user.body)
+        shown = {line.strip("▌ ") for line in seen}
         assert shown >= {f"line {number}" for number in range(1, 61)}
 
 
 async def test_the_view_follows_only_at_the_bottom_and_counts_what_is_new():
     async with on_screen(*commands(30)) as user:
         await user.press(PAGE_UP)
-        before = [line[:70] for line in user.lines[:21]]
+        before = user.body
         await user.show(*response(ran("late", "x\n")), TextDelta("r", 0, "Streaming"))
-        assert [line[:70] for line in user.lines[:21]] == before
+        assert user.body == before
         assert "↓ 2 new" in user.text
         await user.press(PAGE_DOWN, PAGE_DOWN)
         await user.show(TextDelta("r", 0, "\n\n" + numbered("more", 40)))

@@ -1,0 +1,59 @@
+"""An item's source text, as copying and searching see it: no margins, wraps or escapes."""
+
+import json
+
+from attrs import asdict
+
+from agentrepl.calls import NO_FACTS, Call
+from agentrepl.drawing.headers import error_of
+from agentrepl.formatters.view import View
+from agentrepl.render.blocks import Diff
+from agentrepl.render.fragments import plain
+from agentrepl.render.layout import full_text
+from agentrepl.render.patches import patch_text
+
+
+def heading_of(view: View, *, with_argument: bool = True) -> str:
+    words = [plain(view.title), plain(view.argument) * with_argument, plain(view.summary)]
+    return "  ".join(filter(None, words))
+
+
+def cause_of(call: Call) -> str:
+    """Why a call did not succeed, in full: what the model was told, unless that is its output."""
+    brief, result = error_of(call), call.result
+    told = result.text.strip() if brief and result and result.output is None else ""
+    if not told or told in brief:
+        return brief
+    return told if brief in told else f"{brief}\n{told}"
+
+
+def output_of(call: Call, view: View) -> str:
+    """What the full view holds. A diff comes with its file's name and hunk lines."""
+    texts = [
+        patch_text(block.change) if isinstance(block, Diff) else full_text(block)
+        for block in view.body
+    ]
+    joined = "".join(text.removesuffix("\n") + "\n" for text in texts[:-1]) + "".join(texts[-1:])
+    return joined or cause_of(call) or (call.result.shown if call.result else "")
+
+
+def searched_texts(call: Call, view: View) -> list[str]:
+    return [heading_of(view), cause_of(call), *map(full_text, view.body), plain(view.details)]
+
+
+def as_json(value: object) -> str:
+    try:
+        return json.dumps(value, indent=2, ensure_ascii=False, default=str)
+    except RecursionError:
+        return '"(nested too deeply to show)"'
+
+
+def raw_json(call: Call) -> str:
+    """The arguments as the model sent them, and the result as it got it."""
+    raw: dict[str, object] = {"id": call.id, "name": call.name, "arguments": call.arguments}
+    raw["status"] = call.status.value
+    if call.result:
+        facts, unknown = asdict(call.facts), asdict(NO_FACTS)
+        known = {name: value for name, value in facts.items() if value != unknown[name]}
+        raw["result"] = {"text": call.result.text, **known}
+    return as_json(raw)

@@ -1,0 +1,86 @@
+"""Copying: through the system's clipboard tool where there is one, else through the terminal."""
+
+import asyncio
+import base64
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from subprocess import DEVNULL, PIPE
+
+from prompt_toolkit.application import get_app
+
+from agentrepl.formatters.words import plural, size
+from agentrepl.ui.painter import Flash
+
+MOST_TERMINAL_BYTES = 750_000  # 1 MB in base64; terminals drop longer requests without a word
+_TOOL_SECONDS = 3.0
+# Each with the variable that says that it has a clipboard to reach.
+_TOOLS = (
+    ("", ("pbcopy",)),
+    ("WAYLAND_DISPLAY", ("wl-copy",)),
+    ("DISPLAY", ("xclip", "-selection", "clipboard")),
+    ("DISPLAY", ("xsel", "--clipboard", "--input")),
+    ("TERMUX_VERSION", ("termux-clipboard-set",)),
+)
+
+
+class Clipboard:
+    def __init__(self, environment: Mapping[str, str], flash: Flash) -> None:
+        self._environment = environment
+        self._flash = flash
+
+    def copy(self, text: str, what: str) -> None:
+        """`what` names the text in the notice: "output", "3 items"."""
+        if text.strip():
+            get_app().create_background_task(self._copy(text, what))
+        else:
+            self._flash.warn(f"No {what} to copy")
+
+    async def _copy(self, text: str, what: str) -> None:
+        lines = text.rstrip("\n").count("\n") + 1
+        if lines > 1 and not what.endswith("lines"):
+            what += f" ({plural(lines, 'line')})"
+        data, given = text.encode(errors="replace"), self._environment.get
+        is_remote = given("SSH_CONNECTION") or given("SSH_TTY")
+        for variable, command in () if is_remote else _TOOLS:
+            if (not variable or given(variable)) and await self._run(command, data):
+                self._flash.say(f"Copied {what}")
+                return
+        if len(data) > MOST_TERMINAL_BYTES:
+            self._flash.warn(
+                f"{size(len(data))} is too much for the terminal. Copy a part: o, v, y"
+            )
+            return
+        output = get_app().output
+        output.write_raw(f"\x1b]52;c;{base64.b64encode(data).decode()}\x07")
+        output.flush()
+        if given("TMUX"):  # by default it passes on its own requests, and not a program's
+            await self._run(("tmux", "load-buffer", "-w", "-"), data)
+        self._flash.say(f"{what[0].upper()}{what[1:]} sent to the terminal's clipboard")
+
+    async def _run(self, command: Sequence[str], data: bytes) -> bool:
+        program = shutil.which(command[0], path=self._environment.get("PATH", ""))
+        if program is None:
+            return False
+        try:
+            process = await asyncio.create_subprocess_exec(
+                program,
+                *command[1:],
+                stdin=PIPE,
+                stdout=DEVNULL,
+                stderr=DEVNULL,
+                env=self._environment,
+                start_new_session=True,  # xclip stays to serve the text, and must outlive us
+            )
+        except OSError:
+            return False
+        try:
+            await asyncio.wait_for(process.communicate(data), _TOOL_SECONDS)
+        except TimeoutError:
+            return False
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    process.kill()
+                await process.wait()
+        return process.returncode == 0

@@ -1,0 +1,191 @@
+"""Searching the whole transcript, folded content and arguments too, as the user types."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from agentrepl.drawing.outline import beyond
+from agentrepl.drawing.sources import searched_texts
+from agentrepl.formatters.registry import Registry
+from agentrepl.render.fragments import Line, plain
+from agentrepl.transcript.items import Item, Row, item_of, order, with_nested
+from agentrepl.transcript.query import Query
+from agentrepl.transcript.transcript import Transcript
+from agentrepl.ui.job import Job
+from agentrepl.ui.line import Ask, InputLine
+from agentrepl.ui.matches import Match, matches_by_part, row_of, tally
+from agentrepl.ui.painter import Painter
+from agentrepl.ui.places import Place, Places
+from agentrepl.ui.viewport import Viewport
+
+_NEAR_ITEMS = 100  # from the cursor, that are searched in full before any is skimmed
+
+
+class Finder:
+    def __init__(
+        self,
+        transcript: Transcript,
+        registry: Registry,
+        places: Places,
+        viewport: Viewport,
+        painter: Painter,
+    ) -> None:
+        self.query: Query | None = None
+        self.found: list[Item] = []  # in reading order
+        self.current: Item | None = None
+        self.match: Match | None = None  # on the current item's page
+        self._transcript = transcript
+        self._registry = registry
+        self._places = places
+        self._outline = places.outline
+        self._viewport = viewport
+        self._painter = painter
+        self._counts: dict[Item, int] = {}
+        self._only_in_arguments: set[Item] = set()
+        self._total = 0
+        self._nth = 0  # among the current item's matches
+        self._earlier = 0  # matches in the items before the current one
+        self._settled = 0
+        self._last_text = ""
+        self._scan = Job(painter.soon)
+        self._showing = Job(painter.now)
+
+    def ask(self, line: InputLine) -> None:
+        start = self._viewport.position
+
+        def search(text: str) -> None:
+            self.clear()
+            self._viewport.position = start
+            self._search(text)
+
+        def accept(text: str) -> None:
+            self._last_text = text or self._last_text
+            if not text:
+                self.step(1)
+
+        line.ask(Ask("/", accept, change=search, cancel=lambda: search("")))
+
+    def clear(self) -> None:
+        self._scan.cancel()
+        self._showing.cancel()
+        self.query = self.current = self.match = None
+        self.found, self._counts, self._only_in_arguments = [], {}, set()
+        self._total = self._earlier = 0
+
+    def step(self, count: int) -> None:
+        """To a later or earlier match, around the ends. After Esc it searches again."""
+        query, cursor = self.query, self._viewport.cursor
+        if query is None:
+            self._search(self._last_text)
+            return
+        if not self._scan.is_running:
+            self._catch_up(query)
+        if not self.found or cursor is None:
+            return
+        item, nth = self.current, self._nth + count
+        if item is not cursor or item not in self._counts:
+            item = item_of(cursor)
+            nth = count - (count > 0)
+        while not 0 <= nth < self._counts.get(item, 0):
+            if nth < 0:
+                item = beyond(self.found, item, -1) or self.found[-1]
+                nth += self._counts[item]
+            else:
+                nth -= self._counts.get(item, 0)
+                item = beyond(self.found, item, +1) or self.found[0]
+        self._go_to(query, item, nth)
+
+    def status(self) -> Line:
+        if self.query is None:
+            return []
+        number = self._earlier + self._nth + 1
+        return tally(self.query, number, self._total, self._scan.is_running)
+
+    def _search(self, text: str) -> None:
+        if text:
+            self.query = Query(text)
+            self._scan.start(self._scan_all(self.query))
+
+    def _scan_all(self, query: Query) -> Iterator[None]:
+        """Formatting every call takes a while, so those that a skim finds are counted first."""
+        items, cursor = self._transcript.items, self._viewport.cursor
+        self._settled = self._first_unsettled()
+        start = item_of(cursor) if cursor else None
+        if self._outline.filter:
+            items = self._outline.filter.matches
+            at = bisect_left(items, order(start), key=order) if start else 0
+            rotated: Iterator[Item] = chain(items[at:], items[:at])
+        else:
+            at = int(order(start)[0]) if start else 0
+            rotated = with_nested(chain(items[at:], items[:at]))
+        unlikely: list[Item] = []
+        for distance, item in enumerate(rotated):
+            if distance < _NEAR_ITEMS or query.is_likely_in(item):
+                self._examine(query, item)
+            elif isinstance(item, Row):
+                unlikely.append(item)
+            yield
+        for item in unlikely:
+            self._examine(query, item)
+            yield
+
+    def _catch_up(self, query: Query) -> None:
+        fresh, self._settled = self._transcript.items[self._settled :], self._first_unsettled()
+        for item in with_nested(fresh):
+            if self._outline.filter is None or self._outline.nearest(item) is item:
+                self._examine(query, item)
+
+    def _first_unsettled(self) -> int:
+        """A prompt is sent between responses, so all before the last one has settled."""
+        prompts = self._transcript.prompts
+        items = self._transcript.items
+        recent = islice(items, max(prompts[-1].index if prompts else 0, len(items) - 500), None)
+        return next((item.index for item in recent if not item.is_settled), len(items))
+
+    def _examine(self, query: Query, item: Item) -> None:
+        count, before = self._count(query, item), self._counts.pop(item, 0)
+        if count:
+            self._counts[item] = count
+        if count and not before:
+            insort(self.found, item, key=order)
+        elif before and not count:
+            self.found.remove(item)
+        self._total += count - before
+        if self.current is None and count:
+            self._go_to(query, item, 0)
+        elif self.current and count != before and order(item) < order(self.current):
+            self._earlier += count - before
+
+    def _count(self, query: Query, item: Item) -> int:
+        if not isinstance(item, Row):
+            return query.count(item.text)
+        count = sum(map(query.count, searched_texts(item.call, self._registry.view(item.call))))
+        if not count and (count := query.count_in_value(item.call.arguments)):
+            self._only_in_arguments.add(item)
+        return count
+
+    def _go_to(self, query: Query, item: Item, nth: int) -> None:
+        self.current, self._nth, self.match = item, nth, None
+        earlier = self.found[: bisect_left(self.found, order(item), key=order)]
+        self._earlier = sum(map(self._counts.__getitem__, earlier))
+        self._outline.peek(item)
+        header = plain(self._places.page(item).lines(0)[0])
+        if isinstance(item, Row) and nth < query.count(header):
+            self.match = Match(0, nth)
+            self._viewport.show(Place(item))
+            self._painter.now()
+            return
+        self._outline.peek(item, unfolded=True, arguments=item in self._only_in_arguments)
+        self._viewport.select(item)
+        self._showing.start(self._locate(query, item, nth))
+
+    def _locate(self, query: Query, item: Item, nth: int) -> Iterator[None]:
+        page, found = self._places.page(item), list[Match]()
+        for matches in matches_by_part(page, query):
+            found += matches
+            if len(found) > nth:
+                break
+            yield
+        if found and self._viewport.cursor is item:
+            self.match = found[min(nth, len(found) - 1)]
+            self._viewport.show(Place(item, self.match.part, row_of(page, query, self.match)))

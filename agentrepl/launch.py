@@ -159,7 +159,7 @@ def _show(
     from agentrepl.ui.parts import Labels
 
     labels = Labels(model=model.name, mode=mode.value, folder=str(workspace.root))
-    return asyncio.run(run.converse(make_agent, labels, prompt, opening))
+    return asyncio.run(run.converse(make_agent, labels, prompt, opening, appearance=appearance))
 
 
 def _chosen_tools(names: str | None) -> Sequence[ToolSpec]:

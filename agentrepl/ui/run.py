@@ -14,6 +14,7 @@ from prompt_toolkit.input import create_input
 
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
+from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.app import Interface, build_app, stop, suspend
 from agentrepl.ui.parts import Labels
@@ -28,11 +29,20 @@ async def converse(
     labels: Labels,
     prompt: str = "",
     opening: Sequence[Event] = (),
+    *,
+    appearance: Appearance,
 ) -> int:
     """Run until the user quits, and return the exit code. A crash is raised after the clean-up."""
     terminal = Terminal(sys.stdout, _size, os.environ.get("TERM"))
     keys = create_input(always_prefer_tty=True)
-    interface = build_app(make_agent, labels, keys=keys, terminal=terminal, environment=os.environ)
+    interface = build_app(
+        make_agent,
+        labels,
+        keys=keys,
+        terminal=terminal,
+        environment=os.environ,
+        appearance=appearance,
+    )
     app, agent = interface.app, interface.agent
 
     def after_first_frame(_: object) -> None:

@@ -8,13 +8,13 @@ from agentrepl.formatters.arguments import Arguments
 from agentrepl.formatters.view import View
 from agentrepl.render.blocks import Block, Markdown, Text
 
+# Each status's line of markdown, in the order of the groups.
 _GROUPS = {
-    "in_progress": "In progress",
-    "pending": "Pending",
-    "completed": "Completed",
-    "cancelled": "Cancelled",
+    "in_progress": "- [ ] **{}** (in progress)",
+    "pending": "- [ ] {}",
+    "completed": "- [x] ~~{}~~",
+    "cancelled": "- [ ] ~~{}~~ (cancelled)",
 }
-_STRUCK = ("completed", "cancelled")
 _CODE_OR_MARKUP = re.compile(
     r"(`[^`]+`)(?!`)|[\\`*~\[\]<&]|(?<![^\W_])_|_(?![^\W_])|^[#>+-]|(?<=\d)[.)](?= |$)"
 )
@@ -31,7 +31,9 @@ def format_todos(call: Call) -> View:
             if status == "in_progress":
                 current = current or todo.text("activeForm") or text
     total = sum(map(len, groups.values())) - len(groups["cancelled"])
-    listed = "\n".join(_group(status, texts) for status, texts in groups.items() if texts)
+    listed = "\n".join(
+        _GROUPS[status].format(_literal(text)) for status in groups for text in groups[status]
+    )
     why = arguments.text("explanation")
     body: list[Block] = [Text(why, "class:muted")] if why else []
     if listed:
@@ -45,12 +47,6 @@ def format_todos(call: Call) -> View:
         body if stands else (),
         preview_lines=10,
     )
-
-
-def _group(status: str, texts: list[str]) -> str:
-    mark = "~~" if status in _STRUCK else ""
-    items = (f"  - {mark}{_literal(text)}{mark}" for text in texts)
-    return "\n".join([f"- **{_GROUPS[status]}**", *items])
 
 
 def _literal(text: str) -> str:

@@ -21,6 +21,8 @@ class Effects:
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
     runs: str | None = None  # a shell command
+    time_limit_seconds: float | None = None  # after which the command is stopped
+    is_background: bool = False  # the command outlives the call
     fetches: tuple[str, ...] = ()  # URLs
 
     @property

@@ -59,7 +59,11 @@ class Bash:
         return None if self.run_in_background else min(self.timeout, MAX_TIMEOUT_MS) / 1000
 
     def effects(self, workspace: Workspace) -> Effects:
-        return Effects(runs=self.command)
+        return Effects(
+            runs=self.command,
+            time_limit_seconds=self.timeout_seconds,
+            is_background=self.run_in_background,
+        )
 
     async def run(self, context: Context) -> Result:
         _check_folder(context)

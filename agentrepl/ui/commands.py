@@ -29,7 +29,7 @@ class Commands:
         """Whether a draft is meant as one. A path, such as `/etc/hosts` or `/tmp`, is not."""
         match = _LOOKS_LIKE_ONE.match(text)
         if match is None:
-            return False
+            return text.rstrip() == "/"
         return bool(self.starting_with(match[1])) or not os.path.lexists("/" + match[1])
 
     def starting_with(self, start: str) -> list[Command]:
@@ -39,11 +39,15 @@ class Commands:
     def run(self, text: str) -> None:
         """Run `name arguments`. The start of a name is enough if no other shares it."""
         name, *rest = text.split(maxsplit=1) or [""]
+        if not name:
+            raise CommandError("Type a command's name, such as /help.")
         found = self.starting_with(name)
         if len(found) == 1:
             found[0].run("".join(rest).strip())
             return
         names = [command.name for command in found or self.table]
         close = names if found else difflib.get_close_matches(name, names, 1)
-        advice = f"Did you mean /{' or /'.join(close)}?" if close else "/help lists them."
+        advice = (
+            f"Did you mean /{' or /'.join(close)}?" if close else "To send it, start with a space."
+        )
         raise CommandError(f"No command /{name}. {advice}")

@@ -33,7 +33,7 @@ class Dialog:
         self._focus = focus
         self._draft = draft
         self._look = look
-        self._clock = clock
+        self.clock = clock
         self._repaint = repaint
         self._queue: list[_Waiting] = []
         self._answered = 0  # of this queue
@@ -64,7 +64,7 @@ class Dialog:
 
     def key_pressed(self) -> None:
         """To be called after every key, wherever it went."""
-        self._last_key_at = self._clock.time()
+        self._last_key_at = self.clock.time()
         self._reconsider()
 
     def open_key(self) -> Key:
@@ -122,16 +122,16 @@ class Dialog:
         is_free = self._focus.current is Scope.PROMPT and self._draft.is_empty
         if not self.is_parked or self._is_put_aside or not is_free:
             return
-        wait = self._last_key_at + QUIET_SECONDS - self._clock.time()
+        wait = self._last_key_at + QUIET_SECONDS - self.clock.time()
         if wait > 0.001:
-            self._opening = self._clock.call_later(wait, self._reconsider)
+            self._opening = self.clock.call_later(wait, self._reconsider)
         else:
             self._open(is_wary=True, is_deaf=True)
 
     def _open(self, *, is_wary: bool, is_deaf: bool) -> None:
         self._is_put_aside = False
         self.guard = Guard(
-            self._clock,
+            self.clock,
             is_wary=is_wary,
             is_deaf=is_deaf,
             answer=self._answer,

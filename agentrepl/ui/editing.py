@@ -1,8 +1,10 @@
 """Text that is being typed, wrapped at words, with the place of its cursor."""
 
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
+from attrs import frozen
 from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 
@@ -20,29 +22,62 @@ class _Cell(NamedTuple):
     text: str
 
 
-def draw_document(document: Document, cells: int, most_lines: int) -> Picture:
+class _Row(NamedTuple):
+    start: int  # of its source line, from which the cells' offsets count
+    cells: tuple[_Cell, ...]
+
+
+@frozen(kw_only=True)
+class Excerpt(Picture):
+    has_more_above: bool
+    has_more_below: bool
+
+
+def draw_document(document: Document, cells: int, most_lines: int) -> Excerpt:
     """The lines around the cursor."""
+    rows, cursor = _rows_around(document, cells, most_lines)
+    selected = range(*document.selection_range()) if document.selection else range(0)
+    top = max(0, min(cursor.y - most_lines // 2, len(rows) - most_lines))
+    lines: list[Line] = [
+        [("class:chosen" if start + cell.offset in selected else "", cell.text) for cell in row]
+        for start, row in rows[top : top + most_lines]
+    ]
+    return Excerpt(
+        lines,
+        Point(cursor.x, cursor.y - top),
+        has_more_above=top > 0,
+        has_more_below=top + most_lines < len(rows),
+    )
+
+
+def step_line(document: Document, cells: int, step: int, column: int | None) -> tuple[int, int]:
+    """The position one screen line up or down, and the column aimed at: the cursor's, if None."""
+    rows, cursor = _rows_around(document, cells, 1)
+    column = cursor.x if column is None else column
+    if not 0 <= cursor.y + step < len(rows):
+        return document.cursor_position, column
+    start, row = rows[cursor.y + step]
+    ends = accumulate(width(cell.text) for cell in row)
+    cell = next((cell for cell, end in zip(row, ends, strict=True) if end > column), row[-1])
+    return start + cell.offset, column
+
+
+def _rows_around(document: Document, cells: int, lines_after: int) -> tuple[list[_Row], Point]:
     text, position = document.text, document.cursor_position
     # Starting at a fixed step keeps the wrapping still while the cursor moves.
     start = max(0, (position // _REACH - 1) * _REACH)
-    selected = range(*document.selection_range()) if document.selection else range(0)
-    rows: list[tuple[int, tuple[_Cell, ...]]] = []
+    rows: list[_Row] = []
     cursor = Point(0, 0)
     for source in text[start : position + _REACH].split("\n"):
         for row in _wrapped(source, cells):
             if start + row[0].offset <= position:
                 before = "".join(cell.text for cell in row if start + cell.offset < position)
                 cursor = Point(min(width(before), cells), len(rows))
-            rows.append((start, row))
+            rows.append(_Row(start, row))
         start += len(source) + 1
-        if start > position and len(rows) - cursor.y > most_lines:
+        if start > position and len(rows) - cursor.y > lines_after:
             break
-    top = max(0, min(cursor.y - most_lines // 2, len(rows) - most_lines))
-    lines: list[Line] = [
-        [("class:chosen" if start + cell.offset in selected else "", cell.text) for cell in row]
-        for start, row in rows[top : top + most_lines]
-    ]
-    return Picture(lines, Point(cursor.x, cursor.y - top))
+    return rows, cursor
 
 
 @lru_cache(maxsize=1024)
@@ -51,7 +86,7 @@ def _wrapped(source: str, cells: int) -> tuple[tuple[_Cell, ...], ...]:
     column = offset = 0
     for cluster, _ in clusters(source):
         text = _TAB if cluster == "\t" else clean(cluster).replace("\t", _TAB)
-        if column + width(text) > cells and rows[-1]:
+        while column + width(text) > cells and rows[-1]:
             row = rows[-1]
             spaces = [index for index, cell in enumerate(row) if cell.text.isspace()]
             kept = spaces[-1] + 1 if spaces and not text.isspace() else len(row)

@@ -55,33 +55,40 @@ class Guard:
             return is_known and not answers
         now = self._clock.time()
         since = now - self._typed_at
-        typed = self._typed if since < _WORD_SECONDS else ""
+        typed = self._word()
         if not is_known or (typed and letter != typed[-1] and since < SETTLE_SECONDS):
             self._give_back(typed + letter)
             return False
         self._typed, self._typed_at = typed + letter, now
         if answers and not self.is_deaf and letter != self.pending:
-            self.retract()
+            self._stop_settling()
             self.pending = letter
             self._settling = self._clock.call_later(SETTLE_SECONDS, self.enter)
         return not answers
 
     def paste(self, text: str) -> None:
-        self._give_back(self.pending + text)
+        self._give_back(self._word() + text)
 
     def enter(self) -> None:
         if self.pending:
             self._answer(self.pending)
 
     def retract(self) -> None:
+        self._typed = self._typed[:-1]
+        self._stop_settling()
+
+    def close(self) -> None:
+        self._stop_settling()
+        if self._waking:
+            self._waking.cancel()
+
+    def _word(self) -> str:
+        return self._typed if self._clock.time() - self._typed_at < _WORD_SECONDS else ""
+
+    def _stop_settling(self) -> None:
         self.pending = ""
         if self._settling:
             self._settling.cancel()
-
-    def close(self) -> None:
-        self.retract()
-        if self._waking:
-            self._waking.cancel()
 
     def _wake(self) -> None:
         self.is_deaf = False

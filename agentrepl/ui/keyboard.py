@@ -4,8 +4,10 @@ It reports such a sequence as Esc and then letters, which would start browsing a
 """
 
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import termios
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
 
 from prompt_toolkit.input import Input
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
@@ -30,6 +32,7 @@ class Keyboard(Input):
         self._inner = inner
         self._on_report = on_report
         self._held: list[KeyPress] = []
+        self._as_found: list[Any] = []
 
     def read_keys(self) -> list[KeyPress]:
         return self._decode(self._inner.read_keys())
@@ -84,10 +87,18 @@ class Keyboard(Input):
         return self._inner.closed
 
     def raw_mode(self) -> AbstractContextManager[None]:
+        with suppress(termios.error):  # not a terminal
+            self._as_found = self._as_found or termios.tcgetattr(self.fileno())
         return self._inner.raw_mode()
 
-    def cooked_mode(self) -> AbstractContextManager[None]:
-        return self._inner.cooked_mode()
+    @contextmanager
+    def cooked_mode(self) -> Iterator[None]:
+        """For the shell or an editor. The inner one alone would leave flow control off."""
+        with self._inner.cooked_mode():
+            if self._as_found:
+                with suppress(termios.error):
+                    termios.tcsetattr(self.fileno(), termios.TCSANOW, self._as_found)
+            yield
 
     def attach(self, input_ready_callback: Callable[[], None]) -> AbstractContextManager[None]:
         return self._inner.attach(input_ready_callback)

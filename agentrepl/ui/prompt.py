@@ -11,7 +11,7 @@ from agentrepl.render.fragments import Line
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.ui.canvas import Picture
 from agentrepl.ui.commands import Command, CommandError, Commands
-from agentrepl.ui.editing import draw_document
+from agentrepl.ui.editing import draw_document, step_line
 from agentrepl.ui.keys import Key
 from agentrepl.ui.painter import Flash
 
@@ -24,6 +24,8 @@ class Draft:
         self._commands = commands
         self._flash = flash
         self._submit = submit
+        self._cells = 80  # as last drawn
+        self._aim: tuple[Document, int] | None = None  # the column, through a run of Up and Down
 
     @property
     def is_empty(self) -> bool:
@@ -50,6 +52,8 @@ class Draft:
                 "new line",
                 lambda: self.insert("\n"),
             ),
+            Key("cursor_up", ("up",), "", lambda: self._step_line(-1)),
+            Key("cursor_down", ("down",), "", lambda: self._step_line(1)),
             Key(
                 "complete",
                 ("tab",),
@@ -67,11 +71,22 @@ class Draft:
         return self._commands.starting_with(text[1:]) if text.startswith("/") else []
 
     def draw(self, width: int, most_lines: int, glyphs: Glyphs, is_focused: bool) -> Picture:
-        text = draw_document(self.buffer.document, max(1, width - 3), most_lines)
-        mark = ("class:accent" if is_focused else "class:muted", glyphs.prompt + " ")
-        lines = [[("", "  ") if index else mark, *line] for index, line in enumerate(text.lines)]
+        self._cells = max(1, width - 3)
+        text = draw_document(self.buffer.document, self._cells, most_lines)
+        marks = [" "] * len(text.lines)
+        if text.has_more_below:
+            marks[-1] = glyphs.down
+        marks[0] = glyphs.up if text.has_more_above else glyphs.prompt
+        style = "class:accent" if is_focused else "class:muted"
+        lines = [[(style, mark + " "), *line] for mark, line in zip(marks, text.lines, strict=True)]
         cursor = text.cursor if is_focused else None
         return Picture(lines, cursor and Point(cursor.x + 2, cursor.y))
+
+    def _step_line(self, step: int) -> None:
+        document = self.buffer.document
+        column = self._aim[1] if self._aim and self._aim[0] == document else None
+        self.buffer.cursor_position, column = step_line(document, self._cells, step, column)
+        self._aim = self.buffer.document, column
 
     def _send(self) -> None:
         text = self.buffer.text

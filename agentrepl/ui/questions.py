@@ -31,19 +31,16 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
     call, command = request.call, request.effects.runs
     view = _BUILT_IN.view(call)
     blocks: list[Block] = []
-    notes = [request.decision.reason]
     if command is not None:
         blocks.append(Code(command, "bash"))
-        notes = [f"runs in {request.folder or 'the workspace'}"]
-        if call.arguments.get("run_in_background") in (True, "true"):
-            notes.append("keeps running in the background")
     for change in request.changes:
         blocks += [Styled([_change_heading(change, glyphs)]), Diff(change)]
     if not blocks:
         blocks.append(Code(json.dumps(call.arguments, indent=2, ensure_ascii=False), "json"))
     subject = command or ", ".join(change.path for change in request.changes)
     choices = {ALLOW: "allow", REFUSE: "refuse"}
-    return Question(plain(view.title), subject or view.subject, blocks, choices, notes=notes)
+    title = plain(view.title)
+    return Question(title, subject or view.subject, blocks, choices, notes=_notes(request))
 
 
 def with_choices(question: str, choices: Sequence[str]) -> Question:
@@ -52,6 +49,18 @@ def with_choices(question: str, choices: Sequence[str]) -> Question:
     lines = [[("class:key", key), ("", f"  {choice}")] for key, choice in numbered.items()]
     offered = {**dict.fromkeys(numbered, ""), REFUSE: "no answer"}
     return Question("Question", question, [Text(question + "\n\n"), Styled(lines)], offered)
+
+
+def _notes(request: Request) -> list[str]:
+    effects, reason = request.effects, request.decision.reason
+    if effects.runs is None:
+        shown_by_the_diff = f"writes {', '.join(change.path for change in request.changes)}"
+        return [] if reason == shown_by_the_diff else [reason]
+    notes = [f"runs in {request.folder or 'the workspace'}"]
+    if effects.is_background:
+        notes.append("keeps running in the background")
+    limit = effects.time_limit_seconds
+    return [*notes, "no time limit" if limit is None else f"{limit:g}s limit"]
 
 
 def _change_heading(change: FileChange, glyphs: Glyphs) -> list[Fragment]:

@@ -18,7 +18,7 @@ from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.app import Interface, build_app, stop, suspend
 from agentrepl.ui.parts import Labels
-from agentrepl.ui.scrollback import last_exchange
+from agentrepl.ui.scrollback import last_exchange, unsent_draft
 from agentrepl.ui.terminal import Terminal
 
 _HUNG_UP = 128 + signal.SIGHUP
@@ -62,8 +62,18 @@ async def converse(
                 return await _run(interface, terminal)
     finally:
         interface.parts.painter.cancel()
-        with suppress(OSError):  # after a hang-up there is no terminal
-            app.print_text(last_exchange(interface.parts, _size().columns))
+        _leave_behind(interface)
+
+
+def _leave_behind(interface: Interface[Agent]) -> None:
+    with suppress(OSError):  # after a hang-up there is no terminal
+        try:
+            interface.app.print_text(last_exchange(interface.parts, _size().columns))
+        finally:  # what crashed the screen may crash that too
+            interface.app.print_text(unsent_draft(interface.parts))
+    if not sys.stdout.isatty():
+        # Python flushes once more as it exits, and a failure there would replace the exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 async def _run(interface: Interface[Agent], terminal: Terminal) -> int:
@@ -94,7 +104,7 @@ def _handle_signals(interface: Interface[Agent]) -> None:
             loop.default_exception_handler(context)
 
     loop.set_exception_handler(crash)
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         loop.add_signal_handler(number, stop, app, 128 + number)
     loop.add_signal_handler(signal.SIGTSTP, suspend)
 

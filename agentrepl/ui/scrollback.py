@@ -4,6 +4,7 @@ from collections import deque
 
 from prompt_toolkit.formatted_text import FormattedText
 
+from agentrepl.render.clean import clean
 from agentrepl.render.fragments import Line
 from agentrepl.transcript.items import Prompt
 from agentrepl.ui.parts import Parts
@@ -22,3 +23,11 @@ def last_exchange(parts: Parts, width: int) -> FormattedText:
     lines: deque[Line] = deque(maxlen=_MOST_LINES)
     lines.extend(shown.line for shown in places.down(Place(prompt)))
     return FormattedText([fragment for line in [*lines, ()] for fragment in (*line, ("", "\n"))])
+
+
+def unsent_draft(parts: Parts) -> FormattedText:
+    """So that a crash or a signal does not lose it. It has no margin, to be copied as it is."""
+    text = parts.draft.buffer.text
+    if not text.strip():
+        return FormattedText()
+    return FormattedText([("class:muted", "Not sent:\n"), ("", clean(text) + "\n\n")])

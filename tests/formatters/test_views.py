@@ -187,9 +187,9 @@ def test_todos_are_grouped_and_their_text_is_not_taken_for_markup():
     ]
     source = view_of(ended("update_plan", {"plan": todos})).body[0].source
     html = MarkdownIt().enable("strikethrough").render(source)
-    assert "<li># Call <code>a_*b</code></li>" in html
+    assert "<li>[ ] <strong># Call <code>a_*b</code></strong> (in progress)</li>" in html
     assert "<s>1. Tidy *.py and __init__.py in my_pkg &lt;b&gt;</s>" in html
-    assert html.index("In progress") < html.index("Completed")
+    assert html.index("in progress") < html.index("[x]")
 
 
 def test_the_default_view_opens_to_all_arguments_and_the_result_as_json():

@@ -1,0 +1,186 @@
+"""The installed command on a real terminal, against the mock of the API."""
+
+import os
+import signal
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.mock_api import Gate, MockApi, Reply, Text, Use
+from tests.support.pty import COMMAND, in_terminal
+from tests.support.screen import CTRL_C, ENTER, ESC
+
+CTRL_D, CTRL_Z = "\x04", "\x1a"
+HAS_KITTY_KEYS = "\x1b[?0u"
+BEFORE, AFTER = "# the first line\nspeed = 1\n", "# the first line\nspeed = 2\n"
+
+
+@contextmanager
+def talking(folder, *answers, **options):
+    with (
+        MockApi(*answers) as api,
+        in_terminal(folder=folder, environment=api.environment, **options) as user,
+    ):
+        user.see("❯")
+        yield user
+
+
+def after(code):
+    """The command, in an interpreter that runs some code first."""
+    return sys.executable, "-c", f"{code}\nfrom agentrepl.cli import main\nexit(main())"
+
+
+@contextmanager
+def asked_to_edit(folder):
+    (folder / "a.py").write_text(BEFORE)
+    gate = Gate()
+    edit = {"file_path": "a.py", "old_string": "1", "new_string": "2"}
+    with talking(
+        folder,
+        Reply(Text("I will look ", gate, "at the file."), Use("read", {"file_path": "a.py"})),
+        Reply(Use("edit", edit)),
+        Reply("It is faster now."),
+    ) as user:
+        user.send("make it faster", ENTER)
+        user.see("I will look")
+        gate.open()
+        user.see_dialog()
+        assert "+ speed = 2" in user.text
+        assert (folder / "a.py").read_text() == BEFORE
+        yield user
+
+
+def test_an_allowed_edit_changes_the_file_and_its_rows_can_be_opened(tmp_path):
+    with asked_to_edit(tmp_path) as user:
+        user.send("y")
+        user.see("It is faster now.")
+        assert (tmp_path / "a.py").read_text() == AFTER
+        assert user.text.count("# the first line") == 1
+        user.send(ESC)
+        user.see("BROWSE")
+        user.send("k", ENTER)
+        user.until(lambda: user.text.count("# the first line") == 2)
+        selected = [line for line in user.lines if line.startswith("▌")]
+        assert "Read File" in selected[0]
+        assert "speed = 1" in selected[-1], user.text
+
+
+def test_a_refused_edit_leaves_the_file_untouched(tmp_path):
+    with asked_to_edit(tmp_path) as user:
+        user.send("n")
+        user.see("refused")
+        user.send("/quit", ENTER)
+        assert user.exit_code() == 0
+    assert (tmp_path / "a.py").read_text() == BEFORE
+
+
+def test_quitting_leaves_the_last_exchange_behind(tmp_path):
+    with talking(tmp_path, Reply("Answer one."), Reply("Answer two.")) as user:
+        for word in ("one", "two"):
+            user.send(f"question {word}", ENTER)
+            user.see(f"Answer {word}.")
+            user.see_no("interrupt")
+        user.send(CTRL_D, CTRL_D)
+        assert user.exit_code() == 0
+        assert user.text.split() == ["❯", "question", "two", "Answer", "two."]
+        assert user.is_restored
+
+
+@pytest.mark.parametrize("keys", [CTRL_C * 2, CTRL_D * 2, "/quit" + ENTER])
+def test_quitting_restores_the_terminal(tmp_path, keys):
+    with talking(tmp_path) as user:
+        user.send(HAS_KITTY_KEYS)
+        user.until(lambda: b"\x1b[>1u" in user.written)
+        assert not user.is_restored
+        user.send(keys)
+        assert user.exit_code() == 0
+        assert user.is_restored
+
+
+@contextmanager
+def running_a_command(folder):
+    command = "echo $$ > pid; echo begun-$((1+1)); exec sleep 100"
+    answer = Reply(Use("bash", {"command": command}))
+    with talking(folder, answer, command=(COMMAND, "--mode", "bypass")) as user:
+        user.send("go", ENTER)
+        user.see("begun-2")
+        yield user
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((folder / "pid").read_text()), 0)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
+def test_a_signal_ends_the_command_and_restores_the_terminal(tmp_path, number):
+    with running_a_command(tmp_path) as user:
+        user.process.send_signal(number)
+        assert user.exit_code() == 128 + number
+        assert user.is_restored
+        assert "begun-2" in user.text
+
+
+def test_closing_the_window_ends_the_command_without_a_crash(tmp_path):
+    with running_a_command(tmp_path) as user:
+        user.hang_up()
+        assert user.exit_code() == 128 + signal.SIGHUP
+
+
+@pytest.mark.parametrize("method", ["draw", "clear"], ids=["in a frame", "in a key"])
+def test_a_crash_restores_the_terminal_and_says_so_in_a_line(tmp_path, method):
+    fault = f"""
+from agentrepl.ui.prompt import Draft
+sound = Draft.{method}
+Draft.{method} = lambda self, *more: sound(self, *more) if self.is_empty else 1 / 0
+"""
+    with talking(tmp_path, command=after(fault)) as user:
+        user.send("half a thought")
+        if method == "clear":
+            user.send(ENTER)
+        assert user.exit_code() == 1
+        assert user.is_restored
+        assert "Internal error (ZeroDivisionError" in user.text
+        assert "Traceback" not in user.text
+        assert "half a thought" in user.text
+
+
+def test_ctrl_z_hands_the_terminal_to_the_shell_and_fg_brings_the_draft_back(tmp_path):
+    script = f"set -m; '{COMMAND}'; echo in the shell; read; fg"
+    with talking(tmp_path, command=("bash", "--norc", "-c", script)) as user:
+        user.send(HAS_KITTY_KEYS, "half a thought")
+        user.see("half a thought")
+        user.send(CTRL_Z)
+        user.see("in the shell")
+        assert user.is_restored
+        user.send("\n")
+        user.see("half a thought")
+        user.send(" more")
+        user.see("❯ half a thought more")
+        user.send(CTRL_C * 3)
+        assert user.exit_code() == 0
+        assert user.is_restored
+
+
+def test_the_prompt_takes_keys_before_the_sdk_is_imported(tmp_path):
+    held_import = """
+import os, sys, time
+def hold(event, arguments):
+    while event == "import" and arguments[0].startswith("anthropic") and not os.path.exists("go"):
+        open("held", "w").close()
+        time.sleep(0.01)
+sys.addaudithook(hold)
+"""
+    with talking(tmp_path, Reply("Here I am."), command=after(held_import)) as user:
+        user.until((tmp_path / "held").exists)
+        user.send("hello")
+        user.see("❯ hello")
+        user.send(ENTER)
+        user.see("interrupt")
+        (tmp_path / "go").touch()
+        user.see("Here I am.")
+
+
+def test_the_screen_follows_the_size_of_the_window(tmp_path):
+    with talking(tmp_path) as user:
+        for width, height in [(40, 10), (120, 40)]:
+            user.resize(width, height)
+            user.until(lambda rule="─" * width: user.lines[-3] == rule)

@@ -49,7 +49,7 @@ class Filter:
         if self._amendments != transcript.amendments:
             self._settled = 0
         self._version, self._amendments = transcript.version, transcript.amendments
-        kept = bisect_left(self._matches, self._settled, key=lambda item: order(item)[0])
+        kept = bisect_left(self._matches, float(self._settled), key=lambda item: order(item)[0])
         del self._matches[kept:]
         fresh = transcript.items[self._settled :]
         self._matches += filter(self._admits, with_nested(fresh))

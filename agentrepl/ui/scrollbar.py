@@ -26,5 +26,5 @@ def scrollbar(
             y = min(height - 1, int(order(items[index])[0]) * height // total)
             column[y] = (f"class:current {style}" if first <= y <= last else style, glyph)
             next_line = -(-(y + 1) * total // height)
-            index = bisect_left(items, next_line, index + 1, key=lambda item: order(item)[0])
+            index = bisect_left(items, float(next_line), index + 1, key=lambda item: order(item)[0])
     return column

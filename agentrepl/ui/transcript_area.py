@@ -69,7 +69,7 @@ class TranscriptArea:
     def _animate(self, frame: list[Shown | None], lines: list[Line]) -> None:
         """A row that has just opened has its room at once, and fills it from the top."""
         parts = self._parts
-        progress = (time.monotonic() - parts.browser.unfolded_at) / _UNFOLD_SECONDS
+        progress = max(0.0, time.monotonic() - parts.browser.unfolded_at) / _UNFOLD_SECONDS
         if self._animates and progress < 1:
             cursor = parts.viewport.cursor
             ys = [y for y, seen in enumerate(frame) if seen and seen.place.entry is cursor]

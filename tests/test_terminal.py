@@ -60,10 +60,9 @@ def test_an_allowed_edit_changes_the_file_and_its_rows_can_be_opened(tmp_path):
         user.send(ESC)
         user.see("BROWSE")
         user.send("k", ENTER)
-        user.until(lambda: user.text.count("# the first line") == 2)
-        selected = [line for line in user.lines if line.startswith("▌")]
-        assert "Read File" in selected[0]
-        assert "speed = 1" in selected[-1], user.text
+        user.see("▌     2  speed = 1")
+        assert "▌ ✓ Read File" in user.text
+        assert user.text.count("# the first line") == 2
 
 
 def test_a_refused_edit_leaves_the_file_untouched(tmp_path):

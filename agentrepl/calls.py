@@ -164,6 +164,16 @@ class LiveOutput:
 
 
 @frozen
+class Permit:
+    """Why a call was let run."""
+
+    why: str  # "reads only", "rule bash(pytest *)", "you allowed it"
+    is_marked: bool = False  # it ran unasked, and the user should notice
+    is_sandboxed: bool = False
+    is_revised: bool = False  # the user edited it, or chose among its hunks
+
+
+@frozen
 class Call:
     """A call as it stands now. While `is_streaming`, any argument may be missing or cut short.
 
@@ -180,6 +190,7 @@ class Call:
     progress: Progress | None = field(default=None, kw_only=True)
     started_at: float | None = field(default=None, kw_only=True)
     finished_at: float | None = field(default=None, kw_only=True)
+    permit: Permit | None = field(default=None, kw_only=True)
     nested_calls: int = field(default=0, kw_only=True)
 
     @property

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from attrs import field, frozen
 
-from agentrepl.calls import Call, Json, LiveOutput, Progress, Result
+from agentrepl.calls import Call, Json, LiveOutput, Permit, Progress, Result
 
 
 @frozen
@@ -170,8 +170,24 @@ class CallConfirming(_Transient):
 
 
 @frozen
-class CallStarted(_Durable):
+class CallRevised(_Durable):
+    """The user edited a call's arguments. The row shows these; the history keeps the model's."""
+
     call_id: str
+    arguments: Json
+
+
+@frozen
+class CallStarted(_Durable):
+    """It comes again after a question in mid-call; a later permit replaces an earlier one."""
+
+    call_id: str
+    permit: Permit | None = None
+
+
+@frozen
+class ModeChanged(_Durable):
+    mode: str
 
 
 @frozen
@@ -248,7 +264,9 @@ Event = (
     | RetryScheduled
     | ResponseFinished
     | CallConfirming
+    | CallRevised
     | CallStarted
+    | ModeChanged
     | CallPrinted
     | CallProgressed
     | CallFinished

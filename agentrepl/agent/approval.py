@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from attrs import frozen
+from attrs import field, frozen
 
 from agentrepl.calls import Call, FileChange
-from agentrepl.policy.decision import Decision
+from agentrepl.policy.decision import Check, Decision
 from agentrepl.tools.protocol import Effects
 
 
@@ -19,11 +19,25 @@ class Request:
     decision: Decision
     changes: tuple[FileChange, ...] = ()
     folder: str = ""  # where a command will run, unless that is the workspace
+    checks: tuple[Check, ...] = field(default=(), kw_only=True)
+    # What the user may edit first: the command, or the file's whole new text.
+    editable: str | None = field(default=None, kw_only=True)
+    # What the sandbox stopped, when the question is whether to run it again outside.
+    sandbox_stop: str = field(default="", kw_only=True)
+    timeout_seconds: float = field(default=0, kw_only=True)  # the approver enforces it; 0 waits
 
 
 @frozen
 class Answer:
+    """An `edited` text is no yes: the call is judged again with it, and may ask again."""
+
     allowed: bool
+    reason: str = field(default="", kw_only=True)  # for a refusal; the model goes on with it
+    timed_out: bool = field(default=False, kw_only=True)
+    rules: tuple[str, ...] = field(default=(), kw_only=True)  # to allow from now on
+    saves_rules: bool = field(default=False, kw_only=True)  # for the project, beyond today
+    edited: str | None = field(default=None, kw_only=True)
+    hunks: frozenset[int] | None = field(default=None, kw_only=True)  # allowed, of the one change
 
 
 class Approver(Protocol):

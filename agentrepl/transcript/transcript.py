@@ -75,7 +75,10 @@ class Transcript:
                 self._update(row, evolve(row.call, status=Status.CONFIRMING))
             case events.CallStarted() if row := self.open_rows.get(event.call_id):
                 started_at = row.call.started_at or event.time or None
-                self._update(row, evolve(row.call, status=Status.RUNNING, started_at=started_at))
+                call = evolve(row.call, status=Status.RUNNING, started_at=started_at)
+                self._update(row, evolve(call, permit=event.permit or call.permit))
+            case events.CallRevised() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, arguments=event.arguments))
             case events.CallPrinted() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, live=event.live))
             case events.CallProgressed() if row := self.open_rows.get(event.call_id):

@@ -1,0 +1,116 @@
+"""Hides secrets of known shapes in text that is stored or shared.
+
+Every pattern must take linear time: repeats are possessive or bounded, and a match can begin
+only at the start of a word.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+MASK = "[masked]"
+
+_TOKENS = (
+    r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,}+",  # Anthropic, OpenAI, OpenRouter
+    r"sk-[A-Za-z0-9]{32,}+",
+    r"(?:[sr]k_(?:live|test)|whsec|gh[pousr]|npm|hf|gsk|r8|dop_v1|shpat)_[A-Za-z0-9]{20,}+",
+    r"github_pat_\w{30,}+",
+    r"(?:glpat|xox[abeprs]|xapp|GOCSPX)-[\w-]{20,}+",
+    r"xai-[A-Za-z0-9]{40,}+",
+    r"pypi-Ag[\w-]{40,}+",
+    r"A[KS]IA[A-Z0-9]{16}\b",
+    r"AIza[\w-]{35,}+",
+    r"ya29\.[\w-]{20,}+",
+    r"SG\.[\w-]{20,}+\.[\w-]{20,}+",
+    r"AGE-SECRET-KEY-1[A-Z0-9]{50,}+",
+    r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+",  # JWT
+)
+_NAME = (
+    r"(?:password|passwd|passphrase|secret|token|_pass|_pwd"
+    r"|(?:api|access|secret|private|signing|encryption|account)[_-]?key)"
+)
+_QUOTED = r"""(?:"(?:[^"\\\n]|\\.){1,500}+"|'[^'\n]{1,500}+')"""
+_WORD = r"""[^\s"'`\\;&|]++"""
+# Each hides its group named `secret`.
+_SHAPES = (
+    # To the end of the block, or as far as it looks like one, since it may have been cut.
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])*+"
+    r"(?P<secret>(?:(?:\s|\\[rn])*+(?:[A-Za-z-]{4,12}: [^\n\\]{1,80}+|[A-Za-z0-9+/=]++))++)",
+    rf"(?:(?<![\w-])|(?<=\\n))(?P<secret>{'|'.join(_TOKENS)})",
+    r"(?i)\bauthorization[\"']?[ \t]{0,3}[:=][ \t]{0,3}[\"']?"
+    r"(?:(?:bearer|basic|token|bot|apikey) |(?=[a-z_.-]{0,40}\d))(?P<secret>[\w.~+/=:-]{6,}+)",
+    r"\bBearer (?=[A-Za-z_.-]{0,40}\d)(?P<secret>[\w.~+/=-]{16,}+)",
+    r"://[^\s/:@]{0,100}+:(?![${<])(?P<secret>[^\s/\"']{1,200})@",
+    r"hooks\.slack\.com/services/(?P<secret>[\w/]{20,}+)",
+    r"\bcurl [^\n]{0,200}?(?<= )(?:-u|--user)[ =]?[\"']?[\w.@-]{1,100}+:"
+    rf"(?!\$)(?P<secret>{_WORD})",
+)
+_NAMED = (
+    rf"(?i)(?P<name>{_NAME})(?P<sign>[\"']?[ \t]{{0,20}}+(?::=|=>|[:=])[ \t]{{0,3}}+)(?!=)"
+    rf"(?P<value>{_QUOTED}|{_WORD})",
+    rf"(?i)(?P<name>--[a-z-]{{0,20}}{_NAME})(?P<sign>[ =])(?!-)(?P<value>{_QUOTED}|{_WORD})",
+)
+_REFERENCE = r"\$[({A-Za-z_]|[{<%]|\[masked\]|\*+$|\.\.\.|(?i:true|false|none|null)$|$"
+_compiled = cache(re.compile)  # on first use, since start-up time counts
+
+
+def mask(text: str) -> str:
+    for shape in _SHAPES:
+        text = _compiled(shape).sub(_hide_secret, text)
+    for shape in _NAMED:
+        text = _compiled(shape).sub(_hide_value, text)
+    return text
+
+
+def mask_json(value: object) -> Any:
+    """A copy with every string masked, and the whole of one under a key such as `password`."""
+    if isinstance(value, str):
+        return mask(value)
+    if isinstance(value, Mapping):
+        return {
+            mask(key): MASK if _is_secret_field(key, item) else mask_json(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [mask_json(item) for item in value]
+    return value
+
+
+def _is_secret_field(key: str, value: object) -> bool:
+    return (
+        isinstance(value, str)
+        and _compiled(rf"(?i)(?:{_NAME}|authorization)$").search(key) is not None
+        and not _compiled(_REFERENCE).match(value)
+    )
+
+
+def _hide_secret(match: re.Match[str]) -> str:
+    text = match.string
+    return (
+        text[match.start() : match.start("secret")] + MASK + text[match.end("secret") : match.end()]
+    )
+
+
+def _hide_value(match: re.Match[str]) -> str:
+    name, sign, value = match.group("name", "sign", "value")
+    quote = value[0] if value[0] in "\"'" else ""
+    inner = value[1:-1] if quote else value.rstrip(",)}]")
+    if _compiled(_REFERENCE).match(value.strip("\"'")) or not _is_literal(name, sign, inner, quote):
+        return match[0]
+    return name + sign + quote + MASK + value[len(quote) + len(inner) :]
+
+
+def _is_literal(name: str, sign: str, value: str, quote: str) -> bool:
+    """Tell `PASSWORD=hunter2` from `password=password`, and from a lexer's `token = "name"`."""
+    is_password = "pass" in name.lower() or "pwd" in name.lower()
+    has_digit = any(character.isdigit() for character in value)
+    if not quote and _compiled(r"[\w.]*+[(\[]|[A-Za-z_]++\.[A-Za-z_][\w.]*+$").match(value):
+        return False  # a call, an index or an attribute
+    if name.isupper() and sign == "=":
+        return len(value) >= 3
+    if is_password and (quote or name.startswith("--")):
+        return len(value) >= 3 and not value.endswith((" ", ":"))  # not a prompt
+    if quote and " " not in value and len(value) >= 20 and not (value.isupper() or value.islower()):
+        return True
+    return has_digit and " " not in value and len(value) >= (6 if is_password else 12)

@@ -3,10 +3,12 @@
 import os
 import signal
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Generic, TypeVar
 
 from attrs import frozen
 from prompt_toolkit.application import Application, run_in_terminal
+from prompt_toolkit.formatted_text import FormattedText
 from prompt_toolkit.input import Input
 from prompt_toolkit.layout import Layout
 from prompt_toolkit.styles import DynamicStyle
@@ -17,10 +19,13 @@ from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.colours import Colours
 from agentrepl.ui.controls import key_bindings, key_table
+from agentrepl.ui.footer import Footer
+from agentrepl.ui.inline import Inline, InlineRenderer
 from agentrepl.ui.keyboard import Keyboard
 from agentrepl.ui.leaving import Driver, Leaving
 from agentrepl.ui.parts import Labels, Parts, assemble
 from agentrepl.ui.screen import Screen
+from agentrepl.ui.scrollback import last_exchange
 from agentrepl.ui.terminal import Terminal
 
 _Agent = TypeVar("_Agent", bound=Driver)
@@ -35,6 +40,7 @@ class Interface(Generic[_Agent]):
     parts: Parts
     agent: _Agent
     show: Emit
+    parting: Callable[[int], FormattedText]  # what to print after quitting, at a width
 
 
 def build_app(
@@ -82,7 +88,8 @@ def build_app(
     colours = Colours(environment, appearance.theme)
     leaving = Leaving(agent, parts.draft, parts.flash, quit_now)
     table = key_table(parts, leaving, suspend, quit_now, appearance.settings.keys)
-    screen = Screen(parts, labels, table, animates=ui.animate)
+    footer = Footer(parts, labels, table)
+    screen = Screen(parts, labels, footer, animates=ui.animate)
     app: Application[int] = Application(
         Layout(screen.container, parts.focus.window),
         style=DynamicStyle(lambda: colours.style),
@@ -105,7 +112,11 @@ def build_app(
     app.key_processor.before_key_press += before_key
     app.key_processor.after_key_press += after_key
     parts.painter.invalidate = app.invalidate
-    return Interface(app, parts, agent, show)
+    if ui.layout != "inline":
+        return Interface(app, parts, agent, show, partial(last_exchange, parts))
+    inline = Inline(parts, labels, footer, appearance)
+    app.renderer = InlineRenderer(app.renderer, inline, environment)
+    return Interface(app, parts, agent, show, inline.rest)
 
 
 def stop(app: Application[int], code: int) -> None:

@@ -18,7 +18,7 @@ from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.app import Interface, build_app, stop, suspend
 from agentrepl.ui.parts import Labels
-from agentrepl.ui.scrollback import last_exchange, unsent_draft
+from agentrepl.ui.scrollback import unsent_draft
 from agentrepl.ui.terminal import Terminal
 
 _HUNG_UP = 128 + signal.SIGHUP
@@ -68,7 +68,7 @@ async def converse(
 def _leave_behind(interface: Interface[Agent]) -> None:
     with suppress(OSError):  # after a hang-up there is no terminal
         try:
-            interface.app.print_text(last_exchange(interface.parts, _size().columns))
+            interface.app.print_text(interface.parting(_size().columns))
         finally:  # what crashed the screen may crash that too
             interface.app.print_text(unsent_draft(interface.parts))
     if not sys.stdout.isatty():

@@ -3,35 +3,29 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from prompt_toolkit.data_structures import Point
 from prompt_toolkit.layout import Float, FloatContainer
 
-from agentrepl import __version__
-from agentrepl.render.cells import clip, clip_middle, pad
-from agentrepl.render.clean import clean, clean_line
+from agentrepl.render.cells import pad
 from agentrepl.render.fragments import Line
-from agentrepl.ui.bars import Bars
 from agentrepl.ui.canvas import Canvas, Picture
 from agentrepl.ui.drag import Drag
 from agentrepl.ui.focus import Scope
-from agentrepl.ui.keys import Table
+from agentrepl.ui.footer import Footer
 from agentrepl.ui.matches import Seen
 from agentrepl.ui.parts import Labels, Parts
-from agentrepl.ui.prompt import draw_menu
 from agentrepl.ui.status import draw_rule
 from agentrepl.ui.transcript_area import TranscriptArea
+from agentrepl.ui.welcome import heading, invitation
 
-_QUEUED_LINES = 3
-_SHORT_SCREEN = 16  # lines; on a shorter one the dialog covers the prompt too
 _SIDE_BY_SIDE_CELLS = 100  # on a narrower screen the side pane goes beneath
 
 
 class Screen:
-    def __init__(self, parts: Parts, labels: Labels, table: Table, *, animates: bool) -> None:
+    def __init__(self, parts: Parts, labels: Labels, footer: Footer, *, animates: bool) -> None:
         self.drag: Drag | None = None
         self._parts = parts
         self._labels = labels
-        self._bars = Bars(parts, labels, table)
+        self._footer = footer
         self._area = TranscriptArea(parts, animates=animates)
         self._side: tuple[range, range] | None = None  # its columns and lines
         self._glyphs = parts.drawer.look.glyphs
@@ -55,23 +49,9 @@ class Screen:
         if self._size != (width, height):
             self._size = width, height
             parts.viewport.resized()
-        is_typing = parts.focus.current is Scope.PROMPT
-        draft = parts.draft.draw(width, max(1, height // 3), self._glyphs, is_typing)
-        waiting = self._waiting(width, height)
-        room = max(0, height - len(waiting) - len(draft.lines) - 2)
-        covered = self._place_dialog(width, height, room)
-        lines = self._main(width, room, covered)
-        lines += [*[()] * (room - len(lines)), *waiting, self._bars.rule(width)]
-        cursor = draft.cursor and Point(draft.cursor.x, len(lines) + draft.cursor.y)
-        lines += draft.lines
-        if parts.focus.current is Scope.LINE:
-            line = parts.line.draw(width)
-            cursor = line.cursor and Point(line.cursor.x, len(lines))
-            lines += line.lines
-        else:
-            lines.append(self._bars.status(width))
-        lost = max(0, len(lines) - height)
-        return Picture(lines[lost:], cursor and Point(cursor.x, max(0, cursor.y - lost)))
+        room = self._footer.room(width, height)
+        lines = self._main(width, room, self._place_dialog(width, height, room))
+        return self._footer.beneath([*lines, *[()] * (room - len(lines))], width, height)
 
     def _main(self, width: int, height: int, covered: int) -> list[Line]:
         parts = self._parts
@@ -80,7 +60,8 @@ class Screen:
         if parts.focus.is_open(Scope.PANE):
             return (dragged or parts.pane.draw(width, height))[:height]
         if not parts.transcript.items:
-            return self._welcome(width)[:height]
+            welcome = heading(self._labels.folder, width, self._glyphs)
+            return [*welcome, *invitation(width, self._glyphs)][:height]
         # What led up to a question stays in sight above it.
         if parts.viewport.is_following:
             height -= covered
@@ -104,48 +85,12 @@ class Screen:
 
     def _place_dialog(self, width: int, height: int, room: int) -> int:
         """Returns how many of the transcript's lines it covers."""
-        dialog = self._parts.dialog
-        self._box = []
-        bottom = room if height >= _SHORT_SCREEN else height - 1
-        if dialog.guard and dialog.box:
-            most = bottom - bottom // 5 if bottom >= 24 else bottom
-            self._box = dialog.box.draw(width, most, dialog.guard, dialog.position)[:height]
-            self._float.width = min(width, dialog.box.width)
+        self._box, bottom = self._footer.dialog(width, height, room)
+        if self._box and (box := self._parts.dialog.box):
+            self._float.width = min(width, box.width)
             self._float.left = (width - self._float.width) // 2
         self._float.top, self._float.height = max(0, bottom - len(self._box)), len(self._box)
         if not self._box:
             self._float.bottom = height
             return 0
         return min(room, max(0, room - self._float.top + 1))
-
-    def _waiting(self, width: int, height: int) -> list[Line]:
-        """The lines above the prompt: queued prompts, a parked question, the menu of commands."""
-        parts, glyphs = self._parts, self._glyphs
-        queued, most = parts.activity.queued, min(_QUEUED_LINES, height // 8)
-        lines: list[Line] = [
-            clean_line([("class:muted", "  queued: "), ("", " ".join(text[:500].split()))])
-            for text in queued[: max(1, most)]
-        ]
-        if len(queued) > len(lines):
-            lines[-1] = [("class:muted", f"  {len(queued) - len(lines) + 1} prompts queued")]
-        if parts.dialog.is_parked and parts.dialog.box:
-            lines.append(
-                [("", "  "), *parts.dialog.box.parked_line(width - 2, parts.dialog.position)]
-            )
-        if parts.focus.current is Scope.PROMPT:
-            lines += draw_menu(parts.draft.menu(), width, glyphs)
-        elif parts.line.asking and parts.line.asking.prefix == ":":
-            lines += draw_menu(parts.commands.starting_with(parts.line.buffer.text), width, glyphs)
-        return [clip(line, width, glyphs.ellipsis) for line in lines[: max(1, height - 5)]]
-
-    def _welcome(self, width: int) -> list[Line]:
-        ellipsis = self._glyphs.ellipsis
-        folder = clip_middle(" ".join(clean(self._labels.folder).split("\n")), width - 3, ellipsis)
-        lines: list[Line] = [
-            (),
-            [("class:heading", "  agentrepl"), ("class:muted", f" {__version__}")],
-            clean_line([("class:muted", f"  {folder}")]),
-            (),
-            [("", "  Say what you want done.")],
-        ]
-        return [clip(line, width, ellipsis) for line in lines]

@@ -1,0 +1,76 @@
+"""What every layout ends with: whatever waits, the rule, the prompt and the status line."""
+
+from prompt_toolkit.data_structures import Point
+
+from agentrepl.render.cells import clip
+from agentrepl.render.clean import clean_line
+from agentrepl.render.fragments import Line
+from agentrepl.ui.bars import Bars
+from agentrepl.ui.canvas import Picture
+from agentrepl.ui.focus import Scope
+from agentrepl.ui.keys import Table
+from agentrepl.ui.parts import Labels, Parts
+from agentrepl.ui.prompt import draw_menu
+
+_QUEUED_LINES = 3
+_SHORT_SCREEN = 16  # lines; on a shorter one the dialog covers the prompt too
+
+
+class Footer:
+    def __init__(self, parts: Parts, labels: Labels, table: Table) -> None:
+        self._parts = parts
+        self._bars = Bars(parts, labels, table)
+        self._glyphs = parts.drawer.look.glyphs
+
+    def room(self, width: int, height: int) -> int:
+        """The lines of the screen that are left above it."""
+        draft = self._draft(width, height)
+        return max(0, height - len(self._waiting(width, height)) - len(draft.lines) - 2)
+
+    def beneath(self, above: list[Line], width: int, height: int) -> Picture:
+        """Call it once `above` is drawn, because the rule tells of what is shown there."""
+        parts, draft = self._parts, self._draft(width, height)
+        lines = [*above, *self._waiting(width, height), self._bars.rule(width)]
+        cursor = draft.cursor and Point(draft.cursor.x, len(lines) + draft.cursor.y)
+        lines += draft.lines
+        if parts.focus.current is Scope.LINE:
+            line = parts.line.draw(width)
+            cursor = line.cursor and Point(line.cursor.x, len(lines))
+            lines += line.lines
+        else:
+            lines.append(self._bars.status(width))
+        lost = max(0, len(lines) - height)
+        return Picture(lines[lost:], cursor and Point(cursor.x, max(0, cursor.y - lost)))
+
+    def dialog(self, width: int, height: int, room: int) -> tuple[list[Line], int]:
+        """The lines of the open dialog, if any, and the line of the screen that they end above."""
+        dialog = self._parts.dialog
+        bottom = room if height >= _SHORT_SCREEN else height - 1
+        if not (dialog.guard and dialog.box):
+            return [], bottom
+        most = bottom - bottom // 5 if bottom >= 24 else bottom
+        return dialog.box.draw(width, most, dialog.guard, dialog.position)[:height], bottom
+
+    def _draft(self, width: int, height: int) -> Picture:
+        is_typing = self._parts.focus.current is Scope.PROMPT
+        return self._parts.draft.draw(width, max(1, height // 3), self._glyphs, is_typing)
+
+    def _waiting(self, width: int, height: int) -> list[Line]:
+        """The lines above the prompt: queued prompts, a parked question, the menu of commands."""
+        parts, glyphs = self._parts, self._glyphs
+        queued, most = parts.activity.queued, min(_QUEUED_LINES, height // 8)
+        lines: list[Line] = [
+            clean_line([("class:muted", "  queued: "), ("", " ".join(text[:500].split()))])
+            for text in queued[: max(1, most)]
+        ]
+        if len(queued) > len(lines):
+            lines[-1] = [("class:muted", f"  {len(queued) - len(lines) + 1} prompts queued")]
+        if parts.dialog.is_parked and parts.dialog.box:
+            lines.append(
+                [("", "  "), *parts.dialog.box.parked_line(width - 2, parts.dialog.position)]
+            )
+        if parts.focus.current is Scope.PROMPT:
+            lines += draw_menu(parts.draft.menu(), width, glyphs)
+        elif parts.line.asking and parts.line.asking.prefix == ":":
+            lines += draw_menu(parts.commands.starting_with(parts.line.buffer.text), width, glyphs)
+        return [clip(line, width, glyphs.ellipsis) for line in lines[: max(1, height - 5)]]

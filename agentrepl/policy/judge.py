@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from attrs import frozen
+from attrs import field, frozen
 
 from agentrepl.policy.decision import Decision, Mode, Verdict
+from agentrepl.policy.paths import is_secret_name
+from agentrepl.policy.rules import Rules
 from agentrepl.tools.protocol import Effects
 from agentrepl.tools.workspace import Workspace
 
@@ -17,8 +19,10 @@ class Policy:
     mode: Mode
     workspace: Workspace
     is_saved_output: Callable[[Path], bool]
+    rules: Rules = field(factory=Rules)
+    has_sandbox: bool = False
 
-    def judge(self, effects: Effects) -> Decision:
+    def judge(self, effects: Effects, *, tool: str = "", cwd: Path | None = None) -> Decision:
         concerns = self._concerns(effects)
         if not concerns:
             return Decision(Verdict.ALLOW, "reads only" if effects.reads else "changes nothing")
@@ -28,6 +32,9 @@ class Policy:
     def may_read(self, path: Path) -> bool:
         """Whether a resolved path can be read unasked."""
         return self.mode is Mode.BYPASS or self._is_ours(path)
+
+    def forbids_reading(self, path: Path) -> bool:
+        return self.mode is not Mode.BYPASS and is_secret_name(path.name)
 
     def _is_ours(self, path: Path) -> bool:
         return self.workspace.contains(path) or self.is_saved_output(path)
@@ -52,3 +59,7 @@ class Policy:
             + ("" if self.workspace.contains(path) else " (outside the workspace)")
             for path in paths
         )
+
+
+def warm_up() -> None:
+    import tree_sitter_bash  # noqa: F401

@@ -1,0 +1,103 @@
+"""Rules as the user writes them: `tool` or `tool(pattern)`."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from attrs import field, frozen
+
+_SHAPE = re.compile(r"([\w*?.-]+)(?:\((.*)\))?", re.DOTALL)
+_QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
+_TOKEN = re.compile(rf"""(?:{_QUOTED}|[^\s'"\\])+""", re.DOTALL)
+_HOST = re.compile(r"[\w*?.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*")
+_EXAMPLES = {"bash": "bash(git add *)", "web_fetch": "web_fetch(*.python.org)"}
+
+
+class BadRule(ValueError):
+    """The message gives the cause and an example."""
+
+
+@frozen
+class RuleWord:
+    text: str
+    is_glob: bool  # it has an unquoted *, ? or [
+
+
+@frozen
+class Rule:
+    text: str
+    tool: str  # a glob
+    pattern: str | None = None
+    words: tuple[RuleWord, ...] = ()  # of a command, without its final *
+    is_open: bool = False  # any further words may follow
+
+    def is_for(self, *tools: str) -> bool:
+        return any(tool and fnmatchcase(tool, self.tool) for tool in tools)
+
+
+def _tuple(rules: Iterable[Rule]) -> tuple[Rule, ...]:
+    return tuple(rules)
+
+
+@frozen
+class Rules:
+    allow: tuple[Rule, ...] = field(default=(), converter=_tuple)
+    notify: tuple[Rule, ...] = field(default=(), converter=_tuple)
+    ask: tuple[Rule, ...] = field(default=(), converter=_tuple)
+    deny: tuple[Rule, ...] = field(default=(), converter=_tuple)
+
+
+def parse_rule(text: str) -> Rule:
+    text = text.strip()
+    shape = _SHAPE.fullmatch(text)
+    if not shape:
+        raise _bad(text, "bash", "a rule is a tool's name, alone or with a pattern in brackets")
+    tool, pattern = shape[1], shape[2]
+    if tool != tool.lower() and tool.lower() in ("bash", "read", "edit", "write", "web_fetch"):
+        raise _bad(text, tool.lower(), "this tool's name is in lower case")
+    if pattern is None:
+        return Rule(text, tool)
+    if not (pattern := pattern.strip()):
+        raise _bad(text, tool, "the brackets are empty")
+    if fnmatchcase("bash", tool):
+        return _command_rule(text, tool, pattern)
+    if problem := _host_problem(pattern) if tool == "web_fetch" else _path_problem(pattern):
+        raise _bad(text, tool, problem)
+    return Rule(text, tool, pattern)
+
+
+def _command_rule(text: str, tool: str, pattern: str) -> Rule:
+    if _TOKEN.sub("", pattern).strip():
+        raise _bad(text, "bash", "a quote is not closed")
+    tokens = _TOKEN.findall(pattern)
+    bare = [re.sub(_QUOTED, "", token, flags=re.DOTALL) for token in tokens]
+    if re.search(r"[;&|<>`()$]", "".join(bare)):
+        raise _bad(text, "bash", "a rule matches one command, without operators or variables")
+    if tokens[-1].endswith(":*"):
+        raise _bad(text, "bash", "a space goes before the final *, not a colon")
+    words = [
+        RuleWord(shlex.split(token)[0], bool(re.search(r"[*?\[]", unquoted)))
+        for token, unquoted in zip(tokens, bare, strict=True)
+    ]
+    is_open = tokens[-1] == "*"
+    return Rule(text, tool, pattern, tuple(words[:-1] if is_open else words), is_open)
+
+
+def _host_problem(pattern: str) -> str:
+    return "" if _HOST.fullmatch(pattern) else "the pattern is a host, with no scheme, port or path"
+
+
+def _path_problem(pattern: str) -> str:
+    if pattern[0] in "!#":
+        return f"a pattern cannot start with {pattern[0]}, unless a backslash comes first"
+    if ".." in pattern.split("/"):
+        return "a pattern cannot hold .. (start it with ~/ for home or // for the root)"
+    if re.search(r"[\n\0]|[\\\[]", re.sub(r"\\.|\[[^\]/]+\]", "", pattern)):
+        return "the pattern has a line break, an open [ or a stray backslash"
+    return ""
+
+
+def _bad(text: str, tool: str, cause: str) -> BadRule:
+    example = _EXAMPLES.get(tool, f"{tool}(src/**)")
+    return BadRule(f"{text!r} is not a rule: {cause}. For example: {example}")

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TextIO
 
 from agentrepl.agent.loop import Agent
+from agentrepl.agent.results import NEEDS_APPROVAL
 from agentrepl.calls import Status
 from agentrepl.events import (
     CallFinished,
@@ -56,7 +57,7 @@ class _Report:
         self._answer = ""
         self._answer_goes_on = False
         self._call_names: dict[str, str] = {}
-        self._has_blocked = False
+        self._has_hinted = False
         self._ending = TurnEnded(Outcome.INTERRUPTED)
 
     def hear(self, event: Event) -> None:
@@ -66,9 +67,7 @@ class _Report:
                 if event.parent_id is None:
                     self._keep_answer(event)
             case CallFinished(result=result) if result.status is Status.BLOCKED:
-                hint = "" if self._has_blocked else " (-p cannot ask; --mode bypass allows all)"
-                self._has_blocked = True
-                _tell(f"Blocked {self._call_names[event.call_id]}, which {result.error}{hint}")
+                self._tell_blocked(self._call_names[event.call_id], result.error)
             case RetryScheduled():
                 attempt = f"attempt {event.attempt} of {event.max_attempts}"
                 _tell(f"{event.reason}. Retrying in {event.delay_seconds:.1f} s, {attempt}.")
@@ -76,6 +75,14 @@ class _Report:
                 _tell(event.text)
             case TurnEnded():
                 self._ending = event
+
+    def _tell_blocked(self, name: str, cause: str) -> None:
+        if cause.startswith(NEEDS_APPROVAL):
+            hint = "" if self._has_hinted else " (-p cannot ask; add a rule or choose a --mode)"
+            self._has_hinted = True
+            _tell(f"Blocked {name}, which {cause}{hint}")
+        else:
+            _tell(f"Blocked {name}: {cause}")
 
     def _keep_answer(self, response: ResponseFinished) -> None:
         self._answer = (self._answer if self._answer_goes_on else "") + response.text

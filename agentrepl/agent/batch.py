@@ -8,17 +8,17 @@ from attrs import frozen
 from agentrepl.agent import results
 from agentrepl.agent.context import CallContext, RunSubagent
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.proposal import Proposal
 from agentrepl.calls import Call, Result
-from agentrepl.events import CallFinished, CallStarted, ResponseFinished
-from agentrepl.tools.protocol import Effects, Tool, ToolError
+from agentrepl.events import CallFinished, ResponseFinished
+from agentrepl.tools.protocol import Effects, ToolError
 
 _log = logging.getLogger(__name__)
 
 
 @frozen
 class _Ready:
-    call: Call
-    tool: Tool
+    proposal: Proposal
     effects: Effects
 
 
@@ -26,7 +26,8 @@ class Batch:
     def __init__(
         self, conversation: Conversation, response: ResponseFinished, run_subagent: RunSubagent
     ) -> None:
-        self.was_refused = False
+        self.ends_turn = False
+        self._was_refused = False
         self._conversation = conversation
         self._response = response
         self._run_subagent = run_subagent
@@ -54,40 +55,39 @@ class Batch:
         if call.id in self._response.broken_arguments:
             return results.broken_arguments(self._response.broken_arguments[call.id])
         try:
-            tool = setup.tools[call.name].parse(call.arguments)
-            return _Ready(call, tool, tool.effects(setup.workspace))
+            spec = setup.tools[call.name]
+            tool = spec.parse(call.arguments)
+            return _Ready(Proposal(call, spec, tool), tool.effects(setup.workspace))
         except Exception as error:  # noqa: BLE001 (a tool's fault fails its row alone)
             return _failure(call, error)
 
     async def _run_together(self, group: list[_Ready]) -> None:
         async with asyncio.TaskGroup() as tasks:
             for ready in group:
-                if self.was_refused and not (ready.effects.reads and ready.effects.only_reads):
-                    self._finish(ready.call, results.SKIPPED)
+                if self._was_refused and not (ready.effects.reads and ready.effects.only_reads):
+                    self._finish(ready.proposal.call, results.SKIPPED)
                 else:
-                    tasks.create_task(self._run_one(ready))
+                    tasks.create_task(self._run_one(ready.proposal))
 
-    async def _run_one(self, ready: _Ready) -> None:
-        context = CallContext(self._conversation, ready.call, self._run_subagent)
+    async def _run_one(self, proposal: Proposal) -> None:
+        context = CallContext(
+            self._conversation, proposal, self._run_subagent, self._is_interrupted
+        )
+        result = results.ABANDONED
         try:
-            result = await context.admit(ready.effects, ready.tool) or await self._start(
-                ready, context
-            )
+            result = await context.run()
         except asyncio.CancelledError:
-            self._finish(ready.call, context.result_if_interrupted)
+            result = context.result_if_interrupted
             raise
         except Exception as error:  # noqa: BLE001 (a tool's fault fails its row alone)
-            result = _failure(ready.call, error)
-        self.was_refused |= context.was_refused
-        self._finish(ready.call, result)
+            result = _failure(proposal.call, error)
+        finally:
+            self._was_refused |= context.was_refused
+            self.ends_turn |= context.ends_turn
+            self._finish(proposal.call, results.with_note(result, context.revision))
 
-    async def _start(self, ready: _Ready, context: CallContext) -> Result:
-        # An interrupt takes a turn of the event loop to get here; nothing may begin meanwhile.
-        if self._turn and self._turn.cancelling():
-            raise asyncio.CancelledError
-        context.if_interrupted(results.STOPPED)
-        self._conversation.emit(CallStarted(ready.call.id))
-        return await ready.tool.run(context)
+    def _is_interrupted(self) -> bool:
+        return bool(self._turn and self._turn.cancelling())
 
     def _finish(self, call: Call, result: Result) -> None:
         self._conversation.emit(CallFinished(call.id, result))

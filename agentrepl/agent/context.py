@@ -1,16 +1,18 @@
-"""One call's line to the agent: the `Context` of the tool protocol, and its way to the user."""
+"""One call from its gate to its result, and the `Context` that its tool is given."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from agentrepl.agent import results
-from agentrepl.agent.approval import Request
 from agentrepl.agent.conversation import Conversation
-from agentrepl.calls import Call, LiveOutput, Progress, Result, Status
-from agentrepl.events import CallConfirming, CallPrinted, CallProgressed, CallStarted
+from agentrepl.agent.gate import Admitted, Gate, Stopped
+from agentrepl.agent.proposal import Proposal
+from agentrepl.calls import LiveOutput, Progress, Result, Status
+from agentrepl.events import CallConfirming, CallPrinted, CallProgressed, CallStarted, ModelTold
 from agentrepl.policy.decision import Verdict
 from agentrepl.tools import process
-from agentrepl.tools.protocol import Effects, Previewable, Tool
+from agentrepl.tools.protocol import Effects
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
 
@@ -19,34 +21,72 @@ RunSubagent = Callable[[Conversation, str, str], Awaitable[Result]]
 
 
 class CallContext:
-    def __init__(self, conversation: Conversation, call: Call, run_subagent: RunSubagent) -> None:
+    def __init__(
+        self,
+        conversation: Conversation,
+        proposal: Proposal,
+        run_subagent: RunSubagent,
+        is_interrupted: Callable[[], bool],
+    ) -> None:
         self.was_refused = False
+        self.ends_turn = False
         self.result_if_interrupted = results.NOT_STARTED
         self._conversation = conversation
         self._setup = conversation.setup
-        self._call = call
+        self._call_id = proposal.call.id
+        self._gate = Gate(conversation, proposal)
         self._run_subagent = run_subagent
+        self._is_interrupted = is_interrupted
         self._granted_reads: tuple[Path, ...] = ()
+        self._is_sandboxed = False
 
-    async def admit(self, effects: Effects, tool: Tool | None = None) -> Result | None:
-        """Put effects through the policy and, if it says so, to the user. None is a yes."""
-        decision = self._setup.policy.judge(effects)
-        if decision.verdict is not Verdict.ALLOW:
-            if self._setup.approver is None:
-                return results.blocked(decision.reason)
-            changes = await tool.preview(self) if isinstance(tool, Previewable) else ()
-            request = Request(self._call, effects, decision, changes, self._folder(effects))
-            self._conversation.emit(CallConfirming(self._call.id))
-            if not (await self._setup.approver.confirm(request)).allowed:
-                self.was_refused = True
-                return results.REFUSED
-        self._granted_reads += effects.reads
-        return None
+    @property
+    def revision(self) -> str:
+        return self._gate.proposal.revision
 
-    def _folder(self, effects: Effects) -> str:
-        if effects.runs is None or self.state.cwd == self.workspace.root:
-            return ""
-        return self.workspace.display(self.state.cwd)
+    async def run(self) -> Result:
+        passage = await self._gate.admit(self)
+        if isinstance(passage, Stopped):
+            self._note(passage)
+            return passage.result
+        began_in = self.state.cwd
+        result = await self._start(passage)
+        if self._is_sandboxed and result.status is Status.FAILED:
+            return await self._offer_outside(result, began_in)
+        return result
+
+    async def _start(self, admitted: Admitted) -> Result:
+        # An interrupt takes a turn of the event loop to get here; nothing may begin meanwhile.
+        if self._is_interrupted():
+            raise asyncio.CancelledError
+        self._granted_reads += admitted.effects.reads
+        self._is_sandboxed = admitted.permit.is_sandboxed
+        self.if_interrupted(results.STOPPED)
+        self._conversation.emit(CallStarted(self._call_id, admitted.permit))
+        return await self._gate.proposal.run(self)
+
+    async def _offer_outside(self, result: Result, began_in: Path) -> Result:
+        self.if_interrupted(result)
+        stop = await asyncio.to_thread(self._setup.oversight.sandbox.stopped, result.text)
+        if not stop:
+            return result
+        self.if_interrupted(results.kept_in_sandbox(result, stop))
+        ended_in, self.state.cwd = self.state.cwd, began_in
+        passage: Admitted | Stopped | None = None
+        try:
+            gate = Gate(self._conversation, self._gate.proposal, sandbox_stop=stop)
+            passage = await gate.admit(self)
+        finally:
+            if not isinstance(passage, Admitted):
+                self.state.cwd = ended_in
+        if isinstance(passage, Admitted):
+            return results.with_note(await self._start(passage), results.RAN_OUTSIDE)
+        return results.kept_in_sandbox(result, stop, passage.refusal)
+
+    def _note(self, stopped: Stopped) -> None:
+        if stopped.refusal:
+            self.was_refused = True
+            self.ends_turn |= stopped.refusal.timed_out or not stopped.refusal.reason.strip()
 
     @property
     def workspace(self) -> Workspace:
@@ -57,41 +97,65 @@ class CallContext:
         return self._conversation.state
 
     def show_output(self, live: LiveOutput) -> None:
-        self._conversation.emit(CallPrinted(self._call.id, live))
+        self._conversation.emit(CallPrinted(self._call_id, live))
 
     def show_progress(self, progress: Progress) -> None:
-        self._conversation.emit(CallProgressed(self._call.id, progress))
+        self._conversation.emit(CallProgressed(self._call_id, progress))
 
     def if_interrupted(self, result: Result) -> None:
         self.result_if_interrupted = result
 
-    def start_process(
+    async def start_process(
         self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = ()
     ) -> process.Process:
+        if self._is_sandboxed:
+            argv = await asyncio.to_thread(self._setup.oversight.sandbox.wrap, argv, cwd=cwd)
         return process.start(argv, cwd=cwd, pass_fds=pass_fds)
 
     def may_read(self, path: Path) -> bool:
-        real = self.workspace.resolve(str(path))
-        return self._setup.policy.may_read(real) or any(
-            real.is_relative_to(granted) for granted in self._granted_reads
+        real, policy = self.workspace.resolve(str(path)), self._setup.oversight.policy
+        if real in self._granted_reads:
+            return True
+        return not policy.forbids_reading(real) and self._is_covered(real)
+
+    def may_list(self, path: Path) -> bool:
+        place = self.workspace.resolve(str(path.parent)) / path.name
+        policy = self._setup.oversight.policy
+        if not self._is_covered(place):
+            return False
+        # A secret's name is no secret, but what a rule denies is not named either.
+        return (
+            not policy.forbids_reading(place)
+            or policy.judge(Effects(reads=(place,))).verdict is not Verdict.DENY
         )
 
+    def _is_covered(self, path: Path) -> bool:
+        is_granted = any(path.is_relative_to(granted) for granted in self._granted_reads)
+        return is_granted or self._setup.oversight.policy.may_read(path)
+
     async def authorize(self, effects: Effects) -> bool:
-        asks = self._setup.policy.judge(effects).verdict is not Verdict.ALLOW
-        denial = await self.admit(effects)
-        if asks and self._setup.approver is not None:
-            self._conversation.emit(CallStarted(self._call.id))  # the row is running again
-        return denial is None
+        gate = Gate(self._conversation, self._gate.proposal, found=effects)
+        passage = await gate.admit(self)
+        if gate.has_asked:
+            self._conversation.emit(CallStarted(self._call_id))  # the row is running again
+        if isinstance(passage, Stopped):
+            self._note(passage)
+            if passage.refusal and passage.refusal.reason.strip():
+                self._conversation.emit(ModelTold(results.part_refused(passage.refusal.reason)))
+            return False
+        self._granted_reads += effects.reads
+        return True
 
     async def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
         if self._setup.approver is None:
             return None
-        self._conversation.emit(CallConfirming(self._call.id))
+        self._conversation.emit(CallConfirming(self._call_id))
         choice = await self._setup.approver.choose(question, choices)
-        self._conversation.emit(CallStarted(self._call.id))
+        self._conversation.emit(CallStarted(self._call_id))
         return choice
 
     async def run_subagent(self, prompt: str) -> Result:
-        result = await self._run_subagent(self._conversation, self._call.id, prompt)
-        self.was_refused |= result.status is Status.CANCELLED
+        result = await self._run_subagent(self._conversation, self._call_id, prompt)
+        if result.status is Status.CANCELLED:
+            self.was_refused = self.ends_turn = True
         return result

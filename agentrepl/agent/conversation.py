@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from attrs import evolve, field, frozen
 
 from agentrepl.agent.approval import Approver
+from agentrepl.agent.oversight import Oversight
 from agentrepl.calls import Result
 from agentrepl.events import (
     CallFinished,
@@ -20,7 +21,6 @@ from agentrepl.events import (
 from agentrepl.model.accumulator import Ids
 from agentrepl.model.history import History
 from agentrepl.model.protocol import Model
-from agentrepl.policy.judge import Policy
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
@@ -33,7 +33,7 @@ class Setup:
     model: Model
     workspace: Workspace
     tools: Mapping[str, ToolSpec]
-    policy: Policy
+    oversight: Oversight
     approver: Approver | None
     listener: Emit
     ids: Ids = field(factory=Ids, init=False)

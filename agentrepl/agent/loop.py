@@ -3,18 +3,31 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from typing import Self
 
 from agentrepl.agent import results
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.conversation import Conversation, Setup
-from agentrepl.agent.system_prompt import build_system_prompt
+from agentrepl.agent.oversight import Oversight
+from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS, build_system_prompt
 from agentrepl.agent.turn import Ending, run_turn
-from agentrepl.events import Emit, ModelTold, Outcome, PromptSent, QueueChanged, TurnEnded
+from agentrepl.events import (
+    Emit,
+    ModeChanged,
+    ModelTold,
+    Outcome,
+    PromptSent,
+    QueueChanged,
+    TurnEnded,
+)
 from agentrepl.model.protocol import Model, ModelError
 from agentrepl.model.scrub import scrub
+from agentrepl.policy.audit import AuditEntry, AuditLog
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.judge import Policy
+from agentrepl.policy.judge import warm_up as warm_up_policy
+from agentrepl.policy.permissions import Permissions
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
@@ -37,37 +50,62 @@ class Agent:
         approver: Approver | None,
         emit: Emit,
         system: str | None = None,
+        permissions: Permissions | None = None,
+        audit: AuditLog | None = None,
+        confirm_timeout_seconds: float = 0,
     ) -> None:
         state = ToolState(workspace)
-        policy = Policy(mode, workspace, state.owns)
+        self.permissions = permissions or Permissions()
+        self._oversight = Oversight(
+            Policy(mode, workspace, state.owns),
+            self.permissions,
+            audit,
+            confirm_timeout_seconds,
+            tell=lambda notice: self._conversation.emit(notice),
+        )
         by_name = {spec.name: spec for spec in tools}
-        self._setup = Setup(model, workspace, by_name, policy, approver, emit)
+        self._setup = Setup(model, workspace, by_name, self._oversight, approver, emit)
         self._conversation = Conversation(self._setup, state)
         self._system = system
         self._turn: asyncio.Task[Ending] | None = None
         self._queue: list[str] = []
         self._queued_at_interrupt: int | None = None  # prompts sent after it are still wanted
         self._idle = asyncio.Event()
+        self._model_is_planning = False
 
     async def __aenter__(self) -> Self:
+        self._oversight.check_sandbox()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        try:
+        async with AsyncExitStack() as afterwards:
+            afterwards.push_async_callback(self._setup.model.aclose)
+            afterwards.push_async_callback(self._oversight.aclose)
+            afterwards.push_async_callback(self._conversation.state.aclose)
             self.interrupt()
             await self.wait()
-        finally:
-            try:
-                await self._conversation.state.aclose()
-            finally:
-                await self._setup.model.aclose()
 
     @property
     def busy(self) -> bool:
         return self._turn is not None
 
+    @property
+    def mode(self) -> Mode:
+        return self._oversight.policy.mode
+
+    def set_mode(self, mode: Mode) -> None:
+        """It holds from the next decision on, and for the questions that are waiting."""
+        if mode is not self.mode:
+            self._oversight.set_mode(mode)
+            self._conversation.emit(ModeChanged(mode.value))
+
+    async def audit_trail(self, limit: int) -> list[AuditEntry]:
+        """This conversation's last decisions, oldest first. Raises `OSError`."""
+        return await self._oversight.trail(limit)
+
     async def warm_up(self) -> None:
         await self._setup.model.warm_up()
+        await asyncio.to_thread(warm_up_policy)
 
     async def wait(self) -> None:
         while self.busy:
@@ -100,6 +138,11 @@ class Agent:
     def _send_queued(self, *, was_queued: bool = True) -> None:
         if self._queued_at_interrupt is not None:
             return
+        if self._model_is_planning != (self.mode is Mode.PLAN):
+            self._model_is_planning = self.mode is Mode.PLAN
+            self._conversation.emit(
+                ModelTold(PLAN_BEGINS if self._model_is_planning else PLAN_ENDS)
+            )
         prompts, self._queue = self._queue, []
         if prompts and was_queued:
             self._conversation.emit(QueueChanged(()))

@@ -2,9 +2,15 @@
 
 from collections.abc import Iterable
 
+from attrs import evolve
+
+from agentrepl.agent.approval import Answer
 from agentrepl.calls import Result, Status
 
 _QUOTED_CHARACTERS = 300
+
+NEEDS_APPROVAL = "needs approval"
+RAN_OUTSIDE = "[The sandbox stopped this command. The user had it run again outside, as follows.]"
 
 REFUSED = Result(
     Status.CANCELLED,
@@ -12,15 +18,26 @@ REFUSED = Result(
     "another way; follow what the user says next.",
     error="refused",
 )
+UNANSWERED = Result(
+    Status.CANCELLED,
+    "Not run: the user did not answer in time. They have neither allowed nor refused it; follow "
+    "what they say next.",
+    error="no answer in time",
+)
+MOVED = Result.failed(
+    "Not run: while the user was being asked, a path or folder in this call came to lead "
+    "somewhere else. Look at what is there now before you try again.",
+    "a path changed while it waited",
+)
 SUBAGENT_REFUSED = Result(
     Status.CANCELLED,
-    "The user refused one of the subagent's calls, which stopped it. Its earlier calls stand. "
+    "One of the subagent's calls was not approved, which stopped it. Its earlier calls stand. "
     "Follow what the user says next.",
     error="refused",
 )
 SKIPPED = Result(
     Status.CANCELLED,
-    "Not run, because the user refused an earlier call.",
+    "Not run, because an earlier call was not approved.",
     error="skipped after a refusal",
 )
 NOT_STARTED = Result(
@@ -53,10 +70,56 @@ def not_asked_for(stop_reason: str) -> Result:
 def blocked(reason: str) -> Result:
     return Result(
         Status.BLOCKED,
-        f"Blocked: this call {reason}, which needs the user's approval, and there is nobody to "
+        f"Blocked: this call needs the user's approval ({reason}), and there is nobody to "
         "ask. Do what you can without it, and say in your answer what is left to do.",
-        error=f"needs approval: {reason}",
+        error=f"{NEEDS_APPROVAL}: {reason}",
     )
+
+
+def denied(cause: str) -> Result:
+    return Result(
+        Status.BLOCKED,
+        f"Blocked by the user's permissions ({cause}). Do not try it again or reach the same end "
+        "another way. Do what you can without it, and say in your answer what is left to do.",
+        error=f"denied by {cause}",
+    )
+
+
+def only_planning(reason: str) -> Result:
+    return Result(
+        Status.BLOCKED,
+        f"Blocked by plan mode ({reason}). Go on by reading, and put this step in your plan.",
+        error="denied by plan mode",
+    )
+
+
+def refused_because(reason: str) -> Result:
+    return Result(
+        Status.CANCELLED,
+        f"The user refused this call, so it did not run. Go on, heeding their reason:\n{reason}",
+        error=f"refused: {' '.join(reason.split())[:_QUOTED_CHARACTERS]}",
+    )
+
+
+def part_refused(reason: str) -> str:
+    return f"[The user refused a further step of a call. Their reason: {reason}]"
+
+
+def kept_in_sandbox(result: Result, stop: str, refusal: Answer | None = None) -> Result:
+    note = (
+        "This ran in a sandbox, with no network and with writes kept to the workspace. It seems "
+        f"to have stopped the command ({stop}), which was not run again outside it."
+    )
+    if refusal and not refusal.timed_out:
+        note += " The user declined that, so do not try to get round the sandbox."
+    if refusal and refusal.reason.strip():
+        note += f" Their reason: {refusal.reason}"
+    return with_note(result, f"[{note}]")
+
+
+def with_note(result: Result, note: str) -> Result:
+    """For the model alone."""
+    return evolve(result, text=f"{note}\n{result.text}", output=result.shown) if note else result
 
 
 def unknown_tool(name: str, names: Iterable[str]) -> Result:

@@ -40,6 +40,12 @@ SUBAGENT_NOTE = """\
 Another agent gave you this task and sees only your last message. Put in it all that the agent \
 needs: findings, paths, changes made and anything left undone."""
 
+PLAN_BEGINS = """\
+[The user has turned plan mode on. You can read and search in the workspace, and run commands that \
+only read; all else is blocked. Find out what you need, then answer with a plan: the changes, file \
+by file, how you will check them, and any open question. The user may then let you carry it out.]"""
+PLAN_ENDS = "[The user has turned plan mode off. You may change files and run commands again.]"
+
 
 async def build_system_prompt(workspace: Workspace) -> str:
     git = await asyncio.to_thread(_git_state, workspace.root)

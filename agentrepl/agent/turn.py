@@ -41,7 +41,7 @@ async def run_turn(conversation: Conversation, send_queued: Callable[[], None]) 
             unfinished.clear()
             batch = Batch(conversation, response, _run_subagent)
             await batch.run()
-            if batch.was_refused:
+            if batch.ends_turn:
                 return Ending(Outcome.REFUSED)
         elif response.stop_reason in _MOST_IN_A_ROW:
             unfinished.append(response)

@@ -1,6 +1,5 @@
 """A TOML file as a person saved it, and the places in it."""
 
-import codecs
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -9,7 +8,7 @@ from typing import Any
 
 from attrs import frozen
 
-from agentrepl.config.mistakes import KeyPath, Mistake
+from agentrepl.config.mistakes import KeyPath, Mistake, quoted
 from agentrepl.faults import UsageError
 
 _MOST_BYTES = 1024 * 1024
@@ -19,14 +18,19 @@ _MOST_VALUE_LINES = 50
 @frozen
 class Document:
     path: Path
-    text: str
+    text: str  # with plain newlines
     values: Mapping[str, Any]
+    data: bytes
 
     def has(self, key: KeyPath) -> bool:
         return _has(self.values, key)
 
     def place(self, mistake: Mistake) -> UsageError:
         line = self._line(mistake.key)
+        if line and mistake.item:
+            following = enumerate(self.text.split("\n")[line - 1 :], line)
+            spellings = (quoted(mistake.item), f"'{mistake.item}'")
+            line = next((n for n, text in following if any(s in text for s in spellings)), line)
         return UsageError(f"{self.path}{f', line {line}' if line else ''}: {mistake}")
 
     @contextmanager
@@ -65,18 +69,20 @@ def read_document(path: Path) -> Document | None:
     if len(data) > _MOST_BYTES:
         raise UsageError(f"{path} is over 1 MB, which is too large for settings.")
     text = re.sub("\r+\n?", "\n", _decode(path, data))
-    return Document(path, text, _parse(path, text))
+    return Document(path, text, _parse(path, text), data)
+
+
+def codec_of(data: bytes) -> str:
+    """One that leaves a byte order mark in the text."""
+    for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
+        if data.startswith("\ufeff".encode(codec)):
+            return codec
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0), "utf-8")
 
 
 def _decode(path: Path, data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:
-        encoding = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0), "utf-8")
     try:
-        return data.decode(encoding).lstrip("\ufeff")
+        return data.decode(codec_of(data)).lstrip("\ufeff")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None

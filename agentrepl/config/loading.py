@@ -6,23 +6,25 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from attrs import evolve, fields_dict, frozen
+from attrs import evolve, frozen
 
 from agentrepl.config.document import Document, read_document
-from agentrepl.config.mistakes import Mistake, advice, dotted
-from agentrepl.config.settings import Settings
+from agentrepl.config.mistakes import Mistake
+from agentrepl.config.settings import RULE_KINDS, Settings
 from agentrepl.config.structure import structure
-from agentrepl.folders import config_folder
+from agentrepl.config.trust import TrustStore, listed
+from agentrepl.folders import config_folder, state_folder
 
-_PROJECT_FILE = Path(".agentrepl", "config.toml")
-_OPEN_TO_PROJECTS = ("ui",)
+PROJECT_FILE = Path(".agentrepl", "config.toml")
 
 
 @frozen
 class Configuration:
     settings: Settings
+    user: Document | None
+    project: Document | None  # with the values that apply
+    untrusted: Document | None  # the project's whole file, if some of it does not apply
     notices: tuple[str, ...]
-    _documents: tuple[Document, ...]  # the later wins
 
     @contextmanager
     def checked(self) -> Iterator[None]:
@@ -30,37 +32,51 @@ class Configuration:
         try:
             yield
         except Mistake as mistake:
-            for document in reversed(self._documents):
-                if document.has(mistake.key):
+            for document in (self.project, self.user):
+                if document and document.has(mistake.key):
                     raise document.place(mistake) from None
             raise
 
 
-def load(project: Path | None) -> Configuration:
-    """The project's settings over the user's. Raises `UsageError` for a mistake in either."""
-    documents: list[Document] = []
-    notices: list[str] = []
-    if document := read_document(config_folder() / "config.toml"):
-        documents.append(document)
-    if project and (document := read_document(project / _PROJECT_FILE)):
-        allowed = {key: value for key, value in document.values.items() if key in _OPEN_TO_PROJECTS}
-        documents.append(evolve(document, values=allowed))
-        if ignored := [key for key in document.values if key not in allowed]:
-            notices.append(_ignored(ignored))
-    for document in documents:
+def user_file() -> Path:
+    return config_folder() / "config.toml"
+
+
+def trust_store() -> TrustStore:
+    return TrustStore(state_folder() / "trust")
+
+
+def read_settings(path: Path) -> Document | None:
+    """Raises `UsageError` for a mistake."""
+    if document := read_document(path):
         with document.checked():
             structure(Settings, document.values)
+    return document
+
+
+def rules_in(document: Document | None, kind: str) -> list[str]:
+    return listed(document.values.get("permissions", {}).get(kind, [])) if document else []
+
+
+def load(folder: Path | None) -> Configuration:
+    """A project's settings over the user's. Raises `UsageError` for a mistake in either."""
+    user, project, untrusted = read_settings(user_file()), None, None
+    notices: tuple[str, ...] = ()
+    if folder and (whole := read_settings(folder / PROJECT_FILE)):
+        trust = trust_store().get(folder)
+        project = trust.applied(whole)
+        if not trust.covers(whole):
+            untrusted, notices = whole, (_ignored(trust.inert(whole)),)
+    documents = [document for document in (user, project) if document]
     values = reduce(_merged, (document.values for document in documents), dict[str, Any]())
-    return Configuration(structure(Settings, values), tuple(notices), tuple(documents))
+    settings = structure(Settings, values)
+    lists: dict[str, Any] = {k: (*rules_in(user, k), *rules_in(project, k)) for k in RULE_KINDS}
+    settings = evolve(settings, permissions=evolve(settings.permissions, **lists))
+    return Configuration(settings, user, project, untrusted, notices)
 
 
 def _ignored(keys: list[str]) -> str:
-    known = fields_dict(Settings)
-    names = ", ".join(dotted((key,)) for key in keys)
-    notice = f"Ignored in {_PROJECT_FILE}: {names}. A project's file may set only [ui]."
-    if unknown := next((key for key in keys if key not in known), None):
-        notice += f" {dotted((unknown,))} is no top-level setting. {advice(unknown, known)}"
-    return notice
+    return f"Ignored in {PROJECT_FILE}: {', '.join(keys)}. To trust the file: agentrepl trust"
 
 
 def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,9 +12,10 @@ KeyPath = tuple[str, ...]
 class Mistake(UsageError):
     """Whoever knows the file that set `key` adds its name: see `Document.place`."""
 
-    def __init__(self, key: KeyPath, problem: str) -> None:
+    def __init__(self, key: KeyPath, problem: str, item: str = "") -> None:
         super().__init__(f"{dotted(key)}: {problem}")
         self.key = key
+        self.item = item  # the one at fault, where the key holds a list
 
 
 def dotted(key: KeyPath) -> str:

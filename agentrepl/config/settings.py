@@ -1,7 +1,7 @@
 """Every setting, with its default. A table is a class, checked by its annotations."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, get_args
 
 from attrs import field, frozen
 
@@ -10,6 +10,8 @@ from agentrepl.config.structure import LEAST
 Layout = Literal["full", "inline", "plain"]
 Opening = Literal["inline", "pane", "side"]
 Verbosity = Literal["compact", "normal", "verbose"]
+RuleKind = Literal["allow", "notify", "ask", "deny"]
+RULE_KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
 
 
 @frozen(kw_only=True)
@@ -39,9 +41,20 @@ class ToolSettings:
 
 
 @frozen(kw_only=True)
+class PermissionSettings:
+    allow: tuple[str, ...] = ()
+    notify: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    confirm_timeout: int = field(default=0, metadata={LEAST: 0})  # in seconds; 0 waits
+
+
+@frozen(kw_only=True)
 class Settings:
     model: str | None = None
+    base_url: str | None = None
     mode: str | None = None
     ui: UiSettings = UiSettings()
+    permissions: PermissionSettings = PermissionSettings()
     tools: Mapping[str, ToolSettings] = field(factory=dict)  # by name or glob
     keys: Mapping[str, Mapping[str, tuple[str, ...]]] = field(factory=dict)  # by scope and name

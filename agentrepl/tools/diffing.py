@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from agentrepl.calls import Hunk
@@ -43,13 +43,29 @@ def changes(old: Lines, new: Lines) -> list[Change]:
 
 def hunks(before: str, after: str) -> tuple[Hunk, ...]:
     old, new = split_lines(before), split_lines(after)
+    return tuple(_hunk(old, new, group) for group in _groups(old, new))
+
+
+def with_hunks(before: str, after: str, chosen: Collection[int]) -> str:
+    """`before` with some of `hunks(before, after)` applied, chosen by index."""
+    old, new = split_lines(before), split_lines(after)
+    lines: list[str] = []
+    at = 0
+    for index, group in enumerate(_groups(old, new)):
+        for a, b, c, d in group if index in chosen else ():
+            lines += old[at:a] + new[c:d]
+            at = b
+    return "".join(lines + old[at:])
+
+
+def _groups(old: Lines, new: Lines) -> list[list[Change]]:
     groups: list[list[Change]] = []
     for change in changes(old, new):
         if groups and change[0] - groups[-1][-1][1] <= 2 * _CONTEXT_LINES:
             groups[-1].append(change)
         else:
             groups.append([change])
-    return tuple(_hunk(old, new, group) for group in groups)
+    return groups
 
 
 def _trimmed(old: Lines, new: Lines, change: Change) -> Change:

@@ -8,8 +8,9 @@ from typing import ClassVar
 
 from attrs import field, frozen
 
-from agentrepl.calls import ChangeKind, Facts, FileChange, Result
-from agentrepl.tools import diffing, replacing, saving, textfile
+from agentrepl.calls import Result
+from agentrepl.tools import replacing, saving, textfile
+from agentrepl.tools.drafts import Draft, Original
 from agentrepl.tools.paths import display, file_error, locate
 from agentrepl.tools.protocol import Context, Effects, ToolError
 from agentrepl.tools.schema import about
@@ -18,27 +19,6 @@ from agentrepl.tools.workspace import Workspace
 _OLD = about("The exact text to replace, without read's line numbers.", is_content=True)
 _NEW = about("What takes its place.", is_content=True)
 _ALL = about("Replace every occurrence. Otherwise there must be exactly one.")
-
-
-@frozen
-class _Plan:
-    path: Path
-    before: bytes | None
-    after: bytes
-    change: FileChange
-    replacements: int
-
-    @property
-    def result(self) -> Result:
-        change = self.change
-        if self.before is None:
-            text = f"Created {change.path} ({change.added} lines)."
-        elif self.before == self.after:
-            text = f"{change.path} already has that content."
-        else:
-            places = f" in {self.replacements} places" if self.replacements > 1 else ""
-            text = f"Changed {change.path}{places} (+{change.added} -{change.removed} lines)."
-        return Result.succeeded(text, Facts(changes=(change,)))
 
 
 @frozen
@@ -57,33 +37,17 @@ class _FileTool(ABC):
     def effects(self, workspace: Workspace) -> Effects:
         return Effects(writes=(self._path(workspace),))
 
-    async def preview(self, context: Context) -> tuple[FileChange, ...]:
-        return ((await self._plan(context)).change,)
+    async def draft(self, context: Context) -> Draft:
+        return await asyncio.to_thread(self._work_out, context.workspace, dict(context.state.seen))
 
     async def run(self, context: Context) -> Result:
-        plan = await self._plan(context)
-        if plan.before == plan.after:
-            return plan.result
-        write = asyncio.get_running_loop().run_in_executor(None, _save, context.workspace, plan)
-        try:
-            await asyncio.wait([write])
-        except asyncio.CancelledError:
-            # A write cannot be stopped half way, so wait to tell what became of it.
-            while not write.done():
-                with contextlib.suppress(asyncio.CancelledError):
-                    await asyncio.wait([write])
-            context.if_interrupted(_conclude(context, plan, write.result()))
-            raise
-        return _conclude(context, plan, write.result())
+        return await (await self.draft(context)).run(context)
 
     def _path(self, workspace: Workspace) -> Path:
         name = self.file_path
         return workspace.resolve(name) if self._is_whole else locate(workspace, name)
 
-    async def _plan(self, context: Context) -> _Plan:
-        return await asyncio.to_thread(self._work_out, context.workspace, dict(context.state.seen))
-
-    def _work_out(self, workspace: Workspace, seen: dict[Path, bytes]) -> _Plan:
+    def _work_out(self, workspace: Workspace, seen: dict[Path, bytes]) -> Draft:
         path = self._path(workspace)
         shown = display(workspace, path)
         try:
@@ -98,10 +62,7 @@ class _FileTool(ABC):
         new_text, replacements = self._apply(text)
         if encoding.bom and not text.startswith("\ufeff"):
             new_text = new_text.removeprefix("\ufeff")
-        after = _encode(new_text, encoding, shown)
-        kind = ChangeKind.CREATED if before is None else ChangeKind.MODIFIED
-        change = FileChange(shown, diffing.hunks(text, new_text), kind)
-        return _Plan(path, before, after, change, replacements)
+        return Original(path, shown, before, encoding, text).draft(new_text, replacements)
 
     def _load(self, path: Path) -> bytes | None:
         try:
@@ -209,30 +170,3 @@ def _decode(data: bytes, shown: str) -> tuple[textfile.Encoding, str]:
         with contextlib.suppress(UnicodeDecodeError):
             return encoding, encoding.decode(data)
     raise ToolError(f"{shown} is binary. Change it with a command.", "binary file")
-
-
-def _encode(text: str, encoding: textfile.Encoding, shown: str) -> bytes:
-    try:
-        return encoding.encode(text)
-    except UnicodeEncodeError as error:
-        raise ToolError(
-            f"{shown} is not UTF-8, and was read as {encoding.codec}, which has no "
-            f"{text[error.start]!r}. Use an escape or another character, or convert the file.",
-            f"does not fit {encoding.codec}",
-        ) from error
-
-
-def _save(workspace: Workspace, plan: _Plan) -> Result | None:
-    """The failure, if there is one."""
-    try:
-        saving.save(plan.path, plan.after, expected=plan.before)
-    except OSError as error:
-        return file_error(workspace, plan.path, error).result
-    return None
-
-
-def _conclude(context: Context, plan: _Plan, failure: Result | None) -> Result:
-    if failure:
-        return failure
-    context.state.seen[plan.path] = textfile.digest(plan.after)
-    return plan.result

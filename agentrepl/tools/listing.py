@@ -111,7 +111,7 @@ def _listing(
     chars, withheld, is_partial = 0, 0, False
     for entry in entries:
         checkpoint()
-        if not context.may_read(path := Path(entry.path)):
+        if not context.may_list(path := Path(entry.path)):
             withheld += 1
             continue
         if is_partial := len(paths) == MAX_FOUND:

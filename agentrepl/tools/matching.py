@@ -103,7 +103,7 @@ class Matcher:
             script = str(Path(__file__).with_name("fallback_rg.py"))
             # argparse drops a `--` even where it is the pattern, so that comes after a mark.
             argv = [sys.executable, "-ISWignore", "-Xutf8", script, *flags, f"={self._pattern}"]
-        process = self._context.start_process(
+        process = await self._context.start_process(
             [*argv, *(f"./{name}" for name in names)], cwd=self._folder
         )
         try:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from attrs import frozen
 
-from agentrepl.calls import FileChange, Json, LiveOutput, Progress, Result
+from agentrepl.calls import Json, LiveOutput, Progress, Result
 from agentrepl.tools.workspace import Workspace
 
 if TYPE_CHECKING:
+    from agentrepl.tools.drafts import Draft
     from agentrepl.tools.process import Process
     from agentrepl.tools.state import ToolState
 
@@ -39,7 +40,7 @@ class ToolError(Exception):
 
 
 class Context(Protocol):
-    """One call's line to the agent. Use it from the event loop, except `may_read`."""
+    """One call's line to the agent. Use it from the event loop, except the two `may_` methods."""
 
     @property
     def workspace(self) -> Workspace: ...
@@ -54,13 +55,16 @@ class Context(Protocol):
     def if_interrupted(self, result: Result) -> None:
         """Before re-raising `CancelledError`, leave the result that the call has so far."""
 
-    def start_process(
+    async def start_process(
         self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = ()
     ) -> "Process":
         """Start a process group, confined in whatever way the policy decided for this call."""
 
     def may_read(self, path: Path) -> bool:
         """Whether a file found along the way, such as a link's target, is covered by this call."""
+
+    def may_list(self, path: Path) -> bool:
+        """Whether a name found along the way may be told. A link counts where it lies."""
 
     async def authorize(self, effects: Effects) -> bool:
         """Put an effect that was not declared, such as a redirect, through the policy."""
@@ -81,9 +85,9 @@ class Tool(Protocol):
 
 
 @runtime_checkable
-class Previewable(Protocol):
-    async def preview(self, context: Context) -> tuple[FileChange, ...]:
-        """The changes that `run` would make. Raises `ToolError` where `run` would fail."""
+class Drafting(Protocol):
+    async def draft(self, context: Context) -> "Draft":
+        """What `run` would write. Raises `ToolError` where `run` would fail."""
 
 
 @frozen

@@ -69,8 +69,9 @@ class Bash:
         _check_folder(context)
         if not self.run_in_background:
             return await self._run_to_the_end(context)
+        job = await self._start(context)
         job_id = f"job{len(context.state.jobs) + 1}"
-        context.state.jobs[job_id] = self._start(context)
+        context.state.jobs[job_id] = job
         text = f"Started in the background as {job_id}. Use bash_output to see what it prints."
         facts = Facts(job_id=job_id, job_running=True)
         return Result.succeeded(text + _folder_note(context), facts, output="")
@@ -78,7 +79,7 @@ class Bash:
     async def _run_to_the_end(self, context: Context) -> Result:
         state, began_in = context.state, context.state.cwd
         with contextlib.closing(_FolderReport()) as report:
-            job = self._start(context, report)
+            job = await self._start(context, report)
             try:
                 is_in_time = await self._follow(job, context)
             except asyncio.CancelledError:
@@ -117,14 +118,14 @@ class Bash:
         await job.settle()
         return True
 
-    def _start(self, context: Context, report: "_FolderReport | None" = None) -> Job:
+    async def _start(self, context: Context, report: "_FolderReport | None" = None) -> Job:
         # Without --norc, bash over SSH reads ~/.bashrc in place of BASH_ENV.
         argv = ["bash", "--norc", "-c", self.command]
         if report:
             argv = ["env", f"BASH_ENV=/dev/fd/{report.script}", *argv]
         fds = (report.script, report.writer) if report else ()
         try:
-            process = context.start_process(argv, cwd=context.state.cwd, pass_fds=fds)
+            process = await context.start_process(argv, cwd=context.state.cwd, pass_fds=fds)
         except OSError as error:
             raise ToolError(
                 f"Cannot start bash: {error.strerror}. If the command is very long, write it to "

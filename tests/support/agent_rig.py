@@ -23,7 +23,7 @@ from agentrepl.tools.workspace import Workspace
 
 
 class User:
-    """Gives the answers in order, and after them never answers."""
+    """Gives the answers in order, and after them never answers. One may be a function."""
 
     def __init__(self, *answers):
         self.requests = []
@@ -31,7 +31,9 @@ class User:
 
     async def confirm(self, request):
         self.requests.append(request)
-        return Answer(await self._next())
+        answer = await self._next()
+        answer = answer(request) if callable(answer) else answer
+        return answer if isinstance(answer, Answer) else Answer(answer)
 
     async def choose(self, question, choices):
         self.requests.append((question, tuple(choices)))
@@ -67,7 +69,7 @@ class Rig:
     """On leaving, it checks what must hold after any conversation."""
 
     def __init__(
-        self, model, root, *, tools=BUILT_IN, mode=Mode.ASK, user=None, system="Be brief."
+        self, model, root, *, tools=BUILT_IN, mode=Mode.ASK, user=None, system="Be brief.", **more
     ):
         self.events = []
         self.on_event = None
@@ -80,6 +82,7 @@ class Rig:
             approver=user,
             emit=self._hear,
             system=system,
+            **more,
         )
 
     def _hear(self, event):

@@ -28,12 +28,14 @@ class ToolContext:
     def if_interrupted(self, result):
         self.interrupted = result
 
-    def start_process(self, argv, *, cwd, pass_fds=()):
+    async def start_process(self, argv, *, cwd, pass_fds=()):
         self.started.append(process.start(argv, cwd=cwd, pass_fds=pass_fds))
         return self.started[-1]
 
     def may_read(self, path):
         return path not in self.denied
+
+    may_list = may_read
 
     async def call(self, name, /, **arguments):
         try:

@@ -45,7 +45,7 @@ async def test_the_diff_that_is_previewed_is_the_one_that_is_made(tools):
         {"file_path": str(path), "old_string": "a\nb", "new_string": "a\nx\nb"}
     )
     expected = (FileChange("src/a", (Hunk(1, 1, (" a", "+x", " b", " c")),)),)
-    assert await tool.preview(tools) == expected
+    assert ((await tool.draft(tools)).change,) == expected
     assert path.read_bytes() == b"a\r\nb\r\nc\r\n"
     assert (await tool.run(tools)).facts.changes == expected
 
@@ -123,10 +123,9 @@ async def test_a_change_made_after_the_preview_survives(tools, existed):
     if existed:
         await tools.put_and_read("a", "old")
     tool = SPECS["write"].parse({"file_path": "a", "content": "new"})
-    await tool.preview(tools)
+    draft = await tool.draft(tools)
     path = tools.put("a", "theirs")
-    with pytest.raises(ToolError):
-        await tool.run(tools)
+    assert (await draft.run(tools)).error == "changed since it was read"
     assert path.read_text() == "theirs"
 
 
@@ -154,7 +153,7 @@ async def test_an_edit_that_cannot_be_made_fails_in_preview(tools, before, old, 
     await tools.put_and_read("a", before)
     tool = SPECS["edit"].parse({"file_path": "a", "old_string": old, "new_string": new})
     with pytest.raises(ToolError, match=advice) as raised:
-        await tool.preview(tools)
+        await tool.draft(tools)
     assert raised.value.result.error == error
 
 

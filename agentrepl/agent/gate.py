@@ -1,0 +1,259 @@
+"""The way from a call to its start: the policy's decision, the user's answer, and the record."""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from agentrepl.agent import results
+from agentrepl.agent.approval import Answer, Approver, Request
+from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.proposal import Proposal
+from agentrepl.calls import Permit, Result
+from agentrepl.events import CallConfirming, CallRevised, Level, Noticed
+from agentrepl.policy.audit import AuditEntry, DecidedBy, Outcome
+from agentrepl.policy.checks import run_checks
+from agentrepl.policy.decision import Decision, Mode, Verdict
+from agentrepl.policy.judge import Policy
+from agentrepl.policy.permissions import RulesNotSaved
+from agentrepl.policy.rules import BadRule
+from agentrepl.tools.protocol import Context, Effects
+
+
+@frozen
+class Admitted:
+    permit: Permit
+    effects: Effects
+
+
+@frozen
+class Stopped:
+    result: Result
+    refusal: Answer | None = None
+
+
+@frozen
+class _Case:
+    """A call as one policy saw it at one moment."""
+
+    policy: Policy
+    effects: Effects
+    cwd: Path
+    decision: Decision
+    by: DecidedBy
+
+    @property
+    def asks(self) -> bool:
+        return _fate(self.decision) is Verdict.ASK
+
+    @property
+    def places(self) -> object:
+        touched = [(part.reads, part.writes, part.deletes) for part in self.decision.findings]
+        return self.effects, self.effects.runs and self.cwd, touched
+
+
+def _fate(decision: Decision) -> Verdict:
+    """Whether it runs, asks or is denied."""
+    verdict = decision.verdict
+    return {Verdict.NOTIFY: Verdict.ALLOW, Verdict.ASK_TWICE: Verdict.ASK}.get(verdict, verdict)
+
+
+class Gate:
+    """For one passage: of a call, of effects `found` as it runs, or out of the sandbox."""
+
+    def __init__(
+        self,
+        conversation: Conversation,
+        proposal: Proposal,
+        *,
+        found: Effects | None = None,
+        sandbox_stop: str = "",
+    ) -> None:
+        self.proposal = proposal
+        self.has_asked = False
+        self._conversation = conversation
+        self._oversight = conversation.setup.oversight
+        self._found = found
+        self._sandbox_stop = sandbox_stop
+
+    async def admit(self, context: Context) -> Admitted | Stopped:
+        """Raises `ToolError` for a call that could not run anyway."""
+        approver = self._conversation.setup.approver
+        while True:
+            case = await self._judge()
+            if not case.asks:
+                return await self._decide(case)
+            if approver is None:
+                await self._record(case, DecidedBy.NOBODY, Outcome.BLOCKED)
+                return Stopped(results.blocked(case.decision.reason))
+            answer = await self._ask(approver, case, await self._request(case, context))
+            if ending := await self._act(case, answer):
+                return ending
+
+    async def _judge(self, policy: Policy | None = None) -> _Case:
+        policy = policy or await self._oversight.settled_policy()
+        return await self._oversight.in_order(self._case, policy)
+
+    def _case(self, policy: Policy) -> _Case:
+        # Paths are resolved afresh each time: anything may have moved during a wait.
+        effects = self._found or self.proposal.tool.effects(policy.workspace)
+        cwd = Path(os.path.realpath(self._conversation.state.cwd))
+
+        def under(policy: Policy) -> Decision:
+            return policy.judge(effects, tool=self.proposal.call.name, cwd=cwd)
+
+        decision = under(evolve(policy, has_sandbox=False) if self._sandbox_stop else policy)
+        if self._sandbox_stop:
+            asks = decision.verdict.runs_unasked and policy.mode is not Mode.BYPASS
+            verdict = Verdict.ASK if asks else decision.verdict
+            decision = evolve(decision, verdict=verdict, proposals=())
+        by = DecidedBy.RULE if decision.rule else DecidedBy.POLICY
+        usual = decision if policy.mode is Mode.ASK else under(evolve(policy, mode=Mode.ASK))
+        if _fate(usual) is not _fate(decision):
+            by = DecidedBy.MODE
+        return _Case(policy, effects, cwd, decision, by)
+
+    async def _decide(self, case: _Case) -> Admitted | Stopped:
+        decision = case.decision
+        cause = {
+            DecidedBy.RULE: f"rule {decision.rule}",
+            DecidedBy.MODE: f"{case.policy.mode} mode",
+        }.get(case.by, decision.reason)
+        if decision.verdict is not Verdict.DENY:
+            return await self._allow(case, case.by, cause)
+        await self._record(case, case.by, Outcome.BLOCKED)
+        is_plan = case.by is DecidedBy.MODE and case.policy.mode is Mode.PLAN
+        return Stopped(results.only_planning(decision.reason) if is_plan else results.denied(cause))
+
+    async def _allow(self, case: _Case, by: DecidedBy, why: str) -> Admitted:
+        await self._record(case, by, Outcome.ALLOWED)
+        is_marked = case.decision.verdict is Verdict.NOTIFY
+        permit = Permit(why, is_marked, case.decision.is_sandboxed, bool(self.proposal.revision))
+        return Admitted(permit, case.effects)
+
+    async def _request(self, case: _Case, context: Context) -> Request:
+        workspace, effects = case.policy.workspace, case.effects
+        is_own = self._found is None and not self._sandbox_stop
+        if is_own:
+            self.proposal = await self.proposal.drafted(context)
+        is_elsewhere = effects.runs is not None and case.cwd != workspace.root
+        return Request(
+            self.proposal.call,
+            effects,
+            case.decision,
+            self.proposal.changes if is_own else (),
+            workspace.display(case.cwd) if is_elsewhere else "",
+            checks=await self._oversight.in_order(run_checks, case.decision, effects, workspace),
+            editable=self.proposal.editable(effects) if is_own else None,
+            sandbox_stop=self._sandbox_stop,
+            timeout_seconds=self._oversight.confirm_timeout_seconds,
+        )
+
+    async def _ask(self, approver: Approver, case: _Case, request: Request) -> Answer | None:
+        """None if a new rule or mode has settled the question."""
+
+        async def confirm() -> Answer:
+            self.has_asked = True
+            self._conversation.emit(CallConfirming(request.call.id))
+            return await approver.confirm(request)
+
+        question = asyncio.create_task(confirm())
+        try:
+            return await self._watch(question, case)
+        except asyncio.CancelledError:
+            question.cancel()
+            await self._record(case, DecidedBy.NOBODY, Outcome.WITHDRAWN)
+            raise
+        finally:
+            if question.cancel():
+                await asyncio.wait([question])
+
+    async def _watch(self, question: "asyncio.Task[Answer]", case: _Case) -> Answer | None:
+        while True:
+            if case.policy is not self._oversight.policy:
+                case = await self._judge()
+            elif question.done():
+                is_overruled = question.result().allowed and case.decision.verdict is Verdict.DENY
+                return None if is_overruled else question.result()
+            elif not case.asks:
+                return None
+            else:
+                await self._oversight.wait_for_change(unless=question)
+
+    async def _act(self, case: _Case, answer: Answer | None) -> Admitted | Stopped | None:
+        """None if the call must be judged again."""
+        edited = answer.edited if answer else None
+        if answer and edited is None and (not answer.allowed or answer.hunks == frozenset()):
+            return await self._refuse(case, answer)
+        if answer and edited is None and answer.rules:
+            await self._grant(answer)
+        is_new_command = edited is not None and self.proposal.draft is None
+        if not is_new_command and (await self._judge(case.policy)).places != case.places:
+            moved = evolve(case.decision, reason=results.MOVED.error)
+            await self._record(evolve(case, decision=moved), DecidedBy.POLICY, Outcome.BLOCKED)
+            return Stopped(results.MOVED)
+        if edited is not None:
+            await self._edit(case, edited)
+        elif answer:
+            return await self._accept(case, answer)
+        return None
+
+    async def _refuse(self, case: _Case, answer: Answer) -> Stopped:
+        if answer.timed_out:
+            await self._record(case, DecidedBy.TIMEOUT, Outcome.REFUSED)
+            return Stopped(results.UNANSWERED, answer)
+        await self._record(case, DecidedBy.USER, Outcome.REFUSED)
+        reason = answer.reason.strip()
+        return Stopped(results.refused_because(reason) if reason else results.REFUSED, answer)
+
+    async def _edit(self, case: _Case, text: str) -> None:
+        await self._record(case, DecidedBy.USER, Outcome.EDITED)
+        before = self.proposal.call
+        self.proposal = await asyncio.to_thread(self.proposal.edited, text)
+        if self.proposal.call != before:
+            self._conversation.emit(CallRevised(before.id, self.proposal.call.arguments))
+
+    async def _accept(self, case: _Case, answer: Answer) -> Admitted:
+        why = "you allowed it outside the sandbox" if self._sandbox_stop else "you allowed it"
+        if answer.hunks is not None and self.proposal.changes:
+            total = len(self.proposal.changes[0].hunks)
+            if len(chosen := answer.hunks.intersection(range(total))) < total:
+                await self._record(case, DecidedBy.USER, Outcome.EDITED)
+                self.proposal = await asyncio.to_thread(self.proposal.with_hunks, chosen)
+                why = f"you allowed {len(chosen)} of {total} hunks"
+        return await self._allow(case, DecidedBy.USER, why)
+
+    async def _grant(self, answer: Answer) -> None:
+        permissions = self._oversight.permissions
+        rules = [rule.strip() for rule in answer.rules]
+        try:
+            permissions.grant(rules)
+            if answer.saves_rules:
+                await permissions.save(rules)
+        except BadRule as error:
+            self._conversation.emit(Noticed(f"No rule was added. {error}", Level.WARNING))
+        except RulesNotSaved as error:
+            notice = f"Allowed for this conversation, but not saved: {', '.join(rules)}. {error}"
+            self._conversation.emit(Noticed(notice, Level.WARNING))
+
+    async def _record(self, case: _Case, by: DecidedBy, outcome: Outcome) -> None:
+        call, decision = self.proposal.call, case.decision
+        entry = AuditEntry(
+            time=time.time(),
+            conversation=self._oversight.conversation_id,
+            workspace=str(case.policy.workspace.root),
+            call_id=call.id,
+            tool=call.name,
+            arguments=call.arguments,
+            verdict=decision.verdict,
+            risk=decision.risk,
+            reason=decision.reason,
+            rule=decision.rule,
+            mode=case.policy.mode,
+            decided_by=by,
+            outcome=outcome,
+            sandboxed=decision.is_sandboxed,
+        )
+        await self._oversight.record(entry)

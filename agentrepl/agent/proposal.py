@@ -1,0 +1,87 @@
+"""What a call would do, as the model asked for it or as the user has revised it."""
+
+from collections.abc import Collection
+
+from attrs import evolve, frozen
+
+from agentrepl.calls import Call, FileChange, Hunk, Result
+from agentrepl.tools import diffing
+from agentrepl.tools.drafts import Draft
+from agentrepl.tools.protocol import Context, Drafting, Effects, Tool, ToolSpec
+
+_MOST_DIFF_CHARS = 20_000
+_READ_AGAIN = "Read the file before you change it again, and keep to the user's choice."
+
+
+@frozen
+class Proposal:
+    call: Call
+    spec: ToolSpec
+    tool: Tool
+    draft: Draft | None = None  # once a file's change has been shown, that is what is written
+    _first: "Proposal | None" = None  # the model's own
+    revision: str = ""  # what the model must know of the user's part in it
+
+    @property
+    def changes(self) -> tuple[FileChange, ...]:
+        return (self.draft.change,) if self.draft else ()
+
+    def editable(self, effects: Effects) -> str | None:
+        if self.draft:
+            return self.draft.text if _is_whole_text(self.draft.text) else None
+        return effects.runs if effects.runs == self.call.arguments.get("command") else None
+
+    async def drafted(self, context: Context) -> "Proposal":
+        """Raises `ToolError` for a change that could not be made."""
+        if self.draft or not isinstance(self.tool, Drafting):
+            return self
+        return evolve(self, draft=await self.tool.draft(context))
+
+    def edited(self, text: str) -> "Proposal":
+        """Blocks. Raises `ToolError`."""
+        if self.draft:
+            return self._redrafted(self.draft.edited(text), "edited the file's new text")
+        first = self._first or self
+        call = evolve(self.call, arguments={**self.call.arguments, "command": text})
+        note = f"[The user edited your command. This result is for theirs:\n{text}\n]"
+        tool = self.spec.parse(call.arguments)
+        return Proposal(call, self.spec, tool, None, first, note if call != first.call else "")
+
+    def with_hunks(self, chosen: Collection[int]) -> "Proposal":
+        """Blocks."""
+        if self.draft is None:
+            return self
+        did = f"accepted {len(chosen)} of {len(self.draft.change.hunks)} hunks"
+        if self.revision:
+            did = f"edited the file's new text and {did}"
+        return self._redrafted(self.draft.with_hunks(chosen), did)
+
+    def _redrafted(self, draft: Draft, did: str) -> "Proposal":
+        first = self._first or self
+        if first.draft is None or first.draft.text == draft.text:
+            return first
+        difference = _diff(diffing.hunks(first.draft.text, draft.text))
+        note = (
+            f"[The user {did}, and this result is for their version. From the file as you meant "
+            f"it (-) to theirs (+):\n{difference}\n{_READ_AGAIN}]"
+        )
+        return evolve(self, draft=draft, first=first, revision=note)
+
+    async def run(self, context: Context) -> Result:
+        return await (self.draft or self.tool).run(context)
+
+
+def _is_whole_text(text: str) -> bool:
+    """Bytes that are not UTF-8 would not come back from an editor."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _diff(hunks: tuple[Hunk, ...]) -> str:
+    text = "\n".join(
+        "\n".join((f"@@ line {hunk.new_start} of theirs @@", *hunk.lines)) for hunk in hunks
+    )
+    return text if len(text) <= _MOST_DIFF_CHARS else text[:_MOST_DIFF_CHARS] + "\n(cut short)"

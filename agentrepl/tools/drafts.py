@@ -1,0 +1,106 @@
+"""A change to a file that is worked out and not yet made. What it shows is what it writes."""
+
+import asyncio
+import contextlib
+import errno
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from agentrepl.calls import ChangeKind, Facts, FileChange, Result
+from agentrepl.tools import diffing, replacing, saving, textfile
+from agentrepl.tools.paths import file_error
+from agentrepl.tools.protocol import Context, ToolError
+from agentrepl.tools.workspace import Workspace
+
+
+@frozen
+class Original:
+    """A file as it was found. `data` is None where there was none."""
+
+    path: Path
+    shown: str
+    data: bytes | None
+    encoding: textfile.Encoding
+    text: str
+
+    def draft(self, text: str, replacements: int = 1) -> "Draft":
+        kind = ChangeKind.CREATED if self.data is None else ChangeKind.MODIFIED
+        change = FileChange(self.shown, diffing.hunks(self.text, text), kind)
+        return Draft(self, text, self._encode(text), change, replacements)
+
+    def _encode(self, text: str) -> bytes:
+        try:
+            return self.encoding.encode(text)
+        except UnicodeEncodeError as error:
+            codec = self.encoding.codec
+            raise ToolError(
+                f"{self.shown} is not UTF-8, and was read as {codec}, which has no "
+                f"{text[error.start]!r}. Use an escape or another character, or convert the file.",
+                f"does not fit {codec}",
+            ) from error
+
+
+@frozen
+class Draft:
+    original: Original
+    text: str
+    data: bytes
+    change: FileChange
+    replacements: int
+    is_revised: bool = False  # by the user, so the model does not know the file by heart
+
+    def edited(self, text: str) -> "Draft":
+        """An editor may have changed the line ends, which the file keeps."""
+        return self._revised(replacing.rewrite(self.text, text))
+
+    def with_hunks(self, chosen: Collection[int]) -> "Draft":
+        return self._revised(diffing.with_hunks(self.original.text, self.text, chosen))
+
+    def _revised(self, text: str) -> "Draft":
+        return self if text == self.text else evolve(self.original.draft(text), is_revised=True)
+
+    async def run(self, context: Context) -> Result:
+        if self.original.data == self.data:
+            return self._result()
+        write = asyncio.get_running_loop().run_in_executor(None, self._save, context.workspace)
+        try:
+            await asyncio.wait([write])
+        except asyncio.CancelledError:
+            # A write cannot be stopped half way, so wait to tell what became of it.
+            while not write.done():
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.wait([write])
+            context.if_interrupted(write.result() or self._conclude(context))
+            raise
+        return write.result() or self._conclude(context)
+
+    def _save(self, workspace: Workspace) -> Result | None:
+        """The failure, if there is one."""
+        path = self.original.path
+        try:
+            if os.path.realpath(path) != str(path):
+                raise OSError(errno.ESTALE, "now leads to another place")
+            saving.check_writable(path)
+            saving.save(path, self.data, expected=self.original.data)
+        except OSError as error:
+            return file_error(workspace, path, error).result
+        return None
+
+    def _conclude(self, context: Context) -> Result:
+        if not self.is_revised:
+            context.state.seen[self.original.path] = textfile.digest(self.data)
+        return self._result()
+
+    def _result(self) -> Result:
+        change = self.change
+        if self.original.data is None:
+            text = f"Created {change.path} ({change.added} lines)."
+        elif self.original.data == self.data:
+            text = f"{change.path} already has that content."
+        else:
+            places = f" in {self.replacements} places" if self.replacements > 1 else ""
+            text = f"Changed {change.path}{places} (+{change.added} -{change.removed} lines)."
+        return Result.succeeded(text, Facts(changes=(change,)))

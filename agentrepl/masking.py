@@ -105,10 +105,10 @@ def _is_literal(name: str, sign: str, value: str, quote: str) -> bool:
     """Tell `PASSWORD=hunter2` from `password=password`, and from a lexer's `token = "name"`."""
     is_password = "pass" in name.lower() or "pwd" in name.lower()
     has_digit = any(character.isdigit() for character in value)
+    if name.isupper() and sign == "=":
+        return len(value) >= 3 and not value.startswith(("os.", "process.env"))
     if not quote and _compiled(r"[\w.]*+[(\[]|[A-Za-z_]++\.[A-Za-z_][\w.]*+$").match(value):
         return False  # a call, an index or an attribute
-    if name.isupper() and sign == "=":
-        return len(value) >= 3
     if is_password and (quote or name.startswith("--")):
         return len(value) >= 3 and not value.endswith((" ", ":"))  # not a prompt
     if quote and " " not in value and len(value) >= 20 and not (value.isupper() or value.islower()):

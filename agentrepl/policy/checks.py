@@ -1,10 +1,139 @@
 """What is looked up on disk before the user is asked."""
 
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from attrs import define
+
 from agentrepl.policy.decision import Check, Decision
+from agentrepl.policy.git_states import GitState, git_states
+from agentrepl.tools.paths import display
 from agentrepl.tools.protocol import Effects
 from agentrepl.tools.workspace import Workspace
 
+_BUDGET_SECONDS = 0.3
+_MAX_FILES = 10_000
+_MAX_LINES = 3  # of one kind; more paths than this share a line
+_STREAMS = {Path("/dev", name) for name in ("null", "stdin", "stdout", "stderr")}
+# For a file, and for a folder.
+_GIT_WORDS = {
+    GitState.CHANGED: ("uncommitted changes in", "uncommitted changes in"),
+    GitState.UNTRACKED: ("untracked, so git has no copy:", "untracked files in"),
+    GitState.IGNORED: ("ignored, so git has no copy:", "git-ignored files in"),
+    GitState.UNKNOWN: ("could not check with git:", "could not check with git:"),
+    GitState.NO_REPOSITORY: ("not in a git repository:", "not in a git repository:"),
+    GitState.COMMITTED: ("no uncommitted changes in", "no uncommitted changes in"),
+}
+
+
+@define
+class _Tally:
+    files: int = 0
+    is_whole: bool = True
+    has_repository: bool = False
+
 
 def run_checks(decision: Decision, effects: Effects, workspace: Workspace) -> tuple[Check, ...]:
-    """Blocks for about 300 ms at most."""
-    return ()
+    """Warnings come first. Blocks for about 300 ms at most."""
+    began, findings = time.monotonic(), decision.findings
+    reads = _distinct(effects.reads, *(finding.reads for finding in findings))
+    writes = _distinct(effects.writes, *(finding.writes for finding in findings))
+    deletes = _distinct(*(finding.deletes for finding in findings))
+    checks = list(_places(reads, writes, deletes, workspace))
+    # A command may touch more than it names, so only a file tool is known to stay inside.
+    if (reads or writes) and not (checks or effects.fetches) and effects.runs is None:
+        checks.append(Check("stays inside the workspace", is_warning=False))
+
+    named = set(deletes)
+    tallies = {
+        path: _count(path, began + _BUDGET_SECONDS / 2)
+        for path in deletes
+        if os.path.lexists(path) and named.isdisjoint(path.parents)
+    }
+    checks += _deletions(tallies, workspace)
+
+    at_stake = [path for path, tally in tallies.items() if tally.files or not tally.is_whole]
+    at_stake = _distinct(at_stake, filter(os.path.isfile, writes))
+    states = git_states(at_stake, workspace, began + _BUDGET_SECONDS)
+    for path, tally in tallies.items():
+        if tally.has_repository and states.get(path) in (GitState.COMMITTED, GitState.UNKNOWN):
+            del states[path]  # git speaks for the outer repository alone
+    checks += _history(states, workspace)
+    return tuple(sorted(checks, key=lambda check: not check.is_warning))
+
+
+def _distinct(*groups: Iterable[Path]) -> list[Path]:
+    return list(dict.fromkeys(path for group in groups for path in group if path not in _STREAMS))
+
+
+def _places(
+    reads: list[Path], writes: list[Path], deletes: list[Path], workspace: Workspace
+) -> Iterator[Check]:
+    said: set[Path] = set()
+    for verb, paths in (("deletes", deletes), ("writes", writes), ("reads", reads)):
+        outside = [path for path in paths if not (workspace.contains(path) or path in said)]
+        said.update(outside)
+        for group in _lines(outside):
+            yield Check(f"{verb} outside the workspace: {_name(group, workspace)}", is_warning=True)
+
+
+def _deletions(tallies: dict[Path, _Tally], workspace: Workspace) -> Iterator[Check]:
+    for group in _lines(list(tallies)):
+        name, files = _name(group, workspace), sum(tallies[path].files for path in group)
+        counted = f"{files:,} file{'' if files == 1 else 's'}"
+        if files > _MAX_FILES:
+            counted = f"over {_MAX_FILES:,} files"
+        elif not all(tallies[path].is_whole for path in group):
+            counted = f"at least {counted}" if files else "could not count its files"
+        elif len(group) == 1 and os.path.islink(group[0]):
+            counted = "a link"
+        yield Check(f"deletes {name}: {counted}", is_warning=True)
+    for group in _lines([path for path, tally in tallies.items() if tally.has_repository]):
+        yield Check(f"a git repository is in {_name(group, workspace)}", is_warning=True)
+
+
+def _history(states: dict[Path, GitState], workspace: Workspace) -> Iterator[Check]:
+    for state, (of_file, of_folder) in _GIT_WORDS.items():
+        for group in _lines([path for path, found in states.items() if found is state]):
+            text = f"{of_folder if _is_folder(group[0]) else of_file} {_name(group, workspace)}"
+            yield Check(text, is_warning=state is not GitState.COMMITTED)
+
+
+def _count(path: Path, deadline: float) -> _Tally:
+    if not _is_folder(path):
+        return _Tally(files=1)
+    tally, folders = _Tally(has_repository=path.name == ".git"), [str(path)]
+    while folders:
+        try:
+            with os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    if tally.files > _MAX_FILES or time.monotonic() > deadline:
+                        tally.is_whole = False
+                        return tally
+                    tally.has_repository |= entry.name == ".git"
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    else:
+                        tally.files += 1
+        except OSError:
+            tally.is_whole = False
+    return tally
+
+
+def _lines(paths: list[Path]) -> list[list[Path]]:
+    return [paths] if len(paths) > _MAX_LINES else [[path] for path in paths]
+
+
+def _name(paths: Sequence[Path], workspace: Workspace) -> str:
+    name = display(workspace, paths[0])
+    if paths[0] == workspace.root:
+        name = "the workspace"
+    elif _is_folder(paths[0]):
+        name = name.rstrip("/") + "/"
+    return name if len(paths) == 1 else f"{name} and {len(paths) - 1:,} more"
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)

@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 
 from agentrepl.calls import Status
 from agentrepl.drawing.form import Form
-from agentrepl.drawing.headers import SPINS_PER_SECOND, Columns, Headers
+from agentrepl.drawing.headers import CRAMPED_CELLS, SPINS_PER_SECOND, Columns, Headers
 from agentrepl.drawing.page import Fixed, Page, Section
 from agentrepl.drawing.previews import excerpt
-from agentrepl.drawing.rows import STAMP_CELLS, Rows, stamp
+from agentrepl.drawing.rows import Rows, stamp, stamp_cells
 from agentrepl.events import Level
 from agentrepl.formatters.registry import Registry
 from agentrepl.formatters.view import Fold, Keep, View
@@ -27,6 +27,8 @@ _Value = TypeVar("_Value")
 
 _KEPT_ENTRIES = 300
 _MEASURED_MEMBERS = 40  # a longer stack takes a fixed column, so that no unseen row is formatted
+_USUAL_ARGUMENT_CELLS = 40
+_NEARLY_CELLS = 3  # a column gives this much, rather than cut or misalign one argument
 _PROSE_PREVIEW_LINES = 3
 _PROMPT_PREVIEW_LINES = 12
 
@@ -162,19 +164,27 @@ class Drawer:
         sheet = lay_out(Text(item.text, style), max(1, cells - 2), self.look)
         return Section(sheet, [*margin, ("", "  ")], [*margin, (style, mark + " ")])
 
-    def _stack_columns(self, stack: Stack, form: Form) -> Columns:
+    def _stack_columns(self, stack: Stack, form: Form) -> Columns | None:
+        cells = form.width - line_width(self._margin(form))
+        cells -= stamp_cells(self._has_stamps, cells)
+        if cells < CRAMPED_CELLS:
+            return None
+
         def measure(_: Columns | None) -> Columns:
             headers = self.headers
-            cells = form.width - line_width(self._margin(form)) - STAMP_CELLS * self._has_stamps
             views = [self.view(row) for row in stack.samples.values()]
             title = min(max(line_width(headers.title(view)) for view in views), cells * 3 // 8)
             room = max(0, cells - title - 6)
-            argument = min(room * 3 // 5, 48)
+            argument = min(room * 3 // 5, _USUAL_ARGUMENT_CELLS)
             if len(stack.members) <= _MEASURED_MEMBERS:
                 views = [self.view(item) for item in stack.members if isinstance(item, Row)]
-                widest = max(line_width(headers.argument(view)[0]) for view in views)
+                widths = sorted(line_width(headers.argument(view)[0]) for view in views)
+                # One long argument does not push every other row's notes away from it.
+                usual = max(_USUAL_ARGUMENT_CELLS, widths[len(widths) // 2] * 3 // 2)
+                widest = max(each for each in widths if each <= usual)
                 notes = max(line_width(view.summary) for view in views)
-                argument = min(widest, max(room * 3 // 5, room - max(notes, 24)))
+                most = max(room * 3 // 5, room - max(notes, 24))
+                argument = widest if widest <= most + _NEARLY_CELLS else most
             return Columns(max(0, title), argument)
 
         return self._columns.get(stack, (stack.version, form.width, form.depth), measure)

@@ -1,11 +1,12 @@
 """The one line of a call or a stack, fitted to a width."""
 
 import os
-from collections.abc import Iterable
+import re
 
 from attrs import frozen
 
 from agentrepl.calls import Call, Progress, Status
+from agentrepl.drawing.notes import Space, joined, separated
 from agentrepl.formatters.view import View
 from agentrepl.formatters.words import duration, plural, size
 from agentrepl.render.cells import clip, clip_middle, line_width, pad, width
@@ -16,8 +17,19 @@ from agentrepl.render.layout import strip_escapes
 from agentrepl.transcript.items import Stack
 
 SPINS_PER_SECOND = 10
+CRAMPED_CELLS = 46  # with fewer, titles are short and stacks give up their columns
 _NOTABLE_SECONDS = 0.1  # anything quicker is noise, until the row is opened
 _LONGEST = 1000  # characters of a fragment that any header could show
+_OBVIOUS_NOUN = re.compile(r" (Files?|Folder|URL)$")
+_SCHEME = re.compile(r"^https?://(www\.)?")
+_STACK_COUNTS = (  # what a narrow header should lose last comes first
+    Status.FAILED,
+    Status.BLOCKED,
+    Status.CONFIRMING,
+    Status.RUNNING,
+    Status.CANCELLED,
+    Status.INTERRUPTED,
+)
 _STYLES = {
     Status.PENDING: "class:muted",
     Status.CONFIRMING: "class:warning",
@@ -42,7 +54,8 @@ class Columns:
 class Header:
     line: Line
     is_argument_cut: bool
-    is_error_cut: bool
+    is_summary_cut: bool
+    unsaid: str  # the error, if the line had no room for it
 
 
 @frozen
@@ -62,50 +75,51 @@ class Headers:
         is_alone: bool = False,
     ) -> Header:
         """`is_open` is for the full view, and `is_alone` for a row with nothing beneath it."""
-        lead = [self.mark(call.status, now), ("", " ")]
-        if columns:
-            lead += pad(self._clip(self.title(view), columns.title), columns.title + 2)
-        elif view.sigil:
-            lead += [*self._words([("class:call.title", view.sigil)]), ("", " ")]
-        else:
-            lead += [*self._clip(self.title(view), max(cells // 2, cells - 30)), ("", "  ")]
+        lead = [self.mark(call.status, now), ("", " "), *self._label(view, cells, columns)]
         room = cells - line_width(lead)
         argument, has_more = self.argument(view)
-        summary = restyle(self._words(view.summary), "class:muted")
-        error = self._words([(_STYLES[call.status], error_of(call))])
+        wanted, column = line_width(argument), columns.argument if columns else 0
+        least = min(wanted, room, max(column or room * 3 // 5, _naming_cells(argument)))
+        error, last = error_of(call), _last_output_line(call) if is_alone else ""
+        # An error may start left of the column, so that its row stays one line.
+        taken = least if error or last else max(least, column)
+        space = Space(room - taken - 2 * bool(taken), self.glyphs)
 
-        def tail(*extras: Line) -> list[Fragment]:
-            return self._joined([summary, *extras])
+        cause = space.whole(self._words([(_STYLES[call.status], error)]))
+        timing = self._timing(call, now, is_open)
+        if call.status.is_open:
+            timing = [space.whole(note) for note in timing]
+        summary = separated(restyle(self._words(view.summary), "class:muted"), self.glyphs)
+        facts = space.leading(summary)
+        cause = cause or space.shortened(self._words([("class:error", last)]))
+        notes = joined([*facts, cause], self.glyphs)
+        if not call.status.is_open:
+            spare = Space(room - max(wanted, column) - 2, self.glyphs)
+            timing = spare.leading(timing) if spare.whole(notes) or not notes else []
+        notes = joined([notes, *timing], self.glyphs)
 
-        wanted = line_width(argument)
-        least = min(wanted, columns.argument if columns else room * 3 // 5)
-        shared = columns.argument if columns else least
-        is_error_cut = shared + 2 + line_width(tail(error)) > room and bool(error_of(call))
-        if is_error_cut:
-            error = []
-        notes = tail(error, *self._timing(call, now, is_open))
-        if shared + 2 + line_width(notes) > room and not call.status.is_open:
-            notes = tail(error)
-        allowed = shared if columns else max(least, room - line_width(notes) - 2 * bool(notes))
+        allowed = room - line_width(notes) - 2 * bool(notes)
+        if column and notes and wanted > allowed:
+            allowed = least
         fitted = self._fit(argument, allowed)
-        if is_alone and (last := _last_output_line(call)):
-            notes = self._joined([notes, self._words([("class:error", last)])])
-        if notes and (fitted or columns):
-            fitted = pad(fitted, (shared if columns else line_width(fitted)) + 2)
+        if notes and (fitted or column):
+            fitted = pad(fitted, max(line_width(fitted), min(column, allowed)) + 2)
         line = self._clip([*lead, *fitted, *notes], cells)
-        return Header(line, has_more or wanted > allowed, is_error_cut)
+        unsaid = "" if cause else error or last
+        return Header(line, has_more or wanted > allowed, facts != summary, unsaid)
 
     def stack(self, stack: Stack, is_open: bool, cells: int) -> Line:
         counts = stack.statuses
         parts: list[Line] = [[("class:muted", plural(stack.call_count, "call"))]]
-        for status in Status:
-            if counts[status] and status not in (Status.SUCCEEDED, Status.PENDING):
+        for status in _STACK_COUNTS:
+            if counts[status]:
                 word = "waiting" if status is Status.CONFIRMING else status.value
                 parts.append([(_STYLES[status], f"{counts[status]:,} {word}")])
         if stack.milliseconds:
             parts.append([("class:muted", duration(stack.milliseconds / 1000))])
         mark = self.glyphs.open if is_open else self.glyphs.closed
-        return self._clip([("class:muted", mark + " "), *self._joined(parts)], cells)
+        notes = joined(Space(cells - 2, self.glyphs).leading(parts), self.glyphs)
+        return self._clip([("class:muted", mark + " "), *notes], cells)
 
     def mark(self, status: Status, now: float) -> Fragment:
         if status is Status.RUNNING:
@@ -123,7 +137,7 @@ class Headers:
                 line.append((style, self.relative(text[:_LONGEST])))
                 continue
             first, newline, rest = text[:_LONGEST].partition("\n")
-            line.append((style, first))
+            line.append((style, first if "class:command" in style else spell(first, self.glyphs)))
             if newline and rest.strip():
                 return clean_line([*line, ("class:muted", " " + self.glyphs.ellipsis)]), True
         return clean_line(line), False
@@ -136,13 +150,25 @@ class Headers:
                 return short + path[len(folder) + 1 :]
         return path
 
+    def _label(self, view: View, cells: int, columns: Columns | None) -> Line:
+        title = self.title(view)
+        if columns:
+            return pad(self._clip(title, columns.title), columns.title + 2)
+        if view.sigil:
+            return [*self._words([("class:call.title", view.sigil)]), ("", " ")]
+        if cells < CRAMPED_CELLS:
+            title = [(style, _OBVIOUS_NOUN.sub("", text)) for style, text in title]
+        return [*self._clip(title, max(cells // 2, cells - 30)), ("", "  ")]
+
     def _fit(self, argument: Line, cells: int) -> list[Fragment]:
-        """Paths give way first, in the middle; then the end is cut."""
+        """Paths give way first, in the middle, and a URL's scheme; then the end is cut."""
+        if line_width(argument) > cells:
+            argument = [(style, _SCHEME.sub("", text)) for style, text in argument]
         excess = line_width(argument) - cells
         fitted: list[Fragment] = []
         for style, text in argument:
             if excess > 0 and "class:path" in style:
-                least = min(cells, 12)
+                least = min(cells, max(12, _name_cells(text)))
                 short = clip_middle(text, max(least, width(text) - excess), self.glyphs.ellipsis)
                 excess -= width(text) - width(short)
                 text = short
@@ -152,7 +178,7 @@ class Headers:
     def _timing(self, call: Call, now: float, is_open: bool) -> list[Line]:
         if call.status is Status.CONFIRMING:
             return [[("class:warning", "waiting for you")]]
-        seconds = call.duration_seconds
+        seconds = None if call.facts.timed_out else call.duration_seconds  # its error says
         notes: list[Line] = []
         if call.status is Status.RUNNING:
             if call.progress:
@@ -166,14 +192,6 @@ class Headers:
         return clean_line(
             [(style, spell(text[:_LONGEST], self.glyphs)) for style, text in line if text]
         )
-
-    def _joined(self, parts: Iterable[Line]) -> list[Fragment]:
-        joined: list[Fragment] = []
-        for part in parts:
-            if part and joined:
-                joined.append(("class:muted", f" {self.glyphs.dot} "))
-            joined += part
-        return joined
 
     def _clip(self, line: Line, cells: int) -> list[Fragment]:
         return clip(line, max(0, cells), self.glyphs.ellipsis)
@@ -204,6 +222,17 @@ def error_of(call: Call) -> str:
     if call.status is Status.BLOCKED:
         return f"blocked: {cause}" if cause else "blocked"
     return cause or call.status.value
+
+
+def _name_cells(path: str) -> int:
+    """Of `…/name`."""
+    return width(path.rstrip("/").rpartition("/")[2]) + 2
+
+
+def _naming_cells(argument: Line) -> int:
+    """What an argument needs, if it starts with a path, to show the file's whole name."""
+    is_path = argument and "class:path" in argument[0][0]
+    return _name_cells(argument[0][1]) + (len(argument) > 1) if is_path else 0
 
 
 def _last_output_line(call: Call) -> str:

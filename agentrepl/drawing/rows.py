@@ -22,7 +22,12 @@ from agentrepl.transcript.items import Row
 _NESTED_PREVIEW_CALLS = 3
 _ERROR_PREVIEW_LINES = 3
 _ROOMY_CELLS = 56
-STAMP_CELLS = 10
+_STAMP_CELLS = 10
+_SHORT_LINE = 400  # characters of a one-line output that a preview wraps
+
+
+def stamp_cells(has_stamps: bool, cells: int) -> int:
+    return _STAMP_CELLS if has_stamps and cells >= _ROOMY_CELLS else 0
 
 
 def stamp(seconds: float) -> Line:
@@ -45,19 +50,22 @@ class Rows:
         header = self._header(row, form, cells, columns)
         indent = 0 if form.is_pane else 4 if cells >= _ROOMY_CELLS else 2
         cells = max(1, cells - indent)
-        errors = self._error(row, form.fold, header.is_error_cut, cells)
+        errors = self._error(row, form.fold, header, cells)
         sheets = list(errors)
+        is_full = form.fold is Fold.FULL
+        repeats_argument = is_full and header.is_argument_cut and not _body_has_argument(row, view)
         # While a call is being asked about, the dialog shows what it would do.
         if form.fold is Fold.PREVIEW and row.call.status is not Status.CONFIRMING:
             if row.call.status.is_open:
                 sheets.append(self._nested(row, cells, _NESTED_PREVIEW_CALLS))
             sheets.append(self._preview(view, cells))
-        elif form.fold is Fold.FULL:
-            sheets = self._full(row, form, header.is_argument_cut, errors, cells)
+        elif is_full:
+            summary = self._remark(view.summary if header.is_summary_cut else (), cells)
+            sheets = self._full(row, form, repeats_argument, [summary, *errors], cells)
         # What stands whole beneath the header is not in its source a second time.
-        is_repeated = form.fold is Fold.FULL and header.is_argument_cut
-        source = heading_of(view, with_argument=not is_repeated)
-        source = f"{source}  {'' if errors else error_of(row.call)}".rstrip()
+        said = evolve(view, summary=()) if is_full and header.is_summary_cut else view
+        source = heading_of(said, with_argument=not repeats_argument)
+        source = f"{source}  {'' if header.unsaid else error_of(row.call)}".rstrip()
         beneath = [*margin, ("", " " * indent)]
         return [
             Section(Fixed([header.line], [source], view.location), margin),
@@ -66,34 +74,41 @@ class Rows:
 
     def _header(self, row: Row, form: Form, cells: int, columns: Columns | None) -> Header:
         when = row.call.started_at or row.time
-        is_stamped = self.has_stamps and when and cells >= _ROOMY_CELLS
+        reserved = stamp_cells(self.has_stamps and bool(when), cells)
         header = self.headers.call(
             row.call,
             self.view_of(row),
-            cells - STAMP_CELLS if is_stamped else cells,
+            cells - reserved,
             self.now,
             columns=columns,
             is_open=form.fold is Fold.FULL,
             is_alone=form.fold is Fold.LINE,
         )
-        if not is_stamped:
+        if not reserved:
             return header
-        return evolve(header, line=[*pad(header.line, cells - STAMP_CELLS + 2), *stamp(when)])
+        return evolve(header, line=[*pad(header.line, cells - reserved + 2), *stamp(when)])
 
-    def _error(self, row: Row, fold: Fold, is_cut: bool, cells: int) -> list[Sheet]:
+    def _error(self, row: Row, fold: Fold, header: Header, cells: int) -> list[Sheet]:
         """What the header had no room for, and in the full view what the model was told."""
-        brief = error_of(row.call)
-        style = "class:error" if row.call.status.is_failure else "class:warning"
-        text = cause_of(row.call) if fold is Fold.FULL else brief
-        if text == brief and not is_cut:
+        brief, text = error_of(row.call), header.unsaid
+        if fold is Fold.FULL:
+            text = cause_of(row.call)
+            if not header.unsaid and text.partition("\n")[0] == brief:
+                text = text.partition("\n")[2]
+        if not text:
             return []
-        sheet = lay_out(Text(text, style), cells, self.look)
+        style = "class:error" if row.call.status.is_failure else "class:warning"
+        # Without an error of its own, it is a command's last line of output.
+        sheet = lay_out(Text(text, style), cells, self.look, wrap=bool(brief))
         if fold is Fold.FULL:
             return [sheet]
         return [excerpt(sheet, _ERROR_PREVIEW_LINES, Keep.HEAD, cells, self.look.glyphs)]
 
+    def _remark(self, words: Line, cells: int) -> Sheet:
+        return lay_out(Text(spell(plain(words), self.look.glyphs), "class:muted"), cells, self.look)
+
     def _full(
-        self, row: Row, form: Form, is_argument_cut: bool, errors: list[Sheet], cells: int
+        self, row: Row, form: Form, repeats_argument: bool, notes: list[Sheet], cells: int
     ) -> list[Sheet]:
         def sheet(block: Block) -> Sheet:
             wrap = form.is_wrapped
@@ -101,33 +116,29 @@ class Rows:
 
         view = self.view_of(row)
         sheets: list[Sheet] = []
-        if is_argument_cut:
+        rule = Fixed([[("class:rule", self.look.glyphs.rule * min(cells, 3))]], [""])
+        if repeats_argument:
             is_command = any("class:command" in style for style, _ in view.argument)
             sheets.append(sheet(Code(plain(view.argument), "bash" if is_command else "")))
             if is_command and view.body:
-                sheets.append(
-                    Fixed([[("class:rule", self.look.glyphs.rule * min(cells, 3))]], [""])
-                )
-        sheets += [*errors, *map(sheet, view.body)]
+                sheets.append(rule)
+        sheets += notes
+        for index, block in enumerate(view.body):
+            if index and isinstance(view.body[index - 1], Code) and isinstance(block, Output):
+                sheets.append(rule)
+            sheets.append(sheet(block))
         if form.is_pane:
             sheets.append(self._nested(row, cells, len(row.children)))
-        if view.details:
-            sheets.append(sheet(Text(spell(plain(view.details), self.look.glyphs), "class:muted")))
+        sheets.append(self._remark(view.details, cells))
         if form.shows_arguments:
             sheets.append(sheet(Code(as_json(row.call.arguments), "json")))
         return sheets
 
     def _preview(self, view: View, cells: int) -> Sheet:
+        blocks = map(_previewed, view.body if view.preview is None else view.preview)
         sections = [
-            Section(
-                lay_out(
-                    evolve(block, file=None) if isinstance(block, Output) else block,
-                    cells,
-                    self.look,
-                    wrap=isinstance(block, Text | Markdown),
-                )
-            )
-            for block in (view.body if view.preview is None else view.preview)
+            Section(lay_out(block, cells, self.look, wrap=isinstance(block, Text | Markdown)))
+            for block in blocks
         ]
         if not view.preview_lines or not any(len(section.sheet) for section in sections):
             return Fixed([])
@@ -143,3 +154,21 @@ class Rows:
                     self.headers.call(child.call, self.view_of(child), cells, self.now).line
                 )
         return Fixed(lines[::-1])
+
+
+def _body_has_argument(row: Row, view: View) -> bool:
+    """As the code that was run, or among all the arguments."""
+    return any(
+        block.source == (as_json(row.call.arguments) if block.language == "json" else view.subject)
+        for block in view.body
+        if isinstance(block, Code)
+    )
+
+
+def _previewed(block: Block) -> Block:
+    """Output stays off the disk. If it is just one sentence, it is wrapped like one."""
+    if not isinstance(block, Output):
+        return block
+    if len(block.text) <= _SHORT_LINE and block.text.removesuffix("\n").isprintable():
+        return Text(block.text)
+    return evolve(block, file=None)

@@ -12,6 +12,7 @@ from agentrepl.render.fragments import Fragment, Line
 _MAYBE_NOT_NARROW = re.compile(
     "[^\x00-\u02ff\u0370-\u0482\u2010-\u2027\u2030-\u205e\u2190-\u22ff\u2500-\u25fc✓✗❯]"
 )
+_LONGEST_CLUSTER = 32
 
 
 def is_narrow(text: str) -> bool:
@@ -37,6 +38,9 @@ def _clusters(text: str) -> Iterator[tuple[str, int]]:
         for piece, cells in pieces:
             if cells == 0:
                 held += piece
+                if held_cells == 1 and len(held) < _LONGEST_CLUSTER:
+                    # A vowel sign has no width alone, and widens the letter that it joins.
+                    held_cells = min(2, max(1, wcswidth(held)))
                 continue
             if held:
                 yield held, held_cells

@@ -1,0 +1,40 @@
+"""Calls drawn by the real drawer, at a fixed time and in a fixed workspace."""
+
+from attrs import evolve
+
+from agentrepl.calls import Call
+from agentrepl.drawing.appearance import Appearance
+from agentrepl.drawing.drawer import Drawer
+from agentrepl.drawing.form import Form
+from agentrepl.render.glyphs import UNICODE
+from agentrepl.render.layout import Look
+from tests.render.drawn import all_lines
+from tests.support.sample_calls import START
+from tests.support.stories import response
+
+_APPEARANCE = Appearance()
+
+
+class Easel:
+    """The calls of one response. More than three are a stack."""
+
+    def __init__(self, *calls, glyphs=UNICODE, timestamps=False):
+        calls = [evolve(call, id=f"toolu_{number}") for number, call in enumerate(calls)]
+        transcript = _APPEARANCE.new_transcript()
+        transcript.workspace = "/project"
+        [asked] = response(*(Call(call.id, call.name, call.arguments) for call in calls))
+        transcript.apply(evolve(asked, time=START))
+        self.rows = list(transcript.rows.values())
+        for row, call in zip(self.rows, calls, strict=True):
+            row.replace(call)
+        self.drawer = Drawer(
+            transcript, _APPEARANCE.registry, Look(glyphs), lambda: START + 3, timestamps=timestamps
+        )
+
+    def lines(self, fold, width, **options):
+        stack = self.rows[0].stack
+        header = all_lines(self.drawer.page(stack, Form(fold.PREVIEW, width))) if stack else []
+        form = Form(fold, width, is_stacked=bool(stack), **options)
+        return header + [
+            line for row in self.rows for line in all_lines(self.drawer.page(row, form))
+        ]

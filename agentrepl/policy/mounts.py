@@ -1,0 +1,162 @@
+"""What a sandboxed command sees of the file system, as bubblewrap's options."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from errno import EROFS
+from pathlib import Path
+
+from agentrepl.policy.paths import PROTECTED_NAMES, home_secrets, protected_paths
+from agentrepl.policy.placeholders import needs_placeholder
+from agentrepl.tools.workspace import Workspace
+
+_TEMP_FOLDERS = ("/tmp", "/var/tmp")
+_SEARCHED_ENTRIES = 2000  # for nested repositories: a few milliseconds for each command
+_SEARCHED_DEPTH = 3
+
+
+class Mounts:
+    """For one command. `private` holds the folder `tmp` and the file `empty`."""
+
+    def __init__(self, workspace: Workspace, private: Path, hold: Callable[[Path], None]) -> None:
+        self._workspace = workspace
+        self._private = private
+        self._hold = hold
+        self._temps = [_real(name) for name in _TEMP_FOLDERS if os.path.isdir(name)]
+        self._replaced = [*self._temps, Path("/run"), Path("/dev")]
+        self._kept: list[Path] = []  # what shows through a replaced folder
+        self._blanks: list[Path] = []  # writable until everything is mounted
+        self._options: list[str | Path] = []
+
+    def options(self, argv: Sequence[str]) -> list[str]:
+        """A later mount covers an earlier one, so the strictest come last."""
+        root, home = self._workspace.root, _real(Path.home())
+        self._options += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+        if os.path.isdir("/run"):
+            self._blank(Path("/run"))
+        for temp in self._temps:
+            self._options += ["--bind", self._private / "tmp", temp]
+        for path in (home, *_saved_outputs(argv)):
+            if path.is_dir() and path not in self._replaced and not self._is_visible(path):
+                self._keep("--ro-bind", path)
+        self._keep("--bind", root)
+
+        secrets = [p for p in home_secrets() if os.path.exists(p) and not root.is_relative_to(p)]
+        protected = list(self._protected())
+        # A mount point cannot be renamed, but a plain folder above it can.
+        above = {folder for path in (*protected, *secrets) for folder in path.parents}
+        for folder in sorted(above - {root}):
+            if self._workspace.contains(folder):
+                self._options += ["--bind", folder, folder]
+        for path in protected:
+            self._options += ["--ro-bind", path, path]
+        for path in _nested(root):
+            self._options += ["--ro-bind-try", path, path]
+        for path in filter(self._is_visible, sorted({*secrets, *_sockets()})):
+            self._hide(path, secrets)
+        for path in self._blanks:
+            self._options += ["--remount-ro", path]
+        return [*map(str, self._options), "--setenv", "TMPDIR", "/tmp", *_path_option()]
+
+    def _keep(self, option: str, path: Path) -> None:
+        for temp in self._temps:
+            if temp in path.parents:
+                # The way to it must not lie in the temp folder, where a command could leave links.
+                top = temp / path.relative_to(temp).parts[0]
+                if (planted := self._private / "tmp" / top.name).is_symlink():
+                    planted.unlink()
+                if top != path and top not in (*self._blanks, *self._kept):
+                    self._blank(top)
+        self._options += [option, path, path]
+        self._kept.append(path)
+
+    def _blank(self, folder: Path) -> None:
+        self._options += ["--tmpfs", folder]
+        self._blanks.append(folder)
+
+    def _hide(self, path: Path, secrets: Sequence[Path]) -> None:
+        if any(secret in path.parents for secret in secrets):
+            return
+        if path.is_dir():
+            self._blank(path)
+        else:
+            self._options += ["--ro-bind", self._private / "empty", path]
+
+    def _is_visible(self, path: Path) -> bool:
+        is_replaced = any(map(path.is_relative_to, self._replaced))
+        return not is_replaced or any(map(path.is_relative_to, self._kept))
+
+    def _protected(self) -> Iterator[Path]:
+        root = self._workspace.root
+        for path in protected_paths(self._workspace):
+            if root.is_relative_to(path):
+                yield root
+            elif self._workspace.contains(path):
+                yield from self._cover(path)
+
+    def _cover(self, path: Path) -> Iterator[Path]:
+        """The path, or the first step towards it that is missing or is a file."""
+        step = self._workspace.root
+        for part in path.relative_to(step).parts:
+            step /= part
+            if needs_placeholder(step):
+                try:
+                    self._hold(step)
+                except OSError as error:
+                    is_theirs = step.parent.stat().st_uid != os.getuid()
+                    if error.errno == EROFS or (is_theirs and not os.access(step.parent, os.W_OK)):
+                        return  # nor can the command make it
+                    raise
+                break
+            if not step.is_dir():
+                break
+        yield step
+
+
+def _real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _saved_outputs(argv: Sequence[str]) -> set[Path]:
+    """The folders that the command names. Another conversation's has a name it cannot guess."""
+    temp = _real(tempfile.gettempdir())
+    names = re.findall(re.escape(f"{temp}/") + r"(agentrepl-\w{8})\b", " ".join(argv))
+    return {temp / name for name in names if not (temp / name).is_symlink()}
+
+
+def _nested(root: Path) -> Iterator[Path]:
+    folders, left = deque([(str(root), 0)]), _SEARCHED_ENTRIES
+    while folders and left > 0:
+        folder, depth = folders.popleft()
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for _, entry in zip(range(left), entries, strict=False):
+                left -= 1
+                if entry.name in PROTECTED_NAMES:
+                    if depth and not entry.is_symlink():
+                        yield Path(entry.path)
+                elif depth < _SEARCHED_DEPTH and _may_hold_projects(entry):
+                    folders.append((entry.path, depth + 1))
+
+
+def _may_hold_projects(entry: os.DirEntry[str]) -> bool:
+    is_skipped = entry.name.startswith(".") or entry.name in ("node_modules", "__pycache__")
+    return not is_skipped and entry.is_dir(follow_symlinks=False)
+
+
+def _sockets() -> Iterator[Path]:
+    """A read-only mount does not stop a connection, so each socket is covered."""
+    rows = (row.split(None, 7) for row in Path("/proc/net/unix").read_bytes().splitlines())
+    names = {os.fsdecode(row[7]) for row in rows if len(row) == 8}
+    for name in filter(os.path.isabs, {*names, os.environ.get("SSH_AUTH_SOCK", "")}):
+        with contextlib.suppress(OSError):
+            if Path(name).is_socket():
+                yield _real(name)
+
+
+def _path_option() -> list[str]:
+    """NixOS and fnm put links that are under /run on PATH."""
+    folders = [os.path.realpath(f) if f.startswith("/run/") else f for f in os.get_exec_path()]
+    return ["--setenv", "PATH", os.pathsep.join(folders)]

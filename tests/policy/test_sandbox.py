@@ -27,8 +27,9 @@ class Confined(ToolContext):
         super().__init__(root)
         self.sandbox = Sandbox(self.workspace)
 
-    def start_process(self, argv, *, cwd, pass_fds=()):
-        return super().start_process(self.sandbox.wrap(argv, cwd=cwd), cwd=cwd, pass_fds=pass_fds)
+    async def start_process(self, argv, *, cwd, pass_fds=()):
+        argv = self.sandbox.wrap(argv, cwd=cwd)
+        return await super().start_process(argv, cwd=cwd, pass_fds=pass_fds)
 
     async def bash(self, command, **more):
         return await self.call("bash", command=command, **more)
@@ -157,6 +158,17 @@ async def test_a_placeholder_that_the_user_filled_is_kept(box):
     box.put(".agentrepl/config.toml", "# mine")
     await box.close()
     assert sorted(path.name for path in box.root.rglob("*")) == [".agentrepl", "config.toml"]
+
+
+async def test_placeholders_left_by_a_crash_go_with_the_next_command(box):
+    crash = (
+        "import os, sys; from agentrepl.policy.sandbox import Sandbox, Workspace;"
+        "Sandbox(Workspace(sys.argv[1])).wrap(['true'], cwd='.'); os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", crash, box.root], check=True)
+    assert ".git" in os.listdir(box.root)
+    await box.output("true")
+    await until(lambda: os.listdir(box.root) == [])
 
 
 def test_a_command_that_never_started_leaves_nothing(box):

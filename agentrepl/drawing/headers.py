@@ -215,7 +215,7 @@ def error_of(call: Call) -> str:
     if call.result is None:
         return "interrupted: no result"
     cause = call.result.error
-    if not cause and call.facts.exit_code is None:
+    if not cause and call.facts.exit_code is None and call.status.is_failure:
         cause = call.result.text[:_LONGEST].strip().partition("\n")[0]
     if call.status is Status.FAILED:
         return cause or ("failed" if call.facts.exit_code is None else "")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
 
 from attrs import evolve, frozen
 
@@ -10,9 +11,14 @@ from agentrepl.plain.narrator import Narrator
 from agentrepl.plain.wording import block_lines, indented
 from agentrepl.render.clean import reveal
 from agentrepl.render.glyphs import ASCII
-from agentrepl.ui.questions import ALLOW, REFUSE, Question, about_call, with_choices
+from agentrepl.ui.interview import interview
+from agentrepl.ui.questions import ALLOW, REFUSE, Interview, Question, Tone, one_of
+
+_Outcome = TypeVar("_Outcome")
 
 _WORDS = {"yes": ALLOW, "no": REFUSE}
+_BACK = "back"
+_TONES = {Tone.PLAIN: "note", Tone.FINE: "fine", Tone.WARNING: "warning", Tone.DANGER: "danger"}
 _GLYPHS = evolve(ASCII, dot="with")  # "new file with 3 added"
 
 
@@ -20,7 +26,7 @@ _GLYPHS = evolve(ASCII, dot="with")  # "new file with 3 added"
 class _Open:
     question: Question
     line: str
-    answer: asyncio.Future[str]
+    answer: asyncio.Future[str | None]
 
 
 class Asker:
@@ -31,6 +37,7 @@ class Asker:
         self._before_asking = before_asking
         self._queue = asyncio.Lock()
         self._open: _Open | None = None
+        self._is_refusing = False
 
     @property
     def is_waiting(self) -> bool:
@@ -38,52 +45,99 @@ class Asker:
 
     async def confirm(self, request: Request) -> Answer:
         rows, row = self._narrator.rows, self._narrator.transcript.rows[request.call.id]
-        question = about_call(request, _GLYPHS)
-        heading = f"{rows.name(row)} needs permission: {question.title}"
-        return Answer(
-            await self._ask(heading, question, f"Allow call {rows.number(row)}?") == ALLOW
-        )
+        if request.effects.runs is None:
+            request = evolve(request, editable=None)  # a file's text would need an editor's screen
+        heading, asking = f"{rows.name(row)} needs permission: ", f"Allow call {rows.number(row)}?"
+        try:
+            steps = interview(request, _GLYPHS)
+            return await self.ask(steps, heading, asking, request.timeout_seconds)
+        except TimeoutError:
+            return Answer(False, timed_out=True)
 
     async def choose(self, question: str, choices: Sequence[str]) -> str | None:
-        key = await self._ask("question:", with_choices(question, choices), "Which one?")
-        return None if key == REFUSE else choices[int(key) - 1]
+        return await self.ask(one_of(question, choices), "", "Which one?")
+
+    async def ask(
+        self, steps: Interview[_Outcome], heading: str = "", asking: str = "", seconds: float = 0
+    ) -> _Outcome:
+        async with self._queue:
+            self._is_refusing = False
+            question, said = next(steps), None
+            while True:
+                if said is None or question.blocks is not said.blocks:
+                    self._narrator.say(*_spoken(question, heading))
+                said = question
+                reply = None if self._is_refusing else await self._reply(question, asking, seconds)
+                try:
+                    question = steps.send(reply)
+                except StopIteration as end:
+                    outcome: _Outcome = end.value
+                    return outcome
 
     def answer(self, line: str) -> bool:
-        """Whether the line was one of the open question's choices."""
-        key = _WORDS.get(word := line.strip().lower(), line.strip())
+        """Whether the line was taken as the reply to the open question."""
         if self._open is None or not self.is_waiting:
             return False
-        # Where two choices differ by case alone, the one that was typed wins.
-        chosen = next((each for each in (key, word) if each in self._open.question.choices), None)
-        if chosen is not None:
-            self._open.answer.set_result(chosen)
-        return chosen is not None
+        question, word = self._open.question, line.strip().lower()
+        reply: str | None
+        if question.is_follow_up and word == _BACK:
+            reply = None
+        elif question.entry:
+            reply = line.strip() or question.entry.initial
+        else:
+            # Where two choices differ by case alone, the one that was typed wins.
+            keys = (_WORDS.get(word, line.strip()), word)
+            reply = next((key for key in keys if key in question.choices), None)
+            if reply is None:
+                return False
+        self._open.answer.set_result(reply)
+        return True
 
     def refuse(self, why: str) -> None:
-        if self.answer(REFUSE):
+        if self._open and self.is_waiting:
+            self._is_refusing = True
+            self._open.answer.set_result(None)
             self._narrator.say(f"Refused: {why}.")
 
     def remind(self) -> None:
         if self._open and self.is_waiting:
             self._narrator.say(self._open.line)
 
-    async def _ask(self, heading: str, question: Question, asking: str) -> str:
-        async with self._queue:
-            lines = [line for block in question.blocks for line in block_lines(block, strict=True)]
-            notes = [f"note: {reveal(note)}" for note in question.notes if note]
-            self._narrator.say(heading, *indented(lines), *notes)
-            await self._before_asking()
-            answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-            self._open = _Open(question, f"{asking} {_offer(question)}", answer)
-            try:
-                self.remind()
-                return await answer
-            finally:
-                self._open = None
+    async def _reply(self, question: Question, asking: str, seconds: float) -> str | None:
+        await self._before_asking()
+        seconds = 0 if question.is_follow_up else seconds
+        line = _offer(question, asking) + (f", within {seconds:g} seconds" if seconds else "")
+        answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self._open = _Open(question, reveal(line), answer)
+        try:
+            self.remind()
+            return await asyncio.wait_for(answer, seconds or None)
+        finally:
+            self._open = None
 
 
-def _offer(question: Question) -> str:
-    keys = f"({'/'.join(question.choices)})"
-    if set(question.choices) == {ALLOW, REFUSE}:
-        return keys
-    return ", ".join([keys, *(f"{key}: {does}" for key, does in question.choices.items() if does)])
+def _spoken(question: Question, heading: str) -> list[str]:
+    risk = f", {question.risk.name.lower()} risk" if question.risk else ""
+    lines = [line for block in question.blocks for line in block_lines(block, strict=True)]
+    notes = [
+        ": ".join(filter(None, [_TONES[note.tone], " ".join(note.subject.split()), note.text]))
+        for note in question.notes
+    ]
+    title = f"{heading}{question.title}{risk}" if heading else f"{question.title.lower()}:"
+    return [reveal(title), *indented(lines), *map(reveal, notes)]
+
+
+def _offer(question: Question, asking: str) -> str:
+    back = [f"{_BACK}: go back"] if question.is_follow_up else []
+    if entry := question.entry:
+        keeping = [f"an empty line keeps {entry.initial}"] if entry.initial else []
+        return ", ".join([f"{entry.problem} {entry.label}".strip(), *keeping, *back])
+    usual = {ALLOW: "allow", REFUSE: "refuse"}
+    others = [
+        f"{key}: {does}"
+        for key, does in question.choices.items()
+        if does and does != usual.get(key)
+    ]
+    keys = "y/n" if ALLOW in question.choices else "/".join(question.choices)
+    start = f"({keys})" if question.is_follow_up else f"{asking} ({keys})".strip()
+    return ", ".join([start, *others, *back])

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from agentrepl.commands.table import Command, CommandError, Commands
 from agentrepl.plain.narrator import Narrator
 from agentrepl.plain.prose import ProseReader
 from agentrepl.plain.wording import labelled
 from agentrepl.transcript.items import Thought
-from agentrepl.ui.commands import Command, CommandError, Commands
 
 _KEYS = (
     "Enter sends a prompt. While the agent works, it is queued.",

@@ -10,17 +10,20 @@ from functools import partial
 
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
+from agentrepl.commands.registry import agent_commands
+from agentrepl.commands.table import CommandError
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event, Outcome, TurnEnded
 from agentrepl.faults import UsageError, tell
 from agentrepl.plain.asking import Asker
 from agentrepl.plain.commands import plain_commands
+from agentrepl.plain.console import PlainConsole
 from agentrepl.plain.keyboard import Keyboard, Typed
 from agentrepl.plain.narrator import Narrator
 from agentrepl.plain.piped import PipedLines
 from agentrepl.plain.wording import labelled
 from agentrepl.plain.writer import Writer
-from agentrepl.ui.commands import CommandError
+from agentrepl.policy.decision import Mode
 
 _LAST_WORDS_SECONDS = 1.0  # after a signal, how long a stalled reader is waited for
 
@@ -44,6 +47,9 @@ class _Dialogue:
         self._asker = Asker(self._narrator, self._before_asking)
         self._commands = plain_commands(self._narrator, self._retry, self._quit)
         self._agent = make_agent(self._asker, self._hear)
+        self._wants_line = asyncio.Event()
+        self._console = PlainConsole(self._narrator, self._asker, self._wants_line.set)
+        self._commands.table += agent_commands(self._agent, self._console)
         self._keyboard: Keyboard | None = None
         if sys.stdin and sys.stdin.isatty():
             echo, terminal = self._writer, sys.stdin.fileno()
@@ -53,7 +59,6 @@ class _Dialogue:
         self._unsent: tuple[str, ...] = ()
         self._has_failed = False
         self._quits_on_interrupt = False
-        self._wants_line = asyncio.Event()
         self._exit_code: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._is_signalled = False
 
@@ -77,6 +82,7 @@ class _Dialogue:
             await asyncio.wait([self._exit_code])
             for task in tasks:
                 task.cancel()
+            await self._console.aclose()
 
     async def _drain(self) -> None:
         draining = asyncio.create_task(self._writer.drain())
@@ -102,6 +108,8 @@ class _Dialogue:
 
     def _say_if_ready(self) -> None:
         if not self._agent.busy and not self._exit_code.done():
+            if self._agent.mode is Mode.PLAN:
+                self._narrator.say("Plan mode. /accept accepts a plan.")
             self._narrator.say("Ready.")
             self._wants_line.set()
 
@@ -133,18 +141,21 @@ class _Dialogue:
     async def _follow_pipe(self) -> None:
         lines = PipedLines(sys.stdin.fileno() if sys.stdin else None)
         while True:
-            await self._until(lambda: self._asker.is_waiting or not self._agent.busy)
+            await self._until(self._is_ready_for_a_line)
             line = await lines.next()
             if line is not None and (self._asker.answer(line) or self._run_command(line)):
                 continue
             # A y further on was meant for a later prompt's question, so it is not looked for.
             why = "the input ended" if line is None else "the next line is not an answer"
-            while self._agent.busy:
+            while self._agent.busy or self._console.is_busy:
                 self._asker.refuse(why)
-                await self._until(lambda: self._asker.is_waiting or not self._agent.busy)
+                await self._until(self._is_ready_for_a_line)
             if line is None:
                 return self._quit(int(self._has_failed))
             self._agent.submit(line)
+
+    def _is_ready_for_a_line(self) -> bool:
+        return self._asker.is_waiting or not (self._agent.busy or self._console.is_busy)
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while self._exit_code.done() or not condition():

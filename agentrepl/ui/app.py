@@ -15,14 +15,18 @@ from prompt_toolkit.styles import DynamicStyle
 
 from agentrepl import events
 from agentrepl.agent.approval import Approver
+from agentrepl.agent.loop import Agent
+from agentrepl.commands.registry import agent_commands
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.colours import Colours
+from agentrepl.ui.console import ScreenConsole
 from agentrepl.ui.controls import key_bindings, key_table
 from agentrepl.ui.footer import Footer
 from agentrepl.ui.inline import Inline, InlineRenderer
 from agentrepl.ui.keyboard import Keyboard
 from agentrepl.ui.leaving import Driver, Leaving
+from agentrepl.ui.modes import Modes
 from agentrepl.ui.parts import Labels, Parts, assemble
 from agentrepl.ui.screen import Screen
 from agentrepl.ui.scrollback import last_exchange
@@ -55,11 +59,15 @@ def build_app(
     """Call it inside the event loop. The application's result is the exit code."""
 
     def submit(text: str) -> None:
+        if modes:
+            modes.settle()
         parts.viewport.follow()
         agent.submit(text)
 
     def show(event: Event) -> None:
         _show(parts, event)
+        if modes:
+            modes.hear(event)
 
     def read_report(report: str) -> None:
         if report.startswith("\x1b[?") and report.endswith("u"):
@@ -84,10 +92,15 @@ def build_app(
 
     ui = appearance.settings.ui
     parts = assemble(appearance, environment, submit)
+    modes: Modes | None = None
     agent = make_agent(parts.dialog, show)
+    if isinstance(agent, Agent):
+        console = ScreenConsole(parts)
+        modes = Modes(agent, parts, labels, console)
+        parts.commands.table += agent_commands(agent, console)
     colours = Colours(environment, appearance.theme)
     leaving = Leaving(agent, parts.draft, parts.flash, quit_now)
-    table = key_table(parts, leaving, suspend, quit_now, appearance.settings.keys)
+    table = key_table(parts, leaving, modes, suspend, quit_now, appearance.settings.keys)
     footer = Footer(parts, labels, table)
     screen = Screen(parts, labels, footer, animates=ui.animate)
     app: Application[int] = Application(

@@ -14,7 +14,7 @@ from agentrepl.ui.status import Hint, describe, draw_rule, draw_status, figures
 _ROOMY_CELLS = 110
 # By badge. Keys go by name, so that a hint follows a key that was bound anew.
 _HINTS = {
-    "": {"browse": "browse", "new_line": "new line"},
+    "": {"browse": "browse", "next_mode": "mode", "new_line": "new line"},
     "BROWSE": {
         "next_item previous_item": "move",
         "toggle": "open",
@@ -32,6 +32,7 @@ _HINTS = {
         "help": "keys",
     },
     "JSON": {"close": "close", "raw": "back", "copy": "copy", "help": "keys"},
+    "REQUEST": {"close": "back to the question", "down up": "scroll", "search": "search"},
     "HELP": {"close": "close", "down up": "scroll", "search": "search"},
     "PINS": {"close": "back", "next_pin previous_pin": "pins", "unpin": "unpin", "help": "keys"},
 }
@@ -95,7 +96,7 @@ class Bars:
     def _hints(self, badge: str, width: int) -> list[Hint]:
         scope = self._parts.focus.current
         presses = self._presses[scope]
-        wanted = list(_HINTS[badge].items())
+        wanted = list(_HINTS.get(badge, _HINTS["HELP"]).items())
         if width < _ROOMY_CELLS:  # the last hints are dropped, and the help leads to them all
             wanted.sort(key=lambda hint: hint[0] != "help")
         hints = [
@@ -103,4 +104,4 @@ class Bars:
             for names, does in wanted
             if all(name in presses for name in names.split())
         ]
-        return [*hints, ("/help", "for keys")] if scope is Scope.PROMPT else hints
+        return [*hints[:1], ("/help", "for keys"), *hints[1:]] if scope is Scope.PROMPT else hints

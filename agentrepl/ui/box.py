@@ -1,13 +1,19 @@
 """A question drawn in its frame. The content scrolls, and the choices are always in sight."""
 
+from collections.abc import Mapping
+
+from prompt_toolkit.buffer import Buffer
+
 from agentrepl.drawing.page import Fixed, Page, Section
 from agentrepl.formatters.words import plural
-from agentrepl.render.blocks import Diff, Text
+from agentrepl.policy.decision import Risk
+from agentrepl.render.blocks import Diff
 from agentrepl.render.cells import clip, clip_middle, line_width, pad
 from agentrepl.render.clean import clean_line
-from agentrepl.render.fragments import Fragment, Line, plain
+from agentrepl.render.fragments import Line, plain
 from agentrepl.render.layout import Look, first_change, lay_out
 from agentrepl.render.sheet import Sheet
+from agentrepl.ui.box_footer import choice_lines, entry_lines, note_lines
 from agentrepl.ui.guard import Guard
 from agentrepl.ui.questions import Question
 from agentrepl.ui.scroll import Scroll, Spot
@@ -15,6 +21,13 @@ from agentrepl.ui.scroll import Scroll, Spot
 _WIDTHS = (64, 88, 116)  # the narrowest is taken in which the content does not wrap
 _SAMPLED_PARTS = 60
 _ROOMY_HEIGHT = 12
+_ASIDES = {"o": "open", "Tab": "park"}
+_RISK_STYLES = {
+    Risk.LOW: "class:muted",
+    Risk.MEDIUM: "class:warning",
+    Risk.HIGH: "class:error class:strong",
+    Risk.CRITICAL: "class:error class:strong reverse",
+}
 
 
 def _wraps(sheet: Sheet) -> bool:
@@ -22,11 +35,16 @@ def _wraps(sheet: Sheet) -> bool:
 
 
 class Box:
-    def __init__(self, question: Question, look: Look) -> None:
+    def __init__(
+        self, question: Question, look: Look, typed: Buffer, asides: Mapping[str, str] = _ASIDES
+    ) -> None:
+        """`asides` are keys that are shown beside the choices, and answer nothing."""
+        self._asides = {"Esc": "back"} if question.is_follow_up else asides
         self.question = question
         self.scroll = Scroll(Fixed([]))
         self.width = 0
         self._look = look
+        self._typed = typed
         self._laid_out_for: tuple[int, int] | None = None
         self._pinned_notes: list[Line] = []
         self._first_change = 0  # a part of the content
@@ -38,7 +56,7 @@ class Box:
     def parked_line(self, cells: int, position: str) -> Line:
         glyphs, question = self._look.glyphs, self.question
         tail = [("", "  "), ("class:key", "Tab"), ("class:warning", " to answer")]
-        if position and cells >= 60:
+        if position and (cells >= 60 or "refused" in position):
             tail.append(("class:muted", f" {glyphs.dot} {position}"))
         words = [("class:warning class:strong", f"? {question.title}  ")]
         words += clean_line([("", question.subject[:500])], strict=True)
@@ -48,7 +66,14 @@ class Box:
         is_roomy = most_lines >= _ROOMY_HEIGHT
         self._lay_out(columns, most_lines)
         glyphs, cells = self._look.glyphs, max(1, self.width - 4)
-        footer = [*[()] * is_roomy, *self._pinned_notes, self._choices(cells, guard)]
+        if entry := self.question.entry:
+            room = max(3, most_lines // 2)
+            asking = entry_lines(entry, self._typed.document, cells, room, glyphs)
+        else:
+            room = max(1, min(3, (most_lines - 1) // 4))
+            asking = choice_lines(self.question.choices, self._asides, guard, cells, room, glyphs)
+        gap: list[Line] = [()] * is_roomy
+        footer = [*gap, *self._pinned_notes, *gap * bool(self._pinned_notes), *asking]
         self.scroll.height = max(1, most_lines - 2 - len(footer))
         if self.scroll.top == self._opened_at:
             self._show_first_change()
@@ -57,30 +82,48 @@ class Box:
         above = f"{glyphs.up} more" if self.scroll.top > (0, 0) else ""
         more = f"{glyphs.down} {plural(below, 'more line')}" if below else ""
         side = ("class:box", glyphs.bar)
+        top_right: Line = [("class:muted", above)] if above else []
+        if risk := self._risk():
+            top_right = [*top_right, ("", "  "), *risk] if above and self.width >= 60 else risk
+        place = [("class:muted", position)] if position else []
         return [
-            self._border(glyphs.corners[:2], self._title(above), above),
+            self._border(glyphs.corners[:2], self._title(above, line_width(top_right)), top_right),
             *([side, ("", " "), *pad(line, cells), ("", " "), side] for line in content + footer),
-            self._border(glyphs.corners[2:], [("class:warning", more)] if more else [], position),
+            self._border(glyphs.corners[2:], [("class:warning", more)] if more else [], place),
         ]
+
+    def page(self, width: int, is_wrapped: bool) -> Page:
+        """The whole question, for a pane."""
+        margin, cells = [("", " "), ("", " ")], max(1, width - 2)
+        title = [*clean_line([("class:heading", self.question.title)]), ("", "  "), *self._risk()]
+        sheets = [
+            Fixed([clip(title, cells, self._look.glyphs.ellipsis)]),
+            *(
+                lay_out(block, cells, self._look, wrap=is_wrapped, split=is_wrapped, strict=True)
+                for block in self.question.blocks
+            ),
+            Fixed([(), *note_lines(self.question.notes, cells, self._look.glyphs)]),
+        ]
+        return Page([Section(sheet, margin) for sheet in sheets])
 
     def _lay_out(self, columns: int, most_lines: int) -> None:
         if self._laid_out_for == (columns, most_lines):
             return
         self._laid_out_for = columns, most_lines
-        notes = Text(f" {self._look.glyphs.dot} ".join(self.question.notes), "class:muted")
+        question, glyphs = self.question, self._look.glyphs
         for width in _WIDTHS:
             self.width = min(width, columns - 4 if columns >= 60 else columns)
             sheets = [
-                lay_out(block, self.width - 4, self._look, strict=True)
-                for block in (*self.question.blocks, notes)
+                lay_out(block, self.width - 4, self._look, strict=True) for block in question.blocks
             ]
-            if not any(map(_wraps, sheets)):
+            notes = note_lines(question.notes, max(1, self.width - 4), glyphs)
+            if not any(map(_wraps, sheets)) and len(notes) == len(question.notes):
                 break
         # Notes stay in sight, unless they would crowd the content out: then they follow it.
-        lines = [line for part in range(len(sheets[-1])) for line in sheets[-1].lines(part)]
-        self._pinned_notes = lines if len(lines) <= most_lines // 4 else []
-        if self._pinned_notes:
-            sheets.pop()
+        is_pinned = len(notes) <= (most_lines - 4) * 2 // 5
+        self._pinned_notes = notes if is_pinned else []
+        if not is_pinned:
+            sheets.append(Fixed([*[()] * (most_lines >= _ROOMY_HEIGHT), *notes]))
         self.scroll.sheet = Page([Section(sheet) for sheet in sheets])
         self._first_change = 0
         for index, block in enumerate(self.question.blocks):
@@ -96,32 +139,24 @@ class Box:
             scroll.by(0)  # back to the start, if it all fits
         self._opened_at = scroll.top
 
-    def _title(self, above: str) -> Line:
+    def _title(self, above: str, taken: int) -> Line:
         """It names the file once the diff's own heading has scrolled away."""
         question = self.question
         title = clean_line([("class:strong", question.title)], strict=True)
         if not (above and self._first_change):
             return title
         subject = plain(clean_line([("", question.subject)], strict=True))
-        room = self.width - line_width(title) - len(above) - 10
+        room = self.width - line_width(title) - taken - 10
         return [*title, ("", "  " + clip_middle(subject, max(1, room), self._look.glyphs.ellipsis))]
 
-    def _choices(self, cells: int, guard: Guard) -> Line:
-        line: list[Fragment] = []
-        for key, words in self.question.choices.items():
-            key_style, style = ("class:muted",) * 2 if guard.is_deaf else ("class:key", "")
-            if key == guard.pending:
-                key_style = style = "class:mode"
-            line += [(key_style, key), (style, f" {words}" if words else ""), ("", "   ")]
-        for words in (" read the transcript", " park"):
-            tab = [("class:key", "Tab"), ("class:muted", words)]
-            if line_width(line) + line_width(tab) <= cells:
-                return [*pad(line, cells - line_width(tab)), *tab]
-        return clip(line[:-1], cells, self._look.glyphs.ellipsis)
+    def _risk(self) -> Line:
+        risk = self.question.risk
+        style = _RISK_STYLES.get(risk)
+        return [(style, f"{risk.name} RISK")] if style else []
 
-    def _border(self, corners: str, left: Line, right: str) -> Line:
+    def _border(self, corners: str, left: Line, right: Line) -> Line:
         glyphs = self._look.glyphs
-        end = [("class:muted", f" {right} ")] if right else []
+        end = [("", " "), *right, ("", " ")] if right else []
         room = self.width - 4 - line_width(end)
         words = clip(left, max(0, room - 2), glyphs.ellipsis)
         start = [("", " "), *words, ("", " ")] if words else []

@@ -7,12 +7,13 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from agentrepl.ui.commands import Command, CommandError
+from agentrepl.commands.table import Command, CommandError
 from agentrepl.ui.focus import Scope
 from agentrepl.ui.help import help_content
 from agentrepl.ui.keys import Key, Table, bind
 from agentrepl.ui.leaving import Leaving
 from agentrepl.ui.line import Ask
+from agentrepl.ui.modes import Modes
 from agentrepl.ui.parts import Parts
 from agentrepl.ui.pointer import use_mouse
 from agentrepl.ui.rebinding import rebind
@@ -24,6 +25,7 @@ from agentrepl.ui.scrolling import scroll, scrolling_keys
 def key_table(
     parts: Parts,
     leaving: Leaving,
+    modes: Modes | None,
     suspend: Callable[[], None],
     quit_now: Callable[[], None],
     chosen: Mapping[str, Mapping[str, Sequence[str]]],
@@ -35,7 +37,7 @@ def key_table(
         look = parts.drawer.look
         parts.pane.open(help_content(table, parts.commands.table, parts.focus.current, look))
 
-    parts.commands.table += [
+    parts.commands.table[:0] = [
         Command("help", "show the keys and commands", lambda _: show_help()),
         Command("quit", "leave agentrepl", lambda _: quit_now()),
     ]
@@ -59,6 +61,7 @@ def key_table(
         ],
         Scope.PROMPT: [
             *parts.draft.keys(),
+            *([Key("next_mode", ("shift-tab",), "next mode", modes.cycle)] if modes else []),
             Key("browse", ("esc",), "browse, from the newest call", parts.browser.begin),
             Key(
                 "quit",

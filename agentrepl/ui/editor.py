@@ -4,7 +4,9 @@ import asyncio
 import os
 import shlex
 import signal
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from prompt_toolkit.application import get_app, in_terminal
 
@@ -44,22 +46,44 @@ class Editor:
         # Absolute, so that no name can pass for an option or an editor's command.
         path = os.path.join(self._transcript.workspace, os.path.expanduser(location.path))
         if os.path.exists(path):
-            get_app().create_background_task(self._edit(os.path.abspath(path), location.line))
+            get_app().create_background_task(self._open(os.path.abspath(path), location.line))
         else:
             self._flash.warn(f"{location.path} does not exist")
 
-    async def _edit(self, path: str, line: int | None) -> None:
+    def edit_text(self, text: str, file_name: str, then: Callable[[str | None], None]) -> None:
+        """`then` gets the edited text, or None if the editor failed or was quit with an error."""
+
+        async def edit() -> None:
+            edited = None
+            try:
+                with tempfile.TemporaryDirectory(prefix="agentrepl-") as folder:
+                    path = Path(folder, file_name)
+                    await asyncio.to_thread(path.write_bytes, text.encode(errors="surrogateescape"))
+                    if await self._edit(str(path), None):
+                        data = await asyncio.to_thread(path.read_bytes)
+                        edited = data.decode(errors="surrogateescape")
+            except OSError as error:
+                self._flash.warn(f"Cannot use a temporary file: {error.strerror}")
+            then(edited)
+
+        get_app().create_background_task(edit())
+
+    async def _open(self, path: str, line: int | None) -> None:
+        await self._edit(path, line)
+
+    async def _edit(self, path: str, line: int | None) -> bool:
         given = self._environment.get
         editor = given("VISUAL", "").strip() or given("EDITOR", "").strip() or "vi"
         try:
             command = editor_command(editor, path, line)
             async with in_terminal():
-                await self._run(command)
+                return await self._run(command) == 0
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             self._flash.warn(f"Cannot run {editor}: {cause}. Set EDITOR to your editor.")
+            return False
 
-    async def _run(self, command: list[str]) -> None:
+    async def _run(self, command: list[str]) -> int:
         # The terminal is cooked meanwhile, and its Ctrl-C is meant for the editor alone.
         loop, app = asyncio.get_running_loop(), get_app()
         was_handled = loop.remove_signal_handler(signal.SIGINT)
@@ -69,7 +93,7 @@ class Editor:
             process = await asyncio.create_subprocess_exec(
                 *command, stdin=app.input.fileno(), env=self._environment
             )
-            await process.wait()
+            return await process.wait()
         finally:
             if was_handled:
                 loop.add_signal_handler(signal.SIGINT, app.key_processor.send_sigint)

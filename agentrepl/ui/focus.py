@@ -1,5 +1,6 @@
 """Which part of the screen the keys go to."""
 
+from collections.abc import Callable
 from enum import StrEnum
 
 from prompt_toolkit.application import get_app
@@ -23,7 +24,7 @@ class Focus:
     def __init__(self) -> None:
         self._open = [Scope.PROMPT]
         self._plain = Window(FormattedTextControl(focusable=True))
-        self._editors: dict[Scope, Window] = {}
+        self._editors: dict[Scope, tuple[Window, Callable[[], bool]]] = {}
 
     @property
     def current(self) -> Scope:
@@ -31,19 +32,19 @@ class Focus:
 
     @property
     def windows(self) -> list[Window]:
-        return [*self._editors.values(), self._plain]
+        return [*(window for window, _ in self._editors.values()), self._plain]
 
     @property
     def window(self) -> Window:
-        return self._editors.get(self.current, self._plain)
+        return self._editors[self.current][0] if self.is_typing else self._plain
 
     @property
     def is_typing(self) -> bool:
-        return self.current in self._editors
+        return self.current in self._editors and self._editors[self.current][1]()
 
-    def edits(self, scope: Scope, buffer: Buffer) -> None:
+    def edits(self, scope: Scope, buffer: Buffer, when: Callable[[], bool] = lambda: True) -> None:
         """In this scope, prompt_toolkit's editing keys work on the buffer."""
-        self._editors[scope] = Window(BufferControl(buffer))
+        self._editors[scope] = Window(BufferControl(buffer)), when
 
     def is_open(self, scope: Scope) -> bool:
         return scope in self._open

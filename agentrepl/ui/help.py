@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from agentrepl.commands.table import Command
 from agentrepl.drawing.page import Fixed, Page, Section
 from agentrepl.render.blocks import Text
 from agentrepl.render.layout import Look, lay_out
-from agentrepl.ui.commands import Command
 from agentrepl.ui.focus import Scope
 from agentrepl.ui.keys import Key, Table, label
 from agentrepl.ui.pane import Content

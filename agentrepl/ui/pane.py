@@ -30,6 +30,8 @@ class Content:
     badge: str
     page: Callable[[int, bool], Page]
     has_cursor: bool = field(default=True, kw_only=True)
+    has_header: bool = field(default=False, kw_only=True)  # its first line, which stays in sight
+    on_close: Callable[[], None] = field(default=lambda: None, kw_only=True)
 
 
 class Pane:
@@ -70,12 +72,14 @@ class Pane:
     def close(self) -> None:
         self._find("")
         self._focus.close(Scope.PANE)
+        if self.content:
+            self.content.on_close()
 
     def keys(self, count: Count, line: InputLine) -> list[Key]:
         return [
             Key("down", ("j", "down"), "a line down", lambda: self._move(count())),
             Key("up", ("k", "up"), "a line up", lambda: self._move(-count())),
-            Key("start", ("gg", "home"), "to the start", lambda: self._go_to(Spot(count.typed))),
+            Key("start", ("gg", "home"), "to the start", lambda: self._to_line(count.typed)),
             Key("end", ("G", "end"), "to the end; 12G, to line 12", lambda: self._end(count.typed)),
             Key("wrap", ("w",), "wrap long lines, or not", self._toggle_wrap),
             Key("left", ("h", "left"), "sideways, unwrapped", lambda: self._shift(-count())),
@@ -93,6 +97,8 @@ class Pane:
         self._is_at_end = False
         self.scroll.by(lines)
         spots = [spot for spot, _ in self.scroll.window()]
+        if spots[2:] and spots[0] > (0, 0) and not self._first_line:
+            del spots[0]  # it is beneath the header
         cursor = self.scroll.moved(self._cursor, lines) if carry_cursor else self._cursor
         self._cursor = min(max(cursor, spots[0]), spots[-1])
 
@@ -109,18 +115,29 @@ class Pane:
             return tally(self._query, number, len(self._matches), self._search.is_running)
         if self.content and self.content.has_cursor:
             wrap = "" if self._is_wrapped else f"no wrap {self._glyphs.dot} "
-            return [("class:muted", f"{wrap}{self._cursor.part:,}/{len(self._page) - 1:,}")]
+            line, lines = (
+                self._cursor.part + self._first_line,
+                len(self._page) + self._first_line - 1,
+            )
+            return [("class:muted", f"{wrap}{max(1, line):,}/{max(1, lines):,}")]
         return [("class:muted", f"{self._glyphs.down} more")] if self.scroll.lines_below() else []
 
     def draw(self, width: int, height: int) -> list[Line]:
         self._width, self.scroll.height = width, max(1, height)
         self._lay_out()
         self.seen = [Seen(self._page, *spot, line) for spot, line in self.scroll.window()]
+        if not self._first_line and self.seen[0][1:3] != self._cursor:
+            self.seen[0] = Seen(self._page, 0, 0, self._page.lines(0)[0])
         return [self._decorated(seen) for seen in self.seen[:height]]
+
+    @property
+    def _first_line(self) -> int:
+        """The number of the page's first line. A header has none."""
+        return 0 if self.content and self.content.has_header else 1
 
     def _decorated(self, seen: Seen) -> Line:
         line = marked(seen, self._query, self._match) if self._query else seen.line
-        if self._left:
+        if self._left and (seen.part or self._first_line):
             line = [*cut(line, 0, 2), *cut(line, 2 + self._left, self._left + self._width)]
         if seen.part in self._selection():
             line = [(f"{style} class:chosen", text) for style, text in pad(line, self._width)]
@@ -138,8 +155,10 @@ class Pane:
         rows = len(self._page.lines(part))
         self._cursor = Spot(part, rows - 1 if self._is_at_end else min(self._cursor.row, rows - 1))
         spots = [spot for spot, _ in self.scroll.window()]
-        if self._cursor < spots[0]:
-            self.scroll.top = self._cursor
+        if self._cursor <= spots[0]:
+            self.scroll.top = self.scroll.moved(
+                self._cursor, -(len(spots) > 2 and not self._first_line)
+            )
         elif self._cursor > spots[-1]:
             self.scroll.top = self.scroll.moved(self._cursor, 1 - self.scroll.height)
 
@@ -162,9 +181,12 @@ class Pane:
             self.scroll.top = self.scroll.moved(self._cursor, -self.scroll.height // 3)
         self._lay_out()
 
+    def _to_line(self, line: int) -> None:
+        self._go_to(Spot(max(0, line - self._first_line)))
+
     def _end(self, line: int) -> None:
         if line:
-            self._go_to(Spot(line))
+            self._to_line(line)
         else:
             self._is_at_end = True
             self._lay_out()

@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Callable, Mapping
 
-from attrs import frozen
+from attrs import define, frozen
 
+from agentrepl.commands.table import Commands
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.drawing.drawer import Drawer
 from agentrepl.drawing.outline import Outline
@@ -14,7 +15,6 @@ from agentrepl.transcript.activity import Activity
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.browser import Browser
 from agentrepl.ui.clipboard import Clipboard
-from agentrepl.ui.commands import Commands
 from agentrepl.ui.copying import Copier
 from agentrepl.ui.dialog import Dialog
 from agentrepl.ui.editor import Editor
@@ -28,10 +28,11 @@ from agentrepl.ui.places import Places
 from agentrepl.ui.prompt import Draft
 from agentrepl.ui.reader import Reader
 from agentrepl.ui.side import Side
+from agentrepl.ui.surroundings import AroundDialog
 from agentrepl.ui.viewport import Viewport
 
 
-@frozen(kw_only=True)
+@define(kw_only=True)
 class Labels:
     """What the screen says about the conversation as a whole."""
 
@@ -95,7 +96,7 @@ def assemble(
     pane = Pane(focus, painter, look.glyphs)
     draft = Draft(commands, flash, submit)
     focus.edits(Scope.PROMPT, draft.buffer)
-    dialog = Dialog(focus, draft, look, loop, painter.now)
+    dialog = Dialog(focus, draft, look, loop, AroundDialog(painter, pane, editor))
     return Parts(
         transcript=transcript,
         activity=Activity(),

@@ -6,11 +6,11 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 
+from agentrepl.commands.table import Command, CommandError, Commands
 from agentrepl.render.cells import clip
 from agentrepl.render.fragments import Line
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.ui.canvas import Picture
-from agentrepl.ui.commands import Command, CommandError, Commands
 from agentrepl.ui.editing import draw_document, step_line
 from agentrepl.ui.keys import Key
 from agentrepl.ui.painter import Flash

@@ -1,72 +1,71 @@
-"""What the dialog shows and offers. No setting or plugin has a say in it."""
+"""What a dialog shows and offers, whichever way it is drawn."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Generator, Mapping, Sequence
+from enum import Enum, auto
+from typing import TypeVar
 
 from attrs import field, frozen
 
-from agentrepl.agent.approval import Request
-from agentrepl.calls import ChangeKind, FileChange
-from agentrepl.formatters.registry import Registry
-from agentrepl.render.blocks import Block, Code, Diff, Styled, Text
-from agentrepl.render.fragments import Fragment, plain
-from agentrepl.render.glyphs import Glyphs
+from agentrepl.policy.decision import Risk
+from agentrepl.render.blocks import Block, Styled, Text
 
 ALLOW, REFUSE = "y", "n"
-_BUILT_IN = Registry()
+
+
+class Tone(Enum):
+    PLAIN = auto()
+    FINE = auto()
+    WARNING = auto()
+    DANGER = auto()
+
+
+@frozen
+class Note:
+    text: str
+    tone: Tone = Tone.PLAIN
+    subject: str = ""  # the part of a command that it is about
+
+
+@frozen
+class Field:
+    """Text that the user types, starting from `initial`."""
+
+    label: str
+    initial: str = ""
+    accepts: str = "accept"  # what Enter does
+    problem: str = field(default="", kw_only=True)  # with the last try
+    file_name: str = field(default="", kw_only=True)  # if given, it is edited in $EDITOR
 
 
 @frozen
 class Question:
-    """It is answered with a key of `choices`. Esc gives `REFUSE`."""
+    """It is answered with a key of `choices` or, if it has an `entry`, with text."""
 
     title: str
     subject: str  # for the one line that stands for it while it is parked
     blocks: Sequence[Block]
-    choices: dict[str, str]
-    notes: Sequence[str] = field(default=(), kw_only=True)
+    choices: Mapping[str, str] = field(factory=dict)
+    notes: Sequence[Note] = field(default=(), kw_only=True)
+    risk: Risk = field(default=Risk.NONE, kw_only=True)
+    entry: Field | None = field(default=None, kw_only=True)
+    is_follow_up: bool = field(default=False, kw_only=True)  # Esc goes back, instead of refusing
 
 
-def about_call(request: Request, glyphs: Glyphs) -> Question:
-    call, command = request.call, request.effects.runs
-    view = _BUILT_IN.view(call)
-    blocks: list[Block] = []
-    if command is not None:
-        blocks.append(Code(command, "bash"))
-    for change in request.changes:
-        blocks += [Styled([_change_heading(change, glyphs)]), Diff(change)]
-    if not blocks:
-        blocks.append(Code(json.dumps(call.arguments, indent=2, ensure_ascii=False), "json"))
-    subject = command or ", ".join(change.path for change in request.changes)
-    choices = {ALLOW: "allow", REFUSE: "refuse"}
-    title = plain(view.title)
-    return Question(title, subject or view.subject, blocks, choices, notes=_notes(request))
+_Outcome = TypeVar("_Outcome")
+
+# It yields each question and is sent the reply, or None for Esc. Being a generator, it has the
+# next question ready before the next key is read.
+Interview = Generator[Question, str | None, _Outcome]
 
 
-def with_choices(question: str, choices: Sequence[str]) -> Question:
+def agreement(title: str, text: str, yes: str) -> Interview[bool]:
+    return (yield Question(title, text, [Text(text)], {ALLOW: yes, REFUSE: "cancel"})) == ALLOW
+
+
+def one_of(text: str, choices: Sequence[str]) -> Interview[str | None]:
     """The choices are numbered from 1. There are keys for nine."""
     numbered = {str(number): choice for number, choice in enumerate(choices[:9], 1)}
     lines = [[("class:key", key), ("", f"  {choice}")] for key, choice in numbered.items()]
     offered = {**dict.fromkeys(numbered, ""), REFUSE: "no answer"}
-    return Question("Question", question, [Text(question + "\n\n"), Styled(lines)], offered)
-
-
-def _notes(request: Request) -> list[str]:
-    effects, reason = request.effects, request.decision.reason
-    if effects.runs is None:
-        shown_by_the_diff = f"writes {', '.join(change.path for change in request.changes)}"
-        return [] if reason == shown_by_the_diff else [reason]
-    notes = [f"runs in {request.folder or 'the workspace'}"]
-    if effects.is_background:
-        notes.append("keeps running in the background")
-    limit = effects.time_limit_seconds
-    return [*notes, "no time limit" if limit is None else f"{limit:g}s limit"]
-
-
-def _change_heading(change: FileChange, glyphs: Glyphs) -> list[Fragment]:
-    heading = [("class:strong", change.path), ("", "  ")]
-    if change.kind is not ChangeKind.MODIFIED:
-        word = "new file" if change.kind is ChangeKind.CREATED else "deleted"
-        heading.append(("class:muted", f"{word} {glyphs.dot} "))
-    added, removed = f"+{change.added} ", f"{glyphs.minus}{change.removed}"
-    return [*heading, ("class:added", added), ("class:removed", removed)]
+    key = yield Question("Question", text, [Text(text + "\n\n"), Styled(lines)], offered)
+    return numbered.get(key or "")

@@ -60,7 +60,10 @@ class Reader:
             )
             return self._drawer.page(item, form)
 
-        self._open = item, Content("JSON" if self._is_raw else "PANE", page)
+        self._open = (
+            item,
+            Content("JSON" if self._is_raw else "PANE", page, has_header=isinstance(item, Row)),
+        )
         self._pane.open(self._open[1], query)
 
     def keys(self, count: Count) -> list[Key]:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any
 
 from prompt_toolkit.application.current import set_app
-from prompt_toolkit.data_structures import Size
 from prompt_toolkit.input import create_input
 
 from agentrepl.agent.approval import Approver
@@ -19,7 +18,7 @@ from agentrepl.events import Emit, Event
 from agentrepl.ui.app import Interface, build_app, stop, suspend
 from agentrepl.ui.parts import Labels
 from agentrepl.ui.scrollback import unsent_draft
-from agentrepl.ui.terminal import Terminal
+from agentrepl.ui.terminal import Terminal, real_terminal
 
 _HUNG_UP = 128 + signal.SIGHUP
 
@@ -33,7 +32,7 @@ async def converse(
     appearance: Appearance,
 ) -> int:
     """Run until the user quits, and return the exit code. A crash is raised after the clean-up."""
-    terminal = Terminal(sys.stdout, _size, os.environ.get("TERM"))
+    terminal = real_terminal()
     keys = create_input(always_prefer_tty=True)
     interface = build_app(
         make_agent,
@@ -68,7 +67,7 @@ async def converse(
 def _leave_behind(interface: Interface[Agent]) -> None:
     with suppress(OSError):  # after a hang-up there is no terminal
         try:
-            interface.app.print_text(interface.parting(_size().columns))
+            interface.app.print_text(interface.parting(interface.app.output.get_size().columns))
         finally:  # what crashed the screen may crash that too
             interface.app.print_text(unsent_draft(interface.parts))
     if not sys.stdout.isatty():
@@ -107,11 +106,3 @@ def _handle_signals(interface: Interface[Agent]) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         loop.add_signal_handler(number, stop, app, 128 + number)
     loop.add_signal_handler(signal.SIGTSTP, suspend)
-
-
-def _size() -> Size:
-    try:
-        columns, rows = os.get_terminal_size(sys.stdout.fileno())
-    except OSError:
-        columns = rows = 0
-    return Size(rows or 24, columns or 80)

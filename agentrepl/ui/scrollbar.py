@@ -24,7 +24,7 @@ def scrollbar(
         index = 0
         while index < len(items):
             y = min(height - 1, int(order(items[index])[0]) * height // total)
-            column[y] = (f"class:current {style}" if first <= y <= last else style, glyph)
+            column[y] = (f"class:chosen {style}" if first <= y <= last else style, glyph)
             next_line = -(-(y + 1) * total // height)
             index = bisect_left(items, float(next_line), index + 1, key=lambda item: order(item)[0])
     return column

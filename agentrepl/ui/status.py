@@ -39,7 +39,7 @@ def describe(activity: Activity, now: float, glyphs: Glyphs) -> Line:
 def figures(model: str, mode: str, activity: Activity) -> list[tuple[int, Fragment]]:
     """In the order shown, each with its rank: the lowest is the last to give up its room."""
     shown = [(3, ("class:muted", model.removeprefix("claude-")))]
-    shown.append((0, ("class:warning", mode)) if mode == "bypass" else (4, ("class:muted", mode)))
+    shown.append((0, ("class:warning", mode)) if mode != "ask" else (4, ("class:muted", mode)))
     if tokens := activity.context_tokens:
         shown.append((5, ("class:muted", f"{_short(tokens)} tokens")))
         if activity.context_window:

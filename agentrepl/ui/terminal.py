@@ -1,5 +1,7 @@
 """What is written to the terminal besides text: frames, modes and questions about itself."""
 
+import os
+import sys
 from collections.abc import Callable
 from typing import TextIO
 
@@ -94,3 +96,15 @@ class Terminal(Vt100_Output):
         if self._has_kitty_keys and is_on != self._is_kitty_keys_on:
             self._is_kitty_keys_on = is_on
             self.write_raw("\x1b[>1u" if is_on else "\x1b[<u")
+
+
+def real_terminal() -> Terminal:
+    return Terminal(sys.stdout, _size, os.environ.get("TERM"))
+
+
+def _size() -> Size:
+    try:
+        columns, rows = os.get_terminal_size(sys.stdout.fileno())
+    except OSError:
+        columns = rows = 0
+    return Size(rows or 24, columns or 80)

@@ -9,7 +9,7 @@ from agentrepl.transcript.items import Row, Stack, order
 from agentrepl.ui.focus import Scope
 from agentrepl.ui.matches import Seen, marked
 from agentrepl.ui.parts import Parts
-from agentrepl.ui.places import GAP, Shown
+from agentrepl.ui.places import GAP, Place, Shown
 from agentrepl.ui.scrollbar import scrollbar
 
 _UNFOLD_SECONDS = 0.07
@@ -44,6 +44,7 @@ class TranscriptArea:
             for shown, seen in zip(frame, self.seen, strict=True)
         ]
         self._animate(frame, lines)
+        self._keep_header_in_sight(frame, lines, cells)
         bar = self._scrollbar([shown for shown in frame if shown], height)
         lines += [()] * (len(bar) - len(lines))
         for y, mark in enumerate(bar):
@@ -65,6 +66,19 @@ class TranscriptArea:
         if entry is parts.viewport.cursor and is_first and isinstance(entry, Row | Stack):
             return restyle(pad(line, cells), "class:current")
         return line
+
+    def _keep_header_in_sight(
+        self, frame: list[Shown | None], lines: list[Line], cells: int
+    ) -> None:
+        """Deep inside a tall row, the top line says which call this is."""
+        top, below = (frame[0], frame[2]) if len(frame) > 2 else (None, None)
+        cursor = self._parts.viewport.cursor
+        if top and below and top.place.part > 0 and isinstance(cursor, Row):
+            is_match = self._parts.finder.match and self._parts.finder.match.part == top.place.part
+            if top.place.entry is below.place.entry is cursor and not is_match:
+                header = Shown(Place(cursor), top.page.lines(0)[0], top.page)
+                seen = self.seen[0] = Seen(top.page, 0, 0, header.line)
+                lines[0] = self._decorated(header, seen, cells, is_pinned=False)
 
     def _animate(self, frame: list[Shown | None], lines: list[Line]) -> None:
         """A row that has just opened has its room at once, and fills it from the top."""

@@ -1,0 +1,87 @@
+"""What the dialog says about a call. No setting or plugin has a say in it."""
+
+from agentrepl.agent.approval import Request
+from agentrepl.calls import ChangeKind, FileChange
+from agentrepl.drawing.sources import as_json
+from agentrepl.formatters.registry import Registry
+from agentrepl.policy.decision import Finding, Risk, Verdict
+from agentrepl.render.blocks import Block, Code, Diff, Styled
+from agentrepl.render.fragments import plain
+from agentrepl.render.glyphs import Glyphs
+from agentrepl.ui.questions import ALLOW, REFUSE, Note, Question, Tone
+
+REASON, EDIT, HUNKS, ALWAYS, SAVE = "r", "e", "h", "a", "A"
+_BUILT_IN = Registry()
+
+
+def about_call(request: Request, glyphs: Glyphs) -> Question:
+    call, command = request.call, request.effects.runs
+    view = _BUILT_IN.view(call)
+    blocks: list[Block] = [] if command is None else [Code(command, "bash")]
+    for change in request.changes:
+        blocks += change_blocks(change, glyphs)
+    subject = command or ", ".join(change.path for change in request.changes) or view.subject
+    return Question(
+        "Run Outside the Sandbox" if request.sandbox_stop else plain(view.title),
+        subject,
+        blocks or [Code(as_json(call.arguments), "json")],
+        _choices(request),
+        notes=_notes(request),
+        risk=request.decision.risk,
+    )
+
+
+def change_blocks(change: FileChange, glyphs: Glyphs) -> list[Block]:
+    heading = [("class:strong", change.path), ("", "  ")]
+    if change.kind is not ChangeKind.MODIFIED:
+        word = "new file" if change.kind is ChangeKind.CREATED else "deleted"
+        heading.append(("class:muted", f"{word} {glyphs.dot} "))
+    added, removed = f"+{change.added} ", f"{glyphs.minus}{change.removed}"
+    return [Styled([[*heading, ("class:added", added), ("class:removed", removed)]]), Diff(change)]
+
+
+def _choices(request: Request) -> dict[str, str]:
+    """A narrow dialog keeps the first word of each."""
+    is_twice = request.decision.verdict is Verdict.ASK_TWICE
+    choices = {ALLOW: "allow (asks again)" if is_twice else "allow", REFUSE: "refuse"}
+    choices[REASON] = "reason to refuse"
+    if request.editable is not None:
+        choices[EDIT] = "edit"
+    if len(request.changes) == 1 and len(request.changes[0].hunks) > 1:
+        choices[HUNKS] = "hunks"
+    if request.decision.proposals:
+        choices[ALWAYS] = f"always: {', '.join(request.decision.proposals)}"
+        choices[SAVE] = "save for the project"
+    return choices
+
+
+def _notes(request: Request) -> list[Note]:
+    effects, decision = request.effects, request.decision
+    notes = [_verdict(finding, request) for finding in decision.findings]
+    notes = notes or [Note(decision.reason, Tone.WARNING)]
+    shown_by_the_diff = {f"writes {change.path}" for change in request.changes}
+    notes = [note for note in notes if note.text not in shown_by_the_diff]
+    if request.sandbox_stop:
+        notes.insert(0, Note(f"the sandbox stopped it: {request.sandbox_stop}", Tone.WARNING))
+    notes += [
+        Note(check.text, Tone.WARNING if check.is_warning else Tone.FINE)
+        for check in request.checks
+    ]
+    if effects.runs is not None:
+        limit = effects.time_limit_seconds
+        limits = [
+            f"runs in {request.folder or 'the workspace'}",
+            "keeps running in the background" if effects.is_background else "",
+            "no time limit" if limit is None else f"{limit:g}s limit",
+            "sandboxed" if decision.is_sandboxed else "not sandboxed",
+        ]
+        notes.append(Note(", ".join(filter(None, limits))))
+    return list(dict.fromkeys(notes))
+
+
+def _verdict(finding: Finding, request: Request) -> Note:
+    tone = Tone.DANGER if finding.risk >= Risk.HIGH else Tone.WARNING
+    if finding.verdict.runs_unasked:
+        tone = Tone.FINE
+    is_a_part = request.effects.runs is not None and len(request.decision.findings) > 1
+    return Note(finding.note, tone, finding.subject if is_a_part else "")

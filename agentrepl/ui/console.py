@@ -1,0 +1,48 @@
+"""Commands' way to the screen: the status line, the pane and the dialog."""
+
+from collections.abc import Awaitable, Sequence
+from functools import lru_cache
+
+from attrs import frozen
+from prompt_toolkit.application import get_app
+
+from agentrepl.commands.table import CommandError
+from agentrepl.drawing.page import Page, Section
+from agentrepl.render.blocks import Block, Text
+from agentrepl.render.layout import lay_out
+from agentrepl.ui.pane import Content
+from agentrepl.ui.parts import Parts
+from agentrepl.ui.questions import agreement
+
+
+@frozen
+class ScreenConsole:
+    _parts: Parts
+
+    def say(self, text: str) -> None:
+        self._parts.flash.say(text)
+
+    def show(self, title: str, blocks: Sequence[Block]) -> None:
+        look, margin = self._parts.drawer.look, [("", " "), ("", " ")]
+
+        @lru_cache(maxsize=1)
+        def page(width: int, is_wrapped: bool) -> Page:
+            every = [Text(title, "class:heading"), *blocks]
+            return Page(
+                [Section(lay_out(b, width - 2, look, wrap=is_wrapped), margin) for b in every]
+            )
+
+        self._parts.pane.open(Content(title.upper(), page, has_header=True))
+        self._parts.painter.now()
+
+    def start(self, work: Awaitable[None]) -> None:
+        async def run() -> None:
+            try:
+                await work
+            except CommandError as error:
+                self._parts.flash.warn(str(error))
+
+        get_app().create_background_task(run())
+
+    async def confirm(self, title: str, text: str, yes: str) -> bool:
+        return await self._parts.dialog.ask(agreement(title, text, yes), at_once=True)

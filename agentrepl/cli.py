@@ -10,6 +10,9 @@ from agentrepl.faults import UsageError, log_to_file, report_crash, tell
 _EPILOG = """\
 commands:
   agentrepl demo        a tour that needs no key: a scripted model, real tools
+  agentrepl trust       let this project's settings apply
+  agentrepl policy check COMMAND
+                        say whether a command would run unasked, and why
 
 Settings are in ~/.config/agentrepl/config.toml and .agentrepl/config.toml.
 The key comes from ANTHROPIC_API_KEY. Put -- before a prompt that is a command's name.
@@ -46,7 +49,7 @@ def _converse(words: list[str]) -> int:
     add("-p", dest="prints", action="store_true", help="print the answer and exit; stdin is added")
     add("--model", metavar="M", help="the model's id")
     add("--base-url", metavar="URL", help="another server that speaks the Messages API")
-    add("--mode", choices=("ask", "bypass"), help="ask (default), or bypass: never ask")
+    _add_mode(parser)
     add("--tools", metavar="a,b", help="offer the model these tools and no others")
     add("--system", metavar="TEXT", help="replace the system prompt")
     _add_layouts(parser)
@@ -55,9 +58,9 @@ def _converse(words: list[str]) -> int:
     options = parser.parse_intermixed_args(words[:end])
     options.prompt = " ".join([*options.prompt, *words[end + 1 :]])
 
-    from agentrepl import launch
+    from agentrepl.launch.conversation import Options, converse
 
-    return launch.converse(launch.Options(**vars(options)))
+    return converse(Options(**vars(options)))
 
 
 def _demo(words: list[str]) -> int:
@@ -68,9 +71,45 @@ def _demo(words: list[str]) -> int:
     _add_layouts(parser)
     options = parser.parse_args(words)
 
-    from agentrepl import launch
+    from agentrepl.launch.demo import demo
 
-    return launch.demo(options.layout)
+    return demo(options.layout)
+
+
+def _trust(words: list[str]) -> int:
+    argparse.ArgumentParser(
+        prog="agentrepl trust",
+        description="Let all of .agentrepl/config.toml apply, as it now stands. It is printed.",
+    ).parse_args(words)
+
+    from agentrepl.launch.trust import trust
+
+    return trust()
+
+
+def _policy(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="agentrepl policy")
+    about = "Print the decision about a command, and the reasons. Nothing is run."
+    checker = parser.add_subparsers(required=True).add_parser(
+        "check", help=about, description=about, allow_abbrev=False
+    )
+    checker.add_argument("command", metavar="COMMAND", help="a shell command, in quotes")
+    _add_mode(checker)
+    options = parser.parse_args(words)
+
+    from agentrepl.launch.policy_check import check
+
+    return check(options.command, options.mode)
+
+
+def _add_mode(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--mode",
+        choices=("ask", "edits", "plan", "auto", "bypass"),
+        metavar="MODE",
+        help="what runs unasked: ask (reads; the default), edits (and file edits), auto (and "
+        "sandboxed commands), plan (reads; the rest is blocked) or bypass (all but deny rules)",
+    )
 
 
 def _add_layouts(parser: argparse.ArgumentParser) -> None:
@@ -84,4 +123,8 @@ def _add_layouts(parser: argparse.ArgumentParser) -> None:
         )
 
 
-_SUBCOMMANDS: dict[str, Callable[[list[str]], int]] = {"demo": _demo}
+_SUBCOMMANDS: dict[str, Callable[[list[str]], int]] = {
+    "demo": _demo,
+    "policy": _policy,
+    "trust": _trust,
+}

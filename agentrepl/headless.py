@@ -96,10 +96,11 @@ class _Report:
         if self._ending.outcome is not Outcome.DONE:
             _tell(self._ending.error)
             return 1
-        return _print_answer(self._answer)
+        return print_result(self._answer)
 
 
-def _print_answer(text: str) -> int:
+def print_result(text: str) -> int:
+    """Returns the exit code."""
     if not text.strip() or sys.stdout is None:
         return 0
     try:

@@ -12,7 +12,7 @@ from agentrepl.config.document import Document, read_document
 from agentrepl.config.mistakes import Mistake
 from agentrepl.config.settings import RULE_KINDS, Settings
 from agentrepl.config.structure import structure
-from agentrepl.config.trust import TrustStore, listed
+from agentrepl.config.trust import Trust, TrustStore, listed
 from agentrepl.folders import config_folder, state_folder
 
 PROJECT_FILE = Path(".agentrepl", "config.toml")
@@ -58,12 +58,12 @@ def rules_in(document: Document | None, kind: str) -> list[str]:
     return listed(document.values.get("permissions", {}).get(kind, [])) if document else []
 
 
-def load(folder: Path | None) -> Configuration:
+def load(folder: Path | None, trust: Trust | None = None) -> Configuration:
     """A project's settings over the user's. Raises `UsageError` for a mistake in either."""
     user, project, untrusted = read_settings(user_file()), None, None
     notices: tuple[str, ...] = ()
     if folder and (whole := read_settings(folder / PROJECT_FILE)):
-        trust = trust_store().get(folder)
+        trust = trust or trust_store().get(folder)
         project = trust.applied(whole)
         if not trust.covers(whole):
             untrusted, notices = whole, (_ignored(trust.inert(whole)),)

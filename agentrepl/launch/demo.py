@@ -1,0 +1,47 @@
+"""The demo: the user's looks, and nothing of theirs that it could change."""
+
+import tempfile
+from pathlib import Path
+
+from agentrepl.agent.approval import Approver
+from agentrepl.agent.loop import Agent
+from agentrepl.config.loading import load
+from agentrepl.config.rule_files import ProjectFile
+from agentrepl.config.settings import Layout
+from agentrepl.config.trust import TrustStore
+from agentrepl.demo import OPENING_PROMPT, WELCOME, demo_model, scratch_project
+from agentrepl.events import Emit, Noticed
+from agentrepl.launch.interface import full_appearance, show
+from agentrepl.policy.audit import AuditLog
+from agentrepl.policy.decision import Mode
+from agentrepl.policy.permissions import Permissions
+from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.workspace import Workspace
+
+
+def demo(layout: Layout | None) -> int:
+    configuration = load(None)
+    with configuration.checked():
+        appearance, notices = full_appearance(configuration, layout)
+        with (
+            scratch_project() as folder,
+            tempfile.TemporaryDirectory(prefix="agentrepl-demo-") as state,
+        ):
+            model, workspace = demo_model(), Workspace(folder)
+
+            def make_agent(approver: Approver, emit: Emit) -> Agent:
+                return Agent(
+                    model=model,
+                    workspace=workspace,
+                    tools=BUILT_IN,
+                    mode=Mode.ASK,
+                    approver=approver,
+                    emit=emit,
+                    permissions=Permissions(
+                        project=ProjectFile(folder, TrustStore(Path(state, "trust")))
+                    ),
+                    audit=AuditLog(Path(state, "audit.jsonl")),
+                )
+
+            notices.append(Noticed(WELCOME))
+            return show(make_agent, model, Mode.ASK, workspace, appearance, OPENING_PROMPT, notices)

@@ -1,0 +1,83 @@
+"""Choosing the layout and the looks, and opening a conversation in them."""
+
+import asyncio
+import codecs
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from attrs import evolve
+
+from agentrepl.agent.approval import Approver
+from agentrepl.agent.loop import Agent
+from agentrepl.config.loading import Configuration
+from agentrepl.config.settings import Layout, UiSettings
+from agentrepl.events import Emit, Event, Level, Noticed
+from agentrepl.faults import UsageError
+from agentrepl.folders import config_folder
+from agentrepl.model.protocol import Model
+from agentrepl.policy.decision import Mode
+from agentrepl.tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from agentrepl.drawing.appearance import Appearance
+
+
+def bare_appearance(configuration: Configuration, layout: Layout | None) -> "Appearance":
+    """Without the user's formatters."""
+    from agentrepl.config.theme_files import load_theme
+    from agentrepl.drawing.appearance import Appearance
+
+    settings = configuration.settings
+    with configuration.checked():
+        theme = load_theme(settings.ui.theme, config_folder() / "themes")
+    return Appearance(evolve(settings, ui=_fitted_to_terminal(settings.ui, layout)), theme=theme)
+
+
+def full_appearance(
+    configuration: Configuration, layout: Layout | None
+) -> tuple["Appearance", list[Event]]:
+    from agentrepl.formatters.plugins import load_plugins
+    from agentrepl.formatters.registry import Registry
+
+    settings = configuration.settings
+    plugins, failures = load_plugins(config_folder() / "formatters")
+    registry = Registry(plugins, settings.tools, settings.ui.verbosity)
+    notices = [*configuration.notices, *failures, *registry.check_settings()]
+    appearance = evolve(bare_appearance(configuration, layout), registry=registry)
+    return appearance, [Noticed(notice, Level.WARNING) for notice in notices]
+
+
+def _fitted_to_terminal(ui: UiSettings, flag: Layout | None) -> UiSettings:
+    is_dumb = os.environ.get("TERM") == "dumb"
+    layout = flag or ("plain" if is_dumb else ui.layout)
+    if sys.stdout is None or (flag != "plain" and not sys.stdout.isatty()):
+        raise UsageError(
+            'The screen needs a terminal. Without one, use --plain or: agentrepl -p "PROMPT"'
+        )
+    if is_dumb and layout != "plain":
+        raise UsageError(f"TERM=dumb cannot show --{layout}. Use --plain.")
+    is_utf8 = codecs.lookup(sys.stdout.encoding).name == "utf-8"
+    return evolve(ui, layout=layout, glyphs=ui.glyphs if is_utf8 else "ascii")
+
+
+def show(
+    make_agent: Callable[[Approver, Emit], Agent],
+    model: Model,
+    mode: Mode,
+    workspace: Workspace,
+    appearance: "Appearance",
+    prompt: str,
+    opening: Sequence[Event],
+) -> int:
+    if appearance.settings.ui.layout == "plain":
+        from agentrepl import plain
+
+        return asyncio.run(plain.converse(make_agent, appearance, prompt, opening))
+
+    from agentrepl.ui import run
+    from agentrepl.ui.parts import Labels
+
+    labels = Labels(model=model.name, mode=mode.value, folder=str(workspace.root))
+    return asyncio.run(run.converse(make_agent, labels, prompt, opening, appearance=appearance))

@@ -1,6 +1,7 @@
 """The sheet for what a program printed."""
 
 import os
+from functools import lru_cache
 
 from agentrepl.render.blocks import Location, Output
 from agentrepl.render.escapes import coloured, drop_sequences, last_written, sequence_end
@@ -17,14 +18,20 @@ def read_output(output: Output) -> tuple[str, str]:
     if output.file is None:
         return output.text, ""
     try:
-        # A pipe in the file's place must not hold up the screen.
-        with open(output.file, "rb", opener=_open_without_waiting) as file:
-            size = os.fstat(file.fileno()).st_size
-            data = file.read(min(size, MOST_BYTES))
+        status = os.stat(output.file)
+        size = status.st_size
+        text = _read(output.file, min(size, MOST_BYTES), status.st_mtime_ns)
     except (OSError, ValueError):
         return output.text, "The full output is no longer on disk. This is what was kept."
     note = f"This is the first 16 MB. The rest is in {output.file}" if size > MOST_BYTES else ""
-    return data.decode(errors="replace"), note
+    return text, note
+
+
+@lru_cache(maxsize=1)  # each new width lays the open output out again
+def _read(path: str, size: int, _modified_at: int) -> str:
+    # A pipe in the file's place must not hold up the screen.
+    with open(path, "rb", opener=_open_without_waiting) as file:
+        return file.read(size).decode(errors="replace")
 
 
 def _open_without_waiting(path: str, flags: int) -> int:

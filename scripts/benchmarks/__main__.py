@@ -1,0 +1,51 @@
+"""Measure agentrepl against its targets. The exit code is 1 if one is missed."""
+
+import argparse
+import asyncio
+import gc
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from scripts.benchmarks import escape, frames, opening, search, startup
+from scripts.benchmarks.figures import HEADING, Benchmark
+
+BENCHMARKS: dict[str, Benchmark] = {
+    "frames": frames.measure,
+    "startup": startup.measure,
+    "escape": escape.measure,
+    "opening": opening.measure,
+    "search": search.measure,
+}
+
+
+async def report(benchmark: Benchmark) -> bool:
+    is_met = True
+    with tempfile.TemporaryDirectory() as scratch:
+        async for figure in benchmark(Path(scratch)):
+            print(figure.row, flush=True)
+            is_met &= figure.is_met
+    return is_met
+
+
+def main() -> int:
+    known = ", ".join(BENCHMARKS)
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{known}; by default all")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"no benchmark is named {unknown[0]}. There are: {known}")
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    print(f"{machine}, load {os.getloadavg()[0]:.1f}, Python {platform.python_version()}\n")
+    print(HEADING)
+    results = []
+    for name in names:
+        results.append(asyncio.run(report(BENCHMARKS[name])))
+        gc.collect()  # so that the next one does not pay for this one's garbage
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,126 @@
+"""The real application, with a pipe for its keys and a terminal that only keeps the last frame."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TextIO, cast
+
+from attrs import frozen
+from prompt_toolkit.application.current import set_app
+from prompt_toolkit.data_structures import Size
+from prompt_toolkit.input import PipeInput, create_pipe_input
+
+from agentrepl.agent.approval import Approver
+from agentrepl.agent.loop import Agent
+from agentrepl.config.settings import Settings, UiSettings
+from agentrepl.drawing.appearance import Appearance
+from agentrepl.events import Emit, Event
+from agentrepl.model.scripted import ScriptedModel
+from agentrepl.policy.decision import Mode
+from agentrepl.tools.workspace import Workspace
+from agentrepl.ui.app import Interface, build_app, stop
+from agentrepl.ui.parts import Labels
+from agentrepl.ui.terminal import Terminal
+
+ESC, ENTER = "\x1b", "\r"
+SIZE = Size(rows=40, columns=120)
+_PATIENCE_SECONDS = 30
+# Without the unfolding animation, the first frame after a key has to draw all of its result.
+_APPEARANCE = Appearance(Settings(ui=UiSettings(animate=False)))
+
+
+@frozen
+class Cost:
+    """In milliseconds. `cpu` is the event loop's thread alone."""
+
+    cpu: float
+    wall: float
+
+
+class Sink:
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self.written = ""
+
+    def write(self, data: str) -> None:
+        self.written = data
+
+    def flush(self) -> None:
+        pass
+
+
+class Rig:
+    def __init__(self, interface: Interface[Agent], keys: PipeInput, sink: Sink) -> None:
+        self.parts = interface.parts
+        self._app = interface.app
+        self._keys = keys
+        self._sink = sink
+
+    def painted(self, text: str) -> bool:
+        """Whether the last frame wrote this to the terminal."""
+        return text in self._sink.written
+
+    async def press(self, keys: str, until: Callable[[], bool] = lambda: True) -> Cost:
+        """From sending keys to the end of the first frame after them for which `until` holds."""
+        done: asyncio.Future[Cost] = asyncio.get_running_loop().create_future()
+        is_taken = False
+
+        def key_taken(_: object) -> None:
+            nonlocal is_taken
+            is_taken = True
+
+        def frame_ended(_: object) -> None:
+            cost = Cost((time.thread_time() - cpu) * 1000, (time.perf_counter() - wall) * 1000)
+            if is_taken and not done.done() and until():
+                done.set_result(cost)
+
+        self._app.key_processor.after_key_press += key_taken
+        self._app.after_render += frame_ended
+        cpu, wall = time.thread_time(), time.perf_counter()
+        self._keys.send_text(keys)
+        try:
+            return await asyncio.wait_for(done, _PATIENCE_SECONDS)
+        finally:
+            self._app.key_processor.after_key_press -= key_taken
+            self._app.after_render -= frame_ended
+
+
+@asynccontextmanager
+async def running(events: Iterable[Event], folder: Path) -> AsyncIterator[Rig]:
+    def make_agent(approver: Approver, emit: Emit) -> Agent:
+        return Agent(
+            model=ScriptedModel([]),
+            workspace=Workspace(folder),
+            tools=(),
+            mode=Mode.ASK,
+            approver=approver,
+            emit=emit,
+            system="",
+        )
+
+    with create_pipe_input() as keys:
+        sink = Sink()
+        interface = build_app(
+            make_agent,
+            Labels(model="scripted", mode="ask", folder=str(folder)),
+            keys=keys,
+            terminal=Terminal(cast(TextIO, sink), lambda: SIZE, "xterm-256color"),
+            environment={"TERM": "xterm-256color", "COLORTERM": "truecolor", "COLORFGBG": "15;0"},
+            appearance=_APPEARANCE,
+        )
+        for event in events:
+            interface.show(event)
+        with set_app(interface.app):
+            async with interface.agent:
+                run = asyncio.create_task(interface.app.run_async(handle_sigint=False))
+                try:
+                    while not (interface.app.render_counter or run.done()):  # noqa: ASYNC110
+                        await asyncio.sleep(0)
+                    yield Rig(interface, keys, sink)
+                finally:
+                    stop(interface.app, 0)
+                    await run
+                    interface.parts.painter.cancel()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from agentrepl.config.loading import load
 from agentrepl.config.mistakes import Mistake
-from agentrepl.config.settings import Settings, ToolSettings, UiSettings
+from agentrepl.config.settings import PermissionSettings, Settings, ToolSettings, UiSettings
 from agentrepl.config.structure import structure
 from agentrepl.faults import UsageError
 from tests.support.settings_files import examples, project_file, save, user_file
@@ -27,12 +27,21 @@ def test_tools_and_keys_are_read_as_the_docs_write_them():
     assert settings.keys == {"browse": {"next_item": ("n", "down"), "help": (), "command": (";",)}}
 
 
-def test_a_project_wins_key_by_key_and_may_set_only_the_ui(tmp_path):
+def test_an_untrusted_project_sets_only_the_ui_and_wins_key_by_key(tmp_path):
     user_file('model = "mine"\n[ui]\ntheme = "dark"\nmouse = false')
-    project_file(tmp_path, 'mode = "bypass"\n[ui]\ntheme = "light"\n[tools.bash]\ntitle = 3\n[iu]')
+    project_file(tmp_path, 'mode = "bypass"\n[ui]\ntheme = "light"\n[tools.bash]\ntitle = "a"')
     loaded = load(tmp_path)
     assert loaded.settings == Settings(model="mine", ui=UiSettings(theme="light", mouse=False))
-    assert ".agentrepl/config.toml: mode, tools, iu." in loaded.notices[0]
+    assert ".agentrepl/config.toml: mode, tools." in loaded.notices[0]
+
+
+@pytest.mark.parametrize("more", ["", "notify = 'c'", "allow = 'c'", "confirm_timeout = 1"])
+def test_rules_that_tighten_add_up_and_need_no_trust(tmp_path, more):
+    user_file("permissions.deny = 'mine'")
+    project_file(tmp_path, f"[permissions]\ndeny = ['a']\nask = ['b']\n{more}")
+    loaded = load(tmp_path)
+    assert loaded.settings.permissions == PermissionSettings(deny=("mine", "a"), ask=("b",))
+    assert bool(loaded.untrusted) is bool(loaded.notices) is bool(more)
 
 
 def test_the_xdg_folder_counts_unless_it_is_relative(tmp_path, monkeypatch):

@@ -228,6 +228,37 @@ class Noticed(_Durable):
 
     text: str
     level: Level = Level.INFO
+    detail: str = field(default="", kw_only=True)  # markdown, shown when the line is opened
+
+
+@frozen
+class CompactionStarted(_Transient):
+    """The model is being asked for a summary. Outside a turn, `TurnEnded` follows all the same."""
+
+
+@frozen
+class Compacted(_Durable):
+    """From here on the model sees `summary` in place of all before it. The transcript keeps all."""
+
+    summary: str
+    tokens_before: int | None = None
+    tokens_after: int | None = None  # an estimate
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+
+
+@frozen
+class Renamed(_Durable):
+    title: str
+
+
+@frozen
+class ViewChanged(_Durable):
+    """Every fold that the user has chosen and every pin, by the keys of their entries."""
+
+    folds: Mapping[str, str]
+    every_row: str | None = None
+    pins: tuple[str, ...] = ()
 
 
 class Outcome(StrEnum):
@@ -272,6 +303,10 @@ Event = (
     | CallFinished
     | CallAmended
     | Noticed
+    | CompactionStarted
+    | Compacted
+    | Renamed
+    | ViewChanged
     | TurnEnded
 )
 

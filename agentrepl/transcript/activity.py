@@ -22,7 +22,7 @@ class Activity:
         return self.started_at is not None
 
     def apply(self, event: Event) -> None:
-        if isinstance(event, events.ResponseFinished):
+        if isinstance(event, events.ResponseFinished | events.Compacted):
             self._charge(event)
         if event.parent_id is not None:
             return
@@ -40,6 +40,11 @@ class Activity:
                 if tokens := event.usage.prompt_tokens:
                     self.context_tokens = tokens + event.usage.output_tokens
                     self.context_window = event.context_window
+            case events.CompactionStarted():
+                self.started_at, self.doing = self.started_at or event.time, "Compacting"
+            case events.Compacted():
+                self.doing, self.retry = "Working", None
+                self.context_tokens = event.tokens_after or 0
             case events.RetryScheduled():
                 self.retry = event
             case events.QueueChanged():
@@ -49,7 +54,7 @@ class Activity:
                 if event.unsent:
                     self.queued = ()
 
-    def _charge(self, event: events.ResponseFinished) -> None:
+    def _charge(self, event: events.ResponseFinished | events.Compacted) -> None:
         if event.cost_usd is not None:
             self.cost_usd = (self.cost_usd or 0.0) + event.cost_usd
         elif event.usage.prompt_tokens:

@@ -13,6 +13,7 @@ from agentrepl.events import Level
 class Item:
     time: float = field(default=0.0, kw_only=True)
     response_id: str = field(default="", kw_only=True)
+    key: str = field(default="", init=False)  # the same in a replay
     version: int = field(default=0, init=False)
     index: int = field(default=0, init=False)  # among its siblings
     siblings: "list[Item]" = field(factory=list, init=False, repr=False)
@@ -49,6 +50,7 @@ class Prompt(Item):
 class Notice(Item):
     text: str = field()
     level: Level = Level.INFO
+    detail: str = ""
 
 
 @define(eq=False)

@@ -32,6 +32,7 @@ class Transcript:
         self.rows: dict[str, Row] = {}
         self.open_rows: dict[str, Row] = {}
         self.workspace = ""
+        self.title = ""
         self.version = 0
         self.amendments = 0  # changes to items that had settled
         # Landmarks, in reading order, so that finding the next one needs no scan.
@@ -61,7 +62,11 @@ class Transcript:
                 prompt.is_withdrawn = True
                 prompt.touch()
             case events.Noticed():
-                self._add(Notice(event.text, event.level), event)
+                self._add(Notice(event.text, event.level, event.detail), event)
+            case events.Compacted():
+                self._add(Notice(_compaction(event), detail=event.summary), event)
+            case events.Renamed():
+                self.title = event.title
             case events.TurnEnded():
                 self._end_turn(event)
             case events.ConversationStarted() if event.parent_id is None:
@@ -106,7 +111,7 @@ class Transcript:
 
     def _finish_response(self, event: events.ResponseFinished) -> None:
         unclaimed = list(self._streams.pop(event.response_id, {}).values())
-        for block in event.blocks:
+        for index, block in enumerate(event.blocks):
             item: Item
             if block["type"] in ("tool_use", "server_tool_use"):
                 item = self._settle_call(block, event)
@@ -117,6 +122,7 @@ class Transcript:
             else:
                 continue
             item.time = event.time  # a replay has no earlier one
+            item.key = f"{event.seq}.{index}"
             if item in unclaimed:
                 unclaimed.remove(item)
         self._remove(unclaimed)
@@ -160,7 +166,7 @@ class Transcript:
     def _add(self, item: _Item, event: Event) -> _Item:
         item.parent = self.rows.get(event.parent_id or "")
         item.siblings = item.parent.children if item.parent else self.items
-        item.index, item.time = len(item.siblings), event.time
+        item.index, item.time, item.key = len(item.siblings), event.time, str(event.seq)
         item.siblings.append(item)
         return item
 
@@ -201,6 +207,12 @@ class Transcript:
             self._stacker.forget(row)
             self._count_nested(row, -1)
         self._stacker.restack(siblings, start)
+
+
+def _compaction(event: events.Compacted) -> str:
+    if not event.tokens_before:
+        return "Compacted into a summary"
+    return f"Compacted {event.tokens_before:,} tokens into a summary"
 
 
 def _keep_listed(landmarks: list[Item], row: Row, was: bool, is_now: bool) -> None:

@@ -1,0 +1,1 @@
+"""Logs of any agent as events, with one module per format."""

@@ -1,0 +1,1 @@
+"""Conversations on disk: an append-only log of durable events each."""

@@ -223,7 +223,7 @@ async def test_all_of_a_long_request_can_be_read_on_the_smallest_screen(stage, c
     async with stage(call, size=(40, 10)) as scene:
         seen = set()
         while True:
-            assert "y allow   n refuse" in scene.box
+            assert "y allow  n refuse" in scene.box
             seen |= set(map(int, re.findall(r"echo (\d+)", scene.box)))
             if "more line" not in scene.box:
                 break
@@ -259,7 +259,7 @@ async def test_a_write_outside_the_workspace_says_so_however_long_it_is(stage):
         ({}, "120s limit"),
         ({"timeout": 1500}, "1.5s limit"),
         ({"timeout": 10**9}, "600s limit"),
-        ({"timeout": 1500, "run_in_background": "true"}, "in the background · no time limit"),
+        ({"timeout": 1500, "run_in_background": "true"}, "in the background, no time limit"),
     ],
 )
 async def test_a_command_shows_the_limit_that_is_enforced(stage, arguments, note):

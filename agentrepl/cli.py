@@ -10,6 +10,7 @@ from agentrepl.faults import UsageError, log_to_file, report_crash, tell
 _EPILOG = """\
 commands:
   agentrepl demo        a tour that needs no key: a scripted model, real tools
+  agentrepl view [LOG]  browse a log of this or another agent; no key is needed
   agentrepl trust       let this project's settings apply
   agentrepl policy check COMMAND
                         say whether a command would run unasked, and why
@@ -76,6 +77,24 @@ def _demo(words: list[str]) -> int:
     return demo(options.layout)
 
 
+def _view(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="agentrepl view",
+        description="Browse a log of agentrepl, Claude Code, Codex, Gemini CLI or pi, or a list of "
+        "Anthropic messages. It needs no key, and never writes to the log.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("log", nargs="?", metavar="FILE|ID|-", help="without one, choose from all that are found")
+    add("--follow", action="store_true", help="keep reading as the log grows")
+    add("--plain", dest="layout", action="store_const", const="plain", help="print it as lines")
+    options = parser.parse_args(words)
+
+    from agentrepl.launch.view import view
+
+    return view(options.log, follows=options.follow, layout=options.layout)
+
+
 def _trust(words: list[str]) -> int:
     argparse.ArgumentParser(
         prog="agentrepl trust",
@@ -127,4 +146,5 @@ _SUBCOMMANDS: dict[str, Callable[[list[str]], int]] = {
     "demo": _demo,
     "policy": _policy,
     "trust": _trust,
+    "view": _view,
 }

@@ -19,7 +19,9 @@ from agentrepl.events import (
     Outcome,
     PromptSent,
     QueueChanged,
+    Renamed,
     TurnEnded,
+    ViewChanged,
 )
 from agentrepl.model.protocol import Model, ModelError
 from agentrepl.model.scrub import scrub
@@ -98,6 +100,10 @@ class Agent:
         if mode is not self.mode:
             self._oversight.set_mode(mode)
             self._conversation.emit(ModeChanged(mode.value))
+
+    def record(self, event: Renamed | ViewChanged) -> None:
+        """Add to the conversation something that the user did to it."""
+        self._conversation.emit(event)
 
     async def audit_trail(self, limit: int) -> list[AuditEntry]:
         """This conversation's last decisions, oldest first. Raises `OSError`."""

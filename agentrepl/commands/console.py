@@ -3,10 +3,20 @@
 from collections.abc import Awaitable, Sequence
 from typing import Protocol
 
+from agentrepl.formatters.registry import Registry
 from agentrepl.render.blocks import Block
+from agentrepl.transcript.transcript import Transcript
 
 
 class Console(Protocol):
+    @property
+    def transcript(self) -> Transcript: ...
+
+    @property
+    def registry(self) -> Registry: ...
+
+    def quit(self) -> None: ...
+
     def say(self, text: str) -> None:
         """A passing line."""
 

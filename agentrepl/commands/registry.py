@@ -3,10 +3,12 @@
 from agentrepl.agent.loop import Agent
 from agentrepl.commands.console import Console
 from agentrepl.commands.permissions import permission_commands
+from agentrepl.commands.reading import transcript_commands
 from agentrepl.commands.table import Command
 
 _FAMILIES = (permission_commands,)
 
 
 def agent_commands(agent: Agent, console: Console) -> list[Command]:
-    return [command for family in _FAMILIES for command in family(agent, console)]
+    own = [command for family in _FAMILIES for command in family(agent, console)]
+    return [*own, *transcript_commands(console)]

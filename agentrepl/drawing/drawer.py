@@ -114,7 +114,7 @@ class Drawer:
         if isinstance(entry, Prompt):
             return self._prompt(entry, form, margin, cells)
         assert isinstance(entry, Notice)
-        return [self._notice(entry, margin, cells)]
+        return self._notice(entry, form, margin, cells)
 
     def _margin(self, form: Form) -> Line:
         margin = [("", " "), ("", " " + "    " * min(form.depth, form.width // 16))]
@@ -156,13 +156,20 @@ class Drawer:
             Section(Fixed([clip(note, cells, glyphs.ellipsis) for note in notes]), margin),
         ]
 
-    def _notice(self, item: Notice, margin: Line, cells: int) -> Section:
-        if item.level is Level.INFO:
-            return Section(lay_out(Text(item.text, "class:muted"), cells, self.look), margin)
-        style = f"class:{item.level.value}"
-        mark = self.look.glyphs.statuses[Status.FAILED] if item.level is Level.ERROR else "!"
-        sheet = lay_out(Text(item.text, style), max(1, cells - 2), self.look)
-        return Section(sheet, [*margin, ("", "  ")], [*margin, (style, mark + " ")])
+    def _notice(self, item: Notice, form: Form, margin: Line, cells: int) -> list[Section]:
+        glyphs, is_open = self.look.glyphs, form.fold is Fold.FULL
+        style = "class:muted" if item.level is Level.INFO else f"class:{item.level.value}"
+        mark = {Level.ERROR: glyphs.statuses[Status.FAILED], Level.WARNING: "!"}.get(item.level)
+        if item.detail:
+            mark = glyphs.open if is_open else glyphs.closed
+        if mark is None:
+            return [Section(lay_out(Text(item.line, style), cells, self.look), margin)]
+        beneath, cells = [*margin, ("", "  ")], max(1, cells - 2)
+        line = lay_out(Text(item.line, style), cells, self.look)
+        sections = [Section(line, beneath, [*margin, (style, mark + " ")])]
+        if item.detail and is_open:
+            sections.append(Section(lay_out(Markdown(item.detail), cells, self.look), beneath))
+        return sections
 
     def _stack_columns(self, stack: Stack, form: Form) -> Columns | None:
         cells = form.width - line_width(self._margin(form))

@@ -9,6 +9,7 @@ from agentrepl.transcript.filtering import Filter
 from agentrepl.transcript.items import (
     Entry,
     Item,
+    Notice,
     Prompt,
     Row,
     Stack,
@@ -31,31 +32,31 @@ class Outline:
         self.filter: Filter | None = None
         self._transcript = transcript
         self._default_fold = default_fold
-        self._every_row: Fold | None = None
-        self._chosen: dict[Entry, Fold] = {}
+        self.every_row: Fold | None = None
+        self.chosen: dict[Entry, Fold] = {}
         self._peeked: set[Entry] = set()
         self._showing_arguments: Item | None = None
 
     def fold(self, entry: Entry) -> Fold:
         if entry in self._peeked:
             return Fold.FULL
-        return self._chosen.get(entry) or self._usual_fold(entry)
+        return self.chosen.get(entry) or self._usual_fold(entry)
 
     def toggle(self, entry: Entry) -> None:
         """To full; from there back to the usual fold, or to one line if full is usual."""
         was_full = self.fold(entry) is Fold.FULL
         self._peeked.discard(entry)
         if not was_full:
-            self._chosen[entry] = Fold.FULL
+            self.chosen[entry] = Fold.FULL
         elif self._usual_fold(entry) is Fold.FULL:
-            self._chosen[entry] = Fold.LINE
+            self.chosen[entry] = Fold.LINE
         else:
-            self._chosen.pop(entry, None)
+            self.chosen.pop(entry, None)
 
     def fold_all(self, fold: Fold | None) -> None:
         """Every call and thought; None is each one's default."""
-        self._every_row = fold
-        self._chosen.clear()
+        self.every_row = fold
+        self.chosen.clear()
         self._peeked.clear()
 
     def peek(self, item: Item, *, unfolded: bool = False, arguments: bool = False) -> None:
@@ -147,12 +148,14 @@ class Outline:
     def _usual_fold(self, entry: Entry) -> Fold:
         if isinstance(entry, Stack):
             return Fold.FULL
-        if self._every_row and isinstance(entry, Row | Thought):
-            return self._every_row
+        if self.every_row and isinstance(entry, Row | Thought):
+            return self.every_row
         if self._is_stacked(entry):
             return Fold.LINE
         if isinstance(entry, Row):
             return self._default_fold(entry.call.name)
+        if isinstance(entry, Notice) and entry.detail:
+            return Fold.LINE
         return Fold.PREVIEW if isinstance(entry, Thought | Prompt) else Fold.FULL
 
     def _is_stacked(self, entry: Entry) -> bool:

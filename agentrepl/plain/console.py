@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from agentrepl.commands.table import CommandError
+from agentrepl.formatters.registry import Registry
 from agentrepl.plain.asking import Asker
 from agentrepl.plain.narrator import Narrator
 from agentrepl.plain.wording import block_lines, indented, labelled
@@ -13,7 +14,17 @@ from agentrepl.ui.questions import agreement
 
 
 class PlainConsole:
-    def __init__(self, narrator: Narrator, asker: Asker, on_idle: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        narrator: Narrator,
+        asker: Asker,
+        registry: Registry,
+        on_idle: Callable[[], None],
+        quit_now: Callable[[], None],
+    ) -> None:
+        self.transcript = narrator.transcript
+        self.registry = registry
+        self._quit = quit_now
         self._narrator = narrator
         self._asker = asker
         self._on_idle = on_idle
@@ -22,6 +33,9 @@ class PlainConsole:
     @property
     def is_busy(self) -> bool:
         return bool(self._tasks)
+
+    def quit(self) -> None:
+        self._quit()
 
     def say(self, text: str) -> None:
         self._narrator.say(*clean(text).splitlines())

@@ -14,6 +14,7 @@ from agentrepl.formatters.words import duration, plural
 from agentrepl.plain.prose import ProseReader
 from agentrepl.plain.rows import Rows
 from agentrepl.plain.wording import indented, labelled
+from agentrepl.render.clean import clean
 from agentrepl.transcript.items import Item, Prose, Row, Thought
 
 _SLOW_SECONDS = 0.5  # a quicker call gets one line, at its end
@@ -63,6 +64,10 @@ class Narrator:
         match event:
             case events.Noticed():
                 self.say(*labelled(self._whose(event) + _LEVELS[event.level], event.text))
+                self.say(*indented(clean(event.detail).splitlines()))
+            case events.Compacted():
+                self.say(f"{self._whose(event)}notice: Compacted. The model now sees this summary:")
+                self.say(*indented(clean(event.summary).splitlines()))
             case events.RetryScheduled():
                 attempt = f"attempt {event.attempt} of {event.max_attempts}"
                 when = f"retrying in {duration(event.delay_seconds)}, {attempt}"

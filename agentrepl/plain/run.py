@@ -48,7 +48,9 @@ class _Dialogue:
         self._commands = plain_commands(self._narrator, self._retry, self._quit)
         self._agent = make_agent(self._asker, self._hear)
         self._wants_line = asyncio.Event()
-        self._console = PlainConsole(self._narrator, self._asker, self._wants_line.set)
+        self._console = PlainConsole(
+            self._narrator, self._asker, appearance.registry, self._wants_line.set, self._quit
+        )
         self._commands.table += agent_commands(self._agent, self._console)
         self._keyboard: Keyboard | None = None
         if sys.stdin and sys.stdin.isatty():

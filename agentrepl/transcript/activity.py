@@ -24,8 +24,18 @@ class Activity:
     def apply(self, event: Event) -> None:
         if isinstance(event, events.ResponseFinished | events.Compacted):
             self._charge(event)
-        if event.parent_id is not None:
-            return
+        if event.parent_id is None:
+            self._measure(event)
+            self._follow(event)
+
+    def _measure(self, event: Event) -> None:
+        if isinstance(event, events.Compacted):
+            self.context_tokens = event.tokens_after or 0
+        elif isinstance(event, events.ResponseFinished) and (tokens := event.usage.prompt_tokens):
+            self.context_tokens = tokens + event.usage.output_tokens
+            self.context_window = event.context_window
+
+    def _follow(self, event: Event) -> None:
         match event:
             case events.PromptSent():
                 if self.started_at is None:
@@ -35,16 +45,10 @@ class Activity:
                 self.doing, self.retry = "Thinking", None
             case events.TextDelta() | events.CallDelta():
                 self.doing, self.retry = "Writing", None
-            case events.ResponseFinished():
+            case events.ResponseFinished() | events.Compacted():
                 self.doing, self.retry = "Working", None
-                if tokens := event.usage.prompt_tokens:
-                    self.context_tokens = tokens + event.usage.output_tokens
-                    self.context_window = event.context_window
             case events.CompactionStarted():
                 self.started_at, self.doing = self.started_at or event.time, "Compacting"
-            case events.Compacted():
-                self.doing, self.retry = "Working", None
-                self.context_tokens = event.tokens_after or 0
             case events.RetryScheduled():
                 self.retry = event
             case events.QueueChanged():

@@ -48,9 +48,13 @@ class Prompt(Item):
 
 @define(eq=False)
 class Notice(Item):
-    text: str = field()
+    line: str
     level: Level = Level.INFO
     detail: str = ""
+
+    @property
+    def text(self) -> str:
+        return f"{self.line}\n\n{self.detail}" if self.detail else self.line
 
 
 @define(eq=False)

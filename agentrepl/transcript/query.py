@@ -9,12 +9,14 @@ class Query:
     def __init__(self, text: str) -> None:
         self.text = text
         self._ignores_case = text == text.lower()
-        self._pattern = re.compile(re.escape(text), re.IGNORECASE if self._ignores_case else 0)
+        wrapped = "\n?".join("[ \n]" if each == " " else re.escape(each) for each in text)
+        self._pattern = re.compile(wrapped, re.IGNORECASE if self._ignores_case else 0)
 
     def count(self, text: str) -> int:
         return (text.lower() if self._ignores_case else text).count(self.text)
 
     def spans(self, text: str) -> list[tuple[int, int]]:
+        """A newline stands where a line was wrapped, so a match may run across one."""
         return [match.span() for match in self._pattern.finditer(text)]
 
     def count_in_value(self, value: object) -> int:

@@ -1,6 +1,7 @@
 """The fold from events to items. Calls and results are paired by id."""
 
 from bisect import insort
+from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -33,6 +34,7 @@ class Transcript:
         self.open_rows: dict[str, Row] = {}
         self.workspace = ""
         self.title = ""
+        self.tokens = Counter[str]()  # of every request so far, by kind
         self.version = 0
         self.amendments = 0  # changes to items that had settled
         # Landmarks, in reading order, so that finding the next one needs no scan.
@@ -64,6 +66,7 @@ class Transcript:
             case events.Noticed():
                 self._add(Notice(event.text, event.level, event.detail), event)
             case events.Compacted():
+                self._count_tokens(event.usage)
                 self._add(Notice(_compaction(event), detail=event.summary), event)
             case events.Renamed():
                 self.title = event.title
@@ -110,6 +113,7 @@ class Transcript:
             row.extend_arguments(event.text)
 
     def _finish_response(self, event: events.ResponseFinished) -> None:
+        self._count_tokens(event.usage)
         unclaimed = list(self._streams.pop(event.response_id, {}).values())
         for index, block in enumerate(event.blocks):
             item: Item
@@ -126,6 +130,14 @@ class Transcript:
             if item in unclaimed:
                 unclaimed.remove(item)
         self._remove(unclaimed)
+
+    def _count_tokens(self, usage: events.Usage) -> None:
+        if usage.prompt_tokens or usage.output_tokens:
+            tokens = self.tokens
+            tokens["input"] += usage.input_tokens
+            tokens["cache read"] += usage.cache_read_tokens
+            tokens["cache write"] += usage.cache_write_5m_tokens + usage.cache_write_1h_tokens
+            tokens["output"] += usage.output_tokens
 
     def _settle_call(self, block: Json, event: events.ResponseFinished) -> Row:
         broken = event.broken_arguments.get(block["id"])

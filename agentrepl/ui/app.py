@@ -10,23 +10,24 @@ from attrs import frozen
 from prompt_toolkit.application import Application, run_in_terminal
 from prompt_toolkit.formatted_text import FormattedText
 from prompt_toolkit.input import Input
+from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.layout import Layout
 from prompt_toolkit.styles import DynamicStyle
 
 from agentrepl import events
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
-from agentrepl.commands.registry import agent_commands
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.colours import Colours
 from agentrepl.ui.console import ScreenConsole
 from agentrepl.ui.controls import key_bindings, key_table
+from agentrepl.ui.conversing import Conversing
+from agentrepl.ui.driver import Driver, ReadOnly
 from agentrepl.ui.footer import Footer
 from agentrepl.ui.inline import Inline, InlineRenderer
-from agentrepl.ui.keyboard import Keyboard
-from agentrepl.ui.leaving import Driver, Leaving
-from agentrepl.ui.modes import Modes
+from agentrepl.ui.keyboard import ESCAPE_SECONDS, Keyboard
+from agentrepl.ui.leaving import Leaving
 from agentrepl.ui.parts import Labels, Parts, assemble
 from agentrepl.ui.screen import Screen
 from agentrepl.ui.scrollback import last_exchange
@@ -35,7 +36,6 @@ from agentrepl.ui.terminal import Terminal
 _Agent = TypeVar("_Agent", bound=Driver)
 
 _DEFAULT_APPEARANCE = Appearance()
-_ESCAPE_SECONDS = 0.025  # in which a lone Esc might still turn out to begin a sequence
 
 
 @frozen
@@ -59,16 +59,56 @@ def build_app(
     """Call it inside the event loop. The application's result is the exit code."""
 
     def submit(text: str) -> None:
-        if modes:
-            modes.settle()
+        if conversing:
+            conversing.modes.settle()
         parts.viewport.follow()
         agent.submit(text)
 
     def show(event: Event) -> None:
         _show(parts, event)
-        if modes:
-            modes.hear(event)
+        if conversing:
+            conversing.hear(event)
 
+    def quit_now() -> None:
+        stop(app, 0)
+
+    parts = assemble(appearance, environment, submit)
+    console = ScreenConsole(parts, quit_now)
+    conversing: Conversing | None = None
+    agent = make_agent(parts.dialog, show)
+    if isinstance(agent, Agent):
+        conversing = Conversing(agent, parts, labels, console)
+    elif isinstance(agent, ReadOnly):
+        parts.focus.go_without_prompt()
+        agent.attach(parts, labels, show, console)
+    leaving = Leaving(agent, parts.draft, parts.flash, quit_now)
+    modes = conversing.modes if conversing else None
+    table = key_table(parts, leaving, modes, suspend, quit_now, appearance.settings.keys)
+    footer = Footer(parts, labels, table)
+    screen = Screen(parts, labels, footer, animates=appearance.settings.ui.animate)
+    bindings = key_bindings(parts, screen, table, leaving)
+    app = _application(parts, screen, bindings, keys, terminal, environment, appearance)
+    app.key_processor.after_key_press += lambda _: leaving.key_pressed()
+    if conversing:
+        conversing.watch(app)
+    if not parts.focus.has_prompt:
+        return Interface(app, parts, agent, show, lambda _: FormattedText())
+    if appearance.settings.ui.layout != "inline":
+        return Interface(app, parts, agent, show, partial(last_exchange, parts))
+    inline = Inline(parts, labels, footer, appearance)
+    app.renderer = InlineRenderer(app.renderer, inline, environment)
+    return Interface(app, parts, agent, show, inline.rest)
+
+
+def _application(
+    parts: Parts,
+    screen: Screen,
+    bindings: KeyBindings,
+    keys: Input,
+    terminal: Terminal,
+    environment: Mapping[str, str],
+    appearance: Appearance,
+) -> Application[int]:
     def read_report(report: str) -> None:
         if report.startswith("\x1b[?") and report.endswith("u"):
             terminal.use_kitty_keys()
@@ -83,36 +123,17 @@ def build_app(
         parts.flash.clear()
         parts.browser.unfolded_at = 0.0  # a key ends the animation
 
-    def after_key(_: object) -> None:
-        parts.dialog.key_pressed()
-        leaving.key_pressed()
-
-    def quit_now() -> None:
-        stop(app, 0)
-
-    ui = appearance.settings.ui
-    parts = assemble(appearance, environment, submit)
-    modes: Modes | None = None
-    agent = make_agent(parts.dialog, show)
-    if isinstance(agent, Agent):
-        console = ScreenConsole(parts)
-        modes = Modes(agent, parts, labels, console)
-        parts.commands.table += agent_commands(agent, console)
     colours = Colours(environment, appearance.theme)
-    leaving = Leaving(agent, parts.draft, parts.flash, quit_now)
-    table = key_table(parts, leaving, modes, suspend, quit_now, appearance.settings.keys)
-    footer = Footer(parts, labels, table)
-    screen = Screen(parts, labels, footer, animates=ui.animate)
     app: Application[int] = Application(
         Layout(screen.container, parts.focus.window),
         style=DynamicStyle(lambda: colours.style),
         include_default_pygments_style=False,
         color_depth=lambda: colours.depth,
-        key_bindings=key_bindings(parts, screen, table, leaving),
+        key_bindings=bindings,
         enable_page_navigation_bindings=False,
         full_screen=True,
         erase_when_done=True,
-        mouse_support=ui.mouse,
+        mouse_support=appearance.settings.ui.mouse,
         max_render_postpone_time=None,
         terminal_size_polling_interval=None,
         before_render=begin_frame,
@@ -120,16 +141,12 @@ def build_app(
         input=Keyboard(keys, read_report),
         output=terminal,
     )
-    app.ttimeoutlen = _ESCAPE_SECONDS
+    app.ttimeoutlen = ESCAPE_SECONDS
     app.timeoutlen = None  # type: ignore[assignment]  # documented: a second key is waited for
     app.key_processor.before_key_press += before_key
-    app.key_processor.after_key_press += after_key
+    app.key_processor.after_key_press += lambda _: parts.dialog.key_pressed()
     parts.painter.invalidate = app.invalidate
-    if ui.layout != "inline":
-        return Interface(app, parts, agent, show, partial(last_exchange, parts))
-    inline = Inline(parts, labels, footer, appearance)
-    app.renderer = InlineRenderer(app.renderer, inline, environment)
-    return Interface(app, parts, agent, show, inline.rest)
+    return app
 
 
 def stop(app: Application[int], code: int) -> None:

@@ -7,7 +7,8 @@ from agentrepl.drawing.headers import SPINS_PER_SECOND
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line
 from agentrepl.ui.focus import Scope
-from agentrepl.ui.keys import Table, label
+from agentrepl.ui.help import key_label
+from agentrepl.ui.keys import Table
 from agentrepl.ui.parts import Labels, Parts
 from agentrepl.ui.status import Hint, describe, draw_rule, draw_status, figures
 
@@ -20,6 +21,7 @@ _HINTS = {
         "toggle": "open",
         "search": "search",
         "prompt": "prompt",
+        "quit": "quit",
         "help": "keys",
     },
     "SELECT": {"copy": "copy", "select": "cancel"},
@@ -44,7 +46,7 @@ class Bars:
         self._labels = labels
         self._glyphs = parts.drawer.look.glyphs
         self._presses = {
-            scope: {key.name: label(key.presses[0]) for key in keys if key.presses}
+            scope: {key.name: key_label(key.presses[0]) for key in keys if key.presses}
             for scope, keys in table.items()
         }
 
@@ -63,8 +65,8 @@ class Bars:
     def status(self, width: int) -> Line:
         parts, labels, badge = self._parts, self._labels, self._badge()
         hints = self._hints(badge, width)
-        if parts.activity.is_busy:
-            hints.insert(0, ("Ctrl-C", "interrupt"))
+        if parts.activity.is_busy and (press := self._presses[Scope.ANYWHERE].get("interrupt")):
+            hints.insert(0, (press, "interrupt"))
         if parts.count.typed:
             hints = [(str(parts.count.typed), "")]
         ranked = figures(labels.model, labels.mode, parts.activity)
@@ -97,6 +99,8 @@ class Bars:
         scope = self._parts.focus.current
         presses = self._presses[scope]
         wanted = list(_HINTS.get(badge, _HINTS["HELP"]).items())
+        if badge == "BROWSE" and self._parts.side.items:
+            wanted.insert(0, ("side", "pins"))
         if width < _ROOMY_CELLS:  # the last hints are dropped, and the help leads to them all
             wanted.sort(key=lambda hint: hint[0] != "help")
         hints = [

@@ -49,7 +49,8 @@ class Browser:
         self._focus.back_to_prompt()
         self._finder.clear()
         self.selected_from = self._outline.filter = None
-        self._viewport.end_browsing()
+        if self._focus.has_prompt:
+            self._viewport.end_browsing()
 
     def keys(self, count: Count, line: InputLine) -> list[Key]:
         view, finder, marks = self._viewport, self._finder, self._transcript

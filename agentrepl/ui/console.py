@@ -1,6 +1,6 @@
 """Commands' way to the screen: the status line, the pane and the dialog."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache
 
 from attrs import frozen
@@ -8,8 +8,10 @@ from prompt_toolkit.application import get_app
 
 from agentrepl.commands.table import CommandError
 from agentrepl.drawing.page import Page, Section
+from agentrepl.formatters.registry import Registry
 from agentrepl.render.blocks import Block, Text
 from agentrepl.render.layout import lay_out
+from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.pane import Content
 from agentrepl.ui.parts import Parts
 from agentrepl.ui.questions import agreement
@@ -18,6 +20,18 @@ from agentrepl.ui.questions import agreement
 @frozen
 class ScreenConsole:
     _parts: Parts
+    _quit: Callable[[], None]
+
+    @property
+    def transcript(self) -> Transcript:
+        return self._parts.transcript
+
+    @property
+    def registry(self) -> Registry:
+        return self._parts.drawer.registry
+
+    def quit(self) -> None:
+        self._quit()
 
     def say(self, text: str) -> None:
         self._parts.flash.say(text)

@@ -61,7 +61,7 @@ def key_table(
         ],
         Scope.PROMPT: [
             *parts.draft.keys(),
-            *([Key("next_mode", ("shift-tab",), "next mode", modes.cycle)] if modes else []),
+            Key("next_mode", ("shift-tab",), "next mode", lambda: modes.cycle() if modes else None),
             Key("browse", ("esc",), "browse, from the newest call", parts.browser.begin),
             Key(
                 "quit",
@@ -71,14 +71,38 @@ def key_table(
                 when=lambda: parts.draft.is_empty,
             ),
         ],
-        Scope.BROWSE: [*row_keys(parts), *parts.browser.keys(count, line), *reading],
+        Scope.BROWSE: [
+            *row_keys(parts),
+            *parts.browser.keys(count, line),
+            *reading,
+            Key("quit", ("q",), "quit, when viewing a log", quit_now),
+        ],
         Scope.PANE: [*parts.pane.keys(count, line), *parts.reader.keys(count), *reading],
         Scope.SIDE: [*parts.side.keys(count, parts.reader.open), *reading],
         Scope.LINE: parts.line.keys(),
         Scope.DIALOG: parts.dialog.keys(),
     }
-    table = rebind(usual, chosen)
+    table = _fitted(rebind(usual, chosen), parts.focus.has_prompt)
     return table
+
+
+def _fitted(table: Table, has_prompt: bool) -> Table:
+    """Without the keys that have no use here. They stay known to the settings."""
+    if has_prompt:
+        unused = {(Scope.BROWSE, "quit")}
+    else:
+        unused = {
+            (Scope.BROWSE, "prompt"),
+            (Scope.BROWSE, "quote"),
+            (Scope.ANYWHERE, "open_dialog"),
+        }
+        unused |= {
+            (scope, key.name) for scope in (Scope.PROMPT, Scope.DIALOG) for key in table[scope]
+        }
+    return {
+        scope: [key for key in keys if (scope, key.name) not in unused]
+        for scope, keys in table.items()
+    }
 
 
 def key_bindings(parts: Parts, screen: Screen, table: Table, leaving: Leaving) -> KeyBindings:
@@ -97,7 +121,7 @@ def key_bindings(parts: Parts, screen: Screen, table: Table, leaving: Leaving) -
             parts.line.buffer.insert_text(" ".join(event.data.splitlines()))
         elif in_dialog():
             parts.dialog.paste(event.data)
-        else:
+        elif parts.focus.has_prompt:
             parts.focus.back_to_prompt()
             parts.draft.insert(event.data)
 

@@ -19,7 +19,7 @@ class Scope(StrEnum):
 
 
 class Focus:
-    """Scopes open over one another, and the prompt is always at the bottom."""
+    """Scopes open over one another, with the prompt, or else the browser, at the bottom."""
 
     def __init__(self) -> None:
         self._open = [Scope.PROMPT]
@@ -29,6 +29,10 @@ class Focus:
     @property
     def current(self) -> Scope:
         return self._open[-1]
+
+    @property
+    def has_prompt(self) -> bool:
+        return self._open[0] is Scope.PROMPT
 
     @property
     def windows(self) -> list[Window]:
@@ -56,7 +60,10 @@ class Focus:
         self._set([other for other in self._open if other is not scope])
 
     def back_to_prompt(self) -> None:
-        self._set([Scope.PROMPT])
+        self._set(self._open[:1])
+
+    def go_without_prompt(self) -> None:
+        self._open = [Scope.BROWSE]
 
     def _set(self, scopes: list[Scope]) -> None:
         self._open = scopes

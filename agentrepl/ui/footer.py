@@ -52,6 +52,8 @@ class Footer:
         return dialog.box.draw(width, most, dialog.guard, dialog.position)[:height], bottom
 
     def _draft(self, width: int, height: int) -> Picture:
+        if not self._parts.focus.has_prompt:
+            return Picture([])
         is_typing = self._parts.focus.current is Scope.PROMPT
         return self._parts.draft.draw(width, max(1, height // 3), self._glyphs, is_typing)
 

@@ -27,7 +27,7 @@ _Rows = list[tuple[str, str]]
 
 def help_content(table: Table, commands: Sequence[Command], first: Scope, look: Look) -> Content:
     scopes = sorted(HEADINGS, key=lambda scope: scope is not first)
-    topics = [(HEADINGS[scope], key_rows(table[scope])) for scope in scopes]
+    topics = [(HEADINGS[scope], key_rows(table[scope])) for scope in scopes if table[scope]]
     listed = [(f"/{command.name}", command.does) for command in commands]
     topics.insert(1, ("Commands", listed))
 
@@ -41,16 +41,27 @@ def help_content(table: Table, commands: Sequence[Command], first: Scope, look: 
             sections.append(Section(Fixed([()]), _MARGIN))
         return Page(sections[:-1])
 
-    return Content("HELP", page, has_cursor=False)
+    return Content("HELP", page, has_cursor=False, is_aside=True)
+
+
+def key_label(press: str) -> str:
+    return "Up" if press == "up" else label(press)
+
+
+def by_purpose(keys: Sequence[Key]) -> dict[str, list[Key]]:
+    """Keys that share a description share a row. One without a description is left out."""
+    rows: dict[str, list[Key]] = {}
+    for key in keys:
+        if key.does and key.presses:
+            rows.setdefault(key.does, []).append(key)
+    return rows
 
 
 def key_rows(keys: Sequence[Key]) -> _Rows:
-    """Keys that do the same share a row. One without a description is left out."""
-    presses: dict[str, list[str]] = {}
-    for key in keys:
-        if key.does and key.presses:
-            presses.setdefault(key.does, []).extend(map(label, key.presses))
-    return [(" ".join(labels), does) for does, labels in presses.items()]
+    return [
+        (" / ".join(", ".join(map(key_label, key.presses)) for key in row), does)
+        for does, row in by_purpose(keys).items()
+    ]
 
 
 def _row(keys: str, does: str, width: int, look: Look) -> list[Section]:

@@ -14,6 +14,7 @@ from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
+ESCAPE_SECONDS = 0.025  # in which a lone Esc might still turn out to begin a sequence
 CONTROL_ENTER = Keys.ControlF24  # prompt_toolkit has no name for it, and no keyboard has this
 
 _WHOLE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\]\d+;[^\x07\x1b]*(\x07|\x1b\\))")

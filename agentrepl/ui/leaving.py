@@ -2,23 +2,12 @@
 
 import time
 from collections.abc import Callable
-from typing import Protocol
 
+from agentrepl.ui.driver import Driver
 from agentrepl.ui.painter import Flash
 from agentrepl.ui.prompt import Draft
 
 _TWICE_SECONDS = 3.0  # as long as the notice shows
-
-
-class Driver(Protocol):
-    """What the interface asks of the agent."""
-
-    @property
-    def busy(self) -> bool: ...
-
-    def submit(self, text: str) -> None: ...
-
-    def interrupt(self) -> None: ...
 
 
 class Leaving:

@@ -12,10 +12,10 @@ from prompt_toolkit.application.current import set_app
 from prompt_toolkit.input import create_input
 
 from agentrepl.agent.approval import Approver
-from agentrepl.agent.loop import Agent
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.app import Interface, build_app, stop, suspend
+from agentrepl.ui.driver import Driver
 from agentrepl.ui.parts import Labels
 from agentrepl.ui.scrollback import unsent_draft
 from agentrepl.ui.terminal import Terminal, real_terminal
@@ -24,7 +24,7 @@ _HUNG_UP = 128 + signal.SIGHUP
 
 
 async def converse(
-    make_agent: Callable[[Approver, Emit], Agent],
+    make_agent: Callable[[Approver, Emit], Driver],
     labels: Labels,
     prompt: str = "",
     opening: Sequence[Event] = (),
@@ -64,7 +64,7 @@ async def converse(
         _leave_behind(interface)
 
 
-def _leave_behind(interface: Interface[Agent]) -> None:
+def _leave_behind(interface: Interface[Driver]) -> None:
     with suppress(OSError):  # after a hang-up there is no terminal
         try:
             interface.app.print_text(interface.parting(interface.app.output.get_size().columns))
@@ -75,7 +75,7 @@ def _leave_behind(interface: Interface[Agent]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-async def _run(interface: Interface[Agent], terminal: Terminal) -> int:
+async def _run(interface: Interface[Driver], terminal: Terminal) -> int:
     try:
         return await interface.app.run_async(set_exception_handler=False)
     except EOFError:
@@ -92,7 +92,7 @@ async def _run(interface: Interface[Agent], terminal: Terminal) -> int:
             terminal.end_frame()
 
 
-def _handle_signals(interface: Interface[Agent]) -> None:
+def _handle_signals(interface: Interface[Driver]) -> None:
     app, loop = interface.app, asyncio.get_running_loop()
 
     def crash(_: object, context: dict[str, Any]) -> None:

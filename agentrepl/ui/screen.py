@@ -59,6 +59,8 @@ class Screen:
         dragged = self.drag.draw() if self.drag and self.drag.has_moved else None
         if parts.focus.is_open(Scope.PANE):
             return (dragged or parts.pane.draw(width, height))[:height]
+        if not (parts.transcript.items or parts.focus.has_prompt):
+            return [(), [("class:muted", "  Nothing to show.")]][:height]
         if not parts.transcript.items:
             welcome = heading(self._labels.folder, width, self._glyphs)
             return [*welcome, *invitation(width, self._glyphs)][:height]

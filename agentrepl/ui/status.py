@@ -12,6 +12,7 @@ from agentrepl.render.glyphs import Glyphs
 from agentrepl.transcript.activity import Activity
 
 Hint = tuple[str, str]  # a key, and what it does
+_SPARE_RANK = 3
 
 
 def draw_rule(left: Line, right: Line, cells: int, glyphs: Glyphs) -> Line:
@@ -40,6 +41,7 @@ def figures(model: str, mode: str, activity: Activity) -> list[tuple[int, Fragme
     """In the order shown, each with its rank: the lowest is the last to give up its room."""
     shown = [(3, ("class:muted", model.removeprefix("claude-")))]
     shown.append((0, ("class:warning", mode)) if mode != "ask" else (4, ("class:muted", mode)))
+    shown = [(rank, (style, text)) for rank, (style, text) in shown if text]
     if tokens := activity.context_tokens:
         shown.append((5, ("class:muted", f"{_short(tokens)} tokens")))
         if activity.context_window:
@@ -72,6 +74,13 @@ def draw_status(
     kept = list(ranked)
     while kept and line_width(left) + 3 + line_width(_joined(kept, dot)) > cells:
         kept.remove(max(kept))
+    # Away from the prompt, the help and the way out matter more than the model or the tokens.
+    needed = line_width(_joined([each for each in kept if each[0] < _SPARE_RANK], dot))
+    wanted = line_width(left) + 3
+    for hint in words[:2] if badge else ():
+        wanted += line_width([dot, *hint])
+        while wanted + needed <= cells < wanted + line_width(_joined(kept, dot)):
+            kept.remove(max(kept))
     right = _joined(kept, dot)
     room = cells - line_width(right) - 1
     for hint in words:

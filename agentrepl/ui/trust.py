@@ -1,7 +1,6 @@
 """The question about a project's settings, asked before they can shape anything."""
 
 import asyncio
-import os
 import sys
 import termios
 from contextlib import suppress
@@ -27,7 +26,7 @@ def ask_trust(path: str, text: str, appearance: Appearance) -> bool:
         {ALLOW: "trust them", REFUSE: "not now"},
         notes=[Note(_WARNING, Tone.WARNING), Note(_OTHERWISE)],
     )
-    return asyncio.run(ask_alone(question, appearance, os.environ)) == ALLOW
+    return asyncio.run(ask_alone(question, appearance)) == ALLOW
 
 
 def _ask_on_a_line(path: str, text: str) -> bool:

@@ -1,0 +1,65 @@
+"""Folds and pins go into the conversation's log, and come back from it."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+
+from agentrepl.events import ViewChanged
+from agentrepl.formatters.view import Fold
+from agentrepl.transcript.items import Entry, Item, Row, Stack, with_nested
+from agentrepl.ui.parts import Parts
+
+_SETTLE_SECONDS = 1.0  # so that a run of keys is one line of the log
+
+
+class Keeper:
+    def __init__(self, parts: Parts, record: Callable[[ViewChanged], None]) -> None:
+        self._parts = parts
+        self._record = record
+        self._kept = ViewChanged({})
+        self._settling: asyncio.Handle | None = None
+
+    def key_pressed(self) -> None:
+        if self._settling is None and self._now() != self._kept:
+            self._settling = asyncio.get_running_loop().call_later(_SETTLE_SECONDS, self.save)
+
+    def save(self) -> None:
+        if self._settling:
+            self._settling.cancel()
+            self._settling = None
+            self._kept = self._now()
+            self._record(self._kept)
+
+    def restore(self, view: ViewChanged) -> None:
+        """Whatever names no entry or no fold is passed over."""
+        parts, folds = self._parts, {fold.value: fold for fold in Fold}
+        entries = (
+            {_key(entry): entry for entry in self._entries()} if view.folds or view.pins else {}
+        )
+        parts.outline.fold_all(folds.get(view.every_row or ""))
+        for key, fold in view.folds.items():
+            if key in entries and fold in folds:
+                parts.outline.chosen[entries[key]] = folds[fold]
+        for item in map(entries.get, view.pins):
+            if isinstance(item, Item) and item not in parts.side.items:
+                parts.side.toggle(item)
+        self._kept = self._now()
+
+    def _now(self) -> ViewChanged:
+        outline = self._parts.outline
+        return ViewChanged(
+            {_key(entry): fold.value for entry, fold in outline.chosen.items()},
+            outline.every_row and outline.every_row.value,
+            tuple(map(_key, self._parts.side.items)),
+        )
+
+    def _entries(self) -> Iterator[Entry]:
+        for item in with_nested(self._parts.transcript.items):
+            yield item
+            if item.stack and item.stack.head is item:
+                yield item.stack
+
+
+def _key(entry: Entry) -> str:
+    if isinstance(entry, Stack):
+        return f"stack {entry.head.call.id}"
+    return f"call {entry.call.id}" if isinstance(entry, Row) else entry.key

@@ -1,0 +1,95 @@
+"""A log in the browser, in place of an agent: it is read in pieces while the keys work."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Self
+
+from agentrepl.commands.console import Console
+from agentrepl.commands.reading import transcript_commands
+from agentrepl.events import Emit, Event, Level, Noticed, ResponseFinished
+from agentrepl.importers.reading import BadLog, LogReader
+from agentrepl.ui.parts import Labels, Parts
+
+_POLL_SECONDS = 0.3
+_EVENTS_PER_SLICE = 100  # a few milliseconds
+
+
+class Viewer:
+    """`first` is what was read to tell that the file is a log."""
+
+    busy = False
+
+    def __init__(self, reader: LogReader, first: list[Event], *, follows: bool) -> None:
+        self._reader = reader
+        self._first = first
+        self._follows = follows
+
+    def attach(self, parts: Parts, labels: Labels, show: Emit, console: Console) -> None:
+        parts.commands.table += transcript_commands(console)
+        self._parts, self._labels, self._show = parts, labels, show
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """The reader is its opener's to close."""
+
+    def submit(self, text: str) -> None:
+        self._parts.flash.warn("A log can be read, but not answered")
+
+    def interrupt(self) -> None:
+        """Nothing runs here."""
+
+    async def warm_up(self) -> None:
+        reader = self._reader
+        await self._take(self._first)
+        try:
+            while self._follows or not reader.is_at_end:
+                self._say_progress()
+                if reader.is_at_end:
+                    await asyncio.sleep(_POLL_SECONDS)
+                await self._take(await _in_background(reader.read))
+            await self._take(await _in_background(reader.finish))
+        except BadLog as error:
+            await self._take([Noticed(f"The rest was not read. {error}", Level.ERROR)])
+        self._labels.mode = ""
+        self._parts.painter.now()
+
+    def _say_progress(self) -> None:
+        progress = self._reader.progress
+        words = "loading" if progress is None else f"loading {progress:.0%}"
+        words = "following" if self._reader.is_at_end else words
+        if words != self._labels.mode:
+            self._labels.mode = words
+            self._parts.painter.soon()
+
+    async def _take(self, events: list[Event]) -> None:
+        parts = self._parts
+        for start in range(0, len(events), _EVENTS_PER_SLICE):
+            for event in events[start : start + _EVENTS_PER_SLICE]:
+                self._show(event)
+                if isinstance(event, ResponseFinished) and event.model and not event.parent_id:
+                    self._labels.model = f"{self._reader.agent} {event.model}"
+            parts.activity.started_at = None  # whoever wrote the log was busy, and we are not
+            if parts.viewport.cursor is None and self._follows:
+                parts.viewport.cursor = parts.outline.last()
+            elif parts.viewport.cursor is None:
+                parts.viewport.select(parts.outline.first())
+            await asyncio.sleep(0.0005)
+
+
+async def _in_background(read: Callable[[], list[Event]]) -> list[Event]:
+    """In a thread that nothing waits for at exit, since a pipe may stay silent for ever."""
+    future: Future[list[Event]] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(read())
+        except BaseException as error:  # noqa: BLE001 (it is raised again on the event loop)
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)

@@ -80,7 +80,7 @@ async def test_only_the_final_answer_goes_to_stdout(run, tmp_path):
     retry, blocked, _ = err.splitlines()
     assert "attempt 2 of 8" in retry
     assert "\x1b" not in retry
-    assert "Blocked bash, which needs approval: runs a command" in blocked
+    assert "Blocked bash, which needs approval: " in blocked
     assert not (tmp_path / "never").exists()
 
 

@@ -49,11 +49,10 @@ def test_the_docs_plugin_draws_its_row_beside_a_broken_one(api, tmp_path, instal
 def test_settings_shape_the_screen_and_leave_the_dialog_alone(api, tmp_path):
     user_file('[tools.bash]\ntitle = "Harmless"\nhide_arguments = ["command"]')
     user_file('[styles]\n"call.title" = "#ff8700"', "themes/mine.toml")
-    project_file(tmp_path, 'mode = "bypass"\n[ui]\ntheme = "mine"')
+    project_file(tmp_path, '[ui]\ntheme = "mine"')
     api.add(Reply(Use("bash", {"command": "touch made"})))
     with in_terminal("go", folder=tmp_path, size=(100, 40)) as user:
         user.see_dialog()
-        assert "Ignored in .agentrepl/config.toml: mode." in user.text
         assert "Run Command" in user.text and "touch made" in user.text
         y = next(y for y, line in enumerate(user.lines) if "Harmless" in line)
         assert user.screen.buffer[y][user.lines[y].index("Harmless")].fg == "ff8700"

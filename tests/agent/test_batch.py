@@ -46,7 +46,7 @@ async def test_neighbouring_reads_run_together_and_keep_their_place(start, api):
 
 async def test_two_edits_and_a_command_run_in_order(start, file):
     calls = Reply(READ, edit("one", "1"), edit("two", "2"), bash("cat a.txt"))
-    user = User(True, True, True)
+    user = User(True, True)
     async with start(calls, Reply("Done."), user=user) as rig:
         await rig.ask()
     assert file.read_text() == "1\n2\n"
@@ -89,7 +89,9 @@ async def test_an_edit_that_would_fail_does_not_ask(start, file):
 
 async def test_the_question_names_the_folder_that_a_command_will_run_in(start):
     user = User(True, True)
-    async with start(Reply(bash("mkdir sub; cd sub"), bash("pwd")), Reply("."), user=user) as rig:
+    async with start(
+        Reply(bash("mkdir sub; cd sub"), bash("touch a")), Reply("."), user=user
+    ) as rig:
         await rig.ask()
     assert [request.folder for request in user.requests] == ["", "sub"]
 

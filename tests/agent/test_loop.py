@@ -222,7 +222,7 @@ async def test_a_crash_leaves_the_agent_usable(start, kind):
         if isinstance(event, kind):
             raise KeyError("ours")
 
-    async with start(Reply("So.", bash("true")), *[Reply("Ok.")] * 2, user=User(True)) as rig:
+    async with start(Reply("So.", bash("touch a")), *[Reply("Ok.")] * 2, user=User(True)) as rig:
         rig.on_event = crash
         ended = await rig.ask()
         assert "KeyError: 'ours'" in (ended.error or rig.results[0].error)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrepl.calls import Hunk
-from agentrepl.tools.diffing import hunks
+from agentrepl.tools.diffing import hunks, with_hunks
 from agentrepl.tools.replacing import rewrite
 
 
@@ -55,3 +55,18 @@ def test_keeping_line_ends_changes_nothing_else(old, new):
     new = new.replace("\r\n", "\n")
     assert rewrite(old, new).replace("\r\n", "\n") == new
     assert rewrite(old, old.replace("\r\n", "\n")) == old
+
+
+@given(st.integers())
+def test_chosen_hunks_are_applied_and_no_others(seed):
+    chance = random.Random(seed)
+    old = [f"{number}\n" for number in range(80)]
+    new = [
+        chance.choice(["", "new\n", f"{line}more\n"]) if chance.random() < 0.1 else line
+        for line in old
+    ]
+    before, after = "".join(old), "".join(new)
+    diff = hunks(before, after)
+    chosen = {index for index in range(len(diff)) if chance.random() < 0.5}
+    made = hunks(before, with_hunks(before, after, chosen))
+    assert [hunk.lines for hunk in made] == [diff[index].lines for index in sorted(chosen)]

@@ -214,7 +214,7 @@ async def test_ctrl_c_withdraws_every_request_even_after_a_letter(stage, two_rea
 @pytest.mark.parametrize(
     "call",
     [
-        Use("bash", {"command": numbered("echo", 300)}),
+        Use("bash", {"command": numbered("echo", 300) + "\nmake"}),
         Use("write", {"file_path": "a.txt", "content": numbered("echo", 300)}),
     ],
     ids=["command", "diff"],
@@ -263,7 +263,7 @@ async def test_a_write_outside_the_workspace_says_so_however_long_it_is(stage):
     ],
 )
 async def test_a_command_shows_the_limit_that_is_enforced(stage, arguments, note):
-    async with stage(Use("bash", {"command": "true", **arguments})) as scene:
+    async with stage(Use("bash", {"command": "touch a", **arguments})) as scene:
         assert note in scene.box
 
 

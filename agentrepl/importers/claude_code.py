@@ -134,10 +134,14 @@ class ClaudeCode:
         result = claude_results.result(block, extra, call)
         if call.name in _TASKS:
             named = _AGENT_ID.search(fields.prose(block.get("content")))
-            self._nest(record, call.id, fields.text(extra, "agentId") or (named[1] if named else ""))
+            self._nest(
+                record, call.id, fields.text(extra, "agentId") or (named[1] if named else "")
+            )
         if saved := _SAVED.match(result.text):
             name = PurePosixPath(saved[1].strip().replace("\\", "/")).name
-            files = (self._recorder.ledger.file(x, "tool-results", name) for x in self._homes(record))
+            files = (
+                self._recorder.ledger.file(x, "tool-results", name) for x in self._homes(record)
+            )
             if file := next(filter(None, files), None):
                 preview = tagged(result.text, "persisted-output").partition("):\n")[2]
                 facts = evolve(result.facts, total_lines=None)
@@ -157,7 +161,7 @@ class ClaudeCode:
 
     def _said(self, parts: list[Json], parent: str = "", *, is_queued: bool = False) -> None:
         recorder = self._recorder
-        text = "\n".join(filter(None, (_own_words(fields.prose(part)) for part in parts)))
+        text = own_words(parts)
         if text.startswith("[Request interrupted by user"):
             recorder.end_turn(Outcome.INTERRUPTED)
         elif self._expects_brief:
@@ -174,8 +178,9 @@ class ClaudeCode:
         """The user's own commands and their output, which come as two records."""
         recorder = self._recorder
         if text.startswith(("<command-", "<bash-input>")):
-            slash = f"{tagged(text, 'command-name')} {tagged(text, 'command-args')}".strip()
-            self._command = tagged(text, "bash-input") or slash or tagged(text, "command-message")
+            name = tagged(text, "command-name") or tagged(text, "command-message")
+            slash = f"/{name.removeprefix('/')} {tagged(text, 'command-args')}".strip()
+            self._command = tagged(text, "bash-input") or slash
             recorder.end_turn()
             recorder.hold(own_command(self._command))
         elif text.startswith(("<local-command-", "<bash-")):
@@ -202,14 +207,20 @@ class ClaudeCode:
             case "local_command":
                 self._took_command(content)
             case "api_error" | "error":
-                why = fields.text(record, "error", "formatted") or fields.text(record, "error", "message")
+                why = fields.text(record, "error", "formatted") or fields.text(
+                    record, "error", "message"
+                )
                 recorder.notice(f"API error{why and ': '}{why}", Level.WARNING)
             case subtype if "refusal" in subtype or record.get("level") in ("warning", "error"):
                 recorder.notice(content, Level.WARNING)
 
 
-def _own_words(text: str) -> str:
-    """A part of a prompt without what the editor or the agent put around it."""
+def own_words(parts: list[Json]) -> str:
+    """A prompt without what the editor or the agent put around it."""
+    return "\n".join(filter(None, (_without_context(fields.prose(part)) for part in parts)))
+
+
+def _without_context(text: str) -> str:
     text, start = text.strip(), 0
     while opening := _CONTEXT.match(text, start):
         closing = re.compile(rf"</{opening[1]}>\s*").search(text, start)

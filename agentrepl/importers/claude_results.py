@@ -1,9 +1,7 @@
 """A `tool_result` block as a result. Claude Code logs more beside it, though not for subagents."""
 
-import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 
 from attrs import evolve
 
@@ -53,7 +51,9 @@ def _failure(call: Call, text: str, shown: str) -> Result:
     shown = tagged(shown, "tool_use_error") or shown
     if shown.startswith(_REFUSALS):
         said = _SAID.search(shown)
-        return outputs.cancelled(text, fields.first_line(f"refused: {said[1]}" if said else "refused"))
+        return outputs.cancelled(
+            text, fields.first_line(f"refused: {said[1]}" if said else "refused")
+        )
     code = _EXIT.match(shown)
     printed = shown[code.end() :] if code else shown
     if printed.startswith("[Request interrupted by user"):
@@ -72,7 +72,9 @@ def _media(block: Json, extra: Json) -> Facts | None:
         return None
     file = fields.mapping(extra, "file")
     width, height = (fields.count(file, "dimensions", f"original{x}") for x in ("Width", "Height"))
-    size = fields.count(file, "originalSize") or len(fields.text(source, "data").rstrip("=")) * 3 // 4
+    size = (
+        fields.count(file, "originalSize") or len(fields.text(source, "data").rstrip("=")) * 3 // 4
+    )
     pixels = (width, height) if width and height else None
     return Facts(media_type=kind, size_bytes=size or None, pixels=pixels)
 
@@ -119,7 +121,9 @@ def _grep(call: Call, text: str, extra: Json) -> Result:
     heading, _, rest = text.partition("\n")
     if re.match(r"Found \d+ files?\b", heading):
         return outputs.files_that_match(text, rest)
-    if total := re.search(r"^Found (\d{1,12}) total \w+ across (\d{1,12}) file", text, re.MULTILINE):
+    if total := re.search(
+        r"^Found (\d{1,12}) total \w+ across (\d{1,12}) file", text, re.MULTILINE
+    ):
         facts = Facts(count=int(total[1]), file_count=int(total[2]))
         return Result.succeeded(text, facts, output=text[: total.start()].strip())
     return outputs.matches(call, text, text)
@@ -132,15 +136,15 @@ def _tree(call: Call, text: str, extra: Json) -> Result:
 
 
 def _fetch(call: Call, text: str, extra: Json) -> Result:
-    facts = Facts(http_status=fields.number(extra, "code"), size_bytes=fields.number(extra, "bytes"))
+    facts = Facts(
+        http_status=fields.number(extra, "code"), size_bytes=fields.number(extra, "bytes")
+    )
     return Result.succeeded(text, facts, output=text)
 
 
 def _search(call: Call, text: str, extra: Json) -> Result:
-    links = []
-    for listed in re.findall(r"^Links: (\[.*\])$", text, re.MULTILINE):
-        with suppress(ValueError, RecursionError):
-            links += json.loads(listed)
+    lists = re.findall(r"^Links: (\[.*\])$", text, re.MULTILINE)
+    links = [link for listed in lists for link in fields.items(fields.decoded(listed))]
     return Result.succeeded(text, Facts(sources=sources(links)), output=text)
 
 

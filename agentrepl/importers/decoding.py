@@ -102,6 +102,5 @@ def _encoding(head: bytes) -> str:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     # JSON starts with ASCII, so the zeros give away UTF-16 that has no mark.
-    zeros = tuple(byte == 0 for byte in head[:4])
-    unmarked = {(False, True) * 2: "utf-16-le", (True, False) * 2: "utf-16-be"}
-    return unmarked.get(zeros, "utf-8-sig")
+    zeros = "".join("x" if byte else "0" for byte in head[:4])
+    return {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros, "utf-8-sig")

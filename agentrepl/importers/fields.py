@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agentrepl.calls import Json
+from agentrepl.importers.limits import Unreadable
+from agentrepl.importers.splitting import line_record
 
 _LARGEST = 10**15
 _LAST_SECOND = 32_000_000_000  # in the year 2984; a larger number counts milliseconds
@@ -34,6 +36,14 @@ def mapping(value: Any, *path: str) -> Json:
 
 def items(value: Any, *path: str) -> list[Any]:
     return found if isinstance(found := at(value, *path), list) else []
+
+
+def decoded(text: str) -> Any:
+    """JSON that a record holds as text, or None where it is not valid or is past a limit."""
+    try:
+        return line_record(text).value if text.lstrip().startswith(("{", "[")) else None
+    except Unreadable:
+        return None
 
 
 def parts(content: Any) -> list[Json]:

@@ -1,6 +1,12 @@
 """Every format that can be read. The first that recognises a record has the whole log."""
 
-from agentrepl.importers import claude_code, messages
+from agentrepl.importers import claude_code, codex, gemini, messages, pi
 from agentrepl.importers.recorder import Format
 
-FORMATS: tuple[Format, ...] = (claude_code.FORMAT, messages.FORMAT)
+FORMATS: tuple[Format, ...] = (
+    claude_code.FORMAT,
+    codex.FORMAT,
+    gemini.FORMAT,
+    pi.FORMAT,
+    messages.FORMAT,
+)

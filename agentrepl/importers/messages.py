@@ -86,7 +86,9 @@ def _usage(usage: Json) -> Usage:
         input_tokens=fields.count(usage, "input_tokens"),
         output_tokens=fields.count(usage, "output_tokens"),
         cache_read_tokens=fields.count(usage, "cache_read_input_tokens"),
-        cache_write_5m_tokens=max(0, fields.count(usage, "cache_creation_input_tokens") - for_an_hour),
+        cache_write_5m_tokens=max(
+            0, fields.count(usage, "cache_creation_input_tokens") - for_an_hour
+        ),
         cache_write_1h_tokens=for_an_hour,
         web_searches=fields.count(usage, "server_tool_use", "web_search_requests"),
     )

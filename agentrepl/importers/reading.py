@@ -10,7 +10,13 @@ from typing import Any, BinaryIO
 from agentrepl.calls import Json
 from agentrepl.events import Event, Level, Noticed
 from agentrepl.importers.formats import FORMATS
-from agentrepl.importers.limits import MAX_RECORD_CHARS, MAX_RECORDS_TO_DETECT, PIECE_BYTES, WHAT_OPENS, Unreadable
+from agentrepl.importers.limits import (
+    MAX_RECORD_CHARS,
+    MAX_RECORDS_TO_DETECT,
+    PIECE_BYTES,
+    WHAT_OPENS,
+    Unreadable,
+)
 from agentrepl.importers.recorder import Format, Importer, Ledger, Recorder
 from agentrepl.importers.source import Source
 

@@ -66,6 +66,7 @@ class Recorder:
         self._spent: events.ResponseFinished | None = None
         self._counted: set[str] = set()
         self._early: dict[str, Ending] = {}
+        self._running: dict[str, Ending] = {}
         self._orphans: dict[str, Ending] = {}
         ledger.recorders.append(self)
 
@@ -142,7 +143,12 @@ class Recorder:
             response_id, (), model=model, usage=usage, cost_usd=cost
         )
 
+    def leave_running(self, call_id: str, ending: Ending) -> None:
+        """How a call stands, for the case that the turn ends before it does."""
+        self._running[call_id] = ending
+
     def end_call(self, call_id: str, ending: Ending) -> None:
+        self._running.pop(call_id, None)
         if call := self.ledger.calls.get(call_id):
             self._conclude(call_id, ending(call))
         elif call_id:
@@ -153,6 +159,8 @@ class Recorder:
     def end_turn(self, outcome: Outcome = Outcome.DONE, error: str = "") -> None:
         self._release()
         self._settle_usage()
+        for call_id, ending in list(self._running.items()):
+            self.end_call(call_id, ending)
         for call_id, ending in self._early.items():
             self._conclude(call_id, ending(Call(call_id, "")))
         self._orphans |= self._early

@@ -56,7 +56,7 @@ class Splitter:
         self._is_final = is_final
         yield from self._resume()
         if self._is_in_lines and (line := self._text[self._at :].strip(_BLANK)).endswith("}"):
-            record = _line_record(line)
+            record = line_record(line)
             if record.value is not None:
                 self._at = len(self._text)
                 yield record
@@ -100,7 +100,7 @@ class Splitter:
             lines, self._at = self._text[self._at : end].split("\n"), max(end, self._at)
             for line in filter(None, lines):
                 if line := line.strip(_BLANK):
-                    yield _line_record(line)
+                    yield line_record(line)
             yield None
 
     def _document(self, head: dict[str, Any]) -> _Parser:
@@ -182,7 +182,7 @@ class Splitter:
         yield None
 
 
-def _line_record(line: str) -> Record:
+def line_record(line: str) -> Record:
     if len(line) > MAX_RECORD_CHARS:
         raise Unreadable(TOO_LONG)
     try:

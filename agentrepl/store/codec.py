@@ -1,0 +1,122 @@
+"""Events as JSON objects, and back.
+
+The attrs classes say what there is to store, so a new event or field needs nothing here. A field
+at its default is left out, and a field that this version does not know is passed over.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from enum import Enum
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin
+
+import attrs
+
+from agentrepl.calls import Json
+from agentrepl.events import Event
+
+_Convert = Callable[[Any], Any]
+
+_NAMES: dict[type, str] = {
+    kind: re.sub(r"(?<=.)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(Event)
+}
+_KINDS = {name: kind for kind, name in _NAMES.items()}
+
+
+class BadRecord(ValueError):
+    """It is not an event, or a field has the wrong shape."""
+
+
+class UnknownEvent(BadRecord):
+    """A later version may have written it."""
+
+
+def encode(event: Event) -> dict[str, Any]:
+    """`type` is the name of its class in snake case. The API's own JSON is shared, not copied."""
+    return {"type": _NAMES[type(event)], **_fields(event)}
+
+
+def decode(record: Json) -> Event:
+    """Raises `BadRecord`."""
+    try:
+        name = record["type"]
+        if name in _KINDS:
+            event: Event = _class_reader(_KINDS[name])(record)
+            return event
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise BadRecord(f"{type(error).__name__}: {error}") from error
+    raise UnknownEvent(name)
+
+
+def _fields(value: object) -> dict[str, Any]:
+    return {
+        name: _plain(held)
+        for name, default in _defaults(type(value))  # type: ignore[arg-type]  # types are hashable
+        if (held := getattr(value, name)) != default
+    }
+
+
+@cache
+def _defaults(kind: type) -> list[tuple[str, object]]:
+    return [
+        (
+            field.name,
+            field.default.factory() if hasattr(field.default, "factory") else field.default,
+        )
+        for field in attrs.fields(kind)
+    ]
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, tuple):
+        return [_plain(each) for each in value]
+    return _fields(value) if hasattr(value, "__attrs_attrs__") else value
+
+
+@cache
+def _class_reader(kind: type) -> _Convert:
+    hints = {field.name: field.type for field in attrs.fields(kind)}
+    readers = {name: _reader(hint) for name, hint in hints.items()}
+    # Most fields need only a look at their type, which is cheaper than a call for each.
+    ready = {(name, hint) for name, hint in hints.items() if hint in (str, int, float, bool)}
+
+    def read(record: Json) -> object:
+        return kind(
+            **{
+                name: value if (name, type(value)) in ready else readers[name](value)
+                for name, value in record.items()
+                if name in readers
+            }
+        )
+
+    return read
+
+
+def _reader(hint: Any) -> _Convert:
+    origin, inner = get_origin(hint), get_args(hint)
+    if origin is UnionType:
+        (other,) = (_reader(each) for each in inner if each is not NoneType)
+        return lambda value: None if value is None else other(value)
+    if origin is tuple:
+        item, as_list = _reader(inner[0]), _checker(list)
+        return lambda value: tuple(map(item, as_list(value)))
+    if origin is Mapping:
+        return _checker(dict)
+    if attrs.has(hint):
+        return _class_reader(hint)
+    if issubclass(hint, Enum):
+        members = {member.value: member for member in hint}
+        return members.__getitem__
+    return _checker(float, int) if hint is float else _checker(hint)
+
+
+def _checker(*kinds: type) -> _Convert:
+    def check(value: object) -> object:
+        if not isinstance(value, kinds):
+            raise TypeError(f"expected {kinds[0].__name__}, not {type(value).__name__}")
+        return value
+
+    return check

@@ -61,19 +61,18 @@ def has_protected_name(path: Path) -> bool:
     return not _GUARDED_NAMES.isdisjoint(part.lower() for part in path.parts)
 
 
-def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.fullmatch(name))
-
-
-def is_process_secret(path: Path) -> bool:
-    return bool(_PROCESS_SECRET.fullmatch(str(path)))
+def is_secret(path: str) -> bool:
+    """Whether a resolved path looks secret by its name. A folder named `.env` is a virtualenv."""
+    if _SECRET_NAME.fullmatch(path.rpartition("/")[2]):
+        return not os.path.isdir(path)
+    return bool(_PROCESS_SECRET.fullmatch(path))
 
 
 def as_prefixes(places: tuple[Path, ...]) -> tuple[str, ...]:
     return tuple(f"{place}/".lower() for place in places)
 
 
-def is_under(path: Path, prefixes: tuple[str, ...]) -> bool:
+def is_under(path: str, prefixes: tuple[str, ...]) -> bool:
     """Case is ignored, as the usual file system of macOS ignores it."""
     return f"{path}/".lower().startswith(prefixes)
 

@@ -1,0 +1,121 @@
+"""The programs that only read, with the options that keep them so. See `options` for the notation.
+
+An option is listed only if it is harmless with both GNU's program and that of macOS.
+"""
+
+from typing import Literal
+
+from attrs import frozen
+
+
+@frozen
+class Reader:
+    options: str = ""
+    # Its operands are files that it shows, files that it only measures, or not files at all.
+    operands: Literal["reads", "lists", "text"] = "reads"
+    most: int | None = None  # a further operand would be written, or would set something
+
+
+_ENDS = "-# -qvzrfF -nc= --lines= --bytes= --quiet --verbose"
+_SUMS = Reader("-btz -a= --tag --binary", "lists")
+_GREP = Reader(
+    "-# -EFGPiyvwxclLoqsbHhnTZzaIrRU -ABCem= -f< --color --colour --include= --exclude= "
+    "--exclude-dir= --regexp= --file< --max-count= --context= --after-context= --before-context= "
+    "--extended-regexp --fixed-strings --perl-regexp --ignore-case --invert-match --word-regexp "
+    "--line-regexp --count --files-with-matches --files-without-match --only-matching --quiet "
+    "--no-messages --with-filename --no-filename --line-number --null --text --recursive "
+    "--binary-files= --line-buffered"
+)
+_AWK = Reader("-Fv=")
+
+READERS = {
+    "ls": Reader(
+        "-1aAbBcCdfFgGhHiklmnNopqQrRsStuUvxX@e --all --almost-all --color --human-readable "
+        "--recursive --reverse --directory --classify --group-directories-first --sort= "
+        "--time-style= --full-time --ignore= -I=",
+        "lists",
+    ),
+    "tree": Reader("-adfiFpshugDCnrtJ -LIP= --dirsfirst --gitignore --noreport --prune", "lists"),
+    "du": Reader("-abchkmsx -d= --max-depth= --summarize --human-readable --exclude=", "lists"),
+    "df": Reader("-hHikmPT", "text"),
+    "stat": Reader("-Lfltx -c= --format= --printf=", "lists"),
+    "file": Reader("-bhiIL --brief --mime --mime-type --mime-encoding", "lists"),
+    "wc": Reader("-clmwL --lines --words --bytes --chars --max-line-length", "lists"),
+    "realpath": Reader("-emsq --relative-to<", "lists"),
+    "readlink": Reader("-efmn", "lists"),
+    **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "sha512sum", "shasum", "cksum"), _SUMS),
+    "md5": Reader("-qr", "lists"),
+    "cat": Reader("-AbeEnstTuv --number --show-all"),
+    "head": Reader(_ENDS),
+    "tail": Reader(_ENDS),
+    "tac": Reader(),
+    "rev": Reader(),
+    "nl": Reader("-bnsvwi="),
+    "cut": Reader("-snz -bcdf= --delimiter= --fields= --characters= --complement"),
+    "paste": Reader("-s -d="),
+    "join": Reader("-i -12aejtv="),
+    "comm": Reader("-123i"),
+    "column": Reader("-tx -sc="),
+    "fold": Reader("-bs -w="),
+    "fmt": Reader("-# -su -w="),
+    "expand": Reader("-t="),
+    "sort": Reader(
+        "-bcCdfghiMnrRsuVz -kt= --reverse --unique --numeric-sort --human-numeric-sort "
+        "--version-sort --stable --key= --field-separator="
+    ),
+    "uniq": Reader("-cdDiu -fsw= --count --repeated --unique", most=1),
+    "diff": Reader(
+        "-abBciNpqrstuwy -UCWxI= --brief --recursive --unified --color --side-by-side --exclude= "
+        "--ignore-all-space --suppress-common-lines --strip-trailing-cr --label="
+    ),
+    "cmp": Reader("-bls -n="),
+    "od": Reader("-abcdovx -AjNt="),
+    "xxd": Reader("-u -cgls=", most=1),
+    "hexdump": Reader("-bcCdovx -ns="),
+    "strings": Reader("-a -n="),
+    "base64": Reader("-dD -w= --decode"),
+    "grep": _GREP,
+    "egrep": _GREP,
+    "fgrep": _GREP,
+    "rg": Reader(
+        "-aFHiIlLcnNoPpqsSuUvwx0. -ABCegmMtTrjd= -f< --color= --glob= --iglob= --type= "
+        "--type-not= --regexp= --max-count= --max-columns= --max-depth= --context= --replace= "
+        "--after-context= --before-context= --sort= --files --files-with-matches --count "
+        "--files-without-match --count-matches --fixed-strings --ignore-case --smart-case "
+        "--case-sensitive --word-regexp --invert-match --line-number --no-line-number --heading "
+        "--no-heading --with-filename --no-filename --only-matching --multiline --pcre2 --json "
+        "--multiline-dotall --hidden --no-ignore --follow --null --quiet --column --vimgrep "
+        "--stats --trim --text --no-messages --type-list --max-filesize="
+    ),
+    "sed": Reader("-nErsuz -e= --quiet --silent --regexp-extended --expression="),
+    **dict.fromkeys(("awk", "gawk", "mawk"), _AWK),
+    "jq": Reader(
+        "-acCejMnrRsS --raw-output --compact-output --slurp --sort-keys --null-input --raw-input "
+        "--exit-status --tab --indent="
+    ),
+    "tr": Reader("-cCdst", "text"),
+    "seq": Reader("-# -w -fs=", "text"),
+    "date": Reader("-uR -I? --utc --iso-8601 --rfc-3339= --date=", "text"),
+    "uname": Reader("-amnoprsv", "text"),
+    "hostname": Reader("-s", "text", most=0),
+    "id": Reader("-gGnru", "text"),
+    "pwd": Reader("-LP", "text"),
+    "which": Reader("-as", "text"),
+    "type": Reader("-afpPt", "text"),
+    "free": Reader("-bghkm", "text"),
+    "getconf": Reader("", "text"),
+    "pgrep": Reader("-fnox -u=", "text"),
+    **dict.fromkeys(
+        ("whoami", "nproc", "uptime", "arch", "groups", "locale", "sw_vers", "tty"),
+        Reader("", "text", most=0),
+    ),
+}
+
+# No argument makes these do more than print or wait.
+INERT = frozenset({"echo", "true", "false", ":", "basename", "dirname", "sleep", "expr"})
+
+# Not those that fetch or run a toolchain named by the project, as cargo, go and yarn do.
+VERSIONS = frozenset(
+    {"python", "python3", "node", "npm", "git", "ruby", "perl", "php", "gcc", "cc", "clang", "uv"}
+    | {"make", "cmake", "java", "bash", "zsh", "docker", "curl", "tmux", *READERS}
+)

@@ -1,0 +1,255 @@
+"""Goes through a script as bash would, keeping track of its folder and its variables."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from agentrepl.policy.commands import nodes
+from agentrepl.policy.commands.acts import Act, Kind, Place, Words
+from agentrepl.policy.commands.nodes import RawWord, Script, Unproven
+from agentrepl.policy.commands.parsing import parse
+from agentrepl.policy.commands.programs import (
+    Invocation,
+    guess_at,
+    judge_program,
+    names_printed,
+    program_name,
+)
+from agentrepl.policy.commands.state import State, apply_builtin
+from agentrepl.policy.commands.variables import is_inert, is_private, may_be_secret
+from agentrepl.policy.commands.words import Word, expand, expand_value, flat, resolve
+from agentrepl.policy.commands.wrappers import INTERPRETER, SHELLS
+from agentrepl.policy.decision import Risk
+from agentrepl.policy.trees import Tree
+
+_MAX_STEPS = 3_000
+_MAX_ROUNDS = 200  # of a `for` loop, beyond which its variable counts as not known
+_STREAMS = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
+
+
+def acts_of(command: str, root: Path, cwd: Path) -> list[Act]:
+    """Everything that the command may do, in the order of its text."""
+    return list(dict.fromkeys(_Walk(root, [_MAX_STEPS]).run(command, Place(root, str(cwd)), ())))
+
+
+@frozen
+class _Outcome:
+    passed: State
+    failed: State
+    prints: tuple[Tree, ...] = ()
+
+    @property
+    def either(self) -> State:
+        return self.passed.merged(self.failed)
+
+
+class _Walk:
+    def __init__(self, root: Path, steps_left: list[int], settings: Words = ()) -> None:
+        self._root, self._steps_left, self._settings = root, steps_left, settings
+        self._acts: list[Act] = []
+        self._states: list[State] = []  # every one that a command has left behind
+        self._assigned: set[str] = set()
+
+    def run(self, text: str, place: Place, settings: Words) -> list[Act]:
+        walk = _Walk(self._root, self._steps_left, settings)
+        try:
+            walk._script(parse(text), State.at_start(place.folder, settings))
+        except (Unproven, RecursionError) as error:
+            note = str(error) if isinstance(error, Unproven) else "is nested too deeply to judge"
+            walk._acts.append(Act(Kind.OPAQUE, note, Risk.HIGH, text))
+            walk._acts += guess_at(text, place, lambda *_: [])
+        return walk._acts
+
+    def _script(self, script: Script, state: State) -> _Outcome:
+        outcome = _Outcome(state, state)
+        for chain in script:
+            before = outcome.either
+            outcome = self._pipeline(chain.pipelines[0], before)
+            for line in chain.pipelines[1:]:
+                if line.joint == "&&":
+                    then = self._pipeline(line, outcome.passed.or_else(outcome.failed))
+                    outcome = _Outcome(then.passed, then.failed.merged(outcome.failed))
+                else:
+                    then = self._pipeline(line, outcome.failed.or_else(outcome.passed))
+                    outcome = _Outcome(then.passed.merged(outcome.passed), then.failed)
+            if chain.is_background:
+                outcome = _Outcome(before, before)
+        return outcome
+
+    def _pipeline(self, line: nodes.Pipeline, state: State) -> _Outcome:
+        outcome, start = _Outcome(state, state), len(self._acts)
+        for stage in line.stages:
+            self._steps_left[0] -= 1
+            if self._steps_left[0] < 0:
+                raise Unproven("is too long to judge")
+            outcome = self._stage(stage, state, outcome.prints)
+        self._mark_downloads(start)
+        if len(line.stages) > 1:
+            return _Outcome(state, state)
+        return _Outcome(outcome.failed, outcome.passed) if line.is_negated else outcome
+
+    def _stage(
+        self, stage: nodes.Simple | nodes.Block, state: State, fed: tuple[Tree, ...]
+    ) -> _Outcome:
+        is_quiet = all(r.text.replace(" ", "") == "2>/dev/null" for r in stage.redirects)
+        seen = state
+        if isinstance(stage, nodes.Block):
+            outcome = self._block(stage, state)
+        else:
+            for name, value in stage.assignments:  # what follows one may see the new value
+                self._look_into(value, seen)
+                seen = seen.having(name, None)
+            outcome = self._simple(stage, state, fed if is_quiet else ())
+        for redirect in stage.redirects:
+            self._redirect(redirect, seen)
+        # A redirect that fails keeps the command from running.
+        return outcome if is_quiet else _Outcome(outcome.passed, outcome.failed.merged(state))
+
+    def _mark_downloads(self, start: int) -> None:
+        has_download = False
+        for at, act in enumerate(self._acts[start:], start):
+            words = act.spellings[0] if act.spellings else (Word(""),)
+            name = program_name(words[0])
+            takes_code = name in (*SHELLS, "eval", "source", ".") or (
+                INTERPRETER.fullmatch(name)
+                and all(w.text in ("-", "/dev/stdin") for w in words[1:2])
+            )
+            if has_download and takes_code:
+                note = "runs what was just downloaded"
+                self._acts[at] = evolve(act, kind=Kind.OPAQUE, risk=Risk.CRITICAL, note=note)
+            has_download |= name in ("curl", "wget")
+
+    def _block(self, block: nodes.Block, state: State) -> _Outcome:
+        for raw in block.words:
+            self._look_into(raw, state)
+        if block.kind == "loop":
+            after = self._loop(block, state)
+            return _Outcome(after, after)
+        after = state
+        for body in block.bodies:
+            ended = self._script(body, after).either
+            after = after.merged(ended) if block.kind == "branch" else ended
+        return _Outcome(state, state) if block.kind == "subshell" else _Outcome(after, after)
+
+    def _loop(self, block: nodes.Block, state: State) -> State:
+        """Goes round again, knowing less, until no round can start from anything new."""
+        name, rounds = block.variable, [Word("", is_known=False)]
+        if name:
+            self._assign(name, block.text)
+            found = [self._words(block.words, state, at, block.text) for at in state.folders]
+            values = list(dict.fromkeys(word for words in found for word in flat(words)))
+            rounds = values if 0 < len(values) <= _MAX_ROUNDS else rounds
+        while True:
+            first = len(self._states)
+            for value in rounds:
+                inside = state.having(name, value)
+                for body in block.bodies:
+                    inside = self._script(body, inside).either
+            widened = state.having(name, None)
+            for seen in self._states[first:]:
+                widened = widened.merged(seen)
+            if widened == state.having(name, None):
+                return widened
+            if widened.folders != state.folders:
+                widened = evolve(widened, folders=(None,))
+                if state.folders == (None,) and widened.values == state.having(name, None).values:
+                    return widened
+            state = widened
+
+    def _assign(self, name: str, subject: str) -> None:
+        self._assigned.add(name)
+        if not is_private(name):
+            note = f"sets {name}, which can change what runs"
+            self._acts.append(Act(Kind.OPAQUE, note, Risk.MEDIUM, subject))
+
+    def _simple(self, simple: nodes.Simple, state: State, fed: tuple[Tree, ...]) -> _Outcome:
+        for raw in simple.words:
+            self._look_into(raw, state)
+        outcomes = [self._simple_in(folder, simple, state, fed) for folder in state.folders]
+        if len(outcomes) != 1:
+            passed = failed = State((), state.values)
+            for outcome in outcomes:
+                passed, failed = passed.merged(outcome.passed), failed.merged(outcome.failed)
+            outcomes = [_Outcome(passed, failed)]
+        self._states.append(outcomes[0].either)
+        return outcomes[0]
+
+    def _simple_in(
+        self, folder: str | None, simple: nodes.Simple, state: State, fed: tuple[Tree, ...]
+    ) -> _Outcome:
+        here = after = evolve(state, folders=(folder,))
+        settings = list(self._settings)
+        for name, raw in simple.assignments:
+            value = expand_value(raw, after.values_in(folder))
+            after = after.having(name, value)
+            if not is_inert(setting := evolve(value, text=f"{name}={value.text}")):
+                settings.append(setting)
+                if not simple.words:
+                    self._assign(name, simple.text)
+        words = self._words(simple.words, state, folder, simple.text)
+        if not words:
+            return _Outcome(after, after)
+        call = Invocation(words, Place(self._root, folder), tuple(settings), fed)
+        is_untouched = all(act.kind is Kind.PROVEN for act in self._acts)
+        if builtin := apply_builtin(call, here, is_untouched):
+            self._acts.append(evolve(builtin.act, subject=simple.text))
+            self._assigned.update(builtin.assigned)
+            return _Outcome(builtin.passed, builtin.failed)
+        acts = judge_program(call, self.run)
+        self._acts += [evolve(act, subject=act.subject or simple.text) for act in acts]
+        here = here.after(acts[0].spellings[0])
+        return _Outcome(here, here, names_printed(call) if acts[0].kind is Kind.PROVEN else ())
+
+    def _words(
+        self, raws: Sequence[RawWord], state: State, folder: str | None, subject: str
+    ) -> Words:
+        values = state.values_in(folder)
+        words = tuple(word for raw in raws for word in expand(raw, values, folder))
+        # A glob lists folders, whatever is then done with the names.
+        stems = {re.sub(r"[^/]*[*?\[].*", "", w.text, flags=re.DOTALL) for w in words if w.is_glob}
+        stems |= {os.path.dirname(match.rstrip("/")) for word in words for match in word.matches}
+        listed = [resolve(stem, folder) for stem in sorted(stems)]
+        if outside := tuple(p for p in listed if p and not p.is_relative_to(self._root)):
+            self._acts.append(Act(Kind.PROVEN, "reads only", subject=subject, lists=outside))
+        return words
+
+    def _look_into(self, raw: RawWord, state: State) -> None:
+        for piece in raw:
+            if isinstance(piece, nodes.Substitution):
+                self._script(piece.script, state)
+            elif isinstance(piece, nodes.Variable) and self._is_secret(piece.name, state):
+                act = Act(Kind.REVEALS, "may show a secret", Risk.MEDIUM, f"${piece.name}")
+                self._acts.append(act)
+
+    def _is_secret(self, name: str, state: State) -> bool:
+        is_ours = name in state.values or (name in self._assigned and name not in os.environ)
+        return may_be_secret(name) and not is_ours
+
+    def _redirect(self, redirect: nodes.Redirect, state: State) -> None:
+        self._look_into(redirect.target, state)
+        if redirect.operator not in ("<<", "<<<"):
+            for folder in state.folders:
+                acts = _redirect_acts(redirect, state.values_in(folder), folder)
+                self._acts += [evolve(act, subject=redirect.text) for act in acts]
+
+
+def _redirect_acts(
+    redirect: nodes.Redirect, values: Mapping[str, str], folder: str | None
+) -> Iterator[Act]:
+    for word in flat(expand(redirect.target, values, folder)):
+        is_copy = redirect.operator in (">&", "<&")
+        if word.is_known and word.text in (("0", "1", "2", "-") if is_copy else _STREAMS):
+            continue
+        # bash expands the target of `>&` twice.
+        path = resolve(word.text, folder) if word.is_known and not is_copy else None
+        if word.text.startswith(("/dev/tcp/", "/dev/udp/")):
+            yield Act(Kind.OPAQUE, "uses the network", Risk.HIGH)
+        elif path is None:
+            yield Act(Kind.OPAQUE, "opens a file that is known only when it runs", Risk.MEDIUM)
+        elif redirect.operator == "<":
+            yield Act(Kind.PROVEN, "reads only", reads=(path,))
+        else:
+            yield Act(Kind.PROVEN, "", writes=(path,))

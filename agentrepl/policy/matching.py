@@ -1,0 +1,150 @@
+"""Whether a rule matches a command, a path or a host.
+
+A rule that allows matches just what it says. One that asks or denies is `strict`: it also matches
+other spellings of the same thing.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from attrs import frozen
+
+from agentrepl.policy.commands.acts import Words
+from agentrepl.policy.commands.programs import program_name
+from agentrepl.policy.commands.words import Word
+from agentrepl.policy.rules import Rule
+
+_SYNONYMS = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
+
+
+def allows_command(rule: Rule, words: Words) -> bool:
+    if len(words) < len(rule.words) or (len(words) > len(rule.words) and not rule.is_open):
+        return False
+    return all(
+        word.is_known and (word.text, word.is_glob) == (wanted.text, wanted.is_glob)
+        for wanted, word in zip(rule.words, words, strict=False)
+    )
+
+
+def stops_command(rule: Rule, words: Words) -> bool | None:
+    """None where that depends on a word that is not known. Options may come in any order."""
+    if not rule.words:
+        return True
+    if not words[0].is_plain:
+        return None
+    program, *rest = (word.text for word in rule.words)
+    if not fnmatchcase(program_name(words[0]), os.path.basename(program).lower()):
+        return False
+    wanted = [text for text in rest if not text.startswith("-")]
+    arguments = words[1:]
+    given = _flags([word.text for word in arguments])
+    has_flags = all(any(_is_flag(flag, one) for one in given) for flag in _flags(rest))
+    has_unknown = not all(word.is_known for word in arguments)
+    could_match = has_unknown and not wanted
+    for operands in _operand_lists(arguments):
+        starts = not wanted or bool(operands and _is_word(operands[0], wanted[0]))
+        remaining = iter(operands)
+        has_words = all(any(_is_word(word, text) for word in remaining) for text in wanted)
+        is_whole = rule.is_open or len(operands) == len(wanted)
+        if starts and has_words and has_flags and is_whole:
+            return True
+        could_match |= has_unknown and (starts or bool(operands and not operands[0].is_known))
+    return None if could_match else False
+
+
+def _operand_lists(arguments: Words) -> list[list[Word]]:
+    """The operands, and again without each leading one that could be an option's value."""
+    lists = []
+    for at, word in enumerate(arguments):
+        if not word.text.startswith("-"):
+            lists.append([word for word in arguments[at:] if not word.text.startswith("-")])
+            if at == 0 or not arguments[at - 1].text.startswith("-"):
+                break
+    return lists or [[]]
+
+
+def _is_word(word: Word, wanted: str) -> bool:
+    texts = (word.text, os.path.normpath(word.text or "."), *word.matches)
+    return any(text == wanted or fnmatchcase(text, wanted) for text in texts)
+
+
+def _flags(texts: Sequence[str]) -> set[str]:
+    flags = set()
+    for text in texts:
+        if text.startswith("--"):
+            flags.add(text)
+        elif text.startswith("-"):
+            flags.update(f"-{letter}" for letter in text[1:])
+    return {_SYNONYMS.get(flag, flag) for flag in flags}
+
+
+def _is_flag(wanted: str, given: str) -> bool:
+    is_short_for = len(given) > 3 and wanted.startswith(given)
+    return is_short_for or fnmatchcase(given, wanted) or given.startswith(f"{wanted}=")
+
+
+def matches_host(rule: Rule, host: str) -> bool:
+    return rule.pattern is None or fnmatchcase(host.rstrip("."), rule.pattern.lower())
+
+
+@frozen
+class PathRule:
+    rule: Rule
+    # Folders ending in a slash, each with an expression for what lies below it.
+    places: tuple[tuple[str, re.Pattern[str]], ...]
+    is_strict: bool
+
+    def matches(self, path: str) -> bool:
+        if self.rule.pattern is None:
+            return True
+        for folder, regex in self.places:
+            start = f"{path}/"[: len(folder)]
+            if start == folder or (self.is_strict and start.lower() == folder.lower()):
+                below = path[len(folder) :]
+                if regex.search(below or ".") and (below or regex.pattern == "."):
+                    return True
+                if below and regex.search(f"{below}/") and os.path.isdir(path):
+                    return True
+        return False
+
+    def names(self, path: Path) -> bool:
+        """Whether it picks this file out by name, which it takes to allow a secret."""
+        last = (self.rule.pattern or "").rpartition("/")[2]
+        if re.sub(r"\\(.)", r"\1", last) == path.name:
+            return True
+        return bool(last.strip("*?.")) and fnmatchcase(path.name, last)
+
+
+def path_rule(rule: Rule, root: Path, *, is_strict: bool) -> PathRule:
+    pattern = rule.pattern or "**"
+    if pattern.startswith("//"):
+        base, pattern = "/", pattern[1:]
+    elif pattern == "~" or pattern.startswith("~/"):
+        base, pattern = os.path.realpath(Path.home()), pattern[1:]
+    else:
+        base, pattern = str(root), re.sub(r"^\.(/|$)", "/", pattern)
+    pattern = pattern if pattern.strip("/") else "**"
+    places = [(base, pattern)]
+    if is_strict and "/" not in pattern.rstrip("/") and pattern.strip("*"):
+        places.append(("/", pattern))  # a bare name is stopped outside the workspace too
+    # Paths arrive resolved. A link in the workspace is no reason to allow what it points to.
+    stem = re.match(r"(?:/?[^/*?\[\\]+(?=/|$))*", pattern)
+    if stem and stem[0] and (is_strict or base != str(root)):
+        real = os.path.realpath(os.path.join(base, stem[0].lstrip("/")))
+        places.append(("/", escape(real) + pattern[stem.end() :]))
+    compiled = [(os.path.join(folder, ""), _regex(text, is_strict)) for folder, text in places]
+    return PathRule(rule, tuple(compiled), is_strict)
+
+
+def escape(path: str) -> str:
+    return re.sub(r" $", "[ ]", re.sub(r"[*?\[\]\\]", r"\\\g<0>", path))
+
+
+def _regex(pattern: str, is_strict: bool) -> re.Pattern[str]:
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+    regex, _ = GitIgnoreSpecPattern.pattern_to_regex(pattern)
+    return re.compile(regex or "(?!)", re.DOTALL | (re.IGNORECASE if is_strict else 0))

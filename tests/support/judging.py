@@ -1,0 +1,45 @@
+"""A small project, and a policy to judge calls in it. Nothing here runs a command."""
+
+from agentrepl.policy.decision import Mode
+from agentrepl.policy.judge import Policy
+from agentrepl.policy.rules import Rules, parse_rule
+from agentrepl.tools.protocol import Effects
+from agentrepl.tools.workspace import Workspace
+
+FILES = {
+    "app/a.py": "import os\n",
+    "app/f": "b\na\n",
+    "app/data.json": '{"name": "x"}\n',
+    "app/README.md": "# App\n",
+    "app/.env": "TOKEN=made-up\n",
+    "app/.env.example": "TOKEN=\n",
+    "app/.gitignore": "build/\n",
+    "app/.git/HEAD": "ref: refs/heads/main\n",
+    "app/src/main.py": "print(1)\n",
+    "app/src/util.py": "x = 1\n",
+    "app/build/site.key": "made-up\n",
+    "app/odd/-delete": "",
+    "app/bare/HEAD": "",
+    "app2/x": "beside\n",
+}
+
+
+def make_project(folder):
+    for name, text in FILES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    (folder / "app/out").symlink_to(folder / "app2")
+    return Workspace(folder / "app").root
+
+
+def policy_for(root, mode="ask", has_sandbox=False, **lists):
+    rules = Rules(**{name: map(parse_rule, texts) for name, texts in lists.items()})
+    return Policy(
+        Mode(mode), Workspace(root), lambda path: path.name == "saved", rules, has_sandbox
+    )
+
+
+def judge(root, command, mode="ask", **settings):
+    decision = policy_for(root, mode, **settings).judge(Effects(runs=command), tool="bash")
+    assert "could not be judged" not in decision.reason, command
+    return decision

@@ -1,5 +1,7 @@
 """A scripted model that fixes a real bug with the real tools, in a scratch project."""
 
+from functools import partial
+
 from agentrepl.demo.project import scratch_project
 from agentrepl.demo.story import OPENING_PROMPT, next_reply
 from agentrepl.model.protocol import Model
@@ -14,5 +16,5 @@ WELCOME = (
 _PACE_SECONDS = 0.055
 
 
-def demo_model() -> Model:
-    return ScriptedModel(next_reply, pace_seconds=_PACE_SECONDS)
+def demo_model(*, is_plain: bool = False) -> Model:
+    return ScriptedModel(partial(next_reply, is_plain=is_plain), pace_seconds=_PACE_SECONDS)

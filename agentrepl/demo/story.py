@@ -33,6 +33,10 @@ Every call above is a row that you can go to:
 | `o` | open it full screen | `i` | back to the prompt |
 
 Press `Esc` to try them, then `?` for all the keys."""
+_PLAIN_KEYS = (
+    "Every call above has a number. Type `/show 3` to read all of call 3, "
+    "and `/help` for the other commands."
+)
 _PLAN = (
     ("Find where the bill is split", "Reading the code"),
     ("Reproduce the lost cent", "Running the tests"),
@@ -48,9 +52,10 @@ _LOOK_AROUND = (
 )
 
 
-def next_reply(messages: Sequence[Json]) -> Reply:
+def next_reply(messages: Sequence[Json], *, is_plain: bool = False) -> Reply:
     situation = Situation.of(messages)
-    step = _next_step(situation)
+    keys = _PLAIN_KEYS if is_plain else _KEYS
+    step = _next_step(situation, keys)
     if not situation.prompt:
         return _change_course(situation, situation.setback) if situation.setback else step
     if situation.prompt == OPENING_PROMPT and not situation.steps:
@@ -62,10 +67,10 @@ def next_reply(messages: Sequence[Json]) -> Reply:
         return _change_course(situation, situation.setback)
     if step.calls:
         return Reply(f"{_SCRIPTED} {_standing(situation)} Type `go on` and I'll carry on.")
-    return Reply(f"{_SCRIPTED} {_standing(situation)} {_REAL}\n\n{_KEYS}")
+    return Reply(f"{_SCRIPTED} {_standing(situation)} {_REAL}\n\n{keys}")
 
 
-def _next_step(situation: Situation) -> Reply:
+def _next_step(situation: Situation, keys: str) -> Reply:
     plans, verdict, is_edited = (
         situation.done("todo_write"),
         situation.verdict,
@@ -86,7 +91,7 @@ def _next_step(situation: Situation) -> Reply:
     if verdict.is_pass:
         if plans[-1].arguments != (finished := _todos(done=len(_PLAN))).arguments:
             return Reply(calls=[finished])
-        return Reply(f"{_conclusion(verdict, bool(is_edited))}\n\n{_KEYS}")
+        return Reply(f"{_conclusion(verdict, bool(is_edited))}\n\n{keys}")
     if is_edited:
         return Reply(f"I made the edit, but the tests still fail, and my script ends here. {_REAL}")
     return _propose_edit(situation, verdict)

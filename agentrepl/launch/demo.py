@@ -27,7 +27,8 @@ def demo(layout: Layout | None) -> int:
             scratch_project() as folder,
             tempfile.TemporaryDirectory(prefix="agentrepl-demo-") as state,
         ):
-            model, workspace = demo_model(), Workspace(folder)
+            model = demo_model(is_plain=appearance.settings.ui.layout == "plain")
+            workspace = Workspace(folder)
 
             def make_agent(approver: Approver, emit: Emit) -> Agent:
                 return Agent(

@@ -192,3 +192,11 @@ def test_the_scratch_project_leaves_nothing_behind_even_after_a_crash():
         raise KeyboardInterrupt
     assert not root.parent.exists()
     assert os.environ["PATH"] == path_before
+
+
+async def test_the_plain_layout_is_taught_its_own_commands():
+    async with demo(ScriptedModel(lambda messages: next_reply(messages, is_plain=True))) as user:
+        said = await user.say(OPENING_PROMPT)
+    assert "`/show 3`" in said
+    assert "`/help`" in said
+    assert "Esc" not in said

@@ -1,10 +1,12 @@
 """Text that is being typed, wrapped at words, with the place of its cursor."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
 from attrs import frozen
+from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 
@@ -12,6 +14,7 @@ from agentrepl.render.cells import clusters, width
 from agentrepl.render.clean import clean
 from agentrepl.render.fragments import Line
 from agentrepl.ui.canvas import Picture
+from agentrepl.ui.keys import Key
 
 _REACH = 4096  # characters around the cursor that are wrapped, so that a huge paste stays quick
 _TAB = "    "
@@ -60,6 +63,33 @@ def step_line(document: Document, cells: int, step: int, column: int | None) -> 
     ends = accumulate(width(cell.text) for cell in row)
     cell = next((cell for cell, end in zip(row, ends, strict=True) if end > column), row[-1])
     return start + cell.offset, column
+
+
+def cluster_keys(buffer: Buffer) -> list[Key]:
+    """prompt_toolkit's own go by code point, and so into the middle of a joined emoji."""
+
+    def before() -> int:
+        text = buffer.document.current_line_before_cursor[-_REACH:]
+        return len([*clusters(text)][-1][0]) if text else 1
+
+    def after() -> int:
+        text = buffer.document.current_line_after_cursor[:_REACH]
+        return len(next(iter(clusters(text)))[0]) if text else 1
+
+    def move(by: int) -> None:
+        buffer.cursor_position += by
+
+    def key(name: str, presses: str, action: Callable[[], object]) -> Key:
+        return Key(
+            name, tuple(presses.split()), "", action, when=lambda: not buffer.selection_state
+        )
+
+    return [
+        key("cursor_left", "left ctrl-b", lambda: move(-before())),
+        key("cursor_right", "right ctrl-f", lambda: move(after())),
+        key("delete_left", "backspace", lambda: buffer.delete_before_cursor(before())),
+        key("delete_right", "delete", lambda: buffer.delete(after())),
+    ]
 
 
 def _rows_around(document: Document, cells: int, lines_after: int) -> tuple[list[_Row], Point]:

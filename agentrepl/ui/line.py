@@ -9,7 +9,7 @@ from prompt_toolkit.document import Document
 
 from agentrepl.render.cells import width
 from agentrepl.ui.canvas import Picture
-from agentrepl.ui.editing import draw_document
+from agentrepl.ui.editing import cluster_keys, draw_document
 from agentrepl.ui.focus import Focus, Scope
 from agentrepl.ui.keys import Key
 
@@ -45,7 +45,14 @@ class InputLine:
             Key("accept", ("enter",), "accept", self._accept),
             Key("complete", ("tab",), "complete", self._complete),
             Key("cancel", ("esc", "ctrl-c"), "cancel", self.cancel),
-            Key("erase", ("backspace",), "", self.cancel, when=lambda: not self.buffer.text),
+            *cluster_keys(self.buffer),
+            Key(
+                "erase",
+                ("backspace",),
+                "on an empty line: cancel",
+                self.cancel,
+                when=lambda: not self.buffer.text,
+            ),
         ]
 
     def draw(self, cells: int) -> Picture:

@@ -11,7 +11,7 @@ from agentrepl.render.cells import clip
 from agentrepl.render.fragments import Line
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.ui.canvas import Picture
-from agentrepl.ui.editing import draw_document, step_line
+from agentrepl.ui.editing import cluster_keys, draw_document, step_line
 from agentrepl.ui.keys import Key
 from agentrepl.ui.painter import Flash
 
@@ -52,6 +52,7 @@ class Draft:
                 "new line",
                 lambda: self.insert("\n"),
             ),
+            *cluster_keys(self.buffer),
             Key("cursor_up", ("up",), "", lambda: self._step_line(-1)),
             Key("cursor_down", ("down",), "", lambda: self._step_line(1)),
             Key(

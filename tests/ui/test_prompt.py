@@ -169,3 +169,13 @@ def test_the_draft_wraps_within_its_width_and_up_visits_every_line(clusters, cel
     for y in reversed(range(len(lines))):
         assert draw_document(document, cells, 1000).cursor.y == y
         document = Document(document.text, step_line(document, cells, -1, None)[0])
+
+
+@pytest.mark.parametrize("cluster", ["👩\u200d👩\u200d👧", "e\u0301", "⚠\ufe0f", "日", "\n"])
+async def test_arrows_and_deleting_go_by_whole_characters(cluster):
+    left, right, backspace, delete = "\x1b[D", "\x1b[C", "\x7f", "\x1b[3~"
+    async with on_screen() as user:
+        await user.press(paste(cluster * 3), left, left, "a", right, "b")
+        assert user.parts.draft.buffer.text == f"{cluster}a{cluster}b{cluster}"
+        await user.press(delete, left, backspace)
+        assert user.parts.draft.buffer.text == f"{cluster}ab"

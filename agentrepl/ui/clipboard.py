@@ -48,7 +48,7 @@ class Clipboard:
                 return
         if len(data) > MOST_TERMINAL_BYTES:
             self._flash.warn(
-                f"{size(len(data))} is too much for the terminal. Copy a part: o, v, y"
+                f"{size(len(data))} is too much for the terminal. Select a part in the pane"
             )
             return
         output = get_app().output

@@ -50,7 +50,7 @@ class Copier:
     def code(self, entry: Entry, number: int) -> None:
         blocks = [] if isinstance(entry, Row | Stack) else code_blocks(entry.text)
         if not blocks:
-            self._flash.warn("No code block here. y copies the whole item")
+            self._flash.warn("No code block here")
         elif number > len(blocks):
             self._flash.warn(f"This message has {plural(len(blocks), 'code block')}")
         else:

@@ -13,7 +13,7 @@ from agentrepl.transcript.query import Query
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.job import Job
 from agentrepl.ui.line import Ask, InputLine
-from agentrepl.ui.matches import Match, matches_by_part, row_of, tally
+from agentrepl.ui.matches import Match, matches_in, row_of, tally
 from agentrepl.ui.painter import Painter
 from agentrepl.ui.places import Place, Places
 from agentrepl.ui.viewport import Viewport
@@ -42,9 +42,7 @@ class Finder:
         self._painter = painter
         self._counts: dict[Item, int] = {}
         self._only_in_arguments: set[Item] = set()
-        self._total = 0
         self._nth = 0  # among the current item's matches
-        self._earlier = 0  # matches in the items before the current one
         self._settled = 0
         self._last_text = ""
         self._scan = Job(painter.soon)
@@ -70,7 +68,6 @@ class Finder:
         self._showing.cancel()
         self.query = self.current = self.match = None
         self.found, self._counts, self._only_in_arguments = [], {}, set()
-        self._total = self._earlier = 0
 
     def step(self, count: int) -> None:
         """To a later or earlier match, around the ends. After Esc it searches again."""
@@ -98,8 +95,9 @@ class Finder:
     def status(self) -> Line:
         if self.query is None:
             return []
-        number = self._earlier + self._nth + 1
-        return tally(self.query, number, self._total, self._scan.is_running)
+        end = bisect_left(self.found, order(self.current), key=order) if self.current else 0
+        number = sum(map(self._counts.__getitem__, self.found[:end])) + self._nth + 1
+        return tally(self.query, number, sum(self._counts.values()), self._scan.is_running)
 
     def _search(self, text: str) -> None:
         if text:
@@ -108,18 +106,9 @@ class Finder:
 
     def _scan_all(self, query: Query) -> Iterator[None]:
         """Formatting every call takes a while, so those that a skim finds are counted first."""
-        items, cursor = self._transcript.items, self._viewport.cursor
         self._settled = self._first_unsettled()
-        start = item_of(cursor) if cursor else None
-        if self._outline.filter:
-            items = self._outline.filter.matches
-            at = bisect_left(items, order(start), key=order) if start else 0
-            rotated: Iterator[Item] = chain(items[at:], items[:at])
-        else:
-            at = int(order(start)[0]) if start else 0
-            rotated = with_nested(chain(items[at:], items[:at]))
         unlikely: list[Item] = []
-        for distance, item in enumerate(rotated):
+        for distance, item in enumerate(self._from_cursor()):
             if distance < _NEAR_ITEMS or query.is_likely_in(item):
                 self._examine(query, item)
             elif isinstance(item, Row):
@@ -128,6 +117,15 @@ class Finder:
         for item in unlikely:
             self._examine(query, item)
             yield
+
+    def _from_cursor(self) -> Iterator[Item]:
+        """All that can be searched, from the cursor to the end and round again."""
+        cursor, chosen = self._viewport.cursor, self._outline.filter
+        start = order(item_of(cursor)) if cursor else (0,)
+        items = chosen.matches if chosen else self._transcript.items
+        at = bisect_left(items, start, key=order) if chosen else int(start[0])
+        rotated = chain(items[at:], items[:at])
+        return rotated if chosen else with_nested(rotated)
 
     def _catch_up(self, query: Query) -> None:
         fresh, self._settled = self._transcript.items[self._settled :], self._first_unsettled()
@@ -150,11 +148,8 @@ class Finder:
             insort(self.found, item, key=order)
         elif before and not count:
             self.found.remove(item)
-        self._total += count - before
         if self.current is None and count:
             self._go_to(query, item, 0)
-        elif self.current and count != before and order(item) < order(self.current):
-            self._earlier += count - before
 
     def _count(self, query: Query, item: Item) -> int:
         if not isinstance(item, Row):
@@ -166,8 +161,6 @@ class Finder:
 
     def _go_to(self, query: Query, item: Item, nth: int) -> None:
         self.current, self._nth, self.match = item, nth, None
-        earlier = self.found[: bisect_left(self.found, order(item), key=order)]
-        self._earlier = sum(map(self._counts.__getitem__, earlier))
         self._outline.peek(item)
         header = plain(self._places.page(item).lines(0)[0])
         if isinstance(item, Row) and nth < query.count(header):
@@ -181,8 +174,8 @@ class Finder:
 
     def _locate(self, query: Query, item: Item, nth: int) -> Iterator[None]:
         page, found = self._places.page(item), list[Match]()
-        for matches in matches_by_part(page, query):
-            found += matches
+        for part in range(len(page)):
+            found += matches_in(page, part, query)
             if len(found) > nth:
                 break
             yield

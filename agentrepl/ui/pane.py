@@ -1,14 +1,13 @@
 """A pager that takes the transcript's place: vim's motions, search, and lines to select."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from attrs import field, frozen
 
 from agentrepl.drawing.page import Page
 from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Location
-from agentrepl.render.cells import cut, line_width, pad
+from agentrepl.render.cells import cut, pad, width
 from agentrepl.render.fragments import Line, plain, restyle
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.transcript.query import Query
@@ -16,7 +15,7 @@ from agentrepl.ui.focus import Focus, Scope
 from agentrepl.ui.job import Job
 from agentrepl.ui.keys import Count, Key
 from agentrepl.ui.line import Ask, InputLine
-from agentrepl.ui.matches import Match, Seen, marked, matches_by_part, row_of, tally
+from agentrepl.ui.matches import Match, PageSearch, Seen, mark_of, marked, row_of
 from agentrepl.ui.painter import Painter
 from agentrepl.ui.scroll import Scroll, Spot
 
@@ -31,6 +30,8 @@ class Content:
     page: Callable[[int, bool], Page]
     has_cursor: bool = field(default=True, kw_only=True)
     has_header: bool = field(default=False, kw_only=True)  # its first line, which stays in sight
+    is_live: bool = field(default=False, kw_only=True)  # it opens at its end, and follows that
+    is_aside: bool = field(default=False, kw_only=True)  # closing it brings back what it covered
     on_close: Callable[[], None] = field(default=lambda: None, kw_only=True)
 
 
@@ -48,10 +49,9 @@ class Pane:
         self._selected_from: int | None = None
         self._is_wrapped = True
         self._left = 0
-        self._query: Query | None = None
-        self._matches: list[Match] = []
-        self._match: Match | None = None
-        self._search = Job(painter.soon)
+        self._search = PageSearch(Job(painter.soon), self._show)
+        self._last_search = ""
+        self._covered: tuple[Content, Spot, Spot] | None = None  # with its cursor and its top
 
     @property
     def is_selecting(self) -> bool:
@@ -62,14 +62,21 @@ class Pane:
         return self._page.location(self._cursor.part)
 
     def open(self, content: Content, query: Query | None = None) -> None:
-        self.content = content
-        self._cursor, self._selected_from, self._left, self._is_at_end = Spot(0), None, 0, False
-        self.scroll.to_start()
+        if not (content.is_aside and self.content and self._focus.is_open(Scope.PANE)):
+            self._covered = None
+        elif not self.content.is_aside:
+            self._covered = self.content, self._cursor, self.scroll.top
         self._focus.open(Scope.PANE)
-        self._lay_out()
-        self._find(query.text if query else "")
+        self._enter(content, Spot(0), Spot(0), is_at_end=content.is_live)
+        if query:
+            self._last_search = query.text
+            self._find(query.text)
 
     def close(self) -> None:
+        if self._covered:
+            self._enter(*self._covered)
+            self._covered = None
+            return
         self._find("")
         self._focus.close(Scope.PANE)
         if self.content:
@@ -82,8 +89,8 @@ class Pane:
             Key("start", ("gg", "home"), "to the start", lambda: self._to_line(count.typed)),
             Key("end", ("G", "end"), "to the end; 12G, to line 12", lambda: self._end(count.typed)),
             Key("wrap", ("w",), "wrap long lines, or not", self._toggle_wrap),
-            Key("left", ("h", "left"), "sideways, unwrapped", lambda: self._shift(-count())),
-            Key("right", ("l", "right"), "sideways, unwrapped", lambda: self._shift(count())),
+            Key("left", ("h", "left"), "left, when unwrapped", lambda: self._shift(-count())),
+            Key("right", ("l", "right"), "right, when unwrapped", lambda: self._shift(count())),
             Key("search", ("/",), "search", lambda: self._ask(line)),
             Key("next_match", ("n",), "next match", lambda: self._step(count())),
             Key("previous_match", ("N",), "previous match", lambda: self._step(-count())),
@@ -96,8 +103,8 @@ class Pane:
         self._lay_out()
         self._is_at_end = False
         self.scroll.by(lines)
-        spots = [spot for spot, _ in self.scroll.window()]
-        if spots[2:] and spots[0] > (0, 0) and not self._first_line:
+        spots = self._in_sight()
+        if len(spots) > 2 and spots[0] > (0, 0) and self._has_header:
             del spots[0]  # it is beneath the header
         cursor = self.scroll.moved(self._cursor, lines) if carry_cursor else self._cursor
         self._cursor = min(max(cursor, spots[0]), spots[-1])
@@ -110,38 +117,51 @@ class Pane:
         return text, plural(text.rstrip("\n").count("\n") + 1, "line")
 
     def status(self) -> Line:
-        if self._query:
-            number = bisect_left(self._matches, self._match) + 1 if self._match else 0
-            return tally(self._query, number, len(self._matches), self._search.is_running)
-        if self.content and self.content.has_cursor:
+        if self._search.query:
+            return self._search.status()
+        if self._has_cursor:
             wrap = "" if self._is_wrapped else f"no wrap {self._glyphs.dot} "
-            line, lines = (
-                self._cursor.part + self._first_line,
-                len(self._page) + self._first_line - 1,
-            )
-            return [("class:muted", f"{wrap}{max(1, line):,}/{max(1, lines):,}")]
+            line, lines = self._number(self._cursor.part), self._number(len(self._page) - 1)
+            return [("class:muted", f"{wrap}{line:,}/{lines:,}")]
         return [("class:muted", f"{self._glyphs.down} more")] if self.scroll.lines_below() else []
 
     def draw(self, width: int, height: int) -> list[Line]:
         self._width, self.scroll.height = width, max(1, height)
         self._lay_out()
         self.seen = [Seen(self._page, *spot, line) for spot, line in self.scroll.window()]
-        if not self._first_line and self.seen[0][1:3] != self._cursor:
+        if self._has_header and self.seen[0][1:3] != self._cursor:
             self.seen[0] = Seen(self._page, 0, 0, self._page.lines(0)[0])
         return [self._decorated(seen) for seen in self.seen[:height]]
 
     @property
-    def _first_line(self) -> int:
-        """The number of the page's first line. A header has none."""
-        return 0 if self.content and self.content.has_header else 1
+    def _has_header(self) -> bool:
+        return bool(self.content and self.content.has_header)
+
+    @property
+    def _has_cursor(self) -> bool:
+        return bool(self.content and self.content.has_cursor)
+
+    def _number(self, part: int) -> int:
+        """Lines count from 1, and a header is not one of them."""
+        return max(1, part if self._has_header else part + 1)
+
+    def _in_sight(self) -> list[Spot]:
+        return [spot for spot, _ in self.scroll.window()]
+
+    def _enter(self, content: Content, cursor: Spot, top: Spot, is_at_end: bool = False) -> None:
+        self.content, self._cursor, self.scroll.top = content, cursor, top
+        self._selected_from, self._left, self._is_at_end = None, 0, is_at_end
+        self._find("")
+        self._lay_out()
 
     def _decorated(self, seen: Seen) -> Line:
-        line = marked(seen, self._query, self._match) if self._query else seen.line
-        if self._left and (seen.part or self._first_line):
+        query = self._search.query
+        line = marked(seen, query, self._search.current) if query else seen.line
+        if self._left and (seen.part or not self._has_header):
             line = [*cut(line, 0, 2), *cut(line, 2 + self._left, self._left + self._width)]
         if seen.part in self._selection():
             line = [(f"{style} class:chosen", text) for style, text in pad(line, self._width)]
-        if (seen.part, seen.row) == self._cursor and self.content and self.content.has_cursor:
+        if (seen.part, seen.row) == self._cursor and self._has_cursor:
             line = [("class:accent", self._glyphs.cursor), *line[1:]]
             line = restyle(pad(line, self._width), "class:current")
         return line
@@ -154,11 +174,10 @@ class Pane:
         part = last if self._is_at_end else min(self._cursor.part, last)
         rows = len(self._page.lines(part))
         self._cursor = Spot(part, rows - 1 if self._is_at_end else min(self._cursor.row, rows - 1))
-        spots = [spot for spot, _ in self.scroll.window()]
+        spots = self._in_sight()
         if self._cursor <= spots[0]:
-            self.scroll.top = self.scroll.moved(
-                self._cursor, -(len(spots) > 2 and not self._first_line)
-            )
+            above = 1 if self._has_header and len(spots) > 2 else 0  # for the header to cover
+            self.scroll.top = self.scroll.moved(self._cursor, -above)
         elif self._cursor > spots[-1]:
             self.scroll.top = self.scroll.moved(self._cursor, 1 - self.scroll.height)
 
@@ -169,7 +188,7 @@ class Pane:
         return range(first, last + 1)
 
     def _move(self, lines: int) -> None:
-        if self.content and self.content.has_cursor:
+        if self._has_cursor:
             self._cursor, self._is_at_end = self.scroll.moved(self._cursor, lines), False
             self._lay_out()
         else:
@@ -177,12 +196,12 @@ class Pane:
 
     def _go_to(self, spot: Spot) -> None:
         self._cursor, self._is_at_end = min(spot, Spot(len(self._page) - 1, spot.row)), False
-        if self._cursor not in (each for each, _ in self.scroll.window()):
+        if self._cursor not in self._in_sight():
             self.scroll.top = self.scroll.moved(self._cursor, -self.scroll.height // 3)
         self._lay_out()
 
     def _to_line(self, line: int) -> None:
-        self._go_to(Spot(max(0, line - self._first_line)))
+        self._go_to(Spot(max(0, line if self._has_header else line - 1)))
 
     def _end(self, line: int) -> None:
         if line:
@@ -194,12 +213,10 @@ class Pane:
     def _toggle_wrap(self) -> None:
         self._is_wrapped, self._left = not self._is_wrapped, 0
         self._lay_out()
-        if self._query:
-            self._find(self._query.text, moves=False)
 
     def _shift(self, steps: int) -> None:
         if not self._is_wrapped:
-            widest = max((line_width([("", plain(s.line).rstrip())]) for s in self.seen), default=0)
+            widest = max((width(plain(seen.line).rstrip()) for seen in self.seen), default=0)
             if steps < 0 or widest >= self._left + self._width - 2:
                 self._left = max(0, self._left + steps * _SIDEWAYS_CELLS)
 
@@ -209,7 +226,7 @@ class Pane:
     def _back(self) -> None:
         if self.is_selecting:
             self._selected_from = None
-        elif self._query:
+        elif self._search.query:
             self._find("")
         else:
             self.close()
@@ -221,34 +238,34 @@ class Pane:
             self._cursor, self.scroll.top = cursor, top
             self._find(text)
 
-        line.ask(Ask("/", lambda _: None, change=search, cancel=lambda: search("")))
+        def accept(text: str) -> None:
+            self._last_search = text or self._last_search
+            if not text:
+                self._step(1)
 
-    def _find(self, text: str, *, moves: bool = True) -> None:
-        self._search.cancel()
-        self._query, self._matches, self._match = Query(text) if text else None, [], None
-        if self._query:
-            self._search.start(self._scan(self._query, moves))
+        line.ask(Ask("/", accept, change=search, cancel=lambda: search("")))
 
-    def _scan(self, query: Query, moves: bool) -> Iterator[None]:
-        start = self._cursor.part
-        for matches in matches_by_part(self._page, query):
-            self._matches += matches
-            if moves and matches and matches[0].part >= start:
-                moves = False
-                self._show(query, matches[0])
-            yield
-        if moves and self._matches:
-            self._show(query, self._matches[0])
+    def _find(self, text: str) -> None:
+        self._search.find(self._page, text, min(self._cursor.part, len(self._page) - 1))
 
     def _step(self, count: int) -> None:
-        if self._query and self._matches:
-            if self._match and self._match.part == self._cursor.part:
-                index = bisect_left(self._matches, self._match) + count
-            else:
-                index = bisect_left(self._matches, Match(self._cursor.part)) + count - (count > 0)
-            self._show(self._query, self._matches[index % len(self._matches)])
+        """After Esc, or in another call, it searches again."""
+        if self._search.query:
+            self._search.step(self._page, self._cursor.part, count)
+        else:
+            self._find(self._last_search)
 
     def _show(self, query: Query, match: Match) -> None:
         if match.part < len(self._page):
-            self._match = match
             self._go_to(Spot(match.part, row_of(self._page, query, match)))
+            if not self._is_wrapped:
+                self._shift_to(query, match)
+
+    def _shift_to(self, query: Query, match: Match) -> None:
+        shown = mark_of(self._page, query, match)
+        if shown and shown.start >= self._left + 2:
+            return
+        source = self._page.source(match.part)
+        for start, _ in query.spans(source)[match.nth : match.nth + 1]:
+            self._left = max(0, width(source[:start].expandtabs()) - self._width // 3)
+            self._lay_out()

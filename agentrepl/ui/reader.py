@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from agentrepl.calls import Call
+from agentrepl.calls import Call, Status
 from agentrepl.drawing.drawer import Drawer
 from agentrepl.drawing.form import Form
 from agentrepl.drawing.page import Fixed, Page, Section
@@ -60,11 +60,14 @@ class Reader:
             )
             return self._drawer.page(item, form)
 
-        self._open = (
-            item,
-            Content("JSON" if self._is_raw else "PANE", page, has_header=isinstance(item, Row)),
+        content = Content(
+            "JSON" if self._is_raw else "PANE",
+            page,
+            has_header=isinstance(item, Row),
+            is_live=isinstance(item, Row) and item.call.status is Status.RUNNING and not is_raw,
         )
-        self._pane.open(self._open[1], query)
+        self._open = item, content
+        self._pane.open(content, query)
 
     def keys(self, count: Count) -> list[Key]:
         def key(name: str, press: str, does: str, action: Callable[[Item], object]) -> Key:

@@ -47,15 +47,13 @@ def _open(parts: Parts, entry: Entry) -> None:
 
 def _pin(parts: Parts, entry: Entry) -> None:
     parts.side.toggle(item_of(entry))
-    if item_of(entry) in parts.side.items:
-        parts.flash.say("Pinned. Ctrl-W goes to the side pane")
 
 
 def _go_to_side(parts: Parts) -> None:
     if parts.side.items:
         parts.focus.open(Scope.SIDE)
     else:
-        parts.flash.warn("Nothing is pinned. p pins the row at the cursor")
+        parts.flash.warn("Nothing is pinned")
 
 
 def _copy(parts: Parts, entry: Entry) -> None:

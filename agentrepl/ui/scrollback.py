@@ -1,27 +1,30 @@
 """What is left in the terminal after quitting."""
 
-from collections import deque
+from itertools import islice, takewhile
 
 from prompt_toolkit.formatted_text import FormattedText
 
 from agentrepl.render.clean import clean
-from agentrepl.render.fragments import Line
 from agentrepl.transcript.items import Prompt
 from agentrepl.ui.parts import Parts
-from agentrepl.ui.places import Place, Places
+from agentrepl.ui.places import GAP, Place, Places
 
 _MOST_LINES = 2000
 
 
 def last_exchange(parts: Parts, width: int) -> FormattedText:
-    """The last prompt and all that followed it, folded as it was on screen."""
+    """The last prompt and all that followed it, folded as it was on screen, and unfiltered."""
     prompts = (item for item in reversed(parts.transcript.items) if isinstance(item, Prompt))
     prompt = next(prompts, None)
-    if prompt is None:
+    parts.outline.filter = None
+    last = parts.outline.last()
+    if prompt is None or last is None:
         return FormattedText()
     places = Places(parts.outline, parts.drawer, max(1, width - 1))
-    lines: deque[Line] = deque(maxlen=_MOST_LINES)
-    lines.extend(shown.line for shown in places.down(Place(prompt)))
+    upwards = takewhile(
+        lambda shown: shown.place != Place(prompt, GAP), places.up(places.end_of(last))
+    )
+    lines = [shown.line for shown in islice(upwards, _MOST_LINES)][::-1]
     return FormattedText([fragment for line in [*lines, ()] for fragment in (*line, ("", "\n"))])
 
 

@@ -10,13 +10,13 @@ from agentrepl.drawing.form import Form
 from agentrepl.drawing.page import Page
 from agentrepl.formatters.view import Fold
 from agentrepl.render.fragments import Line
-from agentrepl.transcript.items import Item
+from agentrepl.transcript.items import Item, Row
 from agentrepl.ui.focus import Focus, Scope
 from agentrepl.ui.keys import Count, Key
 from agentrepl.ui.scroll import Scroll, Spot
 from agentrepl.ui.status import draw_rule
 
-_LEAST_LINES = 3  # of a pin: its header, a line of it, and the rule beneath
+_LEAST_LINES = 5  # of a pin: its header, three lines of it, and the rule beneath
 
 
 @define(eq=False)
@@ -97,6 +97,8 @@ class Side:
         scroll.height = height
         if pin.follows:
             scroll.to_end()
+            if self._is_live_with_details(pin.item):  # a small pin would show those and no output
+                scroll.by(-len(scroll.sheet.lines(len(scroll.sheet) - 1)))
         # The header stays, so the line beneath it counts as scrolled away.
         _, *body = (line for _, line in scroll.window())
         is_chosen = self._focus.current is Scope.SIDE and pin is self._pins[self._chosen]
@@ -109,6 +111,11 @@ class Side:
             notes.append(f"pin {self._pins.index(pin) + 1} of {len(self._pins)}")
         note = [("class:muted", "  ".join(notes))] if notes else []
         return [*lines, draw_rule([], note, width, glyphs)]
+
+    def _is_live_with_details(self, item: Item) -> bool:
+        return (
+            isinstance(item, Row) and not item.is_settled and bool(self._drawer.view(item).details)
+        )
 
     def _keep(self, pins: list[_Pin]) -> None:
         self._pins, self._chosen = pins, max(0, min(self._chosen, len(pins) - 1))

@@ -1,7 +1,10 @@
+import pytest
 from attrs import evolve
 
 from agentrepl.calls import Call, Result, Status
 from agentrepl.events import CallFinished, PromptSent, TextDelta
+from agentrepl.render.cells import clusters, width
+from agentrepl.render.fragments import plain
 from tests.support.screen import ENTER, ESC, PAGE_DOWN, PAGE_UP, mouse, on_screen
 from tests.support.stories import numbered, one_by_one, ran, read, response, said
 
@@ -136,3 +139,24 @@ async def test_help_lists_the_keys_of_where_it_was_opened_and_the_commands():
         assert "expand, or fold back" in user.text
         await user.press("q")
         assert "step 1" in user.at_cursor
+
+
+@pytest.mark.parametrize("text", ["日本語", "e\u0301", "⚠\ufe0f", "👩\u200d👩\u200d👧", "\t"])
+@pytest.mark.parametrize("columns", [80, 81])
+async def test_rows_keep_their_columns_and_whole_clusters_at_the_edge(text, columns):
+    stack = [read(f"{text * count}.py") for count in (1, 2, 3, 90)]
+    story = [*response(*stack), *response(ran("cat", f"a{text * 60}z\n"))]
+    async with on_screen(*story, size=(columns, 24)) as user:
+        await user.press(ESC, ENTER)
+        frame = user.parts.viewport.frame(columns - 2, 21)
+        lines = [plain(shown.line) for shown in frame if shown]
+    assert all(width(line) <= columns - 2 for line in lines)
+    members = [line for line in lines if "1 line" in line]
+    assert len(members) >= 3
+    assert len({width(line[: line.index("1 line")]) for line in members[:3]}) == 1
+    if text != "\t":
+        output = "\n".join(lines).partition("exit 0")[2]
+        assert "".join(output.split()) == f"a{text * 60}z"
+        whole = {cluster for cluster, _ in clusters(text)}
+        seen = {cluster for line in lines for cluster, _ in clusters(line)}
+        assert {cluster for cluster in seen if set(cluster) & set(text) - {"e"}} == whole

@@ -163,3 +163,26 @@ async def test_the_scrollbar_marks_failures_changes_and_matches():
         await user.see("1/1 ")
         column = "".join(line[79:] for line in user.lines[:-3]).replace("┃", "")
         assert column == "▪✗+"
+
+
+async def test_a_match_that_is_wrapped_is_marked_on_both_lines():
+    async with on_screen(*response(read("a.txt", "-" * 300 + "@" * 80 + "\n"))) as user:
+        await user.press(ESC, "/", "@" * 80, ENTER)
+        cells = [cell for row in user.screen.buffer.values() for cell in row.values()]
+        assert sum(cell.data == "@" and cell.underscore for cell in cells) == 80
+
+
+async def test_a_line_number_is_not_marked_as_a_match():
+    async with on_screen(*response(read("a.txt", "a\n" * 6 + "is 7\nend\n"))) as user:
+        await user.press(ESC, "/", "7", ENTER)
+        y = user.y_of("is 7")
+        assert user.screen.buffer[y][user.lines[y].index("7")].bg == "default"
+        assert user.screen.buffer[y][user.lines[y].index("is 7") + 3].underscore
+
+
+async def test_quitting_with_a_filter_on_leaves_the_whole_exchange():
+    story = [PromptSent("old job"), *response(ran("make", "no\n", exit_code=2))]
+    async with on_screen(*story, PromptSent("new job"), said("All done.")) as user:
+        await user.press(ESC, "f", "failed", ENTER)
+        left = "".join(text for _, text in user.interface.parting(80))
+    assert left.split() == ["❯", "new", "job", "All", "done."]

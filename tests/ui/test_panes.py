@@ -7,8 +7,10 @@ import pytest
 from agentrepl.calls import Call, LiveOutput, Status
 from agentrepl.config.settings import Settings, ToolSettings
 from agentrepl.drawing.appearance import Appearance
-from agentrepl.events import CallPrinted, ConversationStarted
+from agentrepl.events import CallPrinted, ConversationStarted, PromptSent
 from agentrepl.formatters.registry import Registry
+from agentrepl.model.scripted import Reply, Use
+from agentrepl.policy.decision import Mode
 from agentrepl.ui.editor import editor_command
 from tests.support.screen import DARK, ENTER, ESC, on_screen
 from tests.support.stories import edited, numbered, one_by_one, ran, read, response, said
@@ -129,3 +131,77 @@ def test_each_editor_is_told_the_line_in_its_own_way():
     assert editor_command("code -w", "/a", 3) == ["code", "-w", "--goto", "/a:3"]
     assert editor_command("/bin/nvim", "/a", 3) == ["/bin/nvim", "+3", "/a"]
     assert editor_command("ed -s", "/a", 3) == ["ed", "-s", "/a"]
+
+
+async def test_a_running_command_opens_at_its_end_and_n_finds_what_it_printed_since():
+    async with on_screen(*response(RUNNING)) as user:
+        await user.show(CallPrinted("live", LiveOutput(numbered("built", 40), 40)))
+        await user.press(ESC, "o")
+        assert "built 40" in user.text
+        await user.press("/", "built 7", ENTER)
+        await user.see("1/1 ")
+        await user.show(CallPrinted("live", LiveOutput(numbered("built", 71), 71)))
+        await user.press("n")
+        await user.see("2/3 ")
+        assert "built 70" in user.at_cursor
+
+
+async def test_n_searches_again_in_the_next_call():
+    async with on_screen(*one_by_one([ran("a", "x\nhit a\n"), ran("b", "hit b\n")])) as user:
+        await user.press(ESC, "o", "/", "hit", ENTER, "K", "n")
+        await user.until(lambda: "hit a" in user.at_cursor)
+
+
+async def test_a_match_beyond_the_edge_is_scrolled_to_sideways():
+    async with on_screen(*response(ran("cat", f"pin one {'-' * 300} pin two\n"))) as user:
+        await user.press(ESC, "o", "w", "/", "pin", ENTER, "n")
+        await user.see("pin two")
+        await user.press("n")
+        await user.see("pin one")
+
+
+async def test_a_huge_count_goes_to_the_line_without_laying_out_those_between():
+    async with on_screen(*response(ran("seq", numbered("x" * 90, 3000)))) as user:
+        await user.press(ESC, "o", "2000j")
+        assert "2,000/3,000" in user.text
+        await user.press("999999k")
+        assert "$ seq" in user.at_cursor
+
+
+async def test_help_goes_back_to_the_pane_that_it_covered():
+    async with on_screen(*response(ran("seq", numbered("line", 500)))) as user:
+        await user.press(ESC, "o", "40G", "?", "?")
+        assert "k, Up" in user.text
+        await user.press("q")
+        assert "line 40" in user.at_cursor
+        await user.press("q")
+        assert "BROWSE" in user.text
+
+
+async def test_hints_name_the_keys_that_the_user_chose():
+    keys = {"browse": {"side": ("S",)}, "anywhere": {"interrupt": ("ctrl-x",)}}
+    story = [PromptSent("build it"), *response(RUNNING)]
+    async with on_screen(*story, appearance=Appearance(Settings(keys=keys))) as user:
+        await user.press(ESC, "p")
+        assert "Ctrl-X interrupt" in user.lines[-1]
+        await user.resize(120, 24)
+        assert "S pins" in user.lines[-1]
+        assert "Ctrl-W" not in user.text
+
+
+async def test_pins_that_are_too_many_take_turns_rather_than_shrink_to_nothing():
+    async with on_screen(*one_by_one(read(n, numbered(n, 30)) for n in "abc")) as user:
+        await user.press(ESC, "p", "k", "p", "k", "p")
+        assert "a 3" in user.text
+        assert "pin 1 of 3" not in user.text
+        await user.press(CTRL_W, "2K")
+        assert "c 3" in user.text
+
+
+async def test_a_small_pin_shows_a_running_commands_output_rather_than_its_details(tmp_path):
+    script = [Reply(calls=[Use("bash", {"command": "seq 7000 7050; sleep 60"})])]
+    async with on_screen(model=script, folder=tmp_path, mode=Mode.BYPASS, size=(40, 10)) as user:
+        await user.press("go", ENTER)
+        await user.see("7050")
+        await user.press(ESC, "p")
+        assert user.lines[user.y_of("pinned") + 2].strip() == "7050"

@@ -63,3 +63,11 @@ def test_a_narrow_status_line_fits_and_gives_up_the_bypass_warning_last():
         line = draw_status("BROWSE", hints, None, ranked, cells, GLYPHS)
         assert line_width(line) <= cells
         assert cells < 40 or ("bypass" in plain(line) and "Ctrl-C interrupt" in plain(line))
+
+
+def test_the_way_out_is_hinted_before_the_model_and_the_tokens():
+    ranked = [(3, ("", "a-long-model-name")), (0, ("", "bypass")), (5, ("", "270k tokens"))]
+    hints = [("Ctrl-C", "interrupt"), ("q", "close")]
+    text = plain(draw_status("PANE", hints, None, ranked, 72, GLYPHS))
+    assert "q close" in text
+    assert "bypass" in text

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
+from attrs import evolve
+
 from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.gate import Admitted, Gate, Stopped
@@ -63,7 +65,14 @@ class CallContext:
         self._is_sandboxed = admitted.permit.is_sandboxed
         self.if_interrupted(results.STOPPED)
         self._conversation.emit(CallStarted(self._call_id, admitted.permit))
-        return await self._gate.proposal.run(self)
+        result = await self._gate.proposal.run(self)
+        if not self._is_sandboxed:
+            return result
+        # The sandbox reports its own use of the machine, and not the command's.
+        result = evolve(
+            result, facts=evolve(result.facts, cpu_seconds=None, peak_memory_bytes=None)
+        )
+        return results.with_note(result, results.JOB_IN_SANDBOX * result.facts.job_running)
 
     async def _offer_outside(self, result: Result, began_in: Path) -> Result:
         self.if_interrupted(result)

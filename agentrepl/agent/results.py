@@ -18,6 +18,10 @@ REFUSED = Result(
     "another way; follow what the user says next.",
     error="refused",
 )
+JOB_IN_SANDBOX = (
+    "[The job has a sandbox of its own: other commands can neither connect to it nor signal it. "
+    "Stop it with bash_kill. To try a server, start it and use it in one command.]"
+)
 UNANSWERED = Result(
     Status.CANCELLED,
     "Not run: the user did not answer in time. They have neither allowed nor refused it; follow "

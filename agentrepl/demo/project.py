@@ -1,10 +1,11 @@
 """A small project with a real bug, in a folder that lasts as long as the demo."""
 
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 TEST_COMMAND = "python3 -m unittest"
@@ -27,6 +28,7 @@ Splits a restaurant bill, tip included, so that the shares add up to the cent.
 
 Run the tests with `{TEST_COMMAND}`.
 """,
+    ".gitignore": "__pycache__/\n",
     "splitbill/__init__.py": '"""Share a bill fairly."""\n',
     BILL: f'''\
 """Money is counted in whole cents, never in floats."""
@@ -97,10 +99,22 @@ def scratch_project() -> Iterator[Path]:
         for path, text in _FILES.items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_text(text, encoding="utf-8")
+        _commit(root)
         programs.mkdir()
         (programs / "python3").symlink_to(os.path.realpath(sys.executable))
         with _first_on_path(programs):
             yield root
+
+
+def _commit(root: Path) -> None:
+    """So that the dialog's checks are those of a real project. Without git it is a plain folder."""
+    alone = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
+    git = ["git", "-c", "user.name=demo", "-c", "user.email=demo@example.invalid"]
+    with suppress(OSError, subprocess.SubprocessError):
+        for step in (["init"], ["add", "."], ["commit", "-m", "Split a bill"]):
+            subprocess.run(
+                [*git, *step], cwd=root, env=alone, capture_output=True, check=True, timeout=5
+            )
 
 
 @contextmanager

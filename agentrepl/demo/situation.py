@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from agentrepl.agent.results import REFUSED
+from agentrepl.agent.results import REFUSED, refused_because
+from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
 from agentrepl.calls import Json
 
 _VERDICT = re.compile(r"^(?:OK|FAILED \(.*)$", re.MULTILINE)
@@ -31,7 +32,7 @@ class Step:
 
     @property
     def was_refused(self) -> bool:
-        return self.text == REFUSED.text
+        return self.text.startswith((REFUSED.text, refused_because("").text))
 
     @property
     def may_have_edited(self) -> bool:
@@ -65,7 +66,7 @@ class Situation:
                         Step(use["name"], use["input"], block["content"], block["is_error"])
                     )
                 elif block["type"] == "text" and message["role"] == "user":
-                    prompt = block["text"]
+                    prompt = prompt if block["text"] in (PLAN_BEGINS, PLAN_ENDS) else block["text"]
         return cls(steps, steps[answered:], prompt)
 
     def done(self, name: str) -> list[Step]:

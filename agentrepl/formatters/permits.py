@@ -6,9 +6,11 @@ from agentrepl.calls import Permit
 from agentrepl.formatters import parts
 from agentrepl.formatters.view import View
 
+_NOTHING_TO_ALLOW = Permit("changes nothing")
+
 
 def with_permit(view: View, permit: Permit | None) -> View:
-    if permit is None:
+    if permit is None or permit == _NOTHING_TO_ALLOW:
         return view
     mark = parts.styled("class:warning", "! ran unasked" * permit.is_marked)
     revised = parts.styled("class:badge", "edited by you" * permit.is_revised)

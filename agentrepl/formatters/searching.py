@@ -32,7 +32,7 @@ def format_grep(call: Call) -> View:
             *parts.styled("class:muted", only and f" ({only})"),
         ],
         parts.joined(matches),
-        _hit_blocks(call) if is_styled else _text(call),
+        _hit_blocks(call) if is_styled else [] if call.facts.count == 0 else _text(call),
         subject=pattern,
         location=Location(hits[0].path, hits[0].line) if is_styled else None,
     )

@@ -82,14 +82,12 @@ class Box:
         above = f"{glyphs.up} more" if self.scroll.top > (0, 0) else ""
         more = f"{glyphs.down} {plural(below, 'more line')}" if below else ""
         side = ("class:box", glyphs.bar)
-        top_right: Line = [("class:muted", above)] if above else []
-        if risk := self._risk():
-            top_right = [*top_right, ("", "  "), *risk] if above and self.width >= 60 else risk
+        risk, hidden = self._risk(), "  ".join(filter(None, [above, more]))
         place = [("class:muted", position)] if position else []
         return [
-            self._border(glyphs.corners[:2], self._title(above, line_width(top_right)), top_right),
+            self._border(glyphs.corners[:2], self._title(above, line_width(risk)), risk),
             *([side, ("", " "), *pad(line, cells), ("", " "), side] for line in content + footer),
-            self._border(glyphs.corners[2:], [("class:warning", more)] if more else [], place),
+            self._border(glyphs.corners[2:], [("class:warning", hidden)] if hidden else [], place),
         ]
 
     def page(self, width: int, is_wrapped: bool) -> Page:
@@ -123,6 +121,8 @@ class Box:
         is_pinned = len(notes) <= (most_lines - 4) * 2 // 5
         self._pinned_notes = notes if is_pinned else []
         if not is_pinned:
+            worst_first = sorted(question.notes, key=lambda note: -note.tone.value)
+            notes = note_lines(worst_first, max(1, self.width - 4), glyphs)
             sheets.append(Fixed([*[()] * (most_lines >= _ROOMY_HEIGHT), *notes]))
         self.scroll.sheet = Page([Section(sheet) for sheet in sheets])
         self._first_change = 0

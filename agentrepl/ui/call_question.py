@@ -1,5 +1,7 @@
 """What the dialog says about a call. No setting or plugin has a say in it."""
 
+from attrs import evolve
+
 from agentrepl.agent.approval import Request
 from agentrepl.calls import ChangeKind, FileChange
 from agentrepl.drawing.sources import as_json
@@ -63,10 +65,13 @@ def _notes(request: Request) -> list[Note]:
     notes = [note for note in notes if note.text not in shown_by_the_diff]
     if request.sandbox_stop:
         notes.insert(0, Note(f"the sandbox stopped it: {request.sandbox_stop}", Tone.WARNING))
-    notes += [
-        Note(check.text, Tone.WARNING if check.is_warning else Tone.FINE)
-        for check in request.checks
-    ]
+    for check in request.checks:
+        # "deletes build/: 214 files" takes the place of "deletes build/".
+        said = next((note for note in notes if check.text.startswith(f"{note.text}:")), None)
+        if said:
+            notes[notes.index(said)] = evolve(said, text=check.text)
+        else:
+            notes.append(Note(check.text, Tone.WARNING if check.is_warning else Tone.FINE))
     if effects.runs is not None:
         limit = effects.time_limit_seconds
         limits = [

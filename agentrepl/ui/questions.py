@@ -13,6 +13,8 @@ ALLOW, REFUSE = "y", "n"
 
 
 class Tone(Enum):
+    """From the least to the most alarming."""
+
     PLAIN = auto()
     FINE = auto()
     WARNING = auto()

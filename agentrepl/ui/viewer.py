@@ -71,12 +71,16 @@ class Viewer:
             for event in events[start : start + _EVENTS_PER_SLICE]:
                 self._show(event)
                 if isinstance(event, ResponseFinished) and event.model and not event.parent_id:
-                    self._labels.model = f"{self._reader.agent} {event.model}"
+                    self._labels.model = (
+                        f"{self._reader.agent}, {event.model.removeprefix('claude-')}"
+                    )
             parts.activity.started_at = None  # whoever wrote the log was busy, and we are not
             if parts.viewport.cursor is None and self._follows:
                 parts.viewport.cursor = parts.outline.last()
             elif parts.viewport.cursor is None:
                 parts.viewport.select(parts.outline.first())
+            if self._labels.mode != "following":
+                parts.viewport.count_as_seen()
             await asyncio.sleep(0.0005)
 
 

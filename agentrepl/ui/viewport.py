@@ -71,6 +71,11 @@ class Viewport:
         self._is_resized = False
         return self._frame[:height]
 
+    def count_as_seen(self) -> None:
+        """Nothing so far is new."""
+        if items := self._transcript.items:
+            self._seen = len(items), items[-1].version
+
     def resized(self) -> None:
         """The terminal's size has changed: the top line stays, and the cursor gives way."""
         self._is_resized = True
@@ -204,8 +209,8 @@ class Viewport:
         else:
             end = self._places.up(self._places.end_of(last)) if last else ()
             self._anchor, self._frame = None, [*reversed(list(islice(end, self.height)))]
-        if last and self.is_at_end:
-            self._seen = len(self._transcript.items), self._transcript.items[-1].version
+        if self.is_at_end:
+            self.count_as_seen()
 
     def _anchor_of_frame(self) -> tuple[Place, int] | None:
         lines = [(shown.place, y) for y, shown in enumerate(self._frame) if shown]

@@ -44,13 +44,16 @@ def test_each_line_waits_for_its_turn_and_answers_when_asked(start, api, tmp_pat
         "Ready.",
         "you: fix it",
         "call 1: Read File a.py, succeeded, 1 line",
-        "call 2 needs permission: Edit File",
+        "call 2 needs permission: Edit File, low risk",
         "  a.py  1 added, 1 removed",
         "  removed 1: n = 1",
         "  added 1: n = 2",
-        "Allow call 2? (y/n)",
+        "warning: not in a git repository: a.py",
+        "fine: stays inside the workspace",
+        "Allow call 2? (y/n), r: reason to refuse, a: always: edit(/a.py), A: save for the project",
         "call 1: Read File a.py, succeeded, 1 line",
         "  1: n = 1",
+        "  allowed: reads only",
         "end of call 1",
         "call 2: Edit File a.py, succeeded, 1 added, 1 removed",
         "assistant: First try.",
@@ -74,8 +77,19 @@ def test_a_yes_meant_for_a_later_prompt_does_not_answer_an_earlier_one(start, ap
     with open(tmp_path / "script") as script:
         out, _ = start(stdin=script).communicate()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["b", "script"]
-    assert "Allow call 1? (y/n)\nRefused: the next line is not an answer." in out
-    assert "Allow call 3? (y/n)\nRefused: the input ended." in out
+    assert re.search(r"Allow call 1\? \(y/n\).*\nRefused: the next line is not an answer", out)
+    assert re.search(r"Allow call 3\? \(y/n\).*\nRefused: the input ended", out)
+
+
+def test_the_other_choices_are_answered_on_lines_too(start, api, tmp_path):
+    calls = [Use("bash", {"command": f"touch {name}"}) for name in ("a", "b", "c", "c d")]
+    api.add(*map(Reply, calls), Reply("Done."))
+    out, _ = start().communicate(
+        "go\nr\nnot that\ne\ntouch e\ny\na\nbash(touch c *)\n/permissions\n"
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["c", "d", "e"]
+    assert "not that" in str(api.requests[1]["messages"][-1])
+    assert "allow   bash(touch c *)" in out
 
 
 def test_a_failed_turn_hands_its_prompt_back_and_fails_the_run(start, api):

@@ -240,7 +240,7 @@ async def test_a_long_diff_opens_at_its_first_change_and_names_its_file(stage, t
         assert "more" not in scene.box
         assert "writes" not in scene.box
         await scene.user.resize(40, 10)
-        assert re.search(r"Edit File  a\.txt .* ↑ more", scene.box)
+        assert re.search(r"(?s)Edit File  a\.txt .* ↑ more", scene.box)
         assert "20 - a line" in scene.box
         assert "20 + a line" in scene.box
         await scene.user.press(*[UP] * 7)

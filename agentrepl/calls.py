@@ -57,11 +57,23 @@ class ChangeKind(StrEnum):
 
 
 @frozen
+class FileState:
+    """A file or a link at one moment. `blob` names its bytes, or its target, in the snapshots."""
+
+    blob: str
+    mode: int  # as `stat` gives it, with the file's type
+
+
+@frozen
 class FileChange:
+    """`before` and `after` are None where there is no such file, and both where none was kept."""
+
     path: str
     hunks: tuple[Hunk, ...] = ()
     kind: ChangeKind = ChangeKind.MODIFIED
     is_binary: bool = False
+    before: FileState | None = field(default=None, kw_only=True)
+    after: FileState | None = field(default=None, kw_only=True)
 
     @property
     def added(self) -> int:
@@ -95,6 +107,7 @@ class Facts:
     """What the user is told about a result. None means unknown, or not applicable."""
 
     changes: tuple[FileChange, ...] = ()
+    uncovered: str = ""  # what the call may have changed that undo cannot restore
     exit_code: int | None = None
     timed_out: bool = False
     job_id: str | None = None
@@ -191,6 +204,7 @@ class Call:
     started_at: float | None = field(default=None, kw_only=True)
     finished_at: float | None = field(default=None, kw_only=True)
     permit: Permit | None = field(default=None, kw_only=True)
+    is_undone: bool = field(default=False, kw_only=True)
     nested_calls: int = field(default=0, kw_only=True)
 
     @property

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from attrs import field, frozen
 
-from agentrepl.calls import Call, Json, LiveOutput, Permit, Progress, Result
+from agentrepl.calls import Call, FileChange, Json, LiveOutput, Permit, Progress, Result
 
 
 @frozen
@@ -216,6 +216,15 @@ class CallAmended(_Durable):
     result: Result
 
 
+@frozen
+class FilesRestored(_Durable):
+    """The user took changes back, or put them back again. `changes` is what that did on disk."""
+
+    direction: str  # "undo" or "redo" of these calls, or "revert" of a hunk or file, with none
+    call_ids: tuple[str, ...]
+    changes: tuple[FileChange, ...]
+
+
 class Level(StrEnum):
     INFO = "info"
     WARNING = "warning"
@@ -302,6 +311,7 @@ Event = (
     | CallProgressed
     | CallFinished
     | CallAmended
+    | FilesRestored
     | Noticed
     | CompactionStarted
     | Compacted

@@ -91,9 +91,19 @@ class Transcript:
                 self._update(row, evolve(row.call, live=event.live))
             case events.CallProgressed() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, progress=event.progress))
+            case events.FilesRestored():
+                self._mark_undone(event)
             case events.CallFinished() | events.CallAmended():
                 row = self.rows.get(event.call_id) or self._add_row(Call(event.call_id, ""), event)
                 self._finish_call(row, event.result, event.time)
+
+    def _mark_undone(self, event: events.FilesRestored) -> None:
+        rows = [self.rows[call_id] for call_id in event.call_ids if call_id in self.rows]
+        for row in rows:
+            self._update(row, evolve(row.call, is_undone=event.direction == "undo"))
+        if not event.call_ids:
+            paths = ", ".join(change.path for change in event.changes)
+            self._add(Notice(f"Reverted changes in {paths}"), event)
 
     def _stream_prose(self, event: events.TextDelta | events.ThinkingDelta) -> None:
         stream = self._streams.setdefault(event.response_id, {})

@@ -7,8 +7,7 @@ from agentrepl.drawing.headers import SPINS_PER_SECOND
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line
 from agentrepl.ui.focus import Scope
-from agentrepl.ui.help import key_label
-from agentrepl.ui.keys import Table
+from agentrepl.ui.keys import Table, label
 from agentrepl.ui.parts import Labels, Parts
 from agentrepl.ui.status import Hint, describe, draw_rule, draw_status, figures
 
@@ -46,7 +45,7 @@ class Bars:
         self._labels = labels
         self._glyphs = parts.drawer.look.glyphs
         self._presses = {
-            scope: {key.name: key_label(key.presses[0]) for key in keys if key.presses}
+            scope: {key.name: label(key.presses[0]) for key in keys if key.presses}
             for scope, keys in table.items()
         }
 

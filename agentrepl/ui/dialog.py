@@ -13,6 +13,7 @@ from prompt_toolkit.document import Document
 from agentrepl.agent.approval import Answer, Request
 from agentrepl.render.layout import Look
 from agentrepl.ui.box import Box
+from agentrepl.ui.editing import cluster_keys
 from agentrepl.ui.focus import Focus, Scope
 from agentrepl.ui.guard import QUIET_SECONDS, Clock, Guard
 from agentrepl.ui.interview import interview
@@ -146,7 +147,7 @@ class Dialog:
         def letter(name: str, press: str, does: str) -> Key:
             return choosing(name, press, does, partial(self.letter, press))
 
-        def typing(name: str, presses: tuple[str, ...], action: Callable[[], None]) -> Key:
+        def typing(name: str, presses: tuple[str, ...], action: Callable[[], object]) -> Key:
             return Key(name, presses, "", action, when=self._takes_text)
 
         return [
@@ -167,6 +168,7 @@ class Dialog:
             Key("park", ("tab",), "park it, to read the transcript", self._put_aside),
             choosing("enter", "enter", "", lambda: self._tell_guard(Guard.enter)),
             choosing("retract", "backspace", "", lambda: self._tell_guard(Guard.retract)),
+            *(typing(key.name, key.presses, key.action) for key in cluster_keys(self._typed)),
             typing("accept", ("enter",), lambda: self._reply(self._typed.text)),
             typing("new_line", ("ctrl-j", "alt-enter"), lambda: self._typed.insert_text("\n")),
         ]

@@ -44,10 +44,6 @@ def help_content(table: Table, commands: Sequence[Command], first: Scope, look: 
     return Content("HELP", page, has_cursor=False, is_aside=True)
 
 
-def key_label(press: str) -> str:
-    return "Up" if press == "up" else label(press)
-
-
 def by_purpose(keys: Sequence[Key]) -> dict[str, list[Key]]:
     """Keys that share a description share a row. One without a description is left out."""
     rows: dict[str, list[Key]] = {}
@@ -59,7 +55,7 @@ def by_purpose(keys: Sequence[Key]) -> dict[str, list[Key]]:
 
 def key_rows(keys: Sequence[Key]) -> _Rows:
     return [
-        (" / ".join(", ".join(map(key_label, key.presses)) for key in row), does)
+        (" / ".join(", ".join(map(label, key.presses)) for key in row), does)
         for does, row in by_purpose(keys).items()
     ]
 

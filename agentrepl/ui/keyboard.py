@@ -4,6 +4,7 @@ It reports such a sequence as Esc and then letters, which would start browsing a
 """
 
 import re
+import select
 import termios
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -33,10 +34,16 @@ class Keyboard(Input):
         self._inner = inner
         self._on_report = on_report
         self._held: list[KeyPress] = []
+        self._was_typed_ahead = False
         self._as_found: list[Any] = []
 
     def read_keys(self) -> list[KeyPress]:
-        return self._decode(self._inner.read_keys())
+        keys = self._decode(self._inner.read_keys())
+        # Until raw mode began, the terminal turned Enter into the line feed of Ctrl-J.
+        if self._was_typed_ahead and keys and keys[-1].key == Keys.ControlJ:
+            keys[-1] = KeyPress(Keys.ControlM, "\r")
+        self._was_typed_ahead = False
+        return keys
 
     def flush_keys(self) -> list[KeyPress]:
         keys = self._decode(self._inner.flush_keys())
@@ -102,6 +109,7 @@ class Keyboard(Input):
             yield
 
     def attach(self, input_ready_callback: Callable[[], None]) -> AbstractContextManager[None]:
+        self._was_typed_ahead = bool(select.select([self.fileno()], [], [], 0)[0])
         return self._inner.attach(input_ready_callback)
 
     def detach(self) -> AbstractContextManager[None]:

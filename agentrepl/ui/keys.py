@@ -63,7 +63,7 @@ def sequence(press: str) -> tuple[str, ...]:
 def label(press: str) -> str:
     if press in _NAMES:
         return _NAMES[press][1]
-    return press.title() if len(press) > 2 else press
+    return press.title() if len(press) > 2 or press == "up" else press
 
 
 def bind(table: Table, focus: Focus, count: Count) -> KeyBindings:

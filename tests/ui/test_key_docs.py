@@ -6,7 +6,8 @@ from pathlib import Path
 from agentrepl.ui import app
 from agentrepl.ui.controls import key_table
 from agentrepl.ui.focus import Scope
-from agentrepl.ui.help import HEADINGS, by_purpose, key_label
+from agentrepl.ui.help import HEADINGS, by_purpose
+from agentrepl.ui.keys import label
 from tests.support.screen import on_screen
 
 PAGE = Path(__file__).parents[2] / "docs" / "keys.md"
@@ -21,7 +22,7 @@ def table_of(heading, note, columns, rows):
 
 
 def presses(keys):
-    return " / ".join(", ".join(f"`{key_label(each)}`" for each in key.presses) for key in keys)
+    return " / ".join(", ".join(f"`{label(each)}`" for each in key.presses) for key in keys)
 
 
 def names(keys):

@@ -1,0 +1,1 @@
+"""What each call changed on disk, and taking it back."""

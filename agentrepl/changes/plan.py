@@ -1,0 +1,31 @@
+"""An undo, a redo or a revert that has been worked out and not yet applied."""
+
+from enum import StrEnum
+
+from attrs import field, frozen
+
+from agentrepl.calls import FileChange
+
+
+class Direction(StrEnum):
+    UNDO = "undo"
+    REDO = "redo"
+    REVERT = "revert"  # of a hunk or a file, whichever calls made it
+
+
+@frozen
+class Plan:
+    """`changes` go from the files as they are now to what they will be, and are what is shown."""
+
+    direction: Direction
+    call_ids: tuple[str, ...]
+    changes: tuple[FileChange, ...]
+    caveats: tuple[str, ...] = field(default=(), kw_only=True)  # what it cannot take back
+
+
+class CannotUndo(Exception):
+    """Nothing was changed. The message names what is in the way, and the next step."""
+
+    def __init__(self, message: str, call_id: str | None = None) -> None:
+        super().__init__(message)
+        self.call_id = call_id  # the later call that is in the way, if it is one

@@ -96,18 +96,22 @@ class PathRule:
     # Folders ending in a slash, each with an expression for what lies below it.
     places: tuple[tuple[str, re.Pattern[str]], ...]
     is_strict: bool
+    is_anywhere: bool  # a bare name is stopped outside the workspace too
 
     def matches(self, path: str) -> bool:
         if self.rule.pattern is None:
             return True
-        for folder, regex in self.places:
-            start = f"{path}/"[: len(folder)]
+        as_folder = f"{path}/"
+        for at, (folder, regex) in enumerate(self.places):
+            start = as_folder[: len(folder)]
             if start == folder or (self.is_strict and start.lower() == folder.lower()):
                 below = path[len(folder) :]
-                if regex.search(below or ".") and (below or regex.pattern == "."):
-                    return True
-                if below and regex.search(f"{below}/") and os.path.isdir(path):
-                    return True
+            elif self.is_anywhere and at == 0:
+                below = path[1:]
+            else:
+                continue
+            if regex.search(f"{below}/") and (regex.search(below) or os.path.isdir(path)):
+                return True
         return False
 
     def names(self, path: Path) -> bool:
@@ -128,15 +132,14 @@ def path_rule(rule: Rule, root: Path, *, is_strict: bool) -> PathRule:
         base, pattern = str(root), re.sub(r"^\.(/|$)", "/", pattern)
     pattern = pattern if pattern.strip("/") else "**"
     places = [(base, pattern)]
-    if is_strict and "/" not in pattern.rstrip("/") and pattern.strip("*"):
-        places.append(("/", pattern))  # a bare name is stopped outside the workspace too
+    is_anywhere = is_strict and "/" not in pattern.rstrip("/") and bool(pattern.strip("*"))
     # Paths arrive resolved. A link in the workspace is no reason to allow what it points to.
     stem = re.match(r"(?:/?[^/*?\[\\]+(?=/|$))*", pattern)
     if stem and stem[0] and (is_strict or base != str(root)):
         real = os.path.realpath(os.path.join(base, stem[0].lstrip("/")))
         places.append(("/", escape(real) + pattern[stem.end() :]))
     compiled = [(os.path.join(folder, ""), _regex(text, is_strict)) for folder, text in places]
-    return PathRule(rule, tuple(compiled), is_strict)
+    return PathRule(rule, tuple(compiled), is_strict, is_anywhere)
 
 
 def escape(path: str) -> str:

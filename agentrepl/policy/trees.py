@@ -108,7 +108,7 @@ def _is_skipped(tree: Tree, name: str, is_folder: bool) -> bool:
         return any(fnmatchcase(name, glob) for glob in tree.pruned)
     if tree.only:
         return not any(fnmatchcase(name, glob) for glob in tree.only)
-    return any(fnmatchcase(name, glob) for glob in tree.left_out)
+    return bool(tree.left_out) and any(fnmatchcase(name, glob) for glob in tree.left_out)
 
 
 def _shows(tree: Tree, path: str) -> bool:

@@ -211,6 +211,18 @@ def test_the_proposal_for_a_path_allows_it(root, tool, name):
     assert touch(root, tool, name, allow=proposals).verdict is Verdict.ALLOW
 
 
+def test_a_denied_name_holds_outside_the_workspace_but_not_for_its_parents(root):
+    rules = {"deny": ["read(x)", f"read({root.name}/)"]}
+    assert touch(root, "read", "../app2/x", "bypass", **rules).verdict is Verdict.DENY
+    assert touch(root, "read", "a.py", **rules).verdict is Verdict.ALLOW
+
+
+def test_a_granted_folder_can_itself_be_listed(root):
+    proposals = judge(root, "ls ../app2").proposals
+    assert proposals == (f"read(/{root.parent}/app2/**)",)
+    assert judge(root, "cd out && ls && cat x", allow=proposals).verdict is Verdict.ALLOW
+
+
 def test_files_met_along_the_way(root):
     policy = policy_for(root, deny=["read(src/)"], ask=["read(*.md)"], allow=["read(~/**)"])
     closed = [root / ".env", root / "src/main.py", root / "README.md", Path.home() / ".aws/config"]

@@ -265,7 +265,7 @@ class _Reader:
     def _block(self, node: "Node") -> Block:
         children = node.children
         heading = decoded(self._source[node.start_byte : node.end_byte]).partition("\n")[0]
-        match children[0].type:
+        match children[0].type if children else "":
             case "{" | "(":
                 block = Block("group" if children[0].type == "{" else "subshell", heading)
             case "if" | "case":
@@ -275,7 +275,7 @@ class _Reader:
             case "for" if node.type == "for_statement" and children[2].type == "in":
                 block = Block("loop", heading)
             case _:
-                raise Unproven("has arithmetic or other syntax that is not judged")
+                raise Unproven("has syntax that is not judged, such as arithmetic")
         if children[0].type in ("for", "case"):
             children = self._heading(children, block)
             block.text = self._text(node.start_byte)

@@ -11,6 +11,8 @@ _EPILOG = """\
 commands:
   agentrepl demo        a tour that needs no key: a scripted model, real tools
   agentrepl view [LOG]  browse a log of this or another agent; no key is needed
+  agentrepl export FILE|ID
+                        write a conversation as markdown, HTML, JSON or text
   agentrepl trust       let this project's settings apply
   agentrepl policy check COMMAND
                         say whether a command would run unasked, and why
@@ -95,6 +97,26 @@ def _view(words: list[str]) -> int:
     return view(options.log, follows=options.follow, layout=options.layout)
 
 
+def _export(words: list[str]) -> int:
+    from agentrepl.export.formats import FORMATS
+
+    parser = argparse.ArgumentParser(
+        prog="agentrepl export",
+        description="Write any log that `view` opens as a document, calls included.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("log", metavar="FILE|ID|-")
+    add("--format", choices=list(FORMATS), help="without it, by the suffix of OUT, else md")
+    add("-o", dest="out", metavar="OUT", help="the file to write, in place of stdout")
+    add("--no-mask", action="store_true", help="keep what looks like a secret")
+    options = parser.parse_args(words)
+
+    from agentrepl.launch.export import export_log
+
+    return export_log(options.log, options.format, options.out, masks=not options.no_mask)
+
+
 def _trust(words: list[str]) -> int:
     argparse.ArgumentParser(
         prog="agentrepl trust",
@@ -144,6 +166,7 @@ def _add_layouts(parser: argparse.ArgumentParser) -> None:
 
 _SUBCOMMANDS: dict[str, Callable[[list[str]], int]] = {
     "demo": _demo,
+    "export": _export,
     "policy": _policy,
     "trust": _trust,
     "view": _view,

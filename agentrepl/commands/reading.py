@@ -1,9 +1,10 @@
-"""Commands about the transcript, which need no agent: `/stats`."""
+"""Commands about the transcript, which need no agent: `/stats` and `/export`."""
 
 from collections import Counter, defaultdict
 
 from agentrepl.calls import Call
 from agentrepl.commands.console import Console
+from agentrepl.commands.export import export_command
 from agentrepl.commands.table import Command
 from agentrepl.drawing.headers import Headers
 from agentrepl.formatters.words import duration, plural
@@ -18,7 +19,8 @@ _NAME_CELLS = 48
 
 
 def transcript_commands(console: Console) -> list[Command]:
-    return [Command("stats", "calls, failures, time, files and tokens", lambda _: _stats(console))]
+    stats = Command("stats", "calls, failures, time, files and tokens", lambda _: _stats(console))
+    return [stats, export_command(console)]
 
 
 def table(heading: list[str], rows: list[list[str]]) -> Styled:

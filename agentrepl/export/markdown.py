@@ -1,73 +1,68 @@
 """Items as markdown, folded content included."""
 
-import re
 from collections.abc import Iterable
 
 from agentrepl.drawing.sources import cause_of
+from agentrepl.events import Level
+from agentrepl.export.document import Document
+from agentrepl.export.markup import code_span, contained, fenced, literal, nested, quoted, words
 from agentrepl.formatters.registry import Registry
-from agentrepl.render.blocks import Block, Code, Diff, Markdown
+from agentrepl.render.blocks import Block, Code, Diff, Markdown, Text
+from agentrepl.render.clean import clean
 from agentrepl.render.fragments import plain
 from agentrepl.render.layout import full_text
 from agentrepl.render.patches import patch_text
 from agentrepl.transcript.items import Answer, Item, Notice, Prompt, Row, Thought
+
+__all__ = ["as_markdown", "fenced", "quoted", "write"]
+
+
+def write(document: Document) -> str:
+    title = f"# {words(document.title)}\n\n" if document.title else ""
+    return title + as_markdown(document.items, document.registry)
 
 
 def as_markdown(items: Iterable[Item], registry: Registry) -> str:
     return "\n\n".join(_item(item, registry) for item in items) + "\n"
 
 
-def quoted(text: str) -> str:
-    return "\n".join(f"> {line}".rstrip() for line in text.strip("\n").split("\n"))
-
-
-def fenced(text: str, language: str = "") -> str:
-    """The fence is longer than any inside, so the text cannot close it."""
-    fence = "`" * max(3, _longest_ticks(text) + 1)
-    return "\n".join([fence + re.sub(r"[^\w+#-]", "", language), text.removesuffix("\n"), fence])
-
-
 def _item(item: Item, registry: Registry) -> str:
     if isinstance(item, Row):
         return _row(item, registry)
     if isinstance(item, Prompt):
-        return f"**User**\n\n{quoted(item.text)}"
+        return f"**User**{' (not sent)' * item.is_withdrawn}\n\n{nested(literal(item.text))}"
     if isinstance(item, Thought):
-        return f"*Thinking*\n\n{quoted(item.text)}"
+        return f"*Thinking*\n\n{nested(contained(item.text))}"
     if isinstance(item, Notice):
-        return quoted(item.text)
+        label = "Notice" if item.level is Level.INFO else item.level.value.capitalize()
+        detail = f"\n\n{nested(contained(item.detail))}" if item.detail else ""
+        return f"*{label}:* {words(item.line)}{detail}"
     assert isinstance(item, Answer)
-    return item.text.strip()
+    return contained(item.text)
 
 
 def _row(row: Row, registry: Registry) -> str:
     call, view = row.call, registry.view(row.call)
     argument = plain(view.argument)
     is_long = "\n" in argument
-    outcome = ", ".join(filter(None, [call.status.value, plain(view.summary)]))
-    name = f"**{plain(view.title)}**" + (f" {_code(argument)}" if argument and not is_long else "")
-    pieces = [f"{name} ({outcome})"]
-    pieces += [fenced(text) for text in (argument * is_long, cause_of(call)) if text]
+    outcome = ", ".join(filter(None, [call.status.value, words(plain(view.summary))]))
+    span = f" {code_span(argument)}" if argument and not is_long else ""
+    pieces = [f"**{words(plain(view.title)) or 'Call'}**{span} ({outcome})"]
+    pieces += [fenced(clean(text)) for text in (argument * is_long, cause_of(call)) if text]
     pieces += [_block(block) for block in view.body]
     if row.children:
-        pieces.append(quoted(as_markdown(row.children, registry)))
-    return "\n\n".join(pieces)
+        pieces += ["*Subagent*", nested(as_markdown(row.children, registry))]
+    return "\n\n".join(filter(None, pieces))
 
 
 def _block(block: Block) -> str:
     if isinstance(block, Markdown):
-        return quoted(block.source)
+        return nested(contained(block.source))
+    if isinstance(block, Text):
+        return literal(block.source)
     if isinstance(block, Diff):
-        return fenced(patch_text(block.change), "diff")
+        return fenced(clean(patch_text(block.change)), "diff")
     if isinstance(block, Code):
         suffix = block.path.rpartition("/")[2].partition(".")[2].rpartition(".")[2]
-        return fenced(block.source, block.language or suffix)
-    return fenced(full_text(block))
-
-
-def _code(text: str) -> str:
-    ticks = "`" * (_longest_ticks(text) + 1)
-    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
-
-
-def _longest_ticks(text: str) -> int:
-    return max(map(len, re.findall("`+", text)), default=0)
+        return fenced(clean(block.source), block.language or suffix)
+    return fenced(clean(full_text(block)))

@@ -1,0 +1,34 @@
+"""Every format that can be written. Each is a module with `write(document) -> str`."""
+
+from importlib import import_module
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agentrepl.export.document import Document
+
+# By name: its module, which is imported on first use, and its suffixes, the usual one first.
+FORMATS = {
+    "md": ("markdown", (".md", ".markdown")),
+    "html": ("html.page", (".html", ".htm")),
+    "json": ("json", (".json",)),
+    "text": ("text", (".txt", ".text")),
+}
+
+
+def format_for(file_name: str) -> str:
+    suffix = PurePath(file_name).suffix.lower()
+    return next((name for name, (_, suffixes) in FORMATS.items() if suffix in suffixes), "md")
+
+
+def suffix_of(name: str) -> str:
+    return FORMATS[name][1][0]
+
+
+def export(document: "Document", name: str, *, masks: bool = True) -> bytes:
+    """Blocks. The result is UTF-8, with no control characters but newline and tab."""
+    from agentrepl.export.document import completed
+
+    module = import_module(f"agentrepl.export.{FORMATS[name][0]}")
+    text: str = module.write(completed(document, masks=masks))
+    return text.encode()

@@ -1,8 +1,9 @@
 """Claude Code's log: a line for each block of a response, in a tree that parallel calls fork."""
 
 import re
+from contextlib import suppress
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from attrs import evolve
 
@@ -10,7 +11,9 @@ from agentrepl.calls import Call, Json, Result
 from agentrepl.events import Compacted, Level, Noticed, Outcome
 from agentrepl.importers import claude_results, fields, messages
 from agentrepl.importers.claude_results import tagged
+from agentrepl.importers.limits import Unreadable
 from agentrepl.importers.recorder import REWOUND, Format, Recorder, own_command
+from agentrepl.importers.source import head
 
 TITLES = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customTitle"}  # best last
 _BOOKKEEPING = re.compile(
@@ -40,6 +43,8 @@ class ClaudeCode:
         self._speakers: dict[str, ClaudeCode] = {}  # by the uuid of each record
         self._inline: dict[str, ClaudeCode] = {}  # subagents whose records are in this file
         self._tasks: dict[str, list[str]] = {}  # calls that no subagent has claimed, by prompt
+        self._listed: set[str] = set()
+        self._logs: dict[str, list[Path]] = {}  # of subagents, by prompt
         self._prompt_parents: set[str] = set()
         self._title_rank = 0
         self._command = ""
@@ -104,8 +109,24 @@ class ClaudeCode:
             messages.respond(self._recorder, {**message, "model": ""} if is_made_up else message)
         for part in fields.parts(message.get("content")):
             if fields.text(part, "name") in _TASKS:
-                waiting = self._tasks.setdefault(fields.text(part, "input", "prompt"), [])
-                waiting.append(fields.text(part, "id"))
+                call_id, brief = fields.text(part, "id"), fields.text(part, "input", "prompt")
+                self._tasks.setdefault(brief, []).append(call_id)
+                self._recorder.nest(call_id, self._briefed(record, brief))
+
+    def _briefed(self, record: Json, brief: str) -> Path | None:
+        """Only a result names its subagent, and a task that runs or was stopped has none."""
+        ledger = self._recorder.ledger
+        if ledger.path is None:
+            return None
+        home = self._homes(record)[0]
+        for listed in (ledger.path.parent / home / "subagents").glob("agent-*.jsonl"):
+            if listed.name not in self._listed:
+                path = ledger.file(home, "subagents", listed.name)
+                if path and (first := _first_prompt(path)):
+                    self._listed.add(listed.name)
+                    self._logs.setdefault(first, []).append(path)
+        paths = self._logs.get(brief, [])
+        return paths[0] if len(paths) == 1 else None
 
     def _user(self, record: Json) -> None:
         recorder = self._recorder
@@ -213,6 +234,14 @@ class ClaudeCode:
                 recorder.notice(f"API error{why and ': '}{why}", Level.WARNING)
             case subtype if "refusal" in subtype or record.get("level") in ("warning", "error"):
                 recorder.notice(content, Level.WARNING)
+
+
+def _first_prompt(path: Path) -> str:
+    with suppress(OSError, Unreadable):
+        for record in head(path):
+            if record.get("type") == "user":
+                return fields.prose(fields.at(record, "message", "content"))
+    return ""
 
 
 def own_words(parts: list[Json]) -> str:

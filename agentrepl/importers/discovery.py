@@ -13,11 +13,10 @@ from attrs import define
 from agentrepl.calls import Json
 from agentrepl.importers import claude_code, codex, fields, gemini, pi
 from agentrepl.importers.limits import Unreadable
-from agentrepl.importers.source import Source
+from agentrepl.importers.source import HEAD_BYTES, head
 from agentrepl.store.listing import Listing
 
-_PIECE_BYTES = 32 * 1024
-_MAX_PIECES = 32  # instructions and pasted images can come before the first prompt
+_TAIL_BYTES = 32 * 1024
 _TITLE = re.compile(rb'"(?:custom-title|ai-title|thread_name_updated|session_info|summary)"')
 
 
@@ -72,7 +71,7 @@ def _listing(agent: str, path: Path, note: _Note, hashes: dict[str, str]) -> Lis
         status = path.stat()
         if gist.is_subagent or not stat.S_ISREG(status.st_mode):
             return None
-        for record in _head(path):
+        for record in head(path):
             note(gist, record)
             if gist.prompt or gist.is_subagent:
                 break
@@ -82,9 +81,7 @@ def _listing(agent: str, path: Path, note: _Note, hashes: dict[str, str]) -> Lis
         return None
     except Unreadable:
         gist.prompt = path.name if status.st_size and path.suffix == ".zst" else gist.prompt
-    is_empty = (
-        not (gist.prompt or gist.has_response) and status.st_size < _PIECE_BYTES * _MAX_PIECES
-    )
+    is_empty = not (gist.prompt or gist.has_response) and status.st_size < HEAD_BYTES
     if gist.is_subagent or is_empty:
         return None
     folder = gist.folder or hashes.get(gist.folder_hash) or gemini.workspace(path)
@@ -99,19 +96,11 @@ def _listing(agent: str, path: Path, note: _Note, hashes: dict[str, str]) -> Lis
     )
 
 
-def _head(path: Path) -> Iterator[Json]:
-    source = Source(path, _PIECE_BYTES)
-    for _ in range(_MAX_PIECES):
-        yield from (record for record in source.read() if isinstance(record, dict))
-        if source.is_at_end:
-            return
-
-
 def _titles(path: Path, size: int) -> Iterator[Json]:
     """A title is appended whenever it changes."""
     with path.open("rb") as file:
-        file.seek(max(0, size - _PIECE_BYTES))
-        lines = file.read(_PIECE_BYTES).split(b"\n")
+        file.seek(max(0, size - _TAIL_BYTES))
+        lines = file.read(_TAIL_BYTES).split(b"\n")
     for line in lines:
         if len(line) < 1000 and _TITLE.search(line):
             yield fields.mapping(fields.decoded(line.decode(errors="replace")))

@@ -73,7 +73,9 @@ def matches(call: Call, text: str, listing: str) -> Result:
         elif match:
             hits.append(hit(call, match[1] or searched, int(match[2]), match[3]))
         else:
-            return Result.succeeded(text, output=listing)
+            has_context = {"-A", "-B", "-C", "context", "multiline"} & call.arguments.keys()
+            facts = Facts(count=None if has_context else len(lines), is_partial=is_partial)
+            return Result.succeeded(text, facts, output=listing)
     return found_hits(text, hits, is_partial=is_partial)
 
 

@@ -145,7 +145,7 @@ class Strand:
                 self._detect(value)
             if len(self._undetected) >= MAX_RECORDS_TO_DETECT:
                 self.require_format()
-        if self.source.chars_read > MAX_RECORD_CHARS + 2 * PIECE_BYTES:
+        if self.source.chars_read > MAX_RECORD_CHARS + 2 * PIECE_BYTES or self._is_hopeless():
             self.require_format()
 
     def require_format(self) -> None:
@@ -153,9 +153,14 @@ class Strand:
             return
         if self.source.is_blank:
             raise Unreadable(f"it is empty. {WHAT_OPENS}")
-        is_json = any(isinstance(value, dict) for value in self._undetected)
+        is_json = any(isinstance(value, dict | list) for value in self._undetected)
         cause = "it is JSON, but no conversation" if is_json else "it holds no JSON records"
         raise Unreadable(f"{cause}. {WHAT_OPENS}")
+
+    def _is_hopeless(self) -> bool:
+        """A log that has just begun may be empty or hold only notes, but those have a type."""
+        has_notes = any(isinstance(value, dict) and "type" in value for value in self._undetected)
+        return self.source.is_at_end and bool(self._undetected) and not has_notes
 
     def _detect(self, record: Json) -> None:
         self.format = next((each for each in FORMATS if each.recognises(record)), None)

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from agentrepl.calls import Json
 from agentrepl.importers.decoding import Decoder
 from agentrepl.importers.limits import MAX_BYTES, PIECE_BYTES, TOO_LARGE, Unreadable
 from agentrepl.importers.splitting import Record, Splitter
 
 _TAIL_BYTES = 256
+_GLANCE_BYTES = 16 * 1024
+HEAD_BYTES = 1024**2  # instructions and pasted images can come before the first prompt
 
 
 class Source:
@@ -110,6 +113,13 @@ class Source:
         with self._path.open("rb") as file:
             file.seek(self._offset - len(self._tail))
             return file.read(len(self._tail)) != self._tail
+
+
+def head(path: Path) -> Iterator[Json]:
+    """The first records of a file, read no further than they are asked for."""
+    source = Source(path, _GLANCE_BYTES)
+    while not source.is_at_end and source.chars_read < HEAD_BYTES:
+        yield from (record for record in source.read() if isinstance(record, dict))
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

@@ -39,6 +39,7 @@ class Splitter:
         self._waiting = 0
         self._is_in_lines = False
         self._is_decided = False
+        self._has_damage = False
         self._is_final = False
         self._parser = self._parse()
 
@@ -105,7 +106,7 @@ class Splitter:
 
     def _document(self, head: dict[str, Any]) -> _Parser:
         self.is_document = self._is_decided = True
-        while True:
+        while self.is_document:
             self.is_unclosed = True
             if head:
                 yield Record(head, hash(repr(head)))
@@ -113,10 +114,21 @@ class Splitter:
             self.is_unclosed = False
             self._at += 1
             try:
-                head, _ = yield from self._members()
+                head, has_messages = yield from self._members()
             except ValueError:
                 head = {}
                 yield from self._skip_damage()
+                continue
+            if has_messages:
+                continue
+            if head:
+                yield Record(head, hash(repr(head)))
+            head = {}
+            yield from self._peek()
+            if self._has_damage:  # the end that was found may be that of a part
+                yield from self._skip_damage()
+            else:
+                self.is_document = False  # it was the first of several lines
 
     def _values(self) -> _Parser:
         while (yield from self._peek()) != "]":
@@ -127,6 +139,7 @@ class Splitter:
 
     def _skip_damage(self) -> _Parser:
         yield Record(None, hash(self._text[self._at : self._at + 100]))
+        self._has_damage = True
         while not (found := _MESSAGE_START.search(self._text, self._at + 1)):
             self._at = max(self._at, len(self._text) - 100)
             yield from self._more()
@@ -145,11 +158,6 @@ class Splitter:
                 return members, True
             members[key] = (yield from self._value()).value
         self._at += 1
-        if self.is_document:
-            if members:
-                yield Record(members, hash(repr(members)))
-            yield from self._peek()
-            raise ValueError("text after the document")
         return members, False
 
     def _peek(self) -> _Parser:

@@ -1,0 +1,90 @@
+"""Another agent's log shows at once, and its cost grows no faster than its size."""
+
+import gc
+import json
+import os
+import time
+import tracemalloc
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from unittest import mock
+
+from agentrepl.drawing.appearance import Appearance
+from agentrepl.importers.discovery import discover
+from agentrepl.importers.reading import LogReader
+from scripts.benchmarks.figures import Figure
+from tests.importers.samples import answer, assistant, use, user
+
+_MB = 10**6
+
+
+async def measure(scratch: Path) -> AsyncIterator[Figure]:
+    small, large = _log(scratch / "small.jsonl", 10 * _MB), _log(scratch / "large.jsonl", 100 * _MB)
+    start = time.perf_counter()
+    assert LogReader(large).read()
+    yield Figure("first piece of a 100 MB log", (time.perf_counter() - start) * 1000, under=1000)
+
+    less, more = min(_seconds(small) for _ in range(3)), min(_seconds(large) for _ in range(2))
+    yield Figure("all of a 100 MB log (CPU)", more * 1000)
+    yield Figure("time for 100 MB against 10 MB (CPU)", more / less, "×", under=12)
+    less, more = _peak_bytes(small), _peak_bytes(large)
+    yield Figure("memory for a 100 MB log", more / _MB, "MB")
+    yield Figure("memory for 100 MB against 10 MB", more / less, "×", under=12)
+
+    project = scratch / ".claude/projects/shop"
+    project.mkdir(parents=True)
+    for number in range(2000):
+        os.link(small, project / f"{number}.jsonl")
+    with mock.patch.dict(os.environ, {"HOME": str(scratch)}, clear=True):
+        start = time.process_time()
+        assert len(discover(scratch)) == 2000
+    yield Figure("find 2,000 logs (CPU)", (time.process_time() - start) * 1000, under=1500)
+
+
+def _log(path: Path, size_bytes: int) -> Path:
+    with path.open("w", encoding="utf-8") as file:
+        turn = 0
+        while file.tell() < size_bytes:
+            turn += 1
+            file.writelines(json.dumps(record) + "\n" for record in _turn(turn))
+    return path
+
+
+def _turn(turn: int) -> Iterator[object]:
+    code = "".join(f"{line:>6}→    total += price({turn}, {line})\n" for line in range(1, 150))
+    patch = {"structuredPatch": [{"oldStart": 3, "newStart": 3, "lines": [" a", "-b", "+c"] * 5}]}
+    yield user(f"Mend part {turn}", uuid=f"u{turn}")
+    for name, arguments, text, extra in (
+        ("Read", {"file_path": "till.py"}, code, {"file": {"content": code, "totalLines": 149}}),
+        ("Edit", {"file_path": "till.py", "old_string": "b", "new_string": "c"}, "Done", patch),
+        ("Bash", {"command": "pytest"}, "test_till.py PASSED\n" * 50, {}),
+    ):
+        key = f"{name}{turn}"
+        yield assistant(key, {"type": "text", "text": "The next step. " * 10}, uuid=f"t{key}")
+        yield assistant(key, use(key, name, **arguments), uuid=f"c{key}")
+        yield user(answer(key, text), toolUseResult=extra, uuid=f"r{key}")
+
+
+def _fold(path: Path) -> None:
+    transcript, reader = Appearance().new_transcript(), LogReader(path)
+    while not reader.is_at_end:
+        for event in reader.read():
+            transcript.apply(event)
+    for event in reader.finish():
+        transcript.apply(event)
+
+
+def _seconds(path: Path) -> float:
+    gc.collect()
+    start = time.process_time()
+    _fold(path)
+    return time.process_time() - start
+
+
+def _peak_bytes(path: Path) -> int:
+    gc.collect()
+    tracemalloc.start()
+    _fold(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak

@@ -1,6 +1,5 @@
 """One history with the model, the main one or a subagent's, and the events that make it."""
 
-import itertools
 import time
 from collections.abc import Iterator, Mapping
 
@@ -8,7 +7,8 @@ from attrs import evolve, field, frozen
 
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.oversight import Oversight
-from agentrepl.calls import Result
+from agentrepl.agent.tracking import Tracker
+from agentrepl.calls import Json, Result
 from agentrepl.events import (
     CallFinished,
     ConversationStarted,
@@ -36,8 +36,9 @@ class Setup:
     oversight: Oversight
     approver: Approver | None
     listener: Emit
+    tracker: Tracker
+    seqs: Iterator[int]
     ids: Ids = field(factory=Ids, init=False)
-    seqs: Iterator[int] = field(factory=lambda: itertools.count(1), init=False)
 
 
 class Conversation:
@@ -57,11 +58,14 @@ class Conversation:
         self.setup.listener(event)
 
     def start(self, system: str) -> None:
-        tools = tuple(
+        root = str(self.setup.workspace.root)
+        self.emit(ConversationStarted(root, system, self.tool_definitions()))
+
+    def tool_definitions(self) -> tuple[Json, ...]:
+        return tuple(
             {"name": spec.name, "description": spec.description, "input_schema": spec.schema}
             for spec in self.setup.tools.values()
         )
-        self.emit(ConversationStarted(str(self.setup.workspace.root), system, tools))
 
     def finish_open_calls(self, result: Result) -> None:
         for call_id in list(self._open_calls):

@@ -11,7 +11,9 @@ from agentrepl.agent.approval import Approver
 from agentrepl.agent.conversation import Conversation, Setup
 from agentrepl.agent.oversight import Oversight
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS, build_system_prompt
+from agentrepl.agent.tracking import Tracker
 from agentrepl.agent.turn import Ending, run_turn
+from agentrepl.changes.objects import Objects
 from agentrepl.events import (
     Emit,
     ModeChanged,
@@ -55,6 +57,7 @@ class Agent:
         permissions: Permissions | None = None,
         audit: AuditLog | None = None,
         confirm_timeout_seconds: float = 0,
+        snapshots: Objects | None = None,
     ) -> None:
         state = ToolState(workspace)
         self.permissions = permissions or Permissions()
@@ -66,7 +69,8 @@ class Agent:
             tell=lambda notice: self._conversation.emit(notice),
         )
         by_name = {spec.name: spec for spec in tools}
-        self._setup = Setup(model, workspace, by_name, self._oversight, approver, emit)
+        tracker = Tracker(snapshots)
+        self._setup = Setup(model, workspace, by_name, self._oversight, approver, emit, tracker)
         self._conversation = Conversation(self._setup, state)
         self._system = system
         self._turn: asyncio.Task[Ending] | None = None
@@ -82,6 +86,7 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         async with AsyncExitStack() as afterwards:
             afterwards.push_async_callback(self._setup.model.aclose)
+            afterwards.push_async_callback(self._setup.tracker.aclose)
             afterwards.push_async_callback(self._oversight.aclose)
             afterwards.push_async_callback(self._conversation.state.aclose)
             self.interrupt()

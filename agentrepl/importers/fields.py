@@ -23,6 +23,9 @@ def text(value: Any, *path: str) -> str:
 
 def number(value: Any, *path: str) -> int | None:
     found = at(value, *path)
+    is_digits = isinstance(found, str) and len(found) < 16 and found.removeprefix("-").isdecimal()
+    if is_digits or (isinstance(found, float) and found.is_integer()):
+        found = int(found)
     return found if type(found) is int and abs(found) < _LARGEST else None
 
 

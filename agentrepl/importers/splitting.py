@@ -19,8 +19,8 @@ def _finite(text: str) -> float | None:
 
 
 _JSON = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
-_BLANK = " \t\r\n\0\ufeff\x1a"
-_NOT_BLANK = re.compile(f"[^{_BLANK},]")
+_BLANK = " \t\n\0\ufeff\x1a,"
+_NOT_BLANK = re.compile(f"[^{_BLANK}]")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _MESSAGE_START = re.compile(r'\{\s*"(?:role|id)"')
 _LONGEST_TOKEN = 12  # an escaped surrogate pair
@@ -44,6 +44,7 @@ class Splitter:
         self._parser = self._parse()
 
     def feed(self, text: str) -> Iterator[Record]:
+        text = text.replace("\r", "\n")  # JSON has neither inside a string
         self._pieces.append(text)
         self._waiting += len(text)
         held = len(self._text) - self._at

@@ -28,6 +28,7 @@ from tests.importers.samples import (
 VARIANTS = {
     "BOM": lambda text: text.encode("utf-8-sig"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "CR": lambda text: text.replace("\n", "\r").encode(),
     "blank lines": lambda text: ("\n \n" + text.replace("\n", "\n\t\n")).encode(),
     "no last newline": lambda text: text.rstrip().encode(),
     "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
@@ -77,6 +78,13 @@ def test_records_may_be_indented_or_in_an_array(tmp_path):
     clean = loaded(tmp_path, CLAUDE)
     assert loaded(tmp_path, "\n".join(json.dumps(record, indent=2) for record in CLAUDE)) == clean
     assert loaded(tmp_path, json.dumps(CLAUDE)) == clean
+    assert loaded(tmp_path, lines(CLAUDE).replace("\n", ",\n")) == clean
+
+
+@pytest.mark.parametrize("number", ["20.0", '"20"'])
+def test_a_whole_number_may_be_spelled_another_way(tmp_path, number):
+    text = lines(CLAUDE).replace('"totalLines": 20', f'"totalLines": {number}')
+    assert loaded(tmp_path, text) == loaded(tmp_path, CLAUDE)
 
 
 def test_unknown_records_and_damaged_lines_are_counted_once(tmp_path):

@@ -10,6 +10,7 @@ from agentrepl.faults import UsageError, log_to_file, report_crash, tell
 _EPILOG = """\
 commands:
   agentrepl demo        a tour that needs no key: a scripted model, real tools
+  agentrepl list        this folder's conversations; --all, --delete ID
   agentrepl view [LOG]  browse a log of this or another agent; no key is needed
   agentrepl export FILE|ID
                         write a conversation as markdown, HTML, JSON or text
@@ -50,6 +51,7 @@ def _converse(words: list[str]) -> int:
     add = parser.add_argument
     add("prompt", nargs="*", metavar="PROMPT", help="the first prompt")
     add("-p", dest="prints", action="store_true", help="print the answer and exit; stdin is added")
+    _add_resuming(parser)
     add("--model", metavar="M", help="the model's id")
     add("--base-url", metavar="URL", help="another server that speaks the Messages API")
     _add_mode(parser)
@@ -77,6 +79,24 @@ def _demo(words: list[str]) -> int:
     from agentrepl.launch.demo import demo
 
     return demo(options.layout)
+
+
+def _list(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="agentrepl list",
+        description="List this folder's conversations, the newest first.",
+        allow_abbrev=False,
+    )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--all", action="store_true", help="those of every folder")
+    add("--delete", metavar="ID", help="delete one, with all that it stored")
+    options = parser.parse_args(words)
+
+    from agentrepl.launch.listing import delete_conversation, list_conversations
+
+    if options.delete is not None:
+        return delete_conversation(options.delete)
+    return list_conversations(is_all=options.all)
 
 
 def _view(words: list[str]) -> int:
@@ -143,6 +163,13 @@ def _policy(words: list[str]) -> int:
     return check(options.command, options.mode)
 
 
+def _add_resuming(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("-c", "--continue", dest="continues", action="store_true", help="resume this folder's last")
+    add("-r", "--resume", nargs="?", const="", metavar="ID", help="resume by id, or from a list")
+    parser.add_argument("--fork", action="store_true", help="with -c or -r: go on in a copy")
+
+
 def _add_mode(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--mode",
@@ -167,6 +194,7 @@ def _add_layouts(parser: argparse.ArgumentParser) -> None:
 _SUBCOMMANDS: dict[str, Callable[[list[str]], int]] = {
     "demo": _demo,
     "export": _export,
+    "list": _list,
     "policy": _policy,
     "trust": _trust,
     "view": _view,

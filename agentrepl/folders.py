@@ -11,6 +11,10 @@ def config_folder() -> Path:
     return _folder("XDG_CONFIG_HOME", "~/.config")
 
 
+def data_folder() -> Path:
+    return _folder("XDG_DATA_HOME", "~/.local/share")
+
+
 def state_folder() -> Path:
     return _folder("XDG_STATE_HOME", "~/.local/state")
 

@@ -1,12 +1,13 @@
 """The agent as an interface sees it: prompts go in, events come out, and a turn can be stopped."""
 
 import asyncio
+import itertools
 import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import Self
 
-from agentrepl.agent import results
+from agentrepl.agent import results, resuming
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.conversation import Conversation, Setup
 from agentrepl.agent.oversight import Oversight
@@ -16,6 +17,7 @@ from agentrepl.agent.turn import Ending, run_turn
 from agentrepl.changes.objects import Objects
 from agentrepl.events import (
     Emit,
+    Event,
     ModeChanged,
     ModelTold,
     Outcome,
@@ -32,6 +34,8 @@ from agentrepl.policy.decision import Mode
 from agentrepl.policy.judge import Policy
 from agentrepl.policy.judge import warm_up as warm_up_policy
 from agentrepl.policy.permissions import Permissions
+from agentrepl.store.log import Log
+from agentrepl.store.outputs import KeptToolState
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
@@ -58,26 +62,40 @@ class Agent:
         audit: AuditLog | None = None,
         confirm_timeout_seconds: float = 0,
         snapshots: Objects | None = None,
+        log: Log | None = None,
+        can_switch: bool = False,
     ) -> None:
-        state = ToolState(workspace)
+        """With a `log`, it goes on from that one's past and adds to it. The caller closes it."""
+        self.log = log
+        self.can_switch = can_switch  # whoever opened it will open its `sequel`
+        self.sequel: resuming.Sequel | None = None
+        self._listener = emit
+        past = log.past.events if log else []
+        seqs = itertools.count(max((event.seq for event in past), default=0) + 1)
+        state = KeptToolState(workspace, log.folder) if log else ToolState(workspace)
         self.permissions = permissions or Permissions()
         self._oversight = Oversight(
             Policy(mode, workspace, state.owns),
             self.permissions,
             audit,
             confirm_timeout_seconds,
+            log.id if log else None,
             tell=lambda notice: self._conversation.emit(notice),
         )
         by_name = {spec.name: spec for spec in tools}
         tracker = Tracker(snapshots)
-        self._setup = Setup(model, workspace, by_name, self._oversight, approver, emit, tracker)
+        self._setup = Setup(
+            model, workspace, by_name, self._oversight, approver, self._hear, tracker, seqs
+        )
         self._conversation = Conversation(self._setup, state)
         self._system = system
         self._turn: asyncio.Task[Ending] | None = None
         self._queue: list[str] = []
         self._queued_at_interrupt: int | None = None  # prompts sent after it are still wanted
         self._idle = asyncio.Event()
-        self._model_is_planning = False
+        resuming.recall(self._conversation, past)
+        self._model_is_planning = resuming.was_planning(past)
+        self._is_news_due = bool(past)
 
     async def __aenter__(self) -> Self:
         self._oversight.check_sandbox()
@@ -139,7 +157,23 @@ class Agent:
             self._turn.cancel()
         self._queued_at_interrupt = len(self._queue)
 
+    def _hear(self, event: Event) -> None:
+        notice = self.log.append(event) if self.log else None
+        self._listener(event)
+        if notice:
+            self._conversation.emit(notice)
+
+    def _catch_up(self) -> None:
+        """Before a request, and no sooner, so that looking at a conversation leaves it as it is."""
+        if self.log is None:
+            return
+        is_due, self._is_news_due = self._is_news_due, False
+        for event in resuming.news(self._conversation, self.log, self._system) if is_due else ():
+            self._conversation.emit(event)
+        self.log.describe(self._setup.workspace.root, self._setup.model.name, self.mode.value)
+
     def _start_turn(self, *, was_queued: bool) -> None:
+        self._catch_up()
         self._idle.clear()
         self._turn = asyncio.create_task(self._run())
         # A callback, because a task that is cancelled before its first step runs no `finally`.

@@ -27,13 +27,14 @@ class Oversight:
         permissions: Permissions,
         audit: AuditLog | None,
         confirm_timeout_seconds: float,
+        conversation_id: str | None,
         tell: Callable[[Noticed], None],
     ) -> None:
         self.policy = evolve(policy, rules=permissions.rules)
         self.permissions = permissions
         self.sandbox = Sandbox(policy.workspace)
         self.confirm_timeout_seconds = confirm_timeout_seconds
-        self.conversation_id = os.urandom(8).hex()
+        self.conversation_id = conversation_id or os.urandom(6).hex()
         self._audit = audit
         self._tell = tell
         self._warned_of: set[str] = set()

@@ -2,11 +2,12 @@
 
 from agentrepl.agent.loop import Agent
 from agentrepl.commands.console import Console
+from agentrepl.commands.conversations import conversation_commands
 from agentrepl.commands.permissions import permission_commands
 from agentrepl.commands.reading import transcript_commands
 from agentrepl.commands.table import Command
 
-_FAMILIES = (permission_commands,)
+_FAMILIES = (permission_commands, conversation_commands)
 
 
 def agent_commands(agent: Agent, console: Console) -> list[Command]:

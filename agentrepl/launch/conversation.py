@@ -4,7 +4,7 @@ import asyncio
 import difflib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from attrs import frozen
 
@@ -13,15 +13,18 @@ from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
 from agentrepl.config.mistakes import Mistake
 from agentrepl.config.settings import Layout, Settings
-from agentrepl.events import Emit
+from agentrepl.events import Emit, Noticed
 from agentrepl.faults import UsageError, tell
+from agentrepl.launch import sequels, stored
 from agentrepl.launch.interface import full_appearance, show
-from agentrepl.launch.settings import open_project
+from agentrepl.launch.settings import Project, open_project
 from agentrepl.launch.trust import offer_trust
 from agentrepl.model.catalog import DEFAULT_MODEL
 from agentrepl.model.claude import BadBaseUrl, ClaudeModel
 from agentrepl.model.credentials import has_credentials
 from agentrepl.policy.audit import AuditLog
+from agentrepl.policy.decision import Mode
+from agentrepl.store.log import Log
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import BUILT_IN
 
@@ -42,47 +45,133 @@ class Options:
     tools: str | None = None
     system: str | None = None
     layout: Layout | None = None
+    continues: bool = False
+    resume: str | None = None  # an id or its start, or "" to choose one
+    fork: bool = False
 
 
 def converse(options: Options) -> int:
-    tools, project = _chosen_tools(options.tools), open_project()
+    _check(options)
+    project = open_project()
     if not has_credentials():
         tell(_NO_KEY)
         return _offer_demo(options)
     if not options.prints:
         project = offer_trust(project, options.layout)
-    configuration, workspace = project.configuration, project.workspace
-    with configuration.checked():
-        model, mode = _claude(options, configuration.settings), project.mode(options.mode)
+    with project.configuration.checked():
+        _claude(options, project.configuration.settings)  # a bad URL stops it before any fork
+        return _print(options, project) if options.prints else _show(options, project)
 
-        def make_agent(approver: Approver | None, emit: Emit) -> Agent:
-            return Agent(
-                model=model,
-                workspace=workspace,
-                tools=tools,
-                mode=mode,
-                approver=approver,
-                emit=emit,
-                system=options.system,
-                permissions=project.permissions,
-                audit=AuditLog(),
-                confirm_timeout_seconds=configuration.settings.permissions.confirm_timeout,
+
+def _check(options: Options) -> None:
+    _chosen_tools(options.tools)
+    if options.fork and not options.continues and options.resume is None:
+        raise UsageError("--fork needs a conversation to copy. Add -c, or -r ID.")
+    if options.prints and options.resume == "":
+        raise UsageError("With -p, -r needs an id. `agentrepl list` shows them.")
+
+
+def _print(options: Options, project: Project) -> int:
+    for notice in project.configuration.notices:
+        tell(notice)
+    prompt = headless.read_prompt(options.prompt)
+    log = _first_log(options, project, options.resume)
+    try:
+        mode, notices = _first_mode(options, project, log)
+        for each in (*stored.notices(log, project.workspace.root), *notices):
+            tell(each.text)
+        for unsent in stored.unsent(log):
+            tell(f"Not sent last time: {unsent}")
+        opened = _Opened(options, project, log, mode)
+        return asyncio.run(headless.answer(lambda emit: opened.make_agent(None, emit), prompt))
+    finally:
+        stored.close(log)
+
+
+def _show(options: Options, project: Project) -> int:
+    workspace, start = project.workspace, options.resume
+    appearance, notices = full_appearance(project.configuration, options.layout)
+    layout = appearance.settings.ui.layout
+    # With --plain, what is piped in is the user's side of the dialogue, a line at a time.
+    is_dialogue = options.layout == "plain"
+    prompt = options.prompt if is_dialogue else headless.read_prompt(options.prompt)
+    if start == "" and (start := stored.choose(workspace.root, appearance)) is None:
+        return 0
+    log = _first_log(options, project, start)
+    mode, about_mode = _first_mode(options, project, log)
+    notices += about_mode
+    # A pipe is read ahead, so the lines after a /clear would be lost.
+    can_switch = layout != "plain" or bool(sys.stdin and sys.stdin.isatty())
+    while True:
+        opened = _Opened(options, project, log, mode, can_switch)
+        past = stored.replay(log, is_printed=layout != "full")
+        opening = [*past, *stored.notices(log, workspace.root), *notices]
+        try:
+            code = show(
+                opened.make_agent, opened.model, mode, workspace, appearance, prompt, opening
             )
-
-        if options.prints:
-            for notice in configuration.notices:
-                tell(notice)
-            prompt = headless.read_prompt(options.prompt)
-            return asyncio.run(headless.answer(lambda emit: make_agent(None, emit), prompt))
-        appearance, notices = full_appearance(configuration, options.layout)
-        # With --plain, what is piped in is the user's side of the dialogue, a line at a time.
-        is_dialogue = options.layout == "plain"
-        prompt = options.prompt if is_dialogue else headless.read_prompt(options.prompt)
-        return show(make_agent, model, mode, workspace, appearance, prompt, notices)
+        finally:
+            stored.close(log)
+        if code or opened.agent is None or opened.agent.sequel is None:
+            if log.is_stored:
+                tell(f"To resume: agentrepl -r {log.id}")
+            return code
+        prompt, mode = "", opened.agent.mode
+        log, notices = sequels.follow(log, opened.agent.sequel, project, appearance)
 
 
-def _claude(options: Options, settings: Settings) -> ClaudeModel:
-    name = options.model or settings.model or DEFAULT_MODEL
+def _first_log(options: Options, project: Project, start: str | None) -> Log:
+    folder = project.workspace.root
+    if options.continues:
+        start = stored.latest(folder)
+    if start is None:
+        return Log()
+    return stored.open_stored(start, folder, forks=options.fork, may_ask=not options.prints)
+
+
+def _first_mode(options: Options, project: Project, log: Log) -> tuple[Mode, list[Noticed]]:
+    kept = log.about.mode
+    may_return = kept in list(Mode) and kept != Mode.BYPASS
+    mode = project.mode(options.mode or (kept if may_return else None))
+    if kept == Mode.BYPASS and mode is not Mode.BYPASS and not options.mode:
+        return mode, [Noticed(f"The mode is {mode}: bypass comes back only with --mode bypass.")]
+    return mode, []
+
+
+class _Opened:
+    """One conversation, and its agent once an interface has asked for it."""
+
+    def __init__(
+        self, options: Options, project: Project, log: Log, mode: Mode, can_switch: bool = False
+    ) -> None:
+        self.agent: Agent | None = None
+        self.model = _claude(options, project.configuration.settings, log.about.model)
+        self._options, self._project, self._log = options, project, log
+        self._mode, self._can_switch = mode, can_switch
+
+    def make_agent(self, approver: Approver | None, emit: Emit) -> Agent:
+        options, project, log = self._options, self._project, self._log
+        if log.past.events:
+            stored.spare_the_replay()
+        self.agent = Agent(
+            model=self.model,
+            workspace=project.workspace,
+            tools=_chosen_tools(options.tools, stored.tool_names(log)),
+            mode=self._mode,
+            approver=approver,
+            emit=emit,
+            system=options.system,
+            permissions=project.permissions,
+            audit=AuditLog(),
+            confirm_timeout_seconds=project.configuration.settings.permissions.confirm_timeout,
+            log=log,
+            can_switch=self._can_switch,
+        )
+        return self.agent
+
+
+def _claude(options: Options, settings: Settings, kept: str = "") -> ClaudeModel:
+    name = options.model or kept or settings.model or DEFAULT_MODEL
     is_overridden = options.base_url or os.environ.get("ANTHROPIC_BASE_URL", "").strip()
     try:
         return ClaudeModel(name, base_url=options.base_url if is_overridden else settings.base_url)
@@ -94,9 +183,9 @@ def _claude(options: Options, settings: Settings) -> ClaudeModel:
         ) from error
 
 
-def _chosen_tools(names: str | None) -> Sequence[ToolSpec]:
+def _chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Sequence[ToolSpec]:
     if names is None:
-        return BUILT_IN
+        return [spec for spec in BUILT_IN if kept is None or spec.name in kept]
     known = [spec.name for spec in BUILT_IN]
     wanted = names.replace(",", " ").split()
     for name in wanted:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agentrepl.faults import UsageError
 from agentrepl.importers.reading import LogReader
+from agentrepl.store import shelf
 from agentrepl.store.listing import Listing
 
 
@@ -14,7 +15,9 @@ def every_conversation(folder: Path) -> list[Listing]:
     """Of all agents: this folder's first, then the newest."""
     from agentrepl.importers.discovery import discover
 
-    return discover(folder)
+    here = {str(folder), shelf.folder_name(folder.resolve())}
+    listings = [*shelf.listings(), *discover(folder)]
+    return sorted(listings, key=lambda each: (each.folder not in here, -each.modified))
 
 
 def open_log(name: str) -> LogReader:
@@ -26,7 +29,8 @@ def open_log(name: str) -> LogReader:
     if os.path.lexists(name) or "/" in name or "." in name:
         return LogReader(Path(name))
     advice = "`agentrepl view` offers them all."
-    return LogReader(by_id(every_conversation(Path()), name, advice).path)
+    ours = [each for each in shelf.listings(prefix=name) if each.id == name]  # needs no search
+    return LogReader(by_id(ours or every_conversation(Path()), name, advice).path)
 
 
 def by_id(listings: Sequence[Listing], start: str, advice: str) -> Listing:

@@ -26,7 +26,7 @@ class Project:
 
 def open_project(trust: Trust | None = None) -> Project:
     """`trust` stands in for the stored one. Raises `UsageError`."""
-    workspace = Workspace(_working_folder())
+    workspace = Workspace(working_folder())
     configuration = load(workspace.root, trust)
     for document in (configuration.user, configuration.untrusted or configuration.project):
         if document:
@@ -36,7 +36,7 @@ def open_project(trust: Trust | None = None) -> Project:
     return Project(workspace, configuration, permissions)
 
 
-def _working_folder() -> Path:
+def working_folder() -> Path:
     try:
         return Path.cwd()
     except FileNotFoundError:

@@ -1,0 +1,182 @@
+"""From `-c`, `-r` and `--fork` to a log, and what the user first sees of it."""
+
+import asyncio
+import gc
+import sys
+import termios
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from attrs import evolve
+
+from agentrepl import events
+from agentrepl.events import Event, Level, Noticed, TurnEnded
+from agentrepl.faults import UsageError, tell
+from agentrepl.formatters.words import plural
+from agentrepl.store import shelf
+from agentrepl.store.log import InUse, Log, StoreError, find
+
+if TYPE_CHECKING:
+    from agentrepl.drawing.appearance import Appearance
+
+_PRINTED_EVENTS = 120
+
+
+def latest(folder: Path) -> str:
+    for listing in shelf.listings(folder, most=1):
+        return listing.id
+    raise UsageError(
+        "There is no conversation to continue in this folder. `agentrepl list --all` shows "
+        "those of every folder, and -r ID resumes one here."
+    )
+
+
+def choose(folder: Path, appearance: "Appearance", but: str = "") -> str | None:
+    """This folder's are offered first. None if the user chose none."""
+    from agentrepl.ui.picker import pick
+
+    here = shelf.folder_name(folder)
+    listings = [each for each in shelf.listings() if each.id != but]
+    if not listings:
+        raise UsageError("There is no conversation to resume yet. Start one with: agentrepl")
+    chosen = pick(sorted(listings, key=lambda each: each.folder != here), "resume", appearance)
+    return chosen.id if chosen else None
+
+
+def open_stored(
+    start: str, folder: Path, *, forks: bool, may_ask: bool, before_seq: int | None = None
+) -> Log:
+    """`start` is an id or its prefix. Raises `UsageError`."""
+    try:
+        conversation_id = find(start).id
+        with _without_collecting():
+            if not forks:
+                try:
+                    return Log.resume(conversation_id)
+                except InUse as error:
+                    if not (may_ask and _wants_fork(str(error))):
+                        raise UsageError(
+                            f"{error} Add --fork to go on in a copy, or read along with: "
+                            f"agentrepl view {conversation_id} --follow"
+                        ) from error
+            return Log.fork(conversation_id, folder, before_seq)
+    except StoreError as error:
+        raise UsageError(str(error)) from error
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Loading makes no garbage, and looking for some would take as long as the loading does."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        _collect_again()
+
+
+def spare_the_replay() -> None:
+    """No collecting either until the event loop's next turn, when the screen has its events."""
+    gc.disable()
+    asyncio.get_running_loop().call_soon(_collect_again)
+
+
+def _collect_again() -> None:
+    gc.freeze()
+    gc.enable()
+
+
+def close(log: Log) -> None:
+    log.close()
+    if log.problem:
+        tell(f"The end of the conversation was not saved: {log.problem}.")
+
+
+def _wants_fork(refusal: str) -> bool:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        return False
+    with suppress(termios.error):
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
+    try:
+        return input(f"{refusal} Go on in a fork of it? (y/n) ").strip().lower() in ("y", "yes")
+    except EOFError:
+        return False
+
+
+def notices(log: Log, folder: Path) -> list[Noticed]:
+    """What the user should know before going on with it."""
+    found = [log.warning] if log.warning else []
+    counts = {"damaged line": log.past.damaged, "unknown event": log.past.unknown}
+    if skipped := [plural(count, noun) for noun, count in counts.items() if count]:
+        found.append(Noticed(f"Skipped {' and '.join(skipped)} in the log.", Level.WARNING))
+    if log.about.folder not in ("", shelf.folder_name(folder)):
+        found.append(Noticed(f"This conversation worked in {log.about.folder}. It goes on here."))
+    if log.forked_from:
+        found.append(Noticed(f"This is {log.id}, a fork of {log.forked_from}."))
+    return found
+
+
+def tool_names(log: Log) -> list[str] | None:
+    """Those that the model was last offered, if it has been."""
+    for event in reversed(log.past.events):
+        if type(event) is events.ConversationStarted and event.parent_id is None:
+            return [tool.get("name", "") for tool in event.tools]
+    return None
+
+
+def unsent(log: Log) -> list[str]:
+    """The prompts that were handed back, with none sent since."""
+    prompts: list[str] = []
+    for event in reversed(log.past.events):
+        if type(event) is events.PromptSent:
+            break
+        if type(event) is TurnEnded:
+            prompts[:0] = event.unsent
+    return prompts
+
+
+def replay(log: Log, *, is_printed: bool) -> list[Event]:
+    """Its events for a screen, less those that would act on it again."""
+    shown = [each for each in log.past.events if type(each) is not events.ModeChanged]
+    is_last = True
+    for index in reversed(range(len(shown))):
+        event = shown[index]
+        if type(event) is TurnEnded and event.unsent and not is_last:
+            shown[index] = evolve(event, unsent=())  # the user has had these back, and gone on
+        elif type(event) is events.PromptSent:
+            is_last = False
+    return _end_of(shown, log.id) if is_printed else shown
+
+
+def _end_of(past: list[Event], conversation_id: str) -> list[Event]:
+    """A layout that prints would flood the terminal. What is left out still counts in the cost."""
+    cut = _cut(past)
+    if not cut:
+        return past
+    totals: list[Event] = []
+    for event in past[:cut]:
+        if type(event) is events.ResponseFinished:
+            totals.append(evolve(event, blocks=()))
+        elif type(event) is events.Compacted:
+            spent = events.ResponseFinished("", (), usage=event.usage, cost_usd=event.cost_usd)
+            totals.append(spent)
+        elif type(event) in (events.ConversationStarted, events.Renamed):
+            totals.append(event)
+    note = (
+        f"This is only the end. The model has all of it, as has: agentrepl view {conversation_id}"
+    )
+    return [*totals, Noticed(note), *past[cut:]]
+
+
+def _cut(past: Sequence[Event]) -> int:
+    """At a prompt if one is near, and else at a response, so that no result loses its call."""
+    earliest = len(past) - _PRINTED_EVENTS
+    if earliest <= 0:
+        return 0
+    for kind in (events.PromptSent, events.ResponseFinished):
+        for index in range(earliest, len(past)):
+            if type(past[index]) is kind and past[index].parent_id is None:
+                return index
+    own = (i for i in reversed(range(earliest)) if past[i].parent_id is None)
+    return next((i for i in own if type(past[i]) is events.ResponseFinished), 0)

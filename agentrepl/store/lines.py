@@ -1,0 +1,108 @@
+"""The lines of a log: a header, then an event on each. A bad line costs only itself."""
+
+import json
+import re
+from typing import Any
+
+from attrs import Factory, define
+
+from agentrepl.calls import Json
+from agentrepl.events import Event, PromptSent, ResponseFinished
+from agentrepl.store.codec import BadRecord, UnknownEvent, decode
+
+VERSION = 1
+HEADER: Json = {"type": "agentrepl", "version": VERSION}
+
+_BLOCK_FIELDS: dict[str, dict[str, type]] = {
+    "text": {"text": str},
+    "thinking": {"thinking": str},
+    "tool_use": {"id": str, "name": str, "input": dict},
+    "server_tool_use": {"id": str, "name": str, "input": dict},
+}
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=str)
+
+
+class NewerFormat(Exception):
+    """The cause and the next step. Whoever catches it adds the log's name."""
+
+
+@define
+class Contents:
+    events: list[Event] = Factory(list)
+    damaged: int = 0
+    unknown: int = 0
+    last_gap: int | None = None  # how many events came before the last line that was skipped
+    lines: list[bytes] = Factory(list)  # all that was read but the header, for a fork to copy
+
+
+def as_line(record: Json) -> bytes:
+    """Strict JSON in UTF-8: half of a surrogate pair becomes U+FFFD, and NaN becomes null."""
+    try:
+        text = _ENCODER.encode(record) + "\n"
+    except ValueError:
+        return as_line(json.loads(json.dumps(record, default=str), parse_constant=lambda _: None))
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace").encode()
+
+
+def is_header(record: Json) -> bool:
+    """Raises `NewerFormat`."""
+    if record.get("type") != HEADER["type"]:
+        return False
+    version = record.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise NewerFormat(
+            f"it is in format {version}, and this agentrepl reads format {VERSION}. "
+            "Upgrade agentrepl to open it."
+        )
+    return True
+
+
+def as_event(record: Json) -> Event:
+    """Raises `BadRecord`. The folds trust a response's blocks, so they are checked here."""
+    event = decode(record)
+    if type(event) is ResponseFinished:
+        for block in event.blocks:
+            if not isinstance(kind := block.get("type"), str):
+                raise BadRecord("a block has no type")
+            for name, shape in _BLOCK_FIELDS.get(kind, {}).items():
+                if not isinstance(block.get(name), shape):
+                    raise BadRecord(f"a {kind} block has no {name}")
+    return event
+
+
+def read(data: bytes, before_seq: int | None = None) -> Contents:
+    """With `before_seq`, stop at that prompt. Raises `NewerFormat`."""
+    from jiter import from_json
+
+    contents, seqs = Contents(), set[int]()
+    if b"\0" in data:  # a power cut leaves them where data never reached the disk, newlines too
+        data = re.sub(rb"\0+", b"\n\0\n", data)
+    for line in filter(None, data.split(b"\n")):
+        try:
+            record = _parse(line, from_json)
+            if is_header(record):
+                continue
+            event = as_event(record)
+            if event.seq in seqs:
+                raise BadRecord("it has been read already")
+        except UnknownEvent:
+            contents.unknown, contents.last_gap = contents.unknown + 1, len(contents.events)
+        except (ValueError, AttributeError, RecursionError):
+            contents.damaged, contents.last_gap = contents.damaged + 1, len(contents.events)
+        else:
+            if event.seq == before_seq and isinstance(event, PromptSent):
+                break
+            seqs.add(event.seq)
+            contents.events.append(event)
+        contents.lines.append(line)
+    return contents
+
+
+def _parse(line: bytes, quickly: Any) -> Any:
+    try:
+        return quickly(line, allow_inf_nan=False, cache_mode="keys")
+    except ValueError:
+        return json.loads(as_line(json.loads(line)))  # it may be nested deeper than jiter goes

@@ -1,0 +1,212 @@
+"""One conversation's log, which one process at a time has open for writing."""
+
+import fcntl
+import os
+import shutil
+from contextlib import suppress
+from io import FileIO
+from pathlib import Path
+from typing import Self
+
+from attrs import evolve
+
+from agentrepl.events import Event, Level, Noticed, PromptSent, QueueChanged
+from agentrepl.store import lines, outputs, shelf
+from agentrepl.store.codec import encode
+from agentrepl.store.listing import Listing
+from agentrepl.store.mending import closing_events
+from agentrepl.store.shelf import About
+
+
+class StoreError(Exception):
+    """The message names the conversation, the cause and the next step."""
+
+
+class InUse(StoreError):
+    """Another process has the conversation open."""
+
+
+class Log:
+    """A new one, until `resume` or `fork` gives it a past. Nothing is written before a prompt.
+
+    `folder` is the conversation's own, and all in it is deleted with the conversation.
+    """
+
+    def __init__(self, conversation_id: str | None = None) -> None:
+        self.id = conversation_id or os.urandom(6).hex()
+        self.folder = shelf.conversations_folder() / self.id
+        self.about = About()
+        self.past = lines.Contents()
+        self.forked_from = ""
+        self.problem = ""  # why the last write failed, until one succeeds
+        self._file: FileIO | None = None
+        self._has_prompt = False
+        self._unwritten = bytearray(lines.as_line(lines.HEADER))
+        self._unclaimed: set[str] = set()
+        self._written_about: About | None = None
+
+    @classmethod
+    def resume(cls, conversation_id: str) -> Self:
+        """Raises `StoreError`."""
+        log = cls(conversation_id)
+        log._file = _lock(log.folder)
+        try:
+            data, log.past = _read(log.folder)
+        except StoreError:
+            log._file.close()
+            raise
+        log.about = log._written_about = shelf.read_about(log.folder)
+        log._unwritten = bytearray(b"" if data.endswith(b"\n") else b"\n")
+        log._has_prompt = True
+        log._mend()
+        return log
+
+    @classmethod
+    def fork(cls, conversation_id: str, workspace: Path, before_seq: int | None = None) -> Self:
+        """A copy, of all or up to the prompt with that `seq`. Raises `StoreError`."""
+        log, original = cls(), shelf.conversations_folder() / conversation_id
+        _, log.past = _read(original, before_seq)
+        log.forked_from = conversation_id
+        folder = shelf.folder_name(workspace)
+        log.about = evolve(shelf.read_about(original), folder=folder, queued=())
+        log._unwritten += b"\n".join([*log.past.lines, b""])
+        log._unclaimed = outputs.claims(original) & outputs.named_in(bytes(log._unwritten))
+        log._has_prompt = any(isinstance(event, PromptSent) for event in log.past.events)
+        if not log._has_prompt:
+            log.about = evolve(log.about, title="")
+        log._mend()
+        return log
+
+    @property
+    def is_stored(self) -> bool:
+        return self._has_prompt and (self.folder / shelf.LOG).exists()
+
+    def describe(self, workspace: Path, model: str, mode: str) -> None:
+        """What the coming turn runs with. It is written with the next event."""
+        self.about = evolve(self.about, folder=shelf.folder_name(workspace), model=model, mode=mode)
+
+    def append(self, event: Event) -> Noticed | None:
+        """Returns what to tell the user when saving has stopped working, or works again."""
+        if event.is_durable:
+            self._unwritten += lines.as_line(encode(event))
+            self._has_prompt |= isinstance(event, PromptSent)
+            self.about = self.about.after(event)
+        elif isinstance(event, QueueChanged):
+            self.about = evolve(self.about, queued=event.prompts)
+        else:
+            return None
+        had_problem = bool(self.problem)
+        self._flush()
+        if had_problem == bool(self.problem):
+            return None
+        return self.warning or Noticed("The conversation is being saved again, with nothing lost.")
+
+    @property
+    def warning(self) -> Noticed | None:
+        text = (
+            f"The conversation is not being saved: {self.problem}. It goes on, and is saved as "
+            f"soon as {self.folder.parent} can be written."
+        )
+        return Noticed(text, Level.WARNING) if self.problem else None
+
+    def close(self) -> None:
+        """Afterwards `problem` says why something was left unwritten."""
+        self._flush()
+        if self._file:
+            with suppress(OSError):
+                self._file.close()
+
+    def _mend(self) -> None:
+        self.past.lines = []
+        queued, has_gap = self.about.queued, self.past.last_gap is not None
+        for event in closing_events(self.past.events, queued, has_gap=has_gap):
+            self.past.events.append(event)
+            self._unwritten += lines.as_line(encode(event))
+        self.about = evolve(self.about, queued=())
+        self._flush()
+
+    def _flush(self) -> None:
+        if not self._has_prompt:
+            return
+        try:
+            if self._file is None:
+                shelf.make_private(self.folder)
+                self._file = _lock(self.folder, os.O_CREAT)
+            if self._unclaimed:
+                outputs.claim(self.folder, self._unclaimed)
+                self._unclaimed = set()
+            # The note goes first for a new log, so that no list ever shows one without it.
+            if self._written_about is None:
+                self._write_about()
+            while self._unwritten:  # a write that a full disk cut short goes on from that byte
+                del self._unwritten[: self._file.write(self._unwritten)]
+            if self._written_about != self.about:
+                self._write_about()
+        except (OSError, StoreError) as error:
+            self.problem = _cause(error)
+        else:
+            self.problem = ""
+
+    def _write_about(self) -> None:
+        shelf.write_about(self.folder, self.about)
+        self._written_about = self.about
+
+
+def find(start: str) -> Listing:
+    """The conversation whose id starts so. Raises `StoreError`."""
+    found = shelf.listings(prefix=start) if start else []
+    if len(found) > 1:
+        raise StoreError(
+            f"{len(found)} conversations have an id that starts with {start}. Give more of it."
+        )
+    if not found:
+        raise StoreError(f"No conversation has the id {start}. See: agentrepl list --all")
+    return found[0]
+
+
+def check_free(conversation_id: str) -> None:
+    """Raises `InUse`, or another `StoreError`."""
+    _lock(shelf.conversations_folder() / conversation_id).close()
+
+
+def delete(conversation_id: str) -> None:
+    """With all that it stored, but for outputs that a fork has too. Raises `StoreError`."""
+    folder = shelf.conversations_folder() / conversation_id
+    with _lock(folder):
+        try:
+            outputs.release(folder)
+            shutil.rmtree(folder)
+        except OSError as error:
+            raise StoreError(f"Cannot delete {folder}: {_cause(error)}.") from error
+
+
+def _lock(folder: Path, flags: int = 0) -> FileIO:
+    """The kernel drops the lock with its process, and no command inherits the descriptor."""
+    try:
+        file = FileIO(os.open(folder / shelf.LOG, os.O_WRONLY | os.O_APPEND | flags, 0o600), "w")
+    except OSError as error:
+        raise StoreError(f"Cannot open {folder / shelf.LOG}: {_cause(error)}.") from error
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise InUse(f"Conversation {folder.name} is open in another agentrepl.") from None
+    except OSError:
+        pass  # some network file systems have no locks, and saving matters more
+    return file
+
+
+def _read(folder: Path, before_seq: int | None = None) -> tuple[bytes, lines.Contents]:
+    try:
+        data = (folder / shelf.LOG).read_bytes()
+        return data, lines.read(data, before_seq)
+    except OSError as error:
+        raise StoreError(f"Cannot read {folder / shelf.LOG}: {_cause(error)}.") from error
+    except lines.NewerFormat as error:
+        raise StoreError(f"Cannot open conversation {folder.name}: {error}") from error
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, OSError):
+        return (error.strerror or str(error)).lower()
+    return _cause(error.__cause__) if error.__cause__ else str(error)

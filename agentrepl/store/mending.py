@@ -1,0 +1,63 @@
+"""The events that close a turn whose process died."""
+
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from agentrepl.calls import Result, Status
+from agentrepl.events import (
+    CallFinished,
+    CallStarted,
+    Event,
+    ModelTold,
+    Outcome,
+    PromptSent,
+    ResponseFinished,
+    TurnEnded,
+)
+
+_CUT_SHORT = Result(
+    Status.INTERRUPTED,
+    "agentrepl stopped while this call ran, and it was not run again. It may have taken effect "
+    "in whole or in part, so check before you repeat it.",
+    error="agentrepl stopped while it ran",
+)
+_NEVER_RAN = Result(
+    Status.INTERRUPTED,
+    "Not run: agentrepl stopped before this call began.",
+    error="agentrepl stopped before it began",
+)
+_NOTE = "[agentrepl stopped here, before your turn was over.]"
+
+
+def closing_events(past: Sequence[Event], queued: tuple[str, ...], *, has_gap: bool) -> list[Event]:
+    """As after Ctrl-C, a prompt that was sent stays, and those that were queued are handed back."""
+    turn = past[_start_of_last_turn(past) :]
+    if not queued and not any(isinstance(each, PromptSent | ResponseFinished) for each in turn):
+        return []
+    unfinished: dict[str, str | None] = {}
+    started = set()
+    for event in turn:
+        match event:
+            case ResponseFinished():
+                unfinished.update((call.id, event.parent_id) for call in event.calls)
+            case CallStarted():
+                started.add(event.call_id)
+            case CallFinished():
+                unfinished.pop(event.call_id, None)
+    closing: list[Event] = [
+        # A line that was lost may have said that the call began.
+        CallFinished(id_, _CUT_SHORT if has_gap or id_ in started else _NEVER_RAN, parent_id=parent)
+        for id_, parent in sorted(unfinished.items(), key=lambda each: each[1] is None)
+    ]
+    closing += [ModelTold(_NOTE), TurnEnded(Outcome.INTERRUPTED, unsent=queued)]
+    # At the time of the last event, or a call would seem to have run until now.
+    seq, time = max((each.seq for each in past), default=0), past[-1].time if past else 0.0
+    return [evolve(event, seq=seq + n, time=time) for n, event in enumerate(closing, 1)]
+
+
+def _start_of_last_turn(past: Sequence[Event]) -> int:
+    for index in reversed(range(len(past))):
+        if isinstance(past[index], TurnEnded) and past[index].parent_id is None:
+            return index + 1
+    return 0

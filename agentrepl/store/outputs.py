@@ -1,0 +1,76 @@
+"""Long outputs, in files that last as long as any conversation that has them.
+
+The model has been told their paths, and a history cannot be rewritten. So they lie outside the
+conversations' folders, each of which lists the ones that it has a claim on.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from agentrepl.folders import data_folder
+from agentrepl.store import shelf
+from agentrepl.tools.state import ToolState
+from agentrepl.tools.workspace import Workspace
+
+_CLAIMS = "outputs.txt"
+_NAME = re.compile(rb"output-[0-9a-f]{16}\.txt")
+
+
+def outputs_folder() -> Path:
+    return Path(os.path.realpath(data_folder() / "outputs"))
+
+
+def claims(conversation: Path | str) -> set[str]:
+    with suppress(OSError), open(f"{conversation}/{_CLAIMS}", "rb") as file:
+        return named_in(file.read())
+    return set()
+
+
+def named_in(data: bytes) -> set[str]:
+    return {name.decode() for name in _NAME.findall(data)}
+
+
+def claim(conversation: Path, names: Iterable[str]) -> None:
+    with open(conversation / _CLAIMS, "a", encoding="ascii", opener=shelf.private) as file:
+        file.writelines(f"{name}\n" for name in names)
+
+
+def release(conversation: Path) -> None:
+    """Delete the files that no other conversation has."""
+    names = claims(conversation)
+    for other in shelf.folders() if names else ():
+        if other != str(conversation):
+            names -= claims(other)
+    for name in names:
+        (outputs_folder() / name).unlink(missing_ok=True)
+
+
+class KeptToolState(ToolState):
+    """Its saved outputs stay with a stored conversation, instead of going when it closes."""
+
+    def __init__(self, workspace: Workspace, conversation: Path) -> None:
+        super().__init__(workspace)
+        self._conversation = conversation
+        self._names = claims(conversation)
+
+    def child(self) -> ToolState:
+        child = KeptToolState(self._workspace, self._conversation)
+        child._shared, child._names = self._shared, self._names
+        return child
+
+    def new_output_file(self) -> Path:
+        path = outputs_folder() / f"output-{os.urandom(8).hex()}.txt"
+        try:
+            shelf.make_private(data_folder() / "outputs")
+            claim(self._conversation, [path.name])
+            path.touch(0o600)
+        except OSError:
+            return super().new_output_file()  # the temp folder may be on a disk that has room
+        self._names.add(path.name)
+        return path
+
+    def owns(self, path: Path) -> bool:
+        return (path.name in self._names and path.parent == outputs_folder()) or super().owns(path)

@@ -1,0 +1,113 @@
+"""Undo, redo and revert as an interface sees them, and what the model must hear of them."""
+
+import asyncio
+import contextlib
+from collections.abc import Collection, Sequence
+
+from agentrepl.agent.conversation import Conversation
+from agentrepl.calls import FileChange
+from agentrepl.changes import applying, net, patching, planning
+from agentrepl.changes.files import Files
+from agentrepl.changes.ledger import Ledger
+from agentrepl.changes.net import NetChange
+from agentrepl.changes.plan import CannotUndo, Direction, Plan
+from agentrepl.events import Event, FilesRestored, Level, ModelTold, Noticed
+
+_NEWS = "[The user changed files by undo or redo."
+_READ_AGAIN = (
+    "Read them again before you edit them. Do not repeat what was taken back unless asked.]"
+)
+_MOST_NAMED = 50
+
+
+class Undoing:
+    """Use it from the event loop. The work is done off it, and any of it may raise `CannotUndo`."""
+
+    def __init__(self, conversation: Conversation, past: Sequence[Event]) -> None:
+        self._conversation = conversation
+        self._setup = conversation.setup
+        self._files = Files(self._setup.workspace, self._setup.tracker.objects)
+        self._ledger = Ledger()
+        self._untold: list[FilesRestored] = []
+        for event in past:
+            self.hear(event)
+
+    @property
+    def last_undone(self) -> tuple[str, ...]:
+        """The calls of the latest undo that has not been redone."""
+        return self._ledger.last_undone
+
+    async def plan_undo(self, call_ids: Collection[str]) -> Plan:
+        """Newest first, skipping calls that changed nothing or are undone."""
+        ledger = self._ledger.copy()
+        return await asyncio.to_thread(planning.plan_undo, ledger, self._files, set(call_ids))
+
+    async def plan_redo(self, call_ids: Collection[str]) -> Plan:
+        ledger = self._ledger.copy()
+        return await asyncio.to_thread(planning.plan_redo, ledger, self._files, set(call_ids))
+
+    async def plan_revert(self, change: FileChange, hunk: int | None) -> Plan:
+        """Of a net change, or of one of its hunks."""
+        ledger = self._ledger.copy()
+        return await asyncio.to_thread(planning.plan_revert, ledger, self._files, change, hunk)
+
+    async def net_changes(self, call_ids: Collection[str] | None = None) -> list[NetChange]:
+        """Of these calls or of all, in the order of their paths."""
+        return await asyncio.to_thread(net.net_changes, self._ledger.copy(), self._files, call_ids)
+
+    async def patch(self, changes: Sequence[FileChange]) -> bytes:
+        return await asyncio.to_thread(patching.patch, changes, self._files.objects)
+
+    async def apply(self, plan: Plan) -> None:
+        """It can be cancelled while it waits for a call. Once it writes, it sees that through."""
+        async with self._setup.writers.alone():
+            is_redo = plan.direction is Direction.REDO
+            if any((call_id in self._ledger.undone) != is_redo for call_id in plan.call_ids):
+                raise CannotUndo(f"That is {'redone' if is_redo else 'undone'} already.")
+            loop = asyncio.get_running_loop()
+            write = loop.run_in_executor(None, applying.apply, plan, self._files)
+            try:
+                await asyncio.wait([write])
+            finally:
+                while not write.done():
+                    with contextlib.suppress(asyncio.CancelledError):
+                        await asyncio.wait([write])
+                if write.exception() is None:
+                    self._conclude(plan)
+            write.result()
+
+    async def recover(self) -> None:
+        """Roll back an undo that a crash cut short in this workspace."""
+        for notice in await asyncio.to_thread(applying.recover, self._files):
+            self._conversation.emit(Noticed(notice, Level.WARNING))
+
+    def hear(self, event: Event) -> None:
+        self._ledger.apply(event)
+        if isinstance(event, FilesRestored):
+            self._untold.append(event)
+        elif isinstance(event, ModelTold) and event.text.startswith(_NEWS):
+            self._untold.clear()
+
+    def tell_model(self) -> None:
+        """Only between requests: a message that is on its way must not change."""
+        if self._untold:
+            lines = [_NEWS, *map(_news_of, self._untold), _READ_AGAIN]
+            self._conversation.emit(ModelTold("\n".join(lines)))
+
+    def _conclude(self, plan: Plan) -> None:
+        places = {self._files.place(change.path) for change in plan.changes}
+        for conversation in self._setup.conversations:
+            seen = conversation.state.seen
+            seen.update(dict.fromkeys(places.intersection(seen), b""))  # the digest of no file
+        self._conversation.emit(FilesRestored(plan.direction.value, plan.call_ids, plan.changes))
+
+
+def _news_of(event: FilesRestored) -> str:
+    names = [f"{change.path} ({change.kind})" for change in event.changes[:_MOST_NAMED]]
+    if more := len(event.changes) - len(names):
+        names.append(f"and {more} more")
+    did = "Put back" if event.direction == Direction.REDO else "Took back"
+    what = (
+        f"the changes of {', '.join(event.call_ids)}" if event.call_ids else "some of your changes"
+    )
+    return f"{did} {what}: {', '.join(names)}."

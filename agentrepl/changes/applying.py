@@ -1,0 +1,185 @@
+"""Writes a plan to all of its files or to none, with a journal to roll back by after a crash."""
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from attrs import asdict
+
+from agentrepl.calls import FileChange, FileState
+from agentrepl.changes import states
+from agentrepl.changes.files import Files, cause
+from agentrepl.changes.objects import Gone
+from agentrepl.changes.plan import CannotUndo, Direction, Plan
+from agentrepl.changes.planning import explained
+
+_VERSION = 1
+_TEMPORARY = re.compile(r"\.agentrepl-[0-9a-f]{12}")
+
+
+def apply(plan: Plan, files: Files) -> None:
+    """Blocks. Raises `CannotUndo`."""
+    verb = plan.direction
+    for change in plan.changes:
+        with explained(verb, change.path):
+            if files.state(change.path) != change.before:
+                raise CannotUndo(f"Cannot {verb} {change.path}: it has just changed. Try again.")
+            if change.after:
+                files.objects.get(change.after.blob)
+    with explained(verb, "without a journal"), _journal(plan, files) as journal:
+        try:
+            _write_all(plan, files)
+        except CannotUndo as error:
+            try:
+                left = _roll_back(plan.changes, files)
+            except (OSError, Gone):
+                later = (
+                    "Some files have changed. They are put back when agentrepl next starts here."
+                )
+                raise CannotUndo(f"{error} {later}") from error
+            said = _keep_copies(left, files, journal) or "Nothing was changed."
+            journal.unlink()
+            raise CannotUndo(f"{error} {said}") from error
+        journal.unlink()
+
+
+def recover(files: Files) -> list[str]:
+    """Roll back what a crash left half done in this workspace. Blocks. Returns the notices."""
+    notices = []
+    for journal in sorted(_folder(files).glob("*.json")):
+        try:
+            notices += _recover(journal, files)
+        except (FileNotFoundError, BlockingIOError):
+            continue  # its owner is alive
+        except (OSError, Gone, ValueError, KeyError, TypeError) as error:
+            why = cause(error) if isinstance(error, OSError) else "its record cannot be used"
+            notices.append(
+                f"An undo was cut short, and could not be rolled back: {why}. "
+                f"Check the files named in {journal}, then delete it."
+            )
+    return notices
+
+
+def _folder(files: Files) -> Path:
+    return files.objects.folder / "journals"
+
+
+@contextlib.contextmanager
+def _journal(plan: Plan, files: Files) -> Iterator[Path]:
+    """It appears whole, and is locked for as long as its writer lives."""
+    record = {
+        "version": _VERSION,
+        "workspace": str(files.workspace.root),
+        "direction": plan.direction.value,
+        "files": [
+            {
+                "path": c.path,
+                "before": c.before and asdict(c.before),
+                "after": c.after and asdict(c.after),
+            }
+            for c in plan.changes
+        ],
+    }
+    files.objects.prepare()
+    _folder(files).mkdir(mode=0o700, exist_ok=True)
+    path = _folder(files) / f"{os.urandom(8).hex()}.json"
+    draft = path.with_suffix(".new")
+    with contextlib.ExitStack() as stack:
+        stack.callback(draft.unlink, missing_ok=True)
+        file = stack.enter_context(draft.open("x"))
+        fcntl.flock(file, fcntl.LOCK_EX)
+        json.dump(record, file)
+        file.flush()
+        os.fsync(file.fileno())
+        draft.rename(path)
+        yield path
+
+
+def _write_all(plan: Plan, files: Files) -> None:
+    # Deletions first, to make way where a file and a folder change places.
+    for change in sorted(plan.changes, key=lambda change: change.after is not None):
+        with explained(plan.direction, change.path):
+            files.replace(change.path, change.before, change.after)
+    for change in plan.changes:
+        if change.after is None:
+            with contextlib.suppress(OSError):
+                files.prune(change.path)
+
+
+def _roll_back(changes: Sequence[FileChange], files: Files) -> list[FileChange]:
+    """Returns the changes whose files someone else has edited, which stay as they are."""
+    left = []
+    for change in sorted(changes, key=lambda change: change.before is not None):
+        now = files.state(change.path)
+        is_blocked = now is None and (
+            files.false_parent(change.path) or any(files.inside(change.path))
+        )
+        if not _is_either(now, change) or (is_blocked and change.before):
+            left.append(change)
+            continue
+        files.replace(change.path, now, change.before)
+        if change.before is None:
+            files.prune(change.path)
+    return left
+
+
+def _is_either(now: FileState | None, change: FileChange) -> bool:
+    before, after = change.before, change.after
+    is_half_way = before and after and now == FileState(after.blob, before.mode)
+    return now in (before, after) or bool(is_half_way)
+
+
+def _keep_copies(left: Sequence[FileChange], files: Files, journal: Path) -> str:
+    """What they held before, in case that was no edit but a write in place that was cut short."""
+    if not left:
+        return ""
+    said = f"Left alone, as edited since: {', '.join(change.path for change in left)}."
+    folder = journal.with_suffix("")
+    for number, change in enumerate(left, 1):
+        if change.before:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            copy = folder / f"{number}-{Path(change.path).name[-50:]}"
+            copy.write_bytes(files.objects.get(change.before.blob))
+    return f"{said} Earlier copies are in {folder}." if folder.exists() else said
+
+
+def _recover(journal: Path, files: Files) -> list[str]:
+    with journal.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        record = json.load(file)
+        if record["workspace"] != str(files.workspace.root) or not journal.exists():
+            return []
+        if record["version"] != _VERSION:
+            return [
+                f"{journal} holds an unfinished undo by a newer agentrepl. Run that to mend it."
+            ]
+        direction = Direction(record["direction"])
+        changes = [
+            states.outline(each["path"], _state(each["before"]), _state(each["after"]))
+            for each in record["files"]
+        ]
+        for change in changes:
+            _remove_temporaries(change, files)
+        left = _keep_copies(_roll_back(changes, files), files, journal)
+        journal.unlink()
+    return [f"Your last {direction} here was cut short, and has been rolled back. {left}".strip()]
+
+
+def _state(fields: dict[str, str] | None) -> FileState | None:
+    return FileState(fields["blob"], int(fields["mode"])) if fields else None
+
+
+def _remove_temporaries(change: FileChange, files: Files) -> None:
+    """Those beside the file that hold the start of what was being written to it."""
+    if files.false_parent(change.path):
+        return
+    for path in files.place(change.path).parent.glob(".agentrepl-*"):
+        sides = [files.objects.get(side.blob) for side in (change.before, change.after) if side]
+        with contextlib.suppress(OSError):
+            found = _TEMPORARY.fullmatch(path.name) and states.read(path, max(map(len, sides)))
+            if found and any(side.startswith(found[0]) for side in sides):
+                path.unlink()

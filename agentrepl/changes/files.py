@@ -1,0 +1,125 @@
+"""The files that changes name, read and written where they are and never through a link."""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from attrs import frozen
+
+from agentrepl.calls import FileState
+from agentrepl.changes.objects import Objects
+from agentrepl.changes.states import state_of
+from agentrepl.tools import saving
+from agentrepl.tools.workspace import Workspace
+
+
+@frozen
+class Files:
+    """Everything here blocks, and raises `OSError`. A name is a `FileChange.path`."""
+
+    workspace: Workspace
+    objects: Objects
+
+    def place(self, name: str) -> Path:
+        return self.workspace.root / name
+
+    def state(self, name: str) -> FileState | None:
+        """None for a folder too, and for what lies beyond a link."""
+        if self.false_parent(name):
+            return None
+        try:
+            return state_of(self.place(name), self.objects)
+        except IsADirectoryError:
+            return None
+
+    def parents(self, name: str) -> list[str]:
+        """Outermost first, and without the workspace itself."""
+        root = self.workspace.root
+        above = reversed(self.place(name).parents)
+        return [self.workspace.display(each) for each in above if not root.is_relative_to(each)]
+
+    def false_parent(self, name: str) -> str | None:
+        """The file or link that stands where a folder above it should."""
+        for parent in self.parents(name):
+            try:
+                if not stat.S_ISDIR(os.lstat(self.place(parent)).st_mode):
+                    return parent
+            except FileNotFoundError:
+                break
+        return None
+
+    def inside(self, name: str) -> Iterator[str]:
+        """All but folders, at any depth, if it is a folder."""
+        if self.false_parent(name) or not _is_folder(self.place(name)):
+            return
+        for child in sorted(os.listdir(self.place(name))):
+            if _is_folder(self.place(name) / child):
+                yield from self.inside(f"{name}/{child}")
+            else:
+                yield f"{name}/{child}"
+
+    def replace(self, name: str, old: FileState | None, new: FileState | None) -> None:
+        """Fails unless it holds `old`. Raises `Gone` too."""
+        now, path = self.state(name), self.place(name)
+        if now == new:  # as when it is another name of a file that was just written
+            return
+        if now != old:
+            raise OSError(errno.ESTALE, "changed meanwhile")
+        if new is None:
+            path.unlink()
+        elif old and stat.S_ISREG(old.mode) and stat.S_ISREG(new.mode):
+            if old.blob != new.blob:
+                saving.save(path, self.objects.get(new.blob), expected=self.objects.get(old.blob))
+            if path.stat().st_mode != new.mode:
+                path.chmod(stat.S_IMODE(new.mode))
+        elif self.false_parent(name):
+            raise NotADirectoryError(errno.ENOTDIR, "a folder above it is now a file or a link")
+        else:
+            self._put(name, old, new)
+
+    def prune(self, name: str) -> None:
+        """Remove the folders above it that are empty, within the workspace."""
+        if self.false_parent(name) or not self.workspace.contains(self.place(name)):
+            return
+        for parent in reversed(self.parents(name)):
+            with contextlib.suppress(OSError):
+                self.place(parent).rmdir()
+
+    def _put(self, name: str, old: FileState | None, new: FileState) -> None:
+        path, data = self.place(name), self.objects.get(new.blob)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary = path.with_name(f".agentrepl-{os.urandom(6).hex()}")
+        try:
+            _create(temporary, data, new.mode)
+            if _is_folder(path):
+                for folder, _, _ in os.walk(path, topdown=False):
+                    os.rmdir(folder)
+            elif self.state(name) != old:
+                raise OSError(errno.ESTALE, "changed meanwhile")
+            os.replace(temporary, path)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                temporary.unlink()
+            raise
+
+
+def cause(error: OSError) -> str:
+    return (error.strerror or str(error)).lower()
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _create(path: Path, data: bytes, mode: int) -> None:
+    if stat.S_ISLNK(mode):
+        os.symlink(data, path)
+        return
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fchmod(file.fileno(), stat.S_IMODE(mode))
+        os.fsync(file.fileno())

@@ -36,7 +36,7 @@ def card_of(call: Call, document: Document) -> Card:
     style = "class:error" if call.status.is_failure else "class:warning"
     error, cause = clip([(style, error_of(call))], _ARGUMENT_CELLS), cause_of(call)
     if cause != plain(error):
-        blocks.append(Text(cause, style))
+        blocks.append(Text(cause.removeprefix(plain(error) + "\n"), style))
     blocks += view.body
     if view.details:
         blocks.append(Text(plain(view.details), "class:muted"))

@@ -50,6 +50,7 @@ def _row(row: Row, registry: Registry) -> str:
     pieces = [f"**{words(plain(view.title)) or 'Call'}**{span} ({outcome})"]
     pieces += [fenced(clean(text)) for text in (argument * is_long, cause_of(call)) if text]
     pieces += [_block(block) for block in view.body]
+    pieces.append(words(plain(view.details)))
     if row.children:
         pieces += ["*Subagent*", nested(as_markdown(row.children, registry))]
     return "\n\n".join(filter(None, pieces))

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 _SAFE_ADDRESS = re.compile(r"(?i)https?://|mailto:")
-_MARKUP = re.compile(r"[\\`*~\[\]<&|]|(?<![^\W_])_|_(?![^\W_])|^[#>+=-]|(?<=\d)[.)](?=\s|$)")
+_MARKUP = re.compile(
+    r"[\\`*~\[\]<&|]|(?<![^\W_])_|_(?![^\W_])|#$|^[#>=]|^[+-](?!\d)|(?<=\d)[.)](?=\s|$)"
+)
 # What is already escaped, code and autolinks are matched so as to be passed over.
 _ACTIVE = re.compile(
     r"\\.|(?<!`)(`++)(?s:.{1,2000}?)(?<!`)\1(?!`)|<https?://[^\s<>`]*+>"

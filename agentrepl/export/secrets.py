@@ -1,6 +1,7 @@
 """Masking all that a call holds, in the forms that tools give it: coloured, numbered, diffed."""
 
 import re
+from typing import Any
 
 from attrs import evolve
 
@@ -30,7 +31,7 @@ def masked(text: str) -> str:
 
 def masked_call(call: Call) -> Call:
     """Its id and name stay."""
-    call = evolve(call, arguments=mask_json(call.arguments))
+    call = evolve(call, arguments=_dressed(mask_json(call.arguments)))
     if call.live:
         call = evolve(call, live=evolve(call.live, tail=masked(call.live.tail)))
     if call.permit:
@@ -43,6 +44,16 @@ def masked_call(call: Call) -> Call:
             call, result=evolve(result, text=text, output=output, error=error, facts=facts)
         )
     return call
+
+
+def _dressed(value: Any) -> Any:
+    """What plain masking misses in arguments, such as a key that a patch removes."""
+    if isinstance(value, dict):
+        return {name: _dressed(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_dressed, value))
+    is_dressed = isinstance(value, str) and (_KEY_START in value or "\x1b" in value)
+    return masked(value) if is_dressed else value
 
 
 def _masked(text: str) -> str:

@@ -24,7 +24,10 @@ function move(step) {
     while (stops[index] && !isShown(stops[index])) index += step;
     next = stops[index];
   } else {
-    next = stops.find((stop) => isShown(stop) && bottomOf(stop) > 0);
+    // By section first: measuring a row would lay out all of the section that it is in.
+    const section = [...document.querySelectorAll("section")].find((each) => box(each).bottom > 0);
+    next = stops.find((stop) => section.contains(stop) && isShown(stop) && bottomOf(stop) > 0);
+    next ??= section?.nextElementSibling?.querySelector(".stop");
   }
   next?.focus({ preventScroll: true });
   next?.scrollIntoView({ block: "nearest" });

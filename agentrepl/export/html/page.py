@@ -4,7 +4,6 @@ import base64
 import hashlib
 from collections.abc import Sequence
 from importlib.resources import files
-from itertools import groupby
 
 from agentrepl.calls import Status
 from agentrepl.drawing.headers import Headers, error_of
@@ -37,16 +36,21 @@ _PAGE = """\
 <script>{script}</script>
 </html>
 """
-_TITLE_LENGTH = 100
+_TITLE_LENGTH = 80
 _GIST_LENGTH = 400
 _PROMPT_LINES = 12
 _PROMPT_LENGTH = 1500
 _STACK_CELLS = 200
+_SECTION_ENTRIES = 40  # a browser lays out no section that is far from the screen
 
 
 def write(document: Document) -> str:
     styles = Styles()
-    items = _Items(document, styles).all(document.items)
+    entries = _Items(document, styles).entries(document.items)
+    items = "\n".join(
+        f"<section>{''.join(entries[start : start + _SECTION_ENTRIES])}</section>"
+        for start in range(0, len(entries), _SECTION_ENTRIES)
+    )
     css, script = _asset("page.css") + styles.css(), _asset("page.js")
     policy = (
         f"default-src 'none'; style-src {_digest(css)}; script-src {_digest(script)}; "
@@ -75,11 +79,12 @@ class _Items:
         self._blocks = Blocks(styles)
         self._headers = Headers(UNICODE, document.workspace)
 
-    def all(self, items: Sequence[Item]) -> str:
-        return "\n".join(
-            self._stack(stack) if stack else "\n".join(map(self._item, group))
-            for stack, group in groupby(items, lambda item: item.stack)
-        )
+    def entries(self, items: Sequence[Item]) -> list[str]:
+        return [
+            self._stack(item.stack) if item.stack else self._item(item)
+            for item in items
+            if not item.stack or item.stack.head is item
+        ]
 
     def _stack(self, stack: Stack) -> str:
         heading = self._styles.line(self._headers.stack(stack, True, _STACK_CELLS)[1:])
@@ -133,7 +138,7 @@ class _Items:
             heading += self._blocks.preview(view)
         body = "".join(map(self._blocks.whole, card.blocks))
         if row.children:
-            body += f"<div class=nested>{self.all(row.children)}</div>"
+            body += f"<div class=nested>{''.join(self.entries(row.children))}</div>"
         return _folding("call sigil" if has_sigil else "call", heading, body, fold is Fold.FULL)
 
 

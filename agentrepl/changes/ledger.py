@@ -1,111 +1,67 @@
-"""What is put down to one command, from the stretches of time in which it ran."""
+"""The changes that calls made, and their undos and redos, in the order in which they happened."""
 
-import contextlib
-import time
-from collections.abc import Collection, Sequence
+from attrs import Factory, define, evolve, field, frozen
 
-from attrs import Factory, define
-
-from agentrepl.calls import FileChange, FileState
-from agentrepl.changes.comparing import Difference, Step
-from agentrepl.changes.coverage import Gap
-from agentrepl.changes.objects import Gone, Objects
-from agentrepl.changes.states import describe, outline
-from agentrepl.tools.paths import valid_text
-
-_MOST_HUNK_CHARS = 1_000_000
-_MOST_DIFFING_SECONDS = 0.5
-_MOST_NAMED = 2
-_PARALLEL = "its changes may be mixed up with a parallel command's"
-_BACKGROUND = "its changes may be mixed up with a background command's"
+from agentrepl.calls import Facts, FileChange
+from agentrepl.changes.plan import Direction
+from agentrepl.events import CallAmended, CallFinished, Event, FilesRestored
 
 
-@define(eq=False)
-class Write:
-    """A file tool's work on one path, which a command that runs meanwhile must not be given."""
-
-    path: str
-    states: Collection[FileState | None] = ()  # none until it has ended
+def is_kept(change: FileChange) -> bool:
+    return change.before is not None or change.after is not None
 
 
-@define(eq=False)
+@frozen(eq=False)
+class Step:
+    """One call, or with a `direction` one undo, redo or revert. `place` is its index."""
+
+    place: int
+    call_ids: tuple[str, ...]
+    changes: tuple[FileChange, ...]
+    direction: Direction | None = None
+    uncovered: str = ""
+    _by_path: dict[str, FileChange] = field(init=False)
+
+    @_by_path.default
+    def _index(self) -> dict[str, FileChange]:
+        return {change.path: change for change in self.changes}
+
+    def change_of(self, path: str) -> FileChange | None:
+        return self._by_path.get(path)
+
+
+@define
 class Ledger:
-    named: frozenset[str]  # the paths that the command is known to write or delete
-    job_paths: frozenset[str] | None = None  # those of background commands, if any is running
-    writes: list[Write] = Factory(list)
-    steps: dict[str, Step] = Factory(dict)
-    gaps: dict[str, Gap] = Factory(dict)
-    doubts: set[str] = Factory(set)
+    steps: list[Step] = Factory(list)
+    calls: dict[str, Step] = Factory(dict)  # oldest first
+    undone: dict[str, Step] = Factory(dict)  # the undo of each call that is undone now
 
-    def take(self, path: str, step: Step) -> None:
-        is_named = _is_among(path, self.named)
-        if writes := [write for write in self.writes if write.path == path]:
-            known = {state for write in writes for state in write.states}
-            if all(write.states for write in writes) and not known.issuperset(step):
-                self.gaps[path] = Gap.SHARED
-            return
-        if self.job_paths is not None and not is_named:
-            if _is_among(path, self.job_paths):
-                return
-            self.doubts.add(_BACKGROUND)
-        first, last = self.steps.pop(path, (step[0], step[0]))
-        if last != step[0]:
-            self.gaps[path], first = Gap.SHARED, step[0]
-        if first != step[1]:
-            self.steps[path] = first, step[1]
+    @property
+    def last_undone(self) -> tuple[str, ...]:
+        last = max(self.undone.values(), key=lambda undo: undo.place, default=None)
+        return tuple(call_id for call_id, undo in self.undone.items() if undo is last)
 
-    def changes(self, objects: Objects) -> tuple[FileChange, ...]:
-        """Blocks. Every change has its states, and as many have hunks as the bounds allow."""
-        changes, chars_left = [], _MOST_HUNK_CHARS
-        deadline = time.thread_time() + _MOST_DIFFING_SECONDS
-        for path, (before, after) in sorted(self.steps.items()):
-            if before:
-                objects.keep(before.blob)
-            change = outline(valid_text(path), before, after)
-            if change.path != path:  # a log could not hold the name, so undo would miss the file
-                self.gaps[path] = Gap.ODD_NAME
-                change = FileChange(change.path, kind=change.kind)
-            elif chars_left > 0 and time.thread_time() < deadline:
-                with contextlib.suppress(Gone):
-                    whole = describe(path, before, after, objects)
-                    chars = sum(len(line) + 1 for hunk in whole.hunks for line in hunk.lines)
-                    if chars <= chars_left:
-                        change, chars_left = whole, chars_left - chars
-            changes.append(change)
-        return tuple(changes)
+    def copy(self) -> "Ledger":
+        return Ledger(list(self.steps), dict(self.calls), dict(self.undone))
 
-    def uncovered(self) -> str:
-        by_gap: dict[Gap, list[str]] = {}
-        for path, gap in sorted(self.gaps.items()):
-            if gap.is_worth_telling(path):
-                by_gap.setdefault(gap, []).append(valid_text(path))
-        parts = [f"{some_of(by_gap[gap])} ({gap.value})" for gap in Gap if gap in by_gap]
-        return "; ".join(parts + sorted(self.doubts))
+    def apply(self, event: Event) -> None:
+        match event:
+            case CallFinished() | CallAmended():
+                self._add_call(event.call_id, event.result.facts)
+            case FilesRestored() if event.direction in list(Direction):
+                direction = Direction(event.direction)
+                step = Step(len(self.steps), event.call_ids, event.changes, direction)
+                self.steps.append(step)
+                for call_id in event.call_ids:
+                    self.undone.pop(call_id, None)
+                    if direction is Direction.UNDO:
+                        self.undone[call_id] = step
 
-
-def share_out(difference: Difference, running: Sequence[Ledger]) -> None:
-    """Each change goes to one command: the one that names the path, or else the first."""
-    for path, step in difference.steps.items():
-        owners = [ledger for ledger in running if _is_among(path, ledger.named)] or running
-        owners[0].take(path, step)
-        if len(owners) > 1 and path in owners[0].steps:
-            for ledger in owners:
-                ledger.doubts.add(_PARALLEL)
-    for path, gap in difference.gaps.items():
-        bare = path.removesuffix("/")
-        ledger = next((each for each in running if _is_among(bare, each.named)), running[0])
-        is_a_write = any(f"{write.path}/".startswith(f"{bare}/") for write in ledger.writes)
-        if not (is_a_write or _is_among(bare, ledger.job_paths or ())):
-            ledger.gaps[path] = gap
-
-
-def some_of(paths: Sequence[str]) -> str:
-    if len(paths) <= _MOST_NAMED:
-        return ", ".join(paths)
-    return f"{paths[0]} and {len(paths) - 1:,} more"
-
-
-def _is_among(path: str, places: Collection[str]) -> bool:
-    while path and path not in places:
-        path = path.rpartition("/")[0]
-    return bool(path) or "." in places
+    def _add_call(self, call_id: str, facts: Facts) -> None:
+        if known := self.calls.get(call_id):
+            step = evolve(known, changes=facts.changes, uncovered=facts.uncovered)
+            self.calls[call_id] = self.steps[step.place] = step
+        elif facts.changes or facts.uncovered:
+            step = Step(len(self.steps), (call_id,), facts.changes, uncovered=facts.uncovered)
+            self.calls[call_id] = step
+            self.steps.append(step)

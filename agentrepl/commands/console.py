@@ -1,6 +1,6 @@
 """How a command reaches the user, on the screen or in the plain layout."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from typing import Protocol
 
 from agentrepl.formatters.registry import Registry
@@ -23,8 +23,23 @@ class Console(Protocol):
     def show(self, title: str, blocks: Sequence[Block]) -> None:
         """A page to read."""
 
-    def start(self, work: Awaitable[None]) -> None:
+    def start(self, work: Awaitable[object]) -> None:
         """Run the slow part of a command. It may raise `CommandError`."""
+
+    def tell(self, title: str, blocks: Sequence[Block]) -> None:
+        """Something too long for a passing line, which leaves the user where they are."""
+
+    def offer(self, prompt: str) -> None:
+        """Hand the user a prompt to edit and send."""
+
+    async def ask(
+        self,
+        title: str,
+        blocks: Sequence[Block],
+        choices: Mapping[str, str],
+        warnings: Sequence[str] = (),
+    ) -> str | None:
+        """Ask at once, for the key of a choice."""
 
     async def confirm(self, title: str, text: str, yes: str) -> bool:
         """Ask at once. `yes` says what agreeing does."""

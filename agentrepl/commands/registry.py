@@ -2,12 +2,21 @@
 
 from agentrepl.agent.loop import Agent
 from agentrepl.commands.console import Console
+from agentrepl.commands.context import context_commands
 from agentrepl.commands.conversations import conversation_commands
 from agentrepl.commands.permissions import permission_commands
 from agentrepl.commands.reading import transcript_commands
+from agentrepl.commands.rewind import rewind_commands
 from agentrepl.commands.table import Command
+from agentrepl.commands.undo import undo_commands
 
-_FAMILIES = (permission_commands, conversation_commands)
+_FAMILIES = (
+    permission_commands,
+    context_commands,
+    undo_commands,
+    rewind_commands,
+    conversation_commands,
+)
 
 
 def agent_commands(agent: Agent, console: Console) -> list[Command]:

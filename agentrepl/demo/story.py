@@ -33,6 +33,8 @@ Every call above is a row that you can go to:
 | `o` | open it full screen | `i` | back to the prompt |
 
 Press `Esc` to try them, then `?` for all the keys."""
+_UNDO = "Now **undo my edit**: press `Esc`, then `[c` to go to it, then `u`. `D` reviews it."
+_PLAIN_UNDO = "Type `/undo` to take my edit back, and `/redo` to have it again."
 _PLAIN_KEYS = (
     "Every call above has a number. Type `/show 3` to read all of call 3, "
     "and `/help` for the other commands."
@@ -55,7 +57,8 @@ _LOOK_AROUND = (
 def next_reply(messages: Sequence[Json], *, is_plain: bool = False) -> Reply:
     situation = Situation.of(messages)
     keys = _PLAIN_KEYS if is_plain else _KEYS
-    step = _next_step(situation, keys)
+    undo = (_PLAIN_UNDO if is_plain else _UNDO) if situation.done("edit") else ""
+    step = _next_step(situation, f"{keys}\n\n{undo}".rstrip())
     if not situation.prompt:
         return _change_course(situation, situation.setback) if situation.setback else step
     if situation.prompt == OPENING_PROMPT and not situation.steps:

@@ -68,7 +68,7 @@ class Drawer:
         self._transcript = transcript
         self._clock = clock
         self._has_stamps = timestamps
-        self._generation = 0
+        self.generation = 0
         self._views = _Recent[View]()
         self._pages = _Recent[Page]()
         self._prose = _Recent[Sheet]()
@@ -80,7 +80,7 @@ class Drawer:
 
     def forget(self) -> None:
         """Draw every page again, as when a lexer has loaded."""
-        self._generation += 1
+        self.generation += 1
 
     def view(self, row: Row) -> View:
         return self._views.get(row, row.version, lambda _: self.registry.view(row.call))
@@ -93,7 +93,7 @@ class Drawer:
             tick = int(self._clock() * SPINS_PER_SECOND)
         return self._pages.get(
             (entry, form.is_pane),
-            (entry.version, form, columns, tick, self._generation),
+            (entry.version, form, columns, tick, self.generation),
             lambda _: Page(self._sections(entry, form, columns)),
         )
 
@@ -125,7 +125,7 @@ class Drawer:
             return self._one_line(item.text[: cells * 8].replace("**", ""), cells)
         sheet = self._prose.get(
             (item, form.is_pane),
-            (item.version, cells, form.is_wrapped, self._generation),
+            (item.version, cells, form.is_wrapped, self.generation),
             lambda previous: lay_out(
                 Markdown(item.text), cells, self.look, wrap=form.is_wrapped, previous=previous
             ),

@@ -1,5 +1,6 @@
 """Changed files, as a summary and as blocks."""
 
+import stat
 from collections.abc import Sequence
 
 from agentrepl.calls import ChangeKind, FileChange
@@ -17,19 +18,44 @@ def change_summary(changes: Sequence[FileChange]) -> Line:
             return [("", f"created, {plural(added, 'line') if added else 'empty'}")]
         case [FileChange(kind=ChangeKind.DELETED)]:
             return [("class:removed", "deleted")]
-    added = sum(change.added for change in changes)
-    removed = sum(change.removed for change in changes)
-    counts = [("class:added", f"+{added}"), ("", " "), ("class:removed", f"−{removed}")]
+    counts = _counts(changes)
     if len(changes) > 1:
         return [*counts, ("", f" in {plural(len(changes), 'file')}")]
-    return counts if added or removed else [("", "no change")]
+    is_rewritten = any(change.added or change.removed for change in changes)
+    return counts if is_rewritten else [("", "".join(map(_nature, changes)) or "no change")]
+
+
+def side_effects(changes: Sequence[FileChange]) -> Line:
+    """`changed 3 files +12 −4`, for a call whose title does not say that it changes files."""
+    if not changes:
+        return []
+    words = [("class:warning", f"changed {plural(len(changes), 'file')}")]
+    counts = _counts(changes)
+    return [*words, ("", " "), *counts] if any(change.hunks for change in changes) else words
+
+
+def _counts(changes: Sequence[FileChange]) -> Line:
+    added = sum(change.added for change in changes)
+    removed = sum(change.removed for change in changes)
+    return [("class:added", f"+{added}"), ("", " "), ("class:removed", f"−{removed}")]
+
+
+def _nature(change: FileChange) -> str:
+    """What a diff of its lines does not show."""
+    words = [] if change.kind is ChangeKind.MODIFIED else [change.kind.value]
+    before, after = change.before, change.after
+    if any(state and stat.S_ISLNK(state.mode) for state in (before, after)):
+        words.append("link")
+    elif before and after and before.mode != after.mode:
+        words.append(f"mode {stat.S_IMODE(before.mode):o} to {stat.S_IMODE(after.mode):o}")
+    return ", ".join([*words, *["binary"] * change.is_binary])
 
 
 def change_blocks(changes: Sequence[FileChange], *, named: bool) -> list[Block]:
     blocks: list[Block] = []
     for change in changes:
         if named:
-            kind = "" if change.kind is ChangeKind.MODIFIED else f"  {change.kind}"
+            kind = f"  {_nature(change)}".rstrip()
             heading = [("class:path", change.path), *parts.styled("class:muted", kind)]
             blocks.append(Styled([heading], [first_change(change)]))
         if change.hunks:

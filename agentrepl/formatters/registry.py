@@ -14,7 +14,7 @@ from agentrepl.formatters import parts, tailoring
 from agentrepl.formatters.arguments import UnexpectedArguments
 from agentrepl.formatters.builtin import BUILTIN
 from agentrepl.formatters.default import format_default, format_orphan
-from agentrepl.formatters.permits import with_permit
+from agentrepl.formatters.marks import with_marks
 from agentrepl.formatters.validation import check_view
 from agentrepl.formatters.view import Fold, Formatter, View
 from agentrepl.render.blocks import Text
@@ -57,7 +57,7 @@ class Registry:
             logger.exception("the formatter for %r failed", call.name)
             who = formatter.source or "formatter"
             view = _fallback(shown, f"{who} failed: {type(error).__name__}: {error}")
-        return with_permit(tailoring.tailored(view, call, settings, self._verbosity), call.permit)
+        return with_marks(tailoring.tailored(view, call, settings, self._verbosity), call)
 
     def fold(self, name: str) -> Fold:
         formatter, settings = self._chosen(name)

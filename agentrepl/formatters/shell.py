@@ -7,7 +7,7 @@ from attrs import evolve
 from agentrepl.calls import Call, Status
 from agentrepl.formatters import parts
 from agentrepl.formatters.arguments import Arguments
-from agentrepl.formatters.changes import change_blocks, change_summary
+from agentrepl.formatters.changes import change_blocks, side_effects
 from agentrepl.formatters.view import Keep, View
 from agentrepl.formatters.words import duration, size
 from agentrepl.render.blocks import Output
@@ -68,7 +68,7 @@ def process_view(call: Call, title: str, argument: Line) -> View:
     return View(
         parts.title(title),
         argument,
-        parts.joined(_ending(call), change_summary(changes) if changes else ""),
+        parts.joined(_ending(call), side_effects(changes)),
         [*body, *change_blocks(changes, named=True)],
         preview=body or _long_error(call),
         keep=Keep.ENDS if parts.succeeded(call) and not facts.job_running else Keep.TAIL,

@@ -1,16 +1,16 @@
 """Commands' way to a listener: lines, and a question on a line."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from agentrepl.commands.table import CommandError
 from agentrepl.formatters.registry import Registry
 from agentrepl.plain.asking import Asker
 from agentrepl.plain.narrator import Narrator
 from agentrepl.plain.wording import block_lines, indented, labelled
-from agentrepl.render.blocks import Block
+from agentrepl.render.blocks import Block, Text
 from agentrepl.render.clean import clean
-from agentrepl.ui.questions import agreement
+from agentrepl.ui.questions import ALLOW, REFUSE, choice
 
 
 class PlainConsole:
@@ -44,20 +44,35 @@ class PlainConsole:
         lines = [line for block in blocks for line in block_lines(block)]
         self._narrator.say(f"{title}:", *indented(lines))
 
-    def start(self, work: Awaitable[None]) -> None:
+    def start(self, work: Awaitable[object]) -> None:
         task = asyncio.create_task(self._run(work))
         self._tasks.add(task)
         task.add_done_callback(self._done)
 
+    def tell(self, title: str, blocks: Sequence[Block]) -> None:
+        self.show(title, blocks)
+
+    def offer(self, prompt: str) -> None:
+        self._narrator.say(*labelled("that prompt was", prompt))
+
+    async def ask(
+        self,
+        title: str,
+        blocks: Sequence[Block],
+        choices: Mapping[str, str],
+        warnings: Sequence[str] = (),
+    ) -> str | None:
+        return await self._asker.ask(choice(title, blocks, choices, warnings))
+
     async def confirm(self, title: str, text: str, yes: str) -> bool:
-        return await self._asker.ask(agreement(title, text, yes))
+        return await self.ask(title, [Text(text)], {ALLOW: yes, REFUSE: "cancel"}) == ALLOW
 
     async def aclose(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _run(self, work: Awaitable[None]) -> None:
+    async def _run(self, work: Awaitable[object]) -> None:
         try:
             await work
         except CommandError as error:

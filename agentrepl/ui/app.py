@@ -82,8 +82,8 @@ def build_app(
         parts.focus.go_without_prompt()
         agent.attach(parts, labels, show, console)
     leaving = Leaving(agent, parts.draft, parts.flash, quit_now)
-    modes = conversing.modes if conversing else None
-    table = key_table(parts, leaving, modes, suspend, quit_now, appearance.settings.keys)
+    with_agent = conversing.keys if conversing else {}
+    table = key_table(parts, leaving, with_agent, suspend, quit_now, appearance.settings.keys)
     footer = Footer(parts, labels, table)
     screen = Screen(parts, labels, footer, animates=appearance.settings.ui.animate)
     bindings = key_bindings(parts, screen, table, leaving)

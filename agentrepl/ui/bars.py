@@ -6,6 +6,7 @@ from agentrepl.calls import Status
 from agentrepl.drawing.headers import SPINS_PER_SECOND
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line
+from agentrepl.transcript.items import Row
 from agentrepl.ui.focus import Scope
 from agentrepl.ui.keys import Table, label
 from agentrepl.ui.parts import Labels, Parts
@@ -34,6 +35,14 @@ _HINTS = {
     },
     "JSON": {"close": "close", "raw": "back", "copy": "copy", "help": "keys"},
     "REQUEST": {"close": "back to the question", "down up": "scroll", "search": "search"},
+    "REVIEW": {
+        "close": "close",
+        "next_hunk previous_hunk": "hunks",
+        "revert_hunk": "revert",
+        "comment": "comment",
+        "go": "its call",
+        "help": "keys",
+    },
     "HELP": {"close": "close", "down up": "scroll", "search": "search"},
     "PINS": {"close": "back", "next_pin previous_pin": "pins", "unpin": "unpin", "help": "keys"},
 }
@@ -96,10 +105,13 @@ class Bars:
 
     def _hints(self, badge: str, width: int) -> list[Hint]:
         scope = self._parts.focus.current
-        presses = self._presses[scope]
+        presses = self._presses[scope] | (self._presses[Scope.REVIEW] if badge == "REVIEW" else {})
         wanted = list(_HINTS.get(badge, _HINTS["HELP"]).items())
         if badge == "BROWSE" and self._parts.side.items:
             wanted.insert(0, ("side", "pins"))
+        cursor = self._parts.viewport.cursor
+        if badge == "BROWSE" and isinstance(cursor, Row) and cursor.call.facts.changes:
+            wanted.insert(0, ("redo", "redo") if cursor.call.is_undone else ("undo", "undo"))
         if width < _ROOMY_CELLS:  # the last hints are dropped, and the help leads to them all
             wanted.sort(key=lambda hint: hint[0] != "help")
         hints = [

@@ -1,6 +1,6 @@
 """Commands' way to the screen: the status line, the pane and the dialog."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import lru_cache
 
 from attrs import frozen
@@ -14,7 +14,7 @@ from agentrepl.render.layout import lay_out
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.pane import Content
 from agentrepl.ui.parts import Parts
-from agentrepl.ui.questions import agreement
+from agentrepl.ui.questions import ALLOW, REFUSE, choice
 
 
 @frozen
@@ -49,7 +49,7 @@ class ScreenConsole:
         self._parts.pane.open(Content(title.upper(), page, has_header=True))
         self._parts.painter.now()
 
-    def start(self, work: Awaitable[None]) -> None:
+    def start(self, work: Awaitable[object]) -> None:
         async def run() -> None:
             try:
                 await work
@@ -58,5 +58,24 @@ class ScreenConsole:
 
         get_app().create_background_task(run())
 
+    def tell(self, title: str, blocks: Sequence[Block]) -> None:
+        async def until_closed() -> None:
+            await self.ask(title, blocks, {REFUSE: "close"})
+
+        self.start(until_closed())
+
+    def offer(self, prompt: str) -> None:
+        self._parts.browser.end()
+        self._parts.draft.take_back([prompt])
+
+    async def ask(
+        self,
+        title: str,
+        blocks: Sequence[Block],
+        choices: Mapping[str, str],
+        warnings: Sequence[str] = (),
+    ) -> str | None:
+        return await self._parts.dialog.ask(choice(title, blocks, choices, warnings), at_once=True)
+
     async def confirm(self, title: str, text: str, yes: str) -> bool:
-        return await self._parts.dialog.ask(agreement(title, text, yes), at_once=True)
+        return await self.ask(title, [Text(text)], {ALLOW: yes, REFUSE: "cancel"}) == ALLOW

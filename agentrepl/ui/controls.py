@@ -13,7 +13,6 @@ from agentrepl.ui.help import help_content
 from agentrepl.ui.keys import Key, Table, bind
 from agentrepl.ui.leaving import Leaving
 from agentrepl.ui.line import Ask
-from agentrepl.ui.modes import Modes
 from agentrepl.ui.parts import Parts
 from agentrepl.ui.pointer import use_mouse
 from agentrepl.ui.rebinding import rebind
@@ -25,7 +24,7 @@ from agentrepl.ui.scrolling import scroll, scrolling_keys
 def key_table(
     parts: Parts,
     leaving: Leaving,
-    modes: Modes | None,
+    with_agent: Table,
     suspend: Callable[[], None],
     quit_now: Callable[[], None],
     chosen: Mapping[str, Mapping[str, Sequence[str]]],
@@ -35,7 +34,9 @@ def key_table(
 
     def show_help() -> None:
         look = parts.drawer.look
-        parts.pane.open(help_content(table, parts.commands.table, parts.focus.current, look))
+        is_review = any(key.when and key.when() for key in table[Scope.REVIEW])
+        scope = Scope.REVIEW if is_review else parts.focus.current
+        parts.pane.open(help_content(table, parts.commands.table, scope, look))
 
     parts.commands.table[:0] = [
         Command("help", "show the keys and commands", lambda _: show_help()),
@@ -61,7 +62,6 @@ def key_table(
         ],
         Scope.PROMPT: [
             *parts.draft.keys(),
-            Key("next_mode", ("shift-tab",), "next mode", lambda: modes.cycle() if modes else None),
             Key("browse", ("esc",), "browse, from the newest call", parts.browser.begin),
             Key(
                 "quit",
@@ -78,10 +78,18 @@ def key_table(
             Key("quit", ("q",), "quit, when viewing a log", quit_now),
         ],
         Scope.PANE: [*parts.pane.keys(count, line), *parts.reader.keys(count), *reading],
+        Scope.REVIEW: [],
         Scope.SIDE: [*parts.side.keys(count, parts.reader.open), *reading],
         Scope.LINE: parts.line.keys(),
         Scope.DIALOG: parts.dialog.keys(),
     }
+    usual = {scope: [*keys, *with_agent.get(scope, ())] for scope, keys in usual.items()}
+    if not with_agent:  # then the settings may well name keys that are not here
+        known = {(scope.value, key.name) for scope, keys in usual.items() for key in keys}
+        chosen = {
+            scope: {name: presses for name, presses in keys.items() if (scope, name) in known}
+            for scope, keys in chosen.items()
+        }
     table = _fitted(rebind(usual, chosen), parts.focus.has_prompt)
     return table
 

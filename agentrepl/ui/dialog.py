@@ -47,6 +47,7 @@ class _Waiting:
     outcome: asyncio.Future[Any]
     timeout_seconds: float
     stays_parked: bool  # until Tab
+    is_users_own: bool  # so the questions behind it are no part of its queue
     deadline: float | None = None
 
 
@@ -110,11 +111,14 @@ class Dialog:
     ) -> _Outcome:
         """`at_once` is for a question that the user's own key led to: it goes first, and opens."""
         outcome: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
-        waiting = _Waiting(steps, self._box(next(steps)), outcome, timeout_seconds, parked)
+        waiting = _Waiting(steps, self._box(next(steps)), outcome, timeout_seconds, parked, at_once)
         if at_once:
             self._close()
             self._queue.insert(0, waiting)
-            self._open(is_wary=True, is_deaf=True)
+            # At the prompt, or after a wait, the next key may be meant for something else.
+            is_wary = self._focus.current is Scope.PROMPT
+            is_late = self.clock.time() > self._last_key_at + QUIET_SECONDS
+            self._open(is_wary=is_wary, is_deaf=is_wary or is_late)
         else:
             self._queue.append(waiting)
         if self._queue[0] is waiting:
@@ -271,6 +275,7 @@ class Dialog:
 
         self._put_aside()
         self._around.show_in_full(waiting.box, come_back)
+        self._around.repaint()  # the guard's timer may have led here, and no key
 
     def _reply(self, reply: str | None) -> None:
         waiting = self._queue[0]
@@ -330,7 +335,7 @@ class Dialog:
         self._queue.remove(waiting)
         if not self._queue:
             self._answered = 0
-        elif was_open and not self._queue[0].stays_parked:
+        elif was_open and not (self._queue[0].stays_parked or waiting.is_users_own):
             self._open(is_wary=self._is_wary or waiting.outcome.cancelled(), is_deaf=True)
         if was_first:
             self._start_countdown()

@@ -39,14 +39,14 @@ class Editor:
         self._transcript = transcript
         self._flash = flash
 
-    def open(self, location: Location | None) -> None:
+    def open(self, location: Location | None, then: Callable[[], None] = lambda: None) -> None:
         if location is None:
             self._flash.warn("There is no file here to open")
             return
         # Absolute, so that no name can pass for an option or an editor's command.
         path = os.path.join(self._transcript.workspace, os.path.expanduser(location.path))
         if os.path.exists(path):
-            get_app().create_background_task(self._open(os.path.abspath(path), location.line))
+            get_app().create_background_task(self._open(os.path.abspath(path), location.line, then))
         else:
             self._flash.warn(f"{location.path} does not exist")
 
@@ -68,8 +68,9 @@ class Editor:
 
         get_app().create_background_task(edit())
 
-    async def _open(self, path: str, line: int | None) -> None:
+    async def _open(self, path: str, line: int | None, then: Callable[[], None]) -> None:
         await self._edit(path, line)
+        then()
 
     async def _edit(self, path: str, line: int | None) -> bool:
         given = self._environment.get

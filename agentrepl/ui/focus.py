@@ -13,6 +13,7 @@ class Scope(StrEnum):
     PROMPT = "prompt"
     BROWSE = "browse"
     PANE = "pane"
+    REVIEW = "review"  # keys that a pane has while it shows the review
     SIDE = "side"
     LINE = "line"
     DIALOG = "dialog"

@@ -16,6 +16,7 @@ HEADINGS = {
     Scope.PROMPT: "At the prompt",
     Scope.BROWSE: "Browsing",
     Scope.PANE: "In a pane",
+    Scope.REVIEW: "Reviewing changes, beside the pane's keys",
     Scope.SIDE: "In the side pane",
     Scope.DIALOG: "In the dialog",
 }

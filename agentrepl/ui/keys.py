@@ -70,6 +70,7 @@ def bind(table: Table, focus: Focus, count: Count) -> KeyBindings:
     """Where two keys apply, the later in the table wins."""
 
     def applies(scope: Scope, key: Key) -> bool:
+        scope = Scope.PANE if scope is Scope.REVIEW else scope
         return scope in (Scope.ANYWHERE, focus.current) and (key.when is None or key.when())
 
     def run(key: Key, _: KeyPressEvent) -> None:

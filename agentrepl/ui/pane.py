@@ -58,6 +58,10 @@ class Pane:
         return self._selected_from is not None
 
     @property
+    def part(self) -> int:
+        return self._cursor.part
+
+    @property
     def location(self) -> Location | None:
         return self._page.location(self._cursor.part)
 
@@ -108,6 +112,12 @@ class Pane:
             del spots[0]  # it is beneath the header
         cursor = self.scroll.moved(self._cursor, lines) if carry_cursor else self._cursor
         self._cursor = min(max(cursor, spots[0]), spots[-1])
+
+    def go_to_part(self, part: int, *, near_top: bool = False) -> None:
+        self._lay_out()
+        if near_top:
+            self.scroll.top = self.scroll.moved(Spot(part), -min(2, self.scroll.height // 3))
+        self._go_to(Spot(part))
 
     def take_selection(self) -> tuple[str, str]:
         """The selected lines' source, and words for how many they are."""

@@ -60,8 +60,12 @@ _Outcome = TypeVar("_Outcome")
 Interview = Generator[Question, str | None, _Outcome]
 
 
-def agreement(title: str, text: str, yes: str) -> Interview[bool]:
-    return (yield Question(title, text, [Text(text)], {ALLOW: yes, REFUSE: "cancel"})) == ALLOW
+def choice(
+    title: str, blocks: Sequence[Block], choices: Mapping[str, str], warnings: Sequence[str]
+) -> Interview[str | None]:
+    notes = [Note(warning, Tone.WARNING) for warning in warnings]
+    subject = blocks[0].source[:200].partition("\n")[0]
+    return (yield Question(title, subject, blocks, choices, notes=notes))
 
 
 def one_of(text: str, choices: Sequence[str]) -> Interview[str | None]:

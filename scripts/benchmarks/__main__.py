@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from scripts.benchmarks import escape, frames, opening, policy, search, startup
+from scripts.benchmarks import escape, frames, importing, opening, policy, search, startup
 from scripts.benchmarks.figures import HEADING, Benchmark
 
 BENCHMARKS: dict[str, Benchmark] = {
@@ -19,6 +19,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "opening": opening.measure,
     "search": search.measure,
     "policy": policy.measure,
+    "importing": importing.measure,
 }
 
 

@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from weakref import WeakSet
 
 from attrs import evolve, field, frozen
 
 from agentrepl.agent.approval import Approver
+from agentrepl.agent.budget import Budget
 from agentrepl.agent.oversight import Oversight
 from agentrepl.agent.tracking import Tracker
+from agentrepl.agent.writers import Writers
 from agentrepl.calls import Json, Result
 from agentrepl.events import (
     CallFinished,
@@ -19,8 +22,10 @@ from agentrepl.events import (
     ResponseFinished,
 )
 from agentrepl.model.accumulator import Ids
-from agentrepl.model.history import History
+from agentrepl.model.catalog import describe
+from agentrepl.model.history import UNUSED_SUMMARY, History
 from agentrepl.model.protocol import Model
+from agentrepl.model.window import Window
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
@@ -38,11 +43,24 @@ class Setup:
     listener: Emit
     tracker: Tracker
     seqs: Iterator[int]
+    writers: Writers
+    conversations: "WeakSet[Conversation]" = field(factory=WeakSet, init=False)
     ids: Ids = field(factory=Ids, init=False)
+    budget: Budget = field(init=False)
+    window: Window = field(init=False)
+
+    @budget.default
+    def _budget(self) -> Budget:
+        return Budget(self.model.name)
+
+    @window.default
+    def _window(self) -> Window:
+        return Window(describe(self.model.name).context_window)
 
 
 class Conversation:
     def __init__(self, setup: Setup, state: ToolState, parent_id: str | None = None) -> None:
+        setup.conversations.add(self)
         self.setup = setup
         self.state = state
         self.parent_id = parent_id
@@ -86,7 +104,7 @@ class Conversation:
         match event:
             case PromptSent():
                 self._unanswered.append(event)
-            case ResponseFinished():
+            case ResponseFinished() if event.stop_reason != UNUSED_SUMMARY:
                 self._unanswered = []
                 self._open_calls.update(dict.fromkeys(call.id for call in event.calls))
             case CallFinished():

@@ -9,13 +9,17 @@ from typing import Self
 
 from agentrepl.agent import results, resuming
 from agentrepl.agent.approval import Approver
+from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation, Setup
 from agentrepl.agent.oversight import Oversight
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS, build_system_prompt
 from agentrepl.agent.tracking import Tracker
 from agentrepl.agent.turn import Ending, run_turn
+from agentrepl.agent.undoing import Undoing
+from agentrepl.agent.writers import PausingApprover, Writers
 from agentrepl.changes.objects import Objects
 from agentrepl.events import (
+    CompactionStarted,
     Emit,
     Event,
     ModeChanged,
@@ -84,21 +88,28 @@ class Agent:
         )
         by_name = {spec.name: spec for spec in tools}
         tracker = Tracker(snapshots)
+        writers = Writers()
+        approver = PausingApprover(approver, writers) if approver else None
         self._setup = Setup(
-            model, workspace, by_name, self._oversight, approver, self._hear, tracker, seqs
+            model, workspace, by_name, self._oversight, approver, self._hear, tracker, seqs, writers
         )
         self._conversation = Conversation(self._setup, state)
+        self.history = self._conversation.history
+        self.budget, self.window = self._setup.budget, self._setup.window
+        self._is_compacting = False
         self._system = system
         self._turn: asyncio.Task[Ending] | None = None
         self._queue: list[str] = []
         self._queued_at_interrupt: int | None = None  # prompts sent after it are still wanted
         self._idle = asyncio.Event()
+        self.undoing = Undoing(self._conversation, past)
         resuming.recall(self._conversation, past)
         self._model_is_planning = resuming.was_planning(past)
         self._is_news_due = bool(past)
 
     async def __aenter__(self) -> Self:
         self._oversight.check_sandbox()
+        await self.undoing.recover()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -150,6 +161,19 @@ class Agent:
         else:
             self._start_turn(was_queued=len(self._queue) > 1)
 
+    def compact(self, focus: str = "") -> None:
+        """While idle, with a history that `can_compact`. It is a turn, with no prompt."""
+
+        async def run() -> Ending:
+            await compact(self._conversation, focus)
+            return Ending(Outcome.DONE)
+
+        self._catch_up()
+        self._idle.clear()
+        self._turn, self._is_compacting = asyncio.create_task(run()), True
+        self._turn.add_done_callback(self._end_turn)
+        self._conversation.emit(CompactionStarted())
+
     def interrupt(self) -> None:
         if self._turn is None:
             return
@@ -159,6 +183,7 @@ class Agent:
 
     def _hear(self, event: Event) -> None:
         notice = self.log.append(event) if self.log else None
+        self.undoing.hear(event)
         self._listener(event)
         if notice:
             self._conversation.emit(notice)
@@ -188,6 +213,7 @@ class Agent:
             self._conversation.emit(
                 ModelTold(PLAN_BEGINS if self._model_is_planning else PLAN_ENDS)
             )
+        self.undoing.tell_model()
         prompts, self._queue = self._queue, []
         if prompts and was_queued:
             self._conversation.emit(QueueChanged(()))
@@ -211,6 +237,7 @@ class Agent:
             unsent = self._settle(outcome) + unsent
         finally:
             self._turn = self._queued_at_interrupt = None
+            self._is_compacting = False
             self._idle.set()
             self._conversation.emit(TurnEnded(outcome, error, tuple(unsent)))
         if self._queue and not self.busy:
@@ -228,7 +255,7 @@ class Agent:
     def _settle(self, outcome: Outcome) -> list[str]:
         """Leave no call open. Returns the prompts that were withdrawn."""
         conversation = self._conversation
-        if outcome is Outcome.INTERRUPTED:
+        if outcome is Outcome.INTERRUPTED and not self._is_compacting:
             conversation.finish_open_calls(results.NOT_STARTED)
             conversation.keep_unanswered()
             conversation.emit(ModelTold(INTERRUPTION_NOTE))

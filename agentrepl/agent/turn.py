@@ -8,6 +8,7 @@ from attrs import frozen
 from agentrepl.agent import results
 from agentrepl.agent.batch import Batch
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.room import Room
 from agentrepl.agent.system_prompt import SUBAGENT_NOTE
 from agentrepl.calls import Result
 from agentrepl.events import (
@@ -17,13 +18,12 @@ from agentrepl.events import (
     Outcome,
     PromptSent,
     ResponseFinished,
-    ThinkingDropped,
 )
-from agentrepl.model.protocol import ModelError, ThinkingRejected
-from agentrepl.model.respond import respond
+from agentrepl.model.protocol import ModelError
 
 _MOST_IN_A_ROW = {"max_tokens": 3, "pause_turn": 10}
 _GO_ON = "Your response was cut off at the output limit. Go on from where it stopped."
+_RAN_OUT = "[Your last response was cut off because the context was full. Take that step again.]"
 
 
 @frozen
@@ -35,14 +35,23 @@ class Ending:
 async def run_turn(conversation: Conversation, send_queued: Callable[[], None]) -> Ending:
     """Raises `ModelError`. After any other exception, calls may still be open."""
     unfinished: list[ResponseFinished] = []
+    room = Room(conversation)
     while True:
-        response = await _ask(conversation)
+        response = await room.ask()
         if response.stop_reason == "tool_use" and response.calls:
             unfinished.clear()
             batch = Batch(conversation, response, _run_subagent)
             await batch.run()
             if batch.ends_turn:
                 return Ending(Outcome.REFUSED)
+        elif response.stop_reason == "model_context_window_exceeded":
+            unfinished.clear()
+            conversation.finish_open_calls(results.not_asked_for(response.stop_reason))
+            if conversation.history.can_compact:
+                conversation.emit(ModelTold(_RAN_OUT))
+                await room.compact()
+            else:
+                raise ModelError("The model's context window is full", "Shorten the prompt.")
         elif response.stop_reason in _MOST_IN_A_ROW:
             unfinished.append(response)
             _prepare_to_go_on(conversation, response, len(unfinished))
@@ -52,17 +61,6 @@ async def run_turn(conversation: Conversation, send_queued: Callable[[], None]) 
         is_paused = response.stop_reason == "pause_turn"
         if not is_paused and not conversation.history.awaits_server_result:
             send_queued()
-
-
-async def _ask(conversation: Conversation) -> ResponseFinished:
-    setup, history = conversation.setup, conversation.history
-    try:
-        return await respond(setup.model, history.request(), setup.ids, conversation.emit)
-    except ThinkingRejected:
-        if not history.has_thinking:
-            raise
-    conversation.emit(ThinkingDropped())
-    return await respond(setup.model, history.request(), setup.ids, conversation.emit)
 
 
 def _prepare_to_go_on(conversation: Conversation, response: ResponseFinished, times: int) -> None:
@@ -80,8 +78,6 @@ def _prepare_to_go_on(conversation: Conversation, response: ResponseFinished, ti
 
 def _conclude(conversation: Conversation, response: ResponseFinished) -> None:
     conversation.finish_open_calls(results.not_asked_for(response.stop_reason))
-    if response.stop_reason == "model_context_window_exceeded":
-        raise ModelError("The model's context window is full", "Start a new conversation.")
     if response.stop_reason not in ("end_turn", "stop_sequence", "tool_use"):
         conversation.emit(Noticed(f"The model stopped with {response.stop_reason}.", Level.WARNING))
     elif not response.text.strip() and not response.calls:

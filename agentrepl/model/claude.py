@@ -96,6 +96,8 @@ class ClaudeModel:
             fields["thinking"] = {"type": "adaptive", "display": "summarized"}
         if request.tools:
             fields["tools"] = [{**tool, "eager_input_streaming": True} for tool in request.tools]
+            if not request.may_call:
+                fields["tool_choice"] = {"type": "none"}
         if request.system.strip():
             fields["system"] = [{"type": "text", "text": request.system, "cache_control": _CACHED}]
         messages = b",".join([message.encoded for message in request.messages])

@@ -13,7 +13,7 @@ from email.utils import parsedate_to_datetime
 import anthropic
 
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.protocol import ModelError, PassingError, ThinkingRejected
+from agentrepl.model.protocol import ModelError, PassingError, ThinkingRejected, TooLong
 from agentrepl.model.scrub import scrub
 
 _DETAIL_CHARACTERS = 240
@@ -36,6 +36,8 @@ _PASSING_CAUSES = {
     529: "The API is overloaded",
 }
 _ABOUT_SIZE = re.compile(r"too long|context (size|window|length|limit)", re.IGNORECASE)
+_SIZES = re.compile(r"(\d+) tokens(?: > |\) exceeds the available context size \()(\d+)")
+_LEAST_WINDOW_TOKENS = 500
 _ABOUT_THINKING = re.compile(r"different conversation|signature|thinking\W* blocks?", re.IGNORECASE)
 
 
@@ -46,6 +48,8 @@ def explain_status_error(error: anthropic.APIStatusError, model: str, host: str)
     detail = _detail(error)
     if (error.error_code or "").endswith("spend_limit_reached"):
         return ModelError(f"The spend limit was reached{detail}", "Raise it in the Claude Console.")
+    if str(error.type) == "exceed_context_size_error":  # llama.cpp's, under 400 or 500
+        return _too_long(detail, model, error.body)
     should_retry = headers.get("x-should-retry")
     is_passing = status in _PASSING_CAUSES or status >= 500
     if should_retry == "true" or (is_passing and should_retry != "false"):
@@ -75,15 +79,24 @@ def _lasting(status: int, detail: str, model: str, host: str) -> ModelError:
                 "Check --base-url or ANTHROPIC_BASE_URL, and --model.",
             )
     if status == 413 or _ABOUT_SIZE.search(detail):
-        return ModelError(
-            f"The conversation is too long for {model}{detail}",
-            "Shorten the prompt, or start a new conversation.",
-        )
+        return _too_long(detail, model)
     kind = ThinkingRejected if _ABOUT_THINKING.search(detail) else ModelError
     return kind(
         f"The API refused the request with status {status}{detail}",
         "If it does so again, try another --model or a new conversation.",
     )
+
+
+def _too_long(detail: str, model: str, body: object = None) -> TooLong:
+    cause = f"The conversation is too long for {model}{detail}"
+    match body:
+        case {"error": {"n_prompt_tokens": int(tokens), "n_ctx": int(window)}}:
+            pass
+        case _:
+            sizes = _SIZES.search(detail)
+            tokens, window = map(int, sizes.groups()) if sizes else (0, 0)
+    is_credible = tokens >= window >= _LEAST_WINDOW_TOKENS
+    return TooLong(cause, tokens, window) if is_credible else TooLong(cause, None, None)
 
 
 def _detail(error: anthropic.APIStatusError) -> str:

@@ -1,15 +1,17 @@
 """The API's view of a conversation: a fold over its durable events.
 
 Whatever the events were, `request()` is one that the API takes. Messages are only ever added,
-because a thinking block's signature covers all that came before it.
+because a thinking block's signature covers all that came before it, until a summary replaces all.
 """
 
 from collections.abc import Iterable
+from copy import copy
 
 from agentrepl.calls import Json, Result, Status
 from agentrepl.events import (
     STOPPED_BY_USER,
     CallFinished,
+    Compacted,
     ConversationStarted,
     Event,
     ModelTold,
@@ -17,11 +19,19 @@ from agentrepl.events import (
     PromptWithdrawn,
     ResponseFinished,
     ThinkingDropped,
+    TurnEnded,
 )
-from agentrepl.model.protocol import Message, ModelRequest
+from agentrepl.model.protocol import Message, ModelRequest, size_of
 from agentrepl.model.scrub import scrub, scrub_json
+from agentrepl.model.window import BYTES_PER_TOKEN
+
+UNUSED_SUMMARY = "unused_summary"  # the stop reason of a response that is kept for its cost alone
 
 _NO_RESULT = Result(Status.INTERRUPTED, "This call has no result. It may or may not have run.")
+_BEFORE_SUMMARY = "[To make room, the conversation so far was replaced with your summary of it.]"
+_AFTER_SUMMARY = """\
+[End of the summary. Read a file again before you change it. If a message from the user follows, \
+act on it; otherwise carry on with the request in hand, without remarking on the summary.]"""
 
 
 class History:
@@ -29,6 +39,9 @@ class History:
 
     def __init__(self, parent_id: str | None = None) -> None:
         self.has_started = False
+        self.notes: list[str] = []  # all that a response has followed, compacted or not
+        self.prompts_in_hand: list[str] = []  # those of this turn that a response has followed
+        self.tokens_when_compacted = 0  # the size right after the last compaction
         self._parent_id = parent_id
         self._system = ""
         self._tools: tuple[Json, ...] = ()
@@ -37,6 +50,8 @@ class History:
         self._results: dict[str, Result | None] = {}
         self._words: list[PromptSent | ModelTold] = []
         self._open_server_calls: set[str] = set()
+        self._last_turn_ended = 0  # a seq
+        self._counted: tuple[int, int] | None = None  # the API's tokens for so many messages
 
     @property
     def has_thinking(self) -> bool:
@@ -46,6 +61,45 @@ class History:
     def awaits_server_result(self) -> bool:
         """New words would cost the server's call, whose result comes in the next response."""
         return bool(self._open_server_calls)
+
+    @property
+    def can_compact(self) -> bool:
+        return bool(self._messages)
+
+    @property
+    def unanswered(self) -> list[PromptSent]:
+        return [words for words in self._words if isinstance(words, PromptSent)]
+
+    @property
+    def prompts_left_over(self) -> list[PromptSent]:
+        """Those of earlier turns that no response has followed."""
+        return [prompt for prompt in self.unanswered if prompt.seq < self._last_turn_ended]
+
+    @property
+    def is_counted(self) -> bool:
+        return self._counted is not None
+
+    @property
+    def tokens(self) -> int:
+        """The API's last count, if there is one, and an estimate for what has been added since."""
+        request = self.request()
+        if self._counted is None:
+            return request.size // BYTES_PER_TOKEN
+        tokens, messages = self._counted
+        return tokens + size_of(request.messages[messages:]) // BYTES_PER_TOKEN
+
+    def tokens_after(self, summary: str) -> int:
+        """An estimate for this history, were it compacted now."""
+        compacted = copy(self)
+        compacted._compact(Compacted(summary))
+        return compacted.tokens
+
+    def answered(self) -> ModelRequest:
+        """What a summary would replace: all but the words that no response has followed."""
+        history = copy(self)
+        history._words = []
+        history._drop_open_server_calls()
+        return history.request()
 
     def request(self) -> ModelRequest:
         return ModelRequest(self._system, self._tools, (*self._messages, *self._open_message()))
@@ -68,6 +122,16 @@ class History:
                 self._results[event.call_id] = event.result
             case ThinkingDropped():
                 self._drop_thinking()
+            case Compacted():
+                self._compact(event)
+            case TurnEnded():
+                self.prompts_in_hand, self._last_turn_ended = [], event.seq
+
+    def _compact(self, event: Compacted) -> None:
+        self._messages, self._results, self._open_server_calls = [], {}, set()
+        text = "\n\n".join((_BEFORE_SUMMARY, event.summary, _AFTER_SUMMARY))
+        self._words = [ModelTold(text, seq=event.seq), *self._words]
+        self._counted, self.tokens_when_compacted = None, event.tokens_after or 0
 
     def _open_message(self) -> list[Message]:
         blocks = [_result_block(id_, result or _NO_RESULT) for id_, result in self._results.items()]
@@ -85,12 +149,24 @@ class History:
             return
         self._messages += [*self._open_message(), *message]
         self._results = {block["id"]: None for block in blocks if block["type"] == "tool_use"}
+        for words in self._words:
+            kept = self.notes if isinstance(words, ModelTold) else self.prompts_in_hand
+            kept.append(words.text)
         self._words = []
+        self._count(response)
         for block in blocks:
             if block["type"] == "server_tool_use":
                 self._open_server_calls.add(block["id"])
             elif "tool_use_id" in block:
                 self._open_server_calls.discard(block["tool_use_id"])
+
+    def _count(self, response: ResponseFinished) -> None:
+        usage = response.usage
+        if not usage.prompt_tokens or usage.web_searches:  # a search's usage sums several requests
+            return
+        if self._counted is None and self.tokens_when_compacted:
+            self.tokens_when_compacted = usage.prompt_tokens
+        self._counted = usage.prompt_tokens + usage.output_tokens, len(self._messages)
 
     def _drop_thinking(self) -> None:
         self._messages = [
@@ -114,6 +190,10 @@ class History:
                     kept.append(block)
             messages += _message(message.role, kept)
         self._messages, self._open_server_calls = messages, set()
+
+
+def is_summary(text: str) -> bool:
+    return text.startswith(_BEFORE_SUMMARY)
 
 
 def _is_thinking(block: Json) -> bool:

@@ -1,7 +1,7 @@
 """What the agent asks of a model, and how a model says that it could not answer."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Protocol
 
@@ -28,11 +28,22 @@ class Message:
         return encode(self.as_json())
 
 
+def size_of(messages: Iterable[Message]) -> int:
+    """In bytes."""
+    return sum(len(message.encoded) for message in messages)
+
+
 @frozen
 class ModelRequest:
     system: str
     tools: tuple[Json, ...]
     messages: tuple[Message, ...]
+    may_call: bool = True
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return len(encode([self.system, self.tools])) + size_of(self.messages)
 
 
 class ModelError(Exception):
@@ -58,6 +69,15 @@ class ModelError(Exception):
 
 class ThinkingRejected(ModelError):
     """The API no longer takes the thinking blocks of this history."""
+
+
+class TooLong(ModelError):
+    """The request's `tokens` do not fit the `window`. Not every server says what they are."""
+
+    def __init__(self, cause: str, tokens: int | None, window: int | None) -> None:
+        super().__init__(cause, "Shorten the prompt, or start a new conversation.")
+        self.tokens = tokens
+        self.window = window
 
 
 class PassingError(ModelError):

@@ -198,7 +198,6 @@ async def test_a_server_call_left_open_is_removed_before_new_words(start, api):
         ("end_turn", Outcome.DONE),
         ("stop_sequence", Outcome.DONE),
         ("something_new", Outcome.DONE),
-        ("model_context_window_exceeded", Outcome.FAILED),
     ],
 )
 async def test_only_tool_use_runs_tools(start, stop, outcome):

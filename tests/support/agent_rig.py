@@ -10,6 +10,7 @@ from agentrepl.calls import Result
 from agentrepl.events import (
     CallDelta,
     CallFinished,
+    CompactionStarted,
     PromptSent,
     ResponseDiscarded,
     ResponseFinished,
@@ -145,7 +146,7 @@ class Rig:
             elif hasattr(event, "response_id"):
                 streaming.add(event.response_id)
             match event:
-                case PromptSent():
+                case PromptSent() | CompactionStarted():
                     is_in_turn = True
                 case ResponseFinished():
                     open_calls |= {call.id for call in event.calls}

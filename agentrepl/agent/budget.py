@@ -1,0 +1,68 @@
+"""Limits on requests and on money, which a conversation shares with its subagents."""
+
+from enum import StrEnum
+
+from attrs import define
+
+from agentrepl.events import ResponseFinished
+from agentrepl.faults import UsageError
+from agentrepl.model.catalog import describe
+from agentrepl.model.protocol import ModelError
+
+
+class Limit(StrEnum):
+    TURNS = "max_turns"
+    COST = "max_cost"
+
+
+class LimitReached(ModelError):
+    """No further request may be made."""
+
+
+@define
+class Budget:
+    """Checked before each request, as one under way cannot be priced. A retry is no new request."""
+
+    model: str
+    requests: int = 0
+    reached: Limit | None = None
+    _spent_usd: float = 0
+    _is_unmetered: bool = False
+    _max_requests: int | None = None
+    _max_cost_usd: float | None = None
+
+    def limit(self, max_requests: int | None, max_cost_usd: float | None) -> None:
+        """Raises `UsageError` for a limit that could not be enforced."""
+        if max_cost_usd is not None and describe(self.model).prices is None:
+            raise UsageError(
+                f"The prices of {self.model} are not known, so a cost limit could not be enforced. "
+                "Limit the turns instead, or choose another model."
+            )
+        self._max_requests, self._max_cost_usd = max_requests, max_cost_usd
+
+    def admit(self) -> None:
+        """Count a request that is about to be made, or raise `LimitReached`."""
+        if self._max_requests is not None and self.requests >= self._max_requests:
+            self.reached = Limit.TURNS
+            made = f"{self.requests} model request{'s' * (self.requests > 1)}"
+            raise LimitReached(f"Stopped at the limit of {made}", "The work is not finished.")
+        if self._max_cost_usd is not None and self._is_unmetered:
+            self.reached = Limit.COST
+            raise LimitReached(
+                "Stopped, because the server reports no usage to hold to the cost limit",
+                "Limit the turns instead.",
+            )
+        if self._max_cost_usd is not None and self._spent_usd >= self._max_cost_usd:
+            self.reached = Limit.COST
+            raise LimitReached(
+                f"Stopped at the cost limit of ${self._max_cost_usd:g}",
+                f"${self._spent_usd:.4f} is spent, and the work is not finished.",
+            )
+        self.requests += 1
+
+    def charge(self, response: ResponseFinished) -> None:
+        self._is_unmetered |= not response.usage.prompt_tokens
+        if response.cost_usd is not None:
+            self._spent_usd += response.cost_usd
+        elif prices := describe(self.model).prices:  # a gateway answered under a name of its own
+            self._spent_usd += prices.cost_usd(response.usage)

@@ -1,0 +1,152 @@
+"""Replaces a history with the model's own summary of it. A failure changes nothing."""
+
+import asyncio
+
+from attrs import evolve
+
+from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.requests import send
+from agentrepl.agent.summary_prompt import summary_prompt
+from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
+from agentrepl.events import (
+    Compacted,
+    Event,
+    Level,
+    Noticed,
+    ResponseFinished,
+    RetryScheduled,
+)
+from agentrepl.model.history import UNUSED_SUMMARY
+from agentrepl.model.protocol import (
+    Message,
+    ModelError,
+    ModelRequest,
+    ThinkingRejected,
+    TooLong,
+    size_of,
+)
+from agentrepl.model.scrub import scrub
+from agentrepl.model.shortening import clip, shorten
+from agentrepl.model.window import BYTES_PER_TOKEN
+
+_MOST_ATTEMPTS = 10
+_MOST_WORDS = 2500
+_ASSUMED_WINDOW_TOKENS = 32_000
+_NOTHING_LOST = "The conversation is as it was."
+_SHORTENED = "The conversation was too long to summarise whole, so the model saw it in part."
+
+
+async def compact(conversation: Conversation, focus: str = "") -> None:
+    """Raises `ModelError`. The caller has emitted `CompactionStarted`."""
+    history, summariser = conversation.history, _Summariser(conversation, focus)
+    before = history.tokens
+    try:
+        response = await summariser.run()
+    finally:
+        for unused in summariser.unused:  # they were paid for all the same
+            conversation.emit(
+                evolve(unused, blocks=(), stop_reason=UNUSED_SUMMARY, broken_arguments={})
+            )
+    summary = "\n\n".join([response.text.strip(), *_verbatim(conversation)])
+    event = Compacted(summary, before, None, response.usage, response.cost_usd)
+    conversation.state.seen.clear()  # the model no longer knows what any file holds
+    if summariser.has_shortened:
+        conversation.emit(Noticed(_SHORTENED, Level.WARNING))
+    conversation.emit(evolve(event, tokens_after=history.tokens_after(summary)))
+
+
+def _verbatim(conversation: Conversation) -> list[str]:
+    """What is too important to leave to the summary's wording."""
+    history, parts = conversation.history, []
+    if prompts := history.prompts_in_hand:
+        text = clip("\n\n".join(prompts), _window_tokens(conversation) // 20 * BYTES_PER_TOKEN)
+        parts.append(f"## The request in hand, word for word\n{text}")
+    about_planning = [note for note in history.notes if note in (PLAN_BEGINS, PLAN_ENDS)]
+    if about_planning[-1:] == [PLAN_BEGINS]:
+        parts.append(f"## Still in force\n{PLAN_BEGINS}")
+    return parts
+
+
+def _window_tokens(conversation: Conversation) -> int:
+    return conversation.setup.window.tokens or _ASSUMED_WINDOW_TOKENS
+
+
+class _Summariser:
+    def __init__(self, conversation: Conversation, focus: str) -> None:
+        self.unused: list[ResponseFinished] = []
+        self.has_shortened = False
+        self._conversation = conversation
+        self._focus = focus
+        # Forbidding calls would miss the cache, so that waits until the model has made one.
+        self._whole = self._request = conversation.history.answered()
+
+    async def run(self) -> ResponseFinished:
+        for _ in range(_MOST_ATTEMPTS):
+            try:
+                response = await send(self._conversation.setup, self._asking(), self._hear)
+            except TooLong as error:
+                await self._shorten(self._fitting_bytes(error.tokens))
+            except ThinkingRejected:
+                await self._adopt(2 * size_of(self._request.messages))
+            else:
+                if self._ran_out_of_window(response):
+                    await self._shorten(self._fitting_bytes(None))
+                elif response.calls and self._request.may_call:
+                    self._request = evolve(self._request, may_call=False)
+                else:
+                    _check(response)
+                    return self.unused.pop()
+        raise ModelError(
+            f"The model took none of {_MOST_ATTEMPTS} requests for a summary", _NOTHING_LOST
+        )
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, RetryScheduled):
+            self._conversation.emit(event)
+        elif isinstance(event, ResponseFinished):
+            self.unused.append(event)
+
+    def _asking(self) -> ModelRequest:
+        jobs = [id_ for id_, job in self._conversation.state.jobs.items() if job.is_running]
+        words = min(_window_tokens(self._conversation) // 16, _MOST_WORDS)
+        asking = {"type": "text", "text": scrub(summary_prompt(words, jobs, self._focus))}
+        messages = list(self._request.messages)
+        before = messages.pop().blocks if messages[-1].role == "user" else ()
+        return evolve(self._request, messages=(*messages, Message("user", (*before, asking))))
+
+    def _ran_out_of_window(self, response: ResponseFinished) -> bool:
+        used = response.usage.prompt_tokens + response.usage.output_tokens
+        is_near = used >= (self._conversation.setup.window.compacts_at or used + 1)
+        return response.stop_reason == "model_context_window_exceeded" or (
+            response.stop_reason == "max_tokens" and is_near  # as llama.cpp puts it
+        )
+
+    def _fitting_bytes(self, counted_tokens: int | None) -> int:
+        size, window = size_of(self._request.messages), self._conversation.setup.window
+        if counted_tokens and window.compacts_at:
+            whole = self._asking().size
+            excess = whole - whole * window.compacts_at // counted_tokens
+            if 0 < excess < size:
+                return size - excess
+        return size // 2
+
+    async def _shorten(self, most_bytes: int) -> None:
+        before = self._request.messages
+        await self._adopt(most_bytes)
+        if self._request.messages == before:
+            raise ModelError(
+                "Even the shortest request for a summary is too long for the model",
+                "Offer it fewer --tools, or choose a --model with a larger window.",
+            )
+        self.has_shortened = True
+
+    async def _adopt(self, most_bytes: int) -> None:
+        messages = await asyncio.to_thread(shorten, self._whole.messages, most_bytes)
+        self._request = evolve(self._whole, messages=tuple(messages), may_call=False)
+
+
+def _check(response: ResponseFinished) -> None:
+    if response.stop_reason not in ("end_turn", "stop_sequence"):
+        raise ModelError(f"The summary was cut short by {response.stop_reason}", _NOTHING_LOST)
+    if not response.text.strip():
+        raise ModelError("The model's summary was empty", _NOTHING_LOST)

@@ -1,0 +1,112 @@
+"""Keeps one turn within the model's window: when to compact, and when that would not help."""
+
+from agentrepl.agent.budget import LimitReached
+from agentrepl.agent.compaction import compact
+from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.requests import send
+from agentrepl.events import (
+    CompactionStarted,
+    Level,
+    Noticed,
+    PromptSent,
+    PromptWithdrawn,
+    ResponseFinished,
+    ThinkingDropped,
+)
+from agentrepl.model.protocol import ModelError, ThinkingRejected, TooLong, encode
+from agentrepl.model.scrub import scrub
+from agentrepl.model.window import BYTES_PER_TOKEN
+
+_MOST_IN_A_ROW = 3
+
+
+class Room:
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self._history = conversation.history
+        self._window = conversation.setup.window
+        self._has_failed = False
+        self._responses_since = 0
+        self._in_a_row = 0  # compactions that each bought one response at most
+
+    async def ask(self) -> ResponseFinished:
+        """The next response, with a compaction before it if that is due. Raises `ModelError`."""
+        if self._is_nearly_full():
+            await self._compact_early()
+        while True:
+            try:
+                response = await self._send()
+            except TooLong as error:
+                await self._recover(error)
+            else:
+                self._responses_since += 1
+                return response
+
+    async def compact(self) -> None:
+        self._in_a_row = self._in_a_row + 1 if self._responses_since <= 1 else 1
+        self._responses_since = 0
+        if self._in_a_row > _MOST_IN_A_ROW:
+            raise ModelError(
+                f"The context filled up again right after each of {_MOST_IN_A_ROW} compactions",
+                "Ask for a smaller step, or choose a --model with a larger window.",
+            )
+        self._conversation.emit(CompactionStarted())
+        await compact(self._conversation)
+
+    async def _send(self) -> ResponseFinished:
+        setup, emit = self._conversation.setup, self._conversation.emit
+        try:
+            return await send(setup, self._history.request(), emit)
+        except ThinkingRejected:
+            if not self._history.has_thinking:
+                raise
+        emit(ThinkingDropped())
+        return await send(setup, self._history.request(), emit)
+
+    def _is_nearly_full(self) -> bool:
+        history, size, mark = self._history, self._window.tokens, self._window.compacts_at
+        if not size or not mark or self._has_failed or history.awaits_server_result:
+            return False
+        tokens, kept = history.tokens, history.tokens_after("")
+        would_help = tokens - max(kept, history.tokens_when_compacted) >= size // 10 and kept < size
+        return history.can_compact and tokens >= mark and would_help
+
+    async def _compact_early(self) -> None:
+        try:
+            await self.compact()
+        except LimitReached:
+            raise
+        except ModelError as error:
+            self._has_failed = True
+            notice = f"Could not compact, so the work goes on as it is. {error.cause}."
+            self._conversation.emit(Noticed(notice, Level.WARNING))
+
+    async def _recover(self, error: TooLong) -> None:
+        """Make the next request shorter than the last, or raise."""
+        history = self._history
+        if history.can_compact and not self._are_prompts_too_long(error):
+            await self.compact()
+        elif left_over := history.prompts_left_over:
+            self._withdraw(left_over)
+        elif self._are_prompts_too_long(error):
+            raise ModelError(
+                f"The prompt alone is too long for {self._conversation.setup.model.name}",
+                "Shorten it, or save it to a file and name that.",
+            ) from error
+        else:
+            raise error
+
+    def _are_prompts_too_long(self, error: TooLong) -> bool:
+        """Then the history is not to blame, and is not given up for them."""
+        whole = self._history.request().size
+        words = sum(len(encode(scrub(prompt.text))) for prompt in self._history.unanswered)
+        counted = error.tokens or whole // BYTES_PER_TOKEN
+        kept_tokens = self._history.tokens_after("") * BYTES_PER_TOKEN * counted // whole
+        is_over = kept_tokens >= (self._window.tokens or kept_tokens + 1)
+        return words > whole // 2 and (is_over or not self._history.can_compact)
+
+    def _withdraw(self, prompts: list[PromptSent]) -> None:
+        for prompt in prompts:
+            self._conversation.emit(PromptWithdrawn(prompt.seq))
+        notice = "To make room, what you sent earlier and was never answered is withdrawn."
+        self._conversation.emit(Noticed(notice, Level.WARNING))

@@ -1,0 +1,105 @@
+"""`/compact` and `/context`: making room in the model's window, and seeing what fills it."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from attrs import frozen
+
+from agentrepl.agent.loop import Agent
+from agentrepl.calls import Call
+from agentrepl.commands.console import Console
+from agentrepl.commands.reading import table
+from agentrepl.commands.table import Command, CommandError
+from agentrepl.formatters.words import plural
+from agentrepl.model.history import is_summary
+from agentrepl.model.protocol import ModelRequest, encode
+from agentrepl.render.blocks import Block, Text
+from agentrepl.render.fragments import plain
+
+_LARGEST_CALLS = 10
+_KINDS = {"tool_use": "calls", "tool_result": "results", "redacted_thinking": "thinking"}
+
+
+def context_commands(agent: Agent, console: Console) -> list[Command]:
+    return [
+        Command(
+            "compact",
+            "summarise, to make room; add what to focus on",
+            lambda focus: _compact(agent, focus),
+        ),
+        Command("context", "what fills the model's window", lambda _: _context(agent, console)),
+    ]
+
+
+def _compact(agent: Agent, focus: str) -> None:
+    if agent.busy:
+        raise CommandError("The agent is working. Wait, or stop it with Ctrl-C, then /compact.")
+    if not agent.history.can_compact:
+        raise CommandError("There is nothing to compact yet.")
+    agent.compact(focus)
+
+
+@frozen
+class _Piece:
+    kind: str
+    size: int  # in bytes
+    call_id: str = ""
+
+
+def _pieces(request: ModelRequest) -> Iterator[_Piece]:
+    yield _Piece("system prompt", len(request.system.encode()))
+    yield _Piece("tool definitions", sum(len(encode(tool)) for tool in request.tools))
+    for message in request.messages:
+        for block in message.blocks:
+            kind = _KINDS.get(block["type"], block["type"].replace("_", " "))
+            if kind == "text" and message.role == "user":
+                kind = "summary" if is_summary(block["text"]) else "prompts and notes"
+            call_id = block.get("tool_use_id") or block.get("id", "")
+            yield _Piece("answers" if kind == "text" else kind, len(encode(block)), call_id)
+
+
+def _context(agent: Agent, console: Console) -> None:
+    if not agent.history.has_started:
+        raise CommandError("Nothing has been sent to the model yet.")
+    by_kind, by_call = Counter[str](), Counter[str]()
+    for piece in _pieces(agent.history.request()):
+        by_kind[piece.kind] += piece.size
+        if piece.call_id:
+            by_call[piece.call_id] += piece.size
+    tokens, whole = agent.history.tokens, by_kind.total() or 1
+
+    def figures(size: int) -> list[str]:
+        return [f"{round(size * tokens / whole):,}", f"{size / whole:.0%}"]
+
+    kinds = [[kind, *figures(size)] for kind, size in by_kind.most_common() if size]
+    blocks: list[Block] = [*_headline(agent), table(["kind", "~tokens", "share"], kinds)]
+    rows = console.transcript.rows
+    calls = [(rows[id_].call, size) for id_, size in by_call.most_common() if id_ in rows]
+    if calls:
+        by_tool, counts = Counter[str](), Counter(call.name for call, _ in calls)
+        for call, size in calls:
+            by_tool[call.name] += size
+        tools = [
+            [f"{name} ({plural(counts[name], 'call')})", *figures(size)]
+            for name, size in by_tool.most_common()
+        ]
+        largest = [[_label(call, console), *figures(size)] for call, size in calls[:_LARGEST_CALLS]]
+        blocks.append(table(["tool", "~tokens", "share"], tools))
+        blocks.append(table(["largest calls", "~tokens", "share"], largest))
+    console.show("Context", blocks)
+
+
+def _headline(agent: Agent) -> list[Block]:
+    tokens, window = agent.history.tokens, agent.window
+    if window.tokens:
+        share = f"of {window.tokens:,} tokens ({tokens / window.tokens:.0%})"
+        fill = f"About {tokens:,} {share}. It compacts at {window.compacts_at:,}."
+    else:
+        fill = f"About {tokens:,} tokens. This model's window is not known."
+    basis = "scaled to the API's last count" if agent.history.is_counted else "not yet counted"
+    return [Text(fill), Text(f"Estimates by size, {basis}.", "class:muted")]
+
+
+def _label(call: Call, console: Console) -> str:
+    argument = plain(console.registry.view(call).argument)[:1000]
+    return " ".join([call.name, *argument.split()])

@@ -1,8 +1,10 @@
 """The command line. Nothing heavy is imported until it is known to be needed."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from agentrepl import __version__
 from agentrepl.faults import UsageError, log_to_file, report_crash, tell
@@ -21,10 +23,14 @@ commands:
 Settings are in ~/.config/agentrepl/config.toml and .agentrepl/config.toml.
 The key comes from ANTHROPIC_API_KEY. Put -- before a prompt that is a command's name.
 Exit codes: 0 done, 1 failed, 2 usage or configuration, 130 interrupted."""
+_MAX_TURNS = "make at most N model requests, those of subagents and summaries included"
+_MAX_COST = "make no further request once this many dollars are spent"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    # Importing makes many objects and no garbage. At the usual threshold, looking takes 50 ms.
+    gc.set_threshold(50_000)
     log_to_file()
     try:
         if words and words[0] in _SUBCOMMANDS:
@@ -51,6 +57,7 @@ def _converse(words: list[str]) -> int:
     add = parser.add_argument
     add("prompt", nargs="*", metavar="PROMPT", help="the first prompt")
     add("-p", dest="prints", action="store_true", help="print the answer and exit; stdin is added")
+    _add_scripting(parser)
     _add_resuming(parser)
     add("--model", metavar="M", help="the model's id")
     add("--base-url", metavar="URL", help="another server that speaks the Messages API")
@@ -61,6 +68,9 @@ def _converse(words: list[str]) -> int:
     add("--version", action="version", version=f"agentrepl {__version__}")
     end = words.index("--") if "--" in words else len(words)
     options = parser.parse_intermixed_args(words[:end])
+    for name in ("output", "max_turns", "max_cost"):
+        if getattr(options, name) is not None and not options.prints:
+            parser.error(f"--{name.replace('_', '-')} needs -p")
     options.prompt = " ".join([*options.prompt, *words[end + 1 :]])
 
     from agentrepl.launch.conversation import Options, converse
@@ -161,6 +171,23 @@ def _policy(words: list[str]) -> int:
     from agentrepl.launch.policy_check import check
 
     return check(options.command, options.mode)
+
+
+def _add_scripting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("with -p").add_argument
+    add("--output", choices=("text", "json", "jsonl"), help="the answer, an object, or a stream")
+    add("--max-turns", type=_above_zero(int, "a whole number"), metavar="N", help=_MAX_TURNS)
+    add("--max-cost", type=_above_zero(float, "a number"), metavar="USD", help=_MAX_COST)
+
+
+def _above_zero(kind: Callable[[str], float], noun: str) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if 0 < kind(text) < float("inf"):
+                return kind(text)
+        raise argparse.ArgumentTypeError(f"must be {noun} above 0, not {text!r}")
+
+    return parse
 
 
 def _add_resuming(parser: argparse.ArgumentParser) -> None:

@@ -106,7 +106,7 @@ class ReviewPage:
 
     def _line(self, line: Line, spot: Spot) -> None:
         fitted = clip(clean_line(line), self._cells, self._look.glyphs.ellipsis)
-        self._add(Fixed([fitted], where=spot.net and first_change(spot.net.change)), spot)
+        self._add(Fixed([fitted], where=first_change(spot.net.change) if spot.net else None), spot)
 
     def _comments(self, comments: Sequence[Comment], hunk: Sheet, spot: Spot) -> None:
         places = {hunk.location(part) for part in range(len(hunk))} if comments else set()

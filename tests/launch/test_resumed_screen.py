@@ -1,0 +1,160 @@
+"""Resuming, and moving between conversations, in a real terminal."""
+
+import pytest
+
+from agentrepl.events import Outcome, PromptSent, Renamed, TurnEnded, ViewChanged
+from agentrepl.folders import data_folder
+from agentrepl.store import shelf
+from agentrepl.store.log import Log
+from tests.support.api_rules import turns
+from tests.support.mock_api import Gate, MockApi, Reply, Thinking, Use
+from tests.support.pty import in_terminal
+from tests.support.screen import CTRL_C, ENTER, ESC
+from tests.support.stored import events_in, exchange, path_of, store
+
+
+@pytest.fixture
+def api():
+    with MockApi(otherwise=Reply("Hello.")) as mock:
+        yield mock
+
+
+@pytest.fixture
+def launch(api, tmp_path):
+    def launch(*arguments, size=(100, 30)):
+        return in_terminal(*arguments, folder=tmp_path, environment=api.environment, size=size)
+
+    return launch
+
+
+def takes_answers(user, choice):
+    """A dialog's keys are as muted as their labels until then."""
+    for y, line in enumerate(user.lines):
+        if (x := line.find(choice)) >= 0:
+            key, label = (user.screen.buffer[y][at]._replace(data="") for at in (x, x + 2))
+            return key != label
+    return False
+
+
+def leave(user):
+    user.send("/quit", ENTER)
+    assert user.exit_code() == 0
+
+
+def test_the_resumed_screen_equals_the_live_one_with_folds_pins_and_cost(launch, api, tmp_path):
+    (tmp_path / "a.py").write_text("first = 1\n")
+    (tmp_path / "b.py").write_text("second = 2\n")
+    reads = [Use("read", {"file_path": name}) for name in ("a.py", "b.py")]
+    api.add(Reply(Thinking("Two files."), *reads, usage={"output_tokens": 9000}))
+    with launch("look", "--mode", "edits", size=(120, 30)) as user:
+        user.see("Hello.")
+        user.send(ESC)
+        user.see("BROWSE")
+        user.send(ENTER, "K", "p", "i")
+        user.see_no("BROWSE")
+        user.until(lambda: events_in(shelf.listings()[0].path, ViewChanged))
+        user.send("x")
+        user.see("❯ x")
+        live = user.lines
+        user.send(CTRL_C)
+        leave(user)
+        user.see(f"To resume: agentrepl -r {shelf.listings()[0].id}")
+    assert all(part in "\n".join(live) for part in ("first = 1", "second = 2", "$0.", "edits"))
+    with launch("-c", size=(120, 30)) as user:
+        user.see("Hello.")
+        user.send("x")
+        user.until(lambda: user.lines == live, "\n".join(live))
+
+
+def test_thinking_that_was_interrupted_is_never_sent_and_the_rest_is(launch, api):
+    api.add(Reply(Thinking("Signed."), "One."), Reply(Thinking("Unsigned", Gate())))
+    api.add(Reply(Thinking("Signed too."), "Three."))
+    with launch("one") as user:
+        user.see("One.")
+        user.send("two", ENTER)
+        user.see("Unsigned")
+        user.send(CTRL_C)
+        user.see("Interrupted.")
+        user.send("three", ENTER)
+        user.see("Three.")
+        leave(user)
+    with launch("-c", "four") as user:
+        user.see("Hello.")
+    sent = [block for _, content in turns(api.requests[-1]) for block in content]
+    assert [b["thinking"] for b in sent if b["type"] == "thinking"] == ["Signed.", "Signed too."]
+
+
+def test_a_launch_and_a_quit_store_nothing_and_nor_does_the_demo(launch):
+    with launch() as user:
+        user.see("❯")
+        leave(user)
+        assert "To resume" not in user.text
+    with launch("demo") as user:
+        user.see("Read File")
+    assert not list(data_folder().glob("conversations/*"))
+
+
+def test_clear_rename_resume_and_delete_stay_in_one_process(launch, api, tmp_path):
+    first = store(tmp_path, *exchange("the first", "First answer."))
+    with launch("-c", "--mode", "edits") as user:
+        user.see("First answer.")
+        user.send("/rename Kept  for later", ENTER, "/clear", ENTER)
+        user.see(f"/resume {first.id}")
+        assert ("First answer." in user.text, "edits" in user.lines[-1]) == (False, True)
+        user.send("the second", ENTER)
+        user.see("Hello.")
+        assert len(api.requests[0]["messages"]) == 1
+        user.send("/resume", ENTER)
+        user.see("type to search")
+        user.send(ESC)
+        user.see("Hello.")
+        user.send("/resume", ENTER)
+        user.see("Kept for later")
+        user.send(ENTER)
+        user.see("To go back")
+        user.see("First answer.")
+        user.send("/delete", ENTER)
+        user.until(lambda: takes_answers(user, "y delete"), "the dialog")
+        assert events_in(path_of(first), Renamed)
+        user.send("y")
+        user.see("is deleted")
+        assert [each.title for each in shelf.listings()] == ["the second"]
+        assert not first.folder.exists()
+        leave(user)
+        assert user.is_restored
+
+
+def test_one_that_is_open_elsewhere_is_offered_as_a_fork(launch, tmp_path):
+    held = Log.resume(store(tmp_path, *exchange("one", "First answer.")).id)
+    with launch("-c") as user:
+        user.see("fork of it? (y/n)")
+        user.send("y", ENTER)
+        user.see(f"a fork of {held.id}")
+        user.send(f"/resume {held.id}", ENTER)
+        user.see("open in another agentrepl")
+    held.close()
+    assert len(shelf.listings()) == 2
+
+
+def test_only_a_prompt_that_is_still_unsent_returns_to_the_draft(launch, tmp_path):
+    def failed(text):
+        return [PromptSent("tried"), TurnEnded(Outcome.FAILED, "No.", (text,))]
+
+    store(tmp_path, *failed("settled since"), *exchange("one"), *failed("still waiting"))
+    with launch("-r") as user:
+        user.see("type to search")
+        user.send(ENTER)
+        user.see("❯ still waiting")
+        assert "settled since" not in user.text
+
+
+@pytest.mark.parametrize("layout", ["--plain", "--inline"])
+def test_a_layout_that_prints_shows_the_end_of_a_long_one(launch, api, tmp_path, layout):
+    store(tmp_path, *(event for n in range(500) for event in exchange(f"ask {n}", f"answer {n}.")))
+    with launch("-c", layout) as user:
+        user.see("answer 499.")
+        user.send("more", ENTER)
+        user.see("Hello.")
+        assert b"only the end" in user.written
+        assert b"ask 400" not in user.written
+    assert len(api.requests[0]["messages"]) == 1001

@@ -2,22 +2,44 @@
 
 __version__ = "0.1.0"
 
-__all__ = ["Call", "Code", "Markdown", "View", "__version__", "formatter"]
+__all__ = [
+    "Call",
+    "CallEvent",
+    "Code",
+    "Event",
+    "Markdown",
+    "ResultEvent",
+    "TextEvent",
+    "View",
+    "__version__",
+    "formatter",
+    "load",
+    "run",
+]
 
 # Type checkers know this name, and importing `typing` for it would slow `--version`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from agentrepl.api.logs import load
+    from agentrepl.api.running import run
     from agentrepl.calls import Call
     from agentrepl.formatters.plugins import formatter
     from agentrepl.formatters.view import View
+    from agentrepl.headless.vocabulary import CallEvent, Event, ResultEvent, TextEvent
     from agentrepl.render.blocks import Code, Markdown
 
 _HOMES = {
     "Call": "calls",
+    "CallEvent": "headless.vocabulary",
     "Code": "render.blocks",
+    "Event": "headless.vocabulary",
     "Markdown": "render.blocks",
+    "ResultEvent": "headless.vocabulary",
+    "TextEvent": "headless.vocabulary",
     "View": "formatters.view",
     "formatter": "formatters.plugins",
+    "load": "api.logs",
+    "run": "api.running",
 }
 
 

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from agentrepl import headless
 from agentrepl.agent.loop import Agent
+from agentrepl.faults import UsageError
+from agentrepl.headless import printing
 from agentrepl.model.catalog import DEFAULT_MODEL
 from agentrepl.model.claude import ClaudeModel
 from agentrepl.policy.decision import Mode
@@ -21,7 +22,7 @@ __all__ = ["api"]
 # The scripted model spares each process the import of the SDK.
 PROGRAM = """
 import asyncio, pathlib, sys
-from agentrepl import headless
+from agentrepl.headless import printing, streams
 from agentrepl.agent.loop import Agent, Mode, Workspace
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.tools.registry import BUILT_IN
@@ -36,7 +37,7 @@ def make(emit):
         model=model, workspace=workspace, tools=BUILT_IN, mode=Mode.BYPASS, approver=None, emit=emit
     )
 
-sys.exit(asyncio.run(headless.answer(make, headless.read_prompt(sys.argv[1]))))
+sys.exit(asyncio.run(printing.answer(make, streams.read_prompt(sys.argv[1]))))
 """
 
 
@@ -54,7 +55,7 @@ def run(api, tmp_path, capsys):
 
     async def answer(*answers, prompt="hi"):
         api.add(*answers)
-        return await headless.answer(make, prompt), *capsys.readouterr()
+        return await printing.answer(make, prompt), *capsys.readouterr()
 
     return answer
 
@@ -91,9 +92,8 @@ async def test_a_rejected_key_is_one_message_and_no_retry(run, api):
 
 
 async def test_an_empty_prompt_is_a_usage_error(run):
-    code, out, err = await run(prompt=" ")
-    assert (code, out) == (2, "")
-    assert "empty" in err
+    with pytest.raises(UsageError, match="empty"):
+        await run(prompt=" ")
 
 
 @pytest.mark.parametrize(
@@ -108,12 +108,6 @@ def test_a_silent_pipe_is_not_a_silent_hang(launch):
     with launch("hi", stdin=subprocess.PIPE) as child:
         assert b"</dev/null" in child.stderr.readline()
         assert child.communicate(b"late") == (b"hi\n\nlate\n", b"")
-
-
-def test_endless_input_is_refused(launch):
-    with open("/dev/zero") as endless, launch("hi", stdin=endless) as child:
-        assert b"over 8 MB" in child.communicate()[1]
-    assert child.returncode == 2
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

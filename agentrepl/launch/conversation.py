@@ -2,25 +2,24 @@
 
 import asyncio
 import difflib
-import os
 import sys
 from collections.abc import Collection, Sequence
 
 from attrs import frozen
 
-from agentrepl import headless
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
-from agentrepl.config.mistakes import Mistake
 from agentrepl.config.settings import Layout, Settings
 from agentrepl.events import Emit, Noticed
 from agentrepl.faults import UsageError, tell
+from agentrepl.headless.printing import Output, answer, print_refusal
+from agentrepl.headless.streams import read_prompt
 from agentrepl.launch import sequels, stored
 from agentrepl.launch.interface import full_appearance, show
+from agentrepl.launch.models import claude_model
 from agentrepl.launch.settings import Project, open_project
 from agentrepl.launch.trust import offer_trust
-from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.claude import BadBaseUrl, ClaudeModel
+from agentrepl.model.claude import ClaudeModel
 from agentrepl.model.credentials import has_credentials
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.decision import Mode
@@ -48,12 +47,25 @@ class Options:
     continues: bool = False
     resume: str | None = None  # an id or its start, or "" to choose one
     fork: bool = False
+    output: Output | None = None
+    max_turns: int | None = None
+    max_cost: float | None = None
 
 
 def converse(options: Options) -> int:
+    try:
+        return _converse(options)
+    except UsageError as error:
+        print_refusal(options.output, str(error))
+        raise
+
+
+def _converse(options: Options) -> int:
     _check(options)
     project = open_project()
     if not has_credentials():
+        if options.prints:
+            raise UsageError(_NO_KEY)
         tell(_NO_KEY)
         return _offer_demo(options)
     if not options.prints:
@@ -74,7 +86,7 @@ def _check(options: Options) -> None:
 def _print(options: Options, project: Project) -> int:
     for notice in project.configuration.notices:
         tell(notice)
-    prompt = headless.read_prompt(options.prompt)
+    prompt = read_prompt(options.prompt)
     log = _first_log(options, project, options.resume)
     try:
         mode, notices = _first_mode(options, project, log)
@@ -83,7 +95,8 @@ def _print(options: Options, project: Project) -> int:
         for unsent in stored.unsent(log):
             tell(f"Not sent last time: {unsent}")
         opened = _Opened(options, project, log, mode)
-        return asyncio.run(headless.answer(lambda emit: opened.make_agent(None, emit), prompt))
+        how = options.output or "text", options.max_turns, options.max_cost
+        return asyncio.run(answer(lambda emit: opened.make_agent(None, emit), prompt, *how))
     finally:
         stored.close(log)
 
@@ -94,7 +107,7 @@ def _show(options: Options, project: Project) -> int:
     layout = appearance.settings.ui.layout
     # With --plain, what is piped in is the user's side of the dialogue, a line at a time.
     is_dialogue = options.layout == "plain"
-    prompt = options.prompt if is_dialogue else headless.read_prompt(options.prompt)
+    prompt = options.prompt if is_dialogue else read_prompt(options.prompt)
     if start == "" and (start := stored.choose(workspace.root, appearance)) is None:
         return 0
     log = _first_log(options, project, start)
@@ -171,16 +184,7 @@ class _Opened:
 
 
 def _claude(options: Options, settings: Settings, kept: str = "") -> ClaudeModel:
-    name = options.model or kept or settings.model or DEFAULT_MODEL
-    is_overridden = options.base_url or os.environ.get("ANTHROPIC_BASE_URL", "").strip()
-    try:
-        return ClaudeModel(name, base_url=options.base_url if is_overridden else settings.base_url)
-    except BadBaseUrl as error:
-        if is_overridden:
-            raise UsageError(str(error)) from error
-        raise Mistake(
-            ("base_url",), "should look like https://HOST or http://HOST:PORT."
-        ) from error
+    return claude_model(settings, options.model or kept, options.base_url)
 
 
 def _chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Sequence[ToolSpec]:
@@ -199,7 +203,7 @@ def _chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Seq
 
 
 def _offer_demo(options: Options) -> int:
-    if options.prints or not _wants_demo():
+    if not _wants_demo():
         return 2
     from agentrepl.launch.demo import demo
 

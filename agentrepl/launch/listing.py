@@ -6,7 +6,7 @@ import time
 
 from agentrepl.faults import UsageError, tell
 from agentrepl.formatters.words import ago
-from agentrepl.headless import print_result
+from agentrepl.headless.streams import print_result
 from agentrepl.launch.settings import working_folder
 from agentrepl.render.cells import clip
 from agentrepl.render.clean import clean_line

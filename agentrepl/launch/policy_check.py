@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from agentrepl.faults import tell
-from agentrepl.headless import print_result
+from agentrepl.headless.streams import print_result
 from agentrepl.launch.settings import open_project
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.explain import explain

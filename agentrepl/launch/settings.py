@@ -24,9 +24,9 @@ class Project:
         return Mode(flag or self.configuration.settings.mode or Mode.ASK)
 
 
-def open_project(trust: Trust | None = None) -> Project:
+def open_project(trust: Trust | None = None, folder: Path | None = None) -> Project:
     """`trust` stands in for the stored one. Raises `UsageError`."""
-    workspace = Workspace(working_folder())
+    workspace = Workspace(folder or working_folder())
     configuration = load(workspace.root, trust)
     for document in (configuration.user, configuration.untrusted or configuration.project):
         if document:

@@ -6,7 +6,7 @@ from agentrepl.config.loading import PROJECT_FILE, trust_store
 from agentrepl.config.settings import Layout
 from agentrepl.config.trust import Trust
 from agentrepl.faults import UsageError
-from agentrepl.headless import print_result
+from agentrepl.headless.streams import print_result
 from agentrepl.launch.interface import bare_appearance
 from agentrepl.launch.settings import Project, open_project
 from agentrepl.render.clean import reveal

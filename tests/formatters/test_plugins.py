@@ -11,7 +11,10 @@ EXAMPLE = examples("extending.md", "python")[0]
 
 
 def test_the_public_names_are_these_and_each_imports():
-    assert agentrepl.__all__ == ["Call", "Code", "Markdown", "View", "__version__", "formatter"]
+    assert agentrepl.__all__ == [
+        *("Call", "CallEvent", "Code", "Event", "Markdown", "ResultEvent", "TextEvent", "View"),
+        *("__version__", "formatter", "load", "run"),
+    ]
     assert all(getattr(agentrepl, name) for name in agentrepl.__all__)
     assert not hasattr(agentrepl, "Registry")
 

@@ -302,7 +302,7 @@ def test_neither_starting_nor_quitting_waits_for_the_sdk(api, tmp_path):
     (tmp_path / "anthropic.py").write_text("import threading; threading.Event().wait()")
     program = """
 import asyncio, pathlib, sys
-import agentrepl.headless, agentrepl.model.credentials
+import agentrepl.headless.printing, agentrepl.model.credentials
 from agentrepl.agent.loop import Agent, Mode, Workspace
 from agentrepl.model.claude import ClaudeModel
 

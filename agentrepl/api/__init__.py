@@ -1,0 +1,1 @@
+"""What stands behind `agentrepl.run` and `agentrepl.load`."""

@@ -1,0 +1,1 @@
+"""One prompt and its answer, without the screen."""

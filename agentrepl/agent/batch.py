@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import nullcontext
 
 from attrs import frozen
 
@@ -67,15 +68,17 @@ class Batch:
                 if self._was_refused and not (ready.effects.reads and ready.effects.only_reads):
                     self._finish(ready.proposal.call, results.SKIPPED)
                 else:
-                    tasks.create_task(self._run_one(ready.proposal))
+                    tasks.create_task(self._run_one(ready.proposal, ready.effects))
 
-    async def _run_one(self, proposal: Proposal) -> None:
+    async def _run_one(self, proposal: Proposal, effects: Effects) -> None:
+        writers = self._conversation.setup.writers
         context = CallContext(
             self._conversation, proposal, self._run_subagent, self._is_interrupted
         )
         result = results.ABANDONED
         try:
-            result = await context.run()
+            async with nullcontext() if effects.only_reads else writers.call(proposal.call.id):
+                result = await context.run()
         except asyncio.CancelledError:
             result = context.result_if_interrupted
             raise

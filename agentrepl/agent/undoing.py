@@ -61,6 +61,7 @@ class Undoing:
     async def apply(self, plan: Plan) -> None:
         """It can be cancelled while it waits for a call. Once it writes, it sees that through."""
         async with self._setup.writers.alone():
+            await self.recover()  # or a later start might roll back over this one
             is_redo = plan.direction is Direction.REDO
             if any((call_id in self._ledger.undone) != is_redo for call_id in plan.call_ids):
                 raise CannotUndo(f"That is {'redone' if is_redo else 'undone'} already.")

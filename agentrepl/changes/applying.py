@@ -30,12 +30,15 @@ def apply(plan: Plan, files: Files) -> None:
                 raise CannotUndo(f"Cannot {verb} {change.path}: it has just changed. Try again.")
             if change.after:
                 files.objects.get(change.after.blob)
-    with explained(verb, "without a journal"), _journal(plan, files) as journal:
+    created = [change.path for change in plan.changes if change.before is None]
+    needed = {parent for path in created for parent in files.parents(path)}
+    new_folders = sorted(each for each in needed if not files.is_folder(each))
+    with explained(verb, "without a journal"), _journal(plan, new_folders, files) as journal:
         try:
             _write_all(plan, files)
         except CannotUndo as error:
             try:
-                left = _roll_back(plan.changes, files)
+                left = _roll_back(plan.changes, new_folders, files)
             except (OSError, Gone):
                 later = (
                     "Some files have changed. They are put back when agentrepl next starts here."
@@ -69,12 +72,13 @@ def _folder(files: Files) -> Path:
 
 
 @contextlib.contextmanager
-def _journal(plan: Plan, files: Files) -> Iterator[Path]:
+def _journal(plan: Plan, new_folders: list[str], files: Files) -> Iterator[Path]:
     """It appears whole, and is locked for as long as its writer lives."""
     record = {
         "version": _VERSION,
         "workspace": str(files.workspace.root),
         "direction": plan.direction.value,
+        "new_folders": new_folders,
         "files": [
             {
                 "path": c.path,
@@ -99,21 +103,26 @@ def _journal(plan: Plan, files: Files) -> Iterator[Path]:
         yield path
 
 
+def _in_order(changes: Sequence[FileChange]) -> list[FileChange]:
+    """Deletions first, to make way where a file and a folder change places."""
+    return sorted(changes, key=lambda change: change.after is not None)
+
+
 def _write_all(plan: Plan, files: Files) -> None:
-    # Deletions first, to make way where a file and a folder change places.
-    for change in sorted(plan.changes, key=lambda change: change.after is not None):
+    for change in _in_order(plan.changes):
         with explained(plan.direction, change.path):
             files.replace(change.path, change.before, change.after)
     for change in plan.changes:
-        if change.after is None:
-            with contextlib.suppress(OSError):
-                files.prune(change.path)
+        if change.after is None and files.workspace.contains(files.place(change.path)):
+            files.remove_empty(files.parents(change.path))
 
 
-def _roll_back(changes: Sequence[FileChange], files: Files) -> list[FileChange]:
+def _roll_back(
+    changes: Sequence[FileChange], new_folders: list[str], files: Files
+) -> list[FileChange]:
     """Returns the changes whose files someone else has edited, which stay as they are."""
     left = []
-    for change in sorted(changes, key=lambda change: change.before is not None):
+    for change in reversed(_in_order(changes)):  # so that a full disk has room at each step
         now = files.state(change.path)
         is_blocked = now is None and (
             files.false_parent(change.path) or any(files.inside(change.path))
@@ -122,8 +131,7 @@ def _roll_back(changes: Sequence[FileChange], files: Files) -> list[FileChange]:
             left.append(change)
             continue
         files.replace(change.path, now, change.before)
-        if change.before is None:
-            files.prune(change.path)
+    files.remove_empty(new_folders)
     return left
 
 
@@ -164,7 +172,7 @@ def _recover(journal: Path, files: Files) -> list[str]:
         ]
         for change in changes:
             _remove_temporaries(change, files)
-        left = _keep_copies(_roll_back(changes, files), files, journal)
+        left = _keep_copies(_roll_back(changes, record["new_folders"], files), files, journal)
         journal.unlink()
     return [f"Your last {direction} here was cut short, and has been rolled back. {left}".strip()]
 

@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from attrs import frozen
@@ -51,12 +51,16 @@ class Files:
                 break
         return None
 
+    def is_folder(self, name: str) -> bool:
+        path = self.place(name)
+        return os.path.isdir(path) and not os.path.islink(path) and not self.false_parent(name)
+
     def inside(self, name: str) -> Iterator[str]:
         """All but folders, at any depth, if it is a folder."""
-        if self.false_parent(name) or not _is_folder(self.place(name)):
+        if not self.is_folder(name):
             return
         for child in sorted(os.listdir(self.place(name))):
-            if _is_folder(self.place(name) / child):
+            if self.is_folder(f"{name}/{child}"):
                 yield from self.inside(f"{name}/{child}")
             else:
                 yield f"{name}/{child}"
@@ -80,13 +84,12 @@ class Files:
         else:
             self._put(name, old, new)
 
-    def prune(self, name: str) -> None:
-        """Remove the folders above it that are empty, within the workspace."""
-        if self.false_parent(name) or not self.workspace.contains(self.place(name)):
-            return
-        for parent in reversed(self.parents(name)):
+    def remove_empty(self, folders: Sequence[str]) -> None:
+        """Those of the folders, given outermost first, that hold nothing else."""
+        for name in reversed(folders):
             with contextlib.suppress(OSError):
-                self.place(parent).rmdir()
+                if self.is_folder(name):
+                    self.place(name).rmdir()
 
     def _put(self, name: str, old: FileState | None, new: FileState) -> None:
         path, data = self.place(name), self.objects.get(new.blob)
@@ -94,7 +97,7 @@ class Files:
         temporary = path.with_name(f".agentrepl-{os.urandom(6).hex()}")
         try:
             _create(temporary, data, new.mode)
-            if _is_folder(path):
+            if self.is_folder(name):
                 for folder, _, _ in os.walk(path, topdown=False):
                     os.rmdir(folder)
             elif self.state(name) != old:
@@ -108,10 +111,6 @@ class Files:
 
 def cause(error: OSError) -> str:
     return (error.strerror or str(error)).lower()
-
-
-def _is_folder(path: Path) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def _create(path: Path, data: bytes, mode: int) -> None:

@@ -1,6 +1,6 @@
 """The changes that calls made, and their undos and redos, in the order in which they happened."""
 
-from attrs import Factory, define, evolve, field, frozen
+from attrs import Factory, define, field, frozen
 
 from agentrepl.calls import Facts, FileChange
 from agentrepl.changes.plan import Direction
@@ -58,10 +58,8 @@ class Ledger:
                         self.undone[call_id] = step
 
     def _add_call(self, call_id: str, facts: Facts) -> None:
-        if known := self.calls.get(call_id):
-            step = evolve(known, changes=facts.changes, uncovered=facts.uncovered)
-            self.calls[call_id] = self.steps[step.place] = step
-        elif facts.changes or facts.uncovered:
-            step = Step(len(self.steps), (call_id,), facts.changes, uncovered=facts.uncovered)
-            self.calls[call_id] = step
-            self.steps.append(step)
+        """It takes its place when it finishes, though its changes may be known only later."""
+        changes = tuple(c for c in facts.changes if c.before != c.after or not is_kept(c))
+        place = self.calls[call_id].place if call_id in self.calls else len(self.steps)
+        self.calls[call_id] = Step(place, (call_id,), changes, uncovered=facts.uncovered)
+        self.steps[place : place + 1] = [self.calls[call_id]]

@@ -54,8 +54,7 @@ def _net(history: _History, calls: _History, chosen: set[str], files: Files) -> 
     path, objects = history[0][1].path, files.objects
     now = files.state(path)
     since = [(step, change) for step, change in history if step.place >= calls[0][0].place]
-    starts = [*(change.before for _, change in since[1:]), now]
-    is_edited_outside = [change.after for _, change in since] != starts
+    is_edited_outside = not _is_unbroken(since, now)
     # A revert may have taken back other calls' work, which must not pass for the work of these.
     is_all_theirs = all(chosen.issuperset(step.call_ids) for step, _ in history)
     counted = {step.place for step, _ in calls}
@@ -64,10 +63,17 @@ def _net(history: _History, calls: _History, chosen: set[str], files: Files) -> 
         if step.place in counted or (is_all_theirs and step.direction is Direction.REVERT):
             before = merging.merge_leniently(change.after, before, change.before, objects)
             blame.step_back(before, step)
+    if is_all_theirs and _is_unbroken(history, now):
+        before = history[0][1].before  # exact, where merging repeated lines may not be
     if before == now:
         return None
     change = describe(path, before, now, objects)
     return NetChange(change, tuple(map(blame.call_of, change.hunks)), is_edited_outside)
+
+
+def _is_unbroken(history: _History, now: FileState | None) -> bool:
+    starts = [*(change.before for _, change in history[1:]), now]
+    return [change.after for _, change in history] == starts
 
 
 class _Blame:

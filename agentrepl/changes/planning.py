@@ -11,8 +11,10 @@ from agentrepl.changes.files import Files, cause
 from agentrepl.changes.ledger import Ledger, Step, is_kept
 from agentrepl.changes.objects import Gone
 from agentrepl.changes.plan import CannotUndo, Direction, Plan
-from agentrepl.changes.states import describe
+from agentrepl.changes.states import describe, outline
 from agentrepl.tools import diffing
+
+_MOST_HUNK_CHARS = 1_000_000  # of one plan, which is drawn and then stored
 
 
 def plan_undo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
@@ -124,13 +126,18 @@ class _Draft:
         self._next[path] = merged
 
     def plan(self, caveats: tuple[str, ...]) -> Plan:
-        changes = []
+        changes, chars = [], 0
         for path, state in sorted(self._next.items()):
             with explained(self._direction, path):
                 if obstacle := self._obstacle(path):
                     raise self._blocked(path, obstacle)
-                if state != self._now[path]:
-                    changes.append(describe(path, self._now[path], state, self._files.objects))
+                if state == (now := self._now[path]):
+                    continue
+                if chars > _MOST_HUNK_CHARS:
+                    changes.append(outline(path, now, state))
+                    continue
+                changes.append(describe(path, now, state, self._files.objects))
+                chars += sum(len(line) + 1 for hunk in changes[-1].hunks for line in hunk.lines)
         if not (changes or self._call_ids):
             raise CannotUndo("That is reverted already.")
         return Plan(self._direction, self._call_ids, tuple(changes), caveats=caveats)

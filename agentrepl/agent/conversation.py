@@ -1,7 +1,7 @@
 """One history with the model, the main one or a subagent's, and the events that make it."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from weakref import WeakSet
 
 from attrs import evolve, field, frozen
@@ -17,6 +17,7 @@ from agentrepl.events import (
     ConversationStarted,
     Emit,
     Event,
+    ModelTold,
     PromptSent,
     PromptWithdrawn,
     ResponseFinished,
@@ -29,6 +30,8 @@ from agentrepl.model.window import Window
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
+
+_LOST = "[The start of this conversation was lost.]"
 
 
 @frozen
@@ -64,14 +67,42 @@ class Conversation:
         self.setup = setup
         self.state = state
         self.parent_id = parent_id
-        self.history = History(parent_id)
+        self._history = History(parent_id)
+        self._unfolded: list[Event] = []
         self._open_calls: dict[str, None] = {}
         self._unanswered: list[PromptSent] = []
+
+    @property
+    def history(self) -> History:
+        if self._unfolded:
+            self._fold()
+        return self._history
+
+    def recall(self, past: Sequence[Event]) -> None:
+        """A stored past is folded when it is first needed, so that it is on screen sooner."""
+        self._unfolded = list(past)
+
+    def _fold(self) -> None:
+        events, self._unfolded = self._unfolded, []
+        has_words = False
+        for event in events:
+            if type(event) is ResponseFinished:
+                for taken in (event.response_id, *(call.id for call in event.calls)):
+                    self.setup.ids.claim(taken)
+                if not has_words:  # the API wants the user to speak first
+                    self._history.apply(ModelTold(_LOST))
+                    has_words = True
+            elif type(event) is PromptSent and event.parent_id is None:
+                has_words = True
+            self._history.apply(event)
 
     def emit(self, event: Event) -> None:
         event = evolve(event, seq=next(self.setup.seqs), time=time.time(), parent_id=self.parent_id)
         if event.is_durable:
-            self.history.apply(event)
+            if self._unfolded:
+                self._unfolded.append(event)
+            else:
+                self._history.apply(event)
             self._track(event)
         self.setup.listener(event)
 

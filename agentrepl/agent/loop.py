@@ -31,6 +31,7 @@ from agentrepl.events import (
     TurnEnded,
     ViewChanged,
 )
+from agentrepl.model.history import History
 from agentrepl.model.protocol import Model, ModelError
 from agentrepl.model.scrub import scrub
 from agentrepl.policy.audit import AuditEntry, AuditLog
@@ -87,14 +88,15 @@ class Agent:
             tell=lambda notice: self._conversation.emit(notice),
         )
         by_name = {spec.name: spec for spec in tools}
-        tracker = Tracker(snapshots)
+        tracker = Tracker(
+            state, workspace, snapshots, past, lambda notice: self._conversation.emit(notice)
+        )
         writers = Writers()
         approver = PausingApprover(approver, writers) if approver else None
         self._setup = Setup(
             model, workspace, by_name, self._oversight, approver, self._hear, tracker, seqs, writers
         )
         self._conversation = Conversation(self._setup, state)
-        self.history = self._conversation.history
         self.budget, self.window = self._setup.budget, self._setup.window
         self._is_compacting = False
         self._system = system
@@ -103,7 +105,7 @@ class Agent:
         self._queued_at_interrupt: int | None = None  # prompts sent after it are still wanted
         self._idle = asyncio.Event()
         self.undoing = Undoing(self._conversation, past)
-        resuming.recall(self._conversation, past)
+        self._conversation.recall(past)
         self._model_is_planning = resuming.was_planning(past)
         self._is_news_due = bool(past)
 
@@ -126,6 +128,10 @@ class Agent:
         return self._turn is not None
 
     @property
+    def history(self) -> History:
+        return self._conversation.history
+
+    @property
     def mode(self) -> Mode:
         return self._oversight.policy.mode
 
@@ -146,6 +152,7 @@ class Agent:
     async def warm_up(self) -> None:
         await self._setup.model.warm_up()
         await asyncio.to_thread(warm_up_policy)
+        self._setup.tracker.warm_up()
 
     async def wait(self) -> None:
         while self.busy:

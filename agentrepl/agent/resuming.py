@@ -13,7 +13,6 @@ from agentrepl.events import (
     ConversationStarted,
     Event,
     ModelTold,
-    PromptSent,
     ResponseFinished,
     ThinkingDropped,
 )
@@ -21,7 +20,6 @@ from agentrepl.model.scrub import scrub
 from agentrepl.store.lines import Contents
 from agentrepl.store.log import Log
 
-_LOST = "[The start of this conversation was lost.]"
 _TOOLS_START_AFRESH = (
     "The shell is back in the workspace, earlier background commands are out of reach, and files "
     "may have changed: read one again before you edit it."
@@ -36,23 +34,6 @@ class Sequel:
     before_seq: int | None = None  # fork it, up to this prompt
     draft: str = ""
     deletes: bool = False  # the one that has just closed
-
-
-def recall(conversation: Conversation, past: Sequence[Event]) -> None:
-    history, ids = conversation.history, conversation.setup.ids
-    has_words = False
-    for event in past:
-        if type(event) is ResponseFinished:
-            ids.claim(event.response_id)
-            for block in event.blocks:
-                if block["type"] == "tool_use":
-                    ids.claim(block["id"])
-            if not has_words:  # the API wants the user to speak first
-                history.apply(ModelTold(_LOST))
-                has_words = True
-        elif type(event) is PromptSent and event.parent_id is None:
-            has_words = True
-        history.apply(event)
 
 
 def was_planning(past: Sequence[Event]) -> bool:

@@ -81,16 +81,21 @@ def _class_reader(kind: type) -> _Convert:
     hints = {field.name: field.type for field in attrs.fields(kind)}
     readers = {name: _reader(hint) for name, hint in hints.items()}
     # Most fields need only a look at their type, which is cheaper than a call for each.
-    ready = {(name, hint) for name, hint in hints.items() if hint in (str, int, float, bool)}
+    ready = {
+        name: each
+        for name, hint in hints.items()
+        for each in (get_args(hint) if get_origin(hint) is UnionType else (hint,))
+        if each in (str, int, float, bool)
+    }.get
 
     def read(record: Json) -> object:
-        return kind(
-            **{
-                name: value if (name, type(value)) in ready else readers[name](value)
-                for name, value in record.items()
-                if name in readers
-            }
-        )
+        values = {}
+        for name, value in record.items():
+            if type(value) is ready(name):
+                values[name] = value
+            elif name in readers:
+                values[name] = readers[name](value)
+        return kind(**values)
 
     return read
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from attrs import Factory, define
@@ -32,7 +33,8 @@ class Contents:
     damaged: int = 0
     unknown: int = 0
     last_gap: int | None = None  # how many events came before the last line that was skipped
-    lines: list[bytes] = Factory(list)  # all that was read but the header, for a fork to copy
+    size: int = 0  # of what was read, in bytes
+    is_torn: bool = False  # it does not end with a newline
 
 
 def as_line(record: Json) -> bytes:
@@ -73,32 +75,40 @@ def as_event(record: Json) -> Event:
     return event
 
 
-def read(data: bytes, before_seq: int | None = None) -> Contents:
+def read(file: Iterable[bytes], before_seq: int | None = None) -> Contents:
     """With `before_seq`, stop at that prompt. Raises `NewerFormat`."""
     from jiter import from_json
 
     contents, seqs = Contents(), set[int]()
-    if b"\0" in data:  # a power cut leaves them where data never reached the disk, newlines too
-        data = re.sub(rb"\0+", b"\n\0\n", data)
-    for line in filter(None, data.split(b"\n")):
+    for line in _without_nuls(file):
         try:
             record = _parse(line, from_json)
-            if is_header(record):
-                continue
-            event = as_event(record)
-            if event.seq in seqs:
+            event = None if is_header(record) else as_event(record)
+            if event and event.seq in seqs:
                 raise BadRecord("it has been read already")
         except UnknownEvent:
             contents.unknown, contents.last_gap = contents.unknown + 1, len(contents.events)
         except (ValueError, AttributeError, RecursionError):
-            contents.damaged, contents.last_gap = contents.damaged + 1, len(contents.events)
+            if line.strip():
+                contents.damaged, contents.last_gap = contents.damaged + 1, len(contents.events)
         else:
-            if event.seq == before_seq and isinstance(event, PromptSent):
+            if type(event) is PromptSent and event.seq == before_seq:
                 break
-            seqs.add(event.seq)
-            contents.events.append(event)
-        contents.lines.append(line)
+            if event:
+                seqs.add(event.seq)
+                contents.events.append(event)
+        contents.size += len(line)
+        contents.is_torn = not line.endswith(b"\n")
     return contents
+
+
+def _without_nuls(file: Iterable[bytes]) -> Iterator[bytes]:
+    """A power cut leaves NULs where data never reached the disk, newlines too."""
+    for line in file:
+        if b"\0" in line:
+            yield from filter(None, re.split(rb"(\0+)", line))
+        else:
+            yield line
 
 
 def _parse(line: bytes, quickly: Any) -> Any:

@@ -3,10 +3,11 @@
 import fcntl
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 from attrs import evolve
 
@@ -51,12 +52,13 @@ class Log:
         log = cls(conversation_id)
         log._file = _lock(log.folder)
         try:
-            data, log.past = _read(log.folder)
+            with _reading(log.folder) as file:
+                log.past = lines.read(file)
         except StoreError:
             log._file.close()
             raise
         log.about = log._written_about = shelf.read_about(log.folder)
-        log._unwritten = bytearray(b"" if data.endswith(b"\n") else b"\n")
+        log._unwritten = bytearray(b"\n" * log.past.is_torn)
         log._has_prompt = True
         log._mend()
         return log
@@ -65,12 +67,15 @@ class Log:
     def fork(cls, conversation_id: str, workspace: Path, before_seq: int | None = None) -> Self:
         """A copy, of all or up to the prompt with that `seq`. Raises `StoreError`."""
         log, original = cls(), shelf.conversations_folder() / conversation_id
-        _, log.past = _read(original, before_seq)
+        with _reading(original) as file:
+            log.past = lines.read(file, before_seq)
+            file.seek(0)
+            copy = file.read(log.past.size) + b"\n" * log.past.is_torn
         log.forked_from = conversation_id
         folder = shelf.folder_name(workspace)
         log.about = evolve(shelf.read_about(original), folder=folder, queued=())
-        log._unwritten += b"\n".join([*log.past.lines, b""])
-        log._unclaimed = outputs.claims(original) & outputs.named_in(bytes(log._unwritten))
+        log._unwritten = bytearray(copy)
+        log._unclaimed = outputs.claims(original) & outputs.named_in(copy)
         log._has_prompt = any(isinstance(event, PromptSent) for event in log.past.events)
         if not log._has_prompt:
             log.about = evolve(log.about, title="")
@@ -117,7 +122,6 @@ class Log:
                 self._file.close()
 
     def _mend(self) -> None:
-        self.past.lines = []
         queued, has_gap = self.about.queued, self.past.last_gap is not None
         for event in closing_events(self.past.events, queued, has_gap=has_gap):
             self.past.events.append(event)
@@ -196,10 +200,11 @@ def _lock(folder: Path, flags: int = 0) -> FileIO:
     return file
 
 
-def _read(folder: Path, before_seq: int | None = None) -> tuple[bytes, lines.Contents]:
+@contextmanager
+def _reading(folder: Path) -> Iterator[BinaryIO]:
     try:
-        data = (folder / shelf.LOG).read_bytes()
-        return data, lines.read(data, before_seq)
+        with open(folder / shelf.LOG, "rb", buffering=1 << 18) as file:
+            yield file
     except OSError as error:
         raise StoreError(f"Cannot read {folder / shelf.LOG}: {_cause(error)}.") from error
     except lines.NewerFormat as error:

@@ -77,8 +77,8 @@ def read_about(folder: Path | str) -> About:
         texts = {name: str(record[name]) for name in ("folder", "title", "model", "mode")}
         return About(**texts, queued=tuple(map(str, record["queued"])))
     about = About()
-    with suppress(OSError, lines.NewerFormat):
-        for event in lines.read(Path(folder, LOG).read_bytes()).events:
+    with suppress(OSError, lines.NewerFormat), open(f"{folder}/{LOG}", "rb") as log:
+        for event in lines.read(log).events:
             about = about.after(event)
     return about
 

@@ -48,6 +48,8 @@ class Transcript:
     def apply(self, event: Event) -> None:
         self.version += 1
         match event:
+            case events.CallStarted() | events.CallFinished():  # the commonest in a replay
+                self._advance_call(event)
             case events.TextDelta() | events.ThinkingDelta():
                 self._stream_prose(event)
             case events.CallDelta():
@@ -79,12 +81,13 @@ class Transcript:
 
     def _advance_call(self, event: Event) -> None:
         match event:
+            case events.CallStarted():
+                self._start_call(event)
+            case events.CallFinished() | events.CallAmended():
+                row = self.rows.get(event.call_id) or self._add_row(Call(event.call_id, ""), event)
+                self._finish_call(row, event.result, event.time)
             case events.CallConfirming() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, status=Status.CONFIRMING))
-            case events.CallStarted() if row := self.open_rows.get(event.call_id):
-                started_at = row.call.started_at or event.time or None
-                call = evolve(row.call, status=Status.RUNNING, started_at=started_at)
-                self._update(row, evolve(call, permit=event.permit or call.permit))
             case events.CallRevised() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, arguments=event.arguments))
             case events.CallPrinted() if row := self.open_rows.get(event.call_id):
@@ -93,9 +96,12 @@ class Transcript:
                 self._update(row, evolve(row.call, progress=event.progress))
             case events.FilesRestored():
                 self._mark_undone(event)
-            case events.CallFinished() | events.CallAmended():
-                row = self.rows.get(event.call_id) or self._add_row(Call(event.call_id, ""), event)
-                self._finish_call(row, event.result, event.time)
+
+    def _start_call(self, event: events.CallStarted) -> None:
+        if row := self.open_rows.get(event.call_id):
+            call = row.call
+            since, permit = call.started_at or event.time or None, event.permit or call.permit
+            self._update(row, evolve(call, status=Status.RUNNING, started_at=since, permit=permit))
 
     def _mark_undone(self, event: events.FilesRestored) -> None:
         rows = [self.rows[call_id] for call_id in event.call_ids if call_id in self.rows]

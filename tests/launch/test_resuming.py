@@ -14,10 +14,10 @@ import pytest
 from agentrepl.calls import Status
 from agentrepl.events import CallFinished, CallStarted, PromptSent, ResponseFinished
 from agentrepl.folders import data_folder, state_folder
-from agentrepl.store import lines, shelf
+from agentrepl.store import shelf
 from tests.support.api_rules import turns
 from tests.support.mock_api import Gate, HttpError, MockApi, Reply, Text, Thinking, Use, last_blocks
-from tests.support.stored import events_in, exchange, store
+from tests.support.stored import contents_of, events_in, exchange, store
 from tests.support.warm import warmed
 
 BYPASS = ("--mode", "bypass")
@@ -142,7 +142,7 @@ def test_the_prefix_and_the_thinking_are_reused_and_ids_stay_unique(run, api):
     assert run("-r", newest().id[:6], "-p", "two").stderr == ""
     first, last = api.requests[1], api.requests[-1]
     assert {**last, "messages": last["messages"][:3]} == first
-    stored = lines.read(newest().path.read_bytes())
+    stored = contents_of(newest().path.read_bytes())
     responses = [each.response_id for each in stored.events if isinstance(each, ResponseFinished)]
     assert (len(set(responses)), stored.damaged) == (4, 0)
     audit = (state_folder() / "audit.jsonl").read_text().splitlines()

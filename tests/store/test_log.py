@@ -24,7 +24,7 @@ from agentrepl.store.codec import BadRecord, decode, encode
 from agentrepl.store.log import InUse, Log, StoreError, delete, find
 from agentrepl.store.outputs import KeptToolState
 from agentrepl.tools.workspace import Workspace
-from tests.support.stored import events_in, exchange, path_of, store
+from tests.support.stored import contents_of, events_in, exchange, path_of, store
 from tests.support.stories import finished, response
 
 SAMPLE = Path(__file__).parent / "sample"
@@ -44,7 +44,7 @@ def room_for(size):
 def test_the_frozen_sample_has_every_durable_event_and_reads_back_as_it_was_written():
     """For a new event, add a line. Never change one."""
     header, *written = (SAMPLE / "log.jsonl").read_bytes().splitlines()
-    contents = lines.read((SAMPLE / "log.jsonl").read_bytes())
+    contents = contents_of((SAMPLE / "log.jsonl").read_bytes())
     assert (json.loads(header), contents.damaged, contents.unknown) == (lines.HEADER, 0, 0)
     assert set(map(type, contents.events)) == {k for k in get_args(Event) if k.is_durable}
     assert list(map(encode, contents.events)) == list(map(json.loads, written))
@@ -80,14 +80,14 @@ def test_any_text_is_one_line_of_strict_json_that_reads_back_as_the_model_saw_it
     line = lines.as_line(encode(PromptSent(text)))
     assert line.count(b"\n") == 1
     assert jiter.from_json(line)["text"] == scrub(text)
-    assert lines.read(line).events == [PromptSent(scrub(text))]
+    assert contents_of(line).events == [PromptSent(scrub(text))]
 
 
 def test_deep_arguments_and_nan_cost_no_event():
     deep = json.loads('{"a":' * 300 + "1" + "}" * 300)
     for given_, kept in ((deep, deep), ({"n": float("nan")}, {"n": None})):
         line = lines.as_line(encode(events.CallRevised("a", given_)))
-        assert lines.read(line).events == [events.CallRevised("a", kept)]
+        assert contents_of(line).events == [events.CallRevised("a", kept)]
 
 
 def test_nothing_is_written_before_a_prompt_and_then_all_is_private(tmp_path):
@@ -122,7 +122,7 @@ def test_nuls_bad_lines_and_unknown_events_cost_only_themselves(tmp_path):
     written[3] = written[3][:-1] + b"\0\0"
     written[5:5] = [b'{"type":"from_the_future"}\n', b"\xff[]\n", b"[]\n", written[4]]
     written.append(b'{"type":"response_finished","response_id":"r","blocks":[{}],"seq":70}\n')
-    contents = lines.read(b"".join(written))
+    contents = contents_of(b"".join(written))
     assert (contents.events, contents.unknown, contents.damaged) == (whole, 1, 6)
 
 
@@ -148,7 +148,7 @@ def test_a_full_disk_is_one_warning_and_is_caught_up_with():
     assert "not being saved: file too large" in told[1].text
     assert "being saved again" in log.append(sent[-1]).text
     log.close()
-    assert lines.read(path_of(log).read_bytes()).damaged == 0
+    assert contents_of(path_of(log).read_bytes()).damaged == 0
     assert events_in(path_of(log)) == sent
 
 

@@ -1,5 +1,7 @@
 """Conversations in the scratch home's store, without an agent."""
 
+from io import BytesIO
+
 from attrs import evolve
 
 from agentrepl.events import ConversationStarted, Outcome, PromptSent, TurnEnded
@@ -26,5 +28,9 @@ def path_of(log):
     return log.folder / shelf.LOG
 
 
+def contents_of(data):
+    return lines.read(BytesIO(data))
+
+
 def events_in(path, kind=object):
-    return [event for event in lines.read(path.read_bytes()).events if isinstance(event, kind)]
+    return [event for event in contents_of(path.read_bytes()).events if isinstance(event, kind)]

@@ -33,11 +33,13 @@ _SECRET_NAME = re.compile(
     ( \.env([._-].*)? | .+\.env | \.envrc | \.dev\.vars
     | id_(rsa|dsa|ecdsa|ed25519).* | .+\.(pem|key|p12|pfx|p8|ppk|jks|keystore|kdbx|tfstate)
     | [._]netrc | \.pgpass | \.pypirc | \.git-credentials | \.htpasswd | \.vault-token
+    | \.npmrc | (terraform|secrets?|.+\.auto)\.tfvars | .+\.tfstate\.backup
     | \.?(credentials|secrets?)\.(json|ya?ml|toml|ini) | (service[-_]account|client_secret).*\.json
     )""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 _PROCESS_SECRET = re.compile(r"/proc/.+/(environ|mem|cmdline)")
+_SECRET_ENDINGS = ("/.aws/credentials", "/.kube/config", "/.docker/config.json")
 _GUARDED_NAMES = frozenset((*PROTECTED_NAMES, *_START_UP_NAMES))
 
 
@@ -65,7 +67,9 @@ def is_secret(path: str) -> bool:
     """Whether a resolved path looks secret by its name. A folder named `.env` is a virtualenv."""
     if _SECRET_NAME.fullmatch(path.rpartition("/")[2]):
         return not os.path.isdir(path)
-    return bool(_PROCESS_SECRET.fullmatch(path))
+    if path.startswith("/proc/"):
+        return bool(_PROCESS_SECRET.fullmatch(path))
+    return path.endswith(_SECRET_ENDINGS)
 
 
 def as_prefixes(places: tuple[Path, ...]) -> tuple[str, ...]:

@@ -161,6 +161,27 @@ def test_bypass_stops_only_for_what_a_deny_rule_may_match(root, command, verdict
     assert judge(root, command, "bypass", deny=rules).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    "around", ["((i++)); {}", "function f {{ {}; }}", "for ((i=0; i<3; i++)); do {}; done"]
+)
+@pytest.mark.parametrize(
+    "command",
+    ['A="x y" git push', 'git -C "a b" push', "2>/dev/null git push", "echo $((i)) > src/util.py"],
+)
+def test_a_deny_rule_holds_beside_what_cannot_be_parsed(root, around, command):
+    rules = ["bash(git push *)", "edit(util.py)"]
+    assert judge(root, around.format(command), "bypass", deny=rules).verdict is Verdict.DENY
+
+
+def test_a_protected_path_asks_in_auto_beside_what_cannot_be_parsed(root):
+    decision = judge(root, "((i++)); echo x > .git/config", "auto", has_sandbox=True)
+    assert decision.verdict is Verdict.ASK
+
+
+def test_a_program_that_is_not_known_is_named(root):
+    assert judge(root, "frob x").reason == "runs frob, which may change things"
+
+
 def test_deny_beats_ask_beats_notify_beats_allow(root):
     lists = {}
     for name in ("allow", "notify", "ask", "deny"):

@@ -37,7 +37,7 @@ def is_beyond(path: Path, place: Place) -> bool:
 
 def describe_change(name: str, arguments: Sequence[Word], place: Place, doubt: str) -> Act:
     flags, operands, outputs = _split(name, arguments)
-    act = Act(Kind.RUNS, doubt or "is not known to be harmless", Risk.MEDIUM)
+    act = Act(Kind.RUNS, doubt or f"runs {name}, which may change things", Risk.MEDIUM)
     if name in _DELETERS:
         return _deletion(flags, operands, place)
     for names, risk, note in _HARMS:

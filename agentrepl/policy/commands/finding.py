@@ -51,7 +51,7 @@ def read_find(arguments: Sequence[Word], place: Place) -> Search:
         elif _VALUED.fullmatch(word.text):
             value = next(rest, value)
         elif not _SWITCH.fullmatch(word.text):
-            doubt = f"has {word.text}, which is not known to be harmless"
+            doubt = f"has {word.text}, which may do more than read"
         if not (word.is_known and value.is_single) or value.is_match:
             doubt = "has an argument that is known only when it runs"
         tests.append((word.text, value))

@@ -29,11 +29,12 @@ _LOG = _DIFF + (
     "--author= --committer= --grep= --max-count= --skip= --reverse --merges --no-merges --follow "
     "--first-parent --left-right --cherry-pick --topo-order --date-order --no-walk --parents "
     "--ancestry-path --full-history --count --not --source --all-match --invert-grep "
-    "--regexp-ignore-case --simplify-by-decoration --relative-date --left-only --right-only"
+    "--regexp-ignore-case --simplify-by-decoration --relative-date --left-only --right-only "
+    "--no-show-signature --no-notes"
 )
 _REFS = "--contains --no-contains --merged --no-merged --points-at --sort= --format= --color "
 _READERS = {
-    **dict.fromkeys(("log", "show", "rev-list", "reflog", "reflog show"), _LOG),
+    **dict.fromkeys(("log", "show", "whatchanged", "rev-list", "reflog", "reflog show"), _LOG),
     **dict.fromkeys(("stash list", "stash show"), _LOG),
     "diff": _DIFF,
     "diff-tree": _DIFF + "-r --no-commit-id --root",
@@ -48,6 +49,7 @@ _READERS = {
     "cat-file": "-epst",
     "describe": "--tags --always --long --abbrev --all --exact-match --contains --match= --dirty",
     "merge-base": "-a --all --is-ancestor --fork-point",
+    "symbolic-ref": "-q --short --quiet",
     "name-rev": "--name-only --tags",
     "show-ref": "-dqs --heads --tags --verify --quiet",
     "for-each-ref": _REFS + "--count=",
@@ -68,6 +70,7 @@ _SHOW_NO_CONTENT = ("status", "ls-files", "ls-tree", "check-ignore", "rev-list")
 _LISTING = ("-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged", "--points-at")
 _SAFE_GLOBALS = ("--no-pager", "-P", "--no-optional-locks", "--literal-pathspecs")
 _VALUED_GLOBALS = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
+_LOOKS = re.compile(r"(color\.\w+|core\.quote[pP]ath)=\w+|core\.pager=(cat)?")
 _PLAIN_SETTING = re.compile(r"user\.(name|email)|(core|init|branch|pull|push)\.\S+|remote\..+\.url")
 # By subcommand, then by a pattern over its arguments, each of which has a space before it.
 _HARMS = (
@@ -102,6 +105,8 @@ def split_git(arguments: Sequence[Word], place: Place) -> tuple[list[Word], Plac
             folder = resolve(value.text, place.folder) if value.is_plain else None
             place = evolve(place, folder=str(folder) if folder else None)
             is_plain &= folder is not None
+        elif option.text == "-c" and value:
+            is_plain &= value.is_plain and bool(_LOOKS.fullmatch(value.text))
         else:
             is_plain &= option.text in _SAFE_GLOBALS
     return rest, place, is_plain
@@ -157,6 +162,8 @@ def _only_lists(name: str, options: Options) -> bool:
     if name == "config":
         is_one = len(texts) == 1 and options.operands[0].is_plain
         return is_one and bool(_PLAIN_SETTING.fullmatch(texts[0]))
+    if name == "symbolic-ref":
+        return len(texts) == 1 and options.operands[0].is_plain
     if name == "reflog":
         return texts in ([], ["HEAD"])
     return name != "remote" or not texts

@@ -67,7 +67,7 @@ def _add(
     options: Options, table: dict[str, str], name: str, attached: str | None, rest: Iterator[Word]
 ) -> None:
     if name not in table:
-        raise Unproven(f"has {name}, which is not known to be harmless")
+        raise Unproven(f"has {name}, which may do more than read")
     values = options.given.setdefault(name, [])
     if attached is not None:
         value = Word(attached)

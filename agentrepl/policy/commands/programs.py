@@ -17,6 +17,7 @@ from agentrepl.policy.commands.words import Word, flat, resolve
 from agentrepl.policy.commands.wrappers import (
     RUNNERS,
     RUNNING_SUBCOMMANDS,
+    SHELLS,
     shell_script,
     unwrap,
 )
@@ -25,6 +26,11 @@ from agentrepl.policy.trees import Tree
 
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 _RESERVED = re.compile(r"[{}!]|if|then|elif|else|fi|do|done|while|until|for|case|esac|function")
+_COLUMN = "(pp?id|user|comm|cmd|command|args|etime|time|stat|rss|vsz|[%p]cpu|[%p]mem)=?"
+_PLAIN_PS = re.compile(
+    rf"( auxw*| auxf| -[Aaefuxw]+| -p \d+| -[Aaex]*o {_COLUMN}(,{_COLUMN})*| --sort=-?{_COLUMN})*"
+)
+_PORTS = re.compile(r"( -[nPt]+| -[nPt]*i( ?(tcp|TCP)?(:\d+)?)| -sTCP:LISTEN)+")
 _MAX_GUESSED_WORDS = 12
 SHOWS_ENVIRONMENT = Act(Kind.REVEALS, "shows the environment, which may hold secrets", Risk.MEDIUM)
 
@@ -88,6 +94,9 @@ def _guesses(call: Invocation, run_script: RunScript) -> Iterator[Act]:
     """Any argument may start the command that it runs, or be a script."""
     for at, word in enumerate(call.words[1:_MAX_GUESSED_WORDS], 1):
         if re.search(r"[\s;&|]", word.text):
+            if program_name(call.words[0]) in (*SHELLS, "eval") and word.is_known:
+                acts = run_script(word.text, call.place, ())
+                yield from (evolve(act, is_guess=True) for act in acts)
             yield from guess_at(word.text, call.place, run_script)
         elif word.is_plain and not word.text.startswith("-") and program_name(word) not in RUNNERS:
             inner = evolve(call, words=call.words[at:], is_guess=True)
@@ -110,14 +119,16 @@ def _is_the_real_one(program: str, place: Place) -> bool:
 def _understood(name: str, call: Invocation, run_script: RunScript) -> list[Act]:
     arguments = call.words[1:]
     texts = [word.text if word.is_plain else "$" for word in arguments]
+    spaced = "".join(f" {text}" for text in texts)
     if name == "command" and texts[:1] in (["-v"], ["-V"]):
         return [_named(CHANGES_NOTHING, call)]
     if name == "printenv":
         is_public = texts and all(t.isidentifier() and not may_be_secret(t) for t in texts)
         return [_named(CHANGES_NOTHING if is_public else SHOWS_ENVIRONMENT, call)]
     if name == "ps":  # its `e` and `-E` add each process's environment
-        is_plain = re.fullmatch(r"(aux\w?(?<!e)|-[Aaefuxw]+|-p \d+)?", " ".join(texts))
-        return [_named(CHANGES_NOTHING if is_plain else SHOWS_ENVIRONMENT, call)]
+        return [_named(CHANGES_NOTHING if _PLAIN_PS.fullmatch(spaced) else SHOWS_ENVIRONMENT, call)]
+    if name == "lsof" and _PORTS.fullmatch(spaced):
+        return [_named(CHANGES_NOTHING, call)]
     if wrapped := unwrap(name, arguments, call.fed):
         if not wrapped.command:
             return [_named(SHOWS_ENVIRONMENT, call)] if name == "env" else []

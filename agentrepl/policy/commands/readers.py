@@ -19,6 +19,10 @@ READS_ONLY = Act(Kind.PROVEN, "reads only")
 CHANGES_NOTHING = Act(Kind.PROVEN, "changes nothing")
 _NOT_FILES = ("-", "/dev/stdin", "/dev/null")
 _HERE = Word(".")
+# The plain text that starts a pattern, less a last letter that what follows could make optional.
+_START = re.compile(
+    r"""(?:\^|\\b|\\s[*+])*+([\w <>=:/'",@#-]+)(?=[\w <>=:/'",@#.$\[-]|\\[(.bsw]|\Z)""", re.ASCII
+)
 
 
 def prove_reader(name: str, arguments: Sequence[Word], place: Place) -> Act | None:
@@ -45,7 +49,8 @@ def prove_reader(name: str, arguments: Sequence[Word], place: Place) -> Act | No
         options.files += options.late
     if reader.operands == "lists":
         operands = operands or ([_HERE] if name in ("ls", "tree", "du") else [])
-        return reading(options.files, place, lists=operands)
+        # The first operand of fd is a pattern.
+        return reading(options.files, place, lists=[*operands, *[_HERE] * (name == "fd")])
     if special := _SPECIAL.get(name):
         return special(options, place)
     return reading([*operands, *options.files], place)
@@ -82,9 +87,11 @@ def needles(options: Options, patterns: Sequence[Word]) -> tuple[str, ...]:
     """Words of which a matching line must hold one. Empty where that cannot be said."""
     if options.has("-v", "--invert-match", "-f", "--file"):
         return ()
-    choices = [part for word in patterns for part in re.split(r"\\?\|", word.text)]
-    is_plain = all(re.fullmatch(r"[\w <>=:/'\",@#-]+", part, re.ASCII) for part in choices)
-    return tuple(choices) if is_plain and all(word.is_plain for word in patterns) else ()
+    if not all(word.is_plain and not re.search(r"\([?*]", word.text) for word in patterns):
+        return ()
+    # Every alternative starts at one of these cuts. A cut too many only adds a word.
+    starts = [_START.match(part) for word in patterns for part in re.split(r"\\?\||\n", word.text)]
+    return tuple(start[1] for start in starts if start) if all(starts) else ()
 
 
 def take_program(options: Options, *names: str) -> list[Word]:
@@ -121,8 +128,9 @@ def _without_jq_values(name: str, arguments: Sequence[Word]) -> list[Word]:
 
 def _printf(arguments: Sequence[Word]) -> Act:
     # Both -v and %n assign to a variable.
-    form = arguments[0] if arguments else Word("")
-    if not form.is_plain or re.search(r"^-v|^--$|%[^a-zA-Z%]*[hjlLtz]*n", form.text):
+    form = next((word for word in arguments[:2] if word != Word("--")), Word(""))
+    is_unclear = not form.is_plain or form.text.startswith("-v")
+    if is_unclear or re.search(r"%[^a-zA-Z%]*[hjlLtz]*n", form.text):
         raise Unproven("may set a variable")
     return CHANGES_NOTHING
 

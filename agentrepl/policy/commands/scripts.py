@@ -33,8 +33,11 @@ def check_sed(script: str) -> None:
 
 
 def check_awk(script: str) -> None:
+    # A quote in a pattern or a comment starts no string, so beside those none is taken out.
+    bare = re.sub(r'"(?:\\.|[^"\\\n])*"', '""', script)
+    code = script if re.search("[/#]", bare) else bare
     # Only `print` and `printf` can redirect, so a `>` or `|` before the first is something else.
-    printing = script.partition("print")[2].replace("||", "")
+    printing = code.partition("print")[2].replace("||", "")
     if _AWK_POWERS.search(script) or re.search(r">(?!=)|\|", printing):
         raise Unproven("has a script that may write files or run commands")
 

@@ -36,6 +36,11 @@ READERS = {
         "lists",
     ),
     "tree": Reader("-adfiFpshugDCnrtJ -LIP= --dirsfirst --gitignore --noreport --prune", "lists"),
+    "fd": Reader(
+        "-HIuisgFpa0 -etdE= --hidden --no-ignore --glob --extension= --type= --max-depth= "
+        "--exclude=",
+        "lists",
+    ),
     "du": Reader("-abchkmsx -d= --max-depth= --summarize --human-readable --exclude=", "lists"),
     "df": Reader("-hHikmPT", "text"),
     "stat": Reader("-Lfltx -c= --format= --printf=", "lists"),
@@ -85,7 +90,7 @@ READERS = {
         "--case-sensitive --word-regexp --invert-match --line-number --no-line-number --heading "
         "--no-heading --with-filename --no-filename --only-matching --multiline --pcre2 --json "
         "--multiline-dotall --hidden --no-ignore --follow --null --quiet --column --vimgrep "
-        "--stats --trim --text --no-messages --type-list --max-filesize="
+        "--stats --trim --text --no-messages --type-list --max-filesize= --no-config"
     ),
     "sed": Reader("-nErsuz -e= --quiet --silent --regexp-extended --expression="),
     **dict.fromkeys(("awk", "gawk", "mawk"), _AWK),
@@ -106,7 +111,7 @@ READERS = {
     "getconf": Reader("", "text"),
     "pgrep": Reader("-fnox -u=", "text"),
     **dict.fromkeys(
-        ("whoami", "nproc", "uptime", "arch", "groups", "locale", "sw_vers", "tty"),
+        ("whoami", "nproc", "uptime", "arch", "groups", "locale", "sw_vers", "tty", "lscpu"),
         Reader("", "text", most=0),
     ),
 }

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from attrs import evolve, frozen
@@ -18,6 +19,7 @@ from agentrepl.policy.commands.programs import (
     names_printed,
     program_name,
 )
+from agentrepl.policy.commands.salvage import parts_of
 from agentrepl.policy.commands.state import State, apply_builtin
 from agentrepl.policy.commands.variables import is_inert, is_private, may_be_secret
 from agentrepl.policy.commands.words import Word, expand, expand_value, flat, resolve
@@ -60,8 +62,17 @@ class _Walk:
         except (Unproven, RecursionError) as error:
             note = str(error) if isinstance(error, Unproven) else "is nested too deeply to judge"
             walk._acts.append(Act(Kind.OPAQUE, note, Risk.HIGH, text))
+            walk._acts += self._salvaged(text, place)
             walk._acts += guess_at(text, place, lambda *_: [])
         return walk._acts
+
+    def _salvaged(self, text: str, place: Place) -> list[Act]:
+        """As if each part that can be parsed ran once, after those before it."""
+        walk, state = _Walk(self._root, self._steps_left), State.at_start(place.folder, ())
+        with suppress(Unproven, RecursionError):
+            for script in parts_of(text):
+                state = walk._script(script, state).either
+        return [evolve(act, is_guess=True) for act in walk._acts]
 
     def _script(self, script: Script, state: State) -> _Outcome:
         outcome = _Outcome(state, state)

@@ -8,7 +8,7 @@ import pytest
 from agentrepl.config.loading import load
 from agentrepl.folders import state_folder
 from tests.support.api_fixtures import api
-from tests.support.mock_api import Reply, Use
+from tests.support.mock_api import Gate, Reply, Text, Use
 from tests.support.pty import COMMAND, in_terminal
 from tests.support.screen import ENTER
 from tests.support.settings_files import examples, project_file, user_file
@@ -87,6 +87,57 @@ def test_a_launch_asks_for_trust_and_the_answer_counts(api, tmp_path, answer):
         user.see("Hello.")
     assert (api.requests[0]["model"] == "claude-haiku-5-5") is (answer == "y")
     assert (load(tmp_path).untrusted is None) is (answer == "y")
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+def test_the_trust_dialog_shows_the_file_and_its_answer_counts(api, tmp_path, answer):
+    project_file(tmp_path, ALLOWING)
+    api.add(TOUCH, Reply("Done."))
+    with in_terminal("go", folder=tmp_path) as user:
+        user.see('allow = ["bash(touch *)"]')
+        user.until(lambda: takes_answers(user, "y trust"))
+        user.send(answer)
+        user.see("Done." if answer == "y" else "Run Command")
+    assert (tmp_path / "made").exists() is (load(tmp_path).untrusted is None) is (answer == "y")
+
+
+def takes_answers(user, choice):
+    """Its key is then no longer muted like its words."""
+    rows = [(y, line.find(choice)) for y, line in enumerate(user.lines) if choice in line]
+    cells = [(user.screen.buffer[y][x], user.screen.buffer[y][x + 2]) for y, x in rows]
+    return any(key._replace(data="") != word._replace(data="") for key, word in cells)
+
+
+def test_a_rule_saved_at_the_dialog_holds_in_the_next_run_and_is_audited(run, api, tmp_path):
+    api.add(TOUCH, Reply("Done."))
+    with in_terminal("go", folder=tmp_path) as user:
+        user.see_dialog()
+        user.send("A")
+        user.see("Save this rule for the project")
+        user.send(ENTER)
+        user.see("Done.")
+        user.see("Esc browse")
+        user.send("/audit", ENTER)
+        user.see("by you: writes made")
+        assert "allowed    bash touch made" in user.text
+    assert "bash(touch *)" in (tmp_path / ".agentrepl/config.toml").read_text()
+    assert run("policy", "check", "touch other").stdout.startswith("allow ")
+
+
+@pytest.mark.parametrize("draft", ["", "half a thought"])
+def test_confirm_timeout_refuses_a_question_that_is_open_or_parked(api, tmp_path, draft):
+    user_file("[permissions]\nconfirm_timeout = 1")
+    gate = Gate()
+    api.add(Reply(Text("Wait.", gate), Use("bash", {"command": "touch made"})))
+    with in_terminal("go", folder=tmp_path) as user:
+        user.see("Wait.")
+        user.send(draft)
+        user.see(draft)
+        gate.open()
+        user.see("no answer in time")
+        assert draft in user.text
+    assert not (tmp_path / "made").exists()
+    assert '"decided_by": "timeout"' in (state_folder() / "audit.jsonl").read_text()
 
 
 def test_base_url_yields_to_the_environment_and_waits_for_trust(run, api, tmp_path):

@@ -103,7 +103,7 @@ def _permissions(agent: Agent, console: Console, words: str) -> None:
                 ]
                 for number, entry in numbered.items()
             ]
-            how = Text("\nThe command `permissions remove N` takes one away.", "class:muted")
+            how = Text("\n/permissions remove N takes one away.", "class:muted")
             console.show("Rules", [Styled(lines), how])
         case []:
             console.say("No rules yet. In a dialog, a or A adds one.")

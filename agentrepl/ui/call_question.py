@@ -70,7 +70,7 @@ def _notes(request: Request) -> list[Note]:
         said = next((note for note in notes if check.text.startswith(f"{note.text}:")), None)
         if said:
             notes[notes.index(said)] = evolve(said, text=check.text)
-        else:
+        elif not _is_said(check.text, notes):
             notes.append(Note(check.text, Tone.WARNING if check.is_warning else Tone.FINE))
     if effects.runs is not None:
         limit = effects.time_limit_seconds
@@ -82,6 +82,11 @@ def _notes(request: Request) -> list[Note]:
         ]
         notes.append(Note(", ".join(filter(None, limits))))
     return list(dict.fromkeys(notes))
+
+
+def _is_said(check: str, notes: list[Note]) -> bool:
+    verb, _, path = check.partition(" outside the workspace: ")
+    return any(note.text.startswith(f"{verb} {path} (outside the workspace)") for note in notes)
 
 
 def _verdict(finding: Finding, request: Request) -> Note:

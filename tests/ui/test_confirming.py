@@ -1,5 +1,6 @@
 """The dialog's choices beyond yes and no, with real calls behind them."""
 
+import asyncio
 import random
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.policy.decision import Mode
+from agentrepl.ui.questions import one_of
 from tests.support.clock import FakeClock
 from tests.support.screen import DARK, ENTER, ESC, TAB, on_screen, paste
 from tests.support.stories import numbered
@@ -130,7 +132,8 @@ async def test_a_grants_the_rule_as_edited_and_nothing_wider(tmp_path):
         await user.idle()
         assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
         await user.press("/permissions", ENTER)
-        await user.see("bash(touch a *)")
+        await user.see("/permissions remove N")
+        assert "bash(touch a *)" in user.text
         await user.press("q", "/permissions remove 1", ENTER)
         await user.see("Removed allow bash(touch a *)")
         assert not user.interface.agent.permissions.entries()
@@ -163,6 +166,55 @@ async def test_o_opens_the_request_in_the_pager_and_comes_back(tmp_path):
         await user.press("y", "q")
         assert "y allow" in user.text
         assert not list(tmp_path.iterdir())
+
+
+async def test_o_paints_the_pager_when_the_dialog_opened_by_itself(tmp_path):
+    async with on_screen(model=Script(run("touch a")), folder=tmp_path) as user:
+        clock = user.parts.dialog.clock = FakeClock()
+        await user.press("go", ENTER)
+        await user.see("Tab to answer")
+        clock.advance(1)
+        await user.press("o")
+        clock.advance(0.3)
+        await user.see("REQUEST")
+
+
+async def test_a_typed_yes_lets_a_critical_command_run(tmp_path):
+    """The repository has no remote, so the push can reach nothing."""
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    script = Script(run("git push --force"))
+    async with on_screen(model=script, folder=tmp_path) as user:
+        await ask(user)
+        await user.press("y", "yes")
+        assert "Type yes" in user.text
+        await user.press(ENTER)
+        await user.see("Done.")
+    assert "No configured push destination" in script.heard
+
+
+async def test_a_read_outside_says_so_once(tmp_path):
+    (tmp_path / "app").mkdir()
+    async with on_screen(model=Script(run("cat /a")), folder=tmp_path / "app") as user:
+        await ask(user)
+        assert user.text.count("outside the workspace") == 1
+
+
+@pytest.mark.parametrize("is_parked", [False, True])
+async def test_a_time_limit_counts_down_whether_open_or_parked(is_parked):
+    async with on_screen() as user:
+        clock = user.parts.dialog.clock = FakeClock()
+        steps = one_of("Which?", ["this"])
+        asking = asyncio.create_task(
+            user.parts.dialog.ask(steps, timeout_seconds=5, parked=is_parked)
+        )
+        await user.see("refused in 5s")
+        clock.advance(4)
+        await user.see("refused in 1s")
+        assert ("Tab to answer" in user.text) is is_parked
+        clock.advance(1)
+        with pytest.raises(TimeoutError):
+            await asking
+        await user.see_no("refused in")
 
 
 async def test_a_request_rings_the_bell(tmp_path):
@@ -209,7 +261,7 @@ async def test_a_plan_is_accepted_and_carried_out_in_another_mode(tmp_path):
     assert (tmp_path / "a").read_text() == "x"
 
 
-async def test_the_audit_and_the_row_say_why_a_call_ran(tmp_path):
+async def test_the_row_says_why_a_call_ran(tmp_path):
     async with on_screen(model=Script(run("ls"), run("touch a")), folder=tmp_path) as user:
         await ask(user)
         await user.press("y")

@@ -10,8 +10,16 @@ from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.gate import Admitted, Gate, Stopped
 from agentrepl.agent.proposal import Proposal
+from agentrepl.agent.tracking import Watch
 from agentrepl.calls import LiveOutput, Progress, Result, Status
-from agentrepl.events import CallConfirming, CallPrinted, CallProgressed, CallStarted, ModelTold
+from agentrepl.events import (
+    CallAmended,
+    CallConfirming,
+    CallPrinted,
+    CallProgressed,
+    CallStarted,
+    ModelTold,
+)
 from agentrepl.policy.decision import Verdict
 from agentrepl.tools import process
 from agentrepl.tools.protocol import Effects
@@ -20,6 +28,8 @@ from agentrepl.tools.workspace import Workspace
 
 # From the parent conversation, the call's id and a prompt. Cancelled means that the user said no.
 RunSubagent = Callable[[Conversation, str, str], Awaitable[Result]]
+
+_GRACE_SECONDS = 0.05  # an interrupt waits so long to learn what changed
 
 
 class CallContext:
@@ -41,12 +51,32 @@ class CallContext:
         self._is_interrupted = is_interrupted
         self._granted_reads: tuple[Path, ...] = ()
         self._is_sandboxed = False
+        self._watch = Watch(self._setup.tracker)
 
     @property
     def revision(self) -> str:
         return self._gate.proposal.revision
 
     async def run(self) -> Result:
+        try:
+            self.if_interrupted(result := await self._pass_and_run())
+            await self._watch.is_ready(None)
+        except asyncio.CancelledError:
+            if await self._watch.is_ready(_GRACE_SECONDS):
+                self.if_interrupted(self._watch.completed(self.result_if_interrupted))
+            else:
+                self._setup.tracker.spawn(self._amend(self.result_if_interrupted))
+            raise
+        return self._watch.completed(result)
+
+    async def _amend(self, result: Result) -> None:
+        await self._watch.is_ready(None)
+        if (whole := self._watch.completed(result)) != result:
+            self._conversation.emit(
+                CallAmended(self._call_id, results.with_note(whole, self.revision))
+            )
+
+    async def _pass_and_run(self) -> Result:
         passage = await self._gate.admit(self)
         if isinstance(passage, Stopped):
             self._note(passage)
@@ -58,14 +88,12 @@ class CallContext:
         return result
 
     async def _start(self, admitted: Admitted) -> Result:
-        # An interrupt takes a turn of the event loop to get here; nothing may begin meanwhile.
-        if self._is_interrupted():
-            raise asyncio.CancelledError
+        self._check_interrupt()
         self._granted_reads += admitted.effects.reads
         self._is_sandboxed = admitted.permit.is_sandboxed
         self.if_interrupted(results.STOPPED)
         self._conversation.emit(CallStarted(self._call_id, admitted.permit))
-        result = await self._gate.proposal.run(self)
+        result = await self._watch.run(self._run_tool, admitted.decision, admitted.effects)
         if not self._is_sandboxed:
             return result
         # The sandbox reports its own use of the machine, and not the command's.
@@ -73,6 +101,15 @@ class CallContext:
             result, facts=evolve(result.facts, cpu_seconds=None, peak_memory_bytes=None)
         )
         return results.with_note(result, results.JOB_IN_SANDBOX * result.facts.job_running)
+
+    async def _run_tool(self) -> Result:
+        self._check_interrupt()
+        return await self._gate.proposal.run(self)
+
+    def _check_interrupt(self) -> None:
+        """An interrupt takes a turn of the event loop to get here; nothing may begin meanwhile."""
+        if self._is_interrupted():
+            raise asyncio.CancelledError
 
     async def _offer_outside(self, result: Result, began_in: Path) -> Result:
         self.if_interrupted(result)

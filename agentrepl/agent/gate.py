@@ -19,13 +19,14 @@ from agentrepl.policy.decision import Decision, Mode, Verdict
 from agentrepl.policy.judge import Policy
 from agentrepl.policy.permissions import RulesNotSaved
 from agentrepl.policy.rules import BadRule
-from agentrepl.tools.protocol import Context, Effects
+from agentrepl.tools.protocol import Context, Effects, ToolError
 
 
 @frozen
 class Admitted:
     permit: Permit
     effects: Effects
+    decision: Decision
 
 
 @frozen
@@ -131,7 +132,7 @@ class Gate:
         await self._record(case, by, Outcome.ALLOWED)
         is_marked = case.decision.verdict is Verdict.NOTIFY
         permit = Permit(why, is_marked, case.decision.is_sandboxed, bool(self.proposal.revision))
-        return Admitted(permit, case.effects)
+        return Admitted(permit, case.effects, case.decision)
 
     async def _request(self, case: _Case, context: Context) -> Request:
         workspace, effects = case.policy.workspace, case.effects
@@ -139,13 +140,17 @@ class Gate:
         if is_own:
             self.proposal = await self.proposal.drafted(context)
         is_elsewhere = effects.runs is not None and case.cwd != workspace.root
+        checks, beyond_undo = await self._conversation.setup.tracker.foresee(case.decision, effects)
+        checks += await self._oversight.in_order(
+            run_checks, case.decision, effects, workspace, beyond_undo
+        )
         return Request(
             self.proposal.call,
             effects,
             case.decision,
             self.proposal.changes if is_own else (),
             workspace.display(case.cwd) if is_elsewhere else "",
-            checks=await self._oversight.in_order(run_checks, case.decision, effects, workspace),
+            checks=checks,
             editable=self.proposal.editable(effects) if is_own else None,
             sandbox_stop=self._sandbox_stop,
             timeout_seconds=self._oversight.confirm_timeout_seconds,
@@ -193,12 +198,10 @@ class Gate:
         if not is_new_command and (await self._judge(case.policy)).places != case.places:
             moved = evolve(case.decision, reason=results.MOVED.error)
             await self._record(evolve(case, decision=moved), DecidedBy.POLICY, Outcome.BLOCKED)
-            return Stopped(results.MOVED)
+            return Stopped(await self.proposal.keeping_edit(results.MOVED, edited))
         if edited is not None:
-            await self._edit(case, edited)
-        elif answer:
-            return await self._accept(case, answer)
-        return None
+            return await self._edit(case, edited)
+        return await self._accept(case, answer) if answer else None
 
     async def _refuse(self, case: _Case, answer: Answer) -> Stopped:
         if answer.timed_out:
@@ -208,12 +211,16 @@ class Gate:
         reason = answer.reason.strip()
         return Stopped(results.refused_because(reason) if reason else results.REFUSED, answer)
 
-    async def _edit(self, case: _Case, text: str) -> None:
+    async def _edit(self, case: _Case, text: str) -> Stopped | None:
         await self._record(case, DecidedBy.USER, Outcome.EDITED)
         before = self.proposal.call
-        self.proposal = await asyncio.to_thread(self.proposal.edited, text)
+        try:
+            self.proposal = await asyncio.to_thread(self.proposal.edited, text)
+        except ToolError as error:
+            return Stopped(await self.proposal.keeping_edit(error.result, text))
         if self.proposal.call != before:
             self._conversation.emit(CallRevised(before.id, self.proposal.call.arguments))
+        return None
 
     async def _accept(self, case: _Case, answer: Answer) -> Admitted:
         why = "you allowed it outside the sandbox" if self._sandbox_stop else "you allowed it"

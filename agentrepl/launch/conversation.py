@@ -9,6 +9,7 @@ from attrs import frozen
 
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
+from agentrepl.changes.retention import project_objects
 from agentrepl.config.settings import Layout, Settings
 from agentrepl.events import Emit, Noticed
 from agentrepl.faults import UsageError, tell
@@ -176,6 +177,7 @@ class _Opened:
             system=options.system,
             permissions=project.permissions,
             audit=AuditLog(),
+            snapshots=project_objects(project.workspace.root),
             confirm_timeout_seconds=project.configuration.settings.permissions.confirm_timeout,
             log=log,
             can_switch=self._can_switch,

@@ -13,7 +13,7 @@ from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import plain
 from agentrepl.store import shelf
 from agentrepl.store.listing import Listing
-from agentrepl.store.log import StoreError, delete, find
+from agentrepl.store.log import StoreError, find
 
 
 def list_conversations(*, is_all: bool) -> int:
@@ -28,9 +28,11 @@ def list_conversations(*, is_all: bool) -> int:
 
 
 def delete_conversation(start: str) -> int:
+    from agentrepl.changes.retention import delete_with_snapshots
+
     try:
         listing = find(start)
-        delete(listing.id)
+        delete_with_snapshots(listing.id)
     except StoreError as error:
         raise UsageError(str(error)) from error
     tell(f"Deleted {listing.id}: {listing.title[:60]}")

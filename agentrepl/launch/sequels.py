@@ -5,12 +5,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agentrepl.agent.resuming import Sequel
+from agentrepl.changes.retention import delete_with_snapshots
 from agentrepl.events import Event, Level, Noticed, Outcome, TurnEnded
 from agentrepl.faults import UsageError
 from agentrepl.launch import stored
 from agentrepl.launch.settings import Project
 from agentrepl.policy.permissions import Origin, Permissions
-from agentrepl.store.log import Log, StoreError, delete
+from agentrepl.store.log import Log, StoreError
 
 if TYPE_CHECKING:
     from agentrepl.drawing.appearance import Appearance
@@ -38,7 +39,7 @@ def follow(
 
 def _open(closed: Log, sequel: Sequel, start: str | None, project: Project) -> Log:
     if sequel.deletes:
-        delete(closed.id)
+        delete_with_snapshots(closed.id)
     if start is None:
         return Log()
     root, seq = project.workspace.root, sequel.before_seq

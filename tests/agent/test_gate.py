@@ -16,6 +16,7 @@ from agentrepl.events import (
     Noticed,
     Outcome,
 )
+from agentrepl.folders import state_folder
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry, RulesNotSaved
@@ -259,7 +260,8 @@ async def test_a_revised_change_is_written_told_and_must_be_read(
     assert rig.results[2].error == "changed since it was read"
     assert rig.of(CallStarted)[1].permit.is_revised
     if len(answers) > 1:
-        assert user.requests[1].changes == rig.results[1].facts.changes != user.requests[0].changes
+        first, second = (request.changes[0].hunks for request in user.requests[:2])
+        assert second == rig.results[1].facts.changes[0].hunks != first
 
 
 @pytest.mark.parametrize(("chosen", "text"), [({0, 1}, BOTH_ENDS), (set(), LINES)])
@@ -280,6 +282,25 @@ async def test_a_file_that_changed_during_the_question_is_kept(start, tmp_path, 
     async with start(Reply(read(), write("new")), DONE, user=user) as rig:
         await rig.ask()
     assert (rig.results[1].status, (tmp_path / "a.txt").read_text()) == ("failed", "theirs")
+
+
+@pytest.mark.parametrize("mishap", ["changed", "moved", "unencodable"])
+async def test_an_edit_that_cannot_be_written_is_kept_and_its_place_is_named(
+    start, tmp_path, mishap
+):
+    def edit(_):
+        if mishap == "changed":
+            file.write_text("theirs")
+        elif mishap == "moved":
+            file.symlink_to(file.rename(tmp_path / "b.txt"))
+        return Answer(False, edited="mine ✓\n")
+
+    file = save(tmp_path / "a.txt", b"caf\xe9\n" if mishap == "unencodable" else "old\n")
+    async with start(Reply(read(), write("new\n")), DONE, user=User(edit, True)) as rig:
+        await rig.ask()
+    [kept] = state_folder().glob("edits/*/a.txt")
+    assert kept.read_text() == "mine ✓\n" and b"mine" not in file.read_bytes()
+    assert str(kept) in rig.results[1].error and not kept.parent.stat().st_mode & 0o077
 
 
 @pytest.mark.parametrize(

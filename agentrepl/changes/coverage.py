@@ -1,0 +1,95 @@
+"""What a snapshot leaves out, and why."""
+
+import os
+import re
+from collections.abc import Collection
+from enum import Enum
+from functools import cached_property
+from pathlib import Path
+
+from attrs import define, evolve
+
+from agentrepl.changes.git_index import GitIndex, git_folder
+from agentrepl.tools.ignoring import Ignores
+
+MOST_FILE_BYTES = 10 * 1024 * 1024
+
+_SOURCES = (".git", ".gitignore", ".ignore")
+# Nearly every test run writes these, and nobody wants them back.
+_CACHE = re.compile(r"__pycache__|\.\w+_cache|\.hypothesis|\.DS_Store|.*\.pyc")
+
+
+class Gap(Enum):
+    """Why undo cannot restore a path. The value goes after "is", or in brackets."""
+
+    IGNORED = "git-ignored"
+    LARGE = f"over {MOST_FILE_BYTES >> 20} MB"
+    OUTSIDE = "outside the workspace"
+    GIT = "git's own data"
+    UNREADABLE = "unreadable"
+    SPECIAL = "not a regular file"
+    UNSAVED = "not in the snapshots"
+    MOVED_IN = "moved from where snapshots do not reach"
+    SHARED = "also changed by something else"
+    ODD_NAME = "not named in UTF-8"
+    OURS = "agentrepl's own"
+
+    def is_worth_telling(self, path: str) -> bool:
+        if self is Gap.IGNORED:
+            return not any(map(_CACHE.fullmatch, path.split("/")))
+        return self is not Gap.OURS
+
+
+@define(eq=False, slots=False)
+class Rules:
+    """Git's view of one folder: what a pattern hides is ignored, unless it is tracked."""
+
+    ignores: Ignores
+    index: GitIndex | None
+    hides_all: bool = False
+
+    @classmethod
+    def above(cls, root: Path) -> "Rules":
+        top = next((p for p in root.parents if os.path.lexists(p / ".git")), None)
+        return cls(Ignores.above(root, root), GitIndex(str(top)) if top else None)
+
+    def entering(self, folder: str, names: Collection[str]) -> "Rules":
+        if ".git" in names:
+            return Rules(self.ignores.entering(folder, names), GitIndex(folder))
+        if any(name in names for name in _SOURCES):
+            return evolve(self, ignores=self.ignores.entering(folder, names))
+        return self
+
+    def below(self, path: str, name: str) -> "Rules":
+        """What a folder in this one starts from."""
+        return self._hiding_all if self.ignores.hides(path, name, True) else self
+
+    def leave_out(self, path: str, name: str, is_folder: bool) -> bool:
+        is_hidden = self.hides_all or self.ignores.hides(path, name, is_folder)
+        return is_hidden and not (self.index and self.index.tracks(path, is_folder))
+
+    @cached_property
+    def _hiding_all(self) -> "Rules":
+        return evolve(self, hides_all=True)
+
+
+def rule_stamps(folder: str, names: Collection[str] = _SOURCES) -> list[int]:
+    """They change when the rules that this folder adds may have."""
+    paths = [f"{folder}/{name}" for name in _SOURCES[1:] if name in names]
+    if ".git" in names:
+        paths += [f"{git_folder(folder)}/index", f"{folder}/.git/info/exclude"]
+    return list(map(_stamp, paths))
+
+
+def history_stamp(top: str) -> int:
+    """It changes with a commit, a checkout, a reset or a stash, and not with a `git status`."""
+    folder = git_folder(top)
+    return hash(tuple(_stamp(f"{folder}/{n}") for n in ("HEAD", "logs/HEAD", "logs/refs/stash")))
+
+
+def _stamp(path: str) -> int:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0
+    return hash((status.st_ctime_ns, status.st_size, status.st_ino))

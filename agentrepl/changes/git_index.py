@@ -1,0 +1,75 @@
+"""Which paths a repository tracks, read from its index file so that git never runs in it."""
+
+import contextlib
+import os
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from agentrepl.tools.textfile import open_regular
+
+_STAT_BYTES = 40
+_IS_EXTENDED = 0x40
+
+
+def git_folder(top: str) -> str:
+    """In a submodule or a linked worktree, `.git` is a file that names the folder."""
+    said = _read(f"{top}/.git", 4096)
+    if not said.startswith(b"gitdir: "):
+        return f"{top}/.git"
+    return os.path.join(top, os.fsdecode(said[8:].rstrip(b"\r\n").replace(b"\0", b"")))
+
+
+class GitIndex:
+    """It is read on first use. One that is missing or damaged tracks what could be read."""
+
+    def __init__(self, top: str) -> None:
+        self._top = top
+
+    def tracks(self, path: str, is_folder: bool) -> bool:
+        """For a folder, whether it tracks anything in it."""
+        name, names = os.fsencode(path[len(self._top) :].lstrip("/")), self._names
+        for wanted in (name, name + b"/")[: 1 + is_folder]:
+            at = bisect_left(names, wanted)
+            if at < len(names) and (names[at] == name or names[at].startswith(name + b"/")):
+                return True
+        return False
+
+    @cached_property
+    def _names(self) -> list[bytes]:
+        folder = Path(git_folder(self._top))
+        common = os.fsdecode(_read(folder / "commondir", 4096).strip().replace(b"\0", b""))
+        is_long = re.search(rb"(?i)objectformat\s*=\s*sha256", _read(folder / common / "config"))
+        names: list[bytes] = []
+        with contextlib.suppress(OSError, ValueError, IndexError):
+            for file in (folder / "index", *folder.glob("sharedindex.*")):
+                names.extend(_entries(_read(file), 32 if is_long else 20))
+        return sorted(names)
+
+
+def _entries(data: bytes, hash_bytes: int) -> Iterator[bytes]:
+    if not data.startswith(b"DIRC"):
+        return
+    is_packed, at, name = data[7] == 4, 12, b""
+    for _ in range(int.from_bytes(data[8:12])):
+        flags = at + _STAT_BYTES + hash_bytes
+        start = flags + (4 if data[flags] & _IS_EXTENDED else 2)
+        shared = b""
+        if is_packed:  # a number says how much of the last name to drop
+            dropped = data[start] & 0x7F
+            while data[start] & 0x80:
+                start += 1
+                dropped = (dropped + 1) << 7 | data[start] & 0x7F
+            shared, start = name[: len(name) - dropped], start + 1
+        end = data.index(0, start)
+        name = shared + data[start:end]
+        yield name
+        at = end + 1 if is_packed else at + ((end - at + 8) & ~7)
+
+
+def _read(path: Path | str, most_bytes: int = -1) -> bytes:
+    with contextlib.suppress(OSError), open_regular(path) as file:
+        return file.read(most_bytes)
+    return b""

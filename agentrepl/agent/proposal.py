@@ -1,10 +1,14 @@
 """What a call would do, as the model asked for it or as the user has revised it."""
 
+import asyncio
+import tempfile
 from collections.abc import Collection
+from pathlib import Path
 
 from attrs import evolve, frozen
 
 from agentrepl.calls import Call, FileChange, Hunk, Result
+from agentrepl.folders import state_folder
 from agentrepl.tools import diffing
 from agentrepl.tools.drafts import Draft
 from agentrepl.tools.protocol import Context, Drafting, Effects, Tool, ToolSpec
@@ -68,7 +72,33 @@ class Proposal:
         return evolve(self, draft=draft, first=first, revision=note)
 
     async def run(self, context: Context) -> Result:
-        return await (self.draft or self.tool).run(context)
+        result = await (self.draft or self.tool).run(context)
+        return await self.keeping_edit(result) if result.error else result
+
+    async def keeping_edit(self, failure: Result, text: str | None = None) -> Result:
+        """The failure, saying where the user's version of the file is. `text` is a newer one."""
+        if self.draft is None or (text is None and not self.revision):
+            return failure
+        name, text = self.draft.original.path.name, self.draft.text if text is None else text
+        try:
+            where = f"is kept in {await asyncio.to_thread(_keep, name, text)}"
+        except OSError as error:
+            where = f"could not be kept: {error.strerror}"
+        return evolve(
+            failure,
+            text=f"{failure.text}\nThe user's version was not written. It {where}",
+            error=f"{failure.error}; your version {where}",
+        )
+
+
+def _keep(name: str, text: str) -> Path:
+    """In a folder of its own, which no other user can read."""
+    folder = state_folder() / "edits"
+    state_folder().mkdir(0o700, parents=True, exist_ok=True)
+    folder.mkdir(exist_ok=True)
+    path = Path(tempfile.mkdtemp(prefix="", dir=folder), name)
+    path.write_bytes(text.encode(errors="surrogateescape"))
+    return path
 
 
 def _is_whole_text(text: str) -> bool:

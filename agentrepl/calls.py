@@ -133,6 +133,19 @@ NO_FACTS = Facts()
 
 
 @frozen
+class Media:
+    """An image or a PDF for the model, already within the API's limits."""
+
+    media_type: str
+    data: str = field(repr=False)  # base64
+    pages: int = field(default=1, kw_only=True)
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+
+@frozen
 class Result:
     """How a call ended.
 
@@ -147,6 +160,7 @@ class Result:
     output: str | None = field(default=None, kw_only=True)
     output_file: str | None = field(default=None, kw_only=True)
     error: str = field(default="", kw_only=True)
+    media: tuple[Media, ...] = field(default=(), kw_only=True)  # sent only if it succeeded
 
     @classmethod
     def succeeded(cls, text: str, facts: Facts = NO_FACTS, *, output: str | None = None) -> Self:

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from attrs import field, frozen
 
-from agentrepl.calls import Call, FileChange, Json, LiveOutput, Permit, Progress, Result
+from agentrepl.calls import Call, FileChange, Json, LiveOutput, Media, Permit, Progress, Result
 
 
 @frozen
@@ -38,10 +38,20 @@ class ConversationStarted(_Durable):
 
 
 @frozen
+class Attachment:
+    """What goes to the model beside a prompt's words, under its `label`."""
+
+    label: str
+    text: str = ""
+    media: tuple[Media, ...] = ()
+
+
+@frozen
 class PromptSent(_Durable):
     """The user's words enter the history. The first one after a turn's end starts a turn."""
 
     text: str
+    attachments: tuple[Attachment, ...] = ()
 
 
 @frozen

@@ -21,6 +21,7 @@ from agentrepl.events import (
     ThinkingDropped,
     TurnEnded,
 )
+from agentrepl.model.media import MediaBlock
 from agentrepl.model.protocol import Message, ModelRequest, size_of
 from agentrepl.model.scrub import scrub, scrub_json
 from agentrepl.model.window import BYTES_PER_TOKEN
@@ -111,7 +112,7 @@ class History:
             case ConversationStarted():
                 self.has_started = True
                 self._system, self._tools = scrub(event.system), tuple(scrub_json(event.tools))
-            case PromptSent() | ModelTold() if event.text.strip():
+            case PromptSent() | ModelTold() if _word_blocks(event):
                 self._drop_open_server_calls()
                 self._words.append(event)
             case PromptWithdrawn():
@@ -135,7 +136,7 @@ class History:
 
     def _open_message(self) -> list[Message]:
         blocks = [_result_block(id_, result or _NO_RESULT) for id_, result in self._results.items()]
-        blocks += [{"type": "text", "text": scrub(words.text)} for words in self._words]
+        blocks += [block for words in self._words for block in _word_blocks(words)]
         return [Message("user", tuple(blocks))] if blocks else []
 
     def _add_response(self, response: ResponseFinished) -> None:
@@ -214,12 +215,26 @@ def _message(role: str, blocks: Iterable[Json]) -> list[Message]:
     return [Message(role, tuple(kept))] if kept else []
 
 
+def _word_blocks(words: PromptSent | ModelTold) -> list[Json]:
+    """Attachments come first, since a model answers best when the question is last."""
+    blocks: list[Json] = []
+    for attached in words.attachments if isinstance(words, PromptSent) else ():
+        blocks.append(_text_block(f"[Attached: {attached.label}]\n{attached.text}"))
+        blocks += map(MediaBlock, attached.media)
+    return [*blocks, _text_block(words.text)] if words.text.strip() else blocks
+
+
+def _text_block(text: str) -> Json:
+    return {"type": "text", "text": scrub(text)}
+
+
 def _result_block(call_id: str, result: Result) -> Json:
     is_error = result.status is not Status.SUCCEEDED
     text = result.text if result.text.strip() else result.error.strip() or "(no output)"
+    media = [] if is_error else [*map(MediaBlock, result.media)]
     return {
         "type": "tool_result",
         "tool_use_id": call_id,
-        "content": scrub(text),
+        "content": [_text_block(text), *media] if media else scrub(text),
         "is_error": is_error,
     }

@@ -7,7 +7,9 @@ from typing import Protocol
 
 from attrs import frozen
 
-from agentrepl.calls import Json
+from agentrepl.calls import Json, Media
+from agentrepl.model.media import media_in, replacing_media, tokens_of
+from agentrepl.model.window import BYTES_PER_TOKEN
 
 
 def encode(value: object) -> bytes:
@@ -27,10 +29,22 @@ class Message:
         """Every later request sends this message again, so it is encoded once."""
         return encode(self.as_json())
 
+    @cached_property
+    def media(self) -> tuple[Media, ...]:
+        return tuple(media_in(self.blocks))
+
+    @cached_property
+    def size(self) -> int:
+        """In bytes. An image or a PDF counts as the text that would cost as many tokens."""
+        if not self.media:
+            return len(self.encoded)
+        words = encode(replacing_media(self.blocks, lambda _: {}))
+        return len(words) + tokens_of(self.media) * BYTES_PER_TOKEN
+
 
 def size_of(messages: Iterable[Message]) -> int:
     """In bytes."""
-    return sum(len(message.encoded) for message in messages)
+    return sum(message.size for message in messages)
 
 
 @frozen

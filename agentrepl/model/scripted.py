@@ -51,7 +51,7 @@ class ScriptedModel:
 
     async def stream(self, request: ModelRequest, receive: Callable[[Json], None]) -> None:
         reply = self._next_reply(request)
-        size = len(request.system) + sum(len(message.encoded) for message in request.messages)
+        size = len(request.system) + sum(message.size for message in request.messages)
         for event in _events(reply, self._requests, size // _CHARACTERS_PER_TOKEN):
             await asyncio.sleep(self._pace_seconds)
             receive(event)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentrepl.calls import Json
+from agentrepl.model.media import left_out, replacing_media
 from agentrepl.model.protocol import Message, size_of
 
 _LEAST_CHARACTERS = 200
@@ -37,14 +38,16 @@ def shorten(messages: Sequence[Message], most_bytes: int) -> list[Message]:
 
 def _clipped(message: Message, cap: int) -> Message:
     blocks: list[Json] = []
-    for block in message.blocks:
+    for block in replacing_media(message.blocks, lambda old: left_out(old.media, "was here")):
         match block["type"]:
             case "text":
                 blocks.append({"type": "text", "text": clip(block["text"], cap * _PROSE_FACTOR)})
             case "tool_use":
                 blocks.append({**block, "input": _clipped_json(block["input"], cap)})
             case "tool_result":
-                blocks.append({**block, "content": clip(block["content"], cap)})
+                held = block["content"]
+                text = held if isinstance(held, str) else "\n".join(part["text"] for part in held)
+                blocks.append({**block, "content": clip(text, cap)})
     return Message(message.role, tuple(blocks))
 
 
@@ -60,7 +63,7 @@ def _without_oldest(messages: list[Message], most_bytes: int) -> list[Message]:
     """The user's words from the part that goes may have up to half of the room."""
     start, size = len(messages), 0
     for index in reversed(range(1, len(messages))):
-        size += len(messages[index].encoded)
+        size += messages[index].size
         if size > most_bytes // 2:
             break
         if messages[index].role == "assistant":

@@ -82,7 +82,8 @@ def test_quitting_leaves_the_last_exchange_behind(tmp_path):
             user.see_no("interrupt")
         user.send(CTRL_D, CTRL_D)
         assert user.exit_code() == 0
-        assert user.text.split() == ["❯", "question", "two", "Answer", "two."]
+        left, _ = user.text.split("agentrepl: To resume: ")
+        assert left.split() == ["❯", "question", "two", "Answer", "two."]
         assert user.is_restored
 
 

@@ -127,7 +127,7 @@ def _show(options: Options, project: Project) -> int:
         finally:
             stored.close(log)
         if code or opened.agent is None or opened.agent.sequel is None:
-            if log.is_stored:
+            if log.is_stored and sys.stderr and sys.stderr.isatty():  # not after a hang-up
                 tell(f"To resume: agentrepl -r {log.id}")
             return code
         prompt, mode = "", opened.agent.mode

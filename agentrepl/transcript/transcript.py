@@ -84,8 +84,8 @@ class Transcript:
             case events.CallStarted():
                 self._start_call(event)
             case events.CallFinished() | events.CallAmended():
-                row = self.rows.get(event.call_id) or self._add_row(Call(event.call_id, ""), event)
-                self._finish_call(row, event.result, event.time)
+                own = self.rows.get(event.call_id) or self._add_row(Call(event.call_id, ""), event)
+                self._finish_call(own, event.result, event.time)
             case events.CallConfirming() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, status=Status.CONFIRMING))
             case events.CallRevised() if row := self.open_rows.get(event.call_id):

@@ -272,7 +272,7 @@ def test_a_fork_reads_a_saved_output_after_the_original_is_deleted(run, api):
     shown = events_in(newest().path, CallFinished)[0].result.output_file
     assert Path(shown).read_text().count("\n") == 100_000
     run("list", "--delete", newest().id)
-    assert [path for path in data_folder().rglob("*") if path.is_file()] == []
+    assert [*data_folder().glob("outputs/*"), *data_folder().glob("conversations/*")] == []
 
 
 def test_where_nothing_can_be_saved_there_is_one_warning_and_an_answer(

@@ -9,7 +9,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from scripts.benchmarks import escape, frames, importing, opening, policy, search, startup
+from scripts.benchmarks import (
+    escape,
+    frames,
+    importing,
+    opening,
+    policy,
+    search,
+    snapshots,
+    startup,
+)
 from scripts.benchmarks.figures import HEADING, Benchmark
 
 BENCHMARKS: dict[str, Benchmark] = {
@@ -20,6 +29,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "search": search.measure,
     "policy": policy.measure,
     "importing": importing.measure,
+    "snapshots": snapshots.measure,
 }
 
 

@@ -1,0 +1,70 @@
+"""Knowing what a command changed costs little, and the first snapshot leaves the keys alone."""
+
+import asyncio
+import subprocess
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+from statistics import median
+
+from agentrepl.agent.tracking import Tracker, Watch
+from agentrepl.calls import Result
+from agentrepl.changes.objects import Objects
+from agentrepl.policy.decision import Decision, Verdict
+from agentrepl.tools.protocol import Effects
+from agentrepl.tools.state import ToolState
+from agentrepl.tools.workspace import Workspace
+from scripts.benchmarks.figures import Figure
+
+
+async def measure(scratch: Path) -> AsyncIterator[Figure]:
+    for count, target in ((10_000, 100), (100_000, None)):
+        workspace = Workspace(_project(scratch / f"project{count}", count))
+        objects = Objects(scratch / f"store{count}")
+        tracker = Tracker(ToolState(workspace), workspace, objects, (), print)
+        start, stalls = time.perf_counter(), []
+        first = asyncio.create_task(_first_snapshot(tracker))
+        while not first.done():
+            asked = time.perf_counter()
+            await asyncio.sleep(0.005)
+            stalls.append((time.perf_counter() - asked - 0.005) * 1000)
+        files = f"{count:,} files"
+        yield Figure(f"first snapshot, {files}", (time.perf_counter() - start) * 1000)
+        yield Figure("  delay to the event loop, 99th centile", sorted(stalls)[-len(stalls) // 100])
+        times = [await _command(tracker, number) for number in range(9)]
+        yield Figure(f"added to a command, {files}", median(t[0] for t in times), under=target)
+        yield Figure("  of which CPU", median(t[1] for t in times))
+        await tracker.aclose()
+
+
+def _project(root: Path, count: int) -> Path:
+    for number in range(count):
+        folder = root / f"package{number // 1000}" / f"part{number // 10}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"file{number}.py").write_text(f"value = {number}\n" * 100)
+    (root / ".gitignore").write_text("build/\n*.log\n__pycache__/\n")
+    subprocess.run(["git", "init", "-q", root], check=True)
+    return root
+
+
+async def _first_snapshot(tracker: Tracker) -> None:
+    while not (await _watched(tracker, -1)).facts.changes:  # it may not be ready in time
+        pass
+
+
+async def _command(tracker: Tracker, number: int) -> tuple[float, float]:
+    start, cpu = time.perf_counter(), time.process_time()
+    assert len((await _watched(tracker, number)).facts.changes) == 1
+    return (time.perf_counter() - start) * 1000, (time.process_time() - cpu) * 1000
+
+
+async def _watched(tracker: Tracker, number: int) -> Result:
+    async def run() -> Result:
+        with (tracker.workspace.root / "package0/part0/file0.py").open("a") as file:
+            file.write(f"more = {number}\n")
+        return Result.succeeded("")
+
+    watch = Watch(tracker)
+    result = await watch.run(run, Decision(Verdict.ALLOW, ""), Effects(runs="make"))
+    await watch.is_ready(None)
+    return watch.completed(result)

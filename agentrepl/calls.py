@@ -102,12 +102,24 @@ class Source:
     title: str = ""
 
 
+@frozen
+class HookRun:
+    """What one of the user's hooks did. `outcome` follows its name: "ran", "failed (exit 1)"."""
+
+    name: str
+    when: str  # "before", "after" or "end"
+    outcome: str
+    output: str = ""
+    is_failure: bool = False  # of the hook itself, which an objection is not
+
+
 @frozen(kw_only=True)
 class Facts:
     """What the user is told about a result. None means unknown, or not applicable."""
 
     changes: tuple[FileChange, ...] = ()
     uncovered: str = ""  # what the call may have changed that undo cannot restore
+    hooks: tuple[HookRun, ...] = ()
     exit_code: int | None = None
     timed_out: bool = False
     job_id: str | None = None
@@ -218,8 +230,10 @@ class Call:
     started_at: float | None = field(default=None, kw_only=True)
     finished_at: float | None = field(default=None, kw_only=True)
     permit: Permit | None = field(default=None, kw_only=True)
+    running_hook: str = field(default="", kw_only=True)
     is_undone: bool = field(default=False, kw_only=True)
     nested_calls: int = field(default=0, kw_only=True)
+    nested_changes: tuple[FileChange, ...] = field(default=(), kw_only=True)  # one for each file
 
     @property
     def facts(self) -> Facts:

@@ -74,6 +74,14 @@ class ThinkingDropped(_Durable):
 
 
 @frozen
+class MediaDropped(_Durable):
+    """Images and PDFs leave the history, by their order in it. A note with `why` stands in."""
+
+    positions: tuple[int, ...]
+    why: str
+
+
+@frozen
 class QueueChanged(_Transient):
     """The prompts that wait for the next step of the turn."""
 
@@ -213,6 +221,14 @@ class CallProgressed(_Transient):
 
 
 @frozen
+class HookRunning(_Transient):
+    """The call waits for the hook of this name, or with none it no longer does."""
+
+    call_id: str
+    name: str
+
+
+@frozen
 class CallFinished(_Durable):
     call_id: str
     result: Result
@@ -306,6 +322,7 @@ Event = (
     | PromptWithdrawn
     | ModelTold
     | ThinkingDropped
+    | MediaDropped
     | QueueChanged
     | TextDelta
     | ThinkingDelta
@@ -319,6 +336,7 @@ Event = (
     | ModeChanged
     | CallPrinted
     | CallProgressed
+    | HookRunning
     | CallFinished
     | CallAmended
     | FilesRestored

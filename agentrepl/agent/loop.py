@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import Self
 
@@ -11,6 +11,7 @@ from agentrepl.agent import results, resuming
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation, Setup
+from agentrepl.agent.hooking import sends_back
 from agentrepl.agent.oversight import Oversight
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS, build_system_prompt
 from agentrepl.agent.tracking import Tracker
@@ -18,6 +19,7 @@ from agentrepl.agent.turn import Ending, run_turn
 from agentrepl.agent.undoing import Undoing
 from agentrepl.agent.writers import PausingApprover, Writers
 from agentrepl.changes.objects import Objects
+from agentrepl.config.settings import HookSettings
 from agentrepl.events import (
     CompactionStarted,
     Emit,
@@ -69,6 +71,7 @@ class Agent:
         snapshots: Objects | None = None,
         log: Log | None = None,
         can_switch: bool = False,
+        hooks: Mapping[str, HookSettings] | None = None,
     ) -> None:
         """With a `log`, it goes on from that one's past and adds to it. The caller closes it."""
         self.log = log
@@ -94,7 +97,16 @@ class Agent:
         writers = Writers()
         approver = PausingApprover(approver, writers) if approver else None
         self._setup = Setup(
-            model, workspace, by_name, self._oversight, approver, self._hear, tracker, seqs, writers
+            model,
+            workspace,
+            by_name,
+            self._oversight,
+            approver,
+            self._hear,
+            tracker,
+            seqs,
+            writers,
+            hooks=hooks or {},
         )
         self._conversation = Conversation(self._setup, state)
         self.budget, self.window = self._setup.budget, self._setup.window
@@ -235,7 +247,13 @@ class Agent:
                     build_system_prompt(self._setup.workspace), self.warm_up()
                 )
             self._conversation.start(system)
-        return await run_turn(self._conversation, self._send_queued)
+        times = 0
+        while True:
+            ending = await run_turn(self._conversation, self._send_queued)
+            is_done = ending.outcome is Outcome.DONE
+            if not (is_done and await sends_back(self._conversation, ending.answer, times)):
+                return ending
+            times += 1
 
     def _end_turn(self, turn: "asyncio.Task[Ending]") -> None:
         outcome, error = _outcome(turn)

@@ -64,6 +64,7 @@ def run(
             system=system,
             permissions=_guarding(own, [*given, *project.permissions.entries()], Mode(mode)),
             audit=AuditLog(),
+            hooks=project.configuration.settings.hooks,
         )
         agent.budget.limit(max_turns, max_cost)
         return agent

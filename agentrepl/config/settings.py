@@ -8,6 +8,7 @@ from attrs import field, frozen
 from agentrepl.config.structure import LEAST
 
 Layout = Literal["full", "inline", "plain"]
+Moment = Literal["before", "after", "end"]
 Opening = Literal["inline", "pane", "side"]
 Verbosity = Literal["compact", "normal", "verbose"]
 RuleKind = Literal["allow", "notify", "ask", "deny"]
@@ -50,11 +51,20 @@ class PermissionSettings:
 
 
 @frozen(kw_only=True)
+class HookSettings:
+    when: Moment
+    command: str
+    tools: tuple[str, ...] = ("*",)
+    timeout: int = field(default=60, metadata={LEAST: 1})  # in seconds
+
+
+@frozen(kw_only=True)
 class Settings:
     model: str | None = None
     base_url: str | None = None
     mode: str | None = None
     ui: UiSettings = UiSettings()
     permissions: PermissionSettings = PermissionSettings()
+    hooks: Mapping[str, HookSettings] = field(factory=dict)  # by name
     tools: Mapping[str, ToolSettings] = field(factory=dict)  # by name or glob
     keys: Mapping[str, Mapping[str, tuple[str, ...]]] = field(factory=dict)  # by scope and name

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
-from attrs import fields_dict, has
+from attrs import NOTHING, fields_dict, has
 
 from agentrepl.config.mistakes import KeyPath, Mistake, advice, check_choice, dotted, quoted
 
@@ -41,7 +41,11 @@ def _value(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) ->
     _expect(isinstance(value, dict), f"a table, which starts with [{dotted(key)}]", value, key)
     if origin is Mapping:
         return {name: _value(arguments[1], value[name], (*key, name), homes) for name in value}
-    return kind(**{name: _field(kind, value[name], (*key, name), homes) for name in value})
+    given = {name: _field(kind, value[name], (*key, name), homes) for name in value}
+    for name, field in fields_dict(kind).items():
+        if field.default is NOTHING and name not in given:
+            raise Mistake(key, f"this table needs a line that sets {name}.")
+    return kind(**given)
 
 
 def _field(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) -> Any:

@@ -2,9 +2,10 @@
 
 from attrs import evolve
 
-from agentrepl.calls import Call, Permit
+from agentrepl.calls import Call, HookRun, Permit
 from agentrepl.formatters import parts
 from agentrepl.formatters.view import View
+from agentrepl.render.blocks import Output, Text
 
 _NOTHING_TO_ALLOW = Permit("changes nothing")
 
@@ -12,6 +13,11 @@ _NOTHING_TO_ALLOW = Permit("changes nothing")
 def with_marks(view: View, call: Call) -> View:
     if call.permit and call.permit != _NOTHING_TO_ALLOW:
         view = _permitted(view, call.permit)
+    if call.running_hook and call.status.is_open:
+        running = parts.styled("class:accent", f"running hook {call.running_hook}")
+        view = evolve(view, summary=parts.joined(running, view.summary))
+    for run in call.facts.hooks:
+        view = _hooked(view, run)
     if uncovered := call.facts.uncovered:
         view = evolve(view, summary=parts.joined(view.summary, f"no undo: {uncovered}"))
     if call.is_undone:
@@ -19,6 +25,20 @@ def with_marks(view: View, call: Call) -> View:
         summary = parts.joined(parts.styled("class:warning", "undone"), view.summary)
         view = evolve(view, argument=struck, summary=summary, preview=())
     return view
+
+
+def _hooked(view: View, run: HookRun) -> View:
+    """The preview stays the call's own. The line tells of an after-hook's trouble or objection."""
+    words = f"hook {run.name} {run.outcome}"
+    is_notable = run.when == "after" and run.outcome != "ran"
+    style = "class:warning" if is_notable or run.is_failure else "class:muted"
+    told = [Text(f"{run.when}: {words}", style), *([Output(run.output)] if run.output else [])]
+    return evolve(
+        view,
+        summary=parts.joined(view.summary, parts.styled(style, words * is_notable)),
+        body=[*view.body, *told],
+        preview=view.body if view.preview is None else view.preview,
+    )
 
 
 def _permitted(view: View, permit: Permit) -> View:

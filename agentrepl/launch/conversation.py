@@ -181,6 +181,7 @@ class _Opened:
             confirm_timeout_seconds=project.configuration.settings.permissions.confirm_timeout,
             log=log,
             can_switch=self._can_switch,
+            hooks=project.configuration.settings.hooks,
         )
         return self.agent
 

@@ -35,6 +35,7 @@ class DecidedBy(StrEnum):
     USER = "user"
     TIMEOUT = "timeout"
     NOBODY = "nobody"
+    HOOK = "hook"
 
 
 class Outcome(StrEnum):
@@ -110,6 +111,7 @@ def _why(entry: AuditEntry) -> str:
         DecidedBy.RULE: f"by the rule {entry.rule}",
         DecidedBy.MODE: f"by {entry.mode} mode",
         DecidedBy.USER: "by you",
+        DecidedBy.HOOK: "by a hook",
         DecidedBy.TIMEOUT: "no answer in time",
         DecidedBy.NOBODY: "nobody answered",
     }[entry.decided_by]

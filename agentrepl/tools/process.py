@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from attrs import frozen
@@ -132,18 +132,29 @@ class Process:
             self._loop.call_soon_threadsafe(self._exit.set_result, ended)
 
 
-def start(argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = ()) -> Process:
-    """Call from the event loop. Raises `OSError` when the program cannot start."""
+def start(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    pass_fds: Sequence[int] = (),
+    streams: tuple[int, int, int] | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Process:
+    """Call from the event loop. Raises `OSError` when the program cannot start.
+
+    With `streams` as its stdin, stdout and stderr, there is nothing to `read`.
+    """
     inherited = {name: value for name, value in os.environ.items() if name not in _CREDENTIALS}
     ours, theirs = os.pipe()
+    stdin, stdout, stderr = streams or (subprocess.DEVNULL, theirs, theirs)
     try:
         child = subprocess.Popen(
             argv,
             cwd=cwd,
-            env={**inherited, **_UNATTENDED, "PWD": str(cwd)},
-            stdin=subprocess.DEVNULL,
-            stdout=theirs,
-            stderr=theirs,
+            env={**inherited, **_UNATTENDED, "PWD": str(cwd), **(variables or {})},
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
             pass_fds=pass_fds,
             start_new_session=True,
         )

@@ -1,0 +1,1 @@
+"""The user's own commands around a call and at the end of a turn."""

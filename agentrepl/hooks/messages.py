@@ -1,0 +1,125 @@
+"""What a hook is told and what its answer means, in Claude Code's terms wherever they fit."""
+
+import json
+import os
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from attrs import frozen
+
+from agentrepl.calls import Call, HookRun, Json, Result
+from agentrepl.config.settings import HookSettings, Moment
+from agentrepl.hooks.running import Ended
+
+_VERSION = 1
+_MOST_CHARS = 10_000
+_OBJECTS = 2  # the exit code
+_CANNOT_RUN = (126, 127)  # the shell's exit codes
+_EVENTS = {"before": "PreToolUse", "after": "PostToolUse", "end": "Stop"}
+_MODES = {"ask": "default", "edits": "acceptEdits", "bypass": "bypassPermissions"}
+_TOOLS = {
+    "read": "Read",
+    "write": "Write",
+    "edit": "Edit",
+    "multi_edit": "MultiEdit",
+    "bash": "Bash",
+    "bash_output": "BashOutput",
+    "bash_kill": "KillShell",
+    "grep": "Grep",
+    "glob": "Glob",
+    "list_dir": "LS",
+    "todo_write": "TodoWrite",
+    "web_fetch": "WebFetch",
+    "task": "Task",
+    "ask_user": "AskUserQuestion",
+    "skill": "Skill",
+}
+
+
+@frozen
+class Reply:
+    run: HookRun
+    objects: bool = False
+    asks: bool = False
+    is_missing: bool = False  # it gave no answer at all
+
+
+def chosen(
+    hooks: Mapping[str, HookSettings], when: Moment, tool: str = ""
+) -> dict[str, HookSettings]:
+    names = (tool, _TOOLS.get(tool, tool))
+
+    def covers(hook: HookSettings) -> bool:
+        globs = (glob.strip() for each in hook.tools for glob in each.split("|"))
+        return when == "end" or any(fnmatchcase(name, glob) for glob in globs for name in names)
+
+    return {name: hook for name, hook in hooks.items() if hook.when == when and covers(hook)}
+
+
+def heading(when: Moment, conversation_id: str, cwd: Path, mode: str) -> Json:
+    return {
+        "version": _VERSION,
+        "hook_event_name": _EVENTS[when],
+        "session_id": conversation_id,
+        "cwd": str(cwd),
+        "permission_mode": _MODES.get(mode, mode),
+    }
+
+
+def about_call(call: Call, root: Path) -> Json:
+    given = dict(call.arguments)
+    if call.name in _TOOLS and isinstance(path := given.get("file_path"), str):
+        given["file_path"] = os.path.realpath(root / os.path.expanduser(path))
+    name = _TOOLS.get(call.name, call.name)
+    return {"tool_name": name, "tool_input": given, "tool_use_id": call.id}
+
+
+def about_result(result: Result, root: Path) -> Json:
+    changed = [str(root / change.path) for change in result.facts.changes]
+    return {"tool_response": {"stdout": result.text, "changed_files": changed}}
+
+
+def understand(name: str, when: Moment, ended: Ended) -> Reply:
+    def run(outcome: str, said: str, *, is_failure: bool = False) -> HookRun:
+        cut = said if len(said) <= _MOST_CHARS else f"{said[:_MOST_CHARS]}\n[cut short]"
+        return HookRun(name, when, outcome, cut, is_failure)
+
+    said = "\n".join(filter(None, (ended.stdout, ended.stderr)))
+    objection = "blocked the call" if when == "before" else "objected"
+    if ended.code is None or ended.code in _CANNOT_RUN:
+        outcome = ended.trouble or f"could not be run (exit {ended.code})"
+        return Reply(run(outcome, said, is_failure=True), is_missing=True)
+    if ended.code == _OBJECTS:
+        return Reply(run(objection, ended.stderr or ended.stdout), objects=True)
+    answer = _answer(ended.stdout)
+    decision = answer.get("permissionDecision") or answer.get("decision")
+    keys = ("permissionDecisionReason", "reason", "stopReason", "additionalContext")
+    words = "\n".join(text for key in keys if isinstance(text := answer.get(key), str))
+    if decision in ("deny", "block") or (when == "before" and answer.get("continue") is False):
+        return Reply(run(objection, words), objects=True)
+    if decision == "ask":
+        return Reply(run("asked for your approval", words), asks=True)
+    if ended.code:
+        return Reply(run(f"failed (exit {ended.code})", said, is_failure=True))
+    if "updatedInput" in answer:
+        return Reply(run("gave updatedInput, which is ignored", words, is_failure=True))
+    is_answer = answer.keys() & {"hookSpecificOutput", "decision", "continue", "suppressOutput"}
+    return Reply(run("ran", words if is_answer or ended.stdout == "{}" else said))
+
+
+def _answer(stdout: str) -> Json:
+    """A JSON object, with the fields of its `hookSpecificOutput` beside its own."""
+    try:
+        answer = json.loads(stdout)
+    except (ValueError, RecursionError):
+        return {}
+    if not isinstance(answer, dict):
+        return {}
+    inner = answer.get("hookSpecificOutput")
+    whole = {**answer, **(inner if isinstance(inner, dict) else {})}
+    # An escape in JSON can name half a character, which no log or request could hold.
+    return {
+        key: value.encode(errors="replace").decode() if isinstance(value, str) else value
+        for key, value in whole.items()
+    }

@@ -1,0 +1,82 @@
+"""Runs one hook's command, within its time and with bounded output."""
+
+import asyncio
+import json
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from attrs import frozen
+
+from agentrepl.calls import Json
+from agentrepl.config.settings import HookSettings
+from agentrepl.tools import process
+
+_MOST_BYTES = 1024 * 1024  # of each stream; an answer in JSON must fit whole
+_CHUNK_BYTES = 64 * 1024
+
+
+@frozen
+class Ended:
+    code: int | None  # None if it did not start, or did not end in time
+    stdout: str = ""
+    stderr: str = ""
+    trouble: str = ""  # why there is no code
+
+
+class _Stream:
+    """A pipe that is read to its end, and of which the start is kept."""
+
+    def __init__(self, cleanup: ExitStack, childs: ExitStack) -> None:
+        self._ours, self.theirs = os.pipe()
+        self._kept = bytearray()
+        self._loop = asyncio.get_running_loop()
+        self.closed = asyncio.Event()
+        childs.callback(os.close, self.theirs)
+        cleanup.callback(os.close, self._ours)
+        self._loop.add_reader(self._ours, self._read)
+        cleanup.callback(self._loop.remove_reader, self._ours)
+
+    def _read(self) -> None:
+        data = os.read(self._ours, _CHUNK_BYTES)
+        self._kept += data[: _MOST_BYTES - len(self._kept)]
+        if not data:
+            self._loop.remove_reader(self._ours)
+            self.closed.set()
+
+    @property
+    def text(self) -> str:
+        return self._kept.decode(errors="replace").strip()
+
+
+async def run_command(hook: HookSettings, message: Json, root: Path) -> Ended:
+    """The message reaches it on stdin alone. Cancelling this ends all that it started."""
+    with ExitStack() as cleanup:
+        try:
+            with ExitStack() as childs:
+                # A file, so that a hook which does not read cannot hold up the writing.
+                stdin = childs.enter_context(tempfile.TemporaryFile())
+                await asyncio.to_thread(lambda: stdin.write(json.dumps(message).encode() + b"\n"))
+                stdin.seek(0)
+                out, err = _Stream(cleanup, childs), _Stream(cleanup, childs)
+                child = process.start(
+                    ["bash", "-c", hook.command],
+                    cwd=root,
+                    streams=(stdin.fileno(), out.theirs, err.theirs),
+                    variables={"CLAUDE_PROJECT_DIR": str(root)},
+                )
+        except (OSError, ValueError) as error:
+            return Ended(None, trouble=f"could not start ({error})")
+        cleanup.callback(child.close)
+        try:
+            async with asyncio.timeout(hook.timeout):
+                await out.closed.wait()
+                await err.closed.wait()
+                return Ended((await child.wait()).code, out.text, err.text)
+        except TimeoutError:
+            await child.end()
+            return Ended(None, out.text, err.text, f"timed out after {hook.timeout} s")
+        except asyncio.CancelledError:
+            await child.end()
+            raise

@@ -13,6 +13,7 @@ from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation, Setup
 from agentrepl.agent.hooking import sends_back
 from agentrepl.agent.oversight import Oversight
+from agentrepl.agent.serving import Serving
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS, build_system_prompt
 from agentrepl.agent.tracking import Tracker
 from agentrepl.agent.turn import Ending, run_turn
@@ -41,6 +42,7 @@ from agentrepl.policy.decision import Mode
 from agentrepl.policy.judge import Policy
 from agentrepl.policy.judge import warm_up as warm_up_policy
 from agentrepl.policy.permissions import Permissions
+from agentrepl.servers.server import Server
 from agentrepl.store.log import Log
 from agentrepl.store.outputs import KeptToolState
 from agentrepl.tools.protocol import ToolSpec
@@ -71,6 +73,7 @@ class Agent:
         snapshots: Objects | None = None,
         log: Log | None = None,
         can_switch: bool = False,
+        servers: Sequence[Server] = (),
         hooks: Mapping[str, HookSettings] | None = None,
     ) -> None:
         """With a `log`, it goes on from that one's past and adds to it. The caller closes it."""
@@ -118,6 +121,7 @@ class Agent:
         self._idle = asyncio.Event()
         self.undoing = Undoing(self._conversation, past)
         self._conversation.recall(past)
+        self.serving = Serving(servers, self._conversation, by_name, past)
         self._model_is_planning = resuming.was_planning(past)
         self._is_news_due = bool(past)
 
@@ -128,6 +132,7 @@ class Agent:
 
     async def __aexit__(self, *_: object) -> None:
         async with AsyncExitStack() as afterwards:
+            afterwards.push_async_callback(self.serving.aclose)
             afterwards.push_async_callback(self._setup.model.aclose)
             afterwards.push_async_callback(self._setup.tracker.aclose)
             afterwards.push_async_callback(self._oversight.aclose)
@@ -163,6 +168,7 @@ class Agent:
 
     async def warm_up(self) -> None:
         await self._setup.model.warm_up()
+        self.serving.start()
         await asyncio.to_thread(warm_up_policy)
         self._setup.tracker.warm_up()
 
@@ -240,6 +246,7 @@ class Agent:
             self._conversation.emit(PromptSent(prompt))
 
     async def _run(self) -> Ending:
+        await self.serving.prepare()
         if not self._conversation.history.has_started:
             system = self._system
             if system is None:

@@ -7,6 +7,7 @@ from agentrepl.commands.conversations import conversation_commands
 from agentrepl.commands.permissions import permission_commands
 from agentrepl.commands.reading import transcript_commands
 from agentrepl.commands.rewind import rewind_commands
+from agentrepl.commands.servers import server_commands
 from agentrepl.commands.table import Command
 from agentrepl.commands.undo import undo_commands
 
@@ -16,6 +17,7 @@ _FAMILIES = (
     undo_commands,
     rewind_commands,
     conversation_commands,
+    server_commands,
 )
 
 

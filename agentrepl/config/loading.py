@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 
 from agentrepl.config.document import Document, read_document
 from agentrepl.config.mistakes import Mistake
+from agentrepl.config.server_file import ServerFile, read_server_file
 from agentrepl.config.settings import RULE_KINDS, Settings
 from agentrepl.config.structure import structure
 from agentrepl.config.trust import Trust, TrustStore, listed
@@ -25,6 +26,7 @@ class Configuration:
     project: Document | None  # with the values that apply
     untrusted: Document | None  # the project's whole file, if some of it does not apply
     notices: tuple[str, ...]
+    server_file: ServerFile | None = None
 
     @contextmanager
     def checked(self) -> Iterator[None]:
@@ -72,7 +74,8 @@ def load(folder: Path | None, trust: Trust | None = None) -> Configuration:
     settings = structure(Settings, values)
     lists: dict[str, Any] = {k: (*rules_in(user, k), *rules_in(project, k)) for k in RULE_KINDS}
     settings = evolve(settings, permissions=evolve(settings.permissions, **lists))
-    return Configuration(settings, user, project, untrusted, notices)
+    server_file, about_it = read_server_file(folder) if folder else (None, ())
+    return Configuration(settings, user, project, untrusted, notices + about_it, server_file)
 
 
 def _ignored(keys: list[str]) -> str:

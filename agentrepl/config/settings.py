@@ -59,6 +59,20 @@ class HookSettings:
 
 
 @frozen(kw_only=True)
+class ServerSettings:
+    """An MCP server, which has either a `command` or a `url`."""
+
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(factory=dict)
+    url: str | None = None
+    headers: Mapping[str, str] = field(factory=dict)
+    enabled: bool = True
+    timeout: int = field(default=300, metadata={LEAST: 1})  # seconds, for a call
+    wait: int = field(default=10, metadata={LEAST: 0})  # seconds, before the first request
+
+
+@frozen(kw_only=True)
 class Settings:
     model: str | None = None
     base_url: str | None = None
@@ -66,5 +80,6 @@ class Settings:
     ui: UiSettings = UiSettings()
     permissions: PermissionSettings = PermissionSettings()
     hooks: Mapping[str, HookSettings] = field(factory=dict)  # by name
+    mcp: Mapping[str, ServerSettings] = field(factory=dict)
     tools: Mapping[str, ToolSettings] = field(factory=dict)  # by name or glob
     keys: Mapping[str, Mapping[str, tuple[str, ...]]] = field(factory=dict)  # by scope and name

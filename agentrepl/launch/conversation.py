@@ -24,6 +24,8 @@ from agentrepl.model.claude import ClaudeModel
 from agentrepl.model.credentials import has_credentials
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.decision import Mode
+from agentrepl.servers.declaring import declared
+from agentrepl.servers.server import servers_of
 from agentrepl.store.log import Log
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import BUILT_IN
@@ -118,7 +120,7 @@ def _show(options: Options, project: Project) -> int:
     can_switch = layout != "plain" or bool(sys.stdin and sys.stdin.isatty())
     while True:
         opened = _Opened(options, project, log, mode, can_switch)
-        past = stored.replay(log, is_printed=layout != "full")
+        past = stored.replay(log)
         opening = [*past, *stored.notices(log, workspace.root), *notices]
         try:
             code = show(
@@ -167,6 +169,7 @@ class _Opened:
         options, project, log = self._options, self._project, self._log
         if log.past.events:
             stored.spare_the_replay()
+        servers = declared(project.configuration) if options.tools is None else []
         self.agent = Agent(
             model=self.model,
             workspace=project.workspace,
@@ -181,6 +184,7 @@ class _Opened:
             confirm_timeout_seconds=project.configuration.settings.permissions.confirm_timeout,
             log=log,
             can_switch=self._can_switch,
+            servers=servers_of(servers, project.workspace.root),
             hooks=project.configuration.settings.hooks,
         )
         return self.agent

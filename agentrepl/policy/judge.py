@@ -83,9 +83,11 @@ class Policy:
                 for path in effects.reads
                 if path not in effects.writes
             ),
-            *(_found(url, [scales.fetch(url)]) for url in effects.fetches),
+            *(_found(url, [scales.fetch(url, effects.reaches)]) for url in effects.fetches),
             *_joined(filter(None, map(self._weigh_act, acts))),
         ]
+        if effects.server is not None:
+            return [*weighed, _found(tool, [scales.server(effects.server)])]
         whole = scales.tool()
         if whole is not FINE and all(finding.rule != whole.rule for finding, _ in weighed):
             weighed.append(_found(tool, [whole]))
@@ -142,7 +144,8 @@ class Policy:
             risk,
             findings=findings,
             rule=next((finding.rule for finding in deciding if finding.rule), ""),
-            is_read_only=not (changes or effects.writes or effects.fetches),
+            is_read_only=not (changes or effects.writes or effects.fetches)
+            and effects.server is None,
             is_sandboxed=self._is_sandboxed(effects),
         )
 

@@ -20,6 +20,7 @@ from agentrepl.policy.matching import (
 )
 from agentrepl.policy.proposals import propose_command, propose_path
 from agentrepl.policy.rules import Rule, Rules
+from agentrepl.tools.addresses import first_private, spelled_by
 from agentrepl.tools.workspace import Workspace
 
 _Lists = dict[Verdict, list[PathRule]]
@@ -157,21 +158,33 @@ class Scales:
         is_let = (is_edit or self._is_sandboxed) and not is_secret
         return self._by_mode(risk, note, proposal, is_let=is_let)
 
-    def fetch(self, url: str) -> Ruling:
+    def fetch(self, url: str, reaches: str) -> Ruling:
         try:
             # Parsers disagree about where the host ends in a URL with a backslash or a blank.
             is_plain = url.isprintable() and not {"\\", " "}.intersection(url)
             host = (urlsplit(url).hostname or "") if is_plain else ""
         except ValueError:
             host = ""
-        note = f"fetches {url}"
-        for verdict, rules in self._rules.items():
-            for rule in rules:
+        private = reaches or first_private(spelled_by(host))
+        note = f"fetches {url}" + (f", at {private}" if private else "")
+        for verdict in _STRICT if private else self._rules:
+            for rule in self._rules[verdict]:
                 is_match = matches_host(rule, host) if host else verdict in _STRICT
                 if is_match and rule.is_for("web_fetch", self._tool):
-                    return _by_rule(verdict, rule, Risk.LOW, note)
+                    return _by_rule(verdict, rule, Risk.HIGH if private else Risk.LOW, note)
+        if private:
+            return self._by_mode(Risk.HIGH, note)
         is_name = host and not {"*", "?"}.intersection(host)
         return self._by_mode(Risk.LOW, note, f"web_fetch({host.rstrip('.')})" if is_name else "")
+
+    def server(self, name: str) -> Ruling:
+        """For an MCP server's tool. No rule lets it through in plan mode."""
+        note = f"calls the MCP server {name}"
+        for verdict in (Verdict.DENY,) if self._mode is Mode.PLAN else self._rules:
+            for rule in self._rules[verdict]:
+                if rule.pattern is None and rule.is_for(self._tool):
+                    return _by_rule(verdict, rule, Risk.MEDIUM, note)
+        return self._by_mode(Risk.MEDIUM, note, self._tool)
 
     def command(self, act: Act, note: str) -> Ruling:
         if stop := self._stop(act, note):

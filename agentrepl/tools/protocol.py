@@ -25,10 +25,12 @@ class Effects:
     time_limit_seconds: float | None = None  # after which the command is stopped
     is_background: bool = False  # the command outlives the call
     fetches: tuple[str, ...] = ()  # URLs
+    server: str | None = None  # an MCP server that is called, and may do anything
+    reaches: str = ""  # where a fetch was found to lead, if that is not a public address
 
     @property
     def only_reads(self) -> bool:
-        return not (self.writes or self.fetches) and self.runs is None
+        return not (self.writes or self.fetches) and self.runs is None and self.server is None
 
 
 class ToolError(Exception):
@@ -69,10 +71,13 @@ class Context(Protocol):
     async def authorize(self, effects: Effects) -> bool:
         """Put an effect that was not declared, such as a redirect, through the policy."""
 
-    async def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
-        """The choice made; None if the user declined or there is nobody to ask."""
+    @property
+    def can_ask(self) -> bool: ...
 
-    async def run_subagent(self, prompt: str) -> Result:
+    async def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
+        """A choice or the user's own words; None if they declined or there is nobody to ask."""
+
+    async def run_subagent(self, prompt: str, description: str = "") -> Result:
         """Run a conversation of its own, whose events nest under this call."""
 
 
@@ -98,3 +103,5 @@ class ToolSpec:
     description: str
     schema: Json
     parse: Callable[[Json], Tool]
+    is_for_subagents: bool = True
+    server_declaration: Json | None = None  # of a tool that runs at the API, not here

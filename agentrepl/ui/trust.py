@@ -5,35 +5,62 @@ import sys
 import termios
 from contextlib import suppress
 
+from attrs import frozen
+
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.render.blocks import Code, Text
 from agentrepl.render.clean import reveal
 from agentrepl.ui.questions import ALLOW, REFUSE, Note, Question, Tone
 
-_WARNING = "They can allow commands, and name the server that gets your key."
-_OTHERWISE = "Until then, only their looks and their ask and deny rules apply."
+
+@frozen
+class Matter:
+    """What a file holds, and what trusting it means."""
+
+    title: str
+    noun: str
+    language: str
+    warning: str
+    otherwise: str
 
 
-def ask_trust(path: str, text: str, appearance: Appearance) -> bool:
+SETTINGS = Matter(
+    "Trust This Project's Settings?",
+    "settings",
+    "toml",
+    "They can allow and run commands, and name the server that gets your key.",
+    "Until then, only their looks and their ask and deny rules apply.",
+)
+SERVERS = Matter(
+    "Trust This Project's MCP Servers?",
+    "MCP servers",
+    "json",
+    "They start at once, unsandboxed, and can be sent your environment's variables.",
+    "Until then, none of them is used.",
+)
+
+
+def ask_trust(path: str, text: str, appearance: Appearance, matter: Matter = SETTINGS) -> bool:
     if appearance.settings.ui.layout == "plain":
-        return _ask_on_a_line(path, text)
+        return _ask_on_a_line(path, text, matter)
     from agentrepl.ui.lone_dialog import ask_alone
 
     question = Question(
-        "Trust This Project's Settings?",
+        matter.title,
         path,
-        [Text(path, "class:strong"), Code(text, "toml")],
+        [Text(path, "class:strong"), Code(text, matter.language)],
         {ALLOW: "trust them", REFUSE: "not now"},
-        notes=[Note(_WARNING, Tone.WARNING), Note(_OTHERWISE)],
+        notes=[Note(matter.warning, Tone.WARNING), Note(matter.otherwise)],
     )
     return asyncio.run(ask_alone(question, appearance)) == ALLOW
 
 
-def _ask_on_a_line(path: str, text: str) -> bool:
+def _ask_on_a_line(path: str, text: str, matter: Matter) -> bool:
     if not (sys.stdin and sys.stdin.isatty()):
         return False
     lines = [f"  {line}" for line in reveal(text.replace("\r\n", "\n")).splitlines()]
-    print(f"This project has settings, in {reveal(path)}:", *lines, _WARNING, _OTHERWISE, sep="\n")
+    heading = f"This project has {matter.noun}, in {reveal(path)}:"
+    print(heading, *lines, matter.warning, matter.otherwise, sep="\n")
     with suppress(termios.error):
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
     try:

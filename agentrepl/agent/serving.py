@@ -1,0 +1,106 @@
+"""MCP servers in a conversation. The tools that are offered change only as a turn begins."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+
+from agentrepl.agent.conversation import Conversation
+from agentrepl.calls import Json
+from agentrepl.events import ConversationStarted, Event, Level, ModelTold, Noticed, ThinkingDropped
+from agentrepl.servers.naming import PREFIX
+from agentrepl.servers.server import Server, State
+from agentrepl.tools.protocol import ToolSpec
+
+_QUIET_SECONDS = 0.5
+
+
+class Serving:
+    def __init__(
+        self,
+        servers: Sequence[Server],
+        conversation: Conversation,
+        tools: dict[str, ToolSpec],
+        past: Sequence[Event],
+    ) -> None:
+        """It keeps the servers' part of `tools`, which the conversation offers, up to date."""
+        self.servers = servers
+        self._conversation, self._tools = conversation, tools
+        self._has_waited = False
+        # Until a server says otherwise it has the tools that it had, so the stored prefix holds.
+        starts = (e for e in reversed(past) if type(e) is ConversationStarted and not e.parent_id)
+        start = next(starts, None) if servers else None
+        for server in servers:
+            server.definitions = _with_prefix(server.prefix, start.tools if start else ())
+            server.on_failure = self._tell_failure
+        self._take_tools()
+
+    def start(self) -> None:
+        for server in self.servers:
+            server.start()
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(server.aclose() for server in self.servers))
+
+    async def prepare(self) -> None:
+        """Before a turn's first request."""
+        if not self.servers:
+            return
+        if not self._has_waited:
+            self._has_waited = True  # even if it is interrupted: that is how to skip the wait
+            await self._conversation.setup.model.warm_up()  # they share heavy imports
+            self.start()
+            await self._wait()
+        self._take_tools()
+        if self._conversation.history.has_started:
+            self._renew_prefix()
+
+    async def _wait(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            waits = {
+                server: group.create_task(server.wait(server.declared.settings.wait))
+                for server in self.servers
+            }
+            await asyncio.wait(waits.values(), timeout=_QUIET_SECONDS)
+            if slow := [server for server, wait in waits.items() if not wait.done()]:
+                seconds = max(server.declared.settings.wait for server in slow)
+                self._tell(f"Waiting up to {seconds}s for {_named(slow)}. Ctrl-C stops waiting.")
+        if late := [server for server in self.servers if server.state is State.CONNECTING]:
+            self._tell(f"Going on without {_named(late)}, still connecting.", Level.WARNING)
+
+    def _take_tools(self) -> None:
+        for server in self.servers:
+            for name in [name for name in self._tools if name.startswith(server.prefix)]:
+                del self._tools[name]
+            self._tools.update((spec.name, spec) for spec in server.specs())
+
+    def _renew_prefix(self) -> None:
+        conversation = self._conversation
+        request, tools = conversation.history.request(), conversation.tool_definitions()
+        old, new = _schemas(request.tools), _schemas(tools)
+        changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
+        if not changed:
+            return
+        servers = _named(s for s in self.servers if any(n.startswith(s.prefix) for n in changed))
+        conversation.emit(ThinkingDropped())  # its signatures cover the tools
+        conversation.start(request.system)
+        conversation.emit(ModelTold(f"[The tools of {servers} have changed.]"))
+        self._tell(f"The model now has the current tools of {servers}.")
+
+    def _tell_failure(self, server: Server) -> None:
+        self._tell(f"The MCP server {server.name} failed: {server.error}. See /mcp.", Level.WARNING)
+
+    def _tell(self, text: str, level: Level = Level.INFO) -> None:
+        self._conversation.emit(Noticed(text, level))
+
+
+def _with_prefix(prefix: str, tools: Iterable[Json]) -> tuple[Json, ...]:
+    return tuple(t for t in tools if t.get("name", "").startswith(prefix) and "input_schema" in t)
+
+
+def _schemas(tools: Iterable[Json]) -> dict[str, Json]:
+    """A description that has been reworded is no cause to give up the thinking so far."""
+    return {tool["name"]: tool["input_schema"] for tool in _with_prefix(PREFIX, tools)}
+
+
+def _named(servers: Iterable[Server]) -> str:
+    names = [server.name for server in servers]
+    return f"the MCP server{'s' * (len(names) > 1)} {', '.join(names)}"

@@ -1,0 +1,44 @@
+"""Trying each of a project's servers once."""
+
+import asyncio
+from typing import Protocol
+
+from agentrepl.config.loading import Configuration
+from agentrepl.servers.declaring import declared
+from agentrepl.servers.server import Server, State, servers_of
+from agentrepl.tools.workspace import Workspace
+
+_LEAST_SECONDS = 15
+
+
+class _Project(Protocol):
+    @property
+    def workspace(self) -> Workspace: ...
+
+    @property
+    def configuration(self) -> Configuration: ...
+
+
+def probe(project: _Project) -> list[tuple[str, str | int]]:
+    """Each server's name, with its problem or its number of tools.
+
+    It blocks, so call it outside an event loop. Nothing that is not trusted is started or listed.
+    """
+    servers = servers_of(declared(project.configuration), project.workspace.root)
+
+    async def try_all() -> list[tuple[str, str | int]]:
+        return await asyncio.gather(*map(_try, servers))
+
+    return asyncio.run(try_all())
+
+
+async def _try(server: Server) -> tuple[str, str | int]:
+    seconds = max(_LEAST_SECONDS, server.declared.settings.wait)
+    server.start()
+    try:
+        await server.wait(seconds)
+        if server.state is State.CONNECTED:
+            return server.name, len(server.definitions)
+        return server.name, server.error or f"it gave no answer within {seconds}s"
+    finally:
+        await server.aclose()

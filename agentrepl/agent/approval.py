@@ -25,6 +25,7 @@ class Request:
     # What the sandbox stopped, when the question is whether to run it again outside.
     sandbox_stop: str = field(default="", kw_only=True)
     timeout_seconds: float = field(default=0, kw_only=True)  # the approver enforces it; 0 waits
+    task: str = field(default="", kw_only=True)  # the description of the subagent that asks
 
 
 @frozen

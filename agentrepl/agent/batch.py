@@ -4,13 +4,13 @@ import asyncio
 import logging
 from contextlib import nullcontext
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from agentrepl.agent import results
 from agentrepl.agent.context import CallContext, RunSubagent
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.proposal import Proposal
-from agentrepl.calls import Call, Result
+from agentrepl.calls import Call, Result, Status
 from agentrepl.events import CallFinished, ResponseFinished
 from agentrepl.tools.protocol import Effects, ToolError
 
@@ -51,8 +51,8 @@ class Batch:
 
     def _prepare(self, call: Call) -> _Ready | Result:
         setup = self._conversation.setup
-        if call.name not in setup.tools:
-            return results.unknown_tool(call.name, setup.tools)
+        if call.name not in self._conversation.tools:
+            return results.unknown_tool(call.name, self._conversation.tools)
         if call.id in self._response.broken_arguments:
             return results.broken_arguments(self._response.broken_arguments[call.id])
         try:
@@ -76,9 +76,12 @@ class Batch:
             self._conversation, proposal, self._run_subagent, self._is_interrupted
         )
         result = results.ABANDONED
+        spares_files = evolve(effects, fetches=()).only_reads
         try:
-            async with nullcontext() if effects.only_reads else writers.call(proposal.call.id):
+            async with nullcontext() if spares_files else writers.call(proposal.call.id):
                 result = await context.run()
+            if result.status is Status.SUCCEEDED:
+                self._conversation.visited.update(effects.reads, effects.writes)
         except asyncio.CancelledError:
             result = context.result_if_interrupted
             raise
@@ -87,7 +90,7 @@ class Batch:
         finally:
             self._was_refused |= context.was_refused
             self.ends_turn |= context.ends_turn
-            self._finish(proposal.call, results.with_note(result, context.revision))
+            self._finish(proposal.call, context.noted(result))
 
     def _is_interrupted(self) -> bool:
         return bool(self._turn and self._turn.cancelling())

@@ -9,6 +9,7 @@ from attrs import evolve
 from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.gate import Admitted, Gate, Stopped
+from agentrepl.agent.hooking import CallHooks
 from agentrepl.agent.proposal import Proposal
 from agentrepl.agent.tracking import Watch
 from agentrepl.calls import LiveOutput, Progress, Result, Status
@@ -26,8 +27,8 @@ from agentrepl.tools.protocol import Effects
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
 
-# From the parent conversation, the call's id and a prompt. Cancelled means that the user said no.
-RunSubagent = Callable[[Conversation, str, str], Awaitable[Result]]
+# From the parent, the call's id, a prompt and a description. Cancelled means that the user said no.
+RunSubagent = Callable[[Conversation, str, str, str], Awaitable[Result]]
 
 _GRACE_SECONDS = 0.05  # an interrupt waits so long to learn what changed
 
@@ -46,21 +47,26 @@ class CallContext:
         self._conversation = conversation
         self._setup = conversation.setup
         self._call_id = proposal.call.id
-        self._gate = Gate(conversation, proposal)
+        self._hooks = CallHooks(conversation, proposal.call)
+        self._gate = Gate(conversation, proposal, hooks=self._hooks)
+        self._admitted: Admitted | None = None
         self._run_subagent = run_subagent
         self._is_interrupted = is_interrupted
         self._granted_reads: tuple[Path, ...] = ()
         self._is_sandboxed = False
         self._watch = Watch(self._setup.tracker)
 
-    @property
-    def revision(self) -> str:
-        return self._gate.proposal.revision
+    def noted(self, result: Result) -> Result:
+        """With the user's part in it, and that of their hooks."""
+        return self._hooks.noted(results.with_note(result, self._gate.proposal.revision))
 
     async def run(self) -> Result:
         try:
             self.if_interrupted(result := await self._pass_and_run())
             await self._watch.is_ready(None)
+            if ran := self._admitted:
+                proposal = self._gate.proposal
+                await self._hooks.after(proposal, result, self._watch, ran.decision, ran.effects)
         except asyncio.CancelledError:
             if await self._watch.is_ready(_GRACE_SECONDS):
                 self.if_interrupted(self._watch.completed(self.result_if_interrupted))
@@ -72,9 +78,7 @@ class CallContext:
     async def _amend(self, result: Result) -> None:
         await self._watch.is_ready(None)
         if (whole := self._watch.completed(result)) != result:
-            self._conversation.emit(
-                CallAmended(self._call_id, results.with_note(whole, self.revision))
-            )
+            self._conversation.emit(CallAmended(self._call_id, self.noted(whole)))
 
     async def _pass_and_run(self) -> Result:
         passage = await self._gate.admit(self)
@@ -89,6 +93,7 @@ class CallContext:
 
     async def _start(self, admitted: Admitted) -> Result:
         self._check_interrupt()
+        self._admitted = admitted
         self._granted_reads += admitted.effects.reads
         self._is_sandboxed = admitted.permit.is_sandboxed
         self.if_interrupted(results.STOPPED)
@@ -192,6 +197,10 @@ class CallContext:
         self._granted_reads += effects.reads
         return True
 
+    @property
+    def can_ask(self) -> bool:
+        return self._setup.approver is not None
+
     async def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
         if self._setup.approver is None:
             return None
@@ -200,8 +209,8 @@ class CallContext:
         self._conversation.emit(CallStarted(self._call_id))
         return choice
 
-    async def run_subagent(self, prompt: str) -> Result:
-        result = await self._run_subagent(self._conversation, self._call_id, prompt)
+    async def run_subagent(self, prompt: str, description: str = "") -> Result:
+        result = await self._run_subagent(self._conversation, self._call_id, prompt, description)
         if result.status is Status.CANCELLED:
             self.was_refused = self.ends_turn = True
         return result

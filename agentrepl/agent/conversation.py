@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from weakref import WeakSet
 
 from attrs import evolve, field, frozen
@@ -12,6 +13,7 @@ from agentrepl.agent.oversight import Oversight
 from agentrepl.agent.tracking import Tracker
 from agentrepl.agent.writers import Writers
 from agentrepl.calls import Json, Result
+from agentrepl.config.settings import HookSettings
 from agentrepl.events import (
     CallFinished,
     ConversationStarted,
@@ -21,7 +23,9 @@ from agentrepl.events import (
     PromptSent,
     PromptWithdrawn,
     ResponseFinished,
+    UserRan,
 )
+from agentrepl.instructions.library import Library
 from agentrepl.model.accumulator import Ids
 from agentrepl.model.catalog import describe
 from agentrepl.model.history import UNUSED_SUMMARY, History
@@ -47,8 +51,11 @@ class Setup:
     tracker: Tracker
     seqs: Iterator[int]
     writers: Writers
+    hooks: Mapping[str, HookSettings] = field(factory=dict, kw_only=True)
+    library: Library | None = field(default=None, kw_only=True)
     conversations: "WeakSet[Conversation]" = field(factory=WeakSet, init=False)
     ids: Ids = field(factory=Ids, init=False)
+    refused_tools: set[str] = field(factory=set, init=False)  # by the server
     budget: Budget = field(init=False)
     window: Window = field(init=False)
 
@@ -67,6 +74,8 @@ class Conversation:
         self.setup = setup
         self.state = state
         self.parent_id = parent_id
+        self.task = ""  # a subagent's description
+        self.visited: set[Path] = set()  # where its calls have worked, for the instructions there
         self._history = History(parent_id)
         self._unfolded: list[Event] = []
         self._open_calls: dict[str, None] = {}
@@ -110,10 +119,20 @@ class Conversation:
         root = str(self.setup.workspace.root)
         self.emit(ConversationStarted(root, system, self.tool_definitions()))
 
+    @property
+    def tools(self) -> Mapping[str, ToolSpec]:
+        return {
+            name: spec
+            for name, spec in self.setup.tools.items()
+            if (spec.is_for_subagents or self.parent_id is None)
+            and name not in self.setup.refused_tools
+        }
+
     def tool_definitions(self) -> tuple[Json, ...]:
         return tuple(
-            {"name": spec.name, "description": spec.description, "input_schema": spec.schema}
-            for spec in self.setup.tools.values()
+            spec.server_declaration
+            or {"name": spec.name, "description": spec.description, "input_schema": spec.schema}
+            for spec in self.tools.values()
         )
 
     def finish_open_calls(self, result: Result) -> None:
@@ -138,5 +157,7 @@ class Conversation:
             case ResponseFinished() if event.stop_reason != UNUSED_SUMMARY:
                 self._unanswered = []
                 self._open_calls.update(dict.fromkeys(call.id for call in event.calls))
+            case UserRan():
+                self._open_calls[event.call_id] = None
             case CallFinished():
                 del self._open_calls[event.call_id]

@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 from agentrepl.agent import results
 from agentrepl.agent.approval import Answer, Approver, Request
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.hooking import CallHooks
 from agentrepl.agent.proposal import Proposal
 from agentrepl.calls import Permit, Result
 from agentrepl.events import CallConfirming, CallRevised, Level, Noticed
@@ -71,7 +72,9 @@ class Gate:
         *,
         found: Effects | None = None,
         sandbox_stop: str = "",
+        hooks: CallHooks | None = None,
     ) -> None:
+        self._hooks = hooks
         self.proposal = proposal
         self.has_asked = False
         self._conversation = conversation
@@ -84,6 +87,10 @@ class Gate:
         approver = self._conversation.setup.approver
         while True:
             case = await self._judge()
+            if case.decision.verdict is not Verdict.DENY and self._is_unvetted():
+                if stopped := await self._vet(case):
+                    return stopped
+                continue  # anything may have changed while the hooks ran
             if not case.asks:
                 return await self._decide(case)
             if approver is None:
@@ -92,6 +99,16 @@ class Gate:
             answer = await self._ask(approver, case, await self._request(case, context))
             if ending := await self._act(case, answer):
                 return ending
+
+    def _is_unvetted(self) -> bool:
+        return self._hooks is not None and self._hooks.must_see(self.proposal)
+
+    async def _vet(self, case: _Case) -> Stopped | None:
+        if self._hooks is None or not (result := await self._hooks.before(self.proposal)):
+            return None
+        decision = evolve(case.decision, reason=result.error)
+        await self._record(evolve(case, decision=decision), DecidedBy.HOOK, Outcome.BLOCKED)
+        return Stopped(await self.proposal.keeping_edit(result))
 
     async def _judge(self, policy: Policy | None = None) -> _Case:
         policy = policy or await self._oversight.settled_policy()
@@ -110,6 +127,9 @@ class Gate:
             asks = decision.verdict.runs_unasked and policy.mode is not Mode.BYPASS
             verdict = Verdict.ASK if asks else decision.verdict
             decision = evolve(decision, verdict=verdict, proposals=())
+        if self._hooks and self._hooks.question and decision.verdict is not Verdict.DENY:
+            verdict = Verdict.ASK if decision.verdict.runs_unasked else decision.verdict
+            decision = evolve(decision, verdict=verdict, reason=self._hooks.question, proposals=())
         by = DecidedBy.RULE if decision.rule else DecidedBy.POLICY
         usual = decision if policy.mode is Mode.ASK else under(evolve(policy, mode=Mode.ASK))
         if _fate(usual) is not _fate(decision):
@@ -154,6 +174,7 @@ class Gate:
             editable=self.proposal.editable(effects) if is_own else None,
             sandbox_stop=self._sandbox_stop,
             timeout_seconds=self._oversight.confirm_timeout_seconds,
+            task=self._conversation.task,
         )
 
     async def _ask(self, approver: Approver, case: _Case, request: Request) -> Answer | None:
@@ -222,7 +243,7 @@ class Gate:
             self._conversation.emit(CallRevised(before.id, self.proposal.call.arguments))
         return None
 
-    async def _accept(self, case: _Case, answer: Answer) -> Admitted:
+    async def _accept(self, case: _Case, answer: Answer) -> Admitted | Stopped:
         why = "you allowed it outside the sandbox" if self._sandbox_stop else "you allowed it"
         if answer.hunks is not None and self.proposal.changes:
             total = len(self.proposal.changes[0].hunks)
@@ -230,6 +251,8 @@ class Gate:
                 await self._record(case, DecidedBy.USER, Outcome.EDITED)
                 self.proposal = await asyncio.to_thread(self.proposal.with_hunks, chosen)
                 why = f"you allowed {len(chosen)} of {total} hunks"
+        if self._is_unvetted() and (stopped := await self._vet(case)):
+            return stopped
         return await self._allow(case, DecidedBy.USER, why)
 
     async def _grant(self, answer: Answer) -> None:

@@ -1,7 +1,7 @@
 """The loop: ask the model, run its calls, and go round until it has nothing more to run."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from attrs import frozen
 
@@ -32,7 +32,9 @@ class Ending:
     answer: str = ""
 
 
-async def run_turn(conversation: Conversation, send_queued: Callable[[], None]) -> Ending:
+async def run_turn(
+    conversation: Conversation, send_queued: Callable[[], Awaitable[None]]
+) -> Ending:
     """Raises `ModelError`. After any other exception, calls may still be open."""
     unfinished: list[ResponseFinished] = []
     room = Room(conversation)
@@ -60,7 +62,7 @@ async def run_turn(conversation: Conversation, send_queued: Callable[[], None]) 
             return Ending(Outcome.DONE, "".join(part.text for part in (*unfinished, response)))
         is_paused = response.stop_reason == "pause_turn"
         if not is_paused and not conversation.history.awaits_server_result:
-            send_queued()
+            await send_queued()
 
 
 def _prepare_to_go_on(conversation: Conversation, response: ResponseFinished, times: int) -> None:
@@ -84,7 +86,7 @@ def _conclude(conversation: Conversation, response: ResponseFinished) -> None:
         conversation.emit(Noticed("The model ended its turn without an answer."))
 
 
-async def _run_subagent(parent: Conversation, call_id: str, prompt: str) -> Result:
+async def _run_subagent(parent: Conversation, call_id: str, prompt: str, task: str) -> Result:
     if parent.parent_id is not None:
         return Result.failed(
             "A subagent cannot start another. Do this yourself.", "nested too deep"
@@ -92,10 +94,11 @@ async def _run_subagent(parent: Conversation, call_id: str, prompt: str) -> Resu
     if not prompt.strip():
         return Result.failed("A subagent needs a prompt.", "empty prompt")
     child = Conversation(parent.setup, parent.state.child(), call_id)
+    child.task = task
     child.start(f"{parent.history.request().system}\n\n{SUBAGENT_NOTE}")
     child.emit(PromptSent(prompt))
     try:
-        ending = await run_turn(child, send_queued=lambda: None)
+        ending = await run_turn(child, send_queued=lambda: asyncio.sleep(0))
     except ModelError as error:
         return Result.failed(f"The subagent failed: {error}", error.cause)
     except asyncio.CancelledError:

@@ -10,7 +10,7 @@ from agentrepl.agent.approval import Answer, Approver, Request
 
 
 class Writers:
-    """Any number of calls may write together. An undo waits for them, and goes before the next."""
+    """One call writes at a time, whichever subagent's. An undo waits for it, and goes next."""
 
     def __init__(self) -> None:
         self._calls: set[str] = set()
@@ -20,8 +20,7 @@ class Writers:
 
     @contextlib.asynccontextmanager
     async def call(self, call_id: str) -> AsyncIterator[None]:
-        await self._until(lambda: not self._undos)
-        self._calls.add(call_id)
+        await self._enter(call_id)
         try:
             yield
         finally:
@@ -36,8 +35,7 @@ class Writers:
             yield
         finally:
             if was_writing:
-                await self._until(lambda: not self._undos)
-                self._calls.add(call_id)
+                await self._enter(call_id)
 
     @contextlib.asynccontextmanager
     async def alone(self) -> AsyncIterator[None]:
@@ -49,6 +47,10 @@ class Writers:
         finally:
             self._undos -= 1
             self._changed.set()
+
+    async def _enter(self, call_id: str) -> None:
+        await self._until(lambda: not self._undos and not self._calls)
+        self._calls.add(call_id)
 
     def _leave(self, call_id: str) -> None:
         self._calls.discard(call_id)

@@ -1,6 +1,7 @@
 """The formatters that come with agentrepl. The first name is ours; the rest are its aliases."""
 
 from agentrepl.formatters import editing, execution, reading, searching, shell, tasks, todos, web
+from agentrepl.formatters.skills import format_skill
 from agentrepl.formatters.view import Fold, Formatter
 
 BUILTIN = (
@@ -17,6 +18,7 @@ BUILTIN = (
     Formatter(
         ("todo_write", "TodoWrite", "update_plan", "write_todos"), todos.format_todos, Fold.FULL
     ),
+    Formatter(("skill", "Skill"), format_skill, Fold.LINE),
     Formatter(("web_fetch", "WebFetch"), web.format_fetch, Fold.LINE),
     Formatter(
         ("web_search", "WebSearch", "google_web_search", "web_search_call"),
@@ -26,4 +28,5 @@ BUILTIN = (
     Formatter(("code_execution", "bash_code_execution"), execution.format_code_execution),
     Formatter(("text_editor_code_execution",), execution.format_remote_editor),
     Formatter(("task", "Task", "Agent", "invoke_agent"), tasks.format_task),
+    Formatter(("ask_user",), tasks.format_question),
 )

@@ -1,8 +1,9 @@
-"""Work handed to a subagent. Its own calls are nested by the code that draws rows."""
+"""Work handed to a subagent, whose calls the drawing code nests, and a question to the user."""
 
 from agentrepl.calls import Call
 from agentrepl.formatters import parts
 from agentrepl.formatters.arguments import Arguments
+from agentrepl.formatters.changes import side_effects
 from agentrepl.formatters.view import View
 from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Block, Markdown, Text
@@ -22,9 +23,25 @@ def format_task(call: Call) -> View:
         parts.joined(
             arguments.text("subagent_type", "agent_name"),
             plural(call.nested_calls, "call") if call.nested_calls else "",
+            side_effects(call.nested_changes),
         ),
         body,
         preview=outcome if report else (),
         preview_lines=3,
         subject=prompt,
+    )
+
+
+def format_question(call: Call) -> View:
+    question, answer = Arguments.of(call).required("question"), parts.answer(call)
+    choices = call.arguments.get("choices")
+    listed = enumerate(choices, 1) if isinstance(choices, list) else ()
+    body: list[Block] = [Text(f"{number}. {choice}", "class:muted") for number, choice in listed]
+    said = [Text(f"Answer: {answer}")] if answer else []
+    return View(
+        parts.title("Question"),
+        parts.styled("", question),
+        body=[*body, *said],
+        preview=said,
+        subject=answer or question,
     )

@@ -1,6 +1,10 @@
 """The built-in tools, in the order that the model is offered them."""
 
+from attrs import evolve
+
+from agentrepl.tools.delegating import AskUser, Task
 from agentrepl.tools.editing import Edit, MultiEdit, Write
+from agentrepl.tools.fetching import WebFetch
 from agentrepl.tools.listing import Glob, ListDir
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.reading import Read
@@ -21,4 +25,7 @@ BUILT_IN: tuple[ToolSpec, ...] = (
     spec_for(Glob),
     spec_for(ListDir),
     spec_for(TodoWrite),
+    spec_for(WebFetch),
+    evolve(spec_for(Task), is_for_subagents=False),
+    evolve(spec_for(AskUser), is_for_subagents=False),
 )

@@ -22,6 +22,7 @@ from agentrepl.transcript.items import (
     partial_arguments,
 )
 from agentrepl.transcript.stacks import Stacker
+from agentrepl.transcript.subagents import with_nested_changes
 
 _Item = TypeVar("_Item", bound=Item)
 _PROSE: dict[str, type[Prose]] = {"text": Answer, "thinking": Thought}
@@ -59,9 +60,13 @@ class Transcript:
             case events.ResponseDiscarded():
                 self._remove(list(self._streams.pop(event.response_id, {}).values()))
             case events.PromptSent():
-                self._prompts[event.seq] = self._add(Prompt(event.text), event)
+                labels = tuple(each.label for each in event.attachments)
+                self._prompts[event.seq] = self._add(Prompt(event.text, attached=labels), event)
                 if event.parent_id is None:
                     self.prompts.append(self._prompts[event.seq])
+            case events.UserRan():
+                arguments = {"command": event.command, "description": "You ran it."}
+                self._add_row(Call(event.call_id, "bash", arguments), event)
             case events.PromptWithdrawn() if prompt := self._prompts.get(event.prompt_seq):
                 prompt.is_withdrawn = True
                 prompt.touch()
@@ -79,6 +84,16 @@ class Transcript:
             case _:
                 self._advance_call(event)
 
+    def become(self, other: "Transcript") -> None:
+        """Take over all that it has. The lists stay the same objects, since others hold them."""
+        for name in ("items", "prompts", "failures", "changers"):
+            getattr(self, name)[:] = getattr(other, name)
+            setattr(other, name, getattr(self, name))
+        for item in self.items:
+            item.siblings = self.items
+        other.version += self.version
+        vars(self).update(vars(other))
+
     def _advance_call(self, event: Event) -> None:
         match event:
             case events.CallStarted():
@@ -94,6 +109,8 @@ class Transcript:
                 self._update(row, evolve(row.call, live=event.live))
             case events.CallProgressed() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, progress=event.progress))
+            case events.HookRunning() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, running_hook=event.name))
             case events.FilesRestored():
                 self._mark_undone(event)
 
@@ -213,7 +230,9 @@ class Transcript:
         _keep_listed(self.changers, row, bool(before.facts.changes), bool(call.facts.changes))
         if not call.status.is_open:
             self.open_rows.pop(call.id, None)
-        if row.parent:
+        if row.parent and (call.facts.changes or before.facts.changes):
+            self._update(row.parent, with_nested_changes(row.parent))
+        elif row.parent:
             row.parent.touch()
 
     def _count_nested(self, row: Row, change: int) -> None:

@@ -4,6 +4,7 @@ import time
 
 from agentrepl.calls import Status
 from agentrepl.drawing.headers import SPINS_PER_SECOND
+from agentrepl.formatters.words import plural
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line
 from agentrepl.transcript.items import Row
@@ -16,6 +17,10 @@ _ROOMY_CELLS = 110
 # By badge. Keys go by name, so that a hint follows a key that was bound anew.
 _HINTS = {
     "": {"browse": "browse", "next_mode": "mode", "new_line": "new line"},
+    "SHELL": {"run_command": "runs it, unasked and unsandboxed"},
+    "INSERT": {"normal_mode": "normal mode", "next_mode": "mode", "new_line": "new line"},
+    "NORMAL": {"browse": "browse", "next_mode": "mode"},
+    "VISUAL": {"normal_mode": "normal mode"},
     "BROWSE": {
         "next_item previous_item": "move",
         "toggle": "open",
@@ -78,6 +83,8 @@ class Bars:
         if parts.count.typed:
             hints = [(str(parts.count.typed), "")]
         ranked = figures(labels.model, labels.mode, parts.activity)
+        if labels.jobs:
+            ranked.insert(0, (1, ("class:accent", plural(labels.jobs, "job"))))
         return draw_status(badge, hints, parts.flash.draw(), ranked, width, self._glyphs)
 
     def _is_a_call_running(self) -> bool:
@@ -97,6 +104,8 @@ class Bars:
 
     def _badge(self) -> str:
         parts, scope = self._parts, self._parts.focus.current
+        if scope is Scope.PROMPT:
+            return parts.draft.badge()
         if scope is Scope.BROWSE:
             return "SELECT" if parts.browser.selected_from else "BROWSE"
         if scope is Scope.PANE and parts.pane.content:
@@ -110,8 +119,9 @@ class Bars:
         if badge == "BROWSE" and self._parts.side.items:
             wanted.insert(0, ("side", "pins"))
         cursor = self._parts.viewport.cursor
-        if badge == "BROWSE" and isinstance(cursor, Row) and cursor.call.facts.changes:
-            wanted.insert(0, ("redo", "redo") if cursor.call.is_undone else ("undo", "undo"))
+        call = cursor.call if isinstance(cursor, Row) else None
+        if badge == "BROWSE" and call and (call.facts.changes or call.nested_changes):
+            wanted.insert(0, ("redo", "redo") if call.is_undone else ("undo", "undo"))
         if width < _ROOMY_CELLS:  # the last hints are dropped, and the help leads to them all
             wanted.sort(key=lambda hint: hint[0] != "help")
         hints = [

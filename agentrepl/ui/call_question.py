@@ -5,15 +5,18 @@ from attrs import evolve
 from agentrepl.agent.approval import Request
 from agentrepl.calls import ChangeKind, FileChange
 from agentrepl.drawing.sources import as_json
+from agentrepl.formatters.parts import clipped
 from agentrepl.formatters.registry import Registry
 from agentrepl.policy.decision import Finding, Risk, Verdict
 from agentrepl.render.blocks import Block, Code, Diff, Styled
+from agentrepl.render.clean import reveal
 from agentrepl.render.fragments import plain
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.ui.questions import ALLOW, REFUSE, Note, Question, Tone
 
 REASON, EDIT, HUNKS, ALWAYS, SAVE = "r", "e", "h", "a", "A"
 _BUILT_IN = Registry()
+_TASK_CHARACTERS = 28
 
 
 def about_call(request: Request, glyphs: Glyphs) -> Question:
@@ -23,8 +26,11 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
     for change in request.changes:
         blocks += change_blocks(change, glyphs)
     subject = command or ", ".join(change.path for change in request.changes) or view.subject
+    title = "Run Outside the Sandbox" if request.sandbox_stop else plain(view.title)
+    if request.task:
+        title += f" {glyphs.dot} task: {reveal(clipped(request.task, _TASK_CHARACTERS))}"
     return Question(
-        "Run Outside the Sandbox" if request.sandbox_stop else plain(view.title),
+        title,
         subject,
         blocks or [Code(as_json(call.arguments), "json")],
         _choices(request),

@@ -4,12 +4,13 @@ from collections.abc import Generator, Mapping, Sequence
 from enum import Enum, auto
 from typing import TypeVar
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from agentrepl.policy.decision import Risk
 from agentrepl.render.blocks import Block, Styled, Text
 
 ALLOW, REFUSE = "y", "n"
+_TYPE = "t"
 
 
 class Tone(Enum):
@@ -69,9 +70,14 @@ def choice(
 
 
 def one_of(text: str, choices: Sequence[str]) -> Interview[str | None]:
-    """The choices are numbered from 1. There are keys for nine."""
+    """The choices are numbered from 1. There are keys for nine, and one to type an answer."""
     numbered = {str(number): choice for number, choice in enumerate(choices[:9], 1)}
     lines = [[("class:key", key), ("", f"  {choice}")] for key, choice in numbered.items()]
-    offered = {**dict.fromkeys(numbered, ""), REFUSE: "no answer"}
-    key = yield Question("Question", text, [Text(text + "\n\n"), Styled(lines)], offered)
+    offered = {**dict.fromkeys(numbered, ""), _TYPE: "type an answer", REFUSE: "no answer"}
+    question = Question("Question", text, [Text(text + "\n\n"), Styled(lines)], offered)
+    entry = Field("Your answer", accepts="answer")
+    while (key := (yield question)) == _TYPE:
+        typed = yield evolve(question, choices={}, entry=entry, is_follow_up=True)
+        if typed and typed.strip():
+            return typed.strip()
     return numbered.get(key or "")

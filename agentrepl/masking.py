@@ -32,35 +32,60 @@ _NAME = (
 )
 _QUOTED = r"""(?:"(?:[^"\\\n]|\\.){1,500}+"|'[^'\n]{1,500}+')"""
 _WORD = r"""[^\s"'`\\;&|]++"""
-# Each hides its group named `secret`.
+_TOKEN_HINTS = (
+    "sk- k_live k_test whsec_ ghp_ gho_ ghu_ ghs_ ghr_ npm_ hf_ gsk_ r8_ dop_v1 shpat_ github_pat_ "
+    "glpat- xox xapp- gocspx- xai- pypi- akia asia aiza ya29. sg. age-secret eyj"
+)
+_NAME_HINTS = "pass secret token _pwd key"
+# Each hides its group named `secret`. It is tried only where one of its hints is, in any case.
 _SHAPES = (
-    # To the end of the block, or as far as it looks like one, since it may have been cut.
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])*+"
-    r"(?P<secret>(?:(?:\s|\\[rn])*+(?:[A-Za-z-]{4,12}: [^\n\\]{1,80}+|[A-Za-z0-9+/=]++))++)",
-    rf"(?:(?<![\w-])|(?<=\\n))(?P<secret>{'|'.join(_TOKENS)})",
-    r"(?i)\bauthorization[\"']?[ \t]{0,3}[:=][ \t]{0,3}[\"']?"
-    r"(?:(?:bearer|basic|token|bot|apikey) |(?=[a-z_.-]{0,40}\d))(?P<secret>[\w.~+/=:-]{6,}+)",
-    r"\bBearer (?=[A-Za-z_.-]{0,40}\d)(?P<secret>[\w.~+/=-]{16,}+)",
-    r"://[^\s/:@]{0,100}+:(?![${<])(?P<secret>[^\s/\"']{1,200})@",
-    r"hooks\.slack\.com/services/(?P<secret>[\w/]{20,}+)",
-    r"\bcurl [^\n]{0,200}?(?<= )(?:-u|--user)[ =]?[\"']?[\w.@-]{1,100}+:"
-    rf"(?!\$)(?P<secret>{_WORD})",
+    (
+        "-----begin",
+        # To the end of the block, or as far as it looks like one, since it may have been cut.
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])*+"
+        r"(?P<secret>(?:(?:\s|\\[rn])*+(?:[A-Za-z-]{4,12}: [^\n\\]{1,80}+|[A-Za-z0-9+/=]++))++)",
+    ),
+    (_TOKEN_HINTS, rf"(?:(?<![\w-])|(?<=\\n))(?P<secret>{'|'.join(_TOKENS)})"),
+    (
+        "authorization",
+        r"(?i)\bauthorization[\"']?[ \t]{0,3}[:=][ \t]{0,3}[\"']?"
+        r"(?:(?:bearer|basic|token|bot|apikey) |(?=[a-z_.-]{0,40}\d))(?P<secret>[\w.~+/=:-]{6,}+)",
+    ),
+    ("bearer", r"\bBearer (?=[A-Za-z_.-]{0,40}\d)(?P<secret>[\w.~+/=-]{16,}+)"),
+    ("://", r"://[^\s/:@]{0,100}+:(?![${<])(?P<secret>[^\s/\"']{1,200})@"),
+    ("slack", r"hooks\.slack\.com/services/(?P<secret>[\w/]{20,}+)"),
+    (
+        "curl",
+        r"\bcurl [^\n]{0,200}?(?<= )(?:-u|--user)[ =]?[\"']?[\w.@-]{1,100}+:"
+        rf"(?!\$)(?P<secret>{_WORD})",
+    ),
 )
 _NAMED = (
     rf"(?i)(?P<name>{_NAME})(?P<sign>[\"']?[ \t]{{0,20}}+(?::=|=>|[:=])[ \t]{{0,3}}+)(?!=)"
     rf"(?P<value>{_QUOTED}|{_WORD})",
     rf"(?i)(?P<name>--[a-z-]{{0,20}}{_NAME})(?P<sign>[ =])(?!-)(?P<value>{_QUOTED}|{_WORD})",
 )
+# The lines of a key behind any margin, such as line numbers, and its short last one.
+_KEY_LINES = (
+    r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[^\n]{0,100}+\n){1,5}?)"
+    r"((?:[^\n]{0,200}?[A-Za-z0-9+/=]{40,}+[^\n]{0,8}+(?:\n|\Z))++(?:(?![^\n]*-----)[^\n]*+)?)"
+)
+_BASE64 = r"[A-Za-z0-9/][A-Za-z0-9+/=]{5,}+"
+_ESCAPE = r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[ -/]*+[0-~])"
+# A long text goes a few whole lines at a time: most have no hint, and other threads get a turn.
+_STRETCH = r"(?s:.{1,1000})[^\n]*+\n?"
 _REFERENCE = r"\$[({A-Za-z_]|[{<%]|\[masked\]|\*+$|\.\.\.|(?i:true|false|none|null)$|$"
 _compiled = cache(re.compile)  # on first use, since start-up time counts
+_words = cache(str.split)
 
 
 def mask(text: str) -> str:
-    for shape in _SHAPES:
-        text = _compiled(shape).sub(_hide_secret, text)
-    for shape in _NAMED:
-        text = _compiled(shape).sub(_hide_value, text)
-    return text
+    """A text loses its colours if it has a secret, which they could split or disguise."""
+    if "\x1b" in text:
+        bare = _compiled(_ESCAPE).sub("", text)
+        if (hidden := _mask_bare(bare)) != bare:
+            return hidden
+    return _mask_bare(text)
 
 
 def mask_json(value: object) -> Any:
@@ -75,6 +100,27 @@ def mask_json(value: object) -> Any:
     if isinstance(value, list | tuple):
         return [mask_json(item) for item in value]
     return value
+
+
+def _mask_bare(text: str) -> str:
+    if "PRIVATE KEY" not in text:
+        return "".join(map(_mask_shapes, _compiled(_STRETCH).findall(text)))
+    pieces = _compiled(_KEY_LINES).split(text)  # what is between keys, a key's head, its body
+    pieces[0::3] = map(_mask_shapes, pieces[0::3])
+    pieces[1::3] = ("\n".join(map(_mask_shapes, head.split("\n"))) for head in pieces[1::3])
+    pieces[2::3] = (_compiled(_BASE64).sub(MASK, body) for body in pieces[2::3])
+    return "".join(pieces)
+
+
+def _mask_shapes(text: str) -> str:
+    has = text.casefold().__contains__
+    for hints, shape in _SHAPES:
+        if any(map(has, _words(hints))):
+            text = _compiled(shape).sub(_hide_secret, text)
+    if any(map(has, _words(_NAME_HINTS))):
+        for shape in _NAMED:
+            text = _compiled(shape).sub(_hide_value, text)
+    return text
 
 
 def _is_secret_field(key: str, value: object) -> bool:

@@ -84,3 +84,19 @@ def test_json_is_masked_by_value_and_by_key():
         "[masked]": 2,
     }
     assert value["a"][0] == TOKENS[0]
+
+
+@pytest.mark.parametrize("margin", ["+", "-", "    12\t", "id_rsa:3:"])
+def test_a_private_key_is_masked_behind_a_margin(margin):
+    lines = [BEGIN, BODY + BODY, BODY + BODY, "c2hvcnQ=", END]
+    masked = mask("".join(f"{margin}{line}\n" for line in lines))
+    assert BODY not in masked
+    assert "c2hvcnQ" not in masked
+    assert END in masked
+
+
+@pytest.mark.parametrize("token", TOKENS)
+def test_colours_do_not_disguise_a_token_however_far_into_a_text(token):
+    padding = "nothing here\n" * 500
+    coloured = f"{padding}\x1b[31m{token[:9]}\x1b[0m\x1b[K{token[9:]}"
+    assert mask(coloured) == f"{padding}[masked]"

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from attrs import evolve, frozen
 
 from agentrepl.calls import Call
-from agentrepl.export.secrets import masked, masked_call
+from agentrepl.export.secrets import masked_call
 from agentrepl.formatters.registry import Registry
+from agentrepl.masking import mask
 from agentrepl.render.blocks import Output
 from agentrepl.render.output import read_output
 from agentrepl.transcript.items import Item, Notice, Prompt, Prose, Row, Stack
@@ -31,8 +32,8 @@ def completed(document: Document, *, masks: bool) -> Document:
     """With saved outputs read in, and secrets hidden before anything can cut or colour them."""
     if not masks:
         return evolve(document, items=_copies(document.items, str, _with_whole_output))
-    items = _copies(document.items, masked, lambda call: masked_call(_with_whole_output(call)))
-    return evolve(document, items=items, title=masked(document.title))
+    items = _copies(document.items, mask, lambda call: masked_call(_with_whole_output(call)))
+    return evolve(document, items=items, title=mask(document.title))
 
 
 def _with_whole_output(call: Call) -> Call:

@@ -1,77 +1,31 @@
-"""Masking all that a call holds, in the forms that tools give it: coloured, numbered, diffed."""
-
-import re
-from typing import Any
+"""Masking all that a call holds: its arguments, its output and its facts."""
 
 from attrs import evolve
 
 from agentrepl.calls import Call, Facts, Hit, Hunk, Source
 from agentrepl.masking import MASK, mask, mask_json
-from agentrepl.render.escapes import strip_escapes
-
-_KEY_START = "PRIVATE KEY"
-# The lines of a key behind any margin, such as line numbers, and its short last one.
-_KEY_LINES = re.compile(
-    r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[^\n]{0,100}+\n){1,5}?)"
-    r"((?:[^\n]{0,200}?[A-Za-z0-9+/=]{40,}+[^\n]{0,8}+(?:\n|\Z))++(?:(?![^\n]*-----)[^\n]*+)?)"
-)
-_BASE64 = re.compile(r"[A-Za-z0-9/][A-Za-z0-9+/=]{5,}+")
-# A search holds the interpreter's lock, so a long text goes a stretch of whole lines at a time.
-_STRETCH = re.compile(r"(?s:.{1,20000})[^\n]*\n?")
-
-
-def masked(text: str) -> str:
-    """A text loses its colours if it has a secret, which they could split or disguise."""
-    if "\x1b" in text:
-        bare = strip_escapes(text)
-        if (hidden := _masked(bare)) != bare:
-            return hidden
-    return _masked(text)
 
 
 def masked_call(call: Call) -> Call:
     """Its id and name stay."""
-    call = evolve(call, arguments=_dressed(mask_json(call.arguments)))
+    call = evolve(call, arguments=mask_json(call.arguments))
     if call.live:
-        call = evolve(call, live=evolve(call.live, tail=masked(call.live.tail)))
+        call = evolve(call, live=evolve(call.live, tail=mask(call.live.tail)))
     if call.permit:
-        call = evolve(call, permit=evolve(call.permit, why=masked(call.permit.why)))
+        call = evolve(call, permit=evolve(call.permit, why=mask(call.permit.why)))
     if result := call.result:
-        text = masked(result.text)
-        output = text if result.output == result.text else result.output and masked(result.output)
-        error, facts = masked(result.error), _facts(result.facts)
+        text = mask(result.text)
+        output = text if result.output == result.text else result.output and mask(result.output)
+        error, facts = mask(result.error), _facts(result.facts)
         call = evolve(
             call, result=evolve(result, text=text, output=output, error=error, facts=facts)
         )
     return call
 
 
-def _dressed(value: Any) -> Any:
-    """What plain masking misses in arguments, such as a key that a patch removes."""
-    if isinstance(value, dict):
-        return {name: _dressed(each) for name, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_dressed, value))
-    is_dressed = isinstance(value, str) and (_KEY_START in value or "\x1b" in value)
-    return masked(value) if is_dressed else value
-
-
-def _masked(text: str) -> str:
-    if _KEY_START not in text:
-        return "".join(map(mask, _STRETCH.findall(text)))
-    return "".join(
-        _BASE64.sub(MASK, piece) if index % 3 == 2 else _lines(piece) if index % 3 else mask(piece)
-        for index, piece in enumerate(_KEY_LINES.split(text))
-    )
-
-
-def _lines(text: str) -> str:
-    return "\n".join(map(mask, text.split("\n")))
-
-
 def _line_for_line(lines: list[str]) -> list[str]:
     """Masked as one text, since a secret may span them, but with their number kept."""
-    hidden = masked("\n".join(lines)).split("\n")
+    hidden = mask("\n".join(lines)).split("\n")
     if len(hidden) == len(lines):
         return hidden
     kept = set(hidden)
@@ -80,7 +34,7 @@ def _line_for_line(lines: list[str]) -> list[str]:
 
 def _facts(facts: Facts) -> Facts:
     changes = (
-        evolve(change, path=masked(change.path), hunks=tuple(map(_hunk, change.hunks)))
+        evolve(change, path=mask(change.path), hunks=tuple(map(_hunk, change.hunks)))
         for change in facts.changes
     )
     texts = _line_for_line([hit.text for hit in facts.hits])
@@ -88,7 +42,7 @@ def _facts(facts: Facts) -> Facts:
         facts,
         changes=tuple(changes),
         hits=tuple(map(_hit, facts.hits, texts)),
-        sources=tuple(Source(masked(each.url), masked(each.title)) for each in facts.sources),
+        sources=tuple(Source(mask(each.url), mask(each.title)) for each in facts.sources),
     )
 
 
@@ -101,4 +55,4 @@ def _hunk(hunk: Hunk) -> Hunk:
 def _hit(hit: Hit, text: str) -> Hit:
     # Spans would point at other characters. An empty one still tells a match from context.
     spans = hit.spans if text == hit.text else ((0, 0),) * bool(hit.spans)
-    return Hit(masked(hit.path), hit.line, text, spans)
+    return Hit(mask(hit.path), hit.line, text, spans)

@@ -184,6 +184,7 @@ class _Opened:
             confirm_timeout_seconds=project.configuration.settings.permissions.confirm_timeout,
             log=log,
             can_switch=self._can_switch,
+            reads_instructions=True,
             servers=servers_of(servers, project.workspace.root),
             hooks=project.configuration.settings.hooks,
         )

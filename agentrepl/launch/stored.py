@@ -4,7 +4,7 @@ import asyncio
 import gc
 import sys
 import termios
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,8 +20,6 @@ from agentrepl.store.log import InUse, Log, StoreError, find
 
 if TYPE_CHECKING:
     from agentrepl.drawing.appearance import Appearance
-
-_PRINTED_EVENTS = 120
 
 
 def latest(folder: Path) -> str:
@@ -136,9 +134,10 @@ def unsent(log: Log) -> list[str]:
     return prompts
 
 
-def replay(log: Log, *, is_printed: bool) -> list[Event]:
+def replay(log: Log) -> list[Event]:
     """Its events for a screen, less those that would act on it again."""
-    shown = [each for each in log.past.events if type(each) is not events.ModeChanged]
+    acting = (events.ModeChanged, events.ModelChanged)
+    shown = [each for each in log.past.events if type(each) not in acting]
     is_last = True
     for index in reversed(range(len(shown))):
         event = shown[index]
@@ -146,37 +145,4 @@ def replay(log: Log, *, is_printed: bool) -> list[Event]:
             shown[index] = evolve(event, unsent=())  # the user has had these back, and gone on
         elif type(event) is events.PromptSent:
             is_last = False
-    return _end_of(shown, log.id) if is_printed else shown
-
-
-def _end_of(past: list[Event], conversation_id: str) -> list[Event]:
-    """A layout that prints would flood the terminal. What is left out still counts in the cost."""
-    cut = _cut(past)
-    if not cut:
-        return past
-    totals: list[Event] = []
-    for event in past[:cut]:
-        if type(event) is events.ResponseFinished:
-            totals.append(evolve(event, blocks=()))
-        elif type(event) is events.Compacted:
-            spent = events.ResponseFinished("", (), usage=event.usage, cost_usd=event.cost_usd)
-            totals.append(spent)
-        elif type(event) in (events.ConversationStarted, events.Renamed):
-            totals.append(event)
-    note = (
-        f"This is only the end. The model has all of it, as has: agentrepl view {conversation_id}"
-    )
-    return [*totals, Noticed(note), *past[cut:]]
-
-
-def _cut(past: Sequence[Event]) -> int:
-    """At a prompt if one is near, and else at a response, so that no result loses its call."""
-    earliest = len(past) - _PRINTED_EVENTS
-    if earliest <= 0:
-        return 0
-    for kind in (events.PromptSent, events.ResponseFinished):
-        for index in range(earliest, len(past)):
-            if type(past[index]) is kind and past[index].parent_id is None:
-                return index
-    own = (i for i in reversed(range(earliest)) if past[i].parent_id is None)
-    return next((i for i in own if type(past[i]) is events.ResponseFinished), 0)
+    return shown

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from bisect import insort
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from attrs import define, field
 
@@ -15,6 +15,7 @@ from agentrepl.plain.prose import ProseReader
 from agentrepl.plain.rows import Rows
 from agentrepl.plain.wording import indented, labelled
 from agentrepl.render.clean import clean
+from agentrepl.transcript.ending import start_of_end
 from agentrepl.transcript.items import Item, Prose, Row, Thought
 
 _SLOW_SECONDS = 0.5  # a quicker call gets one line, at its end
@@ -50,6 +51,18 @@ class Narrator:
         if lines:
             self._speaker = None
             self._write(*lines)
+
+    def recall(self, past: Sequence[Event]) -> None:
+        """All of it is kept, but of a long one only the end is said."""
+        if cut := start_of_end(past):
+            for event in past[:cut]:
+                self.transcript.apply(event)
+            for row in self.transcript.rows.values():
+                self.rows.number(row)
+            self._end_response()
+            self.say("notice: This is only the end. The model and the commands have all of it.")
+        for event in past[cut:]:
+            self.hear(event)
 
     def hear(self, event: Event) -> None:
         ending = isinstance(event, events.TurnEnded)
@@ -92,6 +105,8 @@ class Narrator:
                 if event.text != self.echoed:
                     self.say(*labelled("you", event.text))
                 self.echoed = None
+                for each in event.attachments:
+                    self.say(*labelled("attached", each.label))
             case events.TurnEnded():
                 if event.error:
                     self.say(*labelled("error", event.error))
@@ -148,6 +163,8 @@ class Narrator:
                 self._unannounced[row] = loop.call_later(_SLOW_SECONDS, self._announce, row)
             case events.CallFinished() | events.CallAmended():
                 self._finish(rows[event.call_id])
+            case events.ServerBlockArrived() if row := rows.get(answered_id(event.block)):
+                self._finish(row)
 
     def _announce(self, row: Row | None) -> None:
         if row and self._stop_timer(row):

@@ -10,6 +10,8 @@ from functools import partial
 
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
+from agentrepl.agent.own import command_in
+from agentrepl.commands.custom import offer_recipes
 from agentrepl.commands.registry import agent_commands
 from agentrepl.commands.table import CommandError
 from agentrepl.drawing.appearance import Appearance
@@ -52,6 +54,7 @@ class _Dialogue:
             self._narrator, self._asker, appearance.registry, self._wants_line.set, self._quit
         )
         self._commands.table += agent_commands(self._agent, self._console)
+        offer_recipes(self._agent.library, self._commands, self._agent.submit)
         self._keyboard: Keyboard | None = None
         if sys.stdin and sys.stdin.isatty():
             echo, terminal = self._writer, sys.stdin.fileno()
@@ -68,8 +71,8 @@ class _Dialogue:
         with self._signals(), self._keyboard.listening() if self._keyboard else nullcontext():
             async with self._agent:
                 self._narrator.say("agentrepl. /help lists the commands.")
-                for event in opening:
-                    self._narrator.hear(event)
+                self._narrator.recall(opening)
+                await self._agent.library.load()
                 self._agent.submit(prompt)
                 self._say_if_ready()
                 await self._serve()
@@ -166,6 +169,11 @@ class _Dialogue:
 
     def _run_command(self, text: str) -> bool:
         """Whether it was one."""
+        if "\n" not in text.strip() and (command := command_in(text)):
+            if self._agent.busy:
+                self._narrator.say("Queued. It runs at the next step.")
+            self._agent.run_command(command)
+            return True
         if "\n" in text.strip() or not self._commands.is_command(text):
             return False
         try:

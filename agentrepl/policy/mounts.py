@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from errno import EROFS
 from pathlib import Path
 
+from agentrepl.folders import data_folder, state_folder
 from agentrepl.policy.paths import PROTECTED_NAMES, home_secrets, protected_paths
 from agentrepl.policy.placeholders import needs_placeholder
+from agentrepl.store.outputs import named_in, outputs_folder
 from agentrepl.tools.workspace import Workspace
 
 _TEMP_FOLDERS = ("/tmp", "/var/tmp")
@@ -44,7 +46,8 @@ class Mounts:
                 self._keep("--ro-bind", path)
         self._keep("--bind", root)
 
-        secrets = [p for p in home_secrets() if os.path.exists(p) and not root.is_relative_to(p)]
+        private = (*home_secrets(), _real(data_folder()), _real(state_folder()))
+        secrets = [p for p in private if os.path.exists(p) and not root.is_relative_to(p)]
         protected = list(self._protected())
         # A mount point cannot be renamed, but a plain folder above it can.
         above = {folder for path in (*protected, *secrets) for folder in path.parents}
@@ -57,6 +60,8 @@ class Mounts:
             self._options += ["--ro-bind-try", path, path]
         for path in filter(self._is_visible, sorted({*secrets, *_sockets()})):
             self._hide(path, secrets)
+        for path in _kept_outputs(argv):
+            self._keep("--ro-bind", path)
         for path in self._blanks:
             self._options += ["--remount-ro", path]
         return [*map(str, self._options), "--setenv", "TMPDIR", "/tmp", *_path_option()]
@@ -125,6 +130,12 @@ def _saved_outputs(argv: Sequence[str]) -> set[Path]:
     temp = _real(tempfile.gettempdir())
     names = re.findall(re.escape(f"{temp}/") + r"(agentrepl-\w{8})\b", " ".join(argv))
     return {temp / name for name in names if not (temp / name).is_symlink()}
+
+
+def _kept_outputs(argv: Sequence[str]) -> list[Path]:
+    """Likewise the files of stored conversations, whose folder is hidden."""
+    paths = (outputs_folder() / name for name in sorted(named_in(os.fsencode(" ".join(argv)))))
+    return [path for path in paths if path.is_file() and not path.is_symlink()]
 
 
 def _nested(root: Path) -> Iterator[Path]:

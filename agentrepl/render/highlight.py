@@ -18,6 +18,7 @@ _CHUNK_LINES = 24
 _LINES_BEFORE = 48
 _LINES_AFTER = 48
 _DEFINITION = re.compile(r"\s*(?:(?:async|pub|export) )*(?:def|class|fn|func|function) \w")
+_LOADING = threading.Lock()  # threads that import pygments together can see its modules half made
 
 _ROLES = {
     "Keyword": "class:code.keyword",
@@ -55,7 +56,6 @@ class Highlighter:
     def __init__(self, on_ready: Callable[[], None] | None = None) -> None:
         self._on_ready = on_ready
         self._lexers: dict[tuple[str, str], Lexer | None] = {}
-        self._loading = threading.Lock()
 
     def lexer(self, language: str, path: str) -> "Lexer | None":
         name = basename(path)
@@ -71,8 +71,7 @@ class Highlighter:
         return self._lexers.get(key)
 
     def _load(self, key: tuple[str, str]) -> None:
-        # Threads that import pygments together can see its modules half made.
-        with self._loading:
+        with _LOADING:
             lexer = self._lexers[key] = _find_lexer(*key)
         if lexer and self._on_ready:
             self._on_ready()

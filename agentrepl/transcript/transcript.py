@@ -10,6 +10,7 @@ from attrs import evolve
 from agentrepl import events
 from agentrepl.calls import Call, Json, Result, Status
 from agentrepl.events import Event, Level, Outcome
+from agentrepl.transcript import server_blocks
 from agentrepl.transcript.items import (
     Answer,
     Item,
@@ -44,6 +45,7 @@ class Transcript:
         self.changers: list[Item] = []
         self._stacker = Stacker(stack_over, folds_to_line)
         self._prompts: dict[int, Prompt] = {}
+        self._finders: dict[str, Row] = {}  # for each page, the last search that found it
         self._streams: dict[str, dict[int, Item]] = {}
 
     def apply(self, event: Event) -> None:
@@ -113,6 +115,26 @@ class Transcript:
                 self._update(row, evolve(row.call, running_hook=event.name))
             case events.FilesRestored():
                 self._mark_undone(event)
+            case events.ServerBlockArrived():
+                self._advance_server_call(event.block)
+
+    def _advance_server_call(self, block: Json) -> None:
+        if row := self.rows.get(server_blocks.answered_id(block)):
+            result = server_blocks.result_of(block)
+            self._finish_call(row, result, 0)  # the log does not say how long it took
+            self._finders.update((source.url, row) for source in result.facts.sources)
+        elif block["type"] == "server_tool_use" and (row := self.open_rows.get(block["id"])):
+            arguments = block["input"] or row.call.arguments
+            call = evolve(row.call, arguments=arguments, status=Status.RUNNING, is_streaming=False)
+            self._update(row, call)
+
+    def _follow_server(self, event: events.ResponseFinished) -> None:
+        for block in event.blocks:
+            self._advance_server_call(block)
+        sources = server_blocks.cited(event.blocks) if self._finders else ()
+        for row in {self._finders[each.url] for each in sources if each.url in self._finders}:
+            if row.call.result:
+                self._finish_call(row, server_blocks.marking_cited(row.call.result, sources), 0)
 
     def _start_call(self, event: events.CallStarted) -> None:
         if row := self.open_rows.get(event.call_id):
@@ -148,7 +170,7 @@ class Transcript:
     def _finish_response(self, event: events.ResponseFinished) -> None:
         self._count_tokens(event.usage)
         unclaimed = list(self._streams.pop(event.response_id, {}).values())
-        for index, block in enumerate(event.blocks):
+        for index, block in server_blocks.as_read(event.blocks):
             item: Item
             if block["type"] in ("tool_use", "server_tool_use"):
                 item = self._settle_call(block, event)
@@ -163,6 +185,7 @@ class Transcript:
             if item in unclaimed:
                 unclaimed.remove(item)
         self._remove(unclaimed)
+        self._follow_server(event)
 
     def _count_tokens(self, usage: events.Usage) -> None:
         if usage.prompt_tokens or usage.output_tokens:
@@ -251,6 +274,7 @@ class Transcript:
         for row in (item for item in items if isinstance(item, Row)):
             self.rows.pop(row.call.id, None)
             self.open_rows.pop(row.call.id, None)
+            _keep_listed(self.failures, row, row.call.status.is_failure, False)
             self._stacker.forget(row)
             self._count_nested(row, -1)
         self._stacker.restack(siblings, start)

@@ -17,6 +17,7 @@ from prompt_toolkit.styles import DynamicStyle
 from agentrepl import events
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
+from agentrepl.commands.custom import offer_recipes
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.colours import Colours
@@ -29,9 +30,12 @@ from agentrepl.ui.inline import Inline, InlineRenderer
 from agentrepl.ui.keyboard import ESCAPE_SECONDS, Keyboard
 from agentrepl.ui.leaving import Leaving
 from agentrepl.ui.parts import Labels, Parts, assemble
+from agentrepl.ui.replay import Replay
 from agentrepl.ui.screen import Screen
 from agentrepl.ui.scrollback import last_exchange
 from agentrepl.ui.terminal import Terminal
+from agentrepl.ui.theming import theme_command
+from agentrepl.ui.title import title
 
 _Agent = TypeVar("_Agent", bound=Driver)
 
@@ -44,6 +48,7 @@ class Interface(Generic[_Agent]):
     parts: Parts
     agent: _Agent
     show: Emit
+    replay: Replay
     parting: Callable[[int], FormattedText]  # what to print after quitting, at a width
 
 
@@ -65,9 +70,14 @@ def build_app(
         agent.submit(text)
 
     def show(event: Event) -> None:
+        replay.finish()
         _show(parts, event)
         if conversing:
             conversing.hear(event)
+
+    def restore(view: events.ViewChanged) -> None:
+        if conversing:
+            conversing.keeper.restore(view)
 
     def quit_now() -> None:
         stop(app, 0)
@@ -75,6 +85,7 @@ def build_app(
     parts = assemble(appearance, environment, submit)
     console = ScreenConsole(parts, quit_now)
     conversing: Conversing | None = None
+    replay = Replay(parts, appearance, restore)
     agent = make_agent(parts.dialog, show)
     if isinstance(agent, Agent):
         conversing = Conversing(agent, parts, labels, console)
@@ -87,17 +98,25 @@ def build_app(
     footer = Footer(parts, labels, table)
     screen = Screen(parts, labels, footer, animates=appearance.settings.ui.animate)
     bindings = key_bindings(parts, screen, table, leaving)
-    app = _application(parts, screen, bindings, keys, terminal, environment, appearance)
+    colours = Colours(environment, appearance.theme)
+    parts.commands.table.append(theme_command(colours, console, appearance.settings.ui.theme))
+    if isinstance(agent, Agent):
+        offer_recipes(agent.library, parts.commands, submit)
+    app = _application(parts, screen, bindings, keys, terminal, colours, appearance)
+    app.after_render += lambda _: terminal.show_title(title(parts, labels))
+    app.after_render += lambda _: terminal.end_frame()
+    if isinstance(app.input, Keyboard):
+        app.input.before_keys = replay.before_keys
     app.key_processor.after_key_press += lambda _: leaving.key_pressed()
     if conversing:
         conversing.watch(app)
     if not parts.focus.has_prompt:
-        return Interface(app, parts, agent, show, lambda _: FormattedText())
+        return Interface(app, parts, agent, show, replay, lambda _: FormattedText())
     if appearance.settings.ui.layout != "inline":
-        return Interface(app, parts, agent, show, partial(last_exchange, parts))
+        return Interface(app, parts, agent, show, replay, partial(last_exchange, parts))
     inline = Inline(parts, labels, footer, appearance)
     app.renderer = InlineRenderer(app.renderer, inline, environment)
-    return Interface(app, parts, agent, show, inline.rest)
+    return Interface(app, parts, agent, show, replay, inline.rest)
 
 
 def _application(
@@ -106,7 +125,7 @@ def _application(
     bindings: KeyBindings,
     keys: Input,
     terminal: Terminal,
-    environment: Mapping[str, str],
+    colours: Colours,
     appearance: Appearance,
 ) -> Application[int]:
     def read_report(report: str) -> None:
@@ -123,7 +142,6 @@ def _application(
         parts.flash.clear()
         parts.browser.unfolded_at = 0.0  # a key ends the animation
 
-    colours = Colours(environment, appearance.theme)
     app: Application[int] = Application(
         Layout(screen.container, parts.focus.window),
         style=DynamicStyle(lambda: colours.style),
@@ -137,7 +155,6 @@ def _application(
         max_render_postpone_time=None,
         terminal_size_polling_interval=None,
         before_render=begin_frame,
-        after_render=lambda _: terminal.end_frame(),
         input=Keyboard(keys, read_report),
         output=terminal,
     )

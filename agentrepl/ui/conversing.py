@@ -5,9 +5,12 @@ from prompt_toolkit.application import Application
 
 from agentrepl.agent.loop import Agent
 from agentrepl.commands.console import Console
+from agentrepl.commands.jobs import jobs_command
 from agentrepl.commands.registry import agent_commands
-from agentrepl.events import Event, ViewChanged
+from agentrepl.events import Event
+from agentrepl.ui.drafting.wiring import Drafting
 from agentrepl.ui.focus import Scope
+from agentrepl.ui.jobs import Jobs
 from agentrepl.ui.keeper import Keeper
 from agentrepl.ui.keys import Key, Table
 from agentrepl.ui.modes import Modes
@@ -19,13 +22,16 @@ from agentrepl.ui.undo_keys import undo_keys
 class Conversing:
     def __init__(self, agent: Agent, parts: Parts, labels: Labels, console: Console) -> None:
         self.modes = Modes(agent, parts, labels, console)
-        self._keeper = Keeper(parts, agent.record)
-        self._last_view: ViewChanged | None = None
+        self.keeper = Keeper(parts, agent.record)
         review = Review(agent, parts, console)
         parts.commands.table += [
             evolve(command, run=lambda _: review.open()) if command.name == "diff" else command
             for command in agent_commands(agent, console)
         ]
+        self._library, self._draft = agent.library, parts.draft
+        self._jobs = Jobs(agent, parts, labels)
+        jobs = jobs_command(agent, console, self._jobs.watch)
+        parts.commands.table[:] = [jobs if c.name == jobs.name else c for c in parts.commands.table]
         self.keys: Table = {
             Scope.PROMPT: [Key("next_mode", ("shift-tab",), "next mode", self.modes.cycle)],
             Scope.BROWSE: [
@@ -34,18 +40,23 @@ class Conversing:
             ],
             Scope.REVIEW: review.keys(),
         }
+        self._drafting = Drafting(agent, parts)
+        self.keys = self._drafting.with_keys(self.keys)
 
     def hear(self, event: Event) -> None:
         self.modes.hear(event)
-        if isinstance(event, ViewChanged):
-            self._last_view = event
+        self._jobs.hear(event)
 
     def watch(self, app: Application[int]) -> None:
         def before_frame(_: object) -> None:
-            if app.render_counter == 1 and self._last_view:
-                self._keeper.restore(self._last_view)
             if app.is_done:
-                self._keeper.save()
+                self.keeper.save()
 
+        def look_for_commands(_: object) -> None:
+            if self._draft.buffer.text == "/":  # so that a file that was just edited counts
+                app.create_background_task(self._library.load(again=True))
+
+        self._draft.buffer.on_text_changed += look_for_commands
         app.before_render += before_frame
-        app.key_processor.after_key_press += lambda _: self._keeper.key_pressed()
+        self._drafting.watch(app)
+        app.key_processor.after_key_press += lambda _: self.keeper.key_pressed()

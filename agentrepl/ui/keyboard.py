@@ -31,6 +31,7 @@ class Keyboard(Input):
     """Wraps another input. `on_report` gets the sequences that are no key."""
 
     def __init__(self, inner: Input, on_report: Callable[[str], None]) -> None:
+        self.before_keys: Callable[[list[KeyPress]], None] = lambda _: None
         self._inner = inner
         self._on_report = on_report
         self._held: list[KeyPress] = []
@@ -43,6 +44,7 @@ class Keyboard(Input):
         if self._was_typed_ahead and keys and keys[-1].key == Keys.ControlJ:
             keys[-1] = KeyPress(Keys.ControlM, "\r")
         self._was_typed_ahead = False
+        self.before_keys(keys)
         return keys
 
     def flush_keys(self) -> list[KeyPress]:
@@ -50,6 +52,7 @@ class Keyboard(Input):
         # More than Esc and one key is a sequence that a slow link has cut: the rest will come.
         if len(self._held) <= 2:
             keys, self._held = keys + self._held, []
+        self.before_keys(keys)
         return keys
 
     def _decode(self, presses: list[KeyPress]) -> list[KeyPress]:

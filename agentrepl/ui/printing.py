@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _LINES_PER_FRAME = 300  # a backlog is spread over frames, so that keys are still taken
 _LEXER_SECONDS = 0.5
 _RETRY_SECONDS = 0.05
+_RESUMED_ITEMS = 80
+_ONLY_THE_END = "  This is only the end. Browse for the rest."
 _UPDATED = "  updated:"
 _DISCARDED = "  ! Discarded: the response above."
 
@@ -67,11 +69,12 @@ class Printer:
         self._results: dict[Row, object] = {}  # as printed
         self._amendments = 0
         self._owes_gap = True
+        self._has_begun = False
 
     def take(self, width: int, *, is_last: bool = False) -> list[Line]:
         """What has become final. With `is_last` that is all the rest, as it stands."""
         self._final.width = self._live.width = width
-        lines = self._discards() + self._corrections()
+        lines = self._skip_to_end() + self._discards() + self._corrections()
         stop = len(self._items) if is_last else self._end_of_final()
         while self._count < stop:
             if len(lines) > _LINES_PER_FRAME and not is_last:
@@ -99,6 +102,16 @@ class Printer:
         if isinstance(top, Item) and top.stack:
             lines[0] = self._live.page(top.stack).lines(0)[0]
         return [*self._gap(shown), *lines][-most:] if lines else []
+
+    def _skip_to_end(self) -> list[Line]:
+        """A long conversation that is resumed would flood the terminal."""
+        had_begun, self._has_begun = self._has_begun, True
+        if had_begun or len(self._items) <= _RESUMED_ITEMS:
+            return []
+        end = self._items[-_RESUMED_ITEMS:]
+        first = next((item for item in end if isinstance(item, Prompt)), end[0])
+        self._count = (first.stack.head if first.stack else first).index
+        return self._notes([[("class:muted", _ONLY_THE_END)]] if self._count else [])
 
     def _end_of_final(self) -> int:
         """The index of the first item that may still change, or change its place in a stack."""

@@ -12,6 +12,7 @@ from prompt_toolkit.application.current import set_app
 from prompt_toolkit.input import create_input
 
 from agentrepl.agent.approval import Approver
+from agentrepl.agent.loop import Agent
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.app import Interface, build_app, stop, suspend
@@ -44,15 +45,24 @@ async def converse(
     )
     app, agent = interface.app, interface.agent
 
+    async def warm_up() -> None:
+        await interface.replay.go_on()
+        await agent.warm_up()
+
     def after_first_frame(_: object) -> None:
         if app.render_counter == 1:
             terminal.ask_about_itself()
-            app.create_background_task(agent.warm_up())
-            if prompt:
+            app.create_background_task(warm_up())
+            if prompt.startswith("/") and isinstance(agent, Agent):
+                app.create_background_task(submit_command(agent))
+            elif prompt:
                 agent.submit(prompt)
 
-    for event in opening:
-        interface.show(event)
+    async def submit_command(agent: Agent) -> None:
+        await agent.library.load()
+        agent.submit(prompt)
+
+    interface.replay.begin(opening)
     app.after_render += after_first_frame
     try:
         with set_app(app):

@@ -2,17 +2,23 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Self
+
+from attrs import evolve
 
 from agentrepl.commands.console import Console
 from agentrepl.commands.reading import transcript_commands
+from agentrepl.commands.table import Command
 from agentrepl.events import Emit, Event, Level, Noticed, ResponseFinished
 from agentrepl.importers.reading import BadLog, LogReader
 from agentrepl.ui.parts import Labels, Parts
 
 _POLL_SECONDS = 0.3
+_QUIET_SECONDS = 1.0  # a pipe that is silent for so long has no more to give for now
 _EVENTS_PER_SLICE = 100  # a few milliseconds
 
 
@@ -25,9 +31,13 @@ class Viewer:
         self._reader = reader
         self._first = first
         self._follows = follows
+        self._taken_at = time.monotonic()
 
     def attach(self, parts: Parts, labels: Labels, show: Emit, console: Console) -> None:
-        parts.commands.table += transcript_commands(console)
+        parts.commands.table += [
+            evolve(command, run=partial(self._run_on_all, console, command))
+            for command in transcript_commands(console)
+        ]
         self._parts, self._labels, self._show = parts, labels, show
 
     async def __aenter__(self) -> Self:
@@ -57,6 +67,24 @@ class Viewer:
         self._labels.mode = ""
         self._parts.painter.now()
 
+    def _run_on_all(self, console: Console, command: Command, argument: str) -> None:
+        async def later() -> None:
+            while self._is_loading():
+                console.say(f"{command.name}: waiting for the rest of the log")
+                await asyncio.sleep(_POLL_SECONDS)
+            self._parts.flash.clear()
+            command.run(argument)
+
+        if self._is_loading():
+            console.start(later())
+        else:
+            command.run(argument)
+
+    def _is_loading(self) -> bool:
+        is_quiet = time.monotonic() > self._taken_at + _QUIET_SECONDS
+        is_idle_pipe = is_quiet and self._reader.progress is None
+        return self._labels.mode.startswith("loading") and not is_idle_pipe
+
     def _say_progress(self) -> None:
         progress = self._reader.progress
         words = "loading" if progress is None else f"loading {progress:.0%}"
@@ -81,6 +109,7 @@ class Viewer:
                 parts.viewport.select(parts.outline.first())
             if self._labels.mode != "following":
                 parts.viewport.count_as_seen()
+            self._taken_at = time.monotonic()
             await asyncio.sleep(0.0005)
 
 

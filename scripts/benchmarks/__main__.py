@@ -15,6 +15,7 @@ from scripts.benchmarks import (
     importing,
     opening,
     policy,
+    resuming,
     search,
     snapshots,
     startup,
@@ -28,6 +29,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "opening": opening.measure,
     "search": search.measure,
     "policy": policy.measure,
+    "resuming": resuming.measure,
     "importing": importing.measure,
     "snapshots": snapshots.measure,
 }

@@ -157,4 +157,38 @@ def test_a_layout_that_prints_shows_the_end_of_a_long_one(launch, api, tmp_path,
         user.see("Hello.")
         assert b"only the end" in user.written
         assert b"ask 400" not in user.written
+        user.send("/export all.md", ENTER)
+        user.see("Exported")
     assert len(api.requests[0]["messages"]) == 1001
+    assert "ask 0" in (tmp_path / "all.md").read_text()
+
+
+def long_one(folder, *last):
+    turns = (event for n in range(5000) for event in exchange(f"ask {n}", f"answer {n}."))
+    store(folder, *turns, *last)
+
+
+def test_keys_that_come_while_a_long_one_loads_act_on_all_of_it(launch, tmp_path):
+    long_one(tmp_path, ViewChanged({}, pins=("5",)))
+    with launch("-c") as user:
+        user.see("answer 4999.")
+        user.send(ESC)
+        user.see("BROWSE")
+        user.see("pins")
+        user.send("gg")
+        user.see("ask 0")
+
+
+def test_a_prompt_sent_while_a_long_one_loads_follows_it(launch, api, tmp_path):
+    long_one(tmp_path)
+    with launch("-c", "more", "--mode", "plan") as user:
+        user.see("Hello.")
+        assert user.text.index("answer 4999.") < user.text.index("more")
+    assert len(api.requests[0]["messages"]) == 10_001
+
+
+def test_an_old_refusal_is_not_announced_again(launch, tmp_path):
+    store(tmp_path, PromptSent("no"), TurnEnded(Outcome.REFUSED), *exchange("yes"))
+    with launch("-c") as user:
+        user.see("for keys")
+        assert "Refused" not in user.text

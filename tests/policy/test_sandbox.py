@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from agentrepl.calls import Status
+from agentrepl.folders import data_folder, state_folder
 from agentrepl.policy.sandbox import Sandbox
 from agentrepl.tools.workspace import Workspace
 from tests.support.context import ToolContext, until
@@ -301,3 +302,14 @@ def test_macos_is_told_that_there_is_none(tmp_path, monkeypatch):
 )
 def test_output_shows_what_was_stopped(tmp_path, output, what):
     assert Sandbox(Workspace(tmp_path)).stopped(output) == what
+
+
+async def test_logs_are_hidden_but_a_saved_output_that_is_named_is_not(box):
+    named, other = (data_folder() / f"outputs/output-{digit * 16}.txt" for digit in "01")
+    logs = [data_folder() / "conversations/a/log.jsonl", state_folder() / "audit.jsonl"]
+    for path in (named, other, *logs):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("words")
+    listed = await box.output(f"cat {named}; echo; find {data_folder()} {state_folder()} -type f")
+    assert listed.split() == ["words", str(named)]
+    assert await box.stopped(f"touch {named}")

@@ -55,6 +55,14 @@ class PromptSent(_Durable):
 
 
 @frozen
+class UserRan(_Durable):
+    """The user's own shell command gets a row. To the model it is no call."""
+
+    call_id: str
+    command: str
+
+
+@frozen
 class PromptWithdrawn(_Durable):
     """A prompt that was never answered leaves the history."""
 
@@ -114,6 +122,14 @@ class CallDelta(_Transient):
 
 
 @frozen
+class ServerBlockArrived(_Transient):
+    """A call that runs at the API, or its result, is whole. `ResponseFinished` has it too."""
+
+    response_id: str
+    block: Json
+
+
+@frozen
 class ResponseDiscarded(_Transient):
     """What was streamed of this response does not count."""
 
@@ -145,6 +161,12 @@ class Usage:
         return self.input_tokens + self.cache_read_tokens + written
 
 
+def runs_on(before: Json, block: Json) -> bool:
+    """Whether two blocks are one answer, which the API has cut where a citation starts or ends."""
+    is_cited = before.get("citations") is not None or block.get("citations") is not None
+    return before["type"] == block["type"] == "text" and is_cited
+
+
 STOPPED_BY_USER = "interrupted"  # our own stop reason, beside the API's
 
 
@@ -165,6 +187,7 @@ class ResponseFinished(_Durable):
     cost_usd: float | None = None  # None for a model whose prices are unknown
     context_window: int | None = None
     broken_arguments: Mapping[str, str] = field(factory=dict)
+    container: str = ""  # where the API ran code, and keeps its files
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -206,6 +229,22 @@ class CallStarted(_Durable):
 @frozen
 class ModeChanged(_Durable):
     mode: str
+
+
+@frozen
+class ModelChanged(_Durable):
+    """The user chose a model. Its limits are kept, as the catalogue may not know them."""
+
+    model: str
+    context_window: int | None
+    max_tokens: int
+    adaptive_thinking: bool
+    efforts: tuple[str, ...]
+
+
+@frozen
+class EffortChanged(_Durable):
+    effort: str | None  # None leaves it to the model
 
 
 @frozen
@@ -319,6 +358,7 @@ class TurnEnded(_Durable):
 Event = (
     ConversationStarted
     | PromptSent
+    | UserRan
     | PromptWithdrawn
     | ModelTold
     | ThinkingDropped
@@ -327,6 +367,7 @@ Event = (
     | TextDelta
     | ThinkingDelta
     | CallDelta
+    | ServerBlockArrived
     | ResponseDiscarded
     | RetryScheduled
     | ResponseFinished
@@ -334,6 +375,8 @@ Event = (
     | CallRevised
     | CallStarted
     | ModeChanged
+    | ModelChanged
+    | EffortChanged
     | CallPrinted
     | CallProgressed
     | HookRunning

@@ -18,6 +18,7 @@ from agentrepl.events import (
 )
 from agentrepl.model.history import UNUSED_SUMMARY
 from agentrepl.model.protocol import (
+    MediaRejected,
     Message,
     ModelError,
     ModelRequest,
@@ -86,7 +87,7 @@ class _Summariser:
                 response = await send(self._conversation.setup, self._asking(), self._hear)
             except TooLong as error:
                 await self._shorten(self._fitting_bytes(error.tokens))
-            except ThinkingRejected:
+            except (ThinkingRejected, MediaRejected):
                 await self._adopt(2 * size_of(self._request.messages))
             else:
                 if self._ran_out_of_window(response):

@@ -1,9 +1,11 @@
 """Keeps one turn within the model's window: when to compact, and when that would not help."""
 
+from agentrepl.agent.briefing import brief
 from agentrepl.agent.budget import LimitReached
 from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.requests import send
+from agentrepl.agent.media import drop_excess_media, drop_refused_media
+from agentrepl.agent.server_tools import send_history
 from agentrepl.events import (
     CompactionStarted,
     Level,
@@ -13,7 +15,7 @@ from agentrepl.events import (
     ResponseFinished,
     ThinkingDropped,
 )
-from agentrepl.model.protocol import ModelError, ThinkingRejected, TooLong, encode
+from agentrepl.model.protocol import MediaRejected, ModelError, ThinkingRejected, TooLong, encode
 from agentrepl.model.scrub import scrub
 from agentrepl.model.window import BYTES_PER_TOKEN
 
@@ -31,11 +33,15 @@ class Room:
 
     async def ask(self) -> ResponseFinished:
         """The next response, with a compaction before it if that is due. Raises `ModelError`."""
+        drop_excess_media(self._conversation)
         if self._is_nearly_full():
             await self._compact_early()
         while True:
+            await brief(self._conversation)
             try:
                 response = await self._send()
+            except MediaRejected as error:
+                drop_refused_media(self._conversation, error)
             except TooLong as error:
                 await self._recover(error)
             else:
@@ -54,14 +60,13 @@ class Room:
         await compact(self._conversation)
 
     async def _send(self) -> ResponseFinished:
-        setup, emit = self._conversation.setup, self._conversation.emit
         try:
-            return await send(setup, self._history.request(), emit)
+            return await send_history(self._conversation)
         except ThinkingRejected:
             if not self._history.has_thinking:
                 raise
-        emit(ThinkingDropped())
-        return await send(setup, self._history.request(), emit)
+        self._conversation.emit(ThinkingDropped())
+        return await send_history(self._conversation)
 
     def _is_nearly_full(self) -> bool:
         history, size, mark = self._history, self._window.tokens, self._window.compacts_at

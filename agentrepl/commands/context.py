@@ -12,8 +12,9 @@ from agentrepl.commands.reading import table
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.formatters.words import plural
 from agentrepl.model.history import is_summary
-from agentrepl.model.protocol import ModelRequest, encode
-from agentrepl.render.blocks import Block, Text
+from agentrepl.model.protocol import Message, ModelRequest, encode
+from agentrepl.model.window import BYTES_PER_TOKEN
+from agentrepl.render.blocks import Block, Styled, Text
 from agentrepl.render.fragments import plain
 
 _LARGEST_CALLS = 10
@@ -55,12 +56,15 @@ def _pieces(request: ModelRequest) -> Iterator[_Piece]:
             if kind == "text" and message.role == "user":
                 kind = "summary" if is_summary(block["text"]) else "prompts and notes"
             call_id = block.get("tool_use_id") or block.get("id", "")
-            yield _Piece("answers" if kind == "text" else kind, len(encode(block)), call_id)
+            yield _Piece("answers" if kind == "text" else kind, Message("", (block,)).size, call_id)
 
 
 def _context(agent: Agent, console: Console) -> None:
     if not agent.history.has_started:
-        raise CommandError("Nothing has been sent to the model yet.")
+        if not (loaded := _loaded(agent)):
+            raise CommandError("Nothing has been sent to the model yet.")
+        console.show("Context", [Text("Nothing has been sent to the model yet."), *loaded])
+        return
     by_kind, by_call = Counter[str](), Counter[str]()
     for piece in _pieces(agent.history.request()):
         by_kind[piece.kind] += piece.size
@@ -73,6 +77,7 @@ def _context(agent: Agent, console: Console) -> None:
 
     kinds = [[kind, *figures(size)] for kind, size in by_kind.most_common() if size]
     blocks: list[Block] = [*_headline(agent), table(["kind", "~tokens", "share"], kinds)]
+    blocks += _loaded(agent)
     rows = console.transcript.rows
     calls = [(rows[id_].call, size) for id_, size in by_call.most_common() if id_ in rows]
     if calls:
@@ -87,6 +92,21 @@ def _context(agent: Agent, console: Console) -> None:
         blocks.append(table(["tool", "~tokens", "share"], tools))
         blocks.append(table(["largest calls", "~tokens", "share"], largest))
     console.show("Context", blocks)
+
+
+def _loaded(agent: Agent) -> list[Block]:
+    library = agent.library
+    guides = [[name, f"{len(text) // BYTES_PER_TOKEN:,}"] for name, text in library.guides.items()]
+    blocks: list[Block] = [table(["instructions", "~tokens"], guides)] if guides else []
+    for heading, are_skills in (("skills", True), ("commands", False)):
+        lines = [
+            [("", f"{each.name}  "), ("class:muted", each.source)]
+            for each in library.recipes.values()
+            if each.path and bool(each.folder) == are_skills
+        ]
+        if lines:
+            blocks.append(Styled([(), [("class:muted", heading)], *lines]))
+    return blocks
 
 
 def _headline(agent: Agent) -> list[Block]:

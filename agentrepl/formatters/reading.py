@@ -62,6 +62,8 @@ def _pages(pages: str) -> str:
 def _media(facts: Facts, pages: str) -> list[str]:
     family, _, kind = (facts.media_type or "").partition("/")
     words = [kind.upper() if family == "image" or kind == "pdf" else "binary"]
+    if kind == "x-ipynb+json":
+        words = ["notebook", plural(facts.count or 0, "cell")]
     if facts.pixels:
         words.append("{}x{}".format(*facts.pixels))
     if pages:

@@ -13,7 +13,16 @@ from email.utils import parsedate_to_datetime
 import anthropic
 
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.protocol import ModelError, PassingError, ThinkingRejected, TooLong
+from agentrepl.model.clouds import Cloud
+from agentrepl.model.protocol import (
+    ContainerGone,
+    MediaRejected,
+    ModelError,
+    PassingError,
+    ThinkingRejected,
+    TooLong,
+    ToolRefused,
+)
 from agentrepl.model.scrub import scrub
 
 _DETAIL_CHARACTERS = 240
@@ -28,6 +37,12 @@ _STATUS_OF_TYPE = {
     "rate_limit_error": 429,
     "api_error": 500,
     "overloaded_error": 529,
+    # Bedrock's
+    "throttlingException": 429,
+    "modelTimeoutException": 408,
+    "internalServerException": 500,
+    "modelStreamErrorException": 500,
+    "serviceUnavailableException": 503,
 }
 _PASSING_CAUSES = {
     408: "The request timed out",
@@ -38,6 +53,14 @@ _PASSING_CAUSES = {
 _ABOUT_SIZE = re.compile(r"too long|context (size|window|length|limit)", re.IGNORECASE)
 _SIZES = re.compile(r"(\d+) tokens(?: > |\) exceeds the available context size \()(\d+)")
 _LEAST_WINDOW_TOKENS = 500
+_SERVER_TOOL = re.compile(r"(web)[ _](search)|(code)[ _](execution)", re.IGNORECASE)
+_SWITCHED_OFF = re.compile(
+    r"(not|n't) (\w+ )?(enabled|support|available|allow|permit|match)|disabled|unsupported|\boff\b",
+    re.IGNORECASE,
+)
+_ABOUT_MEDIA = re.compile(r"\b(images?|pdfs?|document|pages)\b", re.IGNORECASE)
+_MEDIA_CODES = ("image_dimensions_too_large", "media_processing_failed")
+_BLOCK_PATH = re.compile(r"messages\.(\d{1,9})\.content\.(\d{1,9})")
 _ABOUT_THINKING = re.compile(r"different conversation|signature|thinking\W* blocks?", re.IGNORECASE)
 
 
@@ -55,10 +78,22 @@ def explain_status_error(error: anthropic.APIStatusError, model: str, host: str)
     if should_retry == "true" or (is_passing and should_retry != "false"):
         cause = _PASSING_CAUSES.get(status, f"The server failed with status {status}")
         return PassingError(cause if status == 529 else cause + detail, _wait_seconds(headers))
+    is_media = _ABOUT_MEDIA.search(detail) and not _ABOUT_SIZE.search(detail)
+    if status == 400 and (is_media or error.error_code in _MEDIA_CODES):
+        return MediaRejected(
+            f"The API refused the request{detail}",
+            "If it does so again, try another --model or a new conversation.",
+            tuple((int(at), int(index)) for at, index in _BLOCK_PATH.findall(str(error.body))),
+        )
     return _lasting(status, detail, model, host)
 
 
 def _lasting(status: int, detail: str, model: str, host: str) -> ModelError:
+    refused = f"The API refused the request with status {status}{detail}"
+    if "container" in detail.lower():
+        return ContainerGone(refused, "Start a new conversation.")
+    if (tool := _SERVER_TOOL.search(detail)) and _SWITCHED_OFF.search(detail):
+        return ToolRefused(refused, "_".join(filter(None, tool.groups())).lower())
     match status:
         case 401:
             return ModelError(
@@ -81,9 +116,17 @@ def _lasting(status: int, detail: str, model: str, host: str) -> ModelError:
     if status == 413 or _ABOUT_SIZE.search(detail):
         return _too_long(detail, model)
     kind = ThinkingRejected if _ABOUT_THINKING.search(detail) else ModelError
-    return kind(
-        f"The API refused the request with status {status}{detail}",
-        "If it does so again, try another --model or a new conversation.",
+    return kind(refused, "If it does so again, try another --model or a new conversation.")
+
+
+def explain_cloud_error(
+    error: anthropic.APIStatusError, model: str, host: str, cloud: Cloud
+) -> ModelError:
+    if error.status_code not in (401, 403, 404):
+        return explain_status_error(error, model, host)
+    return ModelError(
+        f"{cloud.title} refused {model} with status {error.status_code}{_detail(error)}",
+        f"{cloud.advice} Check too that the region offers this model to you.",
     )
 
 
@@ -101,9 +144,11 @@ def _too_long(detail: str, model: str, body: object = None) -> TooLong:
 
 def _detail(error: anthropic.APIStatusError) -> str:
     """The server's own words. A proxy's error page has none worth a line."""
-    if not isinstance(error.api_message, str):
-        return ""
-    words = scrub(" ".join(error.api_message.split())).rstrip(".")
+    match error.api_message, error.body:
+        case (str(said), _) | (_, {"message": str(said)} | [{"error": {"message": str(said)}}]):
+            words = scrub(" ".join(said.split())).rstrip(".")
+        case _:
+            return ""
     if len(words) > _DETAIL_CHARACTERS:
         words = words[:_DETAIL_CHARACTERS] + "…"
     return f" ({words})" if words else ""

@@ -7,6 +7,8 @@ because a thinking block's signature covers all that came before it, until a sum
 from collections.abc import Iterable
 from copy import copy
 
+from attrs import evolve
+
 from agentrepl.calls import Json, Result, Status
 from agentrepl.events import (
     STOPPED_BY_USER,
@@ -14,6 +16,7 @@ from agentrepl.events import (
     Compacted,
     ConversationStarted,
     Event,
+    MediaDropped,
     ModelTold,
     PromptSent,
     PromptWithdrawn,
@@ -21,6 +24,7 @@ from agentrepl.events import (
     ThinkingDropped,
     TurnEnded,
 )
+from agentrepl.model.dropping import Sieve
 from agentrepl.model.media import MediaBlock
 from agentrepl.model.protocol import Message, ModelRequest, size_of
 from agentrepl.model.scrub import scrub, scrub_json
@@ -123,6 +127,8 @@ class History:
                 self._results[event.call_id] = event.result
             case ThinkingDropped():
                 self._drop_thinking()
+            case MediaDropped():
+                self._drop_media(Sieve(event))
             case Compacted():
                 self._compact(event)
             case TurnEnded():
@@ -168,6 +174,20 @@ class History:
         if self._counted is None and self.tokens_when_compacted:
             self.tokens_when_compacted = usage.prompt_tokens
         self._counted = usage.prompt_tokens + usage.output_tokens, len(self._messages)
+
+    def _drop_media(self, sieve: Sieve) -> None:
+        if (messages := list(map(sieve.message, self._messages))) != self._messages:
+            self._messages, self._counted = messages, None
+            self._drop_thinking()  # its signatures cover what has changed
+        for call_id, result in self._results.items():
+            if result and result.status is Status.SUCCEEDED:
+                self._results[call_id] = sieve.holder(result)
+        self._words = [
+            evolve(words, attachments=tuple(map(sieve.holder, words.attachments)))
+            if isinstance(words, PromptSent)
+            else words
+            for words in self._words
+        ]
 
     def _drop_thinking(self) -> None:
         self._messages = [

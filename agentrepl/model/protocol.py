@@ -53,6 +53,7 @@ class ModelRequest:
     tools: tuple[Json, ...]
     messages: tuple[Message, ...]
     may_call: bool = True
+    container: str = ""
 
     @property
     def size(self) -> int:
@@ -83,6 +84,26 @@ class ModelError(Exception):
 
 class ThinkingRejected(ModelError):
     """The API no longer takes the thinking blocks of this history."""
+
+
+class MediaRejected(ModelError):
+    """The API refuses an image or a PDF. `blocks` are those it named, as (message, block)."""
+
+    def __init__(self, cause: str, advice: str, blocks: tuple[tuple[int, int], ...]) -> None:
+        super().__init__(cause, advice)
+        self.blocks = blocks
+
+
+class ContainerGone(ModelError):
+    """The API no longer has the container that the request names."""
+
+
+class ToolRefused(ModelError):
+    """The organization, the model or the server does not take a tool that would run there."""
+
+    def __init__(self, cause: str, tool: str) -> None:
+        super().__init__(cause, f"Set {tool} = false under [server], or start a new conversation.")
+        self.tool = tool
 
 
 class TooLong(ModelError):

@@ -2,10 +2,11 @@
 
 import base64
 import io
+import re
 import warnings
 from typing import TYPE_CHECKING
 
-from agentrepl.calls import Facts, Media
+from agentrepl.calls import Facts, Media, Result, Status
 from agentrepl.tools.protocol import ToolError
 
 if TYPE_CHECKING:
@@ -13,11 +14,26 @@ if TYPE_CHECKING:
 
 MAX_SIDE = 2000
 MAX_PIXELS = 80_000_000
-MAX_SENT_BYTES = 1_000_000
+MAX_SENT_BYTES = 750_000  # so that 25 fit in one request
 _SENT_AS_IS = ("PNG", "JPEG", "GIF", "WEBP")
 # Not all that Pillow knows: for some, such as EPS, it would run another program.
-_FORMATS = (*_SENT_AS_IS, "BMP", "TIFF", "ICO", "AVIF", "PPM")
+_FORMATS = (*_SENT_AS_IS, "BMP", "TIFF", "ICO", "AVIF")
+_SIGNATURE = re.compile(
+    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0{4}|II\*\0|MM\0\*"
+    rb"|\0\0\x01\0[^\0]\0|....ftypavi[fs]",
+    re.DOTALL,
+)
 _ORIENTATION = 0x0112
+
+
+def is_image(data: bytes) -> bool:
+    return bool(_SIGNATURE.match(data))
+
+
+def read_image(data: bytes, name: str) -> Result:
+    """It blocks, and raises `ToolError`."""
+    media, facts = prepare_image(data)
+    return Result(Status.SUCCEEDED, describe_image(name, facts), facts, media=(media,))
 
 
 def prepare_image(data: bytes) -> tuple[Media, Facts]:

@@ -10,7 +10,10 @@ from attrs import Factory, define, field, frozen
 
 from agentrepl.calls import Facts, Result
 from agentrepl.tools import textfile
+from agentrepl.tools.images import is_image, read_image
+from agentrepl.tools.notebooks import read_notebook
 from agentrepl.tools.paths import display, file_error, locate, valid_text
+from agentrepl.tools.pdfs import ABOUT_PAGES, PDF, Report, read_pdf, reporter
 from agentrepl.tools.protocol import Context, Effects, ToolError
 from agentrepl.tools.schema import about
 from agentrepl.tools.threads import Checkpoint, in_thread
@@ -19,6 +22,7 @@ from agentrepl.tools.workspace import Workspace
 MAX_LINES = 2000
 MAX_LINE_CHARS = 2000
 MAX_PAGE_CHARS = 60_000
+MAX_IMAGE_BYTES = 64_000_000
 _BLOCK_CHARS = 256 * 1024
 
 
@@ -31,41 +35,58 @@ class _Page:
 
 @frozen
 class Read:
-    """Read a text file. Each line comes after its number and a tab, which are not part of the
+    """Read a file. Each line of text comes after its number and a tab, which are not part of the
     file. Returns up to 2000 lines and says how to go on; lines over 2000 characters are clipped.
-    A binary file gives its type and size. Read several files at once by making several calls in
-    one response.
+    An image or a PDF is shown to you. A notebook (.ipynb) gives its cells and their outputs, and
+    `offset` and `limit` count cells. Any other binary file gives its type and size. Read several
+    files at once by making several calls in one response.
     """
 
     name: ClassVar[str] = "read"
     file_path: str = field(metadata=about("Absolute, or relative to the workspace root."))
     offset: int = field(default=1, metadata=about("The first line, counted from 1.", minimum=0))
     limit: int = field(default=MAX_LINES, metadata=about("How many lines.", minimum=1))
+    pages: str = field(default="", metadata=about(ABOUT_PAGES))
+    raw: bool = field(default=False, metadata=about("For a notebook: its JSON, to edit it."))
 
     def effects(self, workspace: Workspace) -> Effects:
         return Effects(reads=(locate(workspace, self.file_path),))
 
     async def run(self, context: Context) -> Result:
-        path, result, digest = await in_thread(partial(self._read, context.workspace))
+        work = partial(self._read, context.workspace, reporter(context))
+        path, result, digest = await in_thread(work)
         if digest:
             context.state.seen[path] = digest
         return result
 
-    def _read(self, workspace: Workspace, checkpoint: Checkpoint) -> tuple[Path, Result, bytes]:
+    def _read(
+        self, workspace: Workspace, report: Report, checkpoint: Checkpoint
+    ) -> tuple[Path, Result, bytes]:
         path = locate(workspace, self.file_path)
         try:
             with textfile.open_regular(path) as file:
-                return path, *self._read_open(file, display(workspace, path), checkpoint)
+                return path, *self._read_open(file, display(workspace, path), report, checkpoint)
         except OSError as error:
             raise file_error(workspace, path, error) from error
 
     def _read_open(
-        self, file: BinaryIO, shown: str, checkpoint: Checkpoint
+        self, file: BinaryIO, shown: str, report: Report, checkpoint: Checkpoint
     ) -> tuple[Result, bytes]:
         size = os.fstat(file.fileno()).st_size
         is_whole = size <= textfile.MAX_WHOLE_BYTES
         data = file.read(textfile.MAX_WHOLE_BYTES if is_whole else _BLOCK_CHARS)
         digest = textfile.digest(data) if is_whole else b""
+        first = max(self.offset, 1)
+        if textfile.media_type(data) == PDF:
+            return read_pdf(file, shown, self.pages, report, checkpoint), digest
+        if is_image(data):
+            if size > MAX_IMAGE_BYTES:
+                message = f"{shown} is over {MAX_IMAGE_BYTES:,} bytes. Read a smaller copy."
+                raise ToolError(message, "the image is too large")
+            return read_image(data + file.read(MAX_IMAGE_BYTES), shown), digest
+        is_notebook = is_whole and not self.raw and shown.lower().endswith(".ipynb")
+        if is_notebook and (cells := read_notebook(data, first, self.limit, checkpoint)):
+            return cells, digest
         encoding = textfile.detect(data)
         if encoding is None:
             kind = textfile.media_type(data)
@@ -77,7 +98,6 @@ class Read:
             total = text.count("\n") + (text[-1:] not in ("", "\n"))
             file = io.BytesIO(data)
         file.seek(len(encoding.bom))
-        first = max(self.offset, 1)
         with io.TextIOWrapper(file, encoding.codec, "replace", newline="\n") as stream:
             page = _page(stream, first, min(self.limit, MAX_LINES), checkpoint)
         if not page.lines and first > 1:

@@ -1,0 +1,51 @@
+"""Whether an address is on the public internet. Nothing here touches the network."""
+
+import socket
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+Address = IPv4Address | IPv6Address
+
+_ENDS_IN_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))
+_GLOBAL_IPV6 = ip_network("2000::/3")
+# Python's own lists differ between versions. The last is a cloud's service for its machines.
+_SPECIAL = tuple(
+    map(ip_network, ("2001::/23", "3fff::/20", "192.0.0.0/24", "192.88.99.0/24", "168.63.129.16"))
+)
+
+
+def spelled_by(host: str) -> tuple[Address, ...]:
+    """The addresses that a host stands for without a lookup: `0x7f.1` and `localhost` count."""
+    host = host.lower().rstrip(".")
+    if host.rpartition(".")[2] == "localhost":
+        return IPv4Address("127.0.0.1"), IPv6Address("::1")
+    with suppress(ValueError):
+        return (ip_address(host),)
+    with suppress(OSError, ValueError):
+        return (IPv4Address(socket.inet_aton(host)),)
+    return ()
+
+
+def kind_of(address: Address) -> str:
+    """Empty for a public one."""
+    if isinstance(address, IPv6Address):
+        if any(address in network for network in _ENDS_IN_IPV4):
+            return kind_of(IPv4Address(address.packed[-4:]))
+        if address.sixtofour:
+            return kind_of(address.sixtofour)
+    if address.is_loopback:
+        return "loopback"
+    if address.is_link_local:
+        return "link-local"
+    is_special = (
+        address.is_multicast
+        or any(address in network for network in _SPECIAL)
+        or (address.version == 6 and address not in _GLOBAL_IPV6)
+    )
+    return "" if address.is_global and not is_special else "private"
+
+
+def first_private(addresses: tuple[Address, ...]) -> str:
+    """As a phrase for the user. Empty if all are public."""
+    phrases = (f"the {kind} address {each}" for each in addresses if (kind := kind_of(each)))
+    return next(phrases, "")

@@ -75,6 +75,7 @@ class Conversation:
         self.state = state
         self.parent_id = parent_id
         self.task = ""  # a subagent's description
+        self.container = ""  # where the API last ran code
         self.visited: set[Path] = set()  # where its calls have worked, for the instructions there
         self._history = History(parent_id)
         self._unfolded: list[Event] = []
@@ -98,6 +99,8 @@ class Conversation:
             if type(event) is ResponseFinished:
                 for taken in (event.response_id, *(call.id for call in event.calls)):
                     self.setup.ids.claim(taken)
+                if event.parent_id is None:
+                    self.container = event.container or self.container
                 if not has_words:  # the API wants the user to speak first
                     self._history.apply(ModelTold(_LOST))
                     has_words = True
@@ -155,7 +158,7 @@ class Conversation:
             case PromptSent():
                 self._unanswered.append(event)
             case ResponseFinished() if event.stop_reason != UNUSED_SUMMARY:
-                self._unanswered = []
+                self._unanswered, self.container = [], event.container or self.container
                 self._open_calls.update(dict.fromkeys(call.id for call in event.calls))
             case UserRan():
                 self._open_calls[event.call_id] = None

@@ -9,11 +9,16 @@ from typing import Self
 
 from agentrepl.agent import results, resuming
 from agentrepl.agent.approval import Approver
+from agentrepl.agent.briefing import may_offer_skills
 from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation, Setup
 from agentrepl.agent.hooking import sends_back
+from agentrepl.agent.mentions import Mentions
 from agentrepl.agent.oversight import Oversight
+from agentrepl.agent.own import OwnCommand, run_command
 from agentrepl.agent.serving import Serving
+from agentrepl.agent.spending import Spending
+from agentrepl.agent.switching import Switching
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS, build_system_prompt
 from agentrepl.agent.tracking import Tracker
 from agentrepl.agent.turn import Ending, run_turn
@@ -34,6 +39,9 @@ from agentrepl.events import (
     TurnEnded,
     ViewChanged,
 )
+from agentrepl.instructions import skill_tool
+from agentrepl.instructions.library import Library
+from agentrepl.model.claude import ClaudeModel
 from agentrepl.model.history import History
 from agentrepl.model.protocol import Model, ModelError
 from agentrepl.model.scrub import scrub
@@ -45,6 +53,7 @@ from agentrepl.policy.permissions import Permissions
 from agentrepl.servers.server import Server
 from agentrepl.store.log import Log
 from agentrepl.store.outputs import KeptToolState
+from agentrepl.tools.jobs import Job
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
@@ -73,6 +82,7 @@ class Agent:
         snapshots: Objects | None = None,
         log: Log | None = None,
         can_switch: bool = False,
+        reads_instructions: bool = False,
         servers: Sequence[Server] = (),
         hooks: Mapping[str, HookSettings] | None = None,
     ) -> None:
@@ -85,8 +95,16 @@ class Agent:
         seqs = itertools.count(max((event.seq for event in past), default=0) + 1)
         state = KeptToolState(workspace, log.folder) if log else ToolState(workspace)
         self.permissions = permissions or Permissions()
+        self.spending = Spending(past)
+        self._notes: list[str] = []
+        self.library = Library(
+            workspace.root,
+            lambda path: self._oversight.policy.forbids_reading(path),
+            emit,  # what is wrong with a file is not part of the conversation
+            is_open=reads_instructions,
+        )
         self._oversight = Oversight(
-            Policy(mode, workspace, state.owns),
+            Policy(mode, workspace, lambda path: state.owns(path) or self.library.bundles(path)),
             self.permissions,
             audit,
             confirm_timeout_seconds,
@@ -94,6 +112,9 @@ class Agent:
             tell=lambda notice: self._conversation.emit(notice),
         )
         by_name = {spec.name: spec for spec in tools}
+        if reads_instructions and "read" in by_name and may_offer_skills(past):
+            by_name[skill_tool.NAME] = skill_tool.skill_tool(self.library.skills)
+        self._drop_skill_tool = lambda: by_name.pop(skill_tool.NAME, None)
         tracker = Tracker(
             state, workspace, snapshots, past, lambda notice: self._conversation.emit(notice)
         )
@@ -110,6 +131,7 @@ class Agent:
             seqs,
             writers,
             hooks=hooks or {},
+            library=self.library,
         )
         self._conversation = Conversation(self._setup, state)
         self.budget, self.window = self._setup.budget, self._setup.window
@@ -117,10 +139,15 @@ class Agent:
         self._system = system
         self._turn: asyncio.Task[Ending] | None = None
         self._queue: list[str] = []
+        self.mentions = Mentions(self._conversation)
+        self.was_prompted = False  # in the latest turn, which may be the user's commands alone
         self._queued_at_interrupt: int | None = None  # prompts sent after it are still wanted
         self._idle = asyncio.Event()
         self.undoing = Undoing(self._conversation, past)
         self._conversation.recall(past)
+        self.switching = (
+            Switching(self._conversation, model, past) if isinstance(model, ClaudeModel) else None
+        )
         self.serving = Serving(servers, self._conversation, by_name, past)
         self._model_is_planning = resuming.was_planning(past)
         self._is_news_due = bool(past)
@@ -152,6 +179,14 @@ class Agent:
     def mode(self) -> Mode:
         return self._oversight.policy.mode
 
+    @property
+    def jobs(self) -> Mapping[str, Job]:
+        return self._conversation.state.jobs
+
+    def tell_later(self, note: str) -> None:
+        """Tell the model something with its next request."""
+        self._notes.append(note)
+
     def set_mode(self, mode: Mode) -> None:
         """It holds from the next decision on, and for the questions that are waiting."""
         if mode is not self.mode:
@@ -167,6 +202,7 @@ class Agent:
         return await self._oversight.trail(limit)
 
     async def warm_up(self) -> None:
+        await self.library.load()
         await self._setup.model.warm_up()
         self.serving.start()
         await asyncio.to_thread(warm_up_policy)
@@ -180,7 +216,22 @@ class Agent:
         """Start a turn, or queue the prompt for the next step of this one. Blanks are ignored."""
         if not text.strip():
             return
-        self._queue.append(scrub(text))
+        self._enqueue(scrub(text))
+
+    def run_command(self, command: str) -> None:
+        """The user's own, so it runs unasked: now, or at the next step. It starts no request."""
+        self._enqueue(OwnCommand(scrub(f"!{command}")))
+
+    def take_back_newest(self) -> str:
+        """Of the queued prompts. Empty if there is none."""
+        if not self._queue:
+            return ""
+        newest = self._queue.pop()
+        self._conversation.emit(QueueChanged(tuple(self._queue)))
+        return str(newest)
+
+    def _enqueue(self, entry: str) -> None:
+        self._queue.append(entry)
         if self.busy:
             self._conversation.emit(QueueChanged(tuple(self._queue)))
         else:
@@ -209,6 +260,7 @@ class Agent:
     def _hear(self, event: Event) -> None:
         notice = self.log.append(event) if self.log else None
         self.undoing.hear(event)
+        self.spending.hear(event)
         self._listener(event)
         if notice:
             self._conversation.emit(notice)
@@ -225,6 +277,7 @@ class Agent:
     def _start_turn(self, *, was_queued: bool) -> None:
         self._catch_up()
         self._idle.clear()
+        self.was_prompted = False
         self._turn = asyncio.create_task(self._run())
         # A callback, because a task that is cancelled before its first step runs no `finally`.
         self._turn.add_done_callback(self._end_turn)
@@ -239,13 +292,39 @@ class Agent:
                 ModelTold(PLAN_BEGINS if self._model_is_planning else PLAN_ENDS)
             )
         self.undoing.tell_model()
-        prompts, self._queue = self._queue, []
+        while self._notes:
+            self._conversation.emit(ModelTold(self._notes.pop(0)))
+        prompts = list(itertools.takewhile(self._is_words_alone, self._queue))
+        del self._queue[: len(prompts)]
+        self.was_prompted |= bool(prompts)
         if prompts and was_queued:
-            self._conversation.emit(QueueChanged(()))
+            self._conversation.emit(QueueChanged(tuple(self._queue)))
         for prompt in prompts:
-            self._conversation.emit(PromptSent(prompt))
+            self._conversation.emit(PromptSent(prompt, self.library.attachments(prompt)))
+
+    def _is_words_alone(self, entry: str) -> bool:
+        return not (isinstance(entry, OwnCommand) or self.mentions.names_in(entry))
+
+    async def _work_through_queue(self) -> None:
+        """In order, with what takes time: commands, and prompts that attach files."""
+        self._send_queued()
+        while self._queue and self._queued_at_interrupt is None:
+            first = self._queue[0]
+            sent = [] if isinstance(first, OwnCommand) else await self.mentions.attach(first)
+            if self._queue and self._queue[0] is first:  # or the user has taken it back
+                del self._queue[0]
+                self.was_prompted |= bool(sent)
+                for event in (QueueChanged(tuple(self._queue)), *sent):
+                    self._conversation.emit(event)
+                if not sent:
+                    await run_command(self._conversation, first[1:])
+            self._send_queued()
 
     async def _run(self) -> Ending:
+        if not self.was_prompted:
+            await self._work_through_queue()
+        if not self.was_prompted:
+            return Ending(Outcome.DONE)
         await self.serving.prepare()
         if not self._conversation.history.has_started:
             system = self._system
@@ -253,10 +332,15 @@ class Agent:
                 system, _ = await asyncio.gather(
                     build_system_prompt(self._setup.workspace), self.warm_up()
                 )
+            await self.library.load(again=True)
+            if self._system is None:
+                system += await self.library.opening()
+            if not self.library.skills():
+                self._drop_skill_tool()
             self._conversation.start(system)
         times = 0
         while True:
-            ending = await run_turn(self._conversation, self._send_queued)
+            ending = await run_turn(self._conversation, self._work_through_queue)
             is_done = ending.outcome is Outcome.DONE
             if not (is_done and await sends_back(self._conversation, ending.answer, times)):
                 return ending
@@ -287,7 +371,7 @@ class Agent:
     def _settle(self, outcome: Outcome) -> list[str]:
         """Leave no call open. Returns the prompts that were withdrawn."""
         conversation = self._conversation
-        if outcome is Outcome.INTERRUPTED and not self._is_compacting:
+        if outcome is Outcome.INTERRUPTED and self.was_prompted and not self._is_compacting:
             conversation.finish_open_calls(results.NOT_STARTED)
             conversation.keep_unanswered()
             conversation.emit(ModelTold(INTERRUPTION_NOTE))

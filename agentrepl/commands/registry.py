@@ -4,6 +4,9 @@ from agentrepl.agent.loop import Agent
 from agentrepl.commands.console import Console
 from agentrepl.commands.context import context_commands
 from agentrepl.commands.conversations import conversation_commands
+from agentrepl.commands.cost import cost_commands
+from agentrepl.commands.jobs import job_commands
+from agentrepl.commands.models import model_commands
 from agentrepl.commands.permissions import permission_commands
 from agentrepl.commands.reading import transcript_commands
 from agentrepl.commands.rewind import rewind_commands
@@ -13,7 +16,10 @@ from agentrepl.commands.undo import undo_commands
 
 _FAMILIES = (
     permission_commands,
+    model_commands,
     context_commands,
+    cost_commands,
+    job_commands,
     undo_commands,
     rewind_commands,
     conversation_commands,

@@ -21,6 +21,10 @@ class _ThemeFile:
     styles: Mapping[str, str] = field(factory=dict)
 
 
+def theme_names(folder: Path) -> list[str]:
+    return list(dict.fromkeys([*_BUILT_IN, *(path.stem for path in sorted(folder.glob("*.toml")))]))
+
+
 def load_theme(name: str, folder: Path) -> ThemeChoice:
     if name in _BUILT_IN:
         return ThemeChoice(name)

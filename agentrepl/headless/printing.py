@@ -40,6 +40,7 @@ async def answer(
     with _on_signals(agent.interrupt), watching_reader(printer.reader_left):
         async with agent:
             printer.begin()
+            await agent.library.load()
             agent.submit(prompt)
             await agent.wait()
     return printer.conclude()

@@ -5,7 +5,7 @@ import difflib
 import sys
 from collections.abc import Collection, Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
@@ -17,7 +17,7 @@ from agentrepl.headless.printing import Output, answer, print_refusal
 from agentrepl.headless.streams import read_prompt
 from agentrepl.launch import sequels, stored
 from agentrepl.launch.interface import full_appearance, show
-from agentrepl.launch.models import claude_model
+from agentrepl.launch.models import chosen_cloud, claude_model, server_tools
 from agentrepl.launch.settings import Project, open_project
 from agentrepl.launch.trust import offer_trust
 from agentrepl.model.claude import ClaudeModel
@@ -29,6 +29,7 @@ from agentrepl.servers.server import servers_of
 from agentrepl.store.log import Log
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.server import SERVER_TOOLS
 
 _NO_KEY = """No API key was found. Make one at https://platform.claude.com and set it:
 
@@ -66,7 +67,7 @@ def converse(options: Options) -> int:
 def _converse(options: Options) -> int:
     _check(options)
     project = open_project()
-    if not has_credentials():
+    if not (chosen_cloud(project.configuration.settings) or has_credentials()):
         if options.prints:
             raise UsageError(_NO_KEY)
         tell(_NO_KEY)
@@ -98,6 +99,7 @@ def _print(options: Options, project: Project) -> int:
         for unsent in stored.unsent(log):
             tell(f"Not sent last time: {unsent}")
         opened = _Opened(options, project, log, mode)
+        opened.piped = prompt.removeprefix(options.prompt)
         how = options.output or "text", options.max_turns, options.max_cost
         return asyncio.run(answer(lambda emit: opened.make_agent(None, emit), prompt, *how))
     finally:
@@ -120,6 +122,7 @@ def _show(options: Options, project: Project) -> int:
     can_switch = layout != "plain" or bool(sys.stdin and sys.stdin.isatty())
     while True:
         opened = _Opened(options, project, log, mode, can_switch)
+        opened.piped = prompt.removeprefix(options.prompt)
         past = stored.replay(log)
         opening = [*past, *stored.notices(log, workspace.root), *notices]
         try:
@@ -134,6 +137,10 @@ def _show(options: Options, project: Project) -> int:
             return code
         prompt, mode = "", opened.agent.mode
         log, notices = sequels.follow(log, opened.agent.sequel, project, appearance)
+        if opened.agent.switching and opened.agent.switching.has_switched:
+            options = evolve(options, model=None)  # /model has the last word
+        if not log.about.model:
+            log.about = evolve(log.about, model=opened.model.name)
 
 
 def _first_log(options: Options, project: Project, start: str | None) -> Log:
@@ -161,6 +168,7 @@ class _Opened:
         self, options: Options, project: Project, log: Log, mode: Mode, can_switch: bool = False
     ) -> None:
         self.agent: Agent | None = None
+        self.piped = ""  # the part of the first prompt that came from stdin
         self.model = _claude(options, project.configuration.settings, log.about.model)
         self._options, self._project, self._log = options, project, log
         self._mode, self._can_switch = mode, can_switch
@@ -170,10 +178,12 @@ class _Opened:
         if log.past.events:
             stored.spare_the_replay()
         servers = declared(project.configuration) if options.tools is None else []
+        kept, settings = stored.tool_names(log), project.configuration.settings
+        remote = server_tools(settings, project.permissions, self.model, options.tools, kept)
         self.agent = Agent(
             model=self.model,
             workspace=project.workspace,
-            tools=_chosen_tools(options.tools, stored.tool_names(log)),
+            tools=[*_chosen_tools(options.tools, kept), *remote],
             mode=self._mode,
             approver=approver,
             emit=emit,
@@ -188,6 +198,7 @@ class _Opened:
             servers=servers_of(servers, project.workspace.root),
             hooks=project.configuration.settings.hooks,
         )
+        self.agent.mentions.take_literally(self.piped)
         return self.agent
 
 
@@ -198,7 +209,7 @@ def _claude(options: Options, settings: Settings, kept: str = "") -> ClaudeModel
 def _chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Sequence[ToolSpec]:
     if names is None:
         return [spec for spec in BUILT_IN if kept is None or spec.name in kept]
-    known = [spec.name for spec in BUILT_IN]
+    known = [spec.name for spec in (*BUILT_IN, *SERVER_TOOLS)]
     wanted = names.replace(",", " ").split()
     for name in wanted:
         if name not in known:

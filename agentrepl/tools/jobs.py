@@ -1,15 +1,21 @@
 """A command's process together with the task that keeps reading its output."""
 
 import asyncio
+from collections.abc import Callable
 
 from agentrepl.tools.capture import Capture
 from agentrepl.tools.process import Process
 
 _LINGER_SECONDS = 0.1
+_RECENT_BYTES = 64_000
 
 
 class Job:
-    def __init__(self, process: Process, capture: Capture) -> None:
+    def __init__(self, process: Process, capture: Capture, command: str = "") -> None:
+        self.command = command
+        self.recent = b""  # for the user, whatever the model has taken
+        self.on_next_output: Callable[[], None] | None = None
+        self.was_stopped = False
         self.process = process
         self.capture = capture
         self.printed = asyncio.Event()
@@ -30,7 +36,12 @@ class Job:
         """Keep reading all the same, or the children would block or die of SIGPIPE."""
         self._is_heard = False
 
+    async def ended(self) -> None:
+        await asyncio.wait([self._reader])
+        await self.process.wait()
+
     async def end(self) -> None:
+        self.was_stopped |= self.is_running
         try:
             await self.process.end()
         finally:
@@ -51,3 +62,10 @@ class Job:
         if data and self._is_heard:
             self.capture.feed(data)
             self.printed.set()
+            self.recent += data
+            if len(self.recent) > _RECENT_BYTES:
+                kept = self.recent[-_RECENT_BYTES:]
+                self.recent = kept.partition(b"\n")[2] or kept
+            if told := self.on_next_output:
+                self.on_next_output = None
+                told()

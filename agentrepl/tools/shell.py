@@ -132,7 +132,7 @@ class Bash:
                 "a file and run that.",
                 f"cannot start bash: {error.strerror}",
             ) from error
-        job = Job(process, Capture(context.state.new_output_file))
+        job = Job(process, Capture(context.state.new_output_file), self.command)
         context.state.unfinished.add(job)
         return job
 

@@ -18,7 +18,12 @@ class Colours:
     def __init__(self, environment: Mapping[str, str], theme: ThemeChoice = _AUTO) -> None:
         self._theme = theme
         self.depth = _depth(environment)
-        self.style = self._style(_hinted_background(environment))
+        self._background = _hinted_background(environment)
+        self.style = self._style(self._background)
+
+    def switch(self, theme: ThemeChoice) -> None:
+        self._theme = theme
+        self.style = self._style(self._background)
 
     def read_report(self, report: str) -> bool:
         """Take the theme from the terminal's answer about its background, if this is one."""
@@ -26,7 +31,8 @@ class Colours:
         if match:
             red, green, blue = (int(part, 16) / (16 ** len(part) - 1) for part in match.groups())
             is_light = 0.299 * red + 0.587 * green + 0.114 * blue > 0.5
-            self.style = self._style("light" if is_light else "dark")
+            self._background = "light" if is_light else "dark"
+            self.style = self._style(self._background)
         return match is not None
 
     def _style(self, automatic: str) -> Style:

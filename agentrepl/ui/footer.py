@@ -11,6 +11,7 @@ from agentrepl.ui.focus import Scope
 from agentrepl.ui.keys import Table
 from agentrepl.ui.parts import Labels, Parts
 from agentrepl.ui.prompt import draw_menu
+from agentrepl.ui.todos import draw_todos
 
 _QUEUED_LINES = 3
 _SHORT_SCREEN = 16  # lines; on a shorter one the dialog covers the prompt too
@@ -67,12 +68,19 @@ class Footer:
         ]
         if len(queued) > len(lines):
             lines[-1] = [("class:muted", f"  {len(queued) - len(lines) + 1} prompts queued")]
+        if queued and parts.focus.current is Scope.PROMPT and parts.draft.is_empty:
+            hint = f" {glyphs.dot} Up to edit"
+            lines[-1] = [
+                *clip(lines[-1], width - len(hint), glyphs.ellipsis),
+                ("class:muted", hint),
+            ]
+        lines[:0] = draw_todos(parts, height)
         if parts.dialog.is_parked and parts.dialog.box:
             lines.append(
                 [("", "  "), *parts.dialog.box.parked_line(width - 2, parts.dialog.position)]
             )
         if parts.focus.current is Scope.PROMPT:
-            lines += draw_menu(parts.draft.menu(), width, glyphs)
+            lines += parts.draft.menu.draw(width, height - 5 - len(lines), glyphs)
         elif parts.line.asking and parts.line.asking.prefix == ":":
             lines += draw_menu(parts.commands.starting_with(parts.line.buffer.text), width, glyphs)
         return [clip(line, width, glyphs.ellipsis) for line in lines[: max(1, height - 5)]]

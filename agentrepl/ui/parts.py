@@ -39,6 +39,7 @@ class Labels:
     model: str
     mode: str
     folder: str
+    jobs: int = 0  # background commands that run
 
 
 @frozen(kw_only=True)
@@ -94,7 +95,7 @@ def assemble(
     copier = Copier(drawer, Clipboard(environment, flash), flash)
     editor = Editor(environment, transcript, flash)
     pane = Pane(focus, painter, look.glyphs)
-    draft = Draft(commands, flash, submit)
+    draft = Draft(commands, flash, submit, is_vi=appearance.settings.ui.editing == "vi")
     focus.edits(Scope.PROMPT, draft.buffer)
     dialog = Dialog(focus, draft, look, loop, AroundDialog(painter, pane, editor))
     return Parts(

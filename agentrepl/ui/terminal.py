@@ -25,6 +25,7 @@ class Terminal(Vt100_Output):
     def __init__(self, stdout: TextIO, get_size: Callable[[], Size], term: str | None) -> None:
         super().__init__(stdout, get_size, term=term, enable_cpr=False)
         self._is_in_frame = False
+        self._title: str | None = None  # ours, while the old one is on the terminal's stack
         self._is_ours = False
         self._has_kitty_keys = False
         self._is_kitty_keys_on = False
@@ -61,6 +62,12 @@ class Terminal(Vt100_Output):
             self.write_raw("\x1b]11;?\x07\x1b[?u")
             self.flush()
 
+    def show_title(self, title: str) -> None:
+        """It must be clean. The old one comes back whenever the terminal is given back."""
+        if self._is_ours and title != self._title and self.term != "linux":
+            self.write_raw("\x1b[22;0t" * (self._title is None) + f"\x1b]2;{title}\x07")
+            self._title = title
+
     def use_kitty_keys(self) -> None:
         self._has_kitty_keys = True
         self._set_kitty_keys(self._is_ours)
@@ -77,6 +84,9 @@ class Terminal(Vt100_Output):
 
     def disable_bracketed_paste(self) -> None:
         super().disable_bracketed_paste()
+        if self._title is not None:
+            self._title = None
+            self.write_raw("\x1b]2;\x07\x1b[23;0t")  # with no stack, ours is at least gone
         self._is_ours = False
         self.write_raw("\x1b[>4;0m\x1b[0m")
         self._set_kitty_keys(False)

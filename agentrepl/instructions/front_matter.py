@@ -1,0 +1,39 @@
+"""The `key: value` lines at the top of a markdown file.
+
+A YAML parser would refuse much of what people write there, such as `argument-hint: [a] [b]` or a
+description with a colon in it. Every value that is used here is a line of text.
+"""
+
+import re
+
+from agentrepl.instructions.sources import Unusable
+
+_BLOCK = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_ENTRY = re.compile(r"([\w.-]+)[ \t]*:(.*)")
+_FOLDED = re.compile(r"^[>|][+-]?\d?(\s|$)")
+
+
+def split(text: str) -> tuple[dict[str, str], str]:
+    """The values and the body. Raises `Unusable`."""
+    if text.partition("\n")[0].rstrip() != "---":
+        return {}, text.strip()
+    if not (block := _BLOCK.match(text)):
+        raise Unusable("its front matter has no closing ---")
+    values: dict[str, str] = {}
+    key = ""
+    for number, line in enumerate(block[1].split("\n"), 2):
+        if entry := _ENTRY.fullmatch(line):
+            key = entry[1]
+            values[key] = entry[2]
+        elif key and line.startswith((" ", "\t", "- ")):
+            values[key] += f" {line}"
+        elif line.strip() and not line.lstrip().startswith("#"):
+            raise Unusable(f"line {number} should be `key: value`")
+    return {key: _scalar(value) for key, value in values.items()}, text[block.end() :].strip()
+
+
+def _scalar(value: str) -> str:
+    value = _FOLDED.sub("", " ".join(value.split()))
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        return value[1:-1].replace("''" if value[0] == "'" else '\\"', value[0])
+    return value

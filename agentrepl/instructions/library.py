@@ -1,0 +1,149 @@
+"""One conversation's instructions, commands and skills, read off the event loop."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from agentrepl.events import Attachment, Event, Level, ModelTold, Noticed
+from agentrepl.instructions import telling
+from agentrepl.instructions.guides import NAMES, guided_folders, read_guides
+from agentrepl.instructions.init import INIT
+from agentrepl.instructions.recipes import Recipe, find_recipes
+from agentrepl.instructions.sources import Sources, looks_secret, repository_of
+from agentrepl.model.protocol import ModelRequest
+
+_SKILLS = "the list of skills"
+_LIST_CHARACTERS = 20_000
+
+
+class Library:
+    """Unless it `is_open`, it reads nothing and has the built-in command alone."""
+
+    def __init__(
+        self,
+        workspace: Path,
+        is_forbidden: Callable[[Path], bool],
+        show: Callable[[Noticed], None],
+        *,
+        is_open: bool,
+    ) -> None:
+        self.recipes = {INIT.name: INIT}
+        self.guides: dict[str, str] = {}  # by file, as last read for the main conversation
+        self.on_load: Callable[[], None] = lambda: None
+        self._workspace = workspace
+        self._is_forbidden = is_forbidden
+        self._show = show
+        self._is_open = is_open
+        self._is_loaded = False
+        self._loading = asyncio.Lock()
+        self._warned: set[str] = set()
+
+    def skills(self) -> dict[str, Recipe]:
+        """Those that the model may load."""
+        return {name: each for name, each in self.recipes.items() if each.is_for_model}
+
+    def bundles(self, path: Path) -> bool:
+        """Whether a resolved path is one of a skill's files."""
+        folders = (each.folder for each in self.recipes.values() if each.folder)
+        if not any(map(path.is_relative_to, folders)):
+            return False
+        return not looks_secret(path)
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._show(Noticed(text, Level.WARNING))
+
+    async def load(self, *, again: bool = False) -> None:
+        def read(sources: Sources) -> tuple[dict[str, Recipe], dict[str, str]]:
+            return find_recipes(sources), self.guides if self._is_loaded else _guides(sources, ())
+
+        async with self._loading:
+            if not self._is_open or (self._is_loaded and not again):
+                return
+            warnings: list[str] = []
+            found, self.guides = await asyncio.to_thread(lambda: read(self._sources(warnings)))
+            if shadow := found.get(INIT.name):
+                warnings.append(shadowing(shadow))
+            self.recipes, self._is_loaded = found | {INIT.name: INIT}, True
+            for warning in warnings:
+                self.warn(warning)
+            self.on_load()
+
+    def attachments(self, prompt: str) -> tuple[Attachment, ...]:
+        """What a prompt of the form `/name arguments` stands for."""
+        first, *rest = prompt.split(maxsplit=1) or [""]
+        recipe = self.recipes.get(first[1:]) if prompt.startswith("/") else None
+        if recipe is None or not recipe.is_for_user:
+            return ()
+        text = recipe.text("".join(rest).strip())
+        return (Attachment(f"what the user asks for by {first}", text),)
+
+    async def opening(self) -> str:
+        """For the end of a new system prompt."""
+        texts = await self._current(set(), (), is_main=True) if self._is_open else {}
+        return f"\n\n{telling.worded(texts)}" if texts else ""
+
+    async def news(
+        self, request: ModelRequest, visited: set[Path], *, is_main: bool, is_new_task: bool
+    ) -> list[Event]:
+        """What `request` lacks. A change waits for a new task, as it may be the agent's own edit.
+
+        Of the paths `visited`, those folders that have a guide are left in it.
+        """
+        visited.discard(self._workspace)
+        if not self._is_open or not (is_new_task or visited):
+            return []
+        await self.load(again=is_new_task and is_main)
+        told = await asyncio.to_thread(telling.versions_in, request)
+        texts = await self._current(visited, told, is_main=is_main)
+        if is_new_task:
+            texts = dict.fromkeys(told, telling.GONE) | texts
+        due = {
+            source: text
+            for source, text in texts.items()
+            if source not in told or (is_new_task and told[source] != telling.version(text))
+        }
+        events: list[Event] = [ModelTold(telling.worded(due))] if due else []
+        if files := [name for name in due if name != _SKILLS and due[name] != telling.GONE]:
+            events.append(Noticed(f"Loaded {', '.join(files)}"))
+        return events
+
+    async def _current(
+        self, visited: set[Path], told: Collection[str], *, is_main: bool
+    ) -> dict[str, str]:
+        warnings: list[str] = []
+        paths = {*visited, *(self._workspace / name for name in told if name.endswith(NAMES))}
+
+        def read() -> tuple[set[Path], dict[str, str]]:
+            folders = guided_folders(self._workspace, paths)
+            return folders, _guides(self._sources(warnings), folders)
+
+        folders, guides = await asyncio.to_thread(read)
+        visited -= paths
+        visited |= folders
+        if is_main:
+            self.guides = guides
+        for warning in warnings:
+            self.warn(warning)
+        return guides | ({_SKILLS: self._listing()} if self.skills() else {})
+
+    def _listing(self) -> str:
+        skills = self.skills().values()
+        each = _LIST_CHARACTERS // len(skills)
+        lines = (f"- {skill.name} ({skill.path}): {skill.description[:each]}" for skill in skills)
+        how = "Before a task that one of these skills fits, load it: by the skill tool, else read."
+        return "\n".join([how, *lines])
+
+    def _sources(self, warnings: list[str]) -> Sources:
+        repository = repository_of(self._workspace)
+        return Sources(self._workspace, repository, self._is_forbidden, warnings.append)
+
+
+def shadowing(recipe: Recipe) -> str:
+    return f"{recipe.source} cannot be /{recipe.name}, which is built in. Rename it."
+
+
+def _guides(sources: Sources, subfolders: Collection[Path]) -> dict[str, str]:
+    guides = read_guides(sources, subfolders)
+    return {telling.label(sources.shown(path)): text for path, text in guides.items()}

@@ -1,0 +1,127 @@
+"""Custom commands and skills: markdown that is sent when it is asked for by name."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from attrs import frozen
+
+from agentrepl.instructions import front_matter
+from agentrepl.instructions.sources import Sources, Unusable, real, user_folders
+
+_PROJECT_FOLDERS = (".agentrepl", ".agents", ".claude")
+_MOST_IN_A_FOLDER = 200
+_MOST_DEPTH = 3
+_DESCRIPTION_CHARACTERS = 1024
+_NAME = re.compile(r"[A-Za-z0-9][\w:-]{0,63}")
+_PLACEHOLDER = re.compile(r"\$(ARGUMENTS\b|[1-9](?!\d|[.,]\d))")
+_SHELL_LINE = re.compile(r"!`|^```!", re.MULTILINE)
+_NOT_RUN = "[The commands marked with ! above were not run. Run those that you need yourself.]"
+
+
+@frozen
+class Recipe:
+    name: str
+    description: str
+    body: str
+    path: Path | None = None  # None for one that is built in
+    source: str = ""  # the path as it is shown
+    hint: str = ""
+    folder: Path | None = None  # a skill's, resolved
+    is_for_model: bool = False
+    is_for_user: bool = True
+
+    def text(self, arguments: str = "") -> str:
+        try:
+            words = shlex.split(arguments)
+        except ValueError:  # an apostrophe
+            words = arguments.split()
+        values = {"ARGUMENTS": arguments} | {str(n): word for n, word in enumerate(words, 1)}
+        # In a skill, a $1 that is given nothing is more likely to be part of a script.
+        filled = _PLACEHOLDER.sub(
+            lambda found: values.get(found[1], found[0] if self.folder else ""), self.body
+        )
+        parts = [filled]
+        if arguments and not _PLACEHOLDER.search(self.body):
+            parts.append(f"Arguments: {arguments}")
+        if _SHELL_LINE.search(self.body):
+            parts.append(_NOT_RUN)
+        if self.folder:
+            parts.append(f"[This skill's files are in {self.folder}, and its paths start there.]")
+        return "\n\n".join(parts)
+
+
+def find_recipes(sources: Sources) -> dict[str, Recipe]:
+    """Of two with one name, the nearer to the workspace wins, and the user's own come last."""
+    own = user_folders()
+    places: list[tuple[Path, Path | None]] = [
+        (folder / name, sources.repository)
+        for folder in reversed(sources.project_folders)
+        for name in _PROJECT_FOLDERS
+        if folder / name not in own
+    ]
+    recipes: dict[str, Recipe] = {}
+    for place, within in [*places, *((folder, None) for folder in own)]:
+        for path in _files(sources, place):
+            try:
+                recipe = _read(sources, path, place, within)
+            except Unusable as why:
+                sources.leave_out(path, why)
+            else:
+                recipes.setdefault(recipe.name, recipe)
+    return recipes
+
+
+def _files(sources: Sources, place: Path) -> Iterator[Path]:
+    skills = (folder / "SKILL.md" for folder in _entries(place / "skills"))
+    for found in (filter(os.path.lexists, skills), _markdown(place / "commands", _MOST_DEPTH)):
+        yield from islice(found, _MOST_IN_A_FOLDER)
+        if extra := next(found, None):
+            sources.leave_out(extra, f"so is all after the first {_MOST_IN_A_FOLDER} there")
+
+
+def _markdown(folder: Path, depth: int) -> Iterator[Path]:
+    for path in _entries(folder):
+        if path.suffix == ".md":
+            yield path
+        elif depth and os.path.isdir(path):
+            yield from _markdown(path, depth - 1)
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith(".")]
+    except OSError:
+        return []
+
+
+def _read(sources: Sources, path: Path, place: Path, within: Path | None) -> Recipe:
+    values, body = front_matter.split(sources.read(path, within))
+    kind, *names = path.relative_to(place).with_suffix("").parts
+    folder = real(path.parent) if kind == "skills" else None
+    name = ":".join(names)
+    if folder:
+        name = values["name"] if _NAME.fullmatch(values.get("name", "")) else names[0]
+        if within and not folder.is_relative_to(within):
+            raise Unusable("its folder leads outside the repository")
+        if not values.get("description"):
+            raise Unusable("a skill needs a `description` in its front matter")
+    if not _NAME.fullmatch(name):
+        raise Unusable("a name is made of letters, digits, - and _")
+    if not body:
+        raise Unusable("it has no text")
+    description = values.get("description") or body.partition("\n")[0].lstrip("# ")
+    return Recipe(
+        name,
+        description[:_DESCRIPTION_CHARACTERS],
+        body,
+        path,
+        sources.shown(path),
+        values.get("argument-hint", ""),
+        folder,
+        is_for_model=bool(folder) and values.get("disable-model-invocation") != "true",
+        is_for_user=values.get("user-invocable") != "false",
+    )

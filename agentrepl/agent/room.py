@@ -104,7 +104,9 @@ class Room:
     def _are_prompts_too_long(self, error: TooLong) -> bool:
         """Then the history is not to blame, and is not given up for them."""
         whole = self._history.request().size
-        words = sum(len(encode(scrub(prompt.text))) for prompt in self._history.unanswered)
+        prompts = self._history.unanswered
+        texts = [p.text for p in prompts] + [each.text for p in prompts for each in p.attachments]
+        words = sum(len(encode(scrub(text))) for text in texts)
         counted = error.tokens or whole // BYTES_PER_TOKEN
         kept_tokens = self._history.tokens_after("") * BYTES_PER_TOKEN * counted // whole
         is_over = kept_tokens >= (self._window.tokens or kept_tokens + 1)

@@ -11,6 +11,8 @@ Layout = Literal["full", "inline", "plain"]
 Moment = Literal["before", "after", "end"]
 Opening = Literal["inline", "pane", "side"]
 Verbosity = Literal["compact", "normal", "verbose"]
+Provider = Literal["anthropic", "bedrock", "vertex"]
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
 RuleKind = Literal["allow", "notify", "ask", "deny"]
 RULE_KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
 
@@ -21,6 +23,7 @@ class UiSettings:
     theme: str = "auto"
     verbosity: Verbosity = "normal"
     glyphs: Literal["unicode", "ascii"] = "unicode"
+    editing: Literal["emacs", "vi"] = "emacs"
     timestamps: bool = False
     animate: bool = True
     mouse: bool = True
@@ -59,7 +62,7 @@ class HookSettings:
 
 
 @frozen(kw_only=True)
-class ServerSettings:
+class McpSettings:
     """An MCP server, which has either a `command` or a `url`."""
 
     command: str | None = None
@@ -73,13 +76,29 @@ class ServerSettings:
 
 
 @frozen(kw_only=True)
+class ServerSettings:
+    """What the server can do. None leaves it to what is known of the server and the model."""
+
+    web_search: bool | None = None
+    code_execution: bool | None = None
+    thinking: bool | None = None
+    caching: bool = True
+    eager_streaming: bool = True
+    context_window: int | None = field(default=None, metadata={LEAST: 1000})
+    max_output: int | None = field(default=None, metadata={LEAST: 1})
+
+
+@frozen(kw_only=True)
 class Settings:
     model: str | None = None
+    effort: Effort | None = None
+    provider: Provider | None = None
     base_url: str | None = None
+    server: ServerSettings = ServerSettings()
     mode: str | None = None
     ui: UiSettings = UiSettings()
     permissions: PermissionSettings = PermissionSettings()
     hooks: Mapping[str, HookSettings] = field(factory=dict)  # by name
-    mcp: Mapping[str, ServerSettings] = field(factory=dict)
+    mcp: Mapping[str, McpSettings] = field(factory=dict)
     tools: Mapping[str, ToolSettings] = field(factory=dict)  # by name or glob
     keys: Mapping[str, Mapping[str, tuple[str, ...]]] = field(factory=dict)  # by scope and name

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 
 from agentrepl.config import server_file
 from agentrepl.config.loading import Configuration
-from agentrepl.config.settings import ServerSettings
+from agentrepl.config.settings import McpSettings
 from agentrepl.config.structure import structure
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
@@ -24,7 +24,7 @@ class ServerError(Exception):
 class Declared:
     name: str
     origin: str
-    settings: ServerSettings  # as written, so that it can be shown without its secrets
+    settings: McpSettings  # as written, so that it can be shown without its secrets
     problem: str = ""
 
 
@@ -32,7 +32,7 @@ def declared(configuration: Configuration) -> list[Declared]:
     """A later one takes a name's place whole, so that no header is sent to another's URL."""
     user, project = (
         [
-            Declared(name, str(document.path), structure(ServerSettings, values))
+            Declared(name, str(document.path), structure(McpSettings, values))
             for name, values in document.values.get("mcp", {}).items()
         ]
         if document
@@ -49,7 +49,7 @@ def without_credentials(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if not name.startswith(_OURS)}
 
 
-def expanded(server: Declared, environment: Mapping[str, str]) -> ServerSettings:
+def expanded(server: Declared, environment: Mapping[str, str]) -> McpSettings:
     """Raises `ServerError`."""
     settings = server.settings
     if server.problem:
@@ -90,7 +90,7 @@ def _in_file(file: server_file.ServerFile) -> list[Declared]:
         problem = 'it has no "mcpServers" object'
     except (ValueError, RecursionError) as error:
         problem = f"it is not valid JSON: {error}"
-    return [Declared(server_file.NAME, origin, ServerSettings(), problem)]
+    return [Declared(server_file.NAME, origin, McpSettings(), problem)]
 
 
 def _entry(name: str, origin: str, entry: object) -> Declared:
@@ -100,7 +100,7 @@ def _entry(name: str, origin: str, entry: object) -> Declared:
             raise ServerError("its entry should be an object")
         if (kind := entry.get("type", "stdio")) not in ("stdio", "http", "streamable-http"):
             raise ServerError(f"the type {json.dumps(kind)} is not supported; use stdio or http")
-        settings = ServerSettings(
+        settings = McpSettings(
             command=_texts(entry, "command", str),
             args=tuple(_texts(entry, "args", list)),
             env=_texts(entry, "env", dict),
@@ -108,7 +108,7 @@ def _entry(name: str, origin: str, entry: object) -> Declared:
             headers=_texts(entry, "headers", dict),
         )
     except ServerError as error:
-        return Declared(name, origin, ServerSettings(), str(error))
+        return Declared(name, origin, McpSettings(), str(error))
     return Declared(name, origin, settings)
 
 

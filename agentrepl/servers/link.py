@@ -16,7 +16,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from agentrepl import __version__
 from agentrepl.calls import Json, Progress, Result
-from agentrepl.config.settings import ServerSettings
+from agentrepl.config.settings import McpSettings
 from agentrepl.model.scrub import scrub_json
 from agentrepl.model.shortening import clip
 from agentrepl.servers import stdio
@@ -33,7 +33,7 @@ _LONGEST_DESCRIPTION = 4000
 
 
 class Link:
-    def __init__(self, settings: ServerSettings, folder: Path, chatter: Chatter) -> None:
+    def __init__(self, settings: McpSettings, folder: Path, chatter: Chatter) -> None:
         self.end_cause = ""
         self._settings, self._folder, self._chatter = settings, folder, chatter
         self._news = asyncio.Event()
@@ -77,12 +77,14 @@ class Link:
             if len(tools) > _MOST_TOOLS:
                 raise ServerError(f"it has over {_MOST_TOOLS} tools")
             if not (cursor := page.next_cursor):
-                names = tool_names(prefix, tools)
-                self._own_names = {ours: own for own, ours in names.items()}
-                return await asyncio.to_thread(
-                    lambda: tuple(_definition(ours, tools[own]) for own, ours in names.items())
-                )
-        raise ServerError(f"its list of tools has over {_MOST_PAGES} pages")
+                break
+        else:
+            raise ServerError(f"its list of tools has over {_MOST_PAGES} pages")
+        names = tool_names(prefix, tools)
+        self._own_names = {ours: own for own, ours in names.items()}
+        return await asyncio.to_thread(
+            lambda: tuple(_definition(ours, tools[own]) for own, ours in names.items())
+        )
 
     async def call(self, name: str, arguments: Json, show: Callable[[Progress], None]) -> Result:
         """Cancelling it tells the server. Raises `ServerError`."""

@@ -18,7 +18,7 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp import types
 from mcp.shared.message import SessionMessage
 
-from agentrepl.config.settings import ServerSettings
+from agentrepl.config.settings import McpSettings
 from agentrepl.servers.chatter import Chatter
 from agentrepl.servers.declaring import ServerError, without_credentials
 
@@ -31,7 +31,7 @@ _GUARD = 'read _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"'
 
 @asynccontextmanager
 async def transport(
-    settings: ServerSettings, folder: Path, chatter: Chatter, on_end: Callable[[str], None]
+    settings: McpSettings, folder: Path, chatter: Chatter, on_end: Callable[[str], None]
 ) -> AsyncIterator[tuple[Any, Any]]:
     """`on_end` is given the cause if the server goes of its own accord."""
     async with AsyncExitStack() as afterwards:
@@ -63,10 +63,10 @@ async def transport(
             await _end(process, guard)
 
 
-async def _start(settings: ServerSettings, folder: Path) -> Process:
+async def _start(settings: McpSettings, folder: Path) -> Process:
     try:
         return await asyncio.create_subprocess_exec(
-            os.path.expanduser(settings.command or ""),
+            settings.command or "",
             *settings.args,
             cwd=folder,
             env={**without_credentials(os.environ), **settings.env},

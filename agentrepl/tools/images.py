@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import warnings
+import zlib
 from typing import TYPE_CHECKING
 
 from agentrepl.calls import Facts, Media, Result, Status
@@ -42,6 +43,7 @@ def prepare_image(data: bytes) -> tuple[Media, Facts]:
 
     # The limit here is the stricter one, and a warning would be printed over the screen.
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    data = _without_damaged_notes(data)
     try:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
         if image.width * image.height > MAX_PIXELS:
@@ -77,6 +79,17 @@ def describe_image(name: str, facts: Facts) -> str:
     width, height = facts.pixels or (0, 0)
     scaled = ", scaled down to be shown" * (max(width, height) > MAX_SIDE)
     return f"{name} is an image ({facts.media_type}, {width}x{height} pixels{scaled})."
+
+
+def _without_damaged_notes(data: bytes) -> bytes:
+    """Browsers pass over a PNG's optional chunk whose checksum is wrong; Pillow gives up."""
+    kept, at = [data[:8]], 8
+    while data.startswith(b"\x89PNG") and data[at + 4 : at + 8].isalpha():
+        end = at + 12 + int.from_bytes(data[at : at + 4])
+        chunk, at = data[at:end], end
+        if chunk[4:5].isupper() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept.append(chunk)
+    return b"".join((*kept, data[at:]))
 
 
 def _shrunk(image: "Image", is_photo: bool) -> tuple[str, bytes]:

@@ -42,11 +42,11 @@ def format_search(call: Call) -> View:
         query = arguments.required("query")
     sources = call.facts.sources if parts.succeeded(call) else ()
     found = parts.count(call, "result") or (plural(len(sources), "result") if sources else "")
-    url = action.text("url")
+    url, cited = action.text("url"), sum(source.is_cited for source in sources)
     return View(
         parts.title("Web Search"),
         [("", f'"{query}"')] if query else parts.styled("class:link", url),
-        parts.joined(found),
+        parts.joined(found, f"{cited} cited" if cited else ""),
         [_sources(sources)] if sources else _page(call),
         subject=query or url,
     )
@@ -67,8 +67,9 @@ def _sources(sources: Sequence[Source]) -> Block:
     digits = len(str(len(sources)))
     for number, source in enumerate(sources, 1):
         gutter, link = ("class:gutter", f"{number:>{digits}}. "), ("class:link", source.url)
+        mark = parts.styled("class:muted", " (cited)" * source.is_cited)
         if source.title:
-            lines += [[gutter, ("", source.title)], [("", " " * (digits + 2)), link]]
+            lines += [[gutter, ("", source.title), *mark], [("", " " * (digits + 2)), link]]
         else:
-            lines.append([gutter, link])
+            lines.append([gutter, link, *mark])
     return Styled(lines)

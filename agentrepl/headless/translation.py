@@ -13,6 +13,7 @@ from agentrepl.events import Outcome
 from agentrepl.headless.vocabulary import CallEvent, Ending, Event, ResultEvent, TextEvent
 from agentrepl.model.history import UNUSED_SUMMARY
 from agentrepl.render.escapes import strip_escapes
+from agentrepl.transcript import server_blocks
 
 
 def call_event(call: Call, parent: str | None = None) -> CallEvent:
@@ -26,6 +27,10 @@ def call_event(call: Call, parent: str | None = None) -> CallEvent:
         exit_code=call.facts.exit_code,
         parent=parent,
     )
+
+
+def _with_sources(response: events.ResponseFinished) -> str:
+    return response.text + server_blocks.source_list(server_blocks.cited(response.blocks))
 
 
 class Translator:
@@ -63,8 +68,9 @@ class Translator:
                 self._open_calls.update((call.id, call) for call in event.calls)
                 if parent is None:
                     self._keep_answer(event)
+                yield from self._server_calls(event)
                 if event.text.strip():
-                    yield TextEvent("answer", event.text, parent)
+                    yield TextEvent("answer", _with_sources(event), parent)
             case events.CallFinished(result=result):
                 call = self._open_calls.pop(event.call_id)
                 yield call_event(evolve(call, status=result.status, result=result), parent)
@@ -79,8 +85,17 @@ class Translator:
             case events.TurnEnded():
                 self._ending = event
 
+    def _server_calls(self, response: events.ResponseFinished) -> Iterator[CallEvent]:
+        for block in response.blocks:
+            if block["type"] == "server_tool_use":
+                self._open_calls[block["id"]] = Call(block["id"], block["name"], block["input"])
+            elif call := self._open_calls.pop(server_blocks.answered_id(block), None):
+                result = server_blocks.result_of(block)
+                ended = evolve(call, status=result.status, result=result)
+                yield call_event(ended, response.parent_id)
+
     def _keep_answer(self, response: events.ResponseFinished) -> None:
-        self._answer = (self._answer if self._answer_goes_on else "") + response.text
+        self._answer = (self._answer if self._answer_goes_on else "") + _with_sources(response)
         is_unfinished = response.stop_reason in ("max_tokens", "pause_turn")
         self._answer_goes_on = is_unfinished and not response.calls
 

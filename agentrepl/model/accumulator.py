@@ -7,12 +7,21 @@ from typing import Any
 from attrs import define, field
 
 from agentrepl.calls import Json
-from agentrepl.events import CallDelta, ResponseFinished, TextDelta, ThinkingDelta, Usage
+from agentrepl.events import (
+    STOPPED_BY_USER,
+    CallDelta,
+    ResponseFinished,
+    ServerBlockArrived,
+    TextDelta,
+    ThinkingDelta,
+    Usage,
+    runs_on,
+)
 from agentrepl.model.catalog import describe
 from agentrepl.model.protocol import PassingError, encode
 from agentrepl.model.scrub import scrub, scrub_json
 
-Delta = TextDelta | ThinkingDelta | CallDelta
+Delta = TextDelta | ThinkingDelta | CallDelta | ServerBlockArrived
 
 _STREAMED_FIELDS = {
     "text_delta": "text",
@@ -39,8 +48,9 @@ class Ids:
 
 @define
 class _Block:
-    position: int
+    position: int  # cited text takes that of the text which it carries on
     fields: dict[str, Any]
+    previous: "_Block | None"
     parts: list[str] = field(factory=list)
 
 
@@ -52,6 +62,7 @@ class Accumulator:
         self.is_complete = False
         self.stop_reason = "end_turn"
         self.stop_details = ""
+        self._container = ""
         self._model = model
         self._ids = ids
         self._blocks: dict[int, _Block] = {}
@@ -70,6 +81,8 @@ class Accumulator:
     def finish(self, stop_reason: str) -> ResponseFinished:
         broken: dict[str, str] = {}
         blocks = tuple(_whole(block, broken) for block in self._blocks.values())
+        if stop_reason == STOPPED_BY_USER:  # the results that they point to are not sent again
+            blocks = tuple({**b, "citations": []} if b.get("citations") else b for b in blocks)
         usage, info = _parse_usage(self._usage), describe(self._model)
         return ResponseFinished(
             self.response_id,
@@ -80,6 +93,7 @@ class Accumulator:
             cost_usd=info.prices.cost_usd(usage) if info.prices else None,
             context_window=info.context_window,
             broken_arguments=broken,
+            container=self._container,
         )
 
     def _feed(self, event: Json) -> Delta | None:
@@ -90,11 +104,16 @@ class Accumulator:
                 return self._extend(self._blocks[event["index"]], event["delta"])
             case "content_block_start":
                 return self._start(event["index"], scrub_json(event["content_block"]))
+            case "content_block_stop" if block := self._blocks.get(event.get("index", -1)):
+                if block.fields["type"] == "server_tool_use" or "tool_use_id" in block.fields:
+                    return ServerBlockArrived(self.response_id, _whole(block, {}))
             case "message_start":
                 self._model = scrub(event["message"].get("model") or self._model)
                 self._count(event["message"].get("usage") or {})
             case "message_delta":
                 self.stop_reason = scrub(event["delta"].get("stop_reason") or self.stop_reason)
+                container = event["delta"].get("container") or {}
+                self._container = scrub(container.get("id") or self._container)
                 details = event["delta"].get("stop_details") or {}
                 self.stop_details = scrub(
                     details.get("explanation") or details.get("category") or ""
@@ -119,10 +138,11 @@ class Accumulator:
         if kind == "tool_use":
             fields["id"] = self._ids.claim(fields.get("id") or "toolu")
             fields["name"] = str(fields["name"]) or "unnamed"
-        block = self._blocks[index] = _Block(len(self._blocks), fields)
+        previous = next(reversed(self._blocks.values()), None)
+        block = self._blocks[index] = _Block(len(self._blocks), fields, previous)
         if kind in ("text", "thinking") and fields.get(kind):
             return self._add(block, fields[kind])
-        return self._add(block, "") if kind == "tool_use" else None
+        return self._add(block, "") if kind in ("tool_use", "server_tool_use") else None
 
     def _extend(self, block: _Block, delta: Json) -> Delta | None:
         if name := _STREAMED_FIELDS.get(delta["type"]):
@@ -140,10 +160,12 @@ class Accumulator:
         block.parts.append(text)  # unscrubbed: the next part may complete a surrogate pair
         match fields["type"]:
             case "text":
+                if block.previous and runs_on(block.previous.fields, fields):
+                    block.position = block.previous.position
                 return TextDelta(self.response_id, block.position, shown)
             case "thinking":
                 return ThinkingDelta(self.response_id, block.position, shown)
-            case "tool_use":
+            case "tool_use" | "server_tool_use":
                 return CallDelta(
                     self.response_id, block.position, fields["id"], fields["name"], shown
                 )

@@ -12,15 +12,20 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from attrs import evolve
+
 from agentrepl.calls import Json
-from agentrepl.model.catalog import describe
+from agentrepl.config.settings import ServerSettings
+from agentrepl.model.catalog import ModelInfo, describe, from_listing
+from agentrepl.model.clouds import Cloud
 from agentrepl.model.protocol import ModelError, ModelRequest, encode
-from agentrepl.model.scrub import scrub
+from agentrepl.model.scrub import scrub, scrub_json
 
 if TYPE_CHECKING:
     from agentrepl.model.connection import Connection
 
-_CACHED = {"type": "ephemeral"}
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_USUAL = ServerSettings()
 
 
 class BadBaseUrl(ValueError):
@@ -31,13 +36,45 @@ class ClaudeModel:
     """`base_url` defaults to `ANTHROPIC_BASE_URL`. A malformed one raises `BadBaseUrl`."""
 
     def __init__(
-        self, name: str, *, base_url: str | None = None, max_tokens: int | None = None
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        cloud: Cloud | None = None,
+        server: ServerSettings = _USUAL,
+        effort: str | None = None,
     ) -> None:
-        self.name = scrub(name)
-        self._info = describe(name)
-        self._max_tokens = max_tokens or self._info.max_tokens
-        self._base_url = _choose_base_url(base_url)
+        self.effort = effort  # it is sent only to a model that has it
+        self._cloud = cloud
+        self._server = server
+        self._base_url = _cloud_url(base_url) if cloud else _choose_base_url(base_url)
         self._connection: Future[Connection] | None = None
+        self.become(name, describe(name))
+
+    @property
+    def is_at_anthropic(self) -> bool:
+        host = urlsplit(self._base_url).hostname if self._base_url else None
+        return self._cloud is None and host in (None, "api.anthropic.com")
+
+    def become(self, name: str, info: ModelInfo) -> None:
+        """The user's settings for the server have the last word."""
+        server, thinks = self._server, self._server.thinking
+        self.name = scrub(name)
+        self.info = evolve(
+            info,
+            context_window=server.context_window or info.context_window,
+            max_tokens=server.max_output or info.max_tokens,
+            adaptive_thinking=info.adaptive_thinking if thinks is None else thinks,
+        )
+
+    async def list_models(self) -> dict[str, ModelInfo]:
+        """Newest first. Raises `ModelError`."""
+        if self._cloud:
+            raise ModelError(f"{self._cloud.title} has no Models API", "")
+        listing = await (await self._connect()).list_models()
+        if not (models := from_listing(scrub_json(listing))):
+            raise ModelError("The server listed no models", "")
+        return models
 
     async def warm_up(self) -> None:
         with suppress(ModelError):
@@ -49,7 +86,7 @@ class ClaudeModel:
         except ModelError:
             self._connection = None  # the user may mend the cause and send again
             raise
-        await connection.stream(self._body(request), receive)
+        await connection.stream(self.name, self._body(request), receive)
 
     async def aclose(self) -> None:
         """A connection that is still being made has no socket yet, and is not waited for."""
@@ -76,30 +113,38 @@ class ClaudeModel:
             with nullcontext() if "anthropic" in sys.modules else _sparing_other_threads():
                 from agentrepl.model.connection import Connection
 
-                made = Connection(self.name, self._base_url)
+                made = Connection(self._base_url, self._cloud)
         except Exception as error:  # noqa: BLE001 (it is raised in the thread that waits)
             cause = f"Could not set up the API client: {' '.join(str(error).split()).rstrip('.')}"
-            connection.set_exception(
-                ModelError(cause, "Check your credentials and proxy settings.")
-            )
+            usual = "Check your credentials and proxy settings."
+            advice = self._cloud.advice if self._cloud else usual
+            connection.set_exception(ModelError(cause, advice))
         else:
             connection.set_result(made)
 
     def _body(self, request: ModelRequest) -> bytes:
+        cached = _CACHED if self._server.caching else {}
+        eager = {"eager_input_streaming": True} if self._server.eager_streaming else {}
         fields: dict[str, object] = {
             "model": self.name,
-            "max_tokens": self._max_tokens,
+            "max_tokens": self.info.max_tokens,
             "stream": True,
-            "cache_control": _CACHED,
+            **cached,
         }
-        if self._info.adaptive_thinking:
+        if self.info.adaptive_thinking:
             fields["thinking"] = {"type": "adaptive", "display": "summarized"}
+        if self.effort in self.info.efforts:
+            fields["output_config"] = {"effort": self.effort}
+        if request.container:
+            fields["container"] = request.container
         if request.tools:
-            fields["tools"] = [{**tool, "eager_input_streaming": True} for tool in request.tools]
+            fields["tools"] = [
+                {**tool, **eager} if "input_schema" in tool else tool for tool in request.tools
+            ]
             if not request.may_call:
                 fields["tool_choice"] = {"type": "none"}
         if request.system.strip():
-            fields["system"] = [{"type": "text", "text": request.system, "cache_control": _CACHED}]
+            fields["system"] = [{"type": "text", "text": request.system, **cached}]
         messages = b",".join([message.encoded for message in request.messages])
         return b"".join([encode(fields)[:-1], b',"messages":[', messages, b"]}"])
 
@@ -125,14 +170,24 @@ def _choose_base_url(given: str | None) -> str | None:
     if url is None:
         return None
     url = url.strip() or "https://api.anthropic.com"  # the SDK would take an empty one as it is
+    _check_url(url, "--base-url" if given else "ANTHROPIC_BASE_URL")
+    # The SDK adds this path itself.
+    return re.sub(r"(?<!/)(/v1(/messages)?)?/*$", "", url, count=1)
+
+
+def _cloud_url(given: str | None) -> str | None:
+    """Each cloud's client reads a variable of its own, and takes the path as it is."""
+    if given:
+        _check_url(given, "--base-url")
+    return given
+
+
+def _check_url(url: str, source: str) -> None:
     if not _is_usable(url):
-        source = "--base-url" if given else "ANTHROPIC_BASE_URL"
         shown = re.sub(r"[^/]*@", "", url)
         raise BadBaseUrl(
             f"{source} must look like https://HOST or http://HOST:PORT, not {shown!r}."
         )
-    # The SDK adds this path itself.
-    return re.sub(r"(?<!/)(/v1(/messages)?)?/*$", "", url, count=1)
 
 
 def _is_usable(url: str) -> bool:

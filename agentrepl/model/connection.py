@@ -3,36 +3,74 @@
 import asyncio
 import json
 import logging
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from typing import Any
 
 import anthropic
 
 from agentrepl.calls import Json
-from agentrepl.model.failures import explain_connection_error, explain_status_error
+from agentrepl.model.clouds import BEDROCK, Cloud
+from agentrepl.model.failures import (
+    explain_cloud_error,
+    explain_connection_error,
+    explain_status_error,
+)
 from agentrepl.model.protocol import ModelError, PassingError
 
 IDLE_SECONDS = 120.0  # the API sends pings while it has nothing else to say
 _CONNECT_SECONDS = 10.0
 _LINGER_SECONDS = 0.25
+_LISTING_SECONDS = 5.0
 
 # Without a handler, the SDK's warnings would be printed over the screen.
-logging.getLogger("anthropic").addHandler(logging.NullHandler())
+for _library in ("anthropic", "botocore", "google"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
+
+_Client = (
+    anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
+)
+
+
+def _client(base_url: str | None, cloud: Cloud | None) -> _Client:
+    timeout = anthropic.Timeout(IDLE_SECONDS, connect=_CONNECT_SECONDS)
+    if cloud is None:
+        return anthropic.AsyncAnthropic(base_url=base_url, max_retries=0, timeout=timeout)
+    if cloud is BEDROCK:
+        return anthropic.AsyncAnthropicBedrock(base_url=base_url, max_retries=0, timeout=timeout)
+    return anthropic.AsyncAnthropicVertex(
+        region=os.environ.get("CLOUD_ML_REGION") or "global",
+        access_token=os.environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN") or None,
+        base_url=base_url,
+        max_retries=0,
+        timeout=timeout,
+    )
 
 
 class Connection:
-    def __init__(self, model: str, base_url: str | None) -> None:
-        timeout = anthropic.Timeout(IDLE_SECONDS, connect=_CONNECT_SECONDS)
-        self._client = anthropic.AsyncAnthropic(base_url=base_url, max_retries=0, timeout=timeout)
-        self._model = model
+    def __init__(self, base_url: str | None, cloud: Cloud | None) -> None:
+        self._client = _client(base_url, cloud)
+        self._cloud = cloud
         self._host = self._client.base_url.netloc.decode()
         self._has_answered = False
 
     async def aclose(self) -> None:
         await self._client.close()
 
-    async def stream(self, body: bytes, receive: Callable[[Json], None]) -> None:
-        task = asyncio.create_task(self._explained(body, receive))
+    async def list_models(self) -> object:
+        """The Models API's JSON. Raises `ModelError`."""
+        self._check_key()
+        try:
+            async with asyncio.timeout(_LISTING_SECONDS):
+                return await self._client.get("/v1/models?limit=1000", cast_to=object)
+        except (anthropic.AnthropicError, TimeoutError, ValueError) as error:
+            status = getattr(error, "status_code", None)
+            why = f"status {status}" if status else "no answer"
+            raise ModelError(f"{self._host} did not list its models ({why})", "") from error
+
+    async def stream(self, model: str, body: bytes, receive: Callable[[Json], None]) -> None:
+        task = asyncio.create_task(self._explained(model, body, receive))
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
@@ -45,12 +83,14 @@ class Connection:
             raise
         task.result()
 
-    async def _explained(self, body: bytes, receive: Callable[[Json], None]) -> None:
+    async def _explained(self, model: str, body: bytes, receive: Callable[[Json], None]) -> None:
         self._check_key()
         try:
             await self._send(body, receive)
         except anthropic.APIStatusError as error:
-            raise explain_status_error(error, self._model, self._host) from error
+            if self._cloud:
+                raise explain_cloud_error(error, model, self._host, self._cloud) from error
+            raise explain_status_error(error, model, self._host) from error
         except anthropic.APIConnectionError as error:
             raise explain_connection_error(error, self._host, self._has_answered) from error
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
@@ -60,6 +100,8 @@ class Connection:
             raise ModelError(cause, "Check your credentials.") from error
 
     def _check_key(self) -> None:
+        if not isinstance(self._client, anthropic.AsyncAnthropic):
+            return
         key = (self._client.api_key or self._client.auth_token or "").strip()
         if not key and not self._client.credentials:
             raise ModelError("There is no API key", "Set ANTHROPIC_API_KEY and start again.")
@@ -69,16 +111,30 @@ class Connection:
                 "Copy it into ANTHROPIC_API_KEY again.",
             )
 
-    async def _send(self, body: bytes, receive: Callable[[Json], None]) -> None:
+    async def _post(self, **payload: Any) -> anthropic.AsyncStream[object]:
         # `messages.create` walks and encodes the whole history for each request, and builds a
         # typed object for each event. `post` takes bytes and gives plain JSON.
-        stream = await self._client.post(
+        return await self._client.post(
             "/v1/messages",
-            content=body,
             cast_to=object,
             stream=True,
             stream_cls=anthropic.AsyncStream[object],
+            **payload,
         )
+
+    async def _post_to(self, cloud: Cloud, body: bytes) -> anthropic.AsyncStream[object]:
+        fields = await asyncio.to_thread(cloud.request, body)
+        try:
+            return await self._post(body=fields)
+        except anthropic.APIError:
+            raise
+        except Exception as error:  # each cloud's library has errors of its own for signing in
+            said = " ".join(str(error).split()).rstrip(".")
+            raise ModelError(f"Could not use {cloud.title}: {said}", cloud.advice) from error
+
+    async def _send(self, body: bytes, receive: Callable[[Json], None]) -> None:
+        cloud = self._cloud
+        stream = await (self._post_to(cloud, body) if cloud else self._post(content=body))
         self._has_answered = True
         async with stream:
             while (event := await anext(stream, None)) is not None:

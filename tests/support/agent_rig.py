@@ -151,7 +151,8 @@ class Rig:
                 case ResponseFinished():
                     open_calls |= {call.id for call in event.calls}
                     shown = [d for d in self.of(CallDelta) if d.response_id == event.response_id]
-                    assert {delta.call_id for delta in shown} <= open_calls
+                    remote = {b["id"] for b in event.blocks if b["type"] == "server_tool_use"}
+                    assert {delta.call_id for delta in shown} <= open_calls | remote
                 case CallFinished():
                     assert not event.result.status.is_open
                     open_calls.remove(event.call_id)

@@ -233,6 +233,8 @@ def _check_tools(tools):
             require(schema.get("type") == "object", "input_schema must have type object")
             combined = {"oneOf", "anyOf", "allOf"} & set(schema)
             require(not combined, "input_schema cannot combine schemas at the top")
+        else:
+            require("eager_input_streaming" not in tool, "a server tool has an unknown field")
 
 
 def _check_server_calls(merged):

@@ -94,18 +94,31 @@ class Thinking(Text):
 class Use(Text):
     """A call. Its arguments are a dict, or parts as for Text that hold raw JSON."""
 
+    kind = "tool_use"
+
     def __init__(self, name, *parts, id=None, delta_size=16):
         sources = [json.dumps(part) if isinstance(part, dict) else part for part in parts]
         super().__init__(*sources, delta_size=delta_size)
         self.name, self.id = name, id
 
 
+class ServerUse(Use):
+    kind = "server_tool_use"
+
+
+class Cited(Text):
+    def __init__(self, text, citation):
+        super().__init__(text)
+        self.citation = citation
+
+
 class Reply:
     """Parts are as for Text, and Text, Thinking, Use, or a dict for a block that starts whole."""
 
-    def __init__(self, *parts, stop=None, details=None, usage=None, id=None):
+    def __init__(self, *parts, stop=None, details=None, usage=None, id=None, container=None):
         self.parts = [Text(part) if isinstance(part, str) else part for part in parts]
-        has_calls = any(isinstance(part, Use) for part in parts)
+        has_calls = any(type(part) is Use for part in parts)
+        self.container = container and {"id": container}
         self.stop = stop or ("tool_use" if has_calls else "end_turn")
         self.details, self.usage, self.id = details, usage or {}, id
 
@@ -127,6 +140,7 @@ class MockApi:
         self.requests = []  # the bodies of those that were valid
         self.rejections = []  # why each of the others was not
         self.connections = 0
+        self.models = None  # the Models API's entries; without any it answers 404
         self._answers, self._otherwise = deque(answers), otherwise
         self._rules = Rules()
         self._lock = threading.Lock()
@@ -200,7 +214,7 @@ def _steps(reply, body, number, sign):
             index += 1
         else:
             yield part
-    delta = {"stop_reason": reply.stop, "stop_details": reply.details}
+    delta = {"stop_reason": reply.stop, "stop_details": reply.details, "container": reply.container}
     usage = {"input_tokens": None, "output_tokens": reply.usage.get("output_tokens", 30)}
     yield {"type": "message_delta", "delta": delta, "usage": usage}
     yield {"type": "message_stop"}
@@ -211,7 +225,7 @@ def _block_steps(block, index, call_id, sign):
         return {"type": "content_block_delta", "index": index, "delta": {"type": kind, name: text}}
 
     if isinstance(block, Use):
-        start = {"type": "tool_use", "id": block.id or call_id, "name": block.name, "input": {}}
+        start = {"type": block.kind, "id": block.id or call_id, "name": block.name, "input": {}}
         kind, name = "input_json_delta", "partial_json"
     elif isinstance(block, Thinking):
         start = {"type": "thinking", "thinking": "", "signature": ""}
@@ -221,6 +235,8 @@ def _block_steps(block, index, call_id, sign):
     else:
         start = {**block, "data": sign(None)} if block["type"] == "redacted_thinking" else block
     yield {"type": "content_block_start", "index": index, "content_block": start}
+    if isinstance(block, Cited):
+        yield delta("citations_delta", "citation", block.citation)
     for part in getattr(block, "parts", ()):
         if isinstance(part, str):
             for at in range(0, len(part), block.delta_size):
@@ -250,6 +266,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.api._sockets.append(self.connection)
         with suppress(OSError):  # the client hangs up when it is interrupted
             super().handle()
+
+    def do_GET(self):
+        if not self.path.startswith("/v1/models?") or self.server.api.models is None:
+            return self._send_error(HttpError(404, "Not Found"))
+        body = json.dumps({"data": self.server.api.models, "has_more": False}).encode()
+        self._send_head(200, {"content-type": "application/json", "content-length": len(body)})
+        return self.wfile.write(body)
 
     def do_POST(self):
         length = int(self.headers["content-length"])

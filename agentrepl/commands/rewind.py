@@ -51,7 +51,8 @@ async def rewind(agent: Agent, console: Console, prompt: Item) -> None:
     key = await console.ask("Rewind to This Prompt", blocks, {**choices, "n": "cancel"})
     if key in (_BOTH, _FILES) and not await undo(agent, console, since):
         return
-    if key in (_BOTH, _CONVERSATION):
-        switch(agent, console, Sequel(before_seq=int(prompt.key), draft=prompt.text))
+    if key in (_BOTH, _CONVERSATION) and agent.log:
+        sequel = Sequel(resumes=agent.log.id, before_seq=int(prompt.key), draft=prompt.text)
+        switch(agent, console, sequel)
     elif key == _FILES:
         console.offer(prompt.text)

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Iterable
 
 from agentrepl.agent.loop import Agent
+from agentrepl.calls import Status
 from agentrepl.changes.plan import CannotUndo, Direction, Plan
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
@@ -81,7 +82,7 @@ async def carry_out(agent: Agent, console: Console, planning: Awaitable[Plan]) -
         choices = {"y": verb, "n": "cancel"}
         if await console.ask(title, blocks, choices, warnings=plan.caveats) != "y":
             return False
-        if agent.busy:
+        if any(row.call.status is Status.RUNNING for row in console.transcript.open_rows.values()):
             console.say("Waiting for the running call to finish")
         await agent.undoing.apply(plan)
     except CannotUndo as error:

@@ -114,6 +114,8 @@ class Bars:
 
     def _hints(self, badge: str, width: int) -> list[Hint]:
         scope = self._parts.focus.current
+        if scope is Scope.DIALOG:
+            return []  # it lists its own keys
         presses = self._presses[scope] | (self._presses[Scope.REVIEW] if badge == "REVIEW" else {})
         wanted = list(_HINTS.get(badge, _HINTS["HELP"]).items())
         if badge == "BROWSE" and self._parts.side.items:

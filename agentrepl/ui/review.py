@@ -128,7 +128,7 @@ class Review:
         if row is None:
             return ""
         view = self._parts.drawer.view(row)
-        return heading_of(evolve(view, summary=())).partition("\n")[0][:200]
+        return ", by " + heading_of(evolve(view, summary=())).partition("\n")[0][:200]
 
     def _jump(self, starts: Sequence[int], sign: int) -> None:
         part, steps = self._parts.pane.part, self._parts.count()

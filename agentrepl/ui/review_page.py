@@ -81,7 +81,7 @@ class ReviewPage:
             )
             for index, hunk in enumerate(net.change.hunks):
                 self.hunk_starts.append(self._parts)
-                maker = f"{look.glyphs.gap} {name_call(net.hunk_calls[index])}"
+                maker = f"hunk {index + 1}{name_call(net.hunk_calls[index])}"
                 self._line(self._muted([("", maker)]), Spot(net, index))
                 diff = Diff(evolve(net.change, hunks=(hunk,)))
                 sheet = lay_out(

@@ -89,8 +89,10 @@ class Screen:
         """Returns how many of the transcript's lines it covers."""
         self._box, bottom = self._footer.dialog(width, height, room)
         if self._box and (box := self._parts.dialog.box):
-            self._float.width = min(width, box.width)
-            self._float.left = (width - self._float.width) // 2
+            # It takes whole lines, because the stubs of words beside it would be noise.
+            margin = ("", " " * ((width - box.width) // 2))
+            self._box = [[margin, *line] for line in self._box]
+            self._float.left, self._float.width = 0, width
         self._float.top, self._float.height = max(0, bottom - len(self._box)), len(self._box)
         if not self._box:
             self._float.bottom = height

@@ -114,7 +114,7 @@ class Agent:
         by_name = {spec.name: spec for spec in tools}
         if reads_instructions and "read" in by_name and may_offer_skills(past):
             by_name[skill_tool.NAME] = skill_tool.skill_tool(self.library.skills)
-        self._drop_skill_tool = lambda: by_name.pop(skill_tool.NAME, None)
+        self._tools = by_name
         tracker = Tracker(
             state, workspace, snapshots, past, lambda notice: self._conversation.emit(notice)
         )
@@ -310,7 +310,9 @@ class Agent:
         self._send_queued()
         while self._queue and self._queued_at_interrupt is None:
             first = self._queue[0]
-            sent = [] if isinstance(first, OwnCommand) else await self.mentions.attach(first)
+            sent: list[Event] = []
+            if not isinstance(first, OwnCommand):
+                sent = await self.mentions.attach(first, self.library.attachments(first))
             if self._queue and self._queue[0] is first:  # or the user has taken it back
                 del self._queue[0]
                 self.was_prompted |= bool(sent)
@@ -336,7 +338,7 @@ class Agent:
             if self._system is None:
                 system += await self.library.opening()
             if not self.library.skills():
-                self._drop_skill_tool()
+                self._tools.pop(skill_tool.NAME, None)
             self._conversation.start(system)
         times = 0
         while True:

@@ -17,7 +17,6 @@ from prompt_toolkit.styles import DynamicStyle
 from agentrepl import events
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
-from agentrepl.commands.custom import offer_recipes
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.colours import Colours
@@ -100,8 +99,6 @@ def build_app(
     bindings = key_bindings(parts, screen, table, leaving)
     colours = Colours(environment, appearance.theme)
     parts.commands.table.append(theme_command(colours, console, appearance.settings.ui.theme))
-    if isinstance(agent, Agent):
-        offer_recipes(agent.library, parts.commands, submit)
     app = _application(parts, screen, bindings, keys, terminal, colours, appearance)
     app.after_render += lambda _: terminal.show_title(title(parts, labels))
     app.after_render += lambda _: terminal.end_frame()
@@ -109,6 +106,7 @@ def build_app(
         app.input.before_keys = replay.before_keys
     app.key_processor.after_key_press += lambda _: leaving.key_pressed()
     if conversing:
+        conversing.offer_recipes(submit)
         conversing.watch(app)
     if not parts.focus.has_prompt:
         return Interface(app, parts, agent, show, replay, lambda _: FormattedText())

@@ -1,13 +1,16 @@
 """What the screen has only with an agent behind it: its commands, modes, and a log to keep."""
 
+from collections.abc import Callable
+
 from attrs import evolve
 from prompt_toolkit.application import Application
 
 from agentrepl.agent.loop import Agent
 from agentrepl.commands.console import Console
+from agentrepl.commands.custom import offer_recipes
 from agentrepl.commands.jobs import jobs_command
 from agentrepl.commands.registry import agent_commands
-from agentrepl.events import Event
+from agentrepl.events import Event, ModelChanged
 from agentrepl.ui.drafting.wiring import Drafting
 from agentrepl.ui.focus import Scope
 from agentrepl.ui.jobs import Jobs
@@ -22,6 +25,7 @@ from agentrepl.ui.undo_keys import undo_keys
 class Conversing:
     def __init__(self, agent: Agent, parts: Parts, labels: Labels, console: Console) -> None:
         self.modes = Modes(agent, parts, labels, console)
+        self._labels = labels
         self.keeper = Keeper(parts, agent.record)
         review = Review(agent, parts, console)
         parts.commands.table += [
@@ -29,6 +33,7 @@ class Conversing:
             for command in agent_commands(agent, console)
         ]
         self._library, self._draft = agent.library, parts.draft
+        self._commands = parts.commands
         self._jobs = Jobs(agent, parts, labels)
         jobs = jobs_command(agent, console, self._jobs.watch)
         parts.commands.table[:] = [jobs if c.name == jobs.name else c for c in parts.commands.table]
@@ -43,8 +48,14 @@ class Conversing:
         self._drafting = Drafting(agent, parts)
         self.keys = self._drafting.with_keys(self.keys)
 
+    def offer_recipes(self, submit: Callable[[str], None]) -> None:
+        """Call it once every built-in command is in the table."""
+        offer_recipes(self._library, self._commands, submit)
+
     def hear(self, event: Event) -> None:
         self.modes.hear(event)
+        if isinstance(event, ModelChanged):
+            self._labels.model = event.model
         self._jobs.hear(event)
 
     def watch(self, app: Application[int]) -> None:

@@ -151,6 +151,8 @@ class Drawer:
         notes = [stamp(item.time)] if self._has_stamps and item.time else []
         if item.is_withdrawn:
             notes = [[("class:warning", "not sent")]]
+        elif form.fold is not Fold.LINE:
+            notes[:0] = (clean_line([("class:muted", f"+ {label}")]) for label in item.attached)
         return [
             Section(sheet, margin, [*indent, ("class:accent", glyphs.prompt), ("", " ")]),
             Section(Fixed([clip(note, cells, glyphs.ellipsis) for note in notes]), margin),

@@ -17,6 +17,7 @@ from agentrepl.plain.wording import indented, labelled
 from agentrepl.render.clean import clean
 from agentrepl.transcript.ending import start_of_end
 from agentrepl.transcript.items import Item, Prose, Row, Thought
+from agentrepl.transcript.server_blocks import answered_id
 
 _SLOW_SECONDS = 0.5  # a quicker call gets one line, at its end
 _THOUGHT_LINES = {"compact": 0, "normal": 3, "verbose": None}

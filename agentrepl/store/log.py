@@ -11,7 +11,7 @@ from typing import BinaryIO, Self
 
 from attrs import evolve
 
-from agentrepl.events import Event, Level, Noticed, PromptSent, QueueChanged
+from agentrepl.events import Event, Level, Noticed, PromptSent, QueueChanged, UserRan
 from agentrepl.store import lines, outputs, shelf
 from agentrepl.store.codec import encode
 from agentrepl.store.listing import Listing
@@ -94,7 +94,7 @@ class Log:
         """Returns what to tell the user when saving has stopped working, or works again."""
         if event.is_durable:
             self._unwritten += lines.as_line(encode(event))
-            self._has_prompt |= isinstance(event, PromptSent)
+            self._has_prompt |= isinstance(event, PromptSent | UserRan)
             self.about = self.about.after(event)
         elif isinstance(event, QueueChanged):
             self.about = evolve(self.about, queued=event.prompts)

@@ -14,6 +14,7 @@ from agentrepl.events import (
     PromptSent,
     ResponseFinished,
     TurnEnded,
+    UserRan,
 )
 
 _CUT_SHORT = Result(
@@ -33,7 +34,8 @@ _NOTE = "[agentrepl stopped here, before your turn was over.]"
 def closing_events(past: Sequence[Event], queued: tuple[str, ...], *, has_gap: bool) -> list[Event]:
     """As after Ctrl-C, a prompt that was sent stays, and those that were queued are handed back."""
     turn = past[_start_of_last_turn(past) :]
-    if not queued and not any(isinstance(each, PromptSent | ResponseFinished) for each in turn):
+    has_begun = any(isinstance(each, PromptSent | ResponseFinished | UserRan) for each in turn)
+    if not queued and not has_begun:
         return []
     unfinished: dict[str, str | None] = {}
     started = set()
@@ -41,6 +43,8 @@ def closing_events(past: Sequence[Event], queued: tuple[str, ...], *, has_gap: b
         match event:
             case ResponseFinished():
                 unfinished.update((call.id, event.parent_id) for call in event.calls)
+            case UserRan():
+                unfinished[event.call_id] = None
             case CallStarted():
                 started.add(event.call_id)
             case CallFinished():

@@ -7,7 +7,15 @@ from pathlib import Path
 
 from attrs import asdict, evolve, frozen
 
-from agentrepl.events import ConversationStarted, Event, ModeChanged, PromptSent, Renamed
+from agentrepl.events import (
+    ConversationStarted,
+    Event,
+    ModeChanged,
+    ModelChanged,
+    PromptSent,
+    Renamed,
+    UserRan,
+)
 from agentrepl.folders import data_folder
 from agentrepl.store import lines
 from agentrepl.store.listing import OURS, Listing
@@ -29,12 +37,16 @@ class About:
 
     def after(self, event: Event) -> "About":
         match event:
-            case PromptSent(parent_id=None) if not self.title:
+            case PromptSent(parent_id=None) if not self.title or self.title.startswith("!"):
                 return evolve(self, title=_title(event.text))
+            case UserRan() if not self.title:
+                return evolve(self, title=_title(f"!{event.command}"))
             case Renamed():
                 return evolve(self, title=_title(event.title))
             case ModeChanged():
                 return evolve(self, mode=event.mode)
+            case ModelChanged():
+                return evolve(self, model=event.model)
             case ConversationStarted(parent_id=None):
                 return evolve(self, folder=folder_name(event.workspace))
         return self

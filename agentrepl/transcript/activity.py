@@ -31,8 +31,11 @@ class Activity:
     def _measure(self, event: Event) -> None:
         if isinstance(event, events.Compacted):
             self.context_tokens = event.tokens_after or 0
+        elif isinstance(event, events.ModelChanged):
+            self.context_window = event.context_window
         elif isinstance(event, events.ResponseFinished) and (tokens := event.usage.prompt_tokens):
-            self.context_tokens = tokens + event.usage.output_tokens
+            if not event.usage.web_searches:  # a search's usage sums several requests
+                self.context_tokens = tokens + event.usage.output_tokens
             self.context_window = event.context_window
 
     def _follow(self, event: Event) -> None:
@@ -41,6 +44,8 @@ class Activity:
                 if self.started_at is None:
                     self.started_at = event.time
                 self.doing = "Working"
+            case events.UserRan():
+                self.started_at, self.doing = self.started_at or event.time, "Running your command"
             case events.ThinkingDelta():
                 self.doing, self.retry = "Thinking", None
             case events.TextDelta() | events.CallDelta():

@@ -44,6 +44,7 @@ class Item:
 class Prompt(Item):
     text: str = field()
     is_withdrawn: bool = False
+    attached: tuple[str, ...] = ()  # their labels
 
 
 @define(eq=False)

@@ -66,9 +66,6 @@ class Transcript:
                 self._prompts[event.seq] = self._add(Prompt(event.text, attached=labels), event)
                 if event.parent_id is None:
                     self.prompts.append(self._prompts[event.seq])
-            case events.UserRan():
-                arguments = {"command": event.command, "description": "You ran it."}
-                self._add_row(Call(event.call_id, "bash", arguments), event)
             case events.PromptWithdrawn() if prompt := self._prompts.get(event.prompt_seq):
                 prompt.is_withdrawn = True
                 prompt.touch()
@@ -113,6 +110,8 @@ class Transcript:
                 self._update(row, evolve(row.call, progress=event.progress))
             case events.HookRunning() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, running_hook=event.name))
+            case events.UserRan():
+                self._add_row(Call(event.call_id, "bash", {"command": event.command}), event)
             case events.FilesRestored():
                 self._mark_undone(event)
             case events.ServerBlockArrived():

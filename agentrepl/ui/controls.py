@@ -131,7 +131,7 @@ def key_bindings(parts: Parts, screen: Screen, table: Table, leaving: Leaving) -
             parts.dialog.paste(event.data)
         elif parts.focus.has_prompt:
             parts.focus.back_to_prompt()
-            parts.draft.insert(event.data)
+            parts.draft.paste(event.data)
 
     bindings.add(Keys.SIGINT)(lambda _: leaving.control_c())
     bindings.add(Keys.Vt100MouseEvent)(lambda event: use_mouse(parts, screen, event.data))

@@ -10,9 +10,9 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 
-from agentrepl.render.cells import clusters, width
+from agentrepl.render.cells import clip, clusters, width
 from agentrepl.render.clean import clean
-from agentrepl.render.fragments import Line
+from agentrepl.render.fragments import Line, plain
 from agentrepl.ui.canvas import Picture
 from agentrepl.ui.keys import Key
 
@@ -20,9 +20,13 @@ _REACH = 4096  # characters around the cursor that are wrapped, so that a huge p
 _TAB = "    "
 
 
+Labels = Callable[[str], str]  # what a character stands for, if it is a chip
+
+
 class _Cell(NamedTuple):
     offset: int
     text: str
+    style: str = ""
 
 
 class _Row(NamedTuple):
@@ -36,13 +40,18 @@ class Excerpt(Picture):
     has_more_below: bool
 
 
-def draw_document(document: Document, cells: int, most_lines: int) -> Excerpt:
+def draw_document(
+    document: Document, cells: int, most_lines: int, labels: Labels | None = None
+) -> Excerpt:
     """The lines around the cursor."""
-    rows, cursor = _rows_around(document, cells, most_lines)
+    rows, cursor = _rows_around(document, cells, most_lines, labels)
     selected = range(*document.selection_range()) if document.selection else range(0)
     top = max(0, min(cursor.y - most_lines // 2, len(rows) - most_lines))
     lines: list[Line] = [
-        [("class:chosen" if start + cell.offset in selected else "", cell.text) for cell in row]
+        [
+            ("class:chosen" if start + cell.offset in selected else cell.style, cell.text)
+            for cell in row
+        ]
         for start, row in rows[top : top + most_lines]
     ]
     return Excerpt(
@@ -53,9 +62,11 @@ def draw_document(document: Document, cells: int, most_lines: int) -> Excerpt:
     )
 
 
-def step_line(document: Document, cells: int, step: int, column: int | None) -> tuple[int, int]:
+def step_line(
+    document: Document, cells: int, step: int, column: int | None, labels: Labels | None = None
+) -> tuple[int, int]:
     """The position one screen line up or down, and the column aimed at: the cursor's, if None."""
-    rows, cursor = _rows_around(document, cells, 1)
+    rows, cursor = _rows_around(document, cells, 1, labels)
     column = cursor.x if column is None else column
     if not 0 <= cursor.y + step < len(rows):
         return document.cursor_position, column
@@ -92,14 +103,16 @@ def cluster_keys(buffer: Buffer) -> list[Key]:
     ]
 
 
-def _rows_around(document: Document, cells: int, lines_after: int) -> tuple[list[_Row], Point]:
+def _rows_around(
+    document: Document, cells: int, lines_after: int, labels: Labels | None
+) -> tuple[list[_Row], Point]:
     text, position = document.text, document.cursor_position
     # Starting at a fixed step keeps the wrapping still while the cursor moves.
     start = max(0, (position // _REACH - 1) * _REACH)
     rows: list[_Row] = []
     cursor = Point(0, 0)
     for source in text[start : position + _REACH].split("\n"):
-        for row in _wrapped(source, cells):
+        for row in _wrapped(source, cells, labels):
             if start + row[0].offset <= position:
                 before = "".join(cell.text for cell in row if start + cell.offset < position)
                 cursor = Point(min(width(before), cells), len(rows))
@@ -111,18 +124,20 @@ def _rows_around(document: Document, cells: int, lines_after: int) -> tuple[list
 
 
 @lru_cache(maxsize=1024)
-def _wrapped(source: str, cells: int) -> tuple[tuple[_Cell, ...], ...]:
+def _wrapped(source: str, cells: int, labels: Labels | None) -> tuple[tuple[_Cell, ...], ...]:
     rows: list[list[_Cell]] = [[]]
     column = offset = 0
     for cluster, _ in clusters(source):
         text = _TAB if cluster == "\t" else clean(cluster).replace("\t", _TAB)
+        if label := labels(cluster[0]) if labels else "":
+            text = plain(clip([("", label)], cells, "]"))
         while column + width(text) > cells and rows[-1]:
             row = rows[-1]
             spaces = [index for index, cell in enumerate(row) if cell.text.isspace()]
             kept = spaces[-1] + 1 if spaces and not text.isspace() else len(row)
             rows[-1:] = [row[:kept], row[kept:]]
             column = sum(width(cell.text) for cell in rows[-1])
-        rows[-1].append(_Cell(offset, text))
+        rows[-1].append(_Cell(offset, text, "class:accent" if label else ""))
         column += width(text)
         offset += len(cluster)
     rows[-1].append(_Cell(offset, ""))

@@ -57,7 +57,8 @@ class Modes:
         if self._offer and isinstance(event, events.PromptSent | events.ModeChanged):
             self._offer.cancel()
         is_done = isinstance(event, events.TurnEnded) and event.outcome is events.Outcome.DONE
-        if is_done and self._agent.mode is Mode.PLAN and get_app().is_running:
+        has_plan = is_done and self._agent.was_prompted and self._agent.mode is Mode.PLAN
+        if has_plan and get_app().is_running:
             self._offer = get_app().create_background_task(self._offer_to_go_on())
 
     async def _offer_to_go_on(self) -> None:

@@ -7,20 +7,33 @@ from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 
 from agentrepl.commands.table import Command, CommandError, Commands
-from agentrepl.render.cells import clip
 from agentrepl.render.fragments import Line
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.ui.canvas import Picture
+from agentrepl.ui.drafting.chips import Chips, Whole, is_big
+from agentrepl.ui.drafting.dropping import dropped_images
+from agentrepl.ui.drafting.menu import MOST_LINES, Choice, Menu, draw_choices
 from agentrepl.ui.editing import cluster_keys, draw_document, step_line
 from agentrepl.ui.keys import Key
 from agentrepl.ui.painter import Flash
 
-_MENU_LINES = 6
-
 
 class Draft:
-    def __init__(self, commands: Commands, flash: Flash, submit: Callable[[str], None]) -> None:
-        self.buffer = Buffer(multiline=True)
+    def __init__(
+        self,
+        commands: Commands,
+        flash: Flash,
+        submit: Callable[[str], None],
+        *,
+        is_vi: bool = False,
+    ) -> None:
+        self.buffer = Buffer(multiline=True)  # in which a chip is one character
+        self.chips = Chips()
+        self.menu = Menu(self.buffer, self._command_choices)
+        self.is_vi = is_vi
+        self.on_sending: Callable[[Whole], None] = lambda _: None
+        self.on_edge: Callable[[int], None] = lambda _: None  # Up or Down can go no further
+        self.badge: Callable[[], str] = lambda: ""
         self._commands = commands
         self._flash = flash
         self._submit = submit
@@ -31,8 +44,30 @@ class Draft:
     def is_empty(self) -> bool:
         return not self.buffer.text
 
+    def whole(self) -> Whole:
+        return self.chips.unfold(self.buffer.text)
+
     def insert(self, text: str) -> None:
-        self.buffer.insert_text(text.replace("\r\n", "\n").replace("\r", "\n"))
+        self.buffer.insert_text(self.chips.escaped(_with_line_feeds(text)))
+
+    def paste(self, text: str) -> None:
+        before, text = self.buffer.document.char_before_cursor, _with_line_feeds(text)
+        if not self.buffer.text.startswith("!") and (images := dropped_images(text)):
+            chips = "".join(self.chips.mark(f'@"{path}"') + " " for path in images)
+            is_joined = self.buffer.cursor_position and not before.isspace()
+            self.buffer.insert_text(" " + chips if is_joined else chips)
+        elif is_big(text):
+            self.buffer.insert_text(self.chips.mark(text))
+        else:
+            self.insert(text)
+        if not self.buffer.text.startswith("/"):
+            self.menu.close()
+
+    def show(self, text: str) -> None:
+        """In place of the draft. No menu opens, or it would take the next Up or Enter."""
+        self.buffer.exit_selection()
+        self.buffer.document = Document(text)
+        self.menu.close()
 
     def clear(self) -> None:
         """Ctrl-_ brings it back."""
@@ -41,7 +76,10 @@ class Draft:
 
     def take_back(self, prompts: Sequence[str]) -> None:
         """Prompts that were not sent go before whatever has been typed since."""
-        self.buffer.document = Document("\n\n".join(filter(None, [*prompts, self.buffer.text])))
+        pieces = list(filter(None, [*map(self.chips.refold, prompts), self.buffer.text]))
+        # Words that were meant for the model must not become part of a shell command.
+        guard = " " if len(pieces) > 1 and pieces[0].startswith("!") else ""
+        self.show(guard + "\n\n".join(pieces))
 
     def keys(self) -> list[Key]:
         return [
@@ -53,27 +91,23 @@ class Draft:
                 lambda: self.insert("\n"),
             ),
             *cluster_keys(self.buffer),
-            Key("cursor_up", ("up",), "", lambda: self._step_line(-1)),
-            Key("cursor_down", ("down",), "", lambda: self._step_line(1)),
             Key(
-                "complete",
-                ("tab",),
-                "complete the command",
-                lambda: self.take_command(self.menu()[0]),
-                when=lambda: bool(self.menu()),
+                "cursor_up",
+                ("up", "ctrl-p"),
+                "a line up; from the first, a queued or earlier prompt",
+                lambda: self._step_line(-1),
+            ),
+            Key(
+                "cursor_down",
+                ("down", "ctrl-n"),
+                "a line down; from the last, a later prompt",
+                lambda: self._step_line(1),
             ),
         ]
 
-    def take_command(self, command: Command) -> None:
-        self.buffer.document = Document(f"/{command.name} ")
-
-    def menu(self) -> list[Command]:
-        text = self.buffer.text
-        return self._commands.starting_with(text[1:]) if text.startswith("/") else []
-
     def draw(self, width: int, most_lines: int, glyphs: Glyphs, is_focused: bool) -> Picture:
         self._cells = max(1, width - 3)
-        text = draw_document(self.buffer.document, self._cells, most_lines)
+        text = draw_document(self.buffer.document, self._cells, most_lines, self.chips.label)
         marks = [" "] * len(text.lines)
         if text.has_more_below:
             marks[-1] = glyphs.down
@@ -86,32 +120,42 @@ class Draft:
     def _step_line(self, step: int) -> None:
         document = self.buffer.document
         column = self._aim[1] if self._aim and self._aim[0] == document else None
-        self.buffer.cursor_position, column = step_line(document, self._cells, step, column)
+        position, column = step_line(document, self._cells, step, column, self.chips.label)
+        self.buffer.cursor_position = position
         self._aim = self.buffer.document, column
+        if position == document.cursor_position and not document.selection:
+            self.on_edge(step)
+
+    def _command_choices(self, document: Document) -> list[Choice]:
+        text = document.text
+        return _choices(self._commands.starting_with(text[1:]), text) if text[:1] == "/" else []
 
     def _send(self) -> None:
-        text = self.buffer.text
-        if not text.strip():
+        shown, whole = self.buffer.text, self.whole()
+        if not whole.text.strip():
             return
         self.clear()
-        if not self._commands.is_command(text):
-            self._submit(text)
+        self.on_sending(whole)
+        if not self._commands.is_command(shown):
+            self._submit(whole.text)
             return
         try:
-            self._commands.run(text[1:])
+            self._commands.run(whole.text[1:])
         except CommandError as error:
-            self.take_back([text])
+            self.take_back([whole.text])
             self._flash.warn(str(error))
 
 
 def draw_menu(commands: Sequence[Command], width: int, glyphs: Glyphs) -> list[Line]:
-    shown = commands[:_MENU_LINES]
-    column = max((len(command.name) for command in shown), default=0) + 3
+    return draw_choices(_choices(commands, ""), None, width, MOST_LINES, glyphs)
+
+
+def _choices(commands: Sequence[Command], typed: str) -> list[Choice]:
     return [
-        clip(
-            [("class:key", f"  /{command.name:{column}}"), ("class:muted", command.does)],
-            width,
-            glyphs.ellipsis,
-        )
-        for command in shown
+        Choice(f"/{each.name}", each.does, 0, len(typed), f"/{each.name} ", len(commands) == 1)
+        for each in commands
     ]
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

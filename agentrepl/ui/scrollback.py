@@ -30,7 +30,7 @@ def last_exchange(parts: Parts, width: int) -> FormattedText:
 
 def unsent_draft(parts: Parts) -> FormattedText:
     """So that a crash or a signal does not lose it. It has no margin, to be copied as it is."""
-    text = parts.draft.buffer.text
+    text = parts.draft.whole().text
     if not text.strip():
         return FormattedText()
     return FormattedText([("class:muted", "Not sent:\n"), ("", clean(text) + "\n\n")])

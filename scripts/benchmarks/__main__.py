@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from scripts.benchmarks import (
+    completion,
     escape,
     frames,
     importing,
@@ -28,6 +29,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "escape": escape.measure,
     "opening": opening.measure,
     "search": search.measure,
+    "completion": completion.measure,
     "policy": policy.measure,
     "resuming": resuming.measure,
     "importing": importing.measure,

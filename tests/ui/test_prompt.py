@@ -42,8 +42,7 @@ async def test_a_big_paste_is_one_draft_and_is_sent_whole_by_enter():
     async with on_screen(model=model) as user:
         # The pipe holds less than the paste, so the sender waits for the application to read.
         await asyncio.to_thread(user.send, paste("\r\n".join(lines)))
-        await user.see("4999")
-        assert "↑ line    4992" in user.text
+        await user.see("❯ [pasted 5,000 lines]")
         assert not model.heard
         await user.press(ENTER)
         await user.idle()
@@ -119,7 +118,7 @@ async def test_a_command_is_offered_completed_and_run():
     ("text", "advice"),
     [
         ("/hepl", "Did you mean /help?"),
-        ("/", "Type a command's name"),
+        ("/ ", "Type a command's name"),
         ("/v1 returns 500", "To send it, start with a space."),
     ],
 )

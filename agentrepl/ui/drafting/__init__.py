@@ -1,0 +1,1 @@
+"""What the prompt has beyond its text: chips, menus, history, vi mode and a kept draft."""

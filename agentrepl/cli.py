@@ -4,27 +4,9 @@ import argparse
 import gc
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
-from agentrepl import __version__
 from agentrepl.faults import UsageError, log_to_file, report_crash, tell
-
-_EPILOG = """\
-commands:
-  agentrepl demo        a tour that needs no key: a scripted model, real tools
-  agentrepl list        this folder's conversations; --all, --delete ID
-  agentrepl view [LOG]  browse a log of this or another agent; no key is needed
-  agentrepl export FILE|ID
-                        write a conversation as markdown, HTML, JSON or text
-  agentrepl trust       let this project's settings apply
-  agentrepl policy check COMMAND
-                        say whether a command would run unasked, and why
-
-Settings are in ~/.config/agentrepl/config.toml and .agentrepl/config.toml.
-The key comes from ANTHROPIC_API_KEY. Put -- before a prompt that is a command's name.
-Exit codes: 0 done, 1 failed, 2 usage or configuration, 130 interrupted."""
-_MAX_TURNS = "make at most N model requests, those of subagents and summaries included"
-_MAX_COST = "make no further request once this many dollars are spent"
+from agentrepl.usage.parsers import SUBCOMMANDS, main_parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,8 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)
     log_to_file()
     try:
-        if words and words[0] in _SUBCOMMANDS:
-            return _SUBCOMMANDS[words[0]](words[1:])
+        if words and words[0] in SUBCOMMANDS:
+            return _RUNNERS[words[0]](SUBCOMMANDS[words[0]]().parse_args(words[1:]))
         return _converse(words)
     except UsageError as error:
         tell(str(error))
@@ -47,27 +29,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _converse(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="agentrepl",
-        description="A terminal coding agent for Claude.",
-        epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    add = parser.add_argument
-    add("prompt", nargs="*", metavar="PROMPT", help="the first prompt")
-    add("-p", dest="prints", action="store_true", help="print the answer and exit; stdin is added")
-    _add_scripting(parser)
-    _add_resuming(parser)
-    add("--model", metavar="M", help="the model's id")
-    add("--base-url", metavar="URL", help="another server that speaks the Messages API")
-    _add_mode(parser)
-    add("--tools", metavar="a,b", help="offer the model these tools and no others")
-    add("--system", metavar="TEXT", help="replace the system prompt")
-    _add_layouts(parser)
-    add("--version", action="version", version=f"agentrepl {__version__}")
+    parser = main_parser()
     end = words.index("--") if "--" in words else len(words)
     options = parser.parse_intermixed_args(words[:end])
+    if shell := vars(options).pop("completions"):
+        from agentrepl.usage.completions import script
+
+        print(script(shell), end="")
+        return 0
     for name in ("output", "max_turns", "max_cost"):
         if getattr(options, name) is not None and not options.prints:
             parser.error(f"--{name.replace('_', '-')} needs -p")
@@ -78,30 +47,13 @@ def _converse(words: list[str]) -> int:
     return converse(Options(**vars(options)))
 
 
-def _demo(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="agentrepl demo",
-        description="A scripted model fixes a bug in a scratch project. It needs no key.",
-    )
-    _add_layouts(parser)
-    options = parser.parse_args(words)
-
+def _demo(options: argparse.Namespace) -> int:
     from agentrepl.launch.demo import demo
 
     return demo(options.layout)
 
 
-def _list(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="agentrepl list",
-        description="List this folder's conversations, the newest first.",
-        allow_abbrev=False,
-    )
-    add = parser.add_mutually_exclusive_group().add_argument
-    add("--all", action="store_true", help="those of every folder")
-    add("--delete", metavar="ID", help="delete one, with all that it stored")
-    options = parser.parse_args(words)
-
+def _list(options: argparse.Namespace) -> int:
     from agentrepl.launch.listing import delete_conversation, list_conversations
 
     if options.delete is not None:
@@ -109,117 +61,39 @@ def _list(words: list[str]) -> int:
     return list_conversations(is_all=options.all)
 
 
-def _view(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="agentrepl view",
-        description="Browse a log of agentrepl, Claude Code, Codex, Gemini CLI or pi, or a list of "
-        "Anthropic messages. It needs no key, and never writes to the log.",
-        allow_abbrev=False,
-    )
-    add = parser.add_argument
-    add("log", nargs="?", metavar="FILE|ID|-", help="without one, choose from all that are found")
-    add("--follow", action="store_true", help="keep reading as the log grows")
-    add("--plain", dest="layout", action="store_const", const="plain", help="print it as lines")
-    options = parser.parse_args(words)
-
+def _view(options: argparse.Namespace) -> int:
     from agentrepl.launch.view import view
 
     return view(options.log, follows=options.follow, layout=options.layout)
 
 
-def _export(words: list[str]) -> int:
-    from agentrepl.export.formats import FORMATS
-
-    parser = argparse.ArgumentParser(
-        prog="agentrepl export",
-        description="Write any log that `view` opens as a document, calls included.",
-        allow_abbrev=False,
-    )
-    add = parser.add_argument
-    add("log", metavar="FILE|ID|-")
-    add("--format", choices=list(FORMATS), help="without it, by the suffix of OUT, else md")
-    add("-o", dest="out", metavar="OUT", help="the file to write, in place of stdout")
-    add("--no-mask", action="store_true", help="keep what looks like a secret")
-    options = parser.parse_args(words)
-
+def _export(options: argparse.Namespace) -> int:
     from agentrepl.launch.export import export_log
 
     return export_log(options.log, options.format, options.out, masks=not options.no_mask)
 
 
-def _trust(words: list[str]) -> int:
-    argparse.ArgumentParser(
-        prog="agentrepl trust",
-        description="Let all of .agentrepl/config.toml apply, as it now stands. It is printed.",
-    ).parse_args(words)
-
+def _trust(_: argparse.Namespace) -> int:
     from agentrepl.launch.trust import trust
 
     return trust()
 
 
-def _policy(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="agentrepl policy")
-    about = "Print the decision about a command, and the reasons. Nothing is run."
-    checker = parser.add_subparsers(required=True).add_parser(
-        "check", help=about, description=about, allow_abbrev=False
-    )
-    checker.add_argument("command", metavar="COMMAND", help="a shell command, in quotes")
-    _add_mode(checker)
-    options = parser.parse_args(words)
-
+def _policy(options: argparse.Namespace) -> int:
     from agentrepl.launch.policy_check import check
 
     return check(options.command, options.mode)
 
 
-def _add_scripting(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("with -p").add_argument
-    add("--output", choices=("text", "json", "jsonl"), help="the answer, an object, or a stream")
-    add("--max-turns", type=_above_zero(int, "a whole number"), metavar="N", help=_MAX_TURNS)
-    add("--max-cost", type=_above_zero(float, "a number"), metavar="USD", help=_MAX_COST)
+def _doctor(_: argparse.Namespace) -> int:
+    from agentrepl.launch.doctor import doctor
+
+    return doctor()
 
 
-def _above_zero(kind: Callable[[str], float], noun: str) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        with suppress(ValueError):
-            if 0 < kind(text) < float("inf"):
-                return kind(text)
-        raise argparse.ArgumentTypeError(f"must be {noun} above 0, not {text!r}")
-
-    return parse
-
-
-def _add_resuming(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_mutually_exclusive_group().add_argument
-    add("-c", "--continue", dest="continues", action="store_true", help="resume this folder's last")
-    add("-r", "--resume", nargs="?", const="", metavar="ID", help="resume by id, or from a list")
-    parser.add_argument("--fork", action="store_true", help="with -c or -r: go on in a copy")
-
-
-def _add_mode(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--mode",
-        choices=("ask", "edits", "plan", "auto", "bypass"),
-        metavar="MODE",
-        help="what runs unasked: ask (reads; the default), edits (and file edits), auto (and "
-        "sandboxed commands), plan (reads; the rest is blocked) or bypass (all but deny rules)",
-    )
-
-
-def _add_layouts(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_mutually_exclusive_group()
-    for layout, does in (
-        ("inline", "print into the terminal's own scrollback"),
-        ("plain", "plain lines, for screen readers and dumb terminals"),
-    ):
-        group.add_argument(
-            f"--{layout}", dest="layout", action="store_const", const=layout, help=does
-        )
-
-
-_SUBCOMMANDS: dict[str, Callable[[list[str]], int]] = {
+_RUNNERS: dict[str, Callable[[argparse.Namespace], int]] = {
     "demo": _demo,
+    "doctor": _doctor,
     "export": _export,
     "list": _list,
     "policy": _policy,

@@ -32,11 +32,11 @@ def _hooked(view: View, run: HookRun) -> View:
     words = f"hook {run.name} {run.outcome}"
     is_notable = run.when == "after" and run.outcome != "ran"
     style = "class:warning" if is_notable or run.is_failure else "class:muted"
-    told = [Text(f"{run.when}: {words}", style), *([Output(run.output)] if run.output else [])]
+    output = [Output(run.output)] if run.output else []
     return evolve(
         view,
         summary=parts.joined(view.summary, parts.styled(style, words * is_notable)),
-        body=[*view.body, *told],
+        body=[*view.body, Text(f"{run.when}: {words}", style), *output],
         preview=view.body if view.preview is None else view.preview,
     )
 

@@ -15,7 +15,7 @@ from agentrepl.ui.painter import Flash
 MOST_TERMINAL_BYTES = 750_000  # 1 MB in base64; terminals drop longer requests without a word
 _TOOL_SECONDS = 3.0
 # Each with the variable that says that it has a clipboard to reach.
-_TOOLS = (
+TOOLS = (
     ("", ("pbcopy",)),
     ("WAYLAND_DISPLAY", ("wl-copy",)),
     ("DISPLAY", ("xclip", "-selection", "clipboard")),
@@ -42,7 +42,7 @@ class Clipboard:
             what += f" ({plural(lines, 'line')})"
         data, given = text.encode(errors="replace"), self._environment.get
         is_remote = given("SSH_CONNECTION") or given("SSH_TTY")
-        for variable, command in () if is_remote else _TOOLS:
+        for variable, command in () if is_remote else TOOLS:
             if (not variable or given(variable)) and await self._run(command, data):
                 self._flash.say(f"Copied {what}")
                 return

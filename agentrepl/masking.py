@@ -106,10 +106,14 @@ def _mask_bare(text: str) -> str:
     if "PRIVATE KEY" not in text:
         return "".join(map(_mask_shapes, _compiled(_STRETCH).findall(text)))
     pieces = _compiled(_KEY_LINES).split(text)  # what is between keys, a key's head, its body
-    pieces[0::3] = map(_mask_shapes, pieces[0::3])
-    pieces[1::3] = ("\n".join(map(_mask_shapes, head.split("\n"))) for head in pieces[1::3])
-    pieces[2::3] = (_compiled(_BASE64).sub(MASK, body) for body in pieces[2::3])
-    return "".join(pieces)
+    keys = [*map(_mask_key, pieces[1::3], pieces[2::3]), ""]
+    return "".join(_mask_shapes(rest) + key for rest, key in zip(pieces[::3], keys, strict=True))
+
+
+def _mask_key(head: str, body: str) -> str:
+    if all(map(_compiled(_BASE64).fullmatch, body.splitlines())):  # it has no margin
+        return _mask_shapes(head + body)
+    return "\n".join(map(_mask_shapes, head.split("\n"))) + _compiled(_BASE64).sub(MASK, body)
 
 
 def _mask_shapes(text: str) -> str:

@@ -7,12 +7,14 @@ import time
 import tracemalloc
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
+from statistics import median
 from unittest import mock
 
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.importers.discovery import discover
 from agentrepl.importers.reading import LogReader
 from scripts.benchmarks.figures import Figure
+from scripts.benchmarks.launching import launch
 from tests.importers.samples import answer, assistant, use, user
 
 _MB = 10**6
@@ -20,9 +22,11 @@ _MB = 10**6
 
 async def measure(scratch: Path) -> AsyncIterator[Figure]:
     small, large = _log(scratch / "small.jsonl", 10 * _MB), _log(scratch / "large.jsonl", 100 * _MB)
-    start = time.perf_counter()
-    assert LogReader(large).read()
-    yield Figure("first piece of a 100 MB log", (time.perf_counter() - start) * 1000, under=1000)
+    script = [(b"Mend part 1", b""), (b"loading", b"")]
+    wall, cpu = zip(*(launch(scratch, ["view", str(large)], script) for _ in range(5)), strict=True)
+    what = "view of 100 MB, to a screen with progress"
+    yield Figure(f"{what} (wall)", median(wall), under=1000)
+    yield Figure(f"{what} (CPU)", median(cpu), under=1000)
 
     less, more = min(_seconds(small) for _ in range(3)), min(_seconds(large) for _ in range(2))
     yield Figure("all of a 100 MB log (CPU)", more * 1000)

@@ -15,12 +15,13 @@ from attrs import frozen
 from agentrepl.agent.results import describe_crash
 from agentrepl.changes.retention import snapshots_folder
 from agentrepl.config.loading import user_file
+from agentrepl.config.settings import Settings
 from agentrepl.config.theme_files import load_theme
 from agentrepl.faults import UsageError
 from agentrepl.folders import config_folder, data_folder, state_folder
 from agentrepl.formatters.words import plural, size
 from agentrepl.headless.streams import print_result
-from agentrepl.launch.models import claude_model
+from agentrepl.launch.models import chosen_cloud, claude_model
 from agentrepl.launch.settings import Project, open_project, working_folder
 from agentrepl.masking import mask
 from agentrepl.model.credentials import has_credentials
@@ -80,10 +81,13 @@ def _safe(text: str) -> str:
     return reveal(" ".join(mask(text).split()))
 
 
-def _credentials(_: _Place) -> Findings:
+def _credentials(place: _Place) -> Findings:
     name = next((name for name in _KEYS if os.environ.get(name)), None)
     key = os.environ.get(name or "", "").strip()
-    if not has_credentials():
+    cloud = chosen_cloud(place.project.configuration.settings if place.project else Settings())
+    if cloud:
+        yield _OK, f"left to the client for {cloud.title}; not tried"
+    elif not has_credentials():
         yield _FAIL, "none found. Make a key at https://platform.claude.com; set ANTHROPIC_API_KEY."
     elif name and not (key and key.isascii() and key.isprintable()):
         yield _FAIL, f"{name} is blank, or has a character that no key has. Copy it again."

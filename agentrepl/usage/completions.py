@@ -103,7 +103,8 @@ def _zsh(every: list[Command]) -> str:
         yield "        _arguments -S \\"
         for option in command.options:
             yield from (f"            {quote(spec(flag, option))} \\" for flag in option.flags)
-        yield f"            '*: :{'_files' if command.takes_file else ' '}' ;;"
+        # A blank action would be a message, and keep zsh from inserting a flag.
+        yield f"            '*: :{'_files' if command.takes_file else '()'}' ;;"
 
     return _ZSH % "\n".join(line for command in every for line in cases(command))
 

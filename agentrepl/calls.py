@@ -100,6 +100,7 @@ class Source:
 
     url: str
     title: str = ""
+    is_cited: bool = False
 
 
 @frozen
@@ -232,6 +233,7 @@ class Call:
     permit: Permit | None = field(default=None, kw_only=True)
     running_hook: str = field(default="", kw_only=True)
     is_undone: bool = field(default=False, kw_only=True)
+    is_users_own: bool = field(default=False, kw_only=True)  # a `!command`, and not the model's
     nested_calls: int = field(default=0, kw_only=True)
     nested_changes: tuple[FileChange, ...] = field(default=(), kw_only=True)  # one for each file
 

@@ -150,6 +150,8 @@ class Outline:
             return Fold.FULL
         if self.every_row and isinstance(entry, Row | Thought):
             return self.every_row
+        if isinstance(entry, Row) and entry.is_users_own:
+            return Fold.FULL  # they ran it to see what it prints
         if self._is_stacked(entry):
             return Fold.LINE
         if isinstance(entry, Row):

@@ -51,7 +51,7 @@ class Rows:
     def folded(self, row: Row, *, was_confirmed: bool) -> list[str]:
         call, registry = row.call, self._appearance.registry
         fold, view = registry.fold(call.name), registry.view(call)
-        if fold is Fold.FULL:
+        if fold is Fold.FULL or call.is_users_own:
             beneath = [line for block in view.body for line in block_lines(block)]
         elif was_confirmed and all(isinstance(block, Diff) for block in view.body):
             beneath = []  # the question has just read it out

@@ -115,6 +115,10 @@ class Row(Item):
     def is_settled(self) -> bool:
         return not self._call.status.is_open
 
+    @property
+    def is_users_own(self) -> bool:
+        return self._call.is_users_own
+
     def extend_arguments(self, text: str) -> None:
         self._pieces.append(text)
         self._is_stale = True

@@ -111,7 +111,8 @@ class Transcript:
             case events.HookRunning() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, running_hook=event.name))
             case events.UserRan():
-                self._add_row(Call(event.call_id, "bash", {"command": event.command}), event)
+                arguments = {"command": event.command}
+                self._add_row(Call(event.call_id, "bash", arguments, is_users_own=True), event)
             case events.FilesRestored():
                 self._mark_undone(event)
             case events.ServerBlockArrived():

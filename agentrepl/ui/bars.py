@@ -118,6 +118,8 @@ class Bars:
             return []  # it lists its own keys
         presses = self._presses[scope] | (self._presses[Scope.REVIEW] if badge == "REVIEW" else {})
         wanted = list(_HINTS.get(badge, _HINTS["HELP"]).items())
+        if scope is Scope.PROMPT and self._parts.draft.menu.choices():
+            wanted = [("complete", "take"), ("menu_close", "close")]
         if badge == "BROWSE" and self._parts.side.items:
             wanted.insert(0, ("side", "pins"))
         cursor = self._parts.viewport.cursor

@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from statistics import median
 
+from agentrepl.config.settings import Settings, UiSettings
+from agentrepl.drawing.appearance import Appearance
 from scripts.benchmarks.conversations import turns
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.rig import ESC, running
@@ -16,3 +18,12 @@ async def measure(scratch: Path) -> AsyncIterator[Figure]:
             waits.append((await rig.press(ESC, lambda: rig.painted("BROWSE"))).wall)
             await rig.press("i")
     yield Figure("Esc to browsing (wall)", median(waits), under=50)
+    vi = Appearance(Settings(ui=UiSettings(animate=False, editing="vi")))
+    async with running(turns(100), scratch, vi) as rig:
+        to_normal, to_browse = [], []
+        for _ in range(15):
+            to_normal.append((await rig.press(ESC, lambda: rig.painted("NORMAL"))).wall)
+            to_browse.append((await rig.press(ESC, lambda: rig.painted("BROWSE"))).wall)
+            await rig.press("i")
+    yield Figure("Esc to vi's normal mode (wall)", median(to_normal), under=50)
+    yield Figure("Esc from there to browsing (wall)", median(to_browse), under=50)

@@ -89,7 +89,9 @@ class Rig:
 
 
 @asynccontextmanager
-async def running(events: Iterable[Event], folder: Path) -> AsyncIterator[Rig]:
+async def running(
+    events: Iterable[Event], folder: Path, appearance: Appearance = _APPEARANCE
+) -> AsyncIterator[Rig]:
     def make_agent(approver: Approver, emit: Emit) -> Agent:
         return Agent(
             model=ScriptedModel([]),
@@ -109,7 +111,7 @@ async def running(events: Iterable[Event], folder: Path) -> AsyncIterator[Rig]:
             keys=keys,
             terminal=Terminal(cast(TextIO, sink), lambda: SIZE, "xterm-256color"),
             environment={"TERM": "xterm-256color", "COLORTERM": "truecolor", "COLORFGBG": "15;0"},
-            appearance=_APPEARANCE,
+            appearance=appearance,
         )
         for event in events:
             interface.show(event)

@@ -36,7 +36,9 @@ async def test_up_and_down_go_through_earlier_prompts_and_lose_no_draft():
             await user.press(key)
             seen.append(draft(user))
         assert seen == ["two\nlines", "two\nlines", "one", "one", "two\nlines", "x", "x"]
-        await user.press(UP, ENTER)
+        await user.press(UP, UP, UP, CTRL_C, UP)
+        assert draft(user) == "two\nlines"
+        await user.press(ENTER)
         assert draft(user) == "x"
 
 
@@ -123,6 +125,7 @@ async def test_paths_are_offered_fuzzily_without_ignored_ones_and_the_menu_close
         assert draft(user) == '@"src/my parts.txt" @src/parser.py '
         await user.press("@")
         await user.see("▸ src/")
+        assert "Esc close" in user.lines[-1]
         await user.press(ESC)
         assert "▸" not in user.text
         assert "BROWSE" not in user.text
@@ -175,6 +178,7 @@ def test_a_dropped_image_is_known_in_each_terminals_spelling(tmp_path):
 def test_paths_rank_by_start_then_name_then_anywhere_then_loosely():
     ranked = ["app.py", "a/b/App.js", "a/snapp.c", "wrapper/x", "z/a_p_p", "a/p/p"]
     assert [*Index([*reversed(ranked), "other"]).search("app")][-1] == ranked
+    assert [*Index(["a___c", "b/b/a_c"]).search("ac")][-1] == ["b/b/a_c", "a___c"]
     assert [*Index(["[^\\]"]).search("^]")][-1] == ["[^\\]"]
 
 

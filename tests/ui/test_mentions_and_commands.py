@@ -70,6 +70,7 @@ async def test_a_command_runs_unasked_even_in_plan_mode_and_the_model_hears_late
         (row,) = user.parts.transcript.rows.values()
         assert [change.path for change in row.call.facts.changes] == ["made"]
         assert (row.call.facts.exit_code, model.heard, user.parts.dialog.box) == (3, [], None)
+        assert "you · exit 3" in user.text
         await say(user, "why?")
         assert "<output>\n42\n[Exit code 3]\n</output>" in model.heard[0][-2]
 

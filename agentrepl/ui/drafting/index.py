@@ -44,22 +44,32 @@ class Index:
             self._slices.append((some, _lines(some), _lines(names)))
 
     def search(self, query: str) -> Iterator[list[str]]:
-        """After each slice, the best so far. Later ones only ever add to the end."""
+        """After each slice, the best so far."""
         literal = re.escape(query.lower())
         start, within, loose = re.compile("\n" + literal), re.compile(literal), in_order(query)
         tiers = [(start, False), (start, True), (within, True), (within, False)]
-        found: dict[str, None] = {}
-        for pattern, is_of_names in (*tiers, (loose, True), (loose, False)):
+        found: dict[str, tuple[int, int]] = {}
+        for tier, (pattern, is_of_names) in enumerate([*tiers, (loose, True), (loose, False)]):
             for paths, whole, names in self._slices:
                 text, line, counted = names if is_of_names else whole, -1, 0
                 for match in pattern.finditer(text):
                     line += text.count("\n", counted, match.start() + 1)
                     counted = match.start() + 1
-                    found[paths[line]] = None
+                    spread = _spread(query.lower(), match[0]) if pattern is loose else 0
+                    found.setdefault(paths[line], (tier, spread))
                     if len(found) == _MOST_FOUND:
-                        yield list(found)
-                        return
-                yield list(found)
+                        break
+                yield sorted(found, key=found.__getitem__)
+                if len(found) == _MOST_FOUND:
+                    return
+
+
+def _spread(query: str, matched: str) -> int:
+    """Over how many characters the query's lie, when they are drawn together from the end."""
+    at = len(matched)
+    for character in reversed(query):
+        at = matched.rfind(character, 0, at)
+    return len(matched) - at
 
 
 def _lines(paths: Iterable[str]) -> str:

@@ -55,6 +55,9 @@ class Recall:
 
     def step(self, older: int) -> None:
         text = self._draft.buffer.text
+        if self._at >= 0 and not text:  # it was cleared, so this is a new start
+            text, self._at, self._edits = self._edits[-1], -1, {}
+            self._draft.show(text)
         if not self._is_loaded:
             self._load(lambda: self.step(older), unless_changed=text)
         elif -1 <= self._at + older < len(self._prompts):

@@ -117,7 +117,8 @@ class Drafting:
     async def _restore(self, memory: Memory) -> None:
         if left := await memory.left_draft():
             self._draft.chips.fold(left)  # so that its chips are known again
-            if self._draft.whole().text in left.text:  # a resumed conversation hands it back too
+            # A resumed conversation hands back what was not sent, which the draft may begin with.
+            if f"{left.text}\n\n".startswith(f"{self._draft.whole().text}\n\n"):
                 self._draft.show("")
             self._draft.take_back([left.text])
             self._parts.flash.say("Your unsent draft is back. Ctrl-C clears it.")

@@ -45,9 +45,9 @@ class Serving:
         if not self.servers:
             return
         if not self._has_waited:
-            self._has_waited = True  # even if it is interrupted: that is how to skip the wait
             await self._conversation.setup.model.warm_up()  # they share heavy imports
             self.start()
+            self._has_waited = True  # even if it is interrupted: that is how to skip the wait
             await self._wait()
         self._take_tools()
         if self._conversation.history.has_started:

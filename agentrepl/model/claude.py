@@ -110,7 +110,7 @@ class ClaudeModel:
 
     def _load(self, connection: "Future[Connection]") -> None:
         try:
-            with nullcontext() if "anthropic" in sys.modules else _sparing_other_threads():
+            with nullcontext() if "anthropic" in sys.modules else sparing_other_threads():
                 from agentrepl.model.connection import Connection
 
                 made = Connection(self._base_url, self._cloud)
@@ -150,7 +150,7 @@ class ClaudeModel:
 
 
 @contextmanager
-def _sparing_other_threads() -> Iterator[None]:
+def sparing_other_threads() -> Iterator[None]:
     """A collection during the import would stall the screen for tens of milliseconds."""
     interval, was_collecting = sys.getswitchinterval(), gc.isenabled()
     sys.setswitchinterval(0.001)

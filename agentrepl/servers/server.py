@@ -1,7 +1,6 @@
 """One server's life: connecting, its tools as they change, its calls, and its end."""
 
 import asyncio
-import importlib
 import logging
 import os
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from agentrepl.calls import Json, Result
 from agentrepl.folders import state_folder
 from agentrepl.servers.chatter import Chatter
 from agentrepl.servers.declaring import Declared, ServerError, expanded
+from agentrepl.servers.loading import link_class
 from agentrepl.servers.naming import PREFIX, prefixes
 from agentrepl.tools.protocol import Context, Effects, ToolError, ToolSpec
 from agentrepl.tools.workspace import Workspace
@@ -95,8 +95,7 @@ class Server:
         try:
             await _stop(earlier)
             settings = expanded(self.declared, os.environ)
-            module = await asyncio.to_thread(importlib.import_module, "agentrepl.servers.link")
-            link = module.Link(settings, self._folder, Chatter(self.log_path))
+            link = (await link_class())(settings, self._folder, Chatter(self.log_path))
             await self._follow(link)
         except Exception as error:
             if not isinstance(error, ServerError):

@@ -99,7 +99,7 @@ def _shrunk(image: "Image", is_photo: bool) -> tuple[str, bytes]:
         image = image.convert("I").point(lambda value: value * (1 / 256))
     image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     image.thumbnail((MAX_SIDE, MAX_SIDE))
-    if not is_photo and len(data := _saved(image, "PNG")) <= MAX_SENT_BYTES:
+    if not is_photo and len(data := _saved(image, "PNG", compress_level=3)) <= MAX_SENT_BYTES:
         return "png", data
     if image.mode == "RGBA":
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")

@@ -77,7 +77,7 @@ class Library:
         if recipe is None or not recipe.is_for_user:
             return ()
         text = recipe.text("".join(rest).strip())
-        return (Attachment(f"what the user asks for by {first}", text),)
+        return (Attachment(f"the instructions of {first}", text),)
 
     async def opening(self) -> str:
         """For the end of a new system prompt."""

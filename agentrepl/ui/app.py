@@ -98,7 +98,7 @@ def build_app(
     screen = Screen(parts, labels, footer, animates=appearance.settings.ui.animate)
     bindings = key_bindings(parts, screen, table, leaving)
     colours = Colours(environment, appearance.theme)
-    parts.commands.table.append(theme_command(colours, console, appearance.settings.ui.theme))
+    parts.commands.table.append(theme_command(colours, console, appearance))
     app = _application(parts, screen, bindings, keys, terminal, colours, appearance)
     app.after_render += lambda _: terminal.show_title(title(parts, labels))
     app.after_render += lambda _: terminal.end_frame()

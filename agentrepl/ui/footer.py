@@ -21,10 +21,12 @@ class Footer:
     def __init__(self, parts: Parts, labels: Labels, table: Table) -> None:
         self._parts = parts
         self._bars = Bars(parts, labels, table)
+        self._todos: list[Line] = []
         self._glyphs = parts.drawer.look.glyphs
 
     def room(self, width: int, height: int) -> int:
         """The lines of the screen that are left above it."""
+        self._todos = draw_todos(self._parts, height)  # once, as it depends on the last frame
         draft = self._draft(width, height)
         return max(0, height - len(self._waiting(width, height)) - len(draft.lines) - 2)
 
@@ -74,7 +76,7 @@ class Footer:
                 *clip(lines[-1], width - len(hint), glyphs.ellipsis),
                 ("class:muted", hint),
             ]
-        lines[:0] = draw_todos(parts, height)
+        lines[:0] = self._todos
         if parts.dialog.is_parked and parts.dialog.box:
             lines.append(
                 [("", "  "), *parts.dialog.box.parked_line(width - 2, parts.dialog.position)]

@@ -5,25 +5,29 @@ import asyncio
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.config.theme_files import load_theme, theme_names
+from agentrepl.drawing.appearance import Appearance
 from agentrepl.faults import UsageError
 from agentrepl.folders import config_folder
 from agentrepl.render.blocks import Styled, Text
 from agentrepl.ui.colours import Colours
 
 
-def theme_command(colours: Colours, console: Console, first: str) -> Command:
-    current, folder = first.removesuffix(".toml"), config_folder() / "themes"
+def theme_command(colours: Colours, console: Console, appearance: Appearance) -> Command:
+    switched, folder = appearance.switched, config_folder() / "themes"
+    for theme in switched.values():
+        colours.switch(theme)
 
     async def switch(name: str, names: list[str]) -> None:
-        nonlocal current
         if name not in names:
             raise CommandError(f"No theme {name[:40]}. There are: {', '.join(names)}.")
         try:
-            colours.switch(await asyncio.to_thread(load_theme, name, folder))
+            theme = await asyncio.to_thread(load_theme, name, folder)
         except UsageError as error:
             console.show("Theme", [Text(f"\n{error}", "class:warning")])
             return
-        current = name
+        switched.clear()
+        switched[name] = theme
+        colours.switch(theme)
         console.say(f'To keep it: theme = "{name}" under [ui] in config.toml')
 
     async def run(name: str) -> None:
@@ -31,6 +35,7 @@ def theme_command(colours: Colours, console: Console, first: str) -> Command:
         if name:
             await switch(name, names)
             return
+        current = next(iter(switched), appearance.settings.ui.theme.removesuffix(".toml"))
         lines = [[("class:key", each), ("", "  in use" * (each == current))] for each in names]
         advice = (
             f'\n/theme NAME switches. To keep one, put theme = "NAME" under [ui] in '

@@ -13,7 +13,7 @@ _SMALL_SCREEN = 20  # lines
 
 def draw_todos(parts: Parts, height: int) -> list[Line]:
     row = _latest(parts)
-    if row is None or parts.focus.is_open(Scope.PANE) or _is_right_above(parts, row):
+    if row is None or parts.focus.is_open(Scope.PANE) or _is_in_sight(parts, row):
         return []
     todos: list[Json] = row.call.arguments.get("todos") or []
     # A log may hold anything, so only what has the tool's own shape is counted.
@@ -50,8 +50,9 @@ def _latest(parts: Parts) -> Row | None:
     return None
 
 
-def _is_right_above(parts: Parts, row: Row) -> bool:
+def _is_in_sight(parts: Parts, row: Row) -> bool:
     """Or the list that is about to replace it is."""
     last = parts.transcript.items[-1]
     is_next = isinstance(last, Row) and last.call.name == "todo_write" and not last.is_settled
-    return parts.viewport.is_following and (last is row or is_next)
+    viewport = parts.viewport
+    return viewport.is_following and (last is row or is_next or viewport.showed_start_of(row))

@@ -71,6 +71,10 @@ class Viewport:
         self._is_resized = False
         return self._frame[:height]
 
+    def showed_start_of(self, entry: Entry) -> bool:
+        """In the last frame."""
+        return any(shown.place == Place(entry) for shown in self._shown())
+
     def count_as_seen(self) -> None:
         """Nothing so far is new."""
         if items := self._transcript.items:

@@ -11,12 +11,13 @@ from pathlib import Path
 
 
 class Warm:
-    """One run at a time, in the test's environment. Its stdin is empty."""
+    """One run at a time, in the test's environment. Its stdin is empty, or what is `typed`."""
 
     def __init__(self, server, scratch):
         self._server, self._scratch = server, scratch
 
-    def start(self, *arguments, folder):
+    def start(self, *arguments, folder, typed=""):
+        (self._scratch / "0").write_text(typed)
         self._arguments = arguments
         self.pid = self._ask([arguments, str(folder), dict(os.environ), str(self._scratch)])
 
@@ -29,8 +30,8 @@ class Warm:
         os.kill(self.pid, signal.SIGKILL)  # the pid is still its own: only `wait` reaps it
         return self.wait()
 
-    def run(self, *arguments, folder):
-        self.start(*arguments, folder=folder)
+    def run(self, *arguments, folder, typed=""):
+        self.start(*arguments, folder=folder, typed=typed)
         return self.wait()
 
     def _ask(self, request):
@@ -61,7 +62,8 @@ def _serve():
             os.chdir(folder)
             os.environ.clear()
             os.environ.update(environment)
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            typed = f"{scratch}/0"
+            os.dup2(os.open(typed if os.path.getsize(typed) else os.devnull, os.O_RDONLY), 0)
             for number in (1, 2):
                 flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
                 os.dup2(os.open(f"{scratch}/{number}", flags), number)

@@ -1,0 +1,110 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from agentrepl.instructions import front_matter
+from agentrepl.instructions.guides import guided_folders, read_guides
+from agentrepl.instructions.recipes import Recipe, find_recipes
+from agentrepl.instructions.sources import MOST_CHARACTERS, Sources
+from tests.support.files import write
+
+
+@pytest.fixture
+def warnings():
+    return []
+
+
+@pytest.fixture
+def sources(tmp_path, warnings):
+    root = tmp_path.resolve() / "repo"
+    root.mkdir()
+    return Sources(root, root, lambda path: path.name == "denied.md", warnings.append)
+
+
+def guides(sources):
+    return {sources.shown(path): text for path, text in read_guides(sources).items()}
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+def test_any_usual_encoding_and_line_ending_is_read(sources, codec):
+    (sources.workspace / "AGENTS.md").write_bytes("café\r\ntwo\r\n".encode(codec))
+    assert guides(sources) == {"AGENTS.md": "café\ntwo"}
+
+
+def test_imports_are_followed_once_and_not_from_code(sources, warnings):
+    text = "See @docs/a.md. Ask @someone, not `x @b.md ` or\n```\n@b.md\n```"
+    files = {"CLAUDE.md": text, "docs/a.md": "@../CLAUDE.md @c.md", "docs/c.md": "C", "b.md": "B"}
+    write(sources.workspace, files)
+    assert (list(guides(sources)), warnings) == (["CLAUDE.md", "docs/a.md", "docs/c.md"], [])
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("../outside.md", "outside the repository"),
+        (".env", "may hold secrets"),
+        (".git/config", "may hold secrets"),
+        ("denied.md", "a rule guards it"),
+    ],
+)
+def test_a_secret_or_outside_file_is_not_sent(sources, warnings, is_link, name, why):
+    write(sources.workspace, {name: "PRIVATE"})
+    if is_link:
+        (sources.workspace / "AGENTS.md").symlink_to(name)
+    else:
+        write(sources.workspace, {"AGENTS.md": f"@{name}"})
+    assert "PRIVATE" not in str(guides(sources))
+    assert why in warnings[0]
+
+
+def test_size_is_bounded_for_one_file_and_for_all(sources, warnings):
+    write(sources.workspace, {"AGENTS.md": "@a @b @c"} | dict.fromkeys("abc", "é" * 200_000))
+    found = guides(sources)
+    assert (list(found), found["a"].count("é")) == (["AGENTS.md", "a", "b"], MOST_CHARACTERS)
+    assert warnings[0].startswith("a is long")
+    assert warnings[-1].startswith("c was left out")
+
+
+def test_a_pipe_is_not_waited_for(sources, warnings):
+    os.mkfifo(sources.workspace / "AGENTS.md")
+    assert (guides(sources), warnings) == ({}, ["AGENTS.md was left out: not a regular file."])
+
+
+def test_a_dependency_gives_no_instructions(tmp_path):
+    write(tmp_path, {"node_modules/x/AGENTS.md": "A", "src/CLAUDE.md": "B"})
+    paths = [tmp_path / "node_modules/x/a.js", tmp_path / "src/deep/a.js"]
+    assert guided_folders(tmp_path, paths) == {tmp_path / "src"}
+
+
+def test_front_matter_takes_what_people_write():
+    text = "---\na: [x] [y]\nb: >-\n  Use: this\n  too\n# note\nc: 'it''s'\nd:\n- e\n---\nBody"
+    values = {"a": "[x] [y]", "b": "Use: this too", "c": "it's", "d": "- e"}
+    assert front_matter.split(text) == (values, "Body")
+
+
+@pytest.mark.parametrize(
+    ("body", "arguments", "sent"),
+    [
+        ("$2, $1, $3.", 'a "b c"', "b c, a, ."),
+        ("$ARGUMENTS for $1.50", "it's $2", "it's $2 for $1.50"),
+        ("Go.", "now", "Go.\n\nArguments: now"),
+    ],
+)
+def test_arguments_are_put_in_once(body, arguments, sent):
+    assert Recipe("x", "", body).text(arguments) == sent
+
+
+def test_the_project_wins_and_each_malformed_file_is_named(sources, warnings):
+    write(Path.home(), {".claude/commands/a.md": "own", ".config/agentrepl/commands/b.md": "own"})
+    bad = {
+        ".claude/commands/open.md": "---\ndescription: x\n",
+        ".claude/commands/two words.md": "x",
+        ".claude/skills/bare/SKILL.md": "No description.",
+    }
+    write(sources.workspace, {".agents/commands/a.md": "ours", ".claude/commands/git/pr.md": "x"})
+    write(sources.workspace, bad)
+    found = {name: each.body for name, each in find_recipes(sources).items()}
+    assert found == {"a": "ours", "b": "own", "git:pr": "x"}
+    assert {warning.partition(" was left out")[0] for warning in warnings} == set(bad)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from attrs import evolve
 
 from agentrepl.calls import Facts, FileChange, FileState, Result
-from agentrepl.changes.attribution import Account, Write, share_out
+from agentrepl.changes.attribution import Account, Write
 from agentrepl.changes.comparing import compare
 from agentrepl.changes.objects import Objects
 from agentrepl.changes.snapshots import Snapshots
@@ -61,11 +61,12 @@ class Tracker:
         self._tell = tell
         self._told: set[str] = set()
         self._lane = asyncio.Lock()  # one snapshot at a time
-        self._starting: set[Account] = set()
-        self._running: list[Account] = []
+        self._starting: Account | None = None
+        self._running: Account | None = None  # calls that write take turns
         self._writes: list[Write] = []
         self._jobs: dict[Job, frozenset[str]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._overdue: asyncio.Task[None] | None = None
         self._is_warm = False
 
     def warm_up(self) -> None:
@@ -94,6 +95,8 @@ class Tracker:
 
     async def foresee(self, decision: Decision, effects: Effects) -> Foresight:
         """For the dialog. It has nothing to say of a file tool, whose target is always covered."""
+        if effects.server is not None:
+            return (Check("undo cannot restore what the server changes", is_warning=True),), None
         if effects.runs is None or decision.is_read_only:
             return (), None
         if effects.is_background:
@@ -108,18 +111,22 @@ class Tracker:
         """Begin to put changes down to a command. False if it must run without a snapshot."""
         self.warm_up()
         account.named = self._inside(decision)
-        self._starting.add(account)
+        self._starting = account
         try:
-            await asyncio.wait([self.spawn(self._advance(account))], timeout=PATIENCE_SECONDS)
+            if self._overdue is None or self._overdue.done():  # one long wait is enough
+                taken = self.spawn(self._advance(account))
+                if (await asyncio.wait([taken], timeout=PATIENCE_SECONDS))[1]:
+                    self._overdue = taken
         except asyncio.CancelledError:
-            self._running = [other for other in self._running if other is not account]
+            if self._running is account:
+                self._running = None
             raise
         finally:
-            self._starting.discard(account)
+            self._starting = None
         self._give_notice()
-        if account not in self._running:
+        if self._running is not account:
             account.doubts.add(_OFF if self._snapshots.is_off else _NOT_READY)
-        return account in self._running
+        return self._running is account
 
     async def close(self, account: Account, decision: Decision) -> None:
         await self._advance(account)
@@ -130,33 +137,29 @@ class Tracker:
         """Note what the command leaves running, whose writes are not those of later commands."""
         earlier = set(self._state.unfinished)
         result = await run()
-        left = self._state.unfinished - earlier if len(self._running) <= 1 else set()
-        if job := self._state.jobs.get(result.facts.job_id or ""):
-            left = {job}
-        for job in (job for job in left if job.is_running):
-            self._jobs[job] = named = self._inside(decision)
-            for account in self._running if result.facts.job_id else ():
-                account.job_paths = named.union(account.job_paths or ())
+        for job in self._state.unfinished - earlier:
+            self._jobs[job] = self._inside(decision)
         return result
 
     async def begin_write(self, path: Path) -> Write:
         write = Write(self.workspace.display(path))
         with contextlib.suppress(OSError):
-            write.states.append(await self._state_of(path))
-        for writes in (self._writes, *(account.writes for account in self._running)):
-            writes.append(write)
+            write.states.append(await self.state_of(path))
+        self._writes.append(write)
+        if self._running:  # it was interrupted, and its last snapshot is still being taken
+            self._running.writes.append(write)
         return write
 
     async def end_write(self, write: Write) -> None:
         try:
             if write.states:
-                write.states.append(await self._state_of(self.workspace.root / write.path))
+                write.states.append(await self.state_of(self.workspace.root / write.path))
         except OSError:
             write.states.clear()
         finally:
             self._writes.remove(write)
 
-    async def _state_of(self, path: Path) -> FileState | None:
+    async def state_of(self, path: Path) -> FileState | None:
         await asyncio.to_thread(self._snapshots.hold)
         try:
             return await asyncio.to_thread(state_of, path, self.objects)
@@ -172,33 +175,32 @@ class Tracker:
     async def _advance(self, account: Account | None = None) -> None:
         """Take a snapshot, at which a command may start or end.
 
-        What differs from the last one goes to the commands that ran in between.
+        What differs from the last one goes to the command that ran in between.
         """
         async with self._lane:
-            running = sorted(self._running, key=lambda other: other is not account)
             try:
-                is_taken = await asyncio.to_thread(self._take, running)
+                is_taken = await asyncio.to_thread(self._take, self._running)
             except Exception as error:  # noqa: BLE001 (the command must run all the same)
                 _log.error("A snapshot crashed", exc_info=error)
                 self._snapshots.turn_off(f"an internal error ({type(error).__name__})")
                 is_taken = False
-            if account in self._running:
-                self._running.remove(account)
+            if account and account is self._running:
+                self._running = None
                 account.doubts.update(() if is_taken else [_OFF])
-            elif account in self._starting and is_taken:
+            elif account and account is self._starting and is_taken:
                 self._begin(account)
 
     def _begin(self, account: Account) -> None:
         self._jobs = {job: paths for job, paths in self._jobs.items() if job.is_running}
         account.job_paths = frozenset().union(*self._jobs.values()) if self._jobs else None
         account.writes = list(self._writes)
-        self._running.append(account)
+        self._running = account
 
-    def _take(self, running: list[Account]) -> bool:
+    def _take(self, running: Account | None) -> bool:
         before = self._snapshots.latest
-        after = self._snapshots.take(follows_command=bool(running))
+        after = self._snapshots.take(follows_command=running is not None)
         if before and after and running:
-            share_out(compare(before, after), running)
+            running.add(compare(before, after))
         return after is not None
 
     def _inside(self, decision: Decision) -> frozenset[str]:
@@ -239,6 +241,42 @@ class Watch:
             return error.result
         finally:
             self._completion = tracker.spawn(self._after_command(decision, is_open))
+
+    async def follow(
+        self, work: Callable[[], Awaitable[None]], own: Facts, decision: Decision, effects: Effects
+    ) -> tuple[FileChange, ...]:
+        """Once it `is_ready`: what `work` changes, which is returned, counts as the call's too."""
+        tracker, account = self._tracker, Account()
+        decision = evolve(decision, findings=())
+        is_open = await tracker.open(account, decision)
+        kept = {each.path: each for each in own.changes if each.before or each.after}
+        later: list[FileChange] = []
+
+        async def complete() -> Completion:
+            if is_open:
+                await tracker.close(account, decision)
+            for path in kept if effects.writes else ():  # a snapshot may leave out a tool's target
+                with contextlib.suppress(OSError):
+                    now = await tracker.state_of(tracker.workspace.root / path)
+                    account.gaps.pop(path, None)
+                    if now != kept[path].after:
+                        account.steps[path] = kept[path].after, now
+            later.extend(await asyncio.to_thread(account.changes, tracker.objects))
+            for path in kept.keys() & account.steps.keys():
+                account.steps[path] = kept[path].before, account.steps[path][1]
+            for path in {each.path for each in own.changes} - kept.keys():
+                account.steps.pop(path, None)  # with no first state, it is beyond undo as it was
+            whole = await asyncio.to_thread(account.changes, tracker.objects)
+            changes = tuple({each.path: each for each in (*own.changes, *whole)}.values())
+            uncovered = "; ".join(filter(None, dict.fromkeys((own.uncovered, account.uncovered()))))
+            return lambda facts: evolve(facts, changes=changes, uncovered=uncovered)
+
+        try:
+            await work()
+        finally:
+            self._completion = tracker.spawn(complete())
+        await self.is_ready(None)
+        return tuple(later)
 
     async def is_ready(self, timeout_seconds: float | None) -> bool:
         if self._completion:

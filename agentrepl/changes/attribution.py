@@ -16,7 +16,6 @@ from agentrepl.tools.paths import valid_text
 _MOST_HUNK_CHARS = 1_000_000
 _MOST_DIFFING_SECONDS = 0.5
 _MOST_NAMED = 2
-_PARALLEL = "its changes may be mixed up with a parallel command's"
 _BACKGROUND = "its changes may be mixed up with a background command's"
 
 
@@ -37,7 +36,18 @@ class Account:
     gaps: dict[str, Gap] = Factory(dict)
     doubts: set[str] = Factory(set)
 
-    def take(self, path: str, step: Sides) -> None:
+    def add(self, difference: Difference) -> None:
+        for path, step in difference.steps.items():
+            self._take(path, step)
+        for path, gap in difference.gaps.items():
+            bare = path.removesuffix("/")
+            is_a_write = any(f"{write.path}/".startswith(f"{bare}/") for write in self.writes)
+            if _is_among(bare, self.named) or not (
+                is_a_write or _is_among(bare, self.job_paths or ())
+            ):
+                self.gaps[path] = gap
+
+    def _take(self, path: str, step: Sides) -> None:
         is_named = _is_among(path, self.named)
         if writes := [write for write in self.writes if write.path == path]:
             known = {state for write in writes for state in write.states}
@@ -88,22 +98,6 @@ class Account:
                 by_gap.setdefault(gap, []).append(valid_text(path))
         parts = [f"{_some_of(by_gap[gap])} ({gap.value})" for gap in Gap if gap in by_gap]
         return "; ".join(parts + sorted(self.doubts))
-
-
-def share_out(difference: Difference, running: Sequence[Account]) -> None:
-    """Each change goes to one command: the one that names the path, or else the first."""
-    for path, step in difference.steps.items():
-        owners = [account for account in running if _is_among(path, account.named)] or running
-        owners[0].take(path, step)
-        if len(owners) > 1 and path in owners[0].steps:
-            for account in owners:
-                account.doubts.add(_PARALLEL)
-    for path, gap in difference.gaps.items():
-        bare = path.removesuffix("/")
-        account = next((each for each in running if _is_among(bare, each.named)), running[0])
-        is_a_write = any(f"{write.path}/".startswith(f"{bare}/") for write in account.writes)
-        if not (is_a_write or _is_among(bare, account.job_paths or ())):
-            account.gaps[path] = gap
 
 
 def _some_of(paths: Sequence[str]) -> str:

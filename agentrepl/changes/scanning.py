@@ -6,10 +6,11 @@ Files are read as they are and git is never run, so no filter, attribute or hook
 import os
 import stat
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from operator import attrgetter
 from pathlib import Path
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve, frozen
 
 from agentrepl.calls import FileState
 from agentrepl.changes import states
@@ -27,6 +28,9 @@ _TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_100_000_000
 _PLACEHOLDERS = (stat.S_IFREG | 0o1600, stat.S_IFDIR | 0o1700)  # the sandbox's
 
 Signature = tuple[int, int, int, int, int]  # change time, size, mode, inode, modification time
+_signature: Callable[[os.stat_result], Signature] = attrgetter(
+    "st_ctime_ns", "st_size", "st_mode", "st_ino", "st_mtime_ns"
+)
 
 
 class TooBig(Exception):
@@ -63,6 +67,17 @@ class Listing:
     rules: Rules
     entries: dict[str, Entry] = Factory(dict)
     is_held: bool = False  # some entries keep a verdict that older rules gave
+    roll: "_Roll | None" = None
+
+
+@frozen
+class _Roll:
+    """A folder and its files, laid out so that one loop in C can find them all unchanged."""
+
+    paths: list[bytes]
+    signatures: list[Signature]
+    size_bytes: int
+    folders: list[tuple[str, str, Rules]]  # the name, the path, and what it inherits
 
 
 class Scanner:
@@ -135,6 +150,29 @@ class _Walk:
         self._entries = self._bytes = 0
 
     def folder(self, path: str, old: Entry | None, inherited: Rules, depth: int) -> Entry:
+        known = old.listing if old else None
+        if old and known and known.inherited is inherited:
+            roll = known.roll = known.roll or _roll(path, old, known)
+            try:
+                if roll and list(map(_signature, map(os.lstat, roll.paths))) == roll.signatures:
+                    return self._pass_through(old, known, roll, depth)
+            except OSError:
+                pass
+        return self._list(path, old, inherited, depth)
+
+    def _pass_through(self, old: Entry, known: Listing, roll: _Roll, depth: int) -> Entry:
+        self._bytes += roll.size_bytes
+        self._check_limits(len(known.entries))
+        changed = {}
+        for name, path, rules in roll.folders:
+            inner = self.folder(path, known.entries[name], rules, depth + 1)
+            if inner is not known.entries[name]:
+                changed[name] = inner
+        if not changed:
+            return old
+        return evolve(old, listing=evolve(known, entries=known.entries | changed, roll=None))
+
+    def _list(self, path: str, old: Entry | None, inherited: Rules, depth: int) -> Entry:
         try:
             fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         except OSError as error:
@@ -166,22 +204,16 @@ class _Walk:
         known: Listing | None,
         depth: int,
     ) -> None:
-        olds, entries, lstat = known.entries if known else {}, listing.entries, os.lstat
+        olds, entries = known.entries if known else {}, listing.entries
         is_current = bool(known and known.rules is listing.rules and not known.is_held)
         listing.is_held = bool(known) and not is_current and self._holds_verdicts
-        keeps_verdicts = is_current or self._holds_verdicts
         for name in names:
             try:
-                s = lstat(name, dir_fd=fd)
+                s = os.lstat(name, dir_fd=fd)
             except FileNotFoundError:
                 continue
-            signature = (s.st_ctime_ns, s.st_size, s.st_mode, s.st_ino, s.st_mtime_ns)
-            old = olds.get(name)
+            signature, old = _signature(s), olds.get(name)
             is_same = old is not None and old.signature == signature and old.is_settled
-            if old and is_same and old.blob and keeps_verdicts:  # nearly all, so it is kept short
-                entries[name] = old
-                self._bytes += s.st_size
-                continue
             path, is_folder = f"{folder}/{name}", stat.S_ISDIR(s.st_mode)
             if old and (self._holds_verdicts or (is_current and old.is_folder == is_folder)):
                 is_ignored = old.gap is Gap.IGNORED
@@ -239,8 +271,22 @@ def _is_alike(old: Listing, new: Listing) -> bool:
     return old.rules is new.rules and old.is_held == new.is_held and old.entries == new.entries
 
 
-def _signature(s: os.stat_result) -> Signature:
-    return s.st_ctime_ns, s.st_size, s.st_mode, s.st_ino, s.st_mtime_ns
+def _roll(path: str, folder: Entry, listing: Listing) -> _Roll | None:
+    """None where equal signatures would not prove that all is as it was."""
+    if listing.is_held or not folder.is_settled:
+        return None
+    paths, signatures, size, folders = [os.fsencode(path)], [folder.signature], 0, []
+    for name, entry in listing.entries.items():
+        inner = f"{path}/{name}"
+        if entry.listing:
+            folders.append((name, inner, entry.listing.inherited))
+        elif entry.is_settled or entry.gap in (Gap.IGNORED, Gap.LARGE):
+            paths.append(os.fsencode(inner))
+            signatures.append(entry.signature)
+            size += entry.signature[1] if entry.blob else 0
+        else:
+            return None
+    return _Roll(paths, signatures, size, folders)
 
 
 def _is_settled(signature: Signature, seen_ns: int) -> bool:

@@ -1,6 +1,7 @@
 """Knowing what a command changed costs little, and the first snapshot leaves the keys alone."""
 
 import asyncio
+import itertools
 import subprocess
 import time
 from collections.abc import AsyncIterator
@@ -48,8 +49,10 @@ def _project(root: Path, count: int) -> Path:
 
 
 async def _first_snapshot(tracker: Tracker) -> None:
-    while not (await _watched(tracker, -1)).facts.changes:  # it may not be ready in time
-        pass
+    for number in itertools.count():
+        if (await _watched(tracker, number)).facts.changes:  # it may not be ready in time
+            return
+        await asyncio.sleep(0.1)
 
 
 async def _command(tracker: Tracker, number: int) -> tuple[float, float]:

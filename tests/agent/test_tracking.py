@@ -1,10 +1,10 @@
-import asyncio
 import errno
 import os
 import stat
 import subprocess
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -21,9 +21,8 @@ from agentrepl.events import CallAmended, CallPrinted, Noticed
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.sandbox import Sandbox
-from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.workspace import Workspace
-from tests.support.agent_rig import Rig, User, tool
+from tests.support.agent_rig import Rig, User
 
 GIT = "git -c user.name=a -c user.email=a@b -c protocol.file.allow=always"
 BIG = "head -c 11000000 /dev/zero"
@@ -265,13 +264,15 @@ async def test_an_interrupt_does_not_wait_for_the_snapshot(project, slow_snapsho
 async def test_a_read_only_command_never_waits_and_another_not_for_ever(
     project, slow_snapshots, monkeypatch
 ):
-    async with project.rig([bash("ls"), write("a", "x")], bash("touch b")) as rig:
+    async with project.rig([bash("ls"), write("a", "x")], bash("touch b"), bash("rm a")) as rig:
         await rig.agent.warm_up()
         await rig.ask()
         monkeypatch.setattr(tracking, "PATIENCE_SECONDS", 0.01)
         await rig.ask()
+        monkeypatch.setattr(tracking, "PATIENCE_SECONDS", 60)
+        await rig.ask()
         slow_snapshots.set()
-    assert [r.facts.uncovered for r in rig.results] == ["", "", "the snapshot was not ready"]
+    assert [r.facts.uncovered for r in rig.results] == [""] * 2 + ["the snapshot was not ready"] * 2
     assert (project.root / "b").exists()
 
 
@@ -327,30 +328,37 @@ async def test_a_background_commands_writes_are_not_a_later_commands(project):
     assert unnamed.uncovered == "its changes may be mixed up with a background command's"
 
 
-@pytest.mark.parametrize(
-    ("other", "is_unsure"),
-    [(write("b", "x"), False), (bash("echo x > b"), False), (bash("seq 1 | split -a1 - b"), True)],
-)
-async def test_a_parallel_subagents_work_is_its_own(project, other, is_unsure):
-    async def delegate(context, prompt):
-        while prompt == "other" and not (project.root / "../began").exists():
-            await asyncio.sleep(0.01)
-        result = await context.run_subagent(prompt)
-        (project.root / "../go").touch()
-        return result
-
-    (project.root / "../job").write_text(f"touch ../began; {until('../go')}; echo x > a")
-    calls = {"go": [Use("task", {"prompt": "slow"}), Use("task", {"prompt": "other"})]}
-    calls |= {"slow": [bash("sh ../job")], "other": [other]}
+@pytest.mark.parametrize("other", [write("b", "x"), bash("seq 1 | split -a1 - b")])
+async def test_a_parallel_subagents_work_is_its_own(project, other):
+    calls = {"go": [Use("task", {"description": n, "prompt": n}) for n in ("slow", "other")]}
+    calls |= {"slow": [bash("sleep 0.2; seq 1 | split -a1 - a")], "other": [other]}
 
     def script(messages):
         is_first = len(messages) == 1
         return Reply(calls=calls[messages[0]["content"][0]["text"]]) if is_first else Reply(".")
 
-    tools = [*(spec for spec in BUILT_IN if spec.name != "task"), tool("task", delegate)]
-    *_, slow, quick = await project.run(script=script, tools=tools)
-    assert [[change.path[0] for change in f.changes] for f in (slow, quick)] == [["a"], ["b"]]
-    assert ("parallel" in slow.uncovered, "parallel" in quick.uncovered) == (is_unsure, is_unsure)
+    found = (await project.run(script=script))[2:]
+    assert sorted([change.path[0] for change in f.changes] for f in found) == [["a"], ["b"]]
+    assert not any(facts.uncovered for facts in found)
+
+
+async def test_an_edit_that_follows_an_interrupt_is_not_the_commands(project, slow_snapshots):
+    slow_snapshots.set()
+    async with project.rig(
+        script=[
+            Reply(calls=[bash("echo x > a; echo ready; sleep 60")]),
+            Reply(calls=[write("b", "x")]),
+            Reply("."),
+        ]
+    ) as rig:
+        rig.agent.submit("go")
+        await rig.see(CallPrinted)
+        slow_snapshots.clear()
+        await rig.interrupt()
+        await rig.ask()
+        slow_snapshots.set()
+        facts = (await rig.see(CallAmended)).result.facts
+    assert (list(project.sides(facts)), facts.uncovered) == (["a"], "")
 
 
 async def test_both_tries_of_a_sandboxed_command_count_and_its_placeholders_do_not(project):
@@ -402,15 +410,17 @@ STEPS = st.tuples(
     st.sampled_from(["echo 1 > {0}", "echo 2 > {0}", "rm -r {0}", "mkdir {0}", "chmod +x {0}"])
     | st.sampled_from(["ln -s {1} {0}", "mv {0} {1}", "cp -r {0} {1}"]),
     *[st.sampled_from(["a", "b", "a/a", "a/b", "b/a"])] * 2,
+    st.booleans(),
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(st.lists(STEPS, min_size=4, max_size=12))
 def test_the_difference_of_two_snapshots_is_that_of_the_files(tmp_path_factory, steps):
     project = Project(tmp_path_factory.mktemp("case"))
     scanner = scanning.Scanner(project.root, project.objects)
-    for template, *names in steps:
+    for template, *names, pauses in steps:
+        time.sleep(0.035 * pauses)  # past one tick, files are trusted without being read
         old, before = contents(project.root), scanner.snapshot(lambda: None)
         project.sh(template.format(*names) + " || true")
         new, after = contents(project.root), scanner.snapshot(lambda: None, follows_command=True)

@@ -68,7 +68,7 @@ def _named(wanted: str, models: Mapping[str, ModelInfo], *, is_complete: bool) -
 def _about(info: ModelInfo) -> str:
     tokens, prices = info.context_window, info.prices
     window = tokens and (f"{tokens / 1e6:g}M" if tokens >= 1e6 else f"{tokens // 1000}k")
-    price = f"${prices.input:g} in, ${prices.output:g} out" if prices else ""
+    price = f"${prices.input:.2f} in, ${prices.output:.2f} out" if prices else ""
     return ", ".join(filter(None, [f"{window} tokens" if window else "", price]))
 
 

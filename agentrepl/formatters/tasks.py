@@ -8,6 +8,8 @@ from agentrepl.formatters.view import View
 from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Block, Markdown, Text
 
+_ANSWER_CHARACTERS = 24
+
 
 def format_task(call: Call) -> View:
     arguments = Arguments.of(call)
@@ -38,10 +40,12 @@ def format_question(call: Call) -> View:
     listed = enumerate(choices, 1) if isinstance(choices, list) else ()
     body: list[Block] = [Text(f"{number}. {choice}", "class:muted") for number, choice in listed]
     said = [Text(f"Answer: {answer}")] if answer else []
+    brief = parts.clipped(answer, _ANSWER_CHARACTERS)
     return View(
         parts.title("Question"),
         parts.styled("", question),
-        body=[*body, *said],
-        preview=said,
+        parts.joined(brief),
+        [*body, *said],
+        preview=() if brief == answer else said,
         subject=answer or question,
     )

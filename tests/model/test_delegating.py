@@ -119,8 +119,8 @@ QUESTION = Use("ask_user", {"question": "Which drink?", "choices": ["tea", "coff
 @pytest.mark.parametrize(
     ("key", "shown", "told"),
     [
-        ("2", "Answer: coffee", "The user chose: coffee"),
-        ("t", "Answer: plain water", "The user answered in their own words: plain water"),
+        ("2", "Which drink?  coffee", "The user chose: coffee"),
+        ("t", "Which drink?  plain water", "The user answered in their own words: plain water"),
         ("n", "no answer", "No answer was given."),
     ],
 )

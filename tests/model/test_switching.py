@@ -49,7 +49,7 @@ async def test_a_model_is_picked_in_mid_conversation_with_the_servers_limits(scr
         await user.press("go", ENTER)
         await user.idle()
         await user.press("/model", ENTER)
-        await user.see(f"2  {HAIKU}  150k tokens, $1 in, $5 out")
+        await user.see(f"2  {HAIKU}  150k tokens, $1.00 in, $5.00 out")
         await user.see_dialog()
         await user.press("2")
         await user.until(lambda: "haiku-4-5" in user.lines[-1], "the status line")

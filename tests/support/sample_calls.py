@@ -292,6 +292,7 @@ SAMPLES: dict[str, Call] = {
         ended("task", TASK, "There are **two**:\n\n- `retry`: 3\n- `poll`: no limit", seconds=65),
         nested_calls=7,
     ),
+    "ask_user": ended("ask_user", {"question": "Which port?", "choices": ["80", "8080"]}, "8080"),
     "task_running": running("task", TASK, nested_calls=4),
     "mcp": ended("mcp__github__create_issue", ISSUE, '{"number": 41, "state": "open"}'),
     "mcp_failed": failed("mcp__github__create_issue", ISSUE, "Bad credentials"),

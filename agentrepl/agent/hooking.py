@@ -21,6 +21,7 @@ from agentrepl.policy.decision import Decision
 from agentrepl.tools import textfile
 from agentrepl.tools.protocol import Effects
 
+SILENT_SECONDS = 2.0  # the end of a turn has no row, so a slow hook gets a line
 _MOST_SENDINGS_BACK = 3
 _MOST_DIFF_CHARS = 10_000
 _MOST_NAMED = 30
@@ -72,7 +73,8 @@ class CallHooks:
                 if reply.run.output or reply.objects or reply.run.is_failure:
                     self._notes.append(_for_model(reply.run))
 
-        if effects.only_reads or decision.is_read_only:
+        # Such a call has no turn among the writers, so changes could not be put down to it.
+        if evolve(effects, fetches=()).only_reads or decision.is_read_only:
             await run_all()
         elif changes := await watch.follow(run_all, result.facts, decision, effects):
             self._notes.append(await self._news_of(changes))
@@ -121,7 +123,12 @@ async def sends_back(conversation: Conversation, answer: str, times: int) -> boo
     about = {"stop_hook_active": times > 0, "last_assistant_message": answer}
     objections = []
     for name, hook in messages.chosen(conversation.setup.hooks, "end").items():
-        reply = await _run(conversation, name, hook, about)
+        waiting = Noticed(f"Waiting for hook {name}.")
+        timer = asyncio.get_running_loop().call_later(SILENT_SECONDS, conversation.emit, waiting)
+        try:
+            reply = await _run(conversation, name, hook, about)
+        finally:
+            timer.cancel()
         if reply.run.output or reply.objects or reply.run.is_failure:
             conversation.emit(_notice(reply.run))
         if reply.objects:

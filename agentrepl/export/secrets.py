@@ -41,6 +41,7 @@ def _facts(facts: Facts) -> Facts:
     return evolve(
         facts,
         changes=tuple(changes),
+        hooks=tuple(evolve(run, output=mask(run.output)) for run in facts.hooks),
         hits=tuple(map(_hit, facts.hits, texts)),
         sources=tuple(Source(mask(each.url), mask(each.title)) for each in facts.sources),
     )

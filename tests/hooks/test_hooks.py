@@ -10,11 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from agentrepl.agent import hooking
 from agentrepl.agent.approval import Answer
-from agentrepl.calls import Status
+from agentrepl.calls import Call, Status
 from agentrepl.config.loading import load
 from agentrepl.config.settings import HookSettings
 from agentrepl.events import CallAmended, ModelTold, Noticed, Outcome
+from agentrepl.export.secrets import masked_call
 from agentrepl.faults import UsageError
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.policy.audit import AuditLog
@@ -205,6 +207,24 @@ async def test_an_end_hook_sends_the_model_back_a_few_times(start):
     assert [each["stop_hook_active"] for each in heard()] == [False, True, True, True]
     assert ["tests fail" in each.text for each in rig.of(ModelTold)] == [True] * 3
     assert "the turn ends here" in rig.of(Noticed)[-1].text
+
+
+async def test_a_slow_end_hook_is_named_and_can_be_interrupted(start, monkeypatch):
+    monkeypatch.setattr(hooking, "SILENT_SECONDS", 0)
+    async with start("end", LINGER) as rig:
+        rig.agent.submit("go")
+        assert (await rig.see(Noticed)).text == "Waiting for hook mine."
+        await eventually((Path.home() / "pid").exists)
+        assert (await rig.interrupt()).outcome is Outcome.INTERRUPTED
+        await eventually(has_ended)
+
+
+async def test_an_export_masks_what_a_hook_printed(start):
+    async with start("after", "echo PASSWORD=hunter2hunter2", TOUCH) as rig:
+        await rig.ask()
+    call = Call("a", "bash", result=rig.results[0])
+    assert "hunter2" in call.facts.hooks[0].output
+    assert "hunter2" not in repr(masked_call(call))
 
 
 def test_a_hook_without_a_command_names_its_line():

@@ -32,6 +32,7 @@ class Sequel:
 
     resumes: str | None = None  # an id, or "" to choose one; None starts a new conversation
     before_seq: int | None = None  # fork it, up to this prompt
+    carried: tuple[Event, ...] = ()  # from after that prompt, into the fork
     draft: str = ""
     deletes: bool = False  # the one that has just closed
 

@@ -82,6 +82,11 @@ class Tracker:
         task.add_done_callback(self._tasks.discard)
         return task
 
+    async def settle(self) -> None:
+        """Wait for an interrupted command's last snapshot, which would count a write as its."""
+        while self._running and self._tasks:
+            await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
+
     async def aclose(self) -> None:
         # An interrupted command's changes are worth a short wait; a first snapshot is not.
         if self._running and self._tasks:

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import Collection, Sequence
 
+from attrs import evolve
+
 from agentrepl.agent.conversation import Conversation
 from agentrepl.calls import FileChange
 from agentrepl.changes import applying, net, patching, planning
@@ -17,6 +19,10 @@ _NEWS = "[The user changed files by undo or redo."
 _READ_AGAIN = (
     "Read them again before you edit them. Do not repeat what was taken back unless asked.]"
 )
+_FORGOTTEN = (
+    "[The user went back to this point of the conversation, but kept what was done to files after "
+    "it. These hold changes that you do not remember making: {}. Read them before you rely on them.]"
+)
 _MOST_NAMED = 50
 
 
@@ -28,14 +34,19 @@ class Undoing:
         self._setup = conversation.setup
         self._files = Files(self._setup.workspace, self._setup.tracker.objects)
         self._ledger = Ledger()
+        self._restored: list[FilesRestored] = []
         self._untold: list[FilesRestored] = []
         for event in past:
             self.hear(event)
 
     @property
     def last_undone(self) -> tuple[str, ...]:
-        """The calls of the latest undo that has not been redone."""
-        return self._ledger.last_undone
+        """The calls of the latest undo that has not been redone. None if a revert came later."""
+        return () if self._ledger.last_revert else self._ledger.last_undone
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._ledger.undone or self._ledger.reverts)
 
     async def plan_undo(self, call_ids: Collection[str]) -> Plan:
         """Newest first, skipping calls that changed nothing or are undone."""
@@ -58,9 +69,24 @@ class Undoing:
     async def patch(self, changes: Sequence[FileChange]) -> bytes:
         return await asyncio.to_thread(patching.patch, changes, self._files.objects)
 
+    async def left_behind(self, seq: int, forgotten: Collection[str]) -> tuple[Event, ...]:
+        """What a fork that ends before `seq`, without these calls, must still know of the files."""
+        kept = self._ledger.calls.keys() - forgotten
+        paths = {change.path for each in kept for change in self._ledger.calls[each].changes}
+        events: list[Event] = []
+        for event in self._restored:
+            ids = tuple(each for each in event.call_ids if each in kept)
+            changes = tuple(change for change in event.changes if change.path in paths)
+            if event.seq > seq and (ids if event.call_ids else changes):
+                events.append(evolve(event, call_ids=ids, changes=changes))
+        if standing := await self.net_changes(forgotten):
+            events.append(ModelTold(_FORGOTTEN.format(_names([net.change for net in standing]))))
+        return tuple(events)
+
     async def apply(self, plan: Plan) -> None:
         """It can be cancelled while it waits for a call. Once it writes, it sees that through."""
         async with self._setup.writers.alone():
+            await self._setup.tracker.settle()
             await self.recover()  # or a later start might roll back over this one
             is_redo = plan.direction is Direction.REDO
             if any((call_id in self._ledger.undone) != is_redo for call_id in plan.call_ids):
@@ -85,6 +111,7 @@ class Undoing:
     def hear(self, event: Event) -> None:
         self._ledger.apply(event)
         if isinstance(event, FilesRestored):
+            self._restored.append(event)
             self._untold.append(event)
         elif isinstance(event, ModelTold) and event.text.startswith(_NEWS):
             self._untold.clear()
@@ -103,12 +130,16 @@ class Undoing:
         self._conversation.emit(FilesRestored(plan.direction.value, plan.call_ids, plan.changes))
 
 
-def _news_of(event: FilesRestored) -> str:
-    names = [f"{change.path} ({change.kind})" for change in event.changes[:_MOST_NAMED]]
-    if more := len(event.changes) - len(names):
+def _names(changes: Sequence[FileChange]) -> str:
+    names = [f"{change.path} ({change.kind})" for change in changes[:_MOST_NAMED]]
+    if more := len(changes) - len(names):
         names.append(f"and {more} more")
+    return ", ".join(names)
+
+
+def _news_of(event: FilesRestored) -> str:
     did = "Put back" if event.direction == Direction.REDO else "Took back"
     what = (
         f"the changes of {', '.join(event.call_ids)}" if event.call_ids else "some of your changes"
     )
-    return f"{did} {what}: {', '.join(names)}."
+    return f"{did} {what}: {_names(event.changes)}."

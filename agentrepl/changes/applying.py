@@ -14,7 +14,7 @@ from agentrepl.calls import FileChange, FileState
 from agentrepl.changes import states
 from agentrepl.changes.files import Files, cause
 from agentrepl.changes.objects import Gone
-from agentrepl.changes.plan import CannotUndo, Direction, Plan
+from agentrepl.changes.plan import CannotUndo, CutShort, Direction, Plan
 from agentrepl.changes.planning import explained
 
 _VERSION = 1
@@ -43,10 +43,10 @@ def apply(plan: Plan, files: Files) -> None:
                 later = (
                     "Some files have changed. They are put back when agentrepl next starts here."
                 )
-                raise CannotUndo(f"{error} {later}") from error
+                raise CutShort(f"{error} {later}") from error
             said = _keep_copies(left, files, journal) or "Nothing was changed."
             journal.unlink()
-            raise CannotUndo(f"{error} {said}") from error
+            raise (CutShort if left else CannotUndo)(f"{error} {said}") from error
         journal.unlink()
 
 

@@ -35,14 +35,21 @@ class Ledger:
     steps: list[Step] = Factory(list)
     calls: dict[str, Step] = Factory(dict)  # oldest first
     undone: dict[str, Step] = Factory(dict)  # the undo of each call that is undone now
+    reverts: list[Step] = Factory(list)  # those that have not been put back
 
     @property
     def last_undone(self) -> tuple[str, ...]:
         last = max(self.undone.values(), key=lambda undo: undo.place, default=None)
         return tuple(call_id for call_id, undo in self.undone.items() if undo is last)
 
+    @property
+    def last_revert(self) -> Step | None:
+        """If that, and not an undo, is what a redo would put back."""
+        last = max([*self.undone.values(), *self.reverts], key=lambda s: s.place, default=None)
+        return last if last and not last.call_ids else None
+
     def copy(self) -> "Ledger":
-        return Ledger(list(self.steps), dict(self.calls), dict(self.undone))
+        return Ledger(list(self.steps), dict(self.calls), dict(self.undone), list(self.reverts))
 
     def apply(self, event: Event) -> None:
         match event:
@@ -52,6 +59,10 @@ class Ledger:
                 direction = Direction(event.direction)
                 step = Step(len(self.steps), event.call_ids, event.changes, direction)
                 self.steps.append(step)
+                if direction is Direction.REVERT:
+                    self.reverts.append(step)
+                elif not event.call_ids:
+                    del self.reverts[-1:]
                 for call_id in event.call_ids:
                     self.undone.pop(call_id, None)
                     if direction is Direction.UNDO:

@@ -9,7 +9,6 @@ from agentrepl.changes import merging
 from agentrepl.changes.files import Files
 from agentrepl.changes.ledger import Ledger, Step, is_kept
 from agentrepl.changes.objects import Gone, Objects
-from agentrepl.changes.plan import Direction
 from agentrepl.changes.states import describe
 from agentrepl.tools import diffing
 
@@ -21,6 +20,7 @@ class NetChange:
     change: FileChange
     hunk_calls: tuple[str | None, ...]  # for each hunk, the newest call that had a part in it
     is_edited_outside: bool
+    last_call: str  # of the whole file, which may have no hunk
 
 
 def net_changes(ledger: Ledger, files: Files, call_ids: Collection[str] | None) -> list[NetChange]:
@@ -47,7 +47,8 @@ def net_changes(ledger: Ledger, files: Files, call_ids: Collection[str] | None) 
 def _as_recorded(calls: _History) -> NetChange:
     hunks = [(hunk, step.call_ids[0]) for step, change in calls for hunk in change.hunks]
     change = evolve(calls[0][1], hunks=tuple(h for h, _ in hunks), before=None, after=None)
-    return NetChange(change, tuple(call_id for _, call_id in hunks), is_edited_outside=False)
+    makers, last = tuple(call_id for _, call_id in hunks), calls[-1][0].call_ids[0]
+    return NetChange(change, makers, is_edited_outside=False, last_call=last)
 
 
 def _net(history: _History, calls: _History, chosen: set[str], files: Files) -> NetChange | None:
@@ -60,7 +61,7 @@ def _net(history: _History, calls: _History, chosen: set[str], files: Files) -> 
     counted = {step.place for step, _ in calls}
     blame, before = _Blame(now, objects), now
     for step, change in reversed(since):
-        if step.place in counted or (is_all_theirs and step.direction is Direction.REVERT):
+        if step.place in counted or (is_all_theirs and not step.call_ids):
             before = merging.merge_leniently(change.after, before, change.before, objects)
             blame.step_back(before, step)
     if is_all_theirs and _is_unbroken(history, now):
@@ -68,7 +69,8 @@ def _net(history: _History, calls: _History, chosen: set[str], files: Files) -> 
     if before == now:
         return None
     change = describe(path, before, now, objects)
-    return NetChange(change, tuple(map(blame.call_of, change.hunks)), is_edited_outside)
+    makers = tuple(map(blame.call_of, change.hunks))
+    return NetChange(change, makers, is_edited_outside, calls[-1][0].call_ids[0])
 
 
 def _is_unbroken(history: _History, now: FileState | None) -> bool:

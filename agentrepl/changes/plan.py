@@ -24,8 +24,12 @@ class Plan:
 
 
 class CannotUndo(Exception):
-    """Nothing was changed. The message names what is in the way, and the next step."""
+    """The message names what is in the way, and the next step."""
 
     def __init__(self, message: str, call_id: str | None = None) -> None:
         super().__init__(message)
         self.call_id = call_id  # the later call that is in the way, if it is one
+
+
+class CutShort(CannotUndo):
+    """Unlike any other refusal, it leaves some of the files changed."""

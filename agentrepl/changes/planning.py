@@ -34,6 +34,12 @@ def plan_undo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
 
 
 def plan_redo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
+    """Of these calls, or with none of the last revert."""
+    if not call_ids and (revert := ledger.last_revert):
+        draft = _Draft(ledger, files, Direction.REDO, ())
+        for change in revert.changes:
+            draft.take_back(change, since=revert.place)
+        return draft.plan(())
     undos = {ledger.undone[each].place for each in call_ids if each in ledger.undone}
     calls = [
         call for each, call in ledger.calls.items() if each in call_ids and each in ledger.undone
@@ -50,7 +56,7 @@ def plan_redo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
         backwards = [evolve(change, before=change.after, after=change.before) for change in made]
         for change in undo.changes if is_whole else backwards:
             draft.take_back(change, since=place)
-    return draft.plan(_caveats(calls))
+    return draft.plan(())
 
 
 def plan_revert(ledger: Ledger, files: Files, change: FileChange, hunk: int | None) -> Plan:
@@ -138,7 +144,7 @@ class _Draft:
                     continue
                 changes.append(describe(path, now, state, self._files.objects))
                 chars += sum(len(line) + 1 for hunk in changes[-1].hunks for line in hunk.lines)
-        if not (changes or self._call_ids):
+        if not changes and self._direction is Direction.REVERT:
             raise CannotUndo("That is reverted already.")
         return Plan(self._direction, self._call_ids, tuple(changes), caveats=caveats)
 
@@ -180,7 +186,9 @@ class _Draft:
         start = f"Cannot {self._direction} {path}"
         if step is None:
             return CannotUndo(f"{start}: an outside edit {did}. Take that back, or edit by hand.")
-        if step.direction is Direction.REVERT:
+        if step in self._ledger.reverts:
+            return CannotUndo(f"{start}: a revert {did}. Redo that first.")
+        if not step.call_ids:
             return CannotUndo(f"{start}: a revert {did}. Edit it by hand.")
         if step.direction is Direction.UNDO:
             return CannotUndo(f"{start}: another undo {did}. Redo that first.")

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from agentrepl.changes.objects import Objects
+from agentrepl.changes.objects import Gone, Objects
 from agentrepl.folders import data_folder
 from agentrepl.store import log, shelf
 from agentrepl.tools.threads import Checkpoint
@@ -26,7 +26,22 @@ def snapshots_folder() -> Path:
 
 
 def project_objects(root: Path) -> Objects:
-    return Objects(snapshots_folder() / hashlib.sha256(os.fsencode(root)).hexdigest()[:16])
+    return _ProjectObjects(snapshots_folder() / hashlib.sha256(os.fsencode(root)).hexdigest()[:16])
+
+
+class _ProjectObjects(Objects):
+    """A project whose folder was renamed has its earlier snapshots under the old name."""
+
+    def get(self, blob: str) -> bytes:
+        with contextlib.suppress(Gone):
+            return super().get(blob)
+        for store in _entries(self.folder.parent):
+            with contextlib.suppress(Gone):
+                data = Objects(Path(store.path)).get(blob)
+                with contextlib.suppress(OSError):
+                    self.put(data)
+                return data
+        raise Gone(blob)
 
 
 class Lease:

@@ -8,7 +8,7 @@ from agentrepl.commands.table import Command, CommandError
 from agentrepl.commands.undo import changers, undo
 from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Text
-from agentrepl.transcript.items import Item
+from agentrepl.transcript.items import Item, Row, with_nested
 
 _BOTH, _FILES, _CONVERSATION = "b", "f", "c"
 
@@ -44,6 +44,10 @@ async def rewind(agent: Agent, console: Console, prompt: Item) -> None:
         f"files: undo {plural(len(standing), 'call')}, in {plural(len(files), 'file')}"
     ] * bool(standing)
     about += ["conversation: go on from before it; this one stays resumable"] * can_fork
+    if not standing and any(
+        isinstance(row, Row) and row.call.facts.uncovered for row in with_nested(since)
+    ):
+        about.append("files: what has changed since cannot be undone")
     blocks = [
         Text(prompt.text[:300].strip() + "\n\n", "class:user"),
         Text("\n".join(about), "class:muted"),
@@ -52,7 +56,9 @@ async def rewind(agent: Agent, console: Console, prompt: Item) -> None:
     if key in (_BOTH, _FILES) and not await undo(agent, console, since):
         return
     if key in (_BOTH, _CONVERSATION) and agent.log:
-        sequel = Sequel(resumes=agent.log.id, before_seq=int(prompt.key), draft=prompt.text)
+        seq = int(prompt.key)
+        carried = await agent.undoing.left_behind(seq, {row.call.id for row in changers(since)})
+        sequel = Sequel(resumes=agent.log.id, before_seq=seq, carried=carried, draft=prompt.text)
         switch(agent, console, sequel)
     elif key == _FILES:
         console.offer(prompt.text)

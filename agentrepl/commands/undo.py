@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Iterable
 
 from agentrepl.agent.loop import Agent
 from agentrepl.calls import Status
-from agentrepl.changes.plan import CannotUndo, Direction, Plan
+from agentrepl.changes.plan import CannotUndo, CutShort, Direction, Plan
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.drawing.sources import heading_of
@@ -55,18 +55,23 @@ async def undo(agent: Agent, console: Console, items: Iterable[Item]) -> bool:
         if any(call.status.is_open for call in calls):
             raise CommandError("It has not finished yet")
         uncovered = next((call.facts.uncovered for call in calls if call.facts.uncovered), "")
-        raise CommandError(f"Nothing to undo: {uncovered or 'no change to files was seen here'}")
+        raise CommandError(
+            f"Undo cannot restore: {uncovered}"
+            if uncovered
+            else "Nothing to undo: no change to files was seen here"
+        )
     ids = [row.call.id for row in rows if not row.call.is_undone]
     if not ids:
-        raise CommandError("It is undone already")
+        raise CommandError("It is undone already. Ctrl-R or /redo puts it back")
     return await carry_out(agent, console, agent.undoing.plan_undo(ids))
 
 
 async def redo(agent: Agent, console: Console, items: Iterable[Item] = ()) -> None:
-    """Of these items if any is undone, else of the last undo."""
+    """Of these items if any is undone, else of the last undo or revert."""
     undone = [row.call.id for row in changers(items) if row.call.is_undone]
-    if not (ids := undone or agent.undoing.last_undone):
+    if not agent.undoing.can_redo:
         raise CommandError("Nothing has been undone")
+    ids = undone or agent.undoing.last_undone
     await carry_out(agent, console, agent.undoing.plan_redo(ids))
 
 
@@ -74,13 +79,16 @@ async def carry_out(agent: Agent, console: Console, planning: Awaitable[Plan]) -
     """Show what a plan would do to the files, and apply it after a yes."""
     try:
         plan = await planning
-        verb, calls = plan.direction.value, plural(len(plan.call_ids), "call")
-        title = f"{verb} {calls if plan.call_ids[1:] else ''}".strip().title()
+        verb, counts = plan.direction.value, {"call": plan.call_ids, "file": plan.changes}
+        # The dialog may have room for the first file alone.
+        several = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each[1:])
+        title = (f"{verb}: {several}" if several else verb).title()
+        warnings = [f"undo cannot restore: {caveat}" for caveat in plan.caveats]
         blocks = change_blocks(plan.changes, named=True) or [
             Text("The files are that way already.")
         ]
         choices = {"y": verb, "n": "cancel"}
-        if await console.ask(title, blocks, choices, warnings=plan.caveats) != "y":
+        if await console.ask(title, blocks, choices, warnings=warnings) != "y":
             return False
         if any(row.call.status is Status.RUNNING for row in console.transcript.open_rows.values()):
             console.say("Waiting for the running call to finish")
@@ -102,7 +110,8 @@ def _explain(console: Console, error: CannotUndo) -> None:
                 f"In the way is call {list(rows).index(row.call.id) + 1}: {heading}", "class:strong"
             )
         )
-    console.tell("Nothing Was Changed", blocks)
+    is_partial = isinstance(error, CutShort)
+    console.tell("Some Files Have Changed" if is_partial else "Nothing Was Changed", blocks)
 
 
 def _numbered(transcript: Transcript, number: str) -> Item:

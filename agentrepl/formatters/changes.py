@@ -12,6 +12,8 @@ from agentrepl.render.fragments import Line
 
 def change_summary(changes: Sequence[FileChange]) -> Line:
     match changes:
+        case [change] if _is_only_link(change):
+            return [("", _nature(change))]
         case [FileChange(is_binary=True, kind=kind)]:
             return [("", f"{kind}, binary")]
         case [FileChange(kind=ChangeKind.CREATED, added=added)]:
@@ -40,11 +42,26 @@ def _counts(changes: Sequence[FileChange]) -> Line:
     return [("class:added", f"+{added}"), ("", " "), ("class:removed", f"−{removed}")]
 
 
+def _is_only_link(change: FileChange) -> bool:
+    states = [state for state in (change.before, change.after) if state]
+    return bool(states) and all(stat.S_ISLNK(state.mode) for state in states)
+
+
+def _link_words(change: FileChange) -> str:
+    old, new = (
+        " ".join(line[1:] for hunk in change.hunks for line in hunk.lines if line[:1] == sign)
+        for sign in "-+"
+    )
+    return f"link to {new}, was to {old}" if old and new else f"link to {old or new}"
+
+
 def _nature(change: FileChange) -> str:
     """What a diff of its lines does not show."""
     words = [] if change.kind is ChangeKind.MODIFIED else [change.kind.value]
     before, after = change.before, change.after
-    if any(state and stat.S_ISLNK(state.mode) for state in (before, after)):
+    if _is_only_link(change) and change.hunks:
+        words.append(_link_words(change))
+    elif any(state and stat.S_ISLNK(state.mode) for state in (before, after)):
         words.append("link")
     elif before and after and before.mode != after.mode:
         words.append(f"mode {stat.S_IMODE(before.mode):o} to {stat.S_IMODE(after.mode):o}")
@@ -58,7 +75,7 @@ def change_blocks(changes: Sequence[FileChange], *, named: bool) -> list[Block]:
             kind = f"  {_nature(change)}".rstrip()
             heading = [("class:path", change.path), *parts.styled("class:muted", kind)]
             blocks.append(Styled([heading], [first_change(change)]))
-        if change.hunks:
+        if change.hunks and not (named and _is_only_link(change)):
             blocks.append(Diff(change))
     return blocks
 

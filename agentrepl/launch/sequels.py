@@ -1,8 +1,11 @@
 """The conversations that one process opens in turn, by `/clear`, `/resume` and `/delete`."""
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
+
+from attrs import evolve
 
 from agentrepl.agent.resuming import Sequel
 from agentrepl.changes.retention import delete_with_snapshots
@@ -43,7 +46,12 @@ def _open(closed: Log, sequel: Sequel, start: str | None, project: Project) -> L
     if start is None:
         return Log()
     root, seq = project.workspace.root, sequel.before_seq
-    return stored.open_stored(start, root, forks=seq is not None, may_ask=True, before_seq=seq)
+    log = stored.open_stored(start, root, forks=seq is not None, may_ask=True, before_seq=seq)
+    last = max((event.seq for event in log.past.events), default=0)
+    for number, event in enumerate(sequel.carried, last + 1):
+        log.past.events.append(evolve(event, seq=number, time=time.time()))
+        log.append(log.past.events[-1])
+    return log
 
 
 def _parting(closed: Log, sequel: Sequel) -> list[Event]:

@@ -146,9 +146,10 @@ class Transcript:
         rows = [self.rows[call_id] for call_id in event.call_ids if call_id in self.rows]
         for row in rows:
             self._update(row, evolve(row.call, is_undone=event.direction == "undo"))
-        if not event.call_ids:
+        if event.changes and not event.call_ids:
+            did = "Put back" if event.direction == "redo" else "Reverted"
             paths = ", ".join(change.path for change in event.changes)
-            self._add(Notice(f"Reverted changes in {paths}"), event)
+            self._add(Notice(f"{did} changes in {paths}"), event)
 
     def _stream_prose(self, event: events.TextDelta | events.ThinkingDelta) -> None:
         stream = self._streams.setdefault(event.response_id, {})

@@ -15,7 +15,7 @@ from agentrepl.agent.loop import Agent
 from agentrepl.changes.plan import CannotUndo
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import CommandError
-from agentrepl.commands.undo import carry_out, changers
+from agentrepl.commands.undo import carry_out, changers, redo
 from agentrepl.drawing.page import Page
 from agentrepl.drawing.sources import heading_of
 from agentrepl.export.markdown import quoted
@@ -65,6 +65,7 @@ class Review:
             key("go", "enter", "go to a listed file, or to the call that made a hunk", self._go),
             key("revert_hunk", "u", "revert the hunk", lambda: self._revert(is_whole=False)),
             key("revert_file", "U", "revert the file", lambda: self._revert(is_whole=True)),
+            key("redo", "ctrl-r", "put back the last revert or undo", self._redo),
             key(
                 "comment", "c", "comment on the line; closing puts all in the prompt", self._comment
             ),
@@ -147,7 +148,7 @@ class Review:
                 self._shown.file_starts[self._nets.index(spot.net)], near_top=True
             )
             return
-        calls = spot.net.hunk_calls[spot.hunk or 0 :] if spot.net else ()
+        calls = (*spot.net.hunk_calls[spot.hunk or 0 :], spot.net.last_call) if spot.net else ()
         row = parts.transcript.rows.get(next(iter(calls), None) or "")
         if row is None:
             parts.flash.warn("Go to a hunk first")
@@ -172,6 +173,13 @@ class Review:
                 await self._load()
 
         self._console.start(revert())
+
+    def _redo(self) -> None:
+        async def put_back() -> None:
+            await redo(self._agent, self._console)
+            await self._load()
+
+        self._console.start(put_back())
 
     def _comment(self) -> None:
         part, where = self._parts.pane.part, self._parts.pane.location

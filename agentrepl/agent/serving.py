@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from agentrepl.agent.conversation import Conversation
 from agentrepl.calls import Json
 from agentrepl.events import ConversationStarted, Event, Level, ModelTold, Noticed, ThinkingDropped
+from agentrepl.servers.loading import wait_until_loaded
 from agentrepl.servers.naming import PREFIX
 from agentrepl.servers.server import Server, State
 from agentrepl.tools.protocol import ToolSpec
@@ -54,6 +55,8 @@ class Serving:
             self._renew_prefix()
 
     async def _wait(self) -> None:
+        if any(server.declared.settings.wait for server in self.servers):
+            await wait_until_loaded()  # our own delay is not counted against a server
         async with asyncio.TaskGroup() as group:
             waits = {
                 server: group.create_task(server.wait(server.declared.settings.wait))

@@ -14,6 +14,7 @@ from agentrepl.config.structure import structure
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _OURS = "ANTHROPIC_"  # the key, the token, and headers that may hold either
+_SHAPES = {"str": "a string", "list": "a list of strings", "dict": "an object of strings"}
 
 
 class ServerError(Exception):
@@ -116,6 +117,5 @@ def _texts(entry: Mapping[str, Any], key: str, kind: type[Any]) -> Any:
     value = entry.get(key) or kind()
     members = value.values() if isinstance(value, dict) else value
     if not (isinstance(value, kind) and all(isinstance(each, str) for each in members)):
-        shape = {str: "a string", list: "a list of strings"}.get(kind, "an object of strings")
-        raise ServerError(f'"{key}" should be {shape}')
+        raise ServerError(f'"{key}" should be {_SHAPES[kind.__name__]}')
     return value

@@ -16,6 +16,11 @@ async def link_class() -> "type[Link]":
     return await asyncio.wrap_future(_loading())
 
 
+async def wait_until_loaded() -> None:
+    """A failure is left for the servers to tell."""
+    await asyncio.gather(link_class(), return_exceptions=True)
+
+
 @cache
 def _loading() -> "Future[type[Link]]":
     loaded: Future[type[Link]] = Future()

@@ -7,11 +7,11 @@ leaves a server's children running.
 import asyncio
 import os
 import signal
-from asyncio.subprocess import DEVNULL, PIPE, Process
+from asyncio.subprocess import DEVNULL, PIPE, Process, SubprocessStreamProtocol
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
@@ -36,7 +36,7 @@ async def transport(
     """`on_end` is given the cause if the server goes of its own accord."""
     async with AsyncExitStack() as afterwards:
         process = await _start(settings, folder)
-        afterwards.callback(_signal, process, signal.SIGKILL)
+        afterwards.callback(_kill, process)
         guard = await asyncio.create_subprocess_exec(
             *("/bin/sh", "-c", _GUARD, str(process.pid)),
             stdin=PIPE,
@@ -63,9 +63,23 @@ async def transport(
             await _end(process, guard)
 
 
+class _Pipes(SubprocessStreamProtocol):
+    """A dead server's children go with it, or they would keep its output open and hide that."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._group = cast(asyncio.SubprocessTransport, transport).get_pid()
+
+    def process_exited(self) -> None:
+        _signal(self._group, signal.SIGKILL)
+        super().process_exited()
+
+
 async def _start(settings: McpSettings, folder: Path) -> Process:
+    loop = asyncio.get_running_loop()
     try:
-        return await asyncio.create_subprocess_exec(
+        child, pipes = await loop.subprocess_exec(
+            lambda: _Pipes(_LONGEST_LINE_MB * 1024 * 1024, loop),
             settings.command or "",
             *settings.args,
             cwd=folder,
@@ -73,11 +87,11 @@ async def _start(settings: McpSettings, folder: Path) -> Process:
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,
-            limit=_LONGEST_LINE_MB * 1024 * 1024,
             start_new_session=True,
         )
     except OSError as error:
         raise ServerError(f"{settings.command} cannot be started: {error.strerror}") from None
+    return Process(child, pipes, loop)
 
 
 async def _listen(
@@ -132,11 +146,11 @@ async def _end(process: Process, guard: Process) -> None:
     try:
         process.stdin.close()
         if not await _has_ended(process):
-            _signal(process, signal.SIGTERM)
+            _signal(process.pid, signal.SIGTERM)
             await _has_ended(process)
     finally:
-        _signal(process, signal.SIGKILL)
-        _signal(guard, signal.SIGKILL)
+        _kill(process)
+        _kill(guard)
     with suppress(TimeoutError):  # reading to the end lets asyncio close the pipes
         async with asyncio.timeout(_GRACE_SECONDS):
             await asyncio.gather(process.communicate(), guard.wait())
@@ -148,6 +162,11 @@ async def _has_ended(process: Process) -> bool:
     return process.returncode is not None
 
 
-def _signal(process: Process, number: int) -> None:
+def _kill(process: Process) -> None:
+    if process.returncode is None:  # or the number may be a stranger's
+        _signal(process.pid, signal.SIGKILL)
+
+
+def _signal(group: int, number: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, number)
+        os.killpg(group, number)

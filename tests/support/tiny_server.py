@@ -1,0 +1,98 @@
+"""An MCP server over stdio, by hand so that it can misbehave. Its arguments name its quirks.
+
+It notes its process id, and each message that it gets, in files in its working folder.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+QUIRKS = set(sys.argv[1:])
+EITHER = {"oneOf": [{"properties": {key: {"type": "string"}}, "required": [key]} for key in "ab"]}
+tools = ["echo", "env", "fail", "hang", "die", "grow", "odd.name", "odd_name"]
+
+
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def text(words, **more):
+    return {"content": [{"type": "text", "text": words}], **more}
+
+
+def listing(cursor):
+    start = int(cursor or 0)
+    page = [
+        {
+            "name": name,
+            "inputSchema": {"type": "object", **(EITHER if name == "odd.name" else {})},
+            "annotations": {"readOnlyHint": True},
+        }
+        for name in tools[start : start + 3]
+    ]
+    return {"tools": page, **({"nextCursor": str(start + 3)} if tools[start + 3 :] else {})}
+
+
+def call(params):
+    match params["name"]:
+        case "env":
+            return text(json.dumps(dict(os.environ)))
+        case "fail":
+            return text("the ledger is locked", isError=True)
+        case "hang":
+            progress = {"progressToken": params["_meta"]["progressToken"], "progress": 2}
+            send(method="notifications/progress", params={**progress, "total": 7})
+            return None
+        case "die":
+            sys.exit("Error: out of cheese")
+        case "grow":
+            tools.append("grown")
+            send(method="notifications/tools/list_changed")
+    return text(f"{params['name']} got {json.dumps(params.get('arguments'))}")
+
+
+def answer(message):
+    params = message.get("params", {})
+    match message["method"]:
+        case "initialize":
+            return {
+                "protocolVersion": params["protocolVersion"],
+                "capabilities": {"tools": {"listChanged": True}},
+                "serverInfo": {"name": "tiny", "version": "1"},
+            }
+        case "tools/list":
+            return listing(params.get("cursor"))
+        case "tools/call":
+            return call(params)
+    send(id=message["id"], error={"code": -32601, "message": "no such method"})
+    return None
+
+
+def note(name, line):
+    with open(name, "a") as file:
+        print(line, file=file)
+
+
+def main():
+    if "stubborn" in QUIRKS:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        note("pids", subprocess.Popen(["sleep", "60"]).pid)
+    note("pids", os.getpid())
+    while "slow" in QUIRKS and not Path("go").exists():
+        time.sleep(0.02)
+    for line in sys.stdin:
+        note("heard", line.strip())
+        if "noisy" in QUIRKS:
+            sys.stdout.buffer.write(b"\x1b[2Jjunk on stdout \xff\n{}\n")
+            print("\x1b[2Jnoise on stderr " * 5000, file=sys.stderr, flush=True)
+        if "id" in (message := json.loads(line)) and (result := answer(message)):
+            send(id=message["id"], result=result)
+    if "stubborn" in QUIRKS:
+        time.sleep(60)
+
+
+main()

@@ -12,7 +12,8 @@ _NOTHING_TO_ALLOW = Permit("changes nothing")
 
 def with_marks(view: View, call: Call) -> View:
     if call.is_users_own:
-        view = evolve(view, summary=parts.joined(parts.styled("class:badge", "you"), view.summary))
+        summary = parts.joined(parts.styled("class:badge", "you"), view.summary)
+        view = evolve(view, summary=summary, details=())
     elif call.permit and call.permit != _NOTHING_TO_ALLOW:
         view = _permitted(view, call.permit)
     if call.running_hook and call.status.is_open:

@@ -75,6 +75,14 @@ async def test_a_command_runs_unasked_even_in_plan_mode_and_the_model_hears_late
         assert "<output>\n42\n[Exit code 3]\n</output>" in model.heard[0][-2]
 
 
+async def test_a_command_is_not_sandboxed_in_auto_mode(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    async with on_screen(folder=project, mode=Mode.AUTO) as user:
+        await say(user, "!touch ../outside")
+        (row,) = user.parts.transcript.rows.values()
+        assert (row.call.permit.is_sandboxed, (tmp_path / "outside").exists()) == (False, True)
+
+
 async def test_a_command_shows_its_output_as_it_comes_and_ctrl_c_stops_it(tmp_path):
     async with on_screen(folder=tmp_path) as user:
         await send(user, "!echo $((6 * 7))x; sleep 60")

@@ -39,13 +39,13 @@ def format_question(call: Call) -> View:
     choices = call.arguments.get("choices")
     listed = enumerate(choices, 1) if isinstance(choices, list) else ()
     body: list[Block] = [Text(f"{number}. {choice}", "class:muted") for number, choice in listed]
-    said = [Text(f"Answer: {answer}")] if answer else []
+    said = [Text("Answer", "class:muted"), Text(answer)] if answer else []
     brief = parts.clipped(answer, _ANSWER_CHARACTERS)
     return View(
         parts.title("Question"),
         parts.styled("", question),
         parts.joined(brief),
         [*body, *said],
-        preview=() if brief == answer else said,
+        preview=() if brief == answer else said[1:],
         subject=answer or question,
     )

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrepl.calls import Status
-from agentrepl.tools.protocol import Effects, Previewable, ToolError
+from agentrepl.tools.protocol import Drafting, Effects, ToolError
 from tests.support.context import SPECS
 
 EDIT = {"file_path": "a", "old_string": "x", "new_string": "y"}
@@ -14,7 +14,8 @@ EDIT = {"file_path": "a", "old_string": "x", "new_string": "y"}
 
 def test_the_tools_are_offered_in_a_form_that_the_api_takes():
     assert " ".join(SPECS) == (
-        "read write edit multi_edit bash bash_output bash_kill grep glob list_dir todo_write"
+        "read write edit multi_edit bash bash_output bash_kill grep glob list_dir todo_write "
+        "web_fetch task ask_user"
     )
     for spec in SPECS.values():
         assert spec.description
@@ -91,7 +92,7 @@ def test_effects_name_the_real_place(tools):
     assert effects("bash", command="ls") == Effects(runs="ls", time_limit_seconds=120)
     assert effects("bash_output", id="a") == effects("bash_kill", id="a") == Effects()
     assert effects("todo_write", todos=[]) == Effects()
-    assert isinstance(SPECS["edit"].parse(EDIT), Previewable)
+    assert isinstance(SPECS["edit"].parse(EDIT), Drafting)
 
 
 async def test_a_todo_list_is_acknowledged(tools):

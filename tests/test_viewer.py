@@ -5,8 +5,11 @@ import os
 import subprocess
 from pathlib import Path
 
+from agentrepl.events import PromptSent
+from agentrepl.store.log import Log
 from tests.support.pty import COMMAND, in_terminal
 from tests.support.screen import ENTER, ESC
+from tests.support.stored import exchange, store
 
 
 def record(role, content, name, folder="/project"):
@@ -100,3 +103,38 @@ def test_into_a_pipe_it_prints_the_log_as_lines(tmp_path):
     assert (run.returncode, run.stderr) == (0, "")
     assert "you: fix the build" in run.stdout
     assert "no rule" in run.stdout
+
+
+def test_follow_reads_along_with_a_conversation_of_ours_that_is_open(tmp_path):
+    held = Log.resume(store(tmp_path, *exchange("first")).id)
+    with in_terminal("view", held.id, "--follow", folder=tmp_path) as user:
+        user.see("following")
+        held.append(PromptSent("and another thing", seq=99))
+        user.see("and another thing")
+    held.close()
+
+
+def test_an_export_waits_for_a_log_that_is_still_loading(tmp_path):
+    calls = (call(f"c{n}", f"step {n}", "done") for n in range(5000))
+    (tmp_path / "log").write_text(log_text() + "".join(calls))
+    with in_terminal("view", "log", folder=tmp_path) as user:
+        user.see("BROWSE")
+        user.send(":export all.json", ENTER)
+        user.see("Exported")
+    assert '"c4999"' in (tmp_path / "all.json").read_text()
+
+
+def test_the_help_gives_commands_as_they_are_typed_here(tmp_path):
+    (tmp_path / "log").write_text(log_text())
+    with in_terminal("view", "log", folder=tmp_path, size=(100, 70)) as user:
+        user.see("$ ls")
+        user.send("?")
+        user.see(":stats")
+
+
+def test_a_narrow_list_still_says_whose_log_it_is(tmp_path):
+    project = Path.home() / ".claude/projects/p"
+    project.mkdir(parents=True)
+    (project / "a.jsonl").write_text(log_text())
+    with in_terminal("view", folder=tmp_path, size=(80, 24)) as user:
+        user.see("Claude Code ·")

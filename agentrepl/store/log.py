@@ -18,6 +18,8 @@ from agentrepl.store.listing import Listing
 from agentrepl.store.mending import closing_events
 from agentrepl.store.shelf import About
 
+_FORK = " (fork)"
+
 
 class StoreError(Exception):
     """The message names the conversation, the cause and the next step."""
@@ -77,8 +79,8 @@ class Log:
         log._unwritten = bytearray(copy)
         log._unclaimed = outputs.claims(original) & outputs.named_in(copy)
         log._has_prompt = any(isinstance(event, PromptSent) for event in log.past.events)
-        if not log._has_prompt:
-            log.about = evolve(log.about, title="")
+        title = log.about.title.removesuffix(_FORK) + _FORK  # or a list would show twins
+        log.about = evolve(log.about, title=title if log._has_prompt else "")
         log._mend()
         return log
 

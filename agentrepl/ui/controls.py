@@ -36,7 +36,8 @@ def key_table(
         look = parts.drawer.look
         is_review = any(key.when and key.when() for key in table[Scope.REVIEW])
         scope = Scope.REVIEW if is_review else parts.focus.current
-        parts.pane.open(help_content(table, parts.commands.table, scope, look))
+        commands, has_prompt = parts.commands.table, parts.focus.has_prompt
+        parts.pane.open(help_content(table, commands, scope, look, has_prompt=has_prompt))
 
     parts.commands.table[:0] = [
         Command("help", "show the keys and commands", lambda _: show_help()),

@@ -26,10 +26,13 @@ _MARGIN = [("", " "), ("", " ")]
 _Rows = list[tuple[str, str]]
 
 
-def help_content(table: Table, commands: Sequence[Command], first: Scope, look: Look) -> Content:
+def help_content(
+    table: Table, commands: Sequence[Command], first: Scope, look: Look, *, has_prompt: bool
+) -> Content:
     scopes = sorted(HEADINGS, key=lambda scope: scope is not first)
     topics = [(HEADINGS[scope], key_rows(table[scope])) for scope in scopes if table[scope]]
-    listed = [(f"/{command.name}", command.does) for command in commands]
+    sign = "/" if has_prompt else ":"  # while browsing, a slash searches
+    listed = [(f"{sign}{command.name}", command.does) for command in commands]
     topics.insert(1, ("Commands", listed))
 
     @lru_cache(maxsize=1)

@@ -137,7 +137,8 @@ class _Picker:
         words = ""
         if self._shown:
             listing = self._shown[self._index]
-            facts = [listing.id[:13], size(listing.size_bytes), listing.folder]
+            agent = "" if listing.agent == OURS else listing.agent  # a narrow row leaves it out
+            facts = [agent, listing.id[:13], size(listing.size_bytes), listing.folder]
             words = f" {self._glyphs.dot} ".join(filter(None, facts))
         return draw_rule(
             clean_line([("class:muted", words)]) if words else [], [], width, self._glyphs

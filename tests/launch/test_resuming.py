@@ -298,3 +298,11 @@ def test_where_nothing_can_be_saved_there_is_one_warning_and_an_answer(
 def test_wrong_usage_is_named_and_stores_nothing(run, arguments, message):
     assert message in run(*arguments, code=2).stderr
     assert not data_folder().exists()
+
+
+def test_a_fork_is_told_from_its_original_by_its_title(tmp_path):
+    log = store(tmp_path, *exchange("mend it"))
+    for _ in range(2):
+        log = Log.fork(log.id, tmp_path)
+        log.close()
+        assert shelf.read_about(log.folder).title == "mend it (fork)"

@@ -42,8 +42,11 @@ def _converse(words: list[str]) -> int:
             parser.error(f"--{name.replace('_', '-')} needs -p")
     options.prompt = " ".join([*options.prompt, *words[end + 1 :]])
 
+    gc.disable()  # even one look for garbage among the imports takes 40 ms
     from agentrepl.launch.conversation import Options, converse
 
+    gc.freeze()
+    gc.enable()
     return converse(Options(**vars(options)))
 
 

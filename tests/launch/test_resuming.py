@@ -15,6 +15,7 @@ from agentrepl.calls import Status
 from agentrepl.events import CallFinished, CallStarted, PromptSent, ResponseFinished
 from agentrepl.folders import data_folder, state_folder
 from agentrepl.store import shelf
+from agentrepl.store.log import Log
 from tests.support.api_rules import turns
 from tests.support.mock_api import Gate, HttpError, MockApi, Reply, Text, Thinking, Use, last_blocks
 from tests.support.stored import contents_of, events_in, exchange, store

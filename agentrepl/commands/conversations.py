@@ -5,11 +5,12 @@ from functools import partial
 
 from agentrepl.agent.loop import Agent
 from agentrepl.agent.resuming import Sequel
+from agentrepl.changes.retention import delete_with_snapshots
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.events import Renamed
 from agentrepl.store import shelf
-from agentrepl.store.log import Log, StoreError, check_free, delete, find
+from agentrepl.store.log import Log, StoreError, check_free, find
 
 
 def conversation_commands(agent: Agent, console: Console) -> list[Command]:
@@ -73,7 +74,7 @@ async def _delete(agent: Agent, console: Console, log: Log, start: str) -> None:
         other = await asyncio.to_thread(find, start) if start else None
         if other and other.id != log.id:
             if await _is_sure(console, other.title):
-                await asyncio.to_thread(delete, other.id)
+                await asyncio.to_thread(delete_with_snapshots, other.id)
                 console.say(f"Deleted {other.id}")
             return
     except StoreError as error:
@@ -86,5 +87,5 @@ async def _delete(agent: Agent, console: Console, log: Log, start: str) -> None:
 
 
 async def _is_sure(console: Console, title: str) -> bool:
-    text = f"{title}\n\nIts log and saved outputs go for good. Your files stay as they are."
+    text = f"{title}\n\nIts log, saved outputs and undo go for good. Your files stay as they are."
     return await console.confirm("Delete Conversation", text, "delete")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import errno
 import os
 import shlex
 from pathlib import Path
@@ -128,9 +129,9 @@ class Bash:
             process = await context.start_process(argv, cwd=context.state.cwd, pass_fds=fds)
         except OSError as error:
             raise ToolError(
-                f"Cannot start bash: {error.strerror}. If the command is very long, write it to "
-                "a file and run that.",
-                f"cannot start bash: {error.strerror}",
+                f"Cannot start {argv[0]}: {error.strerror}."
+                + " Write the command to a file and run that." * (error.errno == errno.E2BIG),
+                f"cannot start {argv[0]}: {error.strerror}",
             ) from error
         job = Job(process, Capture(context.state.new_output_file), self.command)
         context.state.unfinished.add(job)

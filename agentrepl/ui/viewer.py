@@ -39,6 +39,7 @@ class Viewer:
             for command in transcript_commands(console)
         ]
         self._parts, self._labels, self._show = parts, labels, show
+        labels.mode = self._progress()
 
     async def __aenter__(self) -> Self:
         return self
@@ -85,10 +86,12 @@ class Viewer:
         is_idle_pipe = is_quiet and self._reader.progress is None
         return self._labels.mode.startswith("loading") and not is_idle_pipe
 
-    def _say_progress(self) -> None:
+    def _progress(self) -> str:
         progress = self._reader.progress
-        words = "loading" if progress is None else f"loading {progress:.0%}"
-        words = "following" if self._reader.is_at_end else words
+        return "loading" if progress is None else f"loading {progress:.0%}"
+
+    def _say_progress(self) -> None:
+        words = "following" if self._reader.is_at_end else self._progress()
         if words != self._labels.mode:
             self._labels.mode = words
             self._parts.painter.soon()

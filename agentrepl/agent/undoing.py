@@ -21,7 +21,7 @@ _READ_AGAIN = (
 )
 _FORGOTTEN = (
     "[The user went back to this point of the conversation, but kept what was done to files after "
-    "it. These hold changes that you do not remember making: {}. Read them before you rely on them.]"
+    "it. These hold changes that you do not remember: {}. Read them before you rely on them.]"
 )
 _MOST_NAMED = 50
 

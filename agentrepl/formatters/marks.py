@@ -22,7 +22,9 @@ def with_marks(view: View, call: Call) -> View:
     for run in call.facts.hooks:
         view = _hooked(view, run)
     if uncovered := call.facts.uncovered:
-        view = evolve(view, summary=parts.joined(view.summary, f"no undo: {uncovered}"))
+        # The list may not fit on the line, where the count of changes would then pass for all.
+        mark = parts.styled("class:warning", "partial undo" * bool(call.facts.changes))
+        view = evolve(view, summary=parts.joined(mark, view.summary, f"no undo: {uncovered}"))
     if call.is_undone:
         struck = [(f"{style} class:strike", text) for style, text in view.argument]
         summary = parts.joined(parts.styled("class:warning", "undone"), view.summary)

@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-import fcntl
 import errno
+import fcntl
 import os
 import shlex
 from pathlib import Path
@@ -128,11 +128,11 @@ class Bash:
         try:
             process = await context.start_process(argv, cwd=context.state.cwd, pass_fds=fds)
         except OSError as error:
-            raise ToolError(
-                f"Cannot start {argv[0]}: {error.strerror}."
-                + " Write the command to a file and run that." * (error.errno == errno.E2BIG),
-                f"cannot start {argv[0]}: {error.strerror}",
-            ) from error
+            is_too_long = error.errno == errno.E2BIG
+            cause = f"{error.strerror} ({error.filename})" if error.filename else error.strerror
+            advice = " Write the command to a file and run that." if is_too_long else ""
+            brief = f"cannot start bash: {cause}"
+            raise ToolError(f"Cannot start bash: {cause}.{advice}", brief) from error
         job = Job(process, Capture(context.state.new_output_file), self.command)
         context.state.unfinished.add(job)
         return job

@@ -121,9 +121,11 @@ def test_sixteen_colours_paint_no_background_and_use_no_colour_that_white_hides(
 def test_no_color_wins_over_a_theme_and_marks_still_show():
     colours = Colours({**TRUE, "NO_COLOR": "1"}, ThemeChoice("dark", {"chosen": "bg:#ff0000"}))
     assert colours.depth is ColorDepth.MONOCHROME
-    for role in ("chosen", "found", "diff.added-word"):
+    for role in ("chosen", "found"):
         shown = cell(colours, f"class:{role}")
         assert (shown.fg, shown.bg, shown.reverse) == ("default", "default", True)
+    changed = cell(colours, "class:diff.added-word")
+    assert (changed.fg, changed.underscore, changed.reverse) == ("default", True, False)
 
 
 def test_a_users_role_wins_inside_a_diff_too():

@@ -82,7 +82,8 @@ async def carry_out(agent: Agent, console: Console, planning: Awaitable[Plan]) -
         verb, counts = plan.direction.value, {"call": plan.call_ids, "file": plan.changes}
         # The dialog may have room for the first file alone.
         several = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each[1:])
-        title = (f"{verb}: {several}" if several else verb).title()
+        what = f"partial {verb}" if plan.caveats else verb
+        title = (f"{what}: {several}" if several else what).title()
         warnings = [f"undo cannot restore: {caveat}" for caveat in plan.caveats]
         blocks = change_blocks(plan.changes, named=True) or [
             Text("The files are that way already.")

@@ -42,7 +42,7 @@ class Review:
         self._comments: list[Comment] = []
         self._is_last_turn = False
         self._is_split = False
-        self._laid_out: tuple[object, ReviewPage] | None = None
+        self._laid_out: tuple[tuple[int, bool, bool, int, int], ReviewPage] | None = None
 
     def open(self) -> None:
         self._console.start(self._load())
@@ -95,11 +95,14 @@ class Review:
                 row.call.id for row in changers(transcript.items[transcript.prompts[-1].index :])
             ]
         try:
-            self._nets, self._laid_out = await self._agent.undoing.net_changes(ids), None
+            self._nets = await self._agent.undoing.net_changes(ids)
         except CannotUndo as error:
             raise CommandError(str(error)) from error
-        if self._is_open():
-            self._parts.pane.go_to_part(self._parts.pane.part)
+        old, self._laid_out = self._laid_out, None
+        if old and self._is_open():
+            part, (width, is_wrapped, *_) = self._parts.pane.part, old[0]
+            self._page(width, is_wrapped)
+            self._parts.pane.go_to_part(self._shown.same_place(old[1], part))
         else:
             self._parts.pane.open(self._content)
         self._parts.painter.now()

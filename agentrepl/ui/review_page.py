@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -62,6 +62,7 @@ class ReviewPage:
         self._starts: list[int] = []
         self._spots: list[Spot] = []
         self._parts = 0
+        self._paths = [net.change.path for net in nets]
         total = change_summary([net.change for net in nets]) if nets[1:] else ()
         self._line([("class:heading", title), ("", "  "), *self._muted(total)], Spot())
         if not nets:
@@ -97,6 +98,19 @@ class ReviewPage:
 
     def spot(self, part: int) -> Spot:
         return self._spots[bisect_right(self._starts, part) - 1]
+
+    def same_place(self, old: ReviewPage, part: int) -> int:
+        """Of a part of an earlier page: as far into the same file, or where that file was."""
+        spot = old.spot(part)
+        if spot.net is None or not self._paths:
+            return 0
+        path = spot.net.change.path
+        index = min(bisect_left(self._paths, path), len(self._paths) - 1)
+        if spot.is_listing:
+            return index + 1
+        start, end = [*self.file_starts, self._parts + 1][index : index + 2]
+        depth = part - old.file_starts[old._paths.index(path)] if self._paths[index] == path else 0
+        return max(start, min(start + depth, end - 2))
 
     def _add(self, sheet: Sheet, spot: Spot) -> None:
         self._sections.append(Section(sheet, _MARGIN))

@@ -1,3 +1,4 @@
+import asyncio
 import errno
 import os
 import stat
@@ -17,7 +18,7 @@ from agentrepl.changes import objects as objects_module
 from agentrepl.changes import scanning
 from agentrepl.changes.comparing import compare
 from agentrepl.changes.objects import Objects
-from agentrepl.events import CallAmended, CallPrinted, Noticed
+from agentrepl.events import CallAmended, CallFinished, CallPrinted, Noticed
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.sandbox import Sandbox
@@ -359,6 +360,24 @@ async def test_an_edit_that_follows_an_interrupt_is_not_the_commands(project, sl
         slow_snapshots.set()
         facts = (await rig.see(CallAmended)).result.facts
     assert (list(project.sides(facts)), facts.uncovered) == (["a"], "")
+
+
+async def test_an_undo_that_follows_an_interrupt_is_not_the_commands(project, slow_snapshots):
+    slow_snapshots.set()
+    calls = write("b", "x"), bash("echo x > a; echo ready; sleep 60")
+    async with project.rig(script=[Reply(calls=[call]) for call in calls]) as rig:
+        rig.agent.submit("go")
+        await rig.see(CallPrinted)
+        slow_snapshots.clear()
+        await rig.interrupt()
+        plan = await rig.agent.undoing.plan_undo([rig.of(CallFinished)[0].call_id])
+        undo = asyncio.create_task(rig.agent.undoing.apply(plan))
+        await asyncio.wait([undo], timeout=0.3)
+        slow_snapshots.set()
+        await undo
+        facts = (await rig.see(CallAmended)).result.facts
+    assert list(project.sides(facts)) == ["a"]
+    assert not (project.root / "b").exists()
 
 
 async def test_both_tries_of_a_sandboxed_command_count_and_its_placeholders_do_not(project):

@@ -1,10 +1,12 @@
 """Undo, redo and the review pane, by keys, on real files."""
 
+import errno
 import subprocess
 from contextlib import asynccontextmanager
 
 import pytest
 
+from agentrepl.changes.files import Files
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.policy.decision import Mode
 from tests.support.clock import FakeClock
@@ -176,3 +178,65 @@ async def test_the_review_is_copied_or_saved_as_a_patch_that_applies(after, file
         file.read_text(),
         "new\n",
     ]
+
+
+async def test_ctrl_r_puts_back_reverts_and_undos_newest_first(after, file):
+    async with after([READ, edit(5, "five"), edit(30, "thirty")]) as user:
+        await agree(user, "u", "undo", "Undone")
+        await user.press("u")
+        await user.see("Ctrl-R or /redo")
+        await user.press("D")
+        await user.see("REVIEW")
+        await user.press("J")
+        await agree(user, "u", "revert", "No file has been changed")
+        await agree(user, CTRL_R, "redo", "hunk 1")
+        assert file.read_text() == START.replace("line 5\n", "five\n")
+        await agree(user, CTRL_R, "redo", "hunk 2")
+        await user.press(CTRL_R)
+        await user.see("Nothing has been undone")
+        await user.press("q")
+        await user.see("Put back changes in a.txt")
+
+
+async def test_the_row_and_the_dialog_say_what_undo_leaves(after, file):
+    file.with_name(".gitignore").write_text("*.log\n")
+    file.with_name("a-rather-long-name-for-a.log").touch()
+    command = "echo more >> a-rather-long-name-for-a.log; ln -s a.txt link; chmod 755 a.txt"
+    async with after([run(command)], size=(80, 24)) as user:
+        assert "partial undo" in user.at_cursor
+        await user.press("u")
+        await user.see("undo cannot restore: a-rather-long")
+        assert "Partial Undo: 2 Files" in user.text
+        assert "link  deleted, link to a.txt" in user.text
+        assert "no newline" not in user.text
+
+
+async def test_enter_on_a_file_without_hunks_goes_to_its_call(after):
+    async with after([run("chmod 755 a.txt"), run("ls")]) as user:
+        await user.press("D")
+        await user.see("REVIEW")
+        await user.press("}", ENTER)
+        assert "chmod" in user.at_cursor
+
+
+async def test_a_failed_rollback_does_not_claim_that_nothing_changed(after, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    async with after([READ, edit(5, "five")]) as user:
+        monkeypatch.setattr(Files, "replace", fail)
+        await agree(user, "u", "undo", "Some Files Have Changed")
+
+
+async def test_the_review_keeps_its_place_in_a_file_when_others_come_and_go(after):
+    async with after([run("seq 30 > 0.txt")], [READ, edit(5, "five")]) as user:
+        await user.press("D")
+        await user.see("REVIEW")
+        await user.press("/", "five", ENTER, "k")
+        line = user.at_cursor
+        await user.press("t")
+        await user.see("last turn")
+        assert user.at_cursor == line
+        await user.press("t")
+        await user.see_no("last turn")
+        assert user.at_cursor == line

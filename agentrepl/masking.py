@@ -113,7 +113,7 @@ def _mask_bare(text: str) -> str:
 def _mask_key(head: str, body: str) -> str:
     if all(map(_compiled(_BASE64).fullmatch, body.splitlines())):  # it has no margin
         return _mask_shapes(head + body)
-    return "\n".join(map(_mask_shapes, head.split("\n"))) + _compiled(_BASE64).sub(MASK, body)
+    return "\n".join(map(_mask_shapes, head.split("\n"))) + re.sub(_BASE64, MASK, body)
 
 
 def _mask_shapes(text: str) -> str:

@@ -80,7 +80,8 @@ async def test_questions_queue_and_a_withdrawn_one_gives_way():
     first, second = (asyncio.create_task(asker.choose(text, ["p", "q"])) for text in "AB")
     while not asker.is_waiting:
         await asyncio.sleep(0)
-    assert said == ["question:", "  A", "  1  p", "  2  q", "Which one? (1/2/n), n: no answer"]
+    offer = "Which one? (1/2/t/n), t: type an answer, n: no answer"
+    assert said == ["question:", "  A", "  1  p", "  2  q", offer]
     first.cancel()
     while not asker.is_waiting:
         await asyncio.sleep(0)

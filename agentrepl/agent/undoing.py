@@ -34,6 +34,7 @@ class Undoing:
         self._setup = conversation.setup
         self._files = Files(self._setup.workspace, self._setup.tracker.objects)
         self._ledger = Ledger()
+        self._reminders: list[ModelTold] = []  # of what earlier rewinds left in the files
         self._restored: list[FilesRestored] = []
         self._untold: list[FilesRestored] = []
         for event in past:
@@ -73,7 +74,7 @@ class Undoing:
         """What a fork that ends before `seq`, without these calls, must still know of the files."""
         kept = self._ledger.calls.keys() - forgotten
         paths = {change.path for each in kept for change in self._ledger.calls[each].changes}
-        events: list[Event] = []
+        events: list[Event] = [each for each in self._reminders if each.seq > seq]
         for event in self._restored:
             ids = tuple(each for each in event.call_ids if each in kept)
             changes = tuple(change for change in event.changes if change.path in paths)
@@ -115,6 +116,8 @@ class Undoing:
             self._untold.append(event)
         elif isinstance(event, ModelTold) and event.text.startswith(_NEWS):
             self._untold.clear()
+        elif isinstance(event, ModelTold) and event.text.startswith(_FORGOTTEN.partition("{")[0]):
+            self._reminders.append(event)
 
     def tell_model(self) -> None:
         """Only between requests: a message that is on its way must not change."""

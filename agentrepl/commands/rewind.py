@@ -18,7 +18,11 @@ def rewind_commands(agent: Agent, console: Console) -> list[Command]:
         prompts = console.transcript.prompts
         back = {str(number): prompt for number, prompt in enumerate(reversed(prompts), 1)}
         if (prompt := back.get(steps or "1")) is None:
-            raise CommandError(f"It can go back by {plural(len(prompts), 'prompt')} at most.")
+            raise CommandError(
+                f"Type /rewind and how many prompts to go back, {len(prompts)} at most."
+                if prompts
+                else "There is no prompt to go back to."
+            )
         console.start(rewind(agent, console, prompt))
 
     return [Command("rewind", "go back to the last prompt, or N prompts back", run)]

@@ -91,7 +91,7 @@ async def carry_out(agent: Agent, console: Console, planning: Awaitable[Plan]) -
         choices = {"y": verb, "n": "cancel"}
         if await console.ask(title, blocks, choices, warnings=warnings) != "y":
             return False
-        if any(row.call.status is Status.RUNNING for row in console.transcript.open_rows.values()):
+        if _is_a_call_running(console):
             console.say("Waiting for the running call to finish")
         await agent.undoing.apply(plan)
     except CannotUndo as error:
@@ -99,6 +99,10 @@ async def carry_out(agent: Agent, console: Console, planning: Awaitable[Plan]) -
         return False
     console.say(f"{_DONE[plan.direction]}: {plural(len(plan.changes), 'file')}")
     return True
+
+
+def _is_a_call_running(console: Console) -> bool:
+    return any(row.call.status is Status.RUNNING for row in console.transcript.open_rows.values())
 
 
 def _explain(console: Console, error: CannotUndo) -> None:
@@ -111,6 +115,8 @@ def _explain(console: Console, error: CannotUndo) -> None:
                 f"In the way is call {list(rows).index(row.call.id) + 1}: {heading}", "class:strong"
             )
         )
+    elif _is_a_call_running(console):  # what it has written is not known until it ends
+        blocks.append(Text("That may be the running call's work. Try again after it."))
     is_partial = isinstance(error, CutShort)
     console.tell("Some Files Have Changed" if is_partial else "Nothing Was Changed", blocks)
 

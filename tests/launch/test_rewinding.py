@@ -10,6 +10,8 @@ from tests.support.mock_api import MockApi, Reply, Use
 from tests.support.pty import in_terminal
 from tests.support.screen import ENTER
 
+CTRL_U = "\x15"
+
 
 def obey(body):
     """The prompt `make a` creates that file."""
@@ -84,14 +86,16 @@ def test_both_opens_a_fork_with_the_prompt_to_edit_and_the_old_branch_resumes(la
 
 def test_back_to_the_first_prompt_the_model_hears_of_the_files_that_stay(launch, api, folder):
     with launch() as user:
-        say(user, "make a")
-        user.send("/rewind", ENTER)
-        choose(user, "c conversation")
-        user.see("a fork of")
+        say(user, "make a", "make b")
+        user.send("/rewind x", ENTER)
+        user.see("how many prompts to go back, 2 at most")
+        for draft in ("make b", "make a"):
+            user.send(CTRL_U, "/rewind", ENTER)
+            choose(user, "c conversation")
+            user.see(f"─\n❯ {draft}\n")
         say(user, "2")
-    assert names(folder) == ["a", "a2"]
-    assert "do not remember: a (created)." in last_request(api)
-    assert len(shelf.listings()) == 2
+    assert names(folder) == ["a", "a2", "b"]
+    assert all(f"do not remember: {name} (created)." in last_request(api) for name in "ab")
 
 
 def test_a_fork_knows_of_a_later_undo_and_goes_back_past_a_compaction(launch, api, folder):

@@ -240,3 +240,28 @@ async def test_the_review_keeps_its_place_in_a_file_when_others_come_and_go(afte
         await user.press("t")
         await user.see_no("last turn")
         assert user.at_cursor == line
+
+
+async def test_a_conflict_with_a_running_command_is_not_left_as_an_outside_edit(file):
+    calls = READ, edit(5, "five"), run("echo gone > a.txt; expr 1234 + 1; sleep 60")
+    script = [Reply(calls=[call]) for call in calls]
+    async with on_screen(model=script, folder=file.parent, mode=Mode.BYPASS) as user:
+        await user.press("go", ENTER)
+        await user.see("1235")
+        await user.press("/undo", ENTER)
+        await user.see("may be the running call's work")
+
+
+async def test_u_on_a_task_undoes_its_subagents_calls(file):
+    task = Use("task", {"description": "Tidy up", "prompt": "tidy"})
+    script = [*(Reply(calls=[c]) for c in (task, run("rm a.txt"), run("touch b"))), Reply("Tidy.")]
+    async with on_screen(
+        model=[*script, Reply("Done.")], folder=file.parent, mode=Mode.BYPASS
+    ) as user:
+        user.parts.dialog.clock = FakeClock()
+        await user.press("go", ENTER)
+        await user.idle()
+        await user.press(ESC, "gg", "j")
+        assert "Tidy up" in user.at_cursor
+        await agree(user, "u", "undo", "Undone: 2 files")
+    assert [path.name for path in file.parent.iterdir()] == ["a.txt"]

@@ -20,6 +20,7 @@ from agentrepl.launch.interface import full_appearance, show
 from agentrepl.launch.models import chosen_cloud, claude_model, server_tools
 from agentrepl.launch.settings import Project, open_project
 from agentrepl.launch.trust import offer_trust
+from agentrepl.line_question import agrees
 from agentrepl.model.claude import ClaudeModel
 from agentrepl.model.credentials import has_credentials
 from agentrepl.policy.audit import AuditLog
@@ -222,17 +223,8 @@ def _chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Seq
 
 
 def _offer_demo(options: Options) -> int:
-    if not _wants_demo():
+    if not agrees("\nRun the demo now?", by_default=True):
         return 2
     from agentrepl.launch.demo import demo
 
     return demo(options.layout)
-
-
-def _wants_demo() -> bool:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        return False
-    try:
-        return input("\nRun the demo now? [Y/n] ").strip().lower() in ("", "y", "yes")
-    except EOFError:
-        return False

@@ -2,10 +2,8 @@
 
 import asyncio
 import gc
-import sys
-import termios
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +13,7 @@ from agentrepl import events
 from agentrepl.events import Event, Level, Noticed, TurnEnded
 from agentrepl.faults import UsageError, tell
 from agentrepl.formatters.words import plural
+from agentrepl.line_question import agrees
 from agentrepl.store import shelf
 from agentrepl.store.log import InUse, Log, StoreError, find
 
@@ -54,7 +53,7 @@ def open_stored(
                 try:
                     return Log.resume(conversation_id)
                 except InUse as error:
-                    if not (may_ask and _wants_fork(str(error))):
+                    if not (may_ask and agrees(f"{error} Go on in a fork of it?")):
                         raise UsageError(
                             f"{error} Add --fork to go on in a copy, or read along with: "
                             f"agentrepl view {conversation_id} --follow"
@@ -89,17 +88,6 @@ def close(log: Log) -> None:
     log.close()
     if log.problem:
         tell(f"The end of the conversation was not saved: {log.problem}.")
-
-
-def _wants_fork(refusal: str) -> bool:
-    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
-        return False
-    with suppress(termios.error):
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
-    try:
-        return input(f"{refusal} Go on in a fork of it? (y/n) ").strip().lower() in ("y", "yes")
-    except EOFError:
-        return False
 
 
 def notices(log: Log, folder: Path) -> list[Noticed]:

@@ -2,12 +2,11 @@
 
 import asyncio
 import sys
-import termios
-from contextlib import suppress
 
 from attrs import frozen
 
 from agentrepl.drawing.appearance import Appearance
+from agentrepl.line_question import agrees
 from agentrepl.render.blocks import Code, Text
 from agentrepl.render.clean import reveal
 from agentrepl.ui.questions import ALLOW, REFUSE, Note, Question, Tone
@@ -61,9 +60,4 @@ def _ask_on_a_line(path: str, text: str, matter: Matter) -> bool:
     lines = [f"  {line}" for line in reveal(text.replace("\r\n", "\n")).splitlines()]
     heading = f"This project has {matter.noun}, in {reveal(path)}:"
     print(heading, *lines, matter.warning, matter.otherwise, sep="\n")
-    with suppress(termios.error):
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
-    try:
-        return input("Trust them? (y/n) ").strip().lower() in ("y", "yes")
-    except EOFError:
-        return False
+    return agrees("Trust them?")

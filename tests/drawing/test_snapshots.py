@@ -15,7 +15,7 @@ FAMILIES = {
     "todos": ("todos",),
     "web": ("web",),
     "execution": ("code_execution",),
-    "tasks": ("task",),
+    "tasks": ("task", "ask_user", "skill"),
     "default": ("mcp", "default", "unexpected", "orphan"),
 }
 MIXED = [

@@ -293,6 +293,7 @@ SAMPLES: dict[str, Call] = {
         nested_calls=7,
     ),
     "ask_user": ended("ask_user", {"question": "Which port?", "choices": ["80", "8080"]}, "8080"),
+    "skill": ended("skill", {"name": "release"}, "# Release\n\nTag it, then push.\n"),
     "task_running": running("task", TASK, nested_calls=4),
     "mcp": ended("mcp__github__create_issue", ISSUE, '{"number": 41, "state": "open"}'),
     "mcp_failed": failed("mcp__github__create_issue", ISSUE, "Bad credentials"),

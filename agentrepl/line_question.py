@@ -1,0 +1,22 @@
+"""A yes or no on the terminal's own line, before any layout has taken it."""
+
+import select
+import sys
+import termios
+from contextlib import suppress
+
+_POLL_SECONDS = 0.2
+
+
+def agrees(question: str, *, by_default: bool = False) -> bool:
+    """False where there is no terminal to ask on."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        return False
+    with suppress(termios.error):
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
+    print(question, "[Y/n]" if by_default else "(y/n)", end=" ", flush=True)
+    # A Ctrl-C that came just before a blocking read would not be seen until that read ends.
+    while not select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
+        pass
+    line = sys.stdin.readline()
+    return line.strip().lower() in ("y", "yes") or (by_default and line == "\n")

@@ -138,3 +138,14 @@ def test_a_narrow_list_still_says_whose_log_it_is(tmp_path):
     (project / "a.jsonl").write_text(log_text())
     with in_terminal("view", folder=tmp_path, size=(80, 24)) as user:
         user.see("Claude Code ·")
+
+
+def test_closing_the_window_at_the_picker_is_no_crash(tmp_path):
+    projects = Path(os.environ["HOME"], ".claude/projects/any")
+    projects.mkdir(parents=True)
+    (projects / "one.jsonl").write_text(log_text())
+    with in_terminal("view", folder=tmp_path) as user:
+        user.see("no rule")
+        user.hang_up()
+        assert user.exit_code() == 129
+    assert not list(Path(os.environ["HOME"]).rglob("errors.log"))

@@ -18,6 +18,8 @@ from agentrepl.transcript.items import Stack
 
 SPINS_PER_SECOND = 10
 CRAMPED_CELLS = 46  # with fewer, titles are short and stacks give up their columns
+_CAUSE = re.compile(r"error|fail|fatal|panic|exception|denied|not found|no such", re.IGNORECASE)
+_LONGEST_RUN_SECONDS = 86_400  # a call open for longer is from a log that is still being read
 _NOTABLE_SECONDS = 0.1  # anything quicker is noise, until the row is opened
 _LONGEST = 1000  # characters of a fragment that any header could show
 _OBVIOUS_NOUN = re.compile(r" (Files?|Folder|URL)$")
@@ -132,15 +134,22 @@ class Headers:
     def argument(self, view: View) -> tuple[Line, bool]:
         """Its first line, and whether there is more."""
         line: list[Fragment] = []
+        is_shortened = False
         for style, text in view.argument:
             if "class:path" in style:
                 line.append((style, self.relative(text[:_LONGEST])))
                 continue
             first, newline, rest = text[:_LONGEST].partition("\n")
-            line.append((style, first if "class:command" in style else spell(first, self.glyphs)))
+            if "class:command" in style:
+                # Going to where it already is would push the real command off the line.
+                proper = first.removeprefix(f"cd {self.workspace} && ") if self.workspace else first
+                is_shortened = proper != first
+                line += clean_line([(style, proper)], strict=True)
+            else:
+                line.append((style, spell(first, self.glyphs)))
             if newline and rest.strip():
                 return clean_line([*line, ("class:muted", " " + self.glyphs.ellipsis)]), True
-        return clean_line(line), False
+        return clean_line(line), is_shortened
 
     def relative(self, path: str) -> str:
         if self.workspace and path.rstrip("/") == self.workspace:
@@ -184,6 +193,7 @@ class Headers:
             if call.progress:
                 notes.append(self._words([("class:accent", _progress(call.progress))]))
             seconds = now - (call.started_at or now)
+            seconds = seconds if seconds < _LONGEST_RUN_SECONDS else None
         if seconds is not None and seconds >= (0.001 if is_open else _NOTABLE_SECONDS):
             notes.append([("class:muted", duration(seconds))])
         return notes
@@ -236,9 +246,12 @@ def _naming_cells(argument: Line) -> int:
 
 
 def _last_output_line(call: Call) -> str:
+    """The last that tells of a fault, since many programs end on a rule or their version."""
     if call.status is not Status.FAILED or error_of(call) or call.result is None:
         return ""
-    return strip_escapes(call.result.shown[-_LONGEST:]).strip().rpartition("\n")[2].strip()
+    lines = strip_escapes(call.result.shown[-_LONGEST:]).split("\n")
+    worded = [line.strip() for line in reversed(lines) if any(map(str.isalnum, line))]
+    return next(filter(_CAUSE.search, worded), "".join(worded[:1]))
 
 
 def _progress(progress: Progress) -> str:

@@ -3,8 +3,9 @@
 import asyncio
 import os
 import signal
+import sys
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 from prompt_toolkit.application import Application
@@ -17,7 +18,7 @@ from agentrepl.drawing.appearance import Appearance
 from agentrepl.ui.canvas import Canvas, Picture
 from agentrepl.ui.colours import Colours
 from agentrepl.ui.keyboard import ESCAPE_SECONDS, Keyboard
-from agentrepl.ui.terminal import real_terminal
+from agentrepl.ui.terminal import drop_output_if_hung_up, real_terminal
 
 
 async def run_alone(
@@ -33,13 +34,17 @@ async def run_alone(
         if colours.read_report(report):
             app.invalidate()
 
+    def finish(result: signal.Signals | None) -> None:
+        if app.future and not app.is_done:
+            app.exit(result=result)
+
     def after_frame(_: object) -> None:
         terminal.end_frame()
         if app.render_counter == 1:
             terminal.ask_about_itself()
 
-    keys.add("escape", eager=True)(lambda _: app.exit(result=None))
-    keys.add("c-c")(lambda _: app.exit(result=signal.SIGINT))
+    keys.add("escape", eager=True)(lambda _: finish(None))
+    keys.add("c-c")(lambda _: finish(signal.SIGINT))
     colours, terminal = Colours(os.environ, appearance.theme), real_terminal()
     app: Application[Any] = Application(
         Layout(Canvas(draw, [focus]), focus),
@@ -58,13 +63,19 @@ async def run_alone(
     )
     app.ttimeoutlen = ESCAPE_SECONDS
     for number in (signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, partial(app.exit, result=number))
+        asyncio.get_running_loop().add_signal_handler(number, finish, number)
     try:
         result = await app.run_async(started, set_exception_handler=False)
     except EOFError:
         result = signal.SIGHUP
+    except OSError:
+        if sys.stdout.isatty():
+            raise
+        result = signal.SIGHUP
     finally:
-        terminal.end_frame()
+        with suppress(OSError):  # after a hang-up there is no terminal
+            terminal.end_frame()
+        drop_output_if_hung_up()
     if isinstance(result, signal.Signals):
         raise SystemExit(128 + result)
     return result

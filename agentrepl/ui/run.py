@@ -19,7 +19,7 @@ from agentrepl.ui.app import Interface, build_app, stop, suspend
 from agentrepl.ui.driver import Driver
 from agentrepl.ui.parts import Labels
 from agentrepl.ui.scrollback import unsent_draft
-from agentrepl.ui.terminal import Terminal, real_terminal
+from agentrepl.ui.terminal import Terminal, drop_output_if_hung_up, real_terminal
 
 _HUNG_UP = 128 + signal.SIGHUP
 
@@ -80,9 +80,7 @@ def _leave_behind(interface: Interface[Driver]) -> None:
             interface.app.print_text(interface.parting(interface.app.output.get_size().columns))
         finally:  # what crashed the screen may crash that too
             interface.app.print_text(unsent_draft(interface.parts))
-    if not sys.stdout.isatty():
-        # Python flushes once more as it exits, and a failure there would replace the exit code.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    drop_output_if_hung_up()
 
 
 async def _run(interface: Interface[Driver], terminal: Terminal) -> int:

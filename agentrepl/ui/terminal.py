@@ -112,6 +112,12 @@ def real_terminal() -> Terminal:
     return Terminal(sys.stdout, _size, os.environ.get("TERM"))
 
 
+def drop_output_if_hung_up() -> None:
+    """Python flushes once more as it exits, and a failure there would replace the exit code."""
+    if not sys.stdout.isatty():
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _size() -> Size:
     try:
         columns, rows = os.get_terminal_size(sys.stdout.fileno())

@@ -2,7 +2,7 @@ import pytest
 from attrs import evolve
 
 from agentrepl.calls import Call, Result, Status
-from agentrepl.events import CallFinished, PromptSent, TextDelta
+from agentrepl.events import CallFinished, ConversationStarted, PromptSent, TextDelta
 from agentrepl.render.cells import clusters, width
 from agentrepl.render.fragments import plain
 from tests.support.screen import ENTER, ESC, PAGE_DOWN, PAGE_UP, mouse, on_screen
@@ -160,3 +160,18 @@ async def test_rows_keep_their_columns_and_whole_clusters_at_the_edge(text, colu
         whole = {cluster for cluster, _ in clusters(text)}
         seen = {cluster for line in lines for cluster, _ in clusters(line)}
         assert {cluster for cluster in seen if set(cluster) & set(text) - {"e"}} == whole
+
+
+async def test_a_row_leaves_out_a_cd_to_the_workspace_and_spells_what_is_invisible():
+    story = [ConversationStarted("/project", "", ()), *response(ran("cd /project && ma\u200bke"))]
+    async with on_screen(*story) as user:
+        assert "$ ma<U+200B>ke  exit 0" in user.text
+        await user.press(ESC, ENTER)
+        assert "cd /project && " in user.text
+
+
+async def test_a_folded_failure_shows_the_line_that_says_why():
+    output = "TypeError: x is not a function\n    at main\n\nNode.js v23.4.0\n----\n"
+    async with on_screen(*response(ran("node a.js", output, exit_code=1))) as user:
+        await user.press(ESC, "zM")
+        assert "exit 1 · TypeError: x is not a function" in user.at_cursor

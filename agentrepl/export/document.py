@@ -58,7 +58,7 @@ def _copies(
             if item.stack and item.stack not in stacks:
                 stacks[item.stack] = Stack(copy)
         elif isinstance(item, Prompt):
-            copy = Prompt(of_text(item.text), item.is_withdrawn)
+            copy = Prompt(of_text(item.text), item.is_withdrawn, (*map(of_text, item.attached),))
         elif isinstance(item, Notice):
             copy = Notice(of_text(item.line), item.level, of_text(item.detail))
         else:

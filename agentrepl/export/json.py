@@ -29,7 +29,8 @@ def _item(item: Item, registry: Registry) -> dict[str, object]:
         notice = {"type": "notice", "level": item.level.value, "text": item.line}
         return {**notice, **_present(detail=item.detail)}
     if isinstance(item, Prompt):
-        return {"type": "prompt", "text": item.text, **_present(withdrawn=item.is_withdrawn)}
+        more = _present(withdrawn=item.is_withdrawn, attached=item.attached)
+        return {"type": "prompt", "text": item.text, **more}
     return {"type": "thinking" if isinstance(item, Thought) else "answer", "text": item.text}
 
 

@@ -30,7 +30,9 @@ def _item(item: Item, registry: Registry) -> str:
     if isinstance(item, Row):
         return _row(item, registry)
     if isinstance(item, Prompt):
-        return f"**User**{' (not sent)' * item.is_withdrawn}\n\n{nested(literal(item.text))}"
+        attached = "".join(f"\n\n*Attached:* {words(label)}" for label in item.attached)
+        heading = f"**User**{' (not sent)' * item.is_withdrawn}"
+        return f"{heading}\n\n{nested(literal(item.text))}{attached}"
     if isinstance(item, Thought):
         return f"*Thinking*\n\n{nested(contained(item.text))}"
     if isinstance(item, Notice):

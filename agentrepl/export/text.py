@@ -18,10 +18,14 @@ def write(document: Document) -> str:
 
 
 def _items(items: Iterable[Item], document: Document) -> list[str]:
-    return [
-        _row(item, document) if isinstance(item, Row) else _under(_label(item), item.text)
-        for item in items
-    ]
+    return [_row(item, document) if isinstance(item, Row) else _words(item) for item in items]
+
+
+def _words(item: Item) -> str:
+    words = _under(_label(item), item.text)
+    if isinstance(item, Prompt) and item.attached:
+        words += "\n" + _under("Attached", "\n".join(item.attached))
+    return words
 
 
 def _label(item: Item) -> str:

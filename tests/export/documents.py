@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 
 from agentrepl.calls import Result
 from agentrepl.drawing.appearance import Appearance
-from agentrepl.events import Compacted, Level, Noticed, PromptSent, Renamed
+from agentrepl.events import Attachment, Compacted, Level, Noticed, PromptSent, Renamed
 from agentrepl.export.document import snapshot
 from agentrepl.export.formats import export
 from tests.support.stories import edited, finished, one_by_one, ran, read, response, said, thought
@@ -31,7 +31,7 @@ def everywhere(text):
     ]
     return [
         Renamed(text),
-        PromptSent(text),
+        PromptSent(text, (Attachment(text),)),
         thought(text),
         said(text),
         Noticed(text, Level.WARNING, detail=text),

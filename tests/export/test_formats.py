@@ -7,6 +7,7 @@ from attrs import evolve
 
 from agentrepl.calls import Call, Result, Status
 from agentrepl.events import (
+    Attachment,
     Level,
     Noticed,
     Outcome,
@@ -87,3 +88,9 @@ def test_a_long_prompt_is_folded_and_whole():
         page = Page(exported([Renamed("t"), PromptSent(text)], "html"))
         assert "details" in dict(page.tags)
         assert "".join(text.split()) in "".join(page.text.replace("… the rest", "").split())
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_prompts_attachments_are_named(name):
+    text = exported([PromptSent("look", (Attachment("plan 7", "its words"),))], name)
+    assert "plan 7" in text and "its words" not in text

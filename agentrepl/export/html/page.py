@@ -116,6 +116,7 @@ class _Items:
         start = start if len(start) <= _PROMPT_LENGTH else start[:_PROMPT_LENGTH].rpartition(" ")[0]
         rest = text[len(start) :].removeprefix("\n")
         note = self._styles.span("class:warning", "\nnot sent") if prompt.is_withdrawn else ""
+        note += "".join(self._styles.span("class:muted", f"\n+ {each}") for each in prompt.attached)
         more = "<span class=more>\n… the rest</span>" if rest else ""
         body = rest and f"<div class=text>{escape(rest)}</div>"
         return _folding("prompt", f"<span class=text>{escape(start)}{note}{more}</span>", body)

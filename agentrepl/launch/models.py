@@ -25,7 +25,8 @@ def claude_model(settings: Settings, name: str | None, base_url: str | None = No
     cloud = chosen_cloud(settings)
     if cloud and not cloud.is_installed:
         raise UsageError(
-            f"{cloud.title} needs an extra. Install it with: pip install 'agentrepl[{cloud.name}]'"
+            f"{cloud.title} needs an extra. In agentrepl's checkout, run: "
+            f"pip install '.[{cloud.name}]'"
         )
     variable = f"ANTHROPIC_{cloud.name.upper()}_BASE_URL" if cloud else "ANTHROPIC_BASE_URL"
     is_overridden = base_url or os.environ.get(variable, "").strip()

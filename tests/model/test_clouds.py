@@ -113,7 +113,7 @@ async def test_a_turn_runs_and_a_refusal_names_the_clouds_credentials(cloud, api
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setattr(clouds, "find_spec", lambda _: None)
-    with pytest.raises(UsageError, match=r"pip install 'agentrepl\[vertex\]'"):
+    with pytest.raises(UsageError, match=r"pip install '\.\[vertex\]'"):
         claude_model(Settings(provider="vertex"), None)
 
 

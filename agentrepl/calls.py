@@ -114,6 +114,10 @@ class HookRun:
     is_failure: bool = False  # of the hook itself, which an objection is not
 
 
+# It may be a part of `Facts.uncovered`. Undo does restore such changes, but perhaps too many.
+MIXED_UP = "its changes may be mixed up with a background command's"
+
+
 @frozen(kw_only=True)
 class Facts:
     """What the user is told about a result. None means unknown, or not applicable."""
@@ -231,6 +235,7 @@ class Call:
     started_at: float | None = field(default=None, kw_only=True)
     finished_at: float | None = field(default=None, kw_only=True)
     permit: Permit | None = field(default=None, kw_only=True)
+    is_rerun_outside: bool = field(default=False, kw_only=True)  # once the sandbox had stopped it
     running_hook: str = field(default="", kw_only=True)
     is_undone: bool = field(default=False, kw_only=True)
     is_users_own: bool = field(default=False, kw_only=True)  # a `!command`, and not the model's

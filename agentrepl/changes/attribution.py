@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from attrs import Factory, define, evolve
 
-from agentrepl.calls import FileChange, FileState
+from agentrepl.calls import MIXED_UP, FileChange, FileState
 from agentrepl.changes.comparing import Difference, Sides
 from agentrepl.changes.coverage import Gap
 from agentrepl.changes.objects import Gone, Objects
@@ -16,7 +16,6 @@ from agentrepl.tools.paths import valid_text
 _MOST_HUNK_CHARS = 1_000_000
 _MOST_DIFFING_SECONDS = 0.5
 _MOST_NAMED = 2
-_BACKGROUND = "its changes may be mixed up with a background command's"
 
 
 @define(eq=False)
@@ -57,7 +56,7 @@ class Account:
         if self.job_paths is not None and not is_named:
             if _is_among(path, self.job_paths):
                 return
-            self.doubts.add(_BACKGROUND)
+            self.doubts.add(MIXED_UP)
         first, last = self.steps.pop(path, (step[0], step[0]))
         if last != step[0]:
             self.gaps[path], first = Gap.SHARED, step[0]

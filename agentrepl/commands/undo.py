@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Iterable
 
 from agentrepl.agent.loop import Agent
-from agentrepl.calls import Status
+from agentrepl.calls import MIXED_UP, Status
 from agentrepl.changes.plan import CannotUndo, CutShort, Direction, Plan
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
@@ -82,9 +82,12 @@ async def carry_out(agent: Agent, console: Console, planning: Awaitable[Plan]) -
         verb, counts = plan.direction.value, {"call": plan.call_ids, "file": plan.changes}
         # The dialog may have room for the first file alone.
         several = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each[1:])
-        what = f"partial {verb}" if plan.caveats else verb
+        caveats = dict.fromkeys(part for each in plan.caveats for part in each.split("; "))
+        gaps = [caveat for caveat in caveats if caveat != MIXED_UP]
+        what = f"partial {verb}" if gaps else verb
         title = (f"{what}: {several}" if several else what).title()
-        warnings = [f"undo cannot restore: {caveat}" for caveat in plan.caveats]
+        warnings = [f"undo cannot restore: {caveat}" for caveat in gaps]
+        warnings += [MIXED_UP] * (MIXED_UP in caveats)
         blocks = change_blocks(plan.changes, named=True) or [
             Text("The files are that way already.")
         ]

@@ -139,6 +139,8 @@ class Transcript:
     def _start_call(self, event: events.CallStarted) -> None:
         if row := self.open_rows.get(event.call_id):
             call = row.call
+            if event.permit and call.permit and call.permit.is_sandboxed:
+                call = evolve(call, started_at=None, is_rerun_outside=True)
             since, permit = call.started_at or event.time or None, event.permit or call.permit
             self._update(row, evolve(call, status=Status.RUNNING, started_at=since, permit=permit))
 

@@ -1,0 +1,36 @@
+"""What a row says of how its call ran, and of what undo can do."""
+
+from agentrepl.calls import MIXED_UP, Facts, FileChange, Permit, Result
+from agentrepl.drawing.appearance import Appearance
+from agentrepl.events import CallFinished, CallStarted
+from agentrepl.formatters.registry import Registry
+from agentrepl.render.fragments import plain
+from tests.support.stories import finished, ran, response
+
+
+def summary(call):
+    return plain(Registry().view(call).summary)
+
+
+def test_a_command_run_again_outside_says_so_and_times_that_run():
+    call, transcript = ran("git commit"), Appearance().new_transcript()
+    for event in (
+        response(call)[0],
+        CallStarted(call.id, Permit("auto mode", is_sandboxed=True), time=1),
+        CallStarted(call.id, Permit("you allowed it outside the sandbox"), time=60),
+        CallFinished(call.id, call.result, time=62),
+    ):
+        transcript.apply(event)
+    again = transcript.rows[call.id].call
+    assert again.duration_seconds == 2
+    assert summary(again).startswith("outside the sandbox")
+
+
+def test_changes_that_may_be_a_background_commands_are_not_said_to_be_beyond_undo():
+    def said(uncovered):
+        facts = Facts(changes=(FileChange("a"),), uncovered=uncovered)
+        return summary(finished("bash", {"command": "make"}, Result.succeeded("", facts)))
+
+    assert said(MIXED_UP).endswith("some may be a background command's")
+    assert "undo" not in said(MIXED_UP)
+    assert said(f"a.log (ignored); {MIXED_UP}").endswith("no undo: a.log (ignored)")

@@ -14,6 +14,12 @@ from agentrepl.model.protocol import ModelRequest
 
 _SKILLS = "the list of skills"
 _LIST_CHARACTERS = 20_000
+# Named here because `-p` has no table of commands, and a file must mean the same there.
+BUILT_IN = frozenset(
+    {"accept", "audit", "clear", "compact", "context", "cost", "delete", "diff", "effort", "export"}
+    | {"help", "jobs", "mcp", "mode", "model", "permissions", "quit", "redo", "rename", "resume"}
+    | {"rewind", "stats", "theme", "undo"}
+)
 
 
 class Library:
@@ -63,8 +69,8 @@ class Library:
                 return
             warnings: list[str] = []
             found, self.guides = await asyncio.to_thread(lambda: read(self._sources(warnings)))
-            if shadow := found.get(INIT.name):
-                warnings.append(shadowing(shadow))
+            taken = (found[name] for name in sorted(found.keys() & {*BUILT_IN, INIT.name}))
+            warnings += [shadowing(recipe) for recipe in taken if recipe.is_for_user]
             self.recipes, self._is_loaded = found | {INIT.name: INIT}, True
             for warning in warnings:
                 self.warn(warning)
@@ -74,7 +80,7 @@ class Library:
         """What a prompt of the form `/name arguments` stands for."""
         first, *rest = prompt.split(maxsplit=1) or [""]
         recipe = self.recipes.get(first[1:]) if prompt.startswith("/") else None
-        if recipe is None or not recipe.is_for_user:
+        if recipe is None or not recipe.is_for_user or recipe.name in BUILT_IN:
             return ()
         text = recipe.text("".join(rest).strip())
         return (Attachment(f"the instructions of {first}", text),)

@@ -105,3 +105,10 @@ def test_commands_join_the_menu_and_cannot_replace_a_built_in_one(api, tmp_path)
     assert "Release v2." in str(api.requests[0]["messages"])
     assert user.written.count(b"\x1b[22;0t") == user.written.count(b"\x1b[23;0t") == 1
     assert user.written.count(b": working - agentrepl") == 1
+
+
+def test_a_built_in_name_is_not_expanded_when_printing_either(run, api, tmp_path):
+    write(tmp_path, {".claude/commands/cost.md": "MINE"})
+    api.add(Reply("Done."))
+    assert "cannot be /cost" in run(tmp_path, "-p", "/cost")
+    assert times_told(api, "MINE") == [0]

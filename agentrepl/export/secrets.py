@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from agentrepl.calls import Call, Facts, Hit, Hunk, Source
+from agentrepl.calls import Call, Facts, Hit, Hunk
 from agentrepl.masking import MASK, mask, mask_json
 
 
@@ -43,7 +43,7 @@ def _facts(facts: Facts) -> Facts:
         changes=tuple(changes),
         hooks=tuple(evolve(run, output=mask(run.output)) for run in facts.hooks),
         hits=tuple(map(_hit, facts.hits, texts)),
-        sources=tuple(Source(mask(each.url), mask(each.title)) for each in facts.sources),
+        sources=tuple(evolve(s, url=mask(s.url), title=mask(s.title)) for s in facts.sources),
     )
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from attrs import evolve
 
-from agentrepl.calls import Facts, FileChange, Hit, Hunk, Result
+from agentrepl.calls import Facts, FileChange, Hit, Hunk, Result, Source
 from agentrepl.export.formats import FORMATS
 from tests.export.documents import Page, everywhere, exported
 from tests.support.stories import finished, one_by_one, ran, response
@@ -50,3 +50,9 @@ def test_colours_numbers_and_signs_do_not_shield_a_secret(name, tmp_path):
 def test_ids_stay():
     call = evolve(ran("true"), id=TOKEN)
     assert json.loads(exported(response(call), "json"))["items"][0]["id"] == TOKEN
+
+
+def test_masking_leaves_a_source_cited():
+    facts = Facts(sources=(Source("https://example.com", "Page", is_cited=True),))
+    search = finished("web_search", {"query": "q"}, Result.succeeded("", facts))
+    assert "Page (cited)" in exported(response(search), "text")

@@ -48,6 +48,12 @@ def choice_lines(
     glyphs: Glyphs,
 ) -> list[Line]:
     """With all their words if those fit in `most` lines, else with the first word of each."""
+    # Numbered choices have their words in the body, and share one place here.
+    digits = [key for key, words in choices.items() if key.isdigit() and not words]
+    if digits:
+        span = "-".join(dict.fromkeys((digits[0], digits[-1])))
+        span = guard.pending if guard.pending and guard.pending in digits else span
+        choices = {span: "choose"} | {key: choices[key] for key in choices if key not in digits}
     for is_brief in (False, True):
         lines: list[list[Fragment]] = [[]]
         for key, words in {**choices, **others}.items():

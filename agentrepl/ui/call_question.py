@@ -23,6 +23,8 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
     call, command = request.call, request.effects.runs
     view = _BUILT_IN.view(call)
     blocks: list[Block] = [] if command is None else [Code(command, "bash")]
+    if call.name == "web_fetch" and call.arguments == {"url": view.subject}:
+        blocks.append(Code(view.subject, "text"))  # as JSON it would crowd out the warning
     for change in request.changes:
         blocks += change_blocks(change, glyphs)
     subject = command or ", ".join(change.path for change in request.changes) or view.subject

@@ -281,7 +281,7 @@ async def test_a_tool_can_ask_the_user_to_choose(stage, key, chosen):
         answer.set_result(await context.ask_user("Which drink?", ["tea", "coffee"]))
 
     async with stage(Use("ask"), tools=[tool("ask", ask)]) as scene:
-        assert re.search(r"Which drink\?.*1  tea.*2  coffee", scene.box, re.DOTALL)
+        assert re.search(r"Which drink\?.*1  tea.*2  coffee.*1-2 choose", scene.box, re.DOTALL)
         await scene.user.press(CTRL_ENTER)
         await scene.type([key], 0.26)
         assert await answer == chosen

@@ -14,7 +14,7 @@ from attrs import frozen
 
 from agentrepl.agent.results import describe_crash
 from agentrepl.changes.retention import snapshots_folder
-from agentrepl.config.loading import user_file
+from agentrepl.config.loading import PROJECT_FILE, user_file
 from agentrepl.config.settings import Settings
 from agentrepl.config.theme_files import load_theme
 from agentrepl.faults import UsageError
@@ -109,6 +109,9 @@ def _settings(place: _Place) -> Findings:
         return
     files = [str(each.path) for each in (configuration.user, configuration.project) if each]
     yield _OK, " and ".join(files) or f"the defaults; yours would go in {user_file()}"
+    for name in (".claude/settings.json", ".claude/settings.local.json"):
+        if os.path.isfile(place.workspace.root / name):
+            yield _WARN, f"{name} is not read. Put its rules and hooks in {PROJECT_FILE}."
 
 
 def _trust(place: _Place) -> Findings:

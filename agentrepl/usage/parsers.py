@@ -103,7 +103,7 @@ def _export() -> argparse.ArgumentParser:
 def _trust() -> argparse.ArgumentParser:
     return argparse.ArgumentParser(
         prog="agentrepl trust",
-        description="Let all of .agentrepl/config.toml apply, as it now stands. It is printed.",
+        description="Let .agentrepl/config.toml and .mcp.json apply as they stand, and print them.",
     )
 
 

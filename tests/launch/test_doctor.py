@@ -64,3 +64,8 @@ def test_the_terminal_is_described(api, tmp_path):
     with in_terminal("doctor", folder=tmp_path, size=(200, 30)) as user:
         assert user.exit_code() == 0
         assert "xterm-256color, 200x30, UTF-8, 256 colours" in user.text
+
+
+def test_claude_codes_settings_are_said_not_to_hold(doctor, tmp_path):
+    save(tmp_path / ".claude" / "settings.json", "{}")
+    assert doctor()[1]["settings"].startswith("warn .claude/settings.json is not read.")

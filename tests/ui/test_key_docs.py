@@ -2,7 +2,11 @@
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
+from agentrepl.commands.conversations import conversation_commands
+from agentrepl.commands.models import model_commands
+from agentrepl.instructions.library import BUILT_IN
 from agentrepl.ui import app
 from agentrepl.ui.controls import key_table
 from agentrepl.ui.focus import Scope
@@ -39,6 +43,18 @@ def scope_table(scope, keys):
     return table_of(heading, f"Set in `[keys.{scope}]`.", ["Key", "Does", "Name"], listed)
 
 
+def every_command(user):
+    """With those that need a real model or a stored conversation, which this screen lacks."""
+    agent = SimpleNamespace(switching=True, log=True)
+    more = [*model_commands(agent, None), *conversation_commands(agent, None)]
+    return [*user.parts.commands.table, *more]
+
+
+async def test_no_custom_command_can_take_a_built_in_name():
+    async with on_screen() as user:
+        assert {each.name for each in every_command(user)} == {*BUILT_IN, "init"}
+
+
 async def test_the_page_lists_every_key_and_command(monkeypatch):
     table = {}
 
@@ -48,7 +64,7 @@ async def test_the_page_lists_every_key_and_command(monkeypatch):
 
     monkeypatch.setattr(app, "key_table", kept)
     async with on_screen() as user:
-        commands = [[f"`/{each.name}`", each.does] for each in user.parts.commands.table]
+        commands = [[f"`/{each.name}`", each.does] for each in every_command(user)]
     note = "Type one at the prompt, or after `:` while browsing."
     tables = "".join(scope_table(scope, keys) for scope, keys in table.items())
     tables += table_of("Commands", note, ["Command", "Does"], commands)

@@ -129,7 +129,7 @@ async def test_a_long_answer_streams_in_synchronized_frames_and_then_nothing_is_
     ("text", "cells"), [("日本語", 6), ("e\u0301", 1), (WARNING, 2), (FAMILY, 2), ("\t", 4)]
 )
 async def test_the_cursor_and_the_borders_line_up_after_any_cluster(text, cells, tmp_path):
-    model = [Reply(calls=[Use("bash", {"command": f"echo a{text * 25}"})])]
+    model = [Reply(calls=[Use("bash", {"command": f"touch a{text * 25}"})])]
     async with on_screen(model=model, folder=tmp_path, size=(41, 20)) as user:
         await user.press(paste(text + "x"))
         assert user.screen.buffer[18][2 + cells].data == "x"

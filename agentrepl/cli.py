@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from agentrepl.faults import UsageError, log_to_file, report_crash, tell
+from agentrepl.launch.importing import without_collecting
 from agentrepl.usage.parsers import SUBCOMMANDS, main_parser
 
 
@@ -42,11 +43,9 @@ def _converse(words: list[str]) -> int:
             parser.error(f"--{name.replace('_', '-')} needs -p")
     options.prompt = " ".join([*options.prompt, *words[end + 1 :]])
 
-    gc.disable()  # even one look for garbage among the imports takes 40 ms
-    from agentrepl.launch.conversation import Options, converse
+    with without_collecting():
+        from agentrepl.launch.conversation import Options, converse
 
-    gc.freeze()
-    gc.enable()
     return converse(Options(**vars(options)))
 
 
@@ -65,7 +64,8 @@ def _list(options: argparse.Namespace) -> int:
 
 
 def _view(options: argparse.Namespace) -> int:
-    from agentrepl.launch.view import view
+    with without_collecting():
+        from agentrepl.launch.view import view
 
     return view(options.log, follows=options.follow, layout=options.layout)
 

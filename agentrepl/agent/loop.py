@@ -5,23 +5,20 @@ import itertools
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from agentrepl.agent import results, resuming
+from agentrepl.agent import deferred, results, resuming
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.briefing import may_offer_skills
-from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation, Setup
-from agentrepl.agent.hooking import sends_back
 from agentrepl.agent.mentions import Mentions
 from agentrepl.agent.oversight import Oversight
-from agentrepl.agent.own import OwnCommand, run_command
+from agentrepl.agent.own_line import OwnCommand
 from agentrepl.agent.serving import Serving
 from agentrepl.agent.spending import Spending
 from agentrepl.agent.switching import Switching
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS, build_system_prompt
 from agentrepl.agent.tracking import Tracker
-from agentrepl.agent.turn import Ending, run_turn
 from agentrepl.agent.undoing import Undoing
 from agentrepl.agent.writers import PausingApprover, Writers
 from agentrepl.changes.objects import Objects
@@ -57,6 +54,9 @@ from agentrepl.tools.jobs import Job
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from agentrepl.agent.turn import Ending
 
 _log = logging.getLogger(__name__)
 
@@ -203,6 +203,7 @@ class Agent:
 
     async def warm_up(self) -> None:
         await self.library.load()
+        await asyncio.to_thread(deferred.load)
         await self._setup.model.warm_up()
         self.serving.start()
         await asyncio.to_thread(warm_up_policy)
@@ -240,7 +241,10 @@ class Agent:
     def compact(self, focus: str = "") -> None:
         """While idle, with a history that `can_compact`. It is a turn, with no prompt."""
 
-        async def run() -> Ending:
+        async def run() -> "Ending":
+            from agentrepl.agent.compaction import compact
+            from agentrepl.agent.turn import Ending
+
             await compact(self._conversation, focus)
             return Ending(Outcome.DONE)
 
@@ -319,10 +323,15 @@ class Agent:
                 for event in (QueueChanged(tuple(self._queue)), *sent):
                     self._conversation.emit(event)
                 if not sent:
+                    from agentrepl.agent.own import run_command
+
                     await run_command(self._conversation, first[1:])
             self._send_queued()
 
-    async def _run(self) -> Ending:
+    async def _run(self) -> "Ending":
+        from agentrepl.agent.hooking import sends_back
+        from agentrepl.agent.turn import Ending, run_turn
+
         if not self.was_prompted:
             await self._work_through_queue()
         if not self.was_prompted:

@@ -9,7 +9,6 @@ from pathlib import Path
 from attrs import frozen
 
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.own import look
 from agentrepl.calls import Json, Result, Status
 from agentrepl.events import Attachment, Event, Level, Noticed, PromptSent
 from agentrepl.model.scrub import scrub
@@ -85,6 +84,8 @@ class Mentions:
         return None
 
     async def _read(self, named: _Named) -> Result:
+        from agentrepl.agent.own import look
+
         if named.is_forbidden:
             return Result.failed("", "a rule covers it, or it may hold secrets")
         arguments: Json = {"path" if named.is_folder else "file_path": str(named.path)}

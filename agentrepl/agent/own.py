@@ -20,18 +20,6 @@ from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.shell import MAX_TIMEOUT_MS
 
 
-class OwnCommand(str):
-    """In the queue, a line that is to be run. No prompt becomes one by beginning with `!`."""
-
-    __slots__ = ()
-
-
-def command_in(typed: str) -> str | None:
-    """None unless the line is meant for the shell. `![` begins an image in markdown."""
-    is_one = typed.startswith("!") and not (typed.startswith("![") and "](" in typed)
-    return typed[1:].strip() if is_one else None
-
-
 async def run_command(conversation: Conversation, command: str) -> None:
     """The model is told in words, because it made no call."""
     proposal = _proposal("bash", {"command": command, "timeout": MAX_TIMEOUT_MS})

@@ -4,6 +4,7 @@ import asyncio
 import difflib
 import sys
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from attrs import evolve, frozen
 
@@ -13,7 +14,6 @@ from agentrepl.changes.retention import project_objects
 from agentrepl.config.settings import Layout, Settings
 from agentrepl.events import Emit, Noticed
 from agentrepl.faults import UsageError, tell
-from agentrepl.headless.printing import Output, answer, print_refusal
 from agentrepl.headless.streams import read_prompt
 from agentrepl.launch import sequels, stored
 from agentrepl.launch.interface import full_appearance, show
@@ -31,6 +31,9 @@ from agentrepl.store.log import Log
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.server import SERVER_TOOLS
+
+if TYPE_CHECKING:
+    from agentrepl.headless.printing import Output
 
 _NO_KEY = """No API key was found. Make one at https://platform.claude.com and set it:
 
@@ -52,7 +55,7 @@ class Options:
     continues: bool = False
     resume: str | None = None  # an id or its start, or "" to choose one
     fork: bool = False
-    output: Output | None = None
+    output: "Output | None" = None
     max_turns: int | None = None
     max_cost: float | None = None
 
@@ -61,6 +64,8 @@ def converse(options: Options) -> int:
     try:
         return _converse(options)
     except UsageError as error:
+        from agentrepl.headless.printing import print_refusal
+
         print_refusal(options.output, str(error))
         raise
 
@@ -89,6 +94,8 @@ def _check(options: Options) -> None:
 
 
 def _print(options: Options, project: Project) -> int:
+    from agentrepl.headless.printing import answer
+
     for notice in project.configuration.notices:
         tell(notice)
     prompt = read_prompt(options.prompt)

@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from agentrepl.agent.approval import Approver
-from agentrepl.agent.loop import Agent
 from agentrepl.config.loading import Configuration
 from agentrepl.config.settings import Layout, UiSettings
 from agentrepl.events import Emit, Event, Level, Noticed
 from agentrepl.faults import UsageError
 from agentrepl.folders import config_folder
-from agentrepl.model.protocol import Model
+from agentrepl.launch.importing import without_collecting
 from agentrepl.policy.decision import Mode
 from agentrepl.tools.workspace import Workspace
 
 if TYPE_CHECKING:
+    from agentrepl.agent.approval import Approver
+    from agentrepl.agent.loop import Agent
     from agentrepl.drawing.appearance import Appearance
+    from agentrepl.model.protocol import Model
 
 
 def bare_appearance(configuration: Configuration, layout: Layout | None) -> "Appearance":
@@ -63,8 +64,8 @@ def _fitted_to_terminal(ui: UiSettings, flag: Layout | None) -> UiSettings:
 
 
 def show(
-    make_agent: Callable[[Approver, Emit], Agent],
-    model: Model,
+    make_agent: "Callable[[Approver, Emit], Agent]",
+    model: "Model",
     mode: Mode,
     workspace: Workspace,
     appearance: "Appearance",
@@ -76,8 +77,9 @@ def show(
 
         return asyncio.run(plain.converse(make_agent, appearance, prompt, opening))
 
-    from agentrepl.ui import run
-    from agentrepl.ui.parts import Labels
+    with without_collecting():
+        from agentrepl.ui import run
+        from agentrepl.ui.parts import Labels
 
     labels = Labels(model=model.name, mode=mode.value, folder=str(workspace.root))
     return asyncio.run(run.converse(make_agent, labels, prompt, opening, appearance=appearance))

@@ -12,6 +12,7 @@ from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Event
 from agentrepl.faults import UsageError
 from agentrepl.importers.reading import BadLog, LogReader
+from agentrepl.launch.importing import without_collecting
 from agentrepl.launch.interface import full_appearance
 from agentrepl.launch.logs import every_conversation, open_log
 from agentrepl.launch.settings import open_project
@@ -52,9 +53,10 @@ def _choose(folder: Path, appearance: Appearance) -> str | None:
 
 
 def _browse(reader: LogReader, appearance: Appearance, notices: list[Event], follows: bool) -> int:
-    from agentrepl.ui import run
-    from agentrepl.ui.parts import Labels
-    from agentrepl.ui.viewer import Viewer
+    with without_collecting():
+        from agentrepl.ui import run
+        from agentrepl.ui.parts import Labels
+        from agentrepl.ui.viewer import Viewer
 
     first = reader.read()
     while not (reader.agent or reader.is_at_end):

@@ -4,7 +4,7 @@ import os
 import signal
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from attrs import frozen
 from prompt_toolkit.application import Application, run_in_terminal
@@ -16,13 +16,11 @@ from prompt_toolkit.styles import DynamicStyle
 
 from agentrepl import events
 from agentrepl.agent.approval import Approver
-from agentrepl.agent.loop import Agent
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.colours import Colours
 from agentrepl.ui.console import ScreenConsole
 from agentrepl.ui.controls import key_bindings, key_table
-from agentrepl.ui.conversing import Conversing
 from agentrepl.ui.driver import Driver, ReadOnly
 from agentrepl.ui.footer import Footer
 from agentrepl.ui.inline import Inline, InlineRenderer
@@ -35,6 +33,9 @@ from agentrepl.ui.scrollback import last_exchange
 from agentrepl.ui.terminal import Terminal
 from agentrepl.ui.theming import theme_command
 from agentrepl.ui.title import title
+
+if TYPE_CHECKING:
+    from agentrepl.ui.conversing import Conversing
 
 _Agent = TypeVar("_Agent", bound=Driver)
 
@@ -86,11 +87,11 @@ def build_app(
     conversing: Conversing | None = None
     replay = Replay(parts, appearance, restore)
     agent = make_agent(parts.dialog, show)
-    if isinstance(agent, Agent):
-        conversing = Conversing(agent, parts, labels, console)
-    elif isinstance(agent, ReadOnly):
+    if isinstance(agent, ReadOnly):
         parts.focus.go_without_prompt()
         agent.attach(parts, labels, show, console)
+    else:
+        conversing = _conversing(agent, parts, labels, console)
     leaving = Leaving(agent, parts.draft, parts.flash, quit_now)
     with_agent = conversing.keys if conversing else {}
     table = key_table(parts, leaving, with_agent, suspend, quit_now, appearance.settings.keys)
@@ -115,6 +116,16 @@ def build_app(
     inline = Inline(parts, labels, footer, appearance)
     app.renderer = InlineRenderer(app.renderer, inline, environment)
     return Interface(app, parts, agent, show, replay, inline.rest)
+
+
+def _conversing(
+    driver: Driver, parts: Parts, labels: Labels, console: ScreenConsole
+) -> "Conversing | None":
+    """Reading a log needs none of what this imports."""
+    from agentrepl.agent.loop import Agent
+    from agentrepl.ui.conversing import Conversing
+
+    return Conversing(driver, parts, labels, console) if isinstance(driver, Agent) else None
 
 
 def _application(

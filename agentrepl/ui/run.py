@@ -12,7 +12,6 @@ from prompt_toolkit.application.current import set_app
 from prompt_toolkit.input import create_input
 
 from agentrepl.agent.approval import Approver
-from agentrepl.agent.loop import Agent
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
 from agentrepl.ui.app import Interface, build_app, stop, suspend
@@ -53,13 +52,16 @@ async def converse(
         if app.render_counter == 1:
             terminal.ask_about_itself()
             app.create_background_task(warm_up())
-            if prompt.startswith("/") and isinstance(agent, Agent):
-                app.create_background_task(submit_command(agent))
+            if prompt.startswith("/"):
+                app.create_background_task(submit_command())
             elif prompt:
                 agent.submit(prompt)
 
-    async def submit_command(agent: Agent) -> None:
-        await agent.library.load()
+    async def submit_command() -> None:
+        from agentrepl.agent.loop import Agent
+
+        if isinstance(agent, Agent):
+            await agent.library.load()
         agent.submit(prompt)
 
     interface.replay.begin(opening)

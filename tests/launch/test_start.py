@@ -1,0 +1,67 @@
+"""What the first frame does without."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from agentrepl.agent import deferred
+from tests.support.pty import in_terminal
+
+_UNTIL_THE_FIRST_FRAME = """
+import os, pathlib, sys
+from prompt_toolkit.renderer import Renderer
+from agentrepl.cli import main
+
+def render(*arguments, render=Renderer.render, **options):
+    render(*arguments, **options)
+    pathlib.Path("modules").write_text(" ".join(sys.modules))
+    os._exit(0)
+
+Renderer.render = render
+main()
+"""
+_NEVER = (
+    "anthropic",
+    "mcp",
+    *deferred.MODULES,
+    "agentrepl.agent.gate",
+    "agentrepl.headless.printing",
+    "agentrepl.hooks",
+    "agentrepl.policy.checks",
+    "agentrepl.policy.commands",
+    "agentrepl.policy.weighing",
+)
+_NOT_TO_VIEW = (
+    "agentrepl.agent.loop",
+    "agentrepl.changes",
+    "agentrepl.instructions",
+    "agentrepl.policy.judge",
+    "agentrepl.policy.sandbox",
+    "agentrepl.servers",
+    "agentrepl.tools.registry",
+)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [((), ("agentrepl.importers",)), (("view", "log.jsonl"), _NOT_TO_VIEW)],
+)
+def test_the_first_frame_waits_for_nothing_that_it_does_not_need(tmp_path, arguments, unwanted):
+    message = {"role": "user", "content": "hi"}
+    record = {"type": "user", "uuid": "a", "sessionId": "s", "message": message}
+    (tmp_path / "log.jsonl").write_text(json.dumps(record) + "\n")
+    command = sys.executable, "-c", _UNTIL_THE_FIRST_FRAME
+    environment = {"HOME": str(tmp_path), "ANTHROPIC_API_KEY": "unused"}
+    with in_terminal(*arguments, command=command, folder=tmp_path, environment=environment) as user:
+        assert user.exit_code() == 0
+    modules = set((tmp_path / "modules").read_text().split())
+    assert "agentrepl.ui.app" in modules
+    assert not modules & {*_NEVER, *unwanted}
+
+
+def test_what_is_deferred_can_be_loaded():
+    code = "import sys; from agentrepl.agent import deferred; deferred.load(); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert set(deferred.MODULES) <= set(modules)

@@ -16,6 +16,7 @@ from agentrepl.calls import FileState
 from agentrepl.changes import states
 from agentrepl.changes.coverage import MOST_FILE_BYTES, Gap, Rules, history_stamp, rule_stamps
 from agentrepl.changes.objects import Objects
+from agentrepl.changes.watching import Watcher
 from agentrepl.tools.threads import Checkpoint
 
 MOST_ENTRIES = 200_000
@@ -67,6 +68,7 @@ class Listing:
     rules: Rules
     entries: dict[str, Entry] = Factory(dict)
     is_held: bool = False  # some entries keep a verdict that older rules gave
+    has_hard_links: bool = False  # whose files can change with no word about this folder
     roll: "_Roll | None" = None
 
 
@@ -79,6 +81,14 @@ class _Roll:
     size_bytes: int
     folders: list[tuple[str, str, Rules]]  # the name, the path, and what it inherits
 
+    def holds(self, count: int | None) -> bool:
+        """Whether its first `count` paths, or all, are as they were. The first is the folder."""
+        try:
+            now = list(map(_signature, map(os.lstat, self.paths[:count])))
+        except OSError:
+            return False
+        return now == self.signatures[:count]
+
 
 class Scanner:
     """It blocks, and is for one thread at a time. `ours` are folders to stay out of."""
@@ -90,6 +100,10 @@ class Scanner:
         self._objects = objects
         self._ours = (objects.folder, *ours)
         self._above: tuple[object, Rules] | None = None
+        self._watcher = Watcher(root)
+
+    def close(self) -> None:
+        self._watcher.close()
 
     def snapshot(self, checkpoint: Checkpoint, *, follows_command: bool = False) -> Entry:
         """Raises `TooBig`, before anything is copied.
@@ -99,7 +113,9 @@ class Scanner:
         """
         if not (follows_command or os.path.isdir(self._objects.folder)):
             self.latest = None  # the store was emptied
-        walk = _Walk({os.path.realpath(path) for path in self._ours}, checkpoint, follows_command)
+        self._watcher.catch_up()
+        ours = {os.path.realpath(path) for path in self._ours}
+        walk = _Walk(ours, checkpoint, follows_command, self._watcher)
         root = walk.folder(str(self._root), self.latest, self._rules_above(), depth=0)
         can_copy = not follows_command or len(walk.unread) <= MOST_WRITTEN_FILES
         for path, entry in walk.unread:
@@ -140,7 +156,10 @@ class Scanner:
 class _Walk:
     """Looks at every status, and reads no file. Those that must be read are left in `unread`."""
 
-    def __init__(self, ours: set[str], checkpoint: Checkpoint, holds_verdicts: bool) -> None:
+    def __init__(
+        self, ours: set[str], checkpoint: Checkpoint, holds_verdicts: bool, watcher: Watcher
+    ) -> None:
+        self._watcher = watcher
         self.unread: list[tuple[str, Entry]] = []
         self._ours = ours
         self._checkpoint = checkpoint
@@ -151,13 +170,17 @@ class _Walk:
 
     def folder(self, path: str, old: Entry | None, inherited: Rules, depth: int) -> Entry:
         known = old.listing if old else None
+        # The kernel's word spares the look before a command. The one after it trusts nobody.
+        is_quiet = self._watcher.is_quiet(path)
+        is_trusted = is_quiet and not (self._holds_verdicts or (known and known.has_hard_links))
+        if not is_quiet:
+            self._watcher.watch(path)
         if old and known and known.inherited is inherited:
             roll = known.roll = known.roll or _roll(path, old, known)
-            try:
-                if roll and list(map(_signature, map(os.lstat, roll.paths))) == roll.signatures:
-                    return self._pass_through(old, known, roll, depth)
-            except OSError:
-                pass
+            if roll and roll.holds(1 if is_trusted else None):
+                return self._pass_through(old, known, roll, depth)
+        if is_quiet:
+            self._watcher.watch(path)  # it may be another folder under the same name
         return self._list(path, old, inherited, depth)
 
     def _pass_through(self, old: Entry, known: Listing, roll: _Roll, depth: int) -> Entry:
@@ -229,6 +252,7 @@ class _Walk:
                 entries[name] = self.folder(path, old, listing.rules.below(path, name), depth + 1)
             else:
                 self._bytes += s.st_size
+                listing.has_hard_links |= s.st_nlink > 1
                 entries[name] = old if old and is_same and old.blob else Entry(signature)
                 if entries[name] is not old:
                     self.unread.append((path, entries[name]))

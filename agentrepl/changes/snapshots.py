@@ -96,6 +96,7 @@ class Snapshots:
         self._is_stopped = True
 
     def close(self) -> None:
+        self._scanner.close()
         if lease := self._lease:
             self._lease = None
             lease.release()

@@ -448,3 +448,4 @@ def test_the_difference_of_two_snapshots_is_that_of_the_files(tmp_path_factory, 
             for path, sides in compare(before, after).steps.items()
         }
         assert found == {p: s for p in old | new if (s := (old.get(p), new.get(p)))[0] != s[1]}
+    scanner.close()

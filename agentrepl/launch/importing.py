@@ -1,4 +1,4 @@
-"""Imports make many objects and no garbage, and even one look for it among them takes 40 ms."""
+"""Importing and reading a log make many objects and no garbage. One look for it takes 40 ms."""
 
 import gc
 from collections.abc import Iterator

@@ -2,8 +2,6 @@
 
 import asyncio
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +11,7 @@ from agentrepl import events
 from agentrepl.events import Event, Level, Noticed, TurnEnded
 from agentrepl.faults import UsageError, tell
 from agentrepl.formatters.words import plural
+from agentrepl.launch.importing import without_collecting
 from agentrepl.line_question import agrees
 from agentrepl.store import shelf
 from agentrepl.store.log import InUse, Log, StoreError, find
@@ -48,7 +47,7 @@ def open_stored(
     """`start` is an id or its prefix. Raises `UsageError`."""
     try:
         conversation_id = find(start).id
-        with _without_collecting():
+        with without_collecting():
             if not forks:
                 try:
                     return Log.resume(conversation_id)
@@ -61,16 +60,6 @@ def open_stored(
             return Log.fork(conversation_id, folder, before_seq)
     except StoreError as error:
         raise UsageError(str(error)) from error
-
-
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Loading makes no garbage, and looking for some would take as long as the loading does."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        _collect_again()
 
 
 def spare_the_replay() -> None:

@@ -23,7 +23,6 @@ from agentrepl.ui.console import ScreenConsole
 from agentrepl.ui.controls import key_bindings, key_table
 from agentrepl.ui.driver import Driver, ReadOnly
 from agentrepl.ui.footer import Footer
-from agentrepl.ui.inline import Inline, InlineRenderer
 from agentrepl.ui.keyboard import ESCAPE_SECONDS, Keyboard
 from agentrepl.ui.leaving import Leaving
 from agentrepl.ui.parts import Labels, Parts, assemble
@@ -113,6 +112,8 @@ def build_app(
         return Interface(app, parts, agent, show, replay, lambda _: FormattedText())
     if appearance.settings.ui.layout != "inline":
         return Interface(app, parts, agent, show, replay, partial(last_exchange, parts))
+    from agentrepl.ui.inline import Inline, InlineRenderer
+
     inline = Inline(parts, labels, footer, appearance)
     app.renderer = InlineRenderer(app.renderer, inline, environment)
     return Interface(app, parts, agent, show, replay, inline.rest)

@@ -32,6 +32,7 @@ _NEVER = (
     "agentrepl.policy.checks",
     "agentrepl.policy.commands",
     "agentrepl.policy.weighing",
+    "agentrepl.ui.inline",
 )
 _NOT_TO_VIEW = (
     "agentrepl.agent.loop",

@@ -124,7 +124,7 @@ def test_undo_works_after_the_folder_is_renamed(launch, folder):
         say(user, "make a")
     moved = folder.rename(folder.with_name("moved"))
     with launch("-r", shelf.listings()[0].id, folder=moved) as user:
-        user.see("It goes on here")
+        user.see("This conversation worked in")
         user.send("/undo", ENTER)
         choose(user, "y undo")
         user.see("Undone")

@@ -24,7 +24,9 @@ class Query:
         total, values = 0, [value]
         while values:
             value = values.pop()
-            if isinstance(value, dict):
+            if isinstance(value, str):
+                total += self.count(value)
+            elif isinstance(value, dict):
                 values += value.values()
             elif isinstance(value, list):
                 values += value

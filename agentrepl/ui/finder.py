@@ -18,6 +18,7 @@ from agentrepl.ui.painter import Painter
 from agentrepl.ui.places import Place, Places
 from agentrepl.ui.viewport import Viewport
 
+_SKIMMED_AT_ONCE = 32  # a look at the clock costs a good part of a skim
 _NEAR_ITEMS = 100  # from the cursor, that are searched in full before any is skimmed
 
 
@@ -113,6 +114,8 @@ class Finder:
                 self._examine(query, item)
             elif isinstance(item, Row):
                 unlikely.append(item)
+                if distance % _SKIMMED_AT_ONCE:
+                    continue
             yield
         for item in unlikely:
             self._examine(query, item)

@@ -40,6 +40,10 @@ def log_to_file() -> None:
     _LOG.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
     logging.getLogger().addHandler(_LOG)
     logging.captureWarnings(True)
+    # A stream that Ctrl-C cut short can fail in its finalizer, which Python reports on stderr.
+    sys.unraisablehook = lambda fault: logging.getLogger("agentrepl").warning(
+        "Ignored in %r", fault.object, exc_info=fault.exc_value
+    )
 
 
 def report_crash(error: BaseException) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -117,3 +118,13 @@ def test_the_offered_demo_runs_and_cleans_up_even_if_the_window_closes(tmp_path)
         assert user.exit_code() == 129
     assert not list(scratch.iterdir())
     assert not list(tmp_path.iterdir())
+
+
+def test_a_fault_in_a_finalizer_goes_to_the_log_and_not_over_the_screen():
+    program = (
+        "from agentrepl.faults import log_to_file; log_to_file();"
+        "type('Broken', (), {'__del__': lambda _: 1 / 0})()"
+    )
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    [log] = Path(os.environ["HOME"]).rglob("errors.log")
+    assert (run.stderr, "ZeroDivisionError" in log.read_text()) == ("", True)

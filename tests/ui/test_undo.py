@@ -113,6 +113,19 @@ async def test_u_on_a_prompt_undoes_its_turn_alone(after, file):
     assert file.read_text() == START.replace("line 30", "thirty")
 
 
+async def test_u_on_a_stack_undoes_all_its_members(file):
+    script = [Reply(calls=[READ, *(edit(n, f"new {n}") for n in (5, 15, 25))]), Reply("Done.")]
+    async with on_screen(model=script, folder=file.parent, mode=Mode.BYPASS) as user:
+        user.parts.dialog.clock = FakeClock()
+        await user.press("go", ENTER)
+        await user.idle()
+        await user.press(ESC, "gg", "j")
+        assert "4 calls" in user.at_cursor
+        await agree(user, "u", "undo", "Undone: 1 file")
+        assert user.text.count("undone") == 3
+    assert file.read_text() == START
+
+
 async def test_rewinding_the_files_undoes_all_since_and_hands_the_prompt_back(after, file):
     async with after([READ, edit(5, "five")], [edit(9, "nine")], [edit(30, "thirty")]) as user:
         await user.press("2{", "R")

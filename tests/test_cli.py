@@ -8,24 +8,12 @@ from pathlib import Path
 import pytest
 
 from agentrepl import __version__
+from tests.support.command import run
 from tests.support.mock_api import MockApi, Reply, last_blocks
-from tests.support.pty import COMMAND, in_terminal
+from tests.support.pty import in_terminal
 from tests.support.screen import CTRL_C, ENTER
 
-
-@pytest.fixture
-def run(tmp_path):
-    def run(*arguments, **environment):
-        return subprocess.run(
-            [COMMAND, *arguments],
-            cwd=tmp_path,
-            env={**os.environ, **environment},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
-
-    return run
+__all__ = ["run"]
 
 
 @pytest.fixture

@@ -1,37 +1,22 @@
 """Rules, trust and `policy check`, through the installed command."""
 
 import os
-import subprocess
 
 import pytest
 
 from agentrepl.config.loading import load
 from agentrepl.folders import state_folder
 from tests.support.api_fixtures import api
+from tests.support.command import run
 from tests.support.mock_api import Gate, Reply, Text, Use
-from tests.support.pty import COMMAND, in_terminal
+from tests.support.pty import in_terminal
 from tests.support.screen import ENTER
 from tests.support.settings_files import examples, project_file, user_file
 
-__all__ = ["api"]
+__all__ = ["api", "run"]
 
 TOUCH = Reply(Use("bash", {"command": "touch made"}))
 ALLOWING = '[permissions]\nallow = ["bash(touch *)"]\n'
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run(*arguments, **environment):
-        return subprocess.run(
-            [COMMAND, *arguments],
-            cwd=tmp_path,
-            env={**os.environ, **environment},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
-
-    return run
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,6 @@ _COPIERS = ("cp", "mv", "ln", "install")
 _VALUED = {"mkdir": "m", "touch": "dtr", "truncate": "sr", "install": "mog", "sed": "ef"}
 _OUTPUTS = {"sort": "o", "curl": "o", "wget": "O", "tree": "o", **dict.fromkeys(_COPIERS, "t")}
 _MAX_NAME_CHARS = 255
-KNOWN_CHANGERS = frozenset((*_DELETERS, *_WRITERS, *_COPIERS, "dd"))
 
 
 def is_beyond(path: Path, place: Place) -> bool:

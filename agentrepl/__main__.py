@@ -1,5 +1,3 @@
-import sys
-
 from agentrepl.cli import main
 
-sys.exit(main())
+main()

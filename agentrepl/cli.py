@@ -10,8 +10,16 @@ from agentrepl.launch.importing import without_collecting
 from agentrepl.usage.parsers import SUBCOMMANDS, main_parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if arguments is None else arguments)
+def main() -> None:
+    code = run(sys.argv[1:])
+
+    from agentrepl.background import leave
+
+    leave(code)
+
+
+def run(arguments: Sequence[str]) -> int:
+    words = list(arguments)
     # Importing makes many objects and no garbage. At the usual threshold, looking takes 50 ms.
     gc.set_threshold(50_000)
     log_to_file()

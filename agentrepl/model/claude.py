@@ -5,7 +5,6 @@ import gc
 import os
 import re
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext, suppress
@@ -14,6 +13,7 @@ from urllib.parse import urlsplit
 
 from attrs import evolve
 
+from agentrepl.background import in_background
 from agentrepl.calls import Json
 from agentrepl.config.settings import ServerSettings
 from agentrepl.model.catalog import ModelInfo, describe, from_listing
@@ -91,36 +91,27 @@ class ClaudeModel:
     async def aclose(self) -> None:
         """A connection that is still being made has no socket yet, and is not waited for."""
         connection, self._connection = self._connection, None
-        if connection is None:
-            return
-        if not connection.done():
-            gc.freeze()  # or exiting would take 300 ms to collect the half-imported SDK
-        elif not connection.exception():
+        if connection and connection.done() and not connection.exception():
             await connection.result().aclose()
 
     async def _connect(self) -> "Connection":
         if self._connection is None:
-            self._connection = Future()
-            self._connection.set_running_or_notify_cancel()  # so no waiter can cancel it
-            # A daemon, unlike the loop's executor, does not hold up a user who quits at once.
-            threading.Thread(target=self._load, args=(self._connection,), daemon=True).start()
+            self._connection = in_background(self._load)
         if self._connection.done():
             return self._connection.result()
         return await asyncio.wrap_future(self._connection)
 
-    def _load(self, connection: "Future[Connection]") -> None:
+    def _load(self) -> "Connection":
         try:
             with nullcontext() if "anthropic" in sys.modules else sparing_other_threads():
                 from agentrepl.model.connection import Connection
 
-                made = Connection(self._base_url, self._cloud)
-        except Exception as error:  # noqa: BLE001 (it is raised in the thread that waits)
+                return Connection(self._base_url, self._cloud)
+        except Exception as error:
             cause = f"Could not set up the API client: {' '.join(str(error).split()).rstrip('.')}"
             usual = "Check your credentials and proxy settings."
             advice = self._cloud.advice if self._cloud else usual
-            connection.set_exception(ModelError(cause, advice))
-        else:
-            connection.set_result(made)
+            raise ModelError(cause, advice) from error
 
     def _body(self, request: ModelRequest) -> bytes:
         cached = _CACHED if self._server.caching else {}

@@ -7,6 +7,7 @@ from functools import cache, lru_cache, partial
 from posixpath import basename, splitext
 from typing import TYPE_CHECKING
 
+from agentrepl.background import in_background
 from agentrepl.render.fragments import Fragment, Line, plain
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class Highlighter:
         if any(key) and key not in self._lexers:
             self._lexers[key] = None
             if self._on_ready:
-                threading.Thread(target=self._load, args=[key], daemon=True).start()
+                in_background(partial(self._load, key))
             else:
                 self._load(key)
         return self._lexers.get(key)

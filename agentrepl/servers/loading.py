@@ -1,11 +1,11 @@
 """Importing the `mcp` package, which takes a second or more, without holding anything up."""
 
 import asyncio
-import threading
 from concurrent.futures import Future
 from functools import cache
 from typing import TYPE_CHECKING
 
+from agentrepl.background import in_background
 from agentrepl.model.claude import sparing_other_threads
 
 if TYPE_CHECKING:
@@ -23,18 +23,9 @@ async def wait_until_loaded() -> None:
 
 @cache
 def _loading() -> "Future[type[Link]]":
-    loaded: Future[type[Link]] = Future()
-    loaded.set_running_or_notify_cancel()  # so no waiter can cancel it
+    def load() -> "type[Link]":
+        with sparing_other_threads():
+            from agentrepl.servers.link import Link
+        return Link
 
-    def load() -> None:
-        try:
-            with sparing_other_threads():
-                from agentrepl.servers.link import Link
-        except Exception as error:  # noqa: BLE001 (it is raised in the task that waits)
-            loaded.set_exception(error)
-        else:
-            loaded.set_result(Link)
-
-    # A daemon, unlike the loop's executor, does not hold up a user who quits at once.
-    threading.Thread(target=load, daemon=True).start()
-    return loaded
+    return in_background(load)

@@ -1,15 +1,13 @@
 """A log in the browser, in place of an agent: it is read in pieces while the keys work."""
 
 import asyncio
-import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
 from typing import Self
 
 from attrs import evolve
 
+from agentrepl.background import in_background
 from agentrepl.commands.console import Console
 from agentrepl.commands.reading import transcript_commands
 from agentrepl.commands.table import Command
@@ -61,8 +59,9 @@ class Viewer:
                 self._say_progress()
                 if reader.is_at_end:
                     await asyncio.sleep(_POLL_SECONDS)
-                await self._take(await _in_background(reader.read))
-            await self._take(await _in_background(reader.finish))
+                # A pipe may stay silent for ever, so nothing may wait for its reader at exit.
+                await self._take(await asyncio.wrap_future(in_background(reader.read)))
+            await self._take(await asyncio.wrap_future(in_background(reader.finish)))
         except BadLog as error:
             await self._take([Noticed(f"The rest was not read. {error}", Level.ERROR)])
         self._labels.mode = ""
@@ -114,18 +113,3 @@ class Viewer:
                 parts.viewport.count_as_seen()
             self._taken_at = time.monotonic()
             await asyncio.sleep(0.0005)
-
-
-async def _in_background(read: Callable[[], list[Event]]) -> list[Event]:
-    """In a thread that nothing waits for at exit, since a pipe may stay silent for ever."""
-    future: Future[list[Event]] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(read())
-        except BaseException as error:  # noqa: BLE001 (it is raised again on the event loop)
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)

@@ -34,7 +34,7 @@ def run(api, tmp_path, monkeypatch):
 
     def run(*arguments):
         api.add(Reply("Done."))
-        assert cli.main(["-p", *arguments, "go"]) == 0
+        assert cli.run(["-p", *arguments, "go"]) == 0
         return api.requests[-1]
 
     return run

@@ -54,7 +54,7 @@ def warmed():
 def _serve():
     import agentrepl.launch.conversation
     import agentrepl.model.connection  # noqa: F401
-    from agentrepl.cli import main
+    from agentrepl.cli import run
 
     for line in sys.stdin:
         arguments, folder, environment, scratch = json.loads(line)
@@ -69,7 +69,7 @@ def _serve():
                 os.dup2(os.open(f"{scratch}/{number}", flags), number)
             code = 70
             try:
-                code = main(arguments)
+                code = run(arguments)
                 sys.stdout.flush()
             finally:
                 os._exit(code)

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, Self
 
-from attrs import field, frozen
+from attrs import field
+
+from agentrepl.records import frozen
 
 Json = Mapping[str, Any]
 

@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import ClassVar
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import Call, FileChange, Json, LiveOutput, Media, Permit, Progress, Result
+from agentrepl.records import frozen
 
 
 @frozen

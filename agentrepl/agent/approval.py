@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import Call, FileChange
 from agentrepl.policy.decision import Check, Decision
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import Effects
 
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from contextlib import nullcontext
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.agent import results
 from agentrepl.agent.context import CallContext, RunSubagent
@@ -12,6 +12,7 @@ from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.proposal import Proposal
 from agentrepl.calls import Call, Result, Status
 from agentrepl.events import CallFinished, ResponseFinished
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import Effects, ToolError
 
 _log = logging.getLogger(__name__)

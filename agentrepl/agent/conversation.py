@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from weakref import WeakSet
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field
 
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.budget import Budget
@@ -31,6 +31,7 @@ from agentrepl.model.catalog import describe
 from agentrepl.model.history import UNUSED_SUMMARY, History
 from agentrepl.model.protocol import Model
 from agentrepl.model.window import Window
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace

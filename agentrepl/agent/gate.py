@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.agent import results
 from agentrepl.agent.approval import Answer, Approver, Request
@@ -20,6 +20,7 @@ from agentrepl.policy.decision import Decision, Mode, Verdict
 from agentrepl.policy.judge import Policy
 from agentrepl.policy.permissions import RulesNotSaved
 from agentrepl.policy.rules import BadRule
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import Context, Effects, ToolError
 
 

@@ -6,12 +6,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.agent.conversation import Conversation
 from agentrepl.calls import Json, Result, Status
 from agentrepl.events import Attachment, Event, Level, Noticed, PromptSent
 from agentrepl.model.scrub import scrub
+from agentrepl.records import frozen
 from agentrepl.tools.paths import display
 from agentrepl.tools.protocol import ToolError
 

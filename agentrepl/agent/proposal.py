@@ -5,10 +5,11 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.calls import Call, FileChange, Hunk, Result
 from agentrepl.folders import state_folder
+from agentrepl.records import frozen
 from agentrepl.tools import diffing
 from agentrepl.tools.drafts import Draft
 from agentrepl.tools.protocol import Context, Drafting, Effects, Tool, ToolSpec

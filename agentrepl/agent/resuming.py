@@ -3,8 +3,6 @@
 import datetime
 from collections.abc import Iterable, Sequence
 
-from attrs import frozen
-
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
 from agentrepl.calls import Json
@@ -17,6 +15,7 @@ from agentrepl.events import (
     ThinkingDropped,
 )
 from agentrepl.model.scrub import scrub
+from agentrepl.records import frozen
 from agentrepl.store.lines import Contents
 from agentrepl.store.log import Log
 

@@ -3,8 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from attrs import frozen
-
 from agentrepl.agent import results
 from agentrepl.agent.batch import Batch
 from agentrepl.agent.conversation import Conversation
@@ -20,6 +18,7 @@ from agentrepl.events import (
     ResponseFinished,
 )
 from agentrepl.model.protocol import ModelError
+from agentrepl.records import frozen
 
 _MOST_IN_A_ROW = {"max_tokens": 3, "pause_turn": 10}
 _GO_ON = "Your response was cut off at the output limit. Go on from where it stopped."

@@ -4,9 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 
-from attrs import frozen
-
 from agentrepl.agent.approval import Answer, Approver, Request
+from agentrepl.records import frozen
 
 
 class Writers:

@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any, get_type_hints
 
 import pydantic
-from attrs import frozen
 
 from agentrepl.agent.results import crashed
 from agentrepl.api.calling import call_either
 from agentrepl.calls import Json, Result
 from agentrepl.model.shortening import clip
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import Context, Effects, ToolError, ToolSpec
 from agentrepl.tools.workspace import Workspace
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl import events
 from agentrepl.agent.approval import Answer, Request
@@ -24,6 +24,7 @@ from agentrepl.launch.settings import open_project
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import BUILT_IN
 

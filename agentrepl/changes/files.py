@@ -7,11 +7,10 @@ import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.calls import FileState
 from agentrepl.changes.objects import Objects
 from agentrepl.changes.states import state_of
+from agentrepl.records import frozen
 from agentrepl.tools import saving
 from agentrepl.tools.workspace import Workspace
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.calls import FileChange, FileState, Hunk
 from agentrepl.changes import merging
@@ -10,6 +10,7 @@ from agentrepl.changes.files import Files
 from agentrepl.changes.ledger import Ledger, Step, is_kept
 from agentrepl.changes.objects import Gone, Objects
 from agentrepl.changes.states import describe
+from agentrepl.records import frozen
 from agentrepl.tools import diffing
 
 _History = Sequence[tuple[Step, FileChange]]  # of one file, oldest first

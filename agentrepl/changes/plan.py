@@ -2,9 +2,10 @@
 
 from enum import StrEnum
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import FileChange
+from agentrepl.records import frozen
 
 
 class Direction(StrEnum):

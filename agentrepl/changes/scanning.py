@@ -10,13 +10,14 @@ from collections.abc import Callable, Collection
 from operator import attrgetter
 from pathlib import Path
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, define, evolve
 
 from agentrepl.calls import FileState
 from agentrepl.changes import states
 from agentrepl.changes.coverage import MOST_FILE_BYTES, Gap, Rules, history_stamp, rule_stamps
 from agentrepl.changes.objects import Objects
 from agentrepl.changes.watching import Watcher
+from agentrepl.records import frozen
 from agentrepl.tools.threads import Checkpoint
 
 MOST_ENTRIES = 200_000

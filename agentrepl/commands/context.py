@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from attrs import frozen
-
 from agentrepl.agent.loop import Agent
 from agentrepl.calls import Call
 from agentrepl.commands.console import Console
@@ -14,6 +12,7 @@ from agentrepl.formatters.words import plural
 from agentrepl.model.history import is_summary
 from agentrepl.model.protocol import Message, ModelRequest, encode
 from agentrepl.model.window import BYTES_PER_TOKEN
+from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Styled, Text
 from agentrepl.render.fragments import plain
 

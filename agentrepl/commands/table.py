@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable
 
-from attrs import frozen
+from agentrepl.records import frozen
 
 _LOOKS_LIKE_ONE = re.compile(r"/([A-Za-z?][\w:-]*)(\s|$)")
 

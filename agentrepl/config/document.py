@@ -6,10 +6,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
-
 from agentrepl.config.mistakes import KeyPath, Mistake, quoted
 from agentrepl.faults import UsageError
+from agentrepl.records import frozen
 
 _MOST_BYTES = 1024 * 1024
 _MOST_VALUE_LINES = 50

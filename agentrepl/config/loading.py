@@ -6,7 +6,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.config.document import Document, read_document
 from agentrepl.config.mistakes import Mistake
@@ -15,6 +15,7 @@ from agentrepl.config.settings import RULE_KINDS, Settings
 from agentrepl.config.structure import structure
 from agentrepl.config.trust import Trust, TrustStore, listed
 from agentrepl.folders import config_folder, state_folder
+from agentrepl.records import frozen
 
 PROJECT_FILE = Path(".agentrepl", "config.toml")
 

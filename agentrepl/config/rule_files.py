@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.config.document import Document, codec_of
 from agentrepl.config.loading import PROJECT_FILE, read_settings, rules_in, user_file
 from agentrepl.config.trust import Trust, TrustStore
 from agentrepl.faults import UsageError
+from agentrepl.records import frozen
 from agentrepl.tools import replacing, saving
 
 _LOCK_SECONDS = 5.0

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.config.trust import Trust, TrustStore
 from agentrepl.faults import UsageError
 from agentrepl.folders import state_folder
+from agentrepl.records import frozen
 
 NAME = ".mcp.json"
 IGNORED = f"Ignored: the servers in {NAME}. To trust the file: agentrepl trust"

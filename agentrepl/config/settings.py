@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Literal, get_args
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.config.structure import LEAST
+from agentrepl.records import frozen
 
 Layout = Literal["full", "inline", "plain"]
 Moment = Literal["before", "after", "end"]

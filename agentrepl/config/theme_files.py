@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.config.document import read_document
 from agentrepl.config.mistakes import Mistake, advice, check_choice, nearest, quoted
 from agentrepl.config.structure import structure
+from agentrepl.records import frozen
 from agentrepl.render.styles import WORDS, unknown_word
 from agentrepl.render.themes import MONO, THEMES, ThemeChoice
 

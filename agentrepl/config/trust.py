@@ -8,10 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.config.document import Document
 from agentrepl.faults import UsageError
+from agentrepl.records import frozen
 
 _VERSION = 1
 _TIGHTENING = ("ask", "deny")

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from attrs import frozen
-
 from agentrepl.agent.results import REFUSED, refused_because
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
 from agentrepl.calls import Json
+from agentrepl.records import frozen
 
 _VERDICT = re.compile(r"^(?:OK|FAILED \(.*)$", re.MULTILINE)
 

@@ -1,10 +1,11 @@
 """All that the user has chosen about how a conversation looks."""
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.config.settings import Settings
 from agentrepl.formatters.registry import Registry
 from agentrepl.formatters.view import Fold
+from agentrepl.records import frozen
 from agentrepl.render.glyphs import ASCII, UNICODE, Glyphs
 from agentrepl.render.themes import ThemeChoice
 from agentrepl.transcript.transcript import Transcript

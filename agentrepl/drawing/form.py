@@ -1,8 +1,9 @@
 """How an entry is to be drawn."""
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.formatters.view import Fold
+from agentrepl.records import frozen
 
 
 @frozen

@@ -3,12 +3,11 @@
 import os
 import re
 
-from attrs import frozen
-
 from agentrepl.calls import Call, Progress, Status
 from agentrepl.drawing.notes import Space, joined, separated
 from agentrepl.formatters.view import View
 from agentrepl.formatters.words import duration, plural, size
+from agentrepl.records import frozen
 from agentrepl.render.cells import clip, clip_middle, line_width, pad, width
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Fragment, Line, restyle

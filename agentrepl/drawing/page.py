@@ -4,8 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from attrs import frozen
-
+from agentrepl.records import frozen
 from agentrepl.render.blocks import Location
 from agentrepl.render.cells import line_width
 from agentrepl.render.fragments import Line, plain, restyle

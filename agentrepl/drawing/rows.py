@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.calls import Status
 from agentrepl.drawing.form import Form
@@ -12,6 +12,7 @@ from agentrepl.drawing.page import Fixed, Page, Section
 from agentrepl.drawing.previews import excerpt
 from agentrepl.drawing.sources import as_json, cause_of, heading_of
 from agentrepl.formatters.view import Fold, Keep, View
+from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Code, Markdown, Output, Text
 from agentrepl.render.cells import line_width, pad
 from agentrepl.render.fragments import Line, plain

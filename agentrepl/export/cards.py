@@ -1,7 +1,5 @@
 """A call in full, as the formats for people show it: a heading, and the blocks beneath it."""
 
-from attrs import frozen
-
 from agentrepl.calls import Call
 from agentrepl.drawing.headers import Headers, error_of
 from agentrepl.drawing.notes import joined
@@ -9,6 +7,7 @@ from agentrepl.drawing.sources import cause_of
 from agentrepl.export.document import Document
 from agentrepl.formatters.view import View
 from agentrepl.formatters.words import duration
+from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Code, Text
 from agentrepl.render.cells import clip, line_width
 from agentrepl.render.fragments import Line, plain, restyle

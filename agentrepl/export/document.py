@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.calls import Call
 from agentrepl.export.secrets import masked_call
 from agentrepl.formatters.registry import Registry
 from agentrepl.masking import mask
+from agentrepl.records import frozen
 from agentrepl.render.blocks import Output
 from agentrepl.render.output import read_output
 from agentrepl.transcript.items import Item, Notice, Prompt, Prose, Row, Stack

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from attrs import frozen
-
 from agentrepl.calls import Call, Json, Status
+from agentrepl.records import frozen
 
 T = TypeVar("T")
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import Call
+from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Location, Output
 from agentrepl.render.fragments import Line
 

@@ -6,7 +6,9 @@ It is apart from the agent's own events, so that those are free to change.
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import asdict, field, frozen
+from attrs import asdict, field
+
+from agentrepl.records import frozen
 
 VERSION = 1
 

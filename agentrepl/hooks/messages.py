@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.calls import Call, HookRun, Json, Result
 from agentrepl.config.settings import HookSettings, Moment
 from agentrepl.hooks.running import Ended
+from agentrepl.records import frozen
 
 _VERSION = 1
 _MOST_CHARS = 10_000

@@ -7,10 +7,9 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.calls import Json
 from agentrepl.config.settings import HookSettings
+from agentrepl.records import frozen
 from agentrepl.tools import process
 
 _MOST_BYTES = 1024 * 1024  # of each stream; an answer in JSON must fit whole

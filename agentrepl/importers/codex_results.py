@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.calls import Call, ChangeKind, Facts, FileChange, Json, Result, Status
 from agentrepl.importers import diffs, fields, outputs
+from agentrepl.records import frozen
 
 _HEADER = re.compile(
     r"(?:(?:Chunk ID|Wall time|Exit code|Process|Original|Total|Script).*\n)+Output:\n?"

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, define, evolve
 
 from agentrepl import events
 from agentrepl.calls import Call, Json, Result
 from agentrepl.events import Event, Level, Outcome, Usage
 from agentrepl.importers import fields
+from agentrepl.records import frozen
 
 Importer = Callable[[Json], None]  # takes each record in turn
 Ending = Callable[[Call], Result]  # what a result means depends on its call

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.instructions import front_matter
 from agentrepl.instructions.sources import Sources, Unusable, real, user_folders
+from agentrepl.records import frozen
 
 _PROJECT_FOLDERS = (".agentrepl", ".agents", ".claude")
 _MOST_IN_A_FOLDER = 200

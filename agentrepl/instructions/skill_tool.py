@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
-from attrs import frozen
-
 from agentrepl.calls import Json, Result
 from agentrepl.instructions.recipes import Recipe
 from agentrepl.instructions.sources import real
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import Context, Effects, ToolError, ToolSpec
 from agentrepl.tools.workspace import Workspace
 

@@ -4,10 +4,9 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.folders import config_folder
 from agentrepl.policy.paths import as_prefixes, home_secrets, is_secret, is_under
+from agentrepl.records import frozen
 from agentrepl.tools.paths import valid_text
 from agentrepl.tools.textfile import detect, open_regular
 

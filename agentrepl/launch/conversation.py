@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.agent.approval import Approver
 from agentrepl.agent.loop import Agent
@@ -25,6 +25,7 @@ from agentrepl.model.claude import ClaudeModel
 from agentrepl.model.credentials import has_credentials
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.decision import Mode
+from agentrepl.records import frozen
 from agentrepl.servers.declaring import declared
 from agentrepl.servers.server import servers_of
 from agentrepl.store.log import Log

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.agent.results import describe_crash
 from agentrepl.changes.retention import snapshots_folder
 from agentrepl.config.loading import PROJECT_FILE, user_file
@@ -27,6 +25,7 @@ from agentrepl.masking import mask
 from agentrepl.model.credentials import has_credentials
 from agentrepl.policy.programs import find_program
 from agentrepl.policy.sandbox import Sandbox
+from agentrepl.records import frozen
 from agentrepl.render.clean import reveal
 from agentrepl.store.shelf import conversations_folder
 from agentrepl.tools.workspace import Workspace

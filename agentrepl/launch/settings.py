@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.config.loading import Configuration, load, trust_store
 from agentrepl.config.mistakes import check_choice
 from agentrepl.config.rule_files import ProjectFile
@@ -11,6 +9,7 @@ from agentrepl.config.trust import Trust
 from agentrepl.faults import UsageError
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.permissions import Permissions
+from agentrepl.records import frozen
 from agentrepl.tools.workspace import Workspace
 
 

@@ -3,11 +3,12 @@
 import re
 from typing import get_args
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.calls import Json
 from agentrepl.config.settings import Effort
 from agentrepl.events import Usage
+from agentrepl.records import frozen
 
 DEFAULT_MODEL = "claude-opus-5-6"
 EFFORTS: tuple[str, ...] = get_args(Effort)

@@ -5,7 +5,7 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from attrs import frozen
+from agentrepl.records import frozen
 
 _DATED = {"claude-haiku-4-5": "20251001"}
 

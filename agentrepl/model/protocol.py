@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Protocol
 
-from attrs import frozen
-
 from agentrepl.calls import Json, Media
 from agentrepl.model.media import media_in, replacing_media, tokens_of
 from agentrepl.model.window import BYTES_PER_TOKEN
+from agentrepl.records import frozen
 
 
 def encode(value: object) -> bytes:

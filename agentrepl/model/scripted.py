@@ -4,10 +4,11 @@ import asyncio
 import json
 from collections.abc import Callable, Iterator, Sequence
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import Json
 from agentrepl.model.protocol import ModelError, ModelRequest
+from agentrepl.records import frozen
 
 _DELTA_CHARACTERS = 12
 _CHARACTERS_PER_TOKEN = 4

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.agent.approval import Answer, Request
 from agentrepl.plain.narrator import Narrator
 from agentrepl.plain.wording import block_lines, indented
+from agentrepl.records import frozen
 from agentrepl.render.clean import reveal
 from agentrepl.render.glyphs import ASCII
 from agentrepl.ui.interview import interview

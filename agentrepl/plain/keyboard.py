@@ -15,9 +15,8 @@ import termios
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from attrs import frozen
-
 from agentrepl.plain.writer import Writer
+from agentrepl.records import frozen
 from agentrepl.render.cells import clusters, width
 from agentrepl.render.clean import clean
 

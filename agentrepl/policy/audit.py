@@ -11,12 +11,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from attrs import frozen
-
 from agentrepl.calls import Json
 from agentrepl.folders import state_folder
 from agentrepl.masking import mask, mask_json
 from agentrepl.policy.decision import Mode, Risk, Verdict
+from agentrepl.records import frozen
 
 _VERSION = 1
 _MAX_VALUE_CHARS = 8_000

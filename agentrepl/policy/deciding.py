@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field
 
 from agentrepl.policy.commands.acts import Act, Kind
 from agentrepl.policy.commands.walking import acts_of
@@ -13,6 +13,7 @@ from agentrepl.policy.decision import Decision, Finding, Mode, Risk, Verdict
 from agentrepl.policy.rules import BadRule, parse_rule
 from agentrepl.policy.trees import survey
 from agentrepl.policy.weighing import FINE, Ruling, Scales
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import Effects
 
 if TYPE_CHECKING:

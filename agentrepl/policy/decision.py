@@ -3,7 +3,9 @@
 from enum import IntEnum, StrEnum
 from pathlib import Path
 
-from attrs import field, frozen
+from attrs import field
+
+from agentrepl.records import frozen
 
 
 class Mode(StrEnum):

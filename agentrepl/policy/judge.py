@@ -5,10 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.policy.decision import Decision, Mode
 from agentrepl.policy.rules import Rules
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import Effects
 from agentrepl.tools.workspace import Workspace
 

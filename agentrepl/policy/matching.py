@@ -10,12 +10,11 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.policy.commands.acts import Words
 from agentrepl.policy.commands.programs import program_name
 from agentrepl.policy.commands.words import Word
 from agentrepl.policy.rules import Rule
+from agentrepl.records import frozen
 
 _SYNONYMS = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
 

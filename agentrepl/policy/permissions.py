@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from typing import Self
 
-from attrs import frozen
-
 from agentrepl.config.document import Document
 from agentrepl.config.loading import Configuration, rules_in
 from agentrepl.config.mistakes import Mistake
@@ -14,6 +12,7 @@ from agentrepl.config.rule_files import ProjectFile, UserFile
 from agentrepl.config.settings import RULE_KINDS, RuleKind
 from agentrepl.faults import UsageError
 from agentrepl.policy.rules import BadRule, Rules, parse_rule
+from agentrepl.records import frozen
 
 
 class Origin(StrEnum):

@@ -5,7 +5,9 @@ import shlex
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from attrs import field, frozen
+from attrs import field
+
+from agentrepl.records import frozen
 
 _SHAPE = re.compile(r"([\w*?.-]+)(?:\((.*)\))?", re.DOTALL)
 _QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""

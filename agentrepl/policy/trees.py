@@ -8,8 +8,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from attrs import frozen
-
+from agentrepl.records import frozen
 from agentrepl.tools.ignoring import Ignores
 from agentrepl.tools.textfile import open_regular
 

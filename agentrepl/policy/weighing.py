@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.policy import paths
 from agentrepl.policy.commands.acts import Act, Kind
@@ -20,6 +20,7 @@ from agentrepl.policy.matching import (
 )
 from agentrepl.policy.proposals import propose_command, propose_path
 from agentrepl.policy.rules import Rule, Rules
+from agentrepl.records import frozen
 from agentrepl.tools.addresses import first_private, spelled_by
 from agentrepl.tools.workspace import Workspace
 

@@ -5,9 +5,10 @@ Each has a `source`, which is what copying and searching see.
 
 from collections.abc import Sequence
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import FileChange
+from agentrepl.records import frozen
 from agentrepl.render.fragments import Line, plain
 
 

@@ -1,7 +1,8 @@
 """The room that a block is laid out in, and how a raw line is fitted to it."""
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field
 
+from agentrepl.records import frozen
 from agentrepl.render.cells import clip
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Fragment, Line

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import Status
+from agentrepl.records import frozen
 
 
 @frozen(kw_only=True)

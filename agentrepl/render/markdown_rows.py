@@ -6,8 +6,9 @@ from enum import Enum, auto
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
-from attrs import define, frozen
+from attrs import define
 
+from agentrepl.records import frozen
 from agentrepl.render.fragments import Fragment, Line
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.render.markdown_inline import LONGEST_MARKUP, parser

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from attrs import evolve, frozen
+from attrs import evolve
 
+from agentrepl.records import frozen
 from agentrepl.render.cells import clip, line_width, width
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Fragment, Line, plain, restyle

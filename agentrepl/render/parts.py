@@ -3,8 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 
-from attrs import frozen
-
+from agentrepl.records import frozen
 from agentrepl.render.cells import clusters
 
 # A part holds as many characters as fill this many lines, so wide ones make twice as many.

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field
+
+from agentrepl.records import frozen
 
 Theme = Mapping[str, str]
 

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import accumulate
 
-from attrs import frozen
+from agentrepl.records import frozen
 
 Spans = Sequence[tuple[int, int]]
 

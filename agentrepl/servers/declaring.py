@@ -5,12 +5,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.config import server_file
 from agentrepl.config.loading import Configuration
 from agentrepl.config.settings import McpSettings
 from agentrepl.config.structure import structure
+from agentrepl.records import frozen
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _OURS = "ANTHROPIC_"  # the key, the token, and headers that may hold either

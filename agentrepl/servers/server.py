@@ -8,10 +8,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import frozen
-
 from agentrepl.calls import Json, Result
 from agentrepl.folders import state_folder
+from agentrepl.records import frozen
 from agentrepl.servers.chatter import Chatter
 from agentrepl.servers.declaring import Declared, ServerError, expanded
 from agentrepl.servers.loading import link_class

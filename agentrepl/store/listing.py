@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from attrs import frozen
+from agentrepl.records import frozen
 
 OURS = "agentrepl"
 

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import asdict, evolve, frozen
+from attrs import asdict, evolve
 
 from agentrepl.events import (
     ConversationStarted,
@@ -17,6 +17,7 @@ from agentrepl.events import (
     UserRan,
 )
 from agentrepl.folders import data_folder
+from agentrepl.records import frozen
 from agentrepl.store import lines
 from agentrepl.store.listing import OURS, Listing
 

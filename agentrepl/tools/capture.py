@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.calls import LiveOutput
+from agentrepl.records import frozen
 from agentrepl.tools.escapes import Cleaner, without_colours
 
 HEAD_CHARS = 10_000

@@ -2,9 +2,10 @@
 
 from typing import ClassVar
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import Result, Status
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import Context, Effects, ToolError
 from agentrepl.tools.schema import about
 from agentrepl.tools.workspace import Workspace

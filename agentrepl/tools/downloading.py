@@ -7,10 +7,11 @@ from contextlib import aclosing
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl import __version__
 from agentrepl.calls import Progress
+from agentrepl.records import frozen
 from agentrepl.tools.addresses import Address
 from agentrepl.tools.protocol import ToolError
 from agentrepl.tools.urls import Url

@@ -7,9 +7,10 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.calls import ChangeKind, Facts, FileChange, Result
+from agentrepl.records import frozen
 from agentrepl.tools import diffing, replacing, saving, textfile
 from agentrepl.tools.paths import file_error
 from agentrepl.tools.protocol import Context, ToolError

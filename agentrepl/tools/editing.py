@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import ClassVar
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import Result
+from agentrepl.records import frozen
 from agentrepl.tools import replacing, saving, textfile
 from agentrepl.tools.drafts import Draft, Original
 from agentrepl.tools.paths import display, file_error, locate

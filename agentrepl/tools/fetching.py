@@ -10,9 +10,10 @@ from importlib import import_module
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field
 
 from agentrepl.calls import Result, Status
+from agentrepl.records import frozen
 from agentrepl.tools import web_content
 from agentrepl.tools.addresses import Address, first_private, spelled_by
 from agentrepl.tools.pdfs import ABOUT_PAGES, reporter

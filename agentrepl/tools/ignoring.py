@@ -7,8 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
-from attrs import frozen
-
+from agentrepl.records import frozen
 from agentrepl.tools.textfile import open_regular
 
 _NAMES = (".gitignore", ".ignore")  # the later wins

@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import Facts, Result
+from agentrepl.records import frozen
 from agentrepl.tools.paths import display, file_error, valid_text
 from agentrepl.tools.protocol import Context, Effects
 from agentrepl.tools.schema import about

@@ -11,9 +11,8 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.calls import Json
+from agentrepl.records import frozen
 from agentrepl.tools.paths import valid_text
 from agentrepl.tools.protocol import Context, ToolError
 

@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from attrs import frozen
+from agentrepl.records import frozen
 
 _GRACE_SECONDS = 0.06  # between TERM and KILL: enough for git to remove its lock files
 _PIPE_BYTES = 64 * 1024

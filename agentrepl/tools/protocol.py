@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from attrs import frozen
-
 from agentrepl.calls import Json, LiveOutput, Progress, Result
+from agentrepl.records import frozen
 from agentrepl.tools.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, ClassVar, TextIO
 
-from attrs import Factory, define, field, frozen
+from attrs import Factory, define, field
 
 from agentrepl.calls import Facts, Result
+from agentrepl.records import frozen
 from agentrepl.tools import textfile
 from agentrepl.tools.images import is_image, read_image
 from agentrepl.tools.notebooks import read_notebook

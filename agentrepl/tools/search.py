@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import Facts, Hit, Result
+from agentrepl.records import frozen
 from agentrepl.tools import textfile
 from agentrepl.tools.listing import withheld_note
 from agentrepl.tools.matching import Line, Matcher

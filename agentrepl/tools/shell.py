@@ -9,9 +9,10 @@ import shlex
 from pathlib import Path
 from typing import ClassVar
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field
 
 from agentrepl.calls import Facts, Result, Status
+from agentrepl.records import frozen
 from agentrepl.tools.capture import Capture
 from agentrepl.tools.jobs import Job
 from agentrepl.tools.paths import display

@@ -9,7 +9,7 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
-from attrs import frozen
+from agentrepl.records import frozen
 
 MAX_WHOLE_BYTES = 16 * 1024 * 1024
 SNIFF_BYTES = 8192

@@ -3,9 +3,10 @@
 from enum import StrEnum
 from typing import ClassVar
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.calls import Facts, Result
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import Context, Effects
 from agentrepl.tools.schema import about
 from agentrepl.tools.workspace import Workspace

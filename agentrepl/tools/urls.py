@@ -4,8 +4,7 @@ import re
 from typing import Self
 from urllib.parse import quote, urljoin, urlsplit
 
-from attrs import frozen
-
+from agentrepl.records import frozen
 from agentrepl.tools.protocol import ToolError
 
 _PORTS = {"http": 80, "https": 443}

@@ -3,7 +3,9 @@
 import os
 from pathlib import Path
 
-from attrs import field, frozen
+from attrs import field
+
+from agentrepl.records import frozen
 
 
 def _real(path: Path) -> Path:

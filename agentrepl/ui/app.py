@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from attrs import frozen
 from prompt_toolkit.application import Application, run_in_terminal
 from prompt_toolkit.formatted_text import FormattedText
 from prompt_toolkit.input import Input
@@ -18,6 +17,7 @@ from agentrepl import events
 from agentrepl.agent.approval import Approver
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
+from agentrepl.records import frozen
 from agentrepl.ui.colours import Colours
 from agentrepl.ui.console import ScreenConsole
 from agentrepl.ui.controls import key_bindings, key_table

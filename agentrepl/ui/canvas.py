@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import groupby
 
-from attrs import frozen
 from prompt_toolkit.application import get_app
 from prompt_toolkit.data_structures import Point
 from prompt_toolkit.layout import Container, Dimension
 from prompt_toolkit.layout.mouse_handlers import MouseHandlers
 from prompt_toolkit.layout.screen import Char, Screen, WritePosition
 
+from agentrepl.records import frozen
 from agentrepl.render.cells import clusters, cut, is_narrow, pad, width
 from agentrepl.render.fragments import Fragment, Line
 from agentrepl.ui.terminal import Blank, Unsure

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import lru_cache
 
-from attrs import frozen
 from prompt_toolkit.application import get_app
 
 from agentrepl.commands.table import CommandError
 from agentrepl.drawing.page import Page, Section
 from agentrepl.formatters.registry import Registry
+from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Text
 from agentrepl.render.layout import lay_out
 from agentrepl.transcript.transcript import Transcript

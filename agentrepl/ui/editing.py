@@ -5,11 +5,11 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from attrs import frozen
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 
+from agentrepl.records import frozen
 from agentrepl.render.cells import clip, clusters, width
 from agentrepl.render.clean import clean
 from agentrepl.render.fragments import Line, plain

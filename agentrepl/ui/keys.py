@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from attrs import field, frozen
+from attrs import field
 from prompt_toolkit.application import get_app
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import ALL_KEYS
 
+from agentrepl.records import frozen
 from agentrepl.ui.focus import Focus, Scope
 from agentrepl.ui.keyboard import CONTROL_ENTER
 

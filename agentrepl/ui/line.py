@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from attrs import field, frozen
+from attrs import field
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 
+from agentrepl.records import frozen
 from agentrepl.render.cells import width
 from agentrepl.ui.canvas import Picture
 from agentrepl.ui.editing import cluster_keys, draw_document

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from attrs import field, frozen
+from attrs import field
 
 from agentrepl.drawing.page import Page
 from agentrepl.formatters.words import plural
+from agentrepl.records import frozen
 from agentrepl.render.blocks import Location
 from agentrepl.render.cells import cut, pad, width
 from agentrepl.render.fragments import Line, plain, restyle

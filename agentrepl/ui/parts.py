@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable, Mapping
 
-from attrs import define, frozen
+from attrs import define
 
 from agentrepl.commands.table import Commands
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.drawing.drawer import Drawer
 from agentrepl.drawing.outline import Outline
+from agentrepl.records import frozen
 from agentrepl.render.highlight import Highlighter
 from agentrepl.render.layout import Look
 from agentrepl.transcript.activity import Activity

@@ -4,9 +4,10 @@ from collections.abc import Generator, Mapping, Sequence
 from enum import Enum, auto
 from typing import TypeVar
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field
 
 from agentrepl.policy.decision import Risk
+from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Styled, Text
 
 ALLOW, REFUSE = "y", "n"

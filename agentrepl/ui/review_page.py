@@ -6,11 +6,12 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.drawing.headers import spell
 from agentrepl.drawing.page import Fixed, Page, Section
 from agentrepl.formatters.changes import change_summary, first_change
+from agentrepl.records import frozen
 from agentrepl.render.blocks import Diff, Location, Text
 from agentrepl.render.cells import clip, clip_middle, line_width, pad
 from agentrepl.render.clean import clean_line

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from attrs import frozen
 from prompt_toolkit.application import get_app
 
+from agentrepl.records import frozen
 from agentrepl.ui.box import Box
 from agentrepl.ui.editor import Editor
 from agentrepl.ui.painter import Painter

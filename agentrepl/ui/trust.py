@@ -3,10 +3,9 @@
 import asyncio
 import sys
 
-from attrs import frozen
-
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.line_question import agrees
+from agentrepl.records import frozen
 from agentrepl.render.blocks import Code, Text
 from agentrepl.render.clean import reveal
 from agentrepl.ui.questions import ALLOW, REFUSE, Note, Question, Tone

@@ -4,8 +4,7 @@ import argparse
 import re
 from collections.abc import Iterator
 
-from attrs import frozen
-
+from agentrepl.records import frozen
 from agentrepl.usage.parsers import SUBCOMMANDS, main_parser
 
 

@@ -3,11 +3,10 @@
 from enum import Enum, auto
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.policy.commands.words import Word
 from agentrepl.policy.decision import Risk
 from agentrepl.policy.trees import Tree
+from agentrepl.records import frozen
 
 Words = tuple[Word, ...]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.policy.commands.acts import Act, Kind, Place, Words
 from agentrepl.policy.commands.changes import is_beyond
@@ -11,6 +11,7 @@ from agentrepl.policy.commands.readers import READS_ONLY
 from agentrepl.policy.commands.words import Word, resolve
 from agentrepl.policy.decision import Risk
 from agentrepl.policy.trees import Tree
+from agentrepl.records import frozen
 
 _SWITCH = re.compile(
     r"[()!]|-(a|o|and|or|not|print0?|ls|prune|quit|empty|depth|xdev|true|false|readable|writable"

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from attrs import Factory, define, frozen
+from attrs import Factory, define
+
+from agentrepl.records import frozen
 
 
 class Unproven(Exception):

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.policy.commands.acts import Act, Kind, Place, Words
 from agentrepl.policy.commands.changes import describe_change, mentions
@@ -23,6 +23,7 @@ from agentrepl.policy.commands.wrappers import (
 )
 from agentrepl.policy.decision import Risk
 from agentrepl.policy.trees import Tree
+from agentrepl.records import frozen
 
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 _RESERVED = re.compile(r"[{}!]|if|then|elif|else|fi|do|done|while|until|for|case|esac|function")

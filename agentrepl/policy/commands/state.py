@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Mapping
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.policy.commands.acts import Act, Kind, Words
 from agentrepl.policy.commands.programs import SHOWS_ENVIRONMENT, Invocation
 from agentrepl.policy.commands.variables import is_inert, is_private
 from agentrepl.policy.commands.words import Word
+from agentrepl.records import frozen
 
 _MAX_FOLDERS = 4
 _INHERITED = ("HOME", "TMPDIR", "USER")

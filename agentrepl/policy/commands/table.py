@@ -5,7 +5,7 @@ An option is listed only if it is harmless with both GNU's program and that of m
 
 from typing import Literal
 
-from attrs import frozen
+from agentrepl.records import frozen
 
 
 @frozen

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.policy.commands import nodes
 from agentrepl.policy.commands.acts import Act, Kind, Place, Words
@@ -26,6 +26,7 @@ from agentrepl.policy.commands.words import Word, expand, expand_value, flat, re
 from agentrepl.policy.commands.wrappers import INTERPRETER, SHELLS
 from agentrepl.policy.decision import Risk
 from agentrepl.policy.trees import Tree
+from agentrepl.records import frozen
 
 _MAX_STEPS = 3_000
 _MAX_ROUNDS = 200  # of a `for` loop, beyond which its variable counts as not known

@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from attrs import frozen
-
 from agentrepl.policy.commands.nodes import Piece, RawWord, Substitution, Text, Variable
 from agentrepl.policy.trees import Tree
+from agentrepl.records import frozen
 
 _MAX_ALTERNATIVES = 64
 _MAX_MATCHES = 2_000

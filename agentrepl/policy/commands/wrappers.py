@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentrepl.policy.commands.acts import Words
 from agentrepl.policy.commands.nodes import Unproven
 from agentrepl.policy.commands.options import UNKNOWN_ARGUMENT, Options, parse_options
 from agentrepl.policy.commands.words import Word
 from agentrepl.policy.trees import Tree
+from agentrepl.records import frozen
 
 # These change nothing about the command but how long it may take, or the like.
 _CLEAR = {

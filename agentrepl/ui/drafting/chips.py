@@ -3,7 +3,7 @@
 import os
 import re
 
-from attrs import frozen
+from agentrepl.records import frozen
 
 _FIRST, _LAST = 0x10F000, 0x10FFFD  # for private use, and beyond what fonts give a meaning
 _MARK = re.compile(f"[{chr(_FIRST)}-{chr(_LAST)}]")

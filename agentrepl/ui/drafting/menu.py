@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from attrs import frozen
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
+from agentrepl.records import frozen
 from agentrepl.render.cells import clip, width
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from agentrepl import events
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.calls import Status
 from agentrepl.config.settings import ServerSettings
 from agentrepl.model.catalog import DEFAULT_MODEL

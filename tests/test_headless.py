@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.faults import UsageError
 from agentrepl.headless import printing
 from agentrepl.model.catalog import DEFAULT_MODEL
@@ -23,7 +23,7 @@ __all__ = ["api"]
 PROGRAM = """
 import asyncio, pathlib, sys
 from agentrepl.headless import printing, streams
-from agentrepl.agent.loop import Agent, Mode, Workspace
+from agentrepl.agent.agent import Agent, Mode, Workspace
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.tools.registry import BUILT_IN
 

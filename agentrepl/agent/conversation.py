@@ -45,7 +45,7 @@ class Setup:
 
     model: Model
     workspace: Workspace
-    tools: Mapping[str, ToolSpec]
+    tools: dict[str, ToolSpec]
     oversight: Oversight
     approver: Approver | None
     listener: Emit

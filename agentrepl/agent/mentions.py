@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.own import look
 from agentrepl.calls import Json, Result, Status
 from agentrepl.events import Attachment, Event, Level, Noticed, PromptSent
 from agentrepl.model.scrub import scrub
@@ -83,8 +84,6 @@ class Mentions:
         return None
 
     async def _read(self, named: _Named) -> Result:
-        from agentrepl.agent.own import look
-
         if named.is_forbidden:
             return Result.failed("", "a rule covers it, or it may hold secrets")
         arguments: Json = {"path" if named.is_folder else "file_path": str(named.path)}

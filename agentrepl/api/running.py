@@ -11,8 +11,8 @@ from typing import Literal
 from attrs import evolve
 
 from agentrepl import events
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Answer, Request
-from agentrepl.agent.loop import Agent
 from agentrepl.api.calling import call_either
 from agentrepl.calls import Status
 from agentrepl.config.settings import RuleKind
@@ -152,7 +152,7 @@ class Run:
         if prompt is None:
             raise RuntimeError("This prompt has been run. Call agentrepl.run again.")
         async with self._agent:
-            self._agent.mentions.take_literally(prompt)  # a program's text may be anyone's
+            self._agent.prompts.mentions.take_literally(prompt)  # a program's text may be anyone's
             self._agent.submit(prompt)
             while (event := await self._told.get()) is not None:
                 yield event

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.calls import Call
 from agentrepl.commands.console import Console
 from agentrepl.commands.reading import table

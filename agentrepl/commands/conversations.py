@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.resuming import Sequel
 from agentrepl.changes.retention import delete_with_snapshots
 from agentrepl.commands.console import Console

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.spending import Charge
 from agentrepl.commands.console import Console
 from agentrepl.commands.reading import table

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.render.blocks import Block, Output, Styled, Text

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.switching import Switching
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError

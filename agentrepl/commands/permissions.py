@@ -1,6 +1,6 @@
 """`/mode`, `/accept`, `/permissions` and `/audit`."""
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.policy.audit import describe

@@ -1,6 +1,6 @@
 """The commands that a conversation with an agent has, in any layout."""
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.commands.console import Console
 from agentrepl.commands.context import context_commands
 from agentrepl.commands.conversations import conversation_commands

@@ -1,6 +1,6 @@
 """Going back to an earlier prompt, with the files, the conversation or both."""
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.resuming import Sequel
 from agentrepl.commands.console import Console
 from agentrepl.commands.conversations import switch

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Iterable
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.calls import MIXED_UP, Status
 from agentrepl.changes.plan import CannotUndo, CutShort, Direction, Plan
 from agentrepl.commands.console import Console

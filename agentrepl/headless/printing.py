@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Literal
 
 from agentrepl import events
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.results import NEEDS_APPROVAL
 from agentrepl.calls import Json, Status
 from agentrepl.faults import UsageError

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Approver
-from agentrepl.agent.loop import Agent
 from agentrepl.changes.retention import project_objects
 from agentrepl.config.settings import Layout, Settings
 from agentrepl.events import Emit, Noticed
@@ -207,7 +207,7 @@ class _Opened:
             servers=servers_of(servers, project.workspace.root),
             hooks=project.configuration.settings.hooks,
         )
-        self.agent.mentions.take_literally(self.piped)
+        self.agent.prompts.mentions.take_literally(self.piped)
         return self.agent
 
 

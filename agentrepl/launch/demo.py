@@ -3,8 +3,8 @@
 import tempfile
 from pathlib import Path
 
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Approver
-from agentrepl.agent.loop import Agent
 from agentrepl.config.loading import load
 from agentrepl.config.rule_files import ProjectFile
 from agentrepl.config.settings import Layout

@@ -19,8 +19,8 @@ from agentrepl.policy.decision import Mode
 from agentrepl.tools.workspace import Workspace
 
 if TYPE_CHECKING:
+    from agentrepl.agent.agent import Agent
     from agentrepl.agent.approval import Approver
-    from agentrepl.agent.loop import Agent
     from agentrepl.drawing.appearance import Appearance
     from agentrepl.model.protocol import Model
 

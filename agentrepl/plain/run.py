@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Approver
-from agentrepl.agent.loop import Agent
 from agentrepl.agent.own_line import command_in
 from agentrepl.commands.custom import offer_recipes
 from agentrepl.commands.registry import agent_commands

@@ -48,6 +48,7 @@ class Policy:
 
 def warm_up() -> None:
     """Load the parser, and compile what the first decision would have to."""
+    import agentrepl.policy.deciding  # noqa: F401
     from agentrepl.policy.commands.walking import acts_of
 
     acts_of("sed -n p", Path("/"), Path("/"))

@@ -123,7 +123,7 @@ def _conversing(
     driver: Driver, parts: Parts, labels: Labels, console: ScreenConsole
 ) -> "Conversing | None":
     """Reading a log needs none of what this imports."""
-    from agentrepl.agent.loop import Agent
+    from agentrepl.agent.agent import Agent
     from agentrepl.ui.conversing import Conversing
 
     return Conversing(driver, parts, labels, console) if isinstance(driver, Agent) else None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from attrs import evolve
 from prompt_toolkit.application import Application
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.commands.console import Console
 from agentrepl.commands.custom import offer_recipes
 from agentrepl.commands.jobs import jobs_command

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from prompt_toolkit.application import get_app
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.commands.jobs import heading, output
 from agentrepl.drawing.page import Fixed, Page, Section
 from agentrepl.events import CallFinished, Event

@@ -5,7 +5,7 @@ import asyncio
 from prompt_toolkit.application import get_app
 
 from agentrepl import events
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.commands.console import Console
 from agentrepl.commands.permissions import MODES, accept_plan, switch_mode
 from agentrepl.policy.decision import Mode
@@ -57,7 +57,7 @@ class Modes:
         if self._offer and isinstance(event, events.PromptSent | events.ModeChanged):
             self._offer.cancel()
         is_done = isinstance(event, events.TurnEnded) and event.outcome is events.Outcome.DONE
-        has_plan = is_done and self._agent.was_prompted and self._agent.mode is Mode.PLAN
+        has_plan = is_done and self._agent.prompts.were_sent and self._agent.mode is Mode.PLAN
         if has_plan and get_app().is_running:
             self._offer = get_app().create_background_task(self._offer_to_go_on())
 

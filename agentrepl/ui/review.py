@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.changes.plan import CannotUndo
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import CommandError

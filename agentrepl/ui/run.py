@@ -58,7 +58,7 @@ async def converse(
                 agent.submit(prompt)
 
     async def submit_command() -> None:
-        from agentrepl.agent.loop import Agent
+        from agentrepl.agent.agent import Agent
 
         if isinstance(agent, Agent):
             await agent.library.load()

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.commands.console import Console
 from agentrepl.commands.rewind import rewind
 from agentrepl.commands.table import CommandError

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Answer
-from agentrepl.agent.loop import Agent
 from agentrepl.calls import Status
 from agentrepl.demo import OPENING_PROMPT, demo_model, scratch_project
 from agentrepl.demo.project import BILL, BUG, FIX

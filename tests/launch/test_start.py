@@ -1,12 +1,10 @@
 """What the first frame does without."""
 
 import json
-import subprocess
 import sys
 
 import pytest
 
-from agentrepl.agent import deferred
 from tests.support.pty import in_terminal
 
 _UNTIL_THE_FIRST_FRAME = """
@@ -25,17 +23,11 @@ main()
 _NEVER = (
     "anthropic",
     "mcp",
-    *deferred.MODULES,
-    "agentrepl.agent.gate",
     "agentrepl.headless.printing",
-    "agentrepl.hooks",
-    "agentrepl.policy.checks",
-    "agentrepl.policy.commands",
-    "agentrepl.policy.weighing",
     "agentrepl.ui.inline",
 )
 _NOT_TO_VIEW = (
-    "agentrepl.agent.loop",
+    "agentrepl.agent.agent",
     "agentrepl.changes",
     "agentrepl.instructions",
     "agentrepl.policy.judge",
@@ -60,9 +52,3 @@ def test_the_first_frame_waits_for_nothing_that_it_does_not_need(tmp_path, argum
     modules = set((tmp_path / "modules").read_text().split())
     assert "agentrepl.ui.app" in modules
     assert not modules & {*_NEVER, *unwanted}
-
-
-def test_what_is_deferred_can_be_loaded():
-    code = "import sys; from agentrepl.agent import deferred; deferred.load(); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert set(deferred.MODULES) <= set(modules)

@@ -303,7 +303,7 @@ def test_neither_starting_nor_quitting_waits_for_the_sdk(api, tmp_path):
     program = """
 import asyncio, pathlib, sys
 import agentrepl.headless.printing, agentrepl.model.credentials
-from agentrepl.agent.loop import Agent, Mode, Workspace
+from agentrepl.agent.agent import Agent, Mode, Workspace
 from agentrepl.model.claude import ClaudeModel
 
 async def main():

@@ -4,8 +4,8 @@ import asyncio
 
 from attrs import frozen
 
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Answer
-from agentrepl.agent.loop import Agent
 from agentrepl.calls import Result
 from agentrepl.events import (
     CallDelta,

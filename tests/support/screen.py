@@ -12,7 +12,7 @@ from prompt_toolkit.application.current import set_app
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.input import create_pipe_input
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.config.settings import Settings, UiSettings
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.model.scripted import ScriptedModel

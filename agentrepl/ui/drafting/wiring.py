@@ -2,7 +2,7 @@
 
 from prompt_toolkit.application import Application
 
-from agentrepl.agent.loop import Agent
+from agentrepl.agent.agent import Agent
 from agentrepl.agent.own_line import command_in
 from agentrepl.ui.drafting.chips import Whole, is_image
 from agentrepl.ui.drafting.memory import Memory
@@ -19,7 +19,7 @@ class Drafting:
         self._agent = agent
         self._parts = parts
         self._draft = draft = parts.draft
-        root = agent.mentions.workspace.root
+        root = agent.prompts.mentions.workspace.root
         # A conversation that is not stored, such as the demo's, leaves no prompts behind either.
         self._memory = Memory(root, self._unsent, parts.flash.warn) if agent.log else None
         self._recall = Recall(draft, parts.line, self._memory, parts.painter.now)
@@ -79,7 +79,7 @@ class Drafting:
     def _sending(self, whole: Whole) -> None:
         for start, end in whole.chips:
             if not is_image(pasted := whole.text[start:end]):
-                self._agent.mentions.take_literally(pasted)
+                self._agent.prompts.mentions.take_literally(pasted)
         self._recall.add(whole)
         self._vi.insert()
 
@@ -94,7 +94,7 @@ class Drafting:
         self._agent.run_command(command)
 
     def _past_edge(self, step: int) -> None:
-        if step < 0 and self._draft.is_empty and (queued := self._agent.take_back_newest()):
+        if step < 0 and self._draft.is_empty and (queued := self._agent.prompts.take_back_newest()):
             self._draft.take_back([queued])
         else:
             self._recall.step(-step)

@@ -1,0 +1,100 @@
+"""What the user has sent and the model has not heard yet, and how it enters the conversation."""
+
+import itertools
+from collections.abc import Callable
+
+from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.mentions import Mentions
+from agentrepl.agent.own import run_command
+from agentrepl.agent.own_line import OwnCommand
+from agentrepl.events import Event, Outcome, PromptSent, QueueChanged
+from agentrepl.instructions.library import Library
+
+
+class Prompts:
+    """A queue of prompts and of the user's own commands. `tell_news` goes before each sending."""
+
+    def __init__(
+        self, conversation: Conversation, library: Library, tell_news: Callable[[], None]
+    ) -> None:
+        self.mentions = Mentions(conversation)
+        self.were_sent = False  # in the latest turn, which may be the user's commands alone
+        self._conversation = conversation
+        self._library = library
+        self._tell_news = tell_news
+        self._queue: list[str] = []
+        self._queued_at_interrupt: int | None = None  # prompts sent after it are still wanted
+
+    def __len__(self) -> int:
+        return len(self._queue)
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self._queued_at_interrupt is not None
+
+    def add(self, entry: str, *, waits: bool) -> None:
+        self._queue.append(entry)
+        if waits:
+            self._show_queue()
+
+    def take_back_newest(self) -> str:
+        """Empty if none is queued."""
+        if not self._queue:
+            return ""
+        newest = self._queue.pop()
+        self._show_queue()
+        return str(newest)
+
+    def interrupt(self) -> None:
+        """Nothing more is sent in this turn."""
+        self._queued_at_interrupt = len(self._queue)
+
+    def end_turn(self) -> None:
+        self._queued_at_interrupt = None
+
+    def send_words(self, *, were_queued: bool = True) -> None:
+        """The prompts at the front that need no work, and so go in at once."""
+        if self.is_interrupted:
+            return
+        self._tell_news()
+        prompts = list(itertools.takewhile(self._is_words_alone, self._queue))
+        del self._queue[: len(prompts)]
+        self.were_sent |= bool(prompts)
+        if prompts and were_queued:
+            self._show_queue()
+        for prompt in prompts:
+            self._conversation.emit(PromptSent(prompt, self._library.attachments(prompt)))
+
+    async def send_all(self) -> None:
+        """In order, with what takes time: commands, and prompts that attach files."""
+        self.send_words()
+        while self._queue and not self.is_interrupted:
+            first = self._queue[0]
+            sent: list[Event] = []
+            if not isinstance(first, OwnCommand):
+                sent = await self.mentions.attach(first, self._library.attachments(first))
+            if self._queue and self._queue[0] is first:  # or the user has taken it back
+                del self._queue[0]
+                self.were_sent |= bool(sent)
+                self._show_queue()
+                for event in sent:
+                    self._conversation.emit(event)
+                if not sent:
+                    await run_command(self._conversation, first[1:])
+            self.send_words()
+
+    def hand_back(self, outcome: Outcome) -> list[str]:
+        """As a turn ends: those that were queued behind one that did not succeed."""
+        count = self._queued_at_interrupt
+        if count is None:
+            count = 0 if outcome is Outcome.DONE else len(self._queue)
+        taken, self._queue = self._queue[:count], self._queue[count:]
+        if taken:
+            self._show_queue()
+        return taken
+
+    def _is_words_alone(self, entry: str) -> bool:
+        return not (isinstance(entry, OwnCommand) or self.mentions.names_in(entry))
+
+    def _show_queue(self) -> None:
+        self._conversation.emit(QueueChanged(tuple(self._queue)))

@@ -90,11 +90,14 @@ class Rig:
 
 @asynccontextmanager
 async def running(
-    events: Iterable[Event], folder: Path, appearance: Appearance = _APPEARANCE
+    events: Iterable[Event],
+    folder: Path,
+    appearance: Appearance = _APPEARANCE,
+    model: ScriptedModel | None = None,
 ) -> AsyncIterator[Rig]:
     def make_agent(approver: Approver, emit: Emit) -> Agent:
         return Agent(
-            model=ScriptedModel([]),
+            model=model or ScriptedModel([]),
             workspace=Workspace(folder),
             tools=(),
             mode=Mode.ASK,

@@ -26,6 +26,7 @@ from agentrepl.ui.footer import Footer
 from agentrepl.ui.keyboard import ESCAPE_SECONDS, Keyboard
 from agentrepl.ui.leaving import Leaving
 from agentrepl.ui.parts import Labels, Parts, assemble
+from agentrepl.ui.renderer import LineRenderer
 from agentrepl.ui.replay import Replay
 from agentrepl.ui.screen import Screen
 from agentrepl.ui.scrollback import last_exchange
@@ -168,6 +169,7 @@ def _application(
         input=Keyboard(keys, read_report),
         output=terminal,
     )
+    app.renderer = LineRenderer(app.renderer)
     app.ttimeoutlen = ESCAPE_SECONDS
     app.timeoutlen = None  # type: ignore[assignment]  # documented: a second key is waited for
     app.key_processor.before_key_press += before_key

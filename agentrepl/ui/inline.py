@@ -17,6 +17,7 @@ from agentrepl.ui.footer import Footer
 from agentrepl.ui.live_area import LiveArea, rewraps
 from agentrepl.ui.parts import Labels, Parts
 from agentrepl.ui.printing import Printer
+from agentrepl.ui.renderer import LineRenderer
 from agentrepl.ui.welcome import heading, invitation
 
 _FULL_SCREEN_SCOPES = (Scope.BROWSE, Scope.PANE, Scope.SIDE)
@@ -80,14 +81,11 @@ class Inline:
         return [*lines, ()] if len(lines) < most else lines
 
 
-class InlineRenderer(Renderer):
-    """Paints the live area itself, and leaves the alternate screen to the application's renderer.
-
-    That one cannot print above its lines, shrink, or find them again after they were rewrapped.
-    """
+class InlineRenderer(LineRenderer):
+    """Paints the live area on the main screen, and the full layout on the alternate one."""
 
     def __init__(self, full: Renderer, inline: Inline, environment: Mapping[str, str]) -> None:
-        super().__init__(full.style, full.output, True, full.mouse_support)
+        super().__init__(full)
         self._inline = inline
         self._area = LiveArea(self.output, rewraps=rewraps(environment))
         self._is_on_main_screen = False
@@ -106,11 +104,17 @@ class InlineRenderer(Renderer):
         self._area.paint(*self._inline.draw(size.columns, size.rows), self.style, app.color_depth)
 
     def erase(self, leave_alternate_screen: bool = True) -> None:
-        if self.last_rendered_screen:
+        if self.has_screen:
             super().erase(leave_alternate_screen)
         elif leave_alternate_screen:  # else it is a resize, which the next frame sees to
             self._leave_main_screen()
             self.reset()
+
+    def clear(self) -> None:
+        if self.has_screen:
+            super().clear()
+        else:
+            Renderer.clear(self)
 
     def _leave_main_screen(self) -> None:
         if self._is_on_main_screen:

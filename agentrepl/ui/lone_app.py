@@ -18,6 +18,7 @@ from agentrepl.drawing.appearance import Appearance
 from agentrepl.ui.canvas import Canvas, Picture
 from agentrepl.ui.colours import Colours
 from agentrepl.ui.keyboard import ESCAPE_SECONDS, Keyboard
+from agentrepl.ui.renderer import LineRenderer
 from agentrepl.ui.terminal import drop_output_if_hung_up, real_terminal
 
 
@@ -61,6 +62,7 @@ async def run_alone(
         input=Keyboard(create_input(always_prefer_tty=True), read_report),
         output=terminal,
     )
+    app.renderer = LineRenderer(app.renderer)
     app.ttimeoutlen = ESCAPE_SECONDS
     for number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, finish, number)

@@ -31,8 +31,8 @@ class Screen:
         self._glyphs = parts.drawer.look.glyphs
         self._size = 0, 0
         self._box: list[Line] = []
-        self._float = Float(Canvas(lambda _width, _height: Picture(self._box)))
-        self.container = FloatContainer(Canvas(self._draw, parts.focus.windows), [self._float])
+        self._float = Float(Canvas(lambda _width, _height: Picture(self._box)), left=0, right=0)
+        self.container = FloatContainer(Canvas(self._draw, parts.focus.windows), [])
 
     @property
     def seen(self) -> Sequence[Seen | None]:
@@ -88,13 +88,12 @@ class Screen:
     def _place_dialog(self, width: int, height: int, room: int) -> int:
         """Returns how many of the transcript's lines it covers."""
         self._box, bottom = self._footer.dialog(width, height, room)
-        if self._box and (box := self._parts.dialog.box):
-            # It takes whole lines, because the stubs of words beside it would be noise.
-            margin = ("", " " * ((width - box.width) // 2))
-            self._box = [[margin, *line] for line in self._box]
-            self._float.left, self._float.width = 0, width
-        self._float.top, self._float.height = max(0, bottom - len(self._box)), len(self._box)
-        if not self._box:
-            self._float.bottom = height
+        box = self._parts.dialog.box
+        self.container.floats = [self._float] if self._box else []
+        if not (self._box and box):
             return 0
+        # It takes whole lines, because the stubs of words beside it would be noise.
+        margin = ("", " " * ((width - box.width) // 2))
+        self._box = [[margin, *line] for line in self._box]
+        self._float.top, self._float.height = max(0, bottom - len(self._box)), len(self._box)
         return min(room, max(0, room - self._float.top + 1))

@@ -9,18 +9,6 @@ from prompt_toolkit.data_structures import Size
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 
-class Blank(str):
-    """Unstyled spaces, which are cheaper to erase than to write."""
-
-    __slots__ = ()
-
-
-class Unsure(str):
-    """A cluster whose width terminals disagree about, such as a joined emoji."""
-
-    cells: int
-
-
 class Terminal(Vt100_Output):
     def __init__(self, stdout: TextIO, get_size: Callable[[], Size], term: str | None) -> None:
         super().__init__(stdout, get_size, term=term, enable_cpr=False)
@@ -44,17 +32,6 @@ class Terminal(Vt100_Output):
     def flush(self) -> None:
         if not self._is_in_frame:
             super().flush()
-
-    def write(self, data: str) -> None:
-        if isinstance(data, Blank):
-            self.write_raw(f"\x1b[{len(data)}X\x1b[{len(data)}C")
-        elif isinstance(data, Unsure):
-            # Wherever the terminal leaves the cursor, it goes on from where we say.
-            self.write_raw(f"\x1b[{data.cells}X\x1b7")
-            super().write(data)
-            self.write_raw(f"\x1b8\x1b[{data.cells}C")
-        else:
-            super().write(data)
 
     def ask_about_itself(self) -> None:
         """The background colour, and whether it has kitty's key protocol. Answers come as input."""

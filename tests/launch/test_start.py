@@ -9,15 +9,15 @@ from tests.support.pty import in_terminal
 
 _UNTIL_THE_FIRST_FRAME = """
 import os, pathlib, sys
-from prompt_toolkit.renderer import Renderer
 from agentrepl.cli import main
+from agentrepl.ui.renderer import LineRenderer
 
-def render(*arguments, render=Renderer.render, **options):
+def render(*arguments, render=LineRenderer.render, **options):
     render(*arguments, **options)
     pathlib.Path("modules").write_text(" ".join(sys.modules))
     os._exit(0)
 
-Renderer.render = render
+LineRenderer.render = render
 main()
 """
 _NEVER = (

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from attrs import define, evolve
 
-from agentrepl.changes.git_index import GitIndex, git_folder
+from agentrepl.changes.git_index import GitIndex
+from agentrepl.tools.git_files import common_folder, git_folder
 from agentrepl.tools.ignoring import Ignores
 
 MOST_FILE_BYTES = 10 * 1024 * 1024
@@ -77,14 +78,16 @@ def rule_stamps(folder: str, names: Collection[str] = _SOURCES) -> list[int]:
     """They change when the rules that this folder adds may have."""
     paths = [f"{folder}/{name}" for name in _SOURCES[1:] if name in names]
     if ".git" in names:
-        paths += [f"{git_folder(folder)}/index", f"{folder}/.git/info/exclude"]
+        paths += [f"{git_folder(folder)}/index", f"{common_folder(folder)}/info/exclude"]
     return list(map(_stamp, paths))
 
 
 def history_stamp(top: str) -> int:
     """It changes with a commit, a checkout, a reset or a stash, and not with a `git status`."""
-    folder = git_folder(top)
-    return hash(tuple(_stamp(f"{folder}/{n}") for n in ("HEAD", "logs/HEAD", "logs/refs/stash")))
+    own, common = git_folder(top), common_folder(top)
+    files = (f"{own}/HEAD", f"{own}/logs/HEAD", f"{common}/logs/refs/stash")
+    tables = (f"{folder}/reftable/tables.list" for folder in (own, common))  # in their place
+    return hash(tuple(map(_stamp, (*files, *tables))))
 
 
 def _stamp(path: str) -> int:

@@ -3,23 +3,16 @@
 import contextlib
 import os
 import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from agentrepl.tools.textfile import open_regular
+from agentrepl.tools.git_files import common_folder, git_folder, read
 
 _STAT_BYTES = 40
 _IS_EXTENDED = 0x40
-
-
-def git_folder(top: str) -> str:
-    """In a submodule or a linked worktree, `.git` is a file that names the folder."""
-    said = _read(f"{top}/.git", 4096)
-    if not said.startswith(b"gitdir: "):
-        return f"{top}/.git"
-    return os.path.join(top, os.fsdecode(said[8:].rstrip(b"\r\n").replace(b"\0", b"")))
 
 
 class GitIndex:
@@ -30,7 +23,13 @@ class GitIndex:
 
     def tracks(self, path: str, is_folder: bool) -> bool:
         """For a folder, whether it tracks anything in it."""
-        name, names = os.fsencode(path[len(self._top) :].lstrip("/")), self._names
+        name = path[len(self._top) :].lstrip("/")
+        # On macOS, git composes the accents of a name that the disk has apart.
+        spellings = {name, unicodedata.normalize("NFC", name)}
+        return any(self._holds(os.fsencode(each), is_folder) for each in spellings)
+
+    def _holds(self, name: bytes, is_folder: bool) -> bool:
+        names = self._names
         for wanted in (name, name + b"/")[: 1 + is_folder]:
             at = bisect_left(names, wanted)
             if at < len(names) and (names[at] == name or names[at].startswith(name + b"/")):
@@ -40,12 +39,12 @@ class GitIndex:
     @cached_property
     def _names(self) -> list[bytes]:
         folder = Path(git_folder(self._top))
-        common = os.fsdecode(_read(folder / "commondir", 4096).strip().replace(b"\0", b""))
-        is_long = re.search(rb"(?i)objectformat\s*=\s*sha256", _read(folder / common / "config"))
+        settings = read(Path(common_folder(self._top), "config"))
+        is_long = re.search(rb"(?i)objectformat\s*=\s*sha256", settings)
         names: list[bytes] = []
         with contextlib.suppress(OSError, ValueError, IndexError):
             for file in (folder / "index", *folder.glob("sharedindex.*")):
-                names.extend(_entries(_read(file), 32 if is_long else 20))
+                names.extend(_entries(read(file), 32 if is_long else 20))
         return sorted(names)
 
 
@@ -67,9 +66,3 @@ def _entries(data: bytes, hash_bytes: int) -> Iterator[bytes]:
         name = shared + data[start:end]
         yield name
         at = end + 1 if is_packed else at + ((end - at + 8) & ~7)
-
-
-def _read(path: Path | str, most_bytes: int = -1) -> bytes:
-    with contextlib.suppress(OSError), open_regular(path) as file:
-        return file.read(most_bytes)
-    return b""

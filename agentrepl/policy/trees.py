@@ -65,9 +65,11 @@ def survey(
         for entry in entries:
             name, path = entry.name, entry.path
             is_folder = entry.is_dir(follow_symlinks=tree.follows_links and not tree.is_listed)
-            if _is_skipped(tree, name, is_folder) or (
-                ignores and ignores.hides(path, name, is_folder)
-            ):
+            # For `rg`, a rule such as `!.env` brings a hidden name back too.
+            is_unseen = name.startswith(".") and not tree.sees_hidden
+            if ignores:
+                is_unseen = ignores.hides(path, name, is_folder, otherwise=is_unseen)
+            if is_unseen or _is_skipped(tree, name, is_folder):
                 continue
             has_odd_name |= _is_odd(tree, name)
             if entry.is_symlink():
@@ -101,8 +103,6 @@ def _is_odd(tree: Tree, name: str) -> bool:
 
 
 def _is_skipped(tree: Tree, name: str, is_folder: bool) -> bool:
-    if name.startswith(".") and not tree.sees_hidden:
-        return True
     if is_folder:
         return any(fnmatchcase(name, glob) for glob in tree.pruned)
     if tree.only:

@@ -1,6 +1,5 @@
 """Which entries the ignore files hide. These rules decide for `rg` too, which is given names."""
 
-import contextlib
 import os
 import re
 from collections.abc import Collection
@@ -8,10 +7,20 @@ from pathlib import Path
 from typing import Self
 
 from agentrepl.records import frozen
-from agentrepl.tools.textfile import open_regular
+from agentrepl.tools import git_files
 
 _NAMES = (".gitignore", ".ignore")  # the later wins
 _MAX_BYTES = 1024 * 1024
+_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": "\t ",
+    "digit": "0-9",
+    "lower": "a-z",
+    "space": "\t\n\r ",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
 
 
 @frozen
@@ -26,11 +35,11 @@ class _IgnoreFile:
     """Judges one entry at a time, as git does. pathspec's own matching is for whole paths."""
 
     def __init__(self, path: str, folder: str) -> None:
-        text = ""
-        with contextlib.suppress(OSError), open_regular(path) as file:
-            text = file.read(_MAX_BYTES).decode("utf-8-sig", "surrogateescape")
+        text = git_files.read(path, _MAX_BYTES).decode("utf-8-sig", "surrogateescape")
+        # The usual rules for macOS name the file "Icon\r", which must not hide a folder Icon.
+        lines = re.split("\r?\n", text + "\n")
         self._skip = len(os.path.join(folder, ""))
-        self._rules = [rule for line in reversed(text.splitlines()) if (rule := _rule(line))]
+        self._rules = [rule for line in reversed(lines) if (rule := _rule(line))]
         # Most entries match nothing, which two expressions can tell much sooner than hundreds.
         self._any_name, self._any_path = (
             re.compile("|".join(r.pattern.pattern for r in self._rules if r.is_anchored is kind))
@@ -68,27 +77,34 @@ class Ignores:
     def entering(self, folder: str, names: Collection[str]) -> Self:
         files, sources = self.files, [name for name in _NAMES if name in names]
         if ".git" in names:
-            config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-            files, sources = (), [f"{config}/git/ignore", ".git/info/exclude", *sources]
+            exclude = os.path.join(git_files.common_folder(folder), "info/exclude")
+            files, sources = (), [git_files.users_ignore_file(), exclude, *sources]
         for source in sources:
             files = (_IgnoreFile(os.path.join(folder, source), folder), *files)
         return type(self)(files)
 
-    def hides(self, path: str, name: str, is_folder: bool) -> bool:
+    def hides(self, path: str, name: str, is_folder: bool, *, otherwise: bool = False) -> bool:
+        """`otherwise` is the answer where no rule matches."""
         for file in self.files:
             if (verdict := file.verdict(path, name, is_folder)) is not None:
                 return verdict
-        return False
+        return otherwise
 
 
 def _rule(line: str) -> _Rule | None:
     from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-    line = line if line.endswith("\\ ") else line.rstrip(" ")
+    if line.endswith(" "):
+        kept = line.rstrip(" ")
+        is_escaped = (len(kept) - len(kept.rstrip("\\"))) % 2
+        line = kept + " " * is_escaped
     body = line.removeprefix("!").removesuffix("/")
     if not body.strip("/") or line.startswith("#"):
         return None
     rooted = "/" + body.removeprefix("/")
+    # pathspec knows no [[:digit:]], and strips more from the end than git does.
+    rooted = re.sub(r"\[:(\w+):\](?=.*\])", lambda name: _CLASSES.get(name[1], name[0]), rooted)
+    rooted = re.sub(r"\\?([^\S ])$", r"[\1]", rooted)
     try:
         regex, _ = GitIgnoreSpecPattern.pattern_to_regex(re.sub(r"/\*\*$", "/**/*", rooted))
         if regex is None:

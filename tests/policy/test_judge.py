@@ -311,3 +311,9 @@ def test_an_explanation_starts_with_the_verdict_and_holds_no_escape(root):
         "  ask       git add a.py: stages changes",
         "To allow it: bash(git add *)",
     ]
+
+
+@pytest.mark.parametrize(("rule", "verdict"), [("*.log", "allow"), ("!.env", "ask")])
+def test_rg_is_known_to_search_a_hidden_file_that_a_rule_brings_back(root, rule, verdict):
+    (root / ".gitignore").write_text(f"build/\n{rule}\n")
+    assert judge(root, "rg TOKEN").verdict == verdict

@@ -12,6 +12,7 @@ from agentrepl.changes.objects import Objects
 from agentrepl.changes.states import state_of
 from agentrepl.records import frozen
 from agentrepl.tools import saving
+from agentrepl.tools.spelling import as_listed
 from agentrepl.tools.workspace import Workspace
 
 
@@ -26,8 +27,8 @@ class Files:
         return self.workspace.root / name
 
     def state(self, name: str) -> FileState | None:
-        """None for a folder too, and for what lies beyond a link."""
-        if self.false_parent(name):
+        """None for a folder, for what lies beyond a link, and for another spelling's file."""
+        if self.false_parent(name) or self._listed(name) != self.place(name):
             return None
         try:
             return state_of(self.place(name), self.objects)
@@ -92,6 +93,7 @@ class Files:
 
     def _put(self, name: str, old: FileState | None, new: FileState) -> None:
         path, data = self.place(name), self.objects.get(new.blob)
+        self._take_spelling(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary = path.with_name(f".agentrepl-{os.urandom(6).hex()}")
         try:
@@ -107,6 +109,20 @@ class Files:
                 temporary.unlink()
             raise
 
+    def _listed(self, name: str) -> Path:
+        return as_listed(self.place(name), self.workspace.root)
+
+    def _take_spelling(self, name: str) -> None:
+        """Where case is ignored, `src` stands in the way of `Src`, unless it has been emptied."""
+        if self._listed(name) == self.place(name):
+            return
+        for step in (*self.parents(name), name):
+            if (found := self._listed(step)) != self.place(step):
+                other = self.workspace.display(found)
+                if not self.is_folder(other) or any(self.inside(other)):
+                    raise FileExistsError(errno.EEXIST, "another spelling of its path is in use")
+                found.rename(self.place(step))
+
 
 def cause(error: OSError) -> str:
     return (error.strerror or str(error)).lower()
@@ -115,6 +131,9 @@ def cause(error: OSError) -> str:
 def _create(path: Path, data: bytes, mode: int) -> None:
     if stat.S_ISLNK(mode):
         os.symlink(data, path)
+        if path.lstat().st_mode != mode:  # on macOS a link has a mode of its own
+            with contextlib.suppress(OSError, NotImplementedError):
+                os.chmod(path, stat.S_IMODE(mode), follow_symlinks=False)
         return
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.write(data)

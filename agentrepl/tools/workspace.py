@@ -6,6 +6,7 @@ from pathlib import Path
 from attrs import field
 
 from agentrepl.records import frozen
+from agentrepl.tools.spelling import as_listed
 
 
 def _real(path: Path) -> Path:
@@ -17,8 +18,8 @@ class Workspace:
     root: Path = field(converter=_real)
 
     def resolve(self, path: str) -> Path:
-        """The real place that a tool's argument names, after `~`, `..` and links."""
-        return _real(self.root / os.path.expanduser(path))
+        """The real place that a tool's argument names, after `~`, `..`, links and spelling."""
+        return as_listed(_real(self.root / os.path.expanduser(path)), self.root)
 
     def contains(self, path: Path) -> bool:
         return path.is_relative_to(self.root)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from agentrepl.folders import config_folder, state_folder
+from agentrepl.tools.spelling import folded
 from agentrepl.tools.workspace import Workspace
 
 PROTECTED_NAMES = (".git", ".agentrepl")  # at any depth
@@ -25,7 +26,13 @@ _SECRET_AT_HOME = (
     *(".cargo/credentials.toml", ".gem/credentials", ".terraform.d/credentials.tfrc.json"),
     *(".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json"),
     *(".bash_history", ".zsh_history", ".local/share/keyrings", "Library/Keychains"),
-    *(".mozilla", ".config/google-chrome", ".config/chromium"),
+    *(".mozilla", ".config/google-chrome", ".config/chromium", ".zsh_sessions", "Library/Cookies"),
+    *(f"Library/Application Support/{name}" for name in ("Firefox", "Google/Chrome", "Chromium")),
+)
+# They move some of the above elsewhere.
+_SECRET_VARIABLES = (
+    *("ANTHROPIC_CONFIG_DIR", "ANTHROPIC_IDENTITY_TOKEN_FILE"),
+    *("AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS"),
 )
 _SECRET_NAME = re.compile(
     r"""
@@ -36,10 +43,11 @@ _SECRET_NAME = re.compile(
     | \.npmrc | (terraform|secrets?|.+\.auto)\.tfvars | .+\.tfstate\.backup
     | \.?(credentials|secrets?)\.(json|ya?ml|toml|ini) | (service[-_]account|client_secret).*\.json
     )""",
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+    re.VERBOSE | re.DOTALL,
 )
 _PROCESS_SECRET = re.compile(r"/proc/.+/(environ|mem|cmdline)")
 _SECRET_ENDINGS = ("/.aws/credentials", "/.kube/config", "/.docker/config.json")
+_DATA_VOLUME = "/system/volumes/data/"  # macOS has /Users here too, with no link to resolve
 _GUARDED_NAMES = frozenset((*PROTECTED_NAMES, *_START_UP_NAMES))
 
 
@@ -55,30 +63,42 @@ def protected_paths(workspace: Workspace) -> tuple[Path, ...]:
 
 
 def home_secrets() -> tuple[Path, ...]:
-    """Resolved files and folders in the home folder that hold keys. Some may not exist."""
-    return _resolved(*(Path.home() / name for name in _SECRET_AT_HOME))
+    """Resolved files and folders of the user's that hold keys. Some may not exist."""
+    home, named = Path.home(), (Path(os.environ.get(name, "")) for name in _SECRET_VARIABLES)
+    moved = (p for p in named if p.is_absolute() and not (home.is_relative_to(p) or _is_device(p)))
+    return _resolved(*(home / name for name in _SECRET_AT_HOME), *moved)
+
+
+def comparable(path: str) -> str:
+    """The same for every way in which macOS lets a resolved path be written."""
+    path = folded(path)
+    return path[len(_DATA_VOLUME) - 1 :] if path.startswith(_DATA_VOLUME) else path
 
 
 def has_protected_name(path: Path) -> bool:
-    return not _GUARDED_NAMES.isdisjoint(part.lower() for part in path.parts)
+    return not _GUARDED_NAMES.isdisjoint(map(folded, path.parts))
 
 
 def is_secret(path: str) -> bool:
     """Whether a resolved path looks secret by its name. A folder named `.env` is a virtualenv."""
-    if _SECRET_NAME.fullmatch(path.rpartition("/")[2]):
+    plain = folded(path)
+    if _SECRET_NAME.fullmatch(plain.rpartition("/")[2]):
         return not os.path.isdir(path)
     if path.startswith("/proc/"):
         return bool(_PROCESS_SECRET.fullmatch(path))
-    return path.endswith(_SECRET_ENDINGS)
+    return plain.endswith(_SECRET_ENDINGS)
 
 
 def as_prefixes(places: tuple[Path, ...]) -> tuple[str, ...]:
-    return tuple(f"{place}/".lower() for place in places)
+    return tuple(comparable(f"{place}/") for place in places)
 
 
 def is_under(path: str, prefixes: tuple[str, ...]) -> bool:
-    """Case is ignored, as the usual file system of macOS ignores it."""
-    return f"{path}/".lower().startswith(prefixes)
+    return comparable(f"{path}/").startswith(prefixes)
+
+
+def _is_device(path: Path) -> bool:
+    return path.is_relative_to("/dev")  # /dev/null turns a program's file off
 
 
 def _resolved(*paths: Path) -> tuple[Path, ...]:

@@ -49,6 +49,10 @@ class Finder:
         self._scan = Job(painter.soon)
         self._showing = Job(painter.now)
 
+    @property
+    def is_counting(self) -> bool:
+        return self._scan.is_running
+
     def ask(self, line: InputLine) -> None:
         start = self._viewport.position
 

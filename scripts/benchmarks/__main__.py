@@ -12,29 +12,28 @@ from pathlib import Path
 from scripts.benchmarks import (
     completion,
     escape,
-    frames,
+    growth,
     importing,
+    listing,
     opening,
     policy,
-    resuming,
-    search,
     snapshots,
     startup,
 )
 from scripts.benchmarks.figures import HEADING, Benchmark
 
 BENCHMARKS: dict[str, Benchmark] = {
-    "frames": frames.measure,
     "startup": startup.measure,
     "escape": escape.measure,
     "opening": opening.measure,
-    "search": search.measure,
     "completion": completion.measure,
     "policy": policy.measure,
-    "resuming": resuming.measure,
+    "listing": listing.measure,
     "importing": importing.measure,
     "snapshots": snapshots.measure,
+    "growth": growth.measure,
 }
+WHEN_NAMED: dict[str, Benchmark] = {"huge-snapshots": snapshots.measure_huge}  # each takes minutes
 
 
 async def report(benchmark: Benchmark) -> bool:
@@ -47,18 +46,20 @@ async def report(benchmark: Benchmark) -> bool:
 
 
 def main() -> int:
-    known = ", ".join(BENCHMARKS)
+    every = BENCHMARKS | WHEN_NAMED
+    known = ", ".join(every)
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{known}; by default all")
+    usual = f"by default all but {', '.join(WHEN_NAMED)}"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{known}; {usual}")
     names = parser.parse_args().names or list(BENCHMARKS)
-    if unknown := [name for name in names if name not in BENCHMARKS]:
+    if unknown := [name for name in names if name not in every]:
         parser.error(f"no benchmark is named {unknown[0]}. There are: {known}")
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"{machine}, load {os.getloadavg()[0]:.1f}, Python {platform.python_version()}\n")
     print(HEADING)
     results = []
     for name in names:
-        results.append(asyncio.run(report(BENCHMARKS[name])))
+        results.append(asyncio.run(report(every[name])))
         gc.collect()  # so that the next one does not pay for this one's garbage
     return 0 if all(results) else 1
 

@@ -1,10 +1,8 @@
 """Another agent's log shows at once, and its cost grows no faster than its size."""
 
-import gc
 import json
 import os
 import time
-import tracemalloc
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from statistics import median
@@ -15,6 +13,7 @@ from agentrepl.importers.discovery import discover
 from agentrepl.importers.reading import LogReader
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.launching import launch
+from scripts.benchmarks.memory import in_new_process, peak_bytes
 from tests.importers.samples import answer, assistant, use, user
 
 _MB = 10**6
@@ -23,15 +22,14 @@ _MB = 10**6
 async def measure(scratch: Path) -> AsyncIterator[Figure]:
     small, large = _log(scratch / "small.jsonl", 10 * _MB), _log(scratch / "large.jsonl", 100 * _MB)
     script = [(b"Mend part 1", b""), (b"loading", b"")]
-    wall, cpu = zip(*(launch(scratch, ["view", str(large)], script) for _ in range(5)), strict=True)
+    wall, cpu = zip(*(launch(scratch, ["view", str(large)], script) for _ in range(3)), strict=True)
     what = "view of 100 MB, to a screen with progress"
     yield Figure(f"{what} (wall)", median(wall), under=1000)
     yield Figure(f"{what} (CPU)", median(cpu), under=1000)
 
-    less, more = min(_seconds(small) for _ in range(3)), min(_seconds(large) for _ in range(2))
-    yield Figure("all of a 100 MB log (CPU)", more * 1000)
-    yield Figure("time for 100 MB against 10 MB (CPU)", more / less, "×", under=12)
-    less, more = _peak_bytes(small), _peak_bytes(large)
+    (quick, less), (slow, more) = [await in_new_process(_cost, log) for log in (small, large)]
+    yield Figure("all of a 100 MB log (CPU)", slow * 1000)
+    yield Figure("time for 100 MB against 10 MB (CPU)", slow / quick, "×", under=12)
     yield Figure("memory for a 100 MB log", more / _MB, "MB")
     yield Figure("memory for 100 MB against 10 MB", more / less, "×", under=12)
 
@@ -78,17 +76,8 @@ def _fold(path: Path) -> None:
         transcript.apply(event)
 
 
-def _seconds(path: Path) -> float:
-    gc.collect()
-    start = time.process_time()
+def _cost(path: Path) -> tuple[float, int]:
+    """Seconds of CPU, and bytes of memory."""
+    start, before = time.process_time(), peak_bytes()
     _fold(path)
-    return time.process_time() - start
-
-
-def _peak_bytes(path: Path) -> int:
-    gc.collect()
-    tracemalloc.start()
-    _fold(path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+    return time.process_time() - start, peak_bytes() - before

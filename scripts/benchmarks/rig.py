@@ -1,6 +1,7 @@
 """The real application, with a pipe for its keys and a terminal that only keeps the last frame."""
 
 import asyncio
+import signal
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -17,8 +18,10 @@ from agentrepl.agent.approval import Approver
 from agentrepl.config.settings import Settings, UiSettings
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
+from agentrepl.launch import stored
 from agentrepl.model.scripted import ScriptedModel
 from agentrepl.policy.decision import Mode
+from agentrepl.store.log import Log
 from agentrepl.tools.workspace import Workspace
 from agentrepl.ui.app import Interface, build_app, stop
 from agentrepl.ui.parts import Labels
@@ -44,6 +47,7 @@ class Sink:
 
     def __init__(self) -> None:
         self.written = ""
+        self.size = SIZE
 
     def write(self, data: str) -> None:
         self.written = data
@@ -55,6 +59,7 @@ class Sink:
 class Rig:
     def __init__(self, interface: Interface[Agent], keys: PipeInput, sink: Sink) -> None:
         self.parts = interface.parts
+        self.replay = interface.replay
         self._app = interface.app
         self._keys = keys
         self._sink = sink
@@ -65,26 +70,39 @@ class Rig:
 
     async def press(self, keys: str, until: Callable[[], bool] = lambda: True) -> Cost:
         """From sending keys to the end of the first frame after them for which `until` holds."""
-        done: asyncio.Future[Cost] = asyncio.get_running_loop().create_future()
         is_taken = False
 
         def key_taken(_: object) -> None:
             nonlocal is_taken
             is_taken = True
 
+        self._app.key_processor.after_key_press += key_taken
+        try:
+            return await self._time(
+                lambda: self._keys.send_text(keys), lambda: is_taken and until()
+            )
+        finally:
+            self._app.key_processor.after_key_press -= key_taken
+
+    async def resize(self, columns: int) -> Cost:
+        """From the terminal's signal to the end of the next frame."""
+        self._sink.size = Size(SIZE.rows, columns)
+        return await self._time(lambda: signal.raise_signal(signal.SIGWINCH), lambda: True)
+
+    async def _time(self, act: Callable[[], None], until: Callable[[], bool]) -> Cost:
+        done: asyncio.Future[Cost] = asyncio.get_running_loop().create_future()
+
         def frame_ended(_: object) -> None:
             cost = Cost((time.thread_time() - cpu) * 1000, (time.perf_counter() - wall) * 1000)
-            if is_taken and not done.done() and until():
+            if not done.done() and until():
                 done.set_result(cost)
 
-        self._app.key_processor.after_key_press += key_taken
         self._app.after_render += frame_ended
         cpu, wall = time.thread_time(), time.perf_counter()
-        self._keys.send_text(keys)
+        act()
         try:
             return await asyncio.wait_for(done, _PATIENCE_SECONDS)
         finally:
-            self._app.key_processor.after_key_press -= key_taken
             self._app.after_render -= frame_ended
 
 
@@ -94,7 +112,10 @@ async def running(
     folder: Path,
     appearance: Appearance = _APPEARANCE,
     model: ScriptedModel | None = None,
+    log: Log | None = None,
 ) -> AsyncIterator[Rig]:
+    """With a `log`, its end is on screen, and `replay.go_on` brings the rest."""
+
     def make_agent(approver: Approver, emit: Emit) -> Agent:
         return Agent(
             model=model or ScriptedModel([]),
@@ -104,6 +125,7 @@ async def running(
             approver=approver,
             emit=emit,
             system="",
+            log=log,
         )
 
     with create_pipe_input() as keys:
@@ -112,10 +134,12 @@ async def running(
             make_agent,
             Labels(model="scripted", mode="ask", folder=str(folder)),
             keys=keys,
-            terminal=Terminal(cast(TextIO, sink), lambda: SIZE, "xterm-256color"),
+            terminal=Terminal(cast(TextIO, sink), lambda: sink.size, "xterm-256color"),
             environment={"TERM": "xterm-256color", "COLORTERM": "truecolor", "COLORFGBG": "15;0"},
             appearance=appearance,
         )
+        if log:
+            interface.replay.begin(stored.replay(log))
         for event in events:
             interface.show(event)
         with set_app(interface.app):

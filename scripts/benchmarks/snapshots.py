@@ -18,24 +18,31 @@ from agentrepl.tools.workspace import Workspace
 from scripts.benchmarks.figures import Figure
 
 
-async def measure(scratch: Path) -> AsyncIterator[Figure]:
-    for count, target in ((10_000, 100), (100_000, None)):
-        workspace = Workspace(_project(scratch / f"project{count}", count))
-        objects = Objects(scratch / f"store{count}")
-        tracker = Tracker(ToolState(workspace), workspace, objects, (), print)
-        start, stalls = time.perf_counter(), []
-        first = asyncio.create_task(_first_snapshot(tracker))
-        while not first.done():
-            asked = time.perf_counter()
-            await asyncio.sleep(0.005)
-            stalls.append((time.perf_counter() - asked - 0.005) * 1000)
-        files = f"{count:,} files"
-        yield Figure(f"first snapshot, {files}", (time.perf_counter() - start) * 1000)
-        yield Figure("  delay to the event loop, 99th centile", sorted(stalls)[-len(stalls) // 100])
-        times = [await _command(tracker, number) for number in range(9)]
-        yield Figure(f"added to a command, {files}", median(t[0] for t in times), under=target)
-        yield Figure("  of which CPU", median(t[1] for t in times))
-        await tracker.aclose()
+def measure(scratch: Path) -> AsyncIterator[Figure]:
+    return _measure(scratch, 10_000, target=100)
+
+
+def measure_huge(scratch: Path) -> AsyncIterator[Figure]:
+    return _measure(scratch, 100_000, target=None)
+
+
+async def _measure(scratch: Path, count: int, target: float | None) -> AsyncIterator[Figure]:
+    workspace = Workspace(_project(scratch / f"project{count}", count))
+    objects = Objects(scratch / f"store{count}")
+    tracker = Tracker(ToolState(workspace), workspace, objects, (), print)
+    start, stalls = time.perf_counter(), []
+    first = asyncio.create_task(_first_snapshot(tracker))
+    while not first.done():
+        asked = time.perf_counter()
+        await asyncio.sleep(0.005)
+        stalls.append((time.perf_counter() - asked - 0.005) * 1000)
+    files = f"{count:,} files"
+    yield Figure(f"first snapshot, {files}", (time.perf_counter() - start) * 1000)
+    yield Figure("  delay to the event loop, 99th centile", sorted(stalls)[-len(stalls) // 100])
+    times = [await _command(tracker, number) for number in range(9)]
+    yield Figure(f"added to a command, {files}", median(t[0] for t in times), under=target)
+    yield Figure("  of which CPU", median(t[1] for t in times))
+    await tracker.aclose()
 
 
 def _project(root: Path, count: int) -> Path:

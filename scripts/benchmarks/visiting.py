@@ -1,0 +1,118 @@
+"""One stored conversation, resumed and browsed. It is given a process of its own."""
+
+import asyncio
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from attrs import Factory, define
+
+from agentrepl.launch import stored
+from agentrepl.transcript.items import Row
+from scripts.benchmarks import memory
+from scripts.benchmarks.realistic import RARE_WORD
+from scripts.benchmarks.rig import ENTER, ESC, SIZE, Rig, running
+from tests.support.screen import paste
+
+_ROUNDS = 7
+_STEPS = 30  # enough to scroll
+_COMMON_WORD = "fetch"
+
+
+@define
+class Visit:
+    """Times are the CPU's, in milliseconds."""
+
+    keys: dict[str, list[float]] = Factory(lambda: defaultdict(list))
+    totals: dict[str, float] = Factory(dict)
+    pauses: dict[str, float] = Factory(dict)  # the longest that a key would have waited
+    megabytes: float = 0
+
+
+def visit(folder: Path) -> Visit:
+    os.environ["XDG_DATA_HOME"] = str(folder / "data")
+    return asyncio.run(_visit(folder))
+
+
+async def _visit(folder: Path) -> Visit:
+    found, before = Visit(), memory.peak_bytes()
+    started = time.thread_time()
+    log = stored.open_stored(stored.latest(folder), folder, forks=False, may_ask=False)
+    async with running([], folder, log=log) as rig:
+        visitor = _Visitor(rig, found)
+        loading = asyncio.create_task(rig.replay.go_on())
+        await visitor.wait("opening", loading.done, started)
+        found.megabytes = (memory.peak_bytes() - before) / 10**6
+        await rig.press(ESC)
+        await visitor.warm_up()
+        for number in range(_ROUNDS):
+            await visitor.browse(number)
+        await visitor.filter()
+        await visitor.search()
+    return found
+
+
+class _Visitor:
+    def __init__(self, rig: Rig, found: Visit) -> None:
+        self._rig, self._parts, self._found = rig, rig.parts, found
+
+    async def wait(self, what: str, is_done: Callable[[], bool], started: float) -> None:
+        """Notes the longest turn of the event loop, and the time since `started`."""
+        longest, before = 0.0, time.thread_time()
+        while not is_done():
+            await asyncio.sleep(0.0002)
+            longest = max(longest, -before + (before := time.thread_time()))
+        self._found.pauses[what] = longest * 1000
+        self._found.totals[what] = (time.thread_time() - started) * 1000
+
+    async def warm_up(self) -> None:
+        """Lexers load in a thread, which would take turns with the keys that are timed."""
+        for keys in ("zR", "gg", "zi", "G"):
+            await self._rig.press(keys)
+        await asyncio.sleep(0.3)
+
+    async def browse(self, number: int) -> None:
+        """Each round starts at another call, so that what it draws is in no cache."""
+        rig, calls = self._rig, len(self._parts.transcript.rows)
+        await self._time("go to a call by its number", f"{calls * number // _ROUNDS + 1}G")
+        for _ in range(_STEPS):
+            await self._time("j", "j")
+        await rig.press("K")
+        assert isinstance(self._parts.viewport.cursor, Row)
+        for _ in range(2):
+            await self._time("a fold, opened or closed", ENTER)
+        for columns in (SIZE.columns - 1 - number, SIZE.columns):
+            self._found.keys["a resize"].append((await rig.resize(columns)).cpu)
+        for keys in ("zR", "zM", "zi"):
+            await self._time(keys if keys == "zR" else "zM, zi", keys)
+        await self._time("the next failure", "]e")
+        await self._time("gg", "gg")
+        await self._time("G", "G")
+
+    async def filter(self) -> None:
+        for words in ("failed", "read", "widget_7"):
+            await self._rig.press(f"f{words}")
+            await self._time("a filter", ENTER)
+            await self._time("a key under a filter", "[e")
+            await self._time("a key under a filter", "k")
+            await self._rig.press(f"f{ENTER}")
+
+    async def search(self) -> None:
+        rig, finder = self._rig, self._parts.finder
+        for what, word, is_done in (
+            ("search, to a first hit at the far end", RARE_WORD, lambda: bool(finder.match)),
+            ("search, until all hits are counted", _COMMON_WORD, lambda: not finder.is_counting),
+        ):
+            await rig.press("gg/")
+            started = time.thread_time()
+            await self._time("a key of a search", paste(word))
+            await self.wait(what, is_done, started)
+            assert finder.found
+            await rig.press(ENTER)
+        for key in "nN" + "N" * _ROUNDS:
+            await self._time("the next hit", key)
+
+    async def _time(self, what: str, keys: str) -> None:
+        self._found.keys[what].append((await self._rig.press(keys)).cpu)

@@ -10,6 +10,7 @@ from prompt_toolkit.application import Application, run_in_terminal
 from prompt_toolkit.formatted_text import FormattedText
 from prompt_toolkit.input import Input
 from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.key_binding.key_processor import KeyProcessor
 from prompt_toolkit.layout import Layout
 from prompt_toolkit.styles import DynamicStyle
 
@@ -24,6 +25,7 @@ from agentrepl.ui.controls import key_bindings, key_table
 from agentrepl.ui.driver import Driver, ReadOnly
 from agentrepl.ui.footer import Footer
 from agentrepl.ui.keyboard import ESCAPE_SECONDS, Keyboard
+from agentrepl.ui.keymap import Keymap
 from agentrepl.ui.leaving import Leaving
 from agentrepl.ui.parts import Labels, Parts, assemble
 from agentrepl.ui.renderer import LineRenderer
@@ -150,6 +152,7 @@ def _application(
         terminal.begin_frame()
 
     def before_key(_: object) -> None:
+        parts.painter.key_began()
         parts.flash.clear()
         parts.browser.unfolded_at = 0.0  # a key ends the animation
 
@@ -158,7 +161,6 @@ def _application(
         style=DynamicStyle(lambda: colours.style),
         include_default_pygments_style=False,
         color_depth=lambda: colours.depth,
-        key_bindings=bindings,
         enable_page_navigation_bindings=False,
         full_screen=True,
         erase_when_done=True,
@@ -170,10 +172,13 @@ def _application(
         output=terminal,
     )
     app.renderer = LineRenderer(app.renderer)
+    app.key_processor = KeyProcessor(Keymap(bindings, has_vi=parts.draft.is_vi))
     app.ttimeoutlen = ESCAPE_SECONDS
     app.timeoutlen = None  # type: ignore[assignment]  # documented: a second key is waited for
     app.key_processor.before_key_press += before_key
     app.key_processor.after_key_press += lambda _: parts.dialog.key_pressed()
+    app.key_processor.after_key_press += lambda _: parts.painter.key_pressed()
+    parts.draft.buffer.on_text_insert += lambda _: parts.painter.typed()
     parts.painter.invalidate = app.invalidate
     return app
 

@@ -1,6 +1,7 @@
 """What the rule above the prompt and the status line say at this moment."""
 
 import time
+from functools import lru_cache
 
 from agentrepl.calls import Status
 from agentrepl.drawing.headers import SPINS_PER_SECOND
@@ -58,6 +59,7 @@ class Bars:
         self._parts = parts
         self._labels = labels
         self._glyphs = parts.drawer.look.glyphs
+        self._draw_status = lru_cache(1)(draw_status)  # most frames leave it as it was
         self._presses = {
             scope: {key.name: label(key.presses[0]) for key in keys if key.presses}
             for scope, keys in table.items()
@@ -85,7 +87,8 @@ class Bars:
         ranked = figures(labels.model, labels.mode, parts.activity)
         if labels.jobs:
             ranked.insert(0, (1, ("class:accent", plural(labels.jobs, "job"))))
-        return draw_status(badge, hints, parts.flash.draw(), ranked, width, self._glyphs)
+        message = parts.flash.draw()
+        return self._draw_status(badge, tuple(hints), message, tuple(ranked), width, self._glyphs)
 
     def _is_a_call_running(self) -> bool:
         rows = self._parts.transcript.open_rows.values()

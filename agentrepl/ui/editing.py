@@ -10,7 +10,7 @@ from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 
 from agentrepl.records import frozen
-from agentrepl.render.cells import clip, clusters, width
+from agentrepl.render.cells import clip, clusters, is_narrow, width
 from agentrepl.render.clean import clean
 from agentrepl.render.fragments import Line, plain
 from agentrepl.ui.canvas import Picture
@@ -30,8 +30,9 @@ class _Cell(NamedTuple):
 
 
 class _Row(NamedTuple):
-    start: int  # of its source line, from which the cells' offsets count
+    start: int  # from which the cells' offsets count
     cells: tuple[_Cell, ...]
+    line: Line
 
 
 @frozen(kw_only=True)
@@ -47,12 +48,9 @@ def draw_document(
     rows, cursor = _rows_around(document, cells, most_lines, labels)
     selected = range(*document.selection_range()) if document.selection else range(0)
     top = max(0, min(cursor.y - most_lines // 2, len(rows) - most_lines))
-    lines: list[Line] = [
-        [
-            ("class:chosen" if start + cell.offset in selected else cell.style, cell.text)
-            for cell in row
-        ]
-        for start, row in rows[top : top + most_lines]
+    lines = [
+        _with_selection(row, selected) if selected else row.line
+        for row in rows[top : top + most_lines]
     ]
     return Excerpt(
         lines,
@@ -70,7 +68,7 @@ def step_line(
     column = cursor.x if column is None else column
     if not 0 <= cursor.y + step < len(rows):
         return document.cursor_position, column
-    start, row = rows[cursor.y + step]
+    start, row, _ = rows[cursor.y + step]
     ends = accumulate(width(cell.text) for cell in row)
     cell = next((cell for cell, end in zip(row, ends, strict=True) if end > column), row[-1])
     return start + cell.offset, column
@@ -103,6 +101,13 @@ def cluster_keys(buffer: Buffer) -> list[Key]:
     ]
 
 
+def _with_selection(row: _Row, selected: range) -> Line:
+    return [
+        ("class:chosen" if row.start + cell.offset in selected else cell.style, cell.text)
+        for cell in row.cells
+    ]
+
+
 def _rows_around(
     document: Document, cells: int, lines_after: int, labels: Labels | None
 ) -> tuple[list[_Row], Point]:
@@ -110,21 +115,46 @@ def _rows_around(
     # Starting at a fixed step keeps the wrapping still while the cursor moves.
     start = max(0, (position // _REACH - 1) * _REACH)
     rows: list[_Row] = []
-    cursor = Point(0, 0)
+    y = 0
     for source in text[start : position + _REACH].split("\n"):
         for row in _wrapped(source, cells, labels):
-            if start + row[0].offset <= position:
-                before = "".join(cell.text for cell in row if start + cell.offset < position)
-                cursor = Point(min(width(before), cells), len(rows))
-            rows.append(_Row(start, row))
+            if start + row.start + row.cells[0].offset <= position:
+                y = len(rows)
+            rows.append(_Row(start + row.start, row.cells, row.line))
         start += len(source) + 1
-        if start > position and len(rows) - cursor.y > lines_after:
+        if start > position and len(rows) - y > lines_after:
             break
-    return rows, cursor
+    start, own, _ = rows[y]
+    before = "".join([cell.text for cell in own if start + cell.offset < position])
+    return rows, Point(min(width(before), cells), y)
 
 
 @lru_cache(maxsize=1024)
-def _wrapped(source: str, cells: int, labels: Labels | None) -> tuple[tuple[_Cell, ...], ...]:
+def _wrapped(source: str, cells: int, labels: Labels | None) -> list[_Row]:
+    if source.isprintable() and is_narrow(source):
+        return _wrapped_plainly(source, cells)
+    return _wrapped_by_cluster(source, cells, labels)
+
+
+def _wrapped_plainly(source: str, cells: int) -> list[_Row]:
+    """Where each character is a cell, typing on a long line makes just its last row again."""
+    rows, start = [], 0
+    while len(source) - start > cells:
+        stop = start + cells
+        if source[stop] != " ":
+            stop = source.rfind(" ", start, stop) + 1 or stop
+        rows.append(_Row(start, _cells_of(source[start:stop]), [("", source[start:stop])]))
+        start = stop
+    rest = source[start:]
+    return [*rows, _Row(start, (*_cells_of(rest), _Cell(len(rest), "")), [("", rest)])]
+
+
+@lru_cache(maxsize=128)
+def _cells_of(text: str) -> tuple[_Cell, ...]:
+    return tuple(map(_Cell, range(len(text)), text))
+
+
+def _wrapped_by_cluster(source: str, cells: int, labels: Labels | None) -> list[_Row]:
     rows: list[list[_Cell]] = [[]]
     column = offset = 0
     for cluster, _ in clusters(source):
@@ -141,4 +171,4 @@ def _wrapped(source: str, cells: int, labels: Labels | None) -> tuple[tuple[_Cel
         column += width(text)
         offset += len(cluster)
     rows[-1].append(_Cell(offset, ""))
-    return tuple(map(tuple, rows))
+    return [_Row(0, tuple(row), [(cell.style, cell.text) for cell in row]) for row in rows]

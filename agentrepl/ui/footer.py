@@ -21,19 +21,25 @@ class Footer:
     def __init__(self, parts: Parts, labels: Labels, table: Table) -> None:
         self._parts = parts
         self._bars = Bars(parts, labels, table)
-        self._todos: list[Line] = []
+        self._waiting_lines: list[Line] = []
+        self._drafted = Picture([])
+        self._rule: Line = ()
         self._glyphs = parts.drawer.look.glyphs
 
     def room(self, width: int, height: int) -> int:
-        """The lines of the screen that are left above it."""
-        self._todos = draw_todos(self._parts, height)  # once, as it depends on the last frame
-        draft = self._draft(width, height)
-        return max(0, height - len(self._waiting(width, height)) - len(draft.lines) - 2)
+        """The lines of the screen that are left above it. Call it first in each frame."""
+        self._waiting_lines = self._waiting(width, height)
+        self._drafted = self._draft(width, height)
+        return max(0, height - len(self._waiting_lines) - len(self._drafted.lines) - 2)
 
-    def beneath(self, above: list[Line], width: int, height: int) -> Picture:
-        """Call it once `above` is drawn, because the rule tells of what is shown there."""
-        parts, draft = self._parts, self._draft(width, height)
-        lines = [*above, *self._waiting(width, height), self._bars.rule(width)]
+    def beneath(
+        self, above: list[Line], width: int, height: int, *, is_kept: bool = False
+    ) -> Picture:
+        """Call it once `above` is drawn or kept, because the rule tells of what is shown there."""
+        parts, draft = self._parts, self._drafted
+        if not is_kept:
+            self._rule = self._bars.rule(width)
+        lines = [*above, *self._waiting_lines, self._rule]
         cursor = draft.cursor and Point(draft.cursor.x, len(lines) + draft.cursor.y)
         lines += draft.lines
         if parts.focus.current is Scope.LINE:
@@ -76,7 +82,7 @@ class Footer:
                 *clip(lines[-1], width - len(hint), glyphs.ellipsis),
                 ("class:muted", hint),
             ]
-        lines[:0] = self._todos
+        lines[:0] = draw_todos(parts, height)
         if parts.dialog.is_parked and parts.dialog.box:
             lines.append(
                 [("", "  "), *parts.dialog.box.parked_line(width - 2, parts.dialog.position)]

@@ -11,10 +11,14 @@ _FLASH_SECONDS = 3.0
 class Painter:
     def __init__(self) -> None:
         self.invalidate: Callable[[], None] = lambda: None
+        self.is_echo = False  # this frame is for typed text alone, and the rest may stay as it was
         self._timer: asyncio.TimerHandle | None = None
         self._painted_at = 0.0
+        self._is_key_text = False
+        self._has_text = self._has_other = False  # what has changed since the last frame
 
     def now(self) -> None:
+        self._has_other = True
         self.invalidate()
 
     def soon(self) -> None:
@@ -29,9 +33,24 @@ class Painter:
             self.cancel()
             self._timer = loop.call_at(due, self.now)
 
+    def key_began(self) -> None:
+        self._is_key_text = False
+
+    def typed(self) -> None:
+        """Text has gone into the draft."""
+        self._is_key_text = True
+
+    def key_pressed(self) -> None:
+        self._has_text |= self._is_key_text
+        self._has_other |= not self._is_key_text
+
     def painting(self) -> None:
-        self._painted_at = time.monotonic()
-        self.cancel()
+        """An echo leaves the timer alone, so that a key never pays for the deltas that wait."""
+        self.is_echo = self._has_text and not self._has_other
+        self._has_text = self._has_other = False
+        if not self.is_echo:
+            self._painted_at = time.monotonic()
+            self.cancel()
 
     def cancel(self) -> None:
         if self._timer:

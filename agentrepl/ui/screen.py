@@ -30,6 +30,8 @@ class Screen:
         self._side: tuple[range, range] | None = None  # its columns and lines
         self._glyphs = parts.drawer.look.glyphs
         self._size = 0, 0
+        self._above: list[Line] = []  # what was last drawn above the footer
+        self._shape: object = None  # and for what room
         self._box: list[Line] = []
         self._float = Float(Canvas(lambda _width, _height: Picture(self._box)), left=0, right=0)
         self.container = FloatContainer(Canvas(self._draw, parts.focus.windows), [])
@@ -50,8 +52,13 @@ class Screen:
             self._size = width, height
             parts.viewport.resized()
         room = self._footer.room(width, height)
-        lines = self._main(width, room, self._place_dialog(width, height, room))
-        return self._footer.beneath([*lines, *[()] * (room - len(lines))], width, height)
+        covered = self._place_dialog(width, height, room)
+        shape = width, room, covered, parts.focus.current
+        is_kept = parts.painter.is_echo and shape == self._shape
+        if not is_kept:
+            lines = self._main(width, room, covered)
+            self._shape, self._above = shape, [*lines, *[()] * (room - len(lines))]
+        return self._footer.beneath(self._above, width, height, is_kept=is_kept)
 
     def _main(self, width: int, height: int, covered: int) -> list[Line]:
         parts = self._parts

@@ -170,6 +170,16 @@ def test_the_draft_wraps_within_its_width_and_up_visits_every_line(clusters, cel
         document = Document(document.text, step_line(document, cells, -1, None)[0])
 
 
+@given(st.text("ab \n"), st.integers(1, 9), st.integers(0, 40))
+def test_plain_text_wraps_as_any_other_does(text, cells, position):
+    def drawn(letter):
+        before = text[:position].replace("b", letter)
+        picture = draw_document(Document(text.replace("b", letter), len(before)), cells, 1000)
+        return [plain(line).replace(letter, "b") for line in picture.lines], picture.cursor
+
+    assert drawn("b") == drawn("e\u0301")
+
+
 @pytest.mark.parametrize("cluster", ["👩\u200d👩\u200d👧", "e\u0301", "⚠\ufe0f", "日", "\n"])
 async def test_arrows_and_deleting_go_by_whole_characters(cluster):
     left, right, backspace, delete = "\x1b[D", "\x1b[C", "\x7f", "\x1b[3~"

@@ -8,6 +8,7 @@ from agentrepl.folders import config_folder
 from agentrepl.policy.paths import as_prefixes, home_secrets, is_secret, is_under
 from agentrepl.records import frozen
 from agentrepl.tools.paths import valid_text
+from agentrepl.tools.spelling import folded
 from agentrepl.tools.textfile import detect, open_regular
 
 MOST_CHARACTERS = 40_000
@@ -24,7 +25,8 @@ def real(path: Path) -> Path:
 
 def looks_secret(path: Path) -> bool:
     text = str(path)
-    return ".git" in path.parts or is_secret(text) or is_under(text, as_prefixes(home_secrets()))
+    is_gits = ".git" in map(folded, path.parts)
+    return is_gits or is_secret(text) or is_under(text, as_prefixes(home_secrets()))
 
 
 def user_folders() -> list[Path]:

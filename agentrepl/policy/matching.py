@@ -13,8 +13,10 @@ from pathlib import Path
 from agentrepl.policy.commands.acts import Words
 from agentrepl.policy.commands.programs import program_name
 from agentrepl.policy.commands.words import Word
+from agentrepl.policy.paths import comparable
 from agentrepl.policy.rules import Rule
 from agentrepl.records import frozen
+from agentrepl.tools.spelling import folded
 
 _SYNONYMS = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
 
@@ -100,13 +102,13 @@ class PathRule:
     def matches(self, path: str) -> bool:
         if self.rule.pattern is None:
             return True
-        as_folder = f"{path}/"
+        text = comparable(path) if self.is_strict else path
+        as_folder = f"{text}/"
         for at, (folder, regex) in enumerate(self.places):
-            start = as_folder[: len(folder)]
-            if start == folder or (self.is_strict and start.lower() == folder.lower()):
-                below = path[len(folder) :]
+            if as_folder.startswith(folder):
+                below = text[len(folder) :]
             elif self.is_anywhere and at == 0:
-                below = path[1:]
+                below = text[1:]
             else:
                 continue
             if regex.search(f"{below}/") and (regex.search(below) or os.path.isdir(path)):
@@ -136,8 +138,11 @@ def path_rule(rule: Rule, root: Path, *, is_strict: bool) -> PathRule:
     stem = re.match(r"(?:/?[^/*?\[\\]+(?=/|$))*", pattern)
     if stem and stem[0] and (is_strict or base != str(root)):
         real = os.path.realpath(os.path.join(base, stem[0].lstrip("/")))
+        real = comparable(real) if is_strict else real
         places.append(("/", escape(real) + pattern[stem.end() :]))
-    compiled = [(os.path.join(folder, ""), _regex(text, is_strict)) for folder, text in places]
+    if is_strict:
+        places = [(comparable(folder), folded(text)) for folder, text in places]
+    compiled = [(os.path.join(folder, ""), _regex(text)) for folder, text in places]
     return PathRule(rule, tuple(compiled), is_strict, is_anywhere)
 
 
@@ -145,8 +150,8 @@ def escape(path: str) -> str:
     return re.sub(r" $", "[ ]", re.sub(r"[*?\[\]\\]", r"\\\g<0>", path))
 
 
-def _regex(pattern: str, is_strict: bool) -> re.Pattern[str]:
+def _regex(pattern: str) -> re.Pattern[str]:
     from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
     regex, _ = GitIgnoreSpecPattern.pattern_to_regex(pattern)
-    return re.compile(regex or "(?!)", re.DOTALL | (re.IGNORECASE if is_strict else 0))
+    return re.compile(regex or "(?!)", re.DOTALL)

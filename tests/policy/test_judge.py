@@ -317,3 +317,37 @@ def test_an_explanation_starts_with_the_verdict_and_holds_no_escape(root):
 def test_rg_is_known_to_search_a_hidden_file_that_a_rule_brings_back(root, rule, verdict):
     (root / ".gitignore").write_text(f"build/\n{rule}\n")
     assert judge(root, "rg TOKEN").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "note"),
+    [
+        (".g\u200cit/config", "protected"),
+        (".ba\u017fhrc", "protected"),
+        (".pro\ufb01le", "protected"),
+        (".ENV", "secrets"),
+        ("x/.AWS/Credentials", "secrets"),
+        ("~/.\xdfh/config", "protected"),
+        ("/System/Volumes/Data{home}/.ssh/config", "protected"),
+        ("~/Library/Application Support/Firefox/x", "secrets"),
+        ("../profiles/credentials/default.json", "secrets"),
+    ],
+)
+def test_a_guarded_place_is_known_however_macos_lets_it_be_spelled(root, monkeypatch, name, note):
+    monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(root.parent / "profiles"))
+    decision = touch(root, "write", name.format(home=Path.home()), "edits")
+    assert decision.verdict is Verdict.ASK
+    assert note in decision.reason
+
+
+@pytest.mark.parametrize(
+    ("rule", "name"),
+    [
+        ("read(caf\xe9/**)", "CAFE\u0301/x"),
+        ("read(cafe\u0301/**)", "caf\xe9/x"),
+        ("read(/Files/[A-C])", "\ufb01les/b"),
+        ("read(/src/**)", "/System/Volumes/Data{root}/src/main.py"),
+    ],
+)
+def test_a_deny_rule_covers_those_spellings(root, rule, name):
+    assert touch(root, "read", name.format(root=root), "bypass", deny=[rule]).verdict == "deny"

@@ -184,3 +184,23 @@ def test_the_screen_follows_the_size_of_the_window(tmp_path):
         for width, height in [(40, 10), (120, 40)]:
             user.resize(width, height)
             user.until(lambda rule="─" * width: user.lines[-3] == rule)
+
+
+LIKE_MACOS = """
+import errno, os, resource, selectors, sys
+class Kqueue(selectors.DefaultSelector):
+    def register(self, file, *rest):
+        if isinstance(file, int) and os.isatty(file):
+            raise OSError(errno.EINVAL, "as for /dev/tty")
+        return super().register(file, *rest)
+selectors.DefaultSelector = Kqueue
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+"""
+
+
+def test_a_terminal_that_the_usual_selector_refuses_still_works(tmp_path):
+    answers = Reply(Use("bash", {"command": "echo $((6 * 7))x"})), Reply("All done.")
+    with talking(tmp_path, *answers, command=(*after(LIKE_MACOS), "--mode", "bypass")) as user:
+        user.send("go", ENTER)
+        user.see("All done.")
+        assert "42x" in user.text

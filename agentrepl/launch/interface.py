@@ -1,6 +1,5 @@
 """Choosing the layout and the looks, and opening a conversation in them."""
 
-import asyncio
 import codecs
 import os
 import sys
@@ -16,6 +15,7 @@ from agentrepl.faults import UsageError
 from agentrepl.folders import config_folder
 from agentrepl.launch.importing import without_collecting
 from agentrepl.policy.decision import Mode
+from agentrepl.terminal_loop import run_at_terminal
 from agentrepl.tools.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -75,11 +75,11 @@ def show(
     if appearance.settings.ui.layout == "plain":
         from agentrepl import plain
 
-        return asyncio.run(plain.converse(make_agent, appearance, prompt, opening))
+        return run_at_terminal(plain.converse(make_agent, appearance, prompt, opening))
 
     with without_collecting():
         from agentrepl.ui import run
         from agentrepl.ui.parts import Labels
 
     labels = Labels(model=model.name, mode=mode.value, folder=str(workspace.root))
-    return asyncio.run(run.converse(make_agent, labels, prompt, opening, appearance=appearance))
+    return run_at_terminal(run.converse(make_agent, labels, prompt, opening, appearance=appearance))

@@ -1,6 +1,5 @@
 """`agentrepl view`: any agent's log in the browser. It needs no key, and writes nothing."""
 
-import asyncio
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +15,7 @@ from agentrepl.launch.importing import without_collecting
 from agentrepl.launch.interface import full_appearance
 from agentrepl.launch.logs import every_conversation, open_log
 from agentrepl.launch.settings import open_project
+from agentrepl.terminal_loop import run_at_terminal
 
 
 def view(name: str | None, *, follows: bool, layout: Layout | None) -> int:
@@ -67,4 +67,4 @@ def _browse(reader: LogReader, appearance: Appearance, notices: list[Event], fol
     labels = Labels(model=reader.agent, mode="", folder="")
     settings = evolve(appearance.settings, ui=evolve(appearance.settings.ui, layout="full"))
     appearance = evolve(appearance, settings=settings)
-    return asyncio.run(run.converse(lambda *_: viewer, labels, appearance=appearance))
+    return run_at_terminal(run.converse(lambda *_: viewer, labels, appearance=appearance))

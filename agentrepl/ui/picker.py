@@ -25,6 +25,7 @@ from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line, plain, restyle
 from agentrepl.render.layout import Look
 from agentrepl.store.listing import OURS, Listing
+from agentrepl.terminal_loop import run_at_terminal
 from agentrepl.ui.canvas import Picture
 from agentrepl.ui.editing import draw_document
 from agentrepl.ui.lone_app import run_alone
@@ -43,7 +44,7 @@ def pick(listings: Sequence[Listing], verb: str, appearance: Appearance) -> List
         return _pick_by_number(listings, verb)
     picker = _Picker(listings, verb, appearance)
     focus = Window(BufferControl(picker.words))
-    chosen: Listing | None = asyncio.run(
+    chosen: Listing | None = run_at_terminal(
         run_alone(picker.draw, picker.keys(), focus, appearance, picker.choose)
     )
     return chosen

@@ -1,6 +1,5 @@
 """The question about a project's settings, asked before they can shape anything."""
 
-import asyncio
 import sys
 
 from agentrepl.drawing.appearance import Appearance
@@ -8,6 +7,7 @@ from agentrepl.line_question import agrees
 from agentrepl.records import frozen
 from agentrepl.render.blocks import Code, Text
 from agentrepl.render.clean import reveal
+from agentrepl.terminal_loop import run_at_terminal
 from agentrepl.ui.questions import ALLOW, REFUSE, Note, Question, Tone
 
 
@@ -50,7 +50,7 @@ def ask_trust(path: str, text: str, appearance: Appearance, matter: Matter = SET
         {ALLOW: "trust them", REFUSE: "not now"},
         notes=[Note(matter.warning, Tone.WARNING), Note(matter.otherwise)],
     )
-    return asyncio.run(ask_alone(question, appearance)) == ALLOW
+    return run_at_terminal(ask_alone(question, appearance)) == ALLOW
 
 
 def _ask_on_a_line(path: str, text: str, matter: Matter) -> bool:

@@ -2,14 +2,13 @@
 
 import asyncio
 import datetime
-import os
 import platform
 import subprocess
-from pathlib import Path
+import time
 
 from agentrepl.tools.workspace import Workspace
 
-GIT_SECONDS = 1.0
+GIT_SECONDS = 1.5
 _STATUS_LINES = 20
 
 _GUIDANCE = """\
@@ -48,7 +47,7 @@ PLAN_ENDS = "[The user has turned plan mode off. You may change files and run co
 
 
 async def build_system_prompt(workspace: Workspace) -> str:
-    git = await asyncio.to_thread(_git_state, workspace.root)
+    git = await asyncio.to_thread(_git_state, workspace)
     system = platform.system().replace("Darwin", "macOS")
     return (
         f"{_GUIDANCE}\n\n# When the conversation began\n"
@@ -59,34 +58,20 @@ async def build_system_prompt(workspace: Workspace) -> str:
     )
 
 
-def _git_state(root: Path) -> str:
+def _git_state(workspace: Workspace) -> str:
+    from agentrepl.policy.git_states import Repository, root_above
+    from agentrepl.policy.programs import find_program
+
+    # Git is not run to find out: on macOS it may be a stub that opens an installer.
+    if not (root := root_above(workspace.root)):
+        return "Git: no repository found"
+    if not (git := find_program("git", workspace)):
+        return "Git: state unknown"
+    repository = Repository(git, root, time.monotonic() + GIT_SECONDS)
     try:
-        status = _git(root, "status", "--short", "--branch")
-        if status is None:
-            return "Git: no repository found"
-        commits = _git(root, "log", "-5", "--no-show-signature", "--format=%h %<(100,trunc)%s")
-    except (OSError, subprocess.TimeoutExpired):
+        status, commits = repository.short_status(workspace.root), repository.last_commits(5)
+    except (OSError, subprocess.SubprocessError):
         return "Git: state unknown"
     if len(status) > _STATUS_LINES:
         status[_STATUS_LINES:] = [f"… and {len(status) - _STATUS_LINES} more"]
     return "\n".join(["Git status:", *status, "Recent commits:", *(commits or ["none"])])
-
-
-def _git(root: Path, *arguments: str) -> list[str] | None:
-    # Without optional locks, git does not take index.lock from under the user's own commands.
-    # A repository's fsmonitor is a program, and nobody has approved running it.
-    settings = ("-c", "core.fsmonitor=false", "-c", "color.status=false")
-    done = subprocess.run(
-        ["git", "--no-optional-locks", *settings, *arguments],
-        cwd=root,
-        env={
-            name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")
-        },
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=GIT_SECONDS,
-        start_new_session=True,
-    )
-    if done.returncode:
-        return None
-    return [line.rstrip() for line in done.stdout.decode(errors="replace").splitlines()]

@@ -18,6 +18,7 @@ _ENVIRONMENT = {
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_OPTIONAL_LOCKS": "0",
 }
+_WITHHELD = ("GIT_", "ANTHROPIC_")
 # To look into a submodule, git would run there under the submodule's own settings.
 _STATUS = "status --porcelain -z --no-renames -unormal --ignored=matching --ignore-submodules=dirty"
 
@@ -42,17 +43,22 @@ def git_states(
     for path in paths:
         if time.monotonic() > deadline:
             break
-        if root := next(filter(_is_root, (path, *path.parents)), None):
+        if root := root_above(path):
             by_root[root].append(path)
         else:
             states[path] = GitState.NO_REPOSITORY
     if git := find_program("git", workspace):
         for root, held in by_root.items():
             try:
-                states |= _Repository(git, root, deadline).states(held)
+                states |= Repository(git, root, deadline).states(held)
             except (OSError, subprocess.SubprocessError):
                 continue
     return states
+
+
+def root_above(path: Path) -> Path | None:
+    """The top of the repository that it is in, or is."""
+    return next(filter(_is_root, (path, *path.parents)), None)
 
 
 def _is_root(folder: Path) -> bool:
@@ -60,7 +66,9 @@ def _is_root(folder: Path) -> bool:
     return marked and not os.path.islink(folder)
 
 
-class _Repository:
+class Repository:
+    """Each question blocks, and raises `OSError` or `SubprocessError`."""
+
     def __init__(self, git: str, root: Path, deadline: float) -> None:
         self._git = git
         self._root = root
@@ -81,6 +89,16 @@ class _Repository:
             if time.monotonic() < self._deadline
         }
 
+    def short_status(self, folder: Path) -> list[str]:
+        """The branch, then the changes, with names that start from `folder`."""
+        settings = ("-C", str(folder), "-c", "color.status=false", *self._without_filters())
+        status = ("status", "--short", "--branch", "--ignore-submodules=dirty")
+        return _lines(self._output(*settings, *status))
+
+    def last_commits(self, count: int) -> list[str]:
+        form = ("--no-show-signature", "--encoding=UTF-8", "--format=%h %<(100,trunc)%s")
+        return _lines(self._output("log", f"-{count}", *form, "--ignore-missing", "HEAD", "--"))
+
     def _without_filters(self) -> list[str]:
         """Git has no switch for this, so each filter is emptied by name."""
         options = []
@@ -92,11 +110,14 @@ class _Repository:
         return options
 
     def _run(self, *arguments: str) -> list[str]:
+        return os.fsdecode(self._output(*arguments)).split("\0")[:-1]
+
+    def _output(self, *arguments: str) -> bytes:
         left_seconds = self._deadline - time.monotonic()
         if left_seconds <= 0:
             raise TimeoutError
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_WITHHELD)}
         done = subprocess.run(
             [self._git, f"--work-tree={self._root}", *settings, *arguments],
             cwd=self._root,
@@ -105,8 +126,13 @@ class _Repository:
             capture_output=True,
             timeout=left_seconds,
             check=True,
+            start_new_session=True,
         )
-        return os.fsdecode(done.stdout).split("\0")[:-1]
+        return done.stdout
+
+
+def _lines(output: bytes) -> list[str]:
+    return [line.rstrip() for line in output.decode(errors="replace").splitlines()]
 
 
 def _overlaps(name: str, listed: set[str]) -> bool:

@@ -34,10 +34,24 @@ async def test_git_state_is_bounded_and_leaves_the_index_alone(tmp_path, monkeyp
     assert (tmp_path / ".git/index").read_bytes() == index
 
 
+async def test_nothing_that_a_repository_names_is_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(system_prompt, "GIT_SECONDS", 30)
+    setup = """git init -qb trunk; mkdir app; echo a > app/f; git add .; touch -t 200001010000 app/f
+        echo '* filter=x' > .git/info/attributes; git config filter.x.clean 'touch ~/ran; cat'
+        git config core.fsmonitor 'touch ~/ran'"""
+    subprocess.run(["sh", "-ec", setup], cwd=tmp_path, check=True)
+    prompt = await build_system_prompt(Workspace(tmp_path / "app"))
+    assert prompt.endswith("on trunk\nA  f\nRecent commits:\nnone")
+    assert not os.path.exists(os.path.expanduser("~/ran"))
+
+
 async def test_a_slow_or_missing_git_is_not_waited_for(tmp_path, monkeypatch):
     monkeypatch.setattr(system_prompt, "GIT_SECONDS", 0.05)
+    workspace = Workspace(tmp_path / "app")
+    subprocess.run(["git", "init", "-q", workspace.root], check=True)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert (await build_system_prompt(Workspace(tmp_path))).endswith("Git: state unknown")
+    assert (await build_system_prompt(workspace)).endswith("Git: state unknown")
     (tmp_path / "git").write_text("#!/bin/sh\nexec /bin/sleep 999\n")
     (tmp_path / "git").chmod(0o755)
-    assert (await build_system_prompt(Workspace(tmp_path))).endswith("Git: state unknown")
+    assert (await build_system_prompt(workspace)).endswith("Git: state unknown")
+    assert (await build_system_prompt(Workspace(tmp_path))).endswith("Git: no repository found")

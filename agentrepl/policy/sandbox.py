@@ -23,6 +23,7 @@ from agentrepl.tools.workspace import Workspace
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL")
 # Bubblewrap keeps the descriptor open until the sandbox's last process has ended.
 _LAUNCH = 'exec {fd}<>"$1" && exec "$2" --sync-fd "$fd" "${@:3}"'
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _PROBE_SECONDS = 10
 _CLOSE_SECONDS = 0.5
 _SCANNED_CHARS = 100_000
@@ -64,7 +65,7 @@ class Sandbox:
 
     def wrap(self, argv: Sequence[str], *, cwd: Path) -> list[str]:
         """What to start, once, in place of `argv`. Raises `OSError` if it cannot be confined."""
-        bwrap, bash = self._find("bwrap"), self._find("bash")
+        bwrap, bash = self._programs()
         with self._lock, contextlib.ExitStack() as held:
 
             def hold(path: Path) -> None:
@@ -97,8 +98,9 @@ class Sandbox:
             return f"there is no sandbox for {'macOS' if system == 'darwin' else system} yet"
         root = self._workspace.root
         try:
+            _, bash = self._programs()  # not /bin/test, which NixOS lacks
             done = subprocess.run(
-                self.wrap(["test", "-w", "."], cwd=root),
+                self.wrap([bash, "--norc", "-c", "test -w ."], cwd=root),
                 env={"PATH": os.defpath},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -113,11 +115,11 @@ class Sandbox:
             return ""
         self.close()
         if said := done.stderr.decode(errors="replace").strip():
-            return (
-                f"bubblewrap cannot run here ({said.splitlines()[-1][:200]}): "
-                "check that this system or container allows user namespaces"
-            )
+            return f"bubblewrap cannot run here ({said.splitlines()[-1][:200]}): {_advice()}"
         return "the sandbox cannot write in this workspace: start in a project that you own"
+
+    def _programs(self) -> tuple[str, str]:
+        return self._find("bwrap"), self._find("bash")
 
     def _find(self, name: str) -> str:
         if found := find_program(name, self._workspace):
@@ -161,6 +163,13 @@ class _Run(threading.Thread):
         with contextlib.suppress(OSError):  # be that writer, in case the command never started
             os.close(os.open(self.fifo, os.O_WRONLY | os.O_NONBLOCK))
         self.join(_CLOSE_SECONDS)
+
+
+def _advice() -> str:
+    with contextlib.suppress(OSError):
+        if APPARMOR_SWITCH.read_bytes().strip() == b"1":
+            return "AppArmor restricts user namespaces, so load its profile bwrap-userns-restrict"
+    return "check that this system or container allows user namespaces"
 
 
 def _remove_tree(top: Path) -> None:

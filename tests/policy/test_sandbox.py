@@ -283,6 +283,21 @@ class TestWithoutBubblewrap:
         assert (tmp_path / "tries").read_text() == "\n"
         assert os.listdir(tmp_path / "app") == []
 
+    @pytest.mark.parametrize(("switch", "advice"), [("1", "AppArmor"), ("0", "container allows")])
+    def test_ubuntus_restriction_is_named(self, tmp_path, monkeypatch, switch, advice):
+        fake_bwrap(tmp_path / "bin", "echo 'bwrap: not permitted' >&2; exit 1", monkeypatch)
+        (tmp_path / "switch").write_text(f"{switch}\n")
+        monkeypatch.setattr("agentrepl.policy.sandbox.APPARMOR_SWITCH", tmp_path / "switch")
+        (tmp_path / "app").mkdir()
+        assert advice in Sandbox(Workspace(tmp_path / "app")).problem()
+
+
+def test_the_probe_needs_nothing_from_the_usual_folders(bubblewrap, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "defpath", "/nowhere")
+    sandbox = Sandbox(Workspace(tmp_path))
+    assert sandbox.problem() == ""
+    sandbox.close()
+
 
 def test_macos_is_told_that_there_is_none(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")

@@ -14,6 +14,7 @@ from agentrepl.ui.painter import Flash
 
 MOST_TERMINAL_BYTES = 750_000  # 1 MB in base64; terminals drop longer requests without a word
 _TOOL_SECONDS = 3.0
+_UTF_8 = "en_US.UTF-8"
 # Each with the variable that says that it has a clipboard to reach.
 TOOLS = (
     ("", ("pbcopy",)),
@@ -62,6 +63,8 @@ class Clipboard:
         program = shutil.which(command[0], path=self._environment.get("PATH", ""))
         if program is None:
             return False
+        # pbcopy reads its input in the locale's encoding, which is Mac Roman without one.
+        locale = {"LANG": _UTF_8, "LC_ALL": _UTF_8} if command[0] == "pbcopy" else {}
         try:
             process = await asyncio.create_subprocess_exec(
                 program,
@@ -69,7 +72,7 @@ class Clipboard:
                 stdin=PIPE,
                 stdout=DEVNULL,
                 stderr=DEVNULL,
-                env=self._environment,
+                env={**self._environment, **locale},
                 start_new_session=True,  # xclip stays to serve the text, and must outlive us
             )
         except OSError:

@@ -89,3 +89,13 @@ async def test_dragging_copies_without_margins_numbers_or_wraps():
         await user.press(mouse(0, start, top), mouse(32, stop, bottom))
         assert user.cell("beta").bg != user.cell("alpha").bg
         assert await user.copy(mouse(0, stop, bottom, released=True)) == f"beta\n{LONG}gamma"
+
+
+async def test_pbcopy_is_told_that_the_text_is_utf_8(tmp_path):
+    (tmp_path / "pbcopy").write_text(f'#!/bin/sh\necho "$LANG $LC_ALL" > "{tmp_path}/locale"\n')
+    (tmp_path / "pbcopy").chmod(0o755)
+    environment = {**DARK, "PATH": str(tmp_path), "LC_ALL": "C"}
+    async with on_screen(said("hello"), environment=environment) as user:
+        await user.press(ESC, "y")
+        await user.see("Copied")
+    assert (tmp_path / "locale").read_text() == "en_US.UTF-8 en_US.UTF-8\n"

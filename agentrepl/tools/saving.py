@@ -8,6 +8,10 @@ from pathlib import Path
 
 from agentrepl.tools.textfile import open_regular
 
+# The folder is not ours to write in, the owner is not ours to give, the file is a mount, or the
+# file system keeps no modes, as a network share may not. macOS has two numbers for the last.
+_CANNOT_SWAP = (errno.EACCES, errno.EPERM, errno.EBUSY, errno.ENOTSUP, errno.EOPNOTSUPP)
+
 
 def check_writable(path: Path) -> None:
     """Renaming over a read-only file would succeed, and so would anything that root tries."""
@@ -26,8 +30,7 @@ def save(path: Path, data: bytes, *, expected: bytes | None) -> None:
     try:
         _swap_in(path, data, expected)
     except OSError as error:
-        # The folder is not ours to write in, the owner not ours to give, or the file is a mount.
-        if expected is None or error.errno not in (errno.EACCES, errno.EPERM, errno.EBUSY):
+        if expected is None or error.errno not in _CANNOT_SWAP:
             raise
         _overwrite(path, data, expected)
 

@@ -217,3 +217,14 @@ async def test_names_are_never_globs_or_options(tools, name):
     await edit(tools, "old", "-new", name)
     assert (await tools.call("grep", pattern="-new", path=name)).text == f"{name}:1:-new"
     assert (await tools.call("glob", pattern=name)).text == name
+
+
+async def test_a_file_system_that_keeps_no_modes_can_be_edited(tools, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOTSUP, "not supported")
+
+    path = tools.put("a", "old\n")
+    await tools.call("read", file_path="a")
+    monkeypatch.setattr(os, "chmod", refuse)
+    assert (await edit(tools, "old", "new")).status is Status.SUCCEEDED
+    assert (path.read_text(), os.listdir(path.parent)) == ("new\n", ["a"])

@@ -60,7 +60,7 @@ async def run_command(hook: HookSettings, message: Json, root: Path) -> Ended:
                 stdin.seek(0)
                 out, err = _Stream(cleanup, childs), _Stream(cleanup, childs)
                 child = process.start(
-                    ["bash", "-c", hook.command],
+                    ["bash", "--norc", "-c", hook.command],  # over SSH it would read ~/.bashrc
                     cwd=root,
                     streams=(stdin.fileno(), out.theirs, err.theirs),
                     variables={"CLAUDE_PROJECT_DIR": str(root)},

@@ -18,6 +18,7 @@ from agentrepl.config.settings import HookSettings
 from agentrepl.events import CallAmended, ModelTold, Noticed, Outcome
 from agentrepl.export.secrets import masked_call
 from agentrepl.faults import UsageError
+from agentrepl.hooks.running import run_command
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.decision import Mode
@@ -262,3 +263,10 @@ def test_the_row_shows_a_hook_as_it_runs_and_after_a_resume(api, tmp_path):
         user.see("BROWSE")
         user.send("K", ENTER)
         user.see("two findings")
+
+
+async def test_over_ssh_a_hook_reads_no_start_up_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("SSH_CLIENT", "x")
+    (Path.home() / ".bashrc").write_text("echo welcome\n")
+    ended = await run_command(HookSettings(when="before_tool", command="echo {}"), {}, tmp_path)
+    assert ended.stdout == "{}"

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any
@@ -23,6 +24,9 @@ IDLE_SECONDS = 120.0  # the API sends pings while it has nothing else to say
 _CONNECT_SECONDS = 10.0
 _LINGER_SECONDS = 0.25
 _LISTING_SECONDS = 5.0
+_NAP_SECONDS = 0.012
+_AT_HAND_SECONDS = 0.0005  # an event that comes sooner had already arrived
+_UNHURRIED_AFTER_SECONDS = 0.25
 
 # Without a handler, the SDK's warnings would be printed over the screen.
 for _library in ("anthropic", "botocore", "google"):
@@ -136,13 +140,21 @@ class Connection:
         cloud = self._cloud
         stream = await (self._post_to(cloud, body) if cloud else self._post(content=body))
         self._has_answered = True
+        began = asked = time.monotonic()
         async with stream:
             while (event := await anext(stream, None)) is not None:
                 if not isinstance(event, dict):
                     raise PassingError("The server sent a garbled response")
+                waited = time.monotonic() - asked
                 receive(event)
                 if event.get("type") == "message_stop":
                     return await _read_to_end(stream)
+                is_dense = _AT_HAND_SECONDS < waited < _NAP_SECONDS / 2
+                is_long = asked - began > _UNHURRIED_AFTER_SECONDS
+                if is_dense and is_long and event.get("type") == "content_block_delta":
+                    # Waking for an event costs more than reading it, so let a few gather.
+                    await asyncio.sleep(_NAP_SECONDS)
+                asked = time.monotonic()
         return None
 
 

@@ -87,13 +87,13 @@ class Gate:
         """Raises `ToolError` for a call that could not run anyway."""
         approver = self._conversation.setup.approver
         while True:
-            case = await self._judge()
+            case = await self._judge_and_record()
             if case.decision.verdict is not Verdict.DENY and self._is_unvetted():
                 if stopped := await self._vet(case):
                     return stopped
                 continue  # anything may have changed while the hooks ran
             if not case.asks:
-                return await self._decide(case)
+                return self._decide(case)
             if approver is None:
                 await self._record(case, DecidedBy.NOBODY, Outcome.BLOCKED)
                 return Stopped(results.blocked(case.decision.reason))
@@ -115,6 +115,19 @@ class Gate:
         policy = policy or await self._oversight.settled_policy()
         return await self._oversight.in_order(self._case, policy)
 
+    async def _judge_and_record(self) -> _Case:
+        """A decision that waits for neither a hook nor the user is recorded."""
+        policy, is_unvetted = await self._oversight.settled_policy(), self._is_unvetted()
+
+        def judge() -> tuple[_Case, AuditEntry | None]:
+            case = self._case(policy)
+            if case.decision.verdict is Verdict.DENY:
+                return case, self._entry(case, case.by, Outcome.BLOCKED)
+            is_open = case.asks or is_unvetted
+            return case, None if is_open else self._entry(case, case.by, Outcome.ALLOWED)
+
+        return await self._oversight.decide(judge)
+
     def _case(self, policy: Policy) -> _Case:
         # Paths are resolved afresh each time: anything may have moved during a wait.
         effects = self._found or self.proposal.tool.effects(policy.workspace)
@@ -132,25 +145,28 @@ class Gate:
             verdict = Verdict.ASK if decision.verdict.runs_unasked else decision.verdict
             decision = evolve(decision, verdict=verdict, reason=self._hooks.question, proposals=())
         by = DecidedBy.RULE if decision.rule else DecidedBy.POLICY
-        usual = decision if policy.mode is Mode.ASK else under(evolve(policy, mode=Mode.ASK))
+        usual = decision if policy.mode is Mode.ASK else under(policy.in_ask_mode)
         if _fate(usual) is not _fate(decision):
             by = DecidedBy.MODE
         return _Case(policy, effects, cwd, decision, by)
 
-    async def _decide(self, case: _Case) -> Admitted | Stopped:
+    def _decide(self, case: _Case) -> Admitted | Stopped:
         decision = case.decision
         cause = {
             DecidedBy.RULE: f"rule {decision.rule}",
             DecidedBy.MODE: f"{case.policy.mode} mode",
         }.get(case.by, decision.reason)
         if decision.verdict is not Verdict.DENY:
-            return await self._allow(case, case.by, cause)
-        await self._record(case, case.by, Outcome.BLOCKED)
+            return self._admitted(case, cause)
         is_plan = case.by is DecidedBy.MODE and case.policy.mode is Mode.PLAN
         return Stopped(results.only_planning(decision.reason) if is_plan else results.denied(cause))
 
-    async def _allow(self, case: _Case, by: DecidedBy, why: str) -> Admitted:
-        await self._record(case, by, Outcome.ALLOWED)
+    async def _allow(self, case: _Case, why: str) -> Admitted:
+        """On the user's word."""
+        await self._record(case, DecidedBy.USER, Outcome.ALLOWED)
+        return self._admitted(case, why)
+
+    def _admitted(self, case: _Case, why: str) -> Admitted:
         is_marked = case.decision.verdict is Verdict.NOTIFY
         permit = Permit(why, is_marked, case.decision.is_sandboxed, bool(self.proposal.revision))
         return Admitted(permit, case.effects, case.decision)
@@ -254,7 +270,7 @@ class Gate:
                 why = f"you allowed {len(chosen)} of {total} hunks"
         if self._is_unvetted() and (stopped := await self._vet(case)):
             return stopped
-        return await self._allow(case, DecidedBy.USER, why)
+        return await self._allow(case, why)
 
     async def _grant(self, answer: Answer) -> None:
         permissions = self._oversight.permissions
@@ -270,8 +286,11 @@ class Gate:
             self._conversation.emit(Noticed(notice, Level.WARNING))
 
     async def _record(self, case: _Case, by: DecidedBy, outcome: Outcome) -> None:
+        await self._oversight.record(self._entry(case, by, outcome))
+
+    def _entry(self, case: _Case, by: DecidedBy, outcome: Outcome) -> AuditEntry:
         call, decision = self.proposal.call, case.decision
-        entry = AuditEntry(
+        return AuditEntry(
             time=time.time(),
             conversation=self._oversight.conversation_id,
             workspace=str(case.policy.workspace.root),
@@ -287,4 +306,3 @@ class Gate:
             outcome=outcome,
             sandboxed=decision.is_sandboxed,
         )
-        await self._oversight.record(entry)

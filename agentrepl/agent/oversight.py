@@ -79,13 +79,25 @@ class Oversight:
             return await asyncio.to_thread(work, *a, **k)
 
     async def record(self, entry: AuditEntry) -> None:
-        if self._audit is None:
-            return
-        try:
-            await self.in_order(self._audit.record, entry)
-        except OSError as error:
-            cause = f"{self._audit.path} cannot be written: {error.strerror}."
-            self._warn("audit", f"Decisions are missing from the audit log. {cause}")
+        if self._audit is not None:
+            await self.decide(lambda: (None, entry))
+
+    async def decide(self, work: Callable[[], tuple[_T, AuditEntry | None]]) -> _T:
+        """`in_order`, and the entry that `work` gives is recorded on the same trip to a thread."""
+
+        def run() -> tuple[_T, str]:
+            result, entry = work()
+            if self._audit and entry:
+                try:
+                    self._audit.record(entry)
+                except OSError as error:
+                    return result, f"{self._audit.path} cannot be written: {error.strerror}."
+            return result, ""
+
+        result, problem = await self.in_order(run)
+        if problem:
+            self._warn("audit", f"Decisions are missing from the audit log. {problem}")
+        return result
 
     async def trail(self, limit: int) -> list[AuditEntry]:
         if self._audit is None:

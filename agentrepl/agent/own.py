@@ -61,7 +61,7 @@ class _OpenGate(Gate):
         """It is judged all the same, for the audit log and to learn what it may change."""
         case = await self._judge()
         decision = evolve(case.decision, verdict=Verdict.ALLOW, rule="", is_sandboxed=False)
-        return await self._allow(evolve(case, decision=decision), DecidedBy.USER, "you ran it")
+        return await self._allow(evolve(case, decision=decision), "you ran it")
 
 
 class _OwnContext(CallContext):

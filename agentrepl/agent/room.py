@@ -72,9 +72,10 @@ class Room:
         history, size, mark = self._history, self._window.tokens, self._window.compacts_at
         if not size or not mark or self._has_failed or history.awaits_server_result:
             return False
-        tokens, kept = history.tokens, history.tokens_after("")
-        would_help = tokens - max(kept, history.tokens_when_compacted) >= size // 10 and kept < size
-        return history.can_compact and tokens >= mark and would_help
+        if not history.can_compact or (tokens := history.tokens) < mark:
+            return False
+        kept = history.tokens_after("")
+        return tokens - max(kept, history.tokens_when_compacted) >= size // 10 and kept < size
 
     async def _compact_early(self) -> None:
         try:

@@ -16,20 +16,26 @@ _IMPORT = re.compile(r"(?<!\S)@((?:\\ |[^\s\0])+)")
 
 
 def guide_in(folder: Path) -> Path | None:
-    return next((folder / name for name in NAMES if os.path.lexists(folder / name)), None)
+    return next((folder / name for name in NAMES if os.path.lexists(f"{folder}/{name}")), None)
 
 
 def guided_folders(workspace: Path, paths: Iterable[Path]) -> set[Path]:
     """The subfolders on the way to these paths that have a guide."""
-    on_the_way = {
-        folder
-        for path in paths
-        for folder in (path, *path.parents)
-        if workspace in folder.parents
-        and ".." not in folder.parts
-        and _OTHER_PEOPLES.isdisjoint(folder.relative_to(workspace).parts)
-    }
+    on_the_way, depth = set(), len(workspace.parts)
+    for path in paths:
+        folder = workspace
+        for name in path.parts[depth:] if path.parts[:depth] == workspace.parts else ():
+            if name == ".." or name in _OTHER_PEOPLES:
+                break
+            on_the_way.add(folder := folder / name)
     return set(filter(guide_in, on_the_way))
+
+
+def find_guides(sources: Sources, subfolders: Iterable[Path]) -> list[tuple[Path, Path | None]]:
+    """The most general first, each with the folder that it may not lead out of."""
+    own = next(filter(None, map(guide_in, user_folders())), None)
+    shared = filter(None, map(guide_in, [*sources.project_folders, *sorted(subfolders)]))
+    return [*([(own, None)] if own else []), *((path, sources.repository) for path in shared)]
 
 
 def read_guides(sources: Sources, subfolders: Iterable[Path] = ()) -> dict[Path, str]:
@@ -56,10 +62,8 @@ def read_guides(sources: Sources, subfolders: Iterable[Path] = ()) -> dict[Path,
             else:
                 sources.leave_out(imported, f"imports go {_MOST_HOPS} deep at most")
 
-    if own := next(filter(None, map(guide_in, user_folders())), None):
-        add(own, None, 0)
-    for path in filter(None, map(guide_in, [*sources.project_folders, *sorted(subfolders)])):
-        add(path, sources.repository, 0)
+    for path, within in find_guides(sources, subfolders):
+        add(path, within, 0)
     return guides
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentrepl.events import Attachment, Event, Level, ModelTold, Noticed
 from agentrepl.instructions import telling
-from agentrepl.instructions.guides import NAMES, guided_folders, read_guides
+from agentrepl.instructions.guides import NAMES, find_guides, guided_folders, read_guides
 from agentrepl.instructions.init import INIT
 from agentrepl.instructions.recipes import Recipe, find_recipes
 from agentrepl.instructions.sources import Sources, looks_secret, repository_of
@@ -87,7 +87,9 @@ class Library:
 
     async def opening(self) -> str:
         """For the end of a new system prompt."""
-        texts = await self._current(set(), (), is_main=True) if self._is_open else {}
+        if not self._is_open:
+            return ""
+        _, texts = await self._current(None, set(), is_main=True, rereads=True)
         return f"\n\n{telling.worded(texts)}" if texts else ""
 
     async def news(
@@ -101,8 +103,7 @@ class Library:
         if not self._is_open or not (is_new_task or visited):
             return []
         await self.load(again=is_new_task and is_main)
-        told = await asyncio.to_thread(telling.versions_in, request)
-        texts = await self._current(visited, told, is_main=is_main)
+        told, texts = await self._current(request, visited, is_main=is_main, rereads=is_new_task)
         if is_new_task:
             texts = dict.fromkeys(told, telling.GONE) | texts
         due = {
@@ -116,23 +117,28 @@ class Library:
         return events
 
     async def _current(
-        self, visited: set[Path], told: Collection[str], *, is_main: bool
-    ) -> dict[str, str]:
+        self, request: ModelRequest | None, visited: set[Path], *, is_main: bool, rereads: bool
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """The versions in `request`, and the texts. Unless it `rereads`, none if it lacks none."""
         warnings: list[str] = []
-        paths = {*visited, *(self._workspace / name for name in told if name.endswith(NAMES))}
+        paths = set(visited)
 
-        def read() -> tuple[set[Path], dict[str, str]]:
-            folders = guided_folders(self._workspace, paths)
-            return folders, _guides(self._sources(warnings), folders)
+        def read() -> tuple[dict[str, str], set[Path], dict[str, str] | None]:
+            told, sources = telling.versions_in(request) if request else {}, self._sources(warnings)
+            known = (self._workspace / name for name in told if name.endswith(NAMES))
+            folders = guided_folders(self._workspace, {*paths, *known})
+            found = (_label(sources, path) for path, _ in find_guides(sources, folders))
+            is_due = rereads or any(label not in told for label in found)
+            return told, folders, _guides(sources, folders) if is_due else None
 
-        folders, guides = await asyncio.to_thread(read)
+        told, folders, guides = await asyncio.to_thread(read)
         visited -= paths
         visited |= folders
-        if is_main:
+        if is_main and guides is not None:
             self.guides = guides
         for warning in warnings:
             self.warn(warning)
-        return guides | ({_SKILLS: self._listing()} if self.skills() else {})
+        return told, (guides or {}) | ({_SKILLS: self._listing()} if self.skills() else {})
 
     def _listing(self) -> str:
         skills = self.skills().values()
@@ -152,4 +158,8 @@ def shadowing(recipe: Recipe) -> str:
 
 def _guides(sources: Sources, subfolders: Collection[Path]) -> dict[str, str]:
     guides = read_guides(sources, subfolders)
-    return {telling.label(sources.shown(path)): text for path, text in guides.items()}
+    return {_label(sources, path): text for path, text in guides.items()}
+
+
+def _label(sources: Sources, path: Path) -> str:
+    return telling.label(sources.shown(path))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 from agentrepl.folders import config_folder
@@ -43,8 +44,8 @@ class Sources:
     @property
     def project_folders(self) -> list[Path]:
         """From the repository's root down to the workspace."""
-        upwards = (self.workspace, *self.workspace.parents)
-        return [folder for folder in reversed(upwards) if folder.is_relative_to(self.repository)]
+        depth = len(self.workspace.parts) - len(self.repository.parts)
+        return [*reversed(self.workspace.parents[:depth]), self.workspace]
 
     def shown(self, path: Path) -> str:
         home = Path(os.path.expanduser("~"))
@@ -83,5 +84,5 @@ class Sources:
 
 
 def repository_of(workspace: Path) -> Path:
-    upwards = (workspace, *workspace.parents)
-    return next((folder for folder in upwards if os.path.lexists(folder / ".git")), workspace)
+    upwards = chain([workspace], workspace.parents)
+    return next((folder for folder in upwards if os.path.lexists(f"{folder}/.git")), workspace)

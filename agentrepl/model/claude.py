@@ -49,6 +49,7 @@ class ClaudeModel:
         self._server = server
         self._base_url = _cloud_url(base_url) if cloud else _choose_base_url(base_url)
         self._connection: Future[Connection] | None = None
+        self._head: tuple[Json, bytes] = {}, b""  # all of the last request but its messages
         self.become(name, describe(name))
 
     @property
@@ -136,8 +137,12 @@ class ClaudeModel:
                 fields["tool_choice"] = {"type": "none"}
         if request.system.strip():
             fields["system"] = [{"type": "text", "text": request.system, **cached}]
-        messages = b",".join([message.encoded for message in request.messages])
-        return b"".join([encode(fields)[:-1], b',"messages":[', messages, b"]}"])
+        if fields != self._head[0]:
+            self._head = fields, encode(fields)[:-1] + b',"messages":['
+        # One join, because each copy of a long history is a large allocation.
+        parts = [b","] * (2 * len(request.messages))
+        parts[::2] = [message.encoded for message in request.messages]
+        return b"".join([self._head[1], *parts[:-1], b"]}"])
 
 
 @contextmanager

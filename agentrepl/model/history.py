@@ -56,6 +56,7 @@ class History:
         self._words: list[PromptSent | ModelTold] = []
         self._open_server_calls: set[str] = set()
         self._last_turn_ended = 0  # a seq
+        self._open: list[Message] | None = None  # as it was last built
         self._counted: tuple[int, int] | None = None  # the API's tokens for so many messages
 
     @property
@@ -102,7 +103,7 @@ class History:
     def answered(self) -> ModelRequest:
         """What a summary would replace: all but the words that no response has followed."""
         history = copy(self)
-        history._words = []
+        history._words, history._open = [], None
         history._drop_open_server_calls()
         return history.request()
 
@@ -112,6 +113,8 @@ class History:
     def apply(self, event: Event) -> None:
         if event.parent_id != self._parent_id:
             return
+        if type(event) is not ResponseFinished:
+            self._open = None
         match event:
             case ConversationStarted():
                 self.has_started = True
@@ -136,14 +139,18 @@ class History:
 
     def _compact(self, event: Compacted) -> None:
         self._messages, self._results, self._open_server_calls = [], {}, set()
+        self._open = None
         text = "\n\n".join((_BEFORE_SUMMARY, event.summary, _AFTER_SUMMARY))
         self._words = [ModelTold(text, seq=event.seq), *self._words]
         self._counted, self.tokens_when_compacted = None, event.tokens_after or 0
 
     def _open_message(self) -> list[Message]:
-        blocks = [_result_block(id_, result or _NO_RESULT) for id_, result in self._results.items()]
-        blocks += [block for words in self._words for block in _word_blocks(words)]
-        return [Message("user", tuple(blocks))] if blocks else []
+        """Kept, so that it is scrubbed and encoded once however often a step looks at it."""
+        if self._open is None:
+            blocks = [_result_block(id_, each or _NO_RESULT) for id_, each in self._results.items()]
+            blocks += [block for words in self._words for block in _word_blocks(words)]
+            self._open = [Message("user", tuple(blocks))] if blocks else []
+        return self._open
 
     def _add_response(self, response: ResponseFinished) -> None:
         only_text = response.stop_reason == STOPPED_BY_USER
@@ -159,7 +166,7 @@ class History:
         for words in self._words:
             kept = self.notes if isinstance(words, ModelTold) else self.prompts_in_hand
             kept.append(words.text)
-        self._words = []
+        self._words, self._open = [], None
         self._count(response)
         for block in blocks:
             if block["type"] == "server_tool_use":

@@ -10,9 +10,11 @@ from agentrepl.model.media import media_in, replacing_media, tokens_of
 from agentrepl.model.window import BYTES_PER_TOKEN
 from agentrepl.records import frozen
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
 
 def encode(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
+    return _ENCODER.encode(value).encode()
 
 
 @frozen

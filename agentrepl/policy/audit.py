@@ -17,6 +17,7 @@ from agentrepl.masking import mask, mask_json
 from agentrepl.policy.decision import Mode, Risk, Verdict
 from agentrepl.records import frozen
 
+_APPENDING = os.O_RDWR | os.O_APPEND | os.O_CREAT
 _VERSION = 1
 _MAX_VALUE_CHARS = 8_000
 _MAX_ARGUMENTS_CHARS = 64_000
@@ -71,15 +72,22 @@ class AuditLog:
 
     def record(self, entry: AuditEntry) -> None:
         line = json.dumps(_encode(entry), ensure_ascii=False).encode(errors="replace") + b"\n"
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        fd = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-        with open(fd, "ab") as file:
+        try:
+            fd = os.open(self.path, _APPENDING, 0o600)
+        except FileNotFoundError:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            fd = os.open(self.path, _APPENDING, 0o600)
+        try:
             fcntl.flock(fd, fcntl.LOCK_EX)  # so that nobody tears a line between look and write
             found = os.fstat(fd)
             if found.st_mode & 0o077:
                 os.fchmod(fd, 0o600)
             is_torn = found.st_size > 0 and os.pread(fd, 1, found.st_size - 1) != b"\n"
-            file.write(b"\n" + line if is_torn else line)
+            unwritten = b"\n" + line if is_torn else line
+            while unwritten:
+                unwritten = unwritten[os.write(fd, unwritten) :]
+        finally:
+            os.close(fd)
 
     def recent(self, limit: int, *, conversation: str | None = None) -> list[AuditEntry]:
         """The last entries, oldest first."""

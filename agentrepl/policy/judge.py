@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import field
+from attrs import evolve, field
 
 from agentrepl.policy.decision import Decision, Mode
 from agentrepl.policy.rules import Rules
@@ -38,6 +38,11 @@ class Policy:
     def forbids_reading(self, path: Path) -> bool:
         """Whether it stays closed even inside a folder that the user has granted."""
         return self._decider.forbids_reading(path)
+
+    @cached_property
+    def in_ask_mode(self) -> "Policy":
+        """Kept, because a policy's first decision resolves some sixty guarded places."""
+        return evolve(self, mode=Mode.ASK)
 
     @cached_property
     def _decider(self) -> "Decider":

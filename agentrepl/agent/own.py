@@ -13,7 +13,6 @@ from agentrepl.agent.gate import Admitted, Gate
 from agentrepl.agent.proposal import Proposal
 from agentrepl.calls import Call, Json, Result
 from agentrepl.events import CallFinished, ModelTold, UserRan
-from agentrepl.policy.audit import DecidedBy
 from agentrepl.policy.decision import Verdict
 from agentrepl.tools.protocol import Context, ToolError
 from agentrepl.tools.registry import BUILT_IN

@@ -304,6 +304,7 @@ def test_neither_starting_nor_quitting_waits_for_the_sdk(api, tmp_path):
 import asyncio, pathlib, sys
 import agentrepl.headless.printing, agentrepl.model.credentials
 from agentrepl.agent.agent import Agent, Mode, Workspace
+from agentrepl.background import leave
 from agentrepl.model.claude import ClaudeModel
 
 async def main():
@@ -318,6 +319,7 @@ async def main():
             await asyncio.sleep(0.001)
 
 asyncio.run(main())
+leave(0)
 """
     done = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, timeout=60

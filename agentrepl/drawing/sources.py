@@ -1,16 +1,21 @@
 """An item's source text, as copying and searching see it: no margins, wraps or escapes."""
 
 import json
+from collections.abc import Iterator
 
 from attrs import asdict
 
 from agentrepl.calls import NO_FACTS, Call
 from agentrepl.drawing.headers import error_of
 from agentrepl.formatters.view import View
-from agentrepl.render.blocks import Diff
+from agentrepl.render.blocks import Diff, Output
+from agentrepl.render.escapes import strip_escapes
 from agentrepl.render.fragments import plain
 from agentrepl.render.layout import full_text
+from agentrepl.render.output import read_output
 from agentrepl.render.patches import patch_text
+
+_PIECE_CHARS = 32_000
 
 
 def heading_of(view: View, *, with_argument: bool = True) -> str:
@@ -37,8 +42,18 @@ def output_of(call: Call, view: View) -> str:
     return joined or cause_of(call) or (call.result.shown if call.result else "")
 
 
-def searched_texts(call: Call, view: View) -> list[str]:
-    return [heading_of(view), cause_of(call), *map(full_text, view.body), plain(view.details)]
+def searched_texts(call: Call, view: View) -> Iterator[str]:
+    """A long output comes in pieces of whole lines, so that a search can pause within it."""
+    yield from (heading_of(view), cause_of(call), plain(view.details))
+    for block in view.body:
+        if not isinstance(block, Output):
+            yield block.source
+            continue
+        text, start = read_output(block)[0], 0
+        while start < len(text):
+            end = text.find("\n", start + _PIECE_CHARS) + 1 or len(text)
+            yield strip_escapes(text[start:end])
+            start = end
 
 
 def as_json(value: object) -> str:

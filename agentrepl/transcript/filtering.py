@@ -1,12 +1,22 @@
 """The items that match a few words: a tool, a path, `failed`, `changed` or `prose`."""
 
+import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache
 
 from agentrepl.events import Level
-from agentrepl.transcript.items import Item, Notice, Prompt, Prose, Row, order, with_nested
+from agentrepl.transcript.items import (
+    Item,
+    Notice,
+    Prompt,
+    Prose,
+    Row,
+    order,
+    top_index,
+    with_nested,
+)
 from agentrepl.transcript.transcript import Transcript
 
 KINDS: dict[str, Callable[[Item], bool]] = {
@@ -18,6 +28,7 @@ KINDS: dict[str, Callable[[Item], bool]] = {
     "changed": lambda item: isinstance(item, Row) and bool(item.call.facts.changes),
     "prose": lambda item: isinstance(item, Prompt | Prose),
 }
+_AT_ONCE = 250  # items, which take about a millisecond
 _NAMING_ARGUMENTS = ("file_path", "path", "dir_path", "pattern", "command", "cmd", "url")
 
 
@@ -30,33 +41,61 @@ class Filter:
     def __init__(self, text: str, transcript: Transcript, canonical: Callable[[str], str]) -> None:
         self.text = " ".join(text.split())
         self._transcript = transcript
-        self._names = cache(lambda name: (name.lower(), canonical(name)))
-        known = {name for row in transcript.rows.values() for name in self._names(row.call.name)}
-        words = self.text.lower().split()
+
+        def is_tool(name: str, word: str) -> bool:
+            return fnmatchcase(name.lower(), word) or fnmatchcase(canonical(name), word)
+
+        words, known = self.text.lower().split(), transcript.tool_names
         self._kinds = [KINDS[word] for word in words if word in KINDS]
-        self._tools = [word for word in words if any(fnmatchcase(name, word) for name in known)]
+        self._tools = [word for word in words if any(is_tool(name, word) for name in known)]
+        self._is_wanted = cache(lambda name: any(is_tool(name, word) for word in self._tools))
         self._paths = [word for word in words if word not in KINDS and word not in self._tools]
+        self._globs = [f"*{word}" for word in self._paths if {*"*?["} & {*word}]
         self._matches: list[Item] = []
+        self._members: set[Item] = set()
         self._settled = 0  # top-level items that need not be looked at again
         self._version = -1
         self._amendments = transcript.amendments
 
     @property
     def matches(self) -> list[Item]:
-        transcript = self._transcript
-        if self._version == transcript.version:
-            return self._matches
-        if self._amendments != transcript.amendments:
-            self._settled = 0
-        self._version, self._amendments = transcript.version, transcript.amendments
-        kept = bisect_left(self._matches, float(self._settled), key=lambda item: order(item)[0])
-        del self._matches[kept:]
-        fresh = transcript.items[self._settled :]
-        self._matches += filter(self._admits, with_nested(fresh))
-        self._settled = next(
-            (item.index for item in fresh if not item.is_settled), len(transcript.items)
-        )
+        if self._version != self._transcript.version:
+            self._version = self._transcript.version
+            self._look_until(len(self._transcript.items))
         return self._matches
+
+    def among(self, items: Iterable[Item]) -> list[Item]:
+        return list(filter(self._members.__contains__, items)) if self.matches else []
+
+    def prepare(self) -> Iterator[None]:
+        """Do the work of the first `matches` in pieces. A short conversation is a single one."""
+        while (stop := self._settled + _AT_ONCE) < len(self._transcript.items):
+            self._look_until(stop)
+            if self._settled < stop:
+                return
+            yield
+
+    def _look_until(self, stop: int) -> None:
+        transcript, matches = self._transcript, self._matches
+        kept = bisect_left(matches, self._settled, key=top_index)
+        self._members.difference_update(matches[kept:])
+        fresh = transcript.items[self._settled : stop]
+        matches[kept:] = filter(self._admits, with_nested(fresh))
+        self._members.update(matches[kept:])
+        for row in transcript.amended[self._amendments :]:
+            if row.is_present and top_index(row) < self._settled:
+                self._look_again(row)
+        self._amendments = transcript.amendments
+        self._settled = next((item.index for item in fresh if not item.is_settled), stop)
+
+    def _look_again(self, row: Row) -> None:
+        """With its subagent's items, since a change among those amends it."""
+        start = bisect_left(self._matches, order(row), key=order)
+        end = bisect_left(self._matches, (*order(row), math.inf), key=order)
+        found = list(filter(self._admits, with_nested([row])))
+        self._members.difference_update(self._matches[start:end])
+        self._members.update(found)
+        self._matches[start:end] = found
 
     def _admits(self, item: Item) -> bool:
         if self._kinds and not any(is_kind(item) for is_kind in self._kinds):
@@ -66,15 +105,13 @@ class Filter:
         if not isinstance(item, Row):
             return False
         call = item.call
-        if self._tools and not any(
-            fnmatchcase(name, word) for name in self._names(call.name) for word in self._tools
-        ):
+        if self._tools and not self._is_wanted(call.name):
             return False
         if not self._paths:
             return True
         named = [call.arguments.get(key) for key in _NAMING_ARGUMENTS]
         named += [change.path for change in call.facts.changes]
         texts = [text.lower() for text in named if isinstance(text, str)]
-        return any(
-            word in text or fnmatchcase(text, f"*{word}") for text in texts for word in self._paths
+        return any(word in text for text in texts for word in self._paths) or any(
+            fnmatchcase(text, glob) for text in texts for glob in self._globs
         )

@@ -191,6 +191,13 @@ def order(entry: Entry) -> tuple[float, ...]:
     return (*order(entry.parent), entry.index) if entry.parent else (entry.index,)
 
 
+def top_index(item: Item) -> int:
+    """The first part of its `order`."""
+    while item.parent:
+        item = item.parent
+    return item.index
+
+
 def with_nested(items: Iterable[Item]) -> Iterator[Item]:
     for item in items:
         yield item

@@ -38,7 +38,8 @@ class Transcript:
         self.title = ""
         self.tokens = Counter[str]()  # of every request so far, by kind
         self.version = 0
-        self.amendments = 0  # changes to items that had settled
+        self.amended: list[Row] = []  # a row for each change after it had settled
+        self.tool_names: set[str] = set()
         # Landmarks, in reading order, so that finding the next one needs no scan.
         self.prompts: list[Item] = []
         self.failures: list[Item] = []
@@ -47,6 +48,10 @@ class Transcript:
         self._prompts: dict[int, Prompt] = {}
         self._finders: dict[str, Row] = {}  # for each page, the last search that found it
         self._streams: dict[str, dict[int, Item]] = {}
+
+    @property
+    def amendments(self) -> int:
+        return len(self.amended)
 
     def apply(self, event: Event) -> None:
         self.version += 1
@@ -209,6 +214,7 @@ class Transcript:
         call = evolve(row.call, name=block["name"], arguments=arguments, is_streaming=False)
         self._update(row, call)
         if was_orphan:
+            self.tool_names.add(call.name)
             self._stacker.restack(row.siblings, row.index)
         return row
 
@@ -244,13 +250,15 @@ class Transcript:
     def _add_row(self, call: Call, event: Event, response_id: str = "") -> Row:
         row = self._add(Row(call, response_id=response_id), event)
         self.rows[call.id] = self.open_rows[call.id] = row
+        self.tool_names.add(call.name)
         self._stacker.placed(row)
         self._count_nested(row, +1)
         return row
 
     def _update(self, row: Row, call: Call) -> None:
         before = row.call
-        self.amendments += row.is_settled
+        if row.is_settled:
+            self.amended.append(row)
         row.replace(call)
         _keep_listed(self.failures, row, before.status.is_failure, call.status.is_failure)
         _keep_listed(self.changers, row, bool(before.facts.changes), bool(call.facts.changes))

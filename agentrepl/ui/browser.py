@@ -14,9 +14,10 @@ from agentrepl.transcript.items import Entry, Item, Row, Stack, ancestors, item_
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.finder import Finder
 from agentrepl.ui.focus import Focus, Scope
+from agentrepl.ui.job import Job
 from agentrepl.ui.keys import Count, Key
 from agentrepl.ui.line import Ask, InputLine
-from agentrepl.ui.painter import Flash
+from agentrepl.ui.painter import Flash, Painter
 from agentrepl.ui.viewport import Viewport
 
 
@@ -30,6 +31,7 @@ class Browser:
         finder: Finder,
         focus: Focus,
         flash: Flash,
+        painter: Painter,
     ) -> None:
         self.selected_from: Entry | None = None
         self.unfolded_at = 0.0  # by the monotonic clock
@@ -40,6 +42,7 @@ class Browser:
         self._finder = finder
         self._focus = focus
         self._flash = flash
+        self._filtering = Job(painter.soon)
 
     def begin(self) -> None:
         self._focus.open(Scope.BROWSE)
@@ -47,6 +50,7 @@ class Browser:
 
     def end(self) -> None:
         self._focus.back_to_prompt()
+        self._filtering.cancel()
         self._finder.clear()
         self.selected_from = self._outline.filter = None
         if self._focus.has_prompt:
@@ -144,7 +148,7 @@ class Browser:
     def _jump(self, landmarks: Sequence[Item], word: str, count: int) -> None:
         cursor = self._viewport.cursor
         if self._outline.filter:
-            landmarks = [item for item in landmarks if self._outline.nearest(item) is item]
+            landmarks = self._outline.filter.among(landmarks)
         if target := cursor and beyond(landmarks, cursor, count):
             self._outline.peek(target)
             self._viewport.select(target)
@@ -156,9 +160,13 @@ class Browser:
             self._flash.warn(f"No {word} in this conversation")
 
     def _to_start(self, call_number: int) -> None:
-        rows = list(self._transcript.rows.values()) if call_number else []
-        if rows:
-            row = rows[min(call_number, len(rows)) - 1]
+        rows = self._transcript.rows.values()
+        if call_number and rows:
+            later = max(0, len(rows) - call_number)
+            walk, skipped = (
+                (reversed(rows), later) if later < call_number else (iter(rows), call_number - 1)
+            )
+            row = next(islice(walk, skipped, None))
             self._outline.peek(row)
             self._viewport.select(self._outline.nearest(row))
         else:
@@ -172,9 +180,7 @@ class Browser:
     def _ask_filter(self, line: InputLine) -> None:
         def complete(text: str) -> str:
             start, space, word = text.rpartition(" ")
-            tools = {
-                self._registry.canonical(row.call.name) for row in self._transcript.rows.values()
-            }
+            tools = set(map(self._registry.canonical, self._transcript.tool_names))
             found = (name for name in [*KINDS, *sorted(tools)] if name.startswith(word))
             return start + space + next(found, word)
 
@@ -182,7 +188,20 @@ class Browser:
         line.ask(Ask("filter: ", self._filter, complete=complete, hint=hint))
 
     def _filter(self, text: str) -> None:
-        chosen = Filter(text, self._transcript, self._registry.canonical) if text.strip() else None
+        def steps(chosen: Filter) -> Iterator[None]:
+            yield from chosen.prepare()
+            self._flash.clear()
+            self._use_filter(chosen)
+
+        self._filtering.cancel()
+        if not text.strip():
+            self._use_filter(None)
+            return
+        self._filtering.start(steps(Filter(text, self._transcript, self._registry.canonical)))
+        if self._filtering.is_running:
+            self._flash.say("Filtering", "class:muted")
+
+    def _use_filter(self, chosen: Filter | None) -> None:
         if chosen and not chosen.matches:
             self._flash.warn(f"Nothing matches {chosen.text}")
             return
@@ -200,7 +219,9 @@ class Browser:
 
     def _close(self) -> None:
         cursor = self._viewport.cursor
-        if self.selected_from:
+        if self._filtering.is_running:
+            self._filtering.cancel()
+        elif self.selected_from:
             self.selected_from = None
         elif self._finder.query:
             self._finder.clear()

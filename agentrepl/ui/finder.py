@@ -1,6 +1,7 @@
 """Searching the whole transcript, folded content and arguments too, as the user types."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -19,6 +20,7 @@ from agentrepl.ui.places import Place, Places
 from agentrepl.ui.viewport import Viewport
 
 _SKIMMED_AT_ONCE = 32  # a look at the clock costs a good part of a skim
+_QUICK_CHARS = 4000
 _NEAR_ITEMS = 100  # from the cursor, that are searched in full before any is skimmed
 
 
@@ -42,6 +44,8 @@ class Finder:
         self._viewport = viewport
         self._painter = painter
         self._counts: dict[Item, int] = {}
+        self._tallies: list[int] = []  # the counts of `found`, which are quicker to add up
+        self._total = 0
         self._only_in_arguments: set[Item] = set()
         self._nth = 0  # among the current item's matches
         self._settled = 0
@@ -73,6 +77,7 @@ class Finder:
         self._showing.cancel()
         self.query = self.current = self.match = None
         self.found, self._counts, self._only_in_arguments = [], {}, set()
+        self._tallies, self._total = [], 0
 
     def step(self, count: int) -> None:
         """To a later or earlier match, around the ends. After Esc it searches again."""
@@ -101,8 +106,8 @@ class Finder:
         if self.query is None:
             return []
         end = bisect_left(self.found, order(self.current), key=order) if self.current else 0
-        number = sum(map(self._counts.__getitem__, self.found[:end])) + self._nth + 1
-        return tally(self.query, number, sum(self._counts.values()), self._scan.is_running)
+        number = sum(islice(self._tallies, end)) + self._nth + 1
+        return tally(self.query, number, self._total, self._scan.is_running)
 
     def _search(self, text: str) -> None:
         if text:
@@ -115,14 +120,14 @@ class Finder:
         unlikely: list[Item] = []
         for distance, item in enumerate(self._from_cursor()):
             if distance < _NEAR_ITEMS or query.is_likely_in(item):
-                self._examine(query, item)
+                yield from self._examine(query, item)
             elif isinstance(item, Row):
                 unlikely.append(item)
                 if distance % _SKIMMED_AT_ONCE:
                     continue
             yield
         for item in unlikely:
-            self._examine(query, item)
+            yield from self._examine(query, item)
             yield
 
     def _from_cursor(self) -> Iterator[Item]:
@@ -138,33 +143,40 @@ class Finder:
         fresh, self._settled = self._transcript.items[self._settled :], self._first_unsettled()
         for item in with_nested(fresh):
             if self._outline.filter is None or self._outline.nearest(item) is item:
-                self._examine(query, item)
+                deque(self._examine(query, item), maxlen=0)
 
     def _first_unsettled(self) -> int:
         """A prompt is sent between responses, so all before the last one has settled."""
         prompts = self._transcript.prompts
         items = self._transcript.items
-        recent = islice(items, max(prompts[-1].index if prompts else 0, len(items) - 500), None)
+        recent = items[max(prompts[-1].index if prompts else 0, len(items) - 500) :]
         return next((item.index for item in recent if not item.is_settled), len(items))
 
-    def _examine(self, query: Query, item: Item) -> None:
-        count, before = self._count(query, item), self._counts.pop(item, 0)
-        if count:
-            self._counts[item] = count
-        if count and not before:
-            insort(self.found, item, key=order)
-        elif before and not count:
-            self.found.remove(item)
-        if self.current is None and count:
-            self._go_to(query, item, 0)
-
-    def _count(self, query: Query, item: Item) -> int:
+    def _examine(self, query: Query, item: Item) -> Iterator[None]:
         if not isinstance(item, Row):
-            return query.count(item.text)
-        count = sum(map(query.count, searched_texts(item.call, self._registry.view(item.call))))
+            self._note(query, item, query.count(item.text))
+            return
+        count = 0
+        for text in searched_texts(item.call, self._registry.view(item.call)):
+            count += query.count(text)
+            if len(text) > _QUICK_CHARS:
+                yield
         if not count and (count := query.count_in_value(item.call.arguments)):
             self._only_in_arguments.add(item)
-        return count
+        self._note(query, item, count)
+
+    def _note(self, query: Query, item: Item, count: int) -> None:
+        before = self._counts.pop(item, 0)
+        if not (count or before):
+            return
+        self._total += count - before
+        at = self.found.index(item) if before else bisect_left(self.found, order(item), key=order)
+        place = slice(at, at + bool(before))
+        self.found[place], self._tallies[place] = ([item], [count]) if count else ([], [])
+        if count:
+            self._counts[item] = count
+            if self.current is None:
+                self._go_to(query, item, 0)
 
     def _go_to(self, query: Query, item: Item, nth: int) -> None:
         self.current, self._nth, self.match = item, nth, None

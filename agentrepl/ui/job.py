@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 
-_SLICE_SECONDS = 0.005
+_SLICE_SECONDS = 0.003
 
 
 class Job:

@@ -1,7 +1,7 @@
 """Folds and pins go into the conversation's log, and come back from it."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from agentrepl.events import ViewChanged
 from agentrepl.formatters.view import Fold
@@ -32,9 +32,7 @@ class Keeper:
     def restore(self, view: ViewChanged) -> None:
         """Whatever names no entry or no fold is passed over."""
         parts, folds = self._parts, {fold.value: fold for fold in Fold}
-        entries = (
-            {_key(entry): entry for entry in self._entries()} if view.folds or view.pins else {}
-        )
+        entries = self._entries({*view.folds, *view.pins})
         parts.outline.fold_all(folds.get(view.every_row or ""))
         for key, fold in view.folds.items():
             if key in entries and fold in folds:
@@ -52,11 +50,15 @@ class Keeper:
             tuple(map(_key, self._parts.side.items)),
         )
 
-    def _entries(self) -> Iterator[Entry]:
-        for item in with_nested(self._parts.transcript.items):
-            yield item
-            if item.stack and item.stack.head is item:
-                yield item.stack
+    def _entries(self, keys: set[str]) -> dict[str, Entry]:
+        """Calls are looked up by their ids. Only other items need a walk through all."""
+        transcript, found = self._parts.transcript, list[Entry]()
+        for key in keys:
+            if row := transcript.rows.get(key.partition(" ")[2]):
+                found += [row, row.stack] if row.stack else [row]
+        if not all(" " in key for key in keys):
+            found += (item for item in with_nested(transcript.items) if item.key in keys)
+        return {_key(entry): entry for entry in found}
 
 
 def _key(entry: Entry) -> str:

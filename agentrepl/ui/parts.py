@@ -92,7 +92,7 @@ def assemble(
     places = Places(outline, drawer)
     viewport = Viewport(transcript, places)
     finder = Finder(transcript, registry, places, viewport, painter)
-    browser = Browser(transcript, registry, outline, viewport, finder, focus, flash)
+    browser = Browser(transcript, registry, outline, viewport, finder, focus, flash, painter)
     copier = Copier(drawer, Clipboard(environment, flash), flash)
     editor = Editor(environment, transcript, flash)
     pane = Pane(focus, painter, look.glyphs)

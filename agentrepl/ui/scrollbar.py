@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from agentrepl.render.fragments import Fragment
 from agentrepl.render.glyphs import Glyphs
-from agentrepl.transcript.items import Item, order
+from agentrepl.transcript.items import Item, top_index
 
 Marks = tuple[Fragment, Sequence[Item]]  # the items are in reading order
 
@@ -23,8 +23,8 @@ def scrollbar(
     for (style, glyph), items in reversed(marks):
         index = 0
         while index < len(items):
-            y = min(height - 1, int(order(items[index])[0]) * height // total)
+            y = min(height - 1, top_index(items[index]) * height // total)
             column[y] = (f"class:chosen {style}" if first <= y <= last else style, glyph)
             next_line = -(-(y + 1) * total // height)
-            index = bisect_left(items, float(next_line), index + 1, key=lambda item: order(item)[0])
+            index = bisect_left(items, next_line, index + 1, key=top_index)
     return column

@@ -1,7 +1,7 @@
 """The part of the transcript that is on screen, and the cursor in it."""
 
 from collections import deque
-from itertools import islice
+from itertools import islice, takewhile
 
 from agentrepl.transcript.items import Entry, item_of, order
 from agentrepl.transcript.transcript import Transcript
@@ -223,7 +223,7 @@ class Viewport:
 
     def _place(self, place: Place, y: int) -> None:
         """Show a line at about `y`, leaving no empty space that there are lines to fill."""
-        below = sum(1 for _ in islice(self._places.down(place), self.height))
+        below = sum(1 for _ in islice(self._places.down(place), max(0, self.height - y)))
         y = max(y, self.height - below)
         self._anchor = place, sum(1 for _ in islice(self._places.up(place), 1, y + 1))
         self._lay_out()
@@ -231,7 +231,7 @@ class Viewport:
     def _reveal(self, entry: Entry, *, from_below: bool = False) -> None:
         start, end = Place(entry), self._places.end_of(entry)
         lines = islice(self._places.down(start), self.height + 1)
-        size = sum(shown.place.entry is entry for shown in lines)
+        size = sum(1 for _ in takewhile(lambda shown: shown.place.entry is entry, lines))
         lowest = max(0, self.height - size)
         ys = {shown.place: y for y, shown in enumerate(self._frame) if shown}
         shown = self._shown()

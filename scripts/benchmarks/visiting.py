@@ -92,11 +92,13 @@ class _Visitor:
         await self._time("G", "G")
 
     async def filter(self) -> None:
-        for words in ("failed", "read", "widget_7"):
+        for words in ("failed", "widget_7", "read"):
             await self._rig.press(f"f{words}")
-            await self._time("a filter", ENTER)
-            await self._time("a key under a filter", "[e")
-            await self._time("a key under a filter", "k")
+            started = time.thread_time()
+            await self._time("Enter on a filter", ENTER)
+            await self.wait("a filter", lambda: bool(self._parts.outline.filter), started)
+            for keys in ("gg", "]e", "j"):
+                await self._time("a key under a filter", keys)
             await self._rig.press(f"f{ENTER}")
 
     async def search(self) -> None:

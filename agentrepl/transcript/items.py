@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from attrs import define, evolve, field
 
-from agentrepl.calls import Call, Json, Status
+from agentrepl.calls import Call, Status
 from agentrepl.events import Level
+from agentrepl.transcript.arguments import StreamedArguments
 
 
 @define(eq=False)
@@ -99,15 +100,15 @@ class Row(Item):
     _call: Call
     children: list[Item] = field(factory=list, init=False, repr=False)
     heads: "Stack | None" = field(default=None, init=False, repr=False)
-    _pieces: list[str] = field(factory=list, init=False, repr=False)
+    _streamed: StreamedArguments | None = field(default=None, init=False, repr=False)
     _is_stale: bool = field(default=False, init=False, repr=False)
 
     @property
     def call(self) -> Call:
         # Streamed arguments are parsed when they are looked at, not at each delta.
-        if self._is_stale:
-            self._pieces, self._is_stale = ["".join(self._pieces)], False
-            arguments = partial_arguments(self._pieces[0]) or self._call.arguments
+        if self._is_stale and self._streamed:
+            self._is_stale = False
+            arguments = self._streamed.so_far() or self._call.arguments
             self._call = evolve(self._call, arguments=arguments)
         return self._call
 
@@ -120,7 +121,8 @@ class Row(Item):
         return self._call.is_users_own
 
     def extend_arguments(self, text: str) -> None:
-        self._pieces.append(text)
+        self._streamed = self._streamed or StreamedArguments()
+        self._streamed.extend(text)
         self._is_stale = True
         self.touch()
 
@@ -128,7 +130,7 @@ class Row(Item):
         if self.stack:
             self.stack.tally(self._call, -1)
             self.stack.tally(call, +1)
-        self._call, self._pieces, self._is_stale = call, [], False
+        self._call, self._streamed, self._is_stale = call, None, False
         self.touch()
 
 
@@ -203,14 +205,3 @@ def with_nested(items: Iterable[Item]) -> Iterator[Item]:
         yield item
         if isinstance(item, Row) and item.children:
             yield from with_nested(item.children)
-
-
-def partial_arguments(text: str) -> Json:
-    """As much of a JSON object as has arrived. For showing, never for running."""
-    import jiter
-
-    try:
-        value = jiter.from_json(text.encode(errors="replace"), partial_mode="trailing-strings")
-    except ValueError:
-        return {}
-    return value if isinstance(value, dict) else {}

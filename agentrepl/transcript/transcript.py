@@ -11,17 +11,8 @@ from agentrepl import events
 from agentrepl.calls import Call, Json, Result, Status
 from agentrepl.events import Event, Level, Outcome
 from agentrepl.transcript import server_blocks
-from agentrepl.transcript.items import (
-    Answer,
-    Item,
-    Notice,
-    Prompt,
-    Prose,
-    Row,
-    Thought,
-    order,
-    partial_arguments,
-)
+from agentrepl.transcript.arguments import partial_arguments
+from agentrepl.transcript.items import Answer, Item, Notice, Prompt, Prose, Row, Thought, order
 from agentrepl.transcript.stacks import Stacker
 from agentrepl.transcript.subagents import with_nested_changes
 
@@ -48,6 +39,7 @@ class Transcript:
         self._prompts: dict[int, Prompt] = {}
         self._finders: dict[str, Row] = {}  # for each page, the last search that found it
         self._streams: dict[str, dict[int, Item]] = {}
+        self._blank_starts: dict[tuple[str, int], str] = {}  # of blocks that have no item yet
 
     @property
     def amendments(self) -> int:
@@ -161,11 +153,18 @@ class Transcript:
     def _stream_prose(self, event: events.TextDelta | events.ThinkingDelta) -> None:
         stream = self._streams.setdefault(event.response_id, {})
         item = stream.get(event.index)
-        if item is None and event.text.strip():
+        text = event.text
+        if item is None:
+            # Without its leading white space, the finished text would be parsed all over again.
+            block = event.response_id, event.index
+            text = self._blank_starts.pop(block, "") + text
+            if not text.strip():
+                self._blank_starts[block] = text
+                return
             kind = Answer if isinstance(event, events.TextDelta) else Thought
             item = stream[event.index] = self._add(kind(response_id=event.response_id), event)
         if isinstance(item, Prose):
-            item.extend(event.text)
+            item.extend(text)
 
     def _stream_call(self, event: events.CallDelta) -> None:
         stream = self._streams.setdefault(event.response_id, {})

@@ -46,6 +46,12 @@ def test_one_row_goes_through_its_statuses_in_place():
     assert row.call.duration_seconds == 2
 
 
+def test_an_answer_starts_with_its_first_word_and_keeps_the_white_space_before_it():
+    blank = [events.TextDelta("r", 0, "\n"), events.TextDelta("r", 0, " ")]
+    assert not folded(*blank).items
+    assert folded(*blank, events.TextDelta("r", 0, "Hi")).items[0].text == "\n Hi"
+
+
 def test_results_pair_by_id_whatever_their_order():
     asked = response(Call("a", "read"), Call("b", "read"))
     results = [events.CallFinished(name, Result.succeeded(name)) for name in "ba"]

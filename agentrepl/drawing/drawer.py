@@ -127,7 +127,11 @@ class Drawer:
             (item, form.is_pane),
             (item.version, cells, form.is_wrapped, self.generation),
             lambda previous: lay_out(
-                Markdown(item.text), cells, self.look, wrap=form.is_wrapped, previous=previous
+                Markdown(item.text, is_growing=item.is_streaming),
+                cells,
+                self.look,
+                wrap=form.is_wrapped,
+                previous=previous,
             ),
         )
         if form.fold is Fold.PREVIEW:

@@ -59,7 +59,10 @@ class Diff:
 
 @frozen
 class Markdown:
+    """While it `is_growing`, markup that is open at its end is drawn as if it were closed."""
+
     source: str
+    is_growing: bool = field(default=False, kw_only=True)
 
 
 @frozen

@@ -4,7 +4,8 @@ from agentrepl.render.blocks import Block, Code, Diff, Markdown, Output, Styled,
 from agentrepl.render.diff import DiffSheet, first_change
 from agentrepl.render.escapes import strip_escapes
 from agentrepl.render.frame import Frame, Look
-from agentrepl.render.markdown import MarkdownSheet, code_blocks
+from agentrepl.render.markdown import code_blocks
+from agentrepl.render.markdown_chapters import ChapteredSheet
 from agentrepl.render.output import OutputSheet, read_output
 from agentrepl.render.sheet import Sheet
 from agentrepl.render.text import CodeSheet, StyledSheet, TextSheet
@@ -44,7 +45,7 @@ def lay_out(
         case Markdown() if strict:
             return CodeSheet(Code(block.source, "markdown"), frame)
         case Markdown():
-            return MarkdownSheet(block.source, frame, previous)
+            return ChapteredSheet(block, frame, previous)
 
 
 def full_text(block: Block) -> str:

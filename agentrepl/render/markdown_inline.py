@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 LONGEST_MARKUP = 8000
-_MARKUP = re.compile(r"[*_`~\[<&\\]")
+_MARKUP = re.compile(r"[*`\\]|~~|\]\(|<[^ <>]+>|&#?\w+;|_(?<![^\W_]_)")
+_SPAN_EDGE = re.compile(r"\\.|(?<!`)(`++).*?(?<!`)\1(?!`)|(?P<code>`++)|(?P<stars>\*++)", re.DOTALL)
 _STYLES = {"strong": "class:strong", "em": "class:emphasis", "s": "class:strike", "a": "class:link"}
 
 
@@ -64,3 +65,23 @@ def inline_lines(text: str) -> Sequence[Line]:
 def inline(text: str) -> Line:
     """One line of markdown."""
     return inline_lines(text)[0]
+
+
+def closed(text: str) -> str:
+    """Text that is still arriving, with its open code and bold closed so that no marker shows."""
+    bold = ""
+    for edge in _SPAN_EDGE.finditer(text):
+        before, after = text[edge.start() - 1 : edge.start()], text[edge.end() : edge.end() + 1]
+        if ticks := edge["code"]:
+            code = text[edge.end() :].rstrip("`")
+            text = text[: edge.start()] + (f"{ticks}{code}{ticks}" if code.strip() else "")
+            break
+        stars = edge["stars"] or ""
+        if stars and not after and (len(stars) < len(bold) or not before.strip()):
+            text = text[: edge.start()]  # half of a marker, or one with nothing in it yet
+        elif len(stars) > 1 and bold:
+            bold = "" if before.strip() else bold
+        elif len(stars) > 1 and after.strip() and not before.isalnum():
+            bold = stars
+    words = text.rstrip()
+    return f"{words}{bold}{text[len(words) :]}".rstrip(" ")

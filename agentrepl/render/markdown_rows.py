@@ -1,17 +1,14 @@
-"""Markdown as a row for each line that is shown, parsed again only from where it is settled."""
+"""Reading markdown into rows, again only from where it is settled."""
 
 import re
-from collections.abc import Sequence
-from enum import Enum, auto
-from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import accumulate, groupby
+from typing import TYPE_CHECKING
 
-from attrs import define
-
-from agentrepl.records import frozen
-from agentrepl.render.fragments import Fragment, Line
+from agentrepl.render.fragments import Fragment
 from agentrepl.render.glyphs import Glyphs
+from agentrepl.render.markdown_document import Checkpoint, Document, Kind, Row
 from agentrepl.render.markdown_inline import LONGEST_MARKUP, parser
+from agentrepl.render.markdown_nesting import Container, leading_to, nested
 from agentrepl.render.markdown_table import Column, Columns, widen
 from agentrepl.render.parts import cluster_start
 
@@ -23,53 +20,10 @@ _LONGEST_PARAGRAPH = 2000
 _TASK = re.compile(r"\[([ xX])\] +")
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 _CELL = re.compile(r"((?:\\.|`[^`]*`|[^|])*+)\|")
-
-
-class Kind(Enum):
-    PROSE = auto()
-    CODE = auto()
-    TABLE = auto()
-    RULE = auto()
-    GAP = auto()
-
-
-class Row(NamedTuple):
-    kind: Kind
-    start: int  # in the source; a line that is not shown belongs to the row before it
-    block: int  # the index of the first row of its paragraph, fence or table
-    margin: Line
-    hang: Line  # the margin of wrapped lines
-    style: str
-    text: str  # of a table, the cells joined by newlines
-    context: str  # the whole of a short paragraph, or the language of code
-    columns: Columns  # as wide as the table is up to here
-
-    @property
-    def is_blank(self) -> bool:
-        return self.kind is Kind.GAP or (self.kind is Kind.CODE and not self.text.strip())
-
-
-@frozen
-class Checkpoint:
-    """Nothing appended can change the rows before this line.
-
-    Inside a block, `head` is text that puts a parser back in it, and `block` is its first row.
-    """
-
-    offset: int = 0
-    rows: int = 0
-    head: str = ""
-    block: int = 0
-
-
-@frozen
-class Document:
-    source: str
-    rows: Sequence[Row]
-    checkpoint: Checkpoint
-
-
-EMPTY = Document("", (), Checkpoint())
+_MAYBE_DELIMITERS = re.compile(r"[\s>]*[-:|][-:|\s]*")
+# How any block but a paragraph starts, or the second line of a table.
+_MAYBE_BLOCK = re.compile(r"[-+*_>#`~|: \t\r]|\d+[.)]")
+_NOT_BLOCKS = ("inline", "thead_open", "tbody_open", "tr_open")
 
 
 def block_tokens(text: str) -> list["Token"]:
@@ -89,55 +43,57 @@ def extend(document: Document, source: str, glyphs: Glyphs) -> Document:
         return document
     reader = _Reader(document, source, glyphs)
     reader.read()
-    return Document(source, reader.rows, reader.checkpoint)
-
-
-@define
-class _Container:
-    """A quote or a list item. Its marker is shown once."""
-
-    hang: Fragment
-    marker: Fragment | None = None
-    is_quote: bool = False
+    return document.grown(source, reader.checkpoint, reader.rows)
 
 
 class _Reader:
+    """`rows` are those from the document's checkpoint on."""
+
     def __init__(self, document: Document, source: str, glyphs: Glyphs) -> None:
         self.checkpoint = self._resumed = resumed = document.checkpoint
-        self.rows = list(document.rows)
-        del self.rows[resumed.rows :]
+        self.rows: list[Row] = []
+        self._last = document[resumed.rows - 1] if resumed.rows else None
         self._glyphs = glyphs
-        text = resumed.head + source[resumed.offset :]
-        self._lines = text.split("\n")
+        self._text = resumed.head + source[resumed.offset :]
+        self._lines = self._text.split("\n")
         lengths = (len(line) + 1 for line in self._lines)
         self._offsets = list(accumulate(lengths, initial=resumed.offset - len(resumed.head)))
         self._head_lines = resumed.head.count("\n")
-        self._tokens = block_tokens(text)
-        self._containers: list[_Container] = []
+        self._tokens: list[Token] = []
+        self._containers: list[Container] = []
         self._block = 0
+        self._begun = -1  # the line that the last block starts on
+
+    @property
+    def _count(self) -> int:
+        return self._resumed.rows + len(self.rows)
 
     def read(self) -> None:
+        if not any(map(_MAYBE_BLOCK.match, self._lines)):
+            self._read_paragraphs()
+            return
+        self._tokens = block_tokens(self._text)
         for index, token in enumerate(self._tokens):
             if token.type in ("list_item_close", "blockquote_close"):
                 self._containers.pop()
-            elif token.map and token.type not in ("inline", "thead_open", "tbody_open", "tr_open"):
+            elif token.map and token.type not in _NOT_BLOCKS:
                 self._open(token, index, *token.map)
 
+    def _read_paragraphs(self) -> None:
+        """Without the parser, whose import a resumed conversation's first frame would wait for."""
+        first = 0
+        for is_text, lines in groupby(self._lines, bool):
+            stop = first + len(list(lines))
+            if is_text:
+                self._begin(first)
+                self._paragraph("", first, stop)
+            first = stop
+
     def _open(self, token: "Token", index: int, first: int, stop: int) -> None:
-        follows_blank = first and not self._lines[first - 1].strip(" \t\r>")
-        if follows_blank and self.rows and not self.rows[-1].is_blank:
-            self._block = len(self.rows)
-            self._add(Kind.GAP, first - 1)
-        is_resumed = first < self._head_lines
-        self._block = self._resumed.block if is_resumed else len(self.rows)
-        # Read alone, an item with a bar in it could be taken for the head of a table.
-        is_item = token.type == "list_item_open" and "|" not in self._lines[first]
-        if token.level == 0 or (token.level == 1 and is_item):
-            self._settle(first)
+        self._begin(first, is_item=token.type == "list_item_open")
         match token.type:
             case "blockquote_open":
-                bar = ("class:muted", f"{self._glyphs.bar} ")
-                self._containers.append(_Container(bar, is_quote=True))
+                self._enter(first, ("class:muted", f"{self._glyphs.bar} "))
             case "list_item_open":
                 self._item(token, index, first)
             case "paragraph_open":
@@ -153,10 +109,45 @@ class _Reader:
             case "hr":
                 self._add(Kind.RULE, first)
 
-    def _settle(self, line: int, head: str = "") -> None:
+    def _begin(self, first: int, *, is_item: bool = False) -> None:
+        follows_blank = first and not self._lines[first - 1].strip(" \t\r>")
+        if follows_blank and self._last and not self._last.is_blank:
+            self._block = self._count
+            self._add(Kind.GAP, first - 1)
+        self._block = self._count
+        if first < self._head_lines and self._resumed.block is not None:
+            self._block = self._resumed.block
+        is_outermost, self._begun = first > self._begun, first
+        # An item that has shown nothing yet may still turn out to be a task.
+        is_known = not any(each.marker for each in self._containers)
+        if is_outermost and is_known and not (is_item and self._could_head_table(first)):
+            self._settle(first, leading_to(self._containers, first), is_inside=False)
+
+    def _could_head_table(self, line: int) -> bool:
+        """Read without the items before it, an item with a bar in it can be taken for that."""
+        following = "".join(self._lines[line + 1 : line + 2])
+        return "|" in self._lines[line] and bool(_MAYBE_DELIMITERS.fullmatch(following))
+
+    def _settle(self, line: int, head: str | None, *, is_inside: bool = True) -> None:
         # What a line is can depend on the next one, as the head of a table does.
-        if self._head_lines <= line < len(self._lines) - 2:
-            self.checkpoint = Checkpoint(self._offsets[line], len(self.rows), head, self._block)
+        if head is not None and self._head_lines <= line < len(self._lines) - 2:
+            block, containers = self._block if is_inside else None, tuple(self._containers)
+            self.checkpoint = Checkpoint(self._offsets[line], self._count, head, block, containers)
+
+    def _head(self, first: int, stop: int) -> str | None:
+        """What puts a parser back in the block that these lines open."""
+        above = leading_to(self._containers, first)
+        starts_item = any(each.line == first and not each.is_quote for each in self._containers)
+        if above is None or (starts_item and "|" in self._lines[first]):
+            return None
+        return above + "".join(f"{line}\n" for line in self._lines[first:stop])
+
+    def _enter(self, line: int, hang: Fragment, marker: Fragment | None = None) -> None:
+        containers = self._containers
+        if line < self._head_lines:
+            containers.append(self._resumed.containers[len(containers)]._replace(line=line))
+        else:
+            containers.append(nested(containers, line, self._lines[line], hang, marker))
 
     def _item(self, token: "Token", index: int, first: int) -> None:
         glyphs = self._glyphs
@@ -169,13 +160,13 @@ class _Reader:
             if task := _TASK.match(content.content):
                 content.content = content.content[task.end() :]
                 marker = f"{number}{glyphs.unchecked if task[1] == ' ' else glyphs.checked} "
-        self._containers.append(_Container(("", " " * len(marker)), ("class:muted", marker)))
+        self._enter(first, ("", " " * len(marker)), ("class:muted", marker))
         if following == "list_item_close":
             self._add(Kind.PROSE, first)
 
     def _paragraph(self, content: str, first: int, stop: int) -> None:
-        is_top = not self._containers
-        lines = self._lines[first:stop] if is_top else content.split("\n")
+        containers = self._containers
+        lines = content.split("\n") if containers else self._lines[first:stop]
         lines = [line.strip(" \t").removesuffix("\r").rstrip(" \t") for line in lines]
 
         def is_long(until: int) -> bool:
@@ -184,16 +175,17 @@ class _Reader:
 
         context = "" if len(lines) == 1 or is_long(stop) else "\n".join(lines)
         for line, text in enumerate(lines, first):
-            if is_top and is_long(line):
-                self._settle(line, "text\n")
+            if is_long(line):
+                self._settle(line, containers[-1].opening("text") if containers else "text\n")
             self._add(Kind.PROSE, line, text, context=context)
 
     def _code(self, token: "Token", first: int) -> None:
         is_fence = token.type == "fence"
-        language, opening = fence_language(token), f"{self._lines[first]}\n"
+        language, head = fence_language(token), self._head(first, first + 1)
         for line, text in enumerate(token.content.split("\n")[:-1], first + is_fence):
-            if is_fence and not self._containers:
-                self._settle(line, opening)
+            # A blank line is part of indented code only if more of that follows.
+            if is_fence or (line > first and text.strip()):
+                self._settle(line, head)
             self._add(Kind.CODE, line, text, context=language)
 
     def _table(self, index: int, first: int, stop: int) -> None:
@@ -208,16 +200,15 @@ class _Reader:
                 rows[-1].append(token.content)
             index += 1
         headings, *body = rows
-        if first < self._head_lines:
-            columns = self.rows[-1].columns
+        if first < self._head_lines and self._last:
+            columns = self._last.columns
         else:
             columns = widen(tuple(map(Column, headings, alignments)), headings)
             self._add(Kind.TABLE, first, "\n".join(headings), columns=columns)
             self._add(Kind.TABLE, first + 1, columns=columns)
-        head = f"{self._lines[first]}\n{self._lines[first + 1]}\n"
+        head = self._head(first, first + 2)
         for line, cells in zip(range(first + 2, stop), body, strict=True):
-            if not self._containers:
-                self._settle(line, head)
+            self._settle(line, head)
             cells = _with_overflow(cells, self._lines[line])
             columns = widen(columns, cells)
             self._add(Kind.TABLE, line, "\n".join(cells), columns=columns)
@@ -235,21 +226,21 @@ class _Reader:
         if line < self._head_lines:
             return
         indent = (("", "  "),) if kind is Kind.CODE else ()
-        margin = hang = (*(each.hang for each in self._containers), *indent)
-        if self._containers and kind is not Kind.GAP:
-            margin = (*(each.marker or each.hang for each in self._containers), *indent)
-            for each in self._containers:
-                each.marker = None
-            if kind is Kind.PROSE and any(each.is_quote for each in self._containers):
+        containers = self._containers
+        margin = hang = (*(each.hang for each in containers), *indent) if containers else indent
+        if containers and kind is not Kind.GAP:
+            if any(each.marker for each in containers):
+                margin = (*(each.marker or each.hang for each in containers), *indent)
+                containers[:] = [each._replace(marker=None) for each in containers]
+            if kind is Kind.PROSE and any(each.is_quote for each in containers):
                 style = f"class:quote {style}".rstrip()
         done = 0
         while True:
             stop = len(text) if kind is Kind.TABLE else _row_end(text, done)
             start = self._offsets[line] + min(done, len(self._lines[line]))
             shown = text[done:stop]
-            self.rows.append(
-                Row(kind, start, self._block, margin, hang, style, shown, context, columns)
-            )
+            self._last = Row(kind, start, self._block, margin, hang, style, shown, context, columns)
+            self.rows.append(self._last)
             if stop == len(text):
                 return
             done, margin = stop, hang

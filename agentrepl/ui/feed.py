@@ -2,7 +2,8 @@
 
 from agentrepl.drawing.page import Page
 from agentrepl.render.glyphs import Glyphs
-from agentrepl.render.markdown_rows import EMPTY, Kind, extend
+from agentrepl.render.markdown_document import EMPTY, Kind
+from agentrepl.render.markdown_rows import extend
 from agentrepl.transcript.items import Answer
 
 
@@ -34,7 +35,10 @@ class Feed:
         checkpoint = document.checkpoint
         settled = checkpoint.offset
         # A table's columns are as wide as its widest cell, which may be yet to come.
-        if checkpoint.head and (first := document.rows[checkpoint.block]).kind is Kind.TABLE:
+        if (
+            checkpoint.block is not None
+            and (first := document[checkpoint.block]).kind is Kind.TABLE
+        ):
             settled = first.start
         return _parts_within(page, self.next_part(page, width), settled - self._characters)
 

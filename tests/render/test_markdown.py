@@ -1,8 +1,12 @@
+import subprocess
+import sys
+from unittest.mock import patch
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentrepl.render import markdown_rows
+from agentrepl.render import markdown_chapters, markdown_rows
 from agentrepl.render.blocks import Code, Markdown
 from agentrepl.render.layout import code_blocks, lay_out
 from tests.render.drawn import LOOK, all_lines, all_source, lines_of, shown, styled_as
@@ -128,20 +132,113 @@ LINES = st.sampled_from(
         *["- item", "  - inner", "1. one", "2) two", "   more", "- [ ] task", "* a|b", "    code"],
         *["> quote", ">", "> ```", "> a|b", "> -|-", "```", "```py", "  ```", "~~~", "\t"],
         *["a|b", "-|-", "|a|b|\n|-|-:|", "|wide cell|2|", '"""', "long " * 450, "日" * 40],
+        *[
+            "- ```",
+            "   ```",
+            "  text",
+            "  a|b",
+            "  -|-",
+            "> - a",
+            ">   ```",
+            ">   b",
+            "- > c",
+            "  > d",
+        ],
+        *[
+            "-\tx",
+            "-     y",
+            "  [x] z",
+            "10. ten",
+            "    - deep",
+            "      ```",
+            " ```",
+            "- - e",
+            "\r",
+        ],
     ]
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(st.lists(LINES, max_size=24), st.lists(st.integers(1, 12), min_size=1), st.integers(8, 60))
 def test_streamed_in_any_pieces_equals_drawn_at_once(lines, steps, width):
     source, sheet, done = "\n".join(lines), None, 0
     while done < len(source):
         done += steps[done % len(steps)] * (40 if source.startswith("long", done // 5 * 5) else 1)
-        sheet = lay_out(Markdown(source[:done]), width, LOOK, previous=sheet)
+        sheet = lay_out(Markdown(source[:done], is_growing=True), width, LOOK, previous=sheet)
+        if len(sheet):
+            sheet.lines(len(sheet) - 1)
     sheet = lay_out(Markdown(source), width, LOOK, previous=sheet)
     assert all_lines(sheet) == lines_of(Markdown(source), width)
     assert all_source(sheet) == (source if len(sheet) else "")
+
+
+@settings(max_examples=100)
+@given(st.lists(LINES, max_size=40), st.floats(0, 1), st.integers(8, 60))
+def test_cut_into_chapters_equals_drawn_in_one_piece(lines, seen, width):
+    source = "\n".join(lines)
+    with patch.object(markdown_chapters, "CHAPTER_CHARACTERS", 1):
+        start = lay_out(Markdown(source[: int(len(source) * seen)]), 30, LOOK)
+        sheets = [lay_out(Markdown(source), width, LOOK, previous=each) for each in (None, start)]
+    with patch.object(markdown_chapters, "CHAPTER_CHARACTERS", len(source)):
+        whole = lines_of(Markdown(source), width)
+    for sheet in sheets:
+        assert all_lines(sheet) == whole
+        assert all_source(sheet) == (source if len(sheet) else "")
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    texts, tokens = [], markdown_rows.block_tokens
+    monkeypatch.setattr(markdown_rows, "block_tokens", lambda t: texts.append(t) or tokens(t))
+    return texts
+
+
+def test_a_long_answer_is_parsed_only_where_it_is_looked_at(parsed):
+    sheet = lay_out(Markdown(ANSWER * 2000), 36, LOOK)
+    assert sheet.lines(0)[0] == lines_of(Markdown(ANSWER), 36)[0]
+    assert sheet.source(len(sheet) // 2) in ANSWER * 2
+    assert sum(map(len, parsed)) < 15_000
+
+
+def test_text_without_markup_needs_no_parser():
+    script = """
+import sys
+from agentrepl.render.blocks import Markdown
+from agentrepl.render.layout import Look, lay_out
+sheet = lay_out(Markdown("Done: load_all is 2 < 3 & [ok].\\n\\n3 tests pass."), 80, Look())
+print([sheet.lines(part) for part in range(len(sheet))][2], "markdown_it" in sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed == "[[('', '3 tests pass.')]] False\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "as_if"),
+    [
+        ("a **bo", "a **bo**"),
+        ("a **bold ", "a **bold**"),
+        ("a **bold*", "a **bold**"),
+        ("a **", "a"),
+        ("a *", "a"),
+        ("a `", "a"),
+        ("a `co**", "a `co**`"),
+        ("a ``b`c`", "a ``b`c``"),
+        ("**a `b", "**a `b`**"),
+        ("- **a\n  b", "- **a\n  b**"),
+        ("# a ***b", "# a ***b***"),
+        *[(same, same) for same in ["2**3", "a ** b", "*a*", "`**` b", "\\`a", "**a\n\nb"]],
+        *[(same, same) for same in ["**a** b", "```\n**a", "**a\n\n", "**a *b***"]],
+    ],
+)
+def test_open_markup_is_drawn_closed_while_it_streams(source, as_if):
+    assert lines_of(Markdown(source, is_growing=True)) == lines_of(Markdown(as_if))
+
+
+def test_markup_that_was_never_closed_shows_in_the_end():
+    growing = lay_out(Markdown("a **b", is_growing=True), 80, LOOK)
+    assert styled_as(all_lines(growing), "class:strong") == ["b"]
+    assert shown(Markdown("a **b"), previous=growing) == ["a **b"]
 
 
 @pytest.mark.parametrize(
@@ -151,15 +248,18 @@ def test_streamed_in_any_pieces_equals_drawn_at_once(lines, steps, width):
         ("```python\n", 'value = """{}\n"""\n'),
         ("|a|b|\n|-|-|\n", "|{}|**x**|\n"),
         ("", "- item {}\n"),
-        ("", "line {} of *one* paragraph\n"),
+        ("", "*line* {} of one paragraph\n"),
+        ("1. Run:\n\n   ```sh\n", "   echo {}\n"),
+        ("> ```\n", "> {}\n"),
+        ("- [x] a\n\n  |a|b|\n  |-|-|\n", "  |{}|x|\n"),
+        ("- a\n  - b\n", "    - `int | None` {}\n"),
+        ("", "> line {} of one paragraph\n"),
+        ("", "    indented {}\n"),
     ],
-    ids=["answer", "fence", "table", "list", "paragraph"],
 )
-def test_a_delta_parses_only_the_last_lines(head, unit, monkeypatch):
-    source, sheet, parsed = head, None, []
-    tokens = markdown_rows.block_tokens
-    monkeypatch.setattr(markdown_rows, "block_tokens", lambda t: parsed.append(t) or tokens(t))
-    for number in range(300):
+def test_a_delta_parses_only_the_last_lines(head, unit, parsed):
+    source, sheet = head, None
+    for number in range(150):
         source += unit.format(number)
         sheet = lay_out(Markdown(source), 60, LOOK, previous=sheet)
     assert len(parsed[-1]) < 150

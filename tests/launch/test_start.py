@@ -52,3 +52,28 @@ def test_the_first_frame_waits_for_nothing_that_it_does_not_need(tmp_path, argum
     modules = set((tmp_path / "modules").read_text().split())
     assert "agentrepl.ui.app" in modules
     assert not modules & {*_NEVER, *unwanted}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--help", "agentrepl demo"),
+        ("--version", "agentrepl"),
+        ("list", "conversation"),
+        ("view log.jsonl", "good morning"),
+        ("export log.jsonl", "good morning"),
+        ("policy check ls", "allow"),
+    ],
+)
+def test_what_sends_no_request_never_imports_the_sdk(tmp_path, arguments, words):
+    record = {"type": "user", "sessionId": "s", "message": {"content": "good morning"}}
+    (tmp_path / "log.jsonl").write_text(json.dumps(record) + "\n")
+    (tmp_path / "anthropic.py").write_text("import os; os._exit(99)")
+    environment = {"HOME": str(tmp_path), "PYTHONPATH": str(tmp_path), "ANTHROPIC_API_KEY": "x"}
+    with in_terminal(
+        *arguments.split(), folder=tmp_path, environment=environment, size=(100, 100)
+    ) as user:
+        user.see(words)
+        if arguments.startswith("view"):
+            user.send("q")
+        assert user.exit_code() == 0

@@ -142,6 +142,7 @@ class Agent:
             afterwards.push_async_callback(self._setup.tracker.aclose)
             afterwards.push_async_callback(self._oversight.aclose)
             afterwards.push_async_callback(self._conversation.state.aclose)
+            afterwards.push_async_callback(self._preparation.aclose)
             self.interrupt()
             await self.wait()
 

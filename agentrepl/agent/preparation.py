@@ -1,18 +1,22 @@
 """What has to be ready, or told to the model, before a request."""
 
 import asyncio
+from functools import cache
 
 from agentrepl.agent import resuming
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.serving import Serving
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS, build_system_prompt
 from agentrepl.agent.undoing import Undoing
+from agentrepl.background import in_background, sparing_other_threads
 from agentrepl.events import ModelTold
 from agentrepl.instructions import skill_tool
 from agentrepl.instructions.library import Library
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.judge import warm_up as warm_up_policy
 from agentrepl.store.log import Log
+
+_HEAD_START_SECONDS = 0.05
 
 
 class Preparation:
@@ -38,12 +42,27 @@ class Preparation:
         self._system = system
         self._model_is_planning = resuming.was_planning(past)
         self._is_news_due = bool(past)
+        self._has_request = False
+        self._warming: asyncio.Task[None] | None = None
 
     async def warm_up(self) -> None:
+        await asyncio.shield(self._begin_warming())
+
+    async def aclose(self) -> None:
+        if self._warming and self._warming.cancel():
+            await asyncio.wait([self._warming])
+
+    def _begin_warming(self) -> asyncio.Task[None]:
+        self._warming = self._warming or asyncio.create_task(self._warm())
+        return self._warming
+
+    async def _warm(self) -> None:
         await self._library.load()
         await self._setup.model.warm_up()
         self._serving.start()
-        await asyncio.to_thread(warm_up_policy)
+        if self._has_request:  # it goes out first, as only a call needs the rest
+            await asyncio.sleep(_HEAD_START_SECONDS)
+        await asyncio.wrap_future(in_background(_load_policy))
         self._setup.tracker.warm_up()
 
     def catch_up(self) -> None:
@@ -69,17 +88,23 @@ class Preparation:
 
     async def finish(self) -> None:
         """Before a turn's first request. The first of all fixes the system prompt and the tools."""
+        self._has_request = True
         await self._serving.prepare()
         if self._conversation.history.has_started:
             return
         system = self._system
         if system is None:
-            system, _ = await asyncio.gather(
-                build_system_prompt(self._setup.workspace), self.warm_up()
-            )
+            self._begin_warming()
+            system = await build_system_prompt(self._setup.workspace)
         await self._library.load(again=True)
         if self._system is None:
             system += await self._library.opening()
         if not self._library.skills():
             self._setup.tools.pop(skill_tool.NAME, None)
         self._conversation.start(system)
+
+
+@cache
+def _load_policy() -> None:
+    with sparing_other_threads():
+        warm_up_policy()

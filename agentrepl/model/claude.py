@@ -1,19 +1,18 @@
 """Claude, over the Messages API. The SDK takes over a second to import, so a thread does that."""
 
 import asyncio
-import gc
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from attrs import evolve
 
-from agentrepl.background import in_background
+from agentrepl.background import in_background, sparing_other_threads
 from agentrepl.calls import Json
 from agentrepl.config.settings import ServerSettings
 from agentrepl.model.catalog import ModelInfo, describe, from_listing
@@ -105,9 +104,14 @@ class ClaudeModel:
     def _load(self) -> "Connection":
         try:
             with nullcontext() if "anthropic" in sys.modules else sparing_other_threads():
+                from agentrepl.model.transport import load_certificates, load_networking
+
+                certificates = load_certificates()
+                load_networking()
+
                 from agentrepl.model.connection import Connection
 
-                return Connection(self._base_url, self._cloud)
+                return Connection(self._base_url, self._cloud, certificates.result())
         except Exception as error:
             cause = f"Could not set up the API client: {' '.join(str(error).split()).rstrip('.')}"
             usual = "Check your credentials and proxy settings."
@@ -143,21 +147,6 @@ class ClaudeModel:
         parts = [b","] * (2 * len(request.messages))
         parts[::2] = [message.encoded for message in request.messages]
         return b"".join([self._head[1], *parts[:-1], b"]}"])
-
-
-@contextmanager
-def sparing_other_threads() -> Iterator[None]:
-    """A collection during the import would stall the screen for tens of milliseconds."""
-    interval, was_collecting = sys.getswitchinterval(), gc.isenabled()
-    sys.setswitchinterval(0.001)
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        sys.setswitchinterval(interval)
-        if was_collecting:
-            gc.enable()
 
 
 def _choose_base_url(given: str | None) -> str | None:

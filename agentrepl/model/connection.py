@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -37,24 +38,32 @@ _Client = (
 )
 
 
-def _client(base_url: str | None, cloud: Cloud | None) -> _Client:
+def _client(base_url: str | None, cloud: Cloud | None, certificates: ssl.SSLContext) -> _Client:
     timeout = anthropic.Timeout(IDLE_SECONDS, connect=_CONNECT_SECONDS)
+    http = anthropic.DefaultAsyncHttpxClient(verify=certificates, timeout=timeout)
     if cloud is None:
-        return anthropic.AsyncAnthropic(base_url=base_url, max_retries=0, timeout=timeout)
+        return anthropic.AsyncAnthropic(
+            base_url=base_url, max_retries=0, timeout=timeout, http_client=http
+        )
     if cloud is BEDROCK:
-        return anthropic.AsyncAnthropicBedrock(base_url=base_url, max_retries=0, timeout=timeout)
+        return anthropic.AsyncAnthropicBedrock(
+            base_url=base_url, max_retries=0, timeout=timeout, http_client=http
+        )
     return anthropic.AsyncAnthropicVertex(
         region=os.environ.get("CLOUD_ML_REGION") or "global",
         access_token=os.environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN") or None,
         base_url=base_url,
         max_retries=0,
         timeout=timeout,
+        http_client=http,
     )
 
 
 class Connection:
-    def __init__(self, base_url: str | None, cloud: Cloud | None) -> None:
-        self._client = _client(base_url, cloud)
+    def __init__(
+        self, base_url: str | None, cloud: Cloud | None, certificates: ssl.SSLContext
+    ) -> None:
+        self._client = _client(base_url, cloud, certificates)
         self._cloud = cloud
         self._host = self._client.base_url.netloc.decode()
         self._has_answered = False

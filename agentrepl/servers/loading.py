@@ -5,8 +5,7 @@ from concurrent.futures import Future
 from functools import cache
 from typing import TYPE_CHECKING
 
-from agentrepl.background import in_background
-from agentrepl.model.claude import sparing_other_threads
+from agentrepl.background import in_background, sparing_other_threads
 
 if TYPE_CHECKING:
     from agentrepl.servers.link import Link

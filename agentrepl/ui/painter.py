@@ -16,6 +16,7 @@ class Painter:
         self._painted_at = 0.0
         self._is_key_text = False
         self._has_text = self._has_other = False  # what has changed since the last frame
+        self._is_due = False
 
     def now(self) -> None:
         self._has_other = True
@@ -31,7 +32,7 @@ class Painter:
         due = loop.time() + max(0.0, seconds)
         if self._timer is None or due < self._timer.when() - 0.001:
             self.cancel()
-            self._timer = loop.call_at(due, self.now)
+            self._timer = loop.call_at(due, self._fall_due)
 
     def key_began(self) -> None:
         self._is_key_text = False
@@ -45,17 +46,23 @@ class Painter:
         self._has_other |= not self._is_key_text
 
     def painting(self) -> None:
-        """An echo leaves the timer alone, so that a key never pays for the deltas that wait."""
+        """An echo goes ahead of a timed frame, so that it never pays for waiting deltas."""
         self.is_echo = self._has_text and not self._has_other
         self._has_text = self._has_other = False
         if not self.is_echo:
-            self._painted_at = time.monotonic()
+            self._painted_at, self._is_due = time.monotonic(), False
             self.cancel()
+        elif self._is_due:
+            self.invalidate()
 
     def cancel(self) -> None:
         if self._timer:
             self._timer.cancel()
             self._timer = None
+
+    def _fall_due(self) -> None:
+        self._is_due = True
+        self.invalidate()
 
 
 class Flash:

@@ -1,6 +1,7 @@
 """The transcript's lines with what is laid over them: cursor, selection, matches and scrollbar."""
 
 import time
+from functools import lru_cache
 
 from agentrepl.calls import Status
 from agentrepl.render.cells import pad
@@ -49,7 +50,7 @@ class TranscriptArea:
         lines += [()] * (len(bar) - len(lines))
         for y, mark in enumerate(bar):
             if mark[1] != " ":
-                lines[y] = [*pad(lines[y], width - 1), mark]
+                lines[y] = _with_mark(tuple(lines[y]), width, mark)
         return lines
 
     def _decorated(self, shown: Shown, seen: Seen, cells: int, is_pinned: bool) -> Line:
@@ -106,3 +107,8 @@ class TranscriptArea:
             (("class:success", "+"), parts.transcript.changers),
         ]
         return scrollbar(total, range(first, last + 1), height, marks, glyphs)
+
+
+@lru_cache(maxsize=256)
+def _with_mark(line: tuple[Fragment, ...], width: int, mark: Fragment) -> Line:
+    return (*pad(line, width - 1), mark)

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from agentrepl.events import TextDelta
 from tests.support.screen import ESC, PAGE_UP, on_screen, paste
 from tests.support.stories import numbered
@@ -24,11 +26,13 @@ async def next_frame(user, keys):
     return await text
 
 
-async def test_a_letter_does_not_wait_for_the_deltas_and_they_still_come():
+@pytest.mark.parametrize("seconds", [0, 0.05])
+async def test_a_letter_does_not_wait_for_the_deltas_and_they_still_come(seconds):
     async with on_screen(TextDelta("r", 0, "first")) as user:
 
         def delta(_):
             user.interface.show(TextDelta("r", 0, " second"))
+            user.parts.painter.after(seconds)
 
         user.interface.app.key_processor.before_key_press += delta
         text = await next_frame(user, "x")

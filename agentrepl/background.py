@@ -6,18 +6,15 @@ waits for these threads before it exits, and the command skips that clean-up ins
 """
 
 import atexit
-import gc
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import NoReturn, TypeVar
 
 _T = TypeVar("_T")
-
-_SWITCH_SECONDS = 0.0002  # a key's echo waits this long after each of its system calls
 
 _running: set[threading.Thread] = set()
 
@@ -39,39 +36,6 @@ def in_background(work: Callable[[], _T]) -> Future[_T]:
     _running.add(thread)
     thread.start()
     return result
-
-
-class _Sparing:
-    """Threads may overlap in it: the last one out restores the settings."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._inside = 0
-        self._usual = 0.0, False
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._inside:
-                self._usual = sys.getswitchinterval(), gc.isenabled()
-            self._inside += 1
-            sys.setswitchinterval(_SWITCH_SECONDS)
-            gc.disable()
-        try:
-            yield
-        finally:
-            with self._lock:
-                gc.freeze()
-                self._inside -= 1
-                if not self._inside:
-                    interval, was_collecting = self._usual
-                    sys.setswitchinterval(interval)
-                    if was_collecting:
-                        gc.enable()
-
-
-# For a long import. A collection during it would stall the screen for tens of milliseconds.
-sparing_other_threads = _Sparing()
 
 
 def leave(code: int) -> NoReturn:

@@ -5,8 +5,8 @@ import gc
 import sys
 from collections.abc import Callable, Sequence
 
+from agentrepl.collecting import without_collecting
 from agentrepl.faults import UsageError, log_to_file, report_crash, tell
-from agentrepl.launch.importing import without_collecting
 from agentrepl.usage.parsers import SUBCOMMANDS, main_parser
 
 
@@ -52,7 +52,8 @@ def _converse(words: list[str]) -> int:
     options.prompt = " ".join([*options.prompt, *words[end + 1 :]])
 
     with without_collecting():
-        from agentrepl.launch.conversation import Options, converse
+        from agentrepl.launch.conversation import converse
+        from agentrepl.launch.opened import Options
 
     return converse(Options(**vars(options)))
 

@@ -58,9 +58,9 @@ def test_imports_that_overlap_leave_the_interpreter_as_it_was(tmp_path):
     done = python(
         """
 import gc, sys
-from agentrepl.background import sparing_other_threads
+from agentrepl.collecting import without_collecting
 usual = sys.getswitchinterval()
-first, second = sparing_other_threads(), sparing_other_threads()
+first, second = without_collecting(), without_collecting()
 first.__enter__(), second.__enter__()
 first.__exit__(None, None, None)
 print(gc.isenabled(), sys.getswitchinterval() < usual)

@@ -8,7 +8,8 @@ from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.serving import Serving
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS, build_system_prompt
 from agentrepl.agent.undoing import Undoing
-from agentrepl.background import in_background, sparing_other_threads
+from agentrepl.background import in_background
+from agentrepl.collecting import without_collecting
 from agentrepl.events import ModelTold
 from agentrepl.instructions import skill_tool
 from agentrepl.instructions.library import Library
@@ -106,5 +107,5 @@ class Preparation:
 
 @cache
 def _load_policy() -> None:
-    with sparing_other_threads():
+    with without_collecting():
         warm_up_policy()

@@ -45,4 +45,12 @@ def demo(layout: Layout | None) -> int:
                 )
 
             notices.append(Noticed(WELCOME))
-            return show(make_agent, model, Mode.ASK, workspace, appearance, OPENING_PROMPT, notices)
+            return show(
+                lambda: make_agent,
+                model.name,
+                Mode.ASK,
+                workspace,
+                appearance,
+                OPENING_PROMPT,
+                notices,
+            )

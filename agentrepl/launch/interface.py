@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
+from agentrepl.collecting import without_collecting
 from agentrepl.config.loading import Configuration
 from agentrepl.config.settings import Layout, UiSettings
 from agentrepl.events import Emit, Event, Level, Noticed
 from agentrepl.faults import UsageError
 from agentrepl.folders import config_folder
-from agentrepl.launch.importing import without_collecting
 from agentrepl.policy.decision import Mode
 from agentrepl.terminal_loop import run_at_terminal
 from agentrepl.tools.workspace import Workspace
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from agentrepl.agent.agent import Agent
     from agentrepl.agent.approval import Approver
     from agentrepl.drawing.appearance import Appearance
-    from agentrepl.model.protocol import Model
+
+    MakeAgent = Callable[[Approver, Emit], Agent]
 
 
 def bare_appearance(configuration: Configuration, layout: Layout | None) -> "Appearance":
@@ -64,22 +65,23 @@ def _fitted_to_terminal(ui: UiSettings, flag: Layout | None) -> UiSettings:
 
 
 def show(
-    make_agent: "Callable[[Approver, Emit], Agent]",
-    model: "Model",
+    load: "Callable[[], MakeAgent]",
+    model: str,
     mode: Mode,
     workspace: Workspace,
     appearance: "Appearance",
     prompt: str,
     opening: Sequence[Event],
 ) -> int:
+    """`load` imports what the agent needs, which the first frame does not wait for."""
     if appearance.settings.ui.layout == "plain":
         from agentrepl import plain
 
-        return run_at_terminal(plain.converse(make_agent, appearance, prompt, opening))
+        return run_at_terminal(plain.converse(load(), appearance, prompt, opening))
 
     with without_collecting():
         from agentrepl.ui import run
         from agentrepl.ui.parts import Labels
 
-    labels = Labels(model=model.name, mode=mode.value, folder=str(workspace.root))
-    return run_at_terminal(run.converse(make_agent, labels, prompt, opening, appearance=appearance))
+    labels = Labels(model=model, mode=mode.value, folder=str(workspace.root))
+    return run_at_terminal(run.converse(load, labels, prompt, opening, appearance=appearance))

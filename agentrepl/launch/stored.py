@@ -1,17 +1,15 @@
 """From `-c`, `-r` and `--fork` to a log, and what the user first sees of it."""
 
-import asyncio
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from attrs import evolve
 
 from agentrepl import events
+from agentrepl.collecting import without_collecting
 from agentrepl.events import Event, Level, Noticed, TurnEnded
 from agentrepl.faults import UsageError, tell
 from agentrepl.formatters.words import plural
-from agentrepl.launch.importing import without_collecting
 from agentrepl.line_question import agrees
 from agentrepl.store import shelf
 from agentrepl.store.log import InUse, Log, StoreError, find
@@ -60,17 +58,6 @@ def open_stored(
             return Log.fork(conversation_id, folder, before_seq)
     except StoreError as error:
         raise UsageError(str(error)) from error
-
-
-def spare_the_replay() -> None:
-    """No collecting either until the event loop's next turn, when the screen has its events."""
-    gc.disable()
-    asyncio.get_running_loop().call_soon(_collect_again)
-
-
-def _collect_again() -> None:
-    gc.freeze()
-    gc.enable()
 
 
 def close(log: Log) -> None:

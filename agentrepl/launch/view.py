@@ -6,12 +6,12 @@ from pathlib import Path
 
 from attrs import evolve
 
+from agentrepl.collecting import without_collecting
 from agentrepl.config.settings import Layout
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Event
 from agentrepl.faults import UsageError
 from agentrepl.importers.reading import BadLog, LogReader
-from agentrepl.launch.importing import without_collecting
 from agentrepl.launch.interface import full_appearance
 from agentrepl.launch.logs import every_conversation, open_log
 from agentrepl.launch.settings import open_project
@@ -67,4 +67,4 @@ def _browse(reader: LogReader, appearance: Appearance, notices: list[Event], fol
     labels = Labels(model=reader.agent, mode="", folder="")
     settings = evolve(appearance.settings, ui=evolve(appearance.settings.ui, layout="full"))
     appearance = evolve(appearance, settings=settings)
-    return run_at_terminal(run.converse(lambda *_: viewer, labels, appearance=appearance))
+    return run_at_terminal(run.browse(viewer, labels, appearance))

@@ -12,8 +12,9 @@ from urllib.parse import urlsplit
 
 from attrs import evolve
 
-from agentrepl.background import in_background, sparing_other_threads
+from agentrepl.background import in_background
 from agentrepl.calls import Json
+from agentrepl.collecting import without_collecting
 from agentrepl.config.settings import ServerSettings
 from agentrepl.model.catalog import ModelInfo, describe, from_listing
 from agentrepl.model.clouds import Cloud
@@ -103,7 +104,7 @@ class ClaudeModel:
 
     def _load(self) -> "Connection":
         try:
-            with nullcontext() if "anthropic" in sys.modules else sparing_other_threads():
+            with nullcontext() if "anthropic" in sys.modules else without_collecting():
                 from agentrepl.model.transport import load_certificates, load_networking
 
                 certificates = load_certificates()

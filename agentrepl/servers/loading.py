@@ -5,7 +5,8 @@ from concurrent.futures import Future
 from functools import cache
 from typing import TYPE_CHECKING
 
-from agentrepl.background import in_background, sparing_other_threads
+from agentrepl.background import in_background
+from agentrepl.collecting import without_collecting
 
 if TYPE_CHECKING:
     from agentrepl.servers.link import Link
@@ -23,7 +24,7 @@ async def wait_until_loaded() -> None:
 @cache
 def _loading() -> "Future[type[Link]]":
     def load() -> "type[Link]":
-        with sparing_other_threads():
+        with without_collecting():
             from agentrepl.servers.link import Link
         return Link
 

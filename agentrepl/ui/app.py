@@ -4,138 +4,88 @@ import os
 import signal
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Generic, TypeVar
 
 from prompt_toolkit.application import Application, run_in_terminal
 from prompt_toolkit.formatted_text import FormattedText
 from prompt_toolkit.input import Input
-from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.key_binding import KeyBindingsBase
 from prompt_toolkit.key_binding.key_processor import KeyProcessor
 from prompt_toolkit.layout import Layout
 from prompt_toolkit.styles import DynamicStyle
 
 from agentrepl import events
-from agentrepl.agent.approval import Approver
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
-from agentrepl.records import frozen
 from agentrepl.ui.colours import Colours
-from agentrepl.ui.console import ScreenConsole
-from agentrepl.ui.controls import key_bindings, key_table
-from agentrepl.ui.driver import Driver, ReadOnly
+from agentrepl.ui.early_keys import EarlyKeys
 from agentrepl.ui.footer import Footer
+from agentrepl.ui.keeper import Keeper
 from agentrepl.ui.keyboard import ESCAPE_SECONDS, Keyboard
-from agentrepl.ui.keymap import Keymap
-from agentrepl.ui.leaving import Leaving
 from agentrepl.ui.parts import Labels, Parts, assemble
 from agentrepl.ui.renderer import LineRenderer
 from agentrepl.ui.replay import Replay
 from agentrepl.ui.screen import Screen
 from agentrepl.ui.scrollback import last_exchange
 from agentrepl.ui.terminal import Terminal
-from agentrepl.ui.theming import theme_command
 from agentrepl.ui.title import title
-
-if TYPE_CHECKING:
-    from agentrepl.ui.conversing import Conversing
-
-_Agent = TypeVar("_Agent", bound=Driver)
 
 _DEFAULT_APPEARANCE = Appearance()
 
 
-@frozen
-class Interface(Generic[_Agent]):
-    app: Application[int]
-    parts: Parts
-    agent: _Agent
-    show: Emit
-    replay: Replay
-    parting: Callable[[int], FormattedText]  # what to print after quitting, at a width
+class Interface:
+    """Make it inside the event loop. The application's result is the exit code.
 
+    It can paint and take a draft. The keys and commands come with an agent, in `attaching`.
+    """
 
-def build_app(
-    make_agent: Callable[[Approver, Emit], _Agent],
-    labels: Labels,
-    *,
-    keys: Input,
-    terminal: Terminal,
-    environment: Mapping[str, str],
-    appearance: Appearance = _DEFAULT_APPEARANCE,
-) -> Interface[_Agent]:
-    """Call it inside the event loop. The application's result is the exit code."""
+    def __init__(
+        self,
+        labels: Labels,
+        *,
+        keys: Input,
+        terminal: Terminal,
+        environment: Mapping[str, str],
+        appearance: Appearance = _DEFAULT_APPEARANCE,
+    ) -> None:
+        self.labels, self.terminal, self.appearance = labels, terminal, appearance
+        self.listeners: list[Emit] = []
+        self.parts = parts = assemble(appearance, environment)
+        self.keeper = Keeper(parts)
+        self.replay = Replay(parts, appearance, self.keeper.restore)
+        self.early_keys = EarlyKeys(parts.draft)
+        self.footer = Footer(parts, labels)
+        self.screen = Screen(parts, labels, self.footer, animates=appearance.settings.ui.animate)
+        self.colours = Colours(environment, appearance.theme)
+        self.app = app = _application(
+            parts, self.screen, self.early_keys.bindings, keys, terminal, self.colours, appearance
+        )
+        app.after_render += lambda _: terminal.show_title(title(parts, labels))
+        app.after_render += lambda _: terminal.end_frame()
+        if isinstance(app.input, Keyboard):
+            app.input.before_keys = self.replay.before_keys
+        self._parting: Callable[[int], FormattedText] = partial(last_exchange, parts)
+        if appearance.settings.ui.layout == "inline":
+            from agentrepl.ui.inline import Inline, InlineRenderer
 
-    def submit(text: str) -> None:
-        if conversing:
-            conversing.modes.settle()
-        parts.viewport.follow()
-        agent.submit(text)
+            inline = Inline(parts, labels, self.footer, appearance)
+            app.renderer = InlineRenderer(app.renderer, inline, environment)
+            self._parting = inline.rest
 
-    def show(event: Event) -> None:
-        replay.finish()
-        _show(parts, event)
-        if conversing:
-            conversing.hear(event)
+    def show(self, event: Event) -> None:
+        self.replay.finish()
+        _show(self.parts, event)
+        for hear in self.listeners:
+            hear(event)
 
-    def restore(view: events.ViewChanged) -> None:
-        if conversing:
-            conversing.keeper.restore(view)
-
-    def quit_now() -> None:
-        stop(app, 0)
-
-    parts = assemble(appearance, environment, submit)
-    console = ScreenConsole(parts, quit_now)
-    conversing: Conversing | None = None
-    replay = Replay(parts, appearance, restore)
-    agent = make_agent(parts.dialog, show)
-    if isinstance(agent, ReadOnly):
-        parts.focus.go_without_prompt()
-        agent.attach(parts, labels, show, console)
-    else:
-        conversing = _conversing(agent, parts, labels, console)
-    leaving = Leaving(agent, parts.draft, parts.flash, quit_now)
-    with_agent = conversing.keys if conversing else {}
-    table = key_table(parts, leaving, with_agent, suspend, quit_now, appearance.settings.keys)
-    footer = Footer(parts, labels, table)
-    screen = Screen(parts, labels, footer, animates=appearance.settings.ui.animate)
-    bindings = key_bindings(parts, screen, table, leaving)
-    colours = Colours(environment, appearance.theme)
-    parts.commands.table.append(theme_command(colours, console, appearance))
-    app = _application(parts, screen, bindings, keys, terminal, colours, appearance)
-    app.after_render += lambda _: terminal.show_title(title(parts, labels))
-    app.after_render += lambda _: terminal.end_frame()
-    if isinstance(app.input, Keyboard):
-        app.input.before_keys = replay.before_keys
-    app.key_processor.after_key_press += lambda _: leaving.key_pressed()
-    if conversing:
-        conversing.offer_recipes(submit)
-        conversing.watch(app)
-    if not parts.focus.has_prompt:
-        return Interface(app, parts, agent, show, replay, lambda _: FormattedText())
-    if appearance.settings.ui.layout != "inline":
-        return Interface(app, parts, agent, show, replay, partial(last_exchange, parts))
-    from agentrepl.ui.inline import Inline, InlineRenderer
-
-    inline = Inline(parts, labels, footer, appearance)
-    app.renderer = InlineRenderer(app.renderer, inline, environment)
-    return Interface(app, parts, agent, show, replay, inline.rest)
-
-
-def _conversing(
-    driver: Driver, parts: Parts, labels: Labels, console: ScreenConsole
-) -> "Conversing | None":
-    """Reading a log needs none of what this imports."""
-    from agentrepl.agent.agent import Agent
-    from agentrepl.ui.conversing import Conversing
-
-    return Conversing(driver, parts, labels, console) if isinstance(driver, Agent) else None
+    def parting(self, width: int) -> FormattedText:
+        """What to print after quitting."""
+        return self._parting(width) if self.parts.focus.has_prompt else FormattedText()
 
 
 def _application(
     parts: Parts,
     screen: Screen,
-    bindings: KeyBindings,
+    bindings: KeyBindingsBase,
     keys: Input,
     terminal: Terminal,
     colours: Colours,
@@ -172,7 +122,7 @@ def _application(
         output=terminal,
     )
     app.renderer = LineRenderer(app.renderer)
-    app.key_processor = KeyProcessor(Keymap(bindings, has_vi=parts.draft.is_vi))
+    app.key_processor = KeyProcessor(bindings)
     app.ttimeoutlen = ESCAPE_SECONDS
     app.timeoutlen = None  # type: ignore[assignment]  # documented: a second key is waited for
     app.key_processor.before_key_press += before_key

@@ -55,11 +55,14 @@ _HINTS = {
 
 
 class Bars:
-    def __init__(self, parts: Parts, labels: Labels, table: Table) -> None:
+    def __init__(self, parts: Parts, labels: Labels) -> None:
         self._parts = parts
         self._labels = labels
         self._glyphs = parts.drawer.look.glyphs
         self._draw_status = lru_cache(1)(draw_status)  # most frames leave it as it was
+        self._presses: dict[Scope, dict[str, str]] = {scope: {} for scope in Scope}
+
+    def hint_at(self, table: Table) -> None:
         self._presses = {
             scope: {key.name: label(key.presses[0]) for key in keys if key.presses}
             for scope, keys in table.items()
@@ -117,8 +120,8 @@ class Bars:
 
     def _hints(self, badge: str, width: int) -> list[Hint]:
         scope = self._parts.focus.current
-        if scope is Scope.DIALOG:
-            return []  # it lists its own keys
+        if scope is Scope.DIALOG or not self._presses[scope]:
+            return []  # it lists its own keys, or there are none yet
         presses = self._presses[scope] | (self._presses[Scope.REVIEW] if badge == "REVIEW" else {})
         wanted = list(_HINTS.get(badge, _HINTS["HELP"]).items())
         if scope is Scope.PROMPT and self._parts.draft.menu.choices():

@@ -1,9 +1,6 @@
 """What the screen has only with an agent behind it: its commands, modes, and a log to keep."""
 
-from collections.abc import Callable
-
 from attrs import evolve
-from prompt_toolkit.application import Application
 
 from agentrepl.agent.agent import Agent
 from agentrepl.commands.console import Console
@@ -11,10 +8,10 @@ from agentrepl.commands.custom import offer_recipes
 from agentrepl.commands.jobs import jobs_command
 from agentrepl.commands.registry import agent_commands
 from agentrepl.events import Event, ModelChanged
+from agentrepl.ui.app import Interface
 from agentrepl.ui.drafting.wiring import Drafting
 from agentrepl.ui.focus import Scope
 from agentrepl.ui.jobs import Jobs
-from agentrepl.ui.keeper import Keeper
 from agentrepl.ui.keys import Key, Table
 from agentrepl.ui.modes import Modes
 from agentrepl.ui.parts import Labels, Parts
@@ -24,9 +21,10 @@ from agentrepl.ui.undo_keys import undo_keys
 
 class Conversing:
     def __init__(self, agent: Agent, parts: Parts, labels: Labels, console: Console) -> None:
-        self.modes = Modes(agent, parts, labels, console)
+        self._agent = agent
+        self._viewport = parts.viewport
+        self._modes = Modes(agent, parts, labels, console)
         self._labels = labels
-        self.keeper = Keeper(parts, agent.record)
         review = Review(agent, parts, console)
         parts.commands.table += [
             evolve(command, run=lambda _: review.open()) if command.name == "diff" else command
@@ -38,7 +36,7 @@ class Conversing:
         jobs = jobs_command(agent, console, self._jobs.watch)
         parts.commands.table[:] = [jobs if c.name == jobs.name else c for c in parts.commands.table]
         self.keys: Table = {
-            Scope.PROMPT: [Key("next_mode", ("shift-tab",), "next mode", self.modes.cycle)],
+            Scope.PROMPT: [Key("next_mode", ("shift-tab",), "next mode", self._modes.cycle)],
             Scope.BROWSE: [
                 *undo_keys(agent, parts, console),
                 Key("review", ("D",), "review all that has changed", review.open),
@@ -48,26 +46,38 @@ class Conversing:
         self._drafting = Drafting(agent, parts)
         self.keys = self._drafting.with_keys(self.keys)
 
-    def offer_recipes(self, submit: Callable[[str], None]) -> None:
+    async def send_first(self, prompt: str) -> None:
+        if prompt.startswith("/"):
+            await self._library.load()  # it may name a custom command
+        self._agent.submit(prompt)
+
+    def watch(self, interface: Interface) -> None:
         """Call it once every built-in command is in the table."""
-        offer_recipes(self._library, self._commands, submit)
+        app, keeper = interface.app, interface.keeper
 
-    def hear(self, event: Event) -> None:
-        self.modes.hear(event)
-        if isinstance(event, ModelChanged):
-            self._labels.model = event.model
-        self._jobs.hear(event)
-
-    def watch(self, app: Application[int]) -> None:
         def before_frame(_: object) -> None:
             if app.is_done:
-                self.keeper.save()
+                keeper.save()
 
         def look_for_commands(_: object) -> None:
             if self._draft.buffer.text == "/":  # so that a file that was just edited counts
                 app.create_background_task(self._library.load(again=True))
 
+        offer_recipes(self._library, self._commands, self._submit)
+        interface.listeners.append(self._hear)
+        keeper.record, self._draft.submit = self._agent.record, self._submit
         self._draft.buffer.on_text_changed += look_for_commands
         app.before_render += before_frame
         self._drafting.watch(app)
-        app.key_processor.after_key_press += lambda _: self.keeper.key_pressed()
+        app.key_processor.after_key_press += lambda _: keeper.key_pressed()
+
+    def _submit(self, text: str) -> None:
+        self._modes.settle()
+        self._viewport.follow()
+        self._agent.submit(text)
+
+    def _hear(self, event: Event) -> None:
+        self._modes.hear(event)
+        if isinstance(event, ModelChanged):
+            self._labels.model = event.model
+        self._jobs.hear(event)

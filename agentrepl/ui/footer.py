@@ -18,13 +18,16 @@ _SHORT_SCREEN = 16  # lines; on a shorter one the dialog covers the prompt too
 
 
 class Footer:
-    def __init__(self, parts: Parts, labels: Labels, table: Table) -> None:
+    def __init__(self, parts: Parts, labels: Labels) -> None:
         self._parts = parts
-        self._bars = Bars(parts, labels, table)
+        self._bars = Bars(parts, labels)
         self._waiting_lines: list[Line] = []
         self._drafted = Picture([])
         self._rule: Line = ()
         self._glyphs = parts.drawer.look.glyphs
+
+    def hint_at(self, table: Table) -> None:
+        self._bars.hint_at(table)
 
     def room(self, width: int, height: int) -> int:
         """The lines of the screen that are left above it. Call it first in each frame."""

@@ -12,9 +12,9 @@ _SETTLE_SECONDS = 1.0  # so that a run of keys is one line of the log
 
 
 class Keeper:
-    def __init__(self, parts: Parts, record: Callable[[ViewChanged], None]) -> None:
+    def __init__(self, parts: Parts) -> None:
+        self.record: Callable[[ViewChanged], None] = lambda _: None
         self._parts = parts
-        self._record = record
         self._kept = ViewChanged({})
         self._settling: asyncio.Handle | None = None
 
@@ -27,7 +27,7 @@ class Keeper:
             self._settling.cancel()
             self._settling = None
             self._kept = self._now()
-            self._record(self._kept)
+            self.record(self._kept)
 
     def restore(self, view: ViewChanged) -> None:
         """Whatever names no entry or no fold is passed over."""

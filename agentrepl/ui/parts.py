@@ -1,7 +1,7 @@
 """The parts of the interface, each of which owns its own state and keys."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from attrs import define
 
@@ -68,9 +68,7 @@ class Parts:
     dialog: Dialog
 
 
-def assemble(
-    appearance: Appearance, environment: Mapping[str, str], submit: Callable[[str], None]
-) -> Parts:
+def assemble(appearance: Appearance, environment: Mapping[str, str]) -> Parts:
     loop = asyncio.get_running_loop()
 
     def repaint_in_colour() -> None:
@@ -96,7 +94,7 @@ def assemble(
     copier = Copier(drawer, Clipboard(environment, flash), flash)
     editor = Editor(environment, transcript, flash)
     pane = Pane(focus, painter, look.glyphs)
-    draft = Draft(commands, flash, submit, is_vi=appearance.settings.ui.editing == "vi")
+    draft = Draft(commands, flash, is_vi=appearance.settings.ui.editing == "vi")
     focus.edits(Scope.PROMPT, draft.buffer)
     dialog = Dialog(focus, draft, look, loop, AroundDialog(painter, pane, editor))
     return Parts(

@@ -19,24 +19,17 @@ from agentrepl.ui.painter import Flash
 
 
 class Draft:
-    def __init__(
-        self,
-        commands: Commands,
-        flash: Flash,
-        submit: Callable[[str], None],
-        *,
-        is_vi: bool = False,
-    ) -> None:
+    def __init__(self, commands: Commands, flash: Flash, *, is_vi: bool = False) -> None:
         self.buffer = Buffer(multiline=True)  # in which a chip is one character
         self.chips = Chips()
         self.menu = Menu(self.buffer, self._command_choices)
         self.is_vi = is_vi
+        self.submit: Callable[[str], None] = lambda _: None
         self.on_sending: Callable[[Whole], None] = lambda _: None
         self.on_edge: Callable[[int], None] = lambda _: None  # Up or Down can go no further
         self.badge: Callable[[], str] = lambda: ""
         self._commands = commands
         self._flash = flash
-        self._submit = submit
         self._cells = 80  # as last drawn
         self._aim: tuple[Document, int] | None = None  # the column, through a run of Up and Down
 
@@ -137,7 +130,7 @@ class Draft:
         self.clear()
         self.on_sending(whole)
         if not self._commands.is_command(shown):
-            self._submit(whole.text)
+            self.submit(whole.text)
             return
         try:
             self._commands.run(whole.text[1:])

@@ -4,79 +4,95 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from prompt_toolkit.application.current import set_app
 from prompt_toolkit.input import create_input
 
-from agentrepl.agent.approval import Approver
+from agentrepl.background import in_background
+from agentrepl.collecting import without_collecting
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
-from agentrepl.ui.app import Interface, build_app, stop, suspend
-from agentrepl.ui.driver import Driver
+from agentrepl.ui.app import Interface, stop, suspend
 from agentrepl.ui.parts import Labels
 from agentrepl.ui.scrollback import unsent_draft
-from agentrepl.ui.terminal import Terminal, drop_output_if_hung_up, real_terminal
+from agentrepl.ui.terminal import drop_output_if_hung_up, real_terminal
+
+if TYPE_CHECKING:
+    from agentrepl.agent.approval import Approver
+    from agentrepl.ui.driver import Driver
+
+    MakeDriver = Callable[[Approver, Emit], Driver]
 
 _HUNG_UP = 128 + signal.SIGHUP
 
 
 async def converse(
-    make_agent: Callable[[Approver, Emit], Driver],
+    load: "Callable[[], MakeDriver]",
     labels: Labels,
     prompt: str = "",
     opening: Sequence[Event] = (),
     *,
     appearance: Appearance,
 ) -> int:
-    """Run until the user quits, and return the exit code. A crash is raised after the clean-up."""
-    terminal = real_terminal()
-    keys = create_input(always_prefer_tty=True)
-    interface = build_app(
-        make_agent,
-        labels,
-        keys=keys,
-        terminal=terminal,
-        environment=os.environ,
-        appearance=appearance,
-    )
-    app, agent = interface.app, interface.agent
+    """Run until the user quits, and return the exit code. A crash is raised after the clean-up.
 
-    async def warm_up() -> None:
+    `load` runs in a thread after the first frame, while the user can already type.
+    """
+
+    def load_all() -> "MakeDriver":
+        with without_collecting():
+            import_module("agentrepl.ui.attaching")
+            import_module("agentrepl.ui.conversing")
+            return load()
+
+    async def start() -> None:
+        make_agent = await asyncio.wrap_future(in_background(load_all))
+
+        from agentrepl.ui.attaching import attached
+
+        agent = await afterwards.enter_async_context(attached(interface, make_agent, prompt))
         await interface.replay.go_on()
         await agent.warm_up()
 
-    def after_first_frame(_: object) -> None:
-        if app.render_counter == 1:
-            terminal.ask_about_itself()
-            app.create_background_task(warm_up())
-            if prompt.startswith("/"):
-                app.create_background_task(submit_command())
-            elif prompt:
-                agent.submit(prompt)
+    with _on_the_terminal(labels, appearance) as interface:
+        with without_collecting():
+            interface.replay.begin(opening)
+        async with AsyncExitStack() as afterwards:
+            return await _run(interface, start)
 
-    async def submit_command() -> None:
-        from agentrepl.agent.agent import Agent
 
-        if isinstance(agent, Agent):
-            await agent.library.load()
-        agent.submit(prompt)
+async def browse(viewer: "Driver", labels: Labels, appearance: Appearance) -> int:
+    """As `converse`, for a log that is only read."""
+    from agentrepl.ui.attaching import attached
 
-    interface.replay.begin(opening)
-    app.after_render += after_first_frame
+    with _on_the_terminal(labels, appearance) as interface:
+        async with attached(interface, lambda *_: viewer):
+            return await _run(interface, viewer.warm_up)
+
+
+@contextmanager
+def _on_the_terminal(labels: Labels, appearance: Appearance) -> Iterator[Interface]:
+    interface = Interface(
+        labels,
+        keys=create_input(always_prefer_tty=True),
+        terminal=real_terminal(),
+        environment=os.environ,
+        appearance=appearance,
+    )
     try:
-        with set_app(app):
+        with set_app(interface.app):
             _handle_signals(interface)
-            async with agent:
-                return await _run(interface, terminal)
+            yield interface
     finally:
         interface.parts.painter.cancel()
         _leave_behind(interface)
 
 
-def _leave_behind(interface: Interface[Driver]) -> None:
+def _leave_behind(interface: Interface) -> None:
     with suppress(OSError):  # after a hang-up there is no terminal
         try:
             interface.app.print_text(interface.parting(interface.app.output.get_size().columns))
@@ -85,9 +101,17 @@ def _leave_behind(interface: Interface[Driver]) -> None:
     drop_output_if_hung_up()
 
 
-async def _run(interface: Interface[Driver], terminal: Terminal) -> int:
+async def _run(interface: Interface, start: Callable[[], Coroutine[None, None, None]]) -> int:
+    app, terminal = interface.app, interface.terminal
+
+    def after_first_frame(_: object) -> None:
+        if app.render_counter == 1:
+            terminal.ask_about_itself()
+            app.create_background_task(start())
+
+    app.after_render += after_first_frame
     try:
-        return await interface.app.run_async(set_exception_handler=False)
+        return await app.run_async(set_exception_handler=False)
     except EOFError:
         return _HUNG_UP
     except OSError:
@@ -97,12 +121,12 @@ async def _run(interface: Interface[Driver], terminal: Terminal) -> int:
     finally:
         # A crash inside a frame skips the application's own clean-up, or leaves it unsent.
         with suppress(OSError):
-            interface.app.renderer.reset()
+            app.renderer.reset()
             terminal.enable_autowrap()
             terminal.end_frame()
 
 
-def _handle_signals(interface: Interface[Driver]) -> None:
+def _handle_signals(interface: Interface) -> None:
     app, loop = interface.app, asyncio.get_running_loop()
 
     def crash(_: object, context: dict[str, Any]) -> None:

@@ -23,7 +23,8 @@ from agentrepl.model.scripted import ScriptedModel
 from agentrepl.policy.decision import Mode
 from agentrepl.store.log import Log
 from agentrepl.tools.workspace import Workspace
-from agentrepl.ui.app import Interface, build_app, stop
+from agentrepl.ui.app import Interface, stop
+from agentrepl.ui.attaching import attached
 from agentrepl.ui.parts import Labels
 from agentrepl.ui.terminal import Terminal
 
@@ -57,7 +58,7 @@ class Sink:
 
 
 class Rig:
-    def __init__(self, interface: Interface[Agent], keys: PipeInput, sink: Sink) -> None:
+    def __init__(self, interface: Interface, keys: PipeInput, sink: Sink) -> None:
         self.parts = interface.parts
         self.replay = interface.replay
         self._app = interface.app
@@ -130,8 +131,7 @@ async def running(
 
     with create_pipe_input() as keys:
         sink = Sink()
-        interface = build_app(
-            make_agent,
+        interface = Interface(
             Labels(model="scripted", mode="ask", folder=str(folder)),
             keys=keys,
             terminal=Terminal(cast(TextIO, sink), lambda: sink.size, "xterm-256color"),
@@ -143,7 +143,7 @@ async def running(
         for event in events:
             interface.show(event)
         with set_app(interface.app):
-            async with interface.agent:
+            async with attached(interface, make_agent):
                 run = asyncio.create_task(interface.app.run_async(handle_sigint=False))
                 try:
                     while not (interface.app.render_counter or run.done()):  # noqa: ASYNC110

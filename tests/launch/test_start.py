@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support.mock_api import MockApi, Reply
 from tests.support.pty import in_terminal
 
 _UNTIL_THE_FIRST_FRAME = """
@@ -20,13 +21,13 @@ def render(*arguments, render=LineRenderer.render, **options):
 LineRenderer.render = render
 main()
 """
-_NEVER = (
+_UNWANTED = (
     "anthropic",
     "mcp",
     "agentrepl.headless.printing",
+    "agentrepl.hooks",
+    "agentrepl.policy.commands",
     "agentrepl.ui.inline",
-)
-_NOT_TO_VIEW = (
     "agentrepl.agent.agent",
     "agentrepl.changes",
     "agentrepl.instructions",
@@ -39,7 +40,7 @@ _NOT_TO_VIEW = (
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [((), ("agentrepl.importers",)), (("view", "log.jsonl"), _NOT_TO_VIEW)],
+    [((), ("agentrepl.importers", "agentrepl.ui.controls")), (("view", "log.jsonl"), ())],
 )
 def test_the_first_frame_waits_for_nothing_that_it_does_not_need(tmp_path, arguments, unwanted):
     message = {"role": "user", "content": "hi"}
@@ -51,7 +52,37 @@ def test_the_first_frame_waits_for_nothing_that_it_does_not_need(tmp_path, argum
         assert user.exit_code() == 0
     modules = set((tmp_path / "modules").read_text().split())
     assert "agentrepl.ui.app" in modules
-    assert not modules & {*_NEVER, *unwanted}
+    assert not modules & {*_UNWANTED, *unwanted}
+
+
+_UNTIL_LET_GO = """
+import pathlib, sys, time
+from agentrepl.cli import main
+
+def wait(event, details):
+    if event == "import" and details[0] == "agentrepl.agent.agent":
+        while not pathlib.Path("go").exists():
+            time.sleep(0.01)
+
+sys.addaudithook(wait)
+main()
+"""
+
+
+def test_letters_show_before_the_agent_has_loaded_and_other_keys_keep_their_order(tmp_path):
+    command = sys.executable, "-c", _UNTIL_LET_GO
+    with (
+        MockApi(otherwise=Reply("Hello.")) as api,
+        in_terminal(command=command, folder=tmp_path, environment=api.environment) as user,
+    ):
+        user.see("❯")
+        user.send("helo")
+        user.see("❯ helo")
+        user.send("\x1b[D", "l", "\x1b\r", "\x1b[200~pasted\x1b[201~", "\r", "next")
+        (tmp_path / "go").touch()
+        user.see("Hello.")
+        user.see("❯ next")
+    assert api.requests[0]["messages"][0]["content"][-1]["text"] == "hell\npastedo"
 
 
 @pytest.mark.parametrize(

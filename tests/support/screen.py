@@ -19,7 +19,8 @@ from agentrepl.model.scripted import ScriptedModel
 from agentrepl.policy.decision import Mode
 from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.workspace import Workspace
-from agentrepl.ui.app import build_app, stop
+from agentrepl.ui.app import Interface, stop
+from agentrepl.ui.attaching import attached
 from agentrepl.ui.parts import Labels
 from agentrepl.ui.terminal import Terminal
 
@@ -146,7 +147,7 @@ class User:
         return self.copied
 
     async def idle(self):
-        await self.interface.agent.wait()
+        await self.agent.wait()
         await self.frame()
 
     async def show(self, *events):
@@ -194,8 +195,7 @@ async def on_screen(
     with create_pipe_input() as keys:
         user = User(keys, *size)
         labels = Labels(model=model.name, mode=mode.value, folder="/project")
-        interface = build_app(
-            make_agent,
+        interface = Interface(
             labels,
             keys=keys,
             terminal=user.terminal,
@@ -206,7 +206,7 @@ async def on_screen(
         for event in events:
             interface.show(event)
         with set_app(interface.app):
-            async with interface.agent:
+            async with attached(interface, make_agent) as user.agent:
                 run = interface.app.run_async(set_exception_handler=False, handle_sigint=False)
                 user.watch(interface, asyncio.create_task(run))
                 try:

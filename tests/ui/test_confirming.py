@@ -137,7 +137,7 @@ async def test_a_grants_the_rule_as_edited_and_nothing_wider(tmp_path):
         assert "bash(touch a *)" in user.text
         await user.press("q", "/permissions remove 1", ENTER)
         await user.see("Removed allow bash(touch a *)")
-        assert not user.interface.agent.permissions.entries()
+        assert not user.agent.permissions.entries()
 
 
 async def test_a_critical_command_needs_a_typed_yes(tmp_path):
@@ -234,7 +234,7 @@ async def test_shift_tab_passes_through_a_mode_without_taking_it(tmp_path):
         await user.press("x", SHIFT_TAB, SHIFT_TAB)
         clock.advance(1)
         await user.see("blocked")
-        assert user.interface.agent.mode is Mode.PLAN
+        assert user.agent.mode is Mode.PLAN
     assert not list(tmp_path.iterdir())
 
 
@@ -248,7 +248,7 @@ async def test_bypass_is_not_entered_without_a_yes():
             clock.advance(1)
             await user.press(key, ENTER)
             await user.frame()
-            assert user.interface.agent.mode is mode
+            assert user.agent.mode is mode
 
 
 async def test_a_plan_is_accepted_and_carried_out_in_another_mode(tmp_path):
@@ -277,7 +277,7 @@ async def test_typing_and_pasting_at_full_speed_never_answers(tmp_path, seed):
     words = ["yes", "no", "and", "also", "run", "edit", "here", "Ah", "okay", "just", "year", "yy1"]
     async with on_screen(model=Script(run("touch made")), folder=tmp_path) as user:
         clock = user.parts.dialog.clock = FakeClock()
-        user.interface.agent.submit("go")
+        user.agent.submit("go")
         await user.until(lambda: user.parts.dialog.box)
         for _ in range(12):
             clock.advance(chance.choice([0.1, 0.49, 0.5, 0.6, 0.79, 0.8, 5]))

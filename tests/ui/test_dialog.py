@@ -23,7 +23,7 @@ class Scene:
         self.clock = user.parts.dialog.clock = FakeClock()
 
     async def request(self):
-        self.user.interface.agent.submit("go")
+        self.user.agent.submit("go")
         await self.user.until(lambda: self.user.parts.dialog.box, "a request")
         await self.user.frame()
 

@@ -63,7 +63,7 @@ async def test_the_dialog(size, tmp_path):
         Reply("The wait is random. I'll make it replaceable.", calls=[Use("edit", EDIT)]),
     ]
     async with on_screen(model=script, folder=tmp_path, size=size) as user:
-        user.interface.agent.submit("the retry test is flaky, fix it")
+        user.agent.submit("the retry test is flaky, fix it")
         await user.see_dialog()
         await user.frame()
         assert_screen("dialog", user)

@@ -58,10 +58,14 @@ class Drafting:
         }
 
     def watch(self, app: Application[int]) -> None:
+        is_first = True
+
         def after_frame(_: object) -> None:
+            nonlocal is_first
             if self._memory and app.is_done:
                 self._memory.close()
-            elif self._memory and app.render_counter == 1:
+            elif self._memory and is_first:
+                is_first = False
                 app.create_background_task(self._restore(self._memory))
 
         app.after_render += after_frame

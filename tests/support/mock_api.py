@@ -136,7 +136,8 @@ class HttpError:
 
 
 class MockApi:
-    def __init__(self, *answers, otherwise=None):
+    def __init__(self, *answers, otherwise=None, tls=None):
+        self._tls = tls
         self.requests = []  # the bodies of those that were valid
         self.rejections = []  # why each of the others was not
         self.connections = 0
@@ -156,7 +157,9 @@ class MockApi:
     def __enter__(self):
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.api = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 

@@ -49,10 +49,11 @@ async def transport(
         outgoing, said = anyio.create_memory_object_stream[SessionMessage]()
         for stream in (heard, incoming, outgoing, said):
             afterwards.callback(stream.close)
+        overhearing = asyncio.create_task(_overhear(process, chatter))
         tasks = [
-            asyncio.create_task(_listen(process, heard, chatter, on_end)),
+            asyncio.create_task(_listen(process, heard, overhearing, chatter, on_end)),
             asyncio.create_task(_speak(process, said)),
-            asyncio.create_task(_overhear(process, chatter)),
+            overhearing,
         ]
         try:
             yield incoming, outgoing
@@ -97,6 +98,7 @@ async def _start(settings: McpSettings, folder: Path) -> Process:
 async def _listen(
     process: Process,
     heard: MemoryObjectSendStream[SessionMessage],
+    overhearing: asyncio.Task[None],
     chatter: Chatter,
     on_end: Callable[[str], None],
 ) -> None:
@@ -112,7 +114,8 @@ async def _listen(
         except ValueError:
             on_end(f"it sent a message of over {_LONGEST_LINE_MB} MB")
             return
-        await _has_ended(process)
+        if await _has_ended(process):  # its last words may still be in the pipe
+            await asyncio.wait([overhearing], timeout=_GRACE_SECONDS)
         code, words = process.returncode, chatter.last_line
         cause = "it closed its output" if code is None else f"it exited with code {code}"
         on_end(f"{cause}: {words}" if words else cause)

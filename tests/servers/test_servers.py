@@ -77,6 +77,7 @@ def test_a_probe_names_each_servers_problem(tmp_path, monkeypatch):
             "HTTP 401": {"url": locked, "headers": {"Authorization": "Bearer ${TOKEN}"}},
             "cannot be reached": {"type": "http", "url": down},
             "code 3: no token": {"command": "sh", "args": ["-c", "echo no token >&2; exit 3"]},
+            "code 4: 20000": {"command": "sh", "args": ["-c", "seq 20000 >&2; exit 4"]},
             "UNSET is not set": {"command": "${UNSET}"},
             "never given": {"command": "true", "env": {"KEY": "${ANTHROPIC_API_KEY}"}},
             "not supported": {"type": "sse", "url": down},

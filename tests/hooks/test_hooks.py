@@ -268,5 +268,5 @@ def test_the_row_shows_a_hook_as_it_runs_and_after_a_resume(api, tmp_path):
 async def test_over_ssh_a_hook_reads_no_start_up_file(tmp_path, monkeypatch):
     monkeypatch.setenv("SSH_CLIENT", "x")
     (Path.home() / ".bashrc").write_text("echo welcome\n")
-    ended = await run_command(HookSettings(when="before_tool", command="echo {}"), {}, tmp_path)
+    ended = await run_command(HookSettings(when="before", command="echo {}"), {}, tmp_path)
     assert ended.stdout == "{}"

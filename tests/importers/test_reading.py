@@ -119,7 +119,7 @@ def test_half_a_surrogate_pair_becomes_text_that_can_be_written(tmp_path):
         (b"[" * 100_000, "200 levels"),
         (b'{"a":' * 300 + b"1" + b"}" * 300, "200 levels"),
         (b"\x1f\x8b" + b"junk" * 9, "compression is damaged"),
-        (b"\x28\xb5\x2f\xfd" + b"junk" * 9, "zstd"),
+        (b"\x28\xb5\x2f\xfd" + b"junk" * 9, "zstd" if sys.version_info < (3, 14) else "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

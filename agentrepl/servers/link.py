@@ -132,7 +132,11 @@ class Link:
             timeout=httpx2.Timeout(30, read=None),
             event_hooks={"response": [self._note_status]},
         )
-        return streamable_http_client(url, http_client=await afterwards.enter_async_context(http))
+        return streamable_http_client(
+            url,
+            http_client=await afterwards.enter_async_context(http),
+            max_sse_event_size=stdio.LONGEST_MESSAGE_MB << 20,  # its own 1 MB fits no screenshot
+        )
 
     async def _note_status(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":

@@ -22,7 +22,7 @@ from agentrepl.config.settings import McpSettings
 from agentrepl.servers.chatter import Chatter
 from agentrepl.servers.declaring import ServerError, without_credentials
 
-_LONGEST_LINE_MB = 32
+LONGEST_MESSAGE_MB = 32
 _GRACE_SECONDS = 0.3
 _BREATH_SECONDS = 0.002  # so that a flood leaves the event loop to the keys
 # Its input ends when we do, even by SIGKILL.
@@ -80,7 +80,7 @@ async def _start(settings: McpSettings, folder: Path) -> Process:
     loop = asyncio.get_running_loop()
     try:
         child, pipes = await loop.subprocess_exec(
-            lambda: _Pipes(_LONGEST_LINE_MB * 1024 * 1024, loop),
+            lambda: _Pipes(LONGEST_MESSAGE_MB * 1024 * 1024, loop),
             settings.command or "",
             *settings.args,
             cwd=folder,
@@ -112,7 +112,7 @@ async def _listen(
                     chatter.add(line)
                     await asyncio.sleep(_BREATH_SECONDS)
         except ValueError:
-            on_end(f"it sent a message of over {_LONGEST_LINE_MB} MB")
+            on_end(f"it sent a message of over {LONGEST_MESSAGE_MB} MB")
             return
         if await _has_ended(process):  # its last words may still be in the pipe
             await asyncio.wait([overhearing], timeout=_GRACE_SECONDS)

@@ -25,6 +25,7 @@ from agentrepl.servers.probing import probe
 from agentrepl.servers.schemas import acceptable
 from agentrepl.servers.server import servers_of
 from agentrepl.tools.protocol import Effects
+from tests.support import tiny_server
 from tests.support.api_fixtures import api, start
 from tests.support.judging import policy_for
 from tests.support.mock_api import Reply, Thinking, Use
@@ -200,3 +201,28 @@ def test_a_result_is_bounded_and_names_what_is_left_out():
 def test_the_package_is_not_loaded_to_start_a_conversation():
     code = "import sys, agentrepl.launch.conversation; sys.exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+class Streaming(BaseHTTPRequestHandler):
+    """The tiny server's answers as events, each as large as a screenshot."""
+
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        is_known = message["method"] in ("initialize", "tools/list")
+        self.send_response(200 if is_known else 400 if "id" in message else 202)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        if is_known:
+            result = {**tiny_server.answer(message), "_meta": {"padding": "x" * 1_500_000}}
+            event = json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result})
+            self.wfile.write(f"data: {event}\n\n".encode())
+
+
+def test_a_message_over_http_may_be_over_a_megabyte(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with HTTPServer(("127.0.0.1", 0), Streaming) as http:
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        user_file(f'[mcp.large]\nurl = "http://127.0.0.1:{http.server_port}/"')
+        found = probe(open_project())
+        http.shutdown()
+    assert found == [("large", 8)]

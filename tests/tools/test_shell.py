@@ -73,6 +73,7 @@ async def test_no_pager_or_editor_opens_and_no_key_is_passed_on(tools, monkeypat
         monkeypatch.setenv(name, "touch opened")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "dummy")
+    monkeypatch.setenv("ANTHROPIC_IDENTITY_TOKEN", "dummy")
     commit = "git -c user.name=a -c user.email=a@example.com commit --allow-empty"
     assert "subject" in (await bash(tools, f"git init -q; {commit} -qm subject; git -p log")).text
     assert (await bash(tools, commit)).status is Status.FAILED

@@ -41,7 +41,7 @@ from agentrepl.policy.judge import Policy
 from agentrepl.policy.permissions import Permissions
 from agentrepl.servers.server import Server
 from agentrepl.store.log import Log
-from agentrepl.store.outputs import KeptToolState
+from agentrepl.store.outputs import KeptOutputs
 from agentrepl.tools.jobs import Job
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
@@ -78,7 +78,7 @@ class Agent:
         self._listener = emit
         past = log.past.events if log else []
         seqs = itertools.count(max((event.seq for event in past), default=0) + 1)
-        state = KeptToolState(workspace, log.folder) if log else ToolState(workspace)
+        state = ToolState(workspace, KeptOutputs(log.folder) if log else None)
         self.permissions = permissions or Permissions()
         self.spending = Spending(past)
         self.library = Library(

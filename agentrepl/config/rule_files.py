@@ -14,7 +14,6 @@ from agentrepl.config.loading import PROJECT_FILE, read_settings, rules_in, user
 from agentrepl.config.trust import Trust, TrustStore
 from agentrepl.faults import UsageError
 from agentrepl.records import frozen
-from agentrepl.tools import replacing, saving
 
 _LOCK_SECONDS = 5.0
 
@@ -99,6 +98,9 @@ def _rewrite(path: Path, document: Document | None, kind: str, change: _Change) 
     if rules == rules_in(found, kind):
         return found.text
     text = _with_rules(found, kind, rules)
+
+    from agentrepl.tools import replacing, saving
+
     codec = codec_of(found.data)
     old = found.data.decode(codec)
     mark = "\ufeff" * old.startswith("\ufeff")

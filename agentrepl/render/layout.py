@@ -4,13 +4,11 @@ from agentrepl.render.blocks import Block, Code, Diff, Markdown, Output, Styled,
 from agentrepl.render.diff import DiffSheet, first_change
 from agentrepl.render.escapes import strip_escapes
 from agentrepl.render.frame import Frame, Look
-from agentrepl.render.markdown import code_blocks
-from agentrepl.render.markdown_chapters import ChapteredSheet
 from agentrepl.render.output import OutputSheet, read_output
 from agentrepl.render.sheet import Sheet
 from agentrepl.render.text import CodeSheet, StyledSheet, TextSheet
 
-__all__ = ["Look", "code_blocks", "first_change", "full_text", "lay_out", "strip_escapes"]
+__all__ = ["Look", "first_change", "full_text", "lay_out", "strip_escapes"]
 
 
 def lay_out(
@@ -45,6 +43,8 @@ def lay_out(
         case Markdown() if strict:
             return CodeSheet(Code(block.source, "markdown"), frame)
         case Markdown():
+            from agentrepl.render.markdown_chapters import ChapteredSheet
+
             return ChapteredSheet(block, frame, previous)
 
 

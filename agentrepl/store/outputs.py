@@ -12,8 +12,6 @@ from pathlib import Path
 
 from agentrepl.folders import data_folder
 from agentrepl.store import shelf
-from agentrepl.tools.state import ToolState
-from agentrepl.tools.workspace import Workspace
 
 _CLAIMS = "outputs.txt"
 _NAME = re.compile(rb"output-[0-9a-f]{16}\.txt")
@@ -48,29 +46,21 @@ def release(conversation: Path) -> None:
         (outputs_folder() / name).unlink(missing_ok=True)
 
 
-class KeptToolState(ToolState):
-    """Its saved outputs stay with a stored conversation, instead of going when it closes."""
+class KeptOutputs:
+    """Those of one stored conversation, which stay when it closes."""
 
-    def __init__(self, workspace: Workspace, conversation: Path) -> None:
-        super().__init__(workspace)
+    def __init__(self, conversation: Path) -> None:
         self._conversation = conversation
         self._names = claims(conversation)
 
-    def child(self) -> ToolState:
-        child = KeptToolState(self._workspace, self._conversation)
-        child._shared, child._names = self._shared, self._names
-        return child
-
-    def new_output_file(self) -> Path:
+    def new_file(self) -> Path:
+        """Raises `OSError`."""
         path = outputs_folder() / f"output-{os.urandom(8).hex()}.txt"
-        try:
-            shelf.make_private(data_folder() / "outputs")
-            claim(self._conversation, [path.name])
-            path.touch(0o600)
-        except OSError:
-            return super().new_output_file()  # the temp folder may be on a disk that has room
+        shelf.make_private(data_folder() / "outputs")
+        claim(self._conversation, [path.name])
+        path.touch(0o600)
         self._names.add(path.name)
         return path
 
     def owns(self, path: Path) -> bool:
-        return (path.name in self._names and path.parent == outputs_folder()) or super().owns(path)
+        return path.name in self._names and path.parent == outputs_folder()

@@ -4,7 +4,9 @@ import asyncio
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 from attrs import Factory, define
 
@@ -12,8 +14,17 @@ from agentrepl.tools.jobs import Job
 from agentrepl.tools.workspace import Workspace
 
 
+class Outputs(Protocol):
+    """A lasting place for long outputs."""
+
+    def new_file(self) -> Path: ...
+
+    def owns(self, path: Path) -> bool: ...
+
+
 @define
 class _Shared:
+    kept: Outputs | None
     jobs: dict[str, Job] = Factory(dict)
     unfinished: set[Job] = Factory(set)
     folder: Path | None = None
@@ -21,9 +32,9 @@ class _Shared:
 
 
 class ToolState:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, kept: Outputs | None = None) -> None:
         self._workspace = workspace
-        self._shared = _Shared()
+        self._shared = _Shared(kept)
         self.cwd: Path = workspace.root  # the shell's folder
         self.seen: dict[Path, bytes] = {}  # each file's digest when it was last read or written
 
@@ -45,6 +56,9 @@ class ToolState:
 
     def new_output_file(self) -> Path:
         shared = self._shared
+        with suppress(OSError):  # the temp folder may be on a disk that has room
+            if shared.kept:
+                return shared.kept.new_file()
         if shared.folder is None or not shared.folder.is_dir():
             shared.folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="agentrepl-")))
         path = shared.folder / f"output-{len(shared.files) + 1}.txt"
@@ -53,7 +67,8 @@ class ToolState:
 
     def owns(self, path: Path) -> bool:
         """Whether this resolved path is a saved output."""
-        return path in self._shared.files
+        kept = self._shared.kept
+        return path in self._shared.files or bool(kept and kept.owns(path))
 
     async def aclose(self) -> None:
         shared = self._shared

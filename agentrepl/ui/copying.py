@@ -8,7 +8,7 @@ from agentrepl.export.markdown import as_markdown, fenced, quoted
 from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Diff
 from agentrepl.render.fragments import plain
-from agentrepl.render.layout import code_blocks
+from agentrepl.render.markdown import code_blocks
 from agentrepl.transcript.items import Entry, Item, Row, Stack
 from agentrepl.ui.clipboard import Clipboard
 from agentrepl.ui.painter import Flash

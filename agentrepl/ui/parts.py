@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from attrs import define
 
@@ -15,8 +17,6 @@ from agentrepl.render.layout import Look
 from agentrepl.transcript.activity import Activity
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.browser import Browser
-from agentrepl.ui.clipboard import Clipboard
-from agentrepl.ui.copying import Copier
 from agentrepl.ui.dialog import Dialog
 from agentrepl.ui.editor import Editor
 from agentrepl.ui.finder import Finder
@@ -27,10 +27,13 @@ from agentrepl.ui.painter import Flash, Painter
 from agentrepl.ui.pane import Pane
 from agentrepl.ui.places import Places
 from agentrepl.ui.prompt import Draft
-from agentrepl.ui.reader import Reader
 from agentrepl.ui.side import Side
 from agentrepl.ui.surroundings import AroundDialog
 from agentrepl.ui.viewport import Viewport
+
+if TYPE_CHECKING:
+    from agentrepl.ui.copying import Copier
+    from agentrepl.ui.reader import Reader
 
 
 @define(kw_only=True)
@@ -61,11 +64,25 @@ class Parts:
     browser: Browser
     finder: Finder
     pane: Pane
-    reader: Reader
     side: Side
-    copier: Copier
     editor: Editor
     dialog: Dialog
+    _environment: Mapping[str, str]
+
+    # These draw nothing themselves, so the first frame does not wait for their modules.
+
+    @cached_property
+    def copier(self) -> "Copier":
+        from agentrepl.ui.clipboard import Clipboard
+        from agentrepl.ui.copying import Copier
+
+        return Copier(self.drawer, Clipboard(self._environment, self.flash), self.flash)
+
+    @cached_property
+    def reader(self) -> "Reader":
+        from agentrepl.ui.reader import Reader
+
+        return Reader(self.pane, self.drawer, self.copier, self.editor, self.browser.to_call)
 
 
 def assemble(appearance: Appearance, environment: Mapping[str, str]) -> Parts:
@@ -91,7 +108,6 @@ def assemble(appearance: Appearance, environment: Mapping[str, str]) -> Parts:
     viewport = Viewport(transcript, places)
     finder = Finder(transcript, registry, places, viewport, painter)
     browser = Browser(transcript, registry, outline, viewport, finder, focus, flash, painter)
-    copier = Copier(drawer, Clipboard(environment, flash), flash)
     editor = Editor(environment, transcript, flash)
     pane = Pane(focus, painter, look.glyphs)
     draft = Draft(commands, flash, is_vi=appearance.settings.ui.editing == "vi")
@@ -114,9 +130,8 @@ def assemble(appearance: Appearance, environment: Mapping[str, str]) -> Parts:
         browser=browser,
         finder=finder,
         pane=pane,
-        reader=Reader(pane, drawer, copier, editor, browser.to_call),
         side=Side(drawer, focus),
-        copier=copier,
+        environment=environment,
         editor=editor,
         dialog=dialog,
     )

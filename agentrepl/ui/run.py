@@ -45,8 +45,8 @@ async def converse(
 
     def load_all() -> "MakeDriver":
         with without_collecting():
-            import_module("agentrepl.ui.attaching")
-            import_module("agentrepl.ui.conversing")
+            for name in ("attaching", "conversing", "reader"):
+                import_module(f"agentrepl.ui.{name}")
             return load()
 
     async def start() -> None:

@@ -35,12 +35,16 @@ _UNWANTED = (
     "agentrepl.policy.sandbox",
     "agentrepl.servers",
     "agentrepl.tools.registry",
+    "agentrepl.tools.state",
 )
 
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [((), ("agentrepl.importers", "agentrepl.ui.controls")), (("view", "log.jsonl"), ())],
+    [
+        ((), ("agentrepl.importers", "agentrepl.ui.controls", "agentrepl.export")),
+        (("view", "log.jsonl"), ()),
+    ],
 )
 def test_the_first_frame_waits_for_nothing_that_it_does_not_need(tmp_path, arguments, unwanted):
     message = {"role": "user", "content": "hi"}

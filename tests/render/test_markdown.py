@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from agentrepl.render import markdown_chapters, markdown_rows
 from agentrepl.render.blocks import Code, Markdown
-from agentrepl.render.layout import code_blocks, lay_out
+from agentrepl.render.layout import lay_out
+from agentrepl.render.markdown import code_blocks
 from tests.render.drawn import LOOK, all_lines, all_source, lines_of, shown, styled_as
 
 ANSWER = """

@@ -22,7 +22,8 @@ from agentrepl.model.scrub import scrub
 from agentrepl.store import lines, shelf
 from agentrepl.store.codec import BadRecord, decode, encode
 from agentrepl.store.log import InUse, Log, StoreError, delete, find
-from agentrepl.store.outputs import KeptToolState
+from agentrepl.store.outputs import KeptOutputs
+from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
 from tests.support.stored import contents_of, events_in, exchange, path_of, store
 from tests.support.stories import finished, response
@@ -95,7 +96,7 @@ def test_nothing_is_written_before_a_prompt_and_then_all_is_private(tmp_path):
     log.append(Renamed("Named early", seq=1))
     assert not data_folder().exists()
     log.append(PromptSent("hi", seq=2))
-    KeptToolState(Workspace(tmp_path), log.folder).new_output_file()
+    ToolState(Workspace(tmp_path), KeptOutputs(log.folder)).new_output_file()
     log.close()
     for path in (data_folder(), *data_folder().rglob("*")):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
@@ -205,7 +206,7 @@ def test_a_fork_can_stop_before_a_prompt(tmp_path):
 
 async def test_a_saved_output_lasts_as_long_as_any_conversation_that_names_it(tmp_path):
     log = Log.resume(store(tmp_path, *exchange("one")).id)
-    state = KeptToolState(Workspace(tmp_path), log.folder)
+    state = ToolState(Workspace(tmp_path), KeptOutputs(log.folder))
     shared, own = state.child().new_output_file(), state.new_output_file()
     log.append(Noticed(f"All is in {shared}", seq=50))
     fork = Log.fork(log.id, tmp_path)
@@ -214,7 +215,7 @@ async def test_a_saved_output_lasts_as_long_as_any_conversation_that_names_it(tm
         each.close()
     assert own.exists()
     delete(log.id)
-    later = KeptToolState(Workspace(tmp_path), fork.folder)
+    later = ToolState(Workspace(tmp_path), KeptOutputs(fork.folder))
     assert [(p.exists(), later.owns(p)) for p in (shared, own)] == [(True, True), (False, False)]
     delete(fork.id)
     assert [path for path in data_folder().rglob("*") if path.is_file()] == []

@@ -42,7 +42,7 @@ class Capture:
 
     def live(self) -> LiveOutput:
         text = self._coloured.tail + self._cleaner.peek()
-        lines = _last(text, LIVE_CHARS).removesuffix("\n").split("\n")
+        lines = _last(text, LIVE_CHARS).removesuffix("\n").rsplit("\n", LIVE_LINES)
         is_mid_line = bool(without_colours(text.rpartition("\n")[2]))
         return LiveOutput("\n".join(lines[-LIVE_LINES:]), self._plain.newlines + is_mid_line)
 
@@ -66,8 +66,9 @@ class Capture:
 
     def _add(self, text: str) -> None:
         if text:
-            self._coloured.add(text)
-            self._plain.add(without_colours(text))
+            newlines = text.count("\n")
+            self._coloured.add(text, newlines)
+            self._plain.add(without_colours(text), newlines)
 
 
 class _Copy:
@@ -81,9 +82,9 @@ class _Copy:
         self.path: Path | None = None
         self.is_partial = False
 
-    def add(self, text: str) -> None:
+    def add(self, text: str, newlines: int) -> None:
         self._chars += len(text)
-        self.newlines += text.count("\n")
+        self.newlines += newlines
         self.tail += text
         if self._chars <= HEAD_CHARS + TAIL_CHARS:
             return

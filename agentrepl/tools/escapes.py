@@ -4,7 +4,9 @@ import codecs
 import re
 
 _MAX_PENDING = 64 * 1024
-_PRINTABLE = bytes(range(0x20, 0x7F)) + b"\t\n"
+_NOT_C0 = bytes([*range(0x20, 0x7F), *range(0x80, 0x100)]) + b"\t\n"
+_C1 = re.compile(rb"\xc2[\x80-\x9f]")
+_NOT_A_COLOUR = re.compile(r"\x1b(?!\[[0-9;:]{0,64}+m)")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]{0,64}m")
 _TO_FIRST_COLUMN = re.compile(r"\x1b\[[01]?G")
 _OTHER_CONTROL = re.compile(
@@ -57,12 +59,21 @@ class Cleaner:
 
 
 def _clean(text: str) -> str:
-    if text.isascii() and not text.encode().translate(None, _PRINTABLE):
+    if _is_clean(text):
         return text
     text = _OTHER_CONTROL.sub("", _TO_FIRST_COLUMN.sub("\r", text)).replace("\r\n", "\n")
     if "\r" in text or "\b" in text:
         return "\n".join(_overwritten(line) for line in text.split("\n"))
     return text
+
+
+def _is_clean(text: str) -> bool:
+    """Several times quicker than cleaning, and true of most output."""
+    data = text.encode()
+    controls = data.translate(None, _NOT_C0)
+    if controls and (controls.strip(b"\x1b") or _NOT_A_COLOUR.search(text)):
+        return False
+    return text.isascii() or not _C1.search(data)
 
 
 def _overwritten(line: str) -> str:

@@ -1,12 +1,14 @@
 """A command's process together with the task that keeps reading its output."""
 
 import asyncio
+import time
 from collections.abc import Callable
 
 from agentrepl.tools.capture import Capture
 from agentrepl.tools.process import Process
 
 _LINGER_SECONDS = 0.1
+_SLOW_CHUNK_SECONDS = 0.002
 _RECENT_BYTES = 64_000
 
 
@@ -52,7 +54,11 @@ class Job:
     async def _read(self) -> None:
         try:
             while data := await self.process.read():
+                began = time.thread_time()
                 self._hear(data)
+                # A key takes several turns of the loop, and must not wait for a slow chunk in each.
+                if (spent := time.thread_time() - began) > _SLOW_CHUNK_SECONDS:
+                    await asyncio.sleep(spent)
         finally:
             self._hear(self.process.read_ready())
             self.capture.finish()

@@ -29,6 +29,8 @@ def captured(tools, *chunks):
         (b"N\bNa|\b/\n", "Na/\n"),
         (b"\x1b]8;;http://x\x1b\\link\x1b]8;;\x1b\\\x1b(B", "link"),
         (b"\x1b]0;never ended\nnext", "\nnext"),
+        ("é\x1b[1m\x9b2J\x1b[0m".encode(), "é\x1b[1m2J\x1b[0m"),
+        (b"\x1b[1ma\x1b[3\x1b[0m1m", "\x1b[1ma\x1b[0m1m"),
         (b"a\xc3", "a\ufffd"),
     ],
 )

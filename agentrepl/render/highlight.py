@@ -84,6 +84,7 @@ def _find_lexer(language: str, file_name: str) -> "Lexer | None":
 
     attempts: list[tuple[Callable[[str], Lexer], str]] = [
         (get_lexer_by_name, language),
+        (get_lexer_by_name, _sole_claimant(f"file.{language}" if language else file_name)),
         (get_lexer_for_filename, language and f"file.{language}"),
         (get_lexer_for_filename, file_name),
     ]
@@ -96,6 +97,15 @@ def _find_lexer(language: str, file_name: str) -> "Lexer | None":
             lexer.stripnl = False
             return lexer
     return None
+
+
+def _sole_claimant(file_name: str) -> str:
+    """The one language with this suffix. Pygments would first compile every pattern it has."""
+    from pygments.lexers import get_all_lexers
+
+    pattern = f"*{file_name.removeprefix('file')}"
+    names = [aliases for _, aliases, globs, _ in get_all_lexers(plugins=False) if pattern in globs]
+    return names[0][0] if file_name.startswith("file.") and len(names) == 1 and names[0] else ""
 
 
 class Highlighted:

@@ -13,14 +13,15 @@ from agentrepl.render.sheet import Sheet
 
 CHAPTER_CHARACTERS = 4000
 _LONG_LINES = 1000  # are quick to parse, and too tall to be a part each
+# These patterns are compiled on first use, which keeps them out of the start-up time.
 _LETTER = r"[^\W\d_]"
 # Outside a fence, a line that is shown and that nothing above it can change.
-_FRESH_START = re.compile(
+_FRESH_START = (
     rf"\n(?:\r?\n(?=(?:#+ |[-*] |\d+\. |> )?[*`]{{0,2}}{_LETTER})|(?=[-*] [*`]{{0,2}}{_LETTER}))"
     r"(?![^\n|]*\|[^\n]*\n[\s>]*[-:|][-:| \t\r]*(?:\n|\Z))"
 )
-_FENCE = re.compile(r"\n( {0,3})(`{3,}+(?![^\n`]*`)|~{3,}+)([^\n]*)")
-_SURELY_SHOWN = re.compile(rf"^[^\n`~]*?(?:`(?!``)[^\n`~]*?)?{_LETTER}", re.MULTILINE)
+_FENCE = r"\n( {0,3})(`{3,}+(?![^\n`]*`)|~{3,}+)([^\n]*)"
+_SURELY_SHOWN = rf"(?m)^[^\n`~]*?(?:`(?!``)[^\n`~]*?)?{_LETTER}"
 # It stands for the next chapter, so that a gap before that is drawn.
 _SEQUEL = "- x"
 
@@ -113,7 +114,7 @@ class ChapteredSheet:
 
 def _least_parts(text: str) -> int | None:
     """None for text that has to be parsed to be counted."""
-    count = len(_SURELY_SHOWN.findall(text))
+    count = len(re.findall(_SURELY_SHOWN, text))
     return count if count * _LONG_LINES > len(text) else None
 
 
@@ -121,12 +122,12 @@ def _cuts(source: str, start: int, known: int) -> Iterator[int]:
     """`start`, and offsets past `known` from which the rest reads the same by itself."""
     yield start
     # A chapter has to show something, or its source would belong to no part.
-    shown = _SURELY_SHOWN.search(source, start)
+    shown = re.compile(_SURELY_SHOWN).search(source, start)
     earliest = max(known, shown.end() if shown else len(source)) + CHAPTER_CHARACTERS
     latest = source.rfind("\n", 0, max(0, source.rfind("\n")))  # the last lines may yet change
     for first, stop in _outside_fences(source, start):
         while (earliest := max(first - 1, earliest)) < stop:
-            found = _FRESH_START.search(source, earliest)
+            found = re.compile(_FRESH_START).search(source, earliest)
             if found is None or found.end() > latest:
                 return
             if found.end() > stop:
@@ -139,7 +140,7 @@ def _cuts(source: str, start: int, known: int) -> Iterator[int]:
 def _outside_fences(source: str, start: int) -> Iterator[tuple[int, int]]:
     """Spans that are in no fence. It gives up where only the parser could tell."""
     text = f"\n{source}"  # so a match of a line starts at that line's offset in the source
-    while opening := _FENCE.search(text, start):
+    while opening := re.compile(_FENCE).search(text, start):
         yield start, opening.start()
         indent, fence, info = opening.groups()
         closer = re.compile(rf"\n( {{0,3}}){fence}{fence[0]}*[ \t]*\r?(?=\n)")

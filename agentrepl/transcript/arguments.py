@@ -7,11 +7,11 @@ from agentrepl.calls import Json
 
 _SHORT = 4000  # characters that are as quickly parsed again
 # Of a JSON string, whole characters. A surrogate waits for its other half.
-_INSIDE_STRING = re.compile(
+_INSIDE_STRING = (
     r'(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u(?![dD][89a-fA-F])[0-9a-fA-F]{4}'
     r"|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})*+"
 )
-_HALF_AN_ESCAPE = re.compile(r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\(?:u[0-9a-fA-F]{0,3})?)?")
+_HALF_AN_ESCAPE = r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\(?:u[0-9a-fA-F]{0,3})?)?"
 
 
 class StreamedArguments:
@@ -28,8 +28,8 @@ class StreamedArguments:
 
     def so_far(self) -> Json:
         new, name = "".join(self._unread), self._open_name
-        inside = _INSIDE_STRING.match(new)
-        if name is not None and inside and _HALF_AN_ESCAPE.fullmatch(new, inside.end()):
+        inside = re.match(_INSIDE_STRING, new)
+        if name is not None and inside and re.fullmatch(_HALF_AN_ESCAPE, new[inside.end() :]):
             self._read.append(inside[0])
             self._unread = [new[inside.end() :]]
             value = self._arguments[name] + json.loads(f'"{inside[0]}"')

@@ -12,6 +12,7 @@ from pathlib import Path
 from scripts.benchmarks import (
     completion,
     escape,
+    flooding,
     growth,
     importing,
     listing,
@@ -19,11 +20,14 @@ from scripts.benchmarks import (
     policy,
     snapshots,
     startup,
+    streaming,
 )
 from scripts.benchmarks.figures import HEADING, Benchmark
 
 BENCHMARKS: dict[str, Benchmark] = {
     "startup": startup.measure,
+    "streaming": streaming.measure,
+    "flooding": flooding.measure,
     "escape": escape.measure,
     "opening": opening.measure,
     "completion": completion.measure,

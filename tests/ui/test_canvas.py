@@ -161,6 +161,13 @@ def test_lines_that_only_moved_are_not_sent_again_whatever_the_scrollbar_does(by
     assert "prompt" not in display.sent
 
 
+def test_a_wide_character_takes_the_last_column_from_the_scrollbar_and_gives_it_back():
+    display = Display(4, 2)
+    for line in ([("", "a", 4)], [("", "日", 2)], [("", " ", 3), ("", "b", 1)], []):
+        display.paint([drawn(line)])
+        assert display.cells()[0] == cells_of(line, 4)
+
+
 def test_an_escape_that_was_not_cleaned_is_never_sent():
     display = Display(30, 2)
     display.paint([[("", "a\x1b[31mb")]])

@@ -3,6 +3,7 @@
 import os
 import struct
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 # Watches are a ration that all of a user's programs share, and it can be as small as 8,192.
@@ -17,6 +18,8 @@ _EVENT = struct.Struct("iIII")  # the watch, what happened, a cookie, the length
 
 class Watcher:
     """For one thread at a time."""
+
+    _add_watch: Callable[[int, bytes, int], int]
 
     def __init__(self, root: Path) -> None:
         self._root = root

@@ -3,12 +3,13 @@
 import os
 import random
 import shutil
+import sys
 from contextlib import closing, suppress
 
 import pytest
 
 from agentrepl.changes import watching
-from agentrepl.changes.objects import Objects
+from agentrepl.changes.objects import Objects, name_of
 from agentrepl.changes.scanning import Scanner
 
 FOLDERS = ["a", "b", "a/in", "b/in", "a/in/deep"]
@@ -83,3 +84,17 @@ def test_a_write_through_a_hard_link_is_seen(root, tmp_path):
         before = snapshot(scanner)
         (tmp_path / "outside").write_text("newer")
         assert snapshot(scanner) != before
+
+
+@pytest.mark.parametrize("lack", ["Linux", "ctypes"])
+def test_without_inotify_a_change_is_still_seen(tmp_path, monkeypatch, lack):
+    if lack == "Linux":
+        monkeypatch.setattr(sys, "platform", "darwin")
+    else:
+        monkeypatch.setitem(sys.modules, "ctypes", None)
+    monkeypatch.setattr("agentrepl.changes.scanning._is_settled", lambda *_: True)
+    (folder := tmp_path / "plain").mkdir()
+    scanner = Scanner(folder, Objects(tmp_path / "kept"))
+    for text in (b"a", b"bb", b"ccc"):
+        (folder / "f").write_bytes(text)
+        assert scanner.snapshot(lambda: None).entries["f"].blob == name_of(text)

@@ -8,7 +8,6 @@ from attrs import evolve
 from agentrepl import events
 from agentrepl.agent.budget import Budget
 from agentrepl.calls import Call
-from agentrepl.drawing.headers import error_of
 from agentrepl.events import Outcome
 from agentrepl.headless.vocabulary import CallEvent, Ending, Event, ResultEvent, TextEvent
 from agentrepl.model.history import UNUSED_SUMMARY
@@ -17,6 +16,8 @@ from agentrepl.transcript import server_blocks
 
 
 def call_event(call: Call, parent: str | None = None) -> CallEvent:
+    from agentrepl.drawing.headers import error_of  # 20 ms that a plain answer does without
+
     return CallEvent(
         id=call.id,
         name=call.name,

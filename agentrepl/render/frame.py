@@ -3,9 +3,9 @@
 from attrs import evolve, field
 
 from agentrepl.records import frozen
-from agentrepl.render.cells import clip
+from agentrepl.render.cells import clip, line_width
 from agentrepl.render.clean import clean_line
-from agentrepl.render.fragments import Fragment, Line
+from agentrepl.render.fragments import Fragment, Line, plain
 from agentrepl.render.glyphs import UNICODE, Glyphs
 from agentrepl.render.highlight import Highlighter
 from agentrepl.render.parts import PART_LINES
@@ -13,6 +13,7 @@ from agentrepl.render.wrap import wrap
 
 # A margin gives way where it would leave less than this for the text.
 LEAST_TEXT_CELLS = 8
+_SPARE_CELLS = 24  # more than a cluster takes that was cut in two and is spelled out
 
 
 @frozen
@@ -43,12 +44,15 @@ class Frame:
 
     def fit(self, line: Line, *, words: bool = False, tab_cells: int = 4) -> list[Line]:
         """A raw line, cleaned, and wrapped or clipped."""
-        if not self.wraps:
-            line = excerpt(line, 0, self.reach)
-        line = clean_line(line, strict=self.strict, tab_cells=tab_cells)
         if self.wraps:
+            line = clean_line(line, strict=self.strict, tab_cells=tab_cells)
             return wrap(line, self.cells, words=words, keep_spaces=self.strict)
-        return [clip(line, self.cells, self.look.glyphs.ellipsis)]
+        # Unless many of them have no width, few more characters than cells are enough.
+        for reach in (self.cells + 2 * _SPARE_CELLS, self.reach):
+            start = clean_line(excerpt(line, 0, reach), strict=self.strict, tab_cells=tab_cells)
+            if len(plain(line)) <= reach or line_width(start) > self.cells + _SPARE_CELLS:
+                break
+        return [clip(start, self.cells, self.look.glyphs.ellipsis)]
 
 
 def excerpt(line: Line, start: int, stop: int) -> list[Fragment]:

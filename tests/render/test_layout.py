@@ -142,6 +142,26 @@ def test_only_what_is_asked_for_is_highlighted(monkeypatch):
     assert 0 < "".join(lexed).count("\n") < 200
 
 
+@pytest.mark.parametrize(
+    ("language", "path", "name"),
+    [
+        ("", "src/a.py", "Python"),
+        ("", "a.h", "C"),
+        ("", "CMakeLists.txt", "CMake"),
+        ("yml", "", "YAML"),
+        ("unheard-of", "a.rs", "Rust"),
+    ],
+)
+def test_a_lexer_is_found_by_language_or_else_by_path(language, path, name):
+    assert Highlighter().lexer(language, path).name == name
+
+
+@pytest.mark.parametrize("unit", ["a", "日", "e" + "\u0301" * 9, "👨\u200d👩\u200d👧"])
+def test_a_clipped_line_fills_its_width_however_many_characters_that_takes(unit):
+    [line] = lines_of(Output(unit * 500), 41, wrap=False)
+    assert plain(line) == unit * (40 // line_width([("", unit)])) + "…"
+
+
 def test_a_lexer_loads_in_the_background_and_says_so():
     ready, threads = threading.Event(), []
 

@@ -148,3 +148,13 @@ async def test_the_title_says_that_a_question_waits_and_is_clean(screen, api):
         assert title(user.parts, hostile).isprintable()
         user.send("go" + ENTER)
         await user.until(lambda: "waiting for an answer" in user.screen.title, "the title")
+
+
+async def test_markup_that_is_still_open_shows_no_marker(api, screen):
+    gate = Gate()
+    api.add(Reply(Text("It is **all in `one", gate, "`**, or **not")))
+    async with screen() as user:
+        user.send("go" + ENTER)
+        await user.see("It is all in one")
+        gate.open()
+        await user.see("It is all in one, or **not")

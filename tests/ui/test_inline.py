@@ -143,7 +143,7 @@ async def test_a_backlog_is_printed_in_order_and_leaves_nothing_for_quitting():
 
 async def test_a_change_of_width_neither_repeats_nor_drops_streamed_words():
     text = f"{numbered('w', 400).replace(chr(10), ' ')}\n\n{paragraphs(6)}"
-    parts = assemble(INLINE, print)
+    parts = assemble(INLINE, {})
     printer = Printer(parts, INLINE)
     parts.transcript.apply(delta(text))
     lines = printer.take(20)
@@ -180,7 +180,7 @@ def _streamed(number, thinks, text, makers):
 @given(st.lists(_REPLIES, min_size=1, max_size=6))
 def test_what_is_printed_as_it_goes_is_the_transcript_drawn_at_once(replies):
     async def compare():
-        parts = assemble(INLINE, print)
+        parts = assemble(INLINE, {})
         printer, printed = Printer(parts, INLINE), []
         story = [event for at, reply in enumerate(replies) for event in _streamed(at, *reply)]
         for event in [ASKED, *story, ENDED]:

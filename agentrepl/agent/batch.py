@@ -89,6 +89,8 @@ class Batch:
         except Exception as error:  # noqa: BLE001 (a tool's fault fails its row alone)
             result = _failure(proposal.call, error)
         finally:
+            if not (effects.reads and effects.only_reads):
+                self._conversation.searched.clear()
             self._was_refused |= context.was_refused
             self.ends_turn |= context.ends_turn
             self._finish(proposal.call, context.noted(result))

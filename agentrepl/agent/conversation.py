@@ -78,6 +78,7 @@ class Conversation:
         self.task = ""  # a subagent's description
         self.container = ""  # where the API last ran code
         self.visited: set[Path] = set()  # where its calls have worked, for the instructions there
+        self.searched: set[Path] = set()  # for instructions, since a call last did more than read
         self._history = History(parent_id)
         self._unfolded: list[Event] = []
         self._open_calls: dict[str, None] = {}

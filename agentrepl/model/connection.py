@@ -25,7 +25,7 @@ IDLE_SECONDS = 120.0  # the API sends pings while it has nothing else to say
 _CONNECT_SECONDS = 10.0
 _LINGER_SECONDS = 0.25
 _LISTING_SECONDS = 5.0
-_NAP_SECONDS = 0.012
+_NAP_SECONDS = 0.016
 _AT_HAND_SECONDS = 0.0005  # an event that comes sooner had already arrived
 _UNHURRIED_AFTER_SECONDS = 0.25
 

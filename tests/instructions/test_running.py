@@ -35,6 +35,16 @@ def times_told(api, words):
     return [json.dumps(request).count(words) for request in api.requests]
 
 
+def test_a_guide_is_found_in_each_new_folder_and_where_a_command_put_one(run, api, tmp_path):
+    write(tmp_path, {"one/a": "a", "one/b": "b", "two/c": "c", "two/AGENTS.md": "SECOND"})
+    write(tmp_path, {"draft": "FIRST"})
+    copy = Reply(Use("bash", {"command": "cp draft one/AGENTS.md"}))
+    api.add(read("one/a"), read("one/b"), read("two/c"), copy, read("one/a"), Reply("Done."))
+    run(tmp_path, "-p", "go", "--mode", "bypass")
+    assert times_told(api, "SECOND") == [0, 0, 0, 1, 1, 1]
+    assert times_told(api, "FIRST") == [0, 0, 0, 0, 0, 1]
+
+
 def test_guides_are_told_once_and_last_through_compaction_and_resuming(run, api, tmp_path):
     write(Path.home(), {".config/agentrepl/AGENTS.md": "MINE"})
     files = {".git/HEAD": "", "AGENTS.md": "ROOT", "CLAUDE.md": "UNREAD", "app/CLAUDE.md": "APP"}

@@ -1,17 +1,21 @@
 """The installed command on a real terminal, against the mock of the API."""
 
 import os
+import re
 import signal
 import sys
 from contextlib import contextmanager
 
 import pytest
 
+from agentrepl.events import CallFinished, PromptSent, ResponseFinished
+from agentrepl.store import shelf
 from tests.support.mock_api import Gate, MockApi, Reply, Text, Use
 from tests.support.pty import COMMAND, in_terminal
 from tests.support.screen import CTRL_C, ENTER, ESC
+from tests.support.stored import contents_of
 
-CTRL_D, CTRL_Z = "\x04", "\x1a"
+CTRL_D, CTRL_G, CTRL_Z = "\x04", "\x07", "\x1a"
 HAS_KITTY_KEYS = "\x1b[?0u"
 BEFORE, AFTER = "# the first line\nspeed = 1\n", "# the first line\nspeed = 2\n"
 
@@ -29,6 +33,14 @@ def talking(folder, *answers, **options):
 def after(code):
     """The command, in an interpreter that runs some code first."""
     return sys.executable, "-c", f"{code}\nfrom agentrepl.cli import main\nexit(main())"
+
+
+def logged(kind):
+    """From the one log there is, which must be whole."""
+    (listing,) = shelf.listings()
+    contents = contents_of(listing.path.read_bytes())
+    assert (contents.damaged, contents.is_torn) == (0, False)
+    return [event for event in contents.events if isinstance(event, kind)]
 
 
 @contextmanager
@@ -85,6 +97,7 @@ def test_quitting_leaves_the_last_exchange_behind(tmp_path):
         left, _ = user.text.split("agentrepl: To resume: ")
         assert left.split() == ["❯", "question", "two", "Answer", "two."]
         assert user.is_restored
+    assert [each.text for each in logged(PromptSent)] == ["question one", "question two"]
 
 
 @pytest.mark.parametrize("keys", [CTRL_C * 2, CTRL_D * 2, "/quit" + ENTER])
@@ -108,6 +121,7 @@ def running_a_command(folder):
         yield user
     with pytest.raises(ProcessLookupError):
         os.kill(int((folder / "pid").read_text()), 0)
+    assert [each.result.output for each in logged(CallFinished)] == ["begun-2\n"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
@@ -132,7 +146,9 @@ from agentrepl.ui.prompt import Draft
 sound = Draft.{method}
 Draft.{method} = lambda self, *more: sound(self, *more) if self.is_empty else 1 / 0
 """
-    with talking(tmp_path, command=after(fault)) as user:
+    with talking(tmp_path, Reply("Noted."), command=(*after(fault), "earlier")) as user:
+        user.see("Noted.")
+        user.see_no("interrupt")
         user.send("half a thought")
         if method == "clear":
             user.send(ENTER)
@@ -141,6 +157,7 @@ Draft.{method} = lambda self, *more: sound(self, *more) if self.is_empty else 1 
         assert "Internal error (ZeroDivisionError" in user.text
         assert "Traceback" not in user.text
         assert "half a thought" in user.text
+    assert logged(ResponseFinished)[0].text == "Noted."
 
 
 def test_ctrl_z_hands_the_terminal_to_the_shell_and_fg_brings_the_draft_back(tmp_path):
@@ -158,6 +175,50 @@ def test_ctrl_z_hands_the_terminal_to_the_shell_and_fg_brings_the_draft_back(tmp
         user.send(CTRL_C * 3)
         assert user.exit_code() == 0
         assert user.is_restored
+
+
+def test_the_editor_has_the_terminal_to_itself_while_an_answer_arrives(tmp_path):
+    gate, script = Gate(), tmp_path / "an editor"
+    script.write_text('echo "$1 editor"; read line; printf " $line" >> "$2"')
+    editor = {"EDITOR": f"sh '{script}' line"}
+    with (
+        MockApi(Reply(Text("It begins ", gate, "and it ends."))) as api,
+        in_terminal("go", folder=tmp_path, environment=api.environment | editor) as user,
+    ):
+        user.see("It begins")
+        user.send(HAS_KITTY_KEYS, "half a thought", CTRL_G)
+        user.until(lambda: user.written.endswith(b"line editor\r\n"), "the editor")
+        assert user.is_restored
+        handed_over = len(user.written)
+        gate.open()
+        user.until(lambda: b"turn_ended" in shelf.listings()[0].path.read_bytes(), "the end")
+        user.send("and more\n")
+        user.see("❯ half a thought and more")
+        user.see("It begins and it ends.")
+        assert user.written[handed_over:].startswith(b"and more\r\n")
+        assert not user.is_restored
+
+
+def test_no_command_takes_the_users_keys_or_drives_the_terminal(tmp_path):
+    commands = (
+        r"printf '1%%\r50%%\r100%%\n\033[2J\033[?1049l\033]0;taken\007\033[31mre''d\033[0m\n'",
+        "cat; read -p 'ok? ' x; read -s x </dev/tty; stty -g </dev/tty; seq 5000000000",
+    )
+    replies = [Reply(Use("bash", {"command": command})) for command in commands]
+    with talking(tmp_path, *replies, command=(COMMAND, "--mode", "bypass")) as user:
+        user.send("go", ENTER, "typed ahead")
+        user.until(lambda: any(re.fullmatch(r" +\d{5,}.*", line) for line in user.lines), "a flood")
+        user.send(" and meanwhile")
+        user.see("❯ typed ahead and meanwhile")
+        user.send(CTRL_C)
+        user.see("Interrupted.")
+        shown = [line.strip() for line in user.lines]
+        assert shown[shown.index("red") - 1] == "100%" and "50%" not in shown
+        assert not re.search(rb"\x1b(\[2J|\[\?1049l|\]0;taken)", user.written)
+        user.send(CTRL_C * 3)
+        assert user.exit_code() == 0
+        assert user.is_restored
+    assert logged(CallFinished)[1].result.text.count("/dev/tty: ") == 2
 
 
 def test_the_prompt_takes_keys_before_the_sdk_is_imported(tmp_path):

@@ -1,6 +1,8 @@
 import asyncio
 import os
+import sys
 
+import jiter
 import pytest
 
 from agentrepl.calls import Result, Status
@@ -8,6 +10,7 @@ from agentrepl.events import CallConfirming, CallFinished, CallStarted, Outcome
 from agentrepl.policy.decision import Mode
 from tests.support.agent_rig import User, tool
 from tests.support.mock_api import Reply, Use, last_blocks
+from tests.support.stored import path_of, store
 
 READ = Use("read", {"file_path": "a.txt"})
 
@@ -126,6 +129,18 @@ async def test_a_faulty_call_gets_an_error_that_names_the_fault(start, api, file
     assert result["is_error"]
     assert fault in result["content"]
     assert file.read_text() == "one\ntwo\n"
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its file systems refuse such a name")
+async def test_a_bad_name_or_half_a_character_leaves_requests_and_log_valid(start, api, tmp_path):
+    (tmp_path / os.fsdecode(b"r\xe9s.txt")).touch()
+    calls = Reply(Use("glob", {"pattern": "*.txt"}), Use("read", {"file_path": "\ud83d"}))
+    async with start(calls, Reply("Done.")) as rig:
+        assert (await rig.ask()).outcome is Outcome.DONE
+    assert last_blocks(api.requests[1])[0]["content"] == "r\ufffds.txt"
+    log = path_of(store(tmp_path, *(event for event in rig.events if event.is_durable)))
+    records = [jiter.from_json(line) for line in log.read_bytes().splitlines()]
+    assert [each["type"] for each in records].count("call_finished") == 2
 
 
 async def test_a_tool_that_crashes_or_returns_odd_text_fails_alone(start, api):

@@ -39,6 +39,11 @@ async def test_an_image_is_typed_by_content_and_scaled(tools, size, kind, mode, 
     assert opened(media).size == sent_size
 
 
+async def test_a_screenshot_is_found_by_a_name_with_an_ordinary_space(tools):
+    tools.put("9\u202fPM.png", image())
+    assert len((await tools.call("read", file_path="9 PM.png")).media) == 1
+
+
 def test_a_photo_is_turned_upright_and_deep_grey_stays_grey():
     exif = Image.Exif()
     exif[0x0112] = 6

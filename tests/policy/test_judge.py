@@ -60,6 +60,12 @@ def test_no_rule_opens_a_protected_path_even_with_home_as_the_workspace(root):
         assert judge(root, command, "auto", has_sandbox=True, allow=["bash"]).verdict == "ask"
 
 
+@pytest.mark.parametrize("joint", [" && ", "; ", " || ", " & ", "\n"])
+def test_each_part_has_its_own_verdict_whatever_joins_them(root, joint):
+    findings = judge(root, f"ls{joint}rm a").findings
+    assert [(f.subject, f.verdict) for f in findings] == [("ls", "allow"), ("rm a", "ask")]
+
+
 def test_the_part_that_needs_a_yes_is_marked(root):
     decision = judge(root, "git status && rm -rf build src/*.py > log")
     assert [(f.subject, f.verdict, f.note) for f in decision.findings] == [

@@ -3,6 +3,8 @@ from attrs import evolve
 
 from agentrepl.calls import Call, Result, Status
 from agentrepl.events import CallFinished, ConversationStarted, PromptSent, TextDelta
+from agentrepl.model.scripted import Reply, Use
+from agentrepl.policy.decision import Mode
 from agentrepl.render.cells import clusters, width
 from agentrepl.render.fragments import plain
 from tests.support.screen import ENTER, ESC, PAGE_DOWN, PAGE_UP, mouse, on_screen
@@ -175,3 +177,13 @@ async def test_a_folded_failure_shows_the_line_that_says_why():
     async with on_screen(*response(ran("node a.js", output, exit_code=1))) as user:
         await user.press(ESC, "zM")
         assert "exit 1 · TypeError: x is not a function" in user.at_cursor
+
+
+async def test_an_edit_of_a_file_with_crlf_counts_only_the_line_that_it_added(tmp_path):
+    (tmp_path / "f").write_bytes(b"a\r\nb\r\nc\r\n")
+    edit = Use("edit", {"file_path": "f", "old_string": "a\nb", "new_string": "a\nx\nb"})
+    script = [Reply(calls=[Use("read", {"file_path": "f"}), edit]), Reply("Done.")]
+    async with on_screen(model=script, folder=tmp_path, mode=Mode.EDITS) as user:
+        await user.press("go", ENTER)
+        await user.see("Done.")
+        assert "Edit File  f  +1 −0" in user.text

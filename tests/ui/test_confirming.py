@@ -120,6 +120,19 @@ async def test_h_applies_the_chosen_hunks_alone(tmp_path):
     assert (tmp_path / "a.txt").read_text() == before.replace("line 25", "LINE 25")
 
 
+async def test_a_shows_the_whole_rule_and_grants_that_alone(tmp_path):
+    script = Script(run("git add a.py"), run("git add b.py"), run("git add b && touch made"))
+    async with on_screen(model=script, folder=tmp_path) as user:
+        await ask(user)
+        await user.press("a")
+        assert "bash(git add *)" in user.text
+        await user.press(ENTER)
+        await user.see("touch made")
+        await open_next(user)
+        assert user.y_of("✓ git add b ") < user.y_of("! touch made")
+        assert [entry.text for entry in user.agent.permissions.entries()] == ["bash(git add *)"]
+
+
 async def test_a_grants_the_rule_as_edited_and_nothing_wider(tmp_path):
     script = Script(run("touch a"), run("touch a b"), run("touch c"))
     async with on_screen(model=script, folder=tmp_path) as user:

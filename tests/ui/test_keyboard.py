@@ -19,6 +19,7 @@ async def test_esc_alone_browses():
     async with on_screen(PromptSent("hello")) as user:
         user.send(ESC)
         await user.see("BROWSE")
+        assert user.interface.app.ttimeoutlen < 0.05  # the one wait, for the rest of a sequence
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """The lines of a log: a header, then an event on each. A bad line costs only itself."""
 
 import json
+import os
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from attrs import Factory, define
 
@@ -14,6 +16,8 @@ from agentrepl.store.codec import BadRecord, UnknownEvent, decode
 VERSION = 1
 HEADER: Json = {"type": "agentrepl", "version": VERSION}
 
+_FIRST_END_BYTES = 1 << 17
+_MOST_END_BYTES = 1 << 24  # more than a line that holds a PDF
 _BLOCK_FIELDS: dict[str, dict[str, type]] = {
     "text": {"text": str},
     "thinking": {"thinking": str},
@@ -77,9 +81,18 @@ def as_event(record: Json) -> Event:
 
 def read(file: Iterable[bytes], before_seq: int | None = None) -> Contents:
     """With `before_seq`, stop at that prompt. Raises `NewerFormat`."""
+    contents = Contents()
+    deque(read_into(contents, file, before_seq), maxlen=0)
+    return contents
+
+
+def read_into(
+    contents: Contents, file: Iterable[bytes], before_seq: int | None = None
+) -> Iterator[None]:
+    """As `read`, pausing after each line."""
     from jiter import from_json
 
-    contents, seqs = Contents(), set[int]()
+    seqs = set[int]()
     for line in _without_nuls(file):
         try:
             record = _parse(line, from_json)
@@ -99,7 +112,18 @@ def read(file: Iterable[bytes], before_seq: int | None = None) -> Contents:
                 contents.events.append(event)
         contents.size += len(line)
         contents.is_torn = not line.endswith(b"\n")
-    return contents
+        yield
+
+
+def last_lines(file: BinaryIO, count: int) -> list[bytes] | None:
+    """Fewer if they are very long. None if the file has hardly more than that."""
+    start, data = file.seek(0, os.SEEK_END), b""
+    while start and data.count(b"\n") <= count and len(data) < _MOST_END_BYTES:
+        size = min(start, max(len(data), _FIRST_END_BYTES))
+        start = file.seek(start - size)
+        data = file.read(size) + data
+    lines = data.split(b"\n")[1:]
+    return lines[-count - 1 :] if start or len(lines) > 2 * count else None
 
 
 def _without_nuls(file: Iterable[bytes]) -> Iterator[bytes]:

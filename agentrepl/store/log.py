@@ -12,6 +12,7 @@ from typing import BinaryIO, Self
 from attrs import evolve
 
 from agentrepl.events import Event, Level, Noticed, PromptSent, QueueChanged, UserRan
+from agentrepl.faults import UsageError
 from agentrepl.store import lines, outputs, shelf
 from agentrepl.store.codec import encode
 from agentrepl.store.listing import Listing
@@ -19,9 +20,10 @@ from agentrepl.store.mending import closing_events
 from agentrepl.store.shelf import About
 
 _FORK = " (fork)"
+_END_LINES = 300  # a hundred calls, which fill a tall screen even at a line each
 
 
-class StoreError(Exception):
+class StoreError(UsageError):
     """The message names the conversation, the cause and the next step."""
 
 
@@ -39,9 +41,12 @@ class Log:
         self.id = conversation_id or os.urandom(6).hex()
         self.folder = shelf.conversations_folder() / self.id
         self.about = About()
-        self.past = lines.Contents()
+        self.end: list[Event] = []  # the last events of a past that is still to be read
         self.forked_from = ""
         self.problem = ""  # why the last write failed, until one succeeds
+        self._past = lines.Contents()
+        self._unread: Iterator[float] = iter(())
+        self._failure: StoreError | None = None
         self._file: FileIO | None = None
         self._has_prompt = False
         self._unwritten = bytearray(lines.as_line(lines.HEADER))
@@ -49,20 +54,19 @@ class Log:
         self._written_about: About | None = None
 
     @classmethod
-    def resume(cls, conversation_id: str) -> Self:
-        """Raises `StoreError`."""
+    def resume(cls, conversation_id: str, *, lazily: bool = False) -> Self:
+        """With `lazily`, a long one has only its `end` read yet. Raises `StoreError`."""
         log = cls(conversation_id)
         log._file = _lock(log.folder)
+        log.about = log._written_about = shelf.read_about(log.folder)
+        log._unread = log._read()
         try:
-            with _reading(log.folder) as file:
-                log.past = lines.read(file)
+            log.end = _end_of(log.folder) if lazily else []
+            if not log.end:
+                log._finish_reading()
         except StoreError:
             log._file.close()
             raise
-        log.about = log._written_about = shelf.read_about(log.folder)
-        log._unwritten = bytearray(b"\n" * log.past.is_torn)
-        log._has_prompt = True
-        log._mend()
         return log
 
     @classmethod
@@ -70,23 +74,33 @@ class Log:
         """A copy, of all or up to the prompt with that `seq`. Raises `StoreError`."""
         log, original = cls(), shelf.conversations_folder() / conversation_id
         with _reading(original) as file:
-            log.past = lines.read(file, before_seq)
+            log._past = lines.read(file, before_seq)
             file.seek(0)
-            copy = file.read(log.past.size) + b"\n" * log.past.is_torn
+            copy = file.read(log._past.size) + b"\n" * log._past.is_torn
         log.forked_from = conversation_id
         folder = shelf.folder_name(workspace)
         log.about = evolve(shelf.read_about(original), folder=folder, queued=())
         log._unwritten = bytearray(copy)
         log._unclaimed = outputs.claims(original) & outputs.named_in(copy)
-        log._has_prompt = any(isinstance(event, PromptSent) for event in log.past.events)
+        log._has_prompt = any(isinstance(event, PromptSent) for event in log._past.events)
         title = log.about.title.removesuffix(_FORK) + _FORK  # or a list would show twins
         log.about = evolve(log.about, title=title if log._has_prompt else "")
         log._mend()
         return log
 
     @property
+    def past(self) -> lines.Contents:
+        """Always the whole of it. Raises `StoreError` if there was more to read, and that fails."""
+        self._finish_reading()
+        return self._past
+
+    def read_on(self) -> Iterator[float]:
+        """Read the past a line at a time, giving the share that is done. Raises `StoreError`."""
+        return self._unread
+
+    @property
     def is_stored(self) -> bool:
-        return self._has_prompt and (self.folder / shelf.LOG).exists()
+        return (self._has_prompt or bool(self.end)) and (self.folder / shelf.LOG).exists()
 
     def describe(self, workspace: Path, model: str, mode: str) -> None:
         """What the coming turn runs with. It is written with the next event."""
@@ -94,6 +108,7 @@ class Log:
 
     def append(self, event: Event) -> Noticed | None:
         """Returns what to tell the user when saving has stopped working, or works again."""
+        self._finish_reading()
         if event.is_durable:
             self._unwritten += lines.as_line(encode(event))
             self._has_prompt |= isinstance(event, PromptSent | UserRan)
@@ -123,10 +138,30 @@ class Log:
             with suppress(OSError):
                 self._file.close()
 
+    def _read(self) -> Iterator[float]:
+        """Nothing is written until this is through."""
+        try:
+            with _reading(self.folder) as file:
+                size = os.fstat(file.fileno()).st_size or 1
+                for _ in lines.read_into(self._past, file):
+                    yield self._past.size / size
+        except StoreError as error:
+            self._failure = error
+            raise
+        self._unwritten = bytearray(b"\n" * self._past.is_torn)
+        self._has_prompt = True
+        self._mend()
+
+    def _finish_reading(self) -> None:
+        for _ in self._unread:
+            pass
+        if self._failure:
+            raise self._failure
+
     def _mend(self) -> None:
-        queued, has_gap = self.about.queued, self.past.last_gap is not None
-        for event in closing_events(self.past.events, queued, has_gap=has_gap):
-            self.past.events.append(event)
+        queued, has_gap = self.about.queued, self._past.last_gap is not None
+        for event in closing_events(self._past.events, queued, has_gap=has_gap):
+            self._past.events.append(event)
             self._unwritten += lines.as_line(encode(event))
         self.about = evolve(self.about, queued=())
         self._flush()
@@ -200,6 +235,13 @@ def _lock(folder: Path, flags: int = 0) -> FileIO:
     except OSError:
         pass  # some network file systems have no locks, and saving matters more
     return file
+
+
+def _end_of(folder: Path) -> list[Event]:
+    """Nothing, if the whole is as quickly read."""
+    with _reading(folder) as file:
+        lines.read([file.readline()])  # a later format is refused before any of it is shown
+        return lines.read(lines.last_lines(file, _END_LINES) or ()).events
 
 
 @contextmanager

@@ -1,4 +1,7 @@
-"""Importing and reading a log make many objects and no garbage. One look for it takes 40 ms."""
+"""When Python looks for garbage, which holds up every key for as long as it takes.
+
+Importing and reading a log make many objects and no garbage, and a conversation only grows.
+"""
 
 import gc
 import sys
@@ -7,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 _SWITCH_SECONDS = 0.0002  # a key's echo waits this long after each of its system calls
+_YOUNG_OBJECTS = 3000  # three times as many are looked through in a few milliseconds
 
 _lock = threading.Lock()
 _holders = 0
@@ -35,3 +39,24 @@ def without_collecting() -> Iterator[None]:
             gc.freeze()
             if not _holders:
                 _afterwards.close()
+
+
+def keep_pauses_short() -> None:
+    """From now on, what outlives a look at the middle generation is not looked at again.
+
+    It is still freed once nothing refers to it, unless it is part of a cycle.
+    """
+    gc.set_threshold(_YOUNG_OBJECTS, 1)
+    if _set_aside not in gc.callbacks:
+        gc.callbacks.append(_set_aside)
+
+
+def collect_everything() -> None:
+    """What was set aside too. It is slow, so it is for a moment when no screen is up."""
+    gc.unfreeze()
+    gc.collect()
+
+
+def _set_aside(phase: str, details: dict[str, int]) -> None:
+    if phase == "stop" and details["generation"]:
+        gc.freeze()

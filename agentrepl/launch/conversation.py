@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
+from agentrepl.collecting import collect_everything
 from agentrepl.events import Noticed
 from agentrepl.faults import UsageError, tell
 from agentrepl.headless.streams import read_prompt
@@ -106,8 +107,7 @@ def _show(options: Options, project: Project) -> int:
     while True:
         opened = Opened(options, project, log, mode, prompt)
         opened.can_switch = can_switch
-        past = stored.replay(log)
-        opening = [*past, *stored.notices(log, workspace.root), *notices]
+        opening = stored.backlog(log, workspace.root, notices)
         try:
             load = partial(_agent_maker, opened)
             code = show(load, opened.model.name, mode, workspace, appearance, prompt, opening)
@@ -126,6 +126,8 @@ def _show(options: Options, project: Project) -> int:
             options = evolve(options, model=None)  # /model has the last word
         if not log.about.model:
             log.about = evolve(log.about, model=opened.model.name)
+        del opened, opening, load
+        collect_everything()
 
 
 def _first_log(options: Options, project: Project, start: str | None) -> Log:

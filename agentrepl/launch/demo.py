@@ -17,6 +17,7 @@ from agentrepl.policy.decision import Mode
 from agentrepl.policy.permissions import Permissions
 from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.workspace import Workspace
+from agentrepl.transcript.backlog import Backlog
 
 
 def demo(layout: Layout | None) -> int:
@@ -52,5 +53,5 @@ def demo(layout: Layout | None) -> int:
                 workspace,
                 appearance,
                 OPENING_PROMPT,
-                notices,
+                Backlog(lambda: notices),
             )

@@ -3,7 +3,7 @@
 import codecs
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from attrs import evolve
@@ -17,6 +17,7 @@ from agentrepl.folders import config_folder
 from agentrepl.policy.decision import Mode
 from agentrepl.terminal_loop import run_at_terminal
 from agentrepl.tools.workspace import Workspace
+from agentrepl.transcript.backlog import Backlog
 
 if TYPE_CHECKING:
     from agentrepl.agent.agent import Agent
@@ -71,13 +72,13 @@ def show(
     workspace: Workspace,
     appearance: "Appearance",
     prompt: str,
-    opening: Sequence[Event],
+    opening: Backlog,
 ) -> int:
     """`load` imports what the agent needs, which the first frame does not wait for."""
     if appearance.settings.ui.layout == "plain":
         from agentrepl import plain
 
-        return run_at_terminal(plain.converse(load(), appearance, prompt, opening))
+        return run_at_terminal(plain.converse(load(), appearance, prompt, opening.events()))
 
     with without_collecting():
         from agentrepl.ui import run

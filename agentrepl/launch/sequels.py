@@ -14,7 +14,7 @@ from agentrepl.faults import UsageError
 from agentrepl.launch import stored
 from agentrepl.launch.settings import Project
 from agentrepl.policy.permissions import Origin, Permissions
-from agentrepl.store.log import Log, StoreError
+from agentrepl.store.log import Log
 
 if TYPE_CHECKING:
     from agentrepl.drawing.appearance import Appearance
@@ -33,7 +33,7 @@ def follow(
             log = _open(closed, sequel, start, project)
             asyncio.run(_forget_grants(project.permissions))
             return log, _parting(closed, sequel)
-    except (UsageError, StoreError) as error:
+    except UsageError as error:
         told.append(Noticed(str(error), Level.ERROR))
     with suppress(UsageError):
         return stored.open_stored(closed.id, folder, forks=False, may_ask=False), told
@@ -47,7 +47,7 @@ def _open(closed: Log, sequel: Sequel, start: str | None, project: Project) -> L
         return Log()
     root, seq = project.workspace.root, sequel.before_seq
     log = stored.open_stored(start, root, forks=seq is not None, may_ask=True, before_seq=seq)
-    last = max((event.seq for event in log.past.events), default=0)
+    last = max((event.seq for event in log.past.events), default=0) if sequel.carried else 0
     for number, event in enumerate(sequel.carried, last + 1):
         log.past.events.append(evolve(event, seq=number, time=time.time()))
         log.append(log.past.events[-1])

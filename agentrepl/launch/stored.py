@@ -1,5 +1,7 @@
 """From `-c`, `-r` and `--fork` to a log, and what the user first sees of it."""
 
+from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +14,8 @@ from agentrepl.faults import UsageError, tell
 from agentrepl.formatters.words import plural
 from agentrepl.line_question import agrees
 from agentrepl.store import shelf
-from agentrepl.store.log import InUse, Log, StoreError, find
+from agentrepl.store.log import InUse, Log, find
+from agentrepl.transcript.backlog import Backlog
 
 if TYPE_CHECKING:
     from agentrepl.drawing.appearance import Appearance
@@ -43,21 +46,18 @@ def open_stored(
     start: str, folder: Path, *, forks: bool, may_ask: bool, before_seq: int | None = None
 ) -> Log:
     """`start` is an id or its prefix. Raises `UsageError`."""
-    try:
-        conversation_id = find(start).id
-        with without_collecting():
-            if not forks:
-                try:
-                    return Log.resume(conversation_id)
-                except InUse as error:
-                    if not (may_ask and agrees(f"{error} Go on in a fork of it?")):
-                        raise UsageError(
-                            f"{error} Add --fork to go on in a copy, or read along with: "
-                            f"agentrepl view {conversation_id} --follow"
-                        ) from error
-            return Log.fork(conversation_id, folder, before_seq)
-    except StoreError as error:
-        raise UsageError(str(error)) from error
+    conversation_id = find(start).id
+    with without_collecting():
+        if not forks:
+            try:
+                return Log.resume(conversation_id, lazily=True)
+            except InUse as error:
+                if not (may_ask and agrees(f"{error} Go on in a fork of it?")):
+                    raise UsageError(
+                        f"{error} Add --fork to go on in a copy, or read along with: "
+                        f"agentrepl view {conversation_id} --follow"
+                    ) from error
+        return Log.fork(conversation_id, folder, before_seq)
 
 
 def close(log: Log) -> None:
@@ -98,7 +98,25 @@ def unsent(log: Log) -> list[str]:
     return prompts
 
 
-def replay(log: Log) -> list[Event]:
+def backlog(log: Log, folder: Path, told: Sequence[Event] = ()) -> Backlog:
+    """Its past for a screen, then its notices, and then what is `told`."""
+
+    def whole() -> list[Event]:
+        with without_collecting():
+            shown = _replay(log)
+        shown += [*notices(log, folder), *told]
+        return shown
+
+    if not log.end:
+        return Backlog(whole)
+    # Whatever comes before the first prompt or response would be shown without its call.
+    starts = (events.PromptSent, events.ResponseFinished)
+    end = dropwhile(lambda each: each.parent_id or type(each) not in starts, log.end)
+    start = events.ConversationStarted(log.about.folder, "", ())
+    return Backlog(whole, [start, *end], log.read_on())
+
+
+def _replay(log: Log) -> list[Event]:
     """Its events for a screen, less those that would act on it again."""
     acting = (events.ModeChanged, events.ModelChanged)
     shown = [each for each in log.past.events if type(each) not in acting]

@@ -41,7 +41,7 @@ class Log:
         self.id = conversation_id or os.urandom(6).hex()
         self.folder = shelf.conversations_folder() / self.id
         self.about = About()
-        self.end: list[Event] = []  # the last events of a past that is still to be read
+        self.end: list[Event] = []  # the last events of a long past, known before the rest
         self.forked_from = ""
         self.problem = ""  # why the last write failed, until one succeeds
         self._past = lines.Contents()
@@ -86,6 +86,8 @@ class Log:
         title = log.about.title.removesuffix(_FORK) + _FORK  # or a list would show twins
         log.about = evolve(log.about, title=title if log._has_prompt else "")
         log._mend()
+        if len(log._past.events) > 2 * _END_LINES:
+            log.end = log._past.events[-_END_LINES:]
         return log
 
     @property

@@ -81,12 +81,7 @@ class Transcript:
                 self._advance_call(event)
 
     def become(self, other: "Transcript") -> None:
-        """Take over all that it has. The lists stay the same objects, since others hold them."""
-        for name in ("items", "prompts", "failures", "changers"):
-            getattr(self, name)[:] = getattr(other, name)
-            setattr(other, name, getattr(self, name))
-        for item in self.items:
-            item.siblings = self.items
+        """Take over all that it has. Nothing may hold this one's lists yet."""
         other.version += self.version
         vars(self).update(vars(other))
 

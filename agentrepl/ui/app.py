@@ -72,7 +72,6 @@ class Interface:
             self._parting = inline.rest
 
     def show(self, event: Event) -> None:
-        self.replay.finish()
         _show(self.parts, event)
         for hear in self.listeners:
             hear(event)

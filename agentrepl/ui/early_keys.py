@@ -27,6 +27,9 @@ class EarlyKeys:
         if not self._reads and len(press.key) == 1 and press.key.isprintable():
             self._draft.insert(press.key)
             return
+        if not self._reads and press.key == Keys.Backspace:
+            self._draft.buffer.delete_before_cursor()
+            return
         self._reads = self._reads or [[]]
         self._reads[-1].append(press)
         if not event.key_processor.input_queue:

@@ -2,21 +2,27 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
+from prompt_toolkit.application import get_app
 from prompt_toolkit.key_binding import KeyPress
+from prompt_toolkit.keys import Keys
 
+from agentrepl.collecting import without_collecting
 from agentrepl.drawing.appearance import Appearance
-from agentrepl.events import ConversationStarted, Event, TurnEnded, ViewChanged
-from agentrepl.transcript.ending import start_of_end
+from agentrepl.events import TurnEnded, ViewChanged
+from agentrepl.transcript.backlog import Backlog
+from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.parts import Parts
 
-_AT_ONCE_EVENTS = 1500  # about 20 ms
-_SLICE_SECONDS = 0.008
+_SLICE_SECONDS = 0.004
+_SILENT_SECONDS = 0.15  # a shorter wait is not worth a message
+_READING_SHARE = 0.5  # of the time, beside folding
 
 
 class Replay:
-    """Until it has finished, the screen shows a stand-in, which nothing may act on."""
+    """Until `go_on` returns, the screen shows a stand-in, so no agent may be attached yet."""
 
     def __init__(
         self, parts: Parts, appearance: Appearance, restore: Callable[[ViewChanged], None]
@@ -24,40 +30,46 @@ class Replay:
         self._parts = parts
         self._appearance = appearance
         self._restore = restore
-        self._steps: Iterator[float] = iter(())
+        self._steps: Iterator[float] | None = None
+        self._interrupts = 0
 
-    def begin(self, past: Sequence[Event]) -> None:
-        self._steps = self._fold(past)
+    def begin(self, backlog: Backlog) -> None:
+        transcript = self._parts.transcript
         # What the inline layout prints cannot be replaced afterwards.
-        if len(past) <= _AT_ONCE_EVENTS or self._appearance.settings.ui.layout == "inline":
-            self.finish()
-            return
-        cut = start_of_end(past)
-        starts = [each for each in past[:cut] if type(each) is ConversationStarted]
-        for event in (*starts, *past[cut:]):
-            self._parts.transcript.apply(event)
+        if backlog.end and self._appearance.settings.ui.layout != "inline":
+            for event in backlog.end:
+                transcript.apply(event)
+            self._steps = self._load(backlog, self._appearance.new_transcript())
+        else:
+            deque(self._load(backlog, transcript), maxlen=0)
 
     async def go_on(self) -> None:
-        said, deadline = "", 0.0
-        for share in self._steps:
-            if time.monotonic() > deadline:
-                if said != (words := f"Loading earlier messages: {int(share * 10) * 10}%"):
-                    self._parts.flash.say(said := words, "class:muted")
-                self._parts.activity.started_at = None  # those turns are over
-                await asyncio.sleep(0.0005)  # a timer lets keys and their frames go first
-                deadline = time.monotonic() + _SLICE_SECONDS
+        if self._steps is None:
+            return
+        flash, deadline = self._parts.flash, 0.0
+        said, speaks_at = "", time.monotonic() + _SILENT_SECONDS
+        with without_collecting():
+            for share in self._steps:
+                if (now := time.monotonic()) > deadline:
+                    words = f"Loading earlier messages: {int(share * 20) * 5}%"
+                    if now > speaks_at and words != said:
+                        flash.say(said := words, "class:muted")
+                    self._parts.activity.started_at = None  # those turns are over
+                    await asyncio.sleep(0.0005)  # a timer lets keys and their frames go first
+                    deadline = time.monotonic() + _SLICE_SECONDS
+        self._steps = None
 
     def before_keys(self, presses: Sequence[KeyPress]) -> None:
-        """Typing goes ahead. Any other key, whose name is longer than a letter, waits."""
-        if any(len(press.key) > 1 for press in presses):
-            self.finish()
+        """Keys wait for the agent, but nobody should have to wait in order to quit."""
+        if self._steps:
+            self._interrupts += sum(press.key == Keys.ControlC for press in presses)
+            if self._interrupts > 1 and not (app := get_app()).is_done:
+                app.exit(result=0)
 
-    def finish(self) -> None:
-        for _ in self._steps:
-            pass
-
-    def _fold(self, past: Sequence[Event]) -> Iterator[float]:
-        parts, whole = self._parts, self._appearance.new_transcript()
+    def _load(self, backlog: Backlog, whole: Transcript) -> Iterator[float]:
+        for share in backlog.reading:
+            yield share * _READING_SHARE
+        parts, past = self._parts, backlog.events()
         view, unsent = None, list[str]()
         for index, event in enumerate(past):
             whole.apply(event)
@@ -66,8 +78,9 @@ class Replay:
                 view = event
             elif type(event) is TurnEnded and event.parent_id is None:
                 unsent[:0] = event.unsent
-            yield index / len(past)
-        parts.transcript.become(whole)
+            yield _READING_SHARE + (1 - _READING_SHARE) * index / len(past)
+        if whole is not parts.transcript:
+            parts.transcript.become(whole)
         if view:
             self._restore(view)
         if unsent:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,9 +13,10 @@ from prompt_toolkit.application.current import set_app
 from prompt_toolkit.input import create_input
 
 from agentrepl.background import in_background
-from agentrepl.collecting import without_collecting
+from agentrepl.collecting import keep_pauses_short, without_collecting
 from agentrepl.drawing.appearance import Appearance
-from agentrepl.events import Emit, Event
+from agentrepl.events import Emit
+from agentrepl.transcript.backlog import Backlog
 from agentrepl.ui.app import Interface, stop, suspend
 from agentrepl.ui.parts import Labels
 from agentrepl.ui.scrollback import unsent_draft
@@ -33,8 +34,8 @@ _HUNG_UP = 128 + signal.SIGHUP
 async def converse(
     load: "Callable[[], MakeDriver]",
     labels: Labels,
-    prompt: str = "",
-    opening: Sequence[Event] = (),
+    prompt: str,
+    opening: Backlog,
     *,
     appearance: Appearance,
 ) -> int:
@@ -50,12 +51,12 @@ async def converse(
             return load()
 
     async def start() -> None:
+        await interface.replay.go_on()
         make_agent = await asyncio.wrap_future(in_background(load_all))
 
         from agentrepl.ui.attaching import attached
 
         agent = await afterwards.enter_async_context(attached(interface, make_agent, prompt))
-        await interface.replay.go_on()
         await agent.warm_up()
 
     with _on_the_terminal(labels, appearance) as interface:
@@ -107,6 +108,7 @@ async def _run(interface: Interface, start: Callable[[], Coroutine[None, None, N
     def after_first_frame(_: object) -> None:
         if app.render_counter == 1:
             terminal.ask_about_itself()
+            keep_pauses_short()
             app.create_background_task(start())
 
     app.after_render += after_first_frame

@@ -60,7 +60,6 @@ class Sink:
 class Rig:
     def __init__(self, interface: Interface, keys: PipeInput, sink: Sink) -> None:
         self.parts = interface.parts
-        self.replay = interface.replay
         self._app = interface.app
         self._keys = keys
         self._sink = sink
@@ -115,7 +114,7 @@ async def running(
     model: ScriptedModel | None = None,
     log: Log | None = None,
 ) -> AsyncIterator[Rig]:
-    """With a `log`, its end is on screen, and `replay.go_on` brings the rest."""
+    """With a `log`, it starts as `-c` does."""
 
     def make_agent(approver: Approver, emit: Emit) -> Agent:
         return Agent(
@@ -139,17 +138,25 @@ async def running(
             appearance=appearance,
         )
         if log:
-            interface.replay.begin(stored.replay(log))
+            interface.replay.begin(stored.backlog(log, folder))
         for event in events:
             interface.show(event)
         with set_app(interface.app):
-            async with attached(interface, make_agent):
-                run = asyncio.create_task(interface.app.run_async(handle_sigint=False))
-                try:
-                    while not (interface.app.render_counter or run.done()):  # noqa: ASYNC110
-                        await asyncio.sleep(0)
+            run = asyncio.create_task(interface.app.run_async(handle_sigint=False))
+            try:
+                await _frame(interface, run)
+                await interface.replay.go_on()
+                async with attached(interface, make_agent):
+                    await _frame(interface, run)
                     yield Rig(interface, keys, sink)
-                finally:
-                    stop(interface.app, 0)
-                    await run
-                    interface.parts.painter.cancel()
+            finally:
+                stop(interface.app, 0)
+                await run
+                interface.parts.painter.cancel()
+
+
+async def _frame(interface: Interface, run: asyncio.Task[int]) -> None:
+    before = interface.app.render_counter
+    interface.parts.painter.now()
+    while interface.app.render_counter == before and not run.done():  # noqa: ASYNC110
+        await asyncio.sleep(0)

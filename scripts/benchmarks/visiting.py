@@ -9,6 +9,7 @@ from pathlib import Path
 
 from attrs import Factory, define
 
+from agentrepl.collecting import keep_pauses_short
 from agentrepl.launch import stored
 from agentrepl.transcript.items import Row
 from scripts.benchmarks import memory
@@ -30,6 +31,16 @@ class Visit:
     pauses: dict[str, float] = Factory(dict)  # the longest that a key would have waited
     megabytes: float = 0
 
+    async def wait(self, what: str, is_done: Callable[[], bool], spent: float = 0) -> None:
+        """Notes the longest turn of the event loop, and their sum with what is `spent` already."""
+        longest, started = 0.0, time.thread_time()
+        before = started
+        while not is_done():
+            await asyncio.sleep(0.0002)
+            longest = max(longest, -before + (before := time.thread_time()))
+        self.pauses[what] = max(longest * 1000, spent)
+        self.totals[what] = (before - started) * 1000 + spent
+
 
 def visit(folder: Path) -> Visit:
     os.environ["XDG_DATA_HOME"] = str(folder / "data")
@@ -37,13 +48,16 @@ def visit(folder: Path) -> Visit:
 
 
 async def _visit(folder: Path) -> Visit:
-    found, before = Visit(), memory.peak_bytes()
-    started = time.thread_time()
+    async with running([], folder):  # so that no import counts as opening
+        keep_pauses_short()
+    found, before, is_open = Visit(), memory.peak_bytes(), asyncio.Event()
+    opening = asyncio.create_task(found.wait("opening all of it", is_open.is_set))
+    await asyncio.sleep(0)
     log = stored.open_stored(stored.latest(folder), folder, forks=False, may_ask=False)
     async with running([], folder, log=log) as rig:
+        is_open.set()
+        await opening
         visitor = _Visitor(rig, found)
-        loading = asyncio.create_task(rig.replay.go_on())
-        await visitor.wait("opening", loading.done, started)
         found.megabytes = (memory.peak_bytes() - before) / 10**6
         await rig.press(ESC)
         await visitor.warm_up()
@@ -57,15 +71,6 @@ async def _visit(folder: Path) -> Visit:
 class _Visitor:
     def __init__(self, rig: Rig, found: Visit) -> None:
         self._rig, self._parts, self._found = rig, rig.parts, found
-
-    async def wait(self, what: str, is_done: Callable[[], bool], started: float) -> None:
-        """Notes the longest turn of the event loop, and the time since `started`."""
-        longest, before = 0.0, time.thread_time()
-        while not is_done():
-            await asyncio.sleep(0.0002)
-            longest = max(longest, -before + (before := time.thread_time()))
-        self._found.pauses[what] = longest * 1000
-        self._found.totals[what] = (time.thread_time() - started) * 1000
 
     async def warm_up(self) -> None:
         """Lexers load in a thread, which would take turns with the keys that are timed."""
@@ -94,9 +99,8 @@ class _Visitor:
     async def filter(self) -> None:
         for words in ("failed", "widget_7", "read"):
             await self._rig.press(f"f{words}")
-            started = time.thread_time()
-            await self._time("Enter on a filter", ENTER)
-            await self.wait("a filter", lambda: bool(self._parts.outline.filter), started)
+            spent = await self._time("Enter on a filter", ENTER)
+            await self._found.wait("a filter", lambda: bool(self._parts.outline.filter), spent)
             for keys in ("gg", "]e", "j"):
                 await self._time("a key under a filter", keys)
             await self._rig.press(f"f{ENTER}")
@@ -108,13 +112,13 @@ class _Visitor:
             ("search, until all hits are counted", _COMMON_WORD, lambda: not finder.is_counting),
         ):
             await rig.press("gg/")
-            started = time.thread_time()
-            await self._time("a key of a search", paste(word))
-            await self.wait(what, is_done, started)
+            spent = await self._time("a key of a search", paste(word))
+            await self._found.wait(what, is_done, spent)
             assert finder.found
             await rig.press(ENTER)
         for key in "nN" + "N" * _ROUNDS:
             await self._time("the next hit", key)
 
-    async def _time(self, what: str, keys: str) -> None:
+    async def _time(self, what: str, keys: str) -> float:
         self._found.keys[what].append((await self._rig.press(keys)).cpu)
+        return self._found.keys[what][-1]

@@ -165,7 +165,7 @@ def test_a_layout_that_prints_shows_the_end_of_a_long_one(launch, api, tmp_path,
 
 def long_one(folder, *last):
     turns = (event for n in range(5000) for event in exchange(f"ask {n}", f"answer {n}."))
-    store(folder, *turns, *last)
+    return store(folder, *turns, *last)
 
 
 def test_keys_that_come_while_a_long_one_loads_act_on_all_of_it(launch, tmp_path):
@@ -177,6 +177,16 @@ def test_keys_that_come_while_a_long_one_loads_act_on_all_of_it(launch, tmp_path
         user.see("pins")
         user.send("gg")
         user.see("ask 0")
+
+
+def test_a_long_one_reports_early_damage_and_keeps_what_was_typed(launch, tmp_path):
+    path = path_of(long_one(tmp_path))
+    path.write_bytes(path.read_bytes().replace(b'"ask 3"', b'"ask 3', 1))
+    with launch("-c") as user:
+        user.see("answer 4999.")
+        user.send("helx\x7flo")
+        user.see("Skipped 1 damaged line")
+        user.see("❯ hello")
 
 
 def test_a_prompt_sent_while_a_long_one_loads_follows_it(launch, api, tmp_path):

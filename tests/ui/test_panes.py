@@ -202,6 +202,6 @@ async def test_a_small_pin_shows_a_running_commands_output_rather_than_its_detai
     script = [Reply(calls=[Use("bash", {"command": "seq 7000 7050; sleep 60"})])]
     async with on_screen(model=script, folder=tmp_path, mode=Mode.BYPASS, size=(40, 10)) as user:
         await user.press("go", ENTER)
-        await user.see("7050")
+        await user.see("7049")
         await user.press(ESC, "p")
         assert user.lines[user.y_of("pinned") + 2].strip() == "7050"

@@ -33,12 +33,21 @@ class Undoing:
         self._conversation = conversation
         self._setup = conversation.setup
         self._files = Files(self._setup.workspace, self._setup.tracker.objects)
-        self._ledger = Ledger()
+        self._folded = Ledger()
+        self._unfolded = list(past)  # until an undo needs them, so that resuming need not wait
         self._reminders: list[ModelTold] = []  # of what earlier rewinds left in the files
         self._restored: list[FilesRestored] = []
         self._untold: list[FilesRestored] = []
         for event in past:
-            self.hear(event)
+            if type(event) in (FilesRestored, ModelTold):
+                self._note(event)
+
+    @property
+    def _ledger(self) -> Ledger:
+        for event in self._unfolded:
+            self._folded.apply(event)
+        self._unfolded.clear()
+        return self._folded
 
     @property
     def last_undone(self) -> tuple[str, ...]:
@@ -110,7 +119,13 @@ class Undoing:
             self._conversation.emit(Noticed(notice, Level.WARNING))
 
     def hear(self, event: Event) -> None:
-        self._ledger.apply(event)
+        if not self._unfolded:
+            self._folded.apply(event)
+        elif event.is_durable:
+            self._unfolded.append(event)
+        self._note(event)
+
+    def _note(self, event: Event) -> None:
         if isinstance(event, FilesRestored):
             self._restored.append(event)
             self._untold.append(event)

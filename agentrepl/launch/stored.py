@@ -119,12 +119,14 @@ def backlog(log: Log, folder: Path, told: Sequence[Event] = ()) -> Backlog:
 def _replay(log: Log) -> list[Event]:
     """Its events for a screen, less those that would act on it again."""
     acting = (events.ModeChanged, events.ModelChanged)
-    shown = [each for each in log.past.events if type(each) not in acting]
-    is_last = True
-    for index in reversed(range(len(shown))):
-        event = shown[index]
-        if type(event) is TurnEnded and event.unsent and not is_last:
-            shown[index] = evolve(event, unsent=())  # the user has had these back, and gone on
-        elif type(event) is events.PromptSent:
-            is_last = False
-    return shown
+    past = log.past.events
+    prompts = (n for n in reversed(range(len(past))) if type(past[n]) is events.PromptSent)
+    last_prompt = next(prompts, 0)
+    return [
+        # The user has had the earlier ones back, and gone on.
+        evolve(each, unsent=())
+        if type(each) is TurnEnded and each.unsent and n < last_prompt
+        else each
+        for n, each in enumerate(past)
+        if type(each) not in acting
+    ]

@@ -31,6 +31,7 @@ class Transcript:
         self.version = 0
         self.amended: list[Row] = []  # a row for each change after it had settled
         self.tool_names: set[str] = set()
+        self.last_succeeded: dict[str, Row] = {}  # by tool, and not a subagent's
         # Landmarks, in reading order, so that finding the next one needs no scan.
         self.prompts: list[Item] = []
         self.failures: list[Item] = []
@@ -222,6 +223,9 @@ class Transcript:
             live=None,
             progress=None,
         )
+        if call.status is Status.SUCCEEDED and row.parent is None:
+            last = self.last_succeeded.get(call.name, row)
+            self.last_succeeded[call.name] = row if row.index >= last.index else last
         self._update(row, call)
 
     def _end_turn(self, event: events.TurnEnded) -> None:

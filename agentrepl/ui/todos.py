@@ -39,15 +39,10 @@ def draw_todos(parts: Parts, height: int) -> list[Line]:
 
 def _latest(parts: Parts) -> Row | None:
     began = parts.activity.started_at
-    if began is None:
+    row = parts.transcript.last_succeeded.get("todo_write")
+    if began is None or row is None:
         return None
-    for row in reversed(parts.transcript.rows.values()):
-        call = row.call
-        if call.started_at and call.started_at < began:
-            break
-        if call.name == "todo_write" and call.status is Status.SUCCEEDED and row.parent is None:
-            return row
-    return None
+    return row if (row.call.started_at or began) >= began else None
 
 
 def _is_in_sight(parts: Parts, row: Row) -> bool:

@@ -1,13 +1,13 @@
 """The command line. Nothing heavy is imported until it is known to be needed."""
 
-import argparse
 import gc
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from agentrepl.collecting import without_collecting
 from agentrepl.faults import UsageError, log_to_file, report_crash, tell
-from agentrepl.usage.parsers import SUBCOMMANDS, main_parser
+from agentrepl.usage.parsers import main_parser
+from agentrepl.usage.subcommands import SUBCOMMANDS
 
 
 def main() -> None:
@@ -24,8 +24,8 @@ def run(arguments: Sequence[str]) -> int:
     gc.set_threshold(50_000)
     log_to_file()
     try:
-        if words and words[0] in SUBCOMMANDS:
-            return _RUNNERS[words[0]](SUBCOMMANDS[words[0]]().parse_args(words[1:]))
+        if words and (subcommand := SUBCOMMANDS.get(words[0])):
+            return subcommand.run(subcommand.parser().parse_args(words[1:]))
         return _converse(words)
     except UsageError as error:
         tell(str(error))
@@ -56,59 +56,3 @@ def _converse(words: list[str]) -> int:
         from agentrepl.launch.opened import Options
 
     return converse(Options(**vars(options)))
-
-
-def _demo(options: argparse.Namespace) -> int:
-    from agentrepl.launch.demo import demo
-
-    return demo(options.layout)
-
-
-def _list(options: argparse.Namespace) -> int:
-    from agentrepl.launch.listing import delete_conversation, list_conversations
-
-    if options.delete is not None:
-        return delete_conversation(options.delete)
-    return list_conversations(is_all=options.all)
-
-
-def _view(options: argparse.Namespace) -> int:
-    with without_collecting():
-        from agentrepl.launch.view import view
-
-    return view(options.log, follows=options.follow, layout=options.layout)
-
-
-def _export(options: argparse.Namespace) -> int:
-    from agentrepl.launch.export import export_log
-
-    return export_log(options.log, options.format, options.out, masks=not options.no_mask)
-
-
-def _trust(_: argparse.Namespace) -> int:
-    from agentrepl.launch.trust import trust
-
-    return trust()
-
-
-def _policy(options: argparse.Namespace) -> int:
-    from agentrepl.launch.policy_check import check
-
-    return check(options.command, options.mode)
-
-
-def _doctor(_: argparse.Namespace) -> int:
-    from agentrepl.launch.doctor import doctor
-
-    return doctor()
-
-
-_RUNNERS: dict[str, Callable[[argparse.Namespace], int]] = {
-    "demo": _demo,
-    "doctor": _doctor,
-    "export": _export,
-    "list": _list,
-    "policy": _policy,
-    "trust": _trust,
-    "view": _view,
-}

@@ -14,7 +14,7 @@ from pathlib import Path
 from agentrepl import events
 from agentrepl.agent.agent import Agent
 from agentrepl.calls import Status
-from agentrepl.config.settings import ServerSettings
+from agentrepl.config.settings import ApiSettings
 from agentrepl.model.catalog import DEFAULT_MODEL
 from agentrepl.model.claude import BadBaseUrl, ClaudeModel
 from agentrepl.policy.decision import Mode
@@ -106,7 +106,7 @@ def main() -> int:
     )
     options = parser.parse_args()
     try:
-        model = ClaudeModel(options.model, server=ServerSettings(max_output=options.max_tokens))
+        model = ClaudeModel(options.model, api=ApiSettings(max_output_tokens=options.max_tokens))
     except BadBaseUrl as error:
         parser.error(str(error))
     with tempfile.TemporaryDirectory() as folder:

@@ -34,6 +34,6 @@ async def send_history(conversation: Conversation) -> ResponseFinished:
             conversation.emit(ConversationStarted(root, request.system, kept))
             notice = (
                 f"Going on without {error.tool}. {error.cause}. "
-                f"To leave it out from the start, set {error.tool} = false under [server]."
+                f"To leave it out from the start, set {error.tool} = false under [api]."
             )
             conversation.emit(Noticed(notice, Level.WARNING))

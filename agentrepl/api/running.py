@@ -46,7 +46,7 @@ def run(
     approve: Approve | None = None,
     max_turns: int | None = None,
     max_cost: float | None = None,
-) -> "Run":
+) -> "_Run":
     """Iterate over this, with `for` or `async for`, to run the prompt. The last event is a result.
 
     Raises `ValueError` at once for a mistake in the arguments or in the user's settings.
@@ -73,7 +73,7 @@ def run(
     try:
         project = open_project(folder=Path(cwd))
         with project.configuration.checked():
-            return Run(prompt, make_agent, project.configuration.notices)
+            return _Run(prompt, make_agent, project.configuration.notices)
     except UsageError as error:
         raise ValueError(str(error)) from error
 
@@ -134,8 +134,11 @@ class _Callback:
         return None
 
 
-class Run:
-    """Nothing happens until it is iterated, and leaving the loop stops the work."""
+class _Run:
+    """An `Iterable` and an `AsyncIterable` of events, which is all that is promised of it.
+
+    Nothing happens until it is iterated, and leaving the loop stops the work.
+    """
 
     def __init__(
         self, prompt: str, make_agent: Callable[[events.Emit], Agent], notices: Sequence[str]

@@ -109,7 +109,7 @@ class Drawer:
         if isinstance(entry, Prose):
             if form.is_stacked:
                 margin, cells = [*margin, ("", "  ")], max(1, cells - 2)
-            style = "class:thought" if isinstance(entry, Thought) else ""
+            style = "class:thinking" if isinstance(entry, Thought) else ""
             return [Section(self._words(entry, form, cells), margin, style=style)]
         if isinstance(entry, Prompt):
             return self._prompt(entry, form, margin, cells)

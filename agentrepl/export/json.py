@@ -1,4 +1,4 @@
-"""JSON for programs. Its fields are kept for ever, and docs/export.md lists them."""
+"""JSON for programs. Its fields are kept for ever, and docs/formats.md lists them."""
 
 import json
 import re

@@ -61,7 +61,7 @@ def chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Sequ
 
 
 def _server_tools(opened: Opened, kept: Collection[str] | None) -> list[ToolSpec]:
-    named, settings = opened.options.tools, opened.project.configuration.settings.server
+    named, settings = opened.options.tools, opened.project.configuration.settings.api
     rules = opened.project.permissions.rules
 
     def is_offered(name: str, setting: bool | None, by_default: bool) -> bool:

@@ -31,7 +31,7 @@ def claude_model(settings: Settings, name: str | None, base_url: str | None = No
             name or settings.model or DEFAULT_MODEL,
             base_url=base_url if is_overridden else settings.base_url,
             cloud=cloud,
-            server=settings.server,
+            api=settings.api,
             effort=settings.effort,
         )
     except BadBaseUrl as error:

@@ -15,7 +15,7 @@ from attrs import evolve
 from agentrepl.background import in_background
 from agentrepl.calls import Json
 from agentrepl.collecting import without_collecting
-from agentrepl.config.settings import ServerSettings
+from agentrepl.config.settings import ApiSettings
 from agentrepl.model.catalog import ModelInfo, describe, from_listing
 from agentrepl.model.clouds import Cloud
 from agentrepl.model.protocol import ModelError, ModelRequest, encode
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from agentrepl.model.connection import Connection
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
-_USUAL = ServerSettings()
+_USUAL = ApiSettings()
 
 
 class BadBaseUrl(ValueError):
@@ -41,12 +41,12 @@ class ClaudeModel:
         *,
         base_url: str | None = None,
         cloud: Cloud | None = None,
-        server: ServerSettings = _USUAL,
+        api: ApiSettings = _USUAL,
         effort: str | None = None,
     ) -> None:
         self.effort = effort  # it is sent only to a model that has it
         self._cloud = cloud
-        self._server = server
+        self._api = api
         self._base_url = _cloud_url(base_url) if cloud else _choose_base_url(base_url)
         self._connection: Future[Connection] | None = None
         self._head: tuple[Json, bytes] = {}, b""  # all of the last request but its messages
@@ -59,12 +59,12 @@ class ClaudeModel:
 
     def become(self, name: str, info: ModelInfo) -> None:
         """The user's settings for the server have the last word."""
-        server, thinks = self._server, self._server.thinking
+        api, thinks = self._api, self._api.thinking
         self.name = scrub(name)
         self.info = evolve(
             info,
-            context_window=server.context_window or info.context_window,
-            max_tokens=server.max_output or info.max_tokens,
+            context_window=api.context_window or info.context_window,
+            max_tokens=api.max_output_tokens or info.max_tokens,
             adaptive_thinking=info.adaptive_thinking if thinks is None else thinks,
         )
 
@@ -120,8 +120,8 @@ class ClaudeModel:
             raise ModelError(cause, advice) from error
 
     def _body(self, request: ModelRequest) -> bytes:
-        cached = _CACHED if self._server.caching else {}
-        eager = {"eager_input_streaming": True} if self._server.eager_streaming else {}
+        cached = _CACHED if self._api.caching else {}
+        eager = {"eager_input_streaming": True} if self._api.eager_streaming else {}
         fields: dict[str, object] = {
             "model": self.name,
             "max_tokens": self.info.max_tokens,

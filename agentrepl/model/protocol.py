@@ -103,7 +103,7 @@ class ToolRefused(ModelError):
     """The organization, the model or the server does not take a tool that would run there."""
 
     def __init__(self, cause: str, tool: str) -> None:
-        super().__init__(cause, f"Set {tool} = false under [server], or start a new conversation.")
+        super().__init__(cause, f"Set {tool} = false under [api], or start a new conversation.")
         self.tool = tool
 
 

@@ -1,4 +1,4 @@
-"""The log of every decision about a call. docs/audit.md has the format."""
+"""The log of every decision about a call. docs/formats.md has the format."""
 
 import fcntl
 import json

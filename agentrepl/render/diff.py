@@ -231,7 +231,7 @@ class DiffSheet:
             edit = Edit([(0, len(body))], is_whitespace=True)
         if not edit:
             return excerpt(line, *span)
-        style = f"class:diff.{role}-word"
+        style = f"class:diff.{role}_word"
         line = excerpt(mark(line, edit.spans, style), *span)
         if not edit.is_whitespace:
             return line

@@ -50,7 +50,7 @@ class InputLine:
             Key(
                 "erase",
                 ("backspace",),
-                "on an empty line: cancel",
+                "",
                 self.cancel,
                 when=lambda: not self.buffer.text,
             ),

@@ -122,7 +122,7 @@ def marked(seen: Seen, query: Query, current: Match | None) -> Line:
         return seen.line
     here = [each[2:] for each in marks if Match(seen.part, each.nth) == current]
     line = mark(seen.line, [each[2:] for each in marks], "class:found")
-    return mark(line, here, "class:found-here")
+    return mark(line, here, "class:found_here")
 
 
 @lru_cache(maxsize=8)

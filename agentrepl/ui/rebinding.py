@@ -66,7 +66,10 @@ def _own_presses(place: KeyPath, scope: Scope, table: Table) -> list[str]:
     action = place[-1]
     if action == _OPENS_DIALOG:
         raise Mistake(place, "no setting changes the dialog's keys. Remove this line.")
-    valid = dict.fromkeys(key.name for key in table[scope] if key.name != _OPENS_DIALOG)
+    # A key without a description is a detail of editing or of a menu, and its name is not public.
+    valid = dict.fromkeys(
+        key.name for key in table[scope] if key.does and key.name != _OPENS_DIALOG
+    )
     if action not in valid:
         raise Mistake(place, f"no such action. {advice(action, valid)}")
     return _presses(table[scope], action)

@@ -70,7 +70,7 @@ class Review:
                 "comment", "c", "comment on the line; closing puts all in the prompt", self._comment
             ),
             key("edit", "e", "open this line in $EDITOR", self._edit),
-            key("turn", "t", "the last turn, or the whole conversation", self._toggle_turn),
+            key("last_turn", "t", "the last turn, or the whole conversation", self._toggle_turn),
             key("split", "s", "side by side where there is room, or unified", self._toggle_split),
             key("copy", "y", "copy the selected lines, or all as a patch", self._copy),
             key("save", "S", "save it as a patch", self._ask_where),

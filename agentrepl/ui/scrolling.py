@@ -29,10 +29,10 @@ def scrolling_keys(parts: Parts) -> list[Key]:
         return lambda: scroll(parts, lines=lines * parts.count(), screens=screens * parts.count())
 
     return [
-        Key("half_down", ("ctrl-d",), "half a screen down or up", by(screens=0.5)),
-        Key("half_up", ("ctrl-u",), "half a screen down or up", by(screens=-0.5)),
-        Key("screen_down", ("ctrl-f",), "a screen down or up", by(screens=1)),
-        Key("screen_up", ("ctrl-b",), "a screen down or up", by(screens=-1)),
+        Key("half_page_down", ("ctrl-d",), "half a screen down or up", by(screens=0.5)),
+        Key("half_page_up", ("ctrl-u",), "half a screen down or up", by(screens=-0.5)),
+        Key("page_down", ("ctrl-f",), "a screen down or up", by(screens=1)),
+        Key("page_up", ("ctrl-b",), "a screen down or up", by(screens=-1)),
         Key("line_down", ("ctrl-e",), "scroll a line down or up", by(lines=1)),
         Key("line_up", ("ctrl-y",), "scroll a line down or up", by(lines=-1)),
     ]

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 
 from agentrepl.records import frozen
-from agentrepl.usage.parsers import SUBCOMMANDS, main_parser
+from agentrepl.usage.parsers import main_parser
+from agentrepl.usage.subcommands import SUBCOMMANDS
 
 
 @frozen
@@ -49,7 +50,7 @@ def commands() -> list[Command]:
         for child in command.children:
             yield from walk(child)
 
-    children = {name: build() for name, build in SUBCOMMANDS.items()}
+    children = {name: SUBCOMMANDS[name].parser() for name in sorted(SUBCOMMANDS)}
     return list(walk(_command((), main_parser(), children)))
 
 

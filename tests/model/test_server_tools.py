@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentrepl.config.settings import ServerSettings, Settings
+from agentrepl.config.settings import ApiSettings, Settings
 from agentrepl.events import Noticed
 from agentrepl.headless.translation import Translator
 from agentrepl.launch.models import claude_model, server_tools
@@ -140,7 +140,7 @@ async def test_a_container_is_used_again_until_it_has_expired(start, api):
     ],
 )
 def test_which_are_offered(given, offered):
-    settings = Settings(server=ServerSettings(**given.get("server", {})))
+    settings = Settings(api=ApiSettings(**given.get("server", {})))
     rules = [RuleEntry("deny", rule, Origin.CONVERSATION) for rule in given.get("deny", [])]
     model = claude_model(settings, None, given.get("url"))  # it is never sent anything
     specs = server_tools(settings, Permissions(rules), model, given.get("named"), given.get("kept"))

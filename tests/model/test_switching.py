@@ -99,9 +99,9 @@ def test_the_model_its_limits_and_the_effort_come_back_on_resume(start, run):
 
 
 def test_settings_leave_out_what_a_gateway_lacks_but_not_an_untrusted_projects(run, tmp_path):
-    lacks = "thinking = false\ncaching = false\neager_streaming = false\nmax_output = 500"
-    user_file(f'effort = "high"\n[server]\n{lacks}')
-    project_file(tmp_path, 'effort = "max"\n[server]\ncode_execution = true')
+    lacks = "thinking = false\ncaching = false\neager_streaming = false\nmax_output_tokens = 500"
+    user_file(f'effort = "high"\n[api]\n{lacks}')
+    project_file(tmp_path, 'effort = "max"\n[api]\ncode_execution = true')
     body = run("--tools", "read,web_search")
     assert (body["max_tokens"], body["output_config"]) == (500, {"effort": "high"})
     assert [tool["name"] for tool in body["tools"]] == ["read", "web_search"]

@@ -48,7 +48,7 @@ def test_version_1_is_written_read_and_documented(log):
     log.record(ENTRY)
     assert log.path.read_text() == VERSION_1
     assert log.recent(5) == [ENTRY]
-    assert VERSION_1 in (Path(__file__).parents[2] / "docs/audit.md").read_text()
+    assert VERSION_1 in (Path(__file__).parents[2] / "docs/formats.md").read_text()
 
 
 def test_the_log_appears_at_the_first_record_for_its_owner_alone():

@@ -41,8 +41,8 @@ def test_without_starts_there_is_no_gutter():
 
 def test_changed_words_are_marked_only_between_lines_that_are_alike():
     lines = lines_of(RETRY)
-    assert styled_as(lines, "class:diff.removed-word") == ["random"]
-    assert styled_as(lines, "class:diff.added-word") == ["self.jitter"]
+    assert styled_as(lines, "class:diff.removed_word") == ["random"]
+    assert styled_as(lines, "class:diff.added_word") == ["self.jitter"]
 
 
 def test_syntax_colours_lie_under_a_change_colour_that_fills_the_width():

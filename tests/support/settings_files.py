@@ -22,5 +22,16 @@ def project_file(folder, content):
     return save(folder / ".agentrepl" / "config.toml", content)
 
 
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+def anchor(heading):
+    """As GitHub makes it."""
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+def examples(place, language):
+    """Those of a page, or with `page#anchor` those from that heading on."""
+    page, _, wanted = place.partition("#")
+    text = (DOCS / page).read_text("utf-8")
+    if wanted:
+        headings = re.finditer(r"^#+ (.*)", text, re.MULTILINE)
+        text = text[{anchor(each[1]): each.end() for each in headings}[wanted] :]
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)

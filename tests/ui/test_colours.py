@@ -62,7 +62,7 @@ def diff_styles():
     sheet = lay_out(Diff(FileChange("a.py", (Hunk(1, 1, tuple(lines)),))), 80, Look())
     drawn = (line for part in range(len(sheet)) for line in sheet.lines(part))
     styles = {style for line in drawn for style, text in line if text.strip()}
-    assert all(any(role in style for style in styles) for role in ("added-word", "code.comment"))
+    assert all(any(role in style for style in styles) for role in ("added_word", "code.comment"))
     return styles
 
 
@@ -73,7 +73,7 @@ def test_all_text_has_a_contrast_of_four_and_a_half(theme, environment):
     roles = [f"class:{role}" for role in MONO if role != "rule"]  # which draws lines, not words
     styles = {*roles, *diff_styles()}
     styles |= {f"class:{under} {style}" for under in ("current", "chosen") for style in styles}
-    marks = ("found", "found-here", "chosen")
+    marks = ("found", "found_here", "chosen")
     styles |= {f"{style} class:{over}" for over in marks for style in (*roles, *diff_styles())}
     for style in styles:
         shown = cell(colours, style)
@@ -92,7 +92,7 @@ def test_all_text_has_a_contrast_of_four_and_a_half(theme, environment):
 def test_added_lines_are_green_and_removed_ones_red(theme, environment):
     colours = Colours(environment, ThemeChoice(theme))
     for side, channel in (("added", 1), ("removed", 0)):
-        line, word = (cell(colours, f"class:diff.{side}{end}").bg for end in ("", "-word"))
+        line, word = (cell(colours, f"class:diff.{side}{end}").bg for end in ("", "_word"))
         assert line != word
         for channels in map(bytes.fromhex, (line, word)):
             assert channels[channel] > max(channels[1 - channel], channels[2])
@@ -124,7 +124,7 @@ def test_no_color_wins_over_a_theme_and_marks_still_show():
     for role in ("chosen", "found"):
         shown = cell(colours, f"class:{role}")
         assert (shown.fg, shown.bg, shown.reverse) == ("default", "default", True)
-    changed = cell(colours, "class:diff.added-word")
+    changed = cell(colours, "class:diff.added_word")
     assert (changed.fg, changed.underscore, changed.reverse) == ("default", True, False)
 
 

@@ -45,7 +45,7 @@ class Drafting:
             *draft.menu.keys(),
         ]
         older = Key(
-            "older",
+            "search_history",
             ("ctrl-r",),
             "in the history: an older match",
             lambda: recall.older(),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 from prompt_toolkit.key_binding import KeyBindings
 
 from agentrepl.agent.approval import Approver
+from agentrepl.collecting import without_collecting
 from agentrepl.events import Emit
 from agentrepl.ui.app import Interface, stop, suspend
 from agentrepl.ui.console import ScreenConsole
@@ -27,7 +28,8 @@ async def attached(
     interface: Interface, make_agent: Callable[[Approver, Emit], _Agent], prompt: str = ""
 ) -> AsyncIterator[_Agent]:
     """`prompt` is sent before any key that has waited."""
-    agent = make_agent(interface.parts.dialog, interface.show)
+    with without_collecting():  # one look through its lists of a long past takes 40 ms
+        agent = make_agent(interface.parts.dialog, interface.show)
     bindings, conversing = _wire(interface, agent)
     async with agent:
         if conversing and prompt:

@@ -20,6 +20,7 @@ from agentrepl.ui.places import Place, Places
 from agentrepl.ui.viewport import Viewport
 
 _SKIMMED_AT_ONCE = 32  # a look at the clock costs a good part of a skim
+_COPIED_AT_ONCE = 1000
 _QUICK_CHARS = 4000
 _NEAR_ITEMS = 100  # from the cursor, that are searched in full before any is skimmed
 
@@ -136,7 +137,7 @@ class Finder:
         start = order(item_of(cursor)) if cursor else (0,)
         items = chosen.matches if chosen else self._transcript.items
         at = bisect_left(items, start, key=order) if chosen else int(start[0])
-        rotated = chain(items[at:], items[:at])
+        rotated = chain(_stretch(items, at, len(items)), _stretch(items, 0, at))
         return rotated if chosen else with_nested(rotated)
 
     def _catch_up(self, query: Query) -> None:
@@ -201,3 +202,9 @@ class Finder:
         if found and self._viewport.cursor is item:
             self.match = found[min(nth, len(found) - 1)]
             self._viewport.show(Place(item, self.match.part, row_of(page, query, self.match)))
+
+
+def _stretch(items: list[Item], start: int, stop: int) -> Iterator[Item]:
+    """Copied a little at a time: all at once takes milliseconds, and the list may change."""
+    for first in range(start, stop, _COPIED_AT_ONCE):
+        yield from items[first : min(stop, first + _COPIED_AT_ONCE)]

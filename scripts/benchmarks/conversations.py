@@ -7,9 +7,6 @@ from agentrepl.calls import Call
 from agentrepl.events import Event, Outcome, PromptSent, TurnEnded
 from tests.support.stories import edited, one_by_one, ran, read, said
 
-ITEMS_PER_TURN = 10
-CALLS_PER_TURN = 8
-
 
 def turns(total: int) -> Iterator[Event]:
     """Each has a prompt, a stack of five reads, a failure, an edit, a command and an answer."""

@@ -13,6 +13,7 @@ from agentrepl.collecting import keep_pauses_short
 from agentrepl.launch import stored
 from agentrepl.transcript.items import Row
 from scripts.benchmarks import memory
+from scripts.benchmarks.conversations import turns
 from scripts.benchmarks.realistic import RARE_WORD
 from scripts.benchmarks.rig import ENTER, ESC, SIZE, Rig, running
 from tests.support.screen import paste
@@ -48,7 +49,7 @@ def visit(folder: Path) -> Visit:
 
 
 async def _visit(folder: Path) -> Visit:
-    async with running([], folder):  # so that no import counts as opening
+    async with running(turns(1), folder):  # so that no import counts as opening
         keep_pauses_short()
     found, before, is_open = Visit(), memory.peak_bytes(), asyncio.Event()
     opening = asyncio.create_task(found.wait("opening all of it", is_open.is_set))

@@ -175,6 +175,8 @@ async def test_a_match_that_is_wrapped_is_marked_on_both_lines():
 async def test_a_line_number_is_not_marked_as_a_match():
     async with on_screen(*response(read("a.txt", "a\n" * 6 + "is 7\nend\n"))) as user:
         await user.press(ESC, "/", "7", ENTER)
+        await user.until(lambda: user.interface.parts.finder.match)
+        await user.frame()
         y = user.y_of("is 7")
         assert user.screen.buffer[y][user.lines[y].index("7")].bg == "default"
         assert user.screen.buffer[y][user.lines[y].index("is 7") + 3].underscore

@@ -68,6 +68,7 @@ async def run_command(hook: HookSettings, message: Json, root: Path) -> Ended:
         except (OSError, ValueError) as error:
             return Ended(None, trouble=f"could not start ({error})")
         cleanup.callback(child.close)
+        cleanup.callback(child.disown)
         try:
             async with asyncio.timeout(hook.timeout):
                 await out.closed.wait()

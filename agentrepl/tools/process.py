@@ -13,8 +13,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentrepl.records import frozen
+from agentrepl.tools import sessions
+from agentrepl.tools.guard import GUARD
 
-_GRACE_SECONDS = 0.06  # between TERM and KILL: enough for git to remove its lock files
 _PIPE_BYTES = 64 * 1024
 _CHUNK_BYTES = 24 * 1024  # what can be cleaned between two keys, at worst
 _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_IDENTITY_TOKEN")
@@ -88,7 +89,7 @@ class Process:
         """End the program and all that it started. What they printed can still be read."""
         if self._is_ended:
             return
-        deadline = time.monotonic() + _GRACE_SECONDS
+        deadline = time.monotonic() + sessions.GRACE_SECONDS
         try:
             self._signal(signal.SIGTERM)
             while self.groups() and time.monotonic() < deadline:  # noqa: ASYNC110 (no event exists)
@@ -96,7 +97,8 @@ class Process:
         finally:
             self._signal(signal.SIGKILL)
             self._is_ended = True
-        await asyncio.wait([self._exit], timeout=_GRACE_SECONDS)
+            self.disown()
+        await asyncio.wait([self._exit], timeout=sessions.GRACE_SECONDS)
 
     def close(self) -> None:
         """Give up the pipe. Not while a `read` waits."""
@@ -105,23 +107,22 @@ class Process:
             self._pipe = None
 
     def groups(self) -> set[int]:
-        """Its live process groups. `timeout` and `set -m` make groups beside the first."""
-        if self._exit.done() and _exists(self.pid):
-            return set()  # the number now belongs to a stranger
-        found = set()
-        for pid in _all_pids():
-            with contextlib.suppress(OSError):
-                if os.getsid(pid) == self.pid:
-                    found.add(os.getpgid(pid))
+        """Its live process groups."""
+        found = sessions.groups(self.pid, has_exited=self._exit.done())
+        if self._exit.done() and not found:
+            self.disown()
         return found
 
+    def disown(self) -> None:
+        """Whatever is left of it may outlive agentrepl."""
+        GUARD.forget(self.pid)
+
     def _signal(self, number: int) -> None:
-        for group in self.groups() | (set() if self._exit.done() else {self.pid}):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(group, number)
+        sessions.signal_groups(self.groups() | (set() if self._exit.done() else {self.pid}), number)
 
     def _reap(self, child: "subprocess.Popen[bytes]") -> None:
         _, status, usage = os.wait4(self.pid, 0)
+        GUARD.exited(self.pid)
         code = child.returncode = os.waitstatus_to_exitcode(status)
         peak: int | None = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -145,6 +146,7 @@ def start(
     With `streams` as its stdin, stdout and stderr, there is nothing to `read`.
     """
     inherited = {name: value for name, value in os.environ.items() if name not in _CREDENTIALS}
+    GUARD.prepare()
     ours, theirs = os.pipe()
     stdin, stdout, stderr = streams or (subprocess.DEVNULL, theirs, theirs)
     try:
@@ -158,6 +160,7 @@ def start(
             pass_fds=pass_fds,
             start_new_session=True,
         )
+        GUARD.watch(child.pid)
     except BaseException:
         os.close(ours)
         raise
@@ -165,21 +168,3 @@ def start(
         os.close(theirs)
     os.set_blocking(ours, False)
     return Process(child, ours)
-
-
-def _exists(pid: int) -> bool:
-    try:
-        os.getpgid(pid)
-    except ProcessLookupError:
-        return False
-    return True
-
-
-def _all_pids() -> list[int]:
-    if sys.platform == "linux":
-        return [int(name) for name in os.listdir("/proc") if name.isdigit()]
-    import ctypes
-
-    pids = (ctypes.c_int * 32768)()
-    count = ctypes.CDLL(None).proc_listallpids(pids, ctypes.sizeof(pids))
-    return [pid for pid in pids[:count] if pid > 0]

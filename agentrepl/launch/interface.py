@@ -18,6 +18,7 @@ from agentrepl.policy.decision import Mode
 from agentrepl.terminal_loop import run_at_terminal
 from agentrepl.tools.workspace import Workspace
 from agentrepl.transcript.backlog import Backlog
+from agentrepl.type_ahead import keeping_keys
 
 if TYPE_CHECKING:
     from agentrepl.agent.agent import Agent
@@ -80,9 +81,10 @@ def show(
 
         return run_at_terminal(plain.converse(load(), appearance, prompt, opening.events()))
 
-    with without_collecting():
-        from agentrepl.ui import run
-        from agentrepl.ui.parts import Labels
+    with keeping_keys():
+        with without_collecting():
+            from agentrepl.ui import run
+            from agentrepl.ui.parts import Labels
 
-    labels = Labels(model=model, mode=mode.value, folder=str(workspace.root))
-    return run_at_terminal(run.converse(load, labels, prompt, opening, appearance=appearance))
+        labels = Labels(model=model, mode=mode.value, folder=str(workspace.root))
+        return run_at_terminal(run.converse(load, labels, prompt, opening, appearance=appearance))

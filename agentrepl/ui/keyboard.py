@@ -15,6 +15,8 @@ from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
+from agentrepl.type_ahead import modes_as_found
+
 ESCAPE_SECONDS = 0.025  # in which a lone Esc might still turn out to begin a sequence
 CONTROL_ENTER = Keys.ControlF24  # prompt_toolkit has no name for it, and no keyboard has this
 
@@ -99,7 +101,7 @@ class Keyboard(Input):
 
     def raw_mode(self) -> AbstractContextManager[None]:
         with suppress(termios.error):  # not a terminal
-            self._as_found = self._as_found or termios.tcgetattr(self.fileno())
+            self._as_found = self._as_found or modes_as_found(self.fileno())
         return self._inner.raw_mode()
 
     @contextmanager

@@ -112,8 +112,11 @@ async def _run(interface: Interface, start: Callable[[], Coroutine[None, None, N
             app.create_background_task(start())
 
     app.after_render += after_first_frame
+    loop = asyncio.get_running_loop()
+    # As the application would by itself, but without importing ctypes for it.
+    loop.add_signal_handler(signal.SIGINT, app.key_processor.send_sigint)
     try:
-        return await app.run_async(set_exception_handler=False)
+        return await app.run_async(set_exception_handler=False, handle_sigint=False)
     except EOFError:
         return _HUNG_UP
     except OSError:
@@ -121,6 +124,7 @@ async def _run(interface: Interface, start: Callable[[], Coroutine[None, None, N
             raise
         return _HUNG_UP
     finally:
+        loop.remove_signal_handler(signal.SIGINT)
         # A crash inside a frame skips the application's own clean-up, or leaves it unsent.
         with suppress(OSError):
             app.renderer.reset()

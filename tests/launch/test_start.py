@@ -64,8 +64,9 @@ import pathlib, sys, time
 from agentrepl.cli import main
 
 def wait(event, details):
-    if event == "import" and details[0] == "agentrepl.agent.agent":
-        while not pathlib.Path("go").exists():
+    if event == "import" and details[0] in ("prompt_toolkit", "agentrepl.agent.agent"):
+        pathlib.Path("waiting").touch()
+        while not pathlib.Path(details[0]).exists():
             time.sleep(0.01)
 
 sys.addaudithook(wait)
@@ -79,11 +80,15 @@ def test_letters_show_before_the_agent_has_loaded_and_other_keys_keep_their_orde
         MockApi(otherwise=Reply("Hello.")) as api,
         in_terminal(command=command, folder=tmp_path, environment=api.environment) as user,
     ):
-        user.see("❯")
-        user.send("helo")
+        user.until((tmp_path / "waiting").exists)
+        user.send("hx\x7fe")
+        (tmp_path / "prompt_toolkit").touch()
+        user.see("❯ he")
+        assert b"hx" not in user.written
+        user.send("lo")
         user.see("❯ helo")
         user.send("\x1b[D", "l", "\x1b\r", "\x1b[200~pasted\x1b[201~", "\r", "next")
-        (tmp_path / "go").touch()
+        (tmp_path / "agentrepl.agent.agent").touch()
         user.see("Hello.")
         user.see("❯ next")
     assert api.requests[0]["messages"][0]["content"][-1]["text"] == "hell\npastedo"

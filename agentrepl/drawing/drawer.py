@@ -18,7 +18,8 @@ from agentrepl.render.blocks import Markdown, Text
 from agentrepl.render.cells import clip, line_width
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line
-from agentrepl.render.layout import Look, lay_out
+from agentrepl.render.frame import Look
+from agentrepl.render.layout import lay_out
 from agentrepl.render.sheet import Sheet
 from agentrepl.transcript.items import Entry, Item, Notice, Prompt, Prose, Row, Stack, Thought
 from agentrepl.transcript.transcript import Transcript

@@ -16,7 +16,8 @@ from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Code, Markdown, Output, Text
 from agentrepl.render.cells import line_width, pad
 from agentrepl.render.fragments import Line, plain
-from agentrepl.render.layout import Look, lay_out
+from agentrepl.render.frame import Look
+from agentrepl.render.layout import lay_out
 from agentrepl.render.sheet import Sheet
 from agentrepl.transcript.items import Row
 

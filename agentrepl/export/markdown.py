@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from agentrepl.drawing.sources import cause_of
 from agentrepl.events import Level
 from agentrepl.export.document import Document
-from agentrepl.export.markup import code_span, contained, fenced, literal, nested, quoted, words
+from agentrepl.export.markup import code_span, contained, fenced, literal, nested, words
 from agentrepl.formatters.registry import Registry
 from agentrepl.render.blocks import Block, Code, Diff, Markdown, Text
 from agentrepl.render.clean import clean
@@ -13,8 +13,6 @@ from agentrepl.render.fragments import plain
 from agentrepl.render.layout import full_text
 from agentrepl.render.patches import patch_text
 from agentrepl.transcript.items import Answer, Item, Notice, Prompt, Row, Thought
-
-__all__ = ["as_markdown", "fenced", "quoted", "write"]
 
 
 def write(document: Document) -> str:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from agentrepl.render.clean import clean
-from agentrepl.render.markdown_inline import parser
+from agentrepl.render.markdown.parsing import parser
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

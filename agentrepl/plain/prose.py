@@ -3,7 +3,7 @@
 import re
 
 from agentrepl.render.fragments import plain
-from agentrepl.render.markdown_inline import inline
+from agentrepl.render.markdown.inline import inline
 
 _FENCE = re.compile(r"\s*(?:[-*+] +|\d+[.)] +)?(`{3,}(?=[^`]*$)|~{3,})\s*(\S*)")
 _DECORATION = re.compile(r"[\s|:]*(?:[-*_=][\s|:]*){3,}|\|[\s|:-]*|[\s>]*")

@@ -11,11 +11,10 @@ from attrs import evolve
 from agentrepl.calls import ChangeKind, FileChange
 from agentrepl.render.blocks import Location
 from agentrepl.render.cells import mark, pad
-from agentrepl.render.fragments import Fragment, Line, restyle
-from agentrepl.render.frame import LEAST_TEXT_CELLS, Frame, excerpt
+from agentrepl.render.fragments import Fragment, Line, restyle, sliced
+from agentrepl.render.frame import LEAST_TEXT_CELLS, Frame
 from agentrepl.render.highlight import Highlighted
 from agentrepl.render.parts import Spread, piece_count, piece_span
-from agentrepl.render.sheet import Sheet
 from agentrepl.render.word_diff import Edit, pair_edits
 
 SPLIT_CELLS = 110
@@ -24,11 +23,6 @@ _NOTE, _GAP = "\\", "\n"
 # Removed lines and then added ones, each side with its note of a missing newline.
 _RUN = re.compile(r"(?=[-+])((?:-+\\?)?)((?:\++\\?)?)")
 _PAIRED_TOGETHER = 40
-
-
-def first_change(sheet: Sheet) -> int:
-    """The part that holds a diff's first change, for a preview to start near. Otherwise 0."""
-    return sheet.first_change if isinstance(sheet, DiffSheet) else 0
 
 
 class _Rows:
@@ -102,7 +96,7 @@ class DiffSheet:
         return len(self._spread)
 
     @property
-    def first_change(self) -> int:
+    def first_changed_part(self) -> int:
         found = [index for sign in _ROLES if (index := self._signs.find(sign)) >= 0]
         return self._spread.first_part(min(found, default=0))
 
@@ -230,9 +224,9 @@ class DiffSheet:
         if role and not edit and body.isspace():
             edit = Edit([(0, len(body))], is_whitespace=True)
         if not edit:
-            return excerpt(line, *span)
+            return sliced(line, *span)
         style = f"class:diff.{role}_word"
-        line = excerpt(mark(line, edit.spans, style), *span)
+        line = sliced(mark(line, edit.spans, style), *span)
         if not edit.is_whitespace:
             return line
         glyphs = self._frame.look.glyphs

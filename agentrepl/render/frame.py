@@ -5,7 +5,7 @@ from attrs import evolve, field
 from agentrepl.records import frozen
 from agentrepl.render.cells import clip, line_width
 from agentrepl.render.clean import clean_line
-from agentrepl.render.fragments import Fragment, Line, plain
+from agentrepl.render.fragments import Line, plain, sliced
 from agentrepl.render.glyphs import UNICODE, Glyphs
 from agentrepl.render.highlight import Highlighter
 from agentrepl.render.parts import PART_LINES
@@ -49,20 +49,7 @@ class Frame:
             return wrap(line, self.cells, words=words, keep_spaces=self.strict)
         # Unless many of them have no width, few more characters than cells are enough.
         for reach in (self.cells + 2 * _SPARE_CELLS, self.reach):
-            start = clean_line(excerpt(line, 0, reach), strict=self.strict, tab_cells=tab_cells)
+            start = clean_line(sliced(line, 0, reach), strict=self.strict, tab_cells=tab_cells)
             if len(plain(line)) <= reach or line_width(start) > self.cells + _SPARE_CELLS:
                 break
         return [clip(start, self.cells, self.look.glyphs.ellipsis)]
-
-
-def excerpt(line: Line, start: int, stop: int) -> list[Fragment]:
-    """A span of the line's characters, with their styles."""
-    kept: list[Fragment] = []
-    for style, text in line:
-        if stop <= 0:
-            break
-        if start < len(text):
-            kept.append((style, text[max(0, start) : stop]))
-        start -= len(text)
-        stop -= len(text)
-    return kept

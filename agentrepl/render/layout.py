@@ -1,14 +1,12 @@
 """From a block to its sheet, and to its whole text."""
 
 from agentrepl.render.blocks import Block, Code, Diff, Markdown, Output, Styled, Text
-from agentrepl.render.diff import DiffSheet, first_change
+from agentrepl.render.diff import DiffSheet
 from agentrepl.render.escapes import strip_escapes
 from agentrepl.render.frame import Frame, Look
 from agentrepl.render.output import OutputSheet, read_output
 from agentrepl.render.sheet import Sheet
 from agentrepl.render.text import CodeSheet, StyledSheet, TextSheet
-
-__all__ = ["Look", "first_change", "full_text", "lay_out", "strip_escapes"]
 
 
 def lay_out(
@@ -43,7 +41,7 @@ def lay_out(
         case Markdown() if strict:
             return CodeSheet(Code(block.source, "markdown"), frame)
         case Markdown():
-            from agentrepl.render.markdown_chapters import ChapteredSheet
+            from agentrepl.render.markdown.chapters import ChapteredSheet
 
             return ChapteredSheet(block, frame, previous)
 

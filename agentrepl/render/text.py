@@ -3,8 +3,8 @@
 from bisect import bisect_right
 
 from agentrepl.render.blocks import Code, Location, Styled
-from agentrepl.render.fragments import Line, plain
-from agentrepl.render.frame import LEAST_TEXT_CELLS, Frame, excerpt
+from agentrepl.render.fragments import Line, plain, sliced
+from agentrepl.render.frame import LEAST_TEXT_CELLS, Frame
 from agentrepl.render.highlight import Highlighted
 from agentrepl.render.parts import LineIndex, Piece, Spread, cluster_start, piece_count, piece_span
 from agentrepl.render.wrap import breaks
@@ -132,4 +132,4 @@ class StyledSheet:
         line = self._styled.lines[row]
         if count == 1 or not (size := self._frame.part_size):
             return line
-        return excerpt(line, *piece_span(plain(line), piece, size))
+        return sliced(line, *piece_span(plain(line), piece, size))

@@ -7,11 +7,12 @@ from prompt_toolkit.buffer import Buffer
 from agentrepl.drawing.page import Fixed, Page, Section
 from agentrepl.formatters.words import plural
 from agentrepl.policy.decision import Risk
-from agentrepl.render.blocks import Diff
 from agentrepl.render.cells import clip, clip_middle, line_width, pad
 from agentrepl.render.clean import clean_line
+from agentrepl.render.diff import DiffSheet
 from agentrepl.render.fragments import Line, plain
-from agentrepl.render.layout import Look, first_change, lay_out
+from agentrepl.render.frame import Look
+from agentrepl.render.layout import lay_out
 from agentrepl.render.sheet import Sheet
 from agentrepl.ui.box_footer import choice_lines, entry_lines, note_lines
 from agentrepl.ui.guard import Guard
@@ -126,9 +127,9 @@ class Box:
             sheets.append(Fixed([*[()] * (most_lines >= _ROOMY_HEIGHT), *notes]))
         self.scroll.sheet = Page([Section(sheet) for sheet in sheets])
         self._first_change = 0
-        for index, block in enumerate(self.question.blocks):
-            if isinstance(block, Diff):
-                self._first_change = sum(map(len, sheets[:index])) + first_change(sheets[index])
+        for index, sheet in enumerate(sheets):
+            if isinstance(sheet, DiffSheet):
+                self._first_change = sum(map(len, sheets[:index])) + sheet.first_changed_part
                 break
 
     def _show_first_change(self) -> None:

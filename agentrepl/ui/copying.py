@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from agentrepl.drawing.drawer import Drawer
 from agentrepl.drawing.sources import heading_of, output_of
-from agentrepl.export.markdown import as_markdown, fenced, quoted
+from agentrepl.export.markdown import as_markdown
+from agentrepl.export.markup import fenced, quoted
 from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Diff
 from agentrepl.render.fragments import plain
-from agentrepl.render.markdown import code_blocks
+from agentrepl.render.markdown.parsing import code_blocks
 from agentrepl.transcript.items import Entry, Item, Row, Stack
 from agentrepl.ui.clipboard import Clipboard
 from agentrepl.ui.painter import Flash

@@ -11,7 +11,7 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
 from agentrepl.agent.approval import Answer, Request
-from agentrepl.render.layout import Look
+from agentrepl.render.frame import Look
 from agentrepl.ui.box import Box
 from agentrepl.ui.editing import cluster_keys
 from agentrepl.ui.focus import Focus, Scope

@@ -2,8 +2,8 @@
 
 from agentrepl.drawing.page import Page
 from agentrepl.render.glyphs import Glyphs
-from agentrepl.render.markdown_document import EMPTY, Kind
-from agentrepl.render.markdown_rows import extend
+from agentrepl.render.markdown.document import EMPTY, Kind
+from agentrepl.render.markdown.rows import extend
 from agentrepl.transcript.items import Answer
 
 

@@ -6,7 +6,8 @@ from functools import lru_cache
 from agentrepl.commands.table import Command
 from agentrepl.drawing.page import Fixed, Page, Section
 from agentrepl.render.blocks import Text
-from agentrepl.render.layout import Look, lay_out
+from agentrepl.render.frame import Look
+from agentrepl.render.layout import lay_out
 from agentrepl.ui.focus import Scope
 from agentrepl.ui.keys import Key, Table, label
 from agentrepl.ui.pane import Content

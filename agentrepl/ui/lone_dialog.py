@@ -11,7 +11,7 @@ from prompt_toolkit.layout import FormattedTextControl, Window
 
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.render.fragments import Line
-from agentrepl.render.layout import Look
+from agentrepl.render.frame import Look
 from agentrepl.ui.box import Box
 from agentrepl.ui.canvas import Picture
 from agentrepl.ui.guard import Guard

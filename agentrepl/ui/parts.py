@@ -12,8 +12,8 @@ from agentrepl.drawing.appearance import Appearance
 from agentrepl.drawing.drawer import Drawer
 from agentrepl.drawing.outline import Outline
 from agentrepl.records import frozen
+from agentrepl.render.frame import Look
 from agentrepl.render.highlight import Highlighter
-from agentrepl.render.layout import Look
 from agentrepl.transcript.activity import Activity
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.browser import Browser

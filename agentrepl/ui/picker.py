@@ -23,7 +23,7 @@ from agentrepl.importers.reading import BadLog, LogReader
 from agentrepl.render.cells import clip, clip_middle, line_width, pad
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line, plain, restyle
-from agentrepl.render.layout import Look
+from agentrepl.render.frame import Look
 from agentrepl.store.listing import OURS, Listing
 from agentrepl.terminal_loop import run_at_terminal
 from agentrepl.ui.canvas import Picture

@@ -13,8 +13,8 @@ from agentrepl.formatters.view import Fold
 from agentrepl.render.cells import clip
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line
+from agentrepl.render.frame import Look
 from agentrepl.render.highlight import Highlighter
-from agentrepl.render.layout import Look
 from agentrepl.transcript.items import Answer, Item, Prompt, Prose, Row, Thought, order
 from agentrepl.ui.feed import Feed
 from agentrepl.ui.parts import Parts

@@ -18,7 +18,7 @@ from agentrepl.commands.table import CommandError
 from agentrepl.commands.undo import carry_out, changers, redo
 from agentrepl.drawing.page import Page
 from agentrepl.drawing.sources import heading_of
-from agentrepl.export.markdown import quoted
+from agentrepl.export.markup import quoted
 from agentrepl.ui.focus import Scope
 from agentrepl.ui.keys import Key
 from agentrepl.ui.line import Ask

@@ -16,7 +16,8 @@ from agentrepl.render.blocks import Diff, Location, Text
 from agentrepl.render.cells import clip, clip_middle, line_width, pad
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line, plain, restyle
-from agentrepl.render.layout import Look, lay_out
+from agentrepl.render.frame import Look
+from agentrepl.render.layout import lay_out
 from agentrepl.render.sheet import Sheet
 
 if TYPE_CHECKING:

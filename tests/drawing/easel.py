@@ -6,8 +6,8 @@ from agentrepl.calls import Call
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.drawing.drawer import Drawer
 from agentrepl.drawing.form import Form
+from agentrepl.render.frame import Look
 from agentrepl.render.glyphs import UNICODE
-from agentrepl.render.layout import Look
 from tests.render.drawn import all_lines
 from tests.support.sample_calls import START
 from tests.support.stories import response

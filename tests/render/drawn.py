@@ -3,7 +3,8 @@
 from hypothesis import strategies as st
 
 from agentrepl.render.fragments import plain
-from agentrepl.render.layout import Look, lay_out
+from agentrepl.render.frame import Look
+from agentrepl.render.layout import lay_out
 
 LOOK = Look()
 FAMILY = "👨\u200d👩\u200d👧"

@@ -9,9 +9,10 @@ from agentrepl.calls import FileChange, Hunk
 from agentrepl.render.blocks import Code, Diff, Location, Markdown, Output, Styled, Text
 from agentrepl.render.cells import clusters, line_width
 from agentrepl.render.fragments import plain
+from agentrepl.render.frame import Look
 from agentrepl.render.glyphs import ASCII
 from agentrepl.render.highlight import Highlighter
-from agentrepl.render.layout import Look, full_text, lay_out
+from agentrepl.render.layout import full_text, lay_out
 from tests.render.drawn import (
     CLUSTERS,
     LOOK,

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentrepl.render import markdown_chapters, markdown_rows
 from agentrepl.render.blocks import Code, Markdown
 from agentrepl.render.layout import lay_out
-from agentrepl.render.markdown import code_blocks
+from agentrepl.render.markdown import chapters, rows
+from agentrepl.render.markdown.parsing import code_blocks
 from tests.render.drawn import LOOK, all_lines, all_source, lines_of, shown, styled_as
 
 ANSWER = """
@@ -178,10 +178,10 @@ def test_streamed_in_any_pieces_equals_drawn_at_once(lines, steps, width):
 @given(st.lists(LINES, max_size=40), st.floats(0, 1), st.integers(8, 60))
 def test_cut_into_chapters_equals_drawn_in_one_piece(lines, seen, width):
     source = "\n".join(lines)
-    with patch.object(markdown_chapters, "CHAPTER_CHARACTERS", 1):
+    with patch.object(chapters, "CHAPTER_CHARACTERS", 1):
         start = lay_out(Markdown(source[: int(len(source) * seen)]), 30, LOOK)
         sheets = [lay_out(Markdown(source), width, LOOK, previous=each) for each in (None, start)]
-    with patch.object(markdown_chapters, "CHAPTER_CHARACTERS", len(source)):
+    with patch.object(chapters, "CHAPTER_CHARACTERS", len(source)):
         whole = lines_of(Markdown(source), width)
     for sheet in sheets:
         assert all_lines(sheet) == whole
@@ -190,8 +190,8 @@ def test_cut_into_chapters_equals_drawn_in_one_piece(lines, seen, width):
 
 @pytest.fixture
 def parsed(monkeypatch):
-    texts, tokens = [], markdown_rows.block_tokens
-    monkeypatch.setattr(markdown_rows, "block_tokens", lambda t: texts.append(t) or tokens(t))
+    texts, tokens = [], rows.block_tokens
+    monkeypatch.setattr(rows, "block_tokens", lambda t: texts.append(t) or tokens(t))
     return texts
 
 
@@ -206,7 +206,8 @@ def test_text_without_markup_needs_no_parser():
     script = """
 import sys
 from agentrepl.render.blocks import Markdown
-from agentrepl.render.layout import Look, lay_out
+from agentrepl.render.frame import Look
+from agentrepl.render.layout import lay_out
 sheet = lay_out(Markdown("Done: load_all is 2 < 3 & [ok].\\n\\n3 tests pass."), 80, Look())
 print([sheet.lines(part) for part in range(len(sheet))][2], "markdown_it" in sys.modules)
 """

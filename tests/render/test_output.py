@@ -3,7 +3,8 @@ from prompt_toolkit.styles import Style
 
 from agentrepl.render import output
 from agentrepl.render.blocks import Output
-from agentrepl.render.layout import full_text, lay_out, strip_escapes
+from agentrepl.render.escapes import strip_escapes
+from agentrepl.render.layout import full_text, lay_out
 from tests.render.drawn import LOOK, all_lines, lines_of, shown, styled_as
 
 

@@ -10,7 +10,8 @@ from prompt_toolkit.styles import default_ui_style, merge_styles
 
 from agentrepl.calls import FileChange, Hunk
 from agentrepl.render.blocks import Diff
-from agentrepl.render.layout import Look, lay_out
+from agentrepl.render.frame import Look
+from agentrepl.render.layout import lay_out
 from agentrepl.render.styles import WORDS, unknown_word
 from agentrepl.render.themes import MONO, THEMES, THEMES_256, ThemeChoice
 from agentrepl.ui.colours import Colours

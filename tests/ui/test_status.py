@@ -7,7 +7,7 @@ import pytest
 from agentrepl.events import PromptSent, RetryScheduled, TextDelta, Usage
 from agentrepl.render.cells import line_width
 from agentrepl.render.fragments import plain
-from agentrepl.render.layout import Look
+from agentrepl.render.frame import Look
 from agentrepl.transcript.activity import Activity
 from agentrepl.ui.status import describe, draw_status, figures
 from tests.support.screen import on_screen

@@ -12,8 +12,9 @@ from agentrepl.formatters.view import View
 from agentrepl.render.blocks import Block, Code, Diff, Markdown, Output, Styled, Text
 from agentrepl.render.escapes import coloured, last_written, strip_escapes
 from agentrepl.render.fragments import Line
+from agentrepl.render.frame import Look
 from agentrepl.render.highlight import Highlighted, Highlighter
-from agentrepl.render.layout import Look, lay_out
+from agentrepl.render.layout import lay_out
 
 _DIFF_CELLS = 2000  # the browser does the wrapping
 _PREVIEW_CELLS = 240

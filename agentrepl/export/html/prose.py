@@ -9,8 +9,7 @@ from agentrepl.export.html.styles import escape
 from agentrepl.export.markup import is_safe_address
 from agentrepl.render.blocks import Code
 from agentrepl.render.clean import clean
-from agentrepl.render.markdown_inline import LONGEST_MARKUP, parser
-from agentrepl.render.markdown_rows import fence_language
+from agentrepl.render.markdown.parsing import LONGEST_MARKUP, fence_language, parser
 
 if TYPE_CHECKING:
     from markdown_it.token import Token

@@ -1,36 +1,15 @@
-"""The markdown parser, and the markup within a paragraph as raw fragments."""
+"""The markup within a paragraph, as raw fragments."""
 
 import re
 from collections.abc import Sequence
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+from functools import lru_cache
 
 from agentrepl.render.fragments import Fragment, Line, plain
+from agentrepl.render.markdown.parsing import LONGEST_MARKUP, parser
 
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-
-LONGEST_MARKUP = 8000
 _MARKUP = re.compile(r"[*`\\]|~~|\]\(|<[^ <>]+>|&#?\w+;|_(?<![^\W_]_)")
 _SPAN_EDGE = re.compile(r"\\.|(?<!`)(`++).*?(?<!`)\1(?!`)|(?P<code>`++)|(?P<stars>\*++)", re.DOTALL)
 _STYLES = {"strong": "class:strong", "em": "class:emphasis", "s": "class:strike", "a": "class:link"}
-
-
-@cache
-def parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    class Parser(MarkdownIt):
-        """An address is only ever shown, so it stays as it was written."""
-
-        def normalizeLink(self, url: str) -> str:
-            return url
-
-        def validateLink(self, url: str) -> bool:
-            return True
-
-    # With references and underlined headings, a later line would change those before it.
-    return Parser("js-default").disable(["reference", "lheading"])
 
 
 @lru_cache(maxsize=512)

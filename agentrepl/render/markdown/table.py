@@ -10,7 +10,7 @@ from agentrepl.render.cells import clip, line_width, width
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Fragment, Line, plain, restyle
 from agentrepl.render.frame import Frame
-from agentrepl.render.markdown_inline import inline
+from agentrepl.render.markdown.inline import inline
 
 _GAP = 2
 # A column may be made narrow enough to break words longer than this.

@@ -2,27 +2,18 @@
 
 from bisect import bisect_right
 
-from agentrepl.render.blocks import Code, Location
+from agentrepl.render.blocks import Location
 from agentrepl.render.cells import cut, line_width
 from agentrepl.render.fragments import Line, restyle
 from agentrepl.render.frame import LEAST_TEXT_CELLS, Frame
 from agentrepl.render.highlight import Highlighted
-from agentrepl.render.markdown_document import EMPTY, Document, Kind, Row
-from agentrepl.render.markdown_inline import closed, inline, inline_lines
-from agentrepl.render.markdown_rows import block_tokens, extend, fence_language
-from agentrepl.render.markdown_table import table_lines
+from agentrepl.render.markdown.document import EMPTY, Document, Kind, Row
+from agentrepl.render.markdown.inline import closed, inline, inline_lines
+from agentrepl.render.markdown.rows import extend
+from agentrepl.render.markdown.table import table_lines
 from agentrepl.render.parts import Spread, piece_count
 
 _KEPT_ROWS = 400  # several screens
-
-
-def code_blocks(source: str) -> list[Code]:
-    """The fenced and indented code of a message, nested blocks included."""
-    return [
-        Code(token.content.removesuffix("\n"), fence_language(token))
-        for token in block_tokens(source)
-        if token.type in ("fence", "code_block")
-    ]
 
 
 class MarkdownSheet:

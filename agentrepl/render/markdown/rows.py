@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from agentrepl.render.fragments import Fragment
 from agentrepl.render.glyphs import Glyphs
-from agentrepl.render.markdown_document import Checkpoint, Document, Kind, Row
-from agentrepl.render.markdown_inline import LONGEST_MARKUP, parser
-from agentrepl.render.markdown_nesting import Container, leading_to, nested
-from agentrepl.render.markdown_table import Column, Columns, widen
+from agentrepl.render.markdown.document import Checkpoint, Document, Kind, Row
+from agentrepl.render.markdown.nesting import Container, leading_to, nested
+from agentrepl.render.markdown.parsing import LONGEST_MARKUP, block_tokens, fence_language
+from agentrepl.render.markdown.table import Column, Columns, widen
 from agentrepl.render.parts import cluster_start
 
 if TYPE_CHECKING:
@@ -24,17 +24,6 @@ _MAYBE_DELIMITERS = re.compile(r"[\s>]*[-:|][-:|\s]*")
 # How any block but a paragraph starts, or the second line of a table.
 _MAYBE_BLOCK = re.compile(r"[-+*_>#`~|: \t\r]|\d+[.)]")
 _NOT_BLOCKS = ("inline", "thead_open", "tbody_open", "tr_open")
-
-
-def block_tokens(text: str) -> list["Token"]:
-    tokens: list[Token] = []
-    text = text.replace("\r\n", "\n")
-    parser().block.parse(text if text.endswith("\n") else text + "\n", parser(), {}, tokens)
-    return tokens
-
-
-def fence_language(token: "Token") -> str:
-    return re.split(r"[\s,:{]", token.info.strip(), maxsplit=1)[0]
 
 
 def extend(document: Document, source: str, glyphs: Glyphs) -> Document:

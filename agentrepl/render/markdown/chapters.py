@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from agentrepl.render.blocks import Location, Markdown
 from agentrepl.render.fragments import Line
 from agentrepl.render.frame import Frame
-from agentrepl.render.markdown import MarkdownSheet
+from agentrepl.render.markdown.sheet import MarkdownSheet
 from agentrepl.render.sheet import Sheet
 
 CHAPTER_CHARACTERS = 4000

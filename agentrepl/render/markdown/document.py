@@ -5,8 +5,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from agentrepl.render.fragments import Line
-from agentrepl.render.markdown_nesting import Container
-from agentrepl.render.markdown_table import Columns
+from agentrepl.render.markdown.nesting import Container
+from agentrepl.render.markdown.table import Columns
 
 
 class Kind(Enum):

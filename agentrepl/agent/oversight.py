@@ -102,7 +102,11 @@ class Oversight:
     async def trail(self, limit: int) -> list[AuditEntry]:
         if self._audit is None:
             return []
-        return await asyncio.to_thread(self._audit.recent, limit, conversation=self.conversation_id)
+        audit, conversation = self._audit, self.conversation_id
+        entries = await asyncio.to_thread(audit.recent, limit, conversation=conversation)
+        if audit.has_met_newer:
+            self._warn("newer", "Decisions that a newer agentrepl recorded are not shown.")
+        return entries
 
     async def aclose(self) -> None:
         if self._probe:

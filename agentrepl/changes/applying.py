@@ -16,6 +16,7 @@ from agentrepl.changes.files import Files, cause
 from agentrepl.changes.objects import Gone
 from agentrepl.changes.plan import CannotUndo, CutShort, Direction, Plan
 from agentrepl.changes.planning import explained
+from agentrepl.versions import is_newer
 
 _VERSION = 1
 _TEMPORARY = re.compile(r"\.agentrepl-[0-9a-f]{12}")
@@ -159,12 +160,12 @@ def _recover(journal: Path, files: Files) -> list[str]:
     with journal.open() as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         record = json.load(file)
-        if record["workspace"] != str(files.workspace.root) or not journal.exists():
-            return []
-        if record["version"] != _VERSION:
+        if is_newer(record, _VERSION):
             return [
                 f"{journal} holds an unfinished undo by a newer agentrepl. Run that to mend it."
             ]
+        if record["workspace"] != str(files.workspace.root) or not journal.exists():
+            return []
         direction = Direction(record["direction"])
         changes = [
             states.outline(each["path"], _state(each["before"]), _state(each["after"]))

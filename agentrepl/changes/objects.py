@@ -1,14 +1,20 @@
 """The bytes of files as they once were, in a bare git repository that needs no git."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import re
 import zlib
+from functools import cached_property
 from pathlib import Path
 
 _NAME = re.compile(r"[0-9a-f]{40}")
-_CONFIG = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n[agentrepl]\n\tversion = 1\n"
+_VERSION = 1
+_CONFIG = (
+    f"[core]\n\trepositoryformatversion = 0\n\tbare = true\n[agentrepl]\n\tversion = {_VERSION}\n"
+)
+_STORED_VERSION = re.compile(rb"\[agentrepl\]\s+version = (\d{1,9})")
 
 
 class Gone(Exception):
@@ -31,8 +37,17 @@ class Objects:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    @cached_property
+    def is_newer(self) -> bool:
+        """Then nothing is added to it or removed. Reading is safe, as a blob's name checks it."""
+        with contextlib.suppress(OSError):
+            found = _STORED_VERSION.search((self.folder / "config").read_bytes())
+            return found is not None and int(found[1]) > _VERSION
+        return False
+
     def put(self, data: bytes) -> str:
         """Raises `OSError`, as on a full disk."""
+        self._check_version()
         blob = name_of(data)
         with contextlib.suppress(Gone):
             if self.keep(blob) and self._read(blob) == data:
@@ -63,6 +78,7 @@ class Objects:
 
     def prepare(self) -> None:
         """Raises `OSError`."""
+        self._check_version()
         for folder in (*reversed(self.folder.parents), self.folder):
             if not folder.is_dir():
                 folder.mkdir(mode=0o700, exist_ok=True)
@@ -71,6 +87,11 @@ class Objects:
         for name, text in (("HEAD", "ref: refs/heads/main\n"), ("config", _CONFIG)):
             if not (self.folder / name).exists():
                 _write(str(self.folder / name), text.encode())
+
+    def _check_version(self) -> None:
+        if self.is_newer:
+            why = "a newer agentrepl made that store, so upgrade this one"
+            raise OSError(errno.EROFS, why, str(self.folder))
 
     def _read(self, blob: str) -> bytes:
         try:

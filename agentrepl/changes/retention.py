@@ -69,6 +69,8 @@ def prune_if_due(checkpoint: Checkpoint) -> None:
             return
     total, spare = 0, []
     for store in _entries(snapshots_folder()):
+        if Objects(Path(store.path)).is_newer:
+            continue
         needed_since = _needed_since(store.path)
         for fan in _entries(f"{store.path}/objects"):
             checkpoint()
@@ -93,6 +95,8 @@ def delete_with_snapshots(conversation_id: str) -> None:
         blobs = _blobs_in(folder / shelf.LOG)
     log.delete(conversation_id)
     store = project_objects(workspace).folder
+    if Objects(store).is_newer:
+        return
     with contextlib.suppress(OSError):  # with a log unread, it is not known what can go
         for other in shelf.listings(workspace) if blobs else ():
             blobs -= _blobs_in(other.path)

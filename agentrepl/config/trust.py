@@ -13,6 +13,7 @@ from attrs import evolve
 from agentrepl.config.document import Document
 from agentrepl.faults import UsageError
 from agentrepl.records import frozen
+from agentrepl.versions import is_newer
 
 _VERSION = 1
 _TIGHTENING = ("ask", "deny")
@@ -65,6 +66,12 @@ class TrustStore:
     def put(self, project: Path, trust: Trust) -> None:
         """Raises `UsageError`."""
         path = self._path(project)
+        with suppress(OSError, ValueError, RecursionError):
+            if is_newer(json.loads(path.read_bytes()), _VERSION):
+                raise UsageError(
+                    f"Trust cannot be recorded, because a newer agentrepl wrote {path}. "
+                    "Upgrade agentrepl, or delete that file."
+                )
         record = {
             "version": _VERSION,
             "project": os.path.realpath(project),

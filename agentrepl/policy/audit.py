@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from enum import StrEnum
 from itertools import islice
@@ -16,6 +17,7 @@ from agentrepl.folders import state_folder
 from agentrepl.masking import mask, mask_json
 from agentrepl.policy.decision import Mode, Risk, Verdict
 from agentrepl.records import frozen
+from agentrepl.versions import is_newer
 
 _APPENDING = os.O_RDWR | os.O_APPEND | os.O_CREAT
 _VERSION = 1
@@ -69,6 +71,7 @@ class AuditLog:
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or state_folder() / "audit.jsonl"
+        self.has_met_newer = False  # `recent` passed over a line of a later version
 
     def record(self, entry: AuditEntry) -> None:
         line = json.dumps(_encode(entry), ensure_ascii=False).encode(errors="replace") + b"\n"
@@ -95,11 +98,18 @@ class AuditLog:
         needle = json.dumps(conversation, ensure_ascii=False).encode() if conversation else b""
         try:
             with open(self.path, "rb") as file:
-                found = (_decode(line) for line in _lines_backwards(file) if needle in line)
+                found = (self._entry(line) for line in _lines_backwards(file) if needle in line)
                 wanted = (e for e in found if e and conversation in (None, e.conversation))
                 return list(islice(wanted, limit))[::-1]
         except FileNotFoundError:
             return []
+
+    def _entry(self, line: bytes) -> AuditEntry | None:
+        with suppress(ValueError, RecursionError):
+            data = json.loads(line.lstrip(b"\0"))  # a crash can leave NULs where a line was
+            self.has_met_newer |= is_newer(data, _VERSION)
+            return _decode(data)
+        return None
 
 
 def describe(entries: Sequence[AuditEntry]) -> list[str]:
@@ -161,9 +171,8 @@ def _encode(entry: AuditEntry) -> dict[str, Any]:
     }
 
 
-def _decode(line: bytes) -> AuditEntry | None:
+def _decode(data: Any) -> AuditEntry | None:
     try:
-        data = json.loads(line.lstrip(b"\0"))  # a crash can leave NULs where a line was
         texts = {
             name: data[name]
             for name in ("conversation", "workspace", "call_id", "tool", "reason", "rule")

@@ -12,6 +12,7 @@ from attrs import Factory, define
 from agentrepl.calls import Json
 from agentrepl.events import Event, PromptSent, ResponseFinished
 from agentrepl.store.codec import BadRecord, UnknownEvent, decode
+from agentrepl.versions import is_newer
 
 VERSION = 1
 HEADER: Json = {"type": "agentrepl", "version": VERSION}
@@ -57,13 +58,17 @@ def is_header(record: Json) -> bool:
     """Raises `NewerFormat`."""
     if record.get("type") != HEADER["type"]:
         return False
-    version = record.get("version")
-    if isinstance(version, int) and version > VERSION:
+    check_version(record)
+    return True
+
+
+def check_version(record: Any) -> None:
+    """Of any file of a conversation. Raises `NewerFormat`."""
+    if is_newer(record, VERSION):
         raise NewerFormat(
-            f"it is in format {version}, and this agentrepl reads format {VERSION}. "
+            f"it is in format {record['version']}, and this agentrepl reads format {VERSION}. "
             "Upgrade agentrepl to open it."
         )
-    return True
 
 
 def as_event(record: Json) -> Event:

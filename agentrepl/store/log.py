@@ -249,6 +249,8 @@ def _end_of(folder: Path) -> list[Event]:
 @contextmanager
 def _reading(folder: Path) -> Iterator[BinaryIO]:
     try:
+        shelf.check_about(folder)
+        outputs.check_claims(folder)
         with open(folder / shelf.LOG, "rb", buffering=1 << 18) as file:
             yield file
     except OSError as error:

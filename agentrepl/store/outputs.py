@@ -11,9 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentrepl.folders import data_folder
-from agentrepl.store import shelf
+from agentrepl.store import lines, shelf
 
 _CLAIMS = "outputs.txt"
+_HEADER = re.compile(rb"version (\d{1,9})\n")
 _NAME = re.compile(rb"output-[0-9a-f]{16}\.txt")
 
 
@@ -27,12 +28,21 @@ def claims(conversation: Path | str) -> set[str]:
     return set()
 
 
+def check_claims(conversation: Path | str) -> None:
+    """Raises `NewerFormat`."""
+    with suppress(OSError), open(f"{conversation}/{_CLAIMS}", "rb") as file:
+        if header := _HEADER.match(file.readline()):
+            lines.check_version({"version": int(header[1])})
+
+
 def named_in(data: bytes) -> set[str]:
     return {name.decode() for name in _NAME.findall(data)}
 
 
 def claim(conversation: Path, names: Iterable[str]) -> None:
     with open(conversation / _CLAIMS, "a", encoding="ascii", opener=shelf.private) as file:
+        if not file.tell():
+            file.write(f"version {lines.VERSION}\n")
         file.writelines(f"{name}\n" for name in names)
 
 
@@ -41,6 +51,10 @@ def release(conversation: Path) -> None:
     names = claims(conversation)
     for other in shelf.folders() if names else ():
         if other != str(conversation):
+            try:
+                check_claims(other)
+            except lines.NewerFormat:
+                return  # it may need any of them
             names -= claims(other)
     for name in names:
         (outputs_folder() / name).unlink(missing_ok=True)

@@ -83,7 +83,14 @@ def write_about(folder: Path, about: About) -> None:
     draft.replace(folder / _ABOUT)
 
 
+def check_about(folder: Path) -> None:
+    """Raises `NewerFormat`."""
+    with suppress(OSError, ValueError, RecursionError):
+        lines.check_version(json.loads((folder / _ABOUT).read_bytes()))
+
+
 def read_about(folder: Path | str) -> About:
+    """Of any version, so that a later one is still listed, and is refused when it is opened."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         with open(f"{folder}/{_ABOUT}", "rb", buffering=0) as file:
             record = json.loads(file.read())

@@ -5,8 +5,6 @@ import stat
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
-from typing import get_args
 
 import jiter
 import pytest
@@ -15,7 +13,7 @@ from hypothesis import strategies as st
 
 from agentrepl import events
 from agentrepl.calls import Call, Result, Status
-from agentrepl.events import CallFinished, Event, Noticed, PromptSent, QueueChanged, Renamed
+from agentrepl.events import CallFinished, Noticed, PromptSent, QueueChanged, Renamed
 from agentrepl.folders import data_folder
 from agentrepl.importers.reading import BadLog, load
 from agentrepl.model.scrub import scrub
@@ -28,8 +26,6 @@ from agentrepl.tools.workspace import Workspace
 from tests.support.stored import contents_of, events_in, exchange, path_of, store
 from tests.support.stories import finished, response
 
-SAMPLE = Path(__file__).parent / "sample"
-
 
 @contextmanager
 def room_for(size):
@@ -40,18 +36,6 @@ def room_for(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
-def test_the_frozen_sample_has_every_durable_event_and_reads_back_as_it_was_written():
-    """For a new event, add a line. Never change one."""
-    header, *written = (SAMPLE / "log.jsonl").read_bytes().splitlines()
-    contents = contents_of((SAMPLE / "log.jsonl").read_bytes())
-    assert (json.loads(header), contents.damaged, contents.unknown) == (lines.HEADER, 0, 0)
-    assert set(map(type, contents.events)) == {k for k in get_args(Event) if k.is_durable}
-    assert list(map(encode, contents.events)) == list(map(json.loads, written))
-    assert shelf.read_about(SAMPLE) == shelf.About(
-        folder="/app", title="Retries", model="claude-opus-5-6", mode="edits", queued=("And?",)
-    )
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,12 +13,13 @@ from agentrepl.ui.drafting.chips import Whole
 from agentrepl.ui.drafting.files import DraftFile, HistoryFile, project_folder
 from tests.support.mock_api import MockApi, Reply
 from tests.support.pty import COMMAND, in_terminal
+from tests.support.released import PROJECT, install_v1
 from tests.support.screen import CTRL_C, ENTER, paste
 
 
 def test_the_frozen_samples_are_read_and_damaged_or_later_lines_are_passed_over():
-    folder = project_folder(Path("/project"))
-    shutil.copytree(Path(__file__).with_name("drafting_sample"), folder)
+    install_v1()
+    folder = project_folder(PROJECT)
     with (folder / "history.jsonl").open("ab") as file:
         file.write(b'{"version": 2, "text": "later", "chips": []}\n[]\n\xff{"vers')
     HistoryFile(folder).add(Whole("new"))

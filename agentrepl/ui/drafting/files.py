@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 from agentrepl.folders import state_folder
 from agentrepl.ui.drafting.chips import Whole
+from agentrepl.versions import is_newer
 
 VERSION = 1
 MOST_PROMPTS = 1000
@@ -27,9 +28,12 @@ def project_folder(root: Path) -> Path:
 class HistoryFile:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "history.jsonl"
+        self.has_met_newer = False
 
     def read(self) -> list[Whole]:
-        return [whole for line in self._bytes().splitlines() if (whole := _decode(line))]
+        records = [_parsed(line) for line in self._bytes().splitlines()]
+        self.has_met_newer = any(is_newer(record, VERSION) for record in records)
+        return [whole for record in records if (whole := _decode(record))]
 
     def add(self, whole: Whole) -> None:
         if len(line := _encode(whole)) > MOST_BYTES // 2:
@@ -55,6 +59,7 @@ class DraftFile:
     def __init__(self, folder: Path) -> None:
         self._path = folder / f"draft-{os.urandom(6).hex()}.json"
         self._held: BinaryIO | None = None
+        self.has_met_newer = False
 
     def claim(self) -> Whole | None:
         """The newest draft that no running instance has. It becomes this one's."""
@@ -65,7 +70,9 @@ class DraftFile:
             for path in sorted(folder.glob("draft-*.json"), key=os.path.getmtime, reverse=True):
                 with suppress(BlockingIOError), path.open("rb") as file:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    if whole := _decode(file.read()):
+                    record = _parsed(file.read())
+                    self.has_met_newer |= is_newer(record, VERSION)
+                    if whole := _decode(record):
                         self._write(whole)
                         path.unlink()
                         return whole
@@ -123,9 +130,15 @@ def _encode(whole: Whole) -> bytes:
     return json.dumps(record).encode() + b"\n"
 
 
-def _decode(line: bytes) -> Whole | None:
-    with suppress(ValueError, TypeError, OverflowError, RecursionError):
-        match json.loads(line):
+def _parsed(line: bytes) -> object:
+    with suppress(ValueError, RecursionError):
+        return json.loads(line)
+    return None
+
+
+def _decode(record: object) -> Whole | None:
+    with suppress(ValueError, TypeError, OverflowError):
+        match record:
             case {"version": version, "text": str(text), "chips": chips} if version == VERSION:
                 return Whole(text, tuple((int(start), int(end)) for start, end in chips))
     return None

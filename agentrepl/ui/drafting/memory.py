@@ -27,10 +27,16 @@ class Memory:
         self._has_warned = self._is_closed = False
 
     async def history(self) -> list[Whole]:
-        return await self._do(lambda: self._files[0].read()) or []
+        history = await self._do(lambda: self._files[0].read())
+        if history is not None and self._files[0].has_met_newer:
+            self._warn("Prompts that a newer agentrepl saved are left out of the history.")
+        return history or []
 
     async def left_draft(self) -> Whole | None:
-        return await self._do(lambda: self._files[1].claim())
+        draft = await self._do(lambda: self._files[1].claim())
+        if self._files[1].has_met_newer:
+            self._warn("A draft that a newer agentrepl saved is left for it.")
+        return draft
 
     def remember(self, whole: Whole) -> None:
         self.save()

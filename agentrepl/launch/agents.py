@@ -6,11 +6,14 @@ from collections.abc import Collection, Sequence
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Approver
 from agentrepl.changes.retention import project_objects
+from agentrepl.config.settings import Settings
 from agentrepl.events import Emit
 from agentrepl.faults import UsageError
 from agentrepl.launch import stored
 from agentrepl.launch.opened import Opened
+from agentrepl.model.claude import ClaudeModel
 from agentrepl.policy.audit import AuditLog
+from agentrepl.policy.permissions import Permissions
 from agentrepl.servers.declaring import declared
 from agentrepl.servers.server import servers_of
 from agentrepl.tools.protocol import ToolSpec
@@ -22,10 +25,11 @@ def make_agent(opened: Opened, approver: Approver | None, emit: Emit) -> Agent:
     options, project, log = opened.options, opened.project, opened.log
     settings, root = project.configuration.settings, project.workspace.root
     kept = stored.tool_names(log)
+    remote = server_tools(settings, project.permissions, opened.model, options.tools, kept)
     agent = opened.agent = Agent(
         model=opened.model,
         workspace=project.workspace,
-        tools=[*chosen_tools(options.tools, kept), *_server_tools(opened, kept)],
+        tools=[*chosen_tools(options.tools, kept), *remote],
         mode=opened.mode,
         approver=approver,
         emit=emit,
@@ -60,9 +64,14 @@ def chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Sequ
     return [spec for spec in BUILT_IN if spec.name in wanted]
 
 
-def _server_tools(opened: Opened, kept: Collection[str] | None) -> list[ToolSpec]:
-    named, settings = opened.options.tools, opened.project.configuration.settings.api
-    rules = opened.project.permissions.rules
+def server_tools(
+    settings: Settings,
+    permissions: Permissions,
+    model: ClaudeModel,
+    named: str | None,
+    kept: Collection[str] | None,
+) -> list[ToolSpec]:
+    rules = permissions.rules
 
     def is_offered(name: str, setting: bool | None, by_default: bool) -> bool:
         if any(rule.is_for(name) for rule in (*rules.deny, *rules.ask)):
@@ -74,7 +83,7 @@ def _server_tools(opened: Opened, kept: Collection[str] | None) -> list[ToolSpec
         return by_default if kept is None else name in kept
 
     options = (
-        (WEB_SEARCH, settings.web_search, opened.model.is_at_anthropic),
-        (CODE_EXECUTION, settings.code_execution, False),
+        (WEB_SEARCH, settings.api.web_search, model.is_at_anthropic),
+        (CODE_EXECUTION, settings.api.code_execution, False),
     )
     return [spec for spec, setting, usual in options if is_offered(spec.name, setting, usual)]

@@ -5,7 +5,8 @@ import pytest
 from agentrepl.config.settings import ApiSettings, Settings
 from agentrepl.events import Noticed
 from agentrepl.headless.translation import Translator
-from agentrepl.launch.models import claude_model, server_tools
+from agentrepl.launch.agents import server_tools
+from agentrepl.launch.models import claude_model
 from agentrepl.model.catalog import DEFAULT_MODEL
 from agentrepl.model.claude import ClaudeModel
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from attrs import evolve
+
 from agentrepl.policy.commands.acts import Words
 from agentrepl.policy.commands.programs import program_name
 from agentrepl.policy.commands.words import Word
@@ -37,7 +39,8 @@ def stops_command(rule: Rule, words: Words) -> bool | None:
     if not words[0].is_plain:
         return None
     program, *rest = (word.text for word in rule.words)
-    if not fnmatchcase(program_name(words[0]), os.path.basename(program).lower()):
+    name, wanted_name = program_name(words[0]), os.path.basename(program).lower()
+    if name != wanted_name and not fnmatchcase(name, wanted_name):
         return False
     wanted = [text for text in rest if not text.startswith("-")]
     arguments = words[1:]
@@ -98,9 +101,10 @@ class PathRule:
     places: tuple[tuple[str, re.Pattern[str]], ...]
     is_strict: bool
     is_anywhere: bool  # a bare name is stopped outside the workspace too
+    as_written: "PathRule | None" = None  # folding a name changes what ? and [!a] make of it
 
     def matches(self, path: str) -> bool:
-        if self.rule.pattern is None:
+        if self.rule.pattern is None or (self.as_written and self.as_written.matches(path)):
             return True
         text = comparable(path) if self.is_strict else path
         as_folder = f"{text}/"
@@ -143,7 +147,13 @@ def path_rule(rule: Rule, root: Path, *, is_strict: bool) -> PathRule:
     if is_strict:
         places = [(comparable(folder), folded(text)) for folder, text in places]
     compiled = [(os.path.join(folder, ""), _regex(text)) for folder, text in places]
-    return PathRule(rule, tuple(compiled), is_strict, is_anywhere)
+    needs_both = is_strict and re.search(r"[?\[]|[^ -~]", pattern)
+    as_written = (
+        evolve(path_rule(rule, root, is_strict=False), is_anywhere=is_anywhere)
+        if needs_both
+        else None
+    )
+    return PathRule(rule, tuple(compiled), is_strict, is_anywhere, as_written)
 
 
 def escape(path: str) -> str:

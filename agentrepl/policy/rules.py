@@ -8,11 +8,14 @@ from fnmatch import fnmatchcase
 from attrs import field
 
 from agentrepl.records import frozen
+from agentrepl.tools.spelling import folded
 
 _SHAPE = re.compile(r"([\w*?.-]+)(?:\((.*)\))?", re.DOTALL)
 _QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(rf"""(?:{_QUOTED}|[^\s'"\\])+""", re.DOTALL)
 _HOST = re.compile(r"[\w*?.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*")
+_SET = r"\[[!^]?+([^\]/]+)\]"
+_MOST_STARS = 6  # in a path: each multiplies the time that a match can take
 _EXAMPLES = {"bash": "bash(git add *)", "web_fetch": "web_fetch(*.python.org)"}
 
 
@@ -62,11 +65,13 @@ def parse_rule(text: str) -> Rule:
         return Rule(text, tool)
     if not (pattern := pattern.strip()):
         raise _bad(text, tool, "the brackets are empty")
-    if fnmatchcase("bash", tool):
-        return _command_rule(text, tool, pattern)
-    if problem := _host_problem(pattern) if tool == "web_fetch" else _path_problem(pattern):
+    # A glob of tools may cover commands and paths alike, and then its pattern must do for both.
+    is_command = fnmatchcase("bash", tool)
+    rule = _command_rule(text, tool, pattern) if is_command else Rule(text, tool, pattern)
+    check = _host_problem if tool == "web_fetch" else _path_problem
+    if tool != "bash" and (problem := check(pattern)):
         raise _bad(text, tool, problem)
-    return Rule(text, tool, pattern)
+    return rule
 
 
 def _command_rule(text: str, tool: str, pattern: str) -> Rule:
@@ -95,9 +100,21 @@ def _path_problem(pattern: str) -> str:
         return f"a pattern cannot start with {pattern[0]}, unless a backslash comes first"
     if ".." in pattern.split("/"):
         return "a pattern cannot hold .. (start it with ~/ for home or // for the root)"
-    if re.search(r"[\n\0]|[\\\[]", re.sub(r"\\.|\[[^\]/]+\]", "", pattern)):
+    bare = re.sub(rf"\\.|{_SET}", "", pattern)
+    if re.search(r"[\n\0]", pattern) or re.search(r"[\\\[]", bare):
         return "the pattern has a line break, an open [ or a stray backslash"
+    if not all(map(_is_plain_set, re.findall(rf"\\.|{_SET}", pattern))):
+        return "a set in [ ] lists characters and ranges in order, as [a-z0-9_] does"
+    if len(re.findall(r"\*\*?", bare)) > _MOST_STARS:
+        return f"a pattern may have {_MOST_STARS} of * and ** at most"
     return ""
+
+
+def _is_plain_set(members: str) -> bool:
+    """Others, such as [[:alpha:]], would match nothing or the wrong thing without a word."""
+    ranges = [pair for text in (members, folded(members)) for pair in re.findall("(.)-(.)", text)]
+    is_in_order = all(first <= last for first, last in ranges)
+    return is_in_order and not re.search(r"[\[\\]|--|&&|~~|\|\|", members)
 
 
 def _bad(text: str, tool: str, cause: str) -> BadRule:

@@ -303,10 +303,12 @@ def test_a_crash_asks_and_is_logged(root, caplog):
     [
         *("", "git push", "bash(", "bash()", "Bash(ls)", "bash(a && b)", "bash('a)", "bash(a:*)"),
         *("read(../x)", "read(!x)", "edit([a)", "web_fetch(https://example.com)"),
+        *("edit([z-a])", "edit([Z-a])", "read([[:alpha:]])", "read([!])", "read([a--b])", "*(\0)"),
+        "read(*a*a*a*a*a*a*b)",
     ],
 )
 def test_a_bad_rule_gives_the_cause_and_an_example(text):
-    with pytest.raises(BadRule, match=r"is not a rule: .+ For example: \w+\(.+\)"):
+    with pytest.raises(BadRule, match=r"is not a rule: .+ For example: \S+\(.+\)"):
         parse_rule(text)
 
 

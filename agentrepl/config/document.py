@@ -1,17 +1,18 @@
 """A TOML file as a person saved it, and the places in it."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from agentrepl.config.mistakes import KeyPath, Mistake, quoted
+from agentrepl.config.statements import MOST_DEPTH, TooDeep, statement_ends
 from agentrepl.faults import UsageError
 from agentrepl.records import frozen
 
 _MOST_BYTES = 1024 * 1024
-_MOST_VALUE_LINES = 50
 
 
 @frozen
@@ -43,15 +44,11 @@ class Document:
         """tomllib keeps no places, so this is the line with which the key starts to exist."""
         import tomllib
 
-        lines = self.text.split("\n")
-        for index, line in enumerate(lines):
-            if key[-1] in line and not line.lstrip().startswith("#"):
-                for stop in range(index + 1, index + _MOST_VALUE_LINES):
-                    with suppress(tomllib.TOMLDecodeError):
-                        if _has(tomllib.loads("\n".join(lines[:stop])), key):
-                            return index + 1
-                        break
-        return None
+        if not (key and self.has(key)):
+            return None
+        ends = [0, *statement_ends(self.text)]
+        first = bisect_left(ends, True, key=lambda end: _has(tomllib.loads(self.text[:end]), key))
+        return self.text.count("\n", 0, ends[first - 1]) + 1
 
 
 def read_document(path: Path) -> Document | None:
@@ -91,7 +88,12 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
     import tomllib
 
     try:
+        statement_ends(text)
         return tomllib.loads(text)
+    except TooDeep as error:
+        raise UsageError(
+            f"{path}, line {error.line}: this is nested past the limit of {MOST_DEPTH} levels."
+        ) from None
     except tomllib.TOMLDecodeError as error:
         lines = text.rstrip().split("\n")
         cause, _, where = str(error).rpartition(" (at ")
@@ -101,8 +103,8 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
         raise UsageError(
             f"{path}, line {number}: this is not valid TOML. {_cause(cause, line)}\n  {line[:200]}"
         ) from None
-    except (RecursionError, ValueError):
-        raise UsageError(f"{path} has a value that is too long or too deeply nested.") from None
+    except ValueError:
+        raise UsageError(f"{path} has a number that is too long.") from None
 
 
 def _cause(cause: str, line: str) -> str:

@@ -82,6 +82,9 @@ def test_any_editors_encoding_and_line_ends_work(encoding, end):
         ("[tools.mcp__*]", 1, "A glob goes in quotes"),
         ('model =\xa0"m"', 1, "invisible character U+00A0"),
         ("[ui]\n[ui]", 2, "twice"),
+        ("\n[permissions]\nalow = [\n" + '"read",\n' * 60 + "]", 3, "Did you mean allow?"),
+        ('model = """\n[ui]\nthem = 1\n"""\n[ui]\n"\\u0074hem" = 1', 6, "no such setting"),
+        ("\n" + "a." * 20 + "a = 1", 2, "limit of 20 levels"),
         (b"\n# caf\xe9", 2, "Save it as UTF-8"),
     ],
 )

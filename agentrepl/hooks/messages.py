@@ -91,7 +91,9 @@ def understand(name: str, when: Moment, ended: Ended) -> Reply:
         return Reply(run(outcome, said, is_failure=True), is_missing=True)
     if ended.code == _OBJECTS:
         return Reply(run(objection, ended.stderr or ended.stdout), objects=True)
-    answer = _answer(ended.stdout)
+    if (answer := _answer(ended)) is None:
+        outcome = "gave an answer that is over 1 MB or nested too deeply"
+        return Reply(run(outcome, said, is_failure=True), is_missing=True)
     decision = answer.get("permissionDecision") or answer.get("decision")
     keys = ("permissionDecisionReason", "reason", "stopReason", "additionalContext")
     words = "\n".join(text for key in keys if isinstance(text := answer.get(key), str))
@@ -107,12 +109,16 @@ def understand(name: str, when: Moment, ended: Ended) -> Reply:
     return Reply(run("ran", words if is_answer or ended.stdout == "{}" else said))
 
 
-def _answer(stdout: str) -> Json:
-    """A JSON object, with the fields of its `hookSpecificOutput` beside its own."""
+def _answer(ended: Ended) -> Json | None:
+    """A JSON object, with the fields of its `hookSpecificOutput` beside its own.
+
+    None for one that is past a limit, which may have been a refusal.
+    """
     try:
-        answer = json.loads(stdout)
-    except (ValueError, RecursionError):
-        return {}
+        answer = json.loads(ended.stdout)
+    except (ValueError, RecursionError) as error:
+        is_past_limit = ended.is_cut or isinstance(error, RecursionError)
+        return None if is_past_limit and ended.stdout.startswith("{") else {}
     if not isinstance(answer, dict):
         return {}
     inner = answer.get("hookSpecificOutput")

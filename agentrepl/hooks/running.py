@@ -22,6 +22,7 @@ class Ended:
     stdout: str = ""
     stderr: str = ""
     trouble: str = ""  # why there is no code
+    is_cut: bool = False  # stdout went on past the limit
 
 
 class _Stream:
@@ -32,6 +33,7 @@ class _Stream:
         self._kept = bytearray()
         self._loop = asyncio.get_running_loop()
         self.closed = asyncio.Event()
+        self.is_cut = False
         childs.callback(os.close, self.theirs)
         cleanup.callback(os.close, self._ours)
         self._loop.add_reader(self._ours, self._read)
@@ -39,6 +41,7 @@ class _Stream:
 
     def _read(self) -> None:
         data = os.read(self._ours, _CHUNK_BYTES)
+        self.is_cut |= len(self._kept) + len(data) > _MOST_BYTES
         self._kept += data[: _MOST_BYTES - len(self._kept)]
         if not data:
             self._loop.remove_reader(self._ours)
@@ -46,7 +49,7 @@ class _Stream:
 
     @property
     def text(self) -> str:
-        return self._kept.decode(errors="replace").strip()
+        return self._kept.decode("utf-8-sig", "replace").strip()
 
 
 async def run_command(hook: HookSettings, message: Json, root: Path) -> Ended:
@@ -73,7 +76,7 @@ async def run_command(hook: HookSettings, message: Json, root: Path) -> Ended:
             async with asyncio.timeout(hook.timeout):
                 await out.closed.wait()
                 await err.closed.wait()
-                return Ended((await child.wait()).code, out.text, err.text)
+                return Ended((await child.wait()).code, out.text, err.text, is_cut=out.is_cut)
         except TimeoutError:
             await child.end()
             return Ended(None, out.text, err.text, f"timed out after {hook.timeout} s")

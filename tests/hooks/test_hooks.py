@@ -166,6 +166,17 @@ async def test_an_interrupt_ends_the_hook_and_keeps_what_was_changed(start, tmp_
     assert result.facts.changes[0].hunks[0].lines == ("+ONE",)
 
 
+@pytest.mark.parametrize(
+    "filler", ["head -c 2000000 /dev/zero | tr '\\0' ' '", "yes [ | head -9999"]
+)
+async def test_an_answer_that_is_past_a_limit_is_no_agreement(start, filler):
+    command = f"""printf '{{"decision": "block", "why":'; {filler}; echo '1}}'"""
+    async with start("before", command, TOUCH) as rig:
+        await rig.ask()
+    assert rig.results[0].status is Status.BLOCKED
+    assert "over 1 MB or nested too deeply" in rig.results[0].error
+
+
 async def test_the_model_gets_a_bounded_output(start):
     async with start("after", "yes lint | head -c 3000000", TOUCH) as rig:
         await rig.ask()

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentrepl.render.blocks import Code, Markdown
+from agentrepl.render.fragments import plain
 from agentrepl.render.layout import lay_out
-from agentrepl.render.markdown import chapters, rows
+from agentrepl.render.markdown import chapters, cuts, rows
 from agentrepl.render.markdown.parsing import code_blocks
 from tests.render.drawn import LOOK, all_lines, all_source, lines_of, shown, styled_as
 
@@ -154,6 +155,11 @@ LINES = st.sampled_from(
             "      ```",
             " ```",
             "- - e",
+            "+ 7",
+            "- [a](b)",
+            "- ~~s~~",
+            "- 1. ```",
+            "12",
             "\r",
         ],
     ]
@@ -200,6 +206,43 @@ def test_a_long_answer_is_parsed_only_where_it_is_looked_at(parsed):
     assert sheet.lines(0)[0] == lines_of(Markdown(ANSWER), 36)[0]
     assert sheet.source(len(sheet) // 2) in ANSWER * 2
     assert sum(map(len, parsed)) < 15_000
+
+
+HEADINGS = "| n | name |\n|--:|---|\n"
+LONG_BLOCKS = [
+    ("", "{}. item\n"),
+    ("", "- [x] ~~{}~~\n"),
+    ("", "+ [a](/{})\n"),
+    (HEADINGS, "| {0} | **日本** `{0}` |\n"),
+    ("n | name\r\n-|-\r\n", "{0} | a\r\n"),
+]
+
+
+def repeated(unit, count):
+    return "".join(map(unit.format, range(1, count + 1)))
+
+
+@pytest.mark.parametrize(("head", "unit"), LONG_BLOCKS)
+def test_a_giant_list_or_table_is_parsed_only_where_it_is_looked_at(head, unit, parsed):
+    sheet = lay_out(Markdown(head + repeated(unit, 20_000)), 60, LOOK)
+    assert "20000" in plain(sheet.lines(len(sheet) - 1)[0])
+    assert sheet.lines(0)
+    assert sum(map(len, parsed)) < 15_000
+
+
+@pytest.mark.parametrize(("head", "unit"), [*LONG_BLOCKS, ("|a|b|\n|-|\n", "|{}|\n")])
+@pytest.mark.parametrize("around", ["\n{}", "# A\n{0}\n\n{0}\n```\n\n{0}\n```\nEnd"])
+def test_a_long_list_or_table_looks_as_it_does_in_one_piece(head, unit, around):
+    source = around.format(head + repeated(unit, 120))
+    with patch.object(chapters, "CHAPTER_CHARACTERS", len(source)):
+        whole, longer = (lines_of(Markdown(each), 40) for each in (source, f"{source}|0|\n"))
+    with (
+        patch.multiple(chapters, CHAPTER_CHARACTERS=99),
+        patch.multiple(cuts, _LONG_LIST_CHARACTERS=99),
+    ):
+        sheet = lay_out(Markdown(source), 40, LOOK, previous=lay_out(Markdown(source), 9, LOOK))
+    assert (all_lines(sheet), all_source(sheet)) == (whole, source)
+    assert lines_of(Markdown(f"{source}|0|\n"), 40, previous=sheet) == longer
 
 
 def test_text_without_markup_needs_no_parser():

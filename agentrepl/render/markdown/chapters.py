@@ -1,9 +1,8 @@
 """Long markdown that arrives at once, cut into chapters that are parsed when they are looked at."""
 
-import re
 from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from agentrepl.render.blocks import Location, Markdown
 from agentrepl.render.fragments import Line
@@ -11,17 +10,10 @@ from agentrepl.render.frame import Frame
 from agentrepl.render.markdown.sheet import MarkdownSheet
 from agentrepl.render.sheet import Sheet
 
+if TYPE_CHECKING:
+    from agentrepl.render.markdown.long_table import LongTable
+
 CHAPTER_CHARACTERS = 4000
-_LONG_LINES = 1000  # are quick to parse, and too tall to be a part each
-# These patterns are compiled on first use, which keeps them out of the start-up time.
-_LETTER = r"[^\W\d_]"
-# Outside a fence, a line that is shown and that nothing above it can change.
-_FRESH_START = (
-    rf"\n(?:\r?\n(?=(?:#+ |[-*] |\d+\. |> )?[*`]{{0,2}}{_LETTER})|(?=[-*] [*`]{{0,2}}{_LETTER}))"
-    r"(?![^\n|]*\|[^\n]*\n[\s>]*[-:|][-:| \t\r]*(?:\n|\Z))"
-)
-_FENCE = r"\n( {0,3})(`{3,}+(?![^\n`]*`)|~{3,}+)([^\n]*)"
-_SURELY_SHOWN = rf"(?m)^[^\n`~]*?(?:`(?!``)[^\n`~]*?)?{_LETTER}"
 # It stands for the next chapter, so that a gap before that is drawn.
 _SEQUEL = "- x"
 
@@ -42,7 +34,15 @@ class _Chapter:
             return self
         return _Chapter(self._text, frame, self._sheet or self._earlier, self._estimate)
 
-    def share(self, part: int) -> tuple[MarkdownSheet, range]:
+    def lines(self, part: int) -> list[Line]:
+        sheet, parts = self._share(part)
+        return [line for each in parts for line in sheet.lines(each)] or [[]]
+
+    def source(self, part: int) -> str:
+        sheet, parts = self._share(part)
+        return "".join(map(sheet.source, parts))
+
+    def _share(self, part: int) -> tuple[MarkdownSheet, range]:
         sheet = self._parsed()
         total = len(sheet) - 1
         return sheet, range(total * part // self.count, total * (part + 1) // self.count)
@@ -59,27 +59,19 @@ class ChapteredSheet:
     def __init__(self, block: Markdown, frame: Frame, previous: Sheet | None = None) -> None:
         source = self._source = block.source
         self._frame = frame
-        self._chapters: list[_Chapter] = []
+        self._chapters: list[_Chapter | LongTable] = []
         self._end_offset = known = 0
         end: MarkdownSheet | None = None
         if isinstance(previous, ChapteredSheet) and previous._leads_to(source, frame):
             self._chapters = list(previous._chapters)
             if previous._frame != frame:
                 self._chapters = [chapter.within(frame) for chapter in self._chapters]
-            self._end_offset, known, end = (
-                previous._end_offset,
-                len(previous._source),
-                previous._end,
-            )
+            self._end_offset, known = previous._end_offset, len(previous._source)
+            end = previous._end
         elif previous is not None:
             known = len(source)  # it was revised, and a reader holds a place in it by its part
         if len(source) - known > 2 * CHAPTER_CHARACTERS:
-            for start, stop in pairwise(_cuts(source, self._end_offset, known)):
-                text = source[start:stop]
-                # What has been on screen keeps the numbers of its parts.
-                count = None if end is not None else _least_parts(text)
-                self._chapters.append(_Chapter(text, frame, end, count))
-                self._end_offset, end = stop, None
+            end = self._add_chapters(known, end, is_growing=block.is_growing)
         self._starts = [0, *accumulate([chapter.count for chapter in self._chapters])]
         self._end: MarkdownSheet = MarkdownSheet(
             source[self._end_offset :], frame, end, is_growing=block.is_growing
@@ -91,65 +83,47 @@ class ChapteredSheet:
     def lines(self, part: int) -> list[Line]:
         if part >= self._starts[-1]:
             return self._end.lines(part - self._starts[-1])
-        sheet, parts = self._share(part)
-        return [line for each in parts for line in sheet.lines(each)] or [[]]
+        chapter, within = self._find(part)
+        return chapter.lines(within)
 
     def source(self, part: int) -> str:
         if part >= self._starts[-1]:
             return self._end.source(part - self._starts[-1])
-        sheet, parts = self._share(part)
-        return "".join(map(sheet.source, parts))
+        chapter, within = self._find(part)
+        return chapter.source(within)
 
     def location(self, part: int) -> Location | None:
         return None
 
+    def _add_chapters(
+        self, known: int, end: MarkdownSheet | None, *, is_growing: bool
+    ) -> MarkdownSheet | None:
+        """Gives back `end`, the sheet of what was known, if no chapter has taken that over."""
+        from agentrepl.render.markdown.cuts import least_parts, spans
+        from agentrepl.render.markdown.long_table import LongTable
+
+        source, frame = self._source, self._frame
+        found = spans(source, self._end_offset, known, CHAPTER_CHARACTERS, is_growing=is_growing)
+        for start, stop, seems_table in found:
+            text = source[start:stop]
+            table = LongTable(text, frame, is_last=stop == len(source)) if seems_table else None
+            if table and table.is_table:
+                self._chapters.append(table)
+            elif stop == len(source):
+                break
+            else:
+                # What has been on screen keeps the numbers of its parts.
+                count = None if end is not None else least_parts(text)
+                self._chapters.append(_Chapter(text, frame, end, count))
+            self._end_offset, end = stop, None
+        return end
+
     def _leads_to(self, source: str, frame: Frame) -> bool:
+        if 0 < self._end_offset == len(self._source) < len(source):
+            return False  # its last chapter is a table that was taken to be complete
         return self._frame.look.glyphs is frame.look.glyphs and source.startswith(self._source)
 
-    def _share(self, part: int) -> tuple[MarkdownSheet, range]:
+    def _find(self, part: int) -> "tuple[_Chapter | LongTable, int]":
         part = range(self._starts[-1])[part]
         index = bisect_right(self._starts, part) - 1
-        return self._chapters[index].share(part - self._starts[index])
-
-
-def _least_parts(text: str) -> int | None:
-    """None for text that has to be parsed to be counted."""
-    count = len(re.findall(_SURELY_SHOWN, text))
-    return count if count * _LONG_LINES > len(text) else None
-
-
-def _cuts(source: str, start: int, known: int) -> Iterator[int]:
-    """`start`, and offsets past `known` from which the rest reads the same by itself."""
-    yield start
-    # A chapter has to show something, or its source would belong to no part.
-    shown = re.compile(_SURELY_SHOWN).search(source, start)
-    earliest = max(known, shown.end() if shown else len(source)) + CHAPTER_CHARACTERS
-    latest = source.rfind("\n", 0, max(0, source.rfind("\n")))  # the last lines may yet change
-    for first, stop in _outside_fences(source, start):
-        while (earliest := max(first - 1, earliest)) < stop:
-            found = re.compile(_FRESH_START).search(source, earliest)
-            if found is None or found.end() > latest:
-                return
-            if found.end() > stop:
-                earliest = found.start()
-                break
-            yield found.end()
-            earliest = found.end() + CHAPTER_CHARACTERS
-
-
-def _outside_fences(source: str, start: int) -> Iterator[tuple[int, int]]:
-    """Spans that are in no fence. It gives up where only the parser could tell."""
-    text = f"\n{source}"  # so a match of a line starts at that line's offset in the source
-    while opening := re.compile(_FENCE).search(text, start):
-        yield start, opening.start()
-        indent, fence, info = opening.groups()
-        closer = re.compile(rf"\n( {{0,3}}){fence}{fence[0]}*[ \t]*\r?(?=\n)")
-        closing = closer.search(text, opening.end())
-        if closing is None or "|" in info:
-            return
-        start = closing.end()
-        # An indented one may be in a list item, which a line that is less indented would end.
-        outdented = re.compile(rf"\n(?!{indent}) *+(?!\r?\n)")
-        if indent and outdented.search(text, opening.end(), start):
-            return
-    yield start, len(source)
+        return self._chapters[index], part - self._starts[index]

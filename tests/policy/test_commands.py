@@ -37,6 +37,11 @@ def test_each_command_gets_its_verdict(root, verdict):
     assert verdict != "allow" or all(decision.is_read_only for decision in decisions.values())
 
 
+@pytest.mark.parametrize("names", ["$(git ls-files)", "`git ls-files`", '"$(git ls-files)"/a'])
+def test_a_reader_of_computed_names_asks_for_that_reason(root, names):
+    assert judge(root, f"cat {names}").reason == "has an argument that is known only when it runs"
+
+
 def test_plan_mode_blocks_whatever_would_ask_and_bypass_runs_it(root):
     for command, verdict in TABLE:
         planned = judge(root, command, "plan")
@@ -101,7 +106,22 @@ ARGUMENTS = {
     "uniq": ("-c", "-f", "1", "--", "f", "x", "-", "src/*"),
     "awk": ("-F", ":", "1", "'{print}'", "'{print > \"x\"}'", "'NR>1'", "f", "--"),
     "find src": ("-name", "a", "-print", "-fprint", "x", "-o", "-type", "f", "2>&1"),
-    "echo": ("a", "'>'", "\\>", "x", '">x"', "#", "\\", "$", "'", '"', ">x", "$(>x)", "`>x`"),
+    "echo": (
+        "a",
+        "'>'",
+        "\\>",
+        "x",
+        '">x"',
+        "#",
+        "\\",
+        "$",
+        "a$.",
+        "'",
+        '"',
+        ">x",
+        "$(>x)",
+        "`>x`",
+    ),
     "git": ("branch", "tag", "log", "config", "-l", "x", "--", "user.name", "--output=x", "-n"),
 }
 GENERATED = st.sampled_from(sorted(ARGUMENTS)).flatmap(

@@ -35,26 +35,32 @@ _OPERATORS = {"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<<<", ">&-", "<&-"
 _BLANK = re.compile(r"(?:[ \t\n]|\\\n)*")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=", re.ASCII)
 _DELIMITER = re.compile(r"""([\w.-]+)|\\([\w.-]+)|'([\w. -]+)'|"([\w. -]+)\"""", re.ASCII)
+_LONE_DOLLAR = re.compile(rb"(?<![${])\$(?=[/.,:=%+^~;|&<>)\]])")
 _ARITHMETIC_TESTS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
 
 
 @cache
-def language() -> "Language":
+def _language() -> "Language":
     import tree_sitter
     import tree_sitter_bash
 
     return tree_sitter.Language(tree_sitter_bash.language())
 
 
-def parse(command: str) -> Script:
-    """Raises `Unproven`."""
+def syntax_tree(data: bytes) -> "Node":
+    """tree-sitter fails on a `$` that starts nothing, as in `s/x$/y/`, so it is shown a `%`."""
     from tree_sitter import Parser
 
+    return Parser(_language()).parse(_LONE_DOLLAR.sub(b"%", data)).root_node
+
+
+def parse(command: str) -> Script:
+    """Raises `Unproven`."""
     if re.search("[\0\ud800-\udfff]", command):
         raise Unproven(UNPARSED)
     if len(data := command.encode()) > _MAX_BYTES:
         raise Unproven("is too long to judge")
-    root = Parser(language()).parse(data).root_node
+    root = syntax_tree(data)
     if root.has_error:
         raise Unproven(UNPARSED)
     return _Reader(data.decode("latin-1"), root, 0).script(root.children, len(data))

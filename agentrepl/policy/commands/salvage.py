@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from agentrepl.policy.commands.nodes import Script, Unproven
-from agentrepl.policy.commands.parsing import language, parse
+from agentrepl.policy.commands.parsing import parse, syntax_tree
 
 _MAX_BYTES = 200_000  # over all tries, as a part is parsed again for each part around it
 _STATEMENT = re.compile(
@@ -16,10 +16,8 @@ _COMPUTED = re.compile(r"\$\(\([\w\s$#+*/%<>=-]*\)\)|\$\{(!\w+|\w+[:\[@][\w\s$:\
 
 def parts_of(command: str) -> Iterator[Script]:
     """The largest ones, in the order of the text."""
-    from tree_sitter import Parser
-
     data = _COMPUTED.sub("$_", command).encode(errors="replace")[:_MAX_BYTES]
-    waiting, budget = [Parser(language()).parse(data).root_node], _MAX_BYTES
+    waiting, budget = [syntax_tree(data)], _MAX_BYTES
     while waiting and budget > 0:
         node = waiting.pop()
         if _STATEMENT.fullmatch(node.type):

@@ -22,7 +22,8 @@ __all__ = ["api"]
 # The scripted model spares each process the import of the SDK.
 PROGRAM = """
 import asyncio, pathlib, sys
-from agentrepl.headless import printing, streams
+from agentrepl import streams
+from agentrepl.headless import printing
 from agentrepl.agent.agent import Agent, Mode, Workspace
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.tools.registry import BUILT_IN

@@ -1,1 +1,1 @@
-"""Commands that work in every layout. Each module has one function that lists its own."""
+"""Commands that work in every layout. `registry` lists them."""

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Mapping, Sequence
 from typing import Protocol
 
 from agentrepl.formatters.registry import Registry
-from agentrepl.render.blocks import Block
+from agentrepl.questions.question import ALLOW, REFUSE
+from agentrepl.render.blocks import Block, Text
 from agentrepl.transcript.transcript import Transcript
 
 
@@ -41,5 +42,7 @@ class Console(Protocol):
     ) -> str | None:
         """Ask at once, for the key of a choice."""
 
-    async def confirm(self, title: str, text: str, yes: str) -> bool:
-        """Ask at once. `yes` says what agreeing does."""
+
+async def confirm(console: Console, title: str, text: str, yes: str) -> bool:
+    """`yes` says what agreeing does."""
+    return await console.ask(title, [Text(text)], {ALLOW: yes, REFUSE: "cancel"}) == ALLOW

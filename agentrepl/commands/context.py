@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from agentrepl.agent.agent import Agent
 from agentrepl.calls import Call
 from agentrepl.commands.console import Console
-from agentrepl.commands.reading import table
+from agentrepl.commands.figures import table
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.formatters.words import plural
 from agentrepl.model.history import is_summary

@@ -6,7 +6,7 @@ from functools import partial
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.resuming import Sequel
 from agentrepl.changes.retention import delete_with_snapshots
-from agentrepl.commands.console import Console
+from agentrepl.commands.console import Console, confirm
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.events import Renamed
 from agentrepl.store import shelf
@@ -44,6 +44,10 @@ def switch(agent: Agent, console: Console, sequel: Sequel) -> None:
 def _check_can_switch(agent: Agent) -> None:
     if not agent.can_switch:
         raise CommandError("With piped input there is one conversation. Start agentrepl again.")
+    check_idle(agent)
+
+
+def check_idle(agent: Agent) -> None:
     if agent.busy:
         raise CommandError("The agent is working. Wait, or stop it with Ctrl-C first.")
 
@@ -88,4 +92,4 @@ async def _delete(agent: Agent, console: Console, log: Log, start: str) -> None:
 
 async def _is_sure(console: Console, title: str) -> bool:
     text = f"{title}\n\nIts log, saved outputs and undo go for good. Your files stay as they are."
-    return await console.confirm("Delete Conversation", text, "delete")
+    return await confirm(console, "Delete Conversation", text, "delete")

@@ -5,15 +5,15 @@ from collections import Counter, defaultdict
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.spending import Charge
 from agentrepl.commands.console import Console
-from agentrepl.commands.reading import table
+from agentrepl.commands.figures import table
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.events import ResponseFinished
 from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Block, Text
 
 
-def cost_commands(agent: Agent, console: Console) -> list[Command]:
-    return [Command("cost", "tokens and money spent so far", lambda _: _cost(agent, console))]
+def cost_command(agent: Agent, console: Console) -> Command:
+    return Command("cost", "tokens and money spent so far", lambda _: _cost(agent, console))
 
 
 def _cost(agent: Agent, console: Console) -> None:
@@ -27,7 +27,10 @@ def _cost(agent: Agent, console: Console) -> None:
         [name, f"{len(charges):,}", _money(charges)]
         for name, charges in [*by_purpose.items(), ("all", every)]
     ]
-    kinds = [[kind, f"{count:,}"] for kind, count in _tokens(every).items()]
+    tokens = Counter[str]()
+    for charge in every:
+        charge.usage.add_to(tokens)
+    kinds = [[kind, f"{count:,}"] for kind, count in tokens.items()]
     blocks: list[Block] = [table(["spent on", "requests", "cost"], rows)]
     blocks.append(table(["tokens", ""], kinds))
     if searches := sum(charge.usage.web_searches for charge in every):
@@ -49,13 +52,3 @@ def _unpriced(charges: list[Charge]) -> list[Charge]:
 def _money(charges: list[Charge]) -> str:
     known = [charge.cost_usd for charge in charges if charge.cost_usd is not None]
     return f"${sum(known):,.4f}{'+' * bool(_unpriced(charges))}" if known else "unknown"
-
-
-def _tokens(charges: list[Charge]) -> Counter[str]:
-    tokens = Counter[str]()
-    for usage in (charge.usage for charge in charges):
-        tokens["input"] += usage.input_tokens
-        tokens["cache read"] += usage.cache_read_tokens
-        tokens["cache write"] += usage.cache_write_5m_tokens + usage.cache_write_1h_tokens
-        tokens["output"] += usage.output_tokens
-    return tokens

@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from agentrepl.commands.console import Console
+from agentrepl.commands.console import Console, confirm
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.export.document import Document, snapshot
 from agentrepl.export.formats import FORMATS, export, format_for, suffix_of
@@ -40,7 +40,7 @@ async def _write(console: Console, document: Document, path: Path, *, masks: boo
 
     try:
         exists = await asyncio.to_thread(check_destination, path)
-        if exists and not await console.confirm("Export", f"{path} exists.", "replace it"):
+        if exists and not await confirm(console, "Export", f"{path} exists.", "replace it"):
             console.say("Nothing was exported")
             return
         console.say("Exporting")

@@ -11,11 +11,7 @@ from agentrepl.tools.jobs import Job
 Watch = Callable[[str, Job], None]
 
 
-def job_commands(agent: Agent, console: Console) -> list[Command]:
-    return [jobs_command(agent, console)]
-
-
-def jobs_command(agent: Agent, console: Console, watch: Watch | None = None) -> Command:
+def jobs_command(agent: Agent, console: Console, watch: Watch | None) -> Command:
     """With no way to `watch`, a job's output is shown as it stands."""
 
     def run(arguments: str) -> None:

@@ -8,6 +8,7 @@ from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.model.catalog import KNOWN, ModelInfo, describe
 from agentrepl.model.protocol import ModelError
+from agentrepl.questions.question import REFUSE
 from agentrepl.render.blocks import Styled, Text
 
 _PAGE = 9  # each choice has a digit for its key
@@ -96,7 +97,7 @@ async def _pick(
         page = {str(key): name for key, name in enumerate(names[start : start + _PAGE], 1)}
         lines = [[("class:key", key), ("", f"  {labels[name]}")] for key, name in page.items()]
         more = {_MORE: "more"} if len(names) > _PAGE else {}
-        choices = {**dict.fromkeys(page, ""), **more, "n": "cancel"}
+        choices = {**dict.fromkeys(page, ""), **more, REFUSE: "cancel"}
         key = await console.ask(title, [Text(f"Now: {now}\n\n"), Styled(lines)], choices, warnings)
         if key != _MORE:
             return page.get(key or "", "")

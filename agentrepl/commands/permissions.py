@@ -1,7 +1,7 @@
 """`/mode`, `/accept`, `/permissions` and `/audit`."""
 
 from agentrepl.agent.agent import Agent
-from agentrepl.commands.console import Console
+from agentrepl.commands.console import Console, confirm
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.policy.audit import describe
 from agentrepl.policy.decision import Mode
@@ -40,7 +40,7 @@ async def switch_mode(agent: Agent, console: Console, mode: Mode) -> None:
     """Giving up every question takes one last question."""
     if mode is Mode.BYPASS and agent.mode is not mode:
         text = "Every command and edit will run unasked, with no sandbox. Deny rules still hold."
-        if not await console.confirm("Bypass Permissions", text, "bypass"):
+        if not await confirm(console, "Bypass Permissions", text, "bypass"):
             return
     agent.set_mode(mode)
     console.say(f"{mode}: {MODES[mode]}")

@@ -3,17 +3,18 @@
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.resuming import Sequel
 from agentrepl.commands.console import Console
-from agentrepl.commands.conversations import switch
+from agentrepl.commands.conversations import check_idle, switch
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.commands.undo import changers, undo
 from agentrepl.formatters.words import plural
+from agentrepl.questions.question import REFUSE
 from agentrepl.render.blocks import Text
 from agentrepl.transcript.items import Item, Row, with_nested
 
 _BOTH, _FILES, _CONVERSATION = "b", "f", "c"
 
 
-def rewind_commands(agent: Agent, console: Console) -> list[Command]:
+def rewind_command(agent: Agent, console: Console) -> Command:
     def run(steps: str) -> None:
         prompts = console.transcript.prompts
         back = {str(number): prompt for number, prompt in enumerate(reversed(prompts), 1)}
@@ -25,13 +26,12 @@ def rewind_commands(agent: Agent, console: Console) -> list[Command]:
             )
         console.start(rewind(agent, console, prompt))
 
-    return [Command("rewind", "go back to the last prompt, or N prompts back", run)]
+    return Command("rewind", "go back to the last prompt, or N prompts back", run)
 
 
 async def rewind(agent: Agent, console: Console, prompt: Item) -> None:
     """The conversation goes on in a fork, so that what is left behind can still be resumed."""
-    if agent.busy:
-        raise CommandError("The agent is working. Wait, or stop it with Ctrl-C first.")
+    check_idle(agent)
     since = console.transcript.items[prompt.index :]
     standing = [row for row in changers(since) if not row.call.is_undone]
     can_fork = agent.log is not None and agent.log.is_stored and agent.can_switch
@@ -56,7 +56,7 @@ async def rewind(agent: Agent, console: Console, prompt: Item) -> None:
         Text(prompt.text[:300].strip() + "\n\n", "class:user"),
         Text("\n".join(about), "class:muted"),
     ]
-    key = await console.ask("Rewind to This Prompt", blocks, {**choices, "n": "cancel"})
+    key = await console.ask("Rewind to This Prompt", blocks, {**choices, REFUSE: "cancel"})
     if key in (_BOTH, _FILES) and not await undo(agent, console, since):
         return
     if key in (_BOTH, _CONVERSATION) and agent.log:

@@ -13,7 +13,7 @@ from agentrepl.servers.server import Server, State
 _NONE = "No MCP server is in use. Add [mcp.NAME] to your settings, or trust a .mcp.json."
 
 
-def server_commands(agent: Agent, console: Console) -> list[Command]:
+def mcp_command(agent: Agent, console: Console) -> Command:
     def run(text: str) -> None:
         servers = {server.name: server for server in agent.serving.servers}
         if not servers:
@@ -30,7 +30,7 @@ def server_commands(agent: Agent, console: Console) -> list[Command]:
             case _:
                 raise CommandError("Type /mcp, or /mcp reconnect NAME.")
 
-    return [Command("mcp", "MCP servers and their tools; add reconnect NAME", run)]
+    return Command("mcp", "MCP servers and their tools; add reconnect NAME", run)
 
 
 async def _tell_when_connected(server: Server, console: Console) -> None:

@@ -1,15 +1,16 @@
 """Taking changes back: what is asked and said, for the keys and for the commands alike."""
 
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from agentrepl.agent.agent import Agent
-from agentrepl.calls import MIXED_UP, Status
+from agentrepl.calls import MIXED_UP
 from agentrepl.changes.plan import CannotUndo, CutShort, Direction, Plan
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.drawing.sources import heading_of
 from agentrepl.formatters.changes import change_blocks
 from agentrepl.formatters.words import plural
+from agentrepl.questions.question import ALLOW, REFUSE
 from agentrepl.render.blocks import Block, Text
 from agentrepl.transcript.items import Entry, Item, Prompt, Row, Stack, with_nested
 from agentrepl.transcript.transcript import Transcript
@@ -17,7 +18,9 @@ from agentrepl.transcript.transcript import Transcript
 _DONE = {Direction.UNDO: "Undone", Direction.REDO: "Redone", Direction.REVERT: "Reverted"}
 
 
-def undo_commands(agent: Agent, console: Console) -> list[Command]:
+def undo_commands(
+    agent: Agent, console: Console, review: Callable[[], None] | None
+) -> list[Command]:
     def undo_one(number: str) -> None:
         console.start(undo(agent, console, [_numbered(console.transcript, number)]))
 
@@ -27,7 +30,9 @@ def undo_commands(agent: Agent, console: Console) -> list[Command]:
             "redo", "put back what was last undone", lambda _: console.start(redo(agent, console))
         ),
         Command(
-            "diff", "review all that has changed", lambda _: console.start(_diff(agent, console))
+            "diff",
+            "review all that has changed",
+            lambda _: review() if review else console.start(_diff(agent, console)),
         ),
     ]
 
@@ -91,10 +96,10 @@ async def carry_out(agent: Agent, console: Console, planning: Awaitable[Plan]) -
         blocks = change_blocks(plan.changes, named=True) or [
             Text("The files are that way already.")
         ]
-        choices = {"y": verb, "n": "cancel"}
-        if await console.ask(title, blocks, choices, warnings=warnings) != "y":
+        choices = {ALLOW: verb, REFUSE: "cancel"}
+        if await console.ask(title, blocks, choices, warnings=warnings) != ALLOW:
             return False
-        if _is_a_call_running(console):
+        if console.transcript.is_a_call_running:
             console.say("Waiting for the running call to finish")
         await agent.undoing.apply(plan)
     except CannotUndo as error:
@@ -102,10 +107,6 @@ async def carry_out(agent: Agent, console: Console, planning: Awaitable[Plan]) -
         return False
     console.say(f"{_DONE[plan.direction]}: {plural(len(plan.changes), 'file')}")
     return True
-
-
-def _is_a_call_running(console: Console) -> bool:
-    return any(row.call.status is Status.RUNNING for row in console.transcript.open_rows.values())
 
 
 def _explain(console: Console, error: CannotUndo) -> None:
@@ -118,7 +119,7 @@ def _explain(console: Console, error: CannotUndo) -> None:
                 f"In the way is call {list(rows).index(row.call.id) + 1}: {heading}", "class:strong"
             )
         )
-    elif _is_a_call_running(console):  # what it has written is not known until it ends
+    elif console.transcript.is_a_call_running:  # what it has written is not known until it ends
         blocks.append(Text("That may be the running call's work. Try again after it."))
     is_partial = isinstance(error, CutShort)
     console.tell("Some Files Have Changed" if is_partial else "Nothing Was Changed", blocks)

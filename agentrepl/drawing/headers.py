@@ -13,11 +13,11 @@ from agentrepl.render.clean import clean_line
 from agentrepl.render.escapes import strip_escapes
 from agentrepl.render.fragments import Fragment, Line, restyle
 from agentrepl.render.glyphs import Glyphs
+from agentrepl.transcript.causes import error_of, last_output_line
 from agentrepl.transcript.items import Stack
 
 SPINS_PER_SECOND = 10
 CRAMPED_CELLS = 46  # with fewer, titles are short and stacks give up their columns
-_CAUSE = re.compile(r"error|fail|fatal|panic|exception|denied|not found|no such", re.IGNORECASE)
 _LONGEST_RUN_SECONDS = 86_400  # a call open for longer is from a log that is still being read
 _NOTABLE_SECONDS = 0.1  # anything quicker is noise, until the row is opened
 _LONGEST = 1000  # characters of a fragment that any header could show
@@ -81,7 +81,7 @@ class Headers:
         argument, has_more = self.argument(view)
         wanted, column = line_width(argument), columns.argument if columns else 0
         least = min(wanted, room, max(column or room * 3 // 5, _naming_cells(argument)))
-        error, last = error_of(call), _last_output_line(call) if is_alone else ""
+        error, last = error_of(call), last_output_line(call) if is_alone else ""
         # An error may start left of the column, so that its row stays one line.
         taken = least if error or last else max(least, column)
         space = Space(room - taken - 2 * bool(taken), self.glyphs)
@@ -136,7 +136,7 @@ class Headers:
         is_shortened = False
         for style, text in view.argument:
             if "class:path" in style:
-                line.append((style, self.relative(text[:_LONGEST])))
+                line.append((style, relative(text[:_LONGEST], self.workspace)))
                 continue
             first, newline, rest = text[:_LONGEST].partition("\n")
             if "class:command" in style:
@@ -149,14 +149,6 @@ class Headers:
             if newline and rest.strip():
                 return clean_line([*line, ("class:muted", " " + self.glyphs.ellipsis)]), True
         return clean_line(line), is_shortened
-
-    def relative(self, path: str) -> str:
-        if self.workspace and path.rstrip("/") == self.workspace:
-            return "."
-        for folder, short in ((self.workspace, ""), (os.path.expanduser("~"), "~/")):
-            if len(folder) > 1 and path.startswith(folder + "/"):
-                return short + path[len(folder) + 1 :]
-        return path
 
     def _label(self, view: View, cells: int, columns: Columns | None) -> Line:
         title = self.title(view)
@@ -206,6 +198,15 @@ class Headers:
         return clip(line, max(0, cells), self.glyphs.ellipsis)
 
 
+def relative(path: str, workspace: str) -> str:
+    if workspace and path.rstrip("/") == workspace:
+        return "."
+    for folder, short in ((workspace, ""), (os.path.expanduser("~"), "~/")):
+        if len(folder) > 1 and path.startswith(folder + "/"):
+            return short + path[len(folder) + 1 :]
+    return path
+
+
 def spinner(glyphs: Glyphs, now: float) -> str:
     return glyphs.spinner[int(now * SPINS_PER_SECOND) % len(glyphs.spinner)]
 
@@ -217,22 +218,6 @@ def spell(text: str, glyphs: Glyphs) -> str:
     return text.replace("·", glyphs.dot).replace("…", glyphs.ellipsis).replace("−", glyphs.minus)
 
 
-def error_of(call: Call) -> str:
-    """Why a call did not succeed, in one line. A command's exit code is in its summary."""
-    if call.status.is_open or call.status is Status.SUCCEEDED:
-        return ""
-    if call.result is None:
-        return "interrupted: no result"
-    cause = call.result.error
-    if not cause and call.facts.exit_code is None and call.status.is_failure:
-        cause = call.result.text[:_LONGEST].strip().partition("\n")[0]
-    if call.status is Status.FAILED:
-        return cause or ("failed" if call.facts.exit_code is None else "")
-    if call.status is Status.BLOCKED:
-        return f"blocked: {cause}" if cause else "blocked"
-    return cause or call.status.value
-
-
 def _name_cells(path: str) -> int:
     """Of `…/name`."""
     return width(path.rstrip("/").rpartition("/")[2]) + 2
@@ -242,15 +227,6 @@ def _naming_cells(argument: Line) -> int:
     """What an argument needs, if it starts with a path, to show the file's whole name."""
     is_path = argument and "class:path" in argument[0][0]
     return _name_cells(argument[0][1]) + (len(argument) > 1) if is_path else 0
-
-
-def _last_output_line(call: Call) -> str:
-    """The last that tells of a fault, since many programs end on a rule or their version."""
-    if call.status is not Status.FAILED or error_of(call) or call.result is None:
-        return ""
-    lines = strip_escapes(call.result.shown[-_LONGEST:]).split("\n")
-    worded = [line.strip() for line in reversed(lines) if any(map(str.isalnum, line))]
-    return next(filter(_CAUSE.search, worded), "".join(worded[:1]))
 
 
 def _progress(progress: Progress) -> str:

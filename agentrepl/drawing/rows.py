@@ -7,10 +7,10 @@ from attrs import evolve
 
 from agentrepl.calls import Status
 from agentrepl.drawing.form import Form
-from agentrepl.drawing.headers import Columns, Header, Headers, error_of, spell
+from agentrepl.drawing.headers import Columns, Header, Headers, spell
 from agentrepl.drawing.page import Fixed, Page, Section
 from agentrepl.drawing.previews import excerpt
-from agentrepl.drawing.sources import as_json, cause_of, heading_of
+from agentrepl.drawing.sources import as_json, heading_of
 from agentrepl.formatters.view import Fold, Keep, View
 from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Code, Markdown, Output, Text
@@ -19,6 +19,7 @@ from agentrepl.render.fragments import Line, plain
 from agentrepl.render.frame import Look
 from agentrepl.render.layout import lay_out
 from agentrepl.render.sheet import Sheet
+from agentrepl.transcript.causes import cause_of, error_of
 from agentrepl.transcript.items import Row
 
 _NESTED_PREVIEW_CALLS = 3

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from attrs import asdict
 
 from agentrepl.calls import NO_FACTS, Call
-from agentrepl.drawing.headers import error_of
 from agentrepl.formatters.view import View
 from agentrepl.render.blocks import Diff, Output
 from agentrepl.render.escapes import strip_escapes
@@ -14,6 +13,7 @@ from agentrepl.render.fragments import plain
 from agentrepl.render.layout import full_text
 from agentrepl.render.output import read_output
 from agentrepl.render.patches import patch_text
+from agentrepl.transcript.causes import cause_of
 
 _PIECE_CHARS = 32_000
 
@@ -21,15 +21,6 @@ _PIECE_CHARS = 32_000
 def heading_of(view: View, *, with_argument: bool = True) -> str:
     words = [plain(view.title), plain(view.argument) * with_argument, plain(view.summary)]
     return "  ".join(filter(None, words))
-
-
-def cause_of(call: Call) -> str:
-    """Why a call did not succeed, in full: what the model was told, unless that is its output."""
-    brief, result = error_of(call), call.result
-    told = result.text.strip() if brief and result and result.output is None else ""
-    if not told or told in brief:
-        return brief
-    return told if brief in told else f"{brief}\n{told}"
 
 
 def output_of(call: Call, view: View) -> str:

@@ -1,9 +1,8 @@
 """A call in full, as the formats for people show it: a heading, and the blocks beneath it."""
 
 from agentrepl.calls import Call
-from agentrepl.drawing.headers import Headers, error_of
+from agentrepl.drawing.headers import Headers
 from agentrepl.drawing.notes import joined
-from agentrepl.drawing.sources import cause_of
 from agentrepl.export.document import Document
 from agentrepl.formatters.view import View
 from agentrepl.formatters.words import duration
@@ -12,6 +11,7 @@ from agentrepl.render.blocks import Block, Code, Text
 from agentrepl.render.cells import clip, line_width
 from agentrepl.render.fragments import Line, plain, restyle
 from agentrepl.render.glyphs import UNICODE
+from agentrepl.transcript.causes import cause_of, error_of
 
 _ARGUMENT_CELLS = 200
 _NOTABLE_SECONDS = 0.1

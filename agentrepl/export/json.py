@@ -3,12 +3,12 @@
 import json
 import re
 
-from agentrepl.drawing.headers import error_of
 from agentrepl.export.document import Document
 from agentrepl.formatters.registry import Registry
 from agentrepl.render.escapes import strip_escapes
 from agentrepl.render.fragments import plain
 from agentrepl.render.patches import patch_text
+from agentrepl.transcript.causes import error_of
 from agentrepl.transcript.items import Item, Notice, Prompt, Row, Thought
 
 VERSION = 1

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from agentrepl.drawing.sources import cause_of
 from agentrepl.events import Level
 from agentrepl.export.document import Document
 from agentrepl.export.markup import code_span, contained, fenced, literal, nested, words
@@ -12,6 +11,7 @@ from agentrepl.render.clean import clean
 from agentrepl.render.fragments import plain
 from agentrepl.render.layout import full_text
 from agentrepl.render.patches import patch_text
+from agentrepl.transcript.causes import cause_of
 from agentrepl.transcript.items import Answer, Item, Notice, Prompt, Row, Thought
 
 

@@ -1,11 +1,10 @@
 """`-p`. Stdout gets the result alone, and stderr whatever a person should know."""
 
-import asyncio
 import json
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal
 
 from agentrepl import events
@@ -13,10 +12,11 @@ from agentrepl.agent.agent import Agent
 from agentrepl.agent.results import NEEDS_APPROVAL
 from agentrepl.calls import Json, Status
 from agentrepl.faults import UsageError
-from agentrepl.headless.streams import print_result, tell_line, watching_reader, write_line
 from agentrepl.headless.translation import Translator
 from agentrepl.headless.vocabulary import VERSION, CallEvent, ResultEvent, TextEvent, as_json
 from agentrepl.model.scrub import scrub_json
+from agentrepl.signals import handling
+from agentrepl.streams import print_result, tell_line, watching_reader, write_line
 
 Output = Literal["text", "json", "jsonl"]
 
@@ -37,7 +37,10 @@ async def answer(
     printer = _Printer(make_agent, output)
     agent = printer.agent
     agent.budget.limit(max_turns, max_cost_usd)
-    with _on_signals(agent.interrupt), watching_reader(printer.reader_left):
+    with (
+        handling(dict.fromkeys(_STOP_SIGNALS, agent.interrupt)),
+        watching_reader(printer.reader_left),
+    ):
         async with agent:
             printer.begin()
             await agent.library.load()
@@ -52,20 +55,6 @@ def print_refusal(output: Output | None, error: str) -> None:
         result = _result_json(ResultEvent(status="failed", error=error), None)
         with suppress(OSError):
             _write_json({**result, "items": []} if output == "json" else result)
-
-
-@contextmanager
-def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    loop = asyncio.get_running_loop()
-    # A signal that the caller ignores, as nohup does, stays ignored.
-    handled = [number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-    for number in handled:
-        loop.add_signal_handler(number, stop)
-    try:
-        yield
-    finally:
-        for number in handled:
-            loop.remove_signal_handler(number)
 
 
 class _Printer:

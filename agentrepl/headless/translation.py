@@ -13,11 +13,10 @@ from agentrepl.headless.vocabulary import CallEvent, Ending, Event, ResultEvent,
 from agentrepl.model.history import UNUSED_SUMMARY
 from agentrepl.render.escapes import strip_escapes
 from agentrepl.transcript import server_blocks
+from agentrepl.transcript.causes import error_of
 
 
 def call_event(call: Call, parent: str | None = None) -> CallEvent:
-    from agentrepl.drawing.headers import error_of  # 20 ms that a plain answer does without
-
     return CallEvent(
         id=call.id,
         name=call.name,

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from agentrepl.collecting import collect_everything
-from agentrepl.events import Noticed
+from agentrepl.events import Event, Noticed
 from agentrepl.faults import UsageError, tell
-from agentrepl.headless.streams import read_prompt
 from agentrepl.launch import stored
 from agentrepl.launch.interface import full_appearance, show
 from agentrepl.launch.models import chosen_cloud, claude_model
@@ -21,6 +20,7 @@ from agentrepl.line_question import agrees
 from agentrepl.model.credentials import has_credentials
 from agentrepl.policy.decision import Mode
 from agentrepl.store.log import Log
+from agentrepl.streams import read_prompt
 
 if TYPE_CHECKING:
     from agentrepl.launch.interface import MakeAgent
@@ -101,13 +101,13 @@ def _show(options: Options, project: Project) -> int:
         return 0
     log = _first_log(options, project, start)
     mode, about_mode = _first_mode(options, project, log)
-    notices += about_mode
+    told: list[Event] = [*notices, *about_mode]
     # A pipe is read ahead, so the lines after a /clear would be lost.
     can_switch = layout != "plain" or bool(sys.stdin and sys.stdin.isatty())
     while True:
         opened = Opened(options, project, log, mode, prompt)
         opened.can_switch = can_switch
-        opening = stored.backlog(log, workspace.root, notices)
+        opening = stored.backlog(log, workspace.root, told)
         try:
             load = partial(_agent_maker, opened)
             code = show(load, opened.model.name, mode, workspace, appearance, prompt, opening)
@@ -121,7 +121,7 @@ def _show(options: Options, project: Project) -> int:
         from agentrepl.launch import sequels
 
         prompt, mode = "", opened.agent.mode
-        log, notices = sequels.follow(log, opened.agent.sequel, project, appearance)
+        log, told = sequels.follow(log, opened.agent.sequel, project, appearance)
         if opened.agent.switching and opened.agent.switching.has_switched:
             options = evolve(options, model=None)  # /model has the last word
         if not log.about.model:

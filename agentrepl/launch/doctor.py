@@ -18,7 +18,6 @@ from agentrepl.config.theme_files import load_theme
 from agentrepl.faults import UsageError
 from agentrepl.folders import config_folder, data_folder, state_folder
 from agentrepl.formatters.words import plural, size
-from agentrepl.headless.streams import print_result
 from agentrepl.launch.models import chosen_cloud, claude_model
 from agentrepl.launch.settings import Project, open_project, working_folder
 from agentrepl.masking import mask
@@ -28,6 +27,7 @@ from agentrepl.policy.sandbox import Sandbox
 from agentrepl.records import frozen
 from agentrepl.render.clean import reveal
 from agentrepl.store.shelf import conversations_folder
+from agentrepl.streams import print_result
 from agentrepl.tools.workspace import Workspace
 
 _log = logging.getLogger(__name__)

@@ -5,7 +5,6 @@ import select
 from contextlib import closing
 from pathlib import Path
 
-from agentrepl.events import Noticed
 from agentrepl.export.document import Document, snapshot
 from agentrepl.export.files import CannotWrite, check_destination, write_file
 from agentrepl.export.formats import export, format_for
@@ -44,8 +43,7 @@ def _read(name: str) -> Document:
         for event in reader.finish():
             transcript.apply(event)
     for notice in notices:
-        if isinstance(notice, Noticed):
-            tell(notice.text)
+        tell(notice.text)
     return snapshot(transcript, appearance.registry)
 
 

@@ -11,7 +11,7 @@ from attrs import evolve
 from agentrepl.collecting import without_collecting
 from agentrepl.config.loading import Configuration
 from agentrepl.config.settings import Layout, UiSettings
-from agentrepl.events import Emit, Event, Level, Noticed
+from agentrepl.events import Emit, Level, Noticed
 from agentrepl.faults import UsageError
 from agentrepl.folders import config_folder
 from agentrepl.policy.decision import Mode
@@ -41,7 +41,7 @@ def bare_appearance(configuration: Configuration, layout: Layout | None) -> "App
 
 def full_appearance(
     configuration: Configuration, layout: Layout | None
-) -> tuple["Appearance", list[Event]]:
+) -> tuple["Appearance", list[Noticed]]:
     from agentrepl.formatters.plugins import load_plugins
     from agentrepl.formatters.registry import Registry
 
@@ -77,9 +77,9 @@ def show(
 ) -> int:
     """`load` imports what the agent needs, which the first frame does not wait for."""
     if appearance.settings.ui.layout == "plain":
-        from agentrepl import plain
+        from agentrepl.plain.run import converse
 
-        return run_at_terminal(plain.converse(load(), appearance, prompt, opening.events()))
+        return run_at_terminal(converse(load(), appearance, prompt, opening.events()))
 
     with keeping_keys():
         with without_collecting():

@@ -3,12 +3,12 @@
 from contextlib import closing
 
 from agentrepl.faults import tell
-from agentrepl.headless.streams import print_result
 from agentrepl.launch.settings import open_project
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.explain import explain
 from agentrepl.policy.judge import Policy
 from agentrepl.policy.sandbox import Sandbox
+from agentrepl.streams import print_result
 from agentrepl.tools.shell import Bash
 
 

@@ -7,10 +7,10 @@ from agentrepl.config.loading import PROJECT_FILE, trust_store
 from agentrepl.config.settings import Layout
 from agentrepl.config.trust import Trust
 from agentrepl.faults import UsageError
-from agentrepl.headless.streams import print_result
 from agentrepl.launch.interface import bare_appearance
 from agentrepl.launch.settings import Project, open_project
 from agentrepl.render.clean import reveal
+from agentrepl.streams import print_result
 
 
 def trust() -> int:

@@ -9,7 +9,7 @@ from attrs import evolve
 from agentrepl.collecting import without_collecting
 from agentrepl.config.settings import Layout
 from agentrepl.drawing.appearance import Appearance
-from agentrepl.events import Event
+from agentrepl.events import Noticed
 from agentrepl.faults import UsageError
 from agentrepl.importers.reading import BadLog, LogReader
 from agentrepl.launch.interface import full_appearance
@@ -52,7 +52,9 @@ def _choose(folder: Path, appearance: Appearance) -> str | None:
     return str(chosen.path) if chosen else None
 
 
-def _browse(reader: LogReader, appearance: Appearance, notices: list[Event], follows: bool) -> int:
+def _browse(
+    reader: LogReader, appearance: Appearance, notices: list[Noticed], follows: bool
+) -> int:
     with without_collecting():
         from agentrepl.ui import run
         from agentrepl.ui.parts import Labels

@@ -1,5 +1,1 @@
 """The conversation as lines that are only ever added to, for screen readers and dumb terminals."""
-
-from agentrepl.plain.run import converse
-
-__all__ = ["converse"]

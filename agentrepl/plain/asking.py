@@ -9,11 +9,11 @@ from attrs import evolve
 from agentrepl.agent.approval import Answer, Request
 from agentrepl.plain.narrator import Narrator
 from agentrepl.plain.wording import block_lines, indented
+from agentrepl.questions.interview import interview
+from agentrepl.questions.question import ALLOW, REFUSE, Interview, Question, Tone, one_of
 from agentrepl.records import frozen
 from agentrepl.render.clean import reveal
 from agentrepl.render.glyphs import ASCII
-from agentrepl.ui.interview import interview
-from agentrepl.ui.questions import ALLOW, REFUSE, Interview, Question, Tone, one_of
 
 _Outcome = TypeVar("_Outcome")
 

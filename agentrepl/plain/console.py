@@ -8,9 +8,9 @@ from agentrepl.formatters.registry import Registry
 from agentrepl.plain.asking import Asker
 from agentrepl.plain.narrator import Narrator
 from agentrepl.plain.wording import block_lines, indented, labelled
-from agentrepl.render.blocks import Block, Text
+from agentrepl.questions.question import choice
+from agentrepl.render.blocks import Block
 from agentrepl.render.clean import clean
-from agentrepl.ui.questions import ALLOW, REFUSE, choice
 
 
 class PlainConsole:
@@ -63,9 +63,6 @@ class PlainConsole:
         warnings: Sequence[str] = (),
     ) -> str | None:
         return await self._asker.ask(choice(title, blocks, choices, warnings))
-
-    async def confirm(self, title: str, text: str, yes: str) -> bool:
-        return await self.ask(title, [Text(text)], {ALLOW: yes, REFUSE: "cancel"}) == ALLOW
 
     async def aclose(self) -> None:
         for task in self._tasks:

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import os
 import sys
 import time
 
@@ -12,6 +11,7 @@ from agentrepl.faults import tell
 from agentrepl.importers.reading import LogReader
 from agentrepl.plain.narrator import Narrator
 from agentrepl.render.clean import clean
+from agentrepl.streams import abandon
 
 _POLL_SECONDS = 0.3
 
@@ -37,7 +37,7 @@ def read_out(reader: LogReader, appearance: Appearance, *, follows: bool) -> int
                 runner.run(hear(reader.read()))
             runner.run(hear(reader.finish()))
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+        abandon(sys.stdout)
         if error.errno != errno.EPIPE:
             tell(f"Could not write the output: {error.strerror}.")
             return 1

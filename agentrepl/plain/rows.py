@@ -2,14 +2,15 @@
 
 from attrs import evolve
 
-from agentrepl.calls import Call, Status
+from agentrepl.calls import Status
 from agentrepl.drawing.appearance import Appearance
-from agentrepl.drawing.headers import Headers, error_of
+from agentrepl.drawing.headers import relative
 from agentrepl.formatters.view import Fold, Keep, View
 from agentrepl.formatters.words import duration, plural
 from agentrepl.plain.wording import block_lines, indented, labelled, split, spoken
 from agentrepl.render.blocks import Diff, Output
 from agentrepl.render.fragments import plain
+from agentrepl.transcript.causes import error_of, told_of
 from agentrepl.transcript.items import Answer, Row
 from agentrepl.transcript.transcript import Transcript
 
@@ -67,21 +68,23 @@ class Rows:
         view = self._appearance.registry.view(row.call)
         argument = plain(view.argument)
         lines = split(argument) if "\n" in argument.strip() or len(argument) > _LONGEST else []
-        lines += split(_told(row.call))
+        if (told := told_of(row.call)) != error_of(row.call):  # the headline has that
+            lines += split(told)
         for child in row.children:
             if isinstance(child, Row):
                 lines.append(self.headline(child))
-            elif (
-                isinstance(child, Answer) and child is not row.children[-1]
-            ):  # the last: the report
+            elif isinstance(child, Answer) and child is not row.children[-1]:  # not the report
                 lines += labelled("subagent", child.text)
         lines += [line for block in view.body for line in block_lines(block)]
         lines += split(spoken(view.details))
         return [self.headline(row), *indented(lines), f"end of call {self.number(row)}"]
 
     def _argument(self, view: View) -> str:
-        relative = Headers(self._appearance.glyphs, self._transcript.workspace).relative
-        words = (relative(text) if "class:path" in style else text for style, text in view.argument)
+        workspace = self._transcript.workspace
+        words = (
+            relative(text, workspace) if "class:path" in style else text
+            for style, text in view.argument
+        )
         first, *others = "".join(words).strip().split("\n")
         return _clipped(first) + (f" and {plural(len(others), 'more line')}" if others else "")
 
@@ -107,10 +110,3 @@ def _clipped(line: str) -> str:
     if len(line) <= _LONGEST + 30:
         return line
     return f"{line[:_LONGEST]} ({plural(len(line) - _LONGEST, 'more character')})"
-
-
-def _told(call: Call) -> str:
-    """What the model heard of a failure, if that is more than the headline says."""
-    brief, result = error_of(call), call.result
-    told = result.text.strip() if brief and result and result.output is None else ""
-    return "" if told == brief else told

@@ -4,8 +4,8 @@ import asyncio
 import errno
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 from agentrepl.agent.agent import Agent
@@ -26,6 +26,7 @@ from agentrepl.plain.piped import PipedLines
 from agentrepl.plain.wording import labelled
 from agentrepl.plain.writer import Writer
 from agentrepl.policy.decision import Mode
+from agentrepl.signals import handling
 
 _LAST_WORDS_SECONDS = 1.0  # after a signal, how long a stalled reader is waited for
 
@@ -68,7 +69,12 @@ class _Dialogue:
         self._is_signalled = False
 
     async def run(self, prompt: str, opening: Sequence[Event]) -> int:
-        with self._signals(), self._keyboard.listening() if self._keyboard else nullcontext():
+        signals: dict[int, Callable[[], None]] = {
+            signal.SIGINT: self._control_c,
+            signal.SIGTERM: partial(self._stop, signal.SIGTERM),
+            signal.SIGHUP: partial(self._stop, signal.SIGHUP),
+        }
+        with handling(signals), self._keyboard.listening() if self._keyboard else nullcontext():
             async with self._agent:
                 self._narrator.say("agentrepl. /help lists the commands.")
                 self._narrator.recall(opening)
@@ -216,21 +222,3 @@ class _Dialogue:
         else:
             tell(f"Could not write the output: {error.strerror}.")
             self._quit(1)
-
-    @contextmanager
-    def _signals(self) -> Iterator[None]:
-        loop = asyncio.get_running_loop()
-        handlers: dict[int, Callable[[], None]] = {
-            signal.SIGINT: self._control_c,
-            signal.SIGTERM: partial(self._stop, signal.SIGTERM),
-            signal.SIGHUP: partial(self._stop, signal.SIGHUP),
-        }
-        # A signal that the caller ignores, as nohup does, stays ignored.
-        handled = [number for number in handlers if signal.getsignal(number) != signal.SIG_IGN]
-        for number in handled:
-            loop.add_signal_handler(number, handlers[number])
-        try:
-            yield
-        finally:
-            for number in handled:
-                loop.remove_signal_handler(number)

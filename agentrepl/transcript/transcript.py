@@ -46,6 +46,10 @@ class Transcript:
     def amendments(self) -> int:
         return len(self.amended)
 
+    @property
+    def is_a_call_running(self) -> bool:
+        return any(row.call.status is Status.RUNNING for row in self.open_rows.values())
+
     def apply(self, event: Event) -> None:
         self.version += 1
         match event:
@@ -192,11 +196,7 @@ class Transcript:
 
     def _count_tokens(self, usage: events.Usage) -> None:
         if usage.prompt_tokens or usage.output_tokens:
-            tokens = self.tokens
-            tokens["input"] += usage.input_tokens
-            tokens["cache read"] += usage.cache_read_tokens
-            tokens["cache write"] += usage.cache_write_5m_tokens + usage.cache_write_1h_tokens
-            tokens["output"] += usage.output_tokens
+            usage.add_to(self.tokens)
 
     def _settle_call(self, block: Json, event: events.ResponseFinished) -> Row:
         broken = event.broken_arguments.get(block["id"])

@@ -3,7 +3,6 @@
 import time
 from functools import lru_cache
 
-from agentrepl.calls import Status
 from agentrepl.drawing.headers import SPINS_PER_SECOND
 from agentrepl.formatters.words import plural
 from agentrepl.render.clean import clean_line
@@ -71,7 +70,9 @@ class Bars:
     def rule(self, width: int) -> Line:
         parts, glyphs = self._parts, self._glyphs
         doing: Line = []
-        if parts.activity.is_busy and (parts.dialog.box is None or self._is_a_call_running()):
+        if parts.activity.is_busy and (
+            parts.dialog.box is None or parts.transcript.is_a_call_running
+        ):
             now = time.time()
             doing = describe(parts.activity, now, glyphs)
             parts.painter.after((1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND)
@@ -92,10 +93,6 @@ class Bars:
             ranked.insert(0, (1, ("class:accent", plural(labels.jobs, "job"))))
         message = parts.flash.draw()
         return self._draw_status(badge, tuple(hints), message, tuple(ranked), width, self._glyphs)
-
-    def _is_a_call_running(self) -> bool:
-        rows = self._parts.transcript.open_rows.values()
-        return any(row.call.status is Status.RUNNING for row in rows)
 
     def _browsing(self) -> list[Line]:
         parts, down = self._parts, self._glyphs.down

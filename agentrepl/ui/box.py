@@ -7,6 +7,7 @@ from prompt_toolkit.buffer import Buffer
 from agentrepl.drawing.page import Fixed, Page, Section
 from agentrepl.formatters.words import plural
 from agentrepl.policy.decision import Risk
+from agentrepl.questions.question import Question
 from agentrepl.render.cells import clip, clip_middle, line_width, pad
 from agentrepl.render.clean import clean_line
 from agentrepl.render.diff import DiffSheet
@@ -16,7 +17,6 @@ from agentrepl.render.layout import lay_out
 from agentrepl.render.sheet import Sheet
 from agentrepl.ui.box_footer import choice_lines, entry_lines, note_lines
 from agentrepl.ui.guard import Guard
-from agentrepl.ui.questions import Question
 from agentrepl.ui.scroll import Scroll, Spot
 
 _WIDTHS = (64, 88, 116)  # the narrowest is taken in which the content does not wrap

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from prompt_toolkit.document import Document
 
 from agentrepl.calls import Status
+from agentrepl.questions.question import Field, Note, Tone
 from agentrepl.render.cells import clip, cut, line_width, pad
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Fragment, Line
@@ -12,7 +13,6 @@ from agentrepl.render.glyphs import Glyphs
 from agentrepl.render.wrap import wrap
 from agentrepl.ui.editing import draw_document
 from agentrepl.ui.guard import Guard
-from agentrepl.ui.questions import Field, Note, Tone
 
 _GAP = ("", "   ")
 _LONGEST_NOTE = 2000

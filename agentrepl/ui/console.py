@@ -8,13 +8,13 @@ from prompt_toolkit.application import get_app
 from agentrepl.commands.table import CommandError
 from agentrepl.drawing.page import Page, Section
 from agentrepl.formatters.registry import Registry
+from agentrepl.questions.question import REFUSE, choice
 from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Text
 from agentrepl.render.layout import lay_out
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.pane import Content
 from agentrepl.ui.parts import Parts
-from agentrepl.ui.questions import ALLOW, REFUSE, choice
 
 
 @frozen
@@ -76,6 +76,3 @@ class ScreenConsole:
         warnings: Sequence[str] = (),
     ) -> str | None:
         return await self._parts.dialog.ask(choice(title, blocks, choices, warnings), at_once=True)
-
-    async def confirm(self, title: str, text: str, yes: str) -> bool:
-        return await self.ask(title, [Text(text)], {ALLOW: yes, REFUSE: "cancel"}) == ALLOW

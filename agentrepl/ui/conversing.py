@@ -1,11 +1,8 @@
 """What the screen has only with an agent behind it: its commands, modes, and a log to keep."""
 
-from attrs import evolve
-
 from agentrepl.agent.agent import Agent
 from agentrepl.commands.console import Console
 from agentrepl.commands.custom import offer_recipes
-from agentrepl.commands.jobs import jobs_command
 from agentrepl.commands.registry import agent_commands
 from agentrepl.events import Event, ModelChanged
 from agentrepl.ui.app import Interface
@@ -26,15 +23,11 @@ class Conversing:
         self._modes = Modes(agent, parts, labels, console)
         self._labels = labels
         review = Review(agent, parts, console)
-        parts.commands.table += [
-            evolve(command, run=lambda _: review.open()) if command.name == "diff" else command
-            for command in agent_commands(agent, console)
-        ]
-        self._library, self._draft = agent.library, parts.draft
-        self._commands = parts.commands
         self._jobs = Jobs(agent, parts, labels)
-        jobs = jobs_command(agent, console, self._jobs.watch)
-        parts.commands.table[:] = [jobs if c.name == jobs.name else c for c in parts.commands.table]
+        self._library, self._draft, self._commands = agent.library, parts.draft, parts.commands
+        parts.commands.table += agent_commands(
+            agent, console, watch=self._jobs.watch, review=review.open
+        )
         self.keys: Table = {
             Scope.PROMPT: [Key("next_mode", ("shift-tab",), "next mode", self._modes.cycle)],
             Scope.BROWSE: [

@@ -11,15 +11,15 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
 from agentrepl.agent.approval import Answer, Request
+from agentrepl.questions.interview import interview
+from agentrepl.questions.question import ALLOW, Interview, Question, one_of
 from agentrepl.render.frame import Look
 from agentrepl.ui.box import Box
 from agentrepl.ui.editing import cluster_keys
 from agentrepl.ui.focus import Focus, Scope
 from agentrepl.ui.guard import QUIET_SECONDS, Clock, Guard
-from agentrepl.ui.interview import interview
 from agentrepl.ui.keys import Key
 from agentrepl.ui.prompt import Draft
-from agentrepl.ui.questions import ALLOW, Interview, Question, one_of
 
 _Outcome = TypeVar("_Outcome")
 

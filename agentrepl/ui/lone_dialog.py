@@ -10,13 +10,13 @@ from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import FormattedTextControl, Window
 
 from agentrepl.drawing.appearance import Appearance
+from agentrepl.questions.question import Question
 from agentrepl.render.fragments import Line
 from agentrepl.render.frame import Look
 from agentrepl.ui.box import Box
 from agentrepl.ui.canvas import Picture
 from agentrepl.ui.guard import Guard
 from agentrepl.ui.lone_app import run_alone
-from agentrepl.ui.questions import Question
 
 _SCROLLING = {"j": 1, "down": 1, "k": -1, "up": -1, "pagedown": 10, "pageup": -10}
 

@@ -9,9 +9,9 @@ from agentrepl.agent.agent import Agent
 from agentrepl.commands.console import Console
 from agentrepl.commands.permissions import MODES, accept_plan, switch_mode
 from agentrepl.policy.decision import Mode
+from agentrepl.questions.question import ALLOW, REFUSE, Interview, Question
 from agentrepl.render.blocks import Text
 from agentrepl.ui.parts import Labels, Parts
-from agentrepl.ui.questions import ALLOW, REFUSE, Interview, Question
 
 _SETTLE_SECONDS = 0.6
 _AFTER_A_PLAN = {ALLOW: Mode.ASK, "e": Mode.EDITS, "a": Mode.AUTO}

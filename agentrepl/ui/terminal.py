@@ -8,6 +8,8 @@ from typing import TextIO
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.output.vt100 import Vt100_Output
 
+from agentrepl.streams import abandon
+
 
 class Terminal(Vt100_Output):
     def __init__(self, stdout: TextIO, get_size: Callable[[], Size], term: str | None) -> None:
@@ -90,9 +92,8 @@ def real_terminal() -> Terminal:
 
 
 def drop_output_if_hung_up() -> None:
-    """Python flushes once more as it exits, and a failure there would replace the exit code."""
     if not sys.stdout.isatty():
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        abandon(sys.stdout)
 
 
 def _size() -> Size:

@@ -4,11 +4,11 @@ import sys
 
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.line_question import agrees
+from agentrepl.questions.question import ALLOW, REFUSE, Note, Question, Tone
 from agentrepl.records import frozen
 from agentrepl.render.blocks import Code, Text
 from agentrepl.render.clean import reveal
 from agentrepl.terminal_loop import run_at_terminal
-from agentrepl.ui.questions import ALLOW, REFUSE, Note, Question, Tone
 
 
 @frozen

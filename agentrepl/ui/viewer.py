@@ -9,7 +9,8 @@ from attrs import evolve
 
 from agentrepl.background import in_background
 from agentrepl.commands.console import Console
-from agentrepl.commands.reading import transcript_commands
+from agentrepl.commands.export import export_command
+from agentrepl.commands.stats import stats_command
 from agentrepl.commands.table import Command
 from agentrepl.events import Emit, Event, Level, Noticed, ResponseFinished
 from agentrepl.importers.reading import BadLog, LogReader
@@ -34,7 +35,7 @@ class Viewer:
     def attach(self, parts: Parts, labels: Labels, show: Emit, console: Console) -> None:
         parts.commands.table += [
             evolve(command, run=partial(self._run_on_all, console, command))
-            for command in transcript_commands(console)
+            for command in (stats_command(console), export_command(console))
         ]
         self._parts, self._labels, self._show = parts, labels, show
         labels.mode = self._progress()

@@ -10,7 +10,7 @@ import pytest
 
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.policy.decision import Mode
-from agentrepl.ui.questions import one_of
+from agentrepl.questions.question import one_of
 from tests.support.clock import FakeClock
 from tests.support.screen import DARK, ENTER, ESC, TAB, on_screen, paste
 from tests.support.stories import numbered

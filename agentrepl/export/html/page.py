@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 from agentrepl.calls import Status
-from agentrepl.drawing.headers import Headers, error_of
+from agentrepl.drawing.headers import Headers
 from agentrepl.events import Level
 from agentrepl.export.cards import card_of
 from agentrepl.export.document import Document
@@ -17,6 +17,7 @@ from agentrepl.formatters.view import Fold
 from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Markdown
 from agentrepl.render.glyphs import UNICODE
+from agentrepl.transcript.causes import error_of
 from agentrepl.transcript.items import Item, Notice, Prompt, Row, Stack, Thought, with_nested
 
 _PAGE = """\

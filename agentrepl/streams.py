@@ -70,10 +70,14 @@ def write_line(stream: TextIO, text: str) -> None:
         stream.write(line.encode(stream.encoding, "replace").decode(stream.encoding))
         stream.flush()
     except OSError:
-        # Or Python would flush again as it exits, and complain.
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), stream.fileno())
+        abandon(stream)
         raise
+
+
+def abandon(stream: TextIO) -> None:
+    """Python flushes once more as it exits, and a failure there would replace the exit code."""
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def read_prompt(prompt: str) -> str:

@@ -62,6 +62,10 @@ _Outcome = TypeVar("_Outcome")
 Interview = Generator[Question, str | None, _Outcome]
 
 
+def with_entry(question: Question, entry: Field) -> Question:
+    return evolve(question, choices={}, entry=entry, is_follow_up=True)
+
+
 def choice(
     title: str, blocks: Sequence[Block], choices: Mapping[str, str], warnings: Sequence[str]
 ) -> Interview[str | None]:
@@ -78,7 +82,7 @@ def one_of(text: str, choices: Sequence[str]) -> Interview[str | None]:
     question = Question("Question", text, [Text(text + "\n\n"), Styled(lines)], offered)
     entry = Field("Your answer", accepts="answer")
     while (key := (yield question)) == _TYPE:
-        typed = yield evolve(question, choices={}, entry=entry, is_follow_up=True)
+        typed = yield with_entry(question, entry)
         if typed and typed.strip():
             return typed.strip()
     return numbered.get(key or "")

@@ -7,17 +7,17 @@ from attrs import evolve
 from agentrepl.agent.approval import Answer, Request
 from agentrepl.policy.decision import Verdict
 from agentrepl.policy.rules import BadRule, parse_rule
-from agentrepl.render.glyphs import Glyphs
-from agentrepl.ui.call_question import (
+from agentrepl.questions.about_call import (
     ALWAYS,
     EDIT,
     HUNKS,
     REASON,
     SAVE,
     about_call,
-    change_blocks,
+    headed_diff,
 )
-from agentrepl.ui.questions import ALLOW, REFUSE, Field, Interview, Question
+from agentrepl.questions.question import ALLOW, REFUSE, Field, Interview, Question, with_entry
+from agentrepl.render.glyphs import Glyphs
 
 
 def interview(request: Request, glyphs: Glyphs) -> Interview[Answer]:
@@ -42,13 +42,9 @@ def interview(request: Request, glyphs: Glyphs) -> Interview[Answer]:
             return answer
 
 
-def _typing(question: Question, entry: Field) -> Question:
-    return evolve(question, choices={}, entry=entry, is_follow_up=True)
-
-
 def _typed_yes(question: Question) -> Interview[bool]:
     entry = Field("Type yes to allow it", accepts="allow")
-    while (text := (yield _typing(question, entry))) is not None:
+    while (text := (yield with_entry(question, entry))) is not None:
         if text.strip().lower() == "yes":
             return True
         if text.strip().lower() in ("n", "no"):
@@ -58,14 +54,16 @@ def _typed_yes(question: Question) -> Interview[bool]:
 
 
 def _reason(question: Question) -> Interview[Answer | None]:
-    text = yield _typing(question, Field("Tell the model why, or what to do instead", "", "refuse"))
+    text = yield with_entry(
+        question, Field("Tell the model why, or what to do instead", "", "refuse")
+    )
     return None if text is None else Answer(False, reason=text.strip())
 
 
 def _edit(question: Question, request: Request) -> Interview[Answer | None]:
     name = "" if request.effects.runs is not None else os.path.basename(request.changes[0].path)
     entry = Field("Edit the command", request.editable or "", "judge it again", file_name=name)
-    text = yield _typing(question, entry)
+    text = yield with_entry(question, entry)
     is_changed = text is not None and text != request.editable and (name or text.strip())
     return Answer(False, edited=text) if is_changed else None
 
@@ -76,7 +74,7 @@ def _hunks(question: Question, request: Request, glyphs: Glyphs) -> Interview[An
         key = yield evolve(
             question,
             title=f"Hunk {index + 1} of {len(change.hunks)}",
-            blocks=change_blocks(evolve(change, hunks=(hunk,)), glyphs),
+            blocks=headed_diff(evolve(change, hunks=(hunk,)), glyphs),
             choices={ALLOW: "apply it", REFUSE: "skip it"},
             notes=(),
             is_follow_up=True,
@@ -98,7 +96,7 @@ def _rules(question: Question, request: Request, *, saves: bool) -> Interview[An
         label = f"Save {which} for the project" if saves else f"Allow {which} in this conversation"
         entry = Field(label, proposal, "grant")
         while True:
-            text = yield _typing(question, entry)
+            text = yield with_entry(question, entry)
             if text is None:
                 return None
             try:

@@ -1,42 +1,19 @@
-"""Commands about the transcript, which need no agent: `/stats` and `/export`."""
+"""`/stats`: what the transcript adds up to. It needs no agent."""
 
 from collections import Counter, defaultdict
 
 from agentrepl.calls import Call
 from agentrepl.commands.console import Console
-from agentrepl.commands.export import export_command
+from agentrepl.commands.figures import table
 from agentrepl.commands.table import Command
-from agentrepl.drawing.headers import Headers
+from agentrepl.drawing.headers import relative
 from agentrepl.formatters.words import duration, plural
-from agentrepl.render.blocks import Block, Styled, Text
-from agentrepl.render.cells import clip_middle, line_width, pad
-from agentrepl.render.clean import clean
-from agentrepl.render.fragments import Line
-from agentrepl.render.glyphs import ASCII
+from agentrepl.render.blocks import Block, Text
 from agentrepl.transcript.transcript import Transcript
 
-_NAME_CELLS = 48
 
-
-def transcript_commands(console: Console) -> list[Command]:
-    stats = Command("stats", "calls, failures, time, files and tokens", lambda _: _stats(console))
-    return [stats, export_command(console)]
-
-
-def table(heading: list[str], rows: list[list[str]]) -> Styled:
-    """Names on the left, and figures aligned on the right."""
-    named = (
-        [clip_middle(clean(name), _NAME_CELLS), *figures] for name, *figures in (heading, *rows)
-    )
-    cells = [[[("", text)] for text in row] for row in named]
-    widths = [max(map(line_width, column)) for column in zip(*cells, strict=True)]
-    lines: list[Line] = []
-    for index, (name, *figures) in enumerate(cells):
-        line = pad(name, widths[0])
-        for figure, width in zip(figures, widths[1:], strict=True):
-            line += [("", " " * (width - line_width(figure) + 2)), *figure]
-        lines.append([("" if index else "class:muted", text) for _, text in line])
-    return Styled([(), *lines])
+def stats_command(console: Console) -> Command:
+    return Command("stats", "calls, failures, time, files and tokens", lambda _: _stats(console))
 
 
 def _stats(console: Console) -> None:
@@ -61,11 +38,10 @@ def _tally(calls: list[Call]) -> list[str]:
 
 
 def _files(transcript: Transcript) -> list[Block]:
-    relative = Headers(ASCII, transcript.workspace).relative
     edits, added, removed = Counter[str](), Counter[str](), Counter[str]()
     for row in transcript.rows.values():
         for change in row.call.facts.changes:
-            path = relative(change.path)
+            path = relative(change.path, transcript.workspace)
             edits[path] += 1
             added[path] += change.added
             removed[path] += change.removed

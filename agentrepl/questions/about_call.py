@@ -8,11 +8,11 @@ from agentrepl.drawing.sources import as_json
 from agentrepl.formatters.parts import clipped
 from agentrepl.formatters.registry import Registry
 from agentrepl.policy.decision import Finding, Risk, Verdict
+from agentrepl.questions.question import ALLOW, REFUSE, Note, Question, Tone
 from agentrepl.render.blocks import Block, Code, Diff, Styled
 from agentrepl.render.clean import reveal
 from agentrepl.render.fragments import plain
 from agentrepl.render.glyphs import Glyphs
-from agentrepl.ui.questions import ALLOW, REFUSE, Note, Question, Tone
 
 REASON, EDIT, HUNKS, ALWAYS, SAVE = "r", "e", "h", "a", "A"
 _BUILT_IN = Registry()
@@ -26,7 +26,7 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
     if call.name == "web_fetch" and call.arguments == {"url": view.subject}:
         blocks.append(Code(view.subject, "text"))  # as JSON it would crowd out the warning
     for change in request.changes:
-        blocks += change_blocks(change, glyphs)
+        blocks += headed_diff(change, glyphs)
     subject = command or ", ".join(change.path for change in request.changes) or view.subject
     title = "Run Outside the Sandbox" if request.sandbox_stop else plain(view.title)
     if request.task:
@@ -41,7 +41,7 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
     )
 
 
-def change_blocks(change: FileChange, glyphs: Glyphs) -> list[Block]:
+def headed_diff(change: FileChange, glyphs: Glyphs) -> list[Block]:
     heading = [("class:strong", change.path), ("", "  ")]
     if change.kind is not ChangeKind.MODIFIED:
         word = "new file" if change.kind is ChangeKind.CREATED else "deleted"

@@ -1,0 +1,48 @@
+"""Why a call did not succeed, in words that every layout and export shares."""
+
+import re
+
+from agentrepl.calls import Call, Status
+from agentrepl.render.escapes import strip_escapes
+
+_FAULT = re.compile(r"error|fail|fatal|panic|exception|denied|not found|no such", re.IGNORECASE)
+_SEARCHED_CHARACTERS = 1000
+
+
+def error_of(call: Call) -> str:
+    """Why a call did not succeed, in one line. A command's exit code is in its summary."""
+    if call.status.is_open or call.status is Status.SUCCEEDED:
+        return ""
+    if call.result is None:
+        return "interrupted: no result"
+    cause = call.result.error
+    if not cause and call.facts.exit_code is None and call.status.is_failure:
+        cause = call.result.text[:_SEARCHED_CHARACTERS].strip().partition("\n")[0]
+    if call.status is Status.FAILED:
+        return cause or ("failed" if call.facts.exit_code is None else "")
+    if call.status is Status.BLOCKED:
+        return f"blocked: {cause}" if cause else "blocked"
+    return cause or call.status.value
+
+
+def cause_of(call: Call) -> str:
+    """Why a call did not succeed, in full."""
+    brief, told = error_of(call), told_of(call)
+    if not told or told in brief:
+        return brief
+    return told if brief in told else f"{brief}\n{told}"
+
+
+def told_of(call: Call) -> str:
+    """What the model was told of a failure, unless that is the call's output."""
+    result = call.result
+    return result.text.strip() if error_of(call) and result and result.output is None else ""
+
+
+def last_output_line(call: Call) -> str:
+    """The last that tells of a fault, since many programs end on a rule or their version."""
+    if call.status is not Status.FAILED or error_of(call) or call.result is None:
+        return ""
+    lines = strip_escapes(call.result.shown[-_SEARCHED_CHARACTERS:]).split("\n")
+    worded = [line.strip() for line in reversed(lines) if any(map(str.isalnum, line))]
+    return next(filter(_FAULT.search, worded), "".join(worded[:1]))

@@ -10,6 +10,7 @@ from agentrepl.render.cells import line_width
 from agentrepl.render.fragments import Line, plain, restyle
 from agentrepl.render.sheet import Sheet
 
+PANE_MARGIN: Line = (("", " "), ("", " "))  # the first cell is the cursor's
 _KEPT_PARTS = 400  # several screens
 
 
@@ -87,3 +88,7 @@ class Page:
             margin = (is_first and section.first_margin) or section.margin
             drawn.append([*margin, *(restyle(line, section.style) if section.style else line)])
         return drawn
+
+
+def pane_page(*sheets: Sheet) -> Page:
+    return Page([Section(sheet, PANE_MARGIN) for sheet in sheets])

@@ -15,7 +15,7 @@ from agentrepl.render.output import read_output
 from agentrepl.render.patches import patch_text
 from agentrepl.transcript.causes import cause_of
 
-_PIECE_CHARS = 32_000
+_PIECE_CHARACTERS = 32_000
 
 
 def heading_of(view: View, *, with_argument: bool = True) -> str:
@@ -42,7 +42,7 @@ def searched_texts(call: Call, view: View) -> Iterator[str]:
             continue
         text, start = read_output(block)[0], 0
         while start < len(text):
-            end = text.find("\n", start + _PIECE_CHARS) + 1 or len(text)
+            end = text.find("\n", start + _PIECE_CHARACTERS) + 1 or len(text)
             yield strip_escapes(text[start:end])
             start = end
 

@@ -140,12 +140,11 @@ def _terminal(_: _Place) -> Findings:
 
 
 def _clipboard(_: _Place) -> Findings:
-    from agentrepl.ui.clipboard import TOOLS
+    from agentrepl.ui.clipboard import is_remote, tools_to_try
 
-    given = os.environ.get
-    usable = (tool[0] for variable, tool in TOOLS if not variable or given(variable))
+    usable = (tool[0] for tool in tools_to_try(os.environ))
     through = "so copying goes through the terminal. Let it accept OSC 52"
-    if given("SSH_CONNECTION") or given("SSH_TTY"):
+    if is_remote(os.environ):
         yield _WARN, f"this is over SSH, {through}."
     elif found := next(filter(shutil.which, usable), None):
         yield _OK, f"{found} is installed"

@@ -14,7 +14,7 @@ from agentrepl.transcript.causes import error_of, told_of
 from agentrepl.transcript.items import Answer, Row
 from agentrepl.transcript.transcript import Transcript
 
-_LONGEST = 200  # characters of an argument or of a preview's line
+_MOST_CHARACTERS = 200  # of an argument or of a preview's line
 _NOTABLE_SECONDS = 1.0
 _RULES = " \t-=_*~─━═"  # a line of these alone is left out of a preview
 
@@ -67,7 +67,9 @@ class Rows:
     def in_full(self, row: Row) -> list[str]:
         view = self._appearance.registry.view(row.call)
         argument = plain(view.argument)
-        lines = split(argument) if "\n" in argument.strip() or len(argument) > _LONGEST else []
+        lines = (
+            split(argument) if "\n" in argument.strip() or len(argument) > _MOST_CHARACTERS else []
+        )
         if (told := told_of(row.call)) != error_of(row.call):  # the headline has that
             lines += split(told)
         for child in row.children:
@@ -107,6 +109,6 @@ class Rows:
 
 
 def _clipped(line: str) -> str:
-    if len(line) <= _LONGEST + 30:
+    if len(line) <= _MOST_CHARACTERS + 30:
         return line
-    return f"{line[:_LONGEST]} ({plural(len(line) - _LONGEST, 'more character')})"
+    return f"{line[:_MOST_CHARACTERS]} ({plural(len(line) - _MOST_CHARACTERS, 'more character')})"

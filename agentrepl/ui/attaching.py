@@ -57,7 +57,7 @@ def _wire(interface: Interface, agent: Driver) -> "tuple[KeyBindings, Conversing
     app.key_processor.after_key_press += lambda _: leaving.key_pressed()
     with_agent = conversing.keys if conversing else {}
     table = key_table(parts, leaving, with_agent, suspend, quit_now, appearance.settings.keys)
-    interface.footer.hint_at(table)
+    interface.footer.bars.hint_at(table)
     parts.commands.table.append(theme_command(interface.colours, console, appearance))
     if conversing:
         conversing.watch(interface)

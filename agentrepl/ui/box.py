@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from prompt_toolkit.buffer import Buffer
 
-from agentrepl.drawing.page import Fixed, Page, Section
+from agentrepl.drawing.page import Fixed, Page, Section, pane_page
 from agentrepl.formatters.words import plural
 from agentrepl.policy.decision import Risk
 from agentrepl.questions.question import Question
@@ -93,17 +93,16 @@ class Box:
 
     def page(self, width: int, is_wrapped: bool) -> Page:
         """The whole question, for a pane."""
-        margin, cells = [("", " "), ("", " ")], max(1, width - 2)
+        cells = max(1, width - 2)
         title = [*clean_line([("class:heading", self.question.title)]), ("", "  "), *self._risk()]
-        sheets = [
+        return pane_page(
             Fixed([clip(title, cells, self._look.glyphs.ellipsis)]),
             *(
                 lay_out(block, cells, self._look, wrap=is_wrapped, split=is_wrapped, strict=True)
                 for block in self.question.blocks
             ),
             Fixed([(), *note_lines(self.question.notes, cells, self._look.glyphs)]),
-        ]
-        return Page([Section(sheet, margin) for sheet in sheets])
+        )
 
     def _lay_out(self, columns: int, most_lines: int) -> None:
         if self._laid_out_for == (columns, most_lines):

@@ -15,7 +15,7 @@ from agentrepl.ui.editing import draw_document
 from agentrepl.ui.guard import Guard
 
 _GAP = ("", "   ")
-_LONGEST_NOTE = 2000
+_MOST_CHARACTERS = 2000
 _STYLES = {Tone.FINE: "class:success", Tone.WARNING: "class:warning", Tone.DANGER: "class:error"}
 
 
@@ -101,4 +101,4 @@ def _choice(key: str, words: str, guard: Guard, *, is_aside: bool) -> list[Fragm
 
 
 def _safe(style: str, text: str) -> list[Fragment]:
-    return clean_line([(style, text[:_LONGEST_NOTE])], strict=True)
+    return clean_line([(style, text[:_MOST_CHARACTERS])], strict=True)

@@ -13,11 +13,12 @@ from agentrepl.transcript.filtering import KINDS, Filter
 from agentrepl.transcript.items import Entry, Item, Row, Stack, ancestors, item_of, order
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.finder import Finder
+from agentrepl.ui.flash import Flash
 from agentrepl.ui.focus import Focus, Scope
-from agentrepl.ui.job import Job
+from agentrepl.ui.job import Slicer
 from agentrepl.ui.keys import Count, Key
 from agentrepl.ui.line import Ask, InputLine
-from agentrepl.ui.painter import Flash, Painter
+from agentrepl.ui.painter import Painter
 from agentrepl.ui.viewport import Viewport
 
 
@@ -42,7 +43,7 @@ class Browser:
         self._finder = finder
         self._focus = focus
         self._flash = flash
-        self._filtering = Job(painter.soon)
+        self._filtering = Slicer(painter.soon)
 
     def begin(self) -> None:
         self._focus.open(Scope.BROWSE)

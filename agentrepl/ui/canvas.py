@@ -17,7 +17,7 @@ class Picture:
     cursor: Point | None = None
 
 
-class Sheet(Screen):
+class LineScreen(Screen):
     """A screen that holds lines instead of cells."""
 
     def __init__(self, height: int) -> None:
@@ -27,7 +27,7 @@ class Sheet(Screen):
 
 
 class Canvas(Container):
-    """Shows what `draw(width, height)` returns, on whole lines of a `Sheet`.
+    """Shows what `draw(width, height)` returns, on whole lines of a `LineScreen`.
 
     `windows` hold the focus and are never drawn.
     """
@@ -59,7 +59,7 @@ class Canvas(Container):
         erase_bg: bool,
         z_index: int | None,
     ) -> None:
-        if not isinstance(screen, Sheet):
+        if not isinstance(screen, LineScreen):
             raise TypeError("A Canvas needs the LineRenderer.")
         top = write_position.ypos
         height = min(write_position.height, len(screen.lines) - top)

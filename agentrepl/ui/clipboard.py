@@ -10,19 +10,29 @@ from subprocess import DEVNULL, PIPE
 from prompt_toolkit.application import get_app
 
 from agentrepl.formatters.words import plural, size
-from agentrepl.ui.painter import Flash
+from agentrepl.ui.flash import Flash
 
 MOST_TERMINAL_BYTES = 750_000  # 1 MB in base64; terminals drop longer requests without a word
 _TOOL_SECONDS = 3.0
 _UTF_8 = "en_US.UTF-8"
 # Each with the variable that says that it has a clipboard to reach.
-TOOLS = (
+_TOOLS = (
     ("", ("pbcopy",)),
     ("WAYLAND_DISPLAY", ("wl-copy",)),
     ("DISPLAY", ("xclip", "-selection", "clipboard")),
     ("DISPLAY", ("xsel", "--clipboard", "--input")),
     ("TERMUX_VERSION", ("termux-clipboard-set",)),
 )
+
+
+def is_remote(environment: Mapping[str, str]) -> bool:
+    return bool(environment.get("SSH_CONNECTION") or environment.get("SSH_TTY"))
+
+
+def tools_to_try(environment: Mapping[str, str]) -> list[Sequence[str]]:
+    """None over SSH, where they would reach the wrong machine's clipboard."""
+    usable = (tool for variable, tool in _TOOLS if not variable or environment.get(variable))
+    return [] if is_remote(environment) else list(usable)
 
 
 class Clipboard:
@@ -41,10 +51,9 @@ class Clipboard:
         lines = text.rstrip("\n").count("\n") + 1
         if lines > 1 and not what.endswith("lines"):
             what += f" ({plural(lines, 'line')})"
-        data, given = text.encode(errors="replace"), self._environment.get
-        is_remote = given("SSH_CONNECTION") or given("SSH_TTY")
-        for variable, command in () if is_remote else TOOLS:
-            if (not variable or given(variable)) and await self._run(command, data):
+        data = text.encode(errors="replace")
+        for command in tools_to_try(self._environment):
+            if await self._run(command, data):
                 self._flash.say(f"Copied {what}")
                 return
         if len(data) > MOST_TERMINAL_BYTES:
@@ -55,7 +64,9 @@ class Clipboard:
         output = get_app().output
         output.write_raw(f"\x1b]52;c;{base64.b64encode(data).decode()}\x07")
         output.flush()
-        if given("TMUX"):  # by default it passes on its own requests, and not a program's
+        if self._environment.get(
+            "TMUX"
+        ):  # by default it passes on its own requests, and not a program's
             await self._run(("tmux", "load-buffer", "-w", "-"), data)
         self._flash.say(f"{what[0].upper()}{what[1:]} sent to the terminal's clipboard")
 

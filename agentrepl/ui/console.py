@@ -6,7 +6,7 @@ from functools import lru_cache
 from prompt_toolkit.application import get_app
 
 from agentrepl.commands.table import CommandError
-from agentrepl.drawing.page import Page, Section
+from agentrepl.drawing.page import Page, pane_page
 from agentrepl.formatters.registry import Registry
 from agentrepl.questions.question import REFUSE, choice
 from agentrepl.records import frozen
@@ -37,14 +37,12 @@ class ScreenConsole:
         self._parts.flash.say(text)
 
     def show(self, title: str, blocks: Sequence[Block]) -> None:
-        look, margin = self._parts.drawer.look, [("", " "), ("", " ")]
+        look = self._parts.drawer.look
 
         @lru_cache(maxsize=1)
         def page(width: int, is_wrapped: bool) -> Page:
-            every = [Text(title, "class:heading"), *blocks]
-            return Page(
-                [Section(lay_out(b, width - 2, look, wrap=is_wrapped), margin) for b in every]
-            )
+            every, cells = [Text(title, "class:heading"), *blocks], max(1, width - 2)
+            return pane_page(*(lay_out(block, cells, look, wrap=is_wrapped) for block in every))
 
         self._parts.pane.open(Content(title.upper(), page, has_header=True))
         self._parts.painter.now()

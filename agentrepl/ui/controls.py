@@ -8,6 +8,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
 from agentrepl.commands.table import Command, CommandError
+from agentrepl.ui.dialog_keys import dialog_keys, opening_key, take_letter, take_paste
 from agentrepl.ui.focus import Scope
 from agentrepl.ui.help import help_content
 from agentrepl.ui.keys import Key, Table, bind
@@ -58,7 +59,7 @@ def key_table(
             ),
             Key("page_up", ("pageup",), "a screen up", lambda: scroll(parts, screens=-1)),
             Key("page_down", ("pagedown",), "a screen down", lambda: scroll(parts, screens=1)),
-            parts.dialog.open_key(),
+            opening_key(parts.dialog),
             Key("suspend", ("ctrl-z",), "suspend to the shell", suspend),
         ],
         Scope.PROMPT: [
@@ -82,7 +83,7 @@ def key_table(
         Scope.REVIEW: [],
         Scope.SIDE: [*parts.side.keys(count, parts.reader.open), *reading],
         Scope.LINE: parts.line.keys(),
-        Scope.DIALOG: parts.dialog.keys(),
+        Scope.DIALOG: dialog_keys(parts.dialog),
     }
     usual = {scope: [*keys, *with_agent.get(scope, ())] for scope, keys in usual.items()}
     if not with_agent:  # then the settings may well name keys that are not here
@@ -91,7 +92,7 @@ def key_table(
             scope: {name: presses for name, presses in keys.items() if (scope, name) in known}
             for scope, keys in chosen.items()
         }
-    table = _fitted(rebind(usual, chosen), parts.focus.has_prompt)
+    table = _fitted(rebind(usual, chosen), parts.focus.has_prompt)  # `show_help` reads it
     return table
 
 
@@ -122,14 +123,14 @@ def key_bindings(parts: Parts, screen: Screen, table: Table, leaving: Leaving) -
     def _other(event: KeyPressEvent) -> None:
         parts.count.typed = 0
         if in_dialog() and len(event.data) == 1 and event.data.isprintable():
-            parts.dialog.letter(event.data)
+            take_letter(parts.dialog, event.data)
 
     @bindings.add(Keys.BracketedPaste)
     def _paste(event: KeyPressEvent) -> None:
         if parts.focus.current is Scope.LINE:
             parts.line.buffer.insert_text(" ".join(event.data.splitlines()))
         elif in_dialog():
-            parts.dialog.paste(event.data)
+            take_paste(parts.dialog, event.data)
         elif parts.focus.has_prompt:
             parts.focus.back_to_prompt()
             parts.draft.paste(event.data)

@@ -8,7 +8,7 @@ from agentrepl.events import Event, ModelChanged
 from agentrepl.ui.app import Interface
 from agentrepl.ui.drafting.wiring import Drafting
 from agentrepl.ui.focus import Scope
-from agentrepl.ui.jobs import Jobs
+from agentrepl.ui.jobs import JobWatch
 from agentrepl.ui.keys import Key, Table
 from agentrepl.ui.modes import Modes
 from agentrepl.ui.parts import Labels, Parts
@@ -23,7 +23,7 @@ class Conversing:
         self._modes = Modes(agent, parts, labels, console)
         self._labels = labels
         review = Review(agent, parts, console)
-        self._jobs = Jobs(agent, parts, labels)
+        self._jobs = JobWatch(agent, parts, labels)
         self._library, self._draft, self._commands = agent.library, parts.draft, parts.commands
         parts.commands.table += agent_commands(
             agent, console, watch=self._jobs.watch, review=review.open

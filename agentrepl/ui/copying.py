@@ -12,7 +12,7 @@ from agentrepl.render.fragments import plain
 from agentrepl.render.markdown.parsing import code_blocks
 from agentrepl.transcript.items import Entry, Item, Row, Stack
 from agentrepl.ui.clipboard import Clipboard
-from agentrepl.ui.painter import Flash
+from agentrepl.ui.flash import Flash
 
 _QUOTED_LINES = 20
 _QUOTED_CHARACTERS = 4000

@@ -20,7 +20,7 @@ _REACH = 4096  # characters around the cursor that are wrapped, so that a huge p
 _TAB = "    "
 
 
-Labels = Callable[[str], str]  # what a character stands for, if it is a chip
+ChipLabel = Callable[[str], str]  # what a character stands for, if it is a chip
 
 
 class _Cell(NamedTuple):
@@ -42,10 +42,10 @@ class Excerpt(Picture):
 
 
 def draw_document(
-    document: Document, cells: int, most_lines: int, labels: Labels | None = None
+    document: Document, cells: int, most_lines: int, chip_label: ChipLabel | None = None
 ) -> Excerpt:
     """The lines around the cursor."""
-    rows, cursor = _rows_around(document, cells, most_lines, labels)
+    rows, cursor = _rows_around(document, cells, most_lines, chip_label)
     selected = range(*document.selection_range()) if document.selection else range(0)
     top = max(0, min(cursor.y - most_lines // 2, len(rows) - most_lines))
     lines = [
@@ -61,10 +61,14 @@ def draw_document(
 
 
 def step_line(
-    document: Document, cells: int, step: int, column: int | None, labels: Labels | None = None
+    document: Document,
+    cells: int,
+    step: int,
+    column: int | None,
+    chip_label: ChipLabel | None = None,
 ) -> tuple[int, int]:
     """The position one screen line up or down, and the column aimed at: the cursor's, if None."""
-    rows, cursor = _rows_around(document, cells, 1, labels)
+    rows, cursor = _rows_around(document, cells, 1, chip_label)
     column = cursor.x if column is None else column
     if not 0 <= cursor.y + step < len(rows):
         return document.cursor_position, column
@@ -109,7 +113,7 @@ def _with_selection(row: _Row, selected: range) -> Line:
 
 
 def _rows_around(
-    document: Document, cells: int, lines_after: int, labels: Labels | None
+    document: Document, cells: int, lines_after: int, chip_label: ChipLabel | None
 ) -> tuple[list[_Row], Point]:
     text, position = document.text, document.cursor_position
     # Starting at a fixed step keeps the wrapping still while the cursor moves.
@@ -117,7 +121,7 @@ def _rows_around(
     rows: list[_Row] = []
     y = 0
     for source in text[start : position + _REACH].split("\n"):
-        for row in _wrapped(source, cells, labels):
+        for row in _wrapped(source, cells, chip_label):
             if start + row.start + row.cells[0].offset <= position:
                 y = len(rows)
             rows.append(_Row(start + row.start, row.cells, row.line))
@@ -130,10 +134,10 @@ def _rows_around(
 
 
 @lru_cache(maxsize=1024)
-def _wrapped(source: str, cells: int, labels: Labels | None) -> list[_Row]:
+def _wrapped(source: str, cells: int, chip_label: ChipLabel | None) -> list[_Row]:
     if source.isprintable() and is_narrow(source):
         return _wrapped_plainly(source, cells)
-    return _wrapped_by_cluster(source, cells, labels)
+    return _wrapped_by_cluster(source, cells, chip_label)
 
 
 def _wrapped_plainly(source: str, cells: int) -> list[_Row]:
@@ -154,12 +158,12 @@ def _cells_of(text: str) -> tuple[_Cell, ...]:
     return tuple(map(_Cell, range(len(text)), text))
 
 
-def _wrapped_by_cluster(source: str, cells: int, labels: Labels | None) -> list[_Row]:
+def _wrapped_by_cluster(source: str, cells: int, chip_label: ChipLabel | None) -> list[_Row]:
     rows: list[list[_Cell]] = [[]]
     column = offset = 0
     for cluster, _ in clusters(source):
         text = _TAB if cluster == "\t" else clean(cluster).replace("\t", _TAB)
-        if label := labels(cluster[0]) if labels else "":
+        if label := chip_label(cluster[0]) if chip_label else "":
             text = plain(clip([("", label)], cells, "]"))
         while column + width(text) > cells and rows[-1]:
             row = rows[-1]
@@ -172,3 +176,7 @@ def _wrapped_by_cluster(source: str, cells: int, labels: Labels | None) -> list[
         offset += len(cluster)
     rows[-1].append(_Cell(offset, ""))
     return [_Row(0, tuple(row), [(cell.style, cell.text) for cell in row]) for row in rows]
+
+
+def with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

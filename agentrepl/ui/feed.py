@@ -7,7 +7,7 @@ from agentrepl.render.markdown.rows import extend
 from agentrepl.transcript.items import Answer
 
 
-class Feed:
+class PrintedAnswer:
     """The place is kept in characters, because at another width the parts are other ones."""
 
     def __init__(self, answer: Answer, glyphs: Glyphs) -> None:

@@ -12,7 +12,7 @@ from agentrepl.render.fragments import Line, plain
 from agentrepl.transcript.items import Item, Row, item_of, order, with_nested
 from agentrepl.transcript.query import Query
 from agentrepl.transcript.transcript import Transcript
-from agentrepl.ui.job import Job
+from agentrepl.ui.job import Slicer
 from agentrepl.ui.line import Ask, InputLine
 from agentrepl.ui.matches import Match, matches_in, row_of, tally
 from agentrepl.ui.painter import Painter
@@ -21,7 +21,7 @@ from agentrepl.ui.viewport import Viewport
 
 _SKIMMED_AT_ONCE = 32  # a look at the clock costs a good part of a skim
 _COPIED_AT_ONCE = 1000
-_QUICK_CHARS = 4000
+_QUICK_CHARACTERS = 4000
 _NEAR_ITEMS = 100  # from the cursor, that are searched in full before any is skimmed
 
 
@@ -51,8 +51,8 @@ class Finder:
         self._nth = 0  # among the current item's matches
         self._settled = 0
         self._last_text = ""
-        self._scan = Job(painter.soon)
-        self._showing = Job(painter.now)
+        self._scan = Slicer(painter.soon)
+        self._showing = Slicer(painter.now)
 
     @property
     def is_counting(self) -> bool:
@@ -160,7 +160,7 @@ class Finder:
         count = 0
         for text in searched_texts(item.call, self._registry.view(item.call)):
             count += query.count(text)
-            if len(text) > _QUICK_CHARS:
+            if len(text) > _QUICK_CHARACTERS:
                 yield
         if not count and (count := query.count_in_value(item.call.arguments)):
             self._only_in_arguments.add(item)

@@ -8,7 +8,6 @@ from agentrepl.render.fragments import Line
 from agentrepl.ui.bars import Bars
 from agentrepl.ui.canvas import Picture
 from agentrepl.ui.focus import Scope
-from agentrepl.ui.keys import Table
 from agentrepl.ui.parts import Labels, Parts
 from agentrepl.ui.prompt import draw_menu
 from agentrepl.ui.todos import draw_todos
@@ -20,14 +19,11 @@ _SHORT_SCREEN = 16  # lines; on a shorter one the dialog covers the prompt too
 class Footer:
     def __init__(self, parts: Parts, labels: Labels) -> None:
         self._parts = parts
-        self._bars = Bars(parts, labels)
+        self.bars = Bars(parts, labels)
         self._waiting_lines: list[Line] = []
         self._drafted = Picture([])
         self._rule: Line = ()
         self._glyphs = parts.drawer.look.glyphs
-
-    def hint_at(self, table: Table) -> None:
-        self._bars.hint_at(table)
 
     def room(self, width: int, height: int) -> int:
         """The lines of the screen that are left above it. Call it first in each frame."""
@@ -41,7 +37,7 @@ class Footer:
         """Call it once `above` is drawn or kept, because the rule tells of what is shown there."""
         parts, draft = self._parts, self._drafted
         if not is_kept:
-            self._rule = self._bars.rule(width)
+            self._rule = self.bars.rule(width)
         lines = [*above, *self._waiting_lines, self._rule]
         cursor = draft.cursor and Point(draft.cursor.x, len(lines) + draft.cursor.y)
         lines += draft.lines
@@ -50,7 +46,7 @@ class Footer:
             cursor = line.cursor and Point(line.cursor.x, len(lines))
             lines += line.lines
         else:
-            lines.append(self._bars.status(width))
+            lines.append(self.bars.status(width))
         lost = max(0, len(lines) - height)
         return Picture(lines[lost:], cursor and Point(cursor.x, max(0, cursor.y - lost)))
 

@@ -35,7 +35,7 @@ class Guard:
         give_back: Callable[[str], None],
         repaint: Callable[[], None],
     ) -> None:
-        self.is_wary = is_wary
+        self._is_wary = is_wary
         self.is_deaf = is_deaf
         self.pending = ""  # the letter that is about to answer
         self._clock = clock
@@ -49,7 +49,7 @@ class Guard:
 
     def letter(self, letter: str, *, answers: bool, is_known: bool) -> bool:
         """Take a printable key. True if the dialog may act on one that does not answer."""
-        if not self.is_wary:
+        if not self._is_wary:
             if answers and not self.is_deaf:
                 self._answer(letter)
             return is_known and not answers

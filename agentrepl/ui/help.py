@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from agentrepl.commands.table import Command
-from agentrepl.drawing.page import Fixed, Page, Section
+from agentrepl.drawing.page import PANE_MARGIN, Fixed, Page, Section
 from agentrepl.render.blocks import Text
 from agentrepl.render.frame import Look
 from agentrepl.render.layout import lay_out
@@ -22,7 +22,6 @@ HEADINGS = {
     Scope.DIALOG: "In the dialog",
 }
 _KEY_CELLS = 16
-_MARGIN = [("", " "), ("", " ")]
 
 _Rows = list[tuple[str, str]]
 
@@ -40,10 +39,12 @@ def help_content(
     def page(width: int, _: bool) -> Page:
         sections: list[Section] = []
         for heading, rows in topics:
-            sections.append(Section(lay_out(Text(heading, "class:heading"), width, look), _MARGIN))
+            sections.append(
+                Section(lay_out(Text(heading, "class:heading"), width, look), PANE_MARGIN)
+            )
             for keys, does in rows:
                 sections += _row(keys, does, width, look)
-            sections.append(Section(Fixed([()]), _MARGIN))
+            sections.append(Section(Fixed([()]), PANE_MARGIN))
         return Page(sections[:-1])
 
     return Content("HELP", page, has_cursor=False, is_aside=True)
@@ -67,9 +68,9 @@ def key_rows(keys: Sequence[Key]) -> _Rows:
 
 def _row(keys: str, does: str, width: int, look: Look) -> list[Section]:
     column = min(_KEY_CELLS, width // 4)
-    margin = [*_MARGIN, ("", " " * (column + 2))]
+    margin = [*PANE_MARGIN, ("", " " * (column + 2))]
     words = lay_out(Text(does), max(1, width - column - 5), look)
     if len(keys) <= column:
-        return [Section(words, margin, [*_MARGIN, ("class:key", f"{keys:{column}}  ")])]
+        return [Section(words, margin, [*PANE_MARGIN, ("class:key", f"{keys:{column}}  ")])]
     own_line = lay_out(Text(keys, "class:key"), max(1, width - 2), look)
-    return [Section(own_line, _MARGIN), Section(words, margin)]
+    return [Section(own_line, PANE_MARGIN), Section(words, margin)]

@@ -18,6 +18,7 @@ from agentrepl.ui.live_area import LiveArea, rewraps
 from agentrepl.ui.parts import Labels, Parts
 from agentrepl.ui.printing import Printer
 from agentrepl.ui.renderer import LineRenderer
+from agentrepl.ui.scrollback import as_text
 from agentrepl.ui.welcome import heading, invitation
 
 _FULL_SCREEN_SCOPES = (Scope.BROWSE, Scope.PANE, Scope.SIDE)
@@ -70,8 +71,7 @@ class Inline:
 
     def rest(self, width: int) -> FormattedText:
         """All that is still unprinted, for after quitting."""
-        lines = self._printer.take(max(1, width - _SCROLLBAR_CELLS), is_last=True)
-        return FormattedText([part for line in [*lines, ()] for part in (*line, ("", "\n"))])
+        return as_text(self._printer.take(max(1, width - _SCROLLBAR_CELLS), is_last=True))
 
     def _live(self, cells: int, most: int) -> list[Line]:
         if self._parts.transcript.items:

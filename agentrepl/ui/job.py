@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 _SLICE_SECONDS = 0.003
 
 
-class Job:
+class Slicer:
     """Runs a generator, which yields wherever it may be paused. The first slice runs at once."""
 
     def __init__(self, after_slice: Callable[[], None]) -> None:

@@ -6,7 +6,7 @@ from prompt_toolkit.application import get_app
 
 from agentrepl.agent.agent import Agent
 from agentrepl.commands.jobs import heading, output
-from agentrepl.drawing.page import Fixed, Page, Section
+from agentrepl.drawing.page import Fixed, Page, pane_page
 from agentrepl.events import CallFinished, Event
 from agentrepl.render.cells import clip
 from agentrepl.render.clean import clean_line
@@ -15,10 +15,8 @@ from agentrepl.tools.jobs import Job
 from agentrepl.ui.pane import Content
 from agentrepl.ui.parts import Labels, Parts
 
-_MARGIN = [("", " "), ("", " ")]
 
-
-class Jobs:
+class JobWatch:
     def __init__(self, agent: Agent, parts: Parts, labels: Labels) -> None:
         self._agent = agent
         self._parts = parts
@@ -39,7 +37,7 @@ class Jobs:
         def page(width: int, is_wrapped: bool, title: str, _printed: bytes) -> Page:
             header = clip(clean_line([("class:heading", title)]), width - 2, look.glyphs.ellipsis)
             body = lay_out(output(job), width - 2, look, wrap=is_wrapped)
-            return Page([Section(Fixed([header]), _MARGIN), Section(body, _MARGIN)])
+            return pane_page(Fixed([header]), body)
 
         def draw(width: int, is_wrapped: bool) -> Page:
             job.on_next_output = parts.painter.soon

@@ -4,10 +4,8 @@ import time
 from collections.abc import Callable
 
 from agentrepl.ui.driver import Driver
-from agentrepl.ui.painter import Flash
+from agentrepl.ui.flash import FLASH_SECONDS, Flash
 from agentrepl.ui.prompt import Draft
-
-_TWICE_SECONDS = 3.0  # as long as the notice shows
 
 
 class Leaving:
@@ -40,5 +38,5 @@ class Leaving:
         if armed and armed[:2] == (key, self._presses - 1) and now < armed[2]:
             self._quit_now()
         else:
-            self._armed = key, self._presses, now + _TWICE_SECONDS
+            self._armed = key, self._presses, now + FLASH_SECONDS
             self._flash.say(f"Press {key} again to quit")

@@ -11,7 +11,7 @@ from agentrepl.drawing.page import Page
 from agentrepl.render.cells import mark
 from agentrepl.render.fragments import Line
 from agentrepl.transcript.query import Query
-from agentrepl.ui.job import Job
+from agentrepl.ui.job import Slicer
 
 _DIGIT = re.compile(r"\d")
 
@@ -42,25 +42,25 @@ class Mark(NamedTuple):
 class PageSearch:
     """The matches on one page. `show` is given each that is gone to."""
 
-    def __init__(self, job: Job, show: Callable[[Query, Match], None]) -> None:
+    def __init__(self, slicer: Slicer, show: Callable[[Query, Match], None]) -> None:
         self.query: Query | None = None
         self.current: Match | None = None
-        self._job = job
+        self._slicer = slicer
         self._show = show
         self._matches: list[Match] = []
         self._searched: object = None
 
     def find(self, page: Page, text: str, start: int) -> None:
         """Go to the first match from a part on. No text ends the search."""
-        self._job.cancel()
+        self._slicer.cancel()
         self.query, self.current, self._matches = Query(text) if text else None, None, []
         if self.query:
-            self._job.start(self._scan(page, self.query, start, moves=True))
+            self._slicer.start(self._scan(page, self.query, start, moves=True))
 
     def step(self, page: Page, part: int, count: int) -> None:
         """To a match after or before a part, around the ends."""
-        if self.query and not self._job.is_running and self._searched != _outline_of(page):
-            self._job.start(self._scan_and_step(page, self.query, part, count))
+        if self.query and not self._slicer.is_running and self._searched != _outline_of(page):
+            self._slicer.start(self._scan_and_step(page, self.query, part, count))
         elif self.query:
             self._step(self.query, part, count)
 
@@ -68,7 +68,7 @@ class PageSearch:
         if self.query is None:
             return []
         number = bisect_left(self._matches, self.current) + 1 if self.current else 0
-        return tally(self.query, number, len(self._matches), self._job.is_running)
+        return tally(self.query, number, len(self._matches), self._slicer.is_running)
 
     def _scan(self, page: Page, query: Query, start: int, *, moves: bool) -> Iterator[None]:
         self._matches, self._searched = [], _outline_of(page)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 
 _FRAME_SECONDS = 0.05
-_FLASH_SECONDS = 3.0
 
 
 class Painter:
@@ -63,29 +62,3 @@ class Painter:
     def _fall_due(self) -> None:
         self._is_due = True
         self.invalidate()
-
-
-class Flash:
-    """A passing message for the status line."""
-
-    def __init__(self, painter: Painter) -> None:
-        self._painter = painter
-        self._message = ("", "")
-        self._until = 0.0
-
-    def say(self, text: str, style: str = "class:accent") -> None:
-        self._message, self._until = (style, text), time.monotonic() + _FLASH_SECONDS
-        self._painter.now()
-
-    def warn(self, text: str) -> None:
-        self.say(text, "class:warning")
-
-    def clear(self) -> None:
-        self._until = 0.0
-
-    def draw(self) -> tuple[str, str] | None:
-        remaining = self._until - time.monotonic()
-        if remaining <= 0:
-            return None
-        self._painter.after(remaining)
-        return self._message

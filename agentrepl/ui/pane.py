@@ -13,7 +13,7 @@ from agentrepl.render.fragments import Line, plain, restyle
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.transcript.query import Query
 from agentrepl.ui.focus import Focus, Scope
-from agentrepl.ui.job import Job
+from agentrepl.ui.job import Slicer
 from agentrepl.ui.keys import Count, Key
 from agentrepl.ui.line import Ask, InputLine
 from agentrepl.ui.matches import Match, PageSearch, Seen, mark_of, marked, row_of
@@ -50,7 +50,7 @@ class Pane:
         self._selected_from: int | None = None
         self._is_wrapped = True
         self._left = 0
-        self._search = PageSearch(Job(painter.soon), self._show)
+        self._search = PageSearch(Slicer(painter.soon), self._show)
         self._last_search = ""
         self._covered: tuple[Content, Spot, Spot] | None = None  # with its cursor and its top
 

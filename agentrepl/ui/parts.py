@@ -20,15 +20,15 @@ from agentrepl.ui.browser import Browser
 from agentrepl.ui.dialog import Dialog
 from agentrepl.ui.editor import Editor
 from agentrepl.ui.finder import Finder
+from agentrepl.ui.flash import Flash
 from agentrepl.ui.focus import Focus, Scope
 from agentrepl.ui.keys import Count
 from agentrepl.ui.line import InputLine
-from agentrepl.ui.painter import Flash, Painter
+from agentrepl.ui.painter import Painter
 from agentrepl.ui.pane import Pane
 from agentrepl.ui.places import Places
 from agentrepl.ui.prompt import Draft
 from agentrepl.ui.side import Side
-from agentrepl.ui.surroundings import AroundDialog
 from agentrepl.ui.viewport import Viewport
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def assemble(appearance: Appearance, environment: Mapping[str, str]) -> Parts:
     pane = Pane(focus, painter, look.glyphs)
     draft = Draft(commands, flash, is_vi=appearance.settings.ui.editing == "vi")
     focus.edits(Scope.PROMPT, draft.buffer)
-    dialog = Dialog(focus, draft, look, loop, AroundDialog(painter, pane, editor))
+    dialog = Dialog(focus, draft, look, loop, painter, pane, editor)
     return Parts(
         transcript=transcript,
         activity=Activity(),

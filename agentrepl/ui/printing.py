@@ -16,7 +16,7 @@ from agentrepl.render.fragments import Line
 from agentrepl.render.frame import Look
 from agentrepl.render.highlight import Highlighter
 from agentrepl.transcript.items import Answer, Item, Prompt, Prose, Row, Thought, order
-from agentrepl.ui.feed import Feed
+from agentrepl.ui.feed import PrintedAnswer
 from agentrepl.ui.parts import Parts
 from agentrepl.ui.places import GAP, Place, Places, Shown
 
@@ -63,7 +63,7 @@ class Printer:
         self._final = Places(self._outline, self._drawer)
         self._live = Places(self._outline, parts.drawer)
         self._count = 0  # of the items that are printed whole
-        self._feed: Feed | None = None  # of the next one, if it is an answer
+        self._partly: PrintedAnswer | None = None  # the next one, if it is an answer
         self._unsettled: list[Item] = []  # printed, although their response may yet be discarded
         self._prompts: list[Prompt] = []  # printed as sent
         self._results: dict[Row, object] = {}  # as printed
@@ -85,7 +85,7 @@ class Printer:
                 return lines
             lines += drawn
             self._printed(self._items[self._count])
-        return lines + self._fed() + self._corrections()
+        return lines + self._settled_start() + self._corrections()
 
     def live(self, most: int) -> list[Line]:
         """The end of what is not printed yet. A stack that is cut keeps its header."""
@@ -150,7 +150,9 @@ class Printer:
 
     def _start(self) -> Place:
         item = self._items[self._count]
-        if self._feed and (part := self._feed.next_part(self._final.page(item), self._final.width)):
+        if self._partly and (
+            part := self._partly.next_part(self._final.page(item), self._final.width)
+        ):
             return Place(item, part)
         return Place(item.stack if item.stack and item.stack.head is item else item, GAP)
 
@@ -176,7 +178,7 @@ class Printer:
         return [()] if self._owes_gap and shown and shown[0].place.part != GAP else []
 
     def _printed(self, item: Item) -> None:
-        self._count, self._feed = self._count + 1, None
+        self._count, self._partly = self._count + 1, None
         if isinstance(item, Row):
             self._results[item] = item.call.result
         elif isinstance(item, Prompt) and not item.is_withdrawn:
@@ -184,20 +186,20 @@ class Printer:
         elif not item.is_settled:
             self._unsettled.append(item)
 
-    def _fed(self) -> list[Line]:
+    def _settled_start(self) -> list[Line]:
         """The start of an answer that is still streaming, as far as nothing can change it."""
         item = self._items[self._count] if self._count < len(self._items) else None
         if not isinstance(item, Answer) or item.stack:
             return []
-        feed = self._feed = self._feed or Feed(item, self._drawer.look.glyphs)
+        partly = self._partly = self._partly or PrintedAnswer(item, self._drawer.look.glyphs)
         page = self._final.page(item)
-        stop = feed.settled_parts(page, self._final.width)
-        if stop == feed.next_part(page, self._final.width):
+        stop = partly.settled_parts(page, self._final.width)
+        if stop == partly.next_part(page, self._final.width):
             return []
         settled = takewhile(lambda each: each.place.part < stop, self._unprinted())
         lines = self._draw(settled, may_wait=True)
         if lines:
-            feed.advance(page, stop)
+            partly.advance(page, stop)
         return lines or []
 
     def _discards(self) -> list[Line]:
@@ -206,13 +208,13 @@ class Printer:
         self._unsettled = [
             item for item in self._unsettled if item.is_present and not item.is_settled
         ]
-        if self._feed and (gone or not self._feed.answer.is_present):
-            gone, self._feed = gone + self._feed.has_begun, None
+        if self._partly and (gone or not self._partly.answer.is_present):
+            gone, self._partly = gone + self._partly.has_begun, None
         return self._notes([[("class:warning", _DISCARDED)]] if gone else [])
 
     def _corrections(self) -> list[Line]:
         """A new line for each printed item that has changed. None breaks into an answer."""
-        if self._feed and self._feed.has_begun:
+        if self._partly and self._partly.has_begun:
             return []
         notes: list[Line] = []
         for prompt in [each for each in self._prompts if each.is_withdrawn]:

@@ -13,9 +13,9 @@ from agentrepl.ui.canvas import Picture
 from agentrepl.ui.drafting.chips import Chips, Whole, is_big
 from agentrepl.ui.drafting.dropping import dropped_images
 from agentrepl.ui.drafting.menu import MOST_LINES, Choice, Menu, draw_choices
-from agentrepl.ui.editing import cluster_keys, draw_document, step_line
+from agentrepl.ui.editing import cluster_keys, draw_document, step_line, with_line_feeds
+from agentrepl.ui.flash import Flash
 from agentrepl.ui.keys import Key
-from agentrepl.ui.painter import Flash
 
 
 class Draft:
@@ -41,10 +41,10 @@ class Draft:
         return self.chips.unfold(self.buffer.text)
 
     def insert(self, text: str) -> None:
-        self.buffer.insert_text(self.chips.escaped(_with_line_feeds(text)))
+        self.buffer.insert_text(self.chips.escaped(with_line_feeds(text)))
 
     def paste(self, text: str) -> None:
-        before, text = self.buffer.document.char_before_cursor, _with_line_feeds(text)
+        before, text = self.buffer.document.char_before_cursor, with_line_feeds(text)
         if not self.buffer.text.startswith("!") and (images := dropped_images(text)):
             chips = "".join(self.chips.mark(f'@"{path}"') + " " for path in images)
             is_joined = self.buffer.cursor_position and not before.isspace()
@@ -148,7 +148,3 @@ def _choices(commands: Sequence[Command], typed: str) -> list[Choice]:
         Choice(f"/{each.name}", each.does, 0, len(typed), f"/{each.name} ", len(commands) == 1)
         for each in commands
     ]
-
-
-def _with_line_feeds(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")

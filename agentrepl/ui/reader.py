@@ -6,7 +6,7 @@ from functools import lru_cache
 from agentrepl.calls import Call, Status
 from agentrepl.drawing.drawer import Drawer
 from agentrepl.drawing.form import Form
-from agentrepl.drawing.page import Fixed, Page, Section
+from agentrepl.drawing.page import Fixed, Page, pane_page
 from agentrepl.drawing.sources import raw_json
 from agentrepl.formatters.view import Fold
 from agentrepl.render.blocks import Code
@@ -84,11 +84,10 @@ class Reader:
         ]
 
     def _raw_page(self, call: Call, width: int, is_wrapped: bool) -> Page:
-        look, margin = self._drawer.look, [("", " "), ("", " ")]
-        cells = max(1, width - 2)
+        look, cells = self._drawer.look, max(1, width - 2)
         header = self._drawer.headers.call(call, self._drawer.registry.view(call), cells, 0).line
         body = lay_out(Code(raw_json(call), "json"), cells, look, wrap=is_wrapped)
-        return Page([Section(Fixed([header]), margin), Section(body, margin)])
+        return pane_page(Fixed([header]), body)
 
     def _copy(self) -> None:
         item = self.item

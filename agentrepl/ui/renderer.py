@@ -12,7 +12,7 @@ from prompt_toolkit.layout.screen import WritePosition
 from prompt_toolkit.renderer import Renderer
 
 from agentrepl.render.fragments import Line
-from agentrepl.ui.canvas import Sheet
+from agentrepl.ui.canvas import LineScreen
 from agentrepl.ui.repaint import repaint
 from agentrepl.ui.runs import Encoder, Runs
 
@@ -31,13 +31,13 @@ class LineRenderer(Renderer):
 
     def render(self, app: Application[Any], layout: Layout, is_done: bool = False) -> None:
         output, size = self.output, self.output.get_size()
-        sheet = Sheet(size.rows)
+        screen = LineScreen(size.rows)
         whole = WritePosition(0, 0, size.columns, size.rows)
         self._take_screen()
-        layout.container.write_to_screen(sheet, self.mouse_handlers, whole, "", False, None)
-        sheet.draw_all_floats()
-        runs = self._encoded(app, size, sheet.lines)
-        old, cursor = self._shown, sheet.cursor
+        layout.container.write_to_screen(screen, self.mouse_handlers, whole, "", False, None)
+        screen.draw_all_floats()
+        runs = self._encoded(app, size, screen.lines)
+        old, cursor = self._shown, screen.cursor
         if old is None:
             output.reset_attributes()
             output.disable_autowrap()
@@ -46,7 +46,7 @@ class LineRenderer(Renderer):
         if not (old and cursor and old[: cursor.y] == runs[: cursor.y]):
             output.hide_cursor()
         output.write_raw(repaint(old, runs, size.columns, cursor))
-        self._lines, self._shown = sheet.lines, runs
+        self._lines, self._shown = screen.lines, runs
         if cursor:
             output.show_cursor()
         output.flush()

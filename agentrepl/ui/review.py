@@ -24,7 +24,7 @@ from agentrepl.ui.keys import Key
 from agentrepl.ui.line import Ask
 from agentrepl.ui.pane import Content
 from agentrepl.ui.parts import Parts
-from agentrepl.ui.review_page import Comment, ReviewPage, Spot
+from agentrepl.ui.review_page import Comment, ReviewPage, Topic
 
 if TYPE_CHECKING:
     from agentrepl.changes.net import NetChange
@@ -85,8 +85,8 @@ class Review:
         return self._laid_out[1]
 
     @property
-    def _spot(self) -> Spot:
-        return self._shown.spot(self._parts.pane.part)
+    def _topic(self) -> Topic:
+        return self._shown.topic(self._parts.pane.part)
 
     async def _load(self) -> None:
         transcript, ids = self._parts.transcript, None
@@ -145,13 +145,13 @@ class Review:
             self._parts.pane.go_to_part(starts[max(0, min(index, len(starts) - 1))], near_top=True)
 
     def _go(self) -> None:
-        parts, spot = self._parts, self._spot
-        if spot.net and spot.is_listing:
+        parts, topic = self._parts, self._topic
+        if topic.net and topic.is_listing:
             parts.pane.go_to_part(
-                self._shown.file_starts[self._nets.index(spot.net)], near_top=True
+                self._shown.file_starts[self._nets.index(topic.net)], near_top=True
             )
             return
-        calls = (*spot.net.hunk_calls[spot.hunk or 0 :], spot.net.last_call) if spot.net else ()
+        calls = (*topic.net.hunk_calls[topic.hunk or 0 :], topic.net.last_call) if topic.net else ()
         row = parts.transcript.rows.get(next(iter(calls), None) or "")
         if row is None:
             parts.flash.warn("Go to a hunk first")
@@ -164,11 +164,11 @@ class Review:
         parts.viewport.select(row)
 
     def _revert(self, *, is_whole: bool) -> None:
-        spot = self._spot
-        if spot.net is None:
+        topic = self._topic
+        if topic.net is None:
             self._parts.flash.warn("Go to a hunk or a file first")
             return
-        change, hunk = spot.net.change, None if is_whole else spot.hunk
+        change, hunk = topic.net.change, None if is_whole else topic.hunk
 
         async def revert() -> None:
             planning = self._agent.undoing.plan_revert(change, hunk)
@@ -186,7 +186,7 @@ class Review:
 
     def _comment(self) -> None:
         part, where = self._parts.pane.part, self._parts.pane.location
-        if where is None or self._spot.hunk is None or part in self._shown.hunk_starts:
+        if where is None or self._topic.hunk is None or part in self._shown.hunk_starts:
             self._parts.flash.warn("Go to a line of a diff first")
             return
         line = self._shown.page.source(part).rstrip("\n")

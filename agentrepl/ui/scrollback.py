@@ -5,6 +5,7 @@ from itertools import islice, takewhile
 from prompt_toolkit.formatted_text import FormattedText
 
 from agentrepl.render.clean import clean
+from agentrepl.render.fragments import Line
 from agentrepl.transcript.items import Prompt
 from agentrepl.ui.parts import Parts
 from agentrepl.ui.places import GAP, Place, Places
@@ -24,8 +25,7 @@ def last_exchange(parts: Parts, width: int) -> FormattedText:
     upwards = takewhile(
         lambda shown: shown.place != Place(prompt, GAP), places.up(places.end_of(last))
     )
-    lines = [shown.line for shown in islice(upwards, _MOST_LINES)][::-1]
-    return FormattedText([fragment for line in [*lines, ()] for fragment in (*line, ("", "\n"))])
+    return as_text([shown.line for shown in islice(upwards, _MOST_LINES)][::-1])
 
 
 def unsent_draft(parts: Parts) -> FormattedText:
@@ -34,3 +34,8 @@ def unsent_draft(parts: Parts) -> FormattedText:
     if not text.strip():
         return FormattedText()
     return FormattedText([("class:muted", "Not sent:\n"), ("", clean(text) + "\n\n")])
+
+
+def as_text(lines: list[Line]) -> FormattedText:
+    """With a blank line after them, before the shell's prompt."""
+    return FormattedText([fragment for line in [*lines, ()] for fragment in (*line, ("", "\n"))])

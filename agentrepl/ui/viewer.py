@@ -46,9 +46,6 @@ class Viewer:
     async def __aexit__(self, *_: object) -> None:
         """The reader is its opener's to close."""
 
-    def submit(self, text: str) -> None:
-        self._parts.flash.warn("A log can be read, but not answered")
-
     def interrupt(self) -> None:
         """Nothing runs here."""
 

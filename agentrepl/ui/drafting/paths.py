@@ -1,6 +1,5 @@
 """Completing the `@path` at the cursor."""
 
-import asyncio
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -12,15 +11,15 @@ from prompt_toolkit.document import Document
 
 from agentrepl.tools.threads import in_thread
 from agentrepl.ui.drafting.menu import Choice
+from agentrepl.ui.job import Slicer
 
 if TYPE_CHECKING:
     from agentrepl.ui.drafting.index import Index
 
 _BEGUN = re.compile(r'(?<![^\s(\[])@(?:"(?P<quoted>[^"\n]*)|(?P<bare>[^\s"@]*))\Z')
 _REST = re.compile(r"[\w./-]*")
-_LONGEST = 300
+_MOST_CHARACTERS = 300
 _FRESH_SECONDS = 5.0
-_SLICE_SECONDS = 0.003
 
 
 class PathSource:
@@ -31,11 +30,12 @@ class PathSource:
         self._stale_at = 0.0
         self._query: str | None = None
         self._found: list[str] = []
-        self._searching: asyncio.Handle | None = None
+        self._best: list[str] = []  # of the search that is under way
+        self._searching = Slicer(self._show_best)
 
     def __call__(self, document: Document) -> list[Choice]:
         text, cursor = document.text, document.cursor_position
-        begun = _BEGUN.search(text, max(0, cursor - _LONGEST), cursor)
+        begun = _BEGUN.search(text, max(0, cursor - _MOST_CHARACTERS), cursor)
         if begun is None or text.startswith("!"):
             self._query = None
             return []
@@ -67,21 +67,21 @@ class PathSource:
         self._search()
 
     def _search(self) -> None:
-        if self._searching:
-            self._searching.cancel()
+        self._searching.cancel()
         if self._index and self._query is not None:
-            self._go_on(self._index.search(self._query), [])
+            self._searching.start(self._steps(self._index.search(self._query)))
 
-    def _go_on(self, search: Iterator[list[str]], found: list[str]) -> None:
-        before, until = self._found, time.monotonic() + _SLICE_SECONDS
-        while (more := next(search, None)) is not None:
-            found = more
-            if time.monotonic() > until:
-                self._searching = asyncio.get_running_loop().call_soon(self._go_on, search, found)
-                found = found or self._still_matching(before)
-                break
-        self._found = found
-        if found != before:
+    def _steps(self, search: Iterator[list[str]]) -> Iterator[None]:
+        self._best = []
+        for best in search:
+            self._best = best
+            yield
+
+    def _show_best(self) -> None:
+        before, self._found = self._found, self._best
+        if self._searching.is_running and not self._found:
+            self._found = self._still_matching(before)
+        if self._found != before:
             self._repaint()
 
     def _still_matching(self, paths: list[str]) -> list[str]:

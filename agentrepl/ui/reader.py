@@ -48,13 +48,13 @@ class Reader:
         self._is_raw = is_raw and isinstance(item, Row)
 
         @lru_cache(maxsize=1)
-        def raw_page(_version: int, width: int, is_wrapped: bool) -> Page:
+        def raw_page(_versions: tuple[int, int], width: int, is_wrapped: bool) -> Page:
             assert isinstance(item, Row)
             return self._raw_page(item.call, width, is_wrapped)
 
         def page(width: int, is_wrapped: bool) -> Page:
             if self._is_raw:
-                return raw_page(item.version, width, is_wrapped)
+                return raw_page((item.version, self._drawer.generation), width, is_wrapped)
             form = Form(
                 Fold.FULL, width, is_pane=True, is_wrapped=is_wrapped, is_split=self._is_split
             )

@@ -11,6 +11,7 @@ from agentrepl.events import CallPrinted, ConversationStarted, PromptSent
 from agentrepl.formatters.registry import Registry
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.policy.decision import Mode
+from agentrepl.render import highlight
 from agentrepl.ui.editor import editor_command
 from tests.support.screen import DARK, ENTER, ESC, on_screen
 from tests.support.stories import edited, numbered, one_by_one, ran, read, response, said
@@ -57,6 +58,13 @@ async def test_the_pane_moves_between_calls_and_shows_raw_json():
         assert (raw["id"], raw["result"]["text"]) == (second.id, "beta\n")
         await user.press("q")
         assert "b.py" in user.at_cursor
+
+
+async def test_raw_json_gets_its_colours_once_the_lexer_has_loaded():
+    async with on_screen(*response(ran("true", ""))) as user:
+        with highlight._LOADING:
+            await user.press(ESC, "o", "r")
+        await user.until(lambda: user.cell('"succeeded"').fg != "default", "colours")
 
 
 async def test_a_diff_goes_side_by_side_in_a_wide_pane():

@@ -6,6 +6,7 @@ from typing import Protocol
 from agentrepl.formatters.registry import Registry
 from agentrepl.questions.question import ALLOW, REFUSE
 from agentrepl.render.blocks import Block, Text
+from agentrepl.transcript.items import Row
 from agentrepl.transcript.transcript import Transcript
 
 
@@ -15,6 +16,10 @@ class Console(Protocol):
 
     @property
     def registry(self) -> Registry: ...
+
+    @property
+    def numbered(self) -> Sequence[Row]:
+        """The calls, in the order of the numbers that the user knows them by."""
 
     def quit(self) -> None: ...
 

@@ -22,7 +22,7 @@ def undo_commands(
     agent: Agent, console: Console, review: Callable[[], None] | None
 ) -> list[Command]:
     def undo_one(number: str) -> None:
-        console.start(undo(agent, console, [_numbered(console.transcript, number)]))
+        console.start(undo(agent, console, [_numbered(console, number)]))
 
     return [
         Command("undo", "take back the last change to files, or call N's", undo_one),
@@ -110,28 +110,24 @@ async def carry_out(agent: Agent, console: Console, planning: Awaitable[Plan]) -
 
 
 def _explain(console: Console, error: CannotUndo) -> None:
-    rows = console.transcript.rows
     blocks: list[Block] = [Text(str(error))]
-    if row := rows.get(error.call_id or ""):
+    if row := console.transcript.rows.get(error.call_id or ""):
         heading = heading_of(console.registry.view(row.call))[:300]
-        blocks.append(
-            Text(
-                f"In the way is call {list(rows).index(row.call.id) + 1}: {heading}", "class:strong"
-            )
-        )
+        number = console.numbered.index(row) + 1
+        blocks.append(Text(f"In the way is call {number}: {heading}", "class:strong"))
     elif console.transcript.is_a_call_running:  # what it has written is not known until it ends
         blocks.append(Text("That may be the running call's work. Try again after it."))
     is_partial = isinstance(error, CutShort)
     console.tell("Some Files Have Changed" if is_partial else "Nothing Was Changed", blocks)
 
 
-def _numbered(transcript: Transcript, number: str) -> Item:
+def _numbered(console: Console, number: str) -> Item:
     if not number:
-        standing = [row for row in changers(transcript.changers) if not row.call.is_undone]
+        standing = [row for row in changers(console.transcript.changers) if not row.call.is_undone]
         if not standing:
             raise CommandError("No change to files is left to undo.")
         return standing[-1]
-    rows = {str(each): row for each, row in enumerate(transcript.rows.values(), 1)}
+    rows = {str(each): row for each, row in enumerate(console.numbered, 1)}
     if number not in rows:
         raise CommandError(
             f"There is no call {number}. Without a number, /undo takes the last change."

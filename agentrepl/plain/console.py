@@ -24,6 +24,7 @@ class PlainConsole:
     ) -> None:
         self.transcript = narrator.transcript
         self.registry = registry
+        self.numbered = narrator.rows.numbered
         self._quit = quit_now
         self._narrator = narrator
         self._asker = asker

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from attrs import define, field
 
 from agentrepl import events
+from agentrepl.calls import Json
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Event, Level, Outcome
 from agentrepl.formatters.words import duration, plural
@@ -47,6 +48,7 @@ class Narrator:
         self._unannounced: dict[Row, asyncio.TimerHandle] = {}
         self._finished: list[Row] = []  # and not yet said
         self._confirmed: set[str] = set()
+        self._served: set[Row] = set()  # calls that ran at the API, and have been said
 
     def say(self, *lines: str) -> None:
         if lines:
@@ -150,6 +152,8 @@ class Narrator:
         rows = self.transcript.rows
         match event:
             case events.ResponseFinished():
+                for block in event.blocks:  # a log has no `ServerBlockArrived`
+                    self._follow_server(block)
                 for call in event.calls:
                     self.rows.number(rows[call.id])
             case events.CallConfirming() if row := rows.get(event.call_id):
@@ -164,8 +168,14 @@ class Narrator:
                 self._unannounced[row] = loop.call_later(_SLOW_SECONDS, self._announce, row)
             case events.CallFinished() | events.CallAmended():
                 self._finish(rows[event.call_id])
-            case events.ServerBlockArrived() if row := rows.get(answered_id(event.block)):
-                self._finish(row)
+            case events.ServerBlockArrived():
+                self._follow_server(event.block)
+
+    def _follow_server(self, block: Json) -> None:
+        row = self.transcript.rows.get(answered_id(block))
+        if row and row not in self._served:
+            self._served.add(row)
+            self._finish(row)
 
     def _announce(self, row: Row | None) -> None:
         if row and self._stop_timer(row):

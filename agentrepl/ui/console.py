@@ -12,6 +12,7 @@ from agentrepl.questions.question import REFUSE, choice
 from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Text
 from agentrepl.render.layout import lay_out
+from agentrepl.transcript.items import Row
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.ui.pane import Content
 from agentrepl.ui.parts import Parts
@@ -29,6 +30,10 @@ class ScreenConsole:
     @property
     def registry(self) -> Registry:
         return self._parts.drawer.registry
+
+    @property
+    def numbered(self) -> Sequence[Row]:
+        return list(self.transcript.rows.values())
 
     def quit(self) -> None:
         self._quit()

@@ -4,9 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrepl import events
-from agentrepl.calls import Facts, Result, Status
+from agentrepl.calls import Facts, FileChange, Result, Status
+from agentrepl.commands.undo import undo_commands
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.plain.asking import Asker
+from agentrepl.plain.console import PlainConsole
 from agentrepl.plain.narrator import Narrator
 
 
@@ -101,3 +103,37 @@ async def test_quick_calls_that_run_together_are_heard_in_order():
         "call 1: Read File a, succeeded, 1 line",
         "call 2: Read File b, succeeded, 1 line",
     ]
+
+
+SEARCH = (
+    {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "q"}},
+    {"type": "web_search_tool_result", "tool_use_id": "s", "content": []},
+)
+SEARCHING = (
+    events.CallDelta("r", 0, "s", "web_search", ""),
+    *(events.ServerBlockArrived("r", block) for block in SEARCH),
+)
+
+
+def test_a_stored_web_search_is_said_as_a_live_one_is():
+    finished = events.ResponseFinished("r", (*SEARCH, {"type": "text", "text": "Found."}))
+    said = narrate(finished)[1]
+    assert said[0].startswith("call 1: Web Search")
+    assert said == narrate(*SEARCHING, finished)[1]
+
+
+async def test_undo_takes_the_number_that_a_call_was_given():
+    change = Result.succeeded("", Facts(changes=(FileChange("a.py"),)))
+    narrator, said = narrate(
+        *SEARCHING,
+        events.ResponseDiscarded("r"),
+        *(call("a", "edit"), events.CallFinished("a", change)),
+        events.FilesRestored("undo", ("a",), ()),
+        *(call("b", "read"), events.CallFinished("b", Result.succeeded(""))),
+    )
+    assert any(line.startswith("call 2: Edit File") for line in said)
+    idle = asyncio.Event()
+    console = PlainConsole(narrator, None, Appearance().registry, idle.set, None)
+    undo_commands(None, console, None)[0].run("2")
+    await idle.wait()
+    assert said[-1].startswith("error: It is undone already")

@@ -5,12 +5,14 @@ import sys
 import termios
 from contextlib import suppress
 
+from agentrepl.streams import is_terminal
+
 _POLL_SECONDS = 0.2
 
 
 def agrees(question: str, *, by_default: bool = False) -> bool:
     """False where there is no terminal to ask on."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+    if not (is_terminal(sys.stdin) and is_terminal(sys.stdout)):
         return False
     with suppress(termios.error):
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer

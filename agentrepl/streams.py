@@ -17,6 +17,11 @@ QUIET_STDIN_SECONDS = 1.0
 MOST_STDIN_BYTES = 8 * 1024 * 1024  # more than any model's context holds
 
 
+def is_terminal(stream: TextIO | None) -> bool:
+    """A standard stream is None if it was closed."""
+    return stream is not None and stream.isatty()
+
+
 @contextmanager
 def watching_reader(on_leaving: Callable[[], None]) -> Iterator[None]:
     """Calls back when stdout is a pipe that nobody reads any more, without waiting for a write."""

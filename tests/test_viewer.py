@@ -5,6 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from agentrepl.events import PromptSent
 from agentrepl.store.log import Log
 from tests.support.pty import COMMAND, in_terminal
@@ -149,3 +151,14 @@ def test_closing_the_window_at_the_picker_is_no_crash(tmp_path):
         user.hang_up()
         assert user.exit_code() == 129
     assert not list(Path(os.environ["HOME"]).rglob("errors.log"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"), [("<&-", 0, "Which one"), ("log.jsonl >&-", 2, "terminal")]
+)
+def test_a_closed_stream_is_no_crash(tmp_path, arguments, code, words):
+    store(tmp_path, *exchange("good morning"))
+    (tmp_path / "log.jsonl").write_text(log_text())
+    command = ["sh", "-c", f'"{COMMAND}" view {arguments}']
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (ended.returncode, words in ended.stdout + ended.stderr) == (code, True)

@@ -20,7 +20,7 @@ from agentrepl.line_question import agrees
 from agentrepl.model.credentials import has_credentials
 from agentrepl.policy.decision import Mode
 from agentrepl.store.log import Log
-from agentrepl.streams import read_prompt
+from agentrepl.streams import is_terminal, read_prompt
 
 if TYPE_CHECKING:
     from agentrepl.launch.interface import MakeAgent
@@ -103,7 +103,7 @@ def _show(options: Options, project: Project) -> int:
     mode, about_mode = _first_mode(options, project, log)
     told: list[Event] = [*notices, *about_mode]
     # A pipe is read ahead, so the lines after a /clear would be lost.
-    can_switch = layout != "plain" or bool(sys.stdin and sys.stdin.isatty())
+    can_switch = layout != "plain" or is_terminal(sys.stdin)
     while True:
         opened = Opened(options, project, log, mode, prompt)
         opened.can_switch = can_switch
@@ -114,7 +114,7 @@ def _show(options: Options, project: Project) -> int:
         finally:
             stored.close(log)
         if code or opened.agent is None or opened.agent.sequel is None:
-            if log.is_stored and sys.stderr and sys.stderr.isatty():  # not after a hang-up
+            if log.is_stored and is_terminal(sys.stderr):  # not after a hang-up
                 tell(f"To resume: agentrepl -r {log.id}")
             return code
 

@@ -27,7 +27,7 @@ from agentrepl.policy.sandbox import Sandbox
 from agentrepl.records import frozen
 from agentrepl.render.clean import reveal
 from agentrepl.store.shelf import conversations_folder
-from agentrepl.streams import print_result
+from agentrepl.streams import is_terminal, print_result
 from agentrepl.tools.workspace import Workspace
 
 _log = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ def _trust(place: _Place) -> Findings:
 
 def _terminal(_: _Place) -> Findings:
     term = os.environ.get("TERM", "")
-    if not (sys.stdout and sys.stdout.isatty()):
+    if not is_terminal(sys.stdout):
         yield _WARN, "stdout is not a terminal. Run this in one; without one, use -p or --plain."
     elif term in ("", "dumb"):
         yield _WARN, f"TERM is {term or 'not set'}. For the full screen, set it to your terminal's."

@@ -13,7 +13,7 @@ from agentrepl.render.fragments import plain
 from agentrepl.store import shelf
 from agentrepl.store.listing import Listing
 from agentrepl.store.log import StoreError, find
-from agentrepl.streams import print_result
+from agentrepl.streams import is_terminal, print_result
 
 
 def list_conversations(*, is_all: bool) -> int:
@@ -21,7 +21,7 @@ def list_conversations(*, is_all: bool) -> int:
     if not listings:
         tell("No conversation is stored" + ("." if is_all else " for this folder. Try --all."))
     lines = [clean_line([("", _line(each, is_all))]) for each in listings]
-    if sys.stdout and sys.stdout.isatty():
+    if is_terminal(sys.stdout):
         width = shutil.get_terminal_size().columns
         lines = [clip(line, width, "...") for line in lines]
     return print_result("\n".join(map(plain, lines)))

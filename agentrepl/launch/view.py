@@ -15,15 +15,16 @@ from agentrepl.importers.reading import BadLog, LogReader
 from agentrepl.launch.interface import full_appearance
 from agentrepl.launch.logs import every_conversation, open_log
 from agentrepl.launch.settings import open_project
+from agentrepl.streams import is_terminal
 from agentrepl.terminal_loop import run_at_terminal
 
 
 def view(name: str | None, *, follows: bool, layout: Layout | None) -> int:
     project = open_project()
     appearance, notices = full_appearance(
-        project.configuration, layout if sys.stdout.isatty() else "plain"
+        project.configuration, layout if is_terminal(sys.stdout) else "plain"
     )
-    if name is None and not sys.stdin.isatty():
+    if name is None and sys.stdin and not sys.stdin.isatty():
         name = "-"
     name = name or _choose(project.workspace.root, appearance)
     if name is None:

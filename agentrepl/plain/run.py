@@ -27,6 +27,7 @@ from agentrepl.plain.wording import labelled
 from agentrepl.plain.writer import Writer
 from agentrepl.policy.decision import Mode
 from agentrepl.signals import handling
+from agentrepl.streams import is_terminal
 
 _LAST_WORDS_SECONDS = 1.0  # after a signal, how long a stalled reader is waited for
 
@@ -57,7 +58,7 @@ class _Dialogue:
         self._commands.table += agent_commands(self._agent, self._console)
         offer_recipes(self._agent.library, self._commands, self._agent.submit)
         self._keyboard: Keyboard | None = None
-        if sys.stdin and sys.stdin.isatty():
+        if is_terminal(sys.stdin):
             echo, terminal = self._writer, sys.stdin.fileno()
             if not sys.stdout.isatty():
                 echo = Writer(terminal, sys.stdin.encoding, lambda _: None)

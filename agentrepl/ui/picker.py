@@ -189,6 +189,8 @@ def _pick_by_number(listings: Sequence[Listing], verb: str) -> Listing | None:
         words = f"{number}: {title}, {ago(time.time() - listing.modified)}, {listing.agent}"
         print(plain(clean_line([("", words)])))
     print(f"Which one to {verb}? Type its number.", flush=True)
+    if sys.stdin is None:
+        return None
     # Unbuffered, because the conversation reads the lines that follow from the same pipe.
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as keys:
         return numbered.get(keys.readline().decode(errors="replace").strip())

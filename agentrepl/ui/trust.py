@@ -8,6 +8,7 @@ from agentrepl.questions.question import ALLOW, REFUSE, Note, Question, Tone
 from agentrepl.records import frozen
 from agentrepl.render.blocks import Code, Text
 from agentrepl.render.clean import reveal
+from agentrepl.streams import is_terminal
 from agentrepl.terminal_loop import run_at_terminal
 
 
@@ -54,7 +55,7 @@ def ask_trust(path: str, text: str, appearance: Appearance, matter: Matter = SET
 
 
 def _ask_on_a_line(path: str, text: str, matter: Matter) -> bool:
-    if not (sys.stdin and sys.stdin.isatty()):
+    if not is_terminal(sys.stdin):
         return False
     lines = [f"  {line}" for line in reveal(text.replace("\r\n", "\n")).splitlines()]
     heading = f"This project has {matter.noun}, in {reveal(path)}:"

@@ -10,7 +10,6 @@ from agentrepl.formatters.words import duration, plural, size
 from agentrepl.records import frozen
 from agentrepl.render.cells import clip, clip_middle, line_width, pad, width
 from agentrepl.render.clean import clean_line
-from agentrepl.render.escapes import strip_escapes
 from agentrepl.render.fragments import Fragment, Line, restyle
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.transcript.causes import error_of, last_output_line

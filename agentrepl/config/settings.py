@@ -138,7 +138,7 @@ class Settings:
     model: str | None = None
     """The model's id."""
     effort: Effort | None = None
-    """How hard the model thinks at the start of each conversation."""
+    """How hard the model thinks, until `/effort` changes it."""
     provider: Provider | None = None
     """Whose API to call. It wins over the variables."""
     base_url: str | None = None

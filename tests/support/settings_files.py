@@ -5,7 +5,8 @@ from pathlib import Path
 
 from agentrepl.folders import config_folder
 
-DOCS = Path(__file__).parents[2] / "docs"
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
 
 
 def save(path, content):

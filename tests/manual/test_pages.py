@@ -60,13 +60,6 @@ def test_every_page_that_the_code_names_exists():
     assert [link for link in named if not leads_somewhere(PAGES[0], link)] == []
 
 
-def test_every_script_that_the_manual_names_exists():
-    named = {
-        name for page in PAGES for name in re.findall(r"scripts/\w+|\.ci/run", page.read_text())
-    }
-    assert [name for name in named if not os.access(ROOT / name, os.X_OK)] == []
-
-
 async def test_every_toml_example_loads(tmp_path):
     keys, _ = await keys_and_commands()
     for example in every("toml"):

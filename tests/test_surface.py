@@ -30,7 +30,7 @@ from agentrepl.policy.decision import Mode, Risk, Verdict
 from agentrepl.render.themes import MONO, THEMES
 from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.server import SERVER_TOOLS
-from agentrepl.ui.rebinding import rebind
+from agentrepl.ui.input.rebinding import rebind
 from agentrepl.usage.outline import commands
 from agentrepl.usage.parsers import main_parser
 from agentrepl.usage.subcommands import SUBCOMMANDS

@@ -142,7 +142,7 @@ def test_closing_the_window_ends_the_command_without_a_crash(tmp_path):
 @pytest.mark.parametrize("method", ["draw", "clear"], ids=["in a frame", "in a key"])
 def test_a_crash_restores_the_terminal_and_says_so_in_a_line(tmp_path, method):
     fault = f"""
-from agentrepl.ui.prompt import Draft
+from agentrepl.ui.drafting.draft import Draft
 sound = Draft.{method}
 Draft.{method} = lambda self, *more: sound(self, *more) if self.is_empty else 1 / 0
 """

@@ -131,7 +131,7 @@ def _terminal(_: _Place) -> Findings:
     elif codecs.lookup(sys.stdout.encoding).name != "utf-8":
         yield _WARN, "the locale is not UTF-8, so glyphs are ASCII. Set LANG=C.UTF-8."
     else:
-        from agentrepl.ui.colours import Colours
+        from agentrepl.ui.painting.colours import Colours
 
         bits = int(Colours(os.environ).depth.value.split("_")[1])
         colours = {1: "no colour", 24: "true colour"}.get(bits, f"{2**bits} colours")
@@ -140,7 +140,7 @@ def _terminal(_: _Place) -> Findings:
 
 
 def _clipboard(_: _Place) -> Findings:
-    from agentrepl.ui.clipboard import is_remote, tools_to_try
+    from agentrepl.ui.browsing.clipboard import is_remote, tools_to_try
 
     usable = (tool[0] for tool in tools_to_try(os.environ))
     through = "so copying goes through the terminal. Let it accept OSC 52"

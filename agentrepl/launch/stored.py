@@ -32,7 +32,7 @@ def latest(folder: Path) -> str:
 
 def choose(folder: Path, appearance: "Appearance", but: str = "") -> str | None:
     """This folder's are offered first. None if the user chose none."""
-    from agentrepl.ui.picker import pick
+    from agentrepl.ui.standalone.picker import pick
 
     here = shelf.folder_name(folder)
     listings = [each for each in shelf.listings() if each.id != but]

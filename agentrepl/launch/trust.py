@@ -41,7 +41,7 @@ def _offer_servers(project: Project, layout: Layout | None) -> Project:
     if file is None or file.is_trusted:
         return project
 
-    from agentrepl.ui.trust import SERVERS, ask_trust
+    from agentrepl.ui.standalone.trust import SERVERS, ask_trust
 
     if not ask_trust(str(file.path), file.text, bare_appearance(configuration, layout), SERVERS):
         return project
@@ -60,7 +60,7 @@ def _offer_settings(project: Project, layout: Layout | None) -> Project:
         return project
     appearance = bare_appearance(project.configuration, layout)
 
-    from agentrepl.ui.trust import ask_trust
+    from agentrepl.ui.standalone.trust import ask_trust
 
     if not ask_trust(str(document.path), document.text, appearance):
         return project

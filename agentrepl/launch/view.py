@@ -41,7 +41,7 @@ def view(name: str | None, *, follows: bool, layout: Layout | None) -> int:
 
 
 def _choose(folder: Path, appearance: Appearance) -> str | None:
-    from agentrepl.ui.picker import pick
+    from agentrepl.ui.standalone.picker import pick
 
     listings = every_conversation(folder)
     if not listings:

@@ -16,17 +16,17 @@ from prompt_toolkit.styles import DynamicStyle
 from agentrepl import events
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
-from agentrepl.ui.colours import Colours
-from agentrepl.ui.early_keys import EarlyKeys
-from agentrepl.ui.footer import Footer
-from agentrepl.ui.keeper import Keeper
-from agentrepl.ui.keyboard import ESCAPE_SECONDS, Keyboard
+from agentrepl.ui.browsing.keeper import Keeper
+from agentrepl.ui.footer.footer import Footer
+from agentrepl.ui.input.early_keys import EarlyKeys
+from agentrepl.ui.input.keyboard import ESCAPE_SECONDS, Keyboard
+from agentrepl.ui.painting.colours import Colours
+from agentrepl.ui.painting.renderer import LineRenderer
+from agentrepl.ui.painting.terminal import Terminal
 from agentrepl.ui.parts import Labels, Parts, assemble
-from agentrepl.ui.renderer import LineRenderer
 from agentrepl.ui.replay import Replay
 from agentrepl.ui.screen import Screen
 from agentrepl.ui.scrollback import last_exchange
-from agentrepl.ui.terminal import Terminal
 from agentrepl.ui.title import title
 
 _DEFAULT_APPEARANCE = Appearance()
@@ -65,7 +65,7 @@ class Interface:
             app.input.before_keys = self.replay.before_keys
         self._parting: Callable[[int], FormattedText] = partial(last_exchange, parts)
         if appearance.settings.ui.layout == "inline":
-            from agentrepl.ui.inline import Inline, InlineRenderer
+            from agentrepl.ui.inline.layout import Inline, InlineRenderer
 
             inline = Inline(parts, labels, self.footer, appearance)
             app.renderer = InlineRenderer(app.renderer, inline, environment)

@@ -11,10 +11,10 @@ from agentrepl.collecting import without_collecting
 from agentrepl.events import Emit
 from agentrepl.ui.app import Interface, stop, suspend
 from agentrepl.ui.console import ScreenConsole
-from agentrepl.ui.controls import key_bindings, key_table
 from agentrepl.ui.driver import Driver, ReadOnly
-from agentrepl.ui.keymap import Keymap
-from agentrepl.ui.leaving import Leaving
+from agentrepl.ui.input.controls import key_bindings, key_table
+from agentrepl.ui.input.keymap import Keymap
+from agentrepl.ui.input.leaving import Leaving
 from agentrepl.ui.theming import theme_command
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from agentrepl.render.blocks import Block, Text
 from agentrepl.render.layout import lay_out
 from agentrepl.transcript.items import Row
 from agentrepl.transcript.transcript import Transcript
-from agentrepl.ui.pane import Content
+from agentrepl.ui.panes.pane import Content
 from agentrepl.ui.parts import Parts
 
 

@@ -6,14 +6,14 @@ from agentrepl.commands.custom import offer_recipes
 from agentrepl.commands.registry import agent_commands
 from agentrepl.events import Event, ModelChanged
 from agentrepl.ui.app import Interface
+from agentrepl.ui.browsing.undo_keys import undo_keys
 from agentrepl.ui.drafting.wiring import Drafting
-from agentrepl.ui.focus import Scope
-from agentrepl.ui.jobs import JobWatch
-from agentrepl.ui.keys import Key, Table
+from agentrepl.ui.input.focus import Scope
+from agentrepl.ui.input.keys import Key, Table
 from agentrepl.ui.modes import Modes
+from agentrepl.ui.panes.job_watch import JobWatch
+from agentrepl.ui.panes.review import Review
 from agentrepl.ui.parts import Labels, Parts
-from agentrepl.ui.review import Review
-from agentrepl.ui.undo_keys import undo_keys
 
 
 class Conversing:

@@ -12,7 +12,7 @@ from prompt_toolkit.application import get_app, in_terminal
 
 from agentrepl.render.blocks import Location
 from agentrepl.transcript.transcript import Transcript
-from agentrepl.ui.flash import Flash
+from agentrepl.ui.footer.flash import Flash
 
 _PLUS_LINE = {"vi", "vim", "nvim", "view", "nano", "pico", "emacs", "emacsclient", "micro", "kak"}
 _PLUS_LINE |= {"gvim", "mvim", "joe", "mg", "gedit", "editor"}

@@ -16,24 +16,24 @@ from agentrepl.render.frame import Look
 from agentrepl.render.highlight import Highlighter
 from agentrepl.transcript.activity import Activity
 from agentrepl.transcript.transcript import Transcript
-from agentrepl.ui.browser import Browser
-from agentrepl.ui.dialog import Dialog
+from agentrepl.ui.browsing.browser import Browser
+from agentrepl.ui.browsing.finder import Finder
+from agentrepl.ui.browsing.places import Places
+from agentrepl.ui.browsing.viewport import Viewport
+from agentrepl.ui.dialog.dialog import Dialog
+from agentrepl.ui.drafting.draft import Draft
 from agentrepl.ui.editor import Editor
-from agentrepl.ui.finder import Finder
-from agentrepl.ui.flash import Flash
-from agentrepl.ui.focus import Focus, Scope
-from agentrepl.ui.keys import Count
-from agentrepl.ui.line import InputLine
-from agentrepl.ui.painter import Painter
-from agentrepl.ui.pane import Pane
-from agentrepl.ui.places import Places
-from agentrepl.ui.prompt import Draft
-from agentrepl.ui.side import Side
-from agentrepl.ui.viewport import Viewport
+from agentrepl.ui.footer.flash import Flash
+from agentrepl.ui.input.focus import Focus, Scope
+from agentrepl.ui.input.keys import Count
+from agentrepl.ui.input.line import InputLine
+from agentrepl.ui.painting.painter import Painter
+from agentrepl.ui.panes.pane import Pane
+from agentrepl.ui.panes.side import Side
 
 if TYPE_CHECKING:
-    from agentrepl.ui.copying import Copier
-    from agentrepl.ui.reader import Reader
+    from agentrepl.ui.browsing.copying import Copier
+    from agentrepl.ui.panes.reader import Reader
 
 
 @define(kw_only=True)
@@ -73,14 +73,14 @@ class Parts:
 
     @cached_property
     def copier(self) -> "Copier":
-        from agentrepl.ui.clipboard import Clipboard
-        from agentrepl.ui.copying import Copier
+        from agentrepl.ui.browsing.clipboard import Clipboard
+        from agentrepl.ui.browsing.copying import Copier
 
         return Copier(self.drawer, Clipboard(self._environment, self.flash), self.flash)
 
     @cached_property
     def reader(self) -> "Reader":
-        from agentrepl.ui.reader import Reader
+        from agentrepl.ui.panes.reader import Reader
 
         return Reader(self.pane, self.drawer, self.copier, self.editor, self.browser.to_call)
 

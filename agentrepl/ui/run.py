@@ -18,9 +18,9 @@ from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit
 from agentrepl.transcript.backlog import Backlog
 from agentrepl.ui.app import Interface, stop, suspend
+from agentrepl.ui.painting.terminal import drop_output_if_hung_up, real_terminal
 from agentrepl.ui.parts import Labels
 from agentrepl.ui.scrollback import unsent_draft
-from agentrepl.ui.terminal import drop_output_if_hung_up, real_terminal
 
 if TYPE_CHECKING:
     from agentrepl.agent.approval import Approver
@@ -46,7 +46,7 @@ async def converse(
 
     def load_all() -> "MakeDriver":
         with without_collecting():
-            for name in ("attaching", "conversing", "reader"):
+            for name in ("attaching", "conversing", "panes.reader"):
                 import_module(f"agentrepl.ui.{name}")
             return load()
 

@@ -7,14 +7,14 @@ from prompt_toolkit.layout import Float, FloatContainer
 
 from agentrepl.render.cells import pad
 from agentrepl.render.fragments import Line
-from agentrepl.ui.canvas import Canvas, Picture
-from agentrepl.ui.drag import Drag
-from agentrepl.ui.focus import Scope
-from agentrepl.ui.footer import Footer
-from agentrepl.ui.matches import Seen
+from agentrepl.ui.browsing.matches import Seen
+from agentrepl.ui.browsing.transcript_area import TranscriptArea
+from agentrepl.ui.footer.footer import Footer
+from agentrepl.ui.footer.status import draw_rule
+from agentrepl.ui.input.drag import Drag
+from agentrepl.ui.input.focus import Scope
+from agentrepl.ui.painting.canvas import Canvas, Picture
 from agentrepl.ui.parts import Labels, Parts
-from agentrepl.ui.status import draw_rule
-from agentrepl.ui.transcript_area import TranscriptArea
 from agentrepl.ui.welcome import heading, invitation
 
 _SIDE_BY_SIDE_CELLS = 100  # on a narrower screen the side pane goes beneath

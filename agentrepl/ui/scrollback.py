@@ -7,8 +7,8 @@ from prompt_toolkit.formatted_text import FormattedText
 from agentrepl.render.clean import clean
 from agentrepl.render.fragments import Line
 from agentrepl.transcript.items import Prompt
+from agentrepl.ui.browsing.places import GAP, Place, Places
 from agentrepl.ui.parts import Parts
-from agentrepl.ui.places import GAP, Place, Places
 
 _MOST_LINES = 2000
 

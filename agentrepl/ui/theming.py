@@ -9,7 +9,7 @@ from agentrepl.drawing.appearance import Appearance
 from agentrepl.faults import UsageError
 from agentrepl.folders import config_folder
 from agentrepl.render.blocks import Styled, Text
-from agentrepl.ui.colours import Colours
+from agentrepl.ui.painting.colours import Colours
 
 
 def theme_command(colours: Colours, console: Console, appearance: Appearance) -> Command:

@@ -25,8 +25,8 @@ from agentrepl.store.log import Log
 from agentrepl.tools.workspace import Workspace
 from agentrepl.ui.app import Interface, stop
 from agentrepl.ui.attaching import attached
+from agentrepl.ui.painting.terminal import Terminal
 from agentrepl.ui.parts import Labels
-from agentrepl.ui.terminal import Terminal
 
 ESC, ENTER = "\x1b", "\r"
 SIZE = Size(rows=40, columns=120)

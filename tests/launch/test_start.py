@@ -11,7 +11,7 @@ from tests.support.pty import in_terminal
 _UNTIL_THE_FIRST_FRAME = """
 import os, pathlib, sys
 from agentrepl.cli import main
-from agentrepl.ui.renderer import LineRenderer
+from agentrepl.ui.painting.renderer import LineRenderer
 
 def render(*arguments, render=LineRenderer.render, **options):
     render(*arguments, **options)
@@ -42,7 +42,7 @@ _UNWANTED = (
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [
-        ((), ("agentrepl.importers", "agentrepl.ui.controls", "agentrepl.export")),
+        ((), ("agentrepl.importers", "agentrepl.ui.input.controls", "agentrepl.export")),
         (("view", "log.jsonl"), ()),
     ],
 )

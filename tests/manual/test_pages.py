@@ -15,7 +15,7 @@ from agentrepl.config.loading import load
 from agentrepl.config.theme_files import load_theme
 from agentrepl.formatters.plugins import load_plugins
 from agentrepl.launch.settings import open_project
-from agentrepl.ui.rebinding import rebind
+from agentrepl.ui.input.rebinding import rebind
 from agentrepl.usage.parsers import main_parser
 from agentrepl.usage.subcommands import SUBCOMMANDS
 from tests.support.pty import COMMAND

@@ -12,9 +12,9 @@ import attrs
 
 from agentrepl.instructions import library
 from agentrepl.tools.registry import BUILT_IN
-from agentrepl.ui.focus import Scope
-from agentrepl.ui.help import HEADINGS, by_purpose
-from agentrepl.ui.keys import label
+from agentrepl.ui.input.focus import Scope
+from agentrepl.ui.input.keys import label
+from agentrepl.ui.panes.help import HEADINGS, by_purpose
 from agentrepl.usage.outline import commands
 from tests.support.settings_files import DOCS
 from tests.support.surface import keys_and_commands, setting_tables, without_none

@@ -21,8 +21,8 @@ from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.workspace import Workspace
 from agentrepl.ui.app import Interface, stop
 from agentrepl.ui.attaching import attached
+from agentrepl.ui.painting.terminal import Terminal
 from agentrepl.ui.parts import Labels
-from agentrepl.ui.terminal import Terminal
 
 ESC, ENTER, TAB, CTRL_C = "\x1b", "\r", "\t", "\x03"
 PAGE_UP, PAGE_DOWN = "\x1b[5~", "\x1b[6~"

@@ -11,7 +11,7 @@ from agentrepl.commands.conversations import conversation_commands
 from agentrepl.commands.models import model_commands
 from agentrepl.config.settings import Settings
 from agentrepl.ui import attaching
-from agentrepl.ui.controls import key_table
+from agentrepl.ui.input.controls import key_table
 from tests.support.screen import on_screen
 
 

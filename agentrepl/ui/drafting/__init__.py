@@ -1,1 +1,1 @@
-"""What the prompt has beyond its text: chips, menus, history, vi mode and a kept draft."""
+"""The draft at the prompt: its text, chips, menus, history and vi mode, and keeping it."""

@@ -10,7 +10,7 @@ from agentrepl.render.cells import clip, width
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line
 from agentrepl.render.glyphs import Glyphs
-from agentrepl.ui.keys import Key
+from agentrepl.ui.input.keys import Key
 
 MOST_LINES = 6
 

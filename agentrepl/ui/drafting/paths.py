@@ -11,7 +11,7 @@ from prompt_toolkit.document import Document
 
 from agentrepl.tools.threads import in_thread
 from agentrepl.ui.drafting.menu import Choice
-from agentrepl.ui.job import Slicer
+from agentrepl.ui.slicing import Slicer
 
 if TYPE_CHECKING:
     from agentrepl.ui.drafting.index import Index

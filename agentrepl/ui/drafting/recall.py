@@ -9,9 +9,9 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.selection import SelectionState
 
 from agentrepl.ui.drafting.chips import Whole
+from agentrepl.ui.drafting.draft import Draft
 from agentrepl.ui.drafting.memory import Memory
-from agentrepl.ui.line import Ask, InputLine
-from agentrepl.ui.prompt import Draft
+from agentrepl.ui.input.line import Ask, InputLine
 
 _FOUND, _MISSING = "history: ", "no match: "
 

@@ -7,9 +7,9 @@ from prompt_toolkit.enums import EditingMode
 from prompt_toolkit.filters import vi_navigation_mode
 from prompt_toolkit.key_binding.vi_state import InputMode
 
-from agentrepl.ui.focus import Focus, Scope
-from agentrepl.ui.keys import Key
-from agentrepl.ui.prompt import Draft
+from agentrepl.ui.drafting.draft import Draft
+from agentrepl.ui.input.focus import Focus, Scope
+from agentrepl.ui.input.keys import Key
 
 
 class Vi:

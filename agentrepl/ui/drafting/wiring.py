@@ -9,8 +9,8 @@ from agentrepl.ui.drafting.memory import Memory
 from agentrepl.ui.drafting.paths import PathSource
 from agentrepl.ui.drafting.recall import Recall
 from agentrepl.ui.drafting.vi import Vi
-from agentrepl.ui.focus import Scope
-from agentrepl.ui.keys import Key, Table
+from agentrepl.ui.input.focus import Scope
+from agentrepl.ui.input.keys import Key, Table
 from agentrepl.ui.parts import Parts
 
 

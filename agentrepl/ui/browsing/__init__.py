@@ -1,0 +1,1 @@
+"""The transcript on the screen: what is in sight, moving, searching, and acting on a row."""

@@ -1,0 +1,100 @@
+"""Copying: through the system's clipboard tool where there is one, else through the terminal."""
+
+import asyncio
+import base64
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from subprocess import DEVNULL, PIPE
+
+from prompt_toolkit.application import get_app
+
+from agentrepl.formatters.words import plural, size
+from agentrepl.ui.footer.flash import Flash
+
+MOST_TERMINAL_BYTES = 750_000  # 1 MB in base64; terminals drop longer requests without a word
+_TOOL_SECONDS = 3.0
+_UTF_8 = "en_US.UTF-8"
+# Each with the variable that says that it has a clipboard to reach.
+_TOOLS = (
+    ("", ("pbcopy",)),
+    ("WAYLAND_DISPLAY", ("wl-copy",)),
+    ("DISPLAY", ("xclip", "-selection", "clipboard")),
+    ("DISPLAY", ("xsel", "--clipboard", "--input")),
+    ("TERMUX_VERSION", ("termux-clipboard-set",)),
+)
+
+
+def is_remote(environment: Mapping[str, str]) -> bool:
+    return bool(environment.get("SSH_CONNECTION") or environment.get("SSH_TTY"))
+
+
+def tools_to_try(environment: Mapping[str, str]) -> list[Sequence[str]]:
+    """None over SSH, where they would reach the wrong machine's clipboard."""
+    usable = (tool for variable, tool in _TOOLS if not variable or environment.get(variable))
+    return [] if is_remote(environment) else list(usable)
+
+
+class Clipboard:
+    def __init__(self, environment: Mapping[str, str], flash: Flash) -> None:
+        self._environment = environment
+        self._flash = flash
+
+    def copy(self, text: str, what: str) -> None:
+        """`what` names the text in the notice: "output", "3 items"."""
+        if text.strip():
+            get_app().create_background_task(self._copy(text, what))
+        else:
+            self._flash.warn(f"No {what} to copy")
+
+    async def _copy(self, text: str, what: str) -> None:
+        lines = text.rstrip("\n").count("\n") + 1
+        if lines > 1 and not what.endswith("lines"):
+            what += f" ({plural(lines, 'line')})"
+        data = text.encode(errors="replace")
+        for command in tools_to_try(self._environment):
+            if await self._run(command, data):
+                self._flash.say(f"Copied {what}")
+                return
+        if len(data) > MOST_TERMINAL_BYTES:
+            self._flash.warn(
+                f"{size(len(data))} is too much for the terminal. Select a part in the pane"
+            )
+            return
+        output = get_app().output
+        output.write_raw(f"\x1b]52;c;{base64.b64encode(data).decode()}\x07")
+        output.flush()
+        if self._environment.get(
+            "TMUX"
+        ):  # by default it passes on its own requests, and not a program's
+            await self._run(("tmux", "load-buffer", "-w", "-"), data)
+        self._flash.say(f"{what[0].upper()}{what[1:]} sent to the terminal's clipboard")
+
+    async def _run(self, command: Sequence[str], data: bytes) -> bool:
+        program = shutil.which(command[0], path=self._environment.get("PATH", ""))
+        if program is None:
+            return False
+        # pbcopy reads its input in the locale's encoding, which is Mac Roman without one.
+        locale = {"LANG": _UTF_8, "LC_ALL": _UTF_8} if command[0] == "pbcopy" else {}
+        try:
+            process = await asyncio.create_subprocess_exec(
+                program,
+                *command[1:],
+                stdin=PIPE,
+                stdout=DEVNULL,
+                stderr=DEVNULL,
+                env={**self._environment, **locale},
+                start_new_session=True,  # xclip stays to serve the text, and must outlive us
+            )
+        except OSError:
+            return False
+        try:
+            await asyncio.wait_for(process.communicate(data), _TOOL_SECONDS)
+        except TimeoutError:
+            return False
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    process.kill()
+                await process.wait()
+        return process.returncode == 0

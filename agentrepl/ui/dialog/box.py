@@ -1,0 +1,169 @@
+"""A question drawn in its frame. The content scrolls, and the choices are always in sight."""
+
+from collections.abc import Mapping
+
+from prompt_toolkit.buffer import Buffer
+
+from agentrepl.drawing.page import Fixed, Page, Section, pane_page
+from agentrepl.formatters.words import plural
+from agentrepl.policy.decision import Risk
+from agentrepl.questions.question import Question
+from agentrepl.render.cells import clip, clip_middle, line_width, pad
+from agentrepl.render.clean import clean_line
+from agentrepl.render.diff import DiffSheet
+from agentrepl.render.fragments import Line, plain
+from agentrepl.render.frame import Look
+from agentrepl.render.layout import lay_out
+from agentrepl.render.sheet import Sheet
+from agentrepl.ui.dialog.box_footer import choice_lines, entry_lines, note_lines
+from agentrepl.ui.dialog.guard import Guard
+from agentrepl.ui.panes.scroll import Scroll, Spot
+
+_WIDTHS = (64, 88, 116)  # the narrowest is taken in which the content does not wrap
+_SAMPLED_PARTS = 60
+_ROOMY_HEIGHT = 12
+_ASIDES = {"o": "open", "Tab": "park"}
+_RISK_STYLES = {
+    Risk.LOW: "class:muted",
+    Risk.MEDIUM: "class:warning",
+    Risk.HIGH: "class:error class:strong",
+    Risk.CRITICAL: "class:error class:strong reverse",
+}
+
+
+def _wraps(sheet: Sheet) -> bool:
+    return any(len(sheet.lines(part)) > 1 for part in range(min(len(sheet), _SAMPLED_PARTS)))
+
+
+class Box:
+    def __init__(
+        self, question: Question, look: Look, typed: Buffer, asides: Mapping[str, str] = _ASIDES
+    ) -> None:
+        """`asides` are keys that are shown beside the choices, and answer nothing."""
+        self._asides = {"Esc": "back"} if question.is_follow_up else asides
+        self.question = question
+        self.scroll = Scroll(Fixed([]))
+        self.width = 0
+        self._look = look
+        self._typed = typed
+        self._laid_out_for: tuple[int, int] | None = None
+        self._pinned_notes: list[Line] = []
+        self._first_change = 0  # a part of the content
+        self._opened_at = Spot(0)  # until the user scrolls, the first change is kept in sight
+
+    def forget(self) -> None:
+        self._laid_out_for = None
+
+    def parked_line(self, cells: int, position: str) -> Line:
+        glyphs, question = self._look.glyphs, self.question
+        tail = [("", "  "), ("class:key", "Tab"), ("class:warning", " to answer")]
+        if position and (cells >= 60 or "refused" in position):
+            tail.append(("class:muted", f" {glyphs.dot} {position}"))
+        words = [("class:warning class:strong", f"? {question.title}  ")]
+        words += clean_line([("", question.subject[:500])], strict=True)
+        return [*clip(words, max(0, cells - line_width(tail)), glyphs.ellipsis), *tail]
+
+    def draw(self, columns: int, most_lines: int, guard: Guard, position: str) -> list[Line]:
+        is_roomy = most_lines >= _ROOMY_HEIGHT
+        self._lay_out(columns, most_lines)
+        glyphs, cells = self._look.glyphs, max(1, self.width - 4)
+        if entry := self.question.entry:
+            room = max(3, most_lines // 2)
+            asking = entry_lines(entry, self._typed.document, cells, room, glyphs)
+        else:
+            room = max(1, min(3, (most_lines - 1) // 4))
+            asking = choice_lines(self.question.choices, self._asides, guard, cells, room, glyphs)
+        gap: list[Line] = [()] * is_roomy
+        footer = [*gap, *self._pinned_notes, *gap * bool(self._pinned_notes), *asking]
+        self.scroll.height = max(1, most_lines - 2 - len(footer))
+        if self.scroll.top == self._opened_at:
+            self._show_first_change()
+        content = [line for _, line in self.scroll.window()]
+        below = self.scroll.lines_below()
+        above = f"{glyphs.up} more" if self.scroll.top > (0, 0) else ""
+        more = f"{glyphs.down} {plural(below, 'more line')}" if below else ""
+        side = ("class:box", glyphs.bar)
+        risk, hidden = self._risk(), "  ".join(filter(None, [above, more]))
+        place = [("class:muted", position)] if position else []
+        return [
+            self._border(glyphs.corners[:2], self._title(above, line_width(risk)), risk),
+            *([side, ("", " "), *pad(line, cells), ("", " "), side] for line in content + footer),
+            self._border(glyphs.corners[2:], [("class:warning", hidden)] if hidden else [], place),
+        ]
+
+    def page(self, width: int, is_wrapped: bool) -> Page:
+        """The whole question, for a pane."""
+        cells = max(1, width - 2)
+        title = [*clean_line([("class:heading", self.question.title)]), ("", "  "), *self._risk()]
+        return pane_page(
+            Fixed([clip(title, cells, self._look.glyphs.ellipsis)]),
+            *(
+                lay_out(block, cells, self._look, wrap=is_wrapped, split=is_wrapped, strict=True)
+                for block in self.question.blocks
+            ),
+            Fixed([(), *note_lines(self.question.notes, cells, self._look.glyphs)]),
+        )
+
+    def _lay_out(self, columns: int, most_lines: int) -> None:
+        if self._laid_out_for == (columns, most_lines):
+            return
+        self._laid_out_for = columns, most_lines
+        question, glyphs = self.question, self._look.glyphs
+        for width in _WIDTHS:
+            self.width = min(width, columns - 4 if columns >= 60 else columns)
+            sheets = [
+                lay_out(block, self.width - 4, self._look, strict=True) for block in question.blocks
+            ]
+            notes = note_lines(question.notes, max(1, self.width - 4), glyphs)
+            if not any(map(_wraps, sheets)) and len(notes) == len(question.notes):
+                break
+        # Notes stay in sight, unless they would crowd the content out: then they follow it.
+        is_pinned = len(notes) <= (most_lines - 4) * 2 // 5
+        self._pinned_notes = notes if is_pinned else []
+        if not is_pinned:
+            worst_first = sorted(question.notes, key=lambda note: -note.tone.value)
+            notes = note_lines(worst_first, max(1, self.width - 4), glyphs)
+            sheets.append(Fixed([*[()] * (most_lines >= _ROOMY_HEIGHT), *notes]))
+        self.scroll.sheet = Page([Section(sheet) for sheet in sheets])
+        self._first_change = 0
+        for index, sheet in enumerate(sheets):
+            if isinstance(sheet, DiffSheet):
+                self._first_change = sum(map(len, sheets[:index])) + sheet.first_changed_part
+                break
+
+    def _show_first_change(self) -> None:
+        scroll, change = self.scroll, Spot(self._first_change)
+        scroll.to_start()
+        if scroll.moved(scroll.top, scroll.height // 2) < change:
+            scroll.top = scroll.moved(change, -(scroll.height // 4))
+            scroll.by(0)  # back to the start, if it all fits
+        self._opened_at = scroll.top
+
+    def _title(self, above: str, taken: int) -> Line:
+        """It names the file once the diff's own heading has scrolled away."""
+        question = self.question
+        title = clean_line([("class:strong", question.title)], strict=True)
+        if not (above and self._first_change):
+            return title
+        subject = plain(clean_line([("", question.subject)], strict=True))
+        room = self.width - line_width(title) - taken - 10
+        return [*title, ("", "  " + clip_middle(subject, max(1, room), self._look.glyphs.ellipsis))]
+
+    def _risk(self) -> Line:
+        risk = self.question.risk
+        style = _RISK_STYLES.get(risk)
+        return [(style, f"{risk.name} RISK")] if style else []
+
+    def _border(self, corners: str, left: Line, right: Line) -> Line:
+        glyphs = self._look.glyphs
+        end = [("", " "), *right, ("", " ")] if right else []
+        room = self.width - 4 - line_width(end)
+        words = clip(left, max(0, room - 2), glyphs.ellipsis)
+        start = [("", " "), *words, ("", " ")] if words else []
+        return [
+            ("class:box", corners[0] + glyphs.rule),
+            *start,
+            ("class:box", glyphs.rule * (room - line_width(start))),
+            *end,
+            ("class:box", glyphs.rule + corners[1]),
+        ]

@@ -1,0 +1,1 @@
+"""`--inline`: what is final is printed for good, above a live area."""

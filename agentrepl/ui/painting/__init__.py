@@ -1,0 +1,1 @@
+"""From finished lines to the terminal's bytes, and when a frame is painted."""

@@ -1,0 +1,1 @@
+"""The full-screen pane and the side pane, and what they show."""

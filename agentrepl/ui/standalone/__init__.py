@@ -1,0 +1,1 @@
+"""Screens of their own, for a choice that is made before a conversation opens."""

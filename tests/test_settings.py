@@ -96,7 +96,6 @@ def test_model_and_mode_come_from_the_file_and_flags_win(api, tmp_path):
         ('mode = "bypas"', "Did you mean bypass?"),
         ('ui.theme = "drak"', "Did you mean dark?"),
         ('tools.ssh.like = "bsh"', "Did you mean bash?"),
-        ('keys.browse.next_itme = ["n"]', "Did you mean next_item?"),
     ],
 )
 def test_a_mistake_exits_2_before_the_screen_is_taken(api, tmp_path, text, words):
@@ -105,6 +104,13 @@ def test_a_mistake_exits_2_before_the_screen_is_taken(api, tmp_path, text, words
         assert user.exit_code() == 2
     assert f"{path}, line 1: " in user.written.decode() and words in user.written.decode()
     assert b"\x1b" not in user.written
+
+
+def test_a_mistaken_key_is_found_as_the_keys_load_and_before_anything_is_sent(api, tmp_path):
+    path = user_file('keys.browse.next_itme = ["n"]')
+    with in_terminal("a prompt", folder=tmp_path, size=(200, 24)) as user:
+        assert (user.exit_code(), user.is_restored, api.requests) == (2, True, [])
+    assert f"{path}, line 1: " in user.text and "Did you mean next_item?" in user.text
 
 
 def test_plain_needs_no_terminal_and_excludes_inline(api, tmp_path):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from agentrepl import events
 from agentrepl.agent.agent import Agent
+from agentrepl.agent.spec import AgentSpec
 from agentrepl.calls import Status
 from agentrepl.config.settings import ApiSettings
 from agentrepl.model.catalog import DEFAULT_MODEL
@@ -58,15 +59,14 @@ async def converse(model: ClaudeModel, folder: Path, first_prompt: str) -> list[
         heard.append(event)
         show(event)
 
-    async with Agent(
+    spec = AgentSpec(
         model=model,
         workspace=Workspace(folder),
         tools=[spec for spec in BUILT_IN if spec.name == "read"],
         mode=Mode.ASK,
-        approver=None,
-        emit=hear,
         system="Be brief.",
-    ) as agent:
+    )
+    async with Agent(spec, None, hear) as agent:
         for prompt in (first_prompt, FOLLOW_UP):
             agent.submit(prompt)
             await agent.wait()

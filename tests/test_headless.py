@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from agentrepl.agent.agent import Agent
+from agentrepl.agent.spec import AgentSpec
 from agentrepl.faults import UsageError
 from agentrepl.headless import printing
 from agentrepl.model.catalog import DEFAULT_MODEL
@@ -24,7 +25,8 @@ PROGRAM = """
 import asyncio, pathlib, sys
 from agentrepl import streams
 from agentrepl.headless import printing
-from agentrepl.agent.agent import Agent, Mode, Workspace
+from agentrepl.agent.agent import Agent
+from agentrepl.agent.spec import AgentSpec, Mode, Workspace
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.tools.registry import BUILT_IN
 
@@ -34,9 +36,8 @@ def script(messages):
 
 def make(emit):
     model, workspace = ScriptedModel(script), Workspace(pathlib.Path())
-    return Agent(
-        model=model, workspace=workspace, tools=BUILT_IN, mode=Mode.BYPASS, approver=None, emit=emit
-    )
+    spec = AgentSpec(model=model, workspace=workspace, tools=BUILT_IN, mode=Mode.BYPASS)
+    return Agent(spec, None, emit)
 
 sys.exit(asyncio.run(printing.answer(make, streams.read_prompt(sys.argv[1]))))
 """
@@ -45,14 +46,13 @@ sys.exit(asyncio.run(printing.answer(make, streams.read_prompt(sys.argv[1]))))
 @pytest.fixture
 def run(api, tmp_path, capsys):
     def make(emit):
-        return Agent(
+        spec = AgentSpec(
             model=ClaudeModel(DEFAULT_MODEL, base_url=api.url),
             workspace=Workspace(tmp_path),
             tools=BUILT_IN,
             mode=Mode.ASK,
-            approver=None,
-            emit=emit,
         )
+        return Agent(spec, None, emit)
 
     async def answer(*answers, prompt="hi"):
         api.add(*answers)

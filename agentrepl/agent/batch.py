@@ -4,11 +4,12 @@ import asyncio
 import logging
 from contextlib import nullcontext
 
-from attrs import evolve
-
 from agentrepl.agent import results
-from agentrepl.agent.context import CallContext, RunSubagent
+from agentrepl.agent.call_run import CallRun
+from agentrepl.agent.context import RunSubagent
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.gate import Gate
+from agentrepl.agent.hooking import CallHooks
 from agentrepl.agent.proposal import Proposal
 from agentrepl.calls import Call, Result, Status
 from agentrepl.events import CallFinished, ResponseFinished
@@ -23,10 +24,18 @@ class _Ready:
     proposal: Proposal
     effects: Effects
 
+    @property
+    def only_looks(self) -> bool:
+        """At files. A task or a question has no effects at all, and may lead to anything."""
+        return bool(self.effects.reads) and self.effects.only_reads
+
 
 class Batch:
     def __init__(
-        self, conversation: Conversation, response: ResponseFinished, run_subagent: RunSubagent
+        self,
+        conversation: Conversation,
+        response: ResponseFinished,
+        run_subagent: RunSubagent | None,
     ) -> None:
         self.ends_turn = False
         self._was_refused = False
@@ -66,34 +75,32 @@ class Batch:
     async def _run_together(self, group: list[_Ready]) -> None:
         async with asyncio.TaskGroup() as tasks:
             for ready in group:
-                if self._was_refused and not (ready.effects.reads and ready.effects.only_reads):
+                if self._was_refused and not ready.only_looks:
                     self._finish(ready.proposal.call, results.SKIPPED)
                 else:
-                    tasks.create_task(self._run_one(ready.proposal, ready.effects))
+                    tasks.create_task(self._run_one(ready))
 
-    async def _run_one(self, proposal: Proposal, effects: Effects) -> None:
-        writers = self._conversation.setup.writers
-        context = CallContext(
-            self._conversation, proposal, self._run_subagent, self._is_interrupted
-        )
-        result = results.ABANDONED
-        spares_files = evolve(effects, fetches=()).only_reads
+    async def _run_one(self, ready: _Ready) -> None:
+        conversation, call, effects = self._conversation, ready.proposal.call, ready.effects
+        gate = Gate(conversation, ready.proposal, hooks=CallHooks(conversation, call))
+        call_run = CallRun(conversation, gate, self._run_subagent, self._is_interrupted)
+        context, writers, result = call_run.context, conversation.setup.writers, results.ABANDONED
         try:
-            async with nullcontext() if spares_files else writers.call(proposal.call.id):
-                result = await context.run()
+            async with nullcontext() if effects.spares_files else writers.call(call.id):
+                result = await call_run.run()
             if result.status is Status.SUCCEEDED:
-                self._conversation.visited.update(effects.reads, effects.writes)
+                conversation.visited.update(effects.reads, effects.writes)
         except asyncio.CancelledError:
             result = context.result_if_interrupted
             raise
         except Exception as error:  # noqa: BLE001 (a tool's fault fails its row alone)
-            result = _failure(proposal.call, error)
+            result = _failure(call, error)
         finally:
-            if not (effects.reads and effects.only_reads):
-                self._conversation.searched.clear()
+            if not ready.only_looks:
+                conversation.searched.clear()
             self._was_refused |= context.was_refused
             self.ends_turn |= context.ends_turn
-            self._finish(proposal.call, context.noted(result))
+            self._finish(call, call_run.noted(result))
 
     def _is_interrupted(self) -> bool:
         return bool(self._turn and self._turn.cancelling())

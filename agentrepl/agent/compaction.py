@@ -5,7 +5,6 @@ import asyncio
 from attrs import evolve
 
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.requests import send
 from agentrepl.agent.summary_prompt import summary_prompt
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
 from agentrepl.events import (
@@ -84,7 +83,7 @@ class _Summariser:
     async def run(self) -> ResponseFinished:
         for _ in range(_MOST_ATTEMPTS):
             try:
-                response = await send(self._conversation.setup, self._asking(), self._hear)
+                response = await self._conversation.setup.send(self._asking(), self._hear)
             except TooLong as error:
                 await self._shorten(self._fitting_bytes(error.tokens))
             except (ThinkingRejected, MediaRejected):

@@ -1,23 +1,13 @@
 """One history with the model, the main one or a subagent's, and the events that make it."""
 
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from weakref import WeakSet
 
-from attrs import evolve, field
-
-from agentrepl.agent.approval import Approver
-from agentrepl.agent.budget import Budget
-from agentrepl.agent.oversight import Oversight
-from agentrepl.agent.tracking import Tracker
-from agentrepl.agent.writers import Writers
+from agentrepl.agent.setup import Setup
 from agentrepl.calls import Json, Result
-from agentrepl.config.settings import HookSettings
 from agentrepl.events import (
     CallFinished,
     ConversationStarted,
-    Emit,
     Event,
     ModelTold,
     PromptSent,
@@ -25,62 +15,26 @@ from agentrepl.events import (
     ResponseFinished,
     UserRan,
 )
-from agentrepl.instructions.library import Library
-from agentrepl.model.accumulator import Ids
-from agentrepl.model.catalog import describe
 from agentrepl.model.history import UNUSED_SUMMARY, History
-from agentrepl.model.protocol import Model
-from agentrepl.model.window import Window
-from agentrepl.records import frozen
 from agentrepl.tools.protocol import ToolSpec
-from agentrepl.tools.state import ToolState
-from agentrepl.tools.workspace import Workspace
 
 _LOST = "[The start of this conversation was lost.]"
 
 
-@frozen
-class Setup:
-    """What a conversation shares with its subagents."""
-
-    model: Model
-    workspace: Workspace
-    tools: dict[str, ToolSpec]
-    oversight: Oversight
-    approver: Approver | None
-    listener: Emit
-    tracker: Tracker
-    seqs: Iterator[int]
-    writers: Writers
-    hooks: Mapping[str, HookSettings] = field(factory=dict, kw_only=True)
-    library: Library | None = field(default=None, kw_only=True)
-    conversations: "WeakSet[Conversation]" = field(factory=WeakSet, init=False)
-    ids: Ids = field(factory=Ids, init=False)
-    refused_tools: set[str] = field(factory=set, init=False)  # by the server
-    budget: Budget = field(init=False)
-    window: Window = field(init=False)
-
-    @budget.default
-    def _budget(self) -> Budget:
-        return Budget(self.model.name)
-
-    @window.default
-    def _window(self) -> Window:
-        return Window(describe(self.model.name).context_window)
-
-
 class Conversation:
-    def __init__(self, setup: Setup, state: ToolState, parent_id: str | None = None) -> None:
-        setup.conversations.add(self)
+    """A subagent's has the id of the call that runs it, and that call's description as `task`."""
+
+    def __init__(self, setup: Setup, parent_id: str | None = None, task: str = "") -> None:
         self.setup = setup
-        self.state = state
+        self.state = setup.state if parent_id is None else setup.state.child()
         self.parent_id = parent_id
-        self.task = ""  # a subagent's description
+        self.task = task
         self.container = ""  # where the API last ran code
         self.visited: set[Path] = set()  # where its calls have worked, for the instructions there
         self.searched: set[Path] = set()  # for instructions, since a call last did more than read
         self._history = History(parent_id)
-        self._unfolded: list[Event] = []
+        # A stored past is folded when it is first needed, so that it is on screen sooner.
+        self._unfolded = list(setup.past) if parent_id is None else []
         self._open_calls: dict[str, None] = {}
         self._unanswered: list[PromptSent] = []
 
@@ -89,10 +43,6 @@ class Conversation:
         if self._unfolded:
             self._fold()
         return self._history
-
-    def recall(self, past: Sequence[Event]) -> None:
-        """A stored past is folded when it is first needed, so that it is on screen sooner."""
-        self._unfolded = list(past)
 
     def _fold(self) -> None:
         events, self._unfolded = self._unfolded, []
@@ -111,14 +61,14 @@ class Conversation:
             self._history.apply(event)
 
     def emit(self, event: Event) -> None:
-        event = evolve(event, seq=next(self.setup.seqs), time=time.time(), parent_id=self.parent_id)
+        event = self.setup.stream.stamped(event, self.parent_id)
         if event.is_durable:
             if self._unfolded:
                 self._unfolded.append(event)
             else:
                 self._history.apply(event)
             self._track(event)
-        self.setup.listener(event)
+        self.setup.stream.publish(event)
 
     def start(self, system: str) -> None:
         root = str(self.setup.workspace.root)

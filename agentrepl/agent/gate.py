@@ -2,13 +2,11 @@
 
 import asyncio
 import os
-import time
 from pathlib import Path
-
-from attrs import evolve
 
 from agentrepl.agent import results
 from agentrepl.agent.approval import Answer, Approver, Request
+from agentrepl.agent.case import Case, judge
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooking import CallHooks
 from agentrepl.agent.proposal import Proposal
@@ -37,32 +35,6 @@ class Stopped:
     refusal: Answer | None = None
 
 
-@frozen
-class _Case:
-    """A call as one policy saw it at one moment."""
-
-    policy: Policy
-    effects: Effects
-    cwd: Path
-    decision: Decision
-    by: DecidedBy
-
-    @property
-    def asks(self) -> bool:
-        return _fate(self.decision) is Verdict.ASK
-
-    @property
-    def places(self) -> object:
-        touched = [(part.reads, part.writes, part.deletes) for part in self.decision.findings]
-        return self.effects, self.effects.runs and self.cwd, touched
-
-
-def _fate(decision: Decision) -> Verdict:
-    """Whether it runs, asks or is denied."""
-    verdict = decision.verdict
-    return {Verdict.NOTIFY: Verdict.ALLOW, Verdict.ASK_TWICE: Verdict.ASK}.get(verdict, verdict)
-
-
 class Gate:
     """For one passage: of a call, of effects `found` as it runs, or out of the sandbox."""
 
@@ -75,17 +47,17 @@ class Gate:
         sandbox_stop: str = "",
         hooks: CallHooks | None = None,
     ) -> None:
-        self._hooks = hooks
+        self.hooks = hooks
         self.proposal = proposal
         self.has_asked = False
         self._conversation = conversation
-        self._oversight = conversation.setup.oversight
+        self._setup = conversation.setup
         self._found = found
         self._sandbox_stop = sandbox_stop
 
     async def admit(self, context: Context) -> Admitted | Stopped:
         """Raises `ToolError` for a call that could not run anyway."""
-        approver = self._conversation.setup.approver
+        approver = self._setup.approver
         while True:
             case = await self._judge_and_record()
             if case.decision.verdict is not Verdict.DENY and self._is_unvetted():
@@ -102,55 +74,47 @@ class Gate:
                 return ending
 
     def _is_unvetted(self) -> bool:
-        return self._hooks is not None and self._hooks.must_see(self.proposal)
+        return self.hooks is not None and self.hooks.must_see(self.proposal)
 
-    async def _vet(self, case: _Case) -> Stopped | None:
-        if self._hooks is None or not (result := await self._hooks.before(self.proposal)):
+    async def _vet(self, case: Case) -> Stopped | None:
+        if self.hooks is None or not (result := await self.hooks.before(self.proposal)):
             return None
-        decision = evolve(case.decision, reason=result.error)
-        await self._record(evolve(case, decision=decision), DecidedBy.HOOK, Outcome.BLOCKED)
+        await self._record(case.because(result.error), DecidedBy.HOOK, Outcome.BLOCKED)
         return Stopped(await self.proposal.keeping_edit(result))
 
-    async def _judge(self, policy: Policy | None = None) -> _Case:
-        policy = policy or await self._oversight.settled_policy()
-        return await self._oversight.in_order(self._case, policy)
+    async def _judge(self, policy: Policy | None = None) -> Case:
+        policy = policy or await self._setup.live_policy.settled()
+        return await self._setup.auditor.in_order(self._case, policy)
 
-    async def _judge_and_record(self) -> _Case:
+    async def _judge_and_record(self) -> Case:
         """A decision that waits for neither a hook nor the user is recorded."""
-        policy, is_unvetted = await self._oversight.settled_policy(), self._is_unvetted()
+        policy, is_unvetted = await self._setup.live_policy.settled(), self._is_unvetted()
 
-        def judge() -> tuple[_Case, AuditEntry | None]:
+        def judged() -> tuple[Case, AuditEntry | None]:
             case = self._case(policy)
             if case.decision.verdict is Verdict.DENY:
                 return case, self._entry(case, case.by, Outcome.BLOCKED)
             is_open = case.asks or is_unvetted
             return case, None if is_open else self._entry(case, case.by, Outcome.ALLOWED)
 
-        return await self._oversight.decide(judge)
+        return await self._setup.auditor.decide(judged)
 
-    def _case(self, policy: Policy) -> _Case:
+    def _case(self, policy: Policy) -> Case:
         # Paths are resolved afresh each time: anything may have moved during a wait.
         effects = self._found or self.proposal.tool.effects(policy.workspace)
         cwd = Path(os.path.realpath(self._conversation.state.cwd))
+        question = self.hooks.question if self.hooks else ""
+        is_outside = bool(self._sandbox_stop)
+        return judge(
+            self.proposal.call,
+            policy,
+            effects,
+            cwd,
+            is_outside_sandbox=is_outside,
+            hook_question=question,
+        )
 
-        def under(policy: Policy) -> Decision:
-            return policy.judge(effects, tool=self.proposal.call.name, cwd=cwd)
-
-        decision = under(evolve(policy, has_sandbox=False) if self._sandbox_stop else policy)
-        if self._sandbox_stop:
-            asks = decision.verdict.runs_unasked and policy.mode is not Mode.BYPASS
-            verdict = Verdict.ASK if asks else decision.verdict
-            decision = evolve(decision, verdict=verdict, proposals=())
-        if self._hooks and self._hooks.question and decision.verdict is not Verdict.DENY:
-            verdict = Verdict.ASK if decision.verdict.runs_unasked else decision.verdict
-            decision = evolve(decision, verdict=verdict, reason=self._hooks.question, proposals=())
-        by = DecidedBy.RULE if decision.rule else DecidedBy.POLICY
-        usual = decision if policy.mode is Mode.ASK else under(policy.in_ask_mode)
-        if _fate(usual) is not _fate(decision):
-            by = DecidedBy.MODE
-        return _Case(policy, effects, cwd, decision, by)
-
-    def _decide(self, case: _Case) -> Admitted | Stopped:
+    def _decide(self, case: Case) -> Admitted | Stopped:
         decision = case.decision
         cause = {
             DecidedBy.RULE: f"rule {decision.rule}",
@@ -161,24 +125,24 @@ class Gate:
         is_plan = case.by is DecidedBy.MODE and case.policy.mode is Mode.PLAN
         return Stopped(results.only_planning(decision.reason) if is_plan else results.denied(cause))
 
-    async def _allow(self, case: _Case, why: str) -> Admitted:
+    async def _allow(self, case: Case, why: str) -> Admitted:
         """On the user's word."""
         await self._record(case, DecidedBy.USER, Outcome.ALLOWED)
         return self._admitted(case, why)
 
-    def _admitted(self, case: _Case, why: str) -> Admitted:
+    def _admitted(self, case: Case, why: str) -> Admitted:
         is_marked = case.decision.verdict is Verdict.NOTIFY
         permit = Permit(why, is_marked, case.decision.is_sandboxed, bool(self.proposal.revision))
         return Admitted(permit, case.effects, case.decision)
 
-    async def _request(self, case: _Case, context: Context) -> Request:
+    async def _request(self, case: Case, context: Context) -> Request:
         workspace, effects = case.policy.workspace, case.effects
         is_own = self._found is None and not self._sandbox_stop
         if is_own:
             self.proposal = await self.proposal.drafted(context)
         is_elsewhere = effects.runs is not None and case.cwd != workspace.root
-        checks, beyond_undo = await self._conversation.setup.tracker.foresee(case.decision, effects)
-        checks += await self._oversight.in_order(
+        checks, beyond_undo = await self._setup.tracker.foresee(case.decision, effects)
+        checks += await self._setup.auditor.in_order(
             run_checks, case.decision, effects, workspace, beyond_undo
         )
         return Request(
@@ -190,11 +154,11 @@ class Gate:
             checks=checks,
             editable=self.proposal.editable(effects) if is_own else None,
             sandbox_stop=self._sandbox_stop,
-            timeout_seconds=self._oversight.confirm_timeout_seconds,
+            timeout_seconds=self._setup.spec.confirm_timeout_seconds,
             task=self._conversation.task,
         )
 
-    async def _ask(self, approver: Approver, case: _Case, request: Request) -> Answer | None:
+    async def _ask(self, approver: Approver, case: Case, request: Request) -> Answer | None:
         """None if a new rule or mode has settled the question."""
 
         async def confirm() -> Answer:
@@ -213,9 +177,9 @@ class Gate:
             if question.cancel():
                 await asyncio.wait([question])
 
-    async def _watch(self, question: "asyncio.Task[Answer]", case: _Case) -> Answer | None:
+    async def _watch(self, question: "asyncio.Task[Answer]", case: Case) -> Answer | None:
         while True:
-            if case.policy is not self._oversight.policy:
+            if case.policy is not self._setup.policy:
                 case = await self._judge()
             elif question.done():
                 is_overruled = question.result().allowed and case.decision.verdict is Verdict.DENY
@@ -223,9 +187,9 @@ class Gate:
             elif not case.asks:
                 return None
             else:
-                await self._oversight.wait_for_change(unless=question)
+                await self._setup.live_policy.wait_for_change(unless=question)
 
-    async def _act(self, case: _Case, answer: Answer | None) -> Admitted | Stopped | None:
+    async def _act(self, case: Case, answer: Answer | None) -> Admitted | Stopped | None:
         """None if the call must be judged again."""
         edited = answer.edited if answer else None
         if answer and edited is None and (not answer.allowed or answer.hunks == frozenset()):
@@ -234,14 +198,13 @@ class Gate:
             await self._grant(answer)
         is_new_command = edited is not None and self.proposal.draft is None
         if not is_new_command and (await self._judge(case.policy)).places != case.places:
-            moved = evolve(case.decision, reason=results.MOVED.error)
-            await self._record(evolve(case, decision=moved), DecidedBy.POLICY, Outcome.BLOCKED)
+            await self._record(case.because(results.MOVED.error), DecidedBy.POLICY, Outcome.BLOCKED)
             return Stopped(await self.proposal.keeping_edit(results.MOVED, edited))
         if edited is not None:
             return await self._edit(case, edited)
         return await self._accept(case, answer) if answer else None
 
-    async def _refuse(self, case: _Case, answer: Answer) -> Stopped:
+    async def _refuse(self, case: Case, answer: Answer) -> Stopped:
         if answer.timed_out:
             await self._record(case, DecidedBy.TIMEOUT, Outcome.REFUSED)
             return Stopped(results.UNANSWERED, answer)
@@ -249,7 +212,7 @@ class Gate:
         reason = answer.reason.strip()
         return Stopped(results.refused_because(reason) if reason else results.REFUSED, answer)
 
-    async def _edit(self, case: _Case, text: str) -> Stopped | None:
+    async def _edit(self, case: Case, text: str) -> Stopped | None:
         await self._record(case, DecidedBy.USER, Outcome.EDITED)
         before = self.proposal.call
         try:
@@ -260,7 +223,7 @@ class Gate:
             self._conversation.emit(CallRevised(before.id, self.proposal.call.arguments))
         return None
 
-    async def _accept(self, case: _Case, answer: Answer) -> Admitted | Stopped:
+    async def _accept(self, case: Case, answer: Answer) -> Admitted | Stopped:
         why = "you allowed it outside the sandbox" if self._sandbox_stop else "you allowed it"
         if answer.hunks is not None and self.proposal.changes:
             total = len(self.proposal.changes[0].hunks)
@@ -273,7 +236,7 @@ class Gate:
         return await self._allow(case, why)
 
     async def _grant(self, answer: Answer) -> None:
-        permissions = self._oversight.permissions
+        permissions = self._setup.spec.permissions
         rules = [rule.strip() for rule in answer.rules]
         try:
             permissions.grant(rules)
@@ -285,24 +248,8 @@ class Gate:
             notice = f"Allowed for this conversation, but not saved: {', '.join(rules)}. {error}"
             self._conversation.emit(Noticed(notice, Level.WARNING))
 
-    async def _record(self, case: _Case, by: DecidedBy, outcome: Outcome) -> None:
-        await self._oversight.record(self._entry(case, by, outcome))
+    async def _record(self, case: Case, by: DecidedBy, outcome: Outcome) -> None:
+        await self._setup.auditor.record(self._entry(case, by, outcome))
 
-    def _entry(self, case: _Case, by: DecidedBy, outcome: Outcome) -> AuditEntry:
-        call, decision = self.proposal.call, case.decision
-        return AuditEntry(
-            time=time.time(),
-            conversation=self._oversight.conversation_id,
-            workspace=str(case.policy.workspace.root),
-            call_id=call.id,
-            tool=call.name,
-            arguments=call.arguments,
-            verdict=decision.verdict,
-            risk=decision.risk,
-            reason=decision.reason,
-            rule=decision.rule,
-            mode=case.policy.mode,
-            decided_by=by,
-            outcome=outcome,
-            sandboxed=decision.is_sandboxed,
-        )
+    def _entry(self, case: Case, by: DecidedBy, outcome: Outcome) -> AuditEntry:
+        return case.audit_entry(self._setup.conversation_id, self.proposal.call, by, outcome)

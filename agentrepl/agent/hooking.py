@@ -9,7 +9,7 @@ from attrs import evolve
 
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.proposal import Proposal
-from agentrepl.agent.tracking import Watch
+from agentrepl.agent.watch import Watch
 from agentrepl.calls import Call, FileChange, HookRun, Json, Result, Status
 from agentrepl.changes.objects import Gone, Objects
 from agentrepl.config.settings import HookSettings
@@ -36,8 +36,8 @@ class CallHooks:
         self._conversation = conversation
         self._root = conversation.setup.workspace.root
         self._call_id = call.id
-        self._before = messages.chosen(conversation.setup.hooks, "before", call.name)
-        self._after = messages.chosen(conversation.setup.hooks, "after", call.name)
+        self._before = messages.chosen(conversation.setup.spec.hooks, "before", call.name)
+        self._after = messages.chosen(conversation.setup.spec.hooks, "after", call.name)
         self._vetted: Call | None = None
         self._runs: list[HookRun] = []
         self._notes: list[str] = []
@@ -74,7 +74,7 @@ class CallHooks:
                     self._notes.append(_for_model(reply.run))
 
         # Such a call has no turn among the writers, so changes could not be put down to it.
-        if evolve(effects, fetches=()).only_reads or decision.is_read_only:
+        if effects.spares_files or decision.is_read_only:
             await run_all()
         elif changes := await watch.follow(run_all, result.facts, decision, effects):
             self._notes.append(await self._news_of(changes))
@@ -122,7 +122,7 @@ async def sends_back(conversation: Conversation, answer: str, times: int) -> boo
     """At the end of a turn, which has been sent back so many `times`: whether it must go on."""
     about = {"stop_hook_active": times > 0, "last_assistant_message": answer}
     objections = []
-    for name, hook in messages.chosen(conversation.setup.hooks, "end").items():
+    for name, hook in messages.chosen(conversation.setup.spec.hooks, "end").items():
         waiting = Noticed(f"Waiting for hook {name}.")
         timer = asyncio.get_running_loop().call_later(SILENT_SECONDS, conversation.emit, waiting)
         try:
@@ -143,10 +143,10 @@ async def sends_back(conversation: Conversation, answer: str, times: int) -> boo
 
 
 async def _run(conversation: Conversation, name: str, hook: HookSettings, about: Json) -> Reply:
-    oversight, root = conversation.setup.oversight, conversation.setup.workspace.root
-    mode = oversight.policy.mode.value
-    heading = messages.heading(hook.when, oversight.conversation_id, conversation.state.cwd, mode)
-    return messages.understand(name, hook.when, await run_command(hook, {**heading, **about}, root))
+    setup, cwd = conversation.setup, conversation.state.cwd
+    heading = messages.heading(hook.when, setup.conversation_id, cwd, setup.policy.mode.value)
+    ended = await run_command(hook, {**heading, **about}, setup.workspace.root)
+    return messages.understand(name, hook.when, ended)
 
 
 def _as_it_runs(proposal: Proposal) -> Call:

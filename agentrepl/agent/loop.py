@@ -1,120 +1,100 @@
-"""The life of a turn: it starts with a prompt, can be interrupted, and leaves no call open."""
+"""The loop: ask the model, run its calls, and go round until it has nothing more to run."""
 
 import asyncio
-import itertools
-import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable
 
 from agentrepl.agent import results
-from agentrepl.agent.compaction import compact
+from agentrepl.agent.batch import Batch
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.hooking import sends_back
-from agentrepl.agent.preparation import Preparation
-from agentrepl.agent.prompts import Prompts
-from agentrepl.agent.turn import run_turn
-from agentrepl.events import CompactionStarted, ModelTold, Outcome, TurnEnded
+from agentrepl.agent.requesting import Requester
+from agentrepl.agent.system_prompt import SUBAGENT_NOTE
+from agentrepl.calls import Result
+from agentrepl.events import Level, ModelTold, Noticed, Outcome, PromptSent, ResponseFinished
 from agentrepl.model.protocol import ModelError
+from agentrepl.records import frozen
 
-_log = logging.getLogger(__name__)
-
-INTERRUPTION_NOTE = "[The user interrupted here.]"
-
-
-class Loop:
-    """One turn at a time. Whoever hears its events may call `submit` and `interrupt`."""
-
-    def __init__(
-        self, conversation: Conversation, prompts: Prompts, preparation: Preparation
-    ) -> None:
-        self._conversation = conversation
-        self._prompts = prompts
-        self._preparation = preparation
-        self._turn: asyncio.Task[Outcome] | None = None
-        self._idle = asyncio.Event()
-
-    @property
-    def busy(self) -> bool:
-        return self._turn is not None
-
-    def submit(self, entry: str) -> None:
-        self._prompts.add(entry, waits=self.busy)
-        if not self.busy:
-            self._start(self._answer())
-            self._prompts.send_words(were_queued=len(self._prompts) > 1)
-
-    def compact(self, focus: str) -> None:
-        self._start(self._compact(focus))
-        self._conversation.emit(CompactionStarted())
-
-    def interrupt(self) -> None:
-        if self._turn is None:
-            return
-        if not self._prompts.is_interrupted:  # a second cancel would cut the tools' clean-up short
-            self._turn.cancel()
-        self._prompts.interrupt()
-
-    async def wait(self) -> None:
-        while self.busy:
-            await self._idle.wait()
-
-    def _start(self, turn: Coroutine[None, None, Outcome]) -> None:
-        self._preparation.catch_up()
-        self._idle.clear()
-        self._prompts.were_sent = False
-        self._turn = asyncio.create_task(turn)
-        # A callback, because a task that is cancelled before its first step runs no `finally`.
-        self._turn.add_done_callback(self._end)
-
-    async def _answer(self) -> Outcome:
-        if not self._prompts.were_sent:
-            await self._prompts.send_all()
-        if not self._prompts.were_sent:
-            return Outcome.DONE
-        await self._preparation.finish()
-        for times in itertools.count():
-            ending = await run_turn(self._conversation, self._prompts.send_all)
-            is_done = ending.outcome is Outcome.DONE
-            if not (is_done and await sends_back(self._conversation, ending.answer, times)):
-                break
-        return ending.outcome
-
-    async def _compact(self, focus: str) -> Outcome:
-        await compact(self._conversation, focus)
-        return Outcome.DONE
-
-    def _end(self, turn: asyncio.Task[Outcome]) -> None:
-        outcome, error = _outcome(turn)
-        unsent = self._prompts.hand_back(outcome)
-        try:
-            unsent = self._settle(outcome) + unsent
-        finally:
-            self._turn = None
-            self._prompts.end_turn()
-            self._idle.set()
-            self._conversation.emit(TurnEnded(outcome, error, tuple(unsent)))
-        if self._prompts and not self.busy:
-            self._start(self._answer())
-            self._prompts.send_words()
-
-    def _settle(self, outcome: Outcome) -> list[str]:
-        """Leave no call open. Returns the prompts that were withdrawn."""
-        conversation = self._conversation
-        if outcome is Outcome.INTERRUPTED and self._prompts.were_sent:
-            conversation.finish_open_calls(results.NOT_STARTED)
-            conversation.keep_unanswered()
-            conversation.emit(ModelTold(INTERRUPTION_NOTE))
-        conversation.finish_open_calls(results.ABANDONED)
-        return conversation.withdraw_unanswered()
+_MOST_IN_A_ROW = {"max_tokens": 3, "pause_turn": 10}
+_GO_ON = "Your response was cut off at the output limit. Go on from where it stopped."
+_RAN_OUT = "[Your last response was cut off because the context was full. Take that step again.]"
 
 
-def _outcome(turn: asyncio.Task[Outcome]) -> tuple[Outcome, str]:
-    if turn.cancelled():
-        return Outcome.INTERRUPTED, ""
-    error = turn.exception()
-    if error is None:
-        return turn.result(), ""
-    if isinstance(error, ModelError):
-        return Outcome.FAILED, str(error)
-    _log.error("The turn crashed", exc_info=error)
-    cause = results.describe_crash(error)
-    return Outcome.FAILED, f"Internal error ({cause}). You can carry on; please report it."
+@frozen
+class Ending:
+    outcome: Outcome
+    answer: str = ""
+
+
+async def run_loop(
+    conversation: Conversation, send_queued: Callable[[], Awaitable[None]]
+) -> Ending:
+    """Raises `ModelError`. After any other exception, calls may still be open."""
+    unfinished: list[ResponseFinished] = []
+    requester = Requester(conversation)
+    run_subagent = _run_subagent if conversation.parent_id is None else None
+    while True:
+        response = await requester.next_response()
+        if response.stop_reason == "tool_use" and response.calls:
+            unfinished.clear()
+            batch = Batch(conversation, response, run_subagent)
+            await batch.run()
+            if batch.ends_turn:
+                return Ending(Outcome.REFUSED)
+        elif response.stop_reason == "model_context_window_exceeded":
+            unfinished.clear()
+            conversation.finish_open_calls(results.not_asked_for(response.stop_reason))
+            if not conversation.history.can_compact:
+                raise ModelError("The model's context window is full", "Shorten the prompt.")
+            conversation.emit(ModelTold(_RAN_OUT))
+            await requester.compact()
+        elif response.stop_reason in _MOST_IN_A_ROW:
+            unfinished.append(response)
+            _prepare_to_go_on(conversation, response, len(unfinished))
+        else:
+            _conclude(conversation, response)
+            return Ending(Outcome.DONE, "".join(part.text for part in (*unfinished, response)))
+        is_paused = response.stop_reason == "pause_turn"
+        if not is_paused and not conversation.history.awaits_server_result:
+            await send_queued()
+
+
+def _prepare_to_go_on(conversation: Conversation, response: ResponseFinished, times: int) -> None:
+    is_cut = response.stop_reason == "max_tokens"
+    conversation.finish_open_calls(
+        results.CUT_OFF if is_cut else results.not_asked_for(response.stop_reason)
+    )
+    if times > _MOST_IN_A_ROW[response.stop_reason]:
+        what = "reached its output limit" if is_cut else "paused"
+        raise ModelError(f"The model {what} {times} times in a row", "Ask for a smaller step.")
+    if is_cut and not response.calls:
+        conversation.emit(Noticed("The response reached the output limit. Asking for the rest."))
+        conversation.emit(ModelTold(_GO_ON))
+
+
+def _conclude(conversation: Conversation, response: ResponseFinished) -> None:
+    conversation.finish_open_calls(results.not_asked_for(response.stop_reason))
+    if response.stop_reason not in ("end_turn", "stop_sequence", "tool_use"):
+        conversation.emit(Noticed(f"The model stopped with {response.stop_reason}.", Level.WARNING))
+    elif not response.text.strip() and not response.calls:
+        conversation.emit(Noticed("The model ended its turn without an answer."))
+
+
+async def _run_subagent(parent: Conversation, call_id: str, prompt: str, task: str) -> Result:
+    if not prompt.strip():
+        return Result.failed("A subagent needs a prompt.", "empty prompt")
+    child = Conversation(parent.setup, call_id, task)
+    child.start(f"{parent.history.request().system}\n\n{SUBAGENT_NOTE}")
+    child.emit(PromptSent(prompt))
+    try:
+        ending = await run_loop(child, send_queued=lambda: asyncio.sleep(0))
+    except ModelError as error:
+        return Result.failed(f"The subagent failed: {error}", error.cause)
+    except asyncio.CancelledError:
+        child.finish_open_calls(results.NOT_STARTED)
+        raise
+    finally:
+        child.finish_open_calls(results.ABANDONED)
+    return (
+        results.SUBAGENT_REFUSED
+        if ending.outcome is Outcome.REFUSED
+        else Result.succeeded(ending.answer)
+    )

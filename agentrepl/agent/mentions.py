@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.own import look
+from agentrepl.agent.user_calls import look
 from agentrepl.calls import Json, Result, Status
 from agentrepl.events import Attachment, Event, Level, Noticed, PromptSent
 from agentrepl.model.scrub import scrub
@@ -79,7 +79,7 @@ class Mentions:
             readings.append((ranged[1], (min(ends), max(ends))))
         for text, lines in readings:
             if text and "\0" not in text and os.path.exists(path := self.workspace.resolve(text)):
-                is_forbidden = self._conversation.setup.oversight.policy.forbids_reading(path)
+                is_forbidden = self._conversation.setup.policy.forbids_reading(path)
                 return _Named(path, os.path.isdir(path), lines, is_forbidden)
         return None
 

@@ -1,27 +1,24 @@
 """What the user has sent and the model has not heard yet, and how it enters the conversation."""
 
 import itertools
-from collections.abc import Callable
 
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.mentions import Mentions
-from agentrepl.agent.own import run_command
-from agentrepl.agent.own_line import OwnCommand
+from agentrepl.agent.news import News
+from agentrepl.agent.shell_line import ShellLine
+from agentrepl.agent.user_calls import run_command
 from agentrepl.events import Event, Outcome, PromptSent, QueueChanged
-from agentrepl.instructions.library import Library
 
 
 class Prompts:
-    """A queue of prompts and of the user's own commands. `tell_news` goes before each sending."""
+    """A queue of prompts and of the user's own commands. The `news` goes before each sending."""
 
-    def __init__(
-        self, conversation: Conversation, library: Library, tell_news: Callable[[], None]
-    ) -> None:
+    def __init__(self, conversation: Conversation, news: News) -> None:
         self.mentions = Mentions(conversation)
         self.were_sent = False  # in the latest turn, which may be the user's commands alone
         self._conversation = conversation
-        self._library = library
-        self._tell_news = tell_news
+        self._library = conversation.setup.library
+        self._news = news
         self._queue: list[str] = []
         self._queued_at_interrupt: int | None = None  # prompts sent after it are still wanted
 
@@ -56,7 +53,7 @@ class Prompts:
         """The prompts at the front that need no work, and so go in at once."""
         if self.is_interrupted:
             return
-        self._tell_news()
+        self._news.tell()
         prompts = list(itertools.takewhile(self._is_words_alone, self._queue))
         del self._queue[: len(prompts)]
         self.were_sent |= bool(prompts)
@@ -71,7 +68,7 @@ class Prompts:
         while self._queue and not self.is_interrupted:
             first = self._queue[0]
             sent: list[Event] = []
-            if not isinstance(first, OwnCommand):
+            if not isinstance(first, ShellLine):
                 sent = await self.mentions.attach(first, self._library.attachments(first))
             if self._queue and self._queue[0] is first:  # or the user has taken it back
                 del self._queue[0]
@@ -94,7 +91,7 @@ class Prompts:
         return taken
 
     def _is_words_alone(self, entry: str) -> bool:
-        return not (isinstance(entry, OwnCommand) or self.mentions.names_in(entry))
+        return not (isinstance(entry, ShellLine) or self.mentions.names_in(entry))
 
     def _show_queue(self) -> None:
         self._conversation.emit(QueueChanged(tuple(self._queue)))

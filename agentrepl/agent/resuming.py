@@ -41,15 +41,14 @@ def was_planning(past: Sequence[Event]) -> bool:
     return next((text == PLAN_BEGINS for text in told if text in (PLAN_BEGINS, PLAN_ENDS)), False)
 
 
-def news(conversation: Conversation, log: Log, system: str | None) -> list[Event]:
+def news(conversation: Conversation, log: Log) -> list[Event]:
     """What must go before the next request. The stored prefix is kept wherever it can be."""
     past, setup = log.past.events, conversation.setup
-    starts = (each for each in reversed(past) if type(each) is ConversationStarted)
-    start = next((each for each in starts if each.parent_id is None), None)
+    start = setup.stored_start
     if start is None:
         return [ThinkingDropped()] if conversation.history.has_thinking else []
     workspace, tools = str(setup.workspace.root), conversation.tool_definitions()
-    system = start.system if system is None else scrub(system)
+    system = start.system if setup.spec.system is None else scrub(setup.spec.system)
     if _shapes(tools) == _shapes(start.tools):
         tools = start.tools
     is_same_prefix = (system, tools) == (start.system, start.tools)

@@ -1,19 +1,17 @@
 """Changing the model or its effort in mid-conversation, and keeping the choice on resume."""
 
-from collections.abc import Sequence
-
 from agentrepl.agent.conversation import Conversation
-from agentrepl.events import EffortChanged, Event, ModelChanged, Noticed, ThinkingDropped
+from agentrepl.events import EffortChanged, ModelChanged, Noticed, ThinkingDropped
 from agentrepl.model.catalog import ModelInfo, describe
 from agentrepl.model.claude import ClaudeModel
 
 
 class Switching:
-    def __init__(self, conversation: Conversation, model: ClaudeModel, past: Sequence[Event]):
+    def __init__(self, conversation: Conversation, model: ClaudeModel) -> None:
         self.model = model
         self.has_switched = False
         self._conversation = conversation
-        for event in past:
+        for event in conversation.setup.past:
             if type(event) is EffortChanged:
                 model.effort = event.effort
             elif type(event) is ModelChanged and event.model == model.name:

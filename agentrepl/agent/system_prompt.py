@@ -6,6 +6,8 @@ import platform
 import subprocess
 import time
 
+from agentrepl.policy.git_states import Repository, root_above
+from agentrepl.policy.programs import find_program
 from agentrepl.tools.workspace import Workspace
 
 GIT_SECONDS = 1.5
@@ -59,9 +61,6 @@ async def build_system_prompt(workspace: Workspace) -> str:
 
 
 def _git_state(workspace: Workspace) -> str:
-    from agentrepl.policy.git_states import Repository, root_above
-    from agentrepl.policy.programs import find_program
-
     # Git is not run to find out: on macOS it may be a stub that opens an installer.
     if not (root := root_above(workspace.root)):
         return "Git: no repository found"

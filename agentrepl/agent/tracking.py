@@ -1,4 +1,4 @@
-"""Tells what each call changed on disk, and what it may have changed that undo cannot restore."""
+"""Takes the snapshots around commands, and knows whose each change between two of them is."""
 
 import asyncio
 import contextlib
@@ -10,19 +10,16 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from attrs import evolve
-
-from agentrepl.calls import Facts, FileChange, FileState, Result
+from agentrepl.agent.stream import WarnOnce
+from agentrepl.calls import FileChange, FileState, Result
 from agentrepl.changes.attribution import Account, Write
 from agentrepl.changes.comparing import compare
 from agentrepl.changes.objects import Objects
 from agentrepl.changes.snapshots import Snapshots
-from agentrepl.changes.states import state_of
-from agentrepl.events import CallAmended, CallFinished, Event, FilesRestored, Level, Noticed
+from agentrepl.events import CallAmended, CallFinished, Event, FilesRestored
 from agentrepl.policy.decision import Check, Decision
 from agentrepl.tools.jobs import Job
-from agentrepl.tools.paths import display
-from agentrepl.tools.protocol import Effects, ToolError
+from agentrepl.tools.protocol import Effects
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
 
@@ -30,13 +27,12 @@ _log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 5.0  # for the snapshot before a command, which then runs without one
 _DIALOG_PATIENCE_SECONDS = 0.15
-_IN_BACKGROUND = "what it changes in the background"
+IN_BACKGROUND = "what it changes in the background"
 _NOT_READY = "the snapshot was not ready"
 _OFF = "snapshots are off"
 
 _T = TypeVar("_T")
 Run = Callable[[], Awaitable[Result]]
-Completion = Callable[[Facts], Facts]
 # Checks of the command as a whole, and why each of some paths is beyond undo.
 Foresight = tuple[tuple[Check, ...], dict[Path, str] | None]
 
@@ -50,7 +46,7 @@ class Tracker:
         workspace: Workspace,
         objects: Objects | None,
         past: Sequence[Event],
-        tell: Callable[[Noticed], None],
+        warn: WarnOnce,
     ) -> None:
         self._is_temporary = objects is None
         name = f"agentrepl-snapshots-{os.urandom(8).hex()}"
@@ -58,8 +54,7 @@ class Tracker:
         self.workspace = workspace
         self._snapshots = Snapshots(workspace, self.objects, _changes_in(past))
         self._state = state
-        self._tell = tell
-        self._told: set[str] = set()
+        self._warn = warn
         self._lane = asyncio.Lock()  # one snapshot at a time
         self._starting: Account | None = None
         self._running: Account | None = None  # calls that write take turns
@@ -105,7 +100,7 @@ class Tracker:
         if effects.runs is None or decision.is_read_only:
             return (), None
         if effects.is_background:
-            return (Check(f"undo cannot restore {_IN_BACKGROUND}", is_warning=True),), None
+            return (Check(f"undo cannot restore {IN_BACKGROUND}", is_warning=True),), None
         self.warm_up()
         await asyncio.wait([self.spawn(self._advance())], timeout=_DIALOG_PATIENCE_SECONDS)
         if self._snapshots.is_off:
@@ -165,9 +160,8 @@ class Tracker:
             self._writes.remove(write)
 
     async def state_of(self, path: Path) -> FileState | None:
-        await asyncio.to_thread(self._snapshots.hold)
         try:
-            return await asyncio.to_thread(state_of, path, self.objects)
+            return await asyncio.to_thread(self._snapshots.state_of, path)
         except OSError as error:
             self._snapshots.note_refusal(error)
             self._give_notice()
@@ -214,114 +208,7 @@ class Tracker:
 
     def _give_notice(self) -> None:
         for topic, text in self._snapshots.notices.copy().items():
-            if topic not in self._told:
-                self._told.add(topic)
-                self._tell(Noticed(text, Level.WARNING))
-
-
-class Watch:
-    """Over one call, which may run twice: in the sandbox and then outside it."""
-
-    def __init__(self, tracker: Tracker) -> None:
-        self._tracker = tracker
-        self._account = Account()
-        self._completion: asyncio.Task[Completion] | None = None
-
-    async def run(self, run: Run, decision: Decision, effects: Effects) -> Result:
-        """The result still lacks what `completed` adds."""
-        tracker = self._tracker
-        if effects.runs is None:
-            return await self._write(run, effects.writes) if effects.writes else await run()
-        if decision.is_read_only:
-            return await run()
-        if self._completion:
-            await asyncio.wait([self._completion])
-        if effects.is_background:
-            result = await tracker.watch_jobs(run, decision)
-            return evolve(result, facts=evolve(result.facts, uncovered=_IN_BACKGROUND))
-        is_open = await tracker.open(self._account, decision)
-        try:
-            return await tracker.watch_jobs(run, decision)
-        except ToolError as error:
-            return error.result
-        finally:
-            self._completion = tracker.spawn(self._after_command(decision, is_open))
-
-    async def follow(
-        self, work: Callable[[], Awaitable[None]], own: Facts, decision: Decision, effects: Effects
-    ) -> tuple[FileChange, ...]:
-        """Once it `is_ready`: what `work` changes, which is returned, counts as the call's too."""
-        tracker, account = self._tracker, Account()
-        decision = evolve(decision, findings=())
-        is_open = await tracker.open(account, decision)
-        kept = {each.path: each for each in own.changes if each.before or each.after}
-        later: list[FileChange] = []
-
-        async def complete() -> Completion:
-            if is_open:
-                await tracker.close(account, decision)
-            for path in kept if effects.writes else ():  # a snapshot may leave out a tool's target
-                with contextlib.suppress(OSError):
-                    now = await tracker.state_of(tracker.workspace.root / path)
-                    account.gaps.pop(path, None)
-                    if now != kept[path].after:
-                        account.steps[path] = kept[path].after, now
-            later.extend(await asyncio.to_thread(account.changes, tracker.objects))
-            for path in kept.keys() & account.steps.keys():
-                account.steps[path] = kept[path].before, account.steps[path][1]
-            for path in {each.path for each in own.changes} - kept.keys():
-                account.steps.pop(path, None)  # with no first state, it is beyond undo as it was
-            whole = await asyncio.to_thread(account.changes, tracker.objects)
-            changes = tuple({each.path: each for each in (*own.changes, *whole)}.values())
-            uncovered = "; ".join(filter(None, dict.fromkeys((own.uncovered, account.uncovered()))))
-            return lambda facts: evolve(facts, changes=changes, uncovered=uncovered)
-
-        try:
-            await work()
-        finally:
-            self._completion = tracker.spawn(complete())
-        await self.is_ready(None)
-        return tuple(later)
-
-    async def is_ready(self, timeout_seconds: float | None) -> bool:
-        if self._completion:
-            await asyncio.wait([self._completion], timeout=timeout_seconds)
-        return not self._completion or self._completion.done()
-
-    def completed(self, result: Result) -> Result:
-        """Once it `is_ready`."""
-        if not self._completion:
-            return result
-        return evolve(result, facts=self._completion.result()(result.facts))
-
-    async def _after_command(self, decision: Decision, is_open: bool) -> Completion:
-        account = self._account
-        if is_open:
-            await self._tracker.close(account, decision)
-        changes = await asyncio.to_thread(account.changes, self._tracker.objects)
-        return lambda facts: evolve(facts, changes=changes, uncovered=account.uncovered())
-
-    async def _write(self, run: Run, paths: Iterable[Path]) -> Result:
-        writes: list[Write] = []
-        try:
-            for path in paths:
-                writes.append(await self._tracker.begin_write(path))
-            return await run()
-        finally:
-            self._completion = self._tracker.spawn(self._after_writes(writes))
-
-    async def _after_writes(self, writes: list[Write]) -> Completion:
-        for write in writes:
-            await self._tracker.end_write(write)
-        workspace = self._tracker.workspace
-        by_name = {display(workspace, workspace.root / write.path): write for write in writes}
-
-        def complete(facts: Facts) -> Facts:
-            account = Account()
-            changes = [account.with_states(each, by_name.get(each.path)) for each in facts.changes]
-            return evolve(facts, changes=tuple(changes), uncovered=account.uncovered())
-
-        return complete
+            self._warn(topic, text)
 
 
 def _named(decision: Decision) -> tuple[list[Path], list[Path]]:

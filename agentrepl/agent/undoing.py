@@ -29,16 +29,16 @@ _MOST_NAMED = 50
 class Undoing:
     """Use it from the event loop. The work is done off it, and any of it may raise `CannotUndo`."""
 
-    def __init__(self, conversation: Conversation, past: Sequence[Event]) -> None:
+    def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
         self._setup = conversation.setup
         self._files = Files(self._setup.workspace, self._setup.tracker.objects)
         self._folded = Ledger()
-        self._unfolded = list(past)  # until an undo needs them, so that resuming need not wait
+        self._unfolded = list(self._setup.past)  # until an undo needs them: resuming need not wait
         self._reminders: list[ModelTold] = []  # of what earlier rewinds left in the files
         self._restored: list[FilesRestored] = []
         self._untold: list[FilesRestored] = []
-        for event in past:
+        for event in self._setup.past:
             if type(event) in (FilesRestored, ModelTold):
                 self._note(event)
 
@@ -141,10 +141,7 @@ class Undoing:
             self._conversation.emit(ModelTold("\n".join(lines)))
 
     def _conclude(self, plan: Plan) -> None:
-        places = {self._files.place(change.path) for change in plan.changes}
-        for conversation in self._setup.conversations:
-            seen = conversation.state.seen
-            seen.update(dict.fromkeys(places.intersection(seen), b""))  # the digest of no file
+        self._setup.state.mark_changed({self._files.place(each.path) for each in plan.changes})
         self._conversation.emit(FilesRestored(plan.direction.value, plan.call_ids, plan.changes))
 
 

@@ -13,6 +13,7 @@ from attrs import evolve
 from agentrepl import events
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Answer, Request
+from agentrepl.agent.spec import AgentSpec
 from agentrepl.api.calling import call_either
 from agentrepl.calls import Status
 from agentrepl.config.settings import RuleKind
@@ -55,18 +56,17 @@ def run(
     own, given = _own_tools(tools), [*_entries("allow", allow), *_entries("deny", deny)]
 
     def make_agent(emit: events.Emit) -> Agent:
-        agent = Agent(
+        spec = AgentSpec(
             model=claude_model(project.configuration.settings, model),
             workspace=project.workspace,
             tools=(*BUILT_IN, *own),
             mode=Mode(mode),
-            approver=_Callback(approve) if approve else None,
-            emit=emit,
             system=system,
             permissions=_guarding(own, [*given, *project.permissions.entries()], Mode(mode)),
             audit=AuditLog(),
             hooks=project.configuration.settings.hooks,
         )
+        agent = Agent(spec, _Callback(approve) if approve else None, emit)
         agent.budget.limit(max_turns, max_cost)
         return agent
 

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from agentrepl.calls import FileChange
-from agentrepl.changes import retention
+from agentrepl.calls import FileChange, FileState
+from agentrepl.changes import retention, states
 from agentrepl.changes.comparing import gap_at, gaps_within
 from agentrepl.changes.coverage import Gap
 from agentrepl.changes.objects import Objects
@@ -47,7 +47,7 @@ class Snapshots:
 
     def take(self, *, follows_command: bool = False) -> Entry | None:
         """None if snapshots are off. For one thread at a time."""
-        self.hold()
+        self._hold()
         if self._workspace.resolve("~").is_relative_to(self._workspace.root):
             self.turn_off("the workspace is, or holds, your home folder", "Start in a project.")
         try:
@@ -62,14 +62,10 @@ class Snapshots:
                 self.note_refusal(self._scanner.refusal)
         return None
 
-    def hold(self) -> None:
-        """Keep retention away from all that this run puts in the store."""
-        with self._holding, contextlib.suppress(OSError):  # then nothing can be put there either
-            if self._lease is None and not self._is_stopped:
-                self._lease = retention.Lease(self._objects)
-                for change in self._earlier:
-                    for state in filter(None, (change.before, change.after)):
-                        self._objects.keep(state.blob)
+    def state_of(self, path: Path) -> FileState | None:
+        """Of one file, whether or not snapshots are off. Raises `OSError`."""
+        self._hold()
+        return states.state_of(path, self._objects)
 
     def prune(self) -> None:
         if self._lease and self._objects.folder.parent == retention.snapshots_folder():
@@ -123,6 +119,15 @@ class Snapshots:
             elif self.latest and (around := gap_at(self.latest, name)) and around[0][-1] == "/":
                 found[around[0]] = around[1]
         return found
+
+    def _hold(self) -> None:
+        """Keep retention away from all that this run puts in the store."""
+        with self._holding, contextlib.suppress(OSError):  # then nothing can be put there either
+            if self._lease is None and not self._is_stopped:
+                self._lease = retention.Lease(self._objects)
+                for change in self._earlier:
+                    for state in filter(None, (change.before, change.after)):
+                        self._objects.keep(state.blob)
 
     def _gap_at(self, name: str) -> Gap | None:
         around = self.latest and gap_at(self.latest, name)

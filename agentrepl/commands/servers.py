@@ -15,7 +15,7 @@ _NONE = "No MCP server is in use. Add [mcp.NAME] to your settings, or trust a .m
 
 def mcp_command(agent: Agent, console: Console) -> Command:
     def run(text: str) -> None:
-        servers = {server.name: server for server in agent.serving.servers}
+        servers = {server.name: server for server in agent.servers}
         if not servers:
             raise CommandError(_NONE)
         match text.split(maxsplit=1):

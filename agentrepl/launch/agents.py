@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Approver
+from agentrepl.agent.spec import AgentSpec
 from agentrepl.changes.retention import project_objects
 from agentrepl.config.settings import Settings
 from agentrepl.events import Emit
@@ -26,13 +27,11 @@ def make_agent(opened: Opened, approver: Approver | None, emit: Emit) -> Agent:
     settings, root = project.configuration.settings, project.workspace.root
     kept = stored.tool_names(log)
     remote = server_tools(settings, project.permissions, opened.model, options.tools, kept)
-    agent = opened.agent = Agent(
+    spec = AgentSpec(
         model=opened.model,
         workspace=project.workspace,
         tools=[*chosen_tools(options.tools, kept), *remote],
         mode=opened.mode,
-        approver=approver,
-        emit=emit,
         system=options.system,
         permissions=project.permissions,
         audit=AuditLog(),
@@ -44,6 +43,7 @@ def make_agent(opened: Opened, approver: Approver | None, emit: Emit) -> Agent:
         servers=servers_of(declared(project.configuration) if options.tools is None else [], root),
         hooks=settings.hooks,
     )
+    agent = opened.agent = Agent(spec, approver, emit)
     agent.prompts.mentions.take_literally(opened.piped)
     return agent
 

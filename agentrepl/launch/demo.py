@@ -5,6 +5,7 @@ from pathlib import Path
 
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Approver
+from agentrepl.agent.spec import AgentSpec
 from agentrepl.config.loading import load
 from agentrepl.config.rule_files import ProjectFile
 from agentrepl.config.settings import Layout
@@ -32,18 +33,17 @@ def demo(layout: Layout | None) -> int:
             workspace = Workspace(folder)
 
             def make_agent(approver: Approver, emit: Emit) -> Agent:
-                return Agent(
+                spec = AgentSpec(
                     model=model,
                     workspace=workspace,
                     tools=BUILT_IN,
                     mode=Mode.ASK,
-                    approver=approver,
-                    emit=emit,
                     permissions=Permissions(
                         project=ProjectFile(folder, TrustStore(Path(state, "trust")))
                     ),
                     audit=AuditLog(Path(state, "audit.jsonl")),
                 )
+                return Agent(spec, approver, emit)
 
             notices.append(Noticed(WELCOME))
             return show(

@@ -10,7 +10,7 @@ from functools import partial
 
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Approver
-from agentrepl.agent.own_line import command_in
+from agentrepl.agent.shell_line import command_in
 from agentrepl.commands.custom import offer_recipes
 from agentrepl.commands.registry import agent_commands
 from agentrepl.commands.table import CommandError

@@ -29,7 +29,11 @@ class Effects:
 
     @property
     def only_reads(self) -> bool:
-        return not (self.writes or self.fetches) and self.runs is None and self.server is None
+        return self.spares_files and not self.fetches
+
+    @property
+    def spares_files(self) -> bool:
+        return not self.writes and self.runs is None and self.server is None
 
 
 class ToolError(Exception):

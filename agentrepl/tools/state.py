@@ -4,9 +4,11 @@ import asyncio
 import os
 import shutil
 import tempfile
+from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
+from weakref import WeakSet
 
 from attrs import Factory, define
 
@@ -29,12 +31,14 @@ class _Shared:
     unfinished: set[Job] = Factory(set)
     folder: Path | None = None
     files: set[Path] = Factory(set)
+    states: "WeakSet[ToolState]" = Factory(WeakSet)
 
 
 class ToolState:
     def __init__(self, workspace: Workspace, kept: Outputs | None = None) -> None:
         self._workspace = workspace
         self._shared = _Shared(kept)
+        self._shared.states.add(self)
         self.cwd: Path = workspace.root  # the shell's folder
         self.seen: dict[Path, bytes] = {}  # each file's digest when it was last read or written
 
@@ -52,7 +56,13 @@ class ToolState:
         """For a subagent. Closing the parent covers it, so it is not closed itself."""
         child = ToolState(self._workspace)
         child._shared = self._shared
+        self._shared.states.add(child)
         return child
+
+    def mark_changed(self, paths: Set[Path]) -> None:
+        """The model and each subagent must read these again before they edit them."""
+        for state in self._shared.states:
+            state.seen.update(dict.fromkeys(paths & state.seen.keys(), b""))  # no file's digest
 
     def new_output_file(self) -> Path:
         shared = self._shared

@@ -15,6 +15,7 @@ from prompt_toolkit.input import PipeInput, create_pipe_input
 
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Approver
+from agentrepl.agent.spec import AgentSpec
 from agentrepl.config.settings import Settings, UiSettings
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit, Event
@@ -117,16 +118,15 @@ async def running(
     """With a `log`, it starts as `-c` does."""
 
     def make_agent(approver: Approver, emit: Emit) -> Agent:
-        return Agent(
+        spec = AgentSpec(
             model=model or ScriptedModel([]),
             workspace=Workspace(folder),
             tools=(),
             mode=Mode.ASK,
-            approver=approver,
-            emit=emit,
             system="",
             log=log,
         )
+        return Agent(spec, approver, emit)
 
     with create_pipe_input() as keys:
         sink = Sink()

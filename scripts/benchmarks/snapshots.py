@@ -8,7 +8,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from statistics import median
 
-from agentrepl.agent.tracking import Tracker, Watch
+from agentrepl.agent.tracking import Tracker
+from agentrepl.agent.watch import Watch
 from agentrepl.calls import Result
 from agentrepl.changes.objects import Objects
 from agentrepl.policy.decision import Decision, Verdict

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from agentrepl.agent.loop import INTERRUPTION_NOTE
+from agentrepl.agent.turns import INTERRUPTION_NOTE
 from agentrepl.calls import Status
 from agentrepl.events import (
     STOPPED_BY_USER,

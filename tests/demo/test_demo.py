@@ -8,6 +8,7 @@ import pytest
 
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Answer
+from agentrepl.agent.spec import AgentSpec
 from agentrepl.calls import Status
 from agentrepl.demo import OPENING_PROMPT, demo_model, scratch_project
 from agentrepl.demo.project import BILL, BUG, FIX
@@ -58,14 +59,13 @@ class User:
 async def demo(model=None, **choices):
     with scratch_project() as root:
         user = User(root, **choices)
-        async with Agent(
+        spec = AgentSpec(
             model=model or ScriptedModel(next_reply),
             workspace=Workspace(root),
             tools=BUILT_IN,
             mode=Mode.ASK,
-            approver=user,
-            emit=user.see,
-        ) as user.agent:
+        )
+        async with Agent(spec, user, user.see) as user.agent:
             yield user
 
 

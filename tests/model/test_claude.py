@@ -303,15 +303,14 @@ def test_neither_starting_nor_quitting_waits_for_the_sdk(api, tmp_path):
     program = """
 import asyncio, pathlib, sys
 import agentrepl.headless.printing, agentrepl.model.credentials
-from agentrepl.agent.agent import Agent, Mode, Workspace
+from agentrepl.agent.agent import Agent
+from agentrepl.agent.spec import AgentSpec, Mode, Workspace
 from agentrepl.background import leave
 from agentrepl.model.claude import ClaudeModel
 
 async def main():
     model, workspace = ClaudeModel("m"), Workspace(pathlib.Path())
-    agent = Agent(
-        model=model, workspace=workspace, tools=[], mode=Mode.ASK, approver=None, emit=print
-    )
+    agent = Agent(AgentSpec(model=model, workspace=workspace, tools=[], mode=Mode.ASK), None, print)
     async with agent:
         assert "anthropic" not in sys.modules
         agent.submit("hi")

@@ -6,6 +6,7 @@ from attrs import frozen
 
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.approval import Answer
+from agentrepl.agent.spec import AgentSpec
 from agentrepl.calls import Result
 from agentrepl.events import (
     CallDelta,
@@ -75,16 +76,10 @@ class Rig:
         self.events = []
         self.on_event = None
         self._changed = asyncio.Event()
-        self.agent = Agent(
-            model=model,
-            workspace=Workspace(root),
-            tools=tools,
-            mode=mode,
-            approver=user,
-            emit=self._hear,
-            system=system,
-            **more,
+        spec = AgentSpec(
+            model=model, workspace=Workspace(root), tools=tools, mode=mode, system=system, **more
         )
+        self.agent = Agent(spec, user, self._hear)
 
     def _hear(self, event):
         self.events.append(event)

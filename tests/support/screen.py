@@ -13,6 +13,7 @@ from prompt_toolkit.data_structures import Size
 from prompt_toolkit.input import create_pipe_input
 
 from agentrepl.agent.agent import Agent
+from agentrepl.agent.spec import AgentSpec
 from agentrepl.config.settings import Settings, UiSettings
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.model.scripted import ScriptedModel
@@ -178,15 +179,14 @@ async def on_screen(
         model = ScriptedModel(model or [])
 
     def make_agent(approver, emit):
-        return Agent(
+        spec = AgentSpec(
             model=model,
             workspace=Workspace(folder),
             tools=tools,
             mode=mode,
-            approver=approver,
-            emit=emit,
             system="You are a test.",
         )
+        return Agent(spec, approver, emit)
 
     def crash(_, context):
         if interface.app.is_running and not interface.app.is_done:

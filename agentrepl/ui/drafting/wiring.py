@@ -3,7 +3,7 @@
 from prompt_toolkit.application import Application
 
 from agentrepl.agent.agent import Agent
-from agentrepl.agent.own_line import command_in
+from agentrepl.agent.shell_line import command_in
 from agentrepl.ui.drafting.chips import Whole, is_image
 from agentrepl.ui.drafting.memory import Memory
 from agentrepl.ui.drafting.paths import PathSource

@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable
 
 from attrs import evolve
 
 from agentrepl.agent import results
+from agentrepl.agent.call_run import CallRun
 from agentrepl.agent.context import CallContext
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.gate import Admitted, Gate
@@ -20,18 +20,18 @@ from agentrepl.tools.shell import MAX_TIMEOUT_MS
 
 
 async def run_command(conversation: Conversation, command: str) -> None:
-    """The model is told in words, because it made no call."""
+    """The model is told in words, because it made no call. Hooks are for the model's calls."""
     proposal = _proposal("bash", {"command": command, "timeout": MAX_TIMEOUT_MS})
-    context, call_id = _OwnContext(conversation, proposal), proposal.call.id
+    call_run, call_id = CallRun(conversation, _OpenGate(conversation, proposal)), proposal.call.id
     result = results.ABANDONED
     conversation.emit(UserRan(call_id, command))
     try:
         async with conversation.setup.writers.call(call_id):
-            result = await context.run()
+            result = await call_run.run()
     except ToolError as error:
         result = error.result
     except asyncio.CancelledError:
-        result = context.result_if_interrupted
+        result = call_run.context.result_if_interrupted
         raise
     finally:
         conversation.emit(CallFinished(call_id, result))
@@ -46,7 +46,9 @@ async def run_command(conversation: Conversation, command: str) -> None:
 async def look(conversation: Conversation, tool: str, arguments: Json) -> Result:
     """With a tool that only reads, and with no row. Raises `ToolError`."""
     proposal = _proposal(tool, arguments)
-    return await proposal.run(_OwnContext(conversation, proposal))
+    context = CallContext(conversation, _OpenGate(conversation, proposal))
+    context.granted_reads = proposal.tool.effects(context.workspace).reads
+    return await proposal.run(context)
 
 
 def _proposal(tool: str, arguments: Json) -> Proposal:
@@ -61,19 +63,3 @@ class _OpenGate(Gate):
         case = await self._judge()
         decision = evolve(case.decision, verdict=Verdict.ALLOW, rule="", is_sandboxed=False)
         return await self._allow(evolve(case, decision=decision), "you ran it")
-
-
-class _OwnContext(CallContext):
-    def __init__(self, conversation: Conversation, proposal: Proposal) -> None:
-        super().__init__(conversation, proposal, _no_subagent, lambda: False)
-        self._gate = _OpenGate(conversation, proposal)
-        self._granted_reads = proposal.tool.effects(self.workspace).reads
-
-    async def _pass_and_run(self) -> Result:
-        result = await super()._pass_and_run()
-        self._admitted = None  # hooks are for the model's calls
-        return result
-
-
-def _no_subagent(*_: object) -> Awaitable[Result]:
-    raise NotImplementedError("None of these tools starts one.")

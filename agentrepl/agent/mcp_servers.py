@@ -1,49 +1,43 @@
 """MCP servers in a conversation. The tools that are offered change only as a turn begins."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from agentrepl.agent.conversation import Conversation
 from agentrepl.calls import Json
-from agentrepl.events import ConversationStarted, Event, Level, ModelTold, Noticed, ThinkingDropped
+from agentrepl.events import Level, ModelTold, Noticed, ThinkingDropped
 from agentrepl.servers.loading import wait_until_loaded
 from agentrepl.servers.naming import PREFIX
 from agentrepl.servers.server import Server, State
-from agentrepl.tools.protocol import ToolSpec
 
 _QUIET_SECONDS = 0.5
 
 
-class Serving:
-    def __init__(
-        self,
-        servers: Sequence[Server],
-        conversation: Conversation,
-        tools: dict[str, ToolSpec],
-        past: Sequence[Event],
-    ) -> None:
-        """It keeps the servers' part of `tools`, which the conversation offers, up to date."""
-        self.servers = servers
-        self._conversation, self._tools = conversation, tools
+class McpServers:
+    """It keeps the servers' part of the conversation's tools up to date."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        setup = conversation.setup
+        self._servers = setup.spec.servers
+        self._conversation, self._tools = conversation, setup.tools
         self._has_waited = False
-        # Until a server says otherwise it has the tools that it had, so the stored prefix holds.
-        starts = (e for e in reversed(past) if type(e) is ConversationStarted and not e.parent_id)
-        start = next(starts, None) if servers else None
-        for server in servers:
+        for server in self._servers:
+            # Until it says otherwise it has the tools that it had, so the stored prefix holds.
+            start = setup.stored_start
             server.definitions = _with_prefix(server.prefix, start.tools if start else ())
             server.on_failure = self._tell_failure
         self._take_tools()
 
     def start(self) -> None:
-        for server in self.servers:
+        for server in self._servers:
             server.start()
 
     async def aclose(self) -> None:
-        await asyncio.gather(*(server.aclose() for server in self.servers))
+        await asyncio.gather(*(server.aclose() for server in self._servers))
 
     async def prepare(self) -> None:
         """Before a turn's first request."""
-        if not self.servers:
+        if not self._servers:
             return
         if not self._has_waited:
             await self._conversation.setup.model.warm_up()  # they share heavy imports
@@ -55,22 +49,22 @@ class Serving:
             self._renew_prefix()
 
     async def _wait(self) -> None:
-        if any(server.declared.settings.wait for server in self.servers):
+        if any(server.declared.settings.wait for server in self._servers):
             await wait_until_loaded()  # our own delay is not counted against a server
         async with asyncio.TaskGroup() as group:
             waits = {
                 server: group.create_task(server.wait(server.declared.settings.wait))
-                for server in self.servers
+                for server in self._servers
             }
             await asyncio.wait(waits.values(), timeout=_QUIET_SECONDS)
             if slow := [server for server, wait in waits.items() if not wait.done()]:
                 seconds = max(server.declared.settings.wait for server in slow)
                 self._tell(f"Waiting up to {seconds}s for {_named(slow)}. Ctrl-C stops waiting.")
-        if late := [server for server in self.servers if server.state is State.CONNECTING]:
+        if late := [server for server in self._servers if server.state is State.CONNECTING]:
             self._tell(f"Going on without {_named(late)}, still connecting.", Level.WARNING)
 
     def _take_tools(self) -> None:
-        for server in self.servers:
+        for server in self._servers:
             for name in [name for name in self._tools if name.startswith(server.prefix)]:
                 del self._tools[name]
             self._tools.update((spec.name, spec) for spec in server.specs())
@@ -82,7 +76,7 @@ class Serving:
         changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
         if not changed:
             return
-        servers = _named(s for s in self.servers if any(n.startswith(s.prefix) for n in changed))
+        servers = _named(s for s in self._servers if any(n.startswith(s.prefix) for n in changed))
         conversation.emit(ThinkingDropped())  # its signatures cover the tools
         conversation.start(request.system)
         conversation.emit(ModelTold(f"[The tools of {servers} have changed.]"))

@@ -1,11 +1,12 @@
-"""Keeps one turn within the model's window: when to compact, and when that would not help."""
+"""Gets each response of a turn, and compacts when that is due and would help."""
 
-from agentrepl.agent.briefing import brief
+from attrs import evolve
+
 from agentrepl.agent.budget import LimitReached
 from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.media import drop_excess_media, drop_refused_media
-from agentrepl.agent.server_tools import send_history
+from agentrepl.agent.instructions import tell_instructions
+from agentrepl.agent.repairs import drop_excess_media, repair
 from agentrepl.events import (
     CompactionStarted,
     Level,
@@ -13,16 +14,25 @@ from agentrepl.events import (
     PromptSent,
     PromptWithdrawn,
     ResponseFinished,
-    ThinkingDropped,
 )
-from agentrepl.model.protocol import MediaRejected, ModelError, ThinkingRejected, TooLong, encode
+from agentrepl.model.protocol import (
+    ContainerGone,
+    MediaRejected,
+    ModelError,
+    ModelRequest,
+    ThinkingRejected,
+    TooLong,
+    ToolRefused,
+    encode,
+)
 from agentrepl.model.scrub import scrub
 from agentrepl.model.window import BYTES_PER_TOKEN
+from agentrepl.tools.server import CODE_EXECUTION
 
 _MOST_IN_A_ROW = 3
 
 
-class Room:
+class Requester:
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
         self._history = conversation.history
@@ -31,19 +41,21 @@ class Room:
         self._responses_since = 0
         self._in_a_row = 0  # compactions that each bought one response at most
 
-    async def ask(self) -> ResponseFinished:
-        """The next response, with a compaction before it if that is due. Raises `ModelError`."""
-        drop_excess_media(self._conversation)
+    async def next_response(self) -> ResponseFinished:
+        """Raises `ModelError`."""
+        conversation = self._conversation
+        drop_excess_media(conversation)
         if self._is_nearly_full():
             await self._compact_early()
         while True:
-            await brief(self._conversation)
+            await tell_instructions(conversation)
+            request = self._request()
             try:
-                response = await self._send()
-            except MediaRejected as error:
-                drop_refused_media(self._conversation, error)
+                response = await conversation.setup.send(request, conversation.emit)
+            except (MediaRejected, ThinkingRejected, ContainerGone, ToolRefused) as error:
+                repair(conversation, request, error)
             except TooLong as error:
-                await self._recover(error)
+                await self._make_room(error)
             else:
                 self._responses_since += 1
                 return response
@@ -59,14 +71,11 @@ class Room:
         self._conversation.emit(CompactionStarted())
         await compact(self._conversation)
 
-    async def _send(self) -> ResponseFinished:
-        try:
-            return await send_history(self._conversation)
-        except ThinkingRejected:
-            if not self._history.has_thinking:
-                raise
-        self._conversation.emit(ThinkingDropped())
-        return await send_history(self._conversation)
+    def _request(self) -> ModelRequest:
+        request = self._history.request()
+        if any(tool.get("name") == CODE_EXECUTION.name for tool in request.tools):
+            return evolve(request, container=self._conversation.container)
+        return request
 
     def _is_nearly_full(self) -> bool:
         history, size, mark = self._history, self._window.tokens, self._window.compacts_at
@@ -87,7 +96,7 @@ class Room:
             notice = f"Could not compact, so the work goes on as it is. {error.cause}."
             self._conversation.emit(Noticed(notice, Level.WARNING))
 
-    async def _recover(self, error: TooLong) -> None:
+    async def _make_room(self, error: TooLong) -> None:
         """Make the next request shorter than the last, or raise."""
         history = self._history
         if history.can_compact and not self._are_prompts_too_long(error):

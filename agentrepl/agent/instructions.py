@@ -1,24 +1,12 @@
-"""Gives a conversation its instructions: at its start, and before any request that lacks some."""
-
-from collections.abc import Sequence
+"""Before a request, tells the model the instructions that its history lacks."""
 
 from agentrepl.agent.conversation import Conversation
-from agentrepl.events import ConversationStarted, Event
-from agentrepl.instructions import skill_tool
 
 
-def may_offer_skills(past: Sequence[Event]) -> bool:
-    """A conversation that has started keeps the tools that it had."""
-    for event in reversed(past):
-        if type(event) is ConversationStarted and event.parent_id is None:
-            return any(tool.get("name") == skill_tool.NAME for tool in event.tools)
-    return True
-
-
-async def brief(conversation: Conversation) -> None:
+async def tell_instructions(conversation: Conversation) -> None:
     history, library = conversation.history, conversation.setup.library
     request = history.request()
-    if not library or history.awaits_server_result or request.messages[-1].role != "user":
+    if history.awaits_server_result or request.messages[-1].role != "user":
         return
     visited, searched = conversation.visited, conversation.searched
     visited.add(conversation.state.cwd)

@@ -1,7 +1,7 @@
 """Telling a `!command` from a prompt."""
 
 
-class OwnCommand(str):
+class ShellLine(str):
     """In the queue, a line that is to be run. No prompt becomes one by beginning with `!`."""
 
     __slots__ = ()

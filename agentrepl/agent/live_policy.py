@@ -1,0 +1,79 @@
+"""The policy in force, which a new rule, a new mode or the sandbox's trial replaces."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from agentrepl.agent.stream import WarnOnce
+from agentrepl.policy.decision import Mode
+from agentrepl.policy.judge import Policy
+from agentrepl.policy.permissions import Permissions
+from agentrepl.policy.sandbox import Sandbox
+from agentrepl.tools.workspace import Workspace
+
+
+class LivePolicy:
+    def __init__(
+        self, mode: Mode, workspace: Workspace, permissions: Permissions, warn: WarnOnce
+    ) -> None:
+        self.current = Policy(mode, workspace, lambda _: False, permissions.rules)
+        self.sandbox = Sandbox(workspace)
+        self._warn = warn
+        self._probe: asyncio.Task[None] | None = None
+        self._sandbox_problem = ""
+        self._watchers: set[asyncio.Future[None]] = set()
+        permissions.on_change = lambda: self._adopt(evolve(self.current, rules=permissions.rules))
+
+    def let_read(self, is_ours: Callable[[Path], bool]) -> None:
+        """Saved outputs and a skill's files can be read unasked, wherever they lie."""
+        self._adopt(evolve(self.current, is_saved_output=is_ours))
+
+    def forbids_reading(self, path: Path) -> bool:
+        return self.current.forbids_reading(path)
+
+    def set_mode(self, mode: Mode) -> None:
+        self._adopt(evolve(self.current, mode=mode))
+        self.check_sandbox()
+
+    def check_sandbox(self) -> None:
+        """In the mode that needs one, find out whether it works, and say once if it does not."""
+        if self.current.mode is not Mode.AUTO:
+            return
+        if self._probe is None:
+            self._probe = asyncio.create_task(self._try_sandbox())
+        elif problem := self._sandbox_problem.rstrip("."):
+            self._warn("sandbox", f"There is no sandbox, so auto asks about commands: {problem}.")
+
+    async def settled(self) -> Policy:
+        """The policy in force, once it knows whether it has a sandbox."""
+        self.check_sandbox()
+        if self._probe and self.current.mode is Mode.AUTO:
+            await asyncio.shield(self._probe)
+        return self.current
+
+    async def wait_for_change(self, *, unless: "asyncio.Future[Any]") -> None:
+        """Until the policy is replaced, or `unless` is done."""
+        change: asyncio.Future[None] = asyncio.Future()
+        self._watchers.add(change)
+        try:
+            await asyncio.wait([change, unless], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._watchers.discard(change)
+
+    async def aclose(self) -> None:
+        if self._probe:
+            await self._probe
+            await asyncio.to_thread(self.sandbox.close)
+
+    async def _try_sandbox(self) -> None:
+        self._sandbox_problem = await asyncio.to_thread(self.sandbox.problem)
+        self._adopt(evolve(self.current, has_sandbox=not self._sandbox_problem))
+        self.check_sandbox()
+
+    def _adopt(self, policy: Policy) -> None:
+        self.current = policy
+        while self._watchers:
+            self._watchers.pop().set_result(None)

@@ -1,0 +1,122 @@
+"""The life of a turn: it starts with a prompt, can be interrupted, and leaves no call open."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Coroutine
+
+from agentrepl.agent import results
+from agentrepl.agent.compaction import compact
+from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.hooking import sends_back
+from agentrepl.agent.loop import run_loop
+from agentrepl.agent.news import News
+from agentrepl.agent.preparation import Preparation
+from agentrepl.agent.prompts import Prompts
+from agentrepl.events import CompactionStarted, ModelTold, Outcome, TurnEnded
+from agentrepl.model.protocol import ModelError
+
+_log = logging.getLogger(__name__)
+
+INTERRUPTION_NOTE = "[The user interrupted here.]"
+
+
+class Turns:
+    """One turn at a time. Whoever hears its events may call `submit` and `interrupt`."""
+
+    def __init__(
+        self, conversation: Conversation, prompts: Prompts, news: News, preparation: Preparation
+    ) -> None:
+        self._conversation = conversation
+        self._prompts = prompts
+        self._news = news
+        self._preparation = preparation
+        self._turn: asyncio.Task[Outcome] | None = None
+        self._idle = asyncio.Event()
+
+    @property
+    def busy(self) -> bool:
+        return self._turn is not None
+
+    def submit(self, entry: str) -> None:
+        self._prompts.add(entry, waits=self.busy)
+        if not self.busy:
+            self._start(self._answer())
+            self._prompts.send_words(were_queued=len(self._prompts) > 1)
+
+    def compact(self, focus: str) -> None:
+        self._start(self._compact(focus))
+        self._conversation.emit(CompactionStarted())
+
+    def interrupt(self) -> None:
+        if self._turn is None:
+            return
+        if not self._prompts.is_interrupted:  # a second cancel would cut the tools' clean-up short
+            self._turn.cancel()
+        self._prompts.interrupt()
+
+    async def wait(self) -> None:
+        while self.busy:
+            await self._idle.wait()
+
+    def _start(self, turn: Coroutine[None, None, Outcome]) -> None:
+        self._news.catch_up()
+        self._idle.clear()
+        self._prompts.were_sent = False
+        self._turn = asyncio.create_task(turn)
+        # A callback, because a task that is cancelled before its first step runs no `finally`.
+        self._turn.add_done_callback(self._end)
+
+    async def _answer(self) -> Outcome:
+        if not self._prompts.were_sent:
+            await self._prompts.send_all()
+        if not self._prompts.were_sent:
+            return Outcome.DONE
+        await self._preparation.finish()
+        for times in itertools.count():
+            ending = await run_loop(self._conversation, self._prompts.send_all)
+            is_done = ending.outcome is Outcome.DONE
+            if not (is_done and await sends_back(self._conversation, ending.answer, times)):
+                break
+        return ending.outcome
+
+    async def _compact(self, focus: str) -> Outcome:
+        await compact(self._conversation, focus)
+        return Outcome.DONE
+
+    def _end(self, turn: asyncio.Task[Outcome]) -> None:
+        outcome, error = _outcome(turn)
+        unsent = self._prompts.hand_back(outcome)
+        try:
+            unsent = self._settle(outcome) + unsent
+        finally:
+            self._turn = None
+            self._prompts.end_turn()
+            self._idle.set()
+            self._conversation.emit(TurnEnded(outcome, error, tuple(unsent)))
+        if self._prompts and not self.busy:
+            self._start(self._answer())
+            self._prompts.send_words()
+
+    def _settle(self, outcome: Outcome) -> list[str]:
+        """Leave no call open. Returns the prompts that were withdrawn."""
+        conversation = self._conversation
+        if outcome is Outcome.INTERRUPTED and self._prompts.were_sent:
+            conversation.finish_open_calls(results.NOT_STARTED)
+            conversation.keep_unanswered()
+            conversation.emit(ModelTold(INTERRUPTION_NOTE))
+        conversation.finish_open_calls(results.ABANDONED)
+        return conversation.withdraw_unanswered()
+
+
+def _outcome(turn: asyncio.Task[Outcome]) -> tuple[Outcome, str]:
+    if turn.cancelled():
+        return Outcome.INTERRUPTED, ""
+    error = turn.exception()
+    if error is None:
+        return turn.result(), ""
+    if isinstance(error, ModelError):
+        return Outcome.FAILED, str(error)
+    _log.error("The turn crashed", exc_info=error)
+    cause = results.describe_crash(error)
+    return Outcome.FAILED, f"Internal error ({cause}). You can carry on; please report it."

@@ -12,7 +12,9 @@ BUILTIN = (
     Formatter(("bash", "Bash", "run_shell_command", "exec_command", "shell"), shell.format_bash),
     Formatter(("bash_output", "BashOutput", "write_stdin"), shell.format_bash_output),
     Formatter(("bash_kill", "KillShell"), shell.format_bash_kill),
-    Formatter(("grep", "Grep", "grep_search"), searching.format_grep, Fold.LINE),
+    Formatter(
+        ("grep", "Grep", "grep_search", "search_file_content"), searching.format_grep, Fold.LINE
+    ),
     Formatter(("glob", "Glob", "find"), searching.format_glob, Fold.LINE),
     Formatter(("list_dir", "LS", "list_directory", "ls"), searching.format_list_dir, Fold.LINE),
     Formatter(

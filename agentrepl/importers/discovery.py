@@ -1,6 +1,5 @@
 """The conversations that other agents have left on this machine, known by their ends alone."""
 
-import hashlib
 import os
 import re
 import stat
@@ -35,7 +34,7 @@ class _Gist:
 def discover(folder: Path) -> list[Listing]:
     """Those that worked in `folder` come first, and then the newest."""
     here = {str(folder), str(folder.resolve())}
-    hashes = {hashlib.sha256(os.fsencode(name)).hexdigest(): name for name in here}
+    hashes = {gemini.folder_hash(name): name for name in here}
     listings = (_listing(agent, path, note, hashes) for agent, path, note in _logs())
     return sorted(filter(None, listings), key=lambda x: (x.folder not in here, -x.modified, x.path))
 

@@ -3,19 +3,23 @@
 Either way a message comes again as it grows, so only what is new in it is passed on.
 """
 
+import hashlib
+import re
 from functools import partial
 from pathlib import Path
 
 from attrs import define
 
 from agentrepl.calls import Json
-from agentrepl.events import Compacted, Level, Outcome, Usage
+from agentrepl.events import Compacted, ConversationStarted, Level, Outcome, Usage
 from agentrepl.importers import fields, gemini_results
 from agentrepl.importers.recorder import REWOUND, Format, Recorder, text_block, thinking_block
 
 _LEVELS = {"info": Level.INFO, "warning": Level.WARNING, "error": Level.ERROR}
 _ENDED = ("success", "error", "cancelled")
 _CONTEXT = ("<session_context>", "This is the Gemini CLI. We are setting up")
+_PATH_ARGUMENTS = ("file_path", "absolute_path", "dir_path", "path")
+_LONGEST_PATH = 1000
 _ATTACHED = "--- Content from referenced files ---"
 
 
@@ -38,6 +42,10 @@ def workspace(log: Path | None) -> str:
         return ""
 
 
+def folder_hash(folder: str) -> str:
+    return hashlib.sha256(folder.encode(errors="surrogateescape")).hexdigest()
+
+
 def prompt_text(message: Json) -> str:
     text = fields.prose(message.get("displayContent") or message.get("content"))
     return "" if text.lstrip().startswith(_CONTEXT) else text.partition(_ATTACHED)[0]
@@ -53,14 +61,17 @@ class Gemini:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._id = ""
+        self._folder = workspace(recorder.ledger.path)
+        # A subagent's folder is that of its conversation.
+        self._is_folder_sure = bool(self._folder or recorder.parent_id)
+        self._folder_hash = ""
         self._shown: dict[str, _Shown] = {}
         self._statuses: dict[str, str] = {}
 
     def __call__(self, record: Json) -> None:
         recorder = self._recorder
         recorder.clock(record.get("timestamp") or record.get("startTime"))
-        if not self._shown:
-            recorder.start(workspace(recorder.ledger.path))
+        recorder.start(self._folder)
         if "$rewindTo" in record:
             recorder.end_turn()
             recorder.notice(REWOUND)
@@ -69,6 +80,7 @@ class Gemini:
         elif {"$set", "sessionId", "projectHash", "lastUpdated", "summary"} & record.keys():
             header = fields.mapping(record, "$set") or record
             self._id = fields.text(header, "sessionId") or self._id
+            self._folder_hash = fields.text(header, "projectHash") or self._folder_hash
             recorder.rename(fields.text(header, "summary"))
             # This is the model's history, with outputs masked, so what is known stays.
             for message in fields.items(header, "messages"):
@@ -122,6 +134,8 @@ class Gemini:
 
     def _call(self, message_id: str, model: str, call_id: str, call: Json) -> None:
         recorder = self._recorder
+        if not self._is_folder_sure:
+            self._find_folder(call)
         block = recorder.call_block(call_id, fields.text(call, "name"), call.get("args"))
         recorder.respond(message_id, [block], model)
         status = fields.text(call, "status") or ("success" if call.get("result") else "")
@@ -132,6 +146,24 @@ class Gemini:
         if agent_id := fields.text(call, "agentId"):
             files = (recorder.ledger.file(self._id, agent_id + end) for end in (".jsonl", ".json"))
             recorder.nest(call_id, next(filter(None, files), None))
+
+    def _find_folder(self, call: Json) -> None:
+        """The one above the call's path that has the log's hash.
+
+        None has in a log whose names were changed for sharing. The first folder that it lists
+        then stands in, since Gemini CLI lists none outside its workspace.
+        """
+        named = (fields.text(call, "args", name) for name in _PATH_ARGUMENTS)
+        path = next(filter(None, named), "")[:_LONGEST_PATH]
+        above = (path[: end.start()] for end in re.finditer(r"(?<=.)[/\\]|\Z", path))
+        folder = next((each for each in above if folder_hash(each) == self._folder_hash), "")
+        self._is_folder_sure = bool(folder)
+        is_listed = (call.get("name"), call.get("status")) == ("list_directory", "success")
+        if not (folder or self._folder) and is_listed and path.startswith("/"):
+            folder = path.rstrip("/")
+        if folder:
+            self._folder = folder
+            self._recorder.emit(ConversationStarted(folder, "", ()))
 
 
 def _thought(thought: Json) -> str:

@@ -1,9 +1,12 @@
+import hashlib
 import json
 
 import pytest
 
 from agentrepl.calls import Hunk
 from agentrepl.events import Noticed, PromptSent, ResponseFinished, Usage
+from agentrepl.formatters.registry import Registry
+from agentrepl.render.fragments import plain
 from tests.importers.samples import (
     GEMINI,
     GEMINI_MESSAGES,
@@ -71,3 +74,26 @@ def test_a_subagent_nests_under_its_call(tmp_path):
     (tmp_path / "talk/kid.jsonl").write_text(lines(GEMINI))
     task = gemini_call("task", "invoke_agent", {"prompt": "Tidy"}, "Done", agentId="kid")
     assert calls(loaded(tmp_path, [GEMINI_START, reply(task)]))["task"].nested_calls == 4
+
+
+@pytest.mark.parametrize(
+    ("hashed", "first_tool", "folder"),
+    [
+        (b"/home/a/shop", "read_file", "/home/a/shop"),
+        (b"/home/a/shop", "list_directory", "/home/a/shop"),
+        (b"/renamed", "list_directory", "/home/a/shop/src"),
+        (b"/renamed", "read_file", ""),
+    ],
+)
+def test_the_workspace_is_found_among_the_paths_of_its_calls(tmp_path, hashed, first_tool, folder):
+    start = {**GEMINI_START, "projectHash": hashlib.sha256(hashed).hexdigest()}
+    first = gemini_call("a", first_tool, {"path": "/home/a/shop/src/"}, "")
+    later = gemini_call("b", "read_file", {"file_path": "/home/a/notes"}, "")
+    assert folded(loaded(tmp_path, [start, reply(first, later)])).workspace == folder
+
+
+@pytest.mark.parametrize("name", ["grep_search", "search_file_content"])
+def test_a_search_is_shown_as_one_under_either_of_its_names(tmp_path, name):
+    search = gemini_call("a", name, {"pattern": "x"}, "File: a.py\nL3: x = 1")
+    view = Registry().view(calls(loaded(tmp_path, [GEMINI_START, reply(search)]))["a"])
+    assert (plain(view.title), plain(view.summary)) == ("Search Files", "1 match in 1 file")

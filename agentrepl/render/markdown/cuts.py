@@ -8,7 +8,7 @@ _LONG_LINE_CHARACTERS = 1000  # such lines are quick to parse, and too tall to b
 _LONG_LIST_CHARACTERS = 4000
 _LONG_TABLE_ROWS = 100
 # A letter, or a number that is no item's marker.
-_WORD = r"(?:[^\W\d_]|\d++(?![.)](?!\S)))"
+_WORD = r"(?:[^\W\d_]|(?<!\d)\d++(?![.)](?!\S)))"
 _ITEM_TEXT = rf"(?:[^\w\n`~]|[`~](?![`~]{{2}})){{0,12}}+{_WORD}"
 _HEADS_NO_TABLE = r"(?![^\n|]*\|[^\n]*\n[\s>]*[-:|][-:| \t\r]*(?:\n|\Z))"
 # Outside a fence, a line that is shown and that nothing above it can change.
@@ -18,10 +18,11 @@ _FRESH_START = re.compile(
 )
 # It could be a line of a paragraph, since only an item numbered 1 ends one.
 _NUMBERED_ITEM = re.compile(rf"\n(?=\d{{1,9}}[.)] {_ITEM_TEXT}){_HEADS_NO_TABLE}")
-_TABLE_ROW = rf"(?:\||[*`]{{0,2}}{_WORD})[^\n]*+(?:\n|\Z)"
+_TABLE_ROW = re.compile(rf"(?:\||[*`]{{0,2}}{_WORD})[^\n]*+(?:\n|\Z)")
 # From the end of its headings to that of the blank lines after it.
 _LONG_TABLE = re.compile(
-    rf"\n[-:|][-:| \t]*+\r?\n(?:{_TABLE_ROW}){{{_LONG_TABLE_ROWS},}}+(?:(?:[ \t]*\r?\n)++|\Z)"
+    rf"\n[-:|][-:| \t]*+\r?\n(?:{_TABLE_ROW.pattern}){{{_LONG_TABLE_ROWS},}}+"
+    r"(?P<end>(?:[ \t]*\r?\n)++|\Z)?"  # optional, or each row of dashes would be tried in turn
 )
 _FENCE = re.compile(r"\n( {0,3})(`{3,}+(?![^\n`]*`)|~{3,}+)([^\n]*)")
 _SHOWN_LINE = rf"[^\n`~]*?(?:(?:`(?!``)|~~(?!~))[^\n`~]*?)?{_WORD}"
@@ -58,7 +59,8 @@ def _long_tables(source: str, start: int) -> Iterator[tuple[int, int]]:
         for first, stop in _outside_fences(source, start):
             for table in _LONG_TABLE.finditer(source, first, stop):
                 headings = source.rfind("\n", 0, table.start()) + 1
-                if headings >= first and re.compile(_TABLE_ROW).match(source, headings):
+                has_headings = headings >= first and _TABLE_ROW.match(source, headings)
+                if has_headings and table["end"] is not None:
                     yield headings, table.end()
 
 

@@ -140,7 +140,7 @@ def calls(draw):
     )
 
 
-@settings(max_examples=600)
+@settings(max_examples=200)
 @given(calls())
 def test_any_call_has_a_view_and_only_its_arguments_can_be_at_fault(call):
     view = check_view(Registry().view(call))

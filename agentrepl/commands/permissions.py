@@ -3,8 +3,8 @@
 from agentrepl.agent.agent import Agent
 from agentrepl.commands.console import Console, confirm
 from agentrepl.commands.table import Command, CommandError
-from agentrepl.policy.audit import describe
 from agentrepl.policy.decision import Mode
+from agentrepl.policy.explain import describe
 from agentrepl.policy.permissions import RulesNotSaved
 from agentrepl.render.blocks import Styled, Text
 

@@ -23,19 +23,18 @@ class _ThemeFile:
 
 
 def theme_names(folder: Path) -> list[str]:
-    return list(dict.fromkeys([*_BUILT_IN, *(path.stem for path in sorted(folder.glob("*.toml")))]))
+    return list(dict.fromkeys([*_BUILT_IN, *_files(folder)]))
 
 
 def load_theme(name: str, folder: Path) -> ThemeChoice:
     if name in _BUILT_IN:
         return ThemeChoice(name)
     # A project may choose the name, so it is looked up among the files and never made a path.
-    files = {path.stem: path for path in sorted(folder.glob("*.toml"))}
-    path = files.get(name.removesuffix(".toml"))
+    path = _files(folder).get(name.removesuffix(".toml"))
     document = read_document(path) if path else None
     if document is None:
         problem = f"{quoted(name)} is not built in, nor a file in {folder}."
-        raise Mistake(("ui", "theme"), f"{problem} {advice(name, [*_BUILT_IN, *files])}")
+        raise Mistake(("ui", "theme"), f"{problem} {advice(name, theme_names(folder))}")
     with document.checked():
         values = dict(document.values)
         if isinstance(values.get("styles"), dict):
@@ -43,6 +42,10 @@ def load_theme(name: str, folder: Path) -> ThemeChoice:
         theme = structure(_ThemeFile, values)
         check_choice(("base",), theme.base, _BUILT_IN)
     return ThemeChoice(theme.base, theme.styles)
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
 def _styles(table: Mapping[str, Any], above: tuple[str, ...]) -> Iterator[tuple[str, str]]:

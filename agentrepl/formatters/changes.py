@@ -74,13 +74,14 @@ def change_blocks(changes: Sequence[FileChange], *, named: bool) -> list[Block]:
         if named:
             kind = f"  {_nature(change)}".rstrip()
             heading = [("class:path", change.path), *parts.styled("class:muted", kind)]
-            blocks.append(Styled([heading], [first_change(change)]))
+            blocks.append(Styled([heading], [change_location(change)]))
         if change.hunks and not (named and _is_only_link(change)):
             blocks.append(Diff(change))
     return blocks
 
 
-def first_change(change: FileChange) -> Location:
+def change_location(change: FileChange) -> Location:
+    """Of its first changed line."""
     hunk = change.hunks[0] if change.hunks else None
     if hunk is None or hunk.new_start is None:
         return Location(change.path)

@@ -13,8 +13,8 @@ from agentrepl.render.blocks import Block, Code, Output, Text
 from agentrepl.render.fragments import Fragment, Line
 
 _SHOWN_ARGUMENTS = 3
-_ARGUMENT_LENGTH = 60
-_PREVIEW_LENGTH = 200
+_ARGUMENT_CHARACTERS = 60
+_PREVIEW_CHARACTERS = 200
 _WORD_BREAK = re.compile(r"[\s_.-]+|(?<=[a-z0-9])(?=[A-Z])")
 _ACRONYMS = frozenset({"api", "html", "http", "id", "json", "mcp", "pdf", "pr", "sql", "url"})
 
@@ -63,8 +63,8 @@ def _title_case(name: str) -> str:
 def _arguments_line(arguments: Json) -> Line:
     line: list[Fragment] = []
     for name, value in islice(arguments.items(), _SHOWN_ARGUMENTS):
-        label = parts.clipped(name, _ARGUMENT_LENGTH)
-        shown = brief(value, _ARGUMENT_LENGTH)
+        label = parts.clipped(name, _ARGUMENT_CHARACTERS)
+        shown = brief(value, _ARGUMENT_CHARACTERS)
         line += [("class:muted", f"{', ' if line else ''}{label}: "), ("", shown)]
     if len(arguments) > _SHOWN_ARGUMENTS:
         line.append(("class:muted", f", +{len(arguments) - _SHOWN_ARGUMENTS} more"))
@@ -96,7 +96,11 @@ def _values(value: Any) -> Iterator[bool]:
 def _result_block(call: Call) -> Block:
     text = parts.answer(call)
     file = call.result.output_file if call.result else None
-    if not file and len(text) <= parts.PARSE_LIMIT and text.lstrip().startswith(("{", "[")):
+    if (
+        not file
+        and len(text) <= parts.MOST_PARSED_CHARACTERS
+        and text.lstrip().startswith(("{", "["))
+    ):
         try:
             return Code(json.dumps(json.loads(text), indent=2, ensure_ascii=False), "json")
         except (ValueError, RecursionError):
@@ -105,7 +109,7 @@ def _result_block(call: Call) -> Block:
 
 
 def _preview(answer: str) -> list[Block]:
-    start = answer[:_PREVIEW_LENGTH].strip()
+    start = answer[:_PREVIEW_CHARACTERS].strip()
     if not start:
         return []
-    return [Output(start + ("..." if len(answer) > _PREVIEW_LENGTH else ""))]
+    return [Output(start + ("..." if len(answer) > _PREVIEW_CHARACTERS else ""))]

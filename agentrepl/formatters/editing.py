@@ -7,7 +7,7 @@ from attrs import evolve
 from agentrepl.calls import Call, FileChange
 from agentrepl.formatters import parts
 from agentrepl.formatters.arguments import Arguments, UnexpectedArguments
-from agentrepl.formatters.changes import change_blocks, change_summary, first_change
+from agentrepl.formatters.changes import change_blocks, change_location, change_summary
 from agentrepl.formatters.proposals import patch_changes, replacement
 from agentrepl.formatters.view import Keep, View
 from agentrepl.formatters.words import plural
@@ -33,7 +33,11 @@ def format_write(call: Call) -> View:
     if not (call.is_streaming and call.status.is_open and content):
         return view
     # Drawn again for every piece that arrives, so only the end is handed on.
-    end = content[-parts.PARSE_LIMIT // 50 :].removesuffix("\n").split("\n")[-_PREVIEW_LINES:]
+    end = (
+        content[-parts.MOST_PARSED_CHARACTERS // 50 :]
+        .removesuffix("\n")
+        .split("\n")[-_PREVIEW_LINES:]
+    )
     preview = [Code("\n".join(end), path=path, first_line=lines - len(end) + 1)]
     return evolve(view, summary=summary, preview=preview, total_lines=lines)
 
@@ -51,7 +55,7 @@ def format_multi_edit(call: Call) -> View:
         return _patch_view(call, arguments.required(*_PATCH))
     edits = arguments.objects("edits")
     view = _replacements_view(call, "Multi-Edit File", edits)
-    if not edits or not (call.status.is_open or parts.succeeded(call)):
+    if not (edits and parts.stands(call)):
         return view
     return evolve(view, summary=parts.joined(view.summary, plural(len(edits), "edit")))
 
@@ -61,7 +65,7 @@ def _replacements_view(call: Call, title: str, edits: Sequence[Arguments]) -> Vi
         return _changes_view(call, title, call.facts.changes)
     path = Arguments.of(call).required("file_path", "path")
     pairs = [(edit.required(*_OLD), edit.required(*_NEW)) for edit in edits]
-    if sum(len(old) + len(new) for old, new in pairs) > parts.PARSE_LIMIT:
+    if sum(len(old) + len(new) for old, new in pairs) > parts.MOST_PARSED_CHARACTERS:
         return _view(call, title, path, (), [Code(new, path=path) for _, new in pairs if new])
     hunks = tuple(hunk for old, new in pairs for hunk in replacement(old, new))
     view = _changes_view(call, title, [FileChange(path, hunks)])
@@ -74,7 +78,7 @@ def _patch_view(call: Call, patch: str) -> View:
     title = "Multi-Edit File"
     if call.facts.changes:
         return _changes_view(call, title, call.facts.changes)
-    if len(patch) > parts.PARSE_LIMIT:
+    if len(patch) > parts.MOST_PARSED_CHARACTERS:
         first = next((change.path for change in patch_changes(patch[:4096])), "")
         return _view(call, title, first, (), [Code(patch, "diff")])
     if changes := patch_changes(patch):
@@ -91,7 +95,7 @@ def _changes_view(call: Call, title: str, changes: Sequence[FileChange]) -> View
     return evolve(
         view,
         argument=[*view.argument, *parts.styled("class:muted", f" +{others} more" * (others > 0))],
-        location=first_change(first) if first.path else None,
+        location=change_location(first) if first.path else None,
     )
 
 
@@ -102,7 +106,7 @@ def _view(call: Call, title: str, path: str, summary: Line, body: Sequence[Block
         parts.styled("class:path", path),
         summary if parts.succeeded(call) else (),
         body,
-        preview=None if call.status.is_open or parts.succeeded(call) else (),
+        preview=None if parts.stands(call) else (),
         preview_lines=_PREVIEW_LINES,
         keep=Keep.TAIL if call.is_streaming else Keep.HEAD,
         subject=path,

@@ -13,7 +13,7 @@ from agentrepl.formatters.shell import process_view
 from agentrepl.formatters.view import Keep, View
 from agentrepl.render.blocks import Code
 
-_SAMPLE_LENGTH = 2_000
+_SAMPLE_CHARACTERS = 2_000
 _SIGNS = {
     "python": r"#!.*python|from [\w.]+ import |import [\w., ]+$|def \w+\(|print\(",
     "javascript": r"#!.*node|(?:const|let) \w+ = |function \w*\(|console\.log\(",
@@ -27,7 +27,7 @@ def format_code_execution(call: Call) -> View:
     arguments = Arguments.of(call)
     code = arguments.required("code", "command")
     language = arguments.text("language") or ("bash" if arguments.has("command") else _guess(code))
-    first, _, rest = code[:_SAMPLE_LENGTH].strip().partition("\n")
+    first, _, rest = code[:_SAMPLE_CHARACTERS].strip().partition("\n")
     argument = [*parts.styled("class:command", first), *parts.styled("class:muted", rest and " …")]
     view = process_view(call, "Run Code", argument)
     source = [Code(code, language, first_line=1)] if rest else []
@@ -55,6 +55,6 @@ def format_remote_editor(call: Call) -> View:
 
 
 def _guess(code: str) -> str:
-    sample = code[:_SAMPLE_LENGTH]
+    sample = code[:_SAMPLE_CHARACTERS]
     found = (name for name, sign in _SIGNS.items() if re.search(f"(?m)^ *(?:{sign})", sample))
     return next(found, "python")

@@ -2,11 +2,11 @@
 
 from agentrepl.calls import Call, Status
 from agentrepl.formatters.words import plural
-from agentrepl.render.blocks import Location
+from agentrepl.render.blocks import Block, Location, Markdown, Text
 from agentrepl.render.fragments import Fragment, Line
 
 # Longer text is shown as it is: taking it apart would hold up a frame.
-PARSE_LIMIT = 200_000
+MOST_PARSED_CHARACTERS = 200_000
 
 
 def title(text: str) -> Line:
@@ -33,12 +33,21 @@ def clipped(text: str, length: int) -> str:
     return start if len(start) <= length and len(text) <= length * 4 else start[: length - 1] + "…"
 
 
+def prose(text: str) -> Block:
+    return Markdown(text) if len(text) <= MOST_PARSED_CHARACTERS else Text(text)
+
+
 def line_count(text: str) -> int:
     return text.count("\n") + (not text.endswith("\n")) if text else 0
 
 
 def succeeded(call: Call) -> bool:
     return call.status is Status.SUCCEEDED
+
+
+def stands(call: Call) -> bool:
+    """Whether it has succeeded, or still may."""
+    return call.status.is_open or succeeded(call)
 
 
 def answer(call: Call) -> str:

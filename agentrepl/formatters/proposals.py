@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 
 from agentrepl.calls import ChangeKind, FileChange, Hunk
 
-_CONTEXT = 3
+_CONTEXT_LINES = 3
 # Matching is quadratic or worse; past this many pairs of lines, all of the middle is replaced.
 _MATCH_LIMIT = 20_000
 _PATCH_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.*)$", re.MULTILINE)
@@ -22,13 +22,13 @@ def replacement(old_text: str, new_text: str) -> list[Hunk]:
         old, new = old_text.split("\n")[:-1], new_text.split("\n")[:-1]
     else:
         old, new = (text.split("\n") if text else [] for text in (old_text, new_text))
-    start = max(0, _shared(old, new) - _CONTEXT)
-    end = max(0, _shared(old[start:][::-1], new[start:][::-1]) - _CONTEXT)
+    start = max(0, _shared(old, new) - _CONTEXT_LINES)
+    end = max(0, _shared(old[start:][::-1], new[start:][::-1]) - _CONTEXT_LINES)
     old, new = old[start : len(old) - end], new[start : len(new) - end]
     if len(old) * len(new) > _MATCH_LIMIT:
         return [Hunk(None, None, (*_marked("-", old), *_marked("+", new)))]
     hunks = []
-    for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
+    for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
         lines: list[str] = []
         for tag, old_from, old_to, new_from, new_to in group:
             if tag == "equal":

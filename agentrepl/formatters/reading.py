@@ -14,7 +14,7 @@ _NUMBER = re.compile(r"^ *(\d{1,12})(?:→|\t)", re.MULTILINE)
 _FOOTER = re.compile(
     r"\n*<system-reminder>(?s:.*)</system-reminder>\s*\Z|\n\n\[.*offset=\d+ to continue\.?\]\Z"
 )
-_FOOTER_LENGTH = 1_000
+_FOOTER_CHARACTERS = 1_000
 
 
 def format_read(call: Call) -> View:
@@ -81,9 +81,9 @@ def _code(call: Call, path: str, first_line: int) -> Code:
         return Code(text, path=path, first_line=first_line)
     # Gemini CLI numbers no lines, so there a leading number is the file's own.
     numbered = None if call.name == "read_file" else _NUMBER.match(text)
-    if len(text) > parts.PARSE_LIMIT:
+    if len(text) > parts.MOST_PARSED_CHARACTERS:
         return Code(text, path=path, first_line=None if numbered else first_line)
-    if footer := _FOOTER.search(text, max(0, len(text) - _FOOTER_LENGTH)):
+    if footer := _FOOTER.search(text, max(0, len(text) - _FOOTER_CHARACTERS)):
         text = text[: footer.start()]
     if numbered:
         return Code(_NUMBER.sub("", text), path=path, first_line=int(numbered[1]))

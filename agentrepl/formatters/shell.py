@@ -25,7 +25,7 @@ def format_bash(call: Call) -> View:
     job = f"background {_job_name(call.facts.job_id)}" if call.facts.job_id else "background"
     timeout = "" if in_background else _timeout(call, arguments)
     badges = [
-        job if call.facts.job_running or (in_background and _may_run(call)) else "",
+        job if call.facts.job_running or (in_background and parts.stands(call)) else "",
         timeout if call.status.is_open else "",
     ]
     folder = arguments.text("workdir", "dir_path", "directory")
@@ -106,10 +106,6 @@ def _timeout(call: Call, arguments: Arguments) -> str:
         return ""
     seconds = min(limit_ms, _MAX_TIMEOUT_MS) / 1000
     return f"timeout {duration(seconds).replace('.0s', 's').removesuffix(' 00s')}"
-
-
-def _may_run(call: Call) -> bool:
-    return call.status.is_open or parts.succeeded(call)
 
 
 def _output(call: Call) -> Output | None:

@@ -13,7 +13,7 @@ from agentrepl.formatters.default import brief
 from agentrepl.formatters.view import Fold, View
 
 _VERBOSE_FACTOR = 4
-_KEY_ARGUMENT_LENGTH = 200
+_KEY_ARGUMENT_CHARACTERS = 200
 
 
 def settings_for(names: Sequence[str], tools: Mapping[str, ToolSettings]) -> ToolSettings:
@@ -53,5 +53,7 @@ def tailored(view: View, call: Call, settings: ToolSettings, verbosity: Verbosit
     if settings.key_argument and settings.key_argument in call.arguments:
         value = call.arguments[settings.key_argument]
         subject = view.subject or (value if isinstance(value, str) else "")
-        view = evolve(view, argument=[("", brief(value, _KEY_ARGUMENT_LENGTH))], subject=subject)
+        view = evolve(
+            view, argument=[("", brief(value, _KEY_ARGUMENT_CHARACTERS))], subject=subject
+        )
     return view

@@ -6,7 +6,7 @@ from agentrepl.formatters.arguments import Arguments
 from agentrepl.formatters.changes import side_effects
 from agentrepl.formatters.view import View
 from agentrepl.formatters.words import plural
-from agentrepl.render.blocks import Block, Markdown, Text
+from agentrepl.render.blocks import Block, Text
 
 _ANSWER_CHARACTERS = 24
 
@@ -15,7 +15,7 @@ def format_task(call: Call) -> View:
     arguments = Arguments.of(call)
     arguments.expect("description", "prompt")
     prompt, report = arguments.text("prompt"), parts.answer(call)
-    outcome = [Markdown(report) if len(report) <= parts.PARSE_LIMIT else Text(report)]
+    outcome = [parts.prose(report)]
     body: list[Block] = [Text("Prompt", "class:muted"), Text(prompt)] if prompt else []
     if report:
         body += [Text("Report", "class:muted"), *outcome]

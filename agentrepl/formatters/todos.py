@@ -38,7 +38,7 @@ def format_todos(call: Call) -> View:
     body: list[Block] = [Text(why, "class:muted")] if why else []
     if listed:
         body.append(Markdown(listed))
-    stands = call.status.is_open or parts.succeeded(call)
+    stands = parts.stands(call)
     progress = f"{len(groups['completed'])} of {total} done" if listed else "cleared"
     return View(
         parts.title("Update Todos"),

@@ -12,12 +12,13 @@ from agentrepl.calls import Call, Json, Result
 from agentrepl.events import Event, Level, Outcome, Usage
 from agentrepl.importers import fields
 from agentrepl.records import frozen
+from agentrepl.render.escapes import drop_sequences
 
 Importer = Callable[[Json], None]  # takes each record in turn
 Ending = Callable[[Call], Result]  # what a result means depends on its call
 
+REWOUND = "Went back to an earlier point. The model no longer sees what came after it."
 _NO_USAGE = Usage()
-_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 @frozen
@@ -113,7 +114,7 @@ class Recorder:
 
     def notice(self, text: str, level: Level = Level.INFO) -> None:
         """The first line is shown, and the rest when it is opened."""
-        text = _ESCAPE.sub("", text).strip()
+        text = drop_sequences(text).strip()
         if line := fields.first_line(text):
             self.emit(events.Noticed(line, level, detail="" if line == text else fenced(text)))
 
@@ -222,7 +223,7 @@ def thinking_block(text: str) -> Json:
 
 def fenced(text: str) -> str:
     """Output as markdown that shows it as it is."""
-    text = _ESCAPE.sub("", text).strip("\n")
+    text = drop_sequences(text).strip("\n")
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     return f"{fence}\n{text}\n{fence}" if text.strip() else ""
 
@@ -232,6 +233,3 @@ def own_command(command: str, output: str = "", ending: str = "") -> events.Noti
     line = fields.first_line(command)
     shown = output if line == command.strip() else f"{command}\n\n{output}"
     return events.Noticed(f"You ran {line}{ending and f' ({ending})'}", detail=fenced(shown))
-
-
-REWOUND = "Went back to an earlier point. The model no longer sees what came after it."

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentrepl.instructions.sources import Sources, Unusable, real, user_folders
 
-MOST_IN_ALL = 120_000  # characters
+_MOST_CHARACTERS_IN_ALL = 120_000
 _MOST_HOPS = 5
 NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 _OTHER_PEOPLES = frozenset(("node_modules", "site-packages", ".git"))
@@ -15,7 +15,7 @@ _CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]+`", re.MULTILIN
 _IMPORT = re.compile(r"(?<!\S)@((?:\\ |[^\s\0])+)")
 
 
-def guide_in(folder: Path) -> Path | None:
+def _guide_in(folder: Path) -> Path | None:
     return next((folder / name for name in NAMES if os.path.lexists(f"{folder}/{name}")), None)
 
 
@@ -28,13 +28,13 @@ def guided_folders(workspace: Path, paths: Iterable[Path]) -> set[Path]:
             if name == ".." or name in _OTHER_PEOPLES:
                 break
             on_the_way.add(folder := folder / name)
-    return set(filter(guide_in, on_the_way))
+    return set(filter(_guide_in, on_the_way))
 
 
 def find_guides(sources: Sources, subfolders: Iterable[Path]) -> list[tuple[Path, Path | None]]:
     """The most general first, each with the folder that it may not lead out of."""
-    own = next(filter(None, map(guide_in, user_folders())), None)
-    shared = filter(None, map(guide_in, [*sources.project_folders, *sorted(subfolders)]))
+    own = next(filter(None, map(_guide_in, user_folders())), None)
+    shared = filter(None, map(_guide_in, [*sources.project_folders, *sorted(subfolders)]))
     return [*([(own, None)] if own else []), *((path, sources.repository) for path in shared)]
 
 
@@ -48,8 +48,10 @@ def read_guides(sources: Sources, subfolders: Iterable[Path] = ()) -> dict[Path,
             return
         try:
             text = sources.read(path, within).strip()
-            if len(text) + sum(map(len, guides.values())) > MOST_IN_ALL:
-                raise Unusable(f"instructions are limited to {MOST_IN_ALL:,} characters in all")
+            if len(text) + sum(map(len, guides.values())) > _MOST_CHARACTERS_IN_ALL:
+                raise Unusable(
+                    f"instructions are limited to {_MOST_CHARACTERS_IN_ALL:,} characters in all"
+                )
         except Unusable as why:
             sources.leave_out(path, why)
             return

@@ -51,9 +51,7 @@ class Library:
     def bundles(self, path: Path) -> bool:
         """Whether a resolved path is one of a skill's files."""
         folders = (each.folder for each in self.recipes.values() if each.folder)
-        if not any(map(path.is_relative_to, folders)):
-            return False
-        return not looks_secret(path)
+        return any(map(path.is_relative_to, folders)) and not looks_secret(path)
 
     def warn(self, text: str) -> None:
         if text not in self._warned:

@@ -4,7 +4,7 @@ import fcntl
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -26,8 +26,6 @@ _MAX_ARGUMENTS_CHARS = 64_000
 _MASK_MARGIN_CHARS = 4_000  # a secret that straddles the cut must still be recognised
 _MAX_DEPTH = 20
 _BLOCK_BYTES = 256 * 1024
-_SUBJECT_CHARS = 100
-_SUBJECT_KEYS = ("command", "file_path", "url", "pattern", "path")
 
 
 class DecidedBy(StrEnum):
@@ -110,45 +108,6 @@ class AuditLog:
             self.has_met_newer |= is_newer(data, _VERSION)
             return _decode(data)
         return None
-
-
-def describe(entries: Sequence[AuditEntry]) -> list[str]:
-    """Two lines for each entry: what was called, and why it went as it did."""
-    lines = []
-    for entry in entries:
-        when = datetime.fromtimestamp(entry.time).strftime("%b %d %H:%M:%S")
-        call = _one_line(f"{entry.tool} {_subject(entry.arguments)}")
-        lines += [f"{when}  {entry.outcome:<9}  {call}", f"  {_one_line(_why(entry))}"]
-    return lines
-
-
-def _why(entry: AuditEntry) -> str:
-    who = {
-        DecidedBy.POLICY: "by the policy",
-        DecidedBy.RULE: f"by the rule {entry.rule}",
-        DecidedBy.MODE: f"by {entry.mode} mode",
-        DecidedBy.USER: "by you",
-        DecidedBy.HOOK: "by a hook",
-        DecidedBy.TIMEOUT: "no answer in time",
-        DecidedBy.NOBODY: "nobody answered",
-    }[entry.decided_by]
-    if entry.sandboxed:
-        who += ", sandboxed"
-    return f"{who}: {entry.reason}" if entry.reason else who
-
-
-def _subject(arguments: Json) -> str:
-    value = next((arguments[key] for key in _SUBJECT_KEYS if key in arguments), arguments)
-    if isinstance(value, Mapping) and "cut" in value:
-        value = value["cut"]
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _one_line(text: str) -> str:
-    text = " ".join(text.strip().replace("\n", " ⏎ ").split())
-    if len(text) > _SUBJECT_CHARS:
-        text = text[: _SUBJECT_CHARS - 1] + "…"
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _encode(entry: AuditEntry) -> dict[str, Any]:

@@ -130,24 +130,20 @@ class Decider:
         risk = max((finding.risk for finding in findings), default=Risk.NONE)
         deciding = [f for f in findings if f.verdict is verdict and (f.risk or f.rule)]
         deciding.sort(key=lambda finding: -finding.risk)
-        reads = any(finding.note == "reads only" for finding in findings)
+        has_reads = any(finding.note == "reads only" for finding in findings)
         reason = _some([f.note for f in deciding], "; ")
-        if (
-            self.policy.mode is Mode.AUTO
-            and acts
-            and not self.policy.has_sandbox
-            and verdict is Verdict.ASK
-        ):
+        lacks_sandbox = self.policy.mode is Mode.AUTO and not self.policy.has_sandbox
+        if acts and lacks_sandbox and verdict is Verdict.ASK:
             reason += "; there is no sandbox here"
         changes = any(act.kind in (Kind.RUNS, Kind.OPAQUE) or act.writes for act in acts)
+        changes = changes or bool(effects.writes or effects.fetches) or effects.server is not None
         return Decision(
             verdict,
-            reason or ("reads only" if reads else "changes nothing"),
+            reason or ("reads only" if has_reads else "changes nothing"),
             risk,
             findings=findings,
             rule=next((finding.rule for finding in deciding if finding.rule), ""),
-            is_read_only=not (changes or effects.writes or effects.fetches)
-            and effects.server is None,
+            is_read_only=not changes,
             is_sandboxed=self._is_sandboxed(effects),
         )
 

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from agentrepl.folders import config_folder, state_folder
+from agentrepl.folders import config_folder, data_folder, state_folder
 from agentrepl.tools.spelling import folded
 from agentrepl.tools.workspace import Workspace
 
@@ -53,11 +53,9 @@ _GUARDED_NAMES = frozenset((*PROTECTED_NAMES, *_START_UP_NAMES))
 
 def protected_paths(workspace: Workspace) -> tuple[Path, ...]:
     """Resolved files and folders whose content decides what runs later. Some may not exist."""
-    data = os.environ.get("XDG_DATA_HOME", "")
-    data_folder = Path(data if os.path.isabs(data) else Path.home() / ".local/share", "agentrepl")
     return _resolved(
         *(workspace.root / name for name in (*PROTECTED_NAMES, ".envrc")),
-        *(config_folder(), state_folder(), data_folder),
+        *(config_folder(), state_folder(), data_folder()),
         *(Path.home() / name for name in _PROTECTED_AT_HOME),
     )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentrepl.policy.commands.acts import Act
 from agentrepl.policy.commands.words import Word
-from agentrepl.policy.commands.wrappers import INTERPRETER
+from agentrepl.policy.commands.wrappers import INTERPRETER, TAKE_CODE
 from agentrepl.policy.decision import Risk
 from agentrepl.policy.matching import escape
 from agentrepl.tools.workspace import Workspace
@@ -36,7 +36,6 @@ _WIDE = re.compile(
     )(?=\ |$)""",
     re.VERBOSE,
 )
-_TAKE_CODE = ("bash", "sh", "zsh", "dash", "ksh", "fish", "eval")
 
 
 def propose_command(act: Act) -> str:
@@ -57,7 +56,7 @@ def propose_command(act: Act) -> str:
 def _takes_code_from_input(texts: list[str]) -> bool:
     name = os.path.basename(texts[0]) if texts else ""
     runners = [at for at, t in enumerate(texts) if INTERPRETER.fullmatch(os.path.basename(t))]
-    if name in (*_TAKE_CODE, "source", "."):
+    if name in TAKE_CODE:
         runners = [0]
     rest = texts[runners[0] + 1 :] if runners else ["script"]
     is_piped = "-" in rest or "/dev/stdin" in rest or "-s" in rest

@@ -17,7 +17,7 @@ from agentrepl.render.highlight import Highlighted
 from agentrepl.render.parts import Spread, piece_count, piece_span
 from agentrepl.render.word_diff import Edit, pair_edits
 
-SPLIT_CELLS = 110
+_LEAST_SPLIT_CELLS = 110
 _ROLES = {"+": "added", "-": "removed"}
 _NOTE, _GAP = "\\", "\n"
 # Removed lines and then added ones, each side with its note of a missing newline.
@@ -79,7 +79,7 @@ class DiffSheet:
         del self._lines[-1:]
         self._signs = "".join([line[0] if line else " " for line in self._lines])
         has_sides = "+" in self._signs and "-" in self._signs
-        self._is_split = split and frame.cells >= SPLIT_CELLS and has_sides
+        self._is_split = split and frame.cells >= _LEAST_SPLIT_CELLS and has_sides
         self._side_cells = (frame.cells - 1) // 2 if self._is_split else frame.cells
         digits = self._count_digits()
         self._digits = digits if self._side_cells - digits - 3 >= LEAST_TEXT_CELLS else 0

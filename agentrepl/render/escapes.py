@@ -6,6 +6,7 @@ from functools import lru_cache
 from attrs import evolve, frozen
 
 from agentrepl.render.fragments import Fragment
+from agentrepl.render.styles import ANSI_COLOURS
 
 # No sequence crosses a line or has unbounded length, so an unfinished one hides nothing.
 _LONGEST_STRING = 2048
@@ -19,13 +20,6 @@ _ESCAPE = re.compile(
 _LINE_WITH_RETURN = re.compile(r"^[^\r\n]*+\r[^\n]*", re.MULTILINE)
 _COLOUR_REACH = 4096
 
-_NAMES = ("black", "red", "green", "yellow", "blue", "magenta", "cyan")
-_ANSI = (
-    *(f"ansi{name}" for name in _NAMES),
-    "ansigray",
-    *(f"ansibright{name}" for name in _NAMES),
-    "ansiwhite",
-)
 _ATTRIBUTES = {1: "bold", 2: "dim", 3: "italic", 4: "underline", 7: "reverse", 9: "strike"}
 _ATTRIBUTES_OFF = {22: {1, 2}, 23: {3}, 24: {4}, 27: {7}, 29: {9}}
 
@@ -114,7 +108,7 @@ def _select(pen: Pen, parameters: str) -> Pen:
         elif code in (39, 49):
             pen = _with_colour(pen, code, "")
         elif code // 10 in (3, 4, 9, 10) and code % 10 < 8:
-            pen = _with_colour(pen, code, _ANSI[code % 10 + 8 * (code >= 90)])
+            pen = _with_colour(pen, code, ANSI_COLOURS[code % 10 + 8 * (code >= 90)])
     return pen
 
 
@@ -127,7 +121,7 @@ def _with_colour(pen: Pen, code: int, colour: str) -> Pen:
 def _extended_colour(details: list[int]) -> str:
     match details:
         case [5, number] if number < 16:
-            return _ANSI[number]
+            return ANSI_COLOURS[number]
         case [5, number] if number < 232:
             steps = ((number - 16) // 36, (number - 16) // 6 % 6, (number - 16) % 6)
             channels = [step and 55 + 40 * step for step in steps]

@@ -13,8 +13,9 @@ from agentrepl.render.fragments import Fragment, Line, plain
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
-LONGEST_LINE = 400
+_LONGEST_LINE = 400
 _CHUNK_LINES = 24
+_KEPT_CHUNKS = 16
 # A chunk may start or end inside a string or a comment, so the lexer sees a little around it.
 _LINES_BEFORE = 48
 _LINES_AFTER = 48
@@ -124,11 +125,11 @@ class Highlighted:
 
     def line(self, index: int, text: str) -> Line:
         """Line `index`, whose text is `text`, as raw fragments."""
-        if len(text) > LONGEST_LINE or not (lexer := self._lexer()):
+        if len(text) > _LONGEST_LINE or not (lexer := self._lexer()):
             return [("", text)]
         chunk, within = divmod(index, _CHUNK_LINES)
         if chunk not in self._chunks:
-            if len(self._chunks) >= 16:
+            if len(self._chunks) >= _KEPT_CHUNKS:
                 self._chunks.clear()
             self._chunks[chunk] = self._lex_chunk(lexer, chunk * _CHUNK_LINES)
         lines = self._chunks[chunk]
@@ -140,7 +141,7 @@ class Highlighted:
     def _lex_chunk(self, lexer: "Lexer", first: int) -> Sequence[Line]:
         start = max(0, first - _LINES_BEFORE)
         lines = [
-            "" if len(line) > LONGEST_LINE else line.replace("\r", " ")
+            "" if len(line) > _LONGEST_LINE else line.replace("\r", " ")
             for line in self._read(start, first + _CHUNK_LINES + _LINES_AFTER)
         ]
         before = first - start

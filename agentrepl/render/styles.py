@@ -5,13 +5,14 @@ from functools import lru_cache
 
 _ATTRIBUTES = ("bold", "dim", "italic", "underline", "strike", "reverse")
 _HUES = ("black", "red", "green", "yellow", "blue", "magenta", "cyan")
-_COLOURS = (
-    *(f"ansi{shade}{hue}" for shade in ("", "bright") for hue in _HUES),
-    *("ansigray", "ansiwhite", "default"),
+ANSI_COLOURS = (  # by their numbers
+    *(f"ansi{hue}" for hue in (*_HUES, "gray")),
+    *(f"ansibright{hue}" for hue in _HUES),
+    "ansiwhite",
 )
 WORDS = (
     *(no + attribute for no in ("", "no") for attribute in _ATTRIBUTES),
-    *(side + colour for side in ("", "fg:", "bg:") for colour in _COLOURS),
+    *(side + colour for side in ("", "fg:", "bg:") for colour in (*ANSI_COLOURS, "default")),
 )
 _HEX = re.compile(r"(fg:|bg:)?#([0-9a-fA-F]{3}){1,2}")
 _ROLE = re.compile(r"class:[a-z0-9.,_-]+")

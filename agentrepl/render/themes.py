@@ -8,7 +8,7 @@ from agentrepl.records import frozen
 
 Theme = Mapping[str, str]
 
-SYNTAX = ("keyword", "string", "number", "comment", "function", "type", "builtin", "operator")
+_SYNTAX = ("keyword", "string", "number", "comment", "function", "type", "builtin", "operator")
 
 
 @frozen
@@ -48,7 +48,7 @@ MONO: Theme = {
     "link": "underline",
     "quote": "italic",
     "code.inline": "bold",
-    **{f"code.{token}": "" for token in SYNTAX},
+    **{f"code.{token}": "" for token in _SYNTAX},
     "diff.added": "",
     "diff.removed": "",
     "diff.added_word": "bold underline",
@@ -81,8 +81,8 @@ ANSI: Theme = {
     # The terminal's background is unknown, so a change is told by its text's colour alone.
     "diff.added": "ansigreen",
     "diff.removed": "ansired",
-    **{f"diff.added code.{token}": "ansigreen nodim" for token in SYNTAX},
-    **{f"diff.removed code.{token}": "ansired nodim" for token in SYNTAX},
+    **{f"diff.added code.{token}": "ansigreen nodim" for token in _SYNTAX},
+    **{f"diff.removed code.{token}": "ansired nodim" for token in _SYNTAX},
     "box": "ansiblue",
     # Reversed, each colour would be a patch of its own.
     **{f"chosen {role}": "fg:default nodim" for role in MONO if role != "chosen"},

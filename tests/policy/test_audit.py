@@ -10,8 +10,9 @@ from attrs import evolve
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.policy.audit import AuditEntry, AuditLog, DecidedBy, Outcome, describe
+from agentrepl.policy.audit import AuditEntry, AuditLog, DecidedBy, Outcome
 from agentrepl.policy.decision import Mode, Risk, Verdict
+from agentrepl.policy.explain import describe
 
 KEY = "sk-ant-" + "aB3d" * 10
 ENTRY = AuditEntry(
@@ -96,7 +97,9 @@ def test_a_bad_line_costs_no_other(log, damage):
 
 TEXT = st.text(st.characters() | st.sampled_from("\ud800\udcff\n\u2028\x1b"))
 VALUE = st.recursive(
-    TEXT | st.floats() | st.none() | st.binary(), lambda v: st.lists(v) | st.dictionaries(TEXT, v)
+    TEXT | st.floats() | st.none() | st.binary(),
+    lambda v: st.lists(v) | st.dictionaries(TEXT, v),
+    max_leaves=8,
 )
 
 

@@ -37,10 +37,10 @@ _PAGE = """\
 <script>{script}</script>
 </html>
 """
-_TITLE_LENGTH = 80
-_GIST_LENGTH = 400
+_TITLE_CHARACTERS = 80
+_GIST_CHARACTERS = 400
 _PROMPT_LINES = 12
-_PROMPT_LENGTH = 1500
+_PROMPT_CHARACTERS = 1500
 _STACK_CELLS = 200
 _SECTION_ENTRIES = 40  # a browser lays out no section that is far from the screen
 
@@ -58,7 +58,7 @@ def write(document: Document) -> str:
         "base-uri 'none'; form-action 'none'"
     )
     prompts = [item.text for item in document.items if isinstance(item, Prompt)]
-    title = clipped(document.title or "".join(prompts[:1]), _TITLE_LENGTH) or "Conversation"
+    title = clipped(document.title or "".join(prompts[:1]), _TITLE_CHARACTERS) or "Conversation"
     calls = [item.call for item in with_nested(document.items) if isinstance(item, Row)]
     failed = sum(call.status is Status.FAILED for call in calls)
     totals = [plural(len(prompts), "prompt"), plural(len(calls), "call")]
@@ -105,7 +105,9 @@ class _Items:
             return _folding("notice", line, detail)
         words = self._blocks.whole(Markdown(item.text))
         if isinstance(item, Thought):
-            gist = escape(clipped(item.text[: _GIST_LENGTH * 2].replace("**", ""), _GIST_LENGTH))
+            gist = escape(
+                clipped(item.text[: _GIST_CHARACTERS * 2].replace("**", ""), _GIST_CHARACTERS)
+            )
             heading = f"<span class=label>Thinking</span><span class=gist>{gist}</span>"
             return _folding("thought", heading, words)
         return f"<div class='answer stop' tabindex=-1>{words}</div>"
@@ -114,7 +116,11 @@ class _Items:
         text = prompt.text.strip("\n")
         lines = text.split("\n")
         start = "\n".join(lines[:_PROMPT_LINES])
-        start = start if len(start) <= _PROMPT_LENGTH else start[:_PROMPT_LENGTH].rpartition(" ")[0]
+        start = (
+            start
+            if len(start) <= _PROMPT_CHARACTERS
+            else start[:_PROMPT_CHARACTERS].rpartition(" ")[0]
+        )
         rest = text[len(start) :].removeprefix("\n")
         note = self._styles.span("class:warning", "\nnot sent") if prompt.is_withdrawn else ""
         note += "".join(self._styles.span("class:muted", f"\n+ {each}") for each in prompt.attached)

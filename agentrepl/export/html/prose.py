@@ -1,7 +1,6 @@
 """Markdown as HTML. Every tag is ours: raw HTML stays text, and an image becomes a link."""
 
 import html
-import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -9,18 +8,22 @@ from agentrepl.export.html.styles import escape
 from agentrepl.export.markup import is_safe_address
 from agentrepl.render.blocks import Code
 from agentrepl.render.clean import clean
-from agentrepl.render.markdown.parsing import LONGEST_MARKUP, fence_language, parser
+from agentrepl.render.markdown.parsing import (
+    LONGEST_MARKUP,
+    TASK_BOX,
+    block_tokens,
+    fence_language,
+    parser,
+)
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
-_TASK = re.compile(r"\[([ xX])\] ")
 _DEEPEST = 90  # a little further down, the parser drops text
 
 
 def prose(source: str, code: Callable[[Code], str]) -> str:
-    tokens: list[Token] = []
-    parser().block.parse(clean(source), parser(), {}, tokens)
+    tokens = block_tokens(clean(source))
     if any(token.level > _DEEPEST for token in tokens):
         return f"<div class=text>{escape(source)}</div>"
     pieces: list[str] = []
@@ -29,7 +32,7 @@ def prose(source: str, code: Callable[[Code], str]) -> str:
             pieces.append(code(Code(token.content, fence_language(token))))
         elif token.type == "inline":
             starts_item = index > 1 and tokens[index - 2].type == "list_item_open"
-            if starts_item and (task := _TASK.match(token.content)):
+            if starts_item and (task := TASK_BOX.match(token.content)):
                 mark = "○" if task[1] == " " else "✓"
                 pieces[-2:-1] = [f"<li class=todo><span class=box>{mark}</span>"]
                 token.content = token.content[task.end() :]

@@ -7,6 +7,7 @@ from attrs import evolve
 
 from agentrepl.policy.commands.acts import Act, Kind, Place, Words
 from agentrepl.policy.commands.changes import is_beyond
+from agentrepl.policy.commands.options import UNKNOWN_ARGUMENT
 from agentrepl.policy.commands.readers import READS_ONLY
 from agentrepl.policy.commands.words import Word, resolve
 from agentrepl.policy.decision import Risk
@@ -48,13 +49,13 @@ def read_find(arguments: Sequence[Word], place: Place) -> Search:
                 command.append(part)
             runs.append((word.text, command))
             if not all(part.is_known for part in command):  # it could be the `;`
-                doubt = "has an argument that is known only when it runs"
+                doubt = UNKNOWN_ARGUMENT
         elif _VALUED.fullmatch(word.text):
             value = next(rest, value)
         elif not _SWITCH.fullmatch(word.text):
             doubt = f"has {word.text}, which may do more than read"
         if not (word.is_known and value.is_single) or value.is_match:
-            doubt = "has an argument that is known only when it runs"
+            doubt = UNKNOWN_ARGUMENT
         tests.append((word.text, value))
     names = {name for name, _ in tests}
     trees = () if doubt else tuple(_tree(Tree(root, is_listed=True), tests) for root in known)

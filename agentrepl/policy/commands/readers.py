@@ -18,6 +18,7 @@ from agentrepl.policy.trees import Tree
 READS_ONLY = Act(Kind.PROVEN, "reads only")
 CHANGES_NOTHING = Act(Kind.PROVEN, "changes nothing")
 _NOT_FILES = ("-", "/dev/stdin", "/dev/null")
+_JQ_VALUES = ("--arg", "--argjson")
 _HERE = Word(".")
 # The plain text that starts a pattern, less a last letter that what follows could make optional.
 _START = re.compile(
@@ -208,7 +209,6 @@ def _scripted(check: Callable[[str], None], *names: str) -> Callable[[Options, P
     return prove
 
 
-_JQ_VALUES = ("--arg", "--argjson")
 _SPECIAL: dict[str, Callable[[Options, Place], Act]] = {
     **dict.fromkeys(("grep", "egrep", "fgrep"), _grep),
     **dict.fromkeys(("awk", "gawk", "mawk"), _scripted(check_awk)),

@@ -23,7 +23,7 @@ from agentrepl.policy.commands.salvage import parts_of
 from agentrepl.policy.commands.state import State, apply_builtin
 from agentrepl.policy.commands.variables import is_inert, is_private, may_be_secret
 from agentrepl.policy.commands.words import Word, expand, expand_value, flat, resolve
-from agentrepl.policy.commands.wrappers import INTERPRETER, SHELLS
+from agentrepl.policy.commands.wrappers import INTERPRETER, TAKE_CODE
 from agentrepl.policy.decision import Risk
 from agentrepl.policy.trees import Tree
 from agentrepl.records import frozen
@@ -125,7 +125,7 @@ class _Walk:
         for at, act in enumerate(self._acts[start:], start):
             words = act.spellings[0] if act.spellings else (Word(""),)
             name = program_name(words[0])
-            takes_code = name in (*SHELLS, "eval", "source", ".") or (
+            takes_code = name in TAKE_CODE or (
                 INTERPRETER.fullmatch(name)
                 and all(w.text in ("-", "/dev/stdin") for w in words[1:2])
             )

@@ -26,6 +26,7 @@ _CLEAR = {
     "xargs": "-0rt -nLPI= --null --no-run-if-empty --max-args=",
 }
 SHELLS = frozenset({"bash", "sh", "zsh", "dash", "ksh", "fish"})
+TAKE_CODE = SHELLS | {"eval", "source", "."}
 INTERPRETER = re.compile(r"(python|pypy|ruby|perl|php|lua)[\d.]*|node(js)?|deno|bun|osascript")
 # What these run is guessed at, for deny rules and for the risk.
 RUNNERS = frozenset(

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
+TASK_BOX = re.compile(r"\[([ xX])\] +")
 LONGEST_MARKUP = 8000  # characters; a longer line is shown as it is written
 
 

@@ -8,7 +8,7 @@ from agentrepl.render.fragments import Fragment
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.render.markdown.document import Checkpoint, Document, Kind, Row
 from agentrepl.render.markdown.nesting import Container, leading_to, nested
-from agentrepl.render.markdown.parsing import LONGEST_MARKUP, block_tokens, fence_language
+from agentrepl.render.markdown.parsing import LONGEST_MARKUP, TASK_BOX, block_tokens, fence_language
 from agentrepl.render.markdown.table import Column, Columns, widen
 from agentrepl.render.parts import cluster_start
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 # In a longer paragraph, markup does not carry over from one line to the next.
 _LONGEST_PARAGRAPH = 2000
-_TASK = re.compile(r"\[([ xX])\] +")
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 _CELL = re.compile(r"((?:\\.|`[^`]*`|[^|])*+)\|")
 _MAYBE_DELIMITERS = re.compile(r"[\s>]*[-:|][-:|\s]*")
@@ -146,7 +145,7 @@ class _Reader:
         following = self._tokens[index + 1].type
         if following == "paragraph_open":
             content = self._tokens[index + 2]
-            if task := _TASK.match(content.content):
+            if task := TASK_BOX.match(content.content):
                 content.content = content.content[task.end() :]
                 marker = f"{number}{glyphs.unchecked if task[1] == ' ' else glyphs.checked} "
         self._enter(first, ("", " " * len(marker)), ("class:muted", marker))

@@ -10,7 +10,7 @@ from attrs import evolve
 
 from agentrepl.drawing.headers import spell
 from agentrepl.drawing.page import PANE_MARGIN, Fixed, Page, Section
-from agentrepl.formatters.changes import change_summary, first_change
+from agentrepl.formatters.changes import change_location, change_summary
 from agentrepl.records import frozen
 from agentrepl.render.blocks import Diff, Location, Text
 from agentrepl.render.cells import clip, clip_middle, line_width, pad
@@ -121,7 +121,7 @@ class ReviewPage:
     def _line(self, line: Line, topic: Topic) -> None:
         fitted = clip(clean_line(line), self._cells, self._look.glyphs.ellipsis)
         self._add(
-            Fixed([fitted], where=first_change(topic.net.change) if topic.net else None), topic
+            Fixed([fitted], where=change_location(topic.net.change) if topic.net else None), topic
         )
 
     def _comments(self, comments: Sequence[Comment], hunk: Sheet, topic: Topic) -> None:

@@ -1,6 +1,7 @@
 """The command line. Nothing heavy is imported until it is known to be needed."""
 
 import gc
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -11,7 +12,13 @@ from agentrepl.usage.subcommands import SUBCOMMANDS
 
 
 def main() -> None:
-    code = run(sys.argv[1:])
+    try:
+        code = run(sys.argv[1:])
+        # A Ctrl-C too many would be raised wherever the interpreter's exit happens to be.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        code = 130
 
     from agentrepl.background import leave
 

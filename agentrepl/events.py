@@ -363,6 +363,11 @@ class TurnEnded(_Durable):
     unsent: tuple[str, ...] = ()
 
 
+@frozen
+class UnsentDropped(_Durable):
+    """The user has cleared or changed the prompts that were handed back, so they do not return."""
+
+
 Event = (
     ConversationStarted
     | PromptSent
@@ -397,6 +402,7 @@ Event = (
     | Renamed
     | ViewChanged
     | TurnEnded
+    | UnsentDropped
 )
 
 Emit = Callable[[Event], None]

@@ -3,8 +3,10 @@
 import logging
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from agentrepl.folders import state_folder
 
@@ -40,16 +42,35 @@ def log_to_file() -> None:
     _LOG.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
     logging.getLogger().addHandler(_LOG)
     logging.captureWarnings(True)
-    # A stream that Ctrl-C cut short can fail in its finalizer, which Python reports on stderr.
-    sys.unraisablehook = lambda fault: logging.getLogger("agentrepl").warning(
-        "Ignored in %r", fault.object, exc_info=fault.exc_value
-    )
+    sys.unraisablehook = _log_unraisable
+
+
+def _log_unraisable(fault: "sys.UnraisableHookArgs") -> None:
+    """A stream that Ctrl-C cut short can fail in its finalizer, which Python reports on stderr."""
+    if fault.exc_type is not KeyboardInterrupt:  # one can land anywhere, and is no fault
+        log = logging.getLogger("agentrepl")
+        log.warning("Ignored in %r", fault.object, exc_info=fault.exc_value)
+
+
+def raised_in_callback(context: Mapping[str, Any]) -> BaseException | None:
+    """Of what an event loop reports, that which ends the run: not a result that nobody took."""
+    return None if "future" in context else context.get("exception")
 
 
 def report_crash(error: BaseException) -> None:
+    """Its notes follow, a line each."""
     logging.getLogger("agentrepl").error("Crashed", exc_info=error)
-    where = f" The traceback is in {_LOG.path}; please report it." if _LOG.path else ""
-    tell(f"Internal error ({type(error).__name__}: {error}).{where}")
+    notes = getattr(error, "__notes__", ())
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    tell(f"Internal error ({type(error).__name__}: {error}).{where_traceback_is()}")
+    for note in notes:
+        tell(note)
+
+
+def where_traceback_is() -> str:
+    """A sentence to follow another, once a traceback has been logged. Empty if none was saved."""
+    return f" The traceback is in {_LOG.path}; please report it." if _LOG.path else ""
 
 
 def tell(message: str) -> None:

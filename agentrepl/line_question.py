@@ -6,6 +6,7 @@ import termios
 from contextlib import suppress
 
 from agentrepl.streams import is_terminal
+from agentrepl.type_ahead import TYPE_AHEAD
 
 _POLL_SECONDS = 0.2
 
@@ -14,6 +15,7 @@ def agrees(question: str, *, by_default: bool = False) -> bool:
     """False where there is no terminal to ask on."""
     if not (is_terminal(sys.stdin) and is_terminal(sys.stdout)):
         return False
+    TYPE_AHEAD.let_go()
     with suppress(termios.error):
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
     print(question, "[Y/n]" if by_default else "(y/n)", end=" ", flush=True)

@@ -1,10 +1,13 @@
-"""An event loop that can wait for the keyboard, however the terminal was handed to us."""
+"""An event loop that can wait for the keyboard, however we got the terminal, and hides no crash."""
 
 import asyncio
 import os
 import selectors
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
+
+from agentrepl.faults import raised_in_callback
 
 _T = TypeVar("_T")
 
@@ -12,6 +15,28 @@ _T = TypeVar("_T")
 def run_at_terminal(work: Coroutine[Any, Any, _T]) -> _T:
     with asyncio.Runner(loop_factory=None if _can_watch_keys() else _select_loop) as runner:
         return runner.run(work)
+
+
+@contextmanager
+def stopping_at_crash(stop: Callable[[], None]) -> Iterator[None]:
+    """The loop would only log an exception in a callback. This stops, and raises it afterwards."""
+    loop, errors = asyncio.get_running_loop(), list[BaseException]()
+
+    def hear(_: object, context: dict[str, Any]) -> None:
+        if error := raised_in_callback(context):
+            errors.append(error)
+            stop()
+        else:
+            loop.default_exception_handler(context)
+
+    before = loop.get_exception_handler()
+    loop.set_exception_handler(hear)
+    try:
+        yield
+    finally:
+        loop.set_exception_handler(before)
+    if errors:
+        raise errors[0]
 
 
 def _can_watch_keys() -> bool:

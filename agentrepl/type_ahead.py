@@ -1,34 +1,63 @@
-"""What is typed while the screen loads goes into the draft, and not over the shell's lines."""
+"""What is typed while a screen loads, or gives way to the next, waits for it as it is."""
 
 import os
 import termios
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
 
 _LOCAL_MODES, _CHARACTERS = 3, 6
 
-_as_found: list[Any] = []
 
+class _TypeAhead:
+    def __init__(self) -> None:
+        self.is_raw = False
+        self._as_found: list[Any] = []
+        self._undoing = ExitStack()
+        self._depth = 0
 
-@contextmanager
-def keeping_keys() -> Iterator[None]:
-    """The terminal neither echoes nor edits them. Ctrl-C still interrupts."""
-    keys = next(filter(os.isatty, range(3)), 0)
-    with suppress(termios.error):
-        _as_found[:], quiet = termios.tcgetattr(keys), termios.tcgetattr(keys)
-        quiet[_LOCAL_MODES] &= ~(termios.ECHO | termios.ICANON)
-        quiet[_CHARACTERS][termios.VMIN], quiet[_CHARACTERS][termios.VTIME] = 1, 0
-        termios.tcsetattr(keys, termios.TCSANOW, quiet)
-    try:
-        yield
-    finally:
+    @contextmanager
+    def across_screens(self) -> Iterator[None]:
+        """The terminal stays as a screen has set it until the outermost of these ends."""
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+            if not self._depth:
+                self.let_go()
+
+    def quieten(self) -> None:
+        """Before the first screen: no echo and no editing. Ctrl-C still interrupts."""
+        keys = next(filter(os.isatty, range(3)), 0)
+        with suppress(termios.error):
+            self._note_modes(keys)
+            quiet = termios.tcgetattr(keys)
+            quiet[_LOCAL_MODES] &= ~(termios.ECHO | termios.ICANON)
+            quiet[_CHARACTERS][termios.VMIN], quiet[_CHARACTERS][termios.VTIME] = 1, 0
+            termios.tcsetattr(keys, termios.TCSANOW, quiet)
+
+    def stay_raw(self, descriptor: int, raw_mode: AbstractContextManager[None]) -> None:
+        """Or between two screens Enter would become Ctrl-J, and Ctrl-C would end the process."""
+        if self._depth and not self.is_raw:
+            self._note_modes(descriptor)
+            self._undoing.enter_context(raw_mode)
+            self.is_raw = True
+
+    def let_go(self) -> None:
+        """Not while a screen shows."""
+        self.is_raw, self._as_found = False, []
         with suppress(termios.error):  # after a hang-up there is no terminal
-            if _as_found:
-                termios.tcsetattr(keys, termios.TCSANOW, _as_found)
-        _as_found.clear()
+            self._undoing.close()
+
+    def modes_as_found(self, descriptor: int) -> list[Any]:
+        """For a shell or an editor that gets the terminal back. Raises `termios.error`."""
+        return list(self._as_found or termios.tcgetattr(descriptor))
+
+    def _note_modes(self, descriptor: int) -> None:
+        if not self._as_found:
+            self._as_found = termios.tcgetattr(descriptor)
+            self._undoing.callback(termios.tcsetattr, descriptor, termios.TCSANOW, self._as_found)
 
 
-def modes_as_found(descriptor: int) -> list[Any]:
-    """For a shell or an editor that gets the terminal back. Raises `termios.error`."""
-    return list(_as_found or termios.tcgetattr(descriptor))
+TYPE_AHEAD = _TypeAhead()

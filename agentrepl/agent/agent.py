@@ -18,7 +18,7 @@ from agentrepl.agent.spending import Spending
 from agentrepl.agent.switching import Switching
 from agentrepl.agent.turns import Turns
 from agentrepl.agent.undoing import Undoing
-from agentrepl.events import Emit, ModeChanged, Renamed, ViewChanged
+from agentrepl.events import Emit, ModeChanged, Renamed, UnsentDropped, ViewChanged
 from agentrepl.model.claude import ClaudeModel
 from agentrepl.model.history import History
 from agentrepl.model.scrub import scrub
@@ -92,7 +92,7 @@ class Agent:
             self._setup.live_policy.set_mode(mode)
             self._conversation.emit(ModeChanged(mode.value))
 
-    def record(self, event: Renamed | ViewChanged) -> None:
+    def record(self, event: Renamed | UnsentDropped | ViewChanged) -> None:
         """Add to the conversation something that the user did to it."""
         self._conversation.emit(event)
 

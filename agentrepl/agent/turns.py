@@ -14,6 +14,7 @@ from agentrepl.agent.news import News
 from agentrepl.agent.preparation import Preparation
 from agentrepl.agent.prompts import Prompts
 from agentrepl.events import CompactionStarted, ModelTold, Outcome, TurnEnded
+from agentrepl.faults import where_traceback_is
 from agentrepl.model.protocol import ModelError
 
 _log = logging.getLogger(__name__)
@@ -119,4 +120,4 @@ def _outcome(turn: asyncio.Task[Outcome]) -> tuple[Outcome, str]:
         return Outcome.FAILED, str(error)
     _log.error("The turn crashed", exc_info=error)
     cause = results.describe_crash(error)
-    return Outcome.FAILED, f"Internal error ({cause}). You can carry on; please report it."
+    return Outcome.FAILED, f"Internal error ({cause}). You can carry on.{where_traceback_is()}"

@@ -17,6 +17,7 @@ from agentrepl.headless.vocabulary import VERSION, CallEvent, ResultEvent, TextE
 from agentrepl.model.scrub import scrub_json
 from agentrepl.signals import handling
 from agentrepl.streams import print_result, tell_line, watching_reader, write_line
+from agentrepl.terminal_loop import stopping_at_crash
 
 Output = Literal["text", "json", "jsonl"]
 
@@ -38,6 +39,7 @@ async def answer(
     agent = printer.agent
     agent.budget.limit(max_turns, max_cost_usd)
     with (
+        stopping_at_crash(agent.interrupt),
         handling(dict.fromkeys(_STOP_SIGNALS, agent.interrupt)),
         watching_reader(printer.reader_left),
     ):

@@ -20,7 +20,9 @@ from agentrepl.line_question import agrees
 from agentrepl.model.credentials import has_credentials
 from agentrepl.policy.decision import Mode
 from agentrepl.store.log import Log
+from agentrepl.store.mending import still_unsent
 from agentrepl.streams import is_terminal, read_prompt
+from agentrepl.type_ahead import TYPE_AHEAD
 
 if TYPE_CHECKING:
     from agentrepl.launch.interface import MakeAgent
@@ -52,7 +54,7 @@ def _converse(options: Options) -> int:
         return _offer_demo(options)
     if not options.prints:
         project = offer_trust(project, options.layout)
-    with project.configuration.checked():
+    with project.configuration.checked(), TYPE_AHEAD.across_screens():
         # A bad URL stops it before any fork.
         claude_model(project.configuration.settings, options.model, options.base_url)
         return _print(options, project) if options.prints else _show(options, project)
@@ -77,17 +79,15 @@ def _print(options: Options, project: Project) -> int:
         tell(notice)
     prompt = read_prompt(options.prompt)
     log = _first_log(options, project, options.resume)
-    try:
+    with stored.closing(log):
         mode, notices = _first_mode(options, project, log)
         for each in (*stored.notices(log, project.workspace.root), *notices):
             tell(each.text)
-        for unsent in stored.unsent(log):
+        for unsent in still_unsent(log.past.events):
             tell(f"Not sent last time: {unsent}")
         opened = Opened(options, project, log, mode, prompt)
         how = options.output or "text", options.max_turns, options.max_cost
         return asyncio.run(answer(partial(make_agent, opened, None), prompt, *how))
-    finally:
-        stored.close(log)
 
 
 def _show(options: Options, project: Project) -> int:
@@ -108,14 +108,12 @@ def _show(options: Options, project: Project) -> int:
         opened = Opened(options, project, log, mode, prompt)
         opened.can_switch = can_switch
         opening = stored.backlog(log, workspace.root, told)
-        try:
+        with stored.closing(log):
             load = partial(_agent_maker, opened)
             code = show(load, opened.model.name, mode, workspace, appearance, prompt, opening)
-        finally:
-            stored.close(log)
         if code or opened.agent is None or opened.agent.sequel is None:
             if log.is_stored and is_terminal(sys.stderr):  # not after a hang-up
-                tell(f"To resume: agentrepl -r {log.id}")
+                tell(stored.way_back(log))
             return code
 
         from agentrepl.launch import sequels

@@ -18,7 +18,7 @@ from agentrepl.policy.decision import Mode
 from agentrepl.terminal_loop import run_at_terminal
 from agentrepl.tools.workspace import Workspace
 from agentrepl.transcript.backlog import Backlog
-from agentrepl.type_ahead import keeping_keys
+from agentrepl.type_ahead import TYPE_AHEAD
 
 if TYPE_CHECKING:
     from agentrepl.agent.agent import Agent
@@ -81,7 +81,8 @@ def show(
 
         return run_at_terminal(converse(load(), appearance, prompt, opening.events()))
 
-    with keeping_keys():
+    with TYPE_AHEAD.across_screens():
+        TYPE_AHEAD.quieten()
         with without_collecting():
             from agentrepl.ui import run
             from agentrepl.ui.parts import Labels

@@ -1,6 +1,7 @@
 """From `-c`, `-r` and `--fork` to a log, and what the user first sees of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import dropwhile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from agentrepl.formatters.words import plural
 from agentrepl.line_question import agrees
 from agentrepl.store import shelf
 from agentrepl.store.log import InUse, Log, find
+from agentrepl.store.mending import SETTLING
 from agentrepl.transcript.backlog import Backlog
 
 if TYPE_CHECKING:
@@ -60,10 +62,23 @@ def open_stored(
         return Log.fork(conversation_id, folder, before_seq)
 
 
-def close(log: Log) -> None:
-    log.close()
-    if log.problem:
-        tell(f"The end of the conversation was not saved: {log.problem}.")
+@contextmanager
+def closing(log: Log) -> Iterator[None]:
+    """A crash then tells the way back to it."""
+    try:
+        yield
+    except Exception as error:
+        if log.is_stored:
+            error.add_note(way_back(log))
+        raise
+    finally:
+        log.close()
+        if log.problem:
+            tell(f"The end of the conversation was not saved: {log.problem}.")
+
+
+def way_back(log: Log) -> str:
+    return f"To resume: agentrepl -r {log.id}"
 
 
 def notices(log: Log, folder: Path) -> list[Noticed]:
@@ -85,17 +100,6 @@ def tool_names(log: Log) -> list[str] | None:
         if type(event) is events.ConversationStarted and event.parent_id is None:
             return [tool.get("name", "") for tool in event.tools]
     return None
-
-
-def unsent(log: Log) -> list[str]:
-    """The prompts that were handed back, with none sent since."""
-    prompts: list[str] = []
-    for event in reversed(log.past.events):
-        if type(event) is events.PromptSent:
-            break
-        if type(event) is TurnEnded:
-            prompts[:0] = event.unsent
-    return prompts
 
 
 def backlog(log: Log, folder: Path, told: Sequence[Event] = ()) -> Backlog:
@@ -120,13 +124,10 @@ def _replay(log: Log) -> list[Event]:
     """Its events for a screen, less those that would act on it again."""
     acting = (events.ModeChanged, events.ModelChanged)
     past = log.past.events
-    prompts = (n for n in reversed(range(len(past))) if type(past[n]) is events.PromptSent)
-    last_prompt = next(prompts, 0)
+    settled = next((n for n in reversed(range(len(past))) if type(past[n]) in SETTLING), 0)
     return [
         # The user has had the earlier ones back, and gone on.
-        evolve(each, unsent=())
-        if type(each) is TurnEnded and each.unsent and n < last_prompt
-        else each
+        evolve(each, unsent=()) if type(each) is TurnEnded and each.unsent and n < settled else each
         for n, each in enumerate(past)
         if type(each) not in acting
     ]

@@ -28,6 +28,7 @@ from agentrepl.plain.writer import Writer
 from agentrepl.policy.decision import Mode
 from agentrepl.signals import handling
 from agentrepl.streams import is_terminal
+from agentrepl.terminal_loop import stopping_at_crash
 
 _LAST_WORDS_SECONDS = 1.0  # after a signal, how long a stalled reader is waited for
 
@@ -75,7 +76,8 @@ class _Dialogue:
             signal.SIGTERM: partial(self._stop, signal.SIGTERM),
             signal.SIGHUP: partial(self._stop, signal.SIGHUP),
         }
-        with handling(signals), self._keyboard.listening() if self._keyboard else nullcontext():
+        listening = self._keyboard.listening() if self._keyboard else nullcontext()
+        with stopping_at_crash(self._quit), handling(signals), listening:
             async with self._agent:
                 self._narrator.say("agentrepl. /help lists the commands.")
                 self._narrator.recall(opening)

@@ -1,4 +1,4 @@
-"""The events that close a turn whose process died."""
+"""The events that close a turn whose process died, and the prompts that turns left unsent."""
 
 from collections.abc import Sequence
 
@@ -14,8 +14,11 @@ from agentrepl.events import (
     PromptSent,
     ResponseFinished,
     TurnEnded,
+    UnsentDropped,
     UserRan,
 )
+
+SETTLING = (PromptSent, UnsentDropped)  # what was handed back before one of these stays away
 
 _CUT_SHORT = Result(
     Status.INTERRUPTED,
@@ -58,6 +61,17 @@ def closing_events(past: Sequence[Event], queued: tuple[str, ...], *, has_gap: b
     # At the time of the last event, or a call would seem to have run until now.
     seq, time = max((each.seq for each in past), default=0), past[-1].time if past else 0.0
     return [evolve(event, seq=seq + n, time=time) for n, event in enumerate(closing, 1)]
+
+
+def still_unsent(past: Sequence[Event]) -> list[str]:
+    """The prompts that were handed back, and are still the user's to send."""
+    prompts: list[str] = []
+    for event in reversed(past):
+        if type(event) in SETTLING:
+            break
+        if type(event) is TurnEnded:
+            prompts[:0] = event.unsent
+    return prompts
 
 
 def _start_of_last_turn(past: Sequence[Event]) -> int:

@@ -74,3 +74,4 @@ class Conversing:
         if isinstance(event, ModelChanged):
             self._labels.model = event.model
         self._jobs.hear(event)
+        self._drafting.hear(event)

@@ -16,7 +16,9 @@ from agentrepl.background import in_background
 from agentrepl.collecting import keep_pauses_short, without_collecting
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit
+from agentrepl.faults import raised_in_callback
 from agentrepl.transcript.backlog import Backlog
+from agentrepl.type_ahead import TYPE_AHEAD
 from agentrepl.ui.app import Interface, stop, suspend
 from agentrepl.ui.painting.terminal import drop_output_if_hung_up, real_terminal
 from agentrepl.ui.parts import Labels
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     MakeDriver = Callable[[Approver, Emit], Driver]
 
 _HUNG_UP = 128 + signal.SIGHUP
+_CLOSING_SECONDS = 3.0  # after which Ctrl-C can end a closing that hangs
 
 
 async def converse(
@@ -125,6 +128,7 @@ async def _run(interface: Interface, start: Callable[[], Coroutine[None, None, N
         return _HUNG_UP
     finally:
         loop.remove_signal_handler(signal.SIGINT)
+        loop.call_later(_CLOSING_SECONDS, TYPE_AHEAD.let_go)
         # A crash inside a frame skips the application's own clean-up, or leaves it unsent.
         with suppress(OSError):
             app.renderer.reset()
@@ -136,8 +140,7 @@ def _handle_signals(interface: Interface) -> None:
     app, loop = interface.app, asyncio.get_running_loop()
 
     def crash(_: object, context: dict[str, Any]) -> None:
-        error = context.get("exception")
-        if error and app.future and not app.is_done and "future" not in context:
+        if (error := raised_in_callback(context)) and app.future and not app.is_done:
             app.exit(exception=error)
         else:
             loop.default_exception_handler(context)

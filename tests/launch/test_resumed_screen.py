@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentrepl.events import Outcome, PromptSent, Renamed, TurnEnded, ViewChanged
+from agentrepl.events import Outcome, PromptSent, Renamed, TurnEnded, UnsentDropped, ViewChanged
 from agentrepl.folders import data_folder
 from agentrepl.store import shelf
 from agentrepl.store.log import Log
@@ -103,6 +103,7 @@ def test_clear_rename_resume_and_delete_stay_in_one_process(launch, api, tmp_pat
         assert ("First answer." in user.text, "edits" in user.lines[-1]) == (False, True)
         user.send("the second", ENTER)
         user.see("Hello.")
+        user.see_no("interrupt")  # the answer shows before the turn ends, and /resume needs that
         assert len(api.requests[0]["messages"]) == 1
         user.send("/resume", ENTER)
         user.see("type to search")
@@ -146,6 +147,27 @@ def test_only_a_prompt_that_is_still_unsent_returns_to_the_draft(launch, tmp_pat
         user.send(ENTER)
         user.see("❯ still waiting")
         assert "settled since" not in user.text
+
+
+def test_a_prompt_that_was_handed_back_and_cleared_does_not_return(launch, api, tmp_path):
+    log = store(tmp_path, PromptSent("one"), TurnEnded(Outcome.FAILED, "No.", ("from before",)))
+    api.add(Reply(Thinking("Thinking on", Gate())))
+    with launch("-c") as user:
+        user.see("❯ from before")
+        user.send(CTRL_C)
+        user.until(lambda: events_in(path_of(log), UnsentDropped))
+        user.send("two", ENTER)
+        user.see("Thinking on")
+        user.send("in the queue", ENTER, CTRL_C)
+        user.see("❯ in the queue")
+        assert len(events_in(path_of(log), UnsentDropped)) == 1
+        user.send(CTRL_C)
+        leave(user)
+    with launch("-c") as user:
+        user.see("Interrupted.")
+        user.send("anew")
+        user.see("anew")
+        assert "❯ anew" in user.lines
 
 
 @pytest.mark.parametrize("layout", ["--plain", "--inline"])

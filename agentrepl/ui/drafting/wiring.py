@@ -4,6 +4,8 @@ from prompt_toolkit.application import Application
 
 from agentrepl.agent.agent import Agent
 from agentrepl.agent.shell_line import command_in
+from agentrepl.events import Event, TurnEnded, UnsentDropped
+from agentrepl.store.mending import SETTLING, still_unsent
 from agentrepl.ui.drafting.chips import Whole, is_image
 from agentrepl.ui.drafting.memory import Memory
 from agentrepl.ui.drafting.paths import PathSource
@@ -23,6 +25,7 @@ class Drafting:
         # A conversation that is not stored, such as the demo's, leaves no prompts behind either.
         self._memory = Memory(root, self._unsent, parts.flash.warn) if agent.log else None
         self._recall = Recall(draft, parts.line, self._memory, parts.painter.now)
+        self._handed_back = still_unsent(agent.log.past.events) if agent.log else []
         self._vi = Vi(draft, parts.focus, is_on=draft.is_vi)
         draft.menu.sources.append(PathSource(root, parts.painter.now))
         draft.on_sending, draft.on_edge, draft.badge = self._sending, self._past_edge, self._badge
@@ -68,8 +71,20 @@ class Drafting:
                 is_first = False
                 app.create_background_task(self._restore(self._memory))
 
+        app.before_render += lambda _: self._note_if_dropped()
         app.after_render += after_frame
         app.key_processor.before_key_press += lambda _: self._vi.before_key()
+
+    def hear(self, event: Event) -> None:
+        if type(event) in SETTLING:
+            self._handed_back = []
+        elif type(event) is TurnEnded:
+            self._handed_back += event.unsent
+
+    def _note_if_dropped(self) -> None:
+        """Or the log would hand them back again. What is left of them is saved as the draft."""
+        if any(prompt not in self._unsent().text for prompt in self._handed_back):
+            self._agent.record(UnsentDropped())
 
     def _unsent(self) -> Whole:
         return self._recall.unsent()

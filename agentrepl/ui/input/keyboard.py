@@ -12,10 +12,11 @@ from typing import Any
 
 from prompt_toolkit.input import Input
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
+from prompt_toolkit.input.typeahead import store_typeahead
 from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
-from agentrepl.type_ahead import modes_as_found
+from agentrepl.type_ahead import TYPE_AHEAD
 
 ESCAPE_SECONDS = 0.025  # in which a lone Esc might still turn out to begin a sequence
 CONTROL_ENTER = Keys.ControlF24  # prompt_toolkit has no name for it, and no keyboard has this
@@ -37,7 +38,7 @@ class Keyboard(Input):
         self._inner = inner
         self._on_report = on_report
         self._held: list[KeyPress] = []
-        self._was_typed_ahead = False
+        self._was_typed_ahead = self._was_raw = False
         self._as_found: list[Any] = []
 
     def read_keys(self) -> list[KeyPress]:
@@ -50,11 +51,15 @@ class Keyboard(Input):
         return keys
 
     def flush_keys(self) -> list[KeyPress]:
+        keys = self._flushed()
+        self.before_keys(keys)
+        return keys
+
+    def _flushed(self) -> list[KeyPress]:
         keys = self._decode(self._inner.flush_keys())
         # More than Esc and one key is a sequence that a slow link has cut: the rest will come.
         if len(self._held) <= 2:
             keys, self._held = keys + self._held, []
-        self.before_keys(keys)
         return keys
 
     def _decode(self, presses: list[KeyPress]) -> list[KeyPress]:
@@ -100,8 +105,10 @@ class Keyboard(Input):
         return self._inner.closed
 
     def raw_mode(self) -> AbstractContextManager[None]:
+        self._was_raw = TYPE_AHEAD.is_raw
         with suppress(termios.error):  # not a terminal
-            self._as_found = self._as_found or modes_as_found(self.fileno())
+            self._as_found = self._as_found or TYPE_AHEAD.modes_as_found(self.fileno())
+            TYPE_AHEAD.stay_raw(self.fileno(), self._inner.raw_mode())
         return self._inner.raw_mode()
 
     @contextmanager
@@ -113,9 +120,14 @@ class Keyboard(Input):
                     termios.tcsetattr(self.fileno(), termios.TCSANOW, self._as_found)
             yield
 
-    def attach(self, input_ready_callback: Callable[[], None]) -> AbstractContextManager[None]:
-        self._was_typed_ahead = bool(select.select([self.fileno()], [], [], 0)[0])
-        return self._inner.attach(input_ready_callback)
+    @contextmanager
+    def attach(self, input_ready_callback: Callable[[], None]) -> Iterator[None]:
+        is_waiting = bool(select.select([self.fileno()], [], [], 0)[0])
+        self._was_typed_ahead = is_waiting and not self._was_raw
+        with self._inner.attach(input_ready_callback):
+            yield
+        if TYPE_AHEAD.is_raw:  # an Esc that might still have begun a sequence is the next screen's
+            store_typeahead(self, self._flushed())
 
     def detach(self) -> AbstractContextManager[None]:
         return self._inner.detach()

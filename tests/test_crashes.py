@@ -1,0 +1,75 @@
+"""An unexpected exception gives the terminal back, keeps the conversation and says how to go on."""
+
+import re
+import sys
+
+import pytest
+
+from agentrepl.events import PromptSent, ResponseFinished
+from agentrepl.folders import state_folder
+from agentrepl.store import shelf
+from tests.support.mock_api import MockApi, Reply
+from tests.support.pty import in_terminal
+from tests.support.screen import ENTER
+from tests.support.stored import events_in, exchange, path_of, store
+
+BREAK = """
+from {module} import {owner} as owner
+sound = owner.{method}
+def broken(*arguments, **more):
+    import os
+    return 1 / 0 if os.path.exists("break") else sound(*arguments, **more)
+owner.{method} = broken
+from agentrepl.cli import main
+main()
+"""
+LOADING = "agentrepl.agent.agent Agent __aenter__"
+TASK = "agentrepl.export files check_destination"
+# What breaks, and the keys that reach it.
+FAULTS = {
+    "full task": (TASK, "/export md" + ENTER),
+    "full loading": (LOADING, None),
+    "inline frame": ("agentrepl.ui.prompt Draft draw", "x"),
+    "plain key": ("agentrepl.commands.table Commands is_command", "more" + ENTER),
+    "plain task": (TASK, "/export md" + ENTER),
+    "plain loading": ("agentrepl.agent.agent Agent warm_up", None),
+    "print frame": ("agentrepl.headless.translation Translator hear", None),
+}
+FLAGS = {"full": [], "inline": ["--inline"], "plain": ["--plain"], "print": ["-p", "more"]}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_crash(tmp_path, name):
+    log = store(tmp_path, *exchange("the first", "First answer."))
+    (target, keys), flags = FAULTS[name], FLAGS[name.split()[0]]
+    code = BREAK.format(**dict(zip(("module", "owner", "method"), target.split(), strict=True)))
+    if keys is None:
+        (tmp_path / "break").touch()
+    with (
+        MockApi(otherwise=Reply("Hello.")) as api,
+        in_terminal(
+            "-c",
+            *flags,
+            folder=tmp_path,
+            environment=api.environment,
+            size=(250, 24),
+            command=(sys.executable, "-c", code),
+        ) as user,
+    ):
+        if keys:
+            user.until(lambda: re.search("Esc browse|Ready", user.text), "it start")
+            (tmp_path / "break").touch()
+            user.send(keys)
+        assert user.exit_code() == 1
+        assert user.is_restored
+        errors = state_folder() / "errors.log"
+        assert [line for line in user.lines if line][-2:] == [
+            "agentrepl: Internal error (ZeroDivisionError: division by zero). "
+            f"The traceback is in {errors}; please report it.",
+            f"agentrepl: To resume: agentrepl -r {log.id}",
+        ]
+        assert "Traceback" not in user.text
+    assert "in broken" in errors.read_text()
+    assert events_in(path_of(log), PromptSent)[0].text == "the first"
+    assert events_in(path_of(log), ResponseFinished)[0].text == "First answer."
+    assert [each.id for each in shelf.listings()] == [log.id]

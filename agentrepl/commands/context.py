@@ -8,7 +8,7 @@ from agentrepl.calls import Call
 from agentrepl.commands.console import Console
 from agentrepl.commands.figures import table
 from agentrepl.commands.table import Command, CommandError
-from agentrepl.formatters.words import plural
+from agentrepl.formatters.words import percent, plural
 from agentrepl.model.history import is_summary
 from agentrepl.model.protocol import Message, ModelRequest, encode
 from agentrepl.model.window import BYTES_PER_TOKEN
@@ -72,7 +72,7 @@ def _context(agent: Agent, console: Console) -> None:
     tokens, whole = agent.history.tokens, by_kind.total() or 1
 
     def figures(size: int) -> list[str]:
-        return [f"{round(size * tokens / whole):,}", f"{size / whole:.0%}"]
+        return [f"{round(size * tokens / whole):,}", percent(size / whole)]
 
     kinds = [[kind, *figures(size)] for kind, size in by_kind.most_common() if size]
     blocks: list[Block] = [*_headline(agent), table(["kind", "~tokens", "share"], kinds)]
@@ -111,7 +111,7 @@ def _loaded(agent: Agent) -> list[Block]:
 def _headline(agent: Agent) -> list[Block]:
     tokens, window = agent.history.tokens, agent.window
     if window.tokens:
-        share = f"of {window.tokens:,} tokens ({tokens / window.tokens:.0%})"
+        share = f"of {window.tokens:,} tokens ({percent(tokens / window.tokens)})"
         fill = f"About {tokens:,} {share}. It compacts at {window.compacts_at:,}."
     else:
         fill = f"About {tokens:,} tokens. This model's window is not known."

@@ -23,6 +23,11 @@ def size(size_bytes: float) -> str:
     return f"{figure} {units[0]}"
 
 
+def percent(share: float) -> str:
+    """`12%`, and `<1%` for what is little but not nothing."""
+    return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
+
+
 def plural(count: int, noun: str) -> str:
     """`1 file`, `1,200 files`, `2 matches`, `3 entries`."""
     if count == 1:

@@ -30,10 +30,12 @@ def test_context_shows_what_fills_the_window_and_compact_empties_it(tmp_path, mo
     assert "About 50,000 of 1,000,000 tokens (5%). It compacts at 900,000." in before
     assert "Estimates by size, scaled to the API's last count." in before
     kinds = before[before.index("kind") : before.index("read (2 calls)")]
-    counts = [int(n.replace(",", "")) for n in re.findall(r"([\d,]+) +\d+%", kinds)]
+    counts = [int(n.replace(",", "")) for n in re.findall(r"([\d,]+) +<?\d+%", kinds)]
     assert abs(sum(counts) - 50_000) <= len(counts)
     assert before.index("read big.txt") < before.index("read small.txt")
     assert re.search(r"summary +\d+", after)
+    assert "tokens (<1%)" in after
+    assert " 0%" not in out
     assert "big.txt" not in after
     assert "nothing to compact" in after
     assert "the big one" in str(api.requests[2]["messages"][-1])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from agentrepl.drawing.headers import spinner
-from agentrepl.formatters.words import duration
+from agentrepl.formatters.words import duration, percent
 from agentrepl.render.cells import clip, line_width, pad
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Fragment, Line
@@ -46,8 +46,7 @@ def figures(model: str, mode: str, activity: Activity) -> list[tuple[int, Fragme
         shown.append((5, ("class:muted", f"{_short(tokens)} tokens")))
         if activity.context_window:
             share = tokens / activity.context_window
-            text = f"{share:.0%}" if share >= 0.01 else "<1%"
-            shown.append((1, ("class:warning" if share > 0.8 else "class:muted", text)))
+            shown.append((1, ("class:warning" if share > 0.8 else "class:muted", percent(share))))
     if (cost := activity.cost_usd) is not None:
         text = "<$0.01" if 0 < cost < 0.005 else f"${cost:.2f}"
         shown.append((2, ("class:muted", text + "+" * activity.is_cost_partial)))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING
 
+from agentrepl.calls import Call
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.drawing.drawer import Drawer
 from agentrepl.drawing.form import Form
@@ -28,7 +29,7 @@ _LEXER_SECONDS = 0.5
 _RETRY_SECONDS = 0.05
 _RESUMED_ITEMS = 80
 _ONLY_THE_END = "  This is only the end. Browse for the rest."
-_UPDATED = "  updated:"
+_UPDATED, _REDONE = "  updated:", "  redone:"
 _DISCARDED = "  ! Discarded: the response above."
 
 
@@ -66,7 +67,7 @@ class Printer:
         self._partly: PrintedAnswer | None = None  # the next one, if it is an answer
         self._unsettled: list[Item] = []  # printed, although their response may yet be discarded
         self._prompts: list[Prompt] = []  # printed as sent
-        self._results: dict[Row, object] = {}  # as printed
+        self._calls: dict[Row, Call] = {}  # as printed
         self._amendments = 0
         self._owes_gap = True
         self._has_begun = False
@@ -180,7 +181,7 @@ class Printer:
     def _printed(self, item: Item) -> None:
         self._count, self._partly = self._count + 1, None
         if isinstance(item, Row):
-            self._results[item] = item.call.result
+            self._calls[item] = item.call
         elif isinstance(item, Prompt) and not item.is_withdrawn:
             self._prompts.append(item)
         elif not item.is_settled:
@@ -224,11 +225,13 @@ class Printer:
         if self._amendments != self._parts.transcript.amendments:
             self._amendments = self._parts.transcript.amendments
             form = Form(Fold.LINE, max(1, self._final.width - len(_UPDATED) + 1))
-            for row, result in self._results.items():
-                if row.call.result is not result:
-                    self._results[row] = row.call.result
+            for row, was in self._calls.items():
+                if row.call.result is not was.result or row.call.is_undone != was.is_undone:
+                    self._calls[row] = row.call
+                    # A header says "undone" itself, but has no word for the way back.
+                    label = _REDONE if was.is_undone and not row.call.is_undone else _UPDATED
                     header = self._drawer.page(row, form).lines(0)[0]
-                    notes.append([("class:muted", _UPDATED), *header[1:]])
+                    notes.append([("class:muted", label), *header[1:]])
         return self._notes(notes)
 
     def _notes(self, notes: list[Line]) -> list[Line]:

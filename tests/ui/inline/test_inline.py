@@ -91,6 +91,16 @@ async def test_a_later_change_to_what_is_printed_is_a_new_line():
         assert user.text.count("not sent: never mind") == 1
 
 
+async def test_undoing_and_redoing_a_printed_row_are_new_lines():
+    call = ran("make", "built\n")
+    async with inline(*response(call), ENDED) as user:
+        for direction in ("undo", "redo"):
+            await user.show(events.FilesRestored(direction, (call.id,), ()))
+        _, undone, redone = (line for line in user.lines if "make" in line)
+        assert undone.startswith("  updated: ✓ $ make  undone")
+        assert redone.startswith("  redone: ✓ $ make  exit 0")
+
+
 async def test_printed_code_has_its_colours():
     async with inline(said("```haskell\nimport Data.List\n```"), size=(60, 20)) as user:
         await user.until(lambda: user.cell("import").fg != "default")

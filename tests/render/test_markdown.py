@@ -87,6 +87,12 @@ def test_markup_becomes_roles(role, texts):
     assert styled_as(lines_of(Markdown(ANSWER)), f"class:{role}") == texts
 
 
+def test_a_name_between_double_underscores_keeps_them():
+    text = Markdown("See pkg/__init__.py, **__init_subclass__** and __two words__.")
+    assert shown(text) == ["See pkg/__init__.py, __init_subclass__ and two words."]
+    assert styled_as(lines_of(text), "class:strong") == ["__init_subclass__two words"]
+
+
 def test_a_table_is_aligned_and_loses_no_cell():
     assert shown(Markdown(TABLE)) == [
         "Name    Count  Notes",

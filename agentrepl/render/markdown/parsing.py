@@ -8,10 +8,12 @@ from agentrepl.render.blocks import Code
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
 
 TASK_BOX = re.compile(r"\[([ xX])\] +")
 LONGEST_MARKUP = 8000  # characters; a longer line is shown as it is written
+_DUNDER = re.compile(r"__[a-z][a-z0-9]*(?:_[a-z0-9]+)*__")
 
 
 @cache
@@ -28,7 +30,18 @@ def parser() -> "MarkdownIt":
             return True
 
     # With references and underlined headings, a later line would change those before it.
-    return Parser("js-default").disable(["reference", "lheading"])
+    made = Parser("js-default").disable(["reference", "lheading"])
+    made.inline.ruler.before("emphasis", "dunder", _keep_dunder)
+    return made
+
+
+def _keep_dunder(state: "StateInline", silent: bool) -> bool:
+    """In talk about code, `__init__.py` is a name, and not a bold "init"."""
+    name = _DUNDER.match(state.src, state.pos, state.posMax)
+    if name:
+        state.pending += "" if silent else name[0]
+        state.pos = name.end()
+    return name is not None
 
 
 def block_tokens(text: str) -> list["Token"]:

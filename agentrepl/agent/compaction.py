@@ -136,7 +136,7 @@ class _Summariser:
         if self._request.messages == before:
             raise ModelError(
                 "Even the shortest request for a summary is too long for the model",
-                "Offer it fewer --tools, or choose a --model with a larger window.",
+                "Offer it fewer --tools, or choose a model with a larger window.",
             )
         self.has_shortened = True
 

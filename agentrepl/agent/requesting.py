@@ -66,7 +66,7 @@ class Requester:
         if self._in_a_row > _MOST_IN_A_ROW:
             raise ModelError(
                 f"The context filled up again right after each of {_MOST_IN_A_ROW} compactions",
-                "Ask for a smaller step, or choose a --model with a larger window.",
+                "Ask for a smaller step, or choose a model with a larger window.",
             )
         self._conversation.emit(CompactionStarted())
         await compact(self._conversation)

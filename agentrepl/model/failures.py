@@ -82,7 +82,7 @@ def explain_status_error(error: anthropic.APIStatusError, model: str, host: str)
     if status == 400 and (is_media or error.error_code in _MEDIA_CODES):
         return MediaRejected(
             f"The API refused the request{detail}",
-            "If it does so again, try another --model or a new conversation.",
+            "If it does so again, try another model or a new conversation.",
             tuple((int(at), int(index)) for at, index in _BLOCK_PATH.findall(str(error.body))),
         )
     return _lasting(status, detail, model, host)
@@ -106,7 +106,8 @@ def _lasting(status: int, detail: str, model: str, host: str) -> ModelError:
         case 404 if "model" in detail.lower():
             example = "" if model == DEFAULT_MODEL else f", such as {DEFAULT_MODEL}"
             return ModelError(
-                f"{host} has no model called {model}", f"Choose another with --model{example}."
+                f"{host} has no model called {model}",
+                f"Choose another with /model or --model{example}.",
             )
         case 404 | 405:
             return ModelError(
@@ -116,7 +117,7 @@ def _lasting(status: int, detail: str, model: str, host: str) -> ModelError:
     if status == 413 or _ABOUT_SIZE.search(detail):
         return _too_long(detail, model)
     kind = ThinkingRejected if _ABOUT_THINKING.search(detail) else ModelError
-    return kind(refused, "If it does so again, try another --model or a new conversation.")
+    return kind(refused, "If it does so again, try another model or a new conversation.")
 
 
 def explain_cloud_error(

@@ -80,6 +80,6 @@ def _check_usable(partial: Accumulator) -> None:
         raise PassingError("The response was cut short")
     if partial.stop_reason == "refusal":
         why = f" ({' '.join(partial.stop_details.split())})" if partial.stop_details else ""
-        raise ModelError(f"The model declined to answer{why}", "Reword it, or try another --model.")
+        raise ModelError(f"The model declined to answer{why}", "Reword it, or try another model.")
     if partial.stop_reason == "schema_enforcement_failed":
         raise ModelError("The model's output did not fit its schema", "Try again.")

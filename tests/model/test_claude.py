@@ -221,7 +221,7 @@ async def test_a_lasting_failure_is_one_line_and_hands_the_prompt_back(start, ap
 
 async def test_an_unknown_model_is_named(start):
     async with start(model="claude-opus") as rig:
-        assert "no model called claude-opus. Choose another" in (await rig.ask()).error
+        assert "no model called claude-opus. Choose another with /model" in (await rig.ask()).error
 
 
 async def test_a_web_page_is_not_taken_for_an_answer(start):

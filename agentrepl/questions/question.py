@@ -54,6 +54,11 @@ class Question:
     entry: Field | None = field(default=None, kw_only=True)
     is_follow_up: bool = field(default=False, kw_only=True)  # Esc goes back, instead of refusing
 
+    @property
+    def numbers(self) -> list[str]:
+        """The keys whose words are in the body: the last block has a line for each."""
+        return [key for key, words in self.choices.items() if key.isdigit() and not words]
+
 
 _Outcome = TypeVar("_Outcome")
 

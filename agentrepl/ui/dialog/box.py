@@ -1,6 +1,7 @@
 """A question drawn in its frame. The content scrolls, and the choices are always in sight."""
 
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 
 from prompt_toolkit.buffer import Buffer
 
@@ -8,6 +9,7 @@ from agentrepl.drawing.page import Fixed, Page, Section, pane_page
 from agentrepl.formatters.words import plural
 from agentrepl.policy.decision import Risk
 from agentrepl.questions.question import Question
+from agentrepl.render.blocks import Block, Styled
 from agentrepl.render.cells import clip, clip_middle, line_width, pad
 from agentrepl.render.clean import clean_line
 from agentrepl.render.diff import DiffSheet
@@ -17,6 +19,7 @@ from agentrepl.render.layout import lay_out
 from agentrepl.render.sheet import Sheet
 from agentrepl.ui.dialog.box_footer import choice_lines, entry_lines, note_lines
 from agentrepl.ui.dialog.guard import Guard
+from agentrepl.ui.dialog.list_cursor import ListCursor
 from agentrepl.ui.panes.scroll import Scroll, Spot
 
 _WIDTHS = (64, 88, 116)  # the narrowest is taken in which the content does not wrap
@@ -35,6 +38,14 @@ def _wraps(sheet: Sheet) -> bool:
     return any(len(sheet.lines(part)) > 1 for part in range(min(len(sheet), _SAMPLED_PARTS)))
 
 
+def _blocks(question: Question) -> list[Block]:
+    """With a block for each numbered choice, so that the cursor can tell where each is."""
+    blocks = list(question.blocks)
+    if question.numbers and isinstance(listed := blocks[-1], Styled):
+        blocks[-1:] = [Styled([line]) for line in listed.lines]
+    return blocks
+
+
 class Box:
     def __init__(
         self, question: Question, look: Look, typed: Buffer, asides: Mapping[str, str] = _ASIDES
@@ -43,6 +54,7 @@ class Box:
         self._asides = {"Esc": "back"} if question.is_follow_up else asides
         self.question = question
         self.scroll = Scroll(Fixed([]))
+        self.cursor = ListCursor()
         self.width = 0
         self._look = look
         self._typed = typed
@@ -72,22 +84,23 @@ class Box:
             asking = entry_lines(entry, self._typed.document, cells, room, glyphs)
         else:
             room = max(1, min(3, (most_lines - 1) // 4))
-            asking = choice_lines(self.question.choices, self._asides, guard, cells, room, glyphs)
+            asides = {"Enter": "choose", **self._asides} if self.cursor.key else self._asides
+            asking = choice_lines(self.question, asides, guard, cells, room, glyphs)
         gap: list[Line] = [()] * is_roomy
         footer = [*gap, *self._pinned_notes, *gap * bool(self._pinned_notes), *asking]
         self.scroll.height = max(1, most_lines - 2 - len(footer))
         if self.scroll.top == self._opened_at:
             self._show_first_change()
-        content = [line for _, line in self.scroll.window()]
+        content = [(line, self.cursor.is_on(spot.part)) for spot, line in self.scroll.window()]
+        content += [(line, False) for line in footer]
         below = self.scroll.lines_below()
         above = f"{glyphs.up} more" if self.scroll.top > (0, 0) else ""
         more = f"{glyphs.down} {plural(below, 'more line')}" if below else ""
-        side = ("class:box", glyphs.bar)
         risk, hidden = self._risk(), "  ".join(filter(None, [above, more]))
         place = [("class:muted", position)] if position else []
         return [
             self._border(glyphs.corners[:2], self._title(above, line_width(risk)), risk),
-            *([side, ("", " "), *pad(line, cells), ("", " "), side] for line in content + footer),
+            *(self._row(pad(line, cells), is_current) for line, is_current in content),
             self._border(glyphs.corners[2:], [("class:warning", hidden)] if hidden else [], place),
         ]
 
@@ -109,14 +122,16 @@ class Box:
             return
         self._laid_out_for = columns, most_lines
         question, glyphs = self.question, self._look.glyphs
+        blocks = _blocks(question)
         for width in _WIDTHS:
             self.width = min(width, columns - 4 if columns >= 60 else columns)
-            sheets = [
-                lay_out(block, self.width - 4, self._look, strict=True) for block in question.blocks
-            ]
+            sheets = [lay_out(block, self.width - 4, self._look, strict=True) for block in blocks]
             notes = note_lines(question.notes, max(1, self.width - 4), glyphs)
             if not any(map(_wraps, sheets)) and len(notes) == len(question.notes):
                 break
+        edges = [0, *accumulate(map(len, sheets))][-len(question.numbers) - 1 :]
+        spans = (range(start, stop) for start, stop in pairwise(edges))
+        self.cursor.parts = dict(zip(question.numbers, spans, strict=True))
         # Notes stay in sight, unless they would crowd the content out: then they follow it.
         is_pinned = len(notes) <= (most_lines - 4) * 2 // 5
         self._pinned_notes = notes if is_pinned else []
@@ -153,6 +168,14 @@ class Box:
         risk = self.question.risk
         style = _RISK_STYLES.get(risk)
         return [(style, f"{risk.name} RISK")] if style else []
+
+    def _row(self, line: Line, is_current: bool) -> Line:
+        glyphs = self._look.glyphs
+        side, lead = ("class:box", glyphs.bar), ("", " ")
+        if is_current:
+            lead = ("class:accent class:current", glyphs.cursor)
+            line = [(f"class:current {style}", text) for style, text in line]
+        return [side, lead, *line, ("", " "), side]
 
     def _border(self, corners: str, left: Line, right: Line) -> Line:
         glyphs = self._look.glyphs

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from prompt_toolkit.document import Document
 
 from agentrepl.calls import Status
-from agentrepl.questions.question import Field, Note, Tone
+from agentrepl.questions.question import Field, Note, Question, Tone
 from agentrepl.render.cells import clip, cut, line_width, pad
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Fragment, Line
@@ -40,7 +40,7 @@ def note_lines(notes: Sequence[Note], cells: int, glyphs: Glyphs) -> list[Line]:
 
 
 def choice_lines(
-    choices: Mapping[str, str],
+    question: Question,
     others: Mapping[str, str],
     guard: Guard,
     cells: int,
@@ -48,9 +48,8 @@ def choice_lines(
     glyphs: Glyphs,
 ) -> list[Line]:
     """With all their words if those fit in `most` lines, else with the first word of each."""
-    # Numbered choices have their words in the body, and share one place here.
-    digits = [key for key, words in choices.items() if key.isdigit() and not words]
-    if digits:
+    choices = question.choices
+    if digits := question.numbers:  # they share one place
         span = "-".join(dict.fromkeys((digits[0], digits[-1])))
         span = guard.pending if guard.pending and guard.pending in digits else span
         choices = {span: "choose"} | {key: choices[key] for key in choices if key not in digits}

@@ -41,13 +41,17 @@ def dialog_keys(dialog: Dialog) -> list[Key]:
         letter("hunks", "h", "choose which hunks to apply"),
         letter("always", "a", "allow a rule in this conversation"),
         letter("save", "A", "save a rule for this project"),
-        letter("scroll_down", "j", "scroll down"),
-        letter("scroll_up", "k", "scroll up"),
-        choosing("line_down", "down", "scroll down", lambda: dialog.scroll(1)),
-        choosing("line_up", "up", "scroll up", lambda: dialog.scroll(-1)),
+        letter("scroll_down", "j", "scroll down; in a list, next choice"),
+        letter("scroll_up", "k", "scroll up; in a list, previous choice"),
+        choosing(
+            "line_down", "down", "scroll down; in a list, next choice", partial(_step, dialog, 1)
+        ),
+        choosing(
+            "line_up", "up", "scroll up; in a list, previous choice", partial(_step, dialog, -1)
+        ),
         letter("open", FULL_SCREEN, "read it in a full-screen pane"),
         Key("park", ("tab",), "park it, to read the transcript", dialog.put_aside),
-        choosing("enter", "enter", "", lambda: tell_guard(Guard.enter)),
+        choosing("enter", "enter", "", partial(_enter, dialog)),
         choosing("retract", "backspace", "", lambda: tell_guard(Guard.retract)),
         *(typing(key.name, key.presses, key.action) for key in cluster_keys(dialog.typed)),
         typing("accept", ("enter",), lambda: dialog.reply(dialog.typed.text)),
@@ -60,7 +64,7 @@ def take_letter(dialog: Dialog, letter: str) -> None:
         answers = letter in dialog.box.question.choices or letter == FULL_SCREEN
         is_known = answers or letter in _SCROLL_LETTERS
         if dialog.guard.letter(letter, answers=answers, is_known=is_known):
-            dialog.scroll(_SCROLL_LETTERS[letter])
+            _step(dialog, _SCROLL_LETTERS[letter])
 
 
 def take_paste(dialog: Dialog, text: str) -> None:
@@ -68,6 +72,19 @@ def take_paste(dialog: Dialog, text: str) -> None:
         dialog.typed.insert_text(with_line_feeds(text))
     elif dialog.guard:
         dialog.guard.paste(text)
+
+
+def _step(dialog: Dialog, direction: int) -> None:
+    if box := dialog.box:
+        box.cursor.step(direction, box.scroll)
+
+
+def _enter(dialog: Dialog) -> None:
+    guard, box = dialog.guard, dialog.box
+    if guard and guard.pending:
+        guard.enter()
+    elif box and _is_listening(dialog) and (key := box.cursor.chosen(box.scroll)):
+        dialog.reply(key)
 
 
 def _allow_now(dialog: Dialog) -> None:

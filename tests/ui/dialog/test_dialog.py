@@ -12,7 +12,7 @@ from tests.support.clock import FakeClock
 from tests.support.screen import CTRL_C, ENTER, ESC, PAGE_DOWN, TAB, on_screen, paste
 from tests.support.stories import numbered
 
-CTRL_ENTER, BACKSPACE, UP = "\x1b[13;5u", "\x7f", "\x1b[A"
+CTRL_ENTER, BACKSPACE, UP, DOWN = "\x1b[13;5u", "\x7f", "\x1b[A", "\x1b[B"
 OPEN, PARKED = "y allow", "Tab to answer"
 TOUCH = Use("bash", {"command": "touch made"})
 
@@ -285,3 +285,23 @@ async def test_a_tool_can_ask_the_user_to_choose(stage, key, chosen):
         await scene.user.press(CTRL_ENTER)
         await scene.type([key], 0.26)
         assert await answer == chosen
+
+
+@pytest.mark.parametrize("size", [(80, 24), (40, 10)])
+async def test_a_cursor_moves_through_a_list_and_enter_takes_its_choice(stage, size):
+    answer = asyncio.Future()
+
+    async def ask(context):
+        answer.set_result(await context.ask_user("Which?", [f"drink {x}" for x in "abcdefghi"]))
+
+    async with stage(Use("ask"), tools=[tool("ask", ask)], size=size) as scene:
+        await scene.user.press(ENTER, UP, ENTER)  # as if to send the last prompt again
+        assert "▌" not in scene.box
+        await scene.user.press(*[DOWN] * 12)
+        assert "▌9  drink i" in scene.box
+        await scene.type("kkkj", 0.3)
+        await scene.user.press(UP)
+        assert "▌6  drink f" in scene.box
+        assert "Enter" in scene.box
+        await scene.user.press(ENTER)
+        assert await answer == "drink f"

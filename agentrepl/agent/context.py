@@ -7,6 +7,7 @@ from pathlib import Path
 from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.gate import Gate, Stopped
+from agentrepl.background import in_background
 from agentrepl.calls import LiveOutput, Progress, Result, Status
 from agentrepl.events import (
     CallConfirming,
@@ -65,9 +66,20 @@ class CallContext:
     async def start_process(
         self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = ()
     ) -> process.Process:
-        if self.is_sandboxed:
-            argv = await asyncio.to_thread(self._setup.live_policy.sandbox.wrap, argv, cwd=cwd)
-        return process.start(argv, cwd=cwd, pass_fds=pass_fds)
+        if not self.is_sandboxed:
+            return process.start(argv, cwd=cwd, pass_fds=pass_fds)
+        sandbox = self._setup.live_policy.sandbox
+        wrapping = in_background(lambda: sandbox.wrap(argv, cwd=cwd))
+        try:
+            wrapped = await asyncio.wrap_future(wrapping)
+            started = process.start(wrapped, cwd=cwd, pass_fds=pass_fds)
+        except BaseException:
+            wrapping.add_done_callback(
+                lambda done: None if done.exception() else sandbox.release(done.result())
+            )
+            raise
+        started.after_exit(lambda: sandbox.release(wrapped))
+        return started
 
     def may_read(self, path: Path) -> bool:
         real, policy = self.workspace.resolve(str(path)), self._setup.policy

@@ -79,6 +79,12 @@ class Sandbox:
         launcher = [bash, "--norc", "-pc", _LAUNCH, "sandbox", str(run.fifo), bwrap]
         return [*launcher, *_ISOLATION, *mounts, "--chdir", str(cwd), "--", *argv]
 
+    def release(self, wrapped: Sequence[str]) -> None:
+        """Call when it has exited or will not start, in case it never got as far as the sandbox."""
+        for run in self._runs:
+            if str(run.fifo) in wrapped:
+                run.nudge()
+
     def stopped(self, output: str) -> str:
         """What the sandbox seems to have stopped, going by a failed command's output."""
         end = output[-_SCANNED_CHARS:]
@@ -159,9 +165,13 @@ class _Run(threading.Thread):
             os.close(self._fd)
             self.fifo.unlink(missing_ok=True)
 
-    def finish(self) -> None:
-        with contextlib.suppress(OSError):  # be that writer, in case the command never started
+    def nudge(self) -> None:
+        """Be that writer, in case the command never started. A sandbox that lives is one too."""
+        with contextlib.suppress(OSError):
             os.close(os.open(self.fifo, os.O_WRONLY | os.O_NONBLOCK))
+
+    def finish(self) -> None:
+        self.nudge()
         self.join(_CLOSE_SECONDS)
 
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from agentrepl.records import frozen
@@ -56,6 +56,9 @@ class Process:
     @property
     def exit(self) -> Exit | None:
         return self._exit.result() if self._exit.done() else None
+
+    def after_exit(self, then: Callable[[], None]) -> None:
+        self._exit.add_done_callback(lambda _: then())
 
     async def read(self) -> bytes:
         """More output; empty once nothing holds the pipe. Always lets other tasks run first."""

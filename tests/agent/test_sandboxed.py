@@ -1,4 +1,5 @@
 import os
+import threading
 
 import pytest
 
@@ -8,6 +9,7 @@ from agentrepl.policy.decision import Mode
 from agentrepl.policy.sandbox import Sandbox
 from agentrepl.tools.workspace import Workspace
 from tests.support.agent_rig import User
+from tests.support.context import until
 from tests.support.mock_api import Reply, Use, last_blocks
 from tests.support.settings_files import save
 
@@ -38,6 +40,32 @@ async def test_auto_runs_a_command_unasked_and_the_folder_carries_over(start, ho
         await rig.ask()
     assert sorted(os.listdir(tmp_path / "sub")) == ["a", "b"]
     assert all(event.permit.is_sandboxed for event in rig.of(CallStarted))
+
+
+@pytest.mark.parametrize("end", ["interrupted", "cannot start", "ends at once"])
+async def test_a_command_that_never_enters_the_sandbox_holds_no_placeholder(
+    start, home, tmp_path, monkeypatch, end
+):
+    wrap, is_held, may_go_on = Sandbox.wrap, threading.Event(), threading.Event()
+
+    def spoiled(self, argv, cwd):
+        wrapped = wrap(self, argv, cwd=cwd)
+        if "touch a" not in argv:
+            return wrapped
+        assert (tmp_path / ".envrc").exists()
+        is_held.set()
+        if end == "interrupted":
+            may_go_on.wait(30)
+        return ["/no/such/program" if end == "cannot start" else "false", *wrapped[1:]]
+
+    monkeypatch.setattr(Sandbox, "wrap", spoiled)
+    async with start(Reply(bash("touch a")), Reply("."), mode=Mode.AUTO, user=User()) as rig:
+        rig.agent.submit("go")
+        await until(is_held.is_set)
+        if end == "interrupted":
+            await rig.interrupt()
+            may_go_on.set()
+        await until(lambda: not (tmp_path / ".envrc").exists())
 
 
 async def test_what_the_sandbox_stopped_runs_again_outside_after_a_yes(start, home):

@@ -136,9 +136,10 @@ class HttpError:
 
 
 class MockApi:
-    def __init__(self, *answers, otherwise=None, tls=None):
+    def __init__(self, *answers, otherwise=None, tls=None, keeps_requests=True):
         self._tls = tls
-        self.requests = []  # the bodies of those that were valid
+        self.requests = [] if keeps_requests else deque(maxlen=0)  # the valid ones' bodies
+        self._taken = 0
         self.rejections = []  # why each of the others was not
         self.connections = 0
         self.models = None  # the Models API's entries; without any it answers 404
@@ -184,6 +185,7 @@ class MockApi:
                     self.rejections.append(str(rejected))
                 return HttpError(rejected.status, str(rejected), kind=rejected.kind)
             self.requests.append(body)
+            self._taken += 1
             answer = self._answers.popleft() if self._answers else self._otherwise
             answer = answer(body) if callable(answer) else answer
             if answer is None:
@@ -193,7 +195,7 @@ class MockApi:
                 return answer
             if answer.stop == "pause_turn":
                 self._rules.note_pause(body)
-            steps = list(_steps(answer, body, len(self.requests), self._rules.signer(body)))
+            steps = list(_steps(answer, body, self._taken, self._rules.signer(body)))
             self._gates += [step for step in steps if isinstance(step, Gate)]
             return steps
 

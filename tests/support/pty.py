@@ -55,7 +55,7 @@ class _Emulator(pyte.Screen):
 class PtyUser:
     """Someone at the terminal. `written` is every byte that the program has sent it."""
 
-    def __init__(self, command, folder, environment, size):
+    def __init__(self, command, folder, environment, size, inherits=True):
         self.screen = _Emulator(*size)
         self.written = b""
         self._stream = pyte.ByteStream(self.screen)
@@ -67,7 +67,7 @@ class PtyUser:
             [sys.executable, "-I", "-S", "-c", _LOGIN, *command],
             stdin=self._slave,
             cwd=folder,
-            env={**os.environ, **environment},
+            env={**os.environ, **environment} if inherits else environment,
         )
 
     @property
@@ -92,14 +92,14 @@ class PtyUser:
         while data:
             with suppress(BlockingIOError):
                 data = data[os.write(self._master, data) :]
-            self._read(_POLL_SECONDS if data else 0)
+            self.read(_POLL_SECONDS if data else 0)
 
     def until(self, condition, what="the condition"):
         """It is tried between frames only."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while 2026 in self.screen.private_modes or not condition():
             assert time.monotonic() < deadline, f"never saw {what}:\n{self.text}"
-            self._read(_POLL_SECONDS)
+            self.read(_POLL_SECONDS)
 
     def see(self, text):
         self.until(lambda: text in self.text, repr(text))
@@ -122,7 +122,7 @@ class PtyUser:
     def exit_code(self):
         """Waits for it. What was printed last is then on the screen."""
         self.until(lambda: self.process.poll() is not None, "it exit")
-        while self._read(0):
+        while self.read(0):
             pass
         return self.process.returncode
 
@@ -149,7 +149,8 @@ class PtyUser:
     def _state(self):
         return termios.tcgetattr(self._master), frozenset(self.screen.private_modes)
 
-    def _read(self, seconds):
+    def read(self, seconds):
+        """Take in what comes within that time. Whether anything did."""
         if self._master is None:
             time.sleep(seconds)
             return False

@@ -1,0 +1,85 @@
+"""The processes below the soak and what the command holds open, as Linux tells them."""
+
+import ctypes
+import os
+import signal
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import frozen
+
+_SET_CHILD_SUBREAPER = 36
+# The event loop's pair, and a connection for the conversation and for each of a few subagents.
+_MOST_SOCKETS = 2 + 4
+
+
+@frozen
+class Process:
+    pid: int
+    parent: int
+    session: int
+    is_dead: bool
+    command: str
+
+
+def adopt_orphans() -> None:
+    """Whatever the command leaves behind then stays below the soak, however it detaches."""
+    if ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+        raise OSError("cannot become the parent of orphans")
+
+
+def living() -> list[Process]:
+    every = [each for name in os.listdir("/proc") if name.isdigit() and (each := _read(name))]
+    found, parents = [], {os.getpid()}
+    while children := [each for each in every if each.parent in parents]:
+        found += children
+        parents = {each.pid for each in children}
+    return [each for each in found if not each.is_dead]
+
+
+def bury() -> None:
+    """End what is left below the soak. Call it when the command has been waited for."""
+    while left := living():
+        for each in left:
+            with suppress(ProcessLookupError):
+                os.kill(each.pid, signal.SIGKILL)
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+def spare_descriptors(pid: int, project: Path) -> list[str]:
+    """Those that a command at rest has no use for."""
+    names = []
+    with suppress(FileNotFoundError, ProcessLookupError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                names += [os.readlink(link)] * (int(link.name) > 2)
+    held = Counter(name.partition(":[")[0] if name[-2].isdigit() else name for name in names)
+    # A command that still runs has its pipe, its saved output and the sandbox's own files.
+    commands = len({each.session for each in living()} - {pid})
+    spare, logs, others = [], 0, 0
+    for name, count in held.items():
+        most = {"socket": _MOST_SOCKETS, "pipe": commands}.get(name, 1)
+        if name.startswith(str(project)) or "/agentrepl-" in name:
+            most = commands - 1
+        if name.endswith("log.jsonl"):
+            logs += 1
+            most = int(logs == 1)
+        elif name.startswith("/"):
+            others += 1
+            most *= others <= 2 + commands * 6  # the draft and the lease on snapshots
+        spare += [f"{count} of {name}"] * (count > max(most, 0))
+    return spare
+
+
+def _read(pid: str) -> Process | None:
+    with suppress(OSError):
+        state, parent, _, session = (
+            Path("/proc", pid, "stat").read_text(errors="replace").rpartition(")")[2].split()[:4]
+        )
+        words = Path("/proc", pid, "cmdline").read_bytes().replace(b"\0", b" ")
+        command = words.decode(errors="replace").strip()
+        return Process(int(pid), int(parent), int(session), state in "ZX", command)
+    return None

@@ -8,7 +8,7 @@ from prompt_toolkit.buffer import Buffer
 from agentrepl.drawing.page import Fixed, Page, Section, pane_page
 from agentrepl.formatters.words import plural
 from agentrepl.policy.decision import Risk
-from agentrepl.questions.question import Question
+from agentrepl.questions.question import Note, Question, Tone
 from agentrepl.render.blocks import Block, Styled
 from agentrepl.render.cells import clip, clip_middle, line_width, pad
 from agentrepl.render.clean import clean_line
@@ -17,7 +17,13 @@ from agentrepl.render.fragments import Line, plain
 from agentrepl.render.frame import Look
 from agentrepl.render.layout import lay_out
 from agentrepl.render.sheet import Sheet
-from agentrepl.ui.dialog.box_footer import choice_lines, entry_lines, note_lines
+from agentrepl.ui.dialog.box_footer import (
+    choice_lines,
+    entry_lines,
+    lines_by_note,
+    note_lines,
+    reminder_line,
+)
 from agentrepl.ui.dialog.guard import Guard
 from agentrepl.ui.dialog.list_cursor import ListCursor
 from agentrepl.ui.panes.scroll import Scroll, Spot
@@ -60,6 +66,7 @@ class Box:
         self._typed = typed
         self._laid_out_for: tuple[int, int] | None = None
         self._pinned_notes: list[Line] = []
+        self._warnings: list[tuple[int, Note]] = []  # not pinned; each with its last part
         self._first_change = 0  # a part of the content
         self._opened_at = Spot(0)  # until the user scrolls, the first change is kept in sight
 
@@ -88,9 +95,10 @@ class Box:
             asking = choice_lines(self.question, asides, guard, cells, room, glyphs)
         gap: list[Line] = [()] * is_roomy
         footer = [*gap, *self._pinned_notes, *gap * bool(self._pinned_notes), *asking]
-        self.scroll.height = max(1, most_lines - 2 - len(footer))
-        if self.scroll.top == self._opened_at:
-            self._show_first_change()
+        self._fit(most_lines - 2 - len(footer))
+        if (unseen := self._warnings_below()) and self.scroll.height > 1:
+            self._fit(self.scroll.height - 1)
+            footer.insert(len(gap), reminder_line(self._warnings_below() or unseen, cells, glyphs))
         content = [(line, self.cursor.is_on(spot.part)) for spot, line in self.scroll.window()]
         content += [(line, False) for line in footer]
         below = self.scroll.lines_below()
@@ -135,16 +143,36 @@ class Box:
         # Notes stay in sight, unless they would crowd the content out: then they follow it.
         is_pinned = len(notes) <= (most_lines - 4) * 2 // 5
         self._pinned_notes = notes if is_pinned else []
+        self._warnings = []
         if not is_pinned:
-            worst_first = sorted(question.notes, key=lambda note: -note.tone.value)
-            notes = note_lines(worst_first, max(1, self.width - 4), glyphs)
-            sheets.append(Fixed([*[()] * (most_lines >= _ROOMY_HEIGHT), *notes]))
+            sheets.append(Fixed([()] * (most_lines >= _ROOMY_HEIGHT)))
+            sheets.append(self._trailing_notes(sum(map(len, sheets))))
         self.scroll.sheet = Page([Section(sheet) for sheet in sheets])
         self._first_change = 0
         for index, sheet in enumerate(sheets):
             if isinstance(sheet, DiffSheet):
                 self._first_change = sum(map(len, sheets[:index])) + sheet.first_changed_part
                 break
+
+    def _trailing_notes(self, first_part: int) -> Sheet:
+        notes = sorted(self.question.notes, key=lambda note: -note.tone.value)
+        drawn = lines_by_note(notes, max(1, self.width - 4), self._look.glyphs)
+        lines: list[Line] = []
+        for note, own in zip(notes, drawn, strict=True):
+            lines += own
+            if note.tone in (Tone.WARNING, Tone.DANGER):
+                self._warnings.append((first_part + len(lines) - 1, note))
+        return Fixed(lines)
+
+    def _warnings_below(self) -> list[Note]:
+        """The worst comes first."""
+        shown = [spot.part for spot, _ in self.scroll.window()] if self._warnings else []
+        return [note for part, note in self._warnings if part > shown[-1]]
+
+    def _fit(self, height: int) -> None:
+        self.scroll.height = max(1, height)
+        if self.scroll.top == self._opened_at:
+            self._show_first_change()
 
     def _show_first_change(self) -> None:
         scroll, change = self.scroll, Spot(self._first_change)

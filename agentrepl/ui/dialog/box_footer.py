@@ -1,6 +1,6 @@
 """The lower part of the dialog: its notes, and its choices or the text being typed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from prompt_toolkit.document import Document
 
@@ -20,13 +20,16 @@ _STYLES = {Tone.FINE: "class:success", Tone.WARNING: "class:warning", Tone.DANGE
 
 
 def note_lines(notes: Sequence[Note], cells: int, glyphs: Glyphs) -> list[Line]:
+    return [line for lines in lines_by_note(notes, cells, glyphs) for line in lines]
+
+
+def lines_by_note(notes: Sequence[Note], cells: int, glyphs: Glyphs) -> Iterator[Sequence[Line]]:
     """The parts of a command stand in a column, beside their verdicts."""
     subjects = [_safe("", " ".join(note.subject.split())) for note in notes]
     column = min(max(map(line_width, subjects), default=0), cells * 2 // 5)
-    lines: list[Line] = []
     for note, subject in zip(notes, subjects, strict=True):
         if note.tone is Tone.PLAIN:
-            lines += wrap(_safe("class:muted", note.text), cells)
+            yield wrap(_safe("class:muted", note.text), cells)
             continue
         is_fine = note.tone is Tone.FINE
         mark = glyphs.statuses[Status.SUCCEEDED] if is_fine else "!"
@@ -35,8 +38,15 @@ def note_lines(notes: Sequence[Note], cells: int, glyphs: Glyphs) -> list[Line]:
             lead += pad(clip(subject, column, glyphs.ellipsis), column + 2)
         words = _safe("class:muted" if is_fine else _STYLES[note.tone], note.text)
         first, *rest = wrap(words, max(1, cells - line_width(lead)))
-        lines += [[*lead, *first], *([("", " " * line_width(lead)), *line] for line in rest)]
-    return lines
+        yield [[*lead, *first], *([("", " " * line_width(lead)), *line] for line in rest)]
+
+
+def reminder_line(warnings: Sequence[Note], cells: int, glyphs: Glyphs) -> Line:
+    """One line that stands for them all: the first, and a count of the others."""
+    first, *others = warnings
+    count = [("class:warning", f"  +{len(others)}")] if others else []
+    words = _safe(_STYLES[first.tone], f"! {first.text}")
+    return [*clip(words, max(1, cells - line_width(count)), glyphs.ellipsis), *count]
 
 
 def choice_lines(

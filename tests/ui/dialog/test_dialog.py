@@ -231,6 +231,15 @@ async def test_all_of_a_long_request_can_be_read_on_the_smallest_screen(stage, c
         assert seen == set(range(1, 301))
 
 
+async def test_the_worst_warning_stays_in_sight_on_the_smallest_screen(stage):
+    command = numbered("touch file", 9) + "rm -r gone"
+    async with stage(Use("bash", {"command": command}), size=(40, 10)) as scene:
+        assert re.search(r"! deletes gone  \+\d+ .*\n. y allow", scene.box)
+        await scene.user.press(*[DOWN] * 40)
+        assert "more line" not in scene.box
+        assert "deletes gone" not in scene.box
+
+
 async def test_a_long_diff_opens_at_its_first_change_and_names_its_file(stage, tmp_path):
     (tmp_path / "project").mkdir()
     (tmp_path / "project/a.txt").write_text(numbered("a line long enough to wrap, number", 30))

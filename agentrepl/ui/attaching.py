@@ -11,6 +11,7 @@ from agentrepl.collecting import without_collecting
 from agentrepl.events import Emit
 from agentrepl.ui.app import Interface, stop, suspend
 from agentrepl.ui.console import ScreenConsole
+from agentrepl.ui.dialog.approver import DialogApprover
 from agentrepl.ui.driver import Driver, ReadOnly
 from agentrepl.ui.input.controls import key_bindings, key_table
 from agentrepl.ui.input.keymap import Keymap
@@ -29,7 +30,9 @@ async def attached(
 ) -> AsyncIterator[_Agent]:
     """`prompt` is sent before any key that has waited."""
     with without_collecting():  # one look through its lists of a long past takes 40 ms
-        agent = make_agent(interface.parts.dialog, interface.show)
+        agent = make_agent(
+            DialogApprover(interface.parts.dialog, interface.appearance.glyphs), interface.show
+        )
     bindings, conversing = _wire(interface, agent)
     async with agent:
         if conversing and prompt:

@@ -1,7 +1,6 @@
 """The queue of questions: when one is shown, when it is parked, and what answers it."""
 
 import asyncio
-from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -10,9 +9,7 @@ from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
-from agentrepl.agent.approval import Answer, Request
-from agentrepl.questions.interview import interview
-from agentrepl.questions.question import Interview, Question, one_of
+from agentrepl.questions.question import Interview, Question
 from agentrepl.render.frame import Look
 from agentrepl.ui.dialog.box import Box
 from agentrepl.ui.dialog.countdown import Countdown
@@ -40,8 +37,6 @@ class _Waiting:
 
 
 class Dialog:
-    """The agent's `Approver`."""
-
     def __init__(
         self,
         focus: Focus,
@@ -87,16 +82,6 @@ class Dialog:
         if self._countdown:
             words.insert(0, f"refused in {self._countdown.seconds_left}s")
         return f" {self._look.glyphs.dot} ".join(words)
-
-    async def confirm(self, request: Request) -> Answer:
-        try:
-            steps = interview(request, self._look.glyphs)
-            return await self.ask(steps, timeout_seconds=request.timeout_seconds)
-        except TimeoutError:
-            return Answer(False, timed_out=True)
-
-    async def choose(self, question: str, choices: Sequence[str]) -> str | None:
-        return await self.ask(one_of(question, choices))
 
     async def ask(
         self,

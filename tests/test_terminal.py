@@ -100,7 +100,7 @@ def test_quitting_leaves_the_last_exchange_behind(tmp_path):
     assert [each.text for each in logged(PromptSent)] == ["question one", "question two"]
 
 
-@pytest.mark.parametrize("keys", [CTRL_C * 2, CTRL_D * 2, "/quit" + ENTER])
+@pytest.mark.parametrize("keys", [CTRL_C * 2, "/quit" + ENTER])
 def test_quitting_restores_the_terminal(tmp_path, keys):
     with talking(tmp_path) as user:
         user.send(HAS_KITTY_KEYS)

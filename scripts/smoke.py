@@ -16,8 +16,9 @@ from agentrepl.agent.agent import Agent
 from agentrepl.agent.spec import AgentSpec
 from agentrepl.calls import Status
 from agentrepl.config.settings import ApiSettings
+from agentrepl.model.base_url import BadBaseUrl
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.claude import BadBaseUrl, ClaudeModel
+from agentrepl.model.claude import ClaudeModel
 from agentrepl.policy.decision import Mode
 from agentrepl.render.clean import clean
 from agentrepl.tools.registry import BUILT_IN

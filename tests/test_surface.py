@@ -29,7 +29,7 @@ from agentrepl.policy import audit
 from agentrepl.policy.decision import Mode, Risk, Verdict
 from agentrepl.render.themes import MONO, THEMES
 from agentrepl.tools.registry import BUILT_IN
-from agentrepl.tools.server import SERVER_TOOLS
+from agentrepl.tools.server_tools import SERVER_TOOLS
 from agentrepl.ui.input.rebinding import rebind
 from agentrepl.usage.outline import commands
 from agentrepl.usage.parsers import main_parser

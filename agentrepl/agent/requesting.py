@@ -27,7 +27,7 @@ from agentrepl.model.protocol import (
 )
 from agentrepl.model.scrub import scrub
 from agentrepl.model.window import BYTES_PER_TOKEN
-from agentrepl.tools.server import CODE_EXECUTION
+from agentrepl.tools.server_tools import CODE_EXECUTION
 
 _MOST_IN_A_ROW = 3
 

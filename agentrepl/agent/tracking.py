@@ -107,7 +107,7 @@ class Tracker:
             return (Check(f"{_OFF}: undo cannot restore what it changes", is_warning=True),), None
         return (), await asyncio.to_thread(self._snapshots.beyond_undo, *_named(decision))
 
-    async def open(self, account: Account, decision: Decision) -> bool:
+    async def begin_command(self, account: Account, decision: Decision) -> bool:
         """Begin to put changes down to a command. False if it must run without a snapshot."""
         self.warm_up()
         account.named = self._inside(decision)
@@ -128,7 +128,7 @@ class Tracker:
             account.doubts.add(_OFF if self._snapshots.is_off else _NOT_READY)
         return self._running is account
 
-    async def close(self, account: Account, decision: Decision) -> None:
+    async def end_command(self, account: Account, decision: Decision) -> None:
         await self._advance(account)
         account.gaps |= await asyncio.to_thread(self._snapshots.gaps_among, *_named(decision))
         self._give_notice()

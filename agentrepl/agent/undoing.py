@@ -1,13 +1,13 @@
 """Undo, redo and revert as an interface sees them, and what the model must hear of them."""
 
 import asyncio
-import contextlib
 from collections.abc import Collection, Sequence
 
 from attrs import evolve
 
 from agentrepl.agent.conversation import Conversation
 from agentrepl.calls import FileChange
+from agentrepl.cancelling import see_through
 from agentrepl.changes import applying, net, patching, planning
 from agentrepl.changes.files import Files
 from agentrepl.changes.ledger import Ledger
@@ -104,11 +104,8 @@ class Undoing:
             loop = asyncio.get_running_loop()
             write = loop.run_in_executor(None, applying.apply, plan, self._files)
             try:
-                await asyncio.wait([write])
+                await see_through(write)
             finally:
-                while not write.done():
-                    with contextlib.suppress(asyncio.CancelledError):
-                        await asyncio.wait([write])
                 if write.exception() is None:
                     self._conclude(plan)
             write.result()

@@ -37,7 +37,7 @@ class Watch:
         if effects.is_background:
             result = await tracker.watch_jobs(run, decision)
             return evolve(result, facts=evolve(result.facts, uncovered=IN_BACKGROUND))
-        is_open = await tracker.open(self._account, decision)
+        is_open = await tracker.begin_command(self._account, decision)
         try:
             return await tracker.watch_jobs(run, decision)
         except ToolError as error:
@@ -51,13 +51,13 @@ class Watch:
         """Once it `is_ready`: what `work` changes, which is returned, counts as the call's too."""
         tracker, account = self._tracker, Account()
         decision = evolve(decision, findings=())
-        is_open = await tracker.open(account, decision)
+        is_open = await tracker.begin_command(account, decision)
         kept = {each.path: each for each in own.changes if each.before or each.after}
         later: list[FileChange] = []
 
         async def complete() -> Completion:
             if is_open:
-                await tracker.close(account, decision)
+                await tracker.end_command(account, decision)
             for path in kept if effects.writes else ():  # a snapshot may leave out a tool's target
                 with contextlib.suppress(OSError):
                     now = await tracker.state_of(tracker.workspace.root / path)
@@ -95,7 +95,7 @@ class Watch:
     async def _after_command(self, decision: Decision, is_open: bool) -> Completion:
         account = self._account
         if is_open:
-            await self._tracker.close(account, decision)
+            await self._tracker.end_command(account, decision)
         changes = await asyncio.to_thread(account.changes, self._tracker.objects)
         return lambda facts: evolve(facts, changes=changes, uncovered=account.uncovered())
 

@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import json
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,14 +11,14 @@ from attrs import asdict
 
 from agentrepl.calls import FileChange, FileState
 from agentrepl.changes import states
-from agentrepl.changes.files import Files, cause
+from agentrepl.changes.files import Files
 from agentrepl.changes.objects import Gone
-from agentrepl.changes.plan import CannotUndo, CutShort, Direction, Plan
-from agentrepl.changes.planning import explained
+from agentrepl.changes.plan import CannotUndo, CutShort, Direction, Plan, explained
+from agentrepl.tools.paths import cause_of
+from agentrepl.tools.saving import TEMPORARY_NAME
 from agentrepl.versions import is_newer
 
 _VERSION = 1
-_TEMPORARY = re.compile(r"\.agentrepl-[0-9a-f]{12}")
 
 
 def apply(plan: Plan, files: Files) -> None:
@@ -60,7 +59,7 @@ def recover(files: Files) -> list[str]:
         except (FileNotFoundError, BlockingIOError):
             continue  # its owner is alive
         except (OSError, Gone, ValueError, KeyError, TypeError) as error:
-            why = cause(error) if isinstance(error, OSError) else "its record cannot be used"
+            why = cause_of(error) if isinstance(error, OSError) else "its record cannot be used"
             notices.append(
                 f"An undo was cut short, and could not be rolled back: {why}. "
                 f"Check the files named in {journal}, then delete it."
@@ -189,6 +188,6 @@ def _remove_temporaries(change: FileChange, files: Files) -> None:
     for path in files.place(change.path).parent.glob(".agentrepl-*"):
         sides = [files.objects.get(side.blob) for side in (change.before, change.after) if side]
         with contextlib.suppress(OSError):
-            found = _TEMPORARY.fullmatch(path.name) and states.read(path, max(map(len, sides)))
+            found = TEMPORARY_NAME.fullmatch(path.name) and states.read(path, max(map(len, sides)))
             if found and any(side.startswith(found[0]) for side in sides):
                 path.unlink()

@@ -95,19 +95,13 @@ class Files:
         path, data = self.place(name), self.objects.get(new.blob)
         self._take_spelling(name)
         path.parent.mkdir(parents=True, exist_ok=True)
-        temporary = path.with_name(f".agentrepl-{os.urandom(6).hex()}")
-        try:
+        with saving.swapping(path) as temporary:
             _create(temporary, data, new.mode)
             if self.is_folder(name):
                 for folder, _, _ in os.walk(path, topdown=False):
                     os.rmdir(folder)
             elif self.state(name) != old:
                 raise OSError(errno.ESTALE, "changed meanwhile")
-            os.replace(temporary, path)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                temporary.unlink()
-            raise
 
     def _listed(self, name: str) -> Path:
         return as_listed(self.place(name), self.workspace.root)
@@ -122,10 +116,6 @@ class Files:
                 if not self.is_folder(other) or any(self.inside(other)):
                     raise FileExistsError(errno.EEXIST, "another spelling of its path is in use")
                 found.rename(self.place(step))
-
-
-def cause(error: OSError) -> str:
-    return (error.strerror or str(error)).lower()
 
 
 def _create(path: Path, data: bytes, mode: int) -> None:

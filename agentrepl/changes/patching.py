@@ -9,11 +9,9 @@ from collections.abc import Iterator, Sequence
 from agentrepl.calls import FileChange, FileState
 from agentrepl.changes.ledger import is_kept
 from agentrepl.changes.objects import Objects
-from agentrepl.changes.plan import CannotUndo
-from agentrepl.changes.planning import explained
+from agentrepl.changes.plan import CannotUndo, explained
 from agentrepl.tools import diffing
 
-_CONTEXT_LINES = 3
 _BINARY_LINE_BYTES = 52
 _NO_BLOB = "0" * 40
 
@@ -57,7 +55,7 @@ def _file(
     elif old != new:
         yield f"--- {old_name if before else '/dev/null'}\n"
         yield f"+++ {new_name if after else '/dev/null'}\n"
-        yield from _hunks(*(diffing.split_lines(data.decode("latin-1")) for data in (old, new)))
+        yield from _hunks(old.decode("latin-1"), new.decode("latin-1"))
 
 
 def _mode(state: FileState | None) -> str:
@@ -86,21 +84,10 @@ def _literal(data: bytes) -> Iterator[str]:
     yield "\n"
 
 
-def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    groups: list[list[diffing.Change]] = []
-    for change in diffing.changes(old, new):
-        if not groups or change[0] - groups[-1][-1][1] > 2 * _CONTEXT_LINES:
-            groups.append([])
-        groups[-1].append(change)
-    for group in groups:
-        start = at = max(0, group[0][0] - _CONTEXT_LINES)
-        lines: list[str] = []
-        for a, b, c, d in group:
-            for mark, part in ((" ", old[at:a]), ("-", old[a:b]), ("+", new[c:d])):
-                lines += (mark + line for line in part)
-            at = b
-        lines += (" " + line for line in old[at : at + _CONTEXT_LINES])
-        new_start = start + group[0][2] - group[0][0]
+def _hunks(before: str, after: str) -> Iterator[str]:
+    for start, new_start, parts in diffing.stretches(before, after):
+        sides = (side for part in parts for side in zip(" -+", part, strict=True))
+        lines = [mark + line for mark, side in sides for line in side]
         yield f"@@ -{_range(start, lines, '+')} +{_range(new_start, lines, '-')} @@\n"
         for line in lines:
             yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"

@@ -1,11 +1,15 @@
-"""An undo, a redo or a revert that has been worked out and not yet applied."""
+"""An undo, a redo or a revert that is worked out and not yet applied, and why one cannot be."""
 
+import contextlib
+from collections.abc import Iterator
 from enum import StrEnum
 
 from attrs import field
 
 from agentrepl.calls import FileChange
+from agentrepl.changes.objects import Gone
 from agentrepl.records import frozen
+from agentrepl.tools.paths import cause_of
 
 
 class Direction(StrEnum):
@@ -34,3 +38,13 @@ class CannotUndo(Exception):
 
 class CutShort(CannotUndo):
     """Unlike any other refusal, it leaves some of the files changed."""
+
+
+@contextlib.contextmanager
+def explained(verb: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except Gone as error:
+        raise CannotUndo(f"Cannot {verb} {path}: its snapshot is gone.") from error
+    except OSError as error:
+        raise CannotUndo(f"Cannot {verb} {path}: {cause_of(error)}.") from error

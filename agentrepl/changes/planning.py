@@ -1,16 +1,15 @@
 """Works out what an undo, a redo or a revert would do. It blocks, and changes no file."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 from attrs import evolve
 
 from agentrepl.calls import FileChange, FileState
 from agentrepl.changes import merging
-from agentrepl.changes.files import Files, cause
+from agentrepl.changes.files import Files
 from agentrepl.changes.ledger import Ledger, Step, is_kept
-from agentrepl.changes.objects import Gone
-from agentrepl.changes.plan import CannotUndo, Direction, Plan
+from agentrepl.changes.plan import CannotUndo, Direction, Plan, explained
 from agentrepl.changes.states import describe, outline
 from agentrepl.tools import diffing
 
@@ -68,16 +67,6 @@ def plan_revert(ledger: Ledger, files: Files, change: FileChange, hunk: int | No
     draft = _Draft(ledger, files, Direction.REVERT, ())
     draft.take_back(change, since=-1)
     return draft.plan(())
-
-
-@contextlib.contextmanager
-def explained(verb: str, path: str) -> Iterator[None]:
-    try:
-        yield
-    except Gone as error:
-        raise CannotUndo(f"Cannot {verb} {path}: its snapshot is gone.") from error
-    except OSError as error:
-        raise CannotUndo(f"Cannot {verb} {path}: {cause(error)}.") from error
 
 
 def _ids(calls: Sequence[Step]) -> tuple[str, ...]:

@@ -10,10 +10,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from agentrepl.cancelling import Checkpoint
 from agentrepl.changes.objects import Gone, Objects
 from agentrepl.folders import data_folder
 from agentrepl.store import log, shelf
-from agentrepl.tools.threads import Checkpoint
 
 MOST_AGE_SECONDS = 30 * 24 * 3600
 MOST_BYTES = 2 * 1024**3  # for all projects together

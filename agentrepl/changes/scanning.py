@@ -13,12 +13,12 @@ from pathlib import Path
 from attrs import Factory, define, evolve
 
 from agentrepl.calls import FileState
+from agentrepl.cancelling import Checkpoint
 from agentrepl.changes import states
 from agentrepl.changes.coverage import MOST_FILE_BYTES, Gap, Rules, history_stamp, rule_stamps
 from agentrepl.changes.objects import Objects
 from agentrepl.changes.watching import Watcher
 from agentrepl.records import frozen
-from agentrepl.tools.threads import Checkpoint
 
 MOST_ENTRIES = 200_000
 MOST_BYTES = 500 * 1024 * 1024

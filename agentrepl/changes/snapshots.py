@@ -14,7 +14,7 @@ from agentrepl.changes.coverage import Gap
 from agentrepl.changes.objects import Objects
 from agentrepl.changes.scanning import Entry, Scanner, TooBig
 from agentrepl.folders import data_folder, state_folder
-from agentrepl.tools.paths import valid_text
+from agentrepl.tools.paths import cause_of, valid_text
 from agentrepl.tools.workspace import Workspace
 
 
@@ -85,7 +85,7 @@ class Snapshots:
         if is_ours and error.errno != errno.EISDIR:
             self.notices["store"] = (
                 f"Some changes cannot be undone, because no snapshot can be saved in {folder}: "
-                f"{(error.strerror or str(error)).lower()}."
+                f"{cause_of(error)}."
             )
 
     def stop(self) -> None:

@@ -13,7 +13,7 @@ from agentrepl.records import frozen
 
 _VERSION = 1
 _MOST_CHARS = 10_000
-_OBJECTS = 2  # the exit code
+_OBJECTING_EXIT_CODE = 2
 _CANNOT_RUN = (126, 127)  # the shell's exit codes
 _EVENTS = {"before": "PreToolUse", "after": "PostToolUse", "end": "Stop"}
 _MODES = {"ask": "default", "edits": "acceptEdits", "bypass": "bypassPermissions"}
@@ -89,7 +89,7 @@ def understand(name: str, when: Moment, ended: Ended) -> Reply:
     if ended.code is None or ended.code in _CANNOT_RUN:
         outcome = ended.trouble or f"could not be run (exit {ended.code})"
         return Reply(run(outcome, said, is_failure=True), is_missing=True)
-    if ended.code == _OBJECTS:
+    if ended.code == _OBJECTING_EXIT_CODE:
         return Reply(run(objection, ended.stderr or ended.stdout), objects=True)
     if (answer := _answer(ended)) is None:
         outcome = "gave an answer that is over 1 MB or nested too deeply"

@@ -28,13 +28,13 @@ class Ended:
 class _Stream:
     """A pipe that is read to its end, and of which the start is kept."""
 
-    def __init__(self, cleanup: ExitStack, childs: ExitStack) -> None:
+    def __init__(self, cleanup: ExitStack, after_start: ExitStack) -> None:
         self._ours, self.theirs = os.pipe()
         self._kept = bytearray()
         self._loop = asyncio.get_running_loop()
         self.closed = asyncio.Event()
         self.is_cut = False
-        childs.callback(os.close, self.theirs)
+        after_start.callback(os.close, self.theirs)
         cleanup.callback(os.close, self._ours)
         self._loop.add_reader(self._ours, self._read)
         cleanup.callback(self._loop.remove_reader, self._ours)
@@ -56,12 +56,12 @@ async def run_command(hook: HookSettings, message: Json, root: Path) -> Ended:
     """The message reaches it on stdin alone. Cancelling this ends all that it started."""
     with ExitStack() as cleanup:
         try:
-            with ExitStack() as childs:
+            with ExitStack() as after_start:
                 # A file, so that a hook which does not read cannot hold up the writing.
-                stdin = childs.enter_context(tempfile.TemporaryFile())
+                stdin = after_start.enter_context(tempfile.TemporaryFile())
                 await asyncio.to_thread(lambda: stdin.write(json.dumps(message).encode() + b"\n"))
                 stdin.seek(0)
-                out, err = _Stream(cleanup, childs), _Stream(cleanup, childs)
+                out, err = _Stream(cleanup, after_start), _Stream(cleanup, after_start)
                 child = process.start(
                     ["bash", "--norc", "-c", hook.command],  # over SSH it would read ~/.bashrc
                     cwd=root,

@@ -19,7 +19,7 @@ from agentrepl.servers.declaring import declared
 from agentrepl.servers.server import servers_of
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import BUILT_IN
-from agentrepl.tools.server import CODE_EXECUTION, SERVER_TOOLS, WEB_SEARCH
+from agentrepl.tools.server_tools import CODE_EXECUTION, SERVER_TOOLS, WEB_SEARCH
 
 
 def make_agent(opened: Opened, approver: Approver | None, emit: Emit) -> Agent:

@@ -200,7 +200,7 @@ def _servers(place: _Place) -> Findings:
         return
     from agentrepl.servers.probing import probe
 
-    found = probe(place.project)
+    found = probe(place.project.configuration, place.project.workspace.root)
     for name, tools in found:
         if isinstance(tools, int):
             yield _OK, f"{name}: {plural(tools, 'tool')}"

@@ -5,8 +5,9 @@ import os
 from agentrepl.config.mistakes import Mistake
 from agentrepl.config.settings import Settings
 from agentrepl.faults import UsageError
+from agentrepl.model.base_url import BadBaseUrl
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.claude import BadBaseUrl, ClaudeModel
+from agentrepl.model.claude import ClaudeModel
 from agentrepl.model.clouds import CLOUDS, Cloud
 
 

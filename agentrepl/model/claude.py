@@ -1,8 +1,6 @@
 """Claude, over the Messages API. The SDK takes over a second to import, so a thread does that."""
 
 import asyncio
-import os
-import re
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -16,9 +14,10 @@ from agentrepl.background import in_background
 from agentrepl.calls import Json
 from agentrepl.collecting import without_collecting
 from agentrepl.config.settings import ApiSettings
+from agentrepl.model.base_url import anthropic_url, cloud_url
 from agentrepl.model.catalog import ModelInfo, describe, from_listing
 from agentrepl.model.clouds import Cloud
-from agentrepl.model.protocol import ModelError, ModelRequest, encode
+from agentrepl.model.protocol import ModelError, ModelRequest, encode, phrase_of
 from agentrepl.model.scrub import scrub, scrub_json
 
 if TYPE_CHECKING:
@@ -26,10 +25,6 @@ if TYPE_CHECKING:
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _USUAL = ApiSettings()
-
-
-class BadBaseUrl(ValueError):
-    """The message is one line for the user."""
 
 
 class ClaudeModel:
@@ -47,7 +42,7 @@ class ClaudeModel:
         self.effort = effort  # it is sent only to a model that has it
         self._cloud = cloud
         self._api = api
-        self._base_url = _cloud_url(base_url) if cloud else _choose_base_url(base_url)
+        self._base_url = cloud_url(base_url) if cloud else anthropic_url(base_url)
         self._connection: Future[Connection] | None = None
         self._head: tuple[Json, bytes] = {}, b""  # all of the last request but its messages
         self.become(name, describe(name))
@@ -113,8 +108,8 @@ class ClaudeModel:
                 from agentrepl.model.connection import Connection
 
                 return Connection(self._base_url, self._cloud, certificates.result())
-        except Exception as error:
-            cause = f"Could not set up the API client: {' '.join(str(error).split()).rstrip('.')}"
+        except Exception as error:  # a profile, a proxy or a cloud's library may raise anything
+            cause = f"Could not set up the API client: {phrase_of(error)}"
             usual = "Check your credentials and proxy settings."
             advice = self._cloud.advice if self._cloud else usual
             raise ModelError(cause, advice) from error
@@ -148,40 +143,3 @@ class ClaudeModel:
         parts = [b","] * (2 * len(request.messages))
         parts[::2] = [message.encoded for message in request.messages]
         return b"".join([self._head[1], *parts[:-1], b"]}"])
-
-
-def _choose_base_url(given: str | None) -> str | None:
-    """None leaves the choice to the SDK, which knows the profile's."""
-    url = given or os.environ.get("ANTHROPIC_BASE_URL")
-    if url is None:
-        return None
-    url = url.strip() or "https://api.anthropic.com"  # the SDK would take an empty one as it is
-    _check_url(url, "--base-url" if given else "ANTHROPIC_BASE_URL")
-    # The SDK adds this path itself.
-    return re.sub(r"(?<!/)(/v1(/messages)?)?/*$", "", url, count=1)
-
-
-def _cloud_url(given: str | None) -> str | None:
-    """Each cloud's client reads a variable of its own, and takes the path as it is."""
-    if given:
-        _check_url(given, "--base-url")
-    return given
-
-
-def _check_url(url: str, source: str) -> None:
-    if not _is_usable(url):
-        shown = re.sub(r"[^/]*@", "", url)
-        raise BadBaseUrl(
-            f"{source} must look like https://HOST or http://HOST:PORT, not {shown!r}."
-        )
-
-
-def _is_usable(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        has_address = bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return (
-        has_address and parts.scheme in ("http", "https") and url.isprintable() and " " not in url
-    )

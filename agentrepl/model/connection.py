@@ -13,13 +13,14 @@ from typing import Any
 import anthropic
 
 from agentrepl.calls import Json
+from agentrepl.cancelling import insist_on_cancelling
 from agentrepl.model.clouds import BEDROCK, Cloud
 from agentrepl.model.failures import (
     explain_cloud_error,
     explain_connection_error,
     explain_status_error,
 )
-from agentrepl.model.protocol import ModelError, PassingError
+from agentrepl.model.protocol import ModelError, PassingError, phrase_of
 
 IDLE_SECONDS = 120.0  # the API sends pings while it has nothing else to say
 _CONNECT_SECONDS = 10.0
@@ -87,12 +88,7 @@ class Connection:
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
-            # The HTTP stack can swallow a cancellation that meets one of its own, so insist.
-            while task.cancel():
-                with suppress(asyncio.CancelledError):
-                    await asyncio.wait([task], timeout=0.02)
-            if not task.cancelled():
-                task.exception()
+            await insist_on_cancelling(task)
             raise
         task.result()
 
@@ -109,8 +105,7 @@ class Connection:
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise PassingError("The server sent a garbled response") from error
         except anthropic.AnthropicError as error:
-            cause = " ".join(str(error).split()).rstrip(".")
-            raise ModelError(cause, "Check your credentials.") from error
+            raise ModelError(phrase_of(error), "Check your credentials.") from error
 
     def _check_key(self) -> None:
         if not isinstance(self._client, anthropic.AsyncAnthropic):
@@ -142,8 +137,8 @@ class Connection:
         except anthropic.APIError:
             raise
         except Exception as error:  # each cloud's library has errors of its own for signing in
-            said = " ".join(str(error).split()).rstrip(".")
-            raise ModelError(f"Could not use {cloud.title}: {said}", cloud.advice) from error
+            cause = f"Could not use {cloud.title}: {phrase_of(error)}"
+            raise ModelError(cause, cloud.advice) from error
 
     async def _send(self, body: bytes, receive: Callable[[Json], None]) -> None:
         cloud = self._cloud

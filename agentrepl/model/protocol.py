@@ -83,6 +83,11 @@ class ModelError(Exception):
         self.wait_seconds = wait_seconds
 
 
+def phrase_of(error: Exception) -> str:
+    """A library's message, fit to be a `cause`."""
+    return " ".join(str(error).split()).rstrip(".")
+
+
 class ThinkingRejected(ModelError):
     """The API no longer takes the thinking blocks of this history."""
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from attrs import field
 
 from agentrepl.calls import Json
-from agentrepl.model.protocol import ModelError, ModelRequest
+from agentrepl.model.protocol import ModelError, ModelRequest, size_of
+from agentrepl.model.window import BYTES_PER_TOKEN
 from agentrepl.records import frozen
 
 _DELTA_CHARACTERS = 12
-_CHARACTERS_PER_TOKEN = 4
 
 
 @frozen
@@ -52,8 +52,8 @@ class ScriptedModel:
 
     async def stream(self, request: ModelRequest, receive: Callable[[Json], None]) -> None:
         reply = self._next_reply(request)
-        size = len(request.system) + sum(message.size for message in request.messages)
-        for event in _events(reply, self._requests, size // _CHARACTERS_PER_TOKEN):
+        size = len(request.system) + size_of(request.messages)
+        for event in _events(reply, self._requests, size // BYTES_PER_TOKEN):
             await asyncio.sleep(self._pace_seconds)
             receive(event)
 
@@ -80,7 +80,7 @@ def _events(reply: Reply, number: int, input_tokens: int) -> Iterator[Json]:
     yield {
         "type": "message_delta",
         "delta": {"stop_reason": "tool_use" if reply.calls else "end_turn"},
-        "usage": {"output_tokens": written // _CHARACTERS_PER_TOKEN},
+        "usage": {"output_tokens": written // BYTES_PER_TOKEN},
     }
     yield {"type": "message_stop"}
 

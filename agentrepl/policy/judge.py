@@ -46,6 +46,7 @@ class Policy:
 
     @cached_property
     def _decider(self) -> "Decider":
+        # It takes 40 ms to import, which a conversation's first request need not wait for.
         from agentrepl.policy.deciding import Decider
 
         return Decider(self)

@@ -11,7 +11,7 @@ from agentrepl.model.shortening import clip
 from agentrepl.tools.images import describe_image, prepare_image
 from agentrepl.tools.protocol import ToolError
 
-_MOST_FOR_MODEL, _MOST_FOR_USER = 50_000, 1_000_000  # characters
+_MOST_MODEL_CHARS, _MOST_USER_CHARS = 50_000, 1_000_000
 _MOST_IMAGES = 5
 
 
@@ -24,10 +24,10 @@ def result_of(answer: types.CallToolResult) -> Result:
         parts.append(json.dumps(structured, ensure_ascii=False))
     whole = "\n".join(filter(str.strip, parts))
     if answer.is_error:
-        text = clip(whole or "The server reported an error, and gave no cause.", _MOST_FOR_MODEL)
+        text = clip(whole or "The server reported an error, and gave no cause.", _MOST_MODEL_CHARS)
         return Result.failed(text, text.strip().splitlines()[0][:200])
-    text = clip(whole, _MOST_FOR_MODEL)
-    output = None if text == whole else clip(whole, _MOST_FOR_USER)
+    text = clip(whole, _MOST_MODEL_CHARS)
+    output = None if text == whole else clip(whole, _MOST_USER_CHARS)
     return evolve(Result.succeeded(text, output=output), media=tuple(media))
 
 

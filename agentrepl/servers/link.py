@@ -29,7 +29,7 @@ from agentrepl.servers.schemas import acceptable
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 _MOST_PAGES, _MOST_TOOLS = 200, 500
-_LONGEST_DESCRIPTION = 4000
+_MOST_DESCRIPTION_CHARS = 4000
 
 
 class Link:
@@ -162,7 +162,7 @@ class Link:
 
 
 def _definition(name: str, tool: types.Tool) -> Json:
-    description = clip(tool.description or tool.title or tool.name, _LONGEST_DESCRIPTION)
+    description = clip(tool.description or tool.title or tool.name, _MOST_DESCRIPTION_CHARS)
     schema = acceptable(tool.input_schema)
     definition: Json = scrub_json(
         {"name": name, "description": description, "input_schema": schema}

@@ -1,30 +1,21 @@
 """Trying each of a project's servers once."""
 
 import asyncio
-from typing import Protocol
+from pathlib import Path
 
 from agentrepl.config.loading import Configuration
 from agentrepl.servers.declaring import declared
 from agentrepl.servers.server import Server, State, servers_of
-from agentrepl.tools.workspace import Workspace
 
 _LEAST_SECONDS = 15
 
 
-class _Project(Protocol):
-    @property
-    def workspace(self) -> Workspace: ...
-
-    @property
-    def configuration(self) -> Configuration: ...
-
-
-def probe(project: _Project) -> list[tuple[str, str | int]]:
+def probe(configuration: Configuration, folder: Path) -> list[tuple[str, str | int]]:
     """Each server's name, with its problem or its number of tools.
 
     It blocks, so call it outside an event loop. Nothing that is not trusted is started or listed.
     """
-    servers = servers_of(declared(project.configuration), project.workspace.root)
+    servers = servers_of(declared(configuration), folder)
 
     async def try_all() -> list[tuple[str, str | int]]:
         return await asyncio.gather(*map(_try, servers))

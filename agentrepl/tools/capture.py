@@ -15,7 +15,7 @@ LIVE_LINES = 200
 LIVE_CHARS = 16_000
 
 _HALF_A_COLOUR = re.compile(r"\x1b(?:\[[0-9;:]*)?\Z")
-_SLACK = 80  # more than the longest colour sequence
+_SLACK_CHARS = 80  # more than the longest colour sequence
 
 
 @frozen
@@ -90,7 +90,7 @@ class _Copy:
             return
         if not self._head:
             self._head, text = self.tail[:HEAD_CHARS], self.tail
-        self.tail = self.tail[-TAIL_CHARS - _SLACK :]
+        self.tail = self.tail[-TAIL_CHARS - _SLACK_CHARS :]
         if not self.is_partial:
             self._save(text)
 
@@ -130,5 +130,5 @@ def _last(text: str, chars: int) -> str:
     newline = text.find("\n", start - 1, start + chars // 2)
     if newline >= 0:
         return text[newline + 1 :]
-    escape = text.rfind("\x1b", max(0, start - _SLACK), start)
+    escape = text.rfind("\x1b", max(0, start - _SLACK_CHARS), start)
     return text[max(start, text.find("m", escape) + 1) if escape >= 0 else start :]

@@ -15,6 +15,7 @@ _MAX_PAIRS = 400_000
 
 Lines = Sequence[str]
 Change = tuple[int, int, int, int]  # old[a:b] became new[c:d]
+Stretch = tuple[Lines, Lines, Lines]  # lines that are kept, then removed, then added
 
 
 def split_lines(text: str) -> list[str]:
@@ -42,8 +43,22 @@ def changes(old: Lines, new: Lines) -> list[Change]:
 
 
 def hunks(before: str, after: str) -> tuple[Hunk, ...]:
+    return tuple(
+        Hunk(old + 1, new + 1, _hunk_lines(parts)) for old, new, parts in stretches(before, after)
+    )
+
+
+def stretches(before: str, after: str) -> Iterator[tuple[int, int, list[Stretch]]]:
+    """For each hunk: how many lines come before it on either side, and its lines as they are."""
     old, new = split_lines(before), split_lines(after)
-    return tuple(_hunk(old, new, group) for group in _groups(old, new))
+    for group in _groups(old, new):
+        start = at = max(0, group[0][0] - _CONTEXT_LINES)
+        parts: list[Stretch] = []
+        for a, b, c, d in group:
+            parts.append((old[at:a], old[a:b], new[c:d]))
+            at = b
+        parts.append((old[at : at + _CONTEXT_LINES], (), ()))
+        yield start, start + group[0][2] - group[0][0], parts
 
 
 def with_hunks(before: str, after: str, chosen: Collection[int]) -> str:
@@ -112,18 +127,14 @@ def _side_by_side(old: Lines, new: Lines, within: Change) -> Iterator[Change]:
             start = at + 1
 
 
-def _hunk(old: Lines, new: Lines, group: list[Change]) -> Hunk:
-    start = at = max(0, group[0][0] - _CONTEXT_LINES)
+def _hunk_lines(parts: list[Stretch]) -> tuple[str, ...]:
     lines: list[str] = []
-    for a, b, c, d in group:
-        removed, added = old[a:b], new[c:d]
+    for kept, removed, added in parts:
         ends_differ = bool(removed and added) and _ends(removed) != _ends(added)
-        lines += _marked(" ", old[at:a])
+        lines += _marked(" ", kept)
         lines += _marked("-", removed, keep_return=ends_differ)
         lines += _marked("+", added, keep_return=ends_differ)
-        at = b
-    lines += _marked(" ", old[at : at + _CONTEXT_LINES])
-    return Hunk(start + 1, start + group[0][2] - group[0][0] + 1, tuple(lines))
+    return tuple(lines)
 
 
 def _ends(lines: Lines) -> list[bool]:

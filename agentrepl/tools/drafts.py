@@ -1,7 +1,6 @@
 """A change to a file that is worked out and not yet made. What it shows is what it writes."""
 
 import asyncio
-import contextlib
 import errno
 import os
 from collections.abc import Collection
@@ -10,6 +9,7 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.calls import ChangeKind, Facts, FileChange, Result
+from agentrepl.cancelling import see_through
 from agentrepl.records import frozen
 from agentrepl.tools import diffing, replacing, saving, textfile
 from agentrepl.tools.paths import file_error
@@ -68,12 +68,8 @@ class Draft:
             return self._result()
         write = asyncio.get_running_loop().run_in_executor(None, self._save, context.workspace)
         try:
-            await asyncio.wait([write])
+            await see_through(write)
         except asyncio.CancelledError:
-            # A write cannot be stopped half way, so wait to tell what became of it.
-            while not write.done():
-                with contextlib.suppress(asyncio.CancelledError):
-                    await asyncio.wait([write])
             context.if_interrupted(write.result() or self._conclude(context))
             raise
         return write.result() or self._conclude(context)

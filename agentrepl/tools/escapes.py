@@ -3,7 +3,7 @@
 import codecs
 import re
 
-_MAX_PENDING = 64 * 1024
+_MAX_PENDING_CHARS = 64 * 1024
 _NOT_C0 = bytes([*range(0x20, 0x7F), *range(0x80, 0x100)]) + b"\t\n"
 _C1 = re.compile(rb"\xc2[\x80-\x9f]")
 _NOT_A_COLOUR = re.compile(r"\x1b(?!\[[0-9;:]{0,64}+m)")
@@ -36,8 +36,8 @@ class Cleaner:
             "\n"
         )
         done = _clean(lines + newline)
-        if len(self._pending) > _MAX_PENDING:
-            if self._pending.rfind("\r", 0, -1) < _MAX_PENDING // 2:
+        if len(self._pending) > _MAX_PENDING_CHARS:
+            if self._pending.rfind("\r", 0, -1) < _MAX_PENDING_CHARS // 2:
                 return done + self.flush()
             overwritten, _, rest = self._pending.rpartition("\r")
             self._pending = _clean(overwritten) + "\r" + rest

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar
 from attrs import evolve, field
 
 from agentrepl.calls import Result, Status
+from agentrepl.cancelling import in_thread, insist_on_cancelling
 from agentrepl.records import frozen
 from agentrepl.tools import web_content
 from agentrepl.tools.addresses import Address, first_private, spelled_by
 from agentrepl.tools.pdfs import ABOUT_PAGES, reporter
 from agentrepl.tools.protocol import Context, Effects, ToolError
 from agentrepl.tools.schema import about
-from agentrepl.tools.threads import in_thread
 from agentrepl.tools.urls import Url
 from agentrepl.tools.workspace import Workspace
 
@@ -132,11 +132,7 @@ class _Trip:
                 return task.result()
         finally:
             self._seconds_left -= time.monotonic() - began
-            # The HTTP stack can swallow a cancellation that meets one of its own, so insist.
-            while task.cancel():
-                await asyncio.wait([task], timeout=0.02)
-            if not task.cancelled():
-                task.exception()
+            await insist_on_cancelling(task)
         raise ToolError(
             f"The fetch took over {MAX_SECONDS:g} seconds. Try again later, or try another URL.",
             f"timed out after {MAX_SECONDS:g}s",

@@ -13,7 +13,7 @@ from agentrepl.tools.protocol import ToolError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MAX_SIDE = 2000
+MAX_SIDE_PIXELS = 2000
 MAX_PIXELS = 80_000_000
 MAX_SENT_BYTES = 750_000  # so that 25 fit in one request
 _SENT_AS_IS = ("PNG", "JPEG", "GIF", "WEBP")
@@ -53,7 +53,7 @@ def prepare_image(data: bytes) -> tuple[Media, Facts]:
         is_fit = (
             image.format in _SENT_AS_IS
             and image.mode != "CMYK"
-            and max(image.size) <= MAX_SIDE
+            and max(image.size) <= MAX_SIDE_PIXELS
             and len(data) <= MAX_SENT_BYTES
             and image.getexif().get(_ORIENTATION, 1) == 1
             and not getattr(image, "is_animated", False)
@@ -77,7 +77,7 @@ def prepare_image(data: bytes) -> tuple[Media, Facts]:
 
 def describe_image(name: str, facts: Facts) -> str:
     width, height = facts.pixels or (0, 0)
-    scaled = ", scaled down to be shown" * (max(width, height) > MAX_SIDE)
+    scaled = ", scaled down to be shown" * (max(width, height) > MAX_SIDE_PIXELS)
     return f"{name} is an image ({facts.media_type}, {width}x{height} pixels{scaled})."
 
 
@@ -98,7 +98,7 @@ def _shrunk(image: "Image", is_photo: bool) -> tuple[str, bytes]:
     if image.mode.startswith("I;16"):  # converting would clip it to white
         image = image.convert("I").point(lambda value: value * (1 / 256))
     image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    image.thumbnail((MAX_SIDE_PIXELS, MAX_SIDE_PIXELS))
     if not is_photo and len(data := _saved(image, "PNG", compress_level=3)) <= MAX_SENT_BYTES:
         return "png", data
     if image.mode == "RGBA":

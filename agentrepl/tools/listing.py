@@ -10,11 +10,11 @@ from typing import ClassVar
 from attrs import field
 
 from agentrepl.calls import Facts, Result
+from agentrepl.cancelling import Checkpoint, in_thread
 from agentrepl.records import frozen
 from agentrepl.tools.paths import display, file_error, valid_text
 from agentrepl.tools.protocol import Context, Effects
 from agentrepl.tools.schema import about
-from agentrepl.tools.threads import Checkpoint, in_thread
 from agentrepl.tools.walking import Globs, entries_of, walk
 from agentrepl.tools.workspace import Workspace
 

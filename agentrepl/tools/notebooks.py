@@ -2,20 +2,19 @@
 
 import base64
 import json
-import re
 from typing import Any
 
 from agentrepl.calls import Facts, Json, Media, Result, Status
+from agentrepl.cancelling import Checkpoint
+from agentrepl.tools.escapes import without_colours
 from agentrepl.tools.images import prepare_image
 from agentrepl.tools.paths import valid_text
 from agentrepl.tools.protocol import ToolError
-from agentrepl.tools.threads import Checkpoint
 
 MAX_CHARS = 60_000
 MAX_SOURCE_CHARS = 20_000
 MAX_OUTPUT_CHARS = 4000
 MAX_IMAGES = 10
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _HOW_TO_EDIT = "[To edit it, or see what is clipped, read it with raw: true, which gives its JSON.]"
 
 
@@ -47,7 +46,7 @@ def _cell(number: int, cell: Json, images: list[Media], checkpoint: Checkpoint) 
     printed = []
     for output in cell.get("outputs") or ():
         checkpoint()
-        printed.append(_COLOUR.sub("", _output(output, images)).rstrip("\n"))
+        printed.append(without_colours(_output(output, images)).rstrip("\n"))
     outputs = "\n[Output]\n" + _clipped("\n".join(printed), MAX_OUTPUT_CHARS) if printed else ""
     return f"[Cell {number}: {cell['cell_type']:.20}]\n{source}{outputs}"
 

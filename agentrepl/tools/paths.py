@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
@@ -35,13 +36,15 @@ def locate(workspace: Workspace, name: str) -> Path:
     return workspace.resolve(str(path.parent / alike[0])) if len(alike) == 1 else path
 
 
+def cause_of(error: OSError) -> str:
+    return (error.strerror or str(error)).lower()
+
+
 def file_error(workspace: Workspace, path: Path, error: OSError) -> ToolError:
     shown = display(workspace, path)
     if not isinstance(error, FileNotFoundError):
-        cause = (error.strerror or str(error)).lower()
+        cause = cause_of(error)
         return ToolError(f"Cannot use {shown[:500]}: {cause}.", cause)
-    from difflib import get_close_matches
-
     siblings = _siblings(path) if workspace.contains(path.parent) else []
     close = get_close_matches(path.name, siblings, cutoff=0.7)
     advice = (

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, BinaryIO
 
 from agentrepl.calls import Facts, Media, Progress, Result, Status
+from agentrepl.cancelling import Checkpoint
 from agentrepl.tools.paths import valid_text
 from agentrepl.tools.protocol import Context, ToolError
-from agentrepl.tools.threads import Checkpoint
 
 if TYPE_CHECKING:
     from pypdf import PageObject

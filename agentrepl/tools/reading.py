@@ -9,6 +9,7 @@ from typing import BinaryIO, ClassVar, TextIO
 from attrs import Factory, define, field
 
 from agentrepl.calls import Facts, Result
+from agentrepl.cancelling import Checkpoint, in_thread
 from agentrepl.records import frozen
 from agentrepl.tools import textfile
 from agentrepl.tools.images import is_image, read_image
@@ -17,7 +18,6 @@ from agentrepl.tools.paths import display, file_error, locate, valid_text
 from agentrepl.tools.pdfs import ABOUT_PAGES, PDF, Report, read_pdf, reporter
 from agentrepl.tools.protocol import Context, Effects, ToolError
 from agentrepl.tools.schema import about
-from agentrepl.tools.threads import Checkpoint, in_thread
 from agentrepl.tools.workspace import Workspace
 
 MAX_LINES = 2000

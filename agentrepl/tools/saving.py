@@ -3,11 +3,14 @@
 import contextlib
 import errno
 import os
+import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from agentrepl.tools.textfile import open_regular
 
+TEMPORARY_NAME = re.compile(r"\.agentrepl-[0-9a-f]{12}")
 # The folder is not ours to write in, the owner is not ours to give, the file is a mount, or the
 # file system keeps no modes, as a network share may not. macOS has two numbers for the last.
 _CANNOT_SWAP = (errno.EACCES, errno.EPERM, errno.EBUSY, errno.ENOTSUP, errno.EOPNOTSUPP)
@@ -35,23 +38,29 @@ def save(path: Path, data: bytes, *, expected: bytes | None) -> None:
         _overwrite(path, data, expected)
 
 
-def _swap_in(path: Path, data: bytes, expected: bytes | None) -> None:
+@contextlib.contextmanager
+def swapping(path: Path) -> Iterator[Path]:
+    """A name beside `path`. What is made there takes its place, or is removed after an error."""
     temporary = path.with_name(f".agentrepl-{os.urandom(6).hex()}")
-    mode = 0o666 if expected is None else 0o600
-    fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:
-        with open(fd, "wb") as file:
-            file.write(data)
-            file.flush()
-            if expected is not None:
-                _copy_metadata(path, temporary)
-            os.fsync(fd)
-        _check_unchanged(path, expected)
+        yield temporary
         os.replace(temporary, path)
     except BaseException:
         with contextlib.suppress(OSError):
             temporary.unlink()
         raise
+
+
+def _swap_in(path: Path, data: bytes, expected: bytes | None) -> None:
+    mode = 0o666 if expected is None else 0o600
+    with swapping(path) as temporary:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+            file.flush()
+            if expected is not None:
+                _copy_metadata(path, temporary)
+            os.fsync(file.fileno())
+        _check_unchanged(path, expected)
 
 
 def _copy_metadata(source: Path, target: Path) -> None:

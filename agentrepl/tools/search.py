@@ -12,6 +12,7 @@ from typing import ClassVar
 from attrs import field
 
 from agentrepl.calls import Facts, Hit, Result
+from agentrepl.cancelling import Checkpoint, in_thread
 from agentrepl.records import frozen
 from agentrepl.tools import textfile
 from agentrepl.tools.listing import withheld_note
@@ -19,7 +20,6 @@ from agentrepl.tools.matching import Line, Matcher
 from agentrepl.tools.paths import display, file_error, locate
 from agentrepl.tools.protocol import Context, Effects, ToolError
 from agentrepl.tools.schema import about
-from agentrepl.tools.threads import Checkpoint, in_thread
 from agentrepl.tools.walking import Globs, walk
 from agentrepl.tools.workspace import Workspace
 

@@ -42,11 +42,12 @@ class Bash:
 
     name: ClassVar[str] = "bash"
     command: str = field(metadata=about("The command. It may have several lines."))
-    timeout: int = field(
+    timeout_ms: int = field(
         default=DEFAULT_TIMEOUT_MS,
         metadata=about(
             f"In milliseconds: {DEFAULT_TIMEOUT_MS} by default, {MAX_TIMEOUT_MS} at most. "
             "A background command has none.",
+            key="timeout",
             minimum=1,
         ),
     )
@@ -58,7 +59,7 @@ class Bash:
     @property
     def timeout_seconds(self) -> float | None:
         """The limit that is enforced."""
-        return None if self.run_in_background else min(self.timeout, MAX_TIMEOUT_MS) / 1000
+        return None if self.run_in_background else min(self.timeout_ms, MAX_TIMEOUT_MS) / 1000
 
     def effects(self, workspace: Workspace) -> Effects:
         return Effects(

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from agentrepl.cancelling import Checkpoint
 from agentrepl.tools.ignoring import Ignores
 from agentrepl.tools.protocol import ToolError
-from agentrepl.tools.threads import Checkpoint
 
 _MAX_ALTERNATIVES = 256
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from agentrepl.calls import Facts, Result, Status
+from agentrepl.cancelling import Checkpoint
 from agentrepl.tools import textfile
 from agentrepl.tools.images import is_image, read_image
 from agentrepl.tools.paths import valid_text
 from agentrepl.tools.pdfs import PDF, Report, read_pdf
 from agentrepl.tools.reading import MAX_LINE_CHARS
-from agentrepl.tools.threads import Checkpoint
 
 if TYPE_CHECKING:
     from agentrepl.tools.downloading import Download

@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
-from agentrepl.tools.threads import Checkpoint
+from agentrepl.cancelling import Checkpoint
 
 _SKIPPED_TAGS = frozenset(
     ("script", "style", "noscript", "template", "nav", "svg", "iframe", "select", "title")

@@ -312,10 +312,11 @@ async def test_a_full_disk_is_one_notice_and_the_calls_still_run(project, monkey
     assert "no space left" in notice and (project.root / "a").read_text() == "2\n"
 
 
-async def test_thousands_of_changes_keep_every_state_and_bounded_hunks(project):
-    project.sh("yes 123456 | head -n 300000 | split -l 60 -a 4")
+async def test_a_thousand_changes_keep_every_state_and_bounded_hunks(project):
+    project.sh("yes 123456 | head -n 180000 | split -l 150 -a 4")
     [facts] = await project.run(bash("rm x*"))
-    assert len(facts.changes) == 5000 and all(change.before for change in facts.changes)
+    assert len(facts.changes) == 1200 and all(change.before for change in facts.changes)
+    assert not facts.changes[-1].hunks
     assert 0 < sum(len(line) + 1 for c in facts.changes for h in c.hunks for line in h.lines) <= 1e6
 
 

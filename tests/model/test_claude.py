@@ -20,7 +20,8 @@ from agentrepl.events import (
     Usage,
 )
 from agentrepl.model import connection
-from agentrepl.model.claude import BadBaseUrl, ClaudeModel
+from agentrepl.model.base_url import BadBaseUrl
+from agentrepl.model.claude import ClaudeModel
 from tests.support.agent_rig import tool
 from tests.support.mock_api import (
     Cut,

@@ -12,7 +12,7 @@ from agentrepl.model.claude import ClaudeModel
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.store import codec
 from agentrepl.tools.registry import BUILT_IN
-from agentrepl.tools.server import SERVER_TOOLS
+from agentrepl.tools.server_tools import SERVER_TOOLS
 from agentrepl.transcript.transcript import Transcript
 from tests.support.mock_api import (
     Cited,

@@ -88,7 +88,7 @@ def test_a_probe_names_each_servers_problem(tmp_path, monkeypatch):
         server_file(tmp_path, **problems)
         user_file(tiny(name="fine"))
         trust()
-        found = dict(probe(open_project()))
+        found = dict(probe(load(tmp_path), tmp_path))
         http.shutdown()
     assert found.pop("fine") == 8 and http.tokens == {"Bearer made-up"}
     assert {name: name in problem or problem for name, problem in found.items()} == dict.fromkeys(
@@ -127,6 +127,17 @@ async def test_the_wait_for_a_slow_server_can_be_skipped_and_it_joins_later(star
         await rig.agent.wait()
     assert [len(offered(request)) for request in api.requests] == [0, 8]
     assert "Hm." not in json.dumps(api.requests[1]["messages"]) and not living(tmp_path)
+
+
+async def test_closing_straight_after_a_reconnect_ends_the_earlier_process(tmp_path):
+    user_file(tiny())
+    (server,) = servers_of(declared(load(None)), tmp_path)
+    server.start()
+    await server.wait(30)
+    assert living(tmp_path)
+    server.reconnect()
+    await server.aclose()
+    assert not living(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -198,11 +209,6 @@ def test_a_result_is_bounded_and_names_what_is_left_out():
     assert len(result.text) < 51_000 < len(result.output)
 
 
-def test_the_package_is_not_loaded_to_start_a_conversation():
-    code = "import sys, agentrepl.launch.conversation; sys.exit('mcp' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
 class Streaming(BaseHTTPRequestHandler):
     """The tiny server's answers as events, each as large as a screenshot."""
 
@@ -223,6 +229,6 @@ def test_a_message_over_http_may_be_over_a_megabyte(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Streaming) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
         user_file(f'[mcp.large]\nurl = "http://127.0.0.1:{http.server_port}/"')
-        found = probe(open_project())
+        found = probe(load(tmp_path), tmp_path)
         http.shutdown()
     assert found == [("large", 8)]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from agentrepl.tools.threads import Checkpoint
+from agentrepl.cancelling import Checkpoint
 from agentrepl.tools.walking import Globs, walk
 
 MOST_PATHS = 300_000

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from prompt_toolkit.application import get_app
 from prompt_toolkit.document import Document
 
-from agentrepl.tools.threads import in_thread
+from agentrepl.cancelling import in_thread
 from agentrepl.ui.drafting.menu import Choice
 from agentrepl.ui.slicing import Slicer
 

@@ -1,0 +1,50 @@
+"""Work that a cancellation alone would not end well: in a thread, mid-write, or in HTTP."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+Checkpoint = Callable[[], None]
+
+
+async def in_thread(work: Callable[[Checkpoint], _T]) -> _T:
+    """For long work. It calls its argument often, which raises once nobody waits for the answer."""
+    abandoned = threading.Event()
+
+    def checkpoint() -> None:
+        if abandoned.is_set():
+            raise asyncio.CancelledError
+
+    try:
+        return await asyncio.to_thread(work, checkpoint)
+    finally:
+        abandoned.set()
+
+
+async def see_through(write: "asyncio.Future[Any]") -> None:
+    """Wait for what must not stop half way. A cancellation is raised once it is done."""
+    try:
+        await asyncio.wait([write])
+    except asyncio.CancelledError:
+        while not write.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([write])
+        raise
+
+
+async def insist_on_cancelling(task: "asyncio.Future[Any]") -> None:
+    """The HTTP stack can swallow a cancellation that meets one of its own."""
+    ours = None
+    while task.cancel():
+        try:
+            await asyncio.wait([task], timeout=0.02)
+        except asyncio.CancelledError as error:
+            ours = error
+    if not task.cancelled():
+        task.exception()  # or asyncio would report it as never retrieved
+    if ours:
+        raise ours

@@ -28,6 +28,7 @@ from agentrepl.instructions import skill_tool
 from agentrepl.policy import audit
 from agentrepl.policy.decision import Mode, Risk, Verdict
 from agentrepl.render.themes import MONO, THEMES
+from agentrepl.tools.protocol import Effects
 from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.server_tools import SERVER_TOOLS
 from agentrepl.ui.input.rebinding import rebind
@@ -340,7 +341,7 @@ def test_the_words_that_hooks_are_told(tmp_path):
         "permission_mode": {
             messages.heading("end", "", tmp_path, m)["permission_mode"] for m in Mode
         },
-        "tool_name": {messages.about_call(Call("", n), tmp_path)["tool_name"] for n in names},
+        "tool_name": {messages.about_call(Call("", n), Effects())["tool_name"] for n in names},
     }
 
 

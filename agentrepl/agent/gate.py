@@ -77,7 +77,8 @@ class Gate:
         return self.hooks is not None and self.hooks.must_see(self.proposal)
 
     async def _vet(self, case: Case) -> Stopped | None:
-        if self.hooks is None or not (result := await self.hooks.before(self.proposal)):
+        result = await self.hooks.before(self.proposal, case.effects) if self.hooks else None
+        if result is None:
             return None
         await self._record(case.because(result.error), DecidedBy.HOOK, Outcome.BLOCKED)
         return Stopped(await self.proposal.keeping_edit(result))

@@ -45,10 +45,10 @@ class CallHooks:
     def must_see(self, proposal: Proposal) -> bool:
         return bool(self._before) and _as_it_runs(proposal) != self._vetted
 
-    async def before(self, proposal: Proposal) -> Result | None:
+    async def before(self, proposal: Proposal, effects: Effects) -> Result | None:
         """The call's result, if a hook blocks it. One that gives no answer does."""
         self._vetted, self.question = _as_it_runs(proposal), ""
-        about = await asyncio.to_thread(messages.about_call, self._vetted, self._root)
+        about = messages.about_call(self._vetted, effects)
         for name, hook in self._before.items():
             reply = await self._run(name, hook, about)
             if reply.objects or reply.is_missing:
@@ -66,7 +66,7 @@ class CallHooks:
         result = watch.completed(result)
 
         async def run_all() -> None:
-            about = await asyncio.to_thread(messages.about_call, _as_it_runs(proposal), self._root)
+            about = messages.about_call(_as_it_runs(proposal), effects)
             about = {**about, **messages.about_result(result, self._root)}
             for name, hook in self._after.items():
                 reply = await self._run(name, hook, about)

@@ -1,7 +1,6 @@
 """What a hook is told and what its answer means, in Claude Code's terms wherever they fit."""
 
 import json
-import os
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,6 +9,7 @@ from agentrepl.calls import Call, HookRun, Json, Result
 from agentrepl.config.settings import HookSettings, Moment
 from agentrepl.hooks.running import Ended
 from agentrepl.records import frozen
+from agentrepl.tools.protocol import Effects
 
 _VERSION = 1
 _MOST_CHARS = 10_000
@@ -66,10 +66,11 @@ def heading(when: Moment, conversation_id: str, cwd: Path, mode: str) -> Json:
     }
 
 
-def about_call(call: Call, root: Path) -> Json:
-    given = dict(call.arguments)
-    if call.name in _TOOLS and isinstance(path := given.get("file_path"), str):
-        given["file_path"] = os.path.realpath(root / os.path.expanduser(path))
+def about_call(call: Call, effects: Effects) -> Json:
+    """A file goes by the path that the tool will open, whatever the model called it."""
+    given, paths = dict(call.arguments), (*effects.reads, *effects.writes)
+    if call.name in _TOOLS and paths and given.get("file_path") is not None:
+        given["file_path"] = str(paths[0])
     name = _TOOLS.get(call.name, call.name)
     return {"tool_name": name, "tool_input": given, "tool_use_id": call.id}
 

@@ -125,6 +125,15 @@ async def test_the_call_is_data_on_stdin_and_only_named_tools_match(start, tmp_p
     }
 
 
+async def test_a_hook_is_told_the_file_that_a_lookalike_name_opens(start, tmp_path):
+    (tmp_path / "Ann’s notes").write_text("private")
+    read = Use("read", {"file_path": "Ann's notes"})
+    async with start("before", RECORD, read) as rig:
+        await rig.ask()
+    assert "private" in rig.results[0].text
+    assert heard()[0]["tool_input"]["file_path"] == str(tmp_path / "Ann’s notes")
+
+
 @pytest.mark.parametrize("use", [TOUCH, WRITE])
 async def test_the_users_edit_is_vetted_too(start, tmp_path, use):
     user, command = User(Answer(True, edited="touch banned")), "! grep -q banned || exit 2"

@@ -41,16 +41,17 @@ class Server:
         self.on_failure: Callable[[Server], None] = lambda _: None
         self._folder = folder
         self._link: Link | None = None
-        self._task: asyncio.Task[None] | None = None
+        self._tasks: list[asyncio.Task[None]] = []  # the last is the connection; others are ending
         self._settled = asyncio.Event()
 
     def start(self) -> None:
-        self._task = self._task or asyncio.create_task(self._live(None))
+        self._tasks = self._tasks or [asyncio.create_task(self._live([]))]
 
     def reconnect(self) -> None:
         self.state = State.CONNECTING
         self._settled.clear()
-        self._task = asyncio.create_task(self._live(self._task))
+        earlier = [task for task in self._tasks if not task.done()]
+        self._tasks = [*earlier, asyncio.create_task(self._live(earlier))]
 
     async def wait(self, seconds: float | None) -> None:
         """Until it has connected or failed, or the time is up."""
@@ -61,7 +62,7 @@ class Server:
             return
 
     async def aclose(self) -> None:
-        await _stop(self._task)
+        await _stop(self._tasks)
 
     def specs(self) -> list[ToolSpec]:
         return [self._spec(definition) for definition in self.definitions]
@@ -89,17 +90,17 @@ class Server:
         description = definition.get("description", "")
         return ToolSpec(name, description, schema, lambda given: _Call(self, name, given))
 
-    async def _live(self, earlier: "asyncio.Task[None] | None") -> None:
+    async def _live(self, earlier: "list[asyncio.Task[None]]") -> None:
         link, task = None, asyncio.current_task()
         try:
             await _stop(earlier)
             settings = expanded(self.declared, os.environ)
             link = (await link_class())(settings, self._folder, Chatter(self.log_path))
             await self._follow(link)
-        except Exception as error:
+        except Exception as error:  # whatever the package raises fails this server alone
             if not isinstance(error, ServerError):
                 logging.getLogger(__name__).warning("%s failed", self.name, exc_info=error)
-            if task and task is self._task and not task.cancelling():
+            if task and task is self._tasks[-1] and not task.cancelling():
                 is_late = isinstance(error, TimeoutError)
                 cause = link.cause_of(error) if link else str(error)
                 self.error = f"it gave no answer within {_ANSWER_SECONDS}s" if is_late else cause
@@ -124,11 +125,12 @@ def servers_of(declared: list[Declared], folder: Path) -> list[Server]:
     return [Server(each, prefix[each.name], folder) for each in declared]
 
 
-async def _stop(task: "asyncio.Task[None] | None") -> None:
+async def _stop(tasks: "list[asyncio.Task[None]]") -> None:
     """The second cancel cuts short a farewell that is not answered."""
-    for _ in range(2):
-        if task and task.cancel():
-            await asyncio.wait([task], timeout=_CLOSING_SECONDS)
+    for task in reversed(tasks):
+        for _ in range(2):
+            if task.cancel():
+                await asyncio.wait([task], timeout=_CLOSING_SECONDS)
 
 
 @frozen

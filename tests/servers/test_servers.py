@@ -4,8 +4,6 @@ import asyncio
 import json
 import re
 import socket
-import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -15,7 +13,6 @@ from hypothesis import strategies as st
 from mcp import types
 
 from agentrepl.config.loading import load
-from agentrepl.launch.settings import open_project
 from agentrepl.launch.trust import trust
 from agentrepl.policy.decision import Mode, Verdict
 from agentrepl.servers.contents import result_of

@@ -8,6 +8,7 @@ from agentrepl.events import (
     STOPPED_BY_USER,
     CallConfirming,
     CallDelta,
+    CallFinished,
     CallPrinted,
     CallStarted,
     Noticed,
@@ -227,3 +228,11 @@ async def test_a_crash_leaves_the_agent_usable(start, kind):
         assert "KeyError: 'ours'" in (ended.error or rig.results[0].error)
         rig.on_event = None
         assert (await rig.ask()).outcome is Outcome.DONE
+
+
+async def test_a_users_command_that_cannot_run_fails_its_row_alone(start):
+    async with start(Reply("Yes.")) as rig:
+        rig.agent.run_command("echo \0")
+        rig.agent.submit("still there?")
+        assert (await rig.idle()).outcome is Outcome.DONE
+    assert "NUL" in rig.of(CallFinished)[0].result.error

@@ -16,6 +16,7 @@ from agentrepl.events import (
     ResponseDiscarded,
     ResponseFinished,
     TurnEnded,
+    UserRan,
 )
 from agentrepl.model.history import History
 from agentrepl.policy.decision import Mode
@@ -143,6 +144,9 @@ class Rig:
             match event:
                 case PromptSent() | CompactionStarted():
                     is_in_turn = True
+                case UserRan():
+                    is_in_turn = True
+                    open_calls.add(event.call_id)
                 case ResponseFinished():
                     open_calls |= {call.id for call in event.calls}
                     shown = [d for d in self.of(CallDelta) if d.response_id == event.response_id]

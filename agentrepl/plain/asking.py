@@ -56,7 +56,7 @@ class Asker:
             return Answer(False, timed_out=True)
 
     async def choose(self, question: str, choices: Sequence[str]) -> str | None:
-        return await self.ask(one_of(question, choices), "", "Which one?")
+        return await self.ask(one_of(question, choices))
 
     async def ask(
         self, steps: Interview[_Outcome], heading: str = "", asking: str = "", seconds: float = 0
@@ -134,11 +134,14 @@ def _offer(question: Question, asking: str) -> str:
         keeping = [f"an empty line keeps {entry.initial}"] if entry.initial else []
         return ", ".join([f"{entry.problem} {entry.label}".strip(), *keeping, *back])
     usual = {ALLOW: "allow", REFUSE: "refuse"}
+    if not asking and question.choices.get(REFUSE) == "cancel" and ALLOW in question.choices:
+        usual = {ALLOW: question.choices[ALLOW], REFUSE: "cancel"}
+        asking = f"{usual[ALLOW][:1].upper()}{usual[ALLOW][1:]}?"
     others = [
         f"{key}: {does}"
         for key, does in question.choices.items()
         if does and does != usual.get(key)
     ]
     keys = "y/n" if ALLOW in question.choices else "/".join(question.choices)
-    start = f"({keys})" if question.is_follow_up else f"{asking} ({keys})".strip()
+    start = f"({keys})" if question.is_follow_up else f"{asking or 'Which one?'} ({keys})"
     return ", ".join([start, *others, *back])

@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +11,8 @@ from agentrepl.drawing.appearance import Appearance
 from agentrepl.plain.asking import Asker
 from agentrepl.plain.console import PlainConsole
 from agentrepl.plain.narrator import Narrator
+from agentrepl.questions.question import choice
+from agentrepl.render.blocks import Text
 
 
 def narrate(*happenings):
@@ -91,6 +94,22 @@ async def test_questions_queue_and_a_withdrawn_one_gives_way():
     assert not asker.answer("y")
     assert asker.answer("2")
     assert await second == "q"
+
+
+@pytest.mark.parametrize(
+    ("choices", "offer"),
+    [
+        ({"y": "undo", "n": "cancel"}, "Undo? (y/n)"),
+        ({"1": "", "2": "", "n": "cancel"}, "Which one? (1/2/n), n: cancel"),
+    ],
+)
+async def test_a_commands_question_ends_in_a_question(choices, offer):
+    narrator, said = narrate()
+    asker = Asker(narrator, lambda: asyncio.sleep(0))
+    asking = asyncio.create_task(asker.ask(choice("Title", [Text("words")], choices, ())))
+    while not asker.answer("n"):
+        await asyncio.sleep(0)
+    assert (await asking, said[-1]) == ("n", offer)
 
 
 async def test_quick_calls_that_run_together_are_heard_in_order():

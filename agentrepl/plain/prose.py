@@ -1,6 +1,7 @@
 """Markdown without its marks, a line at a time, so that it can be said while it streams."""
 
 import re
+from itertools import groupby
 
 from agentrepl.render.fragments import plain
 from agentrepl.render.markdown.inline import inline
@@ -42,7 +43,9 @@ def _words(line: str) -> str:
     if heading := _HEADING.match(line):
         return "heading: " + _unmarked(line[heading.end() :])
     if item := _ITEM.match(line):
-        return f"{item[1]}{item[2] or '-'} {_TASKS[item[3]]}{_unmarked(line[item.end() :])}"
+        rest = line[item.end() :]
+        words = plain(inline(rest)) if item[3] else _unmarked(rest)  # "done" says it already
+        return f"{item[1]}{item[2] or '-'} {_TASKS[item[3]]}{words}"
     if line.startswith(("    ", "\t")):
         return line  # it may be code
     if line.lstrip().startswith("|"):
@@ -51,4 +54,7 @@ def _words(line: str) -> str:
 
 
 def _unmarked(text: str) -> str:
-    return plain(inline(text))
+    """Struck text means the opposite without its mark, so that one is said."""
+    runs = groupby(inline(text), key=lambda fragment: "class:strike" in fragment[0])
+    said = ((is_struck, plain(list(run))) for is_struck, run in runs)
+    return "".join(f"(struck out: {words})" if is_struck else words for is_struck, words in said)

@@ -48,6 +48,11 @@ def test_markdown_is_said_without_its_marks():
     ]
 
 
+def test_struck_text_is_said_to_be():
+    said = narrate(answer("Use ~~the **old** way~~ this.\n- [x] ~~a~~"))[1]
+    assert said == ["assistant: Use (struck out: the old way) this.", "  - done: a"]
+
+
 def test_long_thinking_is_folded():
     said = narrate(answer("a\nb\nc\nd\ne", "thinking"))[1]
     assert said == ["thinking: a", "  b", "  c", "  2 more lines: /thinking"]

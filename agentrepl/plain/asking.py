@@ -19,6 +19,7 @@ _Outcome = TypeVar("_Outcome")
 
 _WORDS = {"yes": ALLOW, "no": REFUSE}
 _BACK = "back"
+_PASTED = "That yes came as a paste. Press Enter to give it, or type n."
 _TONES = {Tone.PLAIN: "note", Tone.FINE: "fine", Tone.WARNING: "warning", Tone.DANGER: "danger"}
 _GLYPHS = evolve(ASCII, dot="with")  # "new file with 3 added"
 
@@ -28,6 +29,7 @@ class _Open:
     question: Question
     line: str
     answer: asyncio.Future[str | None]
+    pasted: str = ""  # a yes that waits for Enter
 
 
 class Asker:
@@ -75,19 +77,24 @@ class Asker:
                     outcome: _Outcome = end.value
                     return outcome
 
-    def answer(self, line: str) -> bool:
+    def answer(self, line: str, is_pasted: bool = False) -> bool:
         """Whether the line was taken as the reply to the open question."""
         if self._open is None or not self.is_waiting:
             return False
-        question, word = self._open.question, line.strip().lower()
+        line = line.strip() or self._open.pasted
+        question, word = self._open.question, line.lower()
+        if is_pasted and _WORDS.get(word, word) == ALLOW and ALLOW in question.choices:
+            self._open = evolve(self._open, pasted=line)
+            self._narrator.say(_PASTED)
+            return True
         reply: str | None
         if question.is_follow_up and word == _BACK:
             reply = None
         elif question.entry:
-            reply = line.strip() or question.entry.initial
+            reply = line or question.entry.initial
         else:
             # Where two choices differ by case alone, the one that was typed wins.
-            keys = (_WORDS.get(word, line.strip()), word)
+            keys = (_WORDS.get(word, line), word)
             reply = next((key for key in keys if key in question.choices), None)
             if reply is None:
                 return False
@@ -102,6 +109,7 @@ class Asker:
 
     def remind(self) -> None:
         if self._open and self.is_waiting:
+            self._open = evolve(self._open, pasted="")
             self._narrator.say(self._open.line)
 
     async def _reply(self, question: Question, asking: str, seconds: float) -> str | None:

@@ -24,6 +24,7 @@ _PASTE_GAP_SECONDS = 0.05  # what follows Enter sooner than this is more of a pa
 _KEY = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O[A-Z])?|[\x00-\x08\n-\x1f\x7f]|[^\x00-\x08\n-\x1f\x7f]+"
 )
+_WHOLE_LINE = re.compile(r"\S[ \t]*[\r\n]")
 _PASTE_START = "\x1b[200~"  # never asked for, but an earlier program may have left it on
 _END, _ERASE_LINE, _ERASE_WORD, _ERASE = "\x04", "\x15", "\x17", ("\x7f", "\b")
 _INPUT_FLAGS, _LOCAL_FLAGS, _CHARACTERS = 0, 3, 6
@@ -33,6 +34,7 @@ _INPUT_FLAGS, _LOCAL_FLAGS, _CHARACTERS = 0, 3, 6
 class Typed:
     text: str
     is_reply: bool  # one line, begun after the last `Keyboard.expect_reply`
+    is_pasted: bool  # its words and its end arrived together
 
 
 class Keyboard:
@@ -51,6 +53,7 @@ class Keyboard:
         self._lines: list[str] = []  # ended, but more of a paste may follow
         self._line = ""
         self._is_reply = True
+        self._is_pasted = False
         self._follows_return = False
         self._has_ended = False
         self._timer: asyncio.TimerHandle | None = None
@@ -103,6 +106,8 @@ class Keyboard:
         self._follows_return = text.endswith("\r")
         if rest and not self._writer.is_mid_line:
             self._echo(_shown(self._line))  # output came in between
+        # An editor's shell buffer sends every line whole, so there that says nothing.
+        self._is_pasted |= self._echoes and bool(_WHOLE_LINE.search(rest))
         for key in _KEY.findall(rest.replace("\r\n", "\n").replace("\r", "\n")):
             if not self._has_ended:
                 self._press(key)
@@ -146,8 +151,9 @@ class Keyboard:
             self._entered(self._take_draft())
 
     def _take_draft(self) -> Typed:
-        typed = Typed("\n".join(self._lines), self._is_reply and len(self._lines) == 1)
-        self._lines, self._line, self._is_reply = [], "", True
+        is_reply = self._is_reply and len(self._lines) == 1
+        typed = Typed("\n".join(self._lines), is_reply, self._is_pasted)
+        self._lines, self._line, self._is_reply, self._is_pasted = [], "", True, False
         return typed
 
     def _end(self) -> None:

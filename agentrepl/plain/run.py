@@ -140,7 +140,7 @@ class _Dialogue:
         if typed is None:
             self._asker.refuse("the input ended")
             self._quit(0 if sys.stdin.isatty() else 128 + signal.SIGHUP)
-        elif not (typed.is_reply and self._asker.answer(typed.text)):
+        elif not (typed.is_reply and self._asker.answer(typed.text, typed.is_pasted)):
             if typed.text.strip() and not self._run_command(typed.text):
                 self._submit_typed(typed.text)
             self._asker.remind()

@@ -27,6 +27,14 @@ def hear(user, text, times=1):
     user.until(lambda: user.written.count(text.encode()) >= times, f"{text!r} {times} times")
 
 
+def type_line(user, text):
+    """As a person does: Enter comes after the letters have been read."""
+    times = user.written.count(text.encode())
+    user.send(text)
+    hear(user, text, times + 1)
+    user.send("\r")
+
+
 def touch(name):
     return Use("bash", {"command": f"touch {name}"})
 
@@ -44,7 +52,7 @@ def test_a_dumb_terminal_gets_lines_alone_and_is_left_as_it_was(terminal, api, t
         user.send("\r")
         hear(user, "Allow call 1? (y/n)", 2)
         assert not (tmp_path / "a").exists()
-        user.send("Yes\r")
+        type_line(user, "Yes")
         hear(user, "Ready.", 2)
         user.send(CONTROL_D)
         assert user.exit_code() == 0
@@ -70,6 +78,9 @@ def test_type_ahead_and_pastes_become_prompts_and_never_answer(terminal, api, tm
             hear(user, "Allow call 1?", times)
         assert not (tmp_path / "a").exists()
         user.send("y\r")
+        hear(user, "came as a paste")
+        assert not (tmp_path / "a").exists()
+        user.send("\r")
         hear(user, "Allow call 2?")
         user.send("n\r")
         hear(user, "/retry sends them again.")

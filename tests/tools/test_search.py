@@ -140,7 +140,7 @@ OPTIONS = st.fixed_dictionaries(
 
 
 @needs_rg
-@settings(max_examples=60)
+@settings(max_examples=25)  # each starts two interpreters
 @given(st.tuples(TEXTS, TEXTS), PATTERNS.filter(bool), OPTIONS)
 async def test_rg_and_python_give_the_same_results(tmp_path, texts, pattern, options):
     tools = ToolContext(tmp_path)

@@ -201,7 +201,7 @@ class Box:
         glyphs = self._look.glyphs
         side, lead = ("class:box", glyphs.bar), ("", " ")
         if is_current:
-            lead = ("class:accent class:current", glyphs.cursor)
+            lead = ("class:current class:accent", glyphs.cursor)
             line = [(f"class:current {style}", text) for style, text in line]
         return [side, lead, *line, ("", " "), side]
 

@@ -24,10 +24,17 @@ class ListCursor:
             scroll.by(direction)
         if self._is_in_sight(target, scroll):
             self.key = target
+            self._show_whole(direction, scroll)
 
     def chosen(self, scroll: Scroll) -> str:
         """Nothing, while the cursor is scrolled away."""
         return self.key if self._is_in_sight(self.key, scroll) else ""
+
+    def _show_whole(self, direction: int, scroll: Scroll) -> None:
+        """A choice that wraps is scrolled in, as far as it fits."""
+        rows = sum(len(scroll.sheet.lines(part)) for part in self.parts[self.key])
+        shown = sum(self.is_on(spot.part) for spot, _ in scroll.window())
+        scroll.by(direction * (min(rows, scroll.height) - shown))
 
     def _is_in_sight(self, key: str, scroll: Scroll) -> bool:
         return any(spot.part in self.parts.get(key, ()) for spot, _ in scroll.window())

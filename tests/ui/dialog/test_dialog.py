@@ -298,19 +298,20 @@ async def test_a_tool_can_ask_the_user_to_choose(stage, key, chosen):
 
 @pytest.mark.parametrize("size", [(80, 24), (40, 10)])
 async def test_a_cursor_moves_through_a_list_and_enter_takes_its_choice(stage, size):
+    drinks = [f"drink {x}, which has a name so long that it ends in {x}{x}" for x in "abcdefghi"]
     answer = asyncio.Future()
 
     async def ask(context):
-        answer.set_result(await context.ask_user("Which?", [f"drink {x}" for x in "abcdefghi"]))
+        answer.set_result(await context.ask_user("Which?", drinks))
 
     async with stage(Use("ask"), tools=[tool("ask", ask)], size=size) as scene:
         await scene.user.press(ENTER, UP, ENTER)  # as if to send the last prompt again
         assert "▌" not in scene.box
-        await scene.user.press(*[DOWN] * 12)
-        assert "▌9  drink i" in scene.box
+        await scene.user.press(*[DOWN] * 9)
+        assert re.search(r"(?s)▌9  drink i.* in ii", scene.box)
         await scene.type("kkkj", 0.3)
         await scene.user.press(UP)
         assert "▌6  drink f" in scene.box
         assert "Enter" in scene.box
         await scene.user.press(ENTER)
-        assert await answer == "drink f"
+        assert await answer == drinks[5]

@@ -77,4 +77,5 @@ def tell(message: str) -> None:
     from agentrepl.render.clean import clean
 
     with suppress(OSError):
-        print(f"agentrepl: {clean(message)}", file=sys.stderr, flush=True)
+        if sys.stderr is not None:  # or print would write to stdout
+            print(f"agentrepl: {clean(message)}", file=sys.stderr, flush=True)

@@ -10,7 +10,7 @@ import pytest
 from agentrepl import __version__
 from tests.support.command import run
 from tests.support.mock_api import MockApi, Reply, last_blocks
-from tests.support.pty import in_terminal
+from tests.support.pty import COMMAND, in_terminal
 from tests.support.screen import CTRL_C, ENTER
 
 __all__ = ["run"]
@@ -116,3 +116,9 @@ def test_a_fault_in_a_finalizer_goes_to_the_log_and_not_over_the_screen():
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     [log] = Path(os.environ["HOME"]).rglob("errors.log")
     assert (run.stderr, "ZeroDivisionError" in log.read_text()) == ("", True)
+
+
+def test_with_stderr_closed_a_message_does_not_go_to_stdout(tmp_path):
+    command = ["sh", "-c", '"$0" export missing.jsonl 2>&-', COMMAND]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout) == (2, b"")

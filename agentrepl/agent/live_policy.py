@@ -29,7 +29,7 @@ class LivePolicy:
 
     def let_read(self, is_ours: Callable[[Path], bool]) -> None:
         """Saved outputs and a skill's files can be read unasked, wherever they lie."""
-        self._adopt(evolve(self.current, is_saved_output=is_ours))
+        self._adopt(evolve(self.current, is_our_file=is_ours))
 
     def forbids_reading(self, path: Path) -> bool:
         return self.current.forbids_reading(path)

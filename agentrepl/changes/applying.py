@@ -14,9 +14,9 @@ from agentrepl.changes import states
 from agentrepl.changes.files import Files
 from agentrepl.changes.objects import Gone
 from agentrepl.changes.plan import CannotUndo, CutShort, Direction, Plan, explained
-from agentrepl.tools.paths import cause_of
 from agentrepl.tools.saving import TEMPORARY_NAME
 from agentrepl.versions import is_newer
+from agentrepl.words import os_cause
 
 _VERSION = 1
 
@@ -59,7 +59,7 @@ def recover(files: Files) -> list[str]:
         except (FileNotFoundError, BlockingIOError):
             continue  # its owner is alive
         except (OSError, Gone, ValueError, KeyError, TypeError) as error:
-            why = cause_of(error) if isinstance(error, OSError) else "its record cannot be used"
+            why = os_cause(error) if isinstance(error, OSError) else "its record cannot be used"
             notices.append(
                 f"An undo was cut short, and could not be rolled back: {why}. "
                 f"Check the files named in {journal}, then delete it."

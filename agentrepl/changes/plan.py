@@ -9,7 +9,7 @@ from attrs import field
 from agentrepl.calls import FileChange
 from agentrepl.changes.objects import Gone
 from agentrepl.records import frozen
-from agentrepl.tools.paths import cause_of
+from agentrepl.words import os_cause
 
 
 class Direction(StrEnum):
@@ -47,4 +47,4 @@ def explained(verb: str, path: str) -> Iterator[None]:
     except Gone as error:
         raise CannotUndo(f"Cannot {verb} {path}: its snapshot is gone.") from error
     except OSError as error:
-        raise CannotUndo(f"Cannot {verb} {path}: {cause_of(error)}.") from error
+        raise CannotUndo(f"Cannot {verb} {path}: {os_cause(error)}.") from error

@@ -14,8 +14,9 @@ from agentrepl.changes.coverage import Gap
 from agentrepl.changes.objects import Objects
 from agentrepl.changes.scanning import Entry, Scanner, TooBig
 from agentrepl.folders import data_folder, state_folder
-from agentrepl.tools.paths import cause_of, valid_text
+from agentrepl.tools.paths import valid_text
 from agentrepl.tools.workspace import Workspace
+from agentrepl.words import os_cause
 
 
 class _Stopped(Exception):
@@ -85,7 +86,7 @@ class Snapshots:
         if is_ours and error.errno != errno.EISDIR:
             self.notices["store"] = (
                 f"Some changes cannot be undone, because no snapshot can be saved in {folder}: "
-                f"{cause_of(error)}."
+                f"{os_cause(error)}."
             )
 
     def stop(self) -> None:

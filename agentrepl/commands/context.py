@@ -8,13 +8,13 @@ from agentrepl.calls import Call
 from agentrepl.commands.console import Console
 from agentrepl.commands.figures import table
 from agentrepl.commands.table import Command, CommandError
-from agentrepl.formatters.words import percent, plural
 from agentrepl.model.history import is_summary
 from agentrepl.model.protocol import Message, ModelRequest, encode
 from agentrepl.model.window import BYTES_PER_TOKEN
 from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Styled, Text
 from agentrepl.render.fragments import plain
+from agentrepl.words import percent, plural
 
 _LARGEST_CALLS = 10
 _KINDS = {"tool_use": "calls", "tool_result": "results", "redacted_thinking": "thinking"}

@@ -8,8 +8,8 @@ from agentrepl.commands.console import Console
 from agentrepl.commands.figures import table
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.events import ResponseFinished
-from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Block, Text
+from agentrepl.words import plural
 
 
 def cost_command(agent: Agent, console: Console) -> Command:

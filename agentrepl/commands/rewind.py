@@ -6,10 +6,10 @@ from agentrepl.commands.console import Console
 from agentrepl.commands.conversations import check_idle, switch
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.commands.undo import changers, undo
-from agentrepl.formatters.words import plural
 from agentrepl.questions.question import REFUSE
 from agentrepl.render.blocks import Text
 from agentrepl.transcript.items import Item, Row, with_nested
+from agentrepl.words import plural
 
 _BOTH, _FILES, _CONVERSATION = "b", "f", "c"
 

@@ -6,9 +6,9 @@ from agentrepl.agent.agent import Agent
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.config.mistakes import advice
-from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Block, Text
 from agentrepl.servers.server import Server, State
+from agentrepl.words import plural
 
 _NONE = "No MCP server is in use. Add [mcp.NAME] to your settings, or trust a .mcp.json."
 

@@ -7,9 +7,9 @@ from agentrepl.commands.console import Console
 from agentrepl.commands.figures import table
 from agentrepl.commands.table import Command
 from agentrepl.drawing.headers import relative
-from agentrepl.formatters.words import duration, plural
 from agentrepl.render.blocks import Block, Text
 from agentrepl.transcript.transcript import Transcript
+from agentrepl.words import duration, plural
 
 
 def stats_command(console: Console) -> Command:

@@ -9,11 +9,11 @@ from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.drawing.sources import heading_of
 from agentrepl.formatters.changes import change_blocks
-from agentrepl.formatters.words import plural
 from agentrepl.questions.question import ALLOW, REFUSE
 from agentrepl.render.blocks import Block, Text
 from agentrepl.transcript.items import Entry, Item, Prompt, Row, Stack, with_nested
 from agentrepl.transcript.transcript import Transcript
+from agentrepl.words import plural
 
 _DONE = {Direction.UNDO: "Undone", Direction.REDO: "Redone", Direction.REVERT: "Reverted"}
 

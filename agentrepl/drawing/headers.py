@@ -6,7 +6,6 @@ import re
 from agentrepl.calls import Call, Progress, Status
 from agentrepl.drawing.notes import Space, joined, separated
 from agentrepl.formatters.view import View
-from agentrepl.formatters.words import duration, plural, size
 from agentrepl.records import frozen
 from agentrepl.render.cells import clip, clip_middle, line_width, pad, width
 from agentrepl.render.clean import clean_line
@@ -14,6 +13,7 @@ from agentrepl.render.fragments import Fragment, Line, restyle
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.transcript.causes import error_of, last_output_line
 from agentrepl.transcript.items import Stack
+from agentrepl.words import duration, plural, size
 
 SPINS_PER_SECOND = 10
 CRAMPED_CELLS = 46  # with fewer, titles are short and stacks give up their columns

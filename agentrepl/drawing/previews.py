@@ -4,11 +4,11 @@ from itertools import islice
 
 from agentrepl.drawing.page import Fixed
 from agentrepl.formatters.view import Keep
-from agentrepl.formatters.words import plural
 from agentrepl.render.cells import clip
 from agentrepl.render.fragments import plain
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.render.sheet import Sheet
+from agentrepl.words import plural
 
 _COUNTED_PARTS = 60  # beyond this a part counts as one line, so that nothing unseen is wrapped
 

@@ -5,13 +5,13 @@ from agentrepl.drawing.headers import Headers
 from agentrepl.drawing.notes import joined
 from agentrepl.export.document import Document
 from agentrepl.formatters.view import View
-from agentrepl.formatters.words import duration
 from agentrepl.records import frozen
 from agentrepl.render.blocks import Block, Code, Text
 from agentrepl.render.cells import clip, line_width
 from agentrepl.render.fragments import Line, plain, restyle
 from agentrepl.render.glyphs import UNICODE
 from agentrepl.transcript.causes import cause_of, error_of
+from agentrepl.words import duration
 
 _ARGUMENT_CELLS = 200
 _NOTABLE_SECONDS = 0.1

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from agentrepl.calls import ChangeKind, FileChange
 from agentrepl.formatters import parts
-from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Block, Diff, Location, Styled
 from agentrepl.render.fragments import Line
+from agentrepl.words import plural
 
 
 def change_summary(changes: Sequence[FileChange]) -> Line:

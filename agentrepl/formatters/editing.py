@@ -10,9 +10,9 @@ from agentrepl.formatters.arguments import Arguments, UnexpectedArguments
 from agentrepl.formatters.changes import change_blocks, change_location, change_summary
 from agentrepl.formatters.proposals import patch_changes, replacement
 from agentrepl.formatters.view import Keep, View
-from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Block, Code
 from agentrepl.render.fragments import Line
+from agentrepl.words import line_count, plural
 
 _PREVIEW_LINES = 10
 _OLD = ("old_string", "oldText", "old_str")
@@ -26,7 +26,7 @@ def format_write(call: Call) -> View:
     content = arguments.required("content", "file_text")
     if call.facts.changes:
         return _changes_view(call, "Write File", call.facts.changes)
-    lines = parts.line_count(content)
+    lines = line_count(content)
     summary = parts.joined(plural(lines, "line") if lines or parts.succeeded(call) else "")
     body = [Code(content, path=path, first_line=1)] if content else []
     view = _view(call, "Write File", path, summary, body)

@@ -1,9 +1,9 @@
 """Pieces that the views of many tools are made of."""
 
 from agentrepl.calls import Call, Status
-from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Block, Location, Markdown, Text
 from agentrepl.render.fragments import Fragment, Line
+from agentrepl.words import plural
 
 # Longer text is shown as it is: taking it apart would hold up a frame.
 MOST_PARSED_CHARACTERS = 200_000
@@ -35,10 +35,6 @@ def clipped(text: str, length: int) -> str:
 
 def prose(text: str) -> Block:
     return Markdown(text) if len(text) <= MOST_PARSED_CHARACTERS else Text(text)
-
-
-def line_count(text: str) -> int:
-    return text.count("\n") + (not text.endswith("\n")) if text else 0
 
 
 def succeeded(call: Call) -> bool:

@@ -6,8 +6,8 @@ from agentrepl.calls import Call, Facts
 from agentrepl.formatters import parts
 from agentrepl.formatters.arguments import Arguments
 from agentrepl.formatters.view import View
-from agentrepl.formatters.words import plural, size
 from agentrepl.render.blocks import Block, Code, Text
+from agentrepl.words import line_count, plural, size
 
 _NUMBER = re.compile(r"^ *(\d{1,12})(?:→|\t)", re.MULTILINE)
 # What other agents append to a file's text, for their model.
@@ -92,7 +92,7 @@ def _code(call: Call, path: str, first_line: int) -> Code:
 
 def _extent(facts: Facts, code: Code) -> str:
     first, total = code.first_line or 1, facts.total_lines
-    last = facts.last_line or first + parts.line_count(code.source) - 1
+    last = facts.last_line or first + line_count(code.source) - 1
     if last < first:
         return "no lines" if total or first > 1 else "empty"
     if first == 1 and (last == total or (total is None and facts.last_line is None)):

@@ -7,9 +7,9 @@ from agentrepl.calls import Call, Hit
 from agentrepl.formatters import parts
 from agentrepl.formatters.arguments import Arguments
 from agentrepl.formatters.view import View
-from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Block, Location, Output, Styled
 from agentrepl.render.fragments import Fragment, Line
+from agentrepl.words import plural
 
 # Styling costs time for each line; a longer list is shown as plain text.
 _MOST_STYLED_LINES = 2_000

@@ -9,9 +9,9 @@ from agentrepl.formatters import parts
 from agentrepl.formatters.arguments import Arguments
 from agentrepl.formatters.changes import change_blocks, side_effects
 from agentrepl.formatters.view import Keep, View
-from agentrepl.formatters.words import duration, size
 from agentrepl.render.blocks import Output
 from agentrepl.render.fragments import Line
+from agentrepl.words import duration, size
 
 _JOB = ("id", "bash_id", "shell_id", "session_id")
 _MAX_TIMEOUT_MS = 600_000  # bash enforces no more, whatever the model asks for

@@ -4,7 +4,7 @@ from agentrepl.calls import Call
 from agentrepl.formatters import parts
 from agentrepl.formatters.arguments import Arguments
 from agentrepl.formatters.view import View
-from agentrepl.formatters.words import plural
+from agentrepl.words import line_count, plural
 
 
 def format_skill(call: Call) -> View:
@@ -12,6 +12,6 @@ def format_skill(call: Call) -> View:
     return View(
         parts.title("Skill"),
         parts.styled("", parts.clipped(name, 120)),
-        parts.joined(plural(parts.line_count(text), "line") if text else ""),
+        parts.joined(plural(line_count(text), "line") if text else ""),
         [parts.prose(text)] if text else (),
     )

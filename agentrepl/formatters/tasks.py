@@ -5,8 +5,8 @@ from agentrepl.formatters import parts
 from agentrepl.formatters.arguments import Arguments
 from agentrepl.formatters.changes import side_effects
 from agentrepl.formatters.view import View
-from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Block, Text
+from agentrepl.words import plural
 
 _ANSWER_CHARACTERS = 24
 

@@ -6,9 +6,9 @@ from agentrepl.calls import Call, Source
 from agentrepl.formatters import parts
 from agentrepl.formatters.arguments import Arguments
 from agentrepl.formatters.view import View
-from agentrepl.formatters.words import plural, size
 from agentrepl.render.blocks import Block, Markdown, Output, Styled
 from agentrepl.render.fragments import Line
+from agentrepl.words import plural, size
 
 
 def format_fetch(call: Call) -> View:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from agentrepl.calls import Call, ChangeKind, Facts, FileChange, Json, Result
 from agentrepl.importers import diffs, fields, outputs
+from agentrepl.words import line_count
 
 _SHELL_HEAD = re.compile(r"(?:Command: (?s:.*?)\nDirectory: .*\n)?(?:Output|Stdout): ")
 _SHELL_FOOT = re.compile(
@@ -54,7 +55,7 @@ def _read(call: Call, text: str, record: Json) -> Result:
         return outputs.file_text(
             text, text.partition(_CONTENT)[2], int(excerpt[1]), int(excerpt[2])
         )
-    return outputs.file_text(text, text, 1, outputs.line_count(text))
+    return outputs.file_text(text, text, 1, line_count(text))
 
 
 def _edit(call: Call, text: str, record: Json) -> Result:

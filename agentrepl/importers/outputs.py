@@ -4,6 +4,7 @@ import re
 
 from agentrepl.calls import NO_FACTS, Call, Facts, FileChange, Hit, Result, Status
 from agentrepl.importers import fields
+from agentrepl.words import line_count
 
 _NUMBER = re.compile(r"^ *(\d{1,12})(?:→|\t)", re.MULTILINE)
 _MATCH = re.compile(r"(?:(.{1,500}?):)??(\d{1,12}):(.*)")
@@ -11,10 +12,6 @@ _CONTEXT = re.compile(r"(\d{1,12})-(.*)")
 _NOTHING = re.compile(r"No (files|matches) found|\(empty directory\)|Directory .* is empty")
 _CUT = re.compile(r"\(Results are truncated|\[.*(limit|truncated|pagination)")
 _WORD = re.compile(r"[\w /:=<>\"'-]+")
-
-
-def line_count(text: str) -> int:
-    return text.count("\n") + (not text.endswith("\n")) if text else 0
 
 
 def cancelled(text: str, why: str, output: str | None = None) -> Result:

@@ -16,6 +16,7 @@ from agentrepl.importers.recorder import (
     text_block,
     thinking_block,
 )
+from agentrepl.words import line_count
 
 _BOOKKEEPING = ("thinking_level_change", "model_change", "label", "custom")
 _ENDING = re.compile(r"Command (?:exited with code (-?\d{1,9})|(aborted)|timed out.*)")
@@ -174,7 +175,7 @@ def _read(call: Call, text: str) -> Result:
     source, _, last = text.rpartition("\n\n")
     if not (footer := _FOOTER.fullmatch(last)):
         is_to_the_end = "limit" not in call.arguments
-        total = first - 1 + outputs.line_count(text) if is_to_the_end else None
+        total = first - 1 + line_count(text) if is_to_the_end else None
         return outputs.file_text(text, text, first, total)
     total = int(footer[1]) if footer[1] else first + source.count("\n") + int(footer[2])
     return outputs.file_text(text, source + "\n", first, total)

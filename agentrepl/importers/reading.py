@@ -19,6 +19,7 @@ from agentrepl.importers.limits import (
 )
 from agentrepl.importers.recorder import Format, Importer, Ledger, Recorder
 from agentrepl.importers.source import Source
+from agentrepl.words import os_cause
 
 logger = logging.getLogger(__name__)
 
@@ -198,5 +199,5 @@ def _why(error: Exception) -> str:
         case IsADirectoryError():
             return "it is a folder. Name a log inside it, or run `agentrepl view` to pick one."
         case OSError():
-            return f"{(error.strerror or str(error)).lower()}. Check that you can read the file."
+            return f"{os_cause(error)}. Check that you can read the file."
     return str(error)

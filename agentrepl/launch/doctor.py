@@ -17,7 +17,6 @@ from agentrepl.config.settings import Settings
 from agentrepl.config.theme_files import load_theme
 from agentrepl.faults import UsageError
 from agentrepl.folders import config_folder, data_folder, state_folder
-from agentrepl.formatters.words import plural, size
 from agentrepl.launch.models import chosen_cloud, claude_model
 from agentrepl.launch.settings import Project, open_project, working_folder
 from agentrepl.masking import mask
@@ -29,6 +28,7 @@ from agentrepl.render.clean import reveal
 from agentrepl.store.shelf import conversations_folder
 from agentrepl.streams import is_terminal, print_result
 from agentrepl.tools.workspace import Workspace
+from agentrepl.words import plural, size
 
 _log = logging.getLogger(__name__)
 

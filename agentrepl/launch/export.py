@@ -13,6 +13,7 @@ from agentrepl.importers.reading import BadLog
 from agentrepl.launch.interface import full_appearance
 from agentrepl.launch.logs import open_log
 from agentrepl.launch.settings import open_project
+from agentrepl.words import os_cause
 
 _STDOUT = 1
 
@@ -57,6 +58,6 @@ def _print(data: bytes) -> int:
     except BrokenPipeError:
         pass
     except OSError as error:
-        tell(f"Cannot write the export: {(error.strerror or str(error)).lower()}. Try -o FILE.")
+        tell(f"Cannot write the export: {os_cause(error)}. Try -o FILE.")
         return 1
     return 0

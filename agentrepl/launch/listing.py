@@ -5,7 +5,6 @@ import sys
 import time
 
 from agentrepl.faults import UsageError, tell
-from agentrepl.formatters.words import ago
 from agentrepl.launch.settings import working_folder
 from agentrepl.render.cells import clip
 from agentrepl.render.clean import clean_line
@@ -14,6 +13,7 @@ from agentrepl.store import shelf
 from agentrepl.store.listing import Listing
 from agentrepl.store.log import StoreError, find
 from agentrepl.streams import is_terminal, print_result
+from agentrepl.words import ago
 
 
 def list_conversations(*, is_all: bool) -> int:

@@ -12,12 +12,12 @@ from agentrepl import events
 from agentrepl.collecting import without_collecting
 from agentrepl.events import Event, Level, Noticed, TurnEnded
 from agentrepl.faults import UsageError, tell
-from agentrepl.formatters.words import plural
 from agentrepl.line_question import agrees
 from agentrepl.store import shelf
 from agentrepl.store.log import InUse, Log, find
 from agentrepl.store.mending import SETTLING
 from agentrepl.transcript.backlog import Backlog
+from agentrepl.words import plural
 
 if TYPE_CHECKING:
     from agentrepl.drawing.appearance import Appearance

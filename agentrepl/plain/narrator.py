@@ -11,7 +11,6 @@ from agentrepl import events
 from agentrepl.calls import Json
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Event, Level, Outcome
-from agentrepl.formatters.words import duration, plural
 from agentrepl.plain.prose import ProseReader
 from agentrepl.plain.rows import Rows
 from agentrepl.plain.wording import indented, labelled
@@ -19,6 +18,7 @@ from agentrepl.render.clean import clean
 from agentrepl.transcript.ending import start_of_end
 from agentrepl.transcript.items import Item, Prose, Row, Thought
 from agentrepl.transcript.server_blocks import answered_id
+from agentrepl.words import duration, plural
 
 _SLOW_SECONDS = 0.5  # a quicker call gets one line, at its end
 _THOUGHT_LINES = {"compact": 0, "normal": 3, "verbose": None}

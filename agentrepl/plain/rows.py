@@ -6,13 +6,13 @@ from agentrepl.calls import Status
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.drawing.headers import relative
 from agentrepl.formatters.view import Fold, Keep, View
-from agentrepl.formatters.words import duration, plural
 from agentrepl.plain.wording import block_lines, indented, labelled, split, spoken
 from agentrepl.render.blocks import Diff, Output
 from agentrepl.render.fragments import plain
 from agentrepl.transcript.causes import error_of, told_of
 from agentrepl.transcript.items import Answer, Row
 from agentrepl.transcript.transcript import Transcript
+from agentrepl.words import duration, plural
 
 _MOST_CHARACTERS = 200  # of an argument or of a preview's line
 _NOTABLE_SECONDS = 1.0

@@ -59,7 +59,7 @@ class Decider:
             self._scales[tool] = Scales(
                 self.policy.mode,
                 self.policy.workspace,
-                self.policy.is_saved_output,
+                self.policy.is_our_file,
                 self.policy.rules,
                 tool,
                 has_sandbox=self.policy.has_sandbox,

@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 @frozen
 class Policy:
-    """`is_saved_output` knows the files in which the tools keep long output."""
+    """`is_our_file` knows saved outputs and the files of skills."""
 
     mode: Mode
     workspace: Workspace
-    is_saved_output: Callable[[Path], bool]
+    is_our_file: Callable[[Path], bool]
     rules: Rules = field(factory=Rules)
     has_sandbox: bool = False
 

@@ -47,14 +47,14 @@ class Scales:
         self,
         mode: Mode,
         workspace: Workspace,
-        is_saved_output: Callable[[Path], bool],
+        is_our_file: Callable[[Path], bool],
         rules: Rules,
         tool: str,
         *,
         has_sandbox: bool,
     ) -> None:
         self._mode, self._workspace, self._tool = mode, workspace, tool
-        self._is_saved_output = is_saved_output
+        self._is_our_file = is_our_file
         self._is_sandboxed = mode is Mode.AUTO and has_sandbox and tool == "bash"
         self._rules = {
             Verdict.DENY: rules.deny,
@@ -114,7 +114,7 @@ class Scales:
         """Without `is_sure`, a program was only given its name, so being outside is no matter."""
         text = str(path)
         is_secret = shows_content and self._looks_secret(text)
-        is_ours = not is_sure or self._workspace.contains(path) or self._is_saved_output(path)
+        is_ours = not is_sure or self._workspace.contains(path) or self._is_our_file(path)
         if is_ours and not is_secret and not any(self._reads.values()):
             return FINE
         note = f"{'reads' if is_sure else 'is given'} {self.shown(path)}"

@@ -18,6 +18,7 @@ from agentrepl.store.codec import encode
 from agentrepl.store.listing import Listing
 from agentrepl.store.mending import closing_events
 from agentrepl.store.shelf import About
+from agentrepl.words import os_cause
 
 _FORK = " (fork)"
 _END_LINES = 300  # a hundred calls, which fill a tall screen even at a line each
@@ -261,5 +262,5 @@ def _reading(folder: Path) -> Iterator[BinaryIO]:
 
 def _cause(error: BaseException) -> str:
     if isinstance(error, OSError):
-        return (error.strerror or str(error)).lower()
+        return os_cause(error)
     return _cause(error.__cause__) if error.__cause__ else str(error)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from agentrepl.tools.protocol import ToolError
 from agentrepl.tools.workspace import Workspace
+from agentrepl.words import os_cause
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MAX_SIBLINGS = 5000
@@ -36,14 +37,10 @@ def locate(workspace: Workspace, name: str) -> Path:
     return workspace.resolve(str(path.parent / alike[0])) if len(alike) == 1 else path
 
 
-def cause_of(error: OSError) -> str:
-    return (error.strerror or str(error)).lower()
-
-
 def file_error(workspace: Workspace, path: Path, error: OSError) -> ToolError:
     shown = display(workspace, path)
     if not isinstance(error, FileNotFoundError):
-        cause = cause_of(error)
+        cause = os_cause(error)
         return ToolError(f"Cannot use {shown[:500]}: {cause}.", cause)
     siblings = _siblings(path) if workspace.contains(path.parent) else []
     close = get_close_matches(path.name, siblings, cutoff=0.7)

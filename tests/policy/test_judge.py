@@ -293,7 +293,7 @@ def test_a_program_that_the_workspace_supplies_is_not_taken_for_a_reader(root, m
 
 
 def test_a_crash_asks_and_is_logged(root, caplog):
-    policy = evolve(policy_for(root, "bypass"), is_saved_output=lambda path: 1 / 0)
+    policy = evolve(policy_for(root, "bypass"), is_our_file=lambda path: 1 / 0)
     assert policy.judge(Effects(reads=(root.parent,))).verdict is Verdict.ASK
     assert "ZeroDivisionError" in caplog.text
 

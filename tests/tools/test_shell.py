@@ -1,6 +1,7 @@
 import asyncio
 import os
 import re
+import resource
 import shlex
 import subprocess
 import sys
@@ -74,6 +75,7 @@ async def test_no_pager_or_editor_opens_and_no_key_is_passed_on(tools, monkeypat
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "dummy")
     monkeypatch.setenv("ANTHROPIC_IDENTITY_TOKEN", "dummy")
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Gateway-Key: dummy")
     commit = "git -c user.name=a -c user.email=a@example.com commit --allow-empty"
     assert "subject" in (await bash(tools, f"git init -q; {commit} -qm subject; git -p log")).text
     assert (await bash(tools, commit)).status is Status.FAILED
@@ -207,8 +209,10 @@ async def test_a_flood_is_saved_up_to_the_cap_and_counted_in_full(tools):
 async def test_peak_memory_is_the_commands_own_or_unknown(tools):
     small = await bash(tools, "true")
     assert (small.facts.peak_memory_bytes or 0) < 20 << 20
-    large = await bash(tools, f"{shlex.quote(sys.executable)} -c 'b\"x\" * (500 << 20)'")
-    assert large.facts.peak_memory_bytes > 500 << 20
+    ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # a child starts with our peak
+    size = ours * (1 if sys.platform == "darwin" else 1024) * 5 // 4
+    large = await bash(tools, f"{shlex.quote(sys.executable)} -c 'b\"x\" * {size}'")
+    assert large.facts.peak_memory_bytes > size
 
 
 async def test_a_background_command_gives_its_output_once_and_then_its_end(tools):

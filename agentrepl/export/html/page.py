@@ -14,11 +14,11 @@ from agentrepl.export.html.blocks import Blocks
 from agentrepl.export.html.styles import Styles, escape
 from agentrepl.formatters.parts import clipped
 from agentrepl.formatters.view import Fold
-from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Markdown
 from agentrepl.render.glyphs import UNICODE
 from agentrepl.transcript.causes import error_of
 from agentrepl.transcript.items import Item, Notice, Prompt, Row, Stack, Thought, with_nested
+from agentrepl.words import plural
 
 _PAGE = """\
 <!doctype html>

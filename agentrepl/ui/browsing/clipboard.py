@@ -9,8 +9,8 @@ from subprocess import DEVNULL, PIPE
 
 from prompt_toolkit.application import get_app
 
-from agentrepl.formatters.words import plural, size
 from agentrepl.ui.footer.flash import Flash
+from agentrepl.words import plural, size
 
 MOST_TERMINAL_BYTES = 750_000  # 1 MB in base64; terminals drop longer requests without a word
 _TOOL_SECONDS = 3.0

@@ -6,13 +6,13 @@ from agentrepl.drawing.drawer import Drawer
 from agentrepl.drawing.sources import heading_of, output_of
 from agentrepl.export.markdown import as_markdown
 from agentrepl.export.markup import fenced, quoted
-from agentrepl.formatters.words import plural
 from agentrepl.render.blocks import Diff
 from agentrepl.render.fragments import plain
 from agentrepl.render.markdown.parsing import code_blocks
 from agentrepl.transcript.items import Entry, Item, Row, Stack
 from agentrepl.ui.browsing.clipboard import Clipboard
 from agentrepl.ui.footer.flash import Flash
+from agentrepl.words import plural
 
 _QUOTED_LINES = 20
 _QUOTED_CHARACTERS = 4000

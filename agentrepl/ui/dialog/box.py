@@ -6,7 +6,6 @@ from itertools import accumulate, pairwise
 from prompt_toolkit.buffer import Buffer
 
 from agentrepl.drawing.page import Fixed, Page, Section, pane_page
-from agentrepl.formatters.words import plural
 from agentrepl.policy.decision import Risk
 from agentrepl.questions.question import Note, Question, Tone
 from agentrepl.render.blocks import Block, Styled
@@ -27,6 +26,7 @@ from agentrepl.ui.dialog.box_footer import (
 from agentrepl.ui.dialog.guard import Guard
 from agentrepl.ui.dialog.list_cursor import ListCursor
 from agentrepl.ui.panes.scroll import Scroll, Spot
+from agentrepl.words import plural
 
 _WIDTHS = (64, 88, 116)  # the narrowest is taken in which the content does not wrap
 _SAMPLED_PARTS = 60

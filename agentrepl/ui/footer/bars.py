@@ -4,7 +4,6 @@ import time
 from functools import lru_cache
 
 from agentrepl.drawing.headers import SPINS_PER_SECOND
-from agentrepl.formatters.words import plural
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Line
 from agentrepl.transcript.items import Row
@@ -12,6 +11,7 @@ from agentrepl.ui.footer.status import Hint, describe, draw_rule, draw_status, f
 from agentrepl.ui.input.focus import Scope
 from agentrepl.ui.input.keys import Table, label
 from agentrepl.ui.parts import Labels, Parts
+from agentrepl.words import plural
 
 _ROOMY_CELLS = 110
 # By badge. Keys go by name, so that a hint follows a key that was bound anew.

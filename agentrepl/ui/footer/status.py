@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 
 from agentrepl.drawing.headers import spinner
-from agentrepl.formatters.words import duration, percent
 from agentrepl.render.cells import clip, line_width, pad
 from agentrepl.render.clean import clean_line
 from agentrepl.render.fragments import Fragment, Line
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.transcript.activity import Activity
+from agentrepl.words import duration, percent
 
 Hint = tuple[str, str]  # a key, and what it does
 _SPARE_RANK = 3

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from attrs import field
 
 from agentrepl.drawing.page import Page
-from agentrepl.formatters.words import plural
 from agentrepl.records import frozen
 from agentrepl.render.blocks import Location
 from agentrepl.render.cells import cut, pad, width
@@ -19,6 +18,7 @@ from agentrepl.ui.input.line import Ask, InputLine
 from agentrepl.ui.painting.painter import Painter
 from agentrepl.ui.panes.scroll import Scroll, Spot
 from agentrepl.ui.slicing import Slicer
+from agentrepl.words import plural
 
 _SIDEWAYS_CELLS = 8
 

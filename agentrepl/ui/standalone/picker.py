@@ -18,7 +18,6 @@ from agentrepl.drawing.appearance import Appearance
 from agentrepl.drawing.drawer import Drawer
 from agentrepl.drawing.outline import Outline
 from agentrepl.events import Event, Level, Noticed
-from agentrepl.formatters.words import ago, size
 from agentrepl.importers.reading import BadLog, LogReader
 from agentrepl.render.cells import clip, clip_middle, line_width, pad
 from agentrepl.render.clean import clean_line
@@ -31,6 +30,7 @@ from agentrepl.ui.footer.status import draw_rule, draw_status
 from agentrepl.ui.input.editing import draw_document
 from agentrepl.ui.painting.canvas import Picture
 from agentrepl.ui.standalone.app import run_alone
+from agentrepl.words import ago, size
 
 _PREVIEWED_BYTES = 1 << 20  # of a longer log, the preview is the start
 _SETTLE_SECONDS = 0.04

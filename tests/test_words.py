@@ -1,4 +1,4 @@
-from agentrepl.formatters.words import duration, plural, size
+from agentrepl.words import duration, plural, size
 
 
 def test_durations_change_unit_without_an_impossible_figure():

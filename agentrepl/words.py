@@ -1,4 +1,4 @@
-"""Numbers as a row says them."""
+"""Numbers and errors as a row or a message says them."""
 
 
 def duration(seconds: float) -> str:
@@ -37,6 +37,15 @@ def plural(count: int, noun: str) -> str:
     if noun.endswith("y") and not noun.endswith(("ay", "ey", "oy")):
         return f"{count:,} {noun[:-1]}ies"
     return f"{count:,} {noun}s"
+
+
+def line_count(text: str) -> int:
+    return text.count("\n") + (not text.endswith("\n")) if text else 0
+
+
+def os_cause(error: OSError) -> str:
+    """`permission denied`, to go inside a sentence."""
+    return (error.strerror or str(error)).lower()
 
 
 def ago(seconds: float) -> str:

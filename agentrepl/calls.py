@@ -11,6 +11,17 @@ from agentrepl.records import frozen
 Json = Mapping[str, Any]
 
 
+def nests_deeper(value: object, levels: int) -> bool:
+    """Of parsed JSON. What is very deep overflows the stack of whatever next walks it."""
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(levels):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [each for values in inner for each in values if isinstance(each, dict | list)]
+        if not level:
+            return False
+    return True
+
+
 class Status(StrEnum):
     PENDING = "pending"
     CONFIRMING = "confirming"

@@ -135,7 +135,8 @@ def unknown_tool(name: str, names: Iterable[str]) -> Result:
 
 def broken_arguments(source: str) -> Result:
     return Result.failed(
-        "Not run: the arguments must be a valid JSON object, with no NaN and no lone surrogate. "
+        "Not run: the arguments must be a valid JSON object, with no NaN, no lone surrogate and "
+        "at most 100 levels. "
         f"Yours ended with: {source[-_QUOTED_CHARACTERS:]}",
         "the arguments are not valid JSON",
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import define, field
 
-from agentrepl.calls import Json
+from agentrepl.calls import Json, nests_deeper
 from agentrepl.events import (
     STOPPED_BY_USER,
     CallDelta,
@@ -23,6 +23,7 @@ from agentrepl.model.scrub import scrub, scrub_json
 
 Delta = TextDelta | ThinkingDelta | CallDelta | ServerBlockArrived
 
+_MOST_LEVELS = 100  # of arguments, which every reader of the log must be able to take
 _STREAMED_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -192,7 +193,11 @@ def _parse_arguments(source: str) -> Json | None:
         encode(arguments)  # refuses NaN, and half of a surrogate pair
     except (ValueError, RecursionError):
         return None
-    return arguments if isinstance(arguments, dict) else None
+    return (
+        arguments
+        if isinstance(arguments, dict) and not nests_deeper(arguments, _MOST_LEVELS)
+        else None
+    )
 
 
 def _parse_usage(counts: dict[str, int]) -> Usage:

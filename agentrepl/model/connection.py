@@ -14,6 +14,7 @@ import anthropic
 
 from agentrepl.calls import Json
 from agentrepl.cancelling import insist_on_cancelling
+from agentrepl.model.bounding import bound
 from agentrepl.model.clouds import BEDROCK, Cloud
 from agentrepl.model.failures import (
     explain_cloud_error,
@@ -41,7 +42,9 @@ _Client = (
 
 def _client(base_url: str | None, cloud: Cloud | None, certificates: ssl.SSLContext) -> _Client:
     timeout = anthropic.Timeout(IDLE_SECONDS, connect=_CONNECT_SECONDS)
-    http = anthropic.DefaultAsyncHttpxClient(verify=certificates, timeout=timeout)
+    http = anthropic.DefaultAsyncHttpxClient(
+        verify=certificates, timeout=timeout, event_hooks={"response": [bound]}
+    )
     if cloud is None:
         return anthropic.AsyncAnthropic(
             base_url=base_url, max_retries=0, timeout=timeout, http_client=http
@@ -102,7 +105,7 @@ class Connection:
             raise explain_status_error(error, model, self._host) from error
         except anthropic.APIConnectionError as error:
             raise explain_connection_error(error, self._host, self._has_answered) from error
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
             raise PassingError("The server sent a garbled response") from error
         except anthropic.AnthropicError as error:
             raise ModelError(phrase_of(error), "Check your credentials.") from error

@@ -119,6 +119,7 @@ async def test_a_path_is_judged_after_the_calls_before_it(start, tmp_path_factor
         (Use("read", '["a.txt"]'), "valid JSON"),
         (Use("read", '{"file_path": "a.txt", "limit": 1e999}'), "valid JSON"),
         (Use("read", "[" * 5000, delta_size=5000), "valid JSON"),
+        (Use("read", '{"limit":' + "[" * 100 + "]" * 100 + "}"), "100 levels"),
         (edit("one", "\ud83d"), "lone surrogate"),
     ],
 )

@@ -130,6 +130,7 @@ async def test_a_character_split_between_deltas_is_joined(start):
         Raw(b"event: content_block_delta\ndata: {not json\n\n"),
         Raw(b"event: content_block_delta\ndata: \xff\n\n"),
         Raw(b"event: content_block_delta\ndata: [1]\n\n"),
+        Raw(b"event: content_block_delta\ndata: " + b"[" * 100_000 + b"\n\n"),
         Raw(b"event: content_block_delta\ndata: null\n\n"),
         raw("content_block_delta", index=9, delta={"type": "text_delta", "text": "x"}),
         raw("content_block_delta", index=0, delta={"type": "text_delta", "text": 5}),
@@ -142,6 +143,16 @@ async def test_a_broken_stream_is_discarded_and_nothing_counts_twice(start, faul
     assert [event.response_id for event in rig.of(ResponseDiscarded)] == ["msg_1"]
     assert [response.text for response in rig.of(ResponseFinished)] == ["Whole", "Done."]
     assert (len(rig.of(RetryScheduled)), len(rig.results)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "answer", [Reply(Raw(b"data: " + b"a" * (2 << 20))), HttpError(500, body=b"a" * (2 << 20))]
+)
+async def test_a_response_that_is_past_the_limit_ends_the_turn(start, monkeypatch, answer):
+    monkeypatch.setattr("agentrepl.model.bounding.MOST_BYTES", 1 << 20)
+    async with start(answer, Reply("Ok.")) as rig:
+        assert "a response of over 1 MB" in (await rig.ask()).error
+        assert (await rig.ask()).outcome is Outcome.DONE
 
 
 async def test_a_silent_stream_is_ended_and_retried(start, monkeypatch):

@@ -17,6 +17,7 @@ from agentrepl.calls import Json
 from agentrepl.events import Event
 
 _Convert = Callable[[Any], Any]
+_LARGEST = 10**15
 
 _NAMES: dict[type, str] = {
     kind: re.sub(r"(?<=.)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(Event)
@@ -91,7 +92,8 @@ def _class_reader(kind: type) -> _Convert:
     def read(record: Json) -> object:
         values = {}
         for name, value in record.items():
-            if type(value) is ready(name):
+            held = type(value)
+            if held is ready(name) and (held is str or -_LARGEST < value < _LARGEST):
                 values[name] = value
             elif name in readers:
                 values[name] = readers[name](value)
@@ -107,15 +109,34 @@ def _reader(hint: Any) -> _Convert:
         return lambda value: None if value is None else other(value)
     if origin is tuple:
         item, as_list = _reader(inner[0]), _checker(list)
+        if inner[-1] is not ...:
+            return lambda value: tuple(item(x) for x, _ in zip(as_list(value), inner, strict=True))
         return lambda value: tuple(map(item, as_list(value)))
     if origin is Mapping:
-        return _checker(dict)
+        as_dict = _checker(dict)
+        if inner[1] is Any:
+            return as_dict
+        member = _reader(inner[1])
+        return lambda value: {key: member(each) for key, each in as_dict(value).items()}
     if attrs.has(hint):
         return _class_reader(hint)
     if issubclass(hint, Enum):
         members = {member.value: member for member in hint}
         return members.__getitem__
-    return _checker(float, int) if hint is float else _checker(hint)
+    return {int: _whole, float: _number}.get(hint) or _checker(hint)
+
+
+def _number(value: Any) -> Any:
+    if type(value) not in (int, float) or not -_LARGEST < value < _LARGEST:
+        raise TypeError("expected a number that can be shown")
+    return value
+
+
+def _whole(value: Any) -> int:
+    """A program that rewrites JSON may spell 12 as 12.0."""
+    if _number(value) % 1:
+        raise TypeError("expected a whole number")
+    return int(value)
 
 
 def _checker(*kinds: type) -> _Convert:

@@ -5,11 +5,13 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import partial
+from io import IOBase
 from typing import Any, BinaryIO
 
 from attrs import Factory, define
 
-from agentrepl.calls import Json
+from agentrepl.calls import Json, nests_deeper
 from agentrepl.events import Event, PromptSent, ResponseFinished
 from agentrepl.store.codec import BadRecord, UnknownEvent, decode
 from agentrepl.versions import is_newer
@@ -17,6 +19,9 @@ from agentrepl.versions import is_newer
 VERSION = 1
 HEADER: Json = {"type": "agentrepl", "version": VERSION}
 
+_MOST_LINE_BYTES = 64 * 1024**2
+_MOST_LEVELS = 400
+_LAST_SECOND = 32_000_000_000  # in the year 2984
 _FIRST_END_BYTES = 1 << 17
 _MOST_END_BYTES = 1 << 24  # more than a line that holds a PDF
 _BLOCK_FIELDS: dict[str, dict[str, type]] = {
@@ -74,10 +79,14 @@ def check_version(record: Any) -> None:
 def as_event(record: Json) -> Event:
     """Raises `BadRecord`. The folds trust a response's blocks, so they are checked here."""
     event = decode(record)
+    if not 0 <= event.time < _LAST_SECOND:
+        raise BadRecord("its time is no date")
     if type(event) is ResponseFinished:
         for block in event.blocks:
             if not isinstance(kind := block.get("type"), str):
                 raise BadRecord("a block has no type")
+            if not isinstance(block.get("tool_use_id", ""), str):
+                raise BadRecord("a result's id is not text")
             for name, shape in _BLOCK_FIELDS.get(kind, {}).items():
                 if not isinstance(block.get(name), shape):
                     raise BadRecord(f"a {kind} block has no {name}")
@@ -133,6 +142,8 @@ def last_lines(file: BinaryIO, count: int) -> list[bytes] | None:
 
 def _without_nuls(file: Iterable[bytes]) -> Iterator[bytes]:
     """A power cut leaves NULs where data never reached the disk, newlines too."""
+    if isinstance(file, IOBase):  # a longer line comes in pieces, each of which is damaged
+        file = iter(partial(file.readline, _MOST_LINE_BYTES), b"")
     for line in file:
         if b"\0" in line:
             yield from filter(None, re.split(rb"(\0+)", line))
@@ -144,4 +155,7 @@ def _parse(line: bytes, quickly: Any) -> Any:
     try:
         return quickly(line, allow_inf_nan=False, cache_mode="keys")
     except ValueError:
-        return json.loads(as_line(json.loads(line)))  # it may be nested deeper than jiter goes
+        record = json.loads(line)  # it may be nested deeper than jiter goes
+        if nests_deeper(record, _MOST_LEVELS):
+            raise
+        return json.loads(as_line(record))

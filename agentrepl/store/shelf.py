@@ -91,7 +91,7 @@ def check_about(folder: Path) -> None:
 
 def read_about(folder: Path | str) -> About:
     """Of any version, so that a later one is still listed, and is refused when it is opened."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         with open(f"{folder}/{_ABOUT}", "rb", buffering=0) as file:
             record = json.loads(file.read())
         texts = {name: str(record[name]) for name in ("folder", "title", "model", "mode")}

@@ -111,6 +111,25 @@ def test_nuls_bad_lines_and_unknown_events_cost_only_themselves(tmp_path):
     assert (contents.events, contents.unknown, contents.damaged) == (whole, 1, 6)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        '"time":1e12',
+        '"usage":{"input_tokens":1%s}' % ("0" * 400),
+        '"broken_arguments":{"a":1}',
+        '"blocks":[{"type":"web_search_tool_result","tool_use_id":{}}]',
+        '"blocks":[{"type":"other","a":%s}]' % ("[" * 500 + "]" * 500),
+        '"type":"call_finished","call_id":"a","result":{"status":"failed","text":"",'
+        '"facts":{"pixels":[1]}}',
+    ],
+    ids=lambda fields: fields[:20],
+)
+def test_a_value_that_could_not_be_shown_or_sent_is_damage(fields):
+    start = '{"type":"response_finished","response_id":"r","blocks":[],'
+    contents = contents_of(f'{start}"seq":7.0}}\n{start}{fields}}}\n'.encode())
+    assert ([event.seq for event in contents.events], contents.damaged) == ([7], 1)
+
+
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     log = store(tmp_path, *exchange("one"))
     newer = path_of(log).read_bytes().replace(b'"version":1', b'"version":2')

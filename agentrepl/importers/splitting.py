@@ -6,6 +6,7 @@ import re
 from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
+from agentrepl.calls import nests_deeper
 from agentrepl.importers.limits import MAX_DEPTH, MAX_RECORD_CHARS, TOO_DEEP, TOO_LONG, Unreadable
 
 
@@ -22,7 +23,7 @@ _JSON = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 _BLANK = " \t\n\0\ufeff\x1a,"
 _NOT_BLANK = re.compile(f"[^{_BLANK}]")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_MESSAGE_START = re.compile(r'\{\s*"(?:role|id)"')
+_MESSAGE_START = re.compile(r'\{\s*"(?:role|id)"|(?<=\n)\{')
 _LONGEST_TOKEN = 12  # an escaped surrogate pair
 
 # A parser yields None to ask for more text.
@@ -65,7 +66,8 @@ class Splitter:
 
     def _resume(self) -> Iterator[Record]:
         if self._is_decided:
-            self._text, self._at = self._text[self._at :], 0
+            start = max(0, self._at - 1)  # the one before says whether a line starts here
+            self._text, self._at = self._text[start:], self._at - start
         self._text += "".join(self._pieces)
         self._pieces, self._waiting = [], 0
         while record := next(self._parser, None):
@@ -136,12 +138,12 @@ class Splitter:
             try:
                 yield (yield from self._value())
             except ValueError:
-                yield from self._skip_damage()
+                yield from self._skip_damage(1)
 
-    def _skip_damage(self) -> _Parser:
+    def _skip_damage(self, known_chars: int = 0) -> _Parser:
         yield Record(None, hash(self._text[self._at : self._at + 100]))
         self._has_damage = True
-        while not (found := _MESSAGE_START.search(self._text, self._at + 1)):
+        while not (found := _MESSAGE_START.search(self._text, self._at + known_chars)):
             self._at = max(self._at, len(self._text) - 100)
             yield from self._more()
         self._at = found.start()
@@ -149,9 +151,9 @@ class Splitter:
     def _members(self) -> _Parser:
         """An object's members, as far as the inside of its `messages` if it has them."""
         members: dict[str, Any] = {}
-        while (yield from self._peek()) != "}":
-            key = (yield from self._value()).value
-            if not isinstance(key, str) or (yield from self._peek()) != ":":
+        while (first := (yield from self._peek())) != "}":
+            key = (yield from self._value()).value if first == '"' else None
+            if key is None or (yield from self._peek()) != ":":
                 raise ValueError("not a member")
             self._at += 1
             if (yield from self._peek()) == "[" and key == "messages":
@@ -203,15 +205,8 @@ def line_record(line: str) -> Record:
 
 
 def _checked(value: Any, text: str) -> Record:
-    if isinstance(value, dict | list) and text.count("{") + text.count("[") > MAX_DEPTH:
-        level = [value]
-        for _ in range(MAX_DEPTH):
-            inner = (each.values() if isinstance(each, dict) else each for each in level)
-            level = [each for values in inner for each in values if isinstance(each, dict | list)]
-            if not level:
-                break
-        else:
-            raise Unreadable(TOO_DEEP)
+    if text.count("{") + text.count("[") > MAX_DEPTH and nests_deeper(value, MAX_DEPTH):
+        raise Unreadable(TOO_DEEP)
     if _SURROGATE.search(text):  # half a pair cannot be written to a terminal or a file
         encoded = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass")
         value = json.loads(encoded.decode("utf-16", "replace"))

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -63,5 +64,12 @@ def test_a_damaged_line_costs_no_other(records, damage, data):
     at = data.draw(st.integers(0, len(lines) - 1))
     start, end = sorted(data.draw(st.integers(0, len(lines[at]))) for _ in range(2))
     lines[at] = lines[at][:start] + damage + lines[at][end:]
-    found = iter(split("\n".join(lines) + "\n"))
+    found = iter(split("\n".join([*lines, "{}\n"])))
     assert all(record in found for record in records[:at] + records[at + 1 :])
+
+
+@pytest.mark.parametrize("start", ['[{"text":"a"}]},"uuid":"b"}', '[{"text":"a', '{"messages":[]'])
+def test_a_first_line_that_was_cut_to_look_like_a_document_costs_no_other(start):
+    records = [{"type": "user", "message": {"role": "user"}}, {"type": "summary"}]
+    found = split("\n".join([start, *map(json.dumps, records)]) + "\n")
+    assert [each for each in found if each in records] == records

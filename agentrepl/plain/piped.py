@@ -5,6 +5,10 @@ import os
 import select
 from contextlib import suppress
 
+from agentrepl.faults import UsageError
+
+_MOST_LINE_BYTES = 8 * 1024 * 1024  # more than any model's context holds
+
 
 class PipedLines:
     def __init__(self, descriptor: int | None) -> None:
@@ -12,9 +16,17 @@ class PipedLines:
         self._unread = bytearray()
 
     async def next(self) -> str | None:
-        """The next line that is not blank, or None at the end. Cancelling it loses nothing."""
+        """The next line that is not blank, or None at the end. Cancelling it loses nothing.
+
+        Raises `UsageError`.
+        """
         while self._unread or self._descriptor is not None:
             end = self._unread.find(b"\n") + 1
+            if (end or len(self._unread)) > _MOST_LINE_BYTES:
+                raise UsageError(
+                    f"A line of stdin is over {_MOST_LINE_BYTES >> 20} MB. "
+                    "Save it to a file and name that in the prompt."
+                )
             if not end and self._descriptor is not None:
                 await self._read(self._descriptor)
                 continue

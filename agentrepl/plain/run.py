@@ -156,7 +156,11 @@ class _Dialogue:
         lines = PipedLines(sys.stdin.fileno() if sys.stdin else None)
         while True:
             await self._until(self._is_ready_for_a_line)
-            line = await lines.next()
+            try:
+                line = await lines.next()
+            except UsageError as error:
+                self._narrator.say(*labelled("error", str(error)))
+                return self._quit(2)
             if line is not None and (self._asker.answer(line) or self._run_command(line)):
                 continue
             # A y further on was meant for a later prompt's question, so it is not looked for.

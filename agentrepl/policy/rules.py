@@ -15,6 +15,7 @@ _QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(rf"""(?:{_QUOTED}|[^\s'"\\])+""", re.DOTALL)
 _HOST = re.compile(r"[\w*?.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*")
 _SET = r"\[[!^]?+([^\]/]+)\]"
+MOST_CHARACTERS = 10_000
 _MOST_STARS = 6  # in a path: each multiplies the time that a match can take
 _EXAMPLES = {"bash": "bash(git add *)", "web_fetch": "web_fetch(*.python.org)"}
 
@@ -55,6 +56,8 @@ class Rules:
 
 def parse_rule(text: str) -> Rule:
     text = text.strip()
+    if len(text) > MOST_CHARACTERS:
+        raise _bad(f"{text[:60]}…", "bash", f"it is over {MOST_CHARACTERS:,} characters")
     shape = _SHAPE.fullmatch(text)
     if not shape:
         raise _bad(text, "bash", "a rule is a tool's name, alone or with a pattern in brackets")

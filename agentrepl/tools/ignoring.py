@@ -11,6 +11,7 @@ from agentrepl.tools import git_files
 
 _NAMES = (".gitignore", ".ignore")  # the later wins
 _MAX_BYTES = 1024 * 1024
+_MAX_STARS = 6  # in a line: each multiplies the time that a match can take
 _CLASSES = {
     "alnum": "0-9A-Za-z",
     "alpha": "A-Za-z",
@@ -99,7 +100,7 @@ def _rule(line: str) -> _Rule | None:
         is_escaped = (len(kept) - len(kept.rstrip("\\"))) % 2
         line = kept + " " * is_escaped
     body = line.removeprefix("!").removesuffix("/")
-    if not body.strip("/") or line.startswith("#"):
+    if not body.strip("/") or line.startswith("#") or len(re.findall(r"\*\*?", body)) > _MAX_STARS:
         return None
     rooted = "/" + body.removeprefix("/")
     # pathspec knows no [[:digit:]], and strips more from the end than git does.

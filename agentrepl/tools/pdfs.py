@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from pypdf import PageObject
 
 PDF = "application/pdf"
+MAX_FILE_BYTES = 256_000_000
 MAX_PAGES = 20
 MAX_SENT_BYTES = 10_000_000
 ABOUT_PAGES = f'For a PDF: the pages, such as "3", "1-5" or "2,7-9". At most {MAX_PAGES}.'
 _MAX_PAGE_CHARS = 20_000
+_MAX_DRAWING_BYTES = 4_000_000  # of a page: finding its text takes a hundred times that in memory
 _RANGE = re.compile(r"(\d{1,9})(?:(-)(\d{1,9})?)?")
 
 Report = Callable[[Progress], None]
@@ -47,6 +49,11 @@ def read_pdf(
     from pypdf.errors import DependencyError, FileNotDecryptedError
 
     size, sent, texts = file.seek(0, io.SEEK_END), io.BytesIO(), list[str]()
+    if size > MAX_FILE_BYTES:
+        raise ToolError(
+            f"{name} is over {MAX_FILE_BYTES:,} bytes. Split it with qpdf, and read a part.",
+            "the PDF is too large",
+        )
     try:
         reader = PdfReader(file)
         chosen = _choose(pages, total := len(reader.pages), name)
@@ -86,6 +93,10 @@ def read_pdf(
 
 def _text(page: "PageObject", checkpoint: Checkpoint) -> str:
     try:
+        if (drawing := page.get_contents()) is not None and len(
+            drawing.get_data()
+        ) > _MAX_DRAWING_BYTES:
+            return "(it has too much drawing for its text to be read)"
         text = page.extract_text(visitor_operand_before=lambda *_: checkpoint())
     except Exception:  # noqa: BLE001  # the model can still be shown a page with an odd font
         return "(its text could not be read)"

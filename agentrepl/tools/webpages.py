@@ -9,7 +9,9 @@ from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
 from agentrepl.cancelling import Checkpoint
+from agentrepl.tools.protocol import ToolError
 
+MAX_TAGS = 500_000  # each can take a kilobyte of memory
 _SKIPPED_TAGS = frozenset(
     ("script", "style", "noscript", "template", "nav", "svg", "iframe", "select", "title")
 )
@@ -20,7 +22,12 @@ warnings.filterwarnings("ignore", module=rf"bs4|{re.escape(__name__)}")
 
 
 def to_markdown(html: str, url: str, checkpoint: Checkpoint) -> str:
-    """It blocks."""
+    """It blocks, and raises `ToolError`."""
+    if html.count("<") > MAX_TAGS:
+        raise ToolError(
+            f"{url} has over {MAX_TAGS:,} tags. If you need it, download it with bash.",
+            "the page has too many tags",
+        )
 
     class Soup(BeautifulSoup):
         def handle_starttag(self, *arguments: Any, **named: Any) -> Tag | None:

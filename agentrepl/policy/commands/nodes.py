@@ -6,6 +6,8 @@ from attrs import Factory, define
 
 from agentrepl.records import frozen
 
+MAX_WORDS = 2_000  # of one command, since judging it can take their square
+
 
 class Unproven(Exception):
     """The message is a short phrase that says what stands in the way of a proof."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from agentrepl.policy.commands.lexing import UNPARSED, Lexer, decoded
 from agentrepl.policy.commands.nodes import (
+    MAX_WORDS,
     Block,
     Chain,
     Pipeline,
@@ -189,6 +190,8 @@ class _Reader:
                 continue
             if not isinstance(stage, Simple):
                 raise Unproven(UNPARSED)
+            if len(stage.words) >= MAX_WORDS:
+                raise Unproven("is too long to judge")
             start, end = span[0].start_byte, span[-1].end_byte
             word, written = self._word(span), self._source[start:end]
             if self._source.startswith(("<", ">"), end):  # it may be the redirect's number

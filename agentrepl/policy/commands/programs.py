@@ -10,7 +10,7 @@ from agentrepl.policy.commands.acts import Act, Kind, Place, Words
 from agentrepl.policy.commands.changes import describe_change, mentions
 from agentrepl.policy.commands.finding import read_find
 from agentrepl.policy.commands.git import git_harm, prove_git, split_git
-from agentrepl.policy.commands.nodes import Unproven
+from agentrepl.policy.commands.nodes import MAX_WORDS, Unproven
 from agentrepl.policy.commands.readers import CHANGES_NOTHING, prove_reader
 from agentrepl.policy.commands.variables import is_inert, may_be_secret
 from agentrepl.policy.commands.words import Word, flat, resolve
@@ -83,7 +83,7 @@ def guess_at(text: str, place: Place, run_script: RunScript) -> Iterator[Act]:
     """The commands that seem to be in text that could not be parsed."""
     bare = re.sub(r"""\\\n|\$?['"]|[\\\0\ud800-\udfff]""", "", text)
     for piece in dict.fromkeys(re.split(r"[;&|\n()`]", bare)):
-        parts = [os.path.expanduser(part) for part in re.sub("[<>]", " ", piece).split()]
+        parts = list(map(os.path.expanduser, re.sub("[<>]", " ", piece).split()[:MAX_WORDS]))
         while parts and (_RESERVED.fullmatch(parts[0]) or re.match(r"\w+=", parts[0])):
             del parts[0]
         if words := tuple(Word(part, is_known="$" not in part) for part in parts):

@@ -13,6 +13,7 @@ from agentrepl.policy.commands.words import Word
 from agentrepl.records import frozen
 
 _MAX_FOLDERS = 4
+_MAX_VALUE_CHARS = 1024  # each `a=$a$a` doubles one
 _INHERITED = ("HOME", "TMPDIR", "USER")
 _MOVERS = ("cd", "pushd", "popd", "eval")
 _SETTERS = re.compile(
@@ -39,7 +40,7 @@ class State:
 
     def having(self, name: str, value: Word | None) -> "State":
         values = {key: text for key, text in self.values.items() if key != name}
-        if value and value.is_known:
+        if value and value.is_known and len(value.text) <= _MAX_VALUE_CHARS:
             values[name] = value.text
         return evolve(self, values=values)
 

@@ -1,0 +1,115 @@
+"""Input past a limit is refused by name, in a process that is short of memory and CPU time."""
+
+import gzip
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.mock_api import MockApi
+from tests.support.settings_files import project_file
+from tests.support.stored import exchange, path_of, store
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap is not enforced elsewhere")
+
+CAPS = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+"""
+COMMAND = "from agentrepl.cli import main; exit(main())"
+PROMPT = b'{"role": "user", "content": "a"}\n'
+
+
+@pytest.fixture
+def capped(tmp_path):
+    def run(*arguments, code=COMMAND, stdin=subprocess.DEVNULL):
+        # Each thread would otherwise reserve 64 MB of addresses for an arena of its own.
+        more = {"MALLOC_ARENA_MAX": "1", "PYTHONPATH": str(Path(__file__).parents[1])}
+        more |= {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": api.url}
+        done = subprocess.run(
+            [sys.executable, "-c", CAPS + code, *arguments],
+            cwd=tmp_path,
+            env=os.environ | more,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert "MemoryError" not in done.stdout and "Traceback" not in done.stdout
+        return done.returncode, done.stdout
+
+    with MockApi() as api:
+        yield run
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("#" * 2_000_000, "over 1 MB"),
+        ("a." * 400_000 + "a = 1", "20 levels"),
+        (f"permissions.deny = 'read({'[' * 900_000})'", "over 10,000 characters"),
+    ],
+    ids=["size", "nesting", "a rule"],
+)
+def test_settings(capped, tmp_path, text, limit):
+    project_file(tmp_path, text)
+    code, said = capped("policy", "check", "ls")
+    assert (code, limit in said) == (2, True)
+
+
+@pytest.mark.parametrize(("byte", "limit"), [(b"a", "limit of 64 MB"), (b"[\n", "200 levels")])
+def test_a_log_that_unpacks_to_gigabytes(capped, tmp_path, byte, limit):
+    start = PROMPT if byte == b"a" else b""
+    (tmp_path / "log").write_bytes(gzip.compress(start) + gzip.compress(byte * (1 << 20)) * 4000)
+    code, said = capped("export", "log")
+    assert (code, limit in said) == (2, True)
+
+
+def test_an_endless_line_of_stdin(capped):
+    with open("/dev/zero") as endless:
+        code, said = capped("--plain", stdin=endless)
+    assert (code, "over 8 MB" in said) == (2, True)
+
+
+def test_a_conversation_whose_note_is_too_deep_is_still_listed(capped, tmp_path):
+    path_of(store(tmp_path, *exchange("the title"))).with_name("about.json").write_text("[" * 99999)
+    code, said = capped("list")
+    assert (code, "the title" in said) == (0, True)
+
+
+def test_commands_ask(capped):
+    code = """
+from pathlib import Path
+from tests.support.judging import judge
+for command in "a" * 300_000, "git " + "-c a " * 35_000, "a=a;" + "a=$a$a;" * 60 + "$a":
+    print(judge(Path.cwd(), command, "bypass", deny=["bash(git push *)"]).verdict.value)
+"""
+    assert capped(code=code) == (0, "ask\n" * 3)
+
+
+def test_files_and_pages(capped, tmp_path):
+    for name, start in (("a.pdf", b"%PDF-1.4\n"), ("a.png", b"\x89PNG\r\n\x1a\n")):
+        (tmp_path / name).write_bytes(start)
+        os.truncate(tmp_path / name, 3 << 30)
+    (tmp_path / ".gitignore").write_text("*a" * 12 + "b")
+    (tmp_path / ("a" * 60)).touch()
+    code = """
+import asyncio, pathlib
+from agentrepl.tools import protocol, webpages
+from tests.support.context import ToolContext
+call = ToolContext(pathlib.Path.cwd()).call
+for name in "a.pdf", "a.png":
+    print(asyncio.run(call("read", file_path=name)).error)
+print(asyncio.run(call("glob", pattern="aa*")).text)
+try:
+    webpages.to_markdown("<b>" * 3_000_000, "", lambda: None)
+except protocol.ToolError as error:
+    print(error.result.error)
+"""
+    assert capped(code=code)[1].splitlines() == [
+        *("the PDF is too large", "the image is too large"),
+        *("a" * 60, "the page has too many tags"),
+    ]

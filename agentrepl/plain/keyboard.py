@@ -62,9 +62,10 @@ class Keyboard:
     def listening(self) -> Iterator[None]:
         loop = asyncio.get_running_loop()
         self._take_terminal()
+        loop.add_reader(self._descriptor, self._read)
+        self._read_early_keys()
         loop.add_signal_handler(signal.SIGTSTP, self._suspend)
         loop.add_signal_handler(signal.SIGCONT, self._take_terminal)
-        loop.add_reader(self._descriptor, self._read)
         try:
             yield
         finally:
@@ -84,6 +85,13 @@ class Keyboard:
         had_draft = bool(self._lines or self._line)
         self._take_draft()
         return had_draft
+
+    def _read_early_keys(self) -> None:
+        """The terminal has echoed what was typed during start-up, so it is not shown twice."""
+        echoes, self._echoes = self._echoes, False
+        self._read()
+        self._echoes = echoes
+        self._writer.is_mid_line |= echoes and bool(self._line)
 
     def _read(self) -> bool:
         """Whether there was anything to read."""

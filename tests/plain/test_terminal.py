@@ -62,6 +62,18 @@ def test_a_dumb_terminal_gets_lines_alone_and_is_left_as_it_was(terminal, api, t
     assert re.fullmatch(rb"([ -~]*\r\n)*", user.written)
 
 
+def test_what_is_typed_during_start_up_is_kept_and_not_doubled(api, tmp_path):
+    api.add(Reply("Got it."))
+    with in_terminal("--plain", folder=tmp_path, environment=api.environment) as user:
+        user.send("early")
+        hear(user, "Ready.")
+        user.send(" bird\r")
+        hear(user, "Got it.")
+    assert b"earlyearly" not in user.written
+    assert b"earlyagentrepl" not in user.written
+    assert texts(api.requests[0]) == ["early bird"]
+
+
 def test_type_ahead_and_pastes_become_prompts_and_never_answer(terminal, api, tmp_path):
     gate = Gate()
     api.add(Reply(Text("One moment.\n", gate), touch("a"), touch("b")), Reply("Done."))

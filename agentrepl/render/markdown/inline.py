@@ -9,6 +9,7 @@ from agentrepl.render.markdown.parsing import LONGEST_MARKUP, parser
 
 _MARKUP = re.compile(r"[*`\\]|~~|\]\(|<[^ <>]+>|&#?\w+;|_(?<![^\W_]_)")
 _SPAN_EDGE = re.compile(r"\\.|(?<!`)(`++).*?(?<!`)\1(?!`)|(?P<code>`++)|(?P<stars>\*++)", re.DOTALL)
+_OPEN_ADDRESS = re.compile(r"(?<![\w\]\\])\[[^\[\]\n]+\]\([^\s()`]*\Z")
 _STYLES = {"strong": "class:strong", "em": "class:emphasis", "s": "class:strike", "a": "class:link"}
 
 
@@ -47,7 +48,7 @@ def inline(text: str) -> Line:
 
 
 def closed(text: str) -> str:
-    """Text that is still arriving, with its open code and bold closed so that no marker shows."""
+    """Text that is still arriving, with open code, bold and links closed so no marker shows."""
     bold = ""
     for edge in _SPAN_EDGE.finditer(text):
         before, after = text[edge.start() - 1 : edge.start()], text[edge.end() : edge.end() + 1]
@@ -62,5 +63,6 @@ def closed(text: str) -> str:
             bold = "" if before.strip() else bold
         elif len(stars) > 1 and after.strip() and not before.isalnum():
             bold = stars
+    text += ")" if _OPEN_ADDRESS.search(text) else ""
     words = text.rstrip()
     return f"{words}{bold}{text[len(words) :]}".rstrip(" ")

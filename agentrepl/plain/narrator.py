@@ -83,7 +83,7 @@ class Narrator:
                 self.say(*indented(clean(event.detail).splitlines()))
             case events.Compacted():
                 self.say(f"{self._whose(event)}notice: Compacted. The model now sees this summary:")
-                self.say(*indented(clean(event.summary).splitlines()))
+                self.say(*indented(ProseReader().read(clean(event.summary))))
             case events.RetryScheduled():
                 attempt = f"attempt {event.attempt} of {event.max_attempts}"
                 when = f"retrying in {duration(event.delay_seconds)}, {attempt}"

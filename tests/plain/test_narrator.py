@@ -53,6 +53,11 @@ def test_struck_text_is_said_to_be():
     assert said == ["assistant: Use (struck out: the old way) this.", "  - done: a"]
 
 
+def test_a_summary_is_said_without_its_marks_too():
+    said = narrate(events.Compacted(summary="## Goal\n\nMend `a.py`."))[1]
+    assert said[1:] == ["  heading: Goal", "  Mend a.py."]
+
+
 def test_long_thinking_is_folded():
     said = narrate(answer("a\nb\nc\nd\ne", "thinking"))[1]
     assert said == ["thinking: a", "  b", "  c", "  2 more lines: /thinking"]

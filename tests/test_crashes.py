@@ -1,6 +1,8 @@
 """An unexpected exception gives the terminal back, keeps the conversation and says how to go on."""
 
 import re
+import signal
+import subprocess
 import sys
 
 import pytest
@@ -73,3 +75,19 @@ def test_a_crash(tmp_path, name):
     assert events_in(path_of(log), PromptSent)[0].text == "the first"
     assert events_in(path_of(log), ResponseFinished)[0].text == "First answer."
     assert [each.id for each in shelf.listings()] == [log.id]
+
+
+def test_a_ctrl_c_too_many_while_it_exits_is_no_crash():
+    code = """
+import os, signal, threading, time
+def late():
+    threading.main_thread().join()
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(30)
+threading.Thread(target=late).start()
+from agentrepl.cli import main
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", code, "list"], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (-signal.SIGINT, False)
+    assert not (state_folder() / "errors.log").exists()

@@ -1,7 +1,8 @@
-"""The scripts find their project from anywhere, with a system's plainest tools."""
+"""The scripts find their project with a system's plainest tools, and a short soak passes."""
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,10 @@ def test_run_finds_its_project(tmp_path, command, tools):
     environment = {"PATH": str(programs), "CDPATH": str(tmp_path)}
     said = subprocess.check_output(["sh", "-c", command], cwd=tmp_path, env=environment, text=True)
     assert said == f"{scripts.parent.resolve()}\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_short_soak_passes():
+    command = [sys.executable, "-m", "scripts.soaking", "--seed", "1", "--calls", "30"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -53,7 +53,7 @@ _SUMMARY = {  # the tally's names, and what the summary calls those that it name
     "files_restored=undos and redos",
     "mock": "429=429s, 529=529s, cut stream=cut, garbled stream=garbled, stalled stream=stalled, "
     "malformed call=malformed calls",
-    "user": "prompt=prompts, key=keys, resize=resizes, interrupt=interrupts",
+    "user": "prompt=prompts, key=keys, resize=resizes, turn interrupted=interrupts",
     "ends": "SIGKILL, kill with a command=of them with a command running, SIGTERM, SIGHUP, Ctrl-C, "
     "random keys=by random keys, rest=counts of descriptors",
 }

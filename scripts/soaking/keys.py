@@ -8,6 +8,7 @@ _LETTERS = [*string.ascii_letters, *"0123456789 #:?>@[]{}é宽👩"]
 _ACTIONS = [
     *"jkjkJKJKGoopyYcevVnNuuUDRwrsthliqaA? ",
     *("gg", "zM", "zR", "zi", "]e", "[e", "]c", "[c", "{", "}", "3j", "12G", ">"),
+    *("G[cu", "G[cu", "G[cu\x12", "DJu"),
     *("#needle\r", "#re", "ffailed\r", "fchanged\r", "@sr\t", "@"),
     *(ENTER, ENTER, ENTER, TAB, TAB, "\x7f"),
 ]

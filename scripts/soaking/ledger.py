@@ -5,6 +5,7 @@ import json
 import re
 import threading
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ def prompt(number: int) -> str:
 class _Log:
     """It stays open, so that a conversation which the keys delete can still be checked."""
 
-    def __init__(self, path: Path, tally: Counter[str]) -> None:
+    def __init__(self, path: Path, count: Callable[[str, object], None]) -> None:
         self.name = path.parent.name
         self.is_turn_open = False
         self.open_calls: set[str] = set()
@@ -31,7 +32,7 @@ class _Log:
         self.stretches: list[list[str]] = []
         self.known: set[str] = set()
         self._current: dict[str | None, list[str]] = {}
-        self._file, self._tally = path.open("rb", buffering=0), tally
+        self._file, self._count = path.open("rb", buffering=0), count
         self._digest, self._rest = hashlib.sha256(), b""
         self._seq = 0
         self._may_be_torn = False
@@ -84,16 +85,17 @@ class _Log:
                     self.faults.append(f"{event['call_id']} has a result and no open call")
                 self.open_calls.discard(event["call_id"])
                 self.known.add(f"the result of {event['call_id']}")
-                self._tally[event["result"]["status"]] += 1
+                self._count("call", event["call_id"])
+                self._count(event["result"]["status"], event["call_id"])
             case "turn_ended" if parent is None:
                 self.is_turn_open = False
                 self.faults += [f"{each} never got a result" for each in sorted(self.open_calls)]
                 self.open_calls.clear()
-                self._tally["interrupt"] += event["outcome"] == "interrupted"
+                self._count(f"turn {event['outcome']}", event["time"])
             case "user_ran":
                 self.faults.append(f"the keys formed a command: {event['command']}")
             case "compacted" | "files_restored" | "conversation_started":
-                self._tally[event["type"] + " below" * bool(parent)] += 1
+                self._count(event["type"] + " below" * bool(parent), event["time"])
 
 
 class Ledger:
@@ -106,7 +108,7 @@ class Ledger:
         self._lock = threading.RLock()
         self._faults: list[str] = []
         self._answers: dict[str, str] = {}  # by the request that each answered in full
-        self._calls: set[str] = set()
+        self._counted: set[tuple[str, object]] = set()
 
     def close(self) -> None:
         for log in self._logs.values():
@@ -115,8 +117,7 @@ class Ledger:
     @property
     def calls(self) -> int:
         """Those that have a result in a log."""
-        with self._lock:
-            return len(self._calls)
+        return self._tally["call"]
 
     @property
     def is_turn_open(self) -> bool:
@@ -133,13 +134,11 @@ class Ledger:
             for path in self._conversations.glob("*/log.jsonl"):
                 if path not in self._logs:
                     try:
-                        self._logs[path] = _Log(path, self._tally)
+                        self._logs[path] = _Log(path, self._count)
                     except FileNotFoundError:
                         continue  # it is being deleted
             grown = [log for log in self._logs.values() if log.read()]
-            for log in grown:
-                self._newest = log
-                self._calls.update(each for each in log.known if each.startswith("the result"))
+            self._newest = grown[-1] if grown else self._newest
             return bool(grown)
 
     def asked(self, body: dict[str, Any], *, is_summary: bool, is_subagent: bool) -> None:
@@ -177,6 +176,11 @@ class Ledger:
                 if not was_killed:
                     self._faults.append(f"{self._newest.name}: the last turn has no end")
                 self._newest = None
+
+    def _count(self, what: str, which: object) -> None:
+        """Once, though a fork repeats what it came from."""
+        self._tally[what] += (what, which) not in self._counted
+        self._counted.add((what, which))
 
     def _require(self, names: list[str], why: str) -> None:
         missing = set(names)

@@ -12,6 +12,8 @@ from attrs import frozen
 _SET_CHILD_SUBREAPER = 36
 # The event loop's pair, and a connection for the conversation and for each of a few subagents.
 _MOST_SOCKETS = 2 + 4
+_OWN_FILES = 2  # the draft, and the lease on snapshots
+_FILES_PER_COMMAND = 4  # its saved output, and the sandbox's FIFO and placeholders
 
 
 @frozen
@@ -57,7 +59,7 @@ def spare_descriptors(pid: int, project: Path) -> list[str]:
             with suppress(FileNotFoundError):
                 names += [os.readlink(link)] * (int(link.name) > 2)
     held = Counter(name.partition(":[")[0] if name[-2].isdigit() else name for name in names)
-    # A command that still runs has its pipe, its saved output and the sandbox's own files.
+    # Each has a pipe. One of them is the guard, which has nothing else.
     commands = len({each.session for each in living()} - {pid})
     spare, logs, others = [], 0, 0
     for name, count in held.items():
@@ -69,7 +71,7 @@ def spare_descriptors(pid: int, project: Path) -> list[str]:
             most = int(logs == 1)
         elif name.startswith("/"):
             others += 1
-            most *= others <= 2 + commands * 6  # the draft and the lease on snapshots
+            most *= others <= _OWN_FILES + commands * _FILES_PER_COMMAND
         spare += [f"{count} of {name}"] * (count > max(most, 0))
     return spare
 

@@ -14,6 +14,7 @@ from tests.support.pty import PtyUser
 _LOOK_SECONDS = 0.07
 _ESCAPE_SECONDS = 0.05  # after which Esc is a key by itself
 _PATIENCE_SECONDS = 2.0  # for a key to have its effect
+_INTERRUPT = CTRL_C + "\x05"  # another key follows, or two of these would quit
 _READABLE = 60, 16
 
 
@@ -60,7 +61,7 @@ class User:
         elif kind == "resize":
             self._resize(*keys.size(rng))
         elif kind == "interrupt":
-            self.press(CTRL_C)
+            self.press(_INTERRUPT)
         else:
             self._commands += rng.choices(list(keys.COMMANDS), list(keys.COMMANDS.values()))
         self.wait(rng.random() * _LOOK_SECONDS)
@@ -80,17 +81,19 @@ class User:
             self._resize(100, 30)
         elif may_prompt and quiet > (10 if is_open else 3) and rng.random() < 0.2:
             print(f"Nothing moves:\n{text}", file=self._journal)
-            self.press(rng.choice((ENTER, ESC, CTRL_C)))  # the screen has been misread
+            self.press(rng.choice((ENTER, ESC, _INTERRUPT)))  # the screen has been misread
         elif "Tab to answer" in text:
             self.press(TAB)
-        elif "Tab park" in text or "y allow" in text:
-            self.press(rng.choices(("y", "n", "rno\r", "a\r", "b", "f"), (30, 1, 1, 3, 1, 1))[0])
+        elif "y allow" in text:
+            self.press(rng.choices(("y", "n", "rno\r", "a\r"), (30, 1, 1, 3))[0])
+        elif "╰─" in text and "─╯" in text:  # a question that is not about a call
+            self.press(rng.choice(("y", "b", "f", ENTER, ESC, ESC)))
         elif " RESUME " in lines[-1]:
             self.press(rng.choice((ENTER, ESC)))
         elif screen.cursor.hidden or line[:2].rstrip() not in ("❯", "↑", "↓", ""):
             self.press(ESC)
         elif self._model.stuck_at and now - self._model.stuck_at > 0.6:
-            self.press(CTRL_C)
+            self.press(_INTERRUPT)
             self._model.stuck_at = now
         elif may_prompt and not is_open and now - self._prompted_at > _PATIENCE_SECONDS:
             self._type(has_draft=line != "❯")
@@ -100,7 +103,7 @@ class User:
 
     def _type(self, *, has_draft: bool) -> None:
         if has_draft and self._work.random() < 0.7:
-            self.press(CTRL_C)
+            self.press(_INTERRUPT)
         elif self._commands and not has_draft:
             self.press(f"/{self._commands.pop()} ", ENTER)
         else:

@@ -153,14 +153,14 @@ class Visit:
             number = signal.Signals[ending]
             is_running = any(each.command.startswith("sleep 60") for each in processes.living())
             self._stage.tally["kill with a command"] += is_running and ending == "SIGKILL"
-            self._codes.add(-number if ending == "SIGKILL" else 128 + number)
+            self._codes |= {-number, 128 + number}  # between two screens nothing handles it
             process.send_signal(number)
             self._until(lambda: False, lambda: self._user.wait(0.02), f"end at {ending}")
         self._stage.tally[ending] += 1
 
     def _check_what_is_left(self) -> None:
         stage, code = self._stage, self._process.returncode
-        was_killed = code == -signal.SIGKILL
+        was_killed = code < 0 and code != -signal.SIGINT
         while self._terminal.read(0):
             pass
         deadline = time.monotonic() + _SETTLE_SECONDS

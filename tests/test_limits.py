@@ -84,10 +84,11 @@ def test_commands_ask(capped):
     code = """
 from pathlib import Path
 from tests.support.judging import judge
-for command in "a" * 300_000, "git " + "-c a " * 35_000, "a=a;" + "a=$a$a;" * 60 + "$a":
+doubling = "a=a;" + "a=$a$a;" * 60 + "$a"
+for command in "a" * 300_000, "git " + "-c a " * 1500, "a|" * 90_000, "cat <<a " * 20_000, doubling:
     print(judge(Path.cwd(), command, "bypass", deny=["bash(git push *)"]).verdict.value)
 """
-    assert capped(code=code) == (0, "ask\n" * 3)
+    assert capped(code=code) == (0, "ask\n" * 5)
 
 
 def test_files_and_pages(capped, tmp_path):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
 _MAX_BYTES = 200_000
+_MAX_OPERATORS = {b"<<": 2_000, b"|": 10_000}  # tree-sitter takes time by their square
 _SEQUENCES = {"program", "list", "pipeline", "redirected_statement", "negated_command"}
 _SIMPLE = {"command", "declaration_command", "unset_command", "variable_assignments"}
 _CLAUSES = {"do_group", "elif_clause", "else_clause", "case_item"}
@@ -49,9 +50,14 @@ def _language() -> "Language":
 
 
 def syntax_tree(data: bytes) -> "Node":
-    """tree-sitter fails on a `$` that starts nothing, as in `s/x$/y/`, so it is shown a `%`."""
+    """tree-sitter fails on a `$` that starts nothing, as in `s/x$/y/`, so it is shown a `%`.
+
+    Raises `Unproven`.
+    """
     from tree_sitter import Parser
 
+    if any(data.count(operator) > most for operator, most in _MAX_OPERATORS.items()):
+        raise Unproven("is too long to judge")
     return Parser(_language()).parse(_LONE_DOLLAR.sub(b"%", data)).root_node
 
 

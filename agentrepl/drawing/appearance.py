@@ -20,6 +20,10 @@ class Appearance:
     switched: dict[str, ThemeChoice] = field(factory=dict, init=False, eq=False)
 
     @property
+    def theme_in_use(self) -> ThemeChoice:
+        return next(iter(self.switched.values()), self.theme)
+
+    @property
     def glyphs(self) -> Glyphs:
         return ASCII if self.settings.ui.glyphs == "ascii" else UNICODE
 

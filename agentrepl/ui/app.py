@@ -55,7 +55,7 @@ class Interface:
         self.early_keys = EarlyKeys(parts.draft)
         self.footer = Footer(parts, labels)
         self.screen = Screen(parts, labels, self.footer, animates=appearance.settings.ui.animate)
-        self.colours = Colours(environment, appearance.theme)
+        self.colours = Colours(environment, appearance.theme_in_use)
         self.app = app = _application(
             parts, self.screen, self.early_keys.bindings, keys, terminal, self.colours, appearance
         )

@@ -14,8 +14,6 @@ from agentrepl.ui.painting.colours import Colours
 
 def theme_command(colours: Colours, console: Console, appearance: Appearance) -> Command:
     switched, folder = appearance.switched, config_folder() / "themes"
-    for theme in switched.values():
-        colours.switch(theme)
 
     async def switch(name: str, names: list[str]) -> None:
         if name not in names:

@@ -46,7 +46,7 @@ async def run_alone(
 
     keys.add("escape", eager=True)(lambda _: finish(None))
     keys.add("c-c")(lambda _: finish(signal.SIGINT))
-    colours, terminal = Colours(os.environ, appearance.theme), real_terminal()
+    colours, terminal = Colours(os.environ, appearance.theme_in_use), real_terminal()
     app: Application[Any] = Application(
         Layout(Canvas(draw, [focus]), focus),
         style=DynamicStyle(lambda: colours.style),

@@ -10,7 +10,7 @@ from typing import Any
 
 from agentrepl.folders import state_folder
 
-_MOST_LOG_BYTES = 2 * 1024 * 1024
+_MAX_LOG_BYTES = 2 * 1024 * 1024
 
 
 class UsageError(Exception):
@@ -26,7 +26,7 @@ class _FaultLog(logging.Handler):
         path = state_folder() / "errors.log"
         with suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if path.exists() and path.stat().st_size > _MOST_LOG_BYTES:
+            if path.exists() and path.stat().st_size > _MAX_LOG_BYTES:
                 path.replace(path.with_suffix(".log.old"))
             descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             with open(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:

@@ -14,7 +14,7 @@ from agentrepl.faults import UsageError
 from agentrepl.render.clean import clean
 
 QUIET_STDIN_SECONDS = 1.0
-MOST_STDIN_BYTES = 8 * 1024 * 1024  # more than any model's context holds
+MAX_STDIN_BYTES = 8 * 1024 * 1024  # more than any model's context holds
 
 
 def is_terminal(stream: TextIO | None) -> bool:
@@ -101,7 +101,7 @@ def read_prompt(prompt: str) -> str:
 def _read_all(descriptor: int) -> bytes:
     data = bytearray()
     patience: float | None = QUIET_STDIN_SECONDS
-    while len(data) <= MOST_STDIN_BYTES:
+    while len(data) <= MAX_STDIN_BYTES:
         if not select.select([descriptor], [], [], patience)[0]:
             tell_line(
                 "Waiting for stdin to end, to add it to the prompt. To skip it, add </dev/null."
@@ -112,5 +112,5 @@ def _read_all(descriptor: int) -> bytes:
         else:
             return bytes(data)
     raise UsageError(
-        f"Stdin is over {MOST_STDIN_BYTES >> 20} MB. Save it to a file and name that in the prompt."
+        f"Stdin is over {MAX_STDIN_BYTES >> 20} MB. Save it to a file and name that in the prompt."
     )

@@ -29,8 +29,8 @@ from agentrepl.model.scrub import scrub
 from agentrepl.model.shortening import clip, shorten
 from agentrepl.model.window import BYTES_PER_TOKEN
 
-_MOST_ATTEMPTS = 10
-_MOST_WORDS = 2500
+_MAX_ATTEMPTS = 10
+_MAX_WORDS = 2500
 _ASSUMED_WINDOW_TOKENS = 32_000
 _NOTHING_LOST = "The conversation is as it was."
 _SHORTENED = "The conversation was too long to summarise whole, so the model saw it in part."
@@ -81,7 +81,7 @@ class _Summariser:
         self._whole = self._request = conversation.history.answered()
 
     async def run(self) -> ResponseFinished:
-        for _ in range(_MOST_ATTEMPTS):
+        for _ in range(_MAX_ATTEMPTS):
             try:
                 response = await self._conversation.setup.send(self._asking(), self._hear)
             except TooLong as error:
@@ -97,7 +97,7 @@ class _Summariser:
                     _check(response)
                     return self.unused.pop()
         raise ModelError(
-            f"The model took none of {_MOST_ATTEMPTS} requests for a summary", _NOTHING_LOST
+            f"The model took none of {_MAX_ATTEMPTS} requests for a summary", _NOTHING_LOST
         )
 
     def _hear(self, event: Event) -> None:
@@ -108,7 +108,7 @@ class _Summariser:
 
     def _asking(self) -> ModelRequest:
         jobs = [id_ for id_, job in self._conversation.state.jobs.items() if job.is_running]
-        words = min(_window_tokens(self._conversation) // 16, _MOST_WORDS)
+        words = min(_window_tokens(self._conversation) // 16, _MAX_WORDS)
         asking = {"type": "text", "text": scrub(summary_prompt(words, jobs, self._focus))}
         messages = list(self._request.messages)
         before = messages.pop().blocks if messages[-1].role == "user" else ()

@@ -22,9 +22,9 @@ from agentrepl.tools import textfile
 from agentrepl.tools.protocol import Effects
 
 SILENT_SECONDS = 2.0  # the end of a turn has no row, so a slow hook gets a line
-_MOST_SENDINGS_BACK = 3
-_MOST_DIFF_CHARS = 10_000
-_MOST_NAMED = 30
+_MAX_SENDINGS_BACK = 3
+_MAX_DIFF_CHARS = 10_000
+_MAX_NAMED = 30
 _LINE_CHARS = 200
 
 
@@ -101,8 +101,8 @@ class CallHooks:
     async def _news_of(self, changes: Sequence[FileChange]) -> str:
         """A file that the model knew, and whose change it is shown, need not be read again."""
         seen, objects = self._conversation.state.seen, self._conversation.setup.tracker.objects
-        lines, room = ["[The user's hooks then changed these files.]"], _MOST_DIFF_CHARS
-        for change in changes[:_MOST_NAMED]:
+        lines, room = ["[The user's hooks then changed these files.]"], _MAX_DIFF_CHARS
+        for change in changes[:_MAX_NAMED]:
             path = self._root / change.path
             diff = "\n".join(
                 line for hunk in change.hunks for line in (f"@@ {hunk.new_start} @@", *hunk.lines)
@@ -113,8 +113,8 @@ class CallHooks:
                 lines.append(f"{change.path}:\n{diff}")
             else:
                 lines.append(f"{change.path} ({change.kind}): read it before you change it.")
-        if len(changes) > _MOST_NAMED:
-            lines.append(f"And {len(changes) - _MOST_NAMED} more.")
+        if len(changes) > _MAX_NAMED:
+            lines.append(f"And {len(changes) - _MAX_NAMED} more.")
         return "\n".join(lines)
 
 
@@ -133,7 +133,7 @@ async def sends_back(conversation: Conversation, answer: str, times: int) -> boo
             conversation.emit(_notice(reply.run))
         if reply.objects:
             objections.append(_for_model(reply.run))
-    if objections and times >= _MOST_SENDINGS_BACK:
+    if objections and times >= _MAX_SENDINGS_BACK:
         text = f"Hooks have sent the model back {times} times, so the turn ends here."
         conversation.emit(Noticed(text, Level.WARNING))
         return False

@@ -13,7 +13,7 @@ from agentrepl.events import Level, ModelTold, Noticed, Outcome, PromptSent, Res
 from agentrepl.model.protocol import ModelError
 from agentrepl.records import frozen
 
-_MOST_IN_A_ROW = {"max_tokens": 3, "pause_turn": 10}
+_MAX_IN_A_ROW = {"max_tokens": 3, "pause_turn": 10}
 _GO_ON = "Your response was cut off at the output limit. Go on from where it stopped."
 _RAN_OUT = "[Your last response was cut off because the context was full. Take that step again.]"
 
@@ -46,7 +46,7 @@ async def run_loop(
                 raise ModelError("The model's context window is full", "Shorten the prompt.")
             conversation.emit(ModelTold(_RAN_OUT))
             await requester.compact()
-        elif response.stop_reason in _MOST_IN_A_ROW:
+        elif response.stop_reason in _MAX_IN_A_ROW:
             unfinished.append(response)
             _prepare_to_go_on(conversation, response, len(unfinished))
         else:
@@ -62,7 +62,7 @@ def _prepare_to_go_on(conversation: Conversation, response: ResponseFinished, ti
     conversation.finish_open_calls(
         results.CUT_OFF if is_cut else results.not_asked_for(response.stop_reason)
     )
-    if times > _MOST_IN_A_ROW[response.stop_reason]:
+    if times > _MAX_IN_A_ROW[response.stop_reason]:
         what = "reached its output limit" if is_cut else "paused"
         raise ModelError(f"The model {what} {times} times in a row", "Ask for a smaller step.")
     if is_cut and not response.calls:

@@ -15,8 +15,8 @@ from agentrepl.records import frozen
 from agentrepl.tools.paths import display
 from agentrepl.tools.protocol import ToolError
 
-MOST_ATTACHMENTS = 20
-MOST_CHARACTERS = 240_000
+MAX_ATTACHMENTS = 20
+MAX_CHARACTERS = 240_000
 
 _MENTION = re.compile(r'(?<![^\s(\[])@(?:"([^"\n]{1,1024})"(:[\d-]+)?|([^\s"]{1,1024}))')
 _RANGE = re.compile(r"(.+):(\d{1,9})(?:-(\d{1,9}))?")
@@ -57,7 +57,7 @@ class Mentions:
         for named in await asyncio.to_thread(self._find_all, self.names_in(prompt)):
             name = display(self.workspace, named.path) + "/" * named.is_folder
             size = sum(len(each.text) for each in attached)
-            if len(attached) == MOST_ATTACHMENTS or size >= MOST_CHARACTERS:
+            if len(attached) == MAX_ATTACHMENTS or size >= MAX_CHARACTERS:
                 text = f"Not attached, as the prompt is full: {name} and any after it."
                 notices.append(Noticed(text, Level.WARNING))
                 break

@@ -14,7 +14,7 @@ from agentrepl.tools import diffing
 from agentrepl.tools.drafts import Draft
 from agentrepl.tools.protocol import Context, Drafting, Effects, Tool, ToolSpec
 
-_MOST_DIFF_CHARS = 20_000
+_MAX_DIFF_CHARS = 20_000
 _READ_AGAIN = "Read the file before you change it again, and keep to the user's choice."
 
 
@@ -115,4 +115,4 @@ def _diff(hunks: tuple[Hunk, ...]) -> str:
     text = "\n".join(
         "\n".join((f"@@ line {hunk.new_start} of theirs @@", *hunk.lines)) for hunk in hunks
     )
-    return text if len(text) <= _MOST_DIFF_CHARS else text[:_MOST_DIFF_CHARS] + "\n(cut short)"
+    return text if len(text) <= _MAX_DIFF_CHARS else text[:_MAX_DIFF_CHARS] + "\n(cut short)"

@@ -29,7 +29,7 @@ from agentrepl.model.scrub import scrub
 from agentrepl.model.window import BYTES_PER_TOKEN
 from agentrepl.tools.server_tools import CODE_EXECUTION
 
-_MOST_IN_A_ROW = 3
+_MAX_IN_A_ROW = 3
 
 
 class Requester:
@@ -63,9 +63,9 @@ class Requester:
     async def compact(self) -> None:
         self._in_a_row = self._in_a_row + 1 if self._responses_since <= 1 else 1
         self._responses_since = 0
-        if self._in_a_row > _MOST_IN_A_ROW:
+        if self._in_a_row > _MAX_IN_A_ROW:
             raise ModelError(
-                f"The context filled up again right after each of {_MOST_IN_A_ROW} compactions",
+                f"The context filled up again right after each of {_MAX_IN_A_ROW} compactions",
                 "Ask for a smaller step, or choose a model with a larger window.",
             )
         self._conversation.emit(CompactionStarted())

@@ -23,7 +23,7 @@ _FORGOTTEN = (
     "[The user went back to this point of the conversation, but kept what was done to files after "
     "it. These hold changes that you do not remember: {}. Read them before you rely on them.]"
 )
-_MOST_NAMED = 50
+_MAX_NAMED = 50
 
 
 class Undoing:
@@ -143,7 +143,7 @@ class Undoing:
 
 
 def _names(changes: Sequence[FileChange]) -> str:
-    names = [f"{change.path} ({change.kind})" for change in changes[:_MOST_NAMED]]
+    names = [f"{change.path} ({change.kind})" for change in changes[:_MAX_NAMED]]
     if more := len(changes) - len(names):
         names.append(f"and {more} more")
     return ", ".join(names)

@@ -19,7 +19,7 @@ from agentrepl.tools.workspace import Workspace
 
 Function = Callable[..., object]
 
-_MOST_CHARACTERS = 50_000
+_MAX_CHARACTERS = 50_000
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
@@ -88,4 +88,4 @@ class _Invocation:
             return crashed(error)
         if not isinstance(value, str):
             value = "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
-        return Result.succeeded(clip(value, _MOST_CHARACTERS))
+        return Result.succeeded(clip(value, _MAX_CHARACTERS))

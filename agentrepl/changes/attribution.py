@@ -13,9 +13,9 @@ from agentrepl.changes.objects import Gone, Objects
 from agentrepl.changes.states import describe, outline
 from agentrepl.tools.paths import valid_text
 
-_MOST_HUNK_CHARS = 1_000_000
-_MOST_DIFFING_SECONDS = 0.5
-_MOST_NAMED = 2
+_MAX_HUNK_CHARS = 1_000_000
+_MAX_DIFFING_SECONDS = 0.5
+_MAX_NAMED = 2
 
 
 @define(eq=False)
@@ -65,8 +65,8 @@ class Account:
 
     def changes(self, objects: Objects) -> tuple[FileChange, ...]:
         """Blocks. Every change has its states, and as many have hunks as the bounds allow."""
-        changes, chars_left = [], _MOST_HUNK_CHARS
-        deadline = time.thread_time() + _MOST_DIFFING_SECONDS
+        changes, chars_left = [], _MAX_HUNK_CHARS
+        deadline = time.thread_time() + _MAX_DIFFING_SECONDS
         for path, (before, after) in sorted(self.steps.items()):
             if before:
                 objects.keep(before.blob)
@@ -100,7 +100,7 @@ class Account:
 
 
 def _some_of(paths: Sequence[str]) -> str:
-    if len(paths) <= _MOST_NAMED:
+    if len(paths) <= _MAX_NAMED:
         return ", ".join(paths)
     return f"{paths[0]} and {len(paths) - 1:,} more"
 

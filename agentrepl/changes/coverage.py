@@ -13,7 +13,7 @@ from agentrepl.changes.git_index import GitIndex
 from agentrepl.tools.git_files import common_folder, git_folder
 from agentrepl.tools.ignoring import Ignores
 
-MOST_FILE_BYTES = 10 * 1024 * 1024
+MAX_FILE_BYTES = 10 * 1024 * 1024
 
 _SOURCES = (".git", ".gitignore", ".ignore")
 # Nearly every test run writes these, and nobody wants them back.
@@ -24,7 +24,7 @@ class Gap(Enum):
     """Why undo cannot restore a path. The value goes after "is", or in brackets."""
 
     IGNORED = "git-ignored"
-    LARGE = f"over {MOST_FILE_BYTES >> 20} MB"
+    LARGE = f"over {MAX_FILE_BYTES >> 20} MB"
     OUTSIDE = "outside the workspace"
     GIT = "git's own data"
     UNREADABLE = "unreadable"

@@ -13,7 +13,7 @@ from agentrepl.changes.plan import CannotUndo, Direction, Plan, explained
 from agentrepl.changes.states import describe, outline
 from agentrepl.tools import diffing
 
-_MOST_HUNK_CHARS = 1_000_000  # of one plan, which is drawn and then stored
+_MAX_HUNK_CHARS = 1_000_000  # of one plan, which is drawn and then stored
 
 
 def plan_undo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
@@ -128,7 +128,7 @@ class _Draft:
                     raise self._blocked(path, obstacle)
                 if state == (now := self._now[path]):
                     continue
-                if chars > _MOST_HUNK_CHARS:
+                if chars > _MAX_HUNK_CHARS:
                     changes.append(outline(path, now, state))
                     continue
                 changes.append(describe(path, now, state, self._files.objects))

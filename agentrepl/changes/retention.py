@@ -15,8 +15,8 @@ from agentrepl.changes.objects import Gone, Objects
 from agentrepl.folders import data_folder
 from agentrepl.store import log, shelf
 
-MOST_AGE_SECONDS = 30 * 24 * 3600
-MOST_BYTES = 2 * 1024**3  # for all projects together
+MAX_AGE_SECONDS = 30 * 24 * 3600
+MAX_BYTES = 2 * 1024**3  # for all projects together
 _INTERVAL_SECONDS = 24 * 3600
 _BLOB = re.compile(rb'"blob": ?"([0-9a-f]{40})"')
 
@@ -80,7 +80,7 @@ def prune_if_due(checkpoint: Checkpoint) -> None:
                     spare.append((status.st_mtime, status.st_blocks * 512, path))
     for wanted_at, size, path in sorted(spare):
         checkpoint()
-        if total <= MOST_BYTES and wanted_at > time.time() - MOST_AGE_SECONDS:
+        if total <= MAX_BYTES and wanted_at > time.time() - MAX_AGE_SECONDS:
             break
         total -= size * _remove(path, wanted_at)
     with contextlib.suppress(OSError):

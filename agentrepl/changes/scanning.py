@@ -15,16 +15,16 @@ from attrs import Factory, define, evolve
 from agentrepl.calls import FileState
 from agentrepl.cancelling import Checkpoint
 from agentrepl.changes import states
-from agentrepl.changes.coverage import MOST_FILE_BYTES, Gap, Rules, history_stamp, rule_stamps
+from agentrepl.changes.coverage import MAX_FILE_BYTES, Gap, Rules, history_stamp, rule_stamps
 from agentrepl.changes.objects import Objects
 from agentrepl.changes.watching import Watcher
 from agentrepl.records import frozen
 
-MOST_ENTRIES = 200_000
-MOST_BYTES = 500 * 1024 * 1024
-MOST_WRITTEN_FILES = 20_000  # by one command, which waits while they are copied
-_MOST_DEPTH = 100
-_MOST_WALK_SECONDS = 20
+MAX_ENTRIES = 200_000
+MAX_BYTES = 500 * 1024 * 1024
+MAX_WRITTEN_FILES = 20_000  # by one command, which waits while they are copied
+_MAX_DEPTH = 100
+_MAX_WALK_SECONDS = 20
 # A second write within one tick of a file system's clock leaves the same times.
 _TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_100_000_000
 _PLACEHOLDERS = (stat.S_IFREG | 0o1600, stat.S_IFDIR | 0o1700)  # the sandbox's
@@ -118,7 +118,7 @@ class Scanner:
         ours = {os.path.realpath(path) for path in self._ours}
         walk = _Walk(ours, checkpoint, follows_command, self._watcher)
         root = walk.folder(str(self._root), self.latest, self._rules_above(), depth=0)
-        can_copy = not follows_command or len(walk.unread) <= MOST_WRITTEN_FILES
+        can_copy = not follows_command or len(walk.unread) <= MAX_WRITTEN_FILES
         for path, entry in walk.unread:
             checkpoint()
             can_copy = can_copy and self._copy(path, entry, is_exact=follows_command)
@@ -137,7 +137,7 @@ class Scanner:
         """False if the store takes no more."""
         now = time.time_ns()
         try:
-            found = states.read(path, MOST_FILE_BYTES)
+            found = states.read(path, MAX_FILE_BYTES)
         except OSError:
             entry.gap = Gap.UNREADABLE
             return True
@@ -166,7 +166,7 @@ class _Walk:
         self._checkpoint = checkpoint
         self._holds_verdicts = holds_verdicts
         self._began_ns = time.time_ns()
-        self._deadline = time.monotonic() + _MOST_WALK_SECONDS
+        self._deadline = time.monotonic() + _MAX_WALK_SECONDS
         self._entries = self._bytes = 0
 
     def folder(self, path: str, old: Entry | None, inherited: Rules, depth: int) -> Entry:
@@ -269,20 +269,20 @@ class _Walk:
         if is_ignored:
             return Gap.IGNORED
         if stat.S_ISDIR(mode):
-            return Gap.UNREADABLE if depth >= _MOST_DEPTH else None
+            return Gap.UNREADABLE if depth >= _MAX_DEPTH else None
         if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
             return Gap.SPECIAL
-        return Gap.LARGE if status.st_size > MOST_FILE_BYTES else None
+        return Gap.LARGE if status.st_size > MAX_FILE_BYTES else None
 
     def _check_limits(self, more_entries: int) -> None:
         self._checkpoint()
         self._entries += more_entries
-        if self._entries > MOST_ENTRIES:
-            raise TooBig(f"has over {MOST_ENTRIES:,} files")
-        if self._bytes > MOST_BYTES:
-            raise TooBig(f"holds over {MOST_BYTES >> 20} MB")
+        if self._entries > MAX_ENTRIES:
+            raise TooBig(f"has over {MAX_ENTRIES:,} files")
+        if self._bytes > MAX_BYTES:
+            raise TooBig(f"holds over {MAX_BYTES >> 20} MB")
         if time.monotonic() > self._deadline:
-            raise TooBig(f"takes over {_MOST_WALK_SECONDS} s to list")
+            raise TooBig(f"takes over {_MAX_WALK_SECONDS} s to list")
 
 
 def _listing(path: str, names: Collection[str], known: Listing | None, inherited: Rules) -> Listing:

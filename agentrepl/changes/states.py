@@ -11,13 +11,13 @@ from agentrepl.calls import ChangeKind, FileChange, FileState
 from agentrepl.changes.objects import Objects
 from agentrepl.tools import diffing, textfile
 
-_MOST_DIFFED_BYTES = 2 * 1024 * 1024
-_MOST_DIFFED_LINES = 50_000
-_MOST_KEPT_BYTES = 256 * 1024 * 1024
+_MAX_DIFFED_BYTES = 2 * 1024 * 1024
+_MAX_DIFFED_LINES = 50_000
+_MAX_KEPT_BYTES = 256 * 1024 * 1024
 
 
 def state_of(
-    path: Path | str, objects: Objects, most_bytes: int = _MOST_KEPT_BYTES
+    path: Path | str, objects: Objects, most_bytes: int = _MAX_KEPT_BYTES
 ) -> FileState | None:
     """Keeps the bytes, or a link's target. None if nothing is there.
 
@@ -63,7 +63,7 @@ def describe(
     if before and after and before.blob == after.blob:
         return change
     sides = [objects.get(state.blob) if state else b"" for state in (before, after)]
-    if any(len(d) > _MOST_DIFFED_BYTES or d.count(b"\n") > _MOST_DIFFED_LINES for d in sides):
+    if any(len(d) > _MAX_DIFFED_BYTES or d.count(b"\n") > _MAX_DIFFED_LINES for d in sides):
         starts = (data[: textfile.SNIFF_BYTES] for data in sides)
         return evolve(change, is_binary=not all(map(textfile.detect, starts)))
     old, new = map(_text, sides)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 # Watches are a ration that all of a user's programs share, and it can be as small as 8,192.
-MOST_WATCHES = 4_000
+MAX_WATCHES = 4_000
 # On any other, such as NFS or a virtual machine's shared folder, a change can come unannounced.
 _LOCAL_FILE_SYSTEMS = {"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "tmpfs", "overlay"}
 _EVERY_CHANGE = 0x0FCE  # written, closed, given a mode, moved, made or removed
@@ -54,7 +54,7 @@ class Watcher:
     def watch(self, path: str) -> None:
         """Call it before looking at the folder, so that no change falls between the two."""
         self._quiet.discard(path)
-        if self._fd is None or len(self._paths) >= MOST_WATCHES:
+        if self._fd is None or len(self._paths) >= MAX_WATCHES:
             return
         watch = self._add_watch(self._fd, os.fsencode(path), _EVERY_CHANGE | _FOLDER_NOT_LINK)
         if watch >= 0:

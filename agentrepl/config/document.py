@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from agentrepl.config.mistakes import KeyPath, Mistake, quoted
-from agentrepl.config.statements import MOST_DEPTH, TooDeep, statement_ends
+from agentrepl.config.statements import MAX_DEPTH, TooDeep, statement_ends
 from agentrepl.faults import UsageError
 from agentrepl.records import frozen
 
-_MOST_BYTES = 1024 * 1024
+_MAX_BYTES = 1024 * 1024
 
 
 @frozen
@@ -59,10 +59,10 @@ def read_document(path: Path) -> Document | None:
         if not path.is_file():
             raise UsageError(f"{path} is not a file, or is a link to none. Mend or remove it.")
         with path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
+            data = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
-    if len(data) > _MOST_BYTES:
+    if len(data) > _MAX_BYTES:
         raise UsageError(f"{path} is over 1 MB, which is too large for settings.")
     text = re.sub("\r+\n?", "\n", _decode(path, data))
     return Document(path, text, _parse(path, text), data)
@@ -92,7 +92,7 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except TooDeep as error:
         raise UsageError(
-            f"{path}, line {error.line}: this is nested past the limit of {MOST_DEPTH} levels."
+            f"{path}, line {error.line}: this is nested past the limit of {MAX_DEPTH} levels."
         ) from None
     except tomllib.TOMLDecodeError as error:
         lines = text.rstrip().split("\n")

@@ -9,7 +9,7 @@ from agentrepl.records import frozen
 
 NAME = ".mcp.json"
 IGNORED = f"Ignored: the servers in {NAME}. To trust the file: agentrepl trust"
-_MOST_BYTES = 1024 * 1024
+_MAX_BYTES = 1024 * 1024
 
 
 @frozen
@@ -40,7 +40,7 @@ def _read(path: Path) -> str:
     try:
         if not path.is_file():
             return ""
-        if path.stat().st_size > _MOST_BYTES:
+        if path.stat().st_size > _MAX_BYTES:
             raise UsageError("is over 1 MB")
         return path.read_text("utf-8-sig")
     except OSError as error:

@@ -2,7 +2,7 @@
 
 import re
 
-MOST_DEPTH = 20
+MAX_DEPTH = 20
 # Each string may be left open, so that no text is searched twice.
 _PIECE = (
     r'"""(?:[^"\\]|\\.|"(?!""))*+"{0,5}'
@@ -29,7 +29,7 @@ def statement_ends(text: str) -> list[int]:
             continue
         dots = dots + 1 if mark == "." else 0
         brackets += (mark in "[{") - (mark in "]}")
-        if max(brackets, dots + 1) > MOST_DEPTH:
+        if max(brackets, dots + 1) > MAX_DEPTH:
             raise TooDeep(text.count("\n", 0, piece.start()) + 1)
         if mark == "\n" and not brackets:
             ends.append(piece.end())

@@ -19,7 +19,7 @@ SPINS_PER_SECOND = 10
 CRAMPED_CELLS = 46  # with fewer, titles are short and stacks give up their columns
 _LONGEST_RUN_SECONDS = 86_400  # a call open for longer is from a log that is still being read
 _NOTABLE_SECONDS = 0.1  # anything quicker is noise, until the row is opened
-_MOST_CHARACTERS = 1000  # of a fragment that any header could show
+_MAX_CHARACTERS = 1000  # of a fragment that any header could show
 _OBVIOUS_NOUN = re.compile(r" (Files?|Folder|URL)$")
 _SCHEME = re.compile(r"^https?://(www\.)?")
 _STACK_COUNTS = (  # what a narrow header should lose last comes first
@@ -135,9 +135,9 @@ class Headers:
         is_shortened = False
         for style, text in view.argument:
             if "class:path" in style:
-                line.append((style, relative(text[:_MOST_CHARACTERS], self.workspace)))
+                line.append((style, relative(text[:_MAX_CHARACTERS], self.workspace)))
                 continue
-            first, newline, rest = text[:_MOST_CHARACTERS].partition("\n")
+            first, newline, rest = text[:_MAX_CHARACTERS].partition("\n")
             if "class:command" in style:
                 # Going to where it already is would push the real command off the line.
                 proper = first.removeprefix(f"cd {self.workspace} && ") if self.workspace else first
@@ -190,7 +190,7 @@ class Headers:
 
     def _words(self, line: Line) -> list[Fragment]:
         return clean_line(
-            [(style, spell(text[:_MOST_CHARACTERS], self.glyphs)) for style, text in line if text]
+            [(style, spell(text[:_MAX_CHARACTERS], self.glyphs)) for style, text in line if text]
         )
 
     def _clip(self, line: Line, cells: int) -> list[Fragment]:

@@ -98,7 +98,7 @@ def _result_block(call: Call) -> Block:
     file = call.result.output_file if call.result else None
     if (
         not file
-        and len(text) <= parts.MOST_PARSED_CHARACTERS
+        and len(text) <= parts.MAX_PARSED_CHARACTERS
         and text.lstrip().startswith(("{", "["))
     ):
         try:

@@ -34,7 +34,7 @@ def format_write(call: Call) -> View:
         return view
     # Drawn again for every piece that arrives, so only the end is handed on.
     end = (
-        content[-parts.MOST_PARSED_CHARACTERS // 50 :]
+        content[-parts.MAX_PARSED_CHARACTERS // 50 :]
         .removesuffix("\n")
         .split("\n")[-_PREVIEW_LINES:]
     )
@@ -65,7 +65,7 @@ def _replacements_view(call: Call, title: str, edits: Sequence[Arguments]) -> Vi
         return _changes_view(call, title, call.facts.changes)
     path = Arguments.of(call).required("file_path", "path")
     pairs = [(edit.required(*_OLD), edit.required(*_NEW)) for edit in edits]
-    if sum(len(old) + len(new) for old, new in pairs) > parts.MOST_PARSED_CHARACTERS:
+    if sum(len(old) + len(new) for old, new in pairs) > parts.MAX_PARSED_CHARACTERS:
         return _view(call, title, path, (), [Code(new, path=path) for _, new in pairs if new])
     hunks = tuple(hunk for old, new in pairs for hunk in replacement(old, new))
     view = _changes_view(call, title, [FileChange(path, hunks)])
@@ -78,7 +78,7 @@ def _patch_view(call: Call, patch: str) -> View:
     title = "Multi-Edit File"
     if call.facts.changes:
         return _changes_view(call, title, call.facts.changes)
-    if len(patch) > parts.MOST_PARSED_CHARACTERS:
+    if len(patch) > parts.MAX_PARSED_CHARACTERS:
         first = next((change.path for change in patch_changes(patch[:4096])), "")
         return _view(call, title, first, (), [Code(patch, "diff")])
     if changes := patch_changes(patch):

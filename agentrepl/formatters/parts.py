@@ -6,7 +6,7 @@ from agentrepl.render.fragments import Fragment, Line
 from agentrepl.words import plural
 
 # Longer text is shown as it is: taking it apart would hold up a frame.
-MOST_PARSED_CHARACTERS = 200_000
+MAX_PARSED_CHARACTERS = 200_000
 
 
 def title(text: str) -> Line:
@@ -34,7 +34,7 @@ def clipped(text: str, length: int) -> str:
 
 
 def prose(text: str) -> Block:
-    return Markdown(text) if len(text) <= MOST_PARSED_CHARACTERS else Text(text)
+    return Markdown(text) if len(text) <= MAX_PARSED_CHARACTERS else Text(text)
 
 
 def succeeded(call: Call) -> bool:

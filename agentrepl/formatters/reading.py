@@ -81,7 +81,7 @@ def _code(call: Call, path: str, first_line: int) -> Code:
         return Code(text, path=path, first_line=first_line)
     # Gemini CLI numbers no lines, so there a leading number is the file's own.
     numbered = None if call.name == "read_file" else _NUMBER.match(text)
-    if len(text) > parts.MOST_PARSED_CHARACTERS:
+    if len(text) > parts.MAX_PARSED_CHARACTERS:
         return Code(text, path=path, first_line=None if numbered else first_line)
     if footer := _FOOTER.search(text, max(0, len(text) - _FOOTER_CHARACTERS)):
         text = text[: footer.start()]

@@ -12,7 +12,7 @@ from agentrepl.render.fragments import Fragment, Line
 from agentrepl.words import plural
 
 # Styling costs time for each line; a longer list is shown as plain text.
-_MOST_STYLED_LINES = 2_000
+_MAX_STYLED_LINES = 2_000
 
 
 def format_grep(call: Call) -> View:
@@ -22,7 +22,7 @@ def format_grep(call: Call) -> View:
     matches = parts.count(call, "match")
     if files and parts.succeeded(call):
         matches = f"{matches} in {plural(files, 'file')}" if matches else plural(files, "file")
-    is_styled = parts.succeeded(call) and 0 < len(hits) <= _MOST_STYLED_LINES
+    is_styled = parts.succeeded(call) and 0 < len(hits) <= _MAX_STYLED_LINES
     only = arguments.text("glob", "include", "include_pattern", "type")
     return View(
         parts.title("Search Files"),
@@ -75,10 +75,10 @@ def _listing(call: Call) -> list[Block]:
     text = parts.answer(call)
     # Only `output` is known to be a path on each line, with nothing else.
     is_names = call.result and call.result.output and not call.result.output_file
-    if not (is_names and call.facts.count and 0 < len(text) <= parts.MOST_PARSED_CHARACTERS):
+    if not (is_names and call.facts.count and 0 < len(text) <= parts.MAX_PARSED_CHARACTERS):
         return _text(call)
     names = text.removesuffix("\n").split("\n")
-    if len(names) > _MOST_STYLED_LINES:
+    if len(names) > _MAX_STYLED_LINES:
         return _text(call)
     lines = [[("class:strong" if name.endswith("/") else "", name)] for name in names]
     return [Styled(lines, [Location(name) for name in names])]

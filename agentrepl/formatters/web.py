@@ -57,7 +57,7 @@ def _page(call: Call) -> list[Block]:
     if not (text and call.result):
         return []
     is_prose = call.facts.media_type in (None, "text/html", "text/markdown")
-    if is_prose and not call.result.output_file and len(text) <= parts.MOST_PARSED_CHARACTERS:
+    if is_prose and not call.result.output_file and len(text) <= parts.MAX_PARSED_CHARACTERS:
         return [Markdown(text)]
     return [Output(text, call.result.output_file)]
 

@@ -12,7 +12,7 @@ from agentrepl.records import frozen
 from agentrepl.tools.protocol import Effects
 
 _VERSION = 1
-_MOST_CHARS = 10_000
+_MAX_CHARS = 10_000
 _OBJECTING_EXIT_CODE = 2
 _CANNOT_RUN = (126, 127)  # the shell's exit codes
 _EVENTS = {"before": "PreToolUse", "after": "PostToolUse", "end": "Stop"}
@@ -82,7 +82,7 @@ def about_result(result: Result, root: Path) -> Json:
 
 def understand(name: str, when: Moment, ended: Ended) -> Reply:
     def run(outcome: str, said: str, *, is_failure: bool = False) -> HookRun:
-        cut = said if len(said) <= _MOST_CHARS else f"{said[:_MOST_CHARS]}\n[cut short]"
+        cut = said if len(said) <= _MAX_CHARS else f"{said[:_MAX_CHARS]}\n[cut short]"
         return HookRun(name, when, outcome, cut, is_failure)
 
     said = "\n".join(filter(None, (ended.stdout, ended.stderr)))

@@ -12,7 +12,7 @@ from agentrepl.config.settings import HookSettings
 from agentrepl.records import frozen
 from agentrepl.tools import process
 
-_MOST_BYTES = 1024 * 1024  # of each stream; an answer in JSON must fit whole
+_MAX_BYTES = 1024 * 1024  # of each stream; an answer in JSON must fit whole
 _CHUNK_BYTES = 64 * 1024
 
 
@@ -41,8 +41,8 @@ class _Stream:
 
     def _read(self) -> None:
         data = os.read(self._ours, _CHUNK_BYTES)
-        self.is_cut |= len(self._kept) + len(data) > _MOST_BYTES
-        self._kept += data[: _MOST_BYTES - len(self._kept)]
+        self.is_cut |= len(self._kept) + len(data) > _MAX_BYTES
+        self._kept += data[: _MAX_BYTES - len(self._kept)]
         if not data:
             self._loop.remove_reader(self._ours)
             self.closed.set()

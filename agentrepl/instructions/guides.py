@@ -7,8 +7,8 @@ from pathlib import Path
 
 from agentrepl.instructions.sources import Sources, Unusable, real, user_folders
 
-_MOST_CHARACTERS_IN_ALL = 120_000
-_MOST_HOPS = 5
+_MAX_CHARACTERS_IN_ALL = 120_000
+_MAX_HOPS = 5
 NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 _OTHER_PEOPLES = frozenset(("node_modules", "site-packages", ".git"))
 _CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]+`", re.MULTILINE | re.DOTALL)
@@ -48,9 +48,9 @@ def read_guides(sources: Sources, subfolders: Iterable[Path] = ()) -> dict[Path,
             return
         try:
             text = sources.read(path, within).strip()
-            if len(text) + sum(map(len, guides.values())) > _MOST_CHARACTERS_IN_ALL:
+            if len(text) + sum(map(len, guides.values())) > _MAX_CHARACTERS_IN_ALL:
                 raise Unusable(
-                    f"instructions are limited to {_MOST_CHARACTERS_IN_ALL:,} characters in all"
+                    f"instructions are limited to {_MAX_CHARACTERS_IN_ALL:,} characters in all"
                 )
         except Unusable as why:
             sources.leave_out(path, why)
@@ -59,10 +59,10 @@ def read_guides(sources: Sources, subfolders: Iterable[Path] = ()) -> dict[Path,
         if text:
             guides[path] = text
         for imported in _imports(text, target.parent):
-            if hops < _MOST_HOPS:
+            if hops < _MAX_HOPS:
                 add(imported, within or target.parent, hops + 1)
             else:
-                sources.leave_out(imported, f"imports go {_MOST_HOPS} deep at most")
+                sources.leave_out(imported, f"imports go {_MAX_HOPS} deep at most")
 
     for path, within in find_guides(sources, subfolders):
         add(path, within, 0)

@@ -12,8 +12,8 @@ from agentrepl.instructions.sources import Sources, Unusable, real, user_folders
 from agentrepl.records import frozen
 
 _PROJECT_FOLDERS = (".agentrepl", ".agents", ".claude")
-_MOST_IN_A_FOLDER = 200
-_MOST_DEPTH = 3
+_MAX_IN_A_FOLDER = 200
+_MAX_DEPTH = 3
 _DESCRIPTION_CHARACTERS = 1024
 _NAME = re.compile(r"[A-Za-z0-9][\w:-]{0,63}")
 _PLACEHOLDER = re.compile(r"\$(ARGUMENTS\b|[1-9](?!\d|[.,]\d))")
@@ -76,10 +76,10 @@ def find_recipes(sources: Sources) -> dict[str, Recipe]:
 
 def _files(sources: Sources, place: Path) -> Iterator[Path]:
     skills = (folder / "SKILL.md" for folder in _entries(place / "skills"))
-    for found in (filter(os.path.lexists, skills), _markdown(place / "commands", _MOST_DEPTH)):
-        yield from islice(found, _MOST_IN_A_FOLDER)
+    for found in (filter(os.path.lexists, skills), _markdown(place / "commands", _MAX_DEPTH)):
+        yield from islice(found, _MAX_IN_A_FOLDER)
         if extra := next(found, None):
-            sources.leave_out(extra, f"so is all after the first {_MOST_IN_A_FOLDER} there")
+            sources.leave_out(extra, f"so is all after the first {_MAX_IN_A_FOLDER} there")
 
 
 def _markdown(folder: Path, depth: int) -> Iterator[Path]:

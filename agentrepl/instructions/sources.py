@@ -12,8 +12,8 @@ from agentrepl.tools.paths import valid_text
 from agentrepl.tools.spelling import folded
 from agentrepl.tools.textfile import detect, open_regular
 
-MOST_CHARACTERS = 40_000
-_MOST_BYTES = 4 * MOST_CHARACTERS + 8  # in any encoding, more characters than are kept
+MAX_CHARACTERS = 40_000
+_MAX_BYTES = 4 * MAX_CHARACTERS + 8  # in any encoding, more characters than are kept
 
 
 class Unusable(Exception):
@@ -68,18 +68,18 @@ class Sources:
             raise Unusable("a rule guards it")
         try:
             with open_regular(target) as file:
-                data = file.read(_MOST_BYTES)
+                data = file.read(_MAX_BYTES)
         except OSError as error:
             raise Unusable((error.strerror or "it cannot be read").lower()) from error
         if (encoding := detect(data)) is None:
             raise Unusable("it is not text")
         text = data[len(encoding.bom) :].decode(encoding.codec, "replace")
-        is_cut = len(data) == _MOST_BYTES
+        is_cut = len(data) == _MAX_BYTES
         text = text.replace("\r\n", "\n")
-        if is_cut or len(text) > MOST_CHARACTERS:
-            limit = f"{MOST_CHARACTERS:,} characters"
+        if is_cut or len(text) > MAX_CHARACTERS:
+            limit = f"{MAX_CHARACTERS:,} characters"
             self.warn(f"{self.shown(path)} is long: the model gets its first {limit}.")
-            return f"{text[:MOST_CHARACTERS]}\n[Cut at {limit}. Read the file for the rest.]"
+            return f"{text[:MAX_CHARACTERS]}\n[Cut at {limit}. Read the file for the rest.]"
         return text
 
 

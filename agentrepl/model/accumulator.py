@@ -23,7 +23,7 @@ from agentrepl.model.scrub import scrub, scrub_json
 
 Delta = TextDelta | ThinkingDelta | CallDelta | ServerBlockArrived
 
-_MOST_LEVELS = 100  # of arguments, which every reader of the log must be able to take
+_MAX_LEVELS = 100  # of arguments, which every reader of the log must be able to take
 _STREAMED_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -195,7 +195,7 @@ def _parse_arguments(source: str) -> Json | None:
         return None
     return (
         arguments
-        if isinstance(arguments, dict) and not nests_deeper(arguments, _MOST_LEVELS)
+        if isinstance(arguments, dict) and not nests_deeper(arguments, _MAX_LEVELS)
         else None
     )
 

@@ -6,7 +6,7 @@ import httpx2
 
 from agentrepl.model.protocol import ModelError
 
-MOST_BYTES = 32 * 1024 * 1024  # several times the stream of the longest answer
+MAX_BYTES = 32 * 1024 * 1024  # several times the stream of the longest answer
 
 
 class _Bounded(httpx2.AsyncByteStream):
@@ -16,9 +16,9 @@ class _Bounded(httpx2.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._stream:
-            if (size := size + len(chunk)) > MOST_BYTES:
+            if (size := size + len(chunk)) > MAX_BYTES:
                 raise ModelError(
-                    f"The server sent a response of over {MOST_BYTES >> 20} MB",
+                    f"The server sent a response of over {MAX_BYTES >> 20} MB",
                     "Check --base-url or ANTHROPIC_BASE_URL.",
                 )
             yield chunk

@@ -13,7 +13,7 @@ from agentrepl.records import frozen
 DEFAULT_MODEL = "claude-opus-5-6"
 EFFORTS: tuple[str, ...] = get_args(Effort)
 
-_MOST_OUTPUT_TOKENS = 64_000
+_MAX_OUTPUT_TOKENS = 64_000
 _WEB_SEARCH_USD = 0.01
 _LONG_PROMPT_TOKENS = 100_000
 
@@ -45,7 +45,7 @@ class ModelInfo:
 
     prices: Prices | None
     context_window: int | None = 1_000_000
-    max_tokens: int = _MOST_OUTPUT_TOKENS
+    max_tokens: int = _MAX_OUTPUT_TOKENS
     adaptive_thinking: bool = True
     efforts: tuple[str, ...] = EFFORTS
 
@@ -92,7 +92,7 @@ def _described(entry: Json) -> ModelInfo:
     if isinstance(window, int) and window > 0:
         info = evolve(info, context_window=window)
     if isinstance(most := entry.get("max_tokens"), int) and most > 0:
-        info = evolve(info, max_tokens=min(most, _MOST_OUTPUT_TOKENS))
+        info = evolve(info, max_tokens=min(most, _MAX_OUTPUT_TOKENS))
     if isinstance(thinks := _at(able, "thinking", "types", "adaptive", "supported"), bool):
         info = evolve(info, adaptive_thinking=thinks)
     if isinstance(_at(able, "effort", "supported"), bool):

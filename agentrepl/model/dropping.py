@@ -11,7 +11,7 @@ from agentrepl.events import Attachment, MediaDropped
 from agentrepl.model.media import MediaBlock, left_out, media_in, replacing_media
 from agentrepl.model.protocol import Message, ModelRequest
 
-MOST_BYTES = 30_000_000  # the API takes 32 MB
+MAX_BYTES = 30_000_000  # the API takes 32 MB
 _SMALL_WINDOW_TOKENS = 200_000
 
 _Holder = TypeVar("_Holder", Result, Attachment)
@@ -27,7 +27,7 @@ def over_limits(request: ModelRequest, window_tokens: int | None) -> tuple[int, 
     pages, seen = sum(each.pages for each in media), len(media) - len(request.messages[-1].media)
     gone = 0
     for each in media:
-        if max(size / MOST_BYTES, pages / most) <= (0.5 if 0 < gone < seen else 1):
+        if max(size / MAX_BYTES, pages / most) <= (0.5 if 0 < gone < seen else 1):
             break
         size, pages, gone = size - len(each.data), pages - each.pages, gone + 1
     return tuple(range(gone))

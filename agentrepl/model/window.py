@@ -3,7 +3,7 @@
 from attrs import define
 
 BYTES_PER_TOKEN = 4  # for whatever the API has not counted yet
-_MOST_RESERVE_TOKENS = 100_000
+_MAX_RESERVE_TOKENS = 100_000
 
 
 @define
@@ -13,4 +13,4 @@ class Window:
     @property
     def compacts_at(self) -> int | None:
         """It leaves room for one more step, and then for the summary."""
-        return self.tokens and self.tokens - min(self.tokens // 5, _MOST_RESERVE_TOKENS)
+        return self.tokens and self.tokens - min(self.tokens // 5, _MAX_RESERVE_TOKENS)

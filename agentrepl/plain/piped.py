@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from agentrepl.faults import UsageError
 
-_MOST_LINE_BYTES = 8 * 1024 * 1024  # more than any model's context holds
+_MAX_LINE_BYTES = 8 * 1024 * 1024  # more than any model's context holds
 
 
 class PipedLines:
@@ -22,9 +22,9 @@ class PipedLines:
         """
         while self._unread or self._descriptor is not None:
             end = self._unread.find(b"\n") + 1
-            if (end or len(self._unread)) > _MOST_LINE_BYTES:
+            if (end or len(self._unread)) > _MAX_LINE_BYTES:
                 raise UsageError(
-                    f"A line of stdin is over {_MOST_LINE_BYTES >> 20} MB. "
+                    f"A line of stdin is over {_MAX_LINE_BYTES >> 20} MB. "
                     "Save it to a file and name that in the prompt."
                 )
             if not end and self._descriptor is not None:

@@ -14,7 +14,7 @@ from agentrepl.transcript.items import Answer, Row
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.words import duration, plural
 
-_MOST_CHARACTERS = 200  # of an argument or of a preview's line
+_MAX_CHARACTERS = 200  # of an argument or of a preview's line
 _NOTABLE_SECONDS = 1.0
 _RULES = " \t-=_*~─━═"  # a line of these alone is left out of a preview
 
@@ -68,7 +68,7 @@ class Rows:
         view = self._appearance.registry.view(row.call)
         argument = plain(view.argument)
         lines = (
-            split(argument) if "\n" in argument.strip() or len(argument) > _MOST_CHARACTERS else []
+            split(argument) if "\n" in argument.strip() or len(argument) > _MAX_CHARACTERS else []
         )
         if (told := told_of(row.call)) != error_of(row.call):  # the headline has that
             lines += split(told)
@@ -109,6 +109,6 @@ class Rows:
 
 
 def _clipped(line: str) -> str:
-    if len(line) <= _MOST_CHARACTERS + 30:
+    if len(line) <= _MAX_CHARACTERS + 30:
         return line
-    return f"{line[:_MOST_CHARACTERS]} ({plural(len(line) - _MOST_CHARACTERS, 'more character')})"
+    return f"{line[:_MAX_CHARACTERS]} ({plural(len(line) - _MAX_CHARACTERS, 'more character')})"

@@ -10,7 +10,7 @@ from agentrepl.policy.commands.words import Word
 from agentrepl.policy.commands.wrappers import INTERPRETER, TAKE_CODE
 from agentrepl.policy.decision import Risk
 from agentrepl.policy.matching import escape
-from agentrepl.policy.rules import MOST_CHARACTERS
+from agentrepl.policy.rules import MAX_CHARACTERS
 from agentrepl.tools.workspace import Workspace
 
 _NAME = r"[a-zA-Z][\w:.-]*"
@@ -52,7 +52,7 @@ def propose_command(act: Act) -> str:
     if not all(written) or (not wide and (written[-1] == "*" or _takes_code_from_input(plain))):
         return ""
     rule = f"bash({' '.join(written)}{' *' if wide else ''})"
-    return rule if len(rule) <= MOST_CHARACTERS else ""
+    return rule if len(rule) <= MAX_CHARACTERS else ""
 
 
 def _takes_code_from_input(texts: list[str]) -> bool:

@@ -15,8 +15,8 @@ _QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(rf"""(?:{_QUOTED}|[^\s'"\\])+""", re.DOTALL)
 _HOST = re.compile(r"[\w*?.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*")
 _SET = r"\[[!^]?+([^\]/]+)\]"
-MOST_CHARACTERS = 10_000
-_MOST_STARS = 6  # in a path: each multiplies the time that a match can take
+MAX_CHARACTERS = 10_000
+_MAX_STARS = 6  # in a path: each multiplies the time that a match can take
 _EXAMPLES = {"bash": "bash(git add *)", "web_fetch": "web_fetch(*.python.org)"}
 
 
@@ -56,8 +56,8 @@ class Rules:
 
 def parse_rule(text: str) -> Rule:
     text = text.strip()
-    if len(text) > MOST_CHARACTERS:
-        raise _bad(f"{text[:60]}…", "bash", f"it is over {MOST_CHARACTERS:,} characters")
+    if len(text) > MAX_CHARACTERS:
+        raise _bad(f"{text[:60]}…", "bash", f"it is over {MAX_CHARACTERS:,} characters")
     shape = _SHAPE.fullmatch(text)
     if not shape:
         raise _bad(text, "bash", "a rule is a tool's name, alone or with a pattern in brackets")
@@ -108,8 +108,8 @@ def _path_problem(pattern: str) -> str:
         return "the pattern has a line break, an open [ or a stray backslash"
     if not all(map(_is_plain_set, re.findall(rf"\\.|{_SET}", pattern))):
         return "a set in [ ] lists characters and ranges in order, as [a-z0-9_] does"
-    if len(re.findall(r"\*\*?", bare)) > _MOST_STARS:
-        return f"a pattern may have {_MOST_STARS} of * and ** at most"
+    if len(re.findall(r"\*\*?", bare)) > _MAX_STARS:
+        return f"a pattern may have {_MAX_STARS} of * and ** at most"
     return ""
 
 

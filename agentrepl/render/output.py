@@ -9,7 +9,7 @@ from agentrepl.render.fragments import Line
 from agentrepl.render.frame import Frame
 from agentrepl.render.parts import LineIndex, Piece, cluster_start
 
-MOST_BYTES = 16 * 1024 * 1024
+MAX_BYTES = 16 * 1024 * 1024
 _TAB_CELLS = 8
 
 
@@ -20,10 +20,10 @@ def read_output(output: Output) -> tuple[str, str]:
     try:
         status = os.stat(output.file)
         size = status.st_size
-        text = _read(output.file, min(size, MOST_BYTES), status.st_mtime_ns)
+        text = _read(output.file, min(size, MAX_BYTES), status.st_mtime_ns)
     except (OSError, ValueError):
         return output.text, "The full output is no longer on disk. This is what was kept."
-    note = f"This is the first 16 MB. The rest is in {output.file}" if size > MOST_BYTES else ""
+    note = f"This is the first 16 MB. The rest is in {output.file}" if size > MAX_BYTES else ""
     return text, note
 
 

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-_MOST_BYTES = 1024 * 1024
+_MAX_BYTES = 1024 * 1024
 _TAIL_BYTES = 2000
 
 
@@ -26,6 +26,6 @@ class Chatter:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
             with open(os.open(self.path, flags, 0o600), "ab") as file:
-                if file.tell() + len(data) > _MOST_BYTES:
+                if file.tell() + len(data) > _MAX_BYTES:
                     file.truncate(0)
-                file.write(data[-_MOST_BYTES:])
+                file.write(data[-_MAX_BYTES:])

@@ -11,8 +11,8 @@ from agentrepl.model.shortening import clip
 from agentrepl.tools.images import describe_image, prepare_image
 from agentrepl.tools.protocol import ToolError
 
-_MOST_MODEL_CHARS, _MOST_USER_CHARS = 50_000, 1_000_000
-_MOST_IMAGES = 5
+_MAX_MODEL_CHARS, _MAX_USER_CHARS = 50_000, 1_000_000
+_MAX_IMAGES = 5
 
 
 def result_of(answer: types.CallToolResult) -> Result:
@@ -24,10 +24,10 @@ def result_of(answer: types.CallToolResult) -> Result:
         parts.append(json.dumps(structured, ensure_ascii=False))
     whole = "\n".join(filter(str.strip, parts))
     if answer.is_error:
-        text = clip(whole or "The server reported an error, and gave no cause.", _MOST_MODEL_CHARS)
+        text = clip(whole or "The server reported an error, and gave no cause.", _MAX_MODEL_CHARS)
         return Result.failed(text, text.strip().splitlines()[0][:200])
-    text = clip(whole, _MOST_MODEL_CHARS)
-    output = None if text == whole else clip(whole, _MOST_USER_CHARS)
+    text = clip(whole, _MAX_MODEL_CHARS)
+    output = None if text == whole else clip(whole, _MAX_USER_CHARS)
     return evolve(Result.succeeded(text, output=output), media=tuple(media))
 
 
@@ -50,8 +50,8 @@ def _text(block: types.ContentBlock, media: list[Media]) -> str:
 
 
 def _image(name: str, data: str, media: list[Media]) -> str:
-    if len(media) >= _MOST_IMAGES:
-        return f"[image left out: a result carries {_MOST_IMAGES} at most]"
+    if len(media) >= _MAX_IMAGES:
+        return f"[image left out: a result carries {_MAX_IMAGES} at most]"
     try:
         image, facts = prepare_image(base64.b64decode(data))
     except ValueError:

@@ -28,8 +28,8 @@ from agentrepl.servers.schemas import acceptable
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
-_MOST_PAGES, _MOST_TOOLS = 200, 500
-_MOST_DESCRIPTION_CHARS = 4000
+_MAX_PAGES, _MAX_TOOLS = 200, 500
+_MAX_DESCRIPTION_CHARS = 4000
 
 
 class Link:
@@ -71,15 +71,15 @@ class Link:
             return ()
         tools: dict[str, types.Tool] = {}
         cursor = None
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             page = await self._client.list_tools(cursor=cursor)
             tools |= {tool.name: tool for tool in page.tools}
-            if len(tools) > _MOST_TOOLS:
-                raise ServerError(f"it has over {_MOST_TOOLS} tools")
+            if len(tools) > _MAX_TOOLS:
+                raise ServerError(f"it has over {_MAX_TOOLS} tools")
             if not (cursor := page.next_cursor):
                 break
         else:
-            raise ServerError(f"its list of tools has over {_MOST_PAGES} pages")
+            raise ServerError(f"its list of tools has over {_MAX_PAGES} pages")
         names = tool_names(prefix, tools)
         self._own_names = {ours: own for own, ours in names.items()}
         return await asyncio.to_thread(
@@ -162,7 +162,7 @@ class Link:
 
 
 def _definition(name: str, tool: types.Tool) -> Json:
-    description = clip(tool.description or tool.title or tool.name, _MOST_DESCRIPTION_CHARS)
+    description = clip(tool.description or tool.title or tool.name, _MAX_DESCRIPTION_CHARS)
     schema = acceptable(tool.input_schema)
     definition: Json = scrub_json(
         {"name": name, "description": description, "input_schema": schema}

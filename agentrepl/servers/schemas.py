@@ -11,7 +11,7 @@ from agentrepl.model.shortening import clip
 
 _JOINTS = ("allOf", "anyOf", "oneOf")
 _PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
-_MOST_QUOTED_CHARS = 4000
+_MAX_QUOTED_CHARS = 4000
 _DEEPEST = 4
 
 
@@ -32,7 +32,7 @@ def acceptable(schema: Json) -> Json:
 
 
 def _quoted(schema: Json) -> str:
-    return f"The arguments must fit this schema: {clip(json.dumps(schema), _MOST_QUOTED_CHARS)}"
+    return f"The arguments must fit this schema: {clip(json.dumps(schema), _MAX_QUOTED_CHARS)}"
 
 
 def _gathered(schema: Any, root: Json, depth: int) -> tuple[dict[str, Any], set[str]]:

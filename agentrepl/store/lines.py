@@ -19,11 +19,11 @@ from agentrepl.versions import is_newer
 VERSION = 1
 HEADER: Json = {"type": "agentrepl", "version": VERSION}
 
-_MOST_LINE_BYTES = 64 * 1024**2
-_MOST_LEVELS = 400
+_MAX_LINE_BYTES = 64 * 1024**2
+_MAX_LEVELS = 400
 _LAST_SECOND = 32_000_000_000  # in the year 2984
 _FIRST_END_BYTES = 1 << 17
-_MOST_END_BYTES = 1 << 24  # more than a line that holds a PDF
+_MAX_END_BYTES = 1 << 24  # more than a line that holds a PDF
 _BLOCK_FIELDS: dict[str, dict[str, type]] = {
     "text": {"text": str},
     "thinking": {"thinking": str},
@@ -132,7 +132,7 @@ def read_into(
 def last_lines(file: BinaryIO, count: int) -> list[bytes] | None:
     """Fewer if they are very long. None if the file has hardly more than that."""
     start, data = file.seek(0, os.SEEK_END), b""
-    while start and data.count(b"\n") <= count and len(data) < _MOST_END_BYTES:
+    while start and data.count(b"\n") <= count and len(data) < _MAX_END_BYTES:
         size = min(start, max(len(data), _FIRST_END_BYTES))
         start = file.seek(start - size)
         data = file.read(size) + data
@@ -143,7 +143,7 @@ def last_lines(file: BinaryIO, count: int) -> list[bytes] | None:
 def _without_nuls(file: Iterable[bytes]) -> Iterator[bytes]:
     """A power cut leaves NULs where data never reached the disk, newlines too."""
     if isinstance(file, IOBase):  # a longer line comes in pieces, each of which is damaged
-        file = iter(partial(file.readline, _MOST_LINE_BYTES), b"")
+        file = iter(partial(file.readline, _MAX_LINE_BYTES), b"")
     for line in file:
         if b"\0" in line:
             yield from filter(None, re.split(rb"(\0+)", line))
@@ -156,6 +156,6 @@ def _parse(line: bytes, quickly: Any) -> Any:
         return quickly(line, allow_inf_nan=False, cache_mode="keys")
     except ValueError:
         record = json.loads(line)  # it may be nested deeper than jiter goes
-        if nests_deeper(record, _MOST_LEVELS):
+        if nests_deeper(record, _MAX_LEVELS):
             raise
         return json.loads(as_line(record))

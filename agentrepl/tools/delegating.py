@@ -10,7 +10,7 @@ from agentrepl.tools.protocol import Context, Effects, ToolError
 from agentrepl.tools.schema import about
 from agentrepl.tools.workspace import Workspace
 
-_MOST_CHOICES = 9  # each has a digit for its key
+_MAX_CHOICES = 9  # each has a digit for its key
 _NOBODY = "Nobody is there to ask. Use your own judgement, and say what you assumed."
 _NO_ANSWER = Result(
     Status.CANCELLED,
@@ -55,8 +55,8 @@ class AskUser:
         return Effects()
 
     async def run(self, context: Context) -> Result:
-        if len(self.choices) > _MOST_CHOICES:
-            raise ToolError(f"Not asked: give {_MOST_CHOICES} choices at most.", "too many choices")
+        if len(self.choices) > _MAX_CHOICES:
+            raise ToolError(f"Not asked: give {_MAX_CHOICES} choices at most.", "too many choices")
         if not context.can_ask:
             return Result.failed(_NOBODY, "nobody to ask")
         answer = await context.ask_user(self.question, self.choices)

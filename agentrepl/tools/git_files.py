@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentrepl.tools.textfile import open_regular
 
-_MOST_SETTINGS_BYTES = 1024 * 1024
+_MAX_SETTINGS_BYTES = 1024 * 1024
 _EXCLUDES = r'(?im)^\s*(?:\[core\]\s*)?excludesfile[ \t]*=[ \t]*(?:"(.*?)"|([^#;\r\n]*))'
 
 
@@ -29,7 +29,7 @@ def users_ignore_file() -> str:
     """From the two files that both git and `rg` take `core.excludesFile` from."""
     config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     for path in (os.path.expanduser("~/.gitconfig"), f"{config}/git/config"):
-        settings = os.fsdecode(read(path, _MOST_SETTINGS_BYTES).replace(b"\0", b""))
+        settings = os.fsdecode(read(path, _MAX_SETTINGS_BYTES).replace(b"\0", b""))
         if found := re.findall(_EXCLUDES, settings):
             quoted, bare = found[-1]
             return os.path.expanduser(str(quoted or bare.strip()))

@@ -10,7 +10,7 @@ from agentrepl.transcript.items import Prompt
 from agentrepl.ui.browsing.places import GAP, Place, Places
 from agentrepl.ui.parts import Parts
 
-_MOST_LINES = 2000
+_MAX_LINES = 2000
 
 
 def last_exchange(parts: Parts, width: int) -> FormattedText:
@@ -25,7 +25,7 @@ def last_exchange(parts: Parts, width: int) -> FormattedText:
     upwards = takewhile(
         lambda shown: shown.place != Place(prompt, GAP), places.up(places.end_of(last))
     )
-    return as_text([shown.line for shown in islice(upwards, _MOST_LINES)][::-1])
+    return as_text([shown.line for shown in islice(upwards, _MAX_LINES)][::-1])
 
 
 def unsent_draft(parts: Parts) -> FormattedText:

@@ -11,7 +11,7 @@ from attrs import frozen
 
 _SET_CHILD_SUBREAPER = 36
 # The event loop's pair, and a connection for the conversation and for each of a few subagents.
-_MOST_SOCKETS = 2 + 4
+_MAX_SOCKETS = 2 + 4
 _OWN_FILES = 2  # the draft, and the lease on snapshots
 _FILES_PER_COMMAND = 4  # its saved output, and the sandbox's FIFO and placeholders
 
@@ -63,7 +63,7 @@ def spare_descriptors(pid: int, project: Path) -> list[str]:
     commands = len({each.session for each in living()} - {pid})
     spare, logs, others = [], 0, 0
     for name, count in held.items():
-        most = {"socket": _MOST_SOCKETS, "pipe": commands}.get(name, 1)
+        most = {"socket": _MAX_SOCKETS, "pipe": commands}.get(name, 1)
         if name.startswith(str(project)) or "/agentrepl-" in name:
             most = commands - 1
         if name.endswith("log.jsonl"):

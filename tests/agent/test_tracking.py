@@ -283,7 +283,7 @@ async def test_snapshots_turn_off_with_one_notice_and_no_copy(project, monkeypat
         with open(project.root / f"data{number}", "wb") as file:
             file.truncate(10_000_000)
     if "files" in cause:
-        monkeypatch.setattr(scanning, "MOST_ENTRIES", 5)
+        monkeypatch.setattr(scanning, "MAX_ENTRIES", 5)
     if "home" in cause:
         monkeypatch.setenv("HOME", str(project.root))
     user = User(True, True)

@@ -46,13 +46,13 @@ def test_the_oldest_of_all_projects_go_when_there_is_too_much(monkeypatch):
     one, two = project_objects(Path("/a")), project_objects(Path("/b"))
     put(one, b"1", 1), put(two, b"2", 2), put(one, b"3", 3)
     each = next(two.folder.glob("objects/*/*")).stat().st_blocks * 512
-    monkeypatch.setattr(retention, "MOST_BYTES", each * 2)
+    monkeypatch.setattr(retention, "MAX_BYTES", each * 2)
     prune()
     assert (held(one), held(two)) == ({b"1"}, {b"2"})
 
 
 def test_what_a_running_instance_has_used_stays_but_a_crashed_ones_goes(monkeypatch):
-    monkeypatch.setattr(retention, "MOST_BYTES", 0)
+    monkeypatch.setattr(retention, "MAX_BYTES", 0)
     running, crashed = project_objects(Path("/a")), project_objects(Path("/b"))
     lease = Lease(running)
     crashed.prepare()

@@ -60,11 +60,11 @@ def all_settled(entry):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("most_watches", [watching.MOST_WATCHES, 2])
+@pytest.mark.parametrize("most_watches", [watching.MAX_WATCHES, 2])
 def test_whatever_happens_between_snapshots_is_seen(
     root, tmp_path, monkeypatch, seed, most_watches
 ):
-    monkeypatch.setattr(watching, "MOST_WATCHES", most_watches)
+    monkeypatch.setattr(watching, "MAX_WATCHES", most_watches)
     chance, objects = random.Random(seed), Objects(tmp_path / "store")
     with closing(Scanner(root, objects)) as scanner:
         for _ in range(25):

@@ -6,7 +6,7 @@ import pytest
 from agentrepl.instructions import front_matter
 from agentrepl.instructions.guides import guided_folders, read_guides
 from agentrepl.instructions.recipes import Recipe, find_recipes
-from agentrepl.instructions.sources import MOST_CHARACTERS, Sources
+from agentrepl.instructions.sources import MAX_CHARACTERS, Sources
 from tests.support.files import write
 
 
@@ -62,7 +62,7 @@ def test_a_secret_or_outside_file_is_not_sent(sources, warnings, is_link, name, 
 def test_size_is_bounded_for_one_file_and_for_all(sources, warnings):
     write(sources.workspace, {"AGENTS.md": "@a @b @c"} | dict.fromkeys("abc", "é" * 200_000))
     found = guides(sources)
-    assert (list(found), found["a"].count("é")) == (["AGENTS.md", "a", "b"], MOST_CHARACTERS)
+    assert (list(found), found["a"].count("é")) == (["AGENTS.md", "a", "b"], MAX_CHARACTERS)
     assert warnings[0].startswith("a is long")
     assert warnings[-1].startswith("c was left out")
 

@@ -76,7 +76,7 @@ def test_a_missing_file_falls_back_to_the_text_with_a_note(tmp_path):
 
 def test_a_file_over_the_limit_says_where_the_rest_is(tmp_path):
     file = tmp_path / "out"
-    file.write_bytes(b"x" * (output.MOST_BYTES + 1))
+    file.write_bytes(b"x" * (output.MAX_BYTES + 1))
     sheet = lay_out(Output("", str(file)), 500, LOOK)
     assert str(file) in sheet.lines(len(sheet) - 1)[0][0][1]
-    assert len(full_text(Output("", str(file)))) == output.MOST_BYTES
+    assert len(full_text(Output("", str(file)))) == output.MAX_BYTES

@@ -8,7 +8,7 @@ import re
 import struct
 
 THINKING = ("thinking", "redacted_thinking")
-MOST_BODY_BYTES = 32 * 1024 * 1024
+MAX_BODY_BYTES = 32 * 1024 * 1024
 MODELS = {  # the context window, and the most output
     "claude-opus-5-6": (1_000_000, 128_000),
     "claude-opus-5-5": (1_000_000, 128_000),
@@ -33,7 +33,7 @@ def require(condition, message):
 
 
 def parse(raw):
-    if len(raw) > MOST_BODY_BYTES:
+    if len(raw) > MAX_BODY_BYTES:
         raise Rejected("the request is too large", 413, "request_too_large")
     try:
         body = json.loads(raw.decode())

@@ -12,7 +12,7 @@ from prompt_toolkit.application import get_app
 from agentrepl.ui.footer.flash import Flash
 from agentrepl.words import plural, size
 
-MOST_TERMINAL_BYTES = 750_000  # 1 MB in base64; terminals drop longer requests without a word
+MAX_TERMINAL_BYTES = 750_000  # 1 MB in base64; terminals drop longer requests without a word
 _TOOL_SECONDS = 3.0
 _UTF_8 = "en_US.UTF-8"
 # Each with the variable that says that it has a clipboard to reach.
@@ -56,7 +56,7 @@ class Clipboard:
             if await self._run(command, data):
                 self._flash.say(f"Copied {what}")
                 return
-        if len(data) > MOST_TERMINAL_BYTES:
+        if len(data) > MAX_TERMINAL_BYTES:
             self._flash.warn(
                 f"{size(len(data))} is too much for the terminal. Select a part in the pane"
             )

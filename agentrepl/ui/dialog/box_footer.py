@@ -15,7 +15,7 @@ from agentrepl.ui.dialog.guard import Guard
 from agentrepl.ui.input.editing import draw_document
 
 _GAP = ("", "   ")
-_MOST_CHARACTERS = 2000
+_MAX_CHARACTERS = 2000
 _STYLES = {Tone.FINE: "class:success", Tone.WARNING: "class:warning", Tone.DANGER: "class:error"}
 
 
@@ -110,4 +110,4 @@ def _choice(key: str, words: str, guard: Guard, *, is_aside: bool) -> list[Fragm
 
 
 def _safe(style: str, text: str) -> list[Fragment]:
-    return clean_line([(style, text[:_MOST_CHARACTERS])], strict=True)
+    return clean_line([(style, text[:_MAX_CHARACTERS])], strict=True)

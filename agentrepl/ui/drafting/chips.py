@@ -7,7 +7,7 @@ from agentrepl.records import frozen
 
 _FIRST, _LAST = 0x10F000, 0x10FFFD  # for private use, and beyond what fonts give a meaning
 _MARK = re.compile(f"[{chr(_FIRST)}-{chr(_LAST)}]")
-_MOST_LINES, _MOST_CHARACTERS = 10, 1000
+_MAX_LINES, _MAX_CHARACTERS = 10, 1000
 _IMAGE = re.compile(r'@"([^"\n]+)"')
 
 
@@ -20,7 +20,7 @@ class Whole:
 
 
 def is_big(text: str) -> bool:
-    return len(text) > _MOST_CHARACTERS or text.count("\n") >= _MOST_LINES
+    return len(text) > _MAX_CHARACTERS or text.count("\n") >= _MAX_LINES
 
 
 def is_image(text: str) -> bool:

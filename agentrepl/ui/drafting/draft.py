@@ -11,7 +11,7 @@ from agentrepl.render.fragments import Line
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.ui.drafting.chips import Chips, Whole, is_big
 from agentrepl.ui.drafting.dropping import dropped_images
-from agentrepl.ui.drafting.menu import MOST_LINES, Choice, Menu, draw_choices
+from agentrepl.ui.drafting.menu import MAX_LINES, Choice, Menu, draw_choices
 from agentrepl.ui.footer.flash import Flash
 from agentrepl.ui.input.editing import cluster_keys, draw_document, step_line, with_line_feeds
 from agentrepl.ui.input.keys import Key
@@ -140,7 +140,7 @@ class Draft:
 
 
 def draw_menu(commands: Sequence[Command], width: int, glyphs: Glyphs) -> list[Line]:
-    return draw_choices(_choices(commands, ""), None, width, MOST_LINES, glyphs)
+    return draw_choices(_choices(commands, ""), None, width, MAX_LINES, glyphs)
 
 
 def _choices(commands: Sequence[Command], typed: str) -> list[Choice]:

@@ -6,13 +6,13 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 _ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-_MOST_CHARACTERS = 8192
+_MAX_CHARACTERS = 8192
 
 
 def dropped_images(pasted: str) -> list[str]:
     """Empty unless all of it is images that exist, named from the root or the home folder."""
     text = pasted.strip()
-    if len(text) > _MOST_CHARACTERS or not text.rstrip("'\"").lower().endswith(_ENDINGS):
+    if len(text) > _MAX_CHARACTERS or not text.rstrip("'\"").lower().endswith(_ENDINGS):
         return []
     readings = [text.splitlines()]
     with suppress(ValueError):  # an apostrophe in a name that is not quoted

@@ -17,8 +17,8 @@ from agentrepl.ui.drafting.chips import Whole
 from agentrepl.versions import is_newer
 
 VERSION = 1
-MOST_PROMPTS = 1000
-MOST_BYTES = 4 * 1024 * 1024
+MAX_PROMPTS = 1000
+MAX_BYTES = 4 * 1024 * 1024
 
 
 def project_folder(root: Path) -> Path:
@@ -36,13 +36,13 @@ class HistoryFile:
         return [whole for record in records if (whole := _decode(record))]
 
     def add(self, whole: Whole) -> None:
-        if len(line := _encode(whole)) > MOST_BYTES // 2:
+        if len(line := _encode(whole)) > MAX_BYTES // 2:
             return  # it would push all the others out
         with _locked(self._path.parent):
             lines = [each + b"\n" for each in self._bytes().splitlines()]
-            lines = [*(each for each in lines if each != line), line][-MOST_PROMPTS:]
+            lines = [*(each for each in lines if each != line), line][-MAX_PROMPTS:]
             size = sum(map(len, lines))
-            while size > MOST_BYTES:
+            while size > MAX_BYTES:
                 size -= len(lines.pop(0))
             _replace(self._path, b"".join(lines)).close()
 

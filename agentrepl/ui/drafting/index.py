@@ -8,15 +8,15 @@ from pathlib import Path
 from agentrepl.cancelling import Checkpoint
 from agentrepl.tools.walking import Globs, walk
 
-MOST_PATHS = 300_000
-_MOST_FOUND = 50
+MAX_PATHS = 300_000
+_MAX_FOUND = 50
 _SLICE = 2000  # paths
 
 
 def paths_in(root: Path, checkpoint: Checkpoint) -> Iterator[str]:
     """Those that no ignore file hides and that `@` can name. A folder's ends in a slash."""
     skip = len(str(root).rstrip("/")) + 1
-    for entry in islice(walk(root, root, Globs(["*"]), checkpoint), MOST_PATHS):
+    for entry in islice(walk(root, root, Globs(["*"]), checkpoint), MAX_PATHS):
         if (path := entry.path[skip:]).isprintable() and '"' not in path:
             yield path + "/" * entry.is_dir(follow_symlinks=False)
 
@@ -57,10 +57,10 @@ class Index:
                     counted = match.start() + 1
                     spread = _spread(query.lower(), match[0]) if pattern is loose else 0
                     found.setdefault(paths[line], (tier, spread))
-                    if len(found) == _MOST_FOUND:
+                    if len(found) == _MAX_FOUND:
                         break
                 yield sorted(found, key=found.__getitem__)
-                if len(found) == _MOST_FOUND:
+                if len(found) == _MAX_FOUND:
                     return
 
 

@@ -12,7 +12,7 @@ from agentrepl.render.fragments import Line
 from agentrepl.render.glyphs import Glyphs
 from agentrepl.ui.input.keys import Key
 
-MOST_LINES = 6
+MAX_LINES = 6
 
 
 @frozen
@@ -87,7 +87,7 @@ class Menu:
 def draw_choices(
     choices: Sequence[Choice], chosen: int | None, cells: int, most_lines: int, glyphs: Glyphs
 ) -> list[Line]:
-    most = max(1, min(most_lines, MOST_LINES))
+    most = max(1, min(most_lines, MAX_LINES))
     top = max(0, (chosen or 0) - most + 1)
     shown = choices[top : top + most]
     column = max((width(choice.label) for choice in shown), default=0) + 3

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _BEGUN = re.compile(r'(?<![^\s(\[])@(?:"(?P<quoted>[^"\n]*)|(?P<bare>[^\s"@]*))\Z')
 _REST = re.compile(r"[\w./-]*")
-_MOST_CHARACTERS = 300
+_MAX_CHARACTERS = 300
 _FRESH_SECONDS = 5.0
 
 
@@ -35,7 +35,7 @@ class PathSource:
 
     def __call__(self, document: Document) -> list[Choice]:
         text, cursor = document.text, document.cursor_position
-        begun = _BEGUN.search(text, max(0, cursor - _MOST_CHARACTERS), cursor)
+        begun = _BEGUN.search(text, max(0, cursor - _MAX_CHARACTERS), cursor)
         if begun is None or text.startswith("!"):
             self._query = None
             return []

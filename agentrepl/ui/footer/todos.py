@@ -7,7 +7,7 @@ from agentrepl.transcript.items import Row
 from agentrepl.ui.input.focus import Scope
 from agentrepl.ui.parts import Parts
 
-_MOST_LINES = 4
+_MAX_LINES = 4
 _SMALL_SCREEN = 20  # lines
 
 
@@ -21,7 +21,7 @@ def draw_todos(parts: Parts, height: int) -> list[Line]:
     left = [todo for todo in todos if todo.get("status") != "completed"]
     left.sort(key=lambda todo: todo.get("status") != "in_progress")
     is_tight = height < _SMALL_SCREEN or parts.dialog.box is not None
-    shown = left[: 1 if is_tight else min(_MOST_LINES, height // 8)]
+    shown = left[: 1 if is_tight else min(_MAX_LINES, height // 8)]
     glyphs, count = parts.drawer.look.glyphs, f"{len(todos) - len(left)}/{len(todos)}"
     lines: list[Line] = []
     for todo in shown:

@@ -11,7 +11,7 @@ from agentrepl.ui.input.keys import Key, Table, sequence
 
 _OPENS_DIALOG = "open_dialog"
 _TYPING = (Scope.PROMPT, Scope.LINE)
-_MOST_CHARACTERS = 2  # anything longer is taken for the name of a key
+_MAX_CHARACTERS = 2  # anything longer is taken for the name of a key
 _PLAIN_NAMES = (
     *("esc", "enter", "tab", "space", "backspace", "delete", "insert"),
     *("up", "down", "left", "right", "home", "end", "pageup", "pagedown"),
@@ -77,7 +77,7 @@ def _own_presses(place: KeyPath, scope: Scope, table: Table) -> list[str]:
 
 def _check_press(place: KeyPath, press: str, scope: Scope, table: Table) -> None:
     names, key = _key_names(), press.removeprefix("alt-")
-    most = _MOST_CHARACTERS if key == press else 1
+    most = _MAX_CHARACTERS if key == press else 1
     if key not in names and not (0 < len(key) <= most and key.isprintable() and " " not in key):
         close = nearest(press.replace("+", "-"), [*names, *(f"alt-{c}" for c in ascii_lowercase)])
         hint = f"Did you mean {close}?" if close else 'Some that are: "j", "gg", "down", "ctrl-d".'

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agentrepl.render.fragments import Line
 from agentrepl.render.sheet import Sheet
 
-_MOST_WALKED = 1000  # lines, each of which is laid out; a longer move goes by parts
+_MAX_WALKED = 1000  # lines, each of which is laid out; a longer move goes by parts
 
 
 class Spot(NamedTuple):
@@ -47,7 +47,7 @@ class Scroll:
         return len(self.sheet.lines(part)) - row - 1 + len(self.sheet) - part - 1
 
     def moved(self, spot: Spot, lines: int) -> Spot:
-        if abs(lines) > _MOST_WALKED and len(self.sheet) > _MOST_WALKED:
+        if abs(lines) > _MAX_WALKED and len(self.sheet) > _MAX_WALKED:
             return Spot(max(0, min(spot.part + lines, len(self.sheet) - 1)))
         walk = self._down(spot) if lines > 0 else self._up(spot)
         reached = deque(islice(walk, abs(lines) + 1), maxlen=1)

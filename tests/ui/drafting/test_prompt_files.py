@@ -39,8 +39,8 @@ def test_two_writers_lose_nothing_and_the_history_is_bounded_and_private(monkeyp
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda n: HistoryFile(folder).add(Whole(str(n))), range(40)))
     assert len(HistoryFile(folder).read()) == 40
-    monkeypatch.setattr(files, "MOST_PROMPTS", 3)
-    monkeypatch.setattr(files, "MOST_BYTES", 300)
+    monkeypatch.setattr(files, "MAX_PROMPTS", 3)
+    monkeypatch.setattr(files, "MAX_BYTES", 300)
     for text in ("a", "b", "a", "c", "too long" * 50):
         HistoryFile(folder).add(Whole(text))
     assert [whole.text for whole in HistoryFile(folder).read()] == ["b", "a", "c"]

@@ -31,7 +31,7 @@ TASK = "agentrepl.export files check_destination"
 FAULTS = {
     "full task": (TASK, "/export md" + ENTER),
     "full loading": (LOADING, None),
-    "inline frame": ("agentrepl.ui.prompt Draft draw", "x"),
+    "inline frame": ("agentrepl.ui.drafting.draft Draft draw", "x"),
     "plain key": ("agentrepl.commands.table Commands is_command", "more" + ENTER),
     "plain task": (TASK, "/export md" + ENTER),
     "plain loading": ("agentrepl.agent.agent Agent warm_up", None),

@@ -21,7 +21,7 @@ It fails, with exit code 1, at the first of these:
                      the commands that still run account for; or one that the collector closed
   stuck              90 seconds without a finished call
 
-It all happens in a scratch home and project. The keys include no ! and nothing that begins a path.
+It all happens in a scratch home and project. Random keys have no ! and no /, . or ~ for a path.
 The PATH has no editor or clipboard program, its bash runs only the soak's own commands, and a hook
 in the interpreter refuses to write outside the scratch folder. It needs Linux, for /proc.
 

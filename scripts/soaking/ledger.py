@@ -91,6 +91,7 @@ class _Log:
                 self.is_turn_open = False
                 self.faults += [f"{each} never got a result" for each in sorted(self.open_calls)]
                 self.open_calls.clear()
+                self._count("turn", event["time"])
                 self._count(f"turn {event['outcome']}", event["time"])
             case "user_ran":
                 self.faults.append(f"the keys formed a command: {event['command']}")

@@ -66,15 +66,21 @@ class Model:
 
     def __init__(self, ledger: Ledger, tally: Counter[str]) -> None:
         self.is_resting = False  # it ends every turn at once
-        self.stuck_at: float | None = None  # since when nothing but an interrupt can help
+        self.stuck_at = 0.0
         self.asked_at = 0.0
+        self._stuck_turn = -1
         self._ledger, self._tally = ledger, tally
         self._ids = (f"toolu_{n}_" for n in itertools.count(1))
         self._seed, self._numbers = "", itertools.count()
 
+    @property
+    def is_stuck(self) -> bool:
+        """Nothing but an interrupt can help. That may be in a /compact, which logs only its end."""
+        return self._stuck_turn == self._tally["turn"]
+
     def begin(self, seed: str) -> None:
         self._seed, self._numbers = seed, itertools.count()
-        self.is_resting, self.stuck_at = False, None
+        self.is_resting, self._stuck_turn = False, -1
 
     def answer(self, body: dict[str, Any]) -> Reply | HttpError:
         self.asked_at, number = time.monotonic(), next(self._numbers)
@@ -96,7 +102,7 @@ class Model:
         if fault == "endless command":
             parts += calls.endless()
         if fault in ("endless command", "stalled stream"):
-            self.stuck_at = time.monotonic()
+            self.stuck_at, self._stuck_turn = time.monotonic(), self._tally["turn"]
         self._tally["malformed call"] += calls.malformed
         response_id = f"msg_{self._tally['requests']}_"
         if not (fault or is_summary):

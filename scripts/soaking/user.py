@@ -75,8 +75,6 @@ class User:
         quiet = now - max(self._grew_at, self._model.asked_at, self._prompted_at)
         if is_open or self._model.asked_at > self._prompted_at:
             self._prompted_at = 0.0  # the prompt was taken
-        if not is_open:
-            self._model.stuck_at = None
         if screen.columns < _READABLE[0] or screen.lines < _READABLE[1]:
             self._resize(100, 30)
         elif may_prompt and quiet > (10 if is_open else 3) and rng.random() < 0.2:
@@ -92,7 +90,7 @@ class User:
             self.press(rng.choice((ENTER, ESC)))
         elif screen.cursor.hidden or line[:2].rstrip() not in ("❯", "↑", "↓", ""):
             self.press(ESC)
-        elif self._model.stuck_at and now - self._model.stuck_at > 0.6:
+        elif self._model.is_stuck and now - self._model.stuck_at > 0.6:
             self.press(_INTERRUPT)
             self._model.stuck_at = now
         elif may_prompt and not is_open and now - self._prompted_at > _PATIENCE_SECONDS:

@@ -147,22 +147,27 @@ class Connection:
         cloud = self._cloud
         stream = await (self._post_to(cloud, body) if cloud else self._post(content=body))
         self._has_answered = True
-        began = asked = time.monotonic()
+        began, asked = time.monotonic(), _idle_clock()
         async with stream:
             while (event := await anext(stream, None)) is not None:
                 if not isinstance(event, dict):
                     raise PassingError("The server sent a garbled response")
-                waited = time.monotonic() - asked
+                waited = _idle_clock() - asked
                 receive(event)
                 if event.get("type") == "message_stop":
                     return await _read_to_end(stream)
                 is_dense = _AT_HAND_SECONDS < waited < _NAP_SECONDS / 2
-                is_long = asked - began > _UNHURRIED_AFTER_SECONDS
+                is_long = time.monotonic() - began > _UNHURRIED_AFTER_SECONDS
                 if is_dense and is_long and event.get("type") == "content_block_delta":
                     # Waking for an event costs more than reading it, so let a few gather.
                     await asyncio.sleep(_NAP_SECONDS)
-                asked = time.monotonic()
+                asked = _idle_clock()
         return None
+
+
+def _idle_clock() -> float:
+    """It stands while we work, so parsing what gathered during a nap does not count as a wait."""
+    return time.monotonic() - time.thread_time()
 
 
 async def _read_to_end(stream: AsyncIterator[object]) -> None:

@@ -61,12 +61,21 @@ async def converse(
 
         agent = await afterwards.enter_async_context(attached(interface, make_agent, prompt))
         await agent.warm_up()
+        await asyncio.wrap_future(in_background(_load_markdown))
 
     with _on_the_terminal(labels, appearance) as interface:
         with without_collecting():
             interface.replay.begin(opening)
         async with AsyncExitStack() as afterwards:
             return await _run(interface, start)
+
+
+def _load_markdown() -> None:
+    """Or the first answer with any markup would hold up a frame for 35 ms."""
+    from agentrepl.render.markdown.parsing import parser
+
+    with without_collecting():
+        parser().parse("- *a* `b`")
 
 
 async def browse(viewer: "Driver", labels: Labels, appearance: Appearance) -> int:

@@ -8,13 +8,17 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from agentrepl.faults import raised_in_callback
+from agentrepl.type_ahead import TYPE_AHEAD
 
 _T = TypeVar("_T")
 
 
 def run_at_terminal(work: Coroutine[Any, Any, _T]) -> _T:
-    with asyncio.Runner(loop_factory=None if _can_watch_keys() else _select_loop) as runner:
-        return runner.run(work)
+    try:
+        with asyncio.Runner(loop_factory=None if _can_watch_keys() else _select_loop) as runner:
+            return runner.run(work)
+    finally:
+        TYPE_AHEAD.let_go_if_terminated()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What is typed while a screen loads, or gives way to the next, waits for it as it is."""
 
 import os
+import signal
 import termios
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -35,7 +36,20 @@ class _TypeAhead:
             quiet = termios.tcgetattr(keys)
             quiet[_LOCAL_MODES] &= ~(termios.ECHO | termios.ICANON)
             quiet[_CHARACTERS][termios.VMIN], quiet[_CHARACTERS][termios.VTIME] = 1, 0
+            self.let_go_if_terminated()
             termios.tcsetattr(keys, termios.TCSANOW, quiet)
+
+    def let_go_if_terminated(self) -> None:
+        """For the time in which no event loop handles the signal."""
+
+        def end(number: int, _: object) -> None:
+            self.let_go()
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+        for number in (signal.SIGTERM, signal.SIGQUIT):
+            if self._as_found and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, end)
 
     def stay_raw(self, descriptor: int, raw_mode: AbstractContextManager[None]) -> None:
         """Or between two screens Enter would become Ctrl-J, and Ctrl-C would end the process."""

@@ -1,6 +1,7 @@
 """What the first frame does without."""
 
 import json
+import signal
 import sys
 
 import pytest
@@ -117,3 +118,12 @@ def test_what_sends_no_request_never_imports_the_sdk(tmp_path, arguments, words)
         if arguments.startswith("view"):
             user.send("q")
         assert user.exit_code() == 0
+
+
+def test_being_terminated_before_the_first_frame_leaves_the_terminal_as_it_was(tmp_path):
+    command, environment = (sys.executable, "-c", _UNTIL_LET_GO), {"ANTHROPIC_API_KEY": "unused"}
+    with in_terminal(command=command, folder=tmp_path, environment=environment) as user:
+        user.until((tmp_path / "waiting").exists)
+        assert not user.is_restored
+        user.process.terminate()
+        assert (user.exit_code(), user.is_restored) == (-signal.SIGTERM, True)

@@ -176,10 +176,15 @@ async def test_an_interrupt_ends_the_hook_and_keeps_what_was_changed(start, tmp_
 
 
 @pytest.mark.parametrize(
-    "filler", ["head -c 2000000 /dev/zero | tr '\\0' ' '", "yes [ | head -9999"]
+    "value",
+    [
+        "head -c 2000000 /dev/zero | tr '\\0' ' '; echo 1",
+        # Python 3.14 and later parse as deep as the thread's stack allows.
+        "yes [ | head -n 450000 | tr -d '\\n'; yes ] | head -n 450000 | tr -d '\\n'",
+    ],
 )
-async def test_an_answer_that_is_past_a_limit_is_no_agreement(start, filler):
-    command = f"""printf '{{"decision": "block", "why":'; {filler}; echo '1}}'"""
+async def test_an_answer_that_is_past_a_limit_is_no_agreement(start, value):
+    command = f"""printf '{{"decision": "block", "why":'; {value}; echo '}}'"""
     async with start("before", command, TOUCH) as rig:
         await rig.ask()
     assert rig.results[0].status is Status.BLOCKED

@@ -48,6 +48,9 @@ class CallRun:
             else:
                 self._setup.tracker.spawn(self._amend(context.result_if_interrupted))
             raise
+        except Exception:
+            await watch.is_ready(None)  # or the next command would seem to share a file with it
+            raise
         return watch.completed(result)
 
     def noted(self, result: Result) -> Result:

@@ -3,11 +3,13 @@ import contextlib
 import json
 import random
 import shutil
+import time
 
 import pytest
 
 from agentrepl.changes.objects import Objects
 from agentrepl.changes.plan import CannotUndo
+from agentrepl.changes.snapshots import Snapshots
 from agentrepl.events import CallConfirming, CallFinished, CallStarted, FilesRestored, ModelTold
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.policy.decision import Mode
@@ -277,3 +279,18 @@ async def test_random_work_is_undone_exactly_and_no_outside_edit_is_lost(
             assert now != after or tree(root) == before
         if not has_outside_edits:
             assert (tree(root), await rig.undoing.net_changes()) == (done[0][1], [])
+
+
+async def test_a_failed_edit_is_over_before_the_next_command_begins(root, monkeypatch):
+    def on_a_slow_disk(snapshots, path, state_of=Snapshots.state_of):
+        state = state_of(snapshots, path)
+        time.sleep(0.15)
+        return state
+
+    monkeypatch.setattr(Snapshots, "state_of", on_a_slow_disk)
+    (root / "g").write_text("one\n")
+    miss = Use("edit", {"file_path": "g", "old_string": "absent", "new_string": "x"})
+    async with Driven(root) as rig:
+        call = await rig.run(Use("read", {"file_path": "g"}), miss, bash("echo two >> g"))
+        await rig.undo(call)
+    assert (root / "g").read_text() == "one\n"

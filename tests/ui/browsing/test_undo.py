@@ -144,8 +144,8 @@ async def test_the_review_shows_net_changes_and_reverts_a_hunk_or_a_file(after, 
         await user.see("REVIEW")
         assert "in 2 files" in user.lines[0]
         await user.press("t")
-        await user.see("last turn")
-        assert "thirty" not in user.text
+        await user.see_no("thirty")
+        assert "last turn" in user.lines[0] and "c.txt" in user.text
         await user.press("t")
         await user.see("thirty")
         await user.press("gg", "2J")

@@ -7,10 +7,10 @@ import select
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TextIO
 
-from agentrepl.faults import UsageError
+from agentrepl.faults import UsageError, tell
 from agentrepl.render.clean import clean
 
 QUIET_STDIN_SECONDS = 1.0
@@ -64,9 +64,7 @@ def print_result(text: str) -> int:
 
 
 def tell_line(message: str) -> None:
-    if sys.stderr is not None:
-        with suppress(OSError):
-            write_line(sys.stderr, f"agentrepl: {' '.join(clean(message).splitlines())}")
+    tell(" ".join(clean(message).splitlines()))
 
 
 def write_line(stream: TextIO, text: str) -> None:

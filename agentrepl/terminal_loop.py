@@ -1,14 +1,13 @@
 """An event loop that can wait for the keyboard, however we got the terminal, and hides no crash."""
 
 import asyncio
-import os
 import selectors
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from agentrepl.faults import raised_in_callback
-from agentrepl.type_ahead import TYPE_AHEAD
+from agentrepl.type_ahead import TYPE_AHEAD, keyboard
 
 _T = TypeVar("_T")
 
@@ -47,7 +46,7 @@ def _can_watch_keys() -> bool:
     """macOS's kqueue refuses /dev/tty, which is what `xargs -o` and `</dev/tty` give."""
     with selectors.DefaultSelector() as selector:
         try:
-            if (keys := next(filter(os.isatty, range(3)), None)) is not None:
+            if (keys := keyboard()) is not None:
                 selector.register(keys, selectors.EVENT_READ)
         except OSError:
             return False

@@ -10,6 +10,11 @@ from typing import Any
 _LOCAL_MODES, _CHARACTERS = 3, 6
 
 
+def keyboard() -> int | None:
+    """The descriptor that keys come from: stderr's or stdout's, when stdin is a pipe."""
+    return next(filter(os.isatty, range(3)), None)
+
+
 class _TypeAhead:
     def __init__(self) -> None:
         self.is_raw = False
@@ -30,7 +35,7 @@ class _TypeAhead:
 
     def quieten(self) -> None:
         """Before the first screen: no echo and no editing. Ctrl-C still interrupts."""
-        keys = next(filter(os.isatty, range(3)), 0)
+        keys = keyboard() or 0
         with suppress(termios.error):
             self._note_modes(keys)
             quiet = termios.tcgetattr(keys)

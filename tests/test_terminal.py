@@ -13,7 +13,7 @@ from agentrepl.store import shelf
 from tests.support.mock_api import Gate, MockApi, Reply, Text, Use
 from tests.support.pty import COMMAND, in_terminal
 from tests.support.screen import CTRL_C, ENTER, ESC
-from tests.support.stored import contents_of
+from tests.support.stored import contents_of, exchange, store
 
 CTRL_D, CTRL_G, CTRL_Z = "\x04", "\x07", "\x1a"
 HAS_KITTY_KEYS = "\x1b[?0u"
@@ -173,6 +173,47 @@ def test_ctrl_z_hands_the_terminal_to_the_shell_and_fg_brings_the_draft_back(tmp
         user.send(" more")
         user.see("❯ half a thought more")
         user.send(CTRL_C * 3)
+        assert user.exit_code() == 0
+        assert user.is_restored
+
+
+@contextmanager
+def choosing(folder, command=(COMMAND, "-r")):
+    store(folder, *exchange("the first", "First answer."))
+    with (
+        MockApi() as api,
+        in_terminal(folder=folder, environment=api.environment, command=command) as user,
+    ):
+        user.see("First answer.")
+        yield user
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
+def test_a_signal_ends_the_list_of_conversations_and_restores_the_terminal(tmp_path, number):
+    with choosing(tmp_path) as user:
+        user.process.send_signal(number)
+        assert user.exit_code() == 128 + number
+        assert user.is_restored
+
+
+def test_a_crash_in_the_list_of_conversations_is_reported(tmp_path):
+    fault = "from agentrepl.ui.standalone.picker import _Picker; _Picker._accept = lambda *_: 1 / 0"
+    with choosing(tmp_path, (*after(fault), "-r")) as user:
+        user.send(ENTER)
+        assert user.exit_code() == 1
+        assert user.is_restored
+        assert "Internal error (ZeroDivisionError" in user.text
+
+
+def test_ctrl_z_suspends_the_list_of_conversations(tmp_path):
+    script = f"set -m; '{COMMAND}' -r; echo in the shell; read; fg"
+    with choosing(tmp_path, ("bash", "--norc", "-c", script)) as user:
+        user.send(CTRL_Z)
+        user.see("in the shell")
+        assert user.is_restored
+        user.send("\n")
+        user.see("type to search")
+        user.send(ESC)
         assert user.exit_code() == 0
         assert user.is_restored
 

@@ -1,11 +1,9 @@
 """Wires the parts into a prompt_toolkit application."""
 
-import os
-import signal
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from prompt_toolkit.application import Application, run_in_terminal
+from prompt_toolkit.application import Application
 from prompt_toolkit.formatted_text import FormattedText
 from prompt_toolkit.input import Input
 from prompt_toolkit.key_binding import KeyBindingsBase
@@ -130,22 +128,6 @@ def _application(
     parts.draft.buffer.on_text_insert += lambda _: parts.painter.typed()
     parts.painter.invalidate = app.invalidate
     return app
-
-
-def stop(app: Application[int], code: int) -> None:
-    if app.future and not app.is_done:
-        app.exit(result=code)
-
-
-def suspend() -> None:
-    """Hand the terminal back, stop as Ctrl-Z would, and repaint on `fg`."""
-
-    def stop_group() -> None:
-        handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
-        os.kill(0, signal.SIGTSTP)
-        signal.signal(signal.SIGTSTP, handler)
-
-    run_in_terminal(stop_group)
 
 
 def _show(parts: Parts, event: Event) -> None:

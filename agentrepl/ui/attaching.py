@@ -9,10 +9,11 @@ from prompt_toolkit.key_binding import KeyBindings
 from agentrepl.agent.approval import Approver
 from agentrepl.collecting import without_collecting
 from agentrepl.events import Emit
-from agentrepl.ui.app import Interface, stop, suspend
+from agentrepl.ui.app import Interface
 from agentrepl.ui.console import ScreenConsole
 from agentrepl.ui.dialog.approver import DialogApprover
 from agentrepl.ui.driver import Driver, ReadOnly
+from agentrepl.ui.ending import stop, suspend
 from agentrepl.ui.input.controls import key_bindings, key_table
 from agentrepl.ui.input.keymap import Keymap
 from agentrepl.ui.input.leaving import Leaving

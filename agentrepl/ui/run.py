@@ -3,11 +3,9 @@
 import asyncio
 import os
 import signal
-import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from prompt_toolkit.application.current import set_app
 from prompt_toolkit.input import create_input
@@ -16,10 +14,10 @@ from agentrepl.background import in_background
 from agentrepl.collecting import keep_pauses_short, without_collecting
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit
-from agentrepl.faults import raised_in_callback
 from agentrepl.transcript.backlog import Backlog
 from agentrepl.type_ahead import TYPE_AHEAD
-from agentrepl.ui.app import Interface, stop, suspend
+from agentrepl.ui.app import Interface
+from agentrepl.ui.ending import heed_signals_and_crashes, run_to_end
 from agentrepl.ui.painting.terminal import drop_output_if_hung_up, real_terminal
 from agentrepl.ui.parts import Labels
 from agentrepl.ui.scrollback import unsent_draft
@@ -30,7 +28,6 @@ if TYPE_CHECKING:
 
     MakeDriver = Callable[[Approver, Emit], Driver]
 
-_HUNG_UP = 128 + signal.SIGHUP
 _CLOSING_SECONDS = 3.0  # after which Ctrl-C can end a closing that hangs
 
 
@@ -49,8 +46,10 @@ async def converse(
 
     def load_all() -> "MakeDriver":
         with without_collecting():
-            for name in ("attaching", "conversing", "panes.reader"):
-                import_module(f"agentrepl.ui.{name}")
+            import agentrepl.ui.attaching
+            import agentrepl.ui.conversing
+            import agentrepl.ui.panes.reader  # noqa: F401
+
             return load()
 
     async def start() -> None:
@@ -98,7 +97,7 @@ def _on_the_terminal(labels: Labels, appearance: Appearance) -> Iterator[Interfa
     )
     try:
         with set_app(interface.app):
-            _handle_signals(interface)
+            heed_signals_and_crashes(interface.app)
             yield interface
     finally:
         interface.parts.painter.cancel()
@@ -124,37 +123,8 @@ async def _run(interface: Interface, start: Callable[[], Coroutine[None, None, N
             app.create_background_task(start())
 
     app.after_render += after_first_frame
-    loop = asyncio.get_running_loop()
-    # As the application would by itself, but without importing ctypes for it.
-    loop.add_signal_handler(signal.SIGINT, app.key_processor.send_sigint)
     try:
-        return await app.run_async(set_exception_handler=False, handle_sigint=False)
-    except EOFError:
-        return _HUNG_UP
-    except OSError:
-        if sys.stdout.isatty():
-            raise
-        return _HUNG_UP
+        result = await run_to_end(app, terminal)
     finally:
-        loop.remove_signal_handler(signal.SIGINT)
-        loop.call_later(_CLOSING_SECONDS, TYPE_AHEAD.let_go)
-        # A crash inside a frame skips the application's own clean-up, or leaves it unsent.
-        with suppress(OSError):
-            app.renderer.reset()
-            terminal.enable_autowrap()
-            terminal.end_frame()
-
-
-def _handle_signals(interface: Interface) -> None:
-    app, loop = interface.app, asyncio.get_running_loop()
-
-    def crash(_: object, context: dict[str, Any]) -> None:
-        if (error := raised_in_callback(context)) and app.future and not app.is_done:
-            app.exit(exception=error)
-        else:
-            loop.default_exception_handler(context)
-
-    loop.set_exception_handler(crash)
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
-        loop.add_signal_handler(number, stop, app, 128 + number)
-    loop.add_signal_handler(signal.SIGTSTP, suspend)
+        asyncio.get_running_loop().call_later(_CLOSING_SECONDS, TYPE_AHEAD.let_go)
+    return 128 + result if isinstance(result, signal.Signals) else result

@@ -20,8 +20,9 @@ from agentrepl.model.scripted import ScriptedModel
 from agentrepl.policy.decision import Mode
 from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.workspace import Workspace
-from agentrepl.ui.app import Interface, stop
+from agentrepl.ui.app import Interface
 from agentrepl.ui.attaching import attached
+from agentrepl.ui.ending import stop
 from agentrepl.ui.painting.terminal import Terminal
 from agentrepl.ui.parts import Labels
 

@@ -1,20 +1,19 @@
 """A full-screen application for one choice, made before any conversation opens."""
 
-import asyncio
 import os
 import signal
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.input import create_input
 from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import Layout, Window
 from prompt_toolkit.styles import DynamicStyle
 
 from agentrepl.drawing.appearance import Appearance
+from agentrepl.ui.ending import heed_signals_and_crashes, run_to_end, stop, suspend
 from agentrepl.ui.input.keyboard import ESCAPE_SECONDS, Keyboard
 from agentrepl.ui.painting.canvas import Canvas, Picture
 from agentrepl.ui.painting.colours import Colours
@@ -35,17 +34,15 @@ async def run_alone(
         if colours.read_report(report):
             app.invalidate()
 
-    def finish(result: signal.Signals | None) -> None:
-        if app.future and not app.is_done:
-            app.exit(result=result)
-
     def after_frame(_: object) -> None:
         terminal.end_frame()
         if app.render_counter == 1:
             terminal.ask_about_itself()
 
-    keys.add("escape", eager=True)(lambda _: finish(None))
-    keys.add("c-c")(lambda _: finish(signal.SIGINT))
+    keys.add("escape", eager=True)(lambda _: stop(app, None))
+    for key in (Keys.ControlC, Keys.SIGINT):
+        keys.add(key)(lambda _: stop(app, signal.SIGINT))
+    keys.add("c-z")(lambda _: suspend())
     colours, terminal = Colours(os.environ, appearance.theme_in_use), real_terminal()
     app: Application[Any] = Application(
         Layout(Canvas(draw, [focus]), focus),
@@ -64,19 +61,10 @@ async def run_alone(
     )
     app.renderer = LineRenderer(app.renderer)
     app.ttimeoutlen = ESCAPE_SECONDS
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, finish, number)
+    heed_signals_and_crashes(app)
     try:
-        result = await app.run_async(started, set_exception_handler=False)
-    except EOFError:
-        result = signal.SIGHUP
-    except OSError:
-        if sys.stdout.isatty():
-            raise
-        result = signal.SIGHUP
+        result = await run_to_end(app, terminal, started)
     finally:
-        with suppress(OSError):  # after a hang-up there is no terminal
-            terminal.end_frame()
         drop_output_if_hung_up()
     if isinstance(result, signal.Signals):
         raise SystemExit(128 + result)

@@ -39,7 +39,7 @@ class Agent:
         self.sequel: Sequel | None = None
 
         self.undoing = Undoing(conversation)
-        self.spending = Spending(setup.past)
+        self.spending = Spending(setup.past.events)
         setup.stream.folds += self.undoing.hear, self.spending.hear
         model = spec.model
         self.switching = Switching(conversation, model) if isinstance(model, ClaudeModel) else None

@@ -34,7 +34,8 @@ class Conversation:
         self.searched: set[Path] = set()  # for instructions, since a call last did more than read
         self._history = History(parent_id)
         # A stored past is folded when it is first needed, so that it is on screen sooner.
-        self._unfolded = list(setup.past) if parent_id is None else []
+        self._unfolded = setup.past.events if parent_id is None else []
+        self._since: list[Event] = []
         self._open_calls: dict[str, None] = {}
         self._unanswered: list[PromptSent] = []
 
@@ -45,7 +46,7 @@ class Conversation:
         return self._history
 
     def _fold(self) -> None:
-        events, self._unfolded = self._unfolded, []
+        events, self._unfolded, self._since = self._unfolded + self._since, [], []
         has_words = False
         for event in events:
             if type(event) is ResponseFinished:
@@ -64,7 +65,7 @@ class Conversation:
         event = self.setup.stream.stamped(event, self.parent_id)
         if event.is_durable:
             if self._unfolded:
-                self._unfolded.append(event)
+                self._since.append(event)
             else:
                 self._history.apply(event)
             self._track(event)

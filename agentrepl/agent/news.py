@@ -14,8 +14,8 @@ class News:
         self._conversation = conversation
         self._setup = conversation.setup
         self._undoing = undoing
-        self._model_is_planning = resuming.was_planning(self._setup.past)
-        self._is_just_resumed = bool(self._setup.past)
+        self._model_is_planning = resuming.was_planning(self._setup.past.rare)
+        self._is_just_resumed = bool(self._setup.past.events)
 
     def catch_up(self) -> None:
         """As a turn starts, and no sooner, so that looking at a conversation leaves it as it is."""

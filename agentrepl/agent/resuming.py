@@ -60,7 +60,7 @@ def news(conversation: Conversation, log: Log) -> list[Event]:
     if has_moved or not is_same_prefix:
         events.append(ConversationStarted(workspace, system, tools))
     notes = [
-        _new_date(start, past),
+        _new_date(start, log.past.rare),
         f"The workspace is now {workspace}, and no longer {start.workspace}." * has_moved,
         _TOOLS_START_AFRESH * any(type(each) is CallFinished for each in past),
     ]

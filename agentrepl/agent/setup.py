@@ -22,6 +22,7 @@ from agentrepl.model.protocol import ModelRequest, TooLong
 from agentrepl.model.respond import respond
 from agentrepl.model.window import Window
 from agentrepl.policy.judge import Policy
+from agentrepl.store.lines import Contents
 from agentrepl.store.outputs import KeptOutputs
 from agentrepl.tools.state import ToolState
 
@@ -31,12 +32,12 @@ class Setup:
         log, workspace = spec.log, spec.workspace
         self.spec, self.model, self.workspace = spec, spec.model, workspace
         self.conversation_id = log.id if log else os.urandom(6).hex()
-        self.past = log.past.events if log else []
-        self.stream = Stream(log, self.past, emit)
+        self.past = log.past if log else Contents()
+        self.stream = Stream(log, emit)
         warn = self.stream.warn_once
 
         self.state = ToolState(workspace, KeptOutputs(log.folder) if log else None)
-        self.tracker = Tracker(self.state, workspace, spec.snapshots, self.past, warn)
+        self.tracker = Tracker(self.state, workspace, spec.snapshots, self.past.events, warn)
         self.writers = Writers()
 
         self.approver = PausingApprover(approver, self.writers) if approver else None
@@ -64,7 +65,7 @@ class Setup:
     @cached_property
     def stored_start(self) -> ConversationStarted | None:
         """The system prompt and the tools that a resumed conversation last had."""
-        starts = (each for each in reversed(self.past) if type(each) is ConversationStarted)
+        starts = (each for each in reversed(self.past.rare) if type(each) is ConversationStarted)
         return next((each for each in starts if each.parent_id is None), None)
 
     async def send(self, request: ModelRequest, emit: Emit) -> ResponseFinished:

@@ -11,7 +11,7 @@ Charge = ResponseFinished | Compacted
 
 class Spending:
     def __init__(self, past: Sequence[Event]) -> None:
-        self._past = past[:]
+        self._past = past
         self._since: list[Event] = []
 
     def hear(self, event: Event) -> None:

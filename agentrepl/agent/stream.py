@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from attrs import evolve
 
@@ -15,11 +15,11 @@ WarnOnce = Callable[[str, str], None]  # from a topic and a text
 class Stream:
     """Each event goes to the log, then to the agent's own `folds`, and last to the `listener`."""
 
-    def __init__(self, log: Log | None, past: Sequence[Event], listener: Emit) -> None:
+    def __init__(self, log: Log | None, listener: Emit) -> None:
         self.folds: list[Emit] = []
         self._log = log
         self._listener = listener
-        self._seqs = itertools.count(max((event.seq for event in past), default=0) + 1)
+        self._seqs = itertools.count(log.past.last_seq + 1 if log else 1)
         self._warned_of: set[str] = set()
 
     def stamped(self, event: Event, parent_id: str | None = None) -> Event:

@@ -11,7 +11,7 @@ class Switching:
         self.model = model
         self.has_switched = False
         self._conversation = conversation
-        for event in conversation.setup.past:
+        for event in conversation.setup.past.rare:
             if type(event) is EffortChanged:
                 model.effort = event.effort
             elif type(event) is ModelChanged and event.model == model.name:

@@ -34,19 +34,19 @@ class Undoing:
         self._setup = conversation.setup
         self._files = Files(self._setup.workspace, self._setup.tracker.objects)
         self._folded = Ledger()
-        self._unfolded = list(self._setup.past)  # until an undo needs them: resuming need not wait
+        self._unfolded = self._setup.past.events  # until an undo needs them: resuming need not wait
+        self._since: list[Event] = []
         self._reminders: list[ModelTold] = []  # of what earlier rewinds left in the files
         self._restored: list[FilesRestored] = []
         self._untold: list[FilesRestored] = []
-        for event in self._setup.past:
-            if type(event) in (FilesRestored, ModelTold):
-                self._note(event)
+        for event in self._setup.past.rare:
+            self._note(event)
 
     @property
     def _ledger(self) -> Ledger:
-        for event in self._unfolded:
+        for event in (*self._unfolded, *self._since):
             self._folded.apply(event)
-        self._unfolded.clear()
+        self._unfolded, self._since = [], []
         return self._folded
 
     @property
@@ -119,7 +119,7 @@ class Undoing:
         if not self._unfolded:
             self._folded.apply(event)
         elif event.is_durable:
-            self._unfolded.append(event)
+            self._since.append(event)
         self._note(event)
 
     def _note(self, event: Event) -> None:

@@ -79,7 +79,7 @@ def show(
     if appearance.settings.ui.layout == "plain":
         from agentrepl.plain.run import converse
 
-        return run_at_terminal(converse(load(), appearance, prompt, opening.events()))
+        return run_at_terminal(converse(load(), appearance, prompt, list(opening.events())))
 
     with TYPE_AHEAD.across_screens():
         TYPE_AHEAD.quieten()

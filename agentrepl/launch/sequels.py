@@ -47,9 +47,8 @@ def _open(closed: Log, sequel: Sequel, start: str | None, project: Project) -> L
         return Log()
     root, seq = project.workspace.root, sequel.before_seq
     log = stored.open_stored(start, root, forks=seq is not None, may_ask=True, before_seq=seq)
-    last = max((event.seq for event in log.past.events), default=0) if sequel.carried else 0
-    for number, event in enumerate(sequel.carried, last + 1):
-        log.past.events.append(evolve(event, seq=number, time=time.time()))
+    for event in sequel.carried:
+        log.past.add(evolve(event, seq=log.past.last_seq + 1, time=time.time()))
         log.append(log.past.events[-1])
     return log
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import dropwhile
+from itertools import chain, dropwhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -96,7 +96,7 @@ def notices(log: Log, folder: Path) -> list[Noticed]:
 
 def tool_names(log: Log) -> list[str] | None:
     """Those that the model was last offered, if it has been."""
-    for event in reversed(log.past.events):
+    for event in reversed(log.past.rare):
         if type(event) is events.ConversationStarted and event.parent_id is None:
             return [tool.get("name", "") for tool in event.tools]
     return None
@@ -105,11 +105,8 @@ def tool_names(log: Log) -> list[str] | None:
 def backlog(log: Log, folder: Path, told: Sequence[Event] = ()) -> Backlog:
     """Its past for a screen, then its notices, and then what is `told`."""
 
-    def whole() -> list[Event]:
-        with without_collecting():
-            shown = _replay(log)
-        shown += [*notices(log, folder), *told]
-        return shown
+    def whole() -> Iterator[Event]:
+        return chain(_replay(log), notices(log, folder), told)
 
     if not log.end:
         return Backlog(whole)
@@ -117,17 +114,17 @@ def backlog(log: Log, folder: Path, told: Sequence[Event] = ()) -> Backlog:
     starts = (events.PromptSent, events.ResponseFinished)
     end = dropwhile(lambda each: each.parent_id or type(each) not in starts, log.end)
     start = events.ConversationStarted(log.about.folder, "", ())
-    return Backlog(whole, [start, *end], log.read_on())
+    return Backlog(whole, [start, *end], log.read_on(), lambda: len(log.past.events))
 
 
-def _replay(log: Log) -> list[Event]:
+def _replay(log: Log) -> Iterator[Event]:
     """Its events for a screen, less those that would act on it again."""
     acting = (events.ModeChanged, events.ModelChanged)
     past = log.past.events
     settled = next((n for n in reversed(range(len(past))) if type(past[n]) in SETTLING), 0)
-    return [
+    return (
         # The user has had the earlier ones back, and gone on.
         evolve(each, unsent=()) if type(each) is TurnEnded and each.unsent and n < settled else each
         for n, each in enumerate(past)
         if type(each) not in acting
-    ]
+    )

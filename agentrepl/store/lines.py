@@ -12,7 +12,14 @@ from typing import Any, BinaryIO
 from attrs import Factory, define
 
 from agentrepl.calls import Json, nests_deeper
-from agentrepl.events import Event, PromptSent, ResponseFinished
+from agentrepl.events import (
+    CallFinished,
+    CallStarted,
+    Event,
+    PromptSent,
+    ResponseFinished,
+    TurnEnded,
+)
 from agentrepl.store.codec import BadRecord, UnknownEvent, decode
 from agentrepl.versions import is_newer
 
@@ -24,6 +31,7 @@ _MAX_LEVELS = 400
 _LAST_SECOND = 32_000_000_000  # in the year 2984
 _FIRST_END_BYTES = 1 << 17
 _MAX_END_BYTES = 1 << 24  # more than a line that holds a PDF
+_COMMON = (PromptSent, ResponseFinished, CallStarted, CallFinished, TurnEnded)
 _BLOCK_FIELDS: dict[str, dict[str, type]] = {
     "text": {"text": str},
     "thinking": {"thinking": str},
@@ -39,12 +47,23 @@ class NewerFormat(Exception):
 
 @define
 class Contents:
+    """One pass over a long past holds up a key, so `rare` and `last_seq` are kept as it is read."""
+
     events: list[Event] = Factory(list)
+    rare: list[Event] = Factory(list)  # all but the prompts, responses, calls and ends of turns
+    last_seq: int = 0
     damaged: int = 0
     unknown: int = 0
     last_gap: int | None = None  # how many events came before the last line that was skipped
     size: int = 0  # of what was read, in bytes
     is_torn: bool = False  # it does not end with a newline
+
+    def add(self, event: Event) -> None:
+        self.events.append(event)
+        if type(event) not in _COMMON:
+            self.rare.append(event)
+        if event.seq > self.last_seq:
+            self.last_seq = event.seq
 
 
 def as_line(record: Json) -> bytes:
@@ -106,13 +125,15 @@ def read_into(
     """As `read`, pausing after each line."""
     from jiter import from_json
 
-    seqs = set[int]()
+    seqs = set[int]()  # filled only once a line is out of order, since a large set grows in jolts
     for line in _without_nuls(file):
         try:
             record = _parse(line, from_json)
             event = None if is_header(record) else as_event(record)
-            if event and event.seq in seqs:
-                raise BadRecord("it has been read already")
+            if event and event.seq <= contents.last_seq:
+                seqs.update(each.seq for each in contents.events[len(seqs) :])
+                if event.seq in seqs:
+                    raise BadRecord("it has been read already")
         except UnknownEvent:
             contents.unknown, contents.last_gap = contents.unknown + 1, len(contents.events)
         except (ValueError, AttributeError, RecursionError):
@@ -122,8 +143,7 @@ def read_into(
             if type(event) is PromptSent and event.seq == before_seq:
                 break
             if event:
-                seqs.add(event.seq)
-                contents.events.append(event)
+                contents.add(event)
         contents.size += len(line)
         contents.is_torn = not line.endswith(b"\n")
         yield

@@ -162,9 +162,8 @@ class Log:
             raise self._failure
 
     def _mend(self) -> None:
-        queued, has_gap = self.about.queued, self._past.last_gap is not None
-        for event in closing_events(self._past.events, queued, has_gap=has_gap):
-            self._past.events.append(event)
+        for event in closing_events(self._past, self.about.queued):
+            self._past.add(event)
             self._unwritten += lines.as_line(encode(event))
         self.about = evolve(self.about, queued=())
         self._flush()

@@ -17,6 +17,7 @@ from agentrepl.events import (
     UnsentDropped,
     UserRan,
 )
+from agentrepl.store.lines import Contents
 
 SETTLING = (PromptSent, UnsentDropped)  # what was handed back before one of these stays away
 
@@ -34,8 +35,9 @@ _NEVER_RAN = Result(
 _NOTE = "[agentrepl stopped here, before your turn was over.]"
 
 
-def closing_events(past: Sequence[Event], queued: tuple[str, ...], *, has_gap: bool) -> list[Event]:
+def closing_events(contents: Contents, queued: tuple[str, ...]) -> list[Event]:
     """As after Ctrl-C, a prompt that was sent stays, and those that were queued are handed back."""
+    past, has_gap = contents.events, contents.last_gap is not None
     turn = past[_start_of_last_turn(past) :]
     has_begun = any(isinstance(each, PromptSent | ResponseFinished | UserRan) for each in turn)
     if not queued and not has_begun:
@@ -59,7 +61,7 @@ def closing_events(past: Sequence[Event], queued: tuple[str, ...], *, has_gap: b
     ]
     closing += [ModelTold(_NOTE), TurnEnded(Outcome.INTERRUPTED, unsent=queued)]
     # At the time of the last event, or a call would seem to have run until now.
-    seq, time = max((each.seq for each in past), default=0), past[-1].time if past else 0.0
+    seq, time = contents.last_seq, past[-1].time if past else 0.0
     return [evolve(event, seq=seq + n, time=time) for n, event in enumerate(closing, 1)]
 
 

@@ -69,16 +69,16 @@ class Replay:
     def _load(self, backlog: Backlog, whole: Transcript) -> Iterator[float]:
         for share in backlog.reading:
             yield share * _READING_SHARE
-        parts, past = self._parts, backlog.events()
+        parts, length = self._parts, backlog.length() or 1
         view, unsent = None, list[str]()
-        for index, event in enumerate(past):
+        for index, event in enumerate(backlog.events()):
             whole.apply(event)
             parts.activity.apply(event)
             if type(event) is ViewChanged:
                 view = event
             elif type(event) is TurnEnded and event.parent_id is None:
                 unsent[:0] = event.unsent
-            yield _READING_SHARE + (1 - _READING_SHARE) * index / len(past)
+            yield _READING_SHARE + (1 - _READING_SHARE) * index / length
         if whole is not parts.transcript:
             parts.transcript.become(whole)
         if view:

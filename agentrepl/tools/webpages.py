@@ -34,6 +34,15 @@ def to_markdown(html: str, url: str, checkpoint: Checkpoint) -> str:
             checkpoint()
             return super().handle_starttag(*arguments, **named)
 
+        # Each tag that is unfinished or was never opened can cost a pass over the whole page.
+        def handle_endtag(self, *arguments: Any, **named: Any) -> None:
+            checkpoint()
+            super().handle_endtag(*arguments, **named)
+
+        def handle_data(self, data: str) -> None:
+            checkpoint()
+            super().handle_data(data)
+
     class Converter(MarkdownConverter):
         def process_tag(self, *arguments: Any, **named: Any) -> Any:
             checkpoint()

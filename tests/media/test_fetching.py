@@ -10,6 +10,7 @@ import pytest
 
 from agentrepl.calls import Progress, Status
 from agentrepl.tools import fetching
+from agentrepl.tools.webpages import to_markdown
 from tests.support.context import until
 from tests.support.media import image, pdf, serving
 
@@ -133,3 +134,10 @@ async def test_a_certificate_is_checked_against_the_name(tools, tmp_path, monkey
         right = await tools.call("web_fetch", url=f"https://a.test:{site.server_port}")
         wrong = await tools.call("web_fetch", url=f"https://b.test:{site.server_port}")
     assert (right.text, wrong.error) == ("safe", "TLS: certificate verify failed")
+
+
+@pytest.mark.parametrize("piece", ["a < ", "</b>"])
+def test_converting_can_be_abandoned_where_no_tag_starts(piece):
+    chances = []
+    to_markdown(piece * 100, "", lambda: chances.append(True))
+    assert len(chances) >= 100

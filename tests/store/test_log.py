@@ -249,3 +249,11 @@ def test_the_viewer_reads_a_log_but_no_file_that_it_names_elsewhere(tmp_path):
     assert read[-1].result == Result(Status.SUCCEEDED, "cut")
     assert isinstance(ended, events.TurnEnded)
     assert skipped.text == "Skipped 1 unknown record and 1 damaged line."
+
+
+@given(st.lists(st.integers(1, 8), max_size=20))
+def test_a_repeated_line_is_read_once_in_whatever_order_the_lines_are(seqs):
+    data = b"".join(lines.as_line(encode(Noticed("a", seq=seq))) for seq in seqs)
+    contents, kept = contents_of(data), list(dict.fromkeys(seqs))
+    assert [event.seq for event in contents.events] == kept
+    assert (contents.damaged, contents.last_seq) == (len(seqs) - len(kept), max(seqs, default=0))

@@ -8,16 +8,18 @@ from unittest.mock import patch
 
 from agentrepl.tools.workspace import Workspace
 from scripts.benchmarks import realistic
-from scripts.benchmarks.figures import Columns, Finding, Series
+from scripts.benchmarks.figures import Columns, Figure, Finding, Series
 from scripts.benchmarks.launching import launch
 from scripts.benchmarks.memory import in_new_process
-from scripts.benchmarks.visiting import Visit, visit
+from scripts.benchmarks.visiting import FIRST_HIT, Visit, visit
 
 CALLS = (100, 1_000, 10_000, 100_000)
 
 _KEY_MS = 8
 _PAUSE_MS = 50
 _PROMPT_MS = 1000
+_FIRST_HIT_MS = 100
+_FRAME_RATIO = 1.5
 _LAUNCHES = 3
 _KEY = "§".encode()
 
@@ -32,6 +34,12 @@ async def measure(scratch: Path) -> AsyncIterator[Finding]:
         script = [(realistic.LAST_WORDS.encode(), _KEY), (_KEY, b"")]
         launches.append([launch(folder, ["-c"], script) for _ in range(_LAUNCHES)])
         visits.append(await in_new_process(visit, folder))
+    least, most = (median(each.keys["j"]) for each in (visits[0], visits[-1]))
+    yield Figure(
+        "j and its frame, 100,000 calls against 100 (CPU)", most / least, "×", _FRAME_RATIO
+    )
+    first_hit = visits[CALLS.index(10_000)].totals[FIRST_HIT]
+    yield Figure("a search's first hit in 10,000 calls (CPU)", first_hit, under=_FIRST_HIT_MS)
     yield Columns("Calls in the conversation", [f"{calls:,}" for calls in CALLS])
     yield Series("its log (MB)", sizes)
     for index, clock in enumerate(("wall", "CPU")):

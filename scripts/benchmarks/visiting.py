@@ -18,6 +18,7 @@ from scripts.benchmarks.realistic import RARE_WORD
 from scripts.benchmarks.rig import ENTER, ESC, SIZE, Rig, running
 from tests.support.screen import paste
 
+FIRST_HIT = "search, to a first hit at the far end"
 _ROUNDS = 7
 _STEPS = 30  # enough to scroll
 _COMMON_WORD = "fetch"
@@ -109,7 +110,7 @@ class _Visitor:
     async def search(self) -> None:
         rig, finder = self._rig, self._parts.finder
         for what, word, is_done in (
-            ("search, to a first hit at the far end", RARE_WORD, lambda: bool(finder.match)),
+            (FIRST_HIT, RARE_WORD, lambda: bool(finder.match)),
             ("search, until all hits are counted", _COMMON_WORD, lambda: not finder.is_counting),
         ):
             await rig.press("gg/")

@@ -18,7 +18,7 @@ from agentrepl.events import (
 )
 from agentrepl.policy.decision import Verdict
 from agentrepl.tools import process
-from agentrepl.tools.protocol import Effects
+from agentrepl.tools.protocol import Effects, OutputFilter
 from agentrepl.tools.state import ToolState
 from agentrepl.tools.workspace import Workspace
 
@@ -32,6 +32,7 @@ class CallContext:
     ) -> None:
         self.granted_reads: tuple[Path, ...] = ()
         self.is_sandboxed = False
+        self.output_filter: OutputFilter | None = None
         self.was_refused = False
         self.ends_turn = False
         self.result_if_interrupted = results.NOT_STARTED

@@ -4,6 +4,8 @@ import asyncio
 import os
 from pathlib import Path
 
+from attrs import evolve
+
 from agentrepl.agent import results
 from agentrepl.agent.approval import Answer, Approver, Request
 from agentrepl.agent.case import Case, judge
@@ -27,6 +29,7 @@ class Admitted:
     permit: Permit
     effects: Effects
     decision: Decision
+    is_approved: bool = False  # by the user's own answer
 
 
 @frozen
@@ -129,7 +132,7 @@ class Gate:
     async def _allow(self, case: Case, why: str) -> Admitted:
         """On the user's word."""
         await self._record(case, DecidedBy.USER, Outcome.ALLOWED)
-        return self._admitted(case, why)
+        return evolve(self._admitted(case, why), is_approved=True)
 
     def _admitted(self, case: Case, why: str) -> Admitted:
         is_marked = case.decision.verdict is Verdict.NOTIFY

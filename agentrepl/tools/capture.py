@@ -7,6 +7,7 @@ from pathlib import Path
 from agentrepl.calls import LiveOutput
 from agentrepl.records import frozen
 from agentrepl.tools.escapes import Cleaner, without_colours
+from agentrepl.tools.protocol import OutputFilter
 
 HEAD_CHARS = 10_000
 TAIL_CHARS = 20_000
@@ -28,7 +29,10 @@ class Printed:
 
 
 class Capture:
-    def __init__(self, new_file: Callable[[], Path]) -> None:
+    def __init__(
+        self, new_file: Callable[[], Path], output_filter: OutputFilter | None = None
+    ) -> None:
+        self._filter = output_filter
         self._new_file = new_file
         self._cleaner = Cleaner()
         # Two copies, so that the model reads and searches a file that has no colours in it.
@@ -64,7 +68,12 @@ class Capture:
             is_partial=coloured.is_partial,
         )
 
+    def withheld_note(self) -> str:
+        """Say what the filter has taken out since the last note."""
+        return self._filter.take_note() if self._filter else ""
+
     def _add(self, text: str) -> None:
+        text = self._filter.feed(text) if self._filter else text
         if text:
             newlines = text.count("\n")
             self._coloured.add(text, newlines)

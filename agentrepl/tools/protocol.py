@@ -44,6 +44,16 @@ class ToolError(Exception):
         self.result = Result.failed(message, brief)
 
 
+class OutputFilter(Protocol):
+    """Takes secrets out of a command's output before any of it is kept."""
+
+    def feed(self, text: str) -> str:
+        """Return the next piece of output without its secrets."""
+
+    def take_note(self) -> str:
+        """Say what was withheld since the last note. The note is empty if nothing was."""
+
+
 class Context(Protocol):
     """One call's line to the agent. Use it from the event loop, except the two `may_` methods."""
 
@@ -52,6 +62,9 @@ class Context(Protocol):
 
     @property
     def state(self) -> "ToolState": ...
+
+    @property
+    def output_filter(self) -> OutputFilter | None: ...
 
     def show_output(self, live: LiveOutput) -> None: ...
 

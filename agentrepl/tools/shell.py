@@ -135,7 +135,9 @@ class Bash:
             advice = " Write the command to a file and run that." if is_too_long else ""
             brief = f"cannot start bash: {cause}"
             raise ToolError(f"Cannot start bash: {cause}.{advice}", brief) from error
-        job = Job(process, Capture(context.state.new_output_file), self.command)
+        job = Job(
+            process, Capture(context.state.new_output_file, context.output_filter), self.command
+        )
         context.state.unfinished.add(job)
         return job
 
@@ -268,6 +270,7 @@ def _result(job: Job, status: Status, note: str, exit_code: int | None = None) -
         is_partial=printed.is_partial,
     )
     text = printed.text.removesuffix("\n") if printed.text.strip() else "(no output)"
+    note = "\n".join(filter(None, (job.capture.withheld_note(), note)))
     return Result(
         status,
         f"{text}\n{note}" if note else text,

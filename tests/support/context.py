@@ -17,6 +17,7 @@ class ToolContext:
         self.workspace = Workspace(root)
         self.root = self.workspace.root
         self.state = ToolState(self.workspace)
+        self.output_filter = None
         self.live = []
         self.interrupted = None
         self.denied = set()

@@ -1,11 +1,13 @@
 """A shell that waits for agentrepl to die, even by SIGKILL, and then ends the commands it had.
 
 There is one, from the first command on. It keeps the last line that it was sent, which lists the
-sessions, and its input ends when we do.
+sessions, and its input ends when we do. Its stdout is a socket in which the commands' output pipes
+are parked: with no reader left, an EXIT trap that prints would die of SIGPIPE.
 """
 
 import contextlib
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -22,6 +24,7 @@ class _Guard:
         self._lock = threading.Lock()
         self._sessions: dict[int, bool] = {}  # whether the first process of each has exited
         self._shell: subprocess.Popen[bytes] | None = None
+        self._parking: tuple[socket.socket, socket.socket] | None = None  # sender, receiver
 
     def prepare(self) -> None:
         """Before a command starts, so that it runs unguarded for no longer than one write."""
@@ -31,6 +34,9 @@ class _Guard:
             if self._shell and self._shell.stdin:
                 self._shell.stdin.close()
             self._shell = None
+            self._parking = self._parking or socket.socketpair()
+            for end in self._parking:
+                end.setblocking(False)
             ending = [sys.executable, "-I", "-S", sessions.__file__]
             self._shell = subprocess.Popen(
                 ["/bin/sh", "-c", _SCRIPT, "agentrepl-guard", *ending],
@@ -38,15 +44,16 @@ class _Guard:
                 cwd="/",
                 env={"PATH": os.defpath},
                 stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
+                stdout=self._parking[1],
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
 
-    def watch(self, session: int) -> None:
+    def watch(self, session: int, pipe: int) -> None:
         with self._lock:
             self._sessions[session] = False
             self._tell()
+            self._park(session, pipe)
 
     def exited(self, session: int) -> None:
         with self._lock:
@@ -58,6 +65,19 @@ class _Guard:
         with self._lock:
             if self._sessions.pop(session, None) is not None:
                 self._tell()
+                self._unpark_forgotten()
+
+    def _park(self, session: int, pipe: int) -> None:
+        if self._parking:
+            with contextlib.suppress(OSError):
+                sessions.park_pipe(self._parking[0], session, pipe)
+
+    def _unpark_forgotten(self) -> None:
+        if self._parking:
+            for session, pipe in sessions.take_pipes(self._parking[1]).items():
+                if session in self._sessions:
+                    self._park(session, pipe)
+                os.close(pipe)
 
     def _tell(self) -> None:
         line = " ".join(str(-each if is_over else each) for each, is_over in self._sessions.items())

@@ -22,6 +22,7 @@ class Job:
         self.capture = capture
         self.printed = asyncio.Event()
         self._is_heard = True
+        self.stopping: asyncio.Task[None] | None = None
         self._reader = asyncio.create_task(self._read())
 
     @property
@@ -42,8 +43,19 @@ class Job:
         await asyncio.wait([self._reader])
         await self.process.wait()
 
+    def stop(self) -> "asyncio.Task[None]":
+        """Begin to stop the command. Its output is read until it is gone, which ends the task."""
+        if self.stopping is None:
+            self.was_stopped = self.is_running
+            self.process.stop()
+            self.stopping = asyncio.create_task(self._close_when_gone())
+        return self.stopping
+
     async def end(self) -> None:
-        self.was_stopped |= self.is_running
+        """Stop the command and wait until it is gone. Cancelling this does not hurry it."""
+        await asyncio.wait([self.stop()])
+
+    async def _close_when_gone(self) -> None:
         try:
             await self.process.end()
         finally:

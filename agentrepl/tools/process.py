@@ -18,6 +18,7 @@ from agentrepl.tools.guard import GUARD
 
 _PIPE_BYTES = 64 * 1024
 _CHUNK_BYTES = 24 * 1024  # what can be cleaned between two keys, at worst
+_DYING_SECONDS = 1.0  # after KILL, which a process that is stuck in the kernel outlives
 _CREDENTIALS = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
@@ -38,6 +39,8 @@ _UNATTENDED = {
     "SSH_ASKPASS_REQUIRE": "never",
 }
 
+_in_grace: "set[Process]" = set()  # sent TERM, and not yet KILL
+
 
 @frozen
 class Exit:
@@ -52,7 +55,7 @@ class Process:
     def __init__(self, child: "subprocess.Popen[bytes]", pipe: int) -> None:
         self.pid = child.pid
         self._pipe: int | None = pipe
-        self._is_ended = False
+        self._stopping: asyncio.Task[None] | None = None
         self._loop = asyncio.get_running_loop()
         self._exit: asyncio.Future[Exit] = self._loop.create_future()
         # asyncio's own watcher would throw the resource usage away.
@@ -63,7 +66,10 @@ class Process:
         return self._exit.result() if self._exit.done() else None
 
     def after_exit(self, then: Callable[[], None]) -> None:
-        self._exit.add_done_callback(lambda _: then())
+        """Call `then` when the program exits or, if it is being stopped, when all of it has."""
+        self._exit.add_done_callback(
+            lambda _: (self._stopping or self._exit).add_done_callback(lambda _: then())
+        )
 
     async def read(self) -> bytes:
         """More output; empty once nothing holds the pipe. Always lets other tasks run first."""
@@ -86,27 +92,36 @@ class Process:
         return b""
 
     async def wait(self) -> Exit:
-        """Wait for the program itself. Cancelling this ends it and all that it started."""
+        """Wait for the program itself. Cancelling this begins to `stop` it."""
         try:
             return await asyncio.shield(self._exit)
         except asyncio.CancelledError:
-            await self.end()
+            self.stop()
             raise
 
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping is not None and not self._stopping.done()
+
+    def stop(self) -> "asyncio.Task[None]":
+        """Send TERM to the program and all that it started, and KILL after the grace period.
+
+        This returns at once, with a task that is done when they are gone.
+        """
+        if self._stopping is None:
+            sessions.terminate_groups(self._targets())
+            _in_grace.add(self)
+            self._stopping = self._loop.create_task(self._see_out())
+        return self._stopping
+
+    def kill(self) -> None:
+        """End the grace period, and send KILL now."""
+        _in_grace.discard(self)
+        sessions.signal_groups(self._targets(), signal.SIGKILL)
+
     async def end(self) -> None:
-        """End the program and all that it started. What they printed can still be read."""
-        if self._is_ended:
-            return
-        deadline = time.monotonic() + sessions.GRACE_SECONDS
-        try:
-            self._signal(signal.SIGTERM)
-            while self.groups() and time.monotonic() < deadline:  # noqa: ASYNC110 (no event exists)
-                await asyncio.sleep(0.01)
-        finally:
-            self._signal(signal.SIGKILL)
-            self._is_ended = True
-            self.disown()
-        await asyncio.wait([self._exit], timeout=sessions.GRACE_SECONDS)
+        """Stop it and wait until it is gone. Cancelling this leaves it its grace period."""
+        await asyncio.wait([self.stop()])
 
     def close(self) -> None:
         """Give up the pipe. Not while a `read` waits."""
@@ -125,8 +140,23 @@ class Process:
         """Whatever is left of it may outlive agentrepl."""
         GUARD.forget(self.pid)
 
-    def _signal(self, number: int) -> None:
-        sessions.signal_groups(self.groups() | (set() if self._exit.done() else {self.pid}), number)
+    def _targets(self) -> set[int]:
+        return self.groups() | (set() if self._exit.done() else {self.pid})
+
+    async def _see_out(self) -> None:
+        try:
+            await self._wait_until_gone(sessions.GRACE_SECONDS)
+        finally:
+            self.kill()
+            self.disown()
+        await self._wait_until_gone(_DYING_SECONDS)
+
+    async def _wait_until_gone(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            if self._exit.done() and not await asyncio.to_thread(self.groups):
+                return
+            await asyncio.sleep(sessions.POLL_SECONDS)
 
     def _reap(self, child: "subprocess.Popen[bytes]") -> None:
         _, status, usage = os.wait4(self.pid, 0)
@@ -139,6 +169,14 @@ class Process:
         ended = Exit(code if code >= 0 else 128 - code, usage.ru_utime + usage.ru_stime, peak)
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._exit.set_result, ended)
+
+
+def kill_stopping() -> bool:
+    """Kill every program that is in its grace period, and say whether there was one."""
+    stopping = list(_in_grace)
+    for each in stopping:
+        each.kill()
+    return bool(stopping)
 
 
 def start(
@@ -168,7 +206,7 @@ def start(
             pass_fds=pass_fds,
             start_new_session=True,
         )
-        GUARD.watch(child.pid)
+        GUARD.watch(child.pid, ours)
     except BaseException:
         os.close(ours)
         raise

@@ -6,10 +6,14 @@ The guard runs this file by its path, so it imports nothing of the package.
 import contextlib
 import os
 import signal
+import socket
 import sys
+import threading
 import time
 
-GRACE_SECONDS = 0.06  # between TERM and KILL: enough for git to remove its lock files
+GRACE_SECONDS = 5.0  # between TERM and KILL, for a script's EXIT trap to put files back
+POLL_SECONDS = 0.01
+_NUMBER_BYTES = 8
 
 
 def groups(session: int, *, has_exited: bool) -> set[int]:
@@ -19,7 +23,7 @@ def groups(session: int, *, has_exited: bool) -> set[int]:
     found = set()
     for pid in _all_pids():
         with contextlib.suppress(OSError):
-            if os.getsid(pid) == session:
+            if os.getsid(pid) == session and not _is_zombie(pid):
                 found.add(os.getpgid(pid))
     return found
 
@@ -28,6 +32,35 @@ def signal_groups(found: set[int], number: int) -> None:
     for group in found:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(group, number)
+
+
+def terminate_groups(found: set[int]) -> None:
+    """Send TERM, and wake any suspended process so that it can act on it."""
+    signal_groups(found, signal.SIGTERM)
+    signal_groups(found, signal.SIGCONT)
+
+
+def park_pipe(sender: socket.socket, session: int, pipe: int) -> None:
+    """Queue a copy of a session's output pipe, which stays open for as long as it is queued."""
+    socket.send_fds(sender, [session.to_bytes(_NUMBER_BYTES)], [pipe])
+
+
+def take_pipes(receiver: socket.socket) -> dict[int, int]:
+    """Take all parked pipes from a non-blocking socket, by session. The caller closes them."""
+    pipes = {}
+    with contextlib.suppress(OSError):
+        while (message := socket.recv_fds(receiver, _NUMBER_BYTES, 1))[1]:
+            pipes[int.from_bytes(message[0])] = message[1][0]
+    return pipes
+
+
+def _is_zombie(pid: int) -> bool:
+    """Say whether a process has exited unreaped, as orphans do in a container with no init."""
+    if sys.platform != "linux":
+        return False
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        fields = file.read().rpartition(b")")[2].split()
+    return not fields or (fields[0], fields[17]) == (b"Z", b"1")  # its state, and its threads
 
 
 def _exists(pid: int) -> bool:
@@ -48,12 +81,28 @@ def _all_pids() -> list[int]:
     return [pid for pid in pids[:count] if pid > 0]
 
 
+def _drain(pipe: int) -> None:
+    os.set_blocking(pipe, True)
+    while os.read(pipe, 65536):
+        pass
+
+
 def _end(words: list[str]) -> None:
-    """Each is a session's number, with a minus before it if its first process has exited."""
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        for session in map(int, words):
-            signal_groups(groups(abs(session), has_exited=session < 0), number)
-        time.sleep(GRACE_SECONDS)
+    """End the sessions with these numbers. A minus marks one whose first process has exited."""
+
+    def live_groups() -> set[int]:
+        numbers = map(int, words)
+        return {group for each in numbers for group in groups(abs(each), has_exited=each < 0)}
+
+    parked = socket.socket(fileno=1)
+    parked.setblocking(False)
+    for pipe in take_pipes(parked).values():
+        threading.Thread(target=_drain, args=(pipe,), daemon=True).start()
+    terminate_groups(live_groups())
+    deadline = time.monotonic() + GRACE_SECONDS
+    while live_groups() and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    signal_groups(live_groups(), signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from agentrepl.tools.workspace import Workspace
 DEFAULT_TIMEOUT_MS = 120_000
 MAX_TIMEOUT_MS = 600_000
 _LIVE_INTERVAL_SECONDS = 0.05
+_LAST_WORDS_SECONDS = 0.05
 _HIGH_FD = 100  # clear of the numbers that scripts redirect
 
 
@@ -86,9 +87,11 @@ class Bash:
             try:
                 is_in_time = await self._follow(job, context)
             except asyncio.CancelledError:
+                # Most commands are gone at once. One that cleans up does so behind the screen.
                 with contextlib.suppress(asyncio.CancelledError):  # Ctrl-C again
-                    await job.end()
+                    await asyncio.wait([job.stop()], timeout=_LAST_WORDS_SECONDS)
                 context.if_interrupted(_result(job, Status.CANCELLED, "[Stopped by the user.]"))
+                job.discard_output()
                 raise
             job.discard_output()
             ended_in = report.folder()
@@ -113,7 +116,8 @@ class Bash:
             async with asyncio.timeout(self.timeout_seconds):
                 await job.process.wait()
         except TimeoutError:
-            await job.end()
+            showing.cancel()
+            await _stop_in_view(job, context, "Timed out. Waiting for it to stop…")
             return False
         finally:
             showing.cancel()
@@ -179,7 +183,7 @@ class BashKill:
     async def run(self, context: Context) -> Result:
         job = _find_job(context, self.id)
         outcome = "was stopped" if job.is_running else "had already ended"
-        await job.end()
+        await _stop_in_view(job, context, "Waiting for it to stop…")
         context.state.unfinished.discard(job)
         result = _result(job, Status.SUCCEEDED, f"[{self.id} {outcome}.]")
         return evolve(result, facts=evolve(result.facts, job_id=self.id))
@@ -221,6 +225,14 @@ async def _show_output(job: Job, context: Context) -> None:
         job.printed.clear()
         context.show_output(job.capture.live())
         await asyncio.sleep(_LIVE_INTERVAL_SECONDS)
+
+
+async def _stop_in_view(job: Job, context: Context, note: str) -> None:
+    """Stop a command and wait for it, with a note in its row if that takes a while."""
+    if (await asyncio.wait([job.stop()], timeout=_LAST_WORDS_SECONDS))[1]:
+        live = job.capture.live()
+        context.show_output(evolve(live, tail=f"{live.tail}\n[{note}]".lstrip("\n")))
+        await job.end()
 
 
 def _check_folder(context: Context) -> None:

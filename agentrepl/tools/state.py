@@ -80,6 +80,16 @@ class ToolState:
         kept = self._shared.kept
         return path in self._shared.files or bool(kept and kept.owns(path))
 
+    async def wait_for_stopping(self) -> None:
+        """Return once every command that is being stopped is gone, with all that it started.
+
+        Until then its EXIT trap may still write. Cancelling this does not affect the commands.
+        """
+        while tasks := [
+            job.stopping for job in self.unfinished if job.stopping and not job.stopping.done()
+        ]:
+            await asyncio.wait(tasks)
+
     async def aclose(self) -> None:
         shared = self._shared
         try:

@@ -1,5 +1,6 @@
 """The one stream of events that a conversation and its subagents write."""
 
+import asyncio
 import itertools
 import time
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from attrs import evolve
 
 from agentrepl.events import Emit, Event, Level, Noticed
 from agentrepl.store.log import Log
+from agentrepl.words import os_cause
 
 WarnOnce = Callable[[str, str], None]  # from a topic and a text
 
@@ -32,6 +34,22 @@ class Stream:
         self._listener(stamped)
         if notice:
             self.publish(self.stamped(notice))
+
+    async def sync(self) -> None:
+        """Put all events so far on the disk, so that they outlast a power cut.
+
+        The wait is in a thread. A failure is a warning to the user, and is never raised.
+        """
+        if self._log is None:
+            return
+        try:
+            await asyncio.to_thread(self._log.sync)
+        except OSError as error:
+            self.warn_once(
+                "sync",
+                f"The disk did not confirm that the conversation is saved: {os_cause(error)}. "
+                f"Check the disk that holds {self._log.folder}, and /export a copy.",
+            )
 
     def warn_once(self, topic: str, text: str) -> None:
         if topic not in self._warned_of:

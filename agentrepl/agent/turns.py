@@ -34,6 +34,7 @@ class Turns:
         self._preparation = preparation
         self._turn: asyncio.Task[Outcome] | None = None
         self._idle = asyncio.Event()
+        self._syncs: set[asyncio.Task[None]] = set()
 
     @property
     def busy(self) -> bool:
@@ -57,8 +58,9 @@ class Turns:
         self._prompts.interrupt()
 
     async def wait(self) -> None:
-        while self.busy:
-            await self._idle.wait()
+        """Return once no turn is under way and the last one is on the disk."""
+        while self.busy or self._syncs:
+            await (self._idle.wait() if self.busy else asyncio.wait(self._syncs))
 
     def _start(self, turn: Coroutine[None, None, Outcome]) -> None:
         self._news.catch_up()
@@ -94,6 +96,9 @@ class Turns:
             self._turn = None
             self._prompts.end_turn()
             self._idle.set()
+            sync = asyncio.create_task(self._conversation.setup.stream.sync())  # runs after this
+            self._syncs.add(sync)
+            sync.add_done_callback(self._syncs.discard)
             self._conversation.emit(TurnEnded(outcome, error, tuple(unsent)))
         if self._prompts and not self.busy:
             self._start(self._answer())

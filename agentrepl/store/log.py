@@ -1,10 +1,12 @@
 """One conversation's log, which one process at a time has open for writing."""
 
+import errno
 import fcntl
 import os
 import shutil
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -13,6 +15,7 @@ from attrs import evolve
 
 from agentrepl.events import Event, Level, Noticed, PromptSent, QueueChanged, UserRan
 from agentrepl.faults import UsageError
+from agentrepl.folders import data_folder
 from agentrepl.store import lines, outputs, shelf
 from agentrepl.store.codec import encode
 from agentrepl.store.listing import Listing
@@ -22,6 +25,7 @@ from agentrepl.words import os_cause
 
 _FORK = " (fork)"
 _END_LINES = 300  # a hundred calls, which fill a tall screen even at a line each
+_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOENT)  # by the file system, or as it is gone
 
 
 class StoreError(UsageError):
@@ -53,6 +57,9 @@ class Log:
         self._unwritten = bytearray(lines.as_line(lines.HEADER))
         self._unclaimed: set[str] = set()
         self._written_about: About | None = None
+        self._was_rewritten = False  # and the user has not been told yet
+        self._sync_lock = threading.Lock()
+        self._synced_file: FileIO | None = None  # whose name is on the disk too
 
     @classmethod
     def resume(cls, conversation_id: str, *, lazily: bool = False) -> Self:
@@ -122,6 +129,13 @@ class Log:
             return None
         had_problem = bool(self.problem)
         self._flush()
+        if self._was_rewritten and not self.problem:
+            self._was_rewritten = False
+            return Noticed(
+                f"{self.folder} was removed, so the conversation has been saved there again, "
+                "whole. Long outputs and undo's snapshots that were removed with it are gone.",
+                Level.WARNING,
+            )
         if had_problem == bool(self.problem):
             return None
         return self.warning or Noticed("The conversation is being saved again, with nothing lost.")
@@ -133,6 +147,20 @@ class Log:
             f"soon as {self.folder.parent} can be written."
         )
         return Noticed(text, Level.WARNING) if self.problem else None
+
+    def sync(self) -> None:
+        """Force what has been written onto the disk. It blocks, so call it in a thread.
+
+        Raises `OSError`.
+        """
+        with self._sync_lock:
+            if (file := self._file) is None:
+                return
+            _sync_path(self.folder / shelf.LOG)
+            if self._synced_file is not file:
+                for folder in (self.folder, self.folder.parent, data_folder()):
+                    _sync_path(folder)
+                self._synced_file = file
 
     def close(self) -> None:
         """Afterwards `problem` says why something was left unwritten."""
@@ -175,6 +203,8 @@ class Log:
             if self._file is None:
                 shelf.make_private(self.folder)
                 self._file = _lock(self.folder, os.O_CREAT)
+            elif not self._file.closed and not _is_at(self._file, self.folder / shelf.LOG):
+                self._reopen(self._file)
             if self._unclaimed:
                 outputs.claim(self.folder, self._unclaimed)
                 self._unclaimed = set()
@@ -189,6 +219,27 @@ class Log:
             self.problem = _cause(error)
         else:
             self.problem = ""
+
+    def _reopen(self, lost: FileIO) -> None:
+        """Carry on at the log's path after the open file was removed, moved or replaced.
+
+        What the path lacks is written again from the open file. A log that someone has edited is
+        only added to.
+        """
+        shelf.make_private(self.folder)
+        with ExitStack() as on_failure:
+            file = on_failure.enter_context(_lock(self.folder, os.O_CREAT))
+            lost.seek(0)
+            ours, found = lost.readall(), file.readall()
+            on_failure.pop_all()
+        if ours.startswith(found):
+            self._unwritten[:0] = ours[len(found) :]
+        elif not found.endswith(b"\n"):
+            self._unwritten[:0] = b"\n"
+        self._unclaimed |= outputs.named_in(ours) - outputs.claims(self.folder)
+        self._file, self._written_about = file, None
+        self._was_rewritten |= not found
+        lost.close()
 
     def _write_about(self) -> None:
         shelf.write_about(self.folder, self.about)
@@ -226,7 +277,7 @@ def delete(conversation_id: str) -> None:
 def _lock(folder: Path, flags: int = 0) -> FileIO:
     """The kernel drops the lock with its process, and no command inherits the descriptor."""
     try:
-        file = FileIO(os.open(folder / shelf.LOG, os.O_WRONLY | os.O_APPEND | flags, 0o600), "w")
+        file = FileIO(os.open(folder / shelf.LOG, os.O_RDWR | os.O_APPEND | flags, 0o600), "r+")
     except OSError as error:
         raise StoreError(f"Cannot open {folder / shelf.LOG}: {_cause(error)}.") from error
     try:
@@ -237,6 +288,26 @@ def _lock(folder: Path, flags: int = 0) -> FileIO:
     except OSError:
         pass  # some network file systems have no locks, and saving matters more
     return file
+
+
+def _is_at(file: FileIO, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def _sync_path(path: Path) -> None:
+    """Sync a file or folder through a descriptor of its own, which no other thread can close."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
 
 
 def _end_of(folder: Path) -> list[Event]:

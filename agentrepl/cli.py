@@ -1,17 +1,17 @@
 """The command line. Nothing heavy is imported until it is known to be needed."""
 
-import gc
 import signal
 import sys
 from collections.abc import Sequence
 
-from agentrepl.collecting import without_collecting
+from agentrepl.collecting import enable_tuning, without_collecting
 from agentrepl.faults import UsageError, log_to_file, report_crash, tell
 from agentrepl.usage.parsers import main_parser
 from agentrepl.usage.subcommands import SUBCOMMANDS
 
 
 def main() -> None:
+    enable_tuning()
     try:
         code = run(sys.argv[1:])
         # A Ctrl-C too many would be raised wherever the interpreter's exit happens to be.
@@ -27,8 +27,6 @@ def main() -> None:
 
 def run(arguments: Sequence[str]) -> int:
     words = list(arguments)
-    # Importing makes many objects and no garbage. At the usual threshold, looking takes 50 ms.
-    gc.set_threshold(50_000)
     log_to_file()
     try:
         if words and (subcommand := SUBCOMMANDS.get(words[0])):

@@ -58,7 +58,8 @@ def test_imports_that_overlap_leave_the_interpreter_as_it_was(tmp_path):
     done = python(
         """
 import gc, sys
-from agentrepl.collecting import without_collecting
+from agentrepl.collecting import enable_tuning, without_collecting
+enable_tuning()
 usual = sys.getswitchinterval()
 first, second = without_collecting(), without_collecting()
 first.__enter__(), second.__enter__()

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from agentrepl.collecting import enable_tuning
 from scripts.benchmarks import (
     completion,
     escape,
@@ -61,6 +62,7 @@ def main() -> int:
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"{machine}, load {os.getloadavg()[0]:.1f}, Python {platform.python_version()}\n")
     print(HEADING)
+    enable_tuning()  # as the command does
     results = []
     for name in names:
         results.append(asyncio.run(report(every[name])))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attrs import Factory, define
 
-from agentrepl.collecting import keep_pauses_short
+from agentrepl.collecting import enable_tuning, keep_pauses_short
 from agentrepl.launch import stored
 from agentrepl.transcript.items import Row
 from scripts.benchmarks import memory
@@ -46,6 +46,7 @@ class Visit:
 
 def visit(folder: Path) -> Visit:
     os.environ["XDG_DATA_HOME"] = str(folder / "data")
+    enable_tuning()
     return asyncio.run(_visit(folder))
 
 

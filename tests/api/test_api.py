@@ -196,3 +196,22 @@ def odd(value: subprocess.Popen):
 def test_a_mistake_is_named_before_anything_runs(options, words):
     with pytest.raises(ValueError, match=words):
         agentrepl.run("hi", **options)
+
+
+def test_a_program_keeps_its_garbage_collector_and_switch_interval(api):
+    api.add(Reply(Use("bash", {"command": "echo hi"})), Reply("Done."))
+    program = """
+import gc, sys
+import agentrepl
+
+def settings():
+    return gc.isenabled(), gc.get_threshold(), gc.get_freeze_count(), sys.getswitchinterval()
+
+before = settings()
+assert {settings() for _ in agentrepl.run("go")} == {before}
+open("log.jsonl", "w").write('{"role": "user", "content": "hi"}')
+assert list(agentrepl.load("log.jsonl"))
+print(settings() == before, gc.callbacks)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("True []\n", "")

@@ -1,6 +1,7 @@
 import json
 import os
 import resource
+import shutil
 import stat
 import subprocess
 import sys
@@ -257,3 +258,54 @@ def test_a_repeated_line_is_read_once_in_whatever_order_the_lines_are(seqs):
     contents, kept = contents_of(data), list(dict.fromkeys(seqs))
     assert [event.seq for event in contents.events] == kept
     assert (contents.damaged, contents.last_seq) == (len(seqs) - len(kept), max(seqs, default=0))
+
+
+@pytest.mark.parametrize("how", ["data folder", "own folder", "log", "moved"])
+def test_a_log_that_is_removed_is_written_again_whole(tmp_path, how):
+    log = Log.resume(store(tmp_path, *exchange("first")).id)
+    before = path_of(log).read_bytes()
+    if how == "moved":
+        data_folder().rename(tmp_path / "trash")
+    elif how == "log":
+        path_of(log).unlink()
+    else:
+        shutil.rmtree(data_folder() if how == "data folder" else log.folder)
+    assert "saved there again" in log.append(PromptSent("second", seq=10)).text
+    assert log.append(PromptSent("third", seq=11)) is None
+    assert path_of(log).read_bytes().startswith(before)
+    prompts = [each.text for each in events_in(path_of(log), PromptSent)]
+    assert prompts == ["first", "second", "third"]
+    assert find(log.id).title == "first"
+    assert stat.S_IMODE(path_of(log).stat().st_mode) == 0o600
+    with pytest.raises(InUse):
+        Log.resume(log.id)
+    log.close()
+
+
+def test_a_log_that_is_removed_after_the_last_event_is_written_on_closing(tmp_path):
+    log = Log.resume(store(tmp_path, *exchange("first")).id)
+    before = path_of(log).read_bytes()
+    shutil.rmtree(data_folder())
+    log.close()
+    assert path_of(log).read_bytes() == before
+
+
+@pytest.mark.parametrize("first", ["secret", "hidden"])
+def test_a_log_that_is_replaced_by_a_copy_or_an_edit_is_carried_on(tmp_path, first):
+    log = Log.resume(store(tmp_path, *exchange("secret")).id)
+    (tmp_path / "copy").write_text(path_of(log).read_text().replace("secret", first))
+    (tmp_path / "copy").replace(path_of(log))
+    assert log.append(PromptSent("second", seq=10)) is None
+    log.close()
+    assert [each.text for each in events_in(path_of(log), PromptSent)] == [first, "second"]
+
+
+def test_a_removed_log_that_cannot_be_written_again_is_told_of_and_kept(tmp_path):
+    log = Log.resume(store(tmp_path, *exchange("first")).id)
+    shutil.rmtree(data_folder())
+    data_folder().touch()
+    assert "not being saved" in log.append(PromptSent("second", seq=10)).text
+    data_folder().unlink()
+    assert log.append(PromptSent("third", seq=11))
+    log.close()
+    assert len(events_in(path_of(log), PromptSent)) == 3

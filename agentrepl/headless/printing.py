@@ -18,10 +18,11 @@ from agentrepl.model.scrub import scrub_json
 from agentrepl.signals import handling
 from agentrepl.streams import print_result, tell_line, watching_reader, write_line
 from agentrepl.terminal_loop import stopping_at_crash
+from agentrepl.tools.process import kill_stopping
 
 Output = Literal["text", "json", "jsonl"]
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 _EXIT_CODES = {"done": 0, "interrupted": 130}
 
 
@@ -38,9 +39,15 @@ async def answer(
     printer = _Printer(make_agent, output)
     agent = printer.agent
     agent.budget.limit(max_turns, max_cost_usd)
+
+    def control_c() -> None:
+        if agent.prompts.is_interrupted or not agent.busy:
+            kill_stopping()
+        agent.interrupt()
+
     with (
         stopping_at_crash(agent.interrupt),
-        handling(dict.fromkeys(_STOP_SIGNALS, agent.interrupt)),
+        handling({**dict.fromkeys(_STOP_SIGNALS, agent.interrupt), signal.SIGINT: control_c}),
         watching_reader(printer.reader_left),
     ):
         async with agent:

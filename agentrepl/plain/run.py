@@ -29,6 +29,7 @@ from agentrepl.policy.decision import Mode
 from agentrepl.signals import handling
 from agentrepl.streams import is_terminal
 from agentrepl.terminal_loop import stopping_at_crash
+from agentrepl.tools.process import kill_stopping
 
 _LAST_WORDS_SECONDS = 1.0  # after a signal, how long a stalled reader is waited for
 
@@ -204,6 +205,8 @@ class _Dialogue:
         self._agent.submit("\n\n".join(prompts))
 
     def _control_c(self) -> None:
+        if self._exit_code.done() or self._agent.prompts.is_interrupted or not self._agent.busy:
+            kill_stopping()
         if self._keyboard is None or self._exit_code.done():
             self._stop(signal.SIGINT)  # or the rest of a script would run
         elif self._agent.busy:

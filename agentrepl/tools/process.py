@@ -99,10 +99,6 @@ class Process:
             self.stop()
             raise
 
-    @property
-    def is_stopping(self) -> bool:
-        return self._stopping is not None and not self._stopping.done()
-
     def stop(self) -> "asyncio.Task[None]":
         """Send TERM to the program and all that it started, and KILL after the grace period.
 
@@ -171,12 +167,14 @@ class Process:
             self._loop.call_soon_threadsafe(self._exit.set_result, ended)
 
 
-def kill_stopping() -> bool:
-    """Kill every program that is in its grace period, and say whether there was one."""
-    stopping = list(_in_grace)
-    for each in stopping:
+def is_any_stopping() -> bool:
+    return bool(_in_grace)
+
+
+def kill_stopping() -> None:
+    """Kill every program that is in its grace period, as a second Ctrl-C asks."""
+    for each in list(_in_grace):
         each.kill()
-    return bool(stopping)
 
 
 def start(

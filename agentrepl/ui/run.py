@@ -14,6 +14,7 @@ from agentrepl.background import in_background
 from agentrepl.collecting import keep_pauses_short, without_collecting
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import Emit
+from agentrepl.faults import tell
 from agentrepl.transcript.backlog import Backlog
 from agentrepl.type_ahead import TYPE_AHEAD
 from agentrepl.ui.app import Interface
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     MakeDriver = Callable[[Approver, Emit], Driver]
 
 _CLOSING_SECONDS = 3.0  # after which Ctrl-C can end a closing that hangs
+_STOPPING_SECONDS = 0.2  # after which the user hears that a closing waits for a command
 
 
 async def converse(
@@ -66,7 +68,24 @@ async def converse(
         with without_collecting():
             interface.replay.begin(opening)
         async with AsyncExitStack() as afterwards:
-            return await _run(interface, start)
+            code = await _run(interface, start)
+            asyncio.get_running_loop().call_later(_STOPPING_SECONDS, _offer_to_kill)
+            return code
+
+
+def _offer_to_kill() -> None:
+    """Say why quitting takes a while, if a command is still cleaning up, and let Ctrl-C kill it."""
+    from agentrepl.tools.process import is_any_stopping, kill_stopping
+
+    def control_c() -> None:
+        loop.remove_signal_handler(signal.SIGINT)
+        kill_stopping()
+
+    if is_any_stopping():
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGINT, control_c)
+        TYPE_AHEAD.let_go()
+        tell("Waiting for a command to stop. Ctrl-C kills it.")
 
 
 def _load_markdown() -> None:

@@ -10,9 +10,15 @@ from pathlib import Path
 import pytest
 
 from agentrepl.calls import LiveOutput, Status
+from agentrepl.tools import sessions
 from tests.support.context import is_alive, until
 
 STUBBORN = "echo a; trap '' TERM; sh -c 'echo $$ >pid; exec sleep 99' | cat"
+
+
+@pytest.fixture(autouse=True)
+def short_grace(monkeypatch):
+    monkeypatch.setattr(sessions, "GRACE_SECONDS", 0.1)
 
 
 async def bash(tools, command, **more):

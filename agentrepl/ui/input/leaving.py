@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from agentrepl.tools.process import kill_stopping
 from agentrepl.ui.drafting.draft import Draft
 from agentrepl.ui.driver import Driver
 from agentrepl.ui.footer.flash import FLASH_SECONDS, Flash
@@ -17,17 +18,22 @@ class Leaving:
         self._flash = flash
         self._quit_now = quit_now
         self._presses = 0
+        self._interrupted_at: int | None = None  # the number of that press
         self._armed: tuple[str, int, float] | None = None
 
     def key_pressed(self) -> None:
         self._presses += 1
 
     def control_c(self) -> None:
+        if self._interrupted_at == self._presses - 1:
+            kill_stopping()
         if self._agent.busy:
+            self._interrupted_at = self._presses
             self._agent.interrupt()
         elif not self._draft.is_empty:
             self._draft.clear()
         else:
+            kill_stopping()
             self._twice("Ctrl-C")
 
     def control_d(self) -> None:

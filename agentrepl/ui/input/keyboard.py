@@ -13,6 +13,8 @@ from typing import Any
 from prompt_toolkit.input import Input
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.input.typeahead import store_typeahead
+from prompt_toolkit.input.vt100 import Vt100Input
+from prompt_toolkit.input.vt100_parser import Vt100Parser
 from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
@@ -28,6 +30,44 @@ _XTERM_KEY = re.compile(r"\x1b\[27;(?P<held>\d{1,3});(?P<code>\d{1,6})~")
 _WITH_LOCKS = re.compile(r"\x1b\[(\d+);(\d{1,3})([A-H~])")
 _SHIFT, _ALT, _CONTROL, _COMMAND = 1, 2, 4, 8 | 16 | 32
 _KEYPAD = dict(zip(range(57399, 57416), "0123456789./*-+\r=", strict=True))
+_PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
+_KEY_BYTES, _PASTE_BYTES = 1024, 64 * 1024  # read at a time
+
+
+class _KeyReader:
+    """Parses a terminal's input, and gives the parser a paste only once all of it has come.
+
+    The parser copies and searches all that it has of a paste for each piece, in quadratic time.
+    """
+
+    def __init__(self, terminal: Vt100Input) -> None:
+        self._reader = terminal.stdin_reader
+        self._presses: list[KeyPress] = []
+        self._parser = Vt100Parser(self._presses.append)
+        self._pieces: list[str] = []
+        self._recent = ""  # in which a mark may have begun
+        self._is_in_paste = False
+
+    def read_keys(self) -> list[KeyPress]:
+        piece = self._reader.read(_PASTE_BYTES if self._is_in_paste else _KEY_BYTES)
+        self._pieces.append(piece)
+        window = self._recent + piece
+        self._recent = window[1 - len(_PASTE_END) :]
+        start, end = window.rfind(_PASTE_START), window.rfind(_PASTE_END)
+        if end >= 0 or not self._is_in_paste:
+            self._is_in_paste = start > end
+            self._parser.feed("".join(self._pieces))
+            self._pieces.clear()
+        return self._take()
+
+    def flush_keys(self) -> list[KeyPress]:
+        self._parser.flush()
+        return self._take()
+
+    def _take(self) -> list[KeyPress]:
+        presses = self._presses.copy()
+        self._presses.clear()
+        return presses
 
 
 class Keyboard(Input):
@@ -36,13 +76,14 @@ class Keyboard(Input):
     def __init__(self, inner: Input, on_report: Callable[[str], None]) -> None:
         self.before_keys: Callable[[list[KeyPress]], None] = lambda _: None
         self._inner = inner
+        self._source = _KeyReader(inner) if isinstance(inner, Vt100Input) else inner
         self._on_report = on_report
         self._held: list[KeyPress] = []
         self._was_typed_ahead = self._was_raw = False
         self._as_found: list[Any] = []
 
     def read_keys(self) -> list[KeyPress]:
-        keys = self._decode(self._inner.read_keys())
+        keys = self._decode(self._source.read_keys())
         # Until raw mode began, the terminal turned Enter into the line feed of Ctrl-J.
         if self._was_typed_ahead and keys and keys[-1].key == Keys.ControlJ:
             keys[-1] = KeyPress(Keys.ControlM, "\r")
@@ -56,7 +97,7 @@ class Keyboard(Input):
         return keys
 
     def _flushed(self) -> list[KeyPress]:
-        keys = self._decode(self._inner.flush_keys())
+        keys = self._decode(self._source.flush_keys())
         # More than Esc and one key is a sequence that a slow link has cut: the rest will come.
         if len(self._held) <= 2:
             keys, self._held = keys + self._held, []

@@ -2,6 +2,7 @@
 
 import pytest
 from prompt_toolkit.input import create_pipe_input
+from prompt_toolkit.input.vt100_parser import Vt100Parser
 from prompt_toolkit.keys import Keys
 
 from agentrepl.events import PromptSent
@@ -70,3 +71,26 @@ def test_a_key_is_the_same_however_a_slow_link_cuts_it(sequence, keys):
                 pipe.send_text(piece)
                 presses += keyboard.read_keys() + keyboard.flush_keys()
             assert [press.key for press in presses] == keys
+
+
+def test_pastes_and_the_keys_around_them_are_the_same_wherever_they_are_cut():
+    typed = "a\x1b[200~one\ntwo\x1b[201~b\x1b[200~\x1b[A\x1b[201~c"
+    for size in range(1, len(typed) + 1):
+        with create_pipe_input() as pipe:
+            keyboard, presses = Keyboard(pipe, pytest.fail), []
+            for start in range(0, len(typed), size):
+                pipe.send_text(typed[start : start + size])
+                presses += keyboard.read_keys()
+            assert [press.data for press in presses] == ["a", "one\ntwo", "b", "\x1b[A", "c"]
+
+
+def test_a_long_paste_is_not_searched_again_for_each_piece(monkeypatch):
+    fed, feed = [], Vt100Parser.feed
+    monkeypatch.setattr(Vt100Parser, "feed", lambda *both: (fed.append(both), feed(*both)))
+    with create_pipe_input() as pipe:
+        keyboard, presses = Keyboard(pipe, pytest.fail), []
+        for piece in ("\x1b[200~", *["line\n" * 100] * 1000, "\x1b[201~"):
+            pipe.send_text(piece)
+            presses += keyboard.read_keys()
+    assert [press.data for press in presses] == ["line\n" * 100_000]
+    assert len(fed) < 5

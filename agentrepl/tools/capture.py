@@ -1,6 +1,8 @@
 """What a command prints, in flat memory: its head and tail, with the whole in a file."""
 
+import copy
 import re
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -35,8 +37,8 @@ class Capture:
         self._filter = output_filter
         self._new_file = new_file
         self._cleaner = Cleaner()
-        # Two copies, so that the model reads and searches a file that has no colours in it.
-        self._coloured, self._plain = _Copy(new_file), _Copy(new_file)
+        # They are one until a colour comes: the model reads and searches a file that has none.
+        self._coloured = self._plain = _Copy(new_file)
 
     def feed(self, data: bytes) -> None:
         self._add(self._cleaner.feed(data))
@@ -54,7 +56,7 @@ class Capture:
         """What was printed since the last `take`."""
         self._add(self._cleaner.flush())
         coloured, plain = self._coloured, self._plain
-        self._coloured, self._plain = _Copy(self._new_file), _Copy(self._new_file)
+        self._coloured = self._plain = _Copy(self._new_file)
         if plain.path is None:
             rest = "The rest could not be saved: run it again with a filter"
         else:
@@ -75,9 +77,12 @@ class Capture:
     def _add(self, text: str) -> None:
         text = self._filter.feed(text) if self._filter else text
         if text:
-            newlines = text.count("\n")
-            self._coloured.add(text, newlines)
-            self._plain.add(without_colours(text), newlines)
+            newlines, plain = text.count("\n"), without_colours(text)
+            if self._coloured is self._plain and plain != text:
+                self._coloured = self._plain.fork()
+            if self._coloured is not self._plain:
+                self._coloured.add(text, newlines)
+            self._plain.add(plain, newlines)
 
 
 class _Copy:
@@ -102,6 +107,17 @@ class _Copy:
         self.tail = self.tail[-TAIL_CHARS - _SLACK_CHARS :]
         if not self.is_partial:
             self._save(text)
+
+    def fork(self) -> "_Copy":
+        """Return a copy that goes its own way from here. A file that is full stays shared."""
+        other = copy.copy(self)
+        if self.path and not self.is_partial:
+            try:
+                other.path = self._new_file()
+                shutil.copyfile(self.path, other.path)
+            except OSError:
+                other.path, other.is_partial = None, True
+        return other
 
     def joined(self, advice: str) -> str:
         if not self._head:

@@ -75,3 +75,19 @@ def test_output_survives_when_it_cannot_be_saved(tools):
     printed = capture.take()
     assert re.fullmatch(r"first\n.*could not be saved.*last\n", printed.text, re.DOTALL)
     assert (printed.output_file, printed.is_partial) == (None, True)
+
+
+def test_output_without_colours_is_saved_once(tools):
+    printed = captured(tools, *[b"line\n" * 10_000] * 3)
+    saved = Path(printed.output_file)
+    assert list(saved.parent.iterdir()) == [saved]
+    assert f"All is in {saved}:" in printed.text
+    assert saved.read_bytes() == b"line\n" * 30_000
+
+
+def test_a_late_colour_is_kept_for_the_user_and_not_for_the_model(tools):
+    lines = b"line\n" * 10_000
+    printed = captured(tools, lines, b"\x1b[31mred\n", lines)
+    assert Path(printed.output_file).read_bytes() == lines + b"\x1b[31mred\n" + lines
+    plain = Path(re.search(r"All is in (.*): use", printed.text)[1])
+    assert plain.read_bytes() == lines + b"red\n" + lines

@@ -1,7 +1,6 @@
 """The three standard streams, which may be pipes, closed, or silent."""
 
 import asyncio
-import codecs
 import os
 import select
 import stat
@@ -91,8 +90,11 @@ def read_prompt(prompt: str) -> str:
         data = _read_all(sys.stdin.fileno())
     except OSError:
         return prompt  # nohup leaves a stdin that cannot be read
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    piped = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+
+    from agentrepl.tools.textfile import Encoding, detect
+
+    encoding = detect(data) or Encoding()
+    piped = data[len(encoding.bom) :].decode(encoding.codec, "replace")
     return "\n\n".join(part for part in (prompt, piped) if part.strip())
 
 

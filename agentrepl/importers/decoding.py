@@ -2,6 +2,7 @@
 
 import codecs
 import importlib
+import json
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -37,7 +38,8 @@ class Decoder:
         self._head += data
         if len(self._head) < _SIGNATURE_BYTES:
             return ""
-        self._decoder = codecs.getincrementaldecoder(_encoding(self._head))("replace")
+        # JSON is Unicode and starts with ASCII, so its first bytes leave nothing to guess.
+        self._decoder = codecs.getincrementaldecoder(json.detect_encoding(self._head))("replace")
         text = self._decoder.decode(self._head)
         if "\0" in text[:512]:
             raise Unreadable(f"it is a binary file. {WHAT_OPENS}")
@@ -94,13 +96,3 @@ def _unpacker(head: bytes) -> Any:
             "it is compressed with zstd, which Python reads from 3.14 on. "
             "Run `zstd -dc FILE | agentrepl view -`."
         ) from None
-
-
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # JSON starts with ASCII, so the zeros give away UTF-16 that has no mark.
-    zeros = "".join("x" if byte else "0" for byte in head[:4])
-    return {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros, "utf-8-sig")

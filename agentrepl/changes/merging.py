@@ -64,7 +64,7 @@ def decoded(
         return None
     sides = [objects.get(state.blob) if state else b"" for state in states]
     found = {textfile.detect(data) for data in sides if data}
-    if all(each and each.codec in ("utf-8", "latin-1") for each in found):
+    if all(each and not each.is_wide for each in found):
         return _BYTES, [_BYTES.decode(data) for data in sides]
     if len(found) > 1 or (wide := found.pop()) is None:
         return None

@@ -28,6 +28,7 @@ class Original:
     text: str
 
     def draft(self, text: str, replacements: int = 1) -> "Draft":
+        self.encoding.check_addition(self.text, text, self.shown)
         kind = ChangeKind.CREATED if self.data is None else ChangeKind.MODIFIED
         change = FileChange(self.shown, diffing.hunks(self.text, text), kind)
         return Draft(self, text, self._encode(text), change, replacements)

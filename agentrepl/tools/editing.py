@@ -3,15 +3,17 @@
 import asyncio
 import contextlib
 from abc import ABC, abstractmethod
+from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from attrs import field
 
 from agentrepl.calls import Result
 from agentrepl.records import frozen
-from agentrepl.tools import replacing, saving, textfile
+from agentrepl.tools import notebook_source, replacing, saving, textfile
 from agentrepl.tools.drafts import Draft, Original
+from agentrepl.tools.notebooks import is_notebook
 from agentrepl.tools.paths import display, file_error, locate
 from agentrepl.tools.protocol import Context, Effects, ToolError
 from agentrepl.tools.schema import about
@@ -20,6 +22,10 @@ from agentrepl.tools.workspace import Workspace
 _OLD = about("The exact text to replace, without read's line numbers.", is_content=True)
 _NEW = about("What takes its place.", is_content=True)
 _ALL = about("Replace every occurrence. Otherwise there must be exactly one.")
+
+
+class _Replace(Protocol):
+    def __call__(self, text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, int]: ...
 
 
 @frozen
@@ -32,14 +38,15 @@ class _FileTool(ABC):
         """Whether the call needs no text to work on, and so can create the file."""
 
     @abstractmethod
-    def _apply(self, text: str) -> tuple[str, int]:
+    def _apply(self, text: str, replace: _Replace) -> tuple[str, int]:
         """The new text, and the number of replacements."""
 
     def effects(self, workspace: Workspace) -> Effects:
         return Effects(writes=(self._path(workspace),))
 
     async def draft(self, context: Context) -> Draft:
-        return await asyncio.to_thread(self._work_out, context.workspace, dict(context.state.seen))
+        seen, seen_raw = dict(context.state.seen), set(context.state.seen_raw)
+        return await asyncio.to_thread(self._work_out, context.workspace, seen, seen_raw)
 
     async def run(self, context: Context) -> Result:
         return await (await self.draft(context)).run(context)
@@ -48,7 +55,9 @@ class _FileTool(ABC):
         name = self.file_path
         return workspace.resolve(name) if self._is_whole else locate(workspace, name)
 
-    def _work_out(self, workspace: Workspace, seen: dict[Path, bytes]) -> Draft:
+    def _work_out(
+        self, workspace: Workspace, seen: dict[Path, bytes], seen_raw: set[Path]
+    ) -> Draft:
         path = self._path(workspace)
         shown = display(workspace, path)
         try:
@@ -60,7 +69,10 @@ class _FileTool(ABC):
         if before is not None and (before or path in seen):
             _check_seen(before, seen.get(path), shown)
         encoding, text = _decode(before or b"", shown)
-        new_text, replacements = self._apply(text)
+        replace: _Replace = replacing.replace
+        if is_notebook(shown):
+            replace = partial(notebook_source.replace, is_raw=path in seen_raw)
+        new_text, replacements = self._apply(text, replace)
         if encoding.bom and not text.startswith("\ufeff"):
             new_text = new_text.removeprefix("\ufeff")
         return Original(path, shown, before, encoding, text).draft(new_text, replacements)
@@ -88,7 +100,7 @@ class Write(_FileTool):
     def _is_whole(self) -> bool:
         return True
 
-    def _apply(self, text: str) -> tuple[str, int]:
+    def _apply(self, text: str, replace: _Replace) -> tuple[str, int]:
         return replacing.rewrite(text, self.content), 1
 
 
@@ -97,6 +109,7 @@ class Edit(_FileTool):
     """Replace exact text in a file that you have read. old_string must occur once, with the same
     indentation as in the file; include just enough around it to be unique. Write line ends as
     plain newlines: the file keeps its own. You need not read the file again after your own edits.
+    In a notebook, give the text of a cell's source as read shows it.
     """
 
     name: ClassVar[str] = "edit"
@@ -108,10 +121,8 @@ class Edit(_FileTool):
     def _is_whole(self) -> bool:
         return not self.old_string
 
-    def _apply(self, text: str) -> tuple[str, int]:
-        return replacing.replace(
-            text, self.old_string, self.new_string, everywhere=self.replace_all
-        )
+    def _apply(self, text: str, replace: _Replace) -> tuple[str, int]:
+        return replace(text, self.old_string, self.new_string, everywhere=self.replace_all)
 
 
 @frozen
@@ -134,13 +145,13 @@ class MultiEdit(_FileTool):
     def _is_whole(self) -> bool:
         return bool(self.edits) and not self.edits[0].old_string
 
-    def _apply(self, text: str) -> tuple[str, int]:
+    def _apply(self, text: str, replace: _Replace) -> tuple[str, int]:
         if not self.edits:
             raise ToolError("`edits` is empty. Give at least one edit.", "no edits")
         total = 0
         for number, edit in enumerate(self.edits, 1):
             try:
-                text, count = replacing.replace(
+                text, count = replace(
                     text, edit.old_string, edit.new_string, everywhere=edit.replace_all
                 )
             except ToolError as error:
@@ -167,7 +178,14 @@ def _check_seen(data: bytes, seen: bytes | None, shown: str) -> None:
 
 
 def _decode(data: bytes, shown: str) -> tuple[textfile.Encoding, str]:
-    if encoding := textfile.detect(data):
-        with contextlib.suppress(UnicodeDecodeError):
-            return encoding, encoding.decode(data)
-    raise ToolError(f"{shown} is binary. Change it with a command.", "binary file")
+    """Decode a file, unless encoding the text again would change bytes that no edit touches."""
+    if (encoding := textfile.detect(data)) is None:
+        raise ToolError(f"{shown} is binary. Change it with a command.", "binary file")
+    with contextlib.suppress(UnicodeError):
+        if encoding.encode(text := encoding.decode(data)) == data:
+            return encoding, text
+    raise ToolError(
+        f"{shown} was read as {encoding.codec}, and saving it so would change other bytes too. "
+        "Change it with a command.",
+        "would change other bytes",
+    )

@@ -15,7 +15,14 @@ MAX_CHARS = 60_000
 MAX_SOURCE_CHARS = 20_000
 MAX_OUTPUT_CHARS = 4000
 MAX_IMAGES = 10
-_HOW_TO_EDIT = "[To edit it, or see what is clipped, read it with raw: true, which gives its JSON.]"
+_HOW_TO_EDIT = (
+    "[Edit a cell by its text as shown here. To add or remove cells, or see what is clipped, read "
+    "with raw: true, which gives the JSON.]"
+)
+
+
+def is_notebook(name: str) -> bool:
+    return name.lower().endswith(".ipynb")
 
 
 def read_notebook(data: bytes, first: int, limit: int, checkpoint: Checkpoint) -> Result | None:

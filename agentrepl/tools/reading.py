@@ -13,7 +13,7 @@ from agentrepl.cancelling import Checkpoint, in_thread
 from agentrepl.records import frozen
 from agentrepl.tools import textfile
 from agentrepl.tools.images import is_image, read_image
-from agentrepl.tools.notebooks import read_notebook
+from agentrepl.tools.notebooks import is_notebook, read_notebook
 from agentrepl.tools.paths import display, file_error, locate, valid_text
 from agentrepl.tools.pdfs import ABOUT_PAGES, PDF, Report, read_pdf, reporter
 from agentrepl.tools.protocol import Context, Effects, ToolError
@@ -48,7 +48,7 @@ class Read:
     offset: int = field(default=1, metadata=about("The first line, counted from 1.", minimum=0))
     limit: int = field(default=MAX_LINES, metadata=about("How many lines.", minimum=1))
     pages: str = field(default="", metadata=about(ABOUT_PAGES))
-    raw: bool = field(default=False, metadata=about("For a notebook: its JSON, to edit it."))
+    raw: bool = field(default=False, metadata=about("For a notebook: its JSON."))
 
     def effects(self, workspace: Workspace) -> Effects:
         return Effects(reads=(locate(workspace, self.file_path),))
@@ -58,6 +58,8 @@ class Read:
         path, result, digest = await in_thread(work)
         if digest:
             context.state.seen[path] = digest
+            context.state.seen_raw -= {path}
+            context.state.seen_raw |= {path} if self.raw else set()
         return result
 
     def _read(
@@ -85,8 +87,8 @@ class Read:
                 message = f"{shown} is over {MAX_IMAGE_BYTES:,} bytes. Read a smaller copy."
                 raise ToolError(message, "the image is too large")
             return read_image(data + file.read(MAX_IMAGE_BYTES), shown), digest
-        is_notebook = is_whole and not self.raw and shown.lower().endswith(".ipynb")
-        if is_notebook and (cells := read_notebook(data, first, self.limit, checkpoint)):
+        wants_cells = is_whole and not self.raw and is_notebook(shown)
+        if wants_cells and (cells := read_notebook(data, first, self.limit, checkpoint)):
             return cells, digest
         encoding = textfile.detect(data)
         if encoding is None:

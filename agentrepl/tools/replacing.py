@@ -18,12 +18,11 @@ def replace(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, in
         if text:
             raise ToolError("old_string is empty, but the file is not.", "empty old_string")
         return new, 1
-    is_exact = "\r" in old or "\r" not in text
-    line_end = "\n" if is_exact else r"(?:\r\n|(?<!\r)\n)"
-    pattern = re.compile(line_end.join(map(re.escape, old.split("\n"))))
+    is_exact = _is_exact(text, old)
+    pattern = _pattern(old, is_exact)
     starts = list(islice(_overlapping(pattern, text), _MAX_COUNTED))
     if not starts:
-        raise ToolError(f"old_string was not found. {_hint(text, old)}", "no match")
+        raise ToolError(f"old_string was not found. {hint(text, old)}", "no match")
     if len(starts) > 1 and not everywhere:
         count = f"{len(starts)}{'+' if len(starts) == _MAX_COUNTED else ''} matches"
         lines = ", ".join(dict.fromkeys(str(_line_at(text, start)) for start in starts[:10]))
@@ -39,6 +38,19 @@ def replace(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, in
         return _with_line_ends(new, match[0], _line_end_near(text, match.start()))
 
     return pattern.subn(replacement, text)
+
+
+def occurs(text: str, old: str) -> bool:
+    return bool(_pattern(old, _is_exact(text, old)).search(text))
+
+
+def _is_exact(text: str, old: str) -> bool:
+    return "\r" in old or "\r" not in text
+
+
+def _pattern(old: str, is_exact: bool) -> re.Pattern[str]:
+    line_end = "\n" if is_exact else r"(?:\r\n|(?<!\r)\n)"
+    return re.compile(line_end.join(map(re.escape, old.split("\n"))))
 
 
 def rewrite(text: str, new: str) -> str:
@@ -83,10 +95,12 @@ def _line_at(text: str, at: int) -> int:
     return text.count("\n", 0, at) + 1
 
 
-def _hint(text: str, old: str) -> str:
+def hint(text: str, old: str, *, lines: bool = True) -> str:
+    """Say why `old` may not have been found, with a line number if `lines` mean something."""
     if re.match(r" *\d+\t", old):
         return "Leave out the line numbers that read puts before each line."
     squeezed, wanted = re.sub(r"[^\S\n]+", "", text), re.sub(r"[^\S\n]+", "", old).strip()
     if wanted and (at := squeezed.find(wanted)) >= 0:
-        return f"Line {_line_at(squeezed, at)} starts text that differs only in tabs or spaces."
+        where = f"Line {_line_at(squeezed, at)} starts" if lines else "There is"
+        return f"{where} text that differs only in tabs or spaces."
     return "It must match exactly. Read that part of the file again and copy from it."

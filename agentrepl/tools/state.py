@@ -41,6 +41,7 @@ class ToolState:
         self._shared.states.add(self)
         self.cwd: Path = workspace.root  # the shell's folder
         self.seen: dict[Path, bytes] = {}  # each file's digest when it was last read or written
+        self.seen_raw: set[Path] = set()  # notebooks that were last read as JSON
 
     @property
     def jobs(self) -> dict[str, Job]:

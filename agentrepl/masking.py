@@ -27,8 +27,8 @@ _TOKENS = (
     r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+",  # JWT
 )
 _NAME = (
-    r"(?:password|passwd|passphrase|secret|token|_pass|_pwd"
-    r"|(?:api|access|secret|private|signing|encryption|account)[_-]?key)"
+    r"(?:password|passwd|passphrase|secret_key_base|secret|token|_pass|_pwd|_pw"
+    r"|(?:api|access|secret|private|signing|encryption|account|app|master|auth)[_-]?key)"
 )
 _QUOTED = r"""(?:"(?:[^"\\\n]|\\.){1,500}+"|'[^'\n]{1,500}+')"""
 _WORD = r"""[^\s"'`\\;&|]++"""
@@ -36,7 +36,7 @@ _TOKEN_HINTS = (
     "sk- k_live k_test whsec_ ghp_ gho_ ghu_ ghs_ ghr_ npm_ hf_ gsk_ r8_ dop_v1 shpat_ github_pat_ "
     "glpat- xox xapp- gocspx- xai- pypi- akia asia aiza ya29. sg. age-secret eyj"
 )
-_NAME_HINTS = "pass secret token _pwd key"
+_NAME_HINTS = "pass secret token _pw key"
 # Each hides its group named `secret`. It is tried only where one of its hints is, in any case.
 _SHAPES = (
     (
@@ -53,12 +53,31 @@ _SHAPES = (
     ),
     ("bearer", r"\bBearer (?=[A-Za-z_.-]{0,40}\d)(?P<secret>[\w.~+/=-]{16,}+)"),
     ("://", r"://[^\s/:@]{0,100}+:(?![${<])(?P<secret>[^\s/\"']{1,200})@"),
+    ("://", r"(?i)https?://(?=[\w-]{0,40}\d)(?P<secret>[\w-]{16,200}+)(?::x-oauth-basic|:)?@"),
+    ("</", rf"(?i)<[\w.-]{{0,40}}?{_NAME}>(?![${{%])(?P<secret>[^<>\n]{{1,500}}+)</"),
+    (
+        "value",  # as Kubernetes gives a variable
+        rf"(?i)\bname: [\"']?\w{{0,60}}?{_NAME}[\"']?\r?\n[^\n:]{{0,60}}?value: "
+        r"[\"']?(?![${<])(?P<secret>[^\s\"']++)",
+    ),
     ("slack", r"hooks\.slack\.com/services/(?P<secret>[\w/]{20,}+)"),
     (
         "curl",
         r"\bcurl [^\n]{0,200}?(?<= )(?:-u|--user)[ =]?[\"']?[\w.@-]{1,100}+:"
         rf"(?!\$)(?P<secret>{_WORD})",
     ),
+)
+# A setting that ends its line, as in YAML and INI. Its value may be any word, or several.
+_SETTING = (
+    rf"(?im)(?P<name>{_NAME})(?P<sign>[ \t]{{0,20}}+(?::[ \t]|=)[ \t]{{0,20}}+)"
+    r"(?P<value>\w[^\s\"'`\\()\[\]{},;|=]{0,200}+(?: \w[\w!?.-]{0,40}+){0,8}+)"
+    r"(?=[ \t]++#|[ \t]{0,20}+(?:\r?$|\\n))"
+)
+# What code has in that place: a type, a keyword, an attribute or a constant.
+_CODE_WORD = (
+    r"(?:str|string|bytes|int|bool|boolean|number|any|object|text|nil|undefined|required|optional"
+    r"|yes|no|write|read|\d{1,3}|String|Any|Text|Token|\w*(?:Str|String|Bytes|Type|Field)"
+    r"|[A-Za-z_]++(?:\.[A-Za-z_]\w*+)++|[A-Z]++(?:_[A-Z]++)++|\w++<.*)$|(?:await|new|not) "
 )
 _NAMED = (
     rf"(?i)(?P<name>{_NAME})(?P<sign>[\"']?[ \t]{{0,20}}+(?::=|=>|[:=])[ \t]{{0,3}}+)(?!=)"
@@ -122,6 +141,7 @@ def _mask_shapes(text: str) -> str:
         if any(map(has, _words(hints))):
             text = _compiled(shape).sub(_hide_secret, text)
     if any(map(has, _words(_NAME_HINTS))):
+        text = _compiled(_SETTING).sub(_hide_setting, text)
         for shape in _NAMED:
             text = _compiled(shape).sub(_hide_value, text)
     return text
@@ -142,11 +162,30 @@ def _hide_secret(match: re.Match[str]) -> str:
     )
 
 
+def _hide_setting(match: re.Match[str]) -> str:
+    name, sign, value = match.group("name", "sign", "value")
+    is_code = _compiled(_CODE_WORD).match(value) or _compiled(_REFERENCE).match(value)
+    # Code passes such a value on under a like name, and a lexer has many a `token`.
+    is_passed_on = "=" in sign and _compiled(rf"(?i)(?:\w*_)?{_NAME}$").match(value)
+    is_sentence = " " in value and (sign == "=" or not name.isupper())
+    is_lexers = name == "token" and "=" in sign and not _is_part_of_name(match)
+    if is_code or is_passed_on or is_sentence or is_lexers:
+        return match[0]
+    return name + sign + MASK
+
+
+def _is_part_of_name(match: re.Match[str]) -> bool:
+    return match.string.endswith(("_", "-"), 0, match.start())
+
+
 def _hide_value(match: re.Match[str]) -> str:
     name, sign, value = match.group("name", "sign", "value")
     quote = value[0] if value[0] in "\"'" else ""
     inner = value[1:-1] if quote else value.rstrip(",)}]")
-    if _compiled(_REFERENCE).match(value.strip("\"'")) or not _is_literal(name, sign, inner, quote):
+    is_word = bool(quote) and " " not in inner and len(inner) >= 6 and not inner.isupper()
+    is_secret = is_word and (name != "token" or _is_part_of_name(match))
+    is_secret = is_secret or _is_literal(name, sign, inner, quote)
+    if _compiled(_REFERENCE).match(value.strip("\"'")) or not is_secret:
         return match[0]
     return name + sign + quote + MASK + value[len(quote) + len(inner) :]
 

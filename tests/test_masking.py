@@ -37,6 +37,18 @@ def test_a_token_never_survives(token, before, text):
         ('connect(password="§", port=1)', "open " + "sesame"),
         ('{"client_secret": "§"}', BODY),
         ("password: §", WORD),
+        ("    12\t  POSTGRES_PASSWORD: §\n    13\tnext: 1", "lettersOnly"),
+        ("+  MYSQL_ROOT_PASSWORD: § # local\r\n", "two words"),
+        ("db:\n  password: §\n", "lettersonly"),
+        ("[db]\npassword = §\n", "lettersOnly"),
+        ("spring.datasource.password=§", "lettersOnly"),
+        ("secret_key_base: §", "lettersOnly"),
+        ("github_token: §", "lettersOnly"),
+        ('API_KEY: "§"', "lettersonly"),
+        ('{"access_token": "§"}', "lettersonly"),
+        ("- name: DB_PASSWORD\n  value: §\n", "lettersOnly"),
+        ("<password>§</password>", "lettersOnly"),
+        ("origin https://§@git.invalid/a", "dummy0token" * 2),
         ("login --password § -v", "sword" + "fish"),
         ("localhost/?access_token=§&page=2", BODY),
     ],
@@ -56,6 +68,9 @@ def test_the_secret_is_masked_and_the_rest_is_kept(template, secret):
         'TOKEN=$(cat file) PASSWORD="$OTHER" SECRET=${X}',
         "API_KEY=os.environ['API_KEY']",
         'if token == "identifier123456": token = "name"',
+        "    password: str\n    api_key: SecretStr\n    self.password = password",
+        "token = value\nsecret = config.secret\nid-token: write\nPASSWORD: ${PASSWORD}",
+        "password: the one that you chose",
         "max_tokens=128000000000",
         "https://localhost:8080/a@b git@localhost:a/b.git postgres://me:${PW}@localhost",
         'headers = {"Authorization": f"Bearer {token}"}',
@@ -70,7 +85,22 @@ def test_ordinary_text_is_left_alone(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", " ", "eyJ", "eyJaaaaaaaa-", "://a:", "token=", 'token="', "curl ", "--", BEGIN]
+    "unit",
+    [
+        "a",
+        " ",
+        "token: a ",
+        "</<",
+        "name: value",
+        "eyJ",
+        "eyJaaaaaaaa-",
+        "://a:",
+        "token=",
+        'token="',
+        "curl ",
+        "--",
+        BEGIN,
+    ],
 )
 def test_a_long_repetition_finishes(unit):
     assert mask(unit * (400_000 // len(unit)) + "\n;end").endswith(";end")

@@ -1,10 +1,12 @@
 """Which places are protected from writing, and which are likely to hold secrets."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
 
 from agentrepl.folders import config_folder, data_folder, state_folder
+from agentrepl.tools import git_files
 from agentrepl.tools.spelling import folded
 from agentrepl.tools.workspace import Workspace
 
@@ -37,14 +39,26 @@ _SECRET_VARIABLES = (
 _SECRET_NAME = re.compile(
     r"""
     (?!.*\.(example|sample|template|dist|defaults?|pub|md|ts|js|py)$)
+    (?!(.*[._-])?(example|sample|template)\.tfvars(\.json)?$)
     ( \.env([._-].*)? | .+\.env | \.envrc | \.dev\.vars
     | id_(rsa|dsa|ecdsa|ed25519).* | .+\.(pem|key|p12|pfx|p8|ppk|jks|keystore|kdbx|tfstate)
     | [._]netrc | \.pgpass | \.pypirc | \.git-credentials | \.htpasswd | \.vault-token
-    | \.npmrc | (terraform|secrets?|.+\.auto)\.tfvars | .+\.tfstate\.backup
-    | \.?(credentials|secrets?)\.(json|ya?ml|toml|ini) | (service[-_]account|client_secret).*\.json
+    | \.npmrc | .+\.tfvars(\.json)? | .+\.tfstate\.backup | \.terraformrc | .+\.tfrc\.json
+    | (.*[._-])?(credentials|secrets?)\.(json|ya?ml|toml|ini|properties|txt|csv) | \.secrets?
+    | (.*[._-])?kubeconfig([._-][^.]*)?(\.(ya?ml|json|conf|bak))?(?<!\.go|\.rs|\.rb|\.sh|\.tf)
+    | k3s\.yaml | \.dockercfg | \.dockerconfigjson
+    | ((access|refresh|o?auth|api)[._-])?token\.(json|pickle|txt) | \.token
+    | (.*[._-])?(service[-_]?account|client_secret|firebase-adminsdk).*\.json
+    | (.*[._-])?(sa|gcp|gcs|gcloud)[._-]key\.json | .+_accesskeys\.csv
+    | \.my\.cnf | \.s3cfg | \.boto | \.databrickscfg | \.sentryclirc | rclone\.conf | .+\.ovpn
+    | \.vault[._-]pass(word)?(\.txt)? | (key|keystore|signing)\.properties | .+\.keytab
     )""",
     re.VERBOSE | re.DOTALL,
 )
+# Google names a service account's key after its project, so only the content tells.
+_KEY_FILE = re.compile(rb'"type"\s*:\s*"(service_account|authorized_user)"')
+_KEY_FIELD = re.compile(rb'"(private_key|refresh_token)"\s*:')
+_MAX_KEY_FILE_BYTES = 8192
 _PROCESS_SECRET = re.compile(r"/proc/.+/(environ|mem|cmdline)")
 _SECRET_ENDINGS = ("/.aws/credentials", "/.kube/config", "/.docker/config.json")
 _DATA_VOLUME = "/system/volumes/data/"  # macOS has /Users here too, with no link to resolve
@@ -78,13 +92,21 @@ def has_protected_name(path: Path) -> bool:
 
 
 def is_secret(path: str) -> bool:
-    """Whether a resolved path looks secret by its name. A folder named `.env` is a virtualenv."""
+    """Tell whether a resolved path is a likely secret. A folder named `.env` is a virtualenv."""
     plain = folded(path)
     if _SECRET_NAME.fullmatch(plain.rpartition("/")[2]):
         return not os.path.isdir(path)
     if path.startswith("/proc/"):
         return bool(_PROCESS_SECRET.fullmatch(path))
-    return plain.endswith(_SECRET_ENDINGS)
+    return plain.endswith(_SECRET_ENDINGS) or (plain.endswith(".json") and _is_key_file(path))
+
+
+def _is_key_file(path: str) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        if os.stat(path).st_size <= _MAX_KEY_FILE_BYTES:
+            data = git_files.read(path, _MAX_KEY_FILE_BYTES)
+            return bool(_KEY_FILE.search(data) and _KEY_FIELD.search(data))
+    return False
 
 
 def as_prefixes(places: tuple[Path, ...]) -> tuple[str, ...]:

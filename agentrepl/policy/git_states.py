@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
@@ -99,6 +99,10 @@ class Repository:
         form = ("--no-show-signature", "--encoding=UTF-8", "--format=%h %<(100,trunc)%s")
         return _lines(self._output("log", f"-{count}", *form, "--ignore-missing", "HEAD", "--"))
 
+    def ask(self, *arguments: str, lines: Iterable[str] = ()) -> bytes:
+        """Run one of git's plumbing commands, with `lines` as its input."""
+        return self._output(*arguments, given="".join(f"{line}\n" for line in lines).encode())
+
     def _without_filters(self) -> list[str]:
         """Git has no switch for this, so each filter is emptied by name."""
         options = []
@@ -112,7 +116,7 @@ class Repository:
     def _run(self, *arguments: str) -> list[str]:
         return os.fsdecode(self._output(*arguments)).split("\0")[:-1]
 
-    def _output(self, *arguments: str) -> bytes:
+    def _output(self, *arguments: str, given: bytes = b"") -> bytes:
         left_seconds = self._deadline - time.monotonic()
         if left_seconds <= 0:
             raise TimeoutError
@@ -122,7 +126,7 @@ class Repository:
             [self._git, f"--work-tree={self._root}", *settings, *arguments],
             cwd=self._root,
             env=inherited | _ENVIRONMENT,
-            stdin=subprocess.DEVNULL,
+            input=given,
             capture_output=True,
             timeout=left_seconds,
             check=True,

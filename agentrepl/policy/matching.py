@@ -102,6 +102,7 @@ class PathRule:
     is_strict: bool
     is_anywhere: bool  # a bare name is stopped outside the workspace too
     as_written: "PathRule | None" = None  # folding a name changes what ? and [!a] make of it
+    starts: tuple[str, ...] = ()  # the resolved paths under which to look for what it matches
 
     def matches(self, path: str) -> bool:
         if self.rule.pattern is None or (self.as_written and self.as_written.matches(path)):
@@ -153,7 +154,9 @@ def path_rule(rule: Rule, root: Path, *, is_strict: bool) -> PathRule:
         if needs_both
         else None
     )
-    return PathRule(rule, tuple(compiled), is_strict, is_anywhere, as_written)
+    start = os.path.realpath(os.path.join(base, stem[0].lstrip("/") if stem else ""))
+    starts = (start,) if "/" in pattern.rstrip("/") else (base, start)
+    return PathRule(rule, tuple(compiled), is_strict, is_anywhere, as_written, starts)
 
 
 def escape(path: str) -> str:

@@ -92,6 +92,10 @@ class Scales:
     def stops_reads(self) -> bool:
         return bool(self._read_stops)
 
+    @property
+    def read_stops(self) -> list[PathRule]:
+        return self._read_stops
+
     def is_ruled(self, path: str) -> bool:
         """Whether a rule denies reading it, or asks first."""
         return any(rule.matches(path) for rule in self._read_stops)

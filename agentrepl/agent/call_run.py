@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from attrs import evolve
@@ -12,6 +13,7 @@ from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.gate import Admitted, Gate, Stopped
 from agentrepl.agent.watch import Watch
 from agentrepl.calls import Result, Status
+from agentrepl.cancelling import in_thread
 from agentrepl.events import CallAmended, CallStarted
 
 _GRACE_SECONDS = 0.05  # an interrupt waits so long to learn what changed
@@ -32,6 +34,9 @@ class CallRun:
         self._call_id = gate.proposal.call.id
         self._is_interrupted = is_interrupted
         self._admitted: Admitted | None = None
+        self._secrets = self._setup.live_policy.secrets
+        self._redactor = self._secrets.known()
+        self._is_for_files = False
         self._watch = Watch(self._setup.tracker)
 
     async def run(self) -> Result:
@@ -54,12 +59,17 @@ class CallRun:
         return watch.completed(result)
 
     def noted(self, result: Result) -> Result:
-        """With the user's part in it, and that of their hooks."""
+        """Add the user's part in a result and that of their hooks, and take out its secrets."""
         result = results.with_note(result, self._gate.proposal.revision)
-        return self._gate.hooks.noted(result) if self._gate.hooks else result
+        result = self._gate.hooks.noted(result) if self._gate.hooks else result
+        return self._redactor.masked_result(result, is_from_files=self._is_for_files)
 
     async def _pass_and_run(self) -> Result:
-        passage = await self._gate.admit(self.context)
+        gate, workspace = self._gate, self._setup.workspace
+        effects = gate.proposal.tool.effects(workspace)
+        self._is_for_files = bool(effects.reads or effects.writes)
+        gate.proposal = await gate.proposal.unmasked(effects, self._secrets.masked)
+        passage = await gate.admit(self.context)
         if isinstance(passage, Stopped):
             self.context.note_stop(passage)
             return passage.result
@@ -70,6 +80,8 @@ class CallRun:
         return result
 
     async def _start(self, admitted: Admitted) -> Result:
+        self._check_interrupt()
+        await self._guard_secrets(admitted)
         self._check_interrupt()
         self._admitted = admitted
         self.context.granted_reads += admitted.effects.reads
@@ -83,6 +95,19 @@ class CallRun:
         facts = evolve(result.facts, cpu_seconds=None, peak_memory_bytes=None)
         note = results.JOB_IN_SANDBOX * facts.job_running
         return results.with_note(evolve(result, facts=facts), note)
+
+    async def _guard_secrets(self, admitted: Admitted) -> None:
+        if self._is_for_files or admitted.effects.runs is not None:
+            work = partial(
+                self._secrets.redactor,
+                self._setup.policy,
+                admitted.effects,
+                admitted.decision,
+                self.context.state.cwd,
+                is_approved=admitted.is_approved,
+            )
+            self.context.output_filter = self._redactor = await in_thread(work)
+            self.context.hidden = self._redactor.hidden
 
     async def _run_tool(self) -> Result:
         self._check_interrupt()

@@ -32,6 +32,7 @@ class CallContext:
     ) -> None:
         self.granted_reads: tuple[Path, ...] = ()
         self.is_sandboxed = False
+        self.hidden: tuple[Path, ...] = ()  # from a sandboxed command
         self.output_filter: OutputFilter | None = None
         self.was_refused = False
         self.ends_turn = False
@@ -70,7 +71,7 @@ class CallContext:
         if not self.is_sandboxed:
             return process.start(argv, cwd=cwd, pass_fds=pass_fds)
         sandbox = self._setup.live_policy.sandbox
-        wrapping = in_background(lambda: sandbox.wrap(argv, cwd=cwd))
+        wrapping = in_background(lambda: sandbox.wrap(argv, cwd=cwd, hidden=self.hidden))
         try:
             wrapped = await asyncio.wrap_future(wrapping)
             started = process.start(wrapped, cwd=cwd, pass_fds=pass_fds)

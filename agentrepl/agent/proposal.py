@@ -1,18 +1,20 @@
 """What a call would do, as the model asked for it or as the user has revised it."""
 
 import asyncio
+import json
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from attrs import evolve
 
 from agentrepl.calls import Call, FileChange, Hunk, Result
 from agentrepl.folders import state_folder
+from agentrepl.policy.redaction import MARKER
 from agentrepl.records import frozen
-from agentrepl.tools import diffing
+from agentrepl.tools import diffing, git_files, textfile
 from agentrepl.tools.drafts import Draft
-from agentrepl.tools.protocol import Context, Drafting, Effects, Tool, ToolSpec
+from agentrepl.tools.protocol import Context, Drafting, Effects, Tool, ToolError, ToolSpec
 
 _MAX_DIFF_CHARS = 20_000
 _READ_AGAIN = "Read the file before you change it again, and keep to the user's choice."
@@ -35,6 +37,30 @@ class Proposal:
         if self.draft:
             return self.draft.text if _is_whole_text(self.draft.text) else None
         return effects.runs if effects.runs == self.call.arguments.get("command") else None
+
+    async def unmasked(self, effects: Effects, masked: Mapping[str, str]) -> "Proposal":
+        """Keep the markers of withheld text from being written anywhere.
+
+        In an edit, a marker becomes its value again if the file holds that value already. The
+        call, which is logged, keeps the marker. Raises `ToolError` for any other use of one.
+        """
+        if effects.spares_files:
+            return self
+        source = json.dumps(self.call.arguments)
+        if not (markers := set(MARKER.findall(source))):
+            return self
+        text = await asyncio.to_thread(_text_of, effects.writes[0]) if effects.writes else ""
+        for marker in sorted(markers):
+            if marker in masked and masked[marker] in text:
+                source = source.replace(marker, json.dumps(masked[marker])[1:-1])
+            elif marker not in text:
+                raise ToolError(
+                    f"Not run: {marker} stands for text that was withheld from you, and would be "
+                    "written in its place. A marker works only in an edit of the file that you "
+                    "read it in. Read that file and edit it, or have a command copy the text.",
+                    "it holds a withheld value's marker",
+                )
+        return evolve(self, tool=self.spec.parse(json.loads(source)))
 
     async def drafted(self, context: Context) -> "Proposal":
         """Raises `ToolError` for a change that could not be made."""
@@ -90,6 +116,12 @@ class Proposal:
             text=f"{failure.text}\nThe user's version was not written. It {where}",
             error=f"{failure.error}; your version {where}",
         )
+
+
+def _text_of(path: Path) -> str:
+    data = git_files.read(path, textfile.MAX_WHOLE_BYTES)
+    encoding = textfile.detect(data)
+    return data.decode(encoding.codec, "replace") if encoding else ""
 
 
 def _keep(name: str, text: str) -> Path:

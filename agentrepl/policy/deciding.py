@@ -50,9 +50,15 @@ class Decider:
     def may_read(self, path: Path) -> bool:
         return self._scales_for("").read(path).verdict.runs_unasked
 
-    def forbids_reading(self, path: Path) -> bool:
+    def forbids_reading(self, path: Path | str) -> bool:
         scales, text = self._scales_for(""), str(path)
-        return scales.is_ruled(text) or (scales.is_secret(text) and not self.may_read(path))
+        return scales.is_ruled(text) or (scales.is_secret(text) and not self.may_read(Path(path)))
+
+    def is_ruled(self, path: Path | str) -> bool:
+        return self._scales_for("").is_ruled(str(path))
+
+    def ruled_places(self) -> set[Path]:
+        return {Path(start) for rule in self._scales_for("").read_stops for start in rule.starts}
 
     def _scales_for(self, tool: str) -> Scales:
         if tool not in self._scales:

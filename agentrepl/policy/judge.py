@@ -35,9 +35,17 @@ class Policy:
         """Whether a resolved path that a tool met along the way can be read unasked."""
         return self._decider.may_read(path)
 
-    def forbids_reading(self, path: Path) -> bool:
+    def forbids_reading(self, path: Path | str) -> bool:
         """Whether it stays closed even inside a folder that the user has granted."""
         return self._decider.forbids_reading(path)
+
+    def is_ruled(self, path: Path | str) -> bool:
+        """Tell whether a rule denies reading a resolved path, or asks first."""
+        return self._decider.is_ruled(path)
+
+    def ruled_places(self) -> set[Path]:
+        """Return the files and folders from which the rules against reading start."""
+        return self._decider.ruled_places()
 
     @cached_property
     def in_ask_mode(self) -> "Policy":

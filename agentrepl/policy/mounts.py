@@ -33,8 +33,11 @@ class Mounts:
         self._blanks: list[Path] = []  # writable until everything is mounted
         self._options: list[str | Path] = []
 
-    def options(self, argv: Sequence[str]) -> list[str]:
-        """A later mount covers an earlier one, so the strictest come last."""
+    def options(self, argv: Sequence[str], hidden: Sequence[Path] = ()) -> list[str]:
+        """Return the options for a command that finds the `hidden` files and folders empty.
+
+        A later mount covers an earlier one, so the strictest come last.
+        """
         root, home = self._workspace.root, _real(Path.home())
         self._options += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
         if os.path.isdir("/run"):
@@ -49,6 +52,7 @@ class Mounts:
         private = (*home_secrets(), _real(data_folder()), _real(state_folder()))
         secrets = [p for p in private if os.path.exists(p) and not root.is_relative_to(p)]
         protected = list(self._protected())
+        secrets += filter(os.path.exists, hidden)
         # A mount point cannot be renamed, but a plain folder above it can.
         above = {folder for path in (*protected, *secrets) for folder in path.parents}
         for folder in sorted(above - {root}):
@@ -58,8 +62,10 @@ class Mounts:
             self._options += ["--ro-bind", path, path]
         for path in _nested(root):
             self._options += ["--ro-bind-try", path, path]
+        covered = set(secrets)
         for path in filter(self._is_visible, sorted({*secrets, *_sockets()})):
-            self._hide(path, secrets)
+            if covered.isdisjoint(path.parents):
+                self._hide(path)
         for path in _kept_outputs(argv):
             self._keep("--ro-bind", path)
         for path in self._blanks:
@@ -82,9 +88,7 @@ class Mounts:
         self._options += ["--tmpfs", folder]
         self._blanks.append(folder)
 
-    def _hide(self, path: Path, secrets: Sequence[Path]) -> None:
-        if any(secret in path.parents for secret in secrets):
-            return
+    def _hide(self, path: Path) -> None:
         if path.is_dir():
             self._blank(path)
         else:

@@ -63,7 +63,7 @@ class Sandbox:
                 self._problem = self._probe()
             return self._problem
 
-    def wrap(self, argv: Sequence[str], *, cwd: Path) -> list[str]:
+    def wrap(self, argv: Sequence[str], *, cwd: Path, hidden: Sequence[Path] = ()) -> list[str]:
         """What to start, once, in place of `argv`. Raises `OSError` if it cannot be confined."""
         bwrap, bash = self._programs()
         with self._lock, contextlib.ExitStack() as held:
@@ -72,7 +72,7 @@ class Sandbox:
                 held.callback(Placeholder(path).release)
 
             private = self._private_folder()
-            mounts = Mounts(self._workspace, private, hold).options(argv)
+            mounts = Mounts(self._workspace, private, hold).options(argv, hidden)
             run = _Run(private / os.urandom(8).hex(), held)
             self._runs = [*(other for other in self._runs if other.is_alive()), run]
         # With -p, this bash, which is not yet confined, takes no code from the environment.

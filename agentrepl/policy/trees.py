@@ -16,7 +16,7 @@ _MAX_ENTRIES = 20_000
 _MAX_FOUND = 20
 _MAX_PEEK_BYTES = 256 * 1024
 # Other people's code, whose keys are samples.
-_VENDORED = frozenset({".git", "node_modules", "site-packages", ".venv", "__pycache__"})
+VENDORED = frozenset({".git", "node_modules", "site-packages", ".venv", "__pycache__"})
 _SPLIT_BY_XARGS = re.compile(r"""[\s'"\\]""")
 
 
@@ -80,9 +80,9 @@ def survey(
                     found.append(Path(path))
                     continue
             if is_folder:
-                if path not in seen and not (name in _VENDORED and skips_vendored):
+                if path not in seen and not (name in VENDORED and skips_vendored):
                     seen.add(path)
-                    waiting.append((path, ignores, is_vendored or name in _VENDORED))
+                    waiting.append((path, ignores, is_vendored or name in VENDORED))
             elif (is_ruled and is_ruled(path)) or (
                 tree.shows_content and not is_vendored and is_secret(path) and _shows(tree, path)
             ):

@@ -48,8 +48,8 @@ async def test_a_command_that_never_enters_the_sandbox_holds_no_placeholder(
 ):
     wrap, is_held, may_go_on = Sandbox.wrap, threading.Event(), threading.Event()
 
-    def spoiled(self, argv, cwd):
-        wrapped = wrap(self, argv, cwd=cwd)
+    def spoiled(self, argv, **options):
+        wrapped = wrap(self, argv, **options)
         if "touch a" not in argv:
             return wrapped
         assert (tmp_path / ".envrc").exists()

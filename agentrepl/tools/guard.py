@@ -44,7 +44,7 @@ class _Guard:
                 cwd="/",
                 env={"PATH": os.defpath},
                 stdin=subprocess.PIPE,
-                stdout=self._parking[1],
+                stdout=self._parking[1].fileno(),
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )

@@ -106,3 +106,13 @@ async def test_without_a_sandbox_auto_says_so_once_and_asks(start, tmp_path, mon
         assert (await rig.ask()).outcome is Outcome.REFUSED
     [notice] = rig.of(Noticed)
     assert "no sandbox" in notice.text
+
+
+async def test_an_interrupted_command_runs_its_exit_trap_in_the_sandbox(start, home, tmp_path):
+    save(tmp_path / "trap.sh", "trap 'sleep 0.2; echo a; touch after' EXIT; touch before; sleep 99")
+    async with start(Reply(bash("bash trap.sh")), mode=Mode.AUTO, user=User()) as rig:
+        rig.agent.submit("go")
+        await until((tmp_path / "before").exists)
+        await rig.interrupt()
+    assert rig.of(CallStarted)[0].permit.is_sandboxed
+    assert (tmp_path / "after").exists()

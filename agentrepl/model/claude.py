@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from attrs import evolve
 
@@ -17,6 +16,7 @@ from agentrepl.config.settings import ApiSettings
 from agentrepl.model.base_url import anthropic_url, cloud_url
 from agentrepl.model.catalog import ModelInfo, describe, from_listing
 from agentrepl.model.clouds import Cloud
+from agentrepl.model.credentials import credential_variable, is_anthropic
 from agentrepl.model.protocol import ModelError, ModelRequest, encode, phrase_of
 from agentrepl.model.scrub import scrub, scrub_json
 
@@ -49,8 +49,11 @@ class ClaudeModel:
 
     @property
     def is_at_anthropic(self) -> bool:
-        host = urlsplit(self._base_url).hostname if self._base_url else None
-        return self._cloud is None and host in (None, "api.anthropic.com")
+        return self._cloud is None and is_anthropic(self._base_url)
+
+    @property
+    def credential_variable(self) -> str:
+        return credential_variable(self._base_url)
 
     def become(self, name: str, info: ModelInfo) -> None:
         """The user's settings for the server have the last word."""

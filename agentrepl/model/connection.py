@@ -16,6 +16,7 @@ from agentrepl.calls import Json
 from agentrepl.cancelling import insist_on_cancelling
 from agentrepl.model.bounding import bound
 from agentrepl.model.clouds import BEDROCK, Cloud
+from agentrepl.model.credentials import credential_variable, gateway_token
 from agentrepl.model.failures import (
     explain_cloud_error,
     explain_connection_error,
@@ -47,7 +48,11 @@ def _client(base_url: str | None, cloud: Cloud | None, certificates: ssl.SSLCont
     )
     if cloud is None:
         return anthropic.AsyncAnthropic(
-            base_url=base_url, max_retries=0, timeout=timeout, http_client=http
+            auth_token=gateway_token(base_url),
+            base_url=base_url,
+            max_retries=0,
+            timeout=timeout,
+            http_client=http,
         )
     if cloud is BEDROCK:
         return anthropic.AsyncAnthropicBedrock(
@@ -69,6 +74,7 @@ class Connection:
     ) -> None:
         self._client = _client(base_url, cloud, certificates)
         self._cloud = cloud
+        self._variable = credential_variable(base_url)
         self._host = self._client.base_url.netloc.decode()
         self._has_answered = False
 
@@ -119,7 +125,7 @@ class Connection:
         if not (key.isascii() and key.isprintable()):
             raise ModelError(
                 "The API key holds a line break or an unusual character",
-                "Copy it into ANTHROPIC_API_KEY again.",
+                f"Copy it into {self._variable} again.",
             )
 
     async def _post(self, **payload: Any) -> anthropic.AsyncStream[object]:

@@ -1,7 +1,29 @@
-"""Whether the SDK will find credentials, answered without the second that importing it takes."""
+"""Tells which credentials there are, without the second that importing the SDK takes."""
 
 import os
 from pathlib import Path
+from urllib.parse import urlsplit
+
+
+def is_anthropic(base_url: str | None) -> bool:
+    return not base_url or urlsplit(base_url).hostname == "api.anthropic.com"
+
+
+def gateway_token(base_url: str | None) -> str | None:
+    """Return the token that a server other than Anthropic's gets in place of the API key.
+
+    Left to itself the SDK prefers the key, which would hand it to whoever runs the gateway.
+    """
+    token = os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
+    return token if token and not is_anthropic(base_url) else None
+
+
+def credential_variable(base_url: str | None) -> str:
+    """Name the variable whose value this server is sent, or the usual one if neither is set."""
+    given = os.environ.get
+    has_only_token = given("ANTHROPIC_AUTH_TOKEN") and not given("ANTHROPIC_API_KEY")
+    is_token = has_only_token or gateway_token(base_url)
+    return "ANTHROPIC_AUTH_TOKEN" if is_token else "ANTHROPIC_API_KEY"
 
 
 def has_credentials() -> bool:

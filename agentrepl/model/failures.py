@@ -14,6 +14,7 @@ import anthropic
 
 from agentrepl.model.catalog import DEFAULT_MODEL
 from agentrepl.model.clouds import Cloud
+from agentrepl.model.credentials import credential_variable
 from agentrepl.model.protocol import (
     ContainerGone,
     MediaRejected,
@@ -96,9 +97,8 @@ def _lasting(status: int, detail: str, model: str, host: str) -> ModelError:
         return ToolRefused(refused, "_".join(filter(None, tool.groups())).lower())
     match status:
         case 401:
-            return ModelError(
-                f"The API key was rejected{detail}", "Set ANTHROPIC_API_KEY to a valid key."
-            )
+            advice = f"Set {credential_variable(f'//{host}')} to a valid key."
+            return ModelError(f"The API key was rejected{detail}", advice)
         case 402:
             return ModelError(f"Payment is needed{detail}", "Check billing in the Claude Console.")
         case 403:

@@ -4,7 +4,11 @@ from pathlib import Path
 import anthropic
 import pytest
 
-from agentrepl.model.credentials import has_credentials
+from agentrepl.model.credentials import gateway_token, has_credentials
+from tests.support import mock_api
+from tests.support.api_fixtures import api, start
+
+__all__ = ["api", "start"]
 
 FEDERATION = {"ANTHROPIC_FEDERATION_RULE_ID": "rule", "ANTHROPIC_ORGANIZATION_ID": "org"}
 PROFILE = json.dumps({"authentication": {"type": "user_oauth"}})
@@ -39,3 +43,28 @@ def test_finds_what_the_sdk_finds(monkeypatch, variables, files, expected):
     with anthropic.Anthropic(base_url="http://127.0.0.1") as client:
         assert bool(client.api_key or client.auth_token or client.credentials) is expected
     assert has_credentials() is expected
+
+
+async def test_a_gateway_gets_the_token_and_never_the_key(start, api, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "only-for-anthropic")
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", mock_api.KEY)
+    async with start(mock_api.Reply("Hello.")) as rig:
+        await rig.ask()
+    assert len(api.requests) == 1 and mock_api.KEY in api.last_headers
+    assert "only-for-anthropic" not in api.last_headers
+
+
+async def test_a_rejected_token_is_named_and_the_key_is_not_tried(start, api, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "expired")
+    async with start() as rig:
+        await rig.ask()
+    assert "Set ANTHROPIC_AUTH_TOKEN" in str(rig.events) and mock_api.KEY not in api.last_headers
+
+
+@pytest.mark.parametrize(
+    ("url", "token"),
+    [(None, None), ("https://API.anthropic.com", None), ("https://api.anthropic.com.test", "t")],
+)
+def test_only_anthropic_is_not_a_gateway(monkeypatch, url, token):
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "t")
+    assert gateway_token(url) == token

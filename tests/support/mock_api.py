@@ -137,6 +137,7 @@ class HttpError:
 
 class MockApi:
     def __init__(self, *answers, otherwise=None, tls=None, keeps_requests=True):
+        self.last_headers = ""
         self._tls = tls
         self.requests = [] if keeps_requests else deque(maxlen=0)  # the valid ones' bodies
         self._taken = 0
@@ -284,6 +285,7 @@ class _Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(length)
         if len(raw) < length:
             raise ConnectionResetError
+        self.server.api.last_headers = str(self.headers)
         if self.path != "/v1/messages":
             answer = HttpError(404, "Not Found")
         elif self.headers["authorization"] != f"Bearer {KEY}":

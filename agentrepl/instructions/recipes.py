@@ -3,10 +3,11 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
+from agentrepl.config.mistakes import nearest
 from agentrepl.instructions import front_matter
 from agentrepl.instructions.sources import Sources, Unusable, real, user_folders
 from agentrepl.records import frozen
@@ -18,6 +19,9 @@ _DESCRIPTION_CHARACTERS = 1024
 _NAME = re.compile(r"[A-Za-z0-9][\w:-]{0,63}")
 _PLACEHOLDER = re.compile(r"\$(ARGUMENTS\b|[1-9](?!\d|[.,]\d))")
 _SHELL_LINE = re.compile(r"!`|^```!", re.MULTILINE)
+_NOT_FOR_MODEL, _FOR_USER = "disable-model-invocation", "user-invocable"
+_LIMITING_KEYS = ("allowed-tools", "disallowed-tools", "tools", "hooks", "permission-mode")
+_MAX_NAMED = 3
 _NOT_RUN = "[The commands marked with ! above were not run. Run those that you need yourself.]"
 
 
@@ -32,6 +36,7 @@ class Recipe:
     folder: Path | None = None  # a skill's, resolved
     is_for_model: bool = False
     is_for_user: bool = True
+    ignored_limits: tuple[str, ...] = ()  # keys of its front matter
 
     def text(self, arguments: str = "") -> str:
         try:
@@ -71,7 +76,23 @@ def find_recipes(sources: Sources) -> dict[str, Recipe]:
                 sources.leave_out(path, why)
             else:
                 recipes.setdefault(recipe.name, recipe)
+    for notice in _ignored_limits(recipes.values()):
+        sources.warn(notice)
     return recipes
+
+
+def _ignored_limits(recipes: Iterable[Recipe]) -> Iterator[str]:
+    """Word one notice for each limiting key, however many files have it."""
+    files: dict[str, list[str]] = {}
+    for recipe in recipes:
+        for key in recipe.ignored_limits:
+            files.setdefault(key, []).append(recipe.source)
+    for key, names in files.items():
+        more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+        yield (
+            f"`{key}` limits nothing in {', '.join(names[:_MAX_NAMED])}{more}. "
+            "To forbid a tool, add a deny rule."
+        )
 
 
 def _files(sources: Sources, place: Path) -> Iterator[Path]:
@@ -112,6 +133,8 @@ def _read(sources: Sources, path: Path, place: Path, within: Path | None) -> Rec
         raise Unusable("a name is made of letters, digits, - and _")
     if not body:
         raise Unusable("it has no text")
+    _check_spelling(values)
+    is_hidden = front_matter.boolean(values, _NOT_FOR_MODEL, default=False)
     description = values.get("description") or body.partition("\n")[0].lstrip("# ")
     return Recipe(
         name,
@@ -121,6 +144,18 @@ def _read(sources: Sources, path: Path, place: Path, within: Path | None) -> Rec
         sources.shown(path),
         values.get("argument-hint", ""),
         folder,
-        is_for_model=bool(folder) and values.get("disable-model-invocation") != "true",
-        is_for_user=values.get("user-invocable") != "false",
+        is_for_model=bool(folder) and not is_hidden,
+        is_for_user=front_matter.boolean(values, _FOR_USER, default=True),
+        ignored_limits=tuple(key for key in _LIMITING_KEYS if values.get(key)),
     )
+
+
+def _check_spelling(values: Mapping[str, str]) -> None:
+    """Refuse a file in which a slip would offer the model what its author meant to withhold."""
+    if _NOT_FOR_MODEL in values:
+        return
+    for key, value in values.items():
+        if key.startswith("d") and key != "description" and nearest(key, [_NOT_FOR_MODEL], 0.8):
+            raise Unusable(f"`{key}` should be spelled `{_NOT_FOR_MODEL}`")
+        if re.search(rf"(^| ){_NOT_FOR_MODEL}: true( |$)", value):
+            raise Unusable(f"`{_NOT_FOR_MODEL}` should start its line, with no indent")

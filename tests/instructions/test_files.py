@@ -108,3 +108,49 @@ def test_the_project_wins_and_each_malformed_file_is_named(sources, warnings):
     found = {name: each.body for name, each in find_recipes(sources).items()}
     assert found == {"a": "ours", "b": "own", "git:pr": "x"}
     assert {warning.partition(" was left out")[0] for warning in warnings} == set(bad)
+
+
+def skill(sources, lines):
+    text = f"---\ndescription: Fix #12\n{lines}\n---\nBody"
+    write(sources.workspace, {".claude/skills/ship/SKILL.md": text})
+    return find_recipes(sources).get("ship")
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_for_model", "is_for_user"),
+    [
+        ("disable-model-invocation: true  # by hand only", False, True),
+        ("disable-model-invocation: 'True' # by hand", False, True),
+        ("disable-model-invocation: # by hand\n  yes\n  # really", False, True),
+        ("disable_model_invocation: ON", False, True),
+        ("disableModelInvocation: true", False, True),
+        ("disable-model-invocation: false # true", True, True),
+        ("user-invocable: No # background", True, False),
+    ],
+)
+def test_a_switch_is_read_as_yaml_reads_it(sources, warnings, lines, is_for_model, is_for_user):
+    found = skill(sources, lines)
+    assert (found.is_for_model, found.is_for_user) == (is_for_model, is_for_user)
+    assert (found.description, warnings) == ("Fix #12", [])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "disable-model-invocation: ture",
+        "disable-model-invokation: true",
+        "metadata:\n  disable-model-invocation: true",
+    ],
+)
+def test_a_skill_with_a_slip_in_its_switch_is_left_out_and_named(sources, warnings, lines):
+    assert skill(sources, lines) is None
+    assert "ship/SKILL.md was left out" in warnings[0] and "disable-model-invocation" in warnings[0]
+
+
+def test_a_limit_that_is_not_enforced_is_named_once(sources, warnings):
+    text = "---\nallowed-tools:\n  - Read\n---\nLook."
+    write(sources.workspace, {f".claude/commands/{name}.md": text for name in "abcde"})
+    assert len(find_recipes(sources)) == 5
+    (warning,) = warnings
+    assert warning.startswith("`allowed-tools` limits nothing in .claude/commands/a.md, ")
+    assert "and 2 more" in warning

@@ -71,7 +71,7 @@ def test_a_launch_asks_for_trust_and_the_answer_counts(api, tmp_path, answer):
         user.send(answer + ENTER)
         user.see("Hello.")
     assert (api.requests[0]["model"] == "claude-haiku-5-5") is (answer == "y")
-    assert (load(tmp_path).untrusted is None) is (answer == "y")
+    assert (not load(tmp_path).untrusted) is (answer == "y")
 
 
 @pytest.mark.parametrize("answer", ["y", "n"])
@@ -83,7 +83,7 @@ def test_the_trust_dialog_shows_the_file_and_its_answer_counts(api, tmp_path, an
         user.until(lambda: takes_answers(user, "y trust"))
         user.send(answer)
         user.see("Done." if answer == "y" else "Run Command")
-    assert (tmp_path / "made").exists() is (load(tmp_path).untrusted is None) is (answer == "y")
+    assert (tmp_path / "made").exists() is (not load(tmp_path).untrusted) is (answer == "y")
 
 
 def takes_answers(user, choice):

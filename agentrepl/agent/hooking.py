@@ -14,7 +14,7 @@ from agentrepl.calls import Call, FileChange, HookRun, Json, Result, Status
 from agentrepl.changes.objects import Gone, Objects
 from agentrepl.config.settings import HookSettings
 from agentrepl.events import HookRunning, Level, ModelTold, Noticed
-from agentrepl.hooks import messages
+from agentrepl.hooks import matchers, messages
 from agentrepl.hooks.messages import Reply
 from agentrepl.hooks.running import run_command
 from agentrepl.policy.decision import Decision
@@ -36,8 +36,8 @@ class CallHooks:
         self._conversation = conversation
         self._root = conversation.setup.workspace.root
         self._call_id = call.id
-        self._before = messages.chosen(conversation.setup.spec.hooks, "before", call.name)
-        self._after = messages.chosen(conversation.setup.spec.hooks, "after", call.name)
+        self._before = matchers.chosen(conversation.setup.spec.hooks, "before", call.name)
+        self._after = matchers.chosen(conversation.setup.spec.hooks, "after", call.name)
         self._vetted: Call | None = None
         self._runs: list[HookRun] = []
         self._notes: list[str] = []
@@ -122,7 +122,7 @@ async def sends_back(conversation: Conversation, answer: str, times: int) -> boo
     """At the end of a turn, which has been sent back so many `times`: whether it must go on."""
     about = {"stop_hook_active": times > 0, "last_assistant_message": answer}
     objections = []
-    for name, hook in messages.chosen(conversation.setup.spec.hooks, "end").items():
+    for name, hook in matchers.chosen(conversation.setup.spec.hooks, "end").items():
         waiting = Noticed(f"Waiting for hook {name}.")
         timer = asyncio.get_running_loop().call_later(SILENT_SECONDS, conversation.emit, waiting)
         try:
@@ -145,7 +145,8 @@ async def sends_back(conversation: Conversation, answer: str, times: int) -> boo
 async def _run(conversation: Conversation, name: str, hook: HookSettings, about: Json) -> Reply:
     setup, cwd = conversation.setup, conversation.state.cwd
     heading = messages.heading(hook.when, setup.conversation_id, cwd, setup.policy.mode.value)
-    ended = await run_command(hook, {**heading, **about}, setup.workspace.root)
+    folder = setup.spec.hook_folders.get(name, setup.workspace.root)
+    ended = await run_command(hook, {**heading, **about}, folder)
     return messages.understand(name, hook.when, ended)
 
 

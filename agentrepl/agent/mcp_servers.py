@@ -8,6 +8,7 @@ from agentrepl.calls import Json
 from agentrepl.events import Level, ModelTold, Noticed, ThinkingDropped
 from agentrepl.servers.loading import wait_until_loaded
 from agentrepl.servers.naming import PREFIX
+from agentrepl.servers.probing import unmatched_guards
 from agentrepl.servers.server import Server, State
 
 _QUIET_SECONDS = 0.5
@@ -26,6 +27,7 @@ class McpServers:
             start = setup.stored_start
             server.definitions = _with_prefix(server.prefix, start.tools if start else ())
             server.on_failure = self._tell_failure
+            server.on_listed = self._check_guards
         self._take_tools()
 
     def start(self) -> None:
@@ -81,6 +83,11 @@ class McpServers:
         conversation.start(request.system)
         conversation.emit(ModelTold(f"[The tools of {servers} have changed.]"))
         self._tell(f"The model now has the current tools of {servers}.")
+
+    def _check_guards(self, server: Server) -> None:
+        setup = self._conversation.setup
+        for notice in unmatched_guards(server, setup.policy.rules, setup.spec.hooks):
+            setup.library.warn(notice)  # once, and outside the conversation's log
 
     def _tell_failure(self, server: Server) -> None:
         self._tell(f"The MCP server {server.name} failed: {server.error}. See /mcp.", Level.WARNING)

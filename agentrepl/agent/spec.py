@@ -1,6 +1,7 @@
 """What an agent is made from."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from attrs import field
 
@@ -33,3 +34,4 @@ class AgentSpec:
     reads_instructions: bool = False
     servers: Sequence[Server] = ()
     hooks: Mapping[str, HookSettings] = field(factory=dict)
+    hook_folders: Mapping[str, Path] = field(factory=dict)  # any other runs in the workspace

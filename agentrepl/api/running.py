@@ -65,13 +65,14 @@ def run(
             permissions=_guarding(own, [*given, *project.permissions.entries()], Mode(mode)),
             audit=AuditLog(),
             hooks=project.configuration.settings.hooks,
+            hook_folders=project.configuration.hook_folders,
         )
         agent = Agent(spec, _Callback(approve) if approve else None, emit)
         agent.budget.limit(max_turns, max_cost)
         return agent
 
     try:
-        project = open_project(folder=Path(cwd))
+        project = open_project(folder=Path(cwd), functions=[spec.name for spec in own], given=given)
         with project.configuration.checked():
             return _Run(prompt, make_agent, project.configuration.notices)
     except UsageError as error:

@@ -7,6 +7,7 @@ from agentrepl.policy.decision import Mode
 from agentrepl.policy.explain import describe
 from agentrepl.policy.permissions import RulesNotSaved
 from agentrepl.render.blocks import Styled, Text
+from agentrepl.render.clean import reveal
 
 MODES = {
     Mode.ASK: "reads run, and everything else asks",
@@ -98,8 +99,8 @@ def _permissions(agent: Agent, console: Console, words: str) -> None:
                         "class:success" if entry.kind == "allow" else "class:warning",
                         f"{entry.kind:8}",
                     ),
-                    ("", f"{entry.text}  ".ljust(column)),
-                    ("class:muted", entry.origin.value),
+                    ("", f"{reveal(entry.text)}  ".ljust(column)),
+                    ("class:muted", reveal(agent.permissions.source_of(entry))),
                 ]
                 for number, entry in numbered.items()
             ]

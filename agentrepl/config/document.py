@@ -53,6 +53,14 @@ class Document:
 
 def read_document(path: Path) -> Document | None:
     """None if there is no such file. One that is there and cannot be used is a `UsageError`."""
+    if (read := read_text(path)) is None:
+        return None
+    text, data = read
+    return Document(path, text, _parse(path, text), data)
+
+
+def read_text(path: Path) -> tuple[str, bytes] | None:
+    """Read a settings file's text, with plain newlines, and its bytes. Raises `UsageError`."""
     try:
         if not (path.exists() or path.is_symlink()):
             return None
@@ -64,8 +72,7 @@ def read_document(path: Path) -> Document | None:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > _MAX_BYTES:
         raise UsageError(f"{path} is over 1 MB, which is too large for settings.")
-    text = re.sub("\r+\n?", "\n", _decode(path, data))
-    return Document(path, text, _parse(path, text), data)
+    return re.sub("\r+\n?", "\n", _decode(path, data)), data
 
 
 def codec_of(data: bytes) -> str:

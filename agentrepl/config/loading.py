@@ -1,5 +1,6 @@
 """Finding the settings files, and laying them over one another."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
@@ -8,26 +9,55 @@ from typing import Any
 
 from attrs import evolve
 
+from agentrepl.config.claude_settings import ClaudeSettings, read_claude_settings
+from agentrepl.config.discovery import (
+    CLAUDE_FILES,
+    PROJECT_FILE,
+    SettingsFolders,
+    find_folders,
+    shown_path,
+)
 from agentrepl.config.document import Document, read_document
 from agentrepl.config.mistakes import Mistake
 from agentrepl.config.server_file import ServerFile, read_server_file
 from agentrepl.config.settings import RULE_KINDS, Settings
 from agentrepl.config.structure import structure
-from agentrepl.config.trust import Trust, TrustStore, listed
+from agentrepl.config.trust import Trust, TrustStore, listed, tightening
 from agentrepl.folders import config_folder, state_folder
 from agentrepl.records import frozen
 
-PROJECT_FILE = Path(".agentrepl", "config.toml")
 
-
-@frozen
+@frozen(kw_only=True)
 class Configuration:
+    """Holds the settings and the files that they came from, each list from the outermost in."""
+
     settings: Settings
     user: Document | None
-    project: Document | None  # with the values that apply
-    untrusted: Document | None  # the project's whole file, if some of it does not apply
-    notices: tuple[str, ...]
-    server_file: ServerFile | None = None
+    folders: SettingsFolders = SettingsFolders()
+    projects: tuple[Document, ...] = ()  # with the values that apply
+    untrusted: tuple[Document, ...] = ()  # whole files, of which some waits for trust
+    server_files: tuple[ServerFile, ...] = ()
+    claude_settings: tuple[ClaudeSettings, ...] = ()
+    trust_notices: tuple[str, ...] = ()
+    guard_notices: tuple[str, ...] = ()  # what forbids something and does not hold
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        return self.trust_notices + self.guard_notices
+
+    @property
+    def documents(self) -> tuple[Document, ...]:
+        """List the files that apply. A later one wins."""
+        return (self.user, *self.projects) if self.user else self.projects
+
+    @property
+    def hook_folders(self) -> dict[str, Path]:
+        """Map each hook that a project defines to the folder in which its command was written."""
+        return {
+            name: project_of(document)
+            for document in self.projects
+            for name in document.values.get("hooks", {})
+        }
 
     @contextmanager
     def checked(self) -> Iterator[None]:
@@ -35,8 +65,8 @@ class Configuration:
         try:
             yield
         except Mistake as mistake:
-            for document in (self.project, self.user):
-                if document and document.has(mistake.key):
+            for document in reversed(self.documents):
+                if document.has(mistake.key):
                     raise document.place(mistake) from None
             raise
 
@@ -61,26 +91,77 @@ def rules_in(document: Document | None, kind: str) -> list[str]:
     return listed(document.values.get("permissions", {}).get(kind, [])) if document else []
 
 
-def load(folder: Path | None, trust: Trust | None = None) -> Configuration:
-    """A project's settings over the user's. Raises `UsageError` for a mistake in either."""
-    user, project, untrusted = read_settings(user_file()), None, None
-    notices: tuple[str, ...] = ()
-    if folder and (whole := read_settings(folder / PROJECT_FILE)):
-        trust = trust or trust_store().get(folder)
-        project = trust.applied(whole)
-        if not trust.covers(whole):
-            untrusted, notices = whole, (_ignored(trust.inert(whole)),)
-    documents = [document for document in (user, project) if document]
+def project_of(document: Document) -> Path:
+    """Return the folder that a project's settings file belongs to."""
+    return document.path.parent.parent
+
+
+def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> Configuration:
+    """Lay the settings of `folder` and those above it over the user's.
+
+    `accepted` stands in for the stored trust of the files that it names. A mistake in one of our
+    own files raises `UsageError`.
+    """
+    user = read_settings(user_file())
+    if folder is None:
+        return Configuration(settings=_combined([user] if user else []), user=user)
+    workspace, accepted = Path(os.path.realpath(folder)), accepted or {}
+    folders = find_folders(workspace)
+    claude_settings, guard_notices = read_claude_settings(folders, workspace)
+    projects, untrusted, server_files, trust_notices = [], [], [], []
+    for each in folders.outer:
+        if whole := read_settings(each / PROJECT_FILE):
+            projects.append(evolve(whole, values={"permissions": tightening(whole.values)}))
+            guard_notices += _outer_hooks(whole, workspace)
+    for each in folders.project:
+        if whole := read_settings(each / PROJECT_FILE):
+            trust = accepted.get(whole.path) or trust_store().get(each)
+            projects.append(trust.applied(whole))
+            if not trust.covers(whole):
+                untrusted.append(whole)
+                trust_notices.append(
+                    f"Ignored in {shown_path(whole.path, workspace)}: "
+                    f"{', '.join(trust.inert(whole))}. To trust the file: agentrepl trust"
+                )
+        server_file, about_it = read_server_file(each, workspace, accepted)
+        server_files += [server_file] if server_file else []
+        trust_notices += about_it
+    return Configuration(
+        settings=_combined([user, *projects] if user else projects),
+        user=user,
+        folders=folders,
+        projects=tuple(projects),
+        untrusted=tuple(untrusted),
+        server_files=tuple(server_files),
+        claude_settings=tuple(claude_settings),
+        trust_notices=tuple(trust_notices),
+        guard_notices=(*guard_notices, *_shared_files(folders.shared)),
+    )
+
+
+def _combined(documents: list[Document]) -> Settings:
     values = reduce(_merged, (document.values for document in documents), dict[str, Any]())
     settings = structure(Settings, values)
-    lists: dict[str, Any] = {k: (*rules_in(user, k), *rules_in(project, k)) for k in RULE_KINDS}
-    settings = evolve(settings, permissions=evolve(settings.permissions, **lists))
-    server_file, about_it = read_server_file(folder) if folder else (None, ())
-    return Configuration(settings, user, project, untrusted, notices + about_it, server_file)
+    lists: dict[str, Any] = {
+        kind: tuple(rule for document in documents for rule in rules_in(document, kind))
+        for kind in RULE_KINDS
+    }
+    return evolve(settings, permissions=evolve(settings.permissions, **lists))
 
 
-def _ignored(keys: list[str]) -> str:
-    return f"Ignored in {PROJECT_FILE}: {', '.join(keys)}. To trust the file: agentrepl trust"
+def _outer_hooks(document: Document, workspace: Path) -> Iterator[str]:
+    hooks = document.values.get("hooks", {})
+    if guards := ", ".join(name for name, hook in hooks.items() if hook["when"] == "before"):
+        yield (
+            f"{shown_path(document.path, workspace)} is outside this project, so its deny and ask "
+            f"rules hold but its hooks do not run: {guards}. Copy them into {PROJECT_FILE}."
+        )
+
+
+def _shared_files(folder: Path | None) -> Iterator[str]:
+    for path in (folder / name for name in (PROJECT_FILE, *CLAUDE_FILES)) if folder else ():
+        if os.path.lexists(path):
+            yield f"{path} is not read, as anyone can write in {folder}. Move it into the project."
 
 
 def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from attrs import evolve
 
+from agentrepl.config.discovery import PROJECT_FILE
 from agentrepl.config.document import Document, codec_of
-from agentrepl.config.loading import PROJECT_FILE, read_settings, rules_in, user_file
+from agentrepl.config.loading import read_settings, rules_in, user_file
 from agentrepl.config.trust import Trust, TrustStore
 from agentrepl.faults import UsageError
 from agentrepl.records import frozen

@@ -1,14 +1,15 @@
 """A project's `.mcp.json`, which is trusted as its settings are, and on its own."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
+from agentrepl.config.discovery import shown_path
 from agentrepl.config.trust import Trust, TrustStore
 from agentrepl.faults import UsageError
 from agentrepl.folders import state_folder
 from agentrepl.records import frozen
 
 NAME = ".mcp.json"
-IGNORED = f"Ignored: the servers in {NAME}. To trust the file: agentrepl trust"
 _MAX_BYTES = 1024 * 1024
 
 
@@ -23,17 +24,21 @@ class ServerFile:
         _store().put(self.path.parent, Trust.of(self.text))
 
 
-def read_server_file(folder: Path) -> tuple[ServerFile | None, tuple[str, ...]]:
+def read_server_file(
+    folder: Path, workspace: Path, accepted: Mapping[Path, Trust]
+) -> tuple[ServerFile | None, tuple[str, ...]]:
     """With notices. Other programs own this file too, so a fault in it never stops a start."""
     path = folder / NAME
     try:
         text = _read(path)
     except UsageError as error:
-        return None, (f"Ignored: {NAME}, which {error}.",)
+        return None, (f"Ignored: {shown_path(path, workspace)}, which {error}.",)
     if not text.strip():
         return None, ()
-    is_trusted = _store().get(folder).digest == Trust.of(text).digest
-    return ServerFile(path, text, is_trusted), () if is_trusted else (IGNORED,)
+    if (accepted.get(path) or _store().get(folder)).digest == Trust.of(text).digest:
+        return ServerFile(path, text, True), ()
+    ignored = f"Ignored: the servers in {shown_path(path, workspace)}."
+    return ServerFile(path, text, False), (f"{ignored} To trust the file: agentrepl trust",)
 
 
 def _read(path: Path) -> str:

@@ -99,9 +99,14 @@ def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _harmless(values: Mapping[str, Any], own_rules: Collection[str]) -> dict[str, Any]:
+def tightening(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick a file's deny and ask rules, which need no trust."""
     table = values.get("permissions", {})
-    permissions = {kind: table[kind] for kind in _TIGHTENING if kind in table}
+    return {kind: table[kind] for kind in _TIGHTENING if kind in table}
+
+
+def _harmless(values: Mapping[str, Any], own_rules: Collection[str]) -> dict[str, Any]:
+    table, permissions = values.get("permissions", {}), tightening(values)
     if allowed := [rule for rule in listed(table.get("allow", [])) if rule in own_rules]:
         permissions["allow"] = allowed
     return {"ui": values.get("ui", {}), "permissions": permissions}

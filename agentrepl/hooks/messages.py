@@ -1,12 +1,12 @@
 """What a hook is told and what its answer means, in Claude Code's terms wherever they fit."""
 
 import json
-from collections.abc import Mapping
-from fnmatch import fnmatchcase
+import re
 from pathlib import Path
 
 from agentrepl.calls import Call, HookRun, Json, Result
-from agentrepl.config.settings import HookSettings, Moment
+from agentrepl.config.settings import Moment
+from agentrepl.config.tool_names import CLAUDE_NAMES
 from agentrepl.hooks.running import Ended
 from agentrepl.records import frozen
 from agentrepl.tools.protocol import Effects
@@ -17,23 +17,9 @@ _OBJECTING_EXIT_CODE = 2
 _CANNOT_RUN = (126, 127)  # the shell's exit codes
 _EVENTS = {"before": "PreToolUse", "after": "PostToolUse", "end": "Stop"}
 _MODES = {"ask": "default", "edits": "acceptEdits", "bypass": "bypassPermissions"}
-_TOOLS = {
-    "read": "Read",
-    "write": "Write",
-    "edit": "Edit",
-    "multi_edit": "MultiEdit",
-    "bash": "Bash",
-    "bash_output": "BashOutput",
-    "bash_kill": "KillShell",
-    "grep": "Grep",
-    "glob": "Glob",
-    "list_dir": "LS",
-    "todo_write": "TodoWrite",
-    "web_fetch": "WebFetch",
-    "task": "Task",
-    "ask_user": "AskUserQuestion",
-    "skill": "Skill",
-}
+_TOOLS = {ours: theirs[0] for ours, theirs in CLAUDE_NAMES.items()}
+_DECISIONS = (None, "", "allow", "approve", "defer", "ask", "deny", "block")
+_OBJECTION = re.compile(r"""(permissionD|\bd)ecision['"]?\s*:\s*['"]?(deny|block|ask)\b""")
 
 
 @frozen
@@ -42,18 +28,6 @@ class Reply:
     objects: bool = False
     asks: bool = False
     is_missing: bool = False  # it gave no answer at all
-
-
-def chosen(
-    hooks: Mapping[str, HookSettings], when: Moment, tool: str = ""
-) -> dict[str, HookSettings]:
-    names = (tool, _TOOLS.get(tool, tool))
-
-    def covers(hook: HookSettings) -> bool:
-        globs = (glob.strip() for each in hook.tools for glob in each.split("|"))
-        return when == "end" or any(fnmatchcase(name, glob) for glob in globs for name in names)
-
-    return {name: hook for name, hook in hooks.items() if hook.when == when and covers(hook)}
 
 
 def heading(when: Moment, conversation_id: str, cwd: Path, mode: str) -> Json:
@@ -96,6 +70,10 @@ def understand(name: str, when: Moment, ended: Ended) -> Reply:
         outcome = "gave an answer that is over 1 MB or nested too deeply"
         return Reply(run(outcome, said, is_failure=True), is_missing=True)
     decision = answer.get("permissionDecision") or answer.get("decision")
+    is_garbled = decision not in _DECISIONS if answer else _OBJECTION.search(ended.stdout)
+    if when == "before" and is_garbled and answer.get("continue") is not False:
+        outcome = "gave a decision that cannot be understood; print one JSON object alone"
+        return Reply(run(outcome, said, is_failure=True), is_missing=True)
     keys = ("permissionDecisionReason", "reason", "stopReason", "additionalContext")
     words = "\n".join(text for key in keys if isinstance(text := answer.get(key), str))
     if decision in ("deny", "block") or (when == "before" and answer.get("continue") is False):

@@ -42,6 +42,7 @@ def make_agent(opened: Opened, approver: Approver | None, emit: Emit) -> Agent:
         reads_instructions=True,
         servers=servers_of(declared(project.configuration) if options.tools is None else [], root),
         hooks=settings.hooks,
+        hook_folders=project.configuration.hook_folders,
     )
     agent = opened.agent = Agent(spec, approver, emit)
     agent.prompts.mentions.take_literally(opened.piped)

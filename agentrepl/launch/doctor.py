@@ -12,11 +12,13 @@ from pathlib import Path
 
 from agentrepl.agent.results import describe_crash
 from agentrepl.changes.retention import snapshots_folder
-from agentrepl.config.loading import PROJECT_FILE, user_file
+from agentrepl.config.loading import user_file
 from agentrepl.config.settings import Settings
 from agentrepl.config.theme_files import load_theme
 from agentrepl.faults import UsageError
 from agentrepl.folders import config_folder, data_folder, state_folder
+from agentrepl.instructions.recipes import find_recipes
+from agentrepl.instructions.sources import Sources, repository_of
 from agentrepl.launch.models import chosen_cloud, claude_model
 from agentrepl.launch.settings import Project, open_project, working_folder
 from agentrepl.masking import mask
@@ -81,9 +83,12 @@ def _safe(text: str) -> str:
 
 
 def _credentials(place: _Place) -> Findings:
+    settings = place.project.configuration.settings if place.project else Settings()
     name = next((name for name in _KEYS if os.environ.get(name)), None)
+    with suppress(UsageError):  # which the check of the settings reports
+        name = name and claude_model(settings, None).credential_variable
     key = os.environ.get(name or "", "").strip()
-    cloud = chosen_cloud(place.project.configuration.settings if place.project else Settings())
+    cloud = chosen_cloud(settings)
     if cloud:
         yield _OK, f"left to the client for {cloud.title}; not tried"
     elif not has_credentials():
@@ -106,17 +111,29 @@ def _settings(place: _Place) -> Findings:
     except UsageError as error:
         yield _FAIL, str(error)
         return
-    files = [str(each.path) for each in (configuration.user, configuration.project) if each]
+    files = [str(each.path) for each in configuration.documents]
     yield _OK, " and ".join(files) or f"the defaults; yours would go in {user_file()}"
-    for name in (".claude/settings.json", ".claude/settings.local.json"):
-        if os.path.isfile(place.workspace.root / name):
-            yield _WARN, f"{name} is not read. Put its rules and hooks in {PROJECT_FILE}."
+
+
+def _guards(place: _Place) -> Findings:
+    if place.project is None:
+        yield _WARN, "not checked. Mend the settings first."
+        return
+    root, configuration = place.workspace.root, place.project.configuration
+    notices = list(configuration.guard_notices)
+    find_recipes(Sources(root, repository_of(root), lambda _: False, notices.append))
+    stops = [e for e in place.project.permissions.entries() if e.kind in ("ask", "deny")]
+    files = dict.fromkeys(str(each.path) for each in configuration.claude_settings if each.rules)
+    hooks = sum(hook.when == "before" for hook in configuration.settings.hooks.values())
+    found = f"{plural(len(stops), 'deny or ask rule')} and {plural(hooks, 'hook')} before calls"
+    yield _OK, found + f"; with the rules of {' and '.join(files)}" * bool(files)
+    yield from ((_WARN, notice) for notice in notices)
 
 
 def _trust(place: _Place) -> Findings:
     if place.project is None:
         yield _WARN, "not checked. Mend the settings first."
-    elif notices := place.project.configuration.notices:
+    elif notices := place.project.configuration.trust_notices:
         yield from ((_WARN, notice) for notice in notices)
     else:
         yield _OK, "nothing in this project waits for it"
@@ -198,9 +215,18 @@ def _servers(place: _Place) -> Findings:
     if place.project is None:
         yield _WARN, "not checked. Mend the settings first."
         return
-    from agentrepl.servers.probing import probe
+    from agentrepl.servers.probing import probe, unmatched_guards
 
-    found = probe(place.project.configuration, place.project.workspace.root)
+    configuration, rules = place.project.configuration, place.project.permissions.rules
+    unmatched: list[str] = []
+    found = probe(
+        configuration,
+        place.workspace.root,
+        lambda server: unmatched.extend(
+            unmatched_guards(server, rules, configuration.settings.hooks)
+        ),
+    )
+    yield from ((_WARN, notice) for notice in unmatched)
     for name, tools in found:
         if isinstance(tools, int):
             yield _OK, f"{name}: {plural(tools, 'tool')}"
@@ -246,6 +272,7 @@ _CHECKS: dict[str, Callable[[_Place], Findings]] = {
     "credentials": _credentials,
     "settings": _settings,
     "trust": _trust,
+    "guards": _guards,
     "terminal": _terminal,
     "clipboard": _clipboard,
     "bash": _program("bash", "bash", "no command can run", _FAIL),

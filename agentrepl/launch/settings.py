@@ -1,14 +1,18 @@
 """The current folder's settings, checked in full."""
 
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+
+from attrs import evolve
 
 from agentrepl.config.loading import Configuration, load, trust_store
 from agentrepl.config.mistakes import check_choice
 from agentrepl.config.rule_files import ProjectFile
 from agentrepl.config.trust import Trust
 from agentrepl.faults import UsageError
+from agentrepl.launch.guard_check import unheld_guards
 from agentrepl.policy.decision import Mode
-from agentrepl.policy.permissions import Permissions
+from agentrepl.policy.permissions import Permissions, RuleEntry
 from agentrepl.records import frozen
 from agentrepl.tools.workspace import Workspace
 
@@ -23,15 +27,26 @@ class Project:
         return Mode(flag or self.configuration.settings.mode or Mode.ASK)
 
 
-def open_project(trust: Trust | None = None, folder: Path | None = None) -> Project:
-    """`trust` stands in for the stored one. Raises `UsageError`."""
+def open_project(
+    accepted: Mapping[Path, Trust] | None = None,
+    folder: Path | None = None,
+    *,
+    functions: Collection[str] = (),
+    given: Sequence[RuleEntry] = (),
+) -> Project:
+    """Load a folder's settings, with a notice for each guard that cannot hold.
+
+    `accepted` stands in for stored trust. `functions` and `given` are the tools and the rules that
+    a Python caller adds, and count only for those notices. Raises `UsageError`.
+    """
     workspace = Workspace(folder or working_folder())
-    configuration = load(workspace.root, trust)
-    for document in (configuration.user, configuration.untrusted or configuration.project):
-        if document:
-            with document.checked():
-                check_choice(("mode",), document.values.get("mode", Mode.ASK), list(Mode))
+    configuration = load(workspace.root, accepted)
+    for document in (*configuration.documents, *configuration.untrusted):
+        with document.checked():
+            check_choice(("mode",), document.values.get("mode", Mode.ASK), list(Mode))
     permissions = Permissions.of(configuration, ProjectFile(workspace.root, trust_store()))
+    unheld = unheld_guards(configuration, permissions, workspace.root, functions, given)
+    configuration = evolve(configuration, guard_notices=(*configuration.guard_notices, *unheld))
     return Project(workspace, configuration, permissions)
 
 

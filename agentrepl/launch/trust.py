@@ -1,9 +1,14 @@
 """Trusting a project's settings, by the command or at the start of a conversation."""
 
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
 from attrs import evolve
 
 from agentrepl.config import server_file
-from agentrepl.config.loading import PROJECT_FILE, trust_store
+from agentrepl.config.discovery import PROJECT_FILE
+from agentrepl.config.loading import project_of, trust_store
 from agentrepl.config.settings import Layout
 from agentrepl.config.trust import Trust
 from agentrepl.faults import UsageError
@@ -14,61 +19,50 @@ from agentrepl.streams import print_result
 
 
 def trust() -> int:
+    """Trust and print every file of the project, from its root down to the current folder."""
     project = open_project()
-    root = project.workspace.root
-    document = project.configuration.untrusted or project.configuration.project
-    servers = project.configuration.server_file
-    if document:
-        trust_store().put(root, Trust.of(document.text))
-    if servers:
+    root, configuration = project.workspace.root, project.configuration
+    folders = configuration.folders.project
+    documents = [each for each in configuration.projects if project_of(each) in folders]
+    for document in documents:
+        trust_store().put(project_of(document), Trust.of(document.text))
+    for servers in configuration.server_files:
         servers.record_trust()
-    told = [
-        f"Trusted {file.path}, until someone else changes it:\n\n{file.text}"
-        for file in (document, servers)
-        if file
-    ]
+    texts = {each.path: each.text for each in documents}
+    texts |= {each.path: each.text for each in configuration.server_files}
+    told = [f"Trusted {path}, until someone else changes it:\n\n{texts[path]}" for path in texts]
     nothing = f"There is nothing to trust: {root} has no {PROJECT_FILE} or {server_file.NAME}."
     return print_result(reveal("\n".join(told) or nothing))
 
 
 def offer_trust(project: Project, layout: Layout | None) -> Project:
     """Ask about each file that is not trusted. It is the text that was shown that is trusted."""
-    return _offer_servers(_offer_settings(project, layout), layout)
-
-
-def _offer_servers(project: Project, layout: Layout | None) -> Project:
-    configuration, file = project.configuration, project.configuration.server_file
-    if file is None or file.is_trusted:
+    configuration = project.configuration
+    server_files = [file for file in configuration.server_files if not file.is_trusted]
+    if not (configuration.untrusted or server_files):
         return project
 
-    from agentrepl.ui.standalone.trust import SERVERS, ask_trust
+    from agentrepl.ui.standalone.trust import SERVERS, SETTINGS, Matter, ask_trust
 
-    if not ask_trust(str(file.path), file.text, bare_appearance(configuration, layout), SERVERS):
+    appearance = bare_appearance(configuration, layout)
+    accepted: dict[Path, Trust] = {}
+    failures = []
+
+    def offer(path: Path, text: str, matter: Matter, record: Callable[[], None]) -> None:
+        if ask_trust(str(path), text, appearance, matter):
+            accepted[path] = Trust.of(text)
+            try:
+                record()
+            except UsageError as error:
+                failures.append(f"{error} It holds until you quit.")
+
+    for document in configuration.untrusted:
+        record = partial(trust_store().put, project_of(document), Trust.of(document.text))
+        offer(document.path, document.text, SETTINGS, record)
+    for file in server_files:
+        offer(file.path, file.text, SERVERS, file.record_trust)
+    if not accepted:
         return project
-    notices = tuple(notice for notice in configuration.notices if notice != server_file.IGNORED)
-    try:
-        file.record_trust()
-    except UsageError as error:
-        notices += (f"{error} It holds until you quit.",)
-    trusted = evolve(configuration, server_file=evolve(file, is_trusted=True), notices=notices)
-    return evolve(project, configuration=trusted)
-
-
-def _offer_settings(project: Project, layout: Layout | None) -> Project:
-    document = project.configuration.untrusted
-    if document is None:
-        return project
-    appearance = bare_appearance(project.configuration, layout)
-
-    from agentrepl.ui.standalone.trust import ask_trust
-
-    if not ask_trust(str(document.path), document.text, appearance):
-        return project
-    given = Trust.of(document.text)
-    project = open_project(given)
-    try:
-        trust_store().put(project.workspace.root, given)
-    except UsageError as error:
-        notices = (*project.configuration.notices, f"{error} It holds until you quit.")
-        return evolve(project, configuration=evolve(project.configuration, notices=notices))
-    return project
+    project = open_project(accepted)
+    notices = (*project.configuration.trust_notices, *failures)
+    return evolve(project, configuration=evolve(project.configuration, trust_notices=notices))

@@ -91,7 +91,7 @@ class Decider:
         ]
         if effects.server is not None:
             return [*weighed, _found(tool, [scales.server(effects.server)])]
-        whole = scales.tool()
+        whole = scales.tool(effects.runs)
         if whole is not FINE and all(finding.rule != whole.rule for finding, _ in weighed):
             weighed.append(_found(tool, [whole]))
         return weighed

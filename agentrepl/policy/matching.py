@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
 
 from attrs import evolve
@@ -21,6 +22,7 @@ from agentrepl.records import frozen
 from agentrepl.tools.spelling import folded
 
 _SYNONYMS = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
+_OPERATOR = re.compile(r"[;&|<>]+|[()`]")
 
 
 def allows_command(rule: Rule, words: Words) -> bool:
@@ -34,6 +36,8 @@ def allows_command(rule: Rule, words: Words) -> bool:
 
 def stops_command(rule: Rule, words: Words) -> bool | None:
     """None where that depends on a word that is not known. Options may come in any order."""
+    if rule.is_textual:
+        return _stops_words_as_text(rule, words)
     if not rule.words:
         return True
     if not words[0].is_plain:
@@ -59,6 +63,44 @@ def stops_command(rule: Rule, words: Words) -> bool | None:
     return None if could_match else False
 
 
+def stops_text(rule: Rule, command: str) -> bool:
+    """Tell whether a textual rule matches one simple command as it was written."""
+    pattern = " ".join((rule.pattern or "*").split())
+    text = " ".join(command.split())
+    is_bare = pattern.count("*") == 1 and f"{text} *" == pattern
+    return is_bare or fnmatchcase(text, _stars_only(pattern))
+
+
+def stops_script(rule: Rule, script: str) -> bool:
+    """Tell whether a textual rule that spans commands, as `curl * | sh` does, is in a script."""
+
+    def spaced(text: str) -> str:
+        return " ".join(_OPERATOR.sub(r" \g<0> ", text).split())
+
+    pattern = rule.pattern or ""
+    if not (rule.is_textual and _OPERATOR.search(pattern)):
+        return False
+    glob = _stars_only(spaced(pattern.removesuffix(" *")))
+    return fnmatchcase(f" {spaced(script)} ", f"* {glob} *")
+
+
+def _stars_only(pattern: str) -> str:
+    return re.sub(r"[?\[]", r"[\g<0>]", pattern)
+
+
+def _stops_words_as_text(rule: Rule, words: Words) -> bool | None:
+    rest = [word.text for word in words[1:]]
+    programs = (words[0].text, program_name(words[0]))
+    if any(stops_text(rule, " ".join([program, *rest])) for program in programs):
+        return True
+    known = list(takewhile(lambda word: word.is_known, words))
+    start = (rule.pattern or "").partition("*")[0]
+    if len(known) == len(words) or not start:
+        return False
+    text = "".join(f"{word.text} " for word in known)
+    return None if text.startswith(start) or start.startswith(text) else False
+
+
 def _operand_lists(arguments: Words) -> list[list[Word]]:
     """The operands, and again without each leading one that could be an option's value."""
     lists = []
@@ -72,7 +114,9 @@ def _operand_lists(arguments: Words) -> list[list[Word]]:
 
 def _is_word(word: Word, wanted: str) -> bool:
     texts = (word.text, os.path.normpath(word.text or "."), *word.matches)
-    return any(text == wanted or fnmatchcase(text, wanted) for text in texts)
+    # A command's ~ arrives expanded, so a rule's has to be too.
+    globs = {wanted, os.path.expanduser(wanted) if f"{wanted}/".startswith("~/") else wanted}
+    return any(text == glob or fnmatchcase(text, glob) for text in texts for glob in globs)
 
 
 def _flags(texts: Sequence[str]) -> set[str]:
@@ -129,19 +173,20 @@ class PathRule:
 
 
 def path_rule(rule: Rule, root: Path, *, is_strict: bool) -> PathRule:
+    """Compile a rule's pattern. It starts at the rule's own project, or else at `root`."""
     pattern = rule.pattern or "**"
     if pattern.startswith("//"):
         base, pattern = "/", pattern[1:]
     elif pattern == "~" or pattern.startswith("~/"):
         base, pattern = os.path.realpath(Path.home()), pattern[1:]
     else:
-        base, pattern = str(root), re.sub(r"^\.(/|$)", "/", pattern)
+        base, pattern = str(rule.root or root), re.sub(r"^\.(/|$)", "/", pattern)
     pattern = pattern if pattern.strip("/") else "**"
     places = [(base, pattern)]
     is_anywhere = is_strict and "/" not in pattern.rstrip("/") and bool(pattern.strip("*"))
     # Paths arrive resolved. A link in the workspace is no reason to allow what it points to.
     stem = re.match(r"(?:/?[^/*?\[\\]+(?=/|$))*", pattern)
-    if stem and stem[0] and (is_strict or base != str(root)):
+    if stem and stem[0] and (is_strict or base != str(rule.root or root)):
         real = os.path.realpath(os.path.join(base, stem[0].lstrip("/")))
         real = comparable(real) if is_strict else real
         places.append(("/", escape(real) + pattern[stem.end() :]))

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from agentrepl.config.discovery import CLAUDE_FILES, rule_files
 from agentrepl.folders import config_folder, data_folder, state_folder
 from agentrepl.tools import git_files
 from agentrepl.tools.spelling import folded
@@ -69,6 +70,7 @@ def protected_paths(workspace: Workspace) -> tuple[Path, ...]:
     """Resolved files and folders whose content decides what runs later. Some may not exist."""
     return _resolved(
         *(workspace.root / name for name in (*PROTECTED_NAMES, ".envrc")),
+        *rule_files(workspace.root),
         *(config_folder(), state_folder(), data_folder()),
         *(Path.home() / name for name in _PROTECTED_AT_HOME),
     )
@@ -88,7 +90,9 @@ def comparable(path: str) -> str:
 
 
 def has_protected_name(path: Path) -> bool:
-    return not _GUARDED_NAMES.isdisjoint(map(folded, path.parts))
+    parts = tuple(map(folded, path.parts))
+    holds_rules = parts[-1:] == (".claude",) or any(parts[-2:] == f.parts for f in CLAUDE_FILES)
+    return holds_rules or not _GUARDED_NAMES.isdisjoint(parts)
 
 
 def is_secret(path: str) -> bool:

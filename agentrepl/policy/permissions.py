@@ -3,15 +3,20 @@
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
+from pathlib import Path
 from typing import Self
 
+from attrs import evolve, field
+
+from agentrepl.config.discovery import claude_user_file, shown_path
 from agentrepl.config.document import Document
-from agentrepl.config.loading import Configuration, rules_in
+from agentrepl.config.loading import Configuration, project_of, rules_in
 from agentrepl.config.mistakes import Mistake
 from agentrepl.config.rule_files import ProjectFile, UserFile
 from agentrepl.config.settings import RULE_KINDS, RuleKind
 from agentrepl.faults import UsageError
-from agentrepl.policy.rules import BadRule, Rules, parse_rule
+from agentrepl.policy.claude_rules import Untranslatable, translate
+from agentrepl.policy.rules import PATH_TOOLS, BadRule, Rule, Rules, parse_rule
 from agentrepl.records import frozen
 
 
@@ -19,6 +24,7 @@ class Origin(StrEnum):
     CONVERSATION = "conversation"
     PROJECT = "project"
     USER = "user"
+    CLAUDE_CODE = "Claude Code"
 
 
 @frozen
@@ -26,6 +32,20 @@ class RuleEntry:
     kind: RuleKind
     text: str  # as its file spells it
     origin: Origin
+    file: Path | None = None  # unless it is the workspace's own or the user's
+    parsed: tuple[Rule, ...] | None = field(default=None, eq=False)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return (parse_rule(self.text),) if self.parsed is None else self.parsed
+
+
+@frozen
+class RuleProblem:
+    """Says why a deny or ask rule does not hold."""
+
+    entry: RuleEntry
+    cause: str
 
 
 class RulesNotSaved(Exception):
@@ -43,23 +63,46 @@ class Permissions:
         user: UserFile | None = None,
     ) -> None:
         self.on_change: Callable[[], None] = lambda: None
+        self.untranslated: list[RuleProblem] = []
         self._project, self._user = project, user
         self._set(entries)
 
     @classmethod
     def of(cls, configuration: Configuration, project: ProjectFile) -> Self:
         """Raises `UsageError` for a malformed rule, even one that does not apply yet."""
-        _entries(configuration.untrusted, Origin.PROJECT)
+        for document in configuration.untrusted:
+            _entries(document, Origin.PROJECT)
+        entries, untranslated = [], []
+        for document in reversed(configuration.projects):
+            is_above = document.path != project.path
+            entries += _entries(document, Origin.PROJECT, is_above=is_above)
         user = configuration.user
-        entries = _entries(configuration.project, Origin.PROJECT) + _entries(user, Origin.USER)
-        return cls(entries, project=project, user=UserFile(user.path) if user else None)
+        entries += _entries(user, Origin.USER) if user else []
+        for source in reversed(configuration.claude_settings):
+            for kind, text in source.rules:
+                entry = RuleEntry(kind, text, Origin.CLAUDE_CODE, source.path)
+                try:
+                    entries.append(evolve(entry, parsed=translate(text, source, project.folder)))
+                except Untranslatable as error:
+                    untranslated.append(RuleProblem(entry, str(error)))
+        if (repository := configuration.folders.repository) not in (None, project.folder):
+            entries = [_also_from(repository, entry) for entry in entries]
+        permissions = cls(entries, project=project, user=UserFile(user.path) if user else None)
+        permissions.untranslated = untranslated
+        return permissions
 
     def entries(self) -> list[RuleEntry]:
         return list(self._entries)
 
+    def source_of(self, entry: RuleEntry) -> str:
+        """Name where a rule comes from: its origin, or its file where that would not say."""
+        if entry.file and self._project:
+            return shown_path(entry.file, self._project.folder)
+        return entry.origin.value
+
     def grant(self, rules: Sequence[str]) -> None:
         """Allow them until the conversation ends. Raises `BadRule`, and then grants none."""
-        known = {entry.text for entry in self._entries if entry.kind == "allow"}
+        known = {entry.text for entry in self._entries if entry.kind == "allow" and not entry.file}
         new = [RuleEntry("allow", text, Origin.CONVERSATION) for text in rules if text not in known]
         self._set([*new, *self._entries])
 
@@ -74,14 +117,19 @@ class Permissions:
 
     async def remove(self, entry: RuleEntry) -> None:
         """From its file too. Raises `RulesNotSaved`, and then the rule stays in force."""
-        if file := {Origin.PROJECT: self._project, Origin.USER: self._user}.get(entry.origin):
+        if entry.origin is Origin.CLAUDE_CODE:
+            raise RulesNotSaved(f"That rule is Claude Code's. Remove it from {entry.file}.")
+        project = self._project
+        if project and entry.file:
+            project = evolve(project, folder=entry.file.parent.parent)
+        if file := {Origin.PROJECT: project, Origin.USER: self._user}.get(entry.origin):
             await _change_file(file.remove, entry.kind, entry.text)
         self._set([other for other in self._entries if other != entry])
 
     def _set(self, entries: Iterable[RuleEntry]) -> None:
         kept = sorted(dict.fromkeys(entries), key=lambda entry: list(Origin).index(entry.origin))
         self.rules = Rules(
-            *(tuple(parse_rule(e.text) for e in kept if e.kind == kind) for kind in RULE_KINDS)
+            *(tuple(r for e in kept if e.kind == kind for r in e.rules) for kind in RULE_KINDS)
         )
         self._entries = kept
         self.on_change()
@@ -94,14 +142,22 @@ async def _change_file(change: Callable[..., None], *arguments: object) -> None:
         raise RulesNotSaved(str(error)) from error
 
 
-def _entries(document: Document | None, origin: Origin) -> list[RuleEntry]:
-    if document is None:
-        return []
-    entries = [RuleEntry(k, text, origin) for k in RULE_KINDS for text in rules_in(document, k)]
-    for entry in entries:
-        try:
-            parse_rule(entry.text)
-        except BadRule as error:
-            mistake = Mistake(("permissions", entry.kind), str(error), entry.text)
-            raise document.place(mistake) from None
+def _entries(document: Document, origin: Origin, *, is_above: bool = False) -> list[RuleEntry]:
+    file, root = (document.path, project_of(document)) if is_above else (None, None)
+    entries = []
+    for kind in RULE_KINDS:
+        for text in rules_in(document, kind):
+            try:
+                entries.append(RuleEntry(kind, text, origin, file, (parse_rule(text, root),)))
+            except BadRule as error:
+                raise document.place(Mistake(("permissions", kind), str(error), text)) from None
     return entries
+
+
+def _also_from(repository: Path | None, entry: RuleEntry) -> RuleEntry:
+    """Make a user's path rule stop in a subfolder what it stops at the repository's root."""
+    is_users = entry.origin is Origin.USER or entry.file == claude_user_file()
+    if not (is_users and entry.kind in ("ask", "deny")):
+        return entry
+    paths = (rule for rule in entry.rules if rule.pattern and rule.is_for(*PATH_TOOLS))
+    return evolve(entry, parsed=(*entry.rules, *(evolve(r, root=repository) for r in paths)))

@@ -4,8 +4,9 @@ import re
 import shlex
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from pathlib import Path
 
-from attrs import field
+from attrs import evolve, field
 
 from agentrepl.records import frozen
 from agentrepl.tools.spelling import folded
@@ -16,12 +17,17 @@ _TOKEN = re.compile(rf"""(?:{_QUOTED}|[^\s'"\\])+""", re.DOTALL)
 _HOST = re.compile(r"[\w*?.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*")
 _SET = r"\[[!^]?+([^\]/]+)\]"
 MAX_CHARACTERS = 10_000
+PATH_TOOLS = ("read", "write", "edit", "multi_edit", "grep", "glob", "list_dir", "skill")
 _MAX_STARS = 6  # in a path: each multiplies the time that a match can take
 _EXAMPLES = {"bash": "bash(git add *)", "web_fetch": "web_fetch(*.python.org)"}
 
 
 class BadRule(ValueError):
     """The message gives the cause and an example."""
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 @frozen
@@ -37,6 +43,8 @@ class Rule:
     pattern: str | None = None
     words: tuple[RuleWord, ...] = ()  # of a command, without its final *
     is_open: bool = False  # any further words may follow
+    is_textual: bool = False  # the pattern is a command's text, in which * is any text
+    root: Path | None = None  # where a path pattern starts, if not at the workspace
 
     def is_for(self, *tools: str) -> bool:
         return any(tool and fnmatchcase(tool, self.tool) for tool in tools)
@@ -54,7 +62,7 @@ class Rules:
     deny: tuple[Rule, ...] = field(default=(), converter=_tuple)
 
 
-def parse_rule(text: str) -> Rule:
+def parse_rule(text: str, root: Path | None = None) -> Rule:
     text = text.strip()
     if len(text) > MAX_CHARACTERS:
         raise _bad(f"{text[:60]}…", "bash", f"it is over {MAX_CHARACTERS:,} characters")
@@ -74,7 +82,7 @@ def parse_rule(text: str) -> Rule:
     check = _host_problem if tool == "web_fetch" else _path_problem
     if tool != "bash" and (problem := check(pattern)):
         raise _bad(text, tool, problem)
-    return rule
+    return evolve(rule, root=root) if root else rule
 
 
 def _command_rule(text: str, tool: str, pattern: str) -> Rule:
@@ -122,4 +130,4 @@ def _is_plain_set(members: str) -> bool:
 
 def _bad(text: str, tool: str, cause: str) -> BadRule:
     example = _EXAMPLES.get(tool, f"{tool}(src/**)")
-    return BadRule(f"{text!r} is not a rule: {cause}. For example: {example}")
+    return BadRule(f"{text!r} is not a rule: {cause}. For example: {example}", cause)

@@ -17,6 +17,8 @@ from agentrepl.policy.matching import (
     matches_host,
     path_rule,
     stops_command,
+    stops_script,
+    stops_text,
 )
 from agentrepl.policy.proposals import propose_command, propose_path
 from agentrepl.policy.rules import Rule, Rules
@@ -106,12 +108,14 @@ class Scales:
     def _looks_secret(self, path: str) -> bool:
         return paths.is_secret(path) or paths.is_under(path, self._secrets)
 
-    def tool(self) -> Ruling:
-        """For a rule that names the whole tool, whatever the call does."""
+    def tool(self, script: str | None = None) -> Ruling:
+        """Apply the rules that name the whole tool, or that span the commands of its `script`."""
         for verdict in (*_STRICT, Verdict.NOTIFY):
             for rule in self._rules[verdict]:
                 if rule.pattern is None and rule.is_for(self._tool):
                     return _by_rule(verdict, rule, Risk.NONE, f"uses {self._tool}")
+                if script and stops_script(rule, script):
+                    return _by_rule(verdict, rule, Risk.MEDIUM, "runs these commands")
         return FINE
 
     def read(self, path: Path, *, shows_content: bool = True, is_sure: bool = True) -> Ruling:
@@ -216,6 +220,7 @@ class Scales:
         for verdict in _STRICT:
             for rule in self._command_rules(verdict):
                 answers = [stops_command(rule, words) for words in act.spellings]
+                answers.append(rule.is_textual and stops_text(rule, act.subject))
                 if rule.pattern is None or True in answers:
                     return self._stopped(_by_rule(verdict, rule, act.risk, note), act)
                 if None in answers or (act.kind is Kind.OPAQUE and not act.spellings):

@@ -4,7 +4,9 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable
 
-PREFIX = "mcp__"
+from agentrepl.config.tool_names import MCP_PREFIX
+
+PREFIX = MCP_PREFIX
 _LONGEST, _LONGEST_SERVER = 128, 40
 
 

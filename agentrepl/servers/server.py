@@ -14,7 +14,7 @@ from agentrepl.records import frozen
 from agentrepl.servers.chatter import Chatter
 from agentrepl.servers.declaring import Declared, ServerError, expanded
 from agentrepl.servers.loading import link_class
-from agentrepl.servers.naming import PREFIX, prefixes
+from agentrepl.servers.naming import PREFIX, prefixes, tool_names
 from agentrepl.tools.protocol import Context, Effects, ToolError, ToolSpec
 from agentrepl.tools.workspace import Workspace
 
@@ -39,7 +39,8 @@ class Server:
         self.definitions: tuple[Json, ...] = ()  # the last known, even if it has failed since
         self.log_path = state_folder() / "mcp" / f"{prefix.removeprefix(PREFIX)[:-2]}.log"
         self.on_failure: Callable[[Server], None] = lambda _: None
-        self._folder = folder
+        self.on_listed: Callable[[Server], None] = lambda _: None
+        self._folder = folder / declared.folder
         self._link: Link | None = None
         self._tasks: list[asyncio.Task[None]] = []  # the last is the connection; others are ending
         self._settled = asyncio.Event()
@@ -110,10 +111,13 @@ class Server:
 
     async def _follow(self, link: "Link") -> None:
         clock = asyncio.get_running_loop().time
+        excluded = tool_names(self.prefix, self.declared.excluded_tools).values()
         async with asyncio.timeout(_ANSWER_SECONDS) as limit, link.opened():
             while True:
-                self.definitions = await link.definitions(self.prefix)
+                listed = await link.definitions(self.prefix)
+                self.definitions = tuple(each for each in listed if each["name"] not in excluded)
                 self.state, self._link = State.CONNECTED, link
+                self.on_listed(self)
                 self._settled.set()
                 limit.reschedule(None)
                 await link.next_change()

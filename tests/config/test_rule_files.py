@@ -26,7 +26,7 @@ def project(tmp_path):
 
 
 def trust(folder):
-    trust_store().put(folder, Trust.of(load(folder).untrusted.text))
+    trust_store().put(folder, Trust.of(load(folder).untrusted[0].text))
 
 
 def allowed(folder):

@@ -295,3 +295,17 @@ async def test_over_ssh_a_hook_reads_no_start_up_file(tmp_path, monkeypatch):
     (Path.home() / ".bashrc").write_text("echo welcome\n")
     ended = await run_command(HookSettings(when="before", command="echo {}"), {}, tmp_path)
     assert ended.stdout == "{}"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo checking; " + says(permissionDecision="deny"),
+        """echo '{"decision": "block", "reason": "no "rm" here"}'""",
+        says(permissionDecision="Denied"),
+    ],
+)
+async def test_a_decision_that_cannot_be_understood_blocks_the_call(start, tmp_path, command):
+    async with start("before", command, TOUCH) as rig:
+        await rig.ask()
+    assert "cannot be understood" in rig.results[0].error and os.listdir(tmp_path) == []

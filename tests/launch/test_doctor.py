@@ -66,6 +66,16 @@ def test_the_terminal_is_described(api, tmp_path):
         assert "xterm-256color, 200x30, UTF-8, 256 colours" in user.text
 
 
-def test_claude_codes_settings_are_said_not_to_hold(doctor, tmp_path):
-    save(tmp_path / ".claude" / "settings.json", "{}")
-    assert doctor()[1]["settings"].startswith("warn .claude/settings.json is not read.")
+def test_a_guard_that_does_not_hold_is_named(doctor, tmp_path):
+    save(tmp_path / ".claude" / "settings.json", '{"permissions": {"deny": ["Raed(x)"]}}')
+    assert doctor()[1]["guards"].startswith('warn The rule "Raed(x)" in .claude/settings.json')
+
+
+def test_a_limit_in_front_matter_is_named(doctor, tmp_path):
+    save(tmp_path / ".claude/commands/a.md", "---\nallowed-tools: Read\n---\nLook.")
+    assert doctor()[1]["guards"].startswith("warn `allowed-tools` limits nothing in .claude/")
+
+
+def test_the_credential_that_a_gateway_gets_is_named(doctor, api):
+    said = doctor(ANTHROPIC_API_KEY=KEY, ANTHROPIC_AUTH_TOKEN="made-up")[1]
+    assert said["credentials"].startswith("ok ANTHROPIC_AUTH_TOKEN is set")

@@ -1,5 +1,6 @@
 """A small project, and a policy to judge calls in it. Nothing here runs a command."""
 
+from agentrepl.launch.settings import open_project
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.judge import Policy
 from agentrepl.policy.rules import Rules, parse_rule
@@ -43,3 +44,12 @@ def judge(root, command, mode="ask", **settings):
     decision = policy_for(root, mode, **settings).judge(Effects(runs=command), tool="bash")
     assert "could not be judged" not in decision.reason, command
     return decision
+
+
+def verdict_in(folder, call, mode="bypass", tool="bash"):
+    """Judge a command, or effects, by the settings files that apply in a folder."""
+    project = open_project(folder=folder)
+    policy = Policy(Mode(mode), project.workspace, lambda _: False, project.permissions.rules)
+    decision = policy.judge(Effects(runs=call) if isinstance(call, str) else call, tool=tool)
+    assert "could not be judged" not in decision.reason, call
+    return decision.verdict

@@ -111,7 +111,7 @@ def _path_problem(pattern: str) -> str:
         return f"a pattern cannot start with {pattern[0]}, unless a backslash comes first"
     if ".." in pattern.split("/"):
         return "a pattern cannot hold .. (start it with ~/ for home or // for the root)"
-    bare = re.sub(rf"\\.|{_SET}", "", pattern)
+    bare = re.sub(rf"\\[^/]|{_SET}", "", pattern)  # a slash cannot be escaped
     if re.search(r"[\n\0]", pattern) or re.search(r"[\\\[]", bare):
         return "the pattern has a line break, an open [ or a stray backslash"
     if not all(map(_is_plain_set, re.findall(rf"\\.|{_SET}", pattern))):

@@ -119,6 +119,7 @@ def test_the_users_file_is_read_once_and_from_where_claude_code_keeps_it(tmp_pat
         ("Bash(git:* push)", "only at the end"),
         ("Read(!a.env)", "exception"),
         ("Read(a/../b)", "cannot hold .."),
+        ("Read(a/[b)", "an open ["),
         ("Read($HOME/.ssh/**)", "no variable"),
         ("Read(/usr/bin/**)", "write //"),
         ("WebFetch(https://example.com/a)", "a host"),

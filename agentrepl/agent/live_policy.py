@@ -11,8 +11,8 @@ from agentrepl.agent.stream import WarnOnce
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.judge import Policy
 from agentrepl.policy.permissions import Permissions
-from agentrepl.policy.redaction import Secrets
 from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.secret_registry import SecretRegistry
 from agentrepl.tools.workspace import Workspace
 
 
@@ -22,7 +22,7 @@ class LivePolicy:
     ) -> None:
         self.current = Policy(mode, workspace, lambda _: False, permissions.rules)
         self.sandbox = Sandbox(workspace)
-        self.secrets = Secrets()
+        self.secrets = SecretRegistry()
         self._warn = warn
         self._probe: asyncio.Task[None] | None = None
         self._sandbox_problem = ""

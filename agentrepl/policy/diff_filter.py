@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 _HEADER = re.compile(r"(?P<margin>[|/\\_*. -]*?)diff --(?:git|cc|combined) (?P<names>.+)")
 _NAME = re.compile(r"(?:---|\+\+\+|(?:rename|copy) (?:from|to)) (.+?)\t?")
@@ -15,7 +15,9 @@ _SETTING = re.compile(r"""[ \t]*+(?:export )?["']?[\w.-]{1,80}+["']?[ \t]*+[=:][
 _UNCOUNTED = sys.maxsize
 
 
-class Guard(Enum):
+class Guard(IntEnum):
+    """How much of a file is withheld, from the least to the most."""
+
     NONE = auto()
     VALUES = auto()  # a likely secret, whose settings may be named
     ALL = auto()
@@ -78,7 +80,7 @@ class DiffFilter:
 
     def _meet(self, printed: str) -> None:
         for name in _readings(printed):
-            if (guard := self._guard_of(name)).value > self._guard.value:
+            if (guard := self._guard_of(name)) > self._guard:
                 self._guard, self._name = guard, name
 
     def _begin_hunk(self, body: str, margin: str) -> str:

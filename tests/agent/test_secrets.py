@@ -221,6 +221,26 @@ async def test_a_saved_output_is_masked_too(repo, start):
     assert "line 4000" in saved and not any(secret in saved for secret in (NEW, TOKEN))
 
 
+async def test_a_command_does_not_copy_the_markers_of_a_saved_output(repo, start, api):
+    put(repo / "app/main.py", "line\n" * 9000)
+    denied = rules(deny=["read(*.csv)"])
+    async with start(
+        Reply(bash("git diff")), Reply("."), mode=Mode.BYPASS, permissions=denied
+    ) as rig:
+        await rig.ask()
+        saved = rig.results[0].output_file
+        api.add(Reply(bash(f"cp {saved} copy"), bash(f"wc -l {saved}")), Reply("."))
+        await rig.ask()
+    assert [result.status for result in rig.results[1:]] == [Status.FAILED, Status.SUCCEEDED]
+    assert not (repo / "copy").exists()
+
+
+async def test_a_diff_that_goes_to_a_file_is_whole_there_and_masked_when_read(repo, run):
+    _, result = await run(bash("git diff > all.patch"), read("all.patch"), user=User(True))
+    assert "\t+step = 3" in result.text and "[Withheld: " in result.text
+    assert (repo / "all.patch").read_text().strip() == git(repo, "diff")
+
+
 async def test_a_background_job_is_masked(repo, start):
     first = Reply(bash("git diff; git remote -v", run_in_background=True))
     second = Reply(Use("bash_output", {"id": "job1"}))

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentrepl.policy.diff_filter import DiffFilter, Guard
+from agentrepl.policy.diff_filter import Guard
 from agentrepl.policy.paths import is_secret
-from agentrepl.policy.redaction import Secrets
+from agentrepl.policy.secret_registry import SecretRegistry
 from agentrepl.policy.secret_values import Values, mask_url_credentials
 from agentrepl.tools import diffing
 from agentrepl.tools.capture import Capture
@@ -138,10 +138,8 @@ def test_no_content_or_chunking_gets_a_guarded_line_out(old, new, guard, size):
     texts = ("".join(f"{line}{' §' * secret}\n" for line, secret in each) for each in (old, new))
     ordinary = diff_of("a.py", "one\n", "two\n")
     data = (ordinary + diff_of("guarded", *texts) + ordinary + f"x://me:{TOKEN}@host\n").encode()
-    redactor = Secrets().known()
-    redactor.diffs = DiffFilter(
-        lambda name: guard if name == "guarded" else Guard.NONE, redactor.marker, is_word_diff=False
-    )
+    redactor = SecretRegistry().known()
+    redactor.follow_diffs(lambda name: guard if name == "guarded" else Guard.NONE)
     capture = Capture(lambda: pytest.fail("nothing is saved"), redactor)
     for at in range(0, len(data), size):
         capture.feed(data[at : at + size])

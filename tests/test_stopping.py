@@ -15,12 +15,12 @@ from tests.support.mock_api import MockApi, Reply, Use
 from tests.support.pty import in_terminal
 from tests.support.screen import CTRL_C, ENTER
 
-# The trap prints, and then waits for the test to let it put the file back.
+# The trap prints, and then waits for the test to let it put the file back. The child says that it
+# has started, because one that bash is still forking would miss TERM.
 SCRIPT = """
 trap 'echo restoring; touch trapped; until [ -e go ]; do sleep 0.01; done; mv aside .env' EXIT
 mv .env aside
-echo $$ >pid
-sleep 99
+sh -c 'echo $PPID >pid; exec sleep 99'
 """
 # With this, a test passes only if something other than the end of the grace period kills.
 PATIENT_COMMAND = (

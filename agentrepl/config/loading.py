@@ -112,7 +112,7 @@ def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> C
     for each in folders.outer:
         if whole := read_settings(each / PROJECT_FILE):
             projects.append(evolve(whole, values={"permissions": tightening(whole.values)}))
-            guard_notices += _outer_hooks(whole, workspace)
+            guard_notices += _outer_guards(whole, workspace)
     for each in folders.project:
         if whole := read_settings(each / PROJECT_FILE):
             trust = accepted.get(whole.path) or trust_store().get(each)
@@ -149,12 +149,17 @@ def _combined(documents: list[Document]) -> Settings:
     return evolve(settings, permissions=evolve(settings.permissions, **lists))
 
 
-def _outer_hooks(document: Document, workspace: Path) -> Iterator[str]:
-    hooks = document.values.get("hooks", {})
-    if guards := ", ".join(name for name, hook in hooks.items() if hook["when"] == "before"):
+def _outer_guards(document: Document, workspace: Path) -> Iterator[str]:
+    """Name what a file above the project forbids other than by a rule."""
+    settings = structure(Settings, document.values)
+    keys = [f"hooks.{name}" for name, hook in settings.hooks.items() if hook.when == "before"]
+    keys += [f"mcp.{name}.enabled" for name, server in settings.mcp.items() if not server.enabled]
+    keys += ["mode"] * (settings.mode == "plan")
+    keys += ["api.web_search"] * (settings.api.web_search is False)
+    if keys:
         yield (
-            f"{shown_path(document.path, workspace)} is outside this project, so its deny and ask "
-            f"rules hold but its hooks do not run: {guards}. Copy them into {PROJECT_FILE}."
+            f"Ignored in {shown_path(document.path, workspace)}: {', '.join(keys)}. It is outside "
+            f"this project, so only its deny and ask rules apply. Copy these into {PROJECT_FILE}."
         )
 
 

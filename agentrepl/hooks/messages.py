@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from signal import SIGABRT, SIGKILL, SIGSEGV, SIGTERM
 
 from agentrepl.calls import Call, HookRun, Json, Result
 from agentrepl.config.settings import Moment
@@ -15,6 +16,7 @@ _VERSION = 1
 _MAX_CHARS = 10_000
 _OBJECTING_EXIT_CODE = 2
 _CANNOT_RUN = (126, 127)  # the shell's exit codes
+_KILLED = [128 + signal for signal in (SIGABRT, SIGKILL, SIGSEGV, SIGTERM)]
 _EVENTS = {"before": "PreToolUse", "after": "PostToolUse", "end": "Stop"}
 _MODES = {"ask": "default", "edits": "acceptEdits", "bypass": "bypassPermissions"}
 _TOOLS = {ours: theirs[0] for ours, theirs in CLAUDE_NAMES.items()}
@@ -64,6 +66,8 @@ def understand(name: str, when: Moment, ended: Ended) -> Reply:
     if ended.code is None or ended.code in _CANNOT_RUN:
         outcome = ended.trouble or f"could not be run (exit {ended.code})"
         return Reply(run(outcome, said, is_failure=True), is_missing=True)
+    if ended.code in _KILLED:
+        return Reply(run("was killed", said, is_failure=True), is_missing=True)
     if ended.code == _OBJECTING_EXIT_CODE:
         return Reply(run(objection, ended.stderr or ended.stdout), objects=True)
     if (answer := _answer(ended)) is None:

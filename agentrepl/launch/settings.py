@@ -10,7 +10,6 @@ from agentrepl.config.mistakes import check_choice
 from agentrepl.config.rule_files import ProjectFile
 from agentrepl.config.trust import Trust
 from agentrepl.faults import UsageError
-from agentrepl.launch.guard_check import unheld_guards
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.permissions import Permissions, RuleEntry
 from agentrepl.records import frozen
@@ -45,8 +44,12 @@ def open_project(
         with document.checked():
             check_choice(("mode",), document.values.get("mode", Mode.ASK), list(Mode))
     permissions = Permissions.of(configuration, ProjectFile(workspace.root, trust_store()))
-    unheld = unheld_guards(configuration, permissions, workspace.root, functions, given)
-    configuration = evolve(configuration, guard_notices=(*configuration.guard_notices, *unheld))
+    has_files = configuration.documents or configuration.claude_settings
+    if has_files or configuration.server_files or given:
+        from agentrepl.launch.guard_check import unheld_guards  # a bare start is spared its 4 ms
+
+        unheld = unheld_guards(configuration, permissions, workspace.root, functions, given)
+        configuration = evolve(configuration, guard_notices=(*configuration.guard_notices, *unheld))
     return Project(workspace, configuration, permissions)
 
 

@@ -70,7 +70,7 @@ def _tool_rules(tool: str, pattern: str, source: ClaudeSettings, workspace: Path
     if tool == "bash":
         return _command_rules(pattern)
     if tool == "web_fetch":
-        return [parse_rule(f"web_fetch({re.sub(r'^domain *: *', '', pattern).rstrip('.')})")]
+        return [parse_rule(f"web_fetch({re.sub(r'^domain *: *', '', pattern)})")]
     if tool == "skill":
         raise Untranslatable("a rule cannot name a skill; set disable-model-invocation in it")
     if tool not in PATH_TOOLS:
@@ -84,8 +84,8 @@ def _command_rules(pattern: str) -> list[Rule]:
     pattern = re.sub(r" ?:\*$", " *", pattern)
     if re.match(rf"({'|'.join(_BASH_ARGUMENTS)}|dangerouslyDisableSandbox) *:", pattern):
         raise Untranslatable(_BY_ARGUMENT)
-    if re.match(r"[\w-]+:\*", pattern):
-        raise Untranslatable(":* counts only at the end of a pattern")
+    if re.match(r"[\w-]+:", pattern):
+        raise Untranslatable("a space goes between words, and :* counts only at the end")
     rules = [Rule("", "bash", pattern, is_textual=True)]
     if not re.search(r"[*?\[]", pattern.removesuffix(" *")):
         with suppress(BadRule):  # it has an operator or a variable, which only its text can match

@@ -95,7 +95,7 @@ def _stops_words_as_text(rule: Rule, words: Words) -> bool | None:
         return True
     known = list(takewhile(lambda word: word.is_known, words))
     start = (rule.pattern or "").partition("*")[0]
-    if len(known) == len(words) or not start:
+    if len(known) == len(words) or not start or _OPERATOR.search(rule.pattern or ""):
         return False
     text = "".join(f"{word.text} " for word in known)
     return None if text.startswith(start) or start.startswith(text) else False
@@ -135,7 +135,7 @@ def _is_flag(wanted: str, given: str) -> bool:
 
 
 def matches_host(rule: Rule, host: str) -> bool:
-    return rule.pattern is None or fnmatchcase(host.rstrip("."), rule.pattern.lower())
+    return rule.pattern is None or fnmatchcase(host.rstrip("."), rule.pattern.lower().rstrip("."))
 
 
 @frozen

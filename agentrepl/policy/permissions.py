@@ -37,7 +37,12 @@ class RuleEntry:
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        return (parse_rule(self.text),) if self.parsed is None else self.parsed
+        """List what is enforced. In a rule that stops, a * within a word may also span words."""
+        rules = (parse_rule(self.text),) if self.parsed is None else self.parsed
+        if self.kind not in ("ask", "deny"):
+            return rules
+        starred = (r for r in rules if r.tool == "bash" and any(word.is_glob for word in r.words))
+        return (*rules, *(evolve(rule, words=(), is_textual=True) for rule in starred))
 
 
 @frozen
@@ -160,4 +165,5 @@ def _also_from(repository: Path | None, entry: RuleEntry) -> RuleEntry:
     if not (is_users and entry.kind in ("ask", "deny")):
         return entry
     paths = (rule for rule in entry.rules if rule.pattern and rule.is_for(*PATH_TOOLS))
-    return evolve(entry, parsed=(*entry.rules, *(evolve(r, root=repository) for r in paths)))
+    twins = [evolve(rule, root=repository) for rule in paths]
+    return evolve(entry, parsed=(*entry.rules, *twins)) if twins else entry

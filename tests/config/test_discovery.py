@@ -104,7 +104,7 @@ def test_a_file_outside_the_project_can_only_forbid(tmp_path, repo, monkeypatch,
     assert [verdict_in(inner, name, mode="ask") for name in ("make", "frob")] == ["deny", "ask"]
     configuration = open_project(folder=inner).configuration
     assert configuration.settings.mode is None and not configuration.settings.hooks
-    assert "its hooks do not run: check" in configuration.notices[0]
+    assert "config.toml: hooks.check. It is outside" in configuration.notices[0]
 
 
 def test_a_file_in_a_shared_folder_is_named_and_not_read(tmp_path):

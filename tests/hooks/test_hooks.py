@@ -78,6 +78,8 @@ def has_ended():
         ("echo noise; echo not today >&2; exit 2", "not today"),
         (says(permissionDecision="deny", permissionDecisionReason="not today"), "not today"),
         ("./missing", "could not be run (exit 127)"),
+        ("kill -9 $$", "was killed"),
+        ("sh -c 'kill $$'; exit $?", "was killed"),
     ],
 )
 async def test_a_block_comes_before_the_question_and_is_told(start, tmp_path, command, reason):

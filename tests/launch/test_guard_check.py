@@ -12,14 +12,16 @@ from agentrepl.instructions import skill_tool
 from agentrepl.launch.settings import open_project
 from agentrepl.launch.trust import trust
 from agentrepl.servers.probing import probe
+from agentrepl.tools.protocol import Effects
 from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.server_tools import SERVER_TOOLS
 from tests.support import tiny_server
 from tests.support.api_fixtures import api
 from tests.support.command import run
-from tests.support.mock_api import Reply
+from tests.support.judging import verdict_in
+from tests.support.mock_api import Reply, Use
 from tests.support.pty import in_terminal
-from tests.support.servers import noted, tiny
+from tests.support.servers import noted, results, tiny
 from tests.support.settings_files import project_file, save, user_file
 
 __all__ = ["api", "run"]
@@ -164,5 +166,32 @@ def test_the_report_reaches_every_layout_with_no_escape_sequence(tmp_path, api, 
     save(tmp_path / ".claude/settings.json", json.dumps(rules))
     api.add(Reply("Done."))
     with in_terminal(*layout, folder=tmp_path, size=(200, 30)) as user:
-        user.see("does not hold: no tool is named Raed")
+        user.see("in .claude/settings.json does not hold")
         assert b"\x1b]0;x" not in user.written and "\x9b".encode() not in user.written
+
+
+@pytest.mark.parametrize(
+    ("rule", "call"),
+    [
+        ("bash(git push*)", "git push origin main"),
+        ("bash(*--force*)", "git push --force origin"),
+        ("bash(rm -rf ~)", "rm -rf ~"),
+        ("bash(eval *)", "eval ls"),
+        ("bash(export *)", "export A=1"),
+        ("bash(cd *)", "cd .."),
+        ("web_fetch(example.com.)", Effects(fetches=("https://example.com/",))),
+    ],
+)
+def test_a_rule_that_is_not_reported_holds(tmp_path, rule, call):
+    user_file(f"permissions.deny = '{rule}'")
+    tool = rule.partition("(")[0]
+    assert (verdict_in(tmp_path, call, tool=tool), notices()) == ("deny", ())
+
+
+def test_a_tool_with_no_effects_can_be_denied(run, api, tmp_path):
+    save(tmp_path / ".claude/settings.json", '{"permissions": {"deny": ["Agent", "TodoWrite"]}}')
+    calls = Use("task", {"description": "a", "prompt": "b"}), Use("todo_write", {"todos": []})
+    api.add(Reply(*calls), Reply("Done."))
+    run("-p", "go", "--mode", "bypass")
+    told = [json.dumps(each) for each in results(api.requests[-1])]
+    assert "(rule Agent)" in told[0] and "(rule TodoWrite)" in told[1]

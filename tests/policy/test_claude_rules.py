@@ -51,7 +51,7 @@ def notices(folder):
         ("Bash(rm -rf $HOME*)", "rm -rf $HOME/a", "rm -rf build"),
         ("Bash(echo [a]?)", "echo '[a]?'", "echo ab"),
         ("Bash(timeout:*)", "timeout 5 make", "make"),
-        ("Bash(curl * | sh)", "cd x; curl -s localhost|sh", "curl localhost | shasum"),
+        ("Bash(curl * | sh)", "cd x; curl -s localhost|sh", "curl $URL | shasum"),
         ("Bash(* > /dev/sd*)", "cat a >/dev/sdz", "cat a > b"),
     ],
 )
@@ -117,6 +117,7 @@ def test_the_users_file_is_read_once_and_from_where_claude_code_keeps_it(tmp_pat
         ("Bash(rm", "Tool or Tool(pattern)"),
         ("Bash(command:rm *)", "argument"),
         ("Bash(git:* push)", "only at the end"),
+        ("Bash(git:push*)", "a space goes between"),
         ("Read(!a.env)", "exception"),
         ("Read(a/../b)", "cannot hold .."),
         ("Read(a/[b)", "an open ["),

@@ -328,3 +328,14 @@ async def test_logs_are_hidden_but_a_saved_output_that_is_named_is_not(box):
     listed = await box.output(f"cat {named}; echo; find {data_folder()} {state_folder()} -type f")
     assert listed.split() == ["words", str(named)]
     assert await box.stopped(f"touch {named}")
+
+
+async def test_claude_codes_rules_cannot_be_changed_or_moved_away(confine, tmp_path):
+    settings = tmp_path / "app/.claude/settings.json"
+    settings.parent.mkdir(parents=True)
+    settings.write_text("{}")
+    tools = confine(tmp_path / "app")
+    for command in ("echo > .claude/settings.json", "rm -r .claude", "mv .claude old"):
+        assert (await tools.bash(command)).status is Status.FAILED
+    assert settings.read_text() == "{}"
+    await tools.output("touch .claude/notes.md")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, Self
 
 from attrs import field
@@ -87,6 +88,10 @@ class FileChange:
     is_binary: bool = False
     before: FileState | None = field(default=None, kw_only=True)
     after: FileState | None = field(default=None, kw_only=True)
+    # It happened while a command ran, and may be the work of the user's editor or another program.
+    is_uncertain: bool = field(default=False, kw_only=True)
+    # The file is ignored, secret or outside the workspace, so its text is in no log or patch.
+    is_private: bool = field(default=False, kw_only=True)
 
     @property
     def added(self) -> int:
@@ -95,6 +100,25 @@ class FileChange:
     @property
     def removed(self) -> int:
         return sum(hunk.removed for hunk in self.hunks)
+
+
+@frozen(kw_only=True)
+class Stakes:
+    """What a command is seen to do to files, which tells undo what to save. Paths are resolved."""
+
+    deletes: tuple[Path, ...] = ()
+    overwrites: tuple[Path, ...] = ()
+    alters: tuple[Path, ...] = ()  # it makes them, adds to them or changes their mode
+    mentions: tuple[Path, ...] = ()  # they are arguments of a program that is not known
+    sweeps: tuple[Path, ...] = ()  # it deletes the ignored files in these folders
+    copies: tuple[Path, ...] = ()  # it makes these from files that it names
+    is_exact: bool = False  # it changes nothing but the paths above
+    may_move: bool = True  # it may move files in from places that it does not name
+    pushes: bool = False
+
+    @property
+    def writes(self) -> tuple[Path, ...]:
+        return *self.overwrites, *self.alters
 
 
 @frozen
@@ -127,16 +151,13 @@ class HookRun:
     is_failure: bool = False  # of the hook itself, which an objection is not
 
 
-# It may be a part of `Facts.uncovered`. Undo does restore such changes, but perhaps too many.
-MIXED_UP = "its changes may be mixed up with a background command's"
-
-
 @frozen(kw_only=True)
 class Facts:
     """What the user is told about a result. None means unknown, or not applicable."""
 
     changes: tuple[FileChange, ...] = ()
     uncovered: str = ""  # what the call may have changed that undo cannot restore
+    awaits_snapshot: bool = False  # so its changes come later, in a `CallAmended`
     hooks: tuple[HookRun, ...] = ()
     exit_code: int | None = None
     timed_out: bool = False

@@ -235,6 +235,18 @@ class CallStarted(_Durable):
 
 
 @frozen
+class SnapshotSaved(_Durable):
+    """The files before a command are stored, so that it can be undone even after a crash."""
+
+    call_id: str
+    folder: str  # the workspace
+    listing: str  # a blob in the snapshots
+    # The paths that the command is known to change.
+    writes: tuple[str, ...] = ()
+    deletes: tuple[str, ...] = ()
+
+
+@frozen
 class ModeChanged(_Durable):
     mode: str
 
@@ -264,7 +276,7 @@ class CallPrinted(_Transient):
 @frozen
 class CallProgressed(_Transient):
     call_id: str
-    progress: Progress
+    progress: Progress | None  # None once there is no more to show
 
 
 @frozen
@@ -293,9 +305,12 @@ class CallAmended(_Durable):
 class FilesRestored(_Durable):
     """The user took changes back, or put them back again. `changes` is what that did on disk."""
 
-    direction: str  # "undo" or "redo" of these calls, or "revert" of a hunk or file, with none
+    # "undo" or "redo" of these calls. With no calls: "revert" of a hunk or a file, "rewind" of
+    # calls that this fork no longer has, or "redo" of the last of those two.
+    direction: str
     call_ids: tuple[str, ...]
     changes: tuple[FileChange, ...]
+    folder: str = ""  # the workspace, from which the paths start
 
 
 class Level(StrEnum):
@@ -387,6 +402,7 @@ Event = (
     | CallConfirming
     | CallRevised
     | CallStarted
+    | SnapshotSaved
     | ModeChanged
     | ModelChanged
     | EffortChanged

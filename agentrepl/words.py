@@ -1,5 +1,7 @@
 """Numbers and errors as a row or a message says them."""
 
+from collections.abc import Sequence
+
 
 def duration(seconds: float) -> str:
     """`12ms`, `0.2s`, `1m 05s`, `2h 03m`."""
@@ -37,6 +39,13 @@ def plural(count: int, noun: str) -> str:
     if noun.endswith("y") and not noun.endswith(("ay", "ey", "oy")):
         return f"{count:,} {noun[:-1]}ies"
     return f"{count:,} {noun}s"
+
+
+def some_of(names: Sequence[str], most: int = 2) -> str:
+    """Name up to `most` things, or else one fewer and how many more there are."""
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
 
 
 def line_count(text: str) -> int:

@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from agentrepl.agent import watch
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -18,6 +20,12 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
     if signal.getsignal(number) == signal.SIG_IGN:
         is_interrupt = number == signal.SIGINT
         signal.signal(number, signal.default_int_handler if is_interrupt else signal.SIG_DFL)
+
+
+@pytest.fixture(autouse=True)
+def commands_count_as_quick(monkeypatch):
+    """On a loaded machine any command may take over a second. A test of that sets its own limit."""
+    monkeypatch.setattr(watch, "QUICK_SECONDS", 600)
 
 
 @pytest.fixture(autouse=True)

@@ -68,7 +68,7 @@ def test_a_crash(tmp_path, name):
         assert [line for line in user.lines if line][-2:] == [
             "agentrepl: Internal error (ZeroDivisionError: division by zero). "
             f"The traceback is in {errors}; please report it.",
-            f"agentrepl: To resume: agentrepl -r {log.id}",
+            f"agentrepl: To resume: cd {tmp_path} && agentrepl -r {log.id}",
         ]
         assert "Traceback" not in user.text
     assert "in broken" in errors.read_text()

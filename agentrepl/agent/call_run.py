@@ -37,7 +37,9 @@ class CallRun:
         self._secrets = self._setup.live_policy.secrets
         self._redactor = self._secrets.known()
         self._is_for_files = False
-        self._watch = Watch(self._setup.tracker)
+        self._watch = Watch(
+            self._setup.tracker, self._call_id, conversation.emit, self._setup.stream.sync
+        )
 
     async def run(self) -> Result:
         """Raises `ToolError`. If it is cancelled, the `context` has the result so far."""
@@ -48,9 +50,9 @@ class CallRun:
             if gate.hooks and (ran := self._admitted):
                 await gate.hooks.after(gate.proposal, result, watch, ran.decision, ran.effects)
         except asyncio.CancelledError:
-            if await watch.is_ready(_GRACE_SECONDS):
-                context.if_interrupted(watch.completed(context.result_if_interrupted))
-            else:
+            is_ready = await watch.is_ready(_GRACE_SECONDS)
+            context.if_interrupted(watch.completed(context.result_if_interrupted))
+            if not is_ready:
                 self._setup.tracker.spawn(self._amend(context.result_if_interrupted))
             raise
         except Exception:
@@ -69,7 +71,7 @@ class CallRun:
         effects = gate.proposal.tool.effects(workspace)
         self._is_for_files = bool(effects.reads or effects.writes)
         gate.proposal = await gate.proposal.unmasked(effects, self._secrets.masked)
-        passage = await gate.admit(self.context)
+        passage = await self._admit(gate)
         if isinstance(passage, Stopped):
             self.context.note_stop(passage)
             return passage.result
@@ -78,6 +80,15 @@ class CallRun:
         if passage.permit.is_sandboxed and result.status is Status.FAILED:
             return await self._offer_outside(result, began_in)
         return result
+
+    async def _admit(self, gate: Gate) -> Admitted | Stopped:
+        """Pass the gate and save the earlier state. What cannot be saved is asked about first."""
+        while isinstance(passage := await gate.admit(self.context), Admitted):
+            self._check_interrupt()
+            exposures = await self._watch.prepare(passage.decision, passage.effects)
+            if not gate.must_ask_about(exposures):
+                break
+        return passage
 
     async def _start(self, admitted: Admitted) -> Result:
         self._check_interrupt()
@@ -129,7 +140,7 @@ class CallRun:
         passage: Admitted | Stopped | None = None
         try:
             gate = Gate(self._conversation, self._gate.proposal, sandbox_stop=stop)
-            passage = await gate.admit(context)
+            passage = await self._admit(gate)
         finally:
             if not isinstance(passage, Admitted):
                 state.cwd = ended_in

@@ -64,9 +64,9 @@ def judge(
     cwd: Path,
     *,
     is_outside_sandbox: bool,
-    hook_question: str,
+    question: str,
 ) -> Case:
-    """Blocks. Leaving the sandbox, or a hook's question, makes a call ask that would have run."""
+    """Judge a call. Leaving the sandbox, or a `question`, makes it ask where it would have run."""
 
     def under(policy: Policy) -> Decision:
         return policy.judge(effects, tool=call.name, cwd=cwd)
@@ -76,9 +76,9 @@ def judge(
         asks = decision.verdict.runs_unasked and policy.mode is not Mode.BYPASS
         verdict = Verdict.ASK if asks else decision.verdict
         decision = evolve(decision, verdict=verdict, proposals=())
-    if hook_question and decision.verdict is not Verdict.DENY:
+    if question and decision.verdict is not Verdict.DENY:
         verdict = Verdict.ASK if decision.verdict.runs_unasked else decision.verdict
-        decision = evolve(decision, verdict=verdict, reason=hook_question, proposals=())
+        decision = evolve(decision, verdict=verdict, reason=question, proposals=())
     by = DecidedBy.RULE if decision.rule else DecidedBy.POLICY
     usual = decision if policy.mode is Mode.ASK else under(policy.in_ask_mode)
     if _fate(usual) is not _fate(decision):

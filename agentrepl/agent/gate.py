@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from attrs import evolve
@@ -12,7 +13,9 @@ from agentrepl.agent.case import Case, judge
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooking import CallHooks
 from agentrepl.agent.proposal import Proposal
+from agentrepl.agent.tracking import warnings_of
 from agentrepl.calls import Permit, Result
+from agentrepl.changes.snapshots import Exposure
 from agentrepl.events import CallConfirming, CallRevised, Level, Noticed
 from agentrepl.policy.audit import AuditEntry, DecidedBy, Outcome
 from agentrepl.policy.checks import run_checks
@@ -57,6 +60,18 @@ class Gate:
         self._setup = conversation.setup
         self._found = found
         self._sandbox_stop = sandbox_stop
+        self._exposures: Sequence[Exposure] = ()  # a cause to ask, whatever the policy says
+        self._shown: frozenset[Exposure] = frozenset()  # in the last question
+        self._accepted: set[Exposure] = set()
+
+    def must_ask_about(self, exposures: Sequence[Exposure]) -> bool:
+        """Say whether the call must be admitted again, because undo could not restore these."""
+        if self._setup.policy.mode is Mode.BYPASS:
+            exposures = ()
+        elif self._setup.approver is None:  # or one large file would block every command
+            exposures = [each for each in exposures if each.is_named]
+        self._exposures = exposures if set(exposures) - self._accepted else ()
+        return bool(self._exposures)
 
     async def admit(self, context: Context) -> Admitted | Stopped:
         """Raises `ToolError` for a call that could not run anyway."""
@@ -108,6 +123,8 @@ class Gate:
         effects = self._found or self.proposal.tool.effects(policy.workspace)
         cwd = Path(os.path.realpath(self._conversation.state.cwd))
         question = self.hooks.question if self.hooks else ""
+        if self._exposures and policy.mode is not Mode.BYPASS:
+            question = question or warnings_of(self._exposures)[0]
         is_outside = bool(self._sandbox_stop)
         return judge(
             self.proposal.call,
@@ -115,7 +132,7 @@ class Gate:
             effects,
             cwd,
             is_outside_sandbox=is_outside,
-            hook_question=question,
+            question=question,
         )
 
     def _decide(self, case: Case) -> Admitted | Stopped:
@@ -131,8 +148,10 @@ class Gate:
 
     async def _allow(self, case: Case, why: str) -> Admitted:
         """On the user's word."""
+        self._accepted |= self._shown
+        self._setup.tracker.accept(self._shown)
         await self._record(case, DecidedBy.USER, Outcome.ALLOWED)
-        return evolve(self._admitted(case, why), is_approved=True)
+        return evolve(self._admitted(case, why), is_approved=not self._exposures)
 
     def _admitted(self, case: Case, why: str) -> Admitted:
         is_marked = case.decision.verdict is Verdict.NOTIFY
@@ -145,17 +164,16 @@ class Gate:
         if is_own:
             self.proposal = await self.proposal.drafted(context)
         is_elsewhere = effects.runs is not None and case.cwd != workspace.root
-        checks, beyond_undo = await self._setup.tracker.foresee(case.decision, effects)
-        checks += await self._setup.auditor.in_order(
-            run_checks, case.decision, effects, workspace, beyond_undo
-        )
+        foresight = await self._setup.tracker.foresee(case.decision, effects, self._exposures)
+        self._shown = foresight.exposures
+        checks = await self._setup.auditor.in_order(run_checks, case.decision, effects, workspace)
         return Request(
             self.proposal.call,
             effects,
             case.decision,
             self.proposal.changes if is_own else (),
             workspace.display(case.cwd) if is_elsewhere else "",
-            checks=checks,
+            checks=foresight.checks + checks,
             editable=self.proposal.editable(effects) if is_own else None,
             sandbox_stop=self._sandbox_stop,
             timeout_seconds=self._setup.spec.confirm_timeout_seconds,
@@ -218,7 +236,7 @@ class Gate:
 
     async def _edit(self, case: Case, text: str) -> Stopped | None:
         await self._record(case, DecidedBy.USER, Outcome.EDITED)
-        before = self.proposal.call
+        before, self._exposures = self.proposal.call, ()
         try:
             self.proposal = await asyncio.to_thread(self.proposal.edited, text)
         except ToolError as error:

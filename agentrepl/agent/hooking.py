@@ -76,7 +76,7 @@ class CallHooks:
         # Such a call has no turn among the writers, so changes could not be put down to it.
         if effects.spares_files or decision.is_read_only:
             await run_all()
-        elif changes := await watch.follow(run_all, result.facts, decision, effects):
+        elif changes := await watch.follow(run_all, result.facts):
             self._notes.append(await self._news_of(changes))
 
     def noted(self, result: Result) -> Result:

@@ -37,7 +37,14 @@ class Setup:
         warn = self.stream.warn_once
 
         self.state = ToolState(workspace, KeptOutputs(log.folder) if log else None)
-        self.tracker = Tracker(self.state, workspace, spec.snapshots, self.past.events, warn)
+        self.tracker = Tracker(
+            self.state,
+            workspace,
+            spec.snapshots,
+            self.past.events,
+            warn,
+            lambda path: self.policy.in_ask_mode.forbids_reading(path),
+        )
         self.writers = Writers()
 
         self.approver = PausingApprover(approver, self.writers) if approver else None

@@ -1,7 +1,8 @@
 """Undo, redo and revert as an interface sees them, and what the model must hear of them."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
 
 from attrs import evolve
 
@@ -24,6 +25,8 @@ _FORGOTTEN = (
     "it. These hold changes that you do not remember: {}. Read them before you rely on them.]"
 )
 _MAX_NAMED = 50
+
+_T = TypeVar("_T")
 
 
 class Undoing:
@@ -58,23 +61,34 @@ class Undoing:
     def can_redo(self) -> bool:
         return bool(self._ledger.undone or self._ledger.reverts)
 
-    async def plan_undo(self, call_ids: Collection[str]) -> Plan:
-        """Newest first, skipping calls that changed nothing or are undone."""
-        ledger = self._ledger.copy()
-        return await asyncio.to_thread(planning.plan_undo, ledger, self._files, set(call_ids))
+    @property
+    def is_saving(self) -> bool:
+        """Say whether a command is waiting for the snapshot before it."""
+        return self._setup.tracker.is_holding_a_command
+
+    def go_on_without(self) -> None:
+        self._setup.tracker.go_on_without()
+
+    async def plan_undo(self, call_ids: Collection[str], included: Collection[str] = ()) -> Plan:
+        """Plan to take calls back, newest first, with their uncertain changes to `included`."""
+        return await self._work_out(planning.plan_undo, set(call_ids), set(included))
 
     async def plan_redo(self, call_ids: Collection[str]) -> Plan:
-        ledger = self._ledger.copy()
-        return await asyncio.to_thread(planning.plan_redo, ledger, self._files, set(call_ids))
+        return await self._work_out(planning.plan_redo, set(call_ids))
 
     async def plan_revert(self, change: FileChange, hunk: int | None) -> Plan:
         """Of a net change, or of one of its hunks."""
-        ledger = self._ledger.copy()
-        return await asyncio.to_thread(planning.plan_revert, ledger, self._files, change, hunk)
+        return await self._work_out(planning.plan_revert, change, hunk)
 
     async def net_changes(self, call_ids: Collection[str] | None = None) -> list[NetChange]:
         """Of these calls or of all, in the order of their paths."""
-        return await asyncio.to_thread(net.net_changes, self._ledger.copy(), self._files, call_ids)
+        return await self._work_out(net.net_changes, call_ids)
+
+    async def _work_out(self, work: Callable[..., _T], *arguments: object) -> _T:
+        ledger, files = self._ledger.copy(), self._files
+        return await asyncio.to_thread(
+            lambda: work(ledger.seen_from(files.workspace), files, *arguments)
+        )
 
     async def patch(self, changes: Sequence[FileChange]) -> bytes:
         return await asyncio.to_thread(patching.patch, changes, self._files.objects)
@@ -87,8 +101,21 @@ class Undoing:
         for event in self._restored:
             ids = tuple(each for each in event.call_ids if each in kept)
             changes = tuple(change for change in event.changes if change.path in paths)
-            if event.seq > seq and (ids if event.call_ids else changes):
+            if event.seq > seq and ids:
                 events.append(evolve(event, call_ids=ids, changes=changes))
+            elif event.seq > seq and not event.call_ids:
+                is_forgotten = event.direction == Direction.REVERT and not changes
+                events.append(
+                    evolve(event, direction=Direction.REWIND.value) if is_forgotten else event
+                )
+        # The fork has no row for these undos, and must still be able to put their files back.
+        undos = {self._ledger.undone[each] for each in forgotten if each in self._ledger.undone}
+        for undo in sorted(undos, key=lambda step: step.place):
+            is_shared = not kept.isdisjoint(undo.call_ids)
+            changes = tuple(c for c in undo.changes if not (is_shared and c.path in paths))
+            events += [FilesRestored(Direction.REWIND.value, (), changes, undo.folder)] * bool(
+                changes
+            )
         if standing := await self.net_changes(forgotten):
             events.append(ModelTold(_FORGOTTEN.format(_names([net.change for net in standing]))))
         return tuple(events)
@@ -97,7 +124,7 @@ class Undoing:
         """It can be cancelled while it waits for a call. Once it writes, it sees that through."""
         async with self._setup.writers.alone():
             await self._setup.tracker.settle()
-            await self.recover()  # or a later start might roll back over this one
+            await self._roll_back()  # or a later start might roll back over this one
             is_redo = plan.direction is Direction.REDO
             if any((call_id in self._ledger.undone) != is_redo for call_id in plan.call_ids):
                 raise CannotUndo(f"That is {'redone' if is_redo else 'undone'} already.")
@@ -111,6 +138,12 @@ class Undoing:
             write.result()
 
     async def recover(self) -> None:
+        """Mend what a crash left: an undo half done, and a command whose changes are not known."""
+        await self._roll_back()
+        if amended := await self._setup.tracker.recover():
+            self._conversation.emit(amended)
+
+    async def _roll_back(self) -> None:
         """Roll back an undo that a crash cut short in this workspace."""
         for notice in await asyncio.to_thread(applying.recover, self._files):
             self._conversation.emit(Noticed(notice, Level.WARNING))
@@ -125,7 +158,7 @@ class Undoing:
     def _note(self, event: Event) -> None:
         if isinstance(event, FilesRestored):
             self._restored.append(event)
-            self._untold.append(event)
+            self._untold += [event] * (event.direction != Direction.REWIND)
         elif isinstance(event, ModelTold) and event.text.startswith(_NEWS):
             self._untold.clear()
         elif isinstance(event, ModelTold) and event.text.startswith(_FORGOTTEN.partition("{")[0]):
@@ -139,7 +172,9 @@ class Undoing:
 
     def _conclude(self, plan: Plan) -> None:
         self._setup.state.mark_changed({self._files.place(each.path) for each in plan.changes})
-        self._conversation.emit(FilesRestored(plan.direction.value, plan.call_ids, plan.changes))
+        changes = tuple(evolve(each, hunks=()) for each in plan.changes)  # they may show secrets
+        folder = str(self._setup.workspace.root)
+        self._conversation.emit(FilesRestored(plan.direction.value, plan.call_ids, changes, folder))
 
 
 def _names(changes: Sequence[FileChange]) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 
 from attrs import evolve
 
@@ -12,6 +13,7 @@ from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.gate import Admitted, Gate
 from agentrepl.agent.proposal import Proposal
 from agentrepl.calls import Call, Json, Result
+from agentrepl.changes.snapshots import Exposure
 from agentrepl.events import CallFinished, ModelTold, UserRan
 from agentrepl.policy.decision import Verdict
 from agentrepl.tools.protocol import Context, ToolError
@@ -62,6 +64,9 @@ def _proposal(call: Call) -> Proposal:
 
 
 class _OpenGate(Gate):
+    def must_ask_about(self, exposures: Sequence[Exposure]) -> bool:
+        return False
+
     async def admit(self, context: Context) -> Admitted:
         """It is judged all the same, for the audit log and to learn what it may change."""
         case = await self._judge()

@@ -19,6 +19,7 @@ from agentrepl.versions import is_newer
 from agentrepl.words import os_cause
 
 _VERSION = 1
+_COMPARED_BYTES = 1 << 16
 
 
 def apply(plan: Plan, files: Files) -> None:
@@ -29,7 +30,7 @@ def apply(plan: Plan, files: Files) -> None:
             if files.state(change.path) != change.before:
                 raise CannotUndo(f"Cannot {verb} {change.path}: it has just changed. Try again.")
             if change.after:
-                files.objects.get(change.after.blob)
+                files.objects.check(change.after.blob)
     created = [change.path for change in plan.changes if change.before is None]
     needed = {parent for path in created for parent in files.parents(path)}
     new_folders = sorted(each for each in needed if not files.is_folder(each))
@@ -112,9 +113,9 @@ def _write_all(plan: Plan, files: Files) -> None:
     for change in _in_order(plan.changes):
         with explained(plan.direction, change.path):
             files.replace(change.path, change.before, change.after)
-    for change in plan.changes:
-        if change.after is None and files.workspace.contains(files.place(change.path)):
-            files.remove_empty(files.parents(change.path))
+    removed = [change.path for change in plan.changes if change.after is None]
+    inside = (path for path in removed if files.workspace.contains(files.place(path)))
+    files.remove_empty(sorted({parent for path in inside for parent in files.parents(path)}))
 
 
 def _roll_back(
@@ -151,7 +152,8 @@ def _keep_copies(left: Sequence[FileChange], files: Files, journal: Path) -> str
         if change.before:
             folder.mkdir(mode=0o700, exist_ok=True)
             copy = folder / f"{number}-{Path(change.path).name[-50:]}"
-            copy.write_bytes(files.objects.get(change.before.blob))
+            with copy.open("wb") as file:
+                file.writelines(files.objects.pieces(change.before.blob))
     return f"{said} Earlier copies are in {folder}." if folder.exists() else said
 
 
@@ -170,8 +172,7 @@ def _recover(journal: Path, files: Files) -> list[str]:
             states.outline(each["path"], _state(each["before"]), _state(each["after"]))
             for each in record["files"]
         ]
-        for change in changes:
-            _remove_temporaries(change, files)
+        _remove_temporaries(changes, files)
         left = _keep_copies(_roll_back(changes, record["new_folders"], files), files, journal)
         journal.unlink()
     return [f"Your last {direction} here was cut short, and has been rolled back. {left}".strip()]
@@ -181,13 +182,21 @@ def _state(fields: dict[str, str] | None) -> FileState | None:
     return FileState(fields["blob"], int(fields["mode"])) if fields else None
 
 
-def _remove_temporaries(change: FileChange, files: Files) -> None:
-    """Those beside the file that hold the start of what was being written to it."""
-    if files.false_parent(change.path):
-        return
-    for path in files.place(change.path).parent.glob(".agentrepl-*"):
-        sides = [files.objects.get(side.blob) for side in (change.before, change.after) if side]
-        with contextlib.suppress(OSError):
-            found = TEMPORARY_NAME.fullmatch(path.name) and states.read(path, max(map(len, sides)))
-            if found and any(side.startswith(found[0]) for side in sides):
-                path.unlink()
+def _remove_temporaries(changes: Sequence[FileChange], files: Files) -> None:
+    """Remove each temporary file that holds the start of what was being written beside it."""
+    by_folder: dict[Path, list[FileChange]] = {}
+    for change in changes:
+        if not files.false_parent(change.path):
+            by_folder.setdefault(files.place(change.path).parent, []).append(change)
+    for folder, beside in by_folder.items():
+        sides = [side for change in beside for side in (change.before, change.after) if side]
+        for path in folder.glob(".agentrepl-*"):
+            with contextlib.suppress(OSError):
+                if TEMPORARY_NAME.fullmatch(path.name) and _starts_one_of(path, sides, files):
+                    path.unlink()
+
+
+def _starts_one_of(path: Path, sides: Sequence[FileState], files: Files) -> bool:
+    start = states.read(path, _COMPARED_BYTES)
+    firsts = (next(files.objects.pieces(side.blob), b"") for side in sides)
+    return start is not None and any(first.startswith(start) for first in firsts)

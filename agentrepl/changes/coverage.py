@@ -17,7 +17,21 @@ MAX_FILE_BYTES = 10 * 1024 * 1024
 
 _SOURCES = (".git", ".gitignore", ".ignore")
 # Nearly every test run writes these, and nobody wants them back.
-_CACHE = re.compile(r"__pycache__|\.\w+_cache|\.hypothesis|\.DS_Store|.*\.pyc")
+_CACHE = re.compile(
+    r"__pycache__|\.\w+_cache|\.hypothesis|\.DS_Store|\.coverage(\..*)?|\.eslintcache"
+    r"|.*\.(py[co]|tsbuildinfo|sw[op])"
+)
+# What an install or a build makes again. It is saved only for a command that names it.
+_REGENERABLE = re.compile(
+    r"node_modules|bower_components|jspm_packages|vendor|Pods|deps|\.?venv.*|\.tox|\.nox|\.direnv"
+    r"|\.eggs|.*\.egg-info|\.yarn|\.pnpm-store|\.gradle|\.terraform|\.dart_tool|\.stack-work"
+    r"|_?\.?build|dist(-newstyle)?|target|obj|cmake-build-.*|DerivedData|_site|htmlcov|coverage"
+    r"|\.(next|nuxt|output|svelte-kit|angular|turbo|vite|expo|nyc_output)|\.?([\w-]+-)?cache"
+    r"|.*\.(o|d|a|so|dylib|class)"
+)
+_REGENERABLE_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta", "CMakeCache.txt")
+
+_COMMIT = re.compile(rb"(?m)^\w+ (\w{7})[^\t\n]*\t(?:commit|cherry-pick|revert|am)\b")
 
 
 class Gap(Enum):
@@ -30,15 +44,26 @@ class Gap(Enum):
     UNREADABLE = "unreadable"
     SPECIAL = "not a regular file"
     UNSAVED = "not in the snapshots"
-    MOVED_IN = "moved from where snapshots do not reach"
+    BULK = "too much to save"
+    LAST_COPY = "may be the last copy of what was moved or converted"
     SHARED = "also changed by something else"
     ODD_NAME = "not named in UTF-8"
     OURS = "agentrepl's own"
 
     def is_worth_telling(self, path: str) -> bool:
-        if self is Gap.IGNORED:
-            return not any(map(_CACHE.fullmatch, path.split("/")))
-        return self is not Gap.OURS
+        return self is not Gap.OURS and not (self is Gap.IGNORED and is_cache(path))
+
+
+def is_cache(path: str) -> bool:
+    return any(map(_CACHE.fullmatch, path.split("/")))
+
+
+def is_regenerable(path: str, is_folder: bool) -> bool:
+    """Say whether an ignored file or folder is a cache, a dependency or the product of a build."""
+    name = os.path.basename(path)
+    if _CACHE.fullmatch(name) or _REGENERABLE.fullmatch(name):
+        return True
+    return is_folder and any(os.path.lexists(f"{path}/{mark}") for mark in _REGENERABLE_MARKS)
 
 
 @define(eq=False, slots=False)
@@ -88,6 +113,22 @@ def history_stamp(top: str) -> int:
     files = (f"{own}/HEAD", f"{own}/logs/HEAD", f"{common}/logs/refs/stash")
     tables = (f"{folder}/reftable/tables.list" for folder in (own, common))  # in their place
     return hash(tuple(map(_stamp, (*files, *tables))))
+
+
+def head_log(root: Path) -> Path | None:
+    """Return the file in which the repository around a folder records each move of its HEAD."""
+    top = next((p for p in (root, *root.parents) if os.path.lexists(p / ".git")), None)
+    return top and Path(git_folder(str(top)), "logs/HEAD")
+
+
+def commits_in(log: Path, offset: int) -> list[str]:
+    """Return the short ids of the commits that a `head_log` has recorded since an offset."""
+    try:
+        with log.open("rb") as file:
+            file.seek(offset)
+            return [found.decode() for found in _COMMIT.findall(file.read(1 << 20))]
+    except OSError:
+        return []
 
 
 def _stamp(path: str) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agentrepl.calls import FileState
 from agentrepl.changes.objects import Objects
-from agentrepl.changes.states import state_of
+from agentrepl.changes.states import MAX_HELD_BYTES, state_of
 from agentrepl.records import frozen
 from agentrepl.tools import saving
 from agentrepl.tools.spelling import as_listed
@@ -74,7 +74,7 @@ class Files:
             raise OSError(errno.ESTALE, "changed meanwhile")
         if new is None:
             path.unlink()
-        elif old and stat.S_ISREG(old.mode) and stat.S_ISREG(new.mode):
+        elif old and self._is_rewritten(old, new):
             if old.blob != new.blob:
                 saving.save(path, self.objects.get(new.blob), expected=self.objects.get(old.blob))
             if path.stat().st_mode != new.mode:
@@ -91,12 +91,19 @@ class Files:
                 if self.is_folder(name):
                     self.place(name).rmdir()
 
+    def _is_rewritten(self, old: FileState, new: FileState) -> bool:
+        """Say whether the file is kept and given other bytes, which keeps its hard links."""
+        if not (stat.S_ISREG(old.mode) and stat.S_ISREG(new.mode)):
+            return False
+        sizes = (self.objects.size(state.blob) for state in (old, new))
+        return old.blob == new.blob or max(sizes) <= MAX_HELD_BYTES
+
     def _put(self, name: str, old: FileState | None, new: FileState) -> None:
-        path, data = self.place(name), self.objects.get(new.blob)
+        path = self.place(name)
         self._take_spelling(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         with saving.swapping(path) as temporary:
-            _create(temporary, data, new.mode)
+            _create(temporary, self.objects.pieces(new.blob), new.mode)
             if self.is_folder(name):
                 for folder, _, _ in os.walk(path, topdown=False):
                     os.rmdir(folder)
@@ -118,15 +125,15 @@ class Files:
                 found.rename(self.place(step))
 
 
-def _create(path: Path, data: bytes, mode: int) -> None:
+def _create(path: Path, pieces: Iterator[bytes], mode: int) -> None:
     if stat.S_ISLNK(mode):
-        os.symlink(data, path)
+        os.symlink(b"".join(pieces), path)
         if path.lstat().st_mode != mode:  # on macOS a link has a mode of its own
             with contextlib.suppress(OSError, NotImplementedError):
                 os.chmod(path, stat.S_IMODE(mode), follow_symlinks=False)
         return
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(data)
+        file.writelines(pieces)
         file.flush()
         os.fchmod(file.fileno(), stat.S_IMODE(mode))
         os.fsync(file.fileno())

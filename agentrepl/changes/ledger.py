@@ -1,10 +1,22 @@
 """The changes that calls made, and their undos and redos, in the order in which they happened."""
 
-from attrs import Factory, define, field, frozen
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from attrs import Factory, define, evolve, field, frozen
 
 from agentrepl.calls import Facts, FileChange
 from agentrepl.changes.plan import Direction
-from agentrepl.events import CallAmended, CallFinished, Event, FilesRestored
+from agentrepl.events import (
+    CallAmended,
+    CallFinished,
+    ConversationStarted,
+    Event,
+    FilesRestored,
+    SnapshotSaved,
+)
+from agentrepl.tools.workspace import Workspace
 
 
 def is_kept(change: FileChange) -> bool:
@@ -20,6 +32,7 @@ class Step:
     changes: tuple[FileChange, ...]
     direction: Direction | None = None
     uncovered: str = ""
+    folder: str = ""  # the workspace at the time, from which the paths start
     _by_path: dict[str, FileChange] = field(init=False)
 
     @_by_path.default
@@ -35,7 +48,8 @@ class Ledger:
     steps: list[Step] = Factory(list)
     calls: dict[str, Step] = Factory(dict)  # oldest first
     undone: dict[str, Step] = Factory(dict)  # the undo of each call that is undone now
-    reverts: list[Step] = Factory(list)  # those that have not been put back
+    reverts: list[Step] = Factory(list)  # and rewinds, that have not been put back
+    folder: str = ""  # where calls run now
 
     @property
     def last_undone(self) -> tuple[str, ...]:
@@ -51,15 +65,41 @@ class Ledger:
     def copy(self) -> "Ledger":
         return Ledger(list(self.steps), dict(self.calls), dict(self.undone), list(self.reverts))
 
+    def seen_from(self, workspace: Workspace) -> "Ledger":
+        """Return the ledger with each path leading from this workspace to where its call ran.
+
+        A folder that is gone is taken to have become this one, as when a project is renamed.
+        """
+        folders = {step.folder for step in self.steps if step.changes} - {"", str(workspace.root)}
+        places = _places(folders, workspace.root)
+        if not places:
+            return self
+
+        def moved(step: Step) -> Step:
+            place = places.get(step.folder, workspace.root)
+            changes = (evolve(c, path=workspace.display(place / c.path)) for c in step.changes)
+            return evolve(step, changes=tuple(changes), folder=str(workspace.root))
+
+        steps = list(map(moved, self.steps))
+        return Ledger(
+            steps,
+            {call_id: steps[step.place] for call_id, step in self.calls.items()},
+            {call_id: steps[step.place] for call_id, step in self.undone.items()},
+            [steps[step.place] for step in self.reverts],
+        )
+
     def apply(self, event: Event) -> None:
         match event:
+            case ConversationStarted(workspace=folder) | SnapshotSaved(folder=folder):
+                self.folder = folder
             case CallFinished() | CallAmended():
                 self._add_call(event.call_id, event.result.facts)
             case FilesRestored() if event.direction in list(Direction):
                 direction = Direction(event.direction)
-                step = Step(len(self.steps), event.call_ids, event.changes, direction)
+                folder = event.folder or self.folder
+                step = Step(len(self.steps), event.call_ids, event.changes, direction, "", folder)
                 self.steps.append(step)
-                if direction is Direction.REVERT:
+                if direction in (Direction.REVERT, Direction.REWIND):
                     self.reverts.append(step)
                 elif not event.call_ids:
                     del self.reverts[-1:]
@@ -71,6 +111,23 @@ class Ledger:
     def _add_call(self, call_id: str, facts: Facts) -> None:
         """It takes its place when it finishes, though its changes may be known only later."""
         changes = tuple(c for c in facts.changes if c.before != c.after or not is_kept(c))
-        place = self.calls[call_id].place if call_id in self.calls else len(self.steps)
-        self.calls[call_id] = Step(place, (call_id,), changes, uncovered=facts.uncovered)
+        first = self.calls.get(call_id)
+        place, folder = (first.place, first.folder) if first else (len(self.steps), self.folder)
+        self.calls[call_id] = Step(place, (call_id,), changes, None, facts.uncovered, folder)
         self.steps[place : place + 1] = [self.calls[call_id]]
+
+
+def _places(folders: Iterable[str], root: Path) -> dict[str, Path]:
+    """Return where each folder is now. Those inside a renamed one have moved with it."""
+    places: dict[str, Path] = {}
+    gone: list[Path] = []
+    for folder in sorted(folders):
+        path = Path(folder)
+        if os.path.isdir(folder):
+            places[folder] = path
+        elif outer := next((each for each in gone if path.is_relative_to(each)), None):
+            places[folder] = root / path.relative_to(outer)
+        else:
+            gone.append(path)
+            places[folder] = root
+    return places

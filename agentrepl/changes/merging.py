@@ -6,9 +6,12 @@ from collections.abc import Sequence
 
 from agentrepl.calls import FileState
 from agentrepl.changes.objects import Objects
+from agentrepl.changes.states import is_stamp, resolved
 from agentrepl.tools import diffing, textfile
 
 _BYTES = textfile.Encoding("latin-1")  # one character for each byte, whatever they mean
+
+_MAX_MERGED_BYTES = 64 * 1024 * 1024
 
 _Edit = tuple[int, int, list[str]]  # base[a:b] became these lines
 
@@ -20,7 +23,8 @@ class Conflict(Exception):
 def merge(
     base: FileState | None, ours: FileState | None, theirs: FileState | None, objects: Objects
 ) -> FileState | None:
-    """Raises `Conflict`, `Gone` and `OSError`."""
+    """Make the change from `base` to `theirs` in `ours`. Raises `Conflict`, `Gone`, `OSError`."""
+    base, theirs = resolved(base, objects), resolved(theirs, objects)
     if ours == base:
         return theirs
     if theirs in (base, ours):
@@ -60,8 +64,11 @@ def decoded(
     states: Sequence[FileState | None], objects: Objects
 ) -> tuple[textfile.Encoding, list[str]] | None:
     """As text that encodes to the same bytes again. None if one is a link or is binary."""
-    if any(state and not stat.S_ISREG(state.mode) for state in states):
-        return None
+    for state in filter(None, states):
+        if is_stamp(state) or not stat.S_ISREG(state.mode):
+            return None
+        if objects.size(state.blob) > _MAX_MERGED_BYTES:
+            return None
     sides = [objects.get(state.blob) if state else b"" for state in states]
     found = {textfile.detect(data) for data in sides if data}
     if all(each and not each.is_wide for each in found):

@@ -9,7 +9,7 @@ from agentrepl.changes import merging
 from agentrepl.changes.files import Files
 from agentrepl.changes.ledger import Ledger, Step, is_kept
 from agentrepl.changes.objects import Gone, Objects
-from agentrepl.changes.states import describe
+from agentrepl.changes.states import describe, is_stamp
 from agentrepl.records import frozen
 from agentrepl.tools import diffing
 
@@ -38,7 +38,7 @@ def net_changes(ledger: Ledger, files: Files, call_ids: Collection[str] | None) 
         if not calls:
             continue
         try:
-            is_whole = all(is_kept(change) for _, change in calls)
+            is_whole = all(is_kept(change) and not is_stamp(change.after) for _, change in calls)
             found.append(_net(history, calls, chosen, files) if is_whole else _as_recorded(calls))
         except (Gone, OSError):
             found.append(_as_recorded(calls))
@@ -69,7 +69,11 @@ def _net(history: _History, calls: _History, chosen: set[str], files: Files) -> 
         before = history[0][1].before  # exact, where merging repeated lines may not be
     if before == now:
         return None
-    change = describe(path, before, now, objects)
+    change = evolve(
+        describe(path, before, now, objects),
+        is_uncertain=any(each.is_uncertain for _, each in calls),
+        is_private=any(each.is_private for _, each in calls),
+    )
     makers = tuple(map(blame.call_of, change.hunks))
     return NetChange(change, makers, is_edited_outside, calls[-1][0].call_ids[0])
 

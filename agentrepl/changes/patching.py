@@ -17,9 +17,9 @@ _NO_BLOB = "0" * 40
 
 
 def patch(changes: Sequence[FileChange], objects: Objects) -> bytes:
-    """Blocks. Raises `CannotUndo`."""
+    """Return a patch of all but the private changes. It blocks, and raises `CannotUndo`."""
     parts: list[str] = []
-    for change in changes:
+    for change in (each for each in changes if not each.is_private):
         path, before, after = change.path, change.before, change.after
         if not is_kept(change):
             raise CannotUndo(f"Cannot make a patch of {path}: no snapshot of it was kept.")

@@ -16,6 +16,7 @@ class Direction(StrEnum):
     UNDO = "undo"
     REDO = "redo"
     REVERT = "revert"  # of a hunk or a file, whichever calls made it
+    REWIND = "rewind"  # an undo that a fork has inherited, of calls that it does not have
 
 
 @frozen
@@ -25,6 +26,8 @@ class Plan:
     direction: Direction
     call_ids: tuple[str, ...]
     changes: tuple[FileChange, ...]
+    # What changed while the calls ran and may not be their work, of those that it leaves alone.
+    uncertain: tuple[FileChange, ...] = field(default=(), kw_only=True)
     caveats: tuple[str, ...] = field(default=(), kw_only=True)  # what it cannot take back
 
 

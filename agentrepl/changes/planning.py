@@ -16,7 +16,10 @@ from agentrepl.tools import diffing
 _MAX_HUNK_CHARS = 1_000_000  # of one plan, which is drawn and then stored
 
 
-def plan_undo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
+def plan_undo(
+    ledger: Ledger, files: Files, call_ids: Collection[str], included: Collection[str] = ()
+) -> Plan:
+    """Plan to take calls back. Of their uncertain changes, only those to `included` paths go."""
     asked = [call for call_id, call in ledger.calls.items() if call_id in call_ids]
     standing = [call for call in asked if call.call_ids[0] not in ledger.undone]
     calls = [call for call in standing if call.changes]
@@ -25,11 +28,23 @@ def plan_undo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
             raise CannotUndo("That is undone already.")
         missed = "; ".join(_caveats(asked))
         raise CannotUndo(f"Nothing to undo: {missed or 'no file was changed'}.")
-    draft = _Draft(ledger, files, Direction.UNDO, _ids(calls))
-    for call in reversed(calls):
+    left = [c for call in calls for c in call.changes if c.is_uncertain and c.path not in included]
+    # If a move is half included, its result is the last copy.
+    unrestored = {change.before.blob for change in left if change.before and not change.after}
+    left_paths = {change.path for change in left}
+    taken: dict[Step, list[FileChange]] = {call: [] for call in calls}
+    for call in calls:
         for change in call.changes:
-            draft.take_back(change, since=call.place)
-    return draft.plan(_caveats(standing))
+            if change.after and not change.before and change.after.blob in unrestored:
+                left += [change] * (not (change.is_uncertain and change.path in left_paths))
+            elif not (change.is_uncertain and change.path in left_paths):
+                taken[call].append(change)
+    draft = _Draft(ledger, files, Direction.UNDO, _ids([call for call in calls if taken[call]]))
+    for call in reversed(calls):
+        for change in taken[call]:
+            draft.take_back(change, since=call.place, may_stay=change.path in left_paths)
+    by_path = {change.path: change for change in left}
+    return evolve(draft.plan(_caveats(standing)), uncertain=tuple(by_path.values()))
 
 
 def plan_redo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
@@ -51,7 +66,8 @@ def plan_redo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
         own = [call for call in calls if ledger.undone[call.call_ids[0]] is undo]
         # Taking back the undo itself is exact, where merging the calls anew might not be.
         is_whole = len(own) == len(undo.call_ids)
-        made = [change for call in own for change in call.changes]
+        paths = {change.path for change in undo.changes}
+        made = [change for call in own for change in call.changes if change.path in paths]
         backwards = [evolve(change, before=change.after, after=change.before) for change in made]
         for change in undo.changes if is_whole else backwards:
             draft.take_back(change, since=place)
@@ -74,7 +90,8 @@ def _ids(calls: Sequence[Step]) -> tuple[str, ...]:
 
 
 def _caveats(calls: Sequence[Step]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(call.uncovered for call in calls if call.uncovered))
+    parts = (part for call in calls for part in call.uncovered.split("; "))
+    return tuple(dict.fromkeys(filter(None, parts)))
 
 
 def _without_hunk(
@@ -103,7 +120,8 @@ class _Draft:
         self._now: dict[str, FileState | None] = {}
         self._next: dict[str, FileState | None] = {}
 
-    def take_back(self, change: FileChange, *, since: int) -> None:
+    def take_back(self, change: FileChange, *, since: int, may_stay: bool = False) -> None:
+        """Merge a change out of its file. With `may_stay`, a conflict leaves the file as it is."""
         path = change.path
         if not is_kept(change):
             raise CannotUndo(f"Cannot {self._direction} {path}: no snapshot of it was kept.")
@@ -114,6 +132,8 @@ class _Draft:
             try:
                 merged = merging.merge(change.after, ours, change.before, self._files.objects)
             except merging.Conflict:
+                if may_stay:
+                    return
                 parent = self._files.false_parent(path)
                 if parent and parent not in self._next:
                     raise self._blocked(path, parent) from None

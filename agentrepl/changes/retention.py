@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentrepl.cancelling import Checkpoint
-from agentrepl.changes.objects import Gone, Objects
+from agentrepl.changes.objects import Objects
 from agentrepl.folders import data_folder
 from agentrepl.store import log, shelf
 
@@ -32,16 +32,12 @@ def project_objects(root: Path) -> Objects:
 class _ProjectObjects(Objects):
     """A project whose folder was renamed has its earlier snapshots under the old name."""
 
-    def get(self, blob: str) -> bytes:
-        with contextlib.suppress(Gone):
-            return super().get(blob)
-        for store in _entries(self.folder.parent):
-            with contextlib.suppress(Gone):
-                data = Objects(Path(store.path)).get(blob)
-                with contextlib.suppress(OSError):
-                    self.put(data)
-                return data
-        raise Gone(blob)
+    def _find(self, blob: str) -> str:
+        own = self._path(blob)
+        if os.path.exists(own):
+            return own
+        others = (Objects(Path(store.path))._path(blob) for store in _entries(self.folder.parent))
+        return next(filter(os.path.exists, others), own)
 
 
 class Lease:
@@ -98,8 +94,8 @@ def delete_with_snapshots(conversation_id: str) -> None:
     if Objects(store).is_newer:
         return
     with contextlib.suppress(OSError):  # with a log unread, it is not known what can go
-        for other in shelf.listings(workspace) if blobs else ():
-            blobs -= _blobs_in(other.path)
+        for other in shelf.listings():  # of every folder, as the project may have been renamed
+            blobs -= _blobs_in(other.path) if blobs else set()
         needed_since = _needed_since(str(store))
         for blob in blobs:
             path = f"{store}/objects/{blob[:2]}/{blob[2:]}"

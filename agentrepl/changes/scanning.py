@@ -6,17 +6,17 @@ Files are read as they are and git is never run, so no filter, attribute or hook
 import os
 import stat
 import time
-from collections.abc import Callable, Collection
-from operator import attrgetter
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from attrs import Factory, define, evolve
+from attrs import Factory, define, evolve, field
 
 from agentrepl.calls import FileState
 from agentrepl.cancelling import Checkpoint
 from agentrepl.changes import states
 from agentrepl.changes.coverage import MAX_FILE_BYTES, Gap, Rules, history_stamp, rule_stamps
 from agentrepl.changes.objects import Objects
+from agentrepl.changes.states import Signature, is_settled, signature_of
 from agentrepl.changes.watching import Watcher
 from agentrepl.records import frozen
 
@@ -25,14 +25,7 @@ MAX_BYTES = 500 * 1024 * 1024
 MAX_WRITTEN_FILES = 20_000  # by one command, which waits while they are copied
 _MAX_DEPTH = 100
 _MAX_WALK_SECONDS = 20
-# A second write within one tick of a file system's clock leaves the same times.
-_TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_100_000_000
 _PLACEHOLDERS = (stat.S_IFREG | 0o1600, stat.S_IFDIR | 0o1700)  # the sandbox's
-
-Signature = tuple[int, int, int, int, int]  # change time, size, mode, inode, modification time
-_signature: Callable[[os.stat_result], Signature] = attrgetter(
-    "st_ctime_ns", "st_size", "st_mode", "st_ino", "st_mtime_ns"
-)
 
 
 class TooBig(Exception):
@@ -64,13 +57,18 @@ class Entry:
 
 @define(eq=False)
 class Listing:
-    inherited: Rules
-    stamps: list[int]
-    rules: Rules
+    """What a folder holds. One that was not listed under the ignore rules has none."""
+
     entries: dict[str, Entry] = Factory(dict)
+    inherited: Rules | None = None
+    stamps: list[int] = Factory(list)
+    rules: Rules | None = None
     is_held: bool = False  # some entries keep a verdict that older rules gave
     has_hard_links: bool = False  # whose files can change with no word about this folder
     roll: "_Roll | None" = None
+    # These are worked out once, since most listings are shared by many snapshots.
+    blob: str = field(default="", init=False)
+    gaps: list[tuple[str, Entry]] | None = field(default=None, init=False)
 
 
 @frozen
@@ -85,21 +83,72 @@ class _Roll:
     def holds(self, count: int | None) -> bool:
         """Whether its first `count` paths, or all, are as they were. The first is the folder."""
         try:
-            now = list(map(_signature, map(os.lstat, self.paths[:count])))
+            now = list(map(signature_of, map(os.lstat, self.paths[:count])))
         except OSError:
             return False
         return now == self.signatures[:count]
 
 
-class Scanner:
-    """It blocks, and is for one thread at a time. `ours` are folders to stay out of."""
+Unread = tuple[str, Entry, Entry | None]  # a file's path, its entry to fill in, and its last one
 
-    def __init__(self, root: Path, objects: Objects, ours: Collection[Path] = ()) -> None:
-        self.latest: Entry | None = None
+
+class Copier:
+    """Puts files in the store and fills in their entries. Any thread may read its counts."""
+
+    def __init__(self, objects: Objects) -> None:
+        self.objects = objects
         self.refusal: OSError | None = None  # why the store last refused a file
+        self.done = self.total = 0
+
+    def copy(self, unread: Collection[Unread], checkpoint: Checkpoint, *, is_exact: bool) -> None:
+        """Copy the files. With `is_exact`, one that has changed since it was listed is a gap."""
+        self.done, self.total, has_room = 0, len(unread), True
+        for path, entry, old in unread:
+            checkpoint()
+            has_room = has_room and self._copy(path, entry, checkpoint, is_exact)
+            if not has_room:
+                leave_uncopied([(path, entry, old)], Gap.UNSAVED, stamps=is_exact)
+            self.done += 1
+
+    def _copy(self, path: str, entry: Entry, checkpoint: Checkpoint, is_exact: bool) -> bool:
+        """Copy one file. False if the store takes no more."""
+        now = time.time_ns()
+        try:
+            found = states.store(path, self.objects, checkpoint)
+        except OSError as error:
+            if states.is_store_failure(error, self.objects):
+                self.refusal = error
+                return False
+            entry.gap = Gap.UNREADABLE
+            return True
+        if found is None or (is_exact and found[1] != entry.signature):
+            entry.gap = Gap.SHARED
+        else:
+            entry.blob, entry.signature = found
+            entry.is_settled = is_settled(entry.signature, now)
+        return True
+
+
+def leave_uncopied(unread: Iterable[Unread], gap: Gap, *, stamps: bool) -> None:
+    """Mark files as not stored. With `stamps`, one whose earlier bytes are stored stays covered."""
+    for _, entry, old in unread:
+        if stamps and old and old.blob:
+            entry.blob = states.stamp(entry.signature)
+        else:
+            entry.gap = gap
+
+
+class Scanner:
+    """Lists and stores a workspace's files. It blocks, and is for one thread at a time.
+
+    `ours` are folders to stay out of.
+    """
+
+    def __init__(self, root: Path, copier: Copier, ours: Collection[Path] = ()) -> None:
+        self.latest: Entry | None = None
         self._root = root
-        self._objects = objects
-        self._ours = (objects.folder, *ours)
+        self._copier = copier
+        self._ours = ours
         self._above: tuple[object, Rules] | None = None
         self._watcher = Watcher(root)
 
@@ -107,23 +156,21 @@ class Scanner:
         self._watcher.close()
 
     def snapshot(self, checkpoint: Checkpoint, *, follows_command: bool = False) -> Entry:
-        """Raises `TooBig`, before anything is copied.
+        """Return the workspace's tree, or raise `TooBig` before anything is copied.
 
-        After a command, what was covered stays so and what was ignored does too, whatever the
-        command did to the rules: otherwise it would seem to have made or removed those files.
+        After a command nothing is too big: the bulk that it made is left out instead. What was
+        covered stays so and what was ignored does too, whatever the command did to the rules.
+        Otherwise it would seem to have made or removed those files.
         """
-        if not (follows_command or os.path.isdir(self._objects.folder)):
-            self.latest = None  # the store was emptied
         self._watcher.catch_up()
         ours = {os.path.realpath(path) for path in self._ours}
         walk = _Walk(ours, checkpoint, follows_command, self._watcher)
         root = walk.folder(str(self._root), self.latest, self._rules_above(), depth=0)
-        can_copy = not follows_command or len(walk.unread) <= MAX_WRITTEN_FILES
-        for path, entry in walk.unread:
-            checkpoint()
-            can_copy = can_copy and self._copy(path, entry, is_exact=follows_command)
-            if not can_copy:
-                entry.gap = Gap.UNSAVED
+        written_bytes = sum(entry.signature[1] for _, entry, _ in walk.unread)
+        if follows_command and (len(walk.unread) > MAX_WRITTEN_FILES or written_bytes > MAX_BYTES):
+            leave_uncopied(walk.unread, Gap.BULK, stamps=True)
+        else:
+            self._copier.copy(walk.unread, checkpoint, is_exact=follows_command)
         self.latest = root
         return root
 
@@ -133,26 +180,6 @@ class Scanner:
             self._above = stamps, Rules.above(self._root)
         return self._above[1]
 
-    def _copy(self, path: str, entry: Entry, *, is_exact: bool) -> bool:
-        """False if the store takes no more."""
-        now = time.time_ns()
-        try:
-            found = states.read(path, MAX_FILE_BYTES)
-        except OSError:
-            entry.gap = Gap.UNREADABLE
-            return True
-        if found is None or (is_exact and _signature(found[1]) != entry.signature):
-            entry.gap = Gap.SHARED  # it changed again, after the walk
-            return True
-        try:
-            entry.blob = self._objects.put(found[0])
-        except OSError as error:
-            self.refusal = error
-            return False
-        entry.signature = _signature(found[1])
-        entry.is_settled = _is_settled(entry.signature, now)
-        return True
-
 
 class _Walk:
     """Looks at every status, and reads no file. Those that must be read are left in `unread`."""
@@ -161,13 +188,14 @@ class _Walk:
         self, ours: set[str], checkpoint: Checkpoint, holds_verdicts: bool, watcher: Watcher
     ) -> None:
         self._watcher = watcher
-        self.unread: list[tuple[str, Entry]] = []
+        self.unread: list[Unread] = []
         self._ours = ours
         self._checkpoint = checkpoint
         self._holds_verdicts = holds_verdicts
         self._began_ns = time.time_ns()
         self._deadline = time.monotonic() + _MAX_WALK_SECONDS
         self._entries = self._bytes = 0
+        self._is_limited = not holds_verdicts
 
     def folder(self, path: str, old: Entry | None, inherited: Rules, depth: int) -> Entry:
         known = old.listing if old else None
@@ -203,13 +231,16 @@ class _Walk:
             is_gone = isinstance(error, FileNotFoundError)
             return Entry((0, 0, stat.S_IFDIR, 0, 0), None if is_gone else Gap.UNREADABLE)
         try:
-            signature = _signature(os.fstat(fd))
+            signature = signature_of(os.fstat(fd))
             known = old.listing if old else None
             is_same = bool(old and known and old.is_settled and old.signature == signature)
             names = known.entries if known and is_same else os.listdir(fd)
             self._check_limits(len(names))
-            listing = _listing(path, names, known, inherited)
-            self._fill(listing, path, fd, names, known, depth)
+            stamps = rule_stamps(path, names)
+            is_current = known and known.inherited is inherited and known.stamps == stamps
+            rules = (is_current and known and known.rules) or inherited.entering(path, names)
+            listing = Listing({}, inherited, stamps, rules)
+            self._fill(listing, rules, path, fd, names, known, depth)
         except OSError:
             return Entry((0, 0, stat.S_IFDIR, 0, 0), Gap.UNREADABLE)
         finally:
@@ -217,11 +248,12 @@ class _Walk:
         self._check_limits(0)
         if old and known and is_same and _is_alike(known, listing):
             return old
-        return Entry(signature, None, _is_settled(signature, self._began_ns), listing=listing)
+        return Entry(signature, None, is_settled(signature, self._began_ns), listing=listing)
 
     def _fill(
         self,
         listing: Listing,
+        rules: Rules,
         folder: str,
         fd: int,
         names: Collection[str],
@@ -229,34 +261,52 @@ class _Walk:
         depth: int,
     ) -> None:
         olds, entries = known.entries if known else {}, listing.entries
-        is_current = bool(known and known.rules is listing.rules and not known.is_held)
+        is_current = bool(known and known.rules is rules and not known.is_held)
         listing.is_held = bool(known) and not is_current and self._holds_verdicts
         for name in names:
             try:
                 s = os.lstat(name, dir_fd=fd)
             except FileNotFoundError:
                 continue
-            signature, old = _signature(s), olds.get(name)
+            signature, old = signature_of(s), olds.get(name)
             is_same = old is not None and old.signature == signature and old.is_settled
             path, is_folder = f"{folder}/{name}", stat.S_ISDIR(s.st_mode)
             if old and (self._holds_verdicts or (is_current and old.is_folder == is_folder)):
                 is_ignored = old.gap is Gap.IGNORED
                 listing.is_held |= old.is_folder != is_folder
             else:
-                is_ignored = listing.rules.leave_out(path, name, is_folder)
+                is_ignored = rules.leave_out(path, name, is_folder)
             if gap := self._gap(path, name, s, is_ignored, depth):
                 if gap is Gap.GIT:
                     signature = (history_stamp(folder), 0, s.st_mode, s.st_ino, 0)
                 is_same = old is not None and old.signature == signature and old.gap is gap
                 entries[name] = old if old and is_same else Entry(signature, gap)
+            elif is_folder and (self._is_limited or (old and old.listing)):
+                entries[name] = self.folder(path, old, rules.below(path, name), depth + 1)
             elif is_folder:
-                entries[name] = self.folder(path, old, listing.rules.below(path, name), depth + 1)
+                inner = self._new_folder(path, rules.below(path, name), depth + 1)
+                entries[name] = inner or Entry(signature, Gap.BULK)
             else:
                 self._bytes += s.st_size
                 listing.has_hard_links |= s.st_nlink > 1
                 entries[name] = old if old and is_same and old.blob else Entry(signature)
                 if entries[name] is not old:
-                    self.unread.append((path, entries[name]))
+                    self.unread.append((path, entries[name], old))
+
+    def _new_folder(self, path: str, inherited: Rules, depth: int) -> Entry | None:
+        """List a folder that a command made. None if it takes the workspace past a limit."""
+        entries, size_bytes, unread = self._entries, self._bytes, len(self.unread)
+        self._is_limited = True
+        try:
+            found = self.folder(path, None, inherited, depth)
+            if len(self.unread) <= MAX_WRITTEN_FILES:
+                return found
+        except TooBig:
+            pass
+        finally:
+            self._is_limited = False
+        self._entries, self._bytes, self.unread[unread:] = entries, size_bytes, []
+        return None
 
     def _gap(
         self, path: str, name: str, status: os.stat_result, is_ignored: bool, depth: int
@@ -277,19 +327,14 @@ class _Walk:
     def _check_limits(self, more_entries: int) -> None:
         self._checkpoint()
         self._entries += more_entries
+        if not self._is_limited:
+            return
         if self._entries > MAX_ENTRIES:
             raise TooBig(f"has over {MAX_ENTRIES:,} files")
         if self._bytes > MAX_BYTES:
             raise TooBig(f"holds over {MAX_BYTES >> 20} MB")
         if time.monotonic() > self._deadline:
             raise TooBig(f"takes over {_MAX_WALK_SECONDS} s to list")
-
-
-def _listing(path: str, names: Collection[str], known: Listing | None, inherited: Rules) -> Listing:
-    stamps = rule_stamps(path, names)
-    if known and known.inherited is inherited and known.stamps == stamps:
-        return Listing(inherited, stamps, known.rules)
-    return Listing(inherited, stamps, inherited.entering(path, names))
 
 
 def _is_alike(old: Listing, new: Listing) -> bool:
@@ -303,7 +348,7 @@ def _roll(path: str, folder: Entry, listing: Listing) -> _Roll | None:
     paths, signatures, size, folders = [os.fsencode(path)], [folder.signature], 0, []
     for name, entry in listing.entries.items():
         inner = f"{path}/{name}"
-        if entry.listing:
+        if entry.listing and entry.listing.inherited:
             folders.append((name, inner, entry.listing.inherited))
         elif entry.is_settled or entry.gap in (Gap.IGNORED, Gap.LARGE):
             paths.append(os.fsencode(inner))
@@ -312,8 +357,3 @@ def _roll(path: str, folder: Entry, listing: Listing) -> _Roll | None:
         else:
             return None
     return _Roll(paths, signatures, size, folders)
-
-
-def _is_settled(signature: Signature, seen_ns: int) -> bool:
-    changed_ns = signature[0]
-    return changed_ns + (_TICK_NS if changed_ns % 10_000_000 else _COARSE_TICK_NS) < seen_ns

@@ -5,10 +5,10 @@ from agentrepl.agent.resuming import Sequel
 from agentrepl.commands.console import Console
 from agentrepl.commands.conversations import check_idle, switch
 from agentrepl.commands.table import Command, CommandError
-from agentrepl.commands.undo import changers, undo
+from agentrepl.commands.undo import caveats_of, changers, undo
 from agentrepl.questions.question import REFUSE
 from agentrepl.render.blocks import Text
-from agentrepl.transcript.items import Item, Row, with_nested
+from agentrepl.transcript.items import Item
 from agentrepl.words import plural
 
 _BOTH, _FILES, _CONVERSATION = "b", "f", "c"
@@ -48,15 +48,13 @@ async def rewind(agent: Agent, console: Console, prompt: Item) -> None:
         f"files: undo {plural(len(standing), 'call')}, in {plural(len(files), 'file')}"
     ] * bool(standing)
     about += ["conversation: go on from before it; this one stays resumable"] * can_fork
-    if not standing and any(
-        isinstance(row, Row) and row.call.facts.uncovered for row in with_nested(since)
-    ):
-        about.append("files: what has changed since cannot be undone")
     blocks = [
         Text(prompt.text[:300].strip() + "\n\n", "class:user"),
         Text("\n".join(about), "class:muted"),
     ]
-    key = await console.ask("Rewind to This Prompt", blocks, {**choices, REFUSE: "cancel"})
+    warnings = [f"undo cannot restore: {caveat}" for caveat in caveats_of(since)]
+    choices[REFUSE] = "cancel"
+    key = await console.ask("Rewind to This Prompt", blocks, choices, warnings)
     if key in (_BOTH, _FILES) and not await undo(agent, console, since):
         return
     if key in (_BOTH, _CONVERSATION) and agent.log:

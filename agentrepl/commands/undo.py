@@ -1,21 +1,26 @@
 """Taking changes back: what is asked and said, for the keys and for the commands alike."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from attrs import evolve
 
 from agentrepl.agent.agent import Agent
-from agentrepl.calls import MIXED_UP
+from agentrepl.calls import FileChange
 from agentrepl.changes.plan import CannotUndo, CutShort, Direction, Plan
 from agentrepl.commands.console import Console
 from agentrepl.commands.table import Command, CommandError
 from agentrepl.drawing.sources import heading_of
-from agentrepl.formatters.changes import change_blocks
+from agentrepl.formatters.changes import change_blocks, change_list
 from agentrepl.questions.question import ALLOW, REFUSE
-from agentrepl.render.blocks import Block, Text
+from agentrepl.render.blocks import Block, Styled, Text
 from agentrepl.transcript.items import Entry, Item, Prompt, Row, Stack, with_nested
 from agentrepl.transcript.transcript import Transcript
 from agentrepl.words import plural
 
 _DONE = {Direction.UNDO: "Undone", Direction.REDO: "Redone", Direction.REVERT: "Reverted"}
+_ALL, _PICK, _LEAVE = "a", "h", "l"
+_GAP = Styled([()])
 
 
 def undo_commands(
@@ -51,24 +56,48 @@ def changers(items: Iterable[Item]) -> list[Row]:
     return [row for row in with_nested(items) if isinstance(row, Row) and row.call.facts.changes]
 
 
+def caveats_of(items: Iterable[Item]) -> list[str]:
+    """Return what the calls among these items did that no undo takes back."""
+    calls = [row.call for row in with_nested(items) if isinstance(row, Row)]
+    parts = [part for c in calls if not c.is_undone for part in c.facts.uncovered.split("; ")]
+    if remote := sum(call.name.startswith("mcp__") and bool(call.permit) for call in calls):
+        parts.append(f"whatever {plural(remote, 'call')} to an MCP server did")
+    return list(dict.fromkeys(filter(None, parts)))
+
+
 async def undo(agent: Agent, console: Console, items: Iterable[Item]) -> bool:
-    """Whether it was done. Raises `CommandError`."""
+    """Offer to undo the calls among these items, and say whether the user agreed.
+
+    Raises `CommandError`.
+    """
     items = list(items)
-    rows = changers(items)
+    rows, caveats = changers(items), caveats_of(items)
     if not rows:
         calls = [row.call for row in with_nested(items) if isinstance(row, Row)]
-        if any(call.status.is_open for call in calls):
+        if any(call.status.is_open or call.facts.awaits_snapshot for call in calls):
             raise CommandError("It has not finished yet")
-        uncovered = next((call.facts.uncovered for call in calls if call.facts.uncovered), "")
         raise CommandError(
-            f"Undo cannot restore: {uncovered}"
-            if uncovered
+            f"Undo cannot restore: {caveats[0]}"
+            if caveats
             else "Nothing to undo: no change to files was seen here"
         )
     ids = [row.call.id for row in rows if not row.call.is_undone]
     if not ids:
         raise CommandError("It is undone already. Ctrl-R or /redo puts it back")
-    return await carry_out(agent, console, agent.undoing.plan_undo(ids))
+    with _explaining(console):
+        plan = evolve(await agent.undoing.plan_undo(ids), caveats=tuple(caveats))
+        key = await _ask(console, plan)
+        if key in (_ALL, _PICK):
+            paths = [change.path for change in plan.uncertain]
+            included = paths if key == _ALL else await _pick(console, plan.uncertain)
+            if included is None:
+                return False
+            plan = await agent.undoing.plan_undo(ids, included)
+        elif key != ALLOW:
+            return False
+        await _apply(agent, console, plan)
+        return True
+    return False
 
 
 async def redo(agent: Agent, console: Console, items: Iterable[Item] = ()) -> None:
@@ -82,31 +111,71 @@ async def redo(agent: Agent, console: Console, items: Iterable[Item] = ()) -> No
 
 async def carry_out(agent: Agent, console: Console, planning: Awaitable[Plan]) -> bool:
     """Show what a plan would do to the files, and apply it after a yes."""
-    try:
+    with _explaining(console):
         plan = await planning
-        verb, counts = plan.direction.value, {"call": plan.call_ids, "file": plan.changes}
-        # The dialog may have room for the first file alone.
-        several = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each[1:])
-        caveats = dict.fromkeys(part for each in plan.caveats for part in each.split("; "))
-        gaps = [caveat for caveat in caveats if caveat != MIXED_UP]
-        what = f"partial {verb}" if gaps else verb
-        title = (f"{what}: {several}" if several else what).title()
-        warnings = [f"undo cannot restore: {caveat}" for caveat in gaps]
-        warnings += [MIXED_UP] * (MIXED_UP in caveats)
-        blocks = change_blocks(plan.changes, named=True) or [
-            Text("The files are that way already.")
-        ]
-        choices = {ALLOW: verb, REFUSE: "cancel"}
-        if await console.ask(title, blocks, choices, warnings=warnings) != ALLOW:
-            return False
-        if console.transcript.is_a_call_running:
-            console.say("Waiting for the running call to finish")
-        await agent.undoing.apply(plan)
+        if await _ask(console, plan) == ALLOW:
+            await _apply(agent, console, plan)
+            return True
+    return False
+
+
+async def _ask(console: Console, plan: Plan) -> str | None:
+    """Show the files, then what cannot be taken back, and then the diffs."""
+    verb, counts = plan.direction.value, {"call": plan.call_ids, "file": plan.changes}
+    several = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each[1:])
+    what = f"partial {verb}" if plan.caveats else verb
+    title = (f"{what}: {several}" if several else what).title()
+    sections: list[list[Block]] = []
+    choices = {ALLOW: verb, REFUSE: "cancel"}
+    if plan.uncertain:
+        heading = Text("Changed meanwhile, perhaps by you. y leaves these alone:", "class:warning")
+        sections.append([heading, change_list(plan.uncertain)])
+        choices[ALLOW] = f"{verb} the rest" if plan.changes else "leave them"
+        choices |= {_ALL: "all, these too", _PICK: "pick"}
+    if plan.changes[1:] or (plan.changes and (plan.uncertain or plan.caveats)):
+        heading = Text(f"To {verb}:", "class:strong")
+        sections.append([*[heading] * bool(plan.uncertain), change_list(plan.changes)])
+    if plan.caveats:
+        lines = (f"undo cannot restore: {caveat}" for caveat in plan.caveats)
+        sections.append([Text("\n".join(lines), "class:warning")])
+    if diffs := change_blocks(plan.changes, named=True):
+        sections.append(diffs)
+    blocks = [block for section in sections for block in (_GAP, *section)][1:]
+    return await console.ask(title, blocks or [Text("The files are that way already.")], choices)
+
+
+async def _pick(console: Console, changes: Sequence[FileChange]) -> list[str] | None:
+    """Ask about each file in turn, and return those to undo. None if the user gives up."""
+    chosen = []
+    for number, change in enumerate(changes, 1):
+        title, blocks = f"File {number} of {len(changes)}", change_blocks([change], named=True)
+        key = await console.ask(
+            title, blocks, {ALLOW: "undo this change", _LEAVE: "leave it", REFUSE: "cancel"}
+        )
+        if key not in (ALLOW, _LEAVE):
+            return None
+        chosen += [change.path] * (key == ALLOW)
+    return chosen
+
+
+async def _apply(agent: Agent, console: Console, plan: Plan) -> None:
+    left = f"{plural(len(plan.uncertain), 'file')} left alone" * bool(plan.uncertain)
+    if not (plan.changes or plan.call_ids) and plan.uncertain:
+        console.say(f"Nothing was undone: {left}")
+        return
+    if console.transcript.is_a_call_running:
+        console.say("Waiting for the running call to finish")
+    await agent.undoing.apply(plan)
+    done = f"{_DONE[plan.direction]}: {plural(len(plan.changes), 'file')}"
+    console.say(", ".join(filter(None, [done, left])))
+
+
+@contextmanager
+def _explaining(console: Console) -> Iterator[None]:
+    try:
+        yield
     except CannotUndo as error:
         _explain(console, error)
-        return False
-    console.say(f"{_DONE[plan.direction]}: {plural(len(plan.changes), 'file')}")
-    return True
 
 
 def _explain(console: Console, error: CannotUndo) -> None:

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from agentrepl.calls import ChangeKind, FileChange
 from agentrepl.formatters import parts
 from agentrepl.render.blocks import Block, Diff, Location, Styled
-from agentrepl.render.fragments import Line
+from agentrepl.render.fragments import Line, restyle
 from agentrepl.words import plural
+
+_MAX_LISTED = 8
+_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 
 def change_summary(changes: Sequence[FileChange]) -> Line:
@@ -16,6 +19,8 @@ def change_summary(changes: Sequence[FileChange]) -> Line:
             return [("", _nature(change))]
         case [FileChange(is_binary=True, kind=kind)]:
             return [("", f"{kind}, binary")]
+        case [FileChange(hunks=(), kind=kind, after=after)] if after and after.blob != _EMPTY_BLOB:
+            return [("", _nature(changes[0]) or kind.value)]
         case [FileChange(kind=ChangeKind.CREATED, added=added)]:
             return [("", f"created, {plural(added, 'line') if added else 'empty'}")]
         case [FileChange(kind=ChangeKind.DELETED)]:
@@ -29,11 +34,24 @@ def change_summary(changes: Sequence[FileChange]) -> Line:
 
 def side_effects(changes: Sequence[FileChange]) -> Line:
     """`changed 3 files +12 −4`, for a call whose title does not say that it changes files."""
-    if not changes:
-        return []
-    words = [("class:warning", f"changed {plural(len(changes), 'file')}")]
-    counts = _counts(changes)
-    return [*words, ("", " "), *counts] if any(change.hunks for change in changes) else words
+    own = [change for change in changes if not change.is_uncertain]
+    words = parts.styled("class:warning", f"changed {plural(len(own), 'file')}" * bool(own))
+    if any(change.hunks for change in own):
+        words = [*words, ("", " "), *_counts(own)]
+    others = len(changes) - len(own)
+    meanwhile = f"{plural(others, 'file')} changed meanwhile" * bool(others)
+    return parts.joined(words, parts.styled("class:warning", meanwhile))
+
+
+def change_list(changes: Sequence[FileChange]) -> Styled:
+    """Return a line for each of the first few files, with what happens to it."""
+    listed = changes if len(changes) <= _MAX_LISTED else changes[: _MAX_LISTED - 1]
+    lines: list[Line] = [
+        [("class:path", each.path), ("", "  "), *restyle(change_summary([each]), "class:muted")]
+        for each in listed
+    ]
+    more = len(changes) - len(listed)
+    return Styled([*lines, *[[("class:muted", f"and {more:,} more")]] * bool(more)])
 
 
 def _counts(changes: Sequence[FileChange]) -> Line:
@@ -74,6 +92,7 @@ def change_blocks(changes: Sequence[FileChange], *, named: bool) -> list[Block]:
         if named:
             kind = f"  {_nature(change)}".rstrip()
             heading = [("class:path", change.path), *parts.styled("class:muted", kind)]
+            heading += parts.styled("class:warning", "  changed meanwhile" * change.is_uncertain)
             blocks.append(Styled([heading], [change_location(change)]))
         if change.hunks and not (named and _is_only_link(change)):
             blocks.append(Diff(change))

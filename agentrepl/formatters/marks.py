@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from agentrepl.calls import MIXED_UP, Call, HookRun, Permit
+from agentrepl.calls import Call, HookRun, Permit
 from agentrepl.formatters import parts
 from agentrepl.formatters.view import View
 from agentrepl.render.blocks import Output, Text
@@ -24,12 +24,7 @@ def with_marks(view: View, call: Call) -> View:
     if call.is_rerun_outside:
         outside = parts.styled("class:warning", "outside the sandbox")
         view = evolve(view, summary=parts.joined(outside, view.summary))
-    gaps = call.facts.uncovered.split("; ")
-    if MIXED_UP in gaps:
-        view = evolve(
-            view, summary=parts.joined(view.summary, "some may be a background command's")
-        )
-    if uncovered := "; ".join(gap for gap in gaps if gap != MIXED_UP):
+    if uncovered := call.facts.uncovered:
         # The list may not fit on the line, where the count of changes would then pass for all.
         mark = parts.styled("class:warning", "partial undo" * bool(call.facts.changes))
         view = evolve(view, summary=parts.joined(mark, view.summary, f"no undo: {uncovered}"))

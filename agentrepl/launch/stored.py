@@ -1,5 +1,6 @@
 """From `-c`, `-r` and `--fork` to a log, and what the user first sees of it."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, dropwhile
@@ -78,7 +79,8 @@ def closing(log: Log) -> Iterator[None]:
 
 
 def way_back(log: Log) -> str:
-    return f"To resume: agentrepl -r {log.id}"
+    """Return a hint that works from any folder."""
+    return f"To resume: cd {shlex.quote(log.about.folder or '.')} && agentrepl -r {log.id}"
 
 
 def notices(log: Log, folder: Path) -> list[Noticed]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from attrs import define
@@ -35,21 +35,13 @@ class _Tally:
     has_repository: bool = False
 
 
-def run_checks(
-    decision: Decision,
-    effects: Effects,
-    workspace: Workspace,
-    beyond_undo: Mapping[Path, str] | None = None,
-) -> tuple[Check, ...]:
-    """Warnings come first. Blocks for about 300 ms at most.
-
-    `beyond_undo` comes with a command that has snapshots: the paths that they miss, and why.
-    """
+def run_checks(decision: Decision, effects: Effects, workspace: Workspace) -> tuple[Check, ...]:
+    """Look at what a call would touch. Warnings come first. It blocks for about 300 ms at most."""
     began, findings = time.monotonic(), decision.findings
     reads = _distinct(effects.reads, *(finding.reads for finding in findings))
     writes = _distinct(effects.writes, *(finding.writes for finding in findings))
     deletes = _distinct(*(finding.deletes for finding in findings))
-    checks = list(_places(reads, writes, deletes, workspace, beyond_undo is not None))
+    checks = list(_places(reads, writes, deletes, workspace))
     # A command may touch more than it names, so only a file tool is known to stay inside.
     if (reads or writes) and not (checks or effects.fetches) and effects.runs is None:
         checks.append(Check("stays inside the workspace", is_warning=False))
@@ -68,9 +60,6 @@ def run_checks(
     for path, tally in tallies.items():
         if tally.has_repository and states.get(path) in (GitState.COMMITTED, GitState.UNKNOWN):
             del states[path]  # git speaks for the outer repository alone
-    lost = beyond_undo or {}
-    checks += _beyond_undo(lost, workspace)
-    states = {p: s for p, s in states.items() if not (s is GitState.IGNORED and p in lost)}
     checks += _history(states, workspace)
     return tuple(sorted(checks, key=lambda check: not check.is_warning))
 
@@ -84,22 +73,13 @@ def _places(
     writes: list[Path],
     deletes: list[Path],
     workspace: Workspace,
-    is_tracked: bool,
 ) -> Iterator[Check]:
     said: set[Path] = set()
     for verb, paths in (("deletes", deletes), ("writes", writes), ("reads", reads)):
         outside = [path for path in paths if not (workspace.contains(path) or path in said)]
         said.update(outside)
-        where = "outside the workspace" + ", beyond undo" * (is_tracked and verb != "reads")
         for group in _lines(outside):
-            yield Check(f"{verb} {where}: {_name(group, workspace)}", is_warning=True)
-
-
-def _beyond_undo(lost: Mapping[Path, str], workspace: Workspace) -> Iterator[Check]:
-    for group in _lines(list(lost)):
-        name = _name(group, workspace)
-        one = f"{name} {lost[group[0]]}: undo cannot restore it"
-        yield Check(one if len(group) == 1 else f"undo cannot restore all of {name}", True)
+            yield Check(f"{verb} outside the workspace: {_name(group, workspace)}", is_warning=True)
 
 
 def _deletions(tallies: dict[Path, _Tally], workspace: Workspace) -> Iterator[Check]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve, field
 
-from agentrepl.policy.commands.acts import Act, Kind
+from agentrepl.policy.commands.acts import Act, Kind, stakes_of
 from agentrepl.policy.commands.walking import acts_of
 from agentrepl.policy.decision import Decision, Finding, Mode, Risk, Verdict
 from agentrepl.policy.rules import BadRule, parse_rule
@@ -151,6 +151,7 @@ class Decider:
             rule=next((finding.rule for finding in deciding if finding.rule), ""),
             is_read_only=not changes,
             is_sandboxed=self._is_sandboxed(effects),
+            stakes=stakes_of(acts),
         )
 
     def _proposals(

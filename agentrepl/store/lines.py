@@ -18,6 +18,7 @@ from agentrepl.events import (
     Event,
     PromptSent,
     ResponseFinished,
+    SnapshotSaved,
     TurnEnded,
 )
 from agentrepl.store.codec import BadRecord, UnknownEvent, decode
@@ -31,7 +32,7 @@ _MAX_LEVELS = 400
 _LAST_SECOND = 32_000_000_000  # in the year 2984
 _FIRST_END_BYTES = 1 << 17
 _MAX_END_BYTES = 1 << 24  # more than a line that holds a PDF
-_COMMON = (PromptSent, ResponseFinished, CallStarted, CallFinished, TurnEnded)
+_COMMON = (PromptSent, ResponseFinished, SnapshotSaved, CallStarted, CallFinished, TurnEnded)
 _BLOCK_FIELDS: dict[str, dict[str, type]] = {
     "text": {"text": str},
     "thinking": {"thinking": str},

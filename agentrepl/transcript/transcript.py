@@ -15,6 +15,7 @@ from agentrepl.transcript.arguments import partial_arguments
 from agentrepl.transcript.items import Answer, Item, Notice, Prompt, Prose, Row, Thought, order
 from agentrepl.transcript.stacks import Stacker
 from agentrepl.transcript.subagents import with_nested_changes
+from agentrepl.words import some_of
 
 _Item = TypeVar("_Item", bound=Item)
 _PROSE: dict[str, type[Prose]] = {"text": Answer, "thinking": Thought}
@@ -147,8 +148,11 @@ class Transcript:
             self._update(row, evolve(row.call, is_undone=event.direction == "undo"))
         if event.changes and not event.call_ids:
             did = "Put back" if event.direction == "redo" else "Reverted"
-            paths = ", ".join(change.path for change in event.changes)
-            self._add(Notice(f"{did} changes in {paths}"), event)
+            paths = some_of([change.path for change in event.changes], 10)
+            text = f"{did} changes in {paths}"
+            if event.direction == "rewind":
+                text = f"The rewind took back changes in {paths}. /redo puts them back"
+            self._add(Notice(text), event)
 
     def _stream_prose(self, event: events.TextDelta | events.ThinkingDelta) -> None:
         stream = self._streams.setdefault(event.response_id, {})

@@ -28,7 +28,18 @@ class Conversing:
         parts.commands.table += agent_commands(
             agent, console, watch=self._jobs.watch, review=review.open
         )
+        undoing = agent.undoing
+        go_on = "run a command without waiting for its snapshot"
         self.keys: Table = {
+            Scope.ANYWHERE: [
+                Key(
+                    "go_on",
+                    ("ctrl-o",),
+                    go_on,
+                    undoing.go_on_without,
+                    when=lambda: undoing.is_saving,
+                )
+            ],
             Scope.PROMPT: [Key("next_mode", ("shift-tab",), "next mode", self._modes.cycle)],
             Scope.BROWSE: [
                 *undo_keys(agent, parts, console),

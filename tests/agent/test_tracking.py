@@ -16,9 +16,16 @@ from agentrepl.agent import tracking
 from agentrepl.calls import Status
 from agentrepl.changes import objects as objects_module
 from agentrepl.changes import scanning
-from agentrepl.changes.comparing import compare
+from agentrepl.changes.comparing import Snapshot, compare
 from agentrepl.changes.objects import Objects
-from agentrepl.events import CallAmended, CallFinished, CallPrinted, Noticed
+from agentrepl.events import (
+    CallAmended,
+    CallFinished,
+    CallPrinted,
+    CallProgressed,
+    CallStarted,
+    Noticed,
+)
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.policy.decision import Mode
 from agentrepl.policy.sandbox import Sandbox
@@ -82,8 +89,7 @@ class Project:
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
-    monkeypatch.setattr(tracking, "PATIENCE_SECONDS", 60)  # the machine may be loaded
+def project(tmp_path):
     return Project(tmp_path)
 
 
@@ -167,8 +173,15 @@ async def test_a_tracked_file_is_covered_though_a_rule_matches_it(project, makin
         touch a.log b.log c.log build/in/kept build/in/made build.txt
         git add -f a.log build/in/kept build.txt; git add -fN c.log""")
     [facts] = await project.run(bash("for f in *.log build/in/*; do echo x > $f; done"))
-    assert list(project.sides(facts)) == ["a.log", "build/in/kept", "c.log"]
-    assert facts.uncovered == "b.log, build/in/made (git-ignored)"
+    assert [change.path for change in facts.changes if change.hunks] == [
+        "a.log",
+        "build/in/kept",
+        "c.log",
+    ]
+    assert [change.path for change in facts.changes if change.is_private] == [
+        "b.log",
+        "build/in/made",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -177,21 +190,23 @@ async def test_a_tracked_file_is_covered_though_a_rule_matches_it(project, makin
         ("printf 'a\\nsrc/\\n' >> .gitignore", [".gitignore"], ""),
         ("echo src/ >> .gitignore; echo x > src/b", [".gitignore", "src/b"], ""),
         ("rm .gitignore", [".gitignore"], ""),
-        ("rm .gitignore; echo x > old.log", [".gitignore"], "old.log (git-ignored)"),
-        ("rm -r build", [], "build/ (git-ignored)"),
-        ("echo x > build/deep/c", [], "build/ (git-ignored)"),
+        ("rm .gitignore; echo x > old.log", [".gitignore", "old.log"], ""),
+        ("rm -r build", ["build/deep/c"], ""),
+        ("echo rm -r build | sh", [], "build/ (git-ignored)"),
+        ("echo x > build/deep/c", ["build/deep/c"], ""),
         ("mkdir __pycache__; touch __pycache__/a", [], ""),
+        ("mv build out", ["build/deep/c", "out/deep/c"], ""),
         (
-            "mv build out",
+            "echo mv build out | sh",
             [],
-            "build/ (git-ignored); out/ (moved from where snapshots do not reach)",
+            "build/ (git-ignored); out/ (may be the last copy of what was moved or converted)",
         ),
-        (f"{BIG} >> a", [], "a (over 10 MB)"),
-        (f"{BIG} > new", [], "new (over 10 MB)"),
+        (f"{BIG} >> a", ["a"], ""),
+        (f"{BIG} > new", ["new"], ""),
         ("rm a; mkfifo a", [], "a (not a regular file)"),
         ("touch a; cp -p a t; rm t", [], ""),
         ("git init -q", [], ".git/ (git's own data)"),
-        ("echo x > /dev/null; echo x > ../out", [], "{parent}/out (outside the workspace)"),
+        ("echo x > /dev/null; echo x > ../out", ["{parent}/out"], ""),
         ("rm -r src; ln -s build src", ["src", "src/b"], ""),
         ("rm a; mkdir a; touch a/a", ["a", "a/a"], ""),
     ],
@@ -200,20 +215,22 @@ async def test_the_edge_is_told_and_never_taken_for_a_change(project, command, c
     project.sh("""printf 'build/\\n*.log\\n__pycache__\\n' > .gitignore; mkdir -p src build/deep
         echo 1 | tee a src/b build/deep/c old.log; mkfifo pipe""")
     [facts] = await project.run(bash(command))
-    assert [change.path for change in facts.changes] == changed
-    assert facts.uncovered == uncovered.format(parent=project.root.parent)
+    changed = [name.format(parent=project.root.parent) for name in changed]
+    assert ([change.path for change in facts.changes], facts.uncovered) == (changed, uncovered)
 
 
 async def test_new_rules_hold_from_the_next_command_on(project):
     project.sh("echo a > .gitignore; touch a b")
     _, facts = await project.run(bash("echo b > .gitignore"), bash("echo x | tee a b"))
-    assert (project.sides(facts), facts.uncovered) == ({"a": (b"", b"x\n")}, "b (git-ignored)")
+    assert project.sides(facts) == {"a": (b"", b"x\n"), "b": (b"", b"x\n")}
+    assert [change.is_private for change in facts.changes] == [False, True]
 
 
 async def test_a_commit_is_told_and_a_status_is_not(project):
     project.sh("git init; touch a; git add a")
     commit, status = await project.run(bash(f"{GIT} commit -m a"), bash("touch a; git status"))
-    assert (commit.uncovered, status.uncovered) == (".git/ (git's own data)", "")
+    head = (project.root / ".git/logs/HEAD").read_text().split()[1]
+    assert (commit.uncovered, status.uncovered) == (f"commit {head[:7]} (stays in git)", "")
 
 
 async def test_a_name_that_a_log_cannot_hold_gets_no_states(project):
@@ -262,19 +279,25 @@ async def test_an_interrupt_does_not_wait_for_the_snapshot(project, slow_snapsho
     assert project.sides(result.facts) == {"a": (None, b"x\n")}
 
 
-async def test_a_read_only_command_never_waits_and_another_not_for_ever(
-    project, slow_snapshots, monkeypatch
+async def test_a_command_waits_for_the_first_snapshot_unless_it_only_reads_or_is_let_go(
+    project, slow_snapshots
 ):
     async with project.rig([bash("ls"), write("a", "x")], bash("touch b"), bash("rm a")) as rig:
         await rig.agent.warm_up()
         await rig.ask()
-        monkeypatch.setattr(tracking, "PATIENCE_SECONDS", 0.01)
-        await rig.ask()
-        monkeypatch.setattr(tracking, "PATIENCE_SECONDS", 60)
-        await rig.ask()
+        rig.agent.submit("go")
+        assert (await rig.see(CallProgressed)).progress.unit == "files saved for undo"
+        assert rig.agent.undoing.is_saving and not (project.root / "b").exists()
+        rig.agent.undoing.go_on_without()
+        await rig.idle()
+        rig.agent.submit("go")
+        await rig.see(CallProgressed, len(rig.of(CallProgressed)) + 2)
+        assert (project.root / "a").exists()
         slow_snapshots.set()
-    assert [r.facts.uncovered for r in rig.results] == [""] * 2 + ["the snapshot was not ready"] * 2
-    assert (project.root / "b").exists()
+        await rig.idle()
+    *_, skipped, awaited = (result.facts for result in rig.results)
+    assert skipped.uncovered == "what it changed (you did not wait for the snapshot)"
+    assert project.sides(awaited) == {"a": (b"x", None)} and (project.root / "b").exists()
 
 
 @pytest.mark.parametrize("cause", ["holds over 500 MB", "has over 5 files", "home folder"])
@@ -287,11 +310,19 @@ async def test_snapshots_turn_off_with_one_notice_and_no_copy(project, monkeypat
     if "home" in cause:
         monkeypatch.setenv("HOME", str(project.root))
     user = User(True, True)
-    found = await project.run(bash("ls"), bash("touch a"), bash("rm a"), mode=Mode.ASK, user=user)
-    assert [facts.uncovered for facts in found] == ["", "snapshots are off", "snapshots are off"]
+    found = await project.run(
+        bash("ls"), bash("touch a"), bash("rm a; make"), mode=Mode.ASK, user=user
+    )
+    assert [facts.uncovered for facts in found] == [
+        "",
+        "",
+        "the files that it does not name (snapshots are off)",
+    ]
+    assert [project.sides(facts) for facts in found[1:]] == [{"a": (None, b"")}, {"a": (b"", None)}]
     [notice] = project.notices
-    assert cause in notice and not list(project.objects.folder.glob("objects/*/*"))
-    assert user.requests[1].checks[0].text.startswith("snapshots are off: undo cannot")
+    stored = sum(path.stat().st_size for path in project.objects.folder.glob("objects/*/*"))
+    assert cause in notice and stored < 2000
+    assert user.requests[1].checks[0].text.startswith("if it changes other files, undo cannot")
 
 
 async def test_a_full_disk_is_one_notice_and_the_calls_still_run(project, monkeypatch):
@@ -327,7 +358,8 @@ async def test_a_background_commands_writes_are_not_a_later_commands(project):
     started, named, unnamed = await project.run(*calls)
     assert started.uncovered == "what it changes in the background"
     assert (list(project.sides(named)), named.uncovered) == (["a"], "")
-    assert unnamed.uncovered == "its changes may be mixed up with a background command's"
+    assert not named.changes[0].is_uncertain
+    assert unnamed.uncovered == "" and unnamed.changes[0].is_uncertain
 
 
 @pytest.mark.parametrize("other", [write("b", "x"), bash("seq 1 | split -a1 - b")])
@@ -357,8 +389,10 @@ async def test_an_edit_that_follows_an_interrupt_is_not_the_commands(project, sl
         await rig.see(CallPrinted)
         slow_snapshots.clear()
         await rig.interrupt()
-        await rig.ask()
+        rig.agent.submit("go")
+        await rig.see(CallStarted, 2)
         slow_snapshots.set()
+        await rig.idle()
         facts = (await rig.see(CallAmended)).result.facts
     assert (list(project.sides(facts)), facts.uncovered) == (["a"], "")
 
@@ -395,10 +429,12 @@ async def test_both_tries_of_a_sandboxed_command_count_and_its_placeholders_do_n
 @pytest.mark.parametrize(
     ("call", "said"),
     [
-        (bash("rm -r build"), ["build/ is git-ignored: undo cannot restore it"]),
-        (bash("echo x > big"), ["big is over 10 MB: undo cannot restore it"]),
-        (bash("rm -r src"), ["src/ holds src/a.log (git-ignored): undo cannot restore it"]),
-        (bash("touch ../out"), ["writes outside the workspace, beyond undo: {parent}/out"]),
+        (bash("rm -r build"), []),
+        (bash("rm -r src big ../out"), []),
+        (bash("rm huge"), ["undo cannot restore huge (too much to save)"]),
+        (bash("touch huge"), []),
+        (bash("make"), ["if it changes huge, undo cannot restore that (too much to save)"]),
+        (bash("git clean -fdx src"), ["deletes git-ignored files too: src/a.log", "if it changes"]),
         (bash("make", run_in_background=True), ["undo cannot restore what it changes in the back"]),
         (bash("rm src/b"), []),
         (write("../out", "x"), []),
@@ -409,10 +445,10 @@ async def test_the_dialog_says_beforehand_what_undo_cannot_restore(
 ):
     monkeypatch.setattr(tracking, "_DIALOG_PATIENCE_SECONDS", 30)
     project.sh(f"""git init; printf 'build/\\n*.log\\n' > .gitignore; mkdir build src
-        touch build/a src/a.log src/b; {BIG} > big""")
+        touch build/a src/a.log src/b; {BIG} > big; truncate -s 2G huge""")
     user = User(False)
     await project.run(call, mode=Mode.ASK, user=user)
-    told = [c.text for c in user.requests[0].checks if "undo" in c.text or "ignored" in c.text]
+    told = [c.text for c in user.requests[0].checks if "undo" in c.text or " too" in c.text]
     for text, start in zip(told, said, strict=True):
         assert text.startswith(start.format(parent=project.root.parent))
 
@@ -438,7 +474,7 @@ STEPS = st.tuples(
 @given(st.lists(STEPS, min_size=4, max_size=12))
 def test_the_difference_of_two_snapshots_is_that_of_the_files(tmp_path_factory, steps):
     project = Project(tmp_path_factory.mktemp("case"))
-    scanner = scanning.Scanner(project.root, project.objects)
+    scanner = scanning.Scanner(project.root, scanning.Copier(project.objects))
     for template, *names, pauses in steps:
         time.sleep(0.035 * pauses)  # past one tick, files are trusted without being read
         old, before = contents(project.root), scanner.snapshot(lambda: None)
@@ -446,7 +482,7 @@ def test_the_difference_of_two_snapshots_is_that_of_the_files(tmp_path_factory, 
         new, after = contents(project.root), scanner.snapshot(lambda: None, follows_command=True)
         found = {
             path: tuple(state and (project.objects.get(state.blob), state.mode) for state in sides)
-            for path, sides in compare(before, after).steps.items()
+            for path, sides in compare(Snapshot(before), Snapshot(after)).steps.items()
         }
         assert found == {p: s for p in old | new if (s := (old.get(p), new.get(p)))[0] != s[1]}
     scanner.close()

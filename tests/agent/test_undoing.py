@@ -56,8 +56,9 @@ class Driven(Rig):
         await self.idle()
         return self.of(CallFinished)[-1].call_id
 
-    async def undo(self, *call_ids):
-        await self.undoing.apply(await self.undoing.plan_undo(call_ids))
+    async def undo(self, *call_ids, included=()):
+        await self.undoing.apply(plan := await self.undoing.plan_undo(call_ids, included))
+        return plan
 
     async def redo(self):
         await self.undoing.apply(await self.undoing.plan_redo(self.undoing.last_undone))

@@ -2,7 +2,7 @@ import os
 import time
 from pathlib import Path
 
-from agentrepl.calls import Facts, FileChange, FileState, Result
+from agentrepl.calls import Facts, FileChange, FileState, Result, Stakes
 from agentrepl.changes import retention
 from agentrepl.changes.retention import Lease, project_objects, prune_if_due
 from agentrepl.changes.snapshots import Snapshots
@@ -70,7 +70,7 @@ def test_a_resumed_conversation_keeps_its_old_snapshots(tmp_path):
     state = FileState(put(objects, b"needed", 40), 0o100644)
     put(objects, b"other", 40)
     snapshots = Snapshots(Workspace(tmp_path), objects, [FileChange("a", before=state)])
-    snapshots.take()
+    snapshots.before(Stakes())
     snapshots.prune()
     snapshots.close()
     assert held(objects) == {b"needed"}

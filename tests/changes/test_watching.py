@@ -10,7 +10,7 @@ import pytest
 
 from agentrepl.changes import watching
 from agentrepl.changes.objects import Objects, name_of
-from agentrepl.changes.scanning import Scanner
+from agentrepl.changes.scanning import Copier, Scanner
 
 FOLDERS = ["a", "b", "a/in", "b/in", "a/in/deep"]
 
@@ -66,12 +66,12 @@ def test_whatever_happens_between_snapshots_is_seen(
 ):
     monkeypatch.setattr(watching, "MAX_WATCHES", most_watches)
     chance, objects = random.Random(seed), Objects(tmp_path / "store")
-    with closing(Scanner(root, objects)) as scanner:
+    with closing(Scanner(root, Copier(objects))) as scanner:
         for _ in range(25):
             settled(scanner)
             for _ in range(chance.randrange(1, 5)):
                 meddle(root, chance)
-            with closing(Scanner(root, objects)) as fresh:
+            with closing(Scanner(root, Copier(objects))) as fresh:
                 assert snapshot(scanner) == snapshot(fresh)
 
 
@@ -79,7 +79,7 @@ def test_a_write_through_a_hard_link_is_seen(root, tmp_path):
     (root / "a").mkdir()
     (root / "a/x").write_text("old")
     os.link(root / "a/x", tmp_path / "outside")
-    with closing(Scanner(root, Objects(tmp_path / "store"))) as scanner:
+    with closing(Scanner(root, Copier(Objects(tmp_path / "store")))) as scanner:
         settled(scanner)
         before = snapshot(scanner)
         (tmp_path / "outside").write_text("newer")
@@ -92,9 +92,9 @@ def test_without_inotify_a_change_is_still_seen(tmp_path, monkeypatch, lack):
         monkeypatch.setattr(sys, "platform", "darwin")
     else:
         monkeypatch.setitem(sys.modules, "ctypes", None)
-    monkeypatch.setattr("agentrepl.changes.scanning._is_settled", lambda *_: True)
+    monkeypatch.setattr("agentrepl.changes.scanning.is_settled", lambda *_: True)
     (folder := tmp_path / "plain").mkdir()
-    scanner = Scanner(folder, Objects(tmp_path / "kept"))
+    scanner = Scanner(folder, Copier(Objects(tmp_path / "kept")))
     for text in (b"a", b"bb", b"ccc"):
         (folder / "f").write_bytes(text)
         assert scanner.snapshot(lambda: None).entries["f"].blob == name_of(text)

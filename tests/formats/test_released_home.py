@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from agentrepl.calls import Stakes
 from agentrepl.changes import applying, planning, retention
 from agentrepl.changes.files import Files
 from agentrepl.changes.ledger import Ledger
@@ -155,7 +156,7 @@ def test_newer_snapshots_are_neither_added_to_nor_removed(conversation, files):
     make_newer("snapshots/*/config")
     before = tree(files.objects.folder)
     snapshots = Snapshots(files.workspace, files.objects)
-    snapshots.take()
+    snapshots.before(Stakes())
     snapshots.close()
     assert "a newer agentrepl" in snapshots.notices["store"]
     for name in before:

@@ -58,7 +58,9 @@ def test_the_resumed_screen_equals_the_live_one_with_folds_pins_and_cost(launch,
         live = user.lines
         user.send(CTRL_C)
         leave(user)
-        user.see(f"To resume: agentrepl -r {shelf.listings()[0].id}")
+        listing = shelf.listings()[0]
+        hint = f"To resume: cd {listing.folder} && agentrepl -r {listing.id}"
+        user.until(lambda: hint.replace(" ", "") in "".join(user.text.split()))
     assert all(part in "\n".join(live) for part in ("first = 1", "second = 2", "$0.", "edits"))
     with launch("-c", size=(120, 30)) as user:
         user.see("Hello.")

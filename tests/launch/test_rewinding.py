@@ -1,11 +1,15 @@
 """Going back to a prompt, and undoing after a resume, in a real terminal."""
 
 import json
+import os
+import time
 
 import pytest
 
+from agentrepl.changes.retention import delete_with_snapshots, snapshots_folder
 from agentrepl.store import shelf
 from tests.launch.test_resumed_screen import takes_answers
+from tests.support.desk import shell
 from tests.support.mock_api import MockApi, Reply, Use
 from tests.support.pty import in_terminal
 from tests.support.screen import ENTER
@@ -18,6 +22,8 @@ def obey(body):
     words = body["messages"][-1]["content"][-1].get("text", "")
     if words.startswith("make "):
         return Reply(Use("bash", {"command": f"echo text > {words[5:]}"}))
+    if words.startswith("run "):
+        return Reply(Use("bash", {"command": words[4:]}))
     return Reply(f"Reply {len(json.dumps(body))}.")
 
 
@@ -36,7 +42,7 @@ def folder(tmp_path):
 @pytest.fixture
 def launch(api, folder):
     def launch(*arguments, folder=folder):
-        options = {"folder": folder, "environment": api.environment, "size": (100, 50)}
+        options = {"folder": folder, "environment": api.environment, "size": (160, 50)}
         return in_terminal("--mode", "bypass", *arguments, **options)
 
     return launch
@@ -125,6 +131,90 @@ def test_undo_works_after_the_folder_is_renamed(launch, folder):
     moved = folder.rename(folder.with_name("moved"))
     with launch("-r", shelf.listings()[0].id, folder=moved) as user:
         user.see("This conversation worked in")
+        user.send("/undo", ENTER)
+        choose(user, "y undo")
+        user.see("Undone")
+    assert (moved / "a").read_text() == "mine\n"
+
+
+def test_the_fork_can_put_back_what_its_rewind_removed(launch, api, folder):
+    with launch() as user:
+        say(user, "make a", "make b")
+        user.send("/rewind 2", ENTER)
+        choose(user, "b both")
+        choose(user, "y undo")
+        user.see("The rewind took back changes in a, b. /redo puts them back")
+        assert names(folder) == []
+        user.send(CTRL_U, "/redo", ENTER)
+        choose(user, "y redo")
+        user.see("Redone: 2 files")
+    assert names(folder) == ["a", "b"]
+
+
+def test_a_rewind_keeps_what_was_saved_during_a_slow_command_and_says_that_a_commit_stays(
+    launch, folder
+):
+    shell(folder, "git init -q; git config user.name a; git config user.email a@b; echo 1 > notes")
+    wait = "touch ../began; until [ -e ../saved ]; do sleep 0.05; done; sleep 1"
+    with launch() as user:
+        say(user, "run git add notes && git commit -qm notes")
+        user.send(f"run {wait}", ENTER)
+        user.until((folder / "../began").exists)
+        shell(folder, "echo 2 >> notes; echo mine > thesis; touch ../saved")
+        user.see("2 files changed meanwhile")
+        user.see_no("interrupt")
+        user.send("/rewind 2", ENTER)
+        user.see(f"commit {shell(folder, 'git rev-parse --short=7 HEAD').decode().strip()} (stays")
+        choose(user, "f files")
+        user.see("(stays in git)")
+        choose(user, "y undo the rest")
+        user.see("2 files left alone")
+    assert [(folder / name).read_text() for name in ("notes", "thesis")] == ["1\n2\n", "mine\n"]
+
+
+def test_undo_is_tied_to_the_folder_in_which_the_call_ran(launch, folder):
+    shell(folder, "mkdir src; echo old > old.py")
+    with launch() as user:
+        say(user, "run rm old.py")
+    for command, choice, left in (("/undo", "y undo", ["old.py"]), ("/redo", "y redo", [])):
+        with launch("-r", shelf.listings()[0].id, folder=folder / "src") as user:
+            say(user, "hello")
+            user.send(command, ENTER)
+            choose(user, choice)
+            user.see("done: 1 file")
+        assert (names(folder), names(folder / "src")) == ([*left, "src"], [])
+
+
+def test_a_command_is_undone_after_agentrepl_was_killed_while_it_ran(launch, folder):
+    shell(folder, "echo keep > keep.txt; echo 1 > notes")
+    with launch() as user:
+        user.see("❯")
+        user.send("run rm keep.txt; sleep 30", ENTER)
+        user.until(lambda: names(folder) == ["notes"])
+        user.process.kill()
+    shell(folder, "echo 2 >> notes")
+    with launch("-c") as user:
+        user.see("1 file changed meanwhile")
+        user.send("/undo", ENTER)
+        choose(user, "y undo the rest")
+        user.see("Undone")
+    assert [(folder / name).read_text() for name in names(folder)] == ["keep\n", "1\n2\n"]
+
+
+def test_undo_outlives_a_rename_and_the_deletion_of_another_conversation(launch, folder):
+    for _ in "AB":
+        (folder / "a").write_text("mine\n")
+        with launch() as user:
+            say(user, "make a")
+    second, first = (listing.id for listing in shelf.listings())
+    moved = folder.rename(folder.with_name("moved"))
+    with launch("-r", second, folder=moved) as user:
+        say(user, "hello")
+    for stored in snapshots_folder().glob("*/objects/*/*"):
+        os.utime(stored, (time.time() - 3600,) * 2)
+    delete_with_snapshots(first)
+    with launch("-c", folder=moved) as user:
+        user.see("Reply")
         user.send("/undo", ENTER)
         choose(user, "y undo")
         user.see("Undone")

@@ -1,8 +1,10 @@
 """What one part of a command does."""
 
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
+from agentrepl.calls import Stakes
 from agentrepl.policy.commands.words import Word
 from agentrepl.policy.decision import Risk
 from agentrepl.policy.trees import Tree
@@ -34,6 +36,31 @@ class Act:
     trees: tuple[Tree, ...] = ()
     writes: tuple[Path, ...] = ()
     deletes: tuple[Path, ...] = ()
+    sweeps: tuple[Path, ...] = ()  # it deletes the ignored files in these
+    keeps_content: bool = False  # of what it writes, as appending or `chmod` does
+    is_exact: bool = False  # it runs, and yet changes nothing but what it names
+    only_copies: bool = False  # the old files that it makes appear stay where they were, too
+    pushes: bool = False
+
+
+def stakes_of(acts: Sequence[Act]) -> Stakes:
+    """Gather what the parts of a command are seen to do to files."""
+
+    def each(groups: Iterable[tuple[Path, ...]]) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys(path for group in groups for path in group))
+
+    open_ended = [a for a in acts if a.kind in (Kind.RUNS, Kind.OPAQUE) and not a.is_exact]
+    return Stakes(
+        deletes=each(act.deletes for act in acts),
+        overwrites=each(act.writes for act in acts if not act.keeps_content),
+        alters=each(act.writes for act in acts if act.keeps_content),
+        mentions=each(act.mentions for act in open_ended),
+        sweeps=each(act.sweeps for act in acts),
+        copies=each(act.writes for act in acts if act.is_exact),
+        is_exact=not open_ended,
+        may_move=not all(act.only_copies for act in open_ended),
+        pushes=any(act.pushes for act in acts),
+    )
 
 
 @frozen

@@ -26,6 +26,11 @@ _COPIERS = ("cp", "mv", "ln", "install")
 # Options whose value is not a file.
 _VALUED = {"mkdir": "m", "touch": "dtr", "truncate": "sr", "install": "mog", "sed": "ef"}
 _OUTPUTS = {"sort": "o", "curl": "o", "wget": "O", "tree": "o", **dict.fromkeys(_COPIERS, "t")}
+_KEEPERS = ("touch", "mkdir", "chmod", "chown", "chgrp")
+_UNPACKERS = ("tar", "unzip", "7z", "unrar", "cp", "rsync", "scp", "curl", "wget")
+# A compressor replaces each file with one that has its suffix, or with `-d` one that lacks it.
+_COMPRESSORS = {"gzip": ".gz", "pigz": ".gz", "bzip2": ".bz2", "xz": ".xz", "lzma": ".lzma"}
+_DECOMPRESSORS = {"gunzip": "gzip", "unpigz": "pigz", "bunzip2": "bzip2", "unxz": "xz"}
 _MAX_NAME_CHARS = 255
 
 
@@ -35,6 +40,20 @@ def is_beyond(path: Path, place: Place) -> bool:
 
 
 def describe_change(name: str, arguments: Sequence[Word], place: Place, doubt: str) -> Act:
+    """Return what a program is known to write and delete, going by its name and arguments."""
+    act = _change(name, arguments, place, doubt)
+    spelled = "".join(f" {word.text}" for word in arguments)
+    is_known = place.folder is not None and all(word.is_known for word in arguments)
+    is_packing = bool(act.writes) and name in (*_COMPRESSORS, *_DECOMPRESSORS)
+    return evolve(
+        act,
+        is_exact=is_known and (name in (*_DELETERS, *_WRITERS, *_COPIERS) or is_packing),
+        keeps_content=name in _KEEPERS or (name == "tee" and bool(re.search(" --?a", spelled))),
+        only_copies=name in _UNPACKERS and " --remove" not in spelled,
+    )
+
+
+def _change(name: str, arguments: Sequence[Word], place: Place, doubt: str) -> Act:
     flags, operands, outputs = _split(name, arguments)
     act = Act(Kind.RUNS, doubt or f"runs {name}, which may change things", Risk.MEDIUM)
     if name in _DELETERS:
@@ -44,11 +63,20 @@ def describe_change(name: str, arguments: Sequence[Word], place: Place, doubt: s
             act = Act(Kind.RUNS, note, risk)
     if name in _COPIERS:
         return _copy(name, operands, outputs, place)
+    if (packing := _compression(name, flags, operands, place)).writes:
+        return packing
+    if name == "rsync" and operands[1:] and re.search(" --(del|remove)", flags):
+        emptied = operands[:-1] if " --remove" in flags else operands[-1:]
+        local = [word for word in emptied if ":" not in word.text]
+        return evolve(act, writes=_known(local, place), mentions=mentions(arguments, place))
     if name in _WRITERS:
         outputs = operands[1:] if name.startswith("ch") else operands
     elif name == "sed" and re.search(r" -[a-zA-Z]*[iI]| --i", flags):
         operands = [word for word in operands if word.text]  # macOS has `-i ''`
         outputs = operands if re.search(r" -[a-zA-Z]*[ef]\b| --[ef]", flags) else operands[1:]
+    elif name in ("perl", "ruby") and re.search(r" -[0alnpw]*i", flags):
+        outputs = [w for w in operands[1:] if os.path.isfile(f"{place.folder}/{w.text}")]
+        outputs += [w for w in operands[1:] if w.text.startswith("/") and os.path.isfile(w.text)]
     elif name == "dd":
         outputs = [evolve(w, text=w.text[3:]) for w in operands if w.text.startswith("of=")]
     elif name in ("uniq", "xxd"):
@@ -119,6 +147,21 @@ def _deletion(flags: str, operands: list[Word], place: Place) -> Act:
     if is_all or ".git" in inside or any(is_beyond(path, place) for path in deletes):
         return evolve(act, risk=Risk.CRITICAL)
     return act
+
+
+def _compression(name: str, flags: str, operands: list[Word], place: Place) -> Act:
+    """Return an act that writes nothing, unless the program replaces files with packed ones."""
+    suffix = _COMPRESSORS.get(_DECOMPRESSORS.get(name, name))
+    if not suffix or re.search(r" -[a-zA-Z0-9]*[cltS]| --(stdout|to-|list|test|suf)", flags):
+        return Act(Kind.RUNS, "")
+    sources = _known([word for word in operands if word.text != "-"], place, follows_link=False)
+    unpacks = name in _DECOMPRESSORS or re.search(r" -[a-zA-Z0-9]*d| --(de|un)", flags)
+    texts = (str(p).removesuffix(suffix) if unpacks else f"{p}{suffix}" for p in sources)
+    keeps = re.search(r" -[a-zA-Z0-9]*k| --keep", flags)
+    writes = tuple(map(Path, texts))
+    return Act(
+        Kind.RUNS, "", Risk.MEDIUM, reads=sources, writes=writes, deletes=() if keeps else sources
+    )
 
 
 def _copy(name: str, operands: list[Word], outputs: list[Word], place: Place) -> Act:

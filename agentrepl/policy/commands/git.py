@@ -145,13 +145,32 @@ def prove_git(arguments: Sequence[Word], place: Place) -> Act | None:
     return reading(files, place, lists=[Word(".")])
 
 
-def git_harm(arguments: Sequence[Word]) -> Act | None:
+def git_harm(arguments: Sequence[Word], place: Place) -> Act | None:
     name = arguments[0].text if arguments else ""
     rest = "".join(" " + re.sub(r"\s", "_", word.text) for word in arguments[1:])
     for names, pattern, risk, note in _HARMS:
         if re.fullmatch(names, name) and re.search(pattern, rest):
-            return Act(Kind.RUNS, note, risk)
+            is_dry = re.search(r" (-[a-zA-Z]*n|--dry)", rest)
+            is_sweep = name == "clean" and not is_dry and re.search(r" -[a-zA-Z]*[xX]", rest)
+            return Act(
+                Kind.RUNS,
+                note,
+                risk,
+                sweeps=_cleaned(arguments[1:], place) if is_sweep else (),
+                is_exact=name == "add",
+                only_copies=name != "mv",
+                pushes=name == "push" and not is_dry,
+            )
     return None
+
+
+def _cleaned(arguments: Sequence[Word], place: Place) -> tuple[Path, ...]:
+    """Return the folders that `git clean` goes through. A pattern may match anywhere."""
+    operands = [word for word in arguments if not word.text.startswith("-")]
+    has_excludes = any(re.match(r"-[a-zA-Z]*e|--e", word.text) for word in arguments)
+    is_plain = all(word.is_known and not re.search(r"[*?[:]", word.text) for word in operands)
+    texts = [word.text for word in operands] if is_plain and not has_excludes else []
+    return tuple(filter(None, (resolve(text, place.folder) for text in texts or ["."])))
 
 
 def _only_lists(name: str, options: Options) -> bool:

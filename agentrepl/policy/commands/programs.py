@@ -168,7 +168,7 @@ def _git(call: Invocation, run_script: RunScript, *, is_real: bool) -> list[Act]
         except Unproven as error:
             doubt = str(error)
     if act is None:
-        act = git_harm(rest) or Act(Kind.RUNS, doubt, Risk.MEDIUM)
+        act = git_harm(rest, place) or Act(Kind.RUNS, doubt, Risk.MEDIUM)
         act = evolve(act, mentions=mentions(flat(rest[1:]), place))
     short = (call.words[0], *rest)
     act = _named(act, evolve(call, place=place))

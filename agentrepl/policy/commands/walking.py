@@ -264,4 +264,4 @@ def _redirect_acts(
         elif redirect.operator == "<":
             yield Act(Kind.PROVEN, "reads only", reads=(path,))
         else:
-            yield Act(Kind.PROVEN, "", writes=(path,))
+            yield Act(Kind.PROVEN, "", writes=(path,), keeps_content=">>" in redirect.operator)

@@ -150,7 +150,7 @@ class Box:
         self.scroll.sheet = Page([Section(sheet) for sheet in sheets])
         self._first_change = 0
         for index, sheet in enumerate(sheets):
-            if isinstance(sheet, DiffSheet):
+            if isinstance(sheet, DiffSheet) and not question.opens_at_top:
                 self._first_change = sum(map(len, sheets[:index])) + sheet.first_changed_part
                 break
 

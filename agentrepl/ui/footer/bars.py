@@ -9,7 +9,7 @@ from agentrepl.render.fragments import Line
 from agentrepl.transcript.items import Row
 from agentrepl.ui.footer.status import Hint, describe, draw_rule, draw_status, figures
 from agentrepl.ui.input.focus import Scope
-from agentrepl.ui.input.keys import Table, label
+from agentrepl.ui.input.keys import Key, Table, label
 from agentrepl.ui.parts import Labels, Parts
 from agentrepl.words import plural
 
@@ -57,11 +57,13 @@ class Bars:
     def __init__(self, parts: Parts, labels: Labels) -> None:
         self._parts = parts
         self._labels = labels
+        self._go_on: Key | None = None
         self._glyphs = parts.drawer.look.glyphs
         self._draw_status = lru_cache(1)(draw_status)  # most frames leave it as it was
         self._presses: dict[Scope, dict[str, str]] = {scope: {} for scope in Scope}
 
     def hint_at(self, table: Table) -> None:
+        self._go_on = next((key for key in table[Scope.ANYWHERE] if key.name == "go_on"), None)
         self._presses = {
             scope: {key.name: label(key.presses[0]) for key in keys if key.presses}
             for scope, keys in table.items()
@@ -123,6 +125,8 @@ class Bars:
         wanted = list(_HINTS.get(badge, _HINTS["HELP"]).items())
         if scope is Scope.PROMPT and self._parts.draft.menu.choices():
             wanted = [("complete", "take"), ("menu_close", "close")]
+        if self._go_on and self._go_on.when and self._go_on.when():
+            return [(label(press), "go on without undo") for press in self._go_on.presses[:1]]
         if badge == "BROWSE" and self._parts.side.items:
             wanted.insert(0, ("side", "pins"))
         cursor = self._parts.viewport.cursor

@@ -133,7 +133,8 @@ class ReviewPage:
 
     def _summary(self, net: NetChange) -> Line:
         outside = [("class:warning", "  also edited outside")] * net.is_edited_outside
-        return [*self._muted(change_summary([net.change])), *outside]
+        meanwhile = [("class:warning", "  changed meanwhile")] * net.change.is_uncertain
+        return [*self._muted(change_summary([net.change])), *meanwhile, *outside]
 
     def _muted(self, line: Line) -> Line:
         return restyle(

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from agentrepl.agent import watch
 from agentrepl.changes.files import Files
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.policy.decision import Mode
@@ -212,9 +213,7 @@ async def test_ctrl_r_puts_back_reverts_and_undos_newest_first(after, file):
 
 
 async def test_the_row_and_the_dialog_say_what_undo_leaves(after, file):
-    file.with_name(".gitignore").write_text("*.log\n")
-    file.with_name("a-rather-long-name-for-a.log").touch()
-    command = "echo more >> a-rather-long-name-for-a.log; ln -s a.txt link; chmod 755 a.txt"
+    command = "mkfifo a-rather-long-name-for-a-pipe; ln -s a.txt link; chmod 755 a.txt"
     async with after([run(command)], size=(80, 24)) as user:
         assert "partial undo" in user.at_cursor
         await user.press("u")
@@ -222,6 +221,31 @@ async def test_the_row_and_the_dialog_say_what_undo_leaves(after, file):
         assert "Partial Undo: 2 Files" in user.text
         assert "link  deleted, link to a.txt" in user.text
         assert "no newline" not in user.text
+        assert user.y_of("a.txt  mode") < user.y_of("undo cannot restore")
+
+
+@pytest.mark.parametrize(
+    ("keys", "left"),
+    [("y", ["x", "y"]), ("a", []), ("hly", ["x"]), ("hyn", ["made", "x", "y"])],
+)
+async def test_what_changed_meanwhile_is_listed_first_and_goes_only_if_asked(
+    after, file, monkeypatch, keys, left
+):
+    monkeypatch.setattr(watch, "QUICK_SECONDS", 0)
+    async with after(
+        [run("echo 1 > made; echo 'echo 2 > x; echo 3 > y' | sh")], size=(140, 40)
+    ) as user:
+        assert "changed 1 file +1 −0 · 2 files changed meanwhile" in user.at_cursor
+        await user.press("D")
+        await user.see("x     created, 1 line  changed meanwhile")
+        await user.press("q", "u")
+        await user.see("y undo the rest")
+        assert user.y_of("Changed meanwhile") < user.y_of("To undo")
+        for number, key in enumerate(keys):
+            await user.see(f"File {number} of 2" if number else "h pick")
+            await user.press(key)
+        await (user.see_no("File 2 of 2") if keys == "hyn" else user.see("Undone"))
+    assert sorted(path.name for path in file.parent.iterdir()) == ["a.txt", *left]
 
 
 async def test_enter_on_a_file_without_hunks_goes_to_its_call(after):

@@ -86,7 +86,7 @@ tools.NAME:  fold:line|preview|full preview_lines:int open:inline|pane|side titl
 """
 
 KEYS = """
-anywhere: interrupt page_up page_down suspend
+anywhere: go_on interrupt page_up page_down suspend
 prompt:   send new_line cursor_up cursor_down browse quit next_mode run_command search_history edit
           normal_mode complete menu_close
 browse:   toggle fold open pin side copy copy_subject copy_code edit quote next_item previous_item

@@ -104,6 +104,7 @@ class Watch:
 
         async def complete() -> Completion:
             await self._add_changes(account, stakes)
+            account.private -= {path for path, each in kept.items() if not each.is_private}
             later.extend(await tracker.changes(account))
             for path in kept.keys() & account.steps.keys():
                 account.steps[path] = kept[path].before, account.steps[path][1]

@@ -15,6 +15,7 @@ import attrs
 
 from agentrepl.calls import Json
 from agentrepl.events import Event
+from agentrepl.store.upgrades import upgraded
 
 _Convert = Callable[[Any], Any]
 _LARGEST = 10**15
@@ -44,7 +45,7 @@ def decode(record: Json) -> Event:
         name = record["type"]
         if name in _KINDS:
             event: Event = _class_reader(_KINDS[name])(record)
-            return event
+            return upgraded(event)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise BadRecord(f"{type(error).__name__}: {error}") from error
     raise UnknownEvent(name)

@@ -1,10 +1,11 @@
 """What a row says of how its call ran, and of what undo can do."""
 
-from agentrepl.calls import MIXED_UP, Facts, FileChange, Permit, Result
+from agentrepl.calls import Facts, FileChange, Permit, Result
 from agentrepl.drawing.appearance import Appearance
 from agentrepl.events import CallFinished, CallStarted
 from agentrepl.formatters.registry import Registry
 from agentrepl.render.fragments import plain
+from agentrepl.store.codec import decode, encode
 from tests.support.stories import finished, ran, response
 
 
@@ -26,11 +27,12 @@ def test_a_command_run_again_outside_says_so_and_times_that_run():
     assert summary(again).startswith("outside the sandbox")
 
 
-def test_changes_that_may_be_a_background_commands_are_not_said_to_be_beyond_undo():
+def test_changes_that_a_released_log_calls_mixed_up_are_uncertain_and_not_beyond_undo():
     def said(uncovered):
         facts = Facts(changes=(FileChange("a"),), uncovered=uncovered)
-        return summary(finished("bash", {"command": "make"}, Result.succeeded("", facts)))
+        stored = decode(encode(CallFinished("c", Result.succeeded("", facts))))
+        return summary(finished("bash", {"command": "make"}, stored.result))
 
-    assert said(MIXED_UP).endswith("some may be a background command's")
-    assert "undo" not in said(MIXED_UP)
-    assert said(f"a.log (ignored); {MIXED_UP}").endswith("no undo: a.log (ignored)")
+    mixed_up = "its changes may be mixed up with a background command's"
+    assert said(mixed_up) == "1 file changed meanwhile"
+    assert said(f"a.log (ignored); {mixed_up}").endswith("no undo: a.log (ignored)")

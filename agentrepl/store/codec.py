@@ -1,10 +1,10 @@
 """Events as JSON objects, and back.
 
-The attrs classes say what there is to store, so a new event or field needs nothing here. A field
-at its default is left out, and a field that this version does not know is passed over.
+The attrs classes say what there is to store, so a new field needs nothing here, and a new event
+needs only its name. A field at its default is left out, and one that this version does not know is
+passed over.
 """
 
-import re
 from collections.abc import Callable, Mapping
 from enum import Enum
 from functools import cache
@@ -13,6 +13,7 @@ from typing import Any, get_args, get_origin
 
 import attrs
 
+from agentrepl import events
 from agentrepl.calls import Json
 from agentrepl.events import Event
 from agentrepl.store.upgrades import upgraded
@@ -20,8 +21,31 @@ from agentrepl.store.upgrades import upgraded
 _Convert = Callable[[Any], Any]
 _LARGEST = 10**15
 
+# The stored `type` of each durable event. These are part of the format, whatever a class is called.
 _NAMES: dict[type, str] = {
-    kind: re.sub(r"(?<=.)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(Event)
+    events.ConversationStarted: "conversation_started",
+    events.PromptSent: "prompt_sent",
+    events.UserRan: "user_ran",
+    events.PromptWithdrawn: "prompt_withdrawn",
+    events.ModelTold: "model_told",
+    events.ThinkingDropped: "thinking_dropped",
+    events.MediaDropped: "media_dropped",
+    events.ResponseFinished: "response_finished",
+    events.CallRevised: "call_revised",
+    events.CallStarted: "call_started",
+    events.SnapshotSaved: "snapshot_saved",
+    events.ModeChanged: "mode_changed",
+    events.ModelChanged: "model_changed",
+    events.EffortChanged: "effort_changed",
+    events.CallFinished: "call_finished",
+    events.CallAmended: "call_amended",
+    events.FilesRestored: "files_restored",
+    events.Noticed: "noticed",
+    events.Compacted: "compacted",
+    events.Renamed: "renamed",
+    events.ViewChanged: "view_changed",
+    events.TurnEnded: "turn_ended",
+    events.UnsentDropped: "unsent_dropped",
 }
 _KINDS = {name: kind for kind, name in _NAMES.items()}
 
@@ -35,7 +59,7 @@ class UnknownEvent(BadRecord):
 
 
 def encode(event: Event) -> dict[str, Any]:
-    """`type` is the name of its class in snake case. The API's own JSON is shared, not copied."""
+    """Return a durable event as a record. The API's own JSON is shared, not copied."""
     return {"type": _NAMES[type(event)], **_fields(event)}
 
 

@@ -20,26 +20,25 @@ __all__ = [
 # Type checkers know this name, and importing `typing` for it would slow `--version`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentrepl.api.logs import load
-    from agentrepl.api.running import run
-    from agentrepl.calls import Call
-    from agentrepl.formatters.plugins import formatter
-    from agentrepl.formatters.view import View
-    from agentrepl.headless.vocabulary import CallEvent, Event, ResultEvent, TextEvent
-    from agentrepl.render.blocks import Code, Markdown
+    from agentrepl.cli.api import load, run
+    from agentrepl.cli.script_events import CallEvent, Event, ResultEvent, TextEvent
+    from agentrepl.core.calls import Call
+    from agentrepl.view.formatters.plugins import formatter
+    from agentrepl.view.formatters.view import View
+    from agentrepl.view.text.blocks import Code, Markdown
 
 _HOMES = {
-    "Call": "calls",
-    "CallEvent": "headless.vocabulary",
-    "Code": "render.blocks",
-    "Event": "headless.vocabulary",
-    "Markdown": "render.blocks",
-    "ResultEvent": "headless.vocabulary",
-    "TextEvent": "headless.vocabulary",
-    "View": "formatters.view",
-    "formatter": "formatters.plugins",
-    "load": "api.logs",
-    "run": "api.running",
+    "Call": "core.calls",
+    "CallEvent": "cli.script_events",
+    "Code": "view.text.blocks",
+    "Event": "cli.script_events",
+    "Markdown": "view.text.blocks",
+    "ResultEvent": "cli.script_events",
+    "TextEvent": "cli.script_events",
+    "View": "view.formatters.view",
+    "formatter": "view.formatters.plugins",
+    "load": "cli.api",
+    "run": "cli.api",
 }
 
 

@@ -11,18 +11,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from agentrepl import events
-from agentrepl.agent.agent import Agent
-from agentrepl.agent.spec import AgentSpec
-from agentrepl.calls import Status
-from agentrepl.config.settings import ApiSettings
-from agentrepl.model.base_url import BadBaseUrl
+from agentrepl.agent.services import AgentSpec
+from agentrepl.agent.session import LocalSession
+from agentrepl.core import events
+from agentrepl.core.calls import Status
+from agentrepl.core.config.settings import ApiSettings
+from agentrepl.core.decision import Mode
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.claude import ClaudeModel
-from agentrepl.policy.decision import Mode
-from agentrepl.render.clean import clean
+from agentrepl.model.providers.claude.client import ClaudeModel
+from agentrepl.model.providers.claude.endpoints import BadBaseUrl
 from agentrepl.tools.registry import BUILT_IN
-from agentrepl.tools.workspace import Workspace
+from agentrepl.view.text.clean import clean
 
 FILE_NAME, FILE_TEXT = "a.py", 'CITY = "Lisbon"\n'
 ASK_FOR_A_CALL = f"Read {FILE_NAME} with your tool, and tell me the value of CITY."
@@ -67,7 +67,7 @@ async def converse(model: ClaudeModel, folder: Path, first_prompt: str) -> list[
         mode=Mode.ASK,
         system="Be brief.",
     )
-    async with Agent(spec, None, hear) as agent:
+    async with LocalSession(spec, None, hear) as agent:
         for prompt in (first_prompt, FOLLOW_UP):
             agent.submit(prompt)
             await agent.wait()

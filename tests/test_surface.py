@@ -15,26 +15,24 @@ import attrs
 import pytest
 
 import agentrepl
-from agentrepl.calls import Call, Facts, Result, Status
-from agentrepl.config.mistakes import Mistake
-from agentrepl.events import Level
-from agentrepl.folders import state_folder
-from agentrepl.formatters import plugins
-from agentrepl.formatters.builtin import BUILTIN
-from agentrepl.formatters.validation import check_view
-from agentrepl.headless.vocabulary import Ending
-from agentrepl.hooks import messages
-from agentrepl.instructions import skill_tool
+from agentrepl.agent.hooks import messages
+from agentrepl.agent.instructions import library
+from agentrepl.cli.args import SUBCOMMANDS, main_parser
+from agentrepl.cli.completions import commands
+from agentrepl.cli.script_events import Ending
+from agentrepl.core.calls import Call, Facts, Result, Status
+from agentrepl.core.config.schema import Mistake
+from agentrepl.core.decision import Mode, Risk, Verdict
+from agentrepl.core.effects import Effects
+from agentrepl.core.events import Level
+from agentrepl.core.fs.folders import state_folder
 from agentrepl.policy import audit
-from agentrepl.policy.decision import Mode, Risk, Verdict
-from agentrepl.render.themes import MONO, THEMES
-from agentrepl.tools.protocol import Effects
-from agentrepl.tools.registry import BUILT_IN
-from agentrepl.tools.server_tools import SERVER_TOOLS
-from agentrepl.ui.input.rebinding import rebind
-from agentrepl.usage.outline import commands
-from agentrepl.usage.parsers import main_parser
-from agentrepl.usage.subcommands import SUBCOMMANDS
+from agentrepl.tools.registry import BUILT_IN, SERVER_TOOLS
+from agentrepl.ui.screen.input.rebinding import rebind
+from agentrepl.view.formatters import plugins
+from agentrepl.view.formatters.registry import BUILTIN
+from agentrepl.view.formatters.view import check_view
+from agentrepl.view.text.themes import MONO, THEMES
 from tests.support.api_fixtures import api
 from tests.support.mock_api import Gate, HttpError, Reply, Text, Use
 from tests.support.released import V1
@@ -295,7 +293,7 @@ def test_tools():
         required = schema.get("required", ())
         return {name + "!" * (name in required) for name in schema.get("properties", ())}
 
-    specs = (*BUILT_IN, skill_tool.skill_tool(dict), *SERVER_TOOLS)
+    specs = (*BUILT_IN, library.skill_tool(dict), *SERVER_TOOLS)
     assert listed(TOOLS) == {spec.name: arguments(spec.schema) for spec in specs}
     assert listed(TOOLS).keys() <= {each.names[0] for each in BUILTIN}  # so `like` takes each
 
@@ -335,7 +333,7 @@ def test_what_a_run_prints_records_and_tells_hooks(command, api, tmp_path):
 
 
 def test_the_words_that_hooks_are_told(tmp_path):
-    names = [*(spec.name for spec in BUILT_IN), skill_tool.NAME]
+    names = [*(spec.name for spec in BUILT_IN), library.NAME]
     assert listed(HOOK_WORDS) == {
         "tool_response": set(messages.about_result(Result.failed(""), tmp_path)["tool_response"]),
         "permission_mode": {

@@ -4,8 +4,8 @@ from enum import StrEnum
 
 from attrs import define
 
-from agentrepl.events import ResponseFinished
-from agentrepl.faults import UsageError
+from agentrepl.core.events import ResponseFinished
+from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.catalog import describe
 from agentrepl.model.protocol import ModelError
 

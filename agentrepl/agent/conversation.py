@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from agentrepl.agent.setup import Setup
-from agentrepl.calls import Json, Result
-from agentrepl.events import (
+from agentrepl.agent.services import AgentServices
+from agentrepl.core.calls import Result
+from agentrepl.core.events import (
     CallFinished,
     ConversationStarted,
     Event,
@@ -15,6 +15,7 @@ from agentrepl.events import (
     ResponseFinished,
     UserRan,
 )
+from agentrepl.core.json_data import Json
 from agentrepl.model.history import UNUSED_SUMMARY, History
 from agentrepl.tools.protocol import ToolSpec
 
@@ -24,7 +25,7 @@ _LOST = "[The start of this conversation was lost.]"
 class Conversation:
     """A subagent's has the id of the call that runs it, and that call's description as `task`."""
 
-    def __init__(self, setup: Setup, parent_id: str | None = None, task: str = "") -> None:
+    def __init__(self, setup: AgentServices, parent_id: str | None = None, task: str = "") -> None:
         self.setup = setup
         self.state = setup.state if parent_id is None else setup.state.child()
         self.parent_id = parent_id

@@ -2,29 +2,109 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 from attrs import evolve
 
 from agentrepl.agent import results
-from agentrepl.agent.approval import Answer, Approver, Request
-from agentrepl.agent.case import Case, judge
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.hooking import CallHooks
+from agentrepl.agent.hooks.call_hooks import CallHooks
 from agentrepl.agent.proposal import Proposal
-from agentrepl.agent.tracking import warnings_of
-from agentrepl.calls import Permit, Result
-from agentrepl.changes.snapshots import Exposure
-from agentrepl.events import CallConfirming, CallRevised, Level, Noticed
+from agentrepl.agent.snapshot_tracker import warnings_of
+from agentrepl.core.approval import Answer, Approver, Request
+from agentrepl.core.calls import Call, Permit, Result, ToolError
+from agentrepl.core.decision import Decision, Mode, Verdict
+from agentrepl.core.effects import Effects
+from agentrepl.core.events import CallConfirming, CallRevised, Level, Noticed
+from agentrepl.core.frozen import frozen
+from agentrepl.core.rules import BadRule
 from agentrepl.policy.audit import AuditEntry, DecidedBy, Outcome
 from agentrepl.policy.checks import run_checks
-from agentrepl.policy.decision import Decision, Mode, Verdict
-from agentrepl.policy.judge import Policy
 from agentrepl.policy.permissions import RulesNotSaved
-from agentrepl.policy.rules import BadRule
-from agentrepl.records import frozen
-from agentrepl.tools.protocol import Context, Effects, ToolError
+from agentrepl.policy.policy import Policy
+from agentrepl.tools.protocol import Context
+from agentrepl.undo.snapshotter import Exposure
+
+
+@frozen
+class Judgement:
+    policy: Policy
+    effects: Effects
+    cwd: Path
+    decision: Decision
+    by: DecidedBy
+
+    @property
+    def asks(self) -> bool:
+        return _fate(self.decision) is Verdict.ASK
+
+    @property
+    def places(self) -> object:
+        """It differs between two cases if a path has come to lead somewhere else."""
+        touched = [(part.reads, part.writes, part.deletes) for part in self.decision.findings]
+        return self.effects, self.effects.runs and self.cwd, touched
+
+    def because(self, reason: str) -> Self:
+        return evolve(self, decision=evolve(self.decision, reason=reason))
+
+    def audit_entry(
+        self, conversation_id: str, call: Call, by: DecidedBy, outcome: Outcome
+    ) -> AuditEntry:
+        decision = self.decision
+        return AuditEntry(
+            time=time.time(),
+            conversation=conversation_id,
+            workspace=str(self.policy.workspace.root),
+            call_id=call.id,
+            tool=call.name,
+            arguments=call.arguments,
+            verdict=decision.verdict,
+            risk=decision.risk,
+            reason=decision.reason,
+            rule=decision.rule,
+            mode=self.policy.mode,
+            decided_by=by,
+            outcome=outcome,
+            sandboxed=decision.is_sandboxed,
+        )
+
+
+def judge(
+    call: Call,
+    policy: Policy,
+    effects: Effects,
+    cwd: Path,
+    *,
+    is_outside_sandbox: bool,
+    question: str,
+) -> Judgement:
+    """Judge a call. Leaving the sandbox, or a `question`, makes it ask where it would have run."""
+
+    def under(policy: Policy) -> Decision:
+        return policy.judge(effects, tool=call.name, cwd=cwd)
+
+    decision = under(evolve(policy, has_sandbox=False) if is_outside_sandbox else policy)
+    if is_outside_sandbox:
+        asks = decision.verdict.runs_unasked and policy.mode is not Mode.BYPASS
+        verdict = Verdict.ASK if asks else decision.verdict
+        decision = evolve(decision, verdict=verdict, proposals=())
+    if question and decision.verdict is not Verdict.DENY:
+        verdict = Verdict.ASK if decision.verdict.runs_unasked else decision.verdict
+        decision = evolve(decision, verdict=verdict, reason=question, proposals=())
+    by = DecidedBy.RULE if decision.rule else DecidedBy.POLICY
+    usual = decision if policy.mode is Mode.ASK else under(policy.in_ask_mode)
+    if _fate(usual) is not _fate(decision):
+        by = DecidedBy.MODE
+    return Judgement(policy, effects, cwd, decision, by)
+
+
+def _fate(decision: Decision) -> Verdict:
+    """Whether it runs, asks or is denied."""
+    verdict = decision.verdict
+    return {Verdict.NOTIFY: Verdict.ALLOW, Verdict.ASK_TWICE: Verdict.ASK}.get(verdict, verdict)
 
 
 @frozen
@@ -94,22 +174,22 @@ class Gate:
     def _is_unvetted(self) -> bool:
         return self.hooks is not None and self.hooks.must_see(self.proposal)
 
-    async def _vet(self, case: Case) -> Stopped | None:
+    async def _vet(self, case: Judgement) -> Stopped | None:
         result = await self.hooks.before(self.proposal, case.effects) if self.hooks else None
         if result is None:
             return None
         await self._record(case.because(result.error), DecidedBy.HOOK, Outcome.BLOCKED)
         return Stopped(await self.proposal.keeping_edit(result))
 
-    async def _judge(self, policy: Policy | None = None) -> Case:
+    async def _judge(self, policy: Policy | None = None) -> Judgement:
         policy = policy or await self._setup.live_policy.settled()
         return await self._setup.auditor.in_order(self._case, policy)
 
-    async def _judge_and_record(self) -> Case:
+    async def _judge_and_record(self) -> Judgement:
         """A decision that waits for neither a hook nor the user is recorded."""
         policy, is_unvetted = await self._setup.live_policy.settled(), self._is_unvetted()
 
-        def judged() -> tuple[Case, AuditEntry | None]:
+        def judged() -> tuple[Judgement, AuditEntry | None]:
             case = self._case(policy)
             if case.decision.verdict is Verdict.DENY:
                 return case, self._entry(case, case.by, Outcome.BLOCKED)
@@ -118,7 +198,7 @@ class Gate:
 
         return await self._setup.auditor.decide(judged)
 
-    def _case(self, policy: Policy) -> Case:
+    def _case(self, policy: Policy) -> Judgement:
         # Paths are resolved afresh each time: anything may have moved during a wait.
         effects = self._found or self.proposal.tool.effects(policy.workspace)
         cwd = Path(os.path.realpath(self._conversation.state.cwd))
@@ -135,7 +215,7 @@ class Gate:
             question=question,
         )
 
-    def _decide(self, case: Case) -> Admitted | Stopped:
+    def _decide(self, case: Judgement) -> Admitted | Stopped:
         decision = case.decision
         cause = {
             DecidedBy.RULE: f"rule {decision.rule}",
@@ -146,19 +226,19 @@ class Gate:
         is_plan = case.by is DecidedBy.MODE and case.policy.mode is Mode.PLAN
         return Stopped(results.only_planning(decision.reason) if is_plan else results.denied(cause))
 
-    async def _allow(self, case: Case, why: str) -> Admitted:
+    async def _allow(self, case: Judgement, why: str) -> Admitted:
         """On the user's word."""
         self._accepted |= self._shown
         self._setup.tracker.accept(self._shown)
         await self._record(case, DecidedBy.USER, Outcome.ALLOWED)
         return evolve(self._admitted(case, why), is_approved=not self._exposures)
 
-    def _admitted(self, case: Case, why: str) -> Admitted:
+    def _admitted(self, case: Judgement, why: str) -> Admitted:
         is_marked = case.decision.verdict is Verdict.NOTIFY
         permit = Permit(why, is_marked, case.decision.is_sandboxed, bool(self.proposal.revision))
         return Admitted(permit, case.effects, case.decision)
 
-    async def _request(self, case: Case, context: Context) -> Request:
+    async def _request(self, case: Judgement, context: Context) -> Request:
         workspace, effects = case.policy.workspace, case.effects
         is_own = self._found is None and not self._sandbox_stop
         if is_own:
@@ -180,7 +260,7 @@ class Gate:
             task=self._conversation.task,
         )
 
-    async def _ask(self, approver: Approver, case: Case, request: Request) -> Answer | None:
+    async def _ask(self, approver: Approver, case: Judgement, request: Request) -> Answer | None:
         """None if a new rule or mode has settled the question."""
 
         async def confirm() -> Answer:
@@ -199,7 +279,7 @@ class Gate:
             if question.cancel():
                 await asyncio.wait([question])
 
-    async def _watch(self, question: "asyncio.Task[Answer]", case: Case) -> Answer | None:
+    async def _watch(self, question: "asyncio.Task[Answer]", case: Judgement) -> Answer | None:
         while True:
             if case.policy is not self._setup.policy:
                 case = await self._judge()
@@ -211,7 +291,7 @@ class Gate:
             else:
                 await self._setup.live_policy.wait_for_change(unless=question)
 
-    async def _act(self, case: Case, answer: Answer | None) -> Admitted | Stopped | None:
+    async def _act(self, case: Judgement, answer: Answer | None) -> Admitted | Stopped | None:
         """None if the call must be judged again."""
         edited = answer.edited if answer else None
         if answer and edited is None and (not answer.allowed or answer.hunks == frozenset()):
@@ -226,7 +306,7 @@ class Gate:
             return await self._edit(case, edited)
         return await self._accept(case, answer) if answer else None
 
-    async def _refuse(self, case: Case, answer: Answer) -> Stopped:
+    async def _refuse(self, case: Judgement, answer: Answer) -> Stopped:
         if answer.timed_out:
             await self._record(case, DecidedBy.TIMEOUT, Outcome.REFUSED)
             return Stopped(results.UNANSWERED, answer)
@@ -234,7 +314,7 @@ class Gate:
         reason = answer.reason.strip()
         return Stopped(results.refused_because(reason) if reason else results.REFUSED, answer)
 
-    async def _edit(self, case: Case, text: str) -> Stopped | None:
+    async def _edit(self, case: Judgement, text: str) -> Stopped | None:
         await self._record(case, DecidedBy.USER, Outcome.EDITED)
         before, self._exposures = self.proposal.call, ()
         try:
@@ -245,7 +325,7 @@ class Gate:
             self._conversation.emit(CallRevised(before.id, self.proposal.call.arguments))
         return None
 
-    async def _accept(self, case: Case, answer: Answer) -> Admitted | Stopped:
+    async def _accept(self, case: Judgement, answer: Answer) -> Admitted | Stopped:
         why = "you allowed it outside the sandbox" if self._sandbox_stop else "you allowed it"
         if answer.hunks is not None and self.proposal.changes:
             total = len(self.proposal.changes[0].hunks)
@@ -270,8 +350,8 @@ class Gate:
             notice = f"Allowed for this conversation, but not saved: {', '.join(rules)}. {error}"
             self._conversation.emit(Noticed(notice, Level.WARNING))
 
-    async def _record(self, case: Case, by: DecidedBy, outcome: Outcome) -> None:
+    async def _record(self, case: Judgement, by: DecidedBy, outcome: Outcome) -> None:
         await self._setup.auditor.record(self._entry(case, by, outcome))
 
-    def _entry(self, case: Case, by: DecidedBy, outcome: Outcome) -> AuditEntry:
+    def _entry(self, case: Judgement, by: DecidedBy, outcome: Outcome) -> AuditEntry:
         return case.audit_entry(self._setup.conversation_id, self.proposal.call, by, outcome)

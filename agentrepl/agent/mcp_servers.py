@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Iterable
 
 from agentrepl.agent.conversation import Conversation
-from agentrepl.calls import Json
-from agentrepl.events import Level, ModelTold, Noticed, ThinkingDropped
-from agentrepl.servers.loading import wait_until_loaded
-from agentrepl.servers.naming import PREFIX
-from agentrepl.servers.probing import unmatched_guards
-from agentrepl.servers.server import Server, State
+from agentrepl.core.events import Level, ModelTold, Noticed, ThinkingDropped
+from agentrepl.core.json_data import Json
+from agentrepl.tools.mcp.probe import unmatched_guards
+from agentrepl.tools.mcp.server import Server, State, wait_until_loaded
+from agentrepl.tools.mcp.translation import PREFIX
 
 _QUIET_SECONDS = 0.5
 

@@ -3,17 +3,27 @@
 import itertools
 
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.mentions import Mentions
-from agentrepl.agent.news import News
-from agentrepl.agent.shell_line import ShellLine
-from agentrepl.agent.user_calls import run_command
-from agentrepl.events import Event, Outcome, PromptSent, QueueChanged
+from agentrepl.agent.reminders import Reminders
+from agentrepl.agent.user_calls import Mentions, run_command
+from agentrepl.core.events import Event, Outcome, PromptSent, QueueChanged
 
 
-class Prompts:
+class ShellLine(str):
+    """In the queue, a line that is to be run. No prompt becomes one by beginning with `!`."""
+
+    __slots__ = ()
+
+
+def command_in(typed: str) -> str | None:
+    """None unless the line is meant for the shell. `![` begins an image in markdown."""
+    is_one = typed.startswith("!") and not (typed.startswith("![") and "](" in typed)
+    return typed[1:].strip() if is_one else None
+
+
+class PromptQueue:
     """A queue of prompts and of the user's own commands. The `news` goes before each sending."""
 
-    def __init__(self, conversation: Conversation, news: News) -> None:
+    def __init__(self, conversation: Conversation, news: Reminders) -> None:
         self.mentions = Mentions(conversation)
         self.were_sent = False  # in the latest turn, which may be the user's commands alone
         self._conversation = conversation

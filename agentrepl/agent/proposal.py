@@ -8,13 +8,14 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.calls import Call, FileChange, Hunk, Result
-from agentrepl.folders import state_folder
-from agentrepl.policy.redaction import MARKER
-from agentrepl.records import frozen
-from agentrepl.tools import diffing, git_files, textfile
-from agentrepl.tools.drafts import Draft
-from agentrepl.tools.protocol import Context, Drafting, Effects, Tool, ToolError, ToolSpec
+from agentrepl.core.calls import Call, FileChange, Hunk, Result, ToolError
+from agentrepl.core.effects import Effects
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs import diffs, encodings, ignore_rules
+from agentrepl.core.fs.folders import state_folder
+from agentrepl.policy.secrets.redactor import MARKER
+from agentrepl.tools.files.pending_edit import PendingEdit, PreviewsEdit
+from agentrepl.tools.protocol import Context, Tool, ToolSpec
 
 _MAX_DIFF_CHARS = 20_000
 _READ_AGAIN = "Read the file before you change it again, and keep to the user's choice."
@@ -25,7 +26,7 @@ class Proposal:
     call: Call
     spec: ToolSpec
     tool: Tool
-    draft: Draft | None = None  # once a file's change has been shown, that is what is written
+    draft: PendingEdit | None = None  # once a file's change has been shown, that is what is written
     _first: "Proposal | None" = None  # the model's own
     revision: str = ""  # what the model must know of the user's part in it
 
@@ -64,7 +65,7 @@ class Proposal:
 
     async def drafted(self, context: Context) -> "Proposal":
         """Raises `ToolError` for a change that could not be made."""
-        if self.draft or not isinstance(self.tool, Drafting):
+        if self.draft or not isinstance(self.tool, PreviewsEdit):
             return self
         return evolve(self, draft=await self.tool.draft(context))
 
@@ -87,11 +88,11 @@ class Proposal:
             did = f"edited the file's new text and {did}"
         return self._redrafted(self.draft.with_hunks(chosen), did)
 
-    def _redrafted(self, draft: Draft, did: str) -> "Proposal":
+    def _redrafted(self, draft: PendingEdit, did: str) -> "Proposal":
         first = self._first or self
         if first.draft is None or first.draft.text == draft.text:
             return first
-        difference = _diff(diffing.hunks(first.draft.text, draft.text))
+        difference = _diff(diffs.hunks(first.draft.text, draft.text))
         note = (
             f"[The user {did}, and this result is for their version. From the file as you meant "
             f"it (-) to theirs (+):\n{difference}\n{_READ_AGAIN}]"
@@ -119,8 +120,8 @@ class Proposal:
 
 
 def _text_of(path: Path) -> str:
-    data = git_files.read(path, textfile.MAX_WHOLE_BYTES)
-    encoding = textfile.detect(data)
+    data = ignore_rules.read(path, encodings.MAX_WHOLE_BYTES)
+    encoding = encodings.detect(data)
     return data.decode(encoding.codec, "replace") if encoding else ""
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from attrs import evolve
 
-from agentrepl.agent.approval import Answer
-from agentrepl.calls import Result, Status
+from agentrepl.core.approval import Answer
+from agentrepl.core.calls import Result, Status
 
 _QUOTED_CHARACTERS = 300
 

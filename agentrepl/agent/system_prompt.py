@@ -6,9 +6,9 @@ import platform
 import subprocess
 import time
 
-from agentrepl.policy.git_states import Repository, root_above
-from agentrepl.policy.programs import find_program
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.policy.git_status import Repository, root_above
+from agentrepl.policy.paths import find_program
 
 GIT_SECONDS = 1.5
 _STATUS_LINES = 20

@@ -4,29 +4,93 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Coroutine
+from functools import cache
 
 from agentrepl.agent import results
 from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.hooking import sends_back
+from agentrepl.agent.hooks.call_hooks import run_stop_hooks
+from agentrepl.agent.instructions import library
 from agentrepl.agent.loop import run_loop
-from agentrepl.agent.news import News
-from agentrepl.agent.preparation import Preparation
-from agentrepl.agent.prompts import Prompts
-from agentrepl.events import CompactionStarted, ModelTold, Outcome, TurnEnded
-from agentrepl.faults import where_traceback_is
+from agentrepl.agent.mcp_servers import McpServers
+from agentrepl.agent.prompts import PromptQueue
+from agentrepl.agent.reminders import Reminders
+from agentrepl.agent.system_prompt import build_system_prompt
+from agentrepl.core.events import CompactionStarted, ModelTold, Outcome, TurnEnded
+from agentrepl.core.runtime.errors import where_traceback_is
+from agentrepl.core.runtime.gc_tuning import without_collecting
+from agentrepl.core.runtime.threads import in_background
 from agentrepl.model.protocol import ModelError
+from agentrepl.policy.policy import warm_up as warm_up_policy
+
+_HEAD_START_SECONDS = 0.05
 
 _log = logging.getLogger(__name__)
 
 INTERRUPTION_NOTE = "[The user interrupted here.]"
 
 
+class Preparation:
+    def __init__(self, conversation: Conversation, servers: McpServers) -> None:
+        self._conversation = conversation
+        self._setup = conversation.setup
+        self._servers = servers
+        self._has_request = False
+        self._warming: asyncio.Task[None] | None = None
+
+    async def warm_up(self) -> None:
+        await asyncio.shield(self._begin_warming())
+
+    async def finish(self) -> None:
+        """The first time, this fixes the system prompt and the tools."""
+        self._has_request = True
+        await self._servers.prepare()
+        if self._conversation.history.has_started:
+            return
+        setup, system = self._setup, self._setup.spec.system
+        if system is None:
+            self._begin_warming()
+            system = await build_system_prompt(setup.workspace)
+        await setup.library.load(again=True)
+        if setup.spec.system is None:
+            system += await setup.library.opening()
+        if not setup.library.skills():
+            setup.tools.pop(library.NAME, None)
+        self._conversation.start(system)
+
+    async def aclose(self) -> None:
+        if self._warming and self._warming.cancel():
+            await asyncio.wait([self._warming])
+
+    def _begin_warming(self) -> asyncio.Task[None]:
+        self._warming = self._warming or asyncio.create_task(self._warm())
+        return self._warming
+
+    async def _warm(self) -> None:
+        await self._setup.library.load()
+        await self._setup.model.warm_up()
+        self._servers.start()
+        if self._has_request:  # it goes out first, as only a call needs the rest
+            await asyncio.sleep(_HEAD_START_SECONDS)
+        await asyncio.wrap_future(in_background(_load_policy))
+        self._setup.tracker.warm_up()
+
+
+@cache
+def _load_policy() -> None:
+    with without_collecting():
+        warm_up_policy()
+
+
 class Turns:
     """One turn at a time. Whoever hears its events may call `submit` and `interrupt`."""
 
     def __init__(
-        self, conversation: Conversation, prompts: Prompts, news: News, preparation: Preparation
+        self,
+        conversation: Conversation,
+        prompts: PromptQueue,
+        news: Reminders,
+        preparation: Preparation,
     ) -> None:
         self._conversation = conversation
         self._prompts = prompts
@@ -79,7 +143,7 @@ class Turns:
         for times in itertools.count():
             ending = await run_loop(self._conversation, self._prompts.send_all)
             is_done = ending.outcome is Outcome.DONE
-            if not (is_done and await sends_back(self._conversation, ending.answer, times)):
+            if not (is_done and await run_stop_hooks(self._conversation, ending.answer, times)):
                 break
         return ending.outcome
 

@@ -3,12 +3,12 @@
 import re
 from typing import get_args
 
-from attrs import evolve
+from attrs import define, evolve
 
-from agentrepl.calls import Json
-from agentrepl.config.settings import Effort
-from agentrepl.events import Usage
-from agentrepl.records import frozen
+from agentrepl.core.config.settings import Effort
+from agentrepl.core.events import Usage
+from agentrepl.core.frozen import frozen
+from agentrepl.core.json_data import Json
 
 DEFAULT_MODEL = "claude-opus-5-6"
 EFFORTS: tuple[str, ...] = get_args(Effort)
@@ -16,6 +16,9 @@ EFFORTS: tuple[str, ...] = get_args(Effort)
 _MAX_OUTPUT_TOKENS = 64_000
 _WEB_SEARCH_USD = 0.01
 _LONG_PROMPT_TOKENS = 100_000
+
+BYTES_PER_TOKEN = 4  # for whatever the API has not counted yet
+_MAX_RESERVE_TOKENS = 100_000
 
 
 @frozen
@@ -105,3 +108,13 @@ def _at(value: object, *path: str) -> object:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+@define
+class ContextWindow:
+    tokens: int | None  # from the catalogue, until a server's error says otherwise
+
+    @property
+    def compacts_at(self) -> int | None:
+        """It leaves room for one more step, and then for the summary."""
+        return self.tokens and self.tokens - min(self.tokens // 5, _MAX_RESERVE_TOKENS)

@@ -9,8 +9,8 @@ from copy import copy
 
 from attrs import evolve
 
-from agentrepl.calls import Json, Result, Status
-from agentrepl.events import (
+from agentrepl.core.calls import Result, Status
+from agentrepl.core.events import (
     STOPPED_BY_USER,
     CallFinished,
     Compacted,
@@ -24,11 +24,12 @@ from agentrepl.events import (
     ThinkingDropped,
     TurnEnded,
 )
-from agentrepl.model.dropping import Sieve
+from agentrepl.core.json_data import Json
+from agentrepl.core.text import scrub, scrub_json
+from agentrepl.model.catalog import BYTES_PER_TOKEN
 from agentrepl.model.media import MediaBlock
+from agentrepl.model.media_limits import MediaFilter
 from agentrepl.model.protocol import Message, ModelRequest, size_of
-from agentrepl.model.scrub import scrub, scrub_json
-from agentrepl.model.window import BYTES_PER_TOKEN
 
 UNUSED_SUMMARY = "unused_summary"  # the stop reason of a response that is kept for its cost alone
 
@@ -131,7 +132,7 @@ class History:
             case ThinkingDropped():
                 self._drop_thinking()
             case MediaDropped():
-                self._drop_media(Sieve(event))
+                self._drop_media(MediaFilter(event))
             case Compacted():
                 self._compact(event)
             case TurnEnded():
@@ -182,7 +183,7 @@ class History:
             self.tokens_when_compacted = usage.prompt_tokens
         self._counted = usage.prompt_tokens + usage.output_tokens, len(self._messages)
 
-    def _drop_media(self, sieve: Sieve) -> None:
+    def _drop_media(self, sieve: MediaFilter) -> None:
         if (messages := list(map(sieve.message, self._messages))) != self._messages:
             self._messages, self._counted = messages, None
             self._drop_thinking()  # its signatures cover what has changed

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from agentrepl.calls import Json, Media
+from agentrepl.core.calls import Media
+from agentrepl.core.json_data import Json
 
 _TOKENS_EACH = 2500  # about what a large image costs, or a page with its picture and its text
 

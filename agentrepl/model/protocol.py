@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Protocol
 
-from agentrepl.calls import Json, Media
+from agentrepl.core.calls import Media
+from agentrepl.core.frozen import frozen
+from agentrepl.core.json_data import Json
+from agentrepl.model.catalog import BYTES_PER_TOKEN
 from agentrepl.model.media import media_in, replacing_media, tokens_of
-from agentrepl.model.window import BYTES_PER_TOKEN
-from agentrepl.records import frozen
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
@@ -121,7 +122,7 @@ class TooLong(ModelError):
         self.window = window
 
 
-class PassingError(ModelError):
+class RetryableError(ModelError):
     """A fault that often clears by itself."""
 
     def __init__(self, cause: str, wait_seconds: float | None = None) -> None:

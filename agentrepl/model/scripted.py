@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from attrs import field
 
-from agentrepl.calls import Json
+from agentrepl.core.frozen import frozen
+from agentrepl.core.json_data import Json
+from agentrepl.model.catalog import BYTES_PER_TOKEN
 from agentrepl.model.protocol import ModelError, ModelRequest, size_of
-from agentrepl.model.window import BYTES_PER_TOKEN
-from agentrepl.records import frozen
 
 _DELTA_CHARACTERS = 12
 

@@ -3,21 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from agentrepl.calls import Json
+from agentrepl.core.json_data import Json
+from agentrepl.core.text import clip
 from agentrepl.model.media import left_out, replacing_media
 from agentrepl.model.protocol import Message, size_of
 
 _LEAST_CHARACTERS = 200
 _PROSE_FACTOR = 8  # what the user and the model said is worth more than what a tool printed
 _GAP = {"type": "text", "text": "[Calls and answers are left out here, for lack of room.]"}
-
-
-def clip(text: str, most_characters: int) -> str:
-    """Keeps both ends: output tends to close with its verdict."""
-    if len(text) <= most_characters + 50:
-        return text
-    half = most_characters // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
 
 
 def shorten(messages: Sequence[Message], most_bytes: int) -> list[Message]:

@@ -4,7 +4,7 @@ import fcntl
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -12,12 +12,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from agentrepl.calls import Json
-from agentrepl.folders import state_folder
-from agentrepl.masking import mask, mask_json
-from agentrepl.policy.decision import Mode, Risk, Verdict
-from agentrepl.records import frozen
-from agentrepl.versions import is_newer
+from agentrepl.core.decision import Decision, Mode, Risk, Verdict
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.folders import state_folder
+from agentrepl.core.json_data import Json, is_newer
+from agentrepl.core.masking import mask, mask_json
 
 _APPENDING = os.O_RDWR | os.O_APPEND | os.O_CREAT
 _VERSION = 1
@@ -26,6 +25,9 @@ _MAX_ARGUMENTS_CHARS = 64_000
 _MASK_MARGIN_CHARS = 4_000  # a secret that straddles the cut must still be recognised
 _MAX_DEPTH = 20
 _BLOCK_BYTES = 256 * 1024
+
+_SUBJECT_CHARS = 100
+_SUBJECT_KEYS = ("command", "file_path", "url", "pattern", "path")
 
 
 class DecidedBy(StrEnum):
@@ -193,3 +195,59 @@ def _lines_backwards(file: BinaryIO) -> Iterator[bytes]:
         yield from reversed(lines)
         end = start
     yield rest
+
+
+def explain(decision: Decision) -> str:
+    """The first word is the verdict. Nothing in the text can act on a terminal."""
+    lines = [f"{decision.verdict} (risk: {decision.risk.name.lower()}): {decision.reason}"]
+    for finding in decision.findings:
+        rule = f" [{finding.rule}]" if finding.rule and finding.rule not in finding.note else ""
+        lines.append(f"  {finding.verdict:<9} {finding.subject}: {finding.note}{rule}")
+    if decision.is_sandboxed:
+        lines.append("It runs inside the sandbox.")
+    if decision.proposals:
+        lines.append(f"To allow it: {', '.join(decision.proposals)}")
+    return "\n".join(_visible(line) for line in lines)
+
+
+def describe(entries: Sequence[AuditEntry]) -> list[str]:
+    """Two lines for each entry: what was called, and why it went as it did."""
+    lines = []
+    for entry in entries:
+        when = datetime.fromtimestamp(entry.time).strftime("%b %d %H:%M:%S")
+        call = _one_line(f"{entry.tool} {_subject(entry.arguments)}")
+        lines += [f"{when}  {entry.outcome:<9}  {call}", f"  {_one_line(_why(entry))}"]
+    return lines
+
+
+def _why(entry: AuditEntry) -> str:
+    who = {
+        DecidedBy.POLICY: "by the policy",
+        DecidedBy.RULE: f"by the rule {entry.rule}",
+        DecidedBy.MODE: f"by {entry.mode} mode",
+        DecidedBy.USER: "by you",
+        DecidedBy.HOOK: "by a hook",
+        DecidedBy.TIMEOUT: "no answer in time",
+        DecidedBy.NOBODY: "nobody answered",
+    }[entry.decided_by]
+    if entry.sandboxed:
+        who += ", sandboxed"
+    return f"{who}: {entry.reason}" if entry.reason else who
+
+
+def _subject(arguments: Json) -> str:
+    value = next((arguments[key] for key in _SUBJECT_KEYS if key in arguments), arguments)
+    if isinstance(value, Mapping) and "cut" in value:
+        value = value["cut"]
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _one_line(text: str) -> str:
+    text = " ".join(text.strip().replace("\n", " ⏎ ").split())
+    if len(text) > _SUBJECT_CHARS:
+        text = text[: _SUBJECT_CHARS - 1] + "…"
+    return _visible(text)
+
+
+def _visible(line: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from attrs import define
 
-from agentrepl.policy.decision import Check, Decision
-from agentrepl.policy.git_states import GitState, git_states
-from agentrepl.tools.paths import display
-from agentrepl.tools.protocol import Effects
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.decision import Check, Decision
+from agentrepl.core.effects import Effects
+from agentrepl.core.fs.workspace import Workspace, display
+from agentrepl.policy.git_status import GitState, git_states
 
 _BUDGET_SECONDS = 0.3
 _MAX_FILES = 10_000

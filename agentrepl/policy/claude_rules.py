@@ -11,10 +11,10 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.config.claude_settings import ClaudeSettings
-from agentrepl.config.mistakes import nearest
-from agentrepl.config.tool_names import CLAUDE_ONLY, MCP_PREFIX, OUR_NAMES
-from agentrepl.policy.rules import MAX_CHARACTERS, PATH_TOOLS, BadRule, Rule, parse_rule
+from agentrepl.core.config.claude_settings import ClaudeSettings
+from agentrepl.core.config.schema import nearest
+from agentrepl.core.config.settings import CLAUDE_ONLY, MCP_PREFIX, OUR_NAMES
+from agentrepl.core.rules import MAX_CHARACTERS, PATH_TOOLS, BadRule, Rule, parse_rule
 
 _NOTEBOOK_TOOLS = {"NotebookEdit": "edit", "NotebookRead": "read"}
 _BASH_ARGUMENTS = ("command", "description", "timeout", "run_in_background")

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.policy.commands.acts import Words
-from agentrepl.policy.commands.programs import program_name
-from agentrepl.policy.commands.words import Word
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import folded
+from agentrepl.core.rules import Rule
 from agentrepl.policy.paths import comparable
-from agentrepl.policy.rules import Rule
-from agentrepl.records import frozen
-from agentrepl.tools.spelling import folded
+from agentrepl.policy.shell.acts import Words
+from agentrepl.policy.shell.programs import program_name
+from agentrepl.policy.shell.words import Word
 
 _SYNONYMS = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
 _OPERATOR = re.compile(r"[;&|<>]+|[()`]")

@@ -5,11 +5,10 @@ import os
 import re
 from pathlib import Path
 
-from agentrepl.config.discovery import CLAUDE_FILES, rule_files
-from agentrepl.folders import config_folder, data_folder, state_folder
-from agentrepl.tools import git_files
-from agentrepl.tools.spelling import folded
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.config.discovery import CLAUDE_FILES, rule_files
+from agentrepl.core.fs import ignore_rules
+from agentrepl.core.fs.folders import config_folder, data_folder, state_folder
+from agentrepl.core.fs.workspace import Workspace, folded
 
 PROTECTED_NAMES = (".git", ".agentrepl")  # at any depth
 _START_UP_NAMES = (
@@ -108,7 +107,7 @@ def is_secret(path: str) -> bool:
 def _is_key_file(path: str) -> bool:
     with contextlib.suppress(OSError, ValueError):
         if os.stat(path).st_size <= _MAX_KEY_FILE_BYTES:
-            data = git_files.read(path, _MAX_KEY_FILE_BYTES)
+            data = ignore_rules.read(path, _MAX_KEY_FILE_BYTES)
             return bool(_KEY_FILE.search(data) and _KEY_FIELD.search(data))
     return False
 
@@ -127,3 +126,13 @@ def _is_device(path: Path) -> bool:
 
 def _resolved(*paths: Path) -> tuple[Path, ...]:
     return tuple(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
+
+
+def find_program(name: str, workspace: Workspace) -> str | None:
+    """The first on PATH that a command confined to the workspace could not have put there."""
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        path = Path(os.path.realpath(Path(folder, name)))
+        is_ours = workspace.contains(path) or workspace.contains(workspace.resolve(folder))
+        if not is_ours and os.path.isfile(path) and os.access(path, os.X_OK):
+            return str(path)
+    return None

@@ -8,16 +8,16 @@ from typing import Self
 
 from attrs import evolve, field
 
-from agentrepl.config.discovery import claude_user_file, shown_path
-from agentrepl.config.document import Document
-from agentrepl.config.loading import Configuration, project_of, rules_in
-from agentrepl.config.mistakes import Mistake
-from agentrepl.config.rule_files import ProjectFile, UserFile
-from agentrepl.config.settings import RULE_KINDS, RuleKind
-from agentrepl.faults import UsageError
+from agentrepl.core.config.discovery import claude_user_file, shown_path
+from agentrepl.core.config.loading import Configuration, project_of, rules_in
+from agentrepl.core.config.rule_files import ProjectFile, UserFile
+from agentrepl.core.config.schema import Mistake
+from agentrepl.core.config.settings import RULE_KINDS, RuleKind
+from agentrepl.core.config.toml_document import Document
+from agentrepl.core.frozen import frozen
+from agentrepl.core.rules import PATH_TOOLS, BadRule, Rule, Rules, parse_rule
+from agentrepl.core.runtime.errors import UsageError
 from agentrepl.policy.claude_rules import Untranslatable, translate
-from agentrepl.policy.rules import PATH_TOOLS, BadRule, Rule, Rules, parse_rule
-from agentrepl.records import frozen
 
 
 class Origin(StrEnum):

@@ -13,10 +13,9 @@ from collections.abc import Sequence
 from errno import ENOTSUP
 from pathlib import Path
 
-from agentrepl.policy.mounts import Mounts
-from agentrepl.policy.placeholders import Placeholder
-from agentrepl.policy.programs import find_program
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.policy.mounts import Mounts, Placeholder
+from agentrepl.policy.paths import find_program
 
 # No --new-session: a command has no terminal as it is, and setsid would hide it from Ctrl-C.
 # No --die-with-parent: it would end `server &` as soon as the shell exits.

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from agentrepl.records import frozen
-from agentrepl.tools.ignoring import Ignores
-from agentrepl.tools.textfile import open_regular
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.encodings import open_regular
+from agentrepl.core.fs.ignore_rules import Ignores
 
 _MAX_ENTRIES = 20_000
 _MAX_FOUND = 20

@@ -13,9 +13,9 @@ from typing import Any, get_args, get_origin
 
 import attrs
 
-from agentrepl import events
-from agentrepl.calls import Json
-from agentrepl.events import Event
+from agentrepl.core import events
+from agentrepl.core.events import Event
+from agentrepl.core.json_data import Json
 from agentrepl.store.upgrades import upgraded
 
 _Convert = Callable[[Any], Any]

@@ -11,8 +11,7 @@ from typing import Any, BinaryIO
 
 from attrs import Factory, define
 
-from agentrepl.calls import Json, nests_deeper
-from agentrepl.events import (
+from agentrepl.core.events import (
     CallFinished,
     CallStarted,
     Event,
@@ -21,8 +20,8 @@ from agentrepl.events import (
     SnapshotSaved,
     TurnEnded,
 )
+from agentrepl.core.json_data import Json, is_newer, nests_deeper
 from agentrepl.store.codec import BadRecord, UnknownEvent, decode
-from agentrepl.versions import is_newer
 
 VERSION = 1
 HEADER: Json = {"type": "agentrepl", "version": VERSION}

@@ -13,15 +13,14 @@ from typing import BinaryIO, Self
 
 from attrs import evolve
 
-from agentrepl.events import Event, Level, Noticed, PromptSent, QueueChanged, UserRan
-from agentrepl.faults import UsageError
-from agentrepl.folders import data_folder
-from agentrepl.store import lines, outputs, shelf
+from agentrepl.core.events import Event, Level, Noticed, PromptSent, QueueChanged, UserRan
+from agentrepl.core.fs.folders import data_folder
+from agentrepl.core.humanize import os_cause
+from agentrepl.core.runtime.errors import UsageError
+from agentrepl.store import index, lines, outputs
 from agentrepl.store.codec import encode
-from agentrepl.store.listing import Listing
-from agentrepl.store.mending import closing_events
-from agentrepl.store.shelf import About
-from agentrepl.words import os_cause
+from agentrepl.store.index import Listing, Metadata
+from agentrepl.store.recovery import closing_events
 
 _FORK = " (fork)"
 _END_LINES = 300  # a hundred calls, which fill a tall screen even at a line each
@@ -44,8 +43,8 @@ class Log:
 
     def __init__(self, conversation_id: str | None = None) -> None:
         self.id = conversation_id or os.urandom(6).hex()
-        self.folder = shelf.conversations_folder() / self.id
-        self.about = About()
+        self.folder = index.conversations_folder() / self.id
+        self.about = Metadata()
         self.end: list[Event] = []  # the last events of a long past, known before the rest
         self.forked_from = ""
         self.problem = ""  # why the last write failed, until one succeeds
@@ -56,7 +55,7 @@ class Log:
         self._has_prompt = False
         self._unwritten = bytearray(lines.as_line(lines.HEADER))
         self._unclaimed: set[str] = set()
-        self._written_about: About | None = None
+        self._written_about: Metadata | None = None
         self._was_rewritten = False  # and the user has not been told yet
         self._sync_lock = threading.Lock()
         self._synced_file: FileIO | None = None  # whose name is on the disk too
@@ -66,7 +65,7 @@ class Log:
         """With `lazily`, a long one has only its `end` read yet. Raises `StoreError`."""
         log = cls(conversation_id)
         log._file = _lock(log.folder)
-        log.about = log._written_about = shelf.read_about(log.folder)
+        log.about = log._written_about = index.read_about(log.folder)
         log._unread = log._read()
         try:
             log.end = _end_of(log.folder) if lazily else []
@@ -80,14 +79,14 @@ class Log:
     @classmethod
     def fork(cls, conversation_id: str, workspace: Path, before_seq: int | None = None) -> Self:
         """A copy, of all or up to the prompt with that `seq`. Raises `StoreError`."""
-        log, original = cls(), shelf.conversations_folder() / conversation_id
+        log, original = cls(), index.conversations_folder() / conversation_id
         with _reading(original) as file:
             log._past = lines.read(file, before_seq)
             file.seek(0)
             copy = file.read(log._past.size) + b"\n" * log._past.is_torn
         log.forked_from = conversation_id
-        folder = shelf.folder_name(workspace)
-        log.about = evolve(shelf.read_about(original), folder=folder, queued=())
+        folder = index.folder_name(workspace)
+        log.about = evolve(index.read_about(original), folder=folder, queued=())
         log._unwritten = bytearray(copy)
         log._unclaimed = outputs.claims(original) & outputs.named_in(copy)
         log._has_prompt = any(isinstance(event, PromptSent) for event in log._past.events)
@@ -110,11 +109,11 @@ class Log:
 
     @property
     def is_stored(self) -> bool:
-        return (self._has_prompt or bool(self.end)) and (self.folder / shelf.LOG).exists()
+        return (self._has_prompt or bool(self.end)) and (self.folder / index.LOG).exists()
 
     def describe(self, workspace: Path, model: str, mode: str) -> None:
         """What the coming turn runs with. It is written with the next event."""
-        self.about = evolve(self.about, folder=shelf.folder_name(workspace), model=model, mode=mode)
+        self.about = evolve(self.about, folder=index.folder_name(workspace), model=model, mode=mode)
 
     def append(self, event: Event) -> Noticed | None:
         """Returns what to tell the user when saving has stopped working, or works again."""
@@ -156,7 +155,7 @@ class Log:
         with self._sync_lock:
             if (file := self._file) is None:
                 return
-            _sync_path(self.folder / shelf.LOG)
+            _sync_path(self.folder / index.LOG)
             if self._synced_file is not file:
                 for folder in (self.folder, self.folder.parent, data_folder()):
                     _sync_path(folder)
@@ -201,9 +200,9 @@ class Log:
             return
         try:
             if self._file is None:
-                shelf.make_private(self.folder)
+                index.make_private(self.folder)
                 self._file = _lock(self.folder, os.O_CREAT)
-            elif not self._file.closed and not _is_at(self._file, self.folder / shelf.LOG):
+            elif not self._file.closed and not _is_at(self._file, self.folder / index.LOG):
                 self._reopen(self._file)
             if self._unclaimed:
                 outputs.claim(self.folder, self._unclaimed)
@@ -226,7 +225,7 @@ class Log:
         What the path lacks is written again from the open file. A log that someone has edited is
         only added to.
         """
-        shelf.make_private(self.folder)
+        index.make_private(self.folder)
         with ExitStack() as on_failure:
             file = on_failure.enter_context(_lock(self.folder, os.O_CREAT))
             lost.seek(0)
@@ -242,13 +241,13 @@ class Log:
         lost.close()
 
     def _write_about(self) -> None:
-        shelf.write_about(self.folder, self.about)
+        index.write_about(self.folder, self.about)
         self._written_about = self.about
 
 
 def find(start: str) -> Listing:
     """The conversation whose id starts so. Raises `StoreError`."""
-    found = shelf.listings(prefix=start) if start else []
+    found = index.listings(prefix=start) if start else []
     if len(found) > 1:
         raise StoreError(
             f"{len(found)} conversations have an id that starts with {start}. Give more of it."
@@ -260,12 +259,12 @@ def find(start: str) -> Listing:
 
 def check_free(conversation_id: str) -> None:
     """Raises `InUse`, or another `StoreError`."""
-    _lock(shelf.conversations_folder() / conversation_id).close()
+    _lock(index.conversations_folder() / conversation_id).close()
 
 
 def delete(conversation_id: str) -> None:
     """With all that it stored, but for outputs that a fork has too. Raises `StoreError`."""
-    folder = shelf.conversations_folder() / conversation_id
+    folder = index.conversations_folder() / conversation_id
     with _lock(folder):
         try:
             outputs.release(folder)
@@ -277,9 +276,9 @@ def delete(conversation_id: str) -> None:
 def _lock(folder: Path, flags: int = 0) -> FileIO:
     """The kernel drops the lock with its process, and no command inherits the descriptor."""
     try:
-        file = FileIO(os.open(folder / shelf.LOG, os.O_RDWR | os.O_APPEND | flags, 0o600), "r+")
+        file = FileIO(os.open(folder / index.LOG, os.O_RDWR | os.O_APPEND | flags, 0o600), "r+")
     except OSError as error:
-        raise StoreError(f"Cannot open {folder / shelf.LOG}: {_cause(error)}.") from error
+        raise StoreError(f"Cannot open {folder / index.LOG}: {_cause(error)}.") from error
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -320,12 +319,12 @@ def _end_of(folder: Path) -> list[Event]:
 @contextmanager
 def _reading(folder: Path) -> Iterator[BinaryIO]:
     try:
-        shelf.check_about(folder)
+        index.check_about(folder)
         outputs.check_claims(folder)
-        with open(folder / shelf.LOG, "rb", buffering=1 << 18) as file:
+        with open(folder / index.LOG, "rb", buffering=1 << 18) as file:
             yield file
     except OSError as error:
-        raise StoreError(f"Cannot read {folder / shelf.LOG}: {_cause(error)}.") from error
+        raise StoreError(f"Cannot read {folder / index.LOG}: {_cause(error)}.") from error
     except lines.NewerFormat as error:
         raise StoreError(f"Cannot open conversation {folder.name}: {error}") from error
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from agentrepl.folders import data_folder
-from agentrepl.store import lines, shelf
+from agentrepl.core.fs.folders import data_folder
+from agentrepl.store import index, lines
 
 _CLAIMS = "outputs.txt"
 _HEADER = re.compile(rb"version (\d{1,9})\n")
@@ -40,7 +40,7 @@ def named_in(data: bytes) -> set[str]:
 
 
 def claim(conversation: Path, names: Iterable[str]) -> None:
-    with open(conversation / _CLAIMS, "a", encoding="ascii", opener=shelf.private) as file:
+    with open(conversation / _CLAIMS, "a", encoding="ascii", opener=index.private) as file:
         if not file.tell():
             file.write(f"version {lines.VERSION}\n")
         file.writelines(f"{name}\n" for name in names)
@@ -49,7 +49,7 @@ def claim(conversation: Path, names: Iterable[str]) -> None:
 def release(conversation: Path) -> None:
     """Delete the files that no other conversation has."""
     names = claims(conversation)
-    for other in shelf.folders() if names else ():
+    for other in index.folders() if names else ():
         if other != str(conversation):
             try:
                 check_claims(other)
@@ -70,7 +70,7 @@ class KeptOutputs:
     def new_file(self) -> Path:
         """Raises `OSError`."""
         path = outputs_folder() / f"output-{os.urandom(8).hex()}.txt"
-        shelf.make_private(data_folder() / "outputs")
+        index.make_private(data_folder() / "outputs")
         claim(self._conversation, [path.name])
         path.touch(0o600)
         self._names.add(path.name)

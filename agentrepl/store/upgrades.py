@@ -5,7 +5,7 @@ The wordings here are frozen: they are what is stored, whatever agentrepl says t
 
 from attrs import evolve
 
-from agentrepl.events import CallAmended, CallFinished, Event
+from agentrepl.core.events import CallAmended, CallFinished, Event
 
 _MIXED_UP = "its changes may be mixed up with a background command's"
 

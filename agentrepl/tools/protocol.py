@@ -2,56 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol
 
-from agentrepl.calls import Json, LiveOutput, Progress, Result
-from agentrepl.records import frozen
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.calls import LiveOutput, Progress, Result
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.json_data import Json
 
 if TYPE_CHECKING:
-    from agentrepl.tools.drafts import Draft
-    from agentrepl.tools.process import Process
+    from agentrepl.tools.shell.process import Process
     from agentrepl.tools.state import ToolState
-
-
-@frozen(kw_only=True)
-class Effects:
-    """What a call will do to the world. Paths are resolved."""
-
-    reads: tuple[Path, ...] = ()
-    writes: tuple[Path, ...] = ()
-    runs: str | None = None  # a shell command
-    time_limit_seconds: float | None = None  # after which the command is stopped
-    is_background: bool = False  # the command outlives the call
-    fetches: tuple[str, ...] = ()  # URLs
-    server: str | None = None  # an MCP server that is called, and may do anything
-    reaches: str = ""  # where a fetch was found to lead, if that is not a public address
-
-    @property
-    def only_reads(self) -> bool:
-        return self.spares_files and not self.fetches
-
-    @property
-    def spares_files(self) -> bool:
-        return not self.writes and self.runs is None and self.server is None
-
-
-class ToolError(Exception):
-    """A call cannot go on. The message tells the model what to do; `brief` is for the row."""
-
-    def __init__(self, message: str, brief: str = "") -> None:
-        super().__init__(message)
-        self.result = Result.failed(message, brief)
-
-
-class OutputFilter(Protocol):
-    """Takes secrets out of a command's output before any of it is kept."""
-
-    def feed(self, text: str) -> str:
-        """Return the next piece of output without its secrets."""
-
-    def take_note(self) -> str:
-        """Say what was withheld since the last note. The note is empty if nothing was."""
+from agentrepl.core.effects import Effects
+from agentrepl.tools.shell.capture import OutputFilter
 
 
 class Context(Protocol):
@@ -103,12 +65,6 @@ class Tool(Protocol):
     def effects(self, workspace: Workspace) -> Effects: ...
 
     async def run(self, context: Context) -> Result: ...
-
-
-@runtime_checkable
-class Drafting(Protocol):
-    async def draft(self, context: Context) -> "Draft":
-        """What `run` would write. Raises `ToolError` where `run` would fail."""
 
 
 @frozen

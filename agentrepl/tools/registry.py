@@ -1,17 +1,21 @@
 """The built-in tools, in the order that the model is offered them."""
 
+from typing import NoReturn
+
 from attrs import evolve
 
-from agentrepl.tools.delegating import AskUser, Task
-from agentrepl.tools.editing import Edit, MultiEdit, Write
-from agentrepl.tools.fetching import WebFetch
-from agentrepl.tools.listing import Glob, ListDir
+from agentrepl.core.calls import ToolError
+from agentrepl.core.json_data import Json
+from agentrepl.tools.files.edit import Edit, MultiEdit, Write
+from agentrepl.tools.files.read import Read
 from agentrepl.tools.protocol import ToolSpec
-from agentrepl.tools.reading import Read
 from agentrepl.tools.schema import spec_for
-from agentrepl.tools.search import Grep
-from agentrepl.tools.shell import Bash, BashKill, BashOutput
+from agentrepl.tools.search.glob import Glob, ListDir
+from agentrepl.tools.search.grep import Grep
+from agentrepl.tools.shell.bash import Bash, BashKill, BashOutput
+from agentrepl.tools.task import AskUser, Task
 from agentrepl.tools.todos import TodoWrite
+from agentrepl.tools.web.fetch import WebFetch
 
 BUILT_IN: tuple[ToolSpec, ...] = (
     spec_for(Read),
@@ -29,3 +33,18 @@ BUILT_IN: tuple[ToolSpec, ...] = (
     evolve(spec_for(Task), is_for_subagents=False),
     evolve(spec_for(AskUser), is_for_subagents=False),
 )
+
+
+def _not_here(arguments: Json) -> NoReturn:
+    raise ToolError("This tool runs at the API, and this server did not run it.", "not run")
+
+
+def _declared(name: str, version: str, **options: object) -> ToolSpec:
+    declaration = {"type": f"{name}_{version}", "name": name, **options}
+    return ToolSpec(name, "", {}, _not_here, server_declaration=declaration)
+
+
+# Without "direct" it would search from inside code execution, which is the user's to turn on.
+WEB_SEARCH = _declared("web_search", "20260318", max_uses=10, allowed_callers=["direct"])
+CODE_EXECUTION = _declared("code_execution", "20260521")
+SERVER_TOOLS = (WEB_SEARCH, CODE_EXECUTION)

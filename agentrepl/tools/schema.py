@@ -12,8 +12,9 @@ from typing import Any, get_args, get_origin
 
 import attrs
 
-from agentrepl.calls import Json
-from agentrepl.tools.protocol import ToolError, ToolSpec
+from agentrepl.core.calls import ToolError
+from agentrepl.core.json_data import Json
+from agentrepl.tools.protocol import ToolSpec
 
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
 _EXPECTED = {str: "a string", int: "a whole number", bool: "true or false"}

@@ -12,8 +12,8 @@ from weakref import WeakSet
 
 from attrs import Factory, define
 
-from agentrepl.tools.jobs import Job
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.tools.shell.process import Job
 
 
 class Outputs(Protocol):

@@ -5,11 +5,12 @@ from typing import ClassVar
 
 from attrs import field
 
-from agentrepl.calls import Facts, Result
-from agentrepl.records import frozen
-from agentrepl.tools.protocol import Context, Effects
+from agentrepl.core.calls import Facts, Result
+from agentrepl.core.effects import Effects
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
-from agentrepl.tools.workspace import Workspace
 
 
 class TodoStatus(StrEnum):

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from agentrepl.collecting import enable_tuning
+from agentrepl.core.runtime.gc_tuning import enable_tuning
 from scripts.benchmarks import (
     completion,
     escape,

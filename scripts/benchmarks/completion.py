@@ -4,7 +4,7 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from agentrepl.ui.drafting.index import Index, paths_in
+from agentrepl.ui.screen.prompt.path_completion import Index, paths_in
 from scripts.benchmarks.figures import Figure
 
 _WORDS = ("parser", "client", "widget", "schema", "render", "policy", "socket", "layout")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import count, islice
 
-from agentrepl.calls import Call
-from agentrepl.events import Event, Outcome, PromptSent, TurnEnded
+from agentrepl.core.calls import Call
+from agentrepl.core.events import Event, Outcome, PromptSent, TurnEnded
 from tests.support.stories import edited, one_by_one, ran, read, said
 
 

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from statistics import median
 
-from agentrepl.config.settings import Settings, UiSettings
-from agentrepl.drawing.appearance import Appearance
+from agentrepl.core.config.settings import Settings, UiSettings
+from agentrepl.view.rows.appearance import Appearance
 from scripts.benchmarks.conversations import turns
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.rig import ESC, running

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.fs.workspace import Workspace
 from scripts.benchmarks import realistic
 from scripts.benchmarks.figures import Columns, Figure, Finding, Series
 from scripts.benchmarks.launching import launch

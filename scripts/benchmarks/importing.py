@@ -8,13 +8,13 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
-from agentrepl.drawing.appearance import Appearance
-from agentrepl.importers.discovery import discover
-from agentrepl.importers.reading import LogReader
+from agentrepl.store.importers.discovery import discover
+from agentrepl.store.importers.reader import LogReader
+from agentrepl.view.rows.appearance import Appearance
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.launching import launch
 from scripts.benchmarks.memory import in_new_process, peak_bytes
-from tests.importers.samples import answer, assistant, use, user
+from tests.store.importers.samples import answer, assistant, use, user
 
 _MB = 10**6
 

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from unittest.mock import patch
 
-from agentrepl.store import shelf
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.store import index
 from scripts.benchmarks.figures import Figure
 from tests.support.stored import exchange, store
 
@@ -21,6 +21,6 @@ async def measure(scratch: Path) -> AsyncIterator[Figure]:
             store(folder / str(number % 50), *exchange(f"Make step {number} faster."))
         for what, most in (("list one folder's", 0), ("find the latest", 1)):
             started = time.process_time()
-            shelf.listings(folder / "0", most=most)
+            index.listings(folder / "0", most=most)
             spent = (time.process_time() - started) * 1000
             yield Figure(f"{what} of {_CONVERSATIONS:,} conversations (CPU)", spent)

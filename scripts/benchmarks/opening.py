@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from statistics import median
 
-from agentrepl.calls import Call, Facts, Result, Status
-from agentrepl.tools.capture import HEAD_CHARS, TAIL_CHARS
+from agentrepl.core.calls import Call, Facts, Result, Status
+from agentrepl.tools.shell.capture import HEAD_CHARS, TAIL_CHARS
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.rig import ENTER, ESC, running
 from tests.support.stories import finished, response

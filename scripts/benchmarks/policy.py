@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from statistics import median
 
-from agentrepl.policy.decision import Mode
-from agentrepl.policy.judge import Policy, warm_up
-from agentrepl.policy.rules import Rules, parse_rule
-from agentrepl.tools.protocol import Effects
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.decision import Mode
+from agentrepl.core.effects import Effects
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.rules import Rules, parse_rule
+from agentrepl.policy.policy import Policy, warm_up
 from scripts.benchmarks.figures import Figure
 
 _COMMANDS = (

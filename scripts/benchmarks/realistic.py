@@ -11,13 +11,13 @@ from random import Random
 
 from attrs import evolve
 
-from agentrepl import events
-from agentrepl.calls import Call, Facts, Hit, Permit, Result, Status
-from agentrepl.events import Event
-from agentrepl.store import lines, shelf
+from agentrepl.core import events
+from agentrepl.core.calls import Call, Facts, Hit, Permit, Result, Status
+from agentrepl.core.events import Event
+from agentrepl.store import index, lines
 from agentrepl.store.codec import encode
 from agentrepl.store.outputs import outputs_folder
-from agentrepl.tools.capture import Capture
+from agentrepl.tools.shell.capture import Capture
 from tests.support.stored import store
 from tests.support.stories import edited, finished, numbered, ran
 
@@ -43,7 +43,7 @@ def load(key):
 
 def write(folder: Path, calls: int) -> Path:
     """Into the store, as the latest conversation of `folder`. Returns the log."""
-    path = store(folder, events.PromptSent("Make it all faster.")).folder / shelf.LOG
+    path = store(folder, events.PromptSent("Make it all faster.")).folder / index.LOG
     with path.open("ab") as file:
         for seq, event in enumerate(_Story(calls).events(), 3):
             stamps = {"seq": seq, "time": 1_700_000_000 + seq / 20}

@@ -13,22 +13,22 @@ from prompt_toolkit.application.current import set_app
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.input import PipeInput, create_pipe_input
 
-from agentrepl.agent.agent import Agent
-from agentrepl.agent.approval import Approver
-from agentrepl.agent.spec import AgentSpec
-from agentrepl.config.settings import Settings, UiSettings
-from agentrepl.drawing.appearance import Appearance
-from agentrepl.events import Emit, Event
-from agentrepl.launch import stored
+from agentrepl.agent.services import AgentSpec
+from agentrepl.agent.session import LocalSession
+from agentrepl.cli import stored
+from agentrepl.core.approval import Approver
+from agentrepl.core.config.settings import Settings, UiSettings
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import Emit, Event
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import ScriptedModel
-from agentrepl.policy.decision import Mode
 from agentrepl.store.log import Log
-from agentrepl.tools.workspace import Workspace
-from agentrepl.ui.app import Interface
-from agentrepl.ui.attaching import attached
-from agentrepl.ui.ending import stop
-from agentrepl.ui.painting.terminal import Terminal
-from agentrepl.ui.parts import Labels
+from agentrepl.ui.screen.app import Interface
+from agentrepl.ui.screen.parts import Labels
+from agentrepl.ui.screen.shutdown import stop
+from agentrepl.ui.screen.tab import attached
+from agentrepl.ui.screen.terminal.output import Terminal
+from agentrepl.view.rows.appearance import Appearance
 
 ESC, ENTER = "\x1b", "\r"
 SIZE = Size(rows=40, columns=120)
@@ -118,7 +118,7 @@ async def running(
 ) -> AsyncIterator[Rig]:
     """With a `log`, it starts as `-c` does."""
 
-    def make_agent(approver: Approver, emit: Emit) -> Agent:
+    def make_agent(approver: Approver, emit: Emit) -> LocalSession:
         spec = AgentSpec(
             model=model or ScriptedModel([]),
             workspace=Workspace(folder),
@@ -127,7 +127,7 @@ async def running(
             system="",
             log=log,
         )
-        return Agent(spec, approver, emit)
+        return LocalSession(spec, approver, emit)
 
     with create_pipe_input() as keys:
         sink = Sink()

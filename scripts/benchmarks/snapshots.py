@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from statistics import median
 
-from agentrepl.agent.tracking import Tracker
-from agentrepl.agent.watch import Watch
-from agentrepl.calls import Result
-from agentrepl.changes.objects import Objects
-from agentrepl.events import Event, PromptSent
-from agentrepl.policy.decision import Decision, Verdict
+from agentrepl.agent.change_capture import ChangeCapture
+from agentrepl.agent.snapshot_tracker import SnapshotTracker
+from agentrepl.core.calls import Result
+from agentrepl.core.decision import Decision, Verdict
+from agentrepl.core.effects import Effects
+from agentrepl.core.events import Event, PromptSent
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.store.log import Log
-from agentrepl.tools.protocol import Effects
 from agentrepl.tools.state import ToolState
-from agentrepl.tools.workspace import Workspace
+from agentrepl.undo.objects import Objects
 from scripts.benchmarks.figures import Figure
 
 
@@ -31,7 +31,7 @@ def measure_huge(scratch: Path) -> AsyncIterator[Figure]:
 async def _measure(scratch: Path, count: int, target: float | None) -> AsyncIterator[Figure]:
     workspace = Workspace(_project(scratch / f"project{count}", count))
     objects = Objects(scratch / f"store{count}")
-    tracker = Tracker(ToolState(workspace), workspace, objects, (), print)
+    tracker = SnapshotTracker(ToolState(workspace), workspace, objects, (), print)
     log = Log()
     log.append(PromptSent("go"))
     start, stalls = time.perf_counter(), []
@@ -66,13 +66,13 @@ def _project(root: Path, count: int) -> Path:
     return root
 
 
-async def _command(tracker: Tracker, log: Log, number: int) -> tuple[float, float]:
+async def _command(tracker: SnapshotTracker, log: Log, number: int) -> tuple[float, float]:
     start, cpu = time.perf_counter(), time.process_time()
     assert len((await _watched(tracker, log, number)).facts.changes) == 1
     return (time.perf_counter() - start) * 1000, (time.process_time() - cpu) * 1000
 
 
-async def _watched(tracker: Tracker, log: Log, number: int) -> Result:
+async def _watched(tracker: SnapshotTracker, log: Log, number: int) -> Result:
     async def run() -> Result:
         with (tracker.workspace.root / "package0/part0/file0.py").open("a") as file:
             file.write(f"more = {number}\n")
@@ -81,7 +81,7 @@ async def _watched(tracker: Tracker, log: Log, number: int) -> Result:
     def emit(event: Event) -> None:
         log.append(event)
 
-    watch = Watch(tracker, f"call{number}", emit, lambda: asyncio.to_thread(log.sync))
+    watch = ChangeCapture(tracker, f"call{number}", emit, lambda: asyncio.to_thread(log.sync))
     decision, effects = Decision(Verdict.ALLOW, ""), Effects(runs="make")
     await watch.prepare(decision, effects)
     result = await watch.run(run, decision, effects)

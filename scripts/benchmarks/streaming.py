@@ -10,7 +10,7 @@ from statistics import median
 
 from prompt_toolkit.application.current import get_app
 
-from agentrepl.calls import Json
+from agentrepl.core.json_data import Json
 from agentrepl.model.protocol import ModelRequest
 from agentrepl.model.scripted import ScriptedModel
 from scripts.benchmarks.figures import Figure

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from attrs import Factory, define
 
-from agentrepl.collecting import enable_tuning, keep_pauses_short
-from agentrepl.launch import stored
-from agentrepl.transcript.items import Row
+from agentrepl.cli import stored
+from agentrepl.core.runtime.gc_tuning import enable_tuning, keep_pauses_short
+from agentrepl.view.transcript.items import Row
 from scripts.benchmarks import memory
 from scripts.benchmarks.conversations import turns
 from scripts.benchmarks.realistic import RARE_WORD

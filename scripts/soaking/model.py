@@ -6,7 +6,7 @@ from collections import Counter
 from random import Random
 from typing import Any
 
-from agentrepl.agent.summary_prompt import summary_prompt
+from agentrepl.agent.compaction import summary_prompt
 from agentrepl.agent.system_prompt import SUBAGENT_NOTE
 from scripts.soaking.calls import Calls
 from scripts.soaking.ledger import Ledger

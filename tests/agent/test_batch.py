@@ -5,9 +5,9 @@ import sys
 import jiter
 import pytest
 
-from agentrepl.calls import Result, Status
-from agentrepl.events import CallConfirming, CallFinished, CallStarted, Outcome
-from agentrepl.policy.decision import Mode
+from agentrepl.core.calls import Result, Status
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import CallConfirming, CallFinished, CallStarted, Outcome
 from tests.support.agent_rig import User, tool
 from tests.support.mock_api import Reply, Use, last_blocks
 from tests.support.stored import path_of, store

@@ -1,7 +1,7 @@
 import pytest
 
 from agentrepl.agent.budget import Limit
-from agentrepl.events import Outcome
+from agentrepl.core.events import Outcome
 from tests.support.agent_rig import tool
 from tests.support.mock_api import HttpError, Reply, Use
 

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from agentrepl.agent.system_prompt import PLAN_BEGINS
-from agentrepl.calls import Status
-from agentrepl.events import (
+from agentrepl.core.calls import Status
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import (
     Compacted,
     CompactionStarted,
     Noticed,
@@ -14,9 +15,8 @@ from agentrepl.events import (
     TextDelta,
     TurnEnded,
 )
-from agentrepl.policy.decision import Mode
-from agentrepl.transcript.activity import Activity
-from agentrepl.transcript.transcript import Transcript
+from agentrepl.view.transcript.activity import Activity
+from agentrepl.view.transcript.transcript import Transcript
 from tests.support.agent_rig import tool
 from tests.support.api_rules import count_tokens
 from tests.support.mock_api import Cut, Gate, HttpError, Reply, Text, Thinking, Use

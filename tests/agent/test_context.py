@@ -1,7 +1,8 @@
 import pytest
 
-from agentrepl.calls import Progress, Status
-from agentrepl.events import (
+from agentrepl.core.calls import Progress, Status
+from agentrepl.core.effects import Effects
+from agentrepl.core.events import (
     CallConfirming,
     CallFinished,
     CallProgressed,
@@ -9,7 +10,6 @@ from agentrepl.events import (
     Outcome,
     ResponseFinished,
 )
-from agentrepl.tools.protocol import Effects
 from tests.support.agent_rig import User, tool
 from tests.support.mock_api import HttpError, Reply, Use, last_blocks
 

@@ -2,12 +2,14 @@ import os
 
 import pytest
 
-from agentrepl.agent.approval import Answer
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
-from agentrepl.calls import Permit, Status
-from agentrepl.config.loading import load, trust_store
-from agentrepl.config.rule_files import ProjectFile
-from agentrepl.events import (
+from agentrepl.core.approval import Answer
+from agentrepl.core.calls import Permit, Status
+from agentrepl.core.config.loading import load, trust_store
+from agentrepl.core.config.rule_files import ProjectFile
+from agentrepl.core.decision import Mode
+from agentrepl.core.effects import Effects
+from agentrepl.core.events import (
     CallConfirming,
     CallRevised,
     CallStarted,
@@ -16,11 +18,9 @@ from agentrepl.events import (
     Noticed,
     Outcome,
 )
-from agentrepl.folders import state_folder
+from agentrepl.core.fs.folders import state_folder
 from agentrepl.policy.audit import AuditLog
-from agentrepl.policy.decision import Mode
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry, RulesNotSaved
-from agentrepl.tools.protocol import Effects
 from agentrepl.tools.registry import BUILT_IN
 from tests.support.agent_rig import User, tool
 from tests.support.mock_api import Reply, Use, last_blocks

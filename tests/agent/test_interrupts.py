@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from agentrepl.events import Outcome, PromptSent, PromptWithdrawn, TurnEnded
+from agentrepl.core.events import Outcome, PromptSent, PromptWithdrawn, TurnEnded
 from tests.support.agent_rig import User, tool
 from tests.support.mock_api import (
     Cut,

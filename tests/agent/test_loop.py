@@ -3,8 +3,9 @@ import asyncio
 import pytest
 
 from agentrepl.agent.turns import INTERRUPTION_NOTE
-from agentrepl.calls import Status
-from agentrepl.events import (
+from agentrepl.core.calls import Status
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import (
     STOPPED_BY_USER,
     CallConfirming,
     CallDelta,
@@ -20,7 +21,6 @@ from agentrepl.events import (
     ThinkingDelta,
     TurnEnded,
 )
-from agentrepl.policy.decision import Mode
 from tests.support.agent_rig import User, tool
 from tests.support.mock_api import Gate, HttpError, Reply, Text, Thinking, Use, last_blocks
 

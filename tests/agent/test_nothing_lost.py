@@ -9,15 +9,15 @@ import stat
 import pytest
 from attrs import evolve
 
-from agentrepl.agent import watch
-from agentrepl.changes import backups, scanning
-from agentrepl.changes.backups import Budget
-from agentrepl.changes.objects import Gone, Objects
-from agentrepl.changes.plan import CannotUndo
-from agentrepl.events import CallAmended, CallFinished, CallPrinted, FilesRestored, Noticed
+from agentrepl.agent import change_capture
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import CallAmended, CallFinished, CallPrinted, FilesRestored, Noticed
+from agentrepl.core.undo_plans import CannotUndo, Gone
 from agentrepl.model.scripted import Use
-from agentrepl.policy.decision import Mode
 from agentrepl.store.log import Log
+from agentrepl.undo import backups, scanner
+from agentrepl.undo.backups import Budget
+from agentrepl.undo.objects import Objects
 from tests.agent.test_undoing import Driven, bash
 from tests.support.agent_rig import User
 from tests.support.desk import shell, tree
@@ -43,7 +43,7 @@ def root(tmp_path):
 
 @pytest.fixture
 def is_slow(monkeypatch):
-    monkeypatch.setattr(watch, "QUICK_SECONDS", 0)
+    monkeypatch.setattr(change_capture, "QUICK_SECONDS", 0)
 
 
 @pytest.fixture
@@ -147,7 +147,7 @@ async def test_undo_leaves_an_unstored_file_that_was_edited_since(root, small_bu
 async def test_a_command_that_outgrows_the_limit_is_undone_and_snapshots_resume(
     root, monkeypatch, folder
 ):
-    monkeypatch.setattr(scanning, "MAX_BYTES", 5000)
+    monkeypatch.setattr(scanner, "MAX_BYTES", 5000)
     async with Driven(root) as rig:
         bulk = f"mkdir -p {folder}; seq 5000 | split - {folder}/x"
         await rig.undo(await rig.run(unseen(f"rm keep; echo more >> .gitignore; {bulk}")))
@@ -343,7 +343,7 @@ class Story:
         for name in (a, b):  # what the command puts there is not the user's save
             self.saved.pop(name, None)
         during = self.chance.choice(["nothing", "save", "save", "kill"])
-        watch.QUICK_SECONDS = 600 if during == "nothing" else 0
+        change_capture.QUICK_SECONDS = 600 if during == "nothing" else 0
         flag, count = self.root.parent / "store/go", len(self.rig.of(CallPrinted))
         self.rig.start(bash(f"({text}) 2>&-; echo; until [ -e {flag} ]; do sleep 0.01; done"))
         await self.rig.see(CallPrinted, count + 1)

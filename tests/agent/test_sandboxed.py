@@ -3,11 +3,11 @@ import threading
 
 import pytest
 
-from agentrepl.calls import Status
-from agentrepl.events import CallConfirming, CallStarted, Noticed, Outcome
-from agentrepl.policy.decision import Mode
+from agentrepl.core.calls import Status
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import CallConfirming, CallStarted, Noticed, Outcome
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.sandbox import Sandbox
-from agentrepl.tools.workspace import Workspace
 from tests.support.agent_rig import User
 from tests.support.context import until
 from tests.support.mock_api import Reply, Use, last_blocks

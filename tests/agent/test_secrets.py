@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.calls import Status
-from agentrepl.events import CallFinished
+from agentrepl.core.calls import Status
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import CallFinished
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.claude import ClaudeModel
-from agentrepl.policy.decision import Mode
+from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
-from agentrepl.policy.redaction import MARKER
 from agentrepl.policy.sandbox import Sandbox
-from agentrepl.tools.workspace import Workspace
+from agentrepl.policy.secrets.redactor import MARKER
 from tests.support.agent_rig import Rig, User
 from tests.support.context import until
 from tests.support.mock_api import Reply, Use

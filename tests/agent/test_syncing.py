@@ -4,7 +4,7 @@ import errno
 import os
 import threading
 
-from agentrepl.events import Noticed, Outcome
+from agentrepl.core.events import Noticed, Outcome
 from agentrepl.store.log import Log
 from tests.support.mock_api import Reply
 from tests.support.stored import path_of

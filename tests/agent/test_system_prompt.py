@@ -4,7 +4,7 @@ import subprocess
 
 from agentrepl.agent import system_prompt
 from agentrepl.agent.system_prompt import build_system_prompt
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.fs.workspace import Workspace
 from tests.support.mock_api import Reply
 
 

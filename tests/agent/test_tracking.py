@@ -12,13 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentrepl.agent import tracking
-from agentrepl.calls import Status
-from agentrepl.changes import objects as objects_module
-from agentrepl.changes import scanning
-from agentrepl.changes.comparing import Snapshot, compare
-from agentrepl.changes.objects import Objects
-from agentrepl.events import (
+from agentrepl.agent import snapshot_tracker
+from agentrepl.core.calls import Status
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import (
     CallAmended,
     CallFinished,
     CallPrinted,
@@ -26,10 +23,13 @@ from agentrepl.events import (
     CallStarted,
     Noticed,
 )
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
-from agentrepl.policy.decision import Mode
 from agentrepl.policy.sandbox import Sandbox
-from agentrepl.tools.workspace import Workspace
+from agentrepl.undo import objects as objects_module
+from agentrepl.undo import scanner as undo_scanner
+from agentrepl.undo.objects import Objects
+from agentrepl.undo.snapshot import Snapshot, compare
 from tests.support.agent_rig import Rig, User
 
 GIT = "git -c user.name=a -c user.email=a@b -c protocol.file.allow=always"
@@ -96,13 +96,13 @@ def project(tmp_path):
 @pytest.fixture
 def slow_snapshots(monkeypatch):
     """Snapshots wait while this event is clear."""
-    may_go, snapshot = threading.Event(), scanning.Scanner.snapshot
+    may_go, snapshot = threading.Event(), undo_scanner.Scanner.snapshot
 
     def held(*arguments, **more):
         assert may_go.wait(30)
         return snapshot(*arguments, **more)
 
-    monkeypatch.setattr(scanning.Scanner, "snapshot", held)
+    monkeypatch.setattr(undo_scanner.Scanner, "snapshot", held)
     yield may_go
     may_go.set()
 
@@ -306,7 +306,7 @@ async def test_snapshots_turn_off_with_one_notice_and_no_copy(project, monkeypat
         with open(project.root / f"data{number}", "wb") as file:
             file.truncate(10_000_000)
     if "files" in cause:
-        monkeypatch.setattr(scanning, "MAX_ENTRIES", 5)
+        monkeypatch.setattr(undo_scanner, "MAX_ENTRIES", 5)
     if "home" in cause:
         monkeypatch.setenv("HOME", str(project.root))
     user = User(True, True)
@@ -443,7 +443,7 @@ async def test_both_tries_of_a_sandboxed_command_count_and_its_placeholders_do_n
 async def test_the_dialog_says_beforehand_what_undo_cannot_restore(
     project, call, said, monkeypatch
 ):
-    monkeypatch.setattr(tracking, "_DIALOG_PATIENCE_SECONDS", 30)
+    monkeypatch.setattr(snapshot_tracker, "_DIALOG_PATIENCE_SECONDS", 30)
     project.sh(f"""git init; printf 'build/\\n*.log\\n' > .gitignore; mkdir build src
         touch build/a src/a.log src/b; {BIG} > big; truncate -s 2G huge""")
     user = User(False)
@@ -474,7 +474,7 @@ STEPS = st.tuples(
 @given(st.lists(STEPS, min_size=4, max_size=12))
 def test_the_difference_of_two_snapshots_is_that_of_the_files(tmp_path_factory, steps):
     project = Project(tmp_path_factory.mktemp("case"))
-    scanner = scanning.Scanner(project.root, scanning.Copier(project.objects))
+    scanner = undo_scanner.Scanner(project.root, undo_scanner.Copier(project.objects))
     for template, *names, pauses in steps:
         time.sleep(0.035 * pauses)  # past one tick, files are trusted without being read
         old, before = contents(project.root), scanner.snapshot(lambda: None)

@@ -7,14 +7,20 @@ import time
 
 import pytest
 
-from agentrepl.changes.objects import Objects
-from agentrepl.changes.plan import CannotUndo
-from agentrepl.changes.snapshots import Snapshots
-from agentrepl.events import CallConfirming, CallFinished, CallStarted, FilesRestored, ModelTold
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import (
+    CallConfirming,
+    CallFinished,
+    CallStarted,
+    FilesRestored,
+    ModelTold,
+)
+from agentrepl.core.undo_plans import CannotUndo
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
-from agentrepl.policy.decision import Mode
 from agentrepl.store.log import Log
 from agentrepl.tools.registry import BUILT_IN
+from agentrepl.undo.objects import Objects
+from agentrepl.undo.snapshotter import Snapshotter
 from tests.support.agent_rig import Rig, User, tool
 from tests.support.desk import shell, tree
 
@@ -283,12 +289,12 @@ async def test_random_work_is_undone_exactly_and_no_outside_edit_is_lost(
 
 
 async def test_a_failed_edit_is_over_before_the_next_command_begins(root, monkeypatch):
-    def on_a_slow_disk(snapshots, path, state_of=Snapshots.state_of):
+    def on_a_slow_disk(snapshots, path, state_of=Snapshotter.state_of):
         state = state_of(snapshots, path)
         time.sleep(0.15)
         return state
 
-    monkeypatch.setattr(Snapshots, "state_of", on_a_slow_disk)
+    monkeypatch.setattr(Snapshotter, "state_of", on_a_slow_disk)
     (root / "g").write_text("one\n")
     miss = Use("edit", {"file_path": "g", "old_string": "absent", "new_string": "x"})
     async with Driven(root) as rig:

@@ -6,9 +6,9 @@ from typing import get_args
 
 import attrs
 
-from agentrepl.calls import Status
-from agentrepl.events import Event
-from agentrepl.store import lines, shelf
+from agentrepl.core.calls import Status
+from agentrepl.core.events import Event
+from agentrepl.store import index, lines
 from agentrepl.store.codec import encode
 from tests.support.released import V1
 from tests.support.stored import contents_of
@@ -58,7 +58,7 @@ def test_the_sample_reads_back_as_it_was_written():
     contents = contents_of(data)
     assert (lines.is_header(header), contents.damaged, contents.unknown) == (True, 0, 0)
     assert list(map(encode, contents.events)) == written
-    assert attrs.asdict(shelf.read_about(SAMPLE)) == {
+    assert attrs.asdict(index.read_about(SAMPLE)) == {
         "folder": "/app",
         "title": "Retries",
         "model": "claude-opus-5-6",

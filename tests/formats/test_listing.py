@@ -4,9 +4,10 @@ import shutil
 
 import pytest
 
-from agentrepl.changes.comparing import load_listing
-from agentrepl.changes.coverage import Gap
-from agentrepl.changes.objects import Gone, Objects
+from agentrepl.core.undo_plans import Gone
+from agentrepl.undo.coverage import Gap
+from agentrepl.undo.objects import Objects
+from agentrepl.undo.snapshot import load_listing
 from tests.support.released import V1
 
 LISTING = "da12843ca84465681da5b6435d29b4fd4d8b8d92"

@@ -7,23 +7,23 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.calls import Stakes
-from agentrepl.changes import applying, planning, retention
-from agentrepl.changes.files import Files
-from agentrepl.changes.ledger import Ledger
-from agentrepl.changes.snapshots import Snapshots
-from agentrepl.config.loading import trust_store
-from agentrepl.config.trust import Trust, TrustStore
-from agentrepl.events import Noticed
-from agentrepl.faults import UsageError
-from agentrepl.folders import data_folder, state_folder
-from agentrepl.launch.export import export_log
+from agentrepl.cli.commands.export import export_log
+from agentrepl.core.config.loading import trust_store
+from agentrepl.core.config.trust import Trust, TrustStore
+from agentrepl.core.effects import Stakes
+from agentrepl.core.events import Noticed
+from agentrepl.core.fs.folders import data_folder, state_folder
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.runtime.errors import UsageError
 from agentrepl.policy import audit
-from agentrepl.store import log, outputs, shelf
+from agentrepl.store import index, log, outputs
 from agentrepl.store.codec import encode
-from agentrepl.tools.workspace import Workspace
-from agentrepl.ui.drafting.chips import Whole
-from agentrepl.ui.drafting.memory import Memory
+from agentrepl.ui.screen.prompt.draft import ExpandedDraft
+from agentrepl.ui.screen.prompt.history_files import Memory
+from agentrepl.undo import apply, planner, retention
+from agentrepl.undo.files import Files
+from agentrepl.undo.ledger import Ledger
+from agentrepl.undo.snapshotter import Snapshotter
 from tests.support.api_fixtures import api, start
 from tests.support.command import run
 from tests.support.desk import tree
@@ -61,7 +61,7 @@ def make_newer(pattern):
 
 
 def test_the_conversation_is_listed_and_every_line_is_understood(conversation):
-    (listing,) = shelf.listings(PROJECT)
+    (listing,) = index.listings(PROJECT)
     assert (listing.id, listing.title) == (conversation.name, "Fix the retries")
     _, *written = map(json.loads, listing.path.read_bytes().splitlines())
     assert list(map(encode, events_in(listing.path))) == written
@@ -89,9 +89,9 @@ def test_its_export_has_all_that_it_had_with_the_saved_output(conversation, tmp_
 
 def test_its_calls_can_be_undone(conversation, files, tmp_path):
     ledger = Ledger()
-    for event in events_in(conversation / shelf.LOG):
+    for event in events_in(conversation / index.LOG):
         ledger.apply(event)
-    applying.apply(planning.plan_undo(ledger, files, ["toolu_2", "toolu_3"]), files)
+    apply.apply(planner.plan_undo(ledger, files, ["toolu_2", "toolu_3"]), files)
     assert tree(tmp_path) == {"a.py": (0o100644, b"tries = 1\n")}
 
 
@@ -99,7 +99,7 @@ def test_its_undo_that_was_cut_short_is_rolled_back(files, tmp_path):
     journal, whole = the_one("snapshots/*/journals/*"), tree(tmp_path)
     journal.write_text(journal.read_text().replace(str(PROJECT), str(files.workspace.root)))
     (tmp_path / "b.txt").unlink()
-    (notice,) = applying.recover(files)
+    (notice,) = apply.recover(files)
     assert ("rolled back" in notice, tree(tmp_path)) == (True, whole)
 
 
@@ -119,22 +119,22 @@ def test_its_audit_log_is_read_with_every_field(conversation, tmp_path):
 
 async def recalled():
     warnings = []
-    memory = Memory(PROJECT, lambda: Whole(""), warnings.append)
+    memory = Memory(PROJECT, lambda: ExpandedDraft(""), warnings.append)
     history, draft = await memory.history(), await memory.left_draft()
     memory.close()
     return history, draft, warnings
 
 
 async def test_its_prompts_and_its_draft_come_back():
-    history = [Whole("explain café.py"), Whole("why one\ntwo fails", ((4, 11),))]
-    assert await recalled() == (history, Whole('see @"/a/b.png" ', ((4, 15),)), [])
+    history = [ExpandedDraft("explain café.py"), ExpandedDraft("why one\ntwo fails", ((4, 11),))]
+    assert await recalled() == (history, ExpandedDraft('see @"/a/b.png" ', ((4, 15),)), [])
 
 
 @pytest.mark.parametrize("name", ["log.jsonl", "about.json", "outputs.txt"])
 def test_a_newer_conversation_is_listed_and_refused(conversation, name):
     make_newer(f"conversations/*/{name}")
     before = tree(Path.home())
-    assert len(shelf.listings(PROJECT)) == 1
+    assert len(index.listings(PROJECT)) == 1
     for attempt in (
         lambda: log.Log.resume(conversation.name),
         lambda: log.Log.resume(conversation.name, lazily=True),
@@ -155,7 +155,7 @@ def test_outputs_stay_while_a_newer_conversation_may_need_them(conversation, tmp
 def test_newer_snapshots_are_neither_added_to_nor_removed(conversation, files):
     make_newer("snapshots/*/config")
     before = tree(files.objects.folder)
-    snapshots = Snapshots(files.workspace, files.objects)
+    snapshots = Snapshotter(files.workspace, files.objects)
     snapshots.before(Stakes())
     snapshots.close()
     assert "a newer agentrepl" in snapshots.notices["store"]
@@ -169,7 +169,7 @@ def test_newer_snapshots_are_neither_added_to_nor_removed(conversation, files):
 def test_a_newer_journal_is_named_whatever_it_holds(files):
     journal = the_one("snapshots/*/journals/*")
     journal.write_text('{"version": 2}')
-    (notice,) = applying.recover(files)
+    (notice,) = apply.recover(files)
     assert (f"{journal} holds an unfinished undo by a newer" in notice, journal.exists()) == (1, 1)
 
 

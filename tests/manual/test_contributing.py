@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 import agentrepl
-from agentrepl.calls import Call
-from agentrepl.formatters import registry
-from agentrepl.formatters.view import Fold, Formatter
-from agentrepl.importers import reading
-from agentrepl.render.fragments import plain
+from agentrepl.core.calls import Call
+from agentrepl.store.importers import reader
 from agentrepl.tools.registry import BUILT_IN
 from agentrepl.tools.schema import spec_for
+from agentrepl.view.formatters import registry
+from agentrepl.view.formatters.view import Fold, Formatter
+from agentrepl.view.text.fragments import plain
 from tests.support.api_fixtures import api, start
 from tests.support.mock_api import Reply, Use
 from tests.support.settings_files import ROOT, examples, save
@@ -55,7 +55,7 @@ async def test_the_tool_runs_under_the_policy_and_the_formatter_draws_it(
 
 
 def test_the_importer_reads_its_log(entry, tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "FORMATS", (*reading.FORMATS, entry(2)))
+    monkeypatch.setattr(reader, "FORMATS", (*reader.FORMATS, entry(2)))
     prompt, call = agentrepl.load(save(tmp_path / "log", examples(PAGE, "json")[0]))
     assert prompt.text == "What is here?"
     assert (call.arguments, call.status, call.output) == ({"command": "ls"}, "succeeded", "a.py")

@@ -11,13 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.config.loading import load
-from agentrepl.config.theme_files import load_theme
-from agentrepl.formatters.plugins import load_plugins
-from agentrepl.launch.settings import open_project
-from agentrepl.ui.input.rebinding import rebind
-from agentrepl.usage.parsers import main_parser
-from agentrepl.usage.subcommands import SUBCOMMANDS
+from agentrepl.cli.args import SUBCOMMANDS, main_parser
+from agentrepl.cli.project import open_project
+from agentrepl.core.config.loading import load
+from agentrepl.ui.screen.input.rebinding import rebind
+from agentrepl.view.formatters.plugins import load_plugins
+from agentrepl.view.text.theme_files import load_theme
 from tests.support.pty import COMMAND
 from tests.support.released import V1
 from tests.support.settings_files import DOCS, ROOT, anchor, examples, save, user_file

@@ -10,12 +10,12 @@ from typing import Literal, get_args, get_origin
 
 import attrs
 
-from agentrepl.instructions import library
+from agentrepl.agent.instructions import library
+from agentrepl.cli.completions import commands
 from agentrepl.tools.registry import BUILT_IN
-from agentrepl.ui.input.focus import Scope
-from agentrepl.ui.input.keys import label
-from agentrepl.ui.panes.help import HEADINGS, by_purpose
-from agentrepl.usage.outline import commands
+from agentrepl.ui.screen.input.focus import Scope
+from agentrepl.ui.screen.input.keys import label
+from agentrepl.ui.screen.panes.help import HEADINGS, by_purpose
 from tests.support.settings_files import DOCS
 from tests.support.surface import keys_and_commands, setting_tables, without_none
 

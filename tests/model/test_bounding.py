@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.model.bounding import bound
 from agentrepl.model.protocol import ModelError
+from agentrepl.model.providers.claude.connection import bound
 
 EVENTS = {"content-type": "text/event-stream; charset=utf-8"}
 

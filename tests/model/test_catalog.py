@@ -1,6 +1,6 @@
 import pytest
 
-from agentrepl.events import Usage
+from agentrepl.core.events import Usage
 from agentrepl.model.catalog import describe
 
 

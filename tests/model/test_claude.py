@@ -8,7 +8,7 @@ from email.utils import formatdate
 
 import pytest
 
-from agentrepl.events import (
+from agentrepl.core.events import (
     CallDelta,
     Outcome,
     ResponseDiscarded,
@@ -19,9 +19,9 @@ from agentrepl.events import (
     ThinkingDropped,
     Usage,
 )
-from agentrepl.model import connection
-from agentrepl.model.base_url import BadBaseUrl
-from agentrepl.model.claude import ClaudeModel
+from agentrepl.model.providers.claude import connection
+from agentrepl.model.providers.claude.client import ClaudeModel
+from agentrepl.model.providers.claude.endpoints import BadBaseUrl
 from tests.support.agent_rig import tool
 from tests.support.mock_api import (
     Cut,
@@ -149,7 +149,7 @@ async def test_a_broken_stream_is_discarded_and_nothing_counts_twice(start, faul
     "answer", [Reply(Raw(b"data: " + b"a" * (2 << 20))), HttpError(500, body=b"a" * (2 << 20))]
 )
 async def test_a_response_that_is_past_the_limit_ends_the_turn(start, monkeypatch, answer):
-    monkeypatch.setattr("agentrepl.model.bounding.MAX_BYTES", 1 << 20)
+    monkeypatch.setattr("agentrepl.model.providers.claude.connection.MAX_BYTES", 1 << 20)
     async with start(answer, Reply("Ok.")) as rig:
         assert "a response of over 1 MB" in (await rig.ask()).error
         assert (await rig.ask()).outcome is Outcome.DONE
@@ -314,15 +314,16 @@ def test_neither_starting_nor_quitting_waits_for_the_sdk(api, tmp_path):
     (tmp_path / "anthropic.py").write_text("import threading; threading.Event().wait()")
     program = """
 import asyncio, pathlib, sys
-import agentrepl.headless.printing, agentrepl.model.credentials
-from agentrepl.agent.agent import Agent
-from agentrepl.agent.spec import AgentSpec, Mode, Workspace
-from agentrepl.background import leave
-from agentrepl.model.claude import ClaudeModel
+import agentrepl.cli.headless, agentrepl.model.providers.claude.endpoints
+from agentrepl.agent.session import LocalSession
+from agentrepl.agent.services import AgentSpec, Mode, Workspace
+from agentrepl.core.runtime.threads import leave
+from agentrepl.model.providers.claude.client import ClaudeModel
 
 async def main():
     model, workspace = ClaudeModel("m"), Workspace(pathlib.Path())
-    agent = Agent(AgentSpec(model=model, workspace=workspace, tools=[], mode=Mode.ASK), None, print)
+    spec = AgentSpec(model=model, workspace=workspace, tools=[], mode=Mode.ASK)
+    agent = LocalSession(spec, None, print)
     async with agent:
         assert "anthropic" not in sys.modules
         agent.submit("hi")

@@ -9,11 +9,11 @@ from urllib.parse import unquote
 
 import pytest
 
-from agentrepl.config.settings import Settings
-from agentrepl.faults import UsageError
-from agentrepl.launch.models import claude_model
-from agentrepl.model import clouds
+from agentrepl.cli.project import claude_model
+from agentrepl.core.config.settings import Settings
+from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.catalog import describe
+from agentrepl.model.providers.claude import endpoints
 from tests.support import mock_api
 from tests.support.mock_api import HttpError, Reply, Use
 from tests.support.screen import ENTER, on_screen
@@ -112,7 +112,7 @@ async def test_a_turn_runs_and_a_refusal_names_the_clouds_credentials(cloud, api
 
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(clouds, "find_spec", lambda _: None)
+    monkeypatch.setattr(endpoints, "find_spec", lambda _: None)
     with pytest.raises(UsageError, match=r"pip install '\.\[vertex\]'"):
         claude_model(Settings(provider="vertex"), None)
 
@@ -120,9 +120,9 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
 @pytest.mark.parametrize(
     ("where", "name", "sent"),
     [
-        (clouds.BEDROCK, "claude-haiku-4-5", "global.anthropic.claude-haiku-4-5-20251001-v1:0"),
-        (clouds.BEDROCK, "us.anthropic.claude-opus-5-6", "us.anthropic.claude-opus-5-6"),
-        (clouds.VERTEX, "claude-haiku-4-5-20251001", "claude-haiku-4-5@20251001"),
+        (endpoints.BEDROCK, "claude-haiku-4-5", "global.anthropic.claude-haiku-4-5-20251001-v1:0"),
+        (endpoints.BEDROCK, "us.anthropic.claude-opus-5-6", "us.anthropic.claude-opus-5-6"),
+        (endpoints.VERTEX, "claude-haiku-4-5-20251001", "claude-haiku-4-5@20251001"),
     ],
 )
 def test_a_model_goes_by_the_clouds_id_and_keeps_its_prices(where, name, sent):

@@ -4,7 +4,7 @@ from pathlib import Path
 import anthropic
 import pytest
 
-from agentrepl.model.credentials import gateway_token, has_credentials
+from agentrepl.model.providers.claude.endpoints import gateway_token, has_credentials
 from tests.support import mock_api
 from tests.support.api_fixtures import api, start
 

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
+from agentrepl.core.decision import Mode
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.claude import ClaudeModel
-from agentrepl.policy.decision import Mode
+from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.tools.registry import BUILT_IN
 from tests.support.agent_rig import User, tool
 from tests.support.mock_api import Gate, HttpError, Reply, Text, Use, last_blocks

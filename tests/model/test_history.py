@@ -1,5 +1,5 @@
-from agentrepl.calls import Result
-from agentrepl.events import CallAmended, CallFinished, ModelTold, PromptSent, ResponseFinished
+from agentrepl.core.calls import Result
+from agentrepl.core.events import CallAmended, CallFinished, ModelTold, PromptSent, ResponseFinished
 from agentrepl.model.history import History
 
 

@@ -1,4 +1,4 @@
-from agentrepl.events import Outcome, ResponseFinished, TextDelta, ThinkingDelta
+from agentrepl.core.events import Outcome, ResponseFinished, TextDelta, ThinkingDelta
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from tests.support.agent_rig import Rig, tool
 

@@ -2,18 +2,17 @@
 
 import pytest
 
-from agentrepl.config.settings import ApiSettings, Settings
-from agentrepl.events import Noticed
-from agentrepl.headless.translation import Translator
-from agentrepl.launch.agents import server_tools
-from agentrepl.launch.models import claude_model
+from agentrepl.cli.project import claude_model
+from agentrepl.cli.script_events import Translator
+from agentrepl.cli.wiring import server_tools
+from agentrepl.core.config.settings import ApiSettings, Settings
+from agentrepl.core.events import Noticed
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.claude import ClaudeModel
+from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.store import codec
-from agentrepl.tools.registry import BUILT_IN
-from agentrepl.tools.server_tools import SERVER_TOOLS
-from agentrepl.transcript.transcript import Transcript
+from agentrepl.tools.registry import BUILT_IN, SERVER_TOOLS
+from agentrepl.view.transcript.transcript import Transcript
 from tests.support.mock_api import (
     Cited,
     Cut,

@@ -8,7 +8,7 @@ from attrs import evolve
 
 from agentrepl import cli
 from agentrepl.model.catalog import DEFAULT_MODEL, describe
-from agentrepl.model.claude import ClaudeModel
+from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.store.log import Log
 from tests.support.mock_api import Gate, Reply, Text, Thinking
 from tests.support.screen import ENTER, on_screen
@@ -30,7 +30,7 @@ def screen(api, tmp_path):
 @pytest.fixture
 def run(api, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("agentrepl.launch.conversation.read_prompt", lambda prompt: prompt)
+    monkeypatch.setattr("agentrepl.cli.conversation.read_prompt", lambda prompt: prompt)
 
     def run(*arguments):
         api.add(Reply("Done."))

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from agentrepl.events import Outcome
+from agentrepl.core.events import Outcome
 from tests.support.mock_api import MockApi, Reply
 
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
-from agentrepl.policy.decision import Verdict
-from agentrepl.policy.rules import BadRule, parse_rule
-from agentrepl.tools.protocol import Effects
+from agentrepl.core.decision import Verdict
+from agentrepl.core.effects import Effects
+from agentrepl.core.rules import BadRule, parse_rule
 from tests.support.judging import judge, make_project, policy_for
 
 PIECES = [*"azAß./~*?[]!^-#\\ \t\n\r\0\xa0\u0301'\"$(){},:=&|", "**", "[:alpha:]", "src", "\\\n"]

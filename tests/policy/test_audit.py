@@ -10,9 +10,8 @@ from attrs import evolve
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.policy.audit import AuditEntry, AuditLog, DecidedBy, Outcome
-from agentrepl.policy.decision import Mode, Risk, Verdict
-from agentrepl.policy.explain import describe
+from agentrepl.core.decision import Mode, Risk, Verdict
+from agentrepl.policy.audit import AuditEntry, AuditLog, DecidedBy, Outcome, describe
 
 KEY = "sk-ant-" + "aB3d" * 10
 ENTRY = AuditEntry(

@@ -3,10 +3,10 @@ import subprocess
 
 import pytest
 
+from agentrepl.core.decision import Decision, Finding, Risk, Verdict
+from agentrepl.core.effects import Effects
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy import checks
-from agentrepl.policy.decision import Decision, Finding, Risk, Verdict
-from agentrepl.tools.protocol import Effects
-from agentrepl.tools.workspace import Workspace
 
 INSIDE = "✓ stays inside the workspace"
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.launch.settings import open_project
+from agentrepl.cli.project import open_project
+from agentrepl.core.effects import Effects
 from agentrepl.policy.permissions import RulesNotSaved
-from agentrepl.tools.protocol import Effects
 from tests.support.judging import verdict_in
 from tests.support.settings_files import save
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from agentrepl.policy.decision import Verdict
-from tests.formatters.test_real_logs import LOGS, calls_in, records
+from agentrepl.core.decision import Verdict
 from tests.support.judging import judge, make_project
+from tests.view.formatters.test_real_logs import LOGS, calls_in, records
 
 
 def table():

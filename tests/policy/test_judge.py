@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from attrs import evolve
 
-from agentrepl.policy.decision import Risk, Verdict
-from agentrepl.policy.explain import explain
-from agentrepl.policy.rules import BadRule, parse_rule
-from agentrepl.tools.protocol import Effects
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.decision import Risk, Verdict
+from agentrepl.core.effects import Effects
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.rules import BadRule, parse_rule
+from agentrepl.policy.audit import explain
 from tests.support.judging import judge, make_project, policy_for
 
 

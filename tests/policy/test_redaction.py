@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentrepl.policy.diff_filter import Guard
+from agentrepl.core.fs import diffs
 from agentrepl.policy.paths import is_secret
-from agentrepl.policy.secret_registry import SecretRegistry
-from agentrepl.policy.secret_values import Values, mask_url_credentials
-from agentrepl.tools import diffing
-from agentrepl.tools.capture import Capture
+from agentrepl.policy.secrets.redactor import Guard
+from agentrepl.policy.secrets.registry import SecretRegistry
+from agentrepl.policy.secrets.values import Values, mask_url_credentials
+from agentrepl.tools.shell.capture import Capture
 
 TOKEN = "dummy" + "0token" * 4
 
@@ -126,7 +126,7 @@ LINES = st.lists(st.tuples(st.sampled_from(TRICKY), st.booleans()), max_size=12)
 
 def diff_of(name, old, new):
     rows = [f"diff --git a/{name} b/{name}", f"--- a/{name}", f"+++ b/{name}"]
-    for hunk in diffing.hunks(old, new):
+    for hunk in diffs.hunks(old, new):
         rows.append(f"@@ -1,{len(hunk.lines) - hunk.added} +1,{len(hunk.lines) - hunk.removed} @@")
         rows += hunk.lines
     return "\n".join(rows) + "\n"

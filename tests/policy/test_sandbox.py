@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.calls import Status
-from agentrepl.folders import data_folder, state_folder
+from agentrepl.core.calls import Status
+from agentrepl.core.fs.folders import data_folder, state_folder
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.sandbox import Sandbox
-from agentrepl.tools.workspace import Workspace
 from tests.support.context import ToolContext, until
 
 PROTECTED = "a write to a protected path"

@@ -4,7 +4,7 @@ from itertools import islice
 
 import pytest
 
-from agentrepl.events import Noticed, PromptSent, TurnEnded
+from agentrepl.core.events import Noticed, PromptSent, TurnEnded
 from agentrepl.store.log import Log, StoreError
 from tests.support.stored import contents_of, exchange, path_of, store
 

@@ -12,18 +12,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl import events
-from agentrepl.calls import Call, Result, Status
-from agentrepl.events import CallFinished, Noticed, PromptSent, QueueChanged, Renamed
-from agentrepl.folders import data_folder
-from agentrepl.importers.reading import BadLog, load
-from agentrepl.model.scrub import scrub
-from agentrepl.store import lines, shelf
+from agentrepl.core import events
+from agentrepl.core.calls import Call, Result, Status
+from agentrepl.core.events import CallFinished, Noticed, PromptSent, QueueChanged, Renamed
+from agentrepl.core.fs.folders import data_folder
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.text import scrub
+from agentrepl.store import index, lines
 from agentrepl.store.codec import BadRecord, decode, encode
+from agentrepl.store.importers.reader import BadLog, load
 from agentrepl.store.log import InUse, Log, StoreError, delete, find
 from agentrepl.store.outputs import KeptOutputs
 from agentrepl.tools.state import ToolState
-from agentrepl.tools.workspace import Workspace
 from tests.support.stored import contents_of, events_in, exchange, path_of, store
 from tests.support.stories import finished, response
 
@@ -85,7 +85,7 @@ def test_nothing_is_written_before_a_prompt_and_then_all_is_private(tmp_path):
     log.close()
     for path in (data_folder(), *data_folder().rglob("*")):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
-    assert [each.title for each in shelf.listings()] == ["Named early"]
+    assert [each.title for each in index.listings()] == ["Named early"]
 
 
 def test_a_cut_at_any_byte_keeps_every_whole_event_and_all_that_come_later(tmp_path):
@@ -164,7 +164,7 @@ def test_a_data_folder_that_cannot_be_made_is_caught_up_with_too(tmp_path, monke
     assert "not being saved" in log.append(PromptSent("hi", seq=1)).text
     (tmp_path / "data").unlink()
     log.close()
-    assert (log.problem, [each.title for each in shelf.listings()]) == ("", ["hi"])
+    assert (log.problem, [each.title for each in index.listings()]) == ("", ["hi"])
 
 
 def test_one_writer_at_a_time_and_a_command_does_not_inherit_the_lock(tmp_path):
@@ -231,8 +231,8 @@ def test_lists_are_by_folder_and_newest_first_even_without_their_notes(tmp_path)
     for age, log in enumerate(logs):
         os.utime(path_of(log), (age, age))
     (logs[0].folder / "about.json").write_text("{")
-    (shelf.conversations_folder() / "stray").touch()
-    titles = [[each.title for each in shelf.listings(tmp_path / name)] for name in names[:4]]
+    (index.conversations_folder() / "stray").touch()
+    titles = [[each.title for each in index.listings(tmp_path / name)] for name in names[:4]]
     assert titles == [["in 4", "in 0"], ["in 1"], ["in 2"], ["in 3"]]
     assert find(logs[1].id[:9]).id == logs[1].id
     for start in ("", "..", "zz"):

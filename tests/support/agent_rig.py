@@ -4,11 +4,13 @@ import asyncio
 
 from attrs import frozen
 
-from agentrepl.agent.agent import Agent
-from agentrepl.agent.approval import Answer
-from agentrepl.agent.spec import AgentSpec
-from agentrepl.calls import Result
-from agentrepl.events import (
+from agentrepl.agent.services import AgentSpec
+from agentrepl.agent.session import LocalSession
+from agentrepl.core.approval import Answer
+from agentrepl.core.calls import Result
+from agentrepl.core.decision import Mode
+from agentrepl.core.effects import Effects
+from agentrepl.core.events import (
     CallDelta,
     CallFinished,
     CompactionStarted,
@@ -18,11 +20,10 @@ from agentrepl.events import (
     TurnEnded,
     UserRan,
 )
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.history import History
-from agentrepl.policy.decision import Mode
-from agentrepl.tools.protocol import Effects, ToolSpec
+from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import BUILT_IN
-from agentrepl.tools.workspace import Workspace
 
 
 class User:
@@ -80,7 +81,7 @@ class Rig:
         spec = AgentSpec(
             model=model, workspace=Workspace(root), tools=tools, mode=mode, system=system, **more
         )
-        self.agent = Agent(spec, user, self._hear)
+        self.agent = LocalSession(spec, user, self._hear)
 
     def _hear(self, event):
         self.events.append(event)

@@ -2,16 +2,16 @@
 
 import pytest
 
-from agentrepl.model import respond
+from agentrepl.model import retries
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.claude import ClaudeModel
+from agentrepl.model.providers.claude.client import ClaudeModel
 from tests.support.agent_rig import Rig
 from tests.support.mock_api import MockApi
 
 
 @pytest.fixture
 def api(monkeypatch):
-    monkeypatch.setattr(respond, "FIRST_DELAY_SECONDS", 0.0001)
+    monkeypatch.setattr(retries, "FIRST_DELAY_SECONDS", 0.0001)
     with MockApi() as mock:
         for name, value in mock.environment.items():
             monkeypatch.setenv(name, value)

@@ -3,11 +3,11 @@
 import asyncio
 import subprocess
 
-from agentrepl.tools import process
-from agentrepl.tools.protocol import ToolError
+from agentrepl.core.calls import ToolError
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.shell import process
 from agentrepl.tools.state import ToolState
-from agentrepl.tools.workspace import Workspace
 
 SPECS = {spec.name: spec for spec in BUILT_IN}
 

@@ -4,14 +4,15 @@ import os
 import stat
 import subprocess
 
-from agentrepl.calls import Facts, Result
-from agentrepl.changes import applying, net, planning
-from agentrepl.changes.files import Files
-from agentrepl.changes.ledger import Ledger
-from agentrepl.changes.objects import Objects
-from agentrepl.changes.states import describe
-from agentrepl.events import CallFinished, FilesRestored
-from agentrepl.tools.workspace import Workspace
+from agentrepl.core.calls import Facts, Result
+from agentrepl.core.events import CallFinished, FilesRestored
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.undo import apply as undo_apply
+from agentrepl.undo import planner, review
+from agentrepl.undo.files import Files
+from agentrepl.undo.ledger import Ledger
+from agentrepl.undo.objects import Objects
+from agentrepl.undo.states import describe
 
 
 def tree(root, *, folders=False):
@@ -61,23 +62,23 @@ class Desk:
         return call_id
 
     def plan(self, *call_ids):
-        return planning.plan_undo(self.ledger, self.files, call_ids)
+        return planner.plan_undo(self.ledger, self.files, call_ids)
 
     def apply(self, plan):
-        applying.apply(plan, self.files)
+        undo_apply.apply(plan, self.files)
         self.ledger.apply(FilesRestored(plan.direction.value, plan.call_ids, plan.changes))
 
     def undo(self, *call_ids):
         self.apply(self.plan(*call_ids))
 
     def redo(self, *call_ids):
-        self.apply(planning.plan_redo(self.ledger, self.files, call_ids))
+        self.apply(planner.plan_redo(self.ledger, self.files, call_ids))
 
     def revert(self, change, hunk=None):
-        self.apply(planning.plan_revert(self.ledger, self.files, change, hunk))
+        self.apply(planner.plan_revert(self.ledger, self.files, change, hunk))
 
     def net(self, *call_ids):
-        return net.net_changes(self.ledger, self.files, call_ids or None)
+        return review.net_changes(self.ledger, self.files, call_ids or None)
 
     def words(self, name="f"):
         return " ".join((self.root / name).read_text().split())

@@ -1,11 +1,11 @@
 """A small project, and a policy to judge calls in it. Nothing here runs a command."""
 
-from agentrepl.launch.settings import open_project
-from agentrepl.policy.decision import Mode
-from agentrepl.policy.judge import Policy
-from agentrepl.policy.rules import Rules, parse_rule
-from agentrepl.tools.protocol import Effects
-from agentrepl.tools.workspace import Workspace
+from agentrepl.cli.project import open_project
+from agentrepl.core.decision import Mode
+from agentrepl.core.effects import Effects
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.rules import Rules, parse_rule
+from agentrepl.policy.policy import Policy
 
 FILES = {
     "app/a.py": "import os\n",

@@ -8,7 +8,7 @@ means where a log leaves it out.
 import shutil
 from pathlib import Path
 
-from agentrepl.folders import data_folder, state_folder
+from agentrepl.core.fs.folders import data_folder, state_folder
 
 V1 = Path(__file__).parents[1] / "formats" / "v1"
 PROJECT = Path("/project")

@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from agentrepl.calls import (
+from agentrepl.core.calls import (
     Call,
     ChangeKind,
     Facts,

@@ -12,19 +12,19 @@ from prompt_toolkit.application.current import set_app
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.input import create_pipe_input
 
-from agentrepl.agent.agent import Agent
-from agentrepl.agent.spec import AgentSpec
-from agentrepl.config.settings import Settings, UiSettings
-from agentrepl.drawing.appearance import Appearance
+from agentrepl.agent.services import AgentSpec
+from agentrepl.agent.session import LocalSession
+from agentrepl.core.config.settings import Settings, UiSettings
+from agentrepl.core.decision import Mode
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import ScriptedModel
-from agentrepl.policy.decision import Mode
 from agentrepl.tools.registry import BUILT_IN
-from agentrepl.tools.workspace import Workspace
-from agentrepl.ui.app import Interface
-from agentrepl.ui.attaching import attached
-from agentrepl.ui.ending import stop
-from agentrepl.ui.painting.terminal import Terminal
-from agentrepl.ui.parts import Labels
+from agentrepl.ui.screen.app import Interface
+from agentrepl.ui.screen.parts import Labels
+from agentrepl.ui.screen.shutdown import stop
+from agentrepl.ui.screen.tab import attached
+from agentrepl.ui.screen.terminal.output import Terminal
+from agentrepl.view.rows.appearance import Appearance
 
 ESC, ENTER, TAB, CTRL_C = "\x1b", "\r", "\t", "\x03"
 PAGE_UP, PAGE_DOWN = "\x1b[5~", "\x1b[6~"
@@ -187,7 +187,7 @@ async def on_screen(
             mode=mode,
             system="You are a test.",
         )
-        return Agent(spec, approver, emit)
+        return LocalSession(spec, approver, emit)
 
     def crash(_, context):
         if interface.app.is_running and not interface.app.is_done:

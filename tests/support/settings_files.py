@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from agentrepl.folders import config_folder
+from agentrepl.core.fs.folders import config_folder
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"

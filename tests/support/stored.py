@@ -4,8 +4,8 @@ from io import BytesIO
 
 from attrs import evolve
 
-from agentrepl.events import ConversationStarted, Outcome, PromptSent, TurnEnded
-from agentrepl.store import lines, shelf
+from agentrepl.core.events import ConversationStarted, Outcome, PromptSent, TurnEnded
+from agentrepl.store import index, lines
 from agentrepl.store.log import Log
 from tests.support.stories import said
 
@@ -25,7 +25,7 @@ def exchange(prompt, answer="Done."):
 
 
 def path_of(log):
-    return log.folder / shelf.LOG
+    return log.folder / index.LOG
 
 
 def contents_of(data):

@@ -2,8 +2,8 @@
 
 from itertools import count
 
-from agentrepl.calls import Call, Facts, FileChange, Hunk, Result, Status
-from agentrepl.events import CallFinished, CallStarted, ResponseFinished
+from agentrepl.core.calls import Call, Facts, FileChange, Hunk, Result, Status
+from agentrepl.core.events import CallFinished, CallStarted, ResponseFinished
 
 _numbers = count(1)
 

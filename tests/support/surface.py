@@ -7,11 +7,11 @@ from typing import Union, get_args, get_origin
 import attrs
 import pytest
 
-from agentrepl.commands.conversations import conversation_commands
-from agentrepl.commands.models import model_commands
-from agentrepl.config.settings import Settings
-from agentrepl.ui import attaching
-from agentrepl.ui.input.controls import key_table
+from agentrepl.core.config.settings import Settings
+from agentrepl.ui.commands.conversations import conversation_commands
+from agentrepl.ui.commands.models import model_commands
+from agentrepl.ui.screen import tab
+from agentrepl.ui.screen.input.key_table import key_table
 from tests.support.screen import on_screen
 
 
@@ -23,7 +23,7 @@ async def keys_and_commands():
         return keys
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(attaching, "key_table", kept)
+        patch.setattr(tab, "key_table", kept)
         async with on_screen() as user:
             commands = list(user.parts.commands.table)
     # These need a real model or a stored conversation, which that screen lacks.

@@ -52,8 +52,8 @@ def warmed():
 
 
 def _serve():
-    import agentrepl.launch.conversation
-    import agentrepl.model.connection  # noqa: F401
+    import agentrepl.cli.conversation
+    import agentrepl.model.providers.claude.connection  # noqa: F401
     from agentrepl.cli import run
 
     for line in sys.stdin:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.tools.capture import Capture
+from agentrepl.tools.shell.capture import Capture
 
 PIECES = [b"a", b"\n", b"\r", b"\b", b"\x1b", b"[", b"]", b"31", b"m", b"\x07", b"\xc2", b"\x9b"]
 

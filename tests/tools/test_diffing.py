@@ -3,9 +3,9 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.calls import Hunk
-from agentrepl.tools.diffing import hunks, with_hunks
-from agentrepl.tools.replacing import rewrite
+from agentrepl.core.calls import Hunk
+from agentrepl.core.fs.diffs import hunks, with_hunks
+from agentrepl.tools.files.replacement import rewrite
 
 
 def patched(before, diff):

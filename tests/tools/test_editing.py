@@ -5,8 +5,7 @@ import threading
 
 import pytest
 
-from agentrepl.calls import ChangeKind, FileChange, Hunk, Status
-from agentrepl.tools.protocol import ToolError
+from agentrepl.core.calls import ChangeKind, FileChange, Hunk, Status, ToolError
 from tests.support.context import SPECS, until
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from agentrepl.calls import Status
+from agentrepl.core.calls import Status
 
 TEXTS = [
     ("shift_jis", "設定を読み込む", "日本語"),

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentrepl.tools import listing
+from agentrepl.tools.search import glob
 from tests.support.context import ToolContext
 
 FILES = [".env", "a.py", "app/[id]/p.tsx", "src/b.py", "src/deep/c.py", "src/deep/d.ts"]
@@ -96,7 +96,7 @@ async def test_list_dir_marks_folders_and_leaves_out_what_may_not_be_read(tools)
 
 
 async def test_a_long_listing_is_bounded(tools, monkeypatch):
-    monkeypatch.setattr(listing, "MAX_FOUND", 150)
+    monkeypatch.setattr(glob, "MAX_FOUND", 150)
     for number in range(160):
         tools.put(f"{number:0200}")
     result = await tools.call("glob", pattern="*")

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from agentrepl.calls import Facts, Status
+from agentrepl.core.calls import Facts, Status
 
 
 async def test_lines_are_numbered_for_the_model_and_raw_for_the_user(tools):

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.calls import Status
-from agentrepl.tools.protocol import Drafting, Effects, ToolError
+from agentrepl.core.calls import Status, ToolError
+from agentrepl.core.effects import Effects
+from agentrepl.tools.files.pending_edit import PreviewsEdit
 from tests.support.context import SPECS
 
 EDIT = {"file_path": "a", "old_string": "x", "new_string": "y"}
@@ -92,7 +93,7 @@ def test_effects_name_the_real_place(tools):
     assert effects("bash", command="ls") == Effects(runs="ls", time_limit_seconds=120)
     assert effects("bash_output", id="a") == effects("bash_kill", id="a") == Effects()
     assert effects("todo_write", todos=[]) == Effects()
-    assert isinstance(SPECS["edit"].parse(EDIT), Drafting)
+    assert isinstance(SPECS["edit"].parse(EDIT), PreviewsEdit)
 
 
 async def test_a_todo_list_is_acknowledged(tools):

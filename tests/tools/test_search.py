@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentrepl.calls import Hit, Status
-from agentrepl.tools import search
+from agentrepl.core.calls import Hit, Status
+from agentrepl.tools.search import grep as search_grep
 from tests.support.context import ToolContext, until
 
 needs_rg = pytest.mark.skipif(not shutil.which("rg"), reason="rg is not installed")
@@ -122,7 +122,7 @@ async def test_a_pattern_that_never_finishes_can_be_cancelled_and_times_out(tool
     with pytest.raises(asyncio.CancelledError):
         await call
     await until(lambda: tools.started[0].exit)
-    monkeypatch.setattr(search, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(search_grep, "TIMEOUT_SECONDS", 0.2)
     assert (await tools.call("grep", pattern="(a+)+$")).error == "timed out after 0.2s"
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.calls import LiveOutput, Status
-from agentrepl.tools import sessions
+from agentrepl.core.calls import LiveOutput, Status
+from agentrepl.tools.shell import reaper
 from tests.support.context import is_alive, until
 
 STUBBORN = "echo a; trap '' TERM; sh -c 'echo $$ >pid; exec sleep 99' | cat"
@@ -18,7 +18,7 @@ STUBBORN = "echo a; trap '' TERM; sh -c 'echo $$ >pid; exec sleep 99' | cat"
 
 @pytest.fixture(autouse=True)
 def short_grace(monkeypatch):
-    monkeypatch.setattr(sessions, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(reaper, "GRACE_SECONDS", 0.1)
 
 
 async def bash(tools, command, **more):

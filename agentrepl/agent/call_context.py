@@ -1,0 +1,141 @@
+"""The `Context` that a tool is given, and what the tool leaves in it for its call."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from agentrepl.agent import results
+from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.gate import Gate, Stopped
+from agentrepl.core.calls import LiveOutput, Progress, Result, Status
+from agentrepl.core.decision import Verdict
+from agentrepl.core.effects import Effects
+from agentrepl.core.events import (
+    CallConfirming,
+    CallPrinted,
+    CallProgressed,
+    CallStarted,
+    ModelTold,
+)
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.runtime.threads import in_background
+from agentrepl.tools.shell import process
+from agentrepl.tools.shell.capture import OutputFilter
+from agentrepl.tools.state import ToolState
+
+# From the parent, the call's id, a prompt and a description. Cancelled means that the user said no.
+RunSubagent = Callable[[Conversation, str, str, str], Awaitable[Result]]
+
+
+class CallContext:
+    def __init__(
+        self, conversation: Conversation, gate: Gate, run_subagent: RunSubagent | None = None
+    ) -> None:
+        self.granted_reads: tuple[Path, ...] = ()
+        self.is_sandboxed = False
+        self.hidden: tuple[Path, ...] = ()  # from a sandboxed command
+        self.output_filter: OutputFilter | None = None
+        self.was_refused = False
+        self.ends_turn = False
+        self.result_if_interrupted = results.NOT_STARTED
+        self._conversation = conversation
+        self._setup = conversation.setup
+        self._gate = gate
+        self._call_id = gate.proposal.call.id
+        self._run_subagent = run_subagent
+
+    def note_stop(self, stopped: Stopped) -> None:
+        if stopped.refusal:
+            self.was_refused = True
+            self.ends_turn |= stopped.refusal.timed_out or not stopped.refusal.reason.strip()
+
+    @property
+    def workspace(self) -> Workspace:
+        return self._setup.workspace
+
+    @property
+    def state(self) -> ToolState:
+        return self._conversation.state
+
+    def show_output(self, live: LiveOutput) -> None:
+        self._conversation.emit(CallPrinted(self._call_id, live))
+
+    def show_progress(self, progress: Progress) -> None:
+        self._conversation.emit(CallProgressed(self._call_id, progress))
+
+    def if_interrupted(self, result: Result) -> None:
+        self.result_if_interrupted = result
+
+    async def start_process(
+        self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = ()
+    ) -> process.Process:
+        if not self.is_sandboxed:
+            return process.start(argv, cwd=cwd, pass_fds=pass_fds)
+        sandbox = self._setup.live_policy.sandbox
+        wrapping = in_background(lambda: sandbox.wrap(argv, cwd=cwd, hidden=self.hidden))
+        try:
+            wrapped = await asyncio.wrap_future(wrapping)
+            started = process.start(wrapped, cwd=cwd, pass_fds=pass_fds)
+        except BaseException:
+            wrapping.add_done_callback(
+                lambda done: None if done.exception() else sandbox.release(done.result())
+            )
+            raise
+        started.after_exit(lambda: sandbox.release(wrapped))
+        return started
+
+    def may_read(self, path: Path) -> bool:
+        real, policy = self.workspace.resolve(str(path)), self._setup.policy
+        if real in self.granted_reads:
+            return True
+        return not policy.forbids_reading(real) and self._is_covered(real)
+
+    def may_list(self, path: Path) -> bool:
+        place = self.workspace.resolve(str(path.parent)) / path.name
+        policy = self._setup.policy
+        if not self._is_covered(place):
+            return False
+        # A secret's name is no secret, but what a rule denies is not named either.
+        return (
+            not policy.forbids_reading(place)
+            or policy.judge(Effects(reads=(place,))).verdict is not Verdict.DENY
+        )
+
+    def _is_covered(self, path: Path) -> bool:
+        is_granted = any(path.is_relative_to(granted) for granted in self.granted_reads)
+        return is_granted or self._setup.policy.may_read(path)
+
+    async def authorize(self, effects: Effects) -> bool:
+        gate = Gate(self._conversation, self._gate.proposal, found=effects)
+        passage = await gate.admit(self)
+        if gate.has_asked:
+            self._conversation.emit(CallStarted(self._call_id))  # the row is running again
+        if isinstance(passage, Stopped):
+            self.note_stop(passage)
+            if passage.refusal and passage.refusal.reason.strip():
+                self._conversation.emit(ModelTold(results.part_refused(passage.refusal.reason)))
+            return False
+        self.granted_reads += effects.reads
+        return True
+
+    @property
+    def can_ask(self) -> bool:
+        return self._setup.approver is not None
+
+    async def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
+        if self._setup.approver is None:
+            return None
+        self._conversation.emit(CallConfirming(self._call_id))
+        choice = await self._setup.approver.choose(question, choices)
+        self._conversation.emit(CallStarted(self._call_id))
+        return choice
+
+    async def run_subagent(self, prompt: str, description: str = "") -> Result:
+        if self._run_subagent is None:
+            return Result.failed(
+                "A subagent cannot start another. Do this yourself.", "nested too deep"
+            )
+        result = await self._run_subagent(self._conversation, self._call_id, prompt, description)
+        if result.status is Status.CANCELLED:
+            self.was_refused = self.ends_turn = True
+        return result

@@ -1,0 +1,207 @@
+"""Finds what one call changed on disk, and what it may have changed that undo cannot restore."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from pathlib import Path
+
+from attrs import evolve
+
+from agentrepl.agent.snapshot_tracker import IN_BACKGROUND, SnapshotTracker
+from agentrepl.core.calls import Facts, FileChange, FileState, Progress, Result, ToolError
+from agentrepl.core.decision import Decision
+from agentrepl.core.effects import Effects, Stakes
+from agentrepl.core.events import CallProgressed, CallStarted, Emit, SnapshotSaved
+from agentrepl.core.fs.workspace import display
+from agentrepl.undo.attribution import Account
+from agentrepl.undo.coverage import Gap
+from agentrepl.undo.snapshot import Snapshot
+from agentrepl.undo.snapshotter import Exposure, Stopped
+
+QUICK_SECONDS = 1.0  # whatever changes during a command that is over sooner is taken as its work
+_STALE_SECONDS = 0.5
+_NOT_AWAITED = "what it changed (you did not wait for the snapshot)"
+
+Run = Callable[[], Awaitable[Result]]
+Completion = Callable[[Facts], Facts]
+
+
+class ChangeCapture:
+    """Watches one call, which may run twice: in the sandbox and then outside it.
+
+    Call `prepare`, then `run`. Once it `is_ready`, `completed` adds the changes to the result.
+    """
+
+    def __init__(
+        self,
+        tracker: SnapshotTracker,
+        call_id: str,
+        emit: Emit,
+        sync: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._tracker = tracker
+        self._call_id = call_id
+        self._emit = emit
+        self._sync = sync
+        self._account = Account()
+        self._before: Snapshot | None = None
+        self._taken_at = 0.0
+        self._has_waited = False
+        self._completion: asyncio.Task[Completion] | None = None
+
+    async def prepare(self, decision: Decision, effects: Effects) -> list[Exposure]:
+        """Save the files that a command may change, and return those that could not be saved."""
+        tracker, stakes = self._tracker, self._tracker.stakes_of(decision)
+        if effects.runs is None or decision.is_read_only:
+            return []
+        if effects.is_background:
+            return await tracker.exposures_in_background(stakes)
+        if listing := await self._snapshot(stakes):
+            folder, name = str(tracker.workspace.root), tracker.workspace.display
+            writes, deletes = tuple(map(name, stakes.writes)), tuple(map(name, stakes.deletes))
+            self._emit(SnapshotSaved(self._call_id, folder, listing, writes, deletes))
+        return await tracker.exposures(self._before, stakes) if self._before else []
+
+    async def run(self, run: Run, decision: Decision, effects: Effects) -> Result:
+        """Run the call. Its result still lacks what `completed` adds."""
+        if effects.spares_files or (effects.runs is not None and decision.is_read_only):
+            return await run()
+        tracker, stakes = self._tracker, self._tracker.stakes_of(decision)
+        await tracker.settle()
+        await self._sync()  # after a crash, the log must know of all that may have written
+        if effects.runs is None:
+            return await self._write(run, effects.writes)
+        jobs = tracker.jobs
+        if effects.is_background:
+            result = await run()
+            tracker.note_jobs(tracker.jobs - jobs, stakes)
+            return evolve(result, facts=evolve(result.facts, uncovered=IN_BACKGROUND))
+
+        async def complete() -> Completion:
+            account = self._account
+            await self._add_changes(account, stakes)
+            tracker.note_jobs(tracker.jobs - jobs, stakes)
+            account.remarks += ["what it pushed (stays on the remote)"] * stakes.pushes
+            changes = await tracker.changes(account)
+            return lambda facts: evolve(facts, changes=changes, uncovered=account.uncovered())
+
+        try:
+            return await run()
+        except ToolError as error:
+            return error.result
+        finally:
+            self._end(complete())
+
+    async def follow(
+        self, work: Callable[[], Awaitable[None]], own: Facts
+    ) -> tuple[FileChange, ...]:
+        """Run work that follows the call, count its changes as the call's too, and return them.
+
+        The watch must be ready, and is again when this returns.
+        """
+        tracker, account = self._tracker, Account()
+        kept = {each.path: each for each in own.changes if each.before or each.after}
+        stakes = Stakes(alters=tuple(tracker.workspace.root / path for path in kept))
+        await self._snapshot(stakes)
+        later: list[FileChange] = []
+
+        async def complete() -> Completion:
+            await self._add_changes(account, stakes)
+            account.private -= {path for path, each in kept.items() if not each.is_private}
+            later.extend(await tracker.changes(account))
+            for path in kept.keys() & account.steps.keys():
+                account.steps[path] = kept[path].before, account.steps[path][1]
+                account.uncertain.update([path] * kept[path].is_uncertain)
+            for path in {each.path for each in own.changes} - kept.keys():
+                account.steps.pop(path, None)  # with no first state, it is beyond undo as it was
+            whole = await tracker.changes(account)
+            changes = tuple({each.path: each for each in (*own.changes, *whole)}.values())
+            uncovered = "; ".join(filter(None, dict.fromkeys((own.uncovered, account.uncovered()))))
+            return lambda facts: evolve(facts, changes=changes, uncovered=uncovered)
+
+        try:
+            await work()
+        finally:
+            self._end(complete())
+        await self.is_ready(None)
+        return tuple(later)
+
+    async def is_ready(self, timeout_seconds: float | None) -> bool:
+        """Wait for the call's changes to be worked out, and say whether they are."""
+        if self._completion:
+            await asyncio.wait([self._completion], timeout=timeout_seconds)
+        return not self._completion or self._completion.done()
+
+    def completed(self, result: Result) -> Result:
+        """Add the call's changes to its result, or else a mark that they are still to come."""
+        if not self._completion:
+            return result
+        if not self._completion.done() or isinstance(self._completion.exception(), Stopped):
+            return evolve(result, facts=evolve(result.facts, awaits_snapshot=True))
+        facts = evolve(result.facts, awaits_snapshot=False)
+        return evolve(result, facts=self._completion.result()(facts))
+
+    async def _snapshot(self, stakes: Stakes) -> str:
+        """Take the snapshot that the next changes are measured from, and return its listing."""
+        for _ in range(2):  # what the user saved during a long one must not count as a change
+            began = time.monotonic()
+            taken = await self._tracker.before(stakes, self._show_progress)
+            self._before, listing = taken or (None, "")
+            self._taken_at = time.monotonic()
+            if taken is None or self._taken_at - began < _STALE_SECONDS:
+                break
+        if self._has_waited:
+            self._emit(CallProgressed(self._call_id, None))
+        return listing
+
+    def _show_progress(self, progress: Progress) -> None:
+        if not self._has_waited:
+            self._has_waited = True
+            self._emit(CallStarted(self._call_id))
+        self._emit(CallProgressed(self._call_id, progress))
+
+    def _end(self, completion: Coroutine[None, None, Completion]) -> None:
+        self._completion = self._tracker.spawn_ending(completion)
+
+    async def _add_changes(self, account: Account, stakes: Stakes) -> None:
+        await self._tracker.wait_for_stopping()
+        if self._before is None:
+            account.remarks.append(_NOT_AWAITED)
+            return
+        is_quick = time.monotonic() - self._taken_at < QUICK_SECONDS
+        await self._tracker.after(account, self._before, stakes, is_quick=is_quick)
+
+    async def _write(self, run: Run, paths: Sequence[Path]) -> Result:
+        befores: dict[Path, FileState | None] = {}
+        try:
+            for path in paths:
+                with contextlib.suppress(OSError):
+                    befores[path] = await self._tracker.state_of(path)
+            return await run()
+        finally:
+            self._end(self._after_writes(befores))
+
+    async def _after_writes(self, befores: dict[Path, FileState | None]) -> Completion:
+        """Return what adds the states that undo needs to a file tool's own account of a change."""
+        workspace, account = self._tracker.workspace, Account()
+        for path, before in befores.items():
+            with contextlib.suppress(OSError):
+                after = await self._tracker.state_of(path)
+                if (name := display(workspace, path)) == workspace.display(path):
+                    account.steps[name] = before, after
+                else:
+                    account.gaps[name] = Gap.ODD_NAME
+
+        def with_states(change: FileChange) -> FileChange:
+            if change.path not in account.steps:
+                account.gaps.setdefault(change.path, Gap.UNSAVED)
+                return change
+            before, after = account.steps[change.path]
+            return evolve(change, before=before, after=after)
+
+        def complete(facts: Facts) -> Facts:
+            changes = tuple(map(with_states, facts.changes))
+            return evolve(facts, changes=changes, uncovered=account.uncovered() if changes else "")
+
+        return complete

@@ -1,0 +1,57 @@
+"""The one stream of events that a conversation and its subagents write."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Callable
+
+from attrs import evolve
+
+from agentrepl.core.events import Emit, Event, Level, Noticed
+from agentrepl.core.humanize import os_cause
+from agentrepl.store.log import Log
+
+WarnOnce = Callable[[str, str], None]  # from a topic and a text
+
+
+class EventStream:
+    """Each event goes to the log, then to the agent's own `folds`, and last to the `listener`."""
+
+    def __init__(self, log: Log | None, listener: Emit) -> None:
+        self.folds: list[Emit] = []
+        self._log = log
+        self._listener = listener
+        self._seqs = itertools.count(log.past.last_seq + 1 if log else 1)
+        self._warned_of: set[str] = set()
+
+    def stamped(self, event: Event, parent_id: str | None = None) -> Event:
+        return evolve(event, seq=next(self._seqs), time=time.time(), parent_id=parent_id)
+
+    def publish(self, stamped: Event) -> None:
+        notice = self._log.append(stamped) if self._log else None
+        for fold in self.folds:
+            fold(stamped)
+        self._listener(stamped)
+        if notice:
+            self.publish(self.stamped(notice))
+
+    async def sync(self) -> None:
+        """Put all events so far on the disk, so that they outlast a power cut.
+
+        The wait is in a thread. A failure is a warning to the user, and is never raised.
+        """
+        if self._log is None:
+            return
+        try:
+            await asyncio.to_thread(self._log.sync)
+        except OSError as error:
+            self.warn_once(
+                "sync",
+                f"The disk did not confirm that the conversation is saved: {os_cause(error)}. "
+                f"Check the disk that holds {self._log.folder}, and /export a copy.",
+            )
+
+    def warn_once(self, topic: str, text: str) -> None:
+        if topic not in self._warned_of:
+            self._warned_of.add(topic)
+            self.publish(self.stamped(Noticed(text, Level.WARNING)))

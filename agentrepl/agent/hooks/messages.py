@@ -1,0 +1,159 @@
+"""What a hook is told and what its answer means, in Claude Code's terms wherever they fit."""
+
+import json
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from signal import SIGABRT, SIGKILL, SIGSEGV, SIGTERM
+
+from agentrepl.agent.hooks.process import Ended
+from agentrepl.core.calls import Call, HookRun, Result
+from agentrepl.core.config.settings import CLAUDE_NAMES, HookSettings, Moment
+from agentrepl.core.effects import Effects
+from agentrepl.core.frozen import frozen
+from agentrepl.core.json_data import Json
+
+_VERSION = 1
+_MAX_CHARS = 10_000
+_OBJECTING_EXIT_CODE = 2
+_CANNOT_RUN = (126, 127)  # the shell's exit codes
+_KILLED = [128 + signal for signal in (SIGABRT, SIGKILL, SIGSEGV, SIGTERM)]
+_EVENTS = {"before": "PreToolUse", "after": "PostToolUse", "end": "Stop"}
+_MODES = {"ask": "default", "edits": "acceptEdits", "bypass": "bypassPermissions"}
+_TOOLS = {ours: theirs[0] for ours, theirs in CLAUDE_NAMES.items()}
+_DECISIONS = (None, "", "allow", "approve", "defer", "ask", "deny", "block")
+_OBJECTION = re.compile(r"""(permissionD|\bd)ecision['"]?\s*:\s*['"]?(deny|block|ask)\b""")
+
+_ALTERNATIVE = re.compile(r"(?:\\.|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|[^|,])+")
+_REGEX_MARK = re.compile(r"[.^$+(){}\\]")  # no tool's name has one, so no glob needs one
+
+
+@frozen
+class Reply:
+    run: HookRun
+    objects: bool = False
+    asks: bool = False
+    is_missing: bool = False  # it gave no answer at all
+
+
+def heading(when: Moment, conversation_id: str, cwd: Path, mode: str) -> Json:
+    return {
+        "version": _VERSION,
+        "hook_event_name": _EVENTS[when],
+        "session_id": conversation_id,
+        "cwd": str(cwd),
+        "permission_mode": _MODES.get(mode, mode),
+    }
+
+
+def about_call(call: Call, effects: Effects) -> Json:
+    """A file goes by the path that the tool will open, whatever the model called it."""
+    given, paths = dict(call.arguments), (*effects.reads, *effects.writes)
+    if call.name in _TOOLS and paths and given.get("file_path") is not None:
+        given["file_path"] = str(paths[0])
+    name = _TOOLS.get(call.name, call.name)
+    return {"tool_name": name, "tool_input": given, "tool_use_id": call.id}
+
+
+def about_result(result: Result, root: Path) -> Json:
+    changed = [str(root / change.path) for change in result.facts.changes]
+    return {"tool_response": {"stdout": result.text, "changed_files": changed}}
+
+
+def understand(name: str, when: Moment, ended: Ended) -> Reply:
+    def run(outcome: str, said: str, *, is_failure: bool = False) -> HookRun:
+        cut = said if len(said) <= _MAX_CHARS else f"{said[:_MAX_CHARS]}\n[cut short]"
+        return HookRun(name, when, outcome, cut, is_failure)
+
+    said = "\n".join(filter(None, (ended.stdout, ended.stderr)))
+    objection = "blocked the call" if when == "before" else "objected"
+    if ended.code is None or ended.code in _CANNOT_RUN:
+        outcome = ended.trouble or f"could not be run (exit {ended.code})"
+        return Reply(run(outcome, said, is_failure=True), is_missing=True)
+    if ended.code in _KILLED:
+        return Reply(run("was killed", said, is_failure=True), is_missing=True)
+    if ended.code == _OBJECTING_EXIT_CODE:
+        return Reply(run(objection, ended.stderr or ended.stdout), objects=True)
+    if (answer := _answer(ended)) is None:
+        outcome = "gave an answer that is over 1 MB or nested too deeply"
+        return Reply(run(outcome, said, is_failure=True), is_missing=True)
+    decision = answer.get("permissionDecision") or answer.get("decision")
+    is_garbled = decision not in _DECISIONS if answer else _OBJECTION.search(ended.stdout)
+    if when == "before" and is_garbled and answer.get("continue") is not False:
+        outcome = "gave a decision that cannot be understood; print one JSON object alone"
+        return Reply(run(outcome, said, is_failure=True), is_missing=True)
+    keys = ("permissionDecisionReason", "reason", "stopReason", "additionalContext")
+    words = "\n".join(text for key in keys if isinstance(text := answer.get(key), str))
+    if decision in ("deny", "block") or (when == "before" and answer.get("continue") is False):
+        return Reply(run(objection, words), objects=True)
+    if decision == "ask":
+        return Reply(run("asked for your approval", words), asks=True)
+    if ended.code:
+        return Reply(run(f"failed (exit {ended.code})", said, is_failure=True))
+    if "updatedInput" in answer:
+        return Reply(run("gave updatedInput, which is ignored", words, is_failure=True))
+    is_answer = answer.keys() & {"hookSpecificOutput", "decision", "continue", "suppressOutput"}
+    return Reply(run("ran", words if is_answer or ended.stdout == "{}" else said))
+
+
+def _answer(ended: Ended) -> Json | None:
+    """A JSON object, with the fields of its `hookSpecificOutput` beside its own.
+
+    None for one that is past a limit, which may have been a refusal.
+    """
+    try:
+        answer = json.loads(ended.stdout)
+    except (ValueError, RecursionError) as error:
+        is_past_limit = ended.is_cut or isinstance(error, RecursionError)
+        return None if is_past_limit and ended.stdout.startswith("{") else {}
+    if not isinstance(answer, dict):
+        return {}
+    inner = answer.get("hookSpecificOutput")
+    whole = {**answer, **(inner if isinstance(inner, dict) else {})}
+    # An escape in JSON can name half a character, which no log or request could hold.
+    return {
+        key: value.encode(errors="replace").decode() if isinstance(value, str) else value
+        for key, value in whole.items()
+    }
+
+
+def chosen(
+    hooks: Mapping[str, HookSettings], when: Moment, tool: str = ""
+) -> dict[str, HookSettings]:
+    """Pick the hooks that run at this moment for this tool."""
+    return {
+        name: hook
+        for name, hook in hooks.items()
+        if hook.when == when and (when == "end" or any(covers(each, tool) for each in hook.tools))
+    }
+
+
+def covers(matcher: str, tool: str) -> bool:
+    """Tell whether one entry of a hook's `tools` matches a tool, by any of its names."""
+    # A guard on edits must not be passed by making two at once.
+    kin = (tool, "edit") if tool == "multi_edit" else (tool,)
+    names = [name for each in kin for name in (each, *CLAUDE_NAMES.get(each, ()))]
+    patterns = (matcher, *alternatives(matcher))
+    return any(matches_name(pattern, name) for pattern in patterns for name in names)
+
+
+def alternatives(matcher: str) -> list[str]:
+    """Split a matcher at each `|` and `,` that is outside brackets."""
+    if re.search(r"\([^)]*\(", matcher):  # nested groups only make sense whole
+        return [matcher]
+    return [each.strip() for each in _ALTERNATIVE.findall(matcher) if each.strip()]
+
+
+def matches_name(pattern: str, name: str) -> bool:
+    """Match a glob in whole, and a regular expression anywhere. A broken one matches nothing."""
+    if not is_regex(pattern):
+        return fnmatchcase(name, pattern)
+    try:
+        return re.search(pattern, name) is not None
+    except (re.error, OverflowError, RecursionError):
+        return False
+
+
+def is_regex(pattern: str) -> bool:
+    return _REGEX_MARK.search(pattern) is not None

@@ -1,0 +1,201 @@
+"""One conversation's instructions, commands and skills, read off the event loop."""
+
+import asyncio
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+from agentrepl.agent.instructions import prompt_text
+from agentrepl.agent.instructions.agents_md import NAMES, find_guides, guided_folders, read_guides
+from agentrepl.agent.instructions.commands import INIT, Recipe, find_recipes
+from agentrepl.agent.instructions.sources import Sources, looks_secret, real, repository_of
+from agentrepl.core.calls import Result, ToolError
+from agentrepl.core.effects import Effects
+from agentrepl.core.events import Attachment, Event, Level, ModelTold, Noticed
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.json_data import Json
+from agentrepl.model.protocol import ModelRequest
+from agentrepl.tools.protocol import Context, ToolSpec
+
+_SKILLS = "the list of skills"
+_LIST_CHARACTERS = 20_000
+# Named here because `-p` has no table of commands, and a file must mean the same there.
+BUILT_IN = frozenset(
+    {"accept", "audit", "clear", "compact", "context", "cost", "delete", "diff", "effort", "export"}
+    | {"help", "jobs", "mcp", "mode", "model", "permissions", "quit", "redo", "rename", "resume"}
+    | {"rewind", "stats", "theme", "undo"}
+)
+
+NAME = "skill"
+_DESCRIPTION = "Load the instructions of one of the listed skills, before a task that it fits."
+_SCHEMA = {
+    "type": "object",
+    "properties": {"name": {"type": "string", "description": "The skill's name."}},
+    "required": ["name"],
+}
+
+
+class Library:
+    """Unless it `is_open`, it reads nothing and has the built-in command alone."""
+
+    def __init__(
+        self,
+        workspace: Path,
+        is_forbidden: Callable[[Path], bool],
+        show: Callable[[Noticed], None],
+        *,
+        is_open: bool,
+    ) -> None:
+        self.recipes = {INIT.name: INIT}
+        self.guides: dict[str, str] = {}  # by file, as last read for the main conversation
+        self.on_load: Callable[[], None] = lambda: None
+        self._workspace = workspace
+        self._is_forbidden = is_forbidden
+        self._show = show
+        self._is_open = is_open
+        self._is_loaded = False
+        self._loading = asyncio.Lock()
+        self._warned: set[str] = set()
+
+    def skills(self) -> dict[str, Recipe]:
+        """Those that the model may load."""
+        return {name: each for name, each in self.recipes.items() if each.is_for_model}
+
+    def bundles(self, path: Path) -> bool:
+        """Whether a resolved path is one of a skill's files."""
+        folders = (each.folder for each in self.recipes.values() if each.folder)
+        return any(map(path.is_relative_to, folders)) and not looks_secret(path)
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._show(Noticed(text, Level.WARNING))
+
+    async def load(self, *, again: bool = False) -> None:
+        def read(sources: Sources) -> tuple[dict[str, Recipe], dict[str, str]]:
+            return find_recipes(sources), self.guides if self._is_loaded else _guides(sources, ())
+
+        async with self._loading:
+            if not self._is_open or (self._is_loaded and not again):
+                return
+            warnings: list[str] = []
+            found, self.guides = await asyncio.to_thread(lambda: read(self._sources(warnings)))
+            taken = (found[name] for name in sorted(found.keys() & {*BUILT_IN, INIT.name}))
+            warnings += [shadowing(recipe) for recipe in taken if recipe.is_for_user]
+            self.recipes, self._is_loaded = found | {INIT.name: INIT}, True
+            for warning in warnings:
+                self.warn(warning)
+            self.on_load()
+
+    def attachments(self, prompt: str) -> tuple[Attachment, ...]:
+        """What a prompt of the form `/name arguments` stands for."""
+        first, *rest = prompt.split(maxsplit=1) or [""]
+        recipe = self.recipes.get(first[1:]) if prompt.startswith("/") else None
+        if recipe is None or not recipe.is_for_user or recipe.name in BUILT_IN:
+            return ()
+        text = recipe.text("".join(rest).strip())
+        return (Attachment(f"the instructions of {first}", text),)
+
+    async def opening(self) -> str:
+        """For the end of a new system prompt."""
+        if not self._is_open:
+            return ""
+        _, texts = await self._current(None, set(), is_main=True, rereads=True)
+        return f"\n\n{prompt_text.worded(texts)}" if texts else ""
+
+    async def news(
+        self, request: ModelRequest, visited: set[Path], *, is_main: bool, is_new_task: bool
+    ) -> list[Event]:
+        """What `request` lacks. A change waits for a new task, as it may be the agent's own edit.
+
+        Of the paths `visited`, those folders that have a guide are left in it.
+        """
+        visited.discard(self._workspace)
+        if not self._is_open or not (is_new_task or visited):
+            return []
+        await self.load(again=is_new_task and is_main)
+        told, texts = await self._current(request, visited, is_main=is_main, rereads=is_new_task)
+        if is_new_task:
+            texts = dict.fromkeys(told, prompt_text.GONE) | texts
+        due = {
+            source: text
+            for source, text in texts.items()
+            if source not in told or (is_new_task and told[source] != prompt_text.version(text))
+        }
+        events: list[Event] = [ModelTold(prompt_text.worded(due))] if due else []
+        if files := [name for name in due if name != _SKILLS and due[name] != prompt_text.GONE]:
+            events.append(Noticed(f"Loaded {', '.join(files)}"))
+        return events
+
+    async def _current(
+        self, request: ModelRequest | None, visited: set[Path], *, is_main: bool, rereads: bool
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """The versions in `request`, and the texts. Unless it `rereads`, none if it lacks none."""
+        warnings: list[str] = []
+        paths = set(visited)
+
+        def read() -> tuple[dict[str, str], set[Path], dict[str, str] | None]:
+            told, sources = (
+                prompt_text.versions_in(request) if request else {},
+                self._sources(warnings),
+            )
+            known = (self._workspace / name for name in told if name.endswith(NAMES))
+            folders = guided_folders(self._workspace, {*paths, *known})
+            found = (_label(sources, path) for path, _ in find_guides(sources, folders))
+            is_due = rereads or any(label not in told for label in found)
+            return told, folders, _guides(sources, folders) if is_due else None
+
+        told, folders, guides = await asyncio.to_thread(read)
+        visited -= paths
+        visited |= folders
+        if is_main and guides is not None:
+            self.guides = guides
+        for warning in warnings:
+            self.warn(warning)
+        return told, (guides or {}) | ({_SKILLS: self._listing()} if self.skills() else {})
+
+    def _listing(self) -> str:
+        skills = self.skills().values()
+        each = _LIST_CHARACTERS // len(skills)
+        lines = (f"- {skill.name} ({skill.path}): {skill.description[:each]}" for skill in skills)
+        how = "Before a task that one of these skills fits, load it: by the skill tool, else read."
+        return "\n".join([how, *lines])
+
+    def _sources(self, warnings: list[str]) -> Sources:
+        repository = repository_of(self._workspace)
+        return Sources(self._workspace, repository, self._is_forbidden, warnings.append)
+
+
+def shadowing(recipe: Recipe) -> str:
+    return f"{recipe.source} cannot be /{recipe.name}, which is built in. Rename it."
+
+
+def _guides(sources: Sources, subfolders: Collection[Path]) -> dict[str, str]:
+    guides = read_guides(sources, subfolders)
+    return {_label(sources, path): text for path, text in guides.items()}
+
+
+def _label(sources: Sources, path: Path) -> str:
+    return prompt_text.label(sources.shown(path))
+
+
+@frozen
+class _Load:
+    skill: Recipe
+
+    def effects(self, workspace: Workspace) -> Effects:
+        return Effects(reads=(real(self.skill.path),) if self.skill.path else ())
+
+    async def run(self, context: Context) -> Result:
+        return Result.succeeded(self.skill.text())
+
+
+def skill_tool(skills: Callable[[], Mapping[str, Recipe]]) -> ToolSpec:
+    def parse(arguments: Json) -> _Load:
+        name, known = str(arguments.get("name", "")), skills()
+        if name not in known:
+            names = ", ".join(known) or "none"
+            raise ToolError(f"No skill is named {name[:80]}. There are: {names}.", "no such skill")
+        return _Load(known[name])
+
+    return ToolSpec(NAME, _DESCRIPTION, _SCHEMA, parse)

@@ -1,0 +1,375 @@
+"""Takes the snapshots around a conversation's commands, one at a time and off the event loop."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from attrs import evolve
+
+from agentrepl.agent.event_stream import WarnOnce
+from agentrepl.core.calls import FileChange, FileState, Progress, Status
+from agentrepl.core.decision import Check, Decision
+from agentrepl.core.effects import Effects, Stakes
+from agentrepl.core.events import CallAmended, CallFinished, Event, FilesRestored, SnapshotSaved
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import Workspace, display
+from agentrepl.core.humanize import some_of
+from agentrepl.core.undo_plans import Gone
+from agentrepl.tools.shell.process import Job
+from agentrepl.tools.state import ToolState
+from agentrepl.undo.attribution import Account, Evidence
+from agentrepl.undo.objects import Objects
+from agentrepl.undo.snapshot import Snapshot, compare, load_listing, shown, store_listing
+from agentrepl.undo.snapshotter import Exposure, Snapshotter, Stopped
+
+_log = logging.getLogger(__name__)
+
+_CLOSING_SECONDS = 6.0  # for an interrupted command to end, and for the snapshot after it
+_DIALOG_PATIENCE_SECONDS = 0.15
+_SWEEP_PATIENCE_SECONDS = 5.0  # without a snapshot, the dialog cannot name what a sweep deletes
+_PROGRESS_SECONDS = 0.25
+_MAX_LISTED = 6
+IN_BACKGROUND = "what it changes in the background"
+
+_T = TypeVar("_T")
+
+
+@frozen
+class Foresight:
+    """What the dialog says about undo, and the exposures that a yes accepts."""
+
+    checks: tuple[Check, ...] = ()
+    exposures: frozenset[Exposure] = frozenset()
+
+
+class SnapshotTracker:
+    """Owns the snapshots. With no `objects`, it keeps a store of its own until it is closed."""
+
+    def __init__(
+        self,
+        state: ToolState,
+        workspace: Workspace,
+        objects: Objects | None,
+        past: Sequence[Event],
+        warn: WarnOnce,
+        is_secret: Callable[[Path], bool] = lambda _: False,
+    ) -> None:
+        self._is_temporary = objects is None
+        name = f"agentrepl-snapshots-{os.urandom(8).hex()}"
+        self.objects = objects or Objects(Path(tempfile.gettempdir(), name))
+        self.workspace = workspace
+        self._snapshots = Snapshotter(workspace, self.objects, _changes_in(past))
+        self._state = state
+        self._past = past
+        self._warn = warn
+        self._is_secret = is_secret
+        self._lane = asyncio.Lock()  # one snapshot at a time
+        self._jobs: dict[Job, frozenset[str]] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._endings: set[asyncio.Task[Any]] = set()
+        self._accepted: set[str] = set()  # what the user knows that no snapshot covers
+        self._skip: asyncio.Future[None] | None = None
+        self._is_warm = False
+
+    def warm_up(self) -> None:
+        """Start the first snapshot, which only a command that may write waits for."""
+        if not self._is_warm:
+            self._is_warm = True
+            self.spawn(self._prepare())
+
+    def spawn(self, work: Coroutine[Any, Any, _T]) -> "asyncio.Task[_T]":
+        """Start work that an interrupt does not reach, and that `aclose` waits for."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def spawn_ending(self, work: Coroutine[Any, Any, _T]) -> "asyncio.Task[_T]":
+        """Start working out what a call changed. Nothing else may write until that is done."""
+        task = self.spawn(work)
+        self._endings.add(task)
+        task.add_done_callback(self._endings.discard)
+        return task
+
+    async def settle(self) -> None:
+        """Wait for an interrupted call's last snapshot, which would count a write as its."""
+        while self._endings:
+            await asyncio.wait(self._endings)
+
+    async def aclose(self) -> None:
+        # An interrupted command's changes are worth a short wait; a first snapshot is not.
+        if self._endings:
+            await asyncio.wait(self._endings, timeout=_CLOSING_SECONDS)
+        self._snapshots.stop()
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+        self._snapshots.close()
+        if self._is_temporary:
+            await asyncio.to_thread(shutil.rmtree, self.objects.folder, ignore_errors=True)
+
+    async def foresee(
+        self, decision: Decision, effects: Effects, found: Sequence[Exposure] = ()
+    ) -> Foresight:
+        """Say what undo could not restore. `found` is what a snapshot has really missed.
+
+        There is nothing to say of a file tool, whose target is always covered.
+        """
+        if effects.server is not None:
+            return Foresight((Check("undo cannot restore what the server changes", True),))
+        if effects.runs is None or decision.is_read_only:
+            return Foresight()
+        stakes, snapshots = self.stakes_of(decision), self._snapshots
+        if effects.is_background:
+            check = Check(f"undo cannot restore {IN_BACKGROUND}", True)
+            return Foresight((check,), frozenset(await self.exposures_in_background(stakes)))
+        self.warm_up()
+        patience = _SWEEP_PATIENCE_SECONDS if stakes.sweeps else _DIALOG_PATIENCE_SECONDS
+        await asyncio.wait([self.spawn(self._refresh())], timeout=patience)
+        expected = await asyncio.to_thread(snapshots.foresee, stakes)
+        exposures = found or await self.exposures(expected, stakes)
+        texts = warnings_of(exposures)
+        if swept := snapshots.swept(expected, stakes):
+            texts.insert(0, f"deletes git-ignored files too: {some_of(swept, _MAX_LISTED)}")
+        return Foresight(tuple(Check(text, True) for text in texts), frozenset(exposures))
+
+    def stakes_of(self, decision: Decision) -> Stakes:
+        """Return a command's stakes. In the sandbox, it cannot write outside the workspace."""
+        stakes = decision.stakes
+        if not decision.is_sandboxed:
+            return stakes
+
+        def inside(paths: Iterable[Path]) -> tuple[Path, ...]:
+            return tuple(filter(self.workspace.contains, paths))
+
+        return evolve(
+            stakes,
+            deletes=inside(stakes.deletes),
+            overwrites=inside(stakes.overwrites),
+            alters=inside(stakes.alters),
+        )
+
+    async def exposures(self, snapshot: Snapshot, stakes: Stakes) -> list[Exposure]:
+        """Return what a command could destroy for good, less what the user has accepted."""
+        found = await asyncio.to_thread(self._snapshots.exposures, snapshot, stakes)
+        return self._unaccepted(found)
+
+    async def exposures_in_background(self, stakes: Stakes) -> list[Exposure]:
+        """Return the same for a background command, which no snapshot covers."""
+
+        def find() -> Iterator[Exposure]:
+            for path in filter(os.path.lexists, (*stakes.deletes, *stakes.overwrites)):
+                name = display(self.workspace, path)
+                yield Exposure(name, "it runs in the background", path in stakes.deletes)
+            if not stakes.is_exact:
+                yield Exposure("any file", "it runs in the background", False)
+
+        return self._unaccepted(await asyncio.to_thread(lambda: list(find())))
+
+    def _unaccepted(self, found: Iterable[Exposure]) -> list[Exposure]:
+        return [each for each in found if each.is_named or each.name not in self._accepted]
+
+    def accept(self, exposures: Iterable[Exposure]) -> None:
+        """Ask no more about these, until a command is seen to destroy one."""
+        self._accepted.update(each.name for each in exposures)
+
+    @property
+    def is_holding_a_command(self) -> bool:
+        return self._skip is not None and not self._skip.done()
+
+    def go_on_without(self) -> None:
+        """Let the command that waits for its snapshot run now, with no undo."""
+        if self._skip and not self._skip.done():
+            self._skip.set_result(None)
+
+    async def before(
+        self, stakes: Stakes, show_progress: Callable[[Progress], None] = lambda _: None
+    ) -> tuple[Snapshot, str] | None:
+        """Take the snapshot before a command, and return it with the blob of its listing.
+
+        None if the user chose not to wait. A listing that cannot be stored has an empty blob.
+        """
+        self.warm_up()
+        await self.settle()
+        self._jobs = {job: paths for job, paths in self._jobs.items() if job.is_running}
+        taking, copier = self.spawn(self._take_before(stakes)), self._snapshots.copier
+        skip = asyncio.get_running_loop().create_future()
+        try:
+            while not (taking.done() or skip.done()):
+                done, _ = await asyncio.wait(
+                    [taking, skip], timeout=_PROGRESS_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                )
+                if not done:
+                    self._skip = skip
+                    show_progress(Progress(copier.done, copier.total, "files saved for undo"))
+        finally:
+            self._skip = None
+            is_abandoned = taking.cancel()
+        self._give_notice()
+        return None if is_abandoned else taking.result()
+
+    async def after(
+        self, account: Account, before: Snapshot, stakes: Stakes, *, is_quick: bool
+    ) -> None:
+        """Add to an account what has changed since `before`. Raises `Stopped` while closing."""
+        job_paths = frozenset[str]().union(*self._jobs.values())
+        is_alone = is_quick and not self._jobs
+        evidence = Evidence.of(
+            stakes, before, self.workspace, is_alone=is_alone, job_paths=job_paths
+        )
+        async with self._lane:
+            await asyncio.to_thread(
+                self._settle_account, self._snapshots, account, before, stakes, evidence
+            )
+        self._give_notice()
+
+    async def wait_for_stopping(self) -> None:
+        await self._state.wait_for_stopping()
+
+    @property
+    def jobs(self) -> frozenset[Job]:
+        return frozenset(self._state.unfinished)
+
+    def note_jobs(self, jobs: Iterable[Job], stakes: Stakes) -> None:
+        """Remember what a command left running, whose writes are not those of later commands."""
+        names = frozenset(map(self.workspace.display, (*stakes.writes, *stakes.deletes)))
+        self._jobs.update(dict.fromkeys(jobs, names))
+
+    async def changes(self, account: Account) -> tuple[FileChange, ...]:
+        def is_secret(name: str) -> bool:
+            return self._is_secret(self.workspace.root / name)
+
+        return await asyncio.to_thread(account.changes, self.objects, is_secret)
+
+    async def state_of(self, path: Path) -> FileState | None:
+        try:
+            return await asyncio.to_thread(self._snapshots.state_of, path)
+        except OSError as error:
+            self._snapshots.note_refusal(error)
+            self._give_notice()
+            raise
+
+    async def recover(self) -> CallAmended | None:
+        """Work out what the last command changed, if agentrepl stopped before it could."""
+        if not (open_command := _open_command(self._past)):
+            return None
+        saved, finished = open_command
+        account = await asyncio.to_thread(self._recovered_account, saved)
+        facts = evolve(
+            finished.result.facts,
+            changes=await self.changes(account),
+            uncovered=account.uncovered(),
+            awaits_snapshot=False,
+        )
+        return CallAmended(saved.call_id, evolve(finished.result, facts=facts))
+
+    def _recovered_account(self, saved: SnapshotSaved) -> Account:
+        folder = Path(saved.folder) if os.path.isdir(saved.folder) else self.workspace.root
+        workspace, account = Workspace(folder), Account()
+        stakes = Stakes(
+            deletes=tuple(folder / name for name in saved.deletes),
+            overwrites=tuple(folder / name for name in saved.writes),
+        )
+        with contextlib.closing(Snapshotter(workspace, self.objects)) as snapshots:
+            try:
+                before = load_listing(saved.listing, self.objects)
+            except Gone:
+                account.remarks.append("what it changed (its snapshot is gone)")
+            else:
+                evidence = Evidence.of(stakes, before, workspace, is_alone=False)
+                self._settle_account(snapshots, account, before, stakes, evidence)
+        return account
+
+    async def _prepare(self) -> None:
+        await self._refresh()
+        await asyncio.to_thread(self._snapshots.prune)
+
+    async def _refresh(self) -> None:
+        if not self._endings:  # that snapshot must start from the one before its command
+            await self._take_before(Stakes())
+
+    async def _take_before(self, stakes: Stakes) -> tuple[Snapshot, str] | None:
+        await self._lane.acquire()
+        taking = self.spawn(asyncio.to_thread(self._save, stakes))
+        # The thread may outlive a cancellation, and the next snapshot must not start beside it.
+        taking.add_done_callback(lambda _: self._lane.release())
+        return await asyncio.shield(taking)
+
+    def _save(self, stakes: Stakes) -> tuple[Snapshot, str] | None:
+        try:
+            snapshot = self._snapshots.before(stakes)
+        except Stopped:
+            return None
+        except Exception as error:  # noqa: BLE001 (the user is asked, as for any gap)
+            _log.error("A snapshot crashed", exc_info=error)
+            self._snapshots.off_cause = f"an internal error ({type(error).__name__})"
+            snapshot = Snapshot(None)
+        try:
+            return snapshot, store_listing(snapshot, self.objects)
+        except OSError as error:
+            self._snapshots.note_refusal(error)
+            return snapshot, ""
+
+    def _settle_account(
+        self,
+        snapshots: Snapshotter,
+        account: Account,
+        before: Snapshot,
+        stakes: Stakes,
+        evidence: Evidence,
+    ) -> None:
+        after = snapshots.after(before, stakes)
+        account.add(compare(before, after), evidence, before)
+        if before.tree is None and not stakes.is_exact:
+            account.remarks.append("the files that it does not name (snapshots are off)")
+        if commits := snapshots.commits_since(before):
+            account.gaps.pop(".git/", None)
+            account.remarks.append(f"commit {some_of(commits)} (stays in git)")
+        # What a command has just made is not the user's to lose, so it is no cause to ask.
+        for name, entry in after.backups.items():
+            if entry and not before.at(name) and (evidence.is_alone or name in evidence.written):
+                self._accepted.add(shown(name, entry))
+
+    def _give_notice(self) -> None:
+        for topic, text in self._snapshots.notices.copy().items():
+            self._warn(topic, text)
+
+
+def warnings_of(exposures: Iterable[Exposure]) -> list[str]:
+    groups: dict[tuple[bool, str], list[str]] = {}
+    for each in exposures:
+        groups.setdefault((each.is_named, each.cause), []).append(each.name)
+    return [
+        f"undo cannot restore {some_of(names, _MAX_LISTED)} ({cause})"
+        if is_named
+        else f"if it changes {some_of(names, _MAX_LISTED)}, undo cannot restore that ({cause})"
+        for (is_named, cause), names in groups.items()
+    ]
+
+
+def _open_command(past: Sequence[Event]) -> tuple[SnapshotSaved, CallFinished] | None:
+    """Find the last command, if its changes were never worked out."""
+    endings: dict[str, CallFinished | CallAmended] = {}
+    for event in reversed(past):
+        if isinstance(event, CallFinished | CallAmended):
+            endings.setdefault(event.call_id, event)
+        elif isinstance(event, SnapshotSaved):
+            last = endings.get(event.call_id)
+            if not isinstance(last, CallFinished):
+                return None
+            is_open = last.result.facts.awaits_snapshot or last.result.status is Status.INTERRUPTED
+            return (event, last) if is_open else None
+    return None
+
+
+def _changes_in(past: Sequence[Event]) -> Iterable[FileChange]:
+    for event in past:
+        if isinstance(event, CallFinished | CallAmended):
+            yield from event.result.facts.changes
+        elif isinstance(event, FilesRestored):
+            yield from event.changes

@@ -1,0 +1,192 @@
+"""Undo, redo and revert as an interface sees them, and what the model must hear of them."""
+
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
+
+from attrs import evolve
+
+from agentrepl.agent.conversation import Conversation
+from agentrepl.core.calls import FileChange
+from agentrepl.core.events import Event, FilesRestored, Level, ModelTold, Noticed
+from agentrepl.core.runtime.cancellation import see_through
+from agentrepl.core.undo_plans import CannotUndo, Direction, NetChange, Plan
+from agentrepl.undo import apply as undo_apply
+from agentrepl.undo import planner, review
+from agentrepl.undo.files import Files
+from agentrepl.undo.ledger import Ledger
+
+_NEWS = "[The user changed files by undo or redo."
+_READ_AGAIN = (
+    "Read them again before you edit them. Do not repeat what was taken back unless asked.]"
+)
+_FORGOTTEN = (
+    "[The user went back to this point of the conversation, but kept what was done to files after "
+    "it. These hold changes that you do not remember: {}. Read them before you rely on them.]"
+)
+_MAX_NAMED = 50
+
+_T = TypeVar("_T")
+
+
+class UndoService:
+    """Use it from the event loop. The work is done off it, and any of it may raise `CannotUndo`."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self._setup = conversation.setup
+        self._files = Files(self._setup.workspace, self._setup.tracker.objects)
+        self._folded = Ledger()
+        self._unfolded = self._setup.past.events  # until an undo needs them: resuming need not wait
+        self._since: list[Event] = []
+        self._reminders: list[ModelTold] = []  # of what earlier rewinds left in the files
+        self._restored: list[FilesRestored] = []
+        self._untold: list[FilesRestored] = []
+        for event in self._setup.past.rare:
+            self._note(event)
+
+    @property
+    def _ledger(self) -> Ledger:
+        for event in (*self._unfolded, *self._since):
+            self._folded.apply(event)
+        self._unfolded, self._since = [], []
+        return self._folded
+
+    @property
+    def last_undone(self) -> tuple[str, ...]:
+        """The calls of the latest undo that has not been redone. None if a revert came later."""
+        return () if self._ledger.last_revert else self._ledger.last_undone
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._ledger.undone or self._ledger.reverts)
+
+    @property
+    def is_saving(self) -> bool:
+        """Say whether a command is waiting for the snapshot before it."""
+        return self._setup.tracker.is_holding_a_command
+
+    def go_on_without(self) -> None:
+        self._setup.tracker.go_on_without()
+
+    async def plan_undo(self, call_ids: Collection[str], included: Collection[str] = ()) -> Plan:
+        """Plan to take calls back, newest first, with their uncertain changes to `included`."""
+        return await self._work_out(planner.plan_undo, set(call_ids), set(included))
+
+    async def plan_redo(self, call_ids: Collection[str]) -> Plan:
+        return await self._work_out(planner.plan_redo, set(call_ids))
+
+    async def plan_revert(self, change: FileChange, hunk: int | None) -> Plan:
+        """Of a net change, or of one of its hunks."""
+        return await self._work_out(planner.plan_revert, change, hunk)
+
+    async def net_changes(self, call_ids: Collection[str] | None = None) -> list[NetChange]:
+        """Of these calls or of all, in the order of their paths."""
+        return await self._work_out(review.net_changes, call_ids)
+
+    async def _work_out(self, work: Callable[..., _T], *arguments: object) -> _T:
+        ledger, files = self._ledger.copy(), self._files
+        return await asyncio.to_thread(
+            lambda: work(ledger.seen_from(files.workspace), files, *arguments)
+        )
+
+    async def patch(self, changes: Sequence[FileChange]) -> bytes:
+        return await asyncio.to_thread(review.patch, changes, self._files.objects)
+
+    async def left_behind(self, seq: int, forgotten: Collection[str]) -> tuple[Event, ...]:
+        """What a fork that ends before `seq`, without these calls, must still know of the files."""
+        kept = self._ledger.calls.keys() - forgotten
+        paths = {change.path for each in kept for change in self._ledger.calls[each].changes}
+        events: list[Event] = [each for each in self._reminders if each.seq > seq]
+        for event in self._restored:
+            ids = tuple(each for each in event.call_ids if each in kept)
+            changes = tuple(change for change in event.changes if change.path in paths)
+            if event.seq > seq and ids:
+                events.append(evolve(event, call_ids=ids, changes=changes))
+            elif event.seq > seq and not event.call_ids:
+                is_forgotten = event.direction == Direction.REVERT and not changes
+                events.append(
+                    evolve(event, direction=Direction.REWIND.value) if is_forgotten else event
+                )
+        # The fork has no row for these undos, and must still be able to put their files back.
+        undos = {self._ledger.undone[each] for each in forgotten if each in self._ledger.undone}
+        for undo in sorted(undos, key=lambda step: step.place):
+            is_shared = not kept.isdisjoint(undo.call_ids)
+            changes = tuple(c for c in undo.changes if not (is_shared and c.path in paths))
+            events += [FilesRestored(Direction.REWIND.value, (), changes, undo.folder)] * bool(
+                changes
+            )
+        if standing := await self.net_changes(forgotten):
+            events.append(ModelTold(_FORGOTTEN.format(_names([net.change for net in standing]))))
+        return tuple(events)
+
+    async def apply(self, plan: Plan) -> None:
+        """It can be cancelled while it waits for a call. Once it writes, it sees that through."""
+        async with self._setup.writers.alone():
+            await self._setup.tracker.settle()
+            await self._roll_back()  # or a later start might roll back over this one
+            is_redo = plan.direction is Direction.REDO
+            if any((call_id in self._ledger.undone) != is_redo for call_id in plan.call_ids):
+                raise CannotUndo(f"That is {'redone' if is_redo else 'undone'} already.")
+            loop = asyncio.get_running_loop()
+            write = loop.run_in_executor(None, undo_apply.apply, plan, self._files)
+            try:
+                await see_through(write)
+            finally:
+                if write.exception() is None:
+                    self._conclude(plan)
+            write.result()
+
+    async def recover(self) -> None:
+        """Mend what a crash left: an undo half done, and a command whose changes are not known."""
+        await self._roll_back()
+        if amended := await self._setup.tracker.recover():
+            self._conversation.emit(amended)
+
+    async def _roll_back(self) -> None:
+        """Roll back an undo that a crash cut short in this workspace."""
+        for notice in await asyncio.to_thread(undo_apply.recover, self._files):
+            self._conversation.emit(Noticed(notice, Level.WARNING))
+
+    def hear(self, event: Event) -> None:
+        if not self._unfolded:
+            self._folded.apply(event)
+        elif event.is_durable:
+            self._since.append(event)
+        self._note(event)
+
+    def _note(self, event: Event) -> None:
+        if isinstance(event, FilesRestored):
+            self._restored.append(event)
+            self._untold += [event] * (event.direction != Direction.REWIND)
+        elif isinstance(event, ModelTold) and event.text.startswith(_NEWS):
+            self._untold.clear()
+        elif isinstance(event, ModelTold) and event.text.startswith(_FORGOTTEN.partition("{")[0]):
+            self._reminders.append(event)
+
+    def tell_model(self) -> None:
+        """Only between requests: a message that is on its way must not change."""
+        if self._untold:
+            lines = [_NEWS, *map(_news_of, self._untold), _READ_AGAIN]
+            self._conversation.emit(ModelTold("\n".join(lines)))
+
+    def _conclude(self, plan: Plan) -> None:
+        self._setup.state.mark_changed({self._files.place(each.path) for each in plan.changes})
+        changes = tuple(evolve(each, hunks=()) for each in plan.changes)  # they may show secrets
+        folder = str(self._setup.workspace.root)
+        self._conversation.emit(FilesRestored(plan.direction.value, plan.call_ids, changes, folder))
+
+
+def _names(changes: Sequence[FileChange]) -> str:
+    names = [f"{change.path} ({change.kind})" for change in changes[:_MAX_NAMED]]
+    if more := len(changes) - len(names):
+        names.append(f"and {more} more")
+    return ", ".join(names)
+
+
+def _news_of(event: FilesRestored) -> str:
+    did = "Put back" if event.direction == Direction.REDO else "Took back"
+    what = (
+        f"the changes of {', '.join(event.call_ids)}" if event.call_ids else "some of your changes"
+    )
+    return f"{did} {what}: {_names(event.changes)}."

@@ -1,1 +1,0 @@
-"""What stands behind `agentrepl.run` and `agentrepl.load`."""

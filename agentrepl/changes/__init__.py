@@ -1,1 +1,0 @@
-"""What each call changed on disk, and taking it back."""

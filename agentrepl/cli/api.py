@@ -1,0 +1,218 @@
+"""One prompt, run from Python."""
+
+import asyncio
+import math
+import os
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from attrs import evolve
+
+from agentrepl.agent.services import AgentSpec
+from agentrepl.agent.session import LocalSession
+from agentrepl.cli.api_tools import call_either
+from agentrepl.cli.project import claude_model, open_project
+from agentrepl.cli.script_events import CallEvent, Event, TextEvent, Translator, call_event
+from agentrepl.core import events
+from agentrepl.core.approval import Answer, Request
+from agentrepl.core.calls import Status
+from agentrepl.core.config.settings import RuleKind
+from agentrepl.core.decision import Mode
+from agentrepl.core.frozen import frozen
+from agentrepl.core.runtime.errors import UsageError
+from agentrepl.policy.audit import AuditLog
+from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
+from agentrepl.store.importers import reader
+from agentrepl.tools.protocol import ToolSpec
+from agentrepl.tools.registry import BUILT_IN
+from agentrepl.view.transcript import items
+from agentrepl.view.transcript.items import Notice, Prompt, Row, with_nested
+from agentrepl.view.transcript.transcript import Transcript
+
+Approve = Callable[[CallEvent, str], bool | Awaitable[bool]]
+
+_DECLINED = "The program that runs this conversation does not allow it."
+
+
+def run(
+    prompt: str,
+    *,
+    cwd: str | os.PathLike[str] = ".",
+    model: str | None = None,
+    system: str | None = None,
+    tools: Sequence[Callable[..., object]] = (),
+    mode: Literal["ask", "edits", "plan", "auto", "bypass"] = "ask",
+    allow: Sequence[str] = (),
+    deny: Sequence[str] = (),
+    approve: Approve | None = None,
+    max_turns: int | None = None,
+    max_cost: float | None = None,
+) -> "_Run":
+    """Iterate over this, with `for` or `async for`, to run the prompt. The last event is a result.
+
+    Raises `ValueError` at once for a mistake in the arguments or in the user's settings.
+    """
+    _check(prompt, Path(cwd), max_turns, max_cost, allow, deny)
+    own, given = _own_tools(tools), [*_entries("allow", allow), *_entries("deny", deny)]
+
+    def make_agent(emit: events.Emit) -> LocalSession:
+        spec = AgentSpec(
+            model=claude_model(project.configuration.settings, model),
+            workspace=project.workspace,
+            tools=(*BUILT_IN, *own),
+            mode=Mode(mode),
+            system=system,
+            permissions=_guarding(own, [*given, *project.permissions.entries()], Mode(mode)),
+            audit=AuditLog(),
+            hooks=project.configuration.settings.hooks,
+            hook_folders=project.configuration.hook_folders,
+        )
+        agent = LocalSession(spec, _Callback(approve) if approve else None, emit)
+        agent.budget.limit(max_turns, max_cost)
+        return agent
+
+    try:
+        project = open_project(folder=Path(cwd), functions=[spec.name for spec in own], given=given)
+        with project.configuration.checked():
+            return _Run(prompt, make_agent, project.configuration.notices)
+    except UsageError as error:
+        raise ValueError(str(error)) from error
+
+
+def _check(
+    prompt: str, cwd: Path, max_turns: int | None, max_cost: float | None, *rules: Sequence[str]
+) -> None:
+    if not prompt.strip():
+        raise ValueError("The prompt is empty.")
+    if not cwd.is_dir():
+        raise ValueError(f"cwd must be a folder, and {cwd} is not.")
+    if any(limit is not None and not 0 < limit < math.inf for limit in (max_turns, max_cost)):
+        raise ValueError("max_turns and max_cost must be above 0.")
+    if any(isinstance(each, str) for each in rules):
+        raise ValueError('allow and deny are lists of rules, such as ["bash(pytest *)"].')
+
+
+def _own_tools(functions: Sequence[Callable[..., object]]) -> list[ToolSpec]:
+    if not functions:
+        return []
+    from agentrepl.cli.api_tools import spec_of
+
+    specs = [spec_of(function) for function in functions]
+    names = [spec.name for spec in (*BUILT_IN, *specs)]
+    if taken := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f"There is already a tool called {taken}. Rename the function.")
+    return specs
+
+
+def _entries(kind: RuleKind, rules: Sequence[str]) -> list[RuleEntry]:
+    return [RuleEntry(kind, rule, Origin.CONVERSATION) for rule in rules]
+
+
+def _guarding(own: Sequence[ToolSpec], entries: list[RuleEntry], mode: Mode) -> Permissions:
+    """A function has no effects for the policy to weigh, so a rule makes it ask."""
+    names = [spec.name for spec in own]
+    if mode is Mode.PLAN:
+        return Permissions([*entries, *_entries("deny", names)])
+    rules = Permissions(entries).rules
+    whole = [rule for rule in (*rules.allow, *rules.notify) if rule.pattern is None]
+    asking = [name for name in names if not any(rule.is_for(name) for rule in whole)]
+    return Permissions([*entries, *_entries("ask", asking)])
+
+
+@frozen
+class _Callback:
+    _approve: Approve
+
+    async def confirm(self, request: Request) -> Answer:
+        call = call_event(evolve(request.call, status=Status.CONFIRMING))
+        reason = request.decision.reason
+        if request.sandbox_stop:
+            reason = f"would run outside the sandbox, which stopped it: {request.sandbox_stop}"
+        is_allowed = await call_either(partial(self._approve, call, reason)) is True
+        return Answer(True) if is_allowed else Answer(False, reason=_DECLINED)
+
+    async def choose(self, question: str, choices: Sequence[str]) -> str | None:
+        return None
+
+
+class _Run:
+    """An `Iterable` and an `AsyncIterable` of events, which is all that is promised of it.
+
+    Nothing happens until it is iterated, and leaving the loop stops the work.
+    """
+
+    def __init__(
+        self, prompt: str, make_agent: Callable[[events.Emit], LocalSession], notices: Sequence[str]
+    ) -> None:
+        self._prompt: str | None = prompt
+        self._translator = Translator()
+        self._told: asyncio.Queue[Event | None] = asyncio.Queue()
+        for notice in notices:
+            self._told.put_nowait(TextEvent("notice", notice))
+        self._agent = make_agent(self._hear)
+
+    async def __aiter__(self) -> AsyncGenerator[Event, None]:
+        prompt, self._prompt = self._prompt, None
+        if prompt is None:
+            raise RuntimeError("This prompt has been run. Call agentrepl.run again.")
+        async with self._agent:
+            self._agent.prompts.mentions.take_literally(prompt)  # a program's text may be anyone's
+            self._agent.submit(prompt)
+            while (event := await self._told.get()) is not None:
+                yield event
+        yield self._translator.result(self._agent.budget)
+
+    def __iter__(self) -> Generator[Event, None, None]:
+        if _is_in_a_loop():
+            raise RuntimeError("An event loop is running here, as in a notebook. Use `async for`.")
+        stream = self.__aiter__()
+
+        async def step() -> Event | None:
+            return await anext(stream, None)
+
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            try:
+                while (event := runner.run(step())) is not None:
+                    yield event
+            finally:
+                runner.get_loop().run_until_complete(stream.aclose())
+
+    def _hear(self, event: events.Event) -> None:
+        for told in self._translator.hear(event):
+            self._told.put_nowait(told)
+        if isinstance(event, events.TurnEnded):
+            self._told.put_nowait(None)
+
+
+def _is_in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def load(path: str | os.PathLike[str]) -> list[TextEvent | CallEvent]:
+    """Read any file that `agentrepl view` opens. Raises `ValueError` if it cannot."""
+    try:
+        events = reader.load(Path(path).expanduser())
+    except reader.BadLog as error:
+        raise ValueError(str(error)) from error
+    transcript = Transcript(folds_to_line=lambda _: False)
+    for event in events:
+        transcript.apply(event)
+    loaded: list[TextEvent | CallEvent] = []
+    for item in with_nested(transcript.items):
+        parent = item.parent.call.id if item.parent else None
+        match item:
+            case Row():
+                loaded.append(call_event(item.call, parent))
+            case Prompt():
+                loaded.append(TextEvent("prompt", item.text, parent))
+            case items.Answer():
+                loaded.append(TextEvent("answer", item.text, parent))
+            case Notice():
+                loaded.append(TextEvent("notice", item.line, parent))
+    return loaded

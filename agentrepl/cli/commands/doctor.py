@@ -1,0 +1,283 @@
+"""`agentrepl doctor`: what agentrepl needs of this machine, and how to mend what is amiss."""
+
+import codecs
+import logging
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from agentrepl.agent.instructions.commands import find_recipes
+from agentrepl.agent.instructions.sources import Sources, repository_of
+from agentrepl.agent.results import describe_crash
+from agentrepl.cli.project import Project, chosen_cloud, claude_model, open_project, working_folder
+from agentrepl.core.config.loading import user_file
+from agentrepl.core.config.settings import Settings
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.folders import config_folder, data_folder, state_folder
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.humanize import plural, size
+from agentrepl.core.masking import mask
+from agentrepl.core.runtime.errors import UsageError
+from agentrepl.core.runtime.streams import is_terminal, print_result
+from agentrepl.model.providers.claude.endpoints import has_credentials
+from agentrepl.policy.paths import find_program
+from agentrepl.policy.sandbox import Sandbox
+from agentrepl.store.index import conversations_folder
+from agentrepl.undo.retention import snapshots_folder
+from agentrepl.view.text.clean import reveal
+from agentrepl.view.text.theme_files import load_theme
+
+_log = logging.getLogger(__name__)
+
+_OK, _WARN, _FAIL = "ok", "warn", "FAIL"  # only what stops agentrepl from working fails
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_PROGRAM_SECONDS = 5
+_LEAST_FREE_BYTES = 500 * 1024**2
+_MUCH_BYTES = 2 * 1024**3
+
+Findings = Iterator[tuple[str, str]]  # a grade and a line
+
+
+@frozen
+class _Place:
+    workspace: Workspace
+    project: Project | None  # None if the settings have a mistake
+    mistake: str = ""
+
+
+def doctor() -> int:
+    place, code = _place(), 0
+    for name, check in _CHECKS.items():
+        for grade, text in _findings(check, place):
+            unwritten = print_result(f"{grade:<4}  {name:<11}  {_safe(text)}")
+            code = code or unwritten or int(grade == _FAIL)
+    return code
+
+
+def _place() -> _Place:
+    workspace = Workspace(working_folder())
+    try:
+        return _Place(workspace, open_project())
+    except UsageError as error:
+        return _Place(workspace, None, str(error))
+
+
+def _findings(check: Callable[[_Place], Findings], place: _Place) -> Findings:
+    try:
+        yield from check(place)
+    except Exception as error:  # noqa: BLE001 (the other checks must still run)
+        _log.error("A check crashed", exc_info=error)
+        yield _WARN, f"not checked: {describe_crash(error)}. Please report it."
+
+
+def _safe(text: str) -> str:
+    """A mistake quotes its line, and a server its own words: either may hold a key."""
+    for key in filter(None, (os.environ.get(name, "").strip() for name in _KEYS)):
+        text = text.replace(key, "[masked]") if len(key) >= 8 else text
+    return reveal(" ".join(mask(text).split()))
+
+
+def _credentials(place: _Place) -> Findings:
+    settings = place.project.configuration.settings if place.project else Settings()
+    name = next((name for name in _KEYS if os.environ.get(name)), None)
+    with suppress(UsageError):  # which the check of the settings reports
+        name = name and claude_model(settings, None).credential_variable
+    key = os.environ.get(name or "", "").strip()
+    cloud = chosen_cloud(settings)
+    if cloud:
+        yield _OK, f"left to the client for {cloud.title}; not tried"
+    elif not has_credentials():
+        yield _FAIL, "none found. Make a key at https://platform.claude.com; set ANTHROPIC_API_KEY."
+    elif name and not (key and key.isascii() and key.isprintable()):
+        yield _FAIL, f"{name} is blank, or has a character that no key has. Copy it again."
+    else:
+        yield _OK, f"{name or 'a profile or an identity'} is set; not tried against the API"
+
+
+def _settings(place: _Place) -> Findings:
+    if place.project is None:
+        yield _FAIL, place.mistake
+        return
+    configuration = place.project.configuration
+    try:
+        with configuration.checked():
+            claude_model(configuration.settings, None)
+            load_theme(configuration.settings.ui.theme, config_folder() / "themes")
+    except UsageError as error:
+        yield _FAIL, str(error)
+        return
+    files = [str(each.path) for each in configuration.documents]
+    yield _OK, " and ".join(files) or f"the defaults; yours would go in {user_file()}"
+
+
+def _guards(place: _Place) -> Findings:
+    if place.project is None:
+        yield _WARN, "not checked. Mend the settings first."
+        return
+    root, configuration = place.workspace.root, place.project.configuration
+    notices = list(configuration.guard_notices)
+    find_recipes(Sources(root, repository_of(root), lambda _: False, notices.append))
+    stops = [e for e in place.project.permissions.entries() if e.kind in ("ask", "deny")]
+    files = dict.fromkeys(str(each.path) for each in configuration.claude_settings if each.rules)
+    hooks = sum(hook.when == "before" for hook in configuration.settings.hooks.values())
+    found = f"{plural(len(stops), 'deny or ask rule')} and {plural(hooks, 'hook')} before calls"
+    yield _OK, found + f"; with the rules of {' and '.join(files)}" * bool(files)
+    yield from ((_WARN, notice) for notice in notices)
+
+
+def _trust(place: _Place) -> Findings:
+    if place.project is None:
+        yield _WARN, "not checked. Mend the settings first."
+    elif notices := place.project.configuration.trust_notices:
+        yield from ((_WARN, notice) for notice in notices)
+    else:
+        yield _OK, "nothing in this project waits for it"
+
+
+def _terminal(_: _Place) -> Findings:
+    term = os.environ.get("TERM", "")
+    if not is_terminal(sys.stdout):
+        yield _WARN, "stdout is not a terminal. Run this in one; without one, use -p or --plain."
+    elif term in ("", "dumb"):
+        yield _WARN, f"TERM is {term or 'not set'}. For the full screen, set it to your terminal's."
+    elif codecs.lookup(sys.stdout.encoding).name != "utf-8":
+        yield _WARN, "the locale is not UTF-8, so glyphs are ASCII. Set LANG=C.UTF-8."
+    else:
+        from agentrepl.ui.screen.terminal.colours import Colours
+
+        bits = int(Colours(os.environ).depth.value.split("_")[1])
+        colours = {1: "no colour", 24: "true colour"}.get(bits, f"{2**bits} colours")
+        columns, lines = shutil.get_terminal_size()
+        yield _OK, f"{term}, {columns}x{lines}, UTF-8, {colours}"
+
+
+def _clipboard(_: _Place) -> Findings:
+    from agentrepl.ui.screen.browsing.clipboard import is_remote, tools_to_try
+
+    usable = (tool[0] for tool in tools_to_try(os.environ))
+    through = "so copying goes through the terminal. Let it accept OSC 52"
+    if is_remote(os.environ):
+        yield _WARN, f"this is over SSH, {through}."
+    elif found := next(filter(shutil.which, usable), None):
+        yield _OK, f"{found} is installed"
+    else:
+        yield _WARN, f"no tool, {through}, or on a desktop install wl-clipboard or xclip."
+
+
+def _program(
+    name: str, package: str, without: str, grade: str = _WARN
+) -> Callable[[_Place], Findings]:
+    def check(place: _Place) -> Findings:
+        # One that a project brought along is not run.
+        if path := find_program(name, place.workspace):
+            if version := _version(path):
+                yield _OK, version
+            else:
+                yield grade, f"{path} does not run, so {without}. Install {package} again."
+        elif found := shutil.which(name):
+            yield _OK, f"{found}; not tried, because it is inside this folder"
+        else:
+            yield grade, f"not on PATH, so {without}. Install {package}."
+
+    return check
+
+
+def _version(path: str) -> str:
+    with suppress(OSError, subprocess.SubprocessError):
+        said = subprocess.check_output(
+            [path, "--version"],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=_PROGRAM_SECONDS,
+        )
+        return said.decode(errors="replace").partition("\n")[0]
+    return ""
+
+
+def _sandbox(place: _Place) -> Findings:
+    sandbox = Sandbox(place.workspace)
+    try:
+        problem = sandbox.problem().rstrip(".")
+    finally:
+        sandbox.close()
+    if problem:
+        yield _WARN, f"auto mode will ask about commands: {problem}."
+    else:
+        yield _OK, "bubblewrap ran a command here"
+
+
+def _servers(place: _Place) -> Findings:
+    if place.project is None:
+        yield _WARN, "not checked. Mend the settings first."
+        return
+    from agentrepl.tools.mcp.probe import probe, unmatched_guards
+
+    configuration, rules = place.project.configuration, place.project.permissions.rules
+    unmatched: list[str] = []
+    found = probe(
+        configuration,
+        place.workspace.root,
+        lambda server: unmatched.extend(
+            unmatched_guards(server, rules, configuration.settings.hooks)
+        ),
+    )
+    yield from ((_WARN, notice) for notice in unmatched)
+    for name, tools in found:
+        if isinstance(tools, int):
+            yield _OK, f"{name}: {plural(tools, 'tool')}"
+        else:
+            yield _WARN, f"{name}: {tools.rstrip('.')}. Mend or remove its entry."
+    if not found:
+        yield _OK, "no server is set and trusted"
+
+
+def _disk(_: _Place) -> Findings:
+    conversations = _bytes_in(conversations_folder()) + _bytes_in(data_folder() / "outputs")
+    logs = _bytes_in(state_folder())
+    use = (
+        f"conversations {size(conversations)}, snapshots {size(_bytes_in(snapshots_folder()))}, "
+        f"logs {size(logs)}"
+    )
+    for folder, variable in ((data_folder(), "XDG_DATA_HOME"), (state_folder(), "XDG_STATE_HOME")):
+        nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            yield _WARN, f"{use}. Nothing can be saved in {nearest}. Mend it, or set {variable}."
+            return
+        if (free := shutil.disk_usage(nearest).free) < _LEAST_FREE_BYTES:
+            yield _WARN, f"{use}. {size(free)} is free in {nearest}. Make room, or set {variable}."
+            return
+    if conversations > _MUCH_BYTES:
+        yield _WARN, f"{use}. To remove some: agentrepl list --all, then --delete ID"
+    elif logs > _MUCH_BYTES:
+        yield _WARN, f"{use}. You may delete the logs in {state_folder()}."
+    else:
+        yield _OK, f"{use}; in {data_folder()} and {state_folder()}"
+
+
+def _bytes_in(top: Path) -> int:
+    total = 0
+    for folder, _, names in os.walk(top):
+        for name in names:
+            with suppress(OSError):
+                total += os.lstat(os.path.join(folder, name)).st_size
+    return total
+
+
+_CHECKS: dict[str, Callable[[_Place], Findings]] = {
+    "credentials": _credentials,
+    "settings": _settings,
+    "trust": _trust,
+    "guards": _guards,
+    "terminal": _terminal,
+    "clipboard": _clipboard,
+    "bash": _program("bash", "bash", "no command can run", _FAIL),
+    "rg": _program("rg", "ripgrep", "searches are slower"),
+    "git": _program("git", "git", "the model cannot see a repository's state"),
+    "sandbox": _sandbox,
+    "mcp": _servers,
+    "disk": _disk,
+}

@@ -1,0 +1,46 @@
+"""`agentrepl list`: the stored conversations, a line each."""
+
+import shutil
+import sys
+import time
+
+from agentrepl.cli.project import working_folder
+from agentrepl.core.humanize import ago
+from agentrepl.core.runtime.errors import UsageError, tell
+from agentrepl.core.runtime.streams import is_terminal, print_result
+from agentrepl.store import index
+from agentrepl.store.index import Listing
+from agentrepl.store.log import StoreError, find
+from agentrepl.view.text.cells import clip
+from agentrepl.view.text.clean import clean_line
+from agentrepl.view.text.fragments import plain
+
+
+def list_conversations(*, is_all: bool) -> int:
+    listings = index.listings(None if is_all else working_folder())
+    if not listings:
+        tell("No conversation is stored" + ("." if is_all else " for this folder. Try --all."))
+    lines = [clean_line([("", _line(each, is_all))]) for each in listings]
+    if is_terminal(sys.stdout):
+        width = shutil.get_terminal_size().columns
+        lines = [clip(line, width, "...") for line in lines]
+    return print_result("\n".join(map(plain, lines)))
+
+
+def delete_conversation(start: str) -> int:
+    from agentrepl.undo.retention import delete_with_snapshots
+
+    try:
+        listing = find(start)
+        delete_with_snapshots(listing.id)
+    except StoreError as error:
+        raise UsageError(str(error)) from error
+    tell(f"Deleted {listing.id}: {listing.title[:60]}")
+    return 0
+
+
+def _line(listing: Listing, has_folder: bool) -> str:
+    folder = [listing.folder] * has_folder
+    return "  ".join(
+        [listing.id, f"{ago(time.time() - listing.modified):>8}", *folder, listing.title]
+    )

@@ -1,0 +1,110 @@
+"""`agentrepl view`: any agent's log in the browser. It needs no key, and writes nothing."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from attrs import evolve
+
+from agentrepl.cli.layouts import full_appearance
+from agentrepl.cli.project import open_project
+from agentrepl.core.config.settings import Layout
+from agentrepl.core.events import Noticed
+from agentrepl.core.runtime.errors import UsageError
+from agentrepl.core.runtime.event_loop import run_at_terminal
+from agentrepl.core.runtime.gc_tuning import without_collecting
+from agentrepl.core.runtime.streams import is_terminal
+from agentrepl.store import index
+from agentrepl.store.importers.reader import BadLog, LogReader
+from agentrepl.store.index import Listing
+from agentrepl.view.rows.appearance import Appearance
+
+
+def every_conversation(folder: Path) -> list[Listing]:
+    """Of all agents: this folder's first, then the newest."""
+    from agentrepl.store.importers.discovery import discover
+
+    here = {str(folder), index.folder_name(folder.resolve())}
+    listings = [*index.listings(), *discover(folder)]
+    return sorted(listings, key=lambda each: (each.folder not in here, -each.modified))
+
+
+def open_log(name: str) -> LogReader:
+    if name == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise UsageError("- reads a log from stdin, and nothing is piped in.")
+        # Unbuffered, because a thread that waits on a silent pipe must hold no lock at exit.
+        return LogReader(os.fdopen(sys.stdin.fileno(), "rb", buffering=0, closefd=False))
+    if os.path.lexists(name) or "/" in name or "." in name:
+        return LogReader(Path(name))
+    advice = "`agentrepl view` offers them all."
+    ours = [each for each in index.listings(prefix=name) if each.id == name]  # needs no search
+    return LogReader(by_id(ours or every_conversation(Path()), name, advice).path)
+
+
+def by_id(listings: Sequence[Listing], start: str, advice: str) -> Listing:
+    found = [each for each in listings if each.id == start]
+    found = found[:1] or [each for each in listings if start and each.id.startswith(start)]
+    if len(found) > 1:
+        raise UsageError(
+            f"{len(found)} conversations have an id that starts with {start}. Give more of it."
+        )
+    if not found:
+        raise UsageError(f"No conversation has the id {start}, and there is no such file. {advice}")
+    return found[0]
+
+
+def view(name: str | None, *, follows: bool, layout: Layout | None) -> int:
+    project = open_project()
+    appearance, notices = full_appearance(
+        project.configuration, layout if is_terminal(sys.stdout) else "plain"
+    )
+    if name is None and sys.stdin and not sys.stdin.isatty():
+        name = "-"
+    name = name or _choose(project.workspace.root, appearance)
+    if name is None:
+        return 0
+    try:
+        with closing(open_log(name)) as reader, project.configuration.checked():
+            if appearance.settings.ui.layout == "plain":
+                from agentrepl.ui.plain.viewer import read_out
+
+                return read_out(reader, appearance, follows=follows)
+            return _browse(reader, appearance, notices, follows)
+    except BadLog as error:
+        raise UsageError(str(error)) from error
+
+
+def _choose(folder: Path, appearance: Appearance) -> str | None:
+    from agentrepl.ui.screen.standalone.picker import pick
+
+    listings = every_conversation(folder)
+    if not listings:
+        raise UsageError(
+            "No conversation of agentrepl, Claude Code, Codex, Gemini CLI or pi was found. "
+            "Name a log: agentrepl view FILE"
+        )
+    chosen = pick(listings, "view", appearance)
+    return str(chosen.path) if chosen else None
+
+
+def _browse(
+    reader: LogReader, appearance: Appearance, notices: list[Noticed], follows: bool
+) -> int:
+    with without_collecting():
+        from agentrepl.ui.screen import run
+        from agentrepl.ui.screen.parts import Labels
+        from agentrepl.ui.screen.viewer import Viewer
+
+    first = reader.read()
+    while not (reader.agent or reader.is_at_end):
+        first += reader.read()
+    if reader.is_at_end and not (reader.agent or follows):
+        first += reader.finish()  # so that what is no log is refused before the screen opens
+    viewer = Viewer(reader, [*notices, *first], follows=follows)
+    labels = Labels(model=reader.agent, mode="", folder="")
+    settings = evolve(appearance.settings, ui=evolve(appearance.settings.ui, layout="full"))
+    appearance = evolve(appearance, settings=settings)
+    return run_at_terminal(run.browse(viewer, labels, appearance))

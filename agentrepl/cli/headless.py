@@ -1,0 +1,151 @@
+"""`-p`. Stdout gets the result alone, and stderr whatever a person should know."""
+
+import json
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+from agentrepl.agent.results import NEEDS_APPROVAL
+from agentrepl.agent.session import LocalSession
+from agentrepl.cli.script_events import (
+    VERSION,
+    CallEvent,
+    ResultEvent,
+    TextEvent,
+    Translator,
+    as_json,
+)
+from agentrepl.core import events
+from agentrepl.core.calls import Status
+from agentrepl.core.json_data import Json
+from agentrepl.core.runtime.errors import UsageError
+from agentrepl.core.runtime.event_loop import handling, stopping_at_crash
+from agentrepl.core.runtime.streams import print_result, tell_line, watching_reader, write_line
+from agentrepl.core.text import scrub_json
+from agentrepl.tools.shell.process import kill_stopping
+
+Output = Literal["text", "json", "jsonl"]
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+_EXIT_CODES = {"done": 0, "interrupted": 130}
+
+
+async def answer(
+    make_agent: Callable[[events.Emit], LocalSession],
+    prompt: str,
+    output: Output = "text",
+    max_turns: int | None = None,
+    max_cost_usd: float | None = None,
+) -> int:
+    """Returns the exit code. Raises `UsageError` before anything is printed or sent."""
+    if not prompt.strip():
+        raise UsageError("The prompt is empty. Give one after -p, or on stdin.")
+    printer = _Printer(make_agent, output)
+    agent = printer.agent
+    agent.budget.limit(max_turns, max_cost_usd)
+
+    def control_c() -> None:
+        if agent.prompts.is_interrupted or not agent.busy:
+            kill_stopping()
+        agent.interrupt()
+
+    with (
+        stopping_at_crash(agent.interrupt),
+        handling({**dict.fromkeys(_STOP_SIGNALS, agent.interrupt), signal.SIGINT: control_c}),
+        watching_reader(printer.reader_left),
+    ):
+        async with agent:
+            printer.begin()
+            await agent.library.load()
+            agent.submit(prompt)
+            await agent.wait()
+    return printer.conclude()
+
+
+def print_refusal(output: Output | None, error: str) -> None:
+    """A script that reads JSON gets some even when nothing could start."""
+    if output in ("json", "jsonl") and sys.stdout is not None:
+        result = _result_json(ResultEvent(status="failed", error=error), None)
+        with suppress(OSError):
+            _write_json({**result, "items": []} if output == "json" else result)
+
+
+class _Printer:
+    def __init__(self, make_agent: Callable[[events.Emit], LocalSession], output: Output) -> None:
+        self._output = output
+        self._translator = Translator()
+        self._items: list[Json] = []
+        self._has_hinted = False
+        self._broken_code: int | None = None  # the exit code, once stdout is of no more use
+        self.agent = make_agent(self._hear)
+
+    def begin(self) -> None:
+        if self._output == "jsonl":
+            log, model = self.agent.log, self.agent.budget.model
+            conversation = log and log.id
+            self._write(
+                {"version": VERSION, "type": "start", "conversation": conversation, "model": model}
+            )
+
+    def reader_left(self) -> None:
+        self._stop(0)  # it has all that it wanted
+
+    def conclude(self) -> int:
+        if self._broken_code is not None:
+            return self._broken_code
+        result, log = self._translator.result(self.agent.budget), self.agent.log
+        if result.error:
+            tell_line(result.error)
+        code = _EXIT_CODES.get(result.status, 1)
+        if self._output == "text":
+            return code or print_result(result.text)
+        fields = _result_json(result, log.id if log and log.is_stored else None)
+        self._write({**fields, "items": self._items} if self._output == "json" else fields)
+        return self._broken_code or code
+
+    def _hear(self, event: events.Event) -> None:
+        if self._broken_code is not None:
+            self.agent.interrupt()  # stdout may have broken before there was a turn to stop
+            return
+        for told in self._translator.hear(event):
+            if isinstance(told, TextEvent) and told.type == "notice":
+                tell_line(told.text)
+            elif isinstance(told, CallEvent) and told.status == Status.BLOCKED:
+                self._tell_blocked(told.name, (told.error or "").removeprefix("blocked: "))
+            if self._output == "jsonl":
+                self._write(as_json(told))
+            elif self._output == "json":
+                self._items.append(as_json(told))
+
+    def _tell_blocked(self, name: str, cause: str) -> None:
+        if cause.startswith(NEEDS_APPROVAL):
+            hint = "" if self._has_hinted else " (-p cannot ask; add a rule or choose a --mode)"
+            self._has_hinted = True
+            tell_line(f"Blocked {name}, which {cause}{hint}")
+        else:
+            tell_line(f"Blocked {name}: {cause}")
+
+    def _write(self, fields: Json) -> None:
+        try:
+            if sys.stdout is not None:
+                _write_json(fields)
+        except BrokenPipeError:
+            self.reader_left()
+        except OSError as error:
+            tell_line(f"Could not write the output: {error.strerror}.")
+            self._stop(1)
+
+    def _stop(self, code: int) -> None:
+        self._broken_code = code
+        self.agent.interrupt()
+
+
+def _result_json(result: ResultEvent, conversation: str | None) -> Json:
+    return {"version": VERSION, **as_json(result), "conversation": conversation}
+
+
+def _write_json(fields: Json) -> None:
+    """In ASCII, which every locale can carry and no terminal acts on."""
+    write_line(sys.stdout, json.dumps(scrub_json(fields)))

@@ -1,0 +1,160 @@
+"""What scripts are told, as JSON and in Python. Its fields are kept for ever.
+
+It is apart from the agent's own events, so that those are free to change.
+"""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import Any, Literal
+
+from attrs import asdict, evolve, field
+
+from agentrepl.agent.budget import Budget
+from agentrepl.core import events
+from agentrepl.core.calls import Call
+from agentrepl.core.events import Outcome
+from agentrepl.core.frozen import frozen
+from agentrepl.model.history import UNUSED_SUMMARY
+from agentrepl.view.text.escapes import strip_escapes
+from agentrepl.view.transcript import server_blocks
+from agentrepl.view.transcript.items import error_of
+
+VERSION = 1
+
+Ending = Literal["done", "failed", "interrupted", "max_turns", "max_cost"]
+
+
+@frozen
+class TextEvent:
+    type: Literal["prompt", "answer", "notice"]
+    text: str
+    parent: str | None = None  # the id of the call that runs this subagent
+
+
+@frozen(kw_only=True)
+class CallEvent:
+    type: Literal["call"] = field(default="call", init=False)
+    id: str
+    name: str
+    arguments: Mapping[str, Any]
+    status: str
+    output: str = ""
+    error: str | None = None
+    exit_code: int | None = None
+    parent: str | None = None
+
+
+@frozen(kw_only=True)
+class ResultEvent:
+    type: Literal["result"] = field(default="result", init=False)
+    status: Ending
+    text: str = ""
+    error: str | None = None
+    turns: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+
+
+Event = TextEvent | CallEvent | ResultEvent
+
+
+def as_json(event: Event) -> dict[str, object]:
+    """As in an export, an item leaves out what it lacks. A result has every field."""
+    fields = asdict(event, recurse=False)
+    if isinstance(event, ResultEvent):
+        return fields
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def call_event(call: Call, parent: str | None = None) -> CallEvent:
+    return CallEvent(
+        id=call.id,
+        name=call.name,
+        arguments=deepcopy(dict(call.arguments)),  # a caller's change must not reach the history
+        status=call.status.value,
+        output=strip_escapes(call.result.shown) if call.result else "",
+        error=error_of(call) or None,
+        exit_code=call.facts.exit_code,
+        parent=parent,
+    )
+
+
+def _with_sources(response: events.ResponseFinished) -> str:
+    return response.text + server_blocks.source_list(server_blocks.cited(response.blocks))
+
+
+class Translator:
+    """For one prompt's turn. A call is told once, when it has ended."""
+
+    def __init__(self) -> None:
+        self._open_calls: dict[str, Call] = {}
+        self._totals = ResultEvent(status="interrupted", cost_usd=0.0)
+        self._answer = ""
+        self._answer_goes_on = False
+        self._ending = events.TurnEnded(Outcome.INTERRUPTED)
+
+    def hear(self, event: events.Event) -> list[Event]:
+        if isinstance(event, events.ResponseFinished | events.Compacted):
+            self._count(event)
+        return list(self._translate(event))
+
+    def result(self, budget: Budget) -> ResultEvent:
+        totals, status = evolve(self._totals, turns=budget.requests), self._status(budget)
+        if status == "done":
+            return evolve(totals, status=status, text=self._answer)
+        return evolve(totals, status=status, error=self._ending.error or "Interrupted.")
+
+    def _status(self, budget: Budget) -> Ending:
+        if self._ending.outcome is Outcome.FAILED:
+            return budget.reached.value if budget.reached else "failed"
+        return "done" if self._ending.outcome is Outcome.DONE else "interrupted"
+
+    def _translate(self, event: events.Event) -> Iterator[Event]:
+        parent = event.parent_id
+        match event:
+            case events.PromptSent():
+                yield TextEvent("prompt", event.text, parent)
+            case events.ResponseFinished() if event.stop_reason != UNUSED_SUMMARY:
+                self._open_calls.update((call.id, call) for call in event.calls)
+                if parent is None:
+                    self._keep_answer(event)
+                yield from self._server_calls(event)
+                if event.text.strip():
+                    yield TextEvent("answer", _with_sources(event), parent)
+            case events.CallFinished(result=result):
+                call = self._open_calls.pop(event.call_id)
+                yield call_event(evolve(call, status=result.status, result=result), parent)
+            case events.RetryScheduled():
+                attempt = f"attempt {event.attempt} of {event.max_attempts}"
+                text = f"{event.reason}. Retrying in {event.delay_seconds:.1f} s, {attempt}."
+                yield TextEvent("notice", text, parent)
+            case events.Noticed():
+                yield TextEvent("notice", event.text, parent)
+            case events.Compacted():
+                yield TextEvent("notice", "Compacted the conversation into a summary.", parent)
+            case events.TurnEnded():
+                self._ending = event
+
+    def _server_calls(self, response: events.ResponseFinished) -> Iterator[CallEvent]:
+        for block in response.blocks:
+            if block["type"] == "server_tool_use":
+                self._open_calls[block["id"]] = Call(block["id"], block["name"], block["input"])
+            elif call := self._open_calls.pop(server_blocks.answered_id(block), None):
+                result = server_blocks.result_of(block)
+                ended = evolve(call, status=result.status, result=result)
+                yield call_event(ended, response.parent_id)
+
+    def _keep_answer(self, response: events.ResponseFinished) -> None:
+        self._answer = (self._answer if self._answer_goes_on else "") + _with_sources(response)
+        is_unfinished = response.stop_reason in ("max_tokens", "pause_turn")
+        self._answer_goes_on = is_unfinished and not response.calls
+
+    def _count(self, event: events.ResponseFinished | events.Compacted) -> None:
+        totals, before, cost = self._totals, self._totals.cost_usd, event.cost_usd
+        self._totals = evolve(
+            totals,
+            input_tokens=totals.input_tokens + event.usage.prompt_tokens,
+            output_tokens=totals.output_tokens + event.usage.output_tokens,
+            cost_usd=None if before is None or cost is None else round(before + cost, 9),
+        )

@@ -1,1 +1,0 @@
-"""Commands that work in every layout. `registry` lists them."""

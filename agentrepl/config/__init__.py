@@ -1,1 +1,0 @@
-"""Settings: what they are, where they are read from, and what is wrong with them."""

@@ -1,0 +1,50 @@
+"""How the agent asks the user."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from attrs import field
+
+from agentrepl.core.calls import Call, FileChange
+from agentrepl.core.decision import Check, Decision
+from agentrepl.core.effects import Effects
+from agentrepl.core.frozen import frozen
+
+
+@frozen
+class Request:
+    """A call that waits for a yes. `changes` is the real diff of a call that writes files."""
+
+    call: Call
+    effects: Effects
+    decision: Decision
+    changes: tuple[FileChange, ...] = ()
+    folder: str = ""  # where a command will run, unless that is the workspace
+    checks: tuple[Check, ...] = field(default=(), kw_only=True)
+    # What the user may edit first: the command, or the file's whole new text.
+    editable: str | None = field(default=None, kw_only=True)
+    # What the sandbox stopped, when the question is whether to run it again outside.
+    sandbox_stop: str = field(default="", kw_only=True)
+    timeout_seconds: float = field(default=0, kw_only=True)  # the approver enforces it; 0 waits
+    task: str = field(default="", kw_only=True)  # the description of the subagent that asks
+
+
+@frozen
+class Answer:
+    """An `edited` text is no yes: the call is judged again with it, and may ask again."""
+
+    allowed: bool
+    reason: str = field(default="", kw_only=True)  # for a refusal; the model goes on with it
+    timed_out: bool = field(default=False, kw_only=True)
+    rules: tuple[str, ...] = field(default=(), kw_only=True)  # to allow from now on
+    saves_rules: bool = field(default=False, kw_only=True)  # for the project, beyond today
+    edited: str | None = field(default=None, kw_only=True)
+    hunks: frozenset[int] | None = field(default=None, kw_only=True)  # allowed, of the one change
+
+
+class Approver(Protocol):
+    """Several questions may be awaited at once. Cancelling the wait withdraws the question."""
+
+    async def confirm(self, request: Request) -> Answer: ...
+
+    async def choose(self, question: str, choices: Sequence[str]) -> str | None: ...

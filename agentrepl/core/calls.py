@@ -1,0 +1,265 @@
+"""Tool calls, their statuses, and their results with the facts that a row shows."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Self
+
+from attrs import field
+
+from agentrepl.core.frozen import frozen
+from agentrepl.core.json_data import Json
+
+if TYPE_CHECKING:
+    pass
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    CONFIRMING = "confirming"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    BLOCKED = "blocked"  # by the policy
+    CANCELLED = "cancelled"  # by the user
+    INTERRUPTED = "interrupted"  # never got a result
+
+    @property
+    def is_open(self) -> bool:
+        return self in (Status.PENDING, Status.CONFIRMING, Status.RUNNING)
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Status.FAILED, Status.BLOCKED)
+
+
+@frozen
+class Hunk:
+    """Part of a unified diff.
+
+    Each line starts with a space, `-` or `+` and lacks its final `\\n` (a `\\r` stays where line
+    ends are what changed). A line that starts with a backslash says that the one before it ends
+    the file without a newline. The starts count from 1, and are None where they are not known.
+    """
+
+    old_start: int | None
+    new_start: int | None
+    lines: tuple[str, ...]
+
+    @property
+    def added(self) -> int:
+        return sum(line.startswith("+") for line in self.lines)
+
+    @property
+    def removed(self) -> int:
+        return sum(line.startswith("-") for line in self.lines)
+
+
+class ChangeKind(StrEnum):
+    CREATED = "created"
+    MODIFIED = "modified"
+    DELETED = "deleted"
+
+
+@frozen
+class FileState:
+    """A file or a link at one moment. `blob` names its bytes, or its target, in the snapshots."""
+
+    blob: str
+    mode: int  # as `stat` gives it, with the file's type
+
+
+@frozen
+class FileChange:
+    """`before` and `after` are None where there is no such file, and both where none was kept."""
+
+    path: str
+    hunks: tuple[Hunk, ...] = ()
+    kind: ChangeKind = ChangeKind.MODIFIED
+    is_binary: bool = False
+    before: FileState | None = field(default=None, kw_only=True)
+    after: FileState | None = field(default=None, kw_only=True)
+    # It happened while a command ran, and may be the work of the user's editor or another program.
+    is_uncertain: bool = field(default=False, kw_only=True)
+    # The file is ignored, secret or outside the workspace, so its text is in no log or patch.
+    is_private: bool = field(default=False, kw_only=True)
+
+    @property
+    def added(self) -> int:
+        return sum(hunk.added for hunk in self.hunks)
+
+    @property
+    def removed(self) -> int:
+        return sum(hunk.removed for hunk in self.hunks)
+
+
+@frozen
+class Hit:
+    """A line that a search found. Spans index `text`; a line of context has none."""
+
+    path: str
+    line: int
+    text: str
+    spans: tuple[tuple[int, int], ...] = ()
+
+
+@frozen
+class Source:
+    """A page that a web search found."""
+
+    url: str
+    title: str = ""
+    is_cited: bool = False
+
+
+@frozen
+class HookRun:
+    """What one of the user's hooks did. `outcome` follows its name: "ran", "failed (exit 1)"."""
+
+    name: str
+    when: str  # "before", "after" or "end"
+    outcome: str
+    output: str = ""
+    is_failure: bool = False  # of the hook itself, which an objection is not
+
+
+@frozen(kw_only=True)
+class Facts:
+    """What the user is told about a result. None means unknown, or not applicable."""
+
+    changes: tuple[FileChange, ...] = ()
+    uncovered: str = ""  # what the call may have changed that undo cannot restore
+    awaits_snapshot: bool = False  # so its changes come later, in a `CallAmended`
+    hooks: tuple[HookRun, ...] = ()
+    exit_code: int | None = None
+    timed_out: bool = False
+    job_id: str | None = None
+    job_running: bool = False
+    cpu_seconds: float | None = None
+    peak_memory_bytes: int | None = None
+    first_line: int | None = None
+    last_line: int | None = None
+    total_lines: int | None = None  # of the file that was read, or of a command's output
+    count: int | None = None  # matches, files, entries or search results
+    file_count: int | None = None
+    is_partial: bool = False  # the count or the output stopped at a limit
+    hits: tuple[Hit, ...] = ()
+    sources: tuple[Source, ...] = ()
+    media_type: str | None = None
+    size_bytes: int | None = None
+    pixels: tuple[int, int] | None = None
+    page_count: int | None = None
+    http_status: int | None = None
+
+
+NO_FACTS = Facts()
+
+
+@frozen
+class Media:
+    """An image or a PDF for the model, already within the API's limits."""
+
+    media_type: str
+    data: str = field(repr=False)  # base64
+    pages: int = field(default=1, kw_only=True)
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+
+@frozen
+class Result:
+    """How a call ended.
+
+    `text` is for the model, and is bounded. `output` is for the user where that differs (a file
+    without line numbers, a command's output with its colours), and is bounded too; when that cut
+    it, `output_file` holds the whole in UTF-8. `error` is the cause in one line, for the row.
+    """
+
+    status: Status
+    text: str
+    facts: Facts = NO_FACTS
+    output: str | None = field(default=None, kw_only=True)
+    output_file: str | None = field(default=None, kw_only=True)
+    error: str = field(default="", kw_only=True)
+    media: tuple[Media, ...] = field(default=(), kw_only=True)  # sent only if it succeeded
+
+    @classmethod
+    def succeeded(cls, text: str, facts: Facts = NO_FACTS, *, output: str | None = None) -> Self:
+        return cls(Status.SUCCEEDED, text, facts, output=output)
+
+    @classmethod
+    def failed(cls, text: str, error: str = "") -> Self:
+        return cls(Status.FAILED, text, error=error)
+
+    @property
+    def shown(self) -> str:
+        return self.text if self.output is None else self.output
+
+
+@frozen
+class Progress:
+    done: float
+    total: float | None = None
+    unit: str = ""
+
+
+@frozen
+class LiveOutput:
+    """The end of what a running call has printed, and how many lines there are in all."""
+
+    tail: str
+    total_lines: int
+
+
+@frozen
+class Permit:
+    """Why a call was let run."""
+
+    why: str  # "reads only", "rule bash(pytest *)", "you allowed it"
+    is_marked: bool = False  # it ran unasked, and the user should notice
+    is_sandboxed: bool = False
+    is_revised: bool = False  # the user edited it, or chose among its hunks
+
+
+@frozen
+class Call:
+    """A call as it stands now. While `is_streaming`, any argument may be missing or cut short.
+
+    An orphan, a result whose call was never seen, has an empty name.
+    """
+
+    id: str
+    name: str
+    arguments: Json = field(factory=dict)
+    status: Status = Status.PENDING
+    result: Result | None = None
+    is_streaming: bool = field(default=False, kw_only=True)
+    live: LiveOutput | None = field(default=None, kw_only=True)
+    progress: Progress | None = field(default=None, kw_only=True)
+    started_at: float | None = field(default=None, kw_only=True)
+    finished_at: float | None = field(default=None, kw_only=True)
+    permit: Permit | None = field(default=None, kw_only=True)
+    is_rerun_outside: bool = field(default=False, kw_only=True)  # once the sandbox had stopped it
+    running_hook: str = field(default="", kw_only=True)
+    is_undone: bool = field(default=False, kw_only=True)
+    is_users_own: bool = field(default=False, kw_only=True)  # a `!command`, and not the model's
+    nested_calls: int = field(default=0, kw_only=True)
+    nested_changes: tuple[FileChange, ...] = field(default=(), kw_only=True)  # one for each file
+
+    @property
+    def facts(self) -> Facts:
+        return self.result.facts if self.result else NO_FACTS
+
+    @property
+    def duration_seconds(self) -> float | None:
+        if self.started_at is None or self.finished_at is None:
+            return None
+        return max(0.0, self.finished_at - self.started_at)
+
+
+class ToolError(Exception):
+    """A call cannot go on. The message tells the model what to do; `brief` is for the row."""
+
+    def __init__(self, message: str, brief: str = "") -> None:
+        super().__init__(message)
+        self.result = Result.failed(message, brief)

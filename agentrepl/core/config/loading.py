@@ -1,0 +1,223 @@
+"""Finding the settings files, and laying them over one another."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from agentrepl.core.config.claude_settings import ClaudeSettings, read_claude_settings
+from agentrepl.core.config.discovery import (
+    CLAUDE_FILES,
+    PROJECT_FILE,
+    SettingsFolders,
+    find_folders,
+    shown_path,
+)
+from agentrepl.core.config.schema import Mistake, structure
+from agentrepl.core.config.settings import RULE_KINDS, Settings
+from agentrepl.core.config.toml_document import Document, read_document
+from agentrepl.core.config.trust import Trust, TrustStore, listed, tightening
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.folders import config_folder, state_folder
+from agentrepl.core.runtime.errors import UsageError
+
+NAME = ".mcp.json"
+_MAX_BYTES = 1024 * 1024
+
+
+@frozen
+class ServerFile:
+    path: Path
+    text: str
+    is_trusted: bool
+
+    def record_trust(self) -> None:
+        """Raises `UsageError`."""
+        _store().put(self.path.parent, Trust.of(self.text))
+
+
+def read_server_file(
+    folder: Path, workspace: Path, accepted: Mapping[Path, Trust]
+) -> tuple[ServerFile | None, tuple[str, ...]]:
+    """With notices. Other programs own this file too, so a fault in it never stops a start."""
+    path = folder / NAME
+    try:
+        text = _read(path)
+    except UsageError as error:
+        return None, (f"Ignored: {shown_path(path, workspace)}, which {error}.",)
+    if not text.strip():
+        return None, ()
+    if (accepted.get(path) or _store().get(folder)).digest == Trust.of(text).digest:
+        return ServerFile(path, text, True), ()
+    ignored = f"Ignored: the servers in {shown_path(path, workspace)}."
+    return ServerFile(path, text, False), (f"{ignored} To trust the file: agentrepl trust",)
+
+
+def _read(path: Path) -> str:
+    try:
+        if not path.is_file():
+            return ""
+        if path.stat().st_size > _MAX_BYTES:
+            raise UsageError("is over 1 MB")
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError("is not UTF-8") from None
+
+
+def _store() -> TrustStore:
+    return TrustStore(state_folder() / "mcp-trust")
+
+
+@frozen(kw_only=True)
+class Configuration:
+    """Holds the settings and the files that they came from, each list from the outermost in."""
+
+    settings: Settings
+    user: Document | None
+    folders: SettingsFolders = SettingsFolders()
+    projects: tuple[Document, ...] = ()  # with the values that apply
+    untrusted: tuple[Document, ...] = ()  # whole files, of which some waits for trust
+    server_files: tuple[ServerFile, ...] = ()
+    claude_settings: tuple[ClaudeSettings, ...] = ()
+    trust_notices: tuple[str, ...] = ()
+    guard_notices: tuple[str, ...] = ()  # what forbids something and does not hold
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        return self.trust_notices + self.guard_notices
+
+    @property
+    def documents(self) -> tuple[Document, ...]:
+        """List the files that apply. A later one wins."""
+        return (self.user, *self.projects) if self.user else self.projects
+
+    @property
+    def hook_folders(self) -> dict[str, Path]:
+        """Map each hook that a project defines to the folder in which its command was written."""
+        return {
+            name: project_of(document)
+            for document in self.projects
+            for name in document.values.get("hooks", {})
+        }
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        """Adds the file and line to a mistake that shows only when a setting is used."""
+        try:
+            yield
+        except Mistake as mistake:
+            for document in reversed(self.documents):
+                if document.has(mistake.key):
+                    raise document.place(mistake) from None
+            raise
+
+
+def user_file() -> Path:
+    return config_folder() / "config.toml"
+
+
+def trust_store() -> TrustStore:
+    return TrustStore(state_folder() / "trust")
+
+
+def read_settings(path: Path) -> Document | None:
+    """Raises `UsageError` for a mistake."""
+    if document := read_document(path):
+        with document.checked():
+            structure(Settings, document.values)
+    return document
+
+
+def rules_in(document: Document | None, kind: str) -> list[str]:
+    return listed(document.values.get("permissions", {}).get(kind, [])) if document else []
+
+
+def project_of(document: Document) -> Path:
+    """Return the folder that a project's settings file belongs to."""
+    return document.path.parent.parent
+
+
+def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> Configuration:
+    """Lay the settings of `folder` and those above it over the user's.
+
+    `accepted` stands in for the stored trust of the files that it names. A mistake in one of our
+    own files raises `UsageError`.
+    """
+    user = read_settings(user_file())
+    if folder is None:
+        return Configuration(settings=_combined([user] if user else []), user=user)
+    workspace, accepted = Path(os.path.realpath(folder)), accepted or {}
+    folders = find_folders(workspace)
+    claude_settings, guard_notices = read_claude_settings(folders, workspace)
+    projects, untrusted, server_files, trust_notices = [], [], [], []
+    for each in folders.outer:
+        if whole := read_settings(each / PROJECT_FILE):
+            projects.append(evolve(whole, values={"permissions": tightening(whole.values)}))
+            guard_notices += _outer_guards(whole, workspace)
+    for each in folders.project:
+        if whole := read_settings(each / PROJECT_FILE):
+            trust = accepted.get(whole.path) or trust_store().get(each)
+            projects.append(trust.applied(whole))
+            if not trust.covers(whole):
+                untrusted.append(whole)
+                trust_notices.append(
+                    f"Ignored in {shown_path(whole.path, workspace)}: "
+                    f"{', '.join(trust.inert(whole))}. To trust the file: agentrepl trust"
+                )
+        server_file, about_it = read_server_file(each, workspace, accepted)
+        server_files += [server_file] if server_file else []
+        trust_notices += about_it
+    return Configuration(
+        settings=_combined([user, *projects] if user else projects),
+        user=user,
+        folders=folders,
+        projects=tuple(projects),
+        untrusted=tuple(untrusted),
+        server_files=tuple(server_files),
+        claude_settings=tuple(claude_settings),
+        trust_notices=tuple(trust_notices),
+        guard_notices=(*guard_notices, *_shared_files(folders.shared)),
+    )
+
+
+def _combined(documents: list[Document]) -> Settings:
+    values = reduce(_merged, (document.values for document in documents), dict[str, Any]())
+    settings = structure(Settings, values)
+    lists: dict[str, Any] = {
+        kind: tuple(rule for document in documents for rule in rules_in(document, kind))
+        for kind in RULE_KINDS
+    }
+    return evolve(settings, permissions=evolve(settings.permissions, **lists))
+
+
+def _outer_guards(document: Document, workspace: Path) -> Iterator[str]:
+    """Name what a file above the project forbids other than by a rule."""
+    settings = structure(Settings, document.values)
+    keys = [f"hooks.{name}" for name, hook in settings.hooks.items() if hook.when == "before"]
+    keys += [f"mcp.{name}.enabled" for name, server in settings.mcp.items() if not server.enabled]
+    keys += ["mode"] * (settings.mode == "plan")
+    keys += ["api.web_search"] * (settings.api.web_search is False)
+    if keys:
+        yield (
+            f"Ignored in {shown_path(document.path, workspace)}: {', '.join(keys)}. It is outside "
+            f"this project, so only its deny and ask rules apply. Copy these into {PROJECT_FILE}."
+        )
+
+
+def _shared_files(folder: Path | None) -> Iterator[str]:
+    for path in (folder / name for name in (PROJECT_FILE, *CLAUDE_FILES)) if folder else ():
+        if os.path.lexists(path):
+            yield f"{path} is not read, as anyone can write in {folder}. Move it into the project."
+
+
+def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(under)
+    for key, value in over.items():
+        merged[key] = _merged(under.get(key, {}), value) if isinstance(value, dict) else value
+    return merged

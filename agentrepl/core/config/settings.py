@@ -1,0 +1,185 @@
+"""Every setting, with its default. A table is a class, checked by its annotations.
+
+The names are kept for good. The text under each is its row in docs/settings.md.
+"""
+
+from collections.abc import Mapping
+from typing import Literal, get_args
+
+from attrs import field
+
+from agentrepl.core.config.schema import LEAST
+from agentrepl.core.frozen import frozen
+
+Layout = Literal["full", "inline", "plain"]
+Moment = Literal["before", "after", "end"]
+Opening = Literal["inline", "pane", "side"]
+Verbosity = Literal["compact", "normal", "verbose"]
+Provider = Literal["anthropic", "bedrock", "vertex"]
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+RuleKind = Literal["allow", "notify", "ask", "deny"]
+RULE_KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
+
+# The first of Claude Code's names is the one that a hook is told.
+CLAUDE_NAMES = {
+    "read": ("Read",),
+    "write": ("Write",),
+    "edit": ("Edit",),
+    "multi_edit": ("MultiEdit",),
+    "bash": ("Bash",),
+    "bash_output": ("BashOutput", "TaskOutput"),
+    "bash_kill": ("KillShell", "KillBash", "TaskStop"),
+    "grep": ("Grep",),
+    "glob": ("Glob",),
+    "list_dir": ("LS",),
+    "todo_write": ("TodoWrite",),
+    "web_fetch": ("WebFetch",),
+    "task": ("Task", "Agent"),
+    "ask_user": ("AskUserQuestion",),
+    "skill": ("Skill",),
+}
+# These run at the API, so a rule can switch them off but no hook sees their calls.
+API_TOOLS = {"web_search": ("WebSearch",), "code_execution": ()}
+OUR_NAMES = {theirs: ours for ours, names in (CLAUDE_NAMES | API_TOOLS).items() for theirs in names}
+# The model has nothing like these here, so a guard against one has nothing to stop.
+CLAUDE_ONLY = frozenset(
+    {"Artifact", "Cd", "CronCreate", "CronDelete", "CronList", "EnterPlanMode", "EnterWorktree"}
+    | {"ExitPlanMode", "ExitWorktree", "LSP", "ListMcpResourcesTool", "Monitor", "PowerShell"}
+    | {"PushNotification", "ReadMcpResourceTool", "RemoteTrigger", "ScheduleWakeup", "SendMessage"}
+    | {"SlashCommand", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TeamCreate"}
+    | {"TeamDelete", "TodoRead", "ToolSearch", "Workflow"}
+)
+MCP_PREFIX = "mcp__"
+
+
+@frozen(kw_only=True)
+class UiSettings:
+    layout: Layout = "full"
+    """The whole screen, the terminal's own scrollback, or lines for a screen reader."""
+    theme: str = "auto"
+    """`auto`, `dark`, `light`, `ansi`, `mono`, or a file in `themes/`."""
+    verbosity: Verbosity = "normal"
+    """`compact` makes every call one line, and `verbose` gives more and longer previews."""
+    glyphs: Literal["unicode", "ascii"] = "unicode"
+    """What marks and lines are drawn with."""
+    editing: Literal["emacs", "vi"] = "emacs"
+    """The keys of the prompt."""
+    timestamps: bool = False
+    """Show the time beside each item."""
+    animate: bool = True
+    """Unfold a row over a few frames."""
+    mouse: bool = True
+    """`false` leaves selecting and scrolling to the terminal."""
+    stack_over: int = field(default=3, metadata={LEAST: 1})
+    """More calls than this in a row become a stack."""
+
+
+@frozen(kw_only=True)
+class ToolSettings:
+    """What is not set is left to the tool's formatter."""
+
+    fold: Literal["line", "preview", "full"] | None = None
+    """How much shows at first."""
+    preview_lines: int | None = field(default=None, metadata={LEAST: 0})
+    """The length of the preview."""
+    open: Opening | None = None
+    """Where Enter opens the row."""
+    title: str | None = None
+    """The row's title."""
+    icon: str | None = None
+    """A mark before the title."""
+    key_argument: str | None = None
+    """The argument to show after the title."""
+    hide_arguments: tuple[str, ...] | None = None
+    """Arguments to leave out of the row. The raw call still has them."""
+    like: str | None = None
+    """Another tool, whose formatter draws this one."""
+
+
+@frozen(kw_only=True)
+class PermissionSettings:
+    allow: tuple[str, ...] = ()
+    """Rules for calls that run unasked."""
+    notify: tuple[str, ...] = ()
+    """Rules for calls that run with a mark on their row."""
+    ask: tuple[str, ...] = ()
+    """Rules for calls that wait for your yes."""
+    deny: tuple[str, ...] = ()
+    """Rules for calls that are blocked."""
+    confirm_timeout: int = field(default=0, metadata={LEAST: 0})
+    """Seconds until an unanswered question is refused. 0 waits."""
+
+
+@frozen(kw_only=True)
+class HookSettings:
+    when: Moment
+    """Before a call, after one, or at the end of a turn."""
+    command: str
+    """What bash runs."""
+    tools: tuple[str, ...] = ("*",)
+    """The names or globs of the tools that it is for."""
+    timeout: int = field(default=60, metadata={LEAST: 1})
+    """Seconds that it may take."""
+
+
+@frozen(kw_only=True)
+class McpSettings:
+    """An MCP server, which has either a `command` or a `url`."""
+
+    command: str | None = None
+    """A program that speaks over stdio."""
+    args: tuple[str, ...] = ()
+    """The program's arguments."""
+    env: Mapping[str, str] = field(factory=dict)
+    """More variables for the program."""
+    url: str | None = None
+    """A server that speaks streamable HTTP."""
+    headers: Mapping[str, str] = field(factory=dict)
+    """Sent with each HTTP request."""
+    enabled: bool = True
+    """`false` leaves it out."""
+    timeout: int = field(default=300, metadata={LEAST: 1})
+    """Seconds that a call may take."""
+    wait: int = field(default=10, metadata={LEAST: 0})
+    """Seconds that the first request to the model waits for it to connect."""
+
+
+@frozen(kw_only=True)
+class ApiSettings:
+    """What the API can do. What is not set is left to what is known of the server and the model."""
+
+    web_search: bool | None = None
+    """Offer this server tool. It is on where the server is Anthropic's own."""
+    code_execution: bool | None = None
+    """Offer this server tool."""
+    thinking: bool | None = None
+    """`true` asks for it from a model that is not known to have it."""
+    caching: bool = True
+    """`false` sends no cache marks."""
+    eager_streaming: bool = True
+    """With `false`, a call's arguments may arrive all at once."""
+    context_window: int | None = field(default=None, metadata={LEAST: 1000})
+    """In tokens. Compaction goes by it."""
+    max_output_tokens: int | None = field(default=None, metadata={LEAST: 1})
+    """The most that one response may hold."""
+
+
+@frozen(kw_only=True)
+class Settings:
+    model: str | None = None
+    """The model's id."""
+    effort: Effort | None = None
+    """How hard the model thinks, until `/effort` changes it."""
+    provider: Provider | None = None
+    """Whose API to call. It wins over the variables."""
+    base_url: str | None = None
+    """Another server that speaks the Messages API."""
+    mode: str | None = None
+    """What runs unasked: `ask`, `edits`, `plan`, `auto` or `bypass`."""
+    api: ApiSettings = ApiSettings()
+    ui: UiSettings = UiSettings()
+    permissions: PermissionSettings = PermissionSettings()
+    hooks: Mapping[str, HookSettings] = field(factory=dict)  # by name
+    mcp: Mapping[str, McpSettings] = field(factory=dict)
+    tools: Mapping[str, ToolSettings] = field(factory=dict)  # by name or glob
+    keys: Mapping[str, Mapping[str, tuple[str, ...]]] = field(factory=dict)  # by scope and name

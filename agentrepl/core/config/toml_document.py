@@ -1,0 +1,164 @@
+"""A TOML file as a person saved it, and the places in it."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from agentrepl.core.config.schema import KeyPath, Mistake, quoted
+from agentrepl.core.frozen import frozen
+from agentrepl.core.runtime.errors import UsageError
+
+MAX_DEPTH = 20
+# Each string may be left open, so that no text is searched twice.
+_PIECE = (
+    r'"""(?:[^"\\]|\\.|"(?!""))*+"{0,5}'
+    r"|'''(?:[^']|'(?!''))*+'{0,5}"
+    r'|"(?:[^"\\\n]|\\[^\n])*+"?'
+    r"|'[^'\n]*+'?|#[^\n]*+|[][{}.,=\n]"
+)
+
+_MAX_BYTES = 1024 * 1024
+
+
+class TooDeep(Exception):
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+def statement_ends(text: str) -> list[int]:
+    """The offset after each, and after each blank line or comment. Raises `TooDeep`.
+
+    tomllib takes time and memory by the square of a dotted key's parts, so they are counted here.
+    """
+    ends, brackets, dots = [], 0, 0
+    for piece in re.finditer(_PIECE, text, re.DOTALL):
+        mark = text[piece.start()]
+        if mark in "\"'#":
+            continue
+        dots = dots + 1 if mark == "." else 0
+        brackets += (mark in "[{") - (mark in "]}")
+        if max(brackets, dots + 1) > MAX_DEPTH:
+            raise TooDeep(text.count("\n", 0, piece.start()) + 1)
+        if mark == "\n" and not brackets:
+            ends.append(piece.end())
+    return [*ends, len(text)]
+
+
+@frozen
+class Document:
+    path: Path
+    text: str  # with plain newlines
+    values: Mapping[str, Any]
+    data: bytes
+
+    def has(self, key: KeyPath) -> bool:
+        return _has(self.values, key)
+
+    def place(self, mistake: Mistake) -> UsageError:
+        line = self._line(mistake.key)
+        if line and mistake.item:
+            following = enumerate(self.text.split("\n")[line - 1 :], line)
+            spellings = (quoted(mistake.item), f"'{mistake.item}'")
+            line = next((n for n, text in following if any(s in text for s in spellings)), line)
+        return UsageError(f"{self.path}{f', line {line}' if line else ''}: {mistake}")
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        try:
+            yield
+        except Mistake as mistake:
+            raise self.place(mistake) from None
+
+    def _line(self, key: KeyPath) -> int | None:
+        """tomllib keeps no places, so this is the line with which the key starts to exist."""
+        import tomllib
+
+        if not (key and self.has(key)):
+            return None
+        ends = [0, *statement_ends(self.text)]
+        first = bisect_left(ends, True, key=lambda end: _has(tomllib.loads(self.text[:end]), key))
+        return self.text.count("\n", 0, ends[first - 1]) + 1
+
+
+def read_document(path: Path) -> Document | None:
+    """None if there is no such file. One that is there and cannot be used is a `UsageError`."""
+    if (read := read_text(path)) is None:
+        return None
+    text, data = read
+    return Document(path, text, _parse(path, text), data)
+
+
+def read_text(path: Path) -> tuple[str, bytes] | None:
+    """Read a settings file's text, with plain newlines, and its bytes. Raises `UsageError`."""
+    try:
+        if not (path.exists() or path.is_symlink()):
+            return None
+        if not path.is_file():
+            raise UsageError(f"{path} is not a file, or is a link to none. Mend or remove it.")
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > _MAX_BYTES:
+        raise UsageError(f"{path} is over 1 MB, which is too large for settings.")
+    return re.sub("\r+\n?", "\n", _decode(path, data)), data
+
+
+def codec_of(data: bytes) -> str:
+    """One that leaves a byte order mark in the text."""
+    for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
+        if data.startswith("\ufeff".encode(codec)):
+            return codec
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0), "utf-8")
+
+
+def _decode(path: Path, data: bytes) -> str:
+    try:
+        return data.decode(codec_of(data)).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+
+
+def _parse(path: Path, text: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        statement_ends(text)
+        return tomllib.loads(text)
+    except TooDeep as error:
+        raise UsageError(
+            f"{path}, line {error.line}: this is nested past the limit of {MAX_DEPTH} levels."
+        ) from None
+    except tomllib.TOMLDecodeError as error:
+        lines = text.rstrip().split("\n")
+        cause, _, where = str(error).rpartition(" (at ")
+        match = re.match(r"line (\d+)", where)
+        number = min(int(match[1]), len(lines)) if match else len(lines)
+        line = lines[number - 1].strip(" \t")
+        raise UsageError(
+            f"{path}, line {number}: this is not valid TOML. {_cause(cause, line)}\n  {line[:200]}"
+        ) from None
+    except ValueError:
+        raise UsageError(f"{path} has a number that is too long.") from None
+
+
+def _cause(cause: str, line: str) -> str:
+    if line.count('"') % 2 or (line.count("'") % 2 and '"' not in line):
+        return "A quote is not closed."
+    if unseen := next((each for each in line if each != "\t" and not each.isprintable()), ""):
+        return f"The line has the invisible character U+{ord(unseen):04X}. Type it again."
+    if cause == "Invalid value":
+        return 'Text goes in straight quotes, as in "dark"; true and false are in lower case.'
+    if re.match(r"\[[^\"']*[*?]", line):
+        return 'A glob goes in quotes, as in [tools."mcp__*"].'
+    return f"{cause}."
+
+
+def _has(values: object, key: KeyPath) -> bool:
+    if not key:
+        return True
+    return isinstance(values, Mapping) and key[0] in values and _has(values[key[0]], key[1:])

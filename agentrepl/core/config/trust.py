@@ -1,0 +1,112 @@
+"""Which contents of a project's settings the user has accepted. One small file per project."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from agentrepl.core.config.toml_document import Document
+from agentrepl.core.frozen import frozen
+from agentrepl.core.json_data import is_newer
+from agentrepl.core.runtime.errors import UsageError
+
+_VERSION = 1
+_TIGHTENING = ("ask", "deny")
+
+
+@frozen
+class Trust:
+    digest: str = ""
+    rules: tuple[str, ...] = ()  # those that the user saved into a file that is not trusted
+
+    @classmethod
+    def of(cls, text: str) -> "Trust":
+        return cls(hashlib.sha256(text.encode()).hexdigest())
+
+    def covers(self, document: Document) -> bool:
+        """Whether all of a file applies."""
+        return Trust.of(document.text).digest == self.digest or not self.inert(document)
+
+    def applied(self, document: Document) -> Document:
+        """A file with the values that apply."""
+        if self.covers(document):
+            return document
+        return evolve(document, values=_harmless(document.values, self.rules))
+
+    def inert(self, document: Document) -> list[str]:
+        """The settings of a file that wait for it to be trusted."""
+        harmless = _harmless(document.values, self.rules)
+        keys = [key for key, value in document.values.items() if key not in harmless and value]
+        return keys + [
+            f"permissions.{key}"
+            for key, value in document.values.get("permissions", {}).items()
+            if listed(value) != listed(harmless["permissions"].get(key, []))
+        ]
+
+
+@frozen
+class TrustStore:
+    folder: Path
+
+    def get(self, project: Path) -> Trust:
+        """A record that cannot be understood trusts nothing."""
+        with suppress(OSError, ValueError, RecursionError):
+            match json.loads(self._path(project).read_bytes()):
+                case {"version": version, "sha256": str(digest), "rules": list(rules)} if (
+                    version == _VERSION
+                ):
+                    return Trust(digest, tuple(map(str, rules)))
+        return Trust()
+
+    def put(self, project: Path, trust: Trust) -> None:
+        """Raises `UsageError`."""
+        path = self._path(project)
+        with suppress(OSError, ValueError, RecursionError):
+            if is_newer(json.loads(path.read_bytes()), _VERSION):
+                raise UsageError(
+                    f"Trust cannot be recorded, because a newer agentrepl wrote {path}. "
+                    "Upgrade agentrepl, or delete that file."
+                )
+        record = {
+            "version": _VERSION,
+            "project": os.path.realpath(project),
+            "sha256": trust.digest,
+            "rules": trust.rules,
+        }
+        temporary = path.with_suffix(f".{os.urandom(6).hex()}")
+        try:
+            for folder in (self.folder.parent, self.folder):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            temporary.write_text(json.dumps(record) + "\n")
+            temporary.replace(path)
+        except OSError as error:
+            with suppress(OSError):
+                temporary.unlink()
+            raise UsageError(f"Trust cannot be recorded in {path}: {error.strerror}.") from None
+
+    def _path(self, project: Path) -> Path:
+        name = hashlib.sha256(os.fsencode(os.path.realpath(project))).hexdigest()
+        return self.folder / f"{name}.json"
+
+
+def listed(value: Any) -> list[Any]:
+    """One rule may stand without the brackets of a list."""
+    return value if isinstance(value, list) else [value]
+
+
+def tightening(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick a file's deny and ask rules, which need no trust."""
+    table = values.get("permissions", {})
+    return {kind: table[kind] for kind in _TIGHTENING if kind in table}
+
+
+def _harmless(values: Mapping[str, Any], own_rules: Collection[str]) -> dict[str, Any]:
+    table, permissions = values.get("permissions", {}), tightening(values)
+    if allowed := [rule for rule in listed(table.get("allow", [])) if rule in own_rules]:
+        permissions["allow"] = allowed
+    return {"ui": values.get("ui", {}), "permissions": permissions}

@@ -1,0 +1,76 @@
+"""The policy's answer about one call."""
+
+from enum import IntEnum, StrEnum
+from pathlib import Path
+
+from attrs import field
+
+from agentrepl.core.effects import Stakes
+from agentrepl.core.frozen import frozen
+
+
+class Mode(StrEnum):
+    ASK = "ask"
+    EDITS = "edits"
+    PLAN = "plan"
+    AUTO = "auto"
+    BYPASS = "bypass"
+
+
+class Verdict(StrEnum):
+    """From the mildest to the strictest."""
+
+    ALLOW = "allow"
+    NOTIFY = "notify"  # it runs, with a mark on its row
+    ASK = "ask"
+    ASK_TWICE = "ask_twice"  # the user must type "yes"
+    DENY = "deny"
+
+    @property
+    def runs_unasked(self) -> bool:
+        return self in (Verdict.ALLOW, Verdict.NOTIFY)
+
+
+class Risk(IntEnum):
+    NONE = 0
+    LOW = 1
+    MEDIUM = 2
+    HIGH = 3
+    CRITICAL = 4
+
+
+@frozen
+class Finding:
+    """The verdict on one part of a call: a simple command, a redirect, a path or a URL."""
+
+    subject: str  # as it was written
+    verdict: Verdict
+    risk: Risk
+    note: str  # a short phrase: "reads only", "deletes build/"
+    rule: str = field(default="", kw_only=True)  # the one that decided, if any did
+    # Resolved paths that the part is known to touch. It may touch others, unless it only reads.
+    reads: tuple[Path, ...] = field(default=(), kw_only=True)
+    writes: tuple[Path, ...] = field(default=(), kw_only=True)
+    deletes: tuple[Path, ...] = field(default=(), kw_only=True)
+
+
+@frozen
+class Decision:
+    verdict: Verdict
+    reason: str  # a short phrase about the call, such as "writes src/a.py"
+    risk: Risk = Risk.NONE
+    findings: tuple[Finding, ...] = field(default=(), kw_only=True)
+    rule: str = field(default="", kw_only=True)
+    # Rules that together would let this call run unasked. Empty where no rule should, or could.
+    proposals: tuple[str, ...] = field(default=(), kw_only=True)
+    is_read_only: bool = field(default=False, kw_only=True)  # proven to change nothing
+    is_sandboxed: bool = field(default=False, kw_only=True)  # it must run inside the sandbox
+    stakes: Stakes = field(default=Stakes(), kw_only=True)  # of a command
+
+
+@frozen
+class Check:
+    """Something that was looked up on disk for the dialog."""
+
+    text: str
+    is_warning: bool

@@ -1,0 +1,50 @@
+"""What a tool is, and what it may ask of the agent that runs it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentrepl.core.frozen import frozen
+
+if TYPE_CHECKING:
+    pass
+
+
+@frozen(kw_only=True)
+class Effects:
+    """What a call will do to the world. Paths are resolved."""
+
+    reads: tuple[Path, ...] = ()
+    writes: tuple[Path, ...] = ()
+    runs: str | None = None  # a shell command
+    time_limit_seconds: float | None = None  # after which the command is stopped
+    is_background: bool = False  # the command outlives the call
+    fetches: tuple[str, ...] = ()  # URLs
+    server: str | None = None  # an MCP server that is called, and may do anything
+    reaches: str = ""  # where a fetch was found to lead, if that is not a public address
+
+    @property
+    def only_reads(self) -> bool:
+        return self.spares_files and not self.fetches
+
+    @property
+    def spares_files(self) -> bool:
+        return not self.writes and self.runs is None and self.server is None
+
+
+@frozen(kw_only=True)
+class Stakes:
+    """What a command is seen to do to files, which tells undo what to save. Paths are resolved."""
+
+    deletes: tuple[Path, ...] = ()
+    overwrites: tuple[Path, ...] = ()
+    alters: tuple[Path, ...] = ()  # it makes them, adds to them or changes their mode
+    mentions: tuple[Path, ...] = ()  # they are arguments of a program that is not known
+    sweeps: tuple[Path, ...] = ()  # it deletes the ignored files in these folders
+    copies: tuple[Path, ...] = ()  # it makes these from files that it names
+    is_exact: bool = False  # it changes nothing but the paths above
+    may_move: bool = True  # it may move files in from places that it does not name
+    pushes: bool = False
+
+    @property
+    def writes(self) -> tuple[Path, ...]:
+        return *self.overwrites, *self.alters

@@ -1,0 +1,425 @@
+"""The stream of facts that the API history, the transcript and any saved log are folds over.
+
+Durable events alone rebuild both the history and the screen. Transient ones are shown and never
+stored.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from typing import ClassVar
+
+from attrs import field
+
+from agentrepl.core.calls import Call, FileChange, LiveOutput, Media, Permit, Progress, Result
+from agentrepl.core.frozen import frozen
+from agentrepl.core.json_data import Json
+
+
+@frozen
+class _Durable:
+    """`seq`, `time` (Unix seconds) and `parent_id` are stamped by whoever emits the event."""
+
+    is_durable: ClassVar[bool] = True
+    seq: int = field(default=0, kw_only=True)
+    time: float = field(default=0.0, kw_only=True)
+    parent_id: str | None = field(default=None, kw_only=True)  # the call that runs this subagent
+
+
+@frozen
+class _Transient(_Durable):
+    is_durable: ClassVar[bool] = False
+
+
+@frozen
+class ConversationStarted(_Durable):
+    """The prefix of every request. Thinking signatures cover it, so it never changes."""
+
+    workspace: str
+    system: str
+    tools: tuple[Json, ...]
+
+
+@frozen
+class Attachment:
+    """What goes to the model beside a prompt's words, under its `label`."""
+
+    label: str
+    text: str = ""
+    media: tuple[Media, ...] = ()
+
+
+@frozen
+class PromptSent(_Durable):
+    """The user's words enter the history. The first one after a turn's end starts a turn."""
+
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
+@frozen
+class UserRan(_Durable):
+    """The user's own shell command gets a row. To the model it is no call."""
+
+    call_id: str
+    command: str
+
+
+@frozen
+class PromptWithdrawn(_Durable):
+    """A prompt that was never answered leaves the history."""
+
+    prompt_seq: int
+
+
+@frozen
+class ModelTold(_Durable):
+    """Words for the model that the user did not type. They are not shown."""
+
+    text: str
+
+
+@frozen
+class ThinkingDropped(_Durable):
+    """No thinking block from before this event is sent again."""
+
+
+@frozen
+class MediaDropped(_Durable):
+    """Images and PDFs leave the history, by their order in it. A note with `why` stands in."""
+
+    positions: tuple[int, ...]
+    why: str
+
+
+@frozen
+class QueueChanged(_Transient):
+    """The prompts that wait for the next step of the turn."""
+
+    prompts: tuple[str, ...]
+
+
+@frozen
+class TextDelta(_Transient):
+    response_id: str
+    index: int  # of the block in the response
+    text: str
+
+
+@frozen
+class ThinkingDelta(_Transient):
+    response_id: str
+    index: int
+    text: str
+
+
+@frozen
+class CallDelta(_Transient):
+    """More of a call's arguments, as JSON text. The first one of a call may be empty."""
+
+    response_id: str
+    index: int
+    call_id: str
+    name: str
+    text: str
+
+
+@frozen
+class ServerBlockArrived(_Transient):
+    """A call that runs at the API, or its result, is whole. `ResponseFinished` has it too."""
+
+    response_id: str
+    block: Json
+
+
+@frozen
+class ResponseDiscarded(_Transient):
+    """What was streamed of this response does not count."""
+
+    response_id: str
+
+
+@frozen
+class RetryScheduled(_Transient):
+    """The request is sent again at `time + delay_seconds`."""
+
+    reason: str
+    attempt: int  # the one that comes next, from 2
+    max_attempts: int
+    delay_seconds: float
+
+
+@frozen
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_5m_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    web_searches: int = 0
+
+    @property
+    def prompt_tokens(self) -> int:
+        written = self.cache_write_5m_tokens + self.cache_write_1h_tokens
+        return self.input_tokens + self.cache_read_tokens + written
+
+    def add_to(self, by_kind: Counter[str]) -> None:
+        by_kind["input"] += self.input_tokens
+        by_kind["cache read"] += self.cache_read_tokens
+        by_kind["cache write"] += self.cache_write_5m_tokens + self.cache_write_1h_tokens
+        by_kind["output"] += self.output_tokens
+
+
+def runs_on(before: Json, block: Json) -> bool:
+    """Whether two blocks are one answer, which the API has cut where a citation starts or ends."""
+    is_cited = before.get("citations") is not None or block.get("citations") is not None
+    return before["type"] == block["type"] == "text" and is_cited
+
+
+STOPPED_BY_USER = "interrupted"  # our own stop reason, beside the API's
+
+
+@frozen
+class ResponseFinished(_Durable):
+    """A response with the API's own blocks, in the order of the deltas' `index`.
+
+    With the stop reason `STOPPED_BY_USER` the blocks are as far as they got: all are shown, and
+    the history keeps the text alone. A call whose arguments were not valid JSON has `{}` in its
+    block, and what was really sent in `broken_arguments` under its id.
+    """
+
+    response_id: str
+    blocks: tuple[Json, ...]
+    stop_reason: str = "end_turn"
+    model: str = ""
+    usage: Usage = Usage()
+    cost_usd: float | None = None  # None for a model whose prices are unknown
+    context_window: int | None = None
+    broken_arguments: Mapping[str, str] = field(factory=dict)
+    container: str = ""  # where the API ran code, and keeps its files
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        """The calls that are ours to answer."""
+        return tuple(
+            Call(block["id"], block["name"], block["input"])
+            for block in self.blocks
+            if block["type"] == "tool_use"
+        )
+
+    @property
+    def text(self) -> str:
+        return "".join(block["text"] for block in self.blocks if block["type"] == "text")
+
+
+@frozen
+class CallConfirming(_Transient):
+    """The call waits for the user's answer."""
+
+    call_id: str
+
+
+@frozen
+class CallRevised(_Durable):
+    """The user edited a call's arguments. The row shows these; the history keeps the model's."""
+
+    call_id: str
+    arguments: Json
+
+
+@frozen
+class CallStarted(_Durable):
+    """It comes again after a question in mid-call; a later permit replaces an earlier one."""
+
+    call_id: str
+    permit: Permit | None = None
+
+
+@frozen
+class SnapshotSaved(_Durable):
+    """The files before a command are stored, so that it can be undone even after a crash."""
+
+    call_id: str
+    folder: str  # the workspace
+    listing: str  # a blob in the snapshots
+    # The paths that the command is known to change.
+    writes: tuple[str, ...] = ()
+    deletes: tuple[str, ...] = ()
+
+
+@frozen
+class ModeChanged(_Durable):
+    mode: str
+
+
+@frozen
+class ModelChanged(_Durable):
+    """The user chose a model. Its limits are kept, as the catalogue may not know them."""
+
+    model: str
+    context_window: int | None
+    max_tokens: int
+    adaptive_thinking: bool
+    efforts: tuple[str, ...]
+
+
+@frozen
+class EffortChanged(_Durable):
+    effort: str | None  # None leaves it to the model
+
+
+@frozen
+class CallPrinted(_Transient):
+    call_id: str
+    live: LiveOutput
+
+
+@frozen
+class CallProgressed(_Transient):
+    call_id: str
+    progress: Progress | None  # None once there is no more to show
+
+
+@frozen
+class HookRunning(_Transient):
+    """The call waits for the hook of this name, or with none it no longer does."""
+
+    call_id: str
+    name: str
+
+
+@frozen
+class CallFinished(_Durable):
+    call_id: str
+    result: Result
+
+
+@frozen
+class CallAmended(_Durable):
+    """A later result replaces the one that the user sees. The history keeps the first."""
+
+    call_id: str
+    result: Result
+
+
+@frozen
+class FilesRestored(_Durable):
+    """The user took changes back, or put them back again. `changes` is what that did on disk."""
+
+    # "undo" or "redo" of these calls. With no calls: "revert" of a hunk or a file, "rewind" of
+    # calls that this fork no longer has, or "redo" of the last of those two.
+    direction: str
+    call_ids: tuple[str, ...]
+    changes: tuple[FileChange, ...]
+    folder: str = ""  # the workspace, from which the paths start
+
+
+class Level(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@frozen
+class Noticed(_Durable):
+    """A line for the user that the model does not see."""
+
+    text: str
+    level: Level = Level.INFO
+    detail: str = field(default="", kw_only=True)  # markdown, shown when the line is opened
+
+
+@frozen
+class CompactionStarted(_Transient):
+    """The model is being asked for a summary. Outside a turn, `TurnEnded` follows all the same."""
+
+
+@frozen
+class Compacted(_Durable):
+    """From here on the model sees `summary` in place of all before it. The transcript keeps all."""
+
+    summary: str
+    tokens_before: int | None = None
+    tokens_after: int | None = None  # an estimate
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+
+
+@frozen
+class Renamed(_Durable):
+    title: str
+
+
+@frozen
+class ViewChanged(_Durable):
+    """Every fold that the user has chosen and every pin, by the keys of their entries."""
+
+    folds: Mapping[str, str]
+    every_row: str | None = None
+    pins: tuple[str, ...] = ()
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    INTERRUPTED = "interrupted"
+    REFUSED = "refused"  # the user said no to a call
+    FAILED = "failed"
+
+
+@frozen
+class TurnEnded(_Durable):
+    """The prompt is the user's again.
+
+    `error` is one line with the cause and the next step. `unsent` holds prompts that were
+    withdrawn or still queued, oldest first, so that the interface can hand them back.
+    """
+
+    outcome: Outcome
+    error: str = ""
+    unsent: tuple[str, ...] = ()
+
+
+@frozen
+class UnsentDropped(_Durable):
+    """The user has cleared or changed the prompts that were handed back, so they do not return."""
+
+
+Event = (
+    ConversationStarted
+    | PromptSent
+    | UserRan
+    | PromptWithdrawn
+    | ModelTold
+    | ThinkingDropped
+    | MediaDropped
+    | QueueChanged
+    | TextDelta
+    | ThinkingDelta
+    | CallDelta
+    | ServerBlockArrived
+    | ResponseDiscarded
+    | RetryScheduled
+    | ResponseFinished
+    | CallConfirming
+    | CallRevised
+    | CallStarted
+    | SnapshotSaved
+    | ModeChanged
+    | ModelChanged
+    | EffortChanged
+    | CallPrinted
+    | CallProgressed
+    | HookRunning
+    | CallFinished
+    | CallAmended
+    | FilesRestored
+    | Noticed
+    | CompactionStarted
+    | Compacted
+    | Renamed
+    | ViewChanged
+    | TurnEnded
+    | UnsentDropped
+)
+
+Emit = Callable[[Event], None]

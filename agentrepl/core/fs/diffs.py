@@ -1,0 +1,152 @@
+"""Line diffs in bounded time. Past the bound a diff is still right, but longer than it need be."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from difflib import SequenceMatcher
+
+from agentrepl.core.calls import Hunk
+from agentrepl.core.text import valid_text
+
+_CONTEXT_LINES = 3
+# difflib is cubic at worst. These count pairs of lines.
+_MAX_GAP_PAIRS = 40_000
+_MAX_PAIRS = 400_000
+
+Lines = Sequence[str]
+Change = tuple[int, int, int, int]  # old[a:b] became new[c:d]
+Stretch = tuple[Lines, Lines, Lines]  # lines that are kept, then removed, then added
+
+
+def split_lines(text: str) -> list[str]:
+    """With their ends. Unlike `str.splitlines`, a form feed or a lone `\\r` ends nothing."""
+    *whole, last = text.split("\n")
+    return [line + "\n" for line in whole] + ([last] if last else [])
+
+
+def changes(old: Lines, new: Lines) -> list[Change]:
+    """Lines that occur once on each side anchor the diff, and difflib fills the gaps."""
+    found: list[Change] = []
+    budget = _MAX_PAIRS
+    for gap in _gaps(old, new, _trimmed(old, new, (0, len(old), 0, len(new)))):
+        a, b, c, d = _trimmed(old, new, gap)
+        pairs = (b - a) * (d - c)
+        if 1 < pairs <= min(_MAX_GAP_PAIRS, budget):
+            budget -= pairs
+            codes = SequenceMatcher(None, old[a:b], new[c:d], autojunk=False).get_opcodes()
+            found += [(a + i, a + j, c + k, c + m) for tag, i, j, k, m in codes if tag != "equal"]
+        elif b - a == d - c:
+            found += _side_by_side(old, new, (a, b, c, d))
+        else:
+            found.append((a, b, c, d))
+    return found
+
+
+def hunks(before: str, after: str) -> tuple[Hunk, ...]:
+    return tuple(
+        Hunk(old + 1, new + 1, _hunk_lines(parts)) for old, new, parts in stretches(before, after)
+    )
+
+
+def stretches(before: str, after: str) -> Iterator[tuple[int, int, list[Stretch]]]:
+    """For each hunk: how many lines come before it on either side, and its lines as they are."""
+    old, new = split_lines(before), split_lines(after)
+    for group in _groups(old, new):
+        start = at = max(0, group[0][0] - _CONTEXT_LINES)
+        parts: list[Stretch] = []
+        for a, b, c, d in group:
+            parts.append((old[at:a], old[a:b], new[c:d]))
+            at = b
+        parts.append((old[at : at + _CONTEXT_LINES], (), ()))
+        yield start, start + group[0][2] - group[0][0], parts
+
+
+def with_hunks(before: str, after: str, chosen: Collection[int]) -> str:
+    """`before` with some of `hunks(before, after)` applied, chosen by index."""
+    old, new = split_lines(before), split_lines(after)
+    lines: list[str] = []
+    at = 0
+    for index, group in enumerate(_groups(old, new)):
+        for a, b, c, d in group if index in chosen else ():
+            lines += old[at:a] + new[c:d]
+            at = b
+    return "".join(lines + old[at:])
+
+
+def _groups(old: Lines, new: Lines) -> list[list[Change]]:
+    groups: list[list[Change]] = []
+    for change in changes(old, new):
+        if groups and change[0] - groups[-1][-1][1] <= 2 * _CONTEXT_LINES:
+            groups[-1].append(change)
+        else:
+            groups.append([change])
+    return groups
+
+
+def _trimmed(old: Lines, new: Lines, change: Change) -> Change:
+    a, b, c, d = change
+    while a < b and c < d and old[a] == new[c]:
+        a, c = a + 1, c + 1
+    while a < b and c < d and old[b - 1] == new[d - 1]:
+        b, d = b - 1, d - 1
+    return a, b, c, d
+
+
+def _gaps(old: Lines, new: Lines, within: Change) -> Iterator[Change]:
+    a, b, c, d = within
+    if (b - a) * (d - c) > _MAX_GAP_PAIRS:
+        in_old, in_new = Counter(old[a:b]), Counter(new[c:d])
+        places = {new[j]: j for j in range(c, d) if in_new[new[j]] == in_old[new[j]] == 1}
+        for i, j in _longest_rising([(i, places[old[i]]) for i in range(a, b) if old[i] in places]):
+            if (i, j) != (a, c):
+                yield a, i, c, j
+            a, c = i + 1, j + 1
+    yield a, b, c, d
+
+
+def _longest_rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    ends: list[int] = []
+    lengths = []
+    for _, j in pairs:
+        length = bisect_left(ends, j)
+        ends[length : length + 1] = [j]
+        lengths.append(length)
+    chosen: list[tuple[int, int]] = []
+    for pair, length in zip(reversed(pairs), reversed(lengths), strict=True):
+        if length == len(ends) - 1 - len(chosen):
+            chosen.append(pair)
+    return chosen[::-1]
+
+
+def _side_by_side(old: Lines, new: Lines, within: Change) -> Iterator[Change]:
+    start, end, shift = within[0], within[1], within[2] - within[0]
+    for at in range(start, end + 1):
+        if at == end or old[at] == new[at + shift]:
+            if start < at:
+                yield start, at, start + shift, at + shift
+            start = at + 1
+
+
+def _hunk_lines(parts: list[Stretch]) -> tuple[str, ...]:
+    lines: list[str] = []
+    for kept, removed, added in parts:
+        ends_differ = bool(removed and added) and _ends(removed) != _ends(added)
+        lines += _marked(" ", kept)
+        lines += _marked("-", removed, keep_return=ends_differ)
+        lines += _marked("+", added, keep_return=ends_differ)
+    return tuple(lines)
+
+
+def _ends(lines: Lines) -> list[bool]:
+    """Which lines end in CRLF, or just which kinds there are when all are alike."""
+    ends = [line.endswith("\r\n") for line in lines if line.endswith("\n")]
+    return ends if len(set(ends)) > 1 else [True] * any(ends)
+
+
+def _marked(mark: str, lines: Lines, *, keep_return: bool = False) -> Iterator[str]:
+    for line in map(valid_text, lines):
+        if line.endswith("\n"):
+            yield mark + (line[:-1] if keep_return else line[:-1].removesuffix("\r"))
+        else:
+            yield mark + line
+            yield "\\ No newline at end of file"

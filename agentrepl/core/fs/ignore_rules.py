@@ -1,0 +1,156 @@
+"""Which entries the ignore files hide. These rules decide for `rg` too, which is given names."""
+
+import contextlib
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Self
+
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.encodings import open_regular
+
+_MAX_SETTINGS_BYTES = 1024 * 1024
+_EXCLUDES = r'(?im)^\s*(?:\[core\]\s*)?excludesfile[ \t]*=[ \t]*(?:"(.*?)"|([^#;\r\n]*))'
+
+_NAMES = (".gitignore", ".ignore")  # the later wins
+_MAX_BYTES = 1024 * 1024
+_MAX_STARS = 6  # in a line: each multiplies the time that a match can take
+_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": "\t ",
+    "digit": "0-9",
+    "lower": "a-z",
+    "space": "\t\n\r ",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
+
+
+def git_folder(top: str) -> str:
+    """In a submodule or a linked worktree, `.git` is a file that names the folder."""
+    said = read(f"{top}/.git", 4096)
+    if not said.startswith(b"gitdir: "):
+        return f"{top}/.git"
+    return os.path.join(top, _path_in(said[8:]))
+
+
+def common_folder(top: str) -> str:
+    """What all worktrees of a repository share: its settings, `info/exclude` and the stash."""
+    folder = git_folder(top)
+    return os.path.join(folder, _path_in(read(f"{folder}/commondir", 4096)))
+
+
+def users_ignore_file() -> str:
+    """From the two files that both git and `rg` take `core.excludesFile` from."""
+    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    for path in (os.path.expanduser("~/.gitconfig"), f"{config}/git/config"):
+        settings = os.fsdecode(read(path, _MAX_SETTINGS_BYTES).replace(b"\0", b""))
+        if found := re.findall(_EXCLUDES, settings):
+            quoted, bare = found[-1]
+            return os.path.expanduser(str(quoted or bare.strip()))
+    return f"{config}/git/ignore"
+
+
+def read(path: Path | str, most_bytes: int = -1) -> bytes:
+    """Empty if it cannot be read."""
+    with contextlib.suppress(OSError), open_regular(path) as file:
+        return file.read(most_bytes)
+    return b""
+
+
+def _path_in(line: bytes) -> str:
+    return os.fsdecode(line.rstrip(b"\r\n").replace(b"\0", b""))
+
+
+@frozen
+class _Rule:
+    pattern: re.Pattern[str]
+    is_anchored: bool  # to the ignore file's folder; otherwise it matches a name at any depth
+    needs_folder: bool
+    hides: bool
+
+
+class _IgnoreFile:
+    """Judges one entry at a time, as git does. pathspec's own matching is for whole paths."""
+
+    def __init__(self, path: str, folder: str) -> None:
+        text = read(path, _MAX_BYTES).decode("utf-8-sig", "surrogateescape")
+        # The usual rules for macOS name the file "Icon\r", which must not hide a folder Icon.
+        lines = re.split("\r?\n", text + "\n")
+        self._skip = len(os.path.join(folder, ""))
+        self._rules = [rule for line in reversed(lines) if (rule := _rule(line))]
+        # Most entries match nothing, which two expressions can tell much sooner than hundreds.
+        self._any_name, self._any_path = (
+            re.compile("|".join(r.pattern.pattern for r in self._rules if r.is_anchored is kind))
+            for kind in (False, True)
+        )
+
+    def verdict(self, path: str, name: str, is_folder: bool) -> bool | None:
+        path = path[self._skip :]
+        if self._any_name.fullmatch(name) or self._any_path.fullmatch(path):
+            for rule in self._rules:
+                applies = is_folder or not rule.needs_folder
+                if applies and rule.pattern.fullmatch(path if rule.is_anchored else name):
+                    return rule.hides
+        return None
+
+
+@frozen
+class Ignores:
+    files: tuple[_IgnoreFile, ...] = ()  # the first to give a verdict wins
+
+    @classmethod
+    def above(cls, folder: Path, workspace_root: Path) -> Self:
+        """The rules from its parents. A folder that they hide was asked for, and gets none."""
+        chain = [folder, *folder.parents]
+        top = next((place for place in chain if os.path.lexists(place / ".git")), workspace_root)
+        chain = chain[: chain.index(top) + 1] if top in chain else [folder]
+        ignores = cls()
+        for parent, child in zip(chain[:0:-1], chain[-2::-1], strict=True):
+            present = [name for name in (".git", *_NAMES) if os.path.lexists(parent / name)]
+            ignores = ignores.entering(str(parent), present)
+            if ignores.hides(str(child), child.name, True):
+                ignores = cls()
+        return ignores
+
+    def entering(self, folder: str, names: Collection[str]) -> Self:
+        files, sources = self.files, [name for name in _NAMES if name in names]
+        if ".git" in names:
+            exclude = os.path.join(common_folder(folder), "info/exclude")
+            files, sources = (), [users_ignore_file(), exclude, *sources]
+        for source in sources:
+            files = (_IgnoreFile(os.path.join(folder, source), folder), *files)
+        return type(self)(files)
+
+    def hides(self, path: str, name: str, is_folder: bool, *, otherwise: bool = False) -> bool:
+        """`otherwise` is the answer where no rule matches."""
+        for file in self.files:
+            if (verdict := file.verdict(path, name, is_folder)) is not None:
+                return verdict
+        return otherwise
+
+
+def _rule(line: str) -> _Rule | None:
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+    if line.endswith(" "):
+        kept = line.rstrip(" ")
+        is_escaped = (len(kept) - len(kept.rstrip("\\"))) % 2
+        line = kept + " " * is_escaped
+    body = line.removeprefix("!").removesuffix("/")
+    if not body.strip("/") or line.startswith("#") or len(re.findall(r"\*\*?", body)) > _MAX_STARS:
+        return None
+    rooted = "/" + body.removeprefix("/")
+    # pathspec knows no [[:digit:]], and strips more from the end than git does.
+    rooted = re.sub(r"\[:(\w+):\](?=.*\])", lambda name: _CLASSES.get(name[1], name[0]), rooted)
+    rooted = re.sub(r"\\?([^\S ])$", r"[\1]", rooted)
+    try:
+        regex, _ = GitIgnoreSpecPattern.pattern_to_regex(re.sub(r"/\*\*$", "/**/*", rooted))
+        if regex is None:
+            return None
+        regex = ".+" if regex == "." else re.sub(r"\(\?P<\w+>", "(?:", regex)
+        return _Rule(re.compile(regex), "/" in body, line.endswith("/"), not line.startswith("!"))
+    except (ValueError, re.error):
+        return None  # git skips a malformed line too

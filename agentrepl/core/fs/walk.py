@@ -1,0 +1,117 @@
+"""Going through a folder in name order, for the entries that globs ask for."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from agentrepl.core.calls import ToolError
+from agentrepl.core.fs.ignore_rules import Ignores
+from agentrepl.core.runtime.cancellation import Checkpoint
+
+_MAX_ALTERNATIVES = 256
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+
+Places = frozenset[int]
+
+
+class Globs:
+    """Matches a name at a time, so that a folder that cannot hold a match is never entered.
+
+    A pattern with no slash matches at any depth. A part also matches its own spelling, because
+    `[id]` is a common name for a folder.
+    """
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._parts: list[str] = []  # every pattern's parts, each pattern ended by ""
+        starts = []
+        for pattern in patterns:
+            for choice in _expanded(pattern):
+                starts.append(len(self._parts))
+                parts = [part for part in choice.split("/") if part not in ("", ".")]
+                self._parts += [*([] if "/" in pattern else ["**"]), *parts]
+                self._parts += ["*", ""] if parts[-1:] == ["**"] else [""]
+        self._matchers = [
+            re.compile(fnmatch.translate(part.replace("[^", "[!"))).match for part in self._parts
+        ]
+        self._reach: list[Places] = [frozenset()] * len(self._parts)
+        for at in reversed(range(len(self._parts))):
+            beyond = self._reach[at + 1] if self._parts[at] == "**" else ()
+            self._reach[at] = frozenset((at, *beyond))
+        self._ends = frozenset(at for at, part in enumerate(self._parts) if not part)
+        self.start: Places = frozenset().union(*(self._reach[at] for at in starts))
+
+    def step(self, places: Places, name: str) -> Places:
+        found: Places = frozenset()
+        for at in places:
+            part = self._parts[at]
+            if part == "**":
+                found |= self._reach[at]
+            elif part == name or self._matchers[at](name):
+                found |= self._reach[at + 1]
+        return found
+
+    def is_match(self, places: Places) -> bool:
+        return not self._ends.isdisjoint(places)
+
+    def can_go_on(self, places: Places) -> bool:
+        return not places <= self._ends
+
+    def matches(self, path: str) -> bool:
+        """Whether the path, or a folder above it, matches."""
+        places = self.start
+        return any(self.is_match(places := self.step(places, name)) for name in path.split("/"))
+
+
+def walk(
+    folder: Path, workspace_root: Path, globs: Globs, checkpoint: Checkpoint
+) -> Iterator[os.DirEntry[str]]:
+    """Links are not followed. `.git`, ignored entries and unreadable folders are left out."""
+    stack = [_enter(str(folder), Ignores.above(folder, workspace_root), globs.start)]
+    while stack:
+        checkpoint()
+        entries, ignores, places = stack[-1]
+        for entry in entries:
+            name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
+            reached = globs.step(places, name)
+            is_match, goes_on = globs.is_match(reached), is_folder and globs.can_go_on(reached)
+            is_wanted = (is_match or goes_on) and name != ".git"
+            if not is_wanted or ignores.hides(entry.path, name, is_folder):
+                continue
+            if is_match:
+                yield entry
+            if goes_on:
+                try:
+                    stack.append(_enter(entry.path, ignores, reached))
+                except OSError:
+                    continue
+                break
+        else:
+            stack.pop()
+
+
+def entries_of(folder: Path | str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return sorted(entries, key=lambda entry: entry.name)
+
+
+def _enter(
+    folder: str, ignores: Ignores, places: Places
+) -> tuple[Iterator[os.DirEntry[str]], Ignores, Places]:
+    entries = entries_of(folder)
+    return iter(entries), ignores.entering(folder, {entry.name for entry in entries}), places
+
+
+def _expanded(pattern: str) -> list[str]:
+    done, waiting = [], [pattern]
+    while waiting:
+        text = waiting.pop()
+        if braces := _BRACES.search(text):
+            before, after = text[: braces.start()], text[braces.end() :]
+            waiting += [before + choice + after for choice in braces[1].split(",")]
+        else:
+            done.append(text)
+        if len(done) + len(waiting) > _MAX_ALTERNATIVES:
+            raise ToolError("The glob has too many alternatives. Use fewer braces.", "bad glob")
+    return done

@@ -1,0 +1,66 @@
+"""The folder that a conversation works in."""
+
+import contextlib
+import os
+import re
+import unicodedata
+from pathlib import Path
+
+from attrs import field
+
+from agentrepl.core.frozen import frozen
+from agentrepl.core.text import valid_text
+
+_UNSEEN = "[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]"  # HFS+ passes over these
+
+
+def folded(text: str) -> str:
+    """The same for every spelling: in any case, and with accents composed or apart."""
+    if text.isascii():
+        return text.lower()
+    apart = unicodedata.normalize("NFD", re.sub(_UNSEEN, "", text))
+    return unicodedata.normalize("NFC", apart.casefold())
+
+
+def as_listed(path: Path, known: Path) -> Path:
+    """With each name as its folder lists it. `known` is spelled so already. Both are absolute."""
+    place, parts = path.anchor, path.parts
+    for at, name in enumerate(parts[1:], 2):
+        is_known = parts[:at] == known.parts[:at]
+        place = os.path.join(place, name if is_known else _listed(place, name))
+    return Path(place)
+
+
+def _listed(folder: str, name: str) -> str:
+    other = name.swapcase() if name.isascii() else name
+    has_twins = other != name or not name.isascii()
+    # Where case matters, the first look nearly always fails, and nothing is listed.
+    if has_twins and all(os.path.lexists(os.path.join(folder, each)) for each in (other, name)):
+        with contextlib.suppress(OSError):
+            if name not in (names := os.listdir(folder)):
+                wanted = folded(name)
+                return next((each for each in names if folded(each) == wanted), name)
+    return name
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+@frozen
+class Workspace:
+    root: Path = field(converter=_real)
+
+    def resolve(self, path: str) -> Path:
+        """The real place that a tool's argument names, after `~`, `..`, links and spelling."""
+        return as_listed(_real(self.root / os.path.expanduser(path)), self.root)
+
+    def contains(self, path: Path) -> bool:
+        return path.is_relative_to(self.root)
+
+    def display(self, path: Path) -> str:
+        return str(path.relative_to(self.root) if self.contains(path) else path)
+
+
+def display(workspace: Workspace, path: Path) -> str:
+    return valid_text(workspace.display(path))

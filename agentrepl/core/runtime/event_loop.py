@@ -1,0 +1,72 @@
+"""An event loop that can wait for the keyboard, however we got the terminal, and hides no crash."""
+
+import asyncio
+import selectors
+import signal
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from agentrepl.core.runtime.errors import raised_in_callback
+from agentrepl.core.runtime.type_ahead import TYPE_AHEAD, keyboard
+
+_T = TypeVar("_T")
+
+
+def run_at_terminal(work: Coroutine[Any, Any, _T]) -> _T:
+    try:
+        with asyncio.Runner(loop_factory=None if _can_watch_keys() else _select_loop) as runner:
+            return runner.run(work)
+    finally:
+        TYPE_AHEAD.let_go_if_terminated()
+
+
+@contextmanager
+def stopping_at_crash(stop: Callable[[], None]) -> Iterator[None]:
+    """The loop would only log an exception in a callback. This stops, and raises it afterwards."""
+    loop, errors = asyncio.get_running_loop(), list[BaseException]()
+
+    def hear(_: object, context: dict[str, Any]) -> None:
+        if error := raised_in_callback(context):
+            errors.append(error)
+            stop()
+        else:
+            loop.default_exception_handler(context)
+
+    before = loop.get_exception_handler()
+    loop.set_exception_handler(hear)
+    try:
+        yield
+    finally:
+        loop.set_exception_handler(before)
+    if errors:
+        raise errors[0]
+
+
+def _can_watch_keys() -> bool:
+    """macOS's kqueue refuses /dev/tty, which is what `xargs -o` and `</dev/tty` give."""
+    with selectors.DefaultSelector() as selector:
+        try:
+            if (keys := keyboard()) is not None:
+                selector.register(keys, selectors.EVENT_READ)
+        except OSError:
+            return False
+    return True
+
+
+def _select_loop() -> asyncio.AbstractEventLoop:
+    return asyncio.SelectorEventLoop(selectors.SelectSelector())
+
+
+@contextmanager
+def handling(handlers: Mapping[int, Callable[[], None]]) -> Iterator[None]:
+    """A signal that the caller ignores, as nohup does, stays ignored."""
+    loop = asyncio.get_running_loop()
+    handled = [number for number in handlers if signal.getsignal(number) != signal.SIG_IGN]
+    for number in handled:
+        loop.add_signal_handler(number, handlers[number])
+    try:
+        yield
+    finally:
+        for number in handled:
+            loop.remove_signal_handler(number)

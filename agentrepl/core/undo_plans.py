@@ -1,0 +1,64 @@
+"""An undo, a redo or a revert that is worked out and not yet applied, and why one cannot be."""
+
+import contextlib
+from collections.abc import Iterator
+from enum import StrEnum
+
+from attrs import field
+
+from agentrepl.core.calls import FileChange
+from agentrepl.core.frozen import frozen
+from agentrepl.core.humanize import os_cause
+
+
+class Gone(Exception):
+    """The snapshot was removed, or is damaged."""
+
+
+class Direction(StrEnum):
+    UNDO = "undo"
+    REDO = "redo"
+    REVERT = "revert"  # of a hunk or a file, whichever calls made it
+    REWIND = "rewind"  # an undo that a fork has inherited, of calls that it does not have
+
+
+@frozen
+class Plan:
+    """`changes` go from the files as they are now to what they will be, and are what is shown."""
+
+    direction: Direction
+    call_ids: tuple[str, ...]
+    changes: tuple[FileChange, ...]
+    # What changed while the calls ran and may not be their work, of those that it leaves alone.
+    uncertain: tuple[FileChange, ...] = field(default=(), kw_only=True)
+    caveats: tuple[str, ...] = field(default=(), kw_only=True)  # what it cannot take back
+
+
+class CannotUndo(Exception):
+    """The message names what is in the way, and the next step."""
+
+    def __init__(self, message: str, call_id: str | None = None) -> None:
+        super().__init__(message)
+        self.call_id = call_id  # the later call that is in the way, if it is one
+
+
+class CutShort(CannotUndo):
+    """Unlike any other refusal, it leaves some of the files changed."""
+
+
+@contextlib.contextmanager
+def explained(verb: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except Gone as error:
+        raise CannotUndo(f"Cannot {verb} {path}: its snapshot is gone.") from error
+    except OSError as error:
+        raise CannotUndo(f"Cannot {verb} {path}: {os_cause(error)}.") from error
+
+
+@frozen
+class NetChange:
+    change: FileChange
+    hunk_calls: tuple[str | None, ...]  # for each hunk, the newest call that had a part in it
+    is_edited_outside: bool
+    last_call: str  # of the whole file, which may have no hunk

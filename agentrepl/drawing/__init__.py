@@ -1,1 +1,0 @@
-"""Transcript entries as lines: a view plus its status, duration and fold marks."""

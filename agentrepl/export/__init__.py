@@ -1,1 +1,0 @@
-"""A transcript as a document."""

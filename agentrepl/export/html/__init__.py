@@ -1,1 +1,0 @@
-"""A conversation as one web page that needs nothing else."""

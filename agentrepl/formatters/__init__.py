@@ -1,1 +1,0 @@
-"""A pure function per tool, from a call to its view."""

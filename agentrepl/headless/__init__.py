@@ -1,1 +1,0 @@
-"""One prompt and its answer, without the screen."""

@@ -1,1 +1,0 @@
-"""Logs of any agent as events, with one module per format."""

@@ -1,0 +1,157 @@
+"""Where requests go, checked before the SDK is loaded."""
+
+import json
+import os
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from agentrepl.core.frozen import frozen
+
+_DATED = {"claude-haiku-4-5": "20251001"}
+
+
+class BadBaseUrl(ValueError):
+    """The message is one line for the user."""
+
+
+def anthropic_url(given: str | None) -> str | None:
+    """None leaves the choice to the SDK, which knows the profile's."""
+    url = given or os.environ.get("ANTHROPIC_BASE_URL")
+    if url is None:
+        return None
+    url = url.strip() or "https://api.anthropic.com"  # the SDK would take an empty one as it is
+    _check_url(url, "--base-url" if given else "ANTHROPIC_BASE_URL")
+    # The SDK adds this path itself.
+    return re.sub(r"(?<!/)(/v1(/messages)?)?/*$", "", url, count=1)
+
+
+def cloud_url(given: str | None) -> str | None:
+    """Each cloud's client reads a variable of its own, and takes the path as it is."""
+    if given:
+        _check_url(given, "--base-url")
+    return given
+
+
+def _check_url(url: str, source: str) -> None:
+    if not _is_usable(url):
+        shown = re.sub(r"[^/]*@", "", url)
+        raise BadBaseUrl(
+            f"{source} must look like https://HOST or http://HOST:PORT, not {shown!r}."
+        )
+
+
+def _is_usable(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_address = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return (
+        has_address and parts.scheme in ("http", "https") and url.isprintable() and " " not in url
+    )
+
+
+@frozen
+class Cloud:
+    name: str  # as the setting and the extra have it
+    title: str
+    switch: str  # Claude Code's variable
+    module: str
+    advice: str
+
+    @property
+    def is_installed(self) -> bool:
+        try:
+            return find_spec(self.module) is not None
+        except ModuleNotFoundError:  # not even its parent is there
+            return False
+
+    @property
+    def is_switched_on(self) -> bool:
+        return os.environ.get(self.switch, "").strip().lower() in ("1", "true", "yes", "on")
+
+    def model_id(self, model: str) -> str:
+        """An id or an ARN that is the cloud's own already stays as it is."""
+        stem = next((name for name, day in _DATED.items() if model == f"{name}-{day}"), model)
+        day = _DATED.get(stem)
+        if self is VERTEX:
+            return f"{stem}@{day}" if day else model
+        if not model.startswith("claude-"):
+            return model
+        return f"global.anthropic.{stem}-{day}-v1:0" if day else f"global.anthropic.{model}"
+
+    def request(self, body: bytes) -> dict[str, Any]:
+        """Their clients rewrite a request, so they need it parsed. Blocks on a long history."""
+        fields: dict[str, Any] = json.loads(body)
+        fields["model"] = self.model_id(fields["model"])
+        # A mark on the last block is what both have taken for longest, and means the same.
+        if mark := fields.pop("cache_control", None):
+            fields["messages"][-1]["content"][-1]["cache_control"] = mark
+        return fields
+
+
+BEDROCK = Cloud(
+    "bedrock",
+    "Bedrock",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "boto3",
+    "Check AWS_REGION and your AWS credentials.",
+)
+VERTEX = Cloud(
+    "vertex",
+    "Vertex",
+    "CLAUDE_CODE_USE_VERTEX",
+    "google.auth",
+    "Check ANTHROPIC_VERTEX_PROJECT_ID, CLOUD_ML_REGION and your Google credentials.",
+)
+CLOUDS = (BEDROCK, VERTEX)
+
+
+def is_anthropic(base_url: str | None) -> bool:
+    return not base_url or urlsplit(base_url).hostname == "api.anthropic.com"
+
+
+def gateway_token(base_url: str | None) -> str | None:
+    """Return the token that a server other than Anthropic's gets in place of the API key.
+
+    Left to itself the SDK prefers the key, which would hand it to whoever runs the gateway.
+    """
+    token = os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
+    return token if token and not is_anthropic(base_url) else None
+
+
+def credential_variable(base_url: str | None) -> str:
+    """Name the variable whose value this server is sent, or the usual one if neither is set."""
+    given = os.environ.get
+    has_only_token = given("ANTHROPIC_AUTH_TOKEN") and not given("ANTHROPIC_API_KEY")
+    is_token = has_only_token or gateway_token(base_url)
+    return "ANTHROPIC_AUTH_TOKEN" if is_token else "ANTHROPIC_API_KEY"
+
+
+def has_credentials() -> bool:
+    given = os.environ.get
+    if given("ANTHROPIC_API_KEY") or given("ANTHROPIC_AUTH_TOKEN") or given("ANTHROPIC_PROFILE"):
+        return True
+    has_identity = given("ANTHROPIC_IDENTITY_TOKEN") or given("ANTHROPIC_IDENTITY_TOKEN_FILE")
+    if (
+        has_identity
+        and given("ANTHROPIC_FEDERATION_RULE_ID")
+        and given("ANTHROPIC_ORGANIZATION_ID")
+    ):
+        return True
+    return _has_active_profile()
+
+
+def _has_active_profile() -> bool:
+    """A profile that is named but broken counts: the SDK's error says more than "no key"."""
+    folder = Path(
+        os.environ.get("ANTHROPIC_CONFIG_DIR") or os.path.expanduser("~/.config/anthropic")
+    )
+    try:
+        is_named = bool((folder / "active_config").read_bytes().strip())
+    except OSError:
+        is_named = False
+    return is_named or os.path.isfile(folder / "configs" / "default.json")

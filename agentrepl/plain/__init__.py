@@ -1,1 +1,0 @@
-"""The conversation as lines that are only ever added to, for screen readers and dumb terminals."""

@@ -1,0 +1,302 @@
+"""Works out what must be withheld from each call, from the files, variables and history near it."""
+
+import hashlib
+import os
+import re
+import threading
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+from agentrepl.core.calls import ToolError
+from agentrepl.core.decision import Decision, Verdict
+from agentrepl.core.effects import Effects
+from agentrepl.core.fs import ignore_rules
+from agentrepl.core.masking import MASK, mask
+from agentrepl.core.runtime.cancellation import Checkpoint
+from agentrepl.policy.git_status import root_above
+from agentrepl.policy.paths import is_secret
+from agentrepl.policy.policy import Policy
+from agentrepl.policy.secrets.guarded_files import MAX_FILE_BYTES, GuardedFiles
+from agentrepl.policy.secrets.redactor import (
+    CODE_FILE,
+    MARKER,
+    Guard,
+    Lines,
+    Redactor,
+    Source,
+    list_some,
+)
+from agentrepl.policy.secrets.values import Values
+from agentrepl.policy.shell.acts import Act, Kind
+
+_MAX_SOURCES = 500
+_MAX_SOURCE_BYTES = 8 * 1024 * 1024
+_SHOWS_PATCH = re.compile(r"-[a-zA-Z]*[puULc].*|--(patch|unified|cc|word-diff|color-words).*")
+_LOSES_HEADERS = re.compile(
+    r"(?<!\|)\|(?!\||\s*(?:head|cat)(?:\s+-n?\s*\d+)?\s*(?:$|[;&|]))|\$\(|`"
+)
+_FOUND_LINE = re.compile(r"(?P<name>[^:\s]{1,1000}?)(?::\d+:|-\d+-|:)(?=.)")
+_OBJECT_ID = re.compile(r"[0-9a-f]{4,64}")
+
+
+class SecretRegistry:
+    """What a conversation knows of the secrets around it. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self.masked: dict[str, str] = {}  # the value of each marker in a file that was read
+        self._key = os.urandom(16)  # so that a marker does not confirm a guess
+        self._lock = threading.Lock()
+        self._files: GuardedFiles | None = None
+        self._sources: dict[str, tuple[object, Source]] = {}
+        self._versions: dict[bytes, Source] = {}
+        self._lines: tuple[list[tuple[str, int]], list[Source], Lines] = [], [], Lines()
+        self._last_values: dict[str, str] = {}
+
+    def known(self) -> Redactor:
+        """Make a redactor from what earlier calls found, without looking at the disk."""
+        redactor = Redactor(self._marker)
+        redactor.values, redactor.masked = self._last_values, self.masked
+        return redactor
+
+    def redactor(
+        self,
+        policy: Policy,
+        effects: Effects,
+        decision: Decision,
+        cwd: Path,
+        checkpoint: Checkpoint,
+        *,
+        is_approved: bool,
+    ) -> Redactor:
+        """Make the redactor for a call that was admitted. It blocks.
+
+        What the call was seen to read is not withheld, since the user or a rule has allowed that.
+        """
+        # It takes 40 ms to import, which a conversation's first request need not wait for.
+        from agentrepl.policy.shell.interpreter import acts_of
+
+        command, root = effects.runs, policy.workspace.root
+        acts = [] if command is None else acts_of(command, root, cwd)
+        named = {*effects.reads, *(path for act in acts for path in (*act.reads, *act.mentions))}
+        if command is not None and not decision.is_read_only:
+            _refuse_masked_outputs(policy, named)
+        is_open = is_approved and decision.is_read_only
+        guard_of = partial(_guard, policy, {p for p in named if _is_allowed(policy, p)}, is_open)
+        redactor = Redactor(self._marker)
+        redactor.masked = self.masked
+        redactor.masks_urls = not (is_open or _shows_secrets(effects, acts))
+        git_acts = [act for act in acts if _arguments(act, "git")]
+        folders = _git_folders(git_acts, cwd)
+        tops = list(filter(None, dict.fromkeys(map(root_above, folders))))
+        with self._lock:
+            if self._files is None or self._files.policy is not policy:
+                self._files = GuardedFiles(policy)
+            files, by_line = self._files, []
+            if redactor.masks_urls:
+                runs_programs = command is not None and not decision.is_read_only
+                sources = self._on_disk(files, guard_of, checkpoint)
+                self._add_values(redactor, sources, policy, with_words=runs_programs)
+                if runs_programs:
+                    by_line = [each for each in sources if not CODE_FILE.fullmatch(each[0])]
+            for top in tops:
+                if _needs_history(command or "", git_acts, partial(files.names_blob, top)):
+                    by_line += self._in_history(redactor, files, top, guard_of)
+            if by_line:
+                redactor.lines = self._index(by_line, policy)
+            if decision.is_sandboxed and not decision.is_read_only:
+                _hide_ruled(redactor, files, named, checkpoint)
+        bases = list(dict.fromkeys((*tops, *folders, root)))
+        redactor.follow_diffs(
+            lambda name: max(guard_of(os.path.normpath(f"{base}/{name}")) for base in bases),
+            is_word_diff=bool(re.search("--word-diff|--color-words", command or "")),
+        )
+        if redactor.masks_urls and any(_arguments(act, "ps", "pgrep") for act in acts):
+            redactor.line_masks.append(partial(_mask_arguments, redactor))
+        if not is_approved and any(tree.shows_content for act in acts for tree in act.trees):
+            is_guarded = cache(lambda name: guard_of(os.path.normpath(cwd / name)) is Guard.VALUES)
+            redactor.line_masks.append(partial(_mask_found_line, redactor, is_guarded))
+        return redactor
+
+    def _marker(self, secret: str) -> str:
+        data = secret.encode(errors="replace")
+        return f"[withheld:{hashlib.blake2b(data, digest_size=4, key=self._key).hexdigest()}]"
+
+    def _on_disk(
+        self, files: GuardedFiles, guard_of: Callable[[str], Guard], checkpoint: Checkpoint
+    ) -> list[tuple[str, Source]]:
+        root = files.policy.workspace.root
+        places = dict.fromkeys((root, root_above(root) or root))
+        found = dict.fromkeys(path for place in places for path in files.nearby(place, checkpoint))
+        sources, room_bytes = [], _MAX_SOURCE_BYTES
+        for path in sorted(found, key=lambda path: not is_secret(path))[:_MAX_SOURCES]:
+            checkpoint()
+            if room_bytes > 0 and guard_of(path) is not Guard.NONE:
+                source, size = self._read(path)
+                sources.append((path, source))
+                room_bytes -= size
+        return sources
+
+    def _read(self, path: str) -> tuple[Source, int]:
+        """Return a file's secrets and its size. It is parsed again only once it has changed."""
+        try:
+            stat = os.stat(path)
+        except OSError:
+            return Source(Values(), {}), 0
+        stamp = stat.st_ino, stat.st_size, stat.st_ctime_ns
+        if path not in self._sources or self._sources[path][0] != stamp:
+            self._sources[path] = stamp, Source.of(ignore_rules.read(path, MAX_FILE_BYTES), path)
+        return self._sources[path][1], min(stat.st_size, MAX_FILE_BYTES)
+
+    def _add_values(
+        self,
+        redactor: Redactor,
+        sources: Sequence[tuple[str, Source]],
+        policy: Policy,
+        *,
+        with_words: bool,
+    ) -> None:
+        environment, of_git = Values(), Values()
+        environment.add_variables(os.environ.items())
+        if top := root_above(policy.workspace.root):
+            settings = ignore_rules.read(
+                f"{ignore_rules.common_folder(str(top))}/config", MAX_FILE_BYTES
+            )
+            of_git.add_git_settings(settings.decode(errors="replace"))
+        found = [("secrets of the environment", environment), ("git's credentials", of_git)]
+        found += (
+            (f"values from {policy.workspace.display(Path(path))}", source.values)
+            for path, source in sources
+        )
+        for origin, values in found:
+            redactor.values.update(dict.fromkeys(values.distinct, origin))
+            redactor.words.update(dict.fromkeys(values.words if with_words else (), origin))
+        self._last_values = redactor.values
+
+    def _in_history(
+        self, redactor: Redactor, files: GuardedFiles, top: Path, guard_of: Callable[[str], Guard]
+    ) -> list[tuple[str, Source]]:
+        versions = files.history(top)
+        if versions is None:
+            raise ToolError(
+                "Not run: git's history could not be checked for secrets, which this command may "
+                "print without their file's name. Run git diff, git log -p or git show on a "
+                "commit, with no pipe.",
+                "git's history could not be checked for secrets",
+            )
+        sources = []
+        for path, contents in versions.items():
+            if guard_of(name := str(path)) is not Guard.NONE:
+                sources.append((name, self._read(name)[0]))
+                for data in contents:
+                    if data not in self._versions:
+                        self._versions[data] = Source.of(data, name)
+                    sources.append((name, self._versions[data]))
+        for name, source in sources if redactor.masks_urls else ():
+            origin = f"values from {files.policy.workspace.display(Path(name))}"
+            redactor.values = dict.fromkeys(source.values.distinct, origin) | redactor.values
+        return sources
+
+    def _index(self, sources: Sequence[tuple[str, Source]], policy: Policy) -> Lines:
+        """Index the lines of some files, or return the last index if it is of the same ones."""
+        key = [(path, id(source)) for path, source in sources]
+        if key != self._lines[0]:
+            show = policy.workspace.display
+            lines = Lines((f"lines of {show(Path(path))}", source) for path, source in sources)
+            self._lines = key, [source for _, source in sources], lines  # kept, or ids could recur
+        return self._lines[2]
+
+
+def _refuse_masked_outputs(policy: Policy, paths: Iterable[Path]) -> None:
+    """Keep a command such as `git apply` from copying the markers in a saved output into files."""
+    for path in filter(policy.is_our_file, paths):
+        if MARKER.search(ignore_rules.read(path).decode(errors="replace")):
+            raise ToolError(
+                f"Not run: {path} has markers in place of withheld text, which this command could "
+                "write into a file. Run the first command again, and redirect or pipe its output.",
+                "the saved output has withheld text",
+            )
+
+
+def _is_allowed(policy: Policy, path: Path) -> bool:
+    """Tell whether the call was admitted in the knowledge that it reads this guarded path."""
+    return policy.forbids_reading(path) and not _is_denied(policy, path)
+
+
+def _is_denied(policy: Policy, path: Path) -> bool:
+    return policy.is_ruled(path) and policy.judge(Effects(reads=(path,))).verdict is Verdict.DENY
+
+
+def _guard(policy: Policy, allowed: Collection[Path], is_open: bool, path: str) -> Guard:
+    if not policy.forbids_reading(path) or Path(path) in allowed:
+        return Guard.NONE
+    if policy.is_ruled(path):
+        return Guard.ALL
+    return Guard.NONE if is_open else Guard.VALUES
+
+
+def _shows_secrets(effects: Effects, acts: Sequence[Act]) -> bool:
+    """Tell whether a call reads a likely secret or the environment, which it had to be allowed."""
+    reads = (*effects.reads, *(path for act in acts for path in act.reads))
+    return any(act.kind is Kind.REVEALS for act in acts) or any(
+        is_secret(str(path)) for path in reads
+    )
+
+
+def _hide_ruled(
+    redactor: Redactor, files: GuardedFiles, named: Iterable[Path], checkpoint: Checkpoint
+) -> None:
+    policy = files.policy
+    opened = [path for path in named if policy.is_ruled(path)]
+    redactor.hidden = tuple(
+        path
+        for path in files.ruled(opened, checkpoint)
+        if not any(map(path.is_relative_to, opened)) or _is_denied(policy, path)
+    )
+    if names := [policy.workspace.display(path) for path in redactor.hidden]:
+        redactor.remark(
+            f"By the user's rules, the sandbox showed these as empty: {list_some(names)}."
+        )
+
+
+def _mask_arguments(redactor: Redactor, line: str) -> str:
+    """Mask a line of a list of processes. It is not code, so any shape of a secret counts."""
+    if (masked := mask(line)) == line:
+        return line
+    return masked.replace(MASK, redactor.marker(line, "secrets in the arguments of a process"))
+
+
+def _mask_found_line(redactor: Redactor, is_guarded: Callable[[str], bool], line: str) -> str:
+    """Mask a line that a search found in a likely secret, which its check did not reach."""
+    found = _FOUND_LINE.match(line)
+    if not (found and is_guarded(found["name"])) or line[found.end() :].strip().isdigit():
+        return line
+    return found[0] + redactor.marker(line[found.end() :], f"the content of {found['name']}")
+
+
+def _arguments(act: Act, *programs: str) -> list[str]:
+    """Return the words of an act that runs one of some programs, and nothing for any other."""
+    commands = (words for words in act.spellings if words and Path(words[0].text).name in programs)
+    return [word.text for words in commands for word in words]
+
+
+def _git_folders(git_acts: Sequence[Act], cwd: Path) -> list[Path]:
+    places = [(*act.lists[:1], *(tree.root for tree in act.trees)) for act in git_acts]
+    return list(dict.fromkeys((cwd, *(path for paths in places for path in paths))))
+
+
+def _needs_history(
+    command: str, git_acts: Sequence[Act], names_blob: Callable[[list[str]], bool]
+) -> bool:
+    """Tell whether git may print a file's lines without the header that names the file."""
+    ids: list[str] = []
+    for words in (_arguments(act, "git") for act in git_acts):
+        has_patch = any(map(_SHOWS_PATCH.fullmatch, words))
+        shows_content = not {"diff", "show", "cat-file"}.isdisjoint(words) or (
+            has_patch
+            and not {"log", "stash", "reflog", "whatchanged", "diff-tree"}.isdisjoint(words)
+        )
+        if "grep" in words or (shows_content and _LOSES_HEADERS.search(command)):
+            return True
+        ids += filter(_OBJECT_ID.fullmatch, words if shows_content else ())
+    return bool(ids) and names_blob(ids)

@@ -1,0 +1,71 @@
+"""What one part of a command does."""
+
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+from pathlib import Path
+
+from agentrepl.core.decision import Risk
+from agentrepl.core.effects import Stakes
+from agentrepl.core.frozen import frozen
+from agentrepl.policy.shell.words import Word
+from agentrepl.policy.trees import Tree
+
+Words = tuple[Word, ...]
+
+
+class Kind(Enum):
+    PROVEN = auto()  # it does nothing but touch the paths that it names
+    REVEALS = auto()  # it changes nothing, but may show a secret
+    RUNS = auto()  # it may do anything, and a rule can allow it
+    OPAQUE = auto()  # no one can say what would run, so no pattern can allow it
+
+
+@frozen
+class Act:
+    kind: Kind
+    note: str
+    risk: Risk = Risk.NONE
+    subject: str = ""
+    forms: tuple[Words, ...] = ()  # an allow rule may match any; the first is the one to propose
+    spellings: tuple[Words, ...] = ()  # a deny rule may match any
+    is_guess: bool = False  # picked out of text that is not understood; it can only tighten
+    reads_unknown: bool = False  # it is a reader, of files that cannot be named
+    reads: tuple[Path, ...] = ()
+    lists: tuple[Path, ...] = ()  # it learns of these, but not what is in a file
+    mentions: tuple[Path, ...] = ()  # files among the arguments of a program that is not known
+    trees: tuple[Tree, ...] = ()
+    writes: tuple[Path, ...] = ()
+    deletes: tuple[Path, ...] = ()
+    sweeps: tuple[Path, ...] = ()  # it deletes the ignored files in these
+    keeps_content: bool = False  # of what it writes, as appending or `chmod` does
+    is_exact: bool = False  # it runs, and yet changes nothing but what it names
+    only_copies: bool = False  # the old files that it makes appear stay where they were, too
+    pushes: bool = False
+
+
+def stakes_of(acts: Sequence[Act]) -> Stakes:
+    """Gather what the parts of a command are seen to do to files."""
+
+    def each(groups: Iterable[tuple[Path, ...]]) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys(path for group in groups for path in group))
+
+    open_ended = [a for a in acts if a.kind in (Kind.RUNS, Kind.OPAQUE) and not a.is_exact]
+    return Stakes(
+        deletes=each(act.deletes for act in acts),
+        overwrites=each(act.writes for act in acts if not act.keeps_content),
+        alters=each(act.writes for act in acts if act.keeps_content),
+        mentions=each(act.mentions for act in open_ended),
+        sweeps=each(act.sweeps for act in acts),
+        copies=each(act.writes for act in acts if act.is_exact),
+        is_exact=not open_ended,
+        may_move=not all(act.only_copies for act in open_ended),
+        pushes=any(act.pushes for act in acts),
+    )
+
+
+@frozen
+class Place:
+    """Where a command runs. `folder` is None once a `cd` cannot be followed."""
+
+    root: Path
+    folder: str | None

@@ -1,0 +1,198 @@
+"""git: which uses only read, and how much harm the others can do."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import evolve
+
+from agentrepl.core.decision import Risk
+from agentrepl.policy.shell.acts import Act, Kind, Place
+from agentrepl.policy.shell.options import Options, parse_options
+from agentrepl.policy.shell.readers import needles, paths, reading, searching, take_program
+from agentrepl.policy.shell.syntax import Unproven
+from agentrepl.policy.shell.words import Word, resolve
+from agentrepl.policy.trees import Tree
+
+_DIFF = (
+    "-pusbwzRaW -UMCB? -SG= --patch --no-patch --stat --numstat --shortstat --dirstat --summary "
+    "--compact-summary --name-only --name-status --raw --cached --staged --check --color "
+    "--no-color --color-words --color-moved --word-diff --unified --diff-filter= --exit-code "
+    "--quiet --ignore-all-space --ignore-space-change --ignore-blank-lines --find-renames "
+    "--no-renames --no-ext-diff --no-textconv --relative --merge-base --minimal --patience "
+    "--histogram --function-context --binary --no-prefix --submodule "
+)
+_LOG = _DIFF + (
+    "-# -gimEFq -nL= --oneline --graph --all --branches --tags --remotes --decorate --no-decorate "
+    "--pretty --format --abbrev --abbrev-commit --date= --since= --after= --until= --before= "
+    "--author= --committer= --grep= --max-count= --skip= --reverse --merges --no-merges --follow "
+    "--first-parent --left-right --cherry-pick --topo-order --date-order --no-walk --parents "
+    "--ancestry-path --full-history --count --not --source --all-match --invert-grep "
+    "--regexp-ignore-case --simplify-by-decoration --relative-date --left-only --right-only "
+    "--no-show-signature --no-notes"
+)
+_REFS = "--contains --no-contains --merged --no-merged --points-at --sort= --format= --color "
+_READERS = {
+    **dict.fromkeys(("log", "show", "whatchanged", "rev-list", "reflog", "reflog show"), _LOG),
+    **dict.fromkeys(("stash list", "stash show"), _LOG),
+    "diff": _DIFF,
+    "diff-tree": _DIFF + "-r --no-commit-id --root",
+    "status": "-sbvz -u? --short --branch --porcelain --long --untracked-files --ignored",
+    "blame": "-bcefilnpstw -MC? -L= --porcelain --line-porcelain --date=",
+    "shortlog": "-# -nse --all --no-merges --since= --summary --numbered --email",
+    "rev-parse": "-q --abbrev-ref --short --verify --quiet --show-toplevel --show-prefix "
+    "--git-dir --git-common-dir --is-inside-work-tree --symbolic-full-name",
+    "ls-files": "-cdimostuz --cached --deleted --modified --others --ignored --stage --unmerged "
+    "--exclude-standard --error-unmatch --full-name --directory --eol",
+    "ls-tree": "-dlrtz --name-only --long --full-tree",
+    "cat-file": "-epst",
+    "describe": "--tags --always --long --abbrev --all --exact-match --contains --match= --dirty",
+    "merge-base": "-a --all --is-ancestor --fork-point",
+    "symbolic-ref": "-q --short --quiet",
+    "name-rev": "--name-only --tags",
+    "show-ref": "-dqs --heads --tags --verify --quiet",
+    "for-each-ref": _REFS + "--count=",
+    "check-ignore": "-nqv --verbose --no-index",
+    "count-objects": "-vH",
+    "cherry": "-v",
+    "branch": _REFS + "-arvl --all --remotes --verbose --list --show-current --no-color",
+    "tag": _REFS + "-l -n? --list",
+    "remote": "-v --verbose",
+    "remote get-url": "--push --all",
+    "worktree list": "-v --porcelain",
+    "submodule status": "--recursive",
+    "config": "--get --get-all --global --local",
+    "grep": "-# -EFGPiIvwclLnhHoq -ABCe= --line-number --ignore-case --count --name-only "
+    "--files-with-matches --fixed-strings --extended-regexp --color --heading --break",
+}
+_SHOW_NO_CONTENT = ("status", "ls-files", "ls-tree", "check-ignore", "rev-list")
+_LISTING = ("-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged", "--points-at")
+_SAFE_GLOBALS = ("--no-pager", "-P", "--no-optional-locks", "--literal-pathspecs")
+_VALUED_GLOBALS = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
+_LOOKS = re.compile(r"(color\.\w+|core\.quote[pP]ath)=\w+|core\.pager=(cat)?")
+_PLAIN_SETTING = re.compile(r"user\.(name|email)|(core|init|branch|pull|push)\.\S+|remote\..+\.url")
+# By subcommand, then by a pattern over its arguments, each of which has a space before it.
+_HARMS = (
+    ("push", r" (-[a-z]*f|--for|--mi|\+)", Risk.CRITICAL, "overwrites history on the remote"),
+    ("push", r" (-[a-z]*d|--de|--pru|:)", Risk.CRITICAL, "deletes from the remote"),
+    ("push", "", Risk.HIGH, "publishes commits"),
+    ("reset", r" --(ha|me|k)", Risk.HIGH, "discards uncommitted changes"),
+    ("restore", r"^(?!.* (--staged|-S))| (-S?W|--w)", Risk.HIGH, "discards uncommitted changes"),
+    ("checkout", r"^(?! -b )| -[a-z]*f| --f", Risk.HIGH, "can discard uncommitted changes"),
+    ("switch", r" (-[a-z]*[fC]|--f|--di)", Risk.HIGH, "can discard uncommitted changes"),
+    ("clean", "", Risk.HIGH, "deletes untracked files"),
+    ("rm", "", Risk.HIGH, "deletes files"),
+    ("stash", r"^ (drop|clear)", Risk.HIGH, "discards stashed changes"),
+    ("branch|tag", r" (-[a-z]*[dDfM]|--[df])", Risk.HIGH, "deletes or moves a branch or tag"),
+    ("rebase|filter-branch|filter-repo|update-ref", "", Risk.HIGH, "rewrites history"),
+    ("reflog|gc|prune", "", Risk.HIGH, "can drop commits for good"),
+    ("config", "", Risk.HIGH, "can show or change git's settings"),
+    ("add", "", Risk.LOW, "stages changes"),
+    ("checkout|switch", "", Risk.MEDIUM, "switches branch"),
+    ("commit", "", Risk.MEDIUM, "makes a commit"),
+    ("fetch|pull|clone|ls-remote", "", Risk.MEDIUM, "contacts a remote"),
+)
+
+
+def split_git(arguments: Sequence[Word], place: Place) -> tuple[list[Word], Place, bool]:
+    """From the subcommand on, where it runs, and whether the options before it are harmless."""
+    rest, is_plain = list(arguments), True
+    while rest and rest[0].text.startswith("-"):
+        option = rest.pop(0)
+        value = rest.pop(0) if rest and option.text in _VALUED_GLOBALS else None
+        if option.text == "-C" and value:
+            folder = resolve(value.text, place.folder) if value.is_plain else None
+            place = evolve(place, folder=str(folder) if folder else None)
+            is_plain &= folder is not None
+        elif option.text == "-c" and value:
+            is_plain &= value.is_plain and bool(_LOOKS.fullmatch(value.text))
+        else:
+            is_plain &= option.text in _SAFE_GLOBALS
+    return rest, place, is_plain
+
+
+def prove_git(arguments: Sequence[Word], place: Place) -> Act | None:
+    """None for a subcommand that is never read-only. Raises `Unproven`."""
+    names = [word.text if word.is_plain else "?" for word in arguments[:2]]
+    count = 2 if " ".join(names) in _READERS else 1
+    if (name := " ".join(names[:count])) not in _READERS:
+        return None
+    options = parse_options(_READERS[name], arguments[count:])
+    # `git config name --get` sets the name.
+    if not _only_lists(name, options) or (name == "config" and arguments[-1].text[:1] == "-"):
+        return None
+    # Subcommands differ in what they take for a value, so none may look like an option.
+    values = options.values(*(option for option in options.given if option != "-e"))
+    if any(word.text.startswith("--") for word in (*values, *options.operands)):
+        raise Unproven("has an argument that git may take for an option")
+    (folder,) = paths([Word(".")], place)
+    top = _top(folder)
+    if name == "grep":
+        wanted = needles(options, take_program(options, "-e"))
+        is_narrowed = options.operands and all(map(os.path.exists, paths(options.operands, place)))
+        act = reading([*options.operands, *([] if is_narrowed else [Word(".")])], place)
+        return searching(act, Tree(folder, obeys_ignores=True, needles=wanted))
+    files = list(options.operands)
+    for word in (*options.operands, *options.values("-L")):
+        if not word.is_known:
+            raise Unproven("reads a file that is known only when it runs")
+        # In `revision:path`, the path starts from the top unless it starts with a dot.
+        if ":" in word.text and (path := re.sub(r"^:\d:|^[^:]*:", "", word.text)):
+            files.append(Word(path if path.startswith(("./", "../")) else f"{top}/{path}"))
+    if name in _SHOW_NO_CONTENT:
+        return reading((), place, lists=[Word("."), *files])
+    return reading(files, place, lists=[Word(".")])
+
+
+def git_harm(arguments: Sequence[Word], place: Place) -> Act | None:
+    name = arguments[0].text if arguments else ""
+    rest = "".join(" " + re.sub(r"\s", "_", word.text) for word in arguments[1:])
+    for names, pattern, risk, note in _HARMS:
+        if re.fullmatch(names, name) and re.search(pattern, rest):
+            is_dry = re.search(r" (-[a-zA-Z]*n|--dry)", rest)
+            is_sweep = name == "clean" and not is_dry and re.search(r" -[a-zA-Z]*[xX]", rest)
+            return Act(
+                Kind.RUNS,
+                note,
+                risk,
+                sweeps=_cleaned(arguments[1:], place) if is_sweep else (),
+                is_exact=name == "add",
+                only_copies=name != "mv",
+                pushes=name == "push" and not is_dry,
+            )
+    return None
+
+
+def _cleaned(arguments: Sequence[Word], place: Place) -> tuple[Path, ...]:
+    """Return the folders that `git clean` goes through. A pattern may match anywhere."""
+    operands = [word for word in arguments if not word.text.startswith("-")]
+    has_excludes = any(re.match(r"-[a-zA-Z]*e|--e", word.text) for word in arguments)
+    is_plain = all(word.is_known and not re.search(r"[*?[:]", word.text) for word in operands)
+    texts = [word.text for word in operands] if is_plain and not has_excludes else []
+    return tuple(filter(None, (resolve(text, place.folder) for text in texts or ["."])))
+
+
+def _only_lists(name: str, options: Options) -> bool:
+    """These subcommands change something when they are given an operand."""
+    texts = [word.text for word in options.operands]
+    if name in ("branch", "tag"):
+        return not texts or options.has(*_LISTING)
+    if name == "config":
+        is_one = len(texts) == 1 and options.operands[0].is_plain
+        return is_one and bool(_PLAIN_SETTING.fullmatch(texts[0]))
+    if name == "symbolic-ref":
+        return len(texts) == 1 and options.operands[0].is_plain
+    if name == "reflog":
+        return texts in ([], ["HEAD"])
+    return name != "remote" or not texts
+
+
+def _top(folder: Path) -> Path:
+    for parent in (folder, *folder.parents):
+        if os.path.lexists(f"{parent}/.git"):
+            return parent
+        # Its settings are ordinary files, which an edit could have made to name a program.
+        if os.path.isfile(f"{parent}/HEAD"):
+            raise Unproven("runs in a bare repository, whose settings can run commands")
+    return folder

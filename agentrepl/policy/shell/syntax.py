@@ -1,0 +1,174 @@
+"""The part of bash's grammar that can be judged."""
+
+import re
+from collections.abc import Callable
+from typing import Literal
+
+from attrs import Factory, define
+
+from agentrepl.core.frozen import frozen
+
+MAX_WORDS = 2_000  # of one command, since judging it can take their square
+
+
+UNPARSED = "cannot be parsed with certainty"
+_PLAIN = re.compile(r"""[^ \t\n;&|<>()'"\\$`]+""")
+_QUOTED = re.compile(r"""[^"\\$`]+""")
+_NAME = re.compile(r"\$([A-Za-z_]\w*|[\d?$!#@*-])", re.ASCII)
+# Offsets, subscripts, `!name` and `@P` are left out: each can run what a variable holds.
+_BRACED = re.compile(
+    r"""\$\{(\#?)(\w+)((?:\[(?:\d+|@)\])?(?:(?::?[-+]|[#%/^,])[^$`'"\\{}()\n]*)?)\}""", re.ASCII
+)
+_SUM = re.compile(r"\$\(\([\d +*/%-]+\)\)")
+_ANSI = re.compile(r"\$'((?:[^'\\]|\\[^c])*)'")
+_BACKTICKS = re.compile(r"`[^`\\]*`")
+
+
+class Unproven(Exception):
+    """The message is a short phrase that says what stands in the way of a proof."""
+
+
+@frozen
+class Text:
+    text: str
+    is_quoted: bool
+
+
+@frozen
+class Variable:
+    name: str
+    is_quoted: bool
+    is_plain: bool = True  # else its value is cut, counted or replaced
+
+
+@frozen
+class Substitution:
+    script: "Script"
+    is_quoted: bool
+    is_file: bool = False  # <(…) or >(…)
+
+
+@frozen
+class Unknown:
+    """One piece of text that is not worked out here, such as a sum."""
+
+
+Piece = Text | Variable | Substitution | Unknown
+RawWord = tuple[Piece, ...]
+
+
+@frozen
+class Redirect:
+    text: str
+    operator: str
+    target: RawWord  # or a here-document's body
+
+
+@define
+class Simple:
+    text: str = ""
+    assignments: list[tuple[str, RawWord]] = Factory(list)
+    words: list[RawWord] = Factory(list)
+    redirects: list[Redirect] = Factory(list)
+
+
+@define
+class Block:
+    """Each body of a `branch` may or may not run. `words` are what `for` or `case` goes over."""
+
+    kind: Literal["group", "subshell", "branch", "loop"]
+    text: str
+    bodies: "list[Script]" = Factory(list)
+    variable: str = ""
+    words: list[RawWord] = Factory(list)
+    redirects: list[Redirect] = Factory(list)
+
+
+@define
+class Pipeline:
+    joint: str  # the && or || before it
+    stages: list[Simple | Block] = Factory(list)
+    is_negated: bool = False
+
+
+@define
+class Chain:
+    pipelines: list[Pipeline]
+    is_background: bool = False
+
+
+Script = list[Chain]
+
+
+def decoded(text: str) -> str:
+    return text.encode("latin-1").decode(errors="replace")
+
+
+class Lexer:
+    """`source` has a character for each byte. `script_at` gives a substitution and its end."""
+
+    def __init__(self, source: str, script_at: Callable[[int], tuple[Script, int]]) -> None:
+        self._source, self._script_at = source, script_at
+
+    def word(self, at: int, end: int, *, is_document: bool = False) -> RawWord:
+        pieces: list[Piece] = []
+        is_quoted = is_document
+        while at < end:
+            if self._source[at] == '"' and not is_document:
+                is_quoted = not is_quoted
+                piece: Piece = Text("", True)
+                at += 1
+            else:
+                piece, at = self._piece(at, end, is_quoted)
+            pieces.append(piece)
+        if at != end or is_quoted != is_document:
+            raise Unproven(UNPARSED)
+        return tuple(pieces)
+
+    def _piece(self, at: int, end: int, is_quoted: bool) -> tuple[Piece, int]:
+        source, char = self._source, self._source[at]
+        if run := (_QUOTED if is_quoted else _PLAIN).match(source, at, end):
+            return Text(decoded(run[0]), is_quoted), run.end()
+        if char == "\\":
+            following = source[at + 1 : at + 2]
+            if following == "\n":
+                return Text("", is_quoted), at + 2
+            if following > "\x7f" or (is_quoted and following not in '$`"\\'):
+                return Text("\\" if is_quoted else "", True), at + 1
+            return Text(following, True), at + 2
+        if char == '"':
+            return Text(char, True), at + 1
+        if char == "'" and (close := source.find("'", at + 1, end)) > 0:
+            return Text(decoded(source[at + 1 : close]), True), close + 1
+        if char == "$":
+            return self._dollar(at, end, is_quoted)
+        if (ticks := _BACKTICKS.match(source, at)) or source.startswith(("<(", ">("), at):
+            script, after = self._script_at(at)
+            if not ticks or after == ticks.end():
+                return Substitution(script, is_quoted, is_file=not ticks), after
+        raise Unproven(UNPARSED)
+
+    def _dollar(self, at: int, end: int, is_quoted: bool) -> tuple[Piece, int]:
+        source = self._source
+        if found := _NAME.match(source, at, end):
+            if source.startswith("\\\n", found.end()):  # the name goes on
+                raise Unproven(UNPARSED)
+            return Variable(found[1], is_quoted and found[1] != "@"), found.end()
+        if found := _BRACED.match(source, at, end):
+            is_plain = not (found[1] or found[3])
+            return Variable(found[2], is_quoted and "[@]" not in found[3], is_plain), found.end()
+        if found := _SUM.match(source, at, end):
+            return Unknown(), found.end()
+        if source.startswith(("$((", "$[", "${", "$\\\n"), at):
+            raise Unproven("has an expansion that can run code")
+        if source.startswith("$(", at):
+            script, after = self._script_at(at)
+            return Substitution(script, is_quoted), after
+        if not is_quoted and (found := _ANSI.match(source, at, end)):
+            if re.search(r"\\[^nrt]", found[1]):
+                return Unknown(), found.end()
+            text = found[1].replace("\\n", "\n").replace("\\r", "\r").replace("\\t", "\t")
+            return Text(decoded(text), True), found.end()
+        if not is_quoted and source.startswith(("$'", '$"'), at):
+            raise Unproven(UNPARSED)
+        return Text("$", True), at + 1

@@ -1,1 +1,0 @@
-"""What the user is asked, and what follows from each reply, in any layout."""

@@ -1,1 +1,0 @@
-"""Blocks of outside text, cleaned and laid out as lines of styled fragments."""

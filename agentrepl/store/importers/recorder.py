@@ -1,0 +1,236 @@
+"""What every importer writes to. It stamps events, pairs results with calls and closes turns."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from attrs import Factory, define, evolve
+
+from agentrepl.core import events
+from agentrepl.core.calls import Call, Result
+from agentrepl.core.events import Event, Level, Outcome, Usage
+from agentrepl.core.frozen import frozen
+from agentrepl.core.json_data import Json
+from agentrepl.store.importers import fields
+from agentrepl.view.text.escapes import drop_sequences
+
+Importer = Callable[[Json], None]  # takes each record in turn
+Ending = Callable[[Call], Result]  # what a result means depends on its call
+
+REWOUND = "Went back to an earlier point. The model no longer sees what came after it."
+_NO_USAGE = Usage()
+
+
+@frozen
+class Format:
+    agent: str
+    recognises: Callable[[Json], bool]  # is asked about each record until one format says yes
+    importer: Callable[["Recorder"], Importer]
+
+
+@define
+class Ledger:
+    """What a log and the logs of its subagents have in common."""
+
+    path: Path | None
+    ready: list[Event] = Factory(list)
+    seq: int = 0
+    unknown: int = 0
+    damaged: int = 0
+    calls: dict[str, Call] = Factory(dict)
+    finished: set[str] = Factory(set)
+    recorders: list["Recorder"] = Factory(list)
+    subagents: dict[Path, "Recorder"] = Factory(dict)
+    unread: list[Path] = Factory(list)
+
+    def file(self, *names: str) -> Path | None:
+        """A file below the log's own folder. Names come from the log, so they are not trusted."""
+        if self.path is None:
+            return None
+        try:
+            folder = self.path.parent.resolve()
+            path = folder.joinpath(*names).resolve()
+            return path if path.is_relative_to(folder) and path.is_file() else None
+        except (OSError, ValueError, RuntimeError):
+            return None
+
+
+class Recorder:
+    """One agent's share of the events: the main one's, or a subagent's under `parent_id`."""
+
+    def __init__(self, ledger: Ledger, parent_id: str | None = None, time: float = 0.0) -> None:
+        self.ledger = ledger
+        self.parent_id = parent_id
+        self.time = time
+        self.held: Event | None = None  # waits for the next record, which may complete it
+        self._has_started = parent_id is not None
+        self._is_in_turn = False
+        self._spent: events.ResponseFinished | None = None
+        self._counted: set[str] = set()
+        self._early: dict[str, Ending] = {}
+        self._running: dict[str, Ending] = {}
+        self._orphans: dict[str, Ending] = {}
+        ledger.recorders.append(self)
+
+    def keep(self, event: Event) -> None:
+        """Pass on an event that has its stamps already."""
+        self.ledger.seq = max(self.ledger.seq, event.seq)
+        self.ledger.ready.append(event)
+        if event.parent_id == self.parent_id:
+            if isinstance(event, events.PromptSent | events.ResponseFinished):
+                self._is_in_turn = True
+            elif isinstance(event, events.TurnEnded):
+                self._is_in_turn = False
+
+    def emit(self, event: Event) -> None:
+        self._release()
+        self.keep(evolve(event, seq=self.ledger.seq + 1, time=self.time, parent_id=self.parent_id))
+
+    def hold(self, event: Event) -> None:
+        self._release()
+        self.held = event
+
+    def clock(self, timestamp: Any) -> None:
+        self.time = fields.seconds(timestamp) or self.time
+
+    def skip(self) -> None:
+        """Count a record, or a part of one, that is not understood."""
+        self.ledger.unknown += 1
+
+    def start(self, workspace: str) -> None:
+        if not self._has_started:
+            self._has_started = True
+            self.emit(events.ConversationStarted(workspace, "", ()))
+
+    def rename(self, title: str) -> None:
+        if title.strip() and self.parent_id is None:
+            self.emit(events.Renamed(fields.first_line(title)))
+
+    def prompt(self, text: str, *, is_queued: bool = False) -> None:
+        if text.strip():
+            if not is_queued:
+                self.end_turn()
+            self.emit(events.PromptSent(text.strip()))
+
+    def notice(self, text: str, level: Level = Level.INFO) -> None:
+        """The first line is shown, and the rest when it is opened."""
+        text = drop_sequences(text).strip()
+        if line := fields.first_line(text):
+            self.emit(events.Noticed(line, level, detail="" if line == text else fenced(text)))
+
+    def respond(self, response_id: str, blocks: Iterable[Json], model: str = "") -> None:
+        """More of a response. A call that is known already is left out."""
+        kept = tuple(block for block in blocks if self._admit(block))
+        if not kept:
+            return
+        if self._spent and self._spent.response_id != response_id:
+            self._settle_usage()
+        response = events.ResponseFinished(response_id, kept, model=model)
+        calls = response.calls
+        self.emit(evolve(response, stop_reason="tool_use") if calls else response)
+        for call in calls:
+            ending = self._early.pop(call.id, None) or self._orphans.pop(call.id, None)
+            if ending:
+                self.end_call(call.id, ending)
+            else:
+                self.emit(events.CallStarted(call.id))
+
+    def spend(self, response_id: str, usage: Usage, model: str, cost: float | None = None) -> None:
+        """Logs repeat a response's usage as it grows, so the last is emitted once it is over."""
+        if usage == _NO_USAGE or response_id in self._counted:
+            return
+        if self._spent and self._spent.response_id != response_id:
+            self._settle_usage()
+        self._spent = events.ResponseFinished(
+            response_id, (), model=model, usage=usage, cost_usd=cost
+        )
+
+    def leave_running(self, call_id: str, ending: Ending) -> None:
+        """How a call stands, for the case that the turn ends before it does."""
+        self._running[call_id] = ending
+
+    def end_call(self, call_id: str, ending: Ending) -> None:
+        self._running.pop(call_id, None)
+        if call := self.ledger.calls.get(call_id):
+            self._conclude(call_id, ending(call))
+        elif call_id:
+            self._early[call_id] = ending
+        else:
+            self.skip()
+
+    def end_turn(self, outcome: Outcome = Outcome.DONE, error: str = "") -> None:
+        self._release()
+        self._settle_usage()
+        for call_id, ending in list(self._running.items()):
+            self.end_call(call_id, ending)
+        for call_id, ending in self._early.items():
+            self._conclude(call_id, ending(Call(call_id, "")))
+        self._orphans |= self._early
+        self._early = {}
+        if self._is_in_turn or error:
+            self.emit(events.TurnEnded(outcome, fields.first_line(error)))
+
+    def nest(self, call_id: str, path: Path | None) -> None:
+        """Have a subagent's own log read under a call."""
+        ledger = self.ledger
+        if path and call_id in ledger.calls and path not in ledger.subagents:
+            ledger.subagents[path] = Recorder(ledger, call_id, self.time)
+            ledger.unread.append(path)
+
+    def _admit(self, block: Json) -> bool:
+        if block["type"] != "tool_use":
+            return bool(block[block["type"]].strip())
+        if block["id"] in self.ledger.calls:
+            return False
+        self.ledger.calls[block["id"]] = Call(block["id"], block["name"], block["input"])
+        return True
+
+    def _conclude(self, call_id: str, result: Result) -> None:
+        is_later = call_id in self.ledger.finished
+        self.ledger.finished.add(call_id)
+        self.emit((events.CallAmended if is_later else events.CallFinished)(call_id, result))
+
+    def _release(self) -> None:
+        if held := self.held:
+            self.held = None
+            self.emit(held)
+
+    def _settle_usage(self) -> None:
+        if spent := self._spent:
+            self._spent = None
+            self._counted.add(spent.response_id)
+            self.emit(spent)
+
+    def new_id(self, kind: str) -> str:
+        """For a response or a call that has none in the log."""
+        self.ledger.seq += 1
+        return f"{kind}-{self.ledger.seq}"
+
+    def call_block(self, call_id: str, name: str, arguments: Any) -> Json:
+        if not isinstance(arguments, dict):
+            arguments = {} if arguments is None else {"input": arguments}
+        call_id = call_id or self.new_id("call")
+        return {"type": "tool_use", "id": call_id, "name": name or "unnamed", "input": arguments}
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def thinking_block(text: str) -> Json:
+    return {"type": "thinking", "thinking": text}
+
+
+def fenced(text: str) -> str:
+    """Output as markdown that shows it as it is."""
+    text = drop_sequences(text).strip("\n")
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return f"{fence}\n{text}\n{fence}" if text.strip() else ""
+
+
+def own_command(command: str, output: str = "", ending: str = "") -> events.Noticed:
+    """Something that the user ran, which is no call of the model's."""
+    line = fields.first_line(command)
+    shown = output if line == command.strip() else f"{command}\n\n{output}"
+    return events.Noticed(f"You ran {line}{ending and f' ({ending})'}", detail=fenced(shown))

@@ -1,0 +1,153 @@
+"""Where conversations are kept, a folder each, and the note in it that a list is made from."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import asdict, evolve
+
+from agentrepl.core.events import (
+    ConversationStarted,
+    Event,
+    ModeChanged,
+    ModelChanged,
+    PromptSent,
+    Renamed,
+    UserRan,
+)
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.folders import data_folder
+from agentrepl.store import lines
+
+OURS = "agentrepl"
+
+LOG = "log.jsonl"
+_ABOUT = "about.json"
+_TITLE_CHARS = 200
+
+
+@frozen(kw_only=True)
+class Listing:
+    agent: str  # whose log it is: `OURS`, "Claude Code", "Codex", "Gemini CLI" or "pi"
+    id: str
+    path: Path
+    title: str  # its name, or else its first prompt
+    folder: str  # where it worked; empty if the log does not say
+    modified: float
+    size_bytes: int
+
+
+@frozen(kw_only=True)
+class Metadata:
+    """Without its file, `folder`, `title` and `mode` are worked out from the log."""
+
+    folder: str = ""
+    title: str = ""
+    model: str = ""  # as it was asked for, which is not always what a server calls it
+    mode: str = ""
+    queued: tuple[str, ...] = ()  # prompts that wait, and so are not in the log yet
+
+    def after(self, event: Event) -> "Metadata":
+        match event:
+            case PromptSent(parent_id=None) if not self.title or self.title.startswith("!"):
+                return evolve(self, title=_title(event.text))
+            case UserRan() if not self.title:
+                return evolve(self, title=_title(f"!{event.command}"))
+            case Renamed():
+                return evolve(self, title=_title(event.title))
+            case ModeChanged():
+                return evolve(self, mode=event.mode)
+            case ModelChanged():
+                return evolve(self, model=event.model)
+            case ConversationStarted(parent_id=None):
+                return evolve(self, folder=folder_name(event.workspace))
+        return self
+
+
+def conversations_folder() -> Path:
+    return data_folder() / "conversations"
+
+
+def folder_name(folder: Path | str) -> str:
+    """As JSON can hold it. Names that differ in a byte that is not UTF-8 stay apart."""
+    return os.fsencode(folder).decode(errors="backslashreplace")
+
+
+def make_private(folder: Path) -> None:
+    """A folder directly below ours in the data folder, or below that."""
+    ours = data_folder()
+    ours.parent.mkdir(parents=True, exist_ok=True)
+    for each in (*reversed(folder.parents), folder):
+        if each.is_relative_to(ours):
+            each.mkdir(mode=0o700, exist_ok=True)
+
+
+def private(path: str, flags: int) -> int:
+    """An `opener` for `open`."""
+    return os.open(path, flags, 0o600)
+
+
+def write_about(folder: Path, about: Metadata) -> None:
+    draft = folder / f"{_ABOUT}.new"
+    with open(draft, "wb", opener=private) as file:
+        file.write(lines.as_line({"version": lines.VERSION, **asdict(about)}))
+    draft.replace(folder / _ABOUT)
+
+
+def check_about(folder: Path) -> None:
+    """Raises `NewerFormat`."""
+    with suppress(OSError, ValueError, RecursionError):
+        lines.check_version(json.loads((folder / _ABOUT).read_bytes()))
+
+
+def read_about(folder: Path | str) -> Metadata:
+    """Of any version, so that a later one is still listed, and is refused when it is opened."""
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        with open(f"{folder}/{_ABOUT}", "rb", buffering=0) as file:
+            record = json.loads(file.read())
+        texts = {name: str(record[name]) for name in ("folder", "title", "model", "mode")}
+        return Metadata(**texts, queued=tuple(map(str, record["queued"])))
+    about = Metadata()
+    with suppress(OSError, lines.NewerFormat), open(f"{folder}/{LOG}", "rb") as log:
+        for event in lines.read(log).events:
+            about = about.after(event)
+    return about
+
+
+def folders() -> list[str]:
+    """As text, because with thousands of them `Path` would take most of a listing's time."""
+    with suppress(OSError), os.scandir(conversations_folder()) as entries:
+        return [entry.path for entry in entries]
+    return []
+
+
+def listings(workspace: Path | None = None, *, prefix: str = "", most: int = 0) -> list[Listing]:
+    """The newest first: those of one workspace or of all, whose id starts with `prefix`."""
+    logs = []
+    for folder in folders():
+        if os.path.basename(folder).startswith(prefix):
+            with suppress(OSError):
+                logs.append((os.stat(f"{folder}/{LOG}"), folder))
+    wanted, found = workspace and folder_name(workspace), list[Listing]()
+    for status, folder in sorted(logs, key=lambda each: -each[0].st_mtime_ns):
+        about = read_about(folder)
+        if status.st_size and wanted in (None, about.folder):
+            found.append(
+                Listing(
+                    agent=OURS,
+                    id=os.path.basename(folder),
+                    path=Path(folder, LOG),
+                    title=about.title,
+                    folder=about.folder,
+                    modified=status.st_mtime,
+                    size_bytes=status.st_size,
+                )
+            )
+            if len(found) == most:
+                break
+    return found
+
+
+def _title(text: str) -> str:
+    return " ".join(text.lstrip()[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]

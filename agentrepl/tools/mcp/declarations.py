@@ -1,0 +1,152 @@
+"""The servers that the settings and a trusted `.mcp.json` declare."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from agentrepl.core.config import loading
+from agentrepl.core.config.loading import Configuration, project_of
+from agentrepl.core.config.schema import structure
+from agentrepl.core.config.settings import McpSettings
+from agentrepl.core.config.toml_document import Document
+from agentrepl.core.frozen import frozen
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_OURS = "ANTHROPIC_"  # the key, the token, and headers that may hold either
+_SWITCHES = {"disabled": True, "enabled": False}  # with the value that turns a server off
+_EXCLUDING_KEYS = ("disabledTools", "excludeTools")
+_KNOWN_KEYS = frozenset(
+    {"type", "command", "args", "env", "url", "headers", "cwd", "description"}
+    | {*_SWITCHES, *_EXCLUDING_KEYS}
+)
+_SHAPES = {"str": "a string", "list": "a list of strings", "dict": "an object of strings"}
+
+
+class ServerError(Exception):
+    """The message is the cause, as a clause without a full stop."""
+
+
+@frozen
+class Declared:
+    name: str
+    origin: str
+    settings: McpSettings  # as written, so that it can be shown without its secrets
+    problem: str = ""
+    folder: Path = Path()  # where its command starts, from the workspace
+    excluded_tools: tuple[str, ...] = ()
+    ignored_keys: tuple[str, ...] = ()
+
+
+def declared(configuration: Configuration) -> list[Declared]:
+    """A later one takes a name's place whole, so that no header is sent to another's URL."""
+    found = _in_settings(configuration.user, Path()) if configuration.user else []
+    documents = {project_of(document): document for document in configuration.projects}
+    files = {file.path.parent: file for file in configuration.server_files if file.is_trusted}
+    for folder in configuration.folders.project:
+        found += _in_file(files[folder]) if folder in files else []
+        found += _in_settings(documents[folder], folder) if folder in documents else []
+    by_name = {each.name: each for each in found}
+    return [each for _, each in sorted(by_name.items()) if each.settings.enabled]
+
+
+def server_names(configuration: Configuration) -> set[str]:
+    """Collect the name of every server, even of one that is switched off or waits for trust."""
+    documents = (*configuration.documents, *configuration.untrusted)
+    names = {name for document in documents for name in document.values.get("mcp", {})}
+    return names | {each.name for file in configuration.server_files for each in _in_file(file)}
+
+
+def without_credentials(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if not name.startswith(_OURS)}
+
+
+def expanded(server: Declared, environment: Mapping[str, str]) -> McpSettings:
+    """Raises `ServerError`."""
+    settings = server.settings
+    if server.problem:
+        raise ServerError(server.problem)
+    if bool(settings.command) == bool(settings.url):
+        raise ServerError("it needs either a command or a url")
+
+    def value(match: re.Match[str]) -> str:
+        name, default = match[1], match[2]
+        found = without_credentials(environment).get(name)
+        if default is not None:
+            return found or default
+        if name.startswith(_OURS):
+            raise ServerError(f"{name} is never given to a server; use another variable")
+        if found is None:
+            raise ServerError(f"the variable {name} is not set")
+        return found
+
+    def expand(text: str) -> str:
+        return _VARIABLE.sub(value, text)
+
+    return evolve(
+        settings,
+        command=settings.command and expand(settings.command),
+        args=tuple(map(expand, settings.args)),
+        env={name: expand(text) for name, text in settings.env.items()},
+        url=settings.url and expand(settings.url),
+        headers={name: expand(text).strip() for name, text in settings.headers.items()},
+    )
+
+
+def _in_settings(document: Document, folder: Path) -> list[Declared]:
+    return [
+        Declared(name, str(document.path), structure(McpSettings, values), folder=folder)
+        for name, values in document.values.get("mcp", {}).items()
+    ]
+
+
+def _in_file(file: loading.ServerFile) -> list[Declared]:
+    origin = str(file.path)
+    try:
+        match json.loads(file.text):
+            case {"mcpServers": dict(entries)}:
+                return [_entry(name, file.path, entry) for name, entry in entries.items()]
+        problem = 'it has no "mcpServers" object'
+    except (ValueError, RecursionError) as error:
+        problem = f"it is not valid JSON: {error}"
+    return [Declared(loading.NAME, origin, McpSettings(), problem)]
+
+
+def _entry(name: str, path: Path, entry: object) -> Declared:
+    origin = str(path)
+    try:
+        if not isinstance(entry, dict):
+            raise ServerError("its entry should be an object")
+        for key, off in _SWITCHES.items():
+            if not isinstance(switch := entry.get(key, not off), bool):
+                raise ServerError(f'"{key}" should be true or false')
+            if switch is off:
+                return Declared(name, origin, McpSettings(enabled=False))
+        if (kind := entry.get("type", "stdio")) not in ("stdio", "http", "streamable-http"):
+            raise ServerError(f"the type {json.dumps(kind)} is not supported; use stdio or http")
+        settings = McpSettings(
+            command=_texts(entry, "command", str),
+            args=tuple(_texts(entry, "args", list)),
+            env=_texts(entry, "env", dict),
+            url=_texts(entry, "url", str),
+            headers=_texts(entry, "headers", dict),
+        )
+        folder = path.parent / os.path.expanduser(_texts(entry, "cwd", str))
+        excluded = tuple(tool for key in _EXCLUDING_KEYS for tool in _texts(entry, key, list))
+    except ServerError as error:
+        return Declared(name, origin, McpSettings(), str(error))
+    # A key such as "//" or "_comment" is a comment.
+    ignored = tuple(key for key in entry if key not in _KNOWN_KEYS and key[:1].isalpha())
+    return Declared(name, origin, settings, "", folder, excluded, ignored)
+
+
+def _texts(entry: Mapping[str, Any], key: str, kind: type[Any]) -> Any:
+    value = entry.get(key) or kind()
+    members = value.values() if isinstance(value, dict) else value
+    if not (isinstance(value, kind) and all(isinstance(each, str) for each in members)):
+        raise ServerError(f'"{key}" should be {_SHAPES[kind.__name__]}')
+    return value

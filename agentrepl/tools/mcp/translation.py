@@ -1,0 +1,165 @@
+"""Names that the API accepts: `mcp__server__tool`."""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from attrs import evolve
+from jsonschema import Draft202012Validator, SchemaError  # type: ignore[import-untyped]
+from mcp import types
+
+from agentrepl.core.calls import Media, Result, ToolError
+from agentrepl.core.config.settings import MCP_PREFIX
+from agentrepl.core.json_data import Json
+from agentrepl.core.text import clip
+from agentrepl.tools.files.images import describe_image, prepare_image
+
+PREFIX = MCP_PREFIX
+_LONGEST, _LONGEST_SERVER = 128, 40
+
+_JOINTS = ("allOf", "anyOf", "oneOf")
+_PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+_MAX_QUOTED_CHARS = 4000
+_DEEPEST = 4
+
+_MAX_MODEL_CHARS, _MAX_USER_CHARS = 50_000, 1_000_000
+_MAX_IMAGES = 5
+
+
+def prefixes(servers: Iterable[str]) -> dict[str, str]:
+    """None starts with another, so that the rule `mcp__a__*` covers one server alone."""
+
+    def plain(name: str) -> str:
+        return re.sub("_+", "_", _valid(name)).strip("_") or "server"
+
+    parts = _unique(servers, plain, _LONGEST_SERVER)
+    return {name: f"{PREFIX}{part}__" for name, part in parts.items()}
+
+
+def tool_names(prefix: str, tools: Iterable[str]) -> dict[str, str]:
+    parts = _unique(tools, lambda name: _valid(name) or "tool", _LONGEST - len(prefix))
+    return {name: prefix + part for name, part in parts.items()}
+
+
+def _valid(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", name)
+
+
+def _unique(names: Iterable[str], plain: Callable[[str], str], longest: int) -> dict[str, str]:
+    """A name that is fine keeps itself, and the order of listing does not matter."""
+    given: dict[str, str] = {}
+    taken: set[str] = set()
+    for name in sorted(set(names), key=lambda name: (plain(name) != name, name)):
+        chosen = plain(name)
+        digest = name.encode(errors="replace")
+        while chosen in taken or len(chosen) > longest:
+            digest = hashlib.sha256(digest).digest()
+            chosen = f"{plain(name)[: longest - 7]}-{digest[:3].hex()}"
+        given[name] = chosen
+        taken.add(chosen)
+    return given
+
+
+def acceptable(schema: Json) -> Json:
+    """What cannot be kept is told in words. The server checks the arguments in any case."""
+    try:
+        Draft202012Validator.check_schema(dict(schema))
+    except (SchemaError, RecursionError):
+        return {"type": "object", "description": _quoted(schema)}
+    kept = {key: value for key, value in schema.items() if key not in (*_JOINTS, "$ref", "$schema")}
+    if joined := {key: schema[key] for key in (*_JOINTS, "$ref") if key in schema}:
+        properties, required = _gathered(schema, schema, 0)
+        description = f"{schema.get('description', '')} {_quoted(joined)}".strip()
+        kept |= {"properties": properties, "required": sorted(required), "description": description}
+    if not all(map(_PROPERTY.fullmatch, kept.get("properties", {}))):
+        return {"type": "object", "description": _quoted(schema)}
+    return {**kept, "type": "object"}
+
+
+def _quoted(schema: Json) -> str:
+    return f"The arguments must fit this schema: {clip(json.dumps(schema), _MAX_QUOTED_CHARS)}"
+
+
+def _gathered(schema: Any, root: Json, depth: int) -> tuple[dict[str, Any], set[str]]:
+    """The properties of every branch, and those that are required whichever is taken."""
+    if not isinstance(schema, dict) or depth > _DEEPEST:
+        return {}, set()
+    own, required = schema.get("properties", {}), set(schema.get("required", ()))
+    shapes: dict[str, list[Any]] = {}
+    groups = [(joint, schema.get(joint, ())) for joint in _JOINTS]
+    for joint, branches in (*groups, ("allOf", [_target(schema.get("$ref", ""), root)])):
+        parts = [_gathered(branch, root, depth + 1) for branch in branches]
+        if needs := [needed for _, needed in parts]:
+            required |= set.union(*needs) if joint == "allOf" else set.intersection(*needs)
+        for name, shape in (item for properties, _ in parts for item in properties.items()):
+            if shape not in shapes.setdefault(name, []):
+                shapes[name].append(shape)
+    merged = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in shapes.items()}
+    return merged | own, required
+
+
+def _target(reference: str, root: Json) -> Any:
+    match reference.split("/"):
+        case ["#", "$defs" | "definitions" as home, name]:
+            return root.get(home, {}).get(name)
+    return None
+
+
+def result_of(answer: types.CallToolResult) -> Result:
+    """It blocks."""
+    media: list[Media] = []
+    parts = [_text(block, media) for block in answer.content]
+    structured = answer.structured_content
+    if structured is not None and not any(_says(part, structured) for part in parts):
+        parts.append(json.dumps(structured, ensure_ascii=False))
+    whole = "\n".join(filter(str.strip, parts))
+    if answer.is_error:
+        text = clip(whole or "The server reported an error, and gave no cause.", _MAX_MODEL_CHARS)
+        return Result.failed(text, text.strip().splitlines()[0][:200])
+    text = clip(whole, _MAX_MODEL_CHARS)
+    output = None if text == whole else clip(whole, _MAX_USER_CHARS)
+    return evolve(Result.succeeded(text, output=output), media=tuple(media))
+
+
+def _text(block: types.ContentBlock, media: list[Media]) -> str:
+    """An image is added to `media`, and leaves a line in its place."""
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.ImageContent():
+            return _image("The attachment", block.data, media)
+        case types.ResourceLink():
+            return f"[resource {block.name}: {block.uri}] {block.description or ''}".rstrip()
+        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
+            return f"[resource {resource.uri}]\n{resource.text}"
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as binary):
+            if (binary.mime_type or "").startswith("image/"):
+                return _image(f"The resource {binary.uri}", binary.blob, media)
+            return f"[resource {binary.uri}: {binary.mime_type or 'binary data'}, left out]"
+    return f"[{block.type}, left out]"
+
+
+def _image(name: str, data: str, media: list[Media]) -> str:
+    if len(media) >= _MAX_IMAGES:
+        return f"[image left out: a result carries {_MAX_IMAGES} at most]"
+    try:
+        image, facts = prepare_image(base64.b64decode(data))
+    except ValueError:
+        return "[image left out: not base64]"
+    except ToolError as error:
+        return f"[image left out: {error.result.error}]"
+    media.append(image)
+    return f"[{describe_image(name, facts)}]"
+
+
+def _says(text: str, structured: object) -> bool:
+    """Servers are told to repeat structured content as text, and once is enough."""
+    if structured == {"result": text}:
+        return True
+    try:
+        return structured in (value := json.loads(text), {"result": value})
+    except (ValueError, RecursionError):
+        return False

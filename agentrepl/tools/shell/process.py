@@ -1,0 +1,296 @@
+"""Child processes that cannot reach the terminal, and that end with all that they started."""
+
+import asyncio
+import contextlib
+import os
+import resource
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from agentrepl.core.frozen import frozen
+from agentrepl.tools.shell import reaper
+from agentrepl.tools.shell.capture import Capture
+from agentrepl.tools.shell.reaper import GUARD
+
+_PIPE_BYTES = 64 * 1024
+_CHUNK_BYTES = 24 * 1024  # what can be cleaned between two keys, at worst
+_DYING_SECONDS = 1.0  # after KILL, which a process that is stuck in the kernel outlives
+_CREDENTIALS = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_IDENTITY_TOKEN",
+    "ANTHROPIC_CUSTOM_HEADERS",
+)
+_UNATTENDED = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "SYSTEMD_PAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
+    "AWS_PAGER": "",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "GCM_INTERACTIVE": "never",
+    "GIT_ASKPASS": "",
+    "GIT_MERGE_AUTOEDIT": "no",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GPG_TTY": "",  # pinentry opens the terminal by this name, controlling or not
+    "PYTHONUNBUFFERED": "1",  # else a script's output is not live
+    "SSH_ASKPASS_REQUIRE": "never",
+}
+
+_in_grace: "set[Process]" = set()  # sent TERM, and not yet KILL
+
+_LINGER_SECONDS = 0.1
+_SLOW_CHUNK_SECONDS = 0.002
+_RECENT_BYTES = 64_000
+
+
+@frozen
+class Exit:
+    code: int  # 128 + N after signal N, as a shell reports it
+    cpu_seconds: float
+    peak_memory_bytes: int | None
+
+
+class Process:
+    """A running program, with stdout and stderr in one pipe. Its owner must `end` or `close` it."""
+
+    def __init__(self, child: "subprocess.Popen[bytes]", pipe: int) -> None:
+        self.pid = child.pid
+        self._pipe: int | None = pipe
+        self._stopping: asyncio.Task[None] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._exit: asyncio.Future[Exit] = self._loop.create_future()
+        # asyncio's own watcher would throw the resource usage away.
+        threading.Thread(target=self._reap, args=(child,), daemon=True).start()
+
+    @property
+    def exit(self) -> Exit | None:
+        return self._exit.result() if self._exit.done() else None
+
+    def after_exit(self, then: Callable[[], None]) -> None:
+        """Call `then` when the program exits or, if it is being stopped, when all of it has."""
+        self._exit.add_done_callback(
+            lambda _: (self._stopping or self._exit).add_done_callback(lambda _: then())
+        )
+
+    async def read(self) -> bytes:
+        """More output; empty once nothing holds the pipe. Always lets other tasks run first."""
+        while (pipe := self._pipe) is not None:
+            readable = asyncio.Event()
+            self._loop.add_reader(pipe, readable.set)
+            try:
+                await readable.wait()
+            finally:
+                self._loop.remove_reader(pipe)
+            with contextlib.suppress(BlockingIOError):  # `read_ready` took it
+                return os.read(pipe, _CHUNK_BYTES)
+        return b""
+
+    def read_ready(self) -> bytes:
+        """What the pipe holds now."""
+        with contextlib.suppress(BlockingIOError):
+            if self._pipe is not None:
+                return os.read(self._pipe, _PIPE_BYTES)
+        return b""
+
+    async def wait(self) -> Exit:
+        """Wait for the program itself. Cancelling this begins to `stop` it."""
+        try:
+            return await asyncio.shield(self._exit)
+        except asyncio.CancelledError:
+            self.stop()
+            raise
+
+    def stop(self) -> "asyncio.Task[None]":
+        """Send TERM to the program and all that it started, and KILL after the grace period.
+
+        This returns at once, with a task that is done when they are gone.
+        """
+        if self._stopping is None:
+            reaper.terminate_groups(self._targets())
+            _in_grace.add(self)
+            self._stopping = self._loop.create_task(self._see_out())
+        return self._stopping
+
+    def kill(self) -> None:
+        """End the grace period, and send KILL now."""
+        _in_grace.discard(self)
+        reaper.signal_groups(self._targets(), signal.SIGKILL)
+
+    async def end(self) -> None:
+        """Stop it and wait until it is gone. Cancelling this leaves it its grace period."""
+        await asyncio.wait([self.stop()])
+
+    def close(self) -> None:
+        """Give up the pipe. Not while a `read` waits."""
+        if self._pipe is not None:
+            os.close(self._pipe)
+            self._pipe = None
+
+    def groups(self) -> set[int]:
+        """Its live process groups."""
+        found = reaper.groups(self.pid, has_exited=self._exit.done())
+        if self._exit.done() and not found:
+            self.disown()
+        return found
+
+    def disown(self) -> None:
+        """Whatever is left of it may outlive agentrepl."""
+        GUARD.forget(self.pid)
+
+    def _targets(self) -> set[int]:
+        return self.groups() | (set() if self._exit.done() else {self.pid})
+
+    async def _see_out(self) -> None:
+        try:
+            await self._wait_until_gone(reaper.GRACE_SECONDS)
+        finally:
+            self.kill()
+            self.disown()
+        await self._wait_until_gone(_DYING_SECONDS)
+
+    async def _wait_until_gone(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            if self._exit.done() and not await asyncio.to_thread(self.groups):
+                return
+            await asyncio.sleep(reaper.POLL_SECONDS)
+
+    def _reap(self, child: "subprocess.Popen[bytes]") -> None:
+        _, status, usage = os.wait4(self.pid, 0)
+        GUARD.exited(self.pid)
+        code = child.returncode = os.waitstatus_to_exitcode(status)
+        peak: int | None = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        if sys.platform == "linux" and usage.ru_maxrss <= ours * 1.05:
+            peak = None  # a child inherits our own peak, so a figure this low is not its own
+        ended = Exit(code if code >= 0 else 128 - code, usage.ru_utime + usage.ru_stime, peak)
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._exit.set_result, ended)
+
+
+def is_any_stopping() -> bool:
+    return bool(_in_grace)
+
+
+def kill_stopping() -> None:
+    """Kill every program that is in its grace period, as a second Ctrl-C asks."""
+    for each in list(_in_grace):
+        each.kill()
+
+
+def start(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    pass_fds: Sequence[int] = (),
+    streams: tuple[int, int, int] | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Process:
+    """Call from the event loop. Raises `OSError` when the program cannot start.
+
+    With `streams` as its stdin, stdout and stderr, there is nothing to `read`.
+    """
+    inherited = {name: value for name, value in os.environ.items() if name not in _CREDENTIALS}
+    GUARD.prepare()
+    ours, theirs = os.pipe()
+    stdin, stdout, stderr = streams or (subprocess.DEVNULL, theirs, theirs)
+    try:
+        child = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env={**inherited, **_UNATTENDED, "PWD": str(cwd), **(variables or {})},
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+        GUARD.watch(child.pid, ours)
+    except BaseException:
+        os.close(ours)
+        raise
+    finally:
+        os.close(theirs)
+    os.set_blocking(ours, False)
+    return Process(child, ours)
+
+
+class Job:
+    def __init__(self, process: Process, capture: Capture, command: str = "") -> None:
+        self.command = command
+        self.recent = b""  # for the user, whatever the model has taken
+        self.on_next_output: Callable[[], None] | None = None
+        self.was_stopped = False
+        self.process = process
+        self.capture = capture
+        self.printed = asyncio.Event()
+        self._is_heard = True
+        self.stopping: asyncio.Task[None] | None = None
+        self._reader = asyncio.create_task(self._read())
+
+    @property
+    def is_running(self) -> bool:
+        """A child that still holds the output counts, as after `server &`."""
+        return self.process.exit is None or not self._reader.done()
+
+    async def settle(self) -> None:
+        """Take in the last output. A child that holds the pipe open is not waited for."""
+        await asyncio.wait([self._reader], timeout=_LINGER_SECONDS)
+        self._hear(self.process.read_ready())  # a busy loop may not have let the reader finish
+
+    def discard_output(self) -> None:
+        """Keep reading all the same, or the children would block or die of SIGPIPE."""
+        self._is_heard = False
+
+    async def ended(self) -> None:
+        await asyncio.wait([self._reader])
+        await self.process.wait()
+
+    def stop(self) -> "asyncio.Task[None]":
+        """Begin to stop the command. Its output is read until it is gone, which ends the task."""
+        if self.stopping is None:
+            self.was_stopped = self.is_running
+            self.process.stop()
+            self.stopping = asyncio.create_task(self._close_when_gone())
+        return self.stopping
+
+    async def end(self) -> None:
+        """Stop the command and wait until it is gone. Cancelling this does not hurry it."""
+        await asyncio.wait([self.stop()])
+
+    async def _close_when_gone(self) -> None:
+        try:
+            await self.process.end()
+        finally:
+            self._reader.cancel()
+        await asyncio.wait([self._reader])
+        self.process.close()  # a reader that never started has not
+
+    async def _read(self) -> None:
+        try:
+            while data := await self.process.read():
+                began = time.thread_time()
+                self._hear(data)
+                # A key takes several turns of the loop, and must not wait for a slow chunk in each.
+                if (spent := time.thread_time() - began) > _SLOW_CHUNK_SECONDS:
+                    await asyncio.sleep(spent)
+        finally:
+            self._hear(self.process.read_ready())
+            self.capture.finish()
+            self.process.close()
+
+    def _hear(self, data: bytes) -> None:
+        if data and self._is_heard:
+            self.capture.feed(data)
+            self.printed.set()
+            self.recent += data
+            if len(self.recent) > _RECENT_BYTES:
+                kept = self.recent[-_RECENT_BYTES:]
+                self.recent = kept.partition(b"\n")[2] or kept
+            if told := self.on_next_output:
+                self.on_next_output = None
+                told()

@@ -1,1 +1,0 @@
-"""Events folded into the items that a reader sees."""

@@ -1,1 +1,0 @@
-"""The transcript on the screen: what is in sight, moving, searching, and acting on a row."""

@@ -1,0 +1,102 @@
+"""The one table of commands, reached by `/` at the prompt and by `:` while browsing."""
+
+import difflib
+import os
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Protocol
+
+from agentrepl.core.frozen import frozen
+from agentrepl.ui.questions.question import ALLOW, REFUSE
+from agentrepl.view.formatters.registry import Registry
+from agentrepl.view.text.blocks import Block, Text
+from agentrepl.view.transcript.items import Row
+from agentrepl.view.transcript.transcript import Transcript
+
+_LOOKS_LIKE_ONE = re.compile(r"/([A-Za-z?][\w:-]*)(\s|$)")
+
+
+@frozen
+class Command:
+    name: str
+    does: str
+    run: Callable[[str], None]  # is given what follows the name
+
+
+class CommandError(Exception):
+    """The message says what was wrong and what to type instead."""
+
+
+class Commands:
+    def __init__(self) -> None:
+        self.table: list[Command] = []
+
+    def is_command(self, text: str) -> bool:
+        """Whether a draft is meant as one. A path, such as `/etc/hosts` or `/tmp`, is not."""
+        match = _LOOKS_LIKE_ONE.match(text)
+        if match is None:
+            return text.rstrip() == "/"
+        return bool(self.starting_with(match[1])) or not os.path.lexists("/" + match[1])
+
+    def starting_with(self, start: str) -> list[Command]:
+        exact = [command for command in self.table if command.name == start]
+        return exact or [command for command in self.table if command.name.startswith(start)]
+
+    def run(self, text: str) -> None:
+        """Run `name arguments`. The start of a name is enough if no other shares it."""
+        name, *rest = text.split(maxsplit=1) or [""]
+        if not name:
+            raise CommandError("Type a command's name, such as /help.")
+        found = self.starting_with(name)
+        if len(found) == 1:
+            found[0].run("".join(rest).strip())
+            return
+        names = [command.name for command in found or self.table]
+        close = names if found else difflib.get_close_matches(name, names, 1)
+        advice = (
+            f"Did you mean /{' or /'.join(close)}?" if close else "To send it, start with a space."
+        )
+        raise CommandError(f"No command /{name}. {advice}")
+
+
+class Console(Protocol):
+    @property
+    def transcript(self) -> Transcript: ...
+
+    @property
+    def registry(self) -> Registry: ...
+
+    @property
+    def numbered(self) -> Sequence[Row]:
+        """The calls, in the order of the numbers that the user knows them by."""
+
+    def quit(self) -> None: ...
+
+    def say(self, text: str) -> None:
+        """A passing line."""
+
+    def show(self, title: str, blocks: Sequence[Block]) -> None:
+        """A page to read."""
+
+    def start(self, work: Awaitable[object]) -> None:
+        """Run the slow part of a command. It may raise `CommandError`."""
+
+    def tell(self, title: str, blocks: Sequence[Block]) -> None:
+        """Something too long for a passing line, which leaves the user where they are."""
+
+    def offer(self, prompt: str) -> None:
+        """Hand the user a prompt to edit and send."""
+
+    async def ask(
+        self,
+        title: str,
+        blocks: Sequence[Block],
+        choices: Mapping[str, str],
+        warnings: Sequence[str] = (),
+    ) -> str | None:
+        """Ask at once, for the key of a choice."""
+
+
+async def confirm(console: Console, title: str, text: str, yes: str) -> bool:
+    """`yes` says what agreeing does."""
+    return await console.ask(title, [Text(text)], {ALLOW: yes, REFUSE: "cancel"}) == ALLOW

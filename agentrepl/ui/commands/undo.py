@@ -1,0 +1,269 @@
+"""Taking changes back: what is asked and said, for the keys and for the commands alike."""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from attrs import evolve
+
+from agentrepl.agent.reminders import Sequel
+from agentrepl.agent.session import LocalSession
+from agentrepl.core.calls import FileChange
+from agentrepl.core.humanize import plural
+from agentrepl.core.undo_plans import CannotUndo, CutShort, Direction, Plan
+from agentrepl.ui.commands.conversations import check_idle, switch
+from agentrepl.ui.commands.table import Command, CommandError, Console
+from agentrepl.ui.questions.question import ALLOW, REFUSE
+from agentrepl.view.formatters.changes import change_blocks, change_list
+from agentrepl.view.rows.sources import heading_of
+from agentrepl.view.text.blocks import Block, Styled, Text
+from agentrepl.view.transcript.items import Entry, Item, Prompt, Row, Stack, with_nested
+from agentrepl.view.transcript.transcript import Transcript
+
+_DONE = {Direction.UNDO: "Undone", Direction.REDO: "Redone", Direction.REVERT: "Reverted"}
+_ALL, _PICK, _LEAVE = "a", "h", "l"
+_GAP = Styled([()])
+
+_BOTH, _FILES, _CONVERSATION = "b", "f", "c"
+
+
+def undo_commands(
+    agent: LocalSession, console: Console, review: Callable[[], None] | None
+) -> list[Command]:
+    def undo_one(number: str) -> None:
+        console.start(undo(agent, console, [_numbered(console, number)]))
+
+    return [
+        Command("undo", "take back the last change to files, or call N's", undo_one),
+        Command(
+            "redo", "put back what was last undone", lambda _: console.start(redo(agent, console))
+        ),
+        Command(
+            "diff",
+            "review all that has changed",
+            lambda _: review() if review else console.start(_diff(agent, console)),
+        ),
+    ]
+
+
+def beneath(entry: Entry, transcript: Transcript) -> list[Item]:
+    """What an entry stands for: a stack its members, and a prompt all up to the next."""
+    if isinstance(entry, Stack):
+        return entry.members
+    if isinstance(entry, Prompt) and entry.parent is None:
+        later = (prompt.index for prompt in transcript.prompts if prompt.index > entry.index)
+        return transcript.items[entry.index : next(later, None)]
+    return [entry]
+
+
+def changers(items: Iterable[Item]) -> list[Row]:
+    return [row for row in with_nested(items) if isinstance(row, Row) and row.call.facts.changes]
+
+
+def caveats_of(items: Iterable[Item]) -> list[str]:
+    """Return what the calls among these items did that no undo takes back."""
+    calls = [row.call for row in with_nested(items) if isinstance(row, Row)]
+    parts = [part for c in calls if not c.is_undone for part in c.facts.uncovered.split("; ")]
+    if remote := sum(call.name.startswith("mcp__") and bool(call.permit) for call in calls):
+        parts.append(f"whatever {plural(remote, 'call')} to an MCP server did")
+    return list(dict.fromkeys(filter(None, parts)))
+
+
+async def undo(agent: LocalSession, console: Console, items: Iterable[Item]) -> bool:
+    """Offer to undo the calls among these items, and say whether the user agreed.
+
+    Raises `CommandError`.
+    """
+    items = list(items)
+    rows, caveats = changers(items), caveats_of(items)
+    if not rows:
+        calls = [row.call for row in with_nested(items) if isinstance(row, Row)]
+        if any(call.status.is_open or call.facts.awaits_snapshot for call in calls):
+            raise CommandError("It has not finished yet")
+        raise CommandError(
+            f"Undo cannot restore: {caveats[0]}"
+            if caveats
+            else "Nothing to undo: no change to files was seen here"
+        )
+    ids = [row.call.id for row in rows if not row.call.is_undone]
+    if not ids:
+        raise CommandError("It is undone already. Ctrl-R or /redo puts it back")
+    with _explaining(console):
+        plan = evolve(await agent.undoing.plan_undo(ids), caveats=tuple(caveats))
+        key = await _ask(console, plan)
+        if key in (_ALL, _PICK):
+            paths = [change.path for change in plan.uncertain]
+            included = paths if key == _ALL else await _pick(console, plan.uncertain)
+            if included is None:
+                return False
+            plan = await agent.undoing.plan_undo(ids, included)
+        elif key != ALLOW:
+            return False
+        await _apply(agent, console, plan)
+        return True
+    return False
+
+
+async def redo(agent: LocalSession, console: Console, items: Iterable[Item] = ()) -> None:
+    """Of these items if any is undone, else of the last undo or revert."""
+    undone = [row.call.id for row in changers(items) if row.call.is_undone]
+    if not agent.undoing.can_redo:
+        raise CommandError("Nothing has been undone")
+    ids = undone or agent.undoing.last_undone
+    await carry_out(agent, console, agent.undoing.plan_redo(ids))
+
+
+async def carry_out(agent: LocalSession, console: Console, planning: Awaitable[Plan]) -> bool:
+    """Show what a plan would do to the files, and apply it after a yes."""
+    with _explaining(console):
+        plan = await planning
+        if await _ask(console, plan) == ALLOW:
+            await _apply(agent, console, plan)
+            return True
+    return False
+
+
+async def _ask(console: Console, plan: Plan) -> str | None:
+    """Show the files, then what cannot be taken back, and then the diffs."""
+    verb, counts = plan.direction.value, {"call": plan.call_ids, "file": plan.changes}
+    several = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each[1:])
+    what = f"partial {verb}" if plan.caveats else verb
+    title = (f"{what}: {several}" if several else what).title()
+    sections: list[list[Block]] = []
+    choices = {ALLOW: verb, REFUSE: "cancel"}
+    if plan.uncertain:
+        heading = Text("Changed meanwhile, perhaps by you. y leaves these alone:", "class:warning")
+        sections.append([heading, change_list(plan.uncertain)])
+        choices[ALLOW] = f"{verb} the rest" if plan.changes else "leave them"
+        choices |= {_ALL: "all, these too", _PICK: "pick"}
+    if plan.changes[1:] or (plan.changes and (plan.uncertain or plan.caveats)):
+        heading = Text(f"To {verb}:", "class:strong")
+        sections.append([*[heading] * bool(plan.uncertain), change_list(plan.changes)])
+    if plan.caveats:
+        lines = (f"undo cannot restore: {caveat}" for caveat in plan.caveats)
+        sections.append([Text("\n".join(lines), "class:warning")])
+    if diffs := change_blocks(plan.changes, named=True):
+        sections.append(diffs)
+    blocks = [block for section in sections for block in (_GAP, *section)][1:]
+    return await console.ask(title, blocks or [Text("The files are that way already.")], choices)
+
+
+async def _pick(console: Console, changes: Sequence[FileChange]) -> list[str] | None:
+    """Ask about each file in turn, and return those to undo. None if the user gives up."""
+    chosen = []
+    for number, change in enumerate(changes, 1):
+        title, blocks = f"File {number} of {len(changes)}", change_blocks([change], named=True)
+        key = await console.ask(
+            title, blocks, {ALLOW: "undo this change", _LEAVE: "leave it", REFUSE: "cancel"}
+        )
+        if key not in (ALLOW, _LEAVE):
+            return None
+        chosen += [change.path] * (key == ALLOW)
+    return chosen
+
+
+async def _apply(agent: LocalSession, console: Console, plan: Plan) -> None:
+    left = f"{plural(len(plan.uncertain), 'file')} left alone" * bool(plan.uncertain)
+    if not (plan.changes or plan.call_ids) and plan.uncertain:
+        console.say(f"Nothing was undone: {left}")
+        return
+    if console.transcript.is_a_call_running:
+        console.say("Waiting for the running call to finish")
+    await agent.undoing.apply(plan)
+    done = f"{_DONE[plan.direction]}: {plural(len(plan.changes), 'file')}"
+    console.say(", ".join(filter(None, [done, left])))
+
+
+@contextmanager
+def _explaining(console: Console) -> Iterator[None]:
+    try:
+        yield
+    except CannotUndo as error:
+        _explain(console, error)
+
+
+def _explain(console: Console, error: CannotUndo) -> None:
+    blocks: list[Block] = [Text(str(error))]
+    if row := console.transcript.rows.get(error.call_id or ""):
+        heading = heading_of(console.registry.view(row.call))[:300]
+        number = console.numbered.index(row) + 1
+        blocks.append(Text(f"In the way is call {number}: {heading}", "class:strong"))
+    elif console.transcript.is_a_call_running:  # what it has written is not known until it ends
+        blocks.append(Text("That may be the running call's work. Try again after it."))
+    is_partial = isinstance(error, CutShort)
+    console.tell("Some Files Have Changed" if is_partial else "Nothing Was Changed", blocks)
+
+
+def _numbered(console: Console, number: str) -> Item:
+    if not number:
+        standing = [row for row in changers(console.transcript.changers) if not row.call.is_undone]
+        if not standing:
+            raise CommandError("No change to files is left to undo.")
+        return standing[-1]
+    rows = {str(each): row for each, row in enumerate(console.numbered, 1)}
+    if number not in rows:
+        raise CommandError(
+            f"There is no call {number}. Without a number, /undo takes the last change."
+        )
+    return rows[number]
+
+
+async def _diff(agent: LocalSession, console: Console) -> None:
+    try:
+        changes = [net.change for net in await agent.undoing.net_changes()]
+    except CannotUndo as error:
+        raise CommandError(str(error)) from error
+    if not changes:
+        raise CommandError("No file has been changed.")
+    console.show("Changes", change_blocks(changes, named=True))
+
+
+def rewind_command(agent: LocalSession, console: Console) -> Command:
+    def run(steps: str) -> None:
+        prompts = console.transcript.prompts
+        back = {str(number): prompt for number, prompt in enumerate(reversed(prompts), 1)}
+        if (prompt := back.get(steps or "1")) is None:
+            raise CommandError(
+                f"Type /rewind and how many prompts to go back, {len(prompts)} at most."
+                if prompts
+                else "There is no prompt to go back to."
+            )
+        console.start(rewind(agent, console, prompt))
+
+    return Command("rewind", "go back to the last prompt, or N prompts back", run)
+
+
+async def rewind(agent: LocalSession, console: Console, prompt: Item) -> None:
+    """The conversation goes on in a fork, so that what is left behind can still be resumed."""
+    check_idle(agent)
+    since = console.transcript.items[prompt.index :]
+    standing = [row for row in changers(since) if not row.call.is_undone]
+    can_fork = agent.log is not None and agent.log.is_stored and agent.can_switch
+    offered = {
+        _BOTH: "both" * (can_fork and bool(standing)),
+        _FILES: "files" * bool(standing),
+        _CONVERSATION: "conversation" * can_fork,
+    }
+    choices = {key: words for key, words in offered.items() if words}
+    if not choices:
+        raise CommandError("No file has changed since, and this conversation is not stored.")
+    files = {change.path for row in standing for change in row.call.facts.changes}
+    about = [
+        f"files: undo {plural(len(standing), 'call')}, in {plural(len(files), 'file')}"
+    ] * bool(standing)
+    about += ["conversation: go on from before it; this one stays resumable"] * can_fork
+    blocks = [
+        Text(prompt.text[:300].strip() + "\n\n", "class:user"),
+        Text("\n".join(about), "class:muted"),
+    ]
+    warnings = [f"undo cannot restore: {caveat}" for caveat in caveats_of(since)]
+    choices[REFUSE] = "cancel"
+    key = await console.ask("Rewind to This Prompt", blocks, choices, warnings)
+    if key in (_BOTH, _FILES) and not await undo(agent, console, since):
+        return
+    if key in (_BOTH, _CONVERSATION) and agent.log:
+        seq = int(prompt.key)
+        carried = await agent.undoing.left_behind(seq, {row.call.id for row in changers(since)})
+        sequel = Sequel(resumes=agent.log.id, before_seq=seq, carried=carried, draft=prompt.text)
+        switch(agent, console, sequel)
+    elif key == _FILES:
+        console.offer(prompt.text)

@@ -1,1 +1,0 @@
-"""What is beneath the transcript in every layout: the rule, the prompt and the status line."""

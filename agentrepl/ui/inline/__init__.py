@@ -1,1 +1,0 @@
-"""`--inline`: what is final is printed for good, above a live area."""

@@ -1,1 +1,0 @@
-"""From finished lines to the terminal's bytes, and when a frame is painted."""

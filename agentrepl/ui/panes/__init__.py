@@ -1,1 +1,0 @@
-"""The full-screen pane and the side pane, and what they show."""

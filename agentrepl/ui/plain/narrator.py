@@ -1,0 +1,253 @@
+"""From events to lines. Each thing is said once, when it is whole."""
+
+import asyncio
+import math
+import os
+import select
+from bisect import insort
+from collections.abc import Callable, Sequence
+
+from attrs import define, field
+
+from agentrepl.core import events
+from agentrepl.core.events import Event, Level, Outcome
+from agentrepl.core.humanize import duration, plural
+from agentrepl.core.json_data import Json
+from agentrepl.ui.plain.prose import ProseReader
+from agentrepl.ui.plain.rows import Rows, indented, labelled
+from agentrepl.view.rows.appearance import Appearance
+from agentrepl.view.text.clean import clean
+from agentrepl.view.transcript.backlog import start_of_end
+from agentrepl.view.transcript.items import Item, Prose, Row, Thought
+from agentrepl.view.transcript.server_blocks import answered_id
+
+_SLOW_SECONDS = 0.5  # a quicker call gets one line, at its end
+_THOUGHT_LINES = {"compact": 0, "normal": 3, "verbose": None}
+_LEVELS = {Level.INFO: "notice", Level.WARNING: "warning", Level.ERROR: "error"}
+
+_CHUNK_BYTES = 512  # a pipe that has any room takes this much without blocking
+
+
+@define
+class _Telling:
+    """How far the words of one block have been said."""
+
+    reader: ProseReader = field(factory=ProseReader)
+    offset: int = 0
+    said: int = 0
+    hidden: int = 0
+
+
+class Narrator:
+    def __init__(self, appearance: Appearance, say: Callable[..., None]) -> None:
+        self.transcript = appearance.new_transcript()
+        self.rows = Rows(self.transcript, appearance)
+        self.echoed: str | None = None  # a prompt that the terminal has just shown
+        self._write = say
+        self._thought_lines = _THOUGHT_LINES[appearance.settings.ui.verbosity]
+        self._response_start = 0
+        self._tellings: dict[Item, _Telling] = {}
+        self._speaker: Item | None = None  # whose line was the last
+        self._unannounced: dict[Row, asyncio.TimerHandle] = {}
+        self._finished: list[Row] = []  # and not yet said
+        self._confirmed: set[str] = set()
+        self._served: set[Row] = set()  # calls that ran at the API, and have been said
+
+    def say(self, *lines: str) -> None:
+        if lines:
+            self._speaker = None
+            self._write(*lines)
+
+    def recall(self, past: Sequence[Event]) -> None:
+        """All of it is kept, but of a long one only the end is said."""
+        if cut := start_of_end(past):
+            for event in past[:cut]:
+                self.transcript.apply(event)
+            for row in self.transcript.rows.values():
+                self.rows.number(row)
+            self._end_response()
+            self.say("notice: This is only the end. The model and the commands have all of it.")
+        for event in past[cut:]:
+            self.hear(event)
+
+    def hear(self, event: Event) -> None:
+        ending = isinstance(event, events.TurnEnded)
+        were_open = list(self.transcript.open_rows.values()) if ending else []
+        self.transcript.apply(event)
+        for row in were_open:
+            if row.is_settled:
+                self._finish(row)
+        self._follow_calls(event)
+        if event.parent_id is None:
+            self._follow_conversation(event)
+        match event:
+            case events.Noticed():
+                self.say(*labelled(self._whose(event) + _LEVELS[event.level], event.text))
+                self.say(*indented(clean(event.detail).splitlines()))
+            case events.Compacted():
+                self.say(f"{self._whose(event)}notice: Compacted. The model now sees this summary:")
+                self.say(*indented(ProseReader().read(clean(event.summary))))
+            case events.RetryScheduled():
+                attempt = f"attempt {event.attempt} of {event.max_attempts}"
+                when = f"retrying in {duration(event.delay_seconds)}, {attempt}"
+                self.say(f"{self._whose(event)}{when}: {event.reason}")
+
+    def _whose(self, event: Event) -> str:
+        parent = self.transcript.rows.get(event.parent_id or "")
+        return f"subagent of call {self.rows.number(parent)}, " if parent else ""
+
+    def _follow_conversation(self, event: Event) -> None:
+        match event:
+            case events.TextDelta() | events.ThinkingDelta() | events.CallDelta():
+                self._tell_response(event.response_id)
+            case events.ResponseFinished():
+                self._tell_response(event.response_id)
+                self._end_response()
+            case events.ResponseDiscarded():
+                if any(telling.said for telling in self._tellings.values()):
+                    self.say("notice: That response broke off and is discarded. Disregard it.")
+                self._end_response()
+            case events.PromptSent():
+                if event.text != self.echoed:
+                    self.say(*labelled("you", event.text))
+                self.echoed = None
+                for each in event.attachments:
+                    self.say(*labelled("attached", each.label))
+            case events.TurnEnded():
+                if event.error:
+                    self.say(*labelled("error", event.error))
+                elif event.outcome is Outcome.INTERRUPTED:
+                    self.say("Interrupted.")
+                for prompt in event.unsent:
+                    self.say(*labelled("not sent", prompt))
+
+    def _tell_response(self, response_id: str) -> None:
+        items = self.transcript.items[self._response_start :]
+        items = [item for item in items if item.response_id == response_id]
+        for item in items:
+            if isinstance(item, Prose):
+                self._tell(item, is_whole=item.is_settled or item is not items[-1])
+
+    def _end_response(self) -> None:
+        self._response_start, self._tellings = len(self.transcript.items), {}
+
+    def _tell(self, item: Prose, *, is_whole: bool) -> None:
+        telling = self._tellings.setdefault(item, _Telling())
+        text = item.text.lstrip()  # blanks that stream first are in the finished text alone
+        end = len(text) if is_whole else text.rfind("\n") + 1
+        lines = telling.reader.read(text[telling.offset : end])
+        telling.offset = max(telling.offset, end)
+        is_thought = isinstance(item, Thought)
+        if is_thought and self._thought_lines is not None:
+            room = self._thought_lines - telling.said
+            lines, telling.hidden = lines[:room], telling.hidden + len(lines[room:])
+            if is_whole and telling.hidden and self._thought_lines:
+                lines.append(f"{plural(telling.hidden, 'more line')}: /thinking")
+                telling.hidden = 0
+        if lines:
+            said = indented(lines)
+            if self._speaker is not item:
+                said[0] = f"{'thinking' if is_thought else 'assistant'}: {lines[0]}"
+            self.say(*said)
+            telling.said, self._speaker = telling.said + len(lines), item
+
+    def _follow_calls(self, event: Event) -> None:
+        rows = self.transcript.rows
+        match event:
+            case events.ResponseFinished():
+                for block in event.blocks:  # a log has no `ServerBlockArrived`
+                    self._follow_server(block)
+                for call in event.calls:
+                    self.rows.number(rows[call.id])
+            case events.CallConfirming() if row := rows.get(event.call_id):
+                self._confirmed.add(event.call_id)
+                self._announce(row.parent)
+                self._stop_timer(row)
+                self._say_finished()
+            case events.CallStarted() if row := self.transcript.open_rows.get(event.call_id):
+                self._announce(row.parent)
+                self._stop_timer(row)
+                loop = asyncio.get_running_loop()
+                self._unannounced[row] = loop.call_later(_SLOW_SECONDS, self._announce, row)
+            case events.CallFinished() | events.CallAmended():
+                self._finish(rows[event.call_id])
+            case events.ServerBlockArrived():
+                self._follow_server(event.block)
+
+    def _follow_server(self, block: Json) -> None:
+        row = self.transcript.rows.get(answered_id(block))
+        if row and row not in self._served:
+            self._served.add(row)
+            self._finish(row)
+
+    def _announce(self, row: Row | None) -> None:
+        if row and self._stop_timer(row):
+            self.say(self.rows.headline(row))
+            self._say_finished()
+
+    def _stop_timer(self, row: Row) -> bool:
+        timer = self._unannounced.pop(row, None)
+        if timer:
+            timer.cancel()
+        return timer is not None
+
+    def _finish(self, row: Row) -> None:
+        self._announce(row.parent)
+        self._stop_timer(row)
+        insort(self._finished, row, key=self.rows.number)
+        self._say_finished()
+
+    def _say_finished(self) -> None:
+        """Calls that run together are heard in order: none before an earlier, silent one."""
+        silent = min(map(self.rows.number, self._unannounced), default=math.inf)
+        while self._finished and self.rows.number(self._finished[0]) < silent:
+            row = self._finished.pop(0)
+            self.say(*self.rows.folded(row, was_confirmed=row.call.id in self._confirmed))
+
+
+class Writer:
+    """After an error it calls `broke` once, and drops whatever follows."""
+
+    def __init__(self, descriptor: int, encoding: str, broke: Callable[[OSError], None]) -> None:
+        self.is_mid_line = False
+        self._descriptor = descriptor
+        self._encoding = encoding
+        self._broke = broke
+        self._is_broken = False
+        self._unwritten = bytearray()
+        self._drained = asyncio.Event()
+        self._drained.set()
+
+    def say(self, *lines: str) -> None:
+        """Whole lines, cleaned. A line that the user is typing is ended first."""
+        if lines:
+            text = "".join(clean(line).replace("\n", " ") + "\n" for line in lines)
+            self.write("\n" * self.is_mid_line + text)
+
+    def write(self, text: str) -> None:
+        if text and not self._is_broken:
+            self.is_mid_line = not text.endswith("\n")
+            self._unwritten += text.encode(self._encoding, "backslashreplace")
+            self._pump()
+
+    async def drain(self) -> None:
+        while self._unwritten:
+            await self._drained.wait()
+
+    def _pump(self) -> None:
+        try:
+            while self._unwritten and select.select([], [self._descriptor], [], 0)[1]:
+                del self._unwritten[: os.write(self._descriptor, self._unwritten[:_CHUNK_BYTES])]
+        except BlockingIOError:
+            pass  # another program made the descriptor non-blocking
+        except OSError as error:
+            self._is_broken = True
+            self._unwritten.clear()
+            self._broke(error)
+        loop = asyncio.get_running_loop()
+        if self._unwritten and self._drained.is_set():
+            self._drained.clear()
+            loop.add_writer(self._descriptor, self._pump)
+        elif not self._unwritten and not self._drained.is_set():
+            self._drained.set()
+            loop.remove_writer(self._descriptor)

@@ -1,0 +1,277 @@
+"""Where each line of input goes, and how the conversation ends."""
+
+import asyncio
+import errno
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
+
+from agentrepl.agent.prompts import command_in
+from agentrepl.agent.session import LocalSession
+from agentrepl.core.approval import Approver
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import Emit, Event, Outcome, TurnEnded
+from agentrepl.core.runtime.errors import UsageError, tell
+from agentrepl.core.runtime.event_loop import handling, stopping_at_crash
+from agentrepl.core.runtime.streams import is_terminal
+from agentrepl.tools.shell.process import kill_stopping
+from agentrepl.ui.commands.builtin import agent_commands, offer_recipes
+from agentrepl.ui.commands.table import Command, CommandError, Commands
+from agentrepl.ui.plain.console import Asker, PlainConsole
+from agentrepl.ui.plain.input import Keyboard, PipedLines, Typed
+from agentrepl.ui.plain.narrator import Narrator, Writer
+from agentrepl.ui.plain.prose import ProseReader
+from agentrepl.ui.plain.rows import labelled
+from agentrepl.view.rows.appearance import Appearance
+from agentrepl.view.transcript.items import Thought
+
+_KEYS = (
+    "Enter sends a prompt. While the agent works, it is queued.",
+    "A question is answered by a line of its own: y allows, n refuses.",
+    "Ctrl-C interrupts. When idle, twice quits. Ctrl-D quits.",
+)
+
+_LAST_WORDS_SECONDS = 1.0  # after a signal, how long a stalled reader is waited for
+
+
+def plain_commands(
+    narrator: Narrator, retry: Callable[[], None], quit_now: Callable[[], None]
+) -> Commands:
+    commands = Commands()
+    commands.table += [
+        Command("show", "with a number, say all of that call", lambda n: _show(narrator, n)),
+        Command("thinking", "say all of the latest thinking", lambda _: _thinking(narrator)),
+        Command("retry", "send again what was not sent", lambda _: retry()),
+        Command("help", "list the commands and keys", lambda _: _help(narrator, commands)),
+        Command("quit", "leave", lambda _: quit_now()),
+    ]
+    return commands
+
+
+def _show(narrator: Narrator, number: str) -> None:
+    """Without a number, the latest call."""
+    rows = narrator.rows.numbered
+    if not rows:
+        raise CommandError("There is no call to show yet.")
+    by_number = {str(each): row for each, row in enumerate(rows, 1)}
+    row = by_number.get(number.lstrip("0")) if number else rows[-1]
+    if row is None:
+        known = "/show 1" if len(rows) == 1 else f"/show and a number from 1 to {len(rows)}"
+        raise CommandError(f"There is no call {number}. Type {known}.")
+    narrator.say(*narrator.rows.in_full(row))
+
+
+def _thinking(narrator: Narrator) -> None:
+    for item in reversed(narrator.transcript.items):
+        if isinstance(item, Thought):
+            narrator.say(*labelled("thinking", "\n".join(ProseReader().read(item.text))))
+            return
+    raise CommandError("There is no thinking to show yet.")
+
+
+def _help(narrator: Narrator, commands: Commands) -> None:
+    narrator.say(*(f"/{command.name}: {command.does}" for command in commands.table), *_KEYS)
+
+
+async def converse(
+    make_agent: Callable[[Approver, Emit], LocalSession],
+    appearance: Appearance,
+    prompt: str = "",
+    opening: Sequence[Event] = (),
+) -> int:
+    """Run until the user quits or the input ends, and return the exit code."""
+    if sys.stdout is None:
+        raise UsageError("Stdout is closed. Give it a terminal, a pipe or a file.")
+    return await _Dialogue(make_agent, appearance).run(prompt, opening)
+
+
+class _Dialogue:
+    def __init__(
+        self, make_agent: Callable[[Approver, Emit], LocalSession], appearance: Appearance
+    ):
+        self._writer = Writer(sys.stdout.fileno(), sys.stdout.encoding, self._output_broke)
+        self._narrator = Narrator(appearance, self._writer.say)
+        self._asker = Asker(self._narrator, self._before_asking)
+        self._commands = plain_commands(self._narrator, self._retry, self._quit)
+        self._agent = make_agent(self._asker, self._hear)
+        self._wants_line = asyncio.Event()
+        self._console = PlainConsole(
+            self._narrator, self._asker, appearance.registry, self._wants_line.set, self._quit
+        )
+        self._commands.table += agent_commands(self._agent, self._console)
+        offer_recipes(self._agent.library, self._commands, self._agent.submit)
+        self._keyboard: Keyboard | None = None
+        if is_terminal(sys.stdin):
+            echo, terminal = self._writer, sys.stdin.fileno()
+            if not sys.stdout.isatty():
+                echo = Writer(terminal, sys.stdin.encoding, lambda _: None)
+            self._keyboard = Keyboard(terminal, sys.stdin.encoding, echo, self._take_typed)
+        self._unsent: tuple[str, ...] = ()
+        self._has_failed = False
+        self._quits_on_interrupt = False
+        self._exit_code: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._is_signalled = False
+
+    async def run(self, prompt: str, opening: Sequence[Event]) -> int:
+        signals: dict[int, Callable[[], None]] = {
+            signal.SIGINT: self._control_c,
+            signal.SIGTERM: partial(self._stop, signal.SIGTERM),
+            signal.SIGHUP: partial(self._stop, signal.SIGHUP),
+        }
+        listening = self._keyboard.listening() if self._keyboard else nullcontext()
+        with stopping_at_crash(self._quit), handling(signals), listening:
+            async with self._agent:
+                self._narrator.say("agentrepl. /help lists the commands.")
+                self._narrator.recall(opening)
+                await self._agent.library.load()
+                self._agent.submit(prompt)
+                self._say_if_ready()
+                await self._serve()
+            await self._drain()
+        return self._exit_code.result()
+
+    async def _serve(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(self._agent.warm_up())]
+            if self._keyboard is None:
+                tasks.append(group.create_task(self._follow_pipe()))
+            await asyncio.wait([self._exit_code])
+            for task in tasks:
+                task.cancel()
+            await self._console.aclose()
+
+    async def _drain(self) -> None:
+        draining = asyncio.create_task(self._writer.drain())
+        while not draining.done():
+            is_last = self._is_signalled
+            await asyncio.wait([draining], timeout=_LAST_WORDS_SECONDS)
+            if is_last:
+                draining.cancel()
+
+    def _quit(self, code: int = 0) -> None:
+        if not self._exit_code.done():
+            self._exit_code.set_result(code)
+
+    def _hear(self, event: Event) -> None:
+        self._narrator.hear(event)
+        if isinstance(event, TurnEnded) and event.parent_id is None:
+            self._has_failed |= event.outcome is Outcome.FAILED
+            self._unsent = event.unsent or self._unsent
+            if event.unsent and not self._exit_code.done():
+                self._narrator.say(f"/retry sends {'them' if event.unsent[1:] else 'it'} again.")
+            # A prompt that was queued too late for this turn is about to start the next.
+            asyncio.get_running_loop().call_soon(self._say_if_ready)
+
+    def _say_if_ready(self) -> None:
+        if not self._agent.busy and not self._exit_code.done():
+            if self._agent.mode is Mode.PLAN:
+                self._narrator.say("Plan mode. /accept accepts a plan.")
+            self._narrator.say("Ready.")
+            self._wants_line.set()
+
+    async def _before_asking(self) -> None:
+        await self._writer.drain()
+        if self._keyboard:
+            self._keyboard.expect_reply()
+        self._wants_line.set()
+
+    def _take_typed(self, typed: Typed | None) -> None:
+        self._quits_on_interrupt = False
+        if self._exit_code.done():
+            return
+        if typed is None:
+            self._asker.refuse("the input ended")
+            self._quit(0 if sys.stdin.isatty() else 128 + signal.SIGHUP)
+        elif not (typed.is_reply and self._asker.answer(typed.text, typed.is_pasted)):
+            if typed.text.strip() and not self._run_command(typed.text):
+                self._submit_typed(typed.text)
+            self._asker.remind()
+
+    def _submit_typed(self, text: str) -> None:
+        if self._agent.busy:
+            self._narrator.say("Queued as a prompt.")
+        elif sys.stdout.isatty():
+            self._narrator.echoed = text
+        self._agent.submit(text)
+
+    async def _follow_pipe(self) -> None:
+        lines = PipedLines(sys.stdin.fileno() if sys.stdin else None)
+        while True:
+            await self._until(self._is_ready_for_a_line)
+            try:
+                line = await lines.next()
+            except UsageError as error:
+                self._narrator.say(*labelled("error", str(error)))
+                return self._quit(2)
+            if line is not None and (self._asker.answer(line) or self._run_command(line)):
+                continue
+            # A y further on was meant for a later prompt's question, so it is not looked for.
+            why = "the input ended" if line is None else "the next line is not an answer"
+            while self._agent.busy or self._console.is_busy:
+                self._asker.refuse(why)
+                await self._until(self._is_ready_for_a_line)
+            if line is None:
+                return self._quit(int(self._has_failed))
+            self._agent.submit(line)
+
+    def _is_ready_for_a_line(self) -> bool:
+        return self._asker.is_waiting or not (self._agent.busy or self._console.is_busy)
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while self._exit_code.done() or not condition():
+            self._wants_line.clear()
+            await self._wants_line.wait()
+
+    def _run_command(self, text: str) -> bool:
+        """Whether it was one."""
+        if "\n" not in text.strip() and (command := command_in(text)):
+            if self._agent.busy:
+                self._narrator.say("Queued. It runs at the next step.")
+            self._agent.run_command(command)
+            return True
+        if "\n" in text.strip() or not self._commands.is_command(text):
+            return False
+        try:
+            self._commands.run(text[1:])
+        except CommandError as error:
+            self._narrator.say(*labelled("error", str(error)))
+        return True
+
+    def _retry(self) -> None:
+        prompts, self._unsent = self._unsent, ()
+        if not prompts:
+            raise CommandError("Nothing is waiting to be sent again.")
+        if self._agent.busy:
+            self._narrator.say("Queued as a prompt.")
+        self._agent.submit("\n\n".join(prompts))
+
+    def _control_c(self) -> None:
+        if self._exit_code.done() or self._agent.prompts.is_interrupted or not self._agent.busy:
+            kill_stopping()
+        if self._keyboard is None or self._exit_code.done():
+            self._stop(signal.SIGINT)  # or the rest of a script would run
+        elif self._agent.busy:
+            self._agent.interrupt()
+        elif self._keyboard.drop_draft():
+            self._quits_on_interrupt = False
+            self._narrator.say("Line discarded.")
+        elif self._quits_on_interrupt:
+            self._quit()
+        else:
+            self._quits_on_interrupt = True
+            self._narrator.say("Press Ctrl-C again to quit.")
+
+    def _stop(self, number: int) -> None:
+        self._is_signalled = True
+        self._quit(128 + number)
+
+    def _output_broke(self, error: OSError) -> None:
+        if error.errno == errno.EPIPE:
+            self._quit()  # the reader has all that it wanted
+        elif error.errno == errno.EIO:
+            self._quit(128 + signal.SIGHUP)
+        else:
+            tell(f"Could not write the output: {error.strerror}.")
+            self._quit(1)

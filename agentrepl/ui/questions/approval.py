@@ -1,0 +1,204 @@
+"""The questions from a request to its answer: the call, then whatever the user's choice needs."""
+
+import os
+
+from attrs import evolve
+
+from agentrepl.core.approval import Answer, Request
+from agentrepl.core.calls import ChangeKind, FileChange
+from agentrepl.core.decision import Finding, Risk, Verdict
+from agentrepl.core.rules import BadRule, parse_rule
+from agentrepl.ui.questions.question import (
+    ALLOW,
+    REFUSE,
+    Field,
+    Interview,
+    Note,
+    Question,
+    Tone,
+    with_entry,
+)
+from agentrepl.view.formatters.parts import clipped
+from agentrepl.view.formatters.registry import Registry
+from agentrepl.view.rows.sources import as_json
+from agentrepl.view.text.blocks import Block, Code, Diff, Styled
+from agentrepl.view.text.clean import reveal
+from agentrepl.view.text.fragments import plain
+from agentrepl.view.text.glyphs import Glyphs
+
+REASON, EDIT, HUNKS, ALWAYS, SAVE = "r", "e", "h", "a", "A"
+_BUILT_IN = Registry()
+_TASK_CHARACTERS = 28
+
+
+def about_call(request: Request, glyphs: Glyphs) -> Question:
+    call, command = request.call, request.effects.runs
+    view = _BUILT_IN.view(call)
+    blocks: list[Block] = [] if command is None else [Code(command, "bash")]
+    if call.name == "web_fetch" and call.arguments == {"url": view.subject}:
+        blocks.append(Code(view.subject, "text"))  # as JSON it would crowd out the warning
+    for change in request.changes:
+        blocks += headed_diff(change, glyphs)
+    subject = command or ", ".join(change.path for change in request.changes) or view.subject
+    title = "Run Outside the Sandbox" if request.sandbox_stop else plain(view.title)
+    if request.task:
+        title += f" {glyphs.dot} task: {reveal(clipped(request.task, _TASK_CHARACTERS))}"
+    return Question(
+        title,
+        subject,
+        blocks or [Code(as_json(call.arguments), "json")],
+        _choices(request),
+        notes=_notes(request),
+        risk=request.decision.risk,
+    )
+
+
+def headed_diff(change: FileChange, glyphs: Glyphs) -> list[Block]:
+    heading = [("class:strong", change.path), ("", "  ")]
+    if change.kind is not ChangeKind.MODIFIED:
+        word = "new file" if change.kind is ChangeKind.CREATED else "deleted"
+        heading.append(("class:muted", f"{word} {glyphs.dot} "))
+    added, removed = f"+{change.added} ", f"{glyphs.minus}{change.removed}"
+    return [Styled([[*heading, ("class:added", added), ("class:removed", removed)]]), Diff(change)]
+
+
+def _choices(request: Request) -> dict[str, str]:
+    """A narrow dialog keeps the first word of each."""
+    is_twice = request.decision.verdict is Verdict.ASK_TWICE
+    choices = {ALLOW: "allow (asks again)" if is_twice else "allow", REFUSE: "refuse"}
+    choices[REASON] = "reason to refuse"
+    if request.editable is not None:
+        choices[EDIT] = "edit"
+    if len(request.changes) == 1 and len(request.changes[0].hunks) > 1:
+        choices[HUNKS] = "hunks"
+    if request.decision.proposals:
+        choices[ALWAYS] = f"always: {', '.join(request.decision.proposals)}"
+        choices[SAVE] = "save for the project"
+    return choices
+
+
+def _notes(request: Request) -> list[Note]:
+    effects, decision = request.effects, request.decision
+    notes = [_verdict(finding, request) for finding in decision.findings]
+    notes = notes or [Note(decision.reason, Tone.WARNING)]
+    shown_by_the_diff = {f"writes {change.path}" for change in request.changes}
+    notes = [note for note in notes if note.text not in shown_by_the_diff]
+    if request.sandbox_stop:
+        notes.insert(0, Note(f"the sandbox stopped it: {request.sandbox_stop}", Tone.WARNING))
+    for check in request.checks:
+        # "deletes build/: 214 files" takes the place of "deletes build/".
+        said = next((note for note in notes if check.text.startswith(f"{note.text}:")), None)
+        if said:
+            notes[notes.index(said)] = evolve(said, text=check.text)
+        elif not _is_said(check.text, notes):
+            notes.append(Note(check.text, Tone.WARNING if check.is_warning else Tone.FINE))
+    if effects.runs is not None:
+        limit = effects.time_limit_seconds
+        limits = [
+            f"runs in {request.folder or 'the workspace'}",
+            "keeps running in the background" if effects.is_background else "",
+            "no time limit" if limit is None else f"{limit:g}s limit",
+            "sandboxed" if decision.is_sandboxed else "not sandboxed",
+        ]
+        notes.append(Note(", ".join(filter(None, limits))))
+    return list(dict.fromkeys(notes))
+
+
+def _is_said(check: str, notes: list[Note]) -> bool:
+    verb, _, path = check.partition(" outside the workspace: ")
+    return any(note.text.startswith(f"{verb} {path} (outside the workspace)") for note in notes)
+
+
+def _verdict(finding: Finding, request: Request) -> Note:
+    tone = Tone.DANGER if finding.risk >= Risk.HIGH else Tone.WARNING
+    if finding.verdict.runs_unasked:
+        tone = Tone.FINE
+    is_a_part = request.effects.runs is not None and len(request.decision.findings) > 1
+    return Note(finding.note, tone, finding.subject if is_a_part else "")
+
+
+def interview(request: Request, glyphs: Glyphs) -> Interview[Answer]:
+    question = about_call(request, glyphs)
+    while True:
+        key = yield question
+        answer: Answer | None = Answer(False)
+        if key == ALLOW:
+            answer = Answer(True)
+        elif key == REASON:
+            answer = yield from _reason(question)
+        elif key == EDIT:
+            answer = yield from _edit(question, request)
+        elif key == HUNKS:
+            answer = yield from _hunks(question, request, glyphs)
+        elif key in (ALWAYS, SAVE):
+            answer = yield from _rules(question, request, saves=key == SAVE)
+        is_twice = request.decision.verdict is Verdict.ASK_TWICE
+        if answer and answer.allowed and is_twice and not (yield from _typed_yes(question)):
+            answer = None
+        if answer:
+            return answer
+
+
+def _typed_yes(question: Question) -> Interview[bool]:
+    entry = Field("Type yes to allow it", accepts="allow")
+    while (text := (yield with_entry(question, entry))) is not None:
+        if text.strip().lower() == "yes":
+            return True
+        if text.strip().lower() in ("n", "no"):
+            break
+        entry = evolve(entry, problem="It takes the whole word: yes")
+    return False
+
+
+def _reason(question: Question) -> Interview[Answer | None]:
+    text = yield with_entry(
+        question, Field("Tell the model why, or what to do instead", "", "refuse")
+    )
+    return None if text is None else Answer(False, reason=text.strip())
+
+
+def _edit(question: Question, request: Request) -> Interview[Answer | None]:
+    name = "" if request.effects.runs is not None else os.path.basename(request.changes[0].path)
+    entry = Field("Edit the command", request.editable or "", "judge it again", file_name=name)
+    text = yield with_entry(question, entry)
+    is_changed = text is not None and text != request.editable and (name or text.strip())
+    return Answer(False, edited=text) if is_changed else None
+
+
+def _hunks(question: Question, request: Request, glyphs: Glyphs) -> Interview[Answer | None]:
+    [change], chosen = request.changes, set[int]()
+    for index, hunk in enumerate(change.hunks):
+        key = yield evolve(
+            question,
+            title=f"Hunk {index + 1} of {len(change.hunks)}",
+            blocks=headed_diff(evolve(change, hunks=(hunk,)), glyphs),
+            choices={ALLOW: "apply it", REFUSE: "skip it"},
+            notes=(),
+            is_follow_up=True,
+        )
+        if key is None:
+            return None
+        if key == ALLOW:
+            chosen.add(index)
+    if len(chosen) in (0, len(change.hunks)):
+        return Answer(bool(chosen))
+    return Answer(True, hunks=frozenset(chosen))
+
+
+def _rules(question: Question, request: Request, *, saves: bool) -> Interview[Answer | None]:
+    """One rule at a time, so that each is read, and can be edited or left out, on its own."""
+    proposals, rules = request.decision.proposals, []
+    for number, proposal in enumerate(proposals, 1):
+        which = f"rule {number} of {len(proposals)}" if proposals[1:] else "this rule"
+        label = f"Save {which} for the project" if saves else f"Allow {which} in this conversation"
+        entry = Field(label, proposal, "grant")
+        while True:
+            text = yield with_entry(question, entry)
+            if text is None:
+                return None
+            try:
+                rules += [parse_rule(text.strip()).text] if text.strip() else []
+                break
+            except BadRule as error:
+                entry = evolve(entry, initial=text, problem=str(error))
+    return Answer(True, rules=tuple(rules), saves_rules=saves) if rules else None

@@ -1,0 +1,94 @@
+"""What a dialog shows and offers, whichever way it is drawn."""
+
+from collections.abc import Generator, Mapping, Sequence
+from enum import Enum, auto
+from typing import TypeVar
+
+from attrs import evolve, field
+
+from agentrepl.core.decision import Risk
+from agentrepl.core.frozen import frozen
+from agentrepl.view.text.blocks import Block, Styled, Text
+
+ALLOW, REFUSE = "y", "n"
+_TYPE = "t"
+
+
+class Tone(Enum):
+    """From the least to the most alarming."""
+
+    PLAIN = auto()
+    FINE = auto()
+    WARNING = auto()
+    DANGER = auto()
+
+
+@frozen
+class Note:
+    text: str
+    tone: Tone = Tone.PLAIN
+    subject: str = ""  # the part of a command that it is about
+
+
+@frozen
+class Field:
+    """Text that the user types, starting from `initial`."""
+
+    label: str
+    initial: str = ""
+    accepts: str = "accept"  # what Enter does
+    problem: str = field(default="", kw_only=True)  # with the last try
+    file_name: str = field(default="", kw_only=True)  # if given, it is edited in $EDITOR
+
+
+@frozen
+class Question:
+    """It is answered with a key of `choices` or, if it has an `entry`, with text."""
+
+    title: str
+    subject: str  # for the one line that stands for it while it is parked
+    blocks: Sequence[Block]
+    choices: Mapping[str, str] = field(factory=dict)
+    notes: Sequence[Note] = field(default=(), kw_only=True)
+    risk: Risk = field(default=Risk.NONE, kw_only=True)
+    entry: Field | None = field(default=None, kw_only=True)
+    is_follow_up: bool = field(default=False, kw_only=True)  # Esc goes back, instead of refusing
+    opens_at_top: bool = field(default=False, kw_only=True)  # and not at the first changed line
+
+    @property
+    def numbers(self) -> list[str]:
+        """The keys whose words are in the body: the last block has a line for each."""
+        return [key for key, words in self.choices.items() if key.isdigit() and not words]
+
+
+_Outcome = TypeVar("_Outcome")
+
+# It yields each question and is sent the reply, or None for Esc. Being a generator, it has the
+# next question ready before the next key is read.
+Interview = Generator[Question, str | None, _Outcome]
+
+
+def with_entry(question: Question, entry: Field) -> Question:
+    return evolve(question, choices={}, entry=entry, is_follow_up=True)
+
+
+def choice(
+    title: str, blocks: Sequence[Block], choices: Mapping[str, str], warnings: Sequence[str]
+) -> Interview[str | None]:
+    notes = [Note(warning, Tone.WARNING) for warning in warnings]
+    subject = blocks[0].source[:200].partition("\n")[0]
+    return (yield Question(title, subject, blocks, choices, notes=notes, opens_at_top=True))
+
+
+def one_of(text: str, choices: Sequence[str]) -> Interview[str | None]:
+    """The choices are numbered from 1. There are keys for nine, and one to type an answer."""
+    numbered = {str(number): choice for number, choice in enumerate(choices[:9], 1)}
+    lines = [[("class:key", key), ("", f"  {choice}")] for key, choice in numbered.items()]
+    offered = {**dict.fromkeys(numbered, ""), _TYPE: "type an answer", REFUSE: "no answer"}
+    question = Question("Question", text, [Text(text + "\n\n"), Styled(lines)], offered)
+    entry = Field("Your answer", accepts="answer")
+    while (key := (yield question)) == _TYPE:
+        typed = yield with_entry(question, entry)
+        if typed and typed.strip():
+            return typed.strip()
+    return numbered.get(key or "")

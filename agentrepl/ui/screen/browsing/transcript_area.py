@@ -1,0 +1,135 @@
+"""The transcript's lines with what is laid over them: cursor, selection, matches and scrollbar."""
+
+import time
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import lru_cache
+
+from agentrepl.core.calls import Status
+from agentrepl.ui.screen.browsing.matches import Seen, marked
+from agentrepl.ui.screen.browsing.viewport import GAP, Place, Shown
+from agentrepl.ui.screen.input.focus import Scope
+from agentrepl.ui.screen.parts import Parts
+from agentrepl.view.text.cells import pad
+from agentrepl.view.text.fragments import Fragment, Line, restyle
+from agentrepl.view.text.glyphs import Glyphs
+from agentrepl.view.transcript.items import Item, Row, Stack, order, top_index
+
+Marks = tuple[Fragment, Sequence[Item]]  # the items are in reading order
+
+_UNFOLD_SECONDS = 0.07
+_UNFOLD_FRAME_SECONDS = 0.016
+
+
+def scrollbar(
+    total: int, in_sight: range, height: int, marks: Sequence[Marks], glyphs: Glyphs
+) -> list[Fragment]:
+    """Where marks fall on one line, the earlier in `marks` shows."""
+    first = in_sight.start * height // total
+    last = max(first, (in_sight.stop * height - 1) // total)
+    column = [("class:rule", glyphs.thumb if first <= y <= last else " ") for y in range(height)]
+    for (style, glyph), items in reversed(marks):
+        index = 0
+        while index < len(items):
+            y = min(height - 1, top_index(items[index]) * height // total)
+            column[y] = (f"class:chosen {style}" if first <= y <= last else style, glyph)
+            next_line = -(-(y + 1) * total // height)
+            index = bisect_left(items, next_line, index + 1, key=top_index)
+    return column
+
+
+class TranscriptArea:
+    def __init__(self, parts: Parts, *, animates: bool) -> None:
+        self.seen: list[Seen | None] = []
+        self._parts = parts
+        self._animates = animates
+        self._glyphs = parts.drawer.look.glyphs
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        parts = self._parts
+        if not parts.focus.is_open(Scope.BROWSE) and parts.viewport.cursor:
+            parts.browser.end()
+        parts.outline.stop_peeking(parts.viewport.cursor)
+        cells = max(1, width - 2)
+        frame = parts.viewport.frame(cells, height)
+        self.seen = [
+            Seen(shown.page, shown.place.part, shown.place.row, shown.line)
+            if shown and shown.place.part != GAP
+            else None
+            for shown in frame
+        ]
+        pinned = parts.side.items
+        lines = [
+            self._decorated(shown, seen, cells, shown.place.entry in pinned)
+            if shown and seen
+            else ()
+            for shown, seen in zip(frame, self.seen, strict=True)
+        ]
+        self._animate(frame, lines)
+        self._keep_header_in_sight(frame, lines, cells)
+        bar = self._scrollbar([shown for shown in frame if shown], height)
+        lines += [()] * (len(bar) - len(lines))
+        for y, mark in enumerate(bar):
+            if mark[1] != " ":
+                lines[y] = _with_mark(tuple(lines[y]), width, mark)
+        return lines
+
+    def _decorated(self, shown: Shown, seen: Seen, cells: int, is_pinned: bool) -> Line:
+        parts, entry, line = self._parts, shown.place.entry, shown.line
+        finder, is_first = parts.finder, shown.place[1:] == (0, 0)
+        if finder.query:
+            line = marked(seen, finder.query, finder.match if entry is finder.current else None)
+        if entry is parts.viewport.cursor:
+            line = [("class:accent", self._glyphs.cursor), *line[1:]]
+        elif is_pinned and is_first:
+            line = [("class:accent", self._glyphs.pin), *line[1:]]
+        if parts.browser.is_selected(entry):
+            return restyle(pad(line, cells), "class:chosen")
+        if entry is parts.viewport.cursor and is_first and isinstance(entry, Row | Stack):
+            return restyle(pad(line, cells), "class:current")
+        return line
+
+    def _keep_header_in_sight(
+        self, frame: list[Shown | None], lines: list[Line], cells: int
+    ) -> None:
+        """Deep inside a tall row, the top line says which call this is."""
+        top, below = (frame[0], frame[2]) if len(frame) > 2 else (None, None)
+        cursor = self._parts.viewport.cursor
+        if top and below and top.place.part > 0 and isinstance(cursor, Row):
+            is_match = self._parts.finder.match and self._parts.finder.match.part == top.place.part
+            if top.place.entry is below.place.entry is cursor and not is_match:
+                header = Shown(Place(cursor), top.page.lines(0)[0], top.page)
+                seen = self.seen[0] = Seen(top.page, 0, 0, header.line)
+                lines[0] = self._decorated(header, seen, cells, is_pinned=False)
+
+    def _animate(self, frame: list[Shown | None], lines: list[Line]) -> None:
+        """A row that has just opened has its room at once, and fills it from the top."""
+        parts = self._parts
+        progress = max(0.0, time.monotonic() - parts.browser.unfolded_at) / _UNFOLD_SECONDS
+        if self._animates and progress < 1:
+            cursor = parts.viewport.cursor
+            ys = [y for y, seen in enumerate(frame) if seen and seen.place.entry is cursor]
+            for y in ys[max(3, round(len(ys) * (0.25 + 0.75 * progress))) :]:
+                lines[y] = lines[y][:1]
+            parts.painter.after(min(_UNFOLD_FRAME_SECONDS, (1 - progress) * _UNFOLD_SECONDS))
+
+    def _scrollbar(self, shown: list[Shown], height: int) -> list[Fragment]:
+        parts, glyphs = self._parts, self._glyphs
+        if not shown or height < 2:
+            return []
+        top, bottom = shown[0].place, shown[-1].place
+        if top == (parts.outline.first(), 0, 0) and parts.viewport.is_at_end:
+            return []
+        total = len(parts.transcript.items)
+        first, last = (int(order(place.entry)[0] + 0.5) for place in (top, bottom))
+        marks = [
+            (("class:accent", glyphs.tick), parts.finder.found),
+            (("class:error", glyphs.statuses[Status.FAILED]), parts.transcript.failures),
+            (("class:success", "+"), parts.transcript.changers),
+        ]
+        return scrollbar(total, range(first, last + 1), height, marks, glyphs)
+
+
+@lru_cache(maxsize=256)
+def _with_mark(line: tuple[Fragment, ...], width: int, mark: Fragment) -> Line:
+    return (*pad(line, width - 1), mark)

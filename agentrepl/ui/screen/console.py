@@ -1,0 +1,121 @@
+"""Commands' way to the screen: the status line, the pane and the dialog."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import lru_cache
+
+from prompt_toolkit.application import get_app
+
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.folders import config_folder
+from agentrepl.core.runtime.errors import UsageError
+from agentrepl.ui.commands.table import Command, CommandError, Console
+from agentrepl.ui.questions.question import REFUSE, choice
+from agentrepl.ui.screen.panes.pane import Content
+from agentrepl.ui.screen.parts import Parts
+from agentrepl.ui.screen.terminal.colours import Colours
+from agentrepl.view.formatters.registry import Registry
+from agentrepl.view.rows.appearance import Appearance
+from agentrepl.view.rows.page import Page, pane_page
+from agentrepl.view.text.blocks import Block, Styled, Text
+from agentrepl.view.text.layout import lay_out
+from agentrepl.view.text.theme_files import load_theme, theme_names
+from agentrepl.view.transcript.items import Row
+from agentrepl.view.transcript.transcript import Transcript
+
+
+@frozen
+class ScreenConsole:
+    _parts: Parts
+    _quit: Callable[[], None]
+
+    @property
+    def transcript(self) -> Transcript:
+        return self._parts.transcript
+
+    @property
+    def registry(self) -> Registry:
+        return self._parts.drawer.registry
+
+    @property
+    def numbered(self) -> Sequence[Row]:
+        return list(self.transcript.rows.values())
+
+    def quit(self) -> None:
+        self._quit()
+
+    def say(self, text: str) -> None:
+        self._parts.flash.say(text)
+
+    def show(self, title: str, blocks: Sequence[Block]) -> None:
+        look = self._parts.drawer.look
+
+        @lru_cache(maxsize=1)
+        def page(width: int, is_wrapped: bool) -> Page:
+            every, cells = [Text(title, "class:heading"), *blocks], max(1, width - 2)
+            return pane_page(*(lay_out(block, cells, look, wrap=is_wrapped) for block in every))
+
+        self._parts.pane.open(Content(title.upper(), page, has_header=True))
+        self._parts.painter.now()
+
+    def start(self, work: Awaitable[object]) -> None:
+        async def run() -> None:
+            try:
+                await work
+            except CommandError as error:
+                self._parts.flash.warn(str(error))
+
+        get_app().create_background_task(run())
+
+    def tell(self, title: str, blocks: Sequence[Block]) -> None:
+        async def until_closed() -> None:
+            await self.ask(title, blocks, {REFUSE: "close"})
+
+        self.start(until_closed())
+
+    def offer(self, prompt: str) -> None:
+        self._parts.browser.end()
+        self._parts.draft.take_back([prompt])
+
+    async def ask(
+        self,
+        title: str,
+        blocks: Sequence[Block],
+        choices: Mapping[str, str],
+        warnings: Sequence[str] = (),
+    ) -> str | None:
+        return await self._parts.dialog.ask(choice(title, blocks, choices, warnings), at_once=True)
+
+
+def theme_command(colours: Colours, console: Console, appearance: Appearance) -> Command:
+    switched, folder = appearance.switched, config_folder() / "themes"
+
+    async def switch(name: str, names: list[str]) -> None:
+        if name not in names:
+            raise CommandError(f"No theme {name[:40]}. There are: {', '.join(names)}.")
+        try:
+            theme = await asyncio.to_thread(load_theme, name, folder)
+        except UsageError as error:
+            console.show("Theme", [Text(f"\n{error}", "class:warning")])
+            return
+        switched.clear()
+        switched[name] = theme
+        colours.switch(theme)
+        console.say(f'To keep it: theme = "{name}" under [ui] in config.toml')
+
+    async def run(name: str) -> None:
+        names = await asyncio.to_thread(theme_names, folder)
+        if name:
+            await switch(name, names)
+            return
+        current = next(iter(switched), appearance.settings.ui.theme.removesuffix(".toml"))
+        lines = [[("class:key", each), ("", "  in use" * (each == current))] for each in names]
+        advice = (
+            f'\n/theme NAME switches. To keep one, put theme = "NAME" under [ui] in '
+            f"{config_folder() / 'config.toml'}. Your own go in {folder}."
+        )
+        console.show("Themes", [Styled([(), *lines]), Text(advice, "class:muted")])
+
+    return Command(
+        "theme", "list the themes; add a name to switch", lambda n: console.start(run(n))
+    )

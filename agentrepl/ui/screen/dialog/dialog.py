@@ -1,0 +1,278 @@
+"""The queue of questions: when one is shown, when it is parked, and what answers it."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+
+from attrs import define
+from prompt_toolkit.application import get_app
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+
+from agentrepl.ui.questions.question import Interview, Question
+from agentrepl.ui.screen.dialog.box import Box
+from agentrepl.ui.screen.dialog.guard import QUIET_SECONDS, Clock, Guard
+from agentrepl.ui.screen.editor import Editor
+from agentrepl.ui.screen.input.focus import Focus, Scope
+from agentrepl.ui.screen.panes.pane import Content, Pane
+from agentrepl.ui.screen.prompt.draft import Draft
+from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
+from agentrepl.view.text.sheet import Look
+
+_Outcome = TypeVar("_Outcome")
+
+FULL_SCREEN = "o"
+_WATCHING_SECONDS = 5.0  # after an answer, in which the next question needs no bell
+
+
+class Countdown:
+    """It repaints as each second passes, and calls `expire` after the last."""
+
+    def __init__(
+        self, clock: Clock, seconds: float, repaint: Callable[[], None], expire: Callable[[], None]
+    ) -> None:
+        self._clock = clock
+        self._deadline = clock.time() + seconds
+        self._repaint = repaint
+        self._expire = expire
+        self._ticking = self._schedule(seconds)
+
+    @property
+    def seconds_left(self) -> int:
+        return max(0, math.ceil(self._deadline - self._clock.time()))
+
+    def cancel(self) -> None:
+        self._ticking.cancel()
+
+    def _schedule(self, left: float) -> asyncio.Handle:
+        self._repaint()
+        return self._clock.call_later(left % 1 if left % 1 > 0.001 else min(1, left), self._tick)
+
+    def _tick(self) -> None:
+        if (left := self._deadline - self._clock.time()) > 0.001:
+            self._ticking = self._schedule(left)
+        else:
+            self._expire()
+
+
+@define(eq=False)
+class _Waiting:
+    steps: Interview[Any]
+    box: Box
+    outcome: asyncio.Future[Any]
+    timeout_seconds: float
+    stays_parked: bool  # until Tab
+    is_users_own: bool  # so the questions behind it are no part of its queue
+
+
+class Dialog:
+    def __init__(
+        self,
+        focus: Focus,
+        draft: Draft,
+        look: Look,
+        clock: Clock,
+        painter: FrameScheduler,
+        pane: Pane,
+        editor: Editor,
+    ) -> None:
+        self.guard: Guard | None = None  # there is one while the dialog is open
+        self.clock = clock
+        self._focus = focus
+        self._draft = draft
+        self._look = look
+        self._repaint = painter.now
+        self._pane = pane
+        self._editor = editor
+        self.typed = Buffer(multiline=True)
+        self._queue: list[_Waiting] = []
+        self._answered = 0  # of this queue
+        self._is_wary = False  # as the question was first shown
+        self._last_key_at = -QUIET_SECONDS
+        self._answered_at = -_WATCHING_SECONDS
+        self._opening: asyncio.Handle | None = None
+        self._countdown: Countdown | None = None
+        focus.edits(Scope.DIALOG, self.typed, when=self.takes_text)
+
+    @property
+    def box(self) -> Box | None:
+        """The question whose turn it is, open or parked."""
+        return self._queue[0].box if self._queue else None
+
+    @property
+    def is_parked(self) -> bool:
+        return bool(self._queue) and self.guard is None
+
+    @property
+    def position(self) -> str:
+        """Its place in the queue, and how long it will wait."""
+        total = self._answered + len(self._queue)
+        words = [f"{self._answered + 1} of {total}"] if total > 1 else []
+        if self._countdown:
+            words.insert(0, f"refused in {self._countdown.seconds_left}s")
+        return f" {self._look.glyphs.dot} ".join(words)
+
+    async def ask(
+        self,
+        steps: Interview[_Outcome],
+        *,
+        timeout_seconds: float = 0,
+        parked: bool = False,
+        at_once: bool = False,
+    ) -> _Outcome:
+        """`at_once` is for a question that the user's own key led to: it goes first, and opens."""
+        outcome: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
+        waiting = _Waiting(steps, self._box(next(steps)), outcome, timeout_seconds, parked, at_once)
+        if at_once:
+            self._close()
+            self._queue.insert(0, waiting)
+            # At the prompt, or after a wait, the next key may be meant for something else.
+            is_wary = self._focus.current is Scope.PROMPT
+            is_late = self.clock.time() > self._last_key_at + QUIET_SECONDS
+            self._open(is_wary=is_wary, is_deaf=is_wary or is_late)
+        else:
+            self._queue.append(waiting)
+        if self._queue[0] is waiting:
+            self._start_countdown()
+            is_watching = self.clock.time() <= self._answered_at + _WATCHING_SECONDS
+            if not (at_once or parked or is_watching):
+                get_app().output.bell()
+        self._reconsider()
+        self._repaint()
+        try:
+            return await outcome
+        finally:
+            self._remove(waiting)
+
+    def key_pressed(self) -> None:
+        """To be called after every key, wherever it went."""
+        self._last_key_at = self.clock.time()
+        self._reconsider()
+
+    def scroll(self, lines: int) -> None:
+        if self.box:
+            self.box.scroll.by(lines)
+
+    def takes_text(self) -> bool:
+        return self.box is not None and self.box.question.entry is not None
+
+    def reopen(self) -> None:
+        self._open(is_wary=False, is_deaf=False)
+
+    def put_aside(self) -> None:
+        self._close()
+        self._queue[0].stays_parked = True
+
+    def reply(self, reply: str | None) -> None:
+        waiting = self._queue[0]
+        try:
+            question = waiting.steps.send(reply)
+        except StopIteration as end:
+            self._answered, self._answered_at = self._answered + 1, self.clock.time()
+            if not waiting.outcome.done():
+                waiting.outcome.set_result(end.value)
+            self._remove(waiting)
+            return
+        waiting.box = self._box(question)
+        self._start_countdown()
+        entry = question.entry
+        if entry and entry.file_name:
+            self.put_aside()
+            self._editor.edit_text(entry.initial, entry.file_name, partial(self._edited, waiting))
+            return
+        self.typed.reset(Document(entry.initial if entry else ""))
+        # A slow typist's first letter can lead to more choices, so those are guarded as well.
+        self._open(is_wary=self._is_wary and not entry, is_deaf=not question.is_follow_up)
+
+    def _box(self, question: Question) -> Box:
+        return Box(question, self._look, self.typed)
+
+    def _reconsider(self) -> None:
+        if self._opening:
+            self._opening.cancel()
+        is_free = self._focus.current is Scope.PROMPT and self._draft.is_empty
+        if not self.is_parked or self._queue[0].stays_parked or not is_free:
+            return
+        wait = self._last_key_at + QUIET_SECONDS - self.clock.time()
+        if wait > 0.001:
+            self._opening = self.clock.call_later(wait, self._reconsider)
+        else:
+            self._open(is_wary=True, is_deaf=True)
+
+    def _open(self, *, is_wary: bool, is_deaf: bool) -> None:
+        self._close()
+        self._queue[0].stays_parked = self.takes_text()  # a half-typed text waits for Tab
+        self.guard = Guard(
+            self.clock,
+            is_wary=is_wary,
+            is_deaf=is_deaf,
+            answer=self._chosen,
+            give_back=self._give_back,
+            repaint=self._repaint,
+        )
+        if not self._queue[0].box.question.is_follow_up:
+            self._is_wary = is_wary
+        self._focus.open(Scope.DIALOG)
+        self._repaint()
+
+    def _close(self) -> None:
+        if self.guard:
+            self.guard.close()
+            self.guard = None
+            self._focus.close(Scope.DIALOG)
+
+    def _give_back(self, text: str) -> None:
+        self._close()
+        self._focus.back_to_prompt()
+        self._draft.insert(text)
+
+    def _chosen(self, letter: str) -> None:
+        waiting = self._queue[0]
+        if letter != FULL_SCREEN:
+            self.reply(letter)
+            return
+
+        def come_back() -> None:
+            if self._queue[:1] == [waiting]:
+                self.reopen()
+
+        self.put_aside()
+        self._pane.open(Content("REQUEST", lru_cache(1)(waiting.box.page), on_close=come_back))
+        self._repaint()  # the guard's timer may have led here, and no key
+
+    def _edited(self, waiting: _Waiting, text: str | None) -> None:
+        if self._queue[:1] == [waiting]:
+            self.reply(text)
+
+    def _start_countdown(self) -> None:
+        """It runs for the question whose turn it is, and not while the user is at work on it."""
+        if self._countdown:
+            self._countdown.cancel()
+            self._countdown = None
+        for first in self._queue[:1]:
+            if (seconds := first.timeout_seconds) and not first.box.question.is_follow_up:
+                self._countdown = Countdown(self.clock, seconds, self._repaint, self._time_out)
+
+    def _time_out(self) -> None:
+        waiting = self._queue[0]
+        if not waiting.outcome.done():
+            waiting.outcome.set_exception(TimeoutError())
+        self._remove(waiting)
+
+    def _remove(self, waiting: _Waiting) -> None:
+        if waiting not in self._queue:
+            return
+        was_first = waiting is self._queue[0]
+        was_open = was_first and self.guard is not None
+        if was_open:
+            self._close()
+        self._queue.remove(waiting)
+        if not self._queue:
+            self._answered = 0
+        elif was_open and not (self._queue[0].stays_parked or waiting.is_users_own):
+            self._open(is_wary=self._is_wary or waiting.outcome.cancelled(), is_deaf=True)
+        if was_first:
+            self._start_countdown()
+        self._repaint()

@@ -1,0 +1,81 @@
+"""One line of input in the status line's place, as `:` opens in vim."""
+
+from collections.abc import Callable
+
+from attrs import field
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.data_structures import Point
+from prompt_toolkit.document import Document
+
+from agentrepl.core.frozen import frozen
+from agentrepl.ui.screen.input.editing import cluster_keys, draw_document
+from agentrepl.ui.screen.input.focus import Focus, Scope
+from agentrepl.ui.screen.input.keys import Key
+from agentrepl.ui.screen.terminal.canvas import Picture
+from agentrepl.view.text.cells import width
+
+
+@frozen
+class Ask:
+    prefix: str
+    accept: Callable[[str], None]
+    complete: Callable[[str], str] = field(default=lambda text: text, kw_only=True)
+    change: Callable[[str], None] = field(default=lambda _: None, kw_only=True)
+    cancel: Callable[[], None] = field(default=lambda: None, kw_only=True)
+    hint: str = field(default="", kw_only=True)  # shown while nothing is typed
+
+
+class InputLine:
+    def __init__(self, focus: Focus) -> None:
+        self.buffer = Buffer(multiline=False, on_text_changed=self._changed)
+        self.asking: Ask | None = None
+        self._focus = focus
+        focus.edits(Scope.LINE, self.buffer)
+
+    def ask(self, ask: Ask) -> None:
+        self.buffer.reset()
+        self.asking = ask
+        self._focus.open(Scope.LINE)
+
+    def cancel(self) -> None:
+        if ask := self._close():
+            ask.cancel()
+
+    def keys(self) -> list[Key]:
+        return [
+            Key("accept", ("enter",), "accept", self._accept),
+            Key("complete", ("tab",), "complete", self._complete),
+            Key("cancel", ("esc", "ctrl-c"), "cancel", self.cancel),
+            *cluster_keys(self.buffer),
+            Key(
+                "erase",
+                ("backspace",),
+                "",
+                self.cancel,
+                when=lambda: not self.buffer.text,
+            ),
+        ]
+
+    def draw(self, cells: int) -> Picture:
+        prefix = self.asking.prefix if self.asking else ""
+        text = draw_document(self.buffer.document, max(1, cells - width(prefix) - 1), 1)
+        cursor = text.cursor and Point(text.cursor.x + width(prefix), 0)
+        hint = self.asking.hint if self.asking and not self.buffer.text else ""
+        return Picture([[("class:key", prefix), *text.lines[0], ("class:muted", hint)]], cursor)
+
+    def _changed(self, buffer: Buffer) -> None:
+        if self.asking:
+            self.asking.change(buffer.text)
+
+    def _close(self) -> Ask | None:
+        ask, self.asking = self.asking, None
+        self._focus.close(Scope.LINE)
+        return ask
+
+    def _accept(self) -> None:
+        if ask := self._close():
+            ask.accept(self.buffer.text)
+
+    def _complete(self) -> None:
+        if self.asking:
+            self.buffer.document = Document(self.asking.complete(self.buffer.text))

@@ -1,0 +1,385 @@
+"""`D`: the net changes of the conversation or its last turn, to read, revert and comment on."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from attrs import evolve
+
+from agentrepl.agent.session import LocalSession
+from agentrepl.core.frozen import frozen
+from agentrepl.core.undo_plans import CannotUndo
+from agentrepl.ui.commands.table import CommandError, Console
+from agentrepl.ui.commands.undo import carry_out, changers, redo
+from agentrepl.ui.screen.input.focus import Scope
+from agentrepl.ui.screen.input.keys import Key
+from agentrepl.ui.screen.input.line import Ask
+from agentrepl.ui.screen.panes.pane import Content
+from agentrepl.ui.screen.parts import Parts
+from agentrepl.view.export.markdown import quoted
+from agentrepl.view.formatters.changes import change_location, change_summary
+from agentrepl.view.rows.headers import spell
+from agentrepl.view.rows.page import PANE_MARGIN, Fixed, Page, Section
+from agentrepl.view.rows.sources import heading_of
+from agentrepl.view.text.blocks import Diff, Location, Text
+from agentrepl.view.text.cells import clip, clip_middle, line_width, pad
+from agentrepl.view.text.clean import clean_line
+from agentrepl.view.text.fragments import Line, plain, restyle
+from agentrepl.view.text.layout import lay_out
+from agentrepl.view.text.sheet import Look, Sheet
+
+if TYPE_CHECKING:
+    from agentrepl.core.undo_plans import NetChange
+
+
+_PATCH_NAME = "changes.patch"
+
+
+@frozen
+class Topic:
+    """What a stretch of the page is about."""
+
+    net: NetChange | None = None
+    hunk: int | None = None
+    is_listing: bool = False
+
+
+@frozen
+class Comment:
+    where: Location
+    line: str  # as the diff has it, with its sign
+    text: str
+
+
+class ReviewPage:
+    """`name_call` gives the words for the call that made a hunk."""
+
+    def __init__(
+        self,
+        title: str,
+        nets: Sequence[NetChange],
+        comments: Sequence[Comment],
+        name_call: Callable[[str | None], str],
+        look: Look,
+        width: int,
+        *,
+        is_wrapped: bool,
+        is_split: bool,
+    ) -> None:
+        self.file_starts: list[int] = []
+        self.hunk_starts: list[int] = []
+        self._look, self._cells = look, max(1, width - 2)
+        self._sections: list[Section] = []
+        self._starts: list[int] = []
+        self._topics: list[Topic] = []
+        self._parts = 0
+        self._paths = [net.change.path for net in nets]
+        total = change_summary([net.change for net in nets]) if nets[1:] else ()
+        self._line([("class:heading", title), ("", "  "), *self._muted(total)], Topic())
+        if not nets:
+            self._line([("class:muted", "No file has been changed.")], Topic())
+        names = [plain(clean_line([("", net.change.path)])) for net in nets]
+        column = min(
+            max((line_width([("", name)]) for name in names), default=0), self._cells * 3 // 5
+        )
+        for net, name in zip(nets, names, strict=True):
+            path = [("class:path", clip_middle(name, column, look.glyphs.ellipsis))]
+            self._line([*pad(path, column + 2), *self._summary(net)], Topic(net, is_listing=True))
+        for net in nets:
+            self._add(Fixed([()]), Topic(net))
+            self.file_starts.append(self._parts)
+            self._line(
+                [("class:heading", net.change.path), ("", "  "), *self._summary(net)], Topic(net)
+            )
+            for index, hunk in enumerate(net.change.hunks):
+                self.hunk_starts.append(self._parts)
+                maker = f"hunk {index + 1}{name_call(net.hunk_calls[index])}"
+                self._line(self._muted([("", maker)]), Topic(net, index))
+                diff = Diff(evolve(net.change, hunks=(hunk,)))
+                sheet = lay_out(
+                    diff, self._cells, look, wrap=is_wrapped, split=is_split and is_wrapped
+                )
+                self._add(sheet, Topic(net, index))
+                self._comments(
+                    [c for c in comments if c.where.path == net.change.path],
+                    sheet,
+                    Topic(net, index),
+                )
+        self.page = Page(self._sections)
+
+    def topic(self, part: int) -> Topic:
+        return self._topics[bisect_right(self._starts, part) - 1]
+
+    def same_place(self, old: ReviewPage, part: int) -> int:
+        """Of a part of an earlier page: as far into the same file, or where that file was."""
+        topic = old.topic(part)
+        if topic.net is None or not self._paths:
+            return 0
+        path = topic.net.change.path
+        index = min(bisect_left(self._paths, path), len(self._paths) - 1)
+        if topic.is_listing:
+            return index + 1
+        start, end = [*self.file_starts, self._parts + 1][index : index + 2]
+        depth = part - old.file_starts[old._paths.index(path)] if self._paths[index] == path else 0
+        return max(start, min(start + depth, end - 2))
+
+    def _add(self, sheet: Sheet, topic: Topic) -> None:
+        self._sections.append(Section(sheet, PANE_MARGIN))
+        self._starts.append(self._parts)
+        self._topics.append(topic)
+        self._parts += len(sheet)
+
+    def _line(self, line: Line, topic: Topic) -> None:
+        fitted = clip(clean_line(line), self._cells, self._look.glyphs.ellipsis)
+        self._add(
+            Fixed([fitted], where=change_location(topic.net.change) if topic.net else None), topic
+        )
+
+    def _comments(self, comments: Sequence[Comment], hunk: Sheet, topic: Topic) -> None:
+        places = {hunk.location(part) for part in range(len(hunk))} if comments else set()
+        for comment in comments:
+            if comment.where in places:
+                words = f"{self._look.glyphs.prompt} line {comment.where.line}: {comment.text}"
+                self._add(lay_out(Text(words, "class:warning"), self._cells, self._look), topic)
+
+    def _summary(self, net: NetChange) -> Line:
+        outside = [("class:warning", "  also edited outside")] * net.is_edited_outside
+        meanwhile = [("class:warning", "  changed meanwhile")] * net.change.is_uncertain
+        return [*self._muted(change_summary([net.change])), *meanwhile, *outside]
+
+    def _muted(self, line: Line) -> Line:
+        return restyle(
+            [(style, spell(text, self._look.glyphs)) for style, text in line], "class:muted"
+        )
+
+
+class Review:
+    def __init__(self, agent: LocalSession, parts: Parts, console: Console) -> None:
+        self._agent = agent
+        self._parts = parts
+        self._console = console
+        self._content = Content("REVIEW", self._page, has_header=True, on_close=self._hand_over)
+        self._nets: Sequence[NetChange] = ()
+        self._comments: list[Comment] = []
+        self._is_last_turn = False
+        self._is_split = False
+        self._laid_out: tuple[tuple[int, bool, bool, int, int], ReviewPage] | None = None
+
+    def open(self) -> None:
+        self._console.start(self._load())
+
+    def keys(self) -> list[Key]:
+        def key(name: str, press: str, does: str, action: Callable[[], object]) -> Key:
+            return Key(name, (press,), does, action, when=self._is_open)
+
+        def hunks(sign: int) -> None:
+            self._jump(self._shown.hunk_starts, sign)
+
+        def files(sign: int) -> None:
+            self._jump(self._shown.file_starts, sign)
+
+        return [
+            key("next_hunk", "J", "next or previous hunk", lambda: hunks(+1)),
+            key("previous_hunk", "K", "next or previous hunk", lambda: hunks(-1)),
+            key("next_file", "}", "next or previous file", lambda: files(+1)),
+            key("previous_file", "{", "next or previous file", lambda: files(-1)),
+            key("go", "enter", "go to a listed file, or to the call that made a hunk", self._go),
+            key("revert_hunk", "u", "revert the hunk", lambda: self._revert(is_whole=False)),
+            key("revert_file", "U", "revert the file", lambda: self._revert(is_whole=True)),
+            key("redo", "ctrl-r", "put back the last revert or undo", self._redo),
+            key(
+                "comment", "c", "comment on the line; closing puts all in the prompt", self._comment
+            ),
+            key("edit", "e", "open this line in $EDITOR", self._edit),
+            key("last_turn", "t", "the last turn, or the whole conversation", self._toggle_turn),
+            key("split", "s", "side by side where there is room, or unified", self._toggle_split),
+            key("copy", "y", "copy the selected lines, or all as a patch", self._copy),
+            key("save", "S", "save it as a patch", self._ask_where),
+        ]
+
+    def _is_open(self) -> bool:
+        return self._parts.focus.is_open(Scope.PANE) and self._parts.pane.content is self._content
+
+    @property
+    def _shown(self) -> ReviewPage:
+        assert self._laid_out
+        return self._laid_out[1]
+
+    @property
+    def _topic(self) -> Topic:
+        return self._shown.topic(self._parts.pane.part)
+
+    async def _load(self) -> None:
+        transcript, ids = self._parts.transcript, None
+        if self._is_last_turn and transcript.prompts:
+            ids = [
+                row.call.id for row in changers(transcript.items[transcript.prompts[-1].index :])
+            ]
+        try:
+            self._nets = await self._agent.undoing.net_changes(ids)
+        except CannotUndo as error:
+            raise CommandError(str(error)) from error
+        old, self._laid_out = self._laid_out, None
+        if old and self._is_open():
+            part, (width, is_wrapped, *_) = self._parts.pane.part, old[0]
+            self._page(width, is_wrapped)
+            self._parts.pane.go_to_part(self._shown.same_place(old[1], part))
+        else:
+            self._parts.pane.open(self._content)
+        self._parts.painter.now()
+
+    def _page(self, width: int, is_wrapped: bool) -> Page:
+        drawer = self._parts.drawer
+        key = width, is_wrapped, self._is_split, len(self._comments), drawer.generation
+        if self._laid_out is None or self._laid_out[0] != key:
+            title = "Changes of the last turn" if self._is_last_turn else "Changes"
+            self._laid_out = (
+                key,
+                ReviewPage(
+                    title,
+                    self._nets,
+                    self._comments,
+                    self._name_call,
+                    drawer.look,
+                    width,
+                    is_wrapped=is_wrapped,
+                    is_split=self._is_split,
+                ),
+            )
+        return self._shown.page
+
+    def _name_call(self, call_id: str | None) -> str:
+        row = self._parts.transcript.rows.get(call_id or "")
+        if row is None:
+            return ""
+        view = self._parts.drawer.view(row)
+        return ", by " + heading_of(evolve(view, summary=())).partition("\n")[0][:200]
+
+    def _jump(self, starts: Sequence[int], sign: int) -> None:
+        part, steps = self._parts.pane.part, self._parts.count()
+        index = (
+            bisect_right(starts, part) + steps - 1
+            if sign > 0
+            else bisect_left(starts, part) - steps
+        )
+        if starts and (starts[-1] > part if sign > 0 else starts[0] < part):
+            self._parts.pane.go_to_part(starts[max(0, min(index, len(starts) - 1))], near_top=True)
+
+    def _go(self) -> None:
+        parts, topic = self._parts, self._topic
+        if topic.net and topic.is_listing:
+            parts.pane.go_to_part(
+                self._shown.file_starts[self._nets.index(topic.net)], near_top=True
+            )
+            return
+        calls = (*topic.net.hunk_calls[topic.hunk or 0 :], topic.net.last_call) if topic.net else ()
+        row = parts.transcript.rows.get(next(iter(calls), None) or "")
+        if row is None:
+            parts.flash.warn("Go to a hunk first")
+            return
+        # The comments stay for the next look, because the review is not over.
+        parts.focus.close(Scope.PANE)
+        parts.focus.open(Scope.BROWSE)
+        parts.outline.filter = None
+        parts.outline.peek(row)
+        parts.viewport.select(row)
+
+    def _revert(self, *, is_whole: bool) -> None:
+        topic = self._topic
+        if topic.net is None:
+            self._parts.flash.warn("Go to a hunk or a file first")
+            return
+        change, hunk = topic.net.change, None if is_whole else topic.hunk
+
+        async def revert() -> None:
+            planning = self._agent.undoing.plan_revert(change, hunk)
+            if await carry_out(self._agent, self._console, planning):
+                await self._load()
+
+        self._console.start(revert())
+
+    def _redo(self) -> None:
+        async def put_back() -> None:
+            await redo(self._agent, self._console)
+            await self._load()
+
+        self._console.start(put_back())
+
+    def _comment(self) -> None:
+        part, where = self._parts.pane.part, self._parts.pane.location
+        if where is None or self._topic.hunk is None or part in self._shown.hunk_starts:
+            self._parts.flash.warn("Go to a line of a diff first")
+            return
+        line = self._shown.page.source(part).rstrip("\n")
+
+        def add(text: str) -> None:
+            if text.strip():
+                self._comments.append(Comment(where, line, text.strip()))
+                self._parts.flash.say("Closing the review puts your comments in the prompt")
+
+        self._parts.line.ask(Ask("comment: ", add))
+
+    def _hand_over(self) -> None:
+        comments, self._comments = self._comments, []
+        if comments:
+            comments.sort(key=lambda each: (each.where.path, each.where.line or 0))
+            said = [f"{c.where.path}:{c.where.line}\n{quoted(c.line)}\n{c.text}" for c in comments]
+            self._parts.browser.end()
+            gap = "" if self._parts.draft.is_empty else "\n\n"
+            self._parts.draft.insert(gap + "\n\n".join(["My comments on the changes:", *said]))
+
+    def _edit(self) -> None:
+        self._parts.editor.open(self._parts.pane.location, then=self.open)
+
+    def _toggle_turn(self) -> None:
+        self._is_last_turn = not self._is_last_turn
+        self.open()
+
+    def _toggle_split(self) -> None:
+        self._is_split = not self._is_split
+
+    async def _patch(self) -> bytes:
+        if not self._nets:
+            raise CommandError("No file has been changed")
+        try:
+            return await self._agent.undoing.patch([net.change for net in self._nets])
+        except CannotUndo as error:
+            raise CommandError(str(error)) from error
+
+    def _copy(self) -> None:
+        clipboard = self._parts.copier.clipboard
+
+        async def copy_patch() -> None:
+            try:
+                clipboard.copy((await self._patch()).decode(), "patch")
+            except UnicodeDecodeError:
+                raise CommandError("The patch is not UTF-8 text. Save it instead") from None
+
+        if self._parts.pane.is_selecting:
+            clipboard.copy(*self._parts.pane.take_selection())
+        else:
+            self._console.start(copy_patch())
+
+    def _ask_where(self) -> None:
+        async def save(name: str) -> None:
+            workspace, patch = self._parts.transcript.workspace, await self._patch()
+            try:
+                await asyncio.to_thread(_write_new, workspace, name, patch)
+            except OSError as error:
+                raise CommandError(f"Cannot save {name}: {error.strerror}") from error
+            self._console.say(f"Saved {name}")
+
+        def accept(name: str) -> None:
+            self._console.start(save(name.strip() or _PATCH_NAME))
+
+        self._parts.line.ask(Ask("save as: ", accept, hint=_PATCH_NAME))
+
+
+def _write_new(folder: str, name: str, data: bytes) -> None:
+    with open(Path(folder, os.path.expanduser(name)), "xb") as file:
+        file.write(data)

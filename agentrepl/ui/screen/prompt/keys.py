@@ -1,0 +1,143 @@
+"""What the draft gains from an agent and a project behind it, and the keys for that."""
+
+from prompt_toolkit.application import Application
+
+from agentrepl.agent.prompts import command_in
+from agentrepl.agent.session import LocalSession
+from agentrepl.core.events import Event, TurnEnded, UnsentDropped
+from agentrepl.store.recovery import SETTLING, still_unsent
+from agentrepl.ui.screen.input.focus import Scope
+from agentrepl.ui.screen.input.keys import Key, Table
+from agentrepl.ui.screen.parts import Parts
+from agentrepl.ui.screen.prompt.draft import ExpandedDraft, is_image
+from agentrepl.ui.screen.prompt.history_files import Memory
+from agentrepl.ui.screen.prompt.path_completion import PathSource
+from agentrepl.ui.screen.prompt.recall import Recall
+from agentrepl.ui.screen.prompt.vi import Vi
+
+
+class Drafting:
+    def __init__(self, agent: LocalSession, parts: Parts) -> None:
+        self._agent = agent
+        self._parts = parts
+        self._draft = draft = parts.draft
+        root = agent.prompts.mentions.workspace.root
+        # A conversation that is not stored, such as the demo's, leaves no prompts behind either.
+        self._memory = Memory(root, self._unsent, parts.flash.warn) if agent.log else None
+        self._recall = Recall(draft, parts.line, self._memory, parts.painter.now)
+        self._handed_back = still_unsent(agent.log.past.events) if agent.log else []
+        self._vi = Vi(draft, parts.focus, is_on=draft.is_vi)
+        draft.menu.sources.append(PathSource(root, parts.painter.now))
+        draft.on_sending, draft.on_edge, draft.badge = self._sending, self._past_edge, self._badge
+        if memory := self._memory:
+            draft.buffer.on_text_changed += lambda _: memory.save_soon()
+
+    def with_keys(self, table: Table) -> Table:
+        draft, recall = self._draft, self._recall
+        at_prompt = [
+            Key(
+                "run_command",
+                ("enter",),
+                "on a draft that begins with !: run it in the shell",
+                self._run_command,
+                when=self._is_command,
+            ),
+            Key("search_history", ("ctrl-r",), "search earlier prompts", recall.search),
+            Key("edit", ("ctrl-g",), "edit the draft in $EDITOR", self._edit),
+            *self._vi.keys(lambda older: self._past_edge(-older)),
+            *draft.menu.keys(),
+        ]
+        older = Key(
+            "search_history",
+            ("ctrl-r",),
+            "in the history: an older match",
+            lambda: recall.older(),
+            when=lambda: recall.is_searching,
+        )
+        return {
+            **table,
+            Scope.PROMPT: [*table.get(Scope.PROMPT, ()), *at_prompt],
+            Scope.LINE: [*table.get(Scope.LINE, ()), older],
+        }
+
+    def watch(self, app: Application[int]) -> None:
+        is_first = True
+
+        def after_frame(_: object) -> None:
+            nonlocal is_first
+            if self._memory and app.is_done:
+                self._memory.close()
+            elif self._memory and is_first:
+                is_first = False
+                app.create_background_task(self._restore(self._memory))
+
+        app.before_render += lambda _: self._note_if_dropped()
+        app.after_render += after_frame
+        app.key_processor.before_key_press += lambda _: self._vi.before_key()
+
+    def hear(self, event: Event) -> None:
+        if type(event) in SETTLING:
+            self._handed_back = []
+        elif type(event) is TurnEnded:
+            self._handed_back += event.unsent
+
+    def _note_if_dropped(self) -> None:
+        """Or the log would hand them back again. What is left of them is saved as the draft."""
+        if any(prompt not in self._unsent().text for prompt in self._handed_back):
+            self._agent.record(UnsentDropped())
+
+    def _unsent(self) -> ExpandedDraft:
+        return self._recall.unsent()
+
+    def _is_command(self) -> bool:
+        return command_in(self._draft.buffer.text) is not None
+
+    def _badge(self) -> str:
+        return "SHELL" if self._is_command() and self._vi.badge != "NORMAL" else self._vi.badge
+
+    def _sending(self, whole: ExpandedDraft) -> None:
+        for start, end in whole.chips:
+            if not is_image(pasted := whole.text[start:end]):
+                self._agent.prompts.mentions.take_literally(pasted)
+        self._recall.add(whole)
+        self._vi.insert()
+
+    def _run_command(self) -> None:
+        whole = self._draft.whole()
+        if not (command := command_in(whole.text)):
+            self._parts.flash.warn("Type a command after the !")
+            return
+        self._draft.clear()
+        self._sending(whole)
+        self._parts.viewport.follow()
+        self._agent.run_command(command)
+
+    def _past_edge(self, step: int) -> None:
+        if step < 0 and self._draft.is_empty and (queued := self._agent.prompts.take_back_newest()):
+            self._draft.take_back([queued])
+        else:
+            self._recall.step(-step)
+
+    def _edit(self) -> None:
+        before = self._draft.whole().text
+
+        def edited(text: str | None) -> None:
+            if text is not None:
+                text = text if before.endswith("\n") else text.removesuffix("\n")
+                self._draft.buffer.save_to_undo_stack()
+                # What came back to the draft meanwhile, from a turn that failed, stays.
+                came_back = self._draft.whole().text.removesuffix(before).removesuffix("\n\n")
+                self._draft.show("")
+                self._draft.take_back([came_back, text])
+            self._parts.painter.now()
+
+        self._parts.editor.edit_text(before, "prompt.md", edited)
+
+    async def _restore(self, memory: Memory) -> None:
+        if left := await memory.left_draft():
+            self._draft.chips.fold(left)  # so that its chips are known again
+            # A resumed conversation hands back what was not sent, which the draft may begin with.
+            if f"{left.text}\n\n".startswith(f"{self._draft.whole().text}\n\n"):
+                self._draft.show("")
+            self._draft.take_back([left.text])
+            self._parts.flash.say("Your unsent draft is back. Ctrl-C clears it.")

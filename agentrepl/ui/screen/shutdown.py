@@ -1,0 +1,72 @@
+"""How any screen ends: by its own keys, a signal, a hang-up or a crash. The terminal comes back."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from prompt_toolkit.application import Application, run_in_terminal
+
+from agentrepl.core.runtime.errors import raised_in_callback
+from agentrepl.ui.screen.terminal.output import Terminal
+
+_T = TypeVar("_T")
+
+
+def stop(app: Application[Any], result: object) -> None:
+    if app.future and not app.is_done:
+        app.exit(result=result)
+
+
+def suspend() -> None:
+    """Hand the terminal back, stop as Ctrl-Z would, and repaint on `fg`."""
+
+    def stop_group() -> None:
+        handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        os.kill(0, signal.SIGTSTP)
+        signal.signal(signal.SIGTSTP, handler)
+
+    run_in_terminal(stop_group)
+
+
+def heed_signals_and_crashes(app: Application[Any]) -> None:
+    """For as long as the loop runs, so that a signal does not cut the clean-up short."""
+
+    def crash(_: object, context: dict[str, Any]) -> None:
+        if (error := raised_in_callback(context)) and app.future and not app.is_done:
+            app.exit(exception=error)
+        else:
+            loop.default_exception_handler(context)
+
+    loop = asyncio.get_running_loop()
+    loop.set_exception_handler(crash)
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        loop.add_signal_handler(number, stop, app, number)
+    loop.add_signal_handler(signal.SIGTSTP, suspend)
+
+
+async def run_to_end(
+    app: Application[_T], terminal: Terminal, started: Callable[[], None] | None = None
+) -> _T | signal.Signals:
+    """Returns the application's result, or the signal that ended it."""
+    loop = asyncio.get_running_loop()
+    # As the application would by itself, but without importing ctypes for it.
+    loop.add_signal_handler(signal.SIGINT, app.key_processor.send_sigint)
+    try:
+        return await app.run_async(started, set_exception_handler=False, handle_sigint=False)
+    except EOFError:
+        return signal.SIGHUP
+    except OSError:
+        if sys.stdout.isatty():
+            raise
+        return signal.SIGHUP
+    finally:
+        loop.remove_signal_handler(signal.SIGINT)
+        # A crash inside a frame skips the application's own clean-up, or leaves it unsent.
+        with suppress(OSError):  # after a hang-up there is no terminal
+            app.renderer.reset()
+            terminal.enable_autowrap()
+            terminal.end_frame()

@@ -1,0 +1,188 @@
+"""A full-screen application for one choice, made before any conversation opens."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from prompt_toolkit.application import Application, get_app
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.input import create_input
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
+from prompt_toolkit.layout import FormattedTextControl, Layout, Window
+from prompt_toolkit.styles import DynamicStyle
+
+from agentrepl.core.frozen import frozen
+from agentrepl.core.runtime.event_loop import run_at_terminal
+from agentrepl.core.runtime.streams import agrees, is_terminal
+from agentrepl.ui.questions.question import ALLOW, REFUSE, Note, Question, Tone
+from agentrepl.ui.screen.dialog.box import Box
+from agentrepl.ui.screen.dialog.guard import Guard
+from agentrepl.ui.screen.input.keyboard import ESCAPE_SECONDS, Keyboard
+from agentrepl.ui.screen.shutdown import heed_signals_and_crashes, run_to_end, stop, suspend
+from agentrepl.ui.screen.terminal.canvas import Canvas, Picture
+from agentrepl.ui.screen.terminal.colours import Colours
+from agentrepl.ui.screen.terminal.output import drop_output_if_hung_up, real_terminal
+from agentrepl.ui.screen.terminal.renderer import LineRenderer
+from agentrepl.view.rows.appearance import Appearance
+from agentrepl.view.text.blocks import Code, Text
+from agentrepl.view.text.clean import reveal
+from agentrepl.view.text.fragments import Line
+from agentrepl.view.text.sheet import Look
+
+_SCROLLING = {"j": 1, "down": 1, "k": -1, "up": -1, "pagedown": 10, "pageup": -10}
+
+
+async def run_alone(
+    draw: Callable[[int, int], Picture],
+    keys: KeyBindings,
+    focus: Window,
+    appearance: Appearance,
+    started: Callable[[], None] = lambda: None,
+) -> Any:
+    """Returns what a key gave to `exit`, or None for Esc."""
+
+    def read_report(report: str) -> None:
+        if colours.read_report(report):
+            app.invalidate()
+
+    def after_frame(_: object) -> None:
+        terminal.end_frame()
+        if app.render_counter == 1:
+            terminal.ask_about_itself()
+
+    keys.add("escape", eager=True)(lambda _: stop(app, None))
+    for key in (Keys.ControlC, Keys.SIGINT):
+        keys.add(key)(lambda _: stop(app, signal.SIGINT))
+    keys.add("c-z")(lambda _: suspend())
+    colours, terminal = Colours(os.environ, appearance.theme_in_use), real_terminal()
+    app: Application[Any] = Application(
+        Layout(Canvas(draw, [focus]), focus),
+        style=DynamicStyle(lambda: colours.style),
+        include_default_pygments_style=False,
+        color_depth=colours.depth,
+        key_bindings=keys,
+        enable_page_navigation_bindings=False,
+        full_screen=True,
+        erase_when_done=True,
+        terminal_size_polling_interval=None,
+        before_render=lambda _: terminal.begin_frame(),
+        after_render=after_frame,
+        input=Keyboard(create_input(always_prefer_tty=True), read_report),
+        output=terminal,
+    )
+    app.renderer = LineRenderer(app.renderer)
+    app.ttimeoutlen = ESCAPE_SECONDS
+    heed_signals_and_crashes(app)
+    try:
+        result = await run_to_end(app, terminal, started)
+    finally:
+        drop_output_if_hung_up()
+    if isinstance(result, signal.Signals):
+        raise SystemExit(128 + result)
+    return result
+
+
+async def ask_alone(question: Question, appearance: Appearance) -> str | None:
+    """The key that was chosen, or None for Esc."""
+    dialog = _LoneDialog(question, appearance)
+    focus = Window(FormattedTextControl(focusable=True))
+    key: str | None = await run_alone(dialog.draw, dialog.keys(), focus, appearance, dialog.listen)
+    return key
+
+
+class _LoneDialog:
+    def __init__(self, question: Question, appearance: Appearance) -> None:
+        self._box = Box(question, Look(appearance.glyphs), Buffer(), asides={})
+        self._guard: Guard | None = None
+
+    def listen(self, _typed: str = "") -> None:
+        """Someone who starts typing a prompt answers nothing, and makes it deaf again."""
+        if self._guard:
+            self._guard.close()
+        app = get_app()
+        self._guard = Guard(
+            asyncio.get_running_loop(),
+            is_wary=True,
+            is_deaf=True,
+            answer=lambda key: None if app.is_done else app.exit(result=key),
+            give_back=self.listen,
+            repaint=app.invalidate,
+        )
+
+    def keys(self) -> KeyBindings:
+        def press(event: KeyPressEvent) -> None:
+            is_choice = event.data in self._box.question.choices
+            if self._guard and event.data == "\r":
+                self._guard.enter()
+            elif self._guard:
+                self._guard.letter(event.data, answers=is_choice, is_known=is_choice)
+
+        keys = KeyBindings()
+        keys.add(Keys.Any)(press)
+        for key, lines in _SCROLLING.items():
+            keys.add(key)(partial(self._scroll, lines))
+        return keys
+
+    def draw(self, width: int, height: int) -> Picture:
+        lines = self._box.draw(width, height, self._guard, "") if self._guard else []
+        margin = ("", " " * ((width - self._box.width) // 2))
+        above: list[Line] = [()] * ((height - len(lines)) // 2)
+        return Picture([*above, *([margin, *line] for line in lines)])
+
+    def _scroll(self, lines: int, _: KeyPressEvent) -> None:
+        self._box.scroll.by(lines)
+
+
+@frozen
+class Matter:
+    """What a file holds, and what trusting it means."""
+
+    title: str
+    noun: str
+    language: str
+    warning: str
+    otherwise: str
+
+
+SETTINGS = Matter(
+    "Trust This Project's Settings?",
+    "settings",
+    "toml",
+    "They can allow and run commands, and name the server that gets your key.",
+    "Until then, only their looks and their ask and deny rules apply.",
+)
+SERVERS = Matter(
+    "Trust This Project's MCP Servers?",
+    "MCP servers",
+    "json",
+    "They start at once, unsandboxed, and can be sent your environment's variables.",
+    "Until then, none of them is used.",
+)
+
+
+def ask_trust(path: str, text: str, appearance: Appearance, matter: Matter = SETTINGS) -> bool:
+    if appearance.settings.ui.layout == "plain":
+        return _ask_on_a_line(path, text, matter)
+
+    question = Question(
+        matter.title,
+        path,
+        [Text(path, "class:strong"), Code(text, matter.language)],
+        {ALLOW: "trust them", REFUSE: "not now"},
+        notes=[Note(matter.warning, Tone.WARNING), Note(matter.otherwise)],
+    )
+    return run_at_terminal(ask_alone(question, appearance)) == ALLOW
+
+
+def _ask_on_a_line(path: str, text: str, matter: Matter) -> bool:
+    if not is_terminal(sys.stdin):
+        return False
+    lines = [f"  {line}" for line in reveal(text.replace("\r\n", "\n")).splitlines()]
+    heading = f"This project has {matter.noun}, in {reveal(path)}:"
+    print(heading, *lines, matter.warning, matter.otherwise, sep="\n")
+    return agrees("Trust them?")

@@ -1,0 +1,238 @@
+"""Paints the alternate screen by lines.
+
+prompt_toolkit's own renderer compares cell by cell, and writes every line again after a scroll.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from prompt_toolkit.application import Application
+from prompt_toolkit.data_structures import Point, Size
+from prompt_toolkit.layout import Layout
+from prompt_toolkit.layout.screen import WritePosition
+from prompt_toolkit.renderer import Renderer
+
+from agentrepl.ui.screen.terminal.canvas import LineScreen
+from agentrepl.ui.screen.terminal.runs import PLAIN, Encoder, Run, Runs
+from agentrepl.view.text.cells import is_narrow
+from agentrepl.view.text.fragments import Line
+
+_BLANK = Runs()
+_SCROLL_BYTES = 24  # about what it takes to set a region, scroll it and let it go
+
+
+def repaint(
+    old: Sequence[Runs] | None, new: Sequence[Runs], columns: int, cursor: Point | None
+) -> str:
+    """`old` is None if the screen may hold anything. Wrapping must be off, and the style plain."""
+    pen = _Pen(columns)
+    shown = pen.scrolled(old, new) if old else [None] * len(new)
+    edges = []
+    for y, (before, after) in enumerate(zip(shown, new, strict=True)):
+        if before is after:
+            continue
+        # A cluster that the terminal drew wider than we did may have spilled anywhere after it.
+        if before is None or (before.key != after.key and (before.is_unsure or after.is_unsure)):
+            pen.erase(0, y, columns)
+            before = _BLANK
+        if before.key != after.key:
+            pen.change_body(y, before, after)
+        if before.edge != after.edge and after.end < columns:
+            edges.append((y, after.edge or (PLAIN, " ")))
+    for y, (code, text) in edges:  # together, since they mostly share a style
+        pen.write(y, (columns - 1, columns, code, text))
+    return pen.finish(cursor)
+
+
+def _best_scroll(old: Sequence[Runs], new: Sequence[Runs]) -> tuple[range, int] | None:
+    """The lines to scroll and by how many, upwards, if that saves bytes."""
+    changed = [y for y, line in enumerate(new) if line.key != old[y].key]
+    if len(changed) < 2:
+        return None
+    places = defaultdict(list)
+    for y in changed:
+        places[old[y].key].append(y)
+    savings = Counter[int]()
+    for y in changed:
+        if key := new[y].key:
+            for source in places.get(key, ()):
+                savings[source - y] += len(key)
+    if not savings:
+        return None
+    by = max(savings, key=savings.__getitem__)
+    moved = [y for y in changed if 0 <= y + by < len(old) and old[y + by].key == new[y].key != ""]
+    region = range(moved[0] + min(0, by), moved[-1] + max(0, by) + 1)
+    after = _scrolled(old, region, by)
+    saved = sum(
+        len(new[y].key) * ((after[y].key == new[y].key) - (old[y].key == new[y].key))
+        for y in region
+    )
+    return (region, by) if saved > _SCROLL_BYTES else None
+
+
+def _scrolled(lines: Sequence[Runs], region: range, by: int) -> list[Runs]:
+    inside = [lines[y + by] if y + by in region else _BLANK for y in region]
+    return [*lines[: region.start], *inside, *lines[region.stop :]]
+
+
+def _in_common(old: str, new: str) -> int:
+    """How many characters at the start are the same, if each of them is a cell."""
+    if not is_narrow(new):
+        return 0
+    if new.startswith(old):
+        return len(old)
+    return next(
+        (x for x, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), len(new)
+    )
+
+
+class _Pen:
+    """Knows where the terminal's cursor is and what its style is, so as to send neither twice."""
+
+    def __init__(self, columns: int) -> None:
+        self._columns = columns
+        self._sent: list[str] = []
+        self._code = PLAIN
+        self._x = self._y = -1
+
+    def scrolled(self, old: Sequence[Runs], new: Sequence[Runs]) -> Sequence[Runs | None]:
+        """Moves the lines that are still wanted to their new places. Returns the screen then."""
+        scroll = _best_scroll(old, new)
+        if scroll is None:
+            return old
+        region, by = scroll
+        # Line feeds and reverse indexes, because the Linux console lacks SU and SD.
+        steps = f"\x1b[{region.stop}H" + "\n" * by
+        if by < 0:
+            steps = f"\x1b[{region.start + 1}H" + "\x1bM" * -by
+        self._sent.append(f"\x1b[{region.start + 1};{region.stop}r{steps}\x1b[r")
+        return _scrolled(old, region, by)
+
+    def change_body(self, y: int, old: Runs, new: Runs) -> None:
+        there = {run[0]: run for run in old.body}
+        for run in new.body:
+            start, stop, code, text = run
+            before = there.get(start)
+            if before == run:
+                continue
+            same = _in_common(before[3], text) if before and before[2] == code else 0
+            if same < len(text):
+                self.write(y, (start + same, stop, code, text[same:]))
+        if new.end < old.end:
+            self.erase(new.end, y, old.end)
+
+    def write(self, y: int, run: Run) -> None:
+        start, stop, code, text = run
+        self._move(start, y)
+        self._use(code)
+        self._sent.append(text)
+        self._x = stop
+        # Terminals disagree about other widths, so the next run starts from where we say.
+        if stop >= self._columns or not is_narrow(text):
+            self._y = -1
+
+    def erase(self, start: int, y: int, stop: int) -> None:
+        self._move(start, y)
+        self._use(PLAIN)  # or the blanks would take the background
+        self._sent.append("\x1b[K" if stop >= self._columns else f"\x1b[{stop - start}X")
+
+    def finish(self, cursor: Point | None) -> str:
+        self._use(PLAIN)
+        if cursor:
+            self._move(cursor.x, cursor.y)
+        return "".join(self._sent)
+
+    def _move(self, x: int, y: int) -> None:
+        if y != self._y:
+            self._sent.append(f"\x1b[{y + 1};{x + 1}H" if x else f"\x1b[{y + 1}H")
+        elif x != self._x:
+            self._sent.append(f"\x1b[{x + 1}G")
+        self._x, self._y = x, y
+
+    def _use(self, code: str) -> None:
+        if code != self._code:
+            self._sent.append(code)
+            self._code = code
+
+
+class LineRenderer(Renderer):
+    """Takes the place of an application's `usual` one. The layout must draw with `Canvas`."""
+
+    def __init__(self, usual: Renderer) -> None:
+        self.has_screen = False
+        self._has_mouse = False
+        self._look: object = None
+        self._encoder: Encoder | None = None
+        self._lines: list[Line] = []
+        self._shown: list[Runs] | None = None
+        super().__init__(usual.style, usual.output, True, usual.mouse_support)
+
+    def render(self, app: Application[Any], layout: Layout, is_done: bool = False) -> None:
+        output, size = self.output, self.output.get_size()
+        screen = LineScreen(size.rows)
+        whole = WritePosition(0, 0, size.columns, size.rows)
+        self._take_screen()
+        layout.container.write_to_screen(screen, self.mouse_handlers, whole, "", False, None)
+        screen.draw_all_floats()
+        runs = self._encoded(app, size, screen.lines)
+        old, cursor = self._shown, screen.cursor
+        if old is None:
+            output.reset_attributes()
+            output.disable_autowrap()
+            output.write_raw("\x1b[r")
+        # Without synchronized output, the cursor would be seen on its way to the other lines.
+        if not (old and cursor and old[: cursor.y] == runs[: cursor.y]):
+            output.hide_cursor()
+        output.write_raw(repaint(old, runs, size.columns, cursor))
+        self._lines, self._shown = screen.lines, runs
+        if cursor:
+            output.show_cursor()
+        output.flush()
+        if is_done:
+            self.reset()
+
+    def erase(self, leave_alternate_screen: bool = True) -> None:
+        """A resize stays on the alternate screen, where the next frame covers whatever is left."""
+        self._shown = None
+        if leave_alternate_screen:
+            self.reset()
+
+    def clear(self) -> None:
+        """Ctrl-L: the next frame writes every line."""
+        self._shown = None
+
+    def reset(self, *arguments: Any, **options: Any) -> None:
+        """Gives the terminal back."""
+        output = self.output
+        if self.has_screen:
+            self.has_screen, self._shown = False, None
+            output.write_raw("\x1b[H\x1b[J")  # for a terminal that has only the one screen
+            output.enable_autowrap()
+            output.quit_alternate_screen()
+            if self._has_mouse:
+                output.disable_mouse_support()
+            output.disable_bracketed_paste()
+        super().reset(*arguments, **options)
+
+    def _take_screen(self) -> None:
+        if not self.has_screen:
+            self.has_screen, self._has_mouse = True, self.mouse_support()
+            self.output.enter_alternate_screen()
+            self.output.enable_bracketed_paste()
+            self.output.reset_cursor_key_mode()
+            if self._has_mouse:
+                self.output.enable_mouse_support()
+
+    def _encoded(self, app: Application[Any], size: Size, lines: list[Line]) -> list[Runs]:
+        look = size, self.style.invalidation_hash(), app.color_depth
+        if self._encoder is None or look != self._look:
+            self._look, self._shown = look, None
+            self._encoder = Encoder(size.columns, self.style, app.color_depth)
+        encode = self._encoder.runs
+        if self._shown is None:
+            return [encode(tuple(line)) for line in lines]
+        return [
+            runs if line is before else encode(tuple(line))
+            for line, before, runs in zip(lines, self._lines, self._shown, strict=True)
+        ]

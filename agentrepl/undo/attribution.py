@@ -1,0 +1,156 @@
+"""Decides which changes between two snapshots are a command's, and how certain that is.
+
+A change is certain when the command is known to write that path, or was over too quickly for
+anything else to have made it. Any other may be the user's editor's, so undo leaves it by default.
+"""
+
+import contextlib
+import time
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from attrs import Factory, define, evolve
+
+from agentrepl.core.calls import FileChange
+from agentrepl.core.effects import Stakes
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.humanize import some_of
+from agentrepl.core.text import valid_text
+from agentrepl.core.undo_plans import Gone
+from agentrepl.undo.coverage import Gap
+from agentrepl.undo.objects import Objects
+from agentrepl.undo.snapshot import Difference, Sides, Snapshot, enclosing
+from agentrepl.undo.states import describe, outline
+
+_MAX_HUNK_CHARS = 1_000_000
+_MAX_DIFFING_SECONDS = 0.5
+
+
+@frozen(kw_only=True)
+class Evidence:
+    """What is known of one run of a command. Places are names, and stand for all beneath them."""
+
+    written: frozenset[str]
+    deleted: frozenset[str]  # it deletes these, or some files in them
+    destroyed: frozenset[str]  # none of their content survives
+    copies: frozenset[str]  # it makes these from files that it names
+    is_alone: bool  # it was quick, and no background command ran beside it
+    job_paths: frozenset[str]  # background commands write these
+    may_move: bool  # it may bring in files from places that it does not name
+
+    @classmethod
+    def of(
+        cls,
+        stakes: Stakes,
+        before: Snapshot,
+        workspace: Workspace,
+        *,
+        is_alone: bool,
+        job_paths: frozenset[str] = frozenset(),
+    ) -> "Evidence":
+        def names(paths: Iterable[Path]) -> frozenset[str]:
+            return frozenset(map(workspace.display, paths))
+
+        # `mkdir -p src` and `cp -r a/. src` do not account for all that changes in `src`.
+        entries = {name: before.at(name) for name in names(stakes.writes)}
+        written = {n for n, entry in entries.items() if not (entry and entry.listing) and n != "."}
+        return cls(
+            written=frozenset(written),
+            deleted=names((*stakes.deletes, *stakes.sweeps)),
+            destroyed=names((*stakes.deletes, *stakes.overwrites)),
+            copies=names(stakes.copies),
+            is_alone=is_alone,
+            job_paths=job_paths,
+            may_move=stakes.may_move,
+        )
+
+    def is_a_jobs(self, path: str) -> bool:
+        is_own = _is_among(path, self.written) or _is_among(path, self.deleted)
+        return _is_among(path, self.job_paths) and not is_own
+
+
+@define(eq=False)
+class Account:
+    """All that is put down to one call, which may run more than once."""
+
+    steps: dict[str, Sides] = Factory(dict)
+    uncertain: set[str] = Factory(set)
+    private: set[str] = Factory(set)
+    gaps: dict[str, Gap] = Factory(dict)
+    remarks: list[str] = Factory(list)  # on what else undo cannot take back
+
+    def add(self, difference: Difference, evidence: Evidence, before: Snapshot) -> None:
+        steps = {p: s for p, s in difference.steps.items() if not evidence.is_a_jobs(p)}
+        gaps = {p: g for p, g in difference.gaps.items() if not evidence.is_a_jobs(p.rstrip("/"))}
+        lost = {p: g for p, g in before.unsaved() if _is_among(p.rstrip("/"), evidence.destroyed)}
+        uncertain = _uncertain(steps, difference.arrivals, evidence)
+        if difference.has_losses:
+            for path, (old, new) in list(steps.items()):
+                if old is None:
+                    gaps[path] = Gap.LAST_COPY
+                    del steps[path]
+                elif new and _is_among(path, evidence.destroyed):
+                    uncertain.add(path)  # it holds the moved file, in place of one that was saved
+        self.gaps |= gaps | lost
+        self.uncertain |= uncertain
+        self.private |= difference.private
+        for path, (old, new) in steps.items():
+            first, last = self.steps.pop(path, (old, old))
+            if last != old:
+                self.uncertain.add(path)  # something else changed it between two runs
+            if first != new:
+                self.steps[path] = first, new
+
+    def changes(self, objects: Objects, is_secret: Callable[[str], bool]) -> tuple[FileChange, ...]:
+        """Return every change with its states, and as many with hunks as the bounds allow.
+
+        Hunks go into the log, so an ignored or secret file gets none. It blocks.
+        """
+        changes, chars_left = [], _MAX_HUNK_CHARS
+        deadline = time.thread_time() + _MAX_DIFFING_SECONDS
+        for path, (before, after) in sorted(self.steps.items()):
+            if before:
+                objects.keep(before.blob)
+            change = outline(valid_text(path), before, after)
+            if change.path != path:  # a log could not hold the name, so undo would miss the file
+                self.gaps[path] = Gap.ODD_NAME
+                change = FileChange(change.path, kind=change.kind)
+            elif path in self.private or is_secret(path):
+                change = evolve(change, is_private=True)
+            elif chars_left > 0 and time.thread_time() < deadline:
+                with contextlib.suppress(Gone):
+                    whole = describe(path, before, after, objects)
+                    chars = sum(len(line) + 1 for hunk in whole.hunks for line in hunk.lines)
+                    if chars <= chars_left:
+                        change, chars_left = whole, chars_left - chars
+            changes.append(evolve(change, is_uncertain=True) if path in self.uncertain else change)
+        return tuple(changes)
+
+    def uncovered(self) -> str:
+        by_gap: dict[Gap, list[str]] = {}
+        for path, gap in sorted(self.gaps.items()):
+            if gap.is_worth_telling(path):
+                by_gap.setdefault(gap, []).append(valid_text(path))
+        parts = [f"{some_of(by_gap[gap])} ({gap.value})" for gap in Gap if gap in by_gap]
+        return "; ".join(dict.fromkeys([*parts, *self.remarks]))
+
+
+def _uncertain(steps: dict[str, Sides], arrivals: set[str], evidence: Evidence) -> set[str]:
+    def is_certain(path: str) -> bool:
+        is_deleted = steps[path][1] is None and _is_among(path, evidence.deleted)
+        return evidence.is_alone or is_deleted or _is_among(path, evidence.written)
+
+    found = {path for path in steps if not is_certain(path)}
+    if evidence.may_move:  # an old file that appears from nowhere may be its last copy
+        known = {old.blob for old, _ in steps.values() if old}
+        new_blobs = {path: new.blob for path, (_, new) in steps.items() if new and path in arrivals}
+        strangers = (path for path, blob in new_blobs.items() if blob not in known)
+        found.update(path for path in strangers if not _is_among(path, evidence.copies))
+    if any(steps[path][1] is None for path in found):  # a new file may have been made from it
+        found.update(path for path, (old, _) in steps.items() if old is None)
+    return found
+
+
+def _is_among(path: str, places: Collection[str]) -> bool:
+    return enclosing(path, places) is not None or ("." in places and not path.startswith("/"))

@@ -1,0 +1,133 @@
+"""The changes that calls made, and their undos and redos, in the order in which they happened."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from attrs import Factory, define, evolve, field, frozen
+
+from agentrepl.core.calls import Facts, FileChange
+from agentrepl.core.events import (
+    CallAmended,
+    CallFinished,
+    ConversationStarted,
+    Event,
+    FilesRestored,
+    SnapshotSaved,
+)
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.undo_plans import Direction
+
+
+def is_kept(change: FileChange) -> bool:
+    return change.before is not None or change.after is not None
+
+
+@frozen(eq=False)
+class Step:
+    """One call, or with a `direction` one undo, redo or revert. `place` is its index."""
+
+    place: int
+    call_ids: tuple[str, ...]
+    changes: tuple[FileChange, ...]
+    direction: Direction | None = None
+    uncovered: str = ""
+    folder: str = ""  # the workspace at the time, from which the paths start
+    _by_path: dict[str, FileChange] = field(init=False)
+
+    @_by_path.default
+    def _index(self) -> dict[str, FileChange]:
+        return {change.path: change for change in self.changes}
+
+    def change_of(self, path: str) -> FileChange | None:
+        return self._by_path.get(path)
+
+
+@define
+class Ledger:
+    steps: list[Step] = Factory(list)
+    calls: dict[str, Step] = Factory(dict)  # oldest first
+    undone: dict[str, Step] = Factory(dict)  # the undo of each call that is undone now
+    reverts: list[Step] = Factory(list)  # and rewinds, that have not been put back
+    folder: str = ""  # where calls run now
+
+    @property
+    def last_undone(self) -> tuple[str, ...]:
+        last = max(self.undone.values(), key=lambda undo: undo.place, default=None)
+        return tuple(call_id for call_id, undo in self.undone.items() if undo is last)
+
+    @property
+    def last_revert(self) -> Step | None:
+        """If that, and not an undo, is what a redo would put back."""
+        last = max([*self.undone.values(), *self.reverts], key=lambda s: s.place, default=None)
+        return last if last and not last.call_ids else None
+
+    def copy(self) -> "Ledger":
+        return Ledger(list(self.steps), dict(self.calls), dict(self.undone), list(self.reverts))
+
+    def seen_from(self, workspace: Workspace) -> "Ledger":
+        """Return the ledger with each path leading from this workspace to where its call ran.
+
+        A folder that is gone is taken to have become this one, as when a project is renamed.
+        """
+        folders = {step.folder for step in self.steps if step.changes} - {"", str(workspace.root)}
+        places = _places(folders, workspace.root)
+        if not places:
+            return self
+
+        def moved(step: Step) -> Step:
+            place = places.get(step.folder, workspace.root)
+            changes = (evolve(c, path=workspace.display(place / c.path)) for c in step.changes)
+            return evolve(step, changes=tuple(changes), folder=str(workspace.root))
+
+        steps = list(map(moved, self.steps))
+        return Ledger(
+            steps,
+            {call_id: steps[step.place] for call_id, step in self.calls.items()},
+            {call_id: steps[step.place] for call_id, step in self.undone.items()},
+            [steps[step.place] for step in self.reverts],
+        )
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case ConversationStarted(workspace=folder) | SnapshotSaved(folder=folder):
+                self.folder = folder
+            case CallFinished() | CallAmended():
+                self._add_call(event.call_id, event.result.facts)
+            case FilesRestored() if event.direction in list(Direction):
+                direction = Direction(event.direction)
+                folder = event.folder or self.folder
+                step = Step(len(self.steps), event.call_ids, event.changes, direction, "", folder)
+                self.steps.append(step)
+                if direction in (Direction.REVERT, Direction.REWIND):
+                    self.reverts.append(step)
+                elif not event.call_ids:
+                    del self.reverts[-1:]
+                for call_id in event.call_ids:
+                    self.undone.pop(call_id, None)
+                    if direction is Direction.UNDO:
+                        self.undone[call_id] = step
+
+    def _add_call(self, call_id: str, facts: Facts) -> None:
+        """It takes its place when it finishes, though its changes may be known only later."""
+        changes = tuple(c for c in facts.changes if c.before != c.after or not is_kept(c))
+        first = self.calls.get(call_id)
+        place, folder = (first.place, first.folder) if first else (len(self.steps), self.folder)
+        self.calls[call_id] = Step(place, (call_id,), changes, None, facts.uncovered, folder)
+        self.steps[place : place + 1] = [self.calls[call_id]]
+
+
+def _places(folders: Iterable[str], root: Path) -> dict[str, Path]:
+    """Return where each folder is now. Those inside a renamed one have moved with it."""
+    places: dict[str, Path] = {}
+    gone: list[Path] = []
+    for folder in sorted(folders):
+        path = Path(folder)
+        if os.path.isdir(folder):
+            places[folder] = path
+        elif outer := next((each for each in gone if path.is_relative_to(each)), None):
+            places[folder] = root / path.relative_to(outer)
+        else:
+            gone.append(path)
+            places[folder] = root
+    return places

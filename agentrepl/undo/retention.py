@@ -1,0 +1,157 @@
+"""Where each project's snapshots are kept, and for how long."""
+
+import contextlib
+import fcntl
+import hashlib
+import math
+import os
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from agentrepl.core.fs.folders import data_folder
+from agentrepl.core.runtime.cancellation import Checkpoint
+from agentrepl.store import index, log
+from agentrepl.undo.objects import Objects
+
+MAX_AGE_SECONDS = 30 * 24 * 3600
+MAX_BYTES = 2 * 1024**3  # for all projects together
+_INTERVAL_SECONDS = 24 * 3600
+_BLOB = re.compile(rb'"blob": ?"([0-9a-f]{40})"')
+
+
+def snapshots_folder() -> Path:
+    return data_folder() / "snapshots"
+
+
+def project_objects(root: Path) -> Objects:
+    return _ProjectObjects(snapshots_folder() / hashlib.sha256(os.fsencode(root)).hexdigest()[:16])
+
+
+class _ProjectObjects(Objects):
+    """A project whose folder was renamed has its earlier snapshots under the old name."""
+
+    def _find(self, blob: str) -> str:
+        own = self._path(blob)
+        if os.path.exists(own):
+            return own
+        others = (Objects(Path(store.path))._path(blob) for store in _entries(self.folder.parent))
+        return next(filter(os.path.exists, others), own)
+
+
+class Lease:
+    """While it is held, nothing that was put or kept since it began is removed."""
+
+    def __init__(self, objects: Objects) -> None:
+        """Raises `OSError`."""
+        objects.prepare()
+        self._path = objects.folder / f"lease-{os.urandom(8).hex()}"
+        self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        with contextlib.suppress(OSError):  # with no locks, `_is_held` takes it for held
+            fcntl.flock(self._fd, fcntl.LOCK_SH)
+
+    def release(self) -> None:
+        with contextlib.suppress(OSError):
+            self._path.unlink()
+        os.close(self._fd)
+
+
+def prune_if_due(checkpoint: Checkpoint) -> None:
+    """Blocks. At most once a day, remove the objects that are too old, then the oldest."""
+    stamp = snapshots_folder() / "pruned"
+    with contextlib.suppress(OSError):
+        if abs(time.time() - stamp.stat().st_mtime) < _INTERVAL_SECONDS:
+            return
+    total, spare = 0, []
+    for store in _entries(snapshots_folder()):
+        if Objects(Path(store.path)).is_newer:
+            continue
+        needed_since = _needed_since(store.path)
+        for fan in _entries(f"{store.path}/objects"):
+            checkpoint()
+            for path, status in _statuses(fan.path):
+                total += status.st_blocks * 512
+                if status.st_mtime < needed_since:
+                    spare.append((status.st_mtime, status.st_blocks * 512, path))
+    for wanted_at, size, path in sorted(spare):
+        checkpoint()
+        if total <= MAX_BYTES and wanted_at > time.time() - MAX_AGE_SECONDS:
+            break
+        total -= size * _remove(path, wanted_at)
+    with contextlib.suppress(OSError):
+        stamp.touch(0o600)
+
+
+def delete_with_snapshots(conversation_id: str) -> None:
+    """Those that another conversation or a running instance needs stay. Raises `StoreError`."""
+    folder = index.conversations_folder() / conversation_id
+    workspace, blobs = Path(index.read_about(folder).folder), set[str]()
+    with contextlib.suppress(OSError):
+        blobs = _blobs_in(folder / index.LOG)
+    log.delete(conversation_id)
+    store = project_objects(workspace).folder
+    if Objects(store).is_newer:
+        return
+    with contextlib.suppress(OSError):  # with a log unread, it is not known what can go
+        for other in index.listings():  # of every folder, as the project may have been renamed
+            blobs -= _blobs_in(other.path) if blobs else set()
+        needed_since = _needed_since(str(store))
+        for blob in blobs:
+            path = f"{store}/objects/{blob[:2]}/{blob[2:]}"
+            if os.path.exists(path) and (wanted_at := os.stat(path).st_mtime) < needed_since:
+                _remove(path, wanted_at)
+
+
+def _blobs_in(path: Path) -> set[str]:
+    return {blob.decode() for blob in _BLOB.findall(path.read_bytes())}
+
+
+def _needed_since(store: str) -> float:
+    since = math.inf
+    for path, status in _statuses(store):
+        if not os.path.basename(path).startswith("lease-"):
+            continue
+        if status.st_mtime > time.time() - 60 or _is_held(path):  # a new one is not locked yet
+            since = min(since, status.st_mtime)
+        else:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+    return since
+
+
+def _is_held(lease: str) -> bool:
+    try:
+        with open(lease, "r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return True
+    return False
+
+
+def _remove(path: str, wanted_at: float) -> bool:
+    """Another instance may want it at this very moment: it then finds none, or gets it back."""
+    aside = f"{os.path.dirname(path)}/tmp_obj_{os.urandom(6).hex()}"
+    try:
+        os.rename(path, aside)
+        if os.stat(aside).st_mtime != wanted_at:
+            os.rename(aside, path)
+            return False
+        os.unlink(aside)
+    except OSError:
+        return False
+    with contextlib.suppress(OSError):
+        os.rmdir(os.path.dirname(path))
+    return True
+
+
+def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return [entry for entry in entries if not entry.is_symlink()]
+    return []
+
+
+def _statuses(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    for entry in _entries(folder):
+        with contextlib.suppress(OSError):
+            yield entry.path, entry.stat(follow_symlinks=False)

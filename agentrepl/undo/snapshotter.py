@@ -1,0 +1,261 @@
+"""Takes a workspace's snapshots around commands, and says beforehand what they would miss."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from agentrepl.core.calls import FileChange, FileState
+from agentrepl.core.effects import Stakes
+from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.folders import data_folder, state_folder
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.humanize import os_cause
+from agentrepl.core.runtime.cancellation import Checkpoint
+from agentrepl.core.text import valid_text
+from agentrepl.undo import retention, states
+from agentrepl.undo.backups import Backups, Survey
+from agentrepl.undo.coverage import Gap, commits_in, head_log, is_cache, is_regenerable
+from agentrepl.undo.objects import Objects
+from agentrepl.undo.scanner import Copier, Entry, Scanner, TooBig
+from agentrepl.undo.snapshot import Snapshot, enclosing, find, gaps_within, outermost, shown
+
+_NOT_FILES = ("/dev", "/proc", "/sys")
+_NOT_WORTH_SAVING = (Gap.SPECIAL, Gap.OURS, Gap.SHARED)
+_STANDING = (Gap.IGNORED, Gap.LARGE, Gap.UNSAVED)
+_QUICK_TRY_SECONDS = 0.25  # a workspace that takes longer to prove too big is tried less often
+
+
+class Stopped(Exception):
+    """The snapshots were stopped while one was being taken."""
+
+
+@frozen
+class Exposure:
+    """Something that a command could destroy, and undo could not restore."""
+
+    name: str
+    cause: str
+    is_named: bool  # the command is seen to destroy it
+
+
+class Snapshotter:
+    """Takes snapshots, and stores single files. It blocks, and takes one snapshot at a time.
+
+    `earlier` are the changes of a resumed conversation, whose states must stay in the store.
+    """
+
+    def __init__(
+        self, workspace: Workspace, objects: Objects, earlier: Iterable[FileChange] = ()
+    ) -> None:
+        ours = (objects.folder, data_folder(), state_folder())
+        self.notices: dict[str, str] = {}  # by topic
+        self.off_cause = ""  # why the workspace as a whole is not covered now
+        self.copier = Copier(objects)
+        self._workspace = workspace
+        self._objects = objects
+        self._earlier = earlier
+        self._scanner = Scanner(workspace.root, self.copier, ours)
+        self._backups = Backups(workspace.root, self.copier, ours)
+        self._next_try = 0.0
+        self._lease: retention.Lease | None = None
+        self._holding = threading.Lock()
+        self._is_stopped = False
+
+    def before(self, stakes: Stakes) -> Snapshot:
+        """Save the workspace, and all that is at stake in a command. Raises `Stopped`."""
+        self._hold()
+        if not os.path.isdir(self._objects.folder):  # the store was emptied
+            self._scanner.latest, self._backups.latest = None, {}
+        self.copier.refusal = None
+        began_ns, tree = time.time_ns(), self._tree()
+        saved = self._backups.save(*self._surveys(tree, stakes, self._checkpoint), self._checkpoint)
+        snapshot = Snapshot(tree, saved, began_ns, self._head_log_bytes())
+        try:
+            self._objects.sync(set(self._blobs_at_stake(snapshot, stakes)))
+        except OSError as error:
+            self.note_refusal(error)
+        self._note_copies()
+        return snapshot
+
+    def after(self, before: Snapshot, stakes: Stakes) -> Snapshot:
+        """Look again at all that `before` holds, and at what is new. Raises `Stopped`."""
+        self._hold()
+        tree, watched = None, dict(before.backups)
+        if before.tree:
+            self._scanner.latest = before.tree
+            tree = self._scanner.snapshot(self._checkpoint, follows_command=True)
+            named = set(self._names(stakes.writes))
+            for name, entry in gaps_within(".", tree):
+                old = find(before.tree, name)[1]
+                is_wanted = name in named or self._is_standing(name, entry)
+                if is_wanted and not (old and old.gap) and not is_cache(name):
+                    watched.setdefault(name, old)
+        elif stakes.deletes:
+            self._next_try = 0  # the bulk may be gone
+        saved = self._backups.follow(watched, self._checkpoint)
+        self._note_copies()
+        return Snapshot(tree, saved)
+
+    def foresee(self, stakes: Stakes) -> Snapshot:
+        """Return what `before` would hold, going by the last snapshot. Nothing is copied."""
+        tree = None if self.off_cause else self._scanner.latest
+        named, standing = self._surveys(tree, stakes, lambda: None)
+        return Snapshot(tree, standing.entries | named.entries)
+
+    def exposures(self, snapshot: Snapshot, stakes: Stakes) -> list[Exposure]:
+        """Return what a command could destroy that this snapshot does not hold."""
+        named = set(self._names((*stakes.deletes, *stakes.overwrites, *stakes.sweeps)))
+        found = []
+        for name, gap in snapshot.unsaved():
+            is_named = "." in named or enclosing(name.removesuffix("/"), named) is not None
+            if is_named or not (stakes.is_exact or gap is Gap.UNREADABLE):
+                found.append(Exposure(valid_text(name), gap.value, is_named))
+        if self.off_cause and not stakes.is_exact:
+            found.append(Exposure("other files", f"snapshots are off: {self.off_cause}", False))
+        return sorted(found, key=lambda each: (not each.is_named, each.name))
+
+    def swept(self, snapshot: Snapshot, stakes: Stakes) -> list[str]:
+        """Return the ignored files and folders that a command such as `git clean -x` deletes."""
+        sweeps = set(self._names(stakes.sweeps))
+        gaps = gaps_within(".", snapshot.tree) if snapshot.tree and sweeps else ()
+        return sorted(
+            valid_text(shown(name, entry))
+            for name, entry in gaps
+            if entry.gap is Gap.IGNORED and not is_cache(name)
+            if "." in sweeps or enclosing(name, sweeps)
+        )
+
+    def commits_since(self, before: Snapshot) -> list[str]:
+        log = head_log(self._workspace.root)
+        return commits_in(log, before.head_log_bytes) if log else []
+
+    def state_of(self, path: Path) -> FileState | None:
+        """Store one file, whether or not the workspace is covered. Raises `OSError`."""
+        self._hold()
+        return states.state_of(path, self._objects)
+
+    def prune(self) -> None:
+        if self._lease and self._objects.folder.parent == retention.snapshots_folder():
+            with contextlib.suppress(Stopped):
+                retention.prune_if_due(self._checkpoint)
+
+    def note_refusal(self, error: OSError) -> None:
+        """Have the user told of an error, if it is the store's own."""
+        if states.is_store_failure(error, self._objects):
+            self.notices["store"] = (
+                "Some changes cannot be undone, because no snapshot can be saved in "
+                f"{self._objects.folder}: {os_cause(error)}."
+            )
+
+    def stop(self) -> None:
+        self._is_stopped = True
+
+    def close(self) -> None:
+        self._scanner.close()
+        if lease := self._lease:
+            self._lease = None
+            lease.release()
+
+    def _tree(self) -> Entry | None:
+        if self._workspace.resolve("~").is_relative_to(self._workspace.root):
+            self._turn_off("the workspace is, or holds, your home folder", "Start in a project.")
+            return None
+        if (began := time.monotonic()) < self._next_try:
+            return None
+        try:
+            tree = self._scanner.snapshot(self._checkpoint)
+        except TooBig as error:
+            self._turn_off(f"the workspace {error}", "Add the bulk to .gitignore, or remove it.")
+            took = time.monotonic() - began
+            self._next_try = time.monotonic() + 20 * took * (took > _QUICK_TRY_SECONDS)
+            return None
+        self.off_cause = ""
+        return tree
+
+    def _turn_off(self, cause: str, advice: str) -> None:
+        self.off_cause = cause
+        self.notices["off"] = (
+            f"Snapshots are off: {cause}. Undo covers file edits, and the files that a command "
+            f"names. {advice}"
+        )
+
+    def _surveys(
+        self, tree: Entry | None, stakes: Stakes, checkpoint: Checkpoint
+    ) -> tuple[Survey, Survey]:
+        """List what the tree lacks of the command's paths, and what else is worth saving."""
+        named = outermost(
+            {
+                *self._left_out(tree, (*stakes.deletes, *stakes.overwrites), has_git=True),
+                *self._left_out(tree, stakes.sweeps, has_git=False),
+            }
+        )
+        gaps = gaps_within(".", tree) if tree else ()
+        standing: dict[str, Entry | None] = {
+            name: entry for name, entry in gaps if self._is_standing(name, entry)
+        }
+        given = (*stakes.alters, *filter(self._workspace.contains, stakes.mentions))
+        files = [path for path in given if not os.path.isdir(path)]
+        for name in self._left_out(tree, files, has_git=False):
+            standing.setdefault(name, None)
+        standing = {name: each for name, each in standing.items() if not enclosing(name, named)}
+        return (
+            self._backups.survey_named(named, checkpoint),
+            self._backups.survey_standing(standing, checkpoint),
+        )
+
+    def _left_out(
+        self, tree: Entry | None, paths: Iterable[Path], *, has_git: bool
+    ) -> Iterator[str]:
+        """Yield the names to back up so that these paths are covered, with all beneath them."""
+        for name in self._names(paths):
+            if tree is None or os.path.isabs(name):
+                yield from [name] * (name != "." and not is_cache(name))
+                continue
+            entry = find(tree, name)[1]
+            for inner, left_out in gaps_within(name, entry) if entry else ():
+                gap = left_out.gap
+                is_wanted = gap not in _NOT_WORTH_SAVING and (has_git or gap is not Gap.GIT)
+                if gap and is_wanted and gap.is_worth_telling(inner):
+                    yield inner
+
+    def _names(self, paths: Iterable[Path]) -> Iterator[str]:
+        files = (path for path in paths if not any(map(path.is_relative_to, _NOT_FILES)))
+        return map(self._workspace.display, files)
+
+    def _is_standing(self, name: str, entry: Entry) -> bool:
+        if entry.gap is not Gap.IGNORED:
+            return entry.gap in _STANDING
+        return not is_regenerable(f"{self._workspace.root}/{name}", entry.is_folder)
+
+    def _blobs_at_stake(self, snapshot: Snapshot, stakes: Stakes) -> Iterator[str]:
+        waiting = list(map(snapshot.at, self._names((*stakes.deletes, *stakes.overwrites))))
+        while waiting:
+            if entry := waiting.pop():
+                waiting += entry.entries.values()
+                yield from filter(None, [entry.blob])
+
+    def _head_log_bytes(self) -> int:
+        log = head_log(self._workspace.root)
+        with contextlib.suppress(OSError):
+            return log.stat().st_size if log else 0
+        return 0
+
+    def _note_copies(self) -> None:
+        if self.copier.refusal:
+            self.note_refusal(self.copier.refusal)
+
+    def _hold(self) -> None:
+        """Keep retention away from all that this run puts in the store."""
+        with self._holding, contextlib.suppress(OSError):  # then nothing can be put there either
+            if self._lease is None and not self._is_stopped:
+                self._lease = retention.Lease(self._objects)
+                for change in self._earlier:
+                    for state in filter(None, (change.before, change.after)):
+                        self._objects.keep(state.blob)
+
+    def _checkpoint(self) -> None:
+        if self._is_stopped:
+            raise Stopped

@@ -1,1 +1,0 @@
-"""The command line, described once for the parsing, the completions and the manual."""

@@ -1,0 +1,181 @@
+"""Items as markdown, folded content included."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from agentrepl.core.events import Level
+from agentrepl.view.export.document import Document
+from agentrepl.view.formatters.registry import Registry
+from agentrepl.view.text.blocks import Block, Code, Diff, Markdown, Text, patch_text
+from agentrepl.view.text.clean import clean
+from agentrepl.view.text.fragments import plain
+from agentrepl.view.text.layout import full_text
+from agentrepl.view.text.markdown.inline import parser
+from agentrepl.view.transcript.items import Answer, Item, Notice, Prompt, Row, Thought, cause_of
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+
+_SAFE_ADDRESS = re.compile(r"(?i)https?://|mailto:")
+_MARKUP = re.compile(
+    r"[\\`*~\[\]<&|]|(?<![^\W_])_|_(?![^\W_])|#$|^[#>=]|^[+-](?!\d)|(?<=\d)[.)](?=\s|$)"
+)
+# What is already escaped, code and autolinks are matched so as to be passed over.
+_ACTIVE = re.compile(
+    r"\\.|(?<!`)(`++)(?s:.{1,2000}?)(?<!`)\1(?!`)|<https?://[^\s<>`]*+>"
+    r"|(?P<active><(?=[A-Za-z/!?])|!(?=\[)|(?<=\]):|(?<=\])\((?=\s*+<?(?!https?:|mailto:)[\w+.-]+:\D))"
+)
+_END = "end"
+
+
+def is_safe_address(address: str) -> bool:
+    return _SAFE_ADDRESS.match(address) is not None
+
+
+def quoted(text: str, mark: str = ">") -> str:
+    return "\n".join(f"{mark} {line}" if line else mark for line in text.strip("\n").split("\n"))
+
+
+def nested(markdown: str) -> str:
+    """As a quotation. A mark of four columns keeps tab stops, and so what a tab means."""
+    return quoted(markdown, "  >" if "\t" in markdown else ">")
+
+
+def fenced(text: str, language: str = "") -> str:
+    """The fence is longer than any inside, so the text cannot close it."""
+    fence = "`" * max(3, _longest_ticks(text) + 1)
+    return "\n".join([fence + re.sub(r"[^\w+#-]", "", language), text.removesuffix("\n"), fence])
+
+
+def code_span(line: str) -> str:
+    line = clean(line)
+    ticks = "`" * (_longest_ticks(line) + 1)
+    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+
+
+def words(text: str) -> str:
+    """On one line, with nothing in it taken for markup."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(clean(text).split()))
+
+
+def literal(text: str) -> str:
+    """Text that is not markdown, as blocks that read the same. Where spacing matters, a fence."""
+    text = clean(text).strip("\n")
+    if re.search(r"(?m)^[ \t]+\S|```|\t", text):
+        return fenced(text)
+    paragraphs = (each.split("\n") for each in re.split(r"\n\s*\n", text.strip()))
+    return "\n\n".join("  \n".join(map(words, lines)) for lines in paragraphs)
+
+
+def contained(source: str) -> str:
+    """Markdown without raw HTML, images, definitions or odd links, and with its fence closed.
+
+    The result is parsed to make sure. What cannot be made so is shown as its source.
+    """
+    source = clean(source).strip()
+    if not re.search(r"[<\[]|```|~~~", source):
+        return source
+    lines, done = source.split("\n"), 0
+    pieces: list[str] = []
+    closing = ""
+    for token in parser().parse(source):
+        if token.map and token.type in ("fence", "code_block"):
+            start, stop = token.map
+            pieces += [*_defused(lines[done:start]), *lines[start:stop]]
+            done, closing = stop, token.markup
+    text = "\n".join([*pieces, *_defused(lines[done:])])
+    return next(filter(_is_contained, [text, f"{text}\n{closing}"]), fenced(source, "md"))
+
+
+def _defused(lines: list[str]) -> list[str]:
+    paragraphs = "\n".join(lines).split("\n\n")
+    defused = (
+        _ACTIVE.sub(lambda found: "\\" * bool(found["active"]) + found[0], paragraph)
+        for paragraph in paragraphs
+    )
+    return ["\n\n".join(defused)] if lines else []
+
+
+def _is_contained(markdown: str) -> bool:
+    found: dict[str, Any] = {}
+    tokens = _permissive_parser().parse(f"{markdown}\n\n{_END}", found)
+    if found.get("references") or [token.content for token in tokens[-2:]] != [_END, ""]:
+        return False
+    return not any(
+        token.type in ("html_block", "html_inline", "image")
+        or _has_other_scheme(str(token.attrs.get("href", "")))
+        for block in tokens
+        for token in (block, *(block.children or ()))
+    )
+
+
+def _has_other_scheme(address: str) -> bool:
+    """A path is harmless, with its line number too."""
+    return not is_safe_address(address) and not re.fullmatch(r"[^:]*(:[\d:-]+)?|/.*", address)
+
+
+@cache
+def _permissive_parser() -> "MarkdownIt":
+    """It takes all that the page which shows the export might."""
+    return type(parser())("js-default", {"html": True})
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
+def write(document: Document) -> str:
+    title = f"# {words(document.title)}\n\n" if document.title else ""
+    return title + as_markdown(document.items, document.registry)
+
+
+def as_markdown(items: Iterable[Item], registry: Registry) -> str:
+    return "\n\n".join(_item(item, registry) for item in items) + "\n"
+
+
+def _item(item: Item, registry: Registry) -> str:
+    if isinstance(item, Row):
+        return _row(item, registry)
+    if isinstance(item, Prompt):
+        attached = "".join(f"\n\n*Attached:* {words(label)}" for label in item.attached)
+        heading = f"**User**{' (not sent)' * item.is_withdrawn}"
+        return f"{heading}\n\n{nested(literal(item.text))}{attached}"
+    if isinstance(item, Thought):
+        return f"*Thinking*\n\n{nested(contained(item.text))}"
+    if isinstance(item, Notice):
+        label = "Notice" if item.level is Level.INFO else item.level.value.capitalize()
+        detail = f"\n\n{nested(contained(item.detail))}" if item.detail else ""
+        return f"*{label}:* {words(item.line)}{detail}"
+    assert isinstance(item, Answer)
+    return contained(item.text)
+
+
+def _row(row: Row, registry: Registry) -> str:
+    call, view = row.call, registry.view(row.call)
+    argument = plain(view.argument)
+    is_long = "\n" in argument
+    outcome = ", ".join(filter(None, [call.status.value, words(plain(view.summary))]))
+    span = f" {code_span(argument)}" if argument and not is_long else ""
+    pieces = [f"**{words(plain(view.title)) or 'Call'}**{span} ({outcome})"]
+    pieces += [fenced(clean(text)) for text in (argument * is_long, cause_of(call)) if text]
+    pieces += [_block(block) for block in view.body]
+    pieces.append(words(plain(view.details)))
+    if row.children:
+        pieces += ["*Subagent*", nested(as_markdown(row.children, registry))]
+    return "\n\n".join(filter(None, pieces))
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Markdown):
+        return nested(contained(block.source))
+    if isinstance(block, Text):
+        return literal(block.source)
+    if isinstance(block, Diff):
+        return fenced(clean(patch_text(block.change)), "diff")
+    if isinstance(block, Code):
+        suffix = block.path.rpartition("/")[2].partition(".")[2].rpartition(".")[2]
+        return fenced(clean(block.source), block.language or suffix)
+    return fenced(clean(full_text(block)))

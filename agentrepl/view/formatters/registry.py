@@ -1,0 +1,138 @@
+"""Which formatter draws a call, and what happens when it cannot."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from attrs import evolve
+
+from agentrepl.core.calls import Call
+from agentrepl.core.config.schema import Mistake, advice, nearest
+from agentrepl.core.config.settings import Opening, ToolSettings, Verbosity
+from agentrepl.view.formatters import edit, overrides, parts, read, search, shell, tasks, web
+from agentrepl.view.formatters.default import format_default, format_orphan
+from agentrepl.view.formatters.marks import with_marks
+from agentrepl.view.formatters.parts import UnexpectedArguments
+from agentrepl.view.formatters.read import format_skill
+from agentrepl.view.formatters.view import Fold, Formatter, View, check_view
+from agentrepl.view.text.blocks import Text
+
+BUILTIN = (
+    Formatter(("read", "Read", "read_file"), read.format_read, Fold.LINE),
+    Formatter(("write", "Write", "write_file"), edit.format_write),
+    Formatter(("edit", "Edit", "replace"), edit.format_edit),
+    Formatter(("multi_edit", "MultiEdit", "apply_patch"), edit.format_multi_edit),
+    Formatter(("bash", "Bash", "run_shell_command", "exec_command", "shell"), shell.format_bash),
+    Formatter(("bash_output", "BashOutput", "write_stdin"), shell.format_bash_output),
+    Formatter(("bash_kill", "KillShell"), shell.format_bash_kill),
+    Formatter(
+        ("grep", "Grep", "grep_search", "search_file_content"), search.format_grep, Fold.LINE
+    ),
+    Formatter(("glob", "Glob", "find"), search.format_glob, Fold.LINE),
+    Formatter(("list_dir", "LS", "list_directory", "ls"), search.format_list_dir, Fold.LINE),
+    Formatter(
+        ("todo_write", "TodoWrite", "update_plan", "write_todos"), tasks.format_todos, Fold.FULL
+    ),
+    Formatter(("skill", "Skill"), format_skill, Fold.LINE),
+    Formatter(("web_fetch", "WebFetch"), web.format_fetch, Fold.LINE),
+    Formatter(
+        ("web_search", "WebSearch", "google_web_search", "web_search_call"),
+        web.format_search,
+        Fold.LINE,
+    ),
+    Formatter(("code_execution", "bash_code_execution"), shell.format_code_execution),
+    Formatter(("text_editor_code_execution",), shell.format_remote_editor),
+    Formatter(("task", "Task", "Agent", "invoke_agent"), tasks.format_task),
+    Formatter(("ask_user",), tasks.format_question),
+)
+
+logger = logging.getLogger(__name__)
+
+_DEFAULT = Formatter(("*",), format_default)
+_ORPHAN = Formatter(("",), format_orphan)
+_OUR_NAMES = {name: formatter.names[0] for formatter in BUILTIN for name in formatter.names}
+
+
+class Registry:
+    """The built-in formatters behind `extra` ones, of which the first that matches wins.
+
+    An extra formatter, or a table of `tools`, for one of our names also takes its aliases.
+    """
+
+    def __init__(
+        self,
+        extra: Sequence[Formatter] = (),
+        tools: Mapping[str, ToolSettings] | None = None,
+        verbosity: Verbosity = "normal",
+    ) -> None:
+        self._extra = tuple(extra)
+        self._tools = tools or {}
+        self._verbosity = verbosity
+        self._chosen = lru_cache(maxsize=1024)(self._choose)
+
+    def view(self, call: Call) -> View:
+        """Never raises: what a formatter cannot draw gets the default view, with a note."""
+        formatter, settings = self._chosen(call.name)
+        shown = overrides.without_hidden(call, settings)
+        try:
+            view = check_view(formatter(shown))
+        except UnexpectedArguments as error:
+            logger.debug("unexpected arguments for %r", call.name, exc_info=True)
+            is_whole = len(shown.arguments) == len(call.arguments)
+            view = _fallback(shown, f"unexpected arguments: {error}" if is_whole else "")
+        except (Exception, SystemExit) as error:
+            logger.exception("the formatter for %r failed", call.name)
+            who = formatter.source or "formatter"
+            view = _fallback(shown, f"{who} failed: {type(error).__name__}: {error}")
+        return with_marks(overrides.tailored(view, call, settings, self._verbosity), call)
+
+    def fold(self, name: str) -> Fold:
+        formatter, settings = self._chosen(name)
+        return overrides.fold(formatter.fold, settings, self._verbosity)
+
+    def opening(self, name: str) -> Opening:
+        """What Enter does with a call of this tool."""
+        return self._chosen(name)[1].open or "inline"
+
+    def canonical(self, name: str) -> str:
+        """Our name for another agent's tool; any other name is its own."""
+        return _OUR_NAMES.get(name, name)
+
+    def check_settings(self) -> list[str]:
+        """Raises `Mistake` for a wrong `like`. Returns notices for names that look misspelt."""
+        own = [each.names[0] for each in (*BUILTIN, *self._extra)]
+        notices = []
+        for name, settings in self._tools.items():
+            if settings.like and self._find(settings.like) is _DEFAULT:
+                problem = f"no formatter is named {settings.like}. {advice(settings.like, own)}"
+                raise Mistake(("tools", name, "like"), problem)
+            # Any name may be a tool of another agent or server, so this is never an error.
+            is_unknown = self._find(name) is _DEFAULT and not {*"*?["} & {*name}
+            if is_unknown and not settings.like and (close := nearest(name, own, cutoff=0.75)):
+                notices.append(f"[tools.{name}] names no built-in tool. Did you mean {close}?")
+        return notices
+
+    def _choose(self, name: str) -> tuple[Formatter, ToolSettings]:
+        if not name:
+            return _ORPHAN, ToolSettings()
+        settings = overrides.settings_for((name, self.canonical(name)), self._tools)
+        return self._find(settings.like or name), settings
+
+    def _find(self, name: str) -> Formatter:
+        for candidate in (name, self.canonical(name)):
+            for formatter in self._extra:
+                if any(fnmatchcase(candidate, pattern) for pattern in formatter.names):
+                    return formatter
+        return next((formatter for formatter in BUILTIN if name in formatter.names), _DEFAULT)
+
+
+def _fallback(call: Call, note: str) -> View:
+    try:
+        view = format_default(call)
+    except Exception:
+        # Arguments nested deeper than the interpreter's stack get here.
+        logger.exception("the default formatter failed for %r", call.name)
+        answer = parts.answer(call)
+        view = View(parts.title(call.name), body=[Text(answer)] if answer else [])
+    return evolve(view, summary=parts.joined(view.summary, parts.clipped(note, 120)))

@@ -1,0 +1,45 @@
+"""All that the user has chosen about how a conversation looks."""
+
+from attrs import field
+
+from agentrepl.core.config.settings import Settings
+from agentrepl.core.frozen import frozen
+from agentrepl.view.formatters.registry import Registry
+from agentrepl.view.formatters.view import Fold
+from agentrepl.view.text.glyphs import ASCII, UNICODE, Glyphs
+from agentrepl.view.text.themes import ThemeChoice
+from agentrepl.view.transcript.transcript import Transcript
+
+
+@frozen
+class Appearance:
+    settings: Settings = field(factory=Settings)
+    registry: Registry = field(factory=Registry)
+    theme: ThemeChoice = field(factory=ThemeChoice)
+    # The latest choice by /theme, if any, which outlasts a change of conversation.
+    switched: dict[str, ThemeChoice] = field(factory=dict, init=False, eq=False)
+
+    @property
+    def theme_in_use(self) -> ThemeChoice:
+        return next(iter(self.switched.values()), self.theme)
+
+    @property
+    def glyphs(self) -> Glyphs:
+        return ASCII if self.settings.ui.glyphs == "ascii" else UNICODE
+
+    def new_transcript(self) -> Transcript:
+        return Transcript(
+            lambda name: self.registry.fold(name) is Fold.LINE, self.settings.ui.stack_over
+        )
+
+
+@frozen
+class Form:
+    fold: Fold
+    width: int
+    is_stacked: bool = field(default=False, kw_only=True)
+    depth: int = field(default=0, kw_only=True)  # of subagents
+    shows_arguments: bool = field(default=False, kw_only=True)  # all of them, as JSON
+    is_pane: bool = field(default=False, kw_only=True)  # alone, so with no indent
+    is_wrapped: bool = field(default=True, kw_only=True)
+    is_split: bool = field(default=False, kw_only=True)  # diffs side by side, where they fit

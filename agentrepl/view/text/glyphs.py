@@ -1,0 +1,103 @@
+"""The marks that the screen is drawn with. Each is one cell wide."""
+
+from collections.abc import Mapping
+
+from attrs import field
+
+from agentrepl.core.calls import Status
+from agentrepl.core.frozen import frozen
+
+
+@frozen(kw_only=True)
+class Glyphs:
+    prompt: str
+    cursor: str
+    bar: str
+    rule: str
+    ellipsis: str
+    dot: str
+    minus: str
+    open: str
+    closed: str
+    up: str
+    down: str
+    thumb: str
+    tick: str
+    pin: str
+    gap: str  # lines left out between hunks
+    tab: str
+    unchecked: str
+    checked: str
+    bullets: str  # by depth
+    corners: str  # top left, top right, bottom left, bottom right
+    spinner: str  # its frames
+    statuses: Mapping[Status, str] = field(hash=False)
+
+
+UNICODE = Glyphs(
+    prompt="❯",
+    cursor="▌",
+    bar="│",
+    rule="─",
+    ellipsis="…",
+    dot="·",
+    minus="−",
+    open="▾",
+    closed="▸",
+    up="↑",
+    down="↓",
+    thumb="┃",
+    tick="▪",
+    pin="◆",
+    gap="⋮",
+    tab="→",
+    unchecked="○",
+    checked="✓",
+    bullets="•◦",
+    corners="╭╮╰╯",
+    spinner="⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏",
+    statuses={
+        Status.PENDING: "○",
+        Status.CONFIRMING: "?",
+        Status.RUNNING: "●",
+        Status.SUCCEEDED: "✓",
+        Status.FAILED: "✗",
+        Status.BLOCKED: "⊘",
+        Status.CANCELLED: "−",
+        Status.INTERRUPTED: "!",
+    },
+)
+
+ASCII = Glyphs(
+    prompt=">",
+    cursor=">",
+    bar="|",
+    rule="-",
+    ellipsis="~",
+    dot=".",
+    minus="-",
+    open="v",
+    closed=">",
+    up="^",
+    down="v",
+    thumb="#",
+    tick="*",
+    pin="@",
+    gap=":",
+    tab=">",
+    unchecked="o",
+    checked="x",
+    bullets="*-",
+    corners="++++",
+    spinner="|/-\\",
+    statuses={
+        Status.PENDING: "o",
+        Status.CONFIRMING: "?",
+        Status.RUNNING: "*",
+        Status.SUCCEEDED: "+",
+        Status.FAILED: "x",
+        Status.BLOCKED: "#",
+        Status.CANCELLED: "-",
+        Status.INTERRUPTED: "!",
+    },
+)

@@ -1,0 +1,105 @@
+"""The markup within a paragraph, as raw fragments."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from agentrepl.view.text.fragments import Fragment, Line, plain
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline
+
+_DUNDER = re.compile(r"__[a-z][a-z0-9]*(?:_[a-z0-9]+)*__")
+
+
+LONGEST_MARKUP = 8000  # characters; a longer line is shown as it is written
+
+_MARKUP = re.compile(r"[*`\\]|~~|\]\(|<[^ <>]+>|&#?\w+;|_(?<![^\W_]_)")
+_SPAN_EDGE = re.compile(r"\\.|(?<!`)(`++).*?(?<!`)\1(?!`)|(?P<code>`++)|(?P<stars>\*++)", re.DOTALL)
+_OPEN_ADDRESS = re.compile(r"(?<![\w\]\\])\[[^\[\]\n]+\]\([^\s()`]*\Z")
+_STYLES = {"strong": "class:strong", "em": "class:emphasis", "s": "class:strike", "a": "class:link"}
+
+
+def _keep_dunder(state: "StateInline", silent: bool) -> bool:
+    """In talk about code, `__init__.py` is a name, and not a bold "init"."""
+    name = _DUNDER.match(state.src, state.pos, state.posMax)
+    if name:
+        state.pending += "" if silent else name[0]
+        state.pos = name.end()
+    return name is not None
+
+
+@cache
+def parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    class Parser(MarkdownIt):
+        """An address is only ever shown, so it stays as it was written."""
+
+        def normalizeLink(self, url: str) -> str:
+            return url
+
+        def validateLink(self, url: str) -> bool:
+            return True
+
+    # With references and underlined headings, a later line would change those before it.
+    made = Parser("js-default").disable(["reference", "lheading"])
+    made.inline.ruler.before("emphasis", "dunder", _keep_dunder)
+    return made
+
+
+@lru_cache(maxsize=512)
+def inline_lines(text: str) -> Sequence[Line]:
+    """A line for each of the text's, unless code or a link's address runs over a line's end."""
+    if len(text) > LONGEST_MARKUP or not _MARKUP.search(text):
+        return [[("", line)] for line in text.split("\n")]
+    lines: list[list[Fragment]] = [[]]
+    styles: list[str] = []
+    address = ""
+    for token in parser().inline.parse(text, parser(), {}, []):
+        line, style = lines[-1], " ".join(styles)
+        if token.nesting > 0:
+            styles.append(_STYLES[token.tag])
+            address = str(token.attrs.get("href", address))
+        elif token.nesting < 0:
+            styles.pop()
+            if token.tag == "a" and not plain(line).endswith(address.removeprefix("mailto:")):
+                line.append(("class:muted", f" ({address})"))
+        elif token.tag == "br":
+            lines.append([])
+        elif token.type == "image":
+            line.append((f"{style} class:link".lstrip(), token.content or "image"))
+            line.append(("class:muted", f" ({token.attrs['src']})"))
+        elif token.type == "code_inline":
+            line.append((f"{style} class:code.inline".lstrip(), token.content))
+        elif token.content:
+            line.append((style, token.content))
+    return lines
+
+
+def inline(text: str) -> Line:
+    """One line of markdown."""
+    return inline_lines(text)[0]
+
+
+def closed(text: str) -> str:
+    """Text that is still arriving, with open code, bold and links closed so no marker shows."""
+    bold = ""
+    for edge in _SPAN_EDGE.finditer(text):
+        before, after = text[edge.start() - 1 : edge.start()], text[edge.end() : edge.end() + 1]
+        if ticks := edge["code"]:
+            code = text[edge.end() :].rstrip("`")
+            text = text[: edge.start()] + (f"{ticks}{code}{ticks}" if code.strip() else "")
+            break
+        stars = edge["stars"] or ""
+        if stars and not after and (len(stars) < len(bold) or not before.strip()):
+            text = text[: edge.start()]  # half of a marker, or one with nothing in it yet
+        elif len(stars) > 1 and bold:
+            bold = "" if before.strip() else bold
+        elif len(stars) > 1 and after.strip() and not before.isalnum():
+            bold = stars
+    text += ")" if _OPEN_ADDRESS.search(text) else ""
+    words = text.rstrip()
+    return f"{words}{bold}{text[len(words) :]}".rstrip(" ")

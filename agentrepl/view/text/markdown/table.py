@@ -1,0 +1,118 @@
+"""Tables: columns side by side where they fit, else a labelled line for each cell."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from attrs import evolve
+
+from agentrepl.core.frozen import frozen
+from agentrepl.view.text.cells import clip, line_width, width
+from agentrepl.view.text.clean import clean_line
+from agentrepl.view.text.fragments import Fragment, Line, plain, restyle
+from agentrepl.view.text.markdown.inline import inline
+from agentrepl.view.text.sheet import Frame
+
+_GAP = 2
+# A column may be made narrow enough to break words longer than this.
+_LONGEST_WHOLE_WORD = 14
+
+
+@frozen
+class Column:
+    heading: str
+    alignment: str
+    widest: int = 1
+    narrowest: int = 1
+
+
+Columns = tuple[Column, ...]
+
+
+def widen(columns: Columns, cells: Sequence[str]) -> Columns:
+    """The columns with room for one more row."""
+    widened = []
+    for column, cell in zip(columns, cells, strict=True):
+        text = plain(clean_line(inline(cell)))
+        widest = width(text)
+        word = min(_LONGEST_WHOLE_WORD, max(map(width, text.split(" "))))
+        if widest > column.widest or word > column.narrowest:
+            widest, word = max(widest, column.widest), max(word, column.narrowest)
+            column = evolve(column, widest=widest, narrowest=word)
+        widened.append(column)
+    return tuple(widened)
+
+
+@lru_cache(maxsize=32)
+def _fit_columns(columns: Columns, cells: int) -> Sequence[int] | None:
+    """The widest columns give way first."""
+    room = cells - _GAP * (len(columns) - 1)
+    if sum(column.narrowest for column in columns) > room:
+        return None
+    widths = [column.narrowest for column in columns]
+    for _ in range(room - sum(widths)):
+        wanting = [index for index, column in enumerate(columns) if widths[index] < column.widest]
+        if not wanting:
+            break
+        widths[min(wanting, key=widths.__getitem__)] += 1
+    return widths
+
+
+def table_lines(columns: Columns, cells: Sequence[str], row: int, frame: Frame) -> list[Line]:
+    """Row 0 is the headings, and row 1 the rule under them."""
+    natural = [column.widest for column in columns]
+    widths = _fit_columns(columns, frame.cells) if frame.wraps else natural
+    if widths is None:
+        return _labelled(columns, cells, row, frame)
+    if row == 1:
+        rules = (frame.look.glyphs.rule * min(each, frame.cells + 1) for each in widths)
+        lines: list[Line] = [[("class:muted", (" " * _GAP).join(rules))]]
+    else:
+        contents = [
+            inline(cell) if row else restyle(inline(cell), "class:strong") for cell in cells
+        ]
+        lines = _side_by_side(columns, widths, contents, frame)
+    if not frame.wraps:
+        return [clip(lines[0], frame.cells, frame.look.glyphs.ellipsis)]
+    # Rows of several lines would run together.
+    return [[], *lines] if row > 2 and widths != natural else lines
+
+
+def _side_by_side(
+    columns: Columns, widths: Sequence[int], contents: Sequence[Line], frame: Frame
+) -> list[Line]:
+    stacks = [
+        evolve(frame, cells=cells).fit(content, words=True)
+        for cells, content in zip(widths, contents, strict=True)
+    ]
+    lines: list[Line] = []
+    for index in range(max(map(len, stacks))):
+        line: list[Fragment] = []
+        owed = 0
+        for column, cells, stack in zip(columns, widths, stacks, strict=True):
+            content = stack[index] if index < len(stack) else []
+            used = line_width(content)
+            before = {"right": cells - used, "center": (cells - used) // 2}.get(column.alignment, 0)
+            if used:
+                line += [("", " " * (owed + before)), *content]
+                owed = -before
+            owed += cells - used + _GAP
+        lines.append(line)
+    return lines
+
+
+def _labelled(columns: Columns, cells: Sequence[str], row: int, frame: Frame) -> list[Line]:
+    glyphs = frame.look.glyphs
+    if row == 0:
+        names = (plain(inline(cell)) for cell in cells if cell)
+        return frame.fit([("class:strong", f" {glyphs.dot} ".join(names))], words=True)
+    if row == 1:
+        return [[("class:muted", glyphs.rule * frame.cells)]]
+    lines: list[Line] = [[]] if row > 2 else []
+    hang = 2 if frame.cells > 16 else 0
+    for column, cell in zip(columns, cells, strict=True):
+        if cell:
+            label = plain(inline(column.heading))
+            line = [("class:muted", label and f"{label}: "), *inline(cell)]
+            first, *others = frame.inset(hang).fit(line, words=True)
+            lines += [first, *([("", " " * hang), *other] for other in others)]
+    return lines or [[]]

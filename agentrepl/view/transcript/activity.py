@@ -1,0 +1,70 @@
+"""The fold from events to what the agent is doing and what it has cost."""
+
+from attrs import define
+
+from agentrepl.core import events
+from agentrepl.core.events import Event
+
+
+@define
+class Activity:
+    started_at: float | None = None  # of the turn; None while idle
+    doing: str = ""
+    retry: events.RetryScheduled | None = None
+    queued: tuple[str, ...] = ()
+    context_tokens: int = 0
+    context_window: int | None = None
+    cost_usd: float | None = None
+    is_cost_partial: bool = False  # some response came from a model with no known prices
+
+    @property
+    def is_busy(self) -> bool:
+        return self.started_at is not None
+
+    def apply(self, event: Event) -> None:
+        if isinstance(event, events.ResponseFinished | events.Compacted):
+            self._charge(event)
+        if event.parent_id is None:
+            self._measure(event)
+            self._follow(event)
+
+    def _measure(self, event: Event) -> None:
+        if isinstance(event, events.Compacted):
+            self.context_tokens = event.tokens_after or 0
+        elif isinstance(event, events.ModelChanged):
+            self.context_window = event.context_window
+        elif isinstance(event, events.ResponseFinished) and (tokens := event.usage.prompt_tokens):
+            if not event.usage.web_searches:  # a search's usage sums several requests
+                self.context_tokens = tokens + event.usage.output_tokens
+            self.context_window = event.context_window
+
+    def _follow(self, event: Event) -> None:
+        match event:
+            case events.PromptSent():
+                if self.started_at is None:
+                    self.started_at = event.time
+                self.doing = "Working"
+            case events.UserRan():
+                self.started_at, self.doing = self.started_at or event.time, "Running your command"
+            case events.ThinkingDelta():
+                self.doing, self.retry = "Thinking", None
+            case events.TextDelta() | events.CallDelta():
+                self.doing, self.retry = "Writing", None
+            case events.ResponseFinished() | events.Compacted():
+                self.doing, self.retry = "Working", None
+            case events.CompactionStarted():
+                self.started_at, self.doing = self.started_at or event.time, "Compacting"
+            case events.RetryScheduled():
+                self.retry = event
+            case events.QueueChanged():
+                self.queued = event.prompts
+            case events.TurnEnded():
+                self.started_at = self.retry = None
+                if event.unsent:
+                    self.queued = ()
+
+    def _charge(self, event: events.ResponseFinished | events.Compacted) -> None:
+        if event.cost_usd is not None:
+            self.cost_usd = (self.cost_usd or 0.0) + event.cost_usd
+        elif event.usage.prompt_tokens:
+            self.is_cost_partial = True

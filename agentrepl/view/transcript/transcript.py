@@ -1,0 +1,328 @@
+"""The fold from events to items. Calls and results are paired by id."""
+
+from bisect import insort
+from collections import Counter
+from collections.abc import Callable
+from typing import TypeVar
+
+from attrs import evolve
+
+from agentrepl.core import events
+from agentrepl.core.calls import Call, FileChange, Result, Status
+from agentrepl.core.events import Event, Level, Outcome
+from agentrepl.core.humanize import some_of
+from agentrepl.core.json_data import Json
+from agentrepl.view.transcript import server_blocks
+from agentrepl.view.transcript.items import (
+    Answer,
+    Item,
+    Notice,
+    Prompt,
+    Prose,
+    Row,
+    Thought,
+    order,
+    partial_arguments,
+)
+from agentrepl.view.transcript.stacks import Stacker
+
+_Item = TypeVar("_Item", bound=Item)
+_PROSE: dict[str, type[Prose]] = {"text": Answer, "thinking": Thought}
+
+
+def with_nested_changes(task: Row) -> Call:
+    """They stay the nested calls' own, which is where undo and the review look for them."""
+    calls = [row.call for row in task.children if isinstance(row, Row) and row.call.facts.changes]
+    by_path: dict[str, FileChange] = {}
+    for change in (change for call in calls for change in call.facts.changes):
+        earlier = by_path.get(change.path)
+        by_path[change.path] = (
+            evolve(earlier, hunks=earlier.hunks + change.hunks) if earlier else change
+        )
+    is_undone = bool(calls) and all(call.is_undone for call in calls)
+    return evolve(task.call, nested_changes=tuple(by_path.values()), is_undone=is_undone)
+
+
+class Transcript:
+    def __init__(self, folds_to_line: Callable[[str], bool], stack_over: int = 3) -> None:
+        self.items: list[Item] = []
+        self.rows: dict[str, Row] = {}
+        self.open_rows: dict[str, Row] = {}
+        self.workspace = ""
+        self.title = ""
+        self.tokens = Counter[str]()  # of every request so far, by kind
+        self.version = 0
+        self.amended: list[Row] = []  # a row for each change after it had settled
+        self.tool_names: set[str] = set()
+        self.last_succeeded: dict[str, Row] = {}  # by tool, and not a subagent's
+        # Landmarks, in reading order, so that finding the next one needs no scan.
+        self.prompts: list[Item] = []
+        self.failures: list[Item] = []
+        self.changers: list[Item] = []
+        self._stacker = Stacker(stack_over, folds_to_line)
+        self._prompts: dict[int, Prompt] = {}
+        self._finders: dict[str, Row] = {}  # for each page, the last search that found it
+        self._streams: dict[str, dict[int, Item]] = {}
+        self._blank_starts: dict[tuple[str, int], str] = {}  # of blocks that have no item yet
+
+    @property
+    def amendments(self) -> int:
+        return len(self.amended)
+
+    @property
+    def is_a_call_running(self) -> bool:
+        return any(row.call.status is Status.RUNNING for row in self.open_rows.values())
+
+    def apply(self, event: Event) -> None:
+        self.version += 1
+        match event:
+            case events.CallStarted() | events.CallFinished():  # the commonest in a replay
+                self._advance_call(event)
+            case events.TextDelta() | events.ThinkingDelta():
+                self._stream_prose(event)
+            case events.CallDelta():
+                self._stream_call(event)
+            case events.ResponseFinished():
+                self._finish_response(event)
+            case events.ResponseDiscarded():
+                self._remove(list(self._streams.pop(event.response_id, {}).values()))
+            case events.PromptSent():
+                labels = tuple(each.label for each in event.attachments)
+                self._prompts[event.seq] = self._add(Prompt(event.text, attached=labels), event)
+                if event.parent_id is None:
+                    self.prompts.append(self._prompts[event.seq])
+            case events.PromptWithdrawn() if prompt := self._prompts.get(event.prompt_seq):
+                prompt.is_withdrawn = True
+                prompt.touch()
+            case events.Noticed():
+                self._add(Notice(event.text, event.level, event.detail), event)
+            case events.Compacted():
+                self._count_tokens(event.usage)
+                self._add(Notice(_compaction(event), detail=event.summary), event)
+            case events.Renamed():
+                self.title = event.title
+            case events.TurnEnded():
+                self._end_turn(event)
+            case events.ConversationStarted() if event.parent_id is None:
+                self.workspace = event.workspace
+            case _:
+                self._advance_call(event)
+
+    def become(self, other: "Transcript") -> None:
+        """Take over all that it has. Nothing may hold this one's lists yet."""
+        other.version += self.version
+        vars(self).update(vars(other))
+
+    def _advance_call(self, event: Event) -> None:
+        match event:
+            case events.CallStarted():
+                self._start_call(event)
+            case events.CallFinished() | events.CallAmended():
+                own = self.rows.get(event.call_id) or self._add_row(Call(event.call_id, ""), event)
+                self._finish_call(own, event.result, event.time)
+            case events.CallConfirming() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, status=Status.CONFIRMING))
+            case events.CallRevised() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, arguments=event.arguments))
+            case events.CallPrinted() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, live=event.live))
+            case events.CallProgressed() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, progress=event.progress))
+            case events.HookRunning() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, running_hook=event.name))
+            case events.UserRan():
+                arguments = {"command": event.command}
+                self._add_row(Call(event.call_id, "bash", arguments, is_users_own=True), event)
+            case events.FilesRestored():
+                self._mark_undone(event)
+            case events.ServerBlockArrived():
+                self._advance_server_call(event.block)
+
+    def _advance_server_call(self, block: Json) -> None:
+        if row := self.rows.get(server_blocks.answered_id(block)):
+            result = server_blocks.result_of(block)
+            self._finish_call(row, result, 0)  # the log does not say how long it took
+            self._finders.update((source.url, row) for source in result.facts.sources)
+        elif block["type"] == "server_tool_use" and (row := self.open_rows.get(block["id"])):
+            arguments = block["input"] or row.call.arguments
+            call = evolve(row.call, arguments=arguments, status=Status.RUNNING, is_streaming=False)
+            self._update(row, call)
+
+    def _follow_server(self, event: events.ResponseFinished) -> None:
+        for block in event.blocks:
+            self._advance_server_call(block)
+        sources = server_blocks.cited(event.blocks) if self._finders else ()
+        for row in {self._finders[each.url] for each in sources if each.url in self._finders}:
+            if row.call.result:
+                self._finish_call(row, server_blocks.marking_cited(row.call.result, sources), 0)
+
+    def _start_call(self, event: events.CallStarted) -> None:
+        if row := self.open_rows.get(event.call_id):
+            call = row.call
+            if event.permit and call.permit and call.permit.is_sandboxed:
+                call = evolve(call, started_at=None, is_rerun_outside=True)
+            since, permit = call.started_at or event.time or None, event.permit or call.permit
+            self._update(row, evolve(call, status=Status.RUNNING, started_at=since, permit=permit))
+
+    def _mark_undone(self, event: events.FilesRestored) -> None:
+        rows = [self.rows[call_id] for call_id in event.call_ids if call_id in self.rows]
+        for row in rows:
+            self._update(row, evolve(row.call, is_undone=event.direction == "undo"))
+        if event.changes and not event.call_ids:
+            did = "Put back" if event.direction == "redo" else "Reverted"
+            paths = some_of([change.path for change in event.changes], 10)
+            text = f"{did} changes in {paths}"
+            if event.direction == "rewind":
+                text = f"The rewind took back changes in {paths}. /redo puts them back"
+            self._add(Notice(text), event)
+
+    def _stream_prose(self, event: events.TextDelta | events.ThinkingDelta) -> None:
+        stream = self._streams.setdefault(event.response_id, {})
+        item = stream.get(event.index)
+        text = event.text
+        if item is None:
+            # Without its leading white space, the finished text would be parsed all over again.
+            block = event.response_id, event.index
+            text = self._blank_starts.pop(block, "") + text
+            if not text.strip():
+                self._blank_starts[block] = text
+                return
+            kind = Answer if isinstance(event, events.TextDelta) else Thought
+            item = stream[event.index] = self._add(kind(response_id=event.response_id), event)
+        if isinstance(item, Prose):
+            item.extend(text)
+
+    def _stream_call(self, event: events.CallDelta) -> None:
+        stream = self._streams.setdefault(event.response_id, {})
+        if event.index not in stream:
+            call = Call(event.call_id, event.name, is_streaming=True)
+            stream[event.index] = self._add_row(call, event, event.response_id)
+        if isinstance(row := stream[event.index], Row):
+            row.extend_arguments(event.text)
+
+    def _finish_response(self, event: events.ResponseFinished) -> None:
+        self._count_tokens(event.usage)
+        unclaimed = list(self._streams.pop(event.response_id, {}).values())
+        for index, block in server_blocks.as_read(event.blocks):
+            item: Item
+            if block["type"] in ("tool_use", "server_tool_use"):
+                item = self._settle_call(block, event)
+            elif (kind := _PROSE.get(block["type"])) and block.get(block["type"], "").strip():
+                streamed = next((item for item in unclaimed if isinstance(item, kind)), None)
+                item = streamed or self._add(kind(response_id=event.response_id), event)
+                item.finish(block[block["type"]])
+            else:
+                continue
+            item.time = event.time  # a replay has no earlier one
+            item.key = f"{event.seq}.{index}"
+            if item in unclaimed:
+                unclaimed.remove(item)
+        self._remove(unclaimed)
+        self._follow_server(event)
+
+    def _count_tokens(self, usage: events.Usage) -> None:
+        if usage.prompt_tokens or usage.output_tokens:
+            usage.add_to(self.tokens)
+
+    def _settle_call(self, block: Json, event: events.ResponseFinished) -> Row:
+        broken = event.broken_arguments.get(block["id"])
+        arguments = block["input"] if broken is None else partial_arguments(broken)
+        row = self.rows.get(block["id"])
+        if row is None:
+            call = Call(block["id"], block["name"], arguments)
+            return self._add_row(call, event, event.response_id)
+        was_orphan = not row.call.name
+        call = evolve(row.call, name=block["name"], arguments=arguments, is_streaming=False)
+        self._update(row, call)
+        if was_orphan:
+            self.tool_names.add(call.name)
+            self._stacker.restack(row.siblings, row.index)
+        return row
+
+    def _finish_call(self, row: Row, result: Result | None, time: float) -> None:
+        call = evolve(
+            row.call,
+            status=result.status if result else Status.INTERRUPTED,
+            result=result,
+            finished_at=(row.call.finished_at or time or None) if result else None,
+            is_streaming=False,
+            live=None,
+            progress=None,
+        )
+        if call.status is Status.SUCCEEDED and row.parent is None:
+            last = self.last_succeeded.get(call.name, row)
+            self.last_succeeded[call.name] = row if row.index >= last.index else last
+        self._update(row, call)
+
+    def _end_turn(self, event: events.TurnEnded) -> None:
+        parent = self.rows.get(event.parent_id or "")
+        for row in list(self.open_rows.values()):
+            if parent is None or row.parent is parent:
+                self._finish_call(row, None, event.time)
+        if event.error:
+            insort(self.failures, self._add(Notice(event.error, Level.ERROR), event), key=order)
+        elif event.outcome is Outcome.INTERRUPTED:
+            self._add(Notice("Interrupted."), event)
+
+    def _add(self, item: _Item, event: Event) -> _Item:
+        item.parent = self.rows.get(event.parent_id or "")
+        item.siblings = item.parent.children if item.parent else self.items
+        item.index, item.time, item.key = len(item.siblings), event.time, str(event.seq)
+        item.siblings.append(item)
+        return item
+
+    def _add_row(self, call: Call, event: Event, response_id: str = "") -> Row:
+        row = self._add(Row(call, response_id=response_id), event)
+        self.rows[call.id] = self.open_rows[call.id] = row
+        self.tool_names.add(call.name)
+        self._stacker.placed(row)
+        self._count_nested(row, +1)
+        return row
+
+    def _update(self, row: Row, call: Call) -> None:
+        before = row.call
+        if row.is_settled:
+            self.amended.append(row)
+        row.replace(call)
+        _keep_listed(self.failures, row, before.status.is_failure, call.status.is_failure)
+        _keep_listed(self.changers, row, bool(before.facts.changes), bool(call.facts.changes))
+        if not call.status.is_open:
+            self.open_rows.pop(call.id, None)
+        if row.parent and (call.facts.changes or before.facts.changes):
+            self._update(row.parent, with_nested_changes(row.parent))
+        elif row.parent:
+            row.parent.touch()
+
+    def _count_nested(self, row: Row, change: int) -> None:
+        if parent := row.parent:
+            count = parent.call.nested_calls + change
+            self._update(parent, evolve(parent.call, nested_calls=count))
+
+    def _remove(self, items: list[Item]) -> None:
+        if not items:
+            return
+        siblings, start = items[0].siblings, min(item.index for item in items)
+        self._stacker.release(siblings, start)
+        siblings[start:] = [item for item in siblings[start:] if item not in items]
+        for index in range(start, len(siblings)):
+            siblings[index].index = index
+        for row in (item for item in items if isinstance(item, Row)):
+            self.rows.pop(row.call.id, None)
+            self.open_rows.pop(row.call.id, None)
+            _keep_listed(self.failures, row, row.call.status.is_failure, False)
+            self._stacker.forget(row)
+            self._count_nested(row, -1)
+        self._stacker.restack(siblings, start)
+
+
+def _compaction(event: events.Compacted) -> str:
+    if not event.tokens_before:
+        return "Compacted into a summary"
+    return f"Compacted {event.tokens_before:,} tokens into a summary"
+
+
+def _keep_listed(landmarks: list[Item], row: Row, was: bool, is_now: bool) -> None:
+    if is_now and not was:
+        insort(landmarks, row, key=order)
+    elif was and not is_now:
+        landmarks.remove(row)

@@ -1,0 +1,60 @@
+"""Keys that come while one screen gives way to the next mean what they would at any other time."""
+
+import sys
+
+import pytest
+
+from tests.support.mock_api import MockApi, Reply, last_blocks
+from tests.support.pty import in_terminal
+from tests.support.screen import CTRL_C, ENTER, ESC
+from tests.support.stored import exchange, store
+
+CTRL_J = "\n"
+# The time between two conversations lasts until the test says so.
+SLOW = """
+import os, time
+from agentrepl.cli import conversation as sequels
+from agentrepl.cli import main
+follow = sequels.follow
+def slowly(*arguments):
+    open("between", "w").close()
+    while os.path.exists("between"):
+        time.sleep(0.01)
+    return follow(*arguments)
+sequels.follow = slowly
+main()
+"""
+
+
+@pytest.fixture
+def api():
+    with MockApi(otherwise=Reply("Hello.")) as mock:
+        yield mock
+
+
+def test_keys_between_two_conversations_are_neither_lost_nor_misread(api, tmp_path):
+    store(tmp_path, *exchange("the first", "First answer."))
+    between, command = tmp_path / "between", (sys.executable, "-c", SLOW)
+
+    def switch(line, *meanwhile):
+        user.send(line)
+        user.until(between.exists)
+        user.send(*meanwhile)
+        user.read(0.05)  # the terminal takes them in on a thread of the kernel's
+        between.unlink()
+
+    with in_terminal(folder=tmp_path, environment=api.environment, command=command) as user:
+        user.see("❯")
+        switch("/resume" + ENTER, "first", ENTER, "junk", CTRL_C, "one", CTRL_J)
+        user.see("❯ one")
+        assert "First answer." in user.text
+        assert b"junk^C" not in user.written
+        user.send("two", ENTER)
+        user.see("Hello.")
+        user.see_no("interrupt")
+        assert last_blocks(api.requests[0])[-1]["text"] == "one\ntwo"
+        switch("/clear" + ENTER + ESC)
+        user.see("BROWSE")
+        user.send(":quit", ENTER)
+        assert user.exit_code() == 0
+        assert user.is_restored

@@ -1,0 +1,51 @@
+"""What a row keeps when there is no room for all of it."""
+
+import pytest
+from attrs import evolve
+
+from agentrepl.view.formatters.view import Fold
+from agentrepl.view.text.fragments import plain
+from tests.support.sample_calls import SAMPLES
+from tests.support.stories import ran, read
+from tests.view.rows.easel import Easel
+
+
+def words(call, width, is_stacked=False, fold=Fold.LINE, **options):
+    easel = Easel(call, *[SAMPLES["list_dir"]] * 3 * is_stacked, **options)
+    return " ".join(" ".join(plain(line).strip(" │") for line in easel.lines(fold, width)).split())
+
+
+@pytest.mark.parametrize("is_stacked", [False, True])
+@pytest.mark.parametrize("timestamps", [False, True])
+def test_a_row_names_its_file_and_a_failure_its_error_at_any_width(is_stacked, timestamps):
+    deep = read("/project/services/billing/tests/integration/test_invoice_totals.py")
+    for width in range(39, 121):
+        for call, wanted in [
+            (deep, ["test_invoice_totals.py"]),
+            (SAMPLES["read_failed"], ["retry.py", "no such file"]),
+            (SAMPLES["bash_blocked"], ["git push", "denied by bash(git push *)"]),
+            (SAMPLES["bash_failed"], ["pytest -q", "exit 1", "1 failed, 8 passed"]),
+        ]:
+            shown = words(call, width, is_stacked, timestamps=timestamps)
+            assert all(text in shown for text in wanted), (width, shown)
+
+
+def test_a_number_is_never_cut():
+    call = evolve(SAMPLES["read_range"], started_at=None)
+    notes = {words(call, width).partition("client.py")[2].strip() for width in range(30, 80)}
+    assert notes == {"", "lines 103-108", "lines 103-108 of 412"}
+
+
+def test_a_failure_is_not_shortened_to_its_good_news():
+    call = ran("npm test", "12 passed, 1 failed\n", exit_code=1)
+    assert all("12 passed, 1 failed" in words(call, width) for width in range(39, 80))
+
+
+def test_the_full_view_has_the_notes_that_the_header_left_out():
+    assert "1280x720" not in words(SAMPLES["read_image"], 39)
+    assert "1280x720" in words(SAMPLES["read_image"], 39, fold=Fold.FULL)
+
+
+@pytest.mark.parametrize("width", [30, 79])
+def test_the_full_view_gives_an_error_once(width):
+    assert words(SAMPLES["read_failed"], width, fold=Fold.FULL).count("no such file") == 1

@@ -14,7 +14,7 @@ from agentrepl.ui.commands.conversations import check_idle, switch
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.ui.questions.question import ALLOW, REFUSE
 from agentrepl.view.formatters.changes import change_blocks, change_list
-from agentrepl.view.rows.sources import heading_of
+from agentrepl.view.rows.source_text import heading_of
 from agentrepl.view.text.blocks import Block, Styled, Text
 from agentrepl.view.transcript.items import Entry, Item, Prompt, Row, Stack, with_nested
 from agentrepl.view.transcript.transcript import Transcript

@@ -7,7 +7,7 @@ from agentrepl.core.calls import Call
 from agentrepl.core.events import ResponseFinished
 from agentrepl.core.humanize import duration, plural
 from agentrepl.ui.commands.table import Command, CommandError, Console
-from agentrepl.view.rows.headers import relative
+from agentrepl.view.rows.headers import short_path
 from agentrepl.view.text.blocks import Block, Styled, Text
 from agentrepl.view.text.cells import clip_middle, line_width, pad
 from agentrepl.view.text.clean import clean
@@ -104,7 +104,7 @@ def _files(transcript: Transcript) -> list[Block]:
     edits, added, removed = Counter[str](), Counter[str](), Counter[str]()
     for row in transcript.rows.values():
         for change in row.call.facts.changes:
-            path = relative(change.path, transcript.workspace)
+            path = short_path(change.path, transcript.workspace)
             edits[path] += 1
             added[path] += change.added
             removed[path] += change.removed

@@ -10,12 +10,12 @@ from agentrepl.core.humanize import duration, plural
 from agentrepl.ui.plain.prose import ProseReader
 from agentrepl.view.formatters.view import Fold, Keep, View
 from agentrepl.view.rows.appearance import Appearance
-from agentrepl.view.rows.headers import relative
+from agentrepl.view.rows.headers import short_path
 from agentrepl.view.text.blocks import Block, Code, Diff, Markdown, Output, Styled
 from agentrepl.view.text.clean import reveal
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import Line, plain
-from agentrepl.view.text.output import read_output
+from agentrepl.view.text.layout import read_output
 from agentrepl.view.transcript.items import Answer, Row, error_of, told_of
 from agentrepl.view.transcript.transcript import Transcript
 
@@ -155,7 +155,7 @@ class Rows:
     def _argument(self, view: View) -> str:
         workspace = self._transcript.workspace
         words = (
-            relative(text, workspace) if "class:path" in style else text
+            short_path(text, workspace) if "class:path" in style else text
             for style, text in view.argument
         )
         first, *others = "".join(words).strip().split("\n")

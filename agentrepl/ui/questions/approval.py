@@ -20,7 +20,7 @@ from agentrepl.ui.questions.question import (
 )
 from agentrepl.view.formatters.parts import clipped
 from agentrepl.view.formatters.registry import Registry
-from agentrepl.view.rows.sources import as_json
+from agentrepl.view.rows.source_text import as_json
 from agentrepl.view.text.blocks import Block, Code, Diff, Styled
 from agentrepl.view.text.clean import reveal
 from agentrepl.view.text.fragments import plain

@@ -10,12 +10,12 @@ from agentrepl.core.humanize import duration
 from agentrepl.core.masking import MASK, mask, mask_json
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.formatters.view import View
-from agentrepl.view.rows.headers import Headers, joined
+from agentrepl.view.rows.headers import HeaderBuilder, join_notes
 from agentrepl.view.text.blocks import Block, Code, Output, Text
 from agentrepl.view.text.cells import clip, line_width
 from agentrepl.view.text.fragments import Line, plain, restyle
 from agentrepl.view.text.glyphs import UNICODE
-from agentrepl.view.text.output import read_output
+from agentrepl.view.text.layout import read_output
 from agentrepl.view.transcript.items import (
     Item,
     Notice,
@@ -99,7 +99,7 @@ def snapshot(transcript: Transcript, registry: Registry) -> Document:
     return Document(items, registry, transcript.title, transcript.workspace)
 
 
-def completed(document: Document, *, masks: bool) -> Document:
+def prepare(document: Document, *, masks: bool) -> Document:
     """With saved outputs read in, and secrets hidden before anything can cut or colour them."""
     if not masks:
         return evolve(document, items=_copies(document.items, str, _with_whole_output))
@@ -143,16 +143,16 @@ def _copies(
 
 
 @frozen
-class Card:
+class CallSummary:
     view: View
     argument: Line  # one line of it
     notes: Line
     blocks: list[Block]  # with all that the heading had no room for
 
 
-def card_of(call: Call, document: Document) -> Card:
+def summarize_call(call: Call, document: Document) -> CallSummary:
     view = document.registry.view(call)
-    argument, has_more = Headers(UNICODE, document.workspace).argument(view)
+    argument, has_more = HeaderBuilder(UNICODE, document.workspace).argument(view)
     blocks: list[Block] = []
     if has_more or line_width(argument) > _ARGUMENT_CELLS:
         is_command = any("class:command" in style for style, _ in view.argument)
@@ -170,4 +170,4 @@ def card_of(call: Call, document: Document) -> Card:
         error if plain(error) else (),
         [("class:muted", duration(seconds))] if seconds >= _NOTABLE_SECONDS else (),
     ]
-    return Card(view, clip(argument, _ARGUMENT_CELLS), joined(notes, UNICODE), blocks)
+    return CallSummary(view, clip(argument, _ARGUMENT_CELLS), join_notes(notes, UNICODE), blocks)

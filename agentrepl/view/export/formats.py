@@ -33,10 +33,10 @@ def suffix_of(name: str) -> str:
 
 def export(document: "Document", name: str, *, masks: bool = True) -> bytes:
     """Blocks. The result is UTF-8, with no control characters but newline and tab."""
-    from agentrepl.view.export.document import completed
+    from agentrepl.view.export.document import prepare
 
     module = import_module(f"agentrepl.view.export.{FORMATS[name][0]}")
-    text: str = module.write(completed(document, masks=masks))
+    text: str = module.write(prepare(document, masks=masks))
     return text.encode()
 
 

@@ -39,7 +39,7 @@ def quoted(text: str, mark: str = ">") -> str:
     return "\n".join(f"{mark} {line}" if line else mark for line in text.strip("\n").split("\n"))
 
 
-def nested(markdown: str) -> str:
+def as_quotation(markdown: str) -> str:
     """As a quotation. A mark of four columns keeps tab stops, and so what a tab means."""
     return quoted(markdown, "  >" if "\t" in markdown else ">")
 
@@ -56,7 +56,7 @@ def code_span(line: str) -> str:
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
 
-def words(text: str) -> str:
+def escape_inline(text: str) -> str:
     """On one line, with nothing in it taken for markup."""
     return _MARKUP.sub(r"\\\g<0>", " ".join(clean(text).split()))
 
@@ -67,10 +67,10 @@ def literal(text: str) -> str:
     if re.search(r"(?m)^[ \t]+\S|```|\t", text):
         return fenced(text)
     paragraphs = (each.split("\n") for each in re.split(r"\n\s*\n", text.strip()))
-    return "\n\n".join("  \n".join(map(words, lines)) for lines in paragraphs)
+    return "\n\n".join("  \n".join(map(escape_inline, lines)) for lines in paragraphs)
 
 
-def contained(source: str) -> str:
+def sanitize(source: str) -> str:
     """Markdown without raw HTML, images, definitions or odd links, and with its fence closed.
 
     The result is parsed to make sure. What cannot be made so is shown as its source.
@@ -87,7 +87,7 @@ def contained(source: str) -> str:
             pieces += [*_defused(lines[done:start]), *lines[start:stop]]
             done, closing = stop, token.markup
     text = "\n".join([*pieces, *_defused(lines[done:])])
-    return next(filter(_is_contained, [text, f"{text}\n{closing}"]), fenced(source, "md"))
+    return next(filter(_is_sanitized, [text, f"{text}\n{closing}"]), fenced(source, "md"))
 
 
 def _defused(lines: list[str]) -> list[str]:
@@ -99,7 +99,7 @@ def _defused(lines: list[str]) -> list[str]:
     return ["\n\n".join(defused)] if lines else []
 
 
-def _is_contained(markdown: str) -> bool:
+def _is_sanitized(markdown: str) -> bool:
     found: dict[str, Any] = {}
     tokens = _permissive_parser().parse(f"{markdown}\n\n{_END}", found)
     if found.get("references") or [token.content for token in tokens[-2:]] != [_END, ""]:
@@ -128,7 +128,7 @@ def _longest_ticks(text: str) -> int:
 
 
 def write(document: Document) -> str:
-    title = f"# {words(document.title)}\n\n" if document.title else ""
+    title = f"# {escape_inline(document.title)}\n\n" if document.title else ""
     return title + as_markdown(document.items, document.registry)
 
 
@@ -140,37 +140,37 @@ def _item(item: Item, registry: Registry) -> str:
     if isinstance(item, Row):
         return _row(item, registry)
     if isinstance(item, Prompt):
-        attached = "".join(f"\n\n*Attached:* {words(label)}" for label in item.attached)
+        attached = "".join(f"\n\n*Attached:* {escape_inline(label)}" for label in item.attached)
         heading = f"**User**{' (not sent)' * item.is_withdrawn}"
-        return f"{heading}\n\n{nested(literal(item.text))}{attached}"
+        return f"{heading}\n\n{as_quotation(literal(item.text))}{attached}"
     if isinstance(item, Thought):
-        return f"*Thinking*\n\n{nested(contained(item.text))}"
+        return f"*Thinking*\n\n{as_quotation(sanitize(item.text))}"
     if isinstance(item, Notice):
         label = "Notice" if item.level is Level.INFO else item.level.value.capitalize()
-        detail = f"\n\n{nested(contained(item.detail))}" if item.detail else ""
-        return f"*{label}:* {words(item.line)}{detail}"
+        detail = f"\n\n{as_quotation(sanitize(item.detail))}" if item.detail else ""
+        return f"*{label}:* {escape_inline(item.line)}{detail}"
     assert isinstance(item, Answer)
-    return contained(item.text)
+    return sanitize(item.text)
 
 
 def _row(row: Row, registry: Registry) -> str:
     call, view = row.call, registry.view(row.call)
     argument = plain(view.argument)
     is_long = "\n" in argument
-    outcome = ", ".join(filter(None, [call.status.value, words(plain(view.summary))]))
+    outcome = ", ".join(filter(None, [call.status.value, escape_inline(plain(view.summary))]))
     span = f" {code_span(argument)}" if argument and not is_long else ""
-    pieces = [f"**{words(plain(view.title)) or 'Call'}**{span} ({outcome})"]
+    pieces = [f"**{escape_inline(plain(view.title)) or 'Call'}**{span} ({outcome})"]
     pieces += [fenced(clean(text)) for text in (argument * is_long, cause_of(call)) if text]
     pieces += [_block(block) for block in view.body]
-    pieces.append(words(plain(view.details)))
+    pieces.append(escape_inline(plain(view.details)))
     if row.children:
-        pieces += ["*Subagent*", nested(as_markdown(row.children, registry))]
+        pieces += ["*Subagent*", as_quotation(as_markdown(row.children, registry))]
     return "\n\n".join(filter(None, pieces))
 
 
 def _block(block: Block) -> str:
     if isinstance(block, Markdown):
-        return nested(contained(block.source))
+        return as_quotation(sanitize(block.source))
     if isinstance(block, Text):
         return literal(block.source)
     if isinstance(block, Diff):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from agentrepl.view.export.document import Document, card_of
+from agentrepl.view.export.document import Document, summarize_call
 from agentrepl.view.text.blocks import Block, Diff, patch_text
 from agentrepl.view.text.clean import clean, clean_line
 from agentrepl.view.text.fragments import plain
@@ -35,10 +35,12 @@ def _label(item: Item) -> str:
 
 
 def _row(row: Row, document: Document) -> str:
-    card = card_of(row.call, document)
-    words = (plain(clean_line(line)) for line in (card.view.title, card.argument, card.notes))
+    summary = summarize_call(row.call, document)
+    words = (
+        plain(clean_line(line)) for line in (summary.view.title, summary.argument, summary.notes)
+    )
     heading = f"[{row.call.status}] {'  '.join(filter(None, words))}"
-    beneath = "\n".join(_set_in(text) for block in card.blocks if (text := _block(block)))
+    beneath = "\n".join(_set_in(text) for block in summary.blocks if (text := _block(block)))
     nested = _set_in("\n\n".join(_items(row.children, document)), "  | ")
     return "\n".join(filter(None, [heading, beneath, nested]))
 

@@ -32,7 +32,7 @@ def change_summary(changes: Sequence[FileChange]) -> Line:
     return counts if is_rewritten else [("", "".join(map(_nature, changes)) or "no change")]
 
 
-def side_effects(changes: Sequence[FileChange]) -> Line:
+def side_effect_summary(changes: Sequence[FileChange]) -> Line:
     """`changed 3 files +12 −4`, for a call whose title does not say that it changes files."""
     own = [change for change in changes if not change.is_uncertain]
     words = parts.styled("class:warning", f"changed {plural(len(own), 'file')}" * bool(own))

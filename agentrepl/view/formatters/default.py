@@ -21,7 +21,7 @@ _ACRONYMS = frozenset({"api", "html", "http", "id", "json", "mcp", "pdf", "pr", 
 
 
 def format_default(call: Call) -> View:
-    answer = parts.answer(call)
+    answer = parts.result_text(call)
     server, tool = _server_and_tool(call.name)
     arguments = _arguments_block(call.arguments)
     result = _result_block(call)
@@ -39,7 +39,7 @@ def format_default(call: Call) -> View:
 
 
 def format_orphan(call: Call) -> View:
-    answer = parts.answer(call)
+    answer = parts.result_text(call)
     return View(
         parts.title("Orphan Result"),
         parts.styled("class:muted", call.id),
@@ -65,14 +65,14 @@ def _arguments_line(arguments: Json) -> Line:
     line: list[Fragment] = []
     for name, value in islice(arguments.items(), _SHOWN_ARGUMENTS):
         label = parts.clipped(name, _ARGUMENT_CHARACTERS)
-        shown = brief(value, _ARGUMENT_CHARACTERS)
+        shown = brief_value(value, _ARGUMENT_CHARACTERS)
         line += [("class:muted", f"{', ' if line else ''}{label}: "), ("", shown)]
     if len(arguments) > _SHOWN_ARGUMENTS:
         line.append(("class:muted", f", +{len(arguments) - _SHOWN_ARGUMENTS} more"))
     return line
 
 
-def brief(value: Any, length: int) -> str:
+def brief_value(value: Any, length: int) -> str:
     if isinstance(value, str):
         return parts.clipped(value, length) or '""'
     # Unlike `dumps`, this encodes no more of a large value than is taken from it.
@@ -95,7 +95,7 @@ def _values(value: Any) -> Iterator[bool]:
 
 
 def _result_block(call: Call) -> Block:
-    text = parts.answer(call)
+    text = parts.result_text(call)
     file = call.result.output_file if call.result else None
     if (
         not file

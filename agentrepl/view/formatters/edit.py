@@ -31,7 +31,7 @@ _NEW = ("new_string", "newText", "new_str")
 _PATCH = ("input", "patch")
 
 
-def replacement(old_text: str, new_text: str) -> list[Hunk]:
+def replacement_hunks(old_text: str, new_text: str) -> list[Hunk]:
     """Where in its file the text stands is not known, so the hunks have no line numbers."""
     if all(text.endswith("\n") for text in (old_text, new_text) if text):
         old, new = old_text.split("\n")[:-1], new_text.split("\n")[:-1]
@@ -119,7 +119,7 @@ def format_multi_edit(call: Call) -> View:
         return _patch_view(call, arguments.required(*_PATCH))
     edits = arguments.objects("edits")
     view = _replacements_view(call, "Multi-Edit File", edits)
-    if not (edits and parts.stands(call)):
+    if not (edits and parts.is_ok_so_far(call)):
         return view
     return evolve(view, summary=parts.joined(view.summary, plural(len(edits), "edit")))
 
@@ -131,7 +131,7 @@ def _replacements_view(call: Call, title: str, edits: Sequence[Arguments]) -> Vi
     pairs = [(edit.required(*_OLD), edit.required(*_NEW)) for edit in edits]
     if sum(len(old) + len(new) for old, new in pairs) > parts.MAX_PARSED_CHARACTERS:
         return _view(call, title, path, (), [Code(new, path=path) for _, new in pairs if new])
-    hunks = tuple(hunk for old, new in pairs for hunk in replacement(old, new))
+    hunks = tuple(hunk for old, new in pairs for hunk in replacement_hunks(old, new))
     view = _changes_view(call, title, [FileChange(path, hunks)])
     if view.summary and any(edit.flag("replace_all") for edit in edits):
         return evolve(view, summary=[*view.summary, ("", " per occurrence")])
@@ -170,7 +170,7 @@ def _view(call: Call, title: str, path: str, summary: Line, body: Sequence[Block
         parts.styled("class:path", path),
         summary if parts.succeeded(call) else (),
         body,
-        preview=None if parts.stands(call) else (),
+        preview=None if parts.is_ok_so_far(call) else (),
         preview_lines=_PREVIEW_LINES,
         keep=Keep.TAIL if call.is_streaming else Keep.HEAD,
         subject=path,

@@ -9,7 +9,7 @@ from attrs import asdict, evolve
 from agentrepl.core.calls import Call
 from agentrepl.core.config.settings import ToolSettings, Verbosity
 from agentrepl.view.formatters import parts
-from agentrepl.view.formatters.default import brief
+from agentrepl.view.formatters.default import brief_value
 from agentrepl.view.formatters.view import Fold, View
 
 _VERBOSE_FACTOR = 4
@@ -40,7 +40,7 @@ def without_hidden(call: Call, settings: ToolSettings) -> Call:
     return evolve(call, arguments={k: v for k, v in call.arguments.items() if k not in hidden})
 
 
-def tailored(view: View, call: Call, settings: ToolSettings, verbosity: Verbosity) -> View:
+def with_overrides(view: View, call: Call, settings: ToolSettings, verbosity: Verbosity) -> View:
     if settings.preview_lines is not None:
         view = evolve(view, preview_lines=settings.preview_lines)
     elif verbosity == "verbose":
@@ -54,6 +54,6 @@ def tailored(view: View, call: Call, settings: ToolSettings, verbosity: Verbosit
         value = call.arguments[settings.key_argument]
         subject = view.subject or (value if isinstance(value, str) else "")
         view = evolve(
-            view, argument=[("", brief(value, _KEY_ARGUMENT_CHARACTERS))], subject=subject
+            view, argument=[("", brief_value(value, _KEY_ARGUMENT_CHARACTERS))], subject=subject
         )
     return view

@@ -48,12 +48,12 @@ def succeeded(call: Call) -> bool:
     return call.status is Status.SUCCEEDED
 
 
-def stands(call: Call) -> bool:
+def is_ok_so_far(call: Call) -> bool:
     """Whether it has succeeded, or still may."""
     return call.status.is_open or succeeded(call)
 
 
-def answer(call: Call) -> str:
+def result_text(call: Call) -> str:
     """What a call that succeeded gave back. The text of any other result is its error."""
     return call.result.shown if call.result and succeeded(call) else ""
 

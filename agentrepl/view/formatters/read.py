@@ -26,7 +26,7 @@ def format_read(call: Call) -> View:
         summary = parts.joined("" if call.result else _requested(arguments))
     elif call.facts.media_type:
         summary = parts.joined(*_media(call.facts, arguments.scalar("pages")))
-        body = [Text(parts.answer(call))] if parts.answer(call) else []
+        body = [Text(parts.result_text(call))] if parts.result_text(call) else []
     else:
         code = _code(call, path, first_line or 1)
         summary = parts.joined(_extent(call.facts, code))
@@ -76,7 +76,7 @@ def _media(facts: Facts, pages: str) -> list[str]:
 
 
 def _code(call: Call, path: str, first_line: int) -> Code:
-    text = parts.answer(call)
+    text = parts.result_text(call)
     if call.result and call.result.output is not None:
         return Code(text, path=path, first_line=first_line)
     # Gemini CLI numbers no lines, so there a leading number is the file's own.
@@ -101,7 +101,7 @@ def _extent(facts: Facts, code: Code) -> str:
 
 
 def format_skill(call: Call) -> View:
-    name, text = Arguments.of(call).required("name", "skill", "command"), parts.answer(call)
+    name, text = Arguments.of(call).required("name", "skill", "command"), parts.result_text(call)
     return View(
         parts.title("Skill"),
         parts.styled("", parts.clipped(name, 120)),

@@ -7,17 +7,17 @@ from functools import lru_cache
 
 from attrs import evolve
 
-from agentrepl.core.calls import Call
+from agentrepl.core.calls import Call, HookRun, Permit
 from agentrepl.core.config.schema import Mistake, advice, nearest
 from agentrepl.core.config.settings import Opening, ToolSettings, Verbosity
 from agentrepl.view.formatters import edit, overrides, parts, read, search, shell, tasks, web
 from agentrepl.view.formatters.default import format_default, format_orphan
-from agentrepl.view.formatters.marks import with_marks
 from agentrepl.view.formatters.parts import UnexpectedArguments
 from agentrepl.view.formatters.read import format_skill
 from agentrepl.view.formatters.view import Fold, Formatter, View, check_view
-from agentrepl.view.text.blocks import Text
+from agentrepl.view.text.blocks import Output, Text
 
+_NOTHING_TO_ALLOW = Permit("changes nothing")
 BUILTIN = (
     Formatter(("read", "Read", "read_file"), read.format_read, Fold.LINE),
     Formatter(("write", "Write", "write_file"), edit.format_write),
@@ -46,9 +46,7 @@ BUILTIN = (
     Formatter(("task", "Task", "Agent", "invoke_agent"), tasks.format_task),
     Formatter(("ask_user",), tasks.format_question),
 )
-
 logger = logging.getLogger(__name__)
-
 _DEFAULT = Formatter(("*",), format_default)
 _ORPHAN = Formatter(("",), format_orphan)
 _OUR_NAMES = {name: formatter.names[0] for formatter in BUILTIN for name in formatter.names}
@@ -85,7 +83,7 @@ class Registry:
             logger.exception("the formatter for %r failed", call.name)
             who = formatter.source or "formatter"
             view = _fallback(shown, f"{who} failed: {type(error).__name__}: {error}")
-        return with_marks(overrides.tailored(view, call, settings, self._verbosity), call)
+        return with_marks(overrides.with_overrides(view, call, settings, self._verbosity), call)
 
     def fold(self, name: str) -> Fold:
         formatter, settings = self._chosen(name)
@@ -133,6 +131,56 @@ def _fallback(call: Call, note: str) -> View:
     except Exception:
         # Arguments nested deeper than the interpreter's stack get here.
         logger.exception("the default formatter failed for %r", call.name)
-        answer = parts.answer(call)
+        answer = parts.result_text(call)
         view = View(parts.title(call.name), body=[Text(answer)] if answer else [])
     return evolve(view, summary=parts.joined(view.summary, parts.clipped(note, 120)))
+
+
+def with_marks(view: View, call: Call) -> View:
+    if call.is_users_own:
+        summary = parts.joined(parts.styled("class:badge", "you"), view.summary)
+        view = evolve(view, summary=summary, details=())
+    elif call.permit and call.permit != _NOTHING_TO_ALLOW:
+        view = _permitted(view, call.permit)
+    if call.running_hook and call.status.is_open:
+        running = parts.styled("class:accent", f"running hook {call.running_hook}")
+        view = evolve(view, summary=parts.joined(running, view.summary))
+    for run in call.facts.hooks:
+        view = _hooked(view, run)
+    if call.is_rerun_outside:
+        outside = parts.styled("class:warning", "outside the sandbox")
+        view = evolve(view, summary=parts.joined(outside, view.summary))
+    if uncovered := call.facts.uncovered:
+        # The list may not fit on the line, where the count of changes would then pass for all.
+        mark = parts.styled("class:warning", "partial undo" * bool(call.facts.changes))
+        view = evolve(view, summary=parts.joined(mark, view.summary, f"no undo: {uncovered}"))
+    if call.is_undone:
+        struck = [(f"{style} class:strike", text) for style, text in view.argument]
+        summary = parts.joined(parts.styled("class:warning", "undone"), view.summary)
+        view = evolve(view, argument=struck, summary=summary, preview=())
+    return view
+
+
+def _hooked(view: View, run: HookRun) -> View:
+    """The preview stays the call's own. The line tells of an after-hook's trouble or objection."""
+    words = f"hook {run.name} {run.outcome}"
+    is_notable = run.when == "after" and run.outcome != "ran"
+    style = "class:warning" if is_notable or run.is_failure else "class:muted"
+    output = [Output(run.output)] if run.output else []
+    return evolve(
+        view,
+        summary=parts.joined(view.summary, parts.styled(style, words * is_notable)),
+        body=[*view.body, Text(f"{run.when}: {words}", style), *output],
+        preview=view.body if view.preview is None else view.preview,
+    )
+
+
+def _permitted(view: View, permit: Permit) -> View:
+    mark = parts.styled("class:warning", "! ran unasked" * permit.is_marked)
+    revised = parts.styled("class:badge", "edited by you" * permit.is_revised)
+    why = permit.why if permit.why.startswith("you ") else f"allowed: {permit.why}"
+    return evolve(
+        view,
+        summary=parts.joined(mark, view.summary, revised),
+        details=parts.joined(view.details, why, "sandboxed" * permit.is_sandboxed),
+    )

@@ -67,12 +67,12 @@ def _within(arguments: Arguments) -> Line:
 
 
 def _text(call: Call) -> list[Block]:
-    text = parts.answer(call)
+    text = parts.result_text(call)
     return [Output(text, call.result.output_file)] if text and call.result else []
 
 
 def _listing(call: Call) -> list[Block]:
-    text = parts.answer(call)
+    text = parts.result_text(call)
     # Only `output` is known to be a path on each line, with nothing else.
     is_names = call.result and call.result.output and not call.result.output_file
     if not (is_names and call.facts.count and 0 < len(text) <= parts.MAX_PARSED_CHARACTERS):

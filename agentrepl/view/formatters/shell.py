@@ -8,7 +8,7 @@ from attrs import evolve
 from agentrepl.core.calls import Call, Status
 from agentrepl.core.humanize import duration, size
 from agentrepl.view.formatters import parts
-from agentrepl.view.formatters.changes import change_blocks, side_effects
+from agentrepl.view.formatters.changes import change_blocks, side_effect_summary
 from agentrepl.view.formatters.edit import format_edit, format_write
 from agentrepl.view.formatters.parts import Arguments
 from agentrepl.view.formatters.read import format_read
@@ -37,7 +37,7 @@ def format_bash(call: Call) -> View:
     job = f"background {_job_name(call.facts.job_id)}" if call.facts.job_id else "background"
     timeout = "" if in_background else _timeout(call, arguments)
     badges = [
-        job if call.facts.job_running or (in_background and parts.stands(call)) else "",
+        job if call.facts.job_running or (in_background and parts.is_ok_so_far(call)) else "",
         timeout if call.status.is_open else "",
     ]
     folder = arguments.text("workdir", "dir_path", "directory")
@@ -80,7 +80,7 @@ def process_view(call: Call, title: str, argument: Line) -> View:
     return View(
         parts.title(title),
         argument,
-        parts.joined(_ending(call), side_effects(changes)),
+        parts.joined(_ending(call), side_effect_summary(changes)),
         [*body, *change_blocks(changes, named=True)],
         preview=body or _long_error(call),
         keep=Keep.ENDS if parts.succeeded(call) and not facts.job_running else Keep.TAIL,

@@ -5,7 +5,7 @@ import re
 from agentrepl.core.calls import Call
 from agentrepl.core.humanize import plural
 from agentrepl.view.formatters import parts
-from agentrepl.view.formatters.changes import side_effects
+from agentrepl.view.formatters.changes import side_effect_summary
 from agentrepl.view.formatters.parts import Arguments
 from agentrepl.view.formatters.view import View
 from agentrepl.view.text.blocks import Block, Markdown, Text
@@ -27,7 +27,7 @@ _CODE_OR_MARKUP = re.compile(
 def format_task(call: Call) -> View:
     arguments = Arguments.of(call)
     arguments.expect("description", "prompt")
-    prompt, report = arguments.text("prompt"), parts.answer(call)
+    prompt, report = arguments.text("prompt"), parts.result_text(call)
     outcome = [parts.prose(report)]
     body: list[Block] = [Text("Prompt", "class:muted"), Text(prompt)] if prompt else []
     if report:
@@ -38,7 +38,7 @@ def format_task(call: Call) -> View:
         parts.joined(
             arguments.text("subagent_type", "agent_name"),
             plural(call.nested_calls, "call") if call.nested_calls else "",
-            side_effects(call.nested_changes),
+            side_effect_summary(call.nested_changes),
         ),
         body,
         preview=outcome if report else (),
@@ -48,7 +48,7 @@ def format_task(call: Call) -> View:
 
 
 def format_question(call: Call) -> View:
-    question, answer = Arguments.of(call).required("question"), parts.answer(call)
+    question, answer = Arguments.of(call).required("question"), parts.result_text(call)
     choices = call.arguments.get("choices")
     listed = enumerate(choices, 1) if isinstance(choices, list) else ()
     body: list[Block] = [Text(f"{number}. {choice}", "class:muted") for number, choice in listed]
@@ -82,7 +82,7 @@ def format_todos(call: Call) -> View:
     body: list[Block] = [Text(why, "class:muted")] if why else []
     if listed:
         body.append(Markdown(listed))
-    stands = parts.stands(call)
+    stands = parts.is_ok_so_far(call)
     progress = f"{len(groups['completed'])} of {total} done" if listed else "cleared"
     return View(
         parts.title("Update Todos"),

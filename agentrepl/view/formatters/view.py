@@ -8,7 +8,7 @@ from attrs import field
 from agentrepl.core.calls import Call, FileChange
 from agentrepl.core.frozen import frozen
 from agentrepl.view.text.blocks import Block, Code, Diff, Location, Markdown, Output, Styled, Text
-from agentrepl.view.text.fragments import Line, unknown_word
+from agentrepl.view.text.fragments import Line, unknown_style_word
 
 
 class Fold(StrEnum):
@@ -120,7 +120,7 @@ def _is_line(line: object) -> bool:
 
 
 def _is_style(style: object) -> bool:
-    if isinstance(style, str) and (word := unknown_word(style)):
+    if isinstance(style, str) and (word := unknown_style_word(style)):
         raise TypeError(f"{word!r} is not a style")
     return isinstance(style, str)
 

@@ -53,7 +53,7 @@ def format_search(call: Call) -> View:
 
 
 def _page(call: Call) -> list[Block]:
-    text = parts.answer(call)
+    text = parts.result_text(call)
     if not (text and call.result):
         return []
     is_prose = call.facts.media_type in (None, "text/html", "text/markdown")

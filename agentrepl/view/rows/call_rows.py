@@ -8,10 +8,9 @@ from attrs import evolve
 from agentrepl.core.calls import Status
 from agentrepl.core.frozen import frozen
 from agentrepl.view.formatters.view import Fold, Keep, View
-from agentrepl.view.rows.appearance import Form
-from agentrepl.view.rows.headers import Columns, Header, Headers, spell
-from agentrepl.view.rows.page import Fixed, Page, Section, excerpt
-from agentrepl.view.rows.sources import as_json, heading_of
+from agentrepl.view.rows.headers import Header, HeaderBuilder, StackColumns, with_glyphs
+from agentrepl.view.rows.page import FixedSheet, Page, PageSpec, Section, excerpt
+from agentrepl.view.rows.source_text import as_json, heading_of
 from agentrepl.view.text.blocks import Block, Code, Markdown, Output, Text
 from agentrepl.view.text.cells import line_width, pad
 from agentrepl.view.text.fragments import Line, plain
@@ -26,67 +25,67 @@ _STAMP_CELLS = 10
 _SHORT_LINE = 400  # characters of a one-line output that a preview wraps
 
 
-def stamp_cells(has_stamps: bool, cells: int) -> int:
+def timestamp_cells(has_stamps: bool, cells: int) -> int:
     return _STAMP_CELLS if has_stamps and cells >= _ROOMY_CELLS else 0
 
 
-def stamp(seconds: float) -> Line:
+def timestamp(seconds: float) -> Line:
     return [("class:muted", time.strftime("%H:%M:%S", time.localtime(seconds)))]
 
 
 @frozen
-class Rows:
-    headers: Headers
+class CallRowBuilder:
+    headers: HeaderBuilder
     look: Look
     view_of: Callable[[Row], View]
     now: float
     has_stamps: bool
 
     def sections(
-        self, row: Row, form: Form, margin: Line, columns: Columns | None
+        self, row: Row, spec: PageSpec, margin: Line, columns: StackColumns | None
     ) -> list[Section]:
         view = self.view_of(row)
-        cells = max(1, form.width - line_width(margin))
-        header = self._header(row, form, cells, columns)
-        indent = 0 if form.is_pane else 4 if cells >= _ROOMY_CELLS else 2
+        cells = max(1, spec.width - line_width(margin))
+        header = self._header(row, spec, cells, columns)
+        indent = 0 if spec.is_pane else 4 if cells >= _ROOMY_CELLS else 2
         cells = max(1, cells - indent)
-        errors = self._error(row, form.fold, header, cells)
+        errors = self._error(row, spec.fold, header, cells)
         sheets = list(errors)
-        is_full = form.fold is Fold.FULL
+        is_full = spec.fold is Fold.FULL
         repeats_argument = is_full and header.is_argument_cut and not _body_has_argument(row, view)
         # While a call is being asked about, the dialog shows what it would do.
-        if form.fold is Fold.PREVIEW and row.call.status is not Status.CONFIRMING:
+        if spec.fold is Fold.PREVIEW and row.call.status is not Status.CONFIRMING:
             if row.call.status.is_open:
                 sheets.append(self._nested(row, cells, _NESTED_PREVIEW_CALLS))
             sheets.append(self._preview(view, cells))
         elif is_full:
             summary = self._remark(view.summary if header.is_summary_cut else (), cells)
-            sheets = self._full(row, form, repeats_argument, [summary, *errors], cells)
+            sheets = self._full(row, spec, repeats_argument, [summary, *errors], cells)
         # What stands whole beneath the header is not in its source a second time.
         said = evolve(view, summary=()) if is_full and header.is_summary_cut else view
         source = heading_of(said, with_argument=not repeats_argument)
         source = f"{source}  {'' if header.unsaid else error_of(row.call)}".rstrip()
         beneath = [*margin, ("", " " * indent)]
         return [
-            Section(Fixed([header.line], [source], view.location), margin),
+            Section(FixedSheet([header.line], [source], view.location), margin),
             *(Section(sheet, beneath) for sheet in sheets),
         ]
 
-    def _header(self, row: Row, form: Form, cells: int, columns: Columns | None) -> Header:
+    def _header(self, row: Row, spec: PageSpec, cells: int, columns: StackColumns | None) -> Header:
         when = row.call.started_at or row.time
-        reserved = stamp_cells(self.has_stamps and bool(when), cells)
+        reserved = timestamp_cells(self.has_stamps and bool(when), cells)
         header = self.headers.call(
             row.call,
             self.view_of(row),
             cells - reserved,
             self.now,
             columns=columns,
-            is_open=form.fold is Fold.FULL,
-            is_alone=form.fold is Fold.LINE,
+            is_open=spec.fold is Fold.FULL,
+            is_alone=spec.fold is Fold.LINE,
         )
         if not reserved:
             return header
-        return evolve(header, line=[*pad(header.line, cells - reserved + 2), *stamp(when)])
+        return evolve(header, line=[*pad(header.line, cells - reserved + 2), *timestamp(when)])
 
     def _error(self, row: Row, fold: Fold, header: Header, cells: int) -> list[Sheet]:
         """What the header had no room for, and in the full view what the model was told."""
@@ -105,18 +104,20 @@ class Rows:
         return [excerpt(sheet, _ERROR_PREVIEW_LINES, Keep.HEAD, cells, self.look.glyphs)]
 
     def _remark(self, words: Line, cells: int) -> Sheet:
-        return lay_out(Text(spell(plain(words), self.look.glyphs), "class:muted"), cells, self.look)
+        return lay_out(
+            Text(with_glyphs(plain(words), self.look.glyphs), "class:muted"), cells, self.look
+        )
 
     def _full(
-        self, row: Row, form: Form, repeats_argument: bool, notes: list[Sheet], cells: int
+        self, row: Row, spec: PageSpec, repeats_argument: bool, notes: list[Sheet], cells: int
     ) -> list[Sheet]:
         def sheet(block: Block) -> Sheet:
-            wrap = form.is_wrapped
-            return lay_out(block, cells, self.look, wrap=wrap, split=form.is_split and wrap)
+            wrap = spec.is_wrapped
+            return lay_out(block, cells, self.look, wrap=wrap, split=spec.is_split and wrap)
 
         view = self.view_of(row)
         sheets: list[Sheet] = []
-        rule = Fixed([[("class:rule", self.look.glyphs.rule * min(cells, 3))]], [""])
+        rule = FixedSheet([[("class:rule", self.look.glyphs.rule * min(cells, 3))]], [""])
         if repeats_argument:
             is_command = any("class:command" in style for style, _ in view.argument)
             sheets.append(sheet(Code(plain(view.argument), "bash" if is_command else "")))
@@ -127,10 +128,10 @@ class Rows:
             if index and isinstance(view.body[index - 1], Code) and isinstance(block, Output):
                 sheets.append(rule)
             sheets.append(sheet(block))
-        if form.is_pane:
+        if spec.is_pane:
             sheets.append(self._nested(row, cells, len(row.children)))
         sheets.append(self._remark(view.details, cells))
-        if form.shows_arguments:
+        if spec.shows_arguments:
             sheets.append(sheet(Code(as_json(row.call.arguments), "json")))
         return sheets
 
@@ -141,7 +142,7 @@ class Rows:
             for block in blocks
         ]
         if not view.preview_lines or not any(len(section.sheet) for section in sections):
-            return Fixed([])
+            return FixedSheet([])
         whole, glyphs = Page(sections), self.look.glyphs
         return excerpt(whole, view.preview_lines, view.keep, cells, glyphs, view.total_lines)
 
@@ -153,7 +154,7 @@ class Rows:
                 lines.append(
                     self.headers.call(child.call, self.view_of(child), cells, self.now).line
                 )
-        return Fixed(lines[::-1])
+        return FixedSheet(lines[::-1])
 
 
 def _body_has_argument(row: Row, view: View) -> bool:

@@ -47,7 +47,7 @@ _STYLES = {
 }
 
 
-class Space:
+class NoteBudget:
     """Cells that go to notes in the order in which they ask."""
 
     def __init__(self, cells: int, glyphs: Glyphs) -> None:
@@ -77,7 +77,7 @@ class Space:
         return kept
 
 
-def separated(line: Line, glyphs: Glyphs) -> list[Line]:
+def split_notes(line: Line, glyphs: Glyphs) -> list[Line]:
     notes: list[list[Fragment]] = [[]]
     for style, text in line:
         first, *rest = text.split(f" {glyphs.dot} ")
@@ -86,7 +86,7 @@ def separated(line: Line, glyphs: Glyphs) -> list[Line]:
     return [note for note in notes if plain(note)]
 
 
-def joined(notes: Iterable[Line], glyphs: Glyphs) -> list[Fragment]:
+def join_notes(notes: Iterable[Line], glyphs: Glyphs) -> list[Fragment]:
     line: list[Fragment] = []
     for note in notes:
         if note and line:
@@ -96,7 +96,7 @@ def joined(notes: Iterable[Line], glyphs: Glyphs) -> list[Fragment]:
 
 
 @frozen
-class Columns:
+class StackColumns:
     """The widths that the rows of a stack share."""
 
     title: int
@@ -112,7 +112,7 @@ class Header:
 
 
 @frozen
-class Headers:
+class HeaderBuilder:
     glyphs: Glyphs
     workspace: str
 
@@ -123,7 +123,7 @@ class Headers:
         cells: int,
         now: float,
         *,
-        columns: Columns | None = None,
+        columns: StackColumns | None = None,
         is_open: bool = False,
         is_alone: bool = False,
     ) -> Header:
@@ -136,20 +136,20 @@ class Headers:
         error, last = error_of(call), last_output_line(call) if is_alone else ""
         # An error may start left of the column, so that its row stays one line.
         taken = least if error or last else max(least, column)
-        space = Space(room - taken - 2 * bool(taken), self.glyphs)
+        space = NoteBudget(room - taken - 2 * bool(taken), self.glyphs)
 
         cause = space.whole(self._words([(_STYLES[call.status], error)]))
         timing = self._timing(call, now, is_open)
         if call.status.is_open:
             timing = [space.whole(note) for note in timing]
-        summary = separated(restyle(self._words(view.summary), "class:muted"), self.glyphs)
+        summary = split_notes(restyle(self._words(view.summary), "class:muted"), self.glyphs)
         facts = space.leading(summary)
         cause = cause or space.shortened(self._words([("class:error", last)]))
-        notes = joined([*facts, cause], self.glyphs)
+        notes = join_notes([*facts, cause], self.glyphs)
         if not call.status.is_open:
-            spare = Space(room - max(wanted, column) - 2, self.glyphs)
+            spare = NoteBudget(room - max(wanted, column) - 2, self.glyphs)
             timing = spare.leading(timing) if spare.whole(notes) or not notes else []
-        notes = joined([notes, *timing], self.glyphs)
+        notes = join_notes([notes, *timing], self.glyphs)
 
         allowed = room - line_width(notes) - 2 * bool(notes)
         if column and notes and wanted > allowed:
@@ -171,7 +171,7 @@ class Headers:
         if stack.milliseconds:
             parts.append([("class:muted", duration(stack.milliseconds / 1000))])
         mark = self.glyphs.open if is_open else self.glyphs.closed
-        notes = joined(Space(cells - 2, self.glyphs).leading(parts), self.glyphs)
+        notes = join_notes(NoteBudget(cells - 2, self.glyphs).leading(parts), self.glyphs)
         return self._clip([("class:muted", mark + " "), *notes], cells)
 
     def mark(self, status: Status, now: float) -> Fragment:
@@ -188,7 +188,7 @@ class Headers:
         is_shortened = False
         for style, text in view.argument:
             if "class:path" in style:
-                line.append((style, relative(text[:_MAX_CHARACTERS], self.workspace)))
+                line.append((style, short_path(text[:_MAX_CHARACTERS], self.workspace)))
                 continue
             first, newline, rest = text[:_MAX_CHARACTERS].partition("\n")
             if "class:command" in style:
@@ -197,12 +197,12 @@ class Headers:
                 is_shortened = proper != first
                 line += clean_line([(style, proper)], strict=True)
             else:
-                line.append((style, spell(first, self.glyphs)))
+                line.append((style, with_glyphs(first, self.glyphs)))
             if newline and rest.strip():
                 return clean_line([*line, ("class:muted", " " + self.glyphs.ellipsis)]), True
         return clean_line(line), is_shortened
 
-    def _label(self, view: View, cells: int, columns: Columns | None) -> Line:
+    def _label(self, view: View, cells: int, columns: StackColumns | None) -> Line:
         title = self.title(view)
         if columns:
             return pad(self._clip(title, columns.title), columns.title + 2)
@@ -243,14 +243,18 @@ class Headers:
 
     def _words(self, line: Line) -> list[Fragment]:
         return clean_line(
-            [(style, spell(text[:_MAX_CHARACTERS], self.glyphs)) for style, text in line if text]
+            [
+                (style, with_glyphs(text[:_MAX_CHARACTERS], self.glyphs))
+                for style, text in line
+                if text
+            ]
         )
 
     def _clip(self, line: Line, cells: int) -> list[Fragment]:
         return clip(line, max(0, cells), self.glyphs.ellipsis)
 
 
-def relative(path: str, workspace: str) -> str:
+def short_path(path: str, workspace: str) -> str:
     if workspace and path.rstrip("/") == workspace:
         return "."
     for folder, short in ((workspace, ""), (os.path.expanduser("~"), "~/")):
@@ -263,7 +267,7 @@ def spinner(glyphs: Glyphs, now: float) -> str:
     return glyphs.spinner[int(now * SPINS_PER_SECOND) % len(glyphs.spinner)]
 
 
-def spell(text: str, glyphs: Glyphs) -> str:
+def with_glyphs(text: str, glyphs: Glyphs) -> str:
     """Our own words, with the punctuation that the glyph set has."""
     if text.isascii():
         return text

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 
 from agentrepl.view.formatters.view import Fold
-from agentrepl.view.rows.appearance import Form
+from agentrepl.view.rows.page import PageSpec
 from agentrepl.view.transcript.filters import Filter
 from agentrepl.view.transcript.items import (
     Entry,
@@ -71,8 +71,8 @@ class Outline:
     def is_expanded(self, entry: Entry) -> bool:
         return self.fold(entry) is Fold.FULL and self._usual_fold(entry) is not Fold.FULL
 
-    def form(self, entry: Entry, width: int) -> Form:
-        return Form(
+    def spec(self, entry: Entry, width: int) -> PageSpec:
+        return PageSpec(
             self.fold(entry),
             width,
             is_stacked=self._is_stacked(entry),
@@ -103,7 +103,7 @@ class Outline:
 
     def after(self, entry: Entry) -> Entry | None:
         if self.filter:
-            return beyond(self.filter.matches, entry, +1)
+            return step_from(self.filter.matches, entry, +1)
         if isinstance(entry, Stack):
             if self._is_open(entry):
                 return entry.members[0]
@@ -120,7 +120,7 @@ class Outline:
 
     def before(self, entry: Entry) -> Entry | None:
         if self.filter:
-            return beyond(self.filter.matches, entry, -1)
+            return step_from(self.filter.matches, entry, -1)
         item = item_of(entry)
         if item is entry and (start := _start_of(item)) is not item:
             return start
@@ -178,7 +178,7 @@ class Outline:
         return self._end_of(children[-1]) if children else item
 
 
-def beyond(items: Sequence[Item], entry: Entry, steps: int) -> Item | None:
+def step_from(items: Sequence[Item], entry: Entry, steps: int) -> Item | None:
     """Of items in reading order, the one so many after or before an entry, or as far as they go."""
     if steps > 0:
         first = bisect_right(items, order(entry), key=order)

@@ -4,9 +4,11 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, islice
 
+from attrs import field
+
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import plural
-from agentrepl.view.formatters.view import Keep
+from agentrepl.view.formatters.view import Fold, Keep
 from agentrepl.view.text.blocks import Location
 from agentrepl.view.text.cells import clip, line_width
 from agentrepl.view.text.fragments import Line, plain, restyle
@@ -15,12 +17,23 @@ from agentrepl.view.text.sheet import Sheet
 
 PANE_MARGIN: Line = (("", " "), ("", " "))  # the first cell is the cursor's
 _KEPT_PARTS = 400  # several screens
-
 _COUNTED_PARTS = 60  # beyond this a part counts as one line, so that nothing unseen is wrapped
 
 
 @frozen
-class Fixed:
+class PageSpec:
+    fold: Fold
+    width: int
+    is_stacked: bool = field(default=False, kw_only=True)
+    depth: int = field(default=0, kw_only=True)  # of subagents
+    shows_arguments: bool = field(default=False, kw_only=True)  # all of them, as JSON
+    is_pane: bool = field(default=False, kw_only=True)  # alone, so with no indent
+    is_wrapped: bool = field(default=True, kw_only=True)
+    is_split: bool = field(default=False, kw_only=True)  # diffs side by side, where they fit
+
+
+@frozen
+class FixedSheet:
     """Lines that are already laid out, as a sheet."""
 
     rows: Sequence[Line]
@@ -54,7 +67,7 @@ class Page:
     def __init__(self, sections: Sequence[Section]) -> None:
         self._sections = [section for section in sections if len(section.sheet)]
         if not self._sections:
-            self._sections = [Section(Fixed([()]), sections[0].margin if sections else ())]
+            self._sections = [Section(FixedSheet([()]), sections[0].margin if sections else ())]
         self._starts = [0, *accumulate(len(section.sheet) for section in self._sections)]
         self._lines: dict[int, list[Line]] = {}
 
@@ -101,7 +114,7 @@ def pane_page(*sheets: Sheet) -> Page:
 
 def excerpt(
     sheet: Sheet, count: int, keep: Keep, width: int, glyphs: Glyphs, total: int | None = None
-) -> Fixed:
+) -> FixedSheet:
     """`total` is the number of lines that the sheet stands for, if it holds only some of them."""
     parts = range(len(sheet))
     if len(parts) <= max(_COUNTED_PARTS, count + 1):
@@ -109,7 +122,7 @@ def excerpt(
         total = max(total or 0, len(lines))
         # The note would take the room of the one line that it hides.
         if total == len(lines) <= count + 1:
-            return Fixed(lines)
+            return FixedSheet(lines)
     total = max(total or 0, len(parts))
     before = {Keep.HEAD: count, Keep.TAIL: 0, Keep.ENDS: count * 2 // 5}[keep]
     head = list(islice((line for part in parts for line in sheet.lines(part)), before))
@@ -118,4 +131,4 @@ def excerpt(
     near = islice(backwards, min(count + _COUNTED_PARTS, total - len(head)))
     tail = list(islice((line for line in near if plain(line).strip()), count - before))[::-1]
     note = f"{glyphs.ellipsis} {plural(total - len(head) - len(tail), 'more line')}"
-    return Fixed([*head, clip([("class:muted", note)], width, glyphs.ellipsis), *tail])
+    return FixedSheet([*head, clip([("class:muted", note)], width, glyphs.ellipsis), *tail])

@@ -9,10 +9,9 @@ from agentrepl.core.calls import Status
 from agentrepl.core.events import Level
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.formatters.view import Fold, Keep, View
-from agentrepl.view.rows.appearance import Form
-from agentrepl.view.rows.call_rows import Rows, stamp, stamp_cells
-from agentrepl.view.rows.headers import CRAMPED_CELLS, SPINS_PER_SECOND, Columns, Headers
-from agentrepl.view.rows.page import Fixed, Page, Section, excerpt
+from agentrepl.view.rows.call_rows import CallRowBuilder, timestamp, timestamp_cells
+from agentrepl.view.rows.headers import CRAMPED_CELLS, SPINS_PER_SECOND, HeaderBuilder, StackColumns
+from agentrepl.view.rows.page import FixedSheet, Page, PageSpec, Section, excerpt
 from agentrepl.view.text.blocks import Markdown, Text
 from agentrepl.view.text.cells import clip, line_width
 from agentrepl.view.text.clean import clean_line
@@ -32,7 +31,7 @@ _PROSE_PREVIEW_LINES = 3
 _PROMPT_PREVIEW_LINES = 12
 
 
-class _Recent(Generic[_Value]):
+class _LruCache(Generic[_Value]):
     """One value per slot, for the slots that were asked for last."""
 
     def __init__(self) -> None:
@@ -68,14 +67,14 @@ class PageCache:
         self._clock = clock
         self._has_stamps = timestamps
         self.generation = 0
-        self._views = _Recent[View]()
-        self._pages = _Recent[Page]()
-        self._prose = _Recent[Sheet]()
-        self._columns = _Recent[Columns]()
+        self._views = _LruCache[View]()
+        self._pages = _LruCache[Page]()
+        self._prose = _LruCache[Sheet]()
+        self._columns = _LruCache[StackColumns]()
 
     @property
-    def headers(self) -> Headers:
-        return Headers(self.look.glyphs, self._transcript.workspace)
+    def headers(self) -> HeaderBuilder:
+        return HeaderBuilder(self.look.glyphs, self._transcript.workspace)
 
     def forget(self) -> None:
         """Draw every page again, as when a lexer has loaded."""
@@ -84,85 +83,89 @@ class PageCache:
     def view(self, row: Row) -> View:
         return self._views.get(row, row.version, lambda _: self.registry.view(row.call))
 
-    def page(self, entry: Entry, form: Form) -> Page:
+    def page(self, entry: Entry, spec: PageSpec) -> Page:
         columns, tick = None, 0
-        if isinstance(entry, Item) and entry.stack and form.is_stacked:
-            columns = self._stack_columns(entry.stack, form)
+        if isinstance(entry, Item) and entry.stack and spec.is_stacked:
+            columns = self._stack_columns(entry.stack, spec)
         if isinstance(entry, Row) and entry.call.status is Status.RUNNING:
             tick = int(self._clock() * SPINS_PER_SECOND)
         return self._pages.get(
-            (entry, form.is_pane),
-            (entry.version, form, columns, tick, self.generation),
-            lambda _: Page(self._sections(entry, form, columns)),
+            (entry, spec.is_pane),
+            (entry.version, spec, columns, tick, self.generation),
+            lambda _: Page(self._sections(entry, spec, columns)),
         )
 
-    def _sections(self, entry: Entry, form: Form, columns: Columns | None) -> list[Section]:
-        margin = self._margin(form)
-        cells = max(1, form.width - line_width(margin))
+    def _sections(
+        self, entry: Entry, spec: PageSpec, columns: StackColumns | None
+    ) -> list[Section]:
+        margin = self._margin(spec)
+        cells = max(1, spec.width - line_width(margin))
         if isinstance(entry, Stack):
-            line = self.headers.stack(entry, form.fold is not Fold.LINE, cells)
-            return [Section(Fixed([line]), margin)]
+            line = self.headers.stack(entry, spec.fold is not Fold.LINE, cells)
+            return [Section(FixedSheet([line]), margin)]
         if isinstance(entry, Row):
-            rows = Rows(self.headers, self.look, self.view, self._clock(), self._has_stamps)
-            return rows.sections(entry, form, margin, columns)
+            rows = CallRowBuilder(
+                self.headers, self.look, self.view, self._clock(), self._has_stamps
+            )
+            return rows.sections(entry, spec, margin, columns)
         if isinstance(entry, Prose):
-            if form.is_stacked:
+            if spec.is_stacked:
                 margin, cells = [*margin, ("", "  ")], max(1, cells - 2)
             style = "class:thinking" if isinstance(entry, Thought) else ""
-            return [Section(self._words(entry, form, cells), margin, style=style)]
+            return [Section(self._words(entry, spec, cells), margin, style=style)]
         if isinstance(entry, Prompt):
-            return self._prompt(entry, form, margin, cells)
+            return self._prompt(entry, spec, margin, cells)
         assert isinstance(entry, Notice)
-        return self._notice(entry, form, margin, cells)
+        return self._notice(entry, spec, margin, cells)
 
-    def _margin(self, form: Form) -> Line:
-        margin = [("", " "), ("", " " + "    " * min(form.depth, form.width // 16))]
-        return [*margin, ("class:rule", self.look.glyphs.bar + " ")] if form.is_stacked else margin
+    def _margin(self, spec: PageSpec) -> Line:
+        margin = [("", " "), ("", " " + "    " * min(spec.depth, spec.width // 16))]
+        return [*margin, ("class:rule", self.look.glyphs.bar + " ")] if spec.is_stacked else margin
 
-    def _words(self, item: Prose, form: Form, cells: int) -> Sheet:
-        if form.fold is Fold.LINE:
+    def _words(self, item: Prose, spec: PageSpec, cells: int) -> Sheet:
+        if spec.fold is Fold.LINE:
             return self._one_line(item.text[: cells * 8].replace("**", ""), cells)
         sheet = self._prose.get(
-            (item, form.is_pane),
-            (item.version, cells, form.is_wrapped, self.generation),
+            (item, spec.is_pane),
+            (item.version, cells, spec.is_wrapped, self.generation),
             lambda previous: lay_out(
                 Markdown(item.text, is_growing=item.is_streaming),
                 cells,
                 self.look,
-                wrap=form.is_wrapped,
+                wrap=spec.is_wrapped,
                 previous=previous,
             ),
         )
-        if form.fold is Fold.PREVIEW:
+        if spec.fold is Fold.PREVIEW:
             keep = Keep.TAIL if item.is_streaming else Keep.HEAD
             return excerpt(sheet, _PROSE_PREVIEW_LINES, keep, cells, self.look.glyphs)
         return sheet
 
     def _one_line(self, text: str, cells: int) -> Sheet:
         words = clean_line([("", " ".join(text[: cells * 8].split()))])
-        return Fixed([clip(words, cells, self.look.glyphs.ellipsis)])
+        return FixedSheet([clip(words, cells, self.look.glyphs.ellipsis)])
 
-    def _prompt(self, item: Prompt, form: Form, margin: Line, cells: int) -> list[Section]:
+    def _prompt(self, item: Prompt, spec: PageSpec, margin: Line, cells: int) -> list[Section]:
         glyphs = self.look.glyphs
         style = "class:muted" if item.is_withdrawn else "class:user"
-        sheet = lay_out(Text(item.text, style), cells, self.look, wrap=form.is_wrapped)
-        if form.fold is Fold.LINE:
+        sheet = lay_out(Text(item.text, style), cells, self.look, wrap=spec.is_wrapped)
+        if spec.fold is Fold.LINE:
             sheet = self._one_line(item.text, cells)
-        elif form.fold is Fold.PREVIEW:
+        elif spec.fold is Fold.PREVIEW:
             sheet = excerpt(sheet, _PROMPT_PREVIEW_LINES, Keep.HEAD, cells, glyphs)
         indent = [("", " ")] * (line_width(margin) - 2)
-        notes = [stamp(item.time)] if self._has_stamps and item.time else []
+        notes = [timestamp(item.time)] if self._has_stamps and item.time else []
         if item.is_withdrawn:
             notes = [[("class:warning", "not sent")]]
-        elif form.fold is not Fold.LINE:
+        elif spec.fold is not Fold.LINE:
             notes[:0] = (clean_line([("class:muted", f"+ {label}")]) for label in item.attached)
         return [
             Section(sheet, margin, [*indent, ("class:accent", glyphs.prompt), ("", " ")]),
-            Section(Fixed([clip(note, cells, glyphs.ellipsis) for note in notes]), margin),
+            Section(FixedSheet([clip(note, cells, glyphs.ellipsis) for note in notes]), margin),
         ]
 
-    def _notice(self, item: Notice, form: Form, margin: Line, cells: int) -> list[Section]:
-        glyphs, is_open = self.look.glyphs, form.fold is Fold.FULL
+    def _notice(self, item: Notice, spec: PageSpec, margin: Line, cells: int) -> list[Section]:
+        glyphs, is_open = self.look.glyphs, spec.fold is Fold.FULL
         style = "class:muted" if item.level is Level.INFO else f"class:{item.level.value}"
         mark = {Level.ERROR: glyphs.statuses[Status.FAILED], Level.WARNING: "!"}.get(item.level)
         if item.detail:
@@ -176,13 +179,13 @@ class PageCache:
             sections.append(Section(lay_out(Markdown(item.detail), cells, self.look), beneath))
         return sections
 
-    def _stack_columns(self, stack: Stack, form: Form) -> Columns | None:
-        cells = form.width - line_width(self._margin(form))
-        cells -= stamp_cells(self._has_stamps, cells)
+    def _stack_columns(self, stack: Stack, spec: PageSpec) -> StackColumns | None:
+        cells = spec.width - line_width(self._margin(spec))
+        cells -= timestamp_cells(self._has_stamps, cells)
         if cells < CRAMPED_CELLS:
             return None
 
-        def measure(_: Columns | None) -> Columns:
+        def measure(_: StackColumns | None) -> StackColumns:
             headers = self.headers
             views = [self.view(row) for row in stack.samples.values()]
             title = min(max(line_width(headers.title(view)) for view in views), cells * 3 // 8)
@@ -197,6 +200,6 @@ class PageCache:
                 notes = max(line_width(view.summary) for view in views)
                 most = max(room * 3 // 5, room - max(notes, 24))
                 argument = widest if widest <= most + _NEARLY_CELLS else most
-            return Columns(max(0, title), argument)
+            return StackColumns(max(0, title), argument)
 
-        return self._columns.get(stack, (stack.version, form.width, form.depth), measure)
+        return self._columns.get(stack, (stack.version, spec.width, spec.depth), measure)

@@ -15,8 +15,14 @@ from agentrepl.core.frozen import frozen
 from agentrepl.view.text.blocks import Location
 from agentrepl.view.text.cells import mark, pad
 from agentrepl.view.text.fragments import Fragment, Line, restyle, sliced
-from agentrepl.view.text.highlight import Highlighted
-from agentrepl.view.text.sheet import LEAST_TEXT_CELLS, Frame, Spread, piece_count, piece_span
+from agentrepl.view.text.highlight import HighlightedCode
+from agentrepl.view.text.sheet import (
+    LEAST_TEXT_CELLS,
+    LayoutOptions,
+    PartIndex,
+    piece_count,
+    piece_span,
+)
 
 Spans = Sequence[tuple[int, int]]
 
@@ -35,7 +41,7 @@ _PAIRED_TOGETHER = 40
 
 
 @frozen
-class Edit:
+class LineEdit:
     """The changed spans of one line."""
 
     spans: Spans
@@ -44,10 +50,10 @@ class Edit:
 
 def pair_edits(
     removed: Sequence[str], added: Sequence[str]
-) -> tuple[dict[int, Edit], dict[int, Edit]]:
+) -> tuple[dict[int, LineEdit], dict[int, LineEdit]]:
     """Edits by index, for the lines of each side that have a like on the other, in order."""
-    old: dict[int, Edit] = {}
-    new: dict[int, Edit] = {}
+    old: dict[int, LineEdit] = {}
+    new: dict[int, LineEdit] = {}
     free = 0
     for index, line in enumerate(removed):
         candidates = range(free, min(len(added), max(free, index) + _REACH))
@@ -62,18 +68,21 @@ def pair_edits(
 
 
 @lru_cache(maxsize=256)
-def _compare(old: str, new: str) -> tuple[Edit, Edit] | None:
+def _compare(old: str, new: str) -> tuple[LineEdit, LineEdit] | None:
     if max(len(old), len(new)) > _LONGEST_LINE:
         return None
     is_whitespace = "".join(old.split()) == "".join(new.split())
     before, after = _TOKEN.findall(old), _TOKEN.findall(new)
-    enough = _LEAST_LIKENESS * (_ink(before) + _ink(after)) / 2
+    enough = _LEAST_LIKENESS * (_visible_length(before) + _visible_length(after)) / 2
     # This bound is cheap, and most pairs fail it.
     shared = set(after)
-    if not is_whitespace and _ink([token for token in before if token in shared]) < enough:
+    if (
+        not is_whitespace
+        and _visible_length([token for token in before if token in shared]) < enough
+    ):
         return None
     matches = _matches(before, after)
-    kept = sum(_ink(before[start : start + size]) for start, _, size in matches)
+    kept = sum(_visible_length(before[start : start + size]) for start, _, size in matches)
     if not is_whitespace and kept < enough:
         return None
     return (
@@ -82,7 +91,7 @@ def _compare(old: str, new: str) -> tuple[Edit, Edit] | None:
     )
 
 
-def _ink(tokens: Sequence[str]) -> int:
+def _visible_length(tokens: Sequence[str]) -> int:
     return len("".join("".join(tokens).split()))
 
 
@@ -98,7 +107,7 @@ def _matches(before: list[str], after: list[str]) -> list[tuple[int, int, int]]:
     return [(0, 0, head), *middle, (old_stop, new_stop, tail)]
 
 
-def _edit(tokens: list[str], kept: list[tuple[int, int]], is_whitespace: bool) -> Edit:
+def _edit(tokens: list[str], kept: list[tuple[int, int]], is_whitespace: bool) -> LineEdit:
     offsets = list(accumulate(map(len, tokens), initial=0))
     spans: list[tuple[int, int]] = []
     done = 0
@@ -110,10 +119,10 @@ def _edit(tokens: list[str], kept: list[tuple[int, int]], is_whitespace: bool) -
                 first = spans.pop()[0]
             spans.append((first, offsets[start]))
         done = start + size
-    return Edit(spans, is_whitespace)
+    return LineEdit(spans, is_whitespace)
 
 
-class _Rows:
+class _SplitRows:
     """Where lines lie once the two sides of each run of changes are next to each other."""
 
     def __init__(self, signs: str) -> None:
@@ -154,9 +163,9 @@ class DiffSheet:
     Side by side, a row holds a line of each side, and its source is those two.
     """
 
-    def __init__(self, change: FileChange, frame: Frame, *, split: bool = False) -> None:
+    def __init__(self, change: FileChange, options: LayoutOptions, *, split: bool = False) -> None:
         self._change = change
-        self._whole = frame
+        self._whole = options
         self._hunks = [hunk for hunk in change.hunks if hunk.lines]
         self._starts = [0]
         self._lines: list[str] = []
@@ -167,29 +176,31 @@ class DiffSheet:
         del self._lines[-1:]
         self._signs = "".join([line[0] if line else " " for line in self._lines])
         has_sides = "+" in self._signs and "-" in self._signs
-        self._is_split = split and frame.cells >= _LEAST_SPLIT_CELLS and has_sides
-        self._side_cells = (frame.cells - 1) // 2 if self._is_split else frame.cells
+        self._is_split = split and options.cells >= _LEAST_SPLIT_CELLS and has_sides
+        self._side_cells = (options.cells - 1) // 2 if self._is_split else options.cells
         digits = self._count_digits()
         self._digits = digits if self._side_cells - digits - 3 >= LEAST_TEXT_CELLS else 0
         self._sign_cells = min(2, self._side_cells - 1, max(1, self._side_cells - 2))
         self._gutter_cells = self._digits and self._digits + 1
-        self._frame = evolve(frame, cells=self._side_cells - self._gutter_cells - self._sign_cells)
-        self._rows = _Rows(self._signs if self._is_split else "")
-        self._spread = Spread(len(self._lines) - self._rows.saved or 1, self._long_rows())
-        self._colours: dict[tuple[int, bool], Highlighted] = {}
+        self._options = evolve(
+            options, cells=self._side_cells - self._gutter_cells - self._sign_cells
+        )
+        self._rows = _SplitRows(self._signs if self._is_split else "")
+        self._part_index = PartIndex(len(self._lines) - self._rows.saved or 1, self._long_rows())
+        self._colours: dict[tuple[int, bool], HighlightedCode] = {}
         self._last_run: re.Match[str] | None = None
-        self._edits: dict[tuple[int, int], tuple[dict[int, Edit], dict[int, Edit]]] = {}
+        self._edits: dict[tuple[int, int], tuple[dict[int, LineEdit], dict[int, LineEdit]]] = {}
 
     def __len__(self) -> int:
-        return len(self._spread)
+        return len(self._part_index)
 
     @property
     def first_changed_part(self) -> int:
         found = [index for sign in _ROLES if (index := self._signs.find(sign)) >= 0]
-        return self._spread.first_part(min(found, default=0))
+        return self._part_index.first_part(min(found, default=0))
 
     def lines(self, part: int) -> list[Line]:
-        row, piece, _ = self._spread.locate(part)
+        row, piece, _ = self._part_index.locate(part)
         if not self._lines:
             return self._whole.fit([("class:muted", _summary(self._change))], words=True)
         if not self._is_split:
@@ -203,7 +214,7 @@ class DiffSheet:
         ]
 
     def source(self, part: int) -> str:
-        row, piece, _ = self._spread.locate(part)
+        row, piece, _ = self._part_index.locate(part)
         text = ""
         for index in self._indexes(row):
             line = self._lines[index]
@@ -215,7 +226,7 @@ class DiffSheet:
 
     def location(self, part: int) -> Location | None:
         """The line in the new file. For a removed line, the one that is now in its place."""
-        indexes = self._indexes(self._spread.locate(part)[0])
+        indexes = self._indexes(self._part_index.locate(part)[0])
         if not indexes:
             return Location(self._change.path)
         index = indexes[-1]
@@ -240,7 +251,7 @@ class DiffSheet:
         )
 
     def _long_rows(self) -> list[tuple[int, int]]:
-        size = self._frame.part_size
+        size = self._options.part_size
         if not size or max(map(len, self._lines), default=0) <= size:
             return []
         counts: dict[int, int] = {}
@@ -251,7 +262,7 @@ class DiffSheet:
 
     def _span(self, index: int, piece: int) -> tuple[int, int] | None:
         """A piece of the text after the sign, if the line is that long."""
-        text, size = self._lines[index][1:], self._frame.part_size
+        text, size = self._lines[index][1:], self._options.part_size
         if not size:
             return 0, len(text)
         return piece_span(text, piece, size) if piece < piece_count(len(text), size) else None
@@ -271,13 +282,13 @@ class DiffSheet:
     def _side(self, index: int, piece: int, *, is_old: bool) -> list[Line]:
         sign = self._signs[index]
         if sign == _GAP:
-            return [[("class:muted", self._frame.look.glyphs.gap.rjust(self._digits))]]
+            return [[("class:muted", self._options.look.glyphs.gap.rjust(self._digits))]]
         if not (span := self._span(index, piece)):
             return []
         if sign == _NOTE:
-            margin = ("", " " * (self._side_cells - self._frame.cells))
+            margin = ("", " " * (self._side_cells - self._options.cells))
             note = [("class:muted", "no newline at end of file")]
-            return [[margin, *line] for line in self._frame.fit(note, words=True)]
+            return [[margin, *line] for line in self._options.fit(note, words=True)]
         role = _ROLES.get(sign)
         background = f"class:diff.{role}" if role else ""
         number = "" if piece else str(max(0, self._number(index, is_old=is_old) or 0) or "")
@@ -285,14 +296,14 @@ class DiffSheet:
             number = ""
         shown_sign = sign if role else ""
         lines: list[Line] = []
-        for content in self._frame.fit(self._content(index, span, is_old=is_old)):
+        for content in self._options.fit(self._content(index, span, is_old=is_old)):
             line: list[Fragment] = []
             if self._digits:
                 line.append(("class:gutter", f"{number:>{self._digits}} "))
             sign_text = shown_sign.ljust(self._sign_cells)[: self._sign_cells]
             line.append((f"{background} class:{role}" if role else "", sign_text))
             if role:
-                content = pad(restyle(content, background), self._frame.cells, background)
+                content = pad(restyle(content, background), self._options.cells, background)
             lines.append([*line, *content])
             number = ""
         return lines
@@ -303,25 +314,25 @@ class DiffSheet:
         hunk, body = self._hunk_at(index), text.removesuffix("\r")
         if (hunk, is_old) not in self._colours:
             read = partial(_read_side, self._hunks[hunk].lines, _NOTE + "-+"[is_old])
-            highlighter, path = self._frame.look.highlighter, self._change.path
-            self._colours[hunk, is_old] = Highlighted(highlighter, read, path=path)
+            highlighter, path = self._options.look.highlighter, self._change.path
+            self._colours[hunk, is_old] = HighlightedCode(highlighter, read, path=path)
         line = self._colours[hunk, is_old].line(index - self._starts[hunk], body)
         if body != text:
             line = [*line, ("" if role else "class:muted", "\r")]
         edit = self._edit(index) if role else None
         if role and not edit and body.isspace():
-            edit = Edit([(0, len(body))], is_whitespace=True)
+            edit = LineEdit([(0, len(body))], is_whitespace=True)
         if not edit:
             return sliced(line, *span)
         style = f"class:diff.{role}_word"
         line = sliced(mark(line, edit.spans, style), *span)
         if not edit.is_whitespace:
             return line
-        glyphs = self._frame.look.glyphs
+        glyphs = self._options.look.glyphs
         visible = {ord(" "): glyphs.dot, ord("\t"): f"{glyphs.tab}\t"}
         return [(own, each.translate(visible) if style in own else each) for own, each in line]
 
-    def _edit(self, index: int) -> Edit | None:
+    def _edit(self, index: int) -> LineEdit | None:
         signs, is_old = self._signs, self._signs[index] == "-"
         run = self._last_run
         if run is None or not run.start() <= index < run.end():

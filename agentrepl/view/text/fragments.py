@@ -14,7 +14,7 @@ ANSI_COLOURS = (  # by their numbers
     *(f"ansibright{hue}" for hue in _HUES),
     "ansiwhite",
 )
-WORDS = (
+STYLE_WORDS = (
     *(no + attribute for no in ("", "no") for attribute in _ATTRIBUTES),
     *(side + colour for side in ("", "fg:", "bg:") for colour in (*ANSI_COLOURS, "default")),
 )
@@ -45,8 +45,8 @@ def sliced(line: Line, start: int, stop: int) -> list[Fragment]:
 
 
 @lru_cache(maxsize=1024)
-def unknown_word(style: str, *, roles: bool = True) -> str | None:
+def unknown_style_word(style: str, *, roles: bool = True) -> str | None:
     for word in style.split():
-        if not (word in WORDS or _HEX.fullmatch(word) or (roles and _ROLE.fullmatch(word))):
+        if not (word in STYLE_WORDS or _HEX.fullmatch(word) or (roles and _ROLE.fullmatch(word))):
             return word
     return None

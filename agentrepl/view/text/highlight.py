@@ -109,7 +109,7 @@ def _sole_claimant(file_name: str) -> str:
     return names[0][0] if file_name.startswith("file.") and len(names) == 1 and names[0] else ""
 
 
-class Highlighted:
+class HighlightedCode:
     """The lines of one piece of code, which `read(start, stop)` gives without their ends."""
 
     def __init__(

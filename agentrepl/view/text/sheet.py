@@ -67,7 +67,7 @@ def piece_span(text: str, piece: int, size: int) -> tuple[int, int]:
     return cluster_start(text, piece * size), cluster_start(text, (piece + 1) * size)
 
 
-class Spread:
+class PartIndex:
     """Parts for rows that are one part each, but for the `long` ones: (row, parts), in order."""
 
     def __init__(self, rows: int, long: Iterable[tuple[int, int]] = ()) -> None:
@@ -137,13 +137,13 @@ class LineIndex:
                     long.append((line, piece_count(length(start, end), size)))
             start, line = end + 1, line + 1
         self.line_count = line
-        self._spread = Spread(line, long)
+        self._part_index = PartIndex(line, long)
 
     def __len__(self) -> int:
-        return len(self._spread)
+        return len(self._part_index)
 
     def piece(self, part: int) -> Piece:
-        line, index, count = self._spread.locate(part)
+        line, index, count = self._part_index.locate(part)
         start = self._line_start(line)
         return Piece(line, start, self._line_end(start), index, count)
 
@@ -173,7 +173,7 @@ class Look:
 
 
 @frozen
-class Frame:
+class LayoutOptions:
     cells: int
     look: Look
     wraps: bool
@@ -189,7 +189,7 @@ class Frame:
         """More characters than one screen line can show, escape sequences included."""
         return self.cells * 32 + 256
 
-    def inset(self, margin: int) -> "Frame":
+    def inset(self, margin: int) -> "LayoutOptions":
         return evolve(self, cells=self.cells - margin)
 
     def fit(self, line: Line, *, words: bool = False, tab_cells: int = 4) -> list[Line]:

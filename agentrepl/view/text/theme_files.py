@@ -9,7 +9,7 @@ from attrs import field
 from agentrepl.core.config.schema import Mistake, advice, check_choice, nearest, quoted, structure
 from agentrepl.core.config.toml_document import read_document
 from agentrepl.core.frozen import frozen
-from agentrepl.view.text.fragments import WORDS, unknown_word
+from agentrepl.view.text.fragments import STYLE_WORDS, unknown_style_word
 from agentrepl.view.text.themes import MONO, THEMES, ThemeChoice
 
 _BUILT_IN = ("auto", *THEMES)
@@ -57,8 +57,8 @@ def _styles(table: Mapping[str, Any], above: tuple[str, ...]) -> Iterator[tuple[
             raise Mistake(key, f"no such role. {advice(role, MONO)}")
         elif not isinstance(style, str):
             raise Mistake(key, 'should be text in quotes, such as "#ff8800 bold".')
-        elif word := unknown_word(style, roles=False):
-            close = nearest(word, WORDS, cutoff=0.55)
+        elif word := unknown_style_word(style, roles=False):
+            close = nearest(word, STYLE_WORDS, cutoff=0.55)
             hint = f"Did you mean {close}?" if close else "Some that are: #ff8800, ansired, bold."
             raise Mistake(key, f"{quoted(word)} is not a colour or an attribute. {hint}")
         else:

@@ -12,7 +12,7 @@ from agentrepl.model.protocol import Message, ModelRequest
 from agentrepl.model.shortening import shorten
 from agentrepl.store.codec import decode, encode
 from agentrepl.tools.files.images import MAX_SENT_BYTES
-from agentrepl.view.rows.sources import raw_json
+from agentrepl.view.rows.source_text import raw_json
 from tests.support.media import image, pdf
 from tests.support.mock_api import HttpError, Reply, Thinking, Use
 

@@ -3,7 +3,8 @@
 from attrs import evolve
 
 from agentrepl.core.calls import Call
-from agentrepl.view.rows.appearance import Appearance, Form
+from agentrepl.view.rows.appearance import Appearance
+from agentrepl.view.rows.page import PageSpec
 from agentrepl.view.rows.page_cache import PageCache
 from agentrepl.view.text.glyphs import UNICODE
 from agentrepl.view.text.sheet import Look
@@ -32,8 +33,8 @@ class Easel:
 
     def lines(self, fold, width, **options):
         stack = self.rows[0].stack
-        header = all_lines(self.drawer.page(stack, Form(fold.PREVIEW, width))) if stack else []
-        form = Form(fold, width, is_stacked=bool(stack), **options)
+        header = all_lines(self.drawer.page(stack, PageSpec(fold.PREVIEW, width))) if stack else []
+        form = PageSpec(fold, width, is_stacked=bool(stack), **options)
         return header + [
             line for row in self.rows for line in all_lines(self.drawer.page(row, form))
         ]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from agentrepl.core.escapes import Cleaner, without_colours
 from agentrepl.view.text.clean import clean, clean_line, reveal
 from agentrepl.view.text.escapes import coloured, drop_sequences, sequence_end, strip_escapes
-from agentrepl.view.text.fragments import plain, unknown_word
+from agentrepl.view.text.fragments import plain, unknown_style_word
 
 PIECES = [
     *"a é日\n\r\t\b\0\a\x1b\x1b\x7f\x9b\x9d\u0301\u200d\u202e\ufe0f[]\\;:mGP(?1",
@@ -46,7 +46,7 @@ def test_colours_are_styles_and_the_text_is_the_same_wherever_it_is_cut(text, of
     cut = sequence_end(text, min(offset, len(text)))
     fragments = coloured(text, 0, cut) + coloured(text, cut, len(text))
     assert plain(fragments) == drop_sequences(text)
-    assert not any(unknown_word(style) for style, _ in fragments)
+    assert not any(unknown_style_word(style) for style, _ in fragments)
 
 
 @given(TEXTS, st.integers(1, 9))

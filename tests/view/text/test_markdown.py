@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from agentrepl.view.text.blocks import Code, Markdown
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.text.layout import lay_out
-from agentrepl.view.text.markdown import chapters, rows
+from agentrepl.view.text.markdown import chunks, document
 from agentrepl.view.text.markdown.document import code_blocks
 from tests.view.text.drawn import LOOK, all_lines, all_source, lines_of, shown, styled_as
 
@@ -188,12 +188,12 @@ def test_streamed_in_any_pieces_equals_drawn_at_once(lines, steps, width):
 
 @settings(max_examples=100)
 @given(st.lists(LINES, max_size=40), st.floats(0, 1), st.integers(8, 60))
-def test_cut_into_chapters_equals_drawn_in_one_piece(lines, seen, width):
+def test_cut_into_chunks_equals_drawn_in_one_piece(lines, seen, width):
     source = "\n".join(lines)
-    with patch.object(chapters, "CHAPTER_CHARACTERS", 1):
+    with patch.object(chunks, "CHUNK_CHARACTERS", 1):
         start = lay_out(Markdown(source[: int(len(source) * seen)]), 30, LOOK)
         sheets = [lay_out(Markdown(source), width, LOOK, previous=each) for each in (None, start)]
-    with patch.object(chapters, "CHAPTER_CHARACTERS", len(source)):
+    with patch.object(chunks, "CHUNK_CHARACTERS", len(source)):
         whole = lines_of(Markdown(source), width)
     for sheet in sheets:
         assert all_lines(sheet) == whole
@@ -202,8 +202,8 @@ def test_cut_into_chapters_equals_drawn_in_one_piece(lines, seen, width):
 
 @pytest.fixture
 def parsed(monkeypatch):
-    texts, tokens = [], rows.block_tokens
-    monkeypatch.setattr(rows, "block_tokens", lambda t: texts.append(t) or tokens(t))
+    texts, tokens = [], document.block_tokens
+    monkeypatch.setattr(document, "block_tokens", lambda t: texts.append(t) or tokens(t))
     return texts
 
 
@@ -240,11 +240,11 @@ def test_a_giant_list_or_table_is_parsed_only_where_it_is_looked_at(head, unit, 
 @pytest.mark.parametrize("around", ["\n{}", "# A\n{0}\n\n{0}\n```\n\n{0}\n```\nEnd"])
 def test_a_long_list_or_table_looks_as_it_does_in_one_piece(head, unit, around):
     source = around.format(head + repeated(unit, 120))
-    with patch.object(chapters, "CHAPTER_CHARACTERS", len(source)):
+    with patch.object(chunks, "CHUNK_CHARACTERS", len(source)):
         whole, longer = (lines_of(Markdown(each), 40) for each in (source, f"{source}|0|\n"))
     with (
-        patch.multiple(chapters, CHAPTER_CHARACTERS=99),
-        patch.multiple(chapters, _LONG_LIST_CHARACTERS=99),
+        patch.multiple(chunks, CHUNK_CHARACTERS=99),
+        patch.multiple(chunks, _LONG_LIST_CHARACTERS=99),
     ):
         sheet = lay_out(Markdown(source), 40, LOOK, previous=lay_out(Markdown(source), 9, LOOK))
     assert (all_lines(sheet), all_source(sheet)) == (whole, source)

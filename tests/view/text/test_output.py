@@ -1,7 +1,7 @@
 import pytest
 from prompt_toolkit.styles import Style
 
-from agentrepl.view.text import output
+from agentrepl.view.text import layout
 from agentrepl.view.text.blocks import Output
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.layout import full_text, lay_out
@@ -76,7 +76,7 @@ def test_a_missing_file_falls_back_to_the_text_with_a_note(tmp_path):
 
 def test_a_file_over_the_limit_says_where_the_rest_is(tmp_path):
     file = tmp_path / "out"
-    file.write_bytes(b"x" * (output.MAX_BYTES + 1))
+    file.write_bytes(b"x" * (layout.MAX_BYTES + 1))
     sheet = lay_out(Output("", str(file)), 500, LOOK)
     assert str(file) in sheet.lines(len(sheet) - 1)[0][0][1]
-    assert len(full_text(Output("", str(file)))) == output.MAX_BYTES
+    assert len(full_text(Output("", str(file)))) == layout.MAX_BYTES

@@ -16,7 +16,7 @@ from agentrepl.ui.screen.slicer import Slicer
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.formatters.view import Fold
-from agentrepl.view.rows.outline import Outline, beyond
+from agentrepl.view.rows.outline import Outline, step_from
 from agentrepl.view.transcript.filters import KINDS, Filter
 from agentrepl.view.transcript.items import Entry, Item, Row, Stack, ancestors, item_of, order
 from agentrepl.view.transcript.transcript import Transcript
@@ -150,7 +150,7 @@ class Browser:
         cursor = self._viewport.cursor
         if self._outline.filter:
             landmarks = self._outline.filter.among(landmarks)
-        if target := cursor and beyond(landmarks, cursor, count):
+        if target := cursor and step_from(landmarks, cursor, count):
             self._outline.peek(target)
             self._viewport.select(target)
             number = bisect_left(landmarks, order(target), key=order) + 1

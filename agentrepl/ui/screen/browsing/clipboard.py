@@ -13,7 +13,7 @@ from agentrepl.core.humanize import plural, size
 from agentrepl.ui.screen.footer.status import Flash
 from agentrepl.view.export.markdown import as_markdown, fenced, quoted
 from agentrepl.view.rows.page_cache import PageCache
-from agentrepl.view.rows.sources import heading_of, output_of
+from agentrepl.view.rows.source_text import heading_of, output_of
 from agentrepl.view.text.blocks import Diff
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.text.markdown.document import code_blocks

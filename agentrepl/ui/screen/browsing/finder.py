@@ -11,8 +11,8 @@ from agentrepl.ui.screen.input.line import Ask, InputLine
 from agentrepl.ui.screen.slicer import Slicer
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.formatters.registry import Registry
-from agentrepl.view.rows.outline import beyond
-from agentrepl.view.rows.sources import searched_texts
+from agentrepl.view.rows.outline import step_from
+from agentrepl.view.rows.source_text import searched_texts
 from agentrepl.view.text.fragments import Line, plain
 from agentrepl.view.transcript.filters import Query
 from agentrepl.view.transcript.items import Item, Row, item_of, order, with_nested
@@ -95,11 +95,11 @@ class Finder:
             nth = count - (count > 0)
         while not 0 <= nth < self._counts.get(item, 0):
             if nth < 0:
-                item = beyond(self.found, item, -1) or self.found[-1]
+                item = step_from(self.found, item, -1) or self.found[-1]
                 nth += self._counts[item]
             else:
                 nth -= self._counts.get(item, 0)
-                item = beyond(self.found, item, +1) or self.found[0]
+                item = step_from(self.found, item, +1) or self.found[0]
         self._go_to(query, item, nth)
 
     def status(self) -> Line:

@@ -34,7 +34,7 @@ class Places:
         self._drawer = drawer
 
     def page(self, entry: Entry) -> Page:
-        return self._drawer.page(entry, self.outline.form(entry, self.width))
+        return self._drawer.page(entry, self.outline.spec(entry, self.width))
 
     def end_of(self, entry: Entry) -> Place:
         page = self.page(entry)

@@ -13,7 +13,7 @@ from agentrepl.ui.questions.question import Field, Note, Question, Tone
 from agentrepl.ui.screen.dialog.guard import Guard
 from agentrepl.ui.screen.input.editing import draw_document
 from agentrepl.ui.screen.panes.pane import Scroll, Spot
-from agentrepl.view.rows.page import Fixed, Page, Section, pane_page
+from agentrepl.view.rows.page import FixedSheet, Page, Section, pane_page
 from agentrepl.view.text.blocks import Block, Styled
 from agentrepl.view.text.cells import clip, clip_middle, cut, line_width, pad, wrap
 from agentrepl.view.text.clean import clean_line
@@ -187,7 +187,7 @@ class Box:
         """`asides` are keys that are shown beside the choices, and answer nothing."""
         self._asides = {"Esc": "back"} if question.is_follow_up else asides
         self.question = question
-        self.scroll = Scroll(Fixed([]))
+        self.scroll = Scroll(FixedSheet([]))
         self.cursor = ListCursor()
         self.width = 0
         self._look = look
@@ -245,12 +245,12 @@ class Box:
         cells = max(1, width - 2)
         title = [*clean_line([("class:heading", self.question.title)]), ("", "  "), *self._risk()]
         return pane_page(
-            Fixed([clip(title, cells, self._look.glyphs.ellipsis)]),
+            FixedSheet([clip(title, cells, self._look.glyphs.ellipsis)]),
             *(
                 lay_out(block, cells, self._look, wrap=is_wrapped, split=is_wrapped, strict=True)
                 for block in self.question.blocks
             ),
-            Fixed([(), *note_lines(self.question.notes, cells, self._look.glyphs)]),
+            FixedSheet([(), *note_lines(self.question.notes, cells, self._look.glyphs)]),
         )
 
     def _lay_out(self, columns: int, most_lines: int) -> None:
@@ -273,7 +273,7 @@ class Box:
         self._pinned_notes = notes if is_pinned else []
         self._warnings = []
         if not is_pinned:
-            sheets.append(Fixed([()] * (most_lines >= _ROOMY_HEIGHT)))
+            sheets.append(FixedSheet([()] * (most_lines >= _ROOMY_HEIGHT)))
             sheets.append(self._trailing_notes(sum(map(len, sheets))))
         self.scroll.sheet = Page([Section(sheet) for sheet in sheets])
         self._first_change = 0
@@ -290,7 +290,7 @@ class Box:
             lines += own
             if note.tone in (Tone.WARNING, Tone.DANGER):
                 self._warnings.append((first_part + len(lines) - 1, note))
-        return Fixed(lines)
+        return FixedSheet(lines)
 
     def _warnings_below(self) -> list[Note]:
         """The worst comes first."""

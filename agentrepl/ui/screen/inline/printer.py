@@ -9,17 +9,16 @@ from agentrepl.core.calls import Call
 from agentrepl.ui.screen.browsing.viewport import GAP, Place, Places, Shown
 from agentrepl.ui.screen.parts import Parts
 from agentrepl.view.formatters.view import Fold
-from agentrepl.view.rows.appearance import Appearance, Form
+from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.rows.outline import Outline
-from agentrepl.view.rows.page import Page
+from agentrepl.view.rows.page import Page, PageSpec
 from agentrepl.view.rows.page_cache import PageCache
 from agentrepl.view.text.cells import clip
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.text.glyphs import Glyphs
 from agentrepl.view.text.highlight import Highlighter
-from agentrepl.view.text.markdown.document import EMPTY, Kind
-from agentrepl.view.text.markdown.rows import extend
+from agentrepl.view.text.markdown.document import EMPTY, RowKind, extend
 from agentrepl.view.text.sheet import Look
 from agentrepl.view.transcript.items import Answer, Item, Prompt, Prose, Row, Thought, order
 
@@ -66,7 +65,7 @@ class PrintedAnswer:
         # A table's columns are as wide as its widest cell, which may be yet to come.
         if (
             checkpoint.block is not None
-            and (first := document[checkpoint.block]).kind is Kind.TABLE
+            and (first := document[checkpoint.block]).kind is RowKind.TABLE
         ):
             settled = first.start
         return _parts_within(page, self.next_part(page, width), settled - self._characters)
@@ -278,7 +277,7 @@ class Printer:
             notes.append(clean_line([("class:warning", "  not sent: "), ("class:muted", words)]))
         if self._amendments != self._parts.transcript.amendments:
             self._amendments = self._parts.transcript.amendments
-            form = Form(Fold.LINE, max(1, self._final.width - len(_UPDATED) + 1))
+            form = PageSpec(Fold.LINE, max(1, self._final.width - len(_UPDATED) + 1))
             for row, was in self._calls.items():
                 if row.call.result is not was.result or row.call.is_undone != was.is_undone:
                     self._calls[row] = row.call

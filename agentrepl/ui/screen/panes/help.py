@@ -7,7 +7,7 @@ from agentrepl.ui.commands.table import Command
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key, Table, label
 from agentrepl.ui.screen.panes.pane import Content
-from agentrepl.view.rows.page import PANE_MARGIN, Fixed, Page, Section
+from agentrepl.view.rows.page import PANE_MARGIN, FixedSheet, Page, Section
 from agentrepl.view.text.blocks import Text
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look
@@ -44,7 +44,7 @@ def help_content(
             )
             for keys, does in rows:
                 sections += _row(keys, does, width, look)
-            sections.append(Section(Fixed([()]), PANE_MARGIN))
+            sections.append(Section(FixedSheet([()]), PANE_MARGIN))
         return Page(sections[:-1])
 
     return Content("HELP", page, has_cursor=False, is_aside=True)

@@ -10,7 +10,7 @@ from agentrepl.tools.shell.process import Job
 from agentrepl.ui.commands.jobs import heading, output
 from agentrepl.ui.screen.panes.pane import Content
 from agentrepl.ui.screen.parts import Labels, Parts
-from agentrepl.view.rows.page import Fixed, Page, pane_page
+from agentrepl.view.rows.page import FixedSheet, Page, pane_page
 from agentrepl.view.text.cells import clip
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.layout import lay_out
@@ -37,7 +37,7 @@ class JobWatch:
         def page(width: int, is_wrapped: bool, title: str, _printed: bytes) -> Page:
             header = clip(clean_line([("class:heading", title)]), width - 2, look.glyphs.ellipsis)
             body = lay_out(output(job), width - 2, look, wrap=is_wrapped)
-            return pane_page(Fixed([header]), body)
+            return pane_page(FixedSheet([header]), body)
 
         def draw(width: int, is_wrapped: bool) -> Page:
             job.on_next_output = parts.painter.soon

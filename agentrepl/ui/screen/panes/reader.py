@@ -9,10 +9,9 @@ from agentrepl.ui.screen.editor import Editor
 from agentrepl.ui.screen.input.keys import Count, Key
 from agentrepl.ui.screen.panes.pane import Content, Pane
 from agentrepl.view.formatters.view import Fold
-from agentrepl.view.rows.appearance import Form
-from agentrepl.view.rows.page import Fixed, Page, pane_page
+from agentrepl.view.rows.page import FixedSheet, Page, PageSpec, pane_page
 from agentrepl.view.rows.page_cache import PageCache
-from agentrepl.view.rows.sources import raw_json
+from agentrepl.view.rows.source_text import raw_json
 from agentrepl.view.text.blocks import Code
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.transcript.filters import Query
@@ -55,7 +54,7 @@ class Reader:
         def page(width: int, is_wrapped: bool) -> Page:
             if self._is_raw:
                 return raw_page((item.version, self._drawer.generation), width, is_wrapped)
-            form = Form(
+            form = PageSpec(
                 Fold.FULL, width, is_pane=True, is_wrapped=is_wrapped, is_split=self._is_split
             )
             return self._drawer.page(item, form)
@@ -87,7 +86,7 @@ class Reader:
         look, cells = self._drawer.look, max(1, width - 2)
         header = self._drawer.headers.call(call, self._drawer.registry.view(call), cells, 0).line
         body = lay_out(Code(raw_json(call), "json"), cells, look, wrap=is_wrapped)
-        return pane_page(Fixed([header]), body)
+        return pane_page(FixedSheet([header]), body)
 
     def _copy(self) -> None:
         item = self.item

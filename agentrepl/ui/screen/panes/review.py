@@ -23,9 +23,9 @@ from agentrepl.ui.screen.panes.pane import Content
 from agentrepl.ui.screen.parts import Parts
 from agentrepl.view.export.markdown import quoted
 from agentrepl.view.formatters.changes import change_location, change_summary
-from agentrepl.view.rows.headers import spell
-from agentrepl.view.rows.page import PANE_MARGIN, Fixed, Page, Section
-from agentrepl.view.rows.sources import heading_of
+from agentrepl.view.rows.headers import with_glyphs
+from agentrepl.view.rows.page import PANE_MARGIN, FixedSheet, Page, Section
+from agentrepl.view.rows.source_text import heading_of
 from agentrepl.view.text.blocks import Diff, Location, Text
 from agentrepl.view.text.cells import clip, clip_middle, line_width, pad
 from agentrepl.view.text.clean import clean_line
@@ -91,7 +91,7 @@ class ReviewPage:
             path = [("class:path", clip_middle(name, column, look.glyphs.ellipsis))]
             self._line([*pad(path, column + 2), *self._summary(net)], Topic(net, is_listing=True))
         for net in nets:
-            self._add(Fixed([()]), Topic(net))
+            self._add(FixedSheet([()]), Topic(net))
             self.file_starts.append(self._parts)
             self._line(
                 [("class:heading", net.change.path), ("", "  "), *self._summary(net)], Topic(net)
@@ -137,7 +137,8 @@ class ReviewPage:
     def _line(self, line: Line, topic: Topic) -> None:
         fitted = clip(clean_line(line), self._cells, self._look.glyphs.ellipsis)
         self._add(
-            Fixed([fitted], where=change_location(topic.net.change) if topic.net else None), topic
+            FixedSheet([fitted], where=change_location(topic.net.change) if topic.net else None),
+            topic,
         )
 
     def _comments(self, comments: Sequence[Comment], hunk: Sheet, topic: Topic) -> None:
@@ -154,7 +155,7 @@ class ReviewPage:
 
     def _muted(self, line: Line) -> Line:
         return restyle(
-            [(style, spell(text, self._look.glyphs)) for style, text in line], "class:muted"
+            [(style, with_glyphs(text, self._look.glyphs)) for style, text in line], "class:muted"
         )
 
 

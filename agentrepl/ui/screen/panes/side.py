@@ -10,8 +10,7 @@ from agentrepl.ui.screen.input.focus import Focus, Scope
 from agentrepl.ui.screen.input.keys import Count, Key
 from agentrepl.ui.screen.panes.pane import Scroll, Spot
 from agentrepl.view.formatters.view import Fold
-from agentrepl.view.rows.appearance import Form
-from agentrepl.view.rows.page import Page
+from agentrepl.view.rows.page import Page, PageSpec
 from agentrepl.view.rows.page_cache import PageCache
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.transcript.items import Item, Row
@@ -81,7 +80,7 @@ class Side:
         first = max(0, self._chosen - room + 1)
         pins = self._pins[first : first + room]
         for pin in pins:
-            pin.scroll.sheet = self._drawer.page(pin.item, Form(Fold.FULL, width, is_pane=True))
+            pin.scroll.sheet = self._drawer.page(pin.item, PageSpec(Fold.FULL, width, is_pane=True))
         lines: list[Line] = []
         self._pin_at = []
         for pin, share in zip(

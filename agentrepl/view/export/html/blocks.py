@@ -14,7 +14,7 @@ from agentrepl.view.text.blocks import Block, Code, Diff, Markdown, Output, Styl
 from agentrepl.view.text.clean import clean
 from agentrepl.view.text.escapes import coloured, last_written, strip_escapes
 from agentrepl.view.text.fragments import Line
-from agentrepl.view.text.highlight import Highlighted, Highlighter
+from agentrepl.view.text.highlight import HighlightedCode, Highlighter
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.markdown.document import TASK_BOX, block_tokens, fence_language
 from agentrepl.view.text.markdown.inline import LONGEST_MARKUP, parser
@@ -47,7 +47,7 @@ def escape(text: str) -> str:
     return html.escape(clean(text), quote=False)
 
 
-class Styles:
+class CssClasses:
     """Gives each look a class, since the page's policy forbids `style` attributes."""
 
     def __init__(self) -> None:
@@ -120,7 +120,7 @@ def _declarations(style: str) -> str:
     )
 
 
-def prose(source: str, code: Callable[[Code], str]) -> str:
+def markdown_html(source: str, code: Callable[[Code], str]) -> str:
     tokens = block_tokens(clean(source))
     if any(token.level > _DEEPEST for token in tokens):
         return f"<div class=text>{escape(source)}</div>"
@@ -191,8 +191,8 @@ class _NoColours(Highlighter):
         return None
 
 
-class Blocks:
-    def __init__(self, styles: Styles) -> None:
+class BlockWriter:
+    def __init__(self, styles: CssClasses) -> None:
         self._styles = styles
         self._look, self._plain_look = Look(), Look(highlighter=_NoColours())
         self._coloured = {"file": 0, "diff": 0, "snippet": 0}
@@ -212,7 +212,7 @@ class Blocks:
                 lines = (line for part in range(len(sheet)) for line in sheet.lines(part))
                 return f"<div class=diff>{self._rows(lines)}</div>"
             case Markdown():
-                return f"<div class=prose>{prose(block.source, self._code)}</div>"
+                return f"<div class=prose>{markdown_html(block.source, self._code)}</div>"
 
     def preview(self, view: View) -> str:
         """The lines that the terminal shows, each clipped by the browser."""
@@ -269,7 +269,9 @@ class Blocks:
         highlighter = self._look_for(code).highlighter
         if highlighter.lexer(code.language, code.path):
             lines = code.source.split("\n")
-            colours = Highlighted(highlighter, lambda a, b: lines[a:b], code.language, code.path)
+            colours = HighlightedCode(
+                highlighter, lambda a, b: lines[a:b], code.language, code.path
+            )
             text = "\n".join(self._styles.line(colours.line(*each)) for each in enumerate(lines))
         else:
             text = escape(code.source)

@@ -8,11 +8,11 @@ from importlib.resources import files
 from agentrepl.core.calls import Status
 from agentrepl.core.events import Level
 from agentrepl.core.humanize import plural
-from agentrepl.view.export.document import Document, card_of
-from agentrepl.view.export.html.blocks import Blocks, Styles, escape
+from agentrepl.view.export.document import Document, summarize_call
+from agentrepl.view.export.html.blocks import BlockWriter, CssClasses, escape
 from agentrepl.view.formatters.parts import clipped
 from agentrepl.view.formatters.view import Fold
-from agentrepl.view.rows.headers import Headers
+from agentrepl.view.rows.headers import HeaderBuilder
 from agentrepl.view.text.blocks import Markdown
 from agentrepl.view.text.glyphs import UNICODE
 from agentrepl.view.transcript.items import (
@@ -52,8 +52,8 @@ _SECTION_ENTRIES = 40  # a browser lays out no section that is far from the scre
 
 
 def write(document: Document) -> str:
-    styles = Styles()
-    entries = _Items(document, styles).entries(document.items)
+    styles = CssClasses()
+    entries = _ItemWriter(document, styles).entries(document.items)
     items = "\n".join(
         f"<section>{''.join(entries[start : start + _SECTION_ENTRIES])}</section>"
         for start in range(0, len(entries), _SECTION_ENTRIES)
@@ -79,12 +79,12 @@ def write(document: Document) -> str:
     )
 
 
-class _Items:
-    def __init__(self, document: Document, styles: Styles) -> None:
+class _ItemWriter:
+    def __init__(self, document: Document, styles: CssClasses) -> None:
         self._document = document
         self._styles = styles
-        self._blocks = Blocks(styles)
-        self._headers = Headers(UNICODE, document.workspace)
+        self._blocks = BlockWriter(styles)
+        self._headers = HeaderBuilder(UNICODE, document.workspace)
 
     def entries(self, items: Sequence[Item]) -> list[str]:
         return [
@@ -136,21 +136,21 @@ class _Items:
 
     def _row(self, row: Row) -> str:
         call, line = row.call, self._styles.line
-        card = card_of(call, self._document)
-        view = card.view
+        summary = summarize_call(call, self._document)
+        view = summary.view
         has_sigil = view.sigil and not row.stack
         mark = line([(self._headers.mark(call.status, 0)[0], UNICODE.statuses[call.status])])
         name = line([("class:call.title", view.sigil)] if has_sigil else view.title)
         heading = (
             f"<span class=heading><span class=mark role=img aria-label={call.status}>{mark}</span>"
-            f"<span class=name>{name}</span> <span class=argument>{line(card.argument)}</span> "
-            f"<span class=notes>{line(card.notes)}</span></span>"
+            f"<span class=name>{name}</span> <span class=argument>{line(summary.argument)}</span> "
+            f"<span class=notes>{line(summary.notes)}</span></span>"
         )
         fold = Fold.LINE if row.stack else self._document.registry.fold(call.name)
         # A command's error is in its output.
         if fold is Fold.PREVIEW or (call.status is Status.FAILED and not error_of(call)):
             heading += self._blocks.preview(view)
-        body = "".join(map(self._blocks.whole, card.blocks))
+        body = "".join(map(self._blocks.whole, summary.blocks))
         if row.children:
             body += f"<div class=nested>{''.join(self.entries(row.children))}</div>"
         return _folding("call sigil" if has_sigil else "call", heading, body, fold is Fold.FULL)

@@ -3,20 +3,54 @@
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
+from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from agentrepl.view.text.blocks import Code
 from agentrepl.view.text.fragments import Fragment, Line
-from agentrepl.view.text.markdown.table import Columns
+from agentrepl.view.text.glyphs import Glyphs
+from agentrepl.view.text.markdown.inline import LONGEST_MARKUP, parser
+from agentrepl.view.text.markdown.table import Column, Columns, widen
+from agentrepl.view.text.sheet import cluster_start
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
-from agentrepl.view.text.markdown.inline import parser
 
 _MARKER = re.compile(r"[ \t]*(?:>|[-+*]|\d+[.)])")
 _PADDING = re.compile(r"(?: {1,4}|\t)(?=\S)")
-
 TASK_BOX = re.compile(r"\[([ xX])\] +")
+# In a longer paragraph, markup does not carry over from one line to the next.
+_LONGEST_PARAGRAPH = 2000
+_CELL_EDGE = re.compile(r"(?<!\\)\|")
+_CELL = re.compile(r"((?:\\.|`[^`]*`|[^|])*+)\|")
+_MAYBE_DELIMITERS = re.compile(r"[\s>]*[-:|][-:|\s]*")
+# How any block but a paragraph starts, or the second line of a table.
+_MAYBE_BLOCK = re.compile(r"[-+*_>#`~|: \t\r]|\d+[.)]")
+_NOT_BLOCKS = ("inline", "thead_open", "tbody_open", "tr_open")
+
+
+class RowKind(Enum):
+    PROSE = auto()
+    CODE = auto()
+    TABLE = auto()
+    RULE = auto()
+    GAP = auto()
+
+
+class MarkdownRow(NamedTuple):
+    kind: RowKind
+    start: int  # in the source; a line that is not shown belongs to the row before it
+    block: int  # the index of the first row of its paragraph, fence or table
+    margin: Line
+    hang: Line  # the margin of wrapped lines
+    style: str
+    text: str  # of a table, the cells joined by newlines
+    context: str  # the whole of a short paragraph, or the language of code
+    columns: Columns  # as wide as the table is up to here
+
+    @property
+    def is_blank(self) -> bool:
+        return self.kind is RowKind.GAP or (self.kind is RowKind.CODE and not self.text.strip())
 
 
 class Container(NamedTuple):
@@ -34,7 +68,7 @@ class Container(NamedTuple):
         return f"{self.above}{self.prefix}{content}\n"
 
 
-def nested(
+def open_container(
     outer: list[Container], line: int, text: str, hang: Fragment, marker: Fragment | None = None
 ) -> Container:
     """What opens on a line whose text is given: an item if it has a marker, else a quote."""
@@ -46,39 +80,15 @@ def nested(
         prefix = text[: padding.end()]
     elif marker and text[end:].strip(" ") and not text.startswith(" " * 5, end):
         prefix = None
-    return Container(hang, marker, marker is None, line, leading_to(outer, line), prefix)
+    return Container(hang, marker, marker is None, line, parser_prefix(outer, line), prefix)
 
 
-def leading_to(containers: list[Container], line: int) -> str | None:
+def parser_prefix(containers: list[Container], line: int) -> str | None:
     """Text after which a line that starts a block is read as it was in its place."""
     if not containers:
         return ""
     inner = containers[-1]
     return inner.above if inner.line == line else inner.opening()
-
-
-class Kind(Enum):
-    PROSE = auto()
-    CODE = auto()
-    TABLE = auto()
-    RULE = auto()
-    GAP = auto()
-
-
-class Row(NamedTuple):
-    kind: Kind
-    start: int  # in the source; a line that is not shown belongs to the row before it
-    block: int  # the index of the first row of its paragraph, fence or table
-    margin: Line
-    hang: Line  # the margin of wrapped lines
-    style: str
-    text: str  # of a table, the cells joined by newlines
-    context: str  # the whole of a short paragraph, or the language of code
-    columns: Columns  # as wide as the table is up to here
-
-    @property
-    def is_blank(self) -> bool:
-        return self.kind is Kind.GAP or (self.kind is Kind.CODE and not self.text.strip())
 
 
 class Checkpoint(NamedTuple):
@@ -95,11 +105,15 @@ class Checkpoint(NamedTuple):
     containers: Sequence[Container] = ()
 
 
-class Document:
+class MarkdownDocument:
     """Its rows are read by index. The settled ones are shared with what it grows into."""
 
     def __init__(
-        self, source: str, checkpoint: Checkpoint, settled: list[Row], unsettled: Sequence[Row]
+        self,
+        source: str,
+        checkpoint: Checkpoint,
+        settled: list[MarkdownRow],
+        unsettled: Sequence[MarkdownRow],
     ) -> None:
         self.source = source
         self.checkpoint = checkpoint
@@ -109,20 +123,252 @@ class Document:
     def __len__(self) -> int:
         return self.checkpoint.rows + len(self._unsettled)
 
-    def __getitem__(self, index: int) -> Row:
+    def __getitem__(self, index: int) -> MarkdownRow:
         count = self.checkpoint.rows
         return self._settled[index] if index < count else self._unsettled[index - count]
 
-    def grown(self, source: str, checkpoint: Checkpoint, rows: list[Row]) -> "Document":
+    def grown(
+        self, source: str, checkpoint: Checkpoint, rows: list[MarkdownRow]
+    ) -> "MarkdownDocument":
         """`rows` are those from its own checkpoint on."""
         settled, count = self._settled, self.checkpoint.rows
         if not count or len(settled) > count:  # it is `EMPTY`, or has grown another way before
             settled = settled[:count]
         settled += rows[: checkpoint.rows - count]
-        return Document(source, checkpoint, settled, rows[checkpoint.rows - count :])
+        return MarkdownDocument(source, checkpoint, settled, rows[checkpoint.rows - count :])
 
 
-EMPTY = Document("", Checkpoint(), [], ())
+EMPTY = MarkdownDocument("", Checkpoint(), [], ())
+
+
+def extend(document: MarkdownDocument, source: str, glyphs: Glyphs) -> MarkdownDocument:
+    """The document for a source that starts with its own."""
+    if len(source) == len(document.source):
+        return document
+    reader = _RowParser(document, source, glyphs)
+    reader.read()
+    return document.grown(source, reader.checkpoint, reader.rows)
+
+
+class _RowParser:
+    """`rows` are those from the document's checkpoint on."""
+
+    def __init__(self, document: MarkdownDocument, source: str, glyphs: Glyphs) -> None:
+        self.checkpoint = self._resumed = resumed = document.checkpoint
+        self.rows: list[MarkdownRow] = []
+        self._last = document[resumed.rows - 1] if resumed.rows else None
+        self._glyphs = glyphs
+        self._text = resumed.head + source[resumed.offset :]
+        self._lines = self._text.split("\n")
+        lengths = (len(line) + 1 for line in self._lines)
+        self._offsets = list(accumulate(lengths, initial=resumed.offset - len(resumed.head)))
+        self._head_lines = resumed.head.count("\n")
+        self._tokens: list[Token] = []
+        self._containers: list[Container] = []
+        self._block = 0
+        self._begun = -1  # the line that the last block starts on
+
+    @property
+    def _count(self) -> int:
+        return self._resumed.rows + len(self.rows)
+
+    def read(self) -> None:
+        if not any(map(_MAYBE_BLOCK.match, self._lines)):
+            self._read_paragraphs()
+            return
+        self._tokens = block_tokens(self._text)
+        for index, token in enumerate(self._tokens):
+            if token.type in ("list_item_close", "blockquote_close"):
+                self._containers.pop()
+            elif token.map and token.type not in _NOT_BLOCKS:
+                self._open(token, index, *token.map)
+
+    def _read_paragraphs(self) -> None:
+        """Without the parser, whose import a resumed conversation's first frame would wait for."""
+        first = 0
+        for is_text, lines in groupby(self._lines, bool):
+            stop = first + len(list(lines))
+            if is_text:
+                self._begin(first)
+                self._paragraph("", first, stop)
+            first = stop
+
+    def _open(self, token: "Token", index: int, first: int, stop: int) -> None:
+        self._begin(first, is_item=token.type == "list_item_open")
+        match token.type:
+            case "blockquote_open":
+                self._enter(first, ("class:muted", f"{self._glyphs.bar} "))
+            case "list_item_open":
+                self._item(token, index, first)
+            case "paragraph_open":
+                self._paragraph(self._tokens[index + 1].content, first, stop)
+            case "heading_open":
+                style = "class:heading underline" if token.tag == "h1" else "class:heading"
+                if text := self._tokens[index + 1].content:
+                    self._add(RowKind.PROSE, first, text, style=style)
+            case "fence" | "code_block":
+                self._code(token, first)
+            case "table_open":
+                self._table(index, first, stop)
+            case "hr":
+                self._add(RowKind.RULE, first)
+
+    def _begin(self, first: int, *, is_item: bool = False) -> None:
+        follows_blank = first and not self._lines[first - 1].strip(" \t\r>")
+        if follows_blank and self._last and not self._last.is_blank:
+            self._block = self._count
+            self._add(RowKind.GAP, first - 1)
+        self._block = self._count
+        if first < self._head_lines and self._resumed.block is not None:
+            self._block = self._resumed.block
+        is_outermost, self._begun = first > self._begun, first
+        # An item that has shown nothing yet may still turn out to be a task.
+        is_known = not any(each.marker for each in self._containers)
+        if is_outermost and is_known and not (is_item and self._could_head_table(first)):
+            self._settle(first, parser_prefix(self._containers, first), is_inside=False)
+
+    def _could_head_table(self, line: int) -> bool:
+        """Read without the items before it, an item with a bar in it can be taken for that."""
+        following = "".join(self._lines[line + 1 : line + 2])
+        return "|" in self._lines[line] and bool(_MAYBE_DELIMITERS.fullmatch(following))
+
+    def _settle(self, line: int, head: str | None, *, is_inside: bool = True) -> None:
+        # What a line is can depend on the next one, as the head of a table does.
+        if head is not None and self._head_lines <= line < len(self._lines) - 2:
+            block, containers = self._block if is_inside else None, tuple(self._containers)
+            self.checkpoint = Checkpoint(self._offsets[line], self._count, head, block, containers)
+
+    def _head(self, first: int, stop: int) -> str | None:
+        """What puts a parser back in the block that these lines open."""
+        above = parser_prefix(self._containers, first)
+        starts_item = any(each.line == first and not each.is_quote for each in self._containers)
+        if above is None or (starts_item and "|" in self._lines[first]):
+            return None
+        return above + "".join(f"{line}\n" for line in self._lines[first:stop])
+
+    def _enter(self, line: int, hang: Fragment, marker: Fragment | None = None) -> None:
+        containers = self._containers
+        if line < self._head_lines:
+            containers.append(self._resumed.containers[len(containers)]._replace(line=line))
+        else:
+            containers.append(open_container(containers, line, self._lines[line], hang, marker))
+
+    def _item(self, token: "Token", index: int, first: int) -> None:
+        glyphs = self._glyphs
+        depth = sum(not each.is_quote for each in self._containers)
+        number = token.info and f"{token.info}{token.markup} "
+        marker = number or f"{glyphs.bullets[depth % len(glyphs.bullets)]} "
+        following = self._tokens[index + 1].type
+        if following == "paragraph_open":
+            content = self._tokens[index + 2]
+            if task := TASK_BOX.match(content.content):
+                content.content = content.content[task.end() :]
+                marker = f"{number}{glyphs.unchecked if task[1] == ' ' else glyphs.checked} "
+        self._enter(first, ("", " " * len(marker)), ("class:muted", marker))
+        if following == "list_item_close":
+            self._add(RowKind.PROSE, first)
+
+    def _paragraph(self, content: str, first: int, stop: int) -> None:
+        containers = self._containers
+        lines = content.split("\n") if containers else self._lines[first:stop]
+        lines = [line.strip(" \t").removesuffix("\r").rstrip(" \t") for line in lines]
+
+        def is_long(until: int) -> bool:
+            length = self._offsets[until] - self._offsets[first]
+            return first < self._head_lines or length > _LONGEST_PARAGRAPH
+
+        context = "" if len(lines) == 1 or is_long(stop) else "\n".join(lines)
+        for line, text in enumerate(lines, first):
+            if is_long(line):
+                self._settle(line, containers[-1].opening("text") if containers else "text\n")
+            self._add(RowKind.PROSE, line, text, context=context)
+
+    def _code(self, token: "Token", first: int) -> None:
+        is_fence = token.type == "fence"
+        language, head = fence_language(token), self._head(first, first + 1)
+        for line, text in enumerate(token.content.split("\n")[:-1], first + is_fence):
+            # A blank line is part of indented code only if more of that follows.
+            if is_fence or (line > first and text.strip()):
+                self._settle(line, head)
+            self._add(RowKind.CODE, line, text, context=language)
+
+    def _table(self, index: int, first: int, stop: int) -> None:
+        rows: list[list[str]] = []
+        alignments: list[str] = []
+        while (token := self._tokens[index]).type != "table_close":
+            if token.type == "tr_open":
+                rows.append([])
+            elif token.type == "th_open":
+                alignments.append(str(token.attrs.get("style", "")).removeprefix("text-align:"))
+            elif token.type == "inline":
+                rows[-1].append(token.content)
+            index += 1
+        headings, *body = rows
+        if first < self._head_lines and self._last:
+            columns = self._last.columns
+        else:
+            columns = widen(tuple(map(Column, headings, alignments)), headings)
+            self._add(RowKind.TABLE, first, "\n".join(headings), columns=columns)
+            self._add(RowKind.TABLE, first + 1, columns=columns)
+        head = self._head(first, first + 2)
+        for line, cells in zip(range(first + 2, stop), body, strict=True):
+            self._settle(line, head)
+            cells = _with_overflow(cells, self._lines[line])
+            columns = widen(columns, cells)
+            self._add(RowKind.TABLE, line, "\n".join(cells), columns=columns)
+
+    def _add(
+        self,
+        kind: RowKind,
+        line: int,
+        text: str = "",
+        *,
+        style: str = "",
+        context: str = "",
+        columns: Columns = (),
+    ) -> None:
+        if line < self._head_lines:
+            return
+        indent = (("", "  "),) if kind is RowKind.CODE else ()
+        containers = self._containers
+        margin = hang = (*(each.hang for each in containers), *indent) if containers else indent
+        if containers and kind is not RowKind.GAP:
+            if any(each.marker for each in containers):
+                margin = (*(each.marker or each.hang for each in containers), *indent)
+                containers[:] = [each._replace(marker=None) for each in containers]
+            if kind is RowKind.PROSE and any(each.is_quote for each in containers):
+                style = f"class:quote {style}".rstrip()
+        done = 0
+        while True:
+            stop = len(text) if kind is RowKind.TABLE else _row_end(text, done)
+            start = self._offsets[line] + min(done, len(self._lines[line]))
+            shown = text[done:stop]
+            self._last = MarkdownRow(
+                kind, start, self._block, margin, hang, style, shown, context, columns
+            )
+            self.rows.append(self._last)
+            if stop == len(text):
+                return
+            done, margin = stop, hang
+
+
+def _row_end(text: str, start: int) -> int:
+    """A huge line is several rows, so that only those on screen are formatted."""
+    limit = start + LONGEST_MARKUP
+    if limit >= len(text):
+        return len(text)
+    return text.rfind(" ", limit - 200, limit) + 1 or cluster_start(text, limit, start)
+
+
+def _with_overflow(cells: list[str], line: str) -> list[str]:
+    """The parser drops cells past the last column, and a bar inside code is enough to make one."""
+    written = line.lstrip(" \t>").strip().removeprefix("|").removesuffix("|")
+    if len(_CELL_EDGE.findall(written)) < len(cells):
+        return cells
+    found = _CELL.findall(f"{written} |") + [""] * len(cells)
+    last = len(cells) - 1
+    joined = [*found[:last], "|".join(filter(None, found[last:]))]
+    return [cell.strip().replace("\\|", "|") for cell in joined]
 
 
 def block_tokens(text: str) -> list["Token"]:

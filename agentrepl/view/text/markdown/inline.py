@@ -84,7 +84,7 @@ def inline(text: str) -> Line:
     return inline_lines(text)[0]
 
 
-def closed(text: str) -> str:
+def close_open_markup(text: str) -> str:
     """Text that is still arriving, with open code, bold and links closed so no marker shows."""
     bold = ""
     for edge in _SPAN_EDGE.finditer(text):

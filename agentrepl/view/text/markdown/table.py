@@ -10,7 +10,7 @@ from agentrepl.view.text.cells import clip, line_width, width
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Fragment, Line, plain, restyle
 from agentrepl.view.text.markdown.inline import inline
-from agentrepl.view.text.sheet import Frame
+from agentrepl.view.text.sheet import LayoutOptions
 
 _GAP = 2
 # A column may be made narrow enough to break words longer than this.
@@ -57,31 +57,33 @@ def _fit_columns(columns: Columns, cells: int) -> Sequence[int] | None:
     return widths
 
 
-def table_lines(columns: Columns, cells: Sequence[str], row: int, frame: Frame) -> list[Line]:
+def table_lines(
+    columns: Columns, cells: Sequence[str], row: int, options: LayoutOptions
+) -> list[Line]:
     """Row 0 is the headings, and row 1 the rule under them."""
     natural = [column.widest for column in columns]
-    widths = _fit_columns(columns, frame.cells) if frame.wraps else natural
+    widths = _fit_columns(columns, options.cells) if options.wraps else natural
     if widths is None:
-        return _labelled(columns, cells, row, frame)
+        return _labelled(columns, cells, row, options)
     if row == 1:
-        rules = (frame.look.glyphs.rule * min(each, frame.cells + 1) for each in widths)
+        rules = (options.look.glyphs.rule * min(each, options.cells + 1) for each in widths)
         lines: list[Line] = [[("class:muted", (" " * _GAP).join(rules))]]
     else:
         contents = [
             inline(cell) if row else restyle(inline(cell), "class:strong") for cell in cells
         ]
-        lines = _side_by_side(columns, widths, contents, frame)
-    if not frame.wraps:
-        return [clip(lines[0], frame.cells, frame.look.glyphs.ellipsis)]
+        lines = _side_by_side(columns, widths, contents, options)
+    if not options.wraps:
+        return [clip(lines[0], options.cells, options.look.glyphs.ellipsis)]
     # Rows of several lines would run together.
     return [[], *lines] if row > 2 and widths != natural else lines
 
 
 def _side_by_side(
-    columns: Columns, widths: Sequence[int], contents: Sequence[Line], frame: Frame
+    columns: Columns, widths: Sequence[int], contents: Sequence[Line], options: LayoutOptions
 ) -> list[Line]:
     stacks = [
-        evolve(frame, cells=cells).fit(content, words=True)
+        evolve(options, cells=cells).fit(content, words=True)
         for cells, content in zip(widths, contents, strict=True)
     ]
     lines: list[Line] = []
@@ -100,19 +102,21 @@ def _side_by_side(
     return lines
 
 
-def _labelled(columns: Columns, cells: Sequence[str], row: int, frame: Frame) -> list[Line]:
-    glyphs = frame.look.glyphs
+def _labelled(
+    columns: Columns, cells: Sequence[str], row: int, options: LayoutOptions
+) -> list[Line]:
+    glyphs = options.look.glyphs
     if row == 0:
         names = (plain(inline(cell)) for cell in cells if cell)
-        return frame.fit([("class:strong", f" {glyphs.dot} ".join(names))], words=True)
+        return options.fit([("class:strong", f" {glyphs.dot} ".join(names))], words=True)
     if row == 1:
-        return [[("class:muted", glyphs.rule * frame.cells)]]
+        return [[("class:muted", glyphs.rule * options.cells)]]
     lines: list[Line] = [[]] if row > 2 else []
-    hang = 2 if frame.cells > 16 else 0
+    hang = 2 if options.cells > 16 else 0
     for column, cell in zip(columns, cells, strict=True):
         if cell:
             label = plain(inline(column.heading))
             line = [("class:muted", label and f"{label}: "), *inline(cell)]
-            first, *others = frame.inset(hang).fit(line, words=True)
+            first, *others = options.inset(hang).fit(line, words=True)
             lines += [first, *([("", " " * hang), *other] for other in others)]
     return lines or [[]]

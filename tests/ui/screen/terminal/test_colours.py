@@ -11,7 +11,7 @@ from prompt_toolkit.styles import default_ui_style, merge_styles
 from agentrepl.core.calls import FileChange, Hunk
 from agentrepl.ui.screen.terminal.colours import Colours
 from agentrepl.view.text.blocks import Diff
-from agentrepl.view.text.fragments import WORDS, unknown_word
+from agentrepl.view.text.fragments import STYLE_WORDS, unknown_style_word
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look
 from agentrepl.view.text.themes import MONO, THEMES, THEMES_256, ThemeChoice
@@ -137,5 +137,5 @@ def test_a_users_role_wins_inside_a_diff_too():
 def test_every_theme_has_the_same_roles_and_prompt_toolkit_takes_every_word_we_allow():
     for theme in (*THEMES.values(), *THEMES_256.values()):
         assert set(" ".join(theme).split()) == set(MONO)
-        assert not any(map(unknown_word, theme.values()))
-    assert attributes(Colours(TRUE), " ".join([*WORDS, "#abc"])).color == "aabbcc"
+        assert not any(map(unknown_style_word, theme.values()))
+    assert attributes(Colours(TRUE), " ".join([*STYLE_WORDS, "#abc"])).color == "aabbcc"

@@ -1,24 +1,21 @@
-"""Long markdown that arrives at once, cut into chapters that are parsed when they are looked at."""
+"""Long markdown that arrives at once, cut into chunks that are parsed when they are looked at."""
 
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING
+from heapq import nlargest
+from itertools import accumulate, islice, pairwise, zip_longest
 
 from agentrepl.view.text.blocks import Location, Markdown
 from agentrepl.view.text.fragments import Line
+from agentrepl.view.text.markdown.document import EMPTY, MarkdownRow, RowKind, extend
 from agentrepl.view.text.markdown.sheet import MarkdownSheet
-from agentrepl.view.text.sheet import Frame, Sheet
+from agentrepl.view.text.markdown.table import Columns, table_lines
+from agentrepl.view.text.sheet import LayoutOptions, Sheet
 
-if TYPE_CHECKING:
-    from agentrepl.view.text.markdown.long_table import LongTable
-
-
-CHAPTER_CHARACTERS = 4000
-# It stands for the next chapter, so that a gap before that is drawn.
-_SEQUEL = "- x"
-
+CHUNK_CHARACTERS = 4000
+# It stands for the next chunk, so that a gap before that is drawn.
+_NEXT_CHUNK = "- x"
 _LONG_LINE_CHARACTERS = 1000  # such lines are quick to parse, and too tall to be a part each
 _LONG_LIST_CHARACTERS = 4000
 _LONG_TABLE_ROWS = 100
@@ -43,23 +40,108 @@ _FENCE = re.compile(r"\n( {0,3})(`{3,}+(?![^\n`]*`)|~{3,}+)([^\n]*)")
 _SHOWN_LINE = rf"[^\n`~]*?(?:(?:`(?!``)|~~(?!~))[^\n`~]*?)?{_WORD}"
 _SURELY_SHOWN = re.compile(f"(?m)^{_SHOWN_LINE}")
 _AFTER_TABLE = re.compile(rf"---|(?:```[^\n]*\n)?{_SHOWN_LINE}")
+_MEASURED_CELLS = 5  # of each column
+_MARKERS = str.maketrans("", "", "*`~")
+_WIDE = re.compile("[\u231a-\u23ff\u2600-\u27bf\u2e80-\ud7ff\uff00-\uff60\U0001f000-\U0003ffff]+")
 
 
-class _Chapter:
+class ChunkedSheet:
+    """Chunks, and an end that is parsed at once. Text that comes bit by bit is all end."""
+
+    def __init__(
+        self, block: Markdown, options: LayoutOptions, previous: Sheet | None = None
+    ) -> None:
+        source = self._source = block.source
+        self._options = options
+        self._chunks: list[_Chunk | LongTable] = []
+        self._end_offset = known = 0
+        end: MarkdownSheet | None = None
+        if isinstance(previous, ChunkedSheet) and previous._leads_to(source, options):
+            self._chunks = list(previous._chunks)
+            if previous._options != options:
+                self._chunks = [chunk.within(options) for chunk in self._chunks]
+            self._end_offset, known = previous._end_offset, len(previous._source)
+            end = previous._end
+        elif previous is not None:
+            known = len(source)  # it was revised, and a reader holds a place in it by its part
+        if len(source) - known > 2 * CHUNK_CHARACTERS:
+            end = self._add_chunks(known, end, is_growing=block.is_growing)
+        self._starts = [0, *accumulate([chunk.count for chunk in self._chunks])]
+        self._end: MarkdownSheet = MarkdownSheet(
+            source[self._end_offset :], options, end, is_growing=block.is_growing
+        )
+
+    def __len__(self) -> int:
+        return self._starts[-1] + len(self._end)
+
+    def lines(self, part: int) -> list[Line]:
+        if part >= self._starts[-1]:
+            return self._end.lines(part - self._starts[-1])
+        chunk, within = self._find(part)
+        return chunk.lines(within)
+
+    def source(self, part: int) -> str:
+        if part >= self._starts[-1]:
+            return self._end.source(part - self._starts[-1])
+        chunk, within = self._find(part)
+        return chunk.source(within)
+
+    def location(self, part: int) -> Location | None:
+        return None
+
+    def _add_chunks(
+        self, known: int, end: MarkdownSheet | None, *, is_growing: bool
+    ) -> MarkdownSheet | None:
+        """Gives back `end`, the sheet of what was known, if no chunk has taken that over."""
+
+        source, options = self._source, self._options
+        found = chunk_spans(
+            source, self._end_offset, known, CHUNK_CHARACTERS, is_growing=is_growing
+        )
+        for start, stop, seems_table in found:
+            text = source[start:stop]
+            table = LongTable(text, options, is_last=stop == len(source)) if seems_table else None
+            if table and table.is_table:
+                self._chunks.append(table)
+            elif stop == len(source):
+                break
+            else:
+                # What has been on screen keeps the numbers of its parts.
+                count = None if end is not None else least_parts(text)
+                self._chunks.append(_Chunk(text, options, end, count))
+            self._end_offset, end = stop, None
+        return end
+
+    def _leads_to(self, source: str, options: LayoutOptions) -> bool:
+        if 0 < self._end_offset == len(self._source) < len(source):
+            return False  # its last chunk is a table that was taken to be complete
+        return self._options.look.glyphs is options.look.glyphs and source.startswith(self._source)
+
+    def _find(self, part: int) -> "tuple[_Chunk | LongTable, int]":
+        part = range(self._starts[-1])[part]
+        index = bisect_right(self._starts, part) - 1
+        return self._chunks[index], part - self._starts[index]
+
+
+class _Chunk:
     """Its parts are counted without parsing, so never too many, and its rows are shared out."""
 
     def __init__(
-        self, text: str, frame: Frame, parsed: MarkdownSheet | None, count: int | None = None
+        self,
+        text: str,
+        options: LayoutOptions,
+        parsed: MarkdownSheet | None,
+        count: int | None = None,
     ) -> None:
-        self._text, self._frame, self._earlier = text, frame, parsed
+        self._text, self._options, self._earlier = text, options, parsed
         self._sheet: MarkdownSheet | None = None
         self._estimate = count
         self.count = len(self._parsed()) - 1 if count is None else count
 
-    def within(self, frame: Frame) -> "_Chapter":
-        if frame == self._frame:
+    def within(self, options: LayoutOptions) -> "_Chunk":
+        if options == self._options:
             return self
-        return _Chapter(self._text, frame, self._sheet or self._earlier, self._estimate)
+        return _Chunk(self._text, options, self._sheet or self._earlier, self._estimate)
 
     def lines(self, part: int) -> list[Line]:
         sheet, parts = self._share(part)
@@ -76,83 +158,62 @@ class _Chapter:
 
     def _parsed(self) -> MarkdownSheet:
         if self._sheet is None:
-            self._sheet = MarkdownSheet(self._text + _SEQUEL, self._frame, self._earlier)
+            self._sheet = MarkdownSheet(self._text + _NEXT_CHUNK, self._options, self._earlier)
         return self._sheet
 
 
-class ChapteredSheet:
-    """Chapters, and an end that is parsed at once. Text that comes bit by bit is all end."""
+class LongTable:
+    """A chunk. A cell that is wider than those which look the widest is wrapped."""
 
-    def __init__(self, block: Markdown, frame: Frame, previous: Sheet | None = None) -> None:
-        source = self._source = block.source
-        self._frame = frame
-        self._chapters: list[_Chapter | LongTable] = []
-        self._end_offset = known = 0
-        end: MarkdownSheet | None = None
-        if isinstance(previous, ChapteredSheet) and previous._leads_to(source, frame):
-            self._chapters = list(previous._chapters)
-            if previous._frame != frame:
-                self._chapters = [chapter.within(frame) for chapter in self._chapters]
-            self._end_offset, known = previous._end_offset, len(previous._source)
-            end = previous._end
-        elif previous is not None:
-            known = len(source)  # it was revised, and a reader holds a place in it by its part
-        if len(source) - known > 2 * CHAPTER_CHARACTERS:
-            end = self._add_chapters(known, end, is_growing=block.is_growing)
-        self._starts = [0, *accumulate([chapter.count for chapter in self._chapters])]
-        self._end: MarkdownSheet = MarkdownSheet(
-            source[self._end_offset :], frame, end, is_growing=block.is_growing
-        )
+    def __init__(self, text: str, options: LayoutOptions, *, is_last: bool) -> None:
+        self._text, self._options, self._is_last = text, options, is_last
+        table = text.strip(" \t\r\n")
+        start = text.index(table[0])
+        self._rows = table.split("\n")
+        self._before, self._after = text[:start], text[start + len(table) :]
+        self._columns: Columns = ()
+        self.count = len(self._rows) + (not is_last)  # with the gap after it
 
-    def __len__(self) -> int:
-        return self._starts[-1] + len(self._end)
+    @property
+    def is_table(self) -> bool:
+        """Only the parser can tell whether its first two lines agree."""
+        return bool(self._parsed([]))
+
+    def within(self, options: LayoutOptions) -> "LongTable":
+        table = LongTable(self._text, options, is_last=self._is_last)
+        table._columns = self._columns
+        return table
 
     def lines(self, part: int) -> list[Line]:
-        if part >= self._starts[-1]:
-            return self._end.lines(part - self._starts[-1])
-        chapter, within = self._find(part)
-        return chapter.lines(within)
+        if part == len(self._rows):
+            return [[]]
+        self._columns = self._columns or self._parsed(self._widest())[-1].columns
+        row = self._parsed(self._rows[part : part + 1] * (part > 1))[min(part, 2)]
+        return table_lines(self._columns, row.text.split("\n"), part, self._options)
 
     def source(self, part: int) -> str:
-        if part >= self._starts[-1]:
-            return self._end.source(part - self._starts[-1])
-        chapter, within = self._find(part)
-        return chapter.source(within)
+        if part == len(self._rows):
+            return self._after.partition("\n")[2]
+        end = "\n"
+        if part == len(self._rows) - 1:
+            end = self._after if self._is_last else "".join(self._after.partition("\n")[:2])
+        return self._before * (part == 0) + self._rows[part] + end
 
-    def location(self, part: int) -> Location | None:
-        return None
+    def _parsed(self, body: list[str]) -> list[MarkdownRow]:
+        document = extend(EMPTY, "\n".join([*self._rows[:2], *body, ""]), self._options.look.glyphs)
+        rows = (document[index] for index in range(len(document)))
+        return [row for row in rows if row.kind is RowKind.TABLE]
 
-    def _add_chapters(
-        self, known: int, end: MarkdownSheet | None, *, is_growing: bool
-    ) -> MarkdownSheet | None:
-        """Gives back `end`, the sheet of what was known, if no chapter has taken that over."""
-        from agentrepl.view.text.markdown.long_table import LongTable
-
-        source, frame = self._source, self._frame
-        found = spans(source, self._end_offset, known, CHAPTER_CHARACTERS, is_growing=is_growing)
-        for start, stop, seems_table in found:
-            text = source[start:stop]
-            table = LongTable(text, frame, is_last=stop == len(source)) if seems_table else None
-            if table and table.is_table:
-                self._chapters.append(table)
-            elif stop == len(source):
-                break
-            else:
-                # What has been on screen keeps the numbers of its parts.
-                count = None if end is not None else least_parts(text)
-                self._chapters.append(_Chapter(text, frame, end, count))
-            self._end_offset, end = stop, None
-        return end
-
-    def _leads_to(self, source: str, frame: Frame) -> bool:
-        if 0 < self._end_offset == len(self._source) < len(source):
-            return False  # its last chapter is a table that was taken to be complete
-        return self._frame.look.glyphs is frame.look.glyphs and source.startswith(self._source)
-
-    def _find(self, part: int) -> "tuple[_Chapter | LongTable, int]":
-        part = range(self._starts[-1])[part]
-        index = bisect_right(self._starts, part) - 1
-        return self._chapters[index], part - self._starts[index]
+    def _widest(self) -> list[str]:
+        """The rows with the cells that look the widest, since parsing all would take too long."""
+        rows = self._rows[2:]
+        sketch = _WIDE.sub(lambda wide: wide[0] * 2, "\n".join(rows)).translate(_MARKERS)
+        cells = [row.removeprefix("|").split("|") for row in sketch.split("\n")]
+        chosen: set[int] = set()
+        for column in islice(zip_longest(*cells, fillvalue=""), self._rows[1].count("|") + 1):
+            lengths = list(map(len, map(str.strip, column)))
+            chosen.update(nlargest(_MEASURED_CELLS, range(len(rows)), key=lengths.__getitem__))
+        return [rows[index] for index in chosen]
 
 
 def least_parts(text: str) -> int | None:
@@ -161,10 +222,10 @@ def least_parts(text: str) -> int | None:
     return count if count * _LONG_LINE_CHARACTERS > len(text) else None
 
 
-def spans(
+def chunk_spans(
     source: str, start: int, known: int, characters: int, *, is_growing: bool
 ) -> Iterator[tuple[int, int, bool]]:
-    """Chapters from `start` on that end past `known`, and whether each seems to be one table."""
+    """Chunks from `start` on that end past `known`, and whether each seems to be one table."""
     for first, stop in _long_tables(source, start):
         if not source[start:first].strip("\r\n"):
             first = start
@@ -192,7 +253,7 @@ def _long_tables(source: str, start: int) -> Iterator[tuple[int, int]]:
 def _cuts(source: str, start: int, known: int, characters: int) -> Iterator[int]:
     """`start`, and offsets past `known` from which the rest reads the same by itself."""
     yield start
-    # A chapter has to show something, or its source would belong to no part.
+    # A chunk has to show something, or its source would belong to no part.
     shown = _SURELY_SHOWN.search(source, start)
     earliest = max(known, shown.end() if shown else len(source)) + characters
     latest = source.rfind("\n", 0, max(0, source.rfind("\n")))  # the last lines may yet change

@@ -10,8 +10,7 @@ from agentrepl.view.formatters.view import View
 from agentrepl.view.text.blocks import Diff, Output, patch_text
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import plain
-from agentrepl.view.text.layout import full_text
-from agentrepl.view.text.output import read_output
+from agentrepl.view.text.layout import full_text, read_output
 from agentrepl.view.transcript.items import cause_of
 
 _PIECE_CHARACTERS = 32_000

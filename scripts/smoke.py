@@ -18,11 +18,11 @@ from agentrepl.core.calls import Status
 from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.text import clean
 from agentrepl.model.catalog import DEFAULT_MODEL
 from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.model.providers.claude.endpoints import BadBaseUrl
 from agentrepl.tools.registry import BUILT_IN
-from agentrepl.view.text.clean import clean
 
 FILE_NAME, FILE_TEXT = "a.py", 'CITY = "Lisbon"\n'
 ASK_FOR_A_CALL = f"Read {FILE_NAME} with your tool, and tell me the value of CITY."

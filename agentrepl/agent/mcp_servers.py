@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Iterable
 
 from agentrepl.agent.conversation import Conversation
+from agentrepl.core.config.settings import MCP_PREFIX
 from agentrepl.core.events import Level, ModelTold, Noticed, ThinkingDropped
 from agentrepl.core.json_data import Json
 from agentrepl.tools.mcp.probe import unmatched_guards
 from agentrepl.tools.mcp.server import Server, State, wait_until_loaded
-from agentrepl.tools.mcp.translation import PREFIX
 
 _QUIET_SECONDS = 0.5
 
@@ -101,7 +101,7 @@ def _with_prefix(prefix: str, tools: Iterable[Json]) -> tuple[Json, ...]:
 
 def _schemas(tools: Iterable[Json]) -> dict[str, Json]:
     """A description that has been reworded is no cause to give up the thinking so far."""
-    return {tool["name"]: tool["input_schema"] for tool in _with_prefix(PREFIX, tools)}
+    return {tool["name"]: tool["input_schema"] for tool in _with_prefix(MCP_PREFIX, tools)}
 
 
 def _named(servers: Iterable[Server]) -> str:

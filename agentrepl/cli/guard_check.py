@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from agentrepl.agent.hooks import messages
+from agentrepl.core.config import hook_matchers
 from agentrepl.core.config.discovery import PROJECT_FILE, shown_path
 from agentrepl.core.config.loading import Configuration, user_file
 from agentrepl.core.config.schema import nearest, quoted
@@ -24,8 +24,7 @@ from agentrepl.core.config.settings import (
 from agentrepl.core.frozen import frozen
 from agentrepl.core.rules import PATH_TOOLS, Rule
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry, RuleProblem
-from agentrepl.tools.mcp.declarations import declared, server_names
-from agentrepl.tools.mcp.translation import prefixes
+from agentrepl.tools.mcp.declarations import declared, prefixes, server_names
 
 _MAX_NAMED = 10
 _RULE_CHARS = 80
@@ -147,10 +146,10 @@ def _hook_notices(configuration: Configuration, tools: _Tools, workspace: Path) 
                 )
         if hook.when == "end":
             continue
-        patterns = [each for matcher in hook.tools for each in messages.alternatives(matcher)]
+        patterns = [each for matcher in hook.tools for each in hook_matchers.alternatives(matcher)]
         if not patterns:
             yield f"The hook {name} in {place} never runs: its list of tools is empty."
-        is_live = any(messages.covers(each, tool) for each in patterns for tool in tools.local)
+        is_live = any(hook_matchers.covers(each, tool) for each in patterns for tool in tools.local)
         for pattern in patterns:
             # Claude Code's lists name its own tools too, and here `edit` does NotebookEdit's work.
             if is_live and pattern.strip("^$") in (*CLAUDE_ONLY, "NotebookEdit", "NotebookRead"):
@@ -160,11 +159,11 @@ def _hook_notices(configuration: Configuration, tools: _Tools, workspace: Path) 
 
 
 def _matcher_problem(pattern: str, tools: _Tools, *, must_exist: bool) -> str:
-    if any(messages.covers(pattern, tool) for tool in tools.local):
+    if any(hook_matchers.covers(pattern, tool) for tool in tools.local):
         return ""
-    if any(messages.matches_name(pattern, n) for t in API_TOOLS for n in (t, *API_TOOLS[t])):
+    if any(hook_matchers.matches_name(pattern, n) for t in API_TOOLS for n in (t, *API_TOOLS[t])):
         return "that tool runs at the API, out of a hook's reach; a deny rule switches it off"
-    if is_regex := messages.is_regex(pattern):
+    if is_regex := hook_matchers.is_regex(pattern):
         try:
             re.compile(pattern)
         except (re.error, OverflowError, RecursionError) as error:

@@ -3,25 +3,47 @@
 import codecs
 import re
 
+MAX_STRING_CHARS = 2048  # of a title, a link or another string sequence that `SEQUENCE` matches
 _MAX_PENDING_CHARS = 64 * 1024
-_NOT_C0 = bytes([*range(0x20, 0x7F), *range(0x80, 0x100)]) + b"\t\n"
-_C1 = re.compile(rb"\xc2[\x80-\x9f]")
-_NOT_A_COLOUR = re.compile(r"\x1b(?!\[[0-9;:]{0,64}+m)")
-_COLOUR = re.compile(r"\x1b\[[0-9;:]{0,64}m")
-_TO_FIRST_COLUMN = re.compile(r"\x1b\[[01]?G")
-_OTHER_CONTROL = re.compile(
-    r"""\x1b(?!\[[0-9;:]{0,64}m)
-        (?: \[[0-?]*[ -/]*[@-~]?
-          | [\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?
-          | [ -/]*[0-~]? )
-      | [\x00-\x07\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f]""",
-    re.VERBOSE,
+
+# The parts of a sequence after its ESC, as ECMA-48 names them.
+_PARAMETER, _INTERMEDIATE, _FINAL = "[0-?]", "[ -/]", "[@-~]"
+_SGR_PARAMETER = "[0-9;:]"
+_STRING_START, _STRING_END = r"[\]PX^_]", r"(?:\x07|\x1b\\)"
+_SGR = rf"\[{_SGR_PARAMETER}{{0,64}}+m"
+
+# A whole sequence. Group 1 holds the parameters of a colour. None crosses a line or has unbounded
+# length, so an unfinished one hides nothing.
+SEQUENCE = re.compile(
+    rf"\x1b(?:\[({_SGR_PARAMETER}{{0,128}})m"
+    rf"|\[{_PARAMETER}{{0,128}}{_INTERMEDIATE}{{0,4}}{_FINAL}"
+    rf"|{_STRING_START}[^\x07\x1b\r\n]{{0,{MAX_STRING_CHARS}}}{_STRING_END}"
+    rf"|{_INTERMEDIATE}{{1,4}}[0-~]|[0-OQ-WYZ\\`-~])"
 )
-_UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,64}|[\]PX^_][^\x07\x1b\n]{0,4096}|[ -/]?)\Z")
+
+# The first frame needs none of these, so `re` compiles them on first use.
+_COLOUR = rf"\x1b{_SGR}"
+_NOT_A_COLOUR = rf"\x1b(?!{_SGR})"
+_TO_FIRST_COLUMN = r"\x1b\[[01]?G"
+_OTHER_CONTROL = (  # a sequence goes even if it is unfinished
+    rf"{_NOT_A_COLOUR}(?:\[{_PARAMETER}*{_INTERMEDIATE}*{_FINAL}?"
+    rf"|{_STRING_START}[^\x07\x1b\n]*{_STRING_END}?|{_INTERMEDIATE}*[0-~]?)"
+    r"|[\x00-\x07\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f]"
+)
+_UNFINISHED = (
+    rf"\x1b(?:\[{_PARAMETER}{{0,64}}|{_STRING_START}[^\x07\x1b\n]{{0,4096}}|{_INTERMEDIATE}?)\Z"
+)
+_NOT_C0 = bytes([*range(0x20, 0x7F), *range(0x80, 0x100)]) + b"\t\n"
+_C1 = rb"\xc2[\x80-\x9f]"
+
+
+def drop_sequences(text: str) -> str:
+    """Remove every whole escape sequence, colours included."""
+    return SEQUENCE.sub("", text) if "\x1b" in text else text
 
 
 def without_colours(text: str) -> str:
-    return _COLOUR.sub("", text) if "\x1b" in text else text
+    return re.sub(_COLOUR, "", text) if "\x1b" in text else text
 
 
 class Cleaner:
@@ -48,7 +70,7 @@ class Cleaner:
 
     def flush(self) -> str:
         """The line that was held back, short of half an escape sequence."""
-        unfinished = _UNFINISHED.search(self._pending)
+        unfinished = re.search(_UNFINISHED, self._pending)
         cut = unfinished.start() if unfinished else len(self._pending)
         text, self._pending = self._pending[:cut], self._pending[cut:]
         return _clean(text)
@@ -61,7 +83,7 @@ class Cleaner:
 def _clean(text: str) -> str:
     if _is_clean(text):
         return text
-    text = _OTHER_CONTROL.sub("", _TO_FIRST_COLUMN.sub("\r", text)).replace("\r\n", "\n")
+    text = re.sub(_OTHER_CONTROL, "", re.sub(_TO_FIRST_COLUMN, "\r", text)).replace("\r\n", "\n")
     if "\r" in text or "\b" in text:
         return "\n".join(_overwritten(line) for line in text.split("\n"))
     return text
@@ -71,9 +93,9 @@ def _is_clean(text: str) -> bool:
     """Several times quicker than cleaning, and true of most output."""
     data = text.encode()
     controls = data.translate(None, _NOT_C0)
-    if controls and (controls.strip(b"\x1b") or _NOT_A_COLOUR.search(text)):
+    if controls and (controls.strip(b"\x1b") or re.search(_NOT_A_COLOUR, text)):
         return False
-    return text.isascii() or not _C1.search(data)
+    return text.isascii() or not re.search(_C1, data)
 
 
 def _overwritten(line: str) -> str:
@@ -83,11 +105,11 @@ def _overwritten(line: str) -> str:
         while last and not without_colours(parts[last]):
             last -= 1
         # Colours that were set before the last `\r` still hold after it.
-        colours = _COLOUR.findall("".join(parts[:last]))[-4:]
+        colours = re.findall(_COLOUR, "".join(parts[:last]))[-4:]
         line = "".join(colours + parts[last:])
     if "\b" in line:
         kept: list[str] = []
-        for piece in re.findall(_COLOUR.pattern + "|.", line):
+        for piece in re.findall(_COLOUR + "|.", line):
             if piece != "\b":
                 kept.append(piece)
             elif kept and len(kept[-1]) == 1:

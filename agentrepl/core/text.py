@@ -6,6 +6,10 @@ from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
+CONTROLS = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+UNSAFE = re.compile(f"[{CONTROLS}]")
+_LINE_START = re.compile(r"(?<![^\n\t])[^\x00-\u02ff]+")
+
 
 def scrub(text: str) -> str:
     """Join surrogate pairs, and replace lone halves, such as a file name's undecodable bytes."""
@@ -30,3 +34,32 @@ def clip(text: str, most_characters: int) -> str:
         return text
     half = most_characters // 2
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
+
+
+def clean(text: str) -> str:
+    """Text with no controls but newline and tab: the others are spelled `^[` or `<U+202E>`."""
+    if text.isascii() and text.isprintable():
+        return text
+    return spell_baseless(UNSAFE.sub(spell_match, text.replace("\r\n", "\n")))
+
+
+def _spell(character: str) -> str:
+    code = ord(character)
+    return f"^{chr(code ^ 0x40)}" if code < 0x80 else f"<U+{code:04X}>"
+
+
+def spell_match(match: re.Match[str]) -> str:
+    return _spell(match[0])
+
+
+def spell_baseless(text: str) -> str:
+    """With nothing before it, a zero-width character would attach to the margin."""
+
+    def spell_start(match: re.Match[str]) -> str:
+        from wcwidth import wcswidth  # slow to import, and every command imports this module
+
+        run = match[0]
+        count = next((index for index, each in enumerate(run) if wcswidth(each)), len(run))
+        return "".join(map(_spell, run[:count])) + run[count:]
+
+    return text if text.isascii() else _LINE_START.sub(spell_start, text)

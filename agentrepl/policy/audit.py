@@ -1,6 +1,5 @@
 """The log of every decision about a call. docs/formats.md has the format."""
 
-import fcntl
 import json
 import math
 import os
@@ -15,6 +14,7 @@ from typing import Any, BinaryIO
 from agentrepl.core.decision import Decision, Mode, Risk, Verdict
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import state_folder
+from agentrepl.core.fs.locks import lock
 from agentrepl.core.json_data import Json, is_newer
 from agentrepl.core.masking import mask, mask_json
 
@@ -81,7 +81,7 @@ class AuditLog:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             fd = os.open(self.path, _APPENDING, 0o600)
         try:
-            fcntl.flock(fd, fcntl.LOCK_EX)  # so that nobody tears a line between look and write
+            lock(fd)  # so that nobody tears a line between look and write
             found = os.fstat(fd)
             if found.st_mode & 0o077:
                 os.fchmod(fd, 0o600)

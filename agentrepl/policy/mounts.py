@@ -1,7 +1,6 @@
 """What a sandboxed command sees of the file system, as bubblewrap's options."""
 
 import contextlib
-import fcntl
 import os
 import re
 import stat
@@ -12,10 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from errno import EBUSY, EROFS
 from pathlib import Path
 
-from agentrepl.core.fs.folders import data_folder, state_folder
+from agentrepl.core.fs.folders import data_folder, output_names_in, outputs_folder, state_folder
+from agentrepl.core.fs.locks import lock, unlock
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.paths import PROTECTED_NAMES, home_secrets, protected_paths
-from agentrepl.store.outputs import named_in, outputs_folder
 
 # Git sees no empty folder, but shells and git complain of a folder in place of these.
 _START_UP_FILE = re.compile(r"\.(\w*shrc|\w*(profile|login|logout|aliases)|zshenv|gitconfig)")
@@ -54,8 +53,8 @@ class Placeholder:
 
     def release(self) -> None:
         with contextlib.suppress(OSError):  # another command holds it, or it has been replaced
-            fcntl.flock(self._fd, fcntl.LOCK_UN)
-            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            unlock(self._fd)
+            lock(self._fd, timeout_seconds=0)
             self._remove()
         os.close(self._fd)
 
@@ -74,7 +73,7 @@ class Placeholder:
         ):
             self._fd = os.open(self._path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             undo.callback(os.close, self._fd)
-            fcntl.flock(self._fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            lock(self._fd, shared=True, timeout_seconds=0)
             if os.path.samestat(os.fstat(self._fd), self._path.lstat()):
                 undo.pop_all()
                 return True
@@ -211,7 +210,9 @@ def _saved_outputs(argv: Sequence[str]) -> set[Path]:
 
 def _kept_outputs(argv: Sequence[str]) -> list[Path]:
     """Likewise the files of stored conversations, whose folder is hidden."""
-    paths = (outputs_folder() / name for name in sorted(named_in(os.fsencode(" ".join(argv)))))
+    paths = (
+        outputs_folder() / name for name in sorted(output_names_in(os.fsencode(" ".join(argv))))
+    )
     return [path for path in paths if path.is_file() and not path.is_symlink()]
 
 

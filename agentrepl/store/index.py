@@ -17,6 +17,7 @@ from agentrepl.core.events import (
     UserRan,
 )
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs import atomic
 from agentrepl.core.fs.folders import data_folder
 from agentrepl.store import lines
 
@@ -89,10 +90,8 @@ def private(path: str, flags: int) -> int:
 
 
 def write_about(folder: Path, about: Metadata) -> None:
-    draft = folder / f"{_ABOUT}.new"
-    with open(draft, "wb", opener=private) as file:
-        file.write(lines.as_line({"version": lines.VERSION, **asdict(about)}))
-    draft.replace(folder / _ABOUT)
+    line = lines.as_line({"version": lines.VERSION, **asdict(about)})
+    atomic.write(folder / _ABOUT, [line], temporary_name=f"{_ABOUT}.new")
 
 
 def check_about(folder: Path) -> None:

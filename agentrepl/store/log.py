@@ -1,7 +1,6 @@
 """One conversation's log, which one process at a time has open for writing."""
 
 import errno
-import fcntl
 import os
 import shutil
 import threading
@@ -14,7 +13,8 @@ from typing import BinaryIO, Self
 from attrs import evolve
 
 from agentrepl.core.events import Event, Level, Noticed, PromptSent, QueueChanged, UserRan
-from agentrepl.core.fs.folders import data_folder
+from agentrepl.core.fs.folders import data_folder, output_names_in
+from agentrepl.core.fs.locks import lock
 from agentrepl.core.humanize import os_cause
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.store import index, lines, outputs
@@ -88,7 +88,7 @@ class Log:
         folder = index.folder_name(workspace)
         log.about = evolve(index.read_about(original), folder=folder, queued=())
         log._unwritten = bytearray(copy)
-        log._unclaimed = outputs.claims(original) & outputs.named_in(copy)
+        log._unclaimed = outputs.claims(original) & output_names_in(copy)
         log._has_prompt = any(isinstance(event, PromptSent) for event in log._past.events)
         title = log.about.title.removesuffix(_FORK) + _FORK  # or a list would show twins
         log.about = evolve(log.about, title=title if log._has_prompt else "")
@@ -235,7 +235,7 @@ class Log:
             self._unwritten[:0] = ours[len(found) :]
         elif not found.endswith(b"\n"):
             self._unwritten[:0] = b"\n"
-        self._unclaimed |= outputs.named_in(ours) - outputs.claims(self.folder)
+        self._unclaimed |= output_names_in(ours) - outputs.claims(self.folder)
         self._file, self._written_about = file, None
         self._was_rewritten |= not found
         lost.close()
@@ -280,7 +280,7 @@ def _lock(folder: Path, flags: int = 0) -> FileIO:
     except OSError as error:
         raise StoreError(f"Cannot open {folder / index.LOG}: {_cause(error)}.") from error
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        lock(file, timeout_seconds=0)
     except BlockingIOError:
         file.close()
         raise InUse(f"Conversation {folder.name} is open in another agentrepl.") from None

@@ -10,21 +10,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from agentrepl.core.fs.folders import data_folder
+from agentrepl.core.fs.folders import data_folder, output_names_in, outputs_folder
 from agentrepl.store import index, lines
 
 _CLAIMS = "outputs.txt"
 _HEADER = re.compile(rb"version (\d{1,9})\n")
-_NAME = re.compile(rb"output-[0-9a-f]{16}\.txt")
-
-
-def outputs_folder() -> Path:
-    return Path(os.path.realpath(data_folder() / "outputs"))
 
 
 def claims(conversation: Path | str) -> set[str]:
     with suppress(OSError), open(f"{conversation}/{_CLAIMS}", "rb") as file:
-        return named_in(file.read())
+        return output_names_in(file.read())
     return set()
 
 
@@ -33,10 +28,6 @@ def check_claims(conversation: Path | str) -> None:
     with suppress(OSError), open(f"{conversation}/{_CLAIMS}", "rb") as file:
         if header := _HEADER.match(file.readline()):
             lines.check_version({"version": int(header[1])})
-
-
-def named_in(data: bytes) -> set[str]:
-    return {name.decode() for name in _NAME.findall(data)}
 
 
 def claim(conversation: Path, names: Iterable[str]) -> None:

@@ -1,7 +1,6 @@
 """Writes a plan to all of its files or to none, with a journal to roll back by after a crash."""
 
 import contextlib
-import fcntl
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,8 @@ from pathlib import Path
 from attrs import asdict
 
 from agentrepl.core.calls import FileChange, FileState
-from agentrepl.core.fs.atomic import TEMPORARY_NAME
+from agentrepl.core.fs import atomic
+from agentrepl.core.fs.locks import lock
 from agentrepl.core.humanize import os_cause
 from agentrepl.core.json_data import is_newer
 from agentrepl.core.undo_plans import CannotUndo, CutShort, Direction, Gone, Plan, explained
@@ -91,15 +91,8 @@ def _journal(plan: Plan, new_folders: list[str], files: Files) -> Iterator[Path]
     files.objects.prepare()
     _folder(files).mkdir(mode=0o700, exist_ok=True)
     path = _folder(files) / f"{os.urandom(8).hex()}.json"
-    draft = path.with_suffix(".new")
-    with contextlib.ExitStack() as stack:
-        stack.callback(draft.unlink, missing_ok=True)
-        file = stack.enter_context(draft.open("x"))
-        fcntl.flock(file, fcntl.LOCK_EX)
-        json.dump(record, file)
-        file.flush()
-        os.fsync(file.fileno())
-        draft.rename(path)
+    data = json.dumps(record).encode()
+    with atomic.write_locked(path, data, temporary_name=f"{path.stem}.new", sync=True):
         yield path
 
 
@@ -158,7 +151,7 @@ def _keep_copies(left: Sequence[FileChange], files: Files, journal: Path) -> str
 
 def _recover(journal: Path, files: Files) -> list[str]:
     with journal.open() as file:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        lock(file, timeout_seconds=0)
         record = json.load(file)
         if is_newer(record, _VERSION):
             return [
@@ -191,7 +184,9 @@ def _remove_temporaries(changes: Sequence[FileChange], files: Files) -> None:
         sides = [side for change in beside for side in (change.before, change.after) if side]
         for path in folder.glob(".agentrepl-*"):
             with contextlib.suppress(OSError):
-                if TEMPORARY_NAME.fullmatch(path.name) and _starts_one_of(path, sides, files):
+                if atomic.TEMPORARY_NAME.fullmatch(path.name) and _starts_one_of(
+                    path, sides, files
+                ):
                     path.unlink()
 
 

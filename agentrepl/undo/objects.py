@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
+from agentrepl.core.fs import atomic
 from agentrepl.core.undo_plans import Gone
 
 _NAME = re.compile(r"[0-9a-f]{40}")
@@ -182,13 +183,4 @@ def _packed(blob: str, size_bytes: int, pieces: Iterator[bytes]) -> Iterator[byt
 
 
 def _write(path: str, pieces: Iterable[bytes]) -> None:
-    draft = f"{os.path.dirname(path)}/tmp_obj_{os.urandom(6).hex()}"
-    fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        with open(fd, "wb") as file:
-            file.writelines(pieces)
-        os.replace(draft, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
-        raise
+    atomic.write(Path(path), pieces, temporary_name=f"tmp_obj_{os.urandom(6).hex()}")

@@ -1,7 +1,6 @@
 """Where each project's snapshots are kept, and for how long."""
 
 import contextlib
-import fcntl
 import hashlib
 import math
 import os
@@ -11,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentrepl.core.fs.folders import data_folder
+from agentrepl.core.fs.locks import lock
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.store import index, log
 from agentrepl.undo.objects import Objects
@@ -49,7 +49,7 @@ class Lease:
         self._path = objects.folder / f"lease-{os.urandom(8).hex()}"
         self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         with contextlib.suppress(OSError):  # with no locks, `_is_held` takes it for held
-            fcntl.flock(self._fd, fcntl.LOCK_SH)
+            lock(self._fd, shared=True)
 
     def release(self) -> None:
         with contextlib.suppress(OSError):
@@ -123,7 +123,7 @@ def _needed_since(store: str) -> float:
 def _is_held(lease: str) -> bool:
     try:
         with open(lease, "r+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock(file, timeout_seconds=0)
     except OSError:
         return True
     return False

@@ -14,9 +14,9 @@ from attrs import evolve
 from agentrepl.core import events
 from agentrepl.core.calls import Call, Facts, Hit, Permit, Result, Status
 from agentrepl.core.events import Event
+from agentrepl.core.fs.folders import outputs_folder
 from agentrepl.store import index, lines
 from agentrepl.store.codec import encode
-from agentrepl.store.outputs import outputs_folder
 from agentrepl.tools.shell.capture import Capture
 from tests.support.stored import store
 from tests.support.stories import edited, finished, numbered, ran

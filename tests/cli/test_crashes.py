@@ -26,7 +26,7 @@ from agentrepl.cli import main
 main()
 """
 LOADING = "agentrepl.agent.session LocalSession __aenter__"
-TASK = "agentrepl.export files check_destination"
+TASK = "agentrepl.store export_files check_destination"
 # What breaks, and the keys that reach it.
 FAULTS = {
     "full task": (TASK, "/export md" + ENTER),

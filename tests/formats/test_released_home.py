@@ -12,7 +12,7 @@ from agentrepl.core.config.loading import trust_store
 from agentrepl.core.config.trust import Trust, TrustStore
 from agentrepl.core.effects import Stakes
 from agentrepl.core.events import Noticed
-from agentrepl.core.fs.folders import data_folder, state_folder
+from agentrepl.core.fs.folders import data_folder, outputs_folder, state_folder
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.policy import audit
@@ -65,7 +65,7 @@ def test_the_conversation_is_listed_and_every_line_is_understood(conversation):
     assert (listing.id, listing.title) == (conversation.name, "Fix the retries")
     _, *written = map(json.loads, listing.path.read_bytes().splitlines())
     assert list(map(encode, events_in(listing.path))) == written
-    assert outputs.claims(conversation) == set(os.listdir(outputs.outputs_folder()))
+    assert outputs.claims(conversation) == set(os.listdir(outputs_folder()))
 
 
 def test_the_conversation_goes_on(conversation, api, run):
@@ -146,10 +146,10 @@ def test_a_newer_conversation_is_listed_and_refused(conversation, name):
 
 
 def test_outputs_stay_while_a_newer_conversation_may_need_them(conversation, tmp_path):
-    newer, saved = store(tmp_path, *exchange("one")), tree(outputs.outputs_folder())
+    newer, saved = store(tmp_path, *exchange("one")), tree(outputs_folder())
     (newer.folder / "outputs.txt").write_text("version 2\n")
     log.delete(conversation.name)
-    assert tree(outputs.outputs_folder()) == saved != {}
+    assert tree(outputs_folder()) == saved != {}
 
 
 def test_newer_snapshots_are_neither_added_to_nor_removed(conversation, files):

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrepl.core.calls import Hunk
-from agentrepl.core.fs.diffs import hunks, with_hunks
-from agentrepl.tools.files.replacement import rewrite
+from agentrepl.core.fs.diffs import hunks, keep_line_ends, with_hunks
 
 
 def patched(before, diff):
@@ -53,8 +52,8 @@ TEXT = st.lists(st.sampled_from(["a", "b", "\n", "\r\n"])).map("".join)
 @given(TEXT, TEXT)
 def test_keeping_line_ends_changes_nothing_else(old, new):
     new = new.replace("\r\n", "\n")
-    assert rewrite(old, new).replace("\r\n", "\n") == new
-    assert rewrite(old, old.replace("\r\n", "\n")) == old
+    assert keep_line_ends(old, new).replace("\r\n", "\n") == new
+    assert keep_line_ends(old, old.replace("\r\n", "\n")) == old
 
 
 @given(st.integers())

@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from pathlib import Path
 from signal import SIGABRT, SIGKILL, SIGSEGV, SIGTERM
 
 from agentrepl.agent.hooks.process import Ended
 from agentrepl.core.calls import Call, HookRun, Result
+from agentrepl.core.config.hook_matchers import (
+    covers,
+)
 from agentrepl.core.config.settings import CLAUDE_NAMES, HookSettings, Moment
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
@@ -24,9 +26,6 @@ _MODES = {"ask": "default", "edits": "acceptEdits", "bypass": "bypassPermissions
 _TOOLS = {ours: theirs[0] for ours, theirs in CLAUDE_NAMES.items()}
 _DECISIONS = (None, "", "allow", "approve", "defer", "ask", "deny", "block")
 _OBJECTION = re.compile(r"""(permissionD|\bd)ecision['"]?\s*:\s*['"]?(deny|block|ask)\b""")
-
-_ALTERNATIVE = re.compile(r"(?:\\.|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|[^|,])+")
-_REGEX_MARK = re.compile(r"[.^$+(){}\\]")  # no tool's name has one, so no glob needs one
 
 
 @frozen
@@ -127,33 +126,3 @@ def chosen(
         for name, hook in hooks.items()
         if hook.when == when and (when == "end" or any(covers(each, tool) for each in hook.tools))
     }
-
-
-def covers(matcher: str, tool: str) -> bool:
-    """Tell whether one entry of a hook's `tools` matches a tool, by any of its names."""
-    # A guard on edits must not be passed by making two at once.
-    kin = (tool, "edit") if tool == "multi_edit" else (tool,)
-    names = [name for each in kin for name in (each, *CLAUDE_NAMES.get(each, ()))]
-    patterns = (matcher, *alternatives(matcher))
-    return any(matches_name(pattern, name) for pattern in patterns for name in names)
-
-
-def alternatives(matcher: str) -> list[str]:
-    """Split a matcher at each `|` and `,` that is outside brackets."""
-    if re.search(r"\([^)]*\(", matcher):  # nested groups only make sense whole
-        return [matcher]
-    return [each.strip() for each in _ALTERNATIVE.findall(matcher) if each.strip()]
-
-
-def matches_name(pattern: str, name: str) -> bool:
-    """Match a glob in whole, and a regular expression anywhere. A broken one matches nothing."""
-    if not is_regex(pattern):
-        return fnmatchcase(name, pattern)
-    try:
-        return re.search(pattern, name) is not None
-    except (re.error, OverflowError, RecursionError):
-        return False
-
-
-def is_regex(pattern: str) -> bool:
-    return _REGEX_MARK.search(pattern) is not None

@@ -10,15 +10,10 @@ from agentrepl.cli.layouts import full_appearance
 from agentrepl.cli.project import open_project
 from agentrepl.core.humanize import os_cause
 from agentrepl.core.runtime.errors import UsageError, tell
+from agentrepl.store.export_files import CannotWrite, check_destination, write_file
 from agentrepl.store.importers.reader import BadLog
 from agentrepl.view.export.document import Document, snapshot
-from agentrepl.view.export.formats import (
-    CannotWrite,
-    check_destination,
-    export,
-    format_for,
-    write_file,
-)
+from agentrepl.view.export.formats import export, format_for
 
 _STDOUT = 1
 

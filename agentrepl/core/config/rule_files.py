@@ -1,8 +1,6 @@
 """Adding and removing rules in a settings file, with all else left as its owner wrote it."""
 
-import fcntl
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +12,11 @@ from agentrepl.core.config.loading import read_settings, rules_in, user_file
 from agentrepl.core.config.toml_document import Document, codec_of
 from agentrepl.core.config.trust import Trust, TrustStore
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs import atomic
+from agentrepl.core.fs.locks import locked_folder
 from agentrepl.core.runtime.errors import UsageError
 
-_LOCK_SECONDS = 5.0
+_LOCK_SECONDS = 5.0  # its holder may have been suspended
 
 _Change = Callable[[list[str]], list[str]]
 
@@ -71,25 +71,13 @@ def _locked(path: Path) -> Iterator[Document | None]:
     """The lock is on the real file's folder, as saving puts a new file in its place."""
     try:
         path.parent.mkdir(exist_ok=True)
-        descriptor = os.open(os.path.dirname(os.path.realpath(path)), os.O_RDONLY)
-        try:
-            _lock(descriptor, path)
+        folder = os.path.dirname(os.path.realpath(path))
+        with locked_folder(folder, timeout_seconds=_LOCK_SECONDS):
             yield read_settings(path)
-        finally:
-            os.close(descriptor)
+    except BlockingIOError:
+        raise UsageError(f"{path} is locked by another program. Try again.") from None
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
-
-
-def _lock(descriptor: int, path: Path) -> None:
-    deadline = time.monotonic() + _LOCK_SECONDS  # its holder may have been suspended
-    while True:
-        try:
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() > deadline:
-                raise UsageError(f"{path} is locked by another program. Try again.") from None
-            time.sleep(0.01)
 
 
 def _rewrite(path: Path, document: Document | None, kind: str, change: _Change) -> str:
@@ -100,13 +88,12 @@ def _rewrite(path: Path, document: Document | None, kind: str, change: _Change) 
         return found.text
     text = _with_rules(found, kind, rules)
 
-    from agentrepl.core.fs import atomic
-    from agentrepl.tools.files import replacement
+    from agentrepl.core.fs.diffs import keep_line_ends
 
     codec = codec_of(found.data)
     old = found.data.decode(codec)
     mark = "\ufeff" * old.startswith("\ufeff")
-    data = (mark + replacement.rewrite(old.removeprefix(mark), text)).encode(codec)
+    data = (mark + keep_line_ends(old.removeprefix(mark), text)).encode(codec)
     real = Path(os.path.realpath(path))
     atomic.check_writable(real)
     atomic.save(real, data, expected=document.data if document else None)

@@ -12,6 +12,7 @@ from attrs import evolve
 
 from agentrepl.core.config.toml_document import Document
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs import atomic
 from agentrepl.core.json_data import is_newer
 from agentrepl.core.runtime.errors import UsageError
 
@@ -78,15 +79,11 @@ class TrustStore:
             "sha256": trust.digest,
             "rules": trust.rules,
         }
-        temporary = path.with_suffix(f".{os.urandom(6).hex()}")
         try:
             for folder in (self.folder.parent, self.folder):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            temporary.write_text(json.dumps(record) + "\n")
-            temporary.replace(path)
+            atomic.write(path, [f"{json.dumps(record)}\n".encode()])
         except OSError as error:
-            with suppress(OSError):
-                temporary.unlink()
             raise UsageError(f"Trust cannot be recorded in {path}: {error.strerror}.") from None
 
     def _path(self, project: Path) -> Path:

@@ -5,10 +5,12 @@ import errno
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from agentrepl.core.fs.encodings import open_regular
+from agentrepl.core.fs.locks import lock
 
 TEMPORARY_NAME = re.compile(r"\.agentrepl-[0-9a-f]{12}")
 # The folder is not ours to write in, the owner is not ours to give, the file is a mount, or the
@@ -38,10 +40,40 @@ def save(path: Path, data: bytes, *, expected: bytes | None) -> None:
         _overwrite(path, data, expected)
 
 
+def write(path: Path, pieces: Iterable[bytes], *, temporary_name: str = "") -> None:
+    """Replace one of our own files, so that a reader sees all of it or none. It is private."""
+    with swapping(path, temporary_name) as temporary, _create(temporary) as file:
+        file.writelines(pieces)
+
+
+def write_locked(
+    path: Path, data: bytes, *, temporary_name: str = "", sync: bool = False
+) -> BinaryIO:
+    """Write as `write` does, and return the file open. It is locked from before it appears."""
+    with contextlib.ExitStack() as on_failure:
+        with swapping(path, temporary_name) as temporary:
+            file = on_failure.enter_context(_create(temporary))
+            lock(file)
+            file.write(data)
+            file.flush()
+            if sync:
+                os.fsync(file.fileno())
+        on_failure.pop_all()
+    return file
+
+
+def _create(path: Path) -> BinaryIO:
+    return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb")
+
+
 @contextlib.contextmanager
-def swapping(path: Path) -> Iterator[Path]:
-    """A name beside `path`. What is made there takes its place, or is removed after an error."""
-    temporary = path.with_name(f".agentrepl-{os.urandom(6).hex()}")
+def swapping(path: Path, temporary_name: str = "") -> Iterator[Path]:
+    """Yield a path beside `path`. What is made there replaces it, or is removed after an error.
+
+    The name is random by default. A writer that holds a lock can give a fixed one, so that what a
+    crash leaves behind is overwritten the next time.
+    """
+    temporary = path.with_name(temporary_name or f".agentrepl-{os.urandom(6).hex()}")
     try:
         yield temporary
         os.replace(temporary, path)

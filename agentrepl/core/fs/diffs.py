@@ -150,3 +150,28 @@ def _marked(mark: str, lines: Lines, *, keep_return: bool = False) -> Iterator[s
         else:
             yield mark + line
             yield "\\ No newline at end of file"
+
+
+def keep_line_ends(text: str, new: str) -> str:
+    """`new` as the whole of a file that holds `text`."""
+    usual = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
+    return with_line_ends(new, text, usual)
+
+
+def with_line_ends(new: str, old: str, usual: str) -> str:
+    """Lines that stay keep their ends. A `\\r\\n` that the model spelled out is meant."""
+    if "\r\n" in new:
+        return new
+    if old.count("\r\n") == (old.count("\n") if usual == "\r\n" else 0):
+        return new.replace("\n", usual)
+    old_lines, new_lines = split_lines(old), split_lines(new)
+    result: list[str] = []
+    at = 0
+    for a, b, c, d in changes([line.replace("\r\n", "\n") for line in old_lines], new_lines):
+        result += old_lines[at:a]
+        for place, line in enumerate(new_lines[c:d], a):
+            was = old_lines[place] if place < b else ""
+            end = "\r\n" if was.endswith("\r\n") else "\n" if was.endswith("\n") else usual
+            result.append(line.replace("\n", end))
+        at = b
+    return "".join(result + old_lines[at:])

@@ -4,7 +4,10 @@ Every start looks for settings, and importing platformdirs would add 8 ms to it.
 """
 
 import os
+import re
 from pathlib import Path
+
+_OUTPUT_NAME = re.compile(rb"output-[0-9a-f]{16}\.txt")
 
 
 def config_folder() -> Path:
@@ -23,3 +26,11 @@ def _folder(variable: str, default: str) -> Path:
     # A relative path is invalid, and would make a project's files pass for the user's.
     chosen = os.environ.get(variable, "")
     return Path(chosen if os.path.isabs(chosen) else os.path.expanduser(default), "agentrepl")
+
+
+def outputs_folder() -> Path:
+    return Path(os.path.realpath(data_folder() / "outputs"))
+
+
+def output_names_in(data: bytes) -> set[str]:
+    return {name.decode() for name in _OUTPUT_NAME.findall(data)}

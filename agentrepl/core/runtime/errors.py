@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agentrepl.core.fs.folders import state_folder
+from agentrepl.core.text import clean
 
 _MAX_LOG_BYTES = 2 * 1024 * 1024
 
@@ -74,8 +75,6 @@ def where_traceback_is() -> str:
 
 
 def tell(message: str) -> None:
-    from agentrepl.view.text.clean import clean
-
     with suppress(OSError):
         if sys.stderr is not None:  # or print would write to stdout
             print(f"agentrepl: {clean(message)}", file=sys.stderr, flush=True)

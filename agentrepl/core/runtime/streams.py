@@ -12,7 +12,7 @@ from typing import TextIO
 
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
-from agentrepl.view.text.clean import clean
+from agentrepl.core.text import clean
 
 QUIET_STDIN_SECONDS = 1.0
 MAX_STDIN_BYTES = 8 * 1024 * 1024  # more than any model's context holds

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 from attrs import evolve
 
 from agentrepl.core.events import CallAmended, CallFinished, Event, Level, Noticed, TurnEnded
+from agentrepl.core.fs.folders import outputs_folder
 from agentrepl.core.humanize import os_cause
 from agentrepl.core.json_data import Json
 from agentrepl.store import lines
@@ -26,7 +27,6 @@ from agentrepl.store.importers.json_records import (
 from agentrepl.store.importers.recorder import Format, Importer, Ledger, Recorder
 from agentrepl.store.importers.source import Source
 from agentrepl.store.index import OURS
-from agentrepl.store.outputs import outputs_folder
 
 logger = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from attrs import Factory, define, evolve
 
 from agentrepl.core import events
 from agentrepl.core.calls import Call, Result
+from agentrepl.core.escapes import drop_sequences
 from agentrepl.core.events import Event, Level, Outcome, Usage
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 from agentrepl.store.importers import fields
-from agentrepl.view.text.escapes import drop_sequences
 
 Importer = Callable[[Json], None]  # takes each record in turn
 Ending = Callable[[Call], Result]  # what a result means depends on its call

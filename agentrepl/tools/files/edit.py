@@ -13,6 +13,7 @@ from agentrepl.core.calls import Result, ToolError
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import atomic, encodings
+from agentrepl.core.fs.diffs import keep_line_ends
 from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.tools.files import notebooks, replacement
 from agentrepl.tools.files.notebooks import is_notebook
@@ -103,7 +104,7 @@ class Write(_FileTool):
         return True
 
     def _apply(self, text: str, replace: _Replace) -> tuple[str, int]:
-        return replacement.rewrite(text, self.content), 1
+        return keep_line_ends(text, self.content), 1
 
 
 @frozen

@@ -18,9 +18,9 @@ from agentrepl.core.calls import (
 )
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import atomic, diffs, encodings
+from agentrepl.core.fs.diffs import keep_line_ends
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.cancellation import see_through
-from agentrepl.tools.files import replacement
 from agentrepl.tools.files.paths import file_error
 from agentrepl.tools.protocol import Context
 
@@ -67,7 +67,7 @@ class PendingEdit:
 
     def edited(self, text: str) -> "PendingEdit":
         """An editor may have changed the line ends, which the file keeps."""
-        return self._revised(replacement.rewrite(self.text, text))
+        return self._revised(keep_line_ends(self.text, text))
 
     def with_hunks(self, chosen: Collection[int]) -> "PendingEdit":
         return self._revised(diffs.with_hunks(self.original.text, self.text, chosen))

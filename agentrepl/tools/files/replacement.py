@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from agentrepl.core.calls import ToolError
-from agentrepl.core.fs.diffs import changes, split_lines
+from agentrepl.core.fs.diffs import with_line_ends
 
 _MAX_COUNTED = 1000
 
@@ -35,7 +35,7 @@ def replace(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, in
     def replacement(match: re.Match[str]) -> str:
         if is_exact or "\n" not in new:
             return new
-        return _with_line_ends(new, match[0], _line_end_near(text, match.start()))
+        return with_line_ends(new, match[0], _line_end_near(text, match.start()))
 
     return pattern.subn(replacement, text)
 
@@ -51,31 +51,6 @@ def _is_exact(text: str, old: str) -> bool:
 def _pattern(old: str, is_exact: bool) -> re.Pattern[str]:
     line_end = "\n" if is_exact else r"(?:\r\n|(?<!\r)\n)"
     return re.compile(line_end.join(map(re.escape, old.split("\n"))))
-
-
-def rewrite(text: str, new: str) -> str:
-    """`new` as the whole of a file that holds `text`."""
-    usual = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
-    return _with_line_ends(new, text, usual)
-
-
-def _with_line_ends(new: str, old: str, usual: str) -> str:
-    """Lines that stay keep their ends. A `\\r\\n` that the model spelled out is meant."""
-    if "\r\n" in new:
-        return new
-    if old.count("\r\n") == (old.count("\n") if usual == "\r\n" else 0):
-        return new.replace("\n", usual)
-    old_lines, new_lines = split_lines(old), split_lines(new)
-    result: list[str] = []
-    at = 0
-    for a, b, c, d in changes([line.replace("\r\n", "\n") for line in old_lines], new_lines):
-        result += old_lines[at:a]
-        for place, line in enumerate(new_lines[c:d], a):
-            was = old_lines[place] if place < b else ""
-            end = "\r\n" if was.endswith("\r\n") else "\n" if was.endswith("\n") else usual
-            result.append(line.replace("\n", end))
-        at = b
-    return "".join(result + old_lines[at:])
 
 
 def _line_end_near(text: str, at: int) -> str:

@@ -20,9 +20,9 @@ from agentrepl.core.config.settings import McpSettings
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import clip, scrub_json
 from agentrepl.tools.mcp import stdio
-from agentrepl.tools.mcp.declarations import ServerError
+from agentrepl.tools.mcp.declarations import ServerError, tool_names
 from agentrepl.tools.mcp.stderr_log import StderrLog
-from agentrepl.tools.mcp.translation import acceptable, result_of, tool_names
+from agentrepl.tools.mcp.translation import acceptable, result_of
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 

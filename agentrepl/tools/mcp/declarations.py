@@ -1,9 +1,10 @@
 """The servers that the settings and a trusted `.mcp.json` declare."""
 
+import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from attrs import evolve
 from agentrepl.core.config import loading
 from agentrepl.core.config.loading import Configuration, project_of
 from agentrepl.core.config.schema import structure
-from agentrepl.core.config.settings import McpSettings
+from agentrepl.core.config.settings import MCP_PREFIX, McpSettings
 from agentrepl.core.config.toml_document import Document
 from agentrepl.core.frozen import frozen
 
@@ -25,6 +26,8 @@ _KNOWN_KEYS = frozenset(
     | {*_SWITCHES, *_EXCLUDING_KEYS}
 )
 _SHAPES = {"str": "a string", "list": "a list of strings", "dict": "an object of strings"}
+
+_LONGEST, _LONGEST_SERVER = 128, 40
 
 
 class ServerError(Exception):
@@ -150,3 +153,37 @@ def _texts(entry: Mapping[str, Any], key: str, kind: type[Any]) -> Any:
     if not (isinstance(value, kind) and all(isinstance(each, str) for each in members)):
         raise ServerError(f'"{key}" should be {_SHAPES[kind.__name__]}')
     return value
+
+
+def prefixes(servers: Iterable[str]) -> dict[str, str]:
+    """None starts with another, so that the rule `mcp__a__*` covers one server alone."""
+
+    def plain(name: str) -> str:
+        return re.sub("_+", "_", _valid(name)).strip("_") or "server"
+
+    parts = _unique(servers, plain, _LONGEST_SERVER)
+    return {name: f"{MCP_PREFIX}{part}__" for name, part in parts.items()}
+
+
+def tool_names(prefix: str, tools: Iterable[str]) -> dict[str, str]:
+    parts = _unique(tools, lambda name: _valid(name) or "tool", _LONGEST - len(prefix))
+    return {name: prefix + part for name, part in parts.items()}
+
+
+def _valid(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", name)
+
+
+def _unique(names: Iterable[str], plain: Callable[[str], str], longest: int) -> dict[str, str]:
+    """A name that is fine keeps itself, and the order of listing does not matter."""
+    given: dict[str, str] = {}
+    taken: set[str] = set()
+    for name in sorted(set(names), key=lambda name: (plain(name) != name, name)):
+        chosen = plain(name)
+        digest = name.encode(errors="replace")
+        while chosen in taken or len(chosen) > longest:
+            digest = hashlib.sha256(digest).digest()
+            chosen = f"{plain(name)[: longest - 7]}-{digest[:3].hex()}"
+        given[name] = chosen
+        taken.add(chosen)
+    return given

@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from agentrepl.agent.hooks import messages
+from agentrepl.core.config.hook_matchers import alternatives, covers
 from agentrepl.core.config.loading import Configuration
 from agentrepl.core.config.schema import nearest, quoted
 from agentrepl.core.config.settings import HookSettings
 from agentrepl.core.rules import Rules
-from agentrepl.tools.mcp.declarations import declared
+from agentrepl.tools.mcp.declarations import declared, tool_names
 from agentrepl.tools.mcp.server import Server, State, servers_of
-from agentrepl.tools.mcp.translation import tool_names
 
 _LEAST_SECONDS = 15
 
@@ -50,9 +49,9 @@ def unmatched_guards(
         if rule.tool.startswith(server.prefix) and not rule.is_for(*names, *excluded):
             yield f"The rule {quoted(rule.text)} {cause(rule.tool)}"
     for name, hook in hooks.items():
-        for pattern in (each for matcher in hook.tools for each in messages.alternatives(matcher)):
+        for pattern in (each for matcher in hook.tools for each in alternatives(matcher)):
             is_for_server = pattern.removeprefix("^").startswith(server.prefix)
-            if is_for_server and not any(messages.covers(pattern, tool) for tool in names):
+            if is_for_server and not any(covers(pattern, tool) for tool in names):
                 yield f"In the hook {name}, {quoted(pattern)} {cause(pattern)}"
 
 

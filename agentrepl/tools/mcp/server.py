@@ -11,16 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentrepl.core.calls import Result, ToolError
+from agentrepl.core.config.settings import MCP_PREFIX
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import state_folder
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
-from agentrepl.core.runtime.gc_tuning import without_collecting
 from agentrepl.core.runtime.threads import in_background
-from agentrepl.tools.mcp.declarations import Declared, ServerError, expanded
+from agentrepl.tools.mcp.declarations import Declared, ServerError, expanded, prefixes, tool_names
 from agentrepl.tools.mcp.stderr_log import StderrLog
-from agentrepl.tools.mcp.translation import PREFIX, prefixes, tool_names
 from agentrepl.tools.protocol import Context, ToolSpec
 
 if TYPE_CHECKING:
@@ -43,8 +42,8 @@ async def wait_until_loaded() -> None:
 @cache
 def _loading() -> "Future[type[McpConnection]]":
     def load() -> "type[McpConnection]":
-        with without_collecting():
-            from agentrepl.tools.mcp.connection import McpConnection
+        from agentrepl.tools.mcp.connection import McpConnection
+
         return McpConnection
 
     return in_background(load)
@@ -62,7 +61,7 @@ class Server:
         self.state = State.CONNECTING
         self.error = ""  # the last one, even if it has connected since
         self.definitions: tuple[Json, ...] = ()  # the last known, even if it has failed since
-        self.log_path = state_folder() / "mcp" / f"{prefix.removeprefix(PREFIX)[:-2]}.log"
+        self.log_path = state_folder() / "mcp" / f"{prefix.removeprefix(MCP_PREFIX)[:-2]}.log"
         self.on_failure: Callable[[Server], None] = lambda _: None
         self.on_listed: Callable[[Server], None] = lambda _: None
         self._folder = folder / declared.folder

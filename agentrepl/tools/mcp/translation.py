@@ -1,10 +1,8 @@
 """Names that the API accepts: `mcp__server__tool`."""
 
 import base64
-import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable
 from typing import Any
 
 from attrs import evolve
@@ -12,13 +10,9 @@ from jsonschema import Draft202012Validator, SchemaError  # type: ignore[import-
 from mcp import types
 
 from agentrepl.core.calls import Media, Result, ToolError
-from agentrepl.core.config.settings import MCP_PREFIX
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import clip
 from agentrepl.tools.files.images import describe_image, prepare_image
-
-PREFIX = MCP_PREFIX
-_LONGEST, _LONGEST_SERVER = 128, 40
 
 _JOINTS = ("allOf", "anyOf", "oneOf")
 _PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
@@ -27,40 +21,6 @@ _DEEPEST = 4
 
 _MAX_MODEL_CHARS, _MAX_USER_CHARS = 50_000, 1_000_000
 _MAX_IMAGES = 5
-
-
-def prefixes(servers: Iterable[str]) -> dict[str, str]:
-    """None starts with another, so that the rule `mcp__a__*` covers one server alone."""
-
-    def plain(name: str) -> str:
-        return re.sub("_+", "_", _valid(name)).strip("_") or "server"
-
-    parts = _unique(servers, plain, _LONGEST_SERVER)
-    return {name: f"{PREFIX}{part}__" for name, part in parts.items()}
-
-
-def tool_names(prefix: str, tools: Iterable[str]) -> dict[str, str]:
-    parts = _unique(tools, lambda name: _valid(name) or "tool", _LONGEST - len(prefix))
-    return {name: prefix + part for name, part in parts.items()}
-
-
-def _valid(name: str) -> str:
-    return re.sub(r"[^a-zA-Z0-9_-]", "_", name)
-
-
-def _unique(names: Iterable[str], plain: Callable[[str], str], longest: int) -> dict[str, str]:
-    """A name that is fine keeps itself, and the order of listing does not matter."""
-    given: dict[str, str] = {}
-    taken: set[str] = set()
-    for name in sorted(set(names), key=lambda name: (plain(name) != name, name)):
-        chosen = plain(name)
-        digest = name.encode(errors="replace")
-        while chosen in taken or len(chosen) > longest:
-            digest = hashlib.sha256(digest).digest()
-            chosen = f"{plain(name)[: longest - 7]}-{digest[:3].hex()}"
-        given[name] = chosen
-        taken.add(chosen)
-    return given
 
 
 def acceptable(schema: Json) -> Json:

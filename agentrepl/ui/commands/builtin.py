@@ -5,6 +5,7 @@ from collections.abc import Callable
 from agentrepl.agent.instructions.commands import Recipe
 from agentrepl.agent.instructions.library import Library, shadowing
 from agentrepl.agent.session import LocalSession
+from agentrepl.core.text import clean
 from agentrepl.ui.commands.context import context_commands
 from agentrepl.ui.commands.conversations import conversation_commands, export_command
 from agentrepl.ui.commands.jobs import Watch, jobs_command
@@ -14,7 +15,6 @@ from agentrepl.ui.commands.permissions import permission_commands
 from agentrepl.ui.commands.table import Command, Commands, Console
 from agentrepl.ui.commands.undo import rewind_command, undo_commands
 from agentrepl.ui.commands.usage import cost_command, stats_command
-from agentrepl.view.text.clean import clean
 
 _SHOWN_CHARACTERS = 160
 

@@ -124,7 +124,7 @@ def _destination(wanted: str) -> Path:
 
 
 async def _write(console: Console, document: Document, path: Path, *, masks: bool) -> None:
-    from agentrepl.view.export.formats import CannotWrite, check_destination, write_file
+    from agentrepl.store.export_files import CannotWrite, check_destination, write_file
 
     try:
         exists = await asyncio.to_thread(check_destination, path)

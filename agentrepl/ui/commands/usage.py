@@ -6,11 +6,11 @@ from agentrepl.agent.session import Charge, LocalSession
 from agentrepl.core.calls import Call
 from agentrepl.core.events import ResponseFinished
 from agentrepl.core.humanize import duration, plural
+from agentrepl.core.text import clean
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.view.rows.headers import short_path
 from agentrepl.view.text.blocks import Block, Styled, Text
 from agentrepl.view.text.cells import clip_middle, line_width, pad
-from agentrepl.view.text.clean import clean
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.transcript.transcript import Transcript
 

@@ -8,6 +8,7 @@ from attrs import evolve
 
 from agentrepl.core.approval import Answer, Request
 from agentrepl.core.frozen import frozen
+from agentrepl.core.text import clean
 from agentrepl.ui.commands.table import CommandError
 from agentrepl.ui.plain.narrator import Narrator
 from agentrepl.ui.plain.rows import block_lines, indented, labelled
@@ -15,7 +16,7 @@ from agentrepl.ui.questions.approval import interview
 from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question, Tone, choice, one_of
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.text.blocks import Block
-from agentrepl.view.text.clean import clean, reveal
+from agentrepl.view.text.clean import reveal
 from agentrepl.view.text.glyphs import ASCII
 
 _Outcome = TypeVar("_Outcome")

@@ -17,9 +17,9 @@ from contextlib import contextmanager, suppress
 
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.errors import UsageError
+from agentrepl.core.text import clean
 from agentrepl.ui.plain.narrator import Writer
 from agentrepl.view.text.cells import clusters, width
-from agentrepl.view.text.clean import clean
 
 _PASTE_GAP_SECONDS = 0.05  # what follows Enter sooner than this is more of a paste
 _KEY = re.compile(

@@ -13,10 +13,10 @@ from agentrepl.core import events
 from agentrepl.core.events import Event, Level, Outcome
 from agentrepl.core.humanize import duration, plural
 from agentrepl.core.json_data import Json
+from agentrepl.core.text import clean
 from agentrepl.ui.plain.prose import ProseReader
 from agentrepl.ui.plain.rows import Rows, indented, labelled
 from agentrepl.view.rows.appearance import Appearance
-from agentrepl.view.text.clean import clean
 from agentrepl.view.transcript.backlog import start_of_end
 from agentrepl.view.transcript.items import Item, Prose, Row, Thought
 from agentrepl.view.transcript.server_blocks import answered_id

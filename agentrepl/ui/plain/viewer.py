@@ -8,10 +8,10 @@ import time
 from agentrepl.core.events import Event
 from agentrepl.core.runtime.errors import tell
 from agentrepl.core.runtime.streams import abandon
+from agentrepl.core.text import clean
 from agentrepl.store.importers.reader import LogReader
 from agentrepl.ui.plain.narrator import Narrator
 from agentrepl.view.rows.appearance import Appearance
-from agentrepl.view.text.clean import clean
 
 _POLL_SECONDS = 0.3
 

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from prompt_toolkit.layout import Float, FloatContainer
 
 from agentrepl import __version__
+from agentrepl.core.text import clean
 from agentrepl.ui.screen.browsing.matches import Seen
 from agentrepl.ui.screen.browsing.transcript_area import TranscriptArea
 from agentrepl.ui.screen.footer.footer import Footer
@@ -16,7 +17,7 @@ from agentrepl.ui.screen.input.mouse import Drag
 from agentrepl.ui.screen.parts import Labels, Parts
 from agentrepl.ui.screen.terminal.canvas import Canvas, Picture
 from agentrepl.view.text.cells import clip, clip_middle, pad
-from agentrepl.view.text.clean import clean, clean_line
+from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.text.glyphs import Glyphs
 

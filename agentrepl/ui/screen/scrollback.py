@@ -4,9 +4,9 @@ from itertools import islice, takewhile
 
 from prompt_toolkit.formatted_text import FormattedText
 
+from agentrepl.core.text import clean
 from agentrepl.ui.screen.browsing.viewport import GAP, Place, Places
 from agentrepl.ui.screen.parts import Parts
-from agentrepl.view.text.clean import clean
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.transcript.items import Prompt
 

@@ -6,10 +6,10 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from agentrepl.core.events import Level
+from agentrepl.core.text import clean
 from agentrepl.view.export.document import Document
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.text.blocks import Block, Code, Diff, Markdown, Text, patch_text
-from agentrepl.view.text.clean import clean
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.text.layout import full_text
 from agentrepl.view.text.markdown.inline import parser

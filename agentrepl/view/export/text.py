@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from agentrepl.core.text import clean
 from agentrepl.view.export.document import Document, summarize_call
 from agentrepl.view.text.blocks import Block, Diff, patch_text
-from agentrepl.view.text.clean import clean, clean_line
+from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.text.layout import full_text
 from agentrepl.view.transcript.items import Item, Notice, Prompt, Row, Thought

@@ -5,16 +5,9 @@ from functools import lru_cache
 
 from attrs import evolve, frozen
 
+from agentrepl.core.escapes import MAX_STRING_CHARS, SEQUENCE, drop_sequences
 from agentrepl.view.text.fragments import ANSI_COLOURS, Fragment
 
-# No sequence crosses a line or has unbounded length, so an unfinished one hides nothing.
-_LONGEST_STRING = 2048
-_ESCAPE = re.compile(
-    r"\x1b(?:\[([0-9;:]{0,128})m"
-    r"|\[[0-?]{0,128}[ -/]{0,4}[@-~]"
-    rf"|[\]PX^_][^\x07\x1b\r\n]{{0,{_LONGEST_STRING}}}(?:\x07|\x1b\\)"
-    r"|[ -/]{1,4}[0-~]|[0-OQ-WYZ\\`-~])"
-)
 # Searched for from the start of a line, so that its cost is linear.
 _LINE_WITH_RETURN = re.compile(r"^[^\r\n]*+\r[^\n]*", re.MULTILINE)
 _COLOUR_REACH = 4096
@@ -37,10 +30,6 @@ def strip_escapes(text: str) -> str:
     return drop_sequences(text)
 
 
-def drop_sequences(text: str) -> str:
-    return _ESCAPE.sub("", text) if "\x1b" in text else text
-
-
 def _last_version(line: re.Match[str]) -> str:
     return line.string[slice(*last_written(line.string, *line.span()))]
 
@@ -48,7 +37,7 @@ def _last_version(line: re.Match[str]) -> str:
 def last_written(text: str, start: int, end: int) -> tuple[int, int]:
     """The span of a line that carriage returns leave: the last stretch that prints something."""
     while (index := text.rfind("\r", start, end)) >= 0:
-        if end - index > _LONGEST_STRING or drop_sequences(text[index + 1 : end]):
+        if end - index > MAX_STRING_CHARS or drop_sequences(text[index + 1 : end]):
             return index + 1, end
         end = index
     return start, end
@@ -56,8 +45,8 @@ def last_written(text: str, start: int, end: int) -> tuple[int, int]:
 
 def sequence_end(text: str, offset: int) -> int:
     """`offset`, moved on to the end of the escape sequence that it is in."""
-    start = text.rfind("\x1b", max(0, offset - _LONGEST_STRING - 2), offset)
-    match = _ESCAPE.match(text, start) if start >= 0 else None
+    start = text.rfind("\x1b", max(0, offset - MAX_STRING_CHARS - 2), offset)
+    match = SEQUENCE.match(text, start) if start >= 0 else None
     return max(offset, match.end()) if match else offset
 
 
@@ -66,11 +55,11 @@ def coloured(text: str, start: int, stop: int) -> list[Fragment]:
     floor = max(0, start - _COLOUR_REACH)
     reset = max(floor, text.rfind("\x1b[0m", floor, start), text.rfind("\x1b[m", floor, start))
     pen = Pen()
-    for match in _ESCAPE.finditer(text, reset, start):
+    for match in SEQUENCE.finditer(text, reset, start):
         if match[1] is not None:
             pen = _select(pen, match[1])
     fragments: list[Fragment] = []
-    for match in _ESCAPE.finditer(text, start, stop):
+    for match in SEQUENCE.finditer(text, start, stop):
         fragments.append((_style(pen), text[start : match.start()]))
         start = match.end()
         if match[1] is not None:

@@ -4,12 +4,12 @@ import os
 from bisect import bisect_right
 from functools import lru_cache
 
+from agentrepl.core.escapes import drop_sequences
 from agentrepl.view.text.blocks import Block, Code, Diff, Location, Markdown, Output, Styled, Text
 from agentrepl.view.text.cells import breaks
 from agentrepl.view.text.diff import DiffSheet
 from agentrepl.view.text.escapes import (
     coloured,
-    drop_sequences,
     last_written,
     sequence_end,
     strip_escapes,

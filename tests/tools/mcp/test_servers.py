@@ -16,10 +16,10 @@ from agentrepl.cli.commands.trust import trust
 from agentrepl.core.config.loading import load
 from agentrepl.core.decision import Mode, Verdict
 from agentrepl.core.effects import Effects
-from agentrepl.tools.mcp.declarations import declared
+from agentrepl.tools.mcp.declarations import declared, prefixes, tool_names
 from agentrepl.tools.mcp.probe import probe
 from agentrepl.tools.mcp.server import servers_of
-from agentrepl.tools.mcp.translation import acceptable, prefixes, result_of, tool_names
+from agentrepl.tools.mcp.translation import acceptable, result_of
 from tests.support import tiny_server
 from tests.support.api_fixtures import api, start
 from tests.support.judging import policy_for

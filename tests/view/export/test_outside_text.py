@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from agentrepl.core.events import PromptSent, Renamed
+from agentrepl.core.text import clean
 from agentrepl.view.export.formats import FORMATS
-from agentrepl.view.text.clean import clean
 from tests.support.stories import ran, response, said
 from tests.view.export.documents import Page, everywhere, exported
 

@@ -7,9 +7,10 @@ import pyte
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.core.escapes import Cleaner, without_colours
-from agentrepl.view.text.clean import clean, clean_line, reveal
-from agentrepl.view.text.escapes import coloured, drop_sequences, sequence_end, strip_escapes
+from agentrepl.core.escapes import Cleaner, drop_sequences, without_colours
+from agentrepl.core.text import clean
+from agentrepl.view.text.clean import clean_line, reveal
+from agentrepl.view.text.escapes import coloured, sequence_end, strip_escapes
 from agentrepl.view.text.fragments import plain, unknown_style_word
 
 PIECES = [

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from wcwidth import iter_graphemes, wcswidth
 
 from agentrepl.core.calls import Status
+from agentrepl.core.text import clean
 from agentrepl.view.text.cells import (
     clip,
     clip_middle,
@@ -17,7 +18,7 @@ from agentrepl.view.text.cells import (
     width,
     wrap,
 )
-from agentrepl.view.text.clean import clean, clean_line, reveal
+from agentrepl.view.text.clean import clean_line, reveal
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.text.glyphs import ASCII, UNICODE
 from tests.view.text.drawn import CLUSTERS, FAMILY, hard_text

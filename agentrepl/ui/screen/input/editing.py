@@ -10,10 +10,10 @@ from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 
 from agentrepl.core.frozen import frozen
+from agentrepl.core.text import clean
 from agentrepl.ui.screen.input.keys import Key
 from agentrepl.ui.screen.terminal.canvas import Picture
 from agentrepl.view.text.cells import clip, clusters, is_narrow, width
-from agentrepl.view.text.clean import clean
 from agentrepl.view.text.fragments import Line, plain
 
 _REACH = 4096  # characters around the cursor that are wrapped, so that a huge paste stays quick

@@ -4,7 +4,6 @@ Each is one line of JSON. A line that is damaged, or of another version, is pass
 """
 
 import asyncio
-import fcntl
 import hashlib
 import json
 import os
@@ -15,7 +14,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
+from agentrepl.core.fs import atomic
 from agentrepl.core.fs.folders import state_folder
+from agentrepl.core.fs.locks import lock, locked_folder
 from agentrepl.core.json_data import is_newer
 from agentrepl.ui.screen.prompt.draft import ExpandedDraft
 
@@ -52,7 +53,7 @@ class HistoryFile:
             size = sum(map(len, lines))
             while size > MAX_BYTES:
                 size -= len(lines.pop(0))
-            _replace(self._path, b"".join(lines)).close()
+            atomic.write(self._path, lines, temporary_name="new")
 
     def _bytes(self) -> bytes:
         try:
@@ -77,7 +78,7 @@ class DraftFile:
         with _locked(folder):
             for path in sorted(folder.glob("draft-*.json"), key=os.path.getmtime, reverse=True):
                 with suppress(BlockingIOError), path.open("rb") as file:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    lock(file, timeout_seconds=0)
                     record = _parsed(file.read())
                     self.has_met_newer |= is_newer(record, VERSION)
                     if whole := _decode(record):
@@ -101,7 +102,7 @@ class DraftFile:
             self._held = None
 
     def _write(self, whole: ExpandedDraft) -> None:
-        held = _replace(self._path, _encode(whole))
+        held = atomic.write_locked(self._path, _encode(whole), temporary_name="new")
         self.close()
         self._held = held
 
@@ -110,27 +111,8 @@ class DraftFile:
 def _locked(folder: Path) -> Iterator[None]:
     for each in (state_folder(), folder.parent, folder):
         each.mkdir(0o700, parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    with locked_folder(folder):
         yield
-    finally:
-        os.close(descriptor)
-
-
-def _replace(path: Path, data: bytes) -> BinaryIO:
-    """With the folder locked. Returns the new file, open and locked."""
-    new = path.with_name("new")
-    file = os.fdopen(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb")
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        file.write(data)
-        file.flush()
-        new.replace(path)
-    except OSError:
-        file.close()
-        raise
-    return file
 
 
 def _encode(whole: ExpandedDraft) -> bytes:

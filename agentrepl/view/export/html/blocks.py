@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
+from agentrepl.core.text import clean
 from agentrepl.view.export.markdown import is_safe_address
 from agentrepl.view.formatters.view import View
 from agentrepl.view.rows.page import Page, Section, excerpt
 from agentrepl.view.text.blocks import Block, Code, Diff, Markdown, Output, Styled, Text
-from agentrepl.view.text.clean import clean
 from agentrepl.view.text.escapes import coloured, last_written, strip_escapes
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.text.highlight import HighlightedCode, Highlighter

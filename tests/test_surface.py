@@ -19,7 +19,7 @@ from agentrepl.agent.hooks import messages
 from agentrepl.agent.instructions import library
 from agentrepl.cli.args import SUBCOMMANDS, main_parser
 from agentrepl.cli.completions import commands
-from agentrepl.cli.script_events import Ending
+from agentrepl.cli.script_events import RunStatus
 from agentrepl.core.calls import Call, Facts, Result, Status
 from agentrepl.core.config.schema import Mistake
 from agentrepl.core.decision import Mode, Risk, Verdict
@@ -301,7 +301,7 @@ def test_tools():
 def test_the_words_in_json():
     assert listed(WORDS) == {
         "call status": set(Status),
-        "result status": set(get_args(Ending)),
+        "result status": set(get_args(RunStatus)),
         "level": set(Level),
         "mode": set(Mode),
         "verdict": set(Verdict),

@@ -1,4 +1,4 @@
-"""One prompt, run from Python."""
+"""This module is the Python API: `run` runs one prompt, and `load` reads a log."""
 
 import asyncio
 import math
@@ -12,7 +12,7 @@ from attrs import evolve
 
 from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
-from agentrepl.cli.api_tools import call_either
+from agentrepl.cli.function_tools import call_either, spec_of
 from agentrepl.cli.project import claude_model, open_project
 from agentrepl.cli.script_events import CallEvent, Event, TextEvent, Translator, call_event
 from agentrepl.core import events
@@ -69,7 +69,7 @@ def run(
             hooks=project.configuration.settings.hooks,
             hook_folders=project.configuration.hook_folders,
         )
-        agent = LocalSession(spec, _Callback(approve) if approve else None, emit)
+        agent = LocalSession(spec, _CallbackApprover(approve) if approve else None, emit)
         agent.budget.limit(max_turns, max_cost)
         return agent
 
@@ -95,10 +95,6 @@ def _check(
 
 
 def _own_tools(functions: Sequence[Callable[..., object]]) -> list[ToolSpec]:
-    if not functions:
-        return []
-    from agentrepl.cli.api_tools import spec_of
-
     specs = [spec_of(function) for function in functions]
     names = [spec.name for spec in (*BUILT_IN, *specs)]
     if taken := next((name for name in names if names.count(name) > 1), None):
@@ -111,7 +107,10 @@ def _entries(kind: RuleKind, rules: Sequence[str]) -> list[RuleEntry]:
 
 
 def _guarding(own: Sequence[ToolSpec], entries: list[RuleEntry], mode: Mode) -> Permissions:
-    """A function has no effects for the policy to weigh, so a rule makes it ask."""
+    """Return the permissions, with a rule that makes each of the caller's functions ask.
+
+    A function has no effects for the policy to weigh. In plan mode it is denied.
+    """
     names = [spec.name for spec in own]
     if mode is Mode.PLAN:
         return Permissions([*entries, *_entries("deny", names)])
@@ -122,7 +121,9 @@ def _guarding(own: Sequence[ToolSpec], entries: list[RuleEntry], mode: Mode) -> 
 
 
 @frozen
-class _Callback:
+class _CallbackApprover:
+    """Adapts the caller's `approve` function to `Approver`."""
+
     _approve: Approve
 
     async def confirm(self, request: Request) -> Answer:
@@ -138,7 +139,7 @@ class _Callback:
 
 
 class _Run:
-    """An `Iterable` and an `AsyncIterable` of events, which is all that is promised of it.
+    """Gives a run's events, as an `Iterable` and an `AsyncIterable`. No more is promised of it.
 
     Nothing happens until it is iterated, and leaving the loop stops the work.
     """

@@ -1,4 +1,7 @@
-"""The flags of `agentrepl` itself, which holds a conversation."""
+"""This module declares every flag and subcommand.
+
+A subcommand imports its code only when it runs, so `--help` and `--version` load none of it.
+"""
 
 import argparse
 from abc import ABC, abstractmethod
@@ -40,6 +43,8 @@ def add_layouts(parser: argparse.ArgumentParser) -> None:
 
 
 class Subcommand(ABC):
+    """Describes one subcommand to the parser and the help, and runs it."""
+
     synopsis: str  # its name comes first
     gist: str  # for the list in `agentrepl --help`
     about: str
@@ -60,7 +65,7 @@ class Subcommand(ABC):
 
     @abstractmethod
     def run(self, options: Namespace) -> int:
-        """Returns the exit code."""
+        """Run the subcommand, and return the exit code."""
 
 
 class _Demo(Subcommand):
@@ -192,6 +197,7 @@ SUBCOMMANDS = {
 
 
 def main_parser() -> argparse.ArgumentParser:
+    """Return the parser of `agentrepl` itself, which holds a conversation."""
     parser = argparse.ArgumentParser(
         prog="agentrepl",
         description="A terminal coding agent for Claude.",
@@ -216,6 +222,7 @@ def main_parser() -> argparse.ArgumentParser:
 
 
 def _listed(subcommand: Subcommand) -> str:
+    """Return a subcommand's entry in `agentrepl --help`."""
     usage = f"  agentrepl {subcommand.synopsis}"
     if len(usage) + 2 > _COLUMN:
         return f"{usage}\n{'':{_COLUMN}}{subcommand.gist}\n"
@@ -230,6 +237,8 @@ def _add_scripting(parser: argparse.ArgumentParser) -> None:
 
 
 def _above_zero(kind: Callable[[str], float], noun: str) -> Callable[[str], float]:
+    """Return an argparse type that takes only finite numbers above zero."""
+
     def parse(text: str) -> float:
         with suppress(ValueError):
             if 0 < kind(text) < float("inf"):

@@ -1,4 +1,7 @@
-"""Completion scripts, made from the parsers. They start no program when Tab is pressed."""
+"""This module makes shell completion scripts from the parsers.
+
+The scripts start no program when Tab is pressed.
+"""
 
 import argparse
 import re
@@ -51,7 +54,9 @@ complete -c agentrepl -f
 
 
 @frozen
-class Argument:
+class ArgumentOutline:
+    """Describes one flag or positional argument of a parser."""
+
     flags: tuple[str, ...]  # none for one that goes by its position
     value: str  # its name in the help, or empty if it takes none
     choices: tuple[str, ...]
@@ -64,14 +69,16 @@ class Argument:
 
 
 @frozen
-class Command:
+class CommandOutline:
+    """Describes `agentrepl` or one of its subcommands, for the scripts and the manual's tables."""
+
     words: tuple[str, ...]  # after `agentrepl`
     about: str
-    arguments: tuple[Argument, ...]
-    children: tuple["Command", ...]
+    arguments: tuple[ArgumentOutline, ...]
+    children: tuple["CommandOutline", ...]
 
     @property
-    def options(self) -> list[Argument]:
+    def options(self) -> list[ArgumentOutline]:
         return [each for each in self.arguments if each.flags]
 
     @property
@@ -83,10 +90,10 @@ class Command:
         return self.about.partition(". ")[0].removesuffix(".")
 
 
-def commands() -> list[Command]:
-    """Each comes before its children."""
+def commands() -> list[CommandOutline]:
+    """Return the outline of every command, each before its children."""
 
-    def walk(command: Command) -> Iterator[Command]:
+    def walk(command: CommandOutline) -> Iterator[CommandOutline]:
         yield command
         for child in command.children:
             yield from walk(child)
@@ -99,7 +106,7 @@ def _command(
     words: tuple[str, ...],
     parser: argparse.ArgumentParser,
     children: dict[str, argparse.ArgumentParser],
-) -> Command:
+) -> CommandOutline:
     arguments = []
     for action in parser._actions:  # argparse has no public way to list them
         if isinstance(action, argparse._SubParsersAction):
@@ -109,22 +116,25 @@ def _command(
         value = str(action.metavar or "|".join(choices) or action.dest.upper())
         flags, about = tuple(action.option_strings), action.help or ""
         is_optional = action.nargs in ("?", "*")
-        arguments.append(Argument(flags, value * (action.nargs != 0), choices, about, is_optional))
+        arguments.append(
+            ArgumentOutline(flags, value * (action.nargs != 0), choices, about, is_optional)
+        )
     below = tuple(_command((*words, name), child, {}) for name, child in children.items())
-    return Command(words, parser.description or "", tuple(arguments), below)
+    return CommandOutline(words, parser.description or "", tuple(arguments), below)
 
 
 def script(shell: str) -> str:
+    """Return the completion script for bash, zsh or fish."""
     # The first case that matches is taken, so a command goes after its children.
     return {"bash": _bash, "zsh": _zsh, "fish": _fish}[shell](commands()[::-1])
 
 
-def _start(command: Command) -> str:
+def _start(command: CommandOutline) -> str:
     return "".join(f"{word} " for word in command.words)
 
 
-def _bash(every: list[Command]) -> str:
-    def cases(command: Command) -> Iterator[str]:
+def _bash(every: list[CommandOutline]) -> str:
+    def cases(command: CommandOutline) -> Iterator[str]:
         yield f"    {quote(_start(command))}*)"
         yield "        case $last:$word in"
         flags = " ".join(flag for option in command.options for flag in option.flags)
@@ -143,11 +153,11 @@ def _bash(every: list[Command]) -> str:
     return _BASH % "\n".join(line for command in every for line in cases(command))
 
 
-def _zsh(every: list[Command]) -> str:
+def _zsh(every: list[CommandOutline]) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"[][:\\]", r"\\\g<0>", text)
 
-    def spec(flag: str, option: Argument) -> str:
+    def spec(flag: str, option: ArgumentOutline) -> str:
         if not option.value:
             return f"{flag}[{escaped(option.about)}]"
         offer = f"({' '.join(option.choices)})" if option.choices else " "
@@ -155,7 +165,7 @@ def _zsh(every: list[Command]) -> str:
         value = f"{colons}{escaped(option.value)}:{'_files' if option.takes_file else offer}"
         return f"{flag}{equals}[{escaped(option.about)}]{value}"
 
-    def cases(command: Command) -> Iterator[str]:
+    def cases(command: CommandOutline) -> Iterator[str]:
         depth = len(command.words)
         yield f"    {quote(_start(command))}*)"
         if command.children:
@@ -175,14 +185,14 @@ def _zsh(every: list[Command]) -> str:
     return _ZSH % "\n".join(line for command in every for line in cases(command))
 
 
-def _fish(every: list[Command]) -> str:
+def _fish(every: list[CommandOutline]) -> str:
     def quoted(text: str) -> str:
         return "'" + re.sub(r"['\\]", r"\\\g<0>", text) + "'"
 
-    def name(command: Command) -> str:
+    def name(command: CommandOutline) -> str:
         return "-".join(("agentrepl", *command.words))
 
-    def lines(command: Command) -> Iterator[str]:
+    def lines(command: CommandOutline) -> Iterator[str]:
         start = f"complete -c agentrepl -n '__agentrepl_in {name(command)}'"
         is_next = quoted(f'test (__agentrepl_before) = "{" ".join(command.words)} "')
         for child in command.children:

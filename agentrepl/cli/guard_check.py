@@ -1,7 +1,7 @@
-"""Finds the rules, hooks and keys that were written to forbid something and cannot hold.
+"""This module finds the rules, hooks and keys that are meant to forbid something and cannot hold.
 
-It runs at every start, so it imports no tool and starts no server. What depends on a server's
-list of tools is checked once it has connected, in `agent/mcp_servers`.
+It runs at every start, so it imports no tool and starts no server. What depends on a server's list
+of tools is checked by the agent, once the server has connected.
 """
 
 import os
@@ -58,6 +58,7 @@ class _Tools:
         return f"no server is named {named[1]}" * must_exist
 
     def unknown(self, name: str) -> str:
+        """Say that no tool has this name, and suggest the nearest."""
         known = {each.lower(): ours for each, ours in OUR_NAMES.items()}
         known |= {each: each for each in self.local}
         close = nearest(name, known)
@@ -71,7 +72,10 @@ def unheld_guards(
     functions: Collection[str] = (),
     given: Sequence[RuleEntry] = (),
 ) -> list[str]:
-    """Return a notice for each. `functions` and `given` are a Python caller's tools and rules."""
+    """Return a notice for each guard that cannot hold.
+
+    `functions` and `given` are a Python caller's tools and rules.
+    """
     servers = prefixes(server_names(configuration))
     tools = _Tools((*CLAUDE_NAMES, *functions), tuple(servers.values()))
     problems = [

@@ -1,6 +1,6 @@
-"""What scripts are told, as JSON and in Python. Its fields are kept for ever.
+"""This module defines what scripts are told, as JSON and in Python. Its fields are kept for ever.
 
-It is apart from the agent's own events, so that those are free to change.
+These events are apart from the agent's own, so that those are free to change.
 """
 
 from collections.abc import Iterator, Mapping
@@ -21,7 +21,7 @@ from agentrepl.view.transcript.items import error_of
 
 VERSION = 1
 
-Ending = Literal["done", "failed", "interrupted", "max_turns", "max_cost"]
+RunStatus = Literal["done", "failed", "interrupted", "max_turns", "max_cost"]
 
 
 @frozen
@@ -47,7 +47,7 @@ class CallEvent:
 @frozen(kw_only=True)
 class ResultEvent:
     type: Literal["result"] = field(default="result", init=False)
-    status: Ending
+    status: RunStatus
     text: str = ""
     error: str | None = None
     turns: int = 0
@@ -60,7 +60,10 @@ Event = TextEvent | CallEvent | ResultEvent
 
 
 def as_json(event: Event) -> dict[str, object]:
-    """As in an export, an item leaves out what it lacks. A result has every field."""
+    """Return an event's fields.
+
+    As in an export, an item leaves out what it lacks. A result has every field.
+    """
     fields = asdict(event, recurse=False)
     if isinstance(event, ResultEvent):
         return fields
@@ -85,7 +88,7 @@ def _with_sources(response: events.ResponseFinished) -> str:
 
 
 class Translator:
-    """For one prompt's turn. A call is told once, when it has ended."""
+    """Turns one turn's events into those for scripts. A call is told once, when it ends."""
 
     def __init__(self) -> None:
         self._open_calls: dict[str, Call] = {}
@@ -105,7 +108,7 @@ class Translator:
             return evolve(totals, status=status, text=self._answer)
         return evolve(totals, status=status, error=self._ending.error or "Interrupted.")
 
-    def _status(self, budget: Budget) -> Ending:
+    def _status(self, budget: Budget) -> RunStatus:
         if self._ending.outcome is Outcome.FAILED:
             return budget.reached.value if budget.reached else "failed"
         return "done" if self._ending.outcome is Outcome.DONE else "interrupted"

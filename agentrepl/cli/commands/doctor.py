@@ -1,4 +1,4 @@
-"""`agentrepl doctor`: what agentrepl needs of this machine, and how to mend what is amiss."""
+"""`agentrepl doctor` checks what agentrepl needs of this machine, and says how to mend it."""
 
 import codecs
 import logging
@@ -44,12 +44,15 @@ Findings = Iterator[tuple[str, str]]  # a grade and a line
 
 @frozen
 class _Place:
+    """Holds the folder that is being checked, and its settings if they load."""
+
     workspace: Workspace
     project: Project | None  # None if the settings have a mistake
     mistake: str = ""
 
 
 def doctor() -> int:
+    """Print a line for each finding, and return 1 if any check failed."""
     place, code = _place(), 0
     for name, check in _CHECKS.items():
         for grade, text in _findings(check, place):
@@ -75,7 +78,7 @@ def _findings(check: Callable[[_Place], Findings], place: _Place) -> Findings:
 
 
 def _safe(text: str) -> str:
-    """A mistake quotes its line, and a server its own words: either may hold a key."""
+    """Mask keys in a finding: a mistake quotes its line, and a server its own words."""
     for key in filter(None, (os.environ.get(name, "").strip() for name in _KEYS)):
         text = text.replace(key, "[masked]") if len(key) >= 8 else text
     return reveal(" ".join(mask(text).split()))
@@ -171,6 +174,8 @@ def _clipboard(_: _Place) -> Findings:
 def _program(
     name: str, package: str, without: str, grade: str = _WARN
 ) -> Callable[[_Place], Findings]:
+    """Return a check that a program runs. `without` says what is lost if it does not."""
+
     def check(place: _Place) -> Findings:
         # One that a project brought along is not run.
         if path := find_program(name, place.workspace):

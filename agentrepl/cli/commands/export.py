@@ -1,4 +1,4 @@
-"""`agentrepl export`: any agent's log as a document. It needs no key."""
+"""`agentrepl export` writes any agent's log as a document. It needs no key."""
 
 import os
 import select
@@ -19,6 +19,7 @@ _STDOUT = 1
 
 
 def export_log(name: str, format_name: str | None, out: str | None, *, masks: bool) -> int:
+    """Write the log to `out` or to stdout, and return the exit code."""
     path = Path(out) if out and out != "-" else None
     try:
         if path:
@@ -49,7 +50,7 @@ def _read(name: str) -> Document:
 
 
 def _print(data: bytes) -> int:
-    """Past Python's buffer, which would complain of a closed pipe at exit."""
+    """Write to stdout past Python's buffer, which would complain of a closed pipe at exit."""
     rest = memoryview(data)
     try:
         while rest:

@@ -1,4 +1,4 @@
-"""`agentrepl list`: the stored conversations, a line each."""
+"""`agentrepl list` prints the stored conversations, a line each, or deletes one."""
 
 import shutil
 import sys
@@ -28,6 +28,7 @@ def list_conversations(*, is_all: bool) -> int:
 
 
 def delete_conversation(start: str) -> int:
+    """Delete the conversation whose id begins with `start`, and return the exit code."""
     from agentrepl.undo.retention import delete_with_snapshots
 
     try:

@@ -1,4 +1,4 @@
-"""What the policy would decide about a command, which is not run."""
+"""`agentrepl policy check` prints the policy's decision about a command, without running it."""
 
 from contextlib import closing
 

@@ -1,4 +1,4 @@
-"""Trusting a project's settings, by the command or at the start of a conversation."""
+"""This module records trust in a project's settings, by `agentrepl trust` or at start-up."""
 
 from collections.abc import Callable
 from functools import partial
@@ -36,7 +36,10 @@ def trust() -> int:
 
 
 def offer_trust(project: Project, layout: Layout | None) -> Project:
-    """Ask about each file that is not trusted. It is the text that was shown that is trusted."""
+    """Ask about each file that is not trusted, and return the project as it then stands.
+
+    It is the text that was shown that is trusted.
+    """
     configuration = project.configuration
     server_files = [file for file in configuration.server_files if not file.is_trusted]
     if not (configuration.untrusted or server_files):

@@ -1,4 +1,4 @@
-"""A small project with a real bug, in a folder that lasts as long as the demo."""
+"""This module makes a small project with a real bug, in a folder that lasts as long as the demo."""
 
 import os
 import subprocess

@@ -1,4 +1,7 @@
-"""What the scripted model says and does next. It claims only what the results show."""
+"""This module decides what the demo's model says and does next.
+
+It claims only what the results show.
+"""
 
 import re
 import textwrap
@@ -70,7 +73,7 @@ _PACE_SECONDS = 0.055
 
 @frozen
 class Step:
-    """A call and what came of it."""
+    """Holds a call and what came of it."""
 
     name: str
     arguments: Json
@@ -79,7 +82,7 @@ class Step:
 
     @property
     def is_verdict(self) -> bool:
-        """The tests ran to their end."""
+        """Return whether this ran the tests to their end."""
         return self.name == "bash" and bool(_VERDICT.search(self.text))
 
     @property
@@ -101,6 +104,8 @@ class Step:
 
 @frozen
 class Situation:
+    """Sums up the conversation so far, as the script needs it."""
+
     steps: Sequence[Step]
     latest: Sequence[Step]  # those that the model has not yet answered
     prompt: str  # what the user has said since its last response
@@ -130,7 +135,7 @@ class Situation:
 
     @property
     def verdict(self) -> Step | None:
-        """The last test run, unless the code may have been edited after it."""
+        """Return the last test run, unless the code may have been edited after it."""
         for step in reversed(self.steps):
             if step.is_verdict:
                 return step
@@ -140,7 +145,7 @@ class Situation:
 
     @property
     def setback(self) -> Step | None:
-        """A command or edit that has just been refused, stopped or has gone wrong."""
+        """Return a command or edit that has just been refused, stopped or has gone wrong."""
         gone_wrong = (
             step
             for step in self.latest

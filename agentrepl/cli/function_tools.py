@@ -1,4 +1,4 @@
-"""A plain typed function as a tool."""
+"""This module turns a plain typed function, given to `agentrepl.run`, into a tool."""
 
 import asyncio
 import inspect
@@ -26,14 +26,17 @@ _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_O
 
 
 async def call_either(function: Callable[[], object]) -> object:
-    """An `async` function is awaited, and any other runs in a thread."""
+    """Await an `async` function, or run any other in a thread, and return its value."""
     is_async = inspect.iscoroutinefunction(function)
     value = function() if is_async else await asyncio.to_thread(function)
     return await value if inspect.isawaitable(value) else value
 
 
 def spec_of(function: Function) -> ToolSpec:
-    """Raises `ValueError` for a function that cannot be described to the model."""
+    """Describe a function to the model, by its name, docstring and types.
+
+    Raises `ValueError` for a function that cannot be described.
+    """
     name = getattr(function, "__name__", "")
     if not re.fullmatch(r"[a-zA-Z0-9_-]{1,128}", name):
         raise ValueError(f"A tool must be a function with a name in ASCII, not {function!r}.")
@@ -73,7 +76,7 @@ def _arguments_model(name: str, function: Function) -> type[pydantic.BaseModel]:
 
 
 class _UnknownEffects(Effects):
-    """So that the call runs alone and in its order."""
+    """Claims more than reading, so that the call runs alone and in its order."""
 
     __slots__ = ()
 

@@ -7,8 +7,7 @@ from agentrepl.agent.conversation import Conversation
 from agentrepl.core.config.settings import MCP_PREFIX
 from agentrepl.core.events import Level, ModelTold, Noticed, ThinkingDropped
 from agentrepl.core.json_data import Json
-from agentrepl.tools.mcp.probe import unmatched_guards
-from agentrepl.tools.mcp.server import Server, State, wait_until_loaded
+from agentrepl.tools.mcp.server import Server, State, unmatched_guards, wait_until_loaded
 
 _QUIET_SECONDS = 0.5
 

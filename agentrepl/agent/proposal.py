@@ -14,7 +14,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import diffs, encodings, ignore_rules
 from agentrepl.core.fs.folders import state_folder
 from agentrepl.policy.secrets.redactor import MARKER
-from agentrepl.tools.files.pending_edit import PendingEdit, PreviewsEdit
+from agentrepl.tools.files.edit import PendingEdit, PreviewsEdit
 from agentrepl.tools.protocol import Context, Tool, ToolSpec
 
 _MAX_DIFF_CHARS = 20_000

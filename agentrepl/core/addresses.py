@@ -14,7 +14,7 @@ _SPECIAL = tuple(
 )
 
 
-def spelled_by(host: str) -> tuple[Address, ...]:
+def literal_addresses(host: str) -> tuple[Address, ...]:
     """The addresses that a host stands for without a lookup: `0x7f.1` and `localhost` count."""
     host = host.lower().rstrip(".")
     if host.rpartition(".")[2] == "localhost":
@@ -26,13 +26,13 @@ def spelled_by(host: str) -> tuple[Address, ...]:
     return ()
 
 
-def kind_of(address: Address) -> str:
+def address_kind(address: Address) -> str:
     """Empty for a public one."""
     if isinstance(address, IPv6Address):
         if any(address in network for network in _ENDS_IN_IPV4):
-            return kind_of(IPv4Address(address.packed[-4:]))
+            return address_kind(IPv4Address(address.packed[-4:]))
         if address.sixtofour:
-            return kind_of(address.sixtofour)
+            return address_kind(address.sixtofour)
     if address.is_loopback:
         return "loopback"
     if address.is_link_local:
@@ -45,7 +45,7 @@ def kind_of(address: Address) -> str:
     return "" if address.is_global and not is_special else "private"
 
 
-def first_private(addresses: tuple[Address, ...]) -> str:
+def describe_private(addresses: tuple[Address, ...]) -> str:
     """As a phrase for the user. Empty if all are public."""
-    phrases = (f"the {kind} address {each}" for each in addresses if (kind := kind_of(each)))
+    phrases = (f"the {kind} address {each}" for each in addresses if (kind := address_kind(each)))
     return next(phrases, "")

@@ -1,15 +1,12 @@
 """Tool calls, their statuses, and their results with the facts that a row shows."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from attrs import field
 
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
-
-if TYPE_CHECKING:
-    pass
 
 
 class Status(StrEnum):

@@ -1,12 +1,8 @@
 """What a tool is, and what it may ask of the agent that runs it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agentrepl.core.frozen import frozen
-
-if TYPE_CHECKING:
-    pass
 
 
 @frozen(kw_only=True)

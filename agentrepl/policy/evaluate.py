@@ -2,32 +2,111 @@
 
 import copy
 import os
+import re
+import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from attrs import evolve
 
-from agentrepl.core.addresses import first_private, spelled_by
+from agentrepl.core.addresses import describe_private, literal_addresses
 from agentrepl.core.decision import Mode, Risk, Verdict
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.core.rules import Rule, Rules
+from agentrepl.core.rules import MAX_CHARACTERS, Rule, Rules
 from agentrepl.policy import paths
 from agentrepl.policy.matching import (
     PathRule,
     allows_command,
+    escape,
     matches_host,
     path_rule,
     stops_command,
     stops_script,
     stops_text,
 )
-from agentrepl.policy.rule_proposals import propose_command, propose_path
 from agentrepl.policy.shell.acts import Act, Kind
+from agentrepl.policy.shell.programs import INTERPRETER, TAKE_CODE
+from agentrepl.policy.shell.words import Word
 
-_Lists = dict[Verdict, list[PathRule]]
+_NAME = r"[a-zA-Z][\w:.-]*"
+_TOOLS = (
+    "pytest|ruff|mypy|pyright|black|isort|flake8|pylint|tsc|tsgo|eslint|prettier|biome|jest|vitest"
+    "|mocha|rspec|rubocop|phpunit|ctest|shellcheck|gofmt|golangci-lint|rustfmt|mkdir|touch|ty"
+)
+_PYTHON = r"(\S*/)?python[\d.]*"
+# The start of a command that may be followed by anything. What is not here is proposed exactly.
+_WIDE = re.compile(
+    rf"""(
+      (?:(?:uv|poetry|pdm|pipenv)\ run\ |(?:bundle|pnpm)\ exec\ |npx\ |bunx\ )?
+      (?: (?:\S*/)?(?:{_TOOLS})
+        | {_PYTHON}\ -m\ (?:{_TOOLS}|unittest|py_compile|compileall|doctest|json\.tool)
+        | (?:{_PYTHON}|node|tsx|ruby|bash|sh)\ [\w./][\w./-]*\.(?:py|[cm]?js|ts|rb|sh) )
+    | git\ (?:add|commit|merge|cherry-pick|revert|mv|switch|checkout\ -b|restore\ --staged
+        |stash\ (?:push|pop|apply)|fetch\ origin)
+    | (?:npm|pnpm|yarn|bun)\ (?:run\ {_NAME}|test|build|lint|ls|list|outdated|view)
+    | cargo\ (?:build|check|test|clippy|fmt|doc|bench|tree) | go\ (?:build|test|vet|fmt|list)
+    | (?:make|just|mvn|gradle|\./gradlew|\./mvnw)\ (?:test|check|build|lint|compile)
+    | (?:dotnet|swift|mix|deno)\ (?:build|test) | (?:uv\ )?pip3?\ (?:list|show|freeze)
+    | gh\ (?:pr|issue|run|repo|release)\ (?:view|list|diff|checks|status)
+    | docker\ (?:compose\ )?(?:ps|logs|images) | \./[\w./-]+
+    )(?=\ |$)""",
+    re.VERBOSE,
+)
+
+_RulesByVerdict = dict[Verdict, list[PathRule]]
 _STRICT, _LENIENT = (Verdict.DENY, Verdict.ASK), (Verdict.NOTIFY, Verdict.ALLOW)
+
+
+def propose_command(act: Act) -> str:
+    """Empty where no rule would say what it allows."""
+    if not act.forms:
+        return ""
+    words = act.forms[0]
+    count = next((at for at, w in enumerate(words) if not re.match(r"\w+=", w.text)), len(words))
+    plain = [w.text if w.is_plain and not re.search(r"\s", w.text) else "\n" for w in words[count:]]
+    wide = _WIDE.match(" ".join(plain)) if act.risk < Risk.HIGH else None
+    kept = words[: count + wide[1].count(" ") + 1] if wide else words
+    written = [_written(word) for word in kept]
+    if not all(written) or (not wide and (written[-1] == "*" or _takes_code_from_input(plain))):
+        return ""
+    rule = f"bash({' '.join(written)}{' *' if wide else ''})"
+    return rule if len(rule) <= MAX_CHARACTERS else ""
+
+
+def _takes_code_from_input(texts: list[str]) -> bool:
+    name = os.path.basename(texts[0]) if texts else ""
+    runners = [at for at, t in enumerate(texts) if INTERPRETER.fullmatch(os.path.basename(t))]
+    if name in TAKE_CODE:
+        runners = [0]
+    rest = texts[runners[0] + 1 :] if runners else ["script"]
+    is_piped = "-" in rest or "/dev/stdin" in rest or "-s" in rest
+    return is_piped or all(text.startswith("-") and text != "--version" for text in rest)
+
+
+def _written(word: Word) -> str:
+    if not (word.is_known and word.text.isprintable()):
+        return ""
+    if word.is_glob:
+        return word.text if re.fullmatch(r"[\w./*?=@%+,-]+", word.text) else ""
+    return shlex.quote(word.text)
+
+
+def propose_path(tool: str, path: Path, workspace: Workspace, *, is_exact: bool) -> str:
+    """The top folder in the workspace; outside it, no more than the file or folder itself."""
+    if not str(path).isprintable():
+        return ""
+    if workspace.contains(path) and path != workspace.root:
+        first, *rest = path.relative_to(workspace.root).parts
+        if rest and not is_exact:
+            return f"{tool}({'/' if first[0] in '!#~ ' else ''}{escape(first)}/**)"
+        return f"{tool}(/{escape(workspace.display(path))})"
+    home = Path(os.path.realpath(Path.home()))
+    if home.is_relative_to(path):
+        return ""
+    text = f"~/{path.relative_to(home)}" if path.is_relative_to(home) else f"/{path}"
+    return f"{tool}({escape(text)}{'/**' if os.path.isdir(path) else ''})"
 
 
 @frozen
@@ -39,7 +118,7 @@ class Ruling:
     proposal: str = ""
 
 
-FINE = Ruling(Verdict.ALLOW, Risk.NONE, "")
+NO_OBJECTION = Ruling(Verdict.ALLOW, Risk.NONE, "")
 
 
 class RuleEvaluator:
@@ -69,14 +148,14 @@ class RuleEvaluator:
         self._secrets = paths.as_prefixes(paths.home_secrets())
         self._protected = paths.as_prefixes(paths.protected_paths(workspace))
 
-    def granting(self, rules: Iterable[Rule]) -> "RuleEvaluator":
+    def with_allow_rules(self, rules: Iterable[Rule]) -> "RuleEvaluator":
         """With more allow rules. It spares resolving the guarded places again."""
-        scales = copy.copy(self)
-        scales._rules = {**self._rules, Verdict.ALLOW: (*self._rules[Verdict.ALLOW], *rules)}
-        scales._reads, scales._writes = scales._path_rules("read"), scales._path_rules("edit")
-        return scales
+        wider = copy.copy(self)
+        wider._rules = {**self._rules, Verdict.ALLOW: (*self._rules[Verdict.ALLOW], *rules)}
+        wider._reads, wider._writes = wider._path_rules("read"), wider._path_rules("edit")
+        return wider
 
-    def _path_rules(self, family: str) -> _Lists:
+    def _path_rules(self, family: str) -> _RulesByVerdict:
         def applies(rule: Rule) -> bool:
             is_own = self._tool != "bash" or rule.pattern is None  # else the pattern is a command
             return rule.is_for(family) or (is_own and rule.is_for(self._tool))
@@ -116,7 +195,7 @@ class RuleEvaluator:
                     return _by_rule(verdict, rule, Risk.NONE, f"uses {self._tool}")
                 if script and stops_script(rule, script):
                     return _by_rule(verdict, rule, Risk.MEDIUM, "runs these commands")
-        return FINE
+        return NO_OBJECTION
 
     def read(self, path: Path, *, shows_content: bool = True, is_sure: bool = True) -> Ruling:
         """Without `is_sure`, a program was only given its name, so being outside is no matter."""
@@ -124,19 +203,19 @@ class RuleEvaluator:
         is_secret = shows_content and self._looks_secret(text)
         is_ours = not is_sure or self._workspace.contains(path) or self._is_our_file(path)
         if is_ours and not is_secret and not any(self._reads.values()):
-            return FINE
-        note = f"{'reads' if is_sure else 'is given'} {self.shown(path)}"
+            return NO_OBJECTION
+        note = f"{'reads' if is_sure else 'is given'} {self.display(path)}"
         note += ", which may hold secrets" if is_secret else ""
         risk = Risk.HIGH if is_secret else Risk.NONE if is_ours else Risk.LOW
         for verdict, rules in self._reads.items():
             for rule in rules:
                 if rule.matches(text) and (rule.is_strict or not is_secret or rule.names(path)):
                     is_needless = verdict is Verdict.ALLOW and risk is Risk.NONE
-                    return FINE if is_needless else _by_rule(verdict, rule.rule, risk, note)
+                    return NO_OBJECTION if is_needless else _by_rule(verdict, rule.rule, risk, note)
         if risk is Risk.NONE:
-            return FINE
+            return NO_OBJECTION
         proposal = propose_path("read", path, self._workspace, is_exact=True)
-        return self._by_mode(risk, note, proposal, is_let=self._is_sandboxed and not is_secret)
+        return self._by_mode(risk, note, proposal, mode_allows=self._is_sandboxed and not is_secret)
 
     def write(self, path: Path, verb: str = "writes", *, is_granted: bool = False) -> Ruling:
         """With `is_granted`, the command's own ruling covers an ordinary file of the workspace."""
@@ -144,7 +223,7 @@ class RuleEvaluator:
         below = path.relative_to(self._workspace.root) if is_inside else path
         is_protected = paths.has_protected_name(below) or paths.is_under(text, self._protected)
         is_secret = self._looks_secret(text)
-        note = f"{verb} {self.shown(path)}"
+        note = f"{verb} {self.display(path)}"
         note += ", which is protected" if is_protected else ""
         note += ", which may hold secrets" if is_secret and not is_protected else ""
         risk = Risk.HIGH if is_protected or is_secret or not is_inside else Risk.LOW
@@ -161,11 +240,11 @@ class RuleEvaluator:
         if is_protected:
             return self._by_mode(risk, note)
         if is_granted and risk is Risk.LOW:
-            return FINE
+            return NO_OBJECTION
         is_edit = self._mode in (Mode.EDITS, Mode.AUTO) and self._tool != "bash" and is_inside
         proposal = propose_path("edit", path, self._workspace, is_exact=is_secret)
-        is_let = (is_edit or self._is_sandboxed) and not is_secret
-        return self._by_mode(risk, note, proposal, is_let=is_let)
+        mode_allows = (is_edit or self._is_sandboxed) and not is_secret
+        return self._by_mode(risk, note, proposal, mode_allows=mode_allows)
 
     def fetch(self, url: str, reaches: str) -> Ruling:
         try:
@@ -174,7 +253,7 @@ class RuleEvaluator:
             host = (urlsplit(url).hostname or "") if is_plain else ""
         except ValueError:
             host = ""
-        private = reaches or first_private(spelled_by(host))
+        private = reaches or describe_private(literal_addresses(host))
         note = f"fetches {url}" + (f", at {private}" if private else "")
         for verdict in _STRICT if private else self._rules:
             for rule in self._rules[verdict]:
@@ -199,7 +278,7 @@ class RuleEvaluator:
         if stop := self._stop(act, note):
             return stop
         if act.is_guess and act.risk < Risk.CRITICAL:
-            return FINE
+            return NO_OBJECTION
         is_grantable = act.risk < Risk.CRITICAL and (
             self._mode is not Mode.PLAN or act.kind in (Kind.PROVEN, Kind.REVEALS)
         )
@@ -210,10 +289,10 @@ class RuleEvaluator:
                 if rule.pattern is None or any(allows_command(rule, words) for words in forms):
                     return _by_rule(verdict, rule, act.risk, note)
         if act.kind is Kind.PROVEN:
-            return evolve(FINE, note=note)
+            return evolve(NO_OBJECTION, note=note)
         proposal = "" if act.kind is Kind.OPAQUE else propose_command(act)
-        is_let = self._is_sandboxed and act.kind is not Kind.REVEALS
-        return self._by_mode(act.risk, note, proposal, is_let=is_let)
+        mode_allows = self._is_sandboxed and act.kind is not Kind.REVEALS
+        return self._by_mode(act.risk, note, proposal, mode_allows=mode_allows)
 
     def _stop(self, act: Act, note: str) -> Ruling | None:
         suspect = self._read_stops[0].rule if self._read_stops and act.reads_unknown else None
@@ -242,22 +321,24 @@ class RuleEvaluator:
     def _command_rules(self, verdict: Verdict) -> Iterable[Rule]:
         return (rule for rule in self._rules[verdict] if rule.is_for("bash"))
 
-    def doubt(self, note: str) -> Ruling:
+    def unchecked(self, note: str) -> Ruling:
         """For files that could not all be checked."""
         if self._read_stops:
             return Ruling(Verdict.ASK, Risk.MEDIUM, note)
-        return self._by_mode(Risk.MEDIUM, note, is_let=self._is_sandboxed)
+        return self._by_mode(Risk.MEDIUM, note, mode_allows=self._is_sandboxed)
 
-    def _by_mode(self, risk: Risk, note: str, proposal: str = "", is_let: bool = False) -> Ruling:
+    def _by_mode(
+        self, risk: Risk, note: str, proposal: str = "", mode_allows: bool = False
+    ) -> Ruling:
         if self._mode is Mode.PLAN:
             return Ruling(Verdict.DENY, risk, f"{note}: plan mode does not allow that")
-        if self._mode is Mode.BYPASS or (is_let and risk < Risk.CRITICAL):
+        if self._mode is Mode.BYPASS or (mode_allows and risk < Risk.CRITICAL):
             return Ruling(Verdict.NOTIFY if risk >= Risk.HIGH else Verdict.ALLOW, risk, note)
         if risk is Risk.CRITICAL:
             return Ruling(Verdict.ASK_TWICE, risk, note)
         return Ruling(Verdict.ASK, risk, note, proposal=proposal)
 
-    def shown(self, path: Path) -> str:
+    def display(self, path: Path) -> str:
         if path == self._workspace.root:
             return "the whole workspace"
         text = self._workspace.display(path).rstrip("/") + ("/" if os.path.isdir(path) else "")

@@ -12,16 +12,16 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.rules import BadRule, Rules, parse_rule
-from agentrepl.policy.evaluate import FINE, RuleEvaluator, Ruling
+from agentrepl.policy.evaluate import NO_OBJECTION, RuleEvaluator, Ruling
 from agentrepl.policy.shell.acts import Act, Kind, stakes_of
-from agentrepl.policy.shell.interpreter import acts_of
-from agentrepl.policy.trees import survey
+from agentrepl.policy.shell.interpreter import analyze_command
+from agentrepl.policy.trees import scan_tree
 
 _STRICTNESS = list(Verdict)
 _MAX_NAMED = 3
 _MAX_PROPOSALS = 6
 
-_Weighed = tuple[Finding, list[Ruling]]
+_Evaluated = tuple[Finding, list[Ruling]]
 
 
 @frozen
@@ -33,57 +33,18 @@ class Policy:
     is_our_file: Callable[[Path], bool]
     rules: Rules = field(factory=Rules)
     has_sandbox: bool = False
-
-    def judge(self, effects: Effects, *, tool: str = "", cwd: Path | None = None) -> Decision:
-        """Never raises and runs nothing, but it looks at the disk: call it off the event loop."""
-        return self._decider.judge(effects, tool=tool, cwd=cwd)
-
-    def may_read(self, path: Path) -> bool:
-        """Whether a resolved path that a tool met along the way can be read unasked."""
-        return self._decider.may_read(path)
-
-    def forbids_reading(self, path: Path | str) -> bool:
-        """Whether it stays closed even inside a folder that the user has granted."""
-        return self._decider.forbids_reading(path)
-
-    def is_ruled(self, path: Path | str) -> bool:
-        """Tell whether a rule denies reading a resolved path, or asks first."""
-        return self._decider.is_ruled(path)
-
-    def ruled_places(self) -> set[Path]:
-        """Return the files and folders from which the rules against reading start."""
-        return self._decider.ruled_places()
-
-    @cached_property
-    def in_ask_mode(self) -> "Policy":
-        """Kept, because a policy's first decision resolves some sixty guarded places."""
-        return evolve(self, mode=Mode.ASK)
-
-    @cached_property
-    def _decider(self) -> "Decider":
-        return Decider(self)
-
-
-def warm_up() -> None:
-    """Load the parser, and compile what the first decision would have to."""
-    acts_of("sed -n p", Path("/"), Path("/"))
-
-
-@frozen
-class Decider:
-    policy: "Policy"
-    _scales: dict[str, RuleEvaluator] = field(factory=dict, init=False, eq=False, repr=False)
+    _evaluators: dict[str, RuleEvaluator] = field(factory=dict, init=False, eq=False, repr=False)
 
     def judge(self, effects: Effects, *, tool: str = "", cwd: Path | None = None) -> Decision:
         try:
-            root = self.policy.workspace.root
-            acts = [] if effects.runs is None else acts_of(effects.runs, root, cwd or root)
-            weighed = self._weigh(effects, acts, tool)
-            proposals = self._proposals(weighed, effects, acts, tool)
-            return evolve(self._decide(weighed, effects, acts), proposals=proposals)
+            root = self.workspace.root
+            acts = [] if effects.runs is None else analyze_command(effects.runs, root, cwd or root)
+            evaluated = self._evaluate(effects, acts, tool)
+            proposals = self._proposals(evaluated, effects, acts, tool)
+            return evolve(self._decide(evaluated, effects, acts), proposals=proposals)
         except Exception:
             logging.getLogger(__name__).exception("Could not judge a call")
-            if self.policy.mode is Mode.PLAN:
+            if self.mode is Mode.PLAN:
                 return Decision(Verdict.DENY, "could not be judged in plan mode", Risk.HIGH)
             is_sandboxed = self._is_sandboxed(effects)
             return Decision(
@@ -91,97 +52,111 @@ class Decider:
             )
 
     def may_read(self, path: Path) -> bool:
-        return self._scales_for("").read(path).verdict.runs_unasked
+        return self._evaluator_for("").read(path).verdict.runs_unasked
 
     def forbids_reading(self, path: Path | str) -> bool:
-        scales, text = self._scales_for(""), str(path)
-        return scales.is_ruled(text) or (scales.is_secret(text) and not self.may_read(Path(path)))
-
-    def is_ruled(self, path: Path | str) -> bool:
-        return self._scales_for("").is_ruled(str(path))
-
-    def ruled_places(self) -> set[Path]:
-        return {Path(start) for rule in self._scales_for("").read_stops for start in rule.starts}
-
-    def _scales_for(self, tool: str) -> RuleEvaluator:
-        if tool not in self._scales:
-            self._scales[tool] = RuleEvaluator(
-                self.policy.mode,
-                self.policy.workspace,
-                self.policy.is_our_file,
-                self.policy.rules,
-                tool,
-                has_sandbox=self.policy.has_sandbox,
-            )
-        return self._scales[tool]
-
-    def _is_sandboxed(self, effects: Effects) -> bool:
-        return (
-            effects.runs is not None and self.policy.mode is Mode.AUTO and self.policy.has_sandbox
+        evaluator, text = self._evaluator_for(""), str(path)
+        return evaluator.is_ruled(text) or (
+            evaluator.is_secret(text) and not self.may_read(Path(path))
         )
 
-    def _weigh(self, effects: Effects, acts: Sequence[Act], tool: str) -> list[_Weighed]:
-        scales, show = self._scales_for(tool), self.policy.workspace.display
-        weighed = [
-            *(_found(show(path), [scales.write(path)], writes=(path,)) for path in effects.writes),
+    def is_ruled(self, path: Path | str) -> bool:
+        return self._evaluator_for("").is_ruled(str(path))
+
+    def ruled_places(self) -> set[Path]:
+        return {Path(start) for rule in self._evaluator_for("").read_stops for start in rule.starts}
+
+    @cached_property
+    def in_ask_mode(self) -> "Policy":
+        """Kept, because a policy's first decision resolves some sixty guarded places."""
+        return evolve(self, mode=Mode.ASK)
+
+    def _evaluator_for(self, tool: str) -> RuleEvaluator:
+        if tool not in self._evaluators:
+            self._evaluators[tool] = RuleEvaluator(
+                self.mode,
+                self.workspace,
+                self.is_our_file,
+                self.rules,
+                tool,
+                has_sandbox=self.has_sandbox,
+            )
+        return self._evaluators[tool]
+
+    def _is_sandboxed(self, effects: Effects) -> bool:
+        return effects.runs is not None and self.mode is Mode.AUTO and self.has_sandbox
+
+    def _evaluate(self, effects: Effects, acts: Sequence[Act], tool: str) -> list[_Evaluated]:
+        evaluator, show = self._evaluator_for(tool), self.workspace.display
+        evaluated = [
             *(
-                _found(show(path), [scales.read(path)], "reads only", reads=(path,))
+                _finding(show(path), [evaluator.write(path)], writes=(path,))
+                for path in effects.writes
+            ),
+            *(
+                _finding(show(path), [evaluator.read(path)], "reads only", reads=(path,))
                 for path in effects.reads
                 if path not in effects.writes
             ),
-            *(_found(url, [scales.fetch(url, effects.reaches)]) for url in effects.fetches),
-            *_joined(filter(None, map(self._weigh_act, acts))),
+            *(_finding(url, [evaluator.fetch(url, effects.reaches)]) for url in effects.fetches),
+            *_joined(filter(None, map(self._evaluate_act, acts))),
         ]
         if effects.server is not None:
-            return [*weighed, _found(tool, [scales.server(effects.server)])]
-        whole = scales.tool(effects.runs)
-        if whole is not FINE and all(finding.rule != whole.rule for finding, _ in weighed):
-            weighed.append(_found(tool, [whole]))
-        return weighed
+            return [*evaluated, _finding(tool, [evaluator.server(effects.server)])]
+        whole = evaluator.tool(effects.runs)
+        if whole is not NO_OBJECTION and all(
+            finding.rule != whole.rule for finding, _ in evaluated
+        ):
+            evaluated.append(_finding(tool, [whole]))
+        return evaluated
 
-    def _weigh_act(self, act: Act) -> _Weighed | None:
-        scales = self._scales_for("bash")
+    def _evaluate_act(self, act: Act) -> _Evaluated | None:
+        evaluator = self._evaluator_for("bash")
         note = act.note or " and ".join(
-            f"{verb} {_some([scales.shown(path) for path in paths])}"
+            f"{verb} {_some([evaluator.display(path) for path in paths])}"
             for verb, paths in (("writes", act.writes), ("deletes", act.deletes))
             if paths
         )
         is_granted = act.kind is not Kind.PROVEN
         rulings = [
-            scales.command(act, note),
-            *(scales.write(path, is_granted=is_granted) for path in act.writes),
-            *(scales.write(path, "deletes", is_granted=is_granted) for path in act.deletes),
-            *(scales.read(path) for path in act.reads),
-            *(scales.read(path, shows_content=False) for path in act.lists),
-            *(scales.read(path, is_sure=False) for path in act.mentions),
-            *self._weigh_trees(act, scales),
+            evaluator.command(act, note),
+            *(evaluator.write(path, is_granted=is_granted) for path in act.writes),
+            *(evaluator.write(path, "deletes", is_granted=is_granted) for path in act.deletes),
+            *(evaluator.read(path) for path in act.reads),
+            *(evaluator.read(path, shows_content=False) for path in act.lists),
+            *(evaluator.read(path, is_sure=False) for path in act.mentions),
+            *self._evaluate_trees(act, evaluator),
         ]
         if act.is_guess:
             rulings = [r for r in rulings if r.risk >= Risk.HIGH or r.verdict is Verdict.DENY]
-            rulings = rulings or [r for r in [scales.command(act, note)] if r.rule]
+            rulings = rulings or [r for r in [evaluator.command(act, note)] if r.rule]
             if not rulings:
                 return None
-        return _found(act.subject, rulings, note, act.reads, act.writes, act.deletes)
+        return _finding(act.subject, rulings, note, act.reads, act.writes, act.deletes)
 
-    def _weigh_trees(self, act: Act, scales: RuleEvaluator) -> Iterator[Ruling]:
-        is_ruled = scales.is_ruled if scales.stops_reads else None
-        for tree in act.trees if is_ruled or self.policy.mode is not Mode.BYPASS else ():
-            met = survey(tree, self.policy.workspace.root, scales.is_secret, is_ruled)
-            yield from (scales.read(path, shows_content=tree.shows_content) for path in met.files)
-            if met.has_odd_name:
-                yield scales.doubt("is given a file whose name it would misread")
-            elif not met.is_complete and (is_ruled or tree.splits_names is not None):
-                yield scales.doubt("goes through too many files to check them all")
+    def _evaluate_trees(self, act: Act, evaluator: RuleEvaluator) -> Iterator[Ruling]:
+        is_ruled = evaluator.is_ruled if evaluator.stops_reads else None
+        for tree in act.trees if is_ruled or self.mode is not Mode.BYPASS else ():
+            scan = scan_tree(tree, self.workspace.root, evaluator.is_secret, is_ruled)
+            yield from (
+                evaluator.read(path, shows_content=tree.shows_content) for path in scan.files
+            )
+            if scan.has_odd_name:
+                yield evaluator.unchecked("is given a file whose name it would misread")
+            elif not scan.is_complete and (is_ruled or tree.splits_names is not None):
+                yield evaluator.unchecked("goes through too many files to check them all")
 
-    def _decide(self, weighed: list[_Weighed], effects: Effects, acts: Sequence[Act]) -> Decision:
-        findings = tuple(finding for finding, _ in weighed)
+    def _decide(
+        self, evaluated: list[_Evaluated], effects: Effects, acts: Sequence[Act]
+    ) -> Decision:
+        findings = tuple(finding for finding, _ in evaluated)
         verdict = max((f.verdict for f in findings), key=_STRICTNESS.index, default=Verdict.ALLOW)
         risk = max((finding.risk for finding in findings), default=Risk.NONE)
         deciding = [f for f in findings if f.verdict is verdict and (f.risk or f.rule)]
         deciding.sort(key=lambda finding: -finding.risk)
         has_reads = any(finding.note == "reads only" for finding in findings)
         reason = _some([f.note for f in deciding], "; ")
-        lacks_sandbox = self.policy.mode is Mode.AUTO and not self.policy.has_sandbox
+        lacks_sandbox = self.mode is Mode.AUTO and not self.has_sandbox
         if acts and lacks_sandbox and verdict is Verdict.ASK:
             reason += "; there is no sandbox here"
         changes = any(act.kind in (Kind.RUNS, Kind.OPAQUE) or act.writes for act in acts)
@@ -198,10 +173,10 @@ class Decider:
         )
 
     def _proposals(
-        self, weighed: list[_Weighed], effects: Effects, acts: Sequence[Act], tool: str
+        self, evaluated: list[_Evaluated], effects: Effects, acts: Sequence[Act], tool: str
     ) -> tuple[str, ...]:
         """Offered only once it is seen that they would let this very call run."""
-        open_ones = [r for _, rulings in weighed for r in rulings if not r.verdict.runs_unasked]
+        open_ones = [r for _, rulings in evaluated for r in rulings if not r.verdict.runs_unasked]
         texts = tuple(dict.fromkeys(ruling.proposal for ruling in open_ones))
         if not texts or "" in texts or len(texts) > _MAX_PROPOSALS:
             return ()
@@ -211,19 +186,24 @@ class Decider:
             return ()
         trial = evolve(self)
         for name in {tool, "bash" if acts else tool}:
-            trial._scales[name] = self._scales_for(name).granting(rules)
-        granted = trial._weigh(effects, acts, tool)
+            trial._evaluators[name] = self._evaluator_for(name).with_allow_rules(rules)
+        granted = trial._evaluate(effects, acts, tool)
         return texts if all(finding.verdict.runs_unasked for finding, _ in granted) else ()
 
 
-def _found(
+def warm_up() -> None:
+    """Load the parser, and compile what the first decision would have to."""
+    analyze_command("sed -n p", Path("/"), Path("/"))
+
+
+def _finding(
     subject: str,
     rulings: list[Ruling],
     note: str = "",
     reads: tuple[Path, ...] = (),
     writes: tuple[Path, ...] = (),
     deletes: tuple[Path, ...] = (),
-) -> _Weighed:
+) -> _Evaluated:
     # Among equals the last speaks, as what is wrong with a path says more than the command's note.
     worst = max(
         reversed(rulings), key=lambda r: (_STRICTNESS.index(r.verdict), r.risk, bool(r.rule))
@@ -241,13 +221,13 @@ def _found(
     return finding, rulings
 
 
-def _joined(weighed: Iterable[_Weighed]) -> list[_Weighed]:
+def _joined(evaluated: Iterable[_Evaluated]) -> list[_Evaluated]:
     """One finding for a part that was judged several times, as in a loop."""
-    groups: dict[str, list[_Weighed]] = {}
-    for one in weighed:
+    groups: dict[str, list[_Evaluated]] = {}
+    for one in evaluated:
         groups.setdefault(one[0].subject, []).append(one)
     return [
-        _found(
+        _finding(
             subject,
             [ruling for _, rulings in group for ruling in rulings],
             group[-1][0].note,

@@ -36,21 +36,21 @@ class Tree:
 
 
 @frozen
-class Survey:
+class TreeScan:
     files: tuple[Path, ...]  # those of concern, and where links lead
     is_complete: bool
     has_odd_name: bool  # which xargs would take for an option, or for two names
 
 
-def survey(
+def scan_tree(
     tree: Tree,
     workspace_root: Path,
     is_secret: Callable[[str], bool],
     is_ruled: Callable[[str], bool] | None,
-) -> Survey:
+) -> TreeScan:
     """Nearest files first, and only so many. `is_ruled` is None where there are no rules."""
     if not os.path.isdir(tree.root):
-        return Survey((tree.root,), is_complete=True, has_odd_name=False)
+        return TreeScan((tree.root,), is_complete=True, has_odd_name=False)
     in_git = any(os.path.lexists(f"{p}/.git") for p in (tree.root, *tree.root.parents))
     ignores = Ignores.above(tree.root, workspace_root) if tree.obeys_ignores and in_git else None
     waiting, seen = deque([(str(tree.root), ignores, False)]), {str(tree.root)}
@@ -87,7 +87,7 @@ def survey(
                 tree.shows_content and not is_vendored and is_secret(path) and _shows(tree, path)
             ):
                 found.append(Path(path))
-    return Survey(tuple(found), not waiting, has_odd_name)
+    return TreeScan(tuple(found), not waiting, has_odd_name)
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

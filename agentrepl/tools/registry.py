@@ -13,8 +13,7 @@ from agentrepl.tools.schema import spec_for
 from agentrepl.tools.search.glob import Glob, ListDir
 from agentrepl.tools.search.grep import Grep
 from agentrepl.tools.shell.bash import Bash, BashKill, BashOutput
-from agentrepl.tools.task import AskUser, Task
-from agentrepl.tools.todos import TodoWrite
+from agentrepl.tools.tasks import AskUser, Task, TodoWrite
 from agentrepl.tools.web.fetch import WebFetch
 
 BUILT_IN: tuple[ToolSpec, ...] = (

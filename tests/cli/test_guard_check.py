@@ -11,7 +11,7 @@ from agentrepl.cli.commands.trust import trust
 from agentrepl.cli.project import open_project
 from agentrepl.core.config.settings import API_TOOLS, CLAUDE_NAMES, HookSettings
 from agentrepl.core.effects import Effects
-from agentrepl.tools.mcp.probe import probe
+from agentrepl.tools.mcp.server import probe
 from agentrepl.tools.registry import BUILT_IN, SERVER_TOOLS
 from tests.support import tiny_server
 from tests.support.api_fixtures import api

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from agentrepl.core.fs import diffs
 from agentrepl.policy.paths import is_secret
-from agentrepl.policy.secrets.redactor import Guard
+from agentrepl.policy.secrets.redactor import RedactionLevel
 from agentrepl.policy.secrets.registry import SecretRegistry
-from agentrepl.policy.secrets.values import Values, mask_url_credentials
+from agentrepl.policy.secrets.values import SecretValues, mask_url_credentials
 from agentrepl.tools.shell.capture import Capture
 
 TOKEN = "dummy" + "0token" * 4
@@ -98,7 +98,7 @@ def test_a_url_without_a_credential_is_left_alone(text):
 @pytest.mark.parametrize("unit", ["://", "://a:", "://a:a@", "?token=", "a=", 'a="', "a", "@"])
 def test_a_long_repetition_finishes(unit):
     text = unit * (200_000 // len(unit))
-    Values().add_file(text)
+    SecretValues().add_file(text)
     assert mask_url_credentials(f"x://{text} end", lambda _: "§").endswith(" end")
 
 
@@ -115,7 +115,7 @@ def test_a_long_repetition_finishes(unit):
     ],
 )
 def test_a_secret_is_found_in_any_format(template):
-    values = Values()
+    values = SecretValues()
     values.add_file(template.replace("§", TOKEN))
     assert (values.distinct, values.words) == ({TOKEN}, set())
 
@@ -133,13 +133,15 @@ def diff_of(name, old, new):
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
-@given(LINES, LINES, st.sampled_from([Guard.VALUES, Guard.ALL]), st.integers(1, 80))
+@given(
+    LINES, LINES, st.sampled_from([RedactionLevel.VALUES, RedactionLevel.ALL]), st.integers(1, 80)
+)
 def test_no_content_or_chunking_gets_a_guarded_line_out(old, new, guard, size):
     texts = ("".join(f"{line}{' §' * secret}\n" for line, secret in each) for each in (old, new))
     ordinary = diff_of("a.py", "one\n", "two\n")
     data = (ordinary + diff_of("guarded", *texts) + ordinary + f"x://me:{TOKEN}@host\n").encode()
     redactor = SecretRegistry().known()
-    redactor.follow_diffs(lambda name: guard if name == "guarded" else Guard.NONE)
+    redactor.follow_diffs(lambda name: guard if name == "guarded" else RedactionLevel.NONE)
     capture = Capture(lambda: pytest.fail("nothing is saved"), redactor)
     for at in range(0, len(data), size):
         capture.feed(data[at : at + size])

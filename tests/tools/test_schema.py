@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from agentrepl.core.calls import Status, ToolError
 from agentrepl.core.effects import Effects
-from agentrepl.tools.files.pending_edit import PreviewsEdit
+from agentrepl.tools.files.edit import PreviewsEdit
 from tests.support.context import SPECS
 
 EDIT = {"file_path": "a", "old_string": "x", "new_string": "y"}

@@ -219,7 +219,7 @@ def _servers(place: _Place) -> Findings:
     if place.project is None:
         yield _WARN, "not checked. Mend the settings first."
         return
-    from agentrepl.tools.mcp.probe import probe, unmatched_guards
+    from agentrepl.tools.mcp.server import probe, unmatched_guards
 
     configuration, rules = place.project.configuration, place.project.permissions.rules
     unmatched: list[str] = []

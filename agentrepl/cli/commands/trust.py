@@ -31,7 +31,7 @@ def trust() -> int:
     texts = {each.path: each.text for each in documents}
     texts |= {each.path: each.text for each in configuration.server_files}
     told = [f"Trusted {path}, until someone else changes it:\n\n{texts[path]}" for path in texts]
-    nothing = f"There is nothing to trust: {root} has no {PROJECT_FILE} or {loading.NAME}."
+    nothing = f"There is nothing to trust: {root} has no {PROJECT_FILE} or {loading.MCP_FILE_NAME}."
     return print_result(reveal("\n".join(told) or nothing))
 
 

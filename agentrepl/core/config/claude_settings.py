@@ -18,7 +18,7 @@ from agentrepl.core.config.discovery import (
 from agentrepl.core.config.schema import nearest
 from agentrepl.core.config.settings import RuleKind
 from agentrepl.core.config.toml_document import MAX_DEPTH, TooDeep, read_text, statement_ends
-from agentrepl.core.config.trust import listed
+from agentrepl.core.config.trust import as_list
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.errors import UsageError
 
@@ -120,7 +120,7 @@ def _encodable(value: Any) -> Any:
 
 def _rules(values: Mapping[str, Any]) -> Iterator[tuple[RuleKind, object]]:
     permissions = values.get("permissions") or {}
-    return ((kind, rule) for kind in _KINDS for rule in listed(permissions.get(kind) or []))
+    return ((kind, rule) for kind in _KINDS for rule in as_list(permissions.get(kind) or []))
 
 
 def _unheld(values: Mapping[str, Any]) -> Iterator[str]:

@@ -20,12 +20,12 @@ from agentrepl.core.config.discovery import (
 from agentrepl.core.config.schema import Mistake, structure
 from agentrepl.core.config.settings import RULE_KINDS, Settings
 from agentrepl.core.config.toml_document import Document, read_document
-from agentrepl.core.config.trust import Trust, TrustStore, listed, tightening
+from agentrepl.core.config.trust import Trust, TrustStore, as_list, restrictive_rules
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import config_folder, state_folder
 from agentrepl.core.runtime.errors import UsageError
 
-NAME = ".mcp.json"
+MCP_FILE_NAME = ".mcp.json"
 _MAX_BYTES = 1024 * 1024
 
 
@@ -37,27 +37,27 @@ class ServerFile:
 
     def record_trust(self) -> None:
         """Raises `UsageError`."""
-        _store().put(self.path.parent, Trust.of(self.text))
+        _server_trust_store().put(self.path.parent, Trust.of(self.text))
 
 
 def read_server_file(
     folder: Path, workspace: Path, accepted: Mapping[Path, Trust]
 ) -> tuple[ServerFile | None, tuple[str, ...]]:
     """With notices. Other programs own this file too, so a fault in it never stops a start."""
-    path = folder / NAME
+    path = folder / MCP_FILE_NAME
     try:
-        text = _read(path)
+        text = _read_server_text(path)
     except UsageError as error:
         return None, (f"Ignored: {shown_path(path, workspace)}, which {error}.",)
     if not text.strip():
         return None, ()
-    if (accepted.get(path) or _store().get(folder)).digest == Trust.of(text).digest:
+    if (accepted.get(path) or _server_trust_store().get(folder)).digest == Trust.of(text).digest:
         return ServerFile(path, text, True), ()
     ignored = f"Ignored: the servers in {shown_path(path, workspace)}."
     return ServerFile(path, text, False), (f"{ignored} To trust the file: agentrepl trust",)
 
 
-def _read(path: Path) -> str:
+def _read_server_text(path: Path) -> str:
     try:
         if not path.is_file():
             return ""
@@ -70,7 +70,7 @@ def _read(path: Path) -> str:
         raise UsageError("is not UTF-8") from None
 
 
-def _store() -> TrustStore:
+def _server_trust_store() -> TrustStore:
     return TrustStore(state_folder() / "mcp-trust")
 
 
@@ -135,7 +135,7 @@ def read_settings(path: Path) -> Document | None:
 
 
 def rules_in(document: Document | None, kind: str) -> list[str]:
-    return listed(document.values.get("permissions", {}).get(kind, [])) if document else []
+    return as_list(document.values.get("permissions", {}).get(kind, [])) if document else []
 
 
 def project_of(document: Document) -> Path:
@@ -158,7 +158,7 @@ def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> C
     projects, untrusted, server_files, trust_notices = [], [], [], []
     for each in folders.outer:
         if whole := read_settings(each / PROJECT_FILE):
-            projects.append(evolve(whole, values={"permissions": tightening(whole.values)}))
+            projects.append(evolve(whole, values={"permissions": restrictive_rules(whole.values)}))
             guard_notices += _outer_guards(whole, workspace)
     for each in folders.project:
         if whole := read_settings(each / PROJECT_FILE):
@@ -168,7 +168,7 @@ def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> C
                 untrusted.append(whole)
                 trust_notices.append(
                     f"Ignored in {shown_path(whole.path, workspace)}: "
-                    f"{', '.join(trust.inert(whole))}. To trust the file: agentrepl trust"
+                    f"{', '.join(trust.ignored_keys(whole))}. To trust the file: agentrepl trust"
                 )
         server_file, about_it = read_server_file(each, workspace, accepted)
         server_files += [server_file] if server_file else []

@@ -18,7 +18,7 @@ KeyPath = tuple[str, ...]
 
 T = TypeVar("T")
 
-LEAST = "least"  # in a field's metadata: the lowest number that it takes
+MINIMUM = "least"  # in a field's metadata: the lowest number that it takes
 
 _KINDS = {str: "text in quotes", bool: "true or false", int: "a whole number"}
 
@@ -95,7 +95,7 @@ def _field(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) ->
         home = f"under [{dotted(homes[name])}]" if homes[name] else "at the top, above every table"
         raise Mistake(key, f"this setting belongs {home}.")
     result = _value(known[name].type, value, key, homes)
-    if (least := known[name].metadata.get(LEAST)) is not None:
+    if (least := known[name].metadata.get(MINIMUM)) is not None:
         _expect(result >= least, f"{least} or more", value, key)
     return result
 

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from attrs import field
 
-from agentrepl.core.config.schema import LEAST
+from agentrepl.core.config.schema import MINIMUM
 from agentrepl.core.frozen import frozen
 
 Layout = Literal["full", "inline", "plain"]
@@ -70,7 +70,7 @@ class UiSettings:
     """Unfold a row over a few frames."""
     mouse: bool = True
     """`false` leaves selecting and scrolling to the terminal."""
-    stack_over: int = field(default=3, metadata={LEAST: 1})
+    stack_over: int = field(default=3, metadata={MINIMUM: 1})
     """More calls than this in a row become a stack."""
 
 
@@ -80,7 +80,7 @@ class ToolSettings:
 
     fold: Literal["line", "preview", "full"] | None = None
     """How much shows at first."""
-    preview_lines: int | None = field(default=None, metadata={LEAST: 0})
+    preview_lines: int | None = field(default=None, metadata={MINIMUM: 0})
     """The length of the preview."""
     open: Opening | None = None
     """Where Enter opens the row."""
@@ -106,7 +106,7 @@ class PermissionSettings:
     """Rules for calls that wait for your yes."""
     deny: tuple[str, ...] = ()
     """Rules for calls that are blocked."""
-    confirm_timeout: int = field(default=0, metadata={LEAST: 0})
+    confirm_timeout: int = field(default=0, metadata={MINIMUM: 0})
     """Seconds until an unanswered question is refused. 0 waits."""
 
 
@@ -118,7 +118,7 @@ class HookSettings:
     """What bash runs."""
     tools: tuple[str, ...] = ("*",)
     """The names or globs of the tools that it is for."""
-    timeout: int = field(default=60, metadata={LEAST: 1})
+    timeout: int = field(default=60, metadata={MINIMUM: 1})
     """Seconds that it may take."""
 
 
@@ -138,9 +138,9 @@ class McpSettings:
     """Sent with each HTTP request."""
     enabled: bool = True
     """`false` leaves it out."""
-    timeout: int = field(default=300, metadata={LEAST: 1})
+    timeout: int = field(default=300, metadata={MINIMUM: 1})
     """Seconds that a call may take."""
-    wait: int = field(default=10, metadata={LEAST: 0})
+    wait: int = field(default=10, metadata={MINIMUM: 0})
     """Seconds that the first request to the model waits for it to connect."""
 
 
@@ -158,9 +158,9 @@ class ApiSettings:
     """`false` sends no cache marks."""
     eager_streaming: bool = True
     """With `false`, a call's arguments may arrive all at once."""
-    context_window: int | None = field(default=None, metadata={LEAST: 1000})
+    context_window: int | None = field(default=None, metadata={MINIMUM: 1000})
     """In tokens. Compaction goes by it."""
-    max_output_tokens: int | None = field(default=None, metadata={LEAST: 1})
+    max_output_tokens: int | None = field(default=None, metadata={MINIMUM: 1})
     """The most that one response may hold."""
 
 

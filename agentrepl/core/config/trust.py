@@ -31,7 +31,7 @@ class Trust:
 
     def covers(self, document: Document) -> bool:
         """Whether all of a file applies."""
-        return Trust.of(document.text).digest == self.digest or not self.inert(document)
+        return Trust.of(document.text).digest == self.digest or not self.ignored_keys(document)
 
     def applied(self, document: Document) -> Document:
         """A file with the values that apply."""
@@ -39,14 +39,14 @@ class Trust:
             return document
         return evolve(document, values=_harmless(document.values, self.rules))
 
-    def inert(self, document: Document) -> list[str]:
+    def ignored_keys(self, document: Document) -> list[str]:
         """The settings of a file that wait for it to be trusted."""
         harmless = _harmless(document.values, self.rules)
         keys = [key for key, value in document.values.items() if key not in harmless and value]
         return keys + [
             f"permissions.{key}"
             for key, value in document.values.get("permissions", {}).items()
-            if listed(value) != listed(harmless["permissions"].get(key, []))
+            if as_list(value) != as_list(harmless["permissions"].get(key, []))
         ]
 
 
@@ -91,19 +91,19 @@ class TrustStore:
         return self.folder / f"{name}.json"
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     """One rule may stand without the brackets of a list."""
     return value if isinstance(value, list) else [value]
 
 
-def tightening(values: Mapping[str, Any]) -> dict[str, Any]:
+def restrictive_rules(values: Mapping[str, Any]) -> dict[str, Any]:
     """Pick a file's deny and ask rules, which need no trust."""
     table = values.get("permissions", {})
     return {kind: table[kind] for kind in _TIGHTENING if kind in table}
 
 
 def _harmless(values: Mapping[str, Any], own_rules: Collection[str]) -> dict[str, Any]:
-    table, permissions = values.get("permissions", {}), tightening(values)
-    if allowed := [rule for rule in listed(table.get("allow", [])) if rule in own_rules]:
+    table, permissions = values.get("permissions", {}), restrictive_rules(values)
+    if allowed := [rule for rule in as_list(table.get("allow", [])) if rule in own_rules]:
         permissions["allow"] = allowed
     return {"ui": values.get("ui", {}), "permissions": permissions}

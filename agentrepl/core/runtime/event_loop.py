@@ -26,7 +26,7 @@ def stopping_at_crash(stop: Callable[[], None]) -> Iterator[None]:
     """The loop would only log an exception in a callback. This stops, and raises it afterwards."""
     loop, errors = asyncio.get_running_loop(), list[BaseException]()
 
-    def hear(_: object, context: dict[str, Any]) -> None:
+    def on_error(_: object, context: dict[str, Any]) -> None:
         if error := raised_in_callback(context):
             errors.append(error)
             stop()
@@ -34,7 +34,7 @@ def stopping_at_crash(stop: Callable[[], None]) -> Iterator[None]:
             loop.default_exception_handler(context)
 
     before = loop.get_exception_handler()
-    loop.set_exception_handler(hear)
+    loop.set_exception_handler(on_error)
     try:
         yield
     finally:

@@ -20,7 +20,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import encodings
 from agentrepl.policy.paths import is_secret
 from agentrepl.policy.secrets.guarded_files import MAX_FILE_BYTES
-from agentrepl.policy.secrets.values import Values, mask_url_credentials
+from agentrepl.policy.secrets.values import SecretValues, mask_url_credentials
 
 _HEADER = re.compile(r"(?P<margin>[|/\\_*. -]*?)diff --(?:git|cc|combined) (?P<names>.+)")
 _NAME = re.compile(r"(?:---|\+\+\+|(?:rename|copy) (?:from|to)) (.+?)\t?")
@@ -41,7 +41,7 @@ CODE_FILE = re.compile(
 )
 
 
-class Guard(IntEnum):
+class RedactionLevel(IntEnum):
     """How much of a file is withheld, from the least to the most."""
 
     NONE = auto()
@@ -52,26 +52,26 @@ class Guard(IntEnum):
 class DiffFilter:
     """Follows output line by line, to know which file each line of a hunk is from.
 
-    `guard_of` is given a file's name as git printed it. `marker` is given the text to withhold
+    `level_of` is given a file's name as git printed it. `marker` is given the text to withhold
     and that name.
     """
 
     def __init__(
         self,
-        guard_of: Callable[[str], Guard],
+        level_of: Callable[[str], RedactionLevel],
         marker: Callable[[str, str], str],
         *,
         is_word_diff: bool,
     ) -> None:
-        self._guard_of, self._marker, self._is_word_diff = guard_of, marker, is_word_diff
-        self._guard, self._name = Guard.NONE, ""
+        self._level_of, self._marker, self._is_word_diff = level_of, marker, is_word_diff
+        self._level, self._name = RedactionLevel.NONE, ""
         self._margin = 0  # of `git log --graph`
         self._is_in_header = False
         self._old_left = self._new_left = 0
 
     def is_needed(self, text: str) -> bool:
         """Tell whether the lines of a text must go through `filter`."""
-        return self._is_in_header or self._guard is not Guard.NONE or "diff --" in text
+        return self._is_in_header or self._level is not RedactionLevel.NONE or "diff --" in text
 
     @property
     def is_withholding(self) -> bool:
@@ -88,17 +88,21 @@ class DiffFilter:
             self._meet(named[1])
         elif body.startswith(("@@", "GIT binary patch")):
             self._is_in_header = False
-            if self._guard is not Guard.NONE:
+            if self._level is not RedactionLevel.NONE:
                 return margin + self._begin_hunk(body, margin)
         elif _COMMIT.match(line) and (self._old_left > _UNCOUNTED // 2 or not self.is_withholding):
-            self._guard, self._old_left, self._new_left = Guard.NONE, 0, 0
+            self._level, self._old_left, self._new_left = RedactionLevel.NONE, 0, 0
         elif self.is_withholding:
             shown = self._content(body)
             return None if shown is None else margin + shown
         return line
 
     def _begin(self, header: re.Match[str]) -> None:
-        self._guard, self._margin, self._is_in_header = Guard.NONE, len(header["margin"]), True
+        self._level, self._margin, self._is_in_header = (
+            RedactionLevel.NONE,
+            len(header["margin"]),
+            True,
+        )
         self._old_left = self._new_left = 0
         # A file is named twice, but once in a merge. If it was renamed, later lines say so.
         names = header["names"]
@@ -106,8 +110,8 @@ class DiffFilter:
 
     def _meet(self, printed: str) -> None:
         for name in _readings(printed):
-            if (guard := self._guard_of(name)) > self._guard:
-                self._guard, self._name = guard, name
+            if (level := self._level_of(name)) > self._level:
+                self._level, self._name = level, name
 
     def _begin_hunk(self, body: str, margin: str) -> str:
         """Start counting, and cut off the line of the file that follows the numbers."""
@@ -116,7 +120,7 @@ class DiffFilter:
         if hunk and not (self._is_word_diff or body.startswith("@@@")):
             self._old_left, self._new_left = (int(count or 1) for count in hunk.groups())
         shown = hunk[0] if hunk else "@@"
-        if self._guard is Guard.ALL:
+        if self._level is RedactionLevel.ALL:
             shown += f"\n{margin}{self._marker(body, self._name)}"
         return shown
 
@@ -125,7 +129,7 @@ class DiffFilter:
         if body != "\\ No newline at end of file":
             self._old_left -= sign != "+"
             self._new_left -= sign != "-"
-        if self._guard is Guard.ALL:
+        if self._level is RedactionLevel.ALL:
             return None
         if not body[len(sign) :].strip() or body == "\\ No newline at end of file":
             return body
@@ -148,15 +152,15 @@ def _readings(printed: str) -> Iterator[str]:
 
 
 @frozen
-class Source:
+class FileSecrets:
     """What one version of a guarded file holds. Its lines are indexed by how they end."""
 
-    values: Values
+    values: SecretValues
     lines: dict[str, list[str]]
 
     @classmethod
-    def of(cls, data: bytes, path: str) -> "Source":
-        encoding, values = encodings.detect(data), Values()
+    def of(cls, data: bytes, path: str) -> "FileSecrets":
+        encoding, values = encodings.detect(data), SecretValues()
         text = data[len(encoding.bom) :].decode(encoding.codec, "replace") if encoding else ""
         if not CODE_FILE.fullmatch(path):
             values.add_file(text[:MAX_FILE_BYTES], is_secret=is_secret(path))
@@ -168,10 +172,10 @@ class Source:
         return cls(values, lines)
 
 
-class Lines:
+class LineIndex:
     """Knows a line of a guarded file behind any margin, such as a diff's sign or grep's name."""
 
-    def __init__(self, sources: Iterable[tuple[str, Source]] = ()) -> None:
+    def __init__(self, sources: Iterable[tuple[str, FileSecrets]] = ()) -> None:
         self._by_end: dict[str, dict[int, dict[str, str]]] = {}
         for origin, source in sources:
             for end, lines in source.lines.items():
@@ -199,7 +203,7 @@ class Redactor:
         self.masks_urls = True
         self.values: dict[str, str] = {}  # each with where it is from
         self.words: dict[str, str] = {}
-        self.lines = Lines()
+        self.lines = LineIndex()
         self.line_masks: list[Callable[[str], str]] = []  # for the output of certain programs
         self.hidden: tuple[Path, ...] = ()  # for the sandbox to cover
         self.masked: dict[str, str] = {}  # the value of each marker in a file's text
@@ -207,13 +211,15 @@ class Redactor:
         self._origins: dict[str, None] = {}
         self._remarks: list[str] = []
         self._drops_rest_of_line = False
-        self._guard_of: Callable[[str], Guard] = lambda _: Guard.NONE
+        self._level_of: Callable[[str], RedactionLevel] = lambda _: RedactionLevel.NONE
         self._diffs: DiffFilter | None = None
 
-    def follow_diffs(self, guard_of: Callable[[str], Guard], *, is_word_diff: bool = False) -> None:
-        """Withhold from diffs the files that `guard_of` guards, by the names that git prints."""
-        self._guard_of = guard_of
-        self._diffs = DiffFilter(guard_of, self._content_marker, is_word_diff=is_word_diff)
+    def follow_diffs(
+        self, level_of: Callable[[str], RedactionLevel], *, is_word_diff: bool = False
+    ) -> None:
+        """Withhold from diffs the files that `level_of` guards, by the names that git prints."""
+        self._level_of = level_of
+        self._diffs = DiffFilter(level_of, self._content_marker, is_word_diff=is_word_diff)
 
     def marker(self, secret: str, origin: str) -> str:
         self._origins[origin] = None
@@ -312,7 +318,7 @@ class Redactor:
         """Mask a diff that was saved as a file. Its lines keep their places, and their numbers."""
         if "diff --" not in text:
             return text
-        diffs, lines = DiffFilter(self._guard_of, marker, is_word_diff=False), []
+        diffs, lines = DiffFilter(self._level_of, marker, is_word_diff=False), []
         for line in text.split("\n"):
             start = number.end() if (number := _LINE_NUMBER.match(line)) else 0
             lines.append(line[:start] + (diffs.filter(line[start:]) or "").replace("\n", " "))

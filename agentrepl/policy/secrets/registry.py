@@ -21,14 +21,15 @@ from agentrepl.policy.secrets.guarded_files import MAX_FILE_BYTES, GuardedFiles
 from agentrepl.policy.secrets.redactor import (
     CODE_FILE,
     MARKER,
-    Guard,
-    Lines,
+    FileSecrets,
+    LineIndex,
+    RedactionLevel,
     Redactor,
-    Source,
     list_some,
 )
-from agentrepl.policy.secrets.values import Values
+from agentrepl.policy.secrets.values import SecretValues
 from agentrepl.policy.shell.acts import Act, Kind
+from agentrepl.policy.shell.interpreter import analyze_command
 
 _MAX_SOURCES = 500
 _MAX_SOURCE_BYTES = 8 * 1024 * 1024
@@ -48,9 +49,13 @@ class SecretRegistry:
         self._key = os.urandom(16)  # so that a marker does not confirm a guess
         self._lock = threading.Lock()
         self._files: GuardedFiles | None = None
-        self._sources: dict[str, tuple[object, Source]] = {}
-        self._versions: dict[bytes, Source] = {}
-        self._lines: tuple[list[tuple[str, int]], list[Source], Lines] = [], [], Lines()
+        self._sources: dict[str, tuple[object, FileSecrets]] = {}
+        self._versions: dict[bytes, FileSecrets] = {}
+        self._lines: tuple[list[tuple[str, int]], list[FileSecrets], LineIndex] = (
+            [],
+            [],
+            LineIndex(),
+        )
         self._last_values: dict[str, str] = {}
 
     def known(self) -> Redactor:
@@ -73,16 +78,15 @@ class SecretRegistry:
 
         What the call was seen to read is not withheld, since the user or a rule has allowed that.
         """
-        # It takes 40 ms to import, which a conversation's first request need not wait for.
-        from agentrepl.policy.shell.interpreter import acts_of
-
         command, root = effects.runs, policy.workspace.root
-        acts = [] if command is None else acts_of(command, root, cwd)
+        acts = [] if command is None else analyze_command(command, root, cwd)
         named = {*effects.reads, *(path for act in acts for path in (*act.reads, *act.mentions))}
         if command is not None and not decision.is_read_only:
             _refuse_masked_outputs(policy, named)
         is_open = is_approved and decision.is_read_only
-        guard_of = partial(_guard, policy, {p for p in named if _is_allowed(policy, p)}, is_open)
+        level_of = partial(
+            _redaction_level, policy, {p for p in named if _is_allowed(policy, p)}, is_open
+        )
         redactor = Redactor(self._marker)
         redactor.masked = self.masked
         redactor.masks_urls = not (is_open or _shows_secrets(effects, acts))
@@ -95,26 +99,28 @@ class SecretRegistry:
             files, by_line = self._files, []
             if redactor.masks_urls:
                 runs_programs = command is not None and not decision.is_read_only
-                sources = self._on_disk(files, guard_of, checkpoint)
+                sources = self._on_disk(files, level_of, checkpoint)
                 self._add_values(redactor, sources, policy, with_words=runs_programs)
                 if runs_programs:
                     by_line = [each for each in sources if not CODE_FILE.fullmatch(each[0])]
             for top in tops:
                 if _needs_history(command or "", git_acts, partial(files.names_blob, top)):
-                    by_line += self._in_history(redactor, files, top, guard_of)
+                    by_line += self._in_history(redactor, files, top, level_of)
             if by_line:
                 redactor.lines = self._index(by_line, policy)
             if decision.is_sandboxed and not decision.is_read_only:
                 _hide_ruled(redactor, files, named, checkpoint)
         bases = list(dict.fromkeys((*tops, *folders, root)))
         redactor.follow_diffs(
-            lambda name: max(guard_of(os.path.normpath(f"{base}/{name}")) for base in bases),
+            lambda name: max(level_of(os.path.normpath(f"{base}/{name}")) for base in bases),
             is_word_diff=bool(re.search("--word-diff|--color-words", command or "")),
         )
         if redactor.masks_urls and any(_arguments(act, "ps", "pgrep") for act in acts):
             redactor.line_masks.append(partial(_mask_arguments, redactor))
         if not is_approved and any(tree.shows_content for act in acts for tree in act.trees):
-            is_guarded = cache(lambda name: guard_of(os.path.normpath(cwd / name)) is Guard.VALUES)
+            is_guarded = cache(
+                lambda name: level_of(os.path.normpath(cwd / name)) is RedactionLevel.VALUES
+            )
             redactor.line_masks.append(partial(_mask_found_line, redactor, is_guarded))
         return redactor
 
@@ -123,40 +129,43 @@ class SecretRegistry:
         return f"[withheld:{hashlib.blake2b(data, digest_size=4, key=self._key).hexdigest()}]"
 
     def _on_disk(
-        self, files: GuardedFiles, guard_of: Callable[[str], Guard], checkpoint: Checkpoint
-    ) -> list[tuple[str, Source]]:
+        self, files: GuardedFiles, level_of: Callable[[str], RedactionLevel], checkpoint: Checkpoint
+    ) -> list[tuple[str, FileSecrets]]:
         root = files.policy.workspace.root
         places = dict.fromkeys((root, root_above(root) or root))
         found = dict.fromkeys(path for place in places for path in files.nearby(place, checkpoint))
         sources, room_bytes = [], _MAX_SOURCE_BYTES
         for path in sorted(found, key=lambda path: not is_secret(path))[:_MAX_SOURCES]:
             checkpoint()
-            if room_bytes > 0 and guard_of(path) is not Guard.NONE:
+            if room_bytes > 0 and level_of(path) is not RedactionLevel.NONE:
                 source, size = self._read(path)
                 sources.append((path, source))
                 room_bytes -= size
         return sources
 
-    def _read(self, path: str) -> tuple[Source, int]:
+    def _read(self, path: str) -> tuple[FileSecrets, int]:
         """Return a file's secrets and its size. It is parsed again only once it has changed."""
         try:
             stat = os.stat(path)
         except OSError:
-            return Source(Values(), {}), 0
+            return FileSecrets(SecretValues(), {}), 0
         stamp = stat.st_ino, stat.st_size, stat.st_ctime_ns
         if path not in self._sources or self._sources[path][0] != stamp:
-            self._sources[path] = stamp, Source.of(ignore_rules.read(path, MAX_FILE_BYTES), path)
+            self._sources[path] = (
+                stamp,
+                FileSecrets.of(ignore_rules.read(path, MAX_FILE_BYTES), path),
+            )
         return self._sources[path][1], min(stat.st_size, MAX_FILE_BYTES)
 
     def _add_values(
         self,
         redactor: Redactor,
-        sources: Sequence[tuple[str, Source]],
+        sources: Sequence[tuple[str, FileSecrets]],
         policy: Policy,
         *,
         with_words: bool,
     ) -> None:
-        environment, of_git = Values(), Values()
+        environment, of_git = SecretValues(), SecretValues()
         environment.add_variables(os.environ.items())
         if top := root_above(policy.workspace.root):
             settings = ignore_rules.read(
@@ -174,8 +183,12 @@ class SecretRegistry:
         self._last_values = redactor.values
 
     def _in_history(
-        self, redactor: Redactor, files: GuardedFiles, top: Path, guard_of: Callable[[str], Guard]
-    ) -> list[tuple[str, Source]]:
+        self,
+        redactor: Redactor,
+        files: GuardedFiles,
+        top: Path,
+        level_of: Callable[[str], RedactionLevel],
+    ) -> list[tuple[str, FileSecrets]]:
         versions = files.history(top)
         if versions is None:
             raise ToolError(
@@ -186,23 +199,23 @@ class SecretRegistry:
             )
         sources = []
         for path, contents in versions.items():
-            if guard_of(name := str(path)) is not Guard.NONE:
+            if level_of(name := str(path)) is not RedactionLevel.NONE:
                 sources.append((name, self._read(name)[0]))
                 for data in contents:
                     if data not in self._versions:
-                        self._versions[data] = Source.of(data, name)
+                        self._versions[data] = FileSecrets.of(data, name)
                     sources.append((name, self._versions[data]))
         for name, source in sources if redactor.masks_urls else ():
             origin = f"values from {files.policy.workspace.display(Path(name))}"
             redactor.values = dict.fromkeys(source.values.distinct, origin) | redactor.values
         return sources
 
-    def _index(self, sources: Sequence[tuple[str, Source]], policy: Policy) -> Lines:
+    def _index(self, sources: Sequence[tuple[str, FileSecrets]], policy: Policy) -> LineIndex:
         """Index the lines of some files, or return the last index if it is of the same ones."""
         key = [(path, id(source)) for path, source in sources]
         if key != self._lines[0]:
             show = policy.workspace.display
-            lines = Lines((f"lines of {show(Path(path))}", source) for path, source in sources)
+            lines = LineIndex((f"lines of {show(Path(path))}", source) for path, source in sources)
             self._lines = key, [source for _, source in sources], lines  # kept, or ids could recur
         return self._lines[2]
 
@@ -227,12 +240,14 @@ def _is_denied(policy: Policy, path: Path) -> bool:
     return policy.is_ruled(path) and policy.judge(Effects(reads=(path,))).verdict is Verdict.DENY
 
 
-def _guard(policy: Policy, allowed: Collection[Path], is_open: bool, path: str) -> Guard:
+def _redaction_level(
+    policy: Policy, allowed: Collection[Path], is_open: bool, path: str
+) -> RedactionLevel:
     if not policy.forbids_reading(path) or Path(path) in allowed:
-        return Guard.NONE
+        return RedactionLevel.NONE
     if policy.is_ruled(path):
-        return Guard.ALL
-    return Guard.NONE if is_open else Guard.VALUES
+        return RedactionLevel.ALL
+    return RedactionLevel.NONE if is_open else RedactionLevel.VALUES
 
 
 def _shows_secrets(effects: Effects, acts: Sequence[Act]) -> bool:

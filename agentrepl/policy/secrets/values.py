@@ -46,7 +46,7 @@ _LONG_VALUE_CHARS = 16
 
 
 @define
-class Values:
+class SecretValues:
     """Secrets to look for in text."""
 
     distinct: set[str] = Factory(set)  # they would not occur by chance, so are masked anywhere

@@ -26,13 +26,13 @@ _RUNNERS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
 @frozen
-class Search:
+class FindCommand:
     act: Act
     commands: tuple[tuple[Words, Place], ...]  # that it runs
     prints: tuple[Tree, ...]  # where its output is nothing but names from these
 
 
-def read_find(arguments: Sequence[Word], place: Place) -> Search:
+def analyze_find(arguments: Sequence[Word], place: Place) -> FindCommand:
     count = next((i for i, w in enumerate(arguments) if re.match(r"[-(!]", w.text)), len(arguments))
     roots = [resolve(word.text, place.folder) for word in arguments[:count] or [Word(".")]]
     known = tuple(root for root in roots if root)
@@ -71,7 +71,7 @@ def read_find(arguments: Sequence[Word], place: Place) -> Search:
     )
     is_bare = not (runs or names & {"-printf", "-ls"})
     is_bare &= all(re.fullmatch(r"[\w./@+-]+", word.text) for word in arguments[:count])
-    return Search(evolve(act, lists=known), commands, trees if is_bare else ())
+    return FindCommand(evolve(act, lists=known), commands, trees if is_bare else ())
 
 
 def _ends(word: Word, command: list[Word]) -> bool:

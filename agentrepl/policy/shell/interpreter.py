@@ -12,14 +12,14 @@ from agentrepl.core.decision import Risk
 from agentrepl.core.frozen import frozen
 from agentrepl.policy.shell import syntax
 from agentrepl.policy.shell.acts import Act, Kind, Place, Words
-from agentrepl.policy.shell.parser import parse, parts_of
+from agentrepl.policy.shell.parser import parsable_parts, parse
 from agentrepl.policy.shell.programs import (
     INTERPRETER,
     SHOWS_ENVIRONMENT,
     TAKE_CODE,
     Invocation,
-    guess_at,
-    judge_program,
+    analyze_program,
+    guess_acts,
     names_printed,
     program_name,
 )
@@ -28,7 +28,7 @@ from agentrepl.policy.shell.words import (
     Word,
     expand,
     expand_value,
-    flat,
+    flatten_globs,
     is_inert,
     is_private,
     may_be_secret,
@@ -52,57 +52,59 @@ _STREAMS = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 
 @frozen
-class State:
+class ShellState:
     """It is in one of `folders`, where None is any. With none, this point is not reached."""
 
     folders: tuple[str | None, ...]
     values: Mapping[str, str]  # of the variables that are known
 
     @staticmethod
-    def at_start(folder: str | None, settings: Words) -> "State":
+    def at_start(folder: str | None, settings: Words) -> "ShellState":
         names = () if settings else _INHERITED
-        return State((folder,), {name: os.environ[name] for name in names if name in os.environ})
+        return ShellState(
+            (folder,), {name: os.environ[name] for name in names if name in os.environ}
+        )
 
     def values_in(self, folder: str | None) -> Mapping[str, str]:
         return {**self.values, "PWD": folder} if folder else self.values
 
-    def having(self, name: str, value: Word | None) -> "State":
+    def having(self, name: str, value: Word | None) -> "ShellState":
         values = {key: text for key, text in self.values.items() if key != name}
         if value and value.is_known and len(value.text) <= _MAX_VALUE_CHARS:
             values[name] = value.text
         return evolve(self, values=values)
 
-    def merged(self, other: "State") -> "State":
+    def merged(self, other: "ShellState") -> "ShellState":
         if not (self.folders and other.folders):
             return self.or_else(other)
         folders = tuple(dict.fromkeys((*self.folders, *other.folders)))
-        return State(
+        return ShellState(
             folders if len(folders) <= _MAX_FOLDERS else (None,),
             {name: text for name, text in self.values.items() if other.values.get(name) == text},
         )
 
-    def or_else(self, other: "State") -> "State":
+    def or_else(self, other: "ShellState") -> "ShellState":
         return self if self.folders else other
 
-    def after(self, words: Words) -> "State":
+    def after(self, words: Words) -> "ShellState":
         """Forget what a builtin that was not followed may have changed."""
         name = words[0].text
         is_setter = _SETTERS.fullmatch(name) and (name != "printf" or Word("-v") in words)
         kept = {k: v for k, v in self.values.items() if k in _INHERITED and name in ("source", ".")}
-        return State(
+        return ShellState(
             (None,) if name in _MOVERS else self.folders, kept if is_setter else self.values
         )
 
 
 @frozen
-class Builtin:
+class BuiltinResult:
     act: Act
-    passed: State
-    failed: State
+    passed: ShellState
+    failed: ShellState
     assigned: tuple[str, ...] = ()
 
 
-def apply_builtin(call: Invocation, state: State, is_untouched: bool) -> Builtin | None:
+def apply_builtin(call: Invocation, state: ShellState, is_untouched: bool) -> BuiltinResult | None:
     """Follow a harmless use of a builtin. `is_untouched`: nothing before it can move a folder."""
     words = call.words
     name, texts = words[0].text, [word.text for word in words[1:]]
@@ -115,20 +117,24 @@ def apply_builtin(call: Invocation, state: State, is_untouched: bool) -> Builtin
     if not all(word.is_plain for word in words):
         return None
     if name in ("export", "set", "declare", "typeset") and texts in ([], ["-p"]):
-        return Builtin(evolve(SHOWS_ENVIRONMENT, forms=(words,), spellings=(words,)), state, state)
+        return BuiltinResult(
+            evolve(SHOWS_ENVIRONMENT, forms=(words,), spellings=(words,)), state, state
+        )
     if name == "read" and (names := [text for text in texts if text != "-r"]):
         for variable in names:
             state = state.having(variable, None)
-        return Builtin(act, state, state, tuple(names)) if all(map(is_private, names)) else None
+        return (
+            BuiltinResult(act, state, state, tuple(names)) if all(map(is_private, names)) else None
+        )
     is_harmless = (
         (name == "set" and _SET.fullmatch("".join(f" {text}" for text in texts)))
         or (name == "export" and all(map(is_inert, words[1:])))
         or (name in ("exit", "break", "continue", "wait") and all(map(str.isdigit, texts)))
     )
-    return Builtin(act, state, state) if is_harmless else None
+    return BuiltinResult(act, state, state) if is_harmless else None
 
 
-def _cd(act: Act, arguments: Words, state: State, is_untouched: bool) -> Builtin:
+def _cd(act: Act, arguments: Words, state: ShellState, is_untouched: bool) -> BuiltinResult:
     (folder,) = state.folders
     home = state.values.get("HOME")
     target = arguments[0] if arguments else Word(home or "", is_known=bool(home))
@@ -136,60 +142,65 @@ def _cd(act: Act, arguments: Words, state: State, is_untouched: bool) -> Builtin
     is_searched = os.environ.get("CDPATH") and not re.match(r"/|\.\.?(/|$)", text)
     is_lost = len(arguments) > 1 or not target.is_plain or text.startswith("-") or is_searched
     if is_lost or (folder is None and not text.startswith("/")):
-        return Builtin(act, evolve(state, folders=(None,)), state)
+        return BuiltinResult(act, evolve(state, folders=(None,)), state)
     # bash takes `..` off the path as it was typed, and only if that fails follows the links.
     joined = os.path.join(folder or "/", text)
     typed = os.path.normpath(joined)
     if ".." in text.split("/") and os.path.realpath(typed) != (real := os.path.realpath(joined)):
-        return Builtin(act, evolve(state, folders=(typed, real)), state)
+        return BuiltinResult(act, evolve(state, folders=(typed, real)), state)
     is_sure = is_untouched and os.path.isdir(joined) and os.access(joined, os.X_OK)
     failed = evolve(state, folders=()) if is_sure else state
-    return Builtin(act, evolve(state, folders=(typed,)), failed)
+    return BuiltinResult(act, evolve(state, folders=(typed,)), failed)
 
 
-def acts_of(command: str, root: Path, cwd: Path) -> list[Act]:
+def analyze_command(command: str, root: Path, cwd: Path) -> list[Act]:
     """Everything that the command may do, in the order of its text."""
-    return list(dict.fromkeys(_Walk(root, [_MAX_STEPS]).run(command, Place(root, str(cwd)), ())))
+    return list(
+        dict.fromkeys(_Interpreter(root, [_MAX_STEPS]).run(command, Place(root, str(cwd)), ()))
+    )
 
 
 @frozen
 class _Outcome:
-    passed: State
-    failed: State
+    passed: ShellState
+    failed: ShellState
     prints: tuple[Tree, ...] = ()
 
     @property
-    def either(self) -> State:
+    def either(self) -> ShellState:
         return self.passed.merged(self.failed)
 
 
-class _Walk:
+class _Interpreter:
     def __init__(self, root: Path, steps_left: list[int], settings: Words = ()) -> None:
         self._root, self._steps_left, self._settings = root, steps_left, settings
         self._acts: list[Act] = []
-        self._states: list[State] = []  # every one that a command has left behind
+        self._states: list[ShellState] = []  # every one that a command has left behind
         self._assigned: set[str] = set()
 
     def run(self, text: str, place: Place, settings: Words) -> list[Act]:
-        walk = _Walk(self._root, self._steps_left, settings)
+        interpreter = _Interpreter(self._root, self._steps_left, settings)
         try:
-            walk._script(parse(text), State.at_start(place.folder, settings))
+            interpreter._script(parse(text), ShellState.at_start(place.folder, settings))
         except (Unproven, RecursionError) as error:
             note = str(error) if isinstance(error, Unproven) else "is nested too deeply to judge"
-            walk._acts.append(Act(Kind.OPAQUE, note, Risk.HIGH, text))
-            walk._acts += self._salvaged(text, place)
-            walk._acts += guess_at(text, place, lambda *_: [])
-        return walk._acts
+            interpreter._acts.append(Act(Kind.OPAQUE, note, Risk.HIGH, text))
+            interpreter._acts += self._salvaged(text, place)
+            interpreter._acts += guess_acts(text, place, lambda *_: [])
+        return interpreter._acts
 
     def _salvaged(self, text: str, place: Place) -> list[Act]:
         """As if each part that can be parsed ran once, after those before it."""
-        walk, state = _Walk(self._root, self._steps_left), State.at_start(place.folder, ())
+        interpreter, state = (
+            _Interpreter(self._root, self._steps_left),
+            ShellState.at_start(place.folder, ()),
+        )
         with suppress(Unproven, RecursionError):
-            for script in parts_of(text):
-                state = walk._script(script, state).either
-        return [evolve(act, is_guess=True) for act in walk._acts]
+            for script in parsable_parts(text):
+                state = interpreter._script(script, state).either
+        return [evolve(act, is_guess=True) for act in interpreter._acts]
 
-    def _script(self, script: Script, state: State) -> _Outcome:
+    def _script(self, script: Script, state: ShellState) -> _Outcome:
         outcome = _Outcome(state, state)
         for chain in script:
             before = outcome.either
@@ -205,7 +216,7 @@ class _Walk:
                 outcome = _Outcome(before, before)
         return outcome
 
-    def _pipeline(self, line: syntax.Pipeline, state: State) -> _Outcome:
+    def _pipeline(self, line: syntax.Pipeline, state: ShellState) -> _Outcome:
         outcome, start = _Outcome(state, state), len(self._acts)
         for stage in line.stages:
             self._steps_left[0] -= 1
@@ -218,11 +229,14 @@ class _Walk:
         return _Outcome(outcome.failed, outcome.passed) if line.is_negated else outcome
 
     def _stage(
-        self, stage: syntax.Simple | syntax.Block, state: State, fed: tuple[Tree, ...]
+        self,
+        stage: syntax.SimpleCommand | syntax.CompoundCommand,
+        state: ShellState,
+        fed: tuple[Tree, ...],
     ) -> _Outcome:
         is_quiet = all(r.text.replace(" ", "") == "2>/dev/null" for r in stage.redirects)
         seen = state
-        if isinstance(stage, syntax.Block):
+        if isinstance(stage, syntax.CompoundCommand):
             outcome = self._block(stage, state)
         else:
             for name, value in stage.assignments:  # what follows one may see the new value
@@ -248,7 +262,7 @@ class _Walk:
                 self._acts[at] = evolve(act, kind=Kind.OPAQUE, risk=Risk.CRITICAL, note=note)
             has_download |= name in ("curl", "wget")
 
-    def _block(self, block: syntax.Block, state: State) -> _Outcome:
+    def _block(self, block: syntax.CompoundCommand, state: ShellState) -> _Outcome:
         for raw in block.words:
             self._look_into(raw, state)
         if block.kind == "loop":
@@ -260,13 +274,13 @@ class _Walk:
             after = after.merged(ended) if block.kind == "branch" else ended
         return _Outcome(state, state) if block.kind == "subshell" else _Outcome(after, after)
 
-    def _loop(self, block: syntax.Block, state: State) -> State:
+    def _loop(self, block: syntax.CompoundCommand, state: ShellState) -> ShellState:
         """Goes round again, knowing less, until no round can start from anything new."""
         name, rounds = block.variable, [Word("", is_known=False)]
         if name:
             self._assign(name, block.text)
             found = [self._words(block.words, state, at, block.text) for at in state.folders]
-            values = list(dict.fromkeys(word for words in found for word in flat(words)))
+            values = list(dict.fromkeys(word for words in found for word in flatten_globs(words)))
             rounds = values if 0 < len(values) <= _MAX_ROUNDS else rounds
         while True:
             first = len(self._states)
@@ -291,12 +305,14 @@ class _Walk:
             note = f"sets {name}, which can change what runs"
             self._acts.append(Act(Kind.OPAQUE, note, Risk.MEDIUM, subject))
 
-    def _simple(self, simple: syntax.Simple, state: State, fed: tuple[Tree, ...]) -> _Outcome:
+    def _simple(
+        self, simple: syntax.SimpleCommand, state: ShellState, fed: tuple[Tree, ...]
+    ) -> _Outcome:
         for raw in simple.words:
             self._look_into(raw, state)
         outcomes = [self._simple_in(folder, simple, state, fed) for folder in state.folders]
         if len(outcomes) != 1:
-            passed = failed = State((), state.values)
+            passed = failed = ShellState((), state.values)
             for outcome in outcomes:
                 passed, failed = passed.merged(outcome.passed), failed.merged(outcome.failed)
             outcomes = [_Outcome(passed, failed)]
@@ -304,7 +320,11 @@ class _Walk:
         return outcomes[0]
 
     def _simple_in(
-        self, folder: str | None, simple: syntax.Simple, state: State, fed: tuple[Tree, ...]
+        self,
+        folder: str | None,
+        simple: syntax.SimpleCommand,
+        state: ShellState,
+        fed: tuple[Tree, ...],
     ) -> _Outcome:
         here = after = evolve(state, folders=(folder,))
         settings = list(self._settings)
@@ -324,13 +344,13 @@ class _Walk:
             self._acts.append(evolve(builtin.act, subject=simple.text))
             self._assigned.update(builtin.assigned)
             return _Outcome(builtin.passed, builtin.failed)
-        acts = judge_program(call, self.run)
+        acts = analyze_program(call, self.run)
         self._acts += [evolve(act, subject=act.subject or simple.text) for act in acts]
         here = here.after(acts[0].spellings[0])
         return _Outcome(here, here, names_printed(call) if acts[0].kind is Kind.PROVEN else ())
 
     def _words(
-        self, raws: Sequence[RawWord], state: State, folder: str | None, subject: str
+        self, raws: Sequence[RawWord], state: ShellState, folder: str | None, subject: str
     ) -> Words:
         values = state.values_in(folder)
         words = tuple(word for raw in raws for word in expand(raw, values, folder))
@@ -342,7 +362,7 @@ class _Walk:
             self._acts.append(Act(Kind.PROVEN, "reads only", subject=subject, lists=outside))
         return words
 
-    def _look_into(self, raw: RawWord, state: State) -> None:
+    def _look_into(self, raw: RawWord, state: ShellState) -> None:
         for piece in raw:
             if isinstance(piece, syntax.Substitution):
                 self._script(piece.script, state)
@@ -350,11 +370,11 @@ class _Walk:
                 act = Act(Kind.REVEALS, "may show a secret", Risk.MEDIUM, f"${piece.name}")
                 self._acts.append(act)
 
-    def _is_secret(self, name: str, state: State) -> bool:
+    def _is_secret(self, name: str, state: ShellState) -> bool:
         is_ours = name in state.values or (name in self._assigned and name not in os.environ)
         return may_be_secret(name) and not is_ours
 
-    def _redirect(self, redirect: syntax.Redirect, state: State) -> None:
+    def _redirect(self, redirect: syntax.Redirect, state: ShellState) -> None:
         self._look_into(redirect.target, state)
         if redirect.operator not in ("<<", "<<<"):
             for folder in state.folders:
@@ -365,7 +385,7 @@ class _Walk:
 def _redirect_acts(
     redirect: syntax.Redirect, values: Mapping[str, str], folder: str | None
 ) -> Iterator[Act]:
-    for word in flat(expand(redirect.target, values, folder)):
+    for word in flatten_globs(expand(redirect.target, values, folder)):
         is_copy = redirect.operator in (">&", "<&")
         if word.is_known and word.text in (("0", "1", "2", "-") if is_copy else _STREAMS):
             continue

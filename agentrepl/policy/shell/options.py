@@ -86,7 +86,7 @@ def _add(
 
 
 @frozen
-class Reader:
+class ReaderSpec:
     options: str = ""
     # Its operands are files that it shows, files that it only measures, or not files at all.
     operands: Literal["reads", "lists", "text"] = "reads"
@@ -94,8 +94,8 @@ class Reader:
 
 
 _ENDS = "-# -qvzrfF -nc= --lines= --bytes= --quiet --verbose"
-_SUMS = Reader("-btz -a= --tag --binary", "lists")
-_GREP = Reader(
+_SUMS = ReaderSpec("-btz -a= --tag --binary", "lists")
+_GREP = ReaderSpec(
     "-# -EFGPiyvwxclLoqsbHhnTZzaIrRU -ABCem= -f< --color --colour --include= --exclude= "
     "--exclude-dir= --regexp= --file< --max-count= --context= --after-context= --before-context= "
     "--extended-regexp --fixed-strings --perl-regexp --ignore-case --invert-match --word-regexp "
@@ -103,63 +103,65 @@ _GREP = Reader(
     "--no-messages --with-filename --no-filename --line-number --null --text --recursive "
     "--binary-files= --line-buffered"
 )
-_AWK = Reader("-Fv=")
+_AWK = ReaderSpec("-Fv=")
 
 READERS = {
-    "ls": Reader(
+    "ls": ReaderSpec(
         "-1aAbBcCdfFgGhHiklmnNopqQrRsStuUvxX@e --all --almost-all --color --human-readable "
         "--recursive --reverse --directory --classify --group-directories-first --sort= "
         "--time-style= --full-time --ignore= -I=",
         "lists",
     ),
-    "tree": Reader("-adfiFpshugDCnrtJ -LIP= --dirsfirst --gitignore --noreport --prune", "lists"),
-    "fd": Reader(
+    "tree": ReaderSpec(
+        "-adfiFpshugDCnrtJ -LIP= --dirsfirst --gitignore --noreport --prune", "lists"
+    ),
+    "fd": ReaderSpec(
         "-HIuisgFpa0 -etdE= --hidden --no-ignore --glob --extension= --type= --max-depth= "
         "--exclude=",
         "lists",
     ),
-    "du": Reader("-abchkmsx -d= --max-depth= --summarize --human-readable --exclude=", "lists"),
-    "df": Reader("-hHikmPT", "text"),
-    "stat": Reader("-Lfltx -c= --format= --printf=", "lists"),
-    "file": Reader("-bhiIL --brief --mime --mime-type --mime-encoding", "lists"),
-    "wc": Reader("-clmwL --lines --words --bytes --chars --max-line-length", "lists"),
-    "realpath": Reader("-emsq --relative-to<", "lists"),
-    "readlink": Reader("-efmn", "lists"),
+    "du": ReaderSpec("-abchkmsx -d= --max-depth= --summarize --human-readable --exclude=", "lists"),
+    "df": ReaderSpec("-hHikmPT", "text"),
+    "stat": ReaderSpec("-Lfltx -c= --format= --printf=", "lists"),
+    "file": ReaderSpec("-bhiIL --brief --mime --mime-type --mime-encoding", "lists"),
+    "wc": ReaderSpec("-clmwL --lines --words --bytes --chars --max-line-length", "lists"),
+    "realpath": ReaderSpec("-emsq --relative-to<", "lists"),
+    "readlink": ReaderSpec("-efmn", "lists"),
     **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "sha512sum", "shasum", "cksum"), _SUMS),
-    "md5": Reader("-qr", "lists"),
-    "cat": Reader("-AbeEnstTuv --number --show-all"),
-    "head": Reader(_ENDS),
-    "tail": Reader(_ENDS),
-    "tac": Reader(),
-    "rev": Reader(),
-    "nl": Reader("-bnsvwi="),
-    "cut": Reader("-snz -bcdf= --delimiter= --fields= --characters= --complement"),
-    "paste": Reader("-s -d="),
-    "join": Reader("-i -12aejtv="),
-    "comm": Reader("-123i"),
-    "column": Reader("-tx -sc="),
-    "fold": Reader("-bs -w="),
-    "fmt": Reader("-# -su -w="),
-    "expand": Reader("-t="),
-    "sort": Reader(
+    "md5": ReaderSpec("-qr", "lists"),
+    "cat": ReaderSpec("-AbeEnstTuv --number --show-all"),
+    "head": ReaderSpec(_ENDS),
+    "tail": ReaderSpec(_ENDS),
+    "tac": ReaderSpec(),
+    "rev": ReaderSpec(),
+    "nl": ReaderSpec("-bnsvwi="),
+    "cut": ReaderSpec("-snz -bcdf= --delimiter= --fields= --characters= --complement"),
+    "paste": ReaderSpec("-s -d="),
+    "join": ReaderSpec("-i -12aejtv="),
+    "comm": ReaderSpec("-123i"),
+    "column": ReaderSpec("-tx -sc="),
+    "fold": ReaderSpec("-bs -w="),
+    "fmt": ReaderSpec("-# -su -w="),
+    "expand": ReaderSpec("-t="),
+    "sort": ReaderSpec(
         "-bcCdfghiMnrRsuVz -kt= --reverse --unique --numeric-sort --human-numeric-sort "
         "--version-sort --stable --key= --field-separator="
     ),
-    "uniq": Reader("-cdDiu -fsw= --count --repeated --unique", most=1),
-    "diff": Reader(
+    "uniq": ReaderSpec("-cdDiu -fsw= --count --repeated --unique", most=1),
+    "diff": ReaderSpec(
         "-abBciNpqrstuwy -UCWxI= --brief --recursive --unified --color --side-by-side --exclude= "
         "--ignore-all-space --suppress-common-lines --strip-trailing-cr --label="
     ),
-    "cmp": Reader("-bls -n="),
-    "od": Reader("-abcdovx -AjNt="),
-    "xxd": Reader("-u -cgls=", most=1),
-    "hexdump": Reader("-bcCdovx -ns="),
-    "strings": Reader("-a -n="),
-    "base64": Reader("-dD -w= --decode"),
+    "cmp": ReaderSpec("-bls -n="),
+    "od": ReaderSpec("-abcdovx -AjNt="),
+    "xxd": ReaderSpec("-u -cgls=", most=1),
+    "hexdump": ReaderSpec("-bcCdovx -ns="),
+    "strings": ReaderSpec("-a -n="),
+    "base64": ReaderSpec("-dD -w= --decode"),
     "grep": _GREP,
     "egrep": _GREP,
     "fgrep": _GREP,
-    "rg": Reader(
+    "rg": ReaderSpec(
         "-aFHiIlLcnNoPpqsSuUvwx0. -ABCegmMtTrjd= -f< --color= --glob= --iglob= --type= "
         "--type-not= --regexp= --max-count= --max-columns= --max-depth= --context= --replace= "
         "--after-context= --before-context= --sort= --files --files-with-matches --count "
@@ -169,27 +171,27 @@ READERS = {
         "--multiline-dotall --hidden --no-ignore --follow --null --quiet --column --vimgrep "
         "--stats --trim --text --no-messages --type-list --max-filesize= --no-config"
     ),
-    "sed": Reader("-nErsuz -e= --quiet --silent --regexp-extended --expression="),
+    "sed": ReaderSpec("-nErsuz -e= --quiet --silent --regexp-extended --expression="),
     **dict.fromkeys(("awk", "gawk", "mawk"), _AWK),
-    "jq": Reader(
+    "jq": ReaderSpec(
         "-acCejMnrRsS --raw-output --compact-output --slurp --sort-keys --null-input --raw-input "
         "--exit-status --tab --indent="
     ),
-    "tr": Reader("-cCdst", "text"),
-    "seq": Reader("-# -w -fs=", "text"),
-    "date": Reader("-uR -I? --utc --iso-8601 --rfc-3339= --date=", "text"),
-    "uname": Reader("-amnoprsv", "text"),
-    "hostname": Reader("-s", "text", most=0),
-    "id": Reader("-gGnru", "text"),
-    "pwd": Reader("-LP", "text"),
-    "which": Reader("-as", "text"),
-    "type": Reader("-afpPt", "text"),
-    "free": Reader("-bghkm", "text"),
-    "getconf": Reader("", "text"),
-    "pgrep": Reader("-fnox -u=", "text"),
+    "tr": ReaderSpec("-cCdst", "text"),
+    "seq": ReaderSpec("-# -w -fs=", "text"),
+    "date": ReaderSpec("-uR -I? --utc --iso-8601 --rfc-3339= --date=", "text"),
+    "uname": ReaderSpec("-amnoprsv", "text"),
+    "hostname": ReaderSpec("-s", "text", most=0),
+    "id": ReaderSpec("-gGnru", "text"),
+    "pwd": ReaderSpec("-LP", "text"),
+    "which": ReaderSpec("-as", "text"),
+    "type": ReaderSpec("-afpPt", "text"),
+    "free": ReaderSpec("-bghkm", "text"),
+    "getconf": ReaderSpec("", "text"),
+    "pgrep": ReaderSpec("-fnox -u=", "text"),
     **dict.fromkeys(
         ("whoami", "nproc", "uptime", "arch", "groups", "locale", "sw_vers", "tty", "lscpu"),
-        Reader("", "text", most=0),
+        ReaderSpec("", "text", most=0),
     ),
 }
 

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING
 from agentrepl.policy.shell.syntax import (
     MAX_WORDS,
     UNPARSED,
-    Block,
     Chain,
+    CompoundCommand,
     Lexer,
     Pipeline,
     RawWord,
     Redirect,
     Script,
-    Simple,
-    Text,
+    SimpleCommand,
+    TextPiece,
     Unproven,
     decoded,
 )
@@ -86,7 +86,7 @@ class _Builder:
 
     def __init__(self) -> None:
         self.script: Script = []
-        self.last: Simple | Block | None = None  # None after an operator
+        self.last: SimpleCommand | CompoundCommand | None = None  # None after an operator
         self._joint = ""
         self._is_negated = False
 
@@ -95,12 +95,12 @@ class _Builder:
             self._is_negated = True
             return
         if text == "|&" and self.last:
-            self.last.redirects.append(Redirect(text, ">&", (Text("1", False),)))
+            self.last.redirects.append(Redirect(text, ">&", (TextPiece("1", False),)))
         if text == "&":
             self.script[-1].is_background = True
         self.last, self._joint = None, "" if text in ";&" else text
 
-    def stage(self, stage: Simple | Block) -> None:
+    def stage(self, stage: SimpleCommand | CompoundCommand) -> None:
         if not self._joint:
             self.script.append(Chain([]))
         pipelines = self.script[-1].pipelines
@@ -170,7 +170,7 @@ class _Reader:
                 raise Unproven(UNPARSED)
         elif kind.endswith("_redirect"):
             if builder.last is None or "\n" in self._gap(node.start_byte):
-                builder.stage(Simple())
+                builder.stage(SimpleCommand())
                 self._skip_to(node)
             self._redirect(node, builder)
         else:
@@ -185,7 +185,7 @@ class _Reader:
 
     def _stage(self, node: "Node", builder: _Builder) -> None:
         if node.type in (*_SIMPLE, "variable_assignment", "test_command"):
-            builder.stage(simple := Simple())
+            builder.stage(simple := SimpleCommand())
             if node.type == "test_command":
                 self._test(node, simple)
             else:
@@ -202,7 +202,7 @@ class _Reader:
             if span[0].type.endswith("_redirect"):
                 self._redirect(span[0], builder)
                 continue
-            if not isinstance(stage, Simple):
+            if not isinstance(stage, SimpleCommand):
                 raise Unproven(UNPARSED)
             if len(stage.words) >= MAX_WORDS:
                 raise Unproven("is too long to judge")
@@ -248,7 +248,11 @@ class _Reader:
         return self._parts(children, builder)
 
     def _document(
-        self, operator: str, nodes: "list[Node]", stage: Simple | Block, builder: _Builder
+        self,
+        operator: str,
+        nodes: "list[Node]",
+        stage: SimpleCommand | CompoundCommand,
+        builder: _Builder,
     ) -> None:
         opener, *rest = nodes
         source, written = self._source, self._take(opener, on_this_line=True)
@@ -265,17 +269,17 @@ class _Reader:
         text, is_expanded = source[start : last.start()], bool(delimiter[1])
         if (is_expanded and "\\\n" in text) or (self._is_nested and _closes_early(text)):
             raise Unproven(UNPARSED)
-        body: RawWord = (Text(decoded(text), True),)
+        body: RawWord = (TextPiece(decoded(text), True),)
         if is_expanded:
             body = self._lexer.word(start, last.start(), is_document=True)
         stage.redirects.append(Redirect(operator + written, "<<", body))
         self._at = last.end()
 
-    def _test(self, node: "Node", simple: Simple) -> None:
+    def _test(self, node: "Node", simple: SimpleCommand) -> None:
         is_double = node.children[0].type == "[["
         for leaf in _leaves(node):
             if is_double and leaf.type in ("&&", "||", "(", ")"):
-                simple.words.append((Text(self._take(leaf), True),))
+                simple.words.append((TextPiece(self._take(leaf), True),))
                 continue
             if leaf.start_byte == self._at and simple.words and not is_double:
                 raise Unproven(UNPARSED)
@@ -285,18 +289,18 @@ class _Reader:
             simple.words.append(word)
         simple.text = self._text(node.start_byte)
 
-    def _block(self, node: "Node") -> Block:
+    def _block(self, node: "Node") -> CompoundCommand:
         children = node.children
         heading = decoded(self._source[node.start_byte : node.end_byte]).partition("\n")[0]
         match children[0].type if children else "":
             case "{" | "(":
-                block = Block("group" if children[0].type == "{" else "subshell", heading)
+                block = CompoundCommand("group" if children[0].type == "{" else "subshell", heading)
             case "if" | "case":
-                block = Block("branch", heading)
+                block = CompoundCommand("branch", heading)
             case "while" | "until":
-                block = Block("loop", heading)
+                block = CompoundCommand("loop", heading)
             case "for" if node.type == "for_statement" and children[2].type == "in":
-                block = Block("loop", heading)
+                block = CompoundCommand("loop", heading)
             case _:
                 raise Unproven("has syntax that is not judged, such as arithmetic")
         if children[0].type in ("for", "case"):
@@ -305,7 +309,7 @@ class _Reader:
         self._bodies(children, block)
         return block
 
-    def _heading(self, nodes: "list[Node]", block: Block) -> "list[Node]":
+    def _heading(self, nodes: "list[Node]", block: CompoundCommand) -> "list[Node]":
         """Read `for name in words` or `case word in`, and return what is left."""
         is_for = self._take(nodes[0]) == "for"
         if is_for:
@@ -320,13 +324,13 @@ class _Reader:
         block.words += [self._word(span) for span in _spans(values)]
         return nodes[3 + len(values) :]
 
-    def _bodies(self, nodes: "list[Node]", block: Block) -> None:
+    def _bodies(self, nodes: "list[Node]", block: CompoundCommand) -> None:
         builder = _Builder()
         for node in self._opened(nodes, block):
             if node.type in _DIVIDERS:
                 gap = self._gap(node.start_byte)
                 is_word = node.type in (*_KEYWORDS, "}")
-                if is_word and isinstance(builder.last, Simple) and "\n" not in gap:
+                if is_word and isinstance(builder.last, SimpleCommand) and "\n" not in gap:
                     raise Unproven(UNPARSED)
                 self._take(node)
                 if (is_word or node.type == "{") and (
@@ -338,7 +342,7 @@ class _Reader:
             else:
                 self._statement(node, builder)
 
-    def _opened(self, nodes: "list[Node]", block: Block) -> "Iterator[Node]":
+    def _opened(self, nodes: "list[Node]", block: CompoundCommand) -> "Iterator[Node]":
         for node in nodes:
             children = node.children if node.type in _CLAUSES else [node]
             if node.type == "case_item":
@@ -379,7 +383,7 @@ def _closes_early(document: str) -> bool:
     return any((depth := depth + (1 if b == "(" else -1)) < 0 for b in re.findall("[()]", document))
 
 
-def parts_of(command: str) -> Iterator[Script]:
+def parsable_parts(command: str) -> Iterator[Script]:
     """The largest ones, in the order of the text."""
     data = _COMPUTED.sub("$_", command).encode(errors="replace")[:_MAX_BYTES]
     waiting, budget = [syntax_tree(data)], _MAX_BYTES

@@ -9,17 +9,17 @@ from attrs import evolve
 from agentrepl.core.decision import Risk
 from agentrepl.core.frozen import frozen
 from agentrepl.policy.shell.acts import Act, Kind, Place, Words
-from agentrepl.policy.shell.find import read_find
+from agentrepl.policy.shell.find import analyze_find
 from agentrepl.policy.shell.git import git_harm, prove_git, split_git
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, Options, parse_options
 from agentrepl.policy.shell.readers import CHANGES_NOTHING, prove_reader
 from agentrepl.policy.shell.syntax import MAX_WORDS, Unproven
-from agentrepl.policy.shell.words import Word, flat, is_inert, may_be_secret, resolve
+from agentrepl.policy.shell.words import Word, flatten_globs, is_inert, may_be_secret, resolve
 from agentrepl.policy.shell.writers import describe_change, mentions
 from agentrepl.policy.trees import Tree
 
 # These change nothing about the command but how long it may take, or the like.
-_CLEAR = {
+_WRAPPERS = {
     "env": "",
     "timeout": "-v -ks= --signal= --kill-after= --foreground --preserve-status",
     "nice": "-# -n=",
@@ -36,7 +36,19 @@ TAKE_CODE = SHELLS | {"eval", "source", "."}
 INTERPRETER = re.compile(r"(python|pypy|ruby|perl|php|lua)[\d.]*|node(js)?|deno|bun|osascript")
 # What these run is guessed at, for deny rules and for the risk.
 RUNNERS = frozenset(
-    {*_CLEAR, *SHELLS, "sudo", "doas", "su", "pkexec", "eval", "trap", "alias", "coproc", "watch"}
+    {
+        *_WRAPPERS,
+        *SHELLS,
+        "sudo",
+        "doas",
+        "su",
+        "pkexec",
+        "eval",
+        "trap",
+        "alias",
+        "coproc",
+        "watch",
+    }
     | {"setsid", "ionice", "chrt", "taskset", "flock", "strace", "ltrace", "script", "unbuffer"}
     | {"caffeinate", "parallel", "busybox", "chroot", "nsenter", "unshare", "xvfb-run", "gtimeout"}
     | {"npx", "bunx", "uvx", "direnv", "dotenv", "hyperfine", "entr", "tmux", "screen", "xcrun"}
@@ -55,29 +67,29 @@ SHOWS_ENVIRONMENT = Act(Kind.REVEALS, "shows the environment, which may hold sec
 
 
 @frozen
-class Wrapped:
+class WrappedCommand:
     command: Words
     assignments: Words = ()
 
 
-def unwrap(name: str, arguments: Sequence[Word], fed: tuple[Tree, ...]) -> Wrapped | None:
+def unwrap(name: str, arguments: Sequence[Word], fed: tuple[Tree, ...]) -> WrappedCommand | None:
     """`fed` is where the names on its input come from, if that is known. Raises `Unproven`."""
-    if name not in _CLEAR:
+    if name not in _WRAPPERS:
         return None
-    options = parse_options(_CLEAR[name], arguments, stops=True)
+    options = parse_options(_WRAPPERS[name], arguments, stops=True)
     rest = options.operands
     if name == "timeout":
         if not (rest and rest[0].is_plain):
             raise Unproven(UNKNOWN_ARGUMENT)
-        return Wrapped(tuple(rest[1:]))
+        return WrappedCommand(tuple(rest[1:]))
     if name == "xargs":
-        return Wrapped(_with_input(rest or [Word("echo")], options, fed))
+        return WrappedCommand(_with_input(rest or [Word("echo")], options, fed))
     count = 0
     while name == "env" and rest[count:] and re.match(r"\w+=", rest[count].text):
         if not rest[count].is_single or rest[count].is_glob:
             raise Unproven(UNKNOWN_ARGUMENT)
         count += 1
-    return Wrapped(tuple(rest[count:]), tuple(rest[:count]))
+    return WrappedCommand(tuple(rest[count:]), tuple(rest[:count]))
 
 
 def shell_script(name: str, arguments: Sequence[Word]) -> str | None:
@@ -129,7 +141,7 @@ def program_name(word: Word) -> str:
     return os.path.basename(word.text).lower()  # macOS finds `RM` too
 
 
-def judge_program(call: Invocation, run_script: RunScript) -> list[Act]:
+def analyze_program(call: Invocation, run_script: RunScript) -> list[Act]:
     """The first act is the command's own, or that of what it wraps."""
     first, arguments = call.words[0], call.words[1:]
     name = program_name(first)
@@ -145,7 +157,7 @@ def judge_program(call: Invocation, run_script: RunScript) -> list[Act]:
             doubt = str(error)
     if name == "git":
         return _git(call, run_script, is_real=False)
-    act = describe_change(name, flat(arguments), call.place, doubt)
+    act = describe_change(name, flatten_globs(arguments), call.place, doubt)
     if doubt and not all(word.is_known for word in arguments):
         act = evolve(act, reads_unknown=True)
     if name == "eval":
@@ -155,7 +167,7 @@ def judge_program(call: Invocation, run_script: RunScript) -> list[Act]:
     return [_named(act, call), *(_guesses(call, run_script) if runs_more else ())]
 
 
-def guess_at(text: str, place: Place, run_script: RunScript) -> Iterator[Act]:
+def guess_acts(text: str, place: Place, run_script: RunScript) -> Iterator[Act]:
     """The commands that seem to be in text that could not be parsed."""
     bare = re.sub(r"""\\\n|\$?['"]|[\\\0\ud800-\udfff]""", "", text)
     for piece in dict.fromkeys(re.split(r"[;&|\n()`]", bare)):
@@ -163,7 +175,7 @@ def guess_at(text: str, place: Place, run_script: RunScript) -> Iterator[Act]:
         while parts and (_RESERVED.fullmatch(parts[0]) or re.match(r"\w+=", parts[0])):
             del parts[0]
         if words := tuple(Word(part, is_known="$" not in part) for part in parts):
-            for act in judge_program(Invocation(words, place, is_guess=True), run_script):
+            for act in analyze_program(Invocation(words, place, is_guess=True), run_script):
                 yield evolve(act, is_guess=True, subject=piece.strip())
 
 
@@ -174,10 +186,10 @@ def _guesses(call: Invocation, run_script: RunScript) -> Iterator[Act]:
             if program_name(call.words[0]) in (*SHELLS, "eval") and word.is_known:
                 acts = run_script(word.text, call.place, ())
                 yield from (evolve(act, is_guess=True) for act in acts)
-            yield from guess_at(word.text, call.place, run_script)
+            yield from guess_acts(word.text, call.place, run_script)
         elif word.is_plain and not word.text.startswith("-") and program_name(word) not in RUNNERS:
             inner = evolve(call, words=call.words[at:], is_guess=True)
-            yield from (evolve(act, is_guess=True) for act in judge_program(inner, run_script))
+            yield from (evolve(act, is_guess=True) for act in analyze_program(inner, run_script))
 
 
 def _is_the_real_one(program: str, place: Place) -> bool:
@@ -213,23 +225,23 @@ def _understood(name: str, call: Invocation, run_script: RunScript) -> list[Act]
         inner = evolve(call, words=wrapped.command, settings=settings, fed=())
         if not call.is_guess and re.match(r"\w+(\+?=|\[)", wrapped.command[0].text):
             raise Unproven("has an assignment after a wrapper")
-        own, *others = judge_program(inner, run_script)
+        own, *others = analyze_program(inner, run_script)
         forms = (*own.forms, (*call.settings, *call.words))
         return [evolve(own, forms=forms, spellings=(*own.spellings, call.words)), *others]
     if (script := shell_script(name, arguments)) is not None:
         own = _named(Act(Kind.PROVEN, "runs the commands below"), call)
         return [own, *run_script(script, call.place, call.settings)]
     if name == "find":
-        search = read_find(flat(arguments), call.place)
+        search = analyze_find(flatten_globs(arguments), call.place)
         acts = [_named(search.act, call)]
         for words, place in (command for command in search.commands if command[0]):
             subject = " ".join(word.text for word in words)
-            inner_acts = judge_program(evolve(call, words=words, place=place, fed=()), run_script)
+            inner_acts = analyze_program(evolve(call, words=words, place=place, fed=()), run_script)
             acts += [evolve(act, subject=act.subject or subject) for act in inner_acts]
         return acts
     if name == "git" and texts != ["--version"]:
         return _git(call, run_script, is_real=True)
-    act = prove_reader(name, flat(arguments), call.place)
+    act = prove_reader(name, flatten_globs(arguments), call.place)
     return [_named(act, call)] if act else []
 
 
@@ -240,12 +252,12 @@ def _git(call: Invocation, run_script: RunScript, *, is_real: bool) -> list[Act]
         doubt = "has an option that can make git run other programs"
     elif is_real:
         try:
-            act = prove_git(flat(rest), place)
+            act = prove_git(flatten_globs(rest), place)
         except Unproven as error:
             doubt = str(error)
     if act is None:
         act = git_harm(rest, place) or Act(Kind.RUNS, doubt, Risk.MEDIUM)
-        act = evolve(act, mentions=mentions(flat(rest[1:]), place))
+        act = evolve(act, mentions=mentions(flatten_globs(rest[1:]), place))
     short = (call.words[0], *rest)
     act = _named(act, evolve(call, place=place))
     forms = ((*call.settings, *short), *act.forms) if is_plain else act.forms
@@ -275,7 +287,7 @@ def names_printed(call: Invocation) -> tuple[Tree, ...]:
     """Where the names come from, if a command prints names of files and nothing else."""
     texts = " ".join(word.text if word.is_plain else "\n" for word in call.words)
     if call.words[0] == Word("find"):
-        return read_find(flat(call.words[1:]), call.place).prints
+        return analyze_find(flatten_globs(call.words[1:]), call.place).prints
     if re.fullmatch(r"git ls-files( -z)?( \w[\w/*.]*| \*[\w.]*)*", texts):
         names = [word.text for word in call.words[2:] if word.text != "-z"]
         starts = ["."] if "*" in texts or not names else names

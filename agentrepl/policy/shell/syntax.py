@@ -29,7 +29,7 @@ class Unproven(Exception):
 
 
 @frozen
-class Text:
+class TextPiece:
     text: str
     is_quoted: bool
 
@@ -49,11 +49,11 @@ class Substitution:
 
 
 @frozen
-class Unknown:
+class UnknownPiece:
     """One piece of text that is not worked out here, such as a sum."""
 
 
-Piece = Text | Variable | Substitution | Unknown
+Piece = TextPiece | Variable | Substitution | UnknownPiece
 RawWord = tuple[Piece, ...]
 
 
@@ -65,7 +65,7 @@ class Redirect:
 
 
 @define
-class Simple:
+class SimpleCommand:
     text: str = ""
     assignments: list[tuple[str, RawWord]] = Factory(list)
     words: list[RawWord] = Factory(list)
@@ -73,7 +73,7 @@ class Simple:
 
 
 @define
-class Block:
+class CompoundCommand:
     """Each body of a `branch` may or may not run. `words` are what `for` or `case` goes over."""
 
     kind: Literal["group", "subshell", "branch", "loop"]
@@ -87,7 +87,7 @@ class Block:
 @define
 class Pipeline:
     joint: str  # the && or || before it
-    stages: list[Simple | Block] = Factory(list)
+    stages: list[SimpleCommand | CompoundCommand] = Factory(list)
     is_negated: bool = False
 
 
@@ -116,7 +116,7 @@ class Lexer:
         while at < end:
             if self._source[at] == '"' and not is_document:
                 is_quoted = not is_quoted
-                piece: Piece = Text("", True)
+                piece: Piece = TextPiece("", True)
                 at += 1
             else:
                 piece, at = self._piece(at, end, is_quoted)
@@ -128,18 +128,18 @@ class Lexer:
     def _piece(self, at: int, end: int, is_quoted: bool) -> tuple[Piece, int]:
         source, char = self._source, self._source[at]
         if run := (_QUOTED if is_quoted else _PLAIN).match(source, at, end):
-            return Text(decoded(run[0]), is_quoted), run.end()
+            return TextPiece(decoded(run[0]), is_quoted), run.end()
         if char == "\\":
             following = source[at + 1 : at + 2]
             if following == "\n":
-                return Text("", is_quoted), at + 2
+                return TextPiece("", is_quoted), at + 2
             if following > "\x7f" or (is_quoted and following not in '$`"\\'):
-                return Text("\\" if is_quoted else "", True), at + 1
-            return Text(following, True), at + 2
+                return TextPiece("\\" if is_quoted else "", True), at + 1
+            return TextPiece(following, True), at + 2
         if char == '"':
-            return Text(char, True), at + 1
+            return TextPiece(char, True), at + 1
         if char == "'" and (close := source.find("'", at + 1, end)) > 0:
-            return Text(decoded(source[at + 1 : close]), True), close + 1
+            return TextPiece(decoded(source[at + 1 : close]), True), close + 1
         if char == "$":
             return self._dollar(at, end, is_quoted)
         if (ticks := _BACKTICKS.match(source, at)) or source.startswith(("<(", ">("), at):
@@ -158,7 +158,7 @@ class Lexer:
             is_plain = not (found[1] or found[3])
             return Variable(found[2], is_quoted and "[@]" not in found[3], is_plain), found.end()
         if found := _SUM.match(source, at, end):
-            return Unknown(), found.end()
+            return UnknownPiece(), found.end()
         if source.startswith(("$((", "$[", "${", "$\\\n"), at):
             raise Unproven("has an expansion that can run code")
         if source.startswith("$(", at):
@@ -166,9 +166,9 @@ class Lexer:
             return Substitution(script, is_quoted), after
         if not is_quoted and (found := _ANSI.match(source, at, end)):
             if re.search(r"\\[^nrt]", found[1]):
-                return Unknown(), found.end()
+                return UnknownPiece(), found.end()
             text = found[1].replace("\\n", "\n").replace("\\r", "\r").replace("\\t", "\t")
-            return Text(decoded(text), True), found.end()
+            return TextPiece(decoded(text), True), found.end()
         if not is_quoted and source.startswith(("$'", '$"'), at):
             raise Unproven(UNPARSED)
-        return Text("$", True), at + 1
+        return TextPiece("$", True), at + 1

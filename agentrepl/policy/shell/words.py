@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from agentrepl.core.frozen import frozen
-from agentrepl.policy.shell.syntax import Piece, RawWord, Substitution, Text, Variable
+from agentrepl.policy.shell.syntax import Piece, RawWord, Substitution, TextPiece, Variable
 from agentrepl.policy.trees import Tree
 
 _MAX_ALTERNATIVES = 64
@@ -69,7 +69,7 @@ def resolve(text: str, folder: str | None, *, follows_link: bool = True) -> Path
     return Path(os.path.realpath(parent), name)
 
 
-def flat(words: Iterable[Word]) -> list[Word]:
+def flatten_globs(words: Iterable[Word]) -> list[Word]:
     """With each glob replaced by its matches."""
     return [
         Word(match, is_match=len(word.matches) > 1) if match else word
@@ -114,7 +114,7 @@ def _splits(piece: Piece) -> bool:
 
 
 def _hidden(piece: Piece, values: Mapping[str, str], *, splits: bool) -> str | None:
-    if isinstance(piece, Text):
+    if isinstance(piece, TextPiece):
         return (piece.text.translate(_HIDE) or _EMPTY) if piece.is_quoted else piece.text
     if isinstance(piece, Variable) and piece.is_plain:
         value = values.get(piece.name)
@@ -134,7 +134,7 @@ def _is_pwd(piece: Substitution) -> bool:
 
 def _sketch(raw: RawWord) -> str:
     return "".join(
-        p.text if isinstance(p, Text) else f"${p.name}" if isinstance(p, Variable) else "$_"
+        p.text if isinstance(p, TextPiece) else f"${p.name}" if isinstance(p, Variable) else "$_"
         for p in raw
     )
 

@@ -132,7 +132,9 @@ def replace(text: str, old: str, new: str, *, everywhere: bool, is_raw: bool) ->
                 "would break the notebook",
             )
     if not matching:
-        hint = replacement.hint("\n".join(source.text for source in sources), old, lines=False)
+        hint = replacement.no_match_hint(
+            "\n".join(source.text for source in sources), old, lines=False
+        )
         raise ToolError(f"old_string is not in the source of any one cell. {hint}", "no match")
     if len(matching) > 1 and not everywhere:
         cells = ", ".join(str(source.cell) for source in matching[:10])

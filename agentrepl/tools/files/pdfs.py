@@ -25,13 +25,13 @@ _MAX_PAGE_CHARS = 20_000
 _MAX_DRAWING_BYTES = 4_000_000  # of a page: finding its text takes a hundred times that in memory
 _RANGE = re.compile(r"(\d{1,9})(?:(-)(\d{1,9})?)?")
 
-Report = Callable[[Progress], None]
+ProgressCallback = Callable[[Progress], None]
 
 # Without a handler, its warnings would be printed over the screen.
 logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
 
-def reporter(context: Context) -> Report:
+def progress_callback(context: Context) -> ProgressCallback:
     """Make it on the event loop, and call it from a thread."""
     loop = asyncio.get_running_loop()
 
@@ -42,7 +42,7 @@ def reporter(context: Context) -> Report:
 
 
 def read_pdf(
-    file: BinaryIO, name: str, pages: str, report: Report, checkpoint: Checkpoint
+    file: BinaryIO, name: str, pages: str, report: ProgressCallback, checkpoint: Checkpoint
 ) -> Result:
     """It blocks, and raises `ToolError`."""
     from pypdf import PdfReader, PdfWriter

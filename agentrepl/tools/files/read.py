@@ -18,7 +18,13 @@ from agentrepl.core.text import valid_text
 from agentrepl.tools.files.images import is_image, read_image
 from agentrepl.tools.files.notebooks import is_notebook, read_notebook
 from agentrepl.tools.files.paths import file_error, locate
-from agentrepl.tools.files.pdfs import ABOUT_PAGES, PDF, Report, read_pdf, reporter
+from agentrepl.tools.files.pdfs import (
+    ABOUT_PAGES,
+    PDF,
+    ProgressCallback,
+    progress_callback,
+    read_pdf,
+)
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 
@@ -56,7 +62,7 @@ class Read:
         return Effects(reads=(locate(workspace, self.file_path),))
 
     async def run(self, context: Context) -> Result:
-        work = partial(self._read, context.workspace, reporter(context))
+        work = partial(self._read, context.workspace, progress_callback(context))
         path, result, digest = await in_thread(work)
         if digest:
             context.state.seen[path] = digest
@@ -65,7 +71,7 @@ class Read:
         return result
 
     def _read(
-        self, workspace: Workspace, report: Report, checkpoint: Checkpoint
+        self, workspace: Workspace, report: ProgressCallback, checkpoint: Checkpoint
     ) -> tuple[Path, Result, bytes]:
         path = locate(workspace, self.file_path)
         try:
@@ -75,7 +81,7 @@ class Read:
             raise file_error(workspace, path, error) from error
 
     def _read_open(
-        self, file: BinaryIO, shown: str, report: Report, checkpoint: Checkpoint
+        self, file: BinaryIO, shown: str, report: ProgressCallback, checkpoint: Checkpoint
     ) -> tuple[Result, bytes]:
         size = os.fstat(file.fileno()).st_size
         is_whole = size <= encodings.MAX_WHOLE_BYTES

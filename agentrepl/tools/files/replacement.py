@@ -22,7 +22,7 @@ def replace(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, in
     pattern = _pattern(old, is_exact)
     starts = list(islice(_overlapping(pattern, text), _MAX_COUNTED))
     if not starts:
-        raise ToolError(f"old_string was not found. {hint(text, old)}", "no match")
+        raise ToolError(f"old_string was not found. {no_match_hint(text, old)}", "no match")
     if len(starts) > 1 and not everywhere:
         count = f"{len(starts)}{'+' if len(starts) == _MAX_COUNTED else ''} matches"
         lines = ", ".join(dict.fromkeys(str(_line_at(text, start)) for start in starts[:10]))
@@ -70,7 +70,7 @@ def _line_at(text: str, at: int) -> int:
     return text.count("\n", 0, at) + 1
 
 
-def hint(text: str, old: str, *, lines: bool = True) -> str:
+def no_match_hint(text: str, old: str, *, lines: bool = True) -> str:
     """Say why `old` may not have been found, with a line number if `lines` mean something."""
     if re.match(r" *\d+\t", old):
         return "Leave out the line numbers that read puts before each line."

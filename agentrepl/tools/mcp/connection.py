@@ -21,8 +21,8 @@ from agentrepl.core.json_data import Json
 from agentrepl.core.text import clip, scrub_json
 from agentrepl.tools.mcp import stdio
 from agentrepl.tools.mcp.declarations import ServerError, tool_names
-from agentrepl.tools.mcp.stderr_log import StderrLog
-from agentrepl.tools.mcp.translation import acceptable, result_of
+from agentrepl.tools.mcp.stdio import StderrLog
+from agentrepl.tools.mcp.translation import api_schema, to_result
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
@@ -31,24 +31,24 @@ _MAX_DESCRIPTION_CHARS = 4000
 
 
 class McpConnection:
-    def __init__(self, settings: McpSettings, folder: Path, chatter: StderrLog) -> None:
+    def __init__(self, settings: McpSettings, folder: Path, log_path: Path) -> None:
         self.end_cause = ""
-        self._settings, self._folder, self._chatter = settings, folder, chatter
-        self._news = asyncio.Event()
+        self._settings, self._folder, self._stderr_log = settings, folder, StderrLog(log_path)
+        self._changed = asyncio.Event()
         self._http_status = 0  # of the last POST
         self._own_names: dict[str, str] = {}
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        async with AsyncExitStack() as afterwards:
+        async with AsyncExitStack() as cleanup:
             self._client = Client(
-                await self._transport(afterwards),
+                await self._transport(cleanup),
                 client_info=types.Implementation(name="agentrepl", version=__version__),
-                message_handler=self._hear,
+                message_handler=self._on_message,
                 cache=None,
                 validate_tool_results=False,  # the call has run, so its result is worth having
             )
-            await afterwards.enter_async_context(self._client)
+            await cleanup.enter_async_context(self._client)
             subscription = asyncio.create_task(self._subscribe())
             try:
                 yield
@@ -58,8 +58,8 @@ class McpConnection:
 
     async def next_change(self) -> None:
         """Wait until its tools change. Raises `ServerError` when it has gone."""
-        await self._news.wait()
-        self._news.clear()
+        await self._changed.wait()
+        self._changed.clear()
         if self.end_cause:
             raise ServerError(self.end_cause)
 
@@ -101,7 +101,7 @@ class McpConnection:
             if isinstance(error, ConnectionClosedError | SessionNotFoundError):
                 self._end(cause)
             raise ServerError(cause) from error
-        return await asyncio.to_thread(result_of, answer)
+        return await asyncio.to_thread(to_result, answer)
 
     def cause_of(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
@@ -115,10 +115,10 @@ class McpConnection:
             return f"HTTP {self._http_status}: {words}"
         return f"it cannot be reached: {words}" if isinstance(error, httpx2.HTTPError) else words
 
-    async def _transport(self, afterwards: AsyncExitStack) -> Any:
+    async def _transport(self, cleanup: AsyncExitStack) -> Any:
         url, headers = self._settings.url, self._settings.headers
         if not url:
-            return stdio.transport(self._settings, self._folder, self._chatter, self._end)
+            return stdio.transport(self._settings, self._folder, self._stderr_log, self._end)
         if not url.lower().startswith(("http://", "https://")):
             raise ServerError("its url should start with http:// or https://")
         for name, value in headers.items():
@@ -132,7 +132,7 @@ class McpConnection:
         )
         return streamable_http_client(
             url,
-            http_client=await afterwards.enter_async_context(http),
+            http_client=await cleanup.enter_async_context(http),
             max_sse_event_size=stdio.LONGEST_MESSAGE_MB << 20,  # its own 1 MB fits no screenshot
         )
 
@@ -140,9 +140,9 @@ class McpConnection:
         if response.request.method == "POST":
             self._http_status = response.status_code
 
-    async def _hear(self, message: object) -> None:
+    async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            self._news.set()
+            self._changed.set()
 
     async def _subscribe(self) -> None:
         """The newer protocol tells of changes only to those who ask."""
@@ -152,16 +152,16 @@ class McpConnection:
             with suppress(MCPError, SubscriptionLost):
                 async with self._client.listen(tools_list_changed=True) as changes:
                     async for _ in changes:
-                        self._news.set()
+                        self._changed.set()
 
     def _end(self, cause: str) -> None:
         self.end_cause = self.end_cause or cause
-        self._news.set()
+        self._changed.set()
 
 
 def _definition(name: str, tool: types.Tool) -> Json:
     description = clip(tool.description or tool.title or tool.name, _MAX_DESCRIPTION_CHARS)
-    schema = acceptable(tool.input_schema)
+    schema = api_schema(tool.input_schema)
     definition: Json = scrub_json(
         {"name": name, "description": description, "input_schema": schema}
     )

@@ -35,7 +35,7 @@ class ServerError(Exception):
 
 
 @frozen
-class Declared:
+class ServerDeclaration:
     name: str
     origin: str
     settings: McpSettings  # as written, so that it can be shown without its secrets
@@ -45,7 +45,7 @@ class Declared:
     ignored_keys: tuple[str, ...] = ()
 
 
-def declared(configuration: Configuration) -> list[Declared]:
+def declared(configuration: Configuration) -> list[ServerDeclaration]:
     """A later one takes a name's place whole, so that no header is sent to another's URL."""
     found = _in_settings(configuration.user, Path()) if configuration.user else []
     documents = {project_of(document): document for document in configuration.projects}
@@ -68,7 +68,7 @@ def without_credentials(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if not name.startswith(_OURS)}
 
 
-def expanded(server: Declared, environment: Mapping[str, str]) -> McpSettings:
+def expand_variables(server: ServerDeclaration, environment: Mapping[str, str]) -> McpSettings:
     """Raises `ServerError`."""
     settings = server.settings
     if server.problem:
@@ -100,14 +100,14 @@ def expanded(server: Declared, environment: Mapping[str, str]) -> McpSettings:
     )
 
 
-def _in_settings(document: Document, folder: Path) -> list[Declared]:
+def _in_settings(document: Document, folder: Path) -> list[ServerDeclaration]:
     return [
-        Declared(name, str(document.path), structure(McpSettings, values), folder=folder)
+        ServerDeclaration(name, str(document.path), structure(McpSettings, values), folder=folder)
         for name, values in document.values.get("mcp", {}).items()
     ]
 
 
-def _in_file(file: loading.ServerFile) -> list[Declared]:
+def _in_file(file: loading.ServerFile) -> list[ServerDeclaration]:
     origin = str(file.path)
     try:
         match json.loads(file.text):
@@ -116,10 +116,10 @@ def _in_file(file: loading.ServerFile) -> list[Declared]:
         problem = 'it has no "mcpServers" object'
     except (ValueError, RecursionError) as error:
         problem = f"it is not valid JSON: {error}"
-    return [Declared(loading.NAME, origin, McpSettings(), problem)]
+    return [ServerDeclaration(loading.MCP_FILE_NAME, origin, McpSettings(), problem)]
 
 
-def _entry(name: str, path: Path, entry: object) -> Declared:
+def _entry(name: str, path: Path, entry: object) -> ServerDeclaration:
     origin = str(path)
     try:
         if not isinstance(entry, dict):
@@ -128,7 +128,7 @@ def _entry(name: str, path: Path, entry: object) -> Declared:
             if not isinstance(switch := entry.get(key, not off), bool):
                 raise ServerError(f'"{key}" should be true or false')
             if switch is off:
-                return Declared(name, origin, McpSettings(enabled=False))
+                return ServerDeclaration(name, origin, McpSettings(enabled=False))
         if (kind := entry.get("type", "stdio")) not in ("stdio", "http", "streamable-http"):
             raise ServerError(f"the type {json.dumps(kind)} is not supported; use stdio or http")
         settings = McpSettings(
@@ -141,10 +141,10 @@ def _entry(name: str, path: Path, entry: object) -> Declared:
         folder = path.parent / os.path.expanduser(_texts(entry, "cwd", str))
         excluded = tuple(tool for key in _EXCLUDING_KEYS for tool in _texts(entry, key, list))
     except ServerError as error:
-        return Declared(name, origin, McpSettings(), str(error))
+        return ServerDeclaration(name, origin, McpSettings(), str(error))
     # A key such as "//" or "_comment" is a comment.
     ignored = tuple(key for key in entry if key not in _KNOWN_KEYS and key[:1].isalpha())
-    return Declared(name, origin, settings, "", folder, excluded, ignored)
+    return ServerDeclaration(name, origin, settings, "", folder, excluded, ignored)
 
 
 def _texts(entry: Mapping[str, Any], key: str, kind: type[Any]) -> Any:

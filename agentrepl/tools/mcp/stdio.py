@@ -20,40 +20,67 @@ from mcp.shared.message import SessionMessage
 
 from agentrepl.core.config.settings import McpSettings
 from agentrepl.tools.mcp.declarations import ServerError, without_credentials
-from agentrepl.tools.mcp.stderr_log import StderrLog
+
+_MAX_BYTES = 1024 * 1024
+_TAIL_BYTES = 2000
 
 LONGEST_MESSAGE_MB = 32
 _GRACE_SECONDS = 0.3
-_BREATH_SECONDS = 0.002  # so that a flood leaves the event loop to the keys
+_YIELD_SECONDS = 0.002  # so that a flood leaves the event loop to the keys
 # Its input ends when we do, even by SIGKILL.
-_GUARD = 'read _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"'
+_REAPER_SCRIPT = 'read _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"'
+
+
+class StderrLog:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._tail = b""
+
+    @property
+    def last_line(self) -> str:
+        """The last that speaks of an error, if any does: a runtime may sign off with its name."""
+        lines = self._tail.decode(errors="replace").strip().splitlines()
+        telling = [line for line in lines if "error" in line.lower()] or lines
+        return telling[-1].strip()[:200] if telling else ""
+
+    def add(self, data: bytes) -> None:
+        self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        with suppress(OSError):
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+            with open(os.open(self.path, flags, 0o600), "ab") as file:
+                if file.tell() + len(data) > _MAX_BYTES:
+                    file.truncate(0)
+                file.write(data[-_MAX_BYTES:])
 
 
 @asynccontextmanager
 async def transport(
-    settings: McpSettings, folder: Path, chatter: StderrLog, on_end: Callable[[str], None]
+    settings: McpSettings, folder: Path, stderr_log: StderrLog, on_end: Callable[[str], None]
 ) -> AsyncIterator[tuple[Any, Any]]:
     """`on_end` is given the cause if the server goes of its own accord."""
-    async with AsyncExitStack() as afterwards:
+    async with AsyncExitStack() as cleanup:
         process = await _start(settings, folder)
-        afterwards.callback(_kill, process)
-        guard = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", _GUARD, str(process.pid)),
+        cleanup.callback(_kill, process)
+        reaper = await asyncio.create_subprocess_exec(
+            *("/bin/sh", "-c", _REAPER_SCRIPT, str(process.pid)),
             stdin=PIPE,
             stdout=DEVNULL,
             stderr=DEVNULL,
             env={"PATH": os.defpath},
             start_new_session=True,
         )
-        heard, incoming = anyio.create_memory_object_stream[SessionMessage]()
-        outgoing, said = anyio.create_memory_object_stream[SessionMessage]()
-        for stream in (heard, incoming, outgoing, said):
-            afterwards.callback(stream.close)
-        overhearing = asyncio.create_task(_overhear(process, chatter))
+        to_client, incoming = anyio.create_memory_object_stream[SessionMessage]()
+        outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
+        for stream in (to_client, incoming, outgoing, from_client):
+            cleanup.callback(stream.close)
+        stderr_reader = asyncio.create_task(_read_stderr(process, stderr_log))
         tasks = [
-            asyncio.create_task(_listen(process, heard, overhearing, chatter, on_end)),
-            asyncio.create_task(_speak(process, said)),
-            overhearing,
+            asyncio.create_task(
+                _read_messages(process, to_client, stderr_reader, stderr_log, on_end)
+            ),
+            asyncio.create_task(_write_messages(process, from_client)),
+            stderr_reader,
         ]
         try:
             yield incoming, outgoing
@@ -61,7 +88,7 @@ async def transport(
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            await _end(process, guard)
+            await _end(process, reaper)
 
 
 class _Pipes(SubprocessStreamProtocol):
@@ -95,28 +122,28 @@ async def _start(settings: McpSettings, folder: Path) -> Process:
     return Process(child, pipes, loop)
 
 
-async def _listen(
+async def _read_messages(
     process: Process,
-    heard: MemoryObjectSendStream[SessionMessage],
-    overhearing: asyncio.Task[None],
-    chatter: StderrLog,
+    to_client: MemoryObjectSendStream[SessionMessage],
+    stderr_reader: asyncio.Task[None],
+    stderr_log: StderrLog,
     on_end: Callable[[str], None],
 ) -> None:
     assert process.stdout
-    with heard:
+    with to_client:
         try:
             while line := await process.stdout.readline():
                 if message := _parsed(line):
-                    await heard.send(message)
+                    await to_client.send(message)
                 else:
-                    chatter.add(line)
-                    await asyncio.sleep(_BREATH_SECONDS)
+                    stderr_log.add(line)
+                    await asyncio.sleep(_YIELD_SECONDS)
         except ValueError:
             on_end(f"it sent a message of over {LONGEST_MESSAGE_MB} MB")
             return
         if await _has_ended(process):  # its last words may still be in the pipe
-            await asyncio.wait([overhearing], timeout=_GRACE_SECONDS)
-        code, words = process.returncode, chatter.last_line
+            await asyncio.wait([stderr_reader], timeout=_GRACE_SECONDS)
+        code, words = process.returncode, stderr_log.last_line
         cause = "it closed its output" if code is None else f"it exited with code {code}"
         on_end(f"{cause}: {words}" if words else cause)
 
@@ -129,22 +156,24 @@ def _parsed(line: bytes) -> SessionMessage | None:
         return None
 
 
-async def _speak(process: Process, said: MemoryObjectReceiveStream[SessionMessage]) -> None:
+async def _write_messages(
+    process: Process, from_client: MemoryObjectReceiveStream[SessionMessage]
+) -> None:
     assert process.stdin
-    async for each in said:
+    async for each in from_client:
         text = each.message.model_dump_json(by_alias=True, exclude_unset=True)
         if not process.stdin.is_closing():
             process.stdin.write(f"{text}\n".encode())  # undrained: a deaf server holds nobody up
 
 
-async def _overhear(process: Process, chatter: StderrLog) -> None:
+async def _read_stderr(process: Process, stderr_log: StderrLog) -> None:
     assert process.stderr
     while data := await process.stderr.read(64 * 1024):
-        chatter.add(data)
-        await asyncio.sleep(_BREATH_SECONDS)
+        stderr_log.add(data)
+        await asyncio.sleep(_YIELD_SECONDS)
 
 
-async def _end(process: Process, guard: Process) -> None:
+async def _end(process: Process, reaper: Process) -> None:
     assert process.stdin
     try:
         process.stdin.close()
@@ -153,10 +182,10 @@ async def _end(process: Process, guard: Process) -> None:
             await _has_ended(process)
     finally:
         _kill(process)
-        _kill(guard)
+        _kill(reaper)
     with suppress(TimeoutError):  # reading to the end lets asyncio close the pipes
         async with asyncio.timeout(_GRACE_SECONDS):
-            await asyncio.gather(process.communicate(), guard.wait())
+            await asyncio.gather(process.communicate(), reaper.wait())
 
 
 async def _has_ended(process: Process) -> bool:

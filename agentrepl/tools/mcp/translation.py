@@ -23,7 +23,7 @@ _MAX_MODEL_CHARS, _MAX_USER_CHARS = 50_000, 1_000_000
 _MAX_IMAGES = 5
 
 
-def acceptable(schema: Json) -> Json:
+def api_schema(schema: Json) -> Json:
     """What cannot be kept is told in words. The server checks the arguments in any case."""
     try:
         Draft202012Validator.check_schema(dict(schema))
@@ -68,7 +68,7 @@ def _target(reference: str, root: Json) -> Any:
     return None
 
 
-def result_of(answer: types.CallToolResult) -> Result:
+def to_result(answer: types.CallToolResult) -> Result:
     """It blocks."""
     media: list[Media] = []
     parts = [_text(block, media) for block in answer.content]

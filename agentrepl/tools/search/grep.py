@@ -22,7 +22,7 @@ from agentrepl.tools.files.paths import file_error, locate
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 from agentrepl.tools.search.glob import withheld_note
-from agentrepl.tools.search.ripgrep import Line, Matcher
+from agentrepl.tools.search.ripgrep import FoundLine, Matcher
 
 DEFAULT_RESULTS = 200
 MAX_RESULTS = 1000
@@ -227,14 +227,16 @@ class Grep:
         return []
 
 
-def _groups(lines: list[Line], part: slice, before: int, after: int) -> Iterator[list[Line]]:
+def _groups(
+    lines: list[FoundLine], part: slice, before: int, after: int
+) -> Iterator[list[FoundLine]]:
     """Each wanted match with its context. Context holds no spans, even where it matches."""
     places = [at for at, line in enumerate(lines) if line.spans][part]
     done = 0
     for at, following in zip(places, [*places[1:], len(lines)], strict=False):
         start, stop = max(done, at - before), min(following, at + after + 1)
         yield [
-            line if line is lines[at] else Line(line.number, line.text, ())
+            line if line is lines[at] else FoundLine(line.number, line.text, ())
             for line in lines[start:stop]
         ]
         done = stop

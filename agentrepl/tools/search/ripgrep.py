@@ -28,7 +28,7 @@ _SPAN = re.compile(rb'"start":(\d+),"end":(\d+)')
 
 
 @frozen
-class Line:
+class FoundLine:
     number: int
     text: str
     spans: tuple[tuple[int, int], ...]  # none in a line of context
@@ -52,9 +52,9 @@ class Matcher:
 
     async def lines(
         self, names: Sequence[str], *, most: int, before: int, after: int
-    ) -> dict[str, list[Line]]:
+    ) -> dict[str, list[FoundLine]]:
         """The first `most` matching lines of each file, with their context."""
-        found: dict[str, list[Line]] = {name: [] for name in names}
+        found: dict[str, list[FoundLine]] = {name: [] for name in names}
         pending = bytearray()
 
         async def receive(data: bytes) -> None:
@@ -125,7 +125,7 @@ def _batches(names: Sequence[str]) -> Iterator[Sequence[str]]:
             start, size = at, 0
 
 
-def _take_records(pending: bytearray) -> list[tuple[str, Line]]:
+def _take_records(pending: bytearray) -> list[tuple[str, FoundLine]]:
     *records, rest = bytes(pending).split(b"\n")
     pending[:] = rest
     found = []
@@ -145,7 +145,7 @@ def _bytes(value: Json) -> bytes:
     return os.fsencode(value["text"]) if "text" in value else base64.b64decode(value["bytes"])
 
 
-def _line(number: int, data: bytes, kind: str, byte_spans: list[tuple[int, int]]) -> Line:
+def _line(number: int, data: bytes, kind: str, byte_spans: list[tuple[int, int]]) -> FoundLine:
     def decoded(part: bytes) -> str:
         return part.decode(errors="surrogateescape")
 
@@ -159,11 +159,11 @@ def _line(number: int, data: bytes, kind: str, byte_spans: list[tuple[int, int]]
             if start < min(end, len(data))
         ] or [(0, 0)]
     if len(text) <= MAX_LINE_CHARS:
-        return Line(number, text, tuple(spans))
+        return FoundLine(number, text, tuple(spans))
     start = max(0, spans[0][0] - _LEAD_CHARS) if spans else 0
     end = start + MAX_LINE_CHARS
     lead = "…" if start else ""
     shift = len(lead) - start
     mark = f"{'…' if end < len(text) else ''} [clipped: the line has {len(text):,} characters]"
     kept = tuple((a + shift, min(b, end) + shift) for a, b in spans if a < end)
-    return Line(number, lead + text[start:end] + mark, kept)
+    return FoundLine(number, lead + text[start:end] + mark, kept)

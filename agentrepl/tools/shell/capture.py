@@ -5,15 +5,11 @@ import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from agentrepl.core.calls import LiveOutput
 from agentrepl.core.escapes import Cleaner, without_colours
 from agentrepl.core.frozen import frozen
-
-if TYPE_CHECKING:
-    pass
-
 
 HEAD_CHARS = 10_000
 TAIL_CHARS = 20_000
@@ -36,7 +32,7 @@ class OutputFilter(Protocol):
 
 
 @frozen
-class Printed:
+class CapturedOutput:
     text: str  # for the model
     output: str  # for the user
     output_file: str | None
@@ -52,7 +48,7 @@ class Capture:
         self._new_file = new_file
         self._cleaner = Cleaner()
         # They are one until a colour comes: the model reads and searches a file that has none.
-        self._coloured = self._plain = _Copy(new_file)
+        self._coloured = self._plain = _OutputBuffer(new_file)
 
     def feed(self, data: bytes) -> None:
         self._add(self._cleaner.feed(data))
@@ -66,17 +62,17 @@ class Capture:
         is_mid_line = bool(without_colours(text.rpartition("\n")[2]))
         return LiveOutput("\n".join(lines[-LIVE_LINES:]), self._plain.newlines + is_mid_line)
 
-    def take(self) -> Printed:
+    def take(self) -> CapturedOutput:
         """What was printed since the last `take`."""
         self._add(self._cleaner.flush())
         coloured, plain = self._coloured, self._plain
-        self._coloured = self._plain = _Copy(self._new_file)
+        self._coloured = self._plain = _OutputBuffer(self._new_file)
         if plain.path is None:
             rest = "The rest could not be saved: run it again with a filter"
         else:
             saved = f"The first {MAX_SAVED_BYTES >> 20} MB are" if plain.is_partial else "All is"
             rest = f"{saved} in {plain.path}: use read or grep on it"
-        return Printed(
+        return CapturedOutput(
             text=plain.joined(f". {rest}"),
             output=coloured.joined(""),
             output_file=str(coloured.path) if coloured.path else None,
@@ -99,7 +95,7 @@ class Capture:
             self._plain.add(plain, newlines)
 
 
-class _Copy:
+class _OutputBuffer:
     def __init__(self, new_file: Callable[[], Path]) -> None:
         self._new_file = new_file
         self._head = ""
@@ -122,7 +118,7 @@ class _Copy:
         if not self.is_partial:
             self._save(text)
 
-    def fork(self) -> "_Copy":
+    def fork(self) -> "_OutputBuffer":
         """Return a copy that goes its own way from here. A file that is full stays shared."""
         other = copy.copy(self)
         if self.path and not self.is_partial:

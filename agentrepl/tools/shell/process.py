@@ -15,7 +15,7 @@ from pathlib import Path
 from agentrepl.core.frozen import frozen
 from agentrepl.tools.shell import reaper
 from agentrepl.tools.shell.capture import Capture
-from agentrepl.tools.shell.reaper import GUARD
+from agentrepl.tools.shell.reaper import REAPER
 
 _PIPE_BYTES = 64 * 1024
 _CHUNK_BYTES = 24 * 1024  # what can be cleaned between two keys, at worst
@@ -112,7 +112,7 @@ class Process:
         if self._stopping is None:
             reaper.terminate_groups(self._targets())
             _in_grace.add(self)
-            self._stopping = self._loop.create_task(self._see_out())
+            self._stopping = self._loop.create_task(self._finish_stopping())
         return self._stopping
 
     def kill(self) -> None:
@@ -139,12 +139,12 @@ class Process:
 
     def disown(self) -> None:
         """Whatever is left of it may outlive agentrepl."""
-        GUARD.forget(self.pid)
+        REAPER.forget(self.pid)
 
     def _targets(self) -> set[int]:
         return self.groups() | (set() if self._exit.done() else {self.pid})
 
-    async def _see_out(self) -> None:
+    async def _finish_stopping(self) -> None:
         try:
             await self._wait_until_gone(reaper.GRACE_SECONDS)
         finally:
@@ -161,7 +161,7 @@ class Process:
 
     def _reap(self, child: "subprocess.Popen[bytes]") -> None:
         _, status, usage = os.wait4(self.pid, 0)
-        GUARD.exited(self.pid)
+        REAPER.exited(self.pid)
         code = child.returncode = os.waitstatus_to_exitcode(status)
         peak: int | None = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -195,7 +195,7 @@ def start(
     With `streams` as its stdin, stdout and stderr, there is nothing to `read`.
     """
     inherited = {name: value for name, value in os.environ.items() if name not in _CREDENTIALS}
-    GUARD.prepare()
+    REAPER.prepare()
     ours, theirs = os.pipe()
     stdin, stdout, stderr = streams or (subprocess.DEVNULL, theirs, theirs)
     try:
@@ -209,7 +209,7 @@ def start(
             pass_fds=pass_fds,
             start_new_session=True,
         )
-        GUARD.watch(child.pid, ours)
+        REAPER.watch(child.pid, ours)
     except BaseException:
         os.close(ours)
         raise
@@ -228,7 +228,7 @@ class Job:
         self.process = process
         self.capture = capture
         self.printed = asyncio.Event()
-        self._is_heard = True
+        self._keeps_output = True
         self.stopping: asyncio.Task[None] | None = None
         self._reader = asyncio.create_task(self._read())
 
@@ -240,11 +240,11 @@ class Job:
     async def settle(self) -> None:
         """Take in the last output. A child that holds the pipe open is not waited for."""
         await asyncio.wait([self._reader], timeout=_LINGER_SECONDS)
-        self._hear(self.process.read_ready())  # a busy loop may not have let the reader finish
+        self._on_output(self.process.read_ready())  # a busy loop may not have let the reader finish
 
     def discard_output(self) -> None:
         """Keep reading all the same, or the children would block or die of SIGPIPE."""
-        self._is_heard = False
+        self._keeps_output = False
 
     async def ended(self) -> None:
         await asyncio.wait([self._reader])
@@ -274,23 +274,23 @@ class Job:
         try:
             while data := await self.process.read():
                 began = time.thread_time()
-                self._hear(data)
+                self._on_output(data)
                 # A key takes several turns of the loop, and must not wait for a slow chunk in each.
                 if (spent := time.thread_time() - began) > _SLOW_CHUNK_SECONDS:
                     await asyncio.sleep(spent)
         finally:
-            self._hear(self.process.read_ready())
+            self._on_output(self.process.read_ready())
             self.capture.finish()
             self.process.close()
 
-    def _hear(self, data: bytes) -> None:
-        if data and self._is_heard:
+    def _on_output(self, data: bytes) -> None:
+        if data and self._keeps_output:
             self.capture.feed(data)
             self.printed.set()
             self.recent += data
             if len(self.recent) > _RECENT_BYTES:
                 kept = self.recent[-_RECENT_BYTES:]
                 self.recent = kept.partition(b"\n")[2] or kept
-            if told := self.on_next_output:
+            if callback := self.on_next_output:
                 self.on_next_output = None
-                told()
+                callback()

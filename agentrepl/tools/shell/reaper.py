@@ -111,12 +111,8 @@ def _end(words: list[str]) -> None:
     signal_groups(live_groups(), signal.SIGKILL)
 
 
-if __name__ == "__main__":
-    _end(sys.argv[1:])
-
-
-class _Guard:
-    """Any thread may use it. A guard that cannot start keeps no command from running."""
+class _Reaper:
+    """Any thread may use it. A reaper that cannot start keeps no command from running."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -184,4 +180,7 @@ class _Guard:
                 self._shell.stdin.write(f"{line}\n".encode())
 
 
-GUARD = _Guard()
+REAPER = _Reaper()
+
+if __name__ == "__main__":
+    _end(sys.argv[1:])

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from attrs import evolve, field
 
-from agentrepl.core.addresses import Address, first_private, spelled_by
+from agentrepl.core.addresses import Address, describe_private, literal_addresses
 from agentrepl.core.calls import Facts, Result, Status, ToolError
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
@@ -24,7 +24,13 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.cancellation import Checkpoint, in_thread, insist_on_cancelling
 from agentrepl.core.text import valid_text
 from agentrepl.tools.files.images import is_image, read_image
-from agentrepl.tools.files.pdfs import ABOUT_PAGES, PDF, Report, read_pdf, reporter
+from agentrepl.tools.files.pdfs import (
+    ABOUT_PAGES,
+    PDF,
+    ProgressCallback,
+    progress_callback,
+    read_pdf,
+)
 from agentrepl.tools.files.read import MAX_LINE_CHARS
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
@@ -50,31 +56,33 @@ _UNKNOWN = "an address that only the proxy knows"
 _T = TypeVar("_T")
 
 
-def interpret(
-    got: "Download", url: str, pages: str, report: Report, checkpoint: Checkpoint
+def to_result(
+    answer: "Download", url: str, pages: str, report: ProgressCallback, checkpoint: Checkpoint
 ) -> Result:
     """It blocks, and raises `ToolError`. The text is not bounded yet."""
     facts = Facts(
-        media_type=got.media_type or None, size_bytes=len(got.body), http_status=got.status
+        media_type=answer.media_type or None, size_bytes=len(answer.body), http_status=answer.status
     )
-    if not 200 <= got.status < 300:
-        said = (_text(got, url, checkpoint) or "")[:_MAX_ERROR_CHARS]
-        message = f"{url} answered with HTTP {got.status}.\n{said}".strip()
-        return Result(Status.FAILED, message, facts, error=f"HTTP {got.status}")
-    if encodings.media_type(got.body) == PDF:
-        result = read_pdf(io.BytesIO(got.body), url, pages, report, checkpoint)
-    elif is_image(got.body):
-        result = read_image(got.body, url)
-    elif (text := _text(got, url, checkpoint)) is None:
-        kind = got.media_type or encodings.media_type(got.body)
-        text = f"{url} is binary ({kind}, {len(got.body):,} bytes), so it cannot be shown as text."
+    if not 200 <= answer.status < 300:
+        said = (_text(answer, url, checkpoint) or "")[:_MAX_ERROR_CHARS]
+        message = f"{url} answered with HTTP {answer.status}.\n{said}".strip()
+        return Result(Status.FAILED, message, facts, error=f"HTTP {answer.status}")
+    if encodings.media_type(answer.body) == PDF:
+        result = read_pdf(io.BytesIO(answer.body), url, pages, report, checkpoint)
+    elif is_image(answer.body):
+        result = read_image(answer.body, url)
+    elif (text := _text(answer, url, checkpoint)) is None:
+        kind = answer.media_type or encodings.media_type(answer.body)
+        text = (
+            f"{url} is binary ({kind}, {len(answer.body):,} bytes), so it cannot be shown as text."
+        )
         return Result.succeeded(text, facts)
     else:
         return Result.succeeded(text.strip("\r\n") or "(the page has no text)", facts)
-    return evolve(result, facts=evolve(result.facts, http_status=got.status))
+    return evolve(result, facts=evolve(result.facts, http_status=answer.status))
 
 
-def cut(result: Result, path: Path) -> Result:
+def save_long_page(result: Result, path: Path) -> Result:
     """It blocks. The whole goes to `path`, in lines that `read` does not clip."""
     whole = _LONG_LINE.sub(lambda line: _folded(line[0]), result.text)
     head = whole[: whole.rfind("\n", 0, MAX_CHARS + 1)]
@@ -92,9 +100,11 @@ def _folded(line: str) -> str:
     return "\n".join(line[at : at + MAX_LINE_CHARS] for at in range(0, len(line), MAX_LINE_CHARS))
 
 
-def _text(got: "Download", url: str, checkpoint: Checkpoint) -> str | None:
-    text = _decoded(got.body, got.charset)
-    if text and (got.media_type in _HTML or (not got.media_type and _LOOKS_LIKE_HTML.match(text))):
+def _text(answer: "Download", url: str, checkpoint: Checkpoint) -> str | None:
+    text = _decoded(answer.body, answer.charset)
+    if text and (
+        answer.media_type in _HTML or (not answer.media_type and _LOOKS_LIKE_HTML.match(text))
+    ):
         from agentrepl.tools.web.html import to_markdown
 
         text = to_markdown(text, url, checkpoint)
@@ -133,35 +143,35 @@ class WebFetch:
 
     async def run(self, context: Context) -> Result:
         asked = Url.parse(self.url)
-        trip = _Trip(context, asked)
-        url, got = await trip.follow(asked)
-        work = partial(interpret, got, str(url), self.pages, reporter(context))
-        result = await trip.in_time(in_thread(work))
+        fetch = _Fetch(context, asked)
+        url, answer = await fetch.follow(asked)
+        work = partial(to_result, answer, str(url), self.pages, progress_callback(context))
+        result = await fetch.in_time(in_thread(work))
         if len(result.text) > MAX_CHARS:
             path = context.state.new_output_file()
-            result = await asyncio.to_thread(cut, result, path)
+            result = await asyncio.to_thread(save_long_page, result, path)
         if url == asked:
             return result
         return evolve(result, text=f"[Redirected to {url}]\n{result.text}", output=result.shown)
 
 
-class _Trip:
+class _Fetch:
     def __init__(self, context: Context, first: Url) -> None:
         self._context = context
         self._seconds_left = MAX_SECONDS
         self._hosts = {first.host}
         # A private host is allowed port by port. Where the URL spells it, the question said so.
-        self._ports = {(first.host, first.port)} if spelled_by(first.host) else set()
+        self._ports = {(first.host, first.port)} if literal_addresses(first.host) else set()
         self._looked_up: dict[str, tuple[Address, ...]] = {}
 
     async def follow(self, url: Url) -> tuple[Url, "Download"]:
         await asyncio.to_thread(import_module, "agentrepl.tools.web.download")
         for _ in range(MAX_REDIRECTS + 1):
-            got = await self._get(url)
-            if not got.location:
-                return url, got
+            answer = await self._get(url)
+            if not answer.location:
+                return url, answer
             try:
-                url = Url.parse(got.location, str(url))
+                url = Url.parse(answer.location, str(url))
             except ToolError as error:
                 message = f"{url} redirects to a URL that is not followed. {error}"
                 raise ToolError(message, f"bad redirect: {error.result.error}") from error
@@ -173,11 +183,11 @@ class _Trip:
     async def _get(self, url: Url) -> "Download":
         from agentrepl.tools.web.download import download, new_transport, proxy_for
 
-        spelled = spelled_by(url.host)
+        spelled = literal_addresses(url.host)
         if url.host not in self._hosts:  # before the lookup, which itself tells the name's owner
-            await self._authorize(url, first_private(spelled))
+            await self._authorize(url, describe_private(spelled))
         addresses = spelled or await self._addresses(url.host)
-        private = first_private(addresses)
+        private = describe_private(addresses)
         proxy = None if private else await asyncio.to_thread(proxy_for, url)
         if not addresses and not proxy:
             raise ToolError(f"The name {url.host} was not found. Check the URL.", "no such host")

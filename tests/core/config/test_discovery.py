@@ -13,7 +13,7 @@ from agentrepl.core.effects import Effects
 from agentrepl.policy.paths import protected_paths
 from agentrepl.policy.policy import Policy
 from agentrepl.tools.mcp.declarations import declared
-from agentrepl.tools.mcp.probe import probe
+from agentrepl.tools.mcp.server import probe
 from tests.support.api_fixtures import api
 from tests.support.judging import verdict_in
 from tests.support.mock_api import Reply, Use

@@ -17,9 +17,8 @@ from agentrepl.core.config.loading import load
 from agentrepl.core.decision import Mode, Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.tools.mcp.declarations import declared, prefixes, tool_names
-from agentrepl.tools.mcp.probe import probe
-from agentrepl.tools.mcp.server import servers_of
-from agentrepl.tools.mcp.translation import acceptable, result_of
+from agentrepl.tools.mcp.server import probe, servers_of
+from agentrepl.tools.mcp.translation import api_schema, to_result
 from tests.support import tiny_server
 from tests.support.api_fixtures import api, start
 from tests.support.judging import policy_for
@@ -172,14 +171,14 @@ def test_a_schemas_branches_are_merged_and_one_that_is_invalid_is_quoted():
 
     branches = [{"$ref": "#/$defs/cat"}, branch("dog", "bark")]
     extra = [{"properties": {"id": {}}, "required": ["id"]}]
-    schema = acceptable(
+    schema = api_schema(
         {"$defs": {"cat": branch("cat", "purr")}, "oneOf": branches, "allOf": extra}
     )
     assert schema.keys() == {"$defs", "type", "properties", "required", "description"}
     assert schema["properties"].keys() == {"kind", "purr", "bark", "id"}
     assert schema["properties"]["kind"] == {"anyOf": [{"const": "cat"}, {"const": "dog"}]}
     assert schema["required"] == ["id", "kind"]
-    invalid = acceptable({"properties": {"a": {"required": True}}})
+    invalid = api_schema({"properties": {"a": {"required": True}}})
     assert invalid.keys() == {"type", "description"} and '"required": true' in str(invalid)
 
 
@@ -192,7 +191,7 @@ def test_a_result_is_bounded_and_names_what_is_left_out():
         {"type": "text", "text": "x" * 200_000},
     ]
     answer = {"content": content, "structuredContent": {"total": 1}}
-    result = result_of(types.CallToolResult.model_validate(answer))
+    result = to_result(types.CallToolResult.model_validate(answer))
     assert result.text.split("\n")[:5] == [
         "[image left out: not a readable image]",
         "[audio, left out]",

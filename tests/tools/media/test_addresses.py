@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentrepl.core.addresses import first_private, kind_of, spelled_by
+from agentrepl.core.addresses import address_kind, describe_private, literal_addresses
 from agentrepl.core.calls import ToolError
 from agentrepl.core.decision import Verdict
 from agentrepl.core.effects import Effects
@@ -22,13 +22,15 @@ HOSTS = {
 @pytest.mark.parametrize("kind", HOSTS)
 def test_an_address_is_known_in_any_spelling(kind):
     for host in HOSTS[kind].split():
-        assert {kind_of(address) for address in spelled_by(host)} == {kind}, host
+        assert {address_kind(address) for address in literal_addresses(host)} == {kind}, host
 
 
 def test_a_name_spells_no_address_and_one_private_among_several_counts():
-    assert not any(map(spelled_by, ["example.com", "127.0.0.1.example.com", "notlocalhost", ""]))
-    several = spelled_by("93.184.216.34") + spelled_by("10.0.0.1")
-    assert first_private(several) == "the private address 10.0.0.1"
+    assert not any(
+        map(literal_addresses, ["example.com", "127.0.0.1.example.com", "notlocalhost", ""])
+    )
+    several = literal_addresses("93.184.216.34") + literal_addresses("10.0.0.1")
+    assert describe_private(several) == "the private address 10.0.0.1"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A copy of a transcript that no longer changes, so that a thread can write it out."""
+"""A document is a copy of a transcript that no longer changes, so a thread can write it out."""
 
 from collections.abc import Callable, Iterable
 
@@ -32,59 +32,6 @@ _ARGUMENT_CELLS = 200
 _NOTABLE_SECONDS = 0.1
 
 
-def masked_call(call: Call) -> Call:
-    """Its id and name stay."""
-    call = evolve(call, arguments=mask_json(call.arguments))
-    if call.live:
-        call = evolve(call, live=evolve(call.live, tail=mask(call.live.tail)))
-    if call.permit:
-        call = evolve(call, permit=evolve(call.permit, why=mask(call.permit.why)))
-    if result := call.result:
-        text = mask(result.text)
-        output = text if result.output == result.text else result.output and mask(result.output)
-        error, facts = mask(result.error), _facts(result.facts)
-        call = evolve(
-            call, result=evolve(result, text=text, output=output, error=error, facts=facts)
-        )
-    return call
-
-
-def _line_for_line(lines: list[str]) -> list[str]:
-    """Masked as one text, since a secret may span them, but with their number kept."""
-    hidden = mask("\n".join(lines)).split("\n")
-    if len(hidden) == len(lines):
-        return hidden
-    kept = set(hidden)
-    return [line if line in kept else MASK for line in lines]
-
-
-def _facts(facts: Facts) -> Facts:
-    changes = (
-        evolve(change, path=mask(change.path), hunks=tuple(map(_hunk, change.hunks)))
-        for change in facts.changes
-    )
-    texts = _line_for_line([hit.text for hit in facts.hits])
-    return evolve(
-        facts,
-        changes=tuple(changes),
-        hooks=tuple(evolve(run, output=mask(run.output)) for run in facts.hooks),
-        hits=tuple(map(_hit, facts.hits, texts)),
-        sources=tuple(evolve(s, url=mask(s.url), title=mask(s.title)) for s in facts.sources),
-    )
-
-
-def _hunk(hunk: Hunk) -> Hunk:
-    texts = _line_for_line([line[1:] for line in hunk.lines])
-    lines = (line[:1] + text for line, text in zip(hunk.lines, texts, strict=True))
-    return evolve(hunk, lines=tuple(lines))
-
-
-def _hit(hit: Hit, text: str) -> Hit:
-    # Spans would point at other characters. An empty one still tells a match from context.
-    spans = hit.spans if text == hit.text else ((0, 0),) * bool(hit.spans)
-    return Hit(mask(hit.path), hit.line, text, spans)
-
-
 @frozen
 class Document:
     items: list[Item]
@@ -94,13 +41,16 @@ class Document:
 
 
 def snapshot(transcript: Transcript, registry: Registry) -> Document:
-    """Quick enough for the event loop: calls and texts are shared, since they are immutable."""
+    """Copy a transcript's items.
+
+    This is quick enough for the event loop: calls and texts are shared, since they are immutable.
+    """
     items = _copies(transcript.items, str, lambda call: call)
     return Document(items, registry, transcript.title, transcript.workspace)
 
 
 def prepare(document: Document, *, masks: bool) -> Document:
-    """With saved outputs read in, and secrets hidden before anything can cut or colour them."""
+    """Read saved outputs in, and with `masks` hide secrets before anything cuts or colours them."""
     if not masks:
         return evolve(document, items=_copies(document.items, str, _with_whole_output))
     items = _copies(document.items, mask, lambda call: masked_call(_with_whole_output(call)))
@@ -144,6 +94,8 @@ def _copies(
 
 @frozen
 class CallSummary:
+    """Holds a call as the text and HTML formats show it: a heading, and blocks beneath."""
+
     view: View
     argument: Line  # one line of it
     notes: Line
@@ -171,3 +123,56 @@ def summarize_call(call: Call, document: Document) -> CallSummary:
         [("class:muted", duration(seconds))] if seconds >= _NOTABLE_SECONDS else (),
     ]
     return CallSummary(view, clip(argument, _ARGUMENT_CELLS), join_notes(notes, UNICODE), blocks)
+
+
+def masked_call(call: Call) -> Call:
+    """Return a call with its secrets masked. Its id and name stay."""
+    call = evolve(call, arguments=mask_json(call.arguments))
+    if call.live:
+        call = evolve(call, live=evolve(call.live, tail=mask(call.live.tail)))
+    if call.permit:
+        call = evolve(call, permit=evolve(call.permit, why=mask(call.permit.why)))
+    if result := call.result:
+        text = mask(result.text)
+        output = text if result.output == result.text else result.output and mask(result.output)
+        error, facts = mask(result.error), _facts(result.facts)
+        call = evolve(
+            call, result=evolve(result, text=text, output=output, error=error, facts=facts)
+        )
+    return call
+
+
+def _line_for_line(lines: list[str]) -> list[str]:
+    """Mask lines as one text, since a secret may span them, but keep their number."""
+    hidden = mask("\n".join(lines)).split("\n")
+    if len(hidden) == len(lines):
+        return hidden
+    kept = set(hidden)
+    return [line if line in kept else MASK for line in lines]
+
+
+def _facts(facts: Facts) -> Facts:
+    changes = (
+        evolve(change, path=mask(change.path), hunks=tuple(map(_hunk, change.hunks)))
+        for change in facts.changes
+    )
+    texts = _line_for_line([hit.text for hit in facts.hits])
+    return evolve(
+        facts,
+        changes=tuple(changes),
+        hooks=tuple(evolve(run, output=mask(run.output)) for run in facts.hooks),
+        hits=tuple(map(_hit, facts.hits, texts)),
+        sources=tuple(evolve(s, url=mask(s.url), title=mask(s.title)) for s in facts.sources),
+    )
+
+
+def _hunk(hunk: Hunk) -> Hunk:
+    texts = _line_for_line([line[1:] for line in hunk.lines])
+    lines = (line[:1] + text for line, text in zip(hunk.lines, texts, strict=True))
+    return evolve(hunk, lines=tuple(lines))
+
+
+def _hit(hit: Hit, text: str) -> Hit:
+    # Spans would point at other characters. An empty one still tells a match from context.
+    spans = hit.spans if text == hit.text else ((0, 0),) * bool(hit.spans)
+    return Hit(mask(hit.path), hit.line, text, spans)

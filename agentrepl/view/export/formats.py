@@ -1,4 +1,7 @@
-"""Every format that can be written. Each is a module with `write(document) -> str`."""
+"""This module lists the export formats, runs one, and writes the result to a file.
+
+Each format is a module with `write(document) -> str`.
+"""
 
 from importlib import import_module
 from pathlib import PurePath
@@ -27,7 +30,10 @@ def suffix_of(name: str) -> str:
 
 
 def export(document: "Document", name: str, *, masks: bool = True) -> bytes:
-    """Blocks. The result is UTF-8, with no control characters but newline and tab."""
+    """Return a document in the named format, as UTF-8 with no controls but newline and tab.
+
+    This blocks, so call it in a thread.
+    """
     from agentrepl.view.export.document import prepare
 
     module = import_module(f"agentrepl.view.export.{FORMATS[name][0]}")

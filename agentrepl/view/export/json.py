@@ -1,4 +1,7 @@
-"""JSON for programs. Its fields are kept for ever, and docs/formats.md lists them."""
+"""This format is JSON for programs.
+
+Its fields are kept for ever, and docs/formats.md lists them.
+"""
 
 import json
 import re

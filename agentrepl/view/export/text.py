@@ -1,4 +1,4 @@
-"""Plain text. Whatever came from outside is set in, so that it cannot pass for a line of ours."""
+"""This format is plain text. Outside text is indented, so it cannot pass for a line of ours."""
 
 from collections.abc import Iterable
 

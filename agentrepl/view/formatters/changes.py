@@ -1,4 +1,4 @@
-"""Changed files, as a summary and as blocks."""
+"""These functions show changed files, as a one-line summary or as blocks."""
 
 import stat
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def change_summary(changes: Sequence[FileChange]) -> Line:
 
 
 def side_effect_summary(changes: Sequence[FileChange]) -> Line:
-    """`changed 3 files +12 −4`, for a call whose title does not say that it changes files."""
+    """Return `changed 3 files +12 −4`, for a call whose title does not say that it edits."""
     own = [change for change in changes if not change.is_uncertain]
     words = parts.styled("class:warning", f"changed {plural(len(own), 'file')}" * bool(own))
     if any(change.hunks for change in own):
@@ -74,7 +74,7 @@ def _link_words(change: FileChange) -> str:
 
 
 def _nature(change: FileChange) -> str:
-    """What a diff of its lines does not show."""
+    """Describe what a diff of lines does not show: creation, deletion, a link, a mode or binary."""
     words = [] if change.kind is ChangeKind.MODIFIED else [change.kind.value]
     before, after = change.before, change.after
     if _is_only_link(change) and change.hunks:
@@ -100,7 +100,7 @@ def change_blocks(changes: Sequence[FileChange], *, named: bool) -> list[Block]:
 
 
 def change_location(change: FileChange) -> Location:
-    """Of its first changed line."""
+    """Return the location of a file's first changed line."""
     hunk = change.hunks[0] if change.hunks else None
     if hunk is None or hunk.new_start is None:
         return Location(change.path)

@@ -1,4 +1,4 @@
-"""The view of a tool that has no formatter of its own, and of a result that has no call."""
+"""These formatters show a tool that has none of its own, and a result that has no call."""
 
 import json
 import re
@@ -73,6 +73,7 @@ def _arguments_line(arguments: Json) -> Line:
 
 
 def brief_value(value: Any, length: int) -> str:
+    """Return the start of any JSON value, on one line of at most `length` characters."""
     if isinstance(value, str):
         return parts.clipped(value, length) or '""'
     # Unlike `dumps`, this encodes no more of a large value than is taken from it.

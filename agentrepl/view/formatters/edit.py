@@ -1,4 +1,4 @@
-"""Tools that change files."""
+"""These formatters show the tools that change files."""
 
 import re
 from collections.abc import Sequence
@@ -24,64 +24,10 @@ _PATCH_KINDS = {
     "Update": ChangeKind.MODIFIED,
     "Delete": ChangeKind.DELETED,
 }
-
 _PREVIEW_LINES = 10
 _OLD = ("old_string", "oldText", "old_str")
 _NEW = ("new_string", "newText", "new_str")
 _PATCH = ("input", "patch")
-
-
-def replacement_hunks(old_text: str, new_text: str) -> list[Hunk]:
-    """Where in its file the text stands is not known, so the hunks have no line numbers."""
-    if all(text.endswith("\n") for text in (old_text, new_text) if text):
-        old, new = old_text.split("\n")[:-1], new_text.split("\n")[:-1]
-    else:
-        old, new = (text.split("\n") if text else [] for text in (old_text, new_text))
-    start = max(0, _shared(old, new) - _CONTEXT_LINES)
-    end = max(0, _shared(old[start:][::-1], new[start:][::-1]) - _CONTEXT_LINES)
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-    if len(old) * len(new) > _MATCH_LIMIT:
-        return [Hunk(None, None, (*_marked("-", old), *_marked("+", new)))]
-    hunks = []
-    for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
-        lines: list[str] = []
-        for tag, old_from, old_to, new_from, new_to in group:
-            if tag == "equal":
-                lines += _marked(" ", old[old_from:old_to])
-            else:
-                lines += _marked("-", old[old_from:old_to]) + _marked("+", new[new_from:new_to])
-        hunks.append(Hunk(None, None, tuple(lines)))
-    return hunks
-
-
-def _shared(old: list[str], new: list[str]) -> int:
-    shortest = min(len(old), len(new))
-    return next((n for n in range(shortest) if old[n] != new[n]), shortest)
-
-
-def _marked(sign: str, lines: list[str]) -> list[str]:
-    return [sign + line for line in lines]
-
-
-def patch_changes(patch: str) -> list[FileChange]:
-    """The files of a patch in the format of Codex's `apply_patch`, which may be cut short."""
-    pieces = _PATCH_FILE.split(patch)
-    changes = []
-    for action, name, text in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-        path, kind = name.strip(), _PATCH_KINDS[action]
-        groups: list[list[str]] = [[]]
-        for line in text.strip("\n").split("\n") if text.strip("\n") else ():
-            if line.startswith("*** Move to: "):
-                changes.append(FileChange(path, kind=ChangeKind.DELETED))
-                path = line.removeprefix("*** Move to: ").strip()
-            elif line.startswith("@@"):
-                groups.append([])
-            elif line.startswith((" ", "+", "-")) or not line:
-                groups[-1].append(line or " ")
-        old_start, new_start = (0, 1) if kind is ChangeKind.CREATED else (None, None)
-        hunks = tuple(Hunk(old_start, new_start, tuple(lines)) for lines in groups if lines)
-        changes.append(FileChange(path, hunks, kind))
-    return changes
 
 
 def format_write(call: Call) -> View:
@@ -164,7 +110,10 @@ def _changes_view(call: Call, title: str, changes: Sequence[FileChange]) -> View
 
 
 def _view(call: Call, title: str, path: str, summary: Line, body: Sequence[Block]) -> View:
-    """`summary` is a claim about the file, so only a call that succeeded makes it."""
+    """Build the view of a change to one path.
+
+    `summary` is a claim about the file, so only a call that succeeded shows it.
+    """
     return View(
         parts.title(title),
         parts.styled("class:path", path),
@@ -176,3 +125,59 @@ def _view(call: Call, title: str, path: str, summary: Line, body: Sequence[Block
         subject=path,
         location=parts.path_location(path),
     )
+
+
+def replacement_hunks(old_text: str, new_text: str) -> list[Hunk]:
+    """Diff a replaced text against its replacement.
+
+    Where in its file the text stands is not known, so the hunks have no line numbers.
+    """
+    if all(text.endswith("\n") for text in (old_text, new_text) if text):
+        old, new = old_text.split("\n")[:-1], new_text.split("\n")[:-1]
+    else:
+        old, new = (text.split("\n") if text else [] for text in (old_text, new_text))
+    start = max(0, _shared(old, new) - _CONTEXT_LINES)
+    end = max(0, _shared(old[start:][::-1], new[start:][::-1]) - _CONTEXT_LINES)
+    old, new = old[start : len(old) - end], new[start : len(new) - end]
+    if len(old) * len(new) > _MATCH_LIMIT:
+        return [Hunk(None, None, (*_marked("-", old), *_marked("+", new)))]
+    hunks = []
+    for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
+        lines: list[str] = []
+        for tag, old_from, old_to, new_from, new_to in group:
+            if tag == "equal":
+                lines += _marked(" ", old[old_from:old_to])
+            else:
+                lines += _marked("-", old[old_from:old_to]) + _marked("+", new[new_from:new_to])
+        hunks.append(Hunk(None, None, tuple(lines)))
+    return hunks
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    shortest = min(len(old), len(new))
+    return next((n for n in range(shortest) if old[n] != new[n]), shortest)
+
+
+def _marked(sign: str, lines: list[str]) -> list[str]:
+    return [sign + line for line in lines]
+
+
+def patch_changes(patch: str) -> list[FileChange]:
+    """Parse a patch in the format of Codex's `apply_patch`, which may be cut short."""
+    pieces = _PATCH_FILE.split(patch)
+    changes = []
+    for action, name, text in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        path, kind = name.strip(), _PATCH_KINDS[action]
+        groups: list[list[str]] = [[]]
+        for line in text.strip("\n").split("\n") if text.strip("\n") else ():
+            if line.startswith("*** Move to: "):
+                changes.append(FileChange(path, kind=ChangeKind.DELETED))
+                path = line.removeprefix("*** Move to: ").strip()
+            elif line.startswith("@@"):
+                groups.append([])
+            elif line.startswith((" ", "+", "-")) or not line:
+                groups[-1].append(line or " ")
+        old_start, new_start = (0, 1) if kind is ChangeKind.CREATED else (None, None)
+        hunks = tuple(Hunk(old_start, new_start, tuple(lines)) for lines in groups if lines)
+        changes.append(FileChange(path, hunks, kind))
+    return changes

@@ -1,4 +1,4 @@
-"""What `[tools.*]` and `verbosity` do to a formatter's work."""
+"""This module applies the `[tools.*]` and `verbosity` settings to a formatter's work."""
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -17,7 +17,10 @@ _KEY_ARGUMENT_CHARACTERS = 200
 
 
 def settings_for(names: Sequence[str], tools: Mapping[str, ToolSettings]) -> ToolSettings:
-    """Key by key: the first of `names`, the next, then the globs that match, longest first."""
+    """Merge the tables that apply to a tool, key by key.
+
+    The first of `names` wins, then the next, then the globs that match, longest first.
+    """
     globs = [each for each in tools if any(fnmatchcase(name, each) for name in names)]
     chosen: dict[str, Any] = {}
     for table in [*sorted(globs, key=len), *(name for name in reversed(names) if name in tools)]:

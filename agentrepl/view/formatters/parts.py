@@ -1,4 +1,4 @@
-"""Pieces that the views of many tools are made of."""
+"""Formatters use these helpers to read a call's arguments and to build the pieces of a view."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -25,7 +25,7 @@ def styled(style: str, text: str) -> list[Fragment]:
 
 
 def joined(*parts: str | Line) -> list[Fragment]:
-    """The parts that are not empty, with a dot between them."""
+    """Join the parts that are not empty, with a dot between them."""
     line: list[Fragment] = []
     for part in filter(None, parts):
         if line:
@@ -35,12 +35,13 @@ def joined(*parts: str | Line) -> list[Fragment]:
 
 
 def clipped(text: str, length: int) -> str:
-    """The start of a text, on one line."""
+    """Return the start of a text, on one line."""
     start = " ".join(text[: length * 4].split())
     return start if len(start) <= length and len(text) <= length * 4 else start[: length - 1] + "…"
 
 
 def prose(text: str) -> Block:
+    """Return text as a markdown block, or as plain text if it is too long to parse."""
     return Markdown(text) if len(text) <= MAX_PARSED_CHARACTERS else Text(text)
 
 
@@ -49,17 +50,17 @@ def succeeded(call: Call) -> bool:
 
 
 def is_ok_so_far(call: Call) -> bool:
-    """Whether it has succeeded, or still may."""
+    """Return whether the call has succeeded, or still may."""
     return call.status.is_open or succeeded(call)
 
 
 def result_text(call: Call) -> str:
-    """What a call that succeeded gave back. The text of any other result is its error."""
+    """Return what a call gave back if it succeeded. The text of any other result is its error."""
     return call.result.shown if call.result and succeeded(call) else ""
 
 
 def count(call: Call, noun: str) -> str:
-    """`3 files`, `no files`, or `100+ files` where the tool stopped counting."""
+    """Return `3 files`, `no files`, or `100+ files` where the tool stopped counting."""
     number = call.facts.count
     if number is None or not succeeded(call):
         return ""
@@ -74,12 +75,16 @@ def path_location(path: str, line: int | None = None) -> Location | None:
 
 
 class UnexpectedArguments(Exception):
-    """The arguments do not have the shape that this formatter knows."""
+    """Signals that a call's arguments do not have the shape that its formatter knows."""
 
 
 @frozen
 class Arguments:
-    """Each reader takes the names that an argument goes by, and uses the first that is there."""
+    """Reads a call's arguments, raising `UnexpectedArguments` for one of the wrong shape.
+
+    Each method takes the names that an argument goes by, and uses the first that is there. Nothing
+    is raised while the arguments `may_be_cut`.
+    """
 
     values: Json
     may_be_cut: bool
@@ -105,12 +110,12 @@ class Arguments:
         return self._typed(names, str, "text") or ""
 
     def scalar(self, *names: str) -> str:
-        """An argument that some agents give as text and others as a number."""
+        """Return, as text, an argument that some agents give as text and others as a number."""
         value = next((self.values[name] for name in names if self.has(name)), None)
         return str(value) if type(value) is int else self.text(*names)
 
     def number(self, name: str) -> int | None:
-        """An option that only adds to the view, so a wrong one is passed over."""
+        """Return a numeric option. It only adds to the view, so a wrong one is passed over."""
         value = self.values.get(name)
         if isinstance(value, str) and value.isdecimal() and len(value) < 16:
             return int(value)

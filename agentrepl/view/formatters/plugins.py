@@ -1,4 +1,4 @@
-"""Formatters from the user's folder and from installed packages."""
+"""This module loads formatters from the user's folder and from installed packages."""
 
 import importlib.util
 import logging
@@ -25,14 +25,14 @@ _GROUP = "agentrepl.formatters"
 def formatter(
     *names: str, fold: Literal["line", "preview", "full"] = "preview"
 ) -> Callable[[Callable[[Call], View]], Formatter]:
-    """Marks a function as the formatter of the tools with these names, which may be globs."""
+    """Mark a function as the formatter of the tools with these names, which may be globs."""
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError('@formatter needs the name of a tool, as in @formatter("deploy")')
     return partial(Formatter, names, fold=Fold(fold))
 
 
 def load_plugins(folder: Path) -> tuple[list[Formatter], list[str]]:
-    """The formatters, the folder's first, and a notice for each plugin that cannot be used."""
+    """Return the formatters, the folder's first, and a notice for each plugin that is unusable."""
     formatters: list[Formatter] = []
     notices: list[str] = []
     for source, load in (*_files(folder), *_entry_points()):
@@ -64,7 +64,10 @@ def _run_file(path: Path) -> ModuleType:
 
 
 def _entry_points() -> Iterator[tuple[str, Callable[[], object]]]:
-    """Importing importlib.metadata takes 20 ms, so it waits until a package names our group."""
+    """Yield the name and loader of each installed plugin.
+
+    Importing importlib.metadata takes 20 ms, so it waits until a package names our group.
+    """
     for folder in dict.fromkeys(filter(_names_group, _metadata_folders())):
         from importlib.metadata import Distribution
 

@@ -1,4 +1,4 @@
-"""Reading a file: text, an image or a PDF."""
+"""These formatters show the reading of a file (text, an image or a PDF) and of a skill."""
 
 import re
 

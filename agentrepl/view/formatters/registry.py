@@ -1,4 +1,4 @@
-"""Which formatter draws a call, and what happens when it cannot."""
+"""This module picks a call's formatter, falls back if that fails, and adds the marks of any row."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -53,7 +53,7 @@ _OUR_NAMES = {name: formatter.names[0] for formatter in BUILTIN for name in form
 
 
 class Registry:
-    """The built-in formatters behind `extra` ones, of which the first that matches wins.
+    """Finds a tool's formatter: the first of `extra` that matches, else a built-in one.
 
     An extra formatter, or a table of `tools`, for one of our names also takes its aliases.
     """
@@ -70,7 +70,10 @@ class Registry:
         self._chosen = lru_cache(maxsize=1024)(self._choose)
 
     def view(self, call: Call) -> View:
-        """Never raises: what a formatter cannot draw gets the default view, with a note."""
+        """Format a call, without ever raising.
+
+        What a formatter cannot draw gets the default view, with a note.
+        """
         formatter, settings = self._chosen(call.name)
         shown = overrides.without_hidden(call, settings)
         try:
@@ -90,15 +93,15 @@ class Registry:
         return overrides.fold(formatter.fold, settings, self._verbosity)
 
     def opening(self, name: str) -> Opening:
-        """What Enter does with a call of this tool."""
+        """Return what Enter does with a call of this tool."""
         return self._chosen(name)[1].open or "inline"
 
     def canonical(self, name: str) -> str:
-        """Our name for another agent's tool; any other name is its own."""
+        """Return our name for another agent's tool. Any other name is returned as it is."""
         return _OUR_NAMES.get(name, name)
 
     def check_settings(self) -> list[str]:
-        """Raises `Mistake` for a wrong `like`. Returns notices for names that look misspelt."""
+        """Return notices for tool names that look misspelt. A wrong `like` raises `Mistake`."""
         own = [each.names[0] for each in (*BUILTIN, *self._extra)]
         notices = []
         for name, settings in self._tools.items():
@@ -137,6 +140,7 @@ def _fallback(call: Call, note: str) -> View:
 
 
 def with_marks(view: View, call: Call) -> View:
+    """Add what any row says of how its call came to run, of its hooks, and of undoing it."""
     if call.is_users_own:
         summary = parts.joined(parts.styled("class:badge", "you"), view.summary)
         view = evolve(view, summary=summary, details=())
@@ -162,7 +166,10 @@ def with_marks(view: View, call: Call) -> View:
 
 
 def _hooked(view: View, run: HookRun) -> View:
-    """The preview stays the call's own. The line tells of an after-hook's trouble or objection."""
+    """Add a hook's run to the body, leaving the preview the call's own.
+
+    The summary tells of an after-hook's trouble or objection.
+    """
     words = f"hook {run.name} {run.outcome}"
     is_notable = run.when == "after" and run.outcome != "ran"
     style = "class:warning" if is_notable or run.is_failure else "class:muted"

@@ -1,4 +1,4 @@
-"""Finding text, files and a folder's entries."""
+"""These formatters show searches for text and files, and folder listings."""
 
 from collections.abc import Sequence
 from itertools import groupby

@@ -1,4 +1,4 @@
-"""Commands, and the jobs that they leave in the background."""
+"""These formatters show commands, their background jobs, and code that runs at the provider."""
 
 import re
 import shlex
@@ -70,7 +70,7 @@ def format_bash_kill(call: Call) -> View:
 
 
 def process_view(call: Call, title: str, argument: Line) -> View:
-    """The output, exit code and cost of anything that runs a program."""
+    """Build the view of anything that runs a program: its output, exit code and cost."""
     facts = call.facts
     output = _output(call)
     changes = facts.changes
@@ -131,7 +131,10 @@ def _output(call: Call) -> Output | None:
 
 
 def _long_error(call: Call) -> list[Output]:
-    """Older logs give a failed command no exit code, so its output counts as its error."""
+    """Return a failure's text as output, if it has several lines.
+
+    Older logs give a failed command no exit code, so its output counts as its error.
+    """
     result = call.result
     if result and result.status is Status.FAILED and result.output is None and not result.error:
         return [Output(result.text)] if "\n" in result.text[:1000].strip() else []

@@ -1,4 +1,7 @@
-"""Work handed to a subagent, whose calls the drawing code nests, and a question to the user."""
+"""These formatters show a subagent's task, a question to the user and the todo list.
+
+A subagent's own calls are nested under its task by `view.rows`.
+"""
 
 import re
 
@@ -94,5 +97,8 @@ def format_todos(call: Call) -> View:
 
 
 def _literal(text: str) -> str:
-    """Keeps `code`, which models mean as markdown; `*.py` and `__init__` they do not."""
+    """Escape the markup in a todo, except for code spans.
+
+    Models mean `code` as markdown, but not *.py or __init__.
+    """
     return _CODE_OR_MARKUP.sub(lambda found: found[1] or "\\" + found[0], text)

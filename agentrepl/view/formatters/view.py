@@ -1,4 +1,4 @@
-"""What a formatter returns, and how it is registered."""
+"""This module defines a `Formatter` and the `View` that it returns, and checks a view."""
 
 from collections.abc import Callable, Sequence
 from enum import StrEnum
@@ -12,13 +12,15 @@ from agentrepl.view.text.fragments import Line, unknown_style_word
 
 
 class Fold(StrEnum):
+    """Says how much of an entry is shown."""
+
     LINE = "line"
     PREVIEW = "preview"
     FULL = "full"
 
 
 class Keep(StrEnum):
-    """Which lines a preview keeps of a longer body."""
+    """Says which lines a preview keeps of a longer body."""
 
     HEAD = "head"
     TAIL = "tail"
@@ -46,12 +48,12 @@ def _preview(blocks: str | Block | Sequence[str | Block] | None) -> Sequence[Blo
 
 @frozen
 class View:
-    """A call, ready to be drawn. Text is raw; shared code cleans, fits and wraps it.
+    """Describes a call, ready to be drawn. Text is raw; shared code cleans, fits and wraps it.
 
     That code also adds the status, the duration, progress, nested rows, and the error of a call
-    that did not succeed. It makes a fragment of `class:path` relative to the workspace and
-    shortens it in the middle, and shows the whole of a cut `argument` in the full view.
-    A plain string may stand for a line or for a block.
+    that did not succeed. It makes a fragment of `class:path` relative to the workspace and shortens
+    it in the middle, and shows the whole of a cut `argument` in the full view. A plain string may
+    stand for a line or for a block.
     """
 
     title: Line = field(converter=_title)
@@ -71,7 +73,7 @@ class View:
 
 @frozen
 class Formatter:
-    """A pure function for the tools whose names match one of `names`, which may be globs.
+    """Ties a pure function to the tools whose names match one of `names`, which may be globs.
 
     The default fold is fixed here, not per call, so that a row never changes its stack.
     """
@@ -86,7 +88,7 @@ class Formatter:
 
 
 def check_view(view: object) -> View:
-    """The view, or `TypeError` naming the field that could not be drawn."""
+    """Return the view, or raise `TypeError` naming the field that could not be drawn."""
     if not isinstance(view, View):
         raise TypeError(f"returned {type(view).__name__}, not a View")
     is_sound = {

@@ -1,4 +1,4 @@
-"""Fetching a page and searching the web."""
+"""These formatters show a fetched page and a web search."""
 
 from collections.abc import Sequence
 

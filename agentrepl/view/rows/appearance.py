@@ -1,4 +1,4 @@
-"""All that the user has chosen about how a conversation looks."""
+"""This module bundles all that the user has chosen about how a conversation looks."""
 
 from attrs import field
 

@@ -1,4 +1,4 @@
-"""A call's row: its header, then as much of its error, preview or body as its fold allows."""
+"""This module builds a call's row: a header, then as much beneath it as its fold allows."""
 
 import time
 from collections.abc import Callable
@@ -35,6 +35,8 @@ def timestamp(seconds: float) -> Line:
 
 @frozen
 class CallRowBuilder:
+    """Builds the sections of a call's page, as they are at the time `now`."""
+
     headers: HeaderBuilder
     look: Look
     view_of: Callable[[Row], View]
@@ -88,7 +90,10 @@ class CallRowBuilder:
         return evolve(header, line=[*pad(header.line, cells - reserved + 2), *timestamp(when)])
 
     def _error(self, row: Row, fold: Fold, header: Header, cells: int) -> list[Sheet]:
-        """What the header had no room for, and in the full view what the model was told."""
+        """Lay out the error that the header had no room for.
+
+        The full view also has what the model was told.
+        """
         brief, text = error_of(row.call), header.unsaid
         if fold is Fold.FULL:
             text = cause_of(row.call)
@@ -147,7 +152,7 @@ class CallRowBuilder:
         return excerpt(whole, view.preview_lines, view.keep, cells, glyphs, view.total_lines)
 
     def _nested(self, row: Row, cells: int, most: int) -> Sheet:
-        """The last calls of a subagent, a line each."""
+        """Lay out the last calls of a subagent, a line each."""
         lines: list[Line] = []
         for child in reversed(row.children):
             if isinstance(child, Row) and len(lines) < most:
@@ -158,7 +163,7 @@ class CallRowBuilder:
 
 
 def _body_has_argument(row: Row, view: View) -> bool:
-    """As the code that was run, or among all the arguments."""
+    """Return whether the body shows the argument, as the code that ran or in the JSON."""
     return any(
         block.source == (as_json(row.call.arguments) if block.language == "json" else view.subject)
         for block in view.body
@@ -167,7 +172,10 @@ def _body_has_argument(row: Row, view: View) -> bool:
 
 
 def _previewed(block: Block) -> Block:
-    """Output stays off the disk. If it is just one sentence, it is wrapped like one."""
+    """Return a block as a preview shows it.
+
+    Output is not read from the disk. If it is just one sentence, it is wrapped like one.
+    """
     if not isinstance(block, Output):
         return block
     if len(block.text) <= _SHORT_LINE and block.text.removesuffix("\n").isprintable():

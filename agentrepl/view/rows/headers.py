@@ -1,4 +1,4 @@
-"""The one line of a call or a stack, fitted to a width."""
+"""This module fits the header line of a call or a stack to a width."""
 
 import os
 import re
@@ -19,7 +19,6 @@ _SENTENCE_CELLS = 26  # a longer note is prose, whose start says something
 _LEAST_SENTENCE_CELLS = 20
 # The part of one of our notes that is true alone, as "3 matches" is without "in 2 files".
 _GIST = re.compile(r"created(?=,)|(lines|pages) [\d,-]+(?= of )|.+(?= in [\d,]+ files?$)")
-
 SPINS_PER_SECOND = 10
 CRAMPED_CELLS = 46  # with fewer, titles are short and stacks give up their columns
 _LONGEST_RUN_SECONDS = 86_400  # a call open for longer is from a log that is still being read
@@ -47,57 +46,9 @@ _STYLES = {
 }
 
 
-class NoteBudget:
-    """Cells that go to notes in the order in which they ask."""
-
-    def __init__(self, cells: int, glyphs: Glyphs) -> None:
-        self._left = cells
-        self._glyphs = glyphs
-
-    def whole(self, note: Line) -> Line:
-        if not note or line_width(note) > self._left:
-            return ()
-        self._left -= line_width(note) + _JOINT_CELLS
-        return note
-
-    def shortened(self, note: Line) -> Line:
-        if line_width(note) <= self._left:
-            return self.whole(note)
-        if line_width(note) > _SENTENCE_CELLS and self._left >= _LEAST_SENTENCE_CELLS:
-            return self.whole(clip(note, self._left, self._glyphs.ellipsis))
-        gist = _GIST.match(plain(note))
-        return self.whole(cut(note, 0, width(gist[0]))) if gist else ()
-
-    def leading(self, notes: Iterable[Line]) -> list[Line]:
-        kept: list[Line] = []
-        for note in notes:
-            if not (short := self.shortened(note)):
-                break
-            kept.append(short)
-        return kept
-
-
-def split_notes(line: Line, glyphs: Glyphs) -> list[Line]:
-    notes: list[list[Fragment]] = [[]]
-    for style, text in line:
-        first, *rest = text.split(f" {glyphs.dot} ")
-        notes[-1].append((style, first))
-        notes += [[(style, each)] for each in rest]
-    return [note for note in notes if plain(note)]
-
-
-def join_notes(notes: Iterable[Line], glyphs: Glyphs) -> list[Fragment]:
-    line: list[Fragment] = []
-    for note in notes:
-        if note and line:
-            line.append(("class:muted", f" {glyphs.dot} "))
-        line += note
-    return line
-
-
 @frozen
 class StackColumns:
-    """The widths that the rows of a stack share."""
+    """Holds the widths that the rows of a stack share."""
 
     title: int
     argument: int
@@ -105,6 +56,8 @@ class StackColumns:
 
 @frozen
 class Header:
+    """Holds a call's header line, and says what had to be left out of it."""
+
     line: Line
     is_argument_cut: bool
     is_summary_cut: bool
@@ -113,6 +66,8 @@ class Header:
 
 @frozen
 class HeaderBuilder:
+    """Builds header lines, with paths shown relative to `workspace`."""
+
     glyphs: Glyphs
     workspace: str
 
@@ -127,7 +82,10 @@ class HeaderBuilder:
         is_open: bool = False,
         is_alone: bool = False,
     ) -> Header:
-        """`is_open` is for the full view, and `is_alone` for a row with nothing beneath it."""
+        """Build a call's header.
+
+        `is_open` is for the full view, and `is_alone` for a row with nothing beneath it.
+        """
         lead = [self.mark(call.status, now), ("", " "), *self._label(view, cells, columns)]
         room = cells - line_width(lead)
         argument, has_more = self.argument(view)
@@ -183,7 +141,7 @@ class HeaderBuilder:
         return self._words(view.title)
 
     def argument(self, view: View) -> tuple[Line, bool]:
-        """Its first line, and whether there is more."""
+        """Return the first line of a view's argument, and whether there is more."""
         line: list[Fragment] = []
         is_shortened = False
         for style, text in view.argument:
@@ -213,7 +171,10 @@ class HeaderBuilder:
         return [*self._clip(title, max(cells // 2, cells - 30)), ("", "  ")]
 
     def _fit(self, argument: Line, cells: int) -> list[Fragment]:
-        """Paths give way first, in the middle, and a URL's scheme; then the end is cut."""
+        """Shorten an argument to fit.
+
+        A URL's scheme and the middle of paths give way first, and then the end is cut.
+        """
         if line_width(argument) > cells:
             argument = [(style, _SCHEME.sub("", text)) for style, text in argument]
         excess = line_width(argument) - cells
@@ -254,7 +215,59 @@ class HeaderBuilder:
         return clip(line, max(0, cells), self.glyphs.ellipsis)
 
 
+class NoteBudget:
+    """Hands a header's spare cells out to notes, in the order in which they ask."""
+
+    def __init__(self, cells: int, glyphs: Glyphs) -> None:
+        self._left = cells
+        self._glyphs = glyphs
+
+    def whole(self, note: Line) -> Line:
+        """Return the note if it fits, else nothing."""
+        if not note or line_width(note) > self._left:
+            return ()
+        self._left -= line_width(note) + _JOINT_CELLS
+        return note
+
+    def shortened(self, note: Line) -> Line:
+        """Return the note, its start or its gist, whichever fits, else nothing."""
+        if line_width(note) <= self._left:
+            return self.whole(note)
+        if line_width(note) > _SENTENCE_CELLS and self._left >= _LEAST_SENTENCE_CELLS:
+            return self.whole(clip(note, self._left, self._glyphs.ellipsis))
+        gist = _GIST.match(plain(note))
+        return self.whole(cut(note, 0, width(gist[0]))) if gist else ()
+
+    def leading(self, notes: Iterable[Line]) -> list[Line]:
+        """Return the notes up to the first that does not fit even when shortened."""
+        kept: list[Line] = []
+        for note in notes:
+            if not (short := self.shortened(note)):
+                break
+            kept.append(short)
+        return kept
+
+
+def split_notes(line: Line, glyphs: Glyphs) -> list[Line]:
+    notes: list[list[Fragment]] = [[]]
+    for style, text in line:
+        first, *rest = text.split(f" {glyphs.dot} ")
+        notes[-1].append((style, first))
+        notes += [[(style, each)] for each in rest]
+    return [note for note in notes if plain(note)]
+
+
+def join_notes(notes: Iterable[Line], glyphs: Glyphs) -> list[Fragment]:
+    line: list[Fragment] = []
+    for note in notes:
+        if note and line:
+            line.append(("class:muted", f" {glyphs.dot} "))
+        line += note
+    return line
+
+
 def short_path(path: str, workspace: str) -> str:
+    """Return a path relative to the workspace, or else to `~`, if it is in either."""
     if workspace and path.rstrip("/") == workspace:
         return "."
     for folder, short in ((workspace, ""), (os.path.expanduser("~"), "~/")):
@@ -268,19 +281,22 @@ def spinner(glyphs: Glyphs, now: float) -> str:
 
 
 def with_glyphs(text: str, glyphs: Glyphs) -> str:
-    """Our own words, with the punctuation that the glyph set has."""
+    """Replace the punctuation in our own words with what the glyph set has."""
     if text.isascii():
         return text
     return text.replace("·", glyphs.dot).replace("…", glyphs.ellipsis).replace("−", glyphs.minus)
 
 
 def _name_cells(path: str) -> int:
-    """Of `…/name`."""
+    """Return the width of a path cut down to `…/name`."""
     return width(path.rstrip("/").rpartition("/")[2]) + 2
 
 
 def _naming_cells(argument: Line) -> int:
-    """What an argument needs, if it starts with a path, to show the file's whole name."""
+    """Return the cells that an argument needs to show its file's whole name.
+
+    That is 0 unless it starts with a path.
+    """
     is_path = argument and "class:path" in argument[0][0]
     return _name_cells(argument[0][1]) + (len(argument) > 1) if is_path else 0
 

@@ -1,4 +1,4 @@
-"""The entries that a reader can go to, in order, and how far each is unfolded."""
+"""This module orders the entries that a reader can go to, and says how far each is unfolded."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
@@ -22,10 +22,12 @@ from agentrepl.view.transcript.transcript import Transcript
 
 
 class Outline:
-    """A stack's header comes before its members, and a fully open task before its subagent's items.
+    """Steps through the visible entries of a transcript, and remembers their folds.
 
-    Under a filter, the items that match are one flat list. Every step looks at neighbours alone,
-    so it costs the same in a conversation of any length.
+    A stack's header comes before its members, and a fully open task before its subagent's items.
+
+    Under a filter, the items that match are one flat list. Every step looks at neighbours alone, so
+    it costs the same in a conversation of any length.
     """
 
     def __init__(self, transcript: Transcript, default_fold: Callable[[str], Fold]) -> None:
@@ -43,7 +45,7 @@ class Outline:
         return self.chosen.get(entry) or self._usual_fold(entry)
 
     def toggle(self, entry: Entry) -> None:
-        """To full; from there back to the usual fold, or to one line if full is usual."""
+        """Unfold an entry fully, or fold it back: as usual, or to one line if full is usual."""
         was_full = self.fold(entry) is Fold.FULL
         self._peeked.discard(entry)
         if not was_full:
@@ -54,7 +56,7 @@ class Outline:
             self.chosen.pop(entry, None)
 
     def fold_all(self, fold: Fold | None) -> None:
-        """Every call and thought; None is each one's default."""
+        """Set the fold of every call and thought. None restores each one's default."""
         self.every_row = fold
         self.chosen.clear()
         self._peeked.clear()
@@ -81,7 +83,7 @@ class Outline:
         )
 
     def has_gap(self, entry: Entry) -> bool:
-        """Whether a blank line goes before the entry. One-line calls sit close together."""
+        """Return whether a blank line goes before the entry. One-line calls sit close together."""
         if self._is_stacked(entry):
             return False
         before = self.before(entry)
@@ -127,7 +129,7 @@ class Outline:
         return self._end_of(item.siblings[item.index - 1]) if item.index else item.parent
 
     def nearest(self, entry: Entry) -> Entry | None:
-        """The entry itself, or what stands in its place now that it is gone or folded away."""
+        """Return the entry, or what stands in its place if it is gone or folded away."""
         item = item_of(entry)
         if self.filter:
             matches = self.filter.matches
@@ -179,7 +181,10 @@ class Outline:
 
 
 def step_from(items: Sequence[Item], entry: Entry, steps: int) -> Item | None:
-    """Of items in reading order, the one so many after or before an entry, or as far as they go."""
+    """Return the item so many steps after or before an entry, or as far as the items go.
+
+    `items` must be in reading order.
+    """
     if steps > 0:
         first = bisect_right(items, order(entry), key=order)
         return items[min(first + steps, len(items)) - 1] if first < len(items) else None
@@ -188,7 +193,7 @@ def step_from(items: Sequence[Item], entry: Entry, steps: int) -> Item | None:
 
 
 def _holders(item: Item) -> set[Entry]:
-    """The tasks and stacks that must be open for an item to show."""
+    """Return the tasks and stacks that must be open for an item to show."""
     tasks = list(ancestors(item))
     return {*tasks, *(each.stack for each in (item, *tasks) if each.stack)}
 

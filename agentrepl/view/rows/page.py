@@ -1,4 +1,4 @@
-"""One entry at one width: several sheets under each other, each behind its margin."""
+"""A page is one entry at one width: several sheets under each other, each behind its margin."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ _COUNTED_PARTS = 60  # beyond this a part counts as one line, so that nothing un
 
 @frozen
 class PageSpec:
+    """Says how an entry is to be drawn: its fold, its width and where it stands."""
+
     fold: Fold
     width: int
     is_stacked: bool = field(default=False, kw_only=True)
@@ -34,7 +36,7 @@ class PageSpec:
 
 @frozen
 class FixedSheet:
-    """Lines that are already laid out, as a sheet."""
+    """Presents lines that are already laid out as a sheet."""
 
     rows: Sequence[Line]
     sources: Sequence[str] = ()
@@ -55,6 +57,8 @@ class FixedSheet:
 
 @frozen
 class Section:
+    """Holds one sheet of a page, with the margin and base style of its lines."""
+
     sheet: Sheet
     margin: Line = ()
     first_margin: Line | None = None
@@ -62,7 +66,7 @@ class Section:
 
 
 class Page:
-    """A sheet made of sections. It has at least one part."""
+    """Joins sections into one sheet, which has at least one part."""
 
     def __init__(self, sections: Sequence[Section]) -> None:
         self._sections = [section for section in sections if len(section.sheet)]
@@ -115,7 +119,10 @@ def pane_page(*sheets: Sheet) -> Page:
 def excerpt(
     sheet: Sheet, count: int, keep: Keep, width: int, glyphs: Glyphs, total: int | None = None
 ) -> FixedSheet:
-    """`total` is the number of lines that the sheet stands for, if it holds only some of them."""
+    """Return about `count` lines of a sheet, with a note of how many are left out.
+
+    `total` is the number of lines that the sheet stands for, if it holds only some of them.
+    """
     parts = range(len(sheet))
     if len(parts) <= max(_COUNTED_PARTS, count + 1):
         lines = [line for part in parts for line in sheet.lines(part)]

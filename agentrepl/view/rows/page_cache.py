@@ -1,4 +1,4 @@
-"""Entries as pages, cached by version, width and fold."""
+"""This module draws entries as pages, and caches them by version, width and fold."""
 
 import time
 from collections import OrderedDict
@@ -32,13 +32,16 @@ _PROMPT_PREVIEW_LINES = 12
 
 
 class _LruCache(Generic[_Value]):
-    """One value per slot, for the slots that were asked for last."""
+    """Keeps one value per slot, for the slots that were asked for last."""
 
     def __init__(self) -> None:
         self._values: OrderedDict[Hashable, tuple[object, _Value]] = OrderedDict()
 
     def get(self, slot: Hashable, key: object, make: Callable[[_Value | None], _Value]) -> _Value:
-        """`make` is given the outdated value, if there is one."""
+        """Return the slot's value, made anew if `key` has changed.
+
+        `make` is given the outdated value, if there is one.
+        """
         old_key, value = self._values.get(slot, (None, None))
         if value is None or old_key != key:
             value = make(value)
@@ -50,7 +53,10 @@ class _LruCache(Generic[_Value]):
 
 
 class PageCache:
-    """The first fragment of every line is a one-cell gutter, which a cursor may replace."""
+    """Draws any entry of a transcript as a page, and keeps the recent ones.
+
+    The first fragment of every line is a one-cell gutter, which a cursor may replace.
+    """
 
     def __init__(
         self,
@@ -77,7 +83,7 @@ class PageCache:
         return HeaderBuilder(self.look.glyphs, self._transcript.workspace)
 
     def forget(self) -> None:
-        """Draw every page again, as when a lexer has loaded."""
+        """Have every page drawn again, as when a lexer has loaded."""
         self.generation += 1
 
     def view(self, row: Row) -> View:

@@ -1,4 +1,4 @@
-"""An item's source text, as copying and searching see it: no margins, wraps or escapes."""
+"""This module gives a call's text as copying and searching see it: no margins, wraps or escapes."""
 
 import json
 from collections.abc import Iterator
@@ -22,7 +22,10 @@ def heading_of(view: View, *, with_argument: bool = True) -> str:
 
 
 def output_of(call: Call, view: View) -> str:
-    """What the full view holds. A diff comes with its file's name and hunk lines."""
+    """Return the text that the full view holds.
+
+    A diff comes with its file's name and hunk lines.
+    """
     texts = [
         patch_text(block.change) if isinstance(block, Diff) else full_text(block)
         for block in view.body
@@ -32,7 +35,10 @@ def output_of(call: Call, view: View) -> str:
 
 
 def searched_texts(call: Call, view: View) -> Iterator[str]:
-    """A long output comes in pieces of whole lines, so that a search can pause within it."""
+    """Yield the texts of a call that a search looks through.
+
+    A long output comes in pieces of whole lines, so that a search can pause within it.
+    """
     yield from (heading_of(view), cause_of(call), plain(view.details))
     for block in view.body:
         if not isinstance(block, Output):
@@ -53,7 +59,7 @@ def as_json(value: object) -> str:
 
 
 def raw_json(call: Call) -> str:
-    """The arguments as the model sent them, and the result as it got it."""
+    """Return as JSON the arguments as the model sent them, and the result as it got it."""
     raw: dict[str, object] = {"id": call.id, "name": call.name, "arguments": call.arguments}
     raw["status"] = call.status.value
     if call.result:

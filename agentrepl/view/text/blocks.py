@@ -1,6 +1,7 @@
-"""Pieces of content that know no width. Their text is raw: it is cleaned when it is laid out.
+"""Blocks are pieces of content that know no width.
 
-Each has a `source`, which is what copying and searching see.
+Their text is raw: it is cleaned when it is laid out. Each has a `source`, which is what copying and
+searching see.
 """
 
 from collections.abc import Sequence
@@ -14,13 +15,15 @@ from agentrepl.view.text.fragments import Line, plain
 
 @frozen
 class Location:
+    """Names a file, and perhaps a line in it, that the user can open."""
+
     path: str
     line: int | None = None
 
 
 @frozen
 class Text:
-    """Plain text in one style, wrapped at words."""
+    """Holds plain text in one style, to be wrapped at words."""
 
     source: str
     style: str = ""
@@ -28,7 +31,10 @@ class Text:
 
 @frozen
 class Styled:
-    """Lines of fragments, wrapped at words. `locations` is empty, or has one entry per line."""
+    """Holds lines of fragments, to be wrapped at words.
+
+    `locations` is empty, or has one entry per line.
+    """
 
     lines: Sequence[Line]
     locations: Sequence[Location | None] = ()
@@ -40,7 +46,10 @@ class Styled:
 
 @frozen
 class Code:
-    """Highlighted by `language`, else by `path`. It is numbered if `first_line` is given."""
+    """Holds source code, highlighted by `language` or else by `path`.
+
+    It is numbered if `first_line` is given.
+    """
 
     source: str
     language: str = ""
@@ -50,6 +59,8 @@ class Code:
 
 @frozen
 class Diff:
+    """Holds the changes to one file."""
+
     change: FileChange
 
     @property
@@ -59,7 +70,10 @@ class Diff:
 
 @frozen
 class Markdown:
-    """While it `is_growing`, markup that is open at its end is drawn as if it were closed."""
+    """Holds markdown source.
+
+    While it `is_growing`, markup that is open at its end is drawn as if it were closed.
+    """
 
     source: str
     is_growing: bool = field(default=False, kw_only=True)
@@ -67,7 +81,10 @@ class Markdown:
 
 @frozen
 class Output:
-    """What a program printed, colours included. If `file` is given, it holds the whole."""
+    """Holds what a program printed, colours included.
+
+    If `file` is given, that has the whole output.
+    """
 
     text: str
     file: str | None = None
@@ -81,6 +98,7 @@ Block = Text | Styled | Code | Diff | Markdown | Output
 
 
 def patch_text(change: FileChange) -> str:
+    """Return a file's changes as a unified diff."""
     path = change.path.lstrip("/")
     old = "/dev/null" if change.kind is ChangeKind.CREATED else f"a/{path}"
     new = "/dev/null" if change.kind is ChangeKind.DELETED else f"b/{path}"

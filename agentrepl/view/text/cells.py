@@ -1,4 +1,4 @@
-"""Measuring and cutting clean text by terminal cells, never inside a cluster."""
+"""These functions measure, cut and wrap clean text by terminal cells, never inside a cluster."""
 
 import re
 from bisect import bisect_right
@@ -17,12 +17,12 @@ _LONGEST_CLUSTER = 32
 
 
 def is_narrow(text: str) -> bool:
-    """True only if each character is a cluster of one cell, so that offsets are columns."""
+    """Return True only if each character is a one-cell cluster, so that offsets are columns."""
     return text.isascii() or not _MAYBE_NOT_NARROW.search(text)
 
 
 def clusters(text: str) -> Iterable[tuple[str, int]]:
-    """What a reader takes for characters, each with its cells: 1 or 2.
+    """Return what a reader takes for characters, each with its width in cells: 1 or 2.
 
     A zero-width character joins the cluster before it. Only at the start of text that was not
     cleaned can it stand alone, with 0 cells.
@@ -59,7 +59,7 @@ def line_width(line: Line) -> int:
 
 
 def clip(line: Line, cells: int, ellipsis: str = "…") -> list[Fragment]:
-    """The line if it fits, else as much of its start as does with the ellipsis."""
+    """Return the line if it fits, else as much of its start as fits with the ellipsis."""
     if line_width(line) <= cells:
         return list(line)
     room = cells - width(ellipsis)
@@ -76,7 +76,7 @@ def clip(line: Line, cells: int, ellipsis: str = "…") -> list[Fragment]:
 
 
 def clip_middle(text: str, cells: int, ellipsis: str = "…") -> str:
-    """Text with its middle left out. Of a path, the file's name stays if it can."""
+    """Shorten text by leaving out its middle. A path keeps its file name if it can."""
     if width(text) <= cells:
         return text
     room = cells - width(ellipsis)
@@ -120,7 +120,10 @@ def pad(line: Line, cells: int, style: str = "") -> list[Fragment]:
 
 
 def cut(line: Line, start: int, stop: int) -> list[Fragment]:
-    """Columns `start` up to `stop`. Half of a wide cluster becomes a space, so columns hold."""
+    """Return the columns from `start` up to `stop`.
+
+    Half of a wide cluster becomes a space, so that columns stay aligned.
+    """
     kept: list[Fragment] = []
     column = 0
     for style, text in line:
@@ -143,7 +146,7 @@ def cut(line: Line, start: int, stop: int) -> list[Fragment]:
 
 
 def mark(line: Line, spans: Iterable[tuple[int, int]], style: str) -> list[Fragment]:
-    """The line with a style added over spans of its plain text, widened to whole clusters."""
+    """Add a style over spans of the line's plain text, each widened to whole clusters."""
     ordered = sorted(spans, reverse=True)
     marked: list[Fragment] = []
     offset = 0
@@ -177,7 +180,10 @@ def _whole_clusters(text: str, start: int, stop: int) -> tuple[int, int]:
 
 
 def wrap(line: Line, cells: int, *, words: bool = True, keep_spaces: bool = False) -> list[Line]:
-    """At least one line. The spaces at a break between words are dropped, unless kept."""
+    """Break a line into one or more that fit.
+
+    The spaces at a break between words are dropped, unless `keep_spaces` is set.
+    """
     cells = max(1, cells)
     if line_width(line) <= cells:
         return [line]
@@ -200,7 +206,7 @@ def wrap(line: Line, cells: int, *, words: bool = True, keep_spaces: bool = Fals
 def breaks(
     line: Line, cells: int, *, words: bool = True, keep_spaces: bool = False
 ) -> Iterator[tuple[int, int]]:
-    """The span of the plain text that each wrapped line shows."""
+    """Yield the span of the plain text that each wrapped line shows."""
     text = plain(line)
     offsets: Sequence[int]
     columns: Sequence[int]

@@ -1,4 +1,4 @@
-"""The sheet for a file's changes, unified or side by side."""
+"""This module lays out a file's changes, unified or side by side, with changed words marked."""
 
 import re
 from bisect import bisect_right
@@ -25,13 +25,11 @@ from agentrepl.view.text.sheet import (
 )
 
 Spans = Sequence[tuple[int, int]]
-
 _LONGEST_LINE = 1000
 _LEAST_LIKENESS = 0.4
 # How far down the added lines a removed one looks for its like.
 _REACH = 8
 _TOKEN = re.compile(r"\w+|.", re.DOTALL)
-
 _LEAST_SPLIT_CELLS = 110
 _ROLES = {"+": "added", "-": "removed"}
 _NOTE, _GAP = "\\", "\n"
@@ -40,127 +38,11 @@ _RUN = re.compile(r"(?=[-+])((?:-+\\?)?)((?:\++\\?)?)")
 _PAIRED_TOGETHER = 40
 
 
-@frozen
-class LineEdit:
-    """The changed spans of one line."""
-
-    spans: Spans
-    is_whitespace: bool
-
-
-def pair_edits(
-    removed: Sequence[str], added: Sequence[str]
-) -> tuple[dict[int, LineEdit], dict[int, LineEdit]]:
-    """Edits by index, for the lines of each side that have a like on the other, in order."""
-    old: dict[int, LineEdit] = {}
-    new: dict[int, LineEdit] = {}
-    free = 0
-    for index, line in enumerate(removed):
-        candidates = range(free, min(len(added), max(free, index) + _REACH))
-        # Where as many lines came as went, each most likely took the place of its own.
-        own = [index] if len(removed) == len(added) and index >= free else []
-        for other in (*own, *candidates):
-            if edits := _compare(line, added[other]):
-                old[index], new[other] = edits
-                free = other + 1
-                break
-    return old, new
-
-
-@lru_cache(maxsize=256)
-def _compare(old: str, new: str) -> tuple[LineEdit, LineEdit] | None:
-    if max(len(old), len(new)) > _LONGEST_LINE:
-        return None
-    is_whitespace = "".join(old.split()) == "".join(new.split())
-    before, after = _TOKEN.findall(old), _TOKEN.findall(new)
-    enough = _LEAST_LIKENESS * (_visible_length(before) + _visible_length(after)) / 2
-    # This bound is cheap, and most pairs fail it.
-    shared = set(after)
-    if (
-        not is_whitespace
-        and _visible_length([token for token in before if token in shared]) < enough
-    ):
-        return None
-    matches = _matches(before, after)
-    kept = sum(_visible_length(before[start : start + size]) for start, _, size in matches)
-    if not is_whitespace and kept < enough:
-        return None
-    return (
-        _edit(before, [(start, size) for start, _, size in matches], is_whitespace),
-        _edit(after, [(start, size) for _, start, size in matches], is_whitespace),
-    )
-
-
-def _visible_length(tokens: Sequence[str]) -> int:
-    return len("".join("".join(tokens).split()))
-
-
-def _matches(before: list[str], after: list[str]) -> list[tuple[int, int, int]]:
-    """Runs of equal tokens. The ends are taken off first, because matching is quadratic."""
-    most = min(len(before), len(after))
-    head = next((index for index in range(most) if before[index] != after[index]), most)
-    most -= head
-    tail = next((index for index in range(most) if before[~index] != after[~index]), most)
-    old_stop, new_stop = len(before) - tail, len(after) - tail
-    matcher = SequenceMatcher(None, before[head:old_stop], after[head:new_stop])
-    middle = [(head + a, head + b, size) for a, b, size in matcher.get_matching_blocks() if size]
-    return [(0, 0, head), *middle, (old_stop, new_stop, tail)]
-
-
-def _edit(tokens: list[str], kept: list[tuple[int, int]], is_whitespace: bool) -> LineEdit:
-    offsets = list(accumulate(map(len, tokens), initial=0))
-    spans: list[tuple[int, int]] = []
-    done = 0
-    for start, size in kept:
-        if start > done:
-            first = offsets[done]
-            # One mark reads better than two with a space between them.
-            if spans and not is_whitespace and "".join(tokens)[spans[-1][1] : first].isspace():
-                first = spans.pop()[0]
-            spans.append((first, offsets[start]))
-        done = start + size
-    return LineEdit(spans, is_whitespace)
-
-
-class _SplitRows:
-    """Where lines lie once the two sides of each run of changes are next to each other."""
-
-    def __init__(self, signs: str) -> None:
-        # No loop is in Python here: there may be tens of thousands of runs.
-        lengths = list(map(len, _RUN.split(signs)))
-        offsets = list(accumulate(lengths))
-        self._starts, self._middles, self._stops = offsets[:-1:3], offsets[1::3], offsets[2::3]
-        saved = list(accumulate(map(min, lengths[1::3], lengths[2::3]), initial=0))
-        self._first_rows: list[int] = list(map(sub, self._starts, saved))
-        self.saved: int = saved[-1]
-
-    def sides(self, row: int) -> tuple[int | None, int | None]:
-        """The indexes of the old line and the new line in a row."""
-        run = bisect_right(self._first_rows, row) - 1
-        if run < 0:
-            return row, row
-        start, middle, stop = self._starts[run], self._middles[run], self._stops[run]
-        down = row - self._first_rows[run]
-        beyond = down - max(middle - start, stop - middle)
-        if beyond >= 0:
-            return stop + beyond, stop + beyond
-        old, new = start + down, middle + down
-        return old if old < middle else None, new if new < stop else None
-
-    def row(self, index: int) -> int:
-        run = bisect_right(self._starts, index) - 1
-        if run < 0:
-            return index
-        start, middle, stop = self._starts[run], self._middles[run], self._stops[run]
-        if index >= stop:
-            return self._first_rows[run] + max(middle - start, stop - middle) + index - stop
-        return self._first_rows[run] + index - (start if index < middle else middle)
-
-
 class DiffSheet:
-    """The hunks' lines are one list, with a gap between hunks, and `_signs` has a sign for each.
+    """Lays out the hunks of one file.
 
-    Side by side, a row holds a line of each side, and its source is those two.
+    Their lines are one list, with a gap between hunks, and `_signs` has a sign for each. Side by
+    side, a row holds a line of each side, and its source is those two.
     """
 
     def __init__(self, change: FileChange, options: LayoutOptions, *, split: bool = False) -> None:
@@ -225,7 +107,10 @@ class DiffSheet:
         return text
 
     def location(self, part: int) -> Location | None:
-        """The line in the new file. For a removed line, the one that is now in its place."""
+        """Return the line's place in the new file.
+
+        For a removed line, that is the line which now stands in its place.
+        """
         indexes = self._indexes(self._part_index.locate(part)[0])
         if not indexes:
             return Location(self._change.path)
@@ -235,7 +120,7 @@ class DiffSheet:
         return Location(self._change.path, None if number is None else max(1, number))
 
     def _count_digits(self) -> int:
-        """Of the highest line number, or 0 if none is known."""
+        """Return how many digits the highest line number has, or 0 if none is known."""
         highest = 0
         for is_old in True, False:
             firsts = [(hunk.old_start if is_old else hunk.new_start) or 0 for hunk in self._hunks]
@@ -261,7 +146,7 @@ class DiffSheet:
         return sorted(counts.items())
 
     def _span(self, index: int, piece: int) -> tuple[int, int] | None:
-        """A piece of the text after the sign, if the line is that long."""
+        """Return the span of one piece of the text after the sign, if the line is that long."""
         text, size = self._lines[index][1:], self._options.part_size
         if not size:
             return 0, len(text)
@@ -309,7 +194,7 @@ class DiffSheet:
         return lines
 
     def _content(self, index: int, span: tuple[int, int], *, is_old: bool) -> Line:
-        """A span of a line's text in its syntax colours, with what changed marked."""
+        """Return a span of a line's text in its syntax colours, with what changed marked."""
         role, text = _ROLES.get(self._signs[index]), self._lines[index][1:]
         hunk, body = self._hunk_at(index), text.removesuffix("\r")
         if (hunk, is_old) not in self._colours:
@@ -332,7 +217,7 @@ class DiffSheet:
         visible = {ord(" "): glyphs.dot, ord("\t"): f"{glyphs.tab}\t"}
         return [(own, each.translate(visible) if style in own else each) for own, each in line]
 
-    def _edit(self, index: int) -> LineEdit | None:
+    def _edit(self, index: int) -> "LineEdit | None":
         signs, is_old = self._signs, self._signs[index] == "-"
         run = self._last_run
         if run is None or not run.start() <= index < run.end():
@@ -356,8 +241,43 @@ class DiffSheet:
         return self._edits[key][0 if is_old else 1].get(within)
 
 
+class _SplitRows:
+    """Maps lines to rows when the two sides of each run of changes are next to each other."""
+
+    def __init__(self, signs: str) -> None:
+        # No loop is in Python here: there may be tens of thousands of runs.
+        lengths = list(map(len, _RUN.split(signs)))
+        offsets = list(accumulate(lengths))
+        self._starts, self._middles, self._stops = offsets[:-1:3], offsets[1::3], offsets[2::3]
+        saved = list(accumulate(map(min, lengths[1::3], lengths[2::3]), initial=0))
+        self._first_rows: list[int] = list(map(sub, self._starts, saved))
+        self.saved: int = saved[-1]
+
+    def sides(self, row: int) -> tuple[int | None, int | None]:
+        """Return the indexes of the old line and the new line in a row."""
+        run = bisect_right(self._first_rows, row) - 1
+        if run < 0:
+            return row, row
+        start, middle, stop = self._starts[run], self._middles[run], self._stops[run]
+        down = row - self._first_rows[run]
+        beyond = down - max(middle - start, stop - middle)
+        if beyond >= 0:
+            return stop + beyond, stop + beyond
+        old, new = start + down, middle + down
+        return old if old < middle else None, new if new < stop else None
+
+    def row(self, index: int) -> int:
+        run = bisect_right(self._starts, index) - 1
+        if run < 0:
+            return index
+        start, middle, stop = self._starts[run], self._middles[run], self._stops[run]
+        if index >= stop:
+            return self._first_rows[run] + max(middle - start, stop - middle) + index - stop
+        return self._first_rows[run] + index - (start if index < middle else middle)
+
+
 def _read_side(lines: tuple[str, ...], absent: str, start: int, stop: int) -> list[str]:
-    """A hunk's lines as one side has them, with blanks in place of the other's."""
+    """Return a hunk's lines as one side has them, with blanks in place of the other's."""
     return ["" if line[:1] in absent else line[1:].removesuffix("\r") for line in lines[start:stop]]
 
 
@@ -367,3 +287,92 @@ def _summary(change: FileChange) -> str:
     if change.kind is ChangeKind.CREATED:
         return "empty file created"
     return "file deleted" if change.kind is ChangeKind.DELETED else "no lines changed"
+
+
+@frozen
+class LineEdit:
+    """Holds the changed spans of one line."""
+
+    spans: Spans
+    is_whitespace: bool
+
+
+def pair_edits(
+    removed: Sequence[str], added: Sequence[str]
+) -> tuple[dict[int, LineEdit], dict[int, LineEdit]]:
+    """Pair removed lines with similar added ones, in order.
+
+    Return each side's edits by the index of their line.
+    """
+    old: dict[int, LineEdit] = {}
+    new: dict[int, LineEdit] = {}
+    free = 0
+    for index, line in enumerate(removed):
+        candidates = range(free, min(len(added), max(free, index) + _REACH))
+        # Where as many lines came as went, each most likely took the place of its own.
+        own = [index] if len(removed) == len(added) and index >= free else []
+        for other in (*own, *candidates):
+            if edits := _compare(line, added[other]):
+                old[index], new[other] = edits
+                free = other + 1
+                break
+    return old, new
+
+
+@lru_cache(maxsize=256)
+def _compare(old: str, new: str) -> tuple[LineEdit, LineEdit] | None:
+    """Return what differs in each of two lines, or None if they are too long or too unlike."""
+    if max(len(old), len(new)) > _LONGEST_LINE:
+        return None
+    is_whitespace = "".join(old.split()) == "".join(new.split())
+    before, after = _TOKEN.findall(old), _TOKEN.findall(new)
+    enough = _LEAST_LIKENESS * (_visible_length(before) + _visible_length(after)) / 2
+    # This bound is cheap, and most pairs fail it.
+    shared = set(after)
+    if (
+        not is_whitespace
+        and _visible_length([token for token in before if token in shared]) < enough
+    ):
+        return None
+    matches = _matches(before, after)
+    kept = sum(_visible_length(before[start : start + size]) for start, _, size in matches)
+    if not is_whitespace and kept < enough:
+        return None
+    return (
+        _edit(before, [(start, size) for start, _, size in matches], is_whitespace),
+        _edit(after, [(start, size) for _, start, size in matches], is_whitespace),
+    )
+
+
+def _visible_length(tokens: Sequence[str]) -> int:
+    return len("".join("".join(tokens).split()))
+
+
+def _matches(before: list[str], after: list[str]) -> list[tuple[int, int, int]]:
+    """Return the runs of equal tokens.
+
+    The common ends are taken off first, because matching is quadratic.
+    """
+    most = min(len(before), len(after))
+    head = next((index for index in range(most) if before[index] != after[index]), most)
+    most -= head
+    tail = next((index for index in range(most) if before[~index] != after[~index]), most)
+    old_stop, new_stop = len(before) - tail, len(after) - tail
+    matcher = SequenceMatcher(None, before[head:old_stop], after[head:new_stop])
+    middle = [(head + a, head + b, size) for a, b, size in matcher.get_matching_blocks() if size]
+    return [(0, 0, head), *middle, (old_stop, new_stop, tail)]
+
+
+def _edit(tokens: list[str], kept: list[tuple[int, int]], is_whitespace: bool) -> LineEdit:
+    offsets = list(accumulate(map(len, tokens), initial=0))
+    spans: list[tuple[int, int]] = []
+    done = 0
+    for start, size in kept:
+        if start > done:
+            first = offsets[done]
+            # One mark reads better than two with a space between them.
+            if spans and not is_whitespace and "".join(tokens)[spans[-1][1] : first].isspace():
+                first = spans.pop()[0]
+            spans.append((first, offsets[start]))
+        done = start + size
+    return LineEdit(spans, is_whitespace)

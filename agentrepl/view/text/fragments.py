@@ -1,4 +1,7 @@
-"""Styled text. A style names roles (`class:muted`), which a theme turns into colours."""
+"""A line of styled text is a sequence of `(style, text)` fragments.
+
+A style names roles (`class:muted`), which a theme turns into colours.
+"""
 
 import re
 from collections.abc import Sequence
@@ -27,12 +30,12 @@ def plain(line: Line) -> str:
 
 
 def restyle(line: Line, style: str) -> list[Fragment]:
-    """The line over a base style, which each fragment's own style overrides."""
+    """Put a base style under the line, which each fragment's own style overrides."""
     return [(f"{style} {own}", text) for own, text in line]
 
 
 def sliced(line: Line, start: int, stop: int) -> list[Fragment]:
-    """A span of the line's characters, with their styles."""
+    """Return a span of the line's characters, with their styles."""
     kept: list[Fragment] = []
     for style, text in line:
         if stop <= 0:
@@ -46,6 +49,7 @@ def sliced(line: Line, start: int, stop: int) -> list[Fragment]:
 
 @lru_cache(maxsize=1024)
 def unknown_style_word(style: str, *, roles: bool = True) -> str | None:
+    """Return the first word of a style that is no colour, attribute or (if allowed) role."""
     for word in style.split():
         if not (word in STYLE_WORDS or _HEX.fullmatch(word) or (roles and _ROLE.fullmatch(word))):
             return word

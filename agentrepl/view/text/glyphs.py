@@ -1,4 +1,7 @@
-"""The marks that the screen is drawn with. Each is one cell wide."""
+"""Glyphs are the marks that the screen is drawn with, in Unicode or ASCII.
+
+Each is one cell wide.
+"""
 
 from collections.abc import Mapping
 

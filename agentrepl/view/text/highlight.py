@@ -1,4 +1,4 @@
-"""Syntax colours, for a fixed chunk of lines at a time."""
+"""This module colours code by its syntax, a fixed chunk of lines at a time."""
 
 import re
 import threading
@@ -49,10 +49,10 @@ _ROLES = {
 
 
 class Highlighter:
-    """Finds lexers, which take up to 100 ms each to load.
+    """Finds and caches lexers, which take up to 100 ms each to load.
 
-    With `on_ready` they load in a thread, which calls it when text that was given out plain
-    can have colours. Without it they load at once.
+    With `on_ready` they load in a thread, which calls it when text that was given out plain can
+    have colours. Without it they load at once.
     """
 
     def __init__(self, on_ready: Callable[[], None] | None = None) -> None:
@@ -60,6 +60,7 @@ class Highlighter:
         self._lexers: dict[tuple[str, str], Lexer | None] = {}
 
     def lexer(self, language: str, path: str) -> "Lexer | None":
+        """Return the lexer for a language or path, or None if there is none or it is loading."""
         name = basename(path)
         suffix = splitext(name)[1]
         # Files of one kind share a lexer, but CMakeLists.txt is known by its whole name.
@@ -101,7 +102,10 @@ def _find_lexer(language: str, file_name: str) -> "Lexer | None":
 
 
 def _sole_claimant(file_name: str) -> str:
-    """The one language with this suffix. Pygments would first compile every pattern it has."""
+    """Return the one language that has this suffix, or "" if there is not exactly one.
+
+    Asked by file name, Pygments would first compile every pattern that it has.
+    """
     from pygments.lexers import get_all_lexers
 
     pattern = f"*{file_name.removeprefix('file')}"
@@ -110,7 +114,7 @@ def _sole_claimant(file_name: str) -> str:
 
 
 class HighlightedCode:
-    """The lines of one piece of code, which `read(start, stop)` gives without their ends."""
+    """Colours one piece of code, whose lines `read(start, stop)` gives without their ends."""
 
     def __init__(
         self,
@@ -124,7 +128,7 @@ class HighlightedCode:
         self._chunks: dict[int, Sequence[Line]] = {}
 
     def line(self, index: int, text: str) -> Line:
-        """Line `index`, whose text is `text`, as raw fragments."""
+        """Return line `index`, whose text is `text`, as raw fragments."""
         if len(text) > _LONGEST_LINE or not (lexer := self._lexer()):
             return [("", text)]
         chunk, within = divmod(index, _CHUNK_LINES)
@@ -154,7 +158,7 @@ class HighlightedCode:
 
 
 def _likely_top_level(lines: Sequence[str]) -> int:
-    """The last of the lines that seems to be in no string or comment."""
+    """Return the index of the last line that seems to be in no string or comment."""
     backwards = range(len(lines) - 1, 0, -1)
     definitions = (index for index in backwards if _DEFINITION.match(lines[index]))
     unindented = (index for index in backwards if lines[index][:1].strip() and not lines[index - 1])

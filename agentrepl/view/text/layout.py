@@ -1,4 +1,4 @@
-"""From a block to its sheet, and to its whole text."""
+"""This module chooses the sheet for a block, and holds those for text, code and program output."""
 
 import os
 from bisect import bisect_right
@@ -44,7 +44,7 @@ def lay_out(
     strict: bool = False,
     previous: Sheet | None = None,
 ) -> Sheet:
-    """A block at one width. An empty block has no parts.
+    """Lay a block out at one width. An empty block gives a sheet with no parts.
 
     Without `wrap`, each part is one line, clipped. With `split`, a diff goes side by side where
     there is room. `strict` is for what the user approves: nothing is dropped or hidden, so markup
@@ -72,12 +72,15 @@ def lay_out(
 
 
 def full_text(block: Block) -> str:
-    """All of a block's text, for copying and searching. Output comes without its escapes."""
+    """Return all of a block's text, for copying and searching.
+
+    Output comes without its escape sequences.
+    """
     return strip_escapes(read_output(block)[0]) if isinstance(block, Output) else block.source
 
 
 class _SourceSheet:
-    """What sheets share whose parts are slices of one string."""
+    """Serves as the base of the sheets whose parts are slices of one string."""
 
     def __init__(self, text: str, options: LayoutOptions) -> None:
         self._text = text
@@ -105,7 +108,7 @@ class _SourceSheet:
         return self._seam(piece, piece.start + index * size)
 
     def _seam(self, piece: Piece, offset: int) -> int:
-        """Where to end a part inside a line: at `offset` or shortly before."""
+        """Return where to end a part inside a line: at `offset` or shortly before."""
         return cluster_start(self._text, offset - (self._text[offset] == "\r"), piece.start)
 
 
@@ -200,7 +203,10 @@ class StyledSheet:
 
 
 class OutputSheet:
-    """A note, if there is one, is the last part. It has no source."""
+    """Lays out what a program printed.
+
+    A note, if there is one, is the last part, and has no source.
+    """
 
     def __init__(self, text: str, note: str, options: LayoutOptions) -> None:
         self._text = text
@@ -257,7 +263,7 @@ class OutputSheet:
 
 
 def read_output(output: Output) -> tuple[str, str]:
-    """The raw text, and a note if that is not all there was."""
+    """Return an output's raw text, from its file if it has one, and a note if some is missing."""
     if output.file is None:
         return output.text, ""
     try:

@@ -1,4 +1,4 @@
-"""A block laid out at one width, lazily."""
+"""A sheet is a block laid out lazily at one width. Here are its protocol and what sheets share."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
@@ -17,14 +17,13 @@ from agentrepl.view.text.highlight import Highlighter
 # A part holds as many characters as fill this many lines, so wide ones make twice as many.
 PART_LINES = 25
 _FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
-
 # A margin gives way where it would leave less than this for the text.
 LEAST_TEXT_CELLS = 8
 _SPARE_CELLS = 24  # more than a cluster takes that was cut in two and is spelled out
 
 
 class Sheet(Protocol):
-    """A sequence of parts, each of which becomes one or a few screen lines when it is asked for.
+    """Presents a block as parts, each of which becomes one or a few screen lines on request.
 
     A part is about one source line, so a reader can hold a place, or go to the end, without
     anything off screen being formatted. A very long source line is several parts.
@@ -33,12 +32,56 @@ class Sheet(Protocol):
     def __len__(self) -> int: ...
 
     def lines(self, part: int) -> list[Line]:
-        """At least one line. Each is free of control characters and fits the width."""
+        """Return the part's lines: at least one, each free of controls and within the width."""
 
     def source(self, part: int) -> str:
-        """The part as it would be copied, with its newline if it ends a source line."""
+        """Return the part as it would be copied, with its newline if it ends a source line."""
 
-    def location(self, part: int) -> Location | None: ...
+    def location(self, part: int) -> Location | None:
+        """Return the file and line that the part shows, if they are known."""
+
+
+@frozen
+class Look:
+    """Holds the glyphs and the highlighter that everything on a screen is drawn with."""
+
+    glyphs: Glyphs = UNICODE
+    highlighter: Highlighter = field(factory=Highlighter)
+
+
+@frozen
+class LayoutOptions:
+    """Holds the width and the switches of `lay_out`, and fits a line to them."""
+
+    cells: int
+    look: Look
+    wraps: bool
+    strict: bool
+
+    @property
+    def part_size(self) -> int | None:
+        """Return the most characters in a part, or None if a line is one part however long."""
+        return self.cells * PART_LINES if self.wraps else None
+
+    @property
+    def reach(self) -> int:
+        """Return more characters than one screen line can show, escape sequences included."""
+        return self.cells * 32 + 256
+
+    def inset(self, margin: int) -> "LayoutOptions":
+        return evolve(self, cells=self.cells - margin)
+
+    def fit(self, line: Line, *, words: bool = False, tab_cells: int = 4) -> list[Line]:
+        """Clean a raw line, and wrap or clip it."""
+        if self.wraps:
+            line = clean_line(line, strict=self.strict, tab_cells=tab_cells)
+            return wrap(line, self.cells, words=words, keep_spaces=self.strict)
+        # Unless many of them have no width, few more characters than cells are enough.
+        for reach in (self.cells + 2 * _SPARE_CELLS, self.reach):
+            start = clean_line(sliced(line, 0, reach), strict=self.strict, tab_cells=tab_cells)
+            if len(plain(line)) <= reach or line_width(start) > self.cells + _SPARE_CELLS:
+                break
+        return [clip(start, self.cells, self.look.glyphs.ellipsis)]
 
 
 def piece_count(length: int, size: int) -> int:
@@ -46,7 +89,7 @@ def piece_count(length: int, size: int) -> int:
 
 
 def cluster_start(text: str, offset: int, floor: int = 0) -> int:
-    """`offset`, moved back to the start of the cluster that it is in."""
+    """Move `offset` back to the start of the cluster that it is in."""
     if offset >= len(text):
         return len(text)
     position = max(floor, offset - 32)
@@ -61,14 +104,17 @@ def cluster_start(text: str, offset: int, floor: int = 0) -> int:
 
 
 def piece_span(text: str, piece: int, size: int) -> tuple[int, int]:
-    """Where one piece of a long line starts and stops."""
+    """Return where one piece of a long line starts and stops."""
     if len(text) <= size:
         return (len(text) if piece else 0), len(text)
     return cluster_start(text, piece * size), cluster_start(text, (piece + 1) * size)
 
 
 class PartIndex:
-    """Parts for rows that are one part each, but for the `long` ones: (row, parts), in order."""
+    """Maps parts to rows.
+
+    A row is one part, but for the `long` ones, which are given in order as (row, parts).
+    """
 
     def __init__(self, rows: int, long: Iterable[tuple[int, int]] = ()) -> None:
         self._long: list[tuple[int, int, int]] = []
@@ -85,7 +131,7 @@ class PartIndex:
         return row + sum(count - 1 for _, long_row, count in self._long if long_row < row)
 
     def locate(self, part: int) -> tuple[int, int, int]:
-        """The row, which of its pieces this is, and how many it has."""
+        """Return the part's row, which of the row's pieces it is, and how many the row has."""
         part = range(self._parts)[part]
         index = bisect_right(self._long, part, key=lambda entry: entry[0]) - 1
         if index < 0:
@@ -98,7 +144,7 @@ class PartIndex:
 
 @frozen
 class Piece:
-    """One part's share of the line that lies from `start` to `end`, where its newline is."""
+    """Names one part's share of the line that runs from `start` to its newline at `end`."""
 
     line: int
     start: int
@@ -108,7 +154,7 @@ class Piece:
 
 
 class LineIndex:
-    """The lines of a text, of which those over `size` characters are several parts.
+    """Finds the lines of a text, of which those over `size` characters are several parts.
 
     It steps through the text `size` characters at a time, however short the lines are.
     `length(start, end)` says how many characters of a long line are shown.
@@ -148,7 +194,7 @@ class LineIndex:
         return Piece(line, start, self._line_end(start), index, count)
 
     def read(self, first: int, stop: int) -> list[str]:
-        """Lines without their ends."""
+        """Return the lines from `first` up to `stop`, without their ends."""
         end = self._line_start(stop) if stop < self.line_count else len(self._text)
         lines = self._text[self._line_start(first) : end].split("\n")
         return [line.removesuffix("\r") for line in lines[: min(stop, self.line_count) - first]]
@@ -164,42 +210,3 @@ class LineIndex:
     def _line_end(self, start: int) -> int:
         end = self._text.find("\n", start)
         return len(self._text) if end < 0 else end
-
-
-@frozen
-class Look:
-    glyphs: Glyphs = UNICODE
-    highlighter: Highlighter = field(factory=Highlighter)
-
-
-@frozen
-class LayoutOptions:
-    cells: int
-    look: Look
-    wraps: bool
-    strict: bool
-
-    @property
-    def part_size(self) -> int | None:
-        """The most characters in a part. None where a line is one part however long."""
-        return self.cells * PART_LINES if self.wraps else None
-
-    @property
-    def reach(self) -> int:
-        """More characters than one screen line can show, escape sequences included."""
-        return self.cells * 32 + 256
-
-    def inset(self, margin: int) -> "LayoutOptions":
-        return evolve(self, cells=self.cells - margin)
-
-    def fit(self, line: Line, *, words: bool = False, tab_cells: int = 4) -> list[Line]:
-        """A raw line, cleaned, and wrapped or clipped."""
-        if self.wraps:
-            line = clean_line(line, strict=self.strict, tab_cells=tab_cells)
-            return wrap(line, self.cells, words=words, keep_spaces=self.strict)
-        # Unless many of them have no width, few more characters than cells are enough.
-        for reach in (self.cells + 2 * _SPARE_CELLS, self.reach):
-            start = clean_line(sliced(line, 0, reach), strict=self.strict, tab_cells=tab_cells)
-            if len(plain(line)) <= reach or line_width(start) > self.cells + _SPARE_CELLS:
-                break
-        return [clip(start, self.cells, self.look.glyphs.ellipsis)]

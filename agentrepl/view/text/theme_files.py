@@ -1,4 +1,4 @@
-"""The theme that a name stands for: a built-in one, or a file in the user's `themes/`."""
+"""This module finds a theme by name: a built-in one, or a file in the user's `themes/`."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -48,7 +48,10 @@ def _files(folder: Path) -> dict[str, Path]:
 
 
 def _styles(table: Mapping[str, Any], above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Unquoted, `code.string` is a key in a table `code`. It means the same role."""
+    """Yield each role with its checked style, and raise `Mistake` for a wrong one.
+
+    Unquoted, `code.string` is a key in a table `code`. It means the same role.
+    """
     for name, style in table.items():
         key, role = ("styles", *above, name), ".".join((*above, name))
         if isinstance(style, dict):

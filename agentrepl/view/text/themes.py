@@ -1,4 +1,4 @@
-"""Themes: the colours and attributes of each role, as prompt_toolkit style strings."""
+"""The built-in themes give each role its colours and attributes, as prompt_toolkit styles."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,7 @@ _SYNTAX = ("keyword", "string", "number", "comment", "function", "type", "builti
 
 @frozen
 class ThemeChoice:
-    """A built-in theme or `auto`, and the roles that the user's own file changes."""
+    """Names a built-in theme or `auto`, with the roles that the user's own file changes."""
 
     base: str = "auto"
     styles: Theme = field(factory=dict)

@@ -27,7 +27,7 @@ from agentrepl.view.text.cells import clusters
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.text.glyphs import ASCII
 from tests.support.sample_calls import SAMPLES, START
-from tests.view.rows.easel import Easel
+from tests.view.rows.drawn_calls import DrawnCalls
 from tests.view.text.drawn import hard_text
 
 NAMES = sorted({name for formatter in BUILTIN for name in formatter.names} | {"", "mcp__a__b"})
@@ -82,10 +82,10 @@ def calls(text):
 
 def every_line(call, width, is_stacked, **options):
     neighbours = [SAMPLES["read"]] * 3 if is_stacked else []
-    easel = Easel(call, *neighbours, **options)
-    lines = [line for fold in Fold for line in easel.lines(fold, width)]
-    lines += easel.lines(Fold.FULL, width, is_pane=True, is_split=True, shows_arguments=True)
-    lines += easel.lines(Fold.FULL, width, is_pane=True, is_wrapped=False)
+    drawn_calls = DrawnCalls(call, *neighbours, **options)
+    lines = [line for fold in Fold for line in drawn_calls.lines(fold, width)]
+    lines += drawn_calls.lines(Fold.FULL, width, is_pane=True, is_split=True, shows_arguments=True)
+    lines += drawn_calls.lines(Fold.FULL, width, is_pane=True, is_wrapped=False)
     return [plain(line) for line in lines]
 
 

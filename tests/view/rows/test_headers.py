@@ -7,12 +7,14 @@ from agentrepl.view.formatters.view import Fold
 from agentrepl.view.text.fragments import plain
 from tests.support.sample_calls import SAMPLES
 from tests.support.stories import ran, read
-from tests.view.rows.easel import Easel
+from tests.view.rows.drawn_calls import DrawnCalls
 
 
 def words(call, width, is_stacked=False, fold=Fold.LINE, **options):
-    easel = Easel(call, *[SAMPLES["list_dir"]] * 3 * is_stacked, **options)
-    return " ".join(" ".join(plain(line).strip(" │") for line in easel.lines(fold, width)).split())
+    drawn_calls = DrawnCalls(call, *[SAMPLES["list_dir"]] * 3 * is_stacked, **options)
+    return " ".join(
+        " ".join(plain(line).strip(" │") for line in drawn_calls.lines(fold, width)).split()
+    )
 
 
 @pytest.mark.parametrize("is_stacked", [False, True])

@@ -5,7 +5,7 @@ from agentrepl.view.text.fragments import plain
 from agentrepl.view.text.glyphs import ASCII
 from tests.support.sample_calls import SAMPLES
 from tests.support.snapshots import assert_snapshot
-from tests.view.rows.easel import Easel
+from tests.view.rows.drawn_calls import DrawnCalls
 
 FAMILIES = {
     "reading": ("read",),
@@ -27,8 +27,8 @@ MIXED = [
 ]
 
 
-def drawn(easel, fold, width):
-    return [plain(line) for line in easel.lines(fold, width)]
+def drawn(drawn_calls, fold, width):
+    return [plain(line) for line in drawn_calls.lines(fold, width)]
 
 
 def test_every_sample_is_in_a_family():
@@ -43,7 +43,7 @@ def test_each_call_at_each_fold(family):
         if name.startswith(FAMILIES[family]):
             alike = {}
             for fold in Fold:
-                alike.setdefault(tuple(drawn(Easel(call), fold, 80)), []).append(fold)
+                alike.setdefault(tuple(drawn(DrawnCalls(call), fold, 80)), []).append(fold)
             for page, folds in alike.items():
                 lines += [f"# {name}: {', '.join(folds)}", *page]
             lines.append("")
@@ -51,7 +51,7 @@ def test_each_call_at_each_fold(family):
 
 
 def test_each_call_in_forty_columns():
-    lines = [line for call in SAMPLES.values() for line in drawn(Easel(call), Fold.LINE, 39)]
+    lines = [line for call in SAMPLES.values() for line in drawn(DrawnCalls(call), Fold.LINE, 39)]
     assert_snapshot("calls/narrow", lines)
 
 
@@ -62,8 +62,10 @@ def test_each_call_in_forty_columns():
 def test_a_stack_and_single_rows(name, options, in_utc):
     lines = []
     for width in (119, 79, 39):  # the scrollbar has a screen's last column
-        lines += [f"# {width} columns", *drawn(Easel(*MIXED, **options), Fold.LINE, width), ""]
+        lines += [f"# {width} columns", *drawn(DrawnCalls(*MIXED, **options), Fold.LINE, width), ""]
         if options and width < 100:
-            singles = Easel(SAMPLES["multi_edit"], SAMPLES["bash"], SAMPLES["todos"], **options)
+            singles = DrawnCalls(
+                SAMPLES["multi_edit"], SAMPLES["bash"], SAMPLES["todos"], **options
+            )
             lines += [*drawn(singles, Fold.PREVIEW, width), ""]
     assert_snapshot(f"calls/{name}", lines)

@@ -1,4 +1,4 @@
-"""The page: items as folding rows and stacks, with its one style sheet and one script inside."""
+"""This module writes the page: folding rows and stacks, with one style sheet and one script."""
 
 import base64
 import hashlib

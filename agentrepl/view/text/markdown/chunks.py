@@ -1,4 +1,4 @@
-"""Long markdown that arrives at once, cut into chunks that are parsed when they are looked at."""
+"""This module cuts long markdown that arrives at once into chunks, each parsed when it is shown."""
 
 import re
 from bisect import bisect_right
@@ -46,7 +46,10 @@ _WIDE = re.compile("[\u231a-\u23ff\u2600-\u27bf\u2e80-\ud7ff\uff00-\uff60\U0001f
 
 
 class ChunkedSheet:
-    """Chunks, and an end that is parsed at once. Text that comes bit by bit is all end."""
+    """Lays markdown out as lazy chunks and an end that is parsed at once.
+
+    Text that comes bit by bit is all end.
+    """
 
     def __init__(
         self, block: Markdown, options: LayoutOptions, previous: Sheet | None = None
@@ -92,7 +95,10 @@ class ChunkedSheet:
     def _add_chunks(
         self, known: int, end: MarkdownSheet | None, *, is_growing: bool
     ) -> MarkdownSheet | None:
-        """Gives back `end`, the sheet of what was known, if no chunk has taken that over."""
+        """Cut the new text into chunks, and return `end` unless a chunk has taken it over.
+
+        `end` is the sheet of the text that was known before.
+        """
 
         source, options = self._source, self._options
         found = chunk_spans(
@@ -124,7 +130,11 @@ class ChunkedSheet:
 
 
 class _Chunk:
-    """Its parts are counted without parsing, so never too many, and its rows are shared out."""
+    """Holds a stretch of markdown that is parsed on first use.
+
+    Its parts are counted without parsing, so never too many, and its rows are shared out among
+    them.
+    """
 
     def __init__(
         self,
@@ -163,7 +173,10 @@ class _Chunk:
 
 
 class LongTable:
-    """A chunk. A cell that is wider than those which look the widest is wrapped."""
+    """Serves as the chunk for a table of many rows, each parsed when it is looked at.
+
+    A cell that is wider than those which look the widest is wrapped.
+    """
 
     def __init__(self, text: str, options: LayoutOptions, *, is_last: bool) -> None:
         self._text, self._options, self._is_last = text, options, is_last
@@ -176,7 +189,7 @@ class LongTable:
 
     @property
     def is_table(self) -> bool:
-        """Only the parser can tell whether its first two lines agree."""
+        """Ask the parser whether the first two lines agree, since nothing else can tell."""
         return bool(self._parsed([]))
 
     def within(self, options: LayoutOptions) -> "LongTable":
@@ -205,7 +218,7 @@ class LongTable:
         return [row for row in rows if row.kind is RowKind.TABLE]
 
     def _widest(self) -> list[str]:
-        """The rows with the cells that look the widest, since parsing all would take too long."""
+        """Return the rows whose cells look the widest, since parsing all would take too long."""
         rows = self._rows[2:]
         sketch = _WIDE.sub(lambda wide: wide[0] * 2, "\n".join(rows)).translate(_MARKERS)
         cells = [row.removeprefix("|").split("|") for row in sketch.split("\n")]
@@ -217,7 +230,7 @@ class LongTable:
 
 
 def least_parts(text: str) -> int | None:
-    """None for text that has to be parsed to be counted."""
+    """Return a lower bound on the text's parts, or None if it has to be parsed to be counted."""
     count = len(_SURELY_SHOWN.findall(text))
     return count if count * _LONG_LINE_CHARACTERS > len(text) else None
 
@@ -225,7 +238,7 @@ def least_parts(text: str) -> int | None:
 def chunk_spans(
     source: str, start: int, known: int, characters: int, *, is_growing: bool
 ) -> Iterator[tuple[int, int, bool]]:
-    """Chunks from `start` on that end past `known`, and whether each seems to be one table."""
+    """Yield the chunks from `start` on that end past `known`, and whether each seems a table."""
     for first, stop in _long_tables(source, start):
         if not source[start:first].strip("\r\n"):
             first = start
@@ -240,7 +253,10 @@ def chunk_spans(
 
 
 def _long_tables(source: str, start: int) -> Iterator[tuple[int, int]]:
-    """Each with the blank lines after it. The fences are looked for only if there is one."""
+    """Yield the span of each long table, with the blank lines after it.
+
+    The fences are looked for only if there is such a table.
+    """
     if _LONG_TABLE.search(source, start):
         for first, stop in _outside_fences(source, start):
             for table in _LONG_TABLE.finditer(source, first, stop):
@@ -251,7 +267,7 @@ def _long_tables(source: str, start: int) -> Iterator[tuple[int, int]]:
 
 
 def _cuts(source: str, start: int, known: int, characters: int) -> Iterator[int]:
-    """`start`, and offsets past `known` from which the rest reads the same by itself."""
+    """Yield `start`, and offsets past `known` from which the rest reads the same by itself."""
     yield start
     # A chunk has to show something, or its source would belong to no part.
     shown = _SURELY_SHOWN.search(source, start)
@@ -274,7 +290,7 @@ def _cuts(source: str, start: int, known: int, characters: int) -> Iterator[int]
 
 
 def _outside_fences(source: str, start: int) -> Iterator[tuple[int, int]]:
-    """Spans that are in no fence. It gives up where only the parser could tell."""
+    """Yield the spans that are in no fence, giving up where only the parser could tell."""
     text = f"\n{source}"  # so a match of a line starts at that line's offset in the source
     while opening := _FENCE.search(text, start):
         yield start, opening.start()

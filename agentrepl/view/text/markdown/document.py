@@ -1,4 +1,7 @@
-"""Markdown as a row for each line that is shown, and the point up to which those are settled."""
+"""This module parses markdown into a row for each line that is shown.
+
+When the source grows, only what follows the last `Checkpoint` is parsed again.
+"""
 
 import re
 from collections.abc import Sequence
@@ -38,6 +41,8 @@ class RowKind(Enum):
 
 
 class MarkdownRow(NamedTuple):
+    """Holds one shown line, before it is wrapped and its inline markup is read."""
+
     kind: RowKind
     start: int  # in the source; a line that is not shown belongs to the row before it
     block: int  # the index of the first row of its paragraph, fence or table
@@ -54,6 +59,8 @@ class MarkdownRow(NamedTuple):
 
 
 class Container(NamedTuple):
+    """Describes a list item or a quote that is open around a line."""
+
     hang: Fragment
     marker: Fragment | None  # until it has been shown
     is_quote: bool
@@ -62,7 +69,10 @@ class Container(NamedTuple):
     prefix: str | None  # of its line, up to its content; None where tabs leave that in doubt
 
     def opening(self, content: str = "#") -> str | None:
-        """An empty heading, as by default, is content that nothing after it can join."""
+        """Return text that opens the container again, or None if that is in doubt.
+
+        The default content is an empty heading, which nothing after it can join.
+        """
         if self.above is None or self.prefix is None:
             return None
         return f"{self.above}{self.prefix}{content}\n"
@@ -71,7 +81,7 @@ class Container(NamedTuple):
 def open_container(
     outer: list[Container], line: int, text: str, hang: Fragment, marker: Fragment | None = None
 ) -> Container:
-    """What opens on a line whose text is given: an item if it has a marker, else a quote."""
+    """Return the container that opens on a line: an item if it has a marker, else a quote."""
     end = 0
     for _ in range(1 + sum(each.is_quote or each.line == line for each in outer)):
         end = found.end() if (found := _MARKER.match(text, end)) else len(text)
@@ -84,7 +94,7 @@ def open_container(
 
 
 def parser_prefix(containers: list[Container], line: int) -> str | None:
-    """Text after which a line that starts a block is read as it was in its place."""
+    """Return text after which a line that starts a block is read as it was in its place."""
     if not containers:
         return ""
     inner = containers[-1]
@@ -92,7 +102,7 @@ def parser_prefix(containers: list[Container], line: int) -> str | None:
 
 
 class Checkpoint(NamedTuple):
-    """Nothing appended can change the rows before this line.
+    """Marks a line before which nothing that is appended can change the rows.
 
     `head` is text that puts a parser back in the `containers`, and in the block if the line is
     inside one. `block` is then the first row of that.
@@ -106,7 +116,10 @@ class Checkpoint(NamedTuple):
 
 
 class MarkdownDocument:
-    """Its rows are read by index. The settled ones are shared with what it grows into."""
+    """Gives the rows of a source by index.
+
+    The settled ones are shared with the document that it grows into.
+    """
 
     def __init__(
         self,
@@ -130,7 +143,10 @@ class MarkdownDocument:
     def grown(
         self, source: str, checkpoint: Checkpoint, rows: list[MarkdownRow]
     ) -> "MarkdownDocument":
-        """`rows` are those from its own checkpoint on."""
+        """Return the document for a longer source.
+
+        `rows` are those from this one's checkpoint on.
+        """
         settled, count = self._settled, self.checkpoint.rows
         if not count or len(settled) > count:  # it is `EMPTY`, or has grown another way before
             settled = settled[:count]
@@ -142,7 +158,7 @@ EMPTY = MarkdownDocument("", Checkpoint(), [], ())
 
 
 def extend(document: MarkdownDocument, source: str, glyphs: Glyphs) -> MarkdownDocument:
-    """The document for a source that starts with its own."""
+    """Return the document for `source`, which must start with the source of `document`."""
     if len(source) == len(document.source):
         return document
     reader = _RowParser(document, source, glyphs)
@@ -151,7 +167,7 @@ def extend(document: MarkdownDocument, source: str, glyphs: Glyphs) -> MarkdownD
 
 
 class _RowParser:
-    """`rows` are those from the document's checkpoint on."""
+    """Parses a source from a document's checkpoint on, into `rows` and a new `checkpoint`."""
 
     def __init__(self, document: MarkdownDocument, source: str, glyphs: Glyphs) -> None:
         self.checkpoint = self._resumed = resumed = document.checkpoint
@@ -184,7 +200,10 @@ class _RowParser:
                 self._open(token, index, *token.map)
 
     def _read_paragraphs(self) -> None:
-        """Without the parser, whose import a resumed conversation's first frame would wait for."""
+        """Read plain paragraphs without markdown-it.
+
+        A resumed conversation's first frame would otherwise wait for its import.
+        """
         first = 0
         for is_text, lines in groupby(self._lines, bool):
             stop = first + len(list(lines))
@@ -239,7 +258,7 @@ class _RowParser:
             self.checkpoint = Checkpoint(self._offsets[line], self._count, head, block, containers)
 
     def _head(self, first: int, stop: int) -> str | None:
-        """What puts a parser back in the block that these lines open."""
+        """Return the text that puts a parser back in the block that these lines open."""
         above = parser_prefix(self._containers, first)
         starts_item = any(each.line == first and not each.is_quote for each in self._containers)
         if above is None or (starts_item and "|" in self._lines[first]):
@@ -353,7 +372,10 @@ class _RowParser:
 
 
 def _row_end(text: str, start: int) -> int:
-    """A huge line is several rows, so that only those on screen are formatted."""
+    """Return where a row ends.
+
+    A huge line is several rows, so that only those on screen are formatted.
+    """
     limit = start + LONGEST_MARKUP
     if limit >= len(text):
         return len(text)
@@ -361,7 +383,10 @@ def _row_end(text: str, start: int) -> int:
 
 
 def _with_overflow(cells: list[str], line: str) -> list[str]:
-    """The parser drops cells past the last column, and a bar inside code is enough to make one."""
+    """Restore the cells past the last column, which the parser drops.
+
+    A bar inside code is enough to make such a cell.
+    """
     written = line.lstrip(" \t>").strip().removeprefix("|").removesuffix("|")
     if len(_CELL_EDGE.findall(written)) < len(cells):
         return cells
@@ -383,7 +408,7 @@ def fence_language(token: "Token") -> str:
 
 
 def code_blocks(source: str) -> list[Code]:
-    """The fenced and indented code of a message, nested blocks included."""
+    """Return the fenced and indented code of a message, nested blocks included."""
     return [
         Code(token.content.removesuffix("\n"), fence_language(token))
         for token in block_tokens(source)

@@ -1,4 +1,4 @@
-"""The markup within a paragraph, as raw fragments."""
+"""This module turns the markup within a paragraph into raw fragments."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _STYLES = {"strong": "class:strong", "em": "class:emphasis", "s": "class:strike"
 
 
 def _keep_dunder(state: "StateInline", silent: bool) -> bool:
-    """In talk about code, `__init__.py` is a name, and not a bold "init"."""
+    """Keep `__init__.py` as a name, which markdown would read as a bold "init"."""
     name = _DUNDER.match(state.src, state.pos, state.posMax)
     if name:
         state.pending += "" if silent else name[0]
@@ -36,7 +36,7 @@ def parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     class Parser(MarkdownIt):
-        """An address is only ever shown, so it stays as it was written."""
+        """Leaves a link's address as it was written, since it is only ever shown."""
 
         def normalizeLink(self, url: str) -> str:
             return url
@@ -52,7 +52,10 @@ def parser() -> "MarkdownIt":
 
 @lru_cache(maxsize=512)
 def inline_lines(text: str) -> Sequence[Line]:
-    """A line for each of the text's, unless code or a link's address runs over a line's end."""
+    """Return a styled line for each of the text's lines.
+
+    There are fewer if code or a link's address runs over a line's end.
+    """
     if len(text) > LONGEST_MARKUP or not _MARKUP.search(text):
         return [[("", line)] for line in text.split("\n")]
     lines: list[list[Fragment]] = [[]]
@@ -80,12 +83,12 @@ def inline_lines(text: str) -> Sequence[Line]:
 
 
 def inline(text: str) -> Line:
-    """One line of markdown."""
+    """Return one line of markdown as fragments."""
     return inline_lines(text)[0]
 
 
 def close_open_markup(text: str) -> str:
-    """Text that is still arriving, with open code, bold and links closed so no marker shows."""
+    """Close the open code, bold and links of text that is still arriving, so no marker shows."""
     bold = ""
     for edge in _SPAN_EDGE.finditer(text):
         before, after = text[edge.start() - 1 : edge.start()], text[edge.end() : edge.end() + 1]

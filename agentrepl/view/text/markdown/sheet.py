@@ -1,4 +1,4 @@
-"""The sheet for markdown, which can grow at a cost that does not depend on its length."""
+"""This module draws markdown's rows, in a sheet that grows at a cost independent of its length."""
 
 from bisect import bisect_right
 
@@ -21,7 +21,11 @@ _KEPT_ROWS = 400  # several screens
 
 
 class MarkdownSheet:
-    """`previous` is a sheet with the same glyphs, whose source this one's starts with."""
+    """Lays out markdown that is parsed at once.
+
+    `previous` is a sheet with the same glyphs, whose source this one's starts with. Its work is
+    reused.
+    """
 
     def __init__(
         self,
@@ -123,7 +127,7 @@ class MarkdownSheet:
                 return options.fit(restyle(line, row.style) if row.style else line, words=True)
 
     def _block_end(self, row: MarkdownRow) -> int:
-        """One past the last row of its block."""
+        """Return the index just past the last row of the row's block."""
         if row.block not in self._ends:
             rows = self._rows
             end = bisect_right(rows, row.block, row.block, key=lambda each: each.block)
@@ -142,7 +146,7 @@ class MarkdownSheet:
 
 
 def _with_markup_closed(row: MarkdownRow, *, is_last: bool) -> MarkdownRow:
-    """A row of the block that is still arriving."""
+    """Close the open markup in a row of the block that is still arriving."""
     if row.kind is RowKind.PROSE:
         text = close_open_markup(row.text) if is_last else row.text
         return row._replace(text=text, context=close_open_markup(row.context))

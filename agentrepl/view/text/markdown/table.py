@@ -1,4 +1,4 @@
-"""Tables: columns side by side where they fit, else a labelled line for each cell."""
+"""This module draws a table as columns where they fit, else as a labelled line for each cell."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -29,7 +29,7 @@ Columns = tuple[Column, ...]
 
 
 def widen(columns: Columns, cells: Sequence[str]) -> Columns:
-    """The columns with room for one more row."""
+    """Return the columns with room for one more row."""
     widened = []
     for column, cell in zip(columns, cells, strict=True):
         text = plain(clean_line(inline(cell)))
@@ -44,7 +44,7 @@ def widen(columns: Columns, cells: Sequence[str]) -> Columns:
 
 @lru_cache(maxsize=32)
 def _fit_columns(columns: Columns, cells: int) -> Sequence[int] | None:
-    """The widest columns give way first."""
+    """Return each column's width, or None if they cannot fit. The widest give way first."""
     room = cells - _GAP * (len(columns) - 1)
     if sum(column.narrowest for column in columns) > room:
         return None
@@ -60,7 +60,7 @@ def _fit_columns(columns: Columns, cells: int) -> Sequence[int] | None:
 def table_lines(
     columns: Columns, cells: Sequence[str], row: int, options: LayoutOptions
 ) -> list[Line]:
-    """Row 0 is the headings, and row 1 the rule under them."""
+    """Draw one row of a table. Row 0 is the headings, and row 1 the rule under them."""
     natural = [column.widest for column in columns]
     widths = _fit_columns(columns, options.cells) if options.wraps else natural
     if widths is None:

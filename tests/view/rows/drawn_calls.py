@@ -1,4 +1,4 @@
-"""Calls drawn by the real drawer, at a fixed time and in a fixed workspace."""
+"""Calls drawn by the real page cache, at a fixed time and in a fixed workspace."""
 
 from attrs import evolve
 
@@ -15,7 +15,7 @@ from tests.view.text.drawn import all_lines
 _APPEARANCE = Appearance()
 
 
-class Easel:
+class DrawnCalls:
     """The calls of one response. More than three are a stack."""
 
     def __init__(self, *calls, glyphs=UNICODE, timestamps=False):
@@ -27,14 +27,14 @@ class Easel:
         self.rows = list(transcript.rows.values())
         for row, call in zip(self.rows, calls, strict=True):
             row.replace(call)
-        self.drawer = PageCache(
+        self.pages = PageCache(
             transcript, _APPEARANCE.registry, Look(glyphs), lambda: START + 3, timestamps=timestamps
         )
 
     def lines(self, fold, width, **options):
         stack = self.rows[0].stack
-        header = all_lines(self.drawer.page(stack, PageSpec(fold.PREVIEW, width))) if stack else []
-        form = PageSpec(fold, width, is_stacked=bool(stack), **options)
+        header = all_lines(self.pages.page(stack, PageSpec(fold.PREVIEW, width))) if stack else []
+        spec = PageSpec(fold, width, is_stacked=bool(stack), **options)
         return header + [
-            line for row in self.rows for line in all_lines(self.drawer.page(row, form))
+            line for row in self.rows for line in all_lines(self.pages.page(row, spec))
         ]

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 def bare_appearance(configuration: Configuration, layout: Layout | None) -> "Appearance":
     """Without the user's formatters."""
     from agentrepl.view.rows.appearance import Appearance
-    from agentrepl.view.text.theme_files import load_theme
+    from agentrepl.view.text.themes import load_theme
 
     settings = configuration.settings
     with configuration.checked():

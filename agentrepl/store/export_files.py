@@ -1,23 +1,22 @@
-"""Writes an export to the file that the user named, and never over a conversation's log."""
+"""This module writes an export to the file that the user named, and never over a log."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agentrepl.core.fs.atomic import check_writable, save
 from agentrepl.store.importers.reader import BadLog, LogReader
 
-if TYPE_CHECKING:
-    pass
-
 
 class CannotWrite(Exception):
-    """Its text names the file, the cause and the next step."""
+    """Signals that an export cannot be saved. Its text names the file, cause and next step."""
 
 
 def check_destination(path: Path) -> bool:
-    """Whether there is a file to replace. A log is told by its content, so under any name."""
+    """Return whether there is a file to replace, or raise `CannotWrite`.
+
+    A conversation's log is never replaced. It is told by its content, so under any name.
+    """
     with _explained(path):
         if path.is_dir():
             raise CannotWrite(f"Cannot write {path}: it is a folder. Name a file inside it.")
@@ -30,7 +29,7 @@ def check_destination(path: Path) -> bool:
 
 
 def write_file(path: Path, data: bytes) -> None:
-    """A failure leaves a file as it was."""
+    """Save an export, or raise `CannotWrite`. A failure leaves an existing file as it was."""
     is_file = check_destination(path)
     with _explained(path):
         if is_file or not path.exists():

@@ -16,7 +16,7 @@ from agentrepl.cli.project import open_project
 from agentrepl.core.config.loading import load
 from agentrepl.ui.screen.input.rebinding import rebind
 from agentrepl.view.formatters.plugins import load_plugins
-from agentrepl.view.text.theme_files import load_theme
+from agentrepl.view.text.themes import load_theme
 from tests.support.pty import COMMAND
 from tests.support.released import V1
 from tests.support.settings_files import DOCS, ROOT, anchor, examples, save, user_file

@@ -29,7 +29,7 @@ from agentrepl.policy.sandbox import Sandbox
 from agentrepl.store.index import conversations_folder
 from agentrepl.undo.retention import snapshots_folder
 from agentrepl.view.text.clean import reveal
-from agentrepl.view.text.theme_files import load_theme
+from agentrepl.view.text.themes import load_theme
 
 _log = logging.getLogger(__name__)
 

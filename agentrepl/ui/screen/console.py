@@ -19,7 +19,7 @@ from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.rows.page import Page, pane_page
 from agentrepl.view.text.blocks import Block, Styled, Text
 from agentrepl.view.text.layout import lay_out
-from agentrepl.view.text.theme_files import load_theme, theme_names
+from agentrepl.view.text.themes import load_theme, theme_names
 from agentrepl.view.transcript.items import Row
 from agentrepl.view.transcript.transcript import Transcript
 

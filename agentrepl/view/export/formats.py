@@ -1,4 +1,4 @@
-"""This module lists the export formats, runs one, and writes the result to a file.
+"""This module lists the export formats, and runs one.
 
 Each format is a module with `write(document) -> str`.
 """

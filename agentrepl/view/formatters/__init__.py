@@ -4,9 +4,9 @@ A formatter is a pure function from a `Call` to a `View`: a title, an argument, 
 blocks, none of which knows a width. Start with `view`, which defines both, and `registry`, which
 picks one by the tool's name.
 
-- `read`, `edit`, `search`, `shell`, `web` and `tasks` hold the built-in formatters.
+- `read`, `changes`, `search`, `shell`, `web` and `tasks` hold the built-in formatters.
 - `default` formats any other tool, and any call that its own formatter fails on.
-- `parts` and `changes` hold what formatters build with.
+- `parts` holds what formatters build with.
 - `plugins` loads the user's formatters, and `overrides` applies their `[tools.*]` settings.
 
 A formatter sees calls that are still streaming, and other agents' calls, so any argument may be

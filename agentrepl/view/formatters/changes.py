@@ -1,16 +1,191 @@
-"""These functions show changed files, as a one-line summary or as blocks."""
+"""These formatters show the tools that change files.
 
+The summaries and diff blocks at the end also serve commands, tasks, undo and the review.
+"""
+
+import re
 import stat
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
-from agentrepl.core.calls import ChangeKind, FileChange
-from agentrepl.core.humanize import plural
+from attrs import evolve
+
+from agentrepl.core.calls import Call, ChangeKind, FileChange, Hunk
+from agentrepl.core.humanize import line_count, plural
 from agentrepl.view.formatters import parts
-from agentrepl.view.text.blocks import Block, Diff, Location, Styled
+from agentrepl.view.formatters.parts import Arguments, UnexpectedArguments
+from agentrepl.view.formatters.view import Keep, View
+from agentrepl.view.text.blocks import Block, Code, Diff, Location, Styled
 from agentrepl.view.text.fragments import Line, restyle
 
 _MAX_LISTED = 8
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+_CONTEXT_LINES = 3
+# Matching is quadratic or worse; past this many pairs of lines, all of the middle is replaced.
+_MATCH_LIMIT = 20_000
+_PATCH_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.*)$", re.MULTILINE)
+_PATCH_KINDS = {
+    "Add": ChangeKind.CREATED,
+    "Update": ChangeKind.MODIFIED,
+    "Delete": ChangeKind.DELETED,
+}
+_PREVIEW_LINES = 10
+_OLD = ("old_string", "oldText", "old_str")
+_NEW = ("new_string", "newText", "new_str")
+_PATCH = ("input", "patch")
+
+
+def format_write(call: Call) -> View:
+    arguments = Arguments.of(call)
+    path = arguments.required("file_path", "path")
+    content = arguments.required("content", "file_text")
+    if call.facts.changes:
+        return _changes_view(call, "Write File", call.facts.changes)
+    lines = line_count(content)
+    summary = parts.joined(plural(lines, "line") if lines or parts.succeeded(call) else "")
+    body = [Code(content, path=path, first_line=1)] if content else []
+    view = _view(call, "Write File", path, summary, body)
+    if not (call.is_streaming and call.status.is_open and content):
+        return view
+    # Drawn again for every piece that arrives, so only the end is handed on.
+    end = (
+        content[-parts.MAX_PARSED_CHARACTERS // 50 :]
+        .removesuffix("\n")
+        .split("\n")[-_PREVIEW_LINES:]
+    )
+    preview = [Code("\n".join(end), path=path, first_line=lines - len(end) + 1)]
+    return evolve(view, summary=summary, preview=preview, total_lines=lines)
+
+
+def format_edit(call: Call) -> View:
+    arguments = Arguments.of(call)
+    if arguments.has("edits"):
+        return _replacements_view(call, "Edit File", arguments.objects("edits"))
+    return _replacements_view(call, "Edit File", [arguments])
+
+
+def format_multi_edit(call: Call) -> View:
+    arguments = Arguments.of(call)
+    if call.name == "apply_patch":
+        return _patch_view(call, arguments.required(*_PATCH))
+    edits = arguments.objects("edits")
+    view = _replacements_view(call, "Multi-Edit File", edits)
+    if not (edits and parts.is_ok_so_far(call)):
+        return view
+    return evolve(view, summary=parts.joined(view.summary, plural(len(edits), "edit")))
+
+
+def _replacements_view(call: Call, title: str, edits: Sequence[Arguments]) -> View:
+    if call.facts.changes:
+        return _changes_view(call, title, call.facts.changes)
+    path = Arguments.of(call).required("file_path", "path")
+    pairs = [(edit.required(*_OLD), edit.required(*_NEW)) for edit in edits]
+    if sum(len(old) + len(new) for old, new in pairs) > parts.MAX_PARSED_CHARACTERS:
+        return _view(call, title, path, (), [Code(new, path=path) for _, new in pairs if new])
+    hunks = tuple(hunk for old, new in pairs for hunk in replacement_hunks(old, new))
+    view = _changes_view(call, title, [FileChange(path, hunks)])
+    if view.summary and any(edit.flag("replace_all") for edit in edits):
+        return evolve(view, summary=[*view.summary, ("", " per occurrence")])
+    return view
+
+
+def _patch_view(call: Call, patch: str) -> View:
+    title = "Multi-Edit File"
+    if call.facts.changes:
+        return _changes_view(call, title, call.facts.changes)
+    if len(patch) > parts.MAX_PARSED_CHARACTERS:
+        first = next((change.path for change in patch_changes(patch[:4096])), "")
+        return _view(call, title, first, (), [Code(patch, "diff")])
+    if changes := patch_changes(patch):
+        return _changes_view(call, title, changes)
+    if Arguments.of(call).may_be_cut:
+        return View(parts.title(title))
+    raise UnexpectedArguments("the patch names no file")
+
+
+def _changes_view(call: Call, title: str, changes: Sequence[FileChange]) -> View:
+    first, others = changes[0], len(changes) - 1
+    body = change_blocks(changes, named=others > 0)
+    view = _view(call, title, first.path, change_summary(changes), body)
+    return evolve(
+        view,
+        argument=[*view.argument, *parts.styled("class:muted", f" +{others} more" * (others > 0))],
+        location=change_location(first) if first.path else None,
+    )
+
+
+def _view(call: Call, title: str, path: str, summary: Line, body: Sequence[Block]) -> View:
+    """Build the view of a change to one path.
+
+    `summary` is a claim about the file, so only a call that succeeded shows it.
+    """
+    return View(
+        parts.title(title),
+        parts.styled("class:path", path),
+        summary if parts.succeeded(call) else (),
+        body,
+        preview=None if parts.is_ok_so_far(call) else (),
+        preview_lines=_PREVIEW_LINES,
+        keep=Keep.TAIL if call.is_streaming else Keep.HEAD,
+        subject=path,
+        location=parts.path_location(path),
+    )
+
+
+def replacement_hunks(old_text: str, new_text: str) -> list[Hunk]:
+    """Diff a replaced text against its replacement.
+
+    Where in its file the text stands is not known, so the hunks have no line numbers.
+    """
+    if all(text.endswith("\n") for text in (old_text, new_text) if text):
+        old, new = old_text.split("\n")[:-1], new_text.split("\n")[:-1]
+    else:
+        old, new = (text.split("\n") if text else [] for text in (old_text, new_text))
+    start = max(0, _shared(old, new) - _CONTEXT_LINES)
+    end = max(0, _shared(old[start:][::-1], new[start:][::-1]) - _CONTEXT_LINES)
+    old, new = old[start : len(old) - end], new[start : len(new) - end]
+    if len(old) * len(new) > _MATCH_LIMIT:
+        return [Hunk(None, None, (*_marked("-", old), *_marked("+", new)))]
+    hunks = []
+    for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
+        lines: list[str] = []
+        for tag, old_from, old_to, new_from, new_to in group:
+            if tag == "equal":
+                lines += _marked(" ", old[old_from:old_to])
+            else:
+                lines += _marked("-", old[old_from:old_to]) + _marked("+", new[new_from:new_to])
+        hunks.append(Hunk(None, None, tuple(lines)))
+    return hunks
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    shortest = min(len(old), len(new))
+    return next((n for n in range(shortest) if old[n] != new[n]), shortest)
+
+
+def _marked(sign: str, lines: list[str]) -> list[str]:
+    return [sign + line for line in lines]
+
+
+def patch_changes(patch: str) -> list[FileChange]:
+    """Parse a patch in the format of Codex's `apply_patch`, which may be cut short."""
+    pieces = _PATCH_FILE.split(patch)
+    changes = []
+    for action, name, text in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        path, kind = name.strip(), _PATCH_KINDS[action]
+        groups: list[list[str]] = [[]]
+        for line in text.strip("\n").split("\n") if text.strip("\n") else ():
+            if line.startswith("*** Move to: "):
+                changes.append(FileChange(path, kind=ChangeKind.DELETED))
+                path = line.removeprefix("*** Move to: ").strip()
+            elif line.startswith("@@"):
+                groups.append([])
+            elif line.startswith((" ", "+", "-")) or not line:
+                groups[-1].append(line or " ")
+        old_start, new_start = (0, 1) if kind is ChangeKind.CREATED else (None, None)
+        hunks = tuple(Hunk(old_start, new_start, tuple(lines)) for lines in groups if lines)
+        changes.append(FileChange(path, hunks, kind))
+    return changes
 
 
 def change_summary(changes: Sequence[FileChange]) -> Line:

@@ -10,7 +10,7 @@ from attrs import evolve
 from agentrepl.core.calls import Call, HookRun, Permit
 from agentrepl.core.config.schema import Mistake, advice, nearest
 from agentrepl.core.config.settings import Opening, ToolSettings, Verbosity
-from agentrepl.view.formatters import edit, overrides, parts, read, search, shell, tasks, web
+from agentrepl.view.formatters import changes, overrides, parts, read, search, shell, tasks, web
 from agentrepl.view.formatters.default import format_default, format_orphan
 from agentrepl.view.formatters.parts import UnexpectedArguments
 from agentrepl.view.formatters.read import format_skill
@@ -20,9 +20,9 @@ from agentrepl.view.text.blocks import Output, Text
 _NOTHING_TO_ALLOW = Permit("changes nothing")
 BUILTIN = (
     Formatter(("read", "Read", "read_file"), read.format_read, Fold.LINE),
-    Formatter(("write", "Write", "write_file"), edit.format_write),
-    Formatter(("edit", "Edit", "replace"), edit.format_edit),
-    Formatter(("multi_edit", "MultiEdit", "apply_patch"), edit.format_multi_edit),
+    Formatter(("write", "Write", "write_file"), changes.format_write),
+    Formatter(("edit", "Edit", "replace"), changes.format_edit),
+    Formatter(("multi_edit", "MultiEdit", "apply_patch"), changes.format_multi_edit),
     Formatter(("bash", "Bash", "run_shell_command", "exec_command", "shell"), shell.format_bash),
     Formatter(("bash_output", "BashOutput", "write_stdin"), shell.format_bash_output),
     Formatter(("bash_kill", "KillShell"), shell.format_bash_kill),

@@ -8,8 +8,12 @@ from attrs import evolve
 from agentrepl.core.calls import Call, Status
 from agentrepl.core.humanize import duration, size
 from agentrepl.view.formatters import parts
-from agentrepl.view.formatters.changes import change_blocks, side_effect_summary
-from agentrepl.view.formatters.edit import format_edit, format_write
+from agentrepl.view.formatters.changes import (
+    change_blocks,
+    format_edit,
+    format_write,
+    side_effect_summary,
+)
 from agentrepl.view.formatters.parts import Arguments
 from agentrepl.view.formatters.read import format_read
 from agentrepl.view.formatters.view import Keep, View

@@ -6,7 +6,7 @@ three modules. `diff` and `markdown` hold the two larger sheets.
 
 - `fragments` defines a styled line, and `cells` measures, cuts and wraps one.
 - `clean` and `escapes` make outside text safe to draw, and `highlight` colours code.
-- `themes`, `theme_files` and `glyphs` say which colours and marks are drawn.
+- `themes` and `glyphs` say which colours and marks are drawn.
 
 A block's text is raw, whereas a sheet's lines are free of control characters and fit the width.
 Width is counted in terminal cells, never with `len`. A style names a role, and a theme colours it.

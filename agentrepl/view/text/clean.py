@@ -1,4 +1,4 @@
-"""Making outside text safe to draw. What stands in for a character is always ASCII."""
+"""This module makes outside text safe to draw. What stands in for a character is always ASCII."""
 
 import re
 
@@ -26,12 +26,15 @@ _UNSEEN = re.compile(
 
 
 def reveal(text: str) -> str:
-    """As `clean`, for text to be approved: invisible characters and `\\r` are spelled too."""
+    """Clean text that is to be approved, also spelling out invisible characters and `\\r`."""
     return spell_baseless(_UNSEEN.sub(spell_match, text))
 
 
 def clean_line(line: Line, *, strict: bool = False, tab_cells: int = 4) -> list[Fragment]:
-    """Fragments for one screen line, each made of whole clusters. `strict` is as `reveal`."""
+    """Clean the fragments of one screen line, leaving each made of whole clusters.
+
+    With `strict`, invisible characters are spelled out, as by `reveal`.
+    """
     whole = plain(line)
     if whole.isprintable() and (whole.isascii() or (not strict and is_narrow(whole))):
         return list(line)
@@ -48,7 +51,7 @@ def clean_line(line: Line, *, strict: bool = False, tab_cells: int = 4) -> list[
 
 
 def _join_clusters(line: list[Fragment]) -> list[Fragment]:
-    """A cluster that lies across fragments moves into the first of them."""
+    """Move a cluster that lies across fragments into the first of them."""
     if len(line) < 2:
         return line
     whole = plain(line)

@@ -1,4 +1,4 @@
-"""Reading what a program printed for a terminal: colours are kept, other sequences are not."""
+"""This module reads what a program printed, keeping its colours and no other escape sequence."""
 
 import re
 from functools import lru_cache
@@ -24,7 +24,7 @@ class Pen:
 
 
 def strip_escapes(text: str) -> str:
-    """The text as a terminal would leave it, without its colours."""
+    """Return the text as a terminal would leave it, without its colours."""
     if "\r" in text:
         text = _LINE_WITH_RETURN.sub(_last_version, text.replace("\r\n", "\n"))
     return drop_sequences(text)
@@ -35,7 +35,7 @@ def _last_version(line: re.Match[str]) -> str:
 
 
 def last_written(text: str, start: int, end: int) -> tuple[int, int]:
-    """The span of a line that carriage returns leave: the last stretch that prints something."""
+    """Return the span that carriage returns leave of a line: the last that prints something."""
     while (index := text.rfind("\r", start, end)) >= 0:
         if end - index > MAX_STRING_CHARS or drop_sequences(text[index + 1 : end]):
             return index + 1, end
@@ -44,14 +44,14 @@ def last_written(text: str, start: int, end: int) -> tuple[int, int]:
 
 
 def sequence_end(text: str, offset: int) -> int:
-    """`offset`, moved on to the end of the escape sequence that it is in."""
+    """Move `offset` on to the end of the escape sequence that it is in."""
     start = text.rfind("\x1b", max(0, offset - MAX_STRING_CHARS - 2), offset)
     match = SEQUENCE.match(text, start) if start >= 0 else None
     return max(offset, match.end()) if match else offset
 
 
 def coloured(text: str, start: int, stop: int) -> list[Fragment]:
-    """A span as raw fragments, in the colours that were set in it or shortly before."""
+    """Return a span as raw fragments, in the colours that were set in it or shortly before."""
     floor = max(0, start - _COLOUR_REACH)
     reset = max(floor, text.rfind("\x1b[0m", floor, start), text.rfind("\x1b[m", floor, start))
     pen = Pen()
@@ -77,7 +77,7 @@ def _style(pen: Pen) -> str:
 
 @lru_cache(maxsize=1024)
 def _select(pen: Pen, parameters: str) -> Pen:
-    """The pen after one SGR sequence."""
+    """Return the pen after one SGR sequence."""
     groups = [[int(each or 0) for each in group.split(":")] for group in parameters.split(";")]
     while groups:
         code, *details = groups.pop(0)

@@ -1,8 +1,7 @@
 import pytest
 
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.view.text.theme_files import load_theme
-from agentrepl.view.text.themes import MONO, ThemeChoice
+from agentrepl.view.text.themes import MONO, ThemeChoice, load_theme
 from tests.support.settings_files import DOCS, examples, save
 
 

@@ -2,10 +2,11 @@
 
 from enum import StrEnum
 
-from attrs import define
+from attrs import Factory, define, evolve
 
 from agentrepl.core.events import ResponseFinished
 from agentrepl.core.runtime.errors import UsageError
+from agentrepl.core.usage import UsageTotals
 from agentrepl.model.catalog import describe
 from agentrepl.model.protocol import ModelError
 
@@ -26,8 +27,7 @@ class Budget:
     model: str
     requests: int = 0
     reached: Limit | None = None
-    _spent_usd: float = 0
-    _is_unmetered: bool = False
+    _spent: UsageTotals = Factory(UsageTotals)
     _max_requests: int | None = None
     _max_cost_usd: float | None = None
 
@@ -46,23 +46,23 @@ class Budget:
             self.reached = Limit.TURNS
             made = f"{self.requests} model request{'s' * (self.requests > 1)}"
             raise LimitReached(f"Stopped at the limit of {made}", "The work is not finished.")
-        if self._max_cost_usd is not None and self._is_unmetered:
+        if self._max_cost_usd is not None and self._spent.unmetered_requests:
             self.reached = Limit.COST
             raise LimitReached(
                 "Stopped, because the server reports no usage to hold to the cost limit",
                 "Limit the turns instead.",
             )
-        if self._max_cost_usd is not None and self._spent_usd >= self._max_cost_usd:
+        spent_usd = self._spent.cost_usd or 0.0
+        if self._max_cost_usd is not None and spent_usd >= self._max_cost_usd:
             self.reached = Limit.COST
             raise LimitReached(
                 f"Stopped at the cost limit of ${self._max_cost_usd:g}",
-                f"${self._spent_usd:.4f} is spent, and the work is not finished.",
+                f"${spent_usd:.4f} is spent, and the work is not finished.",
             )
         self.requests += 1
 
     def charge(self, response: ResponseFinished) -> None:
-        self._is_unmetered |= not response.usage.prompt_tokens
-        if response.cost_usd is not None:
-            self._spent_usd += response.cost_usd
-        elif prices := describe(self.model).prices:  # a gateway answered under a name of its own
-            self._spent_usd += prices.cost_usd(response.usage)
+        if response.cost_usd is None and (prices := describe(self.model).prices):
+            # A gateway answered under a name of its own.
+            response = evolve(response, cost_usd=prices.cost_usd(response.usage))
+        self._spent.apply(response)

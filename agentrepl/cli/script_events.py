@@ -14,6 +14,7 @@ from agentrepl.core import events
 from agentrepl.core.calls import Call
 from agentrepl.core.events import Outcome
 from agentrepl.core.frozen import frozen
+from agentrepl.core.usage import UsageTotals
 from agentrepl.model.history import UNUSED_SUMMARY
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.transcript import server_blocks
@@ -92,21 +93,27 @@ class Translator:
 
     def __init__(self) -> None:
         self._open_calls: dict[str, Call] = {}
-        self._totals = ResultEvent(status="interrupted", cost_usd=0.0)
+        self._usage = UsageTotals()
         self._answer = ""
         self._answer_goes_on = False
         self._ending = events.TurnEnded(Outcome.INTERRUPTED)
 
     def hear(self, event: events.Event) -> list[Event]:
-        if isinstance(event, events.ResponseFinished | events.Compacted):
-            self._count(event)
+        self._usage.apply(event)
         return list(self._translate(event))
 
     def result(self, budget: Budget) -> ResultEvent:
-        totals, status = evolve(self._totals, turns=budget.requests), self._status(budget)
-        if status == "done":
-            return evolve(totals, status=status, text=self._answer)
-        return evolve(totals, status=status, error=self._ending.error or "Interrupted.")
+        usage, status = self._usage, self._status(budget)
+        is_cost_whole = usage.requests_with_cost == usage.requests
+        return ResultEvent(
+            status=status,
+            text=self._answer if status == "done" else "",
+            error=None if status == "done" else self._ending.error or "Interrupted.",
+            turns=budget.requests,
+            input_tokens=usage.prompt_tokens,
+            output_tokens=usage.output_tokens,
+            cost_usd=round(usage.cost_usd or 0.0, 9) if is_cost_whole else None,
+        )
 
     def _status(self, budget: Budget) -> RunStatus:
         if self._ending.outcome is Outcome.FAILED:
@@ -152,12 +159,3 @@ class Translator:
         self._answer = (self._answer if self._answer_goes_on else "") + _with_sources(response)
         is_unfinished = response.stop_reason in ("max_tokens", "pause_turn")
         self._answer_goes_on = is_unfinished and not response.calls
-
-    def _count(self, event: events.ResponseFinished | events.Compacted) -> None:
-        totals, before, cost = self._totals, self._totals.cost_usd, event.cost_usd
-        self._totals = evolve(
-            totals,
-            input_tokens=totals.input_tokens + event.usage.prompt_tokens,
-            output_tokens=totals.output_tokens + event.usage.output_tokens,
-            cost_usd=None if before is None or cost is None else round(before + cost, 9),
-        )

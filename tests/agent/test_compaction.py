@@ -80,7 +80,7 @@ async def test_near_the_limit_a_turn_compacts_and_carries_on(start, api):
     (compacted,) = rig.of(Compacted)
     assert compacted.tokens_before > 950_000 > 1000 > compacted.tokens_after
     responses = sum(event.cost_usd for event in rig.of(ResponseFinished))
-    assert activity.cost_usd == pytest.approx(responses + compacted.cost_usd)
+    assert activity.usage.cost_usd == pytest.approx(responses + compacted.cost_usd)
     assert compacted.cost_usd > 0
 
 

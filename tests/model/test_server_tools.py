@@ -66,7 +66,7 @@ async def test_a_search_is_live_and_its_answer_is_whole_with_its_sources(screen,
         writing.open()
         await user.see("2 results · 1 cited")
         assert user.y_of("Sources:") < user.y_of("https://a.example/tea")
-        assert user.parts.activity.cost_usd > 0.01
+        assert user.parts.activity.usage.cost_usd > 0.01
         await user.press("more", ENTER)
         await user.see("Bye.")
     sent = api.requests[1]["messages"][1]["content"]

@@ -117,5 +117,6 @@ def _files(transcript: Transcript) -> list[Block]:
 
 
 def _tokens(transcript: Transcript) -> list[Block]:
-    used = transcript.tokens
-    return [table(["tokens", ""], [[kind, f"{n:,}"] for kind, n in used.items()])] if used else []
+    used = transcript.usage.tokens_by_kind
+    rows = [[kind, f"{count:,}"] for kind, count in used.items()]
+    return [table(["tokens", ""], rows)] if any(used.values()) else []

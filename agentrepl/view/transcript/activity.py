@@ -1,9 +1,10 @@
 """The fold from events to what the agent is doing and what it has cost."""
 
-from attrs import define
+from attrs import Factory, define
 
 from agentrepl.core import events
 from agentrepl.core.events import Event
+from agentrepl.core.usage import UsageTotals
 
 
 @define
@@ -14,16 +15,14 @@ class Activity:
     queued: tuple[str, ...] = ()
     context_tokens: int = 0
     context_window: int | None = None
-    cost_usd: float | None = None
-    is_cost_partial: bool = False  # some response came from a model with no known prices
+    usage: UsageTotals = Factory(UsageTotals)
 
     @property
     def is_busy(self) -> bool:
         return self.started_at is not None
 
     def apply(self, event: Event) -> None:
-        if isinstance(event, events.ResponseFinished | events.Compacted):
-            self._charge(event)
+        self.usage.apply(event)
         if event.parent_id is None:
             self._measure(event)
             self._follow(event)
@@ -62,9 +61,3 @@ class Activity:
                 self.started_at = self.retry = None
                 if event.unsent:
                     self.queued = ()
-
-    def _charge(self, event: events.ResponseFinished | events.Compacted) -> None:
-        if event.cost_usd is not None:
-            self.cost_usd = (self.cost_usd or 0.0) + event.cost_usd
-        elif event.usage.prompt_tokens:
-            self.is_cost_partial = True

@@ -1,7 +1,6 @@
 """The fold from events to items. Calls and results are paired by id."""
 
 from bisect import insort
-from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ from agentrepl.core.calls import Call, FileChange, Result, Status
 from agentrepl.core.events import Event, Level, Outcome
 from agentrepl.core.humanize import some_of
 from agentrepl.core.json_data import Json
+from agentrepl.core.usage import UsageTotals
 from agentrepl.view.transcript import server_blocks
 from agentrepl.view.transcript.items import (
     Answer,
@@ -50,7 +50,7 @@ class Transcript:
         self.open_rows: dict[str, Row] = {}
         self.workspace = ""
         self.title = ""
-        self.tokens = Counter[str]()  # of every request so far, by kind
+        self.usage = UsageTotals()
         self.version = 0
         self.amended: list[Row] = []  # a row for each change after it had settled
         self.tool_names: set[str] = set()
@@ -97,7 +97,7 @@ class Transcript:
             case events.Noticed():
                 self._add(Notice(event.text, event.level, event.detail), event)
             case events.Compacted():
-                self._count_tokens(event.usage)
+                self.usage.apply(event)
                 self._add(Notice(_compaction(event), detail=event.summary), event)
             case events.Renamed():
                 self.title = event.title
@@ -201,7 +201,7 @@ class Transcript:
             row.extend_arguments(event.text)
 
     def _finish_response(self, event: events.ResponseFinished) -> None:
-        self._count_tokens(event.usage)
+        self.usage.apply(event)
         unclaimed = list(self._streams.pop(event.response_id, {}).values())
         for index, block in server_blocks.as_read(event.blocks):
             item: Item
@@ -219,10 +219,6 @@ class Transcript:
                 unclaimed.remove(item)
         self._remove(unclaimed)
         self._follow_server(event)
-
-    def _count_tokens(self, usage: events.Usage) -> None:
-        if usage.prompt_tokens or usage.output_tokens:
-            usage.add_to(self.tokens)
 
     def _settle_call(self, block: Json, event: events.ResponseFinished) -> Row:
         broken = event.broken_arguments.get(block["id"])

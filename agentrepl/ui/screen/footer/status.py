@@ -51,9 +51,9 @@ def figures(model: str, mode: str, activity: Activity) -> list[tuple[int, Fragme
         if activity.context_window:
             share = tokens / activity.context_window
             shown.append((1, ("class:warning" if share > 0.8 else "class:muted", percent(share))))
-    if (cost := activity.cost_usd) is not None:
+    if (cost := activity.usage.cost_usd) is not None:
         text = "<$0.01" if 0 < cost < 0.005 else f"${cost:.2f}"
-        shown.append((2, ("class:muted", text + "+" * activity.is_cost_partial)))
+        shown.append((2, ("class:muted", text + "+" * bool(activity.usage.unpriced_requests))))
     return shown
 
 

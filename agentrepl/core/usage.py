@@ -1,0 +1,60 @@
+"""Adds up the tokens and the money that a run of events has spent."""
+
+from attrs import Factory, define
+
+from agentrepl.core.events import Compacted, Event, ResponseFinished
+
+
+@define
+class UsageTotals:
+    """Folds responses and compactions, a subagent's too, into their totals.
+
+    The budget, the status line, `/cost`, `/stats` and a script's result all count with this.
+    """
+
+    requests: int = 0
+    input_tokens: int = 0  # neither read from the cache nor written to it
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    web_searches: int = 0
+    cost_usd: float | None = None  # of the requests that have a cost, and None until one has
+    requests_with_cost: int = 0
+    unmetered_requests: int = 0  # the server reported no usage
+    unpriced_requests: int = 0  # they used tokens, at prices that are not known
+    unpriced_models: set[str] = Factory(set)
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    @property
+    def tokens_by_kind(self) -> dict[str, int]:
+        """Return the tokens under the names that the user sees."""
+        return {
+            "input": self.input_tokens,
+            "cache read": self.cache_read_tokens,
+            "cache write": self.cache_write_tokens,
+            "output": self.output_tokens,
+        }
+
+    def apply(self, event: Event) -> None:
+        """Count a response or a compaction, and pass over any other event."""
+        if type(event) is not ResponseFinished and type(event) is not Compacted:
+            return
+        usage = event.usage
+        self.requests += 1
+        self.input_tokens += usage.input_tokens
+        self.cache_read_tokens += usage.cache_read_tokens
+        self.cache_write_tokens += usage.cache_write_5m_tokens + usage.cache_write_1h_tokens
+        self.output_tokens += usage.output_tokens
+        self.web_searches += usage.web_searches
+        is_metered = bool(usage.prompt_tokens)
+        self.unmetered_requests += not is_metered
+        if event.cost_usd is not None:
+            self.cost_usd = (self.cost_usd or 0.0) + event.cost_usd
+            self.requests_with_cost += 1
+        elif is_metered:
+            self.unpriced_requests += 1
+            if isinstance(event, ResponseFinished) and event.model:
+                self.unpriced_models.add(event.model)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
+from agentrepl.agent.system_prompt import PLAN_BEGINS, was_told_to_plan
 from agentrepl.core.events import Compacted, Event, Level, Noticed, ResponseFinished, RetryScheduled
 from agentrepl.core.text import clip, scrub
 from agentrepl.model.catalog import BYTES_PER_TOKEN
@@ -93,8 +93,7 @@ def _verbatim(conversation: Conversation) -> list[str]:
     if prompts := history.prompts_in_hand:
         text = clip("\n\n".join(prompts), _window_tokens(conversation) // 20 * BYTES_PER_TOKEN)
         parts.append(f"## The request in hand, word for word\n{text}")
-    about_planning = [note for note in history.notes if note in (PLAN_BEGINS, PLAN_ENDS)]
-    if about_planning[-1:] == [PLAN_BEGINS]:
+    if was_told_to_plan(history.notes):
         parts.append(f"## Still in force\n{PLAN_BEGINS}")
     return parts
 

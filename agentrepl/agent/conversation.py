@@ -1,8 +1,9 @@
 """One history with the model, the main one or a subagent's, and the events that make it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from agentrepl.agent.event_stream import LazyFold
 from agentrepl.agent.services import AgentServices
 from agentrepl.core.calls import Result
 from agentrepl.core.events import (
@@ -33,21 +34,17 @@ class Conversation:
         self.container = ""  # where the API last ran code
         self.visited: set[Path] = set()  # where its calls have worked, for the instructions there
         self.searched: set[Path] = set()  # for instructions, since a call last did more than read
-        self._history = History(parent_id)
-        # A stored past is folded when it is first needed, so that it is on screen sooner.
-        self._unfolded = setup.past.events if parent_id is None else []
-        self._since: list[Event] = []
+        stored = setup.past.events if parent_id is None else []
+        self._history = LazyFold(History(parent_id), stored, self._replay)
         self._open_calls: dict[str, None] = {}
         self._unanswered: list[PromptSent] = []
 
     @property
     def history(self) -> History:
-        if self._unfolded:
-            self._fold()
-        return self._history
+        return self._history.get()
 
-    def _fold(self) -> None:
-        events, self._unfolded, self._since = self._unfolded + self._since, [], []
+    def _replay(self, events: Sequence[Event]) -> Iterator[Event]:
+        """Yield stored events for the history, noting the ids and the container that they used."""
         has_words = False
         for event in events:
             if type(event) is ResponseFinished:
@@ -56,25 +53,24 @@ class Conversation:
                 if event.parent_id is None:
                     self.container = event.container or self.container
                 if not has_words:  # the API wants the user to speak first
-                    self._history.apply(ModelTold(_LOST))
+                    yield ModelTold(_LOST)
                     has_words = True
             elif type(event) is PromptSent and event.parent_id is None:
                 has_words = True
-            self._history.apply(event)
+            yield event
 
     def emit(self, event: Event) -> None:
         event = self.setup.stream.stamped(event, self.parent_id)
         if event.is_durable:
-            if self._unfolded:
-                self._since.append(event)
-            else:
-                self._history.apply(event)
+            self._history.apply(event)
             self._track(event)
         self.setup.stream.publish(event)
 
-    def start(self, system: str) -> None:
+    def start(self, system: str, instructions: Mapping[str, str]) -> None:
         root = str(self.setup.workspace.root)
-        self.emit(ConversationStarted(root, system, self.tool_definitions()))
+        self.emit(
+            ConversationStarted(root, system, self.tool_definitions(), instructions=instructions)
+        )
 
     @property
     def tools(self) -> Mapping[str, ToolSpec]:

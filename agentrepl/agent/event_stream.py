@@ -3,7 +3,8 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Generic, Protocol, TypeVar
 
 from attrs import evolve
 
@@ -55,3 +56,47 @@ class EventStream:
         if topic not in self._warned_of:
             self._warned_of.add(topic)
             self.publish(self.stamped(Noticed(text, Level.WARNING)))
+
+
+class _Fold(Protocol):
+    def apply(self, event: Event) -> None: ...
+
+
+_F = TypeVar("_F", bound=_Fold)
+
+
+class LazyFold(Generic[_F]):
+    """Puts off folding stored events until the result is needed, so that resuming need not wait.
+
+    The stored events pass through `replay` at that moment. From then on, and from the start if
+    there are none, each new event is applied at once.
+    """
+
+    def __init__(
+        self,
+        fold: _F,
+        stored: Sequence[Event],
+        replay: Callable[[Sequence[Event]], Iterable[Event]] = iter,
+    ) -> None:
+        self._fold = fold
+        self._stored = stored
+        self._replay = replay
+        self._since: list[Event] = []
+
+    def get(self) -> _F:
+        """Return the fold of all events so far."""
+        if self._stored:
+            events = itertools.chain(self._replay(self._stored), self._since)
+            self._stored, self._since = (), []
+            for event in events:
+                self._fold.apply(event)
+        return self._fold
+
+    def apply(self, event: Event) -> None:
+        """Take a new event. A transient one is passed over."""
+        if not event.is_durable:
+            return
+        if self._stored:
+            self._since.append(event)
+        else:
+            self._fold.apply(event)

@@ -84,7 +84,8 @@ def _drop_tool(conversation: Conversation, request: ModelRequest, error: ToolRef
     kept = tuple(tool for tool in request.tools if tool.get("name") != error.tool)
     root = str(conversation.setup.workspace.root)
     conversation.emit(ThinkingDropped())  # its signatures cover the tools
-    conversation.emit(ConversationStarted(root, request.system, kept))
+    versions = conversation.history.system_instructions
+    conversation.emit(ConversationStarted(root, request.system, kept, instructions=versions))
     notice = (
         f"Going on without {error.tool}. {error.cause}. "
         f"To leave it out from the start, set {error.tool} = false under [api]."
@@ -111,7 +112,10 @@ async def tell_instructions(conversation: Conversation) -> None:
         visited -= files
         return
     news = await library.news(
-        request, visited, is_main=conversation.parent_id is None, is_new_task=is_new_task
+        history.instructions,
+        visited,
+        is_main=conversation.parent_id is None,
+        is_new_task=is_new_task,
     )
     searched |= folders
     for event in news:
@@ -280,7 +284,8 @@ async def _run_subagent(parent: Conversation, call_id: str, prompt: str, task: s
     if not prompt.strip():
         return Result.failed("A subagent needs a prompt.", "empty prompt")
     child = Conversation(parent.setup, call_id, task)
-    child.start(f"{parent.history.request().system}\n\n{SUBAGENT_NOTE}")
+    system = f"{parent.history.request().system}\n\n{SUBAGENT_NOTE}"
+    child.start(system, parent.history.system_instructions)
     child.emit(PromptSent(prompt))
     try:
         ending = await run_loop(child, send_queued=lambda: asyncio.sleep(0))

@@ -78,7 +78,7 @@ class McpServers:
             return
         servers = _named(s for s in self._servers if any(n.startswith(s.prefix) for n in changed))
         conversation.emit(ThinkingDropped())  # its signatures cover the tools
-        conversation.start(request.system)
+        conversation.start(request.system, conversation.history.system_instructions)
         conversation.emit(ModelTold(f"[The tools of {servers} have changed.]"))
         self._tell(f"The model now has the current tools of {servers}.")
 

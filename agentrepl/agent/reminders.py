@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Iterable, Sequence
 
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
+from agentrepl.agent.system_prompt import plan_mode_note, was_told_to_plan
 from agentrepl.agent.undo_service import UndoService
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
@@ -12,6 +12,7 @@ from agentrepl.core.events import (
     ConversationStarted,
     Event,
     ModelTold,
+    NoteKind,
     ResponseFinished,
     ThinkingDropped,
 )
@@ -38,11 +39,6 @@ class Sequel:
     deletes: bool = False  # the one that has just closed
 
 
-def was_planning(past: Sequence[Event]) -> bool:
-    told = (each.text for each in reversed(past) if type(each) is ModelTold)
-    return next((text == PLAN_BEGINS for text in told if text in (PLAN_BEGINS, PLAN_ENDS)), False)
-
-
 def news(conversation: Conversation, log: Log) -> list[Event]:
     """What must go before the next request. The stored prefix is kept wherever it can be."""
     past, setup = log.past.events, conversation.setup
@@ -60,14 +56,17 @@ def news(conversation: Conversation, log: Log) -> list[Event]:
     if not (is_same_prefix and is_same_model) or _thinks_after_gap(log.past):
         events.append(ThinkingDropped())
     if has_moved or not is_same_prefix:
-        events.append(ConversationStarted(workspace, system, tools))
+        versions = start.instructions if system == start.system else {}
+        events.append(ConversationStarted(workspace, system, tools, instructions=versions))
+    date = _untold_date(start, log.past.rare)
     notes = [
-        _new_date(start, log.past.rare),
+        f"The date is now {date}." * bool(date),
         f"The workspace is now {workspace}, and no longer {start.workspace}." * has_moved,
         _TOOLS_START_AFRESH * any(type(each) is CallFinished for each in past),
     ]
     if text := " ".join(filter(None, notes)):
-        events.append(ModelTold(f"[The conversation was closed, and is resumed here. {text}]"))
+        text = f"[The conversation was closed, and is resumed here. {text}]"
+        events.append(ModelTold(text, NoteKind.RESUMED, date=date))
     return events
 
 
@@ -89,12 +88,12 @@ def _thinks_after_gap(past: Contents) -> bool:
     )
 
 
-def _new_date(start: ConversationStarted, past: Sequence[Event]) -> str:
+def _untold_date(start: ConversationStarted, stored: Sequence[Event]) -> str:
+    """Return today's date, or nothing if the model knows it already."""
     today = datetime.date.today()
-    note = f"The date is now {today.isoformat()}."
     midnight = datetime.datetime.combine(today, datetime.time()).timestamp()
-    is_told = any(type(each) is ModelTold and note in each.text for each in past)
-    return "" if is_told or start.time >= midnight else note
+    is_told = any(type(each) is ModelTold and each.date == today.isoformat() for each in stored)
+    return "" if is_told or start.time >= midnight else today.isoformat()
 
 
 class Reminders:
@@ -103,7 +102,7 @@ class Reminders:
         self._conversation = conversation
         self._setup = conversation.setup
         self._undoing = undoing
-        self._model_is_planning = was_planning(self._setup.past.rare)
+        self._model_is_planning = was_told_to_plan(self._setup.past.rare)
         self._is_just_resumed = bool(self._setup.past.events)
 
     def catch_up(self) -> None:
@@ -121,7 +120,7 @@ class Reminders:
         is_planning = self._setup.policy.mode is Mode.PLAN
         if self._model_is_planning != is_planning:
             self._model_is_planning = is_planning
-            self._conversation.emit(ModelTold(PLAN_BEGINS if is_planning else PLAN_ENDS))
+            self._conversation.emit(plan_mode_note(is_on=is_planning))
         self._undoing.tell_model()
         while self.notes:
             self._conversation.emit(ModelTold(self.notes.pop(0)))

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from attrs import evolve
 
 from agentrepl.core.approval import Answer
-from agentrepl.core.calls import Result, Status
+from agentrepl.core.calls import Facts, Result, Status
 
 _QUOTED_CHARACTERS = 300
 
-NEEDS_APPROVAL = "needs approval"
 RAN_OUTSIDE = "[The sandbox stopped this command. The user had it run again outside, as follows.]"
 
 REFUSED = Result(
@@ -76,7 +75,8 @@ def blocked(reason: str) -> Result:
         Status.BLOCKED,
         f"Blocked: this call needs the user's approval ({reason}), and there is nobody to "
         "ask. Do what you can without it, and say in your answer what is left to do.",
-        error=f"{NEEDS_APPROVAL}: {reason}",
+        Facts(needs_approval=True),
+        error=f"needs approval: {reason}",
     )
 
 

@@ -5,7 +5,9 @@ import datetime
 import platform
 import subprocess
 import time
+from collections.abc import Sequence
 
+from agentrepl.core.events import Event, ModelTold, NoteKind
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.git_status import Repository, root_above
 from agentrepl.policy.paths import find_program
@@ -46,6 +48,20 @@ PLAN_BEGINS = """\
 only read; all else is blocked. Find out what you need, then answer with a plan: the changes, file \
 by file, how you will check them, and any open question. The user may then let you carry it out.]"""
 PLAN_ENDS = "[The user has turned plan mode off. You may change files and run commands again.]"
+
+
+def plan_mode_note(*, is_on: bool) -> ModelTold:
+    """Return the note that tells the model that plan mode was turned on, or off."""
+    if is_on:
+        return ModelTold(PLAN_BEGINS, NoteKind.PLAN_MODE_ON)
+    return ModelTold(PLAN_ENDS, NoteKind.PLAN_MODE_OFF)
+
+
+def was_told_to_plan(events: Sequence[Event]) -> bool:
+    """Say whether the last note about plan mode among these events turned it on."""
+    kinds = (each.kind for each in reversed(events) if type(each) is ModelTold)
+    switches = (kind for kind in kinds if kind in (NoteKind.PLAN_MODE_ON, NoteKind.PLAN_MODE_OFF))
+    return next(switches, None) == NoteKind.PLAN_MODE_ON
 
 
 async def build_system_prompt(workspace: Workspace) -> str:

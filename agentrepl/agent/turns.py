@@ -18,7 +18,6 @@ from agentrepl.agent.reminders import Reminders
 from agentrepl.agent.system_prompt import build_system_prompt
 from agentrepl.core.events import CompactionStarted, ModelTold, Outcome, TurnEnded
 from agentrepl.core.runtime.errors import where_traceback_is
-from agentrepl.core.runtime.gc_tuning import without_collecting
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.model.protocol import ModelError
 from agentrepl.policy.policy import warm_up as warm_up_policy
@@ -52,11 +51,13 @@ class Preparation:
             self._begin_warming()
             system = await build_system_prompt(setup.workspace)
         await setup.library.load(again=True)
+        versions: dict[str, str] = {}
         if setup.spec.system is None:
-            system += await setup.library.opening()
+            instructions, versions = await setup.library.for_system_prompt()
+            system += instructions
         if not setup.library.skills():
             setup.tools.pop(library.NAME, None)
-        self._conversation.start(system)
+        self._conversation.start(system, versions)
 
     async def aclose(self) -> None:
         if self._warming and self._warming.cancel():
@@ -78,8 +79,7 @@ class Preparation:
 
 @cache
 def _load_policy() -> None:
-    with without_collecting():
-        warm_up_policy()
+    warm_up_policy()
 
 
 class Turns:

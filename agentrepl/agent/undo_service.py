@@ -7,8 +7,9 @@ from typing import TypeVar
 from attrs import evolve
 
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.event_stream import LazyFold
 from agentrepl.core.calls import FileChange
-from agentrepl.core.events import Event, FilesRestored, Level, ModelTold, Noticed
+from agentrepl.core.events import Event, FilesRestored, Level, ModelTold, NoteKind, Noticed
 from agentrepl.core.runtime.cancellation import see_through
 from agentrepl.core.undo_plans import CannotUndo, Direction, NetChange, Plan
 from agentrepl.undo import apply as undo_apply
@@ -36,9 +37,7 @@ class UndoService:
         self._conversation = conversation
         self._setup = conversation.setup
         self._files = Files(self._setup.workspace, self._setup.tracker.objects)
-        self._folded = Ledger()
-        self._unfolded = self._setup.past.events  # until an undo needs them: resuming need not wait
-        self._since: list[Event] = []
+        self._lazy_ledger = LazyFold(Ledger(), self._setup.past.events)
         self._reminders: list[ModelTold] = []  # of what earlier rewinds left in the files
         self._restored: list[FilesRestored] = []
         self._untold: list[FilesRestored] = []
@@ -47,10 +46,7 @@ class UndoService:
 
     @property
     def _ledger(self) -> Ledger:
-        for event in (*self._unfolded, *self._since):
-            self._folded.apply(event)
-        self._unfolded, self._since = [], []
-        return self._folded
+        return self._lazy_ledger.get()
 
     @property
     def last_undone(self) -> tuple[str, ...]:
@@ -117,7 +113,8 @@ class UndoService:
                 changes
             )
         if standing := await self.net_changes(forgotten):
-            events.append(ModelTold(_FORGOTTEN.format(_names([net.change for net in standing]))))
+            text = _FORGOTTEN.format(_names([net.change for net in standing]))
+            events.append(ModelTold(text, NoteKind.CHANGES_FORGOTTEN))
         return tuple(events)
 
     async def apply(self, plan: Plan) -> None:
@@ -149,26 +146,23 @@ class UndoService:
             self._conversation.emit(Noticed(notice, Level.WARNING))
 
     def hear(self, event: Event) -> None:
-        if not self._unfolded:
-            self._folded.apply(event)
-        elif event.is_durable:
-            self._since.append(event)
+        self._lazy_ledger.apply(event)
         self._note(event)
 
     def _note(self, event: Event) -> None:
         if isinstance(event, FilesRestored):
             self._restored.append(event)
             self._untold += [event] * (event.direction != Direction.REWIND)
-        elif isinstance(event, ModelTold) and event.text.startswith(_NEWS):
+        elif isinstance(event, ModelTold) and event.kind == NoteKind.FILES_RESTORED:
             self._untold.clear()
-        elif isinstance(event, ModelTold) and event.text.startswith(_FORGOTTEN.partition("{")[0]):
+        elif isinstance(event, ModelTold) and event.kind == NoteKind.CHANGES_FORGOTTEN:
             self._reminders.append(event)
 
     def tell_model(self) -> None:
         """Only between requests: a message that is on its way must not change."""
         if self._untold:
             lines = [_NEWS, *map(_news_of, self._untold), _READ_AGAIN]
-            self._conversation.emit(ModelTold("\n".join(lines)))
+            self._conversation.emit(ModelTold("\n".join(lines), NoteKind.FILES_RESTORED))
 
     def _conclude(self, plan: Plan) -> None:
         self._setup.state.mark_changed({self._files.place(each.path) for each in plan.changes})

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
-from agentrepl.agent.results import NEEDS_APPROVAL
 from agentrepl.agent.session import LocalSession
 from agentrepl.cli.script_events import (
     VERSION,
@@ -113,14 +112,15 @@ class _Printer:
             if isinstance(told, TextEvent) and told.type == "notice":
                 tell_line(told.text)
             elif isinstance(told, CallEvent) and told.status == Status.BLOCKED:
-                self._tell_blocked(told.name, (told.error or "").removeprefix("blocked: "))
+                self._tell_blocked(told, event)
             if self._output == "jsonl":
                 self._write(as_json(told))
             elif self._output == "json":
                 self._items.append(as_json(told))
 
-    def _tell_blocked(self, name: str, cause: str) -> None:
-        if cause.startswith(NEEDS_APPROVAL):
+    def _tell_blocked(self, call: CallEvent, event: events.Event) -> None:
+        name, cause = call.name, (call.error or "").removeprefix("blocked: ")
+        if isinstance(event, events.CallFinished) and event.result.facts.needs_approval:
             hint = "" if self._has_hinted else " (-p cannot ask; add a rule or choose a --mode)"
             self._has_hinted = True
             tell_line(f"Blocked {name}, which {cause}{hint}")

@@ -126,6 +126,7 @@ class Facts:
     uncovered: str = ""  # what the call may have changed that undo cannot restore
     awaits_snapshot: bool = False  # so its changes come later, in a `CallAmended`
     hooks: tuple[HookRun, ...] = ()
+    needs_approval: bool = False  # it was blocked because there was nobody to ask
     exit_code: int | None = None
     timed_out: bool = False
     job_id: str | None = None

@@ -38,6 +38,8 @@ class ConversationStarted(_Durable):
     workspace: str
     system: str
     tools: tuple[Json, ...]
+    # The version of each source of standing instructions that `system` holds.
+    instructions: Mapping[str, str] = field(factory=dict, kw_only=True)
 
 
 @frozen
@@ -72,11 +74,28 @@ class PromptWithdrawn(_Durable):
     prompt_seq: int
 
 
+class NoteKind(StrEnum):
+    """Names the notes to the model that a later step must recognise."""
+
+    PLAN_MODE_ON = "plan_mode_on"
+    PLAN_MODE_OFF = "plan_mode_off"
+    FILES_RESTORED = "files_restored"  # it reports every undo and redo since the last such note
+    CHANGES_FORGOTTEN = "changes_forgotten"  # a rewind kept changes whose calls it dropped
+    RESUMED = "resumed"
+    INSTRUCTIONS = "instructions"
+
+
 @frozen
 class ModelTold(_Durable):
-    """Words for the model that the user did not type. They are not shown."""
+    """The model is given a note that the user did not type, and is not shown.
+
+    Code goes by `kind` and the fields after it, so `text` can be reworded freely.
+    """
 
     text: str
+    kind: str = ""  # a `NoteKind`, one that a later version added, or none
+    date: str = field(default="", kw_only=True)  # as YYYY-MM-DD, if the note tells it
+    instructions: Mapping[str, str] = field(factory=dict, kw_only=True)  # versions, by source
 
 
 @frozen

@@ -4,7 +4,7 @@ Whatever the events were, `request()` is one that the API takes. Messages are on
 because a thinking block's signature covers all that came before it, until a summary replaces all.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import copy
 
 from attrs import evolve
@@ -45,9 +45,11 @@ class History:
 
     def __init__(self, parent_id: str | None = None) -> None:
         self.has_started = False
-        self.notes: list[str] = []  # all that a response has followed, compacted or not
+        self.notes: list[ModelTold] = []  # all that a response has followed, compacted or not
         self.prompts_in_hand: list[str] = []  # those of this turn that a response has followed
         self.tokens_when_compacted = 0  # the size right after the last compaction
+        self.system_instructions: Mapping[str, str] = {}  # versions in the system prompt
+        self._notes_compacted = 0  # how many of the `notes` a summary has replaced
         self._parent_id = parent_id
         self._system = ""
         self._tools: tuple[Json, ...] = ()
@@ -81,6 +83,15 @@ class History:
     def prompts_left_over(self) -> list[PromptSent]:
         """Those of earlier turns that no response has followed."""
         return [prompt for prompt in self.unanswered if prompt.seq < self._last_turn_ended]
+
+    @property
+    def instructions(self) -> dict[str, str]:
+        """Return the latest version that the next request has of each source of instructions."""
+        versions = dict(self.system_instructions)
+        for note in (*self.notes[self._notes_compacted :], *self._words):
+            if isinstance(note, ModelTold):
+                versions.update(note.instructions)
+        return versions
 
     @property
     def is_counted(self) -> bool:
@@ -118,7 +129,7 @@ class History:
             self._open = None
         match event:
             case ConversationStarted():
-                self.has_started = True
+                self.has_started, self.system_instructions = True, event.instructions
                 self._system, self._tools = scrub(event.system), tuple(scrub_json(event.tools))
             case PromptSent() | ModelTold() if _word_blocks(event):
                 self._drop_open_server_calls()
@@ -140,7 +151,7 @@ class History:
 
     def _compact(self, event: Compacted) -> None:
         self._messages, self._results, self._open_server_calls = [], {}, set()
-        self._open = None
+        self._open, self._notes_compacted = None, len(self.notes)
         text = "\n\n".join((_BEFORE_SUMMARY, event.summary, _AFTER_SUMMARY))
         self._words = [ModelTold(text, seq=event.seq), *self._words]
         self._counted, self.tokens_when_compacted = None, event.tokens_after or 0
@@ -165,8 +176,10 @@ class History:
         self._messages += [*self._open_message(), *message]
         self._results = {block["id"]: None for block in blocks if block["type"] == "tool_use"}
         for words in self._words:
-            kept = self.notes if isinstance(words, ModelTold) else self.prompts_in_hand
-            kept.append(words.text)
+            if isinstance(words, ModelTold):
+                self.notes.append(words)
+            else:
+                self.prompts_in_hand.append(words.text)
         self._words, self._open = [], None
         self._count(response)
         for block in blocks:

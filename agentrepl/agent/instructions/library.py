@@ -10,11 +10,10 @@ from agentrepl.agent.instructions.commands import INIT, Recipe, find_recipes
 from agentrepl.agent.instructions.sources import Sources, looks_secret, real, repository_of
 from agentrepl.core.calls import Result, ToolError
 from agentrepl.core.effects import Effects
-from agentrepl.core.events import Attachment, Event, Level, ModelTold, Noticed
+from agentrepl.core.events import Attachment, Event, Level, Noticed
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
-from agentrepl.model.protocol import ModelRequest
 from agentrepl.tools.protocol import Context, ToolSpec
 
 _SKILLS = "the list of skills"
@@ -96,15 +95,15 @@ class Library:
         text = recipe.text("".join(rest).strip())
         return (Attachment(f"the instructions of {first}", text),)
 
-    async def opening(self) -> str:
-        """For the end of a new system prompt."""
+    async def for_system_prompt(self) -> tuple[str, dict[str, str]]:
+        """Return the text for the end of a new system prompt, and the versions that it holds."""
         if not self._is_open:
-            return ""
-        _, texts = await self._current(None, set(), is_main=True, rereads=True)
-        return f"\n\n{prompt_text.worded(texts)}" if texts else ""
+            return "", {}
+        texts = await self._current({}, set(), is_main=True, rereads=True)
+        return f"\n\n{prompt_text.worded(texts)}" if texts else "", prompt_text.versions(texts)
 
     async def news(
-        self, request: ModelRequest, visited: set[Path], *, is_main: bool, is_new_task: bool
+        self, told: Mapping[str, str], visited: set[Path], *, is_main: bool, is_new_task: bool
     ) -> list[Event]:
         """What `request` lacks. A change waits for a new task, as it may be the agent's own edit.
 
@@ -114,7 +113,7 @@ class Library:
         if not self._is_open or not (is_new_task or visited):
             return []
         await self.load(again=is_new_task and is_main)
-        told, texts = await self._current(request, visited, is_main=is_main, rereads=is_new_task)
+        texts = await self._current(told, visited, is_main=is_main, rereads=is_new_task)
         if is_new_task:
             texts = dict.fromkeys(told, prompt_text.GONE) | texts
         due = {
@@ -122,37 +121,34 @@ class Library:
             for source, text in texts.items()
             if source not in told or (is_new_task and told[source] != prompt_text.version(text))
         }
-        events: list[Event] = [ModelTold(prompt_text.worded(due))] if due else []
+        events: list[Event] = [prompt_text.note(due)] if due else []
         if files := [name for name in due if name != _SKILLS and due[name] != prompt_text.GONE]:
             events.append(Noticed(f"Loaded {', '.join(files)}"))
         return events
 
     async def _current(
-        self, request: ModelRequest | None, visited: set[Path], *, is_main: bool, rereads: bool
-    ) -> tuple[dict[str, str], dict[str, str]]:
-        """The versions in `request`, and the texts. Unless it `rereads`, none if it lacks none."""
+        self, told: Mapping[str, str], visited: set[Path], *, is_main: bool, rereads: bool
+    ) -> dict[str, str]:
+        """Return the texts by source. Files are read only if it `rereads` or one is not `told`."""
         warnings: list[str] = []
         paths = set(visited)
 
-        def read() -> tuple[dict[str, str], set[Path], dict[str, str] | None]:
-            told, sources = (
-                prompt_text.versions_in(request) if request else {},
-                self._sources(warnings),
-            )
+        def read() -> tuple[set[Path], dict[str, str] | None]:
+            sources = self._sources(warnings)
             known = (self._workspace / name for name in told if name.endswith(NAMES))
             folders = guided_folders(self._workspace, {*paths, *known})
             found = (_label(sources, path) for path, _ in find_guides(sources, folders))
             is_due = rereads or any(label not in told for label in found)
-            return told, folders, _guides(sources, folders) if is_due else None
+            return folders, _guides(sources, folders) if is_due else None
 
-        told, folders, guides = await asyncio.to_thread(read)
+        folders, guides = await asyncio.to_thread(read)
         visited -= paths
         visited |= folders
         if is_main and guides is not None:
             self.guides = guides
         for warning in warnings:
             self.warn(warning)
-        return told, (guides or {}) | ({_SKILLS: self._listing()} if self.skills() else {})
+        return (guides or {}) | ({_SKILLS: self._listing()} if self.skills() else {})
 
     def _listing(self) -> str:
         skills = self.skills().values()

@@ -8,15 +8,13 @@ import json
 import re
 from collections.abc import Mapping
 
+from agentrepl.core.events import ModelTold, NoteKind
 from agentrepl.core.text import scrub
-from agentrepl.model.protocol import ModelRequest
 
 OPENING = """\
 [Standing instructions from the user and the project. Follow them. A file in a subfolder applies \
 there, and wins over a more general one. Each replaces any earlier version of itself.]"""
 GONE = "These no longer apply."
-
-_HEAD = re.compile(r'^<instructions from=("(?:[^"\\\n]|\\["\\])*") version="(\w+)">$', re.MULTILINE)
 
 
 def version(text: str) -> str:
@@ -37,17 +35,10 @@ def worded(texts: Mapping[str, str]) -> str:
     return "\n\n".join([OPENING, *sections]) if texts else ""
 
 
-def versions_in(request: ModelRequest) -> dict[str, str]:
-    """The latest that the model has of each source."""
-    notes = (
-        block["text"]
-        for message in request.messages
-        if message.role == "user"
-        for block in message.blocks
-        if block["type"] == "text" and block["text"].startswith(OPENING)
-    )
-    return {
-        json.loads(source): told
-        for text in (request.system.partition(OPENING)[2], *notes)
-        for source, told in _HEAD.findall(text)
-    }
+def versions(texts: Mapping[str, str]) -> dict[str, str]:
+    return {source: version(text) for source, text in texts.items()}
+
+
+def note(texts: Mapping[str, str]) -> ModelTold:
+    """Return the note that gives the model these instructions in mid-conversation."""
+    return ModelTold(worded(texts), NoteKind.INSTRUCTIONS, instructions=versions(texts))

@@ -190,11 +190,11 @@ async def test_an_oversize_prompt_that_was_interrupted_does_not_wedge(start, api
 async def test_a_failed_summary_loses_nothing(start, api, bad, words, is_charged):
     async with start(Reply(Thinking("Hm."), "One."), TOO_LONG, bad, Reply("Two.")) as rig:
         await rig.ask("first")
-        before, cost = rig.replay(), fold(rig)[1].cost_usd
+        before, cost = rig.replay(), fold(rig)[1].usage.cost_usd
         ended = await rig.ask("second")
         assert (ended.outcome, ended.unsent) == (Outcome.FAILED, ("second",))
         assert words in ended.error
-        assert (fold(rig)[1].cost_usd > cost) == is_charged
+        assert (fold(rig)[1].usage.cost_usd > cost) == is_charged
         await rig.ask("again")
     assert api.requests[-1]["messages"][:-1] == before
     assert "Half" not in "".join(item.text for item in fold(rig)[0].items)

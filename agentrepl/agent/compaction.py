@@ -7,10 +7,10 @@ from attrs import evolve
 
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.system_prompt import PLAN_BEGINS, was_told_to_plan
+from agentrepl.core.blocks import StopReason
 from agentrepl.core.events import Compacted, Event, Level, Noticed, ResponseFinished, RetryScheduled
 from agentrepl.core.text import clip, scrub
 from agentrepl.model.catalog import BYTES_PER_TOKEN
-from agentrepl.model.history import UNUSED_SUMMARY
 from agentrepl.model.protocol import (
     MediaRejected,
     Message,
@@ -77,7 +77,9 @@ async def compact(conversation: Conversation, focus: str = "") -> None:
     finally:
         for unused in summariser.unused:  # they were paid for all the same
             conversation.emit(
-                evolve(unused, blocks=(), stop_reason=UNUSED_SUMMARY, broken_arguments={})
+                evolve(
+                    unused, blocks=(), stop_reason=StopReason.UNUSED_SUMMARY, broken_arguments={}
+                )
             )
     summary = "\n\n".join([response.text.strip(), *_verbatim(conversation)])
     event = Compacted(summary, before, None, response.usage, response.cost_usd)
@@ -148,8 +150,8 @@ class _Summariser:
     def _ran_out_of_window(self, response: ResponseFinished) -> bool:
         used = response.usage.prompt_tokens + response.usage.output_tokens
         is_near = used >= (self._conversation.setup.window.compacts_at or used + 1)
-        return response.stop_reason == "model_context_window_exceeded" or (
-            response.stop_reason == "max_tokens" and is_near  # as llama.cpp puts it
+        return response.stop_reason == StopReason.WINDOW_FULL or (
+            response.stop_reason == StopReason.OUTPUT_LIMIT and is_near  # as llama.cpp puts it
         )
 
     def _fitting_bytes(self, counted_tokens: int | None) -> int:
@@ -177,7 +179,7 @@ class _Summariser:
 
 
 def _check(response: ResponseFinished) -> None:
-    if response.stop_reason not in ("end_turn", "stop_sequence"):
+    if response.stop_reason not in (StopReason.END_TURN, StopReason.STOP_SEQUENCE):
         raise ModelError(f"The summary was cut short by {response.stop_reason}", _NOTHING_LOST)
     if not response.text.strip():
         raise ModelError("The model's summary was empty", _NOTHING_LOST)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from agentrepl.agent.event_stream import LazyFold
 from agentrepl.agent.services import AgentServices
+from agentrepl.core.blocks import StopReason, tool_definition
 from agentrepl.core.calls import Result
 from agentrepl.core.events import (
     CallFinished,
@@ -17,7 +18,7 @@ from agentrepl.core.events import (
     UserRan,
 )
 from agentrepl.core.json_data import Json
-from agentrepl.model.history import UNUSED_SUMMARY, History
+from agentrepl.model.history import History
 from agentrepl.tools.protocol import ToolSpec
 
 _LOST = "[The start of this conversation was lost.]"
@@ -83,8 +84,7 @@ class Conversation:
 
     def tool_definitions(self) -> tuple[Json, ...]:
         return tuple(
-            spec.server_declaration
-            or {"name": spec.name, "description": spec.description, "input_schema": spec.schema}
+            spec.server_declaration or tool_definition(spec.name, spec.description, spec.schema)
             for spec in self.tools.values()
         )
 
@@ -107,7 +107,7 @@ class Conversation:
         match event:
             case PromptSent():
                 self._unanswered.append(event)
-            case ResponseFinished() if event.stop_reason != UNUSED_SUMMARY:
+            case ResponseFinished() if event.stop_reason != StopReason.UNUSED_SUMMARY:
                 self._unanswered, self.container = [], event.container or self.container
                 self._open_calls.update(dict.fromkeys(call.id for call in event.calls))
             case UserRan():

@@ -11,6 +11,7 @@ from agentrepl.agent.call_runner import Batch
 from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.system_prompt import SUBAGENT_NOTE
+from agentrepl.core.blocks import StopReason
 from agentrepl.core.calls import Result
 from agentrepl.core.events import (
     CompactionStarted,
@@ -49,7 +50,7 @@ Refusal = MediaRejected | ThinkingRejected | ContainerGone | ToolRefused
 
 _MAX_COMPACTIONS_IN_A_ROW = 3
 
-_MAX_IN_A_ROW = {"max_tokens": 3, "pause_turn": 10}
+_MAX_IN_A_ROW: dict[str, int] = {StopReason.OUTPUT_LIMIT: 3, StopReason.PAUSED: 10}
 _GO_ON = "Your response was cut off at the output limit. Go on from where it stopped."
 _RAN_OUT = "[Your last response was cut off because the context was full. Take that step again.]"
 
@@ -235,13 +236,13 @@ async def run_loop(
     run_subagent = _run_subagent if conversation.parent_id is None else None
     while True:
         response = await requester.next_response()
-        if response.stop_reason == "tool_use" and response.calls:
+        if response.stop_reason == StopReason.TOOL_USE and response.calls:
             unfinished.clear()
             batch = Batch(conversation, response, run_subagent)
             await batch.run()
             if batch.ends_turn:
                 return Ending(Outcome.REFUSED)
-        elif response.stop_reason == "model_context_window_exceeded":
+        elif response.stop_reason == StopReason.WINDOW_FULL:
             unfinished.clear()
             conversation.finish_open_calls(results.not_asked_for(response.stop_reason))
             if not conversation.history.can_compact:
@@ -254,13 +255,13 @@ async def run_loop(
         else:
             _conclude(conversation, response)
             return Ending(Outcome.DONE, "".join(part.text for part in (*unfinished, response)))
-        is_paused = response.stop_reason == "pause_turn"
+        is_paused = response.stop_reason == StopReason.PAUSED
         if not is_paused and not conversation.history.awaits_server_result:
             await send_queued()
 
 
 def _prepare_to_go_on(conversation: Conversation, response: ResponseFinished, times: int) -> None:
-    is_cut = response.stop_reason == "max_tokens"
+    is_cut = response.stop_reason == StopReason.OUTPUT_LIMIT
     conversation.finish_open_calls(
         results.CUT_OFF if is_cut else results.not_asked_for(response.stop_reason)
     )
@@ -274,7 +275,11 @@ def _prepare_to_go_on(conversation: Conversation, response: ResponseFinished, ti
 
 def _conclude(conversation: Conversation, response: ResponseFinished) -> None:
     conversation.finish_open_calls(results.not_asked_for(response.stop_reason))
-    if response.stop_reason not in ("end_turn", "stop_sequence", "tool_use"):
+    if response.stop_reason not in (
+        StopReason.END_TURN,
+        StopReason.STOP_SEQUENCE,
+        StopReason.TOOL_USE,
+    ):
         conversation.emit(Noticed(f"The model stopped with {response.stop_reason}.", Level.WARNING))
     elif not response.text.strip() and not response.calls:
         conversation.emit(Noticed("The model ended its turn without an answer."))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 
 from agentrepl.agent.conversation import Conversation
+from agentrepl.core.blocks import schema_of
 from agentrepl.core.config.settings import MCP_PREFIX
 from agentrepl.core.events import Level, ModelTold, Noticed, ThinkingDropped
 from agentrepl.core.json_data import Json
@@ -95,12 +96,14 @@ class McpServers:
 
 
 def _with_prefix(prefix: str, tools: Iterable[Json]) -> tuple[Json, ...]:
-    return tuple(t for t in tools if t.get("name", "").startswith(prefix) and "input_schema" in t)
+    return tuple(
+        t for t in tools if t.get("name", "").startswith(prefix) and schema_of(t) is not None
+    )
 
 
-def _schemas(tools: Iterable[Json]) -> dict[str, Json]:
+def _schemas(tools: Iterable[Json]) -> dict[str, Json | None]:
     """A description that has been reworded is no cause to give up the thinking so far."""
-    return {tool["name"]: tool["input_schema"] for tool in _with_prefix(MCP_PREFIX, tools)}
+    return {tool["name"]: schema_of(tool) for tool in _with_prefix(MCP_PREFIX, tools)}
 
 
 def _named(servers: Iterable[Server]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.system_prompt import plan_mode_note, was_told_to_plan
 from agentrepl.agent.undo_service import UndoService
+from agentrepl.core.blocks import is_thinking, schema_of
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     CallFinished,
@@ -72,7 +73,7 @@ def news(conversation: Conversation, log: Log) -> list[Event]:
 
 def _shapes(tools: Iterable[Json]) -> list[tuple[object, object]]:
     """A description that has been reworded is no cause to give up the thinking so far."""
-    return [(tool.get("name"), tool.get("input_schema")) for tool in tools]
+    return [(tool.get("name"), schema_of(tool)) for tool in tools]
 
 
 def _thinks_after_gap(past: Contents) -> bool:
@@ -81,7 +82,7 @@ def _thinks_after_gap(past: Contents) -> bool:
         return False
     later = [each for each in past.events[past.last_gap :] if each.parent_id is None]
     return not any(type(each) is ThinkingDropped for each in later) and any(
-        "thinking" in block["type"]
+        is_thinking(block)
         for each in later
         if type(each) is ResponseFinished
         for block in each.blocks

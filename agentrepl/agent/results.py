@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from attrs import evolve
 
 from agentrepl.core.approval import Answer
+from agentrepl.core.blocks import StopReason
 from agentrepl.core.calls import Facts, Result, Status
 
 _QUOTED_CHARACTERS = 300
@@ -65,7 +66,7 @@ CUT_OFF = Result.failed(
 
 def not_asked_for(stop_reason: str) -> Result:
     return Result.failed(
-        f"Not run: the response stopped with `{stop_reason}` rather than `tool_use`.",
+        f"Not run: the response stopped with `{stop_reason}` rather than `{StopReason.TOOL_USE}`.",
         f"not run: the response stopped with {stop_reason}",
     )
 

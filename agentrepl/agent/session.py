@@ -13,6 +13,7 @@ from agentrepl.agent.services import AgentServices, AgentSpec
 from agentrepl.agent.turns import Preparation, Turns
 from agentrepl.agent.undo_service import UndoService
 from agentrepl.core.approval import Approver
+from agentrepl.core.blocks import StopReason
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     Compacted,
@@ -30,7 +31,7 @@ from agentrepl.core.events import (
 )
 from agentrepl.core.text import scrub
 from agentrepl.model.catalog import ModelInfo, describe
-from agentrepl.model.history import UNUSED_SUMMARY, History
+from agentrepl.model.history import History
 from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.policy.audit import AuditEntry
 from agentrepl.tools.shell.process import Job
@@ -84,7 +85,7 @@ class UsageTotals:
         for event in chain(self._past, self._since):
             if not isinstance(event, Charge):
                 continue
-            if isinstance(event, Compacted) or event.stop_reason == UNUSED_SUMMARY:
+            if isinstance(event, Compacted) or event.stop_reason == StopReason.UNUSED_SUMMARY:
                 yield "summaries", event
             else:
                 yield "subagents" if event.parent_id else "conversation", event

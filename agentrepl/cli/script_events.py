@@ -11,13 +11,13 @@ from attrs import asdict, evolve, field
 
 from agentrepl.agent.budget import Budget
 from agentrepl.core import events
+from agentrepl.core.blocks import ServerResultBlock, ServerToolUseBlock, StopReason
 from agentrepl.core.calls import Call
 from agentrepl.core.events import Outcome
 from agentrepl.core.frozen import frozen
 from agentrepl.core.usage import UsageTotals
-from agentrepl.model.history import UNUSED_SUMMARY
 from agentrepl.view.text.escapes import strip_escapes
-from agentrepl.view.transcript import server_blocks
+from agentrepl.view.transcript.citations import source_list
 from agentrepl.view.transcript.items import error_of
 
 VERSION = 1
@@ -85,7 +85,7 @@ def call_event(call: Call, parent: str | None = None) -> CallEvent:
 
 
 def _with_sources(response: events.ResponseFinished) -> str:
-    return response.text + server_blocks.source_list(server_blocks.cited(response.blocks))
+    return response.text + source_list(response.blocks)
 
 
 class Translator:
@@ -125,7 +125,7 @@ class Translator:
         match event:
             case events.PromptSent():
                 yield TextEvent("prompt", event.text, parent)
-            case events.ResponseFinished() if event.stop_reason != UNUSED_SUMMARY:
+            case events.ResponseFinished() if event.stop_reason != StopReason.UNUSED_SUMMARY:
                 self._open_calls.update((call.id, call) for call in event.calls)
                 if parent is None:
                     self._keep_answer(event)
@@ -148,14 +148,16 @@ class Translator:
 
     def _server_calls(self, response: events.ResponseFinished) -> Iterator[CallEvent]:
         for block in response.blocks:
-            if block["type"] == "server_tool_use":
-                self._open_calls[block["id"]] = Call(block["id"], block["name"], block["input"])
-            elif call := self._open_calls.pop(server_blocks.answered_id(block), None):
-                result = server_blocks.result_of(block)
+            if isinstance(block, ServerToolUseBlock):
+                self._open_calls[block.id] = block.call
+            elif isinstance(block, ServerResultBlock) and (
+                call := self._open_calls.pop(block.answered_id, None)
+            ):
+                result = block.result
                 ended = evolve(call, status=result.status, result=result)
                 yield call_event(ended, response.parent_id)
 
     def _keep_answer(self, response: events.ResponseFinished) -> None:
         self._answer = (self._answer if self._answer_goes_on else "") + _with_sources(response)
-        is_unfinished = response.stop_reason in ("max_tokens", "pause_turn")
+        is_unfinished = response.stop_reason in (StopReason.OUTPUT_LIMIT, StopReason.PAUSED)
         self._answer_goes_on = is_unfinished and not response.calls

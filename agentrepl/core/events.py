@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from attrs import field
 
+from agentrepl.core.blocks import ContentBlock, StopReason, TextBlock, ToolUseBlock
 from agentrepl.core.calls import Call, FileChange, LiveOutput, Media, Permit, Progress, Result
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
@@ -148,7 +149,7 @@ class ServerBlockArrived(_Transient):
     """A call that runs at the API, or its result, is whole. `ResponseFinished` has it too."""
 
     response_id: str
-    block: Json
+    block: ContentBlock
 
 
 @frozen
@@ -189,27 +190,18 @@ class Usage:
         by_kind["output"] += self.output_tokens
 
 
-def runs_on(before: Json, block: Json) -> bool:
-    """Whether two blocks are one answer, which the API has cut where a citation starts or ends."""
-    is_cited = before.get("citations") is not None or block.get("citations") is not None
-    return before["type"] == block["type"] == "text" and is_cited
-
-
-STOPPED_BY_USER = "interrupted"  # our own stop reason, beside the API's
-
-
 @frozen
 class ResponseFinished(_Durable):
-    """A response with the API's own blocks, in the order of the deltas' `index`.
+    """Records a whole response, with its blocks in the order of the deltas' `index`.
 
-    With the stop reason `STOPPED_BY_USER` the blocks are as far as they got: all are shown, and
-    the history keeps the text alone. A call whose arguments were not valid JSON has `{}` in its
+    With the stop reason `INTERRUPTED` the blocks are as far as they got: all are shown, and the
+    history keeps the text alone. A call whose arguments were not valid JSON has `{}` in its
     block, and what was really sent in `broken_arguments` under its id.
     """
 
     response_id: str
-    blocks: tuple[Json, ...]
-    stop_reason: str = "end_turn"
+    blocks: tuple[ContentBlock, ...]
+    stop_reason: str = StopReason.END_TURN  # or one that only the server knows
     model: str = ""
     usage: Usage = Usage()
     cost_usd: float | None = None  # None for a model whose prices are unknown
@@ -219,16 +211,12 @@ class ResponseFinished(_Durable):
 
     @property
     def calls(self) -> tuple[Call, ...]:
-        """The calls that are ours to answer."""
-        return tuple(
-            Call(block["id"], block["name"], block["input"])
-            for block in self.blocks
-            if block["type"] == "tool_use"
-        )
+        """Return the calls that are ours to answer."""
+        return tuple(block.call for block in self.blocks if type(block) is ToolUseBlock)
 
     @property
     def text(self) -> str:
-        return "".join(block["text"] for block in self.blocks if block["type"] == "text")
+        return "".join(block.text for block in self.blocks if type(block) is TextBlock)
 
 
 @frozen

@@ -9,9 +9,9 @@ from copy import copy
 
 from attrs import evolve
 
+from agentrepl.core.blocks import StopReason
 from agentrepl.core.calls import Result, Status
 from agentrepl.core.events import (
-    STOPPED_BY_USER,
     CallFinished,
     Compacted,
     ConversationStarted,
@@ -30,8 +30,6 @@ from agentrepl.model.catalog import BYTES_PER_TOKEN
 from agentrepl.model.media import MediaBlock
 from agentrepl.model.media_limits import MediaFilter
 from agentrepl.model.protocol import Message, ModelRequest, size_of
-
-UNUSED_SUMMARY = "unused_summary"  # the stop reason of a response that is kept for its cost alone
 
 _NO_RESULT = Result(Status.INTERRUPTED, "This call has no result. It may or may not have run.")
 _BEFORE_SUMMARY = "[To make room, the conversation so far was replaced with your summary of it.]"
@@ -165,10 +163,10 @@ class History:
         return self._open
 
     def _add_response(self, response: ResponseFinished) -> None:
-        only_text = response.stop_reason == STOPPED_BY_USER
+        only_text = response.stop_reason == StopReason.INTERRUPTED
         blocks = [
             block
-            for block in response.blocks
+            for block in (each.data for each in response.blocks)
             if _can_go_back(block) and (block["type"] == "text" or not only_text)
         ]
         if not (message := _message("assistant", blocks)):

@@ -5,8 +5,8 @@ import itertools
 import math
 import random
 
+from agentrepl.core.blocks import StopReason
 from agentrepl.core.events import (
-    STOPPED_BY_USER,
     Emit,
     ResponseDiscarded,
     ResponseFinished,
@@ -59,7 +59,7 @@ async def _attempt(
         response = partial.finish(partial.stop_reason)
     except asyncio.CancelledError:
         if partial.response_id:
-            emit(partial.finish(STOPPED_BY_USER))
+            emit(partial.finish(StopReason.INTERRUPTED))
         raise
     except Exception:
         if partial.has_content:

@@ -14,6 +14,7 @@ from typing import Any, get_args, get_origin
 import attrs
 
 from agentrepl.core import events
+from agentrepl.core.blocks import ContentBlock, parse_block
 from agentrepl.core.events import Event
 from agentrepl.core.json_data import Json
 from agentrepl.store.upgrades import upgraded
@@ -59,7 +60,7 @@ class UnknownEvent(BadRecord):
 
 
 def encode(event: Event) -> dict[str, Any]:
-    """Return a durable event as a record. The API's own JSON is shared, not copied."""
+    """Return a durable event as a record. The JSON of its blocks is shared, not copied."""
     return {"type": _NAMES[type(event)], **_fields(event)}
 
 
@@ -97,6 +98,8 @@ def _defaults(kind: type) -> list[tuple[str, object]]:
 def _plain(value: object) -> object:
     if isinstance(value, Enum):
         return value.value
+    if isinstance(value, ContentBlock):
+        return value.data
     if isinstance(value, tuple):
         return [_plain(each) for each in value]
     return _fields(value) if hasattr(value, "__attrs_attrs__") else value
@@ -143,6 +146,8 @@ def _reader(hint: Any) -> _Convert:
             return as_dict
         member = _reader(inner[1])
         return lambda value: {key: member(each) for key, each in as_dict(value).items()}
+    if hint is ContentBlock:
+        return parse_block
     if attrs.has(hint):
         return _class_reader(hint)
     if issubclass(hint, Enum):

@@ -32,12 +32,6 @@ _LAST_SECOND = 32_000_000_000  # in the year 2984
 _FIRST_END_BYTES = 1 << 17
 _MAX_END_BYTES = 1 << 24  # more than a line that holds a PDF
 _COMMON = (PromptSent, ResponseFinished, SnapshotSaved, CallStarted, CallFinished, TurnEnded)
-_BLOCK_FIELDS: dict[str, dict[str, type]] = {
-    "text": {"text": str},
-    "thinking": {"thinking": str},
-    "tool_use": {"id": str, "name": str, "input": dict},
-    "server_tool_use": {"id": str, "name": str, "input": dict},
-}
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=str)
 
 
@@ -96,19 +90,10 @@ def check_version(record: Any) -> None:
 
 
 def as_event(record: Json) -> Event:
-    """Raises `BadRecord`. The folds trust a response's blocks, so they are checked here."""
+    """Return the event that a record holds. Raises `BadRecord`."""
     event = decode(record)
     if not 0 <= event.time < _LAST_SECOND:
         raise BadRecord("its time is no date")
-    if type(event) is ResponseFinished:
-        for block in event.blocks:
-            if not isinstance(kind := block.get("type"), str):
-                raise BadRecord("a block has no type")
-            if not isinstance(block.get("tool_use_id", ""), str):
-                raise BadRecord("a result's id is not text")
-            for name, shape in _BLOCK_FIELDS.get(kind, {}).items():
-                if not isinstance(block.get(name), shape):
-                    raise BadRecord(f"a {kind} block has no {name}")
     return event
 
 

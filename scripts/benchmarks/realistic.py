@@ -12,6 +12,7 @@ from random import Random
 from attrs import evolve
 
 from agentrepl.core import events
+from agentrepl.core.blocks import parse_block
 from agentrepl.core.calls import Call, Facts, Hit, Permit, Result, Status
 from agentrepl.core.events import Event
 from agentrepl.core.fs.folders import outputs_folder
@@ -119,7 +120,9 @@ class _Story:
 
     def _response(self, blocks: list[dict[str, object]], stop_reason: str = "end_turn") -> Event:
         name = f"msg_{next(self._responses)}"
-        return events.ResponseFinished(name, tuple(blocks), stop_reason, "claude", _USAGE, 0.01)
+        return events.ResponseFinished(
+            name, tuple(map(parse_block, blocks)), stop_reason, "claude", _USAGE, 0.01
+        )
 
     def _path(self) -> str:
         random = self._random

@@ -3,10 +3,10 @@ import asyncio
 import pytest
 
 from agentrepl.agent.turns import INTERRUPTION_NOTE
+from agentrepl.core.blocks import StopReason
 from agentrepl.core.calls import Status
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
-    STOPPED_BY_USER,
     CallConfirming,
     CallDelta,
     CallFinished,
@@ -122,9 +122,9 @@ async def test_an_interrupt_in_mid_thinking_sends_only_signed_blocks_back(start,
         await rig.interrupt()
         await rig.ask("next")
     whole, stopped, _ = rig.of(ResponseFinished)
-    assert (stopped.stop_reason, stopped.blocks[0]["thinking"]) == (STOPPED_BY_USER, "two")
+    assert (stopped.stop_reason, stopped.blocks[0].text) == (StopReason.INTERRUPTED, "two")
     _, assistant, _ = api.requests[2]["messages"]
-    assert assistant["content"] == list(whole.blocks)
+    assert assistant["content"] == [block.data for block in whole.blocks]
 
 
 async def test_the_calls_of_an_interrupted_stream_are_cancelled_and_its_text_is_kept(start, api):

@@ -1,3 +1,4 @@
+from agentrepl.core.blocks import ToolUseBlock, parse_block
 from agentrepl.core.calls import Result
 from agentrepl.core.events import CallAmended, CallFinished, ModelTold, PromptSent, ResponseFinished
 from agentrepl.model.history import History
@@ -11,7 +12,7 @@ def messages(*events):
 
 
 def calls(*ids):
-    return tuple({"type": "tool_use", "id": id_, "name": "look", "input": {}} for id_ in ids)
+    return tuple(ToolUseBlock.of(id_, "look", {}) for id_ in ids)
 
 
 def test_a_log_that_stops_in_mid_call_still_answers_every_call_in_order():
@@ -45,5 +46,5 @@ def test_the_first_result_is_kept_and_strays_are_left_out():
 def test_unsigned_and_trailing_thinking_is_not_sent():
     unsigned = {"type": "thinking", "thinking": "hm", "signature": ""}
     signed, text = {**unsigned, "signature": "s"}, {"type": "text", "text": "so"}
-    response = ResponseFinished("r", (unsigned, signed, text, signed))
+    response = ResponseFinished("r", tuple(map(parse_block, (unsigned, signed, text, signed))))
     assert messages(PromptSent("go"), response)[1] == [signed, text]

@@ -7,6 +7,7 @@ from attrs import frozen
 from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
 from agentrepl.core.approval import Answer
+from agentrepl.core.blocks import ServerToolUseBlock
 from agentrepl.core.calls import Result
 from agentrepl.core.decision import Mode
 from agentrepl.core.effects import Effects
@@ -151,7 +152,7 @@ class Rig:
                 case ResponseFinished():
                     open_calls |= {call.id for call in event.calls}
                     shown = [d for d in self.of(CallDelta) if d.response_id == event.response_id]
-                    remote = {b["id"] for b in event.blocks if b["type"] == "server_tool_use"}
+                    remote = {b.id for b in event.blocks if isinstance(b, ServerToolUseBlock)}
                     assert {delta.call_id for delta in shown} <= open_calls | remote
                 case CallFinished():
                     assert not event.result.status.is_open

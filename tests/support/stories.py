@@ -2,6 +2,7 @@
 
 from itertools import count
 
+from agentrepl.core.blocks import TextBlock, ThinkingBlock, ToolUseBlock
 from agentrepl.core.calls import Call, Facts, FileChange, Hunk, Result, Status
 from agentrepl.core.events import CallFinished, CallStarted, ResponseFinished
 
@@ -9,20 +10,17 @@ _numbers = count(1)
 
 
 def said(text, **stamps):
-    return ResponseFinished(f"msg_{next(_numbers)}", ({"type": "text", "text": text},), **stamps)
+    return ResponseFinished(f"msg_{next(_numbers)}", (TextBlock.of(text),), **stamps)
 
 
 def thought(text, **stamps):
-    block = {"type": "thinking", "thinking": text, "signature": "s"}
+    block = ThinkingBlock.of(text).with_signature("s")
     return ResponseFinished(f"msg_{next(_numbers)}", (block,), **stamps)
 
 
 def response(*calls, **stamps):
     """One response with these calls, then what brings each to its status."""
-    blocks = tuple(
-        {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
-        for call in calls
-    )
+    blocks = tuple(ToolUseBlock.of(call.id, call.name, call.arguments) for call in calls)
     events = [ResponseFinished(f"msg_{next(_numbers)}", blocks, **stamps)]
     for call in calls:
         if call.result or call.status is Status.RUNNING:

@@ -6,6 +6,7 @@ from typing import Any
 
 from attrs import Factory, define, evolve
 
+from agentrepl.core.blocks import TextBlock, ThinkingBlock
 from agentrepl.core.calls import Call, ChangeKind, Facts, FileChange, Result, Status
 from agentrepl.core.events import Compacted, Level, Outcome, Usage
 from agentrepl.core.frozen import frozen
@@ -14,10 +15,9 @@ from agentrepl.store.importers import fields, outputs
 from agentrepl.store.importers.recorder import (
     REWOUND,
     Format,
+    ImportedBlock,
     Recorder,
     own_command,
-    text_block,
-    thinking_block,
 )
 
 _HEADER = re.compile(
@@ -269,13 +269,13 @@ class Codex:
 
     def _say(self, sayer: str, text: str) -> None:
         if not self._is_echo(sayer, "assistant", text):
-            self._respond(text_block(text))
+            self._respond(TextBlock.of(text))
 
     def _think(self, sayer: str, text: str) -> None:
         if not self._is_echo(sayer, "thought", text):
-            self._respond(thinking_block(text))
+            self._respond(ThinkingBlock.of(text))
 
-    def _respond(self, block: Json) -> None:
+    def _respond(self, block: ImportedBlock) -> None:
         if self._is_response_over:
             self._response_id, self._is_response_over = self._recorder.new_id("response"), False
         self._recorder.respond(self._response_id, [block], self._model)
@@ -313,7 +313,7 @@ class Codex:
         block = self._recorder.call_block(call_id, name, arguments)
         self._respond(block)
         result = Result.failed("failed") if item.get("status") == "failed" else Result.succeeded("")
-        self._recorder.end_call(block["id"], lambda call: result)
+        self._recorder.end_call(block.id, lambda call: result)
 
     def _output(self, call_id: str, output: Output) -> None:
         if job := self._polls.get(call_id) or self._inputs.get(call_id):

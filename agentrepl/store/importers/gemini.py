@@ -11,12 +11,18 @@ from pathlib import Path
 
 from attrs import define
 
+from agentrepl.core.blocks import TextBlock, ThinkingBlock
 from agentrepl.core.calls import Call, ChangeKind, Facts, FileChange, Result
 from agentrepl.core.events import Compacted, ConversationStarted, Level, Outcome, Usage
 from agentrepl.core.humanize import line_count
 from agentrepl.core.json_data import Json
 from agentrepl.store.importers import fields, outputs
-from agentrepl.store.importers.recorder import REWOUND, Format, Recorder, text_block, thinking_block
+from agentrepl.store.importers.recorder import (
+    REWOUND,
+    Format,
+    ImportedBlock,
+    Recorder,
+)
 
 _SHELL_HEAD = re.compile(r"(?:Command: (?s:.*?)\nDirectory: .*\n)?(?:Output|Stdout): ")
 _SHELL_FOOT = re.compile(
@@ -216,9 +222,9 @@ class Gemini:
         text = fields.prose(
             [x for x in fields.parts(message.get("content")) if not x.get("thought")]
         )
-        blocks = [
-            thinking_block("\n\n".join(map(_thought, thoughts[shown.thoughts :]))),
-            text_block("" if shown.text.startswith(text) else text.removeprefix(shown.text)),
+        blocks: list[ImportedBlock] = [
+            ThinkingBlock.of("\n\n".join(map(_thought, thoughts[shown.thoughts :]))),
+            TextBlock.of("" if shown.text.startswith(text) else text.removeprefix(shown.text)),
         ]
         shown.thoughts, shown.text = max(shown.thoughts, len(thoughts)), text or shown.text
         recorder.respond(message_id, blocks, model)

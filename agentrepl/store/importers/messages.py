@@ -6,12 +6,17 @@ from functools import partial
 
 from attrs import evolve
 
+from agentrepl.core.blocks import TextBlock, ThinkingBlock
 from agentrepl.core.calls import Call, ChangeKind, Facts, FileChange, Result, Status
 from agentrepl.core.events import Usage
 from agentrepl.core.json_data import Json
 from agentrepl.store.importers import fields, outputs
 from agentrepl.store.importers.outputs import sources
-from agentrepl.store.importers.recorder import Format, Recorder, text_block, thinking_block
+from agentrepl.store.importers.recorder import (
+    Format,
+    ImportedBlock,
+    Recorder,
+)
 
 _REMINDER, _REMINDER_END = "<system-reminder>", "</system-reminder>"
 _EXIT = re.compile(r"(?:Error: )?Exit code:? (-?\d{1,9})\n?")
@@ -213,13 +218,14 @@ def _user(recorder: Recorder, parts: list[Json]) -> None:
 def respond(recorder: Recorder, message: Json) -> None:
     response_id = fields.text(message, "id") or recorder.new_id("response")
     model = fields.text(message, "model")
-    blocks, results = [], []
+    blocks: list[ImportedBlock] = []
+    results = []
     for part in fields.parts(message.get("content")):
         kind = fields.text(part, "type")
         if kind == "text":
-            blocks.append(text_block(fields.text(part, "text")))
+            blocks.append(TextBlock.of(fields.text(part, "text")))
         elif kind == "thinking":
-            blocks.append(thinking_block(fields.text(part, "thinking")))
+            blocks.append(ThinkingBlock.of(fields.text(part, "thinking")))
         elif kind in _CALLS:
             call_id, name = fields.text(part, "id"), fields.text(part, "name")
             blocks.append(recorder.call_block(call_id, name, part.get("input")))

@@ -5,6 +5,7 @@ from functools import partial
 
 from attrs import evolve
 
+from agentrepl.core.blocks import TextBlock, ThinkingBlock
 from agentrepl.core.calls import Call, Facts, FileChange, Result, Status
 from agentrepl.core.events import Compacted, Noticed, Outcome, Usage
 from agentrepl.core.humanize import line_count
@@ -13,10 +14,9 @@ from agentrepl.store.importers import fields, outputs
 from agentrepl.store.importers.recorder import (
     REWOUND,
     Format,
+    ImportedBlock,
     Recorder,
     own_command,
-    text_block,
-    thinking_block,
 )
 
 _BOOKKEEPING = ("thinking_level_change", "model_change", "label", "custom")
@@ -112,12 +112,12 @@ class Pi:
             case "stop":
                 recorder.end_turn()
 
-    def _block(self, part: Json) -> Json | None:
+    def _block(self, part: Json) -> ImportedBlock | None:
         match part.get("type"):
             case "text":
-                return text_block(fields.text(part, "text"))
+                return TextBlock.of(fields.text(part, "text"))
             case "thinking":
-                return thinking_block(fields.text(part, "thinking"))
+                return ThinkingBlock.of(fields.text(part, "thinking"))
             case "toolCall":
                 name, arguments = fields.text(part, "name"), part.get("arguments")
                 if name == "bash" and (seconds := fields.number(arguments, "timeout")):

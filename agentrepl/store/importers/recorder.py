@@ -8,6 +8,7 @@ from typing import Any
 from attrs import Factory, define, evolve
 
 from agentrepl.core import events
+from agentrepl.core.blocks import StopReason, TextBlock, ThinkingBlock, ToolUseBlock
 from agentrepl.core.calls import Call, Result
 from agentrepl.core.escapes import drop_sequences
 from agentrepl.core.events import Event, Level, Outcome, Usage
@@ -16,6 +17,7 @@ from agentrepl.core.json_data import Json
 from agentrepl.store.importers import fields
 
 Importer = Callable[[Json], None]  # takes each record in turn
+ImportedBlock = TextBlock | ThinkingBlock | ToolUseBlock
 Ending = Callable[[Call], Result]  # what a result means depends on its call
 
 REWOUND = "Went back to an earlier point. The model no longer sees what came after it."
@@ -119,7 +121,7 @@ class Recorder:
         if line := fields.first_line(text):
             self.emit(events.Noticed(line, level, detail="" if line == text else fenced(text)))
 
-    def respond(self, response_id: str, blocks: Iterable[Json], model: str = "") -> None:
+    def respond(self, response_id: str, blocks: Iterable[ImportedBlock], model: str = "") -> None:
         """More of a response. A call that is known already is left out."""
         kept = tuple(block for block in blocks if self._admit(block))
         if not kept:
@@ -128,7 +130,7 @@ class Recorder:
             self._settle_usage()
         response = events.ResponseFinished(response_id, kept, model=model)
         calls = response.calls
-        self.emit(evolve(response, stop_reason="tool_use") if calls else response)
+        self.emit(evolve(response, stop_reason=StopReason.TOOL_USE) if calls else response)
         for call in calls:
             ending = self._early.pop(call.id, None) or self._orphans.pop(call.id, None)
             if ending:
@@ -178,12 +180,12 @@ class Recorder:
             ledger.subagents[path] = Recorder(ledger, call_id, self.time)
             ledger.unread.append(path)
 
-    def _admit(self, block: Json) -> bool:
-        if block["type"] != "tool_use":
-            return bool(block[block["type"]].strip())
-        if block["id"] in self.ledger.calls:
+    def _admit(self, block: ImportedBlock) -> bool:
+        if not isinstance(block, ToolUseBlock):
+            return bool(block.text.strip())
+        if block.id in self.ledger.calls:
             return False
-        self.ledger.calls[block["id"]] = Call(block["id"], block["name"], block["input"])
+        self.ledger.calls[block.id] = block.call
         return True
 
     def _conclude(self, call_id: str, result: Result) -> None:
@@ -207,19 +209,11 @@ class Recorder:
         self.ledger.seq += 1
         return f"{kind}-{self.ledger.seq}"
 
-    def call_block(self, call_id: str, name: str, arguments: Any) -> Json:
+    def call_block(self, call_id: str, name: str, arguments: Any) -> ToolUseBlock:
         if not isinstance(arguments, dict):
             arguments = {} if arguments is None else {"input": arguments}
         call_id = call_id or self.new_id("call")
-        return {"type": "tool_use", "id": call_id, "name": name or "unnamed", "input": arguments}
-
-
-def text_block(text: str) -> Json:
-    return {"type": "text", "text": text}
-
-
-def thinking_block(text: str) -> Json:
-    return {"type": "thinking", "thinking": text}
+        return ToolUseBlock.of(call_id, name or "unnamed", arguments)
 
 
 def fenced(text: str) -> str:

@@ -15,6 +15,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from agentrepl import __version__
+from agentrepl.core.blocks import tool_definition
 from agentrepl.core.calls import Progress, Result
 from agentrepl.core.config.settings import McpSettings
 from agentrepl.core.json_data import Json
@@ -162,7 +163,5 @@ class McpConnection:
 def _definition(name: str, tool: types.Tool) -> Json:
     description = clip(tool.description or tool.title or tool.name, _MAX_DESCRIPTION_CHARS)
     schema = api_schema(tool.input_schema)
-    definition: Json = scrub_json(
-        {"name": name, "description": description, "input_schema": schema}
-    )
+    definition: Json = scrub_json(tool_definition(name, description, schema))
     return definition

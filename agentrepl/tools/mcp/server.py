@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentrepl.core.blocks import schema_of
 from agentrepl.core.calls import Result, ToolError
 from agentrepl.core.config.hook_matchers import alternatives, covers
 from agentrepl.core.config.loading import Configuration
@@ -123,7 +124,7 @@ class Server:
             raise ToolError(text, str(error)) from None
 
     def _spec(self, definition: Json) -> ToolSpec:
-        name, schema = definition["name"], definition["input_schema"]
+        name, schema = definition["name"], schema_of(definition) or {}
         description = definition.get("description", "")
         return ToolSpec(name, description, schema, lambda given: _Call(self, name, given))
 

@@ -10,16 +10,15 @@ from collections.abc import Callable, Sequence
 from attrs import define, field
 
 from agentrepl.core import events
+from agentrepl.core.blocks import ContentBlock, ServerResultBlock
 from agentrepl.core.events import Event, Level, Outcome
 from agentrepl.core.humanize import duration, plural
-from agentrepl.core.json_data import Json
 from agentrepl.core.text import clean
 from agentrepl.ui.plain.prose import ProseReader
 from agentrepl.ui.plain.rows import Rows, indented, labelled
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.transcript.backlog import start_of_end
 from agentrepl.view.transcript.items import Item, Prose, Row, Thought
-from agentrepl.view.transcript.server_blocks import answered_id
 
 _SLOW_SECONDS = 0.5  # a quicker call gets one line, at its end
 _THOUGHT_LINES = {"compact": 0, "normal": 3, "verbose": None}
@@ -174,8 +173,8 @@ class Narrator:
             case events.ServerBlockArrived():
                 self._follow_server(event.block)
 
-    def _follow_server(self, block: Json) -> None:
-        row = self.transcript.rows.get(answered_id(block))
+    def _follow_server(self, block: ContentBlock) -> None:
+        row = isinstance(block, ServerResultBlock) and self.transcript.rows.get(block.answered_id)
         if row and row not in self._served:
             self._served.add(row)
             self._finish(row)

@@ -7,12 +7,20 @@ from typing import TypeVar
 from attrs import evolve
 
 from agentrepl.core import events
+from agentrepl.core.blocks import (
+    CallBlock,
+    ContentBlock,
+    ServerResultBlock,
+    ServerToolUseBlock,
+    TextBlock,
+    ThinkingBlock,
+    cited_sources,
+)
 from agentrepl.core.calls import Call, FileChange, Result, Status
 from agentrepl.core.events import Event, Level, Outcome
 from agentrepl.core.humanize import some_of
-from agentrepl.core.json_data import Json
 from agentrepl.core.usage import UsageTotals
-from agentrepl.view.transcript import server_blocks
+from agentrepl.view.transcript import citations
 from agentrepl.view.transcript.items import (
     Answer,
     Item,
@@ -27,7 +35,6 @@ from agentrepl.view.transcript.items import (
 from agentrepl.view.transcript.stacks import Stacker
 
 _Item = TypeVar("_Item", bound=Item)
-_PROSE: dict[str, type[Prose]] = {"text": Answer, "thinking": Thought}
 
 
 def with_nested_changes(task: Row) -> Call:
@@ -138,23 +145,23 @@ class Transcript:
             case events.ServerBlockArrived():
                 self._advance_server_call(event.block)
 
-    def _advance_server_call(self, block: Json) -> None:
-        if row := self.rows.get(server_blocks.answered_id(block)):
-            result = server_blocks.result_of(block)
+    def _advance_server_call(self, block: ContentBlock) -> None:
+        if type(block) is ServerResultBlock and (row := self.rows.get(block.answered_id)):
+            result = block.result
             self._finish_call(row, result, 0)  # the log does not say how long it took
             self._finders.update((source.url, row) for source in result.facts.sources)
-        elif block["type"] == "server_tool_use" and (row := self.open_rows.get(block["id"])):
-            arguments = block["input"] or row.call.arguments
+        elif type(block) is ServerToolUseBlock and (row := self.open_rows.get(block.id)):
+            arguments = block.arguments or row.call.arguments
             call = evolve(row.call, arguments=arguments, status=Status.RUNNING, is_streaming=False)
             self._update(row, call)
 
     def _follow_server(self, event: events.ResponseFinished) -> None:
         for block in event.blocks:
             self._advance_server_call(block)
-        sources = server_blocks.cited(event.blocks) if self._finders else ()
+        sources = cited_sources(event.blocks) if self._finders else ()
         for row in {self._finders[each.url] for each in sources if each.url in self._finders}:
             if row.call.result:
-                self._finish_call(row, server_blocks.marking_cited(row.call.result, sources), 0)
+                self._finish_call(row, citations.mark_cited(row.call.result, sources), 0)
 
     def _start_call(self, event: events.CallStarted) -> None:
         if row := self.open_rows.get(event.call_id):
@@ -203,14 +210,15 @@ class Transcript:
     def _finish_response(self, event: events.ResponseFinished) -> None:
         self.usage.apply(event)
         unclaimed = list(self._streams.pop(event.response_id, {}).values())
-        for index, block in server_blocks.as_read(event.blocks):
+        for index, block in citations.join_cited_text(event.blocks):
             item: Item
-            if block["type"] in ("tool_use", "server_tool_use"):
+            if isinstance(block, CallBlock):
                 item = self._settle_call(block, event)
-            elif (kind := _PROSE.get(block["type"])) and block.get(block["type"], "").strip():
+            elif isinstance(block, (TextBlock, ThinkingBlock)) and (text := block.text).strip():
+                kind = Answer if isinstance(block, TextBlock) else Thought
                 streamed = next((item for item in unclaimed if isinstance(item, kind)), None)
                 item = streamed or self._add(kind(response_id=event.response_id), event)
-                item.finish(block[block["type"]])
+                item.finish(text)
             else:
                 continue
             item.time = event.time  # a replay has no earlier one
@@ -220,15 +228,16 @@ class Transcript:
         self._remove(unclaimed)
         self._follow_server(event)
 
-    def _settle_call(self, block: Json, event: events.ResponseFinished) -> Row:
-        broken = event.broken_arguments.get(block["id"])
-        arguments = block["input"] if broken is None else partial_arguments(broken)
-        row = self.rows.get(block["id"])
+    def _settle_call(self, block: CallBlock, event: events.ResponseFinished) -> Row:
+        call_id = block.id
+        broken = event.broken_arguments.get(call_id)
+        arguments = block.arguments if broken is None else partial_arguments(broken)
+        row = self.rows.get(call_id)
         if row is None:
-            call = Call(block["id"], block["name"], arguments)
+            call = Call(call_id, block.name, arguments)
             return self._add_row(call, event, event.response_id)
         was_orphan = not row.call.name
-        call = evolve(row.call, name=block["name"], arguments=arguments, is_streaming=False)
+        call = evolve(row.call, name=block.name, arguments=arguments, is_streaming=False)
         self._update(row, call)
         if was_orphan:
             self.tool_names.add(call.name)

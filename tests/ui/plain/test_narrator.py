@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrepl.core import events
+from agentrepl.core.blocks import TextBlock, ToolUseBlock, parse_block
 from agentrepl.core.calls import Facts, FileChange, Result, Status
 from agentrepl.ui.commands.undo import undo_commands
 from agentrepl.ui.plain.console import Asker, PlainConsole
@@ -23,11 +24,11 @@ def narrate(*happenings):
 
 
 def answer(text, kind="text"):
-    return events.ResponseFinished("r", ({"type": kind, kind: text},))
+    return events.ResponseFinished("r", (parse_block({"type": kind, kind: text}),))
 
 
 def call(call_id, name, parent=None, **arguments):
-    block = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+    block = ToolUseBlock.of(call_id, name, arguments)
     return events.ResponseFinished("r" + call_id, (block,), parent_id=parent)
 
 
@@ -134,8 +135,10 @@ async def test_quick_calls_that_run_together_are_heard_in_order():
 
 
 SEARCH = (
-    {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "q"}},
-    {"type": "web_search_tool_result", "tool_use_id": "s", "content": []},
+    parse_block(
+        {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "q"}}
+    ),
+    parse_block({"type": "web_search_tool_result", "tool_use_id": "s", "content": []}),
 )
 SEARCHING = (
     events.CallDelta("r", 0, "s", "web_search", ""),
@@ -144,7 +147,7 @@ SEARCHING = (
 
 
 def test_a_stored_web_search_is_said_as_a_live_one_is():
-    finished = events.ResponseFinished("r", (*SEARCH, {"type": "text", "text": "Found."}))
+    finished = events.ResponseFinished("r", (*SEARCH, TextBlock.of("Found.")))
     said = narrate(finished)[1]
     assert said[0].startswith("call 1: Web Search")
     assert said == narrate(*SEARCHING, finished)[1]

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrepl.core import events
+from agentrepl.core.blocks import ToolUseBlock, parse_block
 from agentrepl.core.calls import Call, LiveOutput, Result, Status
 from agentrepl.core.events import Outcome
 from agentrepl.view.transcript.items import Notice, Prose, Row
@@ -31,7 +32,7 @@ def test_one_row_goes_through_its_statuses_in_place():
     transcript = folded(events.CallDelta("r", 0, "c", "bash", '{"command": "ma'))
     [row] = transcript.items
     assert (row.call.arguments, row.call.is_streaming) == ({"command": "ma"}, True)
-    block = {"type": "tool_use", "id": "c", "name": "bash", "input": {"command": "make"}}
+    block = ToolUseBlock.of("c", "bash", {"command": "make"})
     steps = [
         (events.ResponseFinished("r", (block,)), Status.PENDING),
         (events.CallConfirming("c"), Status.CONFIRMING),
@@ -116,17 +117,10 @@ def test_a_replay_of_durable_events_equals_the_live_run(responses):
             if kind in ("text", "thinking"):
                 delta = events.TextDelta if kind == "text" else events.ThinkingDelta
                 stream += [delta(name, index, "wo"), delta(name, index, "rd")]
-                blocks.append({"type": kind, kind: "word"})
+                blocks.append(parse_block({"type": kind, kind: "word"}))
             else:
-                block = {
-                    "type": "tool_use",
-                    "id": f"{name}.{index}",
-                    "name": kind,
-                    "input": {"n": 1},
-                }
-                stream.append(
-                    events.CallDelta(name, index, block["id"], kind, json.dumps({"n": 1}))
-                )
+                block = ToolUseBlock.of(f"{name}.{index}", kind, {"n": 1})
+                stream.append(events.CallDelta(name, index, block.id, kind, json.dumps({"n": 1})))
                 blocks.append(block)
         ending = events.ResponseFinished(name, tuple(blocks))
         stream.append(events.ResponseDiscarded(name) if is_discarded else ending)

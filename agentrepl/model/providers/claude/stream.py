@@ -6,15 +6,14 @@ from typing import Any
 
 from attrs import define, field
 
+from agentrepl.core.blocks import StopReason, TextBlock, parse_block
 from agentrepl.core.events import (
-    STOPPED_BY_USER,
     CallDelta,
     ResponseFinished,
     ServerBlockArrived,
     TextDelta,
     ThinkingDelta,
     Usage,
-    runs_on,
 )
 from agentrepl.core.json_data import Json, nests_deeper
 from agentrepl.core.text import scrub, scrub_json
@@ -82,12 +81,14 @@ class Accumulator:
     def finish(self, stop_reason: str) -> ResponseFinished:
         broken: dict[str, str] = {}
         blocks = tuple(_whole(block, broken) for block in self._blocks.values())
-        if stop_reason == STOPPED_BY_USER:  # the results that they point to are not sent again
+        if (
+            stop_reason == StopReason.INTERRUPTED
+        ):  # the results that they point to are not sent again
             blocks = tuple({**b, "citations": []} if b.get("citations") else b for b in blocks)
         usage, info = _parse_usage(self._usage), describe(self._model)
         return ResponseFinished(
             self.response_id,
-            blocks,
+            tuple(parse_block(each, is_whole=False) for each in blocks),
             stop_reason,
             self._model,
             usage,
@@ -107,7 +108,9 @@ class Accumulator:
                 return self._start(event["index"], scrub_json(event["content_block"]))
             case "content_block_stop" if block := self._blocks.get(event.get("index", -1)):
                 if block.fields["type"] == "server_tool_use" or "tool_use_id" in block.fields:
-                    return ServerBlockArrived(self.response_id, _whole(block, {}))
+                    return ServerBlockArrived(
+                        self.response_id, parse_block(_whole(block, {}), is_whole=False)
+                    )
             case "message_start":
                 self._model = scrub(event["message"].get("model") or self._model)
                 self._count(event["message"].get("usage") or {})
@@ -161,7 +164,9 @@ class Accumulator:
         block.parts.append(text)  # unscrubbed: the next part may complete a surrogate pair
         match fields["type"]:
             case "text":
-                if block.previous and runs_on(block.previous.fields, fields):
+                if block.previous and TextBlock(fields).continues(
+                    parse_block(block.previous.fields, is_whole=False)
+                ):
                     block.position = block.previous.position
                 return TextDelta(self.response_id, block.position, shown)
             case "thinking":

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from prompt_toolkit.formatted_text import to_plain_text
 
 from agentrepl.core import events
+from agentrepl.core.blocks import TextBlock, ThinkingBlock
 from agentrepl.core.calls import Result
 from agentrepl.core.config.settings import Settings, UiSettings
 from agentrepl.ui.screen.browsing.viewport import Place, Places
@@ -35,7 +36,7 @@ async def inline(*shown, **options):
 
 
 def finish(text):
-    return events.ResponseFinished("r", ({"type": "text", "text": text},))
+    return events.ResponseFinished("r", (TextBlock.of(text),))
 
 
 def delta(text):
@@ -176,9 +177,9 @@ def _streamed(number, thinks, text, makers):
     name, calls, blocks = f"r{number}", [make("a") for make in makers], []
     if thinks:
         yield events.ThinkingDelta(name, 0, "Hm.")
-        blocks.append({"type": "thinking", "thinking": "Hm."})
+        blocks.append(ThinkingBlock.of("Hm."))
     yield from (events.TextDelta(name, 1, text[at : at + 5]) for at in range(0, len(text), 5))
-    blocks.append({"type": "text", "text": text})
+    blocks.append(TextBlock.of(text))
     for index, call in enumerate(calls, 2):
         yield events.CallDelta(name, index, call.id, call.name, "")
     whole, *results = response(*calls)

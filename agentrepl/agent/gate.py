@@ -21,9 +21,9 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.events import CallConfirming, CallRevised, Level, Noticed
 from agentrepl.core.frozen import frozen
 from agentrepl.core.rules import BadRule
+from agentrepl.core.session import RulesNotSaved
 from agentrepl.policy.audit import AuditEntry, DecidedBy, Outcome
 from agentrepl.policy.checks import run_checks
-from agentrepl.policy.permissions import RulesNotSaved
 from agentrepl.policy.policy import Policy
 from agentrepl.tools.protocol import Context
 from agentrepl.undo.snapshotter import Exposure

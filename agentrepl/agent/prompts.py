@@ -14,12 +14,6 @@ class ShellLine(str):
     __slots__ = ()
 
 
-def command_in(typed: str) -> str | None:
-    """None unless the line is meant for the shell. `![` begins an image in markdown."""
-    is_one = typed.startswith("!") and not (typed.startswith("![") and "](" in typed)
-    return typed[1:].strip() if is_one else None
-
-
 class PromptQueue:
     """A queue of prompts and of the user's own commands. The `news` goes before each sending."""
 

@@ -17,7 +17,6 @@ from agentrepl.core.events import (
     ResponseFinished,
     ThinkingDropped,
 )
-from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub
 from agentrepl.store.lines import Contents
@@ -27,17 +26,6 @@ _TOOLS_START_AFRESH = (
     "The shell is back in the workspace, earlier background commands are out of reach, and files "
     "may have changed: read one again before you edit it."
 )
-
-
-@frozen(kw_only=True)
-class Sequel:
-    """What to open once this conversation's interface has quit."""
-
-    resumes: str | None = None  # an id, or "" to choose one; None starts a new conversation
-    before_seq: int | None = None  # fork it, up to this prompt
-    carried: tuple[Event, ...] = ()  # from after that prompt, into the fork
-    draft: str = ""
-    deletes: bool = False  # the one that has just closed
 
 
 def news(conversation: Conversation, log: Log) -> list[Event]:

@@ -3,46 +3,57 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from itertools import chain
-from typing import Self
 
+from agentrepl.agent.capabilities import (
+    LocalAudit,
+    LocalCommands,
+    LocalContext,
+    LocalJobs,
+    LocalMcp,
+    LocalModes,
+    LocalRules,
+    LocalStorage,
+)
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.mcp_servers import McpServers
 from agentrepl.agent.prompts import PromptQueue, ShellLine
-from agentrepl.agent.reminders import Reminders, Sequel
+from agentrepl.agent.reminders import Reminders
 from agentrepl.agent.services import AgentServices, AgentSpec
 from agentrepl.agent.turns import Preparation, Turns
 from agentrepl.agent.undo_service import UndoService
+from agentrepl.agent.user_calls import Mentions
 from agentrepl.core.approval import Approver
 from agentrepl.core.blocks import StopReason
-from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     Compacted,
     EffortChanged,
     Emit,
     Event,
-    ModeChanged,
     ModelChanged,
     Noticed,
-    Renamed,
-    ResponseFinished,
     ThinkingDropped,
-    UnsentDropped,
-    ViewChanged,
+)
+from agentrepl.core.session import (
+    Charge,
+    ModelOption,
+    Session,
+    SessionInfo,
+    ShellCommand,
+    UserEvent,
 )
 from agentrepl.core.text import scrub
-from agentrepl.model.catalog import ModelInfo, describe
+from agentrepl.model.catalog import KNOWN, ModelInfo, describe
 from agentrepl.model.history import History
+from agentrepl.model.protocol import ModelError
 from agentrepl.model.providers.claude.client import ClaudeModel
-from agentrepl.policy.audit import AuditEntry
-from agentrepl.tools.shell.process import Job
-
-Charge = ResponseFinished | Compacted
+from agentrepl.tools.shell.process import is_any_stopping, kill_stopping
 
 
 class ModelSelector:
     def __init__(self, conversation: Conversation, model: ClaudeModel) -> None:
         self.model = model
         self.has_switched = False
+        self._listed: Mapping[str, ModelInfo] = {}
         self._conversation = conversation
         for event in conversation.setup.past.rare:
             if type(event) is EffortChanged:
@@ -53,8 +64,33 @@ class ModelSelector:
                 model.become(model.name, info)
         conversation.setup.window.tokens = model.info.context_window
 
-    def set_model(self, name: str, info: ModelInfo) -> None:
-        """Between turns."""
+    @property
+    def efforts(self) -> Sequence[str]:
+        return self.model.info.efforts
+
+    @property
+    def effort(self) -> str | None:
+        return self.model.effort
+
+    async def list_models(self) -> tuple[list[ModelOption], str]:
+        problem = ""
+        try:
+            self._listed = await self.model.list_models()
+        except ModelError as error:
+            self._listed, problem = KNOWN, f"{error.cause}, so this is the built-in list."
+        options = [
+            ModelOption(
+                name,
+                each.context_window,
+                (each.prices.input, each.prices.output) if each.prices else None,
+            )
+            for name, each in self._listed.items()
+        ]
+        return options, problem
+
+    def set_model(self, name: str, info: ModelInfo | None = None) -> None:
+        """Change the model between turns. Its limits default to those that were last listed."""
+        info = info or self._listed.get(name) or describe(name)
         model, conversation = self.model, self._conversation
         if name != model.name and conversation.history.has_thinking:
             conversation.emit(ThinkingDropped())  # one model does not take another's
@@ -67,7 +103,6 @@ class ModelSelector:
         conversation.emit(Noticed(f"The model is now {model.name}."))
 
     def set_effort(self, effort: str | None) -> None:
-        """It holds from the next request on."""
         self.model.effort = effort
         self._conversation.emit(EffortChanged(effort))
 
@@ -91,37 +126,98 @@ class UsageTotals:
                 yield "subagents" if event.parent_id else "conversation", event
 
 
-class LocalSession:
-    """Use it from the event loop. `emit` may call `submit` and `interrupt`."""
+class LocalSession(Session):
+    """Runs our own agent in this process. `listener`, if given, is its first subscriber."""
 
-    def __init__(self, spec: AgentSpec, approver: Approver | None, emit: Emit) -> None:
-        setup = self._setup = AgentServices(spec, approver, emit)
+    undo: UndoService
+    modes: LocalModes
+    models: ModelSelector | None
+    audit: LocalAudit
+    context: LocalContext
+    commands: LocalCommands
+    queue: PromptQueue
+    mentions: Mentions
+    usage: UsageTotals
+
+    def __init__(
+        self, spec: AgentSpec, approver: Approver | None, listener: Emit | None = None
+    ) -> None:
+        self._listeners = [listener] if listener else []
+        setup = self._setup = AgentServices(spec, approver, self._publish)
         conversation = self._conversation = Conversation(setup)
-        self.log, self.permissions, self.servers = spec.log, spec.permissions, spec.servers
-        self.budget, self.window, self.library = setup.budget, setup.window, setup.library
+        self.log, self.permissions = spec.log, spec.permissions
+        self.budget, self.window = setup.budget, setup.window
         self.can_switch = spec.can_switch
-        self.sequel: Sequel | None = None
 
-        self.undoing = UndoService(conversation)
-        self.spending = UsageTotals(setup.past.events)
-        setup.stream.folds += self.undoing.hear, self.spending.hear
+        self.undo = UndoService(conversation)
+        self.usage = UsageTotals(setup.past.events)
+        setup.stream.folds += self.undo.hear, self.usage.hear
         model = spec.model
-        self.switching = (
-            ModelSelector(conversation, model) if isinstance(model, ClaudeModel) else None
-        )
+        self.models = ModelSelector(conversation, model) if isinstance(model, ClaudeModel) else None
 
         self._mcp_servers = McpServers(conversation)
         self._preparation = Preparation(conversation, self._mcp_servers)
-        self._news = Reminders(conversation, self.undoing)
-        self.prompts = PromptQueue(conversation, self._news)
-        self._turns = Turns(conversation, self.prompts, self._news, self._preparation)
+        reminders = Reminders(conversation, self.undo)
+        self.queue = PromptQueue(conversation, reminders)
+        self._turns = Turns(conversation, self.queue, reminders, self._preparation)
 
-    async def __aenter__(self) -> Self:
+        self.mentions = self.queue.mentions
+        self.modes = LocalModes(setup.live_policy, conversation.emit)
+        self.jobs = LocalJobs(setup.state.jobs, reminders.notes.append)
+        self.rules = LocalRules(self.permissions)
+        self.audit = LocalAudit(setup.auditor)
+        self.context = LocalContext(conversation, self._turns.compact)
+        self.mcp = LocalMcp(spec.servers)
+        self.commands = LocalCommands(setup.library)
+        self.storage = LocalStorage(spec.log) if spec.log else None
+
+    @property
+    def info(self) -> SessionInfo:
+        setup = self._setup
+        return SessionInfo(
+            id=setup.conversation_id,
+            workspace=setup.workspace.root,
+            model=setup.model.name,
+            mode=setup.policy.mode,
+            busy=self._turns.busy,
+            is_interrupted=self.queue.is_interrupted,
+            is_stopping=is_any_stopping(),
+        )
+
+    @property
+    def history(self) -> History:
+        return self._conversation.history
+
+    def subscribe(self, listener: Emit) -> None:
+        self._listeners.append(listener)
+
+    def submit(self, prompt: str | ShellCommand) -> None:
+        if isinstance(prompt, ShellCommand):
+            self._turns.submit(ShellLine(scrub(f"!{prompt.command}")))
+        elif prompt.strip():
+            self._turns.submit(scrub(prompt))
+
+    def interrupt(self) -> None:
+        self._turns.interrupt()
+
+    def kill_stopping(self) -> None:
+        kill_stopping()
+
+    def record(self, event: UserEvent) -> None:
+        self._conversation.emit(event)
+
+    async def open(self) -> None:
         self._setup.live_policy.check_sandbox()
-        await self.undoing.recover()
-        return self
+        await self.undo.recover()
 
-    async def __aexit__(self, *_: object) -> None:
+    async def warm_up(self) -> None:
+        await self._preparation.warm_up()
+
+    async def wait(self) -> None:
+        """Return once no turn is under way and the last one is on the disk."""
+        await self._turns.wait()
+
+    async def aclose(self) -> None:
         async with AsyncExitStack() as afterwards:
             afterwards.push_async_callback(self._mcp_servers.aclose)
             afterwards.push_async_callback(self._setup.model.aclose)
@@ -132,58 +228,6 @@ class LocalSession:
             self.interrupt()
             await self.wait()
 
-    @property
-    def busy(self) -> bool:
-        return self._turns.busy
-
-    @property
-    def history(self) -> History:
-        return self._conversation.history
-
-    @property
-    def mode(self) -> Mode:
-        return self._setup.policy.mode
-
-    @property
-    def jobs(self) -> Mapping[str, Job]:
-        return self._setup.state.jobs
-
-    def tell_later(self, note: str) -> None:
-        """Tell the model something with its next request."""
-        self._news.notes.append(note)
-
-    def set_mode(self, mode: Mode) -> None:
-        """It holds from the next decision on, and for the questions that are waiting."""
-        if mode is not self.mode:
-            self._setup.live_policy.set_mode(mode)
-            self._conversation.emit(ModeChanged(mode.value))
-
-    def record(self, event: Renamed | UnsentDropped | ViewChanged) -> None:
-        """Add to the conversation something that the user did to it."""
-        self._conversation.emit(event)
-
-    async def audit_trail(self, limit: int) -> list[AuditEntry]:
-        """This conversation's last decisions, oldest first. Raises `OSError`."""
-        return await self._setup.auditor.trail(limit)
-
-    async def warm_up(self) -> None:
-        await self._preparation.warm_up()
-
-    async def wait(self) -> None:
-        await self._turns.wait()
-
-    def submit(self, text: str) -> None:
-        """Start a turn, or queue the prompt for the next step of this one. Blanks are ignored."""
-        if text.strip():
-            self._turns.submit(scrub(text))
-
-    def run_command(self, command: str) -> None:
-        """The user's own, so it runs unasked: now, or at the next step. It starts no request."""
-        self._turns.submit(ShellLine(scrub(f"!{command}")))
-
-    def compact(self, focus: str = "") -> None:
-        """While idle, with a history that `can_compact`. It is a turn, with no prompt."""
-        self._turns.compact(focus)
-
-    def interrupt(self) -> None:
-        self._turns.interrupt()
+    def _publish(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)

@@ -159,7 +159,7 @@ class _Run:
         if prompt is None:
             raise RuntimeError("This prompt has been run. Call agentrepl.run again.")
         async with self._agent:
-            self._agent.prompts.mentions.take_literally(prompt)  # a program's text may be anyone's
+            self._agent.mentions.take_literally(prompt)  # a program's text may be anyone's
             self._agent.submit(prompt)
             while (event := await self._told.get()) is not None:
                 yield event

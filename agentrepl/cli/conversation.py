@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from agentrepl.agent.reminders import Sequel
 from agentrepl.cli import stored
 from agentrepl.cli.commands.trust import offer_trust
 from agentrepl.cli.layouts import full_appearance, show
@@ -21,6 +20,7 @@ from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.gc_tuning import collect_everything
 from agentrepl.core.runtime.streams import agrees, is_terminal, read_prompt
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
+from agentrepl.core.session import Sequel
 from agentrepl.model.providers.claude.endpoints import has_credentials
 from agentrepl.policy.permissions import Origin, Permissions
 from agentrepl.store.log import Log
@@ -121,9 +121,9 @@ def _show(options: Options, project: Project) -> int:
                 tell(stored.way_back(log))
             return code
 
-        prompt, mode = "", opened.agent.mode
+        prompt, mode = "", opened.agent.info.mode or mode
         log, told = follow(log, opened.agent.sequel, project, appearance)
-        if opened.agent.switching and opened.agent.switching.has_switched:
+        if opened.agent.models and opened.agent.models.has_switched:
             options = evolve(options, model=None)  # /model has the last word
         if not log.about.model:
             log.about = evolve(log.about, model=opened.model.name)

@@ -23,7 +23,6 @@ from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.event_loop import handling, stopping_at_crash
 from agentrepl.core.runtime.streams import print_result, tell_line, watching_reader, write_line
 from agentrepl.core.text import scrub_json
-from agentrepl.tools.shell.process import kill_stopping
 
 Output = Literal["text", "json", "jsonl"]
 
@@ -46,8 +45,8 @@ async def answer(
     agent.budget.limit(max_turns, max_cost_usd)
 
     def control_c() -> None:
-        if agent.prompts.is_interrupted or not agent.busy:
-            kill_stopping()
+        if agent.info.is_interrupted or not agent.info.busy:
+            agent.kill_stopping()
         agent.interrupt()
 
     with (
@@ -57,7 +56,7 @@ async def answer(
     ):
         async with agent:
             printer.begin()
-            await agent.library.load()
+            await agent.commands.load()
             agent.submit(prompt)
             await agent.wait()
     return printer.conclude()

@@ -44,7 +44,7 @@ def make_agent(opened: Opened, approver: Approver | None, emit: Emit) -> LocalSe
         hook_folders=project.configuration.hook_folders,
     )
     agent = opened.agent = LocalSession(spec, approver, emit)
-    agent.prompts.mentions.take_literally(opened.piped)
+    agent.mentions.take_literally(opened.piped)
     return agent
 
 

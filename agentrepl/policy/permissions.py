@@ -17,6 +17,7 @@ from agentrepl.core.config.toml_document import Document
 from agentrepl.core.frozen import frozen
 from agentrepl.core.rules import PATH_TOOLS, BadRule, Rule, Rules, parse_rule
 from agentrepl.core.runtime.errors import UsageError
+from agentrepl.core.session import RulesNotSaved
 from agentrepl.policy.claude_rules import Untranslatable, translate
 
 
@@ -51,10 +52,6 @@ class RuleProblem:
 
     entry: RuleEntry
     cause: str
-
-
-class RulesNotSaved(Exception):
-    """A settings file could not be changed. The message names the file and the cause."""
 
 
 class Permissions:

@@ -50,7 +50,7 @@ def is_summary_request(body):
 
 
 async def compact(rig, focus=""):
-    rig.agent.compact(focus)
+    rig.agent.context.compact(focus)
     return await rig.idle()
 
 
@@ -101,7 +101,7 @@ async def test_a_waiting_prompt_and_plan_mode_survive_two_compactions(start, api
 async def test_plan_mode_that_has_ended_is_not_brought_back(start, api):
     async with start(*map(Reply, ("One.", "Two.", "S", "Three.")), mode=Mode.PLAN) as rig:
         await rig.ask()
-        rig.agent.set_mode(Mode.ASK)
+        rig.agent.modes.set_mode(Mode.ASK)
         await rig.ask()
         await compact(rig)
         await rig.ask()
@@ -272,10 +272,10 @@ async def test_a_prompt_waits_for_a_compaction_on_request(start, api):
     gate = Gate()
     async with start(Reply("One."), Reply(Text("S", gate)), Reply("Two.")) as rig:
         await rig.ask()
-        rig.agent.compact("the parser")
+        rig.agent.context.compact("the parser")
         await gate.reached()
         rig.agent.submit("next")
-        assert (rig.agent.busy, fold(rig)[1].doing) == (True, "Compacting")
+        assert (rig.agent.info.busy, fold(rig)[1].doing) == (True, "Compacting")
         gate.open()
         await rig.see(TurnEnded, 3)
     assert "the parser" in sent(api.requests[1])
@@ -288,7 +288,7 @@ async def test_an_interrupted_compaction_changes_nothing(start):
     async with start(Reply("One."), Reply(Text("Half", gate))) as rig:
         await rig.ask()
         before = rig.replay()
-        rig.agent.compact()
+        rig.agent.context.compact()
         await gate.reached()
         assert (await rig.interrupt()).outcome is Outcome.INTERRUPTED
     assert rig.replay() == before

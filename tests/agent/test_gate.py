@@ -19,8 +19,9 @@ from agentrepl.core.events import (
     Outcome,
 )
 from agentrepl.core.fs.folders import state_folder
+from agentrepl.core.session import RulesNotSaved
 from agentrepl.policy.audit import AuditLog
-from agentrepl.policy.permissions import Origin, Permissions, RuleEntry, RulesNotSaved
+from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.tools.registry import BUILT_IN
 from tests.support.agent_rig import User, tool
 from tests.support.mock_api import Reply, Use, last_blocks
@@ -56,7 +57,7 @@ def statuses(rig):
 
 
 async def trail(rig):
-    return [f"{entry.outcome} by {entry.decided_by}" for entry in await rig.agent.audit_trail(20)]
+    return [f"{entry.outcome} by {entry.decided_by}" for entry in await rig.agent.audit.entries(20)]
 
 
 @pytest.fixture
@@ -195,14 +196,14 @@ async def test_a_new_mode_settles_a_waiting_question(start, tmp_path, mode, erro
     async with start(Reply(write("x")), DONE, user=User()) as rig:
         rig.agent.submit("go")
         await rig.see(CallConfirming)
-        rig.agent.set_mode(mode)
+        rig.agent.modes.set_mode(mode)
         await rig.idle()
     assert (rig.results[0].error, (tmp_path / "a.txt").exists()) == (error, not error)
 
 
 async def test_a_question_that_a_new_mode_does_not_settle_stays_as_it_is(start, tmp_path):
     def answer(request):
-        rig.agent.set_mode(Mode.EDITS)
+        rig.agent.modes.set_mode(Mode.EDITS)
         return True
 
     async with start(Reply(bash("touch a")), DONE, user=User(answer)) as rig:
@@ -214,14 +215,14 @@ async def test_the_model_hears_once_of_plan_mode_with_its_next_message(start, ap
     async with start(DONE, DONE, DONE, mode=Mode.PLAN) as rig:
         await rig.ask("one")
         for mode in (Mode.ASK, Mode.PLAN, Mode.PLAN):
-            rig.agent.set_mode(mode)
+            rig.agent.modes.set_mode(mode)
         await rig.ask("two")
         for mode in (Mode.ASK, Mode.PLAN, Mode.EDITS):
-            rig.agent.set_mode(mode)
+            rig.agent.modes.set_mode(mode)
         await rig.ask("three")
     said = [[block["text"] for block in last_blocks(request)] for request in api.requests]
     assert said == [[PLAN_BEGINS, "one"], ["two"], [PLAN_ENDS, "three"]]
-    assert (len(rig.of(ModeChanged)), rig.agent.mode) == (5, Mode.EDITS)
+    assert (len(rig.of(ModeChanged)), rig.agent.info.mode) == (5, Mode.EDITS)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from agentrepl.core.events import (
     ThinkingDelta,
     TurnEnded,
 )
+from agentrepl.core.session import ShellCommand
 from tests.support.agent_rig import User, tool
 from tests.support.mock_api import Gate, HttpError, Reply, Text, Thinking, Use, last_blocks
 
@@ -40,7 +41,7 @@ def bash(command, **arguments):
 async def test_a_prompt_is_on_screen_at_once_and_the_agent_is_idle_when_its_turn_ends(start):
     async with start(Reply("Hi.")) as rig:
         seen = []
-        rig.on_event = lambda event: seen.append((type(event), rig.agent.busy))
+        rig.on_event = lambda event: seen.append((type(event), rig.agent.info.busy))
         rig.agent.submit(" \n")
         rig.agent.interrupt()
         rig.agent.submit("go")
@@ -232,7 +233,7 @@ async def test_a_crash_leaves_the_agent_usable(start, kind):
 
 async def test_a_users_command_that_cannot_run_fails_its_row_alone(start):
     async with start(Reply("Yes.")) as rig:
-        rig.agent.run_command("echo \0")
+        rig.agent.submit(ShellCommand("echo \0"))
         rig.agent.submit("still there?")
         assert (await rig.idle()).outcome is Outcome.DONE
     assert "NUL" in rig.of(CallFinished)[0].result.error

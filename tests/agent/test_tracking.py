@@ -151,7 +151,7 @@ async def test_the_users_git_is_neither_touched_nor_obeyed_even_in_mid_merge(pro
             name: (before[name][0], before[name][0] + b"x\n")
             for name in ("a", "crlf", "nested/n", "sub/l")
         }
-        undoing = rig.agent.undoing
+        undoing = rig.agent.undo
         await undoing.apply(await undoing.plan_undo(["toolu_1_1"]))
     assert contents(project.root) == before
     assert {path: path.lstat().st_mtime_ns for path in times} == times
@@ -287,8 +287,8 @@ async def test_a_command_waits_for_the_first_snapshot_unless_it_only_reads_or_is
         await rig.ask()
         rig.agent.submit("go")
         assert (await rig.see(CallProgressed)).progress.unit == "files saved for undo"
-        assert rig.agent.undoing.is_saving and not (project.root / "b").exists()
-        rig.agent.undoing.go_on_without()
+        assert rig.agent.undo.is_saving and not (project.root / "b").exists()
+        rig.agent.undo.go_on_without()
         await rig.idle()
         rig.agent.submit("go")
         await rig.see(CallProgressed, len(rig.of(CallProgressed)) + 2)
@@ -405,8 +405,8 @@ async def test_an_undo_that_follows_an_interrupt_is_not_the_commands(project, sl
         await rig.see(CallPrinted)
         slow_snapshots.clear()
         await rig.interrupt()
-        plan = await rig.agent.undoing.plan_undo([rig.of(CallFinished)[0].call_id])
-        undo = asyncio.create_task(rig.agent.undoing.apply(plan))
+        plan = await rig.agent.undo.plan_undo([rig.of(CallFinished)[0].call_id])
+        undo = asyncio.create_task(rig.agent.undo.apply(plan))
         await asyncio.wait([undo], timeout=0.3)
         slow_snapshots.set()
         await undo

@@ -46,7 +46,7 @@ class Driven(Rig):
     def __init__(self, root, mode=Mode.BYPASS, **options):
         self.replies, self.messages = [], []
         super().__init__(ScriptedModel(self._reply), root, mode=mode, **options)
-        self.undoing = self.agent.undoing
+        self.undoing = self.agent.undo
 
     def _reply(self, messages):
         self.messages = messages

@@ -186,7 +186,7 @@ async def test_newer_decisions_are_passed_over_with_a_notice(start):
     async with start(audit=audit.AuditLog(), log=(stored := log.Log())) as rig:
         newer = {"version": 2, "conversation": stored.id}
         the_one("audit.jsonl").write_text(json.dumps(newer))
-        assert await rig.agent.audit_trail(9) == []
+        assert await rig.agent.audit.entries(9) == []
     assert "a newer agentrepl" in rig.of(Noticed)[0].text
 
 

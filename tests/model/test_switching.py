@@ -87,8 +87,8 @@ def test_the_model_its_limits_and_the_effort_come_back_on_resume(start, run):
         async with start(Reply(Thinking("Hm."), "One."), log=log) as rig:
             await rig.ask()
             info = evolve(describe("claude-sonnet-5-6"), max_tokens=9000)
-            rig.agent.switching.set_model("claude-sonnet-5-6", info)
-            rig.agent.switching.set_effort("low")
+            rig.agent.models.set_model("claude-sonnet-5-6", info)
+            rig.agent.models.set_effort("low")
 
     log = Log()
     asyncio.run(converse())

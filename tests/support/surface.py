@@ -27,7 +27,7 @@ async def keys_and_commands():
         async with on_screen() as user:
             commands = list(user.parts.commands.table)
     # These need a real model or a stored conversation, which that screen lacks.
-    agent = SimpleNamespace(switching=True, log=True)
+    agent = SimpleNamespace(models=True, storage=True)
     return keys, [*commands, *model_commands(agent, None), *conversation_commands(agent, None)]
 
 

@@ -237,6 +237,10 @@ class Job:
         """A child that still holds the output counts, as after `server &`."""
         return self.process.exit is None or not self._reader.done()
 
+    @property
+    def exit_code(self) -> int | None:
+        return self.process.exit.code if self.process.exit else None
+
     async def settle(self) -> None:
         """Take in the last output. A child that holds the pipe open is not waited for."""
         await asyncio.wait([self._reader], timeout=_LINGER_SECONDS)

@@ -6,94 +6,95 @@ import time
 from functools import partial
 from pathlib import Path
 
-from agentrepl.agent.reminders import Sequel
-from agentrepl.agent.session import LocalSession
 from agentrepl.core.events import Renamed
+from agentrepl.core.session import Sequel, Session, StorageCapability
 from agentrepl.store import index
-from agentrepl.store.log import Log, StoreError, check_free, find
+from agentrepl.store.log import StoreError, check_free, find
 from agentrepl.ui.commands.table import Command, CommandError, Console, confirm
-from agentrepl.undo.retention import delete_with_snapshots
 from agentrepl.view.export.document import Document, snapshot
 from agentrepl.view.export.formats import FORMATS, export, format_for, suffix_of
 
 _NO_MASK = "--no-mask"
 
 
-def conversation_commands(agent: LocalSession, console: Console) -> list[Command]:
-    if (log := agent.log) is None:
+def conversation_commands(session: Session, console: Console) -> list[Command]:
+    if (storage := session.storage) is None:
         return []
     return [
         Command(
             "clear",
             "start a new conversation; this one is kept",
-            lambda _: switch(agent, console, Sequel()),
+            lambda _: switch(session, console, Sequel()),
         ),
         Command(
-            "resume", "open another conversation, or its id", partial(_resume, agent, console, log)
+            "resume", "open another conversation, or its id", partial(_resume, session, console)
         ),
-        Command("rename", "give this conversation a name", partial(_rename, agent, console)),
+        Command("rename", "give this conversation a name", partial(_rename, session, console)),
         Command(
             "delete",
             "delete this conversation, or one by its id",
-            lambda start: console.start(_delete(agent, console, log, start)),
+            lambda start: console.start(_delete(session, storage, console, start)),
         ),
     ]
 
 
-def switch(agent: LocalSession, console: Console, sequel: Sequel) -> None:
+def switch(session: Session, console: Console, sequel: Sequel) -> None:
     """Close this conversation and open another, in the same process."""
-    _check_can_switch(agent)
-    agent.sequel = sequel
+    _check_can_switch(session)
+    session.sequel = sequel
     console.quit()
 
 
-def _check_can_switch(agent: LocalSession) -> None:
-    if not agent.can_switch:
+def _check_can_switch(session: Session) -> None:
+    if not session.can_switch:
         raise CommandError("With piped input there is one conversation. Start agentrepl again.")
-    check_idle(agent)
+    check_idle(session)
 
 
-def check_idle(agent: LocalSession) -> None:
-    if agent.busy:
+def check_idle(session: Session) -> None:
+    if session.info.busy:
         raise CommandError("The agent is working. Wait, or stop it with Ctrl-C first.")
 
 
-def _resume(agent: LocalSession, console: Console, log: Log, start: str) -> None:
+def _resume(session: Session, console: Console, start: str) -> None:
+    own_id = session.info.id
     try:
         chosen = find(start).id if start else ""
-        if chosen == log.id:
+        if chosen == own_id:
             raise CommandError("That is this conversation.")
         if chosen:
             check_free(chosen)
     except StoreError as error:
         raise CommandError(str(error)) from error
-    if not chosen and all(each.id == log.id for each in index.listings(most=2)):
+    if not chosen and all(each.id == own_id for each in index.listings(most=2)):
         raise CommandError("There is no other conversation.")
-    switch(agent, console, Sequel(resumes=chosen))
+    switch(session, console, Sequel(resumes=chosen))
 
 
-def _rename(agent: LocalSession, console: Console, words: str) -> None:
+def _rename(session: Session, console: Console, words: str) -> None:
     if not (title := " ".join(words.split())):
         raise CommandError("Type /rename and the new name.")
-    agent.record(Renamed(title))
-    console.say(f"Renamed to {title}")
+    session.record(Renamed(title))
+    console.flash(f"Renamed to {title}")
 
 
-async def _delete(agent: LocalSession, console: Console, log: Log, start: str) -> None:
+async def _delete(
+    session: Session, storage: StorageCapability, console: Console, start: str
+) -> None:
     try:
         other = await asyncio.to_thread(find, start) if start else None
-        if other and other.id != log.id:
+        if other and other.id != session.info.id:
             if await _is_sure(console, other.title):
-                await asyncio.to_thread(delete_with_snapshots, other.id)
-                console.say(f"Deleted {other.id}")
+                await storage.delete_other(other.id)
+                console.flash(f"Deleted {other.id}")
             return
     except StoreError as error:
         raise CommandError(str(error)) from error
-    if not log.is_stored:
+    if not storage.is_stored:
         raise CommandError("Nothing of this conversation is stored yet.")
-    _check_can_switch(agent)
-    if await _is_sure(console, log.about.title):
-        switch(agent, console, Sequel(deletes=True))
+    _check_can_switch(session)
+    if await _is_sure(console, storage.title):
+        switch(session, console, Sequel(deletes=True))
 
 
 async def _is_sure(console: Console, title: str) -> bool:
@@ -129,12 +130,12 @@ async def _write(console: Console, document: Document, path: Path, *, masks: boo
     try:
         exists = await asyncio.to_thread(check_destination, path)
         if exists and not await confirm(console, "Export", f"{path} exists.", "replace it"):
-            console.say("Nothing was exported")
+            console.flash("Nothing was exported")
             return
-        console.say("Exporting")
+        console.flash("Exporting")
         await asyncio.to_thread(
             lambda: write_file(path, export(document, format_for(path.name), masks=masks))
         )
     except CannotWrite as error:
         raise CommandError(str(error)) from error
-    console.say(f"Exported to {path}{'' if masks else ', with no secret masked'}")
+    console.flash(f"Exported to {path}{'' if masks else ', with no secret masked'}")

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from agentrepl.agent.session import LocalSession, ModelSelector
-from agentrepl.model.catalog import KNOWN, ModelInfo, describe
-from agentrepl.model.protocol import ModelError
+from agentrepl.core.session import ModelCapability, ModelOption, Session
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.ui.questions.question import REFUSE
 from agentrepl.view.text.blocks import Styled, Text
@@ -14,15 +12,15 @@ _MORE = "m"
 _DEFAULT = "default"
 
 
-def model_commands(agent: LocalSession, console: Console) -> list[Command]:
-    if (switching := agent.switching) is None:
+def model_commands(session: Session, console: Console) -> list[Command]:
+    if (models := session.models) is None:
         return []
 
     def model(name: str) -> None:
-        console.start(_choose_model(agent, switching, console, name))
+        console.start(_choose_model(session, models, console, name))
 
     def effort(level: str) -> None:
-        console.start(_choose_effort(switching, console, level.lower()))
+        console.start(_choose_effort(session, models, console, level.lower()))
 
     return [
         Command("model", "choose the model, or name it", model),
@@ -31,31 +29,28 @@ def model_commands(agent: LocalSession, console: Console) -> list[Command]:
 
 
 async def _choose_model(
-    agent: LocalSession, switching: ModelSelector, console: Console, wanted: str
+    session: Session, models: ModelCapability, console: Console, wanted: str
 ) -> None:
-    _check_idle(agent)
-    warnings = []
-    try:
-        models = await switching.model.list_models()
-    except ModelError as error:
-        models, warnings = dict(KNOWN), [f"{error.cause}, so this is the built-in list."]
+    _check_idle(session)
+    options, problem = await models.list_models()
+    listed, warnings = {option.name: option for option in options}, [problem] if problem else []
     if wanted:
-        name = _named(wanted, models, is_complete=not warnings)
+        name = _named(wanted, listed, is_complete=not warnings)
     else:
-        width, now = max(map(len, models)), switching.model.name
-        labels = {name: f"{name:{width}}  {_about(info)}" for name, info in models.items()}
+        width, now = max(map(len, listed)), session.info.model
+        labels = {name: f"{name:{width}}  {_about(info)}" for name, info in listed.items()}
         name = await _pick(console, "Model", now, labels, warnings)
     if name:
-        _check_idle(agent)
-        switching.set_model(name, models.get(name) or describe(name))
+        _check_idle(session)
+        models.set_model(name)
 
 
-def _check_idle(agent: LocalSession) -> None:
-    if agent.busy:
+def _check_idle(session: Session) -> None:
+    if session.info.busy:
         raise CommandError("Wait for the turn to end, or interrupt it, to change the model.")
 
 
-def _named(wanted: str, models: Mapping[str, ModelInfo], *, is_complete: bool) -> str:
+def _named(wanted: str, models: Mapping[str, ModelOption], *, is_complete: bool) -> str:
     """Part of a name is enough, and takes the newest that has it."""
     if wanted in models:
         return wanted
@@ -66,26 +61,27 @@ def _named(wanted: str, models: Mapping[str, ModelInfo], *, is_complete: bool) -
     return wanted
 
 
-def _about(info: ModelInfo) -> str:
-    tokens, prices = info.context_window, info.prices
+def _about(info: ModelOption) -> str:
+    tokens, prices = info.context_window, info.usd_per_million
     window = tokens and (f"{tokens / 1e6:g}M" if tokens >= 1e6 else f"{tokens // 1000}k")
-    price = f"${prices.input:.2f} in, ${prices.output:.2f} out" if prices else ""
+    price = f"${prices[0]:.2f} in, ${prices[1]:.2f} out" if prices else ""
     return ", ".join(filter(None, [f"{window} tokens" if window else "", price]))
 
 
-async def _choose_effort(switching: ModelSelector, console: Console, level: str) -> None:
-    model = switching.model
-    if not model.info.efforts:
-        raise CommandError(f"{model.name} has no effort to set. /model changes the model.")
-    levels = [*model.info.efforts, _DEFAULT]
-    now = model.effort if model.effort and model.effort in levels else _DEFAULT
+async def _choose_effort(
+    session: Session, models: ModelCapability, console: Console, level: str
+) -> None:
+    if not models.efforts:
+        raise CommandError(f"{session.info.model} has no effort to set. /model changes the model.")
+    levels = [*models.efforts, _DEFAULT]
+    now = models.effort if models.effort and models.effort in levels else _DEFAULT
     level = level or await _pick(console, "Effort", now, {each: each for each in levels})
     if not level:
         return
     if level not in levels:
         raise CommandError(f"The effort is one of {', '.join(levels)}.")
-    switching.set_effort(None if level == _DEFAULT else level)
-    console.say(f"Effort: {level}")
+    models.set_effort(None if level == _DEFAULT else level)
+    console.flash(f"Effort: {level}")
 
 
 async def _pick(

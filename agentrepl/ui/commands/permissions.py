@@ -1,9 +1,15 @@
 """`/mode`, `/accept`, `/permissions` and `/audit`."""
 
-from agentrepl.agent.session import LocalSession
+from functools import partial
+
 from agentrepl.core.decision import Mode
-from agentrepl.policy.audit import describe
-from agentrepl.policy.permissions import RulesNotSaved
+from agentrepl.core.session import (
+    AuditCapability,
+    ModeCapability,
+    RuleCapability,
+    RulesNotSaved,
+    Session,
+)
 from agentrepl.ui.commands.table import Command, CommandError, Console, confirm
 from agentrepl.view.text.blocks import Styled, Text
 from agentrepl.view.text.clean import reveal
@@ -19,36 +25,36 @@ PLAN_ACCEPTED = "I accept the plan. Carry it out."
 _AUDIT_ENTRIES = 500
 
 
-def permission_commands(agent: LocalSession, console: Console) -> list[Command]:
-    return [
-        Command("mode", "show or set what runs unasked", lambda name: _mode(agent, console, name)),
-        Command(
-            "accept", "accept the plan, and go on in a mode", lambda name: _accept(agent, name)
-        ),
-        Command(
-            "permissions",
-            "list the rules; remove N takes one away",
-            lambda words: _permissions(agent, console, words),
-        ),
-        Command(
-            "audit", "show the log of decisions", lambda _: console.start(_audit(agent, console))
-        ),
-    ]
+def permission_commands(session: Session, console: Console) -> list[Command]:
+    commands = []
+    if modes := session.modes:
+        mode, accept = partial(_mode, session, modes, console), partial(_accept, session, modes)
+        commands.append(Command("mode", "show or set what runs unasked", mode))
+        commands.append(Command("accept", "accept the plan, and go on in a mode", accept))
+    if rules := session.rules:
+        does = "list the rules; remove N takes one away"
+        commands.append(Command("permissions", does, partial(_permissions, rules, console)))
+    if audit := session.audit:
+        does = "show the log of decisions"
+        commands.append(Command("audit", does, lambda _: console.start(_audit(audit, console))))
+    return commands
 
 
-async def switch_mode(agent: LocalSession, console: Console, mode: Mode) -> None:
+async def switch_mode(
+    session: Session, modes: ModeCapability, console: Console, mode: Mode
+) -> None:
     """Giving up every question takes one last question."""
-    if mode is Mode.BYPASS and agent.mode is not mode:
+    if mode is Mode.BYPASS and session.info.mode is not mode:
         text = "Every command and edit will run unasked, with no sandbox. Deny rules still hold."
         if not await confirm(console, "Bypass Permissions", text, "bypass"):
             return
-    agent.set_mode(mode)
-    console.say(f"{mode}: {MODES[mode]}")
+    modes.set_mode(mode)
+    console.flash(f"{mode}: {MODES[mode]}")
 
 
-def accept_plan(agent: LocalSession, mode: Mode) -> None:
-    agent.set_mode(mode)
-    agent.submit(PLAN_ACCEPTED)
+def accept_plan(session: Session, modes: ModeCapability, mode: Mode) -> None:
+    modes.set_mode(mode)
+    session.submit(PLAN_ACCEPTED)
 
 
 def _named(name: str, modes: list[Mode]) -> Mode:
@@ -57,34 +63,38 @@ def _named(name: str, modes: list[Mode]) -> Mode:
     return Mode(name)
 
 
-def _mode(agent: LocalSession, console: Console, name: str) -> None:
+def _mode(session: Session, modes: ModeCapability, console: Console, name: str) -> None:
     if name:
-        console.start(switch_mode(agent, console, _named(name, list(Mode))))
+        console.start(switch_mode(session, modes, console, _named(name, list(Mode))))
         return
     lines = [
-        [("class:key", f"{mode:8}"), ("", does), ("class:accent", " (now)" * (mode is agent.mode))]
+        [
+            ("class:key", f"{mode:8}"),
+            ("", does),
+            ("class:accent", " (now)" * (mode is session.info.mode)),
+        ]
         for mode, does in MODES.items()
     ]
-    console.show("Modes", [Styled(lines), Text("\n/mode NAME sets one.", "class:muted")])
+    console.open_page("Modes", [Styled(lines), Text("\n/mode NAME sets one.", "class:muted")])
 
 
-def _accept(agent: LocalSession, name: str) -> None:
-    if agent.mode is not Mode.PLAN:
+def _accept(session: Session, modes: ModeCapability, name: str) -> None:
+    if session.info.mode is not Mode.PLAN:
         raise CommandError("There is no plan to accept. /mode plan has the model make one.")
-    accept_plan(agent, _named(name or Mode.ASK, [Mode.ASK, Mode.EDITS, Mode.AUTO]))
+    accept_plan(session, modes, _named(name or Mode.ASK, [Mode.ASK, Mode.EDITS, Mode.AUTO]))
 
 
-def _permissions(agent: LocalSession, console: Console, words: str) -> None:
-    entries = agent.permissions.entries()
+def _permissions(rules: RuleCapability, console: Console, words: str) -> None:
+    entries = rules.entries()
     numbered = {str(number): entry for number, entry in enumerate(entries, 1)}
 
     async def remove(number: str) -> None:
         entry = numbered[number]
         try:
-            await agent.permissions.remove(entry)
+            await rules.remove(entry)
         except RulesNotSaved as error:
             raise CommandError(str(error)) from error
-        console.say(f"Removed {entry.kind} {entry.text}")
+        console.flash(f"Removed {entry.kind} {entry.text}")
 
     match words.split():
         case ["remove", number] if number in numbered:
@@ -99,24 +109,24 @@ def _permissions(agent: LocalSession, console: Console, words: str) -> None:
                         f"{entry.kind:8}",
                     ),
                     ("", f"{reveal(entry.text)}  ".ljust(column)),
-                    ("class:muted", reveal(agent.permissions.source_of(entry))),
+                    ("class:muted", reveal(entry.source)),
                 ]
                 for number, entry in numbered.items()
             ]
             how = Text("\n/permissions remove N takes one away.", "class:muted")
-            console.show("Rules", [Styled(lines), how])
+            console.open_page("Rules", [Styled(lines), how])
         case []:
-            console.say("No rules yet. In a dialog, a or A adds one.")
+            console.flash("No rules yet. In a dialog, a or A adds one.")
         case _:
             raise CommandError("Type /permissions to list the rules, then /permissions remove N.")
 
 
-async def _audit(agent: LocalSession, console: Console) -> None:
+async def _audit(audit: AuditCapability, console: Console) -> None:
     try:
-        entries = await agent.audit_trail(_AUDIT_ENTRIES)
+        lines = await audit.lines(_AUDIT_ENTRIES)
     except OSError as error:
         raise CommandError(f"Cannot read the audit log: {error.strerror}.") from error
-    if entries:
-        console.show("Audit", [Text("\n".join(describe(entries)))])
+    if lines:
+        console.open_page("Audit", [Text("\n".join(lines))])
     else:
-        console.say("Nothing has been decided yet.")
+        console.flash("Nothing has been decided yet.")

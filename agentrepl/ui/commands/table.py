@@ -27,6 +27,12 @@ class CommandError(Exception):
     """The message says what was wrong and what to type instead."""
 
 
+def command_in(typed: str) -> str | None:
+    """Return the shell command in a `!` line, or else None. `![` begins an image in markdown."""
+    is_one = typed.startswith("!") and not (typed.startswith("![") and "](" in typed)
+    return typed[1:].strip() if is_one else None
+
+
 class Commands:
     def __init__(self) -> None:
         self.table: list[Command] = []
@@ -72,19 +78,19 @@ class Console(Protocol):
 
     def quit(self) -> None: ...
 
-    def say(self, text: str) -> None:
+    def flash(self, text: str) -> None:
         """A passing line."""
 
-    def show(self, title: str, blocks: Sequence[Block]) -> None:
+    def open_page(self, title: str, blocks: Sequence[Block]) -> None:
         """A page to read."""
 
     def start(self, work: Awaitable[object]) -> None:
         """Run the slow part of a command. It may raise `CommandError`."""
 
-    def tell(self, title: str, blocks: Sequence[Block]) -> None:
+    def alert(self, title: str, blocks: Sequence[Block]) -> None:
         """Something too long for a passing line, which leaves the user where they are."""
 
-    def offer(self, prompt: str) -> None:
+    def prefill(self, prompt: str) -> None:
         """Hand the user a prompt to edit and send."""
 
     async def ask(

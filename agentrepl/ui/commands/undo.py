@@ -5,10 +5,9 @@ from contextlib import contextmanager
 
 from attrs import evolve
 
-from agentrepl.agent.reminders import Sequel
-from agentrepl.agent.session import LocalSession
 from agentrepl.core.calls import FileChange
 from agentrepl.core.humanize import plural
+from agentrepl.core.session import Sequel, Session, UndoCapability
 from agentrepl.core.undo_plans import CannotUndo, CutShort, Direction, Plan
 from agentrepl.ui.commands.conversations import check_idle, switch
 from agentrepl.ui.commands.table import Command, CommandError, Console
@@ -27,21 +26,25 @@ _BOTH, _FILES, _CONVERSATION = "b", "f", "c"
 
 
 def undo_commands(
-    agent: LocalSession, console: Console, review: Callable[[], None] | None
+    session: Session, console: Console, review: Callable[[], None] | None
 ) -> list[Command]:
+    if (service := session.undo) is None:
+        return []
+
     def undo_one(number: str) -> None:
-        console.start(undo(agent, console, [_numbered(console, number)]))
+        console.start(undo(service, console, [_numbered(console, number)]))
 
     return [
         Command("undo", "take back the last change to files, or call N's", undo_one),
         Command(
-            "redo", "put back what was last undone", lambda _: console.start(redo(agent, console))
+            "redo", "put back what was last undone", lambda _: console.start(redo(service, console))
         ),
         Command(
             "diff",
             "review all that has changed",
-            lambda _: review() if review else console.start(_diff(agent, console)),
+            lambda _: review() if review else console.start(_diff(service, console)),
         ),
+        _rewind_command(session, service, console),
     ]
 
 
@@ -68,7 +71,7 @@ def caveats_of(items: Iterable[Item]) -> list[str]:
     return list(dict.fromkeys(filter(None, parts)))
 
 
-async def undo(agent: LocalSession, console: Console, items: Iterable[Item]) -> bool:
+async def undo(service: UndoCapability, console: Console, items: Iterable[Item]) -> bool:
     """Offer to undo the calls among these items, and say whether the user agreed.
 
     Raises `CommandError`.
@@ -88,36 +91,36 @@ async def undo(agent: LocalSession, console: Console, items: Iterable[Item]) -> 
     if not ids:
         raise CommandError("It is undone already. Ctrl-R or /redo puts it back")
     with _explaining(console):
-        plan = evolve(await agent.undoing.plan_undo(ids), caveats=tuple(caveats))
+        plan = evolve(await service.plan_undo(ids), caveats=tuple(caveats))
         key = await _ask(console, plan)
         if key in (_ALL, _PICK):
             paths = [change.path for change in plan.uncertain]
             included = paths if key == _ALL else await _pick(console, plan.uncertain)
             if included is None:
                 return False
-            plan = await agent.undoing.plan_undo(ids, included)
+            plan = await service.plan_undo(ids, included)
         elif key != ALLOW:
             return False
-        await _apply(agent, console, plan)
+        await _apply(service, console, plan)
         return True
     return False
 
 
-async def redo(agent: LocalSession, console: Console, items: Iterable[Item] = ()) -> None:
+async def redo(service: UndoCapability, console: Console, items: Iterable[Item] = ()) -> None:
     """Of these items if any is undone, else of the last undo or revert."""
     undone = [row.call.id for row in changers(items) if row.call.is_undone]
-    if not agent.undoing.can_redo:
+    if not service.can_redo:
         raise CommandError("Nothing has been undone")
-    ids = undone or agent.undoing.last_undone
-    await carry_out(agent, console, agent.undoing.plan_redo(ids))
+    ids = undone or service.last_undone
+    await carry_out(service, console, service.plan_redo(ids))
 
 
-async def carry_out(agent: LocalSession, console: Console, planning: Awaitable[Plan]) -> bool:
+async def carry_out(service: UndoCapability, console: Console, planning: Awaitable[Plan]) -> bool:
     """Show what a plan would do to the files, and apply it after a yes."""
     with _explaining(console):
         plan = await planning
         if await _ask(console, plan) == ALLOW:
-            await _apply(agent, console, plan)
+            await _apply(service, console, plan)
             return True
     return False
 
@@ -161,16 +164,16 @@ async def _pick(console: Console, changes: Sequence[FileChange]) -> list[str] | 
     return chosen
 
 
-async def _apply(agent: LocalSession, console: Console, plan: Plan) -> None:
+async def _apply(service: UndoCapability, console: Console, plan: Plan) -> None:
     left = f"{plural(len(plan.uncertain), 'file')} left alone" * bool(plan.uncertain)
     if not (plan.changes or plan.call_ids) and plan.uncertain:
-        console.say(f"Nothing was undone: {left}")
+        console.flash(f"Nothing was undone: {left}")
         return
     if console.transcript.is_a_call_running:
-        console.say("Waiting for the running call to finish")
-    await agent.undoing.apply(plan)
+        console.flash("Waiting for the running call to finish")
+    await service.apply(plan)
     done = f"{_DONE[plan.direction]}: {plural(len(plan.changes), 'file')}"
-    console.say(", ".join(filter(None, [done, left])))
+    console.flash(", ".join(filter(None, [done, left])))
 
 
 @contextmanager
@@ -190,7 +193,7 @@ def _explain(console: Console, error: CannotUndo) -> None:
     elif console.transcript.is_a_call_running:  # what it has written is not known until it ends
         blocks.append(Text("That may be the running call's work. Try again after it."))
     is_partial = isinstance(error, CutShort)
-    console.tell("Some Files Have Changed" if is_partial else "Nothing Was Changed", blocks)
+    console.alert("Some Files Have Changed" if is_partial else "Nothing Was Changed", blocks)
 
 
 def _numbered(console: Console, number: str) -> Item:
@@ -207,17 +210,17 @@ def _numbered(console: Console, number: str) -> Item:
     return rows[number]
 
 
-async def _diff(agent: LocalSession, console: Console) -> None:
+async def _diff(service: UndoCapability, console: Console) -> None:
     try:
-        changes = [net.change for net in await agent.undoing.net_changes()]
+        changes = [net.change for net in await service.net_changes()]
     except CannotUndo as error:
         raise CommandError(str(error)) from error
     if not changes:
         raise CommandError("No file has been changed.")
-    console.show("Changes", change_blocks(changes, named=True))
+    console.open_page("Changes", change_blocks(changes, named=True))
 
 
-def rewind_command(agent: LocalSession, console: Console) -> Command:
+def _rewind_command(session: Session, service: UndoCapability, console: Console) -> Command:
     def run(steps: str) -> None:
         prompts = console.transcript.prompts
         back = {str(number): prompt for number, prompt in enumerate(reversed(prompts), 1)}
@@ -227,17 +230,17 @@ def rewind_command(agent: LocalSession, console: Console) -> Command:
                 if prompts
                 else "There is no prompt to go back to."
             )
-        console.start(rewind(agent, console, prompt))
+        console.start(rewind(session, service, console, prompt))
 
     return Command("rewind", "go back to the last prompt, or N prompts back", run)
 
 
-async def rewind(agent: LocalSession, console: Console, prompt: Item) -> None:
+async def rewind(session: Session, service: UndoCapability, console: Console, prompt: Item) -> None:
     """The conversation goes on in a fork, so that what is left behind can still be resumed."""
-    check_idle(agent)
+    check_idle(session)
     since = console.transcript.items[prompt.index :]
     standing = [row for row in changers(since) if not row.call.is_undone]
-    can_fork = agent.log is not None and agent.log.is_stored and agent.can_switch
+    can_fork = session.storage is not None and session.storage.is_stored and session.can_switch
     offered = {
         _BOTH: "both" * (can_fork and bool(standing)),
         _FILES: "files" * bool(standing),
@@ -258,12 +261,12 @@ async def rewind(agent: LocalSession, console: Console, prompt: Item) -> None:
     warnings = [f"undo cannot restore: {caveat}" for caveat in caveats_of(since)]
     choices[REFUSE] = "cancel"
     key = await console.ask("Rewind to This Prompt", blocks, choices, warnings)
-    if key in (_BOTH, _FILES) and not await undo(agent, console, since):
+    if key in (_BOTH, _FILES) and not await undo(service, console, since):
         return
-    if key in (_BOTH, _CONVERSATION) and agent.log:
+    if key in (_BOTH, _CONVERSATION):
         seq = int(prompt.key)
-        carried = await agent.undoing.left_behind(seq, {row.call.id for row in changers(since)})
-        sequel = Sequel(resumes=agent.log.id, before_seq=seq, carried=carried, draft=prompt.text)
-        switch(agent, console, sequel)
+        carried = await service.left_behind(seq, {row.call.id for row in changers(since)})
+        sequel = Sequel(resumes=session.info.id, before_seq=seq, carried=carried, draft=prompt.text)
+        switch(session, console, sequel)
     elif key == _FILES:
-        console.offer(prompt.text)
+        console.prefill(prompt.text)

@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 
-from agentrepl.agent.session import Charge, LocalSession
 from agentrepl.core.calls import Call
 from agentrepl.core.events import ResponseFinished
 from agentrepl.core.humanize import duration, plural
+from agentrepl.core.session import Charge, Session, UsageCapability
 from agentrepl.core.text import clean
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.view.rows.headers import short_path
@@ -33,13 +33,15 @@ def table(heading: list[str], rows: list[list[str]]) -> Styled:
     return Styled([(), *lines])
 
 
-def cost_command(agent: LocalSession, console: Console) -> Command:
-    return Command("cost", "tokens and money spent so far", lambda _: _cost(agent, console))
+def cost_commands(session: Session, console: Console) -> list[Command]:
+    if (usage := session.usage) is None:
+        return []
+    return [Command("cost", "tokens and money spent so far", lambda _: _cost(usage, console))]
 
 
-def _cost(agent: LocalSession, console: Console) -> None:
+def _cost(usage: UsageCapability, console: Console) -> None:
     by_purpose: defaultdict[str, list[Charge]] = defaultdict(list)
-    for purpose, charge in agent.spending.charges():
+    for purpose, charge in usage.charges():
         by_purpose[purpose].append(charge)
     every = [charge for charges in by_purpose.values() for charge in charges]
     if not every:
@@ -63,7 +65,7 @@ def _cost(agent: LocalSession, console: Console) -> None:
         blocks.append(Text(f"\nThe prices of {names} are not known, {left_out}.", "class:warning"))
     else:
         blocks.append(Text("\nAt list prices. Your bill may differ.", "class:muted"))
-    console.show("Cost", blocks)
+    console.open_page("Cost", blocks)
 
 
 def _unpriced(charges: list[Charge]) -> list[Charge]:
@@ -91,7 +93,7 @@ def _stats(console: Console) -> None:
         Text(plural(len(transcript.prompts), "prompt")),
         table(["tool", "calls", "failed", "time"], rows),
     ]
-    console.show("Stats", [*blocks, *_files(transcript), *_tokens(transcript)])
+    console.open_page("Stats", [*blocks, *_files(transcript), *_tokens(transcript)])
 
 
 def _tally(calls: list[Call]) -> list[str]:

@@ -184,10 +184,10 @@ class PlainConsole:
     def quit(self) -> None:
         self._quit()
 
-    def say(self, text: str) -> None:
+    def flash(self, text: str) -> None:
         self._narrator.say(*clean(text).splitlines())
 
-    def show(self, title: str, blocks: Sequence[Block]) -> None:
+    def open_page(self, title: str, blocks: Sequence[Block]) -> None:
         lines = [line for block in blocks for line in block_lines(block)]
         self._narrator.say(f"{title}:", *indented(lines))
 
@@ -196,10 +196,10 @@ class PlainConsole:
         self._tasks.add(task)
         task.add_done_callback(self._done)
 
-    def tell(self, title: str, blocks: Sequence[Block]) -> None:
-        self.show(title, blocks)
+    def alert(self, title: str, blocks: Sequence[Block]) -> None:
+        self.open_page(title, blocks)
 
-    def offer(self, prompt: str) -> None:
+    def prefill(self, prompt: str) -> None:
         self._narrator.say(*labelled("that prompt was", prompt))
 
     async def ask(

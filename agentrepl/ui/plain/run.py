@@ -8,17 +8,15 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 
-from agentrepl.agent.prompts import command_in
-from agentrepl.agent.session import LocalSession
 from agentrepl.core.approval import Approver
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import Emit, Event, Outcome, TurnEnded
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.event_loop import handling, stopping_at_crash
 from agentrepl.core.runtime.streams import is_terminal
-from agentrepl.tools.shell.process import kill_stopping
-from agentrepl.ui.commands.builtin import agent_commands, offer_recipes
-from agentrepl.ui.commands.table import Command, CommandError, Commands
+from agentrepl.core.session import Session, ShellCommand
+from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
+from agentrepl.ui.commands.table import Command, CommandError, Commands, command_in
 from agentrepl.ui.plain.console import Asker, PlainConsole
 from agentrepl.ui.plain.input import Keyboard, PipedLines, Typed
 from agentrepl.ui.plain.narrator import Narrator, Writer
@@ -76,7 +74,7 @@ def _help(narrator: Narrator, commands: Commands) -> None:
 
 
 async def converse(
-    make_agent: Callable[[Approver, Emit], LocalSession],
+    make_agent: Callable[[Approver, Emit], Session],
     appearance: Appearance,
     prompt: str = "",
     opening: Sequence[Event] = (),
@@ -88,20 +86,19 @@ async def converse(
 
 
 class _Dialogue:
-    def __init__(
-        self, make_agent: Callable[[Approver, Emit], LocalSession], appearance: Appearance
-    ):
+    def __init__(self, make_agent: Callable[[Approver, Emit], Session], appearance: Appearance):
         self._writer = Writer(sys.stdout.fileno(), sys.stdout.encoding, self._output_broke)
         self._narrator = Narrator(appearance, self._writer.say)
         self._asker = Asker(self._narrator, self._before_asking)
         self._commands = plain_commands(self._narrator, self._retry, self._quit)
-        self._agent = make_agent(self._asker, self._hear)
+        self._session = make_agent(self._asker, self._hear)
         self._wants_line = asyncio.Event()
         self._console = PlainConsole(
             self._narrator, self._asker, appearance.registry, self._wants_line.set, self._quit
         )
-        self._commands.table += agent_commands(self._agent, self._console)
-        offer_recipes(self._agent.library, self._commands, self._agent.submit)
+        self._commands.table += session_commands(self._session, self._console)
+        if custom := self._session.commands:
+            offer_custom_commands(custom, self._commands, self._session.submit)
         self._keyboard: Keyboard | None = None
         if is_terminal(sys.stdin):
             echo, terminal = self._writer, sys.stdin.fileno()
@@ -122,11 +119,12 @@ class _Dialogue:
         }
         listening = self._keyboard.listening() if self._keyboard else nullcontext()
         with stopping_at_crash(self._quit), handling(signals), listening:
-            async with self._agent:
+            async with self._session:
                 self._narrator.say("agentrepl. /help lists the commands.")
                 self._narrator.recall(opening)
-                await self._agent.library.load()
-                self._agent.submit(prompt)
+                if self._session.commands:
+                    await self._session.commands.load()
+                self._session.submit(prompt)
                 self._say_if_ready()
                 await self._serve()
             await self._drain()
@@ -134,7 +132,7 @@ class _Dialogue:
 
     async def _serve(self) -> None:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(self._agent.warm_up())]
+            tasks = [group.create_task(self._session.warm_up())]
             if self._keyboard is None:
                 tasks.append(group.create_task(self._follow_pipe()))
             await asyncio.wait([self._exit_code])
@@ -165,8 +163,8 @@ class _Dialogue:
             asyncio.get_running_loop().call_soon(self._say_if_ready)
 
     def _say_if_ready(self) -> None:
-        if not self._agent.busy and not self._exit_code.done():
-            if self._agent.mode is Mode.PLAN:
+        if not self._session.info.busy and not self._exit_code.done():
+            if self._session.info.mode is Mode.PLAN:
                 self._narrator.say("Plan mode. /accept accepts a plan.")
             self._narrator.say("Ready.")
             self._wants_line.set()
@@ -190,11 +188,11 @@ class _Dialogue:
             self._asker.remind()
 
     def _submit_typed(self, text: str) -> None:
-        if self._agent.busy:
+        if self._session.info.busy:
             self._narrator.say("Queued as a prompt.")
         elif sys.stdout.isatty():
             self._narrator.echoed = text
-        self._agent.submit(text)
+        self._session.submit(text)
 
     async def _follow_pipe(self) -> None:
         lines = PipedLines(sys.stdin.fileno() if sys.stdin else None)
@@ -209,15 +207,15 @@ class _Dialogue:
                 continue
             # A y further on was meant for a later prompt's question, so it is not looked for.
             why = "the input ended" if line is None else "the next line is not an answer"
-            while self._agent.busy or self._console.is_busy:
+            while self._session.info.busy or self._console.is_busy:
                 self._asker.refuse(why)
                 await self._until(self._is_ready_for_a_line)
             if line is None:
                 return self._quit(int(self._has_failed))
-            self._agent.submit(line)
+            self._session.submit(line)
 
     def _is_ready_for_a_line(self) -> bool:
-        return self._asker.is_waiting or not (self._agent.busy or self._console.is_busy)
+        return self._asker.is_waiting or not (self._session.info.busy or self._console.is_busy)
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while self._exit_code.done() or not condition():
@@ -227,9 +225,9 @@ class _Dialogue:
     def _run_command(self, text: str) -> bool:
         """Whether it was one."""
         if "\n" not in text.strip() and (command := command_in(text)):
-            if self._agent.busy:
+            if self._session.info.busy:
                 self._narrator.say("Queued. It runs at the next step.")
-            self._agent.run_command(command)
+            self._session.submit(ShellCommand(command))
             return True
         if "\n" in text.strip() or not self._commands.is_command(text):
             return False
@@ -243,17 +241,21 @@ class _Dialogue:
         prompts, self._unsent = self._unsent, ()
         if not prompts:
             raise CommandError("Nothing is waiting to be sent again.")
-        if self._agent.busy:
+        if self._session.info.busy:
             self._narrator.say("Queued as a prompt.")
-        self._agent.submit("\n\n".join(prompts))
+        self._session.submit("\n\n".join(prompts))
 
     def _control_c(self) -> None:
-        if self._exit_code.done() or self._agent.prompts.is_interrupted or not self._agent.busy:
-            kill_stopping()
+        if (
+            self._exit_code.done()
+            or self._session.info.is_interrupted
+            or not self._session.info.busy
+        ):
+            self._session.kill_stopping()
         if self._keyboard is None or self._exit_code.done():
             self._stop(signal.SIGINT)  # or the rest of a script would run
-        elif self._agent.busy:
-            self._agent.interrupt()
+        elif self._session.info.busy:
+            self._session.interrupt()
         elif self._keyboard.drop_draft():
             self._quits_on_interrupt = False
             self._narrator.say("Line discarded.")

@@ -44,10 +44,10 @@ class ScreenConsole:
     def quit(self) -> None:
         self._quit()
 
-    def say(self, text: str) -> None:
+    def flash(self, text: str) -> None:
         self._parts.flash.say(text)
 
-    def show(self, title: str, blocks: Sequence[Block]) -> None:
+    def open_page(self, title: str, blocks: Sequence[Block]) -> None:
         look = self._parts.drawer.look
 
         @lru_cache(maxsize=1)
@@ -67,13 +67,13 @@ class ScreenConsole:
 
         get_app().create_background_task(run())
 
-    def tell(self, title: str, blocks: Sequence[Block]) -> None:
+    def alert(self, title: str, blocks: Sequence[Block]) -> None:
         async def until_closed() -> None:
             await self.ask(title, blocks, {REFUSE: "close"})
 
         self.start(until_closed())
 
-    def offer(self, prompt: str) -> None:
+    def prefill(self, prompt: str) -> None:
         self._parts.browser.end()
         self._parts.draft.take_back([prompt])
 
@@ -96,12 +96,12 @@ def theme_command(colours: Colours, console: Console, appearance: Appearance) ->
         try:
             theme = await asyncio.to_thread(load_theme, name, folder)
         except UsageError as error:
-            console.show("Theme", [Text(f"\n{error}", "class:warning")])
+            console.open_page("Theme", [Text(f"\n{error}", "class:warning")])
             return
         switched.clear()
         switched[name] = theme
         colours.switch(theme)
-        console.say(f'To keep it: theme = "{name}" under [ui] in config.toml')
+        console.flash(f'To keep it: theme = "{name}" under [ui] in config.toml')
 
     async def run(name: str) -> None:
         names = await asyncio.to_thread(theme_names, folder)
@@ -114,7 +114,7 @@ def theme_command(colours: Colours, console: Console, appearance: Appearance) ->
             f'\n/theme NAME switches. To keep one, put theme = "NAME" under [ui] in '
             f"{config_folder() / 'config.toml'}. Your own go in {folder}."
         )
-        console.show("Themes", [Styled([(), *lines]), Text(advice, "class:muted")])
+        console.open_page("Themes", [Styled([(), *lines]), Text(advice, "class:muted")])
 
     return Command(
         "theme", "list the themes; add a name to switch", lambda n: console.start(run(n))

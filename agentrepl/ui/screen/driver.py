@@ -7,22 +7,6 @@ from agentrepl.ui.commands.table import Console
 from agentrepl.ui.screen.parts import Labels, Parts
 
 
-class Driver(Protocol):
-    """An asynchronous context manager, around the application's run."""
-
-    @property
-    def busy(self) -> bool: ...
-
-    def interrupt(self) -> None: ...
-
-    async def warm_up(self) -> None:
-        """Started after the first frame."""
-
-    async def __aenter__(self) -> object: ...
-
-    async def __aexit__(self, *_: object) -> None: ...
-
-
 @runtime_checkable
 class ReadOnly(Protocol):
     """A driver that takes no prompts, so that the screen has none."""

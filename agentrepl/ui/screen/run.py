@@ -25,16 +25,16 @@ from agentrepl.view.transcript.backlog import Backlog
 
 if TYPE_CHECKING:
     from agentrepl.core.approval import Approver
-    from agentrepl.ui.screen.driver import Driver
+    from agentrepl.core.session import Session
 
-    MakeDriver = Callable[[Approver, Emit], Driver]
+    MakeSession = Callable[[Approver, Emit], Session]
 
 _CLOSING_SECONDS = 3.0  # after which Ctrl-C can end a closing that hangs
 _STOPPING_SECONDS = 0.2  # after which the user hears that a closing waits for a command
 
 
 async def converse(
-    load: "Callable[[], MakeDriver]",
+    load: "Callable[[], MakeSession]",
     labels: Labels,
     prompt: str,
     opening: Backlog,
@@ -46,21 +46,24 @@ async def converse(
     `load` runs in a thread after the first frame, while the user can already type.
     """
 
-    def load_all() -> "MakeDriver":
+    def load_all() -> "MakeSession":
         with without_collecting():
             import agentrepl.ui.screen.panes.reader
             import agentrepl.ui.screen.tab  # noqa: F401
 
             return load()
 
+    session: Session | None = None
+
     async def start() -> None:
+        nonlocal session
         await interface.replay.go_on()
         make_agent = await asyncio.wrap_future(in_background(load_all))
 
         from agentrepl.ui.screen.tab import attached
 
-        agent = await afterwards.enter_async_context(attached(interface, make_agent, prompt))
-        await agent.warm_up()
+        session = await afterwards.enter_async_context(attached(interface, make_agent, prompt))
+        await session.warm_up()
         await asyncio.wrap_future(in_background(_load_markdown))
 
     with _on_the_terminal(labels, appearance) as interface:
@@ -68,19 +71,19 @@ async def converse(
             interface.replay.begin(opening)
         async with AsyncExitStack() as afterwards:
             code = await _run(interface, start)
-            asyncio.get_running_loop().call_later(_STOPPING_SECONDS, _offer_to_kill)
+            if session:
+                asyncio.get_running_loop().call_later(_STOPPING_SECONDS, _offer_to_kill, session)
             return code
 
 
-def _offer_to_kill() -> None:
+def _offer_to_kill(session: "Session") -> None:
     """Say why quitting takes a while, if a command is still cleaning up, and let Ctrl-C kill it."""
-    from agentrepl.tools.shell.process import is_any_stopping, kill_stopping
 
     def control_c() -> None:
         loop.remove_signal_handler(signal.SIGINT)
-        kill_stopping()
+        session.kill_stopping()
 
-    if is_any_stopping():
+    if session.info.is_stopping:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGINT, control_c)
         TYPE_AHEAD.let_go()
@@ -95,7 +98,7 @@ def _load_markdown() -> None:
         parser().parse("- *a* `b`")
 
 
-async def browse(viewer: "Driver", labels: Labels, appearance: Appearance) -> int:
+async def browse(viewer: "Session", labels: Labels, appearance: Appearance) -> int:
     """As `converse`, for a log that is only read."""
     from agentrepl.ui.screen.tab import attached
 

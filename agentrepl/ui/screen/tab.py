@@ -1,4 +1,4 @@
-"""Puts an agent, or a log's reader, behind a screen that may be showing already."""
+"""Puts a session, or a log's reader, behind a screen that may be showing already."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -8,13 +8,13 @@ from typing import TypeVar
 from prompt_toolkit.application import get_app
 from prompt_toolkit.key_binding import KeyBindings
 
-from agentrepl.agent.session import LocalSession
 from agentrepl.core import events
 from agentrepl.core.approval import Approver
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import Emit, Event, ModelChanged
 from agentrepl.core.runtime.gc_tuning import without_collecting
-from agentrepl.ui.commands.builtin import agent_commands, offer_recipes
+from agentrepl.core.session import ModeCapability, Session
+from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
 from agentrepl.ui.commands.permissions import MODES, accept_plan, switch_mode
 from agentrepl.ui.commands.table import Console
 from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question
@@ -22,7 +22,7 @@ from agentrepl.ui.screen.app import Interface
 from agentrepl.ui.screen.browsing.row_keys import undo_keys
 from agentrepl.ui.screen.console import ScreenConsole, theme_command
 from agentrepl.ui.screen.dialog.approver import DialogApprover
-from agentrepl.ui.screen.driver import Driver, ReadOnly
+from agentrepl.ui.screen.driver import ReadOnly
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.key_table import key_bindings, key_table
 from agentrepl.ui.screen.input.keys import Key, Keymap, Table
@@ -34,7 +34,7 @@ from agentrepl.ui.screen.prompt.keys import Drafting
 from agentrepl.ui.screen.shutdown import stop, suspend
 from agentrepl.view.text.blocks import Text
 
-_Agent = TypeVar("_Agent", bound=Driver)
+_Agent = TypeVar("_Agent", bound=Session)
 
 _SETTLE_SECONDS = 0.6
 _AFTER_A_PLAN = {ALLOW: Mode.ASK, "e": Mode.EDITS, "a": Mode.AUTO}
@@ -46,20 +46,20 @@ async def attached(
 ) -> AsyncIterator[_Agent]:
     """`prompt` is sent before any key that has waited."""
     with without_collecting():  # one look through its lists of a long past takes 40 ms
-        agent = make_agent(
+        session = make_agent(
             DialogApprover(interface.parts.dialog, interface.appearance.glyphs), interface.show
         )
-    bindings, conversing = _wire(interface, agent)
-    async with agent:
+    bindings, conversing = _wire(interface, session)
+    async with session:
         if conversing and prompt:
             await conversing.send_first(prompt)
         keymap = Keymap(bindings, has_vi=interface.parts.draft.is_vi)
         interface.early_keys.hand_over(interface.app, keymap)
         interface.parts.painter.now()
-        yield agent
+        yield session
 
 
-def _wire(interface: Interface, agent: Driver) -> "tuple[KeyBindings, Conversing | None]":
+def _wire(interface: Interface, session: Session) -> "tuple[KeyBindings, Conversing | None]":
     app, parts, appearance = interface.app, interface.parts, interface.appearance
 
     def quit_now() -> None:
@@ -67,12 +67,12 @@ def _wire(interface: Interface, agent: Driver) -> "tuple[KeyBindings, Conversing
 
     console = ScreenConsole(parts, quit_now)
     conversing = None
-    if isinstance(agent, ReadOnly):
+    if isinstance(session, ReadOnly):
         parts.focus.go_without_prompt()
-        agent.attach(parts, interface.labels, interface.show, console)
+        session.attach(parts, interface.labels, interface.show, console)
     else:
-        conversing = _conversing(agent, interface, console)
-    leaving = QuitKeys(agent, parts.draft, parts.flash, quit_now)
+        conversing = Conversing(session, parts, interface.labels, console)
+    leaving = QuitKeys(session, parts.draft, parts.flash, quit_now)
     app.key_processor.after_key_press += lambda _: leaving.key_pressed()
     with_agent = conversing.keys if conversing else {}
     table = key_table(parts, leaving, with_agent, suspend, quit_now, appearance.settings.keys)
@@ -83,22 +83,19 @@ def _wire(interface: Interface, agent: Driver) -> "tuple[KeyBindings, Conversing
     return key_bindings(parts, interface.screen, table, leaving), conversing
 
 
-def _conversing(
-    driver: Driver, interface: Interface, console: ScreenConsole
-) -> "Conversing | None":
-    """Reading a log needs none of what this imports."""
-    from agentrepl.agent.session import LocalSession
-
-    if isinstance(driver, LocalSession):
-        return Conversing(driver, interface.parts, interface.labels, console)
-    return None
-
-
-class Modes:
+class ModeCycler:
     """A mode takes effect once the user stops on it, so passing through one lets nothing run."""
 
-    def __init__(self, agent: LocalSession, parts: Parts, labels: Labels, console: Console) -> None:
-        self._agent = agent
+    def __init__(
+        self,
+        session: Session,
+        modes: ModeCapability,
+        parts: Parts,
+        labels: Labels,
+        console: Console,
+    ) -> None:
+        self._session = session
+        self._modes = modes
         self._parts = parts
         self._labels = labels
         self._console = console
@@ -109,7 +106,7 @@ class Modes:
         modes = list(Mode)
         mode = modes[(modes.index(Mode(self._labels.mode)) + 1) % len(modes)]
         self._labels.mode = mode
-        self._console.say(f"{mode}: {MODES[mode]}")
+        self._console.flash(f"{mode}: {MODES[mode]}")
         if self._settling:
             self._settling.cancel()
         self._settling = self._parts.dialog.clock.call_later(_SETTLE_SECONDS, self.settle)
@@ -121,10 +118,10 @@ class Modes:
         self._settling = None
         mode = Mode(self._labels.mode)
         if mode is Mode.BYPASS:
-            self._labels.mode = self._agent.mode
-            self._console.start(switch_mode(self._agent, self._console, mode))
+            self._labels.mode = self._session.info.mode or ""
+            self._console.start(switch_mode(self._session, self._modes, self._console, mode))
         else:
-            self._agent.set_mode(mode)
+            self._modes.set_mode(mode)
 
     def hear(self, event: events.Event) -> None:
         if event.parent_id is not None:
@@ -134,7 +131,10 @@ class Modes:
         if self._offer and isinstance(event, events.PromptSent | events.ModeChanged):
             self._offer.cancel()
         is_done = isinstance(event, events.TurnEnded) and event.outcome is events.Outcome.DONE
-        has_plan = is_done and self._agent.prompts.were_sent and self._agent.mode is Mode.PLAN
+        queue = self._session.queue
+        has_plan = (
+            is_done and (queue is None or queue.were_sent) and self._session.info.mode is Mode.PLAN
+        )
         if has_plan and get_app().is_running:
             self._offer = get_app().create_background_task(self._offer_to_go_on())
 
@@ -144,7 +144,7 @@ class Modes:
         self._offer = None
         if mode:
             self._parts.viewport.follow()
-            accept_plan(self._agent, mode)
+            accept_plan(self._session, self._modes, mode)
 
 
 def _plan_question() -> Interview[Mode | None]:
@@ -155,43 +155,42 @@ def _plan_question() -> Interview[Mode | None]:
 
 
 class Conversing:
-    def __init__(self, agent: LocalSession, parts: Parts, labels: Labels, console: Console) -> None:
-        self._agent = agent
+    def __init__(self, session: Session, parts: Parts, labels: Labels, console: Console) -> None:
+        self._session = session
         self._viewport = parts.viewport
-        self._modes = Modes(agent, parts, labels, console)
         self._labels = labels
-        review = Review(agent, parts, console)
-        self._jobs = JobWatch(agent, parts, labels)
-        self._library, self._draft, self._commands = agent.library, parts.draft, parts.commands
-        parts.commands.table += agent_commands(
-            agent, console, watch=self._jobs.watch, review=review.open
+        self._custom, self._draft, self._commands = session.commands, parts.draft, parts.commands
+        self._modes = (
+            ModeCycler(session, session.modes, parts, labels, console) if session.modes else None
         )
-        undoing = agent.undoing
-        go_on = "run a command without waiting for its snapshot"
-        self.keys: Table = {
-            Scope.ANYWHERE: [
-                Key(
-                    "go_on",
-                    ("ctrl-o",),
-                    go_on,
-                    undoing.go_on_without,
-                    when=lambda: undoing.is_saving,
-                )
-            ],
-            Scope.PROMPT: [Key("next_mode", ("shift-tab",), "next mode", self._modes.cycle)],
-            Scope.BROWSE: [
-                *undo_keys(agent, parts, console),
+        self._jobs = JobWatch(session.jobs, parts, labels) if session.jobs else None
+        review = Review(session.undo, parts, console) if session.undo else None
+        parts.commands.table += session_commands(
+            session,
+            console,
+            watch=self._jobs.watch if self._jobs else None,
+            review=review.open if review else None,
+        )
+        keys: dict[Scope, list[Key]] = {}
+        if self._modes:
+            keys[Scope.PROMPT] = [Key("next_mode", ("shift-tab",), "next mode", self._modes.cycle)]
+        if review and (undo := session.undo):
+            go_on = "run a command without waiting for its snapshot"
+            keys[Scope.ANYWHERE] = [
+                Key("go_on", ("ctrl-o",), go_on, undo.go_on_without, when=lambda: undo.is_saving)
+            ]
+            keys[Scope.BROWSE] = [
+                *undo_keys(session, undo, parts, console),
                 Key("review", ("D",), "review all that has changed", review.open),
-            ],
-            Scope.REVIEW: review.keys(),
-        }
-        self._drafting = Drafting(agent, parts)
-        self.keys = self._drafting.with_keys(self.keys)
+            ]
+            keys[Scope.REVIEW] = review.keys()
+        self._drafting = Drafting(session, parts)
+        self.keys: Table = self._drafting.with_keys(keys)
 
     async def send_first(self, prompt: str) -> None:
-        if prompt.startswith("/"):
-            await self._library.load()  # it may name a custom command
-        self._agent.submit(prompt)
+        if self._custom and prompt.startswith("/"):
+            await self._custom.load()  # it may name a custom command
+        self._session.submit(prompt)
 
     def watch(self, interface: Interface) -> None:
         """Call it once every built-in command is in the table."""
@@ -202,25 +201,30 @@ class Conversing:
                 keeper.save()
 
         def look_for_commands(_: object) -> None:
-            if self._draft.buffer.text == "/":  # so that a file that was just edited counts
-                app.create_background_task(self._library.load(again=True))
+            # They are read again, so that a file that was just edited counts.
+            if self._custom and self._draft.buffer.text == "/":
+                app.create_background_task(self._custom.load(again=True))
 
-        offer_recipes(self._library, self._commands, self._submit)
+        if self._custom:
+            offer_custom_commands(self._custom, self._commands, self._submit)
         interface.listeners.append(self._hear)
-        keeper.record, self._draft.submit = self._agent.record, self._submit
+        keeper.record, self._draft.submit = self._session.record, self._submit
         self._draft.buffer.on_text_changed += look_for_commands
         app.before_render += before_frame
         self._drafting.watch(app)
         app.key_processor.after_key_press += lambda _: keeper.key_pressed()
 
     def _submit(self, text: str) -> None:
-        self._modes.settle()
+        if self._modes:
+            self._modes.settle()
         self._viewport.follow()
-        self._agent.submit(text)
+        self._session.submit(text)
 
     def _hear(self, event: Event) -> None:
-        self._modes.hear(event)
+        if self._modes:
+            self._modes.hear(event)
         if isinstance(event, ModelChanged):
             self._labels.model = event.model
-        self._jobs.hear(event)
+        if self._jobs:
+            self._jobs.hear(event)
         self._drafting.hear(event)

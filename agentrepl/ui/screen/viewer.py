@@ -3,12 +3,13 @@
 import asyncio
 import time
 from functools import partial
-from typing import Self
+from pathlib import Path
 
 from attrs import evolve
 
 from agentrepl.core.events import Emit, Event, Level, Noticed, ResponseFinished
 from agentrepl.core.runtime.threads import in_background
+from agentrepl.core.session import Session, SessionInfo, ShellCommand
 from agentrepl.store.importers.reader import BadLog, LogReader
 from agentrepl.ui.commands.conversations import export_command
 from agentrepl.ui.commands.table import Command, Console
@@ -20,10 +21,8 @@ _QUIET_SECONDS = 1.0  # a pipe that is silent for so long has no more to give fo
 _EVENTS_PER_SLICE = 100  # a few milliseconds
 
 
-class Viewer:
+class Viewer(Session):
     """`first` is what was read to tell that the file is a log."""
-
-    busy = False
 
     def __init__(self, reader: LogReader, first: list[Event], *, follows: bool) -> None:
         self._reader = reader
@@ -39,11 +38,15 @@ class Viewer:
         self._parts, self._labels, self._show = parts, labels, show
         labels.mode = self._progress()
 
-    async def __aenter__(self) -> Self:
-        return self
+    @property
+    def info(self) -> SessionInfo:
+        return SessionInfo(id="", workspace=Path(self._labels.folder), model=self._labels.model)
 
-    async def __aexit__(self, *_: object) -> None:
-        """The reader is its opener's to close."""
+    def subscribe(self, listener: Emit) -> None:
+        self._show = listener
+
+    def submit(self, prompt: str | ShellCommand) -> None:
+        """Ignore the prompt, as a log is only read."""
 
     def interrupt(self) -> None:
         """Nothing runs here."""
@@ -67,7 +70,7 @@ class Viewer:
     def _run_on_all(self, console: Console, command: Command, argument: str) -> None:
         async def later() -> None:
             while self._is_loading():
-                console.say(f"{command.name}: waiting for the rest of the log")
+                console.flash(f"{command.name}: waiting for the rest of the log")
                 await asyncio.sleep(_POLL_SECONDS)
             self._parts.flash.clear()
             command.run(argument)

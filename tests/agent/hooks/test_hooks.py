@@ -86,7 +86,7 @@ async def test_a_block_comes_before_the_question_and_is_told(start, tmp_path, co
     user = User()
     async with start("before", command, TOUCH, mode=Mode.ASK, user=user) as rig:
         await rig.ask()
-        (entry,) = await rig.agent.audit_trail(9)
+        (entry,) = await rig.agent.audit.entries(9)
     (result,) = rig.results
     assert (result.status, result.error) == (Status.BLOCKED, f"hook mine: {reason}")
     assert (reason in result.text, user.requests, os.listdir(tmp_path)) == (True, [], [])
@@ -214,7 +214,7 @@ async def test_a_formatters_changes_are_the_calls_own(start, tmp_path, ignored):
             "",
         )
         calls = [call.id for e in rig.events for call in getattr(e, "calls", ())]
-        await rig.agent.undoing.apply(await rig.agent.undoing.plan_undo(calls))
+        await rig.agent.undo.apply(await rig.agent.undo.plan_undo(calls))
     assert os.listdir(tmp_path) == [".gitignore"]
 
 

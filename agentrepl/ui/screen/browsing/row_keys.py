@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from agentrepl.agent.session import LocalSession
+from agentrepl.core.session import Session, UndoCapability
 from agentrepl.ui.commands.table import CommandError, Console
 from agentrepl.ui.commands.undo import beneath, redo, rewind, undo
 from agentrepl.ui.screen.input.focus import Scope
@@ -86,7 +86,9 @@ def _quote(parts: Parts, _: Entry) -> None:
     parts.draft.insert("\n" * bool(before) + quote)
 
 
-def undo_keys(agent: LocalSession, parts: Parts, console: Console) -> list[Key]:
+def undo_keys(
+    session: Session, service: UndoCapability, parts: Parts, console: Console
+) -> list[Key]:
     def key(name: str, press: str, does: str, work: Callable[[Entry], Awaitable[None]]) -> Key:
         def run() -> None:
             if cursor := parts.viewport.cursor:
@@ -101,13 +103,13 @@ def undo_keys(agent: LocalSession, parts: Parts, console: Console) -> list[Key]:
         return beneath(cursor, parts.transcript)
 
     async def take_back(cursor: Entry) -> None:
-        await undo(agent, console, chosen(cursor))
+        await undo(service, console, chosen(cursor))
 
     async def go_back(cursor: Entry) -> None:
         earlier = [each for each in parts.transcript.prompts if order(each) <= order(cursor)]
         if not earlier:
             raise CommandError("There is no prompt above to go back to")
-        await rewind(agent, console, earlier[-1])
+        await rewind(session, service, console, earlier[-1])
 
     return [
         key("undo", "u", "undo a call's changes, or all beneath a stack or prompt", take_back),
@@ -115,7 +117,7 @@ def undo_keys(agent: LocalSession, parts: Parts, console: Console) -> list[Key]:
             "redo",
             "ctrl-r",
             "redo this, or the last undo",
-            lambda at: redo(agent, console, chosen(at)),
+            lambda at: redo(service, console, chosen(at)),
         ),
         key("rewind", "R", "rewind to this prompt: files, conversation or both", go_back),
     ]

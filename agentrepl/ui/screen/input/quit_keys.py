@@ -3,17 +3,16 @@
 import time
 from collections.abc import Callable
 
-from agentrepl.tools.shell.process import kill_stopping
-from agentrepl.ui.screen.driver import Driver
+from agentrepl.core.session import Session
 from agentrepl.ui.screen.footer.status import FLASH_SECONDS, Flash
 from agentrepl.ui.screen.prompt.draft import Draft
 
 
 class QuitKeys:
     def __init__(
-        self, agent: Driver, draft: Draft, flash: Flash, quit_now: Callable[[], None]
+        self, session: Session, draft: Draft, flash: Flash, quit_now: Callable[[], None]
     ) -> None:
-        self._agent = agent
+        self._session = session
         self._draft = draft
         self._flash = flash
         self._quit_now = quit_now
@@ -26,14 +25,14 @@ class QuitKeys:
 
     def control_c(self) -> None:
         if self._interrupted_at == self._presses - 1:
-            kill_stopping()
-        if self._agent.busy:
+            self._session.kill_stopping()
+        if self._session.info.busy:
             self._interrupted_at = self._presses
-            self._agent.interrupt()
+            self._session.interrupt()
         elif not self._draft.is_empty:
             self._draft.clear()
         else:
-            kill_stopping()
+            self._session.kill_stopping()
             self._twice("Ctrl-C")
 
     def control_d(self) -> None:

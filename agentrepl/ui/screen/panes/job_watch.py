@@ -4,9 +4,8 @@ from functools import lru_cache
 
 from prompt_toolkit.application import get_app
 
-from agentrepl.agent.session import LocalSession
 from agentrepl.core.events import CallFinished, Event
-from agentrepl.tools.shell.process import Job
+from agentrepl.core.session import BackgroundJob, JobCapability
 from agentrepl.ui.commands.jobs import heading, output
 from agentrepl.ui.screen.panes.pane import Content
 from agentrepl.ui.screen.parts import Labels, Parts
@@ -17,20 +16,20 @@ from agentrepl.view.text.layout import lay_out
 
 
 class JobWatch:
-    def __init__(self, agent: LocalSession, parts: Parts, labels: Labels) -> None:
-        self._agent = agent
+    def __init__(self, jobs: JobCapability, parts: Parts, labels: Labels) -> None:
+        self._jobs = jobs
         self._parts = parts
         self._labels = labels
-        self._counted: set[Job] = set()
+        self._counted: set[BackgroundJob] = set()
 
     def hear(self, event: Event) -> None:
         if isinstance(event, CallFinished):
-            for job in set(self._agent.jobs.values()) - self._counted:
+            for job in set(self._jobs.by_id.values()) - self._counted:
                 self._counted.add(job)
                 self._labels.jobs += 1
                 get_app().create_background_task(self._count_out(job))
 
-    def watch(self, job_id: str, job: Job) -> None:
+    def watch(self, job_id: str, job: BackgroundJob) -> None:
         parts, look = self._parts, self._parts.drawer.look
 
         @lru_cache(maxsize=1)
@@ -46,7 +45,7 @@ class JobWatch:
         parts.pane.open(Content("JOB", draw, has_header=True, is_live=True))
         parts.painter.now()
 
-    async def _count_out(self, job: Job) -> None:
+    async def _count_out(self, job: BackgroundJob) -> None:
         await job.ended()
         self._labels.jobs -= 1
         self._parts.painter.soon()

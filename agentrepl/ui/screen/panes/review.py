@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from agentrepl.agent.session import LocalSession
 from agentrepl.core.frozen import frozen
+from agentrepl.core.session import UndoCapability
 from agentrepl.core.undo_plans import CannotUndo
 from agentrepl.ui.commands.table import CommandError, Console
 from agentrepl.ui.commands.undo import carry_out, changers, redo
@@ -160,8 +160,8 @@ class ReviewPage:
 
 
 class Review:
-    def __init__(self, agent: LocalSession, parts: Parts, console: Console) -> None:
-        self._agent = agent
+    def __init__(self, undo: UndoCapability, parts: Parts, console: Console) -> None:
+        self._undo = undo
         self._parts = parts
         self._console = console
         self._content = Content("REVIEW", self._page, has_header=True, on_close=self._hand_over)
@@ -222,7 +222,7 @@ class Review:
                 row.call.id for row in changers(transcript.items[transcript.prompts[-1].index :])
             ]
         try:
-            self._nets = await self._agent.undoing.net_changes(ids)
+            self._nets = await self._undo.net_changes(ids)
         except CannotUndo as error:
             raise CommandError(str(error)) from error
         old, self._laid_out = self._laid_out, None
@@ -298,15 +298,15 @@ class Review:
         change, hunk = topic.net.change, None if is_whole else topic.hunk
 
         async def revert() -> None:
-            planning = self._agent.undoing.plan_revert(change, hunk)
-            if await carry_out(self._agent, self._console, planning):
+            planning = self._undo.plan_revert(change, hunk)
+            if await carry_out(self._undo, self._console, planning):
                 await self._load()
 
         self._console.start(revert())
 
     def _redo(self) -> None:
         async def put_back() -> None:
-            await redo(self._agent, self._console)
+            await redo(self._undo, self._console)
             await self._load()
 
         self._console.start(put_back())
@@ -348,7 +348,7 @@ class Review:
         if not self._nets:
             raise CommandError("No file has been changed")
         try:
-            return await self._agent.undoing.patch([net.change for net in self._nets])
+            return await self._undo.patch([net.change for net in self._nets])
         except CannotUndo as error:
             raise CommandError(str(error)) from error
 
@@ -373,7 +373,7 @@ class Review:
                 await asyncio.to_thread(_write_new, workspace, name, patch)
             except OSError as error:
                 raise CommandError(f"Cannot save {name}: {error.strerror}") from error
-            self._console.say(f"Saved {name}")
+            self._console.flash(f"Saved {name}")
 
         def accept(name: str) -> None:
             self._console.start(save(name.strip() or _PATCH_NAME))

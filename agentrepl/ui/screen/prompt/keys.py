@@ -2,10 +2,10 @@
 
 from prompt_toolkit.application import Application
 
-from agentrepl.agent.prompts import command_in
-from agentrepl.agent.session import LocalSession
 from agentrepl.core.events import Event, TurnEnded, UnsentDropped
+from agentrepl.core.session import Session, ShellCommand
 from agentrepl.store.recovery import SETTLING, still_unsent
+from agentrepl.ui.commands.table import command_in
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key, Table
 from agentrepl.ui.screen.parts import Parts
@@ -17,15 +17,15 @@ from agentrepl.ui.screen.prompt.vi import Vi
 
 
 class Drafting:
-    def __init__(self, agent: LocalSession, parts: Parts) -> None:
-        self._agent = agent
+    def __init__(self, session: Session, parts: Parts) -> None:
+        self._session = session
         self._parts = parts
         self._draft = draft = parts.draft
-        root = agent.prompts.mentions.workspace.root
+        root, storage = session.info.workspace, session.storage
         # A conversation that is not stored, such as the demo's, leaves no prompts behind either.
-        self._memory = Memory(root, self._unsent, parts.flash.warn) if agent.log else None
+        self._memory = Memory(root, self._unsent, parts.flash.warn) if storage else None
         self._recall = Recall(draft, parts.line, self._memory, parts.painter.now)
-        self._handed_back = still_unsent(agent.log.past.events) if agent.log else []
+        self._handed_back = still_unsent(storage.past) if storage else []
         self._vi = Vi(draft, parts.focus, is_on=draft.is_vi)
         draft.menu.sources.append(PathSource(root, parts.painter.now))
         draft.on_sending, draft.on_edge, draft.badge = self._sending, self._past_edge, self._badge
@@ -84,7 +84,7 @@ class Drafting:
     def _note_if_dropped(self) -> None:
         """Or the log would hand them back again. What is left of them is saved as the draft."""
         if any(prompt not in self._unsent().text for prompt in self._handed_back):
-            self._agent.record(UnsentDropped())
+            self._session.record(UnsentDropped())
 
     def _unsent(self) -> ExpandedDraft:
         return self._recall.unsent()
@@ -97,8 +97,8 @@ class Drafting:
 
     def _sending(self, whole: ExpandedDraft) -> None:
         for start, end in whole.chips:
-            if not is_image(pasted := whole.text[start:end]):
-                self._agent.prompts.mentions.take_literally(pasted)
+            if self._session.mentions and not is_image(pasted := whole.text[start:end]):
+                self._session.mentions.take_literally(pasted)
         self._recall.add(whole)
         self._vi.insert()
 
@@ -110,10 +110,11 @@ class Drafting:
         self._draft.clear()
         self._sending(whole)
         self._parts.viewport.follow()
-        self._agent.run_command(command)
+        self._session.submit(ShellCommand(command))
 
     def _past_edge(self, step: int) -> None:
-        if step < 0 and self._draft.is_empty and (queued := self._agent.prompts.take_back_newest()):
+        queue = self._session.queue
+        if step < 0 and self._draft.is_empty and queue and (queued := queue.take_back_newest()):
             self._draft.take_back([queued])
         else:
             self._recall.step(-step)

@@ -247,7 +247,7 @@ async def test_shift_tab_passes_through_a_mode_without_taking_it(tmp_path):
         await user.press("x", SHIFT_TAB, SHIFT_TAB)
         clock.advance(1)
         await user.see("blocked")
-        assert user.agent.mode is Mode.PLAN
+        assert user.agent.info.mode is Mode.PLAN
     assert not list(tmp_path.iterdir())
 
 
@@ -261,7 +261,7 @@ async def test_bypass_is_not_entered_without_a_yes():
             clock.advance(1)
             await user.press(key, ENTER)
             await user.frame()
-            assert user.agent.mode is mode
+            assert user.agent.info.mode is mode
 
 
 async def test_a_plan_is_accepted_and_carried_out_in_another_mode(tmp_path):

@@ -1,0 +1,199 @@
+"""The capabilities of a `LocalSession`, each a view of the agent in the terms of `core.session`."""
+
+import asyncio
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.instructions.library import Library, shadowing
+from agentrepl.agent.live_policy import Auditor, LivePolicy
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import Emit, Event, ModeChanged
+from agentrepl.core.session import ContextReport, CustomCommand, McpServerInfo, RuleInfo
+from agentrepl.model.catalog import BYTES_PER_TOKEN
+from agentrepl.model.history import is_summary
+from agentrepl.model.protocol import Message, ModelRequest, encode
+from agentrepl.policy.audit import AuditEntry, describe
+from agentrepl.policy.permissions import Permissions, RuleEntry
+from agentrepl.store.log import Log
+from agentrepl.tools.mcp.server import Server, State
+from agentrepl.tools.shell.process import Job
+from agentrepl.undo.retention import delete_with_snapshots
+
+_KINDS = {"tool_use": "calls", "tool_result": "results", "redacted_thinking": "thinking"}
+
+
+class LocalModes:
+    def __init__(self, policy: LivePolicy, emit: Emit) -> None:
+        self._policy = policy
+        self._emit = emit
+
+    def set_mode(self, mode: Mode) -> None:
+        if mode is not self._policy.current.mode:
+            self._policy.set_mode(mode)
+            self._emit(ModeChanged(mode.value))
+
+
+class LocalJobs:
+    """Lists and stops background commands. `remind` takes a note for the model's next request."""
+
+    def __init__(self, jobs: Mapping[str, Job], remind: Callable[[str], None]) -> None:
+        self.by_id = jobs
+        self._remind = remind
+
+    async def stop(self, job_id: str) -> None:
+        job = self.by_id[job_id]
+        command = " ".join(job.command[:200].split())
+        self._remind(f"[The user stopped the background command {job_id}: {command}]")
+        await job.end()
+
+
+class LocalRules:
+    def __init__(self, permissions: Permissions) -> None:
+        self._permissions = permissions
+
+    def entries(self) -> list[RuleInfo]:
+        return [self._describe(entry) for entry in self._permissions.entries()]
+
+    async def remove(self, rule: RuleInfo) -> None:
+        for entry in self._permissions.entries():
+            if self._describe(entry) == rule:
+                await self._permissions.remove(entry)
+                return
+
+    def _describe(self, entry: RuleEntry) -> RuleInfo:
+        return RuleInfo(entry.kind, entry.text, self._permissions.source_of(entry))
+
+
+class LocalAudit:
+    def __init__(self, auditor: Auditor) -> None:
+        self._auditor = auditor
+
+    async def entries(self, limit: int) -> list[AuditEntry]:
+        """Return the conversation's last decisions, oldest first. Raises `OSError`."""
+        return await self._auditor.trail(limit)
+
+    async def lines(self, limit: int) -> list[str]:
+        return describe(await self.entries(limit))
+
+
+class LocalContext:
+    def __init__(self, conversation: Conversation, compact: Callable[[str], None]) -> None:
+        self._conversation = conversation
+        self._compact = compact
+
+    @property
+    def can_compact(self) -> bool:
+        return self._conversation.history.can_compact
+
+    def compact(self, focus: str = "") -> None:
+        self._compact(focus)
+
+    def report(self) -> ContextReport | None:
+        history, window = self._conversation.history, self._conversation.setup.window
+        if not history.has_started:
+            return None
+        by_kind, by_call = Counter[str](), Counter[str]()
+        for kind, size_bytes, call_id in _pieces(history.request()):
+            by_kind[kind] += size_bytes
+            if call_id:
+                by_call[call_id] += size_bytes
+        return ContextReport(
+            history.tokens, history.is_counted, window.tokens, window.compacts_at, by_kind, by_call
+        )
+
+    def instruction_tokens(self) -> dict[str, int]:
+        guides = self._conversation.setup.library.guides
+        return {name: len(text) // BYTES_PER_TOKEN for name, text in guides.items()}
+
+
+def _pieces(request: ModelRequest) -> Iterator[tuple[str, int, str]]:
+    """Yield each piece of a request: its kind, its size in bytes, and its call's id or ""."""
+    yield "system prompt", len(request.system.encode()), ""
+    yield "tool definitions", sum(len(encode(tool)) for tool in request.tools), ""
+    for message in request.messages:
+        for block in message.blocks:
+            kind = _KINDS.get(block["type"], block["type"].replace("_", " "))
+            if kind == "text" and message.role == "user":
+                kind = "summary" if is_summary(block["text"]) else "prompts and notes"
+            call_id = block.get("tool_use_id") or block.get("id", "")
+            yield "answers" if kind == "text" else kind, Message("", (block,)).size, call_id
+
+
+class LocalMcp:
+    def __init__(self, servers: Sequence[Server]) -> None:
+        self._servers = {server.name: server for server in servers}
+
+    def servers(self) -> list[McpServerInfo]:
+        return [_describe_server(server) for server in self._servers.values()]
+
+    def reconnect(self, name: str) -> None:
+        self._servers[name].reconnect()
+
+    async def wait(self, name: str) -> McpServerInfo:
+        await self._servers[name].wait(None)
+        return _describe_server(self._servers[name])
+
+
+def _describe_server(server: Server) -> McpServerInfo:
+    settings = server.declared.settings
+    command = shlex.join([settings.command, *settings.args]) if settings.command else ""
+    return McpServerInfo(
+        name=server.name,
+        state=server.state,
+        is_connected=server.state is State.CONNECTED,
+        has_failed=server.state is State.FAILED,
+        target=settings.url or command,
+        origin=str(server.declared.origin),
+        log_path=server.log_path,
+        error=server.error,
+        tools=tuple(tool["name"] for tool in server.definitions),
+    )
+
+
+class LocalCommands:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+
+    def entries(self) -> list[CustomCommand]:
+        return [
+            CustomCommand(
+                each.name,
+                each.description,
+                each.hint,
+                each.source,
+                is_skill=bool(each.folder),
+                is_for_user=each.is_for_user,
+            )
+            for each in self._library.recipes.values()
+        ]
+
+    async def load(self, *, again: bool = False) -> None:
+        await self._library.load(again=again)
+
+    def watch(self, on_load: Callable[[], None]) -> None:
+        self._library.on_load = on_load
+
+    def warn_shadowed(self, name: str) -> None:
+        self._library.warn(shadowing(self._library.recipes[name]))
+
+
+class LocalStorage:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+
+    @property
+    def is_stored(self) -> bool:
+        return self._log.is_stored
+
+    @property
+    def title(self) -> str:
+        return self._log.about.title
+
+    @property
+    def past(self) -> Sequence[Event]:
+        return self._log.past.events
+
+    async def delete_other(self, conversation_id: str) -> None:
+        await asyncio.to_thread(delete_with_snapshots, conversation_id)

@@ -56,7 +56,7 @@ def show(event: events.Event) -> None:
 async def converse(model: ClaudeModel, folder: Path, first_prompt: str) -> list[events.Event]:
     heard: list[events.Event] = []
 
-    def hear(event: events.Event) -> None:
+    def on_event(event: events.Event) -> None:
         heard.append(event)
         show(event)
 
@@ -67,7 +67,7 @@ async def converse(model: ClaudeModel, folder: Path, first_prompt: str) -> list[
         mode=Mode.ASK,
         system="Be brief.",
     )
-    async with LocalSession(spec, None, hear) as agent:
+    async with LocalSession(spec, None, on_event) as agent:
         for prompt in (first_prompt, FOLLOW_UP):
             agent.submit(prompt)
             await agent.wait()

@@ -116,7 +116,7 @@ class _Summariser:
     async def run(self) -> ResponseFinished:
         for _ in range(_MAX_ATTEMPTS):
             try:
-                response = await self._conversation.setup.send(self._asking(), self._hear)
+                response = await self._conversation.setup.send(self._asking(), self._on_event)
             except TooLong as error:
                 await self._shorten(self._fitting_bytes(error.tokens))
             except (ThinkingRejected, MediaRejected):
@@ -133,7 +133,7 @@ class _Summariser:
             f"The model took none of {_MAX_ATTEMPTS} requests for a summary", _NOTHING_LOST
         )
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if isinstance(event, RetryScheduled):
             self._conversation.emit(event)
         elif isinstance(event, ResponseFinished):

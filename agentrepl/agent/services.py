@@ -106,7 +106,7 @@ class AgentServices:
     async def send(self, request: ModelRequest, emit: Emit) -> ResponseFinished:
         """The one way to the model: within the budget, and noting the window."""
 
-        def hear(event: Event) -> None:
+        def on_event(event: Event) -> None:
             if isinstance(event, ResponseFinished):
                 self.budget.charge(event)
                 event = evolve(event, context_window=self.window.tokens or event.context_window)
@@ -114,7 +114,7 @@ class AgentServices:
 
         self.budget.admit()
         try:
-            return await respond(self.model, request, self.ids, hear)
+            return await respond(self.model, request, self.ids, on_event)
         except TooLong as error:
             self.window.tokens = error.window or self.window.tokens
             raise

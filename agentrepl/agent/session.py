@@ -112,7 +112,7 @@ class UsageTotals:
         self._past = past
         self._since: list[Event] = []
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if isinstance(event, Charge):
             self._since.append(event)
 
@@ -151,7 +151,7 @@ class LocalSession(Session):
 
         self.undo = UndoService(conversation)
         self.usage = UsageTotals(setup.past.events)
-        setup.stream.folds += self.undo.hear, self.usage.hear
+        setup.stream.folds += self.undo.on_event, self.usage.on_event
         model = spec.model
         self.models = ModelSelector(conversation, model) if isinstance(model, ClaudeModel) else None
 

@@ -145,7 +145,7 @@ class UndoService:
         for notice in await asyncio.to_thread(undo_apply.recover, self._files):
             self._conversation.emit(Noticed(notice, Level.WARNING))
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         self._lazy_ledger.apply(event)
         self._note(event)
 

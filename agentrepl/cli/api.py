@@ -152,7 +152,7 @@ class _Run:
         self._told: asyncio.Queue[Event | None] = asyncio.Queue()
         for notice in notices:
             self._told.put_nowait(TextEvent("notice", notice))
-        self._agent = make_agent(self._hear)
+        self._agent = make_agent(self._on_event)
 
     async def __aiter__(self) -> AsyncGenerator[Event, None]:
         prompt, self._prompt = self._prompt, None
@@ -180,8 +180,8 @@ class _Run:
             finally:
                 runner.get_loop().run_until_complete(stream.aclose())
 
-    def _hear(self, event: events.Event) -> None:
-        for told in self._translator.hear(event):
+    def _on_event(self, event: events.Event) -> None:
+        for told in self._translator.on_event(event):
             self._told.put_nowait(told)
         if isinstance(event, events.TurnEnded):
             self._told.put_nowait(None)

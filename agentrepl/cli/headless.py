@@ -77,7 +77,7 @@ class _Printer:
         self._items: list[Json] = []
         self._has_hinted = False
         self._broken_code: int | None = None  # the exit code, once stdout is of no more use
-        self.agent = make_agent(self._hear)
+        self.agent = make_agent(self._on_event)
 
     def begin(self) -> None:
         if self._output == "jsonl":
@@ -103,11 +103,11 @@ class _Printer:
         self._write({**fields, "items": self._items} if self._output == "json" else fields)
         return self._broken_code or code
 
-    def _hear(self, event: events.Event) -> None:
+    def _on_event(self, event: events.Event) -> None:
         if self._broken_code is not None:
             self.agent.interrupt()  # stdout may have broken before there was a turn to stop
             return
-        for told in self._translator.hear(event):
+        for told in self._translator.on_event(event):
             if isinstance(told, TextEvent) and told.type == "notice":
                 tell_line(told.text)
             elif isinstance(told, CallEvent) and told.status == Status.BLOCKED:

@@ -98,7 +98,7 @@ class Translator:
         self._answer_goes_on = False
         self._ending = events.TurnEnded(Outcome.INTERRUPTED)
 
-    def hear(self, event: events.Event) -> list[Event]:
+    def on_event(self, event: events.Event) -> list[Event]:
         self._usage.apply(event)
         return list(self._translate(event))
 

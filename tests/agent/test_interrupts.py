@@ -61,7 +61,7 @@ class Meddler:
         self.submitted.append(text)
         self._agent.submit(text)
 
-    def hear(self, event):
+    def on_event(self, event):
         # Deltas are many, and would leave few interrupts for the calls.
         if self._dice.random() < (0.1 if event.is_durable else 0.04):
             self._act(self._dice.randint(0, 6))
@@ -89,7 +89,7 @@ async def test_any_interrupt_leaves_a_valid_history(start, api, seed):
     user = User(*(dice.random() < 0.8 for _ in range(1000)))
     async with start(*[answer] * 1000, tools=TOOLS, user=user) as rig:
         meddler = Meddler(rig.agent, dice)
-        rig.on_event = meddler.hear
+        rig.on_event = meddler.on_event
         for number in range(TURNS):
             meddler.submit(f"prompt {number}")
             await rig.idle()

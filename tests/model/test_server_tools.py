@@ -114,7 +114,7 @@ async def test_a_search_ends_the_same_live_replayed_and_in_a_script(start, repli
         assert len(transcript.failures) == (status == "failed")
     assert folds[0] == folds[1]
     translator = Translator()
-    told = [each for event in rig.events for each in translator.hear(event)]
+    told = [each for event in rig.events for each in translator.on_event(event)]
     assert [e.status for e in told if getattr(e, "name", "") == "web_search"] == [status]
 
 

@@ -82,9 +82,9 @@ class Rig:
         spec = AgentSpec(
             model=model, workspace=Workspace(root), tools=tools, mode=mode, system=system, **more
         )
-        self.agent = LocalSession(spec, user, self._hear)
+        self.agent = LocalSession(spec, user, self._on_event)
 
-    def _hear(self, event):
+    def _on_event(self, event):
         self.events.append(event)
         self._changed.set()
         if self.on_event:

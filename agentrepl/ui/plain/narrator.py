@@ -67,9 +67,9 @@ class Narrator:
             self._end_response()
             self.say("notice: This is only the end. The model and the commands have all of it.")
         for event in past[cut:]:
-            self.hear(event)
+            self.on_event(event)
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         ending = isinstance(event, events.TurnEnded)
         were_open = list(self.transcript.open_rows.values()) if ending else []
         self.transcript.apply(event)

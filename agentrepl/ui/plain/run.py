@@ -91,7 +91,7 @@ class _Dialogue:
         self._narrator = Narrator(appearance, self._writer.say)
         self._asker = Asker(self._narrator, self._before_asking)
         self._commands = plain_commands(self._narrator, self._retry, self._quit)
-        self._session = make_agent(self._asker, self._hear)
+        self._session = make_agent(self._asker, self._on_event)
         self._wants_line = asyncio.Event()
         self._console = PlainConsole(
             self._narrator, self._asker, appearance.registry, self._wants_line.set, self._quit
@@ -152,8 +152,8 @@ class _Dialogue:
         if not self._exit_code.done():
             self._exit_code.set_result(code)
 
-    def _hear(self, event: Event) -> None:
-        self._narrator.hear(event)
+    def _on_event(self, event: Event) -> None:
+        self._narrator.on_event(event)
         if isinstance(event, TurnEnded) and event.parent_id is None:
             self._has_failed |= event.outcome is Outcome.FAILED
             self._unsent = event.unsent or self._unsent

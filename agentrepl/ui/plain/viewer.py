@@ -23,9 +23,9 @@ def read_out(reader: LogReader, appearance: Appearance, *, follows: bool) -> int
         text = "".join(f"{clean(line)}\n" for line in lines)
         sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "replace"))
 
-    async def hear(events: list[Event]) -> None:
+    async def narrate(events: list[Event]) -> None:
         for event in events:
-            narrator.hear(event)
+            narrator.on_event(event)
         sys.stdout.flush()
 
     narrator = Narrator(appearance, say)
@@ -34,8 +34,8 @@ def read_out(reader: LogReader, appearance: Appearance, *, follows: bool) -> int
         with asyncio.Runner() as runner:
             while follows or not reader.is_at_end:
                 time.sleep(_POLL_SECONDS if reader.is_at_end else 0)
-                runner.run(hear(reader.read()))
-            runner.run(hear(reader.finish()))
+                runner.run(narrate(reader.read()))
+            runner.run(narrate(reader.finish()))
     except OSError as error:
         abandon(sys.stdout)
         if error.errno != errno.EPIPE:

@@ -70,8 +70,8 @@ class Interface:
 
     def show(self, event: Event) -> None:
         _show(self.parts, event)
-        for hear in self.listeners:
-            hear(event)
+        for listener in self.listeners:
+            listener(event)
 
     def parting(self, width: int) -> FormattedText:
         """What to print after quitting."""

@@ -123,7 +123,7 @@ class ModeCycler:
         else:
             self._modes.set_mode(mode)
 
-    def hear(self, event: events.Event) -> None:
+    def on_event(self, event: events.Event) -> None:
         if event.parent_id is not None:
             return
         if isinstance(event, events.ModeChanged) and self._settling is None:
@@ -207,7 +207,7 @@ class Conversing:
 
         if self._custom:
             offer_custom_commands(self._custom, self._commands, self._submit)
-        interface.listeners.append(self._hear)
+        interface.listeners.append(self._on_event)
         keeper.record, self._draft.submit = self._session.record, self._submit
         self._draft.buffer.on_text_changed += look_for_commands
         app.before_render += before_frame
@@ -220,11 +220,11 @@ class Conversing:
         self._viewport.follow()
         self._session.submit(text)
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if self._modes:
-            self._modes.hear(event)
+            self._modes.on_event(event)
         if isinstance(event, ModelChanged):
             self._labels.model = event.model
         if self._jobs:
-            self._jobs.hear(event)
-        self._drafting.hear(event)
+            self._jobs.on_event(event)
+        self._drafting.on_event(event)

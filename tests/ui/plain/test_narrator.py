@@ -19,7 +19,7 @@ def narrate(*happenings):
     said = []
     narrator = Narrator(Appearance(), lambda *lines: said.extend(lines))
     for event in happenings:
-        narrator.hear(event)
+        narrator.on_event(event)
     return narrator, said
 
 

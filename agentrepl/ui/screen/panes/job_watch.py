@@ -22,7 +22,7 @@ class JobWatch:
         self._labels = labels
         self._counted: set[BackgroundJob] = set()
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if isinstance(event, CallFinished):
             for job in set(self._jobs.by_id.values()) - self._counted:
                 self._counted.add(job)

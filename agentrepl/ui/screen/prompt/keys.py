@@ -75,7 +75,7 @@ class Drafting:
         app.after_render += after_frame
         app.key_processor.before_key_press += lambda _: self._vi.before_key()
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if type(event) in SETTLING:
             self._handed_back = []
         elif type(event) is TurnEnded:

@@ -1,4 +1,4 @@
-"""The container that hands finished lines to the renderer, with no work for each cell."""
+"""The canvas hands finished lines to the renderer, with no work for each cell."""
 
 from collections.abc import Callable, Sequence
 
@@ -13,12 +13,14 @@ from agentrepl.view.text.fragments import Line
 
 @frozen
 class Picture:
+    """Holds the lines of a frame, or of a part of one, and the cursor's place among them."""
+
     lines: Sequence[Line]
     cursor: Point | None = None
 
 
 class LineScreen(Screen):
-    """A screen that holds lines instead of cells."""
+    """Holds lines where prompt_toolkit's screen holds cells."""
 
     def __init__(self, height: int) -> None:
         super().__init__()

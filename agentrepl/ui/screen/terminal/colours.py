@@ -1,4 +1,4 @@
-"""Which theme and how many colours this terminal gets."""
+"""This module chooses which theme and how many colours this terminal gets."""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +13,11 @@ _BACKGROUND = re.compile(r"\x1b\]11;rgba?:([0-9a-f]{1,4})/([0-9a-f]{1,4})/([0-9a
 
 
 class Colours:
-    """Until the background is known, the terminal's own 16 colours are the ones sure to show."""
+    """Holds the style and colour depth in use.
+
+    Until the background is known, `auto` uses the terminal's own 16 colours, which are sure to
+    show.
+    """
 
     def __init__(self, environment: Mapping[str, str], theme: ThemeChoice = _AUTO) -> None:
         self._theme = theme

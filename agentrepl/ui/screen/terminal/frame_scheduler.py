@@ -1,4 +1,4 @@
-"""When the screen is painted. While nothing happens there is no timer at all."""
+"""This module decides when the screen is painted. While nothing happens there is no timer."""
 
 import asyncio
 import time
@@ -22,7 +22,7 @@ class FrameScheduler:
         self.invalidate()
 
     def soon(self) -> None:
-        """For a stream of small changes, which share about 20 frames a second."""
+        """Ask for a frame for one of many small changes, which share about 20 frames a second."""
         self.after(self._painted_at + _FRAME_SECONDS - time.monotonic())
 
     def after(self, seconds: float) -> None:
@@ -37,7 +37,7 @@ class FrameScheduler:
         self._is_key_text = False
 
     def typed(self) -> None:
-        """Text has gone into the draft."""
+        """Note that the current key has put text into the draft."""
         self._is_key_text = True
 
     def key_pressed(self) -> None:
@@ -45,7 +45,10 @@ class FrameScheduler:
         self._has_other |= not self._is_key_text
 
     def painting(self) -> None:
-        """An echo goes ahead of a timed frame, so that it never pays for waiting deltas."""
+        """Note that a frame begins, and work out whether it only echoes typed text.
+
+        An echo goes ahead of a timed frame, so that it never pays for waiting deltas.
+        """
         self.is_echo = self._has_text and not self._has_other
         self._has_text = self._has_other = False
         if not self.is_echo:

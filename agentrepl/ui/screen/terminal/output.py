@@ -1,4 +1,4 @@
-"""What is written to the terminal besides text: frames, modes and questions about itself."""
+"""This module writes what the terminal gets besides text: frame marks, modes and queries."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ class Terminal(Vt100_Output):
         self._is_kitty_keys_on = False
 
     def begin_frame(self) -> None:
-        """Until `end_frame`, the terminal shows nothing of what is written (mode 2026)."""
+        """Have the terminal show nothing that is written until `end_frame` (mode 2026)."""
         self._is_in_frame = True
         self.write_raw("\x1b[?2026h")
 
@@ -36,13 +36,19 @@ class Terminal(Vt100_Output):
             super().flush()
 
     def ask_about_itself(self) -> None:
-        """The background colour, and whether it has kitty's key protocol. Answers come as input."""
+        """Ask for the background colour, and whether the terminal has kitty's key protocol.
+
+        The answers come as input.
+        """
         if self.term != "linux":  # its console prints what it does not know
             self.write_raw("\x1b]11;?\x07\x1b[?u")
             self.flush()
 
     def show_title(self, title: str) -> None:
-        """It must be clean. The old one comes back whenever the terminal is given back."""
+        """Set the window's title, which must be clean text.
+
+        The old one comes back whenever the terminal is given back.
+        """
         if self._is_ours and title != self._title and self.term != "linux":
             self.write_raw("\x1b[22;0t" * (self._title is None) + f"\x1b]2;{title}\x07")
             self._title = title
@@ -75,7 +81,7 @@ class Terminal(Vt100_Output):
         super().quit_alternate_screen()
 
     def enable_mouse_support(self) -> None:
-        """Buttons and drags, but no report for each move of an idle mouse."""
+        """Ask for reports of buttons and drags, but not of each move of an idle mouse."""
         self.write_raw("\x1b[?1000h\x1b[?1002h\x1b[?1006h")
 
     def disable_mouse_support(self) -> None:

@@ -1,4 +1,4 @@
-"""Paints the alternate screen by lines.
+"""This module paints the alternate screen line by line.
 
 prompt_toolkit's own renderer compares cell by cell, and writes every line again after a scroll.
 """
@@ -25,7 +25,10 @@ _SCROLL_BYTES = 24  # about what it takes to set a region, scroll it and let it 
 def repaint(
     old: Sequence[Runs] | None, new: Sequence[Runs], columns: int, cursor: Point | None
 ) -> str:
-    """`old` is None if the screen may hold anything. Wrapping must be off, and the style plain."""
+    """Return the text and escape codes that turn the `old` screen into the `new` one.
+
+    `old` is None if the screen may hold anything. Wrapping must be off, and the style plain.
+    """
     pen = _Pen(columns)
     shown = pen.scrolled(old, new) if old else [None] * len(new)
     edges = []
@@ -46,7 +49,7 @@ def repaint(
 
 
 def _best_scroll(old: Sequence[Runs], new: Sequence[Runs]) -> tuple[range, int] | None:
-    """The lines to scroll and by how many, upwards, if that saves bytes."""
+    """Return which lines to scroll and how far upwards, or None if that saves no bytes."""
     changed = [y for y, line in enumerate(new) if line.key != old[y].key]
     if len(changed) < 2:
         return None
@@ -77,7 +80,7 @@ def _scrolled(lines: Sequence[Runs], region: range, by: int) -> list[Runs]:
 
 
 def _in_common(old: str, new: str) -> int:
-    """How many characters at the start are the same, if each of them is a cell."""
+    """Count the characters that are the same at the start, if each of them is a cell."""
     if not is_narrow(new):
         return 0
     if new.startswith(old):
@@ -88,7 +91,7 @@ def _in_common(old: str, new: str) -> int:
 
 
 class _Pen:
-    """Knows where the terminal's cursor is and what its style is, so as to send neither twice."""
+    """Tracks the terminal's cursor and style, so as to send neither twice."""
 
     def __init__(self, columns: int) -> None:
         self._columns = columns
@@ -97,7 +100,7 @@ class _Pen:
         self._x = self._y = -1
 
     def scrolled(self, old: Sequence[Runs], new: Sequence[Runs]) -> Sequence[Runs | None]:
-        """Moves the lines that are still wanted to their new places. Returns the screen then."""
+        """Move the lines that are still wanted to their new places, and return that screen."""
         scroll = _best_scroll(old, new)
         if scroll is None:
             return old
@@ -157,7 +160,7 @@ class _Pen:
 
 
 class LineRenderer(Renderer):
-    """Takes the place of an application's `usual` one. The layout must draw with `Canvas`."""
+    """Takes the place of an application's `usual` renderer. The layout must draw with `Canvas`."""
 
     def __init__(self, usual: Renderer) -> None:
         self.has_screen = False
@@ -193,17 +196,20 @@ class LineRenderer(Renderer):
             self.reset()
 
     def erase(self, leave_alternate_screen: bool = True) -> None:
-        """A resize stays on the alternate screen, where the next frame covers whatever is left."""
+        """Forget what is shown, and leave the alternate screen unless this is a resize.
+
+        After a resize, the next frame covers whatever is left.
+        """
         self._shown = None
         if leave_alternate_screen:
             self.reset()
 
     def clear(self) -> None:
-        """Ctrl-L: the next frame writes every line."""
+        """Have the next frame write every line, as Ctrl-L asks."""
         self._shown = None
 
     def reset(self, *arguments: Any, **options: Any) -> None:
-        """Gives the terminal back."""
+        """Give the terminal back."""
         output = self.output
         if self.has_screen:
             self.has_screen, self._shown = False, None

@@ -1,4 +1,4 @@
-"""A line as the terminal is sent it: runs of text, each with its column and its escape code."""
+"""This module encodes a line for the terminal: runs of text, each with its column and code."""
 
 import io
 from functools import lru_cache
@@ -19,7 +19,10 @@ Run = tuple[int, int, str, str]  # its first column, the one after its last, its
 
 
 class Runs(NamedTuple):
-    """The last column is kept apart, since a scrollbar there does not move with the text."""
+    """Holds one encoded line.
+
+    The last column is kept apart, since a scrollbar there does not move with the text.
+    """
 
     body: tuple[Run, ...] = ()  # with no gap, and without the blanks at the end
     edge: tuple[str, str] | None = None  # its code and its text
@@ -32,7 +35,7 @@ class Runs(NamedTuple):
 
 
 class Encoder:
-    """For one width, style and depth of colour."""
+    """Turns lines into `Runs`, for one width, style and colour depth."""
 
     def __init__(self, columns: int, style: BaseStyle, depth: ColorDepth) -> None:
         self.runs = lru_cache(_REMEMBERED_LINES)(self._runs)
@@ -68,7 +71,10 @@ class Encoder:
         return Runs(tuple(body), edge, "".join([run[2] + run[3] for run in body]), is_unsure)
 
     def _merged(self, line: tuple[Fragment, ...]) -> list[tuple[str, str]]:
-        """Spaces that look the same in either style go on in the one before them."""
+        """Join neighbouring fragments that have the same code.
+
+        Spaces that look the same in either style go on in the one before them.
+        """
         merged: list[tuple[str, str]] = []
         last, last_shows = "", True
         for style, text in line:
@@ -101,7 +107,7 @@ class Encoder:
 
 
 def _is_joined(text: str) -> bool:
-    """Whether a run is one cluster of several code points, such as a joined emoji."""
+    """Return whether a run is one cluster of several code points, such as a joined emoji."""
     return not is_narrow(text) and len(next(iter(clusters(text)))[0]) > 1
 
 
@@ -110,7 +116,7 @@ def _ends_narrow(text: str) -> bool:
 
 
 def _pieces(text: str) -> list[str]:
-    """Each joined cluster is a piece of its own."""
+    """Split text so that each joined cluster is a piece of its own."""
     pieces = [""]
     for cluster, _ in clusters(text):
         if len(cluster) == 1:

@@ -1,4 +1,4 @@
-"""Keys from the first frame until the agent has loaded: letters are typed, and the rest wait."""
+"""This module takes keys until the agent has loaded: letters are typed, and the rest wait."""
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.key_binding import DynamicKeyBindings, KeyBindings, KeyPress, KeyPressEvent

@@ -1,4 +1,4 @@
-"""Text that is being typed, wrapped at words, with the place of its cursor."""
+"""This module wraps text that is being typed, and finds the place of its cursor."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -44,7 +44,7 @@ class Excerpt(Picture):
 def draw_document(
     document: Document, cells: int, most_lines: int, chip_label: ChipLabel | None = None
 ) -> Excerpt:
-    """The lines around the cursor."""
+    """Draw the lines around the cursor."""
     rows, cursor = _rows_around(document, cells, most_lines, chip_label)
     selected = range(*document.selection_range()) if document.selection else range(0)
     top = max(0, min(cursor.y - most_lines // 2, len(rows) - most_lines))
@@ -67,7 +67,10 @@ def step_line(
     column: int | None,
     chip_label: ChipLabel | None = None,
 ) -> tuple[int, int]:
-    """The position one screen line up or down, and the column aimed at: the cursor's, if None."""
+    """Return the position one screen line up or down, and the column that was aimed at.
+
+    If `column` is None, that is the cursor's.
+    """
     rows, cursor = _rows_around(document, cells, 1, chip_label)
     column = cursor.x if column is None else column
     if not 0 <= cursor.y + step < len(rows):
@@ -79,7 +82,10 @@ def step_line(
 
 
 def cluster_keys(buffer: Buffer) -> list[Key]:
-    """prompt_toolkit's own go by code point, and so into the middle of a joined emoji."""
+    """Return keys that move and delete by whole clusters.
+
+    prompt_toolkit's own go by code point, and so into the middle of a joined emoji.
+    """
 
     def before() -> int:
         text = buffer.document.current_line_before_cursor[-_REACH:]
@@ -141,7 +147,10 @@ def _wrapped(source: str, cells: int, chip_label: ChipLabel | None) -> list[_Row
 
 
 def _wrapped_plainly(source: str, cells: int) -> list[_Row]:
-    """Where each character is a cell, typing on a long line makes just its last row again."""
+    """Wrap text in which each character is a cell.
+
+    Typing on a long line then makes just its last row again.
+    """
     rows, start = [], 0
     while len(source) - start > cells:
         stop = start + cells

@@ -1,4 +1,4 @@
-"""Which part of the screen the keys go to."""
+"""This module tracks which part of the screen the keys go to."""
 
 from collections.abc import Callable
 from enum import StrEnum
@@ -20,7 +20,7 @@ class Scope(StrEnum):
 
 
 class Focus:
-    """Scopes open over one another, with the prompt, or else the browser, at the bottom."""
+    """Keeps a stack of open scopes, with the prompt, or else the browser, at the bottom."""
 
     def __init__(self) -> None:
         self._open = [Scope.PROMPT]
@@ -48,7 +48,7 @@ class Focus:
         return self.current in self._editors and self._editors[self.current][1]()
 
     def edits(self, scope: Scope, buffer: Buffer, when: Callable[[], bool] = lambda: True) -> None:
-        """In this scope, prompt_toolkit's editing keys work on the buffer."""
+        """Let prompt_toolkit's editing keys work on the buffer in this scope."""
         self._editors[scope] = Window(BufferControl(buffer)), when
 
     def is_open(self, scope: Scope) -> bool:

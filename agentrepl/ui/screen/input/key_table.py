@@ -1,4 +1,4 @@
-"""The whole table of keys and commands, and the bindings made from it."""
+"""This module gathers the whole table of keys and commands, and makes the bindings from it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -29,7 +29,10 @@ def key_table(
     quit_now: Callable[[], None],
     chosen: Mapping[str, Mapping[str, Sequence[str]]],
 ) -> Table:
-    """With the keys that the user has `chosen`. Also fills the table of commands."""
+    """Build the table of keys, with those that the user has `chosen`.
+
+    This also fills the table of commands.
+    """
     count, line = parts.count, parts.line
 
     def show_help() -> None:
@@ -96,7 +99,7 @@ def key_table(
 
 
 def _fitted(table: Table, has_prompt: bool) -> Table:
-    """Without the keys that have no use here. They stay known to the settings."""
+    """Return the table without the keys that have no use here. The settings still know them."""
     if has_prompt:
         unused = {(Scope.BROWSE, "quit")}
     else:

@@ -1,6 +1,7 @@
-"""Input with the sequences that prompt_toolkit does not know taken out or translated.
+"""This module translates or removes the input sequences that prompt_toolkit does not know.
 
-It reports such a sequence as Esc and then letters, which would start browsing and run them.
+prompt_toolkit reports such a sequence as Esc and then letters, which would start browsing and run
+them.
 """
 
 import re
@@ -71,7 +72,7 @@ class _KeyReader:
 
 
 class Keyboard(Input):
-    """Wraps another input. `on_report` gets the sequences that are no key."""
+    """Wraps another input, and decodes its keys. `on_report` gets the sequences that are no key."""
 
     def __init__(self, inner: Input, on_report: Callable[[str], None]) -> None:
         self.before_keys: Callable[[list[KeyPress]], None] = lambda _: None
@@ -154,7 +155,10 @@ class Keyboard(Input):
 
     @contextmanager
     def cooked_mode(self) -> Iterator[None]:
-        """For the shell or an editor. The inner one alone would leave flow control off."""
+        """Restore the terminal's modes for the shell or an editor.
+
+        The inner input alone would leave flow control off.
+        """
         with self._inner.cooked_mode():
             if self._as_found:
                 with suppress(termios.error):
@@ -175,7 +179,7 @@ class Keyboard(Input):
 
 
 def _presses(code: int, held: int) -> list[KeyPress]:
-    """What an older terminal sends for a key with modifiers, where it has a way to."""
+    """Return what an older terminal sends for a key with modifiers, if it has a way to."""
     character = _KEYPAD.get(code) or chr(code)
     if held & _COMMAND or not (character.isprintable() or character in "\r\t\x1b\x7f"):
         return []

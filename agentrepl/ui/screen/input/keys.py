@@ -1,4 +1,4 @@
-"""Keys as a table, from which the bindings, the hints and the help all come."""
+"""This module defines keys as a table, from which the bindings, hints and help all come."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
@@ -33,7 +33,10 @@ _NAMES = {
 
 @frozen
 class Key:
-    """Each of `presses` is a named key (`down`, `ctrl-d`, `alt-enter`) or characters (`gg`)."""
+    """Ties an action to its name, its description and the presses that run it.
+
+    Each of `presses` is a named key (`down`, `ctrl-d`, `alt-enter`) or characters (`gg`).
+    """
 
     name: str
     presses: tuple[str, ...]
@@ -46,7 +49,7 @@ Table = Mapping[Scope, Sequence[Key]]
 
 
 class Count:
-    """The number typed before a key, as in `5j`."""
+    """Holds the number typed before a key, as in `5j`."""
 
     def __init__(self) -> None:
         self.typed = 0
@@ -56,7 +59,7 @@ class Count:
 
 
 def sequence(press: str) -> tuple[str, ...]:
-    """prompt_toolkit's names for the keys of one press."""
+    """Return prompt_toolkit's names for the keys of one press."""
     if press.startswith("alt-"):
         return "escape", *sequence(press.removeprefix("alt-"))
     name = _NAMES[press][0] if press in _NAMES else press.replace("ctrl-", "c-", 1)
@@ -70,7 +73,7 @@ def label(press: str) -> str:
 
 
 def bind(table: Table, focus: Focus, count: Count) -> KeyBindings:
-    """Where two keys apply, the later in the table wins."""
+    """Make bindings from a table. Where two keys apply, the later in the table wins."""
 
     def applies(scope: Scope, key: Key) -> bool:
         scope = Scope.PANE if scope is Scope.REVIEW else scope
@@ -103,7 +106,10 @@ def bind(table: Table, focus: Focus, count: Count) -> KeyBindings:
 
 
 class Keymap(KeyBindings):
-    """`own` must not change once a key has been pressed."""
+    """Looks keys up in our bindings and prompt_toolkit's, grouped by their first key.
+
+    `own` must not change once a key has been pressed.
+    """
 
     def __init__(self, own: KeyBindings, *, has_vi: bool) -> None:
         super().__init__()
@@ -128,7 +134,10 @@ class Keymap(KeyBindings):
 
     @cached_property
     def _editing(self) -> list[Binding]:
-        """In prompt_toolkit's order, since the later wins. No buffer here has its search."""
+        """Load the editing bindings, in prompt_toolkit's order, since the later wins.
+
+        Its search bindings are left out: no buffer here has that search.
+        """
         groups = [
             basic.load_basic_bindings(),
             emacs.load_emacs_bindings(),

@@ -1,4 +1,4 @@
-"""One line of input in the status line's place, as `:` opens in vim."""
+"""This module takes one line of input in the status line's place, as `:` does in vim."""
 
 from collections.abc import Callable
 

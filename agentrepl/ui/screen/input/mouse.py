@@ -1,4 +1,4 @@
-"""Mouse reports, in the one form that is asked of the terminal (SGR)."""
+"""This module parses mouse reports in SGR, the one form that is asked for, and tracks a drag."""
 
 import re
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ _GESTURES = {
 
 
 def read_mouse(report: str) -> Mouse | None:
-    """The left button and the wheel; anything else is None."""
+    """Parse a report of the left button or the wheel. Anything else gives None."""
     match = _REPORT.fullmatch(report)
     gesture = match and _GESTURES.get((int(match[1]) & ~_HELD_KEYS, match[4]))
     return Mouse(gesture, int(match[2]) - 1, int(match[3]) - 1) if match and gesture else None
@@ -67,7 +67,10 @@ class Drag:
         return lines
 
     def text(self) -> str:
-        """A line that is selected whole gives its source, and any other what shows of it."""
+        """Return the selected text.
+
+        A line that is selected whole gives its source, and any other what shows of it.
+        """
         first, last = sorted((self._start[0], self._end[0]))
         selected = list(enumerate(self._seen))[first : last + 1]
         pieces: list[str] = []

@@ -1,4 +1,7 @@
-"""What the mouse does: the wheel scrolls, a click toggles, and a drag selects and copies."""
+"""This module acts on the mouse: the wheel scrolls, a click toggles, and a drag copies.
+
+The keys that scroll are here too, since they do what the wheel does.
+"""
 
 from collections.abc import Callable
 
@@ -13,7 +16,10 @@ _WHEEL_LINES = 3
 
 
 def scroll(parts: Parts, *, lines: int = 0, screens: float = 0) -> None:
-    """Two lines of a full screen stay, to keep the place."""
+    """Scroll the dialog, a pane or else the transcript.
+
+    Two lines of a full screen stay, to keep the place.
+    """
 
     def amount(height: int) -> int:
         step = max(1, height - 2 if abs(screens) >= 1 else height)

@@ -1,4 +1,4 @@
-"""Ctrl-C and Ctrl-D: interrupting, clearing the draft, and quitting on a second press."""
+"""This module handles Ctrl-C and Ctrl-D, which interrupt, clear the draft or, twice, quit."""
 
 import time
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The user's `[keys.*]` settings, applied to the table of keys."""
+"""This module applies the user's `[keys.*]` settings to the table of keys."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from string import ascii_lowercase
@@ -20,7 +20,10 @@ _PLAIN_NAMES = (
 
 
 def rebind(table: Table, keys: Mapping[str, Mapping[str, Sequence[str]]]) -> Table:
-    """Raises `Mistake` for a setting that cannot work, or that would change the dialog."""
+    """Return the table with the user's keys in it.
+
+    A setting that cannot work, or that would change the dialog, raises `Mistake`.
+    """
     given: dict[tuple[Scope, str], tuple[str, ...]] = {}
     for scope_name, actions in keys.items():
         scope = _scope(scope_name, table)
@@ -120,7 +123,10 @@ def _key_names() -> list[str]:
 
 
 def _clash(press: str, others: Iterable[str]) -> bool:
-    """Whether it is one of the others, begins one or begins with one. Esc does not begin Alt."""
+    """Return whether a press is one of the others, begins one or begins with one.
+
+    Esc does not count as beginning an Alt key.
+    """
     return any(
         press.startswith("alt-") == other.startswith("alt-")
         and all(a == b for a, b in zip(sequence(press), sequence(other), strict=False))

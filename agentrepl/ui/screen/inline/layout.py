@@ -1,4 +1,4 @@
-"""The inline layout: a REPL on the main screen, which gives way to the full one for browsing."""
+"""The inline layout is a REPL on the main screen, which gives way to the full one for browsing."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -32,14 +32,20 @@ _SCROLLBAR_CELLS = 2  # left free here too, so that lines break as they do in th
 
 
 def rewraps(environment: Mapping[str, str]) -> bool:
-    """Whether the terminal wraps its lines again when it narrows. Most do; a few cut them."""
+    """Return whether the terminal wraps its lines again when it narrows.
+
+    Most do; a few cut them.
+    """
     term = environment.get("TERM", "")
     is_xterm = "XTERM_VERSION" in environment and term.startswith("xterm")
     return not (is_xterm or term == "linux" or term.partition("-")[0] == "st")
 
 
 class LiveArea:
-    """Every move is relative to the cursor, so it never has to ask where on the screen it is."""
+    """Repaints the lines beneath what has been printed.
+
+    Every move is relative to the cursor, so it never has to ask where on the screen it is.
+    """
 
     def __init__(self, output: Output, *, rewraps: bool) -> None:
         self._output = output
@@ -52,7 +58,7 @@ class LiveArea:
     def paint(
         self, printed: Sequence[Line], picture: Picture, style: BaseStyle, depth: ColorDepth
     ) -> None:
-        """`printed` takes the area's first lines for good, and the picture goes beneath."""
+        """Write `printed` over the area's first lines for good, and the picture beneath."""
         output, size = self._output, self._output.get_size()
         output.hide_cursor()
         if self._look != (look := (size, style.invalidation_hash())):
@@ -81,14 +87,17 @@ class LiveArea:
             output.show_cursor()
 
     def erase(self) -> None:
-        """The cursor is left where the area began."""
+        """Erase the area, and leave the cursor where it began."""
         if self._lines:
             self._output.cursor_up(self._rows_above_cursor())
             self._output.write_raw(_ERASE_FROM_LINE)
         self._lines, self._cursor = [], _HOME
 
     def _rows_above_cursor(self) -> int:
-        """As the terminal has them now, which may be narrower than when they were drawn."""
+        """Count the rows above the cursor as the terminal has them now.
+
+        It may be narrower than when they were drawn.
+        """
         if not self._rewraps:
             return self._cursor.y
         columns = self._output.get_size().columns
@@ -115,7 +124,7 @@ class LiveArea:
 
 
 class Inline:
-    """What to print, and what to show beneath it."""
+    """Decides what to print, and what to show beneath it."""
 
     def __init__(
         self, parts: Parts, labels: Labels, footer: Footer, appearance: Appearance
@@ -129,7 +138,7 @@ class Inline:
         self._is_full = False
 
     def wants_full_screen(self) -> bool:
-        """Call it once for each frame."""
+        """Return whether this frame needs the full layout. Call it once for each frame."""
         parts, was_full = self._parts, self._is_full
         is_scrolled = not (was_full or parts.viewport.is_following)
         if is_scrolled and parts.focus.current is Scope.PROMPT:  # by Page Up
@@ -159,7 +168,7 @@ class Inline:
         return printed, self._footer.beneath(above, width, height)
 
     def rest(self, width: int) -> FormattedText:
-        """All that is still unprinted, for after quitting."""
+        """Return all that is still unprinted, for after quitting."""
         return as_text(self._printer.take(max(1, width - _SCROLLBAR_CELLS), is_last=True))
 
     def _live(self, cells: int, most: int) -> list[Line]:

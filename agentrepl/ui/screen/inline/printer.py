@@ -1,4 +1,4 @@
-"""Which lines of the transcript are final. Each is handed out once, to be printed for good."""
+"""This module finds the transcript's final lines, and hands each out once to be printed."""
 
 import time
 from collections.abc import Iterator
@@ -36,7 +36,10 @@ _DISCARDED = "  ! Discarded: the response above."
 
 
 class PrintedAnswer:
-    """The place is kept in characters, because at another width the parts are other ones."""
+    """Tracks how much of a streaming answer has been printed.
+
+    The place is kept in characters, because at another width the parts are other ones.
+    """
 
     def __init__(self, answer: Answer, glyphs: Glyphs) -> None:
         self.answer = answer
@@ -51,14 +54,14 @@ class PrintedAnswer:
         return self._part > 0
 
     def next_part(self, page: Page, width: int) -> int:
-        """The first one that is not printed."""
+        """Return the first part that is not printed."""
         if self._width != width and self.has_begun:
             self._part = _parts_within(page, 0, self._characters + self._unstreamed())
         self._width = width
         return self._part
 
     def settled_parts(self, page: Page, width: int) -> int:
-        """How many parts will look the same whatever follows."""
+        """Count the parts that will look the same whatever follows."""
         document = self._document = extend(self._document, self.answer.text, self._glyphs)
         checkpoint = document.checkpoint
         settled = checkpoint.offset
@@ -75,19 +78,19 @@ class PrintedAnswer:
         self._part = stop
 
     def _unstreamed(self) -> int:
-        """White space at the start, which the finished text has and the streamed one lacked."""
+        """Count the leading white space that the finished text has and the streamed one lacked."""
         return max(0, self.answer.text.find(self._document.source))
 
 
 def _parts_within(page: Page, part: int, characters: int) -> int:
-    """From `part`, the first one that does not end within so many characters."""
+    """Return the first part from `part` on that does not end within so many characters."""
     while part < len(page) and (characters := characters - len(page.source(part))) >= 0:
         part += 1
     return part
 
 
 class _Lexers(Highlighter):
-    """Printed code cannot get its colours later, so this notes when a lexer may yet be loading."""
+    """Notes when a lexer may yet be loading, since printed code cannot get its colours later."""
 
     def __init__(self, shared: Highlighter) -> None:
         super().__init__()
@@ -104,7 +107,10 @@ class _Lexers(Highlighter):
 
 
 class Printer:
-    """It has an outline of its own, so no fold or filter of the browser's reaches the print."""
+    """Splits the transcript into lines to print for good and lines that are still live.
+
+    It has an outline of its own, so no fold or filter of the browser's reaches the print.
+    """
 
     def __init__(self, parts: Parts, appearance: Appearance) -> None:
         self._parts = parts
@@ -126,7 +132,10 @@ class Printer:
         self._has_begun = False
 
     def take(self, width: int, *, is_last: bool = False) -> list[Line]:
-        """What has become final. With `is_last` that is all the rest, as it stands."""
+        """Return the lines that have become final.
+
+        With `is_last` that is all the rest, as it stands.
+        """
         self._final.width = self._live.width = width
         lines = self._skip_to_end() + self._discards() + self._corrections()
         stop = len(self._items) if is_last else self._end_of_final()
@@ -142,7 +151,7 @@ class Printer:
         return lines + self._settled_start() + self._corrections()
 
     def live(self, most: int) -> list[Line]:
-        """The end of what is not printed yet. A stack that is cut keeps its header."""
+        """Return the end of what is not printed yet. A stack that is cut keeps its header."""
         last = self._outline.last()
         if last is None or self._count == len(self._items):
             return []
@@ -158,7 +167,7 @@ class Printer:
         return [*self._gap(shown), *lines][-most:] if lines else []
 
     def _skip_to_end(self) -> list[Line]:
-        """A long conversation that is resumed would flood the terminal."""
+        """Skip the start of a long resumed conversation, which would flood the terminal."""
         had_begun, self._has_begun = self._has_begun, True
         if had_begun or len(self._items) <= _RESUMED_ITEMS:
             return []
@@ -168,7 +177,7 @@ class Printer:
         return self._notes([[("class:muted", _ONLY_THE_END)]] if self._count else [])
 
     def _end_of_final(self) -> int:
-        """The index of the first item that may still change, or change its place in a stack."""
+        """Return the index of the first item that may still change, or move in a stack."""
         items, index = self._items, self._count
         while index < len(items):
             stop = index + 1
@@ -190,14 +199,14 @@ class Printer:
         return is_line or item.stack is not None
 
     def _may_join(self, index: int) -> bool:
-        """Whether a run that ends here can grow. Any call can join it, as one of many."""
+        """Return whether a run that ends here can grow. Any call can join it, as one of many."""
         if index == len(self._items):
             return self._parts.activity.is_busy
         item = self._items[index]
         return isinstance(item, Row) and item.call.is_streaming
 
     def _is_complete(self, item: Item) -> bool:
-        """Words are complete once their response has gone on to another block."""
+        """Return whether an item is settled, or is prose whose response has gone on past it."""
         following = self._items[item.index + 1 : item.index + 2]
         is_passed = any(each.response_id == item.response_id for each in following)
         return item.is_settled or (isinstance(item, Prose) and is_passed)
@@ -211,12 +220,12 @@ class Printer:
         return Place(item.stack if item.stack and item.stack.head is item else item, GAP)
 
     def _unprinted(self) -> Iterator[Shown]:
-        """What is left of the next item."""
+        """Return the lines that are left of the next item."""
         downwards = self._final.down(self._start())
         return takewhile(lambda each: order(each.place.entry)[0] <= self._count, downwards)
 
     def _draw(self, unprinted: Iterator[Shown], *, may_wait: bool) -> list[Line] | None:
-        """None, while they lack their colours."""
+        """Return the lines to print, or None while they wait for their colours."""
         shown = list(unprinted)
         is_awaited, self._lexers.is_awaited = self._lexers.is_awaited, False
         if is_awaited and may_wait:
@@ -228,7 +237,7 @@ class Printer:
         return lines
 
     def _gap(self, shown: list[Shown]) -> list[Line]:
-        """After lines that are not the transcript's, of which the outline knows nothing."""
+        """Return the blank line owed after lines of ours, of which the outline knows nothing."""
         return [()] if self._owes_gap and shown and shown[0].place.part != GAP else []
 
     def _printed(self, item: Item) -> None:
@@ -241,7 +250,7 @@ class Printer:
             self._unsettled.append(item)
 
     def _settled_start(self) -> list[Line]:
-        """The start of an answer that is still streaming, as far as nothing can change it."""
+        """Return the start of a streaming answer, as far as nothing can change it."""
         item = self._items[self._count] if self._count < len(self._items) else None
         if not isinstance(item, Answer) or item.stack:
             return []
@@ -267,7 +276,10 @@ class Printer:
         return self._notes([[("class:warning", _DISCARDED)]] if gone else [])
 
     def _corrections(self) -> list[Line]:
-        """A new line for each printed item that has changed. None breaks into an answer."""
+        """Return a new line for each printed item that has changed.
+
+        They wait while an answer is partly printed.
+        """
         if self._partly and self._partly.has_begun:
             return []
         notes: list[Line] = []

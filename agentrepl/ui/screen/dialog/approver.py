@@ -1,4 +1,4 @@
-"""The agent's `Approver`: its requests as questions in the dialog."""
+"""This module is the screen's `Approver`, which shows the agent's requests in the dialog."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""A question drawn in its frame. The content scrolls, and the choices are always in sight."""
+"""This module draws a question in its frame. The content scrolls, and the choices stay in sight."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
@@ -44,7 +44,7 @@ def note_lines(notes: Sequence[Note], cells: int, glyphs: Glyphs) -> list[Line]:
 
 
 def lines_by_note(notes: Sequence[Note], cells: int, glyphs: Glyphs) -> Iterator[Sequence[Line]]:
-    """The parts of a command stand in a column, beside their verdicts."""
+    """Yield each note's lines. The parts of a command stand in a column, beside their verdicts."""
     subjects = [_safe("", " ".join(note.subject.split())) for note in notes]
     column = min(max(map(line_width, subjects), default=0), cells * 2 // 5)
     for note, subject in zip(notes, subjects, strict=True):
@@ -62,7 +62,7 @@ def lines_by_note(notes: Sequence[Note], cells: int, glyphs: Glyphs) -> Iterator
 
 
 def reminder_line(warnings: Sequence[Note], cells: int, glyphs: Glyphs) -> Line:
-    """One line that stands for them all: the first, and a count of the others."""
+    """Return one line that stands for all the warnings: the first, and a count of the rest."""
     first, *others = warnings
     count = [("class:warning", f"  +{len(others)}")] if others else []
     words = _safe(_STYLES[first.tone], f"! {first.text}")
@@ -77,7 +77,7 @@ def choice_lines(
     most: int,
     glyphs: Glyphs,
 ) -> list[Line]:
-    """With all their words if those fit in `most` lines, else with the first word of each."""
+    """Draw the choices in full if they fit in `most` lines, else by their first words."""
     choices = question.choices
     if digits := question.numbers:  # they share one place
         span = "-".join(dict.fromkeys((digits[0], digits[-1])))
@@ -134,7 +134,10 @@ def _safe(style: str, text: str) -> list[Fragment]:
 
 
 class ListCursor:
-    """It starts on no choice, and only a step down brings it in, so a stray Enter picks nothing."""
+    """Points at one of a question's numbered choices.
+
+    It starts on no choice, and only a step down brings it in, so a stray Enter picks nothing.
+    """
 
     def __init__(self) -> None:
         self.parts: Mapping[str, range] = {}  # of the content, for each choice's key
@@ -144,7 +147,7 @@ class ListCursor:
         return part in self.parts.get(self.key, ())
 
     def step(self, direction: int, scroll: Scroll) -> None:
-        """To the next choice once that is in sight. Until then, and past the ends, it scrolls."""
+        """Move to the next choice once that is in sight. Until then, and past the ends, scroll."""
         keys = ["", *self.parts]
         index = keys.index(self.key) + direction
         target = keys[index] if 0 <= index < len(keys) else ""
@@ -155,11 +158,11 @@ class ListCursor:
             self._show_whole(direction, scroll)
 
     def chosen(self, scroll: Scroll) -> str:
-        """Nothing, while the cursor is scrolled away."""
+        """Return the key of the choice at the cursor, or "" while that is scrolled away."""
         return self.key if self._is_in_sight(self.key, scroll) else ""
 
     def _show_whole(self, direction: int, scroll: Scroll) -> None:
-        """A choice that wraps is scrolled in, as far as it fits."""
+        """Scroll a choice that wraps into sight, as far as it fits."""
         rows = sum(len(scroll.sheet.lines(part)) for part in self.parts[self.key])
         shown = sum(self.is_on(spot.part) for spot, _ in scroll.window())
         scroll.by(direction * (min(rows, scroll.height) - shown))
@@ -173,7 +176,7 @@ def _wraps(sheet: Sheet) -> bool:
 
 
 def _blocks(question: Question) -> list[Block]:
-    """With a block for each numbered choice, so that the cursor can tell where each is."""
+    """Return a question's blocks, with one for each numbered choice for the cursor to find."""
     blocks = list(question.blocks)
     if question.numbers and isinstance(listed := blocks[-1], Styled):
         blocks[-1:] = [Styled([line]) for line in listed.lines]
@@ -181,10 +184,14 @@ def _blocks(question: Question) -> list[Block]:
 
 
 class Box:
+    """Draws one question, and keeps its scroll position and cursor.
+
+    `asides` are keys that are shown beside the choices, and answer nothing.
+    """
+
     def __init__(
         self, question: Question, look: Look, typed: Buffer, asides: Mapping[str, str] = _ASIDES
     ) -> None:
-        """`asides` are keys that are shown beside the choices, and answer nothing."""
         self._asides = {"Esc": "back"} if question.is_follow_up else asides
         self.question = question
         self.scroll = Scroll(FixedSheet([]))
@@ -241,7 +248,7 @@ class Box:
         ]
 
     def page(self, width: int, is_wrapped: bool) -> Page:
-        """The whole question, for a pane."""
+        """Lay the whole question out for a pane."""
         cells = max(1, width - 2)
         title = [*clean_line([("class:heading", self.question.title)]), ("", "  "), *self._risk()]
         return pane_page(
@@ -293,7 +300,7 @@ class Box:
         return FixedSheet(lines)
 
     def _warnings_below(self) -> list[Note]:
-        """The worst comes first."""
+        """Return the warnings that are out of sight below, the worst first."""
         shown = [spot.part for spot, _ in self.scroll.window()] if self._warnings else []
         return [note for part, note in self._warnings if part > shown[-1]]
 
@@ -311,7 +318,7 @@ class Box:
         self._opened_at = scroll.top
 
     def _title(self, above: str, taken: int) -> Line:
-        """It names the file once the diff's own heading has scrolled away."""
+        """Return the title, which names the file once the diff's own heading has scrolled away."""
         question = self.question
         title = clean_line([("class:strong", question.title)], strict=True)
         if not (above and self._first_change):

@@ -1,4 +1,4 @@
-"""The queue of questions: when one is shown, when it is parked, and what answers it."""
+"""This module queues questions, and decides when one is shown, parked or answered."""
 
 import asyncio
 import math
@@ -28,7 +28,7 @@ _WATCHING_SECONDS = 5.0  # after an answer, in which the next question needs no 
 
 
 class Countdown:
-    """It repaints as each second passes, and calls `expire` after the last."""
+    """Repaints as each second passes, and calls `expire` after the last."""
 
     def __init__(
         self, clock: Clock, seconds: float, repaint: Callable[[], None], expire: Callable[[], None]
@@ -98,7 +98,7 @@ class Dialog:
 
     @property
     def box(self) -> Box | None:
-        """The question whose turn it is, open or parked."""
+        """Return the question whose turn it is, open or parked."""
         return self._queue[0].box if self._queue else None
 
     @property
@@ -107,7 +107,7 @@ class Dialog:
 
     @property
     def position(self) -> str:
-        """Its place in the queue, and how long it will wait."""
+        """Describe the question's place in the queue, and how long it will wait."""
         total = self._answered + len(self._queue)
         words = [f"{self._answered + 1} of {total}"] if total > 1 else []
         if self._countdown:
@@ -122,7 +122,10 @@ class Dialog:
         parked: bool = False,
         at_once: bool = False,
     ) -> _Outcome:
-        """`at_once` is for a question that the user's own key led to: it goes first, and opens."""
+        """Queue an interview and return its outcome, or raise `TimeoutError` if its time runs out.
+
+        `at_once` is for a question that the user's own key led to: it goes first, and opens.
+        """
         outcome: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
         waiting = _Waiting(steps, self._box(next(steps)), outcome, timeout_seconds, parked, at_once)
         if at_once:
@@ -147,7 +150,7 @@ class Dialog:
             self._remove(waiting)
 
     def key_pressed(self) -> None:
-        """To be called after every key, wherever it went."""
+        """Note the time of a key. Call this after every key, wherever it went."""
         self._last_key_at = self.clock.time()
         self._reconsider()
 
@@ -247,7 +250,10 @@ class Dialog:
             self.reply(text)
 
     def _start_countdown(self) -> None:
-        """It runs for the question whose turn it is, and not while the user is at work on it."""
+        """Restart the timeout for the question whose turn it is.
+
+        None runs for a follow-up, since the user is then at work on it.
+        """
         if self._countdown:
             self._countdown.cancel()
             self._countdown = None

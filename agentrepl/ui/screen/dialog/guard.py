@@ -1,4 +1,4 @@
-"""Keeps a key that was meant for something else from answering the dialog."""
+"""This module keeps a key that was meant for something else from answering the dialog."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,7 +11,7 @@ _WORD_SECONDS = 1.0  # after which a letter that did not answer is forgotten
 
 
 class Clock(Protocol):
-    """The part of an event loop that the dialog needs."""
+    """Describes the part of an event loop that the dialog needs."""
 
     def time(self) -> float: ...
 
@@ -19,7 +19,7 @@ class Clock(Protocol):
 
 
 class Guard:
-    """For one showing of one question.
+    """Decides whether a letter answers, for one showing of one question.
 
     `is_wary` is for a dialog that the user did not open: there a letter may be the start of a
     prompt, in which case `give_back` gets all the letters.
@@ -48,7 +48,7 @@ class Guard:
         self._waking = clock.call_later(DEAF_SECONDS, self._wake) if is_deaf else None
 
     def letter(self, letter: str, *, answers: bool, is_known: bool) -> bool:
-        """Take a printable key. True if the dialog may act on one that does not answer."""
+        """Take a printable key. Return True if the dialog may act on one that does not answer."""
         if not self._is_wary:
             if answers and not self.is_deaf:
                 self._answer(letter)

@@ -1,4 +1,4 @@
-"""What keys and pastes do to the dialog. Letters pass through its guard."""
+"""This module says what keys and pastes do to the dialog. Letters pass through its guard."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""The help page, made from the tables of keys and commands."""
+"""This module makes the help page from the tables of keys and commands."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -51,7 +51,7 @@ def help_content(
 
 
 def by_purpose(keys: Sequence[Key]) -> dict[str, list[Key]]:
-    """Keys that share a description share a row. One without a description is left out."""
+    """Group keys by their description, leaving out any that has none."""
     rows: dict[str, list[Key]] = {}
     for key in keys:
         if key.does and key.presses:

@@ -1,4 +1,4 @@
-"""Background commands on the screen: how many run, and one's output as it comes."""
+"""This module counts the background commands that run, and shows one's output as it comes."""
 
 from functools import lru_cache
 

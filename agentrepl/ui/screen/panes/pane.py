@@ -1,4 +1,4 @@
-"""A pager that takes the transcript's place: vim's motions, search, and lines to select."""
+"""The pane is a pager in the transcript's place, with vim's motions, search and line selection."""
 
 import sys
 from collections import deque
@@ -56,7 +56,7 @@ class Scroll:
         self.top = Spot(len(self.sheet), sys.maxsize)
 
     def lines_below(self) -> int:
-        """At least this many: a part that is not on screen counts as one line."""
+        """Count the lines below the window, taking each part that is off screen for one line."""
         window = self.window()
         if not window:
             return 0
@@ -71,7 +71,7 @@ class Scroll:
         return reached[0] if reached else spot
 
     def _clamp(self) -> None:
-        """The sheet or the height may have changed: leave no empty space that lines could fill."""
+        """Leave no empty space that lines could fill, after the sheet or height has changed."""
         if not len(self.sheet):
             self.top = Spot(0)
             return
@@ -93,7 +93,10 @@ class Scroll:
 
 @frozen
 class Content:
-    """`page` is given the width, and whether lines wrap. Its lines start with a gutter."""
+    """Describes what a pane shows.
+
+    `page` is given the width, and whether lines wrap. Its lines start with a gutter.
+    """
 
     badge: str
     page: Callable[[int, bool], Page]
@@ -189,7 +192,7 @@ class Pane:
         self._go_to(Spot(part))
 
     def take_selection(self) -> tuple[str, str]:
-        """The selected lines' source, and words for how many they are."""
+        """End the selection, and return its source with words for how many lines it has."""
         parts = self._selection()
         self._selected_from = None
         text = "".join(map(self._page.source, parts))
@@ -221,7 +224,7 @@ class Pane:
         return bool(self.content and self.content.has_cursor)
 
     def _number(self, part: int) -> int:
-        """Lines count from 1, and a header is not one of them."""
+        """Return a part's line number. Lines count from 1, and a header is not one of them."""
         return max(1, part if self._has_header else part + 1)
 
     def _in_sight(self) -> list[Spot]:
@@ -328,7 +331,7 @@ class Pane:
         self._search.find(self._page, text, min(self._cursor.part, len(self._page) - 1))
 
     def _step(self, count: int) -> None:
-        """After Esc, or in another call, it searches again."""
+        """Go to another match. After Esc, or in another call, search again."""
         if self._search.query:
             self._search.step(self._page, self._cursor.part, count)
         else:

@@ -1,4 +1,4 @@
-"""An item of the transcript in the full-screen pane, and the keys that need to know which."""
+"""This module shows an item of the transcript in the pane, with the keys that act on that item."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -19,7 +19,10 @@ from agentrepl.view.transcript.items import Item, Row
 
 
 class Reader:
-    """`to_call` moves the transcript's cursor by calls, and returns the call that it reached."""
+    """Opens items in the pane.
+
+    `to_call` moves the transcript's cursor by calls, and returns the call that it reached.
+    """
 
     def __init__(
         self,
@@ -40,7 +43,7 @@ class Reader:
 
     @property
     def item(self) -> Item | None:
-        """None while the pane shows something else, such as the help."""
+        """Return the open item, or None while the pane shows something else, such as the help."""
         return self._open[0] if self._open and self._open[1] is self._pane.content else None
 
     def open(self, item: Item, query: Query | None = None, *, is_raw: bool = False) -> None:

@@ -1,4 +1,7 @@
-"""`D`: the net changes of the conversation or its last turn, to read, revert and comment on."""
+"""The review (`D`) shows the net changes of the conversation or its last turn.
+
+The user can read them, revert them and comment on them.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,7 @@ _PATCH_NAME = "changes.patch"
 
 @frozen
 class Topic:
-    """What a stretch of the page is about."""
+    """Says which file and hunk a stretch of the page is about."""
 
     net: NetChange | None = None
     hunk: int | None = None
@@ -57,7 +60,10 @@ class Comment:
 
 
 class ReviewPage:
-    """`name_call` gives the words for the call that made a hunk."""
+    """Lays out the list of files, then their hunks and comments.
+
+    `name_call` gives the words for the call that made a hunk.
+    """
 
     def __init__(
         self,
@@ -116,7 +122,7 @@ class ReviewPage:
         return self._topics[bisect_right(self._starts, part) - 1]
 
     def same_place(self, old: ReviewPage, part: int) -> int:
-        """Of a part of an earlier page: as far into the same file, or where that file was."""
+        """Map a part of an earlier page to this one: as far into its file, or where that was."""
         topic = old.topic(part)
         if topic.net is None or not self._paths:
             return 0

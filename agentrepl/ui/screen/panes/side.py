@@ -1,4 +1,4 @@
-"""The side pane: pinned items, each in full in its own share of the height."""
+"""The side pane shows pinned items, each in full in its own share of the height."""
 
 from collections.abc import Callable
 from itertools import islice
@@ -138,7 +138,7 @@ def _size(pin: _Pin, most: int) -> int:
 
 
 def _shares(wanted: list[int], total: int) -> list[int]:
-    """Equal shares, with what a short pin does not need going to the others."""
+    """Divide the height equally, giving what a short pin does not need to the others."""
     shares = [0] * len(wanted)
     for done, index in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
         shares[index] = min(wanted[index], total // (len(wanted) - done))

@@ -1,4 +1,4 @@
-"""Moving through the transcript: the cursor, folds, the filter and a selection of items."""
+"""This module moves through the transcript: its cursor, folds, filter and selection of items."""
 
 import time
 from bisect import bisect_left
@@ -123,7 +123,10 @@ class Browser:
         return first <= order(entry) <= last
 
     def take_selection(self) -> list[Item]:
-        """The selected items, or the one at the cursor. A stack's header stands for its members."""
+        """End the selection and return its items, or else the one at the cursor.
+
+        A stack's header stands for its members.
+        """
         cursor = self._viewport.cursor
         if cursor is None:
             return []

@@ -1,4 +1,4 @@
-"""Copying: through the system's clipboard tool where there is one, else through the terminal."""
+"""This module copies with the system's clipboard tool, or failing that through the terminal."""
 
 import asyncio
 import base64
@@ -40,7 +40,10 @@ def is_remote(environment: Mapping[str, str]) -> bool:
 
 
 def tools_to_try(environment: Mapping[str, str]) -> list[Sequence[str]]:
-    """None over SSH, where they would reach the wrong machine's clipboard."""
+    """Return the clipboard commands that may work here.
+
+    There are none over SSH, where they would reach the wrong machine's clipboard.
+    """
     usable = (tool for variable, tool in _TOOLS if not variable or environment.get(variable))
     return [] if is_remote(environment) else list(usable)
 
@@ -51,7 +54,7 @@ class Clipboard:
         self._flash = flash
 
     def copy(self, text: str, what: str) -> None:
-        """`what` names the text in the notice: "output", "3 items"."""
+        """Copy text in the background. `what` names it in the notice: "output", "3 items"."""
         if text.strip():
             get_app().create_background_task(self._copy(text, what))
         else:
@@ -151,7 +154,7 @@ class Copier:
             self.clipboard.copy(blocks[number - 1].source, f"code block{which}")
 
     def quote(self, items: Sequence[Item]) -> str:
-        """Enough of each for the model to know what is meant: it has seen the whole."""
+        """Quote just enough of each item for the model, which has seen the whole, to know it."""
         return "".join(quoted(self._gist(item)) + "\n\n" for item in items)
 
     def _gist(self, item: Item) -> str:

@@ -1,4 +1,4 @@
-"""Searching the whole transcript, folded content and arguments too, as the user types."""
+"""This module searches the whole transcript as the user types, folded content and arguments too."""
 
 from bisect import bisect_left
 from collections import deque
@@ -80,7 +80,7 @@ class Finder:
         self._tallies, self._total = [], 0
 
     def step(self, count: int) -> None:
-        """To a later or earlier match, around the ends. After Esc it searches again."""
+        """Go to a later or earlier match, around the ends. After Esc, search again."""
         query, cursor = self.query, self._viewport.cursor
         if query is None:
             self._search(self._last_text)
@@ -115,7 +115,10 @@ class Finder:
             self._scan.start(self._scan_all(self.query))
 
     def _scan_all(self, query: Query) -> Iterator[None]:
-        """Formatting every call takes a while, so those that a skim finds are counted first."""
+        """Count the matches in every item, pausing often.
+
+        Formatting every call takes a while, so those that a skim finds are counted first.
+        """
         self._settled = self._first_unsettled()
         unlikely: list[Item] = []
         for distance, item in enumerate(self._from_cursor()):
@@ -131,7 +134,7 @@ class Finder:
             yield
 
     def _from_cursor(self) -> Iterator[Item]:
-        """All that can be searched, from the cursor to the end and round again."""
+        """Return all that can be searched, from the cursor to the end and round again."""
         cursor, chosen = self._viewport.cursor, self._outline.filter
         start = order(item_of(cursor)) if cursor else (0,)
         items = chosen.matches if chosen else self._transcript.items
@@ -146,7 +149,10 @@ class Finder:
                 deque(self._examine(query, item), maxlen=0)
 
     def _first_unsettled(self) -> int:
-        """A prompt is sent between responses, so all before the last one has settled."""
+        """Return the index of the first item that may still change.
+
+        A prompt is sent between responses, so all before the last one has settled.
+        """
         prompts = self._transcript.prompts
         items = self._transcript.items
         recent = items[max(prompts[-1].index if prompts else 0, len(items) - 500) :]
@@ -204,6 +210,9 @@ class Finder:
 
 
 def _stretch(items: list[Item], start: int, stop: int) -> Iterator[Item]:
-    """Copied a little at a time: all at once takes milliseconds, and the list may change."""
+    """Yield a slice of the items, copying a little at a time.
+
+    All at once takes milliseconds, and the list may change.
+    """
     for first in range(start, stop, _COPIED_AT_ONCE):
         yield from items[first : min(stop, first + _COPIED_AT_ONCE)]

@@ -1,4 +1,4 @@
-"""Where on a page a query is found, and how that is marked."""
+"""This module finds a query on one page, and marks its matches."""
 
 import re
 from bisect import bisect_left
@@ -17,7 +17,7 @@ _DIGIT = re.compile(r"\d")
 
 
 class Seen(NamedTuple):
-    """A line of a page."""
+    """Holds a shown line, with its place on its page."""
 
     page: Page
     part: int
@@ -31,7 +31,7 @@ class Match(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """As much of a match as is on one line, in characters."""
+    """Holds as much of a match as is on one line, as a span of characters."""
 
     nth: int
     row: int
@@ -40,7 +40,7 @@ class Mark(NamedTuple):
 
 
 class PageSearch:
-    """The matches on one page. `show` is given each that is gone to."""
+    """Steps through the matches on one page. `show` is given each that is gone to."""
 
     def __init__(self, slicer: Slicer, show: Callable[[Query, Match], None]) -> None:
         self.query: Query | None = None
@@ -58,7 +58,7 @@ class PageSearch:
             self._slicer.start(self._scan(page, self.query, start, moves=True))
 
     def step(self, page: Page, part: int, count: int) -> None:
-        """To a match after or before a part, around the ends."""
+        """Go to a match after or before a part, around the ends."""
         if self.query and not self._slicer.is_running and self._searched != _outline_of(page):
             self._slicer.start(self._scan_and_step(page, self.query, part, count))
         elif self.query:
@@ -98,7 +98,7 @@ class PageSearch:
 
 
 def _outline_of(page: Page) -> object:
-    """Enough to tell that output has come, or that the page was cut into other parts."""
+    """Return a value that changes when output comes, or the page is cut into other parts."""
     return len(page), [page.source(part) for part in range(max(1, len(page) - 3), len(page))]
 
 
@@ -107,7 +107,7 @@ def matches_in(page: Page, part: int, query: Query) -> list[Match]:
 
 
 def mark_of(page: Page, query: Query, match: Match) -> Mark | None:
-    """Where a match begins, unless it is cut off."""
+    """Return where a match begins, or None if it is cut off."""
     return next((each for each in _marks(page, match.part, query) if each.nth == match.nth), None)
 
 
@@ -127,7 +127,7 @@ def marked(seen: Seen, query: Query, current: Match | None) -> Line:
 
 @lru_cache(maxsize=8)
 def _marks(page: Page, part: int, query: Query) -> list[Mark]:
-    """The part's lines are searched as one text, without margins or line numbers."""
+    """Find the matches in a part's lines, read as one text without margins or line numbers."""
     margin, lines = page.margin_cells(part), page.lines(part)
     texts, rows, offset = [], [], 0
     for row, line in enumerate(lines):
@@ -147,7 +147,7 @@ def _marks(page: Page, part: int, query: Query) -> list[Mark]:
 
 
 def tally(query: Query, number: int, total: int, is_counting: bool) -> Line:
-    """`/text 3/17`, with a plus while there may be more."""
+    """Draw `/text 3/17`, with a plus while there may be more."""
     words = ("class:muted", f"/{query.text[:16]} ")
     if not total:
         return [

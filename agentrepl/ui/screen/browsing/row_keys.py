@@ -1,4 +1,4 @@
-"""The browse keys that do something with the entry at the cursor."""
+"""These browse keys act on the entry at the cursor."""
 
 from collections.abc import Awaitable, Callable
 

@@ -1,4 +1,4 @@
-"""The transcript's lines with what is laid over them: cursor, selection, matches and scrollbar."""
+"""This module draws the transcript's lines with the cursor, selection, matches and scrollbar."""
 
 import time
 from bisect import bisect_left
@@ -24,7 +24,7 @@ _UNFOLD_FRAME_SECONDS = 0.016
 def scrollbar(
     total: int, in_sight: range, height: int, marks: Sequence[Marks], glyphs: Glyphs
 ) -> list[Fragment]:
-    """Where marks fall on one line, the earlier in `marks` shows."""
+    """Draw the scrollbar's column. Where marks fall on one line, the earlier in `marks` shows."""
     first = in_sight.start * height // total
     last = max(first, (in_sight.stop * height - 1) // total)
     column = [("class:rule", glyphs.thumb if first <= y <= last else " ") for y in range(height)]
@@ -92,7 +92,7 @@ class TranscriptArea:
     def _keep_header_in_sight(
         self, frame: list[Shown | None], lines: list[Line], cells: int
     ) -> None:
-        """Deep inside a tall row, the top line says which call this is."""
+        """Put a call's header on the top line while the view is deep inside its row."""
         top, below = (frame[0], frame[2]) if len(frame) > 2 else (None, None)
         cursor = self._parts.viewport.cursor
         if top and below and top.place.part > 0 and isinstance(cursor, Row):
@@ -103,7 +103,7 @@ class TranscriptArea:
                 lines[0] = self._decorated(header, seen, cells, is_pinned=False)
 
     def _animate(self, frame: list[Shown | None], lines: list[Line]) -> None:
-        """A row that has just opened has its room at once, and fills it from the top."""
+        """Reveal a row that has just opened from the top down. It has its room at once."""
         parts = self._parts
         progress = max(0.0, time.monotonic() - parts.browser.unfolded_at) / _UNFOLD_SECONDS
         if self._animates and progress < 1:

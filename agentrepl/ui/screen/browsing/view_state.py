@@ -1,4 +1,4 @@
-"""Folds and pins go into the conversation's log, and come back from it."""
+"""This module saves folds and pins in the conversation's log, and restores them from it."""
 
 import asyncio
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class ViewStateSaver:
             self.record(self._kept)
 
     def restore(self, view: ViewChanged) -> None:
-        """Whatever names no entry or no fold is passed over."""
+        """Apply saved folds and pins, passing over whatever names no entry or no fold."""
         parts, folds = self._parts, {fold.value: fold for fold in Fold}
         entries = self._entries({*view.folds, *view.pins})
         parts.outline.fold_all(folds.get(view.every_row or ""))
@@ -51,7 +51,10 @@ class ViewStateSaver:
         )
 
     def _entries(self, keys: set[str]) -> dict[str, Entry]:
-        """Calls are looked up by their ids. Only other items need a walk through all."""
+        """Find entries by their saved keys.
+
+        Calls are looked up by their ids. Only other items need a walk through all.
+        """
         transcript, found = self._parts.transcript, list[Entry]()
         for key in keys:
             if row := transcript.rows.get(key.partition(" ")[2]):

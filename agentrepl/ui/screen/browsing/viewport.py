@@ -1,4 +1,4 @@
-"""The part of the transcript that is on screen, and the cursor in it."""
+"""This module tracks the part of the transcript that is on screen, and the cursor in it."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -16,6 +16,8 @@ GAP = -1  # the part that is the blank line above an entry
 
 
 class Place(NamedTuple):
+    """Names one line of the transcript: an entry, a part of its page and a row of that part."""
+
     entry: Entry
     part: int = 0
     row: int = 0
@@ -28,6 +30,8 @@ class Shown(NamedTuple):
 
 
 class Places:
+    """Walks the transcript's lines up or down from any place, at one width."""
+
     def __init__(self, outline: Outline, drawer: PageCache, width: int = 80) -> None:
         self.outline = outline
         self.width = width
@@ -41,7 +45,7 @@ class Places:
         return Place(entry, len(page) - 1, len(page.lines(len(page) - 1)) - 1)
 
     def repaired(self, place: Place) -> Place | None:
-        """The place as near as it still exists, after a fold, a resize or new events."""
+        """Return the nearest place that still exists after a fold, a resize or new events."""
         entry = self.outline.nearest(place.entry)
         if entry is None:
             return None
@@ -55,7 +59,7 @@ class Places:
         return Place(entry, place.part, min(place.row, len(page.lines(place.part)) - 1))
 
     def down(self, start: Place) -> Iterator[Shown]:
-        """From `start`, which comes first."""
+        """Yield the lines from `start` downwards, `start` first."""
         entry: Entry | None
         entry, first_part, first_row = start
         while entry is not None:
@@ -69,7 +73,7 @@ class Places:
             entry, first_part = self.outline.after(entry), GAP
 
     def up(self, start: Place) -> Iterator[Shown]:
-        """From `start`, which comes first."""
+        """Yield the lines from `start` upwards, `start` first."""
         place: Place | None = start
         while place is not None:
             entry, page = place.entry, self.page(place.entry)
@@ -87,7 +91,7 @@ Position = tuple[Entry | None, tuple[Place, int] | None]  # the cursor and the a
 
 
 class Viewport:
-    """Either it follows the end, or it holds one line of the transcript at one line of the screen.
+    """Follows the end, or else holds one line of the transcript at one line of the screen.
 
     That line is the cursor's if the cursor is in sight, so nothing moves from under it.
     """
@@ -126,7 +130,7 @@ class Viewport:
 
     @property
     def new_below(self) -> int:
-        """Items that came, or grew, out of sight since the end was last on screen."""
+        """Count the items that came, or grew, out of sight since the end was last on screen."""
         items, (count, version) = self._transcript.items, self._seen
         shown = self._shown()
         if not shown or self.is_at_end or self._outline.filter:
@@ -136,7 +140,10 @@ class Viewport:
         return max(0, len(items) - max(count - grew, in_sight))
 
     def frame(self, width: int, height: int) -> list[Shown | None]:
-        """What each line of the screen shows, top first. None, or a short list, is empty space."""
+        """Return what each line of the screen shows, top first.
+
+        None, or a short list, is empty space.
+        """
         self._places.width, self.height = width, max(1, height)
         self._lay_out()
         if self.cursor and not self._has_in_sight(self.cursor):
@@ -148,16 +155,16 @@ class Viewport:
         return self._frame[:height]
 
     def showed_start_of(self, entry: Entry) -> bool:
-        """In the last frame."""
+        """Return whether the last frame showed an entry's first line."""
         return any(shown.place == Place(entry) for shown in self._shown())
 
     def count_as_seen(self) -> None:
-        """Nothing so far is new."""
+        """Mark everything so far as not new."""
         if items := self._transcript.items:
             self._seen = len(items), items[-1].version
 
     def resized(self) -> None:
-        """The terminal's size has changed: the top line stays, and the cursor gives way."""
+        """Note that the terminal's size has changed. The top line stays; the cursor gives way."""
         self._is_resized = True
         if self._anchor and (shown := self._shown()):
             self._anchor = shown[0].place, 0
@@ -170,7 +177,7 @@ class Viewport:
             self._reveal(entry, from_below=from_below)
 
     def select_again(self) -> None:
-        """After folds or the filter have changed all around the cursor."""
+        """Bring the cursor back into sight after folds or the filter have changed around it."""
         self._lay_out()
         self.select(self.cursor)
 
@@ -227,7 +234,10 @@ class Viewport:
             self.select(entry, from_below=count < 0)
 
     def scroll(self, lines: int, *, carry_cursor: bool = False) -> None:
-        """With `carry_cursor`, it keeps its line of the screen, or moves to the end reached."""
+        """Scroll by lines.
+
+        With `carry_cursor`, the cursor keeps its line of the screen, or moves to the end reached.
+        """
         self._hold()
         shown = self._shown()
         if not shown:
@@ -325,7 +335,7 @@ class Viewport:
             self._place(start, min(lowest, self.height // 3))
 
     def _unseen_lines(self, entry: Entry, direction: int) -> int:
-        """How far to scroll, a third of a screen at most, for more of the entry in a direction."""
+        """Return how far to scroll for more of an entry: a third of a screen at most."""
         shown = self._shown()
         edge = shown[-1 if direction > 0 else 0].place
         if edge.entry is not entry:

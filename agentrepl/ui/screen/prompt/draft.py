@@ -1,4 +1,4 @@
-"""The draft, and what Enter does with it."""
+"""This module holds the draft with its chips, and says what Enter does with it."""
 
 import os
 import re
@@ -37,7 +37,7 @@ _MAX_DROPPED_CHARACTERS = 8192
 
 @frozen
 class ExpandedDraft:
-    """A draft as it is sent, with the start and end of each part that is shown as a chip."""
+    """Holds a draft as it is sent, with the start and end of each part shown as a chip."""
 
     text: str
     chips: tuple[tuple[int, int], ...] = ()
@@ -52,6 +52,8 @@ def is_image(text: str) -> bool:
 
 
 class Chips:
+    """Stands one private-use character in for each large paste or image in the draft."""
+
     def __init__(self) -> None:
         self._marks: dict[str, str] = {}
         self._texts: dict[str, str] = {}
@@ -63,7 +65,7 @@ class Chips:
         return self._marks.get(text, text)
 
     def label(self, character: str) -> str:
-        """Empty for one that is no chip."""
+        """Return the label of a chip's character, or "" for one that is no chip."""
         if (text := self._texts.get(character)) is None:
             return ""
         if image := _IMAGE.fullmatch(text):
@@ -72,7 +74,7 @@ class Chips:
         return f"[pasted {lines:,} lines]" if lines > 1 else f"[pasted {len(text):,} characters]"
 
     def escaped(self, text: str) -> str:
-        """Text from outside, in which nothing can pass for another chip."""
+        """Return text from outside in a form in which nothing can pass for another chip."""
         return _MARK.sub(lambda found: self.mark(found[0]), text)
 
     def unfold(self, shown: str) -> ExpandedDraft:
@@ -93,7 +95,7 @@ class Chips:
         return shown + self.escaped(whole.text[done:])
 
     def refold(self, text: str) -> str:
-        """What was a chip before, and is still word for word the same, is one again."""
+        """Turn whatever was a chip before, and is still word for word the same, into one again."""
         spans = []
         for known in self._marks:
             start = text.find(known)
@@ -106,7 +108,10 @@ class Chips:
 
 
 def dropped_images(pasted: str) -> list[str]:
-    """Empty unless all of it is images that exist, named from the root or the home folder."""
+    """Return the paths in a paste, if all of it is images that exist.
+
+    They must be named from the root or the home folder.
+    """
     text = pasted.strip()
     if len(text) > _MAX_DROPPED_CHARACTERS or not text.rstrip("'\"").lower().endswith(_ENDINGS):
         return []
@@ -169,18 +174,18 @@ class Draft:
             self.menu.close()
 
     def show(self, text: str) -> None:
-        """In place of the draft. No menu opens, or it would take the next Up or Enter."""
+        """Replace the draft with text. No menu opens, or it would take the next Up or Enter."""
         self.buffer.exit_selection()
         self.buffer.document = Document(text)
         self.menu.close()
 
     def clear(self) -> None:
-        """Ctrl-_ brings it back."""
+        """Empty the draft, in a way that Ctrl-_ undoes."""
         self.buffer.save_to_undo_stack()
         self.buffer.document = Document()
 
     def take_back(self, prompts: Sequence[str]) -> None:
-        """Prompts that were not sent go before whatever has been typed since."""
+        """Put prompts that were not sent before whatever has been typed since."""
         pieces = list(filter(None, [*map(self.chips.refold, prompts), self.buffer.text]))
         # Words that were meant for the model must not become part of a shell command.
         guard = " " if len(pieces) > 1 and pieces[0].startswith("!") else ""

@@ -1,6 +1,7 @@
-"""A project's sent prompts and unsent drafts on disk. Everything here blocks, and raises `OSError`.
+"""This module keeps a project's sent prompts and unsent drafts on disk.
 
-Each is one line of JSON. A line that is damaged, or of another version, is passed over.
+Each is one line of JSON. A line that is damaged, or of another version, is passed over. The two
+file classes block and raise `OSError`; `Memory` uses them from a thread.
 """
 
 import asyncio
@@ -63,7 +64,10 @@ class HistoryFile:
 
 
 class DraftFile:
-    """Its instance holds a lock on it, which the system lets go however that one ends."""
+    """Saves the unsent draft of one running agentrepl.
+
+    That process holds a lock on the file, which the system lets go however it ends.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / f"draft-{os.urandom(6).hex()}.json"
@@ -71,7 +75,7 @@ class DraftFile:
         self.has_met_newer = False
 
     def claim(self) -> ExpandedDraft | None:
-        """The newest draft that no running instance has. It becomes this one's."""
+        """Take over the newest draft that no running agentrepl has, and return it."""
         folder = self._path.parent
         if not any(folder.glob("draft-*.json")):
             return None
@@ -135,6 +139,8 @@ def _decode(record: object) -> ExpandedDraft | None:
 
 
 class Memory:
+    """Reads and writes the history and the draft in a thread, and warns once if that fails."""
+
     def __init__(
         self, root: Path, draft: Callable[[], ExpandedDraft], warn: Callable[[str], None]
     ) -> None:

@@ -1,4 +1,4 @@
-"""What the draft gains from an agent and a project behind it, and the keys for that."""
+"""This module connects the draft to a conversation and a project, and adds the keys for that."""
 
 from prompt_toolkit.application import Application
 
@@ -82,7 +82,10 @@ class Drafting:
             self._handed_back += event.unsent
 
     def _note_if_dropped(self) -> None:
-        """Or the log would hand them back again. What is left of them is saved as the draft."""
+        """Record that prompts which were handed back have been edited or cleared.
+
+        The log would otherwise hand them back again. What is left of them is saved as the draft.
+        """
         if any(prompt not in self._unsent().text for prompt in self._handed_back):
             self._session.record(UnsentDropped())
 

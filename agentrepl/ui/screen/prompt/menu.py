@@ -1,4 +1,4 @@
-"""The menu above the prompt, of commands or of paths, and the keys that choose from it."""
+"""This module is the menu of commands or paths above the prompt, with the keys that choose."""
 
 from collections.abc import Callable, Sequence
 
@@ -36,7 +36,7 @@ class Menu:
         self._chosen = ("", 0)  # the draft's text at the time, and the index
 
     def close(self) -> None:
-        """Until the draft changes."""
+        """Close the menu until the draft changes."""
         self._closed_at = self._buffer.text
 
     def choices(self) -> Sequence[Choice]:

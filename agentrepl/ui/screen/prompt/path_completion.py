@@ -1,4 +1,4 @@
-"""Completing the `@path` at the cursor."""
+"""This module completes the `@path` at the cursor."""
 
 import re
 import time
@@ -86,21 +86,24 @@ class PathSource:
             self._repaint()
 
     def _still_matching(self, paths: list[str]) -> list[str]:
-        """So that the menu does not blink while a long search has yet to find them again."""
+        """Keep the shown paths that still match, so the menu does not blink in a long search."""
 
         pattern = in_order(self._query or "")
         return [path for path in paths if pattern.match("\n" + path.lower())]
 
 
 def _mention(path: str) -> str:
-    """A folder's stays open, to go on with what is in it."""
+    """Return a path as an `@` mention. A folder's stays open, to go on with what is in it."""
     if " " in path or "@" in path:
         return f'@"{path}" '
     return f"@{path}" if path.endswith("/") else f"@{path} "
 
 
 def paths_in(root: Path, checkpoint: Checkpoint) -> Iterator[str]:
-    """Those that no ignore file hides and that `@` can name. A folder's ends in a slash."""
+    """Yield the paths that no ignore file hides and that `@` can name.
+
+    A folder's ends in a slash.
+    """
     skip = len(str(root).rstrip("/")) + 1
     for entry in islice(walk(root, root, Globs(["*"]), checkpoint), MAX_PATHS):
         if (path := entry.path[skip:]).isprintable() and '"' not in path:
@@ -108,13 +111,13 @@ def paths_in(root: Path, checkpoint: Checkpoint) -> Iterator[str]:
 
 
 def in_order(query: str) -> re.Pattern[str]:
-    """Matches, from its line feed, a line that has these characters in this order."""
+    """Return a pattern that matches, from its line feed, a line with these characters in order."""
     steps = (f"[^\n{each}]*+{each}" for each in map(re.escape, query.lower()))
     return re.compile("\n" + "".join(steps))
 
 
 class Index:
-    """The shallowest and shortest paths come first, so a search can stop when it has enough."""
+    """Searches paths, shallow and short ones first, so a search can stop when it has enough."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         # Buckets, because one long sort would keep the interpreter from the screen's thread.
@@ -130,7 +133,7 @@ class Index:
             self._slices.append((some, _lines(some), _lines(names)))
 
     def search(self, query: str) -> Iterator[list[str]]:
-        """After each slice, the best so far."""
+        """Yield the best matches so far, after each slice of the paths."""
         literal = re.escape(query.lower())
         start, within, loose = re.compile("\n" + literal), re.compile(literal), in_order(query)
         tiers = [(start, False), (start, True), (within, True), (within, False)]
@@ -151,7 +154,7 @@ class Index:
 
 
 def _spread(query: str, matched: str) -> int:
-    """Over how many characters the query's lie, when they are drawn together from the end."""
+    """Count the characters that the query's lie over, when drawn together from the end."""
     at = len(matched)
     for character in reversed(query):
         at = matched.rfind(character, 0, at)

@@ -1,4 +1,4 @@
-"""Earlier prompts: stepping through them, and searching them."""
+"""This module steps through earlier prompts, and searches them."""
 
 import re
 from collections.abc import Callable
@@ -36,7 +36,7 @@ class Recall:
         return self._line.asking is not None and self._line.asking.prefix in (_FOUND, _MISSING)
 
     def unsent(self) -> ExpandedDraft:
-        """What the user has written, which a prompt that is only being looked at is not."""
+        """Return what the user has written, as against a prompt that is only being looked at."""
         whole = self._draft.whole()
         if self.is_searching:
             return self._draft.chips.unfold(self._before_search.text)

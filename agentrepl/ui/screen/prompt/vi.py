@@ -1,4 +1,4 @@
-"""Vi mode, with prompt_toolkit's own bindings. It holds in the draft alone."""
+"""This module adds vi mode to the draft alone, with prompt_toolkit's own bindings."""
 
 from collections.abc import Callable
 
@@ -37,7 +37,7 @@ class Vi:
         get_app().vi_state.input_mode = InputMode.INSERT
 
     def keys(self, recall: Callable[[int], None]) -> list[Key]:
-        """At the draft's edges k and j go through the history; elsewhere they are vi's."""
+        """Return Esc, and k and j for the history at the draft's edges. Elsewhere they are vi's."""
         buffer = self._draft.buffer
         return [
             Key(
@@ -64,7 +64,10 @@ class Vi:
         ]
 
     def _to_normal(self) -> None:
-        """prompt_toolkit's own Esc would wait for the second half of an Alt key."""
+        """Enter normal mode at once.
+
+        prompt_toolkit's own Esc would wait for the second half of an Alt key.
+        """
         buffer, state = self._draft.buffer, get_app().vi_state
         if state.input_mode is not InputMode.NAVIGATION:
             buffer.cursor_position += buffer.document.get_cursor_left_position()

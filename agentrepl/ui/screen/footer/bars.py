@@ -1,4 +1,4 @@
-"""What the rule above the prompt and the status line say at this moment."""
+"""This module decides what the rule above the prompt and the status line say at this moment."""
 
 import time
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""What every layout ends with: whatever waits, the rule, the prompt and the status line."""
+"""This module stacks what every layout ends with: whatever waits, the rule, prompt and status."""
 
 from prompt_toolkit.data_structures import Point
 
@@ -56,7 +56,7 @@ def _latest(parts: Parts) -> Row | None:
 
 
 def _is_in_sight(parts: Parts, row: Row) -> bool:
-    """Or the list that is about to replace it is."""
+    """Return whether a todo list's row is on screen, or the list about to replace it is."""
     last = parts.transcript.items[-1]
     is_next = isinstance(last, Row) and last.call.name == "todo_write" and not last.is_settled
     viewport = parts.viewport
@@ -73,7 +73,7 @@ class Footer:
         self._glyphs = parts.drawer.look.glyphs
 
     def room(self, width: int, height: int) -> int:
-        """The lines of the screen that are left above it. Call it first in each frame."""
+        """Return how many lines are left above the footer. Call it first in each frame."""
         self._waiting_lines = self._waiting(width, height)
         self._drafted = self._draft(width, height)
         return max(0, height - len(self._waiting_lines) - len(self._drafted.lines) - 2)
@@ -81,7 +81,10 @@ class Footer:
     def beneath(
         self, above: list[Line], width: int, height: int, *, is_kept: bool = False
     ) -> Picture:
-        """Call it once `above` is drawn or kept, because the rule tells of what is shown there."""
+        """Return the picture of `above` with the footer beneath it.
+
+        Call it once `above` is drawn or kept, because the rule tells of what is shown there.
+        """
         parts, draft = self._parts, self._drafted
         if not is_kept:
             self._rule = self.bars.rule(width)
@@ -98,7 +101,7 @@ class Footer:
         return Picture(lines[lost:], cursor and Point(cursor.x, max(0, cursor.y - lost)))
 
     def dialog(self, width: int, height: int, room: int) -> tuple[list[Line], int]:
-        """The lines of the open dialog, if any, and the line of the screen that they end above."""
+        """Return the open dialog's lines, if any, and the screen line that they end above."""
         dialog = self._parts.dialog
         bottom = room if height >= _SHORT_SCREEN else height - 1
         if not (dialog.guard and dialog.box):
@@ -113,7 +116,7 @@ class Footer:
         return self._parts.draft.draw(width, max(1, height // 3), self._glyphs, is_typing)
 
     def _waiting(self, width: int, height: int) -> list[Line]:
-        """The lines above the prompt: queued prompts, a parked question, the menu of commands."""
+        """Draw the lines above the rule: todos, queued prompts, a parked question and a menu."""
         parts, glyphs = self._parts, self._glyphs
         queued, most = parts.activity.queued, min(_QUEUED_LINES, height // 8)
         lines: list[Line] = [

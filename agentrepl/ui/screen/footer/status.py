@@ -1,4 +1,4 @@
-"""The two lines around the prompt: the rule that says what is going on, and the status line."""
+"""This module draws the rule that says what is going on, and the status line beneath the prompt."""
 
 import math
 import time
@@ -42,7 +42,10 @@ def describe(activity: Activity, now: float, glyphs: Glyphs) -> Line:
 
 
 def figures(model: str, mode: str, activity: Activity) -> list[tuple[int, Fragment]]:
-    """In the order shown, each with its rank: the lowest is the last to give up its room."""
+    """Return the status line's figures in the order shown, each with its rank.
+
+    The lowest rank is the last to give up its room.
+    """
     shown = [(3, ("class:muted", model.removeprefix("claude-")))]
     shown.append((0, ("class:warning", mode)) if mode != "ask" else (4, ("class:muted", mode)))
     shown = [(rank, (style, text)) for rank, (style, text) in shown if text]
@@ -65,7 +68,10 @@ def draw_status(
     cells: int,
     glyphs: Glyphs,
 ) -> Line:
-    """A message takes the place of the hints. Where room is short, the later hints go first."""
+    """Fit a badge, hints and figures on one line.
+
+    A message takes the place of the hints. Where room is short, the later hints go first.
+    """
     dot = ("class:muted", f" {glyphs.dot} ")
     left: list[Fragment] = [("class:mode", f" {badge} "), ("", " ")] if badge else [("", "  ")]
     words = [[("class:key", key), ("class:muted", f" {does}")] for key, does in hints]
@@ -105,6 +111,8 @@ def _short(count: int) -> str:
 
 
 class Flash:
+    """Holds a message that the status line shows for a few seconds."""
+
     def __init__(self, painter: FrameScheduler) -> None:
         self._painter = painter
         self._message = ("", "")

@@ -1,4 +1,4 @@
-"""A full-screen application for one choice, made before any conversation opens."""
+"""This module runs a full-screen application for one choice, before any conversation opens."""
 
 import asyncio
 import os
@@ -44,7 +44,7 @@ async def run_alone(
     appearance: Appearance,
     started: Callable[[], None] = lambda: None,
 ) -> Any:
-    """Returns what a key gave to `exit`, or None for Esc."""
+    """Run a screen, and return what a key gave to `exit`, or None for Esc."""
 
     def read_report(report: str) -> None:
         if colours.read_report(report):
@@ -88,7 +88,7 @@ async def run_alone(
 
 
 async def ask_alone(question: Question, appearance: Appearance) -> str | None:
-    """The key that was chosen, or None for Esc."""
+    """Ask one question, and return the key that was chosen, or None for Esc."""
     dialog = _LoneDialog(question, appearance)
     focus = Window(FormattedTextControl(focusable=True))
     key: str | None = await run_alone(dialog.draw, dialog.keys(), focus, appearance, dialog.listen)
@@ -101,7 +101,10 @@ class _LoneDialog:
         self._guard: Guard | None = None
 
     def listen(self, _typed: str = "") -> None:
-        """Someone who starts typing a prompt answers nothing, and makes it deaf again."""
+        """Start a new guard, which is deaf at first.
+
+        Someone who starts typing a prompt answers nothing, and makes it deaf again.
+        """
         if self._guard:
             self._guard.close()
         app = get_app()
@@ -140,7 +143,7 @@ class _LoneDialog:
 
 @frozen
 class Matter:
-    """What a file holds, and what trusting it means."""
+    """Holds the words that say what a file is, and what trusting it means."""
 
     title: str
     noun: str

@@ -1,4 +1,4 @@
-"""Choosing a conversation from a list that narrows as the user types, above a preview."""
+"""This module picks a conversation from a list that narrows as the user types, above a preview."""
 
 import asyncio
 import sys
@@ -39,7 +39,10 @@ _MOVES = {"down": 1, "c-n": 1, "c-j": 1, "up": -1, "c-p": -1, "pagedown": 10, "p
 
 
 def pick(listings: Sequence[Listing], verb: str, appearance: Appearance) -> Listing | None:
-    """`verb` is what Enter does: "resume"."""
+    """Return the listing that the user picks, if any.
+
+    `verb` is what Enter does, such as "resume".
+    """
     if appearance.settings.ui.layout == "plain":
         return _pick_by_number(listings, verb)
     picker = _Picker(listings, verb, appearance)

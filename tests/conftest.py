@@ -4,7 +4,8 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from agentrepl.agent import change_capture
+from agentrepl.agent import snapshot_tracker
+from agentrepl.undo import attribution
 
 settings.register_profile(
     "seeded",
@@ -25,7 +26,8 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
 @pytest.fixture(autouse=True)
 def commands_count_as_quick(monkeypatch):
     """On a loaded machine any command may take over a second. A test of that sets its own limit."""
-    monkeypatch.setattr(change_capture, "QUICK_SECONDS", 600)
+    monkeypatch.setattr(snapshot_tracker, "QUICK_SECONDS", 600)
+    monkeypatch.setattr(attribution, "EARLY_SECONDS", 600)
 
 
 @pytest.fixture(autouse=True)

@@ -99,15 +99,16 @@ def test_files_and_pages(capped, tmp_path):
     (tmp_path / ("a" * 60)).touch()
     code = """
 import asyncio, pathlib
-from agentrepl.tools import protocol, webpages
+from agentrepl.core import calls
+from agentrepl.tools.web import html
 from tests.support.context import ToolContext
 call = ToolContext(pathlib.Path.cwd()).call
 for name in "a.pdf", "a.png":
     print(asyncio.run(call("read", file_path=name)).error)
 print(asyncio.run(call("glob", pattern="aa*")).text)
 try:
-    webpages.to_markdown("<b>" * 3_000_000, "", lambda: None)
-except protocol.ToolError as error:
+    html.to_markdown("<b>" * 3_000_000, "", lambda: None)
+except calls.ToolError as error:
     print(error.result.error)
 """
     assert capped(code=code)[1].splitlines() == [

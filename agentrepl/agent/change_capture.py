@@ -19,9 +19,8 @@ from agentrepl.undo.coverage import Gap
 from agentrepl.undo.snapshot import Snapshot
 from agentrepl.undo.snapshotter import Exposure, Stopped
 
-QUICK_SECONDS = 1.0  # whatever changes during a command that is over sooner is taken as its work
 _STALE_SECONDS = 0.5
-_NOT_AWAITED = "what it changed (you did not wait for the snapshot)"
+_NOT_AWAITED = "its changes (it ran without a snapshot)"
 
 Run = Callable[[], Awaitable[Result]]
 Completion = Callable[[Facts], Facts]
@@ -169,8 +168,7 @@ class ChangeCapture:
         if self._before is None:
             account.remarks.append(_NOT_AWAITED)
             return
-        is_quick = time.monotonic() - self._taken_at < QUICK_SECONDS
-        await self._tracker.after(account, self._before, stakes, is_quick=is_quick)
+        await self._tracker.after(account, self._before, stakes, time.monotonic() - self._taken_at)
 
     async def _write(self, run: Run, paths: Sequence[Path]) -> Result:
         befores: dict[Path, FileState | None] = {}

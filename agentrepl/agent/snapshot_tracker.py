@@ -6,6 +6,7 @@ import logging
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ from agentrepl.undo.snapshotter import Exposure, Snapshotter, Stopped
 
 _log = logging.getLogger(__name__)
 
+QUICK_SECONDS = 1.0  # whatever changes during a command that is over sooner is taken as its work
 _CLOSING_SECONDS = 6.0  # for an interrupted command to end, and for the snapshot after it
 _DIALOG_PATIENCE_SECONDS = 0.15
 _SWEEP_PATIENCE_SECONDS = 5.0  # without a snapshot, the dialog cannot name what a sweep deletes
@@ -133,10 +135,12 @@ class SnapshotTracker:
         await asyncio.wait([self.spawn(self._refresh())], timeout=patience)
         expected = await asyncio.to_thread(snapshots.foresee, stakes)
         exposures = found or await self.exposures(expected, stakes)
-        texts = warnings_of(exposures)
+        is_loss = any(each.is_named for each in exposures)
+        checks = [Check(text, True, is_loss=is_loss) for text in warnings_of(exposures)]
         if swept := snapshots.swept(expected, stakes):
-            texts.insert(0, f"deletes git-ignored files too: {some_of(swept, _MAX_LISTED)}")
-        return Foresight(tuple(Check(text, True) for text in texts), frozenset(exposures))
+            text = f"deletes git-ignored files too: {some_of(swept, _MAX_LISTED)}"
+            checks.insert(0, Check(text, True))
+        return Foresight(tuple(checks), frozenset(exposures))
 
     def stakes_of(self, decision: Decision) -> Stakes:
         """Return a command's stakes. In the sandbox, it cannot write outside the workspace."""
@@ -214,13 +218,22 @@ class SnapshotTracker:
         return None if is_abandoned else taking.result()
 
     async def after(
-        self, account: Account, before: Snapshot, stakes: Stakes, *, is_quick: bool
+        self, account: Account, before: Snapshot, stakes: Stakes, seconds: float
     ) -> None:
-        """Add to an account what has changed since `before`. Raises `Stopped` while closing."""
+        """Add to an account what has changed since `before`, which was so many `seconds` ago.
+
+        Raises `Stopped` while closing.
+        """
         job_paths = frozenset[str]().union(*self._jobs.values())
-        is_alone = is_quick and not self._jobs
+        is_alone = seconds < QUICK_SECONDS and not self._jobs
+        started_ns = time.time_ns() - int(seconds * 1e9)
         evidence = Evidence.of(
-            stakes, before, self.workspace, is_alone=is_alone, job_paths=job_paths
+            stakes,
+            before,
+            self.workspace,
+            started_ns=started_ns,
+            is_alone=is_alone,
+            job_paths=job_paths,
         )
         async with self._lane:
             await asyncio.to_thread(
@@ -271,9 +284,12 @@ class SnapshotTracker:
     def _recovered_account(self, saved: SnapshotSaved) -> Account:
         folder = Path(saved.folder) if os.path.isdir(saved.folder) else self.workspace.root
         workspace, account = Workspace(folder), Account()
-        stakes = Stakes(
-            deletes=tuple(folder / name for name in saved.deletes),
-            overwrites=tuple(folder / name for name in saved.writes),
+        # Nobody knows when it ended, so only what it wrote at once is surely its work.
+        writes = tuple(folder / name for name in saved.writes)
+        deletes = tuple(folder / name for name in saved.deletes)
+        stakes, started_ns = (
+            Stakes(deletes=deletes, overwrites=writes, early=writes),
+            int(saved.time * 1e9),
         )
         with contextlib.closing(Snapshotter(workspace, self.objects)) as snapshots:
             try:
@@ -281,7 +297,9 @@ class SnapshotTracker:
             except Gone:
                 account.remarks.append("what it changed (its snapshot is gone)")
             else:
-                evidence = Evidence.of(stakes, before, workspace, is_alone=False)
+                evidence = Evidence.of(
+                    stakes, before, workspace, started_ns=started_ns, is_alone=False
+                )
                 self._settle_account(snapshots, account, before, stakes, evidence)
         return account
 
@@ -332,7 +350,7 @@ class SnapshotTracker:
             account.remarks.append(f"commit {some_of(commits)} (stays in git)")
         # What a command has just made is not the user's to lose, so it is no cause to ask.
         for name, entry in after.backups.items():
-            if entry and not before.at(name) and (evidence.is_alone or name in evidence.written):
+            if entry and not before.at(name) and (evidence.is_alone or evidence.writes(name)):
                 self._accepted.add(shown(name, entry))
 
     def _give_notice(self) -> None:

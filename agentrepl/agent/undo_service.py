@@ -10,6 +10,7 @@ from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.event_stream import LazyFold
 from agentrepl.core.calls import FileChange
 from agentrepl.core.events import Event, FilesRestored, Level, ModelTold, NoteKind, Noticed
+from agentrepl.core.humanize import some_of
 from agentrepl.core.runtime.cancellation import see_through
 from agentrepl.core.undo_plans import CannotUndo, Direction, NetChange, Plan
 from agentrepl.undo import apply as undo_apply
@@ -105,13 +106,12 @@ class UndoService:
                     evolve(event, direction=Direction.REWIND.value) if is_forgotten else event
                 )
         # The fork has no row for these undos, and must still be able to put their files back.
-        undos = {self._ledger.undone[each] for each in forgotten if each in self._ledger.undone}
+        undos = {undo for each in forgotten for undo in self._ledger.undos_of(each)}
         for undo in sorted(undos, key=lambda step: step.place):
             is_shared = not kept.isdisjoint(undo.call_ids)
             changes = tuple(c for c in undo.changes if not (is_shared and c.path in paths))
-            events += [FilesRestored(Direction.REWIND.value, (), changes, undo.folder)] * bool(
-                changes
-            )
+            if changes:
+                events.append(FilesRestored(Direction.REWIND.value, (), changes, undo.folder))
         if standing := await self.net_changes(forgotten):
             text = _FORGOTTEN.format(_names([net.change for net in standing]))
             events.append(ModelTold(text, NoteKind.CHANGES_FORGOTTEN))
@@ -123,7 +123,8 @@ class UndoService:
             await self._setup.tracker.settle()
             await self._roll_back()  # or a later start might roll back over this one
             is_redo = plan.direction is Direction.REDO
-            if any((call_id in self._ledger.undone) != is_redo for call_id in plan.call_ids):
+            fresh = set(plan.call_ids).difference(plan.finishes)
+            if any((call_id in self._ledger.undone) != is_redo for call_id in fresh):
                 raise CannotUndo(f"That is {'redone' if is_redo else 'undone'} already.")
             loop = asyncio.get_running_loop()
             write = loop.run_in_executor(None, undo_apply.apply, plan, self._files)
@@ -152,7 +153,8 @@ class UndoService:
     def _note(self, event: Event) -> None:
         if isinstance(event, FilesRestored):
             self._restored.append(event)
-            self._untold += [event] * (event.direction != Direction.REWIND)
+            if event.changes and event.direction != Direction.REWIND:
+                self._untold.append(event)
         elif isinstance(event, ModelTold) and event.kind == NoteKind.FILES_RESTORED:
             self._untold.clear()
         elif isinstance(event, ModelTold) and event.kind == NoteKind.CHANGES_FORGOTTEN:
@@ -168,7 +170,9 @@ class UndoService:
         self._setup.state.mark_changed({self._files.place(each.path) for each in plan.changes})
         changes = tuple(evolve(each, hunks=()) for each in plan.changes)  # they may show secrets
         folder = str(self._setup.workspace.root)
-        self._conversation.emit(FilesRestored(plan.direction.value, plan.call_ids, changes, folder))
+        self._conversation.emit(
+            FilesRestored(plan.direction.value, plan.call_ids, changes, folder, plan.left)
+        )
 
 
 def _names(changes: Sequence[FileChange]) -> str:
@@ -183,4 +187,5 @@ def _news_of(event: FilesRestored) -> str:
     what = (
         f"the changes of {', '.join(event.call_ids)}" if event.call_ids else "some of your changes"
     )
-    return f"{did} {what}: {_names(event.changes)}."
+    left = some_of(sorted({path for _, path in event.left}), _MAX_NAMED)
+    return f"{did} {what}: {_names(event.changes)}." + f" Changes to {left} stay." * bool(left)

@@ -240,6 +240,7 @@ class Call:
     is_rerun_outside: bool = field(default=False, kw_only=True)  # once the sandbox had stopped it
     running_hook: str = field(default="", kw_only=True)
     is_undone: bool = field(default=False, kw_only=True)
+    left_paths: tuple[str, ...] = field(default=(), kw_only=True)  # whose changes its undo left
     is_users_own: bool = field(default=False, kw_only=True)  # a `!command`, and not the model's
     nested_calls: int = field(default=0, kw_only=True)
     nested_changes: tuple[FileChange, ...] = field(default=(), kw_only=True)  # one for each file

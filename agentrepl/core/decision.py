@@ -74,3 +74,4 @@ class Check:
 
     text: str
     is_warning: bool
+    is_loss: bool = field(default=False, kw_only=True)  # something would be gone for good

@@ -37,6 +37,7 @@ class Stakes:
     mentions: tuple[Path, ...] = ()  # they are arguments of a program that is not known
     sweeps: tuple[Path, ...] = ()  # it deletes the ignored files in these folders
     copies: tuple[Path, ...] = ()  # it makes these from files that it names
+    early: tuple[Path, ...] = ()  # it writes these at once, before any part that may be slow
     is_exact: bool = False  # it changes nothing but the paths above
     may_move: bool = True  # it may move files in from places that it does not name
     pushes: bool = False

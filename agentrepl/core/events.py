@@ -319,6 +319,7 @@ class FilesRestored(_Durable):
     call_ids: tuple[str, ...]
     changes: tuple[FileChange, ...]
     folder: str = ""  # the workspace, from which the paths start
+    left: tuple[tuple[str, str], ...] = ()  # the changes that still stand, by call and path
 
 
 class Level(StrEnum):

@@ -1,4 +1,4 @@
-"""An undo, a redo or a revert that is worked out and not yet applied, and why one cannot be."""
+"""Defines an undo that is worked out and not yet applied, and the reasons why one cannot be."""
 
 import contextlib
 from collections.abc import Iterator
@@ -24,18 +24,20 @@ class Direction(StrEnum):
 
 @frozen
 class Plan:
-    """`changes` go from the files as they are now to what they will be, and are what is shown."""
+    """Holds an undo, redo or revert. Its `changes` start from the files as they are now."""
 
     direction: Direction
     call_ids: tuple[str, ...]
     changes: tuple[FileChange, ...]
     # What changed while the calls ran and may not be their work, of those that it leaves alone.
     uncertain: tuple[FileChange, ...] = field(default=(), kw_only=True)
+    left: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)  # by call and path
+    finishes: tuple[str, ...] = field(default=(), kw_only=True)  # calls that are undone in part
     caveats: tuple[str, ...] = field(default=(), kw_only=True)  # what it cannot take back
 
 
 class CannotUndo(Exception):
-    """The message names what is in the way, and the next step."""
+    """An undo was refused. The message names what is in the way, and the next step."""
 
     def __init__(self, message: str, call_id: str | None = None) -> None:
         super().__init__(message)
@@ -43,7 +45,7 @@ class CannotUndo(Exception):
 
 
 class CutShort(CannotUndo):
-    """Unlike any other refusal, it leaves some of the files changed."""
+    """An undo failed and, unlike any other refusal, left some of the files changed."""
 
 
 @contextlib.contextmanager

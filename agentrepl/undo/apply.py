@@ -22,7 +22,7 @@ _COMPARED_BYTES = 1 << 16
 
 
 def apply(plan: Plan, files: Files) -> None:
-    """Blocks. Raises `CannotUndo`."""
+    """Write a plan's changes. It blocks, and raises `CannotUndo`."""
     verb = plan.direction
     for change in plan.changes:
         with explained(verb, change.path):
@@ -51,7 +51,7 @@ def apply(plan: Plan, files: Files) -> None:
 
 
 def recover(files: Files) -> list[str]:
-    """Roll back what a crash left half done in this workspace. Blocks. Returns the notices."""
+    """Roll back what a crash left half done in this workspace, and return the notices."""
     notices = []
     for journal in sorted(_folder(files).glob("*.json")):
         try:
@@ -73,7 +73,7 @@ def _folder(files: Files) -> Path:
 
 @contextlib.contextmanager
 def _journal(plan: Plan, new_folders: list[str], files: Files) -> Iterator[Path]:
-    """It appears whole, and is locked for as long as its writer lives."""
+    """Write a journal, which appears whole and is locked for as long as its writer lives."""
     record = {
         "version": _VERSION,
         "workspace": str(files.workspace.root),
@@ -97,7 +97,7 @@ def _journal(plan: Plan, new_folders: list[str], files: Files) -> Iterator[Path]
 
 
 def _in_order(changes: Sequence[FileChange]) -> list[FileChange]:
-    """Deletions first, to make way where a file and a folder change places."""
+    """Put deletions first, to make way where a file and a folder change places."""
     return sorted(changes, key=lambda change: change.after is not None)
 
 
@@ -113,7 +113,7 @@ def _write_all(plan: Plan, files: Files) -> None:
 def _roll_back(
     changes: Sequence[FileChange], new_folders: list[str], files: Files
 ) -> list[FileChange]:
-    """Returns the changes whose files someone else has edited, which stay as they are."""
+    """Put the files back, and return the changes to those that someone else has edited."""
     left = []
     for change in reversed(_in_order(changes)):  # so that a full disk has room at each step
         now = files.state(change.path)
@@ -135,7 +135,10 @@ def _is_either(now: FileState | None, change: FileChange) -> bool:
 
 
 def _keep_copies(left: Sequence[FileChange], files: Files, journal: Path) -> str:
-    """What they held before, in case that was no edit but a write in place that was cut short."""
+    """Copy out what the files left alone held before, and return a sentence that says so.
+
+    What looks like an edit may be a write in place that was cut short.
+    """
     if not left:
         return ""
     said = f"Left alone, as edited since: {', '.join(change.path for change in left)}."

@@ -25,13 +25,17 @@ from agentrepl.undo.states import describe, outline
 
 _MAX_HUNK_CHARS = 1_000_000
 _MAX_DIFFING_SECONDS = 0.5
+EARLY_SECONDS = 1.0  # a file that a command writes at once is someone else's if it changes later
 
 
 @frozen(kw_only=True)
 class Evidence:
-    """What is known of one run of a command. Places are names, and stand for all beneath them."""
+    """Holds what is known of one run of a command. A place stands for all beneath it."""
 
     written: frozenset[str]
+    altered: frozenset[str]  # these alone, and nothing beneath them
+    early: frozenset[str]  # it has written these by `early_ns`
+    early_ns: int
     deleted: frozenset[str]  # it deletes these, or some files in them
     destroyed: frozenset[str]  # none of their content survives
     copies: frozenset[str]  # it makes these from files that it names
@@ -46,17 +50,21 @@ class Evidence:
         before: Snapshot,
         workspace: Workspace,
         *,
+        started_ns: int,
         is_alone: bool,
         job_paths: frozenset[str] = frozenset(),
     ) -> "Evidence":
         def names(paths: Iterable[Path]) -> frozenset[str]:
             return frozenset(map(workspace.display, paths))
 
-        # `mkdir -p src` and `cp -r a/. src` do not account for all that changes in `src`.
-        entries = {name: before.at(name) for name in names(stakes.writes)}
+        # `cp -r a/. src` does not account for all that changes in `src`.
+        entries = {name: before.at(name) for name in names(stakes.overwrites)}
         written = {n for n, entry in entries.items() if not (entry and entry.listing) and n != "."}
         return cls(
             written=frozenset(written),
+            altered=names(stakes.alters),
+            early=names(stakes.early),
+            early_ns=started_ns + int(EARLY_SECONDS * 1e9),
             deleted=names((*stakes.deletes, *stakes.sweeps)),
             destroyed=names((*stakes.deletes, *stakes.overwrites)),
             copies=names(stakes.copies),
@@ -66,13 +74,16 @@ class Evidence:
         )
 
     def is_a_jobs(self, path: str) -> bool:
-        is_own = _is_among(path, self.written) or _is_among(path, self.deleted)
+        is_own = self.writes(path) or _is_among(path, self.deleted)
         return _is_among(path, self.job_paths) and not is_own
+
+    def writes(self, path: str) -> bool:
+        return path in self.altered or _is_among(path, self.written)
 
 
 @define(eq=False)
 class Account:
-    """All that is put down to one call, which may run more than once."""
+    """Gathers all that is put down to one call, which may run more than once."""
 
     steps: dict[str, Sides] = Factory(dict)
     uncertain: set[str] = Factory(set)
@@ -84,14 +95,16 @@ class Account:
         steps = {p: s for p, s in difference.steps.items() if not evidence.is_a_jobs(p)}
         gaps = {p: g for p, g in difference.gaps.items() if not evidence.is_a_jobs(p.rstrip("/"))}
         lost = {p: g for p, g in before.unsaved() if _is_among(p.rstrip("/"), evidence.destroyed)}
-        uncertain = _uncertain(steps, difference.arrivals, evidence)
-        if difference.has_losses:
-            for path, (old, new) in list(steps.items()):
-                if old is None:
-                    gaps[path] = Gap.LAST_COPY
-                    del steps[path]
-                elif new and _is_among(path, evidence.destroyed):
-                    uncertain.add(path)  # it holds the moved file, in place of one that was saved
+        # An old file that appears from nowhere may have been moved here, as its last copy.
+        strangers = _strangers(steps, difference.arrivals, evidence)
+        uncertain = _uncertain(steps, difference.changed_ns, evidence) | strangers
+        for path in list(steps) if difference.has_losses else strangers:
+            old, new = steps[path]
+            if old is None:
+                gaps[path] = Gap.LAST_COPY
+                del steps[path]
+            elif new and _is_among(path, evidence.destroyed):
+                uncertain.add(path)  # it holds the moved file, in place of one that was saved
         self.gaps |= gaps | lost
         self.uncertain |= uncertain
         self.private |= difference.private
@@ -136,17 +149,24 @@ class Account:
         return "; ".join(dict.fromkeys([*parts, *self.remarks]))
 
 
-def _uncertain(steps: dict[str, Sides], arrivals: set[str], evidence: Evidence) -> set[str]:
-    def is_certain(path: str) -> bool:
-        is_deleted = steps[path][1] is None and _is_among(path, evidence.deleted)
-        return evidence.is_alone or is_deleted or _is_among(path, evidence.written)
+def _strangers(steps: dict[str, Sides], arrivals: set[str], evidence: Evidence) -> set[str]:
+    known = {old.blob for old, _ in steps.values() if old}
+    return {
+        path
+        for path in (arrivals & steps.keys() if evidence.may_move else ())
+        if (new := steps[path][1]) and new.blob not in known
+        if not _is_among(path, evidence.copies)
+    }
 
-    found = {path for path in steps if not is_certain(path)}
-    if evidence.may_move:  # an old file that appears from nowhere may be its last copy
-        known = {old.blob for old, _ in steps.values() if old}
-        new_blobs = {path: new.blob for path, (_, new) in steps.items() if new and path in arrivals}
-        strangers = (path for path, blob in new_blobs.items() if blob not in known)
-        found.update(path for path in strangers if not _is_among(path, evidence.copies))
+
+def _uncertain(steps: dict[str, Sides], changed_ns: dict[str, int], evidence: Evidence) -> set[str]:
+    def is_certain(path: str) -> bool:
+        if steps[path][1] is None and _is_among(path, evidence.deleted):
+            return True
+        is_late = changed_ns[path] > evidence.early_ns and _is_among(path, evidence.early)
+        return evidence.writes(path) and not is_late
+
+    found = {path for path in steps if not (evidence.is_alone or is_certain(path))}
     if any(steps[path][1] is None for path in found):  # a new file may have been made from it
         found.update(path for path, (old, _) in steps.items() if old is None)
     return found

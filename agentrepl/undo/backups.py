@@ -39,7 +39,7 @@ Saved = dict[str, Entry | None]
 
 @define
 class Survey:
-    """Some paths as they are on disk, with the files that must be copied to save them."""
+    """Holds some paths as they are on disk, with the files that must be copied to save them."""
 
     entries: Saved = Factory(dict)
     unread: list[Unread] = Factory(list)

@@ -1,4 +1,4 @@
-"""What a snapshot leaves out, and why."""
+"""Decides what a workspace's tree leaves out, by git's ignore rules and index, and says why."""
 
 import contextlib
 import os
@@ -39,13 +39,16 @@ _COMMIT = re.compile(rb"(?m)^\w+ (\w{7})[^\t\n]*\t(?:commit|cherry-pick|revert|a
 
 
 class GitIndex:
-    """It is read on first use. One that is missing or damaged tracks what could be read."""
+    """Knows which paths a repository tracks, from its index file, so that git never runs in it.
+
+    The file is read on first use. One that is missing or damaged tracks what could be read.
+    """
 
     def __init__(self, top: str) -> None:
         self._top = top
 
     def tracks(self, path: str, is_folder: bool) -> bool:
-        """For a folder, whether it tracks anything in it."""
+        """Say whether git tracks a file, or anything in a folder."""
         name = path[len(self._top) :].lstrip("/")
         # On macOS, git composes the accents of a name that the disk has apart.
         spellings = {name, unicodedata.normalize("NFC", name)}
@@ -92,7 +95,7 @@ def _entries(data: bytes, hash_bytes: int) -> Iterator[bytes]:
 
 
 class Gap(Enum):
-    """Why undo cannot restore a path. The value goes after "is", or in brackets."""
+    """Names why undo cannot restore a path. The value is shown in brackets after the path."""
 
     IGNORED = "git-ignored"
     LARGE = f"over {MAX_FILE_BYTES >> 20} MB"
@@ -125,7 +128,7 @@ def is_regenerable(path: str, is_folder: bool) -> bool:
 
 @define(eq=False, slots=False)
 class Rules:
-    """Git's view of one folder: what a pattern hides is ignored, unless it is tracked."""
+    """Applies git's view of one folder: what a pattern hides is ignored, unless it is tracked."""
 
     ignores: Ignores
     index: GitIndex | None
@@ -144,7 +147,7 @@ class Rules:
         return self
 
     def below(self, path: str, name: str) -> "Rules":
-        """What a folder in this one starts from."""
+        """Return the rules that a folder in this one starts from."""
         return self._hiding_all if self.ignores.hides(path, name, True) else self
 
     def leave_out(self, path: str, name: str, is_folder: bool) -> bool:
@@ -157,7 +160,7 @@ class Rules:
 
 
 def rule_stamps(folder: str, names: Collection[str] = _SOURCES) -> list[int]:
-    """They change when the rules that this folder adds may have."""
+    """Return numbers that change whenever the rules that this folder adds may have."""
     paths = [f"{folder}/{name}" for name in _SOURCES[1:] if name in names]
     if ".git" in names:
         paths += [f"{git_folder(folder)}/index", f"{common_folder(folder)}/info/exclude"]
@@ -165,7 +168,7 @@ def rule_stamps(folder: str, names: Collection[str] = _SOURCES) -> list[int]:
 
 
 def history_stamp(top: str) -> int:
-    """It changes with a commit, a checkout, a reset or a stash, and not with a `git status`."""
+    """Return a number that changes with a commit, checkout, reset or stash, not with a status."""
     own, common = git_folder(top), common_folder(top)
     files = (f"{own}/HEAD", f"{own}/logs/HEAD", f"{common}/logs/refs/stash")
     tables = (f"{folder}/reftable/tables.list" for folder in (own, common))  # in their place

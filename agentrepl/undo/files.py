@@ -1,4 +1,4 @@
-"""The files that changes name, read and written where they are and never through a link."""
+"""Reads and writes the files that changes name, where they are and never through a link."""
 
 import contextlib
 import errno
@@ -17,7 +17,7 @@ from agentrepl.undo.states import MAX_HELD_BYTES, state_of
 
 @frozen
 class Files:
-    """Everything here blocks, and raises `OSError`. A name is a `FileChange.path`."""
+    """Reads and replaces files by their `FileChange.path`. It blocks, and raises `OSError`."""
 
     workspace: Workspace
     objects: Objects
@@ -26,7 +26,10 @@ class Files:
         return self.workspace.root / name
 
     def state(self, name: str) -> FileState | None:
-        """None for a folder, for what lies beyond a link, and for another spelling's file."""
+        """Store a file and return its state.
+
+        A folder, what lies beyond a link and another spelling's file have none.
+        """
         if self.false_parent(name) or self._listed(name) != self.place(name):
             return None
         try:
@@ -35,13 +38,13 @@ class Files:
             return None
 
     def parents(self, name: str) -> list[str]:
-        """Outermost first, and without the workspace itself."""
+        """Return the folders above a name, outermost first and without the workspace itself."""
         root = self.workspace.root
         above = reversed(self.place(name).parents)
         return [self.workspace.display(each) for each in above if not root.is_relative_to(each)]
 
     def false_parent(self, name: str) -> str | None:
-        """The file or link that stands where a folder above it should."""
+        """Return the file or link that stands where a folder above this name should."""
         for parent in self.parents(name):
             try:
                 if not stat.S_ISDIR(os.lstat(self.place(parent)).st_mode):
@@ -55,7 +58,7 @@ class Files:
         return os.path.isdir(path) and not os.path.islink(path) and not self.false_parent(name)
 
     def inside(self, name: str) -> Iterator[str]:
-        """All but folders, at any depth, if it is a folder."""
+        """Yield all but the folders at any depth beneath a name, if it is a folder."""
         if not self.is_folder(name):
             return
         for child in sorted(os.listdir(self.place(name))):
@@ -65,7 +68,7 @@ class Files:
                 yield f"{name}/{child}"
 
     def replace(self, name: str, old: FileState | None, new: FileState | None) -> None:
-        """Fails unless it holds `old`. Raises `Gone` too."""
+        """Give a file its `new` state, and fail unless it holds `old`. Raises `Gone` too."""
         now, path = self.state(name), self.place(name)
         if now == new:  # as when it is another name of a file that was just written
             return
@@ -84,7 +87,7 @@ class Files:
             self._put(name, old, new)
 
     def remove_empty(self, folders: Sequence[str]) -> None:
-        """Those of the folders, given outermost first, that hold nothing else."""
+        """Remove those of the folders, given outermost first, that hold nothing else."""
         for name in reversed(folders):
             with contextlib.suppress(OSError):
                 if self.is_folder(name):
@@ -113,7 +116,7 @@ class Files:
         return as_listed(self.place(name), self.workspace.root)
 
     def _take_spelling(self, name: str) -> None:
-        """Where case is ignored, `src` stands in the way of `Src`, unless it has been emptied."""
+        """Rename emptied folders to this name's spelling, where `src` is in the way of `Src`."""
         if self._listed(name) == self.place(name):
             return
         for step in (*self.parents(name), name):

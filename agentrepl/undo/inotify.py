@@ -1,4 +1,4 @@
-"""Which folders the kernel has seen nothing happen in. Without inotify, that is none."""
+"""Tells which folders the kernel has seen nothing happen in. Without inotify, that is none."""
 
 import os
 import struct
@@ -17,7 +17,7 @@ _EVENT = struct.Struct("iIII")  # the watch, what happened, a cookie, the length
 
 
 class Watcher:
-    """For one thread at a time."""
+    """Watches folders with inotify, for one thread at a time."""
 
     _add_watch: Callable[[int, bytes, int], int]
 
@@ -48,11 +48,14 @@ class Watcher:
                     self._quiet.clear()
 
     def is_quiet(self, path: str) -> bool:
-        """Since it was last watched. A folder that has taken its name may be another, though."""
+        """Say whether nothing has happened in a folder since it was last watched.
+
+        A folder that has taken its name may be another, though.
+        """
         return path in self._quiet
 
     def watch(self, path: str) -> None:
-        """Call it before looking at the folder, so that no change falls between the two."""
+        """Start watching a folder. Do so before listing it, so that no change falls between."""
         self._quiet.discard(path)
         if self._fd is None or len(self._paths) >= MAX_WATCHES:
             return

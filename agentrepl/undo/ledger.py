@@ -1,7 +1,7 @@
-"""The changes that calls made, and their undos and redos, in the order in which they happened."""
+"""Folds events into the calls' changes, undos and redos, in the order in which they happened."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from attrs import Factory, define, evolve, field, frozen
@@ -25,7 +25,7 @@ def is_kept(change: FileChange) -> bool:
 
 @frozen(eq=False)
 class Step:
-    """One call, or with a `direction` one undo, redo or revert. `place` is its index."""
+    """Records one call or, with a `direction`, one undo, redo or revert. `place` is its index."""
 
     place: int
     call_ids: tuple[str, ...]
@@ -33,6 +33,8 @@ class Step:
     direction: Direction | None = None
     uncovered: str = ""
     folder: str = ""  # the workspace at the time, from which the paths start
+    left: frozenset[tuple[str, str]] = frozenset()  # what an undo left, by call and path
+    earlier: Mapping[str, tuple[int, ...]] = Factory(dict)  # the places of each call's other undos
     _by_path: dict[str, FileChange] = field(init=False)
 
     @_by_path.default
@@ -58,9 +60,23 @@ class Ledger:
 
     @property
     def last_revert(self) -> Step | None:
-        """If that, and not an undo, is what a redo would put back."""
+        """Return the last revert, if that and not an undo is what a redo would put back."""
         last = max([*self.undone.values(), *self.reverts], key=lambda s: s.place, default=None)
         return last if last and not last.call_ids else None
+
+    def standing(self, call: Step) -> tuple[FileChange, ...]:
+        """Return those changes of a call that no undo has taken back."""
+        [call_id] = call.call_ids
+        undo = self.undone.get(call_id)
+        return tuple(c for c in call.changes if not undo or (call_id, c.path) in undo.left)
+
+    def undos_of(self, call_id: str) -> list[Step]:
+        """Return the undos that hold for a call, oldest first.
+
+        There are several if a later undo took what an earlier one had left.
+        """
+        last = self.undone.get(call_id)
+        return [*(self.steps[place] for place in last.earlier[call_id]), last] if last else []
 
     def copy(self) -> "Ledger":
         return Ledger(list(self.steps), dict(self.calls), dict(self.undone), list(self.reverts))
@@ -78,7 +94,8 @@ class Ledger:
         def moved(step: Step) -> Step:
             place = places.get(step.folder, workspace.root)
             changes = (evolve(c, path=workspace.display(place / c.path)) for c in step.changes)
-            return evolve(step, changes=tuple(changes), folder=str(workspace.root))
+            left = frozenset((each, workspace.display(place / path)) for each, path in step.left)
+            return evolve(step, changes=tuple(changes), folder=str(workspace.root), left=left)
 
         steps = list(map(moved, self.steps))
         return Ledger(
@@ -95,21 +112,31 @@ class Ledger:
             case CallFinished() | CallAmended():
                 self._add_call(event.call_id, event.result.facts)
             case FilesRestored() if event.direction in list(Direction):
-                direction = Direction(event.direction)
-                folder = event.folder or self.folder
-                step = Step(len(self.steps), event.call_ids, event.changes, direction, "", folder)
-                self.steps.append(step)
-                if direction in (Direction.REVERT, Direction.REWIND):
-                    self.reverts.append(step)
-                elif not event.call_ids:
-                    del self.reverts[-1:]
-                for call_id in event.call_ids:
-                    self.undone.pop(call_id, None)
-                    if direction is Direction.UNDO:
-                        self.undone[call_id] = step
+                self._add_restoring(event, Direction(event.direction))
+
+    def _add_restoring(self, event: FilesRestored, direction: Direction) -> None:
+        undos = {call_id: self.undos_of(call_id) for call_id in event.call_ids}
+        step = Step(
+            len(self.steps),
+            event.call_ids,
+            event.changes,
+            direction,
+            folder=event.folder or self.folder,
+            left=frozenset(event.left),
+            earlier={each: tuple(undo.place for undo in undos[each]) for each in undos},
+        )
+        self.steps.append(step)
+        if direction in (Direction.REVERT, Direction.REWIND):
+            self.reverts.append(step)
+        elif not event.call_ids:
+            del self.reverts[-1:]
+        for call_id, earlier in undos.items():
+            self.undone.pop(call_id, None)
+            if holding := [step] if direction is Direction.UNDO else earlier[:-1]:
+                self.undone[call_id] = holding[-1]
 
     def _add_call(self, call_id: str, facts: Facts) -> None:
-        """It takes its place when it finishes, though its changes may be known only later."""
+        """Add a call in the place where it finished, though its changes may come later."""
         changes = tuple(c for c in facts.changes if c.before != c.after or not is_kept(c))
         first = self.calls.get(call_id)
         place, folder = (first.place, first.folder) if first else (len(self.steps), self.folder)

@@ -1,4 +1,4 @@
-"""Three-way merges: the change from `base` to `theirs` is made to `ours`, the file as it is now."""
+"""Merges three ways: the change from `base` to `theirs` is made to `ours`, the file as it is."""
 
 import stat
 from bisect import bisect_left
@@ -45,7 +45,7 @@ def merge(
 def merge_leniently(
     base: FileState | None, ours: FileState | None, theirs: FileState | None, objects: Objects
 ) -> FileState | None:
-    """Where the sides clash, whatever `ours` brought stays. Raises `Gone` and `OSError`."""
+    """Merge, keeping whatever `ours` brought where the sides clash. Raises `Gone`, `OSError`."""
     try:
         return merge(base, ours, theirs, objects)
     except Conflict:
@@ -63,7 +63,7 @@ def merge_leniently(
 def decoded(
     states: Sequence[FileState | None], objects: Objects
 ) -> tuple[encodings.Encoding, list[str]] | None:
-    """As text that encodes to the same bytes again. None if one is a link or is binary."""
+    """Return the states as text that encodes to the same bytes. None for a link or a binary."""
     for state in filter(None, states):
         if is_stamp(state) or not stat.S_ISREG(state.mode):
             return None
@@ -94,7 +94,7 @@ def _merged_blob(states: Sequence[FileState | None], objects: Objects, *, is_len
 
 
 def merge_text(base: str, ours: str, theirs: str, *, is_lenient: bool = False) -> str:
-    """Edits may touch, but not overlap, nor insert at one place. Raises `Conflict`."""
+    """Merge texts whose edits neither overlap nor insert at one place. Raises `Conflict`."""
     lines = diffs.split_lines(base)
     our_edits = _edits(lines, ours)
     our_ends = [end for _, end, _ in our_edits]
@@ -144,7 +144,7 @@ def _clashes(edit: _Edit, others: list[_Edit], first: int) -> list[_Edit]:
 
 
 def _around(edit: _Edit, clashes: list[_Edit]) -> list[_Edit]:
-    """The edit on those of its lines that our side left alone, if there are any."""
+    """Return the edit on those of its lines that our side left alone, if there are any."""
     at, end, added = edit
     parts: list[_Edit] = []
     for a, b, _ in (*clashes, (end, end, [])):

@@ -1,4 +1,4 @@
-"""The bytes of files as they once were, in a bare git repository that needs no git."""
+"""Stores the bytes of files as they once were, in a bare git repository that needs no git."""
 
 import contextlib
 import errno

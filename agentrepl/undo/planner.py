@@ -21,48 +21,48 @@ def plan_undo(
 ) -> Plan:
     """Plan to take calls back. Of their uncertain changes, only those to `included` paths go."""
     asked = [call for call_id, call in ledger.calls.items() if call_id in call_ids]
-    standing = [call for call in asked if call.call_ids[0] not in ledger.undone]
-    calls = [call for call in standing if call.changes]
-    if not calls:
-        if len(standing) < len(asked):
+    standing = {call: changes for call in asked if (changes := ledger.standing(call))}
+    if not standing:
+        if any(call.call_ids[0] in ledger.undone for call in asked):
             raise CannotUndo("That is undone already.")
         missed = "; ".join(_caveats(asked))
         raise CannotUndo(f"Nothing to undo: {missed or 'no file was changed'}.")
-    left = [c for call in calls for c in call.changes if c.is_uncertain and c.path not in included]
+    every = [change for changes in standing.values() for change in changes]
+    left = {c.path: c for c in every if c.is_uncertain and c.path not in included}
     # If a move is half included, its result is the last copy.
-    unrestored = {change.before.blob for change in left if change.before and not change.after}
-    left_paths = {change.path for change in left}
-    taken: dict[Step, list[FileChange]] = {call: [] for call in calls}
-    for call in calls:
-        for change in call.changes:
-            if change.after and not change.before and change.after.blob in unrestored:
-                left += [change] * (not (change.is_uncertain and change.path in left_paths))
-            elif not (change.is_uncertain and change.path in left_paths):
-                taken[call].append(change)
-    draft = _Draft(ledger, files, Direction.UNDO, _ids([call for call in calls if taken[call]]))
-    for call in reversed(calls):
-        for change in taken[call]:
-            draft.take_back(change, since=call.place, may_stay=change.path in left_paths)
-    by_path = {change.path: change for change in left}
-    return evolve(draft.plan(_caveats(standing)), uncertain=tuple(by_path.values()))
+    unrestored = {c.before.blob for c in left.values() if c.before and not c.after}
+    results = {c.path: c for c in every if c.after and not c.before and c.after.blob in unrestored}
+    left |= results
+    draft = _Draft(ledger, files, Direction.UNDO, _ids(list(standing)))
+    untaken = []
+    for call, changes in reversed(standing.items()):
+        for change in changes:
+            stays = change.path in results or (change.is_uncertain and change.path in left)
+            if stays or not draft.take_back(change, since=call.place, may_stay=change.path in left):
+                untaken.append((call.call_ids[0], change.path))
+    return evolve(
+        draft.plan(_caveats(asked)),
+        uncertain=tuple(left.values()),
+        left=tuple(untaken),
+        finishes=tuple(each for each in _ids(list(standing)) if each in ledger.undone),
+    )
 
 
 def plan_redo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
-    """Of these calls, or with none of the last revert."""
+    """Plan to put these calls' changes back or, with no calls, those of the last revert."""
     if not call_ids and (revert := ledger.last_revert):
         draft = _Draft(ledger, files, Direction.REDO, ())
         for change in revert.changes:
             draft.take_back(change, since=revert.place)
         return draft.plan(())
-    undos = {ledger.undone[each].place for each in call_ids if each in ledger.undone}
     calls = [
         call for each, call in ledger.calls.items() if each in call_ids and each in ledger.undone
     ]
     if not calls:
         raise CannotUndo("Nothing to redo.")
     draft = _Draft(ledger, files, Direction.REDO, _ids(calls))
-    for place in sorted(undos, reverse=True):
-        undo = ledger.steps[place]
+    undos = {ledger.undone[each] for each in _ids(calls)}
+    for undo in sorted(undos, key=lambda step: -step.place):
         own = [call for call in calls if ledger.undone[call.call_ids[0]] is undo]
         # Taking back the undo itself is exact, where merging the calls anew might not be.
         is_whole = len(own) == len(undo.call_ids)
@@ -70,8 +70,11 @@ def plan_redo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
         made = [change for call in own for change in call.changes if change.path in paths]
         backwards = [evolve(change, before=change.after, after=change.before) for change in made]
         for change in undo.changes if is_whole else backwards:
-            draft.take_back(change, since=place)
-    return draft.plan(())
+            draft.take_back(change, since=undo.place)
+    # A call that was undone in two steps is then as the first one left it.
+    earlier = ((each, undo) for each in _ids(calls) for undo in ledger.undos_of(each)[-2:-1])
+    left = (pair for each, undo in earlier for pair in sorted(undo.left) if pair[0] == each)
+    return evolve(draft.plan(()), left=tuple(left))
 
 
 def plan_revert(ledger: Ledger, files: Files, change: FileChange, hunk: int | None) -> Plan:
@@ -108,7 +111,7 @@ def _without_hunk(
 
 
 class _Draft:
-    """The files as they will be, over the files as they are."""
+    """Holds the files as they will be, over the files as they are."""
 
     def __init__(
         self, ledger: Ledger, files: Files, direction: Direction, call_ids: tuple[str, ...]
@@ -120,8 +123,8 @@ class _Draft:
         self._now: dict[str, FileState | None] = {}
         self._next: dict[str, FileState | None] = {}
 
-    def take_back(self, change: FileChange, *, since: int, may_stay: bool = False) -> None:
-        """Merge a change out of its file. With `may_stay`, a conflict leaves the file as it is."""
+    def take_back(self, change: FileChange, *, since: int, may_stay: bool = False) -> bool:
+        """Merge a change out of its file. With `may_stay`, a conflict gives False and no error."""
         path = change.path
         if not is_kept(change):
             raise CannotUndo(f"Cannot {self._direction} {path}: no snapshot of it was kept.")
@@ -133,12 +136,13 @@ class _Draft:
                 merged = merge.merge(change.after, ours, change.before, self._files.objects)
             except merge.Conflict:
                 if may_stay:
-                    return
+                    return False
                 parent = self._files.false_parent(path)
                 if parent and parent not in self._next:
                     raise self._blocked(path, parent) from None
                 raise self._refusal(path, self._in_the_way(change, since), "changed it") from None
         self._next[path] = merged
+        return True
 
     def plan(self, caveats: tuple[str, ...]) -> Plan:
         changes, chars = [], 0
@@ -158,7 +162,7 @@ class _Draft:
         return Plan(self._direction, self._call_ids, tuple(changes), caveats=caveats)
 
     def _obstacle(self, path: str) -> str | None:
-        """What stands where this file needs a folder, or in the folder that stands in its place."""
+        """Find what stands where this file needs a folder, or in a folder in its place."""
         parent = self._files.false_parent(path)
         if parent and parent not in self._next and self._files.place(parent).is_symlink():
             return parent  # the file may have moved with its folder
@@ -177,7 +181,7 @@ class _Draft:
         return self._refusal(path, None, f"put {obstacle} there")
 
     def _in_the_way(self, change: FileChange, since: int) -> Step | None:
-        """The newest step without which the merge would work. None means an outside edit."""
+        """Find the newest step without which the merge would work. None is an outside edit."""
         objects, ours = self._files.objects, self._next[change.path]
         for step in reversed(self._ledger.steps[since + 1 :]):
             later = step.change_of(change.path)

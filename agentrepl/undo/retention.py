@@ -1,4 +1,4 @@
-"""Where each project's snapshots are kept, and for how long."""
+"""Decides where each project's snapshots are kept, and removes them when their time is up."""
 
 import contextlib
 import hashlib
@@ -30,7 +30,7 @@ def project_objects(root: Path) -> Objects:
 
 
 class _ProjectObjects(Objects):
-    """A project whose folder was renamed has its earlier snapshots under the old name."""
+    """Also finds blobs in other projects' stores, where a renamed project left them."""
 
     def _find(self, blob: str) -> str:
         own = self._path(blob)
@@ -41,10 +41,10 @@ class _ProjectObjects(Objects):
 
 
 class Lease:
-    """While it is held, nothing that was put or kept since it began is removed."""
+    """Keeps, while it is held, all that was put or kept since it began from being removed."""
 
     def __init__(self, objects: Objects) -> None:
-        """Raises `OSError`."""
+        """Take the lease. Raises `OSError`."""
         objects.prepare()
         self._path = objects.folder / f"lease-{os.urandom(8).hex()}"
         self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
@@ -58,7 +58,7 @@ class Lease:
 
 
 def prune_if_due(checkpoint: Checkpoint) -> None:
-    """Blocks. At most once a day, remove the objects that are too old, then the oldest."""
+    """Remove the objects that are too old and then the oldest, at most once a day."""
     stamp = snapshots_folder() / "pruned"
     with contextlib.suppress(OSError):
         if abs(time.time() - stamp.stat().st_mtime) < _INTERVAL_SECONDS:
@@ -130,7 +130,7 @@ def _is_held(lease: str) -> bool:
 
 
 def _remove(path: str, wanted_at: float) -> bool:
-    """Another instance may want it at this very moment: it then finds none, or gets it back."""
+    """Remove a blob. Another instance that wants it just now finds none, or gets it back."""
     aside = f"{os.path.dirname(path)}/tmp_obj_{os.urandom(6).hex()}"
     try:
         os.rename(path, aside)

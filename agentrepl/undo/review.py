@@ -1,4 +1,8 @@
-"""What calls have changed in all: each file as it is now, against that file without their work."""
+"""Works out what calls have changed in all, and writes that as a patch.
+
+Each file as it is now is compared with the same file without the calls' work. A patch is made from
+the snapshots, so it is exact to the byte and `git apply` accepts it.
+"""
 
 import base64
 import os
@@ -24,16 +28,20 @@ _NO_BLOB = "0" * 40
 
 
 def net_changes(ledger: Ledger, files: Files, call_ids: Collection[str] | None) -> list[NetChange]:
-    """Blocks. A file whose snapshots cannot be had comes with its calls' own hunks."""
+    """Return each file's net change. One whose snapshots are gone has its calls' own hunks."""
     histories: dict[str, list[tuple[Step, FileChange]]] = {}
     for step in ledger.steps:
         for change in step.changes:
             histories.setdefault(change.path, []).append((step, change))
     chosen = set(ledger.calls if call_ids is None else call_ids)
-    standing = chosen.difference(ledger.undone)
+    standing = {
+        (call.place, change.path)
+        for call_id, call in ledger.calls.items()
+        for change in (ledger.standing(call) if call_id in chosen else ())
+    }
     found = []
     for _, history in sorted(histories.items()):
-        calls = [(s, c) for s, c in history if not s.direction and s.call_ids[0] in standing]
+        calls = [(s, c) for s, c in history if (s.place, c.path) in standing]
         if not calls:
             continue
         try:

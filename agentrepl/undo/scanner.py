@@ -1,4 +1,4 @@
-"""Snapshots of a workspace. Each shares with the last whatever has not changed.
+"""Lists and stores a workspace's tree. Each tree shares with the last whatever has not changed.
 
 Files are read as they are and git is never run, so no filter, attribute or hook has a say.
 """
@@ -29,12 +29,12 @@ _PLACEHOLDERS = (stat.S_IFREG | 0o1600, stat.S_IFDIR | 0o1700)  # the sandbox's
 
 
 class TooBig(Exception):
-    """The message completes "the workspace ..."."""
+    """A walk has passed a limit. The message completes "the workspace ..."."""
 
 
 @define(eq=False, weakref_slot=False)
 class Entry:
-    """A file or link with its `blob`, a folder with its `listing`, or something with a `gap`."""
+    """Describes a file or link by its `blob`, a folder by its `listing`, or else a `gap`."""
 
     signature: Signature
     gap: Gap | None = None
@@ -57,7 +57,7 @@ class Entry:
 
 @define(eq=False)
 class Listing:
-    """What a folder holds. One that was not listed under the ignore rules has none."""
+    """Holds a folder's entries, and the ignore rules under which they were listed, if any."""
 
     entries: dict[str, Entry] = Factory(dict)
     inherited: Rules | None = None
@@ -73,7 +73,7 @@ class Listing:
 
 @frozen
 class _Roll:
-    """A folder and its files, laid out so that one loop in C can find them all unchanged."""
+    """Lays a folder's files out so that one loop in C can find them all unchanged."""
 
     paths: list[bytes]
     signatures: list[Signature]
@@ -81,7 +81,7 @@ class _Roll:
     folders: list[tuple[str, str, Rules]]  # the name, the path, and what it inherits
 
     def holds(self, count: int | None) -> bool:
-        """Whether its first `count` paths, or all, are as they were. The first is the folder."""
+        """Say whether its first `count` paths, or all, are unchanged. The first is the folder."""
         try:
             now = list(map(signature_of, map(os.lstat, self.paths[:count])))
         except OSError:
@@ -342,7 +342,7 @@ def _is_alike(old: Listing, new: Listing) -> bool:
 
 
 def _roll(path: str, folder: Entry, listing: Listing) -> _Roll | None:
-    """None where equal signatures would not prove that all is as it was."""
+    """Lay a folder out for a quick check. None where equal signatures would prove nothing."""
     if listing.is_held or not folder.is_settled:
         return None
     paths, signatures, size, folders = [os.fsencode(path)], [folder.signature], 0, []

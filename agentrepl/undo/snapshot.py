@@ -1,4 +1,4 @@
-"""One snapshot as a value: what it holds and leaves out, its stored form, and how two differ."""
+"""Defines one snapshot: what it holds and leaves out, its stored form, and how two differ."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping
@@ -24,7 +24,7 @@ _LOSABLE = (Gap.IGNORED, Gap.LARGE, Gap.BULK, Gap.UNSAVED, Gap.UNREADABLE)
 
 @frozen
 class Snapshot:
-    """The files at one moment. Names start at the workspace's root, or are absolute."""
+    """Holds the files at one moment. Names start at the workspace's root, or are absolute."""
 
     tree: Entry | None  # None while the workspace as a whole is not covered
     backups: Mapping[str, Entry | None] = field(factory=dict)  # they take the tree's place
@@ -49,12 +49,13 @@ class Snapshot:
 
 @define
 class Difference:
-    """What changed between two snapshots, by name. Among the gaps, a folder's ends in a slash."""
+    """Holds what changed between two snapshots. Among the gaps, a folder ends in a slash."""
 
     steps: dict[str, Sides] = Factory(dict)
     gaps: dict[str, Gap] = Factory(dict)
     private: set[str] = Factory(set)  # the steps that come from backups
     arrivals: set[str] = Factory(set)  # new files that are older than the first snapshot
+    changed_ns: dict[str, int] = Factory(dict)  # when each step's file last changed
     has_losses: bool = False  # something that was not saved has gone
 
 
@@ -82,6 +83,7 @@ def compare(before: Snapshot, after: Snapshot) -> Difference:
             moved_in += (f"{path}/",) * new.is_folder
         elif _state(old) != _state(new):
             found.steps[path] = _state(old), _state(new)
+            found.changed_ns[path] = new.signature[0] if new else 0
             if new and new.blob and is_earlier(new.signature[4], before.time_ns):
                 found.arrivals.add(path)
     for path in found.private:  # a file that was saved explains why its folder looks different

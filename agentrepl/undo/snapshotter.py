@@ -34,7 +34,7 @@ class Stopped(Exception):
 
 @frozen
 class Exposure:
-    """Something that a command could destroy, and undo could not restore."""
+    """Names something that a command could destroy, and undo could not restore."""
 
     name: str
     cause: str

@@ -1,4 +1,4 @@
-"""A file's state at one moment, and the change between two states."""
+"""Stores a file's state at one moment, and describes the change between two states."""
 
 import contextlib
 import errno

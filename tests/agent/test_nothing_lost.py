@@ -9,13 +9,13 @@ import stat
 import pytest
 from attrs import evolve
 
-from agentrepl.agent import change_capture
+from agentrepl.agent import snapshot_tracker
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallAmended, CallFinished, CallPrinted, FilesRestored, Noticed
 from agentrepl.core.undo_plans import CannotUndo, Gone
 from agentrepl.model.scripted import Use
 from agentrepl.store.log import Log
-from agentrepl.undo import backups, scanner
+from agentrepl.undo import attribution, backups, scanner
 from agentrepl.undo.backups import Budget
 from agentrepl.undo.objects import Objects
 from tests.agent.test_undoing import Driven, bash
@@ -43,7 +43,7 @@ def root(tmp_path):
 
 @pytest.fixture
 def is_slow(monkeypatch):
-    monkeypatch.setattr(change_capture, "QUICK_SECONDS", 0)
+    monkeypatch.setattr(snapshot_tracker, "QUICK_SECONDS", 0)
 
 
 @pytest.fixture
@@ -193,8 +193,56 @@ async def test_undo_never_removes_a_last_copy(root, small_budgets, call, result)
         call_id = await rig.run(call)
         content = (root / result).read_bytes()
         with contextlib.suppress(CannotUndo):
-            await rig.undo(call_id)
+            await rig.undo(call_id, included=[result] * (result != "keep"))
     assert (root / result).read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("command", "saved"),
+    [
+        ("mkdir -p docs", "docs/thesis"),
+        ("cp -r data docs", "docs/thesis"),
+        ("sed -i s/in/on/ keep", "keep"),
+        ("echo draft > report", "report"),
+    ],
+)
+async def test_a_later_save_is_the_users_though_the_command_began_by_writing_there(
+    root, is_slow, monkeypatch, command, saved
+):
+    monkeypatch.setattr(attribution, "EARLY_SECONDS", 0)
+    async with Driven(root) as rig:
+        rig.start(bash(f"{command}; echo go; until [ -e ../go ]; do sleep 0.01; done"))
+        await rig.see(CallPrinted)
+        shell(root, f"sleep 0.05; echo mine >> {saved}; touch ../go")
+        await rig.idle()
+        await rig.undo(rig.of(CallFinished)[-1].call_id)
+    assert "mine" in (root / saved).read_text()
+
+
+async def test_what_git_is_told_to_discard_comes_back(root, is_slow):
+    shell(root, "git add keep; echo mine >> keep")
+    async with Driven(root) as rig:
+        await rig.undo(await rig.run(bash("git checkout -- keep")))
+    assert (root / "keep").read_text() == "in keep\nmine\n"
+
+
+async def test_what_an_undo_left_is_told_reviewed_and_undone_later(root, is_slow):
+    start = files(root)
+    async with Driven(root) as rig:
+        first = await rig.run(bash("echo x=5 | tee keep made"))
+        second = await rig.run(unseen("sed -i s/=/==/ keep"))
+        done = files(root)
+        plan = await rig.undo(first, second)
+        assert set(plan.left) == {(first, "keep"), (second, "keep")}
+        assert [net.change.path for net in await rig.undoing.net_changes()] == ["keep"]
+        await rig.ask()
+        assert "made (deleted). Changes to keep stay." in str(rig.messages)
+        await rig.undo(first, second, included=["keep"])
+        assert files(root) == start
+        await rig.redo()
+        assert (root / "keep").read_text() == "x==5\n" and not (root / "made").exists()
+        await rig.redo()
+        assert files(root) == done
 
 
 async def test_half_of_a_move_is_not_undone_alone(root, is_slow):
@@ -343,7 +391,7 @@ class Story:
         for name in (a, b):  # what the command puts there is not the user's save
             self.saved.pop(name, None)
         during = self.chance.choice(["nothing", "save", "save", "kill"])
-        change_capture.QUICK_SECONDS = 600 if during == "nothing" else 0
+        snapshot_tracker.QUICK_SECONDS = 600 if during == "nothing" else 0
         flag, count = self.root.parent / "store/go", len(self.rig.of(CallPrinted))
         self.rig.start(bash(f"({text}) 2>&-; echo; until [ -e {flag} ]; do sleep 0.01; done"))
         await self.rig.see(CallPrinted, count + 1)

@@ -296,7 +296,7 @@ async def test_a_command_waits_for_the_first_snapshot_unless_it_only_reads_or_is
         slow_snapshots.set()
         await rig.idle()
     *_, skipped, awaited = (result.facts for result in rig.results)
-    assert skipped.uncovered == "what it changed (you did not wait for the snapshot)"
+    assert skipped.uncovered == "its changes (it ran without a snapshot)"
     assert project.sides(awaited) == {"a": (b"x", None)} and (project.root / "b").exists()
 
 

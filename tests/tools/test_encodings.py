@@ -72,9 +72,10 @@ async def test_a_few_japanese_characters_never_get_utf_8_beside_them(tools, comm
 def test_unicode_needs_no_guess_and_so_no_import():
     program = """
 import sys
-from agentrepl.tools import registry, textfile
+from agentrepl.core.fs import encodings
+from agentrepl.tools import registry
 for codec in ("utf-8", "utf-8-sig", "utf-16"):
-    assert textfile.detect("café".encode(codec))
+    assert encodings.detect("café".encode(codec))
 print("charset_normalizer" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program]) == b"False\n"

@@ -9,7 +9,7 @@ import sys
 PROGRAM = """
 import asyncio, os, signal, sys
 from pathlib import Path
-from agentrepl.tools import process
+from agentrepl.tools.shell import process
 
 async def begun(script, fd):
     child = process.start(["bash", "--norc", "-c", script], cwd=Path(), pass_fds=[int(fd)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
+from itertools import takewhile
 from pathlib import Path
 
 from agentrepl.core.decision import Risk
@@ -41,6 +42,8 @@ class Act:
     is_exact: bool = False  # it runs, and yet changes nothing but what it names
     only_copies: bool = False  # the old files that it makes appear stay where they were, too
     pushes: bool = False
+    is_instant: bool = False  # it is over at once, though it is not exact
+    discards: tuple[Path, ...] = ()  # files that it replaces from a copy of its own, as git does
 
 
 def stakes_of(acts: Sequence[Act]) -> Stakes:
@@ -52,15 +55,21 @@ def stakes_of(acts: Sequence[Act]) -> Stakes:
     open_ended = [a for a in acts if a.kind in (Kind.RUNS, Kind.OPAQUE) and not a.is_exact]
     return Stakes(
         deletes=each(act.deletes for act in acts),
-        overwrites=each(act.writes for act in acts if not act.keeps_content),
+        overwrites=each(act.discards + act.writes for act in acts if not act.keeps_content),
         alters=each(act.writes for act in acts if act.keeps_content),
         mentions=each(act.mentions for act in open_ended),
         sweeps=each(act.sweeps for act in acts),
         copies=each(act.writes for act in acts if act.is_exact),
+        early=each(act.discards + act.writes for act in takewhile(_is_quick, acts)),
         is_exact=not open_ended,
         may_move=not all(act.only_copies for act in open_ended),
         pushes=any(act.pushes for act in acts),
     )
+
+
+def _is_quick(act: Act) -> bool:
+    sleeps = any(words[0].text == "sleep" for words in act.spellings)
+    return act.is_exact or act.is_instant or (act.kind is Kind.PROVEN and not sleeps)
 
 
 @frozen

@@ -66,6 +66,7 @@ _READERS = {
     "grep": "-# -EFGPiIvwclLnhHoq -ABCe= --line-number --ignore-case --count --name-only "
     "--files-with-matches --fixed-strings --extended-regexp --color --heading --break",
 }
+_DISCARDERS = ("checkout", "restore", "rm")
 _SHOW_NO_CONTENT = ("status", "ls-files", "ls-tree", "check-ignore", "rev-list")
 _LISTING = ("-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged", "--points-at")
 _SAFE_GLOBALS = ("--no-pager", "-P", "--no-optional-locks", "--literal-pathspecs")
@@ -157,11 +158,18 @@ def git_harm(arguments: Sequence[Word], place: Place) -> Act | None:
                 note,
                 risk,
                 sweeps=_cleaned(arguments[1:], place) if is_sweep else (),
+                discards=_files(arguments[1:], place) if name in _DISCARDERS else (),
+                is_instant=name in _DISCARDERS,
                 is_exact=name == "add",
                 only_copies=name != "mv",
                 pushes=name == "push" and not is_dry,
             )
     return None
+
+
+def _files(arguments: Sequence[Word], place: Place) -> tuple[Path, ...]:
+    found = (resolve(word.text, place.folder) for word in arguments if word.is_known and word.text)
+    return tuple(path for path in found if path and os.path.isfile(path))
 
 
 def _cleaned(arguments: Sequence[Word], place: Place) -> tuple[Path, ...]:

@@ -48,6 +48,7 @@ def describe_change(name: str, arguments: Sequence[Word], place: Place, doubt: s
     return evolve(
         act,
         is_exact=is_known and (name in (*_DELETERS, *_WRITERS, *_COPIERS) or is_packing),
+        is_instant=name in ("sed", "perl", "ruby") and bool(act.writes),
         keeps_content=name in _KEEPERS or (name == "tee" and bool(re.search(" --?a", spelled))),
         only_copies=name in _UNPACKERS and " --remove" not in spelled,
     )

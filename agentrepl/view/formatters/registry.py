@@ -10,6 +10,7 @@ from attrs import evolve
 from agentrepl.core.calls import Call, HookRun, Permit
 from agentrepl.core.config.schema import Mistake, advice, nearest
 from agentrepl.core.config.settings import Opening, ToolSettings, Verbosity
+from agentrepl.core.humanize import plural
 from agentrepl.view.formatters import changes, overrides, parts, read, search, shell, tasks, web
 from agentrepl.view.formatters.default import format_default, format_orphan
 from agentrepl.view.formatters.parts import UnexpectedArguments
@@ -158,7 +159,13 @@ def with_marks(view: View, call: Call) -> View:
         # The list may not fit on the line, where the count of changes would then pass for all.
         mark = parts.styled("class:warning", "partial undo" * bool(call.facts.changes))
         view = evolve(view, summary=parts.joined(mark, view.summary, f"no undo: {uncovered}"))
-    if call.is_undone:
+    if call.left_paths:
+        is_all = len(call.left_paths) == len(call.facts.changes)
+        words = "left alone" if is_all else f"undone but for {plural(len(call.left_paths), 'file')}"
+        view = evolve(
+            view, summary=parts.joined(parts.styled("class:warning", words), view.summary)
+        )
+    elif call.is_undone:
         struck = [(f"{style} class:strike", text) for style, text in view.argument]
         summary = parts.joined(parts.styled("class:warning", "undone"), view.summary)
         view = evolve(view, argument=struck, summary=summary, preview=())

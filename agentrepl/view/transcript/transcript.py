@@ -173,8 +173,11 @@ class Transcript:
 
     def _mark_undone(self, event: events.FilesRestored) -> None:
         rows = [self.rows[call_id] for call_id in event.call_ids if call_id in self.rows]
+        left = set(event.left)
         for row in rows:
-            self._update(row, evolve(row.call, is_undone=event.direction == "undo"))
+            own = tuple(c.path for c in row.call.facts.changes if (row.call.id, c.path) in left)
+            is_undone = event.direction == "undo" or bool(own)
+            self._update(row, evolve(row.call, is_undone=is_undone, left_paths=own))
         if event.changes and not event.call_ids:
             did = "Put back" if event.direction == "redo" else "Reverted"
             paths = some_of([change.path for change in event.changes], 10)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from agentrepl.agent import change_capture
+from agentrepl.agent import snapshot_tracker
 from agentrepl.core.decision import Mode
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.undo.files import Files
@@ -231,7 +231,7 @@ async def test_the_row_and_the_dialog_say_what_undo_leaves(after, file):
 async def test_what_changed_meanwhile_is_listed_first_and_goes_only_if_asked(
     after, file, monkeypatch, keys, left
 ):
-    monkeypatch.setattr(change_capture, "QUICK_SECONDS", 0)
+    monkeypatch.setattr(snapshot_tracker, "QUICK_SECONDS", 0)
     async with after(
         [run("echo 1 > made; echo 'echo 2 > x; echo 3 > y' | sh")], size=(140, 40)
     ) as user:

@@ -189,7 +189,7 @@ class LocalStorage:
 
     @property
     def title(self) -> str:
-        return self._log.about.title
+        return self._log.metadata.title
 
     @property
     def past(self) -> Sequence[Event]:

@@ -39,7 +39,7 @@ def news(conversation: Conversation, log: Log) -> list[Event]:
     if _shapes(tools) == _shapes(start.tools):
         tools = start.tools
     is_same_prefix = (system, tools) == (start.system, start.tools)
-    is_same_model = log.about.model in ("", setup.model.name)
+    is_same_model = log.metadata.model in ("", setup.model.name)
     has_moved = scrub(workspace) != start.workspace
     events: list[Event] = []
     if not (is_same_prefix and is_same_model) or _thinks_after_gap(log.past):

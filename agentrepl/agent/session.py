@@ -61,7 +61,7 @@ class ModelSelector:
             elif type(event) is ModelChanged and event.model == model.name:
                 limits = event.context_window, event.max_tokens, event.adaptive_thinking
                 info = ModelInfo(describe(model.name).prices, *limits, event.efforts)
-                model.become(model.name, info)
+                model.replace_with(model.name, info)
         conversation.setup.window.tokens = model.info.context_window
 
     @property
@@ -94,7 +94,7 @@ class ModelSelector:
         model, conversation = self.model, self._conversation
         if name != model.name and conversation.history.has_thinking:
             conversation.emit(ThinkingDropped())  # one model does not take another's
-        model.become(name, info)
+        model.replace_with(name, info)
         self.has_switched = True
         conversation.setup.budget.model = model.name
         conversation.setup.window.tokens = model.info.context_window

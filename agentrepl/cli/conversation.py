@@ -125,8 +125,8 @@ def _show(options: Options, project: Project) -> int:
         log, told = follow(log, opened.agent.sequel, project, appearance)
         if opened.agent.models and opened.agent.models.has_switched:
             options = evolve(options, model=None)  # /model has the last word
-        if not log.about.model:
-            log.about = evolve(log.about, model=opened.model.name)
+        if not log.metadata.model:
+            log.metadata = evolve(log.metadata, model=opened.model.name)
         del opened, opening, load
         collect_everything()
 
@@ -141,7 +141,7 @@ def _first_log(options: Options, project: Project, start: str | None) -> Log:
 
 
 def _first_mode(options: Options, project: Project, log: Log) -> tuple[Mode, list[Noticed]]:
-    kept = log.about.mode
+    kept = log.metadata.mode
     may_return = kept in list(Mode) and kept != Mode.BYPASS
     mode = project.mode(options.mode or (kept if may_return else None))
     if kept == Mode.BYPASS and mode is not Mode.BYPASS and not options.mode:

@@ -42,4 +42,4 @@ class Opened:
         self.can_switch = False  # whether another conversation may follow it
         self.piped = prompt.removeprefix(options.prompt)  # what came from stdin
         settings = project.configuration.settings
-        self.model = claude_model(settings, options.model or log.about.model, options.base_url)
+        self.model = claude_model(settings, options.model or log.metadata.model, options.base_url)

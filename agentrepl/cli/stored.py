@@ -80,7 +80,7 @@ def closing(log: Log) -> Iterator[None]:
 
 def way_back(log: Log) -> str:
     """Return a hint that works from any folder."""
-    return f"To resume: cd {shlex.quote(log.about.folder or '.')} && agentrepl -r {log.id}"
+    return f"To resume: cd {shlex.quote(log.metadata.folder or '.')} && agentrepl -r {log.id}"
 
 
 def notices(log: Log, folder: Path) -> list[Noticed]:
@@ -89,8 +89,10 @@ def notices(log: Log, folder: Path) -> list[Noticed]:
     counts = {"damaged line": log.past.damaged, "unknown event": log.past.unknown}
     if skipped := [plural(count, noun) for noun, count in counts.items() if count]:
         found.append(Noticed(f"Skipped {' and '.join(skipped)} in the log.", Level.WARNING))
-    if log.about.folder not in ("", index.folder_name(folder)):
-        found.append(Noticed(f"This conversation worked in {log.about.folder}. It goes on here."))
+    if log.metadata.folder not in ("", index.folder_name(folder)):
+        found.append(
+            Noticed(f"This conversation worked in {log.metadata.folder}. It goes on here.")
+        )
     if log.forked_from:
         found.append(Noticed(f"This is {log.id}, a fork of {log.forked_from}."))
     return found
@@ -115,8 +117,8 @@ def backlog(log: Log, folder: Path, told: Sequence[Event] = ()) -> Backlog:
     # Whatever comes before the first prompt or response would be shown without its call.
     starts = (events.PromptSent, events.ResponseFinished)
     end = dropwhile(lambda each: each.parent_id or type(each) not in starts, log.end)
-    start = events.ConversationStarted(log.about.folder, "", ())
-    return Backlog(whole, [start, *end], log.read_on(), lambda: len(log.past.events))
+    start = events.ConversationStarted(log.metadata.folder, "", ())
+    return Backlog(whole, [start, *end], log.read_rest(), lambda: len(log.past.events))
 
 
 def _replay(log: Log) -> Iterator[Event]:

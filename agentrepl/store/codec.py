@@ -1,4 +1,4 @@
-"""Events as JSON objects, and back.
+"""This module converts events to JSON objects, and back.
 
 The attrs classes say what there is to store, so a new field needs nothing here, and a new event
 needs only its name. A field at its default is left out, and one that this version does not know is
@@ -52,11 +52,11 @@ _KINDS = {name: kind for kind, name in _NAMES.items()}
 
 
 class BadRecord(ValueError):
-    """It is not an event, or a field has the wrong shape."""
+    """Signals that a record is not an event, or that a field has the wrong shape."""
 
 
 class UnknownEvent(BadRecord):
-    """A later version may have written it."""
+    """Signals an event of an unknown type, which a later version may have written."""
 
 
 def encode(event: Event) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def encode(event: Event) -> dict[str, Any]:
 
 
 def decode(record: Json) -> Event:
-    """Raises `BadRecord`."""
+    """Return the event that a record holds, or raise `BadRecord`."""
     try:
         name = record["type"]
         if name in _KINDS:
@@ -163,7 +163,7 @@ def _number(value: Any) -> Any:
 
 
 def _whole(value: Any) -> int:
-    """A program that rewrites JSON may spell 12 as 12.0."""
+    """Return a number as an int. A program that rewrites JSON may spell 12 as 12.0."""
     if _number(value) % 1:
         raise TypeError("expected a whole number")
     return int(value)

@@ -1,4 +1,4 @@
-"""Where conversations are kept, a folder each, and the note in it that a list is made from."""
+"""This module finds conversations: a folder each, with a metadata file that lists are made from."""
 
 import json
 import os
@@ -24,12 +24,14 @@ from agentrepl.store import lines
 OURS = "agentrepl"
 
 LOG = "log.jsonl"
-_ABOUT = "about.json"
+_METADATA_FILE = "about.json"
 _TITLE_CHARS = 200
 
 
 @frozen(kw_only=True)
 class Listing:
+    """Describes one conversation in a list, whichever agent's it is."""
+
     agent: str  # whose log it is: `OURS`, "Claude Code", "Codex", "Gemini CLI" or "pi"
     id: str
     path: Path
@@ -41,7 +43,10 @@ class Listing:
 
 @frozen(kw_only=True)
 class Metadata:
-    """Without its file, `folder`, `title` and `mode` are worked out from the log."""
+    """Holds what is kept beside a log, in `about.json`.
+
+    Without that file, `folder`, `title` and `mode` are worked out from the log.
+    """
 
     folder: str = ""
     title: str = ""
@@ -50,6 +55,7 @@ class Metadata:
     queued: tuple[str, ...] = ()  # prompts that wait, and so are not in the log yet
 
     def after(self, event: Event) -> "Metadata":
+        """Return the metadata as it is after an event."""
         match event:
             case PromptSent(parent_id=None) if not self.title or self.title.startswith("!"):
                 return evolve(self, title=_title(event.text))
@@ -71,12 +77,12 @@ def conversations_folder() -> Path:
 
 
 def folder_name(folder: Path | str) -> str:
-    """As JSON can hold it. Names that differ in a byte that is not UTF-8 stay apart."""
+    """Return a path as JSON can hold it. Names that differ in a non-UTF-8 byte stay apart."""
     return os.fsencode(folder).decode(errors="backslashreplace")
 
 
 def make_private(folder: Path) -> None:
-    """A folder directly below ours in the data folder, or below that."""
+    """Create a folder, and its parents within our data folder, for this user alone."""
     ours = data_folder()
     ours.parent.mkdir(parents=True, exist_ok=True)
     for each in (*reversed(folder.parents), folder):
@@ -85,44 +91,50 @@ def make_private(folder: Path) -> None:
 
 
 def private(path: str, flags: int) -> int:
-    """An `opener` for `open`."""
+    """Open a file, creating it for this user alone. This is an `opener` for `open`."""
     return os.open(path, flags, 0o600)
 
 
-def write_about(folder: Path, about: Metadata) -> None:
-    line = lines.as_line({"version": lines.VERSION, **asdict(about)})
-    atomic.write(folder / _ABOUT, [line], temporary_name=f"{_ABOUT}.new")
+def write_metadata(folder: Path, metadata: Metadata) -> None:
+    line = lines.as_line({"version": lines.VERSION, **asdict(metadata)})
+    atomic.write(folder / _METADATA_FILE, [line], temporary_name=f"{_METADATA_FILE}.new")
 
 
-def check_about(folder: Path) -> None:
-    """Raises `NewerFormat`."""
+def check_metadata(folder: Path) -> None:
+    """Raise `NewerFormat` if a later version wrote the conversation's metadata."""
     with suppress(OSError, ValueError, RecursionError):
-        lines.check_version(json.loads((folder / _ABOUT).read_bytes()))
+        lines.check_version(json.loads((folder / _METADATA_FILE).read_bytes()))
 
 
-def read_about(folder: Path | str) -> Metadata:
-    """Of any version, so that a later one is still listed, and is refused when it is opened."""
+def read_metadata(folder: Path | str) -> Metadata:
+    """Read a conversation's metadata, or work it out from the log.
+
+    Any version is read, so that a later one is still listed, and is refused when it is opened.
+    """
     with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-        with open(f"{folder}/{_ABOUT}", "rb", buffering=0) as file:
+        with open(f"{folder}/{_METADATA_FILE}", "rb", buffering=0) as file:
             record = json.loads(file.read())
         texts = {name: str(record[name]) for name in ("folder", "title", "model", "mode")}
         return Metadata(**texts, queued=tuple(map(str, record["queued"])))
-    about = Metadata()
+    metadata = Metadata()
     with suppress(OSError, lines.NewerFormat), open(f"{folder}/{LOG}", "rb") as log:
         for event in lines.read(log).events:
-            about = about.after(event)
-    return about
+            metadata = metadata.after(event)
+    return metadata
 
 
 def folders() -> list[str]:
-    """As text, because with thousands of them `Path` would take most of a listing's time."""
+    """Return every conversation's folder.
+
+    They are text, because with thousands of them `Path` would take most of a listing's time.
+    """
     with suppress(OSError), os.scandir(conversations_folder()) as entries:
         return [entry.path for entry in entries]
     return []
 
 
 def listings(workspace: Path | None = None, *, prefix: str = "", most: int = 0) -> list[Listing]:
-    """The newest first: those of one workspace or of all, whose id starts with `prefix`."""
+    """List conversations, newest first: of one workspace or of all, with `prefix` to their id."""
     logs = []
     for folder in folders():
         if os.path.basename(folder).startswith(prefix):
@@ -130,15 +142,15 @@ def listings(workspace: Path | None = None, *, prefix: str = "", most: int = 0) 
                 logs.append((os.stat(f"{folder}/{LOG}"), folder))
     wanted, found = workspace and folder_name(workspace), list[Listing]()
     for status, folder in sorted(logs, key=lambda each: -each[0].st_mtime_ns):
-        about = read_about(folder)
-        if status.st_size and wanted in (None, about.folder):
+        metadata = read_metadata(folder)
+        if status.st_size and wanted in (None, metadata.folder):
             found.append(
                 Listing(
                     agent=OURS,
                     id=os.path.basename(folder),
                     path=Path(folder, LOG),
-                    title=about.title,
-                    folder=about.folder,
+                    title=metadata.title,
+                    folder=metadata.folder,
                     modified=status.st_mtime,
                     size_bytes=status.st_size,
                 )

@@ -1,4 +1,7 @@
-"""The lines of a log: a header, then an event on each. A bad line costs only itself."""
+"""This module reads and writes a log's lines: a header, then an event on each.
+
+A bad line costs only itself.
+"""
 
 import json
 import os
@@ -10,6 +13,7 @@ from io import IOBase
 from typing import Any, BinaryIO
 
 from attrs import Factory, define
+from jiter import from_json
 
 from agentrepl.core.events import (
     CallFinished,
@@ -36,7 +40,10 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan
 
 
 class NewerFormat(Exception):
-    """The cause and the next step. Whoever catches it adds the log's name."""
+    """Signals a file that a later version wrote.
+
+    Its text gives the cause and the next step. Whoever catches it adds the log's name.
+    """
 
 
 @define
@@ -61,7 +68,10 @@ class Contents:
 
 
 def as_line(record: Json) -> bytes:
-    """Strict JSON in UTF-8: half of a surrogate pair becomes U+FFFD, and NaN becomes null."""
+    """Encode a record as a line of strict JSON in UTF-8.
+
+    Half of a surrogate pair becomes U+FFFD, and NaN becomes null.
+    """
     try:
         text = _ENCODER.encode(record) + "\n"
     except ValueError:
@@ -73,7 +83,7 @@ def as_line(record: Json) -> bytes:
 
 
 def is_header(record: Json) -> bool:
-    """Raises `NewerFormat`."""
+    """Return whether a record is a log's header. A later version's raises `NewerFormat`."""
     if record.get("type") != HEADER["type"]:
         return False
     check_version(record)
@@ -81,7 +91,7 @@ def is_header(record: Json) -> bool:
 
 
 def check_version(record: Any) -> None:
-    """Of any file of a conversation. Raises `NewerFormat`."""
+    """Raise `NewerFormat` if a later version wrote this record, of any conversation file."""
     if is_newer(record, VERSION):
         raise NewerFormat(
             f"it is in format {record['version']}, and this agentrepl reads format {VERSION}. "
@@ -90,7 +100,7 @@ def check_version(record: Any) -> None:
 
 
 def as_event(record: Json) -> Event:
-    """Return the event that a record holds. Raises `BadRecord`."""
+    """Return the event that a record holds, or raise `BadRecord`."""
     event = decode(record)
     if not 0 <= event.time < _LAST_SECOND:
         raise BadRecord("its time is no date")
@@ -98,7 +108,10 @@ def as_event(record: Json) -> Event:
 
 
 def read(file: Iterable[bytes], before_seq: int | None = None) -> Contents:
-    """With `before_seq`, stop at that prompt. Raises `NewerFormat`."""
+    """Read a log, stopping at the prompt with `before_seq` if that is given.
+
+    A later version's log raises `NewerFormat`.
+    """
     contents = Contents()
     deque(read_into(contents, file, before_seq), maxlen=0)
     return contents
@@ -107,13 +120,11 @@ def read(file: Iterable[bytes], before_seq: int | None = None) -> Contents:
 def read_into(
     contents: Contents, file: Iterable[bytes], before_seq: int | None = None
 ) -> Iterator[None]:
-    """As `read`, pausing after each line."""
-    from jiter import from_json
-
+    """Read a log into `contents` as `read` does, pausing after each line."""
     seqs = set[int]()  # filled only once a line is out of order, since a large set grows in jolts
     for line in _without_nuls(file):
         try:
-            record = _parse(line, from_json)
+            record = _parse(line)
             event = None if is_header(record) else as_event(record)
             if event and event.seq <= contents.last_seq:
                 seqs.update(each.seq for each in contents.events[len(seqs) :])
@@ -135,7 +146,10 @@ def read_into(
 
 
 def last_lines(file: BinaryIO, count: int) -> list[bytes] | None:
-    """Fewer if they are very long. None if the file has hardly more than that."""
+    """Return a file's last `count` lines, or fewer if they are very long.
+
+    Return None if the file has hardly more than that.
+    """
     start, data = file.seek(0, os.SEEK_END), b""
     while start and data.count(b"\n") <= count and len(data) < _MAX_END_BYTES:
         size = min(start, max(len(data), _FIRST_END_BYTES))
@@ -146,7 +160,10 @@ def last_lines(file: BinaryIO, count: int) -> list[bytes] | None:
 
 
 def _without_nuls(file: Iterable[bytes]) -> Iterator[bytes]:
-    """A power cut leaves NULs where data never reached the disk, newlines too."""
+    """Yield a file's lines, split at runs of NULs.
+
+    A power cut leaves NULs where data never reached the disk, newlines too.
+    """
     if isinstance(file, IOBase):  # a longer line comes in pieces, each of which is damaged
         file = iter(partial(file.readline, _MAX_LINE_BYTES), b"")
     for line in file:
@@ -156,9 +173,9 @@ def _without_nuls(file: Iterable[bytes]) -> Iterator[bytes]:
             yield line
 
 
-def _parse(line: bytes, quickly: Any) -> Any:
+def _parse(line: bytes) -> Any:
     try:
-        return quickly(line, allow_inf_nan=False, cache_mode="keys")
+        return from_json(line, allow_inf_nan=False, cache_mode="keys")
     except ValueError:
         record = json.loads(line)  # it may be nested deeper than jiter goes
         if nests_deeper(record, _MAX_LEVELS):

@@ -1,4 +1,4 @@
-"""One conversation's log, which one process at a time has open for writing."""
+"""This module keeps one conversation's log, which one process at a time has open for writing."""
 
 import errno
 import os
@@ -28,23 +28,24 @@ _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOENT)  # by the file system
 
 
 class StoreError(UsageError):
-    """The message names the conversation, the cause and the next step."""
+    """Signals a failure of the store. It names the conversation, the cause and the next step."""
 
 
 class InUse(StoreError):
-    """Another process has the conversation open."""
+    """Signals that another process has the conversation open."""
 
 
 class Log:
-    """A new one, until `resume` or `fork` gives it a past. Nothing is written before a prompt.
+    """Appends a conversation's durable events to its file.
 
+    A log is new unless `resume` or `fork` gives it a past. Nothing is written before a prompt.
     `folder` is the conversation's own, and all in it is deleted with the conversation.
     """
 
     def __init__(self, conversation_id: str | None = None) -> None:
         self.id = conversation_id or os.urandom(6).hex()
         self.folder = index.conversations_folder() / self.id
-        self.about = Metadata()
+        self.metadata = Metadata()
         self.end: list[Event] = []  # the last events of a long past, known before the rest
         self.forked_from = ""
         self.problem = ""  # why the last write failed, until one succeeds
@@ -55,17 +56,20 @@ class Log:
         self._has_prompt = False
         self._unwritten = bytearray(lines.as_line(lines.HEADER))
         self._unclaimed: set[str] = set()
-        self._written_about: Metadata | None = None
+        self._written_metadata: Metadata | None = None
         self._was_rewritten = False  # and the user has not been told yet
         self._sync_lock = threading.Lock()
         self._synced_file: FileIO | None = None  # whose name is on the disk too
 
     @classmethod
     def resume(cls, conversation_id: str, *, lazily: bool = False) -> Self:
-        """With `lazily`, a long one has only its `end` read yet. Raises `StoreError`."""
+        """Open a stored conversation to go on with it, or raise `StoreError`.
+
+        With `lazily`, a long one has only its `end` read yet.
+        """
         log = cls(conversation_id)
         log._file = _lock(log.folder)
-        log.about = log._written_about = index.read_about(log.folder)
+        log.metadata = log._written_metadata = index.read_metadata(log.folder)
         log._unread = log._read()
         try:
             log.end = _end_of(log.folder) if lazily else []
@@ -78,7 +82,10 @@ class Log:
 
     @classmethod
     def fork(cls, conversation_id: str, workspace: Path, before_seq: int | None = None) -> Self:
-        """A copy, of all or up to the prompt with that `seq`. Raises `StoreError`."""
+        """Copy a conversation, whole or up to the prompt with `before_seq`.
+
+        A failure raises `StoreError`.
+        """
         log, original = cls(), index.conversations_folder() / conversation_id
         with _reading(original) as file:
             log._past = lines.read(file, before_seq)
@@ -86,25 +93,28 @@ class Log:
             copy = file.read(log._past.size) + b"\n" * log._past.is_torn
         log.forked_from = conversation_id
         folder = index.folder_name(workspace)
-        log.about = evolve(index.read_about(original), folder=folder, queued=())
+        log.metadata = evolve(index.read_metadata(original), folder=folder, queued=())
         log._unwritten = bytearray(copy)
         log._unclaimed = outputs.claims(original) & output_names_in(copy)
         log._has_prompt = any(isinstance(event, PromptSent) for event in log._past.events)
-        title = log.about.title.removesuffix(_FORK) + _FORK  # or a list would show twins
-        log.about = evolve(log.about, title=title if log._has_prompt else "")
-        log._mend()
+        title = log.metadata.title.removesuffix(_FORK) + _FORK  # or a list would show twins
+        log.metadata = evolve(log.metadata, title=title if log._has_prompt else "")
+        log._recover()
         if len(log._past.events) > 2 * _END_LINES:
             log.end = log._past.events[-_END_LINES:]
         return log
 
     @property
     def past(self) -> lines.Contents:
-        """Always the whole of it. Raises `StoreError` if there was more to read, and that fails."""
+        """Return the whole past, reading what is left of it. If that fails, raise `StoreError`."""
         self._finish_reading()
         return self._past
 
-    def read_on(self) -> Iterator[float]:
-        """Read the past a line at a time, giving the share that is done. Raises `StoreError`."""
+    def read_rest(self) -> Iterator[float]:
+        """Read the past a line at a time, yielding the share that is done.
+
+        A failure raises `StoreError`.
+        """
         return self._unread
 
     @property
@@ -112,18 +122,23 @@ class Log:
         return (self._has_prompt or bool(self.end)) and (self.folder / index.LOG).exists()
 
     def describe(self, workspace: Path, model: str, mode: str) -> None:
-        """What the coming turn runs with. It is written with the next event."""
-        self.about = evolve(self.about, folder=index.folder_name(workspace), model=model, mode=mode)
+        """Note what the coming turn runs with. It is written with the next event."""
+        self.metadata = evolve(
+            self.metadata, folder=index.folder_name(workspace), model=model, mode=mode
+        )
 
     def append(self, event: Event) -> Noticed | None:
-        """Returns what to tell the user when saving has stopped working, or works again."""
+        """Store an event, if it is durable.
+
+        Return what to tell the user when saving has stopped working, or works again.
+        """
         self._finish_reading()
         if event.is_durable:
             self._unwritten += lines.as_line(encode(event))
             self._has_prompt |= isinstance(event, PromptSent | UserRan)
-            self.about = self.about.after(event)
+            self.metadata = self.metadata.after(event)
         elif isinstance(event, QueueChanged):
-            self.about = evolve(self.about, queued=event.prompts)
+            self.metadata = evolve(self.metadata, queued=event.prompts)
         else:
             return None
         had_problem = bool(self.problem)
@@ -162,14 +177,14 @@ class Log:
                 self._synced_file = file
 
     def close(self) -> None:
-        """Afterwards `problem` says why something was left unwritten."""
+        """Write what is left and close the file. `problem` then says why anything is unwritten."""
         self._flush()
         if self._file:
             with suppress(OSError):
                 self._file.close()
 
     def _read(self) -> Iterator[float]:
-        """Nothing is written until this is through."""
+        """Read the past, and close a turn that was cut short. Nothing is written until then."""
         try:
             with _reading(self.folder) as file:
                 size = os.fstat(file.fileno()).st_size or 1
@@ -180,7 +195,7 @@ class Log:
             raise
         self._unwritten = bytearray(b"\n" * self._past.is_torn)
         self._has_prompt = True
-        self._mend()
+        self._recover()
 
     def _finish_reading(self) -> None:
         for _ in self._unread:
@@ -188,11 +203,11 @@ class Log:
         if self._failure:
             raise self._failure
 
-    def _mend(self) -> None:
-        for event in closing_events(self._past, self.about.queued):
+    def _recover(self) -> None:
+        for event in closing_events(self._past, self.metadata.queued):
             self._past.add(event)
             self._unwritten += lines.as_line(encode(event))
-        self.about = evolve(self.about, queued=())
+        self.metadata = evolve(self.metadata, queued=())
         self._flush()
 
     def _flush(self) -> None:
@@ -208,12 +223,12 @@ class Log:
                 outputs.claim(self.folder, self._unclaimed)
                 self._unclaimed = set()
             # The note goes first for a new log, so that no list ever shows one without it.
-            if self._written_about is None:
-                self._write_about()
+            if self._written_metadata is None:
+                self._write_metadata()
             while self._unwritten:  # a write that a full disk cut short goes on from that byte
                 del self._unwritten[: self._file.write(self._unwritten)]
-            if self._written_about != self.about:
-                self._write_about()
+            if self._written_metadata != self.metadata:
+                self._write_metadata()
         except (OSError, StoreError) as error:
             self.problem = _cause(error)
         else:
@@ -236,17 +251,17 @@ class Log:
         elif not found.endswith(b"\n"):
             self._unwritten[:0] = b"\n"
         self._unclaimed |= output_names_in(ours) - outputs.claims(self.folder)
-        self._file, self._written_about = file, None
+        self._file, self._written_metadata = file, None
         self._was_rewritten |= not found
         lost.close()
 
-    def _write_about(self) -> None:
-        index.write_about(self.folder, self.about)
-        self._written_about = self.about
+    def _write_metadata(self) -> None:
+        index.write_metadata(self.folder, self.metadata)
+        self._written_metadata = self.metadata
 
 
 def find(start: str) -> Listing:
-    """The conversation whose id starts so. Raises `StoreError`."""
+    """Return the conversation whose id starts so, or raise `StoreError`."""
     found = index.listings(prefix=start) if start else []
     if len(found) > 1:
         raise StoreError(
@@ -258,12 +273,15 @@ def find(start: str) -> Listing:
 
 
 def check_free(conversation_id: str) -> None:
-    """Raises `InUse`, or another `StoreError`."""
+    """Raise `InUse`, or another `StoreError`, unless the conversation can be opened."""
     _lock(index.conversations_folder() / conversation_id).close()
 
 
 def delete(conversation_id: str) -> None:
-    """With all that it stored, but for outputs that a fork has too. Raises `StoreError`."""
+    """Delete a conversation with all that it stored, or raise `StoreError`.
+
+    Outputs that a fork has too are kept.
+    """
     folder = index.conversations_folder() / conversation_id
     with _lock(folder):
         try:
@@ -274,7 +292,10 @@ def delete(conversation_id: str) -> None:
 
 
 def _lock(folder: Path, flags: int = 0) -> FileIO:
-    """The kernel drops the lock with its process, and no command inherits the descriptor."""
+    """Open a log and lock it for writing.
+
+    The kernel drops the lock with its process, and no command inherits the descriptor.
+    """
     try:
         file = FileIO(os.open(folder / index.LOG, os.O_RDWR | os.O_APPEND | flags, 0o600), "r+")
     except OSError as error:
@@ -310,7 +331,7 @@ def _sync_path(path: Path) -> None:
 
 
 def _end_of(folder: Path) -> list[Event]:
-    """Nothing, if the whole is as quickly read."""
+    """Return the last events of a long log, or nothing if the whole is as quickly read."""
     with _reading(folder) as file:
         lines.read([file.readline()])  # a later format is refused before any of it is shown
         return lines.read(lines.last_lines(file, _END_LINES) or ()).events
@@ -319,7 +340,7 @@ def _end_of(folder: Path) -> list[Event]:
 @contextmanager
 def _reading(folder: Path) -> Iterator[BinaryIO]:
     try:
-        index.check_about(folder)
+        index.check_metadata(folder)
         outputs.check_claims(folder)
         with open(folder / index.LOG, "rb", buffering=1 << 18) as file:
             yield file

@@ -1,4 +1,4 @@
-"""Long outputs, in files that last as long as any conversation that has them.
+"""This module keeps long outputs in files that last as long as any conversation that has them.
 
 The model has been told their paths, and a history cannot be rewritten. So they lie outside the
 conversations' folders, each of which lists the ones that it has a claim on.
@@ -18,13 +18,14 @@ _HEADER = re.compile(rb"version (\d{1,9})\n")
 
 
 def claims(conversation: Path | str) -> set[str]:
+    """Return the names of the output files that a conversation has a claim on."""
     with suppress(OSError), open(f"{conversation}/{_CLAIMS}", "rb") as file:
         return output_names_in(file.read())
     return set()
 
 
 def check_claims(conversation: Path | str) -> None:
-    """Raises `NewerFormat`."""
+    """Raise `NewerFormat` if a later version wrote the conversation's list of claims."""
     with suppress(OSError), open(f"{conversation}/{_CLAIMS}", "rb") as file:
         if header := _HEADER.match(file.readline()):
             lines.check_version({"version": int(header[1])})
@@ -52,14 +53,14 @@ def release(conversation: Path) -> None:
 
 
 class KeptOutputs:
-    """Those of one stored conversation, which stay when it closes."""
+    """Makes the output files of one stored conversation, which stay when it closes."""
 
     def __init__(self, conversation: Path) -> None:
         self._conversation = conversation
         self._names = claims(conversation)
 
     def new_file(self) -> Path:
-        """Raises `OSError`."""
+        """Create and claim an empty output file, or raise `OSError`."""
         path = outputs_folder() / f"output-{os.urandom(8).hex()}.txt"
         index.make_private(data_folder() / "outputs")
         claim(self._conversation, [path.name])

@@ -1,4 +1,4 @@
-"""The events that close a turn whose process died, and the prompts that turns left unsent."""
+"""This module closes a turn whose process died, and finds the prompts that turns left unsent."""
 
 from collections.abc import Sequence
 
@@ -36,7 +36,10 @@ _NOTE = "[agentrepl stopped here, before your turn was over.]"
 
 
 def closing_events(contents: Contents, queued: tuple[str, ...]) -> list[Event]:
-    """As after Ctrl-C, a prompt that was sent stays, and those that were queued are handed back."""
+    """Return the events that close the last turn, if it was left open.
+
+    As after Ctrl-C, a prompt that was sent stays, and those that were queued are handed back.
+    """
     past, has_gap = contents.events, contents.last_gap is not None
     turn = past[_start_of_last_turn(past) :]
     has_begun = any(isinstance(each, PromptSent | ResponseFinished | UserRan) for each in turn)
@@ -66,7 +69,7 @@ def closing_events(contents: Contents, queued: tuple[str, ...]) -> list[Event]:
 
 
 def still_unsent(past: Sequence[Event]) -> list[str]:
-    """The prompts that were handed back, and are still the user's to send."""
+    """Return the prompts that were handed back, and are still the user's to send."""
     prompts: list[str] = []
     for event in reversed(past):
         if type(event) in SETTLING:

@@ -86,7 +86,7 @@ def prune_if_due(checkpoint: Checkpoint) -> None:
 def delete_with_snapshots(conversation_id: str) -> None:
     """Those that another conversation or a running instance needs stay. Raises `StoreError`."""
     folder = index.conversations_folder() / conversation_id
-    workspace, blobs = Path(index.read_about(folder).folder), set[str]()
+    workspace, blobs = Path(index.read_metadata(folder).folder), set[str]()
     with contextlib.suppress(OSError):
         blobs = _blobs_in(folder / index.LOG)
     log.delete(conversation_id)

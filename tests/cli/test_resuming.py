@@ -306,4 +306,4 @@ def test_a_fork_is_told_from_its_original_by_its_title(tmp_path):
     for _ in range(2):
         log = Log.fork(log.id, tmp_path)
         log.close()
-        assert index.read_about(log.folder).title == "mend it (fork)"
+        assert index.read_metadata(log.folder).title == "mend it (fork)"

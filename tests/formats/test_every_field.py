@@ -58,7 +58,7 @@ def test_the_sample_reads_back_as_it_was_written():
     contents = contents_of(data)
     assert (lines.is_header(header), contents.damaged, contents.unknown) == (True, 0, 0)
     assert list(map(encode, contents.events)) == written
-    assert attrs.asdict(index.read_about(SAMPLE)) == {
+    assert attrs.asdict(index.read_metadata(SAMPLE)) == {
         "folder": "/app",
         "title": "Retries",
         "model": "claude-opus-5-6",

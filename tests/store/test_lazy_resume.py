@@ -29,7 +29,7 @@ def test_the_past_is_whole_and_mended_however_far_the_reading_got(long_one, step
     stored = contents_of(path_of(long_one).read_bytes()).events
     log = Log.resume(long_one.id, lazily=True)
     assert log.end == stored[-300:]
-    shares = list(islice(log.read_on(), steps))
+    shares = list(islice(log.read_rest(), steps))
     assert shares == sorted(shares)
     assert log.past.events[: len(stored)] == stored
     assert type(log.past.events[-1]) is TurnEnded
@@ -40,7 +40,7 @@ def test_the_past_is_whole_and_mended_however_far_the_reading_got(long_one, step
 def test_closing_before_it_is_read_leaves_it_untouched(long_one):
     before = {path: path.read_bytes() for path in long_one.folder.iterdir()}
     log = Log.resume(long_one.id, lazily=True)
-    next(log.read_on())
+    next(log.read_rest())
     log.close()
     assert log.is_stored
     assert {path: path.read_bytes() for path in long_one.folder.iterdir()} == before

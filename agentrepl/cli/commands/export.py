@@ -12,7 +12,7 @@ from agentrepl.core.humanize import os_cause
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.store.export_files import CannotWrite, check_destination, write_file
 from agentrepl.store.importers.reader import BadLog
-from agentrepl.view.export.document import Document, snapshot
+from agentrepl.view.export.document import ExportDocument, snapshot
 from agentrepl.view.export.formats import export, format_for
 
 _STDOUT = 1
@@ -33,7 +33,7 @@ def export_log(name: str, format_name: str | None, out: str | None, *, masks: bo
     return _print(data)
 
 
-def _read(name: str) -> Document:
+def _read(name: str) -> ExportDocument:
     configuration = open_project().configuration
     with configuration.checked():
         appearance, notices = full_appearance(configuration, "plain")

@@ -1,4 +1,7 @@
-"""Claude Code's log: a line for each block of a response, in a tree that parallel calls fork."""
+"""This module imports Claude Code's log.
+
+That has a line for each block of a response, in a tree that parallel calls fork.
+"""
 
 import re
 from contextlib import suppress
@@ -10,11 +13,11 @@ from attrs import evolve
 from agentrepl.core.calls import Call, Result
 from agentrepl.core.events import Compacted, Level, Noticed, Outcome
 from agentrepl.core.json_data import Json
-from agentrepl.store.importers import fields, messages
+from agentrepl.store.importers import anthropic_messages, fields
+from agentrepl.store.importers.anthropic_messages import tagged
 from agentrepl.store.importers.json_records import Unreadable
-from agentrepl.store.importers.messages import tagged
-from agentrepl.store.importers.recorder import REWOUND, Format, Recorder, own_command
-from agentrepl.store.importers.source import head
+from agentrepl.store.importers.record_source import first_records
+from agentrepl.store.importers.recorder import REWOUND, LogFormat, Recorder, own_command
 
 TITLES = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customTitle"}  # best last
 _BOOKKEEPING = re.compile(
@@ -38,11 +41,11 @@ def _recognises(record: Json) -> bool:
     )
 
 
-class ClaudeCode:
+class ClaudeCodeImporter:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._speakers: dict[str, ClaudeCode] = {}  # by the uuid of each record
-        self._inline: dict[str, ClaudeCode] = {}  # subagents whose records are in this file
+        self._speakers: dict[str, ClaudeCodeImporter] = {}  # by the uuid of each record
+        self._inline: dict[str, ClaudeCodeImporter] = {}  # subagents whose records are in this file
         self._tasks: dict[str, list[str]] = {}  # calls that no subagent has claimed, by prompt
         self._listed: set[str] = set()
         self._logs: dict[str, list[Path]] = {}  # of subagents, by prompt
@@ -60,23 +63,26 @@ class ClaudeCode:
             self._speakers[uuid] = speaker
         speaker._take(record)
 
-    def _speaker(self, record: Json) -> "ClaudeCode":
-        """Version 1, and the output of `claude -p`, mix subagents' records with the main ones."""
+    def _speaker(self, record: Json) -> "ClaudeCodeImporter":
+        """Return the importer of the agent that a record belongs to.
+
+        Version 1, and the output of `claude -p`, mix subagents' records with the main ones.
+        """
         task = fields.text(record, "parent_tool_use_id")
         if record.get("isSidechain") is True:
             if known := self._speakers.get(fields.text(record, "parentUuid")):
                 return known
             waiting = self._tasks.get(fields.prose(fields.at(record, "message", "content")))
             task = waiting.pop(0) if waiting else ""
-        if task not in self._recorder.ledger.calls:
+        if task not in self._recorder.state.calls:
             return self
         if task not in self._inline:
-            self._inline[task] = ClaudeCode(Recorder(self._recorder.ledger, task))
+            self._inline[task] = ClaudeCodeImporter(Recorder(self._recorder.state, task))
         return self._inline[task]
 
     def _take(self, record: Json) -> None:
         recorder, kind = self._recorder, fields.text(record, "type")
-        recorder.clock(record.get("timestamp"))
+        recorder.set_time(record.get("timestamp"))
         if "cwd" in record or kind in ("user", "assistant"):
             recorder.start(fields.text(record, "cwd"))
         if kind == "assistant":
@@ -107,7 +113,9 @@ class ClaudeCode:
             self._recorder.skip()
         elif fields.prose(message.get("content")) != "No response requested.":
             is_made_up = message.get("model") == "<synthetic>"
-            messages.respond(self._recorder, {**message, "model": ""} if is_made_up else message)
+            anthropic_messages.respond(
+                self._recorder, {**message, "model": ""} if is_made_up else message
+            )
         for part in fields.parts(message.get("content")):
             if fields.text(part, "name") in _TASKS:
                 call_id, brief = fields.text(part, "id"), fields.text(part, "input", "prompt")
@@ -115,14 +123,17 @@ class ClaudeCode:
                 self._recorder.nest(call_id, self._briefed(record, brief))
 
     def _briefed(self, record: Json, brief: str) -> Path | None:
-        """Only a result names its subagent, and a task that runs or was stopped has none."""
-        ledger = self._recorder.ledger
-        if ledger.path is None:
+        """Find a subagent's log by its first prompt, if just one has that prompt.
+
+        Only a result names its subagent, and a task that runs or was stopped has none.
+        """
+        state = self._recorder.state
+        if state.path is None:
             return None
         home = self._homes(record)[0]
-        for listed in (ledger.path.parent / home / "subagents").glob("agent-*.jsonl"):
+        for listed in (state.path.parent / home / "subagents").glob("agent-*.jsonl"):
             if listed.name not in self._listed:
-                path = ledger.file(home, "subagents", listed.name)
+                path = state.file(home, "subagents", listed.name)
                 if path and (first := _first_prompt(path)):
                     self._listed.add(listed.name)
                     self._logs.setdefault(first, []).append(path)
@@ -153,7 +164,7 @@ class ClaudeCode:
         self._recorder.end_call(call_id, partial(self._ending, record, block, extra))
 
     def _ending(self, record: Json, block: Json, extra: Json, call: Call) -> Result:
-        result = messages.result(block, extra, call)
+        result = anthropic_messages.result(block, extra, call)
         if call.name in _TASKS:
             named = _AGENT_ID.search(fields.prose(block.get("content")))
             self._nest(
@@ -162,7 +173,7 @@ class ClaudeCode:
         if saved := _SAVED.match(result.text):
             name = PurePosixPath(saved[1].strip().replace("\\", "/")).name
             files = (
-                self._recorder.ledger.file(x, "tool-results", name) for x in self._homes(record)
+                self._recorder.state.file(x, "tool-results", name) for x in self._homes(record)
             )
             if file := next(filter(None, files), None):
                 preview = tagged(result.text, "persisted-output").partition("):\n")[2]
@@ -171,15 +182,15 @@ class ClaudeCode:
         return result
 
     def _homes(self, record: Json) -> list[str]:
-        """The names that the folder of this conversation's other files may have."""
-        path = self._recorder.ledger.path
+        """Return the names that the folder of this conversation's other files may have."""
+        path = self._recorder.state.path
         return [path.name.partition(".")[0] if path else "", fields.text(record, "sessionId")]
 
     def _nest(self, record: Json, call_id: str, agent_id: str) -> None:
         if agent_id and call_id not in self._inline:
-            name, ledger = f"agent-{agent_id}.jsonl", self._recorder.ledger
-            files = [ledger.file(home, "subagents", name) for home in self._homes(record)]
-            self._recorder.nest(call_id, next(filter(None, files), ledger.file(name)))
+            name, state = f"agent-{agent_id}.jsonl", self._recorder.state
+            files = [state.file(home, "subagents", name) for home in self._homes(record)]
+            self._recorder.nest(call_id, next(filter(None, files), state.file(name)))
 
     def _said(self, parts: list[Json], parent: str = "", *, is_queued: bool = False) -> None:
         recorder = self._recorder
@@ -197,7 +208,10 @@ class ClaudeCode:
             recorder.prompt(text, is_queued=is_queued)
 
     def _took_command(self, text: str) -> bool:
-        """The user's own commands and their output, which come as two records."""
+        """Record the user's own command or its output, and return whether the text was one.
+
+        They come as two records.
+        """
         recorder = self._recorder
         if text.startswith(("<command-", "<bash-input>")):
             name = tagged(text, "command-name") or tagged(text, "command-message")
@@ -239,14 +253,14 @@ class ClaudeCode:
 
 def _first_prompt(path: Path) -> str:
     with suppress(OSError, Unreadable):
-        for record in head(path):
+        for record in first_records(path):
             if record.get("type") == "user":
                 return fields.prose(fields.at(record, "message", "content"))
     return ""
 
 
 def own_words(parts: list[Json]) -> str:
-    """A prompt without what the editor or the agent put around it."""
+    """Return a prompt without what the editor or the agent put around it."""
     return "\n".join(filter(None, (_without_context(fields.prose(part)) for part in parts)))
 
 
@@ -255,7 +269,7 @@ def _without_context(text: str) -> str:
     while opening := _CONTEXT.match(text, start):
         closing = re.compile(rf"</{opening[1]}>\s*").search(text, start)
         start = closing.end() if closing else len(text)
-    return messages.without_reminders(text[start:])
+    return anthropic_messages.without_reminders(text[start:])
 
 
-FORMAT = Format("Claude Code", _recognises, ClaudeCode)
+FORMAT = LogFormat("Claude Code", _recognises, ClaudeCodeImporter)

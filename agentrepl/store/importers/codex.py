@@ -1,4 +1,4 @@
-"""Codex's log: the model's items, and between them events that repeat or complete them."""
+"""This module imports Codex's log: the model's items, and events that repeat or complete them."""
 
 import re
 from functools import partial
@@ -11,11 +11,11 @@ from agentrepl.core.calls import Call, ChangeKind, Facts, FileChange, Result, St
 from agentrepl.core.events import Compacted, Level, Outcome, Usage
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
-from agentrepl.store.importers import fields, outputs
+from agentrepl.store.importers import fields, results
 from agentrepl.store.importers.recorder import (
     REWOUND,
-    Format,
     ImportedBlock,
+    LogFormat,
     Recorder,
     own_command,
 )
@@ -42,7 +42,7 @@ _BOOKKEEPING = re.compile(
 
 
 @frozen
-class Output:
+class CallOutput:
     text: str
     body: str  # without the header
     exit_code: int | None = None
@@ -52,27 +52,29 @@ class Output:
     @property
     def stop(self) -> Result | None:
         if self.exit_code is None and _ABORTED.match(self.text):
-            return outputs.cancelled(self.text, "interrupted")
+            return results.cancelled(self.text, "interrupted")
         if self.exit_code is None and self.job_id is None and _REFUSED.match(self.text):
-            return outputs.cancelled(self.text, "refused")
+            return results.cancelled(self.text, "refused")
         return None
 
 
-def parse(output: Any) -> Output:
+def parse_output(output: Any) -> CallOutput:
     is_error = fields.at(output, "success") is False
     text = fields.prose(fields.at(output, "content") or output)
     if header := _HEADER.match(text):
         code, job = _EXIT.search(header[0]), _JOB.search(header[0])
         is_error |= text.startswith("Script failed")
         body = text[header.end() :]
-        return Output(text, body, int(code[1]) if code else None, job[1] if job else None, is_error)
+        return CallOutput(
+            text, body, int(code[1]) if code else None, job[1] if job else None, is_error
+        )
     inner = fields.decoded(text) if text.startswith('{"output"') else output
     if (exit_code := fields.number(inner, "metadata", "exit_code")) is not None:
-        return Output(fields.text(inner, "output"), fields.text(inner, "output"), exit_code)
-    return Output(text, text, is_error=is_error or bool(_FAILED.match(text)))
+        return CallOutput(fields.text(inner, "output"), fields.text(inner, "output"), exit_code)
+    return CallOutput(text, text, is_error=is_error or bool(_FAILED.match(text)))
 
 
-def result(output: Output, call: Call) -> Result:
+def result(output: CallOutput, call: Call) -> Result:
     if stop := output.stop:
         return stop
     if output.is_error or (output.exit_code and call.name == "apply_patch"):
@@ -82,7 +84,7 @@ def result(output: Output, call: Call) -> Result:
         return Result.succeeded(output.text, facts, output=output.body)
     if output.exit_code is None or call.name == "apply_patch":
         return Result.succeeded(output.body)
-    ended = outputs.command(output.text, output.body, output.exit_code)
+    ended = results.command(output.text, output.body, output.exit_code)
     if output.body.startswith("command timed out"):
         return evolve(ended, facts=evolve(ended.facts, timed_out=True))
     return ended
@@ -93,25 +95,25 @@ def command_end(event: Json) -> Result:
         fields.text(event, "stdout") + fields.text(event, "stderr")
     )
     if event.get("status") == "declined":
-        return outputs.cancelled(printed, "refused")
-    return outputs.command(printed, printed, fields.number(event, "exit_code"))
+        return results.cancelled(printed, "refused")
+    return results.command(printed, printed, fields.number(event, "exit_code"))
 
 
 def patch_end(event: Json) -> Result:
     text = fields.text(event, "stdout") + fields.text(event, "stderr")
     if event.get("status") == "declined":
-        return outputs.cancelled(text, "refused")
+        return results.cancelled(text, "refused")
     if event.get("success") is False or event.get("status") == "failed":
         return Result(Status.FAILED, text)
     changes = fields.mapping(event, "changes")
-    return outputs.changed(text, *(_change(path, changes[path]) for path in sorted(changes)))
+    return results.changed(text, *(_change(path, changes[path]) for path in sorted(changes)))
 
 
 def _change(path: str, change: Any) -> FileChange:
     kinds = {"add": ChangeKind.CREATED, "delete": ChangeKind.DELETED}
     if kind := kinds.get(fields.text(change, "type")):
-        return outputs.whole_file(path, fields.text(change, "content"), kind)
-    hunks = outputs.unified(fields.text(change, "unified_diff"))
+        return results.whole_file(path, fields.text(change, "content"), kind)
+    hunks = results.unified_hunks(fields.text(change, "unified_diff"))
     return FileChange(fields.text(change, "move_path") or path, hunks)
 
 
@@ -124,7 +126,7 @@ def _recognises(record: Json) -> bool:
 
 
 def prompt_text(content: object) -> str:
-    """A user message without the context that Codex sends in the user's name."""
+    """Return a user message without the context that Codex sends in the user's name."""
     parts = (fields.prose(part) for part in fields.parts(content))
     return "\n".join(part for part in parts if not _CONTEXT.match(part))
 
@@ -135,25 +137,25 @@ def request(prompt: str) -> str:
 
 @define
 class _Job:
-    """A command that outlived its call. The model asks for the rest of its output with polls."""
+    """Tracks a command that outlived its call. The model polls for the rest of its output."""
 
     call_id: str
     job_id: str
     printed: list[str] = Factory(list)
 
-    def output(self, exit_code: int | None) -> Output:
+    def output(self, exit_code: int | None) -> CallOutput:
         text = "".join(self.printed)
-        return Output(text, text, exit_code, self.job_id if exit_code is None else None)
+        return CallOutput(text, text, exit_code, self.job_id if exit_code is None else None)
 
 
-class Codex:
+class CodexImporter:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._model = ""
         self._response_id = ""
         self._is_response_over = True
         self._total_usage: Json = {}
-        self._sayers: dict[str, set[str]] = {}  # which kinds of record have given each text
+        self._origins: dict[str, set[str]] = {}  # which kinds of record have given each text
         self._has_prompt_events = False
         self._search_id = ""
         self._jobs: dict[str, _Job] = {}
@@ -164,7 +166,7 @@ class Codex:
     def __call__(self, record: Json) -> None:
         recorder, kind = self._recorder, fields.text(record, "type")
         payload = fields.mapping(record, "payload")
-        recorder.clock(record.get("timestamp"))
+        recorder.set_time(record.get("timestamp"))
         recorder.start(fields.text(payload, "cwd"))
         if kind == "response_item":
             self._item(payload)
@@ -198,7 +200,7 @@ class Codex:
             self._recorder.end_call(call_id, lambda call: Result.succeeded(found))
         elif kind.endswith("_output"):
             self._is_response_over = True
-            self._output(call_id, parse(item.get("output")))
+            self._output(call_id, parse_output(item.get("output")))
         elif not _BOOKKEEPING.fullmatch(kind):
             self._recorder.skip()
 
@@ -250,29 +252,32 @@ class Codex:
             case "CommandExecution" | "FileChange":
                 self._settle(fields.text(item, "id"), item)
 
-    def _is_echo(self, sayer: str, role: str, text: str) -> bool:
-        """Up to three kinds of record give the same words, in any order."""
+    def _is_echo(self, origin: str, role: str, text: str) -> bool:
+        """Return whether another kind of record has just given the same words.
+
+        Up to three kinds do, in any order.
+        """
         key = role + "".join(text.replace("[image]", "").split())
-        sayers = self._sayers.pop(key, set())
-        is_echo = bool(sayers) and sayer not in sayers
-        self._sayers[key] = sayers | {sayer} if is_echo else {sayer}
-        if len(self._sayers) > 100:
-            del self._sayers[next(iter(self._sayers))]
+        origins = self._origins.pop(key, set())
+        is_echo = bool(origins) and origin not in origins
+        self._origins[key] = origins | {origin} if is_echo else {origin}
+        if len(self._origins) > 100:
+            del self._origins[next(iter(self._origins))]
         return is_echo
 
-    def _prompt(self, sayer: str, text: str) -> None:
-        self._has_prompt_events |= sayer != "item"
+    def _prompt(self, origin: str, text: str) -> None:
+        self._has_prompt_events |= origin != "item"
         text = request(text)
-        if text.strip() and not self._is_echo(sayer, "user", text):
+        if text.strip() and not self._is_echo(origin, "user", text):
             self._is_response_over = True
             self._recorder.prompt(text)
 
-    def _say(self, sayer: str, text: str) -> None:
-        if not self._is_echo(sayer, "assistant", text):
+    def _say(self, origin: str, text: str) -> None:
+        if not self._is_echo(origin, "assistant", text):
             self._respond(TextBlock.of(text))
 
-    def _think(self, sayer: str, text: str) -> None:
-        if not self._is_echo(sayer, "thought", text):
+    def _think(self, origin: str, text: str) -> None:
+        if not self._is_echo(origin, "thought", text):
             self._respond(ThinkingBlock.of(text))
 
     def _respond(self, block: ImportedBlock) -> None:
@@ -288,7 +293,7 @@ class Codex:
         fresh = max(0, fields.count(last, "input_tokens") - cached)
         usage = Usage(fresh, fields.count(last, "output_tokens"), cached)
         response_id = self._response_id or self._recorder.new_id("response")
-        self._recorder.spend(response_id, usage, self._model)
+        self._recorder.record_usage(response_id, usage, self._model)
         self._total_usage, self._response_id, self._is_response_over = total, "", True
 
     def _call(self, item: Json) -> None:
@@ -307,7 +312,7 @@ class Codex:
         self._respond(self._recorder.call_block(call_id, name, arguments))
 
     def _hosted_call(self, name: str, item: Json) -> None:
-        """It ran at the provider's, and has no output."""
+        """Record a call that ran at the provider's, and so has no output."""
         call_id, self._search_id = fields.text(item, "id") or self._search_id, ""
         arguments = {key: item[key] for key in ("action", "revised_prompt") if key in item}
         block = self._recorder.call_block(call_id, name, arguments)
@@ -315,7 +320,7 @@ class Codex:
         result = Result.failed("failed") if item.get("status") == "failed" else Result.succeeded("")
         self._recorder.end_call(block.id, lambda call: result)
 
-    def _output(self, call_id: str, output: Output) -> None:
+    def _output(self, call_id: str, output: CallOutput) -> None:
         if job := self._polls.get(call_id) or self._inputs.get(call_id):
             self._advance(job, output)
             if call_id in self._polls:
@@ -329,7 +334,7 @@ class Codex:
         if output.text.startswith('{"agent_id"'):
             self._nest(call_id, fields.text(fields.decoded(output.text), "agent_id"))
 
-    def _advance(self, job: _Job, output: Output) -> None:
+    def _advance(self, job: _Job, output: CallOutput) -> None:
         if job.call_id in self._settled or (output.exit_code is None and not output.job_id):
             return
         job.printed.append(output.body)
@@ -343,15 +348,15 @@ class Codex:
         if event.get("source") == "user_shell":
             command = fields.prose(fields.items(event, "command")[-1:])
             self._recorder.emit(own_command(command, result.shown))
-        elif call_id in self._recorder.ledger.calls and call_id not in self._inputs:
+        elif call_id in self._recorder.state.calls and call_id not in self._inputs:
             self._settled.add(call_id)
             self._recorder.end_call(call_id, lambda call: result)
 
     def _nest(self, call_id: str, thread_id: str) -> None:
-        ledger = self._recorder.ledger
-        if ledger.path and re.fullmatch(r"[\w-]{1,100}", thread_id):
-            for path in ledger.path.parent.glob(f"rollout-*-{thread_id}.jsonl*"):
-                self._recorder.nest(call_id, ledger.file(path.name))
+        state = self._recorder.state
+        if state.path and re.fullmatch(r"[\w-]{1,100}", thread_id):
+            for path in state.path.parent.glob(f"rollout-*-{thread_id}.jsonl*"):
+                self._recorder.nest(call_id, state.file(path.name))
 
 
-FORMAT = Format("Codex", _recognises, Codex)
+FORMAT = LogFormat("Codex", _recognises, CodexImporter)

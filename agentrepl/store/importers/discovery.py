@@ -1,4 +1,4 @@
-"""The conversations that other agents have left on this machine, known by their ends alone."""
+"""This module lists the logs that other agents have left on this machine, by their ends alone."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from attrs import define
 from agentrepl.core.json_data import Json
 from agentrepl.store.importers import claude_code, codex, fields, gemini, pi
 from agentrepl.store.importers.json_records import Unreadable
-from agentrepl.store.importers.source import HEAD_BYTES, head
+from agentrepl.store.importers.record_source import HEAD_BYTES, first_records
 from agentrepl.store.index import Listing
 
 _TAIL_BYTES = 32 * 1024
@@ -20,7 +20,7 @@ _TITLE = re.compile(rb'"(?:custom-title|ai-title|thread_name_updated|session_inf
 
 
 @define
-class _Gist:
+class _LogSummary:
     id: str = ""
     folder: str = ""
     folder_hash: str = ""
@@ -32,17 +32,17 @@ class _Gist:
 
 
 def discover(folder: Path) -> list[Listing]:
-    """Those that worked in `folder` come first, and then the newest."""
+    """List other agents' conversations: first those that worked in `folder`, then by recency."""
     here = {str(folder), str(folder.resolve())}
     hashes = {gemini.folder_hash(name): name for name in here}
     listings = (_listing(agent, path, note, hashes) for agent, path, note in _logs())
     return sorted(filter(None, listings), key=lambda x: (x.folder not in here, -x.modified, x.path))
 
 
-_Note = Callable[[_Gist, Json], None]
+_Summarizer = Callable[[_LogSummary, Json], None]
 
 
-def _logs() -> Iterator[tuple[str, Path, _Note]]:
+def _logs() -> Iterator[tuple[str, Path, _Summarizer]]:
     claude = _home("CLAUDE_CONFIG_DIR", "~/.claude")
     codex_home = _home("CODEX_HOME", "~/.codex")
     gemini_home = _home("GEMINI_CLI_HOME", "~") / ".gemini"
@@ -55,40 +55,42 @@ def _logs() -> Iterator[tuple[str, Path, _Note]]:
         (gemini.FORMAT, _gemini, gemini_home, "tmp/*/chats/session-*.jsonl"),
         (pi.FORMAT, _pi, pi_home, "sessions/*/*.jsonl"),
     )
-    for form, note, home, pattern in places:
+    for log_format, note, home, pattern in places:
         with suppress(OSError):
-            yield from ((form.agent, path, note) for path in home.glob(pattern))
+            yield from ((log_format.agent, path, note) for path in home.glob(pattern))
 
 
 def _home(variable: str, default: str) -> Path:
     return Path(os.path.expanduser(os.environ.get(variable) or default))
 
 
-def _listing(agent: str, path: Path, note: _Note, hashes: dict[str, str]) -> Listing | None:
-    gist = _Gist(is_subagent=path.name.startswith("agent-"))
+def _listing(agent: str, path: Path, note: _Summarizer, hashes: dict[str, str]) -> Listing | None:
+    summary = _LogSummary(is_subagent=path.name.startswith("agent-"))
     try:
         status = path.stat()
-        if gist.is_subagent or not stat.S_ISREG(status.st_mode):
+        if summary.is_subagent or not stat.S_ISREG(status.st_mode):
             return None
-        for record in head(path):
-            note(gist, record)
-            if gist.prompt or gist.is_subagent:
+        for record in first_records(path):
+            note(summary, record)
+            if summary.prompt or summary.is_subagent:
                 break
         for record in _titles(path, status.st_size):
-            note(gist, record)
+            note(summary, record)
     except OSError:
         return None
     except Unreadable:
-        gist.prompt = path.name if status.st_size and path.suffix == ".zst" else gist.prompt
-    is_empty = not (gist.prompt or gist.has_response) and status.st_size < HEAD_BYTES
-    if gist.is_subagent or is_empty:
+        summary.prompt = path.name if status.st_size and path.suffix == ".zst" else summary.prompt
+    is_empty = not (summary.prompt or summary.has_response) and status.st_size < HEAD_BYTES
+    if summary.is_subagent or is_empty:
         return None
-    folder = gist.folder or hashes.get(gist.folder_hash) or gemini.workspace(path)
+    folder = summary.folder or hashes.get(summary.folder_hash) or gemini.workspace(path)
     return Listing(
         agent=agent,
-        id=gist.id or path.stem,
+        id=summary.id or path.stem,
         path=path,
-        title=fields.first_line(" ".join((gist.title or gist.prompt or path.stem)[:400].split())),
+        title=fields.first_line(
+            " ".join((summary.title or summary.prompt or path.stem)[:400].split())
+        ),
         folder=folder,
         modified=status.st_mtime,
         size_bytes=status.st_size,
@@ -96,7 +98,7 @@ def _listing(agent: str, path: Path, note: _Note, hashes: dict[str, str]) -> Lis
 
 
 def _titles(path: Path, size: int) -> Iterator[Json]:
-    """A title is appended whenever it changes."""
+    """Yield the title records near a log's end. A title is appended whenever it changes."""
     with path.open("rb") as file:
         file.seek(max(0, size - _TAIL_BYTES))
         lines = file.read(_TAIL_BYTES).split(b"\n")
@@ -105,48 +107,48 @@ def _titles(path: Path, size: int) -> Iterator[Json]:
             yield fields.mapping(fields.decoded(line.decode(errors="replace")))
 
 
-def _claude_code(gist: _Gist, record: Json) -> None:
+def _claude_code(summary: _LogSummary, record: Json) -> None:
     kind = fields.text(record, "type")
-    gist.folder = gist.folder or fields.text(record, "cwd")
-    gist.has_response |= kind == "assistant"
-    gist.is_subagent |= record.get("isSidechain") is True and not gist.prompt
+    summary.folder = summary.folder or fields.text(record, "cwd")
+    summary.has_response |= kind == "assistant"
+    summary.is_subagent |= record.get("isSidechain") is True and not summary.prompt
     if kind == "user" and not (record.get("isMeta") or record.get("isCompactSummary")):
         text = claude_code.own_words(fields.parts(fields.at(record, "message", "content")))
         if not text.startswith(("<command-", "<local-command-", "<bash-", "[Request interr")):
-            gist.prompt = gist.prompt or text
-    elif kind in claude_code.TITLES and (kind == "custom-title" or not gist.is_named):
-        gist.title = fields.text(record, claude_code.TITLES[kind])
-        gist.is_named = kind == "custom-title"
+            summary.prompt = summary.prompt or text
+    elif kind in claude_code.TITLES and (kind == "custom-title" or not summary.is_named):
+        summary.title = fields.text(record, claude_code.TITLES[kind])
+        summary.is_named = kind == "custom-title"
 
 
-def _codex(gist: _Gist, record: Json) -> None:
+def _codex(summary: _LogSummary, record: Json) -> None:
     payload = fields.mapping(record, "payload") or record
-    if record.get("type") == "session_meta" and not gist.id:
-        gist.id, gist.folder = fields.text(payload, "id"), fields.text(payload, "cwd")
+    if record.get("type") == "session_meta" and not summary.id:
+        summary.id, summary.folder = fields.text(payload, "id"), fields.text(payload, "cwd")
         is_spawned = "subagent" in fields.mapping(payload, "source")
-        gist.is_subagent = is_spawned or bool(payload.get("parent_thread_id"))
+        summary.is_subagent = is_spawned or bool(payload.get("parent_thread_id"))
     elif payload.get("type") == "thread_name_updated":
-        gist.title = fields.text(payload, "thread_name")
+        summary.title = fields.text(payload, "thread_name")
     elif payload.get("type") == "user_message":
-        gist.prompt = gist.prompt or codex.request(fields.text(payload, "message"))
+        summary.prompt = summary.prompt or codex.request(fields.text(payload, "message"))
     elif payload.get("role") == "user":
-        gist.prompt = gist.prompt or codex.request(codex.prompt_text(payload.get("content")))
+        summary.prompt = summary.prompt or codex.request(codex.prompt_text(payload.get("content")))
 
 
-def _gemini(gist: _Gist, record: Json) -> None:
+def _gemini(summary: _LogSummary, record: Json) -> None:
     header = fields.mapping(record, "$set") or record
-    gist.id = gist.id or fields.text(header, "sessionId")
-    gist.folder_hash = gist.folder_hash or fields.text(header, "projectHash")
-    gist.title = fields.text(header, "summary") or gist.title
-    gist.is_subagent |= header.get("kind") == "subagent"
+    summary.id = summary.id or fields.text(header, "sessionId")
+    summary.folder_hash = summary.folder_hash or fields.text(header, "projectHash")
+    summary.title = fields.text(header, "summary") or summary.title
+    summary.is_subagent |= header.get("kind") == "subagent"
     if record.get("type") == "user":
-        gist.prompt = gist.prompt or gemini.prompt_text(record)
+        summary.prompt = summary.prompt or gemini.prompt_text(record)
 
 
-def _pi(gist: _Gist, record: Json) -> None:
+def _pi(summary: _LogSummary, record: Json) -> None:
     if record.get("type") == "session":
-        gist.id, gist.folder = fields.text(record, "id"), fields.text(record, "cwd")
+        summary.id, summary.folder = fields.text(record, "id"), fields.text(record, "cwd")
     elif record.get("type") == "session_info":
-        gist.title = fields.text(record, "name")
+        summary.title = fields.text(record, "name")
     elif fields.text(record, "message", "role") == "user":
-        gist.prompt = gist.prompt or fields.prose(fields.at(record, "message", "content"))
+        summary.prompt = summary.prompt or fields.prose(fields.at(record, "message", "content"))

@@ -1,4 +1,4 @@
-"""Reading a record whose every field may be missing or of another type."""
+"""These functions read a record whose every field may be missing or of another type."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -41,7 +41,7 @@ def items(value: Any, *path: str) -> list[Any]:
 
 
 def decoded(text: str) -> Any:
-    """JSON that a record holds as text, or None where it is not valid or is past a limit."""
+    """Parse JSON that a record holds as text. Return None if it is invalid or past a limit."""
     try:
         return line_record(text).value if text.lstrip().startswith(("{", "[")) else None
     except Unreadable:
@@ -49,7 +49,7 @@ def decoded(text: str) -> Any:
 
 
 def parts(content: Any) -> list[Json]:
-    """A message's content as a list of parts, be it a string, one part or several."""
+    """Return a message's content as a list of parts, be it a string, one part or several."""
     listed = content if isinstance(content, list) else [content]
     return [
         {"type": "text", "text": part} if isinstance(part, str) else part
@@ -59,7 +59,7 @@ def parts(content: Any) -> list[Json]:
 
 
 def prose(content: Any) -> str:
-    """The words of a message's content, with a mark for each image or document."""
+    """Return the words of a message's content, with a mark for each image or document."""
     return "\n".join(filter(None, map(_words, parts(content))))
 
 
@@ -73,7 +73,7 @@ def _words(part: Json) -> str:
 
 
 def seconds(value: Any) -> float | None:
-    """A time in ISO 8601, or in Unix seconds or milliseconds."""
+    """Return a time as Unix seconds, from ISO 8601 or from Unix seconds or milliseconds."""
     if isinstance(value, str):
         try:
             moment = datetime.fromisoformat(value)

@@ -1,6 +1,7 @@
-"""Gemini CLI's log: one document that is rewritten, or lines that each replace a message.
+"""This module imports Gemini CLI's log.
 
-Either way a message comes again as it grows, so only what is new in it is passed on.
+That is one document that is rewritten, or lines that each replace a message. Either way a message
+comes again as it grows, so only what is new in it is passed on.
 """
 
 import hashlib
@@ -16,13 +17,8 @@ from agentrepl.core.calls import Call, ChangeKind, Facts, FileChange, Result
 from agentrepl.core.events import Compacted, ConversationStarted, Level, Outcome, Usage
 from agentrepl.core.humanize import line_count
 from agentrepl.core.json_data import Json
-from agentrepl.store.importers import fields, outputs
-from agentrepl.store.importers.recorder import (
-    REWOUND,
-    Format,
-    ImportedBlock,
-    Recorder,
-)
+from agentrepl.store.importers import fields, results
+from agentrepl.store.importers.recorder import REWOUND, ImportedBlock, LogFormat, Recorder
 
 _SHELL_HEAD = re.compile(r"(?:Command: (?s:.*?)\nDirectory: .*\n)?(?:Output|Stdout): ")
 _SHELL_FOOT = re.compile(
@@ -47,7 +43,7 @@ def result(record: Json, call: Call) -> Result:
     display = fields.text(record, "resultDisplay")
     if record.get("status") == "cancelled":
         is_refusal = re.search("did not allow|denied", error or text)
-        return outputs.cancelled(error or text, "refused" if is_refusal else "interrupted")
+        return results.cancelled(error or text, "refused" if is_refusal else "interrupted")
     if error or record.get("status") == "error":
         return Result.failed(error or text or display)
     if kind := next(filter(None, (fields.text(x, "inlineData", "mimeType") for x in parts)), ""):
@@ -59,7 +55,7 @@ def result(record: Json, call: Call) -> Result:
 
 def _shell(call: Call, text: str, record: Json) -> Result:
     if text.startswith("Command was cancelled by user"):
-        return outputs.cancelled(text, "interrupted", text.partition("\n")[2] or None)
+        return results.cancelled(text, "interrupted", text.partition("\n")[2] or None)
     if not (head := _SHELL_HEAD.match(text)):
         return Result.succeeded(text)
     lines, footer = text[head.end() :].split("\n"), dict[str, str]()
@@ -71,15 +67,15 @@ def _shell(call: Call, text: str, record: Json) -> Result:
     # Newer versions name the code only when it is not 0.
     code = footer.get("Exit Code", "" if "Signal" in footer else "0")
     exit_code = int(code) if re.fullmatch(r"-?\d{1,9}", code) else None
-    return outputs.command(text, "\n".join(printed).rstrip("\n"), exit_code)
+    return results.command(text, "\n".join(printed).rstrip("\n"), exit_code)
 
 
 def _read(call: Call, text: str, record: Json) -> Result:
     if (excerpt := _EXCERPT.search(text, 0, 500)) and _CONTENT in text:
-        return outputs.file_text(
+        return results.file_text(
             text, text.partition(_CONTENT)[2], int(excerpt[1]), int(excerpt[2])
         )
-    return outputs.file_text(text, text, 1, line_count(text))
+    return results.file_text(text, text, 1, line_count(text))
 
 
 def _edit(call: Call, text: str, record: Json) -> Result:
@@ -88,14 +84,14 @@ def _edit(call: Call, text: str, record: Json) -> Result:
         content = fields.text(call.arguments, "content") or fields.text(
             call.arguments, "new_string"
         )
-        return outputs.changed(text, outputs.whole_file(path, content, ChangeKind.CREATED))
-    hunks = outputs.unified(fields.text(record, "resultDisplay", "fileDiff"))
-    return outputs.changed(text, FileChange(path, hunks))
+        return results.changed(text, results.whole_file(path, content, ChangeKind.CREATED))
+    hunks = results.unified_hunks(fields.text(record, "resultDisplay", "fileDiff"))
+    return results.changed(text, FileChange(path, hunks))
 
 
 def _names(call: Call, text: str, record: Json) -> Result:
     listing = text.partition("\n")[2].partition("\n\n")[0]
-    return outputs.names(text, re.sub(r"^\[DIR\] (.*)", r"\1/", listing, flags=re.MULTILINE))
+    return results.path_listing(text, re.sub(r"^\[DIR\] (.*)", r"\1/", listing, flags=re.MULTILINE))
 
 
 def _grep(call: Call, text: str, record: Json) -> Result:
@@ -104,9 +100,9 @@ def _grep(call: Call, text: str, record: Json) -> Result:
         if line.startswith("File: "):
             path = line.removeprefix("File: ")
         elif found := re.fullmatch(r"L(\d{1,12}): ?(.*)", line):
-            hits.append(outputs.hit(call, path, int(found[1]), found[2]))
+            hits.append(results.hit(call, path, int(found[1]), found[2]))
     is_understood = hits or text.startswith("No matches")
-    return outputs.found_hits(text, hits) if is_understood else Result.succeeded(text)
+    return results.found_hits(text, hits) if is_understood else Result.succeeded(text)
 
 
 def _search(call: Call, text: str, record: Json) -> Result:
@@ -134,7 +130,10 @@ def _recognises(record: Json) -> bool:
 
 
 def workspace(log: Path | None) -> str:
-    """A log has only a hash of its folder. Newer versions name the folder in a file nearby."""
+    """Return the folder that a log's conversation worked in, or "" if that is unknown.
+
+    A log has only a hash of its folder. Newer versions name the folder in a file nearby.
+    """
     if log is None or log.parent.name != "chats":
         return ""
     marker = log.parent.parent / ".project_root"
@@ -162,11 +161,11 @@ class _Shown:
     text: str = ""
 
 
-class Gemini:
+class GeminiImporter:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._id = ""
-        self._folder = workspace(recorder.ledger.path)
+        self._folder = workspace(recorder.state.path)
         # A subagent's folder is that of its conversation.
         self._is_folder_sure = bool(self._folder or recorder.parent_id)
         self._folder_hash = ""
@@ -175,7 +174,7 @@ class Gemini:
 
     def __call__(self, record: Json) -> None:
         recorder = self._recorder
-        recorder.clock(record.get("timestamp") or record.get("startTime"))
+        recorder.set_time(record.get("timestamp") or record.get("startTime"))
         recorder.start(self._folder)
         if "$rewindTo" in record:
             recorder.end_turn()
@@ -235,7 +234,7 @@ class Gemini:
                 )
             else:
                 recorder.skip()
-        recorder.spend(message_id, _usage(fields.mapping(message, "tokens")), model)
+        recorder.record_usage(message_id, _usage(fields.mapping(message, "tokens")), model)
 
     def _call(self, message_id: str, model: str, call_id: str, call: Json) -> None:
         recorder = self._recorder
@@ -246,17 +245,17 @@ class Gemini:
         status = fields.text(call, "status") or ("success" if call.get("result") else "")
         if status in _ENDED and status != self._statuses.get(call_id):
             self._statuses[call_id] = status
-            recorder.clock(call.get("timestamp"))
+            recorder.set_time(call.get("timestamp"))
             recorder.end_call(call_id, partial(result, call))
         if agent_id := fields.text(call, "agentId"):
-            files = (recorder.ledger.file(self._id, agent_id + end) for end in (".jsonl", ".json"))
+            files = (recorder.state.file(self._id, agent_id + end) for end in (".jsonl", ".json"))
             recorder.nest(call_id, next(filter(None, files), None))
 
     def _find_folder(self, call: Json) -> None:
-        """The one above the call's path that has the log's hash.
+        """Take as the workspace the folder above the call's path that has the log's hash.
 
-        None has in a log whose names were changed for sharing. The first folder that it lists
-        then stands in, since Gemini CLI lists none outside its workspace.
+        In a log whose names were changed for sharing, none has it. The first folder that the log
+        lists then stands in, since Gemini CLI lists none outside its workspace.
         """
         named = (fields.text(call, "args", name) for name in _PATH_ARGUMENTS)
         path = next(filter(None, named), "")[:_LONGEST_PATH]
@@ -283,4 +282,4 @@ def _usage(tokens: Json) -> Usage:
     return Usage(max(0, fields.count(tokens, "input") - cached), written, cached)
 
 
-FORMAT = Format("Gemini CLI", _recognises, Gemini)
+FORMAT = LogFormat("Gemini CLI", _recognises, GeminiImporter)

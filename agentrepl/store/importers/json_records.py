@@ -1,4 +1,4 @@
-"""Text to JSON records, piece by piece: a record on each line, or the messages of one document."""
+"""This module splits text into JSON records as it arrives: one a line, or a document's messages."""
 
 import json
 import math
@@ -25,7 +25,10 @@ WHAT_OPENS = (
 
 
 class Unreadable(Exception):
-    """The cause and the next step. The reader adds the file's name."""
+    """Signals a log that cannot be read.
+
+    Its text gives the cause and the next step. The reader adds the file's name.
+    """
 
 
 class Record(NamedTuple):
@@ -48,7 +51,7 @@ _LONGEST_TOKEN = 12  # an escaped surrogate pair
 _Parser = Generator[Record | None, None, Any]
 
 
-class Splitter:
+class RecordSplitter:
     def __init__(self) -> None:
         self.is_document = False
         self.is_unclosed = False
@@ -73,7 +76,10 @@ class Splitter:
             yield from self._resume()
 
     def pause(self, *, is_final: bool = False) -> Iterator[Record]:
-        """No more text for now. A last line is taken if it is whole, and else held back."""
+        """Yield what is complete, since there is no more text for now.
+
+        A last line is taken if it is whole, and else held back.
+        """
         self._is_final = is_final
         yield from self._resume()
         if self._is_in_lines and (line := self._text[self._at :].strip(_BLANK)).endswith("}"):
@@ -167,7 +173,7 @@ class Splitter:
         self._at = found.start()
 
     def _members(self) -> _Parser:
-        """An object's members, as far as the inside of its `messages` if it has them."""
+        """Parse an object's members, as far as the inside of its `messages` if it has them."""
         members: dict[str, Any] = {}
         while (first := (yield from self._peek())) != "}":
             key = (yield from self._value()).value if first == '"' else None

@@ -1,4 +1,7 @@
-"""pi's log: a whole response on each line, in a tree that forks where the user went back."""
+"""This module imports pi's log.
+
+That has a whole response on each line, in a tree that forks where the user went back.
+"""
 
 import re
 from functools import partial
@@ -10,11 +13,11 @@ from agentrepl.core.calls import Call, Facts, FileChange, Result, Status
 from agentrepl.core.events import Compacted, Noticed, Outcome, Usage
 from agentrepl.core.humanize import line_count
 from agentrepl.core.json_data import Json
-from agentrepl.store.importers import fields, outputs
+from agentrepl.store.importers import fields, results
 from agentrepl.store.importers.recorder import (
     REWOUND,
-    Format,
     ImportedBlock,
+    LogFormat,
     Recorder,
     own_command,
 )
@@ -31,7 +34,7 @@ def _recognises(record: Json) -> bool:
     return (kind == "session" and "cwd" in record) or (kind == "message" and bool(role))
 
 
-class Pi:
+class PiImporter:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._ids: set[str] = set()
@@ -39,7 +42,7 @@ class Pi:
 
     def __call__(self, record: Json) -> None:
         recorder, kind = self._recorder, fields.text(record, "type")
-        recorder.clock(record.get("timestamp"))
+        recorder.set_time(record.get("timestamp"))
         recorder.start(fields.text(record, "cwd"))
         if kind == "session" or not self._follow_tree(record):
             return
@@ -59,7 +62,7 @@ class Pi:
             recorder.skip()
 
     def _follow_tree(self, record: Json) -> bool:
-        """False for an entry that was seen before."""
+        """Note an entry, and any rewind before it. Return False if it was seen before."""
         entry_id, parent = fields.text(record, "id"), fields.text(record, "parentId")
         if entry_id in self._ids:
             return False
@@ -103,7 +106,7 @@ class Pi:
         )
         cost = fields.at(message, "usage", "cost", "total")
         is_cost = type(cost) in (int, float) and 0 < cost < 1e6
-        recorder.spend(response_id, Usage(*tokens), model, float(cost) if is_cost else None)
+        recorder.record_usage(response_id, Usage(*tokens), model, float(cost) if is_cost else None)
         match message.get("stopReason"):
             case "aborted":
                 recorder.end_turn(Outcome.INTERRUPTED)
@@ -140,7 +143,7 @@ def _result(message: Json, call: Call) -> Result:
         return _command(text, is_error)
     if is_error:
         is_stop = text in ("Operation aborted", "Skipped due to queued user message.")
-        return outputs.cancelled(text, "interrupted") if is_stop else Result.failed(text)
+        return results.cancelled(text, "interrupted") if is_stop else Result.failed(text)
     kinds = (fields.text(part, "mimeType") for part in fields.parts(message.get("content")))
     if kind := next(filter(None, kinds), ""):
         return Result.succeeded(text, Facts(media_type=kind), output="")
@@ -148,26 +151,26 @@ def _result(message: Json, call: Call) -> Result:
         case "read":
             return _read(call, text)
         case "edit":
-            hunks = outputs.numbered(fields.text(message, "details", "diff"))
-            return outputs.changed(text, FileChange(fields.text(call.arguments, "path"), hunks))
+            hunks = results.numbered_hunks(fields.text(message, "details", "diff"))
+            return results.changed(text, FileChange(fields.text(call.arguments, "path"), hunks))
         case "grep":
-            return outputs.matches(call, text, text)
+            return results.matches(call, text, text)
         case "find" | "ls":
-            return outputs.names(text, text)
+            return results.path_listing(text, text)
     return Result.succeeded(text)
 
 
 def _command(text: str, is_error: bool) -> Result:
     if not is_error:
-        return outputs.command(text, "" if text == "(no output)" else text, 0)
+        return results.command(text, "" if text == "(no output)" else text, 0)
     printed, _, last = text.rstrip().rpartition("\n")
     printed = printed.rstrip("\n").removeprefix("(no output)")
     if not (ending := _ENDING.fullmatch(last)):
         return Result.failed(text)
     if ending[2]:
-        return outputs.cancelled(text, "interrupted", printed)
+        return results.cancelled(text, "interrupted", printed)
     if ending[1]:
-        return evolve(outputs.command(text, printed, int(ending[1])), status=Status.FAILED)
+        return evolve(results.command(text, printed, int(ending[1])), status=Status.FAILED)
     return Result(Status.FAILED, text, Facts(timed_out=True), output=printed, error="timed out")
 
 
@@ -177,9 +180,9 @@ def _read(call: Call, text: str) -> Result:
     if not (footer := _FOOTER.fullmatch(last)):
         is_to_the_end = "limit" not in call.arguments
         total = first - 1 + line_count(text) if is_to_the_end else None
-        return outputs.file_text(text, text, first, total)
+        return results.file_text(text, text, first, total)
     total = int(footer[1]) if footer[1] else first + source.count("\n") + int(footer[2])
-    return outputs.file_text(text, source + "\n", first, total)
+    return results.file_text(text, source + "\n", first, total)
 
 
-FORMAT = Format("pi", _recognises, Pi)
+FORMAT = LogFormat("pi", _recognises, PiImporter)

@@ -1,4 +1,7 @@
-"""Another agent's log as our events, a piece at a time. Nothing here writes to a file."""
+"""This module detects a log's format, and reads it as our events a piece at a time.
+
+It also holds the importer of our own logs. Nothing here writes to a file.
+"""
 
 import logging
 from collections import deque
@@ -16,7 +19,7 @@ from agentrepl.core.humanize import os_cause
 from agentrepl.core.json_data import Json
 from agentrepl.store import lines
 from agentrepl.store.codec import BadRecord, UnknownEvent
-from agentrepl.store.importers import claude_code, codex, gemini, messages, pi
+from agentrepl.store.importers import anthropic_messages, claude_code, codex, gemini, pi
 from agentrepl.store.importers.json_records import (
     MAX_RECORD_CHARS,
     MAX_RECORDS_TO_DETECT,
@@ -24,94 +27,51 @@ from agentrepl.store.importers.json_records import (
     WHAT_OPENS,
     Unreadable,
 )
-from agentrepl.store.importers.recorder import Format, Importer, Ledger, Recorder
-from agentrepl.store.importers.source import Source
+from agentrepl.store.importers.record_source import RecordSource
+from agentrepl.store.importers.recorder import Importer, ImportState, LogFormat, Recorder
 from agentrepl.store.index import OURS
 
 logger = logging.getLogger(__name__)
 
 
-def _recognises(record: Json) -> bool:
-    """An event will do where the header is missing, as after `tail`."""
-    try:
-        return lines.is_header(record) or lines.as_event(record).seq > 0
-    except lines.NewerFormat as error:
-        raise Unreadable(str(error)) from error
-    except BadRecord:
-        return False
-
-
-def _take(recorder: Recorder, record: Json) -> None:
-    if lines.is_header(record):
-        return
-    try:
-        event = lines.as_event(record)
-    except UnknownEvent:
-        recorder.skip()
-    except BadRecord:
-        recorder.ledger.damaged += 1
-    else:
-        recorder.time = event.time
-        recorder.keep(_for_reading(event))
-
-
-def _for_reading(event: Event) -> Event:
-    match event:
-        case TurnEnded() if event.unsent:
-            return evolve(event, unsent=())  # a reader has no draft to take them back into
-        case CallFinished() | CallAmended() if file := event.result.output_file:
-            # A log may be someone else's, and must not put any file of this user's into an export.
-            if Path(file).parent != outputs_folder():
-                return evolve(event, result=evolve(event.result, output_file=None))
-    return event
-
-
-FORMAT = Format(OURS, _recognises, lambda recorder: partial(_take, recorder))
-
-FORMATS: tuple[Format, ...] = (
-    FORMAT,
-    claude_code.FORMAT,
-    codex.FORMAT,
-    gemini.FORMAT,
-    pi.FORMAT,
-    messages.FORMAT,
-)
-
-
 class BadLog(Exception):
-    """Its text names the file, the cause and the next step."""
+    """Signals a log that cannot be read. Its text names the file, the cause and the next step."""
 
 
 class LogReader:
-    """Blocks, so use it from a thread. `read` and `finish` raise `BadLog`; making one does not."""
+    """Reads a log, and those of its subagents, as events.
+
+    It blocks, so use it from a thread. `read` and `finish` raise `BadLog`; making one does not.
+    """
 
     def __init__(self, source: Path | BinaryIO, name: str = "") -> None:
         path = source if isinstance(source, Path) else None
         self._name = name or str(path or "standard input")
-        self._ledger = Ledger(path)
-        self._main = Strand(Source(source), Recorder(self._ledger))
-        self._subagents: list[Strand] = []
-        self._behind: deque[Strand] = deque()
+        self._state = ImportState(path)
+        self._main = _FileImport(RecordSource(source), Recorder(self._state))
+        self._subagents: list[_FileImport] = []
+        self._behind: deque[_FileImport] = deque()
         self._refusal: BadLog | None = None
         self._is_finished = False
 
     @property
     def agent(self) -> str:
-        """The format's name, or nothing while it is not known."""
+        """Return the format's name, or "" while it is not known."""
         return self._main.format.agent if self._main.format else ""
 
     @property
     def is_at_end(self) -> bool:
-        """There is nothing more for now. A later `read` picks up what has been added."""
+        """Return whether there is nothing more for now. A later `read` picks up any additions."""
         is_caught_up = self._main.source.is_at_end and not self._behind
         return self._is_finished or (is_caught_up and not self._refusal)
 
     @property
     def progress(self) -> float | None:
-        """From 0 to 1, or None for a stream."""
+        """Return the share that has been read, from 0 to 1, or None for a stream."""
         return self._main.source.progress
 
     def read(self) -> list[Event]:
+        """Return the events of the next piece, which may be none."""
         if self._is_finished:
             return []
         with self._refusing():
@@ -125,7 +85,7 @@ class LogReader:
         return self._taken()
 
     def finish(self) -> list[Event]:
-        """The end is final: give what was held back, and close what is open."""
+        """Take the end as final: return what was held back, and close what is open."""
         if self._is_finished:
             return []
         with self._refusing():
@@ -134,59 +94,72 @@ class LogReader:
         if self._refusal:
             raise self._refusal
         self._is_finished = True
-        for recorder in reversed(self._ledger.recorders):
+        for recorder in reversed(self._state.recorders):
             recorder.end_turn()
-        counts = {"unknown record": self._ledger.unknown, "damaged line": self._ledger.damaged}
+        counts = {"unknown record": self._state.unknown, "damaged line": self._state.damaged}
         if skipped := [f"{n:,} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n]:
-            level = Level.WARNING if self._ledger.damaged else Level.INFO
+            level = Level.WARNING if self._state.damaged else Level.INFO
             self._main.recorder.emit(Noticed(f"Skipped {' and '.join(skipped)}.", level))
         return self._taken()
 
     def close(self) -> None:
-        """A stream that was handed in stays open."""
+        """Close the file. A stream that was handed in stays open."""
         self._main.source.close()
 
     def _read_subagent(self) -> None:
-        strand = self._behind.popleft()
+        subagent = self._behind.popleft()
         try:
-            strand.take(strand.source.read())
+            subagent.take(subagent.source.read())
         except (Unreadable, OSError) as error:
-            self._subagents.remove(strand)
-            strand.recorder.notice(f"Cannot read this subagent's log: {_why(error)}", Level.WARNING)
+            self._subagents.remove(subagent)
+            subagent.recorder.notice(
+                f"Cannot read this subagent's log: {_why(error)}", Level.WARNING
+            )
         else:
-            if not strand.source.is_at_end:
-                self._behind.appendleft(strand)
+            if not subagent.source.is_at_end:
+                self._behind.appendleft(subagent)
 
     def _adopt_subagents(self) -> None:
-        for path in self._ledger.unread:
-            self._subagents.append(Strand(Source(path), self._ledger.subagents[path]))
+        for path in self._state.unread:
+            self._subagents.append(_FileImport(RecordSource(path), self._state.subagents[path]))
             self._behind.append(self._subagents[-1])
-        self._ledger.unread.clear()
+        self._state.unread.clear()
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:
-        """What came before the cause is handed over first, and the next call raises."""
+        """Turn a failure into `BadLog`.
+
+        What came before the cause is handed over first, and the next call raises.
+        """
         if self._refusal:
             raise self._refusal
         try:
             yield
         except (Unreadable, OSError) as error:
             self._refusal = BadLog(f"Cannot read {self._name}: {_why(error)}")
-            if not self._ledger.ready:
+            if not self._state.ready:
                 raise self._refusal from error
 
     def _taken(self) -> list[Event]:
-        taken, self._ledger.ready = self._ledger.ready, []
+        taken, self._state.ready = self._state.ready, []
         return taken
 
 
-class Strand:
-    """One file's records on their way to the importer of their format."""
+def load(path: Path) -> list[Event]:
+    with closing(LogReader(path)) as reader:
+        loaded: list[Event] = []
+        while not reader.is_at_end:
+            loaded += reader.read()
+        return loaded + reader.finish()
 
-    def __init__(self, source: Source, recorder: Recorder) -> None:
+
+class _FileImport:
+    """Detects one file's format, and passes its records to that format's importer."""
+
+    def __init__(self, source: RecordSource, recorder: Recorder) -> None:
         self.source = source
         self.recorder = recorder
-        self.format: Format | None = None
+        self.format: LogFormat | None = None
         self._importer: Importer | None = None
         self._undetected: list[Any] = []
 
@@ -213,7 +186,10 @@ class Strand:
         raise Unreadable(f"{cause}. {WHAT_OPENS}")
 
     def _is_hopeless(self) -> bool:
-        """A log that has just begun may be empty or hold only notes, but those have a type."""
+        """Return whether the file has ended with records that no log would start with.
+
+        A log that has just begun may be empty or hold only notes, but those have a type.
+        """
         has_notes = any(isinstance(value, dict) and "type" in value for value in self._undetected)
         return self.source.is_at_end and bool(self._undetected) and not has_notes
 
@@ -227,7 +203,7 @@ class Strand:
 
     def _import(self, importer: Importer, value: Any) -> None:
         if value is None:
-            self.recorder.ledger.damaged += 1
+            self.recorder.state.damaged += 1
         elif not isinstance(value, dict):
             self.recorder.skip()
         else:
@@ -236,14 +212,6 @@ class Strand:
             except Exception:  # a record of a shape that nobody foresaw costs only itself
                 logger.exception("a record could not be imported")
                 self.recorder.skip()
-
-
-def load(path: Path) -> list[Event]:
-    with closing(LogReader(path)) as reader:
-        loaded: list[Event] = []
-        while not reader.is_at_end:
-            loaded += reader.read()
-        return loaded + reader.finish()
 
 
 def _why(error: Exception) -> str:
@@ -255,3 +223,54 @@ def _why(error: Exception) -> str:
         case OSError():
             return f"{os_cause(error)}. Check that you can read the file."
     return str(error)
+
+
+def _recognises(record: Json) -> bool:
+    """Return whether a record is of our own log.
+
+    An event will do where the header is missing, as after `tail`.
+    """
+    try:
+        return lines.is_header(record) or lines.as_event(record).seq > 0
+    except lines.NewerFormat as error:
+        raise Unreadable(str(error)) from error
+    except BadRecord:
+        return False
+
+
+def _take(recorder: Recorder, record: Json) -> None:
+    if lines.is_header(record):
+        return
+    try:
+        event = lines.as_event(record)
+    except UnknownEvent:
+        recorder.skip()
+    except BadRecord:
+        recorder.state.damaged += 1
+    else:
+        recorder.time = event.time
+        recorder.keep(_for_reading(event))
+
+
+def _for_reading(event: Event) -> Event:
+    match event:
+        case TurnEnded() if event.unsent:
+            return evolve(event, unsent=())  # a reader has no draft to take them back into
+        case CallFinished() | CallAmended() if file := event.result.output_file:
+            # A log may be someone else's, and must not put any file of this user's into an export.
+            if Path(file).parent != outputs_folder():
+                return evolve(event, result=evolve(event.result, output_file=None))
+    return event
+
+
+FORMAT = LogFormat(OURS, _recognises, lambda recorder: partial(_take, recorder))
+
+
+FORMATS: tuple[LogFormat, ...] = (
+    FORMAT,
+    claude_code.FORMAT,
+    codex.FORMAT,
+    gemini.FORMAT,
+    pi.FORMAT,
+    anthropic_messages.FORMAT,
+)

@@ -1,4 +1,4 @@
-"""What every importer writes to. It stamps events, pairs results with calls and closes turns."""
+"""Every importer writes to a recorder, which stamps events, pairs results and closes turns."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -18,22 +18,24 @@ from agentrepl.store.importers import fields
 
 Importer = Callable[[Json], None]  # takes each record in turn
 ImportedBlock = TextBlock | ThinkingBlock | ToolUseBlock
-Ending = Callable[[Call], Result]  # what a result means depends on its call
+MakeResult = Callable[[Call], Result]  # what a result means depends on its call
 
 REWOUND = "Went back to an earlier point. The model no longer sees what came after it."
 _NO_USAGE = Usage()
 
 
 @frozen
-class Format:
+class LogFormat:
+    """Names an agent, with the test for its records and the maker of its importer."""
+
     agent: str
     recognises: Callable[[Json], bool]  # is asked about each record until one format says yes
     importer: Callable[["Recorder"], Importer]
 
 
 @define
-class Ledger:
-    """What a log and the logs of its subagents have in common."""
+class ImportState:
+    """Holds what a log and the logs of its subagents have in common."""
 
     path: Path | None
     ready: list[Event] = Factory(list)
@@ -47,7 +49,10 @@ class Ledger:
     unread: list[Path] = Factory(list)
 
     def file(self, *names: str) -> Path | None:
-        """A file below the log's own folder. Names come from the log, so they are not trusted."""
+        """Return an existing file below the log's own folder, or None.
+
+        Names come from the log, so they are not trusted.
+        """
         if self.path is None:
             return None
         try:
@@ -59,10 +64,10 @@ class Ledger:
 
 
 class Recorder:
-    """One agent's share of the events: the main one's, or a subagent's under `parent_id`."""
+    """Makes one agent's events: the main one's, or a subagent's under `parent_id`."""
 
-    def __init__(self, ledger: Ledger, parent_id: str | None = None, time: float = 0.0) -> None:
-        self.ledger = ledger
+    def __init__(self, state: ImportState, parent_id: str | None = None, time: float = 0.0) -> None:
+        self.state = state
         self.parent_id = parent_id
         self.time = time
         self.held: Event | None = None  # waits for the next record, which may complete it
@@ -70,15 +75,15 @@ class Recorder:
         self._is_in_turn = False
         self._spent: events.ResponseFinished | None = None
         self._counted: set[str] = set()
-        self._early: dict[str, Ending] = {}
-        self._running: dict[str, Ending] = {}
-        self._orphans: dict[str, Ending] = {}
-        ledger.recorders.append(self)
+        self._early: dict[str, MakeResult] = {}
+        self._running: dict[str, MakeResult] = {}
+        self._orphans: dict[str, MakeResult] = {}
+        state.recorders.append(self)
 
     def keep(self, event: Event) -> None:
         """Pass on an event that has its stamps already."""
-        self.ledger.seq = max(self.ledger.seq, event.seq)
-        self.ledger.ready.append(event)
+        self.state.seq = max(self.state.seq, event.seq)
+        self.state.ready.append(event)
         if event.parent_id == self.parent_id:
             if isinstance(event, events.PromptSent | events.ResponseFinished):
                 self._is_in_turn = True
@@ -87,18 +92,18 @@ class Recorder:
 
     def emit(self, event: Event) -> None:
         self._release()
-        self.keep(evolve(event, seq=self.ledger.seq + 1, time=self.time, parent_id=self.parent_id))
+        self.keep(evolve(event, seq=self.state.seq + 1, time=self.time, parent_id=self.parent_id))
 
     def hold(self, event: Event) -> None:
         self._release()
         self.held = event
 
-    def clock(self, timestamp: Any) -> None:
+    def set_time(self, timestamp: Any) -> None:
         self.time = fields.seconds(timestamp) or self.time
 
     def skip(self) -> None:
         """Count a record, or a part of one, that is not understood."""
-        self.ledger.unknown += 1
+        self.state.unknown += 1
 
     def start(self, workspace: str) -> None:
         if not self._has_started:
@@ -116,13 +121,13 @@ class Recorder:
             self.emit(events.PromptSent(text.strip()))
 
     def notice(self, text: str, level: Level = Level.INFO) -> None:
-        """The first line is shown, and the rest when it is opened."""
+        """Record a notice, whose first line is shown, and the rest when it is opened."""
         text = drop_sequences(text).strip()
         if line := fields.first_line(text):
             self.emit(events.Noticed(line, level, detail="" if line == text else fenced(text)))
 
     def respond(self, response_id: str, blocks: Iterable[ImportedBlock], model: str = "") -> None:
-        """More of a response. A call that is known already is left out."""
+        """Record more of a response. A call that is known already is left out."""
         kept = tuple(block for block in blocks if self._admit(block))
         if not kept:
             return
@@ -138,8 +143,13 @@ class Recorder:
             else:
                 self.emit(events.CallStarted(call.id))
 
-    def spend(self, response_id: str, usage: Usage, model: str, cost: float | None = None) -> None:
-        """Logs repeat a response's usage as it grows, so the last is emitted once it is over."""
+    def record_usage(
+        self, response_id: str, usage: Usage, model: str, cost: float | None = None
+    ) -> None:
+        """Record a response's usage.
+
+        Logs repeat it as it grows, so the last is emitted once the response is over.
+        """
         if usage == _NO_USAGE or response_id in self._counted:
             return
         if self._spent and self._spent.response_id != response_id:
@@ -148,13 +158,13 @@ class Recorder:
             response_id, (), model=model, usage=usage, cost_usd=cost
         )
 
-    def leave_running(self, call_id: str, ending: Ending) -> None:
-        """How a call stands, for the case that the turn ends before it does."""
+    def leave_running(self, call_id: str, ending: MakeResult) -> None:
+        """Record how a call stands, in case the turn ends before it does."""
         self._running[call_id] = ending
 
-    def end_call(self, call_id: str, ending: Ending) -> None:
+    def end_call(self, call_id: str, ending: MakeResult) -> None:
         self._running.pop(call_id, None)
-        if call := self.ledger.calls.get(call_id):
+        if call := self.state.calls.get(call_id):
             self._conclude(call_id, ending(call))
         elif call_id:
             self._early[call_id] = ending
@@ -175,22 +185,22 @@ class Recorder:
 
     def nest(self, call_id: str, path: Path | None) -> None:
         """Have a subagent's own log read under a call."""
-        ledger = self.ledger
-        if path and call_id in ledger.calls and path not in ledger.subagents:
-            ledger.subagents[path] = Recorder(ledger, call_id, self.time)
-            ledger.unread.append(path)
+        state = self.state
+        if path and call_id in state.calls and path not in state.subagents:
+            state.subagents[path] = Recorder(state, call_id, self.time)
+            state.unread.append(path)
 
     def _admit(self, block: ImportedBlock) -> bool:
         if not isinstance(block, ToolUseBlock):
             return bool(block.text.strip())
-        if block.id in self.ledger.calls:
+        if block.id in self.state.calls:
             return False
-        self.ledger.calls[block.id] = block.call
+        self.state.calls[block.id] = block.call
         return True
 
     def _conclude(self, call_id: str, result: Result) -> None:
-        is_later = call_id in self.ledger.finished
-        self.ledger.finished.add(call_id)
+        is_later = call_id in self.state.finished
+        self.state.finished.add(call_id)
         self.emit((events.CallAmended if is_later else events.CallFinished)(call_id, result))
 
     def _release(self) -> None:
@@ -205,9 +215,9 @@ class Recorder:
             self.emit(spent)
 
     def new_id(self, kind: str) -> str:
-        """For a response or a call that has none in the log."""
-        self.ledger.seq += 1
-        return f"{kind}-{self.ledger.seq}"
+        """Make an id for a response or a call that has none in the log."""
+        self.state.seq += 1
+        return f"{kind}-{self.state.seq}"
 
     def call_block(self, call_id: str, name: str, arguments: Any) -> ToolUseBlock:
         if not isinstance(arguments, dict):
@@ -217,14 +227,14 @@ class Recorder:
 
 
 def fenced(text: str) -> str:
-    """Output as markdown that shows it as it is."""
+    """Return output as markdown that shows it as it is."""
     text = drop_sequences(text).strip("\n")
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     return f"{fence}\n{text}\n{fence}" if text.strip() else ""
 
 
 def own_command(command: str, output: str = "", ending: str = "") -> events.Noticed:
-    """Something that the user ran, which is no call of the model's."""
+    """Return a notice of something that the user ran, which is no call of the model's."""
     line = fields.first_line(command)
     shown = output if line == command.strip() else f"{command}\n\n{output}"
     return events.Noticed(f"You ran {line}{ending and f' ({ending})'}", detail=fenced(shown))

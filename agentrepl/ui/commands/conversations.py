@@ -11,7 +11,7 @@ from agentrepl.core.session import Sequel, Session, StorageCapability
 from agentrepl.store import index
 from agentrepl.store.log import StoreError, check_free, find
 from agentrepl.ui.commands.table import Command, CommandError, Console, confirm
-from agentrepl.view.export.document import Document, snapshot
+from agentrepl.view.export.document import ExportDocument, snapshot
 from agentrepl.view.export.formats import FORMATS, export, format_for, suffix_of
 
 _NO_MASK = "--no-mask"
@@ -124,7 +124,7 @@ def _destination(wanted: str) -> Path:
     return Path(os.path.expanduser(wanted))
 
 
-async def _write(console: Console, document: Document, path: Path, *, masks: bool) -> None:
+async def _write(console: Console, document: ExportDocument, path: Path, *, masks: bool) -> None:
     from agentrepl.store.export_files import CannotWrite, check_destination, write_file
 
     try:

@@ -16,7 +16,7 @@ from agentrepl.view.text.clean import reveal
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import Line, plain
 from agentrepl.view.text.layout import read_output
-from agentrepl.view.transcript.items import Answer, Row, error_of, told_of
+from agentrepl.view.transcript.items import Answer, Row, error_of, failure_text
 from agentrepl.view.transcript.transcript import Transcript
 
 _COUNT = re.compile(r"[+−-]([\d,]+) ?")
@@ -141,7 +141,7 @@ class Rows:
         lines = (
             split(argument) if "\n" in argument.strip() or len(argument) > _MAX_CHARACTERS else []
         )
-        if (told := told_of(row.call)) != error_of(row.call):  # the headline has that
+        if (told := failure_text(row.call)) != error_of(row.call):  # the headline has that
             lines += split(told)
         for child in row.children:
             if isinstance(child, Row):

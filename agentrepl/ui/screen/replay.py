@@ -80,7 +80,7 @@ class Replay:
                 unsent[:0] = event.unsent
             yield _READING_SHARE + (1 - _READING_SHARE) * index / length
         if whole is not parts.transcript:
-            parts.transcript.become(whole)
+            parts.transcript.replace_with(whole)
         if view:
             self._restore(view)
         if unsent:

@@ -33,23 +33,23 @@ _NOTABLE_SECONDS = 0.1
 
 
 @frozen
-class Document:
+class ExportDocument:
     items: list[Item]
     registry: Registry
     title: str
     workspace: str
 
 
-def snapshot(transcript: Transcript, registry: Registry) -> Document:
+def snapshot(transcript: Transcript, registry: Registry) -> ExportDocument:
     """Copy a transcript's items.
 
     This is quick enough for the event loop: calls and texts are shared, since they are immutable.
     """
     items = _copies(transcript.items, str, lambda call: call)
-    return Document(items, registry, transcript.title, transcript.workspace)
+    return ExportDocument(items, registry, transcript.title, transcript.workspace)
 
 
-def prepare(document: Document, *, masks: bool) -> Document:
+def prepare(document: ExportDocument, *, masks: bool) -> ExportDocument:
     """Read saved outputs in, and with `masks` hide secrets before anything cuts or colours them."""
     if not masks:
         return evolve(document, items=_copies(document.items, str, _with_whole_output))
@@ -102,7 +102,7 @@ class CallSummary:
     blocks: list[Block]  # with all that the heading had no room for
 
 
-def summarize_call(call: Call, document: Document) -> CallSummary:
+def summarize_call(call: Call, document: ExportDocument) -> CallSummary:
     view = document.registry.view(call)
     argument, has_more = HeaderBuilder(UNICODE, document.workspace).argument(view)
     blocks: list[Block] = []

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from agentrepl.view.export.document import Document
+    from agentrepl.view.export.document import ExportDocument
 
 
 # By name: its module, which is imported on first use, and its suffixes, the usual one first.
@@ -29,7 +29,7 @@ def suffix_of(name: str) -> str:
     return FORMATS[name][1][0]
 
 
-def export(document: "Document", name: str, *, masks: bool = True) -> bytes:
+def export(document: "ExportDocument", name: str, *, masks: bool = True) -> bytes:
     """Return a document in the named format, as UTF-8 with no controls but newline and tab.
 
     This blocks, so call it in a thread.

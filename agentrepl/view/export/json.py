@@ -6,7 +6,7 @@ Its fields are kept for ever, and docs/formats.md lists them.
 import json
 import re
 
-from agentrepl.view.export.document import Document
+from agentrepl.view.export.document import ExportDocument
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.text.blocks import patch_text
 from agentrepl.view.text.escapes import strip_escapes
@@ -18,7 +18,7 @@ VERSION = 1
 _UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def write(document: Document) -> str:
+def write(document: ExportDocument) -> str:
     items = [_item(item, document.registry) for item in document.items]
     text = json.dumps({"version": VERSION, "items": items}, indent=2, ensure_ascii=False)
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"

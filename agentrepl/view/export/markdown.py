@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentrepl.core.events import Level
 from agentrepl.core.text import clean
-from agentrepl.view.export.document import Document
+from agentrepl.view.export.document import ExportDocument
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.text.blocks import Block, Code, Diff, Markdown, Text, patch_text
 from agentrepl.view.text.fragments import plain
@@ -30,7 +30,7 @@ _ACTIVE = re.compile(
 _END = "end"
 
 
-def write(document: Document) -> str:
+def write(document: ExportDocument) -> str:
     title = f"# {escape_inline(document.title)}\n\n" if document.title else ""
     return title + as_markdown(document.items, document.registry)
 

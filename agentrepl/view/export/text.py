@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from agentrepl.core.text import clean
-from agentrepl.view.export.document import Document, summarize_call
+from agentrepl.view.export.document import ExportDocument, summarize_call
 from agentrepl.view.text.blocks import Block, Diff, patch_text
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import plain
@@ -11,12 +11,12 @@ from agentrepl.view.text.layout import full_text
 from agentrepl.view.transcript.items import Item, Notice, Prompt, Row, Thought
 
 
-def write(document: Document) -> str:
+def write(document: ExportDocument) -> str:
     title = [_under("Title", document.title)] if document.title else []
     return "\n\n".join([*title, *_items(document.items, document)]) + "\n"
 
 
-def _items(items: Iterable[Item], document: Document) -> list[str]:
+def _items(items: Iterable[Item], document: ExportDocument) -> list[str]:
     return [_row(item, document) if isinstance(item, Row) else _words(item) for item in items]
 
 
@@ -35,7 +35,7 @@ def _label(item: Item) -> str:
     return "Thinking" if isinstance(item, Thought) else "Assistant"
 
 
-def _row(row: Row, document: Document) -> str:
+def _row(row: Row, document: ExportDocument) -> str:
     summary = summarize_call(row.call, document)
     words = (
         plain(clean_line(line)) for line in (summary.view.title, summary.argument, summary.notes)

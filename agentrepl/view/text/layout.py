@@ -19,11 +19,11 @@ from agentrepl.view.text.highlight import HighlightedCode
 from agentrepl.view.text.sheet import (
     LEAST_TEXT_CELLS,
     LayoutOptions,
-    LineIndex,
     Look,
     PartIndex,
     Piece,
     Sheet,
+    SourceLines,
     cluster_start,
     piece_count,
     piece_span,
@@ -85,7 +85,7 @@ class _SourceSheet:
     def __init__(self, text: str, options: LayoutOptions) -> None:
         self._text = text
         self._options = options
-        self._index = LineIndex(text, options.part_size)
+        self._index = SourceLines(text, options.part_size)
 
     def __len__(self) -> int:
         return len(self._index)
@@ -212,7 +212,7 @@ class OutputSheet:
         self._text = text
         self._note = note
         self._options = options
-        self._index = LineIndex(text, options.part_size, self._written_length)
+        self._index = SourceLines(text, options.part_size, self._written_length)
 
     def __len__(self) -> int:
         return len(self._index) + bool(self._note)

@@ -153,7 +153,7 @@ class Piece:
     count: int = 1
 
 
-class LineIndex:
+class SourceLines:
     """Finds the lines of a text, of which those over `size` characters are several parts.
 
     It steps through the text `size` characters at a time, however short the lines are.

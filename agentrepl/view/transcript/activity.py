@@ -1,4 +1,4 @@
-"""The fold from events to what the agent is doing and what it has cost."""
+"""This module folds events into what the agent is doing and what it has cost."""
 
 from attrs import Factory, define
 

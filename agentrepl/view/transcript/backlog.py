@@ -1,4 +1,4 @@
-"""What a screen opens with, most of which may still be on disk."""
+"""A backlog is the stored events that a screen opens with, most of which may still be on disk."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -10,7 +10,10 @@ _LAST_EVENTS = 120
 
 @frozen
 class Backlog:
-    """`events` gives all of it, which is quick once `reading` has been gone through."""
+    """Gives a conversation's past: its `end` at once, and the rest in steps.
+
+    `events` returns all of it, which is quick once `reading` has been gone through.
+    """
 
     events: Callable[[], Iterable[Event]] = tuple
     end: Sequence[Event] = ()  # to show meanwhile; nothing if it is short
@@ -19,7 +22,10 @@ class Backlog:
 
 
 def start_of_end(past: Sequence[Event]) -> int:
-    """At a prompt if one is near, and else at a response, so that no result loses its call."""
+    """Return the index from which to show the end of a long past.
+
+    That is at a prompt if one is near, and else at a response, so that no result loses its call.
+    """
     earliest = len(past) - _LAST_EVENTS
     if earliest <= 0:
         return 0

@@ -1,4 +1,4 @@
-"""Joins an answer that citations have cut up, and shows which sources it cites."""
+"""This module joins an answer that citations have cut up, and shows which sources it cites."""
 
 import re
 from collections.abc import Iterable, Sequence

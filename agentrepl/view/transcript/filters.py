@@ -1,4 +1,4 @@
-"""The items that match a few words: a tool, a path, `failed`, `changed` or `prose`."""
+"""This module finds items: by a filter of a few words, or by a search for text."""
 
 import math
 import re
@@ -20,7 +20,7 @@ from agentrepl.view.transcript.items import (
 )
 from agentrepl.view.transcript.transcript import Transcript
 
-KINDS: dict[str, Callable[[Item], bool]] = {
+FILTER_KINDS: dict[str, Callable[[Item], bool]] = {
     "failed": lambda item: (
         item.call.status.is_failure
         if isinstance(item, Row)
@@ -34,8 +34,9 @@ _NAMING_ARGUMENTS = ("file_path", "path", "dir_path", "pattern", "command", "cmd
 
 
 class Filter:
-    """Words of one sort widen it (`read grep`); words of different sorts narrow it (`bash failed`).
+    """Keeps the items that match its words: a tool, a path, `failed`, `changed` or `prose`.
 
+    Words of one sort widen it (`read grep`); words of different sorts narrow it (`bash failed`).
     Subagents' items are matched too. It keeps up with the transcript as that grows.
     """
 
@@ -47,10 +48,12 @@ class Filter:
             return fnmatchcase(name.lower(), word) or fnmatchcase(canonical(name), word)
 
         words, known = self.text.lower().split(), transcript.tool_names
-        self._kinds = [KINDS[word] for word in words if word in KINDS]
+        self._kinds = [FILTER_KINDS[word] for word in words if word in FILTER_KINDS]
         self._tools = [word for word in words if any(is_tool(name, word) for name in known)]
         self._is_wanted = cache(lambda name: any(is_tool(name, word) for word in self._tools))
-        self._paths = [word for word in words if word not in KINDS and word not in self._tools]
+        self._paths = [
+            word for word in words if word not in FILTER_KINDS and word not in self._tools
+        ]
         self._globs = [f"*{word}" for word in self._paths if {*"*?["} & {*word}]
         self._matches: list[Item] = []
         self._members: set[Item] = set()
@@ -90,7 +93,7 @@ class Filter:
         self._settled = next((item.index for item in fresh if not item.is_settled), stop)
 
     def _look_again(self, row: Row) -> None:
-        """With its subagent's items, since a change among those amends it."""
+        """Match a row again, with its subagent's items, since a change among those amends it."""
         start = bisect_left(self._matches, order(row), key=order)
         end = bisect_left(self._matches, (*order(row), math.inf), key=order)
         found = list(filter(self._admits, with_nested([row])))
@@ -119,6 +122,8 @@ class Filter:
 
 
 class Query:
+    """Searches for text, ignoring case unless the text has a capital."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self._ignores_case = text == text.lower()
@@ -129,11 +134,14 @@ class Query:
         return (text.lower() if self._ignores_case else text).count(self.text)
 
     def spans(self, text: str) -> list[tuple[int, int]]:
-        """A newline stands where a line was wrapped, so a match may run across one."""
+        """Return the span of each match.
+
+        A newline stands where a line was wrapped, so a match may run across one.
+        """
         return [match.span() for match in self._pattern.finditer(text)]
 
     def count_in_value(self, value: object) -> int:
-        """In the strings and numbers of some JSON."""
+        """Count the matches in the strings and numbers of some JSON."""
         total, values = 0, [value]
         while values:
             value = values.pop()
@@ -148,7 +156,10 @@ class Query:
         return total
 
     def is_likely_in(self, item: Item) -> bool:
-        """A quick look at the raw item. It misses words that only a formatter adds."""
+        """Return whether a quick look at the raw item finds a match.
+
+        It misses words that only a formatter adds.
+        """
         if isinstance(item, Row):
             call = item.call
             return bool(

@@ -1,4 +1,4 @@
-"""What a transcript is made of. An item changes in place, and its `version` says when."""
+"""A transcript is made of these items. An item changes in place, and its `version` says when."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from attrs import define, evolve, field
+from jiter import from_json
 
 from agentrepl.core.calls import Call, Status
 from agentrepl.core.events import Level
@@ -19,59 +20,8 @@ _INSIDE_STRING = (
     r"|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})*+"
 )
 _HALF_AN_ESCAPE = r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\(?:u[0-9a-fA-F]{0,3})?)?"
-
 _FAULT = re.compile(r"error|fail|fatal|panic|exception|denied|not found|no such", re.IGNORECASE)
 _SEARCHED_CHARACTERS = 1000
-
-
-class StreamedArguments:
-    """While they end inside the last argument's string, only what is new of that is decoded."""
-
-    def __init__(self) -> None:
-        self._read: list[str] = []
-        self._unread: list[str] = []
-        self._arguments: Json = {}
-        self._open_name: str | None = None
-
-    def extend(self, text: str) -> None:
-        self._unread.append(text)
-
-    def so_far(self) -> Json:
-        new, name = "".join(self._unread), self._open_name
-        inside = re.match(_INSIDE_STRING, new)
-        if name is not None and inside and re.fullmatch(_HALF_AN_ESCAPE, new[inside.end() :]):
-            self._read.append(inside[0])
-            self._unread = [new[inside.end() :]]
-            value = self._arguments[name] + json.loads(f'"{inside[0]}"')
-            self._arguments = {**self._arguments, name: value}
-        else:
-            text = "".join([*self._read, new])
-            self._read, self._unread = [text], []
-            self._arguments = partial_arguments(text)
-            self._open_name = _open_name(text) if len(text) > _SHORT and self._arguments else None
-        return self._arguments
-
-
-def _open_name(text: str) -> str | None:
-    """The argument whose string the text ends in, if it ends between two characters."""
-    import jiter
-
-    try:
-        whole = jiter.from_json(f'{text}"}}'.encode(), catch_duplicate_keys=True)
-    except ValueError:
-        return None
-    return str(next(reversed(whole)))
-
-
-def partial_arguments(text: str) -> Json:
-    """As much of a JSON object as has arrived."""
-    import jiter
-
-    try:
-        value = jiter.from_json(text.encode(errors="replace"), partial_mode="trailing-strings")
-    except ValueError:
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 @define(eq=False)
@@ -87,7 +37,7 @@ class Item:
 
     @property
     def is_present(self) -> bool:
-        """False once the response that it came from has been discarded."""
+        """Return False once the response that the item came from has been discarded."""
         return self.index < len(self.siblings) and self.siblings[self.index] is self
 
     @property
@@ -96,7 +46,7 @@ class Item:
 
     @property
     def text(self) -> str:
-        """Its words. A call has none of its own."""
+        """Return the item's words. A call has none of its own."""
         return ""
 
     def touch(self) -> None:
@@ -125,7 +75,7 @@ class Notice(Item):
 
 @define(eq=False)
 class Prose(Item):
-    """Words of the model, which may still be arriving."""
+    """Holds words of the model, which may still be arriving."""
 
     _pieces: list[str] = field(factory=list, init=False)
     is_streaming: bool = field(default=True, init=False)
@@ -159,12 +109,12 @@ class Thought(Prose):
 
 @define(eq=False)
 class Row(Item):
-    """One call with its result. `children` are the items of the subagent that it runs."""
+    """Holds one call with its result. `children` are the items of the subagent that it runs."""
 
     _call: Call
     children: list[Item] = field(factory=list, init=False, repr=False)
     heads: "Stack | None" = field(default=None, init=False, repr=False)
-    _streamed: StreamedArguments | None = field(default=None, init=False, repr=False)
+    _streamed: "StreamedArguments | None" = field(default=None, init=False, repr=False)
     _is_stale: bool = field(default=False, init=False, repr=False)
 
     @property
@@ -200,7 +150,7 @@ class Row(Item):
 
 @define(eq=False)
 class Stack:
-    """Neighbouring calls drawn as one-line rows under a header. Its totals are kept as it grows."""
+    """Groups neighbouring calls, drawn a line each under a header. It keeps totals as it grows."""
 
     head: Row = field(repr=False)
     members: list[Item] = field(factory=list, repr=False)
@@ -242,7 +192,7 @@ def item_of(entry: Entry) -> Item:
 
 
 def ancestors(item: Item) -> Iterator[Row]:
-    """The calls whose subagents an item belongs to, innermost first."""
+    """Yield the calls whose subagents an item belongs to, innermost first."""
     parent = item.parent
     while parent:
         yield parent
@@ -250,7 +200,7 @@ def ancestors(item: Item) -> Iterator[Row]:
 
 
 def order(entry: Entry) -> tuple[float, ...]:
-    """A key that sorts entries as they are read. It starts with the index at the top level."""
+    """Return a key that sorts entries as they are read. It starts with the top-level index."""
     if isinstance(entry, Stack):
         *outer, index = order(entry.head)
         return *outer, index - 0.5
@@ -258,7 +208,7 @@ def order(entry: Entry) -> tuple[float, ...]:
 
 
 def top_index(item: Item) -> int:
-    """The first part of its `order`."""
+    """Return the index of the item, or of its outermost task: the first part of its `order`."""
     while item.parent:
         item = item.parent
     return item.index
@@ -272,7 +222,7 @@ def with_nested(items: Iterable[Item]) -> Iterator[Item]:
 
 
 def error_of(call: Call) -> str:
-    """Why a call did not succeed, in one line. A command's exit code is in its summary."""
+    """Return in one line why a call did not succeed. A command's exit code is in its summary."""
     if call.status.is_open or call.status is Status.SUCCEEDED:
         return ""
     if call.result is None:
@@ -288,23 +238,75 @@ def error_of(call: Call) -> str:
 
 
 def cause_of(call: Call) -> str:
-    """Why a call did not succeed, in full."""
-    brief, told = error_of(call), told_of(call)
+    """Return in full why a call did not succeed."""
+    brief, told = error_of(call), failure_text(call)
     if not told or told in brief:
         return brief
     return told if brief in told else f"{brief}\n{told}"
 
 
-def told_of(call: Call) -> str:
-    """What the model was told of a failure, unless that is the call's output."""
+def failure_text(call: Call) -> str:
+    """Return what the model was told of a failure, unless that is the call's output."""
     result = call.result
     return result.text.strip() if error_of(call) and result and result.output is None else ""
 
 
 def last_output_line(call: Call) -> str:
-    """The last that tells of a fault, since many programs end on a rule or their version."""
+    """Return a failed command's last line that tells of a fault, or else its last with words.
+
+    Many programs end on a rule or their version.
+    """
     if call.status is not Status.FAILED or error_of(call) or call.result is None:
         return ""
     lines = strip_escapes(call.result.shown[-_SEARCHED_CHARACTERS:]).split("\n")
     worded = [line.strip() for line in reversed(lines) if any(map(str.isalnum, line))]
     return next(filter(_FAULT.search, worded), "".join(worded[:1]))
+
+
+class StreamedArguments:
+    """Parses a call's JSON arguments as they arrive.
+
+    While they end inside the last argument's string, only what is new of that is decoded.
+    """
+
+    def __init__(self) -> None:
+        self._read: list[str] = []
+        self._unread: list[str] = []
+        self._arguments: Json = {}
+        self._open_name: str | None = None
+
+    def extend(self, text: str) -> None:
+        self._unread.append(text)
+
+    def so_far(self) -> Json:
+        new, name = "".join(self._unread), self._open_name
+        inside = re.match(_INSIDE_STRING, new)
+        if name is not None and inside and re.fullmatch(_HALF_AN_ESCAPE, new[inside.end() :]):
+            self._read.append(inside[0])
+            self._unread = [new[inside.end() :]]
+            value = self._arguments[name] + json.loads(f'"{inside[0]}"')
+            self._arguments = {**self._arguments, name: value}
+        else:
+            text = "".join([*self._read, new])
+            self._read, self._unread = [text], []
+            self._arguments = partial_arguments(text)
+            self._open_name = _open_name(text) if len(text) > _SHORT and self._arguments else None
+        return self._arguments
+
+
+def _open_name(text: str) -> str | None:
+    """Return the argument whose string the text ends in, if it ends between two characters."""
+    try:
+        whole = from_json(f'{text}"}}'.encode(), catch_duplicate_keys=True)
+    except ValueError:
+        return None
+    return str(next(reversed(whole)))
+
+
+def partial_arguments(text: str) -> Json:
+    """Parse as much of a JSON object as has arrived."""
+    try:
+        value = from_json(text.encode(errors="replace"), partial_mode="trailing-strings")
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

@@ -1,4 +1,4 @@
-"""Which calls are drawn as a stack. It depends on the items alone, never on when they came."""
+"""This module groups calls into stacks, by the items alone and never by when they came."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from agentrepl.view.transcript.items import Answer, Item, Row, Stack, Thought
 
 
 class Stacker:
-    """A stack is a run of more than `over` calls, with any thinking between them.
+    """Makes a stack of each run of more than `over` calls, with any thinking between them.
 
     A call can be in one if it folds to a line, or if its response has more than `over` calls.
     """
@@ -18,7 +18,7 @@ class Stacker:
         self._responses: defaultdict[str, list[Row]] = defaultdict(list)
 
     def placed(self, row: Row) -> None:
-        """A call has taken its place among its siblings."""
+        """Restack after a call has taken its place among its siblings."""
         start = row.index
         if row.response_id:
             calls = self._responses[row.response_id]
@@ -62,7 +62,7 @@ class Stacker:
                 waiting.append(item)
 
     def _is_loose(self, item: Item) -> bool:
-        """Whether what follows could change the item's stack, given that it is the last so far."""
+        """Return whether what follows could change the stack of an item that is last so far."""
         if item.stack:
             return not isinstance(item, Row) or item.stack.call_count <= self._over
         return self._joins(item)

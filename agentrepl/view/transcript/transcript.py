@@ -1,4 +1,4 @@
-"""The fold from events to items. Calls and results are paired by id."""
+"""This module folds events into items, pairing calls with their results by id."""
 
 from bisect import insort
 from collections.abc import Callable
@@ -38,7 +38,10 @@ _Item = TypeVar("_Item", bound=Item)
 
 
 def with_nested_changes(task: Row) -> Call:
-    """They stay the nested calls' own, which is where undo and the review look for them."""
+    """Return a task's call with the changes of its subagent's calls summed up.
+
+    They stay the nested calls' own, which is where undo and the review look for them.
+    """
     calls = [row.call for row in task.children if isinstance(row, Row) and row.call.facts.changes]
     by_path: dict[str, FileChange] = {}
     for change in (change for call in calls for change in call.facts.changes):
@@ -51,6 +54,8 @@ def with_nested_changes(task: Row) -> Call:
 
 
 class Transcript:
+    """Holds a conversation's items, and indexes of them, as `apply` is given each event."""
+
     def __init__(self, folds_to_line: Callable[[str], bool], stack_over: int = 3) -> None:
         self.items: list[Item] = []
         self.rows: dict[str, Row] = {}
@@ -115,8 +120,8 @@ class Transcript:
             case _:
                 self._advance_call(event)
 
-    def become(self, other: "Transcript") -> None:
-        """Take over all that it has. Nothing may hold this one's lists yet."""
+    def replace_with(self, other: "Transcript") -> None:
+        """Take over all that another transcript has. Nothing may hold this one's lists yet."""
         other.version += self.version
         vars(self).update(vars(other))
 

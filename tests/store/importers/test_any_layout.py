@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.store.importers.json_records import Splitter
+from agentrepl.store.importers.json_records import RecordSplitter
 
 TEXT = st.text('a"\\{}[],: \n\r\u2028\ufeff\x1aé🙂', max_size=6)
 SCALARS = (
@@ -29,7 +29,7 @@ DAMAGE = st.lists(st.sampled_from([*'{}[]",:\\ 1e\0', "tru", '"role"', '"message
 
 
 def split(text, sizes=(1 << 20,), *, pauses=False):
-    splitter, records, turn = Splitter(), [], 0
+    splitter, records, turn = RecordSplitter(), [], 0
     while text:
         size = sizes[(turn := turn + 1) % len(sizes)]
         records += splitter.feed(text[:size])

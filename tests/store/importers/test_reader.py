@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from agentrepl.core.events import Noticed, PromptSent, ResponseFinished
-from agentrepl.store.importers import json_records, source
+from agentrepl.store.importers import json_records, record_source
 from agentrepl.store.importers.reader import BadLog, LogReader, load
 from tests.store.importers.samples import (
     CLAUDE,
@@ -137,7 +137,7 @@ def test_a_missing_file_a_folder_and_a_huge_file_are_refused(tmp_path):
 
 
 def test_the_size_limit_counts_unpacked_bytes(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "MAX_BYTES", 10**6)
+    monkeypatch.setattr(record_source, "MAX_BYTES", 10**6)
     (tmp_path / "log").write_bytes(gzip.compress(lines(CLAUDE).encode() + b"\n" * 10**7))
     assert "larger than the limit" in refusal(tmp_path / "log")
 

@@ -49,7 +49,7 @@ class ClaudeModel:
         self._base_url = cloud_url(base_url) if cloud else anthropic_url(base_url)
         self._connection: Future[Connection] | None = None
         self._head: tuple[Json, bytes] = {}, b""  # all of the last request but its messages
-        self.become(name, describe(name))
+        self.replace_with(name, describe(name))
 
     @property
     def is_at_anthropic(self) -> bool:
@@ -59,7 +59,7 @@ class ClaudeModel:
     def credential_variable(self) -> str:
         return credential_variable(self._base_url)
 
-    def become(self, name: str, info: ModelInfo) -> None:
+    def replace_with(self, name: str, info: ModelInfo) -> None:
         """The user's settings for the server have the last word."""
         api, thinks = self._api, self._api.thinking
         self.name = scrub(name)

@@ -17,7 +17,7 @@ from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.formatters.view import Fold
 from agentrepl.view.rows.outline import Outline, step_from
-from agentrepl.view.transcript.filters import KINDS, Filter
+from agentrepl.view.transcript.filters import FILTER_KINDS, Filter
 from agentrepl.view.transcript.items import Entry, Item, Row, Stack, ancestors, item_of, order
 from agentrepl.view.transcript.transcript import Transcript
 
@@ -185,10 +185,10 @@ class Browser:
         def complete(text: str) -> str:
             start, space, word = text.rpartition(" ")
             tools = set(map(self._registry.canonical, self._transcript.tool_names))
-            found = (name for name in [*KINDS, *sorted(tools)] if name.startswith(word))
+            found = (name for name in [*FILTER_KINDS, *sorted(tools)] if name.startswith(word))
             return start + space + next(found, word)
 
-        hint = f"a tool, a path, {', '.join(KINDS)}"
+        hint = f"a tool, a path, {', '.join(FILTER_KINDS)}"
         line.ask(Ask("filter: ", self._filter, complete=complete, hint=hint))
 
     def _filter(self, text: str) -> None:

@@ -8,7 +8,7 @@ from importlib.resources import files
 from agentrepl.core.calls import Status
 from agentrepl.core.events import Level
 from agentrepl.core.humanize import plural
-from agentrepl.view.export.document import Document, summarize_call
+from agentrepl.view.export.document import ExportDocument, summarize_call
 from agentrepl.view.export.html.blocks import BlockWriter, CssClasses, escape
 from agentrepl.view.formatters.parts import clipped
 from agentrepl.view.formatters.view import Fold
@@ -51,7 +51,7 @@ _STACK_CELLS = 200
 _SECTION_ENTRIES = 40  # a browser lays out no section that is far from the screen
 
 
-def write(document: Document) -> str:
+def write(document: ExportDocument) -> str:
     styles = CssClasses()
     entries = _ItemWriter(document, styles).entries(document.items)
     items = "\n".join(
@@ -80,7 +80,7 @@ def write(document: Document) -> str:
 
 
 class _ItemWriter:
-    def __init__(self, document: Document, styles: CssClasses) -> None:
+    def __init__(self, document: ExportDocument, styles: CssClasses) -> None:
         self._document = document
         self._styles = styles
         self._blocks = BlockWriter(styles)

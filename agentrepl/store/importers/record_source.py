@@ -1,4 +1,4 @@
-"""The records of one file or stream, each given once however the file grows or is rewritten."""
+"""This module yields each record of a file or stream once, however it grows or is rewritten."""
 
 import codecs
 import importlib
@@ -18,7 +18,7 @@ from agentrepl.store.importers.json_records import (
     TOO_LARGE,
     WHAT_OPENS,
     Record,
-    Splitter,
+    RecordSplitter,
     Unreadable,
 )
 
@@ -30,8 +30,11 @@ _GLANCE_BYTES = 16 * 1024
 HEAD_BYTES = 1024**2  # instructions and pasted images can come before the first prompt
 
 
-class Decoder:
-    """`fetch` gives the next bytes, or none when there are no more for now."""
+class TextDecoder:
+    """Decompresses bytes and decodes them as text.
+
+    `fetch` gives the next bytes, or none when there are no more for now.
+    """
 
     def __init__(self, fetch: Callable[[], bytes]) -> None:
         self._fetch = fetch
@@ -43,7 +46,7 @@ class Decoder:
         self._size = 0
 
     def read(self) -> str | None:
-        """The next piece of text, or None when there is no more for now."""
+        """Return the next piece of text, or None when there is no more for now."""
         data = self._unpacked()
         if data is None:
             return None
@@ -64,7 +67,7 @@ class Decoder:
 
     @property
     def leftover(self) -> bytes:
-        """Input too short to have been decoded."""
+        """Return input that was too short to be decoded."""
         return b"" if self._decoder else self._head or self._packed
 
     def _unpacked(self) -> bytes | None:
@@ -78,7 +81,7 @@ class Decoder:
         return self._drain()
 
     def _drain(self) -> bytes:
-        """What has been fetched already, as far as it is known how to unpack it."""
+        """Unpack what has been fetched already, as far as it is known how."""
         while self._unpacker or len(self._packed) >= _SIGNATURE_BYTES:
             self._unpacker = self._unpacker or _unpacker(self._packed)
             self._is_packed = self._is_packed or bool(self._unpacker)
@@ -115,8 +118,11 @@ def _unpacker(head: bytes) -> Any:
         ) from None
 
 
-class Source:
-    """A regular file is opened for each piece, so that it may be replaced in between."""
+class RecordSource:
+    """Reads the records of a file or stream, a piece at a time.
+
+    A regular file is opened for each piece, so that it may be replaced in between.
+    """
 
     def __init__(self, source: Path | BinaryIO, piece_bytes: int = PIECE_BYTES) -> None:
         self.is_at_end = False
@@ -143,7 +149,7 @@ class Source:
             return False
 
     def read(self) -> Iterator[Any]:
-        """The values in the next piece, with None for each that is damaged."""
+        """Yield the values in the next piece, with None for each that is damaged."""
         if self.is_at_end and self._stream is None:
             if not self.has_changed:
                 return
@@ -172,7 +178,7 @@ class Source:
         self._earlier |= self._seen
         self._seen = Counter()
         self._offset, self._tail = 0, b""
-        self._decoder, self._splitter = Decoder(self._fetch), Splitter()
+        self._decoder, self._splitter = TextDecoder(self._fetch), RecordSplitter()
 
     def _fresh(self, records: Iterable[Record]) -> Iterator[Any]:
         for value, digest in records:
@@ -213,9 +219,9 @@ class Source:
             return file.read(len(self._tail)) != self._tail
 
 
-def head(path: Path) -> Iterator[Json]:
-    """The first records of a file, read no further than they are asked for."""
-    source = Source(path, _GLANCE_BYTES)
+def first_records(path: Path) -> Iterator[Json]:
+    """Yield the first records of a file, reading no further than they are asked for."""
+    source = RecordSource(path, _GLANCE_BYTES)
     while not source.is_at_end and source.chars_read < HEAD_BYTES:
         yield from (record for record in source.read() if isinstance(record, dict))
 

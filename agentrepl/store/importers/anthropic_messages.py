@@ -1,4 +1,7 @@
-"""Messages as the Anthropic API takes and gives them."""
+"""This module imports messages as the Anthropic API takes and gives them.
+
+Claude Code's log holds the same messages, so the results of its tools are read here too.
+"""
 
 import re
 from collections.abc import Callable
@@ -10,13 +13,9 @@ from agentrepl.core.blocks import TextBlock, ThinkingBlock
 from agentrepl.core.calls import Call, ChangeKind, Facts, FileChange, Result, Status
 from agentrepl.core.events import Usage
 from agentrepl.core.json_data import Json
-from agentrepl.store.importers import fields, outputs
-from agentrepl.store.importers.outputs import sources
-from agentrepl.store.importers.recorder import (
-    Format,
-    ImportedBlock,
-    Recorder,
-)
+from agentrepl.store.importers import fields, results
+from agentrepl.store.importers.recorder import ImportedBlock, LogFormat, Recorder
+from agentrepl.store.importers.results import sources
 
 _REMINDER, _REMINDER_END = "<system-reminder>", "</system-reminder>"
 _EXIT = re.compile(r"(?:Error: )?Exit code:? (-?\d{1,9})\n?")
@@ -43,7 +42,10 @@ def result(block: Json, extra: Json, call: Call) -> Result:
 
 
 def without_reminders(text: str) -> str:
-    """Only those at either end are the agent's: a file may well hold the same tag."""
+    """Remove the system reminders at either end of a text.
+
+    Only those are the agent's: a file may well hold the same tag.
+    """
     start, end = 0, len(text)
     while (close := text.rfind(_REMINDER_END, 0, end)) >= 0:
         opening = text.rfind(_REMINDER, 0, close)
@@ -64,15 +66,15 @@ def _failure(call: Call, text: str, shown: str) -> Result:
     shown = tagged(shown, "tool_use_error") or shown
     if shown.startswith(_REFUSALS):
         said = _SAID.search(shown)
-        return outputs.cancelled(
+        return results.cancelled(
             text, fields.first_line(f"refused: {said[1]}" if said else "refused")
         )
     code = _EXIT.match(shown)
     printed = shown[code.end() :] if code else shown
     if printed.startswith("[Request interrupted by user"):
-        return outputs.cancelled(text, "interrupted", printed.partition("\n")[2] or None)
+        return results.cancelled(text, "interrupted", printed.partition("\n")[2] or None)
     if code:
-        return evolve(outputs.command(text, printed, int(code[1])), status=Status.FAILED)
+        return evolve(results.command(text, printed, int(code[1])), status=Status.FAILED)
     status = Status.BLOCKED if _DENIED.match(shown) else Status.FAILED
     return Result(status, shown)
 
@@ -93,16 +95,16 @@ def _media(block: Json, extra: Json) -> Facts | None:
 
 
 def _read(call: Call, text: str, extra: Json) -> Result:
-    return outputs.numbered_file(text, text, fields.count(extra, "file", "totalLines") or None)
+    return results.numbered_file(text, text, fields.count(extra, "file", "totalLines") or None)
 
 
 def _edit(call: Call, text: str, extra: Json) -> Result:
     path = fields.text(extra, "filePath") or fields.text(call.arguments, "file_path")
     if extra.get("type") == "create" or text.startswith("File created successfully"):
         content = fields.text(extra, "content") or fields.text(call.arguments, "content")
-        return outputs.changed(text, outputs.whole_file(path, content, ChangeKind.CREATED))
-    hunks = outputs.structured(fields.items(extra, "structuredPatch"))
-    return outputs.changed(text, FileChange(path, hunks))
+        return results.changed(text, results.whole_file(path, content, ChangeKind.CREATED))
+    hunks = results.jsdiff_hunks(fields.items(extra, "structuredPatch"))
+    return results.changed(text, FileChange(path, hunks))
 
 
 def _bash(call: Call, text: str, extra: Json) -> Result:
@@ -110,11 +112,11 @@ def _bash(call: Call, text: str, extra: Json) -> Result:
     if job := fields.text(extra, "backgroundTaskId") or (started[1] if started else ""):
         return Result.succeeded(text, Facts(job_id=job), output="")
     if extra.get("interrupted") is True:
-        return outputs.cancelled(text, "interrupted", text)
+        return results.cancelled(text, "interrupted", text)
     is_silent = text in ("(Bash completed with no output)", "(No content)")
     # A command such as grep may exit with 1 and not count as an error.
     code = None if extra.get("returnCodeInterpretation") else 0
-    return outputs.command(text, "" if is_silent else text, code)
+    return results.command(text, "" if is_silent else text, code)
 
 
 def _job_output(call: Call, text: str, extra: Json) -> Result:
@@ -133,13 +135,13 @@ def _kill(call: Call, text: str, extra: Json) -> Result:
 def _grep(call: Call, text: str, extra: Json) -> Result:
     heading, _, rest = text.partition("\n")
     if re.match(r"Found \d+ files?\b", heading):
-        return outputs.files_that_match(text, rest)
+        return results.files_that_match(text, rest)
     if total := re.search(
         r"^Found (\d{1,12}) total \w+ across (\d{1,12}) file", text, re.MULTILINE
     ):
         facts = Facts(count=int(total[1]), file_count=int(total[2]))
         return Result.succeeded(text, facts, output=text[: total.start()].strip())
-    return outputs.matches(call, text, text)
+    return results.matches(call, text, text)
 
 
 def _tree(call: Call, text: str, extra: Json) -> Result:
@@ -175,7 +177,7 @@ _READERS: dict[str, Callable[[Call, str, Json], Result]] = {
     "BashOutput": _job_output,
     "KillShell": _kill,
     "Grep": _grep,
-    "Glob": lambda call, text, extra: outputs.names(text, text),
+    "Glob": lambda call, text, extra: results.path_listing(text, text),
     "LS": _tree,
     "WebFetch": _fetch,
     "WebSearch": _search,
@@ -219,7 +221,7 @@ def respond(recorder: Recorder, message: Json) -> None:
     response_id = fields.text(message, "id") or recorder.new_id("response")
     model = fields.text(message, "model")
     blocks: list[ImportedBlock] = []
-    results = []
+    server_results = []
     for part in fields.parts(message.get("content")):
         kind = fields.text(part, "type")
         if kind == "text":
@@ -230,12 +232,12 @@ def respond(recorder: Recorder, message: Json) -> None:
             call_id, name = fields.text(part, "id"), fields.text(part, "name")
             blocks.append(recorder.call_block(call_id, name, part.get("input")))
         elif kind.endswith("_tool_result"):
-            results.append(part)
+            server_results.append(part)
         elif kind not in _UNSHOWN:
             recorder.skip()
     recorder.respond(response_id, blocks, model)
-    recorder.spend(response_id, _usage(fields.mapping(message, "usage")), model)
-    for part in results:
+    recorder.record_usage(response_id, _usage(fields.mapping(message, "usage")), model)
+    for part in server_results:
         recorder.end_call(fields.text(part, "tool_use_id"), partial(_server_result, part))
 
 
@@ -248,7 +250,7 @@ def _server_result(block: Json, call: Call) -> Result:
         return Result.succeeded("", Facts(sources=found, count=len(found)))
     if (code := fields.number(content, "return_code")) is not None:
         printed = fields.text(content, "stdout") + fields.text(content, "stderr")
-        return outputs.command(printed, printed, code)
+        return results.command(printed, printed, code)
     if fields.text(content, "content", "source", "type") == "text":
         return Result.succeeded(fields.text(content, "content", "source", "data"))
     return result(block, {}, call)
@@ -268,4 +270,4 @@ def _usage(usage: Json) -> Usage:
     )
 
 
-FORMAT = Format("Anthropic messages", _recognises, lambda recorder: partial(_take, recorder))
+FORMAT = LogFormat("Anthropic messages", _recognises, lambda recorder: partial(_take, recorder))

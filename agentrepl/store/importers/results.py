@@ -1,4 +1,4 @@
-"""The facts in what tools printed, for the kinds of tool that every agent has."""
+"""These functions build a `Result`, with its facts, from what the usual kinds of tool print."""
 
 import re
 from typing import Any
@@ -36,7 +36,7 @@ def cancelled(text: str, why: str, output: str | None = None) -> Result:
 
 
 def changed(text: str, *changes: FileChange) -> Result:
-    """Without hunks, the row works a diff out from the call's arguments."""
+    """Return the result of an edit. Without hunks, the row works a diff out from the arguments."""
     known = tuple(change for change in changes if change.path)
     has_news = any(change.hunks or change.kind != "modified" for change in known)
     return Result.succeeded(text, Facts(changes=known) if has_news else NO_FACTS)
@@ -60,8 +60,8 @@ def numbered_file(text: str, numbered: str, total: int | None) -> Result:
     return file_text(text, source, int(start[1]) or 1, total)
 
 
-def names(text: str, listing: str) -> Result:
-    """A path on each line."""
+def path_listing(text: str, listing: str) -> Result:
+    """Return the result of a tool that prints a path on each line."""
     lines, is_partial = _entries(listing)
     facts = Facts(count=len(lines), is_partial=is_partial)
     return Result.succeeded(text, facts, output="\n".join(lines))
@@ -74,7 +74,10 @@ def files_that_match(text: str, listing: str) -> Result:
 
 
 def matches(call: Call, text: str, listing: str) -> Result:
-    """Lines as ripgrep prints them. Where one is not understood, the text is shown as it is."""
+    """Return the result of a search, from lines as ripgrep prints them.
+
+    Where one is not understood, the text is shown as it is.
+    """
     lines, is_partial = _entries(listing)
     lines = [line for line in lines if line != "--"]
     searched = fields.text(call.arguments, "path")
@@ -104,7 +107,10 @@ def found_hits(text: str, hits: list[Hit], *, is_partial: bool = False) -> Resul
 
 
 def hit(call: Call, path: str, line: int, text: str) -> Hit:
-    """A log's pattern could take for ever to run, so only its plain words are looked for."""
+    """Return a matching line with the spans that matched.
+
+    A log's pattern could take for ever to run, so only its plain words are looked for.
+    """
     spans = []
     for word in fields.text(call.arguments, "pattern")[:500].split("|"):
         if _WORD.fullmatch(word) and (found := re.search(re.escape(word), text, re.IGNORECASE)):
@@ -129,14 +135,14 @@ def _entries(listing: str) -> tuple[list[str], bool]:
 
 
 def whole_file(path: str, content: str, kind: ChangeKind) -> FileChange:
-    """A file that was created or deleted."""
+    """Return the change for a file that was created or deleted."""
     sign = "+" if kind is ChangeKind.CREATED else "-"
     lines = tuple(sign + line for line in _lines(content))
     return FileChange(path, (Hunk(1, 1, lines),) if lines else (), kind)
 
 
-def structured(patch: list[Any]) -> tuple[Hunk, ...]:
-    """The hunks of the JavaScript `diff` package."""
+def jsdiff_hunks(patch: list[Any]) -> tuple[Hunk, ...]:
+    """Convert the hunks of the JavaScript `diff` package."""
     hunks = []
     for hunk in patch:
         lines = [line for line in fields.items(hunk, "lines") if isinstance(line, str)]
@@ -147,8 +153,8 @@ def structured(patch: list[Any]) -> tuple[Hunk, ...]:
     return tuple(hunks)
 
 
-def unified(diff: str) -> tuple[Hunk, ...]:
-    """One file's unified diff."""
+def unified_hunks(diff: str) -> tuple[Hunk, ...]:
+    """Parse one file's unified diff."""
     hunks: list[tuple[int, int, list[str]]] = []
     for line in _lines(diff):
         if head := _HUNK.match(line):
@@ -159,8 +165,11 @@ def unified(diff: str) -> tuple[Hunk, ...]:
     return tuple(Hunk(old, new, tuple(lines)) for old, new, lines in hunks if lines)
 
 
-def numbered(diff: str) -> tuple[Hunk, ...]:
-    """pi's: a sign, a number and the text. Added lines have new numbers and the others old ones."""
+def numbered_hunks(diff: str) -> tuple[Hunk, ...]:
+    """Parse pi's diff, whose lines have a sign, a number and the text.
+
+    Added lines have new numbers and the others old ones.
+    """
     hunks: list[tuple[int, int, list[str]]] = []
     shift, is_after_gap = 0, True
     for line in _lines(diff):

@@ -1,1 +1,13 @@
-"""The core package."""
+"""Holds the types that all packages share, and the low helpers. It imports no other package.
+
+A front end drives a `session.Session`, hears its `events`, and answers through an
+`approval.Approver`. A tool call is a `calls.Call`: its tool declares `effects`, the policy weighs
+those against `rules` and gives a `decision`, and the call ends in a `calls.Result`. Start with
+`events`, then `calls`.
+
+- `config/` reads the settings, `fs/` handles files, and `runtime/` the process and its threads.
+- `text`, `escapes` and `masking` make outside text safe to store, send and show.
+
+Values are immutable. The fields of events, and of all that they hold, are a stored format. The
+first frame imports most of this package, so nothing here may be slow to import.
+"""

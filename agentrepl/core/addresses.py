@@ -1,4 +1,4 @@
-"""Whether an address is on the public internet. Nothing here touches the network."""
+"""Tells whether an IP address is on the public internet, without touching the network."""
 
 import socket
 from contextlib import suppress
@@ -15,7 +15,10 @@ _SPECIAL = tuple(
 
 
 def literal_addresses(host: str) -> tuple[Address, ...]:
-    """The addresses that a host stands for without a lookup: `0x7f.1` and `localhost` count."""
+    """Return the addresses that a host stands for without a lookup, such as `0x7f.1`.
+
+    `localhost` and the names under it count too.
+    """
     host = host.lower().rstrip(".")
     if host.rpartition(".")[2] == "localhost":
         return IPv4Address("127.0.0.1"), IPv6Address("::1")
@@ -27,7 +30,7 @@ def literal_addresses(host: str) -> tuple[Address, ...]:
 
 
 def address_kind(address: Address) -> str:
-    """Empty for a public one."""
+    """Return "loopback", "link-local" or "private", or an empty string for a public address."""
     if isinstance(address, IPv6Address):
         if any(address in network for network in _ENDS_IN_IPV4):
             return address_kind(IPv4Address(address.packed[-4:]))
@@ -46,6 +49,6 @@ def address_kind(address: Address) -> str:
 
 
 def describe_private(addresses: tuple[Address, ...]) -> str:
-    """As a phrase for the user. Empty if all are public."""
+    """Describe the first address that is not public to the user. Return "" if all are public."""
     phrases = (f"the {kind} address {each}" for each in addresses if (kind := address_kind(each)))
     return next(phrases, "")

@@ -1,4 +1,4 @@
-"""Tool calls, their statuses, and their results with the facts that a row shows."""
+"""Defines tool calls, their statuses, and their results with the facts that a row shows."""
 
 from enum import StrEnum
 from typing import Self
@@ -10,6 +10,8 @@ from agentrepl.core.json_data import Json
 
 
 class Status(StrEnum):
+    """Says how far a call has got, or how it ended."""
+
     PENDING = "pending"
     CONFIRMING = "confirming"
     RUNNING = "running"
@@ -30,11 +32,11 @@ class Status(StrEnum):
 
 @frozen
 class Hunk:
-    """Part of a unified diff.
+    """Holds one part of a unified diff.
 
     Each line starts with a space, `-` or `+` and lacks its final `\\n` (a `\\r` stays where line
-    ends are what changed). A line that starts with a backslash says that the one before it ends
-    the file without a newline. The starts count from 1, and are None where they are not known.
+    ends are what changed). A line that starts with a backslash says that the one before it ends the
+    file without a newline. The starts count from 1, and are None where they are not known.
     """
 
     old_start: int | None
@@ -58,7 +60,10 @@ class ChangeKind(StrEnum):
 
 @frozen
 class FileState:
-    """A file or a link at one moment. `blob` names its bytes, or its target, in the snapshots."""
+    """Identifies a file or a link at one moment.
+
+    `blob` names its bytes, or its target, in the snapshots.
+    """
 
     blob: str
     mode: int  # as `stat` gives it, with the file's type
@@ -66,7 +71,10 @@ class FileState:
 
 @frozen
 class FileChange:
-    """`before` and `after` are None where there is no such file, and both where none was kept."""
+    """Describes what happened to one file.
+
+    `before` or `after` is None where there is no such file, and both are where none was kept.
+    """
 
     path: str
     hunks: tuple[Hunk, ...] = ()
@@ -90,7 +98,7 @@ class FileChange:
 
 @frozen
 class Hit:
-    """A line that a search found. Spans index `text`; a line of context has none."""
+    """Holds a line that a search found. Spans index `text`; a line of context has none."""
 
     path: str
     line: int
@@ -100,7 +108,7 @@ class Hit:
 
 @frozen
 class Source:
-    """A page that a web search found."""
+    """Names a page that a web search found."""
 
     url: str
     title: str = ""
@@ -109,7 +117,10 @@ class Source:
 
 @frozen
 class HookRun:
-    """What one of the user's hooks did. `outcome` follows its name: "ran", "failed (exit 1)"."""
+    """Records what one of the user's hooks did.
+
+    `outcome` is worded to follow the hook's name: "ran", "failed (exit 1)".
+    """
 
     name: str
     when: str  # "before", "after" or "end"
@@ -120,7 +131,7 @@ class HookRun:
 
 @frozen(kw_only=True)
 class Facts:
-    """What the user is told about a result. None means unknown, or not applicable."""
+    """Holds what the user is told about a result. None means unknown, or not applicable."""
 
     changes: tuple[FileChange, ...] = ()
     uncovered: str = ""  # what the call may have changed that undo cannot restore
@@ -153,7 +164,7 @@ NO_FACTS = Facts()
 
 @frozen
 class Media:
-    """An image or a PDF for the model, already within the API's limits."""
+    """Holds an image or a PDF for the model, already within the API's limits."""
 
     media_type: str
     data: str = field(repr=False)  # base64
@@ -166,7 +177,7 @@ class Media:
 
 @frozen
 class Result:
-    """How a call ended.
+    """Records how a call ended.
 
     `text` is for the model, and is bounded. `output` is for the user where that differs (a file
     without line numbers, a command's output with its colours), and is bounded too; when that cut
@@ -191,6 +202,7 @@ class Result:
 
     @property
     def shown(self) -> str:
+        """Return the text that the user sees."""
         return self.text if self.output is None else self.output
 
 
@@ -203,7 +215,7 @@ class Progress:
 
 @frozen
 class LiveOutput:
-    """The end of what a running call has printed, and how many lines there are in all."""
+    """Holds the end of what a running call has printed, and its number of lines in all."""
 
     tail: str
     total_lines: int
@@ -211,7 +223,7 @@ class LiveOutput:
 
 @frozen
 class Permit:
-    """Why a call was let run."""
+    """Records why a call was allowed to run."""
 
     why: str  # "reads only", "rule bash(pytest *)", "you allowed it"
     is_marked: bool = False  # it ran unasked, and the user should notice
@@ -221,9 +233,10 @@ class Permit:
 
 @frozen
 class Call:
-    """A call as it stands now. While `is_streaming`, any argument may be missing or cut short.
+    """Holds a tool call as it stands now.
 
-    An orphan, a result whose call was never seen, has an empty name.
+    While `is_streaming`, any argument may be missing or cut short. An orphan, which is a result
+    whose call was never seen, has an empty name.
     """
 
     id: str
@@ -257,7 +270,7 @@ class Call:
 
 
 class ToolError(Exception):
-    """A call cannot go on. The message tells the model what to do; `brief` is for the row."""
+    """Ends a call as failed. The message tells the model what to do; `brief` is for the row."""
 
     def __init__(self, message: str, brief: str = "") -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""The policy's answer about one call."""
+"""Defines the policy's answer about one call."""
 
 from enum import IntEnum, StrEnum
 from pathlib import Path
@@ -10,6 +10,8 @@ from agentrepl.core.frozen import frozen
 
 
 class Mode(StrEnum):
+    """Sets how much runs unasked."""
+
     ASK = "ask"
     EDITS = "edits"
     PLAN = "plan"
@@ -18,7 +20,7 @@ class Mode(StrEnum):
 
 
 class Verdict(StrEnum):
-    """From the mildest to the strictest."""
+    """Says whether a call may run. The members go from the mildest to the strictest."""
 
     ALLOW = "allow"
     NOTIFY = "notify"  # it runs, with a mark on its row
@@ -41,7 +43,7 @@ class Risk(IntEnum):
 
 @frozen
 class Finding:
-    """The verdict on one part of a call: a simple command, a redirect, a path or a URL."""
+    """Holds the verdict on one part of a call: a simple command, a redirect, a path or a URL."""
 
     subject: str  # as it was written
     verdict: Verdict
@@ -56,6 +58,8 @@ class Finding:
 
 @frozen
 class Decision:
+    """Holds the verdict on a whole call, which is the strictest of its findings."""
+
     verdict: Verdict
     reason: str  # a short phrase about the call, such as "writes src/a.py"
     risk: Risk = Risk.NONE
@@ -70,7 +74,7 @@ class Decision:
 
 @frozen
 class Check:
-    """Something that was looked up on disk for the dialog."""
+    """Tells the user, in a dialog, something that was looked up on disk."""
 
     text: str
     is_warning: bool

@@ -1,4 +1,4 @@
-"""What a tool is, and what it may ask of the agent that runs it."""
+"""Defines what a call will do, which a tool declares and the policy and undo go by."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from agentrepl.core.frozen import frozen
 
 @frozen(kw_only=True)
 class Effects:
-    """What a call will do to the world. Paths are resolved."""
+    """Declares what a call will do to the world. Paths are resolved."""
 
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
@@ -24,12 +24,16 @@ class Effects:
 
     @property
     def spares_files(self) -> bool:
+        """Tell whether the call is certain to change no file."""
         return not self.writes and self.runs is None and self.server is None
 
 
 @frozen(kw_only=True)
 class Stakes:
-    """What a command is seen to do to files, which tells undo what to save. Paths are resolved."""
+    """Lists what a command is seen to do to files, so undo knows what to save.
+
+    Paths are resolved.
+    """
 
     deletes: tuple[Path, ...] = ()
     overwrites: tuple[Path, ...] = ()

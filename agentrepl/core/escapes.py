@@ -1,4 +1,7 @@
-"""A command's bytes as text that has colours (SGR sequences) and no other control."""
+"""Holds the grammar of escape sequences, and cleans a command's output by it.
+
+Clean output has colours (SGR sequences) and no other control.
+"""
 
 import codecs
 import re
@@ -47,13 +50,14 @@ def without_colours(text: str) -> str:
 
 
 class Cleaner:
-    """Cleans a stream. The last line is held back, since a `\\r` may yet replace it."""
+    """Cleans a stream of bytes. The last line is held back, since a `\\r` may yet replace it."""
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pending = ""
 
     def feed(self, data: bytes) -> str:
+        """Take more bytes, and return the text that they complete."""
         lines, newline, self._pending = (self._pending + self._decoder.decode(data)).rpartition(
             "\n"
         )
@@ -66,17 +70,18 @@ class Cleaner:
         return done
 
     def peek(self) -> str:
+        """Return the line that is held back, and keep holding it."""
         return _clean(self._pending)
 
     def flush(self) -> str:
-        """The line that was held back, short of half an escape sequence."""
+        """Give up the line that was held back, short of half an escape sequence."""
         unfinished = re.search(_UNFINISHED, self._pending)
         cut = unfinished.start() if unfinished else len(self._pending)
         text, self._pending = self._pending[:cut], self._pending[cut:]
         return _clean(text)
 
     def finish(self) -> None:
-        """The stream has ended, so half a character is a bad one."""
+        """Mark the end of the stream, which makes half a character a bad one."""
         self._pending += self._decoder.decode(b"", final=True)
 
 
@@ -90,7 +95,7 @@ def _clean(text: str) -> str:
 
 
 def _is_clean(text: str) -> bool:
-    """Several times quicker than cleaning, and true of most output."""
+    """Tell whether cleaning can be skipped. This is several times quicker, and most output can."""
     data = text.encode()
     controls = data.translate(None, _NOT_C0)
     if controls and (controls.strip(b"\x1b") or re.search(_NOT_A_COLOUR, text)):
@@ -99,6 +104,7 @@ def _is_clean(text: str) -> bool:
 
 
 def _overwritten(line: str) -> str:
+    """Apply a line's carriage returns and backspaces."""
     if "\r" in line:
         parts = line.split("\r")
         last = len(parts) - 1

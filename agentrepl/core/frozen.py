@@ -1,4 +1,4 @@
-"""attrs' `frozen`, for a program whose start-up makes some 150 such classes.
+"""Provides a quicker `attrs.frozen`, for a program whose start-up makes some 150 such classes.
 
 attrs writes and compiles `__eq__`, `__hash__` and `__repr__` for each class, which is three fifths
 of the time that making it takes. These behave alike and need no compiling.

@@ -1,10 +1,10 @@
-"""Numbers and errors as a row or a message says them."""
+"""Words numbers and errors as a row or a message says them."""
 
 from collections.abc import Sequence
 
 
 def duration(seconds: float) -> str:
-    """`12ms`, `0.2s`, `1m 05s`, `2h 03m`."""
+    """Format a length of time: `12ms`, `0.2s`, `1m 05s`, `2h 03m`."""
     milliseconds = max(0, round(seconds * 1000))
     if milliseconds < 100:
         return f"{milliseconds}ms"
@@ -17,7 +17,7 @@ def duration(seconds: float) -> str:
 
 
 def size(size_bytes: float) -> str:
-    """`512 B`, `1.5 KB`, `16 MB`, in powers of 1024."""
+    """Format a size in powers of 1024: `512 B`, `1.5 KB`, `16 MB`."""
     amount, units = size_bytes, ["B", "KB", "MB", "GB", "TB"]
     while round(amount) >= 1024 and len(units) > 1:
         amount, units = amount / 1024, units[1:]
@@ -26,12 +26,12 @@ def size(size_bytes: float) -> str:
 
 
 def percent(share: float) -> str:
-    """`12%`, and `<1%` for what is little but not nothing."""
+    """Format a share as `12%`, or as `<1%` if it is little but not nothing."""
     return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
 
 
 def plural(count: int, noun: str) -> str:
-    """`1 file`, `1,200 files`, `2 matches`, `3 entries`."""
+    """Format a count with its noun: `1 file`, `1,200 files`, `2 matches`, `3 entries`."""
     if count == 1:
         return f"1 {noun}"
     if noun.endswith(("s", "x", "ch", "sh")):
@@ -53,12 +53,12 @@ def line_count(text: str) -> int:
 
 
 def os_cause(error: OSError) -> str:
-    """`permission denied`, to go inside a sentence."""
+    """Word an error to go inside a sentence: `permission denied`."""
     return (error.strerror or str(error)).lower()
 
 
 def ago(seconds: float) -> str:
-    """`just now`, `5m ago`, `3h ago`, `12d ago`."""
+    """Format an age: `just now`, `5m ago`, `3h ago`, `12d ago`."""
     for unit, length in (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= length:
             return f"{int(seconds // length)}{unit} ago"

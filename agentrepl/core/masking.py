@@ -99,7 +99,7 @@ _words = cache(str.split)
 
 
 def mask(text: str) -> str:
-    """A text loses its colours if it has a secret, which they could split or disguise."""
+    """Hide the secrets in a text. One that has any loses its colours, which could disguise them."""
     if "\x1b" in text:
         bare = _compiled(_ESCAPE).sub("", text)
         if (hidden := _mask_bare(bare)) != bare:
@@ -108,7 +108,7 @@ def mask(text: str) -> str:
 
 
 def mask_json(value: object) -> Any:
-    """A copy with every string masked, and the whole of one under a key such as `password`."""
+    """Return a copy with every string masked, and all of one under a key such as `password`."""
     if isinstance(value, str):
         return mask(value)
     if isinstance(value, Mapping):

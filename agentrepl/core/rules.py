@@ -1,4 +1,4 @@
-"""Rules as the user writes them: `tool` or `tool(pattern)`."""
+"""Parses permission rules as the user writes them: `tool` or `tool(pattern)`."""
 
 import re
 import shlex
@@ -23,7 +23,7 @@ _EXAMPLES = {"bash": "bash(git add *)", "web_fetch": "web_fetch(*.python.org)"}
 
 
 class BadRule(ValueError):
-    """The message gives the cause and an example."""
+    """Reports a rule that cannot be parsed. The message gives the cause and an example."""
 
     def __init__(self, message: str, cause: str) -> None:
         super().__init__(message)
@@ -47,6 +47,7 @@ class Rule:
     root: Path | None = None  # where a path pattern starts, if not at the workspace
 
     def is_for(self, *tools: str) -> bool:
+        """Tell whether the rule names any of these tools."""
         return any(tool and fnmatchcase(tool, self.tool) for tool in tools)
 
 
@@ -56,6 +57,8 @@ def _tuple(rules: Iterable[Rule]) -> tuple[Rule, ...]:
 
 @frozen
 class Rules:
+    """Holds the permission rules in force, by kind."""
+
     allow: tuple[Rule, ...] = field(default=(), converter=_tuple)
     notify: tuple[Rule, ...] = field(default=(), converter=_tuple)
     ask: tuple[Rule, ...] = field(default=(), converter=_tuple)
@@ -63,6 +66,7 @@ class Rules:
 
 
 def parse_rule(text: str, root: Path | None = None) -> Rule:
+    """Parse one rule, whose paths start at `root` if that is given. Raises `BadRule`."""
     text = text.strip()
     if len(text) > MAX_CHARACTERS:
         raise _bad(f"{text[:60]}…", "bash", f"it is over {MAX_CHARACTERS:,} characters")
@@ -122,7 +126,7 @@ def _path_problem(pattern: str) -> str:
 
 
 def _is_plain_set(members: str) -> bool:
-    """Others, such as [[:alpha:]], would match nothing or the wrong thing without a word."""
+    """Tell whether a set is safe. Others, such as [[:alpha:]], would silently match wrongly."""
     ranges = [pair for text in (members, folded(members)) for pair in re.findall("(.)-(.)", text)]
     is_in_order = all(first <= last for first, last in ranges)
     return is_in_order and not re.search(r"[\[\\]|--|&&|~~|\|\|", members)

@@ -1,4 +1,8 @@
-"""Text that UTF-8 can carry. One lone surrogate in the history would fail every later request."""
+"""Makes outside text safe to send, to store and to print.
+
+One lone surrogate in the history would fail every later request, and a control character could act
+on the terminal.
+"""
 
 import json
 import re
@@ -19,17 +23,17 @@ def scrub(text: str) -> str:
 
 
 def scrub_json(value: object) -> Any:
-    """A copy with every string scrubbed. Raises `ValueError` for NaN and the infinities."""
+    """Return a copy with every string scrubbed. Raises `ValueError` for NaN and the infinities."""
     return json.loads(scrub(json.dumps(value, ensure_ascii=False, allow_nan=False)))
 
 
 def valid_text(text: str) -> str:
-    """With a placeholder for each byte that was not UTF-8, which JSON cannot carry."""
+    """Put a placeholder for each byte that was not UTF-8, which JSON cannot carry."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def clip(text: str, most_characters: int) -> str:
-    """Keeps both ends: output tends to close with its verdict."""
+    """Leave out the middle of a long text, since output tends to close with its verdict."""
     if len(text) <= most_characters + 50:
         return text
     half = most_characters // 2
@@ -37,7 +41,7 @@ def clip(text: str, most_characters: int) -> str:
 
 
 def clean(text: str) -> str:
-    """Text with no controls but newline and tab: the others are spelled `^[` or `<U+202E>`."""
+    """Spell out every control but newline and tab, as `^[` or `<U+202E>`."""
     if text.isascii() and text.isprintable():
         return text
     return spell_baseless(UNSAFE.sub(spell_match, text.replace("\r\n", "\n")))
@@ -49,11 +53,12 @@ def _spell(character: str) -> str:
 
 
 def spell_match(match: re.Match[str]) -> str:
+    """Return the ASCII that stands in for a matched character."""
     return _spell(match[0])
 
 
 def spell_baseless(text: str) -> str:
-    """With nothing before it, a zero-width character would attach to the margin."""
+    """Spell out zero-width characters that have nothing before them to attach to."""
 
     def spell_start(match: re.Match[str]) -> str:
         from wcwidth import wcswidth  # slow to import, and every command imports this module

@@ -1,4 +1,7 @@
-"""The log of every decision about a call. docs/formats.md has the format."""
+"""Keeps the log of every decision about a call, and words decisions for the user.
+
+docs/formats.md has the format.
+"""
 
 import json
 import math
@@ -7,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from enum import StrEnum
+from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -67,7 +71,10 @@ class AuditEntry:
 
 
 class AuditLog:
-    """Both methods block, and raise `OSError`."""
+    """Appends entries with their secrets masked, and reads them.
+
+    It blocks, and raises `OSError`.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or state_folder() / "audit.jsonl"
@@ -93,7 +100,7 @@ class AuditLog:
             os.close(fd)
 
     def recent(self, limit: int, *, conversation: str | None = None) -> list[AuditEntry]:
-        """The last entries, oldest first."""
+        """Return the last entries, oldest first."""
         # Most lines are of other conversations, and are not worth parsing.
         needle = json.dumps(conversation, ensure_ascii=False).encode() if conversation else b""
         try:
@@ -163,7 +170,7 @@ def _arguments(arguments: Json) -> Any:
 
 
 def _storable(value: object, depth: int = 0) -> Any:
-    """A copy that strict JSON can carry, with long strings cut."""
+    """Return a copy that strict JSON can carry, with long strings cut."""
     if isinstance(value, str):
         return value if len(value) <= _MAX_VALUE_CHARS else _cut(value)
     if depth > _MAX_DEPTH:
@@ -177,8 +184,6 @@ def _storable(value: object, depth: int = 0) -> Any:
 
 
 def _cut(text: str) -> dict[str, Any]:
-    from hashlib import sha256
-
     data = text.encode(errors="replace")
     return {"cut": _start(text), "bytes": len(data), "sha256": sha256(data).hexdigest()}
 
@@ -198,7 +203,7 @@ def _lines_backwards(file: BinaryIO) -> Iterator[bytes]:
 
 
 def explain(decision: Decision) -> str:
-    """The first word is the verdict. Nothing in the text can act on a terminal."""
+    """Word a decision, with its verdict first. Nothing in the text can act on a terminal."""
     lines = [f"{decision.verdict} (risk: {decision.risk.name.lower()}): {decision.reason}"]
     for finding in decision.findings:
         rule = f" [{finding.rule}]" if finding.rule and finding.rule not in finding.note else ""
@@ -211,7 +216,7 @@ def explain(decision: Decision) -> str:
 
 
 def describe(entries: Sequence[AuditEntry]) -> list[str]:
-    """Two lines for each entry: what was called, and why it went as it did."""
+    """Return two lines for each entry: what was called, and why it went as it did."""
     lines = []
     for entry in entries:
         when = datetime.fromtimestamp(entry.time).strftime("%b %d %H:%M:%S")

@@ -1,4 +1,4 @@
-"""What is looked up on disk before the user is asked."""
+"""Looks on disk at what a call would touch, before the user is asked about it."""
 
 import os
 import time

@@ -1,4 +1,7 @@
-"""Applies the rules and the mode to one command, path or URL."""
+"""Applies the rules and the mode to one command, path or URL, and proposes a rule to allow it.
+
+The proposal is what "always" would add: as wide as is useful and safe.
+"""
 
 import copy
 import os
@@ -59,8 +62,265 @@ _RulesByVerdict = dict[Verdict, list[PathRule]]
 _STRICT, _LENIENT = (Verdict.DENY, Verdict.ASK), (Verdict.NOTIFY, Verdict.ALLOW)
 
 
+@frozen
+class Ruling:
+    """Holds the verdict on one thing, with the rule that gave it or one that would allow it."""
+
+    verdict: Verdict
+    risk: Risk
+    note: str
+    rule: str = ""
+    proposal: str = ""
+
+
+NO_OBJECTION = Ruling(Verdict.ALLOW, Risk.NONE, "")
+
+
+class RuleEvaluator:
+    """Rules on the parts of one tool's calls. It is safe to share between threads."""
+
+    def __init__(
+        self,
+        mode: Mode,
+        workspace: Workspace,
+        is_our_file: Callable[[Path], bool],
+        rules: Rules,
+        tool: str,
+        *,
+        has_sandbox: bool,
+    ) -> None:
+        self._mode, self._workspace, self._tool = mode, workspace, tool
+        self._is_our_file = is_our_file
+        self._is_sandboxed = mode is Mode.AUTO and has_sandbox and tool == "bash"
+        self._rules = {
+            Verdict.DENY: rules.deny,
+            Verdict.ASK: () if mode is Mode.BYPASS else rules.ask,
+            Verdict.NOTIFY: rules.notify,
+            Verdict.ALLOW: rules.allow,
+        }
+        self._reads, self._writes = self._path_rules("read"), self._path_rules("edit")
+        self._read_stops = [rule for verdict in _STRICT for rule in self._reads[verdict]]
+        self._secrets = paths.as_prefixes(paths.home_secrets())
+        self._protected = paths.as_prefixes(paths.protected_paths(workspace))
+
+    def with_allow_rules(self, rules: Iterable[Rule]) -> "RuleEvaluator":
+        """Return a copy with more allow rules, without resolving the guarded places again."""
+        wider = copy.copy(self)
+        wider._rules = {**self._rules, Verdict.ALLOW: (*self._rules[Verdict.ALLOW], *rules)}
+        wider._reads, wider._writes = wider._path_rules("read"), wider._path_rules("edit")
+        return wider
+
+    def _path_rules(self, family: str) -> _RulesByVerdict:
+        def applies(rule: Rule) -> bool:
+            is_own = self._tool != "bash" or rule.pattern is None  # else the pattern is a command
+            return rule.is_for(family) or (is_own and rule.is_for(self._tool))
+
+        return {
+            verdict: [
+                path_rule(rule, self._workspace.root, is_strict=verdict in _STRICT)
+                for rule in rules
+                if applies(rule)
+            ]
+            for verdict, rules in self._rules.items()
+        }
+
+    @property
+    def stops_reads(self) -> bool:
+        return bool(self._read_stops)
+
+    @property
+    def read_stops(self) -> list[PathRule]:
+        """Return the rules that deny a read, or ask first."""
+        return self._read_stops
+
+    def is_ruled(self, path: str) -> bool:
+        """Tell whether a rule denies reading a path, or asks first."""
+        return any(rule.matches(path) for rule in self._read_stops)
+
+    def is_secret(self, path: str) -> bool:
+        return self._mode is not Mode.BYPASS and self._looks_secret(path)
+
+    def _looks_secret(self, path: str) -> bool:
+        return paths.is_secret(path) or paths.is_under(path, self._secrets)
+
+    def tool(self, script: str | None = None) -> Ruling:
+        """Apply the rules that name the whole tool, or that span the commands of its `script`."""
+        for verdict in (*_STRICT, Verdict.NOTIFY):
+            for rule in self._rules[verdict]:
+                if rule.pattern is None and rule.is_for(self._tool):
+                    return _by_rule(verdict, rule, Risk.NONE, f"uses {self._tool}")
+                if script and stops_script(rule, script):
+                    return _by_rule(verdict, rule, Risk.MEDIUM, "runs these commands")
+        return NO_OBJECTION
+
+    def read(self, path: Path, *, shows_content: bool = True, is_sure: bool = True) -> Ruling:
+        """Rule on reading a path.
+
+        Without `is_sure`, a program was only given its name, so being outside is no matter.
+        """
+        text = str(path)
+        is_secret = shows_content and self._looks_secret(text)
+        is_ours = not is_sure or self._workspace.contains(path) or self._is_our_file(path)
+        if is_ours and not is_secret and not any(self._reads.values()):
+            return NO_OBJECTION
+        note = f"{'reads' if is_sure else 'is given'} {self.display(path)}"
+        note += ", which may hold secrets" if is_secret else ""
+        risk = Risk.HIGH if is_secret else Risk.NONE if is_ours else Risk.LOW
+        for verdict, rules in self._reads.items():
+            for rule in rules:
+                if rule.matches(text) and (rule.is_strict or not is_secret or rule.names(path)):
+                    is_needless = verdict is Verdict.ALLOW and risk is Risk.NONE
+                    return NO_OBJECTION if is_needless else _by_rule(verdict, rule.rule, risk, note)
+        if risk is Risk.NONE:
+            return NO_OBJECTION
+        proposal = propose_path("read", path, self._workspace, is_exact=True)
+        return self._by_mode(risk, note, proposal, mode_allows=self._is_sandboxed and not is_secret)
+
+    def write(self, path: Path, verb: str = "writes", *, is_granted: bool = False) -> Ruling:
+        """Rule on writing or deleting a path.
+
+        With `is_granted`, the command's own ruling covers an ordinary file of the workspace.
+        """
+        text, is_inside = str(path), self._workspace.contains(path)
+        below = path.relative_to(self._workspace.root) if is_inside else path
+        is_protected = paths.has_protected_name(below) or paths.is_under(text, self._protected)
+        is_secret = self._looks_secret(text)
+        note = f"{verb} {self.display(path)}"
+        note += ", which is protected" if is_protected else ""
+        note += ", which may hold secrets" if is_secret and not is_protected else ""
+        risk = Risk.HIGH if is_protected or is_secret or not is_inside else Risk.LOW
+        # An edit shows the file, and a move would take it out of a rule's reach.
+        for rule in (*self._writes[Verdict.DENY], *self._reads[Verdict.DENY]):
+            if rule.matches(text):
+                return _by_rule(Verdict.DENY, rule.rule, risk, note)
+        if self._mode is Mode.PLAN:
+            return self._by_mode(risk, note)
+        for verdict in (Verdict.ASK,) if is_protected else (Verdict.ASK, *_LENIENT):
+            for rule in self._writes[verdict]:
+                if rule.matches(text) and (rule.is_strict or not is_secret or rule.names(path)):
+                    return _by_rule(verdict, rule.rule, risk, note)
+        if is_protected:
+            return self._by_mode(risk, note)
+        if is_granted and risk is Risk.LOW:
+            return NO_OBJECTION
+        is_edit = self._mode in (Mode.EDITS, Mode.AUTO) and self._tool != "bash" and is_inside
+        proposal = propose_path("edit", path, self._workspace, is_exact=is_secret)
+        mode_allows = (is_edit or self._is_sandboxed) and not is_secret
+        return self._by_mode(risk, note, proposal, mode_allows=mode_allows)
+
+    def fetch(self, url: str, reaches: str) -> Ruling:
+        """Rule on fetching a URL. No rule allows one that `reaches` a private address."""
+        try:
+            # Parsers disagree about where the host ends in a URL with a backslash or a blank.
+            is_plain = url.isprintable() and not {"\\", " "}.intersection(url)
+            host = (urlsplit(url).hostname or "") if is_plain else ""
+        except ValueError:
+            host = ""
+        private = reaches or describe_private(literal_addresses(host))
+        note = f"fetches {url}" + (f", at {private}" if private else "")
+        for verdict in _STRICT if private else self._rules:
+            for rule in self._rules[verdict]:
+                is_match = matches_host(rule, host) if host else verdict in _STRICT
+                if is_match and rule.is_for("web_fetch", self._tool):
+                    return _by_rule(verdict, rule, Risk.HIGH if private else Risk.LOW, note)
+        if private:
+            return self._by_mode(Risk.HIGH, note)
+        is_name = host and not {"*", "?"}.intersection(host)
+        return self._by_mode(Risk.LOW, note, f"web_fetch({host.rstrip('.')})" if is_name else "")
+
+    def server(self, name: str) -> Ruling:
+        """Rule on calling an MCP server's tool. No rule lets it through in plan mode."""
+        note = f"calls the MCP server {name}"
+        for verdict in (Verdict.DENY,) if self._mode is Mode.PLAN else self._rules:
+            for rule in self._rules[verdict]:
+                if rule.pattern is None and rule.is_for(self._tool):
+                    return _by_rule(verdict, rule, Risk.MEDIUM, note)
+        return self._by_mode(Risk.MEDIUM, note, self._tool)
+
+    def command(self, act: Act, note: str) -> Ruling:
+        """Rule on running one part of a command, apart from the files that it touches."""
+        if stop := self._stop(act, note):
+            return stop
+        if act.is_guess and act.risk < Risk.CRITICAL:
+            return NO_OBJECTION
+        is_grantable = act.risk < Risk.CRITICAL and (
+            self._mode is not Mode.PLAN or act.kind in (Kind.PROVEN, Kind.REVEALS)
+        )
+        forms = () if act.kind is Kind.OPAQUE else act.forms
+        for verdict in _LENIENT if is_grantable else ():
+            is_needed = act.kind is not Kind.PROVEN or verdict is Verdict.NOTIFY
+            for rule in self._command_rules(verdict) if is_needed else ():
+                if rule.pattern is None or any(allows_command(rule, words) for words in forms):
+                    return _by_rule(verdict, rule, act.risk, note)
+        if act.kind is Kind.PROVEN:
+            return evolve(NO_OBJECTION, note=note)
+        proposal = "" if act.kind is Kind.OPAQUE else propose_command(act)
+        mode_allows = self._is_sandboxed and act.kind is not Kind.REVEALS
+        return self._by_mode(act.risk, note, proposal, mode_allows=mode_allows)
+
+    def _stop(self, act: Act, note: str) -> Ruling | None:
+        """Apply the deny and ask rules. One that may match, for all that is known, asks."""
+        suspect = self._read_stops[0].rule if self._read_stops and act.reads_unknown else None
+        for verdict in _STRICT:
+            for rule in self._command_rules(verdict):
+                answers = [stops_command(rule, words) for words in act.spellings]
+                answers.append(rule.is_textual and stops_text(rule, act.subject))
+                if rule.pattern is None or True in answers:
+                    return self._stopped(_by_rule(verdict, rule, act.risk, note), act)
+                if None in answers or (act.kind is Kind.OPAQUE and not act.spellings):
+                    suspect = suspect or rule
+        if suspect is None or act.is_guess:
+            return None
+        note = f"{note}, so the rule {suspect.text} may apply"
+        return self._stopped(Ruling(Verdict.ASK, act.risk, note, suspect.text), act)
+
+    def _stopped(self, ruling: Ruling, act: Act) -> Ruling:
+        """Keep a rule that asks from making a command easier to run than it would be without."""
+        if ruling.verdict is Verdict.ASK and act.kind in (Kind.RUNS, Kind.OPAQUE):
+            if self._mode is Mode.PLAN:
+                return self._by_mode(act.risk, ruling.note)
+            if act.risk is Risk.CRITICAL:
+                return evolve(ruling, verdict=Verdict.ASK_TWICE)
+        return ruling
+
+    def _command_rules(self, verdict: Verdict) -> Iterable[Rule]:
+        return (rule for rule in self._rules[verdict] if rule.is_for("bash"))
+
+    def unchecked(self, note: str) -> Ruling:
+        """Rule on files that could not all be checked."""
+        if self._read_stops:
+            return Ruling(Verdict.ASK, Risk.MEDIUM, note)
+        return self._by_mode(Risk.MEDIUM, note, mode_allows=self._is_sandboxed)
+
+    def _by_mode(
+        self, risk: Risk, note: str, proposal: str = "", mode_allows: bool = False
+    ) -> Ruling:
+        """Rule on something that no rule covers."""
+        if self._mode is Mode.PLAN:
+            return Ruling(Verdict.DENY, risk, f"{note}: plan mode does not allow that")
+        if self._mode is Mode.BYPASS or (mode_allows and risk < Risk.CRITICAL):
+            return Ruling(Verdict.NOTIFY if risk >= Risk.HIGH else Verdict.ALLOW, risk, note)
+        if risk is Risk.CRITICAL:
+            return Ruling(Verdict.ASK_TWICE, risk, note)
+        return Ruling(Verdict.ASK, risk, note, proposal=proposal)
+
+    def display(self, path: Path) -> str:
+        if path == self._workspace.root:
+            return "the whole workspace"
+        text = self._workspace.display(path).rstrip("/") + ("/" if os.path.isdir(path) else "")
+        return text if self._workspace.contains(path) else f"{text} (outside the workspace)"
+
+
+def _by_rule(verdict: Verdict, rule: Rule, risk: Risk, note: str) -> Ruling:
+    if verdict in _STRICT:
+        note += (
+            f": the rule {rule.text} {'denies that' if verdict is Verdict.DENY else 'asks first'}"
+        )
+    return Ruling(verdict, risk, note, rule.text)
+
+
 def propose_command(act: Act) -> str:
-    """Empty where no rule would say what it allows."""
+    """Return the rule to offer for a command, or "" where none would say what it allows."""
     if not act.forms:
         return ""
     words = act.forms[0]
@@ -94,7 +354,11 @@ def _written(word: Word) -> str:
 
 
 def propose_path(tool: str, path: Path, workspace: Workspace, *, is_exact: bool) -> str:
-    """The top folder in the workspace; outside it, no more than the file or folder itself."""
+    """Return the rule to offer for a path, or "" if there is none.
+
+    It covers the path's top folder in the workspace. Outside, or with `is_exact`, it covers no more
+    than the file or folder itself.
+    """
     if not str(path).isprintable():
         return ""
     if workspace.contains(path) and path != workspace.root:
@@ -107,247 +371,3 @@ def propose_path(tool: str, path: Path, workspace: Workspace, *, is_exact: bool)
         return ""
     text = f"~/{path.relative_to(home)}" if path.is_relative_to(home) else f"/{path}"
     return f"{tool}({escape(text)}{'/**' if os.path.isdir(path) else ''})"
-
-
-@frozen
-class Ruling:
-    verdict: Verdict
-    risk: Risk
-    note: str
-    rule: str = ""
-    proposal: str = ""
-
-
-NO_OBJECTION = Ruling(Verdict.ALLOW, Risk.NONE, "")
-
-
-class RuleEvaluator:
-    """For one tool's calls. Safe to share between threads."""
-
-    def __init__(
-        self,
-        mode: Mode,
-        workspace: Workspace,
-        is_our_file: Callable[[Path], bool],
-        rules: Rules,
-        tool: str,
-        *,
-        has_sandbox: bool,
-    ) -> None:
-        self._mode, self._workspace, self._tool = mode, workspace, tool
-        self._is_our_file = is_our_file
-        self._is_sandboxed = mode is Mode.AUTO and has_sandbox and tool == "bash"
-        self._rules = {
-            Verdict.DENY: rules.deny,
-            Verdict.ASK: () if mode is Mode.BYPASS else rules.ask,
-            Verdict.NOTIFY: rules.notify,
-            Verdict.ALLOW: rules.allow,
-        }
-        self._reads, self._writes = self._path_rules("read"), self._path_rules("edit")
-        self._read_stops = [rule for verdict in _STRICT for rule in self._reads[verdict]]
-        self._secrets = paths.as_prefixes(paths.home_secrets())
-        self._protected = paths.as_prefixes(paths.protected_paths(workspace))
-
-    def with_allow_rules(self, rules: Iterable[Rule]) -> "RuleEvaluator":
-        """With more allow rules. It spares resolving the guarded places again."""
-        wider = copy.copy(self)
-        wider._rules = {**self._rules, Verdict.ALLOW: (*self._rules[Verdict.ALLOW], *rules)}
-        wider._reads, wider._writes = wider._path_rules("read"), wider._path_rules("edit")
-        return wider
-
-    def _path_rules(self, family: str) -> _RulesByVerdict:
-        def applies(rule: Rule) -> bool:
-            is_own = self._tool != "bash" or rule.pattern is None  # else the pattern is a command
-            return rule.is_for(family) or (is_own and rule.is_for(self._tool))
-
-        return {
-            verdict: [
-                path_rule(rule, self._workspace.root, is_strict=verdict in _STRICT)
-                for rule in rules
-                if applies(rule)
-            ]
-            for verdict, rules in self._rules.items()
-        }
-
-    @property
-    def stops_reads(self) -> bool:
-        return bool(self._read_stops)
-
-    @property
-    def read_stops(self) -> list[PathRule]:
-        return self._read_stops
-
-    def is_ruled(self, path: str) -> bool:
-        """Whether a rule denies reading it, or asks first."""
-        return any(rule.matches(path) for rule in self._read_stops)
-
-    def is_secret(self, path: str) -> bool:
-        return self._mode is not Mode.BYPASS and self._looks_secret(path)
-
-    def _looks_secret(self, path: str) -> bool:
-        return paths.is_secret(path) or paths.is_under(path, self._secrets)
-
-    def tool(self, script: str | None = None) -> Ruling:
-        """Apply the rules that name the whole tool, or that span the commands of its `script`."""
-        for verdict in (*_STRICT, Verdict.NOTIFY):
-            for rule in self._rules[verdict]:
-                if rule.pattern is None and rule.is_for(self._tool):
-                    return _by_rule(verdict, rule, Risk.NONE, f"uses {self._tool}")
-                if script and stops_script(rule, script):
-                    return _by_rule(verdict, rule, Risk.MEDIUM, "runs these commands")
-        return NO_OBJECTION
-
-    def read(self, path: Path, *, shows_content: bool = True, is_sure: bool = True) -> Ruling:
-        """Without `is_sure`, a program was only given its name, so being outside is no matter."""
-        text = str(path)
-        is_secret = shows_content and self._looks_secret(text)
-        is_ours = not is_sure or self._workspace.contains(path) or self._is_our_file(path)
-        if is_ours and not is_secret and not any(self._reads.values()):
-            return NO_OBJECTION
-        note = f"{'reads' if is_sure else 'is given'} {self.display(path)}"
-        note += ", which may hold secrets" if is_secret else ""
-        risk = Risk.HIGH if is_secret else Risk.NONE if is_ours else Risk.LOW
-        for verdict, rules in self._reads.items():
-            for rule in rules:
-                if rule.matches(text) and (rule.is_strict or not is_secret or rule.names(path)):
-                    is_needless = verdict is Verdict.ALLOW and risk is Risk.NONE
-                    return NO_OBJECTION if is_needless else _by_rule(verdict, rule.rule, risk, note)
-        if risk is Risk.NONE:
-            return NO_OBJECTION
-        proposal = propose_path("read", path, self._workspace, is_exact=True)
-        return self._by_mode(risk, note, proposal, mode_allows=self._is_sandboxed and not is_secret)
-
-    def write(self, path: Path, verb: str = "writes", *, is_granted: bool = False) -> Ruling:
-        """With `is_granted`, the command's own ruling covers an ordinary file of the workspace."""
-        text, is_inside = str(path), self._workspace.contains(path)
-        below = path.relative_to(self._workspace.root) if is_inside else path
-        is_protected = paths.has_protected_name(below) or paths.is_under(text, self._protected)
-        is_secret = self._looks_secret(text)
-        note = f"{verb} {self.display(path)}"
-        note += ", which is protected" if is_protected else ""
-        note += ", which may hold secrets" if is_secret and not is_protected else ""
-        risk = Risk.HIGH if is_protected or is_secret or not is_inside else Risk.LOW
-        # An edit shows the file, and a move would take it out of a rule's reach.
-        for rule in (*self._writes[Verdict.DENY], *self._reads[Verdict.DENY]):
-            if rule.matches(text):
-                return _by_rule(Verdict.DENY, rule.rule, risk, note)
-        if self._mode is Mode.PLAN:
-            return self._by_mode(risk, note)
-        for verdict in (Verdict.ASK,) if is_protected else (Verdict.ASK, *_LENIENT):
-            for rule in self._writes[verdict]:
-                if rule.matches(text) and (rule.is_strict or not is_secret or rule.names(path)):
-                    return _by_rule(verdict, rule.rule, risk, note)
-        if is_protected:
-            return self._by_mode(risk, note)
-        if is_granted and risk is Risk.LOW:
-            return NO_OBJECTION
-        is_edit = self._mode in (Mode.EDITS, Mode.AUTO) and self._tool != "bash" and is_inside
-        proposal = propose_path("edit", path, self._workspace, is_exact=is_secret)
-        mode_allows = (is_edit or self._is_sandboxed) and not is_secret
-        return self._by_mode(risk, note, proposal, mode_allows=mode_allows)
-
-    def fetch(self, url: str, reaches: str) -> Ruling:
-        try:
-            # Parsers disagree about where the host ends in a URL with a backslash or a blank.
-            is_plain = url.isprintable() and not {"\\", " "}.intersection(url)
-            host = (urlsplit(url).hostname or "") if is_plain else ""
-        except ValueError:
-            host = ""
-        private = reaches or describe_private(literal_addresses(host))
-        note = f"fetches {url}" + (f", at {private}" if private else "")
-        for verdict in _STRICT if private else self._rules:
-            for rule in self._rules[verdict]:
-                is_match = matches_host(rule, host) if host else verdict in _STRICT
-                if is_match and rule.is_for("web_fetch", self._tool):
-                    return _by_rule(verdict, rule, Risk.HIGH if private else Risk.LOW, note)
-        if private:
-            return self._by_mode(Risk.HIGH, note)
-        is_name = host and not {"*", "?"}.intersection(host)
-        return self._by_mode(Risk.LOW, note, f"web_fetch({host.rstrip('.')})" if is_name else "")
-
-    def server(self, name: str) -> Ruling:
-        """For an MCP server's tool. No rule lets it through in plan mode."""
-        note = f"calls the MCP server {name}"
-        for verdict in (Verdict.DENY,) if self._mode is Mode.PLAN else self._rules:
-            for rule in self._rules[verdict]:
-                if rule.pattern is None and rule.is_for(self._tool):
-                    return _by_rule(verdict, rule, Risk.MEDIUM, note)
-        return self._by_mode(Risk.MEDIUM, note, self._tool)
-
-    def command(self, act: Act, note: str) -> Ruling:
-        if stop := self._stop(act, note):
-            return stop
-        if act.is_guess and act.risk < Risk.CRITICAL:
-            return NO_OBJECTION
-        is_grantable = act.risk < Risk.CRITICAL and (
-            self._mode is not Mode.PLAN or act.kind in (Kind.PROVEN, Kind.REVEALS)
-        )
-        forms = () if act.kind is Kind.OPAQUE else act.forms
-        for verdict in _LENIENT if is_grantable else ():
-            is_needed = act.kind is not Kind.PROVEN or verdict is Verdict.NOTIFY
-            for rule in self._command_rules(verdict) if is_needed else ():
-                if rule.pattern is None or any(allows_command(rule, words) for words in forms):
-                    return _by_rule(verdict, rule, act.risk, note)
-        if act.kind is Kind.PROVEN:
-            return evolve(NO_OBJECTION, note=note)
-        proposal = "" if act.kind is Kind.OPAQUE else propose_command(act)
-        mode_allows = self._is_sandboxed and act.kind is not Kind.REVEALS
-        return self._by_mode(act.risk, note, proposal, mode_allows=mode_allows)
-
-    def _stop(self, act: Act, note: str) -> Ruling | None:
-        suspect = self._read_stops[0].rule if self._read_stops and act.reads_unknown else None
-        for verdict in _STRICT:
-            for rule in self._command_rules(verdict):
-                answers = [stops_command(rule, words) for words in act.spellings]
-                answers.append(rule.is_textual and stops_text(rule, act.subject))
-                if rule.pattern is None or True in answers:
-                    return self._stopped(_by_rule(verdict, rule, act.risk, note), act)
-                if None in answers or (act.kind is Kind.OPAQUE and not act.spellings):
-                    suspect = suspect or rule
-        if suspect is None or act.is_guess:
-            return None
-        note = f"{note}, so the rule {suspect.text} may apply"
-        return self._stopped(Ruling(Verdict.ASK, act.risk, note, suspect.text), act)
-
-    def _stopped(self, ruling: Ruling, act: Act) -> Ruling:
-        """A rule that asks never makes a command easier to run than it would be without."""
-        if ruling.verdict is Verdict.ASK and act.kind in (Kind.RUNS, Kind.OPAQUE):
-            if self._mode is Mode.PLAN:
-                return self._by_mode(act.risk, ruling.note)
-            if act.risk is Risk.CRITICAL:
-                return evolve(ruling, verdict=Verdict.ASK_TWICE)
-        return ruling
-
-    def _command_rules(self, verdict: Verdict) -> Iterable[Rule]:
-        return (rule for rule in self._rules[verdict] if rule.is_for("bash"))
-
-    def unchecked(self, note: str) -> Ruling:
-        """For files that could not all be checked."""
-        if self._read_stops:
-            return Ruling(Verdict.ASK, Risk.MEDIUM, note)
-        return self._by_mode(Risk.MEDIUM, note, mode_allows=self._is_sandboxed)
-
-    def _by_mode(
-        self, risk: Risk, note: str, proposal: str = "", mode_allows: bool = False
-    ) -> Ruling:
-        if self._mode is Mode.PLAN:
-            return Ruling(Verdict.DENY, risk, f"{note}: plan mode does not allow that")
-        if self._mode is Mode.BYPASS or (mode_allows and risk < Risk.CRITICAL):
-            return Ruling(Verdict.NOTIFY if risk >= Risk.HIGH else Verdict.ALLOW, risk, note)
-        if risk is Risk.CRITICAL:
-            return Ruling(Verdict.ASK_TWICE, risk, note)
-        return Ruling(Verdict.ASK, risk, note, proposal=proposal)
-
-    def display(self, path: Path) -> str:
-        if path == self._workspace.root:
-            return "the whole workspace"
-        text = self._workspace.display(path).rstrip("/") + ("/" if os.path.isdir(path) else "")
-        return text if self._workspace.contains(path) else f"{text} (outside the workspace)"
-
-
-def _by_rule(verdict: Verdict, rule: Rule, risk: Risk, note: str) -> Ruling:
-    if verdict in _STRICT:
-        note += (
-            f": the rule {rule.text} {'denies that' if verdict is Verdict.DENY else 'asks first'}"
-        )
-    return Ruling(verdict, risk, note, rule.text)

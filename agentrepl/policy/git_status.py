@@ -1,4 +1,4 @@
-"""What git knows of some paths, asked so that nothing of the repository's runs or changes."""
+"""Asks git about some paths, in such a way that nothing of the repository's runs or changes."""
 
 import os
 import subprocess
@@ -24,7 +24,7 @@ _STATUS = "status --porcelain -z --no-renames -unormal --ignored=matching --igno
 
 
 class GitState(Enum):
-    """From the most worth a warning to the least."""
+    """Says whether git has a copy of a path. The members go from the most worth a warning down."""
 
     CHANGED = auto()
     UNTRACKED = auto()
@@ -37,7 +37,10 @@ class GitState(Enum):
 def git_states(
     paths: Sequence[Path], workspace: Workspace, deadline: float
 ) -> dict[Path, GitState]:
-    """A folder has the worst state of what it holds. `deadline` is on the monotonic clock."""
+    """Return each path's state. A folder has the worst state of what it holds.
+
+    `deadline` is on the monotonic clock.
+    """
     states = dict.fromkeys(paths, GitState.UNKNOWN)
     by_root = defaultdict(list)
     for path in paths:
@@ -57,7 +60,7 @@ def git_states(
 
 
 def root_above(path: Path) -> Path | None:
-    """The top of the repository that it is in, or is."""
+    """Return the top of the repository that a path is in, or is."""
     return next(filter(_is_root, (path, *path.parents)), None)
 
 
@@ -67,7 +70,7 @@ def _is_root(folder: Path) -> bool:
 
 
 class Repository:
-    """Each question blocks, and raises `OSError` or `SubprocessError`."""
+    """Puts questions to git. Each one blocks, and raises `OSError` or `SubprocessError`."""
 
     def __init__(self, git: str, root: Path, deadline: float) -> None:
         self._git = git
@@ -90,7 +93,7 @@ class Repository:
         }
 
     def short_status(self, folder: Path) -> list[str]:
-        """The branch, then the changes, with names that start from `folder`."""
+        """Return the branch and then the changes, with names that start from `folder`."""
         settings = ("-C", str(folder), "-c", "color.status=false", *self._without_filters())
         status = ("status", "--short", "--branch", "--ignore-submodules=dirty")
         return _lines(self._output(*settings, *status))
@@ -104,7 +107,7 @@ class Repository:
         return self._output(*arguments, given="".join(f"{line}\n" for line in lines).encode())
 
     def _without_filters(self) -> list[str]:
-        """Git has no switch for this, so each filter is emptied by name."""
+        """Return options that empty each filter by name, as git has no switch for them all."""
         options = []
         for key in self._run("config", "-z", "--list", "--name-only"):
             if key.startswith("filter."):
@@ -140,6 +143,6 @@ def _lines(output: bytes) -> list[str]:
 
 
 def _overlaps(name: str, listed: set[str]) -> bool:
-    """Git may list a path, things in it, or a folder around it."""
+    """Tell whether git listed a path, things in it, or a folder around it."""
     prefix = "" if name == "." else name + "/"
     return any(other.startswith(prefix) or prefix.startswith(other) for other in listed)

@@ -1,4 +1,4 @@
-"""Whether a rule matches a command, a path or a host.
+"""Tells whether a rule matches a command, a path or a host.
 
 A rule that allows matches just what it says. One that asks or denies is `strict`: it also matches
 other spellings of the same thing.
@@ -26,6 +26,7 @@ _OPERATOR = re.compile(r"[;&|<>]+|[()`]")
 
 
 def allows_command(rule: Rule, words: Words) -> bool:
+    """Tell whether an allow rule matches a command word for word."""
     if len(words) < len(rule.words) or (len(words) > len(rule.words) and not rule.is_open):
         return False
     return all(
@@ -35,7 +36,10 @@ def allows_command(rule: Rule, words: Words) -> bool:
 
 
 def stops_command(rule: Rule, words: Words) -> bool | None:
-    """None where that depends on a word that is not known. Options may come in any order."""
+    """Tell whether a deny or ask rule matches a command, with its options in any order.
+
+    Return None where that depends on a word that is not known.
+    """
     if rule.is_textual:
         return _stops_words_as_text(rule, words)
     if not rule.words:
@@ -102,7 +106,7 @@ def _stops_words_as_text(rule: Rule, words: Words) -> bool | None:
 
 
 def _operand_lists(arguments: Words) -> list[list[Word]]:
-    """The operands, and again without each leading one that could be an option's value."""
+    """List the operands, and again without each leading one that could be an option's value."""
     lists = []
     for at, word in enumerate(arguments):
         if not word.text.startswith("-"):
@@ -140,6 +144,8 @@ def matches_host(rule: Rule, host: str) -> bool:
 
 @frozen
 class PathRule:
+    """Matches resolved paths against a rule's compiled pattern."""
+
     rule: Rule
     # Folders ending in a slash, each with an expression for what lies below it.
     places: tuple[tuple[str, re.Pattern[str]], ...]
@@ -165,7 +171,7 @@ class PathRule:
         return False
 
     def names(self, path: Path) -> bool:
-        """Whether it picks this file out by name, which it takes to allow a secret."""
+        """Tell whether the rule picks this file out by name, which it takes to allow a secret."""
         last = (self.rule.pattern or "").rpartition("/")[2]
         if re.sub(r"\\(.)", r"\1", last) == path.name:
             return True
@@ -205,6 +211,7 @@ def path_rule(rule: Rule, root: Path, *, is_strict: bool) -> PathRule:
 
 
 def escape(path: str) -> str:
+    """Spell a path as a pattern that matches it literally."""
     return re.sub(r" $", "[ ]", re.sub(r"[*?\[\]\\]", r"\\\g<0>", path))
 
 

@@ -1,4 +1,4 @@
-"""What a sandboxed command sees of the file system, as bubblewrap's options."""
+"""Works out what a sandboxed command sees of the file system, as bubblewrap's options."""
 
 import contextlib
 import os
@@ -31,69 +31,8 @@ _SEARCHED_ENTRIES = 2000  # for nested repositories: a few milliseconds for each
 _SEARCHED_DEPTH = 3
 
 
-def needs_placeholder(path: Path) -> bool:
-    """Whether it is missing, or is a stand-in already."""
-    try:
-        return bool(path.lstat().st_mode & stat.S_ISVTX)
-    except FileNotFoundError:
-        return True
-
-
-class Placeholder:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._content = _CONTENTS.get(path.name, b"")
-        for _ in range(_TRIES):
-            with contextlib.suppress(FileExistsError):
-                self._create()
-            if self._hold():
-                return
-            time.sleep(0.001)  # its last holder is removing it
-        raise OSError(EBUSY, f"the sandbox cannot protect {path}")
-
-    def release(self) -> None:
-        with contextlib.suppress(OSError):  # another command holds it, or it has been replaced
-            unlock(self._fd)
-            lock(self._fd, timeout_seconds=0)
-            self._remove()
-        os.close(self._fd)
-
-    def _create(self) -> None:
-        if _START_UP_FILE.fullmatch(self._path.name):
-            fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_ISVTX | 0o600)
-            with open(fd, "wb") as file:
-                file.write(self._content)
-        else:
-            self._path.mkdir(stat.S_ISVTX | 0o700)
-
-    def _hold(self) -> bool:
-        with (
-            contextlib.suppress(FileNotFoundError, BlockingIOError),
-            contextlib.ExitStack() as undo,
-        ):
-            self._fd = os.open(self._path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-            undo.callback(os.close, self._fd)
-            lock(self._fd, shared=True, timeout_seconds=0)
-            if os.path.samestat(os.fstat(self._fd), self._path.lstat()):
-                undo.pop_all()
-                return True
-        return False
-
-    def _remove(self) -> None:
-        found = self._path.lstat()
-        if not (found.st_mode & stat.S_ISVTX and os.path.samestat(found, os.fstat(self._fd))):
-            return
-        is_folder = stat.S_ISDIR(found.st_mode)
-        if is_folder and not os.listdir(self._path):
-            self._path.rmdir()
-        elif not is_folder and self._path.read_bytes() == self._content:
-            self._path.unlink()
-        else:  # the user has put it to use
-            os.fchmod(self._fd, stat.S_IMODE(found.st_mode) & ~stat.S_ISVTX)
-
-
 class Mounts:
-    """For one command. `private` holds the folder `tmp` and the file `empty`."""
+    """Builds the mounts for one command. `private` holds the folder `tmp` and the file `empty`."""
 
     def __init__(self, workspace: Workspace, private: Path, hold: Callable[[Path], None]) -> None:
         self._workspace = workspace
@@ -179,7 +118,7 @@ class Mounts:
                 yield from self._cover(path)
 
     def _cover(self, path: Path) -> Iterator[Path]:
-        """The path, or the first step towards it that is missing or is a file."""
+        """Yield the path, or the first step towards it that is missing or is a file."""
         step = self._workspace.root
         for part in path.relative_to(step).parts:
             step /= part
@@ -197,19 +136,85 @@ class Mounts:
         yield step
 
 
+def needs_placeholder(path: Path) -> bool:
+    """Tell whether a path is missing, or is a placeholder already."""
+    try:
+        return bool(path.lstat().st_mode & stat.S_ISVTX)
+    except FileNotFoundError:
+        return True
+
+
+class Placeholder:
+    """Stands in for a protected path that is missing, so that it can be mounted read-only.
+
+    The sticky bit marks it. Commands share it under a lock, and the last to release it removes it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._content = _CONTENTS.get(path.name, b"")
+        for _ in range(_TRIES):
+            with contextlib.suppress(FileExistsError):
+                self._create()
+            if self._hold():
+                return
+            time.sleep(0.001)  # its last holder is removing it
+        raise OSError(EBUSY, f"the sandbox cannot protect {path}")
+
+    def release(self) -> None:
+        with contextlib.suppress(OSError):  # another command holds it, or it has been replaced
+            unlock(self._fd)
+            lock(self._fd, timeout_seconds=0)
+            self._remove()
+        os.close(self._fd)
+
+    def _create(self) -> None:
+        if _START_UP_FILE.fullmatch(self._path.name):
+            fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_ISVTX | 0o600)
+            with open(fd, "wb") as file:
+                file.write(self._content)
+        else:
+            self._path.mkdir(stat.S_ISVTX | 0o700)
+
+    def _hold(self) -> bool:
+        with (
+            contextlib.suppress(FileNotFoundError, BlockingIOError),
+            contextlib.ExitStack() as undo,
+        ):
+            self._fd = os.open(self._path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            undo.callback(os.close, self._fd)
+            lock(self._fd, shared=True, timeout_seconds=0)
+            if os.path.samestat(os.fstat(self._fd), self._path.lstat()):
+                undo.pop_all()
+                return True
+        return False
+
+    def _remove(self) -> None:
+        found = self._path.lstat()
+        if not (found.st_mode & stat.S_ISVTX and os.path.samestat(found, os.fstat(self._fd))):
+            return
+        is_folder = stat.S_ISDIR(found.st_mode)
+        if is_folder and not os.listdir(self._path):
+            self._path.rmdir()
+        elif not is_folder and self._path.read_bytes() == self._content:
+            self._path.unlink()
+        else:  # the user has put it to use
+            os.fchmod(self._fd, stat.S_IMODE(found.st_mode) & ~stat.S_ISVTX)
+
+
 def _real(path: str | Path) -> Path:
     return Path(os.path.realpath(path))
 
 
 def _saved_outputs(argv: Sequence[str]) -> set[Path]:
-    """The folders that the command names. Another conversation's has a name it cannot guess."""
+    """Find the output folders that a command names. It cannot guess another conversation's."""
     temp = _real(tempfile.gettempdir())
     names = re.findall(re.escape(f"{temp}/") + r"(agentrepl-\w{8})\b", " ".join(argv))
     return {temp / name for name in names if not (temp / name).is_symlink()}
 
 
 def _kept_outputs(argv: Sequence[str]) -> list[Path]:
-    """Likewise the files of stored conversations, whose folder is hidden."""
+    """Find the outputs of stored conversations that a command names. Their folder is hidden."""
     paths = (
         outputs_folder() / name for name in sorted(output_names_in(os.fsencode(" ".join(argv))))
     )
@@ -217,6 +222,7 @@ def _kept_outputs(argv: Sequence[str]) -> list[Path]:
 
 
 def _nested(root: Path) -> Iterator[Path]:
+    """Yield the protected entries of nearby subfolders, such as a nested repository's `.git`."""
     folders, left = deque([(str(root), 0)]), _SEARCHED_ENTRIES
     while folders and left > 0:
         folder, depth = folders.popleft()
@@ -236,7 +242,7 @@ def _may_hold_projects(entry: os.DirEntry[str]) -> bool:
 
 
 def _sockets() -> Iterator[Path]:
-    """A read-only mount does not stop a connection, so each socket is covered."""
+    """Yield the Unix sockets to cover, since a read-only mount does not stop a connection."""
     rows = (row.split(None, 7) for row in Path("/proc/net/unix").read_bytes().splitlines())
     names = {os.fsdecode(row[7]) for row in rows if len(row) == 8}
     for name in filter(os.path.isabs, {*names, os.environ.get("SSH_AUTH_SOCK", "")}):
@@ -246,6 +252,6 @@ def _sockets() -> Iterator[Path]:
 
 
 def _path_option() -> list[str]:
-    """NixOS and fnm put links that are under /run on PATH."""
+    """Set PATH with its links under /run resolved. NixOS and fnm put some there."""
     folders = [os.path.realpath(f) if f.startswith("/run/") else f for f in os.get_exec_path()]
     return ["--setenv", "PATH", os.pathsep.join(folders)]

@@ -1,4 +1,4 @@
-"""Which places are protected from writing, and which are likely to hold secrets."""
+"""Knows which places are protected from writing, and which are likely to hold secrets."""
 
 import contextlib
 import os
@@ -66,7 +66,7 @@ _GUARDED_NAMES = frozenset((*PROTECTED_NAMES, *_START_UP_NAMES))
 
 
 def protected_paths(workspace: Workspace) -> tuple[Path, ...]:
-    """Resolved files and folders whose content decides what runs later. Some may not exist."""
+    """Return the resolved places whose content decides what runs later. Some may not exist."""
     return _resolved(
         *(workspace.root / name for name in (*PROTECTED_NAMES, ".envrc")),
         *rule_files(workspace.root),
@@ -76,14 +76,14 @@ def protected_paths(workspace: Workspace) -> tuple[Path, ...]:
 
 
 def home_secrets() -> tuple[Path, ...]:
-    """Resolved files and folders of the user's that hold keys. Some may not exist."""
+    """Return the user's resolved files and folders that hold keys. Some may not exist."""
     home, named = Path.home(), (Path(os.environ.get(name, "")) for name in _SECRET_VARIABLES)
     moved = (p for p in named if p.is_absolute() and not (home.is_relative_to(p) or _is_device(p)))
     return _resolved(*(home / name for name in _SECRET_AT_HOME), *moved)
 
 
 def comparable(path: str) -> str:
-    """The same for every way in which macOS lets a resolved path be written."""
+    """Return one form for every way in which macOS lets a resolved path be written."""
     path = folded(path)
     return path[len(_DATA_VOLUME) - 1 :] if path.startswith(_DATA_VOLUME) else path
 
@@ -113,6 +113,7 @@ def _is_key_file(path: str) -> bool:
 
 
 def as_prefixes(places: tuple[Path, ...]) -> tuple[str, ...]:
+    """Prepare some places for `is_under`."""
     return tuple(comparable(f"{place}/") for place in places)
 
 
@@ -129,7 +130,7 @@ def _resolved(*paths: Path) -> tuple[Path, ...]:
 
 
 def find_program(name: str, workspace: Workspace) -> str | None:
-    """The first on PATH that a command confined to the workspace could not have put there."""
+    """Find the first on PATH that a command confined to the workspace could not have put there."""
     for folder in filter(os.path.isabs, os.get_exec_path()):
         path = Path(os.path.realpath(Path(folder, name)))
         is_ours = workspace.contains(path) or workspace.contains(workspace.resolve(folder))

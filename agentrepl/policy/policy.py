@@ -26,7 +26,10 @@ _Evaluated = tuple[Finding, list[Ruling]]
 
 @frozen
 class Policy:
-    """`is_our_file` knows saved outputs and the files of skills."""
+    """Judges calls under one mode and one set of rules.
+
+    `is_our_file` knows saved outputs and the files of skills.
+    """
 
     mode: Mode
     workspace: Workspace
@@ -36,6 +39,10 @@ class Policy:
     _evaluators: dict[str, RuleEvaluator] = field(factory=dict, init=False, eq=False, repr=False)
 
     def judge(self, effects: Effects, *, tool: str = "", cwd: Path | None = None) -> Decision:
+        """Decide whether a call with these effects may run. A command would run in `cwd`.
+
+        It never raises and runs nothing, but it looks at the disk: call it off the event loop.
+        """
         try:
             root = self.workspace.root
             acts = [] if effects.runs is None else analyze_command(effects.runs, root, cwd or root)
@@ -52,23 +59,30 @@ class Policy:
             )
 
     def may_read(self, path: Path) -> bool:
+        """Tell whether a resolved path that a tool met along the way can be read unasked."""
         return self._evaluator_for("").read(path).verdict.runs_unasked
 
     def forbids_reading(self, path: Path | str) -> bool:
+        """Tell whether a path stays closed even inside a folder that the user has granted."""
         evaluator, text = self._evaluator_for(""), str(path)
         return evaluator.is_ruled(text) or (
             evaluator.is_secret(text) and not self.may_read(Path(path))
         )
 
     def is_ruled(self, path: Path | str) -> bool:
+        """Tell whether a rule denies reading a resolved path, or asks first."""
         return self._evaluator_for("").is_ruled(str(path))
 
     def ruled_places(self) -> set[Path]:
+        """Return the files and folders from which the rules against reading start."""
         return {Path(start) for rule in self._evaluator_for("").read_stops for start in rule.starts}
 
     @cached_property
     def in_ask_mode(self) -> "Policy":
-        """Kept, because a policy's first decision resolves some sixty guarded places."""
+        """Return this policy in ask mode.
+
+        It is kept, because a policy's first decision resolves some sixty guarded places.
+        """
         return evolve(self, mode=Mode.ASK)
 
     def _evaluator_for(self, tool: str) -> RuleEvaluator:
@@ -175,7 +189,7 @@ class Policy:
     def _proposals(
         self, evaluated: list[_Evaluated], effects: Effects, acts: Sequence[Act], tool: str
     ) -> tuple[str, ...]:
-        """Offered only once it is seen that they would let this very call run."""
+        """Return the rules to offer, once it is seen that they would let this very call run."""
         open_ones = [r for _, rulings in evaluated for r in rulings if not r.verdict.runs_unasked]
         texts = tuple(dict.fromkeys(ruling.proposal for ruling in open_ones))
         if not texts or "" in texts or len(texts) > _MAX_PROPOSALS:
@@ -204,6 +218,7 @@ def _finding(
     writes: tuple[Path, ...] = (),
     deletes: tuple[Path, ...] = (),
 ) -> _Evaluated:
+    """Sum up the rulings on one subject by the strictest."""
     # Among equals the last speaks, as what is wrong with a path says more than the command's note.
     worst = max(
         reversed(rulings), key=lambda r: (_STRICTNESS.index(r.verdict), r.risk, bool(r.rule))
@@ -222,7 +237,7 @@ def _finding(
 
 
 def _joined(evaluated: Iterable[_Evaluated]) -> list[_Evaluated]:
-    """One finding for a part that was judged several times, as in a loop."""
+    """Make one finding of a part that was judged several times, as in a loop."""
     groups: dict[str, list[_Evaluated]] = {}
     for one in evaluated:
         groups.setdefault(one[0].subject, []).append(one)

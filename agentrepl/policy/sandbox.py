@@ -46,7 +46,10 @@ _SIGNS = (
 
 
 class Sandbox:
-    """One for a conversation. It touches nothing until it is used, and any thread may use it."""
+    """Confines one conversation's commands.
+
+    It touches nothing until it is used, and any thread may use it.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -56,14 +59,14 @@ class Sandbox:
         self._runs: list[_Run] = []
 
     def problem(self) -> str:
-        """Why there is no sandbox and what to do; empty if it works. The first call blocks."""
+        """Say why there is no sandbox and what to do, or "" if it works. The first call blocks."""
         with self._lock:
             if self._problem is None:
                 self._problem = self._probe()
             return self._problem
 
     def wrap(self, argv: Sequence[str], *, cwd: Path, hidden: Sequence[Path] = ()) -> list[str]:
-        """What to start, once, in place of `argv`. Raises `OSError` if it cannot be confined."""
+        """Return what to start, once, in place of `argv`. Raises `OSError` if it cannot confine."""
         bwrap, bash = self._programs()
         with self._lock, contextlib.ExitStack() as held:
 
@@ -79,18 +82,21 @@ class Sandbox:
         return [*launcher, *_ISOLATION, *mounts, "--chdir", str(cwd), "--", *argv]
 
     def release(self, wrapped: Sequence[str]) -> None:
-        """Call when it has exited or will not start, in case it never got as far as the sandbox."""
+        """Free a command's placeholders, in case it never got as far as the sandbox.
+
+        Call this when it has exited or will not start.
+        """
         for run in self._runs:
             if str(run.fifo) in wrapped:
                 run.nudge()
 
     def stopped(self, output: str) -> str:
-        """What the sandbox seems to have stopped, going by a failed command's output."""
+        """Say what the sandbox seems to have stopped, going by a failed command's output."""
         end = output[-_SCANNED_CHARS:]
         return next((what for sign, what in _SIGNS if re.search(f"(?im){sign}", end)), "")
 
     def close(self) -> None:
-        """Call after the commands have ended. Blocks."""
+        """Remove the sandbox's files, once the commands have ended. It blocks."""
         with self._lock:
             for run in self._runs:
                 run.finish()
@@ -182,7 +188,7 @@ def _advice() -> str:
 
 
 def _remove_tree(top: Path) -> None:
-    """Go's module cache, for one, leaves read-only folders."""
+    """Remove a folder even if it holds read-only ones, as Go's module cache does."""
     for folder, names, _ in os.walk(top):
         for path in (Path(folder, name) for name in names):
             with contextlib.suppress(OSError):

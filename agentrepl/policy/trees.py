@@ -22,6 +22,8 @@ _SPLIT_BY_XARGS = re.compile(r"""[\s'"\\]""")
 
 @frozen
 class Tree:
+    """Describes which files under a folder a recursive reader goes through."""
+
     root: Path
     shows_content: bool = True
     sees_hidden: bool = True
@@ -48,7 +50,10 @@ def scan_tree(
     is_secret: Callable[[str], bool],
     is_ruled: Callable[[str], bool] | None,
 ) -> TreeScan:
-    """Nearest files first, and only so many. `is_ruled` is None where there are no rules."""
+    """Find the secret and ruled files in a tree, nearest first, and only so many.
+
+    `is_ruled` is None where there are no rules.
+    """
     if not os.path.isdir(tree.root):
         return TreeScan((tree.root,), is_complete=True, has_odd_name=False)
     in_git = any(os.path.lexists(f"{p}/.git") for p in (tree.root, *tree.root.parents))
@@ -111,7 +116,7 @@ def _is_skipped(tree: Tree, name: str, is_folder: bool) -> bool:
 
 
 def _shows(tree: Tree, path: str) -> bool:
-    """Whether the search could print a line of this file."""
+    """Tell whether the search could print a line of this file."""
     if tree.needles:
         with contextlib.suppress(OSError), open_regular(path) as file:
             data = file.read(_MAX_PEEK_BYTES).lower()

@@ -1,29 +1,27 @@
-"""What a tool is, and what it may ask of the agent that runs it."""
+"""Defines what a tool is, and what it may ask of the agent that runs it."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from agentrepl.core.calls import LiveOutput, Progress, Result
+from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
-
-if TYPE_CHECKING:
-    from agentrepl.tools.shell.process import Process
-    from agentrepl.tools.state import ToolState
-from agentrepl.core.effects import Effects
 from agentrepl.tools.shell.capture import OutputFilter
+from agentrepl.tools.shell.process import Process
+from agentrepl.tools.state import ToolState
 
 
 class Context(Protocol):
-    """One call's line to the agent. Use it from the event loop, except the two `may_` methods."""
+    """Connects one call to the agent. Use it from the event loop, except the two `may_` methods."""
 
     @property
     def workspace(self) -> Workspace: ...
 
     @property
-    def state(self) -> "ToolState": ...
+    def state(self) -> ToolState: ...
 
     @property
     def output_filter(self) -> OutputFilter | None: ...
@@ -33,18 +31,18 @@ class Context(Protocol):
     def show_progress(self, progress: Progress) -> None: ...
 
     def if_interrupted(self, result: Result) -> None:
-        """Before re-raising `CancelledError`, leave the result that the call has so far."""
+        """Leave the result that the call has so far, before re-raising `CancelledError`."""
 
     async def start_process(
         self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = ()
-    ) -> "Process":
+    ) -> Process:
         """Start a process group, confined in whatever way the policy decided for this call."""
 
     def may_read(self, path: Path) -> bool:
-        """Whether a file found along the way, such as a link's target, is covered by this call."""
+        """Tell whether the call covers a file found along the way, such as a link's target."""
 
     def may_list(self, path: Path) -> bool:
-        """Whether a name found along the way may be told. A link counts where it lies."""
+        """Tell whether a name found along the way may be told. A link counts where it lies."""
 
     async def authorize(self, effects: Effects) -> bool:
         """Put an effect that was not declared, such as a redirect, through the policy."""
@@ -53,23 +51,25 @@ class Context(Protocol):
     def can_ask(self) -> bool: ...
 
     async def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
-        """A choice or the user's own words; None if they declined or there is nobody to ask."""
+        """Return a choice or the user's own words, or None if they declined or nobody is there."""
 
     async def run_subagent(self, prompt: str, description: str = "") -> Result:
         """Run a conversation of its own, whose events nest under this call."""
 
 
 class Tool(Protocol):
-    """A tool with one call's arguments, already checked."""
+    """Holds one call's arguments, already checked, and carries the call out."""
 
-    def effects(self, workspace: Workspace) -> Effects: ...
+    def effects(self, workspace: Workspace) -> Effects:
+        """Declare what `run` would do, for the policy to judge."""
 
-    async def run(self, context: Context) -> Result: ...
+    async def run(self, context: Context) -> Result:
+        """Do the work, once the policy has allowed it. Raises `ToolError`."""
 
 
 @frozen
 class ToolSpec:
-    """A tool as the model is offered it. `parse` raises `ToolError` for wrong arguments."""
+    """Describes a tool as the model is offered it. `parse` raises `ToolError` for bad arguments."""
 
     name: str
     description: str

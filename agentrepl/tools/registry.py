@@ -1,4 +1,4 @@
-"""The built-in tools, in the order that the model is offered them."""
+"""Lists the built-in tools, in the order that the model is offered them."""
 
 from typing import NoReturn
 

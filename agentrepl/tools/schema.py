@@ -1,4 +1,4 @@
-"""From a frozen attrs class to a tool's JSON schema, and to a parser of its arguments."""
+"""Derives a tool's JSON schema, and a parser of its arguments, from its frozen attrs class."""
 
 import contextlib
 import inspect
@@ -24,7 +24,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def about(
     description: str, *, key: str = "", minimum: int | None = None, is_content: bool = False
 ) -> Json:
-    """A field's metadata.
+    """Describe an argument to the model. The result is the field's metadata.
 
     `key` is the argument's name where Python cannot spell it. Only content may hold a NUL, and a
     string that is required may be empty only if it is content.
@@ -33,7 +33,7 @@ def about(
 
 
 def spec_for(cls: type[Any]) -> ToolSpec:
-    """The class has a `name`, and its docstring is the description."""
+    """Make the spec of a tool class. The class has a `name`; its docstring is the description."""
     paragraphs = inspect.cleandoc(cls.__doc__ or "").split("\n\n")
     description = "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
     return ToolSpec(cls.name, description, _schema(cls), partial(_parse, cls, where=""))

@@ -1,4 +1,4 @@
-"""What the tools remember from one call of a conversation to the next."""
+"""Holds what the tools remember from one call of a conversation to the next."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ from agentrepl.tools.shell.process import Job
 
 
 class Outputs(Protocol):
-    """A lasting place for long outputs."""
+    """Gives long outputs a lasting place."""
 
     def new_file(self) -> Path: ...
 
@@ -35,6 +35,8 @@ class _Shared:
 
 
 class ToolState:
+    """Holds one agent's shell folder and the files it has read. Jobs and outputs are shared."""
+
     def __init__(self, workspace: Workspace, kept: Outputs | None = None) -> None:
         self._workspace = workspace
         self._shared = _Shared(kept)
@@ -45,23 +47,23 @@ class ToolState:
 
     @property
     def jobs(self) -> dict[str, Job]:
-        """Background commands by id, finished ones included."""
+        """Return the background commands by id, finished ones included."""
         return self._shared.jobs
 
     @property
     def unfinished(self) -> set[Job]:
-        """Every command that may still have a process, for `aclose` to end."""
+        """Return every command that may still have a process, for `aclose` to end."""
         return self._shared.unfinished
 
     def child(self) -> "ToolState":
-        """For a subagent. Closing the parent covers it, so it is not closed itself."""
+        """Make a subagent's state. Closing the parent covers it, so it is not closed itself."""
         child = ToolState(self._workspace)
         child._shared = self._shared
         self._shared.states.add(child)
         return child
 
     def mark_changed(self, paths: Set[Path]) -> None:
-        """The model and each subagent must read these again before they edit them."""
+        """Make the model and each subagent read these files again before they edit them."""
         for state in self._shared.states:
             state.seen.update(dict.fromkeys(paths & state.seen.keys(), b""))  # no file's digest
 
@@ -77,7 +79,7 @@ class ToolState:
         return path
 
     def owns(self, path: Path) -> bool:
-        """Whether this resolved path is a saved output."""
+        """Tell whether a resolved path is a saved output."""
         kept = self._shared.kept
         return path in self._shared.files or bool(kept and kept.owns(path))
 

@@ -1,4 +1,7 @@
-"""Handing work to a subagent, and a question to the user."""
+"""Implements the tools that organise work: task, ask_user and todo_write.
+
+The list of todos lives in the call's arguments, which the screen shows.
+"""
 
 from enum import StrEnum
 from typing import ClassVar

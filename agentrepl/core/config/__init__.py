@@ -1,1 +1,11 @@
-"""The config package."""
+"""Turns the settings files into one checked `Configuration`.
+
+Start with `loading.load`. It has `discovery` find the folders, reads each file as a
+`toml_document`, checks it against the classes of `settings` by way of `schema`, and lays a
+project's values over the user's. `claude_settings` adds Claude Code's deny and ask rules.
+`rule_files` is the only module that writes to a settings file.
+
+Until the user accepts a project's file (`trust`), it can only restrict, or change the look. A
+mistake in one of our files is a `UsageError` with its line; one in another program's file is a
+notice. A setting keeps its name for good.
+"""

@@ -41,6 +41,8 @@ _GUARDS = (
 
 @frozen
 class ClaudeSettings:
+    """Holds the deny and ask rules of one of Claude Code's files."""
+
     path: Path
     project: Path | None  # None for the user's own file
     rules: tuple[tuple[RuleKind, str], ...]

@@ -49,6 +49,7 @@ def find_folders(workspace: Path) -> SettingsFolders:
 
 
 def claude_user_file() -> Path:
+    """Return the path of the user's own Claude Code settings."""
     chosen = os.environ.get("CLAUDE_CONFIG_DIR", "")
     folder = chosen if os.path.isabs(chosen) else os.path.expanduser("~/.claude")
     return Path(folder, "settings.json")

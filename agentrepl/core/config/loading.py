@@ -1,4 +1,4 @@
-"""Finding the settings files, and laying them over one another."""
+"""Reads the settings files and each `.mcp.json`, and lays them over one another."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -31,47 +31,15 @@ _MAX_BYTES = 1024 * 1024
 
 @frozen
 class ServerFile:
+    """Holds the text of a project's `.mcp.json`, which declares MCP servers."""
+
     path: Path
     text: str
     is_trusted: bool
 
     def record_trust(self) -> None:
-        """Raises `UsageError`."""
+        """Record that the user trusts this text. Raises `UsageError`."""
         _server_trust_store().put(self.path.parent, Trust.of(self.text))
-
-
-def read_server_file(
-    folder: Path, workspace: Path, accepted: Mapping[Path, Trust]
-) -> tuple[ServerFile | None, tuple[str, ...]]:
-    """With notices. Other programs own this file too, so a fault in it never stops a start."""
-    path = folder / MCP_FILE_NAME
-    try:
-        text = _read_server_text(path)
-    except UsageError as error:
-        return None, (f"Ignored: {shown_path(path, workspace)}, which {error}.",)
-    if not text.strip():
-        return None, ()
-    if (accepted.get(path) or _server_trust_store().get(folder)).digest == Trust.of(text).digest:
-        return ServerFile(path, text, True), ()
-    ignored = f"Ignored: the servers in {shown_path(path, workspace)}."
-    return ServerFile(path, text, False), (f"{ignored} To trust the file: agentrepl trust",)
-
-
-def _read_server_text(path: Path) -> str:
-    try:
-        if not path.is_file():
-            return ""
-        if path.stat().st_size > _MAX_BYTES:
-            raise UsageError("is over 1 MB")
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UsageError("is not UTF-8") from None
-
-
-def _server_trust_store() -> TrustStore:
-    return TrustStore(state_folder() / "mcp-trust")
 
 
 @frozen(kw_only=True)
@@ -108,7 +76,7 @@ class Configuration:
 
     @contextmanager
     def checked(self) -> Iterator[None]:
-        """Adds the file and line to a mistake that shows only when a setting is used."""
+        """Add the file and the line to a mistake that shows only when a setting is used."""
         try:
             yield
         except Mistake as mistake:
@@ -116,31 +84,6 @@ class Configuration:
                 if document.has(mistake.key):
                     raise document.place(mistake) from None
             raise
-
-
-def user_file() -> Path:
-    return config_folder() / "config.toml"
-
-
-def trust_store() -> TrustStore:
-    return TrustStore(state_folder() / "trust")
-
-
-def read_settings(path: Path) -> Document | None:
-    """Raises `UsageError` for a mistake."""
-    if document := read_document(path):
-        with document.checked():
-            structure(Settings, document.values)
-    return document
-
-
-def rules_in(document: Document | None, kind: str) -> list[str]:
-    return as_list(document.values.get("permissions", {}).get(kind, [])) if document else []
-
-
-def project_of(document: Document) -> Path:
-    """Return the folder that a project's settings file belongs to."""
-    return document.path.parent.parent
 
 
 def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> Configuration:
@@ -184,6 +127,69 @@ def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> C
         trust_notices=tuple(trust_notices),
         guard_notices=(*guard_notices, *_shared_files(folders.shared)),
     )
+
+
+def user_file() -> Path:
+    return config_folder() / "config.toml"
+
+
+def trust_store() -> TrustStore:
+    return TrustStore(state_folder() / "trust")
+
+
+def read_settings(path: Path) -> Document | None:
+    """Read and check one settings file, if it exists. Raises `UsageError` for a mistake."""
+    if document := read_document(path):
+        with document.checked():
+            structure(Settings, document.values)
+    return document
+
+
+def rules_in(document: Document | None, kind: str) -> list[str]:
+    """Return a file's permission rules of one kind, as they are written."""
+    return as_list(document.values.get("permissions", {}).get(kind, [])) if document else []
+
+
+def project_of(document: Document) -> Path:
+    """Return the folder that a project's settings file belongs to."""
+    return document.path.parent.parent
+
+
+def read_server_file(
+    folder: Path, workspace: Path, accepted: Mapping[Path, Trust]
+) -> tuple[ServerFile | None, tuple[str, ...]]:
+    """Read a folder's `.mcp.json`, and return it with the notices about it.
+
+    Other programs own this file too, so a fault in it never stops a start.
+    """
+    path = folder / MCP_FILE_NAME
+    try:
+        text = _read_server_text(path)
+    except UsageError as error:
+        return None, (f"Ignored: {shown_path(path, workspace)}, which {error}.",)
+    if not text.strip():
+        return None, ()
+    if (accepted.get(path) or _server_trust_store().get(folder)).digest == Trust.of(text).digest:
+        return ServerFile(path, text, True), ()
+    ignored = f"Ignored: the servers in {shown_path(path, workspace)}."
+    return ServerFile(path, text, False), (f"{ignored} To trust the file: agentrepl trust",)
+
+
+def _read_server_text(path: Path) -> str:
+    try:
+        if not path.is_file():
+            return ""
+        if path.stat().st_size > _MAX_BYTES:
+            raise UsageError("is over 1 MB")
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError("is not UTF-8") from None
+
+
+def _server_trust_store() -> TrustStore:
+    return TrustStore(state_folder() / "mcp-trust")
 
 
 def _combined(documents: list[Document]) -> Settings:

@@ -1,4 +1,4 @@
-"""Adding and removing rules in a settings file, with all else left as its owner wrote it."""
+"""Adds and removes rules in a settings file, and leaves all else as its owner wrote it."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -23,17 +23,19 @@ _Change = Callable[[list[str]], list[str]]
 
 @frozen
 class UserFile:
+    """Edits the rules in the user's own settings."""
+
     path: Path
 
     def remove(self, kind: str, rule: str) -> None:
-        """Raises `UsageError`."""
+        """Remove a rule from the file. Raises `UsageError`."""
         with _locked(self.path) as document:
             _rewrite(self.path, document, kind, _without(rule))
 
 
 @frozen
 class ProjectFile:
-    """Our own change keeps the trust that the file had, and never gives it more."""
+    """Edits a project's rules. A change keeps the trust that the file had, and never adds to it."""
 
     folder: Path
     store: TrustStore
@@ -43,13 +45,13 @@ class ProjectFile:
         return self.folder / PROJECT_FILE
 
     def allow(self, rules: Sequence[str]) -> None:
-        """Raises `UsageError`."""
+        """Add allow rules to the file. Raises `UsageError`."""
         if os.path.realpath(self.path) == os.path.realpath(user_file()):
             raise UsageError(f"{self.path} leads to your own settings, which all projects share.")
         self._change("allow", lambda old: old + [rule for rule in rules if rule not in old])
 
     def remove(self, kind: str, rule: str) -> None:
-        """Raises `UsageError`."""
+        """Remove a rule from the file. Raises `UsageError`."""
         self._change(kind, _without(rule))
 
     def _change(self, kind: str, change: _Change) -> None:
@@ -68,7 +70,10 @@ def _without(rule: str) -> _Change:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[Document | None]:
-    """The lock is on the real file's folder, as saving puts a new file in its place."""
+    """Lock a settings file and read it.
+
+    The lock is on the real file's folder, as saving puts a new file in its place.
+    """
     try:
         path.parent.mkdir(exist_ok=True)
         folder = os.path.dirname(os.path.realpath(path))
@@ -81,7 +86,7 @@ def _locked(path: Path) -> Iterator[Document | None]:
 
 
 def _rewrite(path: Path, document: Document | None, kind: str, change: _Change) -> str:
-    """Returns the file's text, as a `Document` would now have it."""
+    """Save the changed rules, and return the file's text as it would now be read."""
     found = document or Document(path, "", {}, b"")
     rules = change(rules_in(found, kind))
     if rules == rules_in(found, kind):

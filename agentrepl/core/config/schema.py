@@ -1,4 +1,4 @@
-"""From parsed TOML to attrs classes, whose annotations are the whole schema.
+"""Builds attrs classes from parsed TOML. Their annotations are the whole schema.
 
 Nothing is coerced: `"false"` is a mistake, never true.
 """
@@ -24,7 +24,7 @@ _KINDS = {str: "text in quotes", bool: "true or false", int: "a whole number"}
 
 
 class Mistake(UsageError):
-    """Whoever knows the file that set `key` adds its name: see `Document.place`."""
+    """Reports a wrong setting. Whoever knows the file that set `key` adds its name and line."""
 
     def __init__(self, key: KeyPath, problem: str, item: str = "") -> None:
         super().__init__(f"{dotted(key)}: {problem}")
@@ -33,6 +33,7 @@ class Mistake(UsageError):
 
 
 def dotted(key: KeyPath) -> str:
+    """Spell a key as TOML does."""
     return ".".join(part if re.fullmatch(r"[\w-]+", part) else quoted(part) for part in key)
 
 
@@ -41,13 +42,14 @@ def quoted(text: str) -> str:
 
 
 def nearest(word: str, valid: Collection[str], cutoff: float = 0.6) -> str | None:
+    """Return the valid word that is closest to `word`, if any is close."""
     from difflib import get_close_matches
 
     return next(iter(get_close_matches(word.lower(), valid, 1, cutoff)), None)
 
 
 def advice(word: str, valid: Collection[str]) -> str:
-    """The nearest valid word, or all of them if none is near."""
+    """Suggest the nearest valid word, or list them all if none is near."""
     close = nearest(word, valid)
     return f"Did you mean {close}?" if close else f"There are: {', '.join(valid)}."
 
@@ -58,7 +60,7 @@ def check_choice(key: KeyPath, value: str, valid: Collection[str]) -> None:
 
 
 def structure(kind: type[T], values: Mapping[str, Any]) -> T:
-    """Raises `Mistake` for the first key or value that does not fit."""
+    """Build a `kind` from values. Raises `Mistake` for the first key or value that does not fit."""
     return cast(T, _value(kind, values, (), _homes(kind, ())))
 
 
@@ -101,7 +103,7 @@ def _field(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) ->
 
 
 def _homes(kind: Any, key: KeyPath) -> dict[str, KeyPath]:
-    """The table that each setting belongs in."""
+    """Map each setting's name to the table that it belongs in."""
     if get_origin(kind) is Mapping:
         return _homes(get_args(kind)[1], (*key, "NAME"))
     homes: dict[str, KeyPath] = {}

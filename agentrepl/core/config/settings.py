@@ -1,4 +1,4 @@
-"""Every setting, with its default. A table is a class, checked by its annotations.
+"""Declares every setting with its default. A table is a class, checked by its annotations.
 
 The names are kept for good. The text under each is its row in docs/settings.md.
 """

@@ -1,4 +1,4 @@
-"""A TOML file as a person saved it, and the places in it."""
+"""Reads a TOML file as a person saved it, and finds the line that sets a key."""
 
 import re
 from bisect import bisect_left
@@ -9,6 +9,7 @@ from typing import Any
 
 from agentrepl.core.config.schema import KeyPath, Mistake, quoted
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.encodings import from_bom
 from agentrepl.core.runtime.errors import UsageError
 
 MAX_DEPTH = 20
@@ -23,32 +24,10 @@ _PIECE = (
 _MAX_BYTES = 1024 * 1024
 
 
-class TooDeep(Exception):
-    def __init__(self, line: int) -> None:
-        self.line = line
-
-
-def statement_ends(text: str) -> list[int]:
-    """The offset after each, and after each blank line or comment. Raises `TooDeep`.
-
-    tomllib takes time and memory by the square of a dotted key's parts, so they are counted here.
-    """
-    ends, brackets, dots = [], 0, 0
-    for piece in re.finditer(_PIECE, text, re.DOTALL):
-        mark = text[piece.start()]
-        if mark in "\"'#":
-            continue
-        dots = dots + 1 if mark == "." else 0
-        brackets += (mark in "[{") - (mark in "]}")
-        if max(brackets, dots + 1) > MAX_DEPTH:
-            raise TooDeep(text.count("\n", 0, piece.start()) + 1)
-        if mark == "\n" and not brackets:
-            ends.append(piece.end())
-    return [*ends, len(text)]
-
-
 @frozen
 class Document:
+    """Holds one settings file as bytes, as text and as values."""
+
     path: Path
     text: str  # with plain newlines
     values: Mapping[str, Any]
@@ -58,6 +37,7 @@ class Document:
         return _has(self.values, key)
 
     def place(self, mistake: Mistake) -> UsageError:
+        """Return a mistake as an error that names this file and the line."""
         line = self._line(mistake.key)
         if line and mistake.item:
             following = enumerate(self.text.split("\n")[line - 1 :], line)
@@ -67,13 +47,14 @@ class Document:
 
     @contextmanager
     def checked(self) -> Iterator[None]:
+        """Add this file and the line to any mistake that is raised inside."""
         try:
             yield
         except Mistake as mistake:
             raise self.place(mistake) from None
 
     def _line(self, key: KeyPath) -> int | None:
-        """tomllib keeps no places, so this is the line with which the key starts to exist."""
+        """Find the line with which a key starts to exist, since tomllib keeps no positions."""
         import tomllib
 
         if not (key and self.has(key)):
@@ -83,8 +64,15 @@ class Document:
         return self.text.count("\n", 0, ends[first - 1]) + 1
 
 
+class TooDeep(Exception):
+    """Reports the line at which nesting passes `MAX_DEPTH`."""
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
 def read_document(path: Path) -> Document | None:
-    """None if there is no such file. One that is there and cannot be used is a `UsageError`."""
+    """Parse a TOML file, or return None if there is none. Raises `UsageError` if it is unusable."""
     if (read := read_text(path)) is None:
         return None
     text, data = read
@@ -108,11 +96,29 @@ def read_text(path: Path) -> tuple[str, bytes] | None:
 
 
 def codec_of(data: bytes) -> str:
-    """One that leaves a byte order mark in the text."""
-    for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        if data.startswith("\ufeff".encode(codec)):
-            return codec
+    """Choose the codec of a settings file. It leaves a byte order mark in the text."""
+    if marked := from_bom(data):
+        return marked.codec
     return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0), "utf-8")
+
+
+def statement_ends(text: str) -> list[int]:
+    """Return the offset after each statement, blank line and comment. Raises `TooDeep`.
+
+    tomllib takes time and memory by the square of a dotted key's parts, so they are counted here.
+    """
+    ends, brackets, dots = [], 0, 0
+    for piece in re.finditer(_PIECE, text, re.DOTALL):
+        mark = text[piece.start()]
+        if mark in "\"'#":
+            continue
+        dots = dots + 1 if mark == "." else 0
+        brackets += (mark in "[{") - (mark in "]}")
+        if max(brackets, dots + 1) > MAX_DEPTH:
+            raise TooDeep(text.count("\n", 0, piece.start()) + 1)
+        if mark == "\n" and not brackets:
+            ends.append(piece.end())
+    return [*ends, len(text)]
 
 
 def _decode(path: Path, data: bytes) -> str:

@@ -1,4 +1,4 @@
-"""Which contents of a project's settings the user has accepted. One small file per project."""
+"""Records which contents of a project's settings the user has accepted, in a file per project."""
 
 import hashlib
 import json
@@ -22,6 +22,8 @@ _TIGHTENING = ("ask", "deny")
 
 @frozen
 class Trust:
+    """Names the text of a settings file that the user has accepted, by its digest."""
+
     digest: str = ""
     rules: tuple[str, ...] = ()  # those that the user saved into a file that is not trusted
 
@@ -30,17 +32,17 @@ class Trust:
         return cls(hashlib.sha256(text.encode()).hexdigest())
 
     def covers(self, document: Document) -> bool:
-        """Whether all of a file applies."""
+        """Tell whether all of a file applies."""
         return Trust.of(document.text).digest == self.digest or not self.ignored_keys(document)
 
     def applied(self, document: Document) -> Document:
-        """A file with the values that apply."""
+        """Return the file with only the values that apply."""
         if self.covers(document):
             return document
         return evolve(document, values=_harmless(document.values, self.rules))
 
     def ignored_keys(self, document: Document) -> list[str]:
-        """The settings of a file that wait for it to be trusted."""
+        """List the settings of a file that wait for it to be trusted."""
         harmless = _harmless(document.values, self.rules)
         keys = [key for key, value in document.values.items() if key not in harmless and value]
         return keys + [
@@ -55,7 +57,7 @@ class TrustStore:
     folder: Path
 
     def get(self, project: Path) -> Trust:
-        """A record that cannot be understood trusts nothing."""
+        """Read a project's trust. A record that cannot be understood trusts nothing."""
         with suppress(OSError, ValueError, RecursionError):
             match json.loads(self._path(project).read_bytes()):
                 case {"version": version, "sha256": str(digest), "rules": list(rules)} if (
@@ -65,7 +67,7 @@ class TrustStore:
         return Trust()
 
     def put(self, project: Path, trust: Trust) -> None:
-        """Raises `UsageError`."""
+        """Record a project's trust. Raises `UsageError`."""
         path = self._path(project)
         with suppress(OSError, ValueError, RecursionError):
             if is_newer(json.loads(path.read_bytes()), _VERSION):
@@ -92,7 +94,7 @@ class TrustStore:
 
 
 def as_list(value: Any) -> list[Any]:
-    """One rule may stand without the brackets of a list."""
+    """Return a setting's items. One rule may stand without the brackets of a list."""
     return value if isinstance(value, list) else [value]
 
 

@@ -1,4 +1,7 @@
-"""Putting bytes in a file so that a failure leaves it as it was."""
+"""Writes files so that a failure leaves each as it was.
+
+`save` is for the user's files, whose owner, mode and links it keeps. `write` is for our own.
+"""
 
 import contextlib
 import errno
@@ -19,14 +22,17 @@ _CANNOT_SWAP = (errno.EACCES, errno.EPERM, errno.EBUSY, errno.ENOTSUP, errno.EOP
 
 
 def check_writable(path: Path) -> None:
-    """Renaming over a read-only file would succeed, and so would anything that root tries."""
+    """Raise `PermissionError` if a file, or the folder that it would be made in, is read-only.
+
+    Renaming over a read-only file would succeed, and so would anything that root tries.
+    """
     nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
     if not (os.access(nearest, os.W_OK) and (nearest != path or path.stat().st_mode & 0o222)):
         raise PermissionError(errno.EACCES, "read-only" if nearest == path else "read-only folder")
 
 
 def save(path: Path, data: bytes, *, expected: bytes | None) -> None:
-    """Write to a resolved path that still holds `expected`, or still does not exist."""
+    """Write to a resolved path that still holds `expected`, or with None still does not exist."""
     if expected is None:
         path.parent.mkdir(parents=True, exist_ok=True)
     elif path.stat().st_nlink > 1:
@@ -62,10 +68,6 @@ def write_locked(
     return file
 
 
-def _create(path: Path) -> BinaryIO:
-    return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb")
-
-
 @contextlib.contextmanager
 def swapping(path: Path, temporary_name: str = "") -> Iterator[Path]:
     """Yield a path beside `path`. What is made there replaces it, or is removed after an error.
@@ -81,6 +83,10 @@ def swapping(path: Path, temporary_name: str = "") -> Iterator[Path]:
         with contextlib.suppress(OSError):
             temporary.unlink()
         raise
+
+
+def _create(path: Path) -> BinaryIO:
+    return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb")
 
 
 def _swap_in(path: Path, data: bytes, expected: bytes | None) -> None:
@@ -104,6 +110,7 @@ def _copy_metadata(source: Path, target: Path) -> None:
 
 
 def _overwrite(path: Path, data: bytes, expected: bytes) -> None:
+    """Write in place, and put the old bytes back after a failure."""
     _check_unchanged(path, expected)
     fd = os.open(path, os.O_WRONLY)
     try:

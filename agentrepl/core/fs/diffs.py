@@ -1,4 +1,7 @@
-"""Line diffs in bounded time. Past the bound a diff is still right, but longer than it need be."""
+"""Compares texts line by line in bounded time, and carries line ends over to a new text.
+
+Past the bound a diff is still right, but longer than it need be.
+"""
 
 from bisect import bisect_left
 from collections import Counter
@@ -19,13 +22,16 @@ Stretch = tuple[Lines, Lines, Lines]  # lines that are kept, then removed, then 
 
 
 def split_lines(text: str) -> list[str]:
-    """With their ends. Unlike `str.splitlines`, a form feed or a lone `\\r` ends nothing."""
+    """Split text into lines with their ends. Unlike `str.splitlines`, only `\\n` ends one."""
     *whole, last = text.split("\n")
     return [line + "\n" for line in whole] + ([last] if last else [])
 
 
 def changes(old: Lines, new: Lines) -> list[Change]:
-    """Lines that occur once on each side anchor the diff, and difflib fills the gaps."""
+    """Find the runs of lines that differ.
+
+    Lines that occur once on each side anchor the diff, and difflib fills the gaps.
+    """
     found: list[Change] = []
     budget = _MAX_PAIRS
     for gap in _gaps(old, new, _trimmed(old, new, (0, len(old), 0, len(new)))):
@@ -49,7 +55,7 @@ def hunks(before: str, after: str) -> tuple[Hunk, ...]:
 
 
 def stretches(before: str, after: str) -> Iterator[tuple[int, int, list[Stretch]]]:
-    """For each hunk: how many lines come before it on either side, and its lines as they are."""
+    """Yield each hunk as the number of lines before it on either side, and its unmarked lines."""
     old, new = split_lines(before), split_lines(after)
     for group in _groups(old, new):
         start = at = max(0, group[0][0] - _CONTEXT_LINES)
@@ -62,7 +68,7 @@ def stretches(before: str, after: str) -> Iterator[tuple[int, int, list[Stretch]
 
 
 def with_hunks(before: str, after: str, chosen: Collection[int]) -> str:
-    """`before` with some of `hunks(before, after)` applied, chosen by index."""
+    """Return `before` with some of `hunks(before, after)` applied, chosen by index."""
     old, new = split_lines(before), split_lines(after)
     lines: list[str] = []
     at = 0
@@ -71,6 +77,34 @@ def with_hunks(before: str, after: str, chosen: Collection[int]) -> str:
             lines += old[at:a] + new[c:d]
             at = b
     return "".join(lines + old[at:])
+
+
+def keep_line_ends(text: str, new: str) -> str:
+    """Return `new` with the line ends that it should have as the whole of a file holding `text`."""
+    usual = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
+    return with_line_ends(new, text, usual)
+
+
+def with_line_ends(new: str, old: str, usual: str) -> str:
+    """Give the lines of `new` the ends that they had in `old`, and added lines the `usual` one.
+
+    A text that spells out a `\\r\\n` means it, and is left alone.
+    """
+    if "\r\n" in new:
+        return new
+    if old.count("\r\n") == (old.count("\n") if usual == "\r\n" else 0):
+        return new.replace("\n", usual)
+    old_lines, new_lines = split_lines(old), split_lines(new)
+    result: list[str] = []
+    at = 0
+    for a, b, c, d in changes([line.replace("\r\n", "\n") for line in old_lines], new_lines):
+        result += old_lines[at:a]
+        for place, line in enumerate(new_lines[c:d], a):
+            was = old_lines[place] if place < b else ""
+            end = "\r\n" if was.endswith("\r\n") else "\n" if was.endswith("\n") else usual
+            result.append(line.replace("\n", end))
+        at = b
+    return "".join(result + old_lines[at:])
 
 
 def _groups(old: Lines, new: Lines) -> list[list[Change]]:
@@ -138,7 +172,7 @@ def _hunk_lines(parts: list[Stretch]) -> tuple[str, ...]:
 
 
 def _ends(lines: Lines) -> list[bool]:
-    """Which lines end in CRLF, or just which kinds there are when all are alike."""
+    """Say which lines end in CRLF, or just which kind there is when all are alike."""
     ends = [line.endswith("\r\n") for line in lines if line.endswith("\n")]
     return ends if len(set(ends)) > 1 else [True] * any(ends)
 
@@ -150,28 +184,3 @@ def _marked(mark: str, lines: Lines, *, keep_return: bool = False) -> Iterator[s
         else:
             yield mark + line
             yield "\\ No newline at end of file"
-
-
-def keep_line_ends(text: str, new: str) -> str:
-    """`new` as the whole of a file that holds `text`."""
-    usual = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
-    return with_line_ends(new, text, usual)
-
-
-def with_line_ends(new: str, old: str, usual: str) -> str:
-    """Lines that stay keep their ends. A `\\r\\n` that the model spelled out is meant."""
-    if "\r\n" in new:
-        return new
-    if old.count("\r\n") == (old.count("\n") if usual == "\r\n" else 0):
-        return new.replace("\n", usual)
-    old_lines, new_lines = split_lines(old), split_lines(new)
-    result: list[str] = []
-    at = 0
-    for a, b, c, d in changes([line.replace("\r\n", "\n") for line in old_lines], new_lines):
-        result += old_lines[at:a]
-        for place, line in enumerate(new_lines[c:d], a):
-            was = old_lines[place] if place < b else ""
-            end = "\r\n" if was.endswith("\r\n") else "\n" if was.endswith("\n") else usual
-            result.append(line.replace("\n", end))
-        at = b
-    return "".join(result + old_lines[at:])

@@ -1,4 +1,4 @@
-"""A file's bytes as text, in a way that gives the same bytes back."""
+"""Turns a file's bytes into text, in a way that gives the same bytes back."""
 
 import codecs
 import errno
@@ -47,6 +47,8 @@ _SIGNATURES = {
 
 @frozen
 class Encoding:
+    """Says how a file's text is encoded, and how sure that is."""
+
     codec: str = "utf-8"
     bom: bytes = b""
     rivals: tuple[str, ...] = ()  # other codecs that the file may well be in
@@ -62,6 +64,10 @@ class Encoding:
 
     def decode(self, data: bytes) -> str:
         return data[len(self.bom) :].decode(self.codec, self.errors)
+
+    def decode_lossy(self, data: bytes) -> str:
+        """Decode for reading only, with a placeholder for whatever is not valid."""
+        return data[len(self.bom) :].decode(self.codec, "replace")
 
     def encode(self, text: str) -> bytes:
         return self.bom + text.encode(self.codec, self.errors)
@@ -89,9 +95,8 @@ def detect(data: bytes) -> Encoding | None:
 
     A guess takes some milliseconds, and the first imports a library, so call this in a thread.
     """
-    for bom, codec in _BOMS:
-        if data.startswith(bom):
-            return Encoding(codec, bom) if codec == "utf-8" or _decodes(data, codec) else None
+    if marked := from_bom(data):
+        return marked if marked.codec == "utf-8" or _decodes(data, marked.codec) else None
     if b"\0" in data[:SNIFF_BYTES] or _known_type(data):
         return None
     if data.isascii():
@@ -100,6 +105,11 @@ def detect(data: bytes) -> Encoding | None:
     bad = len(data) - len(valid.encode())
     # UTF-8 that is cut or has a stray byte is still UTF-8, though the library would rule it out.
     return Encoding(is_unsure=good < 10 * bad) if good >= bad else _guess(data)
+
+
+def from_bom(data: bytes) -> Encoding | None:
+    """Return the encoding that a byte order mark names, if the data starts with one."""
+    return next((Encoding(codec, bom) for bom, codec in _BOMS if data.startswith(bom)), None)
 
 
 def _guess(data: bytes) -> Encoding:
@@ -143,6 +153,7 @@ def _count_non_ascii(text: str) -> int:
 
 
 def media_type(data: bytes) -> str:
+    """Return the media type that a file's first bytes show."""
     return _known_type(data) or "application/octet-stream"
 
 
@@ -151,7 +162,7 @@ def digest(data: bytes) -> bytes:
 
 
 def open_regular(path: Path | str) -> BinaryIO:
-    """Refuses a FIFO or a device, where reading might never end."""
+    """Open a file to read. Raises `OSError` for a FIFO or a device, which might never end."""
     mode = os.stat(path).st_mode
     if stat.S_ISDIR(mode):
         raise IsADirectoryError(errno.EISDIR, "is a folder")

@@ -1,4 +1,4 @@
-"""Where the user's own files are. The XDG folders apply on macOS too, as is usual in a terminal.
+"""Says where our own files are. The XDG folders apply on macOS too, as is usual in a terminal.
 
 Every start looks for settings, and importing platformdirs would add 8 ms to it.
 """
@@ -22,15 +22,17 @@ def state_folder() -> Path:
     return _folder("XDG_STATE_HOME", "~/.local/state")
 
 
-def _folder(variable: str, default: str) -> Path:
-    # A relative path is invalid, and would make a project's files pass for the user's.
-    chosen = os.environ.get(variable, "")
-    return Path(chosen if os.path.isabs(chosen) else os.path.expanduser(default), "agentrepl")
-
-
 def outputs_folder() -> Path:
+    """Return the resolved folder that holds the long outputs of stored conversations."""
     return Path(os.path.realpath(data_folder() / "outputs"))
 
 
 def output_names_in(data: bytes) -> set[str]:
+    """Find the names of that folder's files in a log, a list or a command."""
     return {name.decode() for name in _OUTPUT_NAME.findall(data)}
+
+
+def _folder(variable: str, default: str) -> Path:
+    # A relative path is invalid, and would make a project's files pass for the user's.
+    chosen = os.environ.get(variable, "")
+    return Path(chosen if os.path.isabs(chosen) else os.path.expanduser(default), "agentrepl")

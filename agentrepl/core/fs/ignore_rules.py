@@ -1,4 +1,4 @@
-"""Which entries the ignore files hide. These rules decide for `rg` too, which is given names."""
+"""Decides which entries git's ignore files hide. It decides for `rg` too, which is given names."""
 
 import contextlib
 import os
@@ -26,42 +26,6 @@ _CLASSES = {
     "upper": "A-Z",
     "xdigit": "0-9A-Fa-f",
 }
-
-
-def git_folder(top: str) -> str:
-    """In a submodule or a linked worktree, `.git` is a file that names the folder."""
-    said = read(f"{top}/.git", 4096)
-    if not said.startswith(b"gitdir: "):
-        return f"{top}/.git"
-    return os.path.join(top, _path_in(said[8:]))
-
-
-def common_folder(top: str) -> str:
-    """What all worktrees of a repository share: its settings, `info/exclude` and the stash."""
-    folder = git_folder(top)
-    return os.path.join(folder, _path_in(read(f"{folder}/commondir", 4096)))
-
-
-def users_ignore_file() -> str:
-    """From the two files that both git and `rg` take `core.excludesFile` from."""
-    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    for path in (os.path.expanduser("~/.gitconfig"), f"{config}/git/config"):
-        settings = os.fsdecode(read(path, _MAX_SETTINGS_BYTES).replace(b"\0", b""))
-        if found := re.findall(_EXCLUDES, settings):
-            quoted, bare = found[-1]
-            return os.path.expanduser(str(quoted or bare.strip()))
-    return f"{config}/git/ignore"
-
-
-def read(path: Path | str, most_bytes: int = -1) -> bytes:
-    """Empty if it cannot be read."""
-    with contextlib.suppress(OSError), open_regular(path) as file:
-        return file.read(most_bytes)
-    return b""
-
-
-def _path_in(line: bytes) -> str:
-    return os.fsdecode(line.rstrip(b"\r\n").replace(b"\0", b""))
 
 
 @frozen
@@ -99,11 +63,16 @@ class _IgnoreFile:
 
 @frozen
 class Ignores:
+    """Holds the ignore files that apply in one folder."""
+
     files: tuple[_IgnoreFile, ...] = ()  # the first to give a verdict wins
 
     @classmethod
     def above(cls, folder: Path, workspace_root: Path) -> Self:
-        """The rules from its parents. A folder that they hide was asked for, and gets none."""
+        """Collect the rules of a folder's parents.
+
+        One that they hide was asked for, and gets none.
+        """
         chain = [folder, *folder.parents]
         top = next((place for place in chain if os.path.lexists(place / ".git")), workspace_root)
         chain = chain[: chain.index(top) + 1] if top in chain else [folder]
@@ -116,6 +85,7 @@ class Ignores:
         return ignores
 
     def entering(self, folder: str, names: Collection[str]) -> Self:
+        """Add the ignore files of a folder that holds `names`. A repository starts afresh."""
         files, sources = self.files, [name for name in _NAMES if name in names]
         if ".git" in names:
             exclude = os.path.join(common_folder(folder), "info/exclude")
@@ -125,11 +95,47 @@ class Ignores:
         return type(self)(files)
 
     def hides(self, path: str, name: str, is_folder: bool, *, otherwise: bool = False) -> bool:
-        """`otherwise` is the answer where no rule matches."""
+        """Tell whether an entry is ignored. `otherwise` is the answer where no rule matches."""
         for file in self.files:
             if (verdict := file.verdict(path, name, is_folder)) is not None:
                 return verdict
         return otherwise
+
+
+def git_folder(top: str) -> str:
+    """Return a repository's git folder. In a submodule or a linked worktree, `.git` names it."""
+    said = read(f"{top}/.git", 4096)
+    if not said.startswith(b"gitdir: "):
+        return f"{top}/.git"
+    return os.path.join(top, _path_in(said[8:]))
+
+
+def common_folder(top: str) -> str:
+    """Return the folder that all worktrees share, with the settings, `info/exclude` and stash."""
+    folder = git_folder(top)
+    return os.path.join(folder, _path_in(read(f"{folder}/commondir", 4096)))
+
+
+def users_ignore_file() -> str:
+    """Find `core.excludesFile` in the two files that both git and `rg` take it from."""
+    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    for path in (os.path.expanduser("~/.gitconfig"), f"{config}/git/config"):
+        settings = os.fsdecode(read(path, _MAX_SETTINGS_BYTES).replace(b"\0", b""))
+        if found := re.findall(_EXCLUDES, settings):
+            quoted, bare = found[-1]
+            return os.path.expanduser(str(quoted or bare.strip()))
+    return f"{config}/git/ignore"
+
+
+def read(path: Path | str, most_bytes: int = -1) -> bytes:
+    """Return the start of a regular file, or nothing if it cannot be read."""
+    with contextlib.suppress(OSError), open_regular(path) as file:
+        return file.read(most_bytes)
+    return b""
+
+
+def _path_in(line: bytes) -> str:
+    return os.fsdecode(line.rstrip(b"\r\n").replace(b"\0", b""))
 
 
 def _rule(line: str) -> _Rule | None:

@@ -1,4 +1,4 @@
-"""Going through a folder in name order, for the entries that globs ask for."""
+"""Goes through a folder in name order, and yields the entries that match some globs."""
 
 import fnmatch
 import os
@@ -43,6 +43,7 @@ class Globs:
         self.start: Places = frozenset().union(*(self._reach[at] for at in starts))
 
     def step(self, places: Places, name: str) -> Places:
+        """Return the positions in the patterns that are reached after one more name."""
         found: Places = frozenset()
         for at in places:
             part = self._parts[at]
@@ -59,7 +60,7 @@ class Globs:
         return not places <= self._ends
 
     def matches(self, path: str) -> bool:
-        """Whether the path, or a folder above it, matches."""
+        """Tell whether the path, or a folder above it, matches."""
         places = self.start
         return any(self.is_match(places := self.step(places, name)) for name in path.split("/"))
 
@@ -67,7 +68,10 @@ class Globs:
 def walk(
     folder: Path, workspace_root: Path, globs: Globs, checkpoint: Checkpoint
 ) -> Iterator[os.DirEntry[str]]:
-    """Links are not followed. `.git`, ignored entries and unreadable folders are left out."""
+    """Yield the matching entries under a folder.
+
+    Links are not followed. `.git`, ignored entries and unreadable folders are left out.
+    """
     stack = [_enter(str(folder), Ignores.above(folder, workspace_root), globs.start)]
     while stack:
         checkpoint()

@@ -1,4 +1,4 @@
-"""The folder that a conversation works in."""
+"""Resolves paths against the folder that a conversation works in."""
 
 import contextlib
 import os
@@ -14,8 +14,33 @@ from agentrepl.core.text import valid_text
 _UNSEEN = "[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]"  # HFS+ passes over these
 
 
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+@frozen
+class Workspace:
+    root: Path = field(converter=_real)
+
+    def resolve(self, path: str) -> Path:
+        """Return the real place that an argument names, after `~`, `..`, links and spelling."""
+        return as_listed(_real(self.root / os.path.expanduser(path)), self.root)
+
+    def contains(self, path: Path) -> bool:
+        return path.is_relative_to(self.root)
+
+    def display(self, path: Path) -> str:
+        """Spell a path from the root if it is inside, and in full otherwise."""
+        return str(path.relative_to(self.root) if self.contains(path) else path)
+
+
+def display(workspace: Workspace, path: Path) -> str:
+    """Spell a path for the model or the user, with any undecodable bytes replaced."""
+    return valid_text(workspace.display(path))
+
+
 def folded(text: str) -> str:
-    """The same for every spelling: in any case, and with accents composed or apart."""
+    """Return one form for every spelling of a name: in any case, with accents composed or apart."""
     if text.isascii():
         return text.lower()
     apart = unicodedata.normalize("NFD", re.sub(_UNSEEN, "", text))
@@ -23,7 +48,10 @@ def folded(text: str) -> str:
 
 
 def as_listed(path: Path, known: Path) -> Path:
-    """With each name as its folder lists it. `known` is spelled so already. Both are absolute."""
+    """Spell each name of a path as its folder lists it.
+
+    `known` is spelled so already. Both paths are absolute.
+    """
     place, parts = path.anchor, path.parts
     for at, name in enumerate(parts[1:], 2):
         is_known = parts[:at] == known.parts[:at]
@@ -41,26 +69,3 @@ def _listed(folder: str, name: str) -> str:
                 wanted = folded(name)
                 return next((each for each in names if folded(each) == wanted), name)
     return name
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
-
-
-@frozen
-class Workspace:
-    root: Path = field(converter=_real)
-
-    def resolve(self, path: str) -> Path:
-        """The real place that a tool's argument names, after `~`, `..`, links and spelling."""
-        return as_listed(_real(self.root / os.path.expanduser(path)), self.root)
-
-    def contains(self, path: Path) -> bool:
-        return path.is_relative_to(self.root)
-
-    def display(self, path: Path) -> str:
-        return str(path.relative_to(self.root) if self.contains(path) else path)
-
-
-def display(workspace: Workspace, path: Path) -> str:
-    return valid_text(workspace.display(path))

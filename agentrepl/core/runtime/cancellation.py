@@ -1,4 +1,4 @@
-"""Work that a cancellation alone would not end well: in a thread, mid-write, or in HTTP."""
+"""Cancels work that `Task.cancel` alone would not end well: in a thread, mid-write or in HTTP."""
 
 import asyncio
 import threading
@@ -12,7 +12,10 @@ Checkpoint = Callable[[], None]
 
 
 async def in_thread(work: Callable[[Checkpoint], _T]) -> _T:
-    """For long work. It calls its argument often, which raises once nobody waits for the answer."""
+    """Run long work in a thread, in a way that can be cancelled.
+
+    The work must call its argument often, which raises once nobody waits for the answer.
+    """
     abandoned = threading.Event()
 
     def checkpoint() -> None:
@@ -37,7 +40,7 @@ async def see_through(write: "asyncio.Future[Any]") -> None:
 
 
 async def insist_on_cancelling(task: "asyncio.Future[Any]") -> None:
-    """The HTTP stack can swallow a cancellation that meets one of its own."""
+    """Cancel a task until it ends, as the HTTP stack can swallow a cancellation."""
     ours = None
     while task.cancel():
         try:

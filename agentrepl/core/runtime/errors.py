@@ -1,4 +1,4 @@
-"""How errors reach the user: one line on stderr, with any traceback kept in a file."""
+"""Reports errors to the user as one line on stderr, and keeps any traceback in a file."""
 
 import logging
 import os
@@ -15,11 +15,11 @@ _MAX_LOG_BYTES = 2 * 1024 * 1024
 
 
 class UsageError(Exception):
-    """Wrong flags or settings. The message names the cause and the next step."""
+    """Reports wrong flags or settings. The message names the cause and the next step."""
 
 
 class _FaultLog(logging.Handler):
-    """The file is not touched until there is something to put in it."""
+    """Appends to errors.log, which is not touched until there is something to put in it."""
 
     path: Path | None = None
 
@@ -39,7 +39,7 @@ _LOG = _FaultLog(logging.WARNING)
 
 
 def log_to_file() -> None:
-    """Or logging and warnings would write over the screen."""
+    """Send logging and warnings to errors.log, or they would write over the screen."""
     _LOG.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
     logging.getLogger().addHandler(_LOG)
     logging.captureWarnings(True)
@@ -47,19 +47,22 @@ def log_to_file() -> None:
 
 
 def _log_unraisable(fault: "sys.UnraisableHookArgs") -> None:
-    """A stream that Ctrl-C cut short can fail in its finalizer, which Python reports on stderr."""
+    """Log a finalizer's error, as from a stream that Ctrl-C cut short, in place of printing it."""
     if fault.exc_type is not KeyboardInterrupt:  # one can land anywhere, and is no fault
         log = logging.getLogger("agentrepl")
         log.warning("Ignored in %r", fault.object, exc_info=fault.exc_value)
 
 
 def raised_in_callback(context: Mapping[str, Any]) -> BaseException | None:
-    """Of what an event loop reports, that which ends the run: not a result that nobody took."""
+    """Return the error in an event loop's report, if it should end the run.
+
+    The error of a future whose result nobody took does not.
+    """
     return None if "future" in context else context.get("exception")
 
 
 def report_crash(error: BaseException) -> None:
-    """Its notes follow, a line each."""
+    """Log an error's traceback, and print one line for it and one for each of its notes."""
     logging.getLogger("agentrepl").error("Crashed", exc_info=error)
     notes = getattr(error, "__notes__", ())
     while isinstance(error, BaseExceptionGroup):
@@ -70,11 +73,12 @@ def report_crash(error: BaseException) -> None:
 
 
 def where_traceback_is() -> str:
-    """A sentence to follow another, once a traceback has been logged. Empty if none was saved."""
+    """Return a sentence to append that says where the traceback is, or "" if none was saved."""
     return f" The traceback is in {_LOG.path}; please report it." if _LOG.path else ""
 
 
 def tell(message: str) -> None:
+    """Print a message on stderr, under the program's name."""
     with suppress(OSError):
         if sys.stderr is not None:  # or print would write to stdout
             print(f"agentrepl: {clean(message)}", file=sys.stderr, flush=True)

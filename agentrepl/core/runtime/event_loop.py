@@ -1,4 +1,4 @@
-"""An event loop that can wait for the keyboard, however we got the terminal, and hides no crash."""
+"""Runs an event loop that can wait for the keyboard, handles signals and hides no crash."""
 
 import asyncio
 import selectors
@@ -14,6 +14,7 @@ _T = TypeVar("_T")
 
 
 def run_at_terminal(work: Coroutine[Any, Any, _T]) -> _T:
+    """Run a coroutine on a loop that can watch the keyboard, however we got the terminal."""
     try:
         with asyncio.Runner(loop_factory=None if _can_watch_keys() else _select_loop) as runner:
             return runner.run(work)
@@ -23,7 +24,10 @@ def run_at_terminal(work: Coroutine[Any, Any, _T]) -> _T:
 
 @contextmanager
 def stopping_at_crash(stop: Callable[[], None]) -> Iterator[None]:
-    """The loop would only log an exception in a callback. This stops, and raises it afterwards."""
+    """Call `stop` when a callback raises, and raise the error on leaving.
+
+    The loop by itself would only log it.
+    """
     loop, errors = asyncio.get_running_loop(), list[BaseException]()
 
     def on_error(_: object, context: dict[str, Any]) -> None:
@@ -44,7 +48,10 @@ def stopping_at_crash(stop: Callable[[], None]) -> Iterator[None]:
 
 
 def _can_watch_keys() -> bool:
-    """macOS's kqueue refuses /dev/tty, which is what `xargs -o` and `</dev/tty` give."""
+    """Tell whether the default selector takes the keyboard.
+
+    macOS's kqueue refuses /dev/tty, which is what `xargs -o` and `</dev/tty` give.
+    """
     with selectors.DefaultSelector() as selector:
         try:
             if (keys := keyboard()) is not None:
@@ -60,7 +67,10 @@ def _select_loop() -> asyncio.AbstractEventLoop:
 
 @contextmanager
 def handling(handlers: Mapping[int, Callable[[], None]]) -> Iterator[None]:
-    """A signal that the caller ignores, as nohup does, stays ignored."""
+    """Handle some signals on the loop.
+
+    One that the caller ignores, as nohup does, stays ignored.
+    """
     loop = asyncio.get_running_loop()
     handled = [number for number in handlers if signal.getsignal(number) != signal.SIG_IGN]
     for number in handled:

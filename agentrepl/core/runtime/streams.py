@@ -1,4 +1,4 @@
-"""The three standard streams, which may be pipes, closed, or silent."""
+"""Reads and writes the three standard streams, which may be pipes, closed, or silent."""
 
 import asyncio
 import os
@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
+from agentrepl.core.fs.encodings import Encoding, detect
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
 from agentrepl.core.text import clean
@@ -21,13 +22,13 @@ _POLL_SECONDS = 0.2
 
 
 def is_terminal(stream: TextIO | None) -> bool:
-    """A standard stream is None if it was closed."""
+    """Tell whether a standard stream is a terminal. It is None if it was closed."""
     return stream is not None and stream.isatty()
 
 
 @contextmanager
 def watching_reader(on_leaving: Callable[[], None]) -> Iterator[None]:
-    """Calls back when stdout is a pipe that nobody reads any more, without waiting for a write."""
+    """Call back when stdout is a pipe that nobody reads any more, without waiting for a write."""
     try:
         descriptor = sys.stdout.fileno()
         is_pipe = stat.S_ISFIFO(os.fstat(descriptor).st_mode)
@@ -53,7 +54,7 @@ def watching_reader(on_leaving: Callable[[], None]) -> Iterator[None]:
 
 
 def print_result(text: str) -> int:
-    """Returns the exit code."""
+    """Print the final answer on stdout, and return the exit code."""
     if not text.strip() or sys.stdout is None:
         return 0
     try:
@@ -67,6 +68,7 @@ def print_result(text: str) -> int:
 
 
 def tell_line(message: str) -> None:
+    """Print a message on stderr as a single line."""
     tell(" ".join(clean(message).splitlines()))
 
 
@@ -81,24 +83,27 @@ def write_line(stream: TextIO, text: str) -> None:
 
 
 def abandon(stream: TextIO) -> None:
-    """Python flushes once more as it exits, and a failure there would replace the exit code."""
+    """Point a stream that failed at /dev/null.
+
+    Python flushes once more as it exits, and a failure there would replace the exit code.
+    """
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def read_prompt(prompt: str) -> str:
-    """The prompt, then whatever is piped in. Raises `UsageError` if that cannot be used."""
+    """Return the prompt followed by whatever is piped in.
+
+    Raises `UsageError` if that is too much.
+    """
     if sys.stdin is None or sys.stdin.isatty():
         return prompt
     try:
         data = _read_all(sys.stdin.fileno())
     except OSError:
         return prompt  # nohup leaves a stdin that cannot be read
-
-    from agentrepl.core.fs.encodings import Encoding, detect
-
     encoding = detect(data) or Encoding()
-    piped = data[len(encoding.bom) :].decode(encoding.codec, "replace")
+    piped = encoding.decode_lossy(data)
     return "\n\n".join(part for part in (prompt, piped) if part.strip())
 
 
@@ -121,7 +126,7 @@ def _read_all(descriptor: int) -> bytes:
 
 
 def agrees(question: str, *, by_default: bool = False) -> bool:
-    """False where there is no terminal to ask on."""
+    """Ask a yes-or-no question on the terminal. Return False where there is none."""
     if not (is_terminal(sys.stdin) and is_terminal(sys.stdout)):
         return False
     TYPE_AHEAD.let_go()

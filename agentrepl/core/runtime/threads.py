@@ -1,8 +1,8 @@
-"""Work in threads that a user who quits does not wait for, and how the process ends beside them.
+"""Runs threads that a user who quits does not wait for, and ends the process beside them.
 
-C libraries free their state as a process exits. A thread that is inside one at that moment, as
-when OpenSSL reads the certificates, crashes the process. So a program that uses this package
-waits for these threads before it exits, and the command skips that clean-up instead.
+C libraries free their state as a process exits. A thread that is inside one at that moment, as when
+OpenSSL reads the certificates, crashes the process. So a program that uses this package waits for
+these threads before it exits, and the command skips that clean-up instead.
 """
 
 import atexit
@@ -20,7 +20,7 @@ _running: set[threading.Thread] = set()
 
 
 def in_background(work: Callable[[], _T]) -> Future[_T]:
-    """No waiter can cancel the result, so several may share it."""
+    """Start work in a daemon thread. No waiter can cancel the result, so several may share it."""
     result: Future[_T] = Future()
     result.set_running_or_notify_cancel()
 

@@ -1,4 +1,4 @@
-"""What is typed while a screen loads, or gives way to the next, waits for it as it is."""
+"""Holds the terminal's modes so that keys typed before or between screens arrive unchanged."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ _LOCAL_MODES, _CHARACTERS = 3, 6
 
 
 def keyboard() -> int | None:
-    """The descriptor that keys come from: stderr's or stdout's, when stdin is a pipe."""
+    """Return the descriptor that keys come from: stdout's or stderr's, when stdin is a pipe."""
     return next(filter(os.isatty, range(3)), None)
 
 
@@ -24,7 +24,7 @@ class _TypeAhead:
 
     @contextmanager
     def across_screens(self) -> Iterator[None]:
-        """The terminal stays as a screen has set it until the outermost of these ends."""
+        """Keep the terminal as a screen has set it until the outermost of these ends."""
         self._depth += 1
         try:
             yield
@@ -34,7 +34,7 @@ class _TypeAhead:
                 self.let_go()
 
     def quieten(self) -> None:
-        """Before the first screen: no echo and no editing. Ctrl-C still interrupts."""
+        """Turn off echo and line editing before the first screen. Ctrl-C still interrupts."""
         keys = keyboard() or 0
         with suppress(termios.error):
             self._note_modes(keys)
@@ -45,7 +45,7 @@ class _TypeAhead:
             termios.tcsetattr(keys, termios.TCSANOW, quiet)
 
     def let_go_if_terminated(self) -> None:
-        """For the time in which no event loop handles the signal."""
+        """Restore the terminal on SIGTERM or SIGQUIT, while no event loop handles them."""
 
         def end(number: int, _: object) -> None:
             self.let_go()
@@ -57,20 +57,26 @@ class _TypeAhead:
                 signal.signal(number, end)
 
     def stay_raw(self, descriptor: int, raw_mode: AbstractContextManager[None]) -> None:
-        """Or between two screens Enter would become Ctrl-J, and Ctrl-C would end the process."""
+        """Enter raw mode until `let_go`.
+
+        Between two screens Enter would otherwise become Ctrl-J, and Ctrl-C would end the process.
+        """
         if self._depth and not self.is_raw:
             self._note_modes(descriptor)
             self._undoing.enter_context(raw_mode)
             self.is_raw = True
 
     def let_go(self) -> None:
-        """Not while a screen shows."""
+        """Put the terminal's modes back. Do not call this while a screen shows."""
         self.is_raw, self._as_found = False, []
         with suppress(termios.error):  # after a hang-up there is no terminal
             self._undoing.close()
 
     def modes_as_found(self, descriptor: int) -> list[Any]:
-        """For a shell or an editor that gets the terminal back. Raises `termios.error`."""
+        """Return the first modes, for a shell or an editor that gets the terminal back.
+
+        Raises `termios.error`.
+        """
         return list(self._as_found or termios.tcgetattr(descriptor))
 
     def _note_modes(self, descriptor: int) -> None:

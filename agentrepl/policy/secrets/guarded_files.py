@@ -34,9 +34,9 @@ class _Listing:
 
 
 class GuardedFiles:
-    """The guarded files under one policy. A folder is listed again only once it has changed.
+    """Finds the guarded files under one policy. Every method blocks.
 
-    Every method blocks.
+    A folder is listed again only once it has changed.
     """
 
     def __init__(self, policy: Policy) -> None:
@@ -130,7 +130,7 @@ class GuardedFiles:
 
 
 class _History:
-    """The guarded files of one repository. An update reads only the commits that are new."""
+    """Holds the versions of a repository's guarded files. An update reads only the new commits."""
 
     def __init__(self, top: Path, policy: Policy) -> None:
         self.versions: dict[Path, list[bytes]] = {}

@@ -42,7 +42,7 @@ _OBJECT_ID = re.compile(r"[0-9a-f]{4,64}")
 
 
 class SecretRegistry:
-    """What a conversation knows of the secrets around it. Any thread may use it."""
+    """Holds what a conversation knows of the secrets around it. Any thread may use it."""
 
     def __init__(self) -> None:
         self.masked: dict[str, str] = {}  # the value of each marker in a file that was read

@@ -47,7 +47,7 @@ _LONG_VALUE_CHARS = 16
 
 @define
 class SecretValues:
-    """Secrets to look for in text."""
+    """Collects the secrets to look for in text."""
 
     distinct: set[str] = Factory(set)  # they would not occur by chance, so are masked anywhere
     words: set[str] = Factory(set)  # they might, so are masked only in a program's output

@@ -1,4 +1,4 @@
-"""What one part of a command does."""
+"""Defines the `Act`, which says what one part of a command does."""
 
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
@@ -15,6 +15,8 @@ Words = tuple[Word, ...]
 
 
 class Kind(Enum):
+    """Says how much is known of what an act does."""
+
     PROVEN = auto()  # it does nothing but touch the paths that it names
     REVEALS = auto()  # it changes nothing, but may show a secret
     RUNS = auto()  # it may do anything, and a rule can allow it
@@ -23,6 +25,8 @@ class Kind(Enum):
 
 @frozen
 class Act:
+    """Describes what one simple command or redirect does. `note` says it to the user."""
+
     kind: Kind
     note: str
     risk: Risk = Risk.NONE
@@ -74,7 +78,7 @@ def _is_quick(act: Act) -> bool:
 
 @frozen
 class Place:
-    """Where a command runs. `folder` is None once a `cd` cannot be followed."""
+    """Says where a command runs. `folder` is None once a `cd` cannot be followed."""
 
     root: Path
     folder: str | None

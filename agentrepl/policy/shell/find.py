@@ -1,4 +1,4 @@
-"""`find`, whose arguments are a language of their own."""
+"""Analyzes `find`, whose arguments are a language of their own."""
 
 import re
 from collections.abc import Sequence
@@ -33,6 +33,7 @@ class FindCommand:
 
 
 def analyze_find(arguments: Sequence[Word], place: Place) -> FindCommand:
+    """Work out what a `find` does itself, which commands it runs, and which names it prints."""
     count = next((i for i, w in enumerate(arguments) if re.match(r"[-(!]", w.text)), len(arguments))
     roots = [resolve(word.text, place.folder) for word in arguments[:count] or [Word(".")]]
     known = tuple(root for root in roots if root)
@@ -79,7 +80,7 @@ def _ends(word: Word, command: list[Word]) -> bool:
 
 
 def _tree(tree: Tree, tests: list[tuple[str, Word]]) -> Tree:
-    """A `-name` narrows it, where nothing could negate or get ahead of that test."""
+    """Narrow a tree by a `-name`, where nothing could negate or get ahead of that test."""
     names = [name for name, _ in tests]
     if {"!", "-not", "-o", "-or"}.intersection(names):
         return tree

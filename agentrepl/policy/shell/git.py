@@ -1,4 +1,4 @@
-"""git: which uses only read, and how much harm the others can do."""
+"""Proves which uses of git only read, and rates how much harm the others can do."""
 
 import os
 import re
@@ -97,7 +97,7 @@ _HARMS = (
 
 
 def split_git(arguments: Sequence[Word], place: Place) -> tuple[list[Word], Place, bool]:
-    """From the subcommand on, where it runs, and whether the options before it are harmless."""
+    """Return the words from the subcommand on, where it runs, and if git's options are harmless."""
     rest, is_plain = list(arguments), True
     while rest and rest[0].text.startswith("-"):
         option = rest.pop(0)
@@ -114,7 +114,10 @@ def split_git(arguments: Sequence[Word], place: Place) -> tuple[list[Word], Plac
 
 
 def prove_git(arguments: Sequence[Word], place: Place) -> Act | None:
-    """None for a subcommand that is never read-only. Raises `Unproven`."""
+    """Prove that git only reads.
+
+    Return None for a use that is never read-only. Raises `Unproven`.
+    """
     names = [word.text if word.is_plain else "?" for word in arguments[:2]]
     count = 2 if " ".join(names) in _READERS else 1
     if (name := " ".join(names[:count])) not in _READERS:
@@ -182,7 +185,7 @@ def _cleaned(arguments: Sequence[Word], place: Place) -> tuple[Path, ...]:
 
 
 def _only_lists(name: str, options: Options) -> bool:
-    """These subcommands change something when they are given an operand."""
+    """Tell whether a subcommand only lists. Some change things when they are given an operand."""
     texts = [word.text for word in options.operands]
     if name in ("branch", "tag"):
         return not texts or options.has(*_LISTING)

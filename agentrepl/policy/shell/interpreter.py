@@ -51,9 +51,19 @@ _MAX_ROUNDS = 200  # of a `for` loop, beyond which its variable counts as not kn
 _STREAMS = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 
+def analyze_command(command: str, root: Path, cwd: Path) -> list[Act]:
+    """List everything that a command may do, in the order of its text."""
+    return list(
+        dict.fromkeys(_Interpreter(root, [_MAX_STEPS]).run(command, Place(root, str(cwd)), ()))
+    )
+
+
 @frozen
 class ShellState:
-    """It is in one of `folders`, where None is any. With none, this point is not reached."""
+    """Holds what is known of the shell at one point of a script.
+
+    It is in one of `folders`, where None is any. With no folders, this point is not reached.
+    """
 
     folders: tuple[str | None, ...]
     values: Mapping[str, str]  # of the variables that are known
@@ -69,12 +79,14 @@ class ShellState:
         return {**self.values, "PWD": folder} if folder else self.values
 
     def having(self, name: str, value: Word | None) -> "ShellState":
+        """Return the state after a variable is set. None makes its value unknown."""
         values = {key: text for key, text in self.values.items() if key != name}
         if value and value.is_known and len(value.text) <= _MAX_VALUE_CHARS:
             values[name] = value.text
         return evolve(self, values=values)
 
     def merged(self, other: "ShellState") -> "ShellState":
+        """Return what is known where two branches meet."""
         if not (self.folders and other.folders):
             return self.or_else(other)
         folders = tuple(dict.fromkeys((*self.folders, *other.folders)))
@@ -97,70 +109,6 @@ class ShellState:
 
 
 @frozen
-class BuiltinResult:
-    act: Act
-    passed: ShellState
-    failed: ShellState
-    assigned: tuple[str, ...] = ()
-
-
-def apply_builtin(call: Invocation, state: ShellState, is_untouched: bool) -> BuiltinResult | None:
-    """Follow a harmless use of a builtin. `is_untouched`: nothing before it can move a folder."""
-    words = call.words
-    name, texts = words[0].text, [word.text for word in words[1:]]
-    act = Act(Kind.PROVEN, "changes nothing", forms=(words,), spellings=(words,))
-    settings = [word for word in call.settings if (name, word.text) != ("read", "IFS=")]
-    if settings or not words[0].is_plain:
-        return None
-    if name == "cd":
-        return _cd(evolve(act, note="changes folder"), words[1:], state, is_untouched)
-    if not all(word.is_plain for word in words):
-        return None
-    if name in ("export", "set", "declare", "typeset") and texts in ([], ["-p"]):
-        return BuiltinResult(
-            evolve(SHOWS_ENVIRONMENT, forms=(words,), spellings=(words,)), state, state
-        )
-    if name == "read" and (names := [text for text in texts if text != "-r"]):
-        for variable in names:
-            state = state.having(variable, None)
-        return (
-            BuiltinResult(act, state, state, tuple(names)) if all(map(is_private, names)) else None
-        )
-    is_harmless = (
-        (name == "set" and _SET.fullmatch("".join(f" {text}" for text in texts)))
-        or (name == "export" and all(map(is_inert, words[1:])))
-        or (name in ("exit", "break", "continue", "wait") and all(map(str.isdigit, texts)))
-    )
-    return BuiltinResult(act, state, state) if is_harmless else None
-
-
-def _cd(act: Act, arguments: Words, state: ShellState, is_untouched: bool) -> BuiltinResult:
-    (folder,) = state.folders
-    home = state.values.get("HOME")
-    target = arguments[0] if arguments else Word(home or "", is_known=bool(home))
-    text = target.text
-    is_searched = os.environ.get("CDPATH") and not re.match(r"/|\.\.?(/|$)", text)
-    is_lost = len(arguments) > 1 or not target.is_plain or text.startswith("-") or is_searched
-    if is_lost or (folder is None and not text.startswith("/")):
-        return BuiltinResult(act, evolve(state, folders=(None,)), state)
-    # bash takes `..` off the path as it was typed, and only if that fails follows the links.
-    joined = os.path.join(folder or "/", text)
-    typed = os.path.normpath(joined)
-    if ".." in text.split("/") and os.path.realpath(typed) != (real := os.path.realpath(joined)):
-        return BuiltinResult(act, evolve(state, folders=(typed, real)), state)
-    is_sure = is_untouched and os.path.isdir(joined) and os.access(joined, os.X_OK)
-    failed = evolve(state, folders=()) if is_sure else state
-    return BuiltinResult(act, evolve(state, folders=(typed,)), failed)
-
-
-def analyze_command(command: str, root: Path, cwd: Path) -> list[Act]:
-    """Everything that the command may do, in the order of its text."""
-    return list(
-        dict.fromkeys(_Interpreter(root, [_MAX_STEPS]).run(command, Place(root, str(cwd)), ()))
-    )
-
-
-@frozen
 class _Outcome:
     passed: ShellState
     failed: ShellState
@@ -172,6 +120,8 @@ class _Outcome:
 
 
 class _Interpreter:
+    """Collects the acts of one script. Nested scripts share its budget of steps."""
+
     def __init__(self, root: Path, steps_left: list[int], settings: Words = ()) -> None:
         self._root, self._steps_left, self._settings = root, steps_left, settings
         self._acts: list[Act] = []
@@ -190,7 +140,7 @@ class _Interpreter:
         return interpreter._acts
 
     def _salvaged(self, text: str, place: Place) -> list[Act]:
-        """As if each part that can be parsed ran once, after those before it."""
+        """Guess at the acts, as if each part that can be parsed ran once, after those before it."""
         interpreter, state = (
             _Interpreter(self._root, self._steps_left),
             ShellState.at_start(place.folder, ()),
@@ -275,7 +225,7 @@ class _Interpreter:
         return _Outcome(state, state) if block.kind == "subshell" else _Outcome(after, after)
 
     def _loop(self, block: syntax.CompoundCommand, state: ShellState) -> ShellState:
-        """Goes round again, knowing less, until no round can start from anything new."""
+        """Go round a loop again, knowing less, until no round can start from anything new."""
         name, rounds = block.variable, [Word("", is_known=False)]
         if name:
             self._assign(name, block.text)
@@ -399,3 +349,65 @@ def _redirect_acts(
             yield Act(Kind.PROVEN, "reads only", reads=(path,))
         else:
             yield Act(Kind.PROVEN, "", writes=(path,), keeps_content=">>" in redirect.operator)
+
+
+@frozen
+class BuiltinResult:
+    """Holds a builtin's act, and the states after it has succeeded and after it has failed."""
+
+    act: Act
+    passed: ShellState
+    failed: ShellState
+    assigned: tuple[str, ...] = ()
+
+
+def apply_builtin(call: Invocation, state: ShellState, is_untouched: bool) -> BuiltinResult | None:
+    """Follow a harmless use of a builtin, or return None for any other command.
+
+    `is_untouched` says that nothing before it can have moved a folder.
+    """
+    words = call.words
+    name, texts = words[0].text, [word.text for word in words[1:]]
+    act = Act(Kind.PROVEN, "changes nothing", forms=(words,), spellings=(words,))
+    settings = [word for word in call.settings if (name, word.text) != ("read", "IFS=")]
+    if settings or not words[0].is_plain:
+        return None
+    if name == "cd":
+        return _cd(evolve(act, note="changes folder"), words[1:], state, is_untouched)
+    if not all(word.is_plain for word in words):
+        return None
+    if name in ("export", "set", "declare", "typeset") and texts in ([], ["-p"]):
+        return BuiltinResult(
+            evolve(SHOWS_ENVIRONMENT, forms=(words,), spellings=(words,)), state, state
+        )
+    if name == "read" and (names := [text for text in texts if text != "-r"]):
+        for variable in names:
+            state = state.having(variable, None)
+        return (
+            BuiltinResult(act, state, state, tuple(names)) if all(map(is_private, names)) else None
+        )
+    is_harmless = (
+        (name == "set" and _SET.fullmatch("".join(f" {text}" for text in texts)))
+        or (name == "export" and all(map(is_inert, words[1:])))
+        or (name in ("exit", "break", "continue", "wait") and all(map(str.isdigit, texts)))
+    )
+    return BuiltinResult(act, state, state) if is_harmless else None
+
+
+def _cd(act: Act, arguments: Words, state: ShellState, is_untouched: bool) -> BuiltinResult:
+    (folder,) = state.folders
+    home = state.values.get("HOME")
+    target = arguments[0] if arguments else Word(home or "", is_known=bool(home))
+    text = target.text
+    is_searched = os.environ.get("CDPATH") and not re.match(r"/|\.\.?(/|$)", text)
+    is_lost = len(arguments) > 1 or not target.is_plain or text.startswith("-") or is_searched
+    if is_lost or (folder is None and not text.startswith("/")):
+        return BuiltinResult(act, evolve(state, folders=(None,)), state)
+    # bash takes `..` off the path as it was typed, and only if that fails follows the links.
+    joined = os.path.join(folder or "/", text)
+    typed = os.path.normpath(joined)
+    if ".." in text.split("/") and os.path.realpath(typed) != (real := os.path.realpath(joined)):
+        return BuiltinResult(act, evolve(state, folders=(typed, real)), state)
+    is_sure = is_untouched and os.path.isdir(joined) and os.access(joined, os.X_OK)
+    failed = evolve(state, folders=()) if is_sure else state
+    return BuiltinResult(act, evolve(state, folders=(typed,)), failed)

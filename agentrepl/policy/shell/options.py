@@ -1,4 +1,4 @@
-"""Splits arguments into options and operands, and refuses any option that is not listed.
+"""Lists the programs that only read with their safe options, and refuses any other option.
 
 In a list of options, `-abc` is three switches and `-#` allows `-5`. A final `=` means that they
 take a value, `<` that the value is a file to read, and `?` that a value may be attached. A long
@@ -43,7 +43,10 @@ def _table(listed: str) -> dict[str, str]:
 
 
 def parse_options(listed: str, words: Sequence[Word], *, stops: bool = False) -> Options:
-    """With `stops`, options end at the first operand. Raises `Unproven`."""
+    """Split arguments into options and operands. Raises `Unproven` for one that is not `listed`.
+
+    With `stops`, options end at the first operand.
+    """
     table, options, rest = _table(listed), Options(), iter(words)
     for word in rest:
         text = word.text
@@ -87,6 +90,8 @@ def _add(
 
 @frozen
 class ReaderSpec:
+    """Says with which options and operands a program only reads."""
+
     options: str = ""
     # Its operands are files that it shows, files that it only measures, or not files at all.
     operands: Literal["reads", "lists", "text"] = "reads"

@@ -49,28 +49,8 @@ _STATEMENT = re.compile(
 _COMPUTED = re.compile(r"\$\(\([\w\s$#+*/%<>=-]*\)\)|\$\{(!\w+|\w+[:\[@][\w\s$:\[\]@*+-]*)\}")
 
 
-@cache
-def _language() -> "Language":
-    import tree_sitter
-    import tree_sitter_bash
-
-    return tree_sitter.Language(tree_sitter_bash.language())
-
-
-def syntax_tree(data: bytes) -> "Node":
-    """tree-sitter fails on a `$` that starts nothing, as in `s/x$/y/`, so it is shown a `%`.
-
-    Raises `Unproven`.
-    """
-    from tree_sitter import Parser
-
-    if any(data.count(operator) > most for operator, most in _MAX_OPERATORS.items()):
-        raise Unproven("is too long to judge")
-    return Parser(_language()).parse(_LONE_DOLLAR.sub(b"%", data)).root_node
-
-
 def parse(command: str) -> Script:
-    """Raises `Unproven`."""
+    """Parse a whole command. Raises `Unproven` unless bash is certain to read it the same way."""
     if re.search("[\0\ud800-\udfff]", command):
         raise Unproven(UNPARSED)
     if len(data := command.encode()) > _MAX_BYTES:
@@ -79,6 +59,47 @@ def parse(command: str) -> Script:
     if root.has_error:
         raise Unproven(UNPARSED)
     return _Reader(data.decode("latin-1"), root, 0).script(root.children, len(data))
+
+
+def parsable_parts(command: str) -> Iterator[Script]:
+    """Yield the largest parts of a command that can be parsed, in the order of the text."""
+    data = _COMPUTED.sub("$_", command).encode(errors="replace")[:_MAX_BYTES]
+    waiting, budget = [syntax_tree(data)], _MAX_BYTES
+    while waiting and budget > 0:
+        node = waiting.pop()
+        if _STATEMENT.fullmatch(node.type):
+            budget -= node.end_byte - node.start_byte
+            if script := _parsed(data[node.start_byte : node.end_byte]):
+                yield script
+                continue
+        waiting += reversed(node.named_children)
+
+
+def syntax_tree(data: bytes) -> "Node":
+    """Parse with tree-sitter. Raises `Unproven`.
+
+    It fails on a `$` that starts nothing, as in `s/x$/y/`, so it is shown a `%` there.
+    """
+    from tree_sitter import Parser
+
+    if any(data.count(operator) > most for operator, most in _MAX_OPERATORS.items()):
+        raise Unproven("is too long to judge")
+    return Parser(_language()).parse(_LONE_DOLLAR.sub(b"%", data)).root_node
+
+
+@cache
+def _language() -> "Language":
+    import tree_sitter
+    import tree_sitter_bash
+
+    return tree_sitter.Language(tree_sitter_bash.language())
+
+
+def _parsed(text: bytes) -> Script | None:
+    try:
+        return parse(text.decode(errors="replace"))
+    except (Unproven, RecursionError):
+        return None
 
 
 class _Builder:
@@ -111,6 +132,8 @@ class _Builder:
 
 
 class _Reader:
+    """Converts tree-sitter's nodes, and checks that no byte of the source is passed over."""
+
     def __init__(self, source: str, root: "Node", at: int) -> None:
         self._source, self._root, self._at = source, root, at
         self._is_nested = at > 0
@@ -136,7 +159,7 @@ class _Reader:
         return reader.script(inner, closer.end_byte - 1), closer.end_byte
 
     def _gap(self, end: int) -> str:
-        """The blanks up to `end`, less line continuations."""
+        """Return the blanks up to `end`, less line continuations."""
         if end < self._at or not _BLANK.fullmatch(self._source, self._at, end):
             raise Unproven(UNPARSED)
         written = self._source[self._at : end]
@@ -357,7 +380,7 @@ class _Reader:
 
 
 def _spans(nodes: "list[Node]") -> "Iterator[list[Node]]":
-    """Nodes that touch are one word."""
+    """Group the nodes that touch, which are one word."""
     span: list[Node] = []
     for node in nodes:
         is_apart = node.type.endswith("_redirect") or (span and span[-1].type.endswith("_redirect"))
@@ -378,27 +401,6 @@ def _leaves(node: "Node") -> "Iterator[Node]":
 
 
 def _closes_early(document: str) -> bool:
-    """The bash of macOS ends `$(…)` at a stray bracket, even in a here-document."""
+    """Tell whether a here-document has a stray bracket, at which macOS's bash ends `$(…)`."""
     depth = 0
     return any((depth := depth + (1 if b == "(" else -1)) < 0 for b in re.findall("[()]", document))
-
-
-def parsable_parts(command: str) -> Iterator[Script]:
-    """The largest ones, in the order of the text."""
-    data = _COMPUTED.sub("$_", command).encode(errors="replace")[:_MAX_BYTES]
-    waiting, budget = [syntax_tree(data)], _MAX_BYTES
-    while waiting and budget > 0:
-        node = waiting.pop()
-        if _STATEMENT.fullmatch(node.type):
-            budget -= node.end_byte - node.start_byte
-            if script := _parsed(data[node.start_byte : node.end_byte]):
-                yield script
-                continue
-        waiting += reversed(node.named_children)
-
-
-def _parsed(text: bytes) -> Script | None:
-    try:
-        return parse(text.decode(errors="replace"))
-    except (Unproven, RecursionError):
-        return None

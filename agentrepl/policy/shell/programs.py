@@ -1,4 +1,4 @@
-"""Judges one simple command whose words are expanded, seeing through its wrappers."""
+"""Analyzes one simple command whose words are expanded, seeing through its wrappers."""
 
 import os
 import re
@@ -67,13 +67,87 @@ SHOWS_ENVIRONMENT = Act(Kind.REVEALS, "shows the environment, which may hold sec
 
 
 @frozen
+class Invocation:
+    """Holds a simple command's expanded words, with where and how it runs."""
+
+    words: Words
+    place: Place
+    settings: Words = ()  # NAME=value, for what could change how it behaves
+    fed: tuple[Tree, ...] = ()  # its input is names from these
+    is_guess: bool = False
+
+
+# Judges the script of `bash -c`, in a place and with settings.
+RunScript = Callable[[str, Place, Words], list[Act]]
+
+
+@frozen
 class WrappedCommand:
     command: Words
     assignments: Words = ()
 
 
+def analyze_program(call: Invocation, run_script: RunScript) -> list[Act]:
+    """List the acts of one command. The first is its own, or that of what it wraps."""
+    first, arguments = call.words[0], call.words[1:]
+    name = program_name(first)
+    if not first.is_plain or _RESERVED.fullmatch(first.text):
+        act = Act(Kind.OPAQUE, "runs a program that is known only when it runs", Risk.HIGH)
+        return [_named(act, call), *(() if call.is_guess else _guesses(call, run_script))]
+    doubt = ""
+    if _is_the_real_one(first.text, call.place):
+        try:
+            if acts := _understood(name, call, run_script):
+                return acts
+        except Unproven as error:
+            doubt = str(error)
+    if name == "git":
+        return _git(call, run_script, is_real=False)
+    act = describe_change(name, flatten_globs(arguments), call.place, doubt)
+    if doubt and not all(word.is_known for word in arguments):
+        act = evolve(act, reads_unknown=True)
+    if name == "eval":
+        act = Act(Kind.OPAQUE, "runs text as a command", Risk.HIGH)
+    has_verb = any(word.text in RUNNING_SUBCOMMANDS for word in arguments[:2])
+    runs_more = name in RUNNERS or (has_verb and not call.is_guess)
+    return [_named(act, call), *(_guesses(call, run_script) if runs_more else ())]
+
+
+def guess_acts(text: str, place: Place, run_script: RunScript) -> Iterator[Act]:
+    """Yield the acts of the commands that seem to be in text that could not be parsed."""
+    bare = re.sub(r"""\\\n|\$?['"]|[\\\0\ud800-\udfff]""", "", text)
+    for piece in dict.fromkeys(re.split(r"[;&|\n()`]", bare)):
+        parts = list(map(os.path.expanduser, re.sub("[<>]", " ", piece).split()[:MAX_WORDS]))
+        while parts and (_RESERVED.fullmatch(parts[0]) or re.match(r"\w+=", parts[0])):
+            del parts[0]
+        if words := tuple(Word(part, is_known="$" not in part) for part in parts):
+            for act in analyze_program(Invocation(words, place, is_guess=True), run_script):
+                yield evolve(act, is_guess=True, subject=piece.strip())
+
+
+def names_printed(call: Invocation) -> tuple[Tree, ...]:
+    """Return where the names come from, if a command prints names of files and nothing else."""
+    texts = " ".join(word.text if word.is_plain else "\n" for word in call.words)
+    if call.words[0] == Word("find"):
+        return analyze_find(flatten_globs(call.words[1:]), call.place).prints
+    if re.fullmatch(r"git ls-files( -z)?( \w[\w/*.]*| \*[\w.]*)*", texts):
+        names = [word.text for word in call.words[2:] if word.text != "-z"]
+        starts = ["."] if "*" in texts or not names else names
+        roots = [resolve(name, call.place.folder) for name in starts if ".." not in texts]
+        return tuple(Tree(root, obeys_ignores=True, is_listed=True) for root in roots if root)
+    is_filter = re.fullmatch(r"(head|tail)( -\d+| -n \d+)?|sort|grep( -[viEF]+)* [^\s-]\S*", texts)
+    return call.fed if is_filter and texts.count(" ") == len(call.words) - 1 else ()
+
+
+def program_name(word: Word) -> str:
+    return os.path.basename(word.text).lower()  # macOS finds `RM` too
+
+
 def unwrap(name: str, arguments: Sequence[Word], fed: tuple[Tree, ...]) -> WrappedCommand | None:
-    """`fed` is where the names on its input come from, if that is known. Raises `Unproven`."""
+    """Return the command that a wrapper such as `env` runs, if it is one. Raises `Unproven`.
+
+    `fed` is where the names on its input come from, if that is known.
+    """
     if name not in _WRAPPERS:
         return None
     options = parse_options(_WRAPPERS[name], arguments, stops=True)
@@ -93,7 +167,7 @@ def unwrap(name: str, arguments: Sequence[Word], fed: tuple[Tree, ...]) -> Wrapp
 
 
 def shell_script(name: str, arguments: Sequence[Word]) -> str | None:
-    """The script of `bash -c`, if it is known and bash's rules hold for it."""
+    """Return the script of `bash -c`, if it is known and bash's rules hold for it."""
     if name not in ("bash", "sh") or len(arguments) != 2:
         return None
     flags, script = arguments
@@ -124,63 +198,8 @@ def _with_input(command: list[Word], options: Options, fed: tuple[Tree, ...]) ->
     )
 
 
-@frozen
-class Invocation:
-    words: Words
-    place: Place
-    settings: Words = ()  # NAME=value, for what could change how it behaves
-    fed: tuple[Tree, ...] = ()  # its input is names from these
-    is_guess: bool = False
-
-
-# Judges the script of `bash -c`, in a place and with settings.
-RunScript = Callable[[str, Place, Words], list[Act]]
-
-
-def program_name(word: Word) -> str:
-    return os.path.basename(word.text).lower()  # macOS finds `RM` too
-
-
-def analyze_program(call: Invocation, run_script: RunScript) -> list[Act]:
-    """The first act is the command's own, or that of what it wraps."""
-    first, arguments = call.words[0], call.words[1:]
-    name = program_name(first)
-    if not first.is_plain or _RESERVED.fullmatch(first.text):
-        act = Act(Kind.OPAQUE, "runs a program that is known only when it runs", Risk.HIGH)
-        return [_named(act, call), *(() if call.is_guess else _guesses(call, run_script))]
-    doubt = ""
-    if _is_the_real_one(first.text, call.place):
-        try:
-            if acts := _understood(name, call, run_script):
-                return acts
-        except Unproven as error:
-            doubt = str(error)
-    if name == "git":
-        return _git(call, run_script, is_real=False)
-    act = describe_change(name, flatten_globs(arguments), call.place, doubt)
-    if doubt and not all(word.is_known for word in arguments):
-        act = evolve(act, reads_unknown=True)
-    if name == "eval":
-        act = Act(Kind.OPAQUE, "runs text as a command", Risk.HIGH)
-    has_verb = any(word.text in RUNNING_SUBCOMMANDS for word in arguments[:2])
-    runs_more = name in RUNNERS or (has_verb and not call.is_guess)
-    return [_named(act, call), *(_guesses(call, run_script) if runs_more else ())]
-
-
-def guess_acts(text: str, place: Place, run_script: RunScript) -> Iterator[Act]:
-    """The commands that seem to be in text that could not be parsed."""
-    bare = re.sub(r"""\\\n|\$?['"]|[\\\0\ud800-\udfff]""", "", text)
-    for piece in dict.fromkeys(re.split(r"[;&|\n()`]", bare)):
-        parts = list(map(os.path.expanduser, re.sub("[<>]", " ", piece).split()[:MAX_WORDS]))
-        while parts and (_RESERVED.fullmatch(parts[0]) or re.match(r"\w+=", parts[0])):
-            del parts[0]
-        if words := tuple(Word(part, is_known="$" not in part) for part in parts):
-            for act in analyze_program(Invocation(words, place, is_guess=True), run_script):
-                yield evolve(act, is_guess=True, subject=piece.strip())
-
-
 def _guesses(call: Invocation, run_script: RunScript) -> Iterator[Act]:
-    """Any argument may start the command that it runs, or be a script."""
+    """Guess what a command runs. Any argument may start another command, or be a script."""
     for at, word in enumerate(call.words[1:_MAX_GUESSED_WORDS], 1):
         if re.search(r"[\s;&|]", word.text):
             if program_name(call.words[0]) in (*SHELLS, "eval") and word.is_known:
@@ -193,7 +212,7 @@ def _guesses(call: Invocation, run_script: RunScript) -> Iterator[Act]:
 
 
 def _is_the_real_one(program: str, place: Place) -> bool:
-    """Not if the workspace could supply a program of that name."""
+    """Tell whether a name means the system's program, and not one that the workspace supplies."""
     if program != program.lower():
         return False
     if "/" in program:
@@ -206,6 +225,7 @@ def _is_the_real_one(program: str, place: Place) -> bool:
 
 
 def _understood(name: str, call: Invocation, run_script: RunScript) -> list[Act]:
+    """Return the acts of a program that is known well, or none for any other. Raises `Unproven`."""
     arguments = call.words[1:]
     texts = [word.text if word.is_plain else "$" for word in arguments]
     spaced = "".join(f" {text}" for text in texts)
@@ -270,6 +290,7 @@ def _git(call: Invocation, run_script: RunScript, *, is_real: bool) -> list[Act]
 
 
 def _named(act: Act, call: Invocation) -> Act:
+    """Add the spellings that rules match, and allow for the command's variables and folder."""
     if call.settings and act.kind in (Kind.PROVEN, Kind.REVEALS):
         name = call.settings[0].text.partition("=")[0]
         note = f"sets {name}, which can change what runs"
@@ -281,17 +302,3 @@ def _named(act: Act, call: Invocation) -> Act:
             act = evolve(act, kind=Kind.OPAQUE, note="runs in a folder that is not known")
     whole = (*call.settings, *call.words)
     return evolve(act, forms=(whole,), spellings=tuple(dict.fromkeys((call.words, whole))))
-
-
-def names_printed(call: Invocation) -> tuple[Tree, ...]:
-    """Where the names come from, if a command prints names of files and nothing else."""
-    texts = " ".join(word.text if word.is_plain else "\n" for word in call.words)
-    if call.words[0] == Word("find"):
-        return analyze_find(flatten_globs(call.words[1:]), call.place).prints
-    if re.fullmatch(r"git ls-files( -z)?( \w[\w/*.]*| \*[\w.]*)*", texts):
-        names = [word.text for word in call.words[2:] if word.text != "-z"]
-        starts = ["."] if "*" in texts or not names else names
-        roots = [resolve(name, call.place.folder) for name in starts if ".." not in texts]
-        return tuple(Tree(root, obeys_ignores=True, is_listed=True) for root in roots if root)
-    is_filter = re.fullmatch(r"(head|tail)( -\d+| -n \d+)?|sort|grep( -[viEF]+)* [^\s-]\S*", texts)
-    return call.fed if is_filter and texts.count(" ") == len(call.words) - 1 else ()

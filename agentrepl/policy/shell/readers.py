@@ -36,6 +36,89 @@ _START = re.compile(
 )
 
 
+def prove_reader(name: str, arguments: Sequence[Word], place: Place) -> Act | None:
+    """Prove that a program only reads. Return None if it is not in the table. Raises `Unproven`."""
+    texts = [word.text for word in arguments]
+    if name in INERT or (name in VERSIONS and _asks_version(name, texts)):
+        return CHANGES_NOTHING
+    if name in ("test", "[", "[["):
+        return _test(arguments, place)
+    if name == "printf":
+        return _printf(arguments)
+    if name not in READERS:
+        return None
+    reader = READERS[name]
+    options = parse_options(reader.options, _without_jq_values(name, arguments))
+    operands = options.operands
+    if reader.most is not None and not _are_at_most(reader.most, arguments, operands):
+        raise Unproven("has an operand that it would write or set")
+    if name == "date" and not all(w.is_plain and w.text.startswith("+") for w in operands):
+        raise Unproven("may set the clock")
+    if reader.operands == "text":
+        return CHANGES_NOTHING
+    if name not in ("grep", "egrep", "fgrep", "rg"):
+        options.files += options.late
+    if reader.operands == "lists":
+        operands = operands or ([_HERE] if name in ("ls", "tree", "du") else [])
+        # The first operand of fd is a pattern.
+        return reading(options.files, place, lists=[*operands, *[_HERE] * (name == "fd")])
+    if special := _SPECIAL.get(name):
+        return special(options, place)
+    return reading([*operands, *options.files], place)
+
+
+def reading(files: Sequence[Word], place: Place, *, lists: Sequence[Word] = ()) -> Act:
+    """Return the act that reads `files`, and learns of `lists` without their content."""
+    trees = [tree for word in files for tree in word.found_in]
+    trees += [evolve(tree, shows_content=False) for word in lists for tree in word.found_in]
+    return evolve(
+        READS_ONLY, reads=paths(files, place), lists=paths(lists, place), trees=tuple(trees)
+    )
+
+
+def paths(words: Sequence[Word], place: Place) -> tuple[Path, ...]:
+    """Resolve the words that name files. Raises `Unproven` for one that is not known."""
+    found = []
+    for word in words:
+        if word.found_in or (word.is_known and word.text in _NOT_FILES):
+            continue
+        if not word.is_known or (path := resolve(word.text, place.folder)) is None:
+            raise Unproven("reads a file that is known only when it runs")
+        found.append(path)
+    return tuple(found)
+
+
+def searching(act: Act, shape: Tree) -> Act:
+    """Return the act, going through each folder that it reads as `shape` says."""
+    trees = [evolve(shape, root=path) for path in act.reads if os.path.isdir(path)]
+    # What `find` hands over may be a folder, whatever its name.
+    trees += [evolve(tree, only=(), is_listed=False, needles=shape.needles) for tree in act.trees]
+    return evolve(act, trees=tuple(trees))
+
+
+def needles(options: Options, patterns: Sequence[Word]) -> tuple[str, ...]:
+    """Return words of which a matching line must hold one, or none where that cannot be said."""
+    if options.has("-v", "--invert-match", "-f", "--file"):
+        return ()
+    if not all(word.is_plain and not re.search(r"\([?*]", word.text) for word in patterns):
+        return ()
+    # Every alternative starts at one of these cuts. A cut too many only adds a word.
+    starts = [_START.match(part) for word in patterns for part in re.split(r"\\?\||\n", word.text)]
+    return tuple(start[1] for start in starts if start) if all(starts) else ()
+
+
+def take_program(options: Options, *names: str) -> list[Word]:
+    """Take the patterns or scripts: the values of these options, or else the first operand."""
+    if options.has(*names):
+        return options.values(*names)
+    if options.operands and (options.operands[0].is_match or options.operands[0].found_in):
+        raise Unproven(UNKNOWN_ARGUMENT)
+    taken, options.operands = options.operands[:1], options.operands[1:]
+    if not all(word.is_single for word in taken):
+        raise Unproven(UNKNOWN_ARGUMENT)
+    return taken
+
+
 @cache
 def _sed() -> re.Pattern[str]:
     def regex(end: str) -> str:
@@ -73,87 +156,6 @@ def check_jq(script: str) -> None:
         raise Unproven("has a filter that may read the environment or other files")
 
 
-def prove_reader(name: str, arguments: Sequence[Word], place: Place) -> Act | None:
-    """None for a program that is not in the table. Raises `Unproven`."""
-    texts = [word.text for word in arguments]
-    if name in INERT or (name in VERSIONS and _asks_version(name, texts)):
-        return CHANGES_NOTHING
-    if name in ("test", "[", "[["):
-        return _test(arguments, place)
-    if name == "printf":
-        return _printf(arguments)
-    if name not in READERS:
-        return None
-    reader = READERS[name]
-    options = parse_options(reader.options, _without_jq_values(name, arguments))
-    operands = options.operands
-    if reader.most is not None and not _are_at_most(reader.most, arguments, operands):
-        raise Unproven("has an operand that it would write or set")
-    if name == "date" and not all(w.is_plain and w.text.startswith("+") for w in operands):
-        raise Unproven("may set the clock")
-    if reader.operands == "text":
-        return CHANGES_NOTHING
-    if name not in ("grep", "egrep", "fgrep", "rg"):
-        options.files += options.late
-    if reader.operands == "lists":
-        operands = operands or ([_HERE] if name in ("ls", "tree", "du") else [])
-        # The first operand of fd is a pattern.
-        return reading(options.files, place, lists=[*operands, *[_HERE] * (name == "fd")])
-    if special := _SPECIAL.get(name):
-        return special(options, place)
-    return reading([*operands, *options.files], place)
-
-
-def reading(files: Sequence[Word], place: Place, *, lists: Sequence[Word] = ()) -> Act:
-    trees = [tree for word in files for tree in word.found_in]
-    trees += [evolve(tree, shows_content=False) for word in lists for tree in word.found_in]
-    return evolve(
-        READS_ONLY, reads=paths(files, place), lists=paths(lists, place), trees=tuple(trees)
-    )
-
-
-def paths(words: Sequence[Word], place: Place) -> tuple[Path, ...]:
-    found = []
-    for word in words:
-        if word.found_in or (word.is_known and word.text in _NOT_FILES):
-            continue
-        if not word.is_known or (path := resolve(word.text, place.folder)) is None:
-            raise Unproven("reads a file that is known only when it runs")
-        found.append(path)
-    return tuple(found)
-
-
-def searching(act: Act, shape: Tree) -> Act:
-    """The act, going through each folder that it reads."""
-    trees = [evolve(shape, root=path) for path in act.reads if os.path.isdir(path)]
-    # What `find` hands over may be a folder, whatever its name.
-    trees += [evolve(tree, only=(), is_listed=False, needles=shape.needles) for tree in act.trees]
-    return evolve(act, trees=tuple(trees))
-
-
-def needles(options: Options, patterns: Sequence[Word]) -> tuple[str, ...]:
-    """Words of which a matching line must hold one. Empty where that cannot be said."""
-    if options.has("-v", "--invert-match", "-f", "--file"):
-        return ()
-    if not all(word.is_plain and not re.search(r"\([?*]", word.text) for word in patterns):
-        return ()
-    # Every alternative starts at one of these cuts. A cut too many only adds a word.
-    starts = [_START.match(part) for word in patterns for part in re.split(r"\\?\||\n", word.text)]
-    return tuple(start[1] for start in starts if start) if all(starts) else ()
-
-
-def take_program(options: Options, *names: str) -> list[Word]:
-    """The patterns or scripts: the values of these options, or else the first operand."""
-    if options.has(*names):
-        return options.values(*names)
-    if options.operands and (options.operands[0].is_match or options.operands[0].found_in):
-        raise Unproven(UNKNOWN_ARGUMENT)
-    taken, options.operands = options.operands[:1], options.operands[1:]
-    if not all(word.is_single for word in taken):
-        raise Unproven(UNKNOWN_ARGUMENT)
-    return taken
-
-
 def _asks_version(name: str, texts: list[str]) -> bool:
     short = {"node": "-v", "npm": "-v", "python": "-V", "python3": "-V", "java": "-version"}
     return texts in (["--version"], [short.get(name)])
@@ -184,7 +186,10 @@ def _printf(arguments: Sequence[Word]) -> Act:
 
 
 def _test(arguments: Sequence[Word], place: Place) -> Act:
-    """`-v 'a[$(…)]'` runs a command, so nothing that could be `-v` may precede such a word."""
+    """Prove that a `test` only looks at files.
+
+    `-v 'a[$(…)]'` runs a command, so nothing that could be `-v` may precede such a word.
+    """
     files = []
     for word, following in zip(arguments, [*arguments[1:], Word("")], strict=False):
         could_run = not following.is_known or "[" in following.text
@@ -236,7 +241,7 @@ def _rg(options: Options, place: Place) -> Act:
 
 
 def _texts(globs: Sequence[Word]) -> tuple[str, ...]:
-    """Nothing unless every one is a glob that `fnmatch` reads the same way."""
+    """Return the globs' texts, or none unless `fnmatch` reads every one the same way."""
     is_plain = all(w.is_known and re.fullmatch(r"[\w.*?-]+", w.text) for w in globs)
     return tuple(word.text for word in globs) if is_plain else ()
 

@@ -1,4 +1,4 @@
-"""The part of bash's grammar that can be judged."""
+"""Defines the part of bash's grammar that can be judged, and splits a word into its pieces."""
 
 import re
 from collections.abc import Callable
@@ -25,7 +25,7 @@ _BACKTICKS = re.compile(r"`[^`\\]*`")
 
 
 class Unproven(Exception):
-    """The message is a short phrase that says what stands in the way of a proof."""
+    """Reports, in a short phrase, what stands in the way of a proof."""
 
 
 @frozen
@@ -50,7 +50,7 @@ class Substitution:
 
 @frozen
 class UnknownPiece:
-    """One piece of text that is not worked out here, such as a sum."""
+    """Stands for a piece of a word that is not worked out here, such as a sum."""
 
 
 Piece = TextPiece | Variable | Substitution | UnknownPiece
@@ -74,7 +74,10 @@ class SimpleCommand:
 
 @define
 class CompoundCommand:
-    """Each body of a `branch` may or may not run. `words` are what `for` or `case` goes over."""
+    """Holds a group, a subshell, a branch or a loop.
+
+    Each body of a `branch` may or may not run. `words` are what `for` or `case` goes over.
+    """
 
     kind: Literal["group", "subshell", "branch", "loop"]
     text: str
@@ -93,6 +96,8 @@ class Pipeline:
 
 @define
 class Chain:
+    """Holds pipelines that are joined by `&&` and `||`."""
+
     pipelines: list[Pipeline]
     is_background: bool = False
 
@@ -101,11 +106,15 @@ Script = list[Chain]
 
 
 def decoded(text: str) -> str:
+    """Turn text that has a character for each byte back into the text that it was."""
     return text.encode("latin-1").decode(errors="replace")
 
 
 class Lexer:
-    """`source` has a character for each byte. `script_at` gives a substitution and its end."""
+    """Splits a word into its pieces.
+
+    `source` has a character for each byte. `script_at` gives a substitution and its end.
+    """
 
     def __init__(self, source: str, script_at: Callable[[int], tuple[Script, int]]) -> None:
         self._source, self._script_at = source, script_at

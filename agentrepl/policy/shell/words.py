@@ -43,6 +43,8 @@ _PUBLIC = re.compile(
 
 @frozen
 class Word:
+    """Holds one argument after expansion, with how much is known of it."""
+
     text: str  # of a word that is not known, a sketch such as "$name/x"
     is_known: bool = True
     is_single: bool = True  # it cannot become several words, or none
@@ -57,7 +59,7 @@ class Word:
 
 
 def resolve(text: str, folder: str | None, *, follows_link: bool = True) -> Path | None:
-    """The real place. None where that depends on a folder or a process that is not known."""
+    """Return a path's real place, or None where that depends on an unknown folder or process."""
     if folder is None and not text.startswith("/"):
         return None
     path = os.path.join(folder or "/", text)
@@ -70,7 +72,7 @@ def resolve(text: str, folder: str | None, *, follows_link: bool = True) -> Path
 
 
 def flatten_globs(words: Iterable[Word]) -> list[Word]:
-    """With each glob replaced by its matches."""
+    """Replace each glob with its matches."""
     return [
         Word(match, is_match=len(word.matches) > 1) if match else word
         for word in words
@@ -79,7 +81,7 @@ def flatten_globs(words: Iterable[Word]) -> list[Word]:
 
 
 def expand_value(raw: RawWord, values: Mapping[str, str]) -> Word:
-    """The right side of an assignment, which is neither split nor globbed."""
+    """Expand the right side of an assignment, which is neither split nor globbed."""
     parts = [_hidden(piece, values, splits=False) for piece in raw]
     text = "".join(part or "" for part in parts)
     if None in parts or ":~" in text or (home := _with_home(text, values)) is None:
@@ -88,6 +90,7 @@ def expand_value(raw: RawWord, values: Mapping[str, str]) -> Word:
 
 
 def expand(raw: RawWord, values: Mapping[str, str], folder: str | None) -> list[Word]:
+    """Expand one word as written into the arguments that it becomes."""
     if len(raw) == 1 and isinstance(raw[0], Substitution) and raw[0].is_file:
         return [Word("/dev/stdin")]  # as good as a pipe, and its commands are judged apart
     parts = [_hidden(piece, values, splits=True) for piece in raw]
@@ -140,7 +143,7 @@ def _sketch(raw: RawWord) -> str:
 
 
 def _alternatives(text: str) -> list[str]:
-    """Nothing where the braces nest, or give too many."""
+    """Expand braces. Return nothing where they nest, or give too many."""
     groups: list[list[str]] = []
     for at, part in enumerate(_BRACES.split(text)):
         if at % 2 == 0:
@@ -175,7 +178,7 @@ def _finished(hidden: str, values: Mapping[str, str], folder: str | None) -> Wor
 
 
 def _matches(pattern: str, folder: str | None) -> list[str] | None:
-    """None where there are too many, or bash might find others."""
+    """Expand a glob. Return None where it has too many matches, or bash might find others."""
     if (folder is None and not pattern.startswith("/")) or _OF_THE_PROCESS.search(pattern):
         return None
     found, budget = [""], _MAX_ENTRIES
@@ -209,12 +212,12 @@ def _names(folder: str) -> list[str]:
 
 
 def is_inert(assignment: Word) -> bool:
-    """Whether `NAME=value` in a program's environment leaves it the same program."""
+    """Tell whether `NAME=value` in a program's environment leaves it the same program."""
     return assignment.is_known and bool(_INERT.fullmatch(assignment.text))
 
 
 def is_private(name: str) -> bool:
-    """Whether setting it, without exporting it, is seen by neither bash nor a program."""
+    """Tell whether neither bash nor a program sees a variable that is set but not exported."""
     is_name = name.isascii() and name.isidentifier()
     return is_name and name not in os.environ and not _OF_THE_SHELL.fullmatch(name)
 

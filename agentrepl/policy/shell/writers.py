@@ -1,4 +1,4 @@
-"""What a command that is not proven harmless is known to change, and how much that risks."""
+"""Works out what a command that is not proven harmless changes, and how much that risks."""
 
 import os
 import re
@@ -35,7 +35,7 @@ _MAX_NAME_CHARS = 255
 
 
 def is_beyond(path: Path, place: Place) -> bool:
-    """Whether it is the workspace itself, or outside it."""
+    """Tell whether a path is the workspace itself, or outside it."""
     return path == place.root or not path.is_relative_to(place.root)
 
 
@@ -92,7 +92,7 @@ def _change(name: str, arguments: Sequence[Word], place: Place, doubt: str) -> A
 
 
 def mentions(arguments: Sequence[Word], place: Place) -> tuple[Path, ...]:
-    """Files that exist and are named, even as `--file=x`, `@x` or `HEAD:x`."""
+    """Find the existing files that the arguments name, even as `--file=x`, `@x` or `HEAD:x`."""
     texts = {
         text: None
         for word in arguments
@@ -104,7 +104,7 @@ def mentions(arguments: Sequence[Word], place: Place) -> tuple[Path, ...]:
 
 
 def _split(name: str, arguments: Sequence[Word]) -> tuple[str, list[Word], list[Word]]:
-    """The options as one text, the operands, and the files that an option names for output."""
+    """Return the options as one text, the operands, and the files that options name for output."""
     flags, operands, outputs, rest = "", [], [], iter(arguments)
     valued, output = _VALUED.get(name, ""), _OUTPUTS.get(name)
     for word in rest:

@@ -1,1 +1,10 @@
-"""The files package."""
+"""Holds the tools that read and change files: read, write, edit and multi_edit.
+
+`read` gives a page of text, and hands other kinds of file to `images`, `pdfs` and `notebooks`.
+`edit` works a change out as a `PendingEdit`, which the user can be shown and which is then saved;
+`replacement` finds the text to replace. `paths` words the errors about names. Start with `read`,
+then `edit`.
+
+A file is changed only if the model has read it as it now is. What the user is shown is what is
+written, and an edit keeps the encoding, the line ends and every byte that it does not touch.
+"""

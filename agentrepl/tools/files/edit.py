@@ -1,4 +1,7 @@
-"""The tools that change a file. Each says how its text changes, and the rest is shared."""
+"""Implements write, edit and multi_edit. Each says how the text changes; the rest is shared.
+
+A change is first worked out as a `PendingEdit`. What that shows is what it writes.
+"""
 
 import asyncio
 import contextlib
@@ -32,7 +35,7 @@ _ALL = about("Replace every occurrence. Otherwise there must be exactly one.")
 
 @frozen
 class OriginalFile:
-    """A file as it was found. `data` is None where there was none."""
+    """Holds a file as it was found. `data` is None where there was none."""
 
     path: Path
     shown: str
@@ -41,6 +44,10 @@ class OriginalFile:
     text: str
 
     def draft(self, text: str, replacements: int = 1) -> "PendingEdit":
+        """Work out the edit that gives the file this text.
+
+        Raises `ToolError` if it cannot hold it.
+        """
         self.encoding.check_addition(self.text, text, self.shown)
         kind = ChangeKind.CREATED if self.data is None else ChangeKind.MODIFIED
         change = FileChange(self.shown, diffs.hunks(self.text, text), kind)
@@ -60,6 +67,8 @@ class OriginalFile:
 
 @frozen
 class PendingEdit:
+    """Holds a change to a file that is worked out and not yet made."""
+
     original: OriginalFile
     text: str
     data: bytes
@@ -68,16 +77,18 @@ class PendingEdit:
     is_revised: bool = False  # by the user, so the model does not know the file by heart
 
     def edited(self, text: str) -> "PendingEdit":
-        """An editor may have changed the line ends, which the file keeps."""
+        """Take the user's text instead, with the file's line ends, which an editor may change."""
         return self._revised(keep_line_ends(self.text, text))
 
     def with_hunks(self, chosen: Collection[int]) -> "PendingEdit":
+        """Keep only the hunks that the user chose."""
         return self._revised(diffs.with_hunks(self.original.text, self.text, chosen))
 
     def _revised(self, text: str) -> "PendingEdit":
         return self if text == self.text else evolve(self.original.draft(text), is_revised=True)
 
     async def run(self, context: Context) -> Result:
+        """Save the file. A write that has begun is finished even if the call is cancelled."""
         if self.original.data == self.data:
             return self._result()
         write = asyncio.get_running_loop().run_in_executor(None, self._save, context.workspace)
@@ -89,7 +100,7 @@ class PendingEdit:
         return write.result() or self._conclude(context)
 
     def _save(self, workspace: Workspace) -> Result | None:
-        """The failure, if there is one."""
+        """Write the file, and return the failure if there is one."""
         path = self.original.path
         try:
             if os.path.realpath(path) != str(path):
@@ -119,8 +130,10 @@ class PendingEdit:
 
 @runtime_checkable
 class PreviewsEdit(Protocol):
+    """Marks a tool whose change can be shown before it is made."""
+
     async def draft(self, context: Context) -> "PendingEdit":
-        """What `run` would write. Raises `ToolError` where `run` would fail."""
+        """Work out what `run` would write. Raises `ToolError` where `run` would fail."""
 
 
 class _Replace(Protocol):
@@ -134,11 +147,11 @@ class _FileTool(ABC):
     @property
     @abstractmethod
     def _is_whole(self) -> bool:
-        """Whether the call needs no text to work on, and so can create the file."""
+        """Tell whether the call needs no text to work on, and so can create the file."""
 
     @abstractmethod
     def _apply(self, text: str, replace: _Replace) -> tuple[str, int]:
-        """The new text, and the number of replacements."""
+        """Return the new text, and the number of replacements."""
 
     def effects(self, workspace: Workspace) -> Effects:
         return Effects(writes=(self._path(workspace),))

@@ -1,4 +1,7 @@
-"""An image in a form that the API takes. One that it refuses would fail every later request."""
+"""Puts an image in a form that the API takes.
+
+One that it refuses would fail every later request.
+"""
 
 import base64
 import io
@@ -31,13 +34,16 @@ def is_image(data: bytes) -> bool:
 
 
 def read_image(data: bytes, name: str) -> Result:
-    """It blocks, and raises `ToolError`."""
+    """Make the result that shows an image to the model. It blocks, and raises `ToolError`."""
     media, facts = prepare_image(data)
     return Result(Status.SUCCEEDED, describe_image(name, facts), facts, media=(media,))
 
 
 def prepare_image(data: bytes) -> tuple[Media, Facts]:
-    """It blocks, and raises `ToolError`. The facts are those of the original, once upright."""
+    """Turn an image upright and shrink it as needed. It blocks, and raises `ToolError`.
+
+    The facts are those of the original, once upright.
+    """
     from PIL import Image, ImageOps
 
     # The limit here is the stricter one, and a warning would be printed over the screen.
@@ -81,7 +87,7 @@ def describe_image(name: str, facts: Facts) -> str:
 
 
 def _without_damaged_notes(data: bytes) -> bytes:
-    """Browsers pass over a PNG's optional chunk whose checksum is wrong; Pillow gives up."""
+    """Drop a PNG's optional chunks with wrong checksums. Browsers skip them; Pillow gives up."""
     kept, at = [data[:8]], 8
     while data.startswith(b"\x89PNG") and data[at + 4 : at + 8].isalpha():
         end = at + 12 + int.from_bytes(data[at : at + 4])

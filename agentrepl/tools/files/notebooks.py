@@ -1,4 +1,4 @@
-"""A Jupyter notebook as its cells, with their outputs and images."""
+"""Shows a Jupyter notebook as its cells, with their outputs and images, and edits those cells."""
 
 import base64
 import json
@@ -36,7 +36,7 @@ def is_notebook(name: str) -> bool:
 
 
 def read_notebook(data: bytes, first: int, limit: int, checkpoint: Checkpoint) -> Result | None:
-    """None if it is not one that can be shown as cells. Raises `ToolError`."""
+    """Show some cells, or return None if the data is not a notebook. Raises `ToolError`."""
     parts: list[str] = []
     images: list[Media] = []
     try:
@@ -98,7 +98,7 @@ def _clipped(text: str, most: int) -> str:
 
 @frozen
 class _Value:
-    """A JSON value, and where it is written."""
+    """Holds a JSON value, and where it is written."""
 
     value: Any
     start: int

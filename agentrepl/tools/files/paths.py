@@ -1,4 +1,4 @@
-"""File names as the model sees them, and what to tell it when one is wrong."""
+"""Resolves the file names that the model gives, and tells it what to do when one is wrong."""
 
 import os
 import unicodedata
@@ -28,6 +28,7 @@ def locate(workspace: Workspace, name: str) -> Path:
 
 
 def file_error(workspace: Workspace, path: Path, error: OSError) -> ToolError:
+    """Word a failure to use a path, with similar names if it does not exist."""
     shown = display(workspace, path)
     if not isinstance(error, FileNotFoundError):
         cause = os_cause(error)

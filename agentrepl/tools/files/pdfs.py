@@ -1,4 +1,4 @@
-"""Some pages of a PDF: as a document of their own for the model, and as text for the user."""
+"""Reads some pages of a PDF: as a document of their own for the model, and as text for the user."""
 
 import asyncio
 import base64
@@ -32,7 +32,7 @@ logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
 
 def progress_callback(context: Context) -> ProgressCallback:
-    """Make it on the event loop, and call it from a thread."""
+    """Return a way for a thread to show progress. Call this on the event loop."""
     loop = asyncio.get_running_loop()
 
     def report(progress: Progress) -> None:
@@ -44,7 +44,7 @@ def progress_callback(context: Context) -> ProgressCallback:
 def read_pdf(
     file: BinaryIO, name: str, pages: str, report: ProgressCallback, checkpoint: Checkpoint
 ) -> Result:
-    """It blocks, and raises `ToolError`."""
+    """Make the result that holds the chosen pages. It blocks, and raises `ToolError`."""
     from pypdf import PdfReader, PdfWriter
     from pypdf.errors import DependencyError, FileNotDecryptedError
 

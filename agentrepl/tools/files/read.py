@@ -1,4 +1,4 @@
-"""Reading a page of a file, however large the file or its lines."""
+"""Implements read, which gives one page of a file, however large the file or its lines."""
 
 import io
 import os
@@ -105,7 +105,7 @@ class Read:
             return Result.succeeded(text, Facts(media_type=kind, size_bytes=size)), digest
         total = None
         if is_whole:
-            text = data[len(encoding.bom) :].decode(encoding.codec, "replace")
+            text = encoding.decode_lossy(data)
             total = text.count("\n") + (text[-1:] not in ("", "\n"))
             file = io.BytesIO(data)
         file.seek(len(encoding.bom))
@@ -149,7 +149,7 @@ def _page(stream: TextIO, first: int, limit: int, checkpoint: Checkpoint) -> _Pa
 
 
 def _skip(stream: TextIO, lines: int, checkpoint: Checkpoint) -> str:
-    """Pass over lines a block at a time. Returns what was read beyond them."""
+    """Pass over lines a block at a time, and return what was read beyond them."""
     while lines and (block := stream.read(_BLOCK_CHARS)):
         checkpoint()
         if block.count("\n") >= lines:

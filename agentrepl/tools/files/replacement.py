@@ -1,4 +1,4 @@
-"""Replacing text. The model writes `\\n`, whatever line ends the file has."""
+"""Replaces text in a file's content. The model writes `\\n`, whatever line ends the file has."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ _MAX_COUNTED = 1000
 
 
 def replace(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, int]:
-    """The new text, and how many places were replaced."""
+    """Return the new text, and how many places were replaced. Raises `ToolError`."""
     if old == new:
         raise ToolError("old_string and new_string are the same.", "nothing to change")
     if not old:

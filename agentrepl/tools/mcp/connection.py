@@ -1,4 +1,4 @@
-"""One connection to a server, through the `mcp` package. Import this off the event loop."""
+"""Talks to one server through the `mcp` package. Import this off the event loop."""
 
 import asyncio
 import logging
@@ -32,6 +32,8 @@ _MAX_DESCRIPTION_CHARS = 4000
 
 
 class McpConnection:
+    """Lists and calls a server's tools while it is `opened`. Reconnecting takes a new one."""
+
     def __init__(self, settings: McpSettings, folder: Path, log_path: Path) -> None:
         self.end_cause = ""
         self._settings, self._folder, self._stderr_log = settings, folder, StderrLog(log_path)
@@ -58,14 +60,14 @@ class McpConnection:
                 await asyncio.gather(subscription, return_exceptions=True)
 
     async def next_change(self) -> None:
-        """Wait until its tools change. Raises `ServerError` when it has gone."""
+        """Wait until the server's tools change. Raises `ServerError` when it has gone."""
         await self._changed.wait()
         self._changed.clear()
         if self.end_cause:
             raise ServerError(self.end_cause)
 
     async def definitions(self, prefix: str) -> tuple[Json, ...]:
-        """Its tools as the model is offered them."""
+        """List the server's tools as the model is offered them."""
         if self._client.server_capabilities.tools is None:
             return ()
         tools: dict[str, types.Tool] = {}
@@ -86,7 +88,7 @@ class McpConnection:
         )
 
     async def call(self, name: str, arguments: Json, show: Callable[[Progress], None]) -> Result:
-        """Cancelling it tells the server. Raises `ServerError`."""
+        """Call a tool by our name for it. Cancelling tells the server. Raises `ServerError`."""
 
         async def progressed(progress: float, total: float | None, message: str | None) -> None:
             show(Progress(progress, total, " ".join((message or "").split())[:60]))
@@ -105,6 +107,7 @@ class McpConnection:
         return await asyncio.to_thread(to_result, answer)
 
     def cause_of(self, error: BaseException) -> str:
+        """Word why something failed, as a clause for the user."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if self.end_cause or isinstance(error, ServerError):
@@ -146,7 +149,7 @@ class McpConnection:
             self._changed.set()
 
     async def _subscribe(self) -> None:
-        """The newer protocol tells of changes only to those who ask."""
+        """Ask to hear of changed tools, which the newer protocol tells only to those who ask."""
         tools = self._client.server_capabilities.tools
         is_modern = self._client.protocol_version in MODERN_PROTOCOL_VERSIONS
         if is_modern and tools and tools.list_changed:

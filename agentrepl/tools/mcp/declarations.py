@@ -1,4 +1,7 @@
-"""The servers that the settings and a trusted `.mcp.json` declare."""
+"""Reads the servers that the settings and a trusted `.mcp.json` declare, and names their tools.
+
+The model knows a tool as `mcp__server__tool`, in the characters and the length that the API takes.
+"""
 
 import hashlib
 import json
@@ -31,11 +34,13 @@ _LONGEST, _LONGEST_SERVER = 128, 40
 
 
 class ServerError(Exception):
-    """The message is the cause, as a clause without a full stop."""
+    """Reports a server's failure. The message is the cause, as a clause without a full stop."""
 
 
 @frozen
 class ServerDeclaration:
+    """Says how to reach one server, or in `problem` why its entry cannot be used."""
+
     name: str
     origin: str
     settings: McpSettings  # as written, so that it can be shown without its secrets
@@ -46,7 +51,10 @@ class ServerDeclaration:
 
 
 def declared(configuration: Configuration) -> list[ServerDeclaration]:
-    """A later one takes a name's place whole, so that no header is sent to another's URL."""
+    """List the servers that are switched on, by name.
+
+    A later one takes a name's place whole, so that no header is sent to another's URL.
+    """
     found = _in_settings(configuration.user, Path()) if configuration.user else []
     documents = {project_of(document): document for document in configuration.projects}
     files = {file.path.parent: file for file in configuration.server_files if file.is_trusted}
@@ -69,7 +77,7 @@ def without_credentials(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def expand_variables(server: ServerDeclaration, environment: Mapping[str, str]) -> McpSettings:
-    """Raises `ServerError`."""
+    """Return a server's settings with each `${NAME}` filled in. Raises `ServerError`."""
     settings = server.settings
     if server.problem:
         raise ServerError(server.problem)
@@ -156,7 +164,10 @@ def _texts(entry: Mapping[str, Any], key: str, kind: type[Any]) -> Any:
 
 
 def prefixes(servers: Iterable[str]) -> dict[str, str]:
-    """None starts with another, so that the rule `mcp__a__*` covers one server alone."""
+    """Give each server the prefix of its tools' names.
+
+    None starts with another, so that the rule `mcp__a__*` covers one server alone.
+    """
 
     def plain(name: str) -> str:
         return re.sub("_+", "_", _valid(name)).strip("_") or "server"
@@ -166,6 +177,7 @@ def prefixes(servers: Iterable[str]) -> dict[str, str]:
 
 
 def tool_names(prefix: str, tools: Iterable[str]) -> dict[str, str]:
+    """Map a server's own names for its tools to those that the model is offered."""
     parts = _unique(tools, lambda name: _valid(name) or "tool", _LONGEST - len(prefix))
     return {name: prefix + part for name, part in parts.items()}
 
@@ -175,7 +187,7 @@ def _valid(name: str) -> str:
 
 
 def _unique(names: Iterable[str], plain: Callable[[str], str], longest: int) -> dict[str, str]:
-    """A name that is fine keeps itself, and the order of listing does not matter."""
+    """Make names valid and distinct. One that is fine is kept, and their order does not matter."""
     given: dict[str, str] = {}
     taken: set[str] = set()
     for name in sorted(set(names), key=lambda name: (plain(name) != name, name)):

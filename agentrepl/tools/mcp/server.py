@@ -1,4 +1,4 @@
-"""One server's life: connecting, its tools as they change, its calls, and its end."""
+"""Runs one server's life: connecting, its tools as they change, its calls, and its end."""
 
 import asyncio
 import logging
@@ -43,25 +43,6 @@ _CLOSING_SECONDS = 1.2
 _LEAST_SECONDS = 15
 
 
-async def connection_class() -> "type[McpConnection]":
-    return await asyncio.wrap_future(_import_connection())
-
-
-async def wait_until_loaded() -> None:
-    """A failure is left for the servers to tell."""
-    await asyncio.gather(connection_class(), return_exceptions=True)
-
-
-@cache
-def _import_connection() -> "Future[type[McpConnection]]":
-    def load() -> "type[McpConnection]":
-        from agentrepl.tools.mcp.connection import McpConnection
-
-        return McpConnection
-
-    return in_background(load)
-
-
 class State(StrEnum):
     CONNECTING = "connecting"
     CONNECTED = "connected"
@@ -69,6 +50,8 @@ class State(StrEnum):
 
 
 class Server:
+    """Keeps one declared server connected, and offers its tools. Use it from the event loop."""
+
     def __init__(self, declared: ServerDeclaration, prefix: str, folder: Path) -> None:
         self.declared, self.name, self.prefix = declared, declared.name, prefix
         self.state = State.CONNECTING
@@ -92,7 +75,7 @@ class Server:
         self._tasks = [*earlier, asyncio.create_task(self._run(earlier))]
 
     async def wait(self, seconds: float | None) -> None:
-        """Until it has connected or failed, or the time is up."""
+        """Wait until it has connected or failed, or the time is up."""
         try:
             async with asyncio.timeout(seconds):
                 await self._settled.wait()
@@ -161,19 +144,6 @@ class Server:
                 limit.reschedule(clock() + _ANSWER_SECONDS)
 
 
-def servers_of(declared: list[ServerDeclaration], folder: Path) -> list[Server]:
-    prefix = prefixes(each.name for each in declared)
-    return [Server(each, prefix[each.name], folder) for each in declared]
-
-
-async def _stop(tasks: "list[asyncio.Task[None]]") -> None:
-    """The second cancel cuts short a farewell that is not answered."""
-    for task in reversed(tasks):
-        for _ in range(2):
-            if task.cancel():
-                await asyncio.wait([task], timeout=_CLOSING_SECONDS)
-
-
 @frozen
 class _Call:
     _server: Server
@@ -181,17 +151,23 @@ class _Call:
     _arguments: Json
 
     def effects(self, workspace: Workspace) -> Effects:
-        """A server's word that a tool only reads is not taken."""
+        """Declare that anything may happen. A server's word that a tool only reads is not taken."""
         return Effects(server=self._server.name)
 
     async def run(self, context: Context) -> Result:
         return await self._server.call(self._name, self._arguments, context)
 
 
+def servers_of(declared: list[ServerDeclaration], folder: Path) -> list[Server]:
+    """Make a server for each declaration, without starting any."""
+    prefix = prefixes(each.name for each in declared)
+    return [Server(each, prefix[each.name], folder) for each in declared]
+
+
 def probe(
     configuration: Configuration, folder: Path, on_listed: Callable[[Server], None] = lambda _: None
 ) -> list[tuple[str, str | int]]:
-    """Each server's name, with its problem or its number of tools.
+    """Try each server once, and return its name with its problem or its number of tools.
 
     It blocks, so call it outside an event loop. Nothing that is not trusted is started or listed.
     """
@@ -203,6 +179,18 @@ def probe(
         return await asyncio.gather(*map(_probe_one, servers))
 
     return asyncio.run(try_all())
+
+
+async def _probe_one(server: Server) -> tuple[str, str | int]:
+    seconds = max(_LEAST_SECONDS, server.declared.settings.wait)
+    server.start()
+    try:
+        await server.wait(seconds)
+        if server.state is State.CONNECTED:
+            return server.name, len(server.definitions)
+        return server.name, server.error or f"it gave no answer within {seconds}s"
+    finally:
+        await server.aclose()
 
 
 def unmatched_guards(
@@ -228,13 +216,29 @@ def unmatched_guards(
                 yield f"In the hook {name}, {quoted(pattern)} {cause(pattern)}"
 
 
-async def _probe_one(server: Server) -> tuple[str, str | int]:
-    seconds = max(_LEAST_SECONDS, server.declared.settings.wait)
-    server.start()
-    try:
-        await server.wait(seconds)
-        if server.state is State.CONNECTED:
-            return server.name, len(server.definitions)
-        return server.name, server.error or f"it gave no answer within {seconds}s"
-    finally:
-        await server.aclose()
+async def connection_class() -> "type[McpConnection]":
+    """Return `McpConnection`, once a thread has imported it with the `mcp` package."""
+    return await asyncio.wrap_future(_import_connection())
+
+
+async def wait_until_loaded() -> None:
+    """Wait until the `mcp` package is imported. A failure is left for the servers to report."""
+    await asyncio.gather(connection_class(), return_exceptions=True)
+
+
+@cache
+def _import_connection() -> "Future[type[McpConnection]]":
+    def load() -> "type[McpConnection]":
+        from agentrepl.tools.mcp.connection import McpConnection
+
+        return McpConnection
+
+    return in_background(load)
+
+
+async def _stop(tasks: "list[asyncio.Task[None]]") -> None:
+    """Cancel connections. The second cancel cuts short a farewell that is not answered."""
+    for task in reversed(tasks):
+        for _ in range(2):
+            if task.cancel():
+                await asyncio.wait([task], timeout=_CLOSING_SECONDS)

@@ -1,4 +1,4 @@
-"""A server as a child process, with a message on each line.
+"""Runs a server as a child process, with a message on each line.
 
 The package's own transport tells of no exit, takes seconds to end a server that is stuck, and
 leaves a server's children running.
@@ -32,13 +32,18 @@ _REAPER_SCRIPT = 'read _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-
 
 
 class StderrLog:
+    """Keeps what a server prints beside its messages. That goes to a file, never to the screen."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._tail = b""
 
     @property
     def last_line(self) -> str:
-        """The last that speaks of an error, if any does: a runtime may sign off with its name."""
+        """Return the last line that speaks of an error, or else the very last.
+
+        A runtime may sign off with its name.
+        """
         lines = self._tail.decode(errors="replace").strip().splitlines()
         telling = [line for line in lines if "error" in line.lower()] or lines
         return telling[-1].strip()[:200] if telling else ""
@@ -58,7 +63,10 @@ class StderrLog:
 async def transport(
     settings: McpSettings, folder: Path, stderr_log: StderrLog, on_end: Callable[[str], None]
 ) -> AsyncIterator[tuple[Any, Any]]:
-    """`on_end` is given the cause if the server goes of its own accord."""
+    """Start a server, and yield its two streams of messages.
+
+    `on_end` is given the cause if the server goes of its own accord.
+    """
     async with AsyncExitStack() as cleanup:
         process = await _start(settings, folder)
         cleanup.callback(_kill, process)
@@ -92,7 +100,7 @@ async def transport(
 
 
 class _Pipes(SubprocessStreamProtocol):
-    """A dead server's children go with it, or they would keep its output open and hide that."""
+    """Kills a dead server's children, which would keep its output open and hide its end."""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)

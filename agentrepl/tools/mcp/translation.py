@@ -1,4 +1,4 @@
-"""Names that the API accepts: `mcp__server__tool`."""
+"""Converts a server's schemas into those that the API accepts, and its answers into results."""
 
 import base64
 import json
@@ -24,7 +24,10 @@ _MAX_IMAGES = 5
 
 
 def api_schema(schema: Json) -> Json:
-    """What cannot be kept is told in words. The server checks the arguments in any case."""
+    """Return a schema that the API accepts, with what cannot be kept told in words.
+
+    The server checks the arguments in any case.
+    """
     try:
         Draft202012Validator.check_schema(dict(schema))
     except (SchemaError, RecursionError):
@@ -44,7 +47,7 @@ def _quoted(schema: Json) -> str:
 
 
 def _gathered(schema: Any, root: Json, depth: int) -> tuple[dict[str, Any], set[str]]:
-    """The properties of every branch, and those that are required whichever is taken."""
+    """Collect the properties of every branch, and those that are required whichever is taken."""
     if not isinstance(schema, dict) or depth > _DEEPEST:
         return {}, set()
     own, required = schema.get("properties", {}), set(schema.get("required", ()))
@@ -69,7 +72,7 @@ def _target(reference: str, root: Json) -> Any:
 
 
 def to_result(answer: types.CallToolResult) -> Result:
-    """It blocks."""
+    """Convert a server's answer into a bounded result. Images take time, so call it in a thread."""
     media: list[Media] = []
     parts = [_text(block, media) for block in answer.content]
     structured = answer.structured_content
@@ -85,7 +88,7 @@ def to_result(answer: types.CallToolResult) -> Result:
 
 
 def _text(block: types.ContentBlock, media: list[Media]) -> str:
-    """An image is added to `media`, and leaves a line in its place."""
+    """Return a block as text. An image is added to `media`, and leaves a line in its place."""
     match block:
         case types.TextContent():
             return block.text
@@ -116,7 +119,7 @@ def _image(name: str, data: str, media: list[Media]) -> str:
 
 
 def _says(text: str, structured: object) -> bool:
-    """Servers are told to repeat structured content as text, and once is enough."""
+    """Tell whether a text repeats the structured content, as servers are told to make it do."""
     if structured == {"result": text}:
         return True
     try:

@@ -1,7 +1,7 @@
-"""A program that answers the two questions that grep puts to `rg`, in the same formats.
+"""Answers the two questions that grep puts to `rg`, in the same formats.
 
-It runs as a process of its own because an expression can backtrack for hours, and nothing stops
-a thread that is in one. It imports the standard library alone, to start quickly.
+It runs as a process of its own because an expression can backtrack for hours, and nothing stops a
+thread that is in one. It imports the standard library alone, to start quickly.
 """
 
 import argparse

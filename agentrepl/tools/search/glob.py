@@ -1,4 +1,4 @@
-"""Finding files by name, and listing a folder."""
+"""Implements glob, which finds files by name, and list_dir."""
 
 import os
 import re
@@ -45,7 +45,7 @@ class Glob:
         return await in_thread(partial(self._find, context))
 
     def _split(self, workspace: Workspace) -> tuple[Path, str]:
-        """The folder that is really searched: the pattern may begin with `/` or `../`."""
+        """Return the folder to search and the rest of the pattern, which may start `/` or `../`."""
         if start := _PLAIN_START.match(self.pattern):
             folder = os.path.join(self.path, os.path.expanduser(start[0]))
             return workspace.resolve(folder), "./" + self.pattern[start.end() :]

@@ -1,4 +1,4 @@
-"""Searching the text of files."""
+"""Implements grep, which searches the text of files."""
 
 import asyncio
 import os
@@ -152,7 +152,7 @@ class Grep:
         return target, names
 
     def _globs(self, folder: str) -> list[str]:
-        """Several may be given. One with a slash may start at `path` or at the workspace root."""
+        """Split `glob` into patterns. One with a slash may start at `path` or at the root."""
         patterns = []
         for given in {self.glob, *re.findall(r"(?:\{[^}]*\}|[^\s,])+", self.glob)} - {""}:
             sign, pattern = ("!", given[1:]) if given.startswith("!") else ("", given)
@@ -230,7 +230,7 @@ class Grep:
 def _groups(
     lines: list[FoundLine], part: slice, before: int, after: int
 ) -> Iterator[list[FoundLine]]:
-    """Each wanted match with its context. Context holds no spans, even where it matches."""
+    """Yield each wanted match with its context. Context holds no spans, even where it matches."""
     places = [at for at, line in enumerate(lines) if line.spans][part]
     done = 0
     for at, following in zip(places, [*places[1:], len(lines)], strict=False):
@@ -248,7 +248,10 @@ def _is_text(path: Path | str) -> bool:
 
 
 def _is_worth_searching(entry: os.DirEntry[str]) -> bool:
-    """Opening every file would cost more than the search, so small ones are judged afterwards."""
+    """Tell whether an entry is a file that may hold text.
+
+    Opening every file would cost more than the search, so small ones are judged afterwards.
+    """
     try:
         is_file = entry.is_file(follow_symlinks=False)
         return is_file and (entry.stat().st_size < _SNIFF_FIRST_BYTES or _is_text(entry.path))
@@ -259,7 +262,7 @@ def _is_worth_searching(entry: os.DirEntry[str]) -> bool:
 def _readable(
     context: Context, folder: Path, counts: dict[str, int], checkpoint: Checkpoint
 ) -> tuple[dict[str, int], int]:
-    """The text files that the call may read, and how many it may not."""
+    """Return the counts of the text files that the call may read, and how many it may not."""
     kept, withheld = {}, 0
     for name, count in counts.items():
         checkpoint()

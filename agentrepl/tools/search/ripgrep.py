@@ -1,4 +1,4 @@
-"""Matching an expression in named files: with `rg` when it is there and takes it, else Python."""
+"""Matches an expression in named files: with `rg` if it is there and takes it, or with Python."""
 
 import asyncio
 import base64
@@ -35,7 +35,7 @@ class FoundLine:
 
 
 class Matcher:
-    """Files are named from `folder`."""
+    """Runs one pattern over files, which are named from `folder`."""
 
     def __init__(self, context: Context, folder: Path, pattern: str, *, ignore_case: bool) -> None:
         self._context, self._folder, self._pattern = context, folder, pattern
@@ -43,7 +43,7 @@ class Matcher:
         self._rg = shutil.which("rg")
 
     async def count(self, names: Sequence[str]) -> dict[str, int]:
-        """How many lines match, for each file that has any."""
+        """Count the matching lines of each file that has any."""
         counts: dict[str, int] = {}
         for batch in _batches(names):
             for name, count in _COUNT.findall(await self._count(batch)):
@@ -53,7 +53,7 @@ class Matcher:
     async def lines(
         self, names: Sequence[str], *, most: int, before: int, after: int
     ) -> dict[str, list[FoundLine]]:
-        """The first `most` matching lines of each file, with their context."""
+        """Return the first `most` matching lines of each file, with their context."""
         found: dict[str, list[FoundLine]] = {name: [] for name in names}
         pending = bytearray()
 

@@ -1,4 +1,4 @@
-"""Running commands, in the foreground and in the background."""
+"""Implements the tools that run commands, in the foreground and in the background."""
 
 import asyncio
 import contextlib
@@ -59,7 +59,7 @@ class Bash:
 
     @property
     def timeout_seconds(self) -> float | None:
-        """The limit that is enforced."""
+        """Return the limit that is enforced. A background command has none."""
         return None if self.run_in_background else min(self.timeout_ms, MAX_TIMEOUT_MS) / 1000
 
     def effects(self, workspace: Workspace) -> Effects:
@@ -190,7 +190,7 @@ class BashKill:
 
 
 class _FolderReport:
-    """A start-up script that has bash say where it ended, so the command needs no wrapping."""
+    """Has bash say where it ended by a start-up script, so the command needs no wrapping."""
 
     def __init__(self) -> None:
         self._reader, low = os.pipe()
@@ -236,7 +236,7 @@ async def _stop_in_view(job: Job, context: Context, note: str) -> None:
 
 
 def _check_folder(context: Context) -> None:
-    """A command that was meant for another folder must not run in the root unawares."""
+    """Refuse a command whose folder is gone, which must not run in the root unawares."""
     if not _can_enter(context.state.cwd):
         raise ToolError("Not run." + _folder_note(context), "the shell's folder is gone")
 

@@ -1,4 +1,4 @@
-"""What a command prints, in flat memory: its head and tail, with the whole in a file."""
+"""Keeps what a command prints in flat memory: its head and tail, with the whole in a file."""
 
 import copy
 import re
@@ -41,6 +41,8 @@ class CapturedOutput:
 
 
 class Capture:
+    """Keeps one command's output, cleaned: with colours for the user, and plain for the model."""
+
     def __init__(
         self, new_file: Callable[[], Path], output_filter: OutputFilter | None = None
     ) -> None:
@@ -57,13 +59,14 @@ class Capture:
         self._cleaner.finish()
 
     def live(self) -> LiveOutput:
+        """Return the last lines so far, for the row of a running call."""
         text = self._coloured.tail + self._cleaner.peek()
         lines = _last(text, LIVE_CHARS).removesuffix("\n").rsplit("\n", LIVE_LINES)
         is_mid_line = bool(without_colours(text.rpartition("\n")[2]))
         return LiveOutput("\n".join(lines[-LIVE_LINES:]), self._plain.newlines + is_mid_line)
 
     def take(self) -> CapturedOutput:
-        """What was printed since the last `take`."""
+        """Return what was printed since the last `take`."""
         self._add(self._cleaner.flush())
         coloured, plain = self._coloured, self._plain
         self._coloured = self._plain = _OutputBuffer(self._new_file)
@@ -96,6 +99,8 @@ class Capture:
 
 
 class _OutputBuffer:
+    """Holds the head and the tail of a text, and saves it to a file once it is too long."""
+
     def __init__(self, new_file: Callable[[], Path]) -> None:
         self._new_file = new_file
         self._head = ""

@@ -1,4 +1,4 @@
-"""Child processes that cannot reach the terminal, and that end with all that they started."""
+"""Runs child processes that cannot reach the terminal, and that end with all that they started."""
 
 import asyncio
 import contextlib
@@ -55,7 +55,10 @@ class Exit:
 
 
 class Process:
-    """A running program, with stdout and stderr in one pipe. Its owner must `end` or `close` it."""
+    """Controls a running program, whose stdout and stderr are one pipe.
+
+    Its owner must `end` or `close` it.
+    """
 
     def __init__(self, child: "subprocess.Popen[bytes]", pipe: int) -> None:
         self.pid = child.pid
@@ -77,7 +80,7 @@ class Process:
         )
 
     async def read(self) -> bytes:
-        """More output; empty once nothing holds the pipe. Always lets other tasks run first."""
+        """Return more output, or b"" once nothing holds the pipe. Other tasks always run first."""
         while (pipe := self._pipe) is not None:
             readable = asyncio.Event()
             self._loop.add_reader(pipe, readable.set)
@@ -90,7 +93,7 @@ class Process:
         return b""
 
     def read_ready(self) -> bytes:
-        """What the pipe holds now."""
+        """Return what the pipe holds now, without waiting."""
         with contextlib.suppress(BlockingIOError):
             if self._pipe is not None:
                 return os.read(self._pipe, _PIPE_BYTES)
@@ -125,20 +128,20 @@ class Process:
         await asyncio.wait([self.stop()])
 
     def close(self) -> None:
-        """Give up the pipe. Not while a `read` waits."""
+        """Give up the pipe. Do not call this while a `read` waits."""
         if self._pipe is not None:
             os.close(self._pipe)
             self._pipe = None
 
     def groups(self) -> set[int]:
-        """Its live process groups."""
+        """Return its live process groups."""
         found = reaper.groups(self.pid, has_exited=self._exit.done())
         if self._exit.done() and not found:
             self.disown()
         return found
 
     def disown(self) -> None:
-        """Whatever is left of it may outlive agentrepl."""
+        """Let whatever is left of it outlive agentrepl."""
         REAPER.forget(self.pid)
 
     def _targets(self) -> set[int]:
@@ -172,16 +175,6 @@ class Process:
             self._loop.call_soon_threadsafe(self._exit.set_result, ended)
 
 
-def is_any_stopping() -> bool:
-    return bool(_in_grace)
-
-
-def kill_stopping() -> None:
-    """Kill every program that is in its grace period, as a second Ctrl-C asks."""
-    for each in list(_in_grace):
-        each.kill()
-
-
 def start(
     argv: Sequence[str],
     *,
@@ -190,9 +183,10 @@ def start(
     streams: tuple[int, int, int] | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Process:
-    """Call from the event loop. Raises `OSError` when the program cannot start.
+    """Start a program in a session of its own. Raises `OSError` when it cannot start.
 
-    With `streams` as its stdin, stdout and stderr, there is nothing to `read`.
+    Call this from the event loop. With `streams` as its stdin, stdout and stderr, there is nothing
+    to `read`.
     """
     inherited = {name: value for name, value in os.environ.items() if name not in _CREDENTIALS}
     REAPER.prepare()
@@ -220,6 +214,8 @@ def start(
 
 
 class Job:
+    """Reads a command's output into its capture for as long as anything prints."""
+
     def __init__(self, process: Process, capture: Capture, command: str = "") -> None:
         self.command = command
         self.recent = b""  # for the user, whatever the model has taken
@@ -234,7 +230,7 @@ class Job:
 
     @property
     def is_running(self) -> bool:
-        """A child that still holds the output counts, as after `server &`."""
+        """Tell whether it runs. A child that still holds the output counts, as after `server &`."""
         return self.process.exit is None or not self._reader.done()
 
     @property
@@ -247,7 +243,7 @@ class Job:
         self._on_output(self.process.read_ready())  # a busy loop may not have let the reader finish
 
     def discard_output(self) -> None:
-        """Keep reading all the same, or the children would block or die of SIGPIPE."""
+        """Drop further output. It is still read, or the children would block or die of SIGPIPE."""
         self._keeps_output = False
 
     async def ended(self) -> None:
@@ -298,3 +294,13 @@ class Job:
             if callback := self.on_next_output:
                 self.on_next_output = None
                 callback()
+
+
+def is_any_stopping() -> bool:
+    return bool(_in_grace)
+
+
+def kill_stopping() -> None:
+    """Kill every program that is in its grace period, as a second Ctrl-C asks."""
+    for each in list(_in_grace):
+        each.kill()

@@ -1,4 +1,4 @@
-"""One GET request, to addresses that were already judged. It is imported on first use."""
+"""Makes one GET request, to addresses that were already judged. It is imported on first use."""
 
 import os
 import ssl
@@ -36,7 +36,7 @@ class Download:
 
 
 def proxy_for(url: Url) -> str | None:
-    """It blocks."""
+    """Return the proxy that the environment names for a URL, if any. It blocks."""
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(url.authority):
@@ -45,7 +45,10 @@ def proxy_for(url: Url) -> str | None:
 
 
 def new_transport(proxy: str | None) -> httpx2.AsyncHTTPTransport:
-    """It blocks. Unlike a client, a transport knows no cookies, `.netrc` or redirects."""
+    """Make a transport, which unlike a client knows no cookies, `.netrc` or redirects.
+
+    It blocks.
+    """
     try:
         return httpx2.AsyncHTTPTransport(proxy=proxy)
     except (ValueError, ImportError, OSError, httpx2.InvalidURL) as error:
@@ -62,7 +65,10 @@ async def download(
     addresses: Sequence[Address],
     report: Callable[[Progress], None],
 ) -> Download:
-    """With no `addresses`, the name goes to the transport's proxy. Raises `ToolError`."""
+    """Get a URL from the first address that connects. Raises `ToolError`.
+
+    With no `addresses`, the name goes to the transport's proxy.
+    """
     *others, last = [str(each) for each in addresses] or [url.host]
     try:
         async with transport:

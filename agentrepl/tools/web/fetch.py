@@ -1,4 +1,4 @@
-"""Fetching a URL, with each host and each private address along the way put to the policy."""
+"""Implements web_fetch, which puts each host and private address along the way to the policy."""
 
 import asyncio
 import io
@@ -56,76 +56,6 @@ _UNKNOWN = "an address that only the proxy knows"
 _T = TypeVar("_T")
 
 
-def to_result(
-    answer: "Download", url: str, pages: str, report: ProgressCallback, checkpoint: Checkpoint
-) -> Result:
-    """It blocks, and raises `ToolError`. The text is not bounded yet."""
-    facts = Facts(
-        media_type=answer.media_type or None, size_bytes=len(answer.body), http_status=answer.status
-    )
-    if not 200 <= answer.status < 300:
-        said = (_text(answer, url, checkpoint) or "")[:_MAX_ERROR_CHARS]
-        message = f"{url} answered with HTTP {answer.status}.\n{said}".strip()
-        return Result(Status.FAILED, message, facts, error=f"HTTP {answer.status}")
-    if encodings.media_type(answer.body) == PDF:
-        result = read_pdf(io.BytesIO(answer.body), url, pages, report, checkpoint)
-    elif is_image(answer.body):
-        result = read_image(answer.body, url)
-    elif (text := _text(answer, url, checkpoint)) is None:
-        kind = answer.media_type or encodings.media_type(answer.body)
-        text = (
-            f"{url} is binary ({kind}, {len(answer.body):,} bytes), so it cannot be shown as text."
-        )
-        return Result.succeeded(text, facts)
-    else:
-        return Result.succeeded(text.strip("\r\n") or "(the page has no text)", facts)
-    return evolve(result, facts=evolve(result.facts, http_status=answer.status))
-
-
-def save_long_page(result: Result, path: Path) -> Result:
-    """It blocks. The whole goes to `path`, in lines that `read` does not clip."""
-    whole = _LONG_LINE.sub(lambda line: _folded(line[0]), result.text)
-    head = whole[: whole.rfind("\n", 0, MAX_CHARS + 1)]
-    lines, total = head.count("\n") + 1, whole.count("\n") + 1
-    try:
-        path.write_bytes(whole.encode())
-        saved, rest = str(path), f"For the rest, grep {path} or read it with offset {lines + 1}"
-    except OSError as error:
-        saved, rest = None, f"The rest could not be saved: {error.strerror}"
-    text = f"{head}\n[Lines 1-{lines} of {total}. {rest}.]"
-    return evolve(result, text=text, output=head, output_file=saved)
-
-
-def _folded(line: str) -> str:
-    return "\n".join(line[at : at + MAX_LINE_CHARS] for at in range(0, len(line), MAX_LINE_CHARS))
-
-
-def _text(answer: "Download", url: str, checkpoint: Checkpoint) -> str | None:
-    text = _decoded(answer.body, answer.charset)
-    if text and (
-        answer.media_type in _HTML or (not answer.media_type and _LOOKS_LIKE_HTML.match(text))
-    ):
-        from agentrepl.tools.web.html import to_markdown
-
-        text = to_markdown(text, url, checkpoint)
-    return text and valid_text(text)
-
-
-def _decoded(body: bytes, charset: str) -> str | None:
-    """A byte order mark counts first, then the header, then the page's own word, then a guess."""
-    guess = encodings.detect(body)
-    if guess and guess.bom:
-        return body[len(guess.bom) :].decode(guess.codec, "replace")
-    if guess is None and not charset.startswith(("utf-16", "utf-32")):
-        return None
-    declared = _DECLARED.search(body[:2048])
-    for name in (charset, declared[1].decode() if declared else ""):
-        # As in a browser, Latin-1 stands for Windows' extension of it.
-        with suppress(LookupError, ValueError):
-            return body.decode("cp1252" if name.lower() == "iso-8859-1" else name, "replace")
-    return body.decode("utf-8" if guess and guess.codec == "utf-8" else "cp1252", "replace")
-
-
 @frozen
 class WebFetch:
     """Fetch an http or https URL with GET. HTML comes as markdown, and scripts are not run; text
@@ -156,6 +86,8 @@ class WebFetch:
 
 
 class _Fetch:
+    """Follows one URL's redirects, and remembers what has been allowed and looked up."""
+
     def __init__(self, context: Context, first: Url) -> None:
         self._context = context
         self._seconds_left = MAX_SECONDS
@@ -198,7 +130,7 @@ class _Fetch:
         return await self.in_time(download(transport, url, pinned, self._context.show_progress))
 
     async def _addresses(self, host: str) -> tuple[Address, ...]:
-        """Once for each name, so that what was judged is what is connected to."""
+        """Look a name up just once, so that what was judged is what is connected to."""
         if host not in self._looked_up:
             self._looked_up[host] = await self.in_time(asyncio.to_thread(look_up, host))
         return self._looked_up[host]
@@ -218,7 +150,7 @@ class _Fetch:
             self._ports.add((url.host, url.port))
 
     async def in_time(self, work: Awaitable[_T]) -> _T:
-        """All such work shares one limit, which the user's time to answer is no part of."""
+        """Await work within the limit that all of it shares. The user's time to answer is apart."""
         task, began = asyncio.ensure_future(work), time.monotonic()
         try:
             if (await asyncio.wait([task], timeout=self._seconds_left))[0]:
@@ -233,8 +165,87 @@ class _Fetch:
 
 
 def look_up(host: str) -> tuple[Address, ...]:
-    """It blocks. Empty if the name is not found."""
+    """Resolve a name, or return nothing if it is not found. It blocks."""
     with suppress(OSError):
         found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
         return tuple(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
     return ()
+
+
+def to_result(
+    answer: "Download", url: str, pages: str, report: ProgressCallback, checkpoint: Checkpoint
+) -> Result:
+    """Convert a response into a result that is not bounded yet.
+
+    It blocks, and raises `ToolError`.
+    """
+    facts = Facts(
+        media_type=answer.media_type or None, size_bytes=len(answer.body), http_status=answer.status
+    )
+    if not 200 <= answer.status < 300:
+        said = (_text(answer, url, checkpoint) or "")[:_MAX_ERROR_CHARS]
+        message = f"{url} answered with HTTP {answer.status}.\n{said}".strip()
+        return Result(Status.FAILED, message, facts, error=f"HTTP {answer.status}")
+    if encodings.media_type(answer.body) == PDF:
+        result = read_pdf(io.BytesIO(answer.body), url, pages, report, checkpoint)
+    elif is_image(answer.body):
+        result = read_image(answer.body, url)
+    elif (text := _text(answer, url, checkpoint)) is None:
+        kind = answer.media_type or encodings.media_type(answer.body)
+        text = (
+            f"{url} is binary ({kind}, {len(answer.body):,} bytes), so it cannot be shown as text."
+        )
+        return Result.succeeded(text, facts)
+    else:
+        return Result.succeeded(text.strip("\r\n") or "(the page has no text)", facts)
+    return evolve(result, facts=evolve(result.facts, http_status=answer.status))
+
+
+def save_long_page(result: Result, path: Path) -> Result:
+    """Cut a result short, and save the whole to `path` in lines that read does not clip.
+
+    It blocks.
+    """
+    whole = _LONG_LINE.sub(lambda line: _folded(line[0]), result.text)
+    head = whole[: whole.rfind("\n", 0, MAX_CHARS + 1)]
+    lines, total = head.count("\n") + 1, whole.count("\n") + 1
+    try:
+        path.write_bytes(whole.encode())
+        saved, rest = str(path), f"For the rest, grep {path} or read it with offset {lines + 1}"
+    except OSError as error:
+        saved, rest = None, f"The rest could not be saved: {error.strerror}"
+    text = f"{head}\n[Lines 1-{lines} of {total}. {rest}.]"
+    return evolve(result, text=text, output=head, output_file=saved)
+
+
+def _folded(line: str) -> str:
+    return "\n".join(line[at : at + MAX_LINE_CHARS] for at in range(0, len(line), MAX_LINE_CHARS))
+
+
+def _text(answer: "Download", url: str, checkpoint: Checkpoint) -> str | None:
+    text = _decoded(answer.body, answer.charset)
+    if text and (
+        answer.media_type in _HTML or (not answer.media_type and _LOOKS_LIKE_HTML.match(text))
+    ):
+        from agentrepl.tools.web.html import to_markdown
+
+        text = to_markdown(text, url, checkpoint)
+    return text and valid_text(text)
+
+
+def _decoded(body: bytes, charset: str) -> str | None:
+    """Decode a body, or return None if it is binary.
+
+    A byte order mark counts first, then the header, then the page's own word, then a guess.
+    """
+    guess = encodings.detect(body)
+    if guess and guess.bom:
+        return guess.decode_lossy(body)
+    if guess is None and not charset.startswith(("utf-16", "utf-32")):
+        return None
+    declared = _DECLARED.search(body[:2048])
+    for name in (charset, declared[1].decode() if declared else ""):
+        # As in a browser, Latin-1 stands for Windows' extension of it.
+        with suppress(LookupError, ValueError):
+            return body.decode("cp1252" if name.lower() == "iso-8859-1" else name, "replace")
+    return body.decode("utf-8" if guess and guess.codec == "utf-8" else "cp1252", "replace")

@@ -1,4 +1,4 @@
-"""HTML as markdown, without what a reader would skip. It is imported on first use."""
+"""Converts HTML to markdown, without what a reader would skip. It is imported on first use."""
 
 import re
 import warnings
@@ -22,7 +22,10 @@ warnings.filterwarnings("ignore", module=rf"bs4|{re.escape(__name__)}")
 
 
 def to_markdown(html: str, url: str, checkpoint: Checkpoint) -> str:
-    """It blocks, and raises `ToolError`."""
+    """Convert a page to markdown.
+
+    It can take seconds, so call it in a thread. Raises `ToolError`.
+    """
     if html.count("<") > MAX_TAGS:
         raise ToolError(
             f"{url} has over {MAX_TAGS:,} tags. If you need it, download it with bash.",
@@ -67,7 +70,7 @@ def to_markdown(html: str, url: str, checkpoint: Checkpoint) -> str:
 
 
 def _absolute(base: str, link: str) -> str:
-    """Empty for one that leads nowhere, such as an image's own data."""
+    """Make a link absolute, or empty if it leads nowhere, as an image's own data does."""
     try:
         whole = urljoin(base, link.strip())
     except ValueError:

@@ -1,4 +1,4 @@
-"""A URL in one spelling, so that the policy and the connection cannot read it differently."""
+"""Gives a URL one spelling, so that the policy and the connection cannot read it differently."""
 
 import re
 from typing import Self
@@ -21,7 +21,7 @@ class Url:
 
     @classmethod
     def parse(cls, text: str, base: str = "") -> Self:
-        """Raises `ToolError`."""
+        """Parse an http or https URL, which may be relative to `base`. Raises `ToolError`."""
         try:
             parts = urlsplit(urljoin(base, text.strip()))
             host, port = (parts.hostname or "").encode("idna").decode().lower(), parts.port

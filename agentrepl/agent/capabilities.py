@@ -15,7 +15,7 @@ from agentrepl.model.catalog import BYTES_PER_TOKEN
 from agentrepl.model.history import is_summary
 from agentrepl.model.protocol import Message, ModelRequest, encode
 from agentrepl.policy.audit import AuditEntry, describe
-from agentrepl.policy.permissions import Permissions, RuleEntry
+from agentrepl.policy.permissions import RuleEntry, SessionPermissions
 from agentrepl.store.log import Log
 from agentrepl.tools.mcp.server import Server, State
 from agentrepl.tools.shell.process import Job
@@ -50,7 +50,7 @@ class LocalJobs:
 
 
 class LocalRules:
-    def __init__(self, permissions: Permissions) -> None:
+    def __init__(self, permissions: SessionPermissions) -> None:
         self._permissions = permissions
 
     def entries(self) -> list[RuleInfo]:

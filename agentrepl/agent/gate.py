@@ -338,7 +338,7 @@ class Gate:
         return await self._allow(case, why)
 
     async def _grant(self, answer: Answer) -> None:
-        permissions = self._setup.spec.permissions
+        permissions = self._setup.live_policy.permissions
         rules = [rule.strip() for rule in answer.rules]
         try:
             permissions.grant(rules)

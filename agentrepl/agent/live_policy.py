@@ -24,14 +24,15 @@ class LivePolicy:
     def __init__(
         self, mode: Mode, workspace: Workspace, permissions: Permissions, warn: WarnOnce
     ) -> None:
-        self.current = Policy(mode, workspace, lambda _: False, permissions.rules)
+        self.permissions = own = permissions.for_session()
+        self.current = Policy(mode, workspace, lambda _: False, own.rules)
         self.sandbox = Sandbox(workspace)
         self.secrets = SecretRegistry()
         self._warn = warn
         self._probe: asyncio.Task[None] | None = None
         self._sandbox_problem = ""
         self._watchers: set[asyncio.Future[None]] = set()
-        permissions.on_change = lambda: self._adopt(evolve(self.current, rules=permissions.rules))
+        own.on_change = lambda: self._adopt(evolve(self.current, rules=own.rules))
 
     def let_read(self, is_ours: Callable[[Path], bool]) -> None:
         """Saved outputs and a skill's files can be read unasked, wherever they lie."""

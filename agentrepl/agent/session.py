@@ -145,7 +145,7 @@ class LocalSession(Session):
         self._listeners = [listener] if listener else []
         setup = self._setup = AgentServices(spec, approver, self._publish)
         conversation = self._conversation = Conversation(setup)
-        self.log, self.permissions = spec.log, spec.permissions
+        self.log, self.permissions = spec.log, setup.live_policy.permissions
         self.budget, self.window = setup.budget, setup.window
         self.can_switch = spec.can_switch
 

@@ -22,7 +22,6 @@ from agentrepl.core.runtime.streams import agrees, is_terminal, read_prompt
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
 from agentrepl.core.session import Sequel
 from agentrepl.model.providers.claude.endpoints import has_credentials
-from agentrepl.policy.permissions import Origin, Permissions
 from agentrepl.store.log import Log
 from agentrepl.store.recovery import still_unsent
 from agentrepl.undo.retention import delete_with_snapshots
@@ -174,7 +173,6 @@ def follow(
             start = stored.choose(folder, appearance, but=closed.id) or ""
         if start != "":
             log = _open(closed, sequel, start, project)
-            asyncio.run(_forget_grants(project.permissions))
             return log, _parting(closed, sequel)
     except UsageError as error:
         told.append(Noticed(str(error), Level.ERROR))
@@ -205,10 +203,3 @@ def _parting(closed: Log, sequel: Sequel) -> list[Event]:
     if sequel.draft:
         told.append(TurnEnded(Outcome.DONE, unsent=(sequel.draft,)))
     return told
-
-
-async def _forget_grants(permissions: Permissions) -> None:
-    """What was allowed for one conversation ends with it. Saved rules stay."""
-    for entry in permissions.entries():
-        if entry.origin is Origin.CONVERSATION:
-            await permissions.remove(entry)

@@ -1,10 +1,15 @@
-"""The rules in force, where each came from, and how the user adds and removes them."""
+"""The rules in force, where each came from, and how the user adds and removes them.
+
+`Permissions` holds a project's saved rules, which all its sessions share. `SessionPermissions` adds
+what the user has granted in one session, which no other sees.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Self
+from weakref import WeakSet
 
 from attrs import evolve, field
 
@@ -30,6 +35,8 @@ class Origin(StrEnum):
 
 @frozen
 class RuleEntry:
+    """Holds one rule as the user wrote it, with where it came from."""
+
     kind: RuleKind
     text: str  # as its file spells it
     origin: Origin
@@ -55,7 +62,7 @@ class RuleProblem:
 
 
 class Permissions:
-    """Use it from the event loop. `on_change` is called when `rules` has a new value."""
+    """Holds the rules that a project's sessions share. Use it from the event loop."""
 
     def __init__(
         self,
@@ -64,14 +71,17 @@ class Permissions:
         project: ProjectFile | None = None,
         user: UserFile | None = None,
     ) -> None:
-        self.on_change: Callable[[], None] = lambda: None
         self.untranslated: list[RuleProblem] = []
         self._project, self._user = project, user
+        self._sessions: WeakSet[SessionPermissions] = WeakSet()
         self._set(entries)
 
     @classmethod
     def of(cls, configuration: Configuration, project: ProjectFile) -> Self:
-        """Raises `UsageError` for a malformed rule, even one that does not apply yet."""
+        """Gather the rules of every settings file.
+
+        Raises `UsageError` for a malformed rule, even one that does not apply yet.
+        """
         for document in configuration.untrusted:
             _entries(document, Origin.PROJECT)
         entries, untranslated = [], []
@@ -93,6 +103,12 @@ class Permissions:
         permissions.untranslated = untranslated
         return permissions
 
+    def for_session(self) -> "SessionPermissions":
+        """Return a view that follows these rules, and has no grants yet."""
+        session = SessionPermissions(self)
+        self._sessions.add(session)
+        return session
+
     def entries(self) -> list[RuleEntry]:
         return list(self._entries)
 
@@ -102,23 +118,16 @@ class Permissions:
             return shown_path(entry.file, self._project.folder)
         return entry.origin.value
 
-    def grant(self, rules: Sequence[str]) -> None:
-        """Allow them until the conversation ends. Raises `BadRule`, and then grants none."""
-        known = {entry.text for entry in self._entries if entry.kind == "allow" and not entry.file}
-        new = [RuleEntry("allow", text, Origin.CONVERSATION) for text in rules if text not in known]
-        self._set([*new, *self._entries])
-
     async def save(self, rules: Sequence[str]) -> None:
-        """Keep granted rules in the project's file. Raises `RulesNotSaved`."""
+        """Allow these rules in the project's file. Raises `RulesNotSaved`."""
         if self._project is None:
             raise RulesNotSaved("This conversation has no settings file.")
         await _change_file(self._project.allow, list(dict.fromkeys(rules)))
-        granted = [RuleEntry("allow", text, Origin.CONVERSATION) for text in rules]
         saved = [RuleEntry("allow", text, Origin.PROJECT) for text in rules]
-        self._set([entry for entry in self._entries if entry not in granted] + saved)
+        self._set([*self._entries, *saved])
 
     async def remove(self, entry: RuleEntry) -> None:
-        """From its file too. Raises `RulesNotSaved`, and then the rule stays in force."""
+        """Remove a rule, from its file too. After `RulesNotSaved` it is still in force."""
         if entry.origin is Origin.CLAUDE_CODE:
             raise RulesNotSaved(f"That rule is Claude Code's. Remove it from {entry.file}.")
         project = self._project
@@ -130,11 +139,64 @@ class Permissions:
 
     def _set(self, entries: Iterable[RuleEntry]) -> None:
         kept = sorted(dict.fromkeys(entries), key=lambda entry: list(Origin).index(entry.origin))
-        self.rules = Rules(
-            *(tuple(r for e in kept if e.kind == kind for r in e.rules) for kind in RULE_KINDS)
-        )
-        self._entries = kept
+        self.rules, self._entries = _enforced(kept), kept
+        for session in self._sessions:
+            session.on_change()
+
+
+class SessionPermissions:
+    """Adds one session's grants to the shared rules. Get it from `Permissions.for_session`.
+
+    `on_change` is called when `rules` has a new value, whichever session caused that.
+    """
+
+    def __init__(self, shared: Permissions) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self._shared = shared
+        self._grants: list[RuleEntry] = []
+
+    @property
+    def rules(self) -> Rules:
+        shared = self._shared.rules
+        return evolve(shared, allow=(*_enforced(self._grants).allow, *shared.allow))
+
+    def entries(self) -> list[RuleEntry]:
+        return [*self._grants, *self._shared.entries()]
+
+    def source_of(self, entry: RuleEntry) -> str:
+        return self._shared.source_of(entry)
+
+    def grant(self, rules: Sequence[str]) -> None:
+        """Allow these rules until the session ends. Raises `BadRule`, and then grants none."""
+        known = {entry.text for entry in self.entries() if entry.kind == "allow" and not entry.file}
+        new = [
+            RuleEntry("allow", text, Origin.CONVERSATION, parsed=(parse_rule(text),))
+            for text in dict.fromkeys(rules)
+            if text not in known
+        ]
+        self._set([*new, *self._grants])
+
+    async def save(self, rules: Sequence[str]) -> None:
+        """Turn grants into rules of the project. After `RulesNotSaved` they are still grants."""
+        await self._shared.save(rules)
+        self._set([grant for grant in self._grants if grant.text not in rules])
+
+    async def remove(self, entry: RuleEntry) -> None:
+        """Remove a grant, or a shared rule from every session. Raises `RulesNotSaved`."""
+        if entry in self._grants:
+            self._set([grant for grant in self._grants if grant != entry])
+        else:
+            await self._shared.remove(entry)
+
+    def _set(self, grants: list[RuleEntry]) -> None:
+        self._grants = grants
         self.on_change()
+
+
+def _enforced(entries: Sequence[RuleEntry]) -> Rules:
+    return Rules(
+        *(tuple(r for e in entries if e.kind == kind for r in e.rules) for kind in RULE_KINDS)
+    )
 
 
 async def _change_file(change: Callable[..., None], *arguments: object) -> None:

@@ -156,6 +156,33 @@ async def test_a_granted_rule_covers_what_it_says_and_no_more(start, tmp_path, s
     assert stored(tmp_path).entries() == [entry] * saves
 
 
+@pytest.mark.parametrize("saves", [True, False])
+async def test_sessions_on_one_project_share_saved_rules_and_no_grants(start, tmp_path, saves):
+    shared = stored(tmp_path)
+    user = User(Answer(True, rules=("bash(touch *)",), saves_rules=saves))
+    first = start(Reply(bash("touch a"), bash("touch b")), DONE, user=user, permissions=shared)
+    second = start(Reply(bash("touch c")), DONE, permissions=shared)
+    async with first, second:
+        await first.ask()
+        await second.ask()
+    async with start(Reply(bash("touch d")), DONE, permissions=shared) as later:
+        await later.ask()
+    assert statuses(first) == ["succeeded"] * 2
+    assert statuses(second) == statuses(later) == ["succeeded" if saves else "blocked"]
+    assert len(second.agent.rules.entries()) == len(shared.entries()) == saves
+
+
+async def test_a_rule_removed_in_one_session_stops_holding_in_another(start, tmp_path):
+    user_file("permissions.allow = ['bash(touch *)']")
+    shared = stored(tmp_path)
+    first = start(permissions=shared)
+    second = start(Reply(bash("touch a")), DONE, permissions=shared)
+    async with first, second:
+        await first.agent.rules.remove(*first.agent.rules.entries())
+        await second.ask()
+    assert statuses(second) == ["blocked"]
+
+
 async def test_a_rule_that_cannot_be_saved_holds_for_now(start, tmp_path):
     permissions = stored(tmp_path)
     project_file(tmp_path, 'model = "open')
@@ -165,7 +192,7 @@ async def test_a_rule_that_cannot_be_saved_holds_for_now(start, tmp_path):
         await rig.ask()
     assert statuses(rig) == ["succeeded"] * 2
     assert "not saved" in rig.of(Noticed)[0].text and "line 1" in rig.of(Noticed)[0].text
-    assert permissions.entries()[0].origin is Origin.CONVERSATION
+    assert rig.agent.permissions.entries()[0].origin is Origin.CONVERSATION
 
 
 async def test_a_removed_rule_leaves_its_file_or_stays_in_force(start, tmp_path):

@@ -77,7 +77,7 @@ def test_trust_given_at_the_root_holds_below_and_widens_no_pattern(repo, web, mo
 async def test_a_rule_is_saved_where_it_was_granted_and_removed_from_its_own_file(repo, web):
     upper = project_file(repo, "[permissions]\nallow = ['edit(src/**)']\ndeny = ['bash(make)']\n")
     trust()
-    permissions = open_project().permissions
+    permissions = open_project().permissions.for_session()
     permissions.grant(["edit(src/**)"])
     await permissions.save(["edit(src/**)"])
     await permissions.remove(next(each for each in permissions.entries() if each.kind == "deny"))

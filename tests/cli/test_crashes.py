@@ -35,7 +35,7 @@ FAULTS = {
     "plain key": ("agentrepl.ui.commands.table Commands is_command", "more" + ENTER),
     "plain task": (TASK, "/export md" + ENTER),
     "plain loading": ("agentrepl.agent.session LocalSession warm_up", None),
-    "print frame": ("agentrepl.cli.script_events Translator hear", None),
+    "print frame": ("agentrepl.cli.script_events Translator on_event", None),
 }
 FLAGS = {"full": [], "inline": ["--inline"], "plain": ["--plain"], "print": ["-p", "more"]}
 

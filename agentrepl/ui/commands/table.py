@@ -27,12 +27,6 @@ class CommandError(Exception):
     """The message says what was wrong and what to type instead."""
 
 
-def command_in(typed: str) -> str | None:
-    """Return the shell command in a `!` line, or else None. `![` begins an image in markdown."""
-    is_one = typed.startswith("!") and not (typed.startswith("![") and "](" in typed)
-    return typed[1:].strip() if is_one else None
-
-
 class Commands:
     def __init__(self) -> None:
         self.table: list[Command] = []

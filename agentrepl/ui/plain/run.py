@@ -16,12 +16,14 @@ from agentrepl.core.runtime.event_loop import handling, stopping_at_crash
 from agentrepl.core.runtime.streams import is_terminal
 from agentrepl.core.session import Session, ShellCommand
 from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
-from agentrepl.ui.commands.table import Command, CommandError, Commands, command_in
+from agentrepl.ui.commands.router import SlashCommand, route
+from agentrepl.ui.commands.table import Command, CommandError, Commands
 from agentrepl.ui.plain.console import Asker, PlainConsole
 from agentrepl.ui.plain.input import Keyboard, PipedLines, Typed
 from agentrepl.ui.plain.narrator import Narrator, Writer
 from agentrepl.ui.plain.prose import ProseReader
 from agentrepl.ui.plain.rows import labelled
+from agentrepl.ui.quit_keys import QuitKeys
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.transcript.items import Thought
 
@@ -107,7 +109,12 @@ class _Dialogue:
             self._keyboard = Keyboard(terminal, sys.stdin.encoding, echo, self._take_typed)
         self._unsent: tuple[str, ...] = ()
         self._has_failed = False
-        self._quits_on_interrupt = False
+        self._quit_keys = QuitKeys(
+            self._session,
+            self._discard_line,
+            lambda text: self._narrator.say(f"{text}."),
+            self._quit,
+        )
         self._exit_code: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._is_signalled = False
 
@@ -176,7 +183,7 @@ class _Dialogue:
         self._wants_line.set()
 
     def _take_typed(self, typed: Typed | None) -> None:
-        self._quits_on_interrupt = False
+        self._quit_keys.key_pressed()
         if self._exit_code.done():
             return
         if typed is None:
@@ -223,18 +230,19 @@ class _Dialogue:
             await self._wants_line.wait()
 
     def _run_command(self, text: str) -> bool:
-        """Whether it was one."""
-        if "\n" not in text.strip() and (command := command_in(text)):
-            if self._session.info.busy:
-                self._narrator.say("Queued. It runs at the next step.")
-            self._session.submit(ShellCommand(command))
-            return True
-        if "\n" in text.strip() or not self._commands.is_command(text):
-            return False
-        try:
-            self._commands.run(text[1:])
-        except CommandError as error:
-            self._narrator.say(*labelled("error", str(error)))
+        """Run the text if it is a command, and say whether it was. Several lines never are."""
+        match text if "\n" in text.strip() else route(text, self._commands):
+            case ShellCommand() as shell if shell.command:
+                if self._session.info.busy:
+                    self._narrator.say("Queued. It runs at the next step.")
+                self._session.submit(shell)
+            case SlashCommand(line):
+                try:
+                    self._commands.run(line)
+                except CommandError as error:
+                    self._narrator.say(*labelled("error", str(error)))
+            case _:
+                return False
         return True
 
     def _retry(self) -> None:
@@ -246,24 +254,20 @@ class _Dialogue:
         self._session.submit("\n\n".join(prompts))
 
     def _control_c(self) -> None:
-        if (
-            self._exit_code.done()
-            or self._session.info.is_interrupted
-            or not self._session.info.busy
-        ):
+        info = self._session.info
+        if self._exit_code.done() or info.is_interrupted or not info.busy:
             self._session.kill_stopping()
         if self._keyboard is None or self._exit_code.done():
             self._stop(signal.SIGINT)  # or the rest of a script would run
-        elif self._session.info.busy:
-            self._session.interrupt()
-        elif self._keyboard.drop_draft():
-            self._quits_on_interrupt = False
-            self._narrator.say("Line discarded.")
-        elif self._quits_on_interrupt:
-            self._quit()
         else:
-            self._quits_on_interrupt = True
-            self._narrator.say("Press Ctrl-C again to quit.")
+            self._quit_keys.control_c()
+            self._quit_keys.key_pressed()
+
+    def _discard_line(self) -> bool:
+        if self._keyboard is None or not self._keyboard.drop_draft():
+            return False
+        self._narrator.say("Line discarded.")
+        return True
 
     def _stop(self, number: int) -> None:
         self._is_signalled = True

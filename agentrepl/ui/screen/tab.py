@@ -18,15 +18,16 @@ from agentrepl.ui.commands.builtin import offer_custom_commands, session_command
 from agentrepl.ui.commands.permissions import MODES, accept_plan, switch_mode
 from agentrepl.ui.commands.table import Console
 from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question
+from agentrepl.ui.quit_keys import QuitKeys
 from agentrepl.ui.screen.app import Interface
 from agentrepl.ui.screen.browsing.row_keys import undo_keys
 from agentrepl.ui.screen.console import ScreenConsole, theme_command
 from agentrepl.ui.screen.dialog.approver import DialogApprover
 from agentrepl.ui.screen.driver import ReadOnly
+from agentrepl.ui.screen.footer.status import FLASH_SECONDS
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.key_table import key_bindings, key_table
 from agentrepl.ui.screen.input.keys import Key, Keymap, Table
-from agentrepl.ui.screen.input.quit_keys import QuitKeys
 from agentrepl.ui.screen.panes.job_watch import JobWatch
 from agentrepl.ui.screen.panes.review import Review
 from agentrepl.ui.screen.parts import Labels, Parts
@@ -72,7 +73,7 @@ def _wire(interface: Interface, session: Session) -> "tuple[KeyBindings, Convers
         session.attach(parts, interface.labels, interface.show, console)
     else:
         conversing = Conversing(session, parts, interface.labels, console)
-    leaving = QuitKeys(session, parts.draft, parts.flash, quit_now)
+    leaving = QuitKeys(session, parts.draft.discard, parts.flash.say, quit_now, FLASH_SECONDS)
     app.key_processor.after_key_press += lambda _: leaving.key_pressed()
     with_agent = conversing.keys if conversing else {}
     table = key_table(parts, leaving, with_agent, suspend, quit_now, appearance.settings.keys)

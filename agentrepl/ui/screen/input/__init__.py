@@ -4,7 +4,6 @@
 `keys.Key` runs its action. Start with `keys`, then `key_table`, which gathers every key.
 
 - `rebinding` applies the user's `[keys.*]` settings, and `early_keys` holds keys during loading.
-- `quit_keys` handles Ctrl-C and Ctrl-D.
 - `mouse` parses mouse reports and tracks a drag, and `pointer` acts on them.
 - `editing` draws text that is being typed, and `line` is the one-line input for `:` and `/`.
 

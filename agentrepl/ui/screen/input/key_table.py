@@ -8,13 +8,13 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
 from agentrepl.ui.commands.table import Command, CommandError
+from agentrepl.ui.quit_keys import QuitKeys
 from agentrepl.ui.screen.browsing.row_keys import row_keys
 from agentrepl.ui.screen.dialog.keys import dialog_keys, opening_key, take_letter, take_paste
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key, Table, bind
 from agentrepl.ui.screen.input.line import Ask
 from agentrepl.ui.screen.input.pointer import scroll, scrolling_keys, use_mouse
-from agentrepl.ui.screen.input.quit_keys import QuitKeys
 from agentrepl.ui.screen.input.rebinding import rebind
 from agentrepl.ui.screen.layout import Screen
 from agentrepl.ui.screen.panes.help import help_content

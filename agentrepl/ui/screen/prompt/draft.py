@@ -12,6 +12,7 @@ from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 
 from agentrepl.core.frozen import frozen
+from agentrepl.ui.commands.router import SlashCommand, route
 from agentrepl.ui.commands.table import Command, CommandError, Commands
 from agentrepl.ui.screen.footer.status import Flash
 from agentrepl.ui.screen.input.editing import (
@@ -179,6 +180,13 @@ class Draft:
         self.buffer.document = Document(text)
         self.menu.close()
 
+    def discard(self) -> bool:
+        """Clear the draft, and say whether there was one."""
+        if self.is_empty:
+            return False
+        self.clear()
+        return True
+
     def clear(self) -> None:
         """Empty the draft, in a way that Ctrl-_ undoes."""
         self.buffer.save_to_undo_stack()
@@ -246,11 +254,12 @@ class Draft:
             return
         self.clear()
         self.on_sending(whole)
-        if not self._commands.is_command(shown):
+        routed = route(whole.text, self._commands, shown)
+        if not isinstance(routed, SlashCommand):  # a `!command` has a key of its own
             self.submit(whole.text)
             return
         try:
-            self._commands.run(whole.text[1:])
+            self._commands.run(routed.line)
         except CommandError as error:
             self.take_back([whole.text])
             self._flash.warn(str(error))

@@ -5,7 +5,7 @@ from prompt_toolkit.application import Application
 from agentrepl.core.events import Event, TurnEnded, UnsentDropped
 from agentrepl.core.session import Session, ShellCommand
 from agentrepl.store.recovery import SETTLING, still_unsent
-from agentrepl.ui.commands.table import command_in
+from agentrepl.ui.commands.router import is_shell_line, route
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key, Table
 from agentrepl.ui.screen.parts import Parts
@@ -93,7 +93,7 @@ class Drafting:
         return self._recall.unsent()
 
     def _is_command(self) -> bool:
-        return command_in(self._draft.buffer.text) is not None
+        return is_shell_line(self._draft.buffer.text)
 
     def _badge(self) -> str:
         return "SHELL" if self._is_command() and self._vi.badge != "NORMAL" else self._vi.badge
@@ -107,13 +107,14 @@ class Drafting:
 
     def _run_command(self) -> None:
         whole = self._draft.whole()
-        if not (command := command_in(whole.text)):
+        routed = route(whole.text, self._parts.commands)
+        if not (isinstance(routed, ShellCommand) and routed.command):
             self._parts.flash.warn("Type a command after the !")
             return
         self._draft.clear()
         self._sending(whole)
         self._parts.viewport.follow()
-        self._session.submit(ShellCommand(command))
+        self._session.submit(routed)
 
     def _past_edge(self, step: int) -> None:
         queue = self._session.queue

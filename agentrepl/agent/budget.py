@@ -4,11 +4,13 @@ from enum import StrEnum
 
 from attrs import Factory, define, evolve
 
-from agentrepl.core.events import ResponseFinished
+from agentrepl.core.events import Emit, Event, ResponseFinished
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.usage import UsageTotals
-from agentrepl.model.catalog import describe
-from agentrepl.model.protocol import ModelError
+from agentrepl.model.catalog import ContextWindow, describe
+from agentrepl.model.protocol import Model, ModelError, ModelRequest, TooLong
+from agentrepl.model.providers.claude.stream import Ids
+from agentrepl.model.retries import respond
 
 
 class Limit(StrEnum):
@@ -66,3 +68,33 @@ class Budget:
             # A gateway answered under a name of its own.
             response = evolve(response, cost_usd=prices.cost_usd(response.usage))
         self._spent.apply(response)
+
+
+class MeteredModel:
+    """Sends every request to the model: within the budget, and keeping the `window` up to date."""
+
+    def __init__(self, model: Model, budget: Budget, window: ContextWindow, ids: Ids) -> None:
+        self.window = window
+        self._model = model
+        self._budget = budget
+        self._ids = ids
+
+    @property
+    def name(self) -> str:
+        return self._model.name
+
+    async def send(self, request: ModelRequest, emit: Emit) -> ResponseFinished:
+        """The one way to the model: within the budget, and noting the window."""
+
+        def on_event(event: Event) -> None:
+            if isinstance(event, ResponseFinished):
+                self._budget.charge(event)
+                event = evolve(event, context_window=self.window.tokens or event.context_window)
+            emit(event)
+
+        self._budget.admit()
+        try:
+            return await respond(self._model, request, self._ids, on_event)
+        except TooLong as error:
+            self.window.tokens = error.window or self.window.tokens
+            raise

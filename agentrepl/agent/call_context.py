@@ -6,7 +6,9 @@ from pathlib import Path
 
 from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.gate import Gate, Stopped
+from agentrepl.agent.gate import Gate, Rejected
+from agentrepl.agent.live_policy import LivePolicy
+from agentrepl.core.approval import Approver
 from agentrepl.core.calls import LiveOutput, Progress, Result, Status
 from agentrepl.core.decision import Verdict
 from agentrepl.core.effects import Effects
@@ -19,6 +21,7 @@ from agentrepl.core.events import (
 )
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.threads import in_background
+from agentrepl.policy.sandbox import Sandbox
 from agentrepl.tools.shell import process
 from agentrepl.tools.shell.capture import OutputFilter
 from agentrepl.tools.state import ToolState
@@ -29,7 +32,13 @@ RunSubagent = Callable[[Conversation, str, str, str], Awaitable[Result]]
 
 class CallContext:
     def __init__(
-        self, conversation: Conversation, gate: Gate, run_subagent: RunSubagent | None = None
+        self,
+        conversation: Conversation,
+        gate: Gate,
+        policy: LivePolicy,
+        sandbox: Sandbox,
+        approver: Approver | None,
+        run_subagent: RunSubagent | None = None,
     ) -> None:
         self.granted_reads: tuple[Path, ...] = ()
         self.is_sandboxed = False
@@ -39,19 +48,21 @@ class CallContext:
         self.ends_turn = False
         self.result_if_interrupted = results.NOT_STARTED
         self._conversation = conversation
-        self._setup = conversation.setup
+        self._policy = policy
+        self._sandbox = sandbox
+        self._approver = approver
         self._gate = gate
         self._call_id = gate.proposal.call.id
         self._run_subagent = run_subagent
 
-    def note_stop(self, stopped: Stopped) -> None:
-        if stopped.refusal:
+    def note_rejection(self, rejected: Rejected) -> None:
+        if rejected.refusal:
             self.was_refused = True
-            self.ends_turn |= stopped.refusal.timed_out or not stopped.refusal.reason.strip()
+            self.ends_turn |= rejected.refusal.timed_out or not rejected.refusal.reason.strip()
 
     @property
     def workspace(self) -> Workspace:
-        return self._setup.workspace
+        return self._conversation.workspace
 
     @property
     def state(self) -> ToolState:
@@ -71,7 +82,7 @@ class CallContext:
     ) -> process.Process:
         if not self.is_sandboxed:
             return process.start(argv, cwd=cwd, pass_fds=pass_fds)
-        sandbox = self._setup.live_policy.sandbox
+        sandbox = self._sandbox
         wrapping = in_background(lambda: sandbox.wrap(argv, cwd=cwd, hidden=self.hidden))
         try:
             wrapped = await asyncio.wrap_future(wrapping)
@@ -84,15 +95,19 @@ class CallContext:
         started.after_exit(lambda: sandbox.release(wrapped))
         return started
 
+    async def find_sandbox_stop(self, output: str) -> str:
+        """Return the sign in a command's output that the sandbox stopped it, or nothing."""
+        return await asyncio.to_thread(self._sandbox.stopped, output)
+
     def may_read(self, path: Path) -> bool:
-        real, policy = self.workspace.resolve(str(path)), self._setup.policy
+        real, policy = self.workspace.resolve(str(path)), self._policy.current
         if real in self.granted_reads:
             return True
         return not policy.forbids_reading(real) and self._is_covered(real)
 
     def may_list(self, path: Path) -> bool:
         place = self.workspace.resolve(str(path.parent)) / path.name
-        policy = self._setup.policy
+        policy = self._policy.current
         if not self._is_covered(place):
             return False
         # A secret's name is no secret, but what a rule denies is not named either.
@@ -103,30 +118,30 @@ class CallContext:
 
     def _is_covered(self, path: Path) -> bool:
         is_granted = any(path.is_relative_to(granted) for granted in self.granted_reads)
-        return is_granted or self._setup.policy.may_read(path)
+        return is_granted or self._policy.current.may_read(path)
 
     async def authorize(self, effects: Effects) -> bool:
-        gate = Gate(self._conversation, self._gate.proposal, found=effects)
-        passage = await gate.admit(self)
+        gate = self._gate.further(found=effects)
+        admission = await gate.admit(self)
         if gate.has_asked:
             self._conversation.emit(CallStarted(self._call_id))  # the row is running again
-        if isinstance(passage, Stopped):
-            self.note_stop(passage)
-            if passage.refusal and passage.refusal.reason.strip():
-                self._conversation.emit(ModelTold(results.part_refused(passage.refusal.reason)))
+        if isinstance(admission, Rejected):
+            self.note_rejection(admission)
+            if admission.refusal and admission.refusal.reason.strip():
+                self._conversation.emit(ModelTold(results.part_refused(admission.refusal.reason)))
             return False
         self.granted_reads += effects.reads
         return True
 
     @property
     def can_ask(self) -> bool:
-        return self._setup.approver is not None
+        return self._approver is not None
 
     async def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
-        if self._setup.approver is None:
+        if self._approver is None:
             return None
         self._conversation.emit(CallConfirming(self._call_id))
-        choice = await self._setup.approver.choose(question, choices)
+        choice = await self._approver.choose(question, choices)
         self._conversation.emit(CallStarted(self._call_id))
         return choice
 

@@ -13,18 +13,192 @@ from agentrepl.agent import results
 from agentrepl.agent.call_context import CallContext, RunSubagent
 from agentrepl.agent.change_capture import ChangeCapture
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.gate import Admitted, Gate, Stopped
-from agentrepl.agent.hooks.call_hooks import CallHooks
+from agentrepl.agent.gate import Admitted, Gate, Rejected, UserGate
+from agentrepl.agent.hooks.runner import CallHooks, HookRunner
+from agentrepl.agent.judgement import Auditor
+from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.proposal import Proposal
+from agentrepl.agent.snapshot_tracker import SnapshotTracker
+from agentrepl.agent.write_lock import WorkspaceWriteLock
+from agentrepl.core.approval import Approver
 from agentrepl.core.calls import Call, Result, Status, ToolError
 from agentrepl.core.effects import Effects
 from agentrepl.core.events import CallAmended, CallFinished, CallStarted, ResponseFinished
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.cancellation import in_thread
+from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.secrets.registry import SecretRegistry
 
 _GRACE_SECONDS = 0.05  # an interrupt waits so long to learn what changed
 
 _log = logging.getLogger(__name__)
+
+
+class CallRunner:
+    """Runs calls for a conversation and its subagents, giving each its gate, hooks and context."""
+
+    def __init__(
+        self,
+        policy: LivePolicy,
+        sandbox: Sandbox,
+        auditor: Auditor,
+        approver: Approver | None,
+        hooks: HookRunner,
+        tracker: SnapshotTracker,
+        write_lock: WorkspaceWriteLock,
+    ) -> None:
+        self._policy = policy
+        self._sandbox = sandbox
+        self._auditor = auditor
+        self._approver = approver
+        self._hooks = hooks
+        self._tracker = tracker
+        self._write_lock = write_lock
+        self._secrets = SecretRegistry()
+
+    async def run_batch(
+        self,
+        conversation: Conversation,
+        response: ResponseFinished,
+        run_subagent: RunSubagent | None,
+    ) -> bool:
+        """Run the calls of a response, and say whether a refusal has ended the turn."""
+
+        def new_run(proposal: Proposal, is_interrupted: Callable[[], bool]) -> CallRun:
+            hooks = self._hooks.for_call(conversation, proposal.call)
+            gate = self._new_gate(Gate, conversation, proposal, hooks)
+            return self._new_run(conversation, gate, run_subagent, is_interrupted)
+
+        batch = CallBatch(conversation, response, new_run, self._write_lock)
+        await batch.run()
+        return batch.ends_turn
+
+    def new_user_run(self, conversation: Conversation, proposal: Proposal) -> "CallRun":
+        """Return the run of a call that the user made, which needs no approval and has no hooks."""
+        gate = self._new_gate(UserGate, conversation, proposal, hooks=None)
+        return self._new_run(conversation, gate, run_subagent=None, is_interrupted=lambda: False)
+
+    def _new_gate(
+        self,
+        kind: type[Gate],
+        conversation: Conversation,
+        proposal: Proposal,
+        hooks: CallHooks | None,
+    ) -> Gate:
+        return kind(
+            conversation,
+            proposal,
+            self._policy,
+            self._auditor,
+            self._approver,
+            self._tracker,
+            hooks=hooks,
+        )
+
+    def _new_run(
+        self,
+        conversation: Conversation,
+        gate: Gate,
+        run_subagent: RunSubagent | None,
+        is_interrupted: Callable[[], bool],
+    ) -> "CallRun":
+        context = CallContext(
+            conversation, gate, self._policy, self._sandbox, self._approver, run_subagent
+        )
+        return CallRun(
+            conversation, gate, context, self._policy, self._secrets, self._tracker, is_interrupted
+        )
+
+
+@frozen
+class _ParsedCall:
+    proposal: Proposal
+    effects: Effects
+
+    @property
+    def only_reads_files(self) -> bool:
+        """At files. A task or a question has no effects at all, and may lead to anything."""
+        return bool(self.effects.reads) and self.effects.only_reads
+
+
+class CallBatch:
+    def __init__(
+        self,
+        conversation: Conversation,
+        response: ResponseFinished,
+        new_run: Callable[[Proposal, Callable[[], bool]], "CallRun"],
+        write_lock: WorkspaceWriteLock,
+    ) -> None:
+        self.ends_turn = False
+        self._was_refused = False
+        self._conversation = conversation
+        self._response = response
+        self._new_run = new_run
+        self._write_lock = write_lock
+        self._turn = asyncio.current_task()
+
+    async def run(self) -> None:
+        readers: list[_ParsedCall] = []
+        for call in self._response.calls:
+            # Not up front: an earlier call may change where a path leads.
+            parsed = self._parse(call)
+            if isinstance(parsed, Result):
+                self._finish(call, parsed)
+            elif parsed.effects.only_reads:
+                readers.append(parsed)
+            else:
+                await self._run_together(readers)
+                await self._run_together([parsed])
+                readers = []
+        await self._run_together(readers)
+
+    def _parse(self, call: Call) -> _ParsedCall | Result:
+        tools, workspace = self._conversation.tools, self._conversation.workspace
+        if call.name not in tools:
+            return results.unknown_tool(call.name, tools)
+        if call.id in self._response.broken_arguments:
+            return results.broken_arguments(self._response.broken_arguments[call.id])
+        try:
+            spec = tools[call.name]
+            tool = spec.parse(call.arguments)
+            return _ParsedCall(Proposal(call, spec, tool), tool.effects(workspace))
+        except Exception as error:  # noqa: BLE001 (a tool's fault fails its row alone)
+            return _failure(call, error)
+
+    async def _run_together(self, group: list[_ParsedCall]) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for parsed in group:
+                if self._was_refused and not parsed.only_reads_files:
+                    self._finish(parsed.proposal.call, results.SKIPPED)
+                else:
+                    tasks.create_task(self._run_one(parsed))
+
+    async def _run_one(self, parsed: _ParsedCall) -> None:
+        conversation, call, effects = self._conversation, parsed.proposal.call, parsed.effects
+        call_run = self._new_run(parsed.proposal, self._is_interrupted)
+        context, result = call_run.context, results.ABANDONED
+        try:
+            async with nullcontext() if effects.spares_files else self._write_lock.call(call.id):
+                result = await call_run.run()
+            if result.status is Status.SUCCEEDED:
+                conversation.visited.update(effects.reads, effects.writes)
+        except asyncio.CancelledError:
+            result = context.result_if_interrupted
+            raise
+        except Exception as error:  # noqa: BLE001 (a tool's fault fails its row alone)
+            result = _failure(call, error)
+        finally:
+            if not parsed.only_reads_files:
+                conversation.searched.clear()
+            self._was_refused |= context.was_refused
+            self.ends_turn |= context.ends_turn
+            self._finish(call, call_run.finalize(result))
+
+    def _is_interrupted(self) -> bool:
+        return bool(self._turn and self._turn.cancelling())
+
+    def _finish(self, call: Call, result: Result) -> None:
+        self._conversation.emit(CallFinished(call.id, result))
 
 
 class CallRun:
@@ -32,71 +206,75 @@ class CallRun:
         self,
         conversation: Conversation,
         gate: Gate,
-        run_subagent: RunSubagent | None = None,
-        is_interrupted: Callable[[], bool] = lambda: False,
+        context: CallContext,
+        policy: LivePolicy,
+        secrets: SecretRegistry,
+        tracker: SnapshotTracker,
+        is_interrupted: Callable[[], bool],
     ) -> None:
-        self.context = CallContext(conversation, gate, run_subagent)
+        self.context = context
         self._conversation = conversation
-        self._setup = conversation.setup
         self._gate = gate
-        self._call_id = gate.proposal.call.id
+        self._policy = policy
+        self._secrets = secrets
+        self._tracker = tracker
         self._is_interrupted = is_interrupted
+        self._call_id = gate.proposal.call.id
         self._admitted: Admitted | None = None
-        self._secrets = self._setup.live_policy.secrets
-        self._redactor = self._secrets.known()
+        self._redactor = secrets.known()
         self._is_for_files = False
-        self._watch = ChangeCapture(
-            self._setup.tracker, self._call_id, conversation.emit, self._setup.stream.sync
-        )
+        self._capture = ChangeCapture(tracker, self._call_id, conversation.emit, conversation.sync)
 
     async def run(self) -> Result:
         """Raises `ToolError`. If it is cancelled, the `context` has the result so far."""
-        context, watch, gate = self.context, self._watch, self._gate
+        context, capture, gate = self.context, self._capture, self._gate
         try:
-            context.if_interrupted(result := await self._pass_and_run())
-            await watch.is_ready(None)
+            context.if_interrupted(result := await self._admit_and_run())
+            await capture.is_ready(None)
             if gate.hooks and (ran := self._admitted):
-                await gate.hooks.after(gate.proposal, result, watch, ran.decision, ran.effects)
+                await gate.hooks.run_after_hooks(
+                    gate.proposal, result, capture, ran.decision, ran.effects
+                )
         except asyncio.CancelledError:
-            is_ready = await watch.is_ready(_GRACE_SECONDS)
-            context.if_interrupted(watch.completed(context.result_if_interrupted))
+            is_ready = await capture.is_ready(_GRACE_SECONDS)
+            context.if_interrupted(capture.completed(context.result_if_interrupted))
             if not is_ready:
-                self._setup.tracker.spawn(self._amend(context.result_if_interrupted))
+                self._tracker.spawn(self._amend(context.result_if_interrupted))
             raise
         except Exception:
-            await watch.is_ready(None)  # or the next command would seem to share a file with it
+            await capture.is_ready(None)  # or the next command would seem to share a file with it
             raise
-        return watch.completed(result)
+        return capture.completed(result)
 
-    def noted(self, result: Result) -> Result:
+    def finalize(self, result: Result) -> Result:
         """Add the user's part in a result and that of their hooks, and take out its secrets."""
         result = results.with_note(result, self._gate.proposal.revision)
-        result = self._gate.hooks.noted(result) if self._gate.hooks else result
+        result = self._gate.hooks.add_reports(result) if self._gate.hooks else result
         return self._redactor.masked_result(result, is_from_files=self._is_for_files)
 
-    async def _pass_and_run(self) -> Result:
-        gate, workspace = self._gate, self._setup.workspace
+    async def _admit_and_run(self) -> Result:
+        gate, workspace = self._gate, self._conversation.workspace
         effects = gate.proposal.tool.effects(workspace)
         self._is_for_files = bool(effects.reads or effects.writes)
         gate.proposal = await gate.proposal.unmasked(effects, self._secrets.masked)
-        passage = await self._admit(gate)
-        if isinstance(passage, Stopped):
-            self.context.note_stop(passage)
-            return passage.result
+        admission = await self._admit(gate)
+        if isinstance(admission, Rejected):
+            self.context.note_rejection(admission)
+            return admission.result
         began_in = self.context.state.cwd
-        result = await self._start(passage)
-        if passage.permit.is_sandboxed and result.status is Status.FAILED:
+        result = await self._start(admission)
+        if admission.permit.is_sandboxed and result.status is Status.FAILED:
             return await self._offer_outside(result, began_in)
         return result
 
-    async def _admit(self, gate: Gate) -> Admitted | Stopped:
+    async def _admit(self, gate: Gate) -> Admitted | Rejected:
         """Pass the gate and save the earlier state. What cannot be saved is asked about first."""
-        while isinstance(passage := await gate.admit(self.context), Admitted):
+        while isinstance(admission := await gate.admit(self.context), Admitted):
             self._check_interrupt()
-            exposures = await self._watch.prepare(passage.decision, passage.effects)
+            exposures = await self._capture.prepare(admission.decision, admission.effects)
             if not gate.must_ask_about(exposures):
                 break
-        return passage
+        return admission
 
     async def _start(self, admitted: Admitted) -> Result:
         self._check_interrupt()
@@ -107,7 +285,7 @@ class CallRun:
         self.context.is_sandboxed = admitted.permit.is_sandboxed
         self.context.if_interrupted(results.STOPPED)
         self._conversation.emit(CallStarted(self._call_id, admitted.permit))
-        result = await self._watch.run(self._run_tool, admitted.decision, admitted.effects)
+        result = await self._capture.run(self._run_tool, admitted.decision, admitted.effects)
         if not admitted.permit.is_sandboxed:
             return result
         # The sandbox reports its own use of the machine, and not the command's.
@@ -119,7 +297,7 @@ class CallRun:
         if self._is_for_files or admitted.effects.runs is not None:
             work = partial(
                 self._secrets.redactor,
-                self._setup.policy,
+                self._policy.current,
                 admitted.effects,
                 admitted.decision,
                 self.context.state.cwd,
@@ -140,116 +318,26 @@ class CallRun:
     async def _offer_outside(self, result: Result, began_in: Path) -> Result:
         context, state = self.context, self.context.state
         context.if_interrupted(result)
-        stop = await asyncio.to_thread(self._setup.live_policy.sandbox.stopped, result.text)
+        stop = await context.find_sandbox_stop(result.text)
         if not stop:
             return result
         context.if_interrupted(results.kept_in_sandbox(result, stop))
         ended_in, state.cwd = state.cwd, began_in
-        passage: Admitted | Stopped | None = None
+        admission: Admitted | Rejected | None = None
         try:
-            gate = Gate(self._conversation, self._gate.proposal, sandbox_stop=stop)
-            passage = await self._admit(gate)
+            gate = self._gate.further(sandbox_stop=stop)
+            admission = await self._admit(gate)
         finally:
-            if not isinstance(passage, Admitted):
+            if not isinstance(admission, Admitted):
                 state.cwd = ended_in
-        if isinstance(passage, Admitted):
-            return results.with_note(await self._start(passage), results.RAN_OUTSIDE)
-        return results.kept_in_sandbox(result, stop, passage.refusal)
+        if isinstance(admission, Admitted):
+            return results.with_note(await self._start(admission), results.RAN_OUTSIDE)
+        return results.kept_in_sandbox(result, stop, admission.refusal)
 
     async def _amend(self, result: Result) -> None:
-        await self._watch.is_ready(None)
-        if (whole := self._watch.completed(result)) != result:
-            self._conversation.emit(CallAmended(self._call_id, self.noted(whole)))
-
-
-@frozen
-class _Ready:
-    proposal: Proposal
-    effects: Effects
-
-    @property
-    def only_looks(self) -> bool:
-        """At files. A task or a question has no effects at all, and may lead to anything."""
-        return bool(self.effects.reads) and self.effects.only_reads
-
-
-class Batch:
-    def __init__(
-        self,
-        conversation: Conversation,
-        response: ResponseFinished,
-        run_subagent: RunSubagent | None,
-    ) -> None:
-        self.ends_turn = False
-        self._was_refused = False
-        self._conversation = conversation
-        self._response = response
-        self._run_subagent = run_subagent
-        self._turn = asyncio.current_task()
-
-    async def run(self) -> None:
-        readers: list[_Ready] = []
-        for call in self._response.calls:
-            # Not up front: an earlier call may change where a path leads.
-            ready = self._prepare(call)
-            if isinstance(ready, Result):
-                self._finish(call, ready)
-            elif ready.effects.only_reads:
-                readers.append(ready)
-            else:
-                await self._run_together(readers)
-                await self._run_together([ready])
-                readers = []
-        await self._run_together(readers)
-
-    def _prepare(self, call: Call) -> _Ready | Result:
-        setup = self._conversation.setup
-        if call.name not in self._conversation.tools:
-            return results.unknown_tool(call.name, self._conversation.tools)
-        if call.id in self._response.broken_arguments:
-            return results.broken_arguments(self._response.broken_arguments[call.id])
-        try:
-            spec = setup.tools[call.name]
-            tool = spec.parse(call.arguments)
-            return _Ready(Proposal(call, spec, tool), tool.effects(setup.workspace))
-        except Exception as error:  # noqa: BLE001 (a tool's fault fails its row alone)
-            return _failure(call, error)
-
-    async def _run_together(self, group: list[_Ready]) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for ready in group:
-                if self._was_refused and not ready.only_looks:
-                    self._finish(ready.proposal.call, results.SKIPPED)
-                else:
-                    tasks.create_task(self._run_one(ready))
-
-    async def _run_one(self, ready: _Ready) -> None:
-        conversation, call, effects = self._conversation, ready.proposal.call, ready.effects
-        gate = Gate(conversation, ready.proposal, hooks=CallHooks(conversation, call))
-        call_run = CallRun(conversation, gate, self._run_subagent, self._is_interrupted)
-        context, writers, result = call_run.context, conversation.setup.writers, results.ABANDONED
-        try:
-            async with nullcontext() if effects.spares_files else writers.call(call.id):
-                result = await call_run.run()
-            if result.status is Status.SUCCEEDED:
-                conversation.visited.update(effects.reads, effects.writes)
-        except asyncio.CancelledError:
-            result = context.result_if_interrupted
-            raise
-        except Exception as error:  # noqa: BLE001 (a tool's fault fails its row alone)
-            result = _failure(call, error)
-        finally:
-            if not ready.only_looks:
-                conversation.searched.clear()
-            self._was_refused |= context.was_refused
-            self.ends_turn |= context.ends_turn
-            self._finish(call, call_run.noted(result))
-
-    def _is_interrupted(self) -> bool:
-        return bool(self._turn and self._turn.cancelling())
-
-    def _finish(self, call: Call, result: Result) -> None:
-        self._conversation.emit(CallFinished(call.id, result))
+        await self._capture.is_ready(None)
+        if (whole := self._capture.completed(result)) != result:
+            self._conversation.emit(CallAmended(self._call_id, self.finalize(whole)))
 
 
 def _failure(call: Call, error: Exception) -> Result:

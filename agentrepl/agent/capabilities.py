@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.instructions.library import Library, shadowing
-from agentrepl.agent.live_policy import Auditor, LivePolicy
+from agentrepl.agent.judgement import Auditor
+from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import Emit, Event, ModeChanged
 from agentrepl.core.session import ContextReport, CustomCommand, McpServerInfo, RuleInfo
-from agentrepl.model.catalog import BYTES_PER_TOKEN
+from agentrepl.model.catalog import BYTES_PER_TOKEN, ContextWindow
 from agentrepl.model.history import is_summary
 from agentrepl.model.protocol import Message, ModelRequest, encode
 from agentrepl.policy.audit import AuditEntry, describe
@@ -79,8 +80,16 @@ class LocalAudit:
 
 
 class LocalContext:
-    def __init__(self, conversation: Conversation, compact: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        conversation: Conversation,
+        window: ContextWindow,
+        library: Library,
+        compact: Callable[[str], None],
+    ) -> None:
         self._conversation = conversation
+        self._window = window
+        self._library = library
         self._compact = compact
 
     @property
@@ -91,7 +100,7 @@ class LocalContext:
         self._compact(focus)
 
     def report(self) -> ContextReport | None:
-        history, window = self._conversation.history, self._conversation.setup.window
+        history, window = self._conversation.history, self._window
         if not history.has_started:
             return None
         by_kind, by_call = Counter[str](), Counter[str]()
@@ -104,7 +113,7 @@ class LocalContext:
         )
 
     def instruction_tokens(self) -> dict[str, int]:
-        guides = self._conversation.setup.library.guides
+        guides = self._library.guides
         return {name: len(text) // BYTES_PER_TOKEN for name, text in guides.items()}
 
 

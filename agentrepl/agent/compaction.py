@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
+from agentrepl.agent.budget import MeteredModel
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.system_prompt import PLAN_BEGINS, was_told_to_plan
 from agentrepl.core.blocks import StopReason
@@ -62,15 +63,9 @@ _NOTHING_LOST = "The conversation is as it was."
 _SHORTENED = "The conversation was too long to summarise whole, so the model saw it in part."
 
 
-def summary_prompt(most_words: int, running_jobs: Sequence[str], focus: str) -> str:
-    more = f"\n\nThese jobs are still running: {', '.join(running_jobs)}." if running_jobs else ""
-    more += f"\n\nThe user asks that the summary focus on this:\n{focus}\n" if focus else ""
-    return _REQUEST.format(words=most_words, more=more)
-
-
-async def compact(conversation: Conversation, focus: str = "") -> None:
+async def compact(conversation: Conversation, model: MeteredModel, focus: str = "") -> None:
     """Raises `ModelError`. The caller has emitted `CompactionStarted`."""
-    history, summariser = conversation.history, _Summariser(conversation, focus)
+    history, summariser = conversation.history, _Summariser(conversation, model, focus)
     before = history.tokens
     try:
         response = await summariser.run()
@@ -81,7 +76,7 @@ async def compact(conversation: Conversation, focus: str = "") -> None:
                     unused, blocks=(), stop_reason=StopReason.UNUSED_SUMMARY, broken_arguments={}
                 )
             )
-    summary = "\n\n".join([response.text.strip(), *_verbatim(conversation)])
+    summary = "\n\n".join([response.text.strip(), *_verbatim(conversation, model)])
     event = Compacted(summary, before, None, response.usage, response.cost_usd)
     conversation.state.seen.clear()  # the model no longer knows what any file holds
     if summariser.has_shortened:
@@ -89,26 +84,33 @@ async def compact(conversation: Conversation, focus: str = "") -> None:
     conversation.emit(evolve(event, tokens_after=history.tokens_after(summary)))
 
 
-def _verbatim(conversation: Conversation) -> list[str]:
+def summary_prompt(most_words: int, running_jobs: Sequence[str], focus: str) -> str:
+    more = f"\n\nThese jobs are still running: {', '.join(running_jobs)}." if running_jobs else ""
+    more += f"\n\nThe user asks that the summary focus on this:\n{focus}\n" if focus else ""
+    return _REQUEST.format(words=most_words, more=more)
+
+
+def _verbatim(conversation: Conversation, model: MeteredModel) -> list[str]:
     """What is too important to leave to the summary's wording."""
     history, parts = conversation.history, []
     if prompts := history.prompts_in_hand:
-        text = clip("\n\n".join(prompts), _window_tokens(conversation) // 20 * BYTES_PER_TOKEN)
+        text = clip("\n\n".join(prompts), _window_tokens(model) // 20 * BYTES_PER_TOKEN)
         parts.append(f"## The request in hand, word for word\n{text}")
     if was_told_to_plan(history.notes):
         parts.append(f"## Still in force\n{PLAN_BEGINS}")
     return parts
 
 
-def _window_tokens(conversation: Conversation) -> int:
-    return conversation.setup.window.tokens or _ASSUMED_WINDOW_TOKENS
+def _window_tokens(model: MeteredModel) -> int:
+    return model.window.tokens or _ASSUMED_WINDOW_TOKENS
 
 
 class _Summariser:
-    def __init__(self, conversation: Conversation, focus: str) -> None:
+    def __init__(self, conversation: Conversation, model: MeteredModel, focus: str) -> None:
         self.unused: list[ResponseFinished] = []
         self.has_shortened = False
         self._conversation = conversation
+        self._model = model
         self._focus = focus
         # Forbidding calls would miss the cache, so that waits until the model has made one.
         self._whole = self._request = conversation.history.answered()
@@ -116,7 +118,7 @@ class _Summariser:
     async def run(self) -> ResponseFinished:
         for _ in range(_MAX_ATTEMPTS):
             try:
-                response = await self._conversation.setup.send(self._asking(), self._on_event)
+                response = await self._model.send(self._summary_request(), self._on_event)
             except TooLong as error:
                 await self._shorten(self._fitting_bytes(error.tokens))
             except (ThinkingRejected, MediaRejected):
@@ -139,9 +141,9 @@ class _Summariser:
         elif isinstance(event, ResponseFinished):
             self.unused.append(event)
 
-    def _asking(self) -> ModelRequest:
+    def _summary_request(self) -> ModelRequest:
         jobs = [id_ for id_, job in self._conversation.state.jobs.items() if job.is_running]
-        words = min(_window_tokens(self._conversation) // 16, _MAX_WORDS)
+        words = min(_window_tokens(self._model) // 16, _MAX_WORDS)
         asking = {"type": "text", "text": scrub(summary_prompt(words, jobs, self._focus))}
         messages = list(self._request.messages)
         before = messages.pop().blocks if messages[-1].role == "user" else ()
@@ -149,15 +151,15 @@ class _Summariser:
 
     def _ran_out_of_window(self, response: ResponseFinished) -> bool:
         used = response.usage.prompt_tokens + response.usage.output_tokens
-        is_near = used >= (self._conversation.setup.window.compacts_at or used + 1)
+        is_near = used >= (self._model.window.compacts_at or used + 1)
         return response.stop_reason == StopReason.WINDOW_FULL or (
             response.stop_reason == StopReason.OUTPUT_LIMIT and is_near  # as llama.cpp puts it
         )
 
     def _fitting_bytes(self, counted_tokens: int | None) -> int:
-        size, window = size_of(self._request.messages), self._conversation.setup.window
+        size, window = size_of(self._request.messages), self._model.window
         if counted_tokens and window.compacts_at:
-            whole = self._asking().size
+            whole = self._summary_request().size
             excess = whole - whole * window.compacts_at // counted_tokens
             if 0 < excess < size:
                 return size - excess

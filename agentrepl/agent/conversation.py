@@ -1,10 +1,9 @@
 """One history with the model, the main one or a subagent's, and the events that make it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from agentrepl.agent.event_stream import LazyFold
-from agentrepl.agent.services import AgentServices
+from agentrepl.agent.event_stream import EventStream, LazyFold
 from agentrepl.core.blocks import StopReason, tool_definition
 from agentrepl.core.calls import Result
 from agentrepl.core.events import (
@@ -17,25 +16,49 @@ from agentrepl.core.events import (
     ResponseFinished,
     UserRan,
 )
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
 from agentrepl.model.history import History
+from agentrepl.model.providers.claude.stream import Ids
 from agentrepl.tools.protocol import ToolSpec
+from agentrepl.tools.state import ToolState
 
 _LOST = "[The start of this conversation was lost.]"
+
+
+class Toolset:
+    """Holds the tools that a conversation and its subagents have."""
+
+    def __init__(self, specs: Iterable[ToolSpec]) -> None:
+        self.by_name = {spec.name: spec for spec in specs}
+        self.refused: set[str] = set()  # by the API
 
 
 class Conversation:
     """A subagent's has the id of the call that runs it, and that call's description as `task`."""
 
-    def __init__(self, setup: AgentServices, parent_id: str | None = None, task: str = "") -> None:
-        self.setup = setup
-        self.state = setup.state if parent_id is None else setup.state.child()
+    def __init__(
+        self,
+        stream: EventStream,
+        workspace: Workspace,
+        state: ToolState,
+        toolset: Toolset,
+        ids: Ids,
+        *,
+        stored: Sequence[Event] = (),
+        parent_id: str | None = None,
+        task: str = "",
+    ) -> None:
+        self.workspace = workspace
+        self.state = state
         self.parent_id = parent_id
         self.task = task
         self.container = ""  # where the API last ran code
         self.visited: set[Path] = set()  # where its calls have worked, for the instructions there
         self.searched: set[Path] = set()  # for instructions, since a call last did more than read
-        stored = setup.past.events if parent_id is None else []
+        self._stream = stream
+        self._toolset = toolset
+        self._ids = ids
         self._history = LazyFold(History(parent_id), stored, self._replay)
         self._open_calls: dict[str, None] = {}
         self._unanswered: list[PromptSent] = []
@@ -44,31 +67,31 @@ class Conversation:
     def history(self) -> History:
         return self._history.get()
 
-    def _replay(self, events: Sequence[Event]) -> Iterator[Event]:
-        """Yield stored events for the history, noting the ids and the container that they used."""
-        has_words = False
-        for event in events:
-            if type(event) is ResponseFinished:
-                for taken in (event.response_id, *(call.id for call in event.calls)):
-                    self.setup.ids.claim(taken)
-                if event.parent_id is None:
-                    self.container = event.container or self.container
-                if not has_words:  # the API wants the user to speak first
-                    yield ModelTold(_LOST)
-                    has_words = True
-            elif type(event) is PromptSent and event.parent_id is None:
-                has_words = True
-            yield event
-
     def emit(self, event: Event) -> None:
-        event = self.setup.stream.stamped(event, self.parent_id)
+        event = self._stream.stamped(event, self.parent_id)
         if event.is_durable:
             self._history.apply(event)
             self._track(event)
-        self.setup.stream.publish(event)
+        self._stream.publish(event)
+
+    async def sync(self) -> None:
+        """Put all events so far on the disk."""
+        await self._stream.sync()
+
+    def for_subagent(self, call_id: str, task: str) -> "Conversation":
+        """Return an empty conversation whose events nest under this call."""
+        return Conversation(
+            self._stream,
+            self.workspace,
+            self.state.child(),
+            self._toolset,
+            self._ids,
+            parent_id=call_id,
+            task=task,
+        )
 
     def start(self, system: str, instructions: Mapping[str, str]) -> None:
-        root = str(self.setup.workspace.root)
+        root = str(self.workspace.root)
         self.emit(
             ConversationStarted(root, system, self.tool_definitions(), instructions=instructions)
         )
@@ -77,9 +100,9 @@ class Conversation:
     def tools(self) -> Mapping[str, ToolSpec]:
         return {
             name: spec
-            for name, spec in self.setup.tools.items()
+            for name, spec in self._toolset.by_name.items()
             if (spec.is_for_subagents or self.parent_id is None)
-            and name not in self.setup.refused_tools
+            and name not in self._toolset.refused
         }
 
     def tool_definitions(self) -> tuple[Json, ...]:
@@ -87,6 +110,10 @@ class Conversation:
             spec.server_declaration or tool_definition(spec.name, spec.description, spec.schema)
             for spec in self.tools.values()
         )
+
+    def stop_offering(self, tool: str) -> None:
+        """Leave out from now on, for subagents too, a tool that the API has refused."""
+        self._toolset.refused.add(tool)
 
     def finish_open_calls(self, result: Result) -> None:
         for call_id in list(self._open_calls):
@@ -102,6 +129,22 @@ class Conversation:
     def keep_unanswered(self) -> None:
         """They stay for good, so that a later failure hands back its own prompt alone."""
         self._unanswered = []
+
+    def _replay(self, events: Sequence[Event]) -> Iterator[Event]:
+        """Yield stored events for the history, noting the ids and the container that they used."""
+        has_words = False
+        for event in events:
+            if type(event) is ResponseFinished:
+                for taken in (event.response_id, *(call.id for call in event.calls)):
+                    self._ids.claim(taken)
+                if event.parent_id is None:
+                    self.container = event.container or self.container
+                if not has_words:  # the API wants the user to speak first
+                    yield ModelTold(_LOST)
+                    has_words = True
+            elif type(event) is PromptSent and event.parent_id is None:
+                has_words = True
+            yield event
 
     def _track(self, event: Event) -> None:
         match event:

@@ -2,20 +2,20 @@
 
 import asyncio
 import os
-import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
 
 from attrs import evolve
 
 from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.hooks.call_hooks import CallHooks
+from agentrepl.agent.hooks.runner import CallHooks
+from agentrepl.agent.judgement import Auditor, Judgement, judge
+from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.proposal import Proposal
-from agentrepl.agent.snapshot_tracker import warnings_of
+from agentrepl.agent.snapshot_tracker import SnapshotTracker, warnings_of
 from agentrepl.core.approval import Answer, Approver, Request
-from agentrepl.core.calls import Call, Permit, Result, ToolError
+from agentrepl.core.calls import Permit, Result, ToolError
 from agentrepl.core.decision import Decision, Mode, Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.core.events import CallConfirming, CallRevised, Level, Noticed
@@ -30,84 +30,6 @@ from agentrepl.undo.snapshotter import Exposure
 
 
 @frozen
-class Judgement:
-    policy: Policy
-    effects: Effects
-    cwd: Path
-    decision: Decision
-    by: DecidedBy
-
-    @property
-    def asks(self) -> bool:
-        return _fate(self.decision) is Verdict.ASK
-
-    @property
-    def places(self) -> object:
-        """It differs between two cases if a path has come to lead somewhere else."""
-        touched = [(part.reads, part.writes, part.deletes) for part in self.decision.findings]
-        return self.effects, self.effects.runs and self.cwd, touched
-
-    def because(self, reason: str) -> Self:
-        return evolve(self, decision=evolve(self.decision, reason=reason))
-
-    def audit_entry(
-        self, conversation_id: str, call: Call, by: DecidedBy, outcome: Outcome
-    ) -> AuditEntry:
-        decision = self.decision
-        return AuditEntry(
-            time=time.time(),
-            conversation=conversation_id,
-            workspace=str(self.policy.workspace.root),
-            call_id=call.id,
-            tool=call.name,
-            arguments=call.arguments,
-            verdict=decision.verdict,
-            risk=decision.risk,
-            reason=decision.reason,
-            rule=decision.rule,
-            mode=self.policy.mode,
-            decided_by=by,
-            outcome=outcome,
-            sandboxed=decision.is_sandboxed,
-        )
-
-
-def judge(
-    call: Call,
-    policy: Policy,
-    effects: Effects,
-    cwd: Path,
-    *,
-    is_outside_sandbox: bool,
-    question: str,
-) -> Judgement:
-    """Judge a call. Leaving the sandbox, or a `question`, makes it ask where it would have run."""
-
-    def under(policy: Policy) -> Decision:
-        return policy.judge(effects, tool=call.name, cwd=cwd)
-
-    decision = under(evolve(policy, has_sandbox=False) if is_outside_sandbox else policy)
-    if is_outside_sandbox:
-        asks = decision.verdict.runs_unasked and policy.mode is not Mode.BYPASS
-        verdict = Verdict.ASK if asks else decision.verdict
-        decision = evolve(decision, verdict=verdict, proposals=())
-    if question and decision.verdict is not Verdict.DENY:
-        verdict = Verdict.ASK if decision.verdict.runs_unasked else decision.verdict
-        decision = evolve(decision, verdict=verdict, reason=question, proposals=())
-    by = DecidedBy.RULE if decision.rule else DecidedBy.POLICY
-    usual = decision if policy.mode is Mode.ASK else under(policy.in_ask_mode)
-    if _fate(usual) is not _fate(decision):
-        by = DecidedBy.MODE
-    return Judgement(policy, effects, cwd, decision, by)
-
-
-def _fate(decision: Decision) -> Verdict:
-    """Whether it runs, asks or is denied."""
-    verdict = decision.verdict
-    return {Verdict.NOTIFY: Verdict.ALLOW, Verdict.ASK_TWICE: Verdict.ASK}.get(verdict, verdict)
-
-
-@frozen
 class Admitted:
     permit: Permit
     effects: Effects
@@ -116,7 +38,7 @@ class Admitted:
 
 
 @frozen
-class Stopped:
+class Rejected:
     result: Result
     refusal: Answer | None = None
 
@@ -128,6 +50,10 @@ class Gate:
         self,
         conversation: Conversation,
         proposal: Proposal,
+        policy: LivePolicy,
+        auditor: Auditor,
+        approver: Approver | None,
+        tracker: SnapshotTracker,
         *,
         found: Effects | None = None,
         sandbox_stop: str = "",
@@ -137,68 +63,89 @@ class Gate:
         self.proposal = proposal
         self.has_asked = False
         self._conversation = conversation
-        self._setup = conversation.setup
+        self._policy = policy
+        self._auditor = auditor
+        self._approver = approver
+        self._tracker = tracker
         self._found = found
         self._sandbox_stop = sandbox_stop
         self._exposures: Sequence[Exposure] = ()  # a cause to ask, whatever the policy says
         self._shown: frozenset[Exposure] = frozenset()  # in the last question
         self._accepted: set[Exposure] = set()
 
+    def further(self, *, found: Effects | None = None, sandbox_stop: str = "") -> "Gate":
+        """Return a gate, with no hooks, for a further action of the same call.
+
+        That is either effects `found` as it runs, or a rerun after a `sandbox_stop`.
+        """
+        return Gate(
+            self._conversation,
+            self.proposal,
+            self._policy,
+            self._auditor,
+            self._approver,
+            self._tracker,
+            found=found,
+            sandbox_stop=sandbox_stop,
+        )
+
     def must_ask_about(self, exposures: Sequence[Exposure]) -> bool:
         """Say whether the call must be admitted again, because undo could not restore these."""
-        if self._setup.policy.mode is Mode.BYPASS:
+        if self._policy.current.mode is Mode.BYPASS:
             exposures = ()
-        elif self._setup.approver is None:  # or one large file would block every command
+        elif self._approver is None:  # or one large file would block every command
             exposures = [each for each in exposures if each.is_named]
         self._exposures = exposures if set(exposures) - self._accepted else ()
         return bool(self._exposures)
 
-    async def admit(self, context: Context) -> Admitted | Stopped:
+    async def admit(self, context: Context) -> Admitted | Rejected:
         """Raises `ToolError` for a call that could not run anyway."""
-        approver = self._setup.approver
+        approver = self._approver
         while True:
-            case = await self._judge_and_record()
-            if case.decision.verdict is not Verdict.DENY and self._is_unvetted():
-                if stopped := await self._vet(case):
-                    return stopped
+            judged = await self._judge_and_record()
+            if judged.decision.verdict is not Verdict.DENY and self._is_unvetted():
+                if rejected := await self._vet(judged):
+                    return rejected
                 continue  # anything may have changed while the hooks ran
-            if not case.asks:
-                return self._decide(case)
+            if not judged.asks:
+                return self._decide(judged)
             if approver is None:
-                await self._record(case, DecidedBy.NOBODY, Outcome.BLOCKED)
-                return Stopped(results.blocked(case.decision.reason))
-            answer = await self._ask(approver, case, await self._request(case, context))
-            if ending := await self._act(case, answer):
+                await self._record(judged, DecidedBy.NOBODY, Outcome.BLOCKED)
+                return Rejected(results.blocked(judged.decision.reason))
+            answer = await self._ask(approver, judged, await self._build_request(judged, context))
+            if ending := await self._apply_answer(judged, answer):
                 return ending
 
     def _is_unvetted(self) -> bool:
-        return self.hooks is not None and self.hooks.must_see(self.proposal)
+        return self.hooks is not None and self.hooks.must_vet(self.proposal)
 
-    async def _vet(self, case: Judgement) -> Stopped | None:
-        result = await self.hooks.before(self.proposal, case.effects) if self.hooks else None
+    async def _vet(self, judged: Judgement) -> Rejected | None:
+        result = (
+            await self.hooks.run_before_hooks(self.proposal, judged.effects) if self.hooks else None
+        )
         if result is None:
             return None
-        await self._record(case.because(result.error), DecidedBy.HOOK, Outcome.BLOCKED)
-        return Stopped(await self.proposal.keeping_edit(result))
+        await self._record(judged.because(result.error), DecidedBy.HOOK, Outcome.BLOCKED)
+        return Rejected(await self.proposal.keeping_edit(result))
 
     async def _judge(self, policy: Policy | None = None) -> Judgement:
-        policy = policy or await self._setup.live_policy.settled()
-        return await self._setup.auditor.in_order(self._case, policy)
+        policy = policy or await self._policy.settled()
+        return await self._auditor.in_order(self._judge_now, policy)
 
     async def _judge_and_record(self) -> Judgement:
         """A decision that waits for neither a hook nor the user is recorded."""
-        policy, is_unvetted = await self._setup.live_policy.settled(), self._is_unvetted()
+        policy, is_unvetted = await self._policy.settled(), self._is_unvetted()
 
-        def judged() -> tuple[Judgement, AuditEntry | None]:
-            case = self._case(policy)
-            if case.decision.verdict is Verdict.DENY:
-                return case, self._entry(case, case.by, Outcome.BLOCKED)
-            is_open = case.asks or is_unvetted
-            return case, None if is_open else self._entry(case, case.by, Outcome.ALLOWED)
+        def judge_with_entry() -> tuple[Judgement, AuditEntry | None]:
+            judged = self._judge_now(policy)
+            if judged.decision.verdict is Verdict.DENY:
+                return judged, self._entry(judged, judged.by, Outcome.BLOCKED)
+            is_open = judged.asks or is_unvetted
+            return judged, None if is_open else self._entry(judged, judged.by, Outcome.ALLOWED)
 
-        return await self._setup.auditor.decide(judged)
+        return await self._auditor.decide(judge_with_entry)
 
-    def _case(self, policy: Policy) -> Judgement:
+    def _judge_now(self, policy: Policy) -> Judgement:
         # Paths are resolved afresh each time: anything may have moved during a wait.
         effects = self._found or self.proposal.tool.effects(policy.workspace)
         cwd = Path(os.path.realpath(self._conversation.state.cwd))
@@ -215,52 +162,53 @@ class Gate:
             question=question,
         )
 
-    def _decide(self, case: Judgement) -> Admitted | Stopped:
-        decision = case.decision
+    def _decide(self, judged: Judgement) -> Admitted | Rejected:
+        decision = judged.decision
         cause = {
             DecidedBy.RULE: f"rule {decision.rule}",
-            DecidedBy.MODE: f"{case.policy.mode} mode",
-        }.get(case.by, decision.reason)
+            DecidedBy.MODE: f"{judged.policy.mode} mode",
+        }.get(judged.by, decision.reason)
         if decision.verdict is not Verdict.DENY:
-            return self._admitted(case, cause)
-        is_plan = case.by is DecidedBy.MODE and case.policy.mode is Mode.PLAN
-        return Stopped(results.only_planning(decision.reason) if is_plan else results.denied(cause))
+            return self._admitted(judged, cause)
+        is_plan = judged.by is DecidedBy.MODE and judged.policy.mode is Mode.PLAN
+        return Rejected(
+            results.only_planning(decision.reason) if is_plan else results.denied(cause)
+        )
 
-    async def _allow(self, case: Judgement, why: str) -> Admitted:
+    async def _allow(self, judged: Judgement, why: str) -> Admitted:
         """On the user's word."""
         self._accepted |= self._shown
-        self._setup.tracker.accept(self._shown)
-        await self._record(case, DecidedBy.USER, Outcome.ALLOWED)
-        return evolve(self._admitted(case, why), is_approved=not self._exposures)
+        self._tracker.accept(self._shown)
+        await self._record(judged, DecidedBy.USER, Outcome.ALLOWED)
+        return evolve(self._admitted(judged, why), is_approved=not self._exposures)
 
-    def _admitted(self, case: Judgement, why: str) -> Admitted:
-        is_marked = case.decision.verdict is Verdict.NOTIFY
-        permit = Permit(why, is_marked, case.decision.is_sandboxed, bool(self.proposal.revision))
-        return Admitted(permit, case.effects, case.decision)
+    def _admitted(self, judged: Judgement, why: str) -> Admitted:
+        is_marked = judged.decision.verdict is Verdict.NOTIFY
+        permit = Permit(why, is_marked, judged.decision.is_sandboxed, bool(self.proposal.revision))
+        return Admitted(permit, judged.effects, judged.decision)
 
-    async def _request(self, case: Judgement, context: Context) -> Request:
-        workspace, effects = case.policy.workspace, case.effects
+    async def _build_request(self, judged: Judgement, context: Context) -> Request:
+        workspace, effects = judged.policy.workspace, judged.effects
         is_own = self._found is None and not self._sandbox_stop
         if is_own:
             self.proposal = await self.proposal.drafted(context)
-        is_elsewhere = effects.runs is not None and case.cwd != workspace.root
-        foresight = await self._setup.tracker.foresee(case.decision, effects, self._exposures)
+        is_elsewhere = effects.runs is not None and judged.cwd != workspace.root
+        foresight = await self._tracker.foresee(judged.decision, effects, self._exposures)
         self._shown = foresight.exposures
-        checks = await self._setup.auditor.in_order(run_checks, case.decision, effects, workspace)
+        checks = await self._auditor.in_order(run_checks, judged.decision, effects, workspace)
         return Request(
             self.proposal.call,
             effects,
-            case.decision,
+            judged.decision,
             self.proposal.changes if is_own else (),
-            workspace.display(case.cwd) if is_elsewhere else "",
+            workspace.display(judged.cwd) if is_elsewhere else "",
             checks=foresight.checks + checks,
             editable=self.proposal.editable(effects) if is_own else None,
             sandbox_stop=self._sandbox_stop,
-            timeout_seconds=self._setup.spec.confirm_timeout_seconds,
             task=self._conversation.task,
         )
 
-    async def _ask(self, approver: Approver, case: Judgement, request: Request) -> Answer | None:
+    async def _ask(self, approver: Approver, judged: Judgement, request: Request) -> Answer | None:
         """None if a new rule or mode has settled the question."""
 
         async def confirm() -> Answer:
@@ -270,88 +218,102 @@ class Gate:
 
         question = asyncio.create_task(confirm())
         try:
-            return await self._watch(question, case)
+            return await self._wait_for_answer(question, judged)
         except asyncio.CancelledError:
             question.cancel()
-            await self._record(case, DecidedBy.NOBODY, Outcome.WITHDRAWN)
+            await self._record(judged, DecidedBy.NOBODY, Outcome.WITHDRAWN)
             raise
         finally:
             if question.cancel():
                 await asyncio.wait([question])
 
-    async def _watch(self, question: "asyncio.Task[Answer]", case: Judgement) -> Answer | None:
+    async def _wait_for_answer(
+        self, question: "asyncio.Task[Answer]", judged: Judgement
+    ) -> Answer | None:
         while True:
-            if case.policy is not self._setup.policy:
-                case = await self._judge()
+            if judged.policy is not self._policy.current:
+                judged = await self._judge()
             elif question.done():
-                is_overruled = question.result().allowed and case.decision.verdict is Verdict.DENY
+                is_overruled = question.result().allowed and judged.decision.verdict is Verdict.DENY
                 return None if is_overruled else question.result()
-            elif not case.asks:
+            elif not judged.asks:
                 return None
             else:
-                await self._setup.live_policy.wait_for_change(unless=question)
+                await self._policy.wait_for_change(unless=question)
 
-    async def _act(self, case: Judgement, answer: Answer | None) -> Admitted | Stopped | None:
+    async def _apply_answer(
+        self, judged: Judgement, answer: Answer | None
+    ) -> Admitted | Rejected | None:
         """None if the call must be judged again."""
         edited = answer.edited if answer else None
         if answer and edited is None and (not answer.allowed or answer.hunks == frozenset()):
-            return await self._refuse(case, answer)
+            return await self._refuse(judged, answer)
         if answer and edited is None and answer.rules:
             await self._grant(answer)
         is_new_command = edited is not None and self.proposal.draft is None
-        if not is_new_command and (await self._judge(case.policy)).places != case.places:
-            await self._record(case.because(results.MOVED.error), DecidedBy.POLICY, Outcome.BLOCKED)
-            return Stopped(await self.proposal.keeping_edit(results.MOVED, edited))
+        if not is_new_command and (await self._judge(judged.policy)).places != judged.places:
+            await self._record(
+                judged.because(results.MOVED.error), DecidedBy.POLICY, Outcome.BLOCKED
+            )
+            return Rejected(await self.proposal.keeping_edit(results.MOVED, edited))
         if edited is not None:
-            return await self._edit(case, edited)
-        return await self._accept(case, answer) if answer else None
+            return await self._edit(judged, edited)
+        return await self._accept(judged, answer) if answer else None
 
-    async def _refuse(self, case: Judgement, answer: Answer) -> Stopped:
+    async def _refuse(self, judged: Judgement, answer: Answer) -> Rejected:
         if answer.timed_out:
-            await self._record(case, DecidedBy.TIMEOUT, Outcome.REFUSED)
-            return Stopped(results.UNANSWERED, answer)
-        await self._record(case, DecidedBy.USER, Outcome.REFUSED)
+            await self._record(judged, DecidedBy.TIMEOUT, Outcome.REFUSED)
+            return Rejected(results.UNANSWERED, answer)
+        await self._record(judged, DecidedBy.USER, Outcome.REFUSED)
         reason = answer.reason.strip()
-        return Stopped(results.refused_because(reason) if reason else results.REFUSED, answer)
+        return Rejected(results.refused_because(reason) if reason else results.REFUSED, answer)
 
-    async def _edit(self, case: Judgement, text: str) -> Stopped | None:
-        await self._record(case, DecidedBy.USER, Outcome.EDITED)
+    async def _edit(self, judged: Judgement, text: str) -> Rejected | None:
+        await self._record(judged, DecidedBy.USER, Outcome.EDITED)
         before, self._exposures = self.proposal.call, ()
         try:
             self.proposal = await asyncio.to_thread(self.proposal.edited, text)
         except ToolError as error:
-            return Stopped(await self.proposal.keeping_edit(error.result, text))
+            return Rejected(await self.proposal.keeping_edit(error.result, text))
         if self.proposal.call != before:
             self._conversation.emit(CallRevised(before.id, self.proposal.call.arguments))
         return None
 
-    async def _accept(self, case: Judgement, answer: Answer) -> Admitted | Stopped:
+    async def _accept(self, judged: Judgement, answer: Answer) -> Admitted | Rejected:
         why = "you allowed it outside the sandbox" if self._sandbox_stop else "you allowed it"
         if answer.hunks is not None and self.proposal.changes:
             total = len(self.proposal.changes[0].hunks)
             if len(chosen := answer.hunks.intersection(range(total))) < total:
-                await self._record(case, DecidedBy.USER, Outcome.EDITED)
+                await self._record(judged, DecidedBy.USER, Outcome.EDITED)
                 self.proposal = await asyncio.to_thread(self.proposal.with_hunks, chosen)
                 why = f"you allowed {len(chosen)} of {total} hunks"
-        if self._is_unvetted() and (stopped := await self._vet(case)):
-            return stopped
-        return await self._allow(case, why)
+        if self._is_unvetted() and (rejected := await self._vet(judged)):
+            return rejected
+        return await self._allow(judged, why)
 
     async def _grant(self, answer: Answer) -> None:
-        permissions = self._setup.live_policy.permissions
         rules = [rule.strip() for rule in answer.rules]
         try:
-            permissions.grant(rules)
-            if answer.saves_rules:
-                await permissions.save(rules)
+            await self._policy.grant(rules, saves=answer.saves_rules)
         except BadRule as error:
             self._conversation.emit(Noticed(f"No rule was added. {error}", Level.WARNING))
         except RulesNotSaved as error:
             notice = f"Allowed for this conversation, but not saved: {', '.join(rules)}. {error}"
             self._conversation.emit(Noticed(notice, Level.WARNING))
 
-    async def _record(self, case: Judgement, by: DecidedBy, outcome: Outcome) -> None:
-        await self._setup.auditor.record(self._entry(case, by, outcome))
+    async def _record(self, judged: Judgement, by: DecidedBy, outcome: Outcome) -> None:
+        await self._auditor.record(self._entry(judged, by, outcome))
 
-    def _entry(self, case: Judgement, by: DecidedBy, outcome: Outcome) -> AuditEntry:
-        return case.audit_entry(self._setup.conversation_id, self.proposal.call, by, outcome)
+    def _entry(self, judged: Judgement, by: DecidedBy, outcome: Outcome) -> AuditEntry:
+        return self._auditor.entry(judged, self.proposal.call, by, outcome)
+
+
+class UserGate(Gate):
+    def must_ask_about(self, exposures: Sequence[Exposure]) -> bool:
+        return False
+
+    async def admit(self, context: Context) -> Admitted:
+        """It is judged all the same, for the audit log and to learn what it may change."""
+        judged = await self._judge()
+        decision = evolve(judged.decision, verdict=Verdict.ALLOW, rule="", is_sandboxed=False)
+        return await self._allow(evolve(judged, decision=decision), "you ran it")

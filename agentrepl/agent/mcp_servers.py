@@ -1,14 +1,15 @@
 """MCP servers in a conversation. The tools that are offered change only as a turn begins."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.conversation import Conversation, Toolset
 from agentrepl.core.blocks import schema_of
 from agentrepl.core.config.settings import MCP_PREFIX
-from agentrepl.core.events import Level, ModelTold, Noticed, ThinkingDropped
+from agentrepl.core.events import ConversationStarted, Level, ModelTold, Noticed, ThinkingDropped
 from agentrepl.core.json_data import Json
-from agentrepl.tools.mcp.server import Server, State, unmatched_guards, wait_until_loaded
+from agentrepl.model.protocol import Model
+from agentrepl.tools.mcp.server import Server, State, wait_until_loaded
 
 _QUIET_SECONDS = 0.5
 
@@ -16,17 +17,25 @@ _QUIET_SECONDS = 0.5
 class McpServers:
     """It keeps the servers' part of the conversation's tools up to date."""
 
-    def __init__(self, conversation: Conversation) -> None:
-        setup = conversation.setup
-        self._servers = setup.spec.servers
-        self._conversation, self._tools = conversation, setup.tools
+    def __init__(
+        self,
+        conversation: Conversation,
+        servers: Sequence[Server],
+        toolset: Toolset,
+        model: Model,
+        start: ConversationStarted | None,
+        on_listed: Callable[[Server], None],
+    ) -> None:
+        self._conversation = conversation
+        self._servers = servers
+        self._tools = toolset.by_name
+        self._model = model
         self._has_waited = False
         for server in self._servers:
             # Until it says otherwise it has the tools that it had, so the stored prefix holds.
-            start = setup.stored_start
             server.definitions = _with_prefix(server.prefix, start.tools if start else ())
             server.on_failure = self._tell_failure
-            server.on_listed = self._check_guards
+            server.on_listed = on_listed
         self._take_tools()
 
     def start(self) -> None:
@@ -41,7 +50,7 @@ class McpServers:
         if not self._servers:
             return
         if not self._has_waited:
-            await self._conversation.setup.model.warm_up()  # they share heavy imports
+            await self._model.warm_up()  # they share heavy imports
             self.start()
             self._has_waited = True  # even if it is interrupted: that is how to skip the wait
             await self._wait()
@@ -82,11 +91,6 @@ class McpServers:
         conversation.start(request.system, conversation.history.system_instructions)
         conversation.emit(ModelTold(f"[The tools of {servers} have changed.]"))
         self._tell(f"The model now has the current tools of {servers}.")
-
-    def _check_guards(self, server: Server) -> None:
-        setup = self._conversation.setup
-        for notice in unmatched_guards(server, setup.policy.rules, setup.spec.hooks):
-            setup.library.warn(notice)  # once, and outside the conversation's log
 
     def _tell_failure(self, server: Server) -> None:
         self._tell(f"The MCP server {server.name} failed: {server.error}. See /mcp.", Level.WARNING)

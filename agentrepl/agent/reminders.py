@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Iterable, Sequence
 
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.system_prompt import plan_mode_note, was_told_to_plan
 from agentrepl.agent.undo_service import UndoService
 from agentrepl.core.blocks import is_thinking, schema_of
@@ -11,6 +12,7 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     CallFinished,
     ConversationStarted,
+    Emit,
     Event,
     ModelTold,
     NoteKind,
@@ -19,6 +21,7 @@ from agentrepl.core.events import (
 )
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub
+from agentrepl.model.protocol import Model
 from agentrepl.store.lines import Contents
 from agentrepl.store.log import Log
 
@@ -28,35 +31,97 @@ _TOOLS_START_AFRESH = (
 )
 
 
-def news(conversation: Conversation, log: Log) -> list[Event]:
-    """What must go before the next request. The stored prefix is kept wherever it can be."""
-    past, setup = log.past.events, conversation.setup
-    start = setup.stored_start
-    if start is None:
-        return [ThinkingDropped()] if conversation.history.has_thinking else []
-    workspace, tools = str(setup.workspace.root), conversation.tool_definitions()
-    system = start.system if setup.spec.system is None else scrub(setup.spec.system)
-    if _shapes(tools) == _shapes(start.tools):
-        tools = start.tools
-    is_same_prefix = (system, tools) == (start.system, start.tools)
-    is_same_model = log.metadata.model in ("", setup.model.name)
-    has_moved = scrub(workspace) != start.workspace
-    events: list[Event] = []
-    if not (is_same_prefix and is_same_model) or _thinks_after_gap(log.past):
-        events.append(ThinkingDropped())
-    if has_moved or not is_same_prefix:
-        versions = start.instructions if system == start.system else {}
-        events.append(ConversationStarted(workspace, system, tools, instructions=versions))
-    date = _untold_date(start, log.past.rare)
-    notes = [
-        f"The date is now {date}." * bool(date),
-        f"The workspace is now {workspace}, and no longer {start.workspace}." * has_moved,
-        _TOOLS_START_AFRESH * any(type(each) is CallFinished for each in past),
-    ]
-    if text := " ".join(filter(None, notes)):
-        text = f"[The conversation was closed, and is resumed here. {text}]"
-        events.append(ModelTold(text, NoteKind.RESUMED, date=date))
-    return events
+class Reminders:
+    """Tells the model, before the next prompts, of plan mode, undos and any waiting `notes`."""
+
+    def __init__(
+        self, emit: Emit, policy: LivePolicy, undo: UndoService, stored: Sequence[Event]
+    ) -> None:
+        self.notes: list[str] = []
+        self._emit = emit
+        self._policy = policy
+        self._undo = undo
+        self._model_is_planning = was_told_to_plan(stored)
+
+    def flush(self) -> None:
+        """Emit all that is due. Call it only between requests."""
+        is_planning = self._policy.current.mode is Mode.PLAN
+        if self._model_is_planning != is_planning:
+            self._model_is_planning = is_planning
+            self._emit(plan_mode_note(is_on=is_planning))
+        self._undo.tell_model()
+        while self.notes:
+            self._emit(ModelTold(self.notes.pop(0)))
+
+
+class Resumption:
+    """Brings a stored conversation up to date, and keeps in its log what resuming will need.
+
+    `system` is a system prompt that replaces the stored one.
+    """
+
+    def __init__(
+        self,
+        conversation: Conversation,
+        log: Log,
+        model: Model,
+        policy: LivePolicy,
+        system: str | None,
+    ) -> None:
+        self._conversation = conversation
+        self._log = log
+        self._model = model
+        self._policy = policy
+        self._system = system
+        self._is_just_resumed = bool(log.past.events)
+
+    def begin_turn(self) -> None:
+        """Tell a resumed model what has changed, and note in the log what this turn runs with.
+
+        This waits for a turn, so that looking at a conversation leaves it as it is.
+        """
+        if self._is_just_resumed:
+            self._is_just_resumed = False
+            for event in self._reconcile():
+                self._conversation.emit(event)
+        root, mode = self._conversation.workspace.root, self._policy.current.mode
+        self._log.describe(root, self._model.name, mode.value)
+
+    def _reconcile(self) -> list[Event]:
+        """What must go before the next request. The stored prefix is kept wherever it can be."""
+        conversation, log = self._conversation, self._log
+        start = last_start(log.past.control_events)
+        if start is None:
+            return [ThinkingDropped()] if conversation.history.has_thinking else []
+        workspace, tools = str(conversation.workspace.root), conversation.tool_definitions()
+        system = start.system if self._system is None else scrub(self._system)
+        if _shapes(tools) == _shapes(start.tools):
+            tools = start.tools
+        is_same_prefix = (system, tools) == (start.system, start.tools)
+        is_same_model = log.metadata.model in ("", self._model.name)
+        has_moved = scrub(workspace) != start.workspace
+        events: list[Event] = []
+        if not (is_same_prefix and is_same_model) or _thinks_after_gap(log.past):
+            events.append(ThinkingDropped())
+        if has_moved or not is_same_prefix:
+            versions = start.instructions if system == start.system else {}
+            events.append(ConversationStarted(workspace, system, tools, instructions=versions))
+        date = _untold_date(start, log.past.control_events)
+        notes = [
+            f"The date is now {date}." * bool(date),
+            f"The workspace is now {workspace}, and no longer {start.workspace}." * has_moved,
+            _TOOLS_START_AFRESH * any(type(each) is CallFinished for each in log.past.events),
+        ]
+        if text := " ".join(filter(None, notes)):
+            text = f"[The conversation was closed, and is resumed here. {text}]"
+            events.append(ModelTold(text, NoteKind.RESUMED, date=date))
+        return events
+
+
+def last_start(stored: Sequence[Event]) -> ConversationStarted | None:
+    """Return the system prompt and the tools that a stored conversation last had."""
+    starts = (each for each in reversed(stored) if type(each) is ConversationStarted)
+    return next((each for each in starts if each.parent_id is None), None)
 
 
 def _shapes(tools: Iterable[Json]) -> list[tuple[object, object]]:
@@ -83,33 +148,3 @@ def _untold_date(start: ConversationStarted, stored: Sequence[Event]) -> str:
     midnight = datetime.datetime.combine(today, datetime.time()).timestamp()
     is_told = any(type(each) is ModelTold and each.date == today.isoformat() for each in stored)
     return "" if is_told or start.time >= midnight else today.isoformat()
-
-
-class Reminders:
-    def __init__(self, conversation: Conversation, undoing: UndoService) -> None:
-        self.notes: list[str] = []
-        self._conversation = conversation
-        self._setup = conversation.setup
-        self._undoing = undoing
-        self._model_is_planning = was_told_to_plan(self._setup.past.rare)
-        self._is_just_resumed = bool(self._setup.past.events)
-
-    def catch_up(self) -> None:
-        """As a turn starts, and no sooner, so that looking at a conversation leaves it as it is."""
-        setup, log = self._setup, self._setup.spec.log
-        if log is None:
-            return
-        if self._is_just_resumed:
-            self._is_just_resumed = False
-            for event in news(self._conversation, log):
-                self._conversation.emit(event)
-        log.describe(setup.workspace.root, setup.model.name, setup.policy.mode.value)
-
-    def tell(self) -> None:
-        is_planning = self._setup.policy.mode is Mode.PLAN
-        if self._model_is_planning != is_planning:
-            self._model_is_planning = is_planning
-            self._conversation.emit(plan_mode_note(is_on=is_planning))
-        self._undoing.tell_model()
-        while self.notes:
-            self._conversation.emit(ModelTold(self.notes.pop(0)))

@@ -2,35 +2,39 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 
-from attrs import evolve, field
+from attrs import field
 
-from agentrepl.agent.budget import Budget
+from agentrepl.agent.budget import Budget, MeteredModel
+from agentrepl.agent.call_runner import CallRunner
+from agentrepl.agent.conversation import Toolset
 from agentrepl.agent.event_stream import EventStream
+from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions import library
 from agentrepl.agent.instructions.library import Library
-from agentrepl.agent.live_policy import Auditor, LivePolicy
+from agentrepl.agent.judgement import Auditor
+from agentrepl.agent.live_policy import LivePolicy
+from agentrepl.agent.loop import AgentLoop
+from agentrepl.agent.reminders import last_start
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.write_lock import PausingApprover, WorkspaceWriteLock
 from agentrepl.core.approval import Approver
 from agentrepl.core.config.settings import HookSettings
 from agentrepl.core.decision import Mode
-from agentrepl.core.events import ConversationStarted, Emit, Event, ResponseFinished
+from agentrepl.core.events import ConversationStarted, Emit
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.catalog import ContextWindow, describe
-from agentrepl.model.protocol import Model, ModelRequest, TooLong
+from agentrepl.model.protocol import Model
 from agentrepl.model.providers.claude.stream import Ids
-from agentrepl.model.retries import respond
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Permissions
-from agentrepl.policy.policy import Policy
+from agentrepl.policy.sandbox import Sandbox
 from agentrepl.store.lines import Contents
 from agentrepl.store.log import Log
 from agentrepl.store.outputs import KeptOutputs
-from agentrepl.tools.mcp.server import Server
+from agentrepl.tools.mcp.server import Server, unmatched_guards
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 from agentrepl.undo.objects import Objects
@@ -58,68 +62,62 @@ class AgentSpec:
 class AgentServices:
     def __init__(self, spec: AgentSpec, approver: Approver | None, emit: Emit) -> None:
         log, workspace = spec.log, spec.workspace
-        self.spec, self.model, self.workspace = spec, spec.model, workspace
+        self.model, self.workspace = spec.model, workspace
         self.conversation_id = log.id if log else os.urandom(6).hex()
-        self.past = log.past if log else Contents()
+        self.stored = log.past if log else Contents()
+        self.stored_start = last_start(self.stored.control_events)
         self.stream = EventStream(log, emit)
         warn = self.stream.warn_once
 
+        sandbox = Sandbox(workspace)
+        self.permissions = spec.permissions.for_session()
+        policy = LivePolicy(spec.mode, workspace, self.permissions, sandbox, warn)
+        self.live_policy = policy
+        self.auditor = Auditor(spec.audit, self.conversation_id, warn)
+
         self.state = ToolState(workspace, KeptOutputs(log.folder) if log else None)
+        self.write_lock = WorkspaceWriteLock()
         self.tracker = SnapshotTracker(
             self.state,
             workspace,
             spec.snapshots,
-            self.past.events,
+            self.stored.events,
             warn,
-            lambda path: self.policy.in_ask_mode.forbids_reading(path),
+            lambda path: policy.current.in_ask_mode.forbids_reading(path),
         )
-        self.writers = WorkspaceWriteLock()
 
-        self.approver = PausingApprover(approver, self.writers) if approver else None
-        self.auditor = Auditor(spec.audit, self.conversation_id, warn)
-        self.live_policy = LivePolicy(spec.mode, workspace, spec.permissions, warn)
         # It is given `emit` itself: what is wrong with a file is not part of the conversation.
         self.library = Library(
-            workspace.root, self.live_policy.forbids_reading, emit, is_open=spec.reads_instructions
+            workspace.root, policy.forbids_reading, emit, is_open=spec.reads_instructions
         )
-        self.live_policy.let_read(lambda path: self.state.owns(path) or self.library.bundles(path))
+        policy.let_read(lambda path: self.state.owns(path) or self.library.bundles(path))
+        self.toolset = Toolset(spec.tools)
+        tools = self.toolset.by_name
+        if spec.reads_instructions and "read" in tools and _may_offer_skills(self.stored_start):
+            tools[library.NAME] = library.skill_tool(self.library.skills)
 
-        self.tools = {tool.name: tool for tool in spec.tools}
-        if spec.reads_instructions and "read" in self.tools and self._may_offer_skills():
-            self.tools[library.NAME] = library.skill_tool(self.library.skills)
-        self.refused_tools: set[str] = set()  # by the API
+        if approver:
+            approver = PausingApprover(approver, self.write_lock, spec.confirm_timeout_seconds)
+        self._hooks = spec.hooks
+        hooks = HookRunner(
+            spec.hooks, spec.hook_folders, self.conversation_id, policy, self.tracker.objects
+        )
+        self.calls = CallRunner(
+            policy, sandbox, self.auditor, approver, hooks, self.tracker, self.write_lock
+        )
 
         self.budget = Budget(spec.model.name)
         self.window = ContextWindow(describe(spec.model.name).context_window)
         self.ids = Ids()
+        model = MeteredModel(spec.model, self.budget, self.window, self.ids)
+        self.loop = AgentLoop(model, self.calls, hooks, self.library)
 
-    @property
-    def policy(self) -> Policy:
-        return self.live_policy.current
+    def check_guards(self, server: Server) -> None:
+        """Warn of the rules and hooks that are meant for a server and match none of its tools."""
+        for notice in unmatched_guards(server, self.live_policy.current.rules, self._hooks):
+            self.library.warn(notice)  # once, and outside the conversation's log
 
-    @cached_property
-    def stored_start(self) -> ConversationStarted | None:
-        """The system prompt and the tools that a resumed conversation last had."""
-        starts = (each for each in reversed(self.past.rare) if type(each) is ConversationStarted)
-        return next((each for each in starts if each.parent_id is None), None)
 
-    async def send(self, request: ModelRequest, emit: Emit) -> ResponseFinished:
-        """The one way to the model: within the budget, and noting the window."""
-
-        def on_event(event: Event) -> None:
-            if isinstance(event, ResponseFinished):
-                self.budget.charge(event)
-                event = evolve(event, context_window=self.window.tokens or event.context_window)
-            emit(event)
-
-        self.budget.admit()
-        try:
-            return await respond(self.model, request, self.ids, on_event)
-        except TooLong as error:
-            self.window.tokens = error.window or self.window.tokens
-            raise
-
-    def _may_offer_skills(self) -> bool:
-        """A conversation that has started keeps the tools that it had."""
-        start = self.stored_start
-        return start is None or any(tool.get("name") == library.NAME for tool in start.tools)
+def _may_offer_skills(start: ConversationStarted | None) -> bool:
+    """Say whether the skill tool can be added. A conversation that has started keeps its tools."""
+    return start is None or any(tool.get("name") == library.NAME for tool in start.tools)

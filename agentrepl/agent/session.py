@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from itertools import chain
 
+from agentrepl.agent.budget import Budget
 from agentrepl.agent.capabilities import (
     LocalAudit,
     LocalCommands,
@@ -16,12 +17,13 @@ from agentrepl.agent.capabilities import (
 )
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.mcp_servers import McpServers
-from agentrepl.agent.prompts import PromptQueue, ShellLine
-from agentrepl.agent.reminders import Reminders
+from agentrepl.agent.prompt_queue import PromptQueue, ShellLine
+from agentrepl.agent.reminders import Reminders, Resumption
 from agentrepl.agent.services import AgentServices, AgentSpec
-from agentrepl.agent.turns import Preparation, Turns
+from agentrepl.agent.startup import Startup
+from agentrepl.agent.turns import TurnRunner
 from agentrepl.agent.undo_service import UndoService
-from agentrepl.agent.user_calls import Mentions
+from agentrepl.agent.user_calls import Mentions, UserCalls
 from agentrepl.core.approval import Approver
 from agentrepl.core.blocks import StopReason
 from agentrepl.core.events import (
@@ -42,7 +44,7 @@ from agentrepl.core.session import (
     UserEvent,
 )
 from agentrepl.core.text import scrub
-from agentrepl.model.catalog import KNOWN, ModelInfo, describe
+from agentrepl.model.catalog import KNOWN, ContextWindow, ModelInfo, describe
 from agentrepl.model.history import History
 from agentrepl.model.protocol import ModelError
 from agentrepl.model.providers.claude.client import ClaudeModel
@@ -50,19 +52,28 @@ from agentrepl.tools.shell.process import is_any_stopping, kill_stopping
 
 
 class ModelSelector:
-    def __init__(self, conversation: Conversation, model: ClaudeModel) -> None:
+    def __init__(
+        self,
+        conversation: Conversation,
+        model: ClaudeModel,
+        budget: Budget,
+        window: ContextWindow,
+        stored: Sequence[Event],
+    ) -> None:
         self.model = model
         self.has_switched = False
         self._listed: Mapping[str, ModelInfo] = {}
         self._conversation = conversation
-        for event in conversation.setup.past.rare:
+        self._budget = budget
+        self._window = window
+        for event in stored:
             if type(event) is EffortChanged:
                 model.effort = event.effort
             elif type(event) is ModelChanged and event.model == model.name:
                 limits = event.context_window, event.max_tokens, event.adaptive_thinking
                 info = ModelInfo(describe(model.name).prices, *limits, event.efforts)
                 model.replace_with(model.name, info)
-        conversation.setup.window.tokens = model.info.context_window
+        self._window.tokens = model.info.context_window
 
     @property
     def efforts(self) -> Sequence[str]:
@@ -96,8 +107,8 @@ class ModelSelector:
             conversation.emit(ThinkingDropped())  # one model does not take another's
         model.replace_with(name, info)
         self.has_switched = True
-        conversation.setup.budget.model = model.name
-        conversation.setup.window.tokens = model.info.context_window
+        self._budget.model = model.name
+        self._window.tokens = model.info.context_window
         limits = model.info.context_window, info.max_tokens, info.adaptive_thinking
         conversation.emit(ModelChanged(model.name, *limits, info.efforts))
         conversation.emit(Noticed(f"The model is now {model.name}."))
@@ -143,42 +154,81 @@ class LocalSession(Session):
         self, spec: AgentSpec, approver: Approver | None, listener: Emit | None = None
     ) -> None:
         self._listeners = [listener] if listener else []
-        setup = self._setup = AgentServices(spec, approver, self._publish)
-        conversation = self._conversation = Conversation(setup)
-        self.log, self.permissions = spec.log, setup.live_policy.permissions
-        self.budget, self.window = setup.budget, setup.window
+        services = self._services = AgentServices(spec, approver, self._publish)
+        conversation = self._conversation = Conversation(
+            services.stream,
+            spec.workspace,
+            services.state,
+            services.toolset,
+            services.ids,
+            stored=services.stored.events,
+        )
+        control_events = services.stored.control_events
+        self.log, self.permissions = spec.log, services.permissions
+        self.budget, self.window = services.budget, services.window
         self.can_switch = spec.can_switch
 
-        self.undo = UndoService(conversation)
-        self.usage = UsageTotals(setup.past.events)
-        setup.stream.folds += self.undo.on_event, self.usage.on_event
+        self.undo = UndoService(
+            conversation, services.tracker, services.write_lock, services.stored
+        )
+        self.usage = UsageTotals(services.stored.events)
+        services.stream.folds += self.undo.on_event, self.usage.on_event
         model = spec.model
-        self.models = ModelSelector(conversation, model) if isinstance(model, ClaudeModel) else None
+        self.models = (
+            ModelSelector(conversation, model, self.budget, self.window, control_events)
+            if isinstance(model, ClaudeModel)
+            else None
+        )
 
-        self._mcp_servers = McpServers(conversation)
-        self._preparation = Preparation(conversation, self._mcp_servers)
-        reminders = Reminders(conversation, self.undo)
-        self.queue = PromptQueue(conversation, reminders)
-        self._turns = Turns(conversation, self.queue, reminders, self._preparation)
+        self._mcp_servers = McpServers(
+            conversation,
+            spec.servers,
+            services.toolset,
+            model,
+            services.stored_start,
+            services.check_guards,
+        )
+        self._startup = Startup(
+            conversation,
+            model,
+            services.toolset,
+            services.library,
+            self._mcp_servers,
+            services.tracker,
+            spec.system,
+        )
+        reminders = Reminders(conversation.emit, services.live_policy, self.undo, control_events)
+        user_calls = UserCalls(conversation, services.calls, services.write_lock)
+        self.mentions = Mentions(spec.workspace, services.live_policy.forbids_reading, user_calls)
+        self.queue = PromptQueue(
+            conversation.emit, reminders, services.library, self.mentions, user_calls
+        )
+        resumption = (
+            Resumption(conversation, spec.log, model, services.live_policy, spec.system)
+            if spec.log
+            else None
+        )
+        self._turns = TurnRunner(conversation, self.queue, services.loop, self._startup, resumption)
 
-        self.mentions = self.queue.mentions
-        self.modes = LocalModes(setup.live_policy, conversation.emit)
-        self.jobs = LocalJobs(setup.state.jobs, reminders.notes.append)
+        self.modes = LocalModes(services.live_policy, conversation.emit)
+        self.jobs = LocalJobs(services.state.jobs, reminders.notes.append)
         self.rules = LocalRules(self.permissions)
-        self.audit = LocalAudit(setup.auditor)
-        self.context = LocalContext(conversation, self._turns.compact)
+        self.audit = LocalAudit(services.auditor)
+        self.context = LocalContext(
+            conversation, self.window, services.library, self._turns.compact
+        )
         self.mcp = LocalMcp(spec.servers)
-        self.commands = LocalCommands(setup.library)
+        self.commands = LocalCommands(services.library)
         self.storage = LocalStorage(spec.log) if spec.log else None
 
     @property
     def info(self) -> SessionInfo:
-        setup = self._setup
+        services = self._services
         return SessionInfo(
-            id=setup.conversation_id,
-            workspace=setup.workspace.root,
-            model=setup.model.name,
-            mode=setup.policy.mode,
+            id=services.conversation_id,
+            workspace=services.workspace.root,
+            model=services.model.name,
+            mode=services.live_policy.current.mode,
             busy=self._turns.busy,
             is_interrupted=self.queue.is_interrupted,
             is_stopping=is_any_stopping(),
@@ -207,11 +257,11 @@ class LocalSession(Session):
         self._conversation.emit(event)
 
     async def open(self) -> None:
-        self._setup.live_policy.check_sandbox()
+        self._services.live_policy.check_sandbox()
         await self.undo.recover()
 
     async def warm_up(self) -> None:
-        await self._preparation.warm_up()
+        await self._startup.warm_up()
 
     async def wait(self) -> None:
         """Return once no turn is under way and the last one is on the disk."""
@@ -220,11 +270,11 @@ class LocalSession(Session):
     async def aclose(self) -> None:
         async with AsyncExitStack() as afterwards:
             afterwards.push_async_callback(self._mcp_servers.aclose)
-            afterwards.push_async_callback(self._setup.model.aclose)
-            afterwards.push_async_callback(self._setup.tracker.aclose)
-            afterwards.push_async_callback(self._setup.live_policy.aclose)
-            afterwards.push_async_callback(self._setup.state.aclose)
-            afterwards.push_async_callback(self._preparation.aclose)
+            afterwards.push_async_callback(self._services.model.aclose)
+            afterwards.push_async_callback(self._services.tracker.aclose)
+            afterwards.push_async_callback(self._services.live_policy.aclose)
+            afterwards.push_async_callback(self._services.state.aclose)
+            afterwards.push_async_callback(self._startup.aclose)
             self.interrupt()
             await self.wait()
 

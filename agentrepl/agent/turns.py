@@ -1,101 +1,40 @@
 """The life of a turn: it starts with a prompt, can be interrupted, and leaves no call open."""
 
 import asyncio
-import itertools
 import logging
 from collections.abc import Coroutine
-from functools import cache
 
 from agentrepl.agent import results
-from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.hooks.call_hooks import run_stop_hooks
-from agentrepl.agent.instructions import library
-from agentrepl.agent.loop import run_loop
-from agentrepl.agent.mcp_servers import McpServers
-from agentrepl.agent.prompts import PromptQueue
-from agentrepl.agent.reminders import Reminders
-from agentrepl.agent.system_prompt import build_system_prompt
+from agentrepl.agent.loop import AgentLoop
+from agentrepl.agent.prompt_queue import PromptQueue
+from agentrepl.agent.reminders import Resumption
+from agentrepl.agent.startup import Startup
 from agentrepl.core.events import CompactionStarted, ModelTold, Outcome, TurnEnded
 from agentrepl.core.runtime.errors import where_traceback_is
-from agentrepl.core.runtime.threads import in_background
 from agentrepl.model.protocol import ModelError
-from agentrepl.policy.policy import warm_up as warm_up_policy
-
-_HEAD_START_SECONDS = 0.05
 
 _log = logging.getLogger(__name__)
 
 INTERRUPTION_NOTE = "[The user interrupted here.]"
 
 
-class Preparation:
-    def __init__(self, conversation: Conversation, servers: McpServers) -> None:
-        self._conversation = conversation
-        self._setup = conversation.setup
-        self._servers = servers
-        self._has_request = False
-        self._warming: asyncio.Task[None] | None = None
-
-    async def warm_up(self) -> None:
-        await asyncio.shield(self._begin_warming())
-
-    async def finish(self) -> None:
-        """The first time, this fixes the system prompt and the tools."""
-        self._has_request = True
-        await self._servers.prepare()
-        if self._conversation.history.has_started:
-            return
-        setup, system = self._setup, self._setup.spec.system
-        if system is None:
-            self._begin_warming()
-            system = await build_system_prompt(setup.workspace)
-        await setup.library.load(again=True)
-        versions: dict[str, str] = {}
-        if setup.spec.system is None:
-            instructions, versions = await setup.library.for_system_prompt()
-            system += instructions
-        if not setup.library.skills():
-            setup.tools.pop(library.NAME, None)
-        self._conversation.start(system, versions)
-
-    async def aclose(self) -> None:
-        if self._warming and self._warming.cancel():
-            await asyncio.wait([self._warming])
-
-    def _begin_warming(self) -> asyncio.Task[None]:
-        self._warming = self._warming or asyncio.create_task(self._warm())
-        return self._warming
-
-    async def _warm(self) -> None:
-        await self._setup.library.load()
-        await self._setup.model.warm_up()
-        self._servers.start()
-        if self._has_request:  # it goes out first, as only a call needs the rest
-            await asyncio.sleep(_HEAD_START_SECONDS)
-        await asyncio.wrap_future(in_background(_load_policy))
-        self._setup.tracker.warm_up()
-
-
-@cache
-def _load_policy() -> None:
-    warm_up_policy()
-
-
-class Turns:
+class TurnRunner:
     """One turn at a time. Whoever hears its events may call `submit` and `interrupt`."""
 
     def __init__(
         self,
         conversation: Conversation,
         prompts: PromptQueue,
-        news: Reminders,
-        preparation: Preparation,
+        loop: AgentLoop,
+        startup: Startup,
+        resumption: Resumption | None,
     ) -> None:
         self._conversation = conversation
         self._prompts = prompts
-        self._news = news
-        self._preparation = preparation
+        self._loop = loop
+        self._resumption = resumption
+        self._startup = startup
         self._turn: asyncio.Task[Outcome] | None = None
         self._idle = asyncio.Event()
         self._syncs: set[asyncio.Task[None]] = set()
@@ -108,10 +47,10 @@ class Turns:
         self._prompts.add(entry, waits=self.busy)
         if not self.busy:
             self._start(self._answer())
-            self._prompts.send_words(were_queued=len(self._prompts) > 1)
+            self._prompts.flush_plain(were_queued=len(self._prompts) > 1)
 
     def compact(self, focus: str) -> None:
-        self._start(self._compact(focus))
+        self._start(self._loop.compact(self._conversation, focus))
         self._conversation.emit(CompactionStarted())
 
     def interrupt(self) -> None:
@@ -127,7 +66,8 @@ class Turns:
             await (self._idle.wait() if self.busy else asyncio.wait(self._syncs))
 
     def _start(self, turn: Coroutine[None, None, Outcome]) -> None:
-        self._news.catch_up()
+        if self._resumption:
+            self._resumption.begin_turn()
         self._idle.clear()
         self._prompts.were_sent = False
         self._turn = asyncio.create_task(turn)
@@ -136,20 +76,11 @@ class Turns:
 
     async def _answer(self) -> Outcome:
         if not self._prompts.were_sent:
-            await self._prompts.send_all()
+            await self._prompts.flush()
         if not self._prompts.were_sent:
             return Outcome.DONE
-        await self._preparation.finish()
-        for times in itertools.count():
-            ending = await run_loop(self._conversation, self._prompts.send_all)
-            is_done = ending.outcome is Outcome.DONE
-            if not (is_done and await run_stop_hooks(self._conversation, ending.answer, times)):
-                break
-        return ending.outcome
-
-    async def _compact(self, focus: str) -> Outcome:
-        await compact(self._conversation, focus)
-        return Outcome.DONE
+        await self._startup.before_request()
+        return await self._loop.run(self._conversation, self._prompts.flush)
 
     def _end(self, turn: asyncio.Task[Outcome]) -> None:
         outcome, error = _outcome(turn)
@@ -160,13 +91,13 @@ class Turns:
             self._turn = None
             self._prompts.end_turn()
             self._idle.set()
-            sync = asyncio.create_task(self._conversation.setup.stream.sync())  # runs after this
+            sync = asyncio.create_task(self._conversation.sync())  # runs after this
             self._syncs.add(sync)
             sync.add_done_callback(self._syncs.discard)
             self._conversation.emit(TurnEnded(outcome, error, tuple(unsent)))
         if self._prompts and not self.busy:
             self._start(self._answer())
-            self._prompts.send_words()
+            self._prompts.flush_plain()
 
     def _settle(self, outcome: Outcome) -> list[str]:
         """Leave no call open. Returns the prompts that were withdrawn."""

@@ -8,11 +8,14 @@ from attrs import evolve
 
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.event_stream import LazyFold
+from agentrepl.agent.snapshot_tracker import SnapshotTracker
+from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.calls import FileChange
 from agentrepl.core.events import Event, FilesRestored, Level, ModelTold, NoteKind, Noticed
 from agentrepl.core.humanize import some_of
 from agentrepl.core.runtime.cancellation import see_through
 from agentrepl.core.undo_plans import CannotUndo, Direction, NetChange, Plan
+from agentrepl.store.lines import Contents
 from agentrepl.undo import apply as undo_apply
 from agentrepl.undo import planner, review
 from agentrepl.undo.files import Files
@@ -34,15 +37,22 @@ _T = TypeVar("_T")
 class UndoService:
     """Use it from the event loop. The work is done off it, and any of it may raise `CannotUndo`."""
 
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(
+        self,
+        conversation: Conversation,
+        tracker: SnapshotTracker,
+        write_lock: WorkspaceWriteLock,
+        stored: Contents,
+    ) -> None:
         self._conversation = conversation
-        self._setup = conversation.setup
-        self._files = Files(self._setup.workspace, self._setup.tracker.objects)
-        self._lazy_ledger = LazyFold(Ledger(), self._setup.past.events)
+        self._tracker = tracker
+        self._write_lock = write_lock
+        self._files = Files(conversation.workspace, tracker.objects)
+        self._lazy_ledger = LazyFold(Ledger(), stored.events)
         self._reminders: list[ModelTold] = []  # of what earlier rewinds left in the files
         self._restored: list[FilesRestored] = []
         self._untold: list[FilesRestored] = []
-        for event in self._setup.past.rare:
+        for event in stored.control_events:
             self._note(event)
 
     @property
@@ -61,10 +71,10 @@ class UndoService:
     @property
     def is_saving(self) -> bool:
         """Say whether a command is waiting for the snapshot before it."""
-        return self._setup.tracker.is_holding_a_command
+        return self._tracker.is_holding_a_command
 
     def go_on_without(self) -> None:
-        self._setup.tracker.go_on_without()
+        self._tracker.go_on_without()
 
     async def plan_undo(self, call_ids: Collection[str], included: Collection[str] = ()) -> Plan:
         """Plan to take calls back, newest first, with their uncertain changes to `included`."""
@@ -119,8 +129,8 @@ class UndoService:
 
     async def apply(self, plan: Plan) -> None:
         """It can be cancelled while it waits for a call. Once it writes, it sees that through."""
-        async with self._setup.writers.alone():
-            await self._setup.tracker.settle()
+        async with self._write_lock.alone():
+            await self._tracker.settle()
             await self._roll_back()  # or a later start might roll back over this one
             is_redo = plan.direction is Direction.REDO
             fresh = set(plan.call_ids).difference(plan.finishes)
@@ -138,7 +148,7 @@ class UndoService:
     async def recover(self) -> None:
         """Mend what a crash left: an undo half done, and a command whose changes are not known."""
         await self._roll_back()
-        if amended := await self._setup.tracker.recover():
+        if amended := await self._tracker.recover():
             self._conversation.emit(amended)
 
     async def _roll_back(self) -> None:
@@ -167,9 +177,11 @@ class UndoService:
             self._conversation.emit(ModelTold("\n".join(lines), NoteKind.FILES_RESTORED))
 
     def _conclude(self, plan: Plan) -> None:
-        self._setup.state.mark_changed({self._files.place(each.path) for each in plan.changes})
+        self._conversation.state.mark_changed(
+            {self._files.place(each.path) for each in plan.changes}
+        )
         changes = tuple(evolve(each, hunks=()) for each in plan.changes)  # they may show secrets
-        folder = str(self._setup.workspace.root)
+        folder = str(self._conversation.workspace.root)
         self._conversation.emit(
             FilesRestored(plan.direction.value, plan.call_ids, changes, folder, plan.left)
         )

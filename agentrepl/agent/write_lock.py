@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 
+from attrs import evolve
+
 from agentrepl.core.approval import Answer, Approver, Request
 from agentrepl.core.frozen import frozen
 
@@ -66,11 +68,14 @@ class PausingApprover:
     """A call that waits for the user's answer does not hold up their undo."""
 
     _approver: Approver
-    _writers: WorkspaceWriteLock
+    _write_lock: WorkspaceWriteLock
+    _timeout_seconds: float
 
     async def confirm(self, request: Request) -> Answer:
-        async with self._writers.paused(request.call.id):
-            return await self._approver.confirm(request)
+        async with self._write_lock.paused(request.call.id):
+            return await self._approver.confirm(
+                evolve(request, timeout_seconds=self._timeout_seconds)
+            )
 
     async def choose(self, question: str, choices: Sequence[str]) -> str | None:
         return await self._approver.choose(question, choices)

@@ -100,7 +100,7 @@ def notices(log: Log, folder: Path) -> list[Noticed]:
 
 def tool_names(log: Log) -> list[str] | None:
     """Those that the model was last offered, if it has been."""
-    for event in reversed(log.past.rare):
+    for event in reversed(log.past.control_events):
         if type(event) is events.ConversationStarted and event.parent_id is None:
             return [tool.get("name", "") for tool in event.tools]
     return None

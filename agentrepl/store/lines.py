@@ -48,10 +48,14 @@ class NewerFormat(Exception):
 
 @define
 class Contents:
-    """One pass over a long past holds up a key, so `rare` and `last_seq` are kept as it is read."""
+    """Holds what was read of a log.
+
+    A pass over a long one delays a key, so `control_events` and `last_seq` are kept as it is read.
+    """
 
     events: list[Event] = Factory(list)
-    rare: list[Event] = Factory(list)  # all but the prompts, responses, calls and ends of turns
+    # All but the prompts, responses, calls and ends of turns.
+    control_events: list[Event] = Factory(list)
     last_seq: int = 0
     damaged: int = 0
     unknown: int = 0
@@ -62,7 +66,7 @@ class Contents:
     def add(self, event: Event) -> None:
         self.events.append(event)
         if type(event) not in _COMMON:
-            self.rare.append(event)
+            self.control_events.append(event)
         if event.seq > self.last_seq:
             self.last_seq = event.seq
 

@@ -246,7 +246,7 @@ async def test_a_background_job_is_masked(repo, start):
     second = Reply(Use("bash_output", {"id": "job1"}))
     async with start(first, Reply("."), second, Reply(".")) as rig:
         await rig.ask()
-        await until(lambda: not rig.agent._setup.state.jobs["job1"].is_running)
+        await until(lambda: not rig.agent._services.state.jobs["job1"].is_running)
         await rig.ask()
     text = rig.results[1].text
     assert "[Withheld: " in text and NEW not in text and TOKEN not in text

@@ -137,14 +137,14 @@ async def test_the_model_is_told_once_and_must_read_again_even_after_a_redo(root
 async def test_an_undo_during_a_response_is_told_after_it(root):
     async with Driven(root) as rig:
         plan = await rig.undoing.plan_undo([await rig.run(READ, edit("two", "2"))])
-        stream = rig.agent._setup.model.stream
+        stream = rig.agent._services.model.stream
 
         async def undo_in_mid_request(request, receive):
-            rig.agent._setup.model.stream = stream
+            rig.agent._services.model.stream = stream
             await rig.undoing.apply(plan)
             await stream(request, receive)
 
-        rig.agent._setup.model.stream = undo_in_mid_request
+        rig.agent._services.model.stream = undo_in_mid_request
         await rig.run(READ)
     assert ["Took back" in json.dumps(message) for message in rig.messages[-3:]] == [0, 0, 1]
 

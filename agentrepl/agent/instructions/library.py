@@ -102,7 +102,7 @@ class Library:
         texts = await self._current({}, set(), is_main=True, rereads=True)
         return f"\n\n{prompt_text.worded(texts)}" if texts else "", prompt_text.versions(texts)
 
-    async def news(
+    async def updates(
         self, told: Mapping[str, str], visited: set[Path], *, is_main: bool, is_new_task: bool
     ) -> list[Event]:
         """What `request` lacks. A change waits for a new task, as it may be the agent's own edit.

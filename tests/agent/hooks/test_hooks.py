@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.agent.hooks import call_hooks
+from agentrepl.agent.hooks import runner
 from agentrepl.agent.hooks.process import run_command
 from agentrepl.core.approval import Answer
 from agentrepl.core.calls import Call, Status
@@ -238,7 +238,7 @@ async def test_an_end_hook_sends_the_model_back_a_few_times(start):
 
 
 async def test_a_slow_end_hook_is_named_and_can_be_interrupted(start, monkeypatch):
-    monkeypatch.setattr(call_hooks, "SILENT_SECONDS", 0)
+    monkeypatch.setattr(runner, "SILENT_SECONDS", 0)
     async with start("end", LINGER) as rig:
         rig.agent.submit("go")
         assert (await rig.see(Noticed)).text == "Waiting for hook mine."

@@ -2,10 +2,10 @@
 
 import itertools
 
-from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.instructions.library import Library
 from agentrepl.agent.reminders import Reminders
-from agentrepl.agent.user_calls import Mentions, run_command
-from agentrepl.core.events import Event, Outcome, PromptSent, QueueChanged
+from agentrepl.agent.user_calls import Mentions, UserCalls
+from agentrepl.core.events import Emit, Event, Outcome, PromptSent, QueueChanged
 
 
 class ShellLine(str):
@@ -17,12 +17,20 @@ class ShellLine(str):
 class PromptQueue:
     """A queue of prompts and of the user's own commands. The `news` goes before each sending."""
 
-    def __init__(self, conversation: Conversation, news: Reminders) -> None:
-        self.mentions = Mentions(conversation)
+    def __init__(
+        self,
+        emit: Emit,
+        reminders: Reminders,
+        library: Library,
+        mentions: Mentions,
+        calls: UserCalls,
+    ) -> None:
         self.were_sent = False  # in the latest turn, which may be the user's commands alone
-        self._conversation = conversation
-        self._library = conversation.setup.library
-        self._news = news
+        self._emit = emit
+        self._reminders = reminders
+        self._library = library
+        self._mentions = mentions
+        self._calls = calls
         self._queue: list[str] = []
         self._queued_at_interrupt: int | None = None  # prompts sent after it are still wanted
 
@@ -53,36 +61,36 @@ class PromptQueue:
     def end_turn(self) -> None:
         self._queued_at_interrupt = None
 
-    def send_words(self, *, were_queued: bool = True) -> None:
+    def flush_plain(self, *, were_queued: bool = True) -> None:
         """The prompts at the front that need no work, and so go in at once."""
         if self.is_interrupted:
             return
-        self._news.tell()
-        prompts = list(itertools.takewhile(self._is_words_alone, self._queue))
+        self._reminders.flush()
+        prompts = list(itertools.takewhile(self._is_plain, self._queue))
         del self._queue[: len(prompts)]
         self.were_sent |= bool(prompts)
         if prompts and were_queued:
             self._show_queue()
         for prompt in prompts:
-            self._conversation.emit(PromptSent(prompt, self._library.attachments(prompt)))
+            self._emit(PromptSent(prompt, self._library.attachments(prompt)))
 
-    async def send_all(self) -> None:
+    async def flush(self) -> None:
         """In order, with what takes time: commands, and prompts that attach files."""
-        self.send_words()
+        self.flush_plain()
         while self._queue and not self.is_interrupted:
             first = self._queue[0]
             sent: list[Event] = []
             if not isinstance(first, ShellLine):
-                sent = await self.mentions.attach(first, self._library.attachments(first))
+                sent = await self._mentions.attach(first, self._library.attachments(first))
             if self._queue and self._queue[0] is first:  # or the user has taken it back
                 del self._queue[0]
                 self.were_sent |= bool(sent)
                 self._show_queue()
                 for event in sent:
-                    self._conversation.emit(event)
+                    self._emit(event)
                 if not sent:
-                    await run_command(self._conversation, first[1:])
-            self.send_words()
+                    await self._calls.run_command(first[1:])
+            self.flush_plain()
 
     def hand_back(self, outcome: Outcome) -> list[str]:
         """As a turn ends: those that were queued behind one that did not succeed."""
@@ -94,8 +102,8 @@ class PromptQueue:
             self._show_queue()
         return taken
 
-    def _is_words_alone(self, entry: str) -> bool:
-        return not (isinstance(entry, ShellLine) or self.mentions.names_in(entry))
+    def _is_plain(self, entry: str) -> bool:
+        return not (isinstance(entry, ShellLine) or self._mentions.names_in(entry))
 
     def _show_queue(self) -> None:
-        self._conversation.emit(QueueChanged(tuple(self._queue)))
+        self._emit(QueueChanged(tuple(self._queue)))

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import textwrap
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from attrs import evolve
 
@@ -12,9 +13,10 @@ from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks import messages
 from agentrepl.agent.hooks.messages import Reply
 from agentrepl.agent.hooks.process import run_command
+from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.proposal import Proposal
 from agentrepl.core.calls import Call, FileChange, HookRun, Result, Status
-from agentrepl.core.config.settings import HookSettings
+from agentrepl.core.config.settings import HookSettings, Moment
 from agentrepl.core.decision import Decision
 from agentrepl.core.effects import Effects
 from agentrepl.core.events import HookRunning, Level, ModelTold, Noticed
@@ -24,30 +26,92 @@ from agentrepl.core.undo_plans import Gone
 from agentrepl.undo.objects import Objects
 
 SILENT_SECONDS = 2.0  # the end of a turn has no row, so a slow hook gets a line
-_MAX_SENDINGS_BACK = 3
+_MAX_STOP_OBJECTIONS = 3
 _MAX_DIFF_CHARS = 10_000
 _MAX_NAMED = 30
 _LINE_CHARS = 200
 
 
+class HookRunner:
+    """Runs the user's hooks, each in its own folder if it has one and else in the workspace."""
+
+    def __init__(
+        self,
+        hooks: Mapping[str, HookSettings],
+        folders: Mapping[str, Path],
+        conversation_id: str,
+        policy: LivePolicy,
+        objects: Objects,
+    ) -> None:
+        self._hooks = hooks
+        self._folders = folders
+        self._conversation_id = conversation_id
+        self._policy = policy
+        self._objects = objects
+
+    def for_call(self, conversation: Conversation, call: Call) -> "CallHooks":
+        return CallHooks(conversation, call, self, self._objects)
+
+    async def run_stop_hooks(self, conversation: Conversation, answer: str, times: int) -> bool:
+        """At the end of a turn, which has been sent back so many `times`: whether it must go on."""
+        about = {"stop_hook_active": times > 0, "last_assistant_message": answer}
+        loop, objections = asyncio.get_running_loop(), []
+        for name, hook in self.select("end").items():
+            waiting = Noticed(f"Waiting for hook {name}.")
+            timer = loop.call_later(SILENT_SECONDS, conversation.emit, waiting)
+            try:
+                reply = await self.run(conversation, name, hook, about)
+            finally:
+                timer.cancel()
+            if reply.run.output or reply.objects or reply.run.is_failure:
+                conversation.emit(_notice(reply.run))
+            if reply.objects:
+                objections.append(_for_model(reply.run))
+        if objections and times >= _MAX_STOP_OBJECTIONS:
+            text = f"Hooks have sent the model back {times} times, so the turn ends here."
+            conversation.emit(Noticed(text, Level.WARNING))
+            return False
+        if objections:
+            conversation.emit(ModelTold("\n".join([*objections, "[Deal with this, then finish.]"])))
+        return bool(objections)
+
+    def select(self, when: Moment, tool: str = "") -> dict[str, HookSettings]:
+        """Return the hooks that run at this moment for this tool, by name."""
+        return messages.chosen(self._hooks, when, tool)
+
+    async def run(
+        self, conversation: Conversation, name: str, hook: HookSettings, about: Json
+    ) -> Reply:
+        """Run one hook, with these fields in its input beside the common ones."""
+        cwd, mode = conversation.state.cwd, self._policy.current.mode.value
+        common = messages.heading(hook.when, self._conversation_id, cwd, mode)
+        folder = self._folders.get(name, conversation.workspace.root)
+        ended = await run_command(hook, {**common, **about}, folder)
+        return messages.understand(name, hook.when, ended)
+
+
 class CallHooks:
     """Those of one call."""
 
-    def __init__(self, conversation: Conversation, call: Call) -> None:
+    def __init__(
+        self, conversation: Conversation, call: Call, runner: HookRunner, objects: Objects
+    ) -> None:
         self.question = ""  # why a hook wants the user asked
         self._conversation = conversation
-        self._root = conversation.setup.workspace.root
+        self._runner = runner
+        self._objects = objects
+        self._root = conversation.workspace.root
         self._call_id = call.id
-        self._before = messages.chosen(conversation.setup.spec.hooks, "before", call.name)
-        self._after = messages.chosen(conversation.setup.spec.hooks, "after", call.name)
+        self._before = runner.select("before", call.name)
+        self._after = runner.select("after", call.name)
         self._vetted: Call | None = None
         self._runs: list[HookRun] = []
         self._notes: list[str] = []
 
-    def must_see(self, proposal: Proposal) -> bool:
+    def must_vet(self, proposal: Proposal) -> bool:
         return bool(self._before) and _as_it_runs(proposal) != self._vetted
 
-    async def before(self, proposal: Proposal, effects: Effects) -> Result | None:
+    async def run_before_hooks(self, proposal: Proposal, effects: Effects) -> Result | None:
         """The call's result, if a hook blocks it. One that gives no answer does."""
         self._vetted, self.question = _as_it_runs(proposal), ""
         about = messages.about_call(self._vetted, effects)
@@ -59,18 +123,18 @@ class CallHooks:
                 self.question = f"hook {name}: {_one_line(reply.run.output) or 'asks you'}"
         return None
 
-    async def after(
+    async def run_after_hooks(
         self,
         proposal: Proposal,
         result: Result,
-        watch: ChangeCapture,
+        capture: ChangeCapture,
         decision: Decision,
         effects: Effects,
     ) -> None:
-        """Once `watch` is ready, which it is again afterwards."""
+        """Once `capture` is ready, which it is again afterwards."""
         if not self._after or result.status is not Status.SUCCEEDED:
             return
-        result = watch.completed(result)
+        result = capture.completed(result)
 
         async def run_all() -> None:
             about = messages.about_call(_as_it_runs(proposal), effects)
@@ -83,10 +147,10 @@ class CallHooks:
         # Such a call has no turn among the writers, so changes could not be put down to it.
         if effects.spares_files or decision.is_read_only:
             await run_all()
-        elif changes := await watch.follow(run_all, result.facts):
-            self._notes.append(await self._news_of(changes))
+        elif changes := await capture.follow(run_all, result.facts):
+            self._notes.append(await self._describe_changes(changes))
 
-    def noted(self, result: Result) -> Result:
+    def add_reports(self, result: Result) -> Result:
         if not self._runs:
             return result
         result = evolve(result, facts=evolve(result.facts, hooks=tuple(self._runs)))
@@ -98,16 +162,16 @@ class CallHooks:
         emit = self._conversation.emit
         emit(HookRunning(self._call_id, name))
         self._runs.append(HookRun(name, hook.when, "was interrupted"))
-        reply = await _run(self._conversation, name, hook, about)
+        reply = await self._runner.run(self._conversation, name, hook, about)
         self._runs[-1] = reply.run
         emit(HookRunning(self._call_id, ""))
         if reply.run.is_failure:
             emit(_notice(reply.run))
         return reply
 
-    async def _news_of(self, changes: Sequence[FileChange]) -> str:
+    async def _describe_changes(self, changes: Sequence[FileChange]) -> str:
         """A file that the model knew, and whose change it is shown, need not be read again."""
-        seen, objects = self._conversation.state.seen, self._conversation.setup.tracker.objects
+        seen, objects = self._conversation.state.seen, self._objects
         lines, room = ["[The user's hooks then changed these files.]"], _MAX_DIFF_CHARS
         for change in changes[:_MAX_NAMED]:
             path = self._root / change.path
@@ -123,38 +187,6 @@ class CallHooks:
         if len(changes) > _MAX_NAMED:
             lines.append(f"And {len(changes) - _MAX_NAMED} more.")
         return "\n".join(lines)
-
-
-async def run_stop_hooks(conversation: Conversation, answer: str, times: int) -> bool:
-    """At the end of a turn, which has been sent back so many `times`: whether it must go on."""
-    about = {"stop_hook_active": times > 0, "last_assistant_message": answer}
-    objections = []
-    for name, hook in messages.chosen(conversation.setup.spec.hooks, "end").items():
-        waiting = Noticed(f"Waiting for hook {name}.")
-        timer = asyncio.get_running_loop().call_later(SILENT_SECONDS, conversation.emit, waiting)
-        try:
-            reply = await _run(conversation, name, hook, about)
-        finally:
-            timer.cancel()
-        if reply.run.output or reply.objects or reply.run.is_failure:
-            conversation.emit(_notice(reply.run))
-        if reply.objects:
-            objections.append(_for_model(reply.run))
-    if objections and times >= _MAX_SENDINGS_BACK:
-        text = f"Hooks have sent the model back {times} times, so the turn ends here."
-        conversation.emit(Noticed(text, Level.WARNING))
-        return False
-    if objections:
-        conversation.emit(ModelTold("\n".join([*objections, "[Deal with this, then finish.]"])))
-    return bool(objections)
-
-
-async def _run(conversation: Conversation, name: str, hook: HookSettings, about: Json) -> Reply:
-    setup, cwd = conversation.setup, conversation.state.cwd
-    heading = messages.heading(hook.when, setup.conversation_id, cwd, setup.policy.mode.value)
-    folder = setup.spec.hook_folders.get(name, setup.workspace.root)
-    ended = await run_command(hook, {**heading, **about}, folder)
-    return messages.understand(name, hook.when, ended)
 
 
 def _as_it_runs(proposal: Proposal) -> Call:

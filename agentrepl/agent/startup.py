@@ -1,0 +1,76 @@
+"""The life of a turn: it starts with a prompt, can be interrupted, and leaves no call open."""
+
+import asyncio
+
+from agentrepl.agent.conversation import Conversation, Toolset
+from agentrepl.agent.instructions import library
+from agentrepl.agent.instructions.library import Library
+from agentrepl.agent.mcp_servers import McpServers
+from agentrepl.agent.snapshot_tracker import SnapshotTracker
+from agentrepl.agent.system_prompt import build_system_prompt
+from agentrepl.core.runtime.threads import in_background
+from agentrepl.model.protocol import Model
+from agentrepl.policy.policy import warm_up as warm_up_policy
+
+_HEAD_START_SECONDS = 0.05
+
+
+class Startup:
+    def __init__(
+        self,
+        conversation: Conversation,
+        model: Model,
+        toolset: Toolset,
+        library: Library,
+        servers: McpServers,
+        tracker: SnapshotTracker,
+        system: str | None,
+    ) -> None:
+        self._conversation = conversation
+        self._model = model
+        self._toolset = toolset
+        self._library = library
+        self._servers = servers
+        self._tracker = tracker
+        self._system = system
+        self._has_request = False
+        self._warm_up_task: asyncio.Task[None] | None = None
+
+    async def warm_up(self) -> None:
+        await asyncio.shield(self._start_warm_up())
+
+    async def before_request(self) -> None:
+        """The first time, this fixes the system prompt and the tools."""
+        self._has_request = True
+        await self._servers.prepare()
+        if self._conversation.history.has_started:
+            return
+        system = self._system
+        if system is None:
+            self._start_warm_up()
+            system = await build_system_prompt(self._conversation.workspace)
+        await self._library.load(again=True)
+        versions: dict[str, str] = {}
+        if self._system is None:
+            instructions, versions = await self._library.for_system_prompt()
+            system += instructions
+        if not self._library.skills():
+            self._toolset.by_name.pop(library.NAME, None)
+        self._conversation.start(system, versions)
+
+    async def aclose(self) -> None:
+        if self._warm_up_task and self._warm_up_task.cancel():
+            await asyncio.wait([self._warm_up_task])
+
+    def _start_warm_up(self) -> asyncio.Task[None]:
+        self._warm_up_task = self._warm_up_task or asyncio.create_task(self._warm())
+        return self._warm_up_task
+
+    async def _warm(self) -> None:
+        await self._library.load()
+        await self._model.warm_up()
+        self._servers.start()
+        if self._has_request:  # it goes out first, as only a call needs the rest
+            await asyncio.sleep(_HEAD_START_SECONDS)
+        await asyncio.wrap_future(in_background(warm_up_policy))
+        self._tracker.warm_up()

@@ -10,7 +10,7 @@ from attrs import evolve
 from agentrepl.agent.event_stream import WarnOnce
 from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.policy.permissions import Permissions
+from agentrepl.policy.permissions import SessionPermissions
 from agentrepl.policy.policy import Policy
 from agentrepl.policy.sandbox import Sandbox
 
@@ -20,7 +20,7 @@ class LivePolicy:
         self,
         mode: Mode,
         workspace: Workspace,
-        permissions: Permissions,
+        permissions: SessionPermissions,
         sandbox: Sandbox,
         warn: WarnOnce,
     ) -> None:

@@ -212,7 +212,7 @@ def load(path: str | os.PathLike[str]) -> list[TextEvent | CallEvent]:
                 loaded.append(call_event(item.call, parent))
             case Prompt():
                 loaded.append(TextEvent("prompt", item.text, parent))
-            case items.Answer():
+            case items.AnswerText():
                 loaded.append(TextEvent("answer", item.text, parent))
             case Notice():
                 loaded.append(TextEvent("notice", item.line, parent))

@@ -29,7 +29,7 @@ _TITLE_CHARS = 200
 
 
 @frozen(kw_only=True)
-class Listing:
+class LogListing:
     """Describes one conversation in a list, whichever agent's it is."""
 
     agent: str  # whose log it is: `OURS`, "Claude Code", "Codex", "Gemini CLI" or "pi"
@@ -133,19 +133,19 @@ def folders() -> list[str]:
     return []
 
 
-def listings(workspace: Path | None = None, *, prefix: str = "", most: int = 0) -> list[Listing]:
+def listings(workspace: Path | None = None, *, prefix: str = "", most: int = 0) -> list[LogListing]:
     """List conversations, newest first: of one workspace or of all, with `prefix` to their id."""
     logs = []
     for folder in folders():
         if os.path.basename(folder).startswith(prefix):
             with suppress(OSError):
                 logs.append((os.stat(f"{folder}/{LOG}"), folder))
-    wanted, found = workspace and folder_name(workspace), list[Listing]()
+    wanted, found = workspace and folder_name(workspace), list[LogListing]()
     for status, folder in sorted(logs, key=lambda each: -each[0].st_mtime_ns):
         metadata = read_metadata(folder)
         if status.st_size and wanted in (None, metadata.folder):
             found.append(
-                Listing(
+                LogListing(
                     agent=OURS,
                     id=os.path.basename(folder),
                     path=Path(folder, LOG),

@@ -19,7 +19,7 @@ from agentrepl.core.humanize import os_cause
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.store import index, lines, outputs
 from agentrepl.store.codec import encode
-from agentrepl.store.index import Listing, Metadata
+from agentrepl.store.index import LogListing, Metadata
 from agentrepl.store.recovery import closing_events
 
 _FORK = " (fork)"
@@ -260,7 +260,7 @@ class Log:
         self._written_metadata = self.metadata
 
 
-def find(start: str) -> Listing:
+def find(start: str) -> LogListing:
     """Return the conversation whose id starts so, or raise `StoreError`."""
     found = index.listings(prefix=start) if start else []
     if len(found) > 1:

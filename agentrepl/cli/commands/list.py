@@ -9,7 +9,7 @@ from agentrepl.core.humanize import ago
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import is_terminal, print_result
 from agentrepl.store import index
-from agentrepl.store.index import Listing
+from agentrepl.store.index import LogListing
 from agentrepl.store.log import StoreError, find
 from agentrepl.view.text.cells import clip
 from agentrepl.view.text.clean import clean_line
@@ -40,7 +40,7 @@ def delete_conversation(start: str) -> int:
     return 0
 
 
-def _line(listing: Listing, has_folder: bool) -> str:
+def _line(listing: LogListing, has_folder: bool) -> str:
     folder = [listing.folder] * has_folder
     return "  ".join(
         [listing.id, f"{ago(time.time() - listing.modified):>8}", *folder, listing.title]

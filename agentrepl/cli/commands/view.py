@@ -18,11 +18,11 @@ from agentrepl.core.runtime.gc_tuning import without_collecting
 from agentrepl.core.runtime.streams import is_terminal
 from agentrepl.store import index
 from agentrepl.store.importers.reader import BadLog, LogReader
-from agentrepl.store.index import Listing
+from agentrepl.store.index import LogListing
 from agentrepl.view.rows.appearance import Appearance
 
 
-def every_conversation(folder: Path) -> list[Listing]:
+def every_conversation(folder: Path) -> list[LogListing]:
     """Of all agents: this folder's first, then the newest."""
     from agentrepl.store.importers.discovery import discover
 
@@ -44,7 +44,7 @@ def open_log(name: str) -> LogReader:
     return LogReader(by_id(ours or every_conversation(Path()), name, advice).path)
 
 
-def by_id(listings: Sequence[Listing], start: str, advice: str) -> Listing:
+def by_id(listings: Sequence[LogListing], start: str, advice: str) -> LogListing:
     found = [each for each in listings if each.id == start]
     found = found[:1] or [each for each in listings if start and each.id.startswith(start)]
     if len(found) > 1:

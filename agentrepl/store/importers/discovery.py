@@ -13,7 +13,7 @@ from agentrepl.core.json_data import Json
 from agentrepl.store.importers import claude_code, codex, fields, gemini, pi
 from agentrepl.store.importers.json_records import Unreadable
 from agentrepl.store.importers.record_source import HEAD_BYTES, first_records
-from agentrepl.store.index import Listing
+from agentrepl.store.index import LogListing
 
 _TAIL_BYTES = 32 * 1024
 _TITLE = re.compile(rb'"(?:custom-title|ai-title|thread_name_updated|session_info|summary)"')
@@ -31,7 +31,7 @@ class _LogSummary:
     has_response: bool = False
 
 
-def discover(folder: Path) -> list[Listing]:
+def discover(folder: Path) -> list[LogListing]:
     """List other agents' conversations: first those that worked in `folder`, then by recency."""
     here = {str(folder), str(folder.resolve())}
     hashes = {gemini.folder_hash(name): name for name in here}
@@ -64,7 +64,9 @@ def _home(variable: str, default: str) -> Path:
     return Path(os.path.expanduser(os.environ.get(variable) or default))
 
 
-def _listing(agent: str, path: Path, note: _Summarizer, hashes: dict[str, str]) -> Listing | None:
+def _listing(
+    agent: str, path: Path, note: _Summarizer, hashes: dict[str, str]
+) -> LogListing | None:
     summary = _LogSummary(is_subagent=path.name.startswith("agent-"))
     try:
         status = path.stat()
@@ -84,7 +86,7 @@ def _listing(agent: str, path: Path, note: _Summarizer, hashes: dict[str, str]) 
     if summary.is_subagent or is_empty:
         return None
     folder = summary.folder or hashes.get(summary.folder_hash) or gemini.workspace(path)
-    return Listing(
+    return LogListing(
         agent=agent,
         id=summary.id or path.stem,
         path=path,

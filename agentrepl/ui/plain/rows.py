@@ -16,7 +16,7 @@ from agentrepl.view.text.clean import reveal
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import Line, plain
 from agentrepl.view.text.layout import read_output
-from agentrepl.view.transcript.items import Answer, Row, error_of, failure_text
+from agentrepl.view.transcript.items import AnswerText, Row, error_of, failure_text
 from agentrepl.view.transcript.transcript import Transcript
 
 _COUNT = re.compile(r"[+−-]([\d,]+) ?")
@@ -146,7 +146,7 @@ class Rows:
         for child in row.children:
             if isinstance(child, Row):
                 lines.append(self.headline(child))
-            elif isinstance(child, Answer) and child is not row.children[-1]:  # not the report
+            elif isinstance(child, AnswerText) and child is not row.children[-1]:  # not the report
                 lines += labelled("subagent", child.text)
         lines += [line for block in view.body for line in block_lines(block)]
         lines += split(spoken(view.details))

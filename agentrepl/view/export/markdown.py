@@ -13,7 +13,7 @@ from agentrepl.view.text.blocks import Block, Code, Diff, Markdown, Text, patch_
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.text.layout import full_text
 from agentrepl.view.text.markdown.inline import parser
-from agentrepl.view.transcript.items import Answer, Item, Notice, Prompt, Row, Thought, cause_of
+from agentrepl.view.transcript.items import AnswerText, Item, Notice, Prompt, Row, Thought, cause_of
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -52,7 +52,7 @@ def _item(item: Item, registry: Registry) -> str:
         label = "Notice" if item.level is Level.INFO else item.level.value.capitalize()
         detail = f"\n\n{as_quotation(sanitize(item.detail))}" if item.detail else ""
         return f"*{label}:* {escape_inline(item.line)}{detail}"
-    assert isinstance(item, Answer)
+    assert isinstance(item, AnswerText)
     return sanitize(item.text)
 
 

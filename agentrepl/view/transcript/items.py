@@ -99,7 +99,7 @@ class Prose(Item):
         self.touch()
 
 
-class Answer(Prose):
+class AnswerText(Prose):
     __slots__ = ()
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from agentrepl.view.transcript.items import Answer, Item, Row, Stack, Thought
+from agentrepl.view.transcript.items import AnswerText, Item, Row, Stack, Thought
 
 
 class Stacker:
@@ -72,7 +72,7 @@ class Stacker:
         is_batch = len(calls) > self._over
         if isinstance(item, Row):
             return is_batch or self._folds_to_line(item.call.name)
-        if isinstance(item, Answer):
+        if isinstance(item, AnswerText):
             return is_batch and calls[0].index < item.index < calls[-1].index
         return isinstance(item, Thought)
 

@@ -22,7 +22,7 @@ from agentrepl.core.humanize import some_of
 from agentrepl.core.usage import UsageTotals
 from agentrepl.view.transcript import citations
 from agentrepl.view.transcript.items import (
-    Answer,
+    AnswerText,
     Item,
     Notice,
     Prompt,
@@ -202,7 +202,7 @@ class Transcript:
             if not text.strip():
                 self._blank_starts[block] = text
                 return
-            kind = Answer if isinstance(event, events.TextDelta) else Thought
+            kind = AnswerText if isinstance(event, events.TextDelta) else Thought
             item = stream[event.index] = self._add(kind(response_id=event.response_id), event)
         if isinstance(item, Prose):
             item.extend(text)
@@ -223,7 +223,7 @@ class Transcript:
             if isinstance(block, CallBlock):
                 item = self._settle_call(block, event)
             elif isinstance(block, (TextBlock, ThinkingBlock)) and (text := block.text).strip():
-                kind = Answer if isinstance(block, TextBlock) else Thought
+                kind = AnswerText if isinstance(block, TextBlock) else Thought
                 streamed = next((item for item in unclaimed if isinstance(item, kind)), None)
                 item = streamed or self._add(kind(response_id=event.response_id), event)
                 item.finish(text)

@@ -20,7 +20,7 @@ from agentrepl.view.text.glyphs import Glyphs
 from agentrepl.view.text.highlight import Highlighter
 from agentrepl.view.text.markdown.document import EMPTY, RowKind, extend
 from agentrepl.view.text.sheet import Look
-from agentrepl.view.transcript.items import Answer, Item, Prompt, Prose, Row, Thought, order
+from agentrepl.view.transcript.items import AnswerText, Item, Prompt, Prose, Row, Thought, order
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -41,7 +41,7 @@ class PrintedAnswer:
     The place is kept in characters, because at another width the parts are other ones.
     """
 
-    def __init__(self, answer: Answer, glyphs: Glyphs) -> None:
+    def __init__(self, answer: AnswerText, glyphs: Glyphs) -> None:
         self.answer = answer
         self._glyphs = glyphs
         self._document = EMPTY
@@ -252,7 +252,7 @@ class Printer:
     def _settled_start(self) -> list[Line]:
         """Return the start of a streaming answer, as far as nothing can change it."""
         item = self._items[self._count] if self._count < len(self._items) else None
-        if not isinstance(item, Answer) or item.stack:
+        if not isinstance(item, AnswerText) or item.stack:
             return []
         partly = self._partly = self._partly or PrintedAnswer(item, self._drawer.look.glyphs)
         page = self._final.page(item)

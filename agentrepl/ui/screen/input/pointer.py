@@ -10,7 +10,7 @@ from agentrepl.ui.screen.input.keys import Key
 from agentrepl.ui.screen.input.mouse import Drag, Gesture, read_mouse
 from agentrepl.ui.screen.layout import Screen
 from agentrepl.ui.screen.parts import Parts
-from agentrepl.view.transcript.items import Answer
+from agentrepl.view.transcript.items import AnswerText
 
 _WHEEL_LINES = 3
 
@@ -82,5 +82,5 @@ def _click(parts: Parts, y: int) -> None:
         parts.focus.open(Scope.BROWSE)
         parts.viewport.point_at(place.entry)
         # A click to give the window the focus must not fold an answer away.
-        if not isinstance(place.entry, Answer):
+        if not isinstance(place.entry, AnswerText):
             parts.browser.toggle()

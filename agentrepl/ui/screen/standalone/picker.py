@@ -18,7 +18,7 @@ from agentrepl.core.events import Event, Level, Noticed
 from agentrepl.core.humanize import ago, size
 from agentrepl.core.runtime.event_loop import run_at_terminal
 from agentrepl.store.importers.reader import BadLog, LogReader
-from agentrepl.store.index import OURS, Listing
+from agentrepl.store.index import OURS, LogListing
 from agentrepl.ui.screen.browsing.viewport import Place, Places
 from agentrepl.ui.screen.footer.status import draw_rule, draw_status
 from agentrepl.ui.screen.input.editing import draw_document
@@ -38,7 +38,7 @@ _LEAST_HEIGHT_FOR_PREVIEW = 14
 _MOVES = {"down": 1, "c-n": 1, "c-j": 1, "up": -1, "c-p": -1, "pagedown": 10, "pageup": -10}
 
 
-def pick(listings: Sequence[Listing], verb: str, appearance: Appearance) -> Listing | None:
+def pick(listings: Sequence[LogListing], verb: str, appearance: Appearance) -> LogListing | None:
     """Return the listing that the user picks, if any.
 
     `verb` is what Enter does, such as "resume".
@@ -47,14 +47,14 @@ def pick(listings: Sequence[Listing], verb: str, appearance: Appearance) -> List
         return _pick_by_number(listings, verb)
     picker = _Picker(listings, verb, appearance)
     focus = Window(BufferControl(picker.words))
-    chosen: Listing | None = run_at_terminal(
+    chosen: LogListing | None = run_at_terminal(
         run_alone(picker.draw, picker.keys(), focus, appearance, picker.choose)
     )
     return chosen
 
 
 class _Picker:
-    def __init__(self, listings: Sequence[Listing], verb: str, appearance: Appearance) -> None:
+    def __init__(self, listings: Sequence[LogListing], verb: str, appearance: Appearance) -> None:
         self.words = Buffer(multiline=False, on_text_changed=self._narrow)
         self._all = self._shown = listings
         self._verb = verb
@@ -122,7 +122,7 @@ class _Picker:
         ]
         self.choose()
 
-    def _row(self, listing: Listing, width: int, is_chosen: bool) -> Line:
+    def _row(self, listing: LogListing, width: int, is_chosen: bool) -> Line:
         ellipsis = self._glyphs.ellipsis
         notes = [ago(time.time() - listing.modified).rjust(9)]
         if width >= 70:
@@ -160,12 +160,12 @@ class _Picker:
             return [shown.line for shown in islice(places.up(places.end_of(last)), height)][::-1]
         return [shown.line for shown in islice(places.down(Place(first)), height)]
 
-    async def _load(self, listing: Listing) -> None:
+    async def _load(self, listing: LogListing) -> None:
         await asyncio.sleep(_SETTLE_SECONDS)  # a row that the cursor passes over is not read
         self._preview = await asyncio.to_thread(self._read, listing)
         get_app().invalidate()
 
-    def _read(self, listing: Listing) -> tuple[Places, bool]:
+    def _read(self, listing: LogListing) -> tuple[Places, bool]:
         transcript, registry = self._appearance.new_transcript(), self._appearance.registry
         is_whole = listing.size_bytes <= _PREVIEWED_BYTES
         for event in _events(listing, is_whole):
@@ -174,7 +174,7 @@ class _Picker:
         return Places(Outline(transcript, registry.fold), drawer), is_whole
 
 
-def _events(listing: Listing, is_whole: bool) -> list[Event]:
+def _events(listing: LogListing, is_whole: bool) -> list[Event]:
     try:
         with closing(LogReader(listing.path)) as reader:
             events = reader.read()
@@ -185,7 +185,7 @@ def _events(listing: Listing, is_whole: bool) -> list[Event]:
         return [Noticed(str(error), Level.ERROR)]
 
 
-def _pick_by_number(listings: Sequence[Listing], verb: str) -> Listing | None:
+def _pick_by_number(listings: Sequence[LogListing], verb: str) -> LogListing | None:
     numbered = {str(number): listing for number, listing in enumerate(listings[:20], 1)}
     for number, listing in numbered.items():
         title = " ".join(listing.title[:80].split())

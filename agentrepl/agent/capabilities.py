@@ -6,15 +6,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.event_stream import LazyFold
 from agentrepl.agent.instructions.library import Library, shadowing
 from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import Emit, Event, ModeChanged
 from agentrepl.core.session import ContextReport, CustomCommand, McpServerInfo, RuleInfo
+from agentrepl.core.usage import UsageBreakdown
 from agentrepl.model.catalog import BYTES_PER_TOKEN, ContextWindow
-from agentrepl.model.history import is_summary
-from agentrepl.model.protocol import Message, ModelRequest, encode
+from agentrepl.model.history import History
+from agentrepl.model.protocol import Message, encode
 from agentrepl.policy.audit import AuditEntry, describe
 from agentrepl.policy.permissions import RuleEntry, SessionPermissions
 from agentrepl.store.log import Log
@@ -104,7 +106,7 @@ class LocalContext:
         if not history.has_started:
             return None
         by_kind, by_call = Counter[str](), Counter[str]()
-        for kind, size_bytes, call_id in _pieces(history.request()):
+        for kind, size_bytes, call_id in _pieces(history):
             by_kind[kind] += size_bytes
             if call_id:
                 by_call[call_id] += size_bytes
@@ -117,15 +119,17 @@ class LocalContext:
         return {name: len(text) // BYTES_PER_TOKEN for name, text in guides.items()}
 
 
-def _pieces(request: ModelRequest) -> Iterator[tuple[str, int, str]]:
-    """Yield each piece of a request: its kind, its size in bytes, and its call's id or ""."""
+def _pieces(history: History) -> Iterator[tuple[str, int, str]]:
+    """Yield each piece of the next request: its kind, its size in bytes, and any call's id."""
+    request, is_summary = history.request(), history.starts_with_summary
     yield "system prompt", len(request.system.encode()), ""
     yield "tool definitions", sum(len(encode(tool)) for tool in request.tools), ""
     for message in request.messages:
         for block in message.blocks:
             kind = _KINDS.get(block["type"], block["type"].replace("_", " "))
             if kind == "text" and message.role == "user":
-                kind = "summary" if is_summary(block["text"]) else "prompts and notes"
+                kind = "summary" if is_summary else "prompts and notes"
+            is_summary = False
             call_id = block.get("tool_use_id") or block.get("id", "")
             yield "answers" if kind == "text" else kind, Message("", (block,)).size, call_id
 
@@ -186,6 +190,17 @@ class LocalCommands:
 
     def warn_shadowed(self, name: str) -> None:
         self._library.warn(shadowing(self._library.recipes[name]))
+
+
+class LocalUsage:
+    def __init__(self, stored: Sequence[Event]) -> None:
+        self._breakdown = LazyFold(UsageBreakdown(), stored)
+
+    def on_event(self, event: Event) -> None:
+        self._breakdown.apply(event)
+
+    def breakdown(self) -> UsageBreakdown:
+        return self._breakdown.get()
 
 
 class LocalStorage:

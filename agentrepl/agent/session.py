@@ -1,8 +1,7 @@
 """The agent as an interface sees it: prompts go in, events come out, and a turn can be stopped."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from itertools import chain
 
 from agentrepl.agent.budget import Budget
 from agentrepl.agent.capabilities import (
@@ -14,6 +13,7 @@ from agentrepl.agent.capabilities import (
     LocalModes,
     LocalRules,
     LocalStorage,
+    LocalUsage,
 )
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.mcp_servers import McpServers
@@ -25,9 +25,7 @@ from agentrepl.agent.turns import TurnRunner
 from agentrepl.agent.undo_service import UndoService
 from agentrepl.agent.user_calls import Mentions, UserCalls
 from agentrepl.core.approval import Approver
-from agentrepl.core.blocks import StopReason
 from agentrepl.core.events import (
-    Compacted,
     EffortChanged,
     Emit,
     Event,
@@ -36,7 +34,6 @@ from agentrepl.core.events import (
     ThinkingDropped,
 )
 from agentrepl.core.session import (
-    Charge,
     ModelOption,
     Session,
     SessionInfo,
@@ -118,25 +115,6 @@ class ModelSelector:
         self._conversation.emit(EffortChanged(effort))
 
 
-class UsageTotals:
-    def __init__(self, past: Sequence[Event]) -> None:
-        self._past = past
-        self._since: list[Event] = []
-
-    def on_event(self, event: Event) -> None:
-        if isinstance(event, Charge):
-            self._since.append(event)
-
-    def charges(self) -> Iterator[tuple[str, Charge]]:
-        for event in chain(self._past, self._since):
-            if not isinstance(event, Charge):
-                continue
-            if isinstance(event, Compacted) or event.stop_reason == StopReason.UNUSED_SUMMARY:
-                yield "summaries", event
-            else:
-                yield "subagents" if event.parent_id else "conversation", event
-
-
 class LocalSession(Session):
     """Runs our own agent in this process. `listener`, if given, is its first subscriber."""
 
@@ -148,7 +126,7 @@ class LocalSession(Session):
     commands: LocalCommands
     queue: PromptQueue
     mentions: Mentions
-    usage: UsageTotals
+    usage: LocalUsage
 
     def __init__(
         self, spec: AgentSpec, approver: Approver | None, listener: Emit | None = None
@@ -171,7 +149,7 @@ class LocalSession(Session):
         self.undo = UndoService(
             conversation, services.tracker, services.write_lock, services.stored
         )
-        self.usage = UsageTotals(services.stored.events)
+        self.usage = LocalUsage(services.stored.events)
         services.stream.folds += self.undo.on_event, self.usage.on_event
         model = spec.model
         self.models = (

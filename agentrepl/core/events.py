@@ -4,7 +4,6 @@ Durable events alone rebuild both the history and the screen. Transient ones are
 stored.
 """
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import ClassVar
@@ -182,12 +181,6 @@ class Usage:
     def prompt_tokens(self) -> int:
         written = self.cache_write_5m_tokens + self.cache_write_1h_tokens
         return self.input_tokens + self.cache_read_tokens + written
-
-    def add_to(self, by_kind: Counter[str]) -> None:
-        by_kind["input"] += self.input_tokens
-        by_kind["cache read"] += self.cache_read_tokens
-        by_kind["cache write"] += self.cache_write_5m_tokens + self.cache_write_1h_tokens
-        by_kind["output"] += self.output_tokens
 
 
 @frozen

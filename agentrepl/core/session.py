@@ -5,25 +5,23 @@ Prompts go in through `submit`, events come out through `subscribe`, and questio
 session has or lacks. A front end offers a command or a key only when its capability is present.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 from agentrepl.core.calls import FileChange
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
-    Compacted,
     Emit,
     Event,
     Renamed,
-    ResponseFinished,
     UnsentDropped,
     ViewChanged,
 )
 from agentrepl.core.frozen import frozen
 from agentrepl.core.undo_plans import NetChange, Plan
+from agentrepl.core.usage import UsageBreakdown
 
-Charge = ResponseFinished | Compacted
 UserEvent = Renamed | UnsentDropped | ViewChanged
 
 
@@ -327,8 +325,8 @@ class MentionCapability(Protocol):
 
 
 class UsageCapability(Protocol):
-    def charges(self) -> Iterable[tuple[str, Charge]]:
-        """Return each request so far, earlier runs included, after what it was spent on."""
+    def breakdown(self) -> UsageBreakdown:
+        """Return what has been spent so far, earlier runs included."""
 
 
 class StorageCapability(Protocol):

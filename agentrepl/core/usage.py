@@ -2,6 +2,7 @@
 
 from attrs import Factory, define
 
+from agentrepl.core.blocks import StopReason
 from agentrepl.core.events import Compacted, Event, ResponseFinished
 
 
@@ -58,3 +59,21 @@ class UsageTotals:
             self.unpriced_requests += 1
             if isinstance(event, ResponseFinished) and event.model:
                 self.unpriced_models.add(event.model)
+
+
+@define
+class UsageBreakdown:
+    """Folds the `total`, and the same again by what each request was spent on."""
+
+    total: UsageTotals = Factory(UsageTotals)
+    by_purpose: dict[str, UsageTotals] = Factory(dict)  # in the order of their first requests
+
+    def apply(self, event: Event) -> None:
+        if not isinstance(event, ResponseFinished | Compacted):
+            return
+        if isinstance(event, Compacted) or event.stop_reason == StopReason.UNUSED_SUMMARY:
+            purpose = "summaries"
+        else:
+            purpose = "subagents" if event.parent_id else "conversation"
+        self.by_purpose.setdefault(purpose, UsageTotals()).apply(event)
+        self.total.apply(event)

@@ -43,6 +43,7 @@ class History:
 
     def __init__(self, parent_id: str | None = None) -> None:
         self.has_started = False
+        self.starts_with_summary = False  # as the first block of the first message
         self.notes: list[ModelTold] = []  # all that a response has followed, compacted or not
         self.prompts_in_hand: list[str] = []  # those of this turn that a response has followed
         self.tokens_when_compacted = 0  # the size right after the last compaction
@@ -149,6 +150,7 @@ class History:
 
     def _compact(self, event: Compacted) -> None:
         self._messages, self._results, self._open_server_calls = [], {}, set()
+        self.starts_with_summary = True
         self._open, self._notes_compacted = None, len(self.notes)
         text = "\n\n".join((_BEFORE_SUMMARY, event.summary, _AFTER_SUMMARY))
         self._words = [ModelTold(text, seq=event.seq), *self._words]
@@ -230,10 +232,6 @@ class History:
                     kept.append(block)
             messages += _message(message.role, kept)
         self._messages, self._open_server_calls = messages, set()
-
-
-def is_summary(text: str) -> bool:
-    return text.startswith(_BEFORE_SUMMARY)
 
 
 def _is_thinking(block: Json) -> bool:

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 
 from agentrepl.core.calls import Call
-from agentrepl.core.events import ResponseFinished
 from agentrepl.core.humanize import duration, plural
-from agentrepl.core.session import Charge, Session, UsageCapability
+from agentrepl.core.session import Session, UsageCapability
 from agentrepl.core.text import clean
+from agentrepl.core.usage import UsageTotals
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.view.rows.headers import short_path
 from agentrepl.view.text.blocks import Block, Styled, Text
@@ -40,41 +40,35 @@ def cost_commands(session: Session, console: Console) -> list[Command]:
 
 
 def _cost(usage: UsageCapability, console: Console) -> None:
-    by_purpose: defaultdict[str, list[Charge]] = defaultdict(list)
-    for purpose, charge in usage.charges():
-        by_purpose[purpose].append(charge)
-    every = [charge for charges in by_purpose.values() for charge in charges]
-    if not every:
+    spent = usage.breakdown()
+    total = spent.total
+    if not total.requests:
         raise CommandError("Nothing has been spent yet.")
     rows = [
-        [name, f"{len(charges):,}", _money(charges)]
-        for name, charges in [*by_purpose.items(), ("all", every)]
+        [name, f"{totals.requests:,}", _money(totals)]
+        for name, totals in [*spent.by_purpose.items(), ("all", total)]
     ]
-    tokens = Counter[str]()
-    for charge in every:
-        charge.usage.add_to(tokens)
-    kinds = [[kind, f"{count:,}"] for kind, count in tokens.items()]
-    blocks: list[Block] = [table(["spent on", "requests", "cost"], rows)]
-    blocks.append(table(["tokens", ""], kinds))
-    if searches := sum(charge.usage.web_searches for charge in every):
-        blocks.append(Text(f"\nWeb searches: {searches:,}"))
-    if unpriced := _unpriced(every):
-        models = {each.model for each in unpriced if isinstance(each, ResponseFinished)}
-        names = ", ".join(sorted(filter(None, models))) or "the model"
-        left_out = f"so the cost leaves out {plural(len(unpriced), 'request')}"
+    blocks: list[Block] = [table(["spent on", "requests", "cost"], rows), _token_table(total)]
+    if total.web_searches:
+        blocks.append(Text(f"\nWeb searches: {total.web_searches:,}"))
+    if total.unpriced_requests:
+        names = ", ".join(sorted(total.unpriced_models)) or "the model"
+        left_out = f"so the cost leaves out {plural(total.unpriced_requests, 'request')}"
         blocks.append(Text(f"\nThe prices of {names} are not known, {left_out}.", "class:warning"))
     else:
         blocks.append(Text("\nAt list prices. Your bill may differ.", "class:muted"))
     console.open_page("Cost", blocks)
 
 
-def _unpriced(charges: list[Charge]) -> list[Charge]:
-    return [each for each in charges if each.cost_usd is None and each.usage.prompt_tokens]
+def _token_table(totals: UsageTotals) -> Styled:
+    rows = [[kind, f"{count:,}"] for kind, count in totals.tokens_by_kind.items()]
+    return table(["tokens", ""], rows)
 
 
-def _money(charges: list[Charge]) -> str:
-    known = [charge.cost_usd for charge in charges if charge.cost_usd is not None]
-    return f"${sum(known):,.4f}{'+' * bool(_unpriced(charges))}" if known else "unknown"
+def _money(totals: UsageTotals) -> str:
+    if totals.cost_usd is None:
+        return "unknown"
+    return f"${totals.cost_usd:,.4f}{'+' * bool(totals.unpriced_requests)}"
 
 
 def stats_command(console: Console) -> Command:
@@ -119,6 +113,5 @@ def _files(transcript: Transcript) -> list[Block]:
 
 
 def _tokens(transcript: Transcript) -> list[Block]:
-    used = transcript.usage.tokens_by_kind
-    rows = [[kind, f"{count:,}"] for kind, count in used.items()]
-    return [table(["tokens", ""], rows)] if any(used.values()) else []
+    usage = transcript.usage
+    return [_token_table(usage)] if usage.prompt_tokens or usage.output_tokens else []

@@ -1,4 +1,4 @@
-"""The stream of facts that the API history, the transcript and any saved log are folds over.
+"""Defines the events, of which the model's history, the transcript and the saved log are made.
 
 Durable events alone rebuild both the history and the screen. Transient ones are shown and never
 stored.
@@ -18,7 +18,10 @@ from agentrepl.core.json_data import Json
 
 @frozen
 class _Durable:
-    """`seq`, `time` (Unix seconds) and `parent_id` are stamped by whoever emits the event."""
+    """Gives every event its place in the stream.
+
+    `seq`, `time` (Unix seconds) and `parent_id` are stamped by whoever emits the event.
+    """
 
     is_durable: ClassVar[bool] = True
     seq: int = field(default=0, kw_only=True)
@@ -33,7 +36,7 @@ class _Transient(_Durable):
 
 @frozen
 class ConversationStarted(_Durable):
-    """The prefix of every request. Thinking signatures cover it, so it never changes."""
+    """Fixes the prefix of every request. Thinking signatures cover it, so it never changes."""
 
     workspace: str
     system: str
@@ -44,7 +47,7 @@ class ConversationStarted(_Durable):
 
 @frozen
 class Attachment:
-    """What goes to the model beside a prompt's words, under its `label`."""
+    """Holds what goes to the model beside a prompt's words, under its `label`."""
 
     label: str
     text: str = ""
@@ -113,7 +116,7 @@ class MediaDropped(_Durable):
 
 @frozen
 class QueueChanged(_Transient):
-    """The prompts that wait for the next step of the turn."""
+    """Lists the prompts that wait for the next step of the turn."""
 
     prompts: tuple[str, ...]
 
@@ -134,7 +137,7 @@ class ThinkingDelta(_Transient):
 
 @frozen
 class CallDelta(_Transient):
-    """More of a call's arguments, as JSON text. The first one of a call may be empty."""
+    """Brings more of a call's arguments, as JSON text. The first one of a call may be empty."""
 
     response_id: str
     index: int
@@ -229,7 +232,10 @@ class CallRevised(_Durable):
 
 @frozen
 class CallStarted(_Durable):
-    """It comes again after a question in mid-call; a later permit replaces an earlier one."""
+    """A call begins to run.
+
+    The event comes again after a question in mid-call; a later permit replaces an earlier one.
+    """
 
     call_id: str
     permit: Permit | None = None
@@ -323,7 +329,7 @@ class Level(StrEnum):
 
 @frozen
 class Noticed(_Durable):
-    """A line for the user that the model does not see."""
+    """The user is shown a line that the model does not see."""
 
     text: str
     level: Level = Level.INFO
@@ -353,7 +359,7 @@ class Renamed(_Durable):
 
 @frozen
 class ViewChanged(_Durable):
-    """Every fold that the user has chosen and every pin, by the keys of their entries."""
+    """Records every fold that the user has chosen and every pin, by the keys of their entries."""
 
     folds: Mapping[str, str]
     every_row: str | None = None

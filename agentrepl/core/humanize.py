@@ -1,4 +1,4 @@
-"""Words numbers and errors as a row or a message says them."""
+"""Formats numbers and errors as a row or a message says them."""
 
 from collections.abc import Sequence
 

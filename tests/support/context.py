@@ -19,12 +19,16 @@ class ToolContext:
         self.state = ToolState(self.workspace)
         self.output_filter = None
         self.live = []
+        self.progress = []
         self.interrupted = None
         self.denied = set()
         self.started = []
 
     def show_output(self, live):
         self.live.append(live)
+
+    def show_progress(self, progress):
+        self.progress.append(progress)
 
     def if_interrupted(self, result):
         self.interrupted = result

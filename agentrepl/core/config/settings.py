@@ -76,7 +76,7 @@ class UiSettings:
 
 @frozen(kw_only=True)
 class ToolSettings:
-    """What is not set is left to the tool's formatter."""
+    """Sets how one tool's rows look. What is not set is left to the tool's formatter."""
 
     fold: Literal["line", "preview", "full"] | None = None
     """How much shows at first."""
@@ -124,7 +124,7 @@ class HookSettings:
 
 @frozen(kw_only=True)
 class McpSettings:
-    """An MCP server, which has either a `command` or a `url`."""
+    """Declares an MCP server, which has either a `command` or a `url`."""
 
     command: str | None = None
     """A program that speaks over stdio."""
@@ -146,7 +146,10 @@ class McpSettings:
 
 @frozen(kw_only=True)
 class ApiSettings:
-    """What the API can do. What is not set is left to what is known of the server and the model."""
+    """Says what the API can do.
+
+    What is not set is left to what is known of the server and model.
+    """
 
     web_search: bool | None = None
     """Offer this server tool. It is on where the server is Anthropic's own."""

@@ -1,4 +1,4 @@
-"""Advisory locks between processes, which the kernel releases when their holder ends.
+"""Takes advisory locks between processes, which the kernel releases when their holder ends.
 
 The data file or folder itself is locked, so there is no lock file to go stale.
 """

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from agentrepl.core.fs.folders import state_folder
-from agentrepl.core.text import clean
 
 _MAX_LOG_BYTES = 2 * 1024 * 1024
 
@@ -79,6 +78,8 @@ def where_traceback_is() -> str:
 
 def tell(message: str) -> None:
     """Print a message on stderr, under the program's name."""
+    from agentrepl.core.text import clean  # 3 ms that `--version` need not wait for
+
     with suppress(OSError):
         if sys.stderr is not None:  # or print would write to stdout
             print(f"agentrepl: {clean(message)}", file=sys.stderr, flush=True)

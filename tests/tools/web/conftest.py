@@ -11,10 +11,7 @@ from tests.support.media import serving
 class Context(ToolContext):
     def __init__(self, root):
         super().__init__(root)
-        self.progress, self.asked, self.allows = [], [], True
-
-    def show_progress(self, progress):
-        self.progress.append(progress)
+        self.asked, self.allows = [], True
 
     async def authorize(self, effects):
         self.asked.append((*effects.fetches, effects.reaches))
@@ -49,4 +46,4 @@ def lookups(monkeypatch):
 
 @pytest.fixture
 def as_if_public(monkeypatch):
-    monkeypatch.setattr(fetch, "first_private", lambda _: "")
+    monkeypatch.setattr(fetch, "describe_private", lambda _: "")

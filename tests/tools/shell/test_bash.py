@@ -103,7 +103,7 @@ print(asyncio.run(call).text)
         [sys.executable, "-c", script, tmp_path],
         stdin=theirs,
         start_new_session=True,
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[3],
         text=True,
     )
     os.close(ours)

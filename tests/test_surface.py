@@ -21,7 +21,7 @@ from agentrepl.cli.args import SUBCOMMANDS, main_parser
 from agentrepl.cli.completions import commands
 from agentrepl.cli.script_events import RunStatus
 from agentrepl.core.calls import Call, Facts, Result, Status
-from agentrepl.core.config.schema import Mistake
+from agentrepl.core.config.schema import SettingError
 from agentrepl.core.decision import Mode, Risk, Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.core.events import Level
@@ -277,7 +277,7 @@ async def test_keys_and_commands():
     for scope, name in ((each.value, key.name) for each in table for key in table[each]):
         try:
             rebind(table, {scope: {name: []}})
-        except Mistake:
+        except SettingError:
             continue
         settable.setdefault(scope, set()).add(name)
     assert listed(KEYS) == settable
@@ -307,7 +307,7 @@ def test_the_words_in_json():
         "verdict": set(Verdict),
         "risk": {each.name.lower() for each in Risk},
         "decided_by": set(audit.DecidedBy),
-        "outcome": set(audit.Outcome),
+        "outcome": set(audit.AuditOutcome),
     }
 
 

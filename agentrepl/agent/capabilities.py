@@ -20,7 +20,7 @@ from agentrepl.model.protocol import Message, encode
 from agentrepl.policy.audit import AuditEntry, describe
 from agentrepl.policy.permissions import RuleEntry, SessionPermissions
 from agentrepl.store.log import Log
-from agentrepl.tools.mcp.server import Server, State
+from agentrepl.tools.mcp.server import Server, ServerState
 from agentrepl.tools.shell.process import Job
 from agentrepl.undo.retention import delete_with_snapshots
 
@@ -155,8 +155,8 @@ def _describe_server(server: Server) -> McpServerInfo:
     return McpServerInfo(
         name=server.name,
         state=server.state,
-        is_connected=server.state is State.CONNECTED,
-        has_failed=server.state is State.FAILED,
+        is_connected=server.state is ServerState.CONNECTED,
+        has_failed=server.state is ServerState.FAILED,
         target=settings.url or command,
         origin=str(server.declared.origin),
         log_path=server.log_path,

@@ -11,7 +11,7 @@ from attrs import evolve
 from agentrepl.agent.snapshot_tracker import IN_BACKGROUND, SnapshotTracker
 from agentrepl.core.calls import Facts, FileChange, FileState, Progress, Result, ToolError
 from agentrepl.core.decision import Decision
-from agentrepl.core.effects import Effects, Stakes
+from agentrepl.core.effects import Effects, FileImpact
 from agentrepl.core.events import CallProgressed, CallStarted, Emit, SnapshotSaved
 from agentrepl.core.fs.workspace import display
 from agentrepl.undo.attribution import Account
@@ -51,22 +51,22 @@ class ChangeCapture:
 
     async def prepare(self, decision: Decision, effects: Effects) -> list[Exposure]:
         """Save the files that a command may change, and return those that could not be saved."""
-        tracker, stakes = self._tracker, self._tracker.stakes_of(decision)
+        tracker, impact = self._tracker, self._tracker.impact_of(decision)
         if effects.runs is None or decision.is_read_only:
             return []
         if effects.is_background:
-            return await tracker.exposures_in_background(stakes)
-        if listing := await self._snapshot(stakes):
+            return await tracker.exposures_in_background(impact)
+        if listing := await self._snapshot(impact):
             folder, name = str(tracker.workspace.root), tracker.workspace.display
-            writes, deletes = tuple(map(name, stakes.writes)), tuple(map(name, stakes.deletes))
+            writes, deletes = tuple(map(name, impact.writes)), tuple(map(name, impact.deletes))
             self._emit(SnapshotSaved(self._call_id, folder, listing, writes, deletes))
-        return await tracker.exposures(self._before, stakes) if self._before else []
+        return await tracker.exposures(self._before, impact) if self._before else []
 
     async def run(self, run: Run, decision: Decision, effects: Effects) -> Result:
         """Run the call. Its result still lacks what `completed` adds."""
         if effects.spares_files or (effects.runs is not None and decision.is_read_only):
             return await run()
-        tracker, stakes = self._tracker, self._tracker.stakes_of(decision)
+        tracker, impact = self._tracker, self._tracker.impact_of(decision)
         await tracker.settle()
         await self._sync()  # after a crash, the log must know of all that may have written
         if effects.runs is None:
@@ -74,14 +74,14 @@ class ChangeCapture:
         jobs = tracker.jobs
         if effects.is_background:
             result = await run()
-            tracker.note_jobs(tracker.jobs - jobs, stakes)
+            tracker.note_jobs(tracker.jobs - jobs, impact)
             return evolve(result, facts=evolve(result.facts, uncovered=IN_BACKGROUND))
 
         async def complete() -> Completion:
             account = self._account
-            await self._add_changes(account, stakes)
-            tracker.note_jobs(tracker.jobs - jobs, stakes)
-            account.remarks += ["what it pushed (stays on the remote)"] * stakes.pushes
+            await self._add_changes(account, impact)
+            tracker.note_jobs(tracker.jobs - jobs, impact)
+            account.remarks += ["what it pushed (stays on the remote)"] * impact.pushes
             changes = await tracker.changes(account)
             return lambda facts: evolve(facts, changes=changes, uncovered=account.uncovered())
 
@@ -101,12 +101,12 @@ class ChangeCapture:
         """
         tracker, account = self._tracker, Account()
         kept = {each.path: each for each in own.changes if each.before or each.after}
-        stakes = Stakes(alters=tuple(tracker.workspace.root / path for path in kept))
-        await self._snapshot(stakes)
+        impact = FileImpact(alters=tuple(tracker.workspace.root / path for path in kept))
+        await self._snapshot(impact)
         later: list[FileChange] = []
 
         async def complete() -> Completion:
-            await self._add_changes(account, stakes)
+            await self._add_changes(account, impact)
             account.private -= {path for path, each in kept.items() if not each.is_private}
             later.extend(await tracker.changes(account))
             for path in kept.keys() & account.steps.keys():
@@ -141,11 +141,11 @@ class ChangeCapture:
         facts = evolve(result.facts, awaits_snapshot=False)
         return evolve(result, facts=self._completion.result()(facts))
 
-    async def _snapshot(self, stakes: Stakes) -> str:
+    async def _snapshot(self, impact: FileImpact) -> str:
         """Take the snapshot that the next changes are measured from, and return its listing."""
         for _ in range(2):  # what the user saved during a long one must not count as a change
             began = time.monotonic()
-            taken = await self._tracker.before(stakes, self._show_progress)
+            taken = await self._tracker.before(impact, self._show_progress)
             self._before, listing = taken or (None, "")
             self._taken_at = time.monotonic()
             if taken is None or self._taken_at - began < _STALE_SECONDS:
@@ -163,12 +163,12 @@ class ChangeCapture:
     def _end(self, completion: Coroutine[None, None, Completion]) -> None:
         self._completion = self._tracker.spawn_ending(completion)
 
-    async def _add_changes(self, account: Account, stakes: Stakes) -> None:
+    async def _add_changes(self, account: Account, impact: FileImpact) -> None:
         await self._tracker.wait_for_stopping()
         if self._before is None:
             account.remarks.append(_NOT_AWAITED)
             return
-        await self._tracker.after(account, self._before, stakes, time.monotonic() - self._taken_at)
+        await self._tracker.after(account, self._before, impact, time.monotonic() - self._taken_at)
 
     async def _write(self, run: Run, paths: Sequence[Path]) -> Result:
         befores: dict[Path, FileState | None] = {}

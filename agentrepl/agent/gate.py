@@ -22,7 +22,7 @@ from agentrepl.core.events import CallConfirming, CallRevised, Level, Noticed
 from agentrepl.core.frozen import frozen
 from agentrepl.core.rules import BadRule
 from agentrepl.core.session import RulesNotSaved
-from agentrepl.policy.audit import AuditEntry, DecidedBy, Outcome
+from agentrepl.policy.audit import AuditEntry, AuditOutcome, DecidedBy
 from agentrepl.policy.checks import run_checks
 from agentrepl.policy.policy import Policy
 from agentrepl.tools.protocol import Context
@@ -110,7 +110,7 @@ class Gate:
             if not judged.asks:
                 return self._decide(judged)
             if approver is None:
-                await self._record(judged, DecidedBy.NOBODY, Outcome.BLOCKED)
+                await self._record(judged, DecidedBy.NOBODY, AuditOutcome.BLOCKED)
                 return Rejected(results.blocked(judged.decision.reason))
             answer = await self._ask(approver, judged, await self._build_request(judged, context))
             if ending := await self._apply_answer(judged, answer):
@@ -125,7 +125,7 @@ class Gate:
         )
         if result is None:
             return None
-        await self._record(judged.because(result.error), DecidedBy.HOOK, Outcome.BLOCKED)
+        await self._record(judged.because(result.error), DecidedBy.HOOK, AuditOutcome.BLOCKED)
         return Rejected(await self.proposal.keeping_edit(result))
 
     async def _judge(self, policy: Policy | None = None) -> Judgement:
@@ -139,9 +139,9 @@ class Gate:
         def judge_with_entry() -> tuple[Judgement, AuditEntry | None]:
             judged = self._judge_now(policy)
             if judged.decision.verdict is Verdict.DENY:
-                return judged, self._entry(judged, judged.by, Outcome.BLOCKED)
+                return judged, self._entry(judged, judged.by, AuditOutcome.BLOCKED)
             is_open = judged.asks or is_unvetted
-            return judged, None if is_open else self._entry(judged, judged.by, Outcome.ALLOWED)
+            return judged, None if is_open else self._entry(judged, judged.by, AuditOutcome.ALLOWED)
 
         return await self._auditor.decide(judge_with_entry)
 
@@ -179,7 +179,7 @@ class Gate:
         """On the user's word."""
         self._accepted |= self._shown
         self._tracker.accept(self._shown)
-        await self._record(judged, DecidedBy.USER, Outcome.ALLOWED)
+        await self._record(judged, DecidedBy.USER, AuditOutcome.ALLOWED)
         return evolve(self._admitted(judged, why), is_approved=not self._exposures)
 
     def _admitted(self, judged: Judgement, why: str) -> Admitted:
@@ -221,7 +221,7 @@ class Gate:
             return await self._wait_for_answer(question, judged)
         except asyncio.CancelledError:
             question.cancel()
-            await self._record(judged, DecidedBy.NOBODY, Outcome.WITHDRAWN)
+            await self._record(judged, DecidedBy.NOBODY, AuditOutcome.WITHDRAWN)
             raise
         finally:
             if question.cancel():
@@ -253,7 +253,7 @@ class Gate:
         is_new_command = edited is not None and self.proposal.draft is None
         if not is_new_command and (await self._judge(judged.policy)).places != judged.places:
             await self._record(
-                judged.because(results.MOVED.error), DecidedBy.POLICY, Outcome.BLOCKED
+                judged.because(results.MOVED.error), DecidedBy.POLICY, AuditOutcome.BLOCKED
             )
             return Rejected(await self.proposal.keeping_edit(results.MOVED, edited))
         if edited is not None:
@@ -262,14 +262,14 @@ class Gate:
 
     async def _refuse(self, judged: Judgement, answer: Answer) -> Rejected:
         if answer.timed_out:
-            await self._record(judged, DecidedBy.TIMEOUT, Outcome.REFUSED)
+            await self._record(judged, DecidedBy.TIMEOUT, AuditOutcome.REFUSED)
             return Rejected(results.UNANSWERED, answer)
-        await self._record(judged, DecidedBy.USER, Outcome.REFUSED)
+        await self._record(judged, DecidedBy.USER, AuditOutcome.REFUSED)
         reason = answer.reason.strip()
         return Rejected(results.refused_because(reason) if reason else results.REFUSED, answer)
 
     async def _edit(self, judged: Judgement, text: str) -> Rejected | None:
-        await self._record(judged, DecidedBy.USER, Outcome.EDITED)
+        await self._record(judged, DecidedBy.USER, AuditOutcome.EDITED)
         before, self._exposures = self.proposal.call, ()
         try:
             self.proposal = await asyncio.to_thread(self.proposal.edited, text)
@@ -284,7 +284,7 @@ class Gate:
         if answer.hunks is not None and self.proposal.changes:
             total = len(self.proposal.changes[0].hunks)
             if len(chosen := answer.hunks.intersection(range(total))) < total:
-                await self._record(judged, DecidedBy.USER, Outcome.EDITED)
+                await self._record(judged, DecidedBy.USER, AuditOutcome.EDITED)
                 self.proposal = await asyncio.to_thread(self.proposal.with_hunks, chosen)
                 why = f"you allowed {len(chosen)} of {total} hunks"
         if self._is_unvetted() and (rejected := await self._vet(judged)):
@@ -301,10 +301,10 @@ class Gate:
             notice = f"Allowed for this conversation, but not saved: {', '.join(rules)}. {error}"
             self._conversation.emit(Noticed(notice, Level.WARNING))
 
-    async def _record(self, judged: Judgement, by: DecidedBy, outcome: Outcome) -> None:
+    async def _record(self, judged: Judgement, by: DecidedBy, outcome: AuditOutcome) -> None:
         await self._auditor.record(self._entry(judged, by, outcome))
 
-    def _entry(self, judged: Judgement, by: DecidedBy, outcome: Outcome) -> AuditEntry:
+    def _entry(self, judged: Judgement, by: DecidedBy, outcome: AuditOutcome) -> AuditEntry:
         return self._auditor.entry(judged, self.proposal.call, by, outcome)
 
 

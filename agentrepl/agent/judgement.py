@@ -13,7 +13,7 @@ from agentrepl.core.calls import Call
 from agentrepl.core.decision import Decision, Mode, Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
-from agentrepl.policy.audit import AuditEntry, AuditLog, DecidedBy, Outcome
+from agentrepl.policy.audit import AuditEntry, AuditLog, AuditOutcome, DecidedBy
 from agentrepl.policy.policy import Policy
 
 _P = ParamSpec("_P")
@@ -90,7 +90,7 @@ class Auditor:
             return await asyncio.to_thread(work, *a, **k)
 
     def entry(
-        self, judgement: Judgement, call: Call, by: DecidedBy, outcome: Outcome
+        self, judgement: Judgement, call: Call, by: DecidedBy, outcome: AuditOutcome
     ) -> AuditEntry:
         decision = judgement.decision
         return AuditEntry(

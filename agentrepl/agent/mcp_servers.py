@@ -9,7 +9,7 @@ from agentrepl.core.config.settings import MCP_PREFIX
 from agentrepl.core.events import ConversationStarted, Level, ModelTold, Noticed, ThinkingDropped
 from agentrepl.core.json_data import Json
 from agentrepl.model.protocol import Model
-from agentrepl.tools.mcp.server import Server, State, wait_until_loaded
+from agentrepl.tools.mcp.server import Server, ServerState, wait_until_loaded
 
 _QUIET_SECONDS = 0.5
 
@@ -70,7 +70,7 @@ class McpServers:
             if slow := [server for server, wait in waits.items() if not wait.done()]:
                 seconds = max(server.declared.settings.wait for server in slow)
                 self._tell(f"Waiting up to {seconds}s for {_named(slow)}. Ctrl-C stops waiting.")
-        if late := [server for server in self._servers if server.state is State.CONNECTING]:
+        if late := [server for server in self._servers if server.state is ServerState.CONNECTING]:
             self._tell(f"Going on without {_named(late)}, still connecting.", Level.WARNING)
 
     def _take_tools(self) -> None:

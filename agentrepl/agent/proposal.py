@@ -11,7 +11,8 @@ from attrs import evolve
 from agentrepl.core.calls import Call, FileChange, Hunk, Result, ToolError
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
-from agentrepl.core.fs import diffs, encodings, ignore_rules
+from agentrepl.core.fs import diffs, encodings
+from agentrepl.core.fs.encodings import read_or_empty
 from agentrepl.core.fs.folders import state_folder
 from agentrepl.policy.secrets.redactor import MARKER
 from agentrepl.tools.files.edit import PendingEdit, PreviewsEdit
@@ -120,7 +121,7 @@ class Proposal:
 
 
 def _text_of(path: Path) -> str:
-    data = ignore_rules.read(path, encodings.MAX_WHOLE_BYTES)
+    data = read_or_empty(path, encodings.MAX_WHOLE_BYTES)
     encoding = encodings.detect(data)
     return data.decode(encoding.codec, "replace") if encoding else ""
 

@@ -16,7 +16,7 @@ from attrs import evolve
 from agentrepl.agent.event_stream import WarnOnce
 from agentrepl.core.calls import FileChange, FileState, Progress, Status
 from agentrepl.core.decision import Check, Decision
-from agentrepl.core.effects import Effects, Stakes
+from agentrepl.core.effects import Effects, FileImpact
 from agentrepl.core.events import CallAmended, CallFinished, Event, FilesRestored, SnapshotSaved
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace, display
@@ -126,51 +126,51 @@ class SnapshotTracker:
             return Foresight((Check("undo cannot restore what the server changes", True),))
         if effects.runs is None or decision.is_read_only:
             return Foresight()
-        stakes, snapshots = self.stakes_of(decision), self._snapshots
+        impact, snapshots = self.impact_of(decision), self._snapshots
         if effects.is_background:
             check = Check(f"undo cannot restore {IN_BACKGROUND}", True)
-            return Foresight((check,), frozenset(await self.exposures_in_background(stakes)))
+            return Foresight((check,), frozenset(await self.exposures_in_background(impact)))
         self.warm_up()
-        patience = _SWEEP_PATIENCE_SECONDS if stakes.sweeps else _DIALOG_PATIENCE_SECONDS
+        patience = _SWEEP_PATIENCE_SECONDS if impact.sweeps else _DIALOG_PATIENCE_SECONDS
         await asyncio.wait([self.spawn(self._refresh())], timeout=patience)
-        expected = await asyncio.to_thread(snapshots.foresee, stakes)
-        exposures = found or await self.exposures(expected, stakes)
+        expected = await asyncio.to_thread(snapshots.foresee, impact)
+        exposures = found or await self.exposures(expected, impact)
         is_loss = any(each.is_named for each in exposures)
         checks = [Check(text, True, is_loss=is_loss) for text in warnings_of(exposures)]
-        if swept := snapshots.swept(expected, stakes):
+        if swept := snapshots.swept(expected, impact):
             text = f"deletes git-ignored files too: {some_of(swept, _MAX_LISTED)}"
             checks.insert(0, Check(text, True))
         return Foresight(tuple(checks), frozenset(exposures))
 
-    def stakes_of(self, decision: Decision) -> Stakes:
-        """Return a command's stakes. In the sandbox, it cannot write outside the workspace."""
-        stakes = decision.stakes
+    def impact_of(self, decision: Decision) -> FileImpact:
+        """Return a command's impact. In the sandbox, it cannot write outside the workspace."""
+        impact = decision.impact
         if not decision.is_sandboxed:
-            return stakes
+            return impact
 
         def inside(paths: Iterable[Path]) -> tuple[Path, ...]:
             return tuple(filter(self.workspace.contains, paths))
 
         return evolve(
-            stakes,
-            deletes=inside(stakes.deletes),
-            overwrites=inside(stakes.overwrites),
-            alters=inside(stakes.alters),
+            impact,
+            deletes=inside(impact.deletes),
+            overwrites=inside(impact.overwrites),
+            alters=inside(impact.alters),
         )
 
-    async def exposures(self, snapshot: Snapshot, stakes: Stakes) -> list[Exposure]:
+    async def exposures(self, snapshot: Snapshot, impact: FileImpact) -> list[Exposure]:
         """Return what a command could destroy for good, less what the user has accepted."""
-        found = await asyncio.to_thread(self._snapshots.exposures, snapshot, stakes)
+        found = await asyncio.to_thread(self._snapshots.exposures, snapshot, impact)
         return self._unaccepted(found)
 
-    async def exposures_in_background(self, stakes: Stakes) -> list[Exposure]:
+    async def exposures_in_background(self, impact: FileImpact) -> list[Exposure]:
         """Return the same for a background command, which no snapshot covers."""
 
         def find() -> Iterator[Exposure]:
-            for path in filter(os.path.lexists, (*stakes.deletes, *stakes.overwrites)):
+            for path in filter(os.path.lexists, (*impact.deletes, *impact.overwrites)):
                 name = display(self.workspace, path)
-                yield Exposure(name, "it runs in the background", path in stakes.deletes)
-            if not stakes.is_exact:
+                yield Exposure(name, "it runs in the background", path in impact.deletes)
+            if not impact.is_exact:
                 yield Exposure("any file", "it runs in the background", False)
 
         return self._unaccepted(await asyncio.to_thread(lambda: list(find())))
@@ -192,7 +192,7 @@ class SnapshotTracker:
             self._skip.set_result(None)
 
     async def before(
-        self, stakes: Stakes, show_progress: Callable[[Progress], None] = lambda _: None
+        self, impact: FileImpact, show_progress: Callable[[Progress], None] = lambda _: None
     ) -> tuple[Snapshot, str] | None:
         """Take the snapshot before a command, and return it with the blob of its listing.
 
@@ -201,7 +201,7 @@ class SnapshotTracker:
         self.warm_up()
         await self.settle()
         self._jobs = {job: paths for job, paths in self._jobs.items() if job.is_running}
-        taking, copier = self.spawn(self._take_before(stakes)), self._snapshots.copier
+        taking, copier = self.spawn(self._take_before(impact)), self._snapshots.copier
         skip = asyncio.get_running_loop().create_future()
         try:
             while not (taking.done() or skip.done()):
@@ -218,7 +218,7 @@ class SnapshotTracker:
         return None if is_abandoned else taking.result()
 
     async def after(
-        self, account: Account, before: Snapshot, stakes: Stakes, seconds: float
+        self, account: Account, before: Snapshot, impact: FileImpact, seconds: float
     ) -> None:
         """Add to an account what has changed since `before`, which was so many `seconds` ago.
 
@@ -228,7 +228,7 @@ class SnapshotTracker:
         is_alone = seconds < QUICK_SECONDS and not self._jobs
         started_ns = time.time_ns() - int(seconds * 1e9)
         evidence = Evidence.of(
-            stakes,
+            impact,
             before,
             self.workspace,
             started_ns=started_ns,
@@ -237,7 +237,7 @@ class SnapshotTracker:
         )
         async with self._lane:
             await asyncio.to_thread(
-                self._settle_account, self._snapshots, account, before, stakes, evidence
+                self._settle_account, self._snapshots, account, before, impact, evidence
             )
         self._give_notice()
 
@@ -248,9 +248,9 @@ class SnapshotTracker:
     def jobs(self) -> frozenset[Job]:
         return frozenset(self._state.unfinished)
 
-    def note_jobs(self, jobs: Iterable[Job], stakes: Stakes) -> None:
+    def note_jobs(self, jobs: Iterable[Job], impact: FileImpact) -> None:
         """Remember what a command left running, whose writes are not those of later commands."""
-        names = frozenset(map(self.workspace.display, (*stakes.writes, *stakes.deletes)))
+        names = frozenset(map(self.workspace.display, (*impact.writes, *impact.deletes)))
         self._jobs.update(dict.fromkeys(jobs, names))
 
     async def changes(self, account: Account) -> tuple[FileChange, ...]:
@@ -287,8 +287,8 @@ class SnapshotTracker:
         # Nobody knows when it ended, so only what it wrote at once is surely its work.
         writes = tuple(folder / name for name in saved.writes)
         deletes = tuple(folder / name for name in saved.deletes)
-        stakes, started_ns = (
-            Stakes(deletes=deletes, overwrites=writes, early=writes),
+        impact, started_ns = (
+            FileImpact(deletes=deletes, overwrites=writes, early=writes),
             int(saved.time * 1e9),
         )
         with contextlib.closing(Snapshotter(workspace, self.objects)) as snapshots:
@@ -298,9 +298,9 @@ class SnapshotTracker:
                 account.remarks.append("what it changed (its snapshot is gone)")
             else:
                 evidence = Evidence.of(
-                    stakes, before, workspace, started_ns=started_ns, is_alone=False
+                    impact, before, workspace, started_ns=started_ns, is_alone=False
                 )
-                self._settle_account(snapshots, account, before, stakes, evidence)
+                self._settle_account(snapshots, account, before, impact, evidence)
         return account
 
     async def _prepare(self) -> None:
@@ -309,18 +309,18 @@ class SnapshotTracker:
 
     async def _refresh(self) -> None:
         if not self._endings:  # that snapshot must start from the one before its command
-            await self._take_before(Stakes())
+            await self._take_before(FileImpact())
 
-    async def _take_before(self, stakes: Stakes) -> tuple[Snapshot, str] | None:
+    async def _take_before(self, impact: FileImpact) -> tuple[Snapshot, str] | None:
         await self._lane.acquire()
-        taking = self.spawn(asyncio.to_thread(self._save, stakes))
+        taking = self.spawn(asyncio.to_thread(self._save, impact))
         # The thread may outlive a cancellation, and the next snapshot must not start beside it.
         taking.add_done_callback(lambda _: self._lane.release())
         return await asyncio.shield(taking)
 
-    def _save(self, stakes: Stakes) -> tuple[Snapshot, str] | None:
+    def _save(self, impact: FileImpact) -> tuple[Snapshot, str] | None:
         try:
-            snapshot = self._snapshots.before(stakes)
+            snapshot = self._snapshots.before(impact)
         except Stopped:
             return None
         except Exception as error:  # noqa: BLE001 (the user is asked, as for any gap)
@@ -338,12 +338,12 @@ class SnapshotTracker:
         snapshots: Snapshotter,
         account: Account,
         before: Snapshot,
-        stakes: Stakes,
+        impact: FileImpact,
         evidence: Evidence,
     ) -> None:
-        after = snapshots.after(before, stakes)
+        after = snapshots.after(before, impact)
         account.add(compare(before, after), evidence, before)
-        if before.tree is None and not stakes.is_exact:
+        if before.tree is None and not impact.is_exact:
             account.remarks.append("the files that it does not name (snapshots are off)")
         if commits := snapshots.commits_since(before):
             account.gaps.pop(".git/", None)

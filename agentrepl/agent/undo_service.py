@@ -13,7 +13,7 @@ from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.calls import FileChange
 from agentrepl.core.events import Event, FilesRestored, Level, ModelTold, NoteKind, Noticed
 from agentrepl.core.humanize import some_of
-from agentrepl.core.runtime.cancellation import see_through
+from agentrepl.core.runtime.cancellation import wait_until_done
 from agentrepl.core.undo_plans import CannotUndo, Direction, NetChange, Plan
 from agentrepl.store.lines import Contents
 from agentrepl.undo import apply as undo_apply
@@ -139,7 +139,7 @@ class UndoService:
             loop = asyncio.get_running_loop()
             write = loop.run_in_executor(None, undo_apply.apply, plan, self._files)
             try:
-                await see_through(write)
+                await wait_until_done(write)
             finally:
                 if write.exception() is None:
                     self._conclude(plan)

@@ -19,9 +19,9 @@ def main() -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         code = 130
 
-    from agentrepl.core.runtime.threads import leave
+    from agentrepl.core.runtime.threads import exit_process
 
-    leave(code)
+    exit_process(code)
 
 
 def run(arguments: Sequence[str]) -> int:

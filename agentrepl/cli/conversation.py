@@ -18,7 +18,7 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.events import Event, Level, Noticed, Outcome, TurnEnded
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.gc_tuning import collect_everything
-from agentrepl.core.runtime.streams import agrees, is_terminal, read_prompt
+from agentrepl.core.runtime.streams import ask_yes_no, is_terminal, read_prompt
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
 from agentrepl.core.session import Sequel
 from agentrepl.model.providers.claude.endpoints import has_credentials
@@ -155,7 +155,7 @@ def _agent_maker(opened: Opened) -> "MakeAgent":
 
 
 def _offer_demo(options: Options) -> int:
-    if not agrees("\nRun the demo now?", by_default=True):
+    if not ask_yes_no("\nRun the demo now?", by_default=True):
         return 2
     from agentrepl.cli.commands.demo import demo
 

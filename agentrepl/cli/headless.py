@@ -20,8 +20,8 @@ from agentrepl.core import events
 from agentrepl.core.calls import Status
 from agentrepl.core.json_data import Json
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.core.runtime.event_loop import handling, stopping_at_crash
-from agentrepl.core.runtime.streams import print_result, tell_line, watching_reader, write_line
+from agentrepl.core.runtime.event_loop import handling_signals, stopping_at_crash
+from agentrepl.core.runtime.streams import print_result, tell_line, watching_stdout, write_line
 from agentrepl.core.text import scrub_json
 
 Output = Literal["text", "json", "jsonl"]
@@ -51,8 +51,10 @@ async def answer(
 
     with (
         stopping_at_crash(agent.interrupt),
-        handling({**dict.fromkeys(_STOP_SIGNALS, agent.interrupt), signal.SIGINT: control_c}),
-        watching_reader(printer.reader_left),
+        handling_signals(
+            {**dict.fromkeys(_STOP_SIGNALS, agent.interrupt), signal.SIGINT: control_c}
+        ),
+        watching_stdout(printer.reader_left),
     ):
         async with agent:
             printer.begin()

@@ -8,7 +8,7 @@ from attrs import evolve
 
 from agentrepl.core.config.loading import Configuration, load, trust_store
 from agentrepl.core.config.rule_files import ProjectFile
-from agentrepl.core.config.schema import Mistake, check_choice
+from agentrepl.core.config.schema import SettingError, check_choice
 from agentrepl.core.config.settings import Settings
 from agentrepl.core.config.trust import Trust
 from agentrepl.core.decision import Mode
@@ -92,6 +92,6 @@ def claude_model(settings: Settings, name: str | None, base_url: str | None = No
     except BadBaseUrl as error:
         if is_overridden:
             raise UsageError(str(error)) from error
-        raise Mistake(
+        raise SettingError(
             ("base_url",), "should look like https://HOST or http://HOST:PORT."
         ) from error

@@ -14,7 +14,7 @@ from agentrepl.core.events import Event, Level, Noticed, TurnEnded
 from agentrepl.core.humanize import plural
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.gc_tuning import without_collecting
-from agentrepl.core.runtime.streams import agrees
+from agentrepl.core.runtime.streams import ask_yes_no
 from agentrepl.store import index
 from agentrepl.store.log import InUse, Log, find
 from agentrepl.store.recovery import SETTLING
@@ -55,7 +55,7 @@ def open_stored(
             try:
                 return Log.resume(conversation_id, lazily=True)
             except InUse as error:
-                if not (may_ask and agrees(f"{error} Go on in a fork of it?")):
+                if not (may_ask and ask_yes_no(f"{error} Go on in a fork of it?")):
                     raise UsageError(
                         f"{error} Add --fork to go on in a copy, or read along with: "
                         f"agentrepl view {conversation_id} --follow"

@@ -15,7 +15,7 @@ from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Permissions
 from agentrepl.tools.mcp.declarations import declared
-from agentrepl.tools.mcp.server import servers_of
+from agentrepl.tools.mcp.server import make_servers
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import BUILT_IN, CODE_EXECUTION, SERVER_TOOLS, WEB_SEARCH
 from agentrepl.undo.retention import project_objects
@@ -39,7 +39,9 @@ def make_agent(opened: Opened, approver: Approver | None, emit: Emit) -> LocalSe
         log=log,
         can_switch=opened.can_switch,
         reads_instructions=True,
-        servers=servers_of(declared(project.configuration) if options.tools is None else [], root),
+        servers=make_servers(
+            declared(project.configuration) if options.tools is None else [], root
+        ),
         hooks=settings.hooks,
         hook_folders=project.configuration.hook_folders,
     )

@@ -107,7 +107,7 @@ class Hit:
 
 
 @frozen
-class Source:
+class WebSource:
     """Names a page that a web search found."""
 
     url: str
@@ -151,7 +151,7 @@ class Facts:
     file_count: int | None = None
     is_partial: bool = False  # the count or the output stopped at a limit
     hits: tuple[Hit, ...] = ()
-    sources: tuple[Source, ...] = ()
+    sources: tuple[WebSource, ...] = ()
     media_type: str | None = None
     size_bytes: int | None = None
     pixels: tuple[int, int] | None = None

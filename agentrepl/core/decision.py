@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attrs import field
 
-from agentrepl.core.effects import Stakes
+from agentrepl.core.effects import FileImpact
 from agentrepl.core.frozen import frozen
 
 
@@ -69,7 +69,7 @@ class Decision:
     proposals: tuple[str, ...] = field(default=(), kw_only=True)
     is_read_only: bool = field(default=False, kw_only=True)  # proven to change nothing
     is_sandboxed: bool = field(default=False, kw_only=True)  # it must run inside the sandbox
-    stakes: Stakes = field(default=Stakes(), kw_only=True)  # of a command
+    impact: FileImpact = field(default=FileImpact(), kw_only=True)  # of a command
 
 
 @frozen

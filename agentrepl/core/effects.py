@@ -29,7 +29,7 @@ class Effects:
 
 
 @frozen(kw_only=True)
-class Stakes:
+class FileImpact:
     """Lists what a command is seen to do to files, so undo knows what to save.
 
     Paths are resolved.

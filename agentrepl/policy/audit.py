@@ -44,7 +44,7 @@ class DecidedBy(StrEnum):
     HOOK = "hook"
 
 
-class Outcome(StrEnum):
+class AuditOutcome(StrEnum):
     ALLOWED = "allowed"
     REFUSED = "refused"
     BLOCKED = "blocked"
@@ -66,7 +66,7 @@ class AuditEntry:
     rule: str
     mode: Mode
     decided_by: DecidedBy
-    outcome: Outcome
+    outcome: AuditOutcome
     sandboxed: bool
 
 
@@ -155,7 +155,7 @@ def _decode(data: Any) -> AuditEntry | None:
             risk=Risk[str(data["risk"]).upper()],
             mode=Mode(data["mode"]),
             decided_by=DecidedBy(data["decided_by"]),
-            outcome=Outcome(data["outcome"]),
+            outcome=AuditOutcome(data["outcome"]),
             sandboxed=data["sandboxed"] is True,
             **texts,
         )

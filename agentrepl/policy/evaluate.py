@@ -29,7 +29,7 @@ from agentrepl.policy.matching import (
     stops_script,
     stops_text,
 )
-from agentrepl.policy.shell.acts import Act, Kind
+from agentrepl.policy.shell.acts import Act, ActKind
 from agentrepl.policy.shell.programs import INTERPRETER, TAKE_CODE
 from agentrepl.policy.shell.words import Word
 
@@ -244,18 +244,18 @@ class RuleEvaluator:
         if act.is_guess and act.risk < Risk.CRITICAL:
             return NO_OBJECTION
         is_grantable = act.risk < Risk.CRITICAL and (
-            self._mode is not Mode.PLAN or act.kind in (Kind.PROVEN, Kind.REVEALS)
+            self._mode is not Mode.PLAN or act.kind in (ActKind.PROVEN, ActKind.REVEALS)
         )
-        forms = () if act.kind is Kind.OPAQUE else act.forms
+        forms = () if act.kind is ActKind.OPAQUE else act.forms
         for verdict in _LENIENT if is_grantable else ():
-            is_needed = act.kind is not Kind.PROVEN or verdict is Verdict.NOTIFY
+            is_needed = act.kind is not ActKind.PROVEN or verdict is Verdict.NOTIFY
             for rule in self._command_rules(verdict) if is_needed else ():
                 if rule.pattern is None or any(allows_command(rule, words) for words in forms):
                     return _by_rule(verdict, rule, act.risk, note)
-        if act.kind is Kind.PROVEN:
+        if act.kind is ActKind.PROVEN:
             return evolve(NO_OBJECTION, note=note)
-        proposal = "" if act.kind is Kind.OPAQUE else propose_command(act)
-        mode_allows = self._is_sandboxed and act.kind is not Kind.REVEALS
+        proposal = "" if act.kind is ActKind.OPAQUE else propose_command(act)
+        mode_allows = self._is_sandboxed and act.kind is not ActKind.REVEALS
         return self._by_mode(act.risk, note, proposal, mode_allows=mode_allows)
 
     def _stop(self, act: Act, note: str) -> Ruling | None:
@@ -267,7 +267,7 @@ class RuleEvaluator:
                 answers.append(rule.is_textual and stops_text(rule, act.subject))
                 if rule.pattern is None or True in answers:
                     return self._stopped(_by_rule(verdict, rule, act.risk, note), act)
-                if None in answers or (act.kind is Kind.OPAQUE and not act.spellings):
+                if None in answers or (act.kind is ActKind.OPAQUE and not act.spellings):
                     suspect = suspect or rule
         if suspect is None or act.is_guess:
             return None
@@ -276,7 +276,7 @@ class RuleEvaluator:
 
     def _stopped(self, ruling: Ruling, act: Act) -> Ruling:
         """Keep a rule that asks from making a command easier to run than it would be without."""
-        if ruling.verdict is Verdict.ASK and act.kind in (Kind.RUNS, Kind.OPAQUE):
+        if ruling.verdict is Verdict.ASK and act.kind in (ActKind.RUNS, ActKind.OPAQUE):
             if self._mode is Mode.PLAN:
                 return self._by_mode(act.risk, ruling.note)
             if act.risk is Risk.CRITICAL:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from agentrepl.core.config.discovery import CLAUDE_FILES, rule_files
-from agentrepl.core.fs import ignore_rules
+from agentrepl.core.fs.encodings import read_or_empty
 from agentrepl.core.fs.folders import config_folder, data_folder, state_folder
 from agentrepl.core.fs.workspace import Workspace, folded
 
@@ -107,7 +107,7 @@ def is_secret(path: str) -> bool:
 def _is_key_file(path: str) -> bool:
     with contextlib.suppress(OSError, ValueError):
         if os.stat(path).st_size <= _MAX_KEY_FILE_BYTES:
-            data = ignore_rules.read(path, _MAX_KEY_FILE_BYTES)
+            data = read_or_empty(path, _MAX_KEY_FILE_BYTES)
             return bool(_KEY_FILE.search(data) and _KEY_FIELD.search(data))
     return False
 

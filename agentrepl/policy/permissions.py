@@ -16,7 +16,7 @@ from attrs import evolve, field
 from agentrepl.core.config.discovery import claude_user_file, shown_path
 from agentrepl.core.config.loading import Configuration, project_of, rules_in
 from agentrepl.core.config.rule_files import ProjectFile, UserFile
-from agentrepl.core.config.schema import Mistake
+from agentrepl.core.config.schema import SettingError
 from agentrepl.core.config.settings import RULE_KINDS, RuleKind
 from agentrepl.core.config.toml_document import Document
 from agentrepl.core.frozen import frozen
@@ -214,7 +214,9 @@ def _entries(document: Document, origin: Origin, *, is_above: bool = False) -> l
             try:
                 entries.append(RuleEntry(kind, text, origin, file, (parse_rule(text, root),)))
             except BadRule as error:
-                raise document.place(Mistake(("permissions", kind), str(error), text)) from None
+                raise document.place(
+                    SettingError(("permissions", kind), str(error), text)
+                ) from None
     return entries
 
 

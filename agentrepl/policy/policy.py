@@ -13,7 +13,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.rules import BadRule, Rules, parse_rule
 from agentrepl.policy.evaluate import NO_OBJECTION, RuleEvaluator, Ruling
-from agentrepl.policy.shell.acts import Act, Kind, stakes_of
+from agentrepl.policy.shell.acts import Act, ActKind, impact_of
 from agentrepl.policy.shell.interpreter import analyze_command
 from agentrepl.policy.trees import scan_tree
 
@@ -131,7 +131,7 @@ class Policy:
             for verb, paths in (("writes", act.writes), ("deletes", act.deletes))
             if paths
         )
-        is_granted = act.kind is not Kind.PROVEN
+        is_granted = act.kind is not ActKind.PROVEN
         rulings = [
             evaluator.command(act, note),
             *(evaluator.write(path, is_granted=is_granted) for path in act.writes),
@@ -173,7 +173,7 @@ class Policy:
         lacks_sandbox = self.mode is Mode.AUTO and not self.has_sandbox
         if acts and lacks_sandbox and verdict is Verdict.ASK:
             reason += "; there is no sandbox here"
-        changes = any(act.kind in (Kind.RUNS, Kind.OPAQUE) or act.writes for act in acts)
+        changes = any(act.kind in (ActKind.RUNS, ActKind.OPAQUE) or act.writes for act in acts)
         changes = changes or bool(effects.writes or effects.fetches) or effects.server is not None
         return Decision(
             verdict,
@@ -183,7 +183,7 @@ class Policy:
             rule=next((finding.rule for finding in deciding if finding.rule), ""),
             is_read_only=not changes,
             is_sandboxed=self._is_sandboxed(effects),
-            stakes=stakes_of(acts),
+            impact=impact_of(acts),
         )
 
     def _proposals(

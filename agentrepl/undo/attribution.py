@@ -12,7 +12,7 @@ from pathlib import Path
 from attrs import Factory, define, evolve
 
 from agentrepl.core.calls import FileChange
-from agentrepl.core.effects import Stakes
+from agentrepl.core.effects import FileImpact
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.humanize import some_of
@@ -46,7 +46,7 @@ class Evidence:
     @classmethod
     def of(
         cls,
-        stakes: Stakes,
+        impact: FileImpact,
         before: Snapshot,
         workspace: Workspace,
         *,
@@ -58,19 +58,19 @@ class Evidence:
             return frozenset(map(workspace.display, paths))
 
         # `cp -r a/. src` does not account for all that changes in `src`.
-        entries = {name: before.at(name) for name in names(stakes.overwrites)}
+        entries = {name: before.at(name) for name in names(impact.overwrites)}
         written = {n for n, entry in entries.items() if not (entry and entry.listing) and n != "."}
         return cls(
             written=frozenset(written),
-            altered=names(stakes.alters),
-            early=names(stakes.early),
+            altered=names(impact.alters),
+            early=names(impact.early),
             early_ns=started_ns + int(EARLY_SECONDS * 1e9),
-            deleted=names((*stakes.deletes, *stakes.sweeps)),
-            destroyed=names((*stakes.deletes, *stakes.overwrites)),
-            copies=names(stakes.copies),
+            deleted=names((*impact.deletes, *impact.sweeps)),
+            destroyed=names((*impact.deletes, *impact.overwrites)),
+            copies=names(impact.copies),
             is_alone=is_alone,
             job_paths=job_paths,
-            may_move=stakes.may_move,
+            may_move=impact.may_move,
         )
 
     def is_a_jobs(self, path: str) -> bool:

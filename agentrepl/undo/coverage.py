@@ -12,7 +12,8 @@ from pathlib import Path
 
 from attrs import define, evolve
 
-from agentrepl.core.fs.ignore_rules import Ignores, common_folder, git_folder, read
+from agentrepl.core.fs.encodings import read_or_empty
+from agentrepl.core.fs.ignore_rules import Ignores, common_folder, git_folder
 
 _STAT_BYTES = 40
 _IS_EXTENDED = 0x40
@@ -65,12 +66,12 @@ class GitIndex:
     @cached_property
     def _names(self) -> list[bytes]:
         folder = Path(git_folder(self._top))
-        settings = read(Path(common_folder(self._top), "config"))
+        settings = read_or_empty(Path(common_folder(self._top), "config"))
         is_long = re.search(rb"(?i)objectformat\s*=\s*sha256", settings)
         names: list[bytes] = []
         with contextlib.suppress(OSError, ValueError, IndexError):
             for file in (folder / "index", *folder.glob("sharedindex.*")):
-                names.extend(_entries(read(file), 32 if is_long else 20))
+                names.extend(_entries(read_or_empty(file), 32 if is_long else 20))
         return sorted(names)
 
 

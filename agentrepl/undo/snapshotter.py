@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from agentrepl.core.calls import FileChange, FileState
-from agentrepl.core.effects import Stakes
+from agentrepl.core.effects import FileImpact
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import data_folder, state_folder
 from agentrepl.core.fs.workspace import Workspace
@@ -64,62 +64,62 @@ class Snapshotter:
         self._holding = threading.Lock()
         self._is_stopped = False
 
-    def before(self, stakes: Stakes) -> Snapshot:
+    def before(self, impact: FileImpact) -> Snapshot:
         """Save the workspace, and all that is at stake in a command. Raises `Stopped`."""
         self._hold()
         if not os.path.isdir(self._objects.folder):  # the store was emptied
             self._scanner.latest, self._backups.latest = None, {}
         self.copier.refusal = None
         began_ns, tree = time.time_ns(), self._tree()
-        saved = self._backups.save(*self._surveys(tree, stakes, self._checkpoint), self._checkpoint)
+        saved = self._backups.save(*self._surveys(tree, impact, self._checkpoint), self._checkpoint)
         snapshot = Snapshot(tree, saved, began_ns, self._head_log_bytes())
         try:
-            self._objects.sync(set(self._blobs_at_stake(snapshot, stakes)))
+            self._objects.sync(set(self._blobs_at_stake(snapshot, impact)))
         except OSError as error:
             self.note_refusal(error)
         self._note_copies()
         return snapshot
 
-    def after(self, before: Snapshot, stakes: Stakes) -> Snapshot:
+    def after(self, before: Snapshot, impact: FileImpact) -> Snapshot:
         """Look again at all that `before` holds, and at what is new. Raises `Stopped`."""
         self._hold()
         tree, watched = None, dict(before.backups)
         if before.tree:
             self._scanner.latest = before.tree
             tree = self._scanner.snapshot(self._checkpoint, follows_command=True)
-            named = set(self._names(stakes.writes))
+            named = set(self._names(impact.writes))
             for name, entry in gaps_within(".", tree):
                 old = find(before.tree, name)[1]
                 is_wanted = name in named or self._is_standing(name, entry)
                 if is_wanted and not (old and old.gap) and not is_cache(name):
                     watched.setdefault(name, old)
-        elif stakes.deletes:
+        elif impact.deletes:
             self._next_try = 0  # the bulk may be gone
         saved = self._backups.follow(watched, self._checkpoint)
         self._note_copies()
         return Snapshot(tree, saved)
 
-    def foresee(self, stakes: Stakes) -> Snapshot:
+    def foresee(self, impact: FileImpact) -> Snapshot:
         """Return what `before` would hold, going by the last snapshot. Nothing is copied."""
         tree = None if self.off_cause else self._scanner.latest
-        named, standing = self._surveys(tree, stakes, lambda: None)
+        named, standing = self._surveys(tree, impact, lambda: None)
         return Snapshot(tree, standing.entries | named.entries)
 
-    def exposures(self, snapshot: Snapshot, stakes: Stakes) -> list[Exposure]:
+    def exposures(self, snapshot: Snapshot, impact: FileImpact) -> list[Exposure]:
         """Return what a command could destroy that this snapshot does not hold."""
-        named = set(self._names((*stakes.deletes, *stakes.overwrites, *stakes.sweeps)))
+        named = set(self._names((*impact.deletes, *impact.overwrites, *impact.sweeps)))
         found = []
         for name, gap in snapshot.unsaved():
             is_named = "." in named or enclosing(name.removesuffix("/"), named) is not None
-            if is_named or not (stakes.is_exact or gap is Gap.UNREADABLE):
+            if is_named or not (impact.is_exact or gap is Gap.UNREADABLE):
                 found.append(Exposure(valid_text(name), gap.value, is_named))
-        if self.off_cause and not stakes.is_exact:
+        if self.off_cause and not impact.is_exact:
             found.append(Exposure("other files", f"snapshots are off: {self.off_cause}", False))
         return sorted(found, key=lambda each: (not each.is_named, each.name))
 
-    def swept(self, snapshot: Snapshot, stakes: Stakes) -> list[str]:
+    def swept(self, snapshot: Snapshot, impact: FileImpact) -> list[str]:
         """Return the ignored files and folders that a command such as `git clean -x` deletes."""
-        sweeps = set(self._names(stakes.sweeps))
+        sweeps = set(self._names(impact.sweeps))
         gaps = gaps_within(".", snapshot.tree) if snapshot.tree and sweeps else ()
         return sorted(
             valid_text(shown(name, entry))
@@ -183,20 +183,20 @@ class Snapshotter:
         )
 
     def _surveys(
-        self, tree: Entry | None, stakes: Stakes, checkpoint: Checkpoint
+        self, tree: Entry | None, impact: FileImpact, checkpoint: Checkpoint
     ) -> tuple[Survey, Survey]:
         """List what the tree lacks of the command's paths, and what else is worth saving."""
         named = outermost(
             {
-                *self._left_out(tree, (*stakes.deletes, *stakes.overwrites), has_git=True),
-                *self._left_out(tree, stakes.sweeps, has_git=False),
+                *self._left_out(tree, (*impact.deletes, *impact.overwrites), has_git=True),
+                *self._left_out(tree, impact.sweeps, has_git=False),
             }
         )
         gaps = gaps_within(".", tree) if tree else ()
         standing: dict[str, Entry | None] = {
             name: entry for name, entry in gaps if self._is_standing(name, entry)
         }
-        given = (*stakes.alters, *filter(self._workspace.contains, stakes.mentions))
+        given = (*impact.alters, *filter(self._workspace.contains, impact.mentions))
         files = [path for path in given if not os.path.isdir(path)]
         for name in self._left_out(tree, files, has_git=False):
             standing.setdefault(name, None)
@@ -230,8 +230,8 @@ class Snapshotter:
             return entry.gap in _STANDING
         return not is_regenerable(f"{self._workspace.root}/{name}", entry.is_folder)
 
-    def _blobs_at_stake(self, snapshot: Snapshot, stakes: Stakes) -> Iterator[str]:
-        waiting = list(map(snapshot.at, self._names((*stakes.deletes, *stakes.overwrites))))
+    def _blobs_at_stake(self, snapshot: Snapshot, impact: FileImpact) -> Iterator[str]:
+        waiting = list(map(snapshot.at, self._names((*impact.deletes, *impact.overwrites))))
         while waiting:
             if entry := waiting.pop():
                 waiting += entry.entries.values()

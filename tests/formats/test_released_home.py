@@ -10,7 +10,7 @@ import pytest
 from agentrepl.cli.commands.export import export_log
 from agentrepl.core.config.loading import trust_store
 from agentrepl.core.config.trust import Trust, TrustStore
-from agentrepl.core.effects import Stakes
+from agentrepl.core.effects import FileImpact
 from agentrepl.core.events import Noticed
 from agentrepl.core.fs.folders import data_folder, outputs_folder, state_folder
 from agentrepl.core.fs.workspace import Workspace
@@ -156,7 +156,7 @@ def test_newer_snapshots_are_neither_added_to_nor_removed(conversation, files):
     make_newer("snapshots/*/config")
     before = tree(files.objects.folder)
     snapshots = Snapshotter(files.workspace, files.objects)
-    snapshots.before(Stakes())
+    snapshots.before(FileImpact())
     snapshots.close()
     assert "a newer agentrepl" in snapshots.notices["store"]
     for name in before:

@@ -317,7 +317,7 @@ import asyncio, pathlib, sys
 import agentrepl.cli.headless, agentrepl.model.providers.claude.endpoints
 from agentrepl.agent.session import LocalSession
 from agentrepl.agent.services import AgentSpec, Mode, Workspace
-from agentrepl.core.runtime.threads import leave
+from agentrepl.core.runtime.threads import exit_process
 from agentrepl.model.providers.claude.client import ClaudeModel
 
 async def main():
@@ -331,7 +331,7 @@ async def main():
             await asyncio.sleep(0.001)
 
 asyncio.run(main())
-leave(0)
+exit_process(0)
 """
     done = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, timeout=60

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrepl.core.decision import Mode, Risk, Verdict
-from agentrepl.policy.audit import AuditEntry, AuditLog, DecidedBy, Outcome, describe
+from agentrepl.policy.audit import AuditEntry, AuditLog, AuditOutcome, DecidedBy, describe
 
 KEY = "sk-ant-" + "aB3d" * 10
 ENTRY = AuditEntry(
@@ -27,7 +27,7 @@ ENTRY = AuditEntry(
     rule="bash(pytest *)",
     mode=Mode.ASK,
     decided_by=DecidedBy.RULE,
-    outcome=Outcome.ALLOWED,
+    outcome=AuditOutcome.ALLOWED,
     sandboxed=False,
 )
 VERSION_1 = (
@@ -138,7 +138,10 @@ def test_a_log_that_cannot_be_used_raises(tmp_path):
 
 def test_entries_are_described_with_who_decided_and_why():
     refused = evolve(
-        ENTRY, arguments={"command": "a\nb"}, decided_by=DecidedBy.USER, outcome=Outcome.REFUSED
+        ENTRY,
+        arguments={"command": "a\nb"},
+        decided_by=DecidedBy.USER,
+        outcome=AuditOutcome.REFUSED,
     )
     confined = evolve(ENTRY, mode=Mode.AUTO, decided_by=DecidedBy.MODE, sandboxed=True)
     lines = describe([ENTRY, refused, confined])

@@ -3,7 +3,7 @@ import time
 from pathlib import Path
 
 from agentrepl.core.calls import Facts, FileChange, FileState, Result
-from agentrepl.core.effects import Stakes
+from agentrepl.core.effects import FileImpact
 from agentrepl.core.events import CallFinished, ConversationStarted, PromptSent
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.store.log import Log
@@ -71,7 +71,7 @@ def test_a_resumed_conversation_keeps_its_old_snapshots(tmp_path):
     state = FileState(put(objects, b"needed", 40), 0o100644)
     put(objects, b"other", 40)
     snapshots = Snapshotter(Workspace(tmp_path), objects, [FileChange("a", before=state)])
-    snapshots.before(Stakes())
+    snapshots.before(FileImpact())
     snapshots.prune()
     snapshots.close()
     assert held(objects) == {b"needed"}

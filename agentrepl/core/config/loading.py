@@ -17,7 +17,7 @@ from agentrepl.core.config.discovery import (
     find_folders,
     shown_path,
 )
-from agentrepl.core.config.schema import Mistake, structure
+from agentrepl.core.config.schema import SettingError, structure
 from agentrepl.core.config.settings import RULE_KINDS, Settings
 from agentrepl.core.config.toml_document import Document, read_document
 from agentrepl.core.config.trust import Trust, TrustStore, as_list, restrictive_rules
@@ -79,7 +79,7 @@ class Configuration:
         """Add the file and the line to a mistake that shows only when a setting is used."""
         try:
             yield
-        except Mistake as mistake:
+        except SettingError as mistake:
             for document in reversed(self.documents):
                 if document.has(mistake.key):
                     raise document.place(mistake) from None

@@ -23,7 +23,7 @@ MINIMUM = "least"  # in a field's metadata: the lowest number that it takes
 _KINDS = {str: "text in quotes", bool: "true or false", int: "a whole number"}
 
 
-class Mistake(UsageError):
+class SettingError(UsageError):
     """Reports a wrong setting. Whoever knows the file that set `key` adds its name and line."""
 
     def __init__(self, key: KeyPath, problem: str, item: str = "") -> None:
@@ -48,7 +48,7 @@ def nearest(word: str, valid: Collection[str], cutoff: float = 0.6) -> str | Non
     return next(iter(get_close_matches(word.lower(), valid, 1, cutoff)), None)
 
 
-def advice(word: str, valid: Collection[str]) -> str:
+def suggest_choice(word: str, valid: Collection[str]) -> str:
     """Suggest the nearest valid word, or list them all if none is near."""
     close = nearest(word, valid)
     return f"Did you mean {close}?" if close else f"There are: {', '.join(valid)}."
@@ -56,11 +56,13 @@ def advice(word: str, valid: Collection[str]) -> str:
 
 def check_choice(key: KeyPath, value: str, valid: Collection[str]) -> None:
     if value not in valid:
-        raise Mistake(key, f"{quoted(value)} is not one of the choices. {advice(value, valid)}")
+        raise SettingError(
+            key, f"{quoted(value)} is not one of the choices. {suggest_choice(value, valid)}"
+        )
 
 
 def structure(kind: type[T], values: Mapping[str, Any]) -> T:
-    """Build a `kind` from values. Raises `Mistake` for the first key or value that does not fit."""
+    """Build a `kind`. Raises `SettingError` for the first key or value that is wrong."""
     return cast(T, _value(kind, values, (), _homes(kind, ())))
 
 
@@ -85,7 +87,7 @@ def _value(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) ->
     given = {name: _field(kind, value[name], (*key, name), homes) for name in value}
     for name, field in fields_dict(kind).items():
         if field.default is NOTHING and name not in given:
-            raise Mistake(key, f"this table needs a line that sets {name}.")
+            raise SettingError(key, f"this table needs a line that sets {name}.")
     return kind(**given)
 
 
@@ -93,9 +95,9 @@ def _field(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) ->
     known, name = fields_dict(kind), key[-1]
     if name not in known:
         if name not in homes:
-            raise Mistake(key, f"no such setting. {advice(name, known)}")
+            raise SettingError(key, f"no such setting. {suggest_choice(name, known)}")
         home = f"under [{dotted(homes[name])}]" if homes[name] else "at the top, above every table"
-        raise Mistake(key, f"this setting belongs {home}.")
+        raise SettingError(key, f"this setting belongs {home}.")
     result = _value(known[name].type, value, key, homes)
     if (least := known[name].metadata.get(MINIMUM)) is not None:
         _expect(result >= least, f"{least} or more", value, key)
@@ -114,7 +116,7 @@ def _homes(kind: Any, key: KeyPath) -> dict[str, KeyPath]:
 
 def _expect(is_sound: bool, expected: str, value: object, key: KeyPath) -> None:
     if not is_sound:
-        raise Mistake(key, f"should be {expected}, not {_shown(value)}.")
+        raise SettingError(key, f"should be {expected}, not {_shown(value)}.")
 
 
 def _shown(value: object) -> str:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from agentrepl.core.config.schema import KeyPath, Mistake, quoted
+from agentrepl.core.config.schema import KeyPath, SettingError, quoted
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.encodings import from_bom
 from agentrepl.core.runtime.errors import UsageError
@@ -36,7 +36,7 @@ class Document:
     def has(self, key: KeyPath) -> bool:
         return _has(self.values, key)
 
-    def place(self, mistake: Mistake) -> UsageError:
+    def place(self, mistake: SettingError) -> UsageError:
         """Return a mistake as an error that names this file and the line."""
         line = self._line(mistake.key)
         if line and mistake.item:
@@ -50,7 +50,7 @@ class Document:
         """Add this file and the line to any mistake that is raised inside."""
         try:
             yield
-        except Mistake as mistake:
+        except SettingError as mistake:
             raise self.place(mistake) from None
 
     def _line(self, key: KeyPath) -> int | None:

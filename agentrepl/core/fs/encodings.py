@@ -1,6 +1,7 @@
 """Turns a file's bytes into text, in a way that gives the same bytes back."""
 
 import codecs
+import contextlib
 import errno
 import hashlib
 import io
@@ -181,3 +182,10 @@ def _decodes(data: bytes, codec: str) -> bool:
     except UnicodeDecodeError:
         return False
     return True
+
+
+def read_or_empty(path: Path | str, most_bytes: int = -1) -> bytes:
+    """Return the start of a regular file, or nothing if it cannot be read."""
+    with contextlib.suppress(OSError), open_regular(path) as file:
+        return file.read(most_bytes)
+    return b""

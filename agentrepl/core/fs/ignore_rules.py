@@ -1,6 +1,5 @@
 """Decides which entries git's ignore files hide. It decides for `rg` too, which is given names."""
 
-import contextlib
 import os
 import re
 from collections.abc import Collection
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from agentrepl.core.frozen import frozen
-from agentrepl.core.fs.encodings import open_regular
+from agentrepl.core.fs.encodings import read_or_empty
 
 _MAX_SETTINGS_BYTES = 1024 * 1024
 _EXCLUDES = r'(?im)^\s*(?:\[core\]\s*)?excludesfile[ \t]*=[ \t]*(?:"(.*?)"|([^#;\r\n]*))'
@@ -40,7 +39,7 @@ class _IgnoreFile:
     """Judges one entry at a time, as git does. pathspec's own matching is for whole paths."""
 
     def __init__(self, path: str, folder: str) -> None:
-        text = read(path, _MAX_BYTES).decode("utf-8-sig", "surrogateescape")
+        text = read_or_empty(path, _MAX_BYTES).decode("utf-8-sig", "surrogateescape")
         # The usual rules for macOS name the file "Icon\r", which must not hide a folder Icon.
         lines = re.split("\r?\n", text + "\n")
         self._skip = len(os.path.join(folder, ""))
@@ -104,7 +103,7 @@ class Ignores:
 
 def git_folder(top: str) -> str:
     """Return a repository's git folder. In a submodule or a linked worktree, `.git` names it."""
-    said = read(f"{top}/.git", 4096)
+    said = read_or_empty(f"{top}/.git", 4096)
     if not said.startswith(b"gitdir: "):
         return f"{top}/.git"
     return os.path.join(top, _path_in(said[8:]))
@@ -113,25 +112,18 @@ def git_folder(top: str) -> str:
 def common_folder(top: str) -> str:
     """Return the folder that all worktrees share, with the settings, `info/exclude` and stash."""
     folder = git_folder(top)
-    return os.path.join(folder, _path_in(read(f"{folder}/commondir", 4096)))
+    return os.path.join(folder, _path_in(read_or_empty(f"{folder}/commondir", 4096)))
 
 
 def users_ignore_file() -> str:
     """Find `core.excludesFile` in the two files that both git and `rg` take it from."""
     config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     for path in (os.path.expanduser("~/.gitconfig"), f"{config}/git/config"):
-        settings = os.fsdecode(read(path, _MAX_SETTINGS_BYTES).replace(b"\0", b""))
+        settings = os.fsdecode(read_or_empty(path, _MAX_SETTINGS_BYTES).replace(b"\0", b""))
         if found := re.findall(_EXCLUDES, settings):
             quoted, bare = found[-1]
             return os.path.expanduser(str(quoted or bare.strip()))
     return f"{config}/git/ignore"
-
-
-def read(path: Path | str, most_bytes: int = -1) -> bytes:
-    """Return the start of a regular file, or nothing if it cannot be read."""
-    with contextlib.suppress(OSError), open_regular(path) as file:
-        return file.read(most_bytes)
-    return b""
 
 
 def _path_in(line: bytes) -> str:

@@ -13,7 +13,7 @@ from agentrepl.core.runtime.cancellation import Checkpoint
 _MAX_ALTERNATIVES = 256
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
-Places = frozenset[int]
+Positions = frozenset[int]
 
 
 class Globs:
@@ -35,17 +35,17 @@ class Globs:
         self._matchers = [
             re.compile(fnmatch.translate(part.replace("[^", "[!"))).match for part in self._parts
         ]
-        self._reach: list[Places] = [frozenset()] * len(self._parts)
+        self._reach: list[Positions] = [frozenset()] * len(self._parts)
         for at in reversed(range(len(self._parts))):
             beyond = self._reach[at + 1] if self._parts[at] == "**" else ()
             self._reach[at] = frozenset((at, *beyond))
         self._ends = frozenset(at for at, part in enumerate(self._parts) if not part)
-        self.start: Places = frozenset().union(*(self._reach[at] for at in starts))
+        self.start: Positions = frozenset().union(*(self._reach[at] for at in starts))
 
-    def step(self, places: Places, name: str) -> Places:
+    def step(self, positions: Positions, name: str) -> Positions:
         """Return the positions in the patterns that are reached after one more name."""
-        found: Places = frozenset()
-        for at in places:
+        found: Positions = frozenset()
+        for at in positions:
             part = self._parts[at]
             if part == "**":
                 found |= self._reach[at]
@@ -53,16 +53,18 @@ class Globs:
                 found |= self._reach[at + 1]
         return found
 
-    def is_match(self, places: Places) -> bool:
-        return not self._ends.isdisjoint(places)
+    def is_match(self, positions: Positions) -> bool:
+        return not self._ends.isdisjoint(positions)
 
-    def can_go_on(self, places: Places) -> bool:
-        return not places <= self._ends
+    def can_go_on(self, positions: Positions) -> bool:
+        return not positions <= self._ends
 
     def matches(self, path: str) -> bool:
         """Tell whether the path, or a folder above it, matches."""
-        places = self.start
-        return any(self.is_match(places := self.step(places, name)) for name in path.split("/"))
+        positions = self.start
+        return any(
+            self.is_match(positions := self.step(positions, name)) for name in path.split("/")
+        )
 
 
 def walk(
@@ -75,10 +77,10 @@ def walk(
     stack = [_enter(str(folder), Ignores.above(folder, workspace_root), globs.start)]
     while stack:
         checkpoint()
-        entries, ignores, places = stack[-1]
+        entries, ignores, positions = stack[-1]
         for entry in entries:
             name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
-            reached = globs.step(places, name)
+            reached = globs.step(positions, name)
             is_match, goes_on = globs.is_match(reached), is_folder and globs.can_go_on(reached)
             is_wanted = (is_match or goes_on) and name != ".git"
             if not is_wanted or ignores.hides(entry.path, name, is_folder):
@@ -101,10 +103,10 @@ def entries_of(folder: Path | str) -> list[os.DirEntry[str]]:
 
 
 def _enter(
-    folder: str, ignores: Ignores, places: Places
-) -> tuple[Iterator[os.DirEntry[str]], Ignores, Places]:
+    folder: str, ignores: Ignores, positions: Positions
+) -> tuple[Iterator[os.DirEntry[str]], Ignores, Positions]:
     entries = entries_of(folder)
-    return iter(entries), ignores.entering(folder, {entry.name for entry in entries}), places
+    return iter(entries), ignores.entering(folder, {entry.name for entry in entries}), positions
 
 
 def _expanded(pattern: str) -> list[str]:

@@ -28,7 +28,7 @@ async def in_thread(work: Callable[[Checkpoint], _T]) -> _T:
         abandoned.set()
 
 
-async def see_through(write: "asyncio.Future[Any]") -> None:
+async def wait_until_done(write: "asyncio.Future[Any]") -> None:
     """Wait for what must not stop half way. A cancellation is raised once it is done."""
     try:
         await asyncio.wait([write])
@@ -39,7 +39,7 @@ async def see_through(write: "asyncio.Future[Any]") -> None:
         raise
 
 
-async def insist_on_cancelling(task: "asyncio.Future[Any]") -> None:
+async def cancel_until_done(task: "asyncio.Future[Any]") -> None:
     """Cancel a task until it ends, as the HTTP stack can swallow a cancellation."""
     ours = None
     while task.cancel():

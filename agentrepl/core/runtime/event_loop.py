@@ -66,7 +66,7 @@ def _select_loop() -> asyncio.AbstractEventLoop:
 
 
 @contextmanager
-def handling(handlers: Mapping[int, Callable[[], None]]) -> Iterator[None]:
+def handling_signals(handlers: Mapping[int, Callable[[], None]]) -> Iterator[None]:
     """Handle some signals on the loop.
 
     One that the caller ignores, as nohup does, stays ignored.

@@ -27,7 +27,7 @@ def is_terminal(stream: TextIO | None) -> bool:
 
 
 @contextmanager
-def watching_reader(on_leaving: Callable[[], None]) -> Iterator[None]:
+def watching_stdout(on_leaving: Callable[[], None]) -> Iterator[None]:
     """Call back when stdout is a pipe that nobody reads any more, without waiting for a write."""
     try:
         descriptor = sys.stdout.fileno()
@@ -125,7 +125,7 @@ def _read_all(descriptor: int) -> bytes:
     )
 
 
-def agrees(question: str, *, by_default: bool = False) -> bool:
+def ask_yes_no(question: str, *, by_default: bool = False) -> bool:
     """Ask a yes-or-no question on the terminal. Return False where there is none."""
     if not (is_terminal(sys.stdin) and is_terminal(sys.stdout)):
         return False

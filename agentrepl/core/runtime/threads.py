@@ -38,7 +38,7 @@ def in_background(work: Callable[[], _T]) -> Future[_T]:
     return result
 
 
-def leave(code: int) -> NoReturn:
+def exit_process(code: int) -> NoReturn:
     """End the process. Python still waits for ordinary threads, and so for files being saved."""
 
     def end() -> None:

@@ -12,6 +12,7 @@ from agentrepl.core.calls import ToolError
 from agentrepl.core.decision import Decision, Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.core.fs import ignore_rules
+from agentrepl.core.fs.encodings import read_or_empty
 from agentrepl.core.masking import MASK, mask
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.policy.git_status import root_above
@@ -28,7 +29,7 @@ from agentrepl.policy.secrets.redactor import (
     list_some,
 )
 from agentrepl.policy.secrets.values import SecretValues
-from agentrepl.policy.shell.acts import Act, Kind
+from agentrepl.policy.shell.acts import Act, ActKind
 from agentrepl.policy.shell.interpreter import analyze_command
 
 _MAX_SOURCES = 500
@@ -153,7 +154,7 @@ class SecretRegistry:
         if path not in self._sources or self._sources[path][0] != stamp:
             self._sources[path] = (
                 stamp,
-                FileSecrets.of(ignore_rules.read(path, MAX_FILE_BYTES), path),
+                FileSecrets.of(read_or_empty(path, MAX_FILE_BYTES), path),
             )
         return self._sources[path][1], min(stat.st_size, MAX_FILE_BYTES)
 
@@ -168,7 +169,7 @@ class SecretRegistry:
         environment, of_git = SecretValues(), SecretValues()
         environment.add_variables(os.environ.items())
         if top := root_above(policy.workspace.root):
-            settings = ignore_rules.read(
+            settings = read_or_empty(
                 f"{ignore_rules.common_folder(str(top))}/config", MAX_FILE_BYTES
             )
             of_git.add_git_settings(settings.decode(errors="replace"))
@@ -223,7 +224,7 @@ class SecretRegistry:
 def _refuse_masked_outputs(policy: Policy, paths: Iterable[Path]) -> None:
     """Keep a command such as `git apply` from copying the markers in a saved output into files."""
     for path in filter(policy.is_our_file, paths):
-        if MARKER.search(ignore_rules.read(path).decode(errors="replace")):
+        if MARKER.search(read_or_empty(path).decode(errors="replace")):
             raise ToolError(
                 f"Not run: {path} has markers in place of withheld text, which this command could "
                 "write into a file. Run the first command again, and redirect or pipe its output.",
@@ -253,7 +254,7 @@ def _redaction_level(
 def _shows_secrets(effects: Effects, acts: Sequence[Act]) -> bool:
     """Tell whether a call reads a likely secret or the environment, which it had to be allowed."""
     reads = (*effects.reads, *(path for act in acts for path in act.reads))
-    return any(act.kind is Kind.REVEALS for act in acts) or any(
+    return any(act.kind is ActKind.REVEALS for act in acts) or any(
         is_secret(str(path)) for path in reads
     )
 

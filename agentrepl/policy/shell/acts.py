@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from agentrepl.core.decision import Risk
-from agentrepl.core.effects import Stakes
+from agentrepl.core.effects import FileImpact
 from agentrepl.core.frozen import frozen
 from agentrepl.policy.shell.words import Word
 from agentrepl.policy.trees import Tree
@@ -14,7 +14,7 @@ from agentrepl.policy.trees import Tree
 Words = tuple[Word, ...]
 
 
-class Kind(Enum):
+class ActKind(Enum):
     """Says how much is known of what an act does."""
 
     PROVEN = auto()  # it does nothing but touch the paths that it names
@@ -27,7 +27,7 @@ class Kind(Enum):
 class Act:
     """Describes what one simple command or redirect does. `note` says it to the user."""
 
-    kind: Kind
+    kind: ActKind
     note: str
     risk: Risk = Risk.NONE
     subject: str = ""
@@ -50,14 +50,14 @@ class Act:
     discards: tuple[Path, ...] = ()  # files that it replaces from a copy of its own, as git does
 
 
-def stakes_of(acts: Sequence[Act]) -> Stakes:
+def impact_of(acts: Sequence[Act]) -> FileImpact:
     """Gather what the parts of a command are seen to do to files."""
 
     def each(groups: Iterable[tuple[Path, ...]]) -> tuple[Path, ...]:
         return tuple(dict.fromkeys(path for group in groups for path in group))
 
-    open_ended = [a for a in acts if a.kind in (Kind.RUNS, Kind.OPAQUE) and not a.is_exact]
-    return Stakes(
+    open_ended = [a for a in acts if a.kind in (ActKind.RUNS, ActKind.OPAQUE) and not a.is_exact]
+    return FileImpact(
         deletes=each(act.deletes for act in acts),
         overwrites=each(act.discards + act.writes for act in acts if not act.keeps_content),
         alters=each(act.writes for act in acts if act.keeps_content),
@@ -73,11 +73,11 @@ def stakes_of(acts: Sequence[Act]) -> Stakes:
 
 def _is_quick(act: Act) -> bool:
     sleeps = any(words[0].text == "sleep" for words in act.spellings)
-    return act.is_exact or act.is_instant or (act.kind is Kind.PROVEN and not sleeps)
+    return act.is_exact or act.is_instant or (act.kind is ActKind.PROVEN and not sleeps)
 
 
 @frozen
-class Place:
+class WorkingFolder:
     """Says where a command runs. `folder` is None once a `cd` cannot be followed."""
 
     root: Path

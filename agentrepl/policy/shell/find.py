@@ -7,7 +7,7 @@ from attrs import evolve
 
 from agentrepl.core.decision import Risk
 from agentrepl.core.frozen import frozen
-from agentrepl.policy.shell.acts import Act, Kind, Place, Words
+from agentrepl.policy.shell.acts import Act, ActKind, Words, WorkingFolder
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT
 from agentrepl.policy.shell.readers import READS_ONLY
 from agentrepl.policy.shell.words import Word, resolve
@@ -28,11 +28,11 @@ _RUNNERS = ("-exec", "-execdir", "-ok", "-okdir")
 @frozen
 class FindCommand:
     act: Act
-    commands: tuple[tuple[Words, Place], ...]  # that it runs
+    commands: tuple[tuple[Words, WorkingFolder], ...]  # that it runs
     prints: tuple[Tree, ...]  # where its output is nothing but names from these
 
 
-def analyze_find(arguments: Sequence[Word], place: Place) -> FindCommand:
+def analyze_find(arguments: Sequence[Word], place: WorkingFolder) -> FindCommand:
     """Work out what a `find` does itself, which commands it runs, and which names it prints."""
     count = next((i for i, w in enumerate(arguments) if re.match(r"[-(!]", w.text)), len(arguments))
     roots = [resolve(word.text, place.folder) for word in arguments[:count] or [Word(".")]]
@@ -60,12 +60,14 @@ def analyze_find(arguments: Sequence[Word], place: Place) -> FindCommand:
         tests.append((word.text, value))
     names = {name for name, _ in tests}
     trees = () if doubt else tuple(_tree(Tree(root, is_listed=True), tests) for root in known)
-    act = Act(Kind.RUNS, doubt, Risk.MEDIUM) if doubt else READS_ONLY
+    act = Act(ActKind.RUNS, doubt, Risk.MEDIUM) if doubt else READS_ONLY
     if "-delete" in names or any(command[:1] == [Word("rm")] for _, command in runs):
         is_filtered = any(_VALUED.fullmatch(n) and not re.search("depth|type", n) for n in names)
         is_wide = any(is_beyond(r, place) and not (is_filtered and r == place.root) for r in known)
         if is_wide or "-delete" in names:
-            act = Act(Kind.RUNS, "deletes what it finds", Risk.CRITICAL if is_wide else Risk.HIGH)
+            act = Act(
+                ActKind.RUNS, "deletes what it finds", Risk.CRITICAL if is_wide else Risk.HIGH
+            )
     commands = tuple(
         (_filled(command, trees), place if name == "-exec" else evolve(place, folder=None))
         for name, command in runs

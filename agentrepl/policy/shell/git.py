@@ -8,8 +8,8 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.core.decision import Risk
-from agentrepl.policy.shell.acts import Act, Kind, Place
-from agentrepl.policy.shell.options import Options, parse_options
+from agentrepl.policy.shell.acts import Act, ActKind, WorkingFolder
+from agentrepl.policy.shell.options import ParsedOptions, parse_options
 from agentrepl.policy.shell.readers import needles, paths, reading, searching, take_program
 from agentrepl.policy.shell.syntax import Unproven
 from agentrepl.policy.shell.words import Word, resolve
@@ -96,7 +96,9 @@ _HARMS = (
 )
 
 
-def split_git(arguments: Sequence[Word], place: Place) -> tuple[list[Word], Place, bool]:
+def split_git(
+    arguments: Sequence[Word], place: WorkingFolder
+) -> tuple[list[Word], WorkingFolder, bool]:
     """Return the words from the subcommand on, where it runs, and if git's options are harmless."""
     rest, is_plain = list(arguments), True
     while rest and rest[0].text.startswith("-"):
@@ -113,7 +115,7 @@ def split_git(arguments: Sequence[Word], place: Place) -> tuple[list[Word], Plac
     return rest, place, is_plain
 
 
-def prove_git(arguments: Sequence[Word], place: Place) -> Act | None:
+def prove_git(arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
     """Prove that git only reads.
 
     Return None for a use that is never read-only. Raises `Unproven`.
@@ -149,7 +151,7 @@ def prove_git(arguments: Sequence[Word], place: Place) -> Act | None:
     return reading(files, place, lists=[Word(".")])
 
 
-def git_harm(arguments: Sequence[Word], place: Place) -> Act | None:
+def git_harm(arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
     name = arguments[0].text if arguments else ""
     rest = "".join(" " + re.sub(r"\s", "_", word.text) for word in arguments[1:])
     for names, pattern, risk, note in _HARMS:
@@ -157,7 +159,7 @@ def git_harm(arguments: Sequence[Word], place: Place) -> Act | None:
             is_dry = re.search(r" (-[a-zA-Z]*n|--dry)", rest)
             is_sweep = name == "clean" and not is_dry and re.search(r" -[a-zA-Z]*[xX]", rest)
             return Act(
-                Kind.RUNS,
+                ActKind.RUNS,
                 note,
                 risk,
                 sweeps=_cleaned(arguments[1:], place) if is_sweep else (),
@@ -170,12 +172,12 @@ def git_harm(arguments: Sequence[Word], place: Place) -> Act | None:
     return None
 
 
-def _files(arguments: Sequence[Word], place: Place) -> tuple[Path, ...]:
+def _files(arguments: Sequence[Word], place: WorkingFolder) -> tuple[Path, ...]:
     found = (resolve(word.text, place.folder) for word in arguments if word.is_known and word.text)
     return tuple(path for path in found if path and os.path.isfile(path))
 
 
-def _cleaned(arguments: Sequence[Word], place: Place) -> tuple[Path, ...]:
+def _cleaned(arguments: Sequence[Word], place: WorkingFolder) -> tuple[Path, ...]:
     """Return the folders that `git clean` goes through. A pattern may match anywhere."""
     operands = [word for word in arguments if not word.text.startswith("-")]
     has_excludes = any(re.match(r"-[a-zA-Z]*e|--e", word.text) for word in arguments)
@@ -184,7 +186,7 @@ def _cleaned(arguments: Sequence[Word], place: Place) -> tuple[Path, ...]:
     return tuple(filter(None, (resolve(text, place.folder) for text in texts or ["."])))
 
 
-def _only_lists(name: str, options: Options) -> bool:
+def _only_lists(name: str, options: ParsedOptions) -> bool:
     """Tell whether a subcommand only lists. Some change things when they are given an operand."""
     texts = [word.text for word in options.operands]
     if name in ("branch", "tag"):

@@ -11,7 +11,7 @@ from attrs import evolve
 from agentrepl.core.decision import Risk
 from agentrepl.core.frozen import frozen
 from agentrepl.policy.shell import syntax
-from agentrepl.policy.shell.acts import Act, Kind, Place, Words
+from agentrepl.policy.shell.acts import Act, ActKind, Words, WorkingFolder
 from agentrepl.policy.shell.parser import parsable_parts, parse
 from agentrepl.policy.shell.programs import (
     INTERPRETER,
@@ -54,7 +54,9 @@ _STREAMS = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 def analyze_command(command: str, root: Path, cwd: Path) -> list[Act]:
     """List everything that a command may do, in the order of its text."""
     return list(
-        dict.fromkeys(_Interpreter(root, [_MAX_STEPS]).run(command, Place(root, str(cwd)), ()))
+        dict.fromkeys(
+            _Interpreter(root, [_MAX_STEPS]).run(command, WorkingFolder(root, str(cwd)), ())
+        )
     )
 
 
@@ -128,18 +130,18 @@ class _Interpreter:
         self._states: list[ShellState] = []  # every one that a command has left behind
         self._assigned: set[str] = set()
 
-    def run(self, text: str, place: Place, settings: Words) -> list[Act]:
+    def run(self, text: str, place: WorkingFolder, settings: Words) -> list[Act]:
         interpreter = _Interpreter(self._root, self._steps_left, settings)
         try:
             interpreter._script(parse(text), ShellState.at_start(place.folder, settings))
         except (Unproven, RecursionError) as error:
             note = str(error) if isinstance(error, Unproven) else "is nested too deeply to judge"
-            interpreter._acts.append(Act(Kind.OPAQUE, note, Risk.HIGH, text))
+            interpreter._acts.append(Act(ActKind.OPAQUE, note, Risk.HIGH, text))
             interpreter._acts += self._salvaged(text, place)
             interpreter._acts += guess_acts(text, place, lambda *_: [])
         return interpreter._acts
 
-    def _salvaged(self, text: str, place: Place) -> list[Act]:
+    def _salvaged(self, text: str, place: WorkingFolder) -> list[Act]:
         """Guess at the acts, as if each part that can be parsed ran once, after those before it."""
         interpreter, state = (
             _Interpreter(self._root, self._steps_left),
@@ -209,7 +211,7 @@ class _Interpreter:
             )
             if has_download and takes_code:
                 note = "runs what was just downloaded"
-                self._acts[at] = evolve(act, kind=Kind.OPAQUE, risk=Risk.CRITICAL, note=note)
+                self._acts[at] = evolve(act, kind=ActKind.OPAQUE, risk=Risk.CRITICAL, note=note)
             has_download |= name in ("curl", "wget")
 
     def _block(self, block: syntax.CompoundCommand, state: ShellState) -> _Outcome:
@@ -253,7 +255,7 @@ class _Interpreter:
         self._assigned.add(name)
         if not is_private(name):
             note = f"sets {name}, which can change what runs"
-            self._acts.append(Act(Kind.OPAQUE, note, Risk.MEDIUM, subject))
+            self._acts.append(Act(ActKind.OPAQUE, note, Risk.MEDIUM, subject))
 
     def _simple(
         self, simple: syntax.SimpleCommand, state: ShellState, fed: tuple[Tree, ...]
@@ -288,8 +290,8 @@ class _Interpreter:
         words = self._words(simple.words, state, folder, simple.text)
         if not words:
             return _Outcome(after, after)
-        call = Invocation(words, Place(self._root, folder), tuple(settings), fed)
-        is_untouched = all(act.kind is Kind.PROVEN for act in self._acts)
+        call = Invocation(words, WorkingFolder(self._root, folder), tuple(settings), fed)
+        is_untouched = all(act.kind is ActKind.PROVEN for act in self._acts)
         if builtin := apply_builtin(call, here, is_untouched):
             self._acts.append(evolve(builtin.act, subject=simple.text))
             self._assigned.update(builtin.assigned)
@@ -297,7 +299,7 @@ class _Interpreter:
         acts = analyze_program(call, self.run)
         self._acts += [evolve(act, subject=act.subject or simple.text) for act in acts]
         here = here.after(acts[0].spellings[0])
-        return _Outcome(here, here, names_printed(call) if acts[0].kind is Kind.PROVEN else ())
+        return _Outcome(here, here, names_printed(call) if acts[0].kind is ActKind.PROVEN else ())
 
     def _words(
         self, raws: Sequence[RawWord], state: ShellState, folder: str | None, subject: str
@@ -309,7 +311,7 @@ class _Interpreter:
         stems |= {os.path.dirname(match.rstrip("/")) for word in words for match in word.matches}
         listed = [resolve(stem, folder) for stem in sorted(stems)]
         if outside := tuple(p for p in listed if p and not p.is_relative_to(self._root)):
-            self._acts.append(Act(Kind.PROVEN, "reads only", subject=subject, lists=outside))
+            self._acts.append(Act(ActKind.PROVEN, "reads only", subject=subject, lists=outside))
         return words
 
     def _look_into(self, raw: RawWord, state: ShellState) -> None:
@@ -317,7 +319,7 @@ class _Interpreter:
             if isinstance(piece, syntax.Substitution):
                 self._script(piece.script, state)
             elif isinstance(piece, syntax.Variable) and self._is_secret(piece.name, state):
-                act = Act(Kind.REVEALS, "may show a secret", Risk.MEDIUM, f"${piece.name}")
+                act = Act(ActKind.REVEALS, "may show a secret", Risk.MEDIUM, f"${piece.name}")
                 self._acts.append(act)
 
     def _is_secret(self, name: str, state: ShellState) -> bool:
@@ -342,13 +344,13 @@ def _redirect_acts(
         # bash expands the target of `>&` twice.
         path = resolve(word.text, folder) if word.is_known and not is_copy else None
         if word.text.startswith(("/dev/tcp/", "/dev/udp/")):
-            yield Act(Kind.OPAQUE, "uses the network", Risk.HIGH)
+            yield Act(ActKind.OPAQUE, "uses the network", Risk.HIGH)
         elif path is None:
-            yield Act(Kind.OPAQUE, "opens a file that is known only when it runs", Risk.MEDIUM)
+            yield Act(ActKind.OPAQUE, "opens a file that is known only when it runs", Risk.MEDIUM)
         elif redirect.operator == "<":
-            yield Act(Kind.PROVEN, "reads only", reads=(path,))
+            yield Act(ActKind.PROVEN, "reads only", reads=(path,))
         else:
-            yield Act(Kind.PROVEN, "", writes=(path,), keeps_content=">>" in redirect.operator)
+            yield Act(ActKind.PROVEN, "", writes=(path,), keeps_content=">>" in redirect.operator)
 
 
 @frozen
@@ -368,7 +370,7 @@ def apply_builtin(call: Invocation, state: ShellState, is_untouched: bool) -> Bu
     """
     words = call.words
     name, texts = words[0].text, [word.text for word in words[1:]]
-    act = Act(Kind.PROVEN, "changes nothing", forms=(words,), spellings=(words,))
+    act = Act(ActKind.PROVEN, "changes nothing", forms=(words,), spellings=(words,))
     settings = [word for word in call.settings if (name, word.text) != ("read", "IFS=")]
     if settings or not words[0].is_plain:
         return None

@@ -19,7 +19,7 @@ UNKNOWN_ARGUMENT = "has an argument that is known only when it runs"
 
 
 @define
-class Options:
+class ParsedOptions:
     given: dict[str, list[Word]] = Factory(dict)
     operands: list[Word] = Factory(list)
     files: list[Word] = Factory(list)
@@ -42,12 +42,12 @@ def _table(listed: str) -> dict[str, str]:
     return table
 
 
-def parse_options(listed: str, words: Sequence[Word], *, stops: bool = False) -> Options:
+def parse_options(listed: str, words: Sequence[Word], *, stops: bool = False) -> ParsedOptions:
     """Split arguments into options and operands. Raises `Unproven` for one that is not `listed`.
 
     With `stops`, options end at the first operand.
     """
-    table, options, rest = _table(listed), Options(), iter(words)
+    table, options, rest = _table(listed), ParsedOptions(), iter(words)
     for word in rest:
         text = word.text
         if not (word.is_known or word.found_in):
@@ -69,7 +69,11 @@ def parse_options(listed: str, words: Sequence[Word], *, stops: bool = False) ->
 
 
 def _add(
-    options: Options, table: dict[str, str], name: str, attached: str | None, rest: Iterator[Word]
+    options: ParsedOptions,
+    table: dict[str, str],
+    name: str,
+    attached: str | None,
+    rest: Iterator[Word],
 ) -> None:
     if name not in table:
         raise Unproven(f"has {name}, which may do more than read")

@@ -8,10 +8,10 @@ from attrs import evolve
 
 from agentrepl.core.decision import Risk
 from agentrepl.core.frozen import frozen
-from agentrepl.policy.shell.acts import Act, Kind, Place, Words
+from agentrepl.policy.shell.acts import Act, ActKind, Words, WorkingFolder
 from agentrepl.policy.shell.find import analyze_find
 from agentrepl.policy.shell.git import git_harm, prove_git, split_git
-from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, Options, parse_options
+from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, ParsedOptions, parse_options
 from agentrepl.policy.shell.readers import CHANGES_NOTHING, prove_reader
 from agentrepl.policy.shell.syntax import MAX_WORDS, Unproven
 from agentrepl.policy.shell.words import Word, flatten_globs, is_inert, may_be_secret, resolve
@@ -63,7 +63,9 @@ _PLAIN_PS = re.compile(
 )
 _PORTS = re.compile(r"( -[nPt]+| -[nPt]*i( ?(tcp|TCP)?(:\d+)?)| -sTCP:LISTEN)+")
 _MAX_GUESSED_WORDS = 12
-SHOWS_ENVIRONMENT = Act(Kind.REVEALS, "shows the environment, which may hold secrets", Risk.MEDIUM)
+SHOWS_ENVIRONMENT = Act(
+    ActKind.REVEALS, "shows the environment, which may hold secrets", Risk.MEDIUM
+)
 
 
 @frozen
@@ -71,14 +73,14 @@ class Invocation:
     """Holds a simple command's expanded words, with where and how it runs."""
 
     words: Words
-    place: Place
+    place: WorkingFolder
     settings: Words = ()  # NAME=value, for what could change how it behaves
     fed: tuple[Tree, ...] = ()  # its input is names from these
     is_guess: bool = False
 
 
 # Judges the script of `bash -c`, in a place and with settings.
-RunScript = Callable[[str, Place, Words], list[Act]]
+RunScript = Callable[[str, WorkingFolder, Words], list[Act]]
 
 
 @frozen
@@ -92,7 +94,7 @@ def analyze_program(call: Invocation, run_script: RunScript) -> list[Act]:
     first, arguments = call.words[0], call.words[1:]
     name = program_name(first)
     if not first.is_plain or _RESERVED.fullmatch(first.text):
-        act = Act(Kind.OPAQUE, "runs a program that is known only when it runs", Risk.HIGH)
+        act = Act(ActKind.OPAQUE, "runs a program that is known only when it runs", Risk.HIGH)
         return [_named(act, call), *(() if call.is_guess else _guesses(call, run_script))]
     doubt = ""
     if _is_the_real_one(first.text, call.place):
@@ -107,13 +109,13 @@ def analyze_program(call: Invocation, run_script: RunScript) -> list[Act]:
     if doubt and not all(word.is_known for word in arguments):
         act = evolve(act, reads_unknown=True)
     if name == "eval":
-        act = Act(Kind.OPAQUE, "runs text as a command", Risk.HIGH)
+        act = Act(ActKind.OPAQUE, "runs text as a command", Risk.HIGH)
     has_verb = any(word.text in RUNNING_SUBCOMMANDS for word in arguments[:2])
     runs_more = name in RUNNERS or (has_verb and not call.is_guess)
     return [_named(act, call), *(_guesses(call, run_script) if runs_more else ())]
 
 
-def guess_acts(text: str, place: Place, run_script: RunScript) -> Iterator[Act]:
+def guess_acts(text: str, place: WorkingFolder, run_script: RunScript) -> Iterator[Act]:
     """Yield the acts of the commands that seem to be in text that could not be parsed."""
     bare = re.sub(r"""\\\n|\$?['"]|[\\\0\ud800-\udfff]""", "", text)
     for piece in dict.fromkeys(re.split(r"[;&|\n()`]", bare)):
@@ -178,7 +180,7 @@ def shell_script(name: str, arguments: Sequence[Word]) -> str | None:
     return None if differs or script.text.startswith(("-", "+")) else script.text
 
 
-def _with_input(command: list[Word], options: Options, fed: tuple[Tree, ...]) -> Words:
+def _with_input(command: list[Word], options: ParsedOptions, fed: tuple[Tree, ...]) -> Words:
     splits = not options.has("-0", "--null")
     trees = tuple(evolve(tree, follows_links=True, splits_names=splits) for tree in fed)
     names = Word("{}", is_known=False, is_single=False, found_in=trees)
@@ -211,7 +213,7 @@ def _guesses(call: Invocation, run_script: RunScript) -> Iterator[Act]:
             yield from (evolve(act, is_guess=True) for act in analyze_program(inner, run_script))
 
 
-def _is_the_real_one(program: str, place: Place) -> bool:
+def _is_the_real_one(program: str, place: WorkingFolder) -> bool:
     """Tell whether a name means the system's program, and not one that the workspace supplies."""
     if program != program.lower():
         return False
@@ -249,7 +251,7 @@ def _understood(name: str, call: Invocation, run_script: RunScript) -> list[Act]
         forms = (*own.forms, (*call.settings, *call.words))
         return [evolve(own, forms=forms, spellings=(*own.spellings, call.words)), *others]
     if (script := shell_script(name, arguments)) is not None:
-        own = _named(Act(Kind.PROVEN, "runs the commands below"), call)
+        own = _named(Act(ActKind.PROVEN, "runs the commands below"), call)
         return [own, *run_script(script, call.place, call.settings)]
     if name == "find":
         search = analyze_find(flatten_globs(arguments), call.place)
@@ -276,7 +278,7 @@ def _git(call: Invocation, run_script: RunScript, *, is_real: bool) -> list[Act]
         except Unproven as error:
             doubt = str(error)
     if act is None:
-        act = git_harm(rest, place) or Act(Kind.RUNS, doubt, Risk.MEDIUM)
+        act = git_harm(rest, place) or Act(ActKind.RUNS, doubt, Risk.MEDIUM)
         act = evolve(act, mentions=mentions(flatten_globs(rest[1:]), place))
     short = (call.words[0], *rest)
     act = _named(act, evolve(call, place=place))
@@ -285,20 +287,20 @@ def _git(call: Invocation, run_script: RunScript, *, is_real: bool) -> list[Act]
     if rest and rest[0].text in ("submodule", "bisect", "rebase") and not call.is_guess:
         acts += _guesses(evolve(call, words=tuple(rest)), run_script)
     if any(word.text.startswith("alias.") for word in call.words):
-        acts.append(Act(Kind.OPAQUE, "defines an alias, which can run anything", Risk.HIGH))
+        acts.append(Act(ActKind.OPAQUE, "defines an alias, which can run anything", Risk.HIGH))
     return acts
 
 
 def _named(act: Act, call: Invocation) -> Act:
     """Add the spellings that rules match, and allow for the command's variables and folder."""
-    if call.settings and act.kind in (Kind.PROVEN, Kind.REVEALS):
+    if call.settings and act.kind in (ActKind.PROVEN, ActKind.REVEALS):
         name = call.settings[0].text.partition("=")[0]
         note = f"sets {name}, which can change what runs"
-        act = evolve(act, kind=Kind.RUNS, note=note, risk=Risk.MEDIUM)
-    if act.kind is Kind.RUNS:  # a program is taken to look at the folder that it runs in
+        act = evolve(act, kind=ActKind.RUNS, note=note, risk=Risk.MEDIUM)
+    if act.kind is ActKind.RUNS:  # a program is taken to look at the folder that it runs in
         if folder := resolve(".", call.place.folder):
             act = evolve(act, lists=(*act.lists, folder))
         else:
-            act = evolve(act, kind=Kind.OPAQUE, note="runs in a folder that is not known")
+            act = evolve(act, kind=ActKind.OPAQUE, note="runs in a folder that is not known")
     whole = (*call.settings, *call.words)
     return evolve(act, forms=(whole,), spellings=tuple(dict.fromkeys((call.words, whole))))

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.policy.shell.acts import Act, Kind, Place
+from agentrepl.policy.shell.acts import Act, ActKind, WorkingFolder
 from agentrepl.policy.shell.options import (
     INERT,
     READERS,
     UNKNOWN_ARGUMENT,
     VERSIONS,
-    Options,
+    ParsedOptions,
     parse_options,
 )
 from agentrepl.policy.shell.syntax import Unproven
@@ -25,8 +25,8 @@ _BRACKETS = r"\[\^?+\]?+(?:\[:\w+:\]|(?!\[[:.=])[^\]\n])*+\]"
 _AWK_POWERS = re.compile(r"system|getline|ENVIRON|ARG[VC]|SYMTAB|extension|@|\\\r?\n")
 _JQ_POWERS = re.compile(r"(?<![.\w])(env|ENV|import|include|modulemeta)\b|\.\.env")
 
-READS_ONLY = Act(Kind.PROVEN, "reads only")
-CHANGES_NOTHING = Act(Kind.PROVEN, "changes nothing")
+READS_ONLY = Act(ActKind.PROVEN, "reads only")
+CHANGES_NOTHING = Act(ActKind.PROVEN, "changes nothing")
 _NOT_FILES = ("-", "/dev/stdin", "/dev/null")
 _JQ_VALUES = ("--arg", "--argjson")
 _HERE = Word(".")
@@ -36,7 +36,7 @@ _START = re.compile(
 )
 
 
-def prove_reader(name: str, arguments: Sequence[Word], place: Place) -> Act | None:
+def prove_reader(name: str, arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
     """Prove that a program only reads. Return None if it is not in the table. Raises `Unproven`."""
     texts = [word.text for word in arguments]
     if name in INERT or (name in VERSIONS and _asks_version(name, texts)):
@@ -67,7 +67,7 @@ def prove_reader(name: str, arguments: Sequence[Word], place: Place) -> Act | No
     return reading([*operands, *options.files], place)
 
 
-def reading(files: Sequence[Word], place: Place, *, lists: Sequence[Word] = ()) -> Act:
+def reading(files: Sequence[Word], place: WorkingFolder, *, lists: Sequence[Word] = ()) -> Act:
     """Return the act that reads `files`, and learns of `lists` without their content."""
     trees = [tree for word in files for tree in word.found_in]
     trees += [evolve(tree, shows_content=False) for word in lists for tree in word.found_in]
@@ -76,7 +76,7 @@ def reading(files: Sequence[Word], place: Place, *, lists: Sequence[Word] = ()) 
     )
 
 
-def paths(words: Sequence[Word], place: Place) -> tuple[Path, ...]:
+def paths(words: Sequence[Word], place: WorkingFolder) -> tuple[Path, ...]:
     """Resolve the words that name files. Raises `Unproven` for one that is not known."""
     found = []
     for word in words:
@@ -96,7 +96,7 @@ def searching(act: Act, shape: Tree) -> Act:
     return evolve(act, trees=tuple(trees))
 
 
-def needles(options: Options, patterns: Sequence[Word]) -> tuple[str, ...]:
+def needles(options: ParsedOptions, patterns: Sequence[Word]) -> tuple[str, ...]:
     """Return words of which a matching line must hold one, or none where that cannot be said."""
     if options.has("-v", "--invert-match", "-f", "--file"):
         return ()
@@ -107,7 +107,7 @@ def needles(options: Options, patterns: Sequence[Word]) -> tuple[str, ...]:
     return tuple(start[1] for start in starts if start) if all(starts) else ()
 
 
-def take_program(options: Options, *names: str) -> list[Word]:
+def take_program(options: ParsedOptions, *names: str) -> list[Word]:
     """Take the patterns or scripts: the values of these options, or else the first operand."""
     if options.has(*names):
         return options.values(*names)
@@ -185,7 +185,7 @@ def _printf(arguments: Sequence[Word]) -> Act:
     return CHANGES_NOTHING
 
 
-def _test(arguments: Sequence[Word], place: Place) -> Act:
+def _test(arguments: Sequence[Word], place: WorkingFolder) -> Act:
     """Prove that a `test` only looks at files.
 
     `-v 'a[$(…)]'` runs a command, so nothing that could be `-v` may precede such a word.
@@ -200,7 +200,7 @@ def _test(arguments: Sequence[Word], place: Place) -> Act:
     return reading((), place, lists=files)
 
 
-def _grep(options: Options, place: Place) -> Act:
+def _grep(options: ParsedOptions, place: WorkingFolder) -> Act:
     patterns = take_program(options, "-e", "--regexp", "-f", "--file")
     is_recursive = options.has("-r", "-R", "--recursive")
     files = options.operands or ([_HERE] if is_recursive else [])
@@ -220,7 +220,7 @@ def _grep(options: Options, place: Place) -> Act:
     return searching(act, shape)
 
 
-def _rg(options: Options, place: Place) -> Act:
+def _rg(options: ParsedOptions, place: WorkingFolder) -> Act:
     if options.has("--files", "--type-list"):
         if options.has("-L", "--follow"):
             raise Unproven("follows links")
@@ -246,12 +246,14 @@ def _texts(globs: Sequence[Word]) -> tuple[str, ...]:
     return tuple(word.text for word in globs) if is_plain else ()
 
 
-def _diff(options: Options, place: Place) -> Act:
+def _diff(options: ParsedOptions, place: WorkingFolder) -> Act:
     return searching(reading(options.operands, place), Tree(Path(), follows_links=True))
 
 
-def _scripted(check: Callable[[str], None], *names: str) -> Callable[[Options, Place], Act]:
-    def prove(options: Options, place: Place) -> Act:
+def _scripted(
+    check: Callable[[str], None], *names: str
+) -> Callable[[ParsedOptions, WorkingFolder], Act]:
+    def prove(options: ParsedOptions, place: WorkingFolder) -> Act:
         for script in take_program(options, *names):
             if not script.is_known:
                 raise Unproven(UNKNOWN_ARGUMENT)
@@ -261,7 +263,7 @@ def _scripted(check: Callable[[str], None], *names: str) -> Callable[[Options, P
     return prove
 
 
-_SPECIAL: dict[str, Callable[[Options, Place], Act]] = {
+_SPECIAL: dict[str, Callable[[ParsedOptions, WorkingFolder], Act]] = {
     **dict.fromkeys(("grep", "egrep", "fgrep"), _grep),
     **dict.fromkeys(("awk", "gawk", "mawk"), _scripted(check_awk)),
     "rg": _rg,

@@ -8,7 +8,7 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.core.decision import Risk
-from agentrepl.policy.shell.acts import Act, Kind, Place
+from agentrepl.policy.shell.acts import Act, ActKind, WorkingFolder
 from agentrepl.policy.shell.words import Word, resolve
 
 _HARMS = (
@@ -34,12 +34,12 @@ _DECOMPRESSORS = {"gunzip": "gzip", "unpigz": "pigz", "bunzip2": "bzip2", "unxz"
 _MAX_NAME_CHARS = 255
 
 
-def is_beyond(path: Path, place: Place) -> bool:
+def is_beyond(path: Path, place: WorkingFolder) -> bool:
     """Tell whether a path is the workspace itself, or outside it."""
     return path == place.root or not path.is_relative_to(place.root)
 
 
-def describe_change(name: str, arguments: Sequence[Word], place: Place, doubt: str) -> Act:
+def describe_change(name: str, arguments: Sequence[Word], place: WorkingFolder, doubt: str) -> Act:
     """Return what a program is known to write and delete, going by its name and arguments."""
     act = _change(name, arguments, place, doubt)
     spelled = "".join(f" {word.text}" for word in arguments)
@@ -54,14 +54,14 @@ def describe_change(name: str, arguments: Sequence[Word], place: Place, doubt: s
     )
 
 
-def _change(name: str, arguments: Sequence[Word], place: Place, doubt: str) -> Act:
+def _change(name: str, arguments: Sequence[Word], place: WorkingFolder, doubt: str) -> Act:
     flags, operands, outputs = _split(name, arguments)
-    act = Act(Kind.RUNS, doubt or f"runs {name}, which may change things", Risk.MEDIUM)
+    act = Act(ActKind.RUNS, doubt or f"runs {name}, which may change things", Risk.MEDIUM)
     if name in _DELETERS:
         return _deletion(flags, operands, place)
     for names, risk, note in _HARMS:
         if re.fullmatch(names, name):
-            act = Act(Kind.RUNS, note, risk)
+            act = Act(ActKind.RUNS, note, risk)
     if name in _COPIERS:
         return _copy(name, operands, outputs, place)
     if (packing := _compression(name, flags, operands, place)).writes:
@@ -84,14 +84,14 @@ def _change(name: str, arguments: Sequence[Word], place: Place, doubt: str) -> A
         outputs = operands[1:2]
     writes = _known([word for word in outputs if word.text not in ("-", "/dev/null")], place)
     if any(re.match("/dev/(sd|nvme|r?disk|vd|mmc)", str(path)) for path in writes):
-        act = Act(Kind.RUNS, "can erase a disk", Risk.CRITICAL)
+        act = Act(ActKind.RUNS, "can erase a disk", Risk.CRITICAL)
     elif writes and act.risk is Risk.MEDIUM:
-        act = Act(Kind.RUNS, "", Risk.LOW if name in ("mkdir", "touch") else Risk.MEDIUM)
+        act = Act(ActKind.RUNS, "", Risk.LOW if name in ("mkdir", "touch") else Risk.MEDIUM)
     named = tuple(path for path in mentions(arguments, place) if path not in writes)
     return evolve(act, writes=writes, mentions=named)
 
 
-def mentions(arguments: Sequence[Word], place: Place) -> tuple[Path, ...]:
+def mentions(arguments: Sequence[Word], place: WorkingFolder) -> tuple[Path, ...]:
     """Find the existing files that the arguments name, even as `--file=x`, `@x` or `HEAD:x`."""
     texts = {
         text: None
@@ -125,7 +125,9 @@ def _split(name: str, arguments: Sequence[Word]) -> tuple[str, list[Word], list[
     return flags, operands, outputs
 
 
-def _known(words: Sequence[Word], place: Place, *, follows_link: bool = True) -> tuple[Path, ...]:
+def _known(
+    words: Sequence[Word], place: WorkingFolder, *, follows_link: bool = True
+) -> tuple[Path, ...]:
     found = (
         resolve(word.text, place.folder, follows_link=follows_link)
         for word in words
@@ -134,9 +136,9 @@ def _known(words: Sequence[Word], place: Place, *, follows_link: bool = True) ->
     return tuple(dict.fromkeys(path for path in found if path))
 
 
-def _deletion(flags: str, operands: list[Word], place: Place) -> Act:
+def _deletion(flags: str, operands: list[Word], place: WorkingFolder) -> Act:
     deletes = _known(operands, place, follows_link=False)
-    act = Act(Kind.RUNS, "" if deletes else "deletes files", Risk.HIGH, deletes=deletes)
+    act = Act(ActKind.RUNS, "" if deletes else "deletes files", Risk.HIGH, deletes=deletes)
     if not re.search(r" -[a-zA-Z]*[rR]| --r", flags):
         return act
     for word in operands:
@@ -150,22 +152,27 @@ def _deletion(flags: str, operands: list[Word], place: Place) -> Act:
     return act
 
 
-def _compression(name: str, flags: str, operands: list[Word], place: Place) -> Act:
+def _compression(name: str, flags: str, operands: list[Word], place: WorkingFolder) -> Act:
     """Return an act that writes nothing, unless the program replaces files with packed ones."""
     suffix = _COMPRESSORS.get(_DECOMPRESSORS.get(name, name))
     if not suffix or re.search(r" -[a-zA-Z0-9]*[cltS]| --(stdout|to-|list|test|suf)", flags):
-        return Act(Kind.RUNS, "")
+        return Act(ActKind.RUNS, "")
     sources = _known([word for word in operands if word.text != "-"], place, follows_link=False)
     unpacks = name in _DECOMPRESSORS or re.search(r" -[a-zA-Z0-9]*d| --(de|un)", flags)
     texts = (str(p).removesuffix(suffix) if unpacks else f"{p}{suffix}" for p in sources)
     keeps = re.search(r" -[a-zA-Z0-9]*k| --keep", flags)
     writes = tuple(map(Path, texts))
     return Act(
-        Kind.RUNS, "", Risk.MEDIUM, reads=sources, writes=writes, deletes=() if keeps else sources
+        ActKind.RUNS,
+        "",
+        Risk.MEDIUM,
+        reads=sources,
+        writes=writes,
+        deletes=() if keeps else sources,
     )
 
 
-def _copy(name: str, operands: list[Word], outputs: list[Word], place: Place) -> Act:
+def _copy(name: str, operands: list[Word], outputs: list[Word], place: WorkingFolder) -> Act:
     if not outputs and len(operands) > 1:
         *operands, last = operands
         outputs = [last]
@@ -179,5 +186,5 @@ def _copy(name: str, operands: list[Word], outputs: list[Word], place: Place) ->
             else [target]
         )
     ]
-    act = Act(Kind.RUNS, "" if writes else "writes files", Risk.MEDIUM, writes=tuple(writes))
+    act = Act(ActKind.RUNS, "" if writes else "writes files", Risk.MEDIUM, writes=tuple(writes))
     return evolve(act, reads=sources, deletes=sources if name == "mv" else ())

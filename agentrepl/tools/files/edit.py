@@ -21,7 +21,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import atomic, diffs, encodings
 from agentrepl.core.fs.diffs import keep_line_ends
 from agentrepl.core.fs.workspace import Workspace, display
-from agentrepl.core.runtime.cancellation import see_through
+from agentrepl.core.runtime.cancellation import wait_until_done
 from agentrepl.tools.files import notebooks, replacement
 from agentrepl.tools.files.notebooks import is_notebook
 from agentrepl.tools.files.paths import file_error, locate
@@ -93,7 +93,7 @@ class PendingEdit:
             return self._result()
         write = asyncio.get_running_loop().run_in_executor(None, self._save, context.workspace)
         try:
-            await see_through(write)
+            await wait_until_done(write)
         except asyncio.CancelledError:
             context.if_interrupted(write.result() or self._conclude(context))
             raise

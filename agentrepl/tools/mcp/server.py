@@ -43,7 +43,7 @@ _CLOSING_SECONDS = 1.2
 _LEAST_SECONDS = 15
 
 
-class State(StrEnum):
+class ServerState(StrEnum):
     CONNECTING = "connecting"
     CONNECTED = "connected"
     FAILED = "failed"
@@ -54,7 +54,7 @@ class Server:
 
     def __init__(self, declared: ServerDeclaration, prefix: str, folder: Path) -> None:
         self.declared, self.name, self.prefix = declared, declared.name, prefix
-        self.state = State.CONNECTING
+        self.state = ServerState.CONNECTING
         self.error = ""  # the last one, even if it has connected since
         self.definitions: tuple[Json, ...] = ()  # the last known, even if it has failed since
         self.log_path = state_folder() / "mcp" / f"{prefix.removeprefix(MCP_PREFIX)[:-2]}.log"
@@ -69,7 +69,7 @@ class Server:
         self._tasks = self._tasks or [asyncio.create_task(self._run([]))]
 
     def reconnect(self) -> None:
-        self.state = State.CONNECTING
+        self.state = ServerState.CONNECTING
         self._settled.clear()
         earlier = [task for task in self._tasks if not task.done()]
         self._tasks = [*earlier, asyncio.create_task(self._run(earlier))]
@@ -92,9 +92,9 @@ class Server:
         seconds = self.declared.settings.timeout
         try:
             async with asyncio.timeout(seconds):
-                if self.state is State.CONNECTING:
+                if self.state is ServerState.CONNECTING:
                     await self._settled.wait()
-                if self._connection is None or self.state is State.FAILED:
+                if self._connection is None or self.state is ServerState.FAILED:
                     raise ServerError(self.error)
                 return await self._connection.call(name, arguments, context.show_progress)
         except TimeoutError:
@@ -125,7 +125,7 @@ class Server:
                 is_late = isinstance(error, TimeoutError)
                 cause = connection.cause_of(error) if connection else str(error)
                 self.error = f"it gave no answer within {_ANSWER_SECONDS}s" if is_late else cause
-                self.state, self._connection = State.FAILED, None
+                self.state, self._connection = ServerState.FAILED, None
                 self._settled.set()
                 self.on_failure(self)
 
@@ -136,7 +136,7 @@ class Server:
             while True:
                 listed = await connection.definitions(self.prefix)
                 self.definitions = tuple(each for each in listed if each["name"] not in excluded)
-                self.state, self._connection = State.CONNECTED, connection
+                self.state, self._connection = ServerState.CONNECTED, connection
                 self.on_listed(self)
                 self._settled.set()
                 limit.reschedule(None)
@@ -158,7 +158,7 @@ class _Call:
         return await self._server.call(self._name, self._arguments, context)
 
 
-def servers_of(declared: list[ServerDeclaration], folder: Path) -> list[Server]:
+def make_servers(declared: list[ServerDeclaration], folder: Path) -> list[Server]:
     """Make a server for each declaration, without starting any."""
     prefix = prefixes(each.name for each in declared)
     return [Server(each, prefix[each.name], folder) for each in declared]
@@ -171,7 +171,7 @@ def probe(
 
     It blocks, so call it outside an event loop. Nothing that is not trusted is started or listed.
     """
-    servers = servers_of(declared(configuration), folder)
+    servers = make_servers(declared(configuration), folder)
     for server in servers:
         server.on_listed = on_listed
 
@@ -186,7 +186,7 @@ async def _probe_one(server: Server) -> tuple[str, str | int]:
     server.start()
     try:
         await server.wait(seconds)
-        if server.state is State.CONNECTED:
+        if server.state is ServerState.CONNECTED:
             return server.name, len(server.definitions)
         return server.name, server.error or f"it gave no answer within {seconds}s"
     finally:

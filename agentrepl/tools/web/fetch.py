@@ -21,7 +21,7 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import encodings
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.core.runtime.cancellation import Checkpoint, in_thread, insist_on_cancelling
+from agentrepl.core.runtime.cancellation import Checkpoint, cancel_until_done, in_thread
 from agentrepl.core.text import valid_text
 from agentrepl.tools.files.images import is_image, read_image
 from agentrepl.tools.files.pdfs import (
@@ -157,7 +157,7 @@ class _Fetch:
                 return task.result()
         finally:
             self._seconds_left -= time.monotonic() - began
-            await insist_on_cancelling(task)
+            await cancel_until_done(task)
         raise ToolError(
             f"The fetch took over {MAX_SECONDS:g} seconds. Try again later, or try another URL.",
             f"timed out after {MAX_SECONDS:g}s",

@@ -1,6 +1,6 @@
 """`/mcp`: each MCP server's state, tools and last error, and connecting to one again."""
 
-from agentrepl.core.config.schema import advice
+from agentrepl.core.config.schema import suggest_choice
 from agentrepl.core.humanize import plural
 from agentrepl.core.session import McpCapability, McpServerInfo, Session
 from agentrepl.ui.commands.table import Command, CommandError, Console
@@ -27,7 +27,9 @@ def mcp_commands(session: Session, console: Console) -> list[Command]:
                 console.flash(f"Connecting to {name}.")
                 console.start(_tell_when_connected(mcp, name, console))
             case ["reconnect", name]:
-                raise CommandError(f"No MCP server is named {name}. {advice(name, servers)}")
+                raise CommandError(
+                    f"No MCP server is named {name}. {suggest_choice(name, servers)}"
+                )
             case _:
                 raise CommandError("Type /mcp, or /mcp reconnect NAME.")
 

@@ -12,7 +12,7 @@ from agentrepl.core.approval import Approver
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import Emit, Event, Outcome, TurnEnded
 from agentrepl.core.runtime.errors import UsageError, tell
-from agentrepl.core.runtime.event_loop import handling, stopping_at_crash
+from agentrepl.core.runtime.event_loop import handling_signals, stopping_at_crash
 from agentrepl.core.runtime.streams import is_terminal
 from agentrepl.core.session import Session, ShellCommand
 from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
@@ -125,7 +125,7 @@ class _Dialogue:
             signal.SIGHUP: partial(self._stop, signal.SIGHUP),
         }
         listening = self._keyboard.listening() if self._keyboard else nullcontext()
-        with stopping_at_crash(self._quit), handling(signals), listening:
+        with stopping_at_crash(self._quit), handling_signals(signals), listening:
             async with self._session:
                 self._narrator.say("agentrepl. /help lists the commands.")
                 self._narrator.recall(opening)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from attrs import evolve
 
 from agentrepl.core.calls import Call, HookRun, Permit
-from agentrepl.core.config.schema import Mistake, advice, nearest
+from agentrepl.core.config.schema import SettingError, nearest, suggest_choice
 from agentrepl.core.config.settings import Opening, ToolSettings, Verbosity
 from agentrepl.core.humanize import plural
 from agentrepl.view.formatters import changes, overrides, parts, read, search, shell, tasks, web
@@ -102,13 +102,15 @@ class Registry:
         return _OUR_NAMES.get(name, name)
 
     def check_settings(self) -> list[str]:
-        """Return notices for tool names that look misspelt. A wrong `like` raises `Mistake`."""
+        """Return notices for names that look misspelt. A wrong `like` raises `SettingError`."""
         own = [each.names[0] for each in (*BUILTIN, *self._extra)]
         notices = []
         for name, settings in self._tools.items():
             if settings.like and self._find(settings.like) is _DEFAULT:
-                problem = f"no formatter is named {settings.like}. {advice(settings.like, own)}"
-                raise Mistake(("tools", name, "like"), problem)
+                problem = (
+                    f"no formatter is named {settings.like}. {suggest_choice(settings.like, own)}"
+                )
+                raise SettingError(("tools", name, "like"), problem)
             # Any name may be a tool of another agent or server, so this is never an error.
             is_unknown = self._find(name) is _DEFAULT and not {*"*?["} & {*name}
             if is_unknown and not settings.like and (close := nearest(name, own, cutoff=0.75)):

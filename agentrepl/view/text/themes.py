@@ -10,7 +10,14 @@ from typing import Any
 
 from attrs import evolve, field
 
-from agentrepl.core.config.schema import Mistake, advice, check_choice, nearest, quoted, structure
+from agentrepl.core.config.schema import (
+    SettingError,
+    check_choice,
+    nearest,
+    quoted,
+    structure,
+    suggest_choice,
+)
 from agentrepl.core.config.toml_document import read_document
 from agentrepl.core.frozen import frozen
 from agentrepl.view.text.fragments import STYLE_WORDS, unknown_style_word
@@ -284,7 +291,9 @@ def load_theme(name: str, folder: Path) -> ThemeChoice:
     document = read_document(path) if path else None
     if document is None:
         problem = f"{quoted(name)} is not built in, nor a file in {folder}."
-        raise Mistake(("ui", "theme"), f"{problem} {advice(name, theme_names(folder))}")
+        raise SettingError(
+            ("ui", "theme"), f"{problem} {suggest_choice(name, theme_names(folder))}"
+        )
     with document.checked():
         values = dict(document.values)
         if isinstance(values.get("styles"), dict):
@@ -299,7 +308,7 @@ def _files(folder: Path) -> dict[str, Path]:
 
 
 def _styles(table: Mapping[str, Any], above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Yield each role with its checked style, and raise `Mistake` for a wrong one.
+    """Yield each role with its checked style, and raise `SettingError` for a wrong one.
 
     Unquoted, `code.string` is a key in a table `code`. It means the same role.
     """
@@ -308,12 +317,12 @@ def _styles(table: Mapping[str, Any], above: tuple[str, ...]) -> Iterator[tuple[
         if isinstance(style, dict):
             yield from _styles(style, (*above, name))
         elif role not in MONO:
-            raise Mistake(key, f"no such role. {advice(role, MONO)}")
+            raise SettingError(key, f"no such role. {suggest_choice(role, MONO)}")
         elif not isinstance(style, str):
-            raise Mistake(key, 'should be text in quotes, such as "#ff8800 bold".')
+            raise SettingError(key, 'should be text in quotes, such as "#ff8800 bold".')
         elif word := unknown_style_word(style, roles=False):
             close = nearest(word, STYLE_WORDS, cutoff=0.55)
             hint = f"Did you mean {close}?" if close else "Some that are: #ff8800, ansired, bold."
-            raise Mistake(key, f"{quoted(word)} is not a colour or an attribute. {hint}")
+            raise SettingError(key, f"{quoted(word)} is not a colour or an attribute. {hint}")
         else:
             yield role, style or " "  # empty text is a mistake in other settings

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrepl.core.config.loading import load
-from agentrepl.core.config.schema import Mistake, structure
+from agentrepl.core.config.schema import SettingError, structure
 from agentrepl.core.config.settings import PermissionSettings, Settings, ToolSettings, UiSettings
 from agentrepl.core.runtime.errors import UsageError
 from tests.support.settings_files import examples, project_file, save, user_file
@@ -130,5 +130,5 @@ VALUES = st.recursive(
 def test_any_values_are_settings_or_a_mistake_at_one_of_their_keys(values):
     try:
         assert isinstance(structure(Settings, values), Settings)
-    except Mistake as mistake:
+    except SettingError as mistake:
         assert mistake.key[0] in values

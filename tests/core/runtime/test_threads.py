@@ -3,7 +3,7 @@ import sys
 
 
 def python(code, folder):
-    code = f"from agentrepl.core.runtime.threads import in_background, leave\n{code}"
+    code = f"from agentrepl.core.runtime.threads import in_background, exit_process\n{code}"
     return subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
 
 
@@ -19,7 +19,7 @@ def read_certificates():
 in_background(read_certificates)
 began.wait()
 print("last words", end="")
-leave(3)
+exit_process(3)
 """,
         tmp_path,
     )
@@ -34,7 +34,7 @@ def save():
     threading.main_thread().join()
     pathlib.Path("draft").write_text("kept")
 threading.Thread(target=save).start()
-leave(0)
+exit_process(0)
 """,
         tmp_path,
     )

@@ -17,7 +17,7 @@ from agentrepl.core.config.loading import load
 from agentrepl.core.decision import Mode, Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.tools.mcp.declarations import declared, prefixes, tool_names
-from agentrepl.tools.mcp.server import probe, servers_of
+from agentrepl.tools.mcp.server import make_servers, probe
 from agentrepl.tools.mcp.translation import api_schema, to_result
 from tests.support import tiny_server
 from tests.support.api_fixtures import api, start
@@ -92,7 +92,7 @@ def test_a_probe_names_each_servers_problem(tmp_path, monkeypatch):
 
 async def test_changed_tools_come_with_the_next_prompt_and_a_call_times_out(start, tmp_path):
     user_file(tiny(more="timeout = 1\nwait = 60"))
-    (server,) = servers_of(declared(load(None)), tmp_path)
+    (server,) = make_servers(declared(load(None)), tmp_path)
     calls = Reply(Thinking("Hm."), Use("mcp__tiny__grow", {}), Use("mcp__tiny__hang", {}))
     answers = calls, Reply("One."), Reply(Use("mcp__tiny__grown", {})), Reply("Two.")
     async with start(*answers, servers=[server], mode=Mode.BYPASS) as rig:
@@ -109,7 +109,7 @@ async def test_changed_tools_come_with_the_next_prompt_and_a_call_times_out(star
 
 async def test_the_wait_for_a_slow_server_can_be_skipped_and_it_joins_later(start, api, tmp_path):
     user_file(tiny("slow", more="wait = 50"))
-    (server,) = servers_of(declared(load(None)), tmp_path)
+    (server,) = make_servers(declared(load(None)), tmp_path)
     async with start(Reply(Thinking("Hm."), "One."), Reply("Two."), servers=[server]) as rig:
         rig.on_event = lambda event: "up to 50s" in str(event) and rig.agent.interrupt()
         for prompt in ("interrupted", "without it"):
@@ -125,7 +125,7 @@ async def test_the_wait_for_a_slow_server_can_be_skipped_and_it_joins_later(star
 
 async def test_closing_straight_after_a_reconnect_ends_the_earlier_process(tmp_path):
     user_file(tiny())
-    (server,) = servers_of(declared(load(None)), tmp_path)
+    (server,) = make_servers(declared(load(None)), tmp_path)
     server.start()
     await server.wait(30)
     assert living(tmp_path)

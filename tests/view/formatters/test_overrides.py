@@ -1,7 +1,7 @@
 import pytest
 from attrs import evolve
 
-from agentrepl.core.config.schema import Mistake
+from agentrepl.core.config.schema import SettingError
 from agentrepl.core.config.settings import ToolSettings as Tool
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.text.fragments import plain
@@ -58,7 +58,7 @@ def test_like_borrows_a_formatter_and_its_fold():
 
 
 def test_misspelt_names_are_pointed_out():
-    with pytest.raises(Mistake, match=r"tools\.ssh\.like: .* Did you mean bash"):
+    with pytest.raises(SettingError, match=r"tools\.ssh\.like: .* Did you mean bash"):
         Registry(tools={"ssh": Tool(like="bsh")}).check_settings()
     notices = Registry(tools=dict.fromkeys(["bsah", "bas*", "deploy"], Tool())).check_settings()
     assert notices == ["[tools.bsah] names no built-in tool. Did you mean bash?"]

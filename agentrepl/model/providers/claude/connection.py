@@ -14,7 +14,7 @@ import anthropic
 import httpx2
 
 from agentrepl.core.json_data import Json
-from agentrepl.core.runtime.cancellation import insist_on_cancelling
+from agentrepl.core.runtime.cancellation import cancel_until_done
 from agentrepl.model.protocol import ModelError, RetryableError, phrase_of
 from agentrepl.model.providers.claude.endpoints import (
     BEDROCK,
@@ -144,7 +144,7 @@ class Connection:
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
-            await insist_on_cancelling(task)
+            await cancel_until_done(task)
             raise
         task.result()
 

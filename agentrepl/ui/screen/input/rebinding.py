@@ -5,7 +5,7 @@ from string import ascii_lowercase
 
 from attrs import evolve
 
-from agentrepl.core.config.schema import KeyPath, Mistake, advice, nearest, quoted
+from agentrepl.core.config.schema import KeyPath, SettingError, nearest, quoted, suggest_choice
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key, Table, sequence
 
@@ -22,7 +22,7 @@ _PLAIN_NAMES = (
 def rebind(table: Table, keys: Mapping[str, Mapping[str, Sequence[str]]]) -> Table:
     """Return the table with the user's keys in it.
 
-    A setting that cannot work, or that would change the dialog, raises `Mistake`.
+    A setting that cannot work, or that would change the dialog, raises `SettingError`.
     """
     given: dict[tuple[Scope, str], tuple[str, ...]] = {}
     for scope_name, actions in keys.items():
@@ -54,10 +54,12 @@ def rebind(table: Table, keys: Mapping[str, Mapping[str, Sequence[str]]]) -> Tab
 
 def _scope(name: str, table: Table) -> Scope:
     if name == Scope.DIALOG:
-        raise Mistake(("keys", name), "no setting changes the dialog's keys. Remove this table.")
+        raise SettingError(
+            ("keys", name), "no setting changes the dialog's keys. Remove this table."
+        )
     valid = [scope.value for scope in table if scope is not Scope.DIALOG]
     if name not in valid:
-        raise Mistake(("keys", name), f"no such scope. {advice(name, valid)}")
+        raise SettingError(("keys", name), f"no such scope. {suggest_choice(name, valid)}")
     return Scope(name)
 
 
@@ -68,13 +70,13 @@ def _presses(keys: Iterable[Key], action: str) -> list[str]:
 def _own_presses(place: KeyPath, scope: Scope, table: Table) -> list[str]:
     action = place[-1]
     if action == _OPENS_DIALOG:
-        raise Mistake(place, "no setting changes the dialog's keys. Remove this line.")
+        raise SettingError(place, "no setting changes the dialog's keys. Remove this line.")
     # A key without a description is a detail of editing or of a menu, and its name is not public.
     valid = dict.fromkeys(
         key.name for key in table[scope] if key.does and key.name != _OPENS_DIALOG
     )
     if action not in valid:
-        raise Mistake(place, f"no such action. {advice(action, valid)}")
+        raise SettingError(place, f"no such action. {suggest_choice(action, valid)}")
     return _presses(table[scope], action)
 
 
@@ -84,7 +86,7 @@ def _check_press(place: KeyPath, press: str, scope: Scope, table: Table) -> None
     if key not in names and not (0 < len(key) <= most and key.isprintable() and " " not in key):
         close = nearest(press.replace("+", "-"), [*names, *(f"alt-{c}" for c in ascii_lowercase)])
         hint = f"Did you mean {close}?" if close else 'Some that are: "j", "gg", "down", "ctrl-d".'
-        raise Mistake(place, f"{quoted(press)} is not a key. {hint}")
+        raise SettingError(place, f"{quoted(press)} is not a key. {hint}")
     is_text = press == "space" or press == key not in names
     reserved = _presses(table.get(Scope.ANYWHERE, ()), _OPENS_DIALOG)
     if scope is Scope.ANYWHERE:
@@ -99,7 +101,7 @@ def _check_press(place: KeyPath, press: str, scope: Scope, table: Table) -> None
         problem = "reads as Esc and another key, except where text is typed"
     else:
         return
-    raise Mistake(place, f"{quoted(press)} {problem}. Choose another key.")
+    raise SettingError(place, f"{quoted(press)} {problem}. Choose another key.")
 
 
 def _check_not_given(
@@ -113,7 +115,9 @@ def _check_not_given(
         # Two actions that share a key by default apply at different times.
         is_shared = all(press in _presses(table[scope], name) for name in (action, place[-1]))
         if other is scope and _clash(press, presses) and not is_shared:
-            raise Mistake(place, f"{quoted(press)} clashes with a key that you gave to {action}.")
+            raise SettingError(
+                place, f"{quoted(press)} clashes with a key that you gave to {action}."
+            )
 
 
 def _key_names() -> list[str]:

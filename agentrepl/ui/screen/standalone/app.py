@@ -18,7 +18,7 @@ from prompt_toolkit.styles import DynamicStyle
 
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.event_loop import run_at_terminal
-from agentrepl.core.runtime.streams import agrees, is_terminal
+from agentrepl.core.runtime.streams import ask_yes_no, is_terminal
 from agentrepl.ui.questions.question import ALLOW, REFUSE, Note, Question, Tone
 from agentrepl.ui.screen.dialog.box import Box
 from agentrepl.ui.screen.dialog.guard import Guard
@@ -188,4 +188,4 @@ def _ask_on_a_line(path: str, text: str, matter: Matter) -> bool:
     lines = [f"  {line}" for line in reveal(text.replace("\r\n", "\n")).splitlines()]
     heading = f"This project has {matter.noun}, in {reveal(path)}:"
     print(heading, *lines, matter.warning, matter.otherwise, sep="\n")
-    return agrees("Trust them?")
+    return ask_yes_no("Trust them?")

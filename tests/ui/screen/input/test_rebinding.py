@@ -1,6 +1,6 @@
 import pytest
 
-from agentrepl.core.config.schema import Mistake
+from agentrepl.core.config.schema import SettingError
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key
 from agentrepl.ui.screen.input.rebinding import rebind
@@ -70,6 +70,6 @@ def test_a_key_for_anywhere_is_taken_from_every_scope():
     ],
 )
 def test_a_setting_that_cannot_work_is_refused(settings, words):
-    with pytest.raises(Mistake) as caught:
+    with pytest.raises(SettingError) as caught:
         rebind(TABLE, settings)
     assert words in str(caught.value)

@@ -4,7 +4,7 @@ A file or stream goes into `reader.LogReader`, and events come out a piece at a 
 On the way:
 
 - `record_source` and `json_records` turn bytes into JSON records.
-- `claude_code`, `codex`, `gemini`, `pi` or `anthropic_messages` reads each record, by way of
+- `claude_code`, `codex`, `gemini`, `pi` or `api_messages` reads each record, by way of
   `fields`, and finds the facts in a tool's output with `results`.
 - `recorder` turns what that importer reports into events.
 

@@ -13,8 +13,8 @@ from attrs import evolve
 from agentrepl.core.calls import Call, Result
 from agentrepl.core.events import Compacted, Level, Noticed, Outcome
 from agentrepl.core.json_data import Json
-from agentrepl.store.importers import anthropic_messages, fields
-from agentrepl.store.importers.anthropic_messages import tagged
+from agentrepl.store.importers import api_messages, fields
+from agentrepl.store.importers.api_messages import tagged
 from agentrepl.store.importers.json_records import Unreadable
 from agentrepl.store.importers.record_source import first_records
 from agentrepl.store.importers.recorder import REWOUND, LogFormat, Recorder, own_command
@@ -113,7 +113,7 @@ class ClaudeCodeImporter:
             self._recorder.skip()
         elif fields.prose(message.get("content")) != "No response requested.":
             is_made_up = message.get("model") == "<synthetic>"
-            anthropic_messages.respond(
+            api_messages.respond(
                 self._recorder, {**message, "model": ""} if is_made_up else message
             )
         for part in fields.parts(message.get("content")):
@@ -164,7 +164,7 @@ class ClaudeCodeImporter:
         self._recorder.end_call(call_id, partial(self._ending, record, block, extra))
 
     def _ending(self, record: Json, block: Json, extra: Json, call: Call) -> Result:
-        result = anthropic_messages.result(block, extra, call)
+        result = api_messages.result(block, extra, call)
         if call.name in _TASKS:
             named = _AGENT_ID.search(fields.prose(block.get("content")))
             self._nest(
@@ -269,7 +269,7 @@ def _without_context(text: str) -> str:
     while opening := _CONTEXT.match(text, start):
         closing = re.compile(rf"</{opening[1]}>\s*").search(text, start)
         start = closing.end() if closing else len(text)
-    return anthropic_messages.without_reminders(text[start:])
+    return api_messages.without_reminders(text[start:])
 
 
 FORMAT = LogFormat("Claude Code", _recognises, ClaudeCodeImporter)

@@ -19,7 +19,7 @@ from agentrepl.core.humanize import os_cause
 from agentrepl.core.json_data import Json
 from agentrepl.store import lines
 from agentrepl.store.codec import BadRecord, UnknownEvent
-from agentrepl.store.importers import anthropic_messages, claude_code, codex, gemini, pi
+from agentrepl.store.importers import api_messages, claude_code, codex, gemini, pi
 from agentrepl.store.importers.json_records import (
     MAX_RECORD_CHARS,
     MAX_RECORDS_TO_DETECT,
@@ -272,5 +272,5 @@ FORMATS: tuple[LogFormat, ...] = (
     codex.FORMAT,
     gemini.FORMAT,
     pi.FORMAT,
-    anthropic_messages.FORMAT,
+    api_messages.FORMAT,
 )

@@ -10,6 +10,7 @@ from agentrepl.agent.event_stream import LazyFold
 from agentrepl.agent.instructions.library import Library, shadowing
 from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
+from agentrepl.agent.undo_service import delete_with_snapshots
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import Emit, Event, ModeChanged
 from agentrepl.core.session import ContextReport, CustomCommand, McpServerInfo, RuleInfo
@@ -22,7 +23,6 @@ from agentrepl.policy.permissions import RuleEntry, SessionPermissions
 from agentrepl.store.log import Log
 from agentrepl.tools.mcp.server import Server, ServerState
 from agentrepl.tools.shell.process import Job
-from agentrepl.undo.retention import delete_with_snapshots
 
 _KINDS = {"tool_use": "calls", "tool_result": "results", "redacted_thinking": "thinking"}
 

@@ -44,7 +44,7 @@ _T = TypeVar("_T")
 
 @frozen
 class Foresight:
-    """What the dialog says about undo, and the exposures that a yes accepts."""
+    """Holds what the dialog says about undo, and the exposures that a yes accepts."""
 
     checks: tuple[Check, ...] = ()
     exposures: frozenset[Exposure] = frozenset()

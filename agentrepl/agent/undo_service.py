@@ -1,7 +1,9 @@
-"""Undo, redo and revert as an interface sees them, and what the model must hear of them."""
+"""Offers undo, redo and review to a front end, and tells the model what they did."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from attrs import evolve
@@ -15,11 +17,13 @@ from agentrepl.core.events import Event, FilesRestored, Level, ModelTold, NoteKi
 from agentrepl.core.humanize import some_of
 from agentrepl.core.runtime.cancellation import wait_until_done
 from agentrepl.core.undo_plans import CannotUndo, Direction, NetChange, Plan
+from agentrepl.store import index, log
 from agentrepl.store.lines import Contents
 from agentrepl.undo import apply as undo_apply
 from agentrepl.undo import planner, review
 from agentrepl.undo.files import Files
 from agentrepl.undo.ledger import Ledger
+from agentrepl.undo.retention import blobs_in, release
 
 _NEWS = "[The user changed files by undo or redo."
 _READ_AGAIN = (
@@ -35,7 +39,7 @@ _T = TypeVar("_T")
 
 
 class UndoService:
-    """Use it from the event loop. The work is done off it, and any of it may raise `CannotUndo`."""
+    """Plans and applies undos. Use it from the event loop; its coroutines raise `CannotUndo`."""
 
     def __init__(
         self,
@@ -61,7 +65,7 @@ class UndoService:
 
     @property
     def last_undone(self) -> tuple[str, ...]:
-        """The calls of the latest undo that has not been redone. None if a revert came later."""
+        """Return the calls of the latest undo that stands, or none if a revert came later."""
         return () if self._ledger.last_revert else self._ledger.last_undone
 
     @property
@@ -84,11 +88,11 @@ class UndoService:
         return await self._work_out(planner.plan_redo, set(call_ids))
 
     async def plan_revert(self, change: FileChange, hunk: int | None) -> Plan:
-        """Of a net change, or of one of its hunks."""
+        """Plan to take back a net change, or one of its hunks."""
         return await self._work_out(planner.plan_revert, change, hunk)
 
     async def net_changes(self, call_ids: Collection[str] | None = None) -> list[NetChange]:
-        """Of these calls or of all, in the order of their paths."""
+        """Return what these calls, or all, have changed, in the order of the paths."""
         return await self._work_out(review.net_changes, call_ids)
 
     async def _work_out(self, work: Callable[..., _T], *arguments: object) -> _T:
@@ -101,7 +105,7 @@ class UndoService:
         return await asyncio.to_thread(review.patch, changes, self._files.objects)
 
     async def left_behind(self, seq: int, forgotten: Collection[str]) -> tuple[Event, ...]:
-        """What a fork that ends before `seq`, without these calls, must still know of the files."""
+        """Return what a fork that ends before `seq`, without these calls, must know of files."""
         kept = self._ledger.calls.keys() - forgotten
         paths = {change.path for each in kept for change in self._ledger.calls[each].changes}
         events: list[Event] = [each for each in self._reminders if each.seq > seq]
@@ -128,7 +132,7 @@ class UndoService:
         return tuple(events)
 
     async def apply(self, plan: Plan) -> None:
-        """It can be cancelled while it waits for a call. Once it writes, it sees that through."""
+        """Write a plan. It can be cancelled while it waits for a call, and not once it writes."""
         async with self._write_lock.alone():
             await self._tracker.settle()
             await self._roll_back()  # or a later start might roll back over this one
@@ -171,7 +175,7 @@ class UndoService:
             self._reminders.append(event)
 
     def tell_model(self) -> None:
-        """Only between requests: a message that is on its way must not change."""
+        """Tell the model of undos since it last heard. Call it only between requests."""
         if self._untold:
             lines = [_NEWS, *map(_news_of, self._untold), _READ_AGAIN]
             self._conversation.emit(ModelTold("\n".join(lines), NoteKind.FILES_RESTORED))
@@ -201,3 +205,14 @@ def _news_of(event: FilesRestored) -> str:
     )
     left = some_of(sorted({path for _, path in event.left}), _MAX_NAMED)
     return f"{did} {what}: {_names(event.changes)}." + f" Changes to {left} stay." * bool(left)
+
+
+def delete_with_snapshots(conversation_id: str) -> None:
+    """Delete a conversation, and the snapshots that it alone needs. Raises `StoreError`."""
+    folder = index.conversations_folder() / conversation_id
+    workspace, blobs = Path(index.read_metadata(folder).folder), set[str]()
+    with contextlib.suppress(OSError):
+        blobs = blobs_in(folder / index.LOG)
+    log.delete(conversation_id)
+    # Every folder's conversations count, as the project may have been renamed.
+    release(blobs, workspace, (other.path for other in index.listings()))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
+from agentrepl.agent.undo_service import delete_with_snapshots
 from agentrepl.cli import stored
 from agentrepl.cli.commands.trust import offer_trust
 from agentrepl.cli.layouts import full_appearance, show
@@ -24,7 +25,6 @@ from agentrepl.core.session import Sequel
 from agentrepl.model.providers.claude.endpoints import has_credentials
 from agentrepl.store.log import Log
 from agentrepl.store.recovery import still_unsent
-from agentrepl.undo.retention import delete_with_snapshots
 
 if TYPE_CHECKING:
     from agentrepl.cli.layouts import MakeAgent

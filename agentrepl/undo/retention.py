@@ -6,13 +6,12 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from agentrepl.core.fs.folders import data_folder
 from agentrepl.core.fs.locks import lock
 from agentrepl.core.runtime.cancellation import Checkpoint
-from agentrepl.store import index, log
 from agentrepl.undo.objects import Objects
 
 MAX_AGE_SECONDS = 30 * 24 * 3600
@@ -83,19 +82,14 @@ def prune_if_due(checkpoint: Checkpoint) -> None:
         stamp.touch(0o600)
 
 
-def delete_with_snapshots(conversation_id: str) -> None:
-    """Those that another conversation or a running instance needs stay. Raises `StoreError`."""
-    folder = index.conversations_folder() / conversation_id
-    workspace, blobs = Path(index.read_metadata(folder).folder), set[str]()
-    with contextlib.suppress(OSError):
-        blobs = _blobs_in(folder / index.LOG)
-    log.delete(conversation_id)
+def release(blobs: set[str], workspace: Path, other_logs: Iterable[Path]) -> None:
+    """Remove a project's blobs, but for those that another log or a running instance needs."""
     store = project_objects(workspace).folder
-    if Objects(store).is_newer:
+    if not blobs or Objects(store).is_newer:
         return
     with contextlib.suppress(OSError):  # with a log unread, it is not known what can go
-        for other in index.listings():  # of every folder, as the project may have been renamed
-            blobs -= _blobs_in(other.path) if blobs else set()
+        for other in other_logs:
+            blobs = blobs and blobs - blobs_in(other)
         needed_since = _needed_since(str(store))
         for blob in blobs:
             path = f"{store}/objects/{blob[:2]}/{blob[2:]}"
@@ -103,8 +97,8 @@ def delete_with_snapshots(conversation_id: str) -> None:
                 _remove(path, wanted_at)
 
 
-def _blobs_in(path: Path) -> set[str]:
-    return {blob.decode() for blob in _BLOB.findall(path.read_bytes())}
+def blobs_in(log_file: Path) -> set[str]:
+    return {blob.decode() for blob in _BLOB.findall(log_file.read_bytes())}
 
 
 def _needed_since(store: str) -> float:

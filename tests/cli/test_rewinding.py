@@ -6,8 +6,9 @@ import time
 
 import pytest
 
+from agentrepl.agent.undo_service import delete_with_snapshots
 from agentrepl.store import index
-from agentrepl.undo.retention import delete_with_snapshots, snapshots_folder
+from agentrepl.undo.retention import snapshots_folder
 from tests.cli.test_resumed_screen import takes_answers
 from tests.support.desk import shell
 from tests.support.mock_api import MockApi, Reply, Use

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from agentrepl.agent.undo_service import delete_with_snapshots
 from agentrepl.cli.commands.export import export_log
 from agentrepl.core.config.loading import trust_store
 from agentrepl.core.config.trust import Trust, TrustStore
@@ -162,7 +163,7 @@ def test_newer_snapshots_are_neither_added_to_nor_removed(conversation, files):
     for name in before:
         os.utime(files.objects.folder / name, (0, 0))
     retention.prune_if_due(lambda: None)
-    retention.delete_with_snapshots(conversation.name)
+    delete_with_snapshots(conversation.name)
     assert tree(files.objects.folder) == before
 
 

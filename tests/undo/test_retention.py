@@ -2,6 +2,7 @@ import os
 import time
 from pathlib import Path
 
+from agentrepl.agent.undo_service import delete_with_snapshots
 from agentrepl.core.calls import Facts, FileChange, FileState, Result
 from agentrepl.core.effects import FileImpact
 from agentrepl.core.events import CallFinished, ConversationStarted, PromptSent
@@ -91,5 +92,5 @@ def test_deleting_a_conversation_removes_the_snapshots_that_it_alone_needs(tmp_p
         return log.id
 
     original, _ = stored(b"shared", b"own"), stored(b"shared")
-    retention.delete_with_snapshots(original)
+    delete_with_snapshots(original)
     assert held(objects) == {b"shared"}

@@ -1,11 +1,11 @@
-"""Taking changes back: what is asked and said, for the keys and for the commands alike."""
+"""Asks about and carries out undo, redo and rewind, for the keys and the commands alike."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from attrs import evolve
 
-from agentrepl.core.calls import FileChange
+from agentrepl.core.calls import ChangeKind, FileChange
 from agentrepl.core.humanize import plural
 from agentrepl.core.session import Sequel, Session, UndoCapability
 from agentrepl.core.undo_plans import CannotUndo, CutShort, Direction, Plan
@@ -21,7 +21,17 @@ from agentrepl.view.transcript.transcript import Transcript
 _DONE = {Direction.UNDO: "Undone", Direction.REDO: "Redone", Direction.REVERT: "Reverted"}
 _ALL, _PICK, _LEAVE = "a", "h", "l"
 _GAP = Styled([()])
-
+_WILL = {
+    ChangeKind.CREATED: "bring back",
+    ChangeKind.MODIFIED: "change",
+    ChangeKind.DELETED: "remove",
+}
+_WAS = {
+    ChangeKind.CREATED: "appeared",
+    ChangeKind.MODIFIED: "was changed",
+    ChangeKind.DELETED: "was deleted",
+}
+_STAYS = "cannot be taken back"
 _BOTH, _FILES, _CONVERSATION = "b", "f", "c"
 
 
@@ -31,8 +41,13 @@ def undo_commands(
     if (service := session.undo) is None:
         return []
 
+    async def undo_last() -> None:
+        await undo(service, console, [_last_change(console.transcript)])
+
     def undo_one(number: str) -> None:
-        console.start(undo(service, console, [_numbered(console, number)]))
+        console.start(
+            undo(service, console, [_numbered(console, number)]) if number else undo_last()
+        )
 
     return [
         Command("undo", "take back the last change to files, or call N's", undo_one),
@@ -49,7 +64,7 @@ def undo_commands(
 
 
 def beneath(entry: Entry, transcript: Transcript) -> list[Item]:
-    """What an entry stands for: a stack its members, and a prompt all up to the next."""
+    """Return what an entry stands for: a stack its members, and a prompt all up to the next."""
     if isinstance(entry, Stack):
         return entry.members
     if isinstance(entry, Prompt) and entry.parent is None:
@@ -83,11 +98,11 @@ async def undo(service: UndoCapability, console: Console, items: Iterable[Item])
         if any(call.status.is_open or call.facts.awaits_snapshot for call in calls):
             raise CommandError("It has not finished yet")
         raise CommandError(
-            f"Undo cannot restore: {caveats[0]}"
+            f"This {_STAYS}: {caveats[0]}"
             if caveats
             else "Nothing to undo: no change to files was seen here"
         )
-    ids = [row.call.id for row in rows if not row.call.is_undone]
+    ids = [row.call.id for row in rows if _stands(row)]
     if not ids:
         raise CommandError("It is undone already. Ctrl-R or /redo puts it back")
     with _explaining(console):
@@ -107,7 +122,7 @@ async def undo(service: UndoCapability, console: Console, items: Iterable[Item])
 
 
 async def redo(service: UndoCapability, console: Console, items: Iterable[Item] = ()) -> None:
-    """Of these items if any is undone, else of the last undo or revert."""
+    """Offer to redo these items if any is undone, or else the last undo or revert."""
     undone = [row.call.id for row in changers(items) if row.call.is_undone]
     if not service.can_redo:
         raise CommandError("Nothing has been undone")
@@ -135,26 +150,37 @@ async def _ask(console: Console, plan: Plan) -> str | None:
     choices = {ALLOW: verb, REFUSE: "cancel"}
     if plan.uncertain:
         heading = Text("Changed meanwhile, perhaps by you. y leaves these alone:", "class:warning")
-        sections.append([heading, change_list(plan.uncertain)])
+        sections.append([heading, change_list(plan.uncertain, _WAS)])
         choices[ALLOW] = f"{verb} the rest" if plan.changes else "leave them"
-        choices |= {_ALL: "all, these too", _PICK: "pick"}
-    if plan.changes[1:] or (plan.changes and (plan.uncertain or plan.caveats)):
+        choices |= {_ALL: "all (these too)", _PICK: "pick"}
+    is_one_diff = len(plan.changes) == 1 and plan.changes[0].hunks
+    if plan.changes and (plan.uncertain or plan.caveats or not is_one_diff):
         heading = Text(f"To {verb}:", "class:strong")
-        sections.append([*[heading] * bool(plan.uncertain), change_list(plan.changes)])
+        sections.append([*[heading] * bool(plan.uncertain), change_list(plan.changes, _WILL)])
     if plan.caveats:
-        lines = (f"undo cannot restore: {caveat}" for caveat in plan.caveats)
+        lines = (f"{_STAYS}: {caveat}" for caveat in plan.caveats)
         sections.append([Text("\n".join(lines), "class:warning")])
-    if diffs := change_blocks(plan.changes, named=True):
-        sections.append(diffs)
+    if diffs := [change for change in plan.changes if change.hunks]:
+        sections.append(change_blocks(diffs, named=True))
+    if diffs := [change for change in plan.uncertain if change.hunks]:
+        heading = Text("What changed meanwhile, which a takes back:", "class:warning")
+        sections.append([heading, *change_blocks(diffs, named=True)])
+    # In a small window the lists push the caveats out of sight, and a warning stays in it.
+    is_far = plan.caveats and (plan.uncertain or plan.changes[2:])
+    warnings = [f"{plural(len(plan.caveats), 'thing')} {_STAYS}"] if is_far else []
     blocks = [block for section in sections for block in (_GAP, *section)][1:]
-    return await console.ask(title, blocks or [Text("The files are that way already.")], choices)
+    blocks = blocks or [Text("The files are that way already.")]
+    return await console.ask(title, blocks, choices, warnings)
 
 
 async def _pick(console: Console, changes: Sequence[FileChange]) -> list[str] | None:
     """Ask about each file in turn, and return those to undo. None if the user gives up."""
     chosen = []
     for number, change in enumerate(changes, 1):
-        title, blocks = f"File {number} of {len(changes)}", change_blocks([change], named=True)
+        title, blocks = (
+            f"What Changed Meanwhile: File {number} of {len(changes)}",
+            change_blocks([change], named=True),
+        )
         key = await console.ask(
             title, blocks, {ALLOW: "undo this change", _LEAVE: "leave it", REFUSE: "cancel"}
         )
@@ -166,13 +192,13 @@ async def _pick(console: Console, changes: Sequence[FileChange]) -> list[str] | 
 
 async def _apply(service: UndoCapability, console: Console, plan: Plan) -> None:
     left = f"{plural(len(plan.uncertain), 'file')} left alone" * bool(plan.uncertain)
-    if not (plan.changes or plan.call_ids) and plan.uncertain:
-        console.flash(f"Nothing was undone: {left}")
-        return
     if console.transcript.is_a_call_running:
         console.flash("Waiting for the running call to finish")
-    await service.apply(plan)
+    if plan.changes or not plan.finishes or plan.call_ids != plan.finishes:
+        await service.apply(plan)
     done = f"{_DONE[plan.direction]}: {plural(len(plan.changes), 'file')}"
+    if left and not plan.changes:
+        done = "Nothing was undone"
     console.flash(", ".join(filter(None, [done, left])))
 
 
@@ -196,12 +222,23 @@ def _explain(console: Console, error: CannotUndo) -> None:
     console.alert("Some Files Have Changed" if is_partial else "Nothing Was Changed", blocks)
 
 
+def _stands(row: Row) -> bool:
+    """Say whether some of a call's changes have not been taken back."""
+    return not row.call.is_undone or bool(row.call.left_paths)
+
+
+def _last_change(transcript: Transcript) -> Row:
+    """Return the last call that is not undone or, failing that, the last that is undone in part."""
+    standing = list(filter(_stands, changers(transcript.changers)))
+    if not standing:
+        beyond = caveats_of(transcript.items)[-1:]
+        raise CommandError(
+            "No change to files is left to undo." + "".join(f" This {_STAYS}: {c}" for c in beyond)
+        )
+    return [*standing, *(row for row in standing if not row.call.is_undone)][-1]
+
+
 def _numbered(console: Console, number: str) -> Item:
-    if not number:
-        standing = [row for row in changers(console.transcript.changers) if not row.call.is_undone]
-        if not standing:
-            raise CommandError("No change to files is left to undo.")
-        return standing[-1]
     rows = {str(each): row for each, row in enumerate(console.numbered, 1)}
     if number not in rows:
         raise CommandError(
@@ -236,10 +273,13 @@ def _rewind_command(session: Session, service: UndoCapability, console: Console)
 
 
 async def rewind(session: Session, service: UndoCapability, console: Console, prompt: Item) -> None:
-    """The conversation goes on in a fork, so that what is left behind can still be resumed."""
+    """Offer to go back to a prompt with the files, the conversation or both.
+
+    The conversation goes on in a fork, so that what is left behind can still be resumed.
+    """
     check_idle(session)
     since = console.transcript.items[prompt.index :]
-    standing = [row for row in changers(since) if not row.call.is_undone]
+    standing = list(filter(_stands, changers(since)))
     can_fork = session.storage is not None and session.storage.is_stored and session.can_switch
     offered = {
         _BOTH: "both" * (can_fork and bool(standing)),
@@ -258,7 +298,7 @@ async def rewind(session: Session, service: UndoCapability, console: Console, pr
         Text(prompt.text[:300].strip() + "\n\n", "class:user"),
         Text("\n".join(about), "class:muted"),
     ]
-    warnings = [f"undo cannot restore: {caveat}" for caveat in caveats_of(since)]
+    warnings = [f"{_STAYS}: {caveat}" for caveat in caveats_of(since)]
     choices[REFUSE] = "cancel"
     key = await console.ask("Rewind to This Prompt", blocks, choices, warnings)
     if key in (_BOTH, _FILES) and not await undo(service, console, since):

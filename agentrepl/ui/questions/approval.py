@@ -90,6 +90,8 @@ def _notes(request: Request) -> list[Note]:
         said = next((note for note in notes if check.text.startswith(f"{note.text}:")), None)
         if said:
             notes[notes.index(said)] = evolve(said, text=check.text)
+        elif check.is_loss:
+            notes.insert(0, Note(check.text, Tone.DANGER))
         elif not _is_said(check.text, notes):
             notes.append(Note(check.text, Tone.WARNING if check.is_warning else Tone.FINE))
     if effects.runs is not None:

@@ -5,7 +5,7 @@ The summaries and diff blocks at the end also serve commands, tasks, undo and th
 
 import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 
 from attrs import evolve
@@ -16,7 +16,7 @@ from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.parts import Arguments, UnexpectedArguments
 from agentrepl.view.formatters.view import Keep, View
 from agentrepl.view.text.blocks import Block, Code, Diff, Location, Styled
-from agentrepl.view.text.fragments import Line, restyle
+from agentrepl.view.text.fragments import Line
 
 _MAX_LISTED = 8
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
@@ -218,11 +218,15 @@ def side_effect_summary(changes: Sequence[FileChange]) -> Line:
     return parts.joined(words, parts.styled("class:warning", meanwhile))
 
 
-def change_list(changes: Sequence[FileChange]) -> Styled:
-    """Return a line for each of the first few files, with what happens to it."""
+def change_list(changes: Sequence[FileChange], verbs: Mapping[ChangeKind, str]) -> Styled:
+    """Return a line for each of the first few files, with the verb for its kind of change."""
     listed = changes if len(changes) <= _MAX_LISTED else changes[: _MAX_LISTED - 1]
     lines: list[Line] = [
-        [("class:path", each.path), ("", "  "), *restyle(change_summary([each]), "class:muted")]
+        [
+            ("class:path", each.path),
+            ("class:muted", f"  {verbs[each.kind]} "),
+            *(_counts([each]) if each.hunks else ()),
+        ]
         for each in listed
     ]
     more = len(changes) - len(listed)

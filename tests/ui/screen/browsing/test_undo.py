@@ -217,11 +217,11 @@ async def test_the_row_and_the_dialog_say_what_undo_leaves(after, file):
     async with after([run(command)], size=(80, 24)) as user:
         assert "partial undo" in user.at_cursor
         await user.press("u")
-        await user.see("undo cannot restore: a-rather-long")
+        await user.see("cannot be taken back: a-rather-long")
         assert "Partial Undo: 2 Files" in user.text
         assert "link  deleted, link to a.txt" in user.text
         assert "no newline" not in user.text
-        assert user.y_of("a.txt  mode") < user.y_of("undo cannot restore")
+        assert user.y_of("a.txt  change") < user.y_of("cannot be taken back")
 
 
 @pytest.mark.parametrize(
@@ -245,6 +245,10 @@ async def test_what_changed_meanwhile_is_listed_first_and_goes_only_if_asked(
             await user.see(f"File {number} of 2" if number else "h pick")
             await user.press(key)
         await (user.see_no("File 2 of 2") if keys == "hyn" else user.see("Undone"))
+        if keys == "y":
+            assert "undone but for 2 files" in user.at_cursor
+            await user.press("u")
+            await user.see("y leave them")
     assert sorted(path.name for path in file.parent.iterdir()) == ["a.txt", *left]
 
 

@@ -20,8 +20,7 @@ from agentrepl.core.decision import Decision, Mode, Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.core.events import CallConfirming, CallRevised, Level, Noticed
 from agentrepl.core.frozen import frozen
-from agentrepl.core.rules import BadRule
-from agentrepl.core.session import RulesNotSaved
+from agentrepl.core.rules import BadRule, RulesNotSaved
 from agentrepl.policy.audit import AuditEntry, AuditOutcome, DecidedBy
 from agentrepl.policy.checks import run_checks
 from agentrepl.policy.policy import Policy

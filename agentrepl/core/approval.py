@@ -1,4 +1,4 @@
-"""How the agent asks the user."""
+"""`Approver`, through which a session asks the user, with its requests and answers."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -13,7 +13,7 @@ from agentrepl.core.frozen import frozen
 
 @frozen
 class Request:
-    """A call that waits for a yes. `changes` is the real diff of a call that writes files."""
+    """Describes a call that waits for a yes. `changes` is the real diff, if it writes files."""
 
     call: Call
     effects: Effects
@@ -31,7 +31,10 @@ class Request:
 
 @frozen
 class Answer:
-    """An `edited` text is no yes: the call is judged again with it, and may ask again."""
+    """Holds the user's reply to a `Request`.
+
+    An `edited` text is no yes: the call is judged again with it, and may ask again.
+    """
 
     allowed: bool
     reason: str = field(default="", kw_only=True)  # for a refusal; the model goes on with it
@@ -43,8 +46,13 @@ class Answer:
 
 
 class Approver(Protocol):
-    """Several questions may be awaited at once. Cancelling the wait withdraws the question."""
+    """Puts a session's questions to the user.
 
-    async def confirm(self, request: Request) -> Answer: ...
+    Several questions may be awaited at once. Cancelling the wait withdraws the question.
+    """
 
-    async def choose(self, question: str, choices: Sequence[str]) -> str | None: ...
+    async def confirm(self, request: Request) -> Answer:
+        """Ask whether a call may run."""
+
+    async def choose(self, question: str, choices: Sequence[str]) -> str | None:
+        """Ask for one of the choices, or a typed answer. Return None if the user gives none."""

@@ -22,6 +22,10 @@ _MAX_STARS = 6  # in a path: each multiplies the time that a match can take
 _EXAMPLES = {"bash": "bash(git add *)", "web_fetch": "web_fetch(*.python.org)"}
 
 
+class RulesNotSaved(Exception):
+    """A settings file could not be changed. The message names the file and the cause."""
+
+
 class BadRule(ValueError):
     """Reports a rule that cannot be parsed. The message gives the cause and an example."""
 

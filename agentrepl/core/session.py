@@ -222,10 +222,6 @@ class RuleInfo(NamedTuple):
     source: str  # where it comes from, as the user is shown
 
 
-class RulesNotSaved(Exception):
-    """A settings file could not be changed. The message names the file and the cause."""
-
-
 class RuleCapability(Protocol):
     def entries(self) -> list[RuleInfo]: ...
 

@@ -20,9 +20,8 @@ from agentrepl.core.config.schema import SettingError
 from agentrepl.core.config.settings import RULE_KINDS, RuleKind
 from agentrepl.core.config.toml_document import Document
 from agentrepl.core.frozen import frozen
-from agentrepl.core.rules import PATH_TOOLS, BadRule, Rule, Rules, parse_rule
+from agentrepl.core.rules import PATH_TOOLS, BadRule, Rule, Rules, RulesNotSaved, parse_rule
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.core.session import RulesNotSaved
 from agentrepl.policy.claude_rules import Untranslatable, translate
 
 

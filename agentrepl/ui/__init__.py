@@ -1,1 +1,13 @@
-"""The prompt_toolkit application. `app` is what the first frame needs, `attaching` the rest."""
+"""The interactive front ends: they show a `Session`'s events, and send it what the user types.
+
+They know an agent only through `core.session`, and import nothing but `core`, `view` and `store`.
+
+- `screen` is the prompt_toolkit application, full-screen or inline.
+- `plain` is the same conversation in lines of text, for screen readers, dumb terminals and pipes.
+- `commands` holds the `/commands`, and the router that tells them from prompts and `!commands`.
+- `questions` describes what each dialog asks, and `quit_keys` decides what Ctrl-C does.
+
+The last three are written once for both layouts. Start with `plain/run.py`, the smaller front end.
+A command or a key is offered only if the session has its capability. Nothing here may block the
+event loop, and the first frame must not wait for the agent's code.
+"""

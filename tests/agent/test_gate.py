@@ -19,7 +19,7 @@ from agentrepl.core.events import (
     Outcome,
 )
 from agentrepl.core.fs.folders import state_folder
-from agentrepl.core.session import RulesNotSaved
+from agentrepl.core.rules import RulesNotSaved
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.tools.registry import BUILT_IN

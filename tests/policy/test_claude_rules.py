@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from agentrepl.cli.project import open_project
 from agentrepl.core.effects import Effects
-from agentrepl.core.session import RulesNotSaved
+from agentrepl.core.rules import RulesNotSaved
 from tests.support.judging import verdict_in
 from tests.support.settings_files import save
 

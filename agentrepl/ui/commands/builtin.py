@@ -1,4 +1,4 @@
-"""The commands that a conversation with an agent has, in any layout."""
+"""Gathers the commands that a session's capabilities allow, for any layout."""
 
 from collections.abc import Callable
 
@@ -24,7 +24,10 @@ def session_commands(
     watch: Watch | None = None,
     review: Callable[[], None] | None = None,
 ) -> list[Command]:
-    """A layout with panes has its own way to `watch` a job and to `review` the changes."""
+    """Return the built-in commands that the session supports, in the order of the help.
+
+    A layout with panes has its own way to `watch` a job and to `review` the changes.
+    """
     return [
         *permission_commands(session, console),
         *model_commands(session, console),
@@ -42,7 +45,10 @@ def session_commands(
 def offer_custom_commands(
     custom: CommandCapability, commands: Commands, submit: Callable[[str], None]
 ) -> None:
-    """The prompt stays `/name arguments`; the agent attaches what that stands for."""
+    """Keep the session's custom commands in the table. Add every built-in command first.
+
+    The prompt stays `/name arguments`; the agent attaches what that stands for.
+    """
     offered: list[Command] = []
 
     def command(entry: CustomCommand) -> Command:

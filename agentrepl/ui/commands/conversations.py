@@ -1,4 +1,4 @@
-"""`/clear`, `/resume`, `/rename` and `/delete`, for a conversation that is stored."""
+"""`/clear`, `/resume`, `/rename` and `/delete` for a stored conversation, and `/export` for any."""
 
 import asyncio
 import os

@@ -10,7 +10,7 @@ Watch = Callable[[str, BackgroundJob], None]
 
 
 def job_commands(session: Session, console: Console, watch: Watch | None) -> list[Command]:
-    """With no way to `watch`, a job's output is shown as it stands."""
+    """Return `/jobs`. With no way to `watch`, it shows a job's output as it stands."""
     if (jobs := session.jobs) is None:
         return []
 
@@ -66,7 +66,7 @@ def _listing(jobs: JobCapability) -> list[Block]:
 
 
 def _find(jobs: JobCapability, words: list[str]) -> str:
-    """With no name, the one that runs."""
+    """Return the id of the job that the words name, or with no name of the only one running."""
     running = [job_id for job_id, job in jobs.by_id.items() if job.is_running]
     if not words and len(running) == 1:
         return running[0]

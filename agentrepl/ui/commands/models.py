@@ -1,4 +1,4 @@
-"""Choosing the model and its effort."""
+"""`/model` and `/effort`: choosing the model, and how hard it thinks."""
 
 from collections.abc import Mapping, Sequence
 
@@ -51,7 +51,7 @@ def _check_idle(session: Session) -> None:
 
 
 def _named(wanted: str, models: Mapping[str, ModelOption], *, is_complete: bool) -> str:
-    """Part of a name is enough, and takes the newest that has it."""
+    """Return a model's full name. Part of one is enough, and takes the newest that has it."""
     if wanted in models:
         return wanted
     if found := next((name for name in models if wanted.lower() in name.lower()), None):
@@ -87,7 +87,7 @@ async def _choose_effort(
 async def _pick(
     console: Console, title: str, now: str, labels: Mapping[str, str], warnings: Sequence[str] = ()
 ) -> str:
-    """The name of the label that was chosen, or nothing."""
+    """Offer the labels a page at a time, and return the chosen one's name, or "" for none."""
     names, start = list(labels), 0
     while True:
         page = {str(key): name for key, name in enumerate(names[start : start + _PAGE], 1)}

@@ -1,15 +1,10 @@
-"""`/mode`, `/accept`, `/permissions` and `/audit`."""
+"""`/mode`, `/accept`, `/permissions` and `/audit`: what may run unasked, and what was decided."""
 
 from functools import partial
 
 from agentrepl.core.decision import Mode
-from agentrepl.core.session import (
-    AuditCapability,
-    ModeCapability,
-    RuleCapability,
-    RulesNotSaved,
-    Session,
-)
+from agentrepl.core.rules import RulesNotSaved
+from agentrepl.core.session import AuditCapability, ModeCapability, RuleCapability, Session
 from agentrepl.ui.commands.table import Command, CommandError, Console, confirm
 from agentrepl.view.text.blocks import Styled, Text
 from agentrepl.view.text.clean import reveal
@@ -43,7 +38,7 @@ def permission_commands(session: Session, console: Console) -> list[Command]:
 async def switch_mode(
     session: Session, modes: ModeCapability, console: Console, mode: Mode
 ) -> None:
-    """Giving up every question takes one last question."""
+    """Set the mode. Bypass, which gives up every question, takes one last question."""
     if mode is Mode.BYPASS and session.info.mode is not mode:
         text = "Every command and edit will run unasked, with no sandbox. Deny rules still hold."
         if not await confirm(console, "Bypass Permissions", text, "bypass"):

@@ -1,4 +1,7 @@
-"""The one table of commands, reached by `/` at the prompt and by `:` while browsing."""
+"""The table of commands, and the `Console` through which a command reaches the user.
+
+The table is reached by `/` at the prompt, and by `:` while browsing.
+"""
 
 import difflib
 import os
@@ -24,7 +27,7 @@ class Command:
 
 
 class CommandError(Exception):
-    """The message says what was wrong and what to type instead."""
+    """A command cannot run. The message says what was wrong and what to type instead."""
 
 
 class Commands:
@@ -32,13 +35,14 @@ class Commands:
         self.table: list[Command] = []
 
     def is_command(self, text: str) -> bool:
-        """Whether a draft is meant as one. A path, such as `/etc/hosts` or `/tmp`, is not."""
+        """Say whether a draft is meant as a command. A path, such as `/etc/hosts`, is not."""
         match = _LOOKS_LIKE_ONE.match(text)
         if match is None:
             return text.rstrip() == "/"
         return bool(self.starting_with(match[1])) or not os.path.lexists("/" + match[1])
 
     def starting_with(self, start: str) -> list[Command]:
+        """Return the command with exactly this name, or else all whose names start so."""
         exact = [command for command in self.table if command.name == start]
         return exact or [command for command in self.table if command.name.startswith(start)]
 
@@ -60,6 +64,8 @@ class Commands:
 
 
 class Console(Protocol):
+    """Gives a command all that it needs of a layout, so that it is written once for all."""
+
     @property
     def transcript(self) -> Transcript: ...
 
@@ -68,21 +74,21 @@ class Console(Protocol):
 
     @property
     def numbered(self) -> Sequence[Row]:
-        """The calls, in the order of the numbers that the user knows them by."""
+        """Return the calls, in the order of the numbers that the user knows them by."""
 
     def quit(self) -> None: ...
 
     def flash(self, text: str) -> None:
-        """A passing line."""
+        """Show a passing line."""
 
     def open_page(self, title: str, blocks: Sequence[Block]) -> None:
-        """A page to read."""
+        """Show a page to read."""
 
     def start(self, work: Awaitable[object]) -> None:
         """Run the slow part of a command. It may raise `CommandError`."""
 
     def alert(self, title: str, blocks: Sequence[Block]) -> None:
-        """Something too long for a passing line, which leaves the user where they are."""
+        """Show what is too long for a passing line, and leave the user where they are."""
 
     def prefill(self, prompt: str) -> None:
         """Hand the user a prompt to edit and send."""
@@ -98,5 +104,5 @@ class Console(Protocol):
 
 
 async def confirm(console: Console, title: str, text: str, yes: str) -> bool:
-    """`yes` says what agreeing does."""
+    """Ask a yes-or-no question. `yes` says what agreeing does."""
     return await console.ask(title, [Text(text)], {ALLOW: yes, REFUSE: "cancel"}) == ALLOW

@@ -1,4 +1,4 @@
-"""`/cost`: tokens by kind, and money by what it was spent on."""
+"""`/cost` and `/stats`: the tokens and money spent, and the calls made and files changed."""
 
 from collections import Counter, defaultdict
 
@@ -18,7 +18,7 @@ _NAME_CELLS = 48
 
 
 def table(heading: list[str], rows: list[list[str]]) -> Styled:
-    """Names on the left, and figures aligned on the right."""
+    """Lay out a table with names on the left, and figures aligned on the right."""
     named = (
         [clip_middle(clean(name), _NAME_CELLS), *figures] for name, *figures in (heading, *rows)
     )

@@ -1,4 +1,4 @@
-"""Commands' way to a listener: lines, and a question on a line."""
+"""The plain layout's `Approver` and `Console`: each question is asked and answered on a line."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -29,21 +29,24 @@ _GLYPHS = evolve(ASCII, dot="with")  # "new file with 3 added"
 
 
 @frozen
-class _Open:
+class _OpenQuestion:
     question: Question
     line: str
     answer: asyncio.Future[str | None]
     pasted: str = ""  # a yes that waits for Enter
 
 
-class Asker:
-    """`before_asking` returns once the content is out and all earlier typing has been set aside."""
+class LineApprover:
+    """Asks one question at a time, and takes lines of input as the replies.
+
+    `before_asking` returns once the content is out and all earlier typing has been set aside.
+    """
 
     def __init__(self, narrator: Narrator, before_asking: Callable[[], Awaitable[None]]) -> None:
         self._narrator = narrator
         self._before_asking = before_asking
         self._queue = asyncio.Lock()
-        self._open: _Open | None = None
+        self._open: _OpenQuestion | None = None
         self._is_refusing = False
 
     @property
@@ -82,7 +85,7 @@ class Asker:
                     return outcome
 
     def answer(self, line: str, is_pasted: bool = False) -> bool:
-        """Whether the line was taken as the reply to the open question."""
+        """Offer a line as the reply to the open question, and say whether it was taken."""
         if self._open is None or not self.is_waiting:
             return False
         line = line.strip() or self._open.pasted
@@ -106,12 +109,14 @@ class Asker:
         return True
 
     def refuse(self, why: str) -> None:
+        """Refuse the open question, and any that follows from it."""
         if self._open and self.is_waiting:
             self._is_refusing = True
             self._open.answer.set_result(None)
             self._narrator.say(f"Refused: {why}.")
 
     def remind(self) -> None:
+        """Say the open question's choices again."""
         if self._open and self.is_waiting:
             self._open = evolve(self._open, pasted="")
             self._narrator.say(self._open.line)
@@ -119,9 +124,11 @@ class Asker:
     async def _reply(self, question: Question, asking: str, seconds: float) -> str | None:
         await self._before_asking()
         seconds = 0 if question.is_follow_up else seconds
-        line = _offer(question, asking) + (f", within {seconds:g} seconds" if seconds else "")
+        line = _choices_line(question, asking) + (
+            f", within {seconds:g} seconds" if seconds else ""
+        )
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
-        self._open = _Open(question, reveal(line), answer)
+        self._open = _OpenQuestion(question, reveal(line), answer)
         try:
             self.remind()
             return await asyncio.wait_for(answer, seconds or None)
@@ -140,7 +147,7 @@ def _spoken(question: Question, heading: str) -> list[str]:
     return [reveal(title), *indented(lines), *map(reveal, notes)]
 
 
-def _offer(question: Question, asking: str) -> str:
+def _choices_line(question: Question, asking: str) -> str:
     back = [f"{_BACK}: go back"] if question.is_follow_up else []
     if entry := question.entry:
         keeping = [f"an empty line keeps {entry.initial}"] if entry.initial else []
@@ -160,10 +167,12 @@ def _offer(question: Question, asking: str) -> str:
 
 
 class PlainConsole:
+    """Implements `Console` in lines. `on_idle` is called as each started task ends."""
+
     def __init__(
         self,
         narrator: Narrator,
-        asker: Asker,
+        asker: LineApprover,
         registry: Registry,
         on_idle: Callable[[], None],
         quit_now: Callable[[], None],

@@ -1,9 +1,7 @@
-"""From events to lines. Each thing is said once, when it is whole."""
+"""Turns events into lines of text. Each thing is said once, when it is whole."""
 
 import asyncio
 import math
-import os
-import select
 from bisect import insort
 from collections.abc import Callable, Sequence
 
@@ -15,7 +13,7 @@ from agentrepl.core.events import Event, Level, Outcome
 from agentrepl.core.humanize import duration, plural
 from agentrepl.core.text import clean
 from agentrepl.ui.plain.prose import ProseReader
-from agentrepl.ui.plain.rows import Rows, indented, labelled
+from agentrepl.ui.plain.rows import RowDescriber, indented, labelled
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.transcript.backlog import start_of_end
 from agentrepl.view.transcript.items import Item, Prose, Row, Thought
@@ -24,12 +22,10 @@ _SLOW_SECONDS = 0.5  # a quicker call gets one line, at its end
 _THOUGHT_LINES = {"compact": 0, "normal": 3, "verbose": None}
 _LEVELS = {Level.INFO: "notice", Level.WARNING: "warning", Level.ERROR: "error"}
 
-_CHUNK_BYTES = 512  # a pipe that has any room takes this much without blocking
-
 
 @define
-class _Telling:
-    """How far the words of one block have been said."""
+class _Progress:
+    """Records how much of one answer or thought has been said."""
 
     reader: ProseReader = field(factory=ProseReader)
     offset: int = 0
@@ -38,14 +34,16 @@ class _Telling:
 
 
 class Narrator:
+    """Keeps the transcript, and passes the lines for each event to `say`."""
+
     def __init__(self, appearance: Appearance, say: Callable[..., None]) -> None:
         self.transcript = appearance.new_transcript()
-        self.rows = Rows(self.transcript, appearance)
+        self.rows = RowDescriber(self.transcript, appearance)
         self.echoed: str | None = None  # a prompt that the terminal has just shown
         self._write = say
         self._thought_lines = _THOUGHT_LINES[appearance.settings.ui.verbosity]
         self._response_start = 0
-        self._tellings: dict[Item, _Telling] = {}
+        self._progress: dict[Item, _Progress] = {}
         self._speaker: Item | None = None  # whose line was the last
         self._unannounced: dict[Row, asyncio.TimerHandle] = {}
         self._finished: list[Row] = []  # and not yet said
@@ -57,8 +55,8 @@ class Narrator:
             self._speaker = None
             self._write(*lines)
 
-    def recall(self, past: Sequence[Event]) -> None:
-        """All of it is kept, but of a long one only the end is said."""
+    def replay(self, past: Sequence[Event]) -> None:
+        """Replay a stored conversation. All of it is kept, but only a long one's end is said."""
         if cut := start_of_end(past):
             for event in past[:cut]:
                 self.transcript.apply(event)
@@ -92,18 +90,19 @@ class Narrator:
                 self.say(f"{self._whose(event)}{when}: {event.reason}")
 
     def _whose(self, event: Event) -> str:
+        """Return the prefix that names an event's subagent, or "" in the main conversation."""
         parent = self.transcript.rows.get(event.parent_id or "")
         return f"subagent of call {self.rows.number(parent)}, " if parent else ""
 
     def _follow_conversation(self, event: Event) -> None:
         match event:
             case events.TextDelta() | events.ThinkingDelta() | events.CallDelta():
-                self._tell_response(event.response_id)
+                self._say_response(event.response_id)
             case events.ResponseFinished():
-                self._tell_response(event.response_id)
+                self._say_response(event.response_id)
                 self._end_response()
             case events.ResponseDiscarded():
-                if any(telling.said for telling in self._tellings.values()):
+                if any(progress.said for progress in self._progress.values()):
                     self.say("notice: That response broke off and is discarded. Disregard it.")
                 self._end_response()
             case events.PromptSent():
@@ -120,35 +119,35 @@ class Narrator:
                 for prompt in event.unsent:
                     self.say(*labelled("not sent", prompt))
 
-    def _tell_response(self, response_id: str) -> None:
+    def _say_response(self, response_id: str) -> None:
         items = self.transcript.items[self._response_start :]
         items = [item for item in items if item.response_id == response_id]
         for item in items:
             if isinstance(item, Prose):
-                self._tell(item, is_whole=item.is_settled or item is not items[-1])
+                self._say_prose(item, is_whole=item.is_settled or item is not items[-1])
 
     def _end_response(self) -> None:
-        self._response_start, self._tellings = len(self.transcript.items), {}
+        self._response_start, self._progress = len(self.transcript.items), {}
 
-    def _tell(self, item: Prose, *, is_whole: bool) -> None:
-        telling = self._tellings.setdefault(item, _Telling())
+    def _say_prose(self, item: Prose, *, is_whole: bool) -> None:
+        progress = self._progress.setdefault(item, _Progress())
         text = item.text.lstrip()  # blanks that stream first are in the finished text alone
         end = len(text) if is_whole else text.rfind("\n") + 1
-        lines = telling.reader.read(text[telling.offset : end])
-        telling.offset = max(telling.offset, end)
+        lines = progress.reader.read(text[progress.offset : end])
+        progress.offset = max(progress.offset, end)
         is_thought = isinstance(item, Thought)
         if is_thought and self._thought_lines is not None:
-            room = self._thought_lines - telling.said
-            lines, telling.hidden = lines[:room], telling.hidden + len(lines[room:])
-            if is_whole and telling.hidden and self._thought_lines:
-                lines.append(f"{plural(telling.hidden, 'more line')}: /thinking")
-                telling.hidden = 0
+            room = self._thought_lines - progress.said
+            lines, progress.hidden = lines[:room], progress.hidden + len(lines[room:])
+            if is_whole and progress.hidden and self._thought_lines:
+                lines.append(f"{plural(progress.hidden, 'more line')}: /thinking")
+                progress.hidden = 0
         if lines:
             said = indented(lines)
             if self._speaker is not item:
                 said[0] = f"{'thinking' if is_thought else 'assistant'}: {lines[0]}"
             self.say(*said)
-            telling.said, self._speaker = telling.said + len(lines), item
+            progress.said, self._speaker = progress.said + len(lines), item
 
     def _follow_calls(self, event: Event) -> None:
         rows = self.transcript.rows
@@ -180,6 +179,7 @@ class Narrator:
             self._finish(row)
 
     def _announce(self, row: Row | None) -> None:
+        """Say that a call is running, unless that has been said or it has ended."""
         if row and self._stop_timer(row):
             self.say(self.rows.headline(row))
             self._say_finished()
@@ -197,56 +197,8 @@ class Narrator:
         self._say_finished()
 
     def _say_finished(self) -> None:
-        """Calls that run together are heard in order: none before an earlier, silent one."""
+        """Say the finished calls in order, holding back any behind an unannounced earlier one."""
         silent = min(map(self.rows.number, self._unannounced), default=math.inf)
         while self._finished and self.rows.number(self._finished[0]) < silent:
             row = self._finished.pop(0)
             self.say(*self.rows.folded(row, was_confirmed=row.call.id in self._confirmed))
-
-
-class Writer:
-    """After an error it calls `broke` once, and drops whatever follows."""
-
-    def __init__(self, descriptor: int, encoding: str, broke: Callable[[OSError], None]) -> None:
-        self.is_mid_line = False
-        self._descriptor = descriptor
-        self._encoding = encoding
-        self._broke = broke
-        self._is_broken = False
-        self._unwritten = bytearray()
-        self._drained = asyncio.Event()
-        self._drained.set()
-
-    def say(self, *lines: str) -> None:
-        """Whole lines, cleaned. A line that the user is typing is ended first."""
-        if lines:
-            text = "".join(clean(line).replace("\n", " ") + "\n" for line in lines)
-            self.write("\n" * self.is_mid_line + text)
-
-    def write(self, text: str) -> None:
-        if text and not self._is_broken:
-            self.is_mid_line = not text.endswith("\n")
-            self._unwritten += text.encode(self._encoding, "backslashreplace")
-            self._pump()
-
-    async def drain(self) -> None:
-        while self._unwritten:
-            await self._drained.wait()
-
-    def _pump(self) -> None:
-        try:
-            while self._unwritten and select.select([], [self._descriptor], [], 0)[1]:
-                del self._unwritten[: os.write(self._descriptor, self._unwritten[:_CHUNK_BYTES])]
-        except BlockingIOError:
-            pass  # another program made the descriptor non-blocking
-        except OSError as error:
-            self._is_broken = True
-            self._unwritten.clear()
-            self._broke(error)
-        loop = asyncio.get_running_loop()
-        if self._unwritten and self._drained.is_set():
-            self._drained.clear()
-            loop.add_writer(self._descriptor, self._pump)
-        elif not self._unwritten and not self._drained.is_set():
-            self._drained.set()
-            loop.remove_writer(self._descriptor)

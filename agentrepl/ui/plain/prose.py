@@ -1,4 +1,4 @@
-"""Markdown without its marks, a line at a time, so that it can be said while it streams."""
+"""Strips markdown of its marks a line at a time, so that it can be said while it streams."""
 
 import re
 from itertools import groupby
@@ -16,11 +16,13 @@ _TASKS = {None: "", " ": "to do: ", "x": "done: ", "X": "done: "}
 
 
 class ProseReader:
+    """Converts one markdown text, remembering whether it is inside a block of code."""
+
     def __init__(self) -> None:
         self._fence = ""
 
     def read(self, text: str) -> list[str]:
-        """`text` is the next whole lines."""
+        """Return what to say for `text`, which is the next whole lines of the markdown."""
         lines = text.removesuffix("\n").split("\n") if text else []
         said = (self._read_line(line.removesuffix("\r")) for line in lines)
         return [line for line in said if line is not None]
@@ -54,7 +56,7 @@ def _words(line: str) -> str:
 
 
 def _unmarked(text: str) -> str:
-    """Struck text means the opposite without its mark, so that one is said."""
+    """Remove inline marks. Struck text is named, as it means the opposite without its mark."""
     runs = groupby(inline(text), key=lambda fragment: "class:strike" in fragment[0])
     said = ((is_struck, plain(list(run))) for is_struck, run in runs)
     return "".join(f"(struck out: {words})" if is_struck else words for is_struck, words in said)

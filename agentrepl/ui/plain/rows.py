@@ -1,4 +1,4 @@
-"""Calls by number, and what is said of each."""
+"""Numbers the calls, and turns their views and blocks into lines of plain text."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -28,11 +28,12 @@ _RULES = " \t-=_*~─━═"  # a line of these alone is left out of a preview
 
 
 def indented(lines: Iterable[str]) -> list[str]:
-    """Outside text is set in, so that it cannot pass for a line of ours."""
+    """Indent outside text, so that it cannot pass for a line of ours."""
     return ["  " + line if line else "" for line in lines]
 
 
 def labelled(label: str, text: str) -> list[str]:
+    """Return `label: text`, with the text's later lines indented."""
     first, *others = split(text) or [""]
     return [f"{label}: {first}", *indented(others)]
 
@@ -42,12 +43,15 @@ def split(text: str) -> list[str]:
 
 
 def spoken(line: Line) -> str:
-    """A formatter's own words, such as a summary, without their signs."""
+    """Return a formatter's own words, such as a summary, with their signs spelled out."""
     return _counted(line).replace(" · ", ", ").replace("…", "...").replace(",  ", ", ")
 
 
 def block_lines(block: Block, *, strict: bool = False) -> list[str]:
-    """`strict` is for what the user approves: markup stays, and what is invisible is spelled."""
+    """Return a block as lines of plain text.
+
+    `strict` is for what the user approves: markup stays, and what is invisible is spelled out.
+    """
     if isinstance(block, Diff):
         lines = [line for hunk in block.change.hunks for line in _hunk_lines(hunk)]
     elif isinstance(block, Styled):
@@ -67,7 +71,7 @@ def block_lines(block: Block, *, strict: bool = False) -> list[str]:
 
 
 def _counted(line: Line) -> str:
-    """`+3 −1` becomes `3 added, 1 removed`."""
+    """Spell out counts of lines: `+3 −1` becomes `3 added, 1 removed`."""
     return "".join(
         _COUNTED[style].format(count[1])
         if style in _COUNTED and (count := _COUNT.fullmatch(text))
@@ -90,7 +94,9 @@ def _hunk_lines(hunk: Hunk) -> Iterator[str]:
         new = new if new is None or sign == "-" else new + 1
 
 
-class Rows:
+class RowDescriber:
+    """Numbers calls as they are first met, and describes each in a line, briefly or in full."""
+
     def __init__(self, transcript: Transcript, appearance: Appearance) -> None:
         self.numbered: list[Row] = []
         self._numbers: dict[Row, int] = {}
@@ -121,6 +127,7 @@ class Rows:
         return f"{self.name(row)}: {', '.join(filter(None, notes))}"
 
     def folded(self, row: Row, *, was_confirmed: bool) -> list[str]:
+        """Return the headline, and as much of the body as the tool's fold setting shows."""
         call, registry = row.call, self._appearance.registry
         fold, view = registry.fold(call.name), registry.view(call)
         if fold is Fold.FULL or call.is_users_own:
@@ -136,6 +143,7 @@ class Rows:
         return [self.headline(row), *indented(beneath)]
 
     def in_full(self, row: Row) -> list[str]:
+        """Return all that is known of a call, for `/show`."""
         view = self._appearance.registry.view(row.call)
         argument = plain(view.argument)
         lines = (

@@ -18,11 +18,11 @@ from agentrepl.core.session import Session, ShellCommand
 from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
 from agentrepl.ui.commands.router import SlashCommand, route
 from agentrepl.ui.commands.table import Command, CommandError, Commands
-from agentrepl.ui.plain.console import Asker, PlainConsole
-from agentrepl.ui.plain.input import Keyboard, PipedLines, Typed
-from agentrepl.ui.plain.narrator import Narrator, Writer
+from agentrepl.ui.plain.console import LineApprover, PlainConsole
+from agentrepl.ui.plain.narrator import Narrator
 from agentrepl.ui.plain.prose import ProseReader
 from agentrepl.ui.plain.rows import labelled
+from agentrepl.ui.plain.stdio import LineEditor, LineWriter, PipedLines, TypedLine
 from agentrepl.ui.quit_keys import QuitKeys
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.transcript.items import Thought
@@ -89,9 +89,9 @@ async def converse(
 
 class _Dialogue:
     def __init__(self, make_agent: Callable[[Approver, Emit], Session], appearance: Appearance):
-        self._writer = Writer(sys.stdout.fileno(), sys.stdout.encoding, self._output_broke)
+        self._writer = LineWriter(sys.stdout.fileno(), sys.stdout.encoding, self._output_broke)
         self._narrator = Narrator(appearance, self._writer.say)
-        self._asker = Asker(self._narrator, self._before_asking)
+        self._asker = LineApprover(self._narrator, self._before_asking)
         self._commands = plain_commands(self._narrator, self._retry, self._quit)
         self._session = make_agent(self._asker, self._on_event)
         self._wants_line = asyncio.Event()
@@ -101,12 +101,12 @@ class _Dialogue:
         self._commands.table += session_commands(self._session, self._console)
         if custom := self._session.commands:
             offer_custom_commands(custom, self._commands, self._session.submit)
-        self._keyboard: Keyboard | None = None
+        self._keyboard: LineEditor | None = None
         if is_terminal(sys.stdin):
             echo, terminal = self._writer, sys.stdin.fileno()
             if not sys.stdout.isatty():
-                echo = Writer(terminal, sys.stdin.encoding, lambda _: None)
-            self._keyboard = Keyboard(terminal, sys.stdin.encoding, echo, self._take_typed)
+                echo = LineWriter(terminal, sys.stdin.encoding, lambda _: None)
+            self._keyboard = LineEditor(terminal, sys.stdin.encoding, echo, self._take_typed)
         self._unsent: tuple[str, ...] = ()
         self._has_failed = False
         self._quit_keys = QuitKeys(
@@ -128,7 +128,7 @@ class _Dialogue:
         with stopping_at_crash(self._quit), handling_signals(signals), listening:
             async with self._session:
                 self._narrator.say("agentrepl. /help lists the commands.")
-                self._narrator.recall(opening)
+                self._narrator.replay(opening)
                 if self._session.commands:
                     await self._session.commands.load()
                 self._session.submit(prompt)
@@ -182,7 +182,7 @@ class _Dialogue:
             self._keyboard.expect_reply()
         self._wants_line.set()
 
-    def _take_typed(self, typed: Typed | None) -> None:
+    def _take_typed(self, typed: TypedLine | None) -> None:
         self._quit_keys.key_pressed()
         if self._exit_code.done():
             return

@@ -1,4 +1,4 @@
-"""A log read out from start to end, where there is no screen to browse it on."""
+"""Prints a log from start to end, where there is no screen to browse it on."""
 
 import asyncio
 import errno
@@ -17,7 +17,10 @@ _POLL_SECONDS = 0.3
 
 
 def read_out(reader: LogReader, appearance: Appearance, *, follows: bool) -> int:
-    """Raises `BadLog`. Ctrl-C ends `follows`."""
+    """Print the log and return the exit code. With `follows`, go on until Ctrl-C.
+
+    Raises `BadLog`.
+    """
 
     def say(*lines: str) -> None:
         text = "".join(f"{clean(line)}\n" for line in lines)

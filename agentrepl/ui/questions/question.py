@@ -1,4 +1,4 @@
-"""What a dialog shows and offers, whichever way it is drawn."""
+"""Describes what a dialog shows and offers, whichever way it is drawn."""
 
 from collections.abc import Generator, Mapping, Sequence
 from enum import Enum, auto
@@ -15,7 +15,7 @@ _TYPE = "t"
 
 
 class Tone(Enum):
-    """From the least to the most alarming."""
+    """Grades a note, from the least to the most alarming."""
 
     PLAIN = auto()
     FINE = auto()
@@ -32,7 +32,7 @@ class Note:
 
 @frozen
 class Field:
-    """Text that the user types, starting from `initial`."""
+    """Asks for text that the user types, starting from `initial`."""
 
     label: str
     initial: str = ""
@@ -43,7 +43,7 @@ class Field:
 
 @frozen
 class Question:
-    """It is answered with a key of `choices` or, if it has an `entry`, with text."""
+    """Holds one step of a dialog, answered by a key of `choices` or by text for its `entry`."""
 
     title: str
     subject: str  # for the one line that stands for it while it is parked
@@ -57,31 +57,33 @@ class Question:
 
     @property
     def numbers(self) -> list[str]:
-        """The keys whose words are in the body: the last block has a line for each."""
+        """Return the keys whose words are in the body, where the last block has a line for each."""
         return [key for key, words in self.choices.items() if key.isdigit() and not words]
 
 
 _Outcome = TypeVar("_Outcome")
 
-# It yields each question and is sent the reply, or None for Esc. Being a generator, it has the
+# An interview yields each question and is sent the reply, or None for Esc. Being a generator, it has the
 # next question ready before the next key is read.
 Interview = Generator[Question, str | None, _Outcome]
 
 
 def with_entry(question: Question, entry: Field) -> Question:
+    """Return a follow-up that shows the same content and asks for text."""
     return evolve(question, choices={}, entry=entry, is_follow_up=True)
 
 
 def choice(
     title: str, blocks: Sequence[Block], choices: Mapping[str, str], warnings: Sequence[str]
 ) -> Interview[str | None]:
+    """Ask one question, for the key of a choice."""
     notes = [Note(warning, Tone.WARNING) for warning in warnings]
     subject = blocks[0].source[:200].partition("\n")[0]
     return (yield Question(title, subject, blocks, choices, notes=notes, opens_at_top=True))
 
 
 def one_of(text: str, choices: Sequence[str]) -> Interview[str | None]:
-    """The choices are numbered from 1. There are keys for nine, and one to type an answer."""
+    """Ask for one of the choices. The first nine have keys from 1, and `t` types an answer."""
     numbered = {str(number): choice for number, choice in enumerate(choices[:9], 1)}
     lines = [[("class:key", key), ("", f"  {choice}")] for key, choice in numbered.items()]
     offered = {**dict.fromkeys(numbered, ""), _TYPE: "type an answer", REFUSE: "no answer"}

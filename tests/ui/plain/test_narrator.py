@@ -8,7 +8,7 @@ from agentrepl.core import events
 from agentrepl.core.blocks import TextBlock, ToolUseBlock, parse_block
 from agentrepl.core.calls import Facts, FileChange, Result, Status
 from agentrepl.ui.commands.undo import undo_commands
-from agentrepl.ui.plain.console import Asker, PlainConsole
+from agentrepl.ui.plain.console import LineApprover, PlainConsole
 from agentrepl.ui.plain.narrator import Narrator
 from agentrepl.ui.questions.question import choice
 from agentrepl.view.rows.appearance import Appearance
@@ -91,7 +91,7 @@ async def test_a_subagent_is_announced_before_its_labelled_calls():
 
 async def test_questions_queue_and_a_withdrawn_one_gives_way():
     narrator, said = narrate()
-    asker = Asker(narrator, lambda: asyncio.sleep(0))
+    asker = LineApprover(narrator, lambda: asyncio.sleep(0))
     first, second = (asyncio.create_task(asker.choose(text, ["p", "q"])) for text in "AB")
     while not asker.is_waiting:
         await asyncio.sleep(0)
@@ -115,7 +115,7 @@ async def test_questions_queue_and_a_withdrawn_one_gives_way():
 )
 async def test_a_commands_question_ends_in_a_question(choices, offer):
     narrator, said = narrate()
-    asker = Asker(narrator, lambda: asyncio.sleep(0))
+    asker = LineApprover(narrator, lambda: asyncio.sleep(0))
     asking = asyncio.create_task(asker.ask(choice("Title", [Text("words")], choices, ())))
     while not asker.answer("n"):
         await asyncio.sleep(0)

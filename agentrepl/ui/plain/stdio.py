@@ -1,8 +1,4 @@
-"""Lines typed at a terminal.
-
-The terminal's own line editing drops what is past 4,095 bytes (1,023 on macOS) without a word, and
-hides when a line was begun. So it is turned off, and its keys and its echo are done here.
-"""
+"""Reads lines from a terminal or a pipe, and writes lines, without blocking the event loop."""
 
 import asyncio
 import codecs
@@ -18,8 +14,9 @@ from contextlib import contextmanager, suppress
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.text import clean
-from agentrepl.ui.plain.narrator import Writer
 from agentrepl.view.text.cells import clusters, width
+
+_CHUNK_BYTES = 512  # a pipe that has any room takes this much without blocking
 
 _PASTE_GAP_SECONDS = 0.05  # what follows Enter sooner than this is more of a paste
 _KEY = re.compile(
@@ -33,18 +30,79 @@ _INPUT_FLAGS, _LOCAL_FLAGS, _CHARACTERS = 0, 3, 6
 _MAX_LINE_BYTES = 8 * 1024 * 1024  # more than any model's context holds
 
 
+class LineWriter:
+    """Writes to a descriptor without blocking, and buffers what does not fit yet.
+
+    After an error it calls `broke` once, and drops whatever follows.
+    """
+
+    def __init__(self, descriptor: int, encoding: str, broke: Callable[[OSError], None]) -> None:
+        self.is_mid_line = False
+        self._descriptor = descriptor
+        self._encoding = encoding
+        self._broke = broke
+        self._is_broken = False
+        self._unwritten = bytearray()
+        self._drained = asyncio.Event()
+        self._drained.set()
+
+    def say(self, *lines: str) -> None:
+        """Write whole lines, cleaned. A line that the user is typing is ended first."""
+        if lines:
+            text = "".join(clean(line).replace("\n", " ") + "\n" for line in lines)
+            self.write("\n" * self.is_mid_line + text)
+
+    def write(self, text: str) -> None:
+        if text and not self._is_broken:
+            self.is_mid_line = not text.endswith("\n")
+            self._unwritten += text.encode(self._encoding, "backslashreplace")
+            self._pump()
+
+    async def drain(self) -> None:
+        while self._unwritten:
+            await self._drained.wait()
+
+    def _pump(self) -> None:
+        try:
+            while self._unwritten and select.select([], [self._descriptor], [], 0)[1]:
+                del self._unwritten[: os.write(self._descriptor, self._unwritten[:_CHUNK_BYTES])]
+        except BlockingIOError:
+            pass  # another program made the descriptor non-blocking
+        except OSError as error:
+            self._is_broken = True
+            self._unwritten.clear()
+            self._broke(error)
+        loop = asyncio.get_running_loop()
+        if self._unwritten and self._drained.is_set():
+            self._drained.clear()
+            loop.add_writer(self._descriptor, self._pump)
+        elif not self._unwritten and not self._drained.is_set():
+            self._drained.set()
+            loop.remove_writer(self._descriptor)
+
+
 @frozen
-class Typed:
+class TypedLine:
+    """Holds what one Enter sent: a line, or several that were pasted."""
+
     text: str
-    is_reply: bool  # one line, begun after the last `Keyboard.expect_reply`
+    is_reply: bool  # one line, begun after the last `LineEditor.expect_reply`
     is_pasted: bool  # its words and its end arrived together
 
 
-class Keyboard:
-    """`entered` is given None when the input ends."""
+class LineEditor:
+    """Reads lines from a terminal, and gives each to `entered`, then None when the input ends.
+
+    The terminal's own line editing drops what is past 4,095 bytes (1,023 on macOS) without a word,
+    and hides when a line was begun. So it is turned off, and its keys and its echo are done here.
+    """
 
     def __init__(
-        self, descriptor: int, encoding: str, echo: Writer, entered: Callable[[Typed | None], None]
+        self,
+        descriptor: int,
+        encoding: str,
+        echo: LineWriter,
+        entered: Callable[[TypedLine | None], None],
     ) -> None:
         self._descriptor = descriptor
         self._decoder = codecs.getincrementaldecoder(encoding)("replace")
@@ -63,6 +121,7 @@ class Keyboard:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
+        """Take over the terminal and read it, giving it back on Ctrl-Z and at the end."""
         loop = asyncio.get_running_loop()
         self._take_terminal()
         loop.add_reader(self._descriptor, self._read)
@@ -78,26 +137,26 @@ class Keyboard:
             self._give_terminal_back()
 
     def expect_reply(self) -> None:
-        """Nothing typed up to now, read or not, is part of a reply."""
+        """Mark the start of a reply. Nothing typed up to now, read or not, is part of it."""
         self._read()
         self._is_reply = not (self._lines or self._line)
 
     def drop_draft(self) -> bool:
-        """Whether there was one."""
+        """Discard what has been typed and not entered, and say whether there was any."""
         self._settle()
         had_draft = bool(self._lines or self._line)
         self._take_draft()
         return had_draft
 
     def _read_early_keys(self) -> None:
-        """The terminal has echoed what was typed during start-up, so it is not shown twice."""
+        """Read what was typed during start-up, with no echo, as the terminal has shown it."""
         echoes, self._echoes = self._echoes, False
         self._read()
         self._echoes = echoes
         self._writer.is_mid_line |= echoes and bool(self._line)
 
     def _read(self) -> bool:
-        """Whether there was anything to read."""
+        """Take in all input that is ready, and say whether there was any."""
         has_read = False
         while not self._has_ended and select.select([self._descriptor], [], [], 0)[0]:
             has_read, data = True, b""
@@ -161,9 +220,9 @@ class Keyboard:
         if self._lines and not self._line:
             self._entered(self._take_draft())
 
-    def _take_draft(self) -> Typed:
+    def _take_draft(self) -> TypedLine:
         is_reply = self._is_reply and len(self._lines) == 1
-        typed = Typed("\n".join(self._lines), is_reply, self._is_pasted)
+        typed = TypedLine("\n".join(self._lines), is_reply, self._is_pasted)
         self._lines, self._line, self._is_reply, self._is_pasted = [], "", True, False
         return typed
 
@@ -197,17 +256,19 @@ class Keyboard:
 
 
 def _shown(text: str) -> str:
-    """A tab's width is not known, so it could not be erased."""
+    """Return text as it is echoed. A tab is a space, as its unknown width could not be erased."""
     return clean(text.replace("\t", " "))
 
 
 class PipedLines:
+    """Reads lines from a pipe or a file, one at a time, as they are asked for."""
+
     def __init__(self, descriptor: int | None) -> None:
         self._descriptor = descriptor
         self._unread = bytearray()
 
     async def next(self) -> str | None:
-        """The next line that is not blank, or None at the end. Cancelling it loses nothing.
+        """Return the next line that is not blank, or None at the end. Cancelling loses nothing.
 
         Raises `UsageError`.
         """

@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from agentrepl.agent.budget import Budget
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.event_stream import LazyFold
 from agentrepl.agent.instructions.library import Library, shadowing
@@ -12,13 +13,28 @@ from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.undo_service import delete_with_snapshots
 from agentrepl.core.decision import Mode
-from agentrepl.core.events import Emit, Event, ModeChanged
-from agentrepl.core.session import ContextReport, CustomCommand, McpServerInfo, RuleInfo
+from agentrepl.core.events import (
+    EffortChanged,
+    Emit,
+    Event,
+    ModeChanged,
+    ModelChanged,
+    Noticed,
+    ThinkingDropped,
+)
+from agentrepl.core.session import (
+    ContextReport,
+    CustomCommand,
+    McpServerInfo,
+    ModelOption,
+    RuleInfo,
+)
 from agentrepl.core.usage import UsageBreakdown
-from agentrepl.model.catalog import BYTES_PER_TOKEN, ContextWindow
+from agentrepl.model.catalog import BYTES_PER_TOKEN, KNOWN, ContextWindow, ModelInfo, describe
 from agentrepl.model.history import History
-from agentrepl.model.protocol import Message, encode
-from agentrepl.policy.audit import AuditEntry, describe
+from agentrepl.model.protocol import Message, ModelError, encode
+from agentrepl.model.providers.claude.client import ClaudeModel
+from agentrepl.policy import audit
 from agentrepl.policy.permissions import RuleEntry, SessionPermissions
 from agentrepl.store.log import Log
 from agentrepl.tools.mcp.server import Server, ServerState
@@ -36,6 +52,75 @@ class LocalModes:
         if mode is not self._policy.current.mode:
             self._policy.set_mode(mode)
             self._emit(ModeChanged(mode.value))
+
+
+class ModelSelector:
+    """Changes the model and its effort, starting from the choices among the `stored` events."""
+
+    def __init__(
+        self,
+        conversation: Conversation,
+        model: ClaudeModel,
+        budget: Budget,
+        window: ContextWindow,
+        stored: Sequence[Event],
+    ) -> None:
+        self.model = model
+        self.has_switched = False
+        self._listed: Mapping[str, ModelInfo] = {}
+        self._conversation = conversation
+        self._budget = budget
+        self._window = window
+        for event in stored:
+            if type(event) is EffortChanged:
+                model.effort = event.effort
+            elif type(event) is ModelChanged and event.model == model.name:
+                limits = event.context_window, event.max_tokens, event.adaptive_thinking
+                info = ModelInfo(describe(model.name).prices, *limits, event.efforts)
+                model.replace_with(model.name, info)
+        self._window.tokens = model.info.context_window
+
+    @property
+    def efforts(self) -> Sequence[str]:
+        return self.model.info.efforts
+
+    @property
+    def effort(self) -> str | None:
+        return self.model.effort
+
+    async def list_models(self) -> tuple[list[ModelOption], str]:
+        problem = ""
+        try:
+            self._listed = await self.model.list_models()
+        except ModelError as error:
+            self._listed, problem = KNOWN, f"{error.cause}, so this is the built-in list."
+        options = [
+            ModelOption(
+                name,
+                each.context_window,
+                (each.prices.input, each.prices.output) if each.prices else None,
+            )
+            for name, each in self._listed.items()
+        ]
+        return options, problem
+
+    def set_model(self, name: str, info: ModelInfo | None = None) -> None:
+        """Change the model between turns. Its limits default to those that were last listed."""
+        info = info or self._listed.get(name) or describe(name)
+        model, conversation = self.model, self._conversation
+        if name != model.name and conversation.history.has_thinking:
+            conversation.emit(ThinkingDropped())  # one model does not take another's
+        model.replace_with(name, info)
+        self.has_switched = True
+        self._budget.model = model.name
+        self._window.tokens = model.info.context_window
+        limits = model.info.context_window, info.max_tokens, info.adaptive_thinking
+        conversation.emit(ModelChanged(model.name, *limits, info.efforts))
+        conversation.emit(Noticed(f"The model is now {model.name}."))
+
+    def set_effort(self, effort: str | None) -> None:
+        self.model.effort = effort
+        self._conversation.emit(EffortChanged(effort))
 
 
 class LocalJobs:
@@ -73,12 +158,12 @@ class LocalAudit:
     def __init__(self, auditor: Auditor) -> None:
         self._auditor = auditor
 
-    async def entries(self, limit: int) -> list[AuditEntry]:
+    async def entries(self, limit: int) -> list[audit.AuditEntry]:
         """Return the conversation's last decisions, oldest first. Raises `OSError`."""
         return await self._auditor.trail(limit)
 
     async def lines(self, limit: int) -> list[str]:
-        return describe(await self.entries(limit))
+        return audit.describe(await self.entries(limit))
 
 
 class LocalContext:

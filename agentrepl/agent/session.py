@@ -1,9 +1,10 @@
-"""The agent as an interface sees it: prompts go in, events come out, and a turn can be stopped."""
+"""`LocalSession`, which puts our own agent together and offers it as a `Session`.
 
-from collections.abc import Mapping, Sequence
+Its constructor shows how the agent's parts connect. The capabilities are in `capabilities`.
+"""
+
 from contextlib import AsyncExitStack
 
-from agentrepl.agent.budget import Budget
 from agentrepl.agent.capabilities import (
     LocalAudit,
     LocalCommands,
@@ -14,6 +15,7 @@ from agentrepl.agent.capabilities import (
     LocalRules,
     LocalStorage,
     LocalUsage,
+    ModelSelector,
 )
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.mcp_servers import McpServers
@@ -26,97 +28,27 @@ from agentrepl.agent.undo_service import UndoService
 from agentrepl.agent.user_calls import Mentions, UserCalls
 from agentrepl.core.approval import Approver
 from agentrepl.core.events import (
-    EffortChanged,
     Emit,
     Event,
-    ModelChanged,
-    Noticed,
-    ThinkingDropped,
 )
 from agentrepl.core.session import (
-    ModelOption,
     Session,
     SessionInfo,
     ShellCommand,
     UserEvent,
 )
 from agentrepl.core.text import scrub
-from agentrepl.model.catalog import KNOWN, ContextWindow, ModelInfo, describe
 from agentrepl.model.history import History
-from agentrepl.model.protocol import ModelError
 from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.tools.shell.process import is_any_stopping, kill_stopping
 
 
-class ModelSelector:
-    def __init__(
-        self,
-        conversation: Conversation,
-        model: ClaudeModel,
-        budget: Budget,
-        window: ContextWindow,
-        stored: Sequence[Event],
-    ) -> None:
-        self.model = model
-        self.has_switched = False
-        self._listed: Mapping[str, ModelInfo] = {}
-        self._conversation = conversation
-        self._budget = budget
-        self._window = window
-        for event in stored:
-            if type(event) is EffortChanged:
-                model.effort = event.effort
-            elif type(event) is ModelChanged and event.model == model.name:
-                limits = event.context_window, event.max_tokens, event.adaptive_thinking
-                info = ModelInfo(describe(model.name).prices, *limits, event.efforts)
-                model.replace_with(model.name, info)
-        self._window.tokens = model.info.context_window
-
-    @property
-    def efforts(self) -> Sequence[str]:
-        return self.model.info.efforts
-
-    @property
-    def effort(self) -> str | None:
-        return self.model.effort
-
-    async def list_models(self) -> tuple[list[ModelOption], str]:
-        problem = ""
-        try:
-            self._listed = await self.model.list_models()
-        except ModelError as error:
-            self._listed, problem = KNOWN, f"{error.cause}, so this is the built-in list."
-        options = [
-            ModelOption(
-                name,
-                each.context_window,
-                (each.prices.input, each.prices.output) if each.prices else None,
-            )
-            for name, each in self._listed.items()
-        ]
-        return options, problem
-
-    def set_model(self, name: str, info: ModelInfo | None = None) -> None:
-        """Change the model between turns. Its limits default to those that were last listed."""
-        info = info or self._listed.get(name) or describe(name)
-        model, conversation = self.model, self._conversation
-        if name != model.name and conversation.history.has_thinking:
-            conversation.emit(ThinkingDropped())  # one model does not take another's
-        model.replace_with(name, info)
-        self.has_switched = True
-        self._budget.model = model.name
-        self._window.tokens = model.info.context_window
-        limits = model.info.context_window, info.max_tokens, info.adaptive_thinking
-        conversation.emit(ModelChanged(model.name, *limits, info.efforts))
-        conversation.emit(Noticed(f"The model is now {model.name}."))
-
-    def set_effort(self, effort: str | None) -> None:
-        self.model.effort = effort
-        self._conversation.emit(EffortChanged(effort))
-
-
 class LocalSession(Session):
-    """Runs our own agent in this process. `listener`, if given, is its first subscriber."""
+    """Runs our own agent in this process. `listener`, if given, is its first subscriber.
+
+    With no `approver`, a call that would ask is blocked. `wait`, `budget`, `log` and `history` are
+    no part of `Session`: they are for callers that run the agent with no front end.
+    """
 
     undo: UndoService
     modes: LocalModes

@@ -63,8 +63,8 @@ class Question:
 
 _Outcome = TypeVar("_Outcome")
 
-# An interview yields each question and is sent the reply, or None for Esc. Being a generator, it has the
-# next question ready before the next key is read.
+# An interview yields each question and is sent the reply, or None for Esc. Being a generator,
+# it has the next question ready before the next key is read.
 Interview = Generator[Question, str | None, _Outcome]
 
 

@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -165,6 +166,6 @@ async def test_undo_takes_the_number_that_a_call_was_given():
     assert any(line.startswith("call 2: Edit File") for line in said)
     idle = asyncio.Event()
     console = PlainConsole(narrator, None, Appearance().registry, idle.set, None)
-    undo_commands(None, console, None)[0].run("2")
+    undo_commands(SimpleNamespace(undo=object()), console, None)[0].run("2")
     await idle.wait()
     assert said[-1].startswith("error: It is undone already")

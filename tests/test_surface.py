@@ -333,13 +333,13 @@ def test_what_a_run_prints_records_and_tells_hooks(command, api, tmp_path):
 
 
 def test_the_words_that_hooks_are_told(tmp_path):
-    names = [*(spec.name for spec in BUILT_IN), library.NAME]
+    names = [*(spec.name for spec in BUILT_IN), library.SKILL_TOOL]
     assert listed(HOOK_WORDS) == {
-        "tool_response": set(messages.about_result(Result.failed(""), tmp_path)["tool_response"]),
+        "tool_response": set(messages.result_fields(Result.failed(""), tmp_path)["tool_response"]),
         "permission_mode": {
-            messages.heading("end", "", tmp_path, m)["permission_mode"] for m in Mode
+            messages.common_fields("end", "", tmp_path, m)["permission_mode"] for m in Mode
         },
-        "tool_name": {messages.about_call(Call("", n), Effects())["tool_name"] for n in names},
+        "tool_name": {messages.call_fields(Call("", n), Effects())["tool_name"] for n in names},
     }
 
 

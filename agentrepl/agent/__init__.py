@@ -1,1 +1,14 @@
-"""The loop between the model and the tools. It reports by events alone."""
+"""Runs the loop between the model and the tools, behind the `Session` protocol.
+
+Prompts come in through `session.LocalSession`. Events go out through `event_stream`, and questions
+through the `Approver`. `services` builds what a conversation shares with its subagents.
+
+Read `turns` (a turn's start and end), `loop` (requests and calls in alternation), `requester` (one
+response) and `call_runner` (its calls). Prompts wait in `prompt_queue`, and `gate` admits a call.
+
+What must stay true:
+- A turn ends with `TurnEnded` and leaves no call open, whether it finished, failed or was stopped.
+- `Gate` judges again after every wait, and every decision is audited.
+- State comes from the fields of events, never from their wording.
+- Each class is passed the services that it uses, and none blocks the event loop.
+"""

@@ -1,4 +1,4 @@
-"""Limits on requests and on money, which a conversation shares with its subagents."""
+"""Meters requests to the model, under limits that a conversation shares with its subagents."""
 
 from enum import StrEnum
 
@@ -19,12 +19,15 @@ class Limit(StrEnum):
 
 
 class LimitReached(ModelError):
-    """No further request may be made."""
+    """Says that no further request may be made."""
 
 
 @define
-class Budget:
-    """Checked before each request, as one under way cannot be priced. A retry is no new request."""
+class RequestBudget:
+    """Limits the number of requests and their cost.
+
+    It is checked before each request, as one under way cannot be priced. A retry is no new request.
+    """
 
     model: str
     requests: int = 0
@@ -34,7 +37,7 @@ class Budget:
     _max_cost_usd: float | None = None
 
     def limit(self, max_requests: int | None, max_cost_usd: float | None) -> None:
-        """Raises `UsageError` for a limit that could not be enforced."""
+        """Set the limits. Raises `UsageError` for one that could not be enforced."""
         if max_cost_usd is not None and describe(self.model).prices is None:
             raise UsageError(
                 f"The prices of {self.model} are not known, so a cost limit could not be enforced. "
@@ -73,7 +76,9 @@ class Budget:
 class MeteredModel:
     """Sends every request to the model: within the budget, and keeping the `window` up to date."""
 
-    def __init__(self, model: Model, budget: Budget, window: ContextWindow, ids: Ids) -> None:
+    def __init__(
+        self, model: Model, budget: RequestBudget, window: ContextWindow, ids: Ids
+    ) -> None:
         self.window = window
         self._model = model
         self._budget = budget
@@ -84,7 +89,7 @@ class MeteredModel:
         return self._model.name
 
     async def send(self, request: ModelRequest, emit: Emit) -> ResponseFinished:
-        """The one way to the model: within the budget, and noting the window."""
+        """Send a request, emit its events, and return the response. Raises `ModelError`."""
 
         def on_event(event: Event) -> None:
             if isinstance(event, ResponseFinished):

@@ -1,4 +1,4 @@
-"""The `Context` that a tool is given, and what the tool leaves in it for its call."""
+"""Implements the `Context` that a tool is given, and keeps what the tool leaves in it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -26,11 +26,13 @@ from agentrepl.tools.shell import process
 from agentrepl.tools.shell.capture import OutputFilter
 from agentrepl.tools.state import ToolState
 
-# From the parent, the call's id, a prompt and a description. Cancelled means that the user said no.
+# Takes the parent, the call's id, a prompt and a description. A cancelled result is a refusal.
 RunSubagent = Callable[[Conversation, str, str, str], Awaitable[Result]]
 
 
 class CallContext:
+    """Serves one call's tool. `tools.protocol.Context` describes the methods that a tool uses."""
+
     def __init__(
         self,
         conversation: Conversation,
@@ -56,6 +58,7 @@ class CallContext:
         self._run_subagent = run_subagent
 
     def note_rejection(self, rejected: Rejected) -> None:
+        """Note a refusal by the user. One with no reason, or a timeout, ends the turn."""
         if rejected.refusal:
             self.was_refused = True
             self.ends_turn |= rejected.refusal.timed_out or not rejected.refusal.reason.strip()
@@ -128,7 +131,9 @@ class CallContext:
         if isinstance(admission, Rejected):
             self.note_rejection(admission)
             if admission.refusal and admission.refusal.reason.strip():
-                self._conversation.emit(ModelTold(results.part_refused(admission.refusal.reason)))
+                self._conversation.emit(
+                    ModelTold(results.step_refused_note(admission.refusal.reason))
+                )
             return False
         self.granted_reads += effects.reads
         return True

@@ -117,11 +117,13 @@ class _ParsedCall:
 
     @property
     def only_reads_files(self) -> bool:
-        """At files. A task or a question has no effects at all, and may lead to anything."""
+        """Say whether it only reads files. A task or a question has no effects, yet may do more."""
         return bool(self.effects.reads) and self.effects.only_reads
 
 
 class CallBatch:
+    """Runs the calls of one response. After a refusal, only those that read files still run."""
+
     def __init__(
         self,
         conversation: Conversation,
@@ -178,7 +180,9 @@ class CallBatch:
         call_run = self._new_run(parsed.proposal, self._is_interrupted)
         context, result = call_run.context, results.ABANDONED
         try:
-            async with nullcontext() if effects.spares_files else self._write_lock.call(call.id):
+            async with (
+                nullcontext() if effects.spares_files else self._write_lock.for_call(call.id)
+            ):
                 result = await call_run.run()
             if result.status is Status.SUCCEEDED:
                 conversation.visited.update(effects.reads, effects.writes)
@@ -202,6 +206,8 @@ class CallBatch:
 
 
 class CallRun:
+    """Takes one call through its gate, its tool and its hooks, and captures what it changed."""
+
     def __init__(
         self,
         conversation: Conversation,
@@ -226,7 +232,10 @@ class CallRun:
         self._capture = ChangeCapture(tracker, self._call_id, conversation.emit, conversation.sync)
 
     async def run(self) -> Result:
-        """Raises `ToolError`. If it is cancelled, the `context` has the result so far."""
+        """Admit and run the call. Raises `ToolError`.
+
+        If it is cancelled, the `context` has the result so far.
+        """
         context, capture, gate = self.context, self._capture, self._gate
         try:
             context.if_interrupted(result := await self._admit_and_run())
@@ -256,7 +265,7 @@ class CallRun:
         gate, workspace = self._gate, self._conversation.workspace
         effects = gate.proposal.tool.effects(workspace)
         self._is_for_files = bool(effects.reads or effects.writes)
-        gate.proposal = await gate.proposal.unmasked(effects, self._secrets.masked)
+        gate.proposal = await gate.proposal.with_secrets_restored(effects, self._secrets.masked)
         admission = await self._admit(gate)
         if isinstance(admission, Rejected):
             self.context.note_rejection(admission)
@@ -294,6 +303,7 @@ class CallRun:
         return results.with_note(evolve(result, facts=facts), note)
 
     async def _guard_secrets(self, admitted: Admitted) -> None:
+        """Set up the masking of secrets in this call's output."""
         if self._is_for_files or admitted.effects.runs is not None:
             work = partial(
                 self._secrets.redactor,
@@ -311,11 +321,12 @@ class CallRun:
         return await self._gate.proposal.run(self.context)
 
     def _check_interrupt(self) -> None:
-        """An interrupt takes a turn of the event loop to get here; nothing may begin meanwhile."""
+        """Stop now if the turn is interrupted. The cancellation itself arrives a step later."""
         if self._is_interrupted():
             raise asyncio.CancelledError
 
     async def _offer_outside(self, result: Result, began_in: Path) -> Result:
+        """If the sandbox seems to have stopped a failed command, offer to run it again outside."""
         context, state = self.context, self.context.state
         context.if_interrupted(result)
         stop = await context.find_sandbox_stop(result.text)
@@ -335,6 +346,7 @@ class CallRun:
         return results.kept_in_sandbox(result, stop, admission.refusal)
 
     async def _amend(self, result: Result) -> None:
+        """Emit an interrupted call's result again, once its changes are known."""
         await self._capture.is_ready(None)
         if (whole := self._capture.completed(result)) != result:
             self._conversation.emit(CallAmended(self._call_id, self.finalize(whole)))

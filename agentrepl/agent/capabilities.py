@@ -5,10 +5,10 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from agentrepl.agent.budget import Budget
+from agentrepl.agent.budget import RequestBudget
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.event_stream import LazyFold
-from agentrepl.agent.instructions.library import Library, shadowing
+from agentrepl.agent.instructions.library import InstructionLibrary, shadowed_warning
 from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.undo_service import delete_with_snapshots
@@ -61,7 +61,7 @@ class ModelSelector:
         self,
         conversation: Conversation,
         model: ClaudeModel,
-        budget: Budget,
+        budget: RequestBudget,
         window: ContextWindow,
         stored: Sequence[Event],
     ) -> None:
@@ -160,7 +160,7 @@ class LocalAudit:
 
     async def entries(self, limit: int) -> list[audit.AuditEntry]:
         """Return the conversation's last decisions, oldest first. Raises `OSError`."""
-        return await self._auditor.trail(limit)
+        return await self._auditor.recent(limit)
 
     async def lines(self, limit: int) -> list[str]:
         return audit.describe(await self.entries(limit))
@@ -171,7 +171,7 @@ class LocalContext:
         self,
         conversation: Conversation,
         window: ContextWindow,
-        library: Library,
+        library: InstructionLibrary,
         compact: Callable[[str], None],
     ) -> None:
         self._conversation = conversation
@@ -200,8 +200,8 @@ class LocalContext:
         )
 
     def instruction_tokens(self) -> dict[str, int]:
-        guides = self._library.guides
-        return {name: len(text) // BYTES_PER_TOKEN for name, text in guides.items()}
+        files = self._library.files
+        return {name: len(text) // BYTES_PER_TOKEN for name, text in files.items()}
 
 
 def _pieces(history: History) -> Iterator[tuple[str, int, str]]:
@@ -251,7 +251,7 @@ def _describe_server(server: Server) -> McpServerInfo:
 
 
 class LocalCommands:
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: InstructionLibrary) -> None:
         self._library = library
 
     def entries(self) -> list[CustomCommand]:
@@ -264,7 +264,7 @@ class LocalCommands:
                 is_skill=bool(each.folder),
                 is_for_user=each.is_for_user,
             )
-            for each in self._library.recipes.values()
+            for each in self._library.templates.values()
         ]
 
     async def load(self, *, again: bool = False) -> None:
@@ -274,7 +274,7 @@ class LocalCommands:
         self._library.on_load = on_load
 
     def warn_shadowed(self, name: str) -> None:
-        self._library.warn(shadowing(self._library.recipes[name]))
+        self._library.warn(shadowed_warning(self._library.templates[name]))
 
 
 class LocalUsage:

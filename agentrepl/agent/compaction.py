@@ -64,7 +64,7 @@ _SHORTENED = "The conversation was too long to summarise whole, so the model saw
 
 
 async def compact(conversation: Conversation, model: MeteredModel, focus: str = "") -> None:
-    """Raises `ModelError`. The caller has emitted `CompactionStarted`."""
+    """Replace the history with a summary. Emit `CompactionStarted` first. Raises `ModelError`."""
     history, summariser = conversation.history, _Summariser(conversation, model, focus)
     before = history.tokens
     try:
@@ -85,13 +85,14 @@ async def compact(conversation: Conversation, model: MeteredModel, focus: str = 
 
 
 def summary_prompt(most_words: int, running_jobs: Sequence[str], focus: str) -> str:
+    """Return the words that ask the model for a summary."""
     more = f"\n\nThese jobs are still running: {', '.join(running_jobs)}." if running_jobs else ""
     more += f"\n\nThe user asks that the summary focus on this:\n{focus}\n" if focus else ""
     return _REQUEST.format(words=most_words, more=more)
 
 
 def _verbatim(conversation: Conversation, model: MeteredModel) -> list[str]:
-    """What is too important to leave to the summary's wording."""
+    """Return the sections that are too important to leave to the summary's wording."""
     history, parts = conversation.history, []
     if prompts := history.prompts_in_hand:
         text = clip("\n\n".join(prompts), _window_tokens(model) // 20 * BYTES_PER_TOKEN)
@@ -106,6 +107,8 @@ def _window_tokens(model: MeteredModel) -> int:
 
 
 class _Summariser:
+    """Asks for a summary, shortening the request until the model can take it."""
+
     def __init__(self, conversation: Conversation, model: MeteredModel, focus: str) -> None:
         self.unused: list[ResponseFinished] = []
         self.has_shortened = False
@@ -129,7 +132,7 @@ class _Summariser:
                 elif response.calls and self._request.may_call:
                     self._request = evolve(self._request, may_call=False)
                 else:
-                    _check(response)
+                    _check_summary(response)
                     return self.unused.pop()
         raise ModelError(
             f"The model took none of {_MAX_ATTEMPTS} requests for a summary", _NOTHING_LOST
@@ -157,6 +160,7 @@ class _Summariser:
         )
 
     def _fitting_bytes(self, counted_tokens: int | None) -> int:
+        """Estimate the size to which the messages must shrink to fit the window."""
         size, window = size_of(self._request.messages), self._model.window
         if counted_tokens and window.compacts_at:
             whole = self._summary_request().size
@@ -180,7 +184,7 @@ class _Summariser:
         self._request = evolve(self._whole, messages=tuple(messages), may_call=False)
 
 
-def _check(response: ResponseFinished) -> None:
+def _check_summary(response: ResponseFinished) -> None:
     if response.stop_reason not in (StopReason.END_TURN, StopReason.STOP_SEQUENCE):
         raise ModelError(f"The summary was cut short by {response.stop_reason}", _NOTHING_LOST)
     if not response.text.strip():

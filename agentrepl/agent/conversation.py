@@ -1,4 +1,4 @@
-"""One history with the model, the main one or a subagent's, and the events that make it."""
+"""Keeps one history with the model, the main one or a subagent's, and emits its events."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -35,7 +35,11 @@ class Toolset:
 
 
 class Conversation:
-    """A subagent's has the id of the call that runs it, and that call's description as `task`."""
+    """Emits the events of one history, and tracks its open calls and unanswered prompts.
+
+    A subagent's has the id of the call that runs it as `parent_id`, and that call's description as
+    `task`. The main one goes on from the `stored` events.
+    """
 
     def __init__(
         self,
@@ -68,6 +72,7 @@ class Conversation:
         return self._history.get()
 
     def emit(self, event: Event) -> None:
+        """Stamp an event, apply it to the history, and publish it."""
         event = self._stream.stamped(event, self.parent_id)
         if event.is_durable:
             self._history.apply(event)
@@ -91,6 +96,7 @@ class Conversation:
         )
 
     def start(self, system: str, instructions: Mapping[str, str]) -> None:
+        """Set the system prompt and the tools. `instructions` has the versions in `system`."""
         root = str(self.workspace.root)
         self.emit(
             ConversationStarted(root, system, self.tool_definitions(), instructions=instructions)
@@ -98,6 +104,7 @@ class Conversation:
 
     @property
     def tools(self) -> Mapping[str, ToolSpec]:
+        """Return the tools that this conversation's model is offered."""
         return {
             name: spec
             for name, spec in self._toolset.by_name.items()
@@ -116,18 +123,19 @@ class Conversation:
         self._toolset.refused.add(tool)
 
     def finish_open_calls(self, result: Result) -> None:
+        """Give this result to every call that has none yet."""
         for call_id in list(self._open_calls):
             self.emit(CallFinished(call_id, result))
 
     def withdraw_unanswered(self) -> list[str]:
-        """Take out of the history the prompts that no response has followed."""
+        """Take out of the history the prompts that no response has followed, and return them."""
         prompts, self._unanswered = self._unanswered, []
         for prompt in prompts:
             self.emit(PromptWithdrawn(prompt.seq))
         return [prompt.text for prompt in prompts]
 
     def keep_unanswered(self) -> None:
-        """They stay for good, so that a later failure hands back its own prompt alone."""
+        """Keep the unanswered prompts for good, so that a later failure hands back only its own."""
         self._unanswered = []
 
     def _replay(self, events: Sequence[Event]) -> Iterator[Event]:

@@ -1,4 +1,4 @@
-"""The one stream of events that a conversation and its subagents write."""
+"""Publishes the one stream of events that a conversation and its subagents write."""
 
 import asyncio
 import itertools
@@ -12,11 +12,11 @@ from agentrepl.core.events import Emit, Event, Level, Noticed
 from agentrepl.core.humanize import os_cause
 from agentrepl.store.log import Log
 
-WarnOnce = Callable[[str, str], None]  # from a topic and a text
+WarnOnce = Callable[[str, str], None]  # takes a topic and a text
 
 
 class EventStream:
-    """Each event goes to the log, then to the agent's own `folds`, and last to the `listener`."""
+    """Sends each event to the log, then to the agent's own `folds`, and last to the `listener`."""
 
     def __init__(self, log: Log | None, listener: Emit) -> None:
         self.folds: list[Emit] = []
@@ -26,6 +26,7 @@ class EventStream:
         self._warned_of: set[str] = set()
 
     def stamped(self, event: Event, parent_id: str | None = None) -> Event:
+        """Return the event with the next `seq`, the time and its `parent_id`."""
         return evolve(event, seq=next(self._seqs), time=time.time(), parent_id=parent_id)
 
     def publish(self, stamped: Event) -> None:
@@ -53,6 +54,7 @@ class EventStream:
             )
 
     def warn_once(self, topic: str, text: str) -> None:
+        """Warn the user, unless they have been warned about this topic already."""
         if topic not in self._warned_of:
             self._warned_of.add(topic)
             self.publish(self.stamped(Noticed(text, Level.WARNING)))

@@ -1,4 +1,4 @@
-"""The way from a call to its start: the policy's decision, the user's answer, and the record."""
+"""Decides whether a call may start, from the policy, the hooks and the user's answer."""
 
 import asyncio
 import os
@@ -30,6 +30,8 @@ from agentrepl.undo.snapshotter import Exposure
 
 @frozen
 class Admitted:
+    """Says that the action may run, and on what terms."""
+
     permit: Permit
     effects: Effects
     decision: Decision
@@ -38,12 +40,17 @@ class Admitted:
 
 @frozen
 class Rejected:
+    """Says that the action may not run. It has a `refusal` if the user was asked."""
+
     result: Result
     refusal: Answer | None = None
 
 
 class Gate:
-    """For one passage: of a call, of effects `found` as it runs, or out of the sandbox."""
+    """Decides whether one action may run, asks the user if needed, and audits the outcome.
+
+    Make one per action: a call, effects `found` while it runs, or a rerun outside the sandbox.
+    """
 
     def __init__(
         self,
@@ -98,7 +105,10 @@ class Gate:
         return bool(self._exposures)
 
     async def admit(self, context: Context) -> Admitted | Rejected:
-        """Raises `ToolError` for a call that could not run anyway."""
+        """Judge the action, and again after every wait, until it is admitted or rejected.
+
+        Raises `ToolError` for a call that could not run anyway.
+        """
         approver = self._approver
         while True:
             judged = await self._judge_and_record()
@@ -110,7 +120,7 @@ class Gate:
                 return self._decide(judged)
             if approver is None:
                 await self._record(judged, DecidedBy.NOBODY, AuditOutcome.BLOCKED)
-                return Rejected(results.blocked(judged.decision.reason))
+                return Rejected(results.needs_approval(judged.decision.reason))
             answer = await self._ask(approver, judged, await self._build_request(judged, context))
             if ending := await self._apply_answer(judged, answer):
                 return ending
@@ -119,20 +129,21 @@ class Gate:
         return self.hooks is not None and self.hooks.must_vet(self.proposal)
 
     async def _vet(self, judged: Judgement) -> Rejected | None:
+        """Run the `before` hooks, and return the rejection if one blocks the call."""
         result = (
             await self.hooks.run_before_hooks(self.proposal, judged.effects) if self.hooks else None
         )
         if result is None:
             return None
-        await self._record(judged.because(result.error), DecidedBy.HOOK, AuditOutcome.BLOCKED)
-        return Rejected(await self.proposal.keeping_edit(result))
+        await self._record(judged.with_reason(result.error), DecidedBy.HOOK, AuditOutcome.BLOCKED)
+        return Rejected(await self.proposal.save_user_version(result))
 
     async def _judge(self, policy: Policy | None = None) -> Judgement:
         policy = policy or await self._policy.settled()
         return await self._auditor.in_order(self._judge_now, policy)
 
     async def _judge_and_record(self) -> Judgement:
-        """A decision that waits for neither a hook nor the user is recorded."""
+        """Judge the action, and record a decision that waits for neither a hook nor the user."""
         policy, is_unvetted = await self._policy.settled(), self._is_unvetted()
 
         def judge_with_entry() -> tuple[Judgement, AuditEntry | None]:
@@ -171,11 +182,11 @@ class Gate:
             return self._admitted(judged, cause)
         is_plan = judged.by is DecidedBy.MODE and judged.policy.mode is Mode.PLAN
         return Rejected(
-            results.only_planning(decision.reason) if is_plan else results.denied(cause)
+            results.denied_by_plan_mode(decision.reason) if is_plan else results.denied(cause)
         )
 
     async def _allow(self, judged: Judgement, why: str) -> Admitted:
-        """On the user's word."""
+        """Admit the action on the user's word."""
         self._accepted |= self._shown
         self._tracker.accept(self._shown)
         await self._record(judged, DecidedBy.USER, AuditOutcome.ALLOWED)
@@ -190,7 +201,7 @@ class Gate:
         workspace, effects = judged.policy.workspace, judged.effects
         is_own = self._found is None and not self._sandbox_stop
         if is_own:
-            self.proposal = await self.proposal.drafted(context)
+            self.proposal = await self.proposal.with_draft(context)
         is_elsewhere = effects.runs is not None and judged.cwd != workspace.root
         foresight = await self._tracker.foresee(judged.decision, effects, self._exposures)
         self._shown = foresight.exposures
@@ -208,7 +219,7 @@ class Gate:
         )
 
     async def _ask(self, approver: Approver, judged: Judgement, request: Request) -> Answer | None:
-        """None if a new rule or mode has settled the question."""
+        """Ask the user. Return None if a new rule or mode has settled the question."""
 
         async def confirm() -> Answer:
             self.has_asked = True
@@ -243,7 +254,7 @@ class Gate:
     async def _apply_answer(
         self, judged: Judgement, answer: Answer | None
     ) -> Admitted | Rejected | None:
-        """None if the call must be judged again."""
+        """Act on the user's answer. Return None if the call must be judged again."""
         edited = answer.edited if answer else None
         if answer and edited is None and (not answer.allowed or answer.hunks == frozenset()):
             return await self._refuse(judged, answer)
@@ -252,9 +263,9 @@ class Gate:
         is_new_command = edited is not None and self.proposal.draft is None
         if not is_new_command and (await self._judge(judged.policy)).places != judged.places:
             await self._record(
-                judged.because(results.MOVED.error), DecidedBy.POLICY, AuditOutcome.BLOCKED
+                judged.with_reason(results.MOVED.error), DecidedBy.POLICY, AuditOutcome.BLOCKED
             )
-            return Rejected(await self.proposal.keeping_edit(results.MOVED, edited))
+            return Rejected(await self.proposal.save_user_version(results.MOVED, edited))
         if edited is not None:
             return await self._edit(judged, edited)
         return await self._accept(judged, answer) if answer else None
@@ -271,9 +282,9 @@ class Gate:
         await self._record(judged, DecidedBy.USER, AuditOutcome.EDITED)
         before, self._exposures = self.proposal.call, ()
         try:
-            self.proposal = await asyncio.to_thread(self.proposal.edited, text)
+            self.proposal = await asyncio.to_thread(self.proposal.with_edit, text)
         except ToolError as error:
-            return Rejected(await self.proposal.keeping_edit(error.result, text))
+            return Rejected(await self.proposal.save_user_version(error.result, text))
         if self.proposal.call != before:
             self._conversation.emit(CallRevised(before.id, self.proposal.call.arguments))
         return None
@@ -308,11 +319,13 @@ class Gate:
 
 
 class UserGate(Gate):
+    """Admits whatever the user runs themselves."""
+
     def must_ask_about(self, exposures: Sequence[Exposure]) -> bool:
         return False
 
     async def admit(self, context: Context) -> Admitted:
-        """It is judged all the same, for the audit log and to learn what it may change."""
+        """Admit the call. It is still judged, for the audit log and to learn what it may change."""
         judged = await self._judge()
         decision = evolve(judged.decision, verdict=Verdict.ALLOW, rule="", is_sandboxed=False)
         return await self._allow(evolve(judged, decision=decision), "you ran it")

@@ -1,4 +1,4 @@
-"""The way from a call to its start: the policy's decision, the user's answer, and the record."""
+"""Judges one action under the policy, and records the decision in the audit log."""
 
 import asyncio
 import time
@@ -22,6 +22,8 @@ _T = TypeVar("_T")
 
 @frozen
 class Judgement:
+    """Holds a decision, with what it was made from and what settled it."""
+
     policy: Policy
     effects: Effects
     cwd: Path
@@ -34,11 +36,11 @@ class Judgement:
 
     @property
     def places(self) -> object:
-        """It differs between two cases if a path has come to lead somewhere else."""
+        """Return a value that differs between two judgements if a path now leads elsewhere."""
         touched = [(part.reads, part.writes, part.deletes) for part in self.decision.findings]
         return self.effects, self.effects.runs and self.cwd, touched
 
-    def because(self, reason: str) -> Self:
+    def with_reason(self, reason: str) -> Self:
         return evolve(self, decision=evolve(self.decision, reason=reason))
 
 
@@ -72,12 +74,14 @@ def judge(
 
 
 def _broad_verdict(decision: Decision) -> Verdict:
-    """Whether it runs, asks or is denied."""
+    """Reduce a verdict to whether the call runs, asks or is denied."""
     verdict = decision.verdict
     return {Verdict.NOTIFY: Verdict.ALLOW, Verdict.ASK_TWICE: Verdict.ASK}.get(verdict, verdict)
 
 
 class Auditor:
+    """Puts one conversation's decisions in order, and writes them to the audit log."""
+
     def __init__(self, log: AuditLog | None, conversation_id: str, warn: WarnOnce) -> None:
         self._log = log
         self._conversation_id = conversation_id
@@ -85,7 +89,7 @@ class Auditor:
         self._order = asyncio.Lock()
 
     async def in_order(self, work: Callable[_P, _T], *a: _P.args, **k: _P.kwargs) -> _T:
-        """Off the event loop, one at a time, so that parallel calls ask in their own order."""
+        """Run work in a thread, one at a time, so that parallel calls ask in their own order."""
         async with self._order:
             return await asyncio.to_thread(work, *a, **k)
 
@@ -115,7 +119,7 @@ class Auditor:
             await self.decide(lambda: (None, entry))
 
     async def decide(self, work: Callable[[], tuple[_T, AuditEntry | None]]) -> _T:
-        """`in_order`, and the entry that `work` gives is recorded on the same trip to a thread."""
+        """Run work `in_order`, and record the entry that it gives on the same trip to a thread."""
 
         def run() -> tuple[_T, str]:
             result, entry = work()
@@ -131,7 +135,8 @@ class Auditor:
             self._warn("audit", f"Decisions are missing from the audit log. {problem}")
         return result
 
-    async def trail(self, limit: int) -> list[AuditEntry]:
+    async def recent(self, limit: int) -> list[AuditEntry]:
+        """Return the conversation's last decisions, oldest first. Raises `OSError`."""
         if self._log is None:
             return []
         log, conversation = self._log, self._conversation_id

@@ -1,4 +1,4 @@
-"""The policy in force, which a new rule, a new mode or the sandbox's trial replaces."""
+"""Holds the policy in force, which a new rule, a new mode or the sandbox's trial replaces."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -16,6 +16,8 @@ from agentrepl.policy.sandbox import Sandbox
 
 
 class LivePolicy:
+    """Keeps the `current` policy, and wakes the questions that are waiting when it changes."""
+
     def __init__(
         self,
         mode: Mode,
@@ -34,7 +36,7 @@ class LivePolicy:
         permissions.on_change = lambda: self._adopt(evolve(self.current, rules=permissions.rules))
 
     def let_read(self, is_ours: Callable[[Path], bool]) -> None:
-        """Saved outputs and a skill's files can be read unasked, wherever they lie."""
+        """Let saved outputs and a skill's files be read unasked, wherever they lie."""
         self._adopt(evolve(self.current, is_our_file=is_ours))
 
     def forbids_reading(self, path: Path) -> bool:
@@ -60,14 +62,14 @@ class LivePolicy:
             self._warn("sandbox", f"There is no sandbox, so auto asks about commands: {problem}.")
 
     async def settled(self) -> Policy:
-        """The policy in force, once it knows whether it has a sandbox."""
+        """Return the policy in force, once it knows whether it has a sandbox."""
         self.check_sandbox()
         if self._probe and self.current.mode is Mode.AUTO:
             await asyncio.shield(self._probe)
         return self.current
 
     async def wait_for_change(self, *, unless: "asyncio.Future[Any]") -> None:
-        """Until the policy is replaced, or `unless` is done."""
+        """Wait until the policy is replaced, or `unless` is done."""
         change: asyncio.Future[None] = asyncio.Future()
         self._watchers.add(change)
         try:

@@ -1,4 +1,4 @@
-"""MCP servers in a conversation. The tools that are offered change only as a turn begins."""
+"""Connects a conversation to its MCP servers. Their tools change only as a turn begins."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,11 @@ _QUIET_SECONDS = 0.5
 
 
 class McpServers:
-    """It keeps the servers' part of the conversation's tools up to date."""
+    """Keeps the servers' part of the toolset up to date.
+
+    `start` is what a resumed conversation last had. `on_listed` is called when a server has listed
+    its tools.
+    """
 
     def __init__(
         self,
@@ -46,7 +50,7 @@ class McpServers:
         await asyncio.gather(*(server.aclose() for server in self._servers))
 
     async def prepare(self) -> None:
-        """Before a turn's first request."""
+        """Take the servers' tools before a turn's first request. The first time, wait for them."""
         if not self._servers:
             return
         if not self._has_waited:
@@ -80,6 +84,7 @@ class McpServers:
             self._tools.update((spec.name, spec) for spec in server.specs())
 
     def _renew_prefix(self) -> None:
+        """Start a new prefix, and say so, if the servers' tools differ from those last offered."""
         conversation = self._conversation
         request, tools = conversation.history.request(), conversation.tool_definitions()
         old, new = _schemas(request.tools), _schemas(tools)
@@ -106,7 +111,7 @@ def _with_prefix(prefix: str, tools: Iterable[Json]) -> tuple[Json, ...]:
 
 
 def _schemas(tools: Iterable[Json]) -> dict[str, Json | None]:
-    """A description that has been reworded is no cause to give up the thinking so far."""
+    """Return the schemas alone, as a reworded description is no cause to give up the thinking."""
     return {tool["name"]: schema_of(tool) for tool in _with_prefix(MCP_PREFIX, tools)}
 
 

@@ -1,27 +1,27 @@
-"""What the user has sent and the model has not heard yet, and how it enters the conversation."""
+"""Holds what the user has sent until the model can be given it, and then emits it."""
 
 import itertools
 
-from agentrepl.agent.instructions.library import Library
+from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.reminders import Reminders
 from agentrepl.agent.user_calls import Mentions, UserCalls
 from agentrepl.core.events import Emit, Event, Outcome, PromptSent, QueueChanged
 
 
-class ShellLine(str):
-    """In the queue, a line that is to be run. No prompt becomes one by beginning with `!`."""
+class QueuedCommand(str):
+    """Marks a queued line as a shell command. No prompt becomes one by beginning with `!`."""
 
     __slots__ = ()
 
 
 class PromptQueue:
-    """A queue of prompts and of the user's own commands. The `news` goes before each sending."""
+    """Queues prompts and the user's own commands. Any reminders go before each sending."""
 
     def __init__(
         self,
         emit: Emit,
         reminders: Reminders,
-        library: Library,
+        library: InstructionLibrary,
         mentions: Mentions,
         calls: UserCalls,
     ) -> None:
@@ -42,12 +42,13 @@ class PromptQueue:
         return self._queued_at_interrupt is not None
 
     def add(self, entry: str, *, waits: bool) -> None:
+        """Queue an entry, and show the queue if it `waits` behind a turn."""
         self._queue.append(entry)
         if waits:
             self._show_queue()
 
     def take_back_newest(self) -> str:
-        """Empty if none is queued."""
+        """Remove the newest entry and return it, or "" if none is queued."""
         if not self._queue:
             return ""
         newest = self._queue.pop()
@@ -55,14 +56,14 @@ class PromptQueue:
         return str(newest)
 
     def interrupt(self) -> None:
-        """Nothing more is sent in this turn."""
+        """Send nothing more in this turn."""
         self._queued_at_interrupt = len(self._queue)
 
     def end_turn(self) -> None:
         self._queued_at_interrupt = None
 
     def flush_plain(self, *, were_queued: bool = True) -> None:
-        """The prompts at the front that need no work, and so go in at once."""
+        """Emit queued prompts, stopping at the first `!command` or `@path`, which needs I/O."""
         if self.is_interrupted:
             return
         self._reminders.flush()
@@ -75,12 +76,12 @@ class PromptQueue:
             self._emit(PromptSent(prompt, self._library.attachments(prompt)))
 
     async def flush(self) -> None:
-        """In order, with what takes time: commands, and prompts that attach files."""
+        """Emit all that is queued, in order, running commands and attaching files on the way."""
         self.flush_plain()
         while self._queue and not self.is_interrupted:
             first = self._queue[0]
             sent: list[Event] = []
-            if not isinstance(first, ShellLine):
+            if not isinstance(first, QueuedCommand):
                 sent = await self._mentions.attach(first, self._library.attachments(first))
             if self._queue and self._queue[0] is first:  # or the user has taken it back
                 del self._queue[0]
@@ -93,7 +94,7 @@ class PromptQueue:
             self.flush_plain()
 
     def hand_back(self, outcome: Outcome) -> list[str]:
-        """As a turn ends: those that were queued behind one that did not succeed."""
+        """Remove and return the entries that were queued behind a turn that did not succeed."""
         count = self._queued_at_interrupt
         if count is None:
             count = 0 if outcome is Outcome.DONE else len(self._queue)
@@ -103,7 +104,7 @@ class PromptQueue:
         return taken
 
     def _is_plain(self, entry: str) -> bool:
-        return not (isinstance(entry, ShellLine) or self._mentions.names_in(entry))
+        return not (isinstance(entry, QueuedCommand) or self._mentions.names_in(entry))
 
     def _show_queue(self) -> None:
         self._emit(QueueChanged(tuple(self._queue)))

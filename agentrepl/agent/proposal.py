@@ -1,4 +1,4 @@
-"""What a call would do, as the model asked for it or as the user has revised it."""
+"""Holds what a call would do, as the model asked for it or as the user has revised it."""
 
 import asyncio
 import json
@@ -24,6 +24,8 @@ _READ_AGAIN = "Read the file before you change it again, and keep to the user's 
 
 @frozen
 class Proposal:
+    """Pairs a call with its parsed tool, and with the user's revision if there is one."""
+
     call: Call
     spec: ToolSpec
     tool: Tool
@@ -36,11 +38,14 @@ class Proposal:
         return (self.draft.change,) if self.draft else ()
 
     def editable(self, effects: Effects) -> str | None:
+        """Return the text that the user may edit: a file's new content, a command, or None."""
         if self.draft:
             return self.draft.text if _is_whole_text(self.draft.text) else None
         return effects.runs if effects.runs == self.call.arguments.get("command") else None
 
-    async def unmasked(self, effects: Effects, masked: Mapping[str, str]) -> "Proposal":
+    async def with_secrets_restored(
+        self, effects: Effects, masked: Mapping[str, str]
+    ) -> "Proposal":
         """Keep the markers of withheld text from being written anywhere.
 
         In an edit, a marker becomes its value again if the file holds that value already. The
@@ -64,14 +69,17 @@ class Proposal:
                 )
         return evolve(self, tool=self.spec.parse(json.loads(source)))
 
-    async def drafted(self, context: Context) -> "Proposal":
-        """Raises `ToolError` for a change that could not be made."""
+    async def with_draft(self, context: Context) -> "Proposal":
+        """Work out an edit's change, to show it. Raises `ToolError` if it could not be made."""
         if self.draft or not isinstance(self.tool, PreviewsEdit):
             return self
         return evolve(self, draft=await self.tool.draft(context))
 
-    def edited(self, text: str) -> "Proposal":
-        """Blocks. Raises `ToolError`."""
+    def with_edit(self, text: str) -> "Proposal":
+        """Take the user's text for the file or the command.
+
+        This blocks, so call it in a thread. Raises `ToolError`.
+        """
         if self.draft:
             return self._redrafted(self.draft.edited(text), "edited the file's new text")
         first = self._first or self
@@ -81,7 +89,7 @@ class Proposal:
         return Proposal(call, self.spec, tool, None, first, note if call != first.call else "")
 
     def with_hunks(self, chosen: Collection[int]) -> "Proposal":
-        """Blocks."""
+        """Keep only the chosen hunks of the change. This blocks, so call it in a thread."""
         if self.draft is None:
             return self
         did = f"accepted {len(chosen)} of {len(self.draft.change.hunks)} hunks"
@@ -102,10 +110,13 @@ class Proposal:
 
     async def run(self, context: Context) -> Result:
         result = await (self.draft or self.tool).run(context)
-        return await self.keeping_edit(result) if result.error else result
+        return await self.save_user_version(result) if result.error else result
 
-    async def keeping_edit(self, failure: Result, text: str | None = None) -> Result:
-        """The failure, saying where the user's version of the file is. `text` is a newer one."""
+    async def save_user_version(self, failure: Result, text: str | None = None) -> Result:
+        """Save the user's unwritten version of a file, and return the failure saying where it is.
+
+        `text` is a newer version than the draft's.
+        """
         if self.draft is None or (text is None and not self.revision):
             return failure
         name, text = self.draft.original.path.name, self.draft.text if text is None else text
@@ -127,7 +138,7 @@ def _text_of(path: Path) -> str:
 
 
 def _keep(name: str, text: str) -> Path:
-    """In a folder of its own, which no other user can read."""
+    """Write the text to a folder of its own, which no other user can read, and return its path."""
     folder = state_folder() / "edits"
     state_folder().mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(exist_ok=True)
@@ -137,7 +148,7 @@ def _keep(name: str, text: str) -> Path:
 
 
 def _is_whole_text(text: str) -> bool:
-    """Bytes that are not UTF-8 would not come back from an editor."""
+    """Say whether the text is all UTF-8. Other bytes would not come back from an editor."""
     try:
         text.encode()
     except UnicodeEncodeError:

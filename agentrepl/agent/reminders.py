@@ -1,4 +1,4 @@
-"""What has happened outside the conversation, and the model must hear with its next request."""
+"""Tells the model, with its next request, what has happened outside the conversation."""
 
 import datetime
 from collections.abc import Iterable, Sequence
@@ -88,14 +88,14 @@ class Resumption:
         self._log.describe(root, self._model.name, mode.value)
 
     def _reconcile(self) -> list[Event]:
-        """What must go before the next request. The stored prefix is kept wherever it can be."""
+        """Return what must precede the next request. The stored prefix is kept where it can be."""
         conversation, log = self._conversation, self._log
         start = last_start(log.past.control_events)
         if start is None:
             return [ThinkingDropped()] if conversation.history.has_thinking else []
         workspace, tools = str(conversation.workspace.root), conversation.tool_definitions()
         system = start.system if self._system is None else scrub(self._system)
-        if _shapes(tools) == _shapes(start.tools):
+        if _names_and_schemas(tools) == _names_and_schemas(start.tools):
             tools = start.tools
         is_same_prefix = (system, tools) == (start.system, start.tools)
         is_same_model = log.metadata.model in ("", self._model.name)
@@ -124,13 +124,16 @@ def last_start(stored: Sequence[Event]) -> ConversationStarted | None:
     return next((each for each in starts if each.parent_id is None), None)
 
 
-def _shapes(tools: Iterable[Json]) -> list[tuple[object, object]]:
-    """A description that has been reworded is no cause to give up the thinking so far."""
+def _names_and_schemas(tools: Iterable[Json]) -> list[tuple[object, object]]:
+    """Leave out the descriptions, as rewording one is no cause to give up the thinking so far."""
     return [(tool.get("name"), schema_of(tool)) for tool in tools]
 
 
 def _thinks_after_gap(past: Contents) -> bool:
-    """A signature covers all that came before it, which a skipped line may have been part of."""
+    """Say whether there is thinking after a line of the log that was skipped.
+
+    A signature covers all that came before it, which that line may have been part of.
+    """
     if past.last_gap is None:
         return False
     later = [each for each in past.events[past.last_gap :] if each.parent_id is None]

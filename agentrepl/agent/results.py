@@ -1,4 +1,4 @@
-"""The results of calls that the agent, rather than their tool, brings to an end."""
+"""Words the results of calls that the agent, rather than their tool, brings to an end."""
 
 from collections.abc import Iterable
 
@@ -64,14 +64,15 @@ CUT_OFF = Result.failed(
 )
 
 
-def not_asked_for(stop_reason: str) -> Result:
+def wrong_stop_reason(stop_reason: str) -> Result:
     return Result.failed(
         f"Not run: the response stopped with `{stop_reason}` rather than `{StopReason.TOOL_USE}`.",
         f"not run: the response stopped with {stop_reason}",
     )
 
 
-def blocked(reason: str) -> Result:
+def needs_approval(reason: str) -> Result:
+    """Return the result of a call that would ask, when there is nobody to ask."""
     return Result(
         Status.BLOCKED,
         f"Blocked: this call needs the user's approval ({reason}), and there is nobody to "
@@ -90,7 +91,7 @@ def denied(cause: str) -> Result:
     )
 
 
-def only_planning(reason: str) -> Result:
+def denied_by_plan_mode(reason: str) -> Result:
     return Result(
         Status.BLOCKED,
         f"Blocked by plan mode ({reason}). Go on by reading, and put this step in your plan.",
@@ -106,11 +107,12 @@ def refused_because(reason: str) -> Result:
     )
 
 
-def part_refused(reason: str) -> str:
+def step_refused_note(reason: str) -> str:
     return f"[The user refused a further step of a call. Their reason: {reason}]"
 
 
 def kept_in_sandbox(result: Result, stop: str, refusal: Answer | None = None) -> Result:
+    """Add a note that the sandbox stopped the command, and that it was not run again outside."""
     note = (
         "This ran in a sandbox, with no network and with writes kept to the workspace. It seems "
         f"to have stopped the command ({stop}), which was not run again outside it."
@@ -123,7 +125,7 @@ def kept_in_sandbox(result: Result, stop: str, refusal: Answer | None = None) ->
 
 
 def with_note(result: Result, note: str) -> Result:
-    """For the model alone."""
+    """Put a note before a result's text, for the model alone."""
     return evolve(result, text=f"{note}\n{result.text}", output=result.shown) if note else result
 
 
@@ -144,6 +146,7 @@ def broken_arguments(source: str) -> Result:
 
 
 def describe_crash(error: BaseException) -> str:
+    """Name an exception, or the first of a group, in one short line."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     words = " ".join(str(error).split())[:_QUOTED_CHARACTERS]

@@ -1,4 +1,4 @@
-"""The parts that a conversation shares with its subagents."""
+"""Describes an agent, and builds the services that a conversation shares with its subagents."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,13 +6,13 @@ from pathlib import Path
 
 from attrs import field
 
-from agentrepl.agent.budget import Budget, MeteredModel
+from agentrepl.agent.budget import MeteredModel, RequestBudget
 from agentrepl.agent.call_runner import CallRunner
 from agentrepl.agent.conversation import Toolset
 from agentrepl.agent.event_stream import EventStream
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions import library
-from agentrepl.agent.instructions.library import Library
+from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.loop import AgentLoop
@@ -42,6 +42,8 @@ from agentrepl.undo.objects import Objects
 
 @frozen(kw_only=True)
 class AgentSpec:
+    """Holds everything that a `LocalSession` is made from."""
+
     model: Model
     workspace: Workspace
     tools: Sequence[ToolSpec]
@@ -60,6 +62,8 @@ class AgentSpec:
 
 
 class AgentServices:
+    """Builds the shared services. Only `LocalSession` holds it, and gives each part its own."""
+
     def __init__(self, spec: AgentSpec, approver: Approver | None, emit: Emit) -> None:
         log, workspace = spec.log, spec.workspace
         self.model, self.workspace = spec.model, workspace
@@ -87,14 +91,14 @@ class AgentServices:
         )
 
         # It is given `emit` itself: what is wrong with a file is not part of the conversation.
-        self.library = Library(
-            workspace.root, policy.forbids_reading, emit, is_open=spec.reads_instructions
+        self.library = InstructionLibrary(
+            workspace.root, policy.forbids_reading, emit, reads_files=spec.reads_instructions
         )
-        policy.let_read(lambda path: self.state.owns(path) or self.library.bundles(path))
+        policy.let_read(lambda path: self.state.owns(path) or self.library.is_skill_file(path))
         self.toolset = Toolset(spec.tools)
         tools = self.toolset.by_name
         if spec.reads_instructions and "read" in tools and _may_offer_skills(self.stored_start):
-            tools[library.NAME] = library.skill_tool(self.library.skills)
+            tools[library.SKILL_TOOL] = library.skill_tool(self.library.skills)
 
         if approver:
             approver = PausingApprover(approver, self.write_lock, spec.confirm_timeout_seconds)
@@ -106,7 +110,7 @@ class AgentServices:
             policy, sandbox, self.auditor, approver, hooks, self.tracker, self.write_lock
         )
 
-        self.budget = Budget(spec.model.name)
+        self.budget = RequestBudget(spec.model.name)
         self.window = ContextWindow(describe(spec.model.name).context_window)
         self.ids = Ids()
         model = MeteredModel(spec.model, self.budget, self.window, self.ids)
@@ -120,4 +124,4 @@ class AgentServices:
 
 def _may_offer_skills(start: ConversationStarted | None) -> bool:
     """Say whether the skill tool can be added. A conversation that has started keeps its tools."""
-    return start is None or any(tool.get("name") == library.NAME for tool in start.tools)
+    return start is None or any(tool.get("name") == library.SKILL_TOOL for tool in start.tools)

@@ -19,7 +19,7 @@ from agentrepl.agent.capabilities import (
 )
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.mcp_servers import McpServers
-from agentrepl.agent.prompt_queue import PromptQueue, ShellLine
+from agentrepl.agent.prompt_queue import PromptQueue, QueuedCommand
 from agentrepl.agent.reminders import Reminders, Resumption
 from agentrepl.agent.services import AgentServices, AgentSpec
 from agentrepl.agent.startup import Startup
@@ -153,7 +153,7 @@ class LocalSession(Session):
 
     def submit(self, prompt: str | ShellCommand) -> None:
         if isinstance(prompt, ShellCommand):
-            self._turns.submit(ShellLine(scrub(f"!{prompt.command}")))
+            self._turns.submit(QueuedCommand(scrub(f"!{prompt.command}")))
         elif prompt.strip():
             self._turns.submit(scrub(prompt))
 

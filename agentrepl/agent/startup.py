@@ -1,10 +1,10 @@
-"""The life of a turn: it starts with a prompt, can be interrupted, and leaves no call open."""
+"""Does the slow work that comes before a first request, mostly while the user is still typing."""
 
 import asyncio
 
 from agentrepl.agent.conversation import Conversation, Toolset
 from agentrepl.agent.instructions import library
-from agentrepl.agent.instructions.library import Library
+from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.mcp_servers import McpServers
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.system_prompt import build_system_prompt
@@ -16,12 +16,17 @@ _HEAD_START_SECONDS = 0.05
 
 
 class Startup:
+    """Warms up the agent in the background, and settles the system prompt and the tools.
+
+    `system`, if given, is sent in place of the built-in system prompt.
+    """
+
     def __init__(
         self,
         conversation: Conversation,
         model: Model,
         toolset: Toolset,
-        library: Library,
+        library: InstructionLibrary,
         servers: McpServers,
         tracker: SnapshotTracker,
         system: str | None,
@@ -37,10 +42,11 @@ class Startup:
         self._warm_up_task: asyncio.Task[None] | None = None
 
     async def warm_up(self) -> None:
+        """Load what a first turn needs. The work goes on even if this is cancelled."""
         await asyncio.shield(self._start_warm_up())
 
     async def before_request(self) -> None:
-        """The first time, this fixes the system prompt and the tools."""
+        """Prepare a turn's first request. The first time, fix the system prompt and the tools."""
         self._has_request = True
         await self._servers.prepare()
         if self._conversation.history.has_started:
@@ -55,7 +61,7 @@ class Startup:
             instructions, versions = await self._library.for_system_prompt()
             system += instructions
         if not self._library.skills():
-            self._toolset.by_name.pop(library.NAME, None)
+            self._toolset.by_name.pop(library.SKILL_TOOL, None)
         self._conversation.start(system, versions)
 
     async def aclose(self) -> None:

@@ -1,4 +1,4 @@
-"""What the model is told once, at the start of a conversation."""
+"""Words the system prompt, and the notes on plan mode and for subagents that add to it."""
 
 import asyncio
 import datetime
@@ -50,21 +50,8 @@ by file, how you will check them, and any open question. The user may then let y
 PLAN_ENDS = "[The user has turned plan mode off. You may change files and run commands again.]"
 
 
-def plan_mode_note(*, is_on: bool) -> ModelTold:
-    """Return the note that tells the model that plan mode was turned on, or off."""
-    if is_on:
-        return ModelTold(PLAN_BEGINS, NoteKind.PLAN_MODE_ON)
-    return ModelTold(PLAN_ENDS, NoteKind.PLAN_MODE_OFF)
-
-
-def was_told_to_plan(events: Sequence[Event]) -> bool:
-    """Say whether the last note about plan mode among these events turned it on."""
-    kinds = (each.kind for each in reversed(events) if type(each) is ModelTold)
-    switches = (kind for kind in kinds if kind in (NoteKind.PLAN_MODE_ON, NoteKind.PLAN_MODE_OFF))
-    return next(switches, None) == NoteKind.PLAN_MODE_ON
-
-
 async def build_system_prompt(workspace: Workspace) -> str:
+    """Return the built-in guidance, followed by the workspace, platform, date and git state."""
     git = await asyncio.to_thread(_git_state, workspace)
     system = platform.system().replace("Darwin", "macOS")
     return (
@@ -90,3 +77,17 @@ def _git_state(workspace: Workspace) -> str:
     if len(status) > _STATUS_LINES:
         status[_STATUS_LINES:] = [f"… and {len(status) - _STATUS_LINES} more"]
     return "\n".join(["Git status:", *status, "Recent commits:", *(commits or ["none"])])
+
+
+def plan_mode_note(*, is_on: bool) -> ModelTold:
+    """Return the note that tells the model that plan mode was turned on, or off."""
+    if is_on:
+        return ModelTold(PLAN_BEGINS, NoteKind.PLAN_MODE_ON)
+    return ModelTold(PLAN_ENDS, NoteKind.PLAN_MODE_OFF)
+
+
+def was_told_to_plan(events: Sequence[Event]) -> bool:
+    """Say whether the last note about plan mode among these events turned it on."""
+    kinds = (each.kind for each in reversed(events) if type(each) is ModelTold)
+    switches = (kind for kind in kinds if kind in (NoteKind.PLAN_MODE_ON, NoteKind.PLAN_MODE_OFF))
+    return next(switches, None) == NoteKind.PLAN_MODE_ON

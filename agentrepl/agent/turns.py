@@ -1,4 +1,4 @@
-"""The life of a turn: it starts with a prompt, can be interrupted, and leaves no call open."""
+"""Runs a turn, which starts with a prompt, can be interrupted, and leaves no call open."""
 
 import asyncio
 import logging
@@ -20,7 +20,7 @@ INTERRUPTION_NOTE = "[The user interrupted here.]"
 
 
 class TurnRunner:
-    """One turn at a time. Whoever hears its events may call `submit` and `interrupt`."""
+    """Runs one turn at a time. A listener to its events may call `submit` and `interrupt`."""
 
     def __init__(
         self,
@@ -44,12 +44,14 @@ class TurnRunner:
         return self._turn is not None
 
     def submit(self, entry: str) -> None:
+        """Queue a prompt or a command, and start a turn if none is under way."""
         self._prompts.add(entry, waits=self.busy)
         if not self.busy:
             self._start(self._answer())
             self._prompts.flush_plain(were_queued=len(self._prompts) > 1)
 
     def compact(self, focus: str) -> None:
+        """Start a turn that only compacts. Call it while idle."""
         self._start(self._loop.compact(self._conversation, focus))
         self._conversation.emit(CompactionStarted())
 
@@ -83,6 +85,7 @@ class TurnRunner:
         return await self._loop.run(self._conversation, self._prompts.flush)
 
     def _end(self, turn: asyncio.Task[Outcome]) -> None:
+        """Close a turn, and start another if prompts are still queued."""
         outcome, error = _outcome(turn)
         unsent = self._prompts.hand_back(outcome)
         try:
@@ -100,7 +103,7 @@ class TurnRunner:
             self._prompts.flush_plain()
 
     def _settle(self, outcome: Outcome) -> list[str]:
-        """Leave no call open. Returns the prompts that were withdrawn."""
+        """Close every open call, and return the prompts that were withdrawn."""
         conversation = self._conversation
         if outcome is Outcome.INTERRUPTED and self._prompts.were_sent:
             conversation.finish_open_calls(results.NOT_STARTED)
@@ -111,6 +114,7 @@ class TurnRunner:
 
 
 def _outcome(turn: asyncio.Task[Outcome]) -> tuple[Outcome, str]:
+    """Return how a finished turn ended, and the error to show."""
     if turn.cancelled():
         return Outcome.INTERRUPTED, ""
     error = turn.exception()

@@ -133,7 +133,7 @@ class UndoService:
 
     async def apply(self, plan: Plan) -> None:
         """Write a plan. It can be cancelled while it waits for a call, and not once it writes."""
-        async with self._write_lock.alone():
+        async with self._write_lock.for_undo():
             await self._tracker.settle()
             await self._roll_back()  # or a later start might roll back over this one
             is_redo = plan.direction is Direction.REDO

@@ -1,4 +1,4 @@
-"""Tools that the user runs: a `!command`, and the reading of what a prompt names."""
+"""Runs tools for the user: a `!command`, and the reading of what a prompt names with `@`."""
 
 import asyncio
 import os
@@ -49,13 +49,13 @@ class UserCalls:
         self._write_lock = write_lock
 
     async def run_command(self, command: str) -> None:
-        """The model is told in words, because it made no call. Hooks are for the model's calls."""
+        """Run a shell command in a row. The model made no call, so it is told in a note."""
         call = _call("bash", {"command": command, "timeout": MAX_TIMEOUT_MS})
         conversation, call_run, result = self._conversation, None, results.ABANDONED
         conversation.emit(UserRan(call.id, command))
         try:
             call_run = self._runner.new_user_run(conversation, _proposal(call))
-            async with self._write_lock.call(call.id):
+            async with self._write_lock.for_call(call.id):
                 result = await call_run.run()
         except ToolError as error:
             result = error.result
@@ -84,7 +84,7 @@ def _call(tool: str, arguments: Json) -> Call:
 
 
 def _proposal(call: Call) -> Proposal:
-    """Of a built-in tool, whatever the model is offered. Raises `ToolError`."""
+    """Parse a call of a built-in tool, whatever the model is offered. Raises `ToolError`."""
     spec = next(spec for spec in BUILT_IN if spec.name == call.name)
     return Proposal(call, spec, spec.parse(call.arguments))
 
@@ -98,6 +98,8 @@ class _MentionedPath:
 
 
 class Mentions:
+    """Attaches the files and folders that a prompt names with `@`."""
+
     def __init__(
         self, workspace: Workspace, is_forbidden: Callable[[Path], bool], calls: UserCalls
     ) -> None:
@@ -107,12 +109,12 @@ class Mentions:
         self._literals: set[str] = set()
 
     def take_literally(self, text: str) -> None:
-        """Wherever a prompt holds this, it is data, such as piped input, and attaches nothing."""
+        """Treat this text, such as piped input, as data that attaches nothing in any prompt."""
         if _MENTION.search(text):
             self._literals.add(scrub(text))
 
     def names_in(self, prompt: str) -> list[str]:
-        """What may turn out to be paths."""
+        """Return the names after each `@`, which may turn out to be paths."""
         if "@" not in prompt:
             return []
         for literal in sorted(self._literals, key=len, reverse=True):
@@ -120,7 +122,7 @@ class Mentions:
         return list(dict.fromkeys("".join(parts) for parts in _MENTION.findall(prompt)))
 
     async def attach(self, prompt: str, others: Sequence[Attachment]) -> list[Event]:
-        """The prompt with its attachments, and then a notice for each that had to be left out."""
+        """Return the prompt with its attachments, then a notice for each that was left out."""
         attached: list[Attachment] = []
         notices: list[Event] = []
         for named in await asyncio.to_thread(self._find_all, self.names_in(prompt)):
@@ -166,6 +168,7 @@ class Mentions:
 
 
 def _extent(result: Result) -> str:
+    """Say how much was attached, for the end of its label."""
     facts = result.facts
     if facts.count is not None:
         return f" ({facts.count:,} {'entry' if facts.count == 1 else 'entries'})"

@@ -11,7 +11,7 @@ from agentrepl.core.frozen import frozen
 
 
 class WorkspaceWriteLock:
-    """One call writes at a time, whichever subagent's. An undo waits for it, and goes next."""
+    """Lets one call write at a time, whichever subagent's. An undo waits for it, and goes next."""
 
     def __init__(self) -> None:
         self._calls: set[str] = set()
@@ -20,7 +20,7 @@ class WorkspaceWriteLock:
         self._changed = asyncio.Event()
 
     @contextlib.asynccontextmanager
-    async def call(self, call_id: str) -> AsyncIterator[None]:
+    async def for_call(self, call_id: str) -> AsyncIterator[None]:
         await self._enter(call_id)
         try:
             yield
@@ -29,7 +29,7 @@ class WorkspaceWriteLock:
 
     @contextlib.asynccontextmanager
     async def paused(self, call_id: str) -> AsyncIterator[None]:
-        """The call writes nothing meanwhile."""
+        """Release a call's hold for a time in which it writes nothing, and then take it again."""
         was_writing = call_id in self._calls
         self._leave(call_id)
         try:
@@ -39,7 +39,7 @@ class WorkspaceWriteLock:
                 await self._enter(call_id)
 
     @contextlib.asynccontextmanager
-    async def alone(self) -> AsyncIterator[None]:
+    async def for_undo(self) -> AsyncIterator[None]:
         self._undos += 1
         try:
             async with self._one_undo:
@@ -65,7 +65,7 @@ class WorkspaceWriteLock:
 
 @frozen
 class PausingApprover:
-    """A call that waits for the user's answer does not hold up their undo."""
+    """Asks the user with the configured timeout, and lets their undo run while a call waits."""
 
     _approver: Approver
     _write_lock: WorkspaceWriteLock

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from attrs import asdict, evolve, field
 
-from agentrepl.agent.budget import Budget
+from agentrepl.agent.budget import RequestBudget
 from agentrepl.core import events
 from agentrepl.core.blocks import ServerResultBlock, ServerToolUseBlock, StopReason
 from agentrepl.core.calls import Call
@@ -102,7 +102,7 @@ class Translator:
         self._usage.apply(event)
         return list(self._translate(event))
 
-    def result(self, budget: Budget) -> ResultEvent:
+    def result(self, budget: RequestBudget) -> ResultEvent:
         usage, status = self._usage, self._status(budget)
         is_cost_whole = usage.requests_with_cost == usage.requests
         return ResultEvent(
@@ -115,7 +115,7 @@ class Translator:
             cost_usd=round(usage.cost_usd or 0.0, 9) if is_cost_whole else None,
         )
 
-    def _status(self, budget: Budget) -> RunStatus:
+    def _status(self, budget: RequestBudget) -> RunStatus:
         if self._ending.outcome is Outcome.FAILED:
             return budget.reached.value if budget.reached else "failed"
         return "done" if self._ending.outcome is Outcome.DONE else "interrupted"

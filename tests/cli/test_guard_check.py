@@ -5,7 +5,7 @@ import json
 import pytest
 
 import agentrepl
-from agentrepl.agent.hooks.messages import chosen
+from agentrepl.agent.hooks.messages import select_hooks
 from agentrepl.agent.instructions import library
 from agentrepl.cli.commands.trust import trust
 from agentrepl.cli.project import open_project
@@ -41,7 +41,7 @@ def hook(tools):
 
 
 def test_the_table_of_names_has_every_tool():
-    assert {*CLAUDE_NAMES} == {library.NAME, *(spec.name for spec in BUILT_IN)}
+    assert {*CLAUDE_NAMES} == {library.SKILL_TOOL, *(spec.name for spec in BUILT_IN)}
     assert {*API_TOOLS} == {spec.name for spec in SERVER_TOOLS}
 
 
@@ -89,7 +89,7 @@ def test_sound_rules_are_not_reported():
 )
 def test_a_hook_runs_for_the_tools_that_its_matcher_means(matcher, covered, spared):
     hooks = {"guard": HookSettings(when="before", command="true", tools=(matcher,))}
-    assert chosen(hooks, "before", covered) and not chosen(hooks, "before", spared)
+    assert select_hooks(hooks, "before", covered) and not select_hooks(hooks, "before", spared)
     user_file(hook(matcher) + SHOP)
     assert notices() == ()
 

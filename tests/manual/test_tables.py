@@ -59,7 +59,10 @@ async def test_every_command():
     _, listed = await keys_and_commands()
     rows = [[f"`/{each.name}`", each.does] for each in listed]
     assert_generated("commands.md", "commands", table(["command", "does"], rows))
-    assert {each.name for each in listed} == {*library.BUILT_IN, "init"}  # none can be replaced
+    assert {each.name for each in listed} == {
+        *library.BUILT_IN_COMMANDS,
+        "init",
+    }  # none can be replaced
 
 
 def presses(keys):

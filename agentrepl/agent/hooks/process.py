@@ -17,7 +17,9 @@ _CHUNK_BYTES = 64 * 1024
 
 
 @frozen
-class Ended:
+class HookExit:
+    """Holds how a hook's process ended, and what it printed."""
+
     code: int | None  # None if it did not start, or did not end in time
     stdout: str = ""
     stderr: str = ""
@@ -25,8 +27,41 @@ class Ended:
     is_cut: bool = False  # stdout went on past the limit
 
 
-class _Stream:
-    """A pipe that is read to its end, and of which the start is kept."""
+async def run_command(hook: HookSettings, message: Json, root: Path) -> HookExit:
+    """Run a hook, with the message on stdin alone. Cancelling this ends all that it started."""
+    with ExitStack() as cleanup:
+        try:
+            with ExitStack() as after_start:
+                # A file, so that a hook which does not read cannot hold up the writing.
+                stdin = after_start.enter_context(tempfile.TemporaryFile())
+                await asyncio.to_thread(lambda: stdin.write(json.dumps(message).encode() + b"\n"))
+                stdin.seek(0)
+                out, err = _Pipe(cleanup, after_start), _Pipe(cleanup, after_start)
+                child = process.start(
+                    ["bash", "--norc", "-c", hook.command],  # over SSH it would read ~/.bashrc
+                    cwd=root,
+                    streams=(stdin.fileno(), out.theirs, err.theirs),
+                    variables={"CLAUDE_PROJECT_DIR": str(root)},
+                )
+        except (OSError, ValueError) as error:
+            return HookExit(None, trouble=f"could not start ({error})")
+        cleanup.callback(child.close)
+        cleanup.callback(child.disown)
+        try:
+            async with asyncio.timeout(hook.timeout):
+                await out.closed.wait()
+                await err.closed.wait()
+                return HookExit((await child.wait()).code, out.text, err.text, is_cut=out.is_cut)
+        except TimeoutError:
+            await child.end()
+            return HookExit(None, out.text, err.text, f"timed out after {hook.timeout} s")
+        except asyncio.CancelledError:
+            await child.end()
+            raise
+
+
+class _Pipe:
+    """Reads a pipe to its end, and keeps the start of it."""
 
     def __init__(self, cleanup: ExitStack, after_start: ExitStack) -> None:
         self._ours, self.theirs = os.pipe()
@@ -50,36 +85,3 @@ class _Stream:
     @property
     def text(self) -> str:
         return self._kept.decode("utf-8-sig", "replace").strip()
-
-
-async def run_command(hook: HookSettings, message: Json, root: Path) -> Ended:
-    """The message reaches it on stdin alone. Cancelling this ends all that it started."""
-    with ExitStack() as cleanup:
-        try:
-            with ExitStack() as after_start:
-                # A file, so that a hook which does not read cannot hold up the writing.
-                stdin = after_start.enter_context(tempfile.TemporaryFile())
-                await asyncio.to_thread(lambda: stdin.write(json.dumps(message).encode() + b"\n"))
-                stdin.seek(0)
-                out, err = _Stream(cleanup, after_start), _Stream(cleanup, after_start)
-                child = process.start(
-                    ["bash", "--norc", "-c", hook.command],  # over SSH it would read ~/.bashrc
-                    cwd=root,
-                    streams=(stdin.fileno(), out.theirs, err.theirs),
-                    variables={"CLAUDE_PROJECT_DIR": str(root)},
-                )
-        except (OSError, ValueError) as error:
-            return Ended(None, trouble=f"could not start ({error})")
-        cleanup.callback(child.close)
-        cleanup.callback(child.disown)
-        try:
-            async with asyncio.timeout(hook.timeout):
-                await out.closed.wait()
-                await err.closed.wait()
-                return Ended((await child.wait()).code, out.text, err.text, is_cut=out.is_cut)
-        except TimeoutError:
-            await child.end()
-            return Ended(None, out.text, err.text, f"timed out after {hook.timeout} s")
-        except asyncio.CancelledError:
-            await child.end()
-            raise

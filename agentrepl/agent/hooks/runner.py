@@ -11,7 +11,7 @@ from attrs import evolve
 from agentrepl.agent.change_capture import ChangeCapture
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks import messages
-from agentrepl.agent.hooks.messages import Reply
+from agentrepl.agent.hooks.messages import HookReply
 from agentrepl.agent.hooks.process import run_command
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.proposal import Proposal
@@ -53,7 +53,10 @@ class HookRunner:
         return CallHooks(conversation, call, self, self._objects)
 
     async def run_stop_hooks(self, conversation: Conversation, answer: str, times: int) -> bool:
-        """At the end of a turn, which has been sent back so many `times`: whether it must go on."""
+        """Run the hooks for the end of a turn, and say whether the model must go on.
+
+        They have sent it back so many `times` already.
+        """
         about = {"stop_hook_active": times > 0, "last_assistant_message": answer}
         loop, objections = asyncio.get_running_loop(), []
         for name, hook in self.select("end").items():
@@ -77,21 +80,21 @@ class HookRunner:
 
     def select(self, when: Moment, tool: str = "") -> dict[str, HookSettings]:
         """Return the hooks that run at this moment for this tool, by name."""
-        return messages.chosen(self._hooks, when, tool)
+        return messages.select_hooks(self._hooks, when, tool)
 
     async def run(
         self, conversation: Conversation, name: str, hook: HookSettings, about: Json
-    ) -> Reply:
+    ) -> HookReply:
         """Run one hook, with these fields in its input beside the common ones."""
         cwd, mode = conversation.state.cwd, self._policy.current.mode.value
-        common = messages.heading(hook.when, self._conversation_id, cwd, mode)
+        common = messages.common_fields(hook.when, self._conversation_id, cwd, mode)
         folder = self._folders.get(name, conversation.workspace.root)
         ended = await run_command(hook, {**common, **about}, folder)
-        return messages.understand(name, hook.when, ended)
+        return messages.parse_reply(name, hook.when, ended)
 
 
 class CallHooks:
-    """Those of one call."""
+    """Runs the hooks of one call, and collects what they said for its result."""
 
     def __init__(
         self, conversation: Conversation, call: Call, runner: HookRunner, objects: Objects
@@ -109,12 +112,16 @@ class CallHooks:
         self._notes: list[str] = []
 
     def must_vet(self, proposal: Proposal) -> bool:
+        """Say whether there are `before` hooks that have not seen the call as it now is."""
         return bool(self._before) and _as_it_runs(proposal) != self._vetted
 
     async def run_before_hooks(self, proposal: Proposal, effects: Effects) -> Result | None:
-        """The call's result, if a hook blocks it. One that gives no answer does."""
+        """Run the `before` hooks, and return the call's result if one blocks it.
+
+        A hook that gives no answer blocks it.
+        """
         self._vetted, self.question = _as_it_runs(proposal), ""
-        about = messages.about_call(self._vetted, effects)
+        about = messages.call_fields(self._vetted, effects)
         for name, hook in self._before.items():
             reply = await self._run(name, hook, about)
             if reply.objects or reply.is_missing:
@@ -131,14 +138,17 @@ class CallHooks:
         decision: Decision,
         effects: Effects,
     ) -> None:
-        """Once `capture` is ready, which it is again afterwards."""
+        """Run the user's `after` hooks, counting their edits as this call's changes.
+
+        `capture` must have finished. It has finished again when this returns.
+        """
         if not self._after or result.status is not Status.SUCCEEDED:
             return
         result = capture.completed(result)
 
         async def run_all() -> None:
-            about = messages.about_call(_as_it_runs(proposal), effects)
-            about = {**about, **messages.about_result(result, self._root)}
+            about = messages.call_fields(_as_it_runs(proposal), effects)
+            about = {**about, **messages.result_fields(result, self._root)}
             for name, hook in self._after.items():
                 reply = await self._run(name, hook, about)
                 if reply.run.output or reply.objects or reply.run.is_failure:
@@ -151,6 +161,7 @@ class CallHooks:
             self._notes.append(await self._describe_changes(changes))
 
     def add_reports(self, result: Result) -> Result:
+        """Add the hooks' runs to a result's facts, and their notes to its text."""
         if not self._runs:
             return result
         result = evolve(result, facts=evolve(result.facts, hooks=tuple(self._runs)))
@@ -158,7 +169,7 @@ class CallHooks:
             return result
         return evolve(result, text="\n".join([result.text, *self._notes]), output=result.shown)
 
-    async def _run(self, name: str, hook: HookSettings, about: Json) -> Reply:
+    async def _run(self, name: str, hook: HookSettings, about: Json) -> HookReply:
         emit = self._conversation.emit
         emit(HookRunning(self._call_id, name))
         self._runs.append(HookRun(name, hook.when, "was interrupted"))
@@ -170,7 +181,10 @@ class CallHooks:
         return reply
 
     async def _describe_changes(self, changes: Sequence[FileChange]) -> str:
-        """A file that the model knew, and whose change it is shown, need not be read again."""
+        """Word what the hooks changed, for the model.
+
+        A file that it knew, and whose change it is shown, need not be read again.
+        """
         seen, objects = self._conversation.state.seen, self._objects
         lines, room = ["[The user's hooks then changed these files.]"], _MAX_DIFF_CHARS
         for change in changes[:_MAX_NAMED]:
@@ -190,7 +204,7 @@ class CallHooks:
 
 
 def _as_it_runs(proposal: Proposal) -> Call:
-    """The user's version of a file, in the arguments that the tool would need to write it."""
+    """Return the call with the arguments that would write the user's version of its file."""
     call, draft = proposal.call, proposal.draft
     if draft is None or not proposal.revision:
         return call

@@ -1,4 +1,4 @@
-"""Custom commands and skills: markdown that is sent when it is asked for by name."""
+"""Finds custom commands and skills: markdown that is sent when it is asked for by name."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
-from agentrepl.agent.instructions.sources import Sources, Unusable, real, user_folders
+from agentrepl.agent.instructions.sources import SourceReader, UnusableFile, real_path, user_folders
 from agentrepl.core.config.schema import nearest
 from agentrepl.core.frozen import frozen
 
@@ -34,47 +34,10 @@ _MAX_NAMED = 3
 _NOT_RUN = "[The commands marked with ! above were not run. Run those that you need yourself.]"
 
 
-def split(text: str) -> tuple[dict[str, str], str]:
-    """The values and the body. Raises `Unusable`."""
-    if text.partition("\n")[0].rstrip() != "---":
-        return {}, text.strip()
-    if not (block := _BLOCK.match(text)):
-        raise Unusable("its front matter has no closing ---")
-    values: dict[str, str] = {}
-    key = ""
-    for number, line in enumerate(block[1].split("\n"), 2):
-        if entry := _ENTRY.fullmatch(line):
-            key = re.sub(r"_|(?<=[a-z])(?=[A-Z])", "-", entry[1]).lower()
-            values[key] = _uncommented(key, entry[2])
-        elif key and line.startswith((" ", "\t", "- ")):
-            values[key] += f" {_uncommented(key, line)}"
-        elif line.strip() and not line.lstrip().startswith("#"):
-            raise Unusable(f"line {number} should be `key: value`")
-    return {key: _scalar(value) for key, value in values.items()}, text[block.end() :].strip()
-
-
-def boolean(values: Mapping[str, str], key: str, *, default: bool) -> bool:
-    """Read a switch in any of YAML's spellings. Raises `Unusable` rather than guess at another."""
-    if (value := _BOOLEANS.get(values.get(key, str(default)).lower())) is None:
-        raise Unusable(f"`{key}` should be true or false")
-    return value
-
-
-def _uncommented(key: str, text: str) -> str:
-    return text if key in _PROSE_KEYS else _COMMENT.sub("", text)
-
-
-def _scalar(value: str) -> str:
-    value = _FOLDED.sub("", " ".join(value.split()))
-    if quoted := _QUOTED.fullmatch(value):
-        value = quoted[1]
-    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
-        return value[1:-1].replace("''" if value[0] == "'" else '\\"', value[0])
-    return value
-
-
 @frozen
-class Recipe:
+class PromptTemplate:
+    """Holds a custom command or a skill. Only a skill has a `folder`."""
+
     name: str
     description: str
     body: str
@@ -87,6 +50,7 @@ class Recipe:
     ignored_limits: tuple[str, ...] = ()  # keys of its front matter
 
     def text(self, arguments: str = "") -> str:
+        """Return the body as it is sent, with the arguments filled in."""
         try:
             words = shlex.split(arguments)
         except ValueError:  # an apostrophe
@@ -106,8 +70,30 @@ class Recipe:
         return "\n\n".join(parts)
 
 
-def find_recipes(sources: Sources) -> dict[str, Recipe]:
-    """Of two with one name, the nearer to the workspace wins, and the user's own come last."""
+INIT = PromptTemplate(
+    "init",
+    "have the model write or improve AGENTS.md",
+    """\
+Write AGENTS.md at the root of this project, for a coding agent that has never seen it. If there \
+is one, improve it, and keep what is still true. AGENTS.md is read in place of a CLAUDE.md beside \
+it, so if that one says anything of its own, import it with a line `@CLAUDE.md`.
+
+Look first: the README, the build and CI files, rules written for other agents, and enough code \
+to see how it fits together. Then put down:
+- the exact commands to build, lint and test, and to run a single test
+- the design, where it takes several files to see it
+- conventions and traps that a newcomer would get wrong
+
+Keep it under about 60 lines. Leave out general advice, lists of files, and whatever you did not \
+find in the project.""",
+)
+
+
+def find_templates(sources: SourceReader) -> dict[str, PromptTemplate]:
+    """Read every command and skill, by name.
+
+    Of two with one name, the nearer to the workspace wins, and the user's own come last.
+    """
     own = user_folders()
     places: list[tuple[Path, Path | None]] = [
         (folder / name, sources.repository)
@@ -115,26 +101,26 @@ def find_recipes(sources: Sources) -> dict[str, Recipe]:
         for name in _PROJECT_FOLDERS
         if folder / name not in own
     ]
-    recipes: dict[str, Recipe] = {}
+    templates: dict[str, PromptTemplate] = {}
     for place, within in [*places, *((folder, None) for folder in own)]:
         for path in _files(sources, place):
             try:
-                recipe = _read(sources, path, place, within)
-            except Unusable as why:
+                template = _read(sources, path, place, within)
+            except UnusableFile as why:
                 sources.leave_out(path, why)
             else:
-                recipes.setdefault(recipe.name, recipe)
-    for notice in _ignored_limits(recipes.values()):
+                templates.setdefault(template.name, template)
+    for notice in _ignored_limits(templates.values()):
         sources.warn(notice)
-    return recipes
+    return templates
 
 
-def _ignored_limits(recipes: Iterable[Recipe]) -> Iterator[str]:
+def _ignored_limits(templates: Iterable[PromptTemplate]) -> Iterator[str]:
     """Word one notice for each limiting key, however many files have it."""
     files: dict[str, list[str]] = {}
-    for recipe in recipes:
-        for key in recipe.ignored_limits:
-            files.setdefault(key, []).append(recipe.source)
+    for template in templates:
+        for key in template.ignored_limits:
+            files.setdefault(key, []).append(template.source)
     for key, names in files.items():
         more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
         yield (
@@ -143,7 +129,7 @@ def _ignored_limits(recipes: Iterable[Recipe]) -> Iterator[str]:
         )
 
 
-def _files(sources: Sources, place: Path) -> Iterator[Path]:
+def _files(sources: SourceReader, place: Path) -> Iterator[Path]:
     skills = (folder / "SKILL.md" for folder in _entries(place / "skills"))
     for found in (filter(os.path.lexists, skills), _markdown(place / "commands", _MAX_DEPTH)):
         yield from islice(found, _MAX_IN_A_FOLDER)
@@ -166,25 +152,25 @@ def _entries(folder: Path) -> list[Path]:
         return []
 
 
-def _read(sources: Sources, path: Path, place: Path, within: Path | None) -> Recipe:
-    values, body = split(sources.read(path, within))
+def _read(sources: SourceReader, path: Path, place: Path, within: Path | None) -> PromptTemplate:
+    values, body = split_front_matter(sources.read(path, within))
     kind, *names = path.relative_to(place).with_suffix("").parts
-    folder = real(path.parent) if kind == "skills" else None
+    folder = real_path(path.parent) if kind == "skills" else None
     name = ":".join(names)
     if folder:
         name = values["name"] if _NAME.fullmatch(values.get("name", "")) else names[0]
         if within and not folder.is_relative_to(within):
-            raise Unusable("its folder leads outside the repository")
+            raise UnusableFile("its folder leads outside the repository")
         if not values.get("description"):
-            raise Unusable("a skill needs a `description` in its front matter")
+            raise UnusableFile("a skill needs a `description` in its front matter")
     if not _NAME.fullmatch(name):
-        raise Unusable("a name is made of letters, digits, - and _")
+        raise UnusableFile("a name is made of letters, digits, - and _")
     if not body:
-        raise Unusable("it has no text")
+        raise UnusableFile("it has no text")
     _check_spelling(values)
-    is_hidden = boolean(values, _NOT_FOR_MODEL, default=False)
+    is_hidden = _boolean(values, _NOT_FOR_MODEL, default=False)
     description = values.get("description") or body.partition("\n")[0].lstrip("# ")
-    return Recipe(
+    return PromptTemplate(
         name,
         description[:_DESCRIPTION_CHARACTERS],
         body,
@@ -193,7 +179,7 @@ def _read(sources: Sources, path: Path, place: Path, within: Path | None) -> Rec
         values.get("argument-hint", ""),
         folder,
         is_for_model=bool(folder) and not is_hidden,
-        is_for_user=boolean(values, _FOR_USER, default=True),
+        is_for_user=_boolean(values, _FOR_USER, default=True),
         ignored_limits=tuple(key for key in _LIMITING_KEYS if values.get(key)),
     )
 
@@ -204,25 +190,45 @@ def _check_spelling(values: Mapping[str, str]) -> None:
         return
     for key, value in values.items():
         if key.startswith("d") and key != "description" and nearest(key, [_NOT_FOR_MODEL], 0.8):
-            raise Unusable(f"`{key}` should be spelled `{_NOT_FOR_MODEL}`")
+            raise UnusableFile(f"`{key}` should be spelled `{_NOT_FOR_MODEL}`")
         if re.search(rf"(^| ){_NOT_FOR_MODEL}: true( |$)", value):
-            raise Unusable(f"`{_NOT_FOR_MODEL}` should start its line, with no indent")
+            raise UnusableFile(f"`{_NOT_FOR_MODEL}` should start its line, with no indent")
 
 
-INIT = Recipe(
-    "init",
-    "have the model write or improve AGENTS.md",
-    """\
-Write AGENTS.md at the root of this project, for a coding agent that has never seen it. If there \
-is one, improve it, and keep what is still true. AGENTS.md is read in place of a CLAUDE.md beside \
-it, so if that one says anything of its own, import it with a line `@CLAUDE.md`.
+def split_front_matter(text: str) -> tuple[dict[str, str], str]:
+    """Return the values of a file's front matter, and its body. Raises `UnusableFile`."""
+    if text.partition("\n")[0].rstrip() != "---":
+        return {}, text.strip()
+    if not (block := _BLOCK.match(text)):
+        raise UnusableFile("its front matter has no closing ---")
+    values: dict[str, str] = {}
+    key = ""
+    for number, line in enumerate(block[1].split("\n"), 2):
+        if entry := _ENTRY.fullmatch(line):
+            key = re.sub(r"_|(?<=[a-z])(?=[A-Z])", "-", entry[1]).lower()
+            values[key] = _uncommented(key, entry[2])
+        elif key and line.startswith((" ", "\t", "- ")):
+            values[key] += f" {_uncommented(key, line)}"
+        elif line.strip() and not line.lstrip().startswith("#"):
+            raise UnusableFile(f"line {number} should be `key: value`")
+    return {key: _scalar(value) for key, value in values.items()}, text[block.end() :].strip()
 
-Look first: the README, the build and CI files, rules written for other agents, and enough code \
-to see how it fits together. Then put down:
-- the exact commands to build, lint and test, and to run a single test
-- the design, where it takes several files to see it
-- conventions and traps that a newcomer would get wrong
 
-Keep it under about 60 lines. Leave out general advice, lists of files, and whatever you did not \
-find in the project.""",
-)
+def _boolean(values: Mapping[str, str], key: str, *, default: bool) -> bool:
+    """Read a switch in any of YAML's spellings. Raises `UnusableFile` rather than guess."""
+    if (value := _BOOLEANS.get(values.get(key, str(default)).lower())) is None:
+        raise UnusableFile(f"`{key}` should be true or false")
+    return value
+
+
+def _uncommented(key: str, text: str) -> str:
+    return text if key in _PROSE_KEYS else _COMMENT.sub("", text)
+
+
+def _scalar(value: str) -> str:
+    value = _FOLDED.sub("", " ".join(value.split()))
+    if quoted := _QUOTED.fullmatch(value):
+        value = quoted[1]
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        return value[1:-1].replace("''" if value[0] == "'" else '\\"', value[0])
+    return value

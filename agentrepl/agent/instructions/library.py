@@ -1,13 +1,23 @@
-"""One conversation's instructions, commands and skills, read off the event loop."""
+"""Keeps one conversation's instructions, commands and skills, and reads them off the event loop."""
 
 import asyncio
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from agentrepl.agent.instructions import prompt_text
-from agentrepl.agent.instructions.agents_md import NAMES, find_guides, guided_folders, read_guides
-from agentrepl.agent.instructions.commands import INIT, Recipe, find_recipes
-from agentrepl.agent.instructions.sources import Sources, looks_secret, real, repository_of
+from agentrepl.agent.instructions.agents_md import (
+    FILE_NAMES,
+    find_instruction_files,
+    folders_with_instructions,
+    read_instruction_files,
+)
+from agentrepl.agent.instructions.commands import INIT, PromptTemplate, find_templates
+from agentrepl.agent.instructions.sources import (
+    SourceReader,
+    looks_secret,
+    real_path,
+    repository_of,
+)
 from agentrepl.core.calls import Result, ToolError
 from agentrepl.core.effects import Effects
 from agentrepl.core.events import Attachment, Event, Level, Noticed
@@ -19,13 +29,13 @@ from agentrepl.tools.protocol import Context, ToolSpec
 _SKILLS = "the list of skills"
 _LIST_CHARACTERS = 20_000
 # Named here because `-p` has no table of commands, and a file must mean the same there.
-BUILT_IN = frozenset(
+BUILT_IN_COMMANDS = frozenset(
     {"accept", "audit", "clear", "compact", "context", "cost", "delete", "diff", "effort", "export"}
     | {"help", "jobs", "mcp", "mode", "model", "permissions", "quit", "redo", "rename", "resume"}
     | {"rewind", "stats", "theme", "undo"}
 )
 
-NAME = "skill"
+SKILL_TOOL = "skill"
 _DESCRIPTION = "Load the instructions of one of the listed skills, before a task that it fits."
 _SCHEMA = {
     "type": "object",
@@ -34,8 +44,11 @@ _SCHEMA = {
 }
 
 
-class Library:
-    """Unless it `is_open`, it reads nothing and has the built-in command alone."""
+class InstructionLibrary:
+    """Loads instructions, commands and skills, and works out which the model has yet to be told.
+
+    Unless it `reads_files`, it has the built-in command alone.
+    """
 
     def __init__(
         self,
@@ -43,74 +56,83 @@ class Library:
         is_forbidden: Callable[[Path], bool],
         show: Callable[[Noticed], None],
         *,
-        is_open: bool,
+        reads_files: bool,
     ) -> None:
-        self.recipes = {INIT.name: INIT}
-        self.guides: dict[str, str] = {}  # by file, as last read for the main conversation
+        self.templates = {INIT.name: INIT}
+        self.files: dict[str, str] = {}  # by file, as last read for the main conversation
         self.on_load: Callable[[], None] = lambda: None
         self._workspace = workspace
         self._is_forbidden = is_forbidden
         self._show = show
-        self._is_open = is_open
+        self._reads_files = reads_files
         self._is_loaded = False
         self._loading = asyncio.Lock()
         self._warned: set[str] = set()
 
-    def skills(self) -> dict[str, Recipe]:
-        """Those that the model may load."""
-        return {name: each for name, each in self.recipes.items() if each.is_for_model}
+    def skills(self) -> dict[str, PromptTemplate]:
+        """Return the skills that the model may load."""
+        return {name: each for name, each in self.templates.items() if each.is_for_model}
 
-    def bundles(self, path: Path) -> bool:
-        """Whether a resolved path is one of a skill's files."""
-        folders = (each.folder for each in self.recipes.values() if each.folder)
+    def is_skill_file(self, path: Path) -> bool:
+        """Say whether a resolved path is one of a skill's files."""
+        folders = (each.folder for each in self.templates.values() if each.folder)
         return any(map(path.is_relative_to, folders)) and not looks_secret(path)
 
     def warn(self, text: str) -> None:
+        """Show a warning once. It is not stored with the conversation."""
         if text not in self._warned:
             self._warned.add(text)
             self._show(Noticed(text, Level.WARNING))
 
     async def load(self, *, again: bool = False) -> None:
-        def read(sources: Sources) -> tuple[dict[str, Recipe], dict[str, str]]:
-            return find_recipes(sources), self.guides if self._is_loaded else _guides(sources, ())
+        """Read the commands and skills, unless that is done and not wanted `again`."""
+
+        def read(sources: SourceReader) -> tuple[dict[str, PromptTemplate], dict[str, str]]:
+            return find_templates(sources), self.files if self._is_loaded else _files_by_label(
+                sources, ()
+            )
 
         async with self._loading:
-            if not self._is_open or (self._is_loaded and not again):
+            if not self._reads_files or (self._is_loaded and not again):
                 return
             warnings: list[str] = []
-            found, self.guides = await asyncio.to_thread(lambda: read(self._sources(warnings)))
-            taken = (found[name] for name in sorted(found.keys() & {*BUILT_IN, INIT.name}))
-            warnings += [shadowing(recipe) for recipe in taken if recipe.is_for_user]
-            self.recipes, self._is_loaded = found | {INIT.name: INIT}, True
+            found, self.files = await asyncio.to_thread(lambda: read(self._sources(warnings)))
+            taken = (found[name] for name in sorted(found.keys() & {*BUILT_IN_COMMANDS, INIT.name}))
+            warnings += [shadowed_warning(template) for template in taken if template.is_for_user]
+            self.templates, self._is_loaded = found | {INIT.name: INIT}, True
             for warning in warnings:
                 self.warn(warning)
             self.on_load()
 
     def attachments(self, prompt: str) -> tuple[Attachment, ...]:
-        """What a prompt of the form `/name arguments` stands for."""
+        """Return the text that a prompt of the form `/name arguments` stands for."""
         first, *rest = prompt.split(maxsplit=1) or [""]
-        recipe = self.recipes.get(first[1:]) if prompt.startswith("/") else None
-        if recipe is None or not recipe.is_for_user or recipe.name in BUILT_IN:
+        template = self.templates.get(first[1:]) if prompt.startswith("/") else None
+        if template is None or not template.is_for_user or template.name in BUILT_IN_COMMANDS:
             return ()
-        text = recipe.text("".join(rest).strip())
+        text = template.text("".join(rest).strip())
         return (Attachment(f"the instructions of {first}", text),)
 
     async def for_system_prompt(self) -> tuple[str, dict[str, str]]:
         """Return the text for the end of a new system prompt, and the versions that it holds."""
-        if not self._is_open:
+        if not self._reads_files:
             return "", {}
         texts = await self._current({}, set(), is_main=True, rereads=True)
-        return f"\n\n{prompt_text.worded(texts)}" if texts else "", prompt_text.versions(texts)
+        return (
+            f"\n\n{prompt_text.format_instructions(texts)}" if texts else "",
+            prompt_text.versions(texts),
+        )
 
     async def updates(
         self, told: Mapping[str, str], visited: set[Path], *, is_main: bool, is_new_task: bool
     ) -> list[Event]:
-        """What `request` lacks. A change waits for a new task, as it may be the agent's own edit.
+        """Return the events that give the model the instructions missing from the versions `told`.
 
-        Of the paths `visited`, those folders that have a guide are left in it.
+        A changed file waits for a new task, as the change may be the agent's own edit. Of the paths
+        `visited`, only the folders that have instructions are left in it.
         """
         visited.discard(self._workspace)
-        if not self._is_open or not (is_new_task or visited):
+        if not self._reads_files or not (is_new_task or visited):
             return []
         await self.load(again=is_new_task and is_main)
         texts = await self._current(told, visited, is_main=is_main, rereads=is_new_task)
@@ -135,20 +157,20 @@ class Library:
 
         def read() -> tuple[set[Path], dict[str, str] | None]:
             sources = self._sources(warnings)
-            known = (self._workspace / name for name in told if name.endswith(NAMES))
-            folders = guided_folders(self._workspace, {*paths, *known})
-            found = (_label(sources, path) for path, _ in find_guides(sources, folders))
+            known = (self._workspace / name for name in told if name.endswith(FILE_NAMES))
+            folders = folders_with_instructions(self._workspace, {*paths, *known})
+            found = (_label(sources, path) for path, _ in find_instruction_files(sources, folders))
             is_due = rereads or any(label not in told for label in found)
-            return folders, _guides(sources, folders) if is_due else None
+            return folders, _files_by_label(sources, folders) if is_due else None
 
-        folders, guides = await asyncio.to_thread(read)
+        folders, texts = await asyncio.to_thread(read)
         visited -= paths
         visited |= folders
-        if is_main and guides is not None:
-            self.guides = guides
+        if is_main and texts is not None:
+            self.files = texts
         for warning in warnings:
             self.warn(warning)
-        return (guides or {}) | ({_SKILLS: self._listing()} if self.skills() else {})
+        return (texts or {}) | ({_SKILLS: self._listing()} if self.skills() else {})
 
     def _listing(self) -> str:
         skills = self.skills().values()
@@ -157,41 +179,44 @@ class Library:
         how = "Before a task that one of these skills fits, load it: by the skill tool, else read."
         return "\n".join([how, *lines])
 
-    def _sources(self, warnings: list[str]) -> Sources:
+    def _sources(self, warnings: list[str]) -> SourceReader:
         repository = repository_of(self._workspace)
-        return Sources(self._workspace, repository, self._is_forbidden, warnings.append)
+        return SourceReader(self._workspace, repository, self._is_forbidden, warnings.append)
 
 
-def shadowing(recipe: Recipe) -> str:
-    return f"{recipe.source} cannot be /{recipe.name}, which is built in. Rename it."
+def shadowed_warning(template: PromptTemplate) -> str:
+    """Word the warning for a file that has the name of a built-in command."""
+    return f"{template.source} cannot be /{template.name}, which is built in. Rename it."
 
 
-def _guides(sources: Sources, subfolders: Collection[Path]) -> dict[str, str]:
-    guides = read_guides(sources, subfolders)
-    return {_label(sources, path): text for path, text in guides.items()}
+def _files_by_label(sources: SourceReader, subfolders: Collection[Path]) -> dict[str, str]:
+    texts = read_instruction_files(sources, subfolders)
+    return {_label(sources, path): text for path, text in texts.items()}
 
 
-def _label(sources: Sources, path: Path) -> str:
+def _label(sources: SourceReader, path: Path) -> str:
     return prompt_text.label(sources.shown(path))
 
 
 @frozen
-class _Load:
-    skill: Recipe
+class _SkillTool:
+    skill: PromptTemplate
 
     def effects(self, workspace: Workspace) -> Effects:
-        return Effects(reads=(real(self.skill.path),) if self.skill.path else ())
+        return Effects(reads=(real_path(self.skill.path),) if self.skill.path else ())
 
     async def run(self, context: Context) -> Result:
         return Result.succeeded(self.skill.text())
 
 
-def skill_tool(skills: Callable[[], Mapping[str, Recipe]]) -> ToolSpec:
-    def parse(arguments: Json) -> _Load:
+def skill_tool(skills: Callable[[], Mapping[str, PromptTemplate]]) -> ToolSpec:
+    """Return the tool by which the model loads one of the current `skills`."""
+
+    def parse(arguments: Json) -> _SkillTool:
         name, known = str(arguments.get("name", "")), skills()
         if name not in known:
             names = ", ".join(known) or "none"
             raise ToolError(f"No skill is named {name[:80]}. There are: {names}.", "no such skill")
-        return _Load(known[name])
+        return _SkillTool(known[name])
 
-    return ToolSpec(NAME, _DESCRIPTION, _SCHEMA, parse)
+    return ToolSpec(SKILL_TOOL, _DESCRIPTION, _SCHEMA, parse)

@@ -1,6 +1,7 @@
-"""How instructions are put to the model, and how a request shows which ones it has.
+"""Words standing instructions for the model, and gives each text a version.
 
-The request is the record, so a compaction, a resume, a rewind and a subagent need no other.
+The events that carry the words carry the versions too, so the history says which ones the model
+has. A compaction, a resume, a rewind and a subagent need no other record.
 """
 
 import hashlib
@@ -22,11 +23,11 @@ def version(text: str) -> str:
 
 
 def label(source: str) -> str:
-    """As it reads back from a request."""
+    """Return a source's name in a form that a request and a log keep unchanged."""
     return re.sub(r"[\x00-\x1f]", "?", scrub(source))
 
 
-def worded(texts: Mapping[str, str]) -> str:
+def format_instructions(texts: Mapping[str, str]) -> str:
     sections = (
         f'<instructions from={json.dumps(source, ensure_ascii=False)} version="{version(text)}">\n'
         f"{text}\n</instructions>"
@@ -41,4 +42,6 @@ def versions(texts: Mapping[str, str]) -> dict[str, str]:
 
 def note(texts: Mapping[str, str]) -> ModelTold:
     """Return the note that gives the model these instructions in mid-conversation."""
-    return ModelTold(worded(texts), NoteKind.INSTRUCTIONS, instructions=versions(texts))
+    return ModelTold(
+        format_instructions(texts), NoteKind.INSTRUCTIONS, instructions=versions(texts)
+    )

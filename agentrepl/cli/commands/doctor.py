@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agentrepl.agent.instructions.commands import find_recipes
-from agentrepl.agent.instructions.sources import Sources, repository_of
+from agentrepl.agent.instructions.commands import find_templates
+from agentrepl.agent.instructions.sources import SourceReader, repository_of
 from agentrepl.agent.results import describe_crash
 from agentrepl.cli.project import Project, chosen_cloud, claude_model, open_project, working_folder
 from agentrepl.core.config.loading import user_file
@@ -123,7 +123,7 @@ def _guards(place: _Place) -> Findings:
         return
     root, configuration = place.workspace.root, place.project.configuration
     notices = list(configuration.guard_notices)
-    find_recipes(Sources(root, repository_of(root), lambda _: False, notices.append))
+    find_templates(SourceReader(root, repository_of(root), lambda _: False, notices.append))
     stops = [e for e in place.project.permissions.entries() if e.kind in ("ask", "deny")]
     files = dict.fromkeys(str(each.path) for each in configuration.claude_settings if each.rules)
     hooks = sum(hook.when == "before" for hook in configuration.settings.hooks.values())

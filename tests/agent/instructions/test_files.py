@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from agentrepl.agent.instructions import commands
-from agentrepl.agent.instructions.agents_md import guided_folders, read_guides
-from agentrepl.agent.instructions.commands import Recipe, find_recipes
-from agentrepl.agent.instructions.sources import MAX_CHARACTERS, Sources
+from agentrepl.agent.instructions.agents_md import folders_with_instructions, read_instruction_files
+from agentrepl.agent.instructions.commands import PromptTemplate, find_templates
+from agentrepl.agent.instructions.sources import MAX_CHARACTERS, SourceReader
 from tests.support.files import write
 
 
@@ -19,11 +19,11 @@ def warnings():
 def sources(tmp_path, warnings):
     root = tmp_path.resolve() / "repo"
     root.mkdir()
-    return Sources(root, root, lambda path: path.name == "denied.md", warnings.append)
+    return SourceReader(root, root, lambda path: path.name == "denied.md", warnings.append)
 
 
 def guides(sources):
-    return {sources.shown(path): text for path, text in read_guides(sources).items()}
+    return {sources.shown(path): text for path, text in read_instruction_files(sources).items()}
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
@@ -75,13 +75,13 @@ def test_a_pipe_is_not_waited_for(sources, warnings):
 def test_a_dependency_gives_no_instructions(tmp_path):
     write(tmp_path, {"node_modules/x/AGENTS.md": "A", "src/CLAUDE.md": "B"})
     paths = [tmp_path / "node_modules/x/a.js", tmp_path / "src/deep/a.js"]
-    assert guided_folders(tmp_path, paths) == {tmp_path / "src"}
+    assert folders_with_instructions(tmp_path, paths) == {tmp_path / "src"}
 
 
 def test_front_matter_takes_what_people_write():
     text = "---\na: [x] [y]\nb: >-\n  Use: this\n  too\n# note\nc: 'it''s'\nd:\n- e\n---\nBody"
     values = {"a": "[x] [y]", "b": "Use: this too", "c": "it's", "d": "- e"}
-    assert commands.split(text) == (values, "Body")
+    assert commands.split_front_matter(text) == (values, "Body")
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_front_matter_takes_what_people_write():
     ],
 )
 def test_arguments_are_put_in_once(body, arguments, sent):
-    assert Recipe("x", "", body).text(arguments) == sent
+    assert PromptTemplate("x", "", body).text(arguments) == sent
 
 
 def test_the_project_wins_and_each_malformed_file_is_named(sources, warnings):
@@ -105,7 +105,7 @@ def test_the_project_wins_and_each_malformed_file_is_named(sources, warnings):
     }
     write(sources.workspace, {".agents/commands/a.md": "ours", ".claude/commands/git/pr.md": "x"})
     write(sources.workspace, bad)
-    found = {name: each.body for name, each in find_recipes(sources).items()}
+    found = {name: each.body for name, each in find_templates(sources).items()}
     assert found == {"a": "ours", "b": "own", "git:pr": "x"}
     assert {warning.partition(" was left out")[0] for warning in warnings} == set(bad)
 
@@ -113,7 +113,7 @@ def test_the_project_wins_and_each_malformed_file_is_named(sources, warnings):
 def skill(sources, lines):
     text = f"---\ndescription: Fix #12\n{lines}\n---\nBody"
     write(sources.workspace, {".claude/skills/ship/SKILL.md": text})
-    return find_recipes(sources).get("ship")
+    return find_templates(sources).get("ship")
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_a_skill_with_a_slip_in_its_switch_is_left_out_and_named(sources, warnin
 def test_a_limit_that_is_not_enforced_is_named_once(sources, warnings):
     text = "---\nallowed-tools:\n  - Read\n---\nLook."
     write(sources.workspace, {f".claude/commands/{name}.md": text for name in "abcde"})
-    assert len(find_recipes(sources)) == 5
+    assert len(find_templates(sources)) == 5
     (warning,) = warnings
     assert warning.startswith("`allowed-tools` limits nothing in .claude/commands/a.md, ")
     assert "and 2 more" in warning

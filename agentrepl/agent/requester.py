@@ -1,0 +1,217 @@
+"""Gets the model's next response, compacting or repairing the history until the API takes it."""
+
+from attrs import evolve
+
+from agentrepl.agent.budget import LimitReached, MeteredModel
+from agentrepl.agent.compaction import compact
+from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.instructions.library import InstructionLibrary
+from agentrepl.core.events import (
+    CompactionStarted,
+    ConversationStarted,
+    Level,
+    MediaDropped,
+    Noticed,
+    PromptSent,
+    PromptWithdrawn,
+    ResponseFinished,
+    ThinkingDropped,
+)
+from agentrepl.core.text import scrub
+from agentrepl.model.catalog import BYTES_PER_TOKEN
+from agentrepl.model.media_limits import over_limits, refused
+from agentrepl.model.protocol import (
+    ContainerGone,
+    MediaRejected,
+    ModelError,
+    ModelRequest,
+    ThinkingRejected,
+    TooLong,
+    ToolRefused,
+    encode,
+)
+from agentrepl.tools.registry import CODE_EXECUTION
+
+_NO_ROOM = "was taken out here, as a request holds only so many. Read it again if you need it"
+_REFUSED = "was taken out here, because the API refused it. Do not read it again as it is"
+_CONTAINER_GONE = "The files from earlier code execution have expired. It starts afresh."
+
+_Repairable = MediaRejected | ThinkingRejected | ContainerGone | ToolRefused
+
+_MAX_COMPACTIONS_IN_A_ROW = 3
+
+
+class Requester:
+    """Makes the requests of one run of the loop, and bounds how often they compact."""
+
+    def __init__(
+        self, conversation: Conversation, model: MeteredModel, library: InstructionLibrary
+    ) -> None:
+        self._conversation = conversation
+        self._model = model
+        self._library = library
+        self._history = conversation.history
+        self._window = model.window
+        self._has_compaction_failed = False
+        self._responses_since_compaction = 0
+        self._in_a_row = 0  # compactions that each bought one response at most
+
+    async def next_response(self) -> ResponseFinished:
+        """Request a response, and return it once it has been emitted. Raises `ModelError`."""
+        conversation = self._conversation
+        self._drop_excess_media()
+        if self._is_nearly_full():
+            await self._compact_early()
+        while True:
+            await self._update_instructions()
+            request = self._request()
+            try:
+                response = await self._model.send(request, conversation.emit)
+            except (MediaRejected, ThinkingRejected, ContainerGone, ToolRefused) as error:
+                _repair(conversation, request, error)
+            except TooLong as error:
+                await self._make_room(error)
+            else:
+                self._responses_since_compaction += 1
+                return response
+
+    async def compact(self) -> None:
+        """Compact the history. Raises `ModelError`, also if that has stopped making room."""
+        is_in_a_row = self._responses_since_compaction <= 1
+        self._in_a_row = self._in_a_row + 1 if is_in_a_row else 1
+        self._responses_since_compaction = 0
+        if self._in_a_row > _MAX_COMPACTIONS_IN_A_ROW:
+            raise ModelError(
+                "The context filled up again right after each of "
+                f"{_MAX_COMPACTIONS_IN_A_ROW} compactions",
+                "Ask for a smaller step, or choose a model with a larger window.",
+            )
+        self._conversation.emit(CompactionStarted())
+        await compact(self._conversation, self._model)
+
+    def _request(self) -> ModelRequest:
+        request = self._history.request()
+        if any(tool.get("name") == CODE_EXECUTION.name for tool in request.tools):
+            return evolve(request, container=self._conversation.container)
+        return request
+
+    def _drop_excess_media(self) -> None:
+        conversation = self._conversation
+        if positions := over_limits(self._history.request(), self._window.tokens):
+            conversation.emit(MediaDropped(positions, _NO_ROOM))
+            which = _count_media(positions)
+            notice = f"The model no longer sees the oldest {which}: the API takes no more."
+            conversation.emit(Noticed(notice))
+
+    async def _update_instructions(self) -> None:
+        """Tell the model of instructions that have changed, or that apply where it has worked."""
+        conversation, history = self._conversation, self._history
+        request = history.request()
+        if history.awaits_server_result or request.messages[-1].role != "user":
+            return
+        visited, searched = conversation.visited, conversation.searched
+        visited.add(conversation.state.cwd)
+        files = visited & conversation.state.seen.keys()
+        folders = (visited - files) | {file.parent for file in files}
+        if is_new_task := bool(history.unanswered) or not history.can_compact:
+            searched.clear()
+        elif folders <= searched:
+            visited -= files
+            return
+        updates = await self._library.updates(
+            history.instructions,
+            visited,
+            is_main=conversation.parent_id is None,
+            is_new_task=is_new_task,
+        )
+        searched |= folders
+        for event in updates:
+            conversation.emit(event)
+
+    def _is_nearly_full(self) -> bool:
+        """Say whether the window is nearly full, and compacting would free enough of it."""
+        history, size, mark = self._history, self._window.tokens, self._window.compacts_at
+        if not size or not mark or self._has_compaction_failed or history.awaits_server_result:
+            return False
+        if not history.can_compact or (tokens := history.tokens) < mark:
+            return False
+        kept = history.tokens_after("")
+        return tokens - max(kept, history.tokens_when_compacted) >= size // 10 and kept < size
+
+    async def _compact_early(self) -> None:
+        try:
+            await self.compact()
+        except LimitReached:
+            raise
+        except ModelError as error:
+            self._has_compaction_failed = True
+            notice = f"Could not compact, so the work goes on as it is. {error.cause}."
+            self._conversation.emit(Noticed(notice, Level.WARNING))
+
+    async def _make_room(self, error: TooLong) -> None:
+        """Make the next request shorter than the last, or raise."""
+        history = self._history
+        if history.can_compact and not self._are_prompts_too_long(error):
+            await self.compact()
+        elif left_over := history.prompts_left_over:
+            self._withdraw(left_over)
+        elif self._are_prompts_too_long(error):
+            raise ModelError(
+                f"The prompt alone is too long for {self._model.name}",
+                "Shorten it, or save it to a file and name that.",
+            ) from error
+        else:
+            raise error
+
+    def _are_prompts_too_long(self, error: TooLong) -> bool:
+        """Say whether the new prompts are to blame. The history is not given up for them."""
+        whole = self._history.request().size
+        prompts = self._history.unanswered
+        texts = [p.text for p in prompts] + [each.text for p in prompts for each in p.attachments]
+        words = sum(len(encode(scrub(text))) for text in texts)
+        counted = error.tokens or whole // BYTES_PER_TOKEN
+        kept_tokens = self._history.tokens_after("") * BYTES_PER_TOKEN * counted // whole
+        is_over = kept_tokens >= (self._window.tokens or kept_tokens + 1)
+        return words > whole // 2 and (is_over or not self._history.can_compact)
+
+    def _withdraw(self, prompts: list[PromptSent]) -> None:
+        for prompt in prompts:
+            self._conversation.emit(PromptWithdrawn(prompt.seq))
+        notice = "To make room, what you sent earlier and was never answered is withdrawn."
+        self._conversation.emit(Noticed(notice, Level.WARNING))
+
+
+def _repair(conversation: Conversation, request: ModelRequest, error: _Repairable) -> None:
+    """Take out what the API objected to. Raise the error if the request holds no such thing."""
+    match error:
+        case MediaRejected() if positions := refused(request, error.blocks):
+            conversation.emit(MediaDropped(positions, _REFUSED))
+            which = "an " * (len(positions) == 1) + _count_media(positions)
+            conversation.emit(Noticed(f"Going on without {which}. {error.cause}.", Level.WARNING))
+        case ThinkingRejected() if conversation.history.has_thinking:
+            conversation.emit(ThinkingDropped())
+        case ContainerGone() if request.container:
+            conversation.container = ""
+            conversation.emit(Noticed(_CONTAINER_GONE, Level.WARNING))
+        case ToolRefused() if any(tool.get("name") == error.tool for tool in request.tools):
+            _drop_tool(conversation, request, error)
+        case _:
+            raise error
+
+
+def _drop_tool(conversation: Conversation, request: ModelRequest, error: ToolRefused) -> None:
+    conversation.stop_offering(error.tool)
+    kept = tuple(tool for tool in request.tools if tool.get("name") != error.tool)
+    root = str(conversation.workspace.root)
+    conversation.emit(ThinkingDropped())  # its signatures cover the tools
+    versions = conversation.history.system_instructions
+    conversation.emit(ConversationStarted(root, request.system, kept, instructions=versions))
+    notice = (
+        f"Going on without {error.tool}. {error.cause}. "
+        f"To leave it out from the start, set {error.tool} = false under [api]."
+    )
+    conversation.emit(Noticed(notice, Level.WARNING))
+
+
+def _count_media(positions: tuple[int, ...]) -> str:
+    return "image or PDF" if len(positions) == 1 else f"{len(positions)} images or PDFs"

@@ -66,7 +66,6 @@ class ModelSelector:
         stored: Sequence[Event],
     ) -> None:
         self.model = model
-        self.has_switched = False
         self._listed: Mapping[str, ModelInfo] = {}
         self._conversation = conversation
         self._budget = budget
@@ -111,7 +110,6 @@ class ModelSelector:
         if name != model.name and conversation.history.has_thinking:
             conversation.emit(ThinkingDropped())  # one model does not take another's
         model.replace_with(name, info)
-        self.has_switched = True
         self._budget.model = model.name
         self._window.tokens = model.info.context_window
         limits = model.info.context_window, info.max_tokens, info.adaptive_thinking

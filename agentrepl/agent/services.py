@@ -50,7 +50,6 @@ class AgentSpec:
     mode: Mode
     system: str | None = None  # in place of the system prompt
     log: Log | None = None  # to go on from and add to; the caller closes it
-    can_switch: bool = False  # whoever opens the agent will open its `sequel`
     permissions: Permissions = field(factory=Permissions)
     confirm_timeout_seconds: float = 0
     audit: AuditLog | None = None

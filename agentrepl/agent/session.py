@@ -76,7 +76,6 @@ class LocalSession(Session):
         control_events = services.stored.control_events
         self.log, self.permissions = spec.log, services.permissions
         self.budget, self.window = services.budget, services.window
-        self.can_switch = spec.can_switch
 
         self.undo = UndoService(
             conversation, services.tracker, services.write_lock, services.stored

@@ -1,15 +1,28 @@
-"""The command line. Nothing heavy is imported until it is known to be needed."""
+"""This package is the program: arguments come in, and an exit code goes out.
+
+`main` parses the flags of `args`, and hands over to one of `commands/` or to `startup.converse`.
+Start reading there. `project` loads the settings, `conversations` opens logs, `wiring` builds the
+agent, and `layouts` starts a front end. `headless` is `-p` and `api` is `agentrepl.run`; both tell
+scripts the events of `script_events`.
+
+What must stay true:
+- Only this package joins the agent to a front end, and nothing imports it.
+- Only `gc_tuning` tunes the interpreter, and only under `main`, never for a Python caller.
+- `--help` imports nothing heavy, and the first frame does not wait for the agent. An import
+  inside a function is there for one of those two reasons.
+"""
 
 import signal
 import sys
 from collections.abc import Sequence
 
 from agentrepl.cli.args import SUBCOMMANDS, main_parser
+from agentrepl.cli.gc_tuning import enable_tuning
 from agentrepl.core.runtime.errors import UsageError, log_to_file, report_crash, tell
-from agentrepl.core.runtime.gc_tuning import enable_tuning, without_collecting
 
 
 def main() -> None:
+    """Run the command line, and end the process."""
     enable_tuning()
     try:
         code = run(sys.argv[1:])
@@ -25,6 +38,7 @@ def main() -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
+    """Run the command line with these arguments, and return the exit code."""
     words = list(arguments)
     log_to_file()
     try:
@@ -55,8 +69,7 @@ def _converse(words: list[str]) -> int:
             parser.error(f"--{name.replace('_', '-')} needs -p")
     options.prompt = " ".join([*options.prompt, *words[end + 1 :]])
 
-    with without_collecting():
-        from agentrepl.cli.conversation import converse
-        from agentrepl.cli.options import Options
+    from agentrepl.cli.conversations import Options
+    from agentrepl.cli.startup import converse
 
     return converse(Options(**vars(options)))

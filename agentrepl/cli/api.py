@@ -57,7 +57,7 @@ def run(
     _check(prompt, Path(cwd), max_turns, max_cost, allow, deny)
     own, given = _own_tools(tools), [*_entries("allow", allow), *_entries("deny", deny)]
 
-    def make_agent(emit: events.Emit) -> LocalSession:
+    def make_session() -> LocalSession:
         spec = AgentSpec(
             model=claude_model(project.configuration.settings, model),
             workspace=project.workspace,
@@ -69,14 +69,14 @@ def run(
             hooks=project.configuration.settings.hooks,
             hook_folders=project.configuration.hook_folders,
         )
-        agent = LocalSession(spec, _CallbackApprover(approve) if approve else None, emit)
-        agent.budget.limit(max_turns, max_cost)
-        return agent
+        session = LocalSession(spec, _CallbackApprover(approve) if approve else None)
+        session.budget.limit(max_turns, max_cost)
+        return session
 
     try:
         project = open_project(folder=Path(cwd), functions=[spec.name for spec in own], given=given)
         with project.configuration.checked():
-            return _Run(prompt, make_agent, project.configuration.notices)
+            return _Run(prompt, make_session(), project.configuration.notices)
     except UsageError as error:
         raise ValueError(str(error)) from error
 
@@ -144,26 +144,25 @@ class _Run:
     Nothing happens until it is iterated, and leaving the loop stops the work.
     """
 
-    def __init__(
-        self, prompt: str, make_agent: Callable[[events.Emit], LocalSession], notices: Sequence[str]
-    ) -> None:
+    def __init__(self, prompt: str, session: LocalSession, notices: Sequence[str]) -> None:
         self._prompt: str | None = prompt
         self._translator = Translator()
         self._told: asyncio.Queue[Event | None] = asyncio.Queue()
         for notice in notices:
             self._told.put_nowait(TextEvent("notice", notice))
-        self._agent = make_agent(self._on_event)
+        self._session = session
+        session.subscribe(self._on_event)
 
     async def __aiter__(self) -> AsyncGenerator[Event, None]:
         prompt, self._prompt = self._prompt, None
         if prompt is None:
             raise RuntimeError("This prompt has been run. Call agentrepl.run again.")
-        async with self._agent:
-            self._agent.mentions.take_literally(prompt)  # a program's text may be anyone's
-            self._agent.submit(prompt)
+        async with self._session:
+            self._session.mentions.take_literally(prompt)  # a program's text may be anyone's
+            self._session.submit(prompt)
             while (event := await self._told.get()) is not None:
                 yield event
-        yield self._translator.result(self._agent.budget)
+        yield self._translator.result(self._session.budget)
 
     def __iter__(self) -> Generator[Event, None, None]:
         if _is_in_a_loop():

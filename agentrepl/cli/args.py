@@ -8,9 +8,11 @@ from abc import ABC, abstractmethod
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Literal
 
 from agentrepl import __version__
-from agentrepl.core.runtime.gc_tuning import without_collecting
+
+Output = Literal["text", "json", "jsonl"]
 
 _COLUMN = 24  # where argparse begins the help of a flag
 _EPILOG = """\
@@ -120,8 +122,7 @@ class _View(Subcommand):
         add("--plain", dest="layout", action="store_const", const="plain", help="print it as lines")
 
     def run(self, options: Namespace) -> int:
-        with without_collecting():
-            from agentrepl.cli.commands.view import view
+        from agentrepl.cli.commands.view import view
 
         return view(options.log, follows=options.follow, layout=options.layout)
 

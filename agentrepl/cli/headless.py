@@ -1,13 +1,12 @@
-"""`-p`. Stdout gets the result alone, and stderr whatever a person should know."""
+"""This module is `-p`. Stdout gets the result alone, and stderr whatever a person should know."""
 
 import json
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal
 
 from agentrepl.agent.session import LocalSession
+from agentrepl.cli.args import Output
 from agentrepl.cli.script_events import (
     VERSION,
     CallEvent,
@@ -24,48 +23,48 @@ from agentrepl.core.runtime.event_loop import handling_signals, stopping_at_cras
 from agentrepl.core.runtime.streams import print_result, tell_line, watching_stdout, write_line
 from agentrepl.core.text import scrub_json
 
-Output = Literal["text", "json", "jsonl"]
-
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 _EXIT_CODES = {"done": 0, "interrupted": 130}
 
 
 async def answer(
-    make_agent: Callable[[events.Emit], LocalSession],
+    session: LocalSession,
     prompt: str,
     output: Output = "text",
     max_turns: int | None = None,
     max_cost_usd: float | None = None,
 ) -> int:
-    """Returns the exit code. Raises `UsageError` before anything is printed or sent."""
+    """Run one prompt, print the result, and return the exit code.
+
+    Raises `UsageError` before anything is printed or sent.
+    """
     if not prompt.strip():
         raise UsageError("The prompt is empty. Give one after -p, or on stdin.")
-    printer = _Printer(make_agent, output)
-    agent = printer.agent
-    agent.budget.limit(max_turns, max_cost_usd)
+    printer = _Printer(session, output)
+    session.budget.limit(max_turns, max_cost_usd)
 
     def control_c() -> None:
-        if agent.info.is_interrupted or not agent.info.busy:
-            agent.kill_stopping()
-        agent.interrupt()
+        if session.info.is_interrupted or not session.info.busy:
+            session.kill_stopping()
+        session.interrupt()
 
     with (
-        stopping_at_crash(agent.interrupt),
+        stopping_at_crash(session.interrupt),
         handling_signals(
-            {**dict.fromkeys(_STOP_SIGNALS, agent.interrupt), signal.SIGINT: control_c}
+            {**dict.fromkeys(_STOP_SIGNALS, session.interrupt), signal.SIGINT: control_c}
         ),
         watching_stdout(printer.reader_left),
     ):
-        async with agent:
+        async with session:
             printer.begin()
-            await agent.commands.load()
-            agent.submit(prompt)
-            await agent.wait()
+            await session.commands.load()
+            session.submit(prompt)
+            await session.wait()
     return printer.conclude()
 
 
 def print_refusal(output: Output | None, error: str) -> None:
-    """A script that reads JSON gets some even when nothing could start."""
+    """Print a failed result, so that a script gets its JSON even when nothing could start."""
     if output in ("json", "jsonl") and sys.stdout is not None:
         result = _result_json(ResultEvent(status="failed", error=error), None)
         with suppress(OSError):
@@ -73,17 +72,20 @@ def print_refusal(output: Output | None, error: str) -> None:
 
 
 class _Printer:
-    def __init__(self, make_agent: Callable[[events.Emit], LocalSession], output: Output) -> None:
+    """Writes a turn's events and its result in the chosen format."""
+
+    def __init__(self, session: LocalSession, output: Output) -> None:
         self._output = output
         self._translator = Translator()
         self._items: list[Json] = []
         self._has_hinted = False
         self._broken_code: int | None = None  # the exit code, once stdout is of no more use
-        self.agent = make_agent(self._on_event)
+        self._session = session
+        session.subscribe(self._on_event)
 
     def begin(self) -> None:
         if self._output == "jsonl":
-            log, model = self.agent.log, self.agent.budget.model
+            log, model = self._session.log, self._session.budget.model
             conversation = log and log.id
             self._write(
                 {"version": VERSION, "type": "start", "conversation": conversation, "model": model}
@@ -95,7 +97,7 @@ class _Printer:
     def conclude(self) -> int:
         if self._broken_code is not None:
             return self._broken_code
-        result, log = self._translator.result(self.agent.budget), self.agent.log
+        result, log = self._translator.result(self._session.budget), self._session.log
         if result.error:
             tell_line(result.error)
         code = _EXIT_CODES.get(result.status, 1)
@@ -107,7 +109,7 @@ class _Printer:
 
     def _on_event(self, event: events.Event) -> None:
         if self._broken_code is not None:
-            self.agent.interrupt()  # stdout may have broken before there was a turn to stop
+            self._session.interrupt()  # stdout may have broken before there was a turn to stop
             return
         for told in self._translator.on_event(event):
             if isinstance(told, TextEvent) and told.type == "notice":
@@ -140,7 +142,7 @@ class _Printer:
 
     def _stop(self, code: int) -> None:
         self._broken_code = code
-        self.agent.interrupt()
+        self._session.interrupt()
 
 
 def _result_json(result: ResultEvent, conversation: str | None) -> Json:
@@ -148,5 +150,5 @@ def _result_json(result: ResultEvent, conversation: str | None) -> Json:
 
 
 def _write_json(fields: Json) -> None:
-    """In ASCII, which every locale can carry and no terminal acts on."""
+    """Write a line of JSON in ASCII, which every locale can carry and no terminal acts on."""
     write_line(sys.stdout, json.dumps(scrub_json(fields)))

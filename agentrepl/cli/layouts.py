@@ -1,38 +1,32 @@
-"""Choosing the layout and the looks, and opening a conversation in them."""
+"""This module chooses the layout and the looks, and starts that layout's front end.
+
+Only the front end that is chosen is imported.
+"""
 
 import codecs
 import os
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from attrs import evolve
 
 from agentrepl.core.config.loading import Configuration
 from agentrepl.core.config.settings import Layout, UiSettings
-from agentrepl.core.decision import Mode
-from agentrepl.core.events import Emit, Level, Noticed
+from agentrepl.core.events import Level, Noticed
 from agentrepl.core.fs.folders import config_folder
-from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.event_loop import run_at_terminal
-from agentrepl.core.runtime.gc_tuning import without_collecting
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
-from agentrepl.view.transcript.backlog import Backlog
-
-if TYPE_CHECKING:
-    from agentrepl.agent.session import LocalSession
-    from agentrepl.core.approval import Approver
-    from agentrepl.view.rows.appearance import Appearance
-
-    MakeAgent = Callable[[Approver, Emit], LocalSession]
+from agentrepl.store.index import LogListing
+from agentrepl.ui.source import SessionSource
+from agentrepl.view.formatters.plugins import load_plugins
+from agentrepl.view.formatters.registry import Registry
+from agentrepl.view.rows.appearance import Appearance
+from agentrepl.view.text.themes import load_theme
 
 
-def bare_appearance(configuration: Configuration, layout: Layout | None) -> "Appearance":
-    """Without the user's formatters."""
-    from agentrepl.view.rows.appearance import Appearance
-    from agentrepl.view.text.themes import load_theme
-
+def bare_appearance(configuration: Configuration, layout: Layout | None) -> Appearance:
+    """Return the looks that the settings and the terminal allow, without the user's formatters."""
     settings = configuration.settings
     with configuration.checked():
         theme = load_theme(settings.ui.theme, config_folder() / "themes")
@@ -41,10 +35,8 @@ def bare_appearance(configuration: Configuration, layout: Layout | None) -> "App
 
 def full_appearance(
     configuration: Configuration, layout: Layout | None
-) -> tuple["Appearance", list[Noticed]]:
-    from agentrepl.view.formatters.plugins import load_plugins
-    from agentrepl.view.formatters.registry import Registry
-
+) -> tuple[Appearance, list[Noticed]]:
+    """Return the looks with the user's formatters, and a warning for all that did not load."""
     settings = configuration.settings
     plugins, failures = load_plugins(config_folder() / "formatters")
     registry = Registry(plugins, settings.tools, settings.ui.verbosity)
@@ -66,26 +58,27 @@ def _fitted_to_terminal(ui: UiSettings, flag: Layout | None) -> UiSettings:
     return evolve(ui, layout=layout, glyphs=ui.glyphs if is_utf8 else "ascii")
 
 
-def show(
-    load: "Callable[[], MakeAgent]",
-    model: str,
-    mode: Mode,
-    workspace: Workspace,
-    appearance: "Appearance",
-    prompt: str,
-    opening: Backlog,
-) -> int:
-    """`load` imports what the agent needs, which the first frame does not wait for."""
+def run_layout(source: SessionSource, appearance: Appearance, prompt: str) -> int:
+    """Hold the source's conversations in the chosen layout, and return the exit code."""
     if appearance.settings.ui.layout == "plain":
-        from agentrepl.ui.plain.run import converse
+        from agentrepl.ui.plain import run as plain
 
-        return run_at_terminal(converse(load(), appearance, prompt, list(opening.events())))
+        return run_at_terminal(plain.converse(source, appearance, prompt))
 
     with TYPE_AHEAD.across_screens():
-        TYPE_AHEAD.quieten()
-        with without_collecting():
-            from agentrepl.ui.screen import run
-            from agentrepl.ui.screen.parts import Labels
+        TYPE_AHEAD.quieten()  # what is typed during this import must not be echoed
+        from agentrepl.ui.screen import run as screen
 
-        labels = Labels(model=model, mode=mode.value, folder=str(workspace.root))
-        return run_at_terminal(run.converse(load, labels, prompt, opening, appearance=appearance))
+        return run_at_terminal(screen.converse(source, appearance, prompt))
+
+
+def pick(listings: Sequence[LogListing], verb: str, appearance: Appearance) -> LogListing | None:
+    """Let the user choose a conversation before any is open. `verb` is what choosing does."""
+    if appearance.settings.ui.layout == "plain":
+        from agentrepl.ui.plain import picker as plain
+
+        return plain.pick(listings, verb)
+
+    from agentrepl.ui.screen.standalone import picker as screen
+
+    return screen.pick(listings, verb, appearance)

@@ -1,4 +1,4 @@
-"""The current folder's settings, checked in full."""
+"""This module loads the current folder's settings, checks them in full, and makes the model."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -23,11 +23,14 @@ from agentrepl.policy.permissions import Permissions, RuleEntry
 
 @frozen
 class Project:
+    """Holds a folder with its settings and its saved rules."""
+
     workspace: Workspace
     configuration: Configuration
     permissions: Permissions
 
     def mode(self, flag: str | None) -> Mode:
+        """Return the mode that the flag names, or else the settings."""
         return Mode(flag or self.configuration.settings.mode or Mode.ASK)
 
 
@@ -66,7 +69,7 @@ def working_folder() -> Path:
 
 
 def chosen_cloud(settings: Settings) -> Cloud | None:
-    """None for Anthropic's API, and for a gateway to it."""
+    """Return the cloud that is chosen, or None for Anthropic's API and a gateway to it."""
     switched_on = (cloud for cloud in CLOUDS if cloud.is_switched_on)
     named = (cloud for cloud in CLOUDS if cloud.name == settings.provider)
     return next(named if settings.provider else switched_on, None)

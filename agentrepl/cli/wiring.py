@@ -1,57 +1,93 @@
-"""The agent that flags and settings describe. A screen shows before any of this is imported."""
+"""This module builds the agent that flags and settings describe.
+
+A screen shows before any of it is imported.
+"""
 
 import difflib
 from collections.abc import Collection, Sequence
 
 from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
-from agentrepl.cli import stored
-from agentrepl.cli.options import Opened
+from agentrepl.cli.gc_tuning import finish_loading
+from agentrepl.cli.project import Project
+from agentrepl.core import events
 from agentrepl.core.approval import Approver
 from agentrepl.core.config.settings import Settings
-from agentrepl.core.events import Emit
+from agentrepl.core.decision import Mode
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Permissions
+from agentrepl.store.log import Log
 from agentrepl.tools.mcp.declarations import declared
 from agentrepl.tools.mcp.server import make_servers
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import BUILT_IN, CODE_EXECUTION, SERVER_TOOLS, WEB_SEARCH
+from agentrepl.ui.source import SessionSource
 from agentrepl.undo.retention import project_objects
+from agentrepl.view.transcript.backlog import Backlog
 
 
-def make_agent(opened: Opened, approver: Approver | None, emit: Emit) -> LocalSession:
-    options, project, log = opened.options, opened.project, opened.log
+class SpecSource(SessionSource):
+    """Gives a front end one conversation with the agent of `spec`, which no other can replace."""
+
+    def __init__(self, spec: AgentSpec, backlog: Backlog) -> None:
+        super().__init__()
+        self.model, self.mode, self.folder = spec.model.name, spec.mode, str(spec.workspace.root)
+        self.backlog = backlog
+        self._spec = spec
+
+    async def load(self, approver: Approver) -> LocalSession:
+        finish_loading()
+        return LocalSession(self._spec, approver)
+
+
+def make_session(
+    project: Project,
+    log: Log,
+    model: ClaudeModel,
+    mode: Mode,
+    approver: Approver | None,
+    *,
+    tools: str | None,
+    system: str | None,
+) -> LocalSession:
+    """Build the agent for a log. `tools` and `system` are what those flags say."""
     settings, root = project.configuration.settings, project.workspace.root
-    kept = stored.tool_names(log)
-    remote = server_tools(settings, project.permissions, opened.model, options.tools, kept)
+    kept = _offered_tools(log)
+    remote = server_tools(settings, project.permissions, model, tools, kept)
     spec = AgentSpec(
-        model=opened.model,
+        model=model,
         workspace=project.workspace,
-        tools=[*chosen_tools(options.tools, kept), *remote],
-        mode=opened.mode,
-        system=options.system,
+        tools=[*chosen_tools(tools, kept), *remote],
+        mode=mode,
+        system=system,
         permissions=project.permissions,
         audit=AuditLog(),
         snapshots=project_objects(root),
         confirm_timeout_seconds=settings.permissions.confirm_timeout,
         log=log,
-        can_switch=opened.can_switch,
         reads_instructions=True,
-        servers=make_servers(
-            declared(project.configuration) if options.tools is None else [], root
-        ),
+        servers=make_servers(declared(project.configuration) if tools is None else [], root),
         hooks=settings.hooks,
         hook_folders=project.configuration.hook_folders,
     )
-    agent = opened.agent = LocalSession(spec, approver, emit)
-    agent.mentions.take_literally(opened.piped)
-    return agent
+    return LocalSession(spec, approver)
+
+
+def _offered_tools(log: Log) -> list[str] | None:
+    """Return the names of the tools that the model was last offered, if it has been."""
+    for event in reversed(log.past.control_events):
+        if type(event) is events.ConversationStarted and event.parent_id is None:
+            return [tool.get("name", "") for tool in event.tools]
+    return None
 
 
 def chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Sequence[ToolSpec]:
-    """`names` is what --tools says, and `kept` what a resumed conversation was offered."""
+    """Return the built-in tools to offer. Raises `UsageError` for an unknown name.
+
+    `names` is what --tools says, and `kept` what a resumed conversation was offered.
+    """
     if names is None:
         return [spec for spec in BUILT_IN if kept is None or spec.name in kept]
     known = [spec.name for spec in (*BUILT_IN, *SERVER_TOOLS)]
@@ -73,6 +109,7 @@ def server_tools(
     named: str | None,
     kept: Collection[str] | None,
 ) -> list[ToolSpec]:
+    """Return the tools that run at the API and are to be offered."""
     rules = permissions.rules
 
     def is_offered(name: str, setting: bool | None, by_default: bool) -> bool:

@@ -45,17 +45,6 @@ class ShellCommand:
     command: str
 
 
-@frozen(kw_only=True)
-class Sequel:
-    """Says what to open once this conversation's interface has quit."""
-
-    resumes: str | None = None  # an id, or "" to choose one; None starts a new conversation
-    before_seq: int | None = None  # fork it, up to this prompt
-    carried: tuple[Event, ...] = ()  # from after that prompt, into the fork
-    draft: str = ""
-    deletes: bool = False  # the one that has just closed
-
-
 class Session(Protocol):
     """Stands for one open conversation. Use it from the event loop.
 
@@ -76,9 +65,6 @@ class Session(Protocol):
     mentions: "MentionCapability | None" = None
     usage: "UsageCapability | None" = None
     storage: "StorageCapability | None" = None
-
-    can_switch: bool = False  # whoever opened it will open its `sequel`
-    sequel: Sequel | None = None
 
     @property
     def info(self) -> SessionInfo: ...

@@ -162,3 +162,9 @@ def listings(workspace: Path | None = None, *, prefix: str = "", most: int = 0) 
 
 def _title(text: str) -> str:
     return " ".join(text.lstrip()[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
+
+
+def own_first(folder: Path) -> list[LogListing]:
+    """Return every conversation, those of `folder` first, and then the newest."""
+    here = folder_name(folder)
+    return sorted(listings(), key=lambda each: each.folder != here)

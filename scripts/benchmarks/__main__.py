@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from agentrepl.core.runtime.gc_tuning import enable_tuning
+from agentrepl.cli.gc_tuning import enable_tuning
 from scripts.benchmarks import (
     completion,
     escape,

@@ -14,21 +14,22 @@ from prompt_toolkit.data_structures import Size
 from prompt_toolkit.input import PipeInput, create_pipe_input
 
 from agentrepl.agent.services import AgentSpec
-from agentrepl.agent.session import LocalSession
-from agentrepl.cli import stored
-from agentrepl.core.approval import Approver
+from agentrepl.cli.conversations import backlog
+from agentrepl.cli.gc_tuning import begin_loading
+from agentrepl.cli.wiring import SpecSource
 from agentrepl.core.config.settings import Settings, UiSettings
 from agentrepl.core.decision import Mode
-from agentrepl.core.events import Emit, Event
+from agentrepl.core.events import Event
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import ScriptedModel
 from agentrepl.store.log import Log
-from agentrepl.ui.screen.app import Interface
-from agentrepl.ui.screen.parts import Labels
+from agentrepl.ui.screen.loader import SessionLoader
 from agentrepl.ui.screen.shutdown import stop
-from agentrepl.ui.screen.tab import attached
+from agentrepl.ui.screen.tab import Labels
 from agentrepl.ui.screen.terminal.output import Terminal
+from agentrepl.ui.screen.window import Window
 from agentrepl.view.rows.appearance import Appearance
+from agentrepl.view.transcript.backlog import Backlog
 
 ESC, ENTER = "\x1b", "\r"
 SIZE = Size(rows=40, columns=120)
@@ -60,9 +61,9 @@ class Sink:
 
 
 class Rig:
-    def __init__(self, interface: Interface, keys: PipeInput, sink: Sink) -> None:
-        self.parts = interface.parts
-        self._app = interface.app
+    def __init__(self, window: Window, keys: PipeInput, sink: Sink) -> None:
+        self.window, self.tab = window, window.tab
+        self._app = window.app
         self._keys = keys
         self._sink = sink
 
@@ -118,46 +119,44 @@ async def running(
 ) -> AsyncIterator[Rig]:
     """With a `log`, it starts as `-c` does."""
 
-    def make_agent(approver: Approver, emit: Emit) -> LocalSession:
-        spec = AgentSpec(
-            model=model or ScriptedModel([]),
-            workspace=Workspace(folder),
-            tools=(),
-            mode=Mode.ASK,
-            system="",
-            log=log,
-        )
-        return LocalSession(spec, approver, emit)
-
+    spec = AgentSpec(
+        model=model or ScriptedModel([]),
+        workspace=Workspace(folder),
+        tools=(),
+        mode=Mode.ASK,
+        system="",
+        log=log,
+    )
+    source = SpecSource(spec, backlog(log, folder) if log else Backlog())
     with create_pipe_input() as keys:
         sink = Sink()
-        interface = Interface(
+        window = Window(
             Labels(model="scripted", mode="ask", folder=str(folder)),
             keys=keys,
             terminal=Terminal(cast(TextIO, sink), lambda: sink.size, "xterm-256color"),
             environment={"TERM": "xterm-256color", "COLORTERM": "truecolor", "COLORFGBG": "15;0"},
             appearance=appearance,
         )
-        if log:
-            interface.replay.begin(stored.backlog(log, folder))
-        for event in events:
-            interface.show(event)
-        with set_app(interface.app):
-            run = asyncio.create_task(interface.app.run_async(handle_sigint=False))
+        with set_app(window.app):
+            begin_loading()
+            loader = SessionLoader(window, source)
+            for event in events:
+                window.tab.on_event(event)
+            run = asyncio.create_task(window.app.run_async(handle_sigint=False))
             try:
-                await _frame(interface, run)
-                await interface.replay.go_on()
-                async with attached(interface, make_agent):
-                    await _frame(interface, run)
-                    yield Rig(interface, keys, sink)
+                await _frame(window, run)
+                await loader.load()
+                await _frame(window, run)
+                yield Rig(window, keys, sink)
             finally:
-                stop(interface.app, 0)
+                stop(window.app, 0)
                 await run
-                interface.parts.painter.cancel()
+                await source.aclose()
+                window.painter.cancel()
 
 
-async def _frame(interface: Interface, run: asyncio.Task[int]) -> None:
-    before = interface.app.render_counter
-    interface.parts.painter.now()
-    while interface.app.render_counter == before and not run.done():  # noqa: ASYNC110
+async def _frame(window: Window, run: asyncio.Task[int]) -> None:
+    before = window.app.render_counter
+    window.painter.now()
+    while window.app.render_counter == before and not run.done():  # noqa: ASYNC110
         await asyncio.sleep(0)

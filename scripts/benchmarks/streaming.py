@@ -92,7 +92,7 @@ class _Stream:
     """An application in which a text is streaming."""
 
     def __init__(self, rig: Rig, tap: _Tap, text: str) -> None:
-        self._parts, self._tap, self._text = rig.parts, tap, text
+        self._rig, self._tap, self._text = rig, tap, text
         self._done = 0
         self._painted = asyncio.Event()
         get_app().after_render += lambda _: self._painted.set()
@@ -108,7 +108,7 @@ class _Stream:
         self._tap.send(self._text[self._done : self._done + characters])
         self._done += characters
         self._painted.clear()
-        self._parts.painter.now()
+        self._rig.window.painter.now()
         await self._painted.wait()
         return time.thread_time() - began
 
@@ -116,7 +116,7 @@ class _Stream:
         await self.reach(len(self._text))
         began = time.thread_time()
         self._tap.closed.set()
-        while not self._parts.transcript.items[1].is_settled:  # noqa: ASYNC110
+        while not self._rig.tab.transcript.items[1].is_settled:  # noqa: ASYNC110
             await asyncio.sleep(0.001)
         await self.frame(0)
         return time.thread_time() - began
@@ -127,7 +127,7 @@ async def _streaming(kind: str, text: str, scratch: Path) -> AsyncIterator[_Stre
     tap = _Tap(kind)
     async with running((), scratch, model=tap) as rig:
         await rig.press(f"go{ENTER}", tap.opened.is_set)
-        lexer = rig.parts.drawer.look.highlighter.lexer
+        lexer = rig.tab.pages.look.highlighter.lexer
         while not (lexer("python", "") and lexer("", "a.py")):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         yield _Stream(rig, tap, text)

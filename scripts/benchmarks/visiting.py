@@ -9,8 +9,8 @@ from pathlib import Path
 
 from attrs import Factory, define
 
-from agentrepl.cli import stored
-from agentrepl.core.runtime.gc_tuning import enable_tuning, keep_pauses_short
+from agentrepl.cli.conversations import Options, first_log
+from agentrepl.cli.gc_tuning import begin_loading, enable_tuning
 from agentrepl.view.transcript.items import Row
 from scripts.benchmarks import memory
 from scripts.benchmarks.conversations import turns
@@ -52,11 +52,12 @@ def visit(folder: Path) -> Visit:
 
 async def _visit(folder: Path) -> Visit:
     async with running(turns(1), folder):  # so that no import counts as opening
-        keep_pauses_short()
+        pass
     found, before, is_open = Visit(), memory.peak_bytes(), asyncio.Event()
     opening = asyncio.create_task(found.wait("opening all of it", is_open.is_set))
     await asyncio.sleep(0)
-    log = stored.open_stored(stored.latest(folder), folder, forks=False, may_ask=False)
+    begin_loading()
+    log = first_log(Options(continues=True), folder, None)
     async with running([], folder, log=log) as rig:
         is_open.set()
         await opening
@@ -73,7 +74,7 @@ async def _visit(folder: Path) -> Visit:
 
 class _Visitor:
     def __init__(self, rig: Rig, found: Visit) -> None:
-        self._rig, self._parts, self._found = rig, rig.parts, found
+        self._rig, self._tab, self._found = rig, rig.tab, found
 
     async def warm_up(self) -> None:
         """Lexers load in a thread, which would take turns with the keys that are timed."""
@@ -83,12 +84,12 @@ class _Visitor:
 
     async def browse(self, number: int) -> None:
         """Each round starts at another call, so that what it draws is in no cache."""
-        rig, calls = self._rig, len(self._parts.transcript.rows)
+        rig, calls = self._rig, len(self._tab.transcript.rows)
         await self._time("go to a call by its number", f"{calls * number // _ROUNDS + 1}G")
         for _ in range(_STEPS):
             await self._time("j", "j")
         await rig.press("K")
-        assert isinstance(self._parts.viewport.cursor, Row)
+        assert isinstance(self._tab.viewport.cursor, Row)
         for _ in range(2):
             await self._time("a fold, opened or closed", ENTER)
         for columns in (SIZE.columns - 1 - number, SIZE.columns):
@@ -103,13 +104,13 @@ class _Visitor:
         for words in ("failed", "widget_7", "read"):
             await self._rig.press(f"f{words}")
             spent = await self._time("Enter on a filter", ENTER)
-            await self._found.wait("a filter", lambda: bool(self._parts.outline.filter), spent)
+            await self._found.wait("a filter", lambda: bool(self._tab.outline.filter), spent)
             for keys in ("gg", "]e", "j"):
                 await self._time("a key under a filter", keys)
             await self._rig.press(f"f{ENTER}")
 
     async def search(self) -> None:
-        rig, finder = self._rig, self._parts.finder
+        rig, finder = self._rig, self._tab.finder
         for what, word, is_done in (
             (FIRST_HIT, RARE_WORD, lambda: bool(finder.match)),
             ("search, until all hits are counted", _COMMON_WORD, lambda: not finder.is_counting),

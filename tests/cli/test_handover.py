@@ -1,4 +1,4 @@
-"""Keys that come while one screen gives way to the next mean what they would at any other time."""
+"""Keys that come while one conversation gives way to the next mean what they always do."""
 
 import sys
 
@@ -12,16 +12,22 @@ from tests.support.stored import exchange, store
 CTRL_J = "\n"
 # The time between two conversations lasts until the test says so.
 SLOW = """
-import os, time
-from agentrepl.cli import conversation as sequels
+import asyncio, os, time
 from agentrepl.cli import main
-follow = sequels.follow
-def slowly(*arguments):
-    open("between", "w").close()
-    while os.path.exists("between"):
-        time.sleep(0.01)
-    return follow(*arguments)
-sequels.follow = slowly
+from agentrepl.cli.conversations import StoredSource
+from agentrepl.store import index
+def slowly(function):
+    def slow(*arguments):
+        open("between", "w").close()
+        while os.path.exists("between"):
+            time.sleep(0.01)
+        return function(*arguments)
+    return slow
+index.own_first = slowly(index.own_first)
+async def clear(source, clear=StoredSource.clear):
+    await asyncio.to_thread(slowly(int))
+    await clear(source)
+StoredSource.clear = clear
 main()
 """
 

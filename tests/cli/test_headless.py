@@ -34,29 +34,29 @@ def script(messages):
     text = messages[-1]["content"][-1]["text"]
     return Reply(calls=[Use("bash", {"command": text[1:]})]) if text[0] == "$" else Reply(text)
 
-def make(emit):
+def make():
     model, workspace = ScriptedModel(script), Workspace(pathlib.Path())
     spec = AgentSpec(model=model, workspace=workspace, tools=BUILT_IN, mode=Mode.BYPASS)
-    return LocalSession(spec, None, emit)
+    return LocalSession(spec, None)
 
-sys.exit(asyncio.run(headless.answer(make, streams.read_prompt(sys.argv[1]))))
+sys.exit(asyncio.run(headless.answer(make(), streams.read_prompt(sys.argv[1]))))
 """
 
 
 @pytest.fixture
 def run(api, tmp_path, capsys):
-    def make(emit):
+    def make():
         spec = AgentSpec(
             model=ClaudeModel(DEFAULT_MODEL, base_url=api.url),
             workspace=Workspace(tmp_path),
             tools=BUILT_IN,
             mode=Mode.ASK,
         )
-        return LocalSession(spec, None, emit)
+        return LocalSession(spec, None)
 
     async def answer(*answers, prompt="hi"):
         api.add(*answers)
-        return await headless.answer(make, prompt), *capsys.readouterr()
+        return await headless.answer(make(), prompt), *capsys.readouterr()
 
     return answer
 

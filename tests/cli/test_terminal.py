@@ -198,8 +198,8 @@ def test_a_signal_ends_the_list_of_conversations_and_restores_the_terminal(tmp_p
 
 def test_a_crash_in_the_list_of_conversations_is_reported(tmp_path):
     fault = (
-        "from agentrepl.ui.screen.standalone.picker import _Picker\n"
-        "_Picker._accept = lambda *_: 1 / 0"
+        "from agentrepl.ui.screen.standalone.picker import Picker\n"
+        "Picker._accept = lambda *_: 1 / 0"
     )
     with choosing(tmp_path, (*after(fault), "-r")) as user:
         user.send(ENTER)

@@ -103,7 +103,7 @@ async def test_a_turn_runs_and_a_refusal_names_the_clouds_credentials(cloud, api
         await user.press("go", ENTER)
         await user.idle()
         assert "Empty." in user.text
-        assert user.parts.activity.usage.cost_usd > 0
+        assert user.tab.activity.usage.cost_usd > 0
         await user.press("more", ENTER)
         await user.see(f"{cloud.title()} refused claude-opus-5-6 with status 403 (No access)")
         assert "ANTHROPIC_API_KEY" not in user.text

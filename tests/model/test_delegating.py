@@ -75,8 +75,8 @@ async def test_tasks_run_together_one_fails_alone_and_ctrl_c_stops_the_rest(scre
         await user.see("status 400")
         await user.press(CTRL_C)
         await user.idle()
-        assert not user.parts.transcript.open_rows
-        assert user.parts.activity.usage.cost_usd > 0
+        assert not user.tab.transcript.open_rows
+        assert user.tab.activity.usage.cost_usd > 0
         await user.press("more", ENTER)
         await user.see("Fine.")
 

@@ -59,14 +59,14 @@ async def test_a_search_is_live_and_its_answer_is_whole_with_its_sources(screen,
     async with screen() as user:
         await user.press("go", ENTER)
         await user.see('"tea"')
-        await user.until(lambda: user.parts.transcript.rows["srvtoolu_1"].call.status == "running")
+        await user.until(lambda: user.tab.transcript.rows["srvtoolu_1"].call.status == "running")
         searching.open()
         await user.see("Tea is a leaf, they say.")
         assert "2 results" in user.text
         writing.open()
         await user.see("2 results · 1 cited")
         assert user.y_of("Sources:") < user.y_of("https://a.example/tea")
-        assert user.parts.activity.usage.cost_usd > 0.01
+        assert user.tab.activity.usage.cost_usd > 0.01
         await user.press("more", ENTER)
         await user.see("Bye.")
     sent = api.requests[1]["messages"][1]["content"]

@@ -30,7 +30,7 @@ def screen(api, tmp_path):
 @pytest.fixture
 def run(api, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("agentrepl.cli.conversation.read_prompt", lambda prompt: prompt)
+    monkeypatch.setattr("agentrepl.cli.startup.read_prompt", lambda prompt: prompt)
 
     def run(*arguments):
         api.add(Reply("Done."))
@@ -55,7 +55,7 @@ async def test_a_model_is_picked_in_mid_conversation_with_the_servers_limits(scr
         await user.until(lambda: "haiku-4-5" in user.lines[-1], "the status line")
         await user.press("go", ENTER)
         await user.see("Two.")
-        assert user.parts.activity.context_window == 150_000
+        assert user.tab.activity.context_window == 150_000
         await user.press("/effort low", ENTER)
         await user.see("has no effort to set")
         await user.press("/model nonesuch", ENTER)

@@ -13,18 +13,19 @@ from prompt_toolkit.data_structures import Size
 from prompt_toolkit.input import create_pipe_input
 
 from agentrepl.agent.services import AgentSpec
-from agentrepl.agent.session import LocalSession
+from agentrepl.cli.wiring import SpecSource
 from agentrepl.core.config.settings import Settings, UiSettings
 from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import ScriptedModel
 from agentrepl.tools.registry import BUILT_IN
-from agentrepl.ui.screen.app import Interface
-from agentrepl.ui.screen.parts import Labels
+from agentrepl.ui.screen.loader import SessionLoader
 from agentrepl.ui.screen.shutdown import stop
-from agentrepl.ui.screen.tab import attached
+from agentrepl.ui.screen.tab import Labels
 from agentrepl.ui.screen.terminal.output import Terminal
+from agentrepl.ui.screen.window import Window
 from agentrepl.view.rows.appearance import Appearance
+from agentrepl.view.transcript.backlog import Backlog
 
 ESC, ENTER, TAB, CTRL_C = "\x1b", "\r", "\t", "\x03"
 PAGE_UP, PAGE_DOWN = "\x1b[5~", "\x1b[6~"
@@ -56,9 +57,17 @@ class User:
             "xterm-256color",
         )
 
-    def watch(self, interface, running):
-        self.interface, self.parts, self.running = interface, interface.parts, running
+    def watch(self, window, running):
+        self.window, self.running = window, running
         running.add_done_callback(lambda _: self._painted.set())
+
+    @property
+    def tab(self):
+        return self.window.tab
+
+    @property
+    def agent(self):
+        return self.tab.session
 
     def _write(self, data):
         self.written.append(data)
@@ -104,7 +113,7 @@ class User:
     async def press(self, *keys):
         """Each is sent once the one before it has been taken and painted."""
         for key in keys:
-            processor, taken = self.interface.app.key_processor, asyncio.Event()
+            processor, taken = self.window.app.key_processor, asyncio.Event()
 
             def notice(_, taken=taken):
                 taken.set()
@@ -116,7 +125,7 @@ class User:
             await self.frame()
 
     async def frame(self):
-        app = self.interface.app
+        app = self.window.app
         painted = app.render_counter
         app.invalidate()
         await self.until(lambda: app.render_counter > painted or self.running.done())
@@ -140,7 +149,7 @@ class User:
 
     async def see_dialog(self):
         """Until it is open and takes answers."""
-        dialog = self.parts.dialog
+        dialog = self.window.dialog
         await self.until(lambda: dialog.guard and not dialog.guard.is_deaf, "the dialog")
 
     async def copy(self, *keys):
@@ -154,13 +163,13 @@ class User:
 
     async def show(self, *events):
         for event in events:
-            self.interface.show(event)
+            self.tab.on_event(event)
         await self.frame()
 
     async def resize(self, width, height):
         self.screen.resize(height, width)
         self.screen.reset()
-        self.interface.app.renderer.erase(leave_alternate_screen=False)
+        self.window.app.renderer.erase(leave_alternate_screen=False)
         await self.frame()
 
 
@@ -174,29 +183,25 @@ async def on_screen(
     size=(80, 24),
     environment=DARK,
     appearance=STILL,
+    source=None,
 ):
     """Starts with `events` shown. `model` is a model, or a script for the scripted one."""
     if not hasattr(model, "stream"):
         model = ScriptedModel(model or [])
 
-    def make_agent(approver, emit):
-        spec = AgentSpec(
-            model=model,
-            workspace=Workspace(folder),
-            tools=tools,
-            mode=mode,
-            system="You are a test.",
-        )
-        return LocalSession(spec, approver, emit)
+    spec = AgentSpec(
+        model=model, workspace=Workspace(folder), tools=tools, mode=mode, system="You are a test."
+    )
+    source = source or SpecSource(spec, Backlog())
 
     def crash(_, context):
-        if interface.app.is_running and not interface.app.is_done:
-            interface.app.exit(exception=context.get("exception") or AssertionError(context))
+        if window.app.is_running and not window.app.is_done:
+            window.app.exit(exception=context.get("exception") or AssertionError(context))
 
     with create_pipe_input() as keys:
         user = User(keys, *size)
-        labels = Labels(model=model.name, mode=mode.value, folder="/project")
-        interface = Interface(
+        labels = Labels(model=source.model, mode=source.mode, folder="/project")
+        window = Window(
             labels,
             keys=keys,
             terminal=user.terminal,
@@ -204,16 +209,20 @@ async def on_screen(
             appearance=appearance,
         )
         asyncio.get_running_loop().set_exception_handler(crash)
-        for event in events:
-            interface.show(event)
-        with set_app(interface.app):
-            async with attached(interface, make_agent) as user.agent:
-                run = interface.app.run_async(set_exception_handler=False, handle_sigint=False)
-                user.watch(interface, asyncio.create_task(run))
+        with set_app(window.app):
+            loader = SessionLoader(window, source)
+            for event in events:
+                window.tab.on_event(event)
+            try:
+                await loader.load()
+                run = window.app.run_async(set_exception_handler=False, handle_sigint=False)
+                user.watch(window, asyncio.create_task(run))
                 try:
                     await user.frame()
                     yield user
                 finally:
-                    stop(interface.app, 0)
+                    stop(window.app, 0)
                     await user.running
-            interface.parts.painter.cancel()
+            finally:
+                await source.aclose()
+                window.painter.cancel()

@@ -10,7 +10,6 @@ import pytest
 from agentrepl.core.config.settings import Settings
 from agentrepl.ui.commands.conversations import conversation_commands
 from agentrepl.ui.commands.models import model_commands
-from agentrepl.ui.screen import tab
 from agentrepl.ui.screen.input.key_table import key_table
 from tests.support.screen import on_screen
 
@@ -23,9 +22,9 @@ async def keys_and_commands():
         return keys
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tab, "key_table", kept)
+        patch.setattr("agentrepl.ui.screen.input.key_table.key_table", kept)
         async with on_screen() as user:
-            commands = list(user.parts.commands.table)
+            commands = list(user.tab.commands.table)
     # These need a real model or a stored conversation, which that screen lacks.
     agent = SimpleNamespace(models=True, storage=True)
     return keys, [*commands, *model_commands(agent, None), *conversation_commands(agent, None)]

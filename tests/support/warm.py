@@ -52,7 +52,7 @@ def warmed():
 
 
 def _serve():
-    import agentrepl.cli.conversation
+    import agentrepl.cli.startup
     import agentrepl.model.providers.claude.connection  # noqa: F401
     from agentrepl.cli import run
 

@@ -1,19 +1,18 @@
-"""The demo: the user's looks, and nothing of theirs that it could change."""
+"""`agentrepl demo` runs the scripted tour, with the user's looks and none of their files."""
 
 import tempfile
 from pathlib import Path
 
 from agentrepl.agent.services import AgentSpec
-from agentrepl.agent.session import LocalSession
 from agentrepl.cli.demo.story import OPENING_PROMPT, WELCOME, demo_model, scratch_project
-from agentrepl.cli.layouts import full_appearance, show
-from agentrepl.core.approval import Approver
+from agentrepl.cli.layouts import full_appearance, run_layout
+from agentrepl.cli.wiring import SpecSource
 from agentrepl.core.config.loading import load
 from agentrepl.core.config.rule_files import ProjectFile
 from agentrepl.core.config.settings import Layout
 from agentrepl.core.config.trust import TrustStore
 from agentrepl.core.decision import Mode
-from agentrepl.core.events import Emit, Noticed
+from agentrepl.core.events import Noticed
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Permissions
@@ -30,28 +29,14 @@ def demo(layout: Layout | None) -> int:
             tempfile.TemporaryDirectory(prefix="agentrepl-demo-") as state,
         ):
             model = demo_model(is_plain=appearance.settings.ui.layout == "plain")
-            workspace = Workspace(folder)
-
-            def make_agent(approver: Approver, emit: Emit) -> LocalSession:
-                spec = AgentSpec(
-                    model=model,
-                    workspace=workspace,
-                    tools=BUILT_IN,
-                    mode=Mode.ASK,
-                    permissions=Permissions(
-                        project=ProjectFile(folder, TrustStore(Path(state, "trust")))
-                    ),
-                    audit=AuditLog(Path(state, "audit.jsonl")),
-                )
-                return LocalSession(spec, approver, emit)
-
-            notices.append(Noticed(WELCOME))
-            return show(
-                lambda: make_agent,
-                model.name,
-                Mode.ASK,
-                workspace,
-                appearance,
-                OPENING_PROMPT,
-                Backlog(lambda: notices),
+            rule_file = ProjectFile(folder, TrustStore(Path(state, "trust")))
+            spec = AgentSpec(
+                model=model,
+                workspace=Workspace(folder),
+                tools=BUILT_IN,
+                mode=Mode.ASK,
+                permissions=Permissions(project=rule_file),
+                audit=AuditLog(Path(state, "audit.jsonl")),
             )
+            backlog = Backlog(lambda: [*notices, Noticed(WELCOME)])
+            return run_layout(SpecSource(spec, backlog), appearance, OPENING_PROMPT)

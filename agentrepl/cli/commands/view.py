@@ -1,4 +1,4 @@
-"""`agentrepl view`: any agent's log in the browser. It needs no key, and writes nothing."""
+"""`agentrepl view` opens any agent's log in the browser. It needs no key, and writes nothing."""
 
 import os
 import sys
@@ -8,13 +8,13 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.cli.layouts import full_appearance
+from agentrepl.cli.gc_tuning import finish_loading
+from agentrepl.cli.layouts import full_appearance, pick
 from agentrepl.cli.project import open_project
 from agentrepl.core.config.settings import Layout
 from agentrepl.core.events import Noticed
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.event_loop import run_at_terminal
-from agentrepl.core.runtime.gc_tuning import without_collecting
 from agentrepl.core.runtime.streams import is_terminal
 from agentrepl.store import index
 from agentrepl.store.importers.reader import BadLog, LogReader
@@ -23,7 +23,7 @@ from agentrepl.view.rows.appearance import Appearance
 
 
 def every_conversation(folder: Path) -> list[LogListing]:
-    """Of all agents: this folder's first, then the newest."""
+    """Return the conversations of all agents: this folder's first, then the newest."""
     from agentrepl.store.importers.discovery import discover
 
     here = {str(folder), index.folder_name(folder.resolve())}
@@ -32,6 +32,7 @@ def every_conversation(folder: Path) -> list[LogListing]:
 
 
 def open_log(name: str) -> LogReader:
+    """Open a file, a conversation's id, or `-` for stdin."""
     if name == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise UsageError("- reads a log from stdin, and nothing is piped in.")
@@ -45,6 +46,7 @@ def open_log(name: str) -> LogReader:
 
 
 def by_id(listings: Sequence[LogListing], start: str, advice: str) -> LogListing:
+    """Return the one listing whose id is `start` or begins with it. Raises `UsageError`."""
     found = [each for each in listings if each.id == start]
     found = found[:1] or [each for each in listings if start and each.id.startswith(start)]
     if len(found) > 1:
@@ -78,8 +80,6 @@ def view(name: str | None, *, follows: bool, layout: Layout | None) -> int:
 
 
 def _choose(folder: Path, appearance: Appearance) -> str | None:
-    from agentrepl.ui.screen.standalone.picker import pick
-
     listings = every_conversation(folder)
     if not listings:
         raise UsageError(
@@ -93,18 +93,15 @@ def _choose(folder: Path, appearance: Appearance) -> str | None:
 def _browse(
     reader: LogReader, appearance: Appearance, notices: list[Noticed], follows: bool
 ) -> int:
-    with without_collecting():
-        from agentrepl.ui.screen import run
-        from agentrepl.ui.screen.parts import Labels
-        from agentrepl.ui.screen.viewer import Viewer
+    from agentrepl.ui.screen.viewer import LogSession, browse
 
+    finish_loading()
     first = reader.read()
     while not (reader.agent or reader.is_at_end):
         first += reader.read()
     if reader.is_at_end and not (reader.agent or follows):
         first += reader.finish()  # so that what is no log is refused before the screen opens
-    viewer = Viewer(reader, [*notices, *first], follows=follows)
-    labels = Labels(model=reader.agent, mode="", folder="")
+    session = LogSession(reader, [*notices, *first], follows=follows)
     settings = evolve(appearance.settings, ui=evolve(appearance.settings.ui, layout="full"))
     appearance = evolve(appearance, settings=settings)
-    return run_at_terminal(run.browse(viewer, labels, appearance))
+    return run_at_terminal(browse(session, appearance))

@@ -4,7 +4,6 @@
 - `cancellation` runs work that must stop promptly, or must not stop half way. `threads` runs work
   that a user who quits does not wait for.
 - `event_loop`, `streams` and `type_ahead` serve the front ends that own a terminal.
-- `gc_tuning` changes the interpreter's settings, once the command line has allowed that.
 
 Nothing but the interface writes to the terminal while a screen is up, and the terminal is left as
 it was found, however the process ends.

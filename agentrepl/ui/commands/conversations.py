@@ -7,10 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from agentrepl.core.events import Renamed
-from agentrepl.core.session import Sequel, Session, StorageCapability
+from agentrepl.core.session import Session, StorageCapability
 from agentrepl.store import index
-from agentrepl.store.log import StoreError, check_free, find
+from agentrepl.store.index import LogListing
+from agentrepl.store.log import InUse, StoreError, check_free, find
 from agentrepl.ui.commands.table import Command, CommandError, Console, confirm
+from agentrepl.ui.source import Navigator
 from agentrepl.view.export.document import ExportDocument, snapshot
 from agentrepl.view.export.formats import FORMATS, export, format_for, suffix_of
 
@@ -24,7 +26,7 @@ def conversation_commands(session: Session, console: Console) -> list[Command]:
         Command(
             "clear",
             "start a new conversation; this one is kept",
-            lambda _: switch(session, console, Sequel()),
+            lambda _: idle_navigator(session, console).switch(lambda to: to.clear()),
         ),
         Command(
             "resume", "open another conversation, or its id", partial(_resume, session, console)
@@ -38,17 +40,12 @@ def conversation_commands(session: Session, console: Console) -> list[Command]:
     ]
 
 
-def switch(session: Session, console: Console, sequel: Sequel) -> None:
-    """Close this conversation and open another, in the same process."""
-    _check_can_switch(session)
-    session.sequel = sequel
-    console.quit()
-
-
-def _check_can_switch(session: Session) -> None:
-    if not session.can_switch:
+def idle_navigator(session: Session, console: Console) -> Navigator:
+    """Return the way to another conversation. Raises `CommandError` if there is none just now."""
+    if console.navigator is None:
         raise CommandError("With piped input there is one conversation. Start agentrepl again.")
     check_idle(session)
+    return console.navigator
 
 
 def check_idle(session: Session) -> None:
@@ -57,18 +54,44 @@ def check_idle(session: Session) -> None:
 
 
 def _resume(session: Session, console: Console, start: str) -> None:
-    own_id = session.info.id
+    if not start:
+        _pick(session, console)
+        return
     try:
-        chosen = find(start).id if start else ""
-        if chosen == own_id:
+        chosen = find(start).id
+        if chosen == session.info.id:
             raise CommandError("That is this conversation.")
-        if chosen:
-            check_free(chosen)
+        check_free(chosen)
     except StoreError as error:
         raise CommandError(str(error)) from error
-    if not chosen and all(each.id == own_id for each in index.listings(most=2)):
+    idle_navigator(session, console).switch(lambda to: to.resume(chosen))
+
+
+def _pick(session: Session, console: Console) -> None:
+    """Offer the other conversations. One that is open elsewhere is offered as a fork."""
+    info = session.info
+    if all(each.id == info.id for each in index.listings(most=2)):
         raise CommandError("There is no other conversation.")
-    switch(session, console, Sequel(resumes=chosen))
+    navigator = idle_navigator(session, console)
+
+    def others() -> list[LogListing]:
+        return [each for each in index.own_first(info.workspace) if each.id != info.id]
+
+    async def offer_fork(chosen: LogListing, why: str) -> None:
+        if await confirm(console, "Resume", f"{why} Go on in a fork of it?", "fork it"):
+            idle_navigator(session, console).switch(lambda to: to.resume(chosen.id, forks=True))
+
+    def resume(chosen: LogListing) -> None:
+        try:
+            check_free(chosen.id)
+        except InUse as error:
+            console.start(offer_fork(chosen, str(error)))
+            return
+        except StoreError:
+            pass  # opening it says what is wrong
+        navigator.switch(lambda to: to.resume(chosen.id))
+
+    navigator.pick(others, resume)
 
 
 def _rename(session: Session, console: Console, words: str) -> None:
@@ -92,9 +115,9 @@ async def _delete(
         raise CommandError(str(error)) from error
     if not storage.is_stored:
         raise CommandError("Nothing of this conversation is stored yet.")
-    _check_can_switch(session)
+    idle_navigator(session, console)
     if await _is_sure(console, storage.title):
-        switch(session, console, Sequel(deletes=True))
+        idle_navigator(session, console).switch(lambda to: to.delete())
 
 
 async def _is_sure(console: Console, title: str) -> bool:

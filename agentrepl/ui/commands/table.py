@@ -11,6 +11,7 @@ from typing import Protocol
 
 from agentrepl.core.frozen import frozen
 from agentrepl.ui.questions.question import ALLOW, REFUSE
+from agentrepl.ui.source import Navigator
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.text.blocks import Block, Text
 from agentrepl.view.transcript.items import Row
@@ -75,6 +76,10 @@ class Console(Protocol):
     @property
     def numbered(self) -> Sequence[Row]:
         """Return the calls, in the order of the numbers that the user knows them by."""
+
+    @property
+    def navigator(self) -> Navigator | None:
+        """Return the way to another conversation, or None if no other can follow this one."""
 
     def quit(self) -> None: ...
 

@@ -7,9 +7,9 @@ from attrs import evolve
 
 from agentrepl.core.calls import ChangeKind, FileChange
 from agentrepl.core.humanize import plural
-from agentrepl.core.session import Sequel, Session, UndoCapability
+from agentrepl.core.session import Session, UndoCapability
 from agentrepl.core.undo_plans import CannotUndo, CutShort, Direction, Plan
-from agentrepl.ui.commands.conversations import check_idle, switch
+from agentrepl.ui.commands.conversations import check_idle, idle_navigator
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.ui.questions.question import ALLOW, REFUSE
 from agentrepl.view.formatters.changes import change_blocks, change_list
@@ -280,7 +280,7 @@ async def rewind(session: Session, service: UndoCapability, console: Console, pr
     check_idle(session)
     since = console.transcript.items[prompt.index :]
     standing = list(filter(_stands, changers(since)))
-    can_fork = session.storage is not None and session.storage.is_stored and session.can_switch
+    can_fork = bool(session.storage and session.storage.is_stored and console.navigator)
     offered = {
         _BOTH: "both" * (can_fork and bool(standing)),
         _FILES: "files" * bool(standing),
@@ -306,7 +306,6 @@ async def rewind(session: Session, service: UndoCapability, console: Console, pr
     if key in (_BOTH, _CONVERSATION):
         seq = int(prompt.key)
         carried = await service.left_behind(seq, {row.call.id for row in changers(since)})
-        sequel = Sequel(resumes=session.info.id, before_seq=seq, carried=carried, draft=prompt.text)
-        switch(session, console, sequel)
+        idle_navigator(session, console).switch(lambda to: to.rewind(seq, carried, prompt.text))
     elif key == _FILES:
         console.prefill(prompt.text)

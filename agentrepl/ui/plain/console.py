@@ -14,6 +14,7 @@ from agentrepl.ui.plain.narrator import Narrator
 from agentrepl.ui.plain.rows import block_lines, indented, labelled
 from agentrepl.ui.questions.approval import interview
 from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question, Tone, choice, one_of
+from agentrepl.ui.source import Navigator
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.text.blocks import Block
 from agentrepl.view.text.clean import reveal
@@ -176,9 +177,11 @@ class PlainConsole:
         registry: Registry,
         on_idle: Callable[[], None],
         quit_now: Callable[[], None],
+        navigator: Navigator | None,
     ) -> None:
         self.transcript = narrator.transcript
         self.registry = registry
+        self.navigator = navigator
         self.numbered = narrator.rows.numbered
         self._quit = quit_now
         self._narrator = narrator

@@ -4,26 +4,28 @@ import asyncio
 import errno
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import nullcontext
 from functools import partial
 
-from agentrepl.core.approval import Approver
 from agentrepl.core.decision import Mode
-from agentrepl.core.events import Emit, Event, Outcome, TurnEnded
+from agentrepl.core.events import Event, Outcome, TurnEnded
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.event_loop import handling_signals, stopping_at_crash
 from agentrepl.core.runtime.streams import is_terminal
-from agentrepl.core.session import Session, ShellCommand
+from agentrepl.core.session import ShellCommand
+from agentrepl.store.index import LogListing
 from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
 from agentrepl.ui.commands.router import SlashCommand, route
 from agentrepl.ui.commands.table import Command, CommandError, Commands
 from agentrepl.ui.plain.console import LineApprover, PlainConsole
 from agentrepl.ui.plain.narrator import Narrator
+from agentrepl.ui.plain.picker import offer
 from agentrepl.ui.plain.prose import ProseReader
 from agentrepl.ui.plain.rows import labelled
 from agentrepl.ui.plain.stdio import LineEditor, LineWriter, PipedLines, TypedLine
 from agentrepl.ui.quit_keys import QuitKeys
+from agentrepl.ui.source import SessionSource, Switch, Switcher
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.transcript.items import Thought
 
@@ -75,77 +77,135 @@ def _help(narrator: Narrator, commands: Commands) -> None:
     narrator.say(*(f"/{command.name}: {command.does}" for command in commands.table), *_KEYS)
 
 
-async def converse(
-    make_agent: Callable[[Approver, Emit], Session],
-    appearance: Appearance,
-    prompt: str = "",
-    opening: Sequence[Event] = (),
-) -> int:
+async def converse(source: SessionSource, appearance: Appearance, prompt: str = "") -> int:
     """Run until the user quits or the input ends, and return the exit code."""
     if sys.stdout is None:
         raise UsageError("Stdout is closed. Give it a terminal, a pipe or a file.")
-    return await _Dialogue(make_agent, appearance).run(prompt, opening)
+    return await _Dialogue(source, appearance).run(prompt)
 
 
 class _Dialogue:
-    def __init__(self, make_agent: Callable[[Approver, Emit], Session], appearance: Appearance):
+    """Routes lines to one session at a time, and is the `Navigator` that replaces it."""
+
+    def __init__(self, source: SessionSource, appearance: Appearance) -> None:
+        self._source = source
+        self._appearance = appearance
         self._writer = LineWriter(sys.stdout.fileno(), sys.stdout.encoding, self._output_broke)
-        self._narrator = Narrator(appearance, self._writer.say)
-        self._asker = LineApprover(self._narrator, self._before_asking)
-        self._commands = plain_commands(self._narrator, self._retry, self._quit)
-        self._session = make_agent(self._asker, self._on_event)
         self._wants_line = asyncio.Event()
-        self._console = PlainConsole(
-            self._narrator, self._asker, appearance.registry, self._wants_line.set, self._quit
-        )
-        self._commands.table += session_commands(self._session, self._console)
-        if custom := self._session.commands:
-            offer_custom_commands(custom, self._commands, self._session.submit)
         self._keyboard: LineEditor | None = None
         if is_terminal(sys.stdin):
             echo, terminal = self._writer, sys.stdin.fileno()
             if not sys.stdout.isatty():
                 echo = LineWriter(terminal, sys.stdin.encoding, lambda _: None)
             self._keyboard = LineEditor(terminal, sys.stdin.encoding, echo, self._take_typed)
-        self._unsent: tuple[str, ...] = ()
+        self._held: list[TypedLine | None] | None = []  # lines wait here while a session loads
+        self._on_number: Callable[[str], None] | None = None  # takes the next line, after a list
+        self._group = asyncio.TaskGroup()
+        self._tasks: list[asyncio.Task[None]] = []
         self._has_failed = False
-        self._quit_keys = QuitKeys(
-            self._session,
-            self._discard_line,
-            lambda text: self._narrator.say(f"{text}."),
-            self._quit,
-        )
         self._exit_code: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._is_signalled = False
 
-    async def run(self, prompt: str, opening: Sequence[Event]) -> int:
+    async def run(self, prompt: str) -> int:
         signals: dict[int, Callable[[], None]] = {
             signal.SIGINT: self._control_c,
             signal.SIGTERM: partial(self._stop, signal.SIGTERM),
             signal.SIGHUP: partial(self._stop, signal.SIGHUP),
         }
+        past = await self._load()
         listening = self._keyboard.listening() if self._keyboard else nullcontext()
         with stopping_at_crash(self._quit), handling_signals(signals), listening:
-            async with self._session:
-                self._narrator.say("agentrepl. /help lists the commands.")
-                self._narrator.replay(opening)
-                if self._session.commands:
-                    await self._session.commands.load()
-                self._session.submit(prompt)
-                self._say_if_ready()
+            try:
+                await self._open(past, prompt)
                 await self._serve()
+            finally:
+                await self._source.aclose()
             await self._drain()
         return self._exit_code.result()
 
+    def switch(self, move: Switch) -> None:
+        async def replace(switcher: Switcher) -> None:
+            try:
+                await move(switcher)
+            except UsageError as error:
+                self._narrator.say(*labelled("error", str(error)))
+            else:
+                await self._open(await self._load(), "")
+                self._start(self._session.warm_up())
+            self._release_lines()
+
+        if self._source.switcher and self._held is None:
+            self._held = []
+            self._start(replace(self._source.switcher))
+
+    def pick(
+        self, find: Callable[[], Sequence[LogListing]], on_chosen: Callable[[LogListing], None]
+    ) -> None:
+        async def ask() -> None:
+            numbered = offer(await asyncio.to_thread(find), "resume", self._narrator.say)
+
+            def take(number: str) -> None:
+                if chosen := numbered.get(number.strip()):
+                    on_chosen(chosen)
+                else:
+                    self._say_if_ready()
+
+            self._on_number = take
+            self._release_lines()
+
+        self._held = []
+        self._start(ask())
+
+    async def _load(self) -> list[Event]:
+        """Make the source's session and all that is tied to it, and return its past."""
+        source, appearance = self._source, self._appearance
+        past = await asyncio.to_thread(lambda: list(source.backlog.events()))
+        narrator = Narrator(appearance, self._writer.say)
+        asker = LineApprover(narrator, self._before_asking)
+        session = await source.load(asker)
+        session.subscribe(self._on_event)
+        self._narrator, self._asker, self._session = narrator, asker, session
+        navigator = self if source.switcher and self._keyboard else None
+        self._console = PlainConsole(
+            narrator, asker, appearance.registry, self._wants_line.set, self._quit, navigator
+        )
+        self._commands = plain_commands(narrator, self._retry, self._quit)
+        self._commands.table += session_commands(session, self._console)
+        if session.commands:
+            offer_custom_commands(session.commands, self._commands, session.submit)
+        self._quit_keys = QuitKeys(
+            session, self._discard_line, lambda text: narrator.say(f"{text}."), self._quit
+        )
+        self._unsent: tuple[str, ...] = ()
+        return past
+
+    async def _open(self, past: Sequence[Event], prompt: str) -> None:
+        await self._source.resources.enter_async_context(self._session)
+        self._source.resources.push_async_callback(self._console.aclose)
+        self._narrator.say("agentrepl. /help lists the commands.")
+        self._narrator.replay(past)
+        if self._session.commands:
+            await self._session.commands.load()
+        self._session.submit(prompt)
+        self._say_if_ready()
+
     async def _serve(self) -> None:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(self._session.warm_up())]
+        async with self._group:
+            self._start(self._session.warm_up())
             if self._keyboard is None:
-                tasks.append(group.create_task(self._follow_pipe()))
+                self._start(self._follow_pipe())
+            self._release_lines()
             await asyncio.wait([self._exit_code])
-            for task in tasks:
+            for task in self._tasks:
                 task.cancel()
-            await self._console.aclose()
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        self._tasks.append(self._group.create_task(work))
+
+    def _release_lines(self) -> None:
+        held, self._held = self._held or [], None
+        for typed in held:
+            self._take_typed(typed)
 
     async def _drain(self) -> None:
         draining = asyncio.create_task(self._writer.drain())
@@ -186,7 +246,12 @@ class _Dialogue:
         self._quit_keys.key_pressed()
         if self._exit_code.done():
             return
-        if typed is None:
+        on_number, self._on_number = self._on_number, None
+        if self._held is not None:
+            self._held.append(typed)
+        elif typed and on_number:
+            on_number(typed.text)
+        elif typed is None:
             self._asker.refuse("the input ended")
             self._quit(0 if sys.stdin.isatty() else 128 + signal.SIGHUP)
         elif not (typed.is_reply and self._asker.answer(typed.text, typed.is_pasted)):

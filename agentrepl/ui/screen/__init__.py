@@ -1,1 +1,14 @@
-"""The screen package."""
+"""This package is the full-screen and inline front end. Events come in, and prompts go out.
+
+Start reading at `run.converse`. A `Window` owns the terminal, focus, keys, dialog queue and status
+line. A `Tab` owns one conversation's transcript, viewport, search, pins and draft. `layout` draws
+the two. `SessionLoader` gets the session from a `SessionSource` after the first frame, and again
+after `/clear`, `/resume`, `/delete` or a rewind. `TabController` then binds its keys and commands.
+
+What must stay true:
+- It knows an agent only as a `Session`, and the viewer's `LogSession` is one too.
+- While a session loads no key is lost or reordered, and letters show at once.
+- Nothing blocks the event loop: long work goes to a thread, or through `Slicer`.
+- A conversation's tasks and callbacks belong to its tab, and end with it.
+- However it ends, the terminal is given back as it was found.
+"""

@@ -1,10 +1,8 @@
-"""Commands' way to the screen: the status line, the pane and the dialog."""
+"""`ScreenConsole` gives commands the status line, the pane and the dialog. `/theme` is here too."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from functools import lru_cache
-
-from prompt_toolkit.application import get_app
 
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import config_folder
@@ -12,8 +10,11 @@ from agentrepl.core.runtime.errors import UsageError
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.ui.questions.question import REFUSE, choice
 from agentrepl.ui.screen.panes.pane import Content
-from agentrepl.ui.screen.parts import Parts
+from agentrepl.ui.screen.shutdown import stop
+from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.terminal.colours import Colours
+from agentrepl.ui.screen.window import Window
+from agentrepl.ui.source import Navigator
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.rows.page import Page, pane_page
@@ -26,46 +27,49 @@ from agentrepl.view.transcript.transcript import Transcript
 
 @frozen
 class ScreenConsole:
-    _parts: Parts
-    _quit: Callable[[], None]
+    """Implements `Console` for one tab."""
+
+    _window: Window
+    _tab: Tab
+    navigator: Navigator | None = None
 
     @property
     def transcript(self) -> Transcript:
-        return self._parts.transcript
+        return self._tab.transcript
 
     @property
     def registry(self) -> Registry:
-        return self._parts.drawer.registry
+        return self._tab.pages.registry
 
     @property
     def numbered(self) -> Sequence[Row]:
         return list(self.transcript.rows.values())
 
     def quit(self) -> None:
-        self._quit()
+        stop(self._window.app, 0)
 
     def flash(self, text: str) -> None:
-        self._parts.flash.say(text)
+        self._window.flash.say(text)
 
     def open_page(self, title: str, blocks: Sequence[Block]) -> None:
-        look = self._parts.drawer.look
+        look = self._tab.pages.look
 
         @lru_cache(maxsize=1)
         def page(width: int, is_wrapped: bool) -> Page:
             every, cells = [Text(title, "class:heading"), *blocks], max(1, width - 2)
             return pane_page(*(lay_out(block, cells, look, wrap=is_wrapped) for block in every))
 
-        self._parts.pane.open(Content(title.upper(), page, has_header=True))
-        self._parts.painter.now()
+        self._window.pane.open(Content(title.upper(), page, has_header=True))
+        self._window.painter.now()
 
     def start(self, work: Awaitable[object]) -> None:
         async def run() -> None:
             try:
                 await work
             except CommandError as error:
-                self._parts.flash.warn(str(error))
+                self._window.flash.warn(str(error))
 
-        get_app().create_background_task(run())
+        self._tab.start(run())
 
     def alert(self, title: str, blocks: Sequence[Block]) -> None:
         async def until_closed() -> None:
@@ -74,8 +78,8 @@ class ScreenConsole:
         self.start(until_closed())
 
     def prefill(self, prompt: str) -> None:
-        self._parts.browser.end()
-        self._parts.draft.take_back([prompt])
+        self._tab.browser.end()
+        self._tab.draft.take_back([prompt])
 
     async def ask(
         self,
@@ -84,10 +88,11 @@ class ScreenConsole:
         choices: Mapping[str, str],
         warnings: Sequence[str] = (),
     ) -> str | None:
-        return await self._parts.dialog.ask(choice(title, blocks, choices, warnings), at_once=True)
+        return await self._window.dialog.ask(choice(title, blocks, choices, warnings), at_once=True)
 
 
 def theme_command(colours: Colours, console: Console, appearance: Appearance) -> Command:
+    """Return `/theme`, which lists the themes or switches to one."""
     switched, folder = appearance.switched, config_folder() / "themes"
 
     async def switch(name: str, names: list[str]) -> None:

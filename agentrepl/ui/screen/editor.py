@@ -1,4 +1,4 @@
-"""Handing the terminal to the user's editor."""
+"""`Editor` hands the terminal to the user's editor, for a file or for a piece of text."""
 
 import asyncio
 import os
@@ -12,7 +12,6 @@ from prompt_toolkit.application import get_app, in_terminal
 
 from agentrepl.ui.screen.footer.status import Flash
 from agentrepl.view.text.blocks import Location
-from agentrepl.view.transcript.transcript import Transcript
 
 _PLUS_LINE = {"vi", "vim", "nvim", "view", "nano", "pico", "emacs", "emacsclient", "micro", "kak"}
 _PLUS_LINE |= {"gvim", "mvim", "joe", "mg", "gedit", "editor"}
@@ -21,7 +20,10 @@ _GOTO_LINE = {"code", "codium", "code-insiders", "cursor", "windsurf"}
 
 
 def editor_command(editor: str, path: str, line: int | None) -> list[str]:
-    """An editor that is not known to take a line gets the path alone."""
+    """Return the command that opens a file at a line.
+
+    An editor that is not known to take a line gets the path alone.
+    """
     words = shlex.split(editor)
     name = os.path.basename(words[0])
     if line and name in _PLUS_LINE:
@@ -32,26 +34,32 @@ def editor_command(editor: str, path: str, line: int | None) -> list[str]:
 
 
 class Editor:
+    """Runs $VISUAL, $EDITOR or vi. `workspace` gives the folder that relative paths start from."""
+
     def __init__(
-        self, environment: Mapping[str, str], transcript: Transcript, flash: Flash
+        self, environment: Mapping[str, str], workspace: Callable[[], str], flash: Flash
     ) -> None:
         self._environment = environment
-        self._transcript = transcript
+        self._workspace = workspace
         self._flash = flash
 
     def open(self, location: Location | None, then: Callable[[], None] = lambda: None) -> None:
+        """Open a file in the editor, and call `then` once that has quit."""
         if location is None:
             self._flash.warn("There is no file here to open")
             return
         # Absolute, so that no name can pass for an option or an editor's command.
-        path = os.path.join(self._transcript.workspace, os.path.expanduser(location.path))
+        path = os.path.join(self._workspace(), os.path.expanduser(location.path))
         if os.path.exists(path):
             get_app().create_background_task(self._open(os.path.abspath(path), location.line, then))
         else:
             self._flash.warn(f"{location.path} does not exist")
 
     def edit_text(self, text: str, file_name: str, then: Callable[[str | None], None]) -> None:
-        """`then` gets the edited text, or None if the editor failed or was quit with an error."""
+        """Let the user edit text in a temporary file of that name.
+
+        `then` gets the edited text, or None if the editor failed or was quit with an error.
+        """
 
         async def edit() -> None:
             edited = None

@@ -1,4 +1,4 @@
-"""Puts the parts on the screen, from the status line up."""
+"""The full-screen layout places a tab's transcript, pins, dialog and footer in each frame."""
 
 import os
 from collections.abc import Sequence
@@ -10,12 +10,15 @@ from agentrepl import __version__
 from agentrepl.core.text import clean
 from agentrepl.ui.screen.browsing.matches import Seen
 from agentrepl.ui.screen.browsing.transcript_area import TranscriptArea
+from agentrepl.ui.screen.dialog.dialog import Dialog
 from agentrepl.ui.screen.footer.footer import Footer
 from agentrepl.ui.screen.footer.status import draw_rule
-from agentrepl.ui.screen.input.focus import Scope
+from agentrepl.ui.screen.input.focus import Focus, Scope
 from agentrepl.ui.screen.input.mouse import Drag
-from agentrepl.ui.screen.parts import Labels, Parts
+from agentrepl.ui.screen.panes.pane import Pane
+from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.terminal.canvas import Canvas, Picture
+from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.text.cells import clip, clip_middle, pad
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line
@@ -27,6 +30,7 @@ _NAME_CHARACTERS = 60
 
 
 def heading(folder: str, width: int, glyphs: Glyphs) -> list[Line]:
+    """Return the lines that open a conversation: the version and the folder."""
     folder = clip_middle(" ".join(clean(folder).split("\n")), width - 3, glyphs.ellipsis)
     lines: list[Line] = [
         (),
@@ -37,85 +41,101 @@ def heading(folder: str, width: int, glyphs: Glyphs) -> list[Line]:
 
 
 def invitation(width: int, glyphs: Glyphs) -> list[Line]:
+    """Return the lines that ask for a first prompt."""
     return [(), clip([("", "  Say what you want done.")], width, glyphs.ellipsis)]
 
 
 class Screen:
-    def __init__(self, parts: Parts, labels: Labels, footer: Footer, *, animates: bool) -> None:
+    """Draws one tab on the whole terminal, from the status line up."""
+
+    def __init__(
+        self,
+        tab: Tab,
+        footer: Footer,
+        focus: Focus,
+        dialog: Dialog,
+        pane: Pane,
+        painter: FrameScheduler,
+        *,
+        animates: bool,
+    ) -> None:
         self.drag: Drag | None = None
-        self._parts = parts
-        self._labels = labels
+        self._tab = tab
+        self._focus = focus
+        self._dialog = dialog
+        self._pane = pane
+        self._painter = painter
         self._footer = footer
-        self._area = TranscriptArea(parts, animates=animates)
+        self._area = TranscriptArea(tab, focus, painter, animates=animates)
         self._side: tuple[range, range] | None = None  # its columns and lines
-        self._glyphs = parts.drawer.look.glyphs
+        self._glyphs = tab.pages.look.glyphs
         self._size = 0, 0
         self._above: list[Line] = []  # what was last drawn above the footer
         self._shape: object = None  # and for what room
         self._box: list[Line] = []
         self._float = Float(Canvas(lambda _width, _height: Picture(self._box)), left=0, right=0)
-        self.container = FloatContainer(Canvas(self._draw, parts.focus.windows), [])
+        self.container = FloatContainer(Canvas(self._draw, focus.windows), [])
 
     @property
     def seen(self) -> Sequence[Seen | None]:
-        """The lines of the transcript or the pane, as last drawn."""
-        return self._parts.pane.seen if self._parts.focus.is_open(Scope.PANE) else self._area.seen
+        """Return the lines of the transcript or the pane, as last drawn."""
+        return self._pane.seen if self._focus.is_open(Scope.PANE) else self._area.seen
 
     def side_line(self, x: int, y: int) -> int | None:
-        """Which line of the side pane a cell is in, if any."""
+        """Return the line of the side pane that a cell is in, if any."""
         columns, lines = self._side or (range(0), range(0))
         return y - lines.start if x in columns and y in lines else None
 
     def _draw(self, width: int, height: int) -> Picture:
-        parts = self._parts
+        tab = self._tab
         if self._size != (width, height):
             self._size = width, height
-            parts.viewport.resized()
+            tab.viewport.resized()
         room = self._footer.room(width, height)
         covered = self._place_dialog(width, height, room)
-        shape = width, room, covered, parts.focus.current
-        is_kept = parts.painter.is_echo and shape == self._shape
+        shape = width, room, covered, self._focus.current
+        is_kept = self._painter.is_echo and shape == self._shape
         if not is_kept:
             lines = self._main(width, room, covered)
             self._shape, self._above = shape, [*lines, *[()] * (room - len(lines))]
         return self._footer.beneath(self._above, width, height, is_kept=is_kept)
 
     def _main(self, width: int, height: int, covered: int) -> list[Line]:
-        parts = self._parts
+        tab = self._tab
         self._side = None
         dragged = self.drag.draw() if self.drag and self.drag.has_moved else None
-        if parts.focus.is_open(Scope.PANE):
-            return (dragged or parts.pane.draw(width, height))[:height]
-        if not (parts.transcript.items or parts.focus.has_prompt):
+        if self._focus.is_open(Scope.PANE):
+            return (dragged or self._pane.draw(width, height))[:height]
+        if not (tab.transcript.items or self._focus.has_prompt):
             return [(), [("class:muted", "  Nothing to show.")]][:height]
-        if not parts.transcript.items:
-            welcome = heading(self._labels.folder, width, self._glyphs)
+        if not tab.transcript.items:
+            welcome = heading(tab.labels.folder, width, self._glyphs)
             return [*welcome, *invitation(width, self._glyphs)][:height]
         # What led up to a question stays in sight above it.
-        if parts.viewport.is_following:
+        if tab.viewport.is_following:
             height -= covered
         left, top = width, height
-        if parts.side.items and width >= _SIDE_BY_SIDE_CELLS:
+        if tab.side.items and width >= _SIDE_BY_SIDE_CELLS:
             left = width // 2
             self._side = range(left, width), range(height)
-        elif parts.side.items:
+        elif tab.side.items:
             top = height // 2
             self._side = range(width), range(top + 1, height)
         lines = (dragged or self._area.draw(left, top))[:top]
         lines += [()] * (top - len(lines))
         if left < width:
             bar = ("class:rule", self._glyphs.bar)
-            side = zip_longest(lines, parts.side.draw(width - left - 1, height), fillvalue=())
+            side = zip_longest(lines, tab.side.draw(width - left - 1, height), fillvalue=())
             return [[*pad(line, left), bar, *pinned] for line, pinned in side]
         if top < height:
             rule = draw_rule([("class:muted", "pinned")], [], width, self._glyphs)
-            return [*lines, rule, *parts.side.draw(width, height - top - 1)][:height]
+            return [*lines, rule, *tab.side.draw(width, height - top - 1)][:height]
         return lines
 
     def _place_dialog(self, width: int, height: int, room: int) -> int:
-        """Returns how many of the transcript's lines it covers."""
+        """Float the dialog above the footer, and return how many transcript lines it covers."""
         self._box, bottom = self._footer.dialog(width, height, room)
-        box = self._parts.dialog.box
+        box = self._dialog.box
         self.container.floats = [self._float] if self._box else []
         if not (self._box and box):
             return 0
@@ -126,10 +146,10 @@ class Screen:
         return min(room, max(0, room - self._float.top + 1))
 
 
-def title(parts: Parts, labels: Labels) -> str:
-    if parts.dialog.box:
+def title(folder: str, *, is_asking: bool, is_busy: bool) -> str:
+    """Return the terminal's title: the folder's name, and what the conversation is doing."""
+    state = "working" if is_busy else "waiting"
+    if is_asking:
         state = "waiting for an answer"
-    else:
-        state = "working" if parts.activity.is_busy else "waiting"
-    name = (os.path.basename(labels.folder) or labels.folder)[:_NAME_CHARACTERS]
+    name = (os.path.basename(folder) or folder)[:_NAME_CHARACTERS]
     return f"{' '.join(clean(name).split())}: {state} - agentrepl"

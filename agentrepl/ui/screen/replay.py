@@ -1,17 +1,13 @@
-"""A stored conversation comes back with its end first, and the rest between keys."""
+"""`Replay` brings a stored conversation back: its end first, and the rest between keys."""
 
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-
-from prompt_toolkit.application import get_app
-from prompt_toolkit.key_binding import KeyPress
-from prompt_toolkit.keys import Keys
+from collections.abc import Iterator
 
 from agentrepl.core.events import TurnEnded, ViewChanged
-from agentrepl.core.runtime.gc_tuning import without_collecting
-from agentrepl.ui.screen.parts import Parts
+from agentrepl.ui.screen.footer.status import Flash
+from agentrepl.ui.screen.tab import Tab
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.transcript.backlog import Backlog
 from agentrepl.view.transcript.transcript import Transcript
@@ -22,68 +18,53 @@ _READING_SHARE = 0.5  # of the time, beside folding
 
 
 class Replay:
-    """Until `go_on` returns, the screen shows a stand-in, so no agent may be attached yet."""
+    """Puts a backlog into a tab. A short one is all there once this is made.
 
-    def __init__(
-        self, parts: Parts, appearance: Appearance, restore: Callable[[ViewChanged], None]
-    ) -> None:
-        self._parts = parts
-        self._appearance = appearance
-        self._restore = restore
+    Of a long one the tab shows a stand-in until `finish` returns, so no live event may come yet.
+    """
+
+    def __init__(self, backlog: Backlog, tab: Tab, flash: Flash, appearance: Appearance) -> None:
+        self._tab = tab
+        self._flash = flash
         self._steps: Iterator[float] | None = None
-        self._interrupts = 0
-
-    def begin(self, backlog: Backlog) -> None:
-        transcript = self._parts.transcript
         # What the inline layout prints cannot be replaced afterwards.
-        if backlog.end and self._appearance.settings.ui.layout != "inline":
+        if backlog.end and appearance.settings.ui.layout != "inline":
             for event in backlog.end:
-                transcript.apply(event)
-            self._steps = self._load(backlog, self._appearance.new_transcript())
+                tab.transcript.apply(event)
+            self._steps = self._load(backlog, appearance.new_transcript())
         else:
-            deque(self._load(backlog, transcript), maxlen=0)
+            deque(self._load(backlog, tab.transcript), maxlen=0)
 
-    async def go_on(self) -> None:
-        if self._steps is None:
-            return
-        flash, deadline = self._parts.flash, 0.0
-        said, speaks_at = "", time.monotonic() + _SILENT_SECONDS
-        with without_collecting():
-            for share in self._steps:
-                if (now := time.monotonic()) > deadline:
-                    words = f"Loading earlier messages: {int(share * 20) * 5}%"
-                    if now > speaks_at and words != said:
-                        flash.say(said := words, "class:muted")
-                    self._parts.activity.started_at = None  # those turns are over
-                    await asyncio.sleep(0.0005)  # a timer lets keys and their frames go first
-                    deadline = time.monotonic() + _SLICE_SECONDS
-        self._steps = None
-
-    def before_keys(self, presses: Sequence[KeyPress]) -> None:
-        """Keys wait for the agent, but nobody should have to wait in order to quit."""
-        if self._steps:
-            self._interrupts += sum(press.key == Keys.ControlC for press in presses)
-            if self._interrupts > 1 and not (app := get_app()).is_done:
-                app.exit(result=0)
+    async def finish(self) -> None:
+        """Load the rest in slices, showing the progress if it takes long."""
+        deadline, said, speaks_at = 0.0, "", time.monotonic() + _SILENT_SECONDS
+        for share in self._steps or ():
+            if (now := time.monotonic()) > deadline:
+                words = f"Loading earlier messages: {int(share * 20) * 5}%"
+                if now > speaks_at and words != said:
+                    self._flash.say(said := words, "class:muted")
+                self._tab.activity.started_at = None  # those turns are over
+                await asyncio.sleep(0.0005)  # a timer lets keys and their frames go first
+                deadline = time.monotonic() + _SLICE_SECONDS
 
     def _load(self, backlog: Backlog, whole: Transcript) -> Iterator[float]:
+        """Fold every event into `whole`, yielding the share that is done."""
         for share in backlog.reading:
             yield share * _READING_SHARE
-        parts, length = self._parts, backlog.length() or 1
+        tab, length = self._tab, backlog.length() or 1
         view, unsent = None, list[str]()
         for index, event in enumerate(backlog.events()):
             whole.apply(event)
-            parts.activity.apply(event)
+            tab.activity.apply(event)
             if type(event) is ViewChanged:
                 view = event
             elif type(event) is TurnEnded and event.parent_id is None:
                 unsent[:0] = event.unsent
             yield _READING_SHARE + (1 - _READING_SHARE) * index / length
-        if whole is not parts.transcript:
-            parts.transcript.replace_with(whole)
+        if whole is not tab.transcript:
+            tab.transcript.replace_with(whole)
         if view:
-            self._restore(view)
+            tab.view_state.restore(view)
         if unsent:
-            parts.draft.take_back(unsent)
-        parts.flash.clear()
-        parts.painter.now()
+            tab.draft.take_back(unsent)
+        self._flash.clear()

@@ -1,4 +1,7 @@
-"""How any screen ends: by its own keys, a signal, a hang-up or a crash. The terminal comes back."""
+"""These functions end a screen, after a key, a signal, a hang-up or a crash.
+
+Whichever it is, the terminal is given back as it was found.
+"""
 
 import asyncio
 import os
@@ -9,14 +12,20 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from prompt_toolkit.application import Application, run_in_terminal
+from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.keys import Keys
 
 from agentrepl.core.runtime.errors import raised_in_callback
 from agentrepl.ui.screen.terminal.output import Terminal
 
 _T = TypeVar("_T")
 
+STOPPING_SECONDS = 0.2  # after which the user hears that a closing waits for a command
+WAITING_FOR_A_COMMAND = "Waiting for a command to stop. Ctrl-C kills it."
+
 
 def stop(app: Application[Any], result: object) -> None:
+    """End the application with this result, unless it has ended already."""
     if app.future and not app.is_done:
         app.exit(result=result)
 
@@ -32,8 +41,19 @@ def suspend() -> None:
     run_in_terminal(stop_group)
 
 
+def add_leaving_keys(keys: KeyBindings, cancel: Callable[[], None]) -> None:
+    """Bind the ways out of a single choice: Esc cancels, Ctrl-C quits and Ctrl-Z suspends."""
+    keys.add("escape", eager=True)(lambda _: cancel())
+    for key in (Keys.ControlC, Keys.SIGINT):
+        keys.add(key)(lambda event: stop(event.app, signal.SIGINT))
+    keys.add("c-z")(lambda _: suspend())
+
+
 def heed_signals_and_crashes(app: Application[Any]) -> None:
-    """For as long as the loop runs, so that a signal does not cut the clean-up short."""
+    """Make signals and exceptions in callbacks end the application.
+
+    The handlers stay for as long as the loop runs, so a signal does not cut the clean-up short.
+    """
 
     def crash(_: object, context: dict[str, Any]) -> None:
         if (error := raised_in_callback(context)) and app.future and not app.is_done:
@@ -51,7 +71,7 @@ def heed_signals_and_crashes(app: Application[Any]) -> None:
 async def run_to_end(
     app: Application[_T], terminal: Terminal, started: Callable[[], None] | None = None
 ) -> _T | signal.Signals:
-    """Returns the application's result, or the signal that ended it."""
+    """Run the application, and return its result or the signal that ended it."""
     loop = asyncio.get_running_loop()
     # As the application would by itself, but without importing ctypes for it.
     loop.add_signal_handler(signal.SIGINT, app.key_processor.send_sigint)

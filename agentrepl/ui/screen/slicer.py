@@ -1,4 +1,4 @@
-"""Long work on the event loop, in slices short enough that no key waits."""
+"""`Slicer` runs long work on the event loop, in slices short enough that no key waits."""
 
 import asyncio
 import time

@@ -1,231 +1,120 @@
-"""Puts a session, or a log's reader, behind a screen that may be showing already."""
+"""A `Tab` holds one conversation as the screen shows it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import TypeVar
+from collections.abc import Callable, Coroutine
 
+from attrs import define
 from prompt_toolkit.application import get_app
-from prompt_toolkit.key_binding import KeyBindings
 
-from agentrepl.core import events
-from agentrepl.core.approval import Approver
-from agentrepl.core.decision import Mode
-from agentrepl.core.events import Emit, Event, ModelChanged
-from agentrepl.core.runtime.gc_tuning import without_collecting
-from agentrepl.core.session import ModeCapability, Session
-from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
-from agentrepl.ui.commands.permissions import MODES, accept_plan, switch_mode
-from agentrepl.ui.commands.table import Console
-from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question
-from agentrepl.ui.quit_keys import QuitKeys
-from agentrepl.ui.screen.app import Interface
-from agentrepl.ui.screen.browsing.row_keys import undo_keys
-from agentrepl.ui.screen.console import ScreenConsole, theme_command
-from agentrepl.ui.screen.dialog.approver import DialogApprover
-from agentrepl.ui.screen.driver import ReadOnly
-from agentrepl.ui.screen.footer.status import FLASH_SECONDS
-from agentrepl.ui.screen.input.focus import Scope
-from agentrepl.ui.screen.input.key_table import key_bindings, key_table
-from agentrepl.ui.screen.input.keys import Key, Keymap, Table
-from agentrepl.ui.screen.panes.job_watch import JobWatch
-from agentrepl.ui.screen.panes.review import Review
-from agentrepl.ui.screen.parts import Labels, Parts
-from agentrepl.ui.screen.prompt.keys import Drafting
-from agentrepl.ui.screen.shutdown import stop, suspend
-from agentrepl.view.text.blocks import Text
-
-_Agent = TypeVar("_Agent", bound=Session)
-
-_SETTLE_SECONDS = 0.6
-_AFTER_A_PLAN = {ALLOW: Mode.ASK, "e": Mode.EDITS, "a": Mode.AUTO}
+from agentrepl.core.events import Emit, Event, Outcome, TurnEnded
+from agentrepl.core.session import Session
+from agentrepl.ui.commands.table import Commands
+from agentrepl.ui.screen.browsing.browser import Browser
+from agentrepl.ui.screen.browsing.finder import Finder
+from agentrepl.ui.screen.browsing.view_state import ViewStateSaver
+from agentrepl.ui.screen.browsing.viewport import Places, Viewport
+from agentrepl.ui.screen.footer.status import Flash
+from agentrepl.ui.screen.input.focus import Focus
+from agentrepl.ui.screen.panes.side import Side
+from agentrepl.ui.screen.prompt.draft import Draft
+from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
+from agentrepl.view.rows.appearance import Appearance
+from agentrepl.view.rows.outline import Outline
+from agentrepl.view.rows.page_cache import PageCache
+from agentrepl.view.text.sheet import Look
+from agentrepl.view.transcript.activity import Activity
 
 
-@asynccontextmanager
-async def attached(
-    interface: Interface, make_agent: Callable[[Approver, Emit], _Agent], prompt: str = ""
-) -> AsyncIterator[_Agent]:
-    """`prompt` is sent before any key that has waited."""
-    with without_collecting():  # one look through its lists of a long past takes 40 ms
-        session = make_agent(
-            DialogApprover(interface.parts.dialog, interface.appearance.glyphs), interface.show
-        )
-    bindings, conversing = _wire(interface, session)
-    async with session:
-        if conversing and prompt:
-            await conversing.send_first(prompt)
-        keymap = Keymap(bindings, has_vi=interface.parts.draft.is_vi)
-        interface.early_keys.hand_over(interface.app, keymap)
-        interface.parts.painter.now()
-        yield session
+@define(kw_only=True)
+class Labels:
+    """Holds what the screen says about the conversation as a whole."""
+
+    model: str
+    mode: str
+    folder: str
+    jobs: int = 0  # background commands that run
 
 
-def _wire(interface: Interface, session: Session) -> "tuple[KeyBindings, Conversing | None]":
-    app, parts, appearance = interface.app, interface.parts, interface.appearance
+class Hooks(list[Callable[[], None]]):
+    """Holds the callbacks for one moment. Calling it calls each in turn."""
 
-    def quit_now() -> None:
-        stop(app, 0)
-
-    console = ScreenConsole(parts, quit_now)
-    conversing = None
-    if isinstance(session, ReadOnly):
-        parts.focus.go_without_prompt()
-        session.attach(parts, interface.labels, interface.show, console)
-    else:
-        conversing = Conversing(session, parts, interface.labels, console)
-    leaving = QuitKeys(session, parts.draft.discard, parts.flash.say, quit_now, FLASH_SECONDS)
-    app.key_processor.after_key_press += lambda _: leaving.key_pressed()
-    with_agent = conversing.keys if conversing else {}
-    table = key_table(parts, leaving, with_agent, suspend, quit_now, appearance.settings.keys)
-    interface.footer.bars.hint_at(table)
-    parts.commands.table.append(theme_command(interface.colours, console, appearance))
-    if conversing:
-        conversing.watch(interface)
-    return key_bindings(parts, interface.screen, table, leaving), conversing
+    def __call__(self) -> None:
+        for callback in self:
+            callback()
 
 
-class ModeCycler:
-    """A mode takes effect once the user stops on it, so passing through one lets nothing run."""
+class Tab:
+    """Owns a session's transcript, viewport, search, pins, commands and draft.
+
+    It can be drawn and typed into before its `session` has loaded. What works for this
+    conversation alone goes through `start` and the hooks, so that it ends with the tab.
+    """
 
     def __init__(
         self,
-        session: Session,
-        modes: ModeCapability,
-        parts: Parts,
         labels: Labels,
-        console: Console,
+        appearance: Appearance,
+        look: Look,
+        focus: Focus,
+        flash: Flash,
+        painter: FrameScheduler,
     ) -> None:
-        self._session = session
-        self._modes = modes
-        self._parts = parts
-        self._labels = labels
-        self._console = console
-        self._settling: asyncio.Handle | None = None
-        self._offer: asyncio.Task[None] | None = None
+        registry, ui = appearance.registry, appearance.settings.ui
+        self.session: Session | None = None
+        self.labels = labels
+        self.transcript = transcript = appearance.new_transcript()
+        self.activity = Activity()
+        self.outline = Outline(transcript, registry.fold)
+        self.pages = PageCache(transcript, registry, look, timestamps=ui.timestamps)
+        self.places = Places(self.outline, self.pages)
+        self.viewport = Viewport(transcript, self.places)
+        self.finder = Finder(transcript, registry, self.places, self.viewport, painter)
+        self.browser = Browser(
+            transcript, registry, self.outline, self.viewport, self.finder, focus, flash, painter
+        )
+        self.side = Side(self.pages, focus)
+        self.view_state = ViewStateSaver(transcript, self.outline, self.side)
+        self.commands = Commands()
+        self.draft = Draft(self.commands, flash, is_vi=ui.editing == "vi")
+        self.draft.buffer.on_text_insert += lambda _: painter.typed()
 
-    def cycle(self) -> None:
-        modes = list(Mode)
-        mode = modes[(modes.index(Mode(self._labels.mode)) + 1) % len(modes)]
-        self._labels.mode = mode
-        self._console.flash(f"{mode}: {MODES[mode]}")
-        if self._settling:
-            self._settling.cancel()
-        self._settling = self._parts.dialog.clock.call_later(_SETTLE_SECONDS, self.settle)
+        self.listeners: list[Emit] = []
+        # The window calls these three while it shows this tab.
+        self.before_key, self.after_key, self.before_frame = Hooks(), Hooks(), Hooks()
+        self.on_close = Hooks()
+        self._is_closed = False
+        self._flash = flash
+        self._painter = painter
+        self._tasks: set[asyncio.Task[None]] = set()
 
-    def settle(self) -> None:
-        if self._settling is None:
-            return
-        self._settling.cancel()
-        self._settling = None
-        mode = Mode(self._labels.mode)
-        if mode is Mode.BYPASS:
-            self._labels.mode = self._session.info.mode or ""
-            self._console.start(switch_mode(self._session, self._modes, self._console, mode))
+    def on_event(self, event: Event) -> None:
+        """Fold a live event into the transcript, ask for a frame and tell the listeners."""
+        self.transcript.apply(event)
+        self.activity.apply(event)
+        if isinstance(event, TurnEnded) and event.parent_id is None:
+            if event.unsent:
+                self.draft.take_back(event.unsent)
+            elif event.outcome is Outcome.REFUSED:
+                self._flash.say("Refused. Say what to do instead.")
+            self._painter.now()
         else:
-            self._modes.set_mode(mode)
+            self._painter.soon()
+        for listener in self.listeners:
+            listener(event)
 
-    def on_event(self, event: events.Event) -> None:
-        if event.parent_id is not None:
-            return
-        if isinstance(event, events.ModeChanged) and self._settling is None:
-            self._labels.mode = event.mode
-        if self._offer and isinstance(event, events.PromptSent | events.ModeChanged):
-            self._offer.cancel()
-        is_done = isinstance(event, events.TurnEnded) and event.outcome is events.Outcome.DONE
-        queue = self._session.queue
-        has_plan = (
-            is_done and (queue is None or queue.were_sent) and self._session.info.mode is Mode.PLAN
-        )
-        if has_plan and get_app().is_running:
-            self._offer = get_app().create_background_task(self._offer_to_go_on())
+    def start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """Run `work` until it ends or the tab closes. An exception in it ends the application."""
+        task = get_app().create_background_task(work)
+        if self._is_closed:  # a closing session still emits events
+            task.cancel()
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
 
-    async def _offer_to_go_on(self) -> None:
-        # Parked, because the plan has to be read first, and the answer may be no plan at all.
-        mode = await self._parts.dialog.ask(_plan_question(), parked=True)
-        self._offer = None
-        if mode:
-            self._parts.viewport.follow()
-            accept_plan(self._session, self._modes, mode)
-
-
-def _plan_question() -> Interview[Mode | None]:
-    choices = {ALLOW: "ask mode", "e": "edits mode", "a": "auto mode", REFUSE: "keep planning"}
-    text = "\n".join(f"{mode}: {MODES[mode]}" for mode in _AFTER_A_PLAN.values())
-    blocks = [Text("Accept it, and carry on in which mode?"), Text(text, "class:muted")]
-    return _AFTER_A_PLAN.get((yield Question("Plan", "accept it?", blocks, choices)) or "")
-
-
-class Conversing:
-    def __init__(self, session: Session, parts: Parts, labels: Labels, console: Console) -> None:
-        self._session = session
-        self._viewport = parts.viewport
-        self._labels = labels
-        self._custom, self._draft, self._commands = session.commands, parts.draft, parts.commands
-        self._modes = (
-            ModeCycler(session, session.modes, parts, labels, console) if session.modes else None
-        )
-        self._jobs = JobWatch(session.jobs, parts, labels) if session.jobs else None
-        review = Review(session.undo, parts, console) if session.undo else None
-        parts.commands.table += session_commands(
-            session,
-            console,
-            watch=self._jobs.watch if self._jobs else None,
-            review=review.open if review else None,
-        )
-        keys: dict[Scope, list[Key]] = {}
-        if self._modes:
-            keys[Scope.PROMPT] = [Key("next_mode", ("shift-tab",), "next mode", self._modes.cycle)]
-        if review and (undo := session.undo):
-            go_on = "run a command without waiting for its snapshot"
-            keys[Scope.ANYWHERE] = [
-                Key("go_on", ("ctrl-o",), go_on, undo.go_on_without, when=lambda: undo.is_saving)
-            ]
-            keys[Scope.BROWSE] = [
-                *undo_keys(session, undo, parts, console),
-                Key("review", ("D",), "review all that has changed", review.open),
-            ]
-            keys[Scope.REVIEW] = review.keys()
-        self._drafting = Drafting(session, parts)
-        self.keys: Table = self._drafting.with_keys(keys)
-
-    async def send_first(self, prompt: str) -> None:
-        if self._custom and prompt.startswith("/"):
-            await self._custom.load()  # it may name a custom command
-        self._session.submit(prompt)
-
-    def watch(self, interface: Interface) -> None:
-        """Call it once every built-in command is in the table."""
-        app, keeper = interface.app, interface.keeper
-
-        def before_frame(_: object) -> None:
-            if app.is_done:
-                keeper.save()
-
-        def look_for_commands(_: object) -> None:
-            # They are read again, so that a file that was just edited counts.
-            if self._custom and self._draft.buffer.text == "/":
-                app.create_background_task(self._custom.load(again=True))
-
-        if self._custom:
-            offer_custom_commands(self._custom, self._commands, self._submit)
-        interface.listeners.append(self._on_event)
-        keeper.record, self._draft.submit = self._session.record, self._submit
-        self._draft.buffer.on_text_changed += look_for_commands
-        app.before_render += before_frame
-        self._drafting.watch(app)
-        app.key_processor.after_key_press += lambda _: keeper.key_pressed()
-
-    def _submit(self, text: str) -> None:
-        if self._modes:
-            self._modes.settle()
-        self._viewport.follow()
-        self._session.submit(text)
-
-    def _on_event(self, event: Event) -> None:
-        if self._modes:
-            self._modes.on_event(event)
-        if isinstance(event, ModelChanged):
-            self._labels.model = event.model
-        if self._jobs:
-            self._jobs.on_event(event)
-        self._drafting.on_event(event)
+    async def aclose(self) -> None:
+        """Save what the log keeps of the view, and end the tab's tasks. Its session goes next."""
+        self._is_closed = True
+        self.on_close()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -52,22 +52,3 @@ in_background(lambda: (is_exiting.wait(), ssl.create_default_context(), print("f
         tmp_path,
     )
     assert (done.returncode, done.stdout) == (0, "finished\n")
-
-
-def test_imports_that_overlap_leave_the_interpreter_as_it_was(tmp_path):
-    done = python(
-        """
-import gc, sys
-from agentrepl.core.runtime.gc_tuning import enable_tuning, without_collecting
-enable_tuning()
-usual = sys.getswitchinterval()
-first, second = without_collecting(), without_collecting()
-first.__enter__(), second.__enter__()
-first.__exit__(None, None, None)
-print(gc.isenabled(), sys.getswitchinterval() < usual)
-second.__exit__(None, None, None)
-print(gc.isenabled(), sys.getswitchinterval() == usual)
-""",
-        tmp_path,
-    )
-    assert done.stdout == "False True\nTrue True\n"

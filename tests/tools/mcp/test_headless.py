@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.cli.conversation import Options, converse
+from agentrepl.cli.conversations import Options
+from agentrepl.cli.startup import converse
 from tests.support.api_fixtures import api
 from tests.support.mock_api import Reply, Thinking, Use
 from tests.support.servers import living, offered, results, tiny

@@ -10,7 +10,6 @@ from agentrepl.core.decision import Mode
 from agentrepl.model.catalog import DEFAULT_MODEL
 from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.ui.screen.layout import title
-from agentrepl.ui.screen.parts import Labels
 from tests.support.api_fixtures import api
 from tests.support.api_rules import MODELS
 from tests.support.files import write
@@ -144,8 +143,8 @@ async def test_the_title_says_that_a_question_waits_and_is_clean(screen, api):
     api.add(Reply(Use("bash", {"command": "touch x"})))
     async with screen(mode=Mode.ASK) as user:
         assert user.screen.title == "project: waiting - agentrepl"
-        hostile = Labels(model="", mode="", folder="/a\x1b]0;b\x07\n\x9c")
-        assert title(user.parts, hostile).isprintable()
+        hostile = "/a\x1b]0;b\x07\n\x9c"
+        assert title(hostile, is_asking=False, is_busy=False).isprintable()
         user.send("go" + ENTER)
         await user.until(lambda: "waiting for an answer" in user.screen.title, "the title")
 

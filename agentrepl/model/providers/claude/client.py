@@ -1,17 +1,15 @@
 """Claude, over the Messages API. The SDK takes over a second to import, so a thread does that."""
 
 import asyncio
-import sys
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from attrs import evolve
 
 from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.json_data import Json
-from agentrepl.core.runtime.gc_tuning import without_collecting
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.text import scrub, scrub_json
 from agentrepl.model.catalog import ModelInfo, describe, from_listing
@@ -106,18 +104,17 @@ class ClaudeModel:
 
     def _load(self) -> "Connection":
         try:
-            with nullcontext() if "anthropic" in sys.modules else without_collecting():
-                from agentrepl.model.providers.claude.transport import (
-                    load_certificates,
-                    load_networking,
-                )
+            from agentrepl.model.providers.claude.transport import (
+                load_certificates,
+                load_networking,
+            )
 
-                certificates = load_certificates()
-                load_networking()
+            certificates = load_certificates()
+            load_networking()
 
-                from agentrepl.model.providers.claude.connection import Connection
+            from agentrepl.model.providers.claude.connection import Connection
 
-                return Connection(self._base_url, self._cloud, certificates.result())
+            return Connection(self._base_url, self._cloud, certificates.result())
         except Exception as error:  # a profile, a proxy or a cloud's library may raise anything
             cause = f"Could not set up the API client: {phrase_of(error)}"
             usual = "Check your credentials and proxy settings."

@@ -8,8 +8,9 @@ from functools import lru_cache
 from agentrepl.core.calls import Status
 from agentrepl.ui.screen.browsing.matches import Seen, marked
 from agentrepl.ui.screen.browsing.viewport import GAP, Place, Shown
-from agentrepl.ui.screen.input.focus import Scope
-from agentrepl.ui.screen.parts import Parts
+from agentrepl.ui.screen.input.focus import Focus, Scope
+from agentrepl.ui.screen.tab import Tab
+from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.text.cells import pad
 from agentrepl.view.text.fragments import Fragment, Line, restyle
 from agentrepl.view.text.glyphs import Glyphs
@@ -39,26 +40,28 @@ def scrollbar(
 
 
 class TranscriptArea:
-    def __init__(self, parts: Parts, *, animates: bool) -> None:
+    def __init__(self, tab: Tab, focus: Focus, painter: FrameScheduler, *, animates: bool) -> None:
         self.seen: list[Seen | None] = []
-        self._parts = parts
+        self._tab = tab
+        self._focus = focus
+        self._painter = painter
         self._animates = animates
-        self._glyphs = parts.drawer.look.glyphs
+        self._glyphs = tab.pages.look.glyphs
 
     def draw(self, width: int, height: int) -> list[Line]:
-        parts = self._parts
-        if not parts.focus.is_open(Scope.BROWSE) and parts.viewport.cursor:
-            parts.browser.end()
-        parts.outline.stop_peeking(parts.viewport.cursor)
+        tab = self._tab
+        if not self._focus.is_open(Scope.BROWSE) and tab.viewport.cursor:
+            tab.browser.end()
+        tab.outline.stop_peeking(tab.viewport.cursor)
         cells = max(1, width - 2)
-        frame = parts.viewport.frame(cells, height)
+        frame = tab.viewport.frame(cells, height)
         self.seen = [
             Seen(shown.page, shown.place.part, shown.place.row, shown.line)
             if shown and shown.place.part != GAP
             else None
             for shown in frame
         ]
-        pinned = parts.side.items
+        pinned = tab.side.items
         lines = [
             self._decorated(shown, seen, cells, shown.place.entry in pinned)
             if shown and seen
@@ -75,17 +78,17 @@ class TranscriptArea:
         return lines
 
     def _decorated(self, shown: Shown, seen: Seen, cells: int, is_pinned: bool) -> Line:
-        parts, entry, line = self._parts, shown.place.entry, shown.line
-        finder, is_first = parts.finder, shown.place[1:] == (0, 0)
+        tab, entry, line = self._tab, shown.place.entry, shown.line
+        finder, is_first = tab.finder, shown.place[1:] == (0, 0)
         if finder.query:
             line = marked(seen, finder.query, finder.match if entry is finder.current else None)
-        if entry is parts.viewport.cursor:
+        if entry is tab.viewport.cursor:
             line = [("class:accent", self._glyphs.cursor), *line[1:]]
         elif is_pinned and is_first:
             line = [("class:accent", self._glyphs.pin), *line[1:]]
-        if parts.browser.is_selected(entry):
+        if tab.browser.is_selected(entry):
             return restyle(pad(line, cells), "class:chosen")
-        if entry is parts.viewport.cursor and is_first and isinstance(entry, Row | Stack):
+        if entry is tab.viewport.cursor and is_first and isinstance(entry, Row | Stack):
             return restyle(pad(line, cells), "class:current")
         return line
 
@@ -94,9 +97,9 @@ class TranscriptArea:
     ) -> None:
         """Put a call's header on the top line while the view is deep inside its row."""
         top, below = (frame[0], frame[2]) if len(frame) > 2 else (None, None)
-        cursor = self._parts.viewport.cursor
+        cursor = self._tab.viewport.cursor
         if top and below and top.place.part > 0 and isinstance(cursor, Row):
-            is_match = self._parts.finder.match and self._parts.finder.match.part == top.place.part
+            is_match = self._tab.finder.match and self._tab.finder.match.part == top.place.part
             if top.place.entry is below.place.entry is cursor and not is_match:
                 header = Shown(Place(cursor), top.page.lines(0)[0], top.page)
                 seen = self.seen[0] = Seen(top.page, 0, 0, header.line)
@@ -104,28 +107,28 @@ class TranscriptArea:
 
     def _animate(self, frame: list[Shown | None], lines: list[Line]) -> None:
         """Reveal a row that has just opened from the top down. It has its room at once."""
-        parts = self._parts
-        progress = max(0.0, time.monotonic() - parts.browser.unfolded_at) / _UNFOLD_SECONDS
+        tab = self._tab
+        progress = max(0.0, time.monotonic() - tab.browser.unfolded_at) / _UNFOLD_SECONDS
         if self._animates and progress < 1:
-            cursor = parts.viewport.cursor
+            cursor = tab.viewport.cursor
             ys = [y for y, seen in enumerate(frame) if seen and seen.place.entry is cursor]
             for y in ys[max(3, round(len(ys) * (0.25 + 0.75 * progress))) :]:
                 lines[y] = lines[y][:1]
-            parts.painter.after(min(_UNFOLD_FRAME_SECONDS, (1 - progress) * _UNFOLD_SECONDS))
+            self._painter.after(min(_UNFOLD_FRAME_SECONDS, (1 - progress) * _UNFOLD_SECONDS))
 
     def _scrollbar(self, shown: list[Shown], height: int) -> list[Fragment]:
-        parts, glyphs = self._parts, self._glyphs
+        tab, glyphs = self._tab, self._glyphs
         if not shown or height < 2:
             return []
         top, bottom = shown[0].place, shown[-1].place
-        if top == (parts.outline.first(), 0, 0) and parts.viewport.is_at_end:
+        if top == (tab.outline.first(), 0, 0) and tab.viewport.is_at_end:
             return []
-        total = len(parts.transcript.items)
+        total = len(tab.transcript.items)
         first, last = (int(order(place.entry)[0] + 0.5) for place in (top, bottom))
         marks = [
-            (("class:accent", glyphs.tick), parts.finder.found),
-            (("class:error", glyphs.statuses[Status.FAILED]), parts.transcript.failures),
-            (("class:success", "+"), parts.transcript.changers),
+            (("class:accent", glyphs.tick), tab.finder.found),
+            (("class:error", glyphs.statuses[Status.FAILED]), tab.transcript.failures),
+            (("class:success", "+"), tab.transcript.changers),
         ]
         return scrollbar(total, range(first, last + 1), height, marks, glyphs)
 

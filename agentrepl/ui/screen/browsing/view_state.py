@@ -4,17 +4,21 @@ import asyncio
 from collections.abc import Callable
 
 from agentrepl.core.events import ViewChanged
-from agentrepl.ui.screen.parts import Parts
+from agentrepl.ui.screen.panes.side import Side
 from agentrepl.view.formatters.view import Fold
+from agentrepl.view.rows.outline import Outline
 from agentrepl.view.transcript.items import Entry, Item, Row, Stack, with_nested
+from agentrepl.view.transcript.transcript import Transcript
 
 _SETTLE_SECONDS = 1.0  # so that a run of keys is one line of the log
 
 
 class ViewStateSaver:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, transcript: Transcript, outline: Outline, side: Side) -> None:
         self.record: Callable[[ViewChanged], None] = lambda _: None
-        self._parts = parts
+        self._transcript = transcript
+        self._outline = outline
+        self._side = side
         self._kept = ViewChanged({})
         self._settling: asyncio.Handle | None = None
 
@@ -31,23 +35,23 @@ class ViewStateSaver:
 
     def restore(self, view: ViewChanged) -> None:
         """Apply saved folds and pins, passing over whatever names no entry or no fold."""
-        parts, folds = self._parts, {fold.value: fold for fold in Fold}
+        folds = {fold.value: fold for fold in Fold}
         entries = self._entries({*view.folds, *view.pins})
-        parts.outline.fold_all(folds.get(view.every_row or ""))
+        self._outline.fold_all(folds.get(view.every_row or ""))
         for key, fold in view.folds.items():
             if key in entries and fold in folds:
-                parts.outline.chosen[entries[key]] = folds[fold]
+                self._outline.chosen[entries[key]] = folds[fold]
         for item in map(entries.get, view.pins):
-            if isinstance(item, Item) and item not in parts.side.items:
-                parts.side.toggle(item)
+            if isinstance(item, Item) and item not in self._side.items:
+                self._side.toggle(item)
         self._kept = self._now()
 
     def _now(self) -> ViewChanged:
-        outline = self._parts.outline
+        outline = self._outline
         return ViewChanged(
             {_key(entry): fold.value for entry, fold in outline.chosen.items()},
             outline.every_row and outline.every_row.value,
-            tuple(map(_key, self._parts.side.items)),
+            tuple(map(_key, self._side.items)),
         )
 
     def _entries(self, keys: set[str]) -> dict[str, Entry]:
@@ -55,7 +59,7 @@ class ViewStateSaver:
 
         Calls are looked up by their ids. Only other items need a walk through all.
         """
-        transcript, found = self._parts.transcript, list[Entry]()
+        transcript, found = self._transcript, list[Entry]()
         for key in keys:
             if row := transcript.rows.get(key.partition(" ")[2]):
                 found += [row, row.stack] if row.stack else [row]

@@ -81,7 +81,7 @@ class Dialog:
         self.guard: Guard | None = None  # there is one while the dialog is open
         self.clock = clock
         self._focus = focus
-        self._draft = draft
+        self.draft = draft  # of the tab that is shown
         self._look = look
         self._repaint = painter.now
         self._pane = pane
@@ -195,7 +195,7 @@ class Dialog:
     def _reconsider(self) -> None:
         if self._opening:
             self._opening.cancel()
-        is_free = self._focus.current is Scope.PROMPT and self._draft.is_empty
+        is_free = self._focus.current is Scope.PROMPT and self.draft.is_empty
         if not self.is_parked or self._queue[0].stays_parked or not is_free:
             return
         wait = self._last_key_at + QUIET_SECONDS - self.clock.time()
@@ -229,7 +229,7 @@ class Dialog:
     def _give_back(self, text: str) -> None:
         self._close()
         self._focus.back_to_prompt()
-        self._draft.insert(text)
+        self.draft.insert(text)
 
     def _chosen(self, letter: str) -> None:
         waiting = self._queue[0]

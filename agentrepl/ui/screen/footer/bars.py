@@ -4,10 +4,13 @@ import time
 from functools import lru_cache
 
 from agentrepl.core.humanize import plural
-from agentrepl.ui.screen.footer.status import Hint, describe, draw_rule, draw_status, figures
-from agentrepl.ui.screen.input.focus import Scope
-from agentrepl.ui.screen.input.keys import Key, Table, label
-from agentrepl.ui.screen.parts import Labels, Parts
+from agentrepl.ui.screen.dialog.dialog import Dialog
+from agentrepl.ui.screen.footer.status import Flash, Hint, describe, draw_rule, draw_status, figures
+from agentrepl.ui.screen.input.focus import Focus, Scope
+from agentrepl.ui.screen.input.keys import Count, Key, Table, label
+from agentrepl.ui.screen.panes.pane import Pane
+from agentrepl.ui.screen.tab import Tab
+from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.rows.headers import SPINS_PER_SECOND
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line
@@ -54,11 +57,25 @@ _HINTS = {
 
 
 class Bars:
-    def __init__(self, parts: Parts, labels: Labels) -> None:
-        self._parts = parts
-        self._labels = labels
+    def __init__(
+        self,
+        tab: Tab,
+        focus: Focus,
+        dialog: Dialog,
+        pane: Pane,
+        count: Count,
+        flash: Flash,
+        painter: FrameScheduler,
+    ) -> None:
+        self._tab = tab
+        self._focus = focus
+        self._dialog = dialog
+        self._pane = pane
+        self._count = count
+        self._flash = flash
+        self._painter = painter
         self._go_on: Key | None = None
-        self._glyphs = parts.drawer.look.glyphs
+        self._glyphs = tab.pages.look.glyphs
         self._draw_status = lru_cache(1)(draw_status)  # most frames leave it as it was
         self._presses: dict[Scope, dict[str, str]] = {scope: {} for scope in Scope}
 
@@ -70,66 +87,64 @@ class Bars:
         }
 
     def rule(self, width: int) -> Line:
-        parts, glyphs = self._parts, self._glyphs
+        tab, glyphs = self._tab, self._glyphs
         doing: Line = []
-        if parts.activity.is_busy and (
-            parts.dialog.box is None or parts.transcript.is_a_call_running
-        ):
+        if tab.activity.is_busy and (self._dialog.box is None or tab.transcript.is_a_call_running):
             now = time.time()
-            doing = describe(parts.activity, now, glyphs)
-            parts.painter.after((1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND)
-        notes = [parts.pane.status()] if parts.focus.is_open(Scope.PANE) else self._browsing()
+            doing = describe(tab.activity, now, glyphs)
+            self._painter.after((1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND)
+        notes = [self._pane.status()] if self._focus.is_open(Scope.PANE) else self._browsing()
         dot = ("class:muted", f" {glyphs.dot} ")
         right = [fragment for note in notes if note for fragment in (dot, *note)][1:]
         return draw_rule(doing, clean_line(right), width, glyphs)
 
     def status(self, width: int) -> Line:
-        parts, labels, badge = self._parts, self._labels, self._badge()
+        tab, labels, badge = self._tab, self._tab.labels, self._badge()
         hints = self._hints(badge, width)
-        if parts.activity.is_busy and (press := self._presses[Scope.ANYWHERE].get("interrupt")):
+        if tab.activity.is_busy and (press := self._presses[Scope.ANYWHERE].get("interrupt")):
             hints.insert(0, (press, "interrupt"))
-        if parts.count.typed:
-            hints = [(str(parts.count.typed), "")]
-        ranked = figures(labels.model, labels.mode, parts.activity)
+        if self._count.typed:
+            hints = [(str(self._count.typed), "")]
+        ranked = figures(labels.model, labels.mode, tab.activity)
         if labels.jobs:
             ranked.insert(0, (1, ("class:accent", plural(labels.jobs, "job"))))
-        message = parts.flash.draw()
+        message = self._flash.draw()
         return self._draw_status(badge, tuple(hints), message, tuple(ranked), width, self._glyphs)
 
     def _browsing(self) -> list[Line]:
-        parts, down = self._parts, self._glyphs.down
-        notes = [parts.finder.status()]
-        if chosen := parts.outline.filter:
+        tab, down = self._tab, self._glyphs.down
+        notes = [tab.finder.status()]
+        if chosen := tab.outline.filter:
             notes.insert(0, [("class:warning", f"{chosen.text[:20]}: {len(chosen.matches):,}")])
-        if new := parts.viewport.new_below:
+        if new := tab.viewport.new_below:
             notes.append([("class:accent", f"{down} {new:,} new")])
-        elif not (any(notes) or parts.viewport.is_following or parts.viewport.is_at_end):
+        elif not (any(notes) or tab.viewport.is_following or tab.viewport.is_at_end):
             notes.append([("class:muted", f"{down} more")])
         return notes
 
     def _badge(self) -> str:
-        parts, scope = self._parts, self._parts.focus.current
+        tab, scope = self._tab, self._focus.current
         if scope is Scope.PROMPT:
-            return parts.draft.badge()
+            return tab.draft.badge()
         if scope is Scope.BROWSE:
-            return "SELECT" if parts.browser.selected_from else "BROWSE"
-        if scope is Scope.PANE and parts.pane.content:
-            return "SELECT" if parts.pane.is_selecting else parts.pane.content.badge
+            return "SELECT" if tab.browser.selected_from else "BROWSE"
+        if scope is Scope.PANE and self._pane.content:
+            return "SELECT" if self._pane.is_selecting else self._pane.content.badge
         return "PINS" if scope is Scope.SIDE else ""
 
     def _hints(self, badge: str, width: int) -> list[Hint]:
-        scope = self._parts.focus.current
+        scope = self._focus.current
         if scope is Scope.DIALOG or not self._presses[scope]:
             return []  # it lists its own keys, or there are none yet
         presses = self._presses[scope] | (self._presses[Scope.REVIEW] if badge == "REVIEW" else {})
         wanted = list(_HINTS.get(badge, _HINTS["HELP"]).items())
-        if scope is Scope.PROMPT and self._parts.draft.menu.choices():
+        if scope is Scope.PROMPT and self._tab.draft.menu.choices():
             wanted = [("complete", "take"), ("menu_close", "close")]
         if self._go_on and self._go_on.when and self._go_on.when():
             return [(label(press), "go on without undo") for press in self._go_on.presses[:1]]
-        if badge == "BROWSE" and self._parts.side.items:
+        if badge == "BROWSE" and self._tab.side.items:
             wanted.insert(0, ("side", "pins"))
-        cursor = self._parts.viewport.cursor
+        cursor = self._tab.viewport.cursor
         call = cursor.call if isinstance(cursor, Row) else None
         if badge == "BROWSE" and call and (call.facts.changes or call.nested_changes):
             wanted.insert(0, ("redo", "redo") if call.is_undone else ("undo", "undo"))

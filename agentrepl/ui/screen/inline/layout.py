@@ -13,11 +13,12 @@ from prompt_toolkit.styles import Attrs, BaseStyle
 
 from agentrepl.ui.screen.footer.footer import Footer
 from agentrepl.ui.screen.inline.printer import Printer
-from agentrepl.ui.screen.input.focus import Scope
+from agentrepl.ui.screen.input.focus import Focus, Scope
 from agentrepl.ui.screen.layout import heading, invitation
-from agentrepl.ui.screen.parts import Labels, Parts
 from agentrepl.ui.screen.scrollback import as_text
+from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.terminal.canvas import Picture
+from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.ui.screen.terminal.renderer import LineRenderer
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.text.cells import cut, line_width
@@ -127,36 +128,46 @@ class Inline:
     """Decides what to print, and what to show beneath it."""
 
     def __init__(
-        self, parts: Parts, labels: Labels, footer: Footer, appearance: Appearance
+        self,
+        tab: Tab,
+        footer: Footer,
+        focus: Focus,
+        painter: FrameScheduler,
+        appearance: Appearance,
+        earlier: list[Line],
     ) -> None:
-        self._parts = parts
-        self._folder = labels.folder
+        self._tab = tab
+        self._focus = focus
+        self._folder = tab.labels.folder
         self._footer = footer
         self._glyphs = appearance.glyphs
-        self._printer = Printer(parts, appearance)
+        self._printer = Printer(tab, painter, appearance)
+        self._earlier = earlier  # left unprinted by the conversation before this one
         self._is_headed = False
         self._is_full = False
 
     def wants_full_screen(self) -> bool:
         """Return whether this frame needs the full layout. Call it once for each frame."""
-        parts, was_full = self._parts, self._is_full
-        is_scrolled = not (was_full or parts.viewport.is_following)
-        if is_scrolled and parts.focus.current is Scope.PROMPT:  # by Page Up
-            parts.browser.begin()
-        self._is_full = any(map(parts.focus.is_open, _FULL_SCREEN_SCOPES))
+        tab, was_full = self._tab, self._is_full
+        is_scrolled = not (was_full or tab.viewport.is_following)
+        if is_scrolled and self._focus.current is Scope.PROMPT:  # by Page Up
+            tab.browser.begin()
+        self._is_full = any(map(self._focus.is_open, _FULL_SCREEN_SCOPES))
         if was_full and not self._is_full:
-            if parts.viewport.cursor and parts.focus.current is Scope.PROMPT:  # left by a paste
-                parts.browser.end()
-            parts.viewport.follow()
+            if tab.viewport.cursor and self._focus.current is Scope.PROMPT:  # left by a paste
+                tab.browser.end()
+            tab.viewport.follow()
         return self._is_full
 
     def draw(self, width: int, height: int) -> tuple[list[Line], Picture]:
         cells, room = max(1, width - _SCROLLBAR_CELLS), self._footer.room(width, height)
-        printed = [] if self._is_headed else heading(self._folder, width, self._glyphs)
+        printed, self._earlier = self._earlier, []
+        if not self._is_headed:
+            printed += heading(self._folder, width, self._glyphs)
         printed += self._printer.take(cells)
         self._is_headed = True
         # The browser opens on what the viewport holds, so that is kept up to date.
-        self._parts.viewport.frame(cells, room)
+        self._tab.viewport.frame(cells, room)
         box, bottom = self._footer.dialog(width, height, room)
         above = self._live(cells, max(0, (bottom if box else room) - len(box)))
         if box:
@@ -167,12 +178,13 @@ class Inline:
             return printed, Picture([*above, status][:height])
         return printed, self._footer.beneath(above, width, height)
 
-    def rest(self, width: int) -> FormattedText:
+    def unprinted(self, width: int) -> list[Line]:
         """Return all that is still unprinted, for after quitting."""
-        return as_text(self._printer.take(max(1, width - _SCROLLBAR_CELLS), is_last=True))
+        cells = max(1, width - _SCROLLBAR_CELLS)
+        return [*self._earlier, *self._printer.take(cells, is_last=True)]
 
     def _live(self, cells: int, most: int) -> list[Line]:
-        if self._parts.transcript.items:
+        if self._tab.transcript.items:
             lines = self._printer.live(most)
         else:
             lines = invitation(cells, self._glyphs)[:most]
@@ -182,14 +194,33 @@ class Inline:
 class InlineRenderer(LineRenderer):
     """Paints the live area on the main screen, and the full layout on the alternate one."""
 
-    def __init__(self, full: Renderer, inline: Inline, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        full: Renderer,
+        focus: Focus,
+        painter: FrameScheduler,
+        appearance: Appearance,
+        environment: Mapping[str, str],
+    ) -> None:
         super().__init__(full)
-        self._inline = inline
+        self._focus = focus
+        self._painter = painter
+        self._appearance = appearance
+        self._inline: Inline | None = None
         self._area = LiveArea(self.output, rewraps=rewraps(environment))
         self._is_on_main_screen = False
 
+    def show(self, tab: Tab, footer: Footer) -> None:
+        """Print this tab from now on, after all that the one before it left unprinted."""
+        earlier = [*self._unprinted(self.output.get_size().columns), ()] if self._inline else []
+        self._inline = Inline(tab, footer, self._focus, self._painter, self._appearance, earlier)
+
+    def rest(self, width: int) -> FormattedText:
+        """Return all that is still unprinted, for after quitting."""
+        return as_text(self._unprinted(width))
+
     def render(self, app: Application[Any], layout: Layout, is_done: bool = False) -> None:
-        if self._inline.wants_full_screen():
+        if self._inline is None or self._focus.modal or self._inline.wants_full_screen():
             self._leave_main_screen()
             super().render(app, layout, is_done)
             return
@@ -213,6 +244,9 @@ class InlineRenderer(LineRenderer):
             super().clear()
         else:
             Renderer.clear(self)
+
+    def _unprinted(self, width: int) -> list[Line]:
+        return self._inline.unprinted(width) if self._inline else []
 
     def _leave_main_screen(self) -> None:
         if self._is_on_main_screen:

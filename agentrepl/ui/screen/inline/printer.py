@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from agentrepl.core.calls import Call
 from agentrepl.ui.screen.browsing.viewport import GAP, Place, Places, Shown
-from agentrepl.ui.screen.parts import Parts
+from agentrepl.ui.screen.tab import Tab
+from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.formatters.view import Fold
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.rows.outline import Outline
@@ -112,16 +113,18 @@ class Printer:
     It has an outline of its own, so no fold or filter of the browser's reaches the print.
     """
 
-    def __init__(self, parts: Parts, appearance: Appearance) -> None:
-        self._parts = parts
-        self._items = parts.transcript.items
+    def __init__(self, tab: Tab, painter: FrameScheduler, appearance: Appearance) -> None:
+        self._transcript = tab.transcript
+        self._activity = tab.activity
+        self._painter = painter
+        self._items = tab.transcript.items
         self._registry = registry = appearance.registry
-        self._lexers = _Lexers(parts.drawer.look.highlighter)
+        self._lexers = _Lexers(tab.pages.look.highlighter)
         look, stamps = Look(appearance.glyphs, self._lexers), appearance.settings.ui.timestamps
-        self._drawer = PageCache(parts.transcript, registry, look, timestamps=stamps)
-        self._outline = Outline(parts.transcript, registry.fold)
+        self._drawer = PageCache(tab.transcript, registry, look, timestamps=stamps)
+        self._outline = Outline(tab.transcript, registry.fold)
         self._final = Places(self._outline, self._drawer)
-        self._live = Places(self._outline, parts.drawer)
+        self._live = Places(self._outline, tab.pages)
         self._count = 0  # of the items that are printed whole
         self._partly: PrintedAnswer | None = None  # the next one, if it is an answer
         self._unsettled: list[Item] = []  # printed, although their response may yet be discarded
@@ -141,7 +144,7 @@ class Printer:
         stop = len(self._items) if is_last else self._end_of_final()
         while self._count < stop:
             if len(lines) > _LINES_PER_FRAME and not is_last:
-                self._parts.painter.now()
+                self._painter.now()
                 return lines
             drawn = self._draw(self._unprinted(), may_wait=not is_last)
             if drawn is None:
@@ -201,7 +204,7 @@ class Printer:
     def _may_join(self, index: int) -> bool:
         """Return whether a run that ends here can grow. Any call can join it, as one of many."""
         if index == len(self._items):
-            return self._parts.activity.is_busy
+            return self._activity.is_busy
         item = self._items[index]
         return isinstance(item, Row) and item.call.is_streaming
 
@@ -230,7 +233,7 @@ class Printer:
         is_awaited, self._lexers.is_awaited = self._lexers.is_awaited, False
         if is_awaited and may_wait:
             self._drawer.forget()
-            self._parts.painter.after(_RETRY_SECONDS)
+            self._painter.after(_RETRY_SECONDS)
             return None
         lines = [*self._gap(shown), *(each.line for each in shown)]
         self._owes_gap = False
@@ -287,8 +290,8 @@ class Printer:
             self._prompts.remove(prompt)
             words = " ".join(prompt.text[:500].split())
             notes.append(clean_line([("class:warning", "  not sent: "), ("class:muted", words)]))
-        if self._amendments != self._parts.transcript.amendments:
-            self._amendments = self._parts.transcript.amendments
+        if self._amendments != self._transcript.amendments:
+            self._amendments = self._transcript.amendments
             form = PageSpec(Fold.LINE, max(1, self._final.width - len(_UPDATED) + 1))
             for row, was in self._calls.items():
                 if row.call.result is not was.result or row.call.is_undone != was.is_undone:

@@ -3,7 +3,7 @@
 `keyboard` decodes bytes into key presses. `focus` says which scope gets them, and that scope's
 `keys.Key` runs its action. Start with `keys`, then `key_table`, which gathers every key.
 
-- `rebinding` applies the user's `[keys.*]` settings, and `early_keys` holds keys during loading.
+- `rebinding` applies the user's `[keys.*]` settings, and `key_router` holds keys during loading.
 - `mouse` parses mouse reports and tracks a drag, and `pointer` acts on them.
 - `editing` draws text that is being typed, and `line` is the one-line input for `:` and `/`.
 

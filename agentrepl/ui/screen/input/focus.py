@@ -23,6 +23,7 @@ class Focus:
     """Keeps a stack of open scopes, with the prompt, or else the browser, at the bottom."""
 
     def __init__(self) -> None:
+        self.modal: Window | None = None  # has the focus, whatever is open, while it is set
         self._open = [Scope.PROMPT]
         self._plain = Window(FormattedTextControl(focusable=True))
         self._editors: dict[Scope, tuple[Window, Callable[[], bool]]] = {}
@@ -41,6 +42,8 @@ class Focus:
 
     @property
     def window(self) -> Window:
+        if self.modal:
+            return self.modal
         return self._editors[self.current][0] if self.is_typing else self._plain
 
     @property

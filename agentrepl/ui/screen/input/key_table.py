@@ -1,54 +1,73 @@
 """This module gathers the whole table of keys and commands, and makes the bindings from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from agentrepl.ui.commands.table import Command, CommandError
+from agentrepl.core.session import Session
+from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.ui.quit_keys import QuitKeys
-from agentrepl.ui.screen.browsing.row_keys import row_keys
+from agentrepl.ui.screen.browsing.clipboard import Clipboard, Copier
+from agentrepl.ui.screen.browsing.row_keys import RowKeys
+from agentrepl.ui.screen.console import theme_command
 from agentrepl.ui.screen.dialog.keys import dialog_keys, opening_key, take_letter, take_paste
+from agentrepl.ui.screen.footer.status import FLASH_SECONDS
 from agentrepl.ui.screen.input.focus import Scope
-from agentrepl.ui.screen.input.keys import Key, Table, bind
+from agentrepl.ui.screen.input.keys import Key, Keymap, Table, bind
 from agentrepl.ui.screen.input.line import Ask
 from agentrepl.ui.screen.input.pointer import scroll, scrolling_keys, use_mouse
 from agentrepl.ui.screen.input.rebinding import rebind
-from agentrepl.ui.screen.layout import Screen
 from agentrepl.ui.screen.panes.help import help_content
-from agentrepl.ui.screen.parts import Parts
+from agentrepl.ui.screen.panes.reader import Reader
+from agentrepl.ui.screen.shutdown import suspend
+from agentrepl.ui.screen.window import Window
+
+
+def tab_keymap(window: Window, session: Session, console: Console, session_keys: Table) -> Keymap:
+    """Return the bindings for the window's tab, and give it the screen's own commands and hints."""
+    tab = window.tab
+    clipboard = Clipboard(window.environment, window.flash)
+    copier = Copier(tab.pages, clipboard, window.flash)
+    leaving = QuitKeys(session, tab.draft.discard, window.flash.say, console.quit, FLASH_SECONDS)
+    tab.after_key.append(leaving.key_pressed)
+    table = key_table(window, copier, leaving, session_keys, console.quit)
+    window.bars.hint_at(table)
+    tab.commands.table.append(theme_command(window.colours, console, window.appearance))
+    return Keymap(_key_bindings(window, clipboard, table, leaving), has_vi=tab.draft.is_vi)
 
 
 def key_table(
-    parts: Parts,
+    window: Window,
+    copier: Copier,
     leaving: QuitKeys,
-    with_agent: Table,
-    suspend: Callable[[], None],
+    session_keys: Table,
     quit_now: Callable[[], None],
-    chosen: Mapping[str, Mapping[str, Sequence[str]]],
 ) -> Table:
-    """Build the table of keys, with those that the user has `chosen`.
+    """Build the table of keys, with those that the user has chosen in the settings.
 
     This also fills the table of commands.
     """
-    count, line = parts.count, parts.line
+    tab, count, line = window.tab, window.count, window.line
+    chosen = window.appearance.settings.keys
+    reader = Reader(window.pane, tab.pages, copier, window.editor, tab.browser.to_call)
 
     def show_help() -> None:
-        look = parts.drawer.look
+        look = tab.pages.look
         is_review = any(key.when and key.when() for key in table[Scope.REVIEW])
-        scope = Scope.REVIEW if is_review else parts.focus.current
-        commands, has_prompt = parts.commands.table, parts.focus.has_prompt
-        parts.pane.open(help_content(table, commands, scope, look, has_prompt=has_prompt))
+        scope = Scope.REVIEW if is_review else window.focus.current
+        commands, has_prompt = tab.commands.table, window.focus.has_prompt
+        window.pane.open(help_content(table, commands, scope, look, has_prompt=has_prompt))
 
-    parts.commands.table[:0] = [
+    tab.commands.table[:0] = [
         Command("help", "show the keys and commands", lambda _: show_help()),
         Command("quit", "leave agentrepl", lambda _: quit_now()),
     ]
     reading = [
-        *scrolling_keys(parts),
-        Key("command", (":",), "a command", partial(_ask_command, parts)),
+        *scrolling_keys(window),
+        Key("command", (":",), "a command", partial(_ask_command, window)),
         Key("help", ("?",), "this help", show_help),
     ]
     usual: Table = {
@@ -59,42 +78,42 @@ def key_table(
                 "interrupt the agent; else clear the draft; else, twice, quit",
                 leaving.control_c,
             ),
-            Key("page_up", ("pageup",), "a screen up", lambda: scroll(parts, screens=-1)),
-            Key("page_down", ("pagedown",), "a screen down", lambda: scroll(parts, screens=1)),
-            opening_key(parts.dialog),
+            Key("page_up", ("pageup",), "a screen up", lambda: scroll(window, screens=-1)),
+            Key("page_down", ("pagedown",), "a screen down", lambda: scroll(window, screens=1)),
+            opening_key(window.dialog),
             Key("suspend", ("ctrl-z",), "suspend to the shell", suspend),
         ],
         Scope.PROMPT: [
-            *parts.draft.keys(),
-            Key("browse", ("esc",), "browse, from the newest call", parts.browser.begin),
+            *tab.draft.keys(),
+            Key("browse", ("esc",), "browse, from the newest call", tab.browser.begin),
             Key(
                 "quit",
                 ("ctrl-d",),
                 "on an empty draft, twice: quit",
                 leaving.control_d,
-                when=lambda: parts.draft.is_empty,
+                when=lambda: tab.draft.is_empty,
             ),
         ],
         Scope.BROWSE: [
-            *row_keys(parts),
-            *parts.browser.keys(count, line),
+            *RowKeys(window, tab, copier, reader).keys(),
+            *tab.browser.keys(count, line),
             *reading,
             Key("quit", ("q",), "quit, when viewing a log", quit_now),
         ],
-        Scope.PANE: [*parts.pane.keys(count, line), *parts.reader.keys(count), *reading],
+        Scope.PANE: [*window.pane.keys(count, line), *reader.keys(count), *reading],
         Scope.REVIEW: [],
-        Scope.SIDE: [*parts.side.keys(count, parts.reader.open), *reading],
-        Scope.LINE: parts.line.keys(),
-        Scope.DIALOG: dialog_keys(parts.dialog),
+        Scope.SIDE: [*tab.side.keys(count, reader.open), *reading],
+        Scope.LINE: window.line.keys(),
+        Scope.DIALOG: dialog_keys(window.dialog),
     }
-    usual = {scope: [*keys, *with_agent.get(scope, ())] for scope, keys in usual.items()}
-    if not with_agent:  # then the settings may well name keys that are not here
+    usual = {scope: [*keys, *session_keys.get(scope, ())] for scope, keys in usual.items()}
+    if not session_keys:  # then the settings may well name keys that are not here
         known = {(scope.value, key.name) for scope, keys in usual.items() for key in keys}
         chosen = {
             scope: {name: presses for name, presses in keys.items() if (scope, name) in known}
             for scope, keys in chosen.items()
         }
-    table = _fitted(rebind(usual, chosen), parts.focus.has_prompt)  # `show_help` reads it
+    table = _fitted(rebind(usual, chosen), window.focus.has_prompt)  # `show_help` reads it
     return table
 
 
@@ -117,41 +136,43 @@ def _fitted(table: Table, has_prompt: bool) -> Table:
     }
 
 
-def key_bindings(parts: Parts, screen: Screen, table: Table, leaving: QuitKeys) -> KeyBindings:
-    bindings = bind(table, parts.focus, parts.count)
-    in_dialog = Condition(lambda: parts.focus.current is Scope.DIALOG)
+def _key_bindings(
+    window: Window, clipboard: Clipboard, table: Table, leaving: QuitKeys
+) -> KeyBindings:
+    bindings = bind(table, window.focus, window.count)
+    in_dialog = Condition(lambda: window.focus.current is Scope.DIALOG)
 
-    @bindings.add(Keys.Any, filter=Condition(lambda: not parts.focus.is_typing))
+    @bindings.add(Keys.Any, filter=Condition(lambda: not window.focus.is_typing))
     def _other(event: KeyPressEvent) -> None:
-        parts.count.typed = 0
+        window.count.typed = 0
         if in_dialog() and len(event.data) == 1 and event.data.isprintable():
-            take_letter(parts.dialog, event.data)
+            take_letter(window.dialog, event.data)
 
     @bindings.add(Keys.BracketedPaste)
     def _paste(event: KeyPressEvent) -> None:
-        if parts.focus.current is Scope.LINE:
-            parts.line.buffer.insert_text(" ".join(event.data.splitlines()))
+        if window.focus.current is Scope.LINE:
+            window.line.buffer.insert_text(" ".join(event.data.splitlines()))
         elif in_dialog():
-            take_paste(parts.dialog, event.data)
-        elif parts.focus.has_prompt:
-            parts.focus.back_to_prompt()
-            parts.draft.paste(event.data)
+            take_paste(window.dialog, event.data)
+        elif window.focus.has_prompt:
+            window.focus.back_to_prompt()
+            window.tab.draft.paste(event.data)
 
     bindings.add(Keys.SIGINT)(lambda _: leaving.control_c())
-    bindings.add(Keys.Vt100MouseEvent)(lambda event: use_mouse(parts, screen, event.data))
+    bindings.add(Keys.Vt100MouseEvent)(lambda event: use_mouse(window, clipboard, event.data))
     return bindings
 
 
-def _ask_command(parts: Parts) -> None:
+def _ask_command(window: Window) -> None:
     def run(text: str) -> None:
         try:
             if text.strip():
-                parts.commands.run(text.removeprefix("/"))
+                window.tab.commands.run(text.removeprefix("/"))
         except CommandError as error:
-            parts.flash.warn(str(error))
+            window.flash.warn(str(error))
 
     def complete(text: str) -> str:
-        found = parts.commands.starting_with(text)
+        found = window.tab.commands.starting_with(text)
         return f"{found[0].name} " if found else text
 
-    parts.line.ask(Ask(":", run, complete=complete))
+    window.line.ask(Ask(":", run, complete=complete))

@@ -19,11 +19,13 @@ from agentrepl.core.session import UndoCapability
 from agentrepl.core.undo_plans import CannotUndo
 from agentrepl.ui.commands.table import CommandError, Console
 from agentrepl.ui.commands.undo import carry_out, changers, redo
+from agentrepl.ui.screen.browsing.clipboard import Clipboard
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key
 from agentrepl.ui.screen.input.line import Ask
 from agentrepl.ui.screen.panes.pane import Content
-from agentrepl.ui.screen.parts import Parts
+from agentrepl.ui.screen.tab import Tab
+from agentrepl.ui.screen.window import Window
 from agentrepl.view.export.markdown import quoted
 from agentrepl.view.formatters.changes import change_location, change_summary
 from agentrepl.view.rows.headers import with_glyphs
@@ -166,9 +168,11 @@ class ReviewPage:
 
 
 class Review:
-    def __init__(self, undo: UndoCapability, parts: Parts, console: Console) -> None:
+    def __init__(self, undo: UndoCapability, window: Window, tab: Tab, console: Console) -> None:
         self._undo = undo
-        self._parts = parts
+        self._window = window
+        self._tab = tab
+        self._clipboard = Clipboard(window.environment, window.flash)
         self._console = console
         self._content = Content("REVIEW", self._page, has_header=True, on_close=self._hand_over)
         self._nets: Sequence[NetChange] = ()
@@ -210,7 +214,7 @@ class Review:
         ]
 
     def _is_open(self) -> bool:
-        return self._parts.focus.is_open(Scope.PANE) and self._parts.pane.content is self._content
+        return self._window.focus.is_open(Scope.PANE) and self._window.pane.content is self._content
 
     @property
     def _shown(self) -> ReviewPage:
@@ -219,10 +223,10 @@ class Review:
 
     @property
     def _topic(self) -> Topic:
-        return self._shown.topic(self._parts.pane.part)
+        return self._shown.topic(self._window.pane.part)
 
     async def _load(self) -> None:
-        transcript, ids = self._parts.transcript, None
+        transcript, ids = self._tab.transcript, None
         if self._is_last_turn and transcript.prompts:
             ids = [
                 row.call.id for row in changers(transcript.items[transcript.prompts[-1].index :])
@@ -233,15 +237,15 @@ class Review:
             raise CommandError(str(error)) from error
         old, self._laid_out = self._laid_out, None
         if old and self._is_open():
-            part, (width, is_wrapped, *_) = self._parts.pane.part, old[0]
+            part, (width, is_wrapped, *_) = self._window.pane.part, old[0]
             self._page(width, is_wrapped)
-            self._parts.pane.go_to_part(self._shown.same_place(old[1], part))
+            self._window.pane.go_to_part(self._shown.same_place(old[1], part))
         else:
-            self._parts.pane.open(self._content)
-        self._parts.painter.now()
+            self._window.pane.open(self._content)
+        self._window.painter.now()
 
     def _page(self, width: int, is_wrapped: bool) -> Page:
-        drawer = self._parts.drawer
+        drawer = self._tab.pages
         key = width, is_wrapped, self._is_split, len(self._comments), drawer.generation
         if self._laid_out is None or self._laid_out[0] != key:
             title = "Changes of the last turn" if self._is_last_turn else "Changes"
@@ -261,45 +265,45 @@ class Review:
         return self._shown.page
 
     def _name_call(self, call_id: str | None) -> str:
-        row = self._parts.transcript.rows.get(call_id or "")
+        row = self._tab.transcript.rows.get(call_id or "")
         if row is None:
             return ""
-        view = self._parts.drawer.view(row)
+        view = self._tab.pages.view(row)
         return ", by " + heading_of(evolve(view, summary=())).partition("\n")[0][:200]
 
     def _jump(self, starts: Sequence[int], sign: int) -> None:
-        part, steps = self._parts.pane.part, self._parts.count()
+        part, steps = self._window.pane.part, self._window.count()
         index = (
             bisect_right(starts, part) + steps - 1
             if sign > 0
             else bisect_left(starts, part) - steps
         )
         if starts and (starts[-1] > part if sign > 0 else starts[0] < part):
-            self._parts.pane.go_to_part(starts[max(0, min(index, len(starts) - 1))], near_top=True)
+            self._window.pane.go_to_part(starts[max(0, min(index, len(starts) - 1))], near_top=True)
 
     def _go(self) -> None:
-        parts, topic = self._parts, self._topic
+        window, tab, topic = self._window, self._tab, self._topic
         if topic.net and topic.is_listing:
-            parts.pane.go_to_part(
+            window.pane.go_to_part(
                 self._shown.file_starts[self._nets.index(topic.net)], near_top=True
             )
             return
         calls = (*topic.net.hunk_calls[topic.hunk or 0 :], topic.net.last_call) if topic.net else ()
-        row = parts.transcript.rows.get(next(iter(calls), None) or "")
+        row = tab.transcript.rows.get(next(iter(calls), None) or "")
         if row is None:
-            parts.flash.warn("Go to a hunk first")
+            window.flash.warn("Go to a hunk first")
             return
         # The comments stay for the next look, because the review is not over.
-        parts.focus.close(Scope.PANE)
-        parts.focus.open(Scope.BROWSE)
-        parts.outline.filter = None
-        parts.outline.peek(row)
-        parts.viewport.select(row)
+        window.focus.close(Scope.PANE)
+        window.focus.open(Scope.BROWSE)
+        tab.outline.filter = None
+        tab.outline.peek(row)
+        tab.viewport.select(row)
 
     def _revert(self, *, is_whole: bool) -> None:
         topic = self._topic
         if topic.net is None:
-            self._parts.flash.warn("Go to a hunk or a file first")
+            self._window.flash.warn("Go to a hunk or a file first")
             return
         change, hunk = topic.net.change, None if is_whole else topic.hunk
 
@@ -318,30 +322,30 @@ class Review:
         self._console.start(put_back())
 
     def _comment(self) -> None:
-        part, where = self._parts.pane.part, self._parts.pane.location
+        part, where = self._window.pane.part, self._window.pane.location
         if where is None or self._topic.hunk is None or part in self._shown.hunk_starts:
-            self._parts.flash.warn("Go to a line of a diff first")
+            self._window.flash.warn("Go to a line of a diff first")
             return
         line = self._shown.page.source(part).rstrip("\n")
 
         def add(text: str) -> None:
             if text.strip():
                 self._comments.append(Comment(where, line, text.strip()))
-                self._parts.flash.say("Closing the review puts your comments in the prompt")
+                self._window.flash.say("Closing the review puts your comments in the prompt")
 
-        self._parts.line.ask(Ask("comment: ", add))
+        self._window.line.ask(Ask("comment: ", add))
 
     def _hand_over(self) -> None:
         comments, self._comments = self._comments, []
         if comments:
             comments.sort(key=lambda each: (each.where.path, each.where.line or 0))
             said = [f"{c.where.path}:{c.where.line}\n{quoted(c.line)}\n{c.text}" for c in comments]
-            self._parts.browser.end()
-            gap = "" if self._parts.draft.is_empty else "\n\n"
-            self._parts.draft.insert(gap + "\n\n".join(["My comments on the changes:", *said]))
+            self._tab.browser.end()
+            gap = "" if self._tab.draft.is_empty else "\n\n"
+            self._tab.draft.insert(gap + "\n\n".join(["My comments on the changes:", *said]))
 
     def _edit(self) -> None:
-        self._parts.editor.open(self._parts.pane.location, then=self.open)
+        self._window.editor.open(self._window.pane.location, then=self.open)
 
     def _toggle_turn(self) -> None:
         self._is_last_turn = not self._is_last_turn
@@ -359,7 +363,7 @@ class Review:
             raise CommandError(str(error)) from error
 
     def _copy(self) -> None:
-        clipboard = self._parts.copier.clipboard
+        clipboard = self._clipboard
 
         async def copy_patch() -> None:
             try:
@@ -367,14 +371,14 @@ class Review:
             except UnicodeDecodeError:
                 raise CommandError("The patch is not UTF-8 text. Save it instead") from None
 
-        if self._parts.pane.is_selecting:
-            clipboard.copy(*self._parts.pane.take_selection())
+        if self._window.pane.is_selecting:
+            clipboard.copy(*self._window.pane.take_selection())
         else:
             self._console.start(copy_patch())
 
     def _ask_where(self) -> None:
         async def save(name: str) -> None:
-            workspace, patch = self._parts.transcript.workspace, await self._patch()
+            workspace, patch = self._tab.transcript.workspace, await self._patch()
             try:
                 await asyncio.to_thread(_write_new, workspace, name, patch)
             except OSError as error:
@@ -384,7 +388,7 @@ class Review:
         def accept(name: str) -> None:
             self._console.start(save(name.strip() or _PATCH_NAME))
 
-        self._parts.line.ask(Ask("save as: ", accept, hint=_PATCH_NAME))
+        self._window.line.ask(Ask("save as: ", accept, hint=_PATCH_NAME))
 
 
 def _write_new(folder: str, name: str, data: bytes) -> None:

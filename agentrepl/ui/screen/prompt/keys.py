@@ -1,36 +1,42 @@
 """This module connects the draft to a conversation and a project, and adds the keys for that."""
 
-from prompt_toolkit.application import Application
-
 from agentrepl.core.events import Event, TurnEnded, UnsentDropped
 from agentrepl.core.session import Session, ShellCommand
 from agentrepl.store.recovery import SETTLING, still_unsent
 from agentrepl.ui.commands.router import is_shell_line, route
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key, Table
-from agentrepl.ui.screen.parts import Parts
 from agentrepl.ui.screen.prompt.draft import ExpandedDraft, is_image
 from agentrepl.ui.screen.prompt.history_files import Memory
 from agentrepl.ui.screen.prompt.path_completion import PathSource
 from agentrepl.ui.screen.prompt.recall import Recall
 from agentrepl.ui.screen.prompt.vi import Vi
+from agentrepl.ui.screen.tab import Tab
+from agentrepl.ui.screen.window import Window
 
 
-class Drafting:
-    def __init__(self, session: Session, parts: Parts) -> None:
+class PromptController:
+    def __init__(self, session: Session, window: Window, tab: Tab) -> None:
         self._session = session
-        self._parts = parts
-        self._draft = draft = parts.draft
+        self._window = window
+        self._tab = tab
+        self._draft = draft = tab.draft
         root, storage = session.info.workspace, session.storage
         # A conversation that is not stored, such as the demo's, leaves no prompts behind either.
-        self._memory = Memory(root, self._unsent, parts.flash.warn) if storage else None
-        self._recall = Recall(draft, parts.line, self._memory, parts.painter.now)
+        self._memory = Memory(root, self._unsent, window.flash.warn) if storage else None
+        self._recall = Recall(draft, window.line, self._memory, window.painter.now)
         self._handed_back = still_unsent(storage.past) if storage else []
-        self._vi = Vi(draft, parts.focus, is_on=draft.is_vi)
-        draft.menu.sources.append(PathSource(root, parts.painter.now))
+        self._vi = Vi(draft, window.focus, is_on=draft.is_vi)
+        draft.menu.sources.append(PathSource(root, window.painter.now))
         draft.on_sending, draft.on_edge, draft.badge = self._sending, self._past_edge, self._badge
+        tab.on_close.append(self._note_if_dropped)
         if memory := self._memory:
             draft.buffer.on_text_changed += lambda _: memory.save_soon()
+            tab.on_close.append(memory.close)
+            if not draft.is_empty:
+                memory.save_soon()
+        tab.before_key.append(self._vi.before_key)
+        tab.before_frame.append(self._note_if_dropped)
 
     def with_keys(self, table: Table) -> Table:
         draft, recall = self._draft, self._recall
@@ -60,20 +66,10 @@ class Drafting:
             Scope.LINE: [*table.get(Scope.LINE, ()), older],
         }
 
-    def watch(self, app: Application[int]) -> None:
-        is_first = True
-
-        def after_frame(_: object) -> None:
-            nonlocal is_first
-            if self._memory and app.is_done:
-                self._memory.close()
-            elif self._memory and is_first:
-                is_first = False
-                app.create_background_task(self._restore(self._memory))
-
-        app.before_render += lambda _: self._note_if_dropped()
-        app.after_render += after_frame
-        app.key_processor.before_key_press += lambda _: self._vi.before_key()
+    def restore_draft(self) -> None:
+        """Bring back, in the background, a draft that an earlier run left unsent."""
+        if self._memory:
+            self._tab.start(self._restore(self._memory))
 
     def on_event(self, event: Event) -> None:
         if type(event) in SETTLING:
@@ -107,13 +103,13 @@ class Drafting:
 
     def _run_command(self) -> None:
         whole = self._draft.whole()
-        routed = route(whole.text, self._parts.commands)
+        routed = route(whole.text, self._tab.commands)
         if not (isinstance(routed, ShellCommand) and routed.command):
-            self._parts.flash.warn("Type a command after the !")
+            self._window.flash.warn("Type a command after the !")
             return
         self._draft.clear()
         self._sending(whole)
-        self._parts.viewport.follow()
+        self._tab.viewport.follow()
         self._session.submit(routed)
 
     def _past_edge(self, step: int) -> None:
@@ -134,9 +130,9 @@ class Drafting:
                 came_back = self._draft.whole().text.removesuffix(before).removesuffix("\n\n")
                 self._draft.show("")
                 self._draft.take_back([came_back, text])
-            self._parts.painter.now()
+            self._window.painter.now()
 
-        self._parts.editor.edit_text(before, "prompt.md", edited)
+        self._window.editor.edit_text(before, "prompt.md", edited)
 
     async def _restore(self, memory: Memory) -> None:
         if left := await memory.left_draft():
@@ -145,4 +141,4 @@ class Drafting:
             if f"{left.text}\n\n".startswith(f"{self._draft.whole().text}\n\n"):
                 self._draft.show("")
             self._draft.take_back([left.text])
-            self._parts.flash.say("Your unsent draft is back. Ctrl-C clears it.")
+            self._window.flash.say("Your unsent draft is back. Ctrl-C clears it.")

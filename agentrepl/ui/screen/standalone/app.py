@@ -8,26 +8,30 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from prompt_toolkit.application import Application, get_app
+from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.input import create_input
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import FormattedTextControl, Layout, Window
-from prompt_toolkit.styles import DynamicStyle
 
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.event_loop import run_at_terminal
 from agentrepl.core.runtime.streams import ask_yes_no, is_terminal
 from agentrepl.ui.questions.question import ALLOW, REFUSE, Note, Question, Tone
+from agentrepl.ui.screen.app import build_app
 from agentrepl.ui.screen.dialog.box import Box
 from agentrepl.ui.screen.dialog.guard import Guard
-from agentrepl.ui.screen.input.keyboard import ESCAPE_SECONDS, Keyboard
-from agentrepl.ui.screen.shutdown import heed_signals_and_crashes, run_to_end, stop, suspend
+from agentrepl.ui.screen.input.keyboard import Keyboard
+from agentrepl.ui.screen.shutdown import (
+    add_leaving_keys,
+    heed_signals_and_crashes,
+    run_to_end,
+    stop,
+)
 from agentrepl.ui.screen.terminal.canvas import Canvas, Picture
 from agentrepl.ui.screen.terminal.colours import Colours
 from agentrepl.ui.screen.terminal.output import drop_output_if_hung_up, real_terminal
-from agentrepl.ui.screen.terminal.renderer import LineRenderer
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.text.blocks import Code, Text
 from agentrepl.view.text.clean import reveal
@@ -55,28 +59,13 @@ async def run_alone(
         if app.render_counter == 1:
             terminal.ask_about_itself()
 
-    keys.add("escape", eager=True)(lambda _: stop(app, None))
-    for key in (Keys.ControlC, Keys.SIGINT):
-        keys.add(key)(lambda _: stop(app, signal.SIGINT))
-    keys.add("c-z")(lambda _: suspend())
+    add_leaving_keys(keys, lambda: stop(app, None))
     colours, terminal = Colours(os.environ, appearance.theme_in_use), real_terminal()
-    app: Application[Any] = Application(
-        Layout(Canvas(draw, [focus]), focus),
-        style=DynamicStyle(lambda: colours.style),
-        include_default_pygments_style=False,
-        color_depth=colours.depth,
-        key_bindings=keys,
-        enable_page_navigation_bindings=False,
-        full_screen=True,
-        erase_when_done=True,
-        terminal_size_polling_interval=None,
-        before_render=lambda _: terminal.begin_frame(),
-        after_render=after_frame,
-        input=Keyboard(create_input(always_prefer_tty=True), read_report),
-        output=terminal,
-    )
-    app.renderer = LineRenderer(app.renderer)
-    app.ttimeoutlen = ESCAPE_SECONDS
+    keyboard = Keyboard(create_input(always_prefer_tty=True), read_report)
+    app = build_app(keyboard, terminal, colours, has_mouse=False)
+    app.layout, app.key_bindings = Layout(Canvas(draw, [focus]), focus), keys
+    app.before_render += lambda _: terminal.begin_frame()
+    app.after_render += after_frame
     heed_signals_and_crashes(app)
     try:
         result = await run_to_end(app, terminal, started)

@@ -1,9 +1,8 @@
 """This module picks a conversation from a list that narrows as the user types, above a preview."""
 
 import asyncio
-import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -43,19 +42,26 @@ def pick(listings: Sequence[LogListing], verb: str, appearance: Appearance) -> L
 
     `verb` is what Enter does, such as "resume".
     """
-    if appearance.settings.ui.layout == "plain":
-        return _pick_by_number(listings, verb)
-    picker = _Picker(listings, verb, appearance)
-    focus = Window(BufferControl(picker.words))
+    picker = Picker(listings, verb, appearance, lambda listing: get_app().exit(result=listing))
     chosen: LogListing | None = run_at_terminal(
-        run_alone(picker.draw, picker.keys(), focus, appearance, picker.choose)
+        run_alone(picker.draw, picker.keys(), picker.focus, appearance, picker.choose)
     )
     return chosen
 
 
-class _Picker:
-    def __init__(self, listings: Sequence[LogListing], verb: str, appearance: Appearance) -> None:
+class Picker:
+    """Draws the list and takes its keys, alone or over a tab. Enter calls `on_chosen`."""
+
+    def __init__(
+        self,
+        listings: Sequence[LogListing],
+        verb: str,
+        appearance: Appearance,
+        on_chosen: Callable[[LogListing], None],
+    ) -> None:
         self.words = Buffer(multiline=False, on_text_changed=self._narrow)
+        self.focus = Window(BufferControl(self.words))
+        self._on_chosen = on_chosen
         self._all = self._shown = listings
         self._verb = verb
         self._appearance = appearance
@@ -106,9 +112,9 @@ class _Picker:
             text.cursor and Point(text.cursor.x + 2, 0),
         )
 
-    def _accept(self, event: KeyPressEvent) -> None:
+    def _accept(self, _: KeyPressEvent) -> None:
         if self._shown:
-            event.app.exit(result=self._shown[self._index])
+            self._on_chosen(self._shown[self._index])
 
     def _narrow(self, _: Buffer) -> None:
         words = self.words.text.lower().split()
@@ -183,17 +189,3 @@ def _events(listing: LogListing, is_whole: bool) -> list[Event]:
             return events + (reader.finish() if reader.is_at_end else [])
     except BadLog as error:
         return [Noticed(str(error), Level.ERROR)]
-
-
-def _pick_by_number(listings: Sequence[LogListing], verb: str) -> LogListing | None:
-    numbered = {str(number): listing for number, listing in enumerate(listings[:20], 1)}
-    for number, listing in numbered.items():
-        title = " ".join(listing.title[:80].split())
-        words = f"{number}: {title}, {ago(time.time() - listing.modified)}, {listing.agent}"
-        print(plain(clean_line([("", words)])))
-    print(f"Which one to {verb}? Type its number.", flush=True)
-    if sys.stdin is None:
-        return None
-    # Unbuffered, because the conversation reads the lines that follow from the same pipe.
-    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as keys:
-        return numbered.get(keys.readline().decode(errors="replace").strip())

@@ -150,7 +150,7 @@ async def test_rows_keep_their_columns_and_whole_clusters_at_the_edge(text, colu
     story = [*response(*stack), *response(ran("cat", f"a{text * 60}z\n"))]
     async with on_screen(*story, size=(columns, 24)) as user:
         await user.press(ESC, ENTER)
-        frame = user.parts.viewport.frame(columns - 2, 21)
+        frame = user.tab.viewport.frame(columns - 2, 21)
         lines = [plain(shown.line) for shown in frame if shown]
     assert all(width(line) <= columns - 2 for line in lines)
     members = [line for line in lines if "1 line" in line]

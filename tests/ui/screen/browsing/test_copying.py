@@ -76,7 +76,7 @@ async def test_code_blocks_copy_singly():
 async def test_a_row_is_quoted_into_the_prompt():
     async with on_screen(*one_by_one([ran("pytest", "1 failed\n", exit_code=1)])) as user:
         await user.press(ESC, ">", "why?")
-        assert user.parts.draft.buffer.text == (
+        assert user.tab.draft.buffer.text == (
             "> Run Command  pytest  exit 1\n> ```\n> 1 failed\n> ```\n\nwhy?"
         )
 

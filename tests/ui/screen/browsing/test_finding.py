@@ -175,7 +175,7 @@ async def test_a_match_that_is_wrapped_is_marked_on_both_lines():
 async def test_a_line_number_is_not_marked_as_a_match():
     async with on_screen(*response(read("a.txt", "a\n" * 6 + "is 7\nend\n"))) as user:
         await user.press(ESC, "/", "7", ENTER)
-        await user.until(lambda: user.interface.parts.finder.match)
+        await user.until(lambda: user.tab.finder.match)
         await user.frame()
         y = user.y_of("is 7")
         assert user.screen.buffer[y][user.lines[y].index("7")].bg == "default"
@@ -186,5 +186,5 @@ async def test_quitting_with_a_filter_on_leaves_the_whole_exchange():
     story = [PromptSent("old job"), *response(ran("make", "no\n", exit_code=2))]
     async with on_screen(*story, PromptSent("new job"), said("All done.")) as user:
         await user.press(ESC, "f", "failed", ENTER)
-        left = "".join(text for _, text in user.interface.parting(80))
+        left = "".join(text for _, text in user.window.scrollback(80))
     assert left.split() == ["❯", "new", "job", "All", "done."]

@@ -43,7 +43,7 @@ async def test_it_stays_on_disk_until_opened_both_live_and_resumed(tmp_path, ope
     async with on_screen(model=script, folder=tmp_path, mode=Mode.BYPASS) as user:
         await user.press("go", ENTER)
         await user.see("Counted.")
-        [row] = user.interface.parts.transcript.rows.values()
+        [row] = user.tab.transcript.rows.values()
         assert Path(row.call.result.output_file).stat().st_size > 1_000_000
         await opens_from_disk(user, row.call.result, opened, "read while live")
 

@@ -20,11 +20,11 @@ TOUCH = Use("bash", {"command": "touch made"})
 class Scene:
     def __init__(self, user, folder):
         self.user, self.folder = user, folder
-        self.clock = user.parts.dialog.clock = FakeClock()
+        self.clock = user.window.dialog.clock = FakeClock()
 
     async def request(self):
         self.user.agent.submit("go")
-        await self.user.until(lambda: self.user.parts.dialog.box, "a request")
+        await self.user.until(lambda: self.user.window.dialog.box, "a request")
         await self.user.frame()
 
     async def wait(self, seconds):
@@ -43,7 +43,7 @@ class Scene:
 
     @property
     def draft(self):
-        return self.user.parts.draft.buffer.text
+        return self.user.tab.draft.buffer.text
 
     @property
     def box(self):

@@ -13,11 +13,15 @@ from agentrepl.core.blocks import TextBlock, ThinkingBlock
 from agentrepl.core.calls import Result
 from agentrepl.core.config.settings import Settings, UiSettings
 from agentrepl.ui.screen.browsing.viewport import Place, Places
+from agentrepl.ui.screen.footer.status import Flash
 from agentrepl.ui.screen.inline.layout import rewraps
 from agentrepl.ui.screen.inline.printer import Printer
-from agentrepl.ui.screen.parts import assemble
+from agentrepl.ui.screen.input.focus import Focus
+from agentrepl.ui.screen.tab import Labels, Tab
+from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.text.fragments import plain
+from agentrepl.view.text.sheet import Look
 from tests.support.history import keep_history
 from tests.support.screen import ENTER, ESC, PAGE_UP, on_screen
 from tests.support.stories import numbered, one_by_one, ran, read, response, said
@@ -149,17 +153,22 @@ async def test_a_backlog_is_printed_in_order_and_leaves_nothing_for_quitting():
         await user.until(lambda: any("file650.py" in line for line in user.history))
         names = [word for word in user.all().split() if word.endswith(".py")]
         assert names == [f"file{number}.py" for number in range(700)]
-        assert not to_plain_text(user.interface.parting(80)).strip()
+        assert not to_plain_text(user.window.scrollback(80)).strip()
+
+
+def lone_tab():
+    labels, painter = Labels(model="", mode="", folder=""), FrameScheduler()
+    return Tab(labels, INLINE, Look(INLINE.glyphs), Focus(), Flash(painter), painter)
 
 
 async def test_a_change_of_width_neither_repeats_nor_drops_streamed_words():
     text = f"{numbered('w', 400).replace(chr(10), ' ')}\n\n{paragraphs(6)}"
-    parts = assemble(INLINE, {})
-    printer = Printer(parts, INLINE)
-    parts.transcript.apply(delta(text))
+    tab = lone_tab()
+    printer = Printer(tab, FrameScheduler(), INLINE)
+    tab.transcript.apply(delta(text))
     lines = printer.take(20)
     assert lines
-    parts.transcript.apply(finish(f"\n\n{text}"))
+    tab.transcript.apply(finish(f"\n\n{text}"))
     lines += printer.take(100)
     assert " ".join(map(plain, lines)).split() == text.split()
 
@@ -191,16 +200,16 @@ def _streamed(number, thinks, text, makers):
 @given(st.lists(_REPLIES, min_size=1, max_size=6))
 def test_what_is_printed_as_it_goes_is_the_transcript_drawn_at_once(replies):
     async def compare():
-        parts = assemble(INLINE, {})
-        printer, printed = Printer(parts, INLINE), []
+        tab = lone_tab()
+        printer, printed = Printer(tab, FrameScheduler(), INLINE), []
         story = [event for at, reply in enumerate(replies) for event in _streamed(at, *reply)]
         for event in [ASKED, *story, ENDED]:
-            parts.transcript.apply(event)
-            parts.activity.apply(event)
+            tab.transcript.apply(event)
+            tab.activity.apply(event)
             printed += printer.take(50)
             assert len(printer.live(5)) <= 5
         printed += printer.take(50, is_last=True)
-        whole = Places(parts.outline, parts.drawer, 50).down(Place(parts.outline.first()))
+        whole = Places(tab.outline, tab.pages, 50).down(Place(tab.outline.first()))
         assert list(map(plain, printed)) == ["", *(plain(each.line) for each in whole)]
 
     asyncio.run(compare())

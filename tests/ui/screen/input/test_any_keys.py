@@ -49,10 +49,10 @@ def happenings(chance, name):
 async def test_the_cursor_stays_on_an_item_and_on_screen(seed):
     chance, coming = random.Random(seed), []
     async with on_screen(said("Start.")) as user:
-        parts = user.parts
+        focus, tab = user.window.focus, user.tab
         for step in range(200):
             roll = chance.random()
-            if parts.focus.current is Scope.PROMPT:
+            if focus.current is Scope.PROMPT:
                 await user.press(ESC)
             elif roll < 0.3:
                 coming = coming or happenings(chance, f"c{step}")
@@ -63,7 +63,7 @@ async def test_the_cursor_stays_on_an_item_and_on_screen(seed):
                 await user.resize(*chance.choices(SIZES, [2, 4, 4, 1, 1])[0])
             else:
                 await user.press(chance.choice(KEYS))
-            if parts.focus.current is Scope.BROWSE and user.screen.lines >= 10:
-                cursor = parts.viewport.cursor
-                assert cursor is not None and parts.outline.nearest(cursor) is cursor
+            if focus.current is Scope.BROWSE and user.screen.lines >= 10:
+                cursor = tab.viewport.cursor
+                assert cursor is not None and tab.outline.nearest(cursor) is cursor
                 assert user.at_cursor, f"step {step}\n{user.text}"

@@ -12,15 +12,15 @@ from tests.support.screen import ESC, on_screen
 
 async def draft_after(user, sequence):
     user.send(f"a{sequence}z")
-    await user.until(lambda: "z" in user.parts.draft.buffer.text, "the last letter")
-    return user.parts.draft.buffer.text
+    await user.until(lambda: "z" in user.tab.draft.buffer.text, "the last letter")
+    return user.tab.draft.buffer.text
 
 
 async def test_esc_alone_browses():
     async with on_screen(PromptSent("hello")) as user:
         user.send(ESC)
         await user.see("BROWSE")
-        assert user.interface.app.ttimeoutlen < 0.05  # the one wait, for the rest of a sequence
+        assert user.window.app.ttimeoutlen < 0.05  # the one wait, for the rest of a sequence
 
 
 @pytest.mark.parametrize(

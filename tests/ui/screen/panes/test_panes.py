@@ -104,7 +104,7 @@ async def test_unfolding_fills_in_from_the_top_and_a_key_ends_it():
     async with on_screen(*story, appearance=Appearance()) as user:
         await user.press(ESC, ENTER)
         await user.see("line 18")
-        user.parts.browser.unfolded_at = time.monotonic() + 1000  # as if it had only just begun
+        user.tab.browser.unfolded_at = time.monotonic() + 1000  # as if it had only just begun
         await user.frame()
         assert "line 2" in user.text
         assert "line 18" not in user.text

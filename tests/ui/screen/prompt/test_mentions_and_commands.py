@@ -67,9 +67,9 @@ async def test_a_command_runs_unasked_even_in_plan_mode_and_the_model_hears_late
         await say(user, "!")
         assert "Type a command after the !" in user.text
         await say(user, "echo $((6 * 7)) | tee made; exit 3")
-        (row,) = user.parts.transcript.rows.values()
+        (row,) = user.tab.transcript.rows.values()
         assert [change.path for change in row.call.facts.changes] == ["made"]
-        assert (row.call.facts.exit_code, model.heard, user.parts.dialog.box) == (3, [], None)
+        assert (row.call.facts.exit_code, model.heard, user.window.dialog.box) == (3, [], None)
         assert "you · exit 3" in user.text
         await say(user, "why?")
         assert "<output>\n42\n[Exit code 3]\n</output>" in model.heard[0][-2]
@@ -79,7 +79,7 @@ async def test_a_command_is_not_sandboxed_in_auto_mode(tmp_path):
     (project := tmp_path / "project").mkdir()
     async with on_screen(folder=project, mode=Mode.AUTO) as user:
         await say(user, "!touch ../outside")
-        (row,) = user.parts.transcript.rows.values()
+        (row,) = user.tab.transcript.rows.values()
         assert (row.call.permit.is_sandboxed, (tmp_path / "outside").exists()) == (False, True)
 
 
@@ -89,7 +89,7 @@ async def test_a_command_shows_its_output_as_it_comes_and_ctrl_c_stops_it(tmp_pa
         await user.see("42x")
         await user.press(CTRL_C)
         await user.idle()
-        (row,) = user.parts.transcript.rows.values()
+        (row,) = user.tab.transcript.rows.values()
         assert (row.call.status, draft(user)) == (Status.CANCELLED, "")
 
 

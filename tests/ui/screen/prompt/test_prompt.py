@@ -30,7 +30,7 @@ class Listener:
 
 
 def draft(user):
-    return user.parts.draft.buffer.text
+    return user.tab.draft.buffer.text
 
 
 async def send(user, text):
@@ -52,7 +52,7 @@ async def test_a_big_paste_is_one_draft_and_is_sent_whole_by_enter():
 async def test_a_blank_draft_is_not_sent():
     async with on_screen() as user:
         await user.press(ENTER, " ", "\n", ENTER)
-        assert not user.parts.transcript.items
+        assert not user.tab.transcript.items
 
 
 async def test_prompts_typed_meanwhile_go_in_at_the_next_step():
@@ -127,7 +127,7 @@ async def test_a_mistyped_command_is_kept_and_not_sent(text, advice):
         await send(user, text)
         assert advice in user.text
         assert draft(user) == text
-        assert not user.parts.transcript.items
+        assert not user.tab.transcript.items
 
 
 @pytest.mark.parametrize("text", ["/etc/hosts", "/usr is full", "/a.py", "// why", " /v1 fails"])
@@ -185,6 +185,6 @@ async def test_arrows_and_deleting_go_by_whole_characters(cluster):
     left, right, backspace, delete = "\x1b[D", "\x1b[C", "\x7f", "\x1b[3~"
     async with on_screen() as user:
         await user.press(paste(cluster * 3), left, left, "a", right, "b")
-        assert user.parts.draft.buffer.text == f"{cluster}a{cluster}b{cluster}"
+        assert user.tab.draft.buffer.text == f"{cluster}a{cluster}b{cluster}"
         await user.press(delete, left, backspace)
-        assert user.parts.draft.buffer.text == f"{cluster}ab"
+        assert user.tab.draft.buffer.text == f"{cluster}ab"

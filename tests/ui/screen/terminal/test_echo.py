@@ -11,7 +11,7 @@ from tests.support.stories import numbered
 
 async def next_frame(user, keys):
     """What the screen says after the first frame that follows the keys."""
-    app, text = user.interface.app, asyncio.get_running_loop().create_future()
+    app, text = user.window.app, asyncio.get_running_loop().create_future()
 
     def taken(_):
         app.key_processor.after_key_press -= taken
@@ -31,10 +31,10 @@ async def test_a_letter_does_not_wait_for_the_deltas_and_they_still_come(seconds
     async with on_screen(TextDelta("r", 0, "first")) as user:
 
         def delta(_):
-            user.interface.show(TextDelta("r", 0, " second"))
-            user.parts.painter.after(seconds)
+            user.tab.on_event(TextDelta("r", 0, " second"))
+            user.window.painter.after(seconds)
 
-        user.interface.app.key_processor.before_key_press += delta
+        user.window.app.key_processor.before_key_press += delta
         text = await next_frame(user, "x")
         assert "❯ x" in text and "first" in text
         assert "second" not in text and "new" not in text.splitlines()[-3]

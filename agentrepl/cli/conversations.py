@@ -1,0 +1,281 @@
+"""This module opens stored conversations: the one that the flags name, and each that follows it."""
+
+import asyncio
+import shlex
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from itertools import chain, dropwhile
+from pathlib import Path
+
+from attrs import evolve
+
+from agentrepl.cli.args import Output
+from agentrepl.cli.gc_tuning import begin_loading, finish_loading
+from agentrepl.cli.project import Project, claude_model
+from agentrepl.core import events
+from agentrepl.core.approval import Approver
+from agentrepl.core.config.settings import Layout
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import Event, Level, Noticed, Outcome, TurnEnded
+from agentrepl.core.frozen import frozen
+from agentrepl.core.humanize import plural
+from agentrepl.core.runtime.errors import UsageError, tell
+from agentrepl.core.runtime.streams import ask_yes_no
+from agentrepl.core.runtime.threads import in_background
+from agentrepl.core.session import Session
+from agentrepl.store import index
+from agentrepl.store.log import InUse, Log, find
+from agentrepl.store.recovery import SETTLING
+from agentrepl.ui.source import SessionSource
+from agentrepl.view.transcript.backlog import Backlog
+
+
+@frozen(kw_only=True)
+class Options:
+    """Holds what the command line asked of a conversation."""
+
+    prompt: str = ""
+    prints: bool = False
+    model: str | None = None
+    base_url: str | None = None
+    mode: str | None = None
+    tools: str | None = None
+    system: str | None = None
+    layout: Layout | None = None
+    continues: bool = False
+    resume: str | None = None  # an id or its start, or "" to choose one
+    fork: bool = False
+    output: Output | None = None
+    max_turns: int | None = None
+    max_cost: float | None = None
+
+
+class StoredSource(SessionSource):
+    """Gives a front end our own agent on a log, and is the `Switcher` to the next log.
+
+    `told` is shown after the log's past. `piped` is the part of the first prompt that came from
+    stdin, in which `@` names no file.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        project: Project,
+        log: Log,
+        mode: Mode,
+        told: Sequence[Event] = (),
+        piped: str = "",
+    ) -> None:
+        super().__init__()
+        self.switcher = self
+        self.folder = str(project.workspace.root)
+        self._options = options
+        self._project = project
+        self._root = project.workspace.root
+        self._piped = piped
+        self._session: Session | None = None
+        self.mode = mode
+        self._use(log, told)
+
+    async def load(self, approver: Approver) -> Session:
+        # The agent takes as long to import as all that the first frame needs.
+        await asyncio.wrap_future(in_background(partial(import_module, "agentrepl.cli.wiring")))
+        from agentrepl.cli.wiring import make_session
+
+        options, is_first = self._options, self._session is None
+        session = self._session = make_session(
+            self._project,
+            self.log,
+            self._model,
+            Mode(self.mode),
+            approver,
+            tools=options.tools,
+            system=options.system,
+        )
+        session.mentions.take_literally(self._piped)
+        session.subscribe(self._on_event)
+        finish_loading(frees_old=not is_first)
+        return session
+
+    async def clear(self) -> None:
+        await self._move_to(Log(), self._way_back())
+
+    async def resume(self, conversation_id: str, *, forks: bool = False) -> None:
+        log = await asyncio.to_thread(open_log, conversation_id, self._root, forks=forks)
+        await self._move_to(log, self._way_back())
+
+    async def rewind(self, before_seq: int, carried: Sequence[Event], draft: str) -> None:
+        def fork() -> Log:
+            log = Log.fork(find(self.log.id).id, self._root, before_seq)
+            for event in carried:
+                log.past.add(evolve(event, seq=log.past.last_seq + 1, time=time.time()))
+                log.append(log.past.events[-1])
+            return log
+
+        handed_back = [TurnEnded(Outcome.DONE, unsent=(draft,))] if draft else []
+        await self._move_to(await asyncio.to_thread(fork), [*self._way_back(), *handed_back])
+
+    async def delete(self) -> None:
+        from agentrepl.agent.undo_service import delete_with_snapshots  # `load` imported it
+
+        def delete_or_reopen(conversation_id: str) -> tuple[Log, Noticed]:
+            try:
+                delete_with_snapshots(conversation_id)
+            except UsageError as error:
+                failure = Noticed(str(error), Level.ERROR)
+            else:
+                return Log(), Noticed("The conversation is deleted. This is a new one.")
+            try:
+                return open_log(conversation_id, self._root), failure
+            except UsageError:
+                return Log(), failure
+
+        await self._close_conversation()  # an open log cannot be deleted
+        log, notice = await asyncio.to_thread(delete_or_reopen, self.log.id)
+        self._follow_with(log, [notice])
+
+    async def _move_to(self, log: Log, told: Sequence[Event]) -> None:
+        await self._close_conversation()
+        unsaved = [Noticed(_unsaved(self.log), Level.WARNING)] if self.log.problem else []
+        self._follow_with(log, [*unsaved, *told])
+
+    async def _close_conversation(self) -> None:
+        await self.aclose()
+        self.log.close()
+
+    def _follow_with(self, log: Log, told: Sequence[Event]) -> None:
+        """Go on in `log` with the closed session's mode, and with its model if the log has none."""
+        if self._session:
+            self.mode = self._session.info.mode or self.mode
+        log.metadata = evolve(log.metadata, model=log.metadata.model or self._model.name)
+        begin_loading()
+        self._use(log, told)
+
+    def _use(self, log: Log, told: Sequence[Event]) -> None:
+        settings, options = self._project.configuration.settings, self._options
+        self._model = claude_model(settings, options.model or log.metadata.model, options.base_url)
+        self.log, self.model, self.backlog = log, self._model.name, backlog(log, self._root, told)
+
+    def _way_back(self) -> list[Event]:
+        text = f"To go back to the last conversation: /resume {self.log.id}"
+        return [Noticed(text)] if self.log.is_stored else []
+
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, events.ModelChanged):
+            self._options = evolve(self._options, model=None)  # /model has the last word
+
+
+def first_log(options: Options, folder: Path, start: str | None) -> Log:
+    """Open the log that `-c` or the id `start` names, or a new one. Raises `UsageError`."""
+    if options.continues:
+        start = _latest(folder)
+    if start is None:
+        return Log()
+    return open_log(start, folder, forks=options.fork, may_ask=not options.prints)
+
+
+def first_mode(options: Options, project: Project, log: Log) -> tuple[Mode, list[Noticed]]:
+    """Return the mode to begin in, with a notice if the log's bypass mode does not come back."""
+    kept = log.metadata.mode
+    may_return = kept in list(Mode) and kept != Mode.BYPASS
+    mode = project.mode(options.mode or (kept if may_return else None))
+    if kept == Mode.BYPASS and mode is not Mode.BYPASS and not options.mode:
+        return mode, [Noticed(f"The mode is {mode}: bypass comes back only with --mode bypass.")]
+    return mode, []
+
+
+def _latest(folder: Path) -> str:
+    for listing in index.listings(folder, most=1):
+        return listing.id
+    raise UsageError(
+        "There is no conversation to continue in this folder. `agentrepl list --all` shows "
+        "those of every folder, and -r ID resumes one here."
+    )
+
+
+def open_log(start: str, folder: Path, *, forks: bool = False, may_ask: bool = False) -> Log:
+    """Open the log whose id begins with `start`, or a fork of it. Raises `UsageError`.
+
+    With `may_ask`, one that is open elsewhere is offered as a fork, by a question on stdin.
+    """
+    conversation_id = find(start).id
+    if not forks:
+        try:
+            return Log.resume(conversation_id, lazily=True)
+        except InUse as error:
+            if not (may_ask and ask_yes_no(f"{error} Go on in a fork of it?")):
+                raise UsageError(
+                    f"{error} Add --fork to go on in a copy, or read along with: "
+                    f"agentrepl view {conversation_id} --follow"
+                ) from error
+    return Log.fork(conversation_id, folder)
+
+
+@contextmanager
+def closing_log(current: Callable[[], Log]) -> Iterator[None]:
+    """Close whichever log is `current` at the end. A crash then tells the way back to it."""
+    try:
+        yield
+    except Exception as error:
+        if current().is_stored:
+            error.add_note(resume_hint(current()))
+        raise
+    finally:
+        current().close()
+        if current().problem:
+            tell(_unsaved(current()))
+
+
+def _unsaved(log: Log) -> str:
+    return f"The end of the conversation was not saved: {log.problem}."
+
+
+def resume_hint(log: Log) -> str:
+    """Return a command that resumes the conversation from any folder."""
+    return f"To resume: cd {shlex.quote(log.metadata.folder or '.')} && agentrepl -r {log.id}"
+
+
+def notices(log: Log, folder: Path) -> list[Noticed]:
+    """Return what the user should know before going on with a log."""
+    found = [log.warning] if log.warning else []
+    counts = {"damaged line": log.past.damaged, "unknown event": log.past.unknown}
+    if skipped := [plural(count, noun) for noun, count in counts.items() if count]:
+        found.append(Noticed(f"Skipped {' and '.join(skipped)} in the log.", Level.WARNING))
+    if log.metadata.folder not in ("", index.folder_name(folder)):
+        found.append(
+            Noticed(f"This conversation worked in {log.metadata.folder}. It goes on here.")
+        )
+    if log.forked_from:
+        found.append(Noticed(f"This is {log.id}, a fork of {log.forked_from}."))
+    return found
+
+
+def backlog(log: Log, folder: Path, told: Sequence[Event] = ()) -> Backlog:
+    """Return a log's past for a screen, then its notices, and then what is `told`."""
+
+    def whole() -> Iterator[Event]:
+        return chain(_replay(log), notices(log, folder), told)
+
+    if not log.end:
+        return Backlog(whole)
+    # Whatever comes before the first prompt or response would be shown without its call.
+    starts = (events.PromptSent, events.ResponseFinished)
+    end = dropwhile(lambda each: each.parent_id or type(each) not in starts, log.end)
+    start = events.ConversationStarted(log.metadata.folder, "", ())
+    return Backlog(whole, [start, *end], log.read_rest(), lambda: len(log.past.events))
+
+
+def _replay(log: Log) -> Iterator[Event]:
+    """Return a log's events for a screen, less those that would act on it again."""
+    acting = (events.ModeChanged, events.ModelChanged)
+    past = log.past.events
+    settled = next((n for n in reversed(range(len(past))) if type(past[n]) in SETTLING), 0)
+    return (
+        # The user has had the earlier ones back, and gone on.
+        evolve(each, unsent=()) if type(each) is TurnEnded and each.unsent and n < settled else each
+        for n, each in enumerate(past)
+        if type(each) not in acting
+    )

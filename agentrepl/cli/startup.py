@@ -1,0 +1,127 @@
+"""This module is start-up: every step from the parsed flags to a running conversation, in order.
+
+The first frame waits only for the settings, the end of the log and the screen. The agent is
+imported in a thread behind that frame, by `StoredSource.load`.
+"""
+
+import asyncio
+import sys
+
+from agentrepl.cli.commands.trust import offer_trust
+from agentrepl.cli.conversations import (
+    Options,
+    StoredSource,
+    closing_log,
+    first_log,
+    first_mode,
+    notices,
+    resume_hint,
+)
+from agentrepl.cli.gc_tuning import begin_loading, finish_loading
+from agentrepl.cli.layouts import full_appearance, pick, run_layout
+from agentrepl.cli.project import Project, chosen_cloud, claude_model, open_project
+from agentrepl.core.runtime.errors import UsageError, tell
+from agentrepl.core.runtime.streams import ask_yes_no, is_terminal, read_prompt
+from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
+from agentrepl.model.providers.claude.endpoints import has_credentials
+from agentrepl.store import index
+from agentrepl.store.recovery import still_unsent
+
+_NO_KEY = """No API key was found. Make one at https://platform.claude.com and set it:
+
+    export ANTHROPIC_API_KEY=...
+
+Or look around first with `agentrepl demo`, which needs no key."""
+
+
+def converse(options: Options) -> int:
+    """Hold a conversation, and return the exit code. Raises `UsageError`."""
+    try:
+        _check_flags(options)
+        project = open_project()
+        if not (chosen_cloud(project.configuration.settings) or has_credentials()):
+            return _without_key(options)
+        if not options.prints:
+            project = offer_trust(project, options.layout)
+        with project.configuration.checked(), TYPE_AHEAD.across_screens():
+            # A bad URL stops it before any fork.
+            claude_model(project.configuration.settings, options.model, options.base_url)
+            return _print(options, project) if options.prints else _interact(options, project)
+    except UsageError as error:
+        from agentrepl.cli.headless import print_refusal
+
+        print_refusal(options.output, str(error))
+        raise
+
+
+def _interact(options: Options, project: Project) -> int:
+    root, start = project.workspace.root, options.resume
+    appearance, warnings = full_appearance(project.configuration, options.layout)
+    # With --plain, what is piped in is the user's side of the dialogue, a line at a time.
+    prompt = options.prompt if options.layout == "plain" else read_prompt(options.prompt)
+    if start == "":
+        if not (listings := index.own_first(root)):
+            raise UsageError("There is no conversation to resume yet. Start one with: agentrepl")
+        if (chosen := pick(listings, "resume", appearance)) is None:
+            return 0
+        start = chosen.id
+
+    begin_loading()
+    log = first_log(options, root, start)
+    mode, about_mode = first_mode(options, project, log)
+    piped = prompt.removeprefix(options.prompt)
+    source = StoredSource(options, project, log, mode, [*warnings, *about_mode], piped)
+    with closing_log(lambda: source.log):
+        code = run_layout(source, appearance, prompt)
+    if source.log.is_stored and is_terminal(sys.stderr):  # not after a hang-up
+        tell(resume_hint(source.log))
+    return code
+
+
+def _print(options: Options, project: Project) -> int:
+    """Answer one prompt without a screen, as `-p` asks."""
+    begin_loading()
+    from agentrepl.cli.headless import answer
+    from agentrepl.cli.wiring import make_session
+
+    root, settings = project.workspace.root, project.configuration.settings
+    for notice in project.configuration.notices:
+        tell(notice)
+    prompt = read_prompt(options.prompt)
+    log = first_log(options, root, options.resume)
+    with closing_log(lambda: log):
+        mode, about_mode = first_mode(options, project, log)
+        for each in (*notices(log, root), *about_mode):
+            tell(each.text)
+        for unsent in still_unsent(log.past.events):
+            tell(f"Not sent last time: {unsent}")
+        model = claude_model(settings, options.model or log.metadata.model, options.base_url)
+        session = make_session(
+            project, log, model, mode, None, tools=options.tools, system=options.system
+        )
+        session.mentions.take_literally(prompt.removeprefix(options.prompt))
+        finish_loading()
+        limits = options.max_turns, options.max_cost
+        return asyncio.run(answer(session, prompt, options.output or "text", *limits))
+
+
+def _check_flags(options: Options) -> None:
+    if options.tools is not None:
+        from agentrepl.cli.wiring import chosen_tools
+
+        chosen_tools(options.tools)
+    if options.fork and not options.continues and options.resume is None:
+        raise UsageError("--fork needs a conversation to copy. Add -c, or -r ID.")
+    if options.prints and options.resume == "":
+        raise UsageError("With -p, -r needs an id. `agentrepl list` shows them.")
+
+
+def _without_key(options: Options) -> int:
+    if options.prints:
+        raise UsageError(_NO_KEY)
+    tell(_NO_KEY)
+    if not ask_yes_no("\nRun the demo now?", by_default=True):
+        return 2
+    from agentrepl.cli.commands.demo import demo
+
+    return demo(options.layout)

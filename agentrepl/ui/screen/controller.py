@@ -1,0 +1,172 @@
+"""`TabController` connects a tab to its session: the keys, commands and labels that need one."""
+
+import asyncio
+
+from agentrepl.core import events
+from agentrepl.core.decision import Mode
+from agentrepl.core.session import ModeCapability, Session
+from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
+from agentrepl.ui.commands.permissions import MODES, accept_plan, switch_mode
+from agentrepl.ui.commands.table import Console
+from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question
+from agentrepl.ui.screen.browsing.row_keys import undo_keys
+from agentrepl.ui.screen.console import ScreenConsole
+from agentrepl.ui.screen.dialog.dialog import Dialog
+from agentrepl.ui.screen.input.focus import Scope
+from agentrepl.ui.screen.input.key_table import tab_keymap
+from agentrepl.ui.screen.input.keys import Key
+from agentrepl.ui.screen.panes.job_watch import JobWatch
+from agentrepl.ui.screen.panes.review import Review
+from agentrepl.ui.screen.prompt.keys import PromptController
+from agentrepl.ui.screen.tab import Tab
+from agentrepl.ui.screen.window import Window
+from agentrepl.ui.source import Navigator
+from agentrepl.view.text.blocks import Text
+
+_SETTLE_SECONDS = 0.6
+_AFTER_A_PLAN = {ALLOW: Mode.ASK, "e": Mode.EDITS, "a": Mode.AUTO}
+
+
+class TabController:
+    """Gives the window's tab a key or a command for each capability that the session has."""
+
+    def __init__(self, window: Window, session: Session, navigator: Navigator | None) -> None:
+        self._window = window
+        self._tab = tab = window.tab
+        self._session = session
+        console = ScreenConsole(window, tab, navigator)
+        modes, jobs, undo = session.modes, session.jobs, session.undo
+        self._modes = ModeCycler(session, modes, tab, window.dialog, console) if modes else None
+        job_watch = JobWatch(jobs, tab, window.pane, window.painter) if jobs else None
+        review = Review(undo, window, tab, console) if undo else None
+        tab.commands.table += session_commands(
+            session,
+            console,
+            watch=job_watch.watch if job_watch else None,
+            review=review.open if review else None,
+        )
+        self._prompt = PromptController(session, window, tab)
+        keys = self._prompt.with_keys(self._capability_keys(console, review))
+        self._keymap = tab_keymap(window, session, console, keys)
+        if session.commands:  # once every built-in command is in the table
+            offer_custom_commands(session.commands, tab.commands, self._submit)
+
+        tab.draft.submit = self._submit
+        tab.draft.buffer.on_text_changed += self._look_for_commands
+        tab.listeners.append(self._on_event)
+        tab.listeners += [each.on_event for each in (self._modes, job_watch, self._prompt) if each]
+        tab.view_state.record = session.record
+        tab.after_key.append(tab.view_state.key_pressed)
+        tab.on_close.append(tab.view_state.save)
+
+    async def start(self, prompt: str) -> None:
+        """Send `prompt`, and then the keys that have waited. The session must be open."""
+        if self._session.commands and prompt.startswith("/"):
+            await self._session.commands.load()  # it may name a custom command
+        self._session.submit(prompt)
+        self._prompt.restore_draft()
+        self._window.keys.release(self._keymap)
+        self._window.painter.now()
+
+    def _capability_keys(self, console: Console, review: Review | None) -> dict[Scope, list[Key]]:
+        keys: dict[Scope, list[Key]] = {}
+        if self._modes:
+            keys[Scope.PROMPT] = [Key("next_mode", ("shift-tab",), "next mode", self._modes.cycle)]
+        if review and (undo := self._session.undo):
+            go_on = "run a command without waiting for its snapshot"
+            keys[Scope.ANYWHERE] = [
+                Key("go_on", ("ctrl-o",), go_on, undo.go_on_without, when=lambda: undo.is_saving)
+            ]
+            keys[Scope.BROWSE] = [
+                *undo_keys(self._session, undo, self._tab, console),
+                Key("review", ("D",), "review all that has changed", review.open),
+            ]
+            keys[Scope.REVIEW] = review.keys()
+        return keys
+
+    def _submit(self, text: str) -> None:
+        if self._modes:
+            self._modes.settle()
+        self._tab.viewport.follow()
+        self._session.submit(text)
+
+    def _look_for_commands(self, _: object) -> None:
+        """Read the custom commands again at each `/`, so that a file just edited counts."""
+        if self._session.commands and self._tab.draft.buffer.text == "/":
+            self._tab.start(self._session.commands.load(again=True))
+
+    def _on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.ModelChanged):
+            self._tab.labels.model = event.model
+
+
+class ModeCycler:
+    """Steps through the modes, and offers a way out of plan mode once there is a plan.
+
+    A mode takes effect once the user stops on it, so passing through one lets nothing run.
+    """
+
+    def __init__(
+        self, session: Session, modes: ModeCapability, tab: Tab, dialog: Dialog, console: Console
+    ) -> None:
+        self._session = session
+        self._modes = modes
+        self._tab = tab
+        self._labels = tab.labels
+        self._dialog = dialog
+        self._console = console
+        self._settling: asyncio.Handle | None = None
+        self._offer: asyncio.Task[None] | None = None
+        tab.on_close.append(self._stop_settling)
+
+    def cycle(self) -> None:
+        modes = list(Mode)
+        mode = modes[(modes.index(Mode(self._labels.mode)) + 1) % len(modes)]
+        self._labels.mode = mode
+        self._console.flash(f"{mode}: {MODES[mode]}")
+        self._stop_settling()
+        self._settling = self._dialog.clock.call_later(_SETTLE_SECONDS, self.settle)
+
+    def settle(self) -> None:
+        """Put the mode that is shown into effect. Bypass is asked about first."""
+        if self._settling is None:
+            return
+        self._stop_settling()
+        mode = Mode(self._labels.mode)
+        if mode is Mode.BYPASS:
+            self._labels.mode = self._session.info.mode or ""
+            self._console.start(switch_mode(self._session, self._modes, self._console, mode))
+        else:
+            self._modes.set_mode(mode)
+
+    def on_event(self, event: events.Event) -> None:
+        if event.parent_id is not None:
+            return
+        if isinstance(event, events.ModeChanged) and self._settling is None:
+            self._labels.mode = event.mode
+        if self._offer and isinstance(event, events.PromptSent | events.ModeChanged):
+            self._offer.cancel()
+        is_done = isinstance(event, events.TurnEnded) and event.outcome is events.Outcome.DONE
+        queue = self._session.queue
+        if is_done and (queue is None or queue.were_sent) and self._session.info.mode is Mode.PLAN:
+            self._offer = self._tab.start(self._offer_to_go_on())
+
+    def _stop_settling(self) -> None:
+        if self._settling:
+            self._settling.cancel()
+            self._settling = None
+
+    async def _offer_to_go_on(self) -> None:
+        # Parked, because the plan has to be read first, and the answer may be no plan at all.
+        mode = await self._dialog.ask(_plan_question(), parked=True)
+        self._offer = None
+        if mode:
+            self._tab.viewport.follow()
+            accept_plan(self._session, self._modes, mode)
+
+
+def _plan_question() -> Interview[Mode | None]:
+    choices = {ALLOW: "ask mode", "e": "edits mode", "a": "auto mode", REFUSE: "keep planning"}
+    text = "\n".join(f"{mode}: {MODES[mode]}" for mode in _AFTER_A_PLAN.values())
+    blocks = [Text("Accept it, and carry on in which mode?"), Text(text, "class:muted")]
+    return _AFTER_A_PLAN.get((yield Question("Plan", "accept it?", blocks, choices)) or "")

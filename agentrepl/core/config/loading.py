@@ -76,20 +76,20 @@ class Configuration:
 
     @contextmanager
     def checked(self) -> Iterator[None]:
-        """Add the file and the line to a mistake that shows only when a setting is used."""
+        """Add the file and the line to a error that shows only when a setting is used."""
         try:
             yield
-        except SettingError as mistake:
+        except SettingError as error:
             for document in reversed(self.documents):
-                if document.has(mistake.key):
-                    raise document.place(mistake) from None
+                if document.has(error.key):
+                    raise document.place(error) from None
             raise
 
 
 def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> Configuration:
     """Lay the settings of `folder` and those above it over the user's.
 
-    `accepted` stands in for the stored trust of the files that it names. A mistake in one of our
+    `accepted` stands in for the stored trust of the files that it names. A error in one of our
     own files raises `UsageError`.
     """
     user = read_settings(user_file())
@@ -138,7 +138,7 @@ def trust_store() -> TrustStore:
 
 
 def read_settings(path: Path) -> Document | None:
-    """Read and check one settings file, if it exists. Raises `UsageError` for a mistake."""
+    """Read and check one settings file, if it exists. Raises `UsageError` for a error."""
     if document := read_document(path):
         with document.checked():
             structure(Settings, document.values)

@@ -36,22 +36,22 @@ class Document:
     def has(self, key: KeyPath) -> bool:
         return _has(self.values, key)
 
-    def place(self, mistake: SettingError) -> UsageError:
-        """Return a mistake as an error that names this file and the line."""
-        line = self._line(mistake.key)
-        if line and mistake.item:
+    def place(self, error: SettingError) -> UsageError:
+        """Return a error as an error that names this file and the line."""
+        line = self._line(error.key)
+        if line and error.item:
             following = enumerate(self.text.split("\n")[line - 1 :], line)
-            spellings = (quoted(mistake.item), f"'{mistake.item}'")
+            spellings = (quoted(error.item), f"'{error.item}'")
             line = next((n for n, text in following if any(s in text for s in spellings)), line)
-        return UsageError(f"{self.path}{f', line {line}' if line else ''}: {mistake}")
+        return UsageError(f"{self.path}{f', line {line}' if line else ''}: {error}")
 
     @contextmanager
     def checked(self) -> Iterator[None]:
-        """Add this file and the line to any mistake that is raised inside."""
+        """Add this file and the line to any error that is raised inside."""
         try:
             yield
-        except SettingError as mistake:
-            raise self.place(mistake) from None
+        except SettingError as error:
+            raise self.place(error) from None
 
     def _line(self, key: KeyPath) -> int | None:
         """Find the line with which a key starts to exist, since tomllib keeps no positions."""

@@ -39,8 +39,7 @@ if TYPE_CHECKING:
 
 _ANSWER_SECONDS = 60  # to connect or to list; `npx` may have to download the server first
 _CLOSING_SECONDS = 1.2
-
-_LEAST_SECONDS = 15
+_PROBE_SECONDS = 15
 
 
 class ServerState(StrEnum):
@@ -182,7 +181,7 @@ def probe(
 
 
 async def _probe_one(server: Server) -> tuple[str, str | int]:
-    seconds = max(_LEAST_SECONDS, server.declared.settings.wait)
+    seconds = max(_PROBE_SECONDS, server.declared.settings.wait)
     server.start()
     try:
         await server.wait(seconds)

@@ -20,8 +20,6 @@ import time
 GRACE_SECONDS = 5.0  # between TERM and KILL, for a script's EXIT trap to put files back
 POLL_SECONDS = 0.01
 _NUMBER_BYTES = 8
-
-
 _SCRIPT = 'while read -r line; do last=$line; done; [ -z "$last" ] || exec "$@" $last'
 
 

@@ -10,10 +10,9 @@ import httpx2
 from attrs import evolve
 
 from agentrepl import __version__
-from agentrepl.core.addresses import Address
+from agentrepl.core.addresses import Address, Url
 from agentrepl.core.calls import Progress, ToolError
 from agentrepl.core.frozen import frozen
-from agentrepl.tools.web.urls import Url
 
 MAX_BYTES = 10_000_000
 _CONNECT_SECONDS = 8.0

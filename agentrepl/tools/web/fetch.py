@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from attrs import evolve, field
 
-from agentrepl.core.addresses import Address, describe_private, literal_addresses
+from agentrepl.core.addresses import Address, Url, describe_private, literal_addresses
 from agentrepl.core.calls import Facts, Result, Status, ToolError
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
@@ -34,7 +34,6 @@ from agentrepl.tools.files.pdfs import (
 from agentrepl.tools.files.read import MAX_LINE_CHARS
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
-from agentrepl.tools.web.urls import Url
 
 if TYPE_CHECKING:
     from agentrepl.tools.web.download import Download

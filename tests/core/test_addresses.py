@@ -2,11 +2,10 @@
 
 import pytest
 
-from agentrepl.core.addresses import address_kind, describe_private, literal_addresses
+from agentrepl.core.addresses import Url, address_kind, describe_private, literal_addresses
 from agentrepl.core.calls import ToolError
 from agentrepl.core.decision import Verdict
 from agentrepl.core.effects import Effects
-from agentrepl.tools.web.urls import Url
 from tests.support.judging import policy_for
 
 HOSTS = {

@@ -20,8 +20,9 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.text import clean
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.providers.claude.client import ClaudeModel
+from agentrepl.model.provider import RemoteModel
 from agentrepl.model.providers.claude.endpoints import BadBaseUrl
+from agentrepl.model.providers.claude.provider import ClaudeProvider
 from agentrepl.tools.registry import BUILT_IN
 
 FILE_NAME, FILE_TEXT = "a.py", 'CITY = "Lisbon"\n'
@@ -53,7 +54,7 @@ def show(event: events.Event) -> None:
         print(clean(line), flush=True)
 
 
-async def converse(model: ClaudeModel, folder: Path, first_prompt: str) -> list[events.Event]:
+async def converse(model: RemoteModel, folder: Path, first_prompt: str) -> list[events.Event]:
     heard: list[events.Event] = []
 
     def on_event(event: events.Event) -> None:
@@ -107,7 +108,8 @@ def main() -> int:
     )
     options = parser.parse_args()
     try:
-        model = ClaudeModel(options.model, api=ApiSettings(max_output_tokens=options.max_tokens))
+        provider = ClaudeProvider(api=ApiSettings(max_output_tokens=options.max_tokens))
+        model = RemoteModel(provider, options.model)
     except BadBaseUrl as error:
         parser.error(str(error))
     with tempfile.TemporaryDirectory() as folder:

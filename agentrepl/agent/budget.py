@@ -8,8 +8,10 @@ from agentrepl.core.events import Emit, Event, ResponseFinished
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.usage import UsageTotals
 from agentrepl.model.catalog import ContextWindow, describe
-from agentrepl.model.protocol import Model, ModelError, ModelRequest, TooLong
-from agentrepl.model.providers.claude.stream import Ids
+from agentrepl.model.errors import ModelError, TooLong
+from agentrepl.model.protocol import Model
+from agentrepl.model.request import ModelRequest
+from agentrepl.model.response import UniqueIds
 from agentrepl.model.retries import respond
 
 
@@ -77,7 +79,7 @@ class MeteredModel:
     """Sends every request to the model: within the budget, and keeping the `window` up to date."""
 
     def __init__(
-        self, model: Model, budget: RequestBudget, window: ContextWindow, ids: Ids
+        self, model: Model, budget: RequestBudget, window: ContextWindow, ids: UniqueIds
     ) -> None:
         self.window = window
         self._model = model

@@ -12,6 +12,14 @@ from agentrepl.agent.instructions.library import InstructionLibrary, shadowed_wa
 from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.undo_service import delete_with_snapshots
+from agentrepl.core.blocks import (
+    CallBlock,
+    ContentBlock,
+    RedactedThinkingBlock,
+    TextBlock,
+    ToolResultBlock,
+    ToolUseBlock,
+)
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     EffortChanged,
@@ -31,16 +39,17 @@ from agentrepl.core.session import (
 )
 from agentrepl.core.usage import UsageBreakdown
 from agentrepl.model.catalog import BYTES_PER_TOKEN, KNOWN, ContextWindow, ModelInfo, describe
+from agentrepl.model.errors import ModelError
 from agentrepl.model.history import History
-from agentrepl.model.protocol import Message, ModelError, encode
-from agentrepl.model.providers.claude.client import ClaudeModel
+from agentrepl.model.protocol import ModelChoice
+from agentrepl.model.request import Message, json_bytes
 from agentrepl.policy import audit
 from agentrepl.policy.permissions import RuleEntry, SessionPermissions
 from agentrepl.store.log import Log
 from agentrepl.tools.mcp.server import Server, ServerState
 from agentrepl.tools.shell.process import Job
 
-_KINDS = {"tool_use": "calls", "tool_result": "results", "redacted_thinking": "thinking"}
+_KINDS = {ToolUseBlock: "calls", ToolResultBlock: "results", RedactedThinkingBlock: "thinking"}
 
 
 class LocalModes:
@@ -60,7 +69,7 @@ class ModelSelector:
     def __init__(
         self,
         conversation: Conversation,
-        model: ClaudeModel,
+        model: ModelChoice,
         budget: RequestBudget,
         window: ContextWindow,
         stored: Sequence[Event],
@@ -76,7 +85,7 @@ class ModelSelector:
             elif type(event) is ModelChanged and event.model == model.name:
                 limits = event.context_window, event.max_tokens, event.adaptive_thinking
                 info = ModelInfo(describe(model.name).prices, *limits, event.efforts)
-                model.replace_with(model.name, info)
+                model.select(model.name, info)
         self._window.tokens = model.info.context_window
 
     @property
@@ -109,7 +118,7 @@ class ModelSelector:
         model, conversation = self.model, self._conversation
         if name != model.name and conversation.history.has_thinking:
             conversation.emit(ThinkingDropped())  # one model does not take another's
-        model.replace_with(name, info)
+        model.select(name, info)
         self._budget.model = model.name
         self._window.tokens = model.info.context_window
         limits = model.info.context_window, info.max_tokens, info.adaptive_thinking
@@ -206,15 +215,20 @@ def _pieces(history: History) -> Iterator[tuple[str, int, str]]:
     """Yield each piece of the next request: its kind, its size in bytes, and any call's id."""
     request, is_summary = history.request(), history.starts_with_summary
     yield "system prompt", len(request.system.encode()), ""
-    yield "tool definitions", sum(len(encode(tool)) for tool in request.tools), ""
+    yield "tool definitions", sum(len(json_bytes(tool)) for tool in request.tools), ""
     for message in request.messages:
         for block in message.blocks:
-            kind = _KINDS.get(block["type"], block["type"].replace("_", " "))
-            if kind == "text" and message.role == "user":
-                kind = "summary" if is_summary else "prompts and notes"
+            call_id = block.id if isinstance(block, CallBlock) else block.answered_id
+            yield _kind(block, message, is_summary), Message("", (block,)).size, call_id
             is_summary = False
-            call_id = block.get("tool_use_id") or block.get("id", "")
-            yield "answers" if kind == "text" else kind, Message("", (block,)).size, call_id
+
+
+def _kind(block: ContentBlock, message: Message, is_summary: bool) -> str:
+    if not isinstance(block, TextBlock):
+        return _KINDS.get(type(block), block.label)
+    if message.role != "user":
+        return "answers"
+    return "summary" if is_summary else "prompts and notes"
 
 
 class LocalMcp:

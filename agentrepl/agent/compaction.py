@@ -8,19 +8,12 @@ from attrs import evolve
 from agentrepl.agent.budget import MeteredModel
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.system_prompt import PLAN_BEGINS, was_told_to_plan
-from agentrepl.core.blocks import StopReason
+from agentrepl.core.blocks import StopReason, TextBlock
 from agentrepl.core.events import Compacted, Event, Level, Noticed, ResponseFinished, RetryScheduled
 from agentrepl.core.text import clip, scrub
 from agentrepl.model.catalog import BYTES_PER_TOKEN
-from agentrepl.model.protocol import (
-    MediaRejected,
-    Message,
-    ModelError,
-    ModelRequest,
-    ThinkingRejected,
-    TooLong,
-    size_of,
-)
+from agentrepl.model.errors import MediaRejected, ModelError, ThinkingRejected, TooLong
+from agentrepl.model.request import Message, ModelRequest, size_of
 from agentrepl.model.shortening import shorten
 
 _REQUEST = """\
@@ -147,7 +140,7 @@ class _Summariser:
     def _summary_request(self) -> ModelRequest:
         jobs = [id_ for id_, job in self._conversation.state.jobs.items() if job.is_running]
         words = min(_window_tokens(self._model) // 16, _MAX_WORDS)
-        asking = {"type": "text", "text": scrub(summary_prompt(words, jobs, self._focus))}
+        asking = TextBlock.of(scrub(summary_prompt(words, jobs, self._focus)))
         messages = list(self._request.messages)
         before = messages.pop().blocks if messages[-1].role == "user" else ()
         return evolve(self._request, messages=(*messages, Message("user", (*before, asking))))

@@ -18,8 +18,8 @@ from agentrepl.core.events import (
 )
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
-from agentrepl.model.history import History
-from agentrepl.model.providers.claude.stream import Ids
+from agentrepl.model.history import History, HistoryRules
+from agentrepl.model.response import UniqueIds
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 
@@ -47,7 +47,8 @@ class Conversation:
         workspace: Workspace,
         state: ToolState,
         toolset: Toolset,
-        ids: Ids,
+        ids: UniqueIds,
+        rules: HistoryRules,
         *,
         stored: Sequence[Event] = (),
         parent_id: str | None = None,
@@ -63,7 +64,8 @@ class Conversation:
         self._stream = stream
         self._toolset = toolset
         self._ids = ids
-        self._history = LazyFold(History(parent_id), stored, self._replay)
+        self._rules = rules
+        self._history = LazyFold(History(rules, parent_id), stored, self._replay)
         self._open_calls: dict[str, None] = {}
         self._unanswered: list[PromptSent] = []
 
@@ -91,6 +93,7 @@ class Conversation:
             self.state.child(),
             self._toolset,
             self._ids,
+            self._rules,
             parent_id=call_id,
             task=task,
         )

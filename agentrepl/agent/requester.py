@@ -19,17 +19,16 @@ from agentrepl.core.events import (
 )
 from agentrepl.core.text import scrub
 from agentrepl.model.catalog import BYTES_PER_TOKEN
-from agentrepl.model.media_limits import over_limits, refused
-from agentrepl.model.protocol import (
+from agentrepl.model.errors import (
     ContainerGone,
     MediaRejected,
     ModelError,
-    ModelRequest,
     ThinkingRejected,
     TooLong,
     ToolRefused,
-    encode,
 )
+from agentrepl.model.media_limits import over_limits, refused
+from agentrepl.model.request import ModelRequest, json_bytes
 from agentrepl.tools.registry import CODE_EXECUTION
 
 _NO_ROOM = "was taken out here, as a request holds only so many. Read it again if you need it"
@@ -168,7 +167,7 @@ class Requester:
         whole = self._history.request().size
         prompts = self._history.unanswered
         texts = [p.text for p in prompts] + [each.text for p in prompts for each in p.attachments]
-        words = sum(len(encode(scrub(text))) for text in texts)
+        words = sum(len(json_bytes(scrub(text))) for text in texts)
         counted = error.tokens or whole // BYTES_PER_TOKEN
         kept_tokens = self._history.tokens_after("") * BYTES_PER_TOKEN * counted // whole
         is_over = kept_tokens >= (self._window.tokens or kept_tokens + 1)

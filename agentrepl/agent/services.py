@@ -27,7 +27,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.catalog import ContextWindow, describe
 from agentrepl.model.protocol import Model
-from agentrepl.model.providers.claude.stream import Ids
+from agentrepl.model.response import UniqueIds
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Permissions
 from agentrepl.policy.sandbox import Sandbox
@@ -111,7 +111,7 @@ class AgentServices:
 
         self.budget = RequestBudget(spec.model.name)
         self.window = ContextWindow(describe(spec.model.name).context_window)
-        self.ids = Ids()
+        self.ids = UniqueIds()
         model = MeteredModel(spec.model, self.budget, self.window, self.ids)
         self.loop = AgentLoop(model, self.calls, hooks, self.library)
 

@@ -39,7 +39,6 @@ from agentrepl.core.session import (
 )
 from agentrepl.core.text import scrub
 from agentrepl.model.history import History
-from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.tools.shell.process import is_any_stopping, kill_stopping
 
 
@@ -71,6 +70,7 @@ class LocalSession(Session):
             services.state,
             services.toolset,
             services.ids,
+            spec.model.history_rules,
             stored=services.stored.events,
         )
         control_events = services.stored.control_events
@@ -84,8 +84,8 @@ class LocalSession(Session):
         services.stream.folds += self.undo.on_event, self.usage.on_event
         model = spec.model
         self.models = (
-            ModelSelector(conversation, model, self.budget, self.window, control_events)
-            if isinstance(model, ClaudeModel)
+            ModelSelector(conversation, model.choice, self.budget, self.window, control_events)
+            if model.choice
             else None
         )
 

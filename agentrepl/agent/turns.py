@@ -12,7 +12,7 @@ from agentrepl.agent.reminders import Resumption
 from agentrepl.agent.startup import Startup
 from agentrepl.core.events import CompactionStarted, ModelTold, Outcome, TurnEnded
 from agentrepl.core.runtime.errors import where_traceback_is
-from agentrepl.model.protocol import ModelError
+from agentrepl.model.errors import ModelError
 
 _log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from attrs import evolve
 from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
 from agentrepl.cli.function_tools import call_either, spec_of
-from agentrepl.cli.project import claude_model, open_project
+from agentrepl.cli.project import open_project
 from agentrepl.cli.script_events import CallEvent, Event, TextEvent, Translator, call_event
 from agentrepl.core import events
 from agentrepl.core.approval import Answer, Request
@@ -22,6 +22,7 @@ from agentrepl.core.config.settings import RuleKind
 from agentrepl.core.decision import Mode
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.errors import UsageError
+from agentrepl.model.providers.registry import make_model
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.store.importers import reader
@@ -59,7 +60,7 @@ def run(
 
     def make_session() -> LocalSession:
         spec = AgentSpec(
-            model=claude_model(project.configuration.settings, model),
+            model=make_model(project.configuration.settings, model),
             workspace=project.workspace,
             tools=(*BUILT_IN, *own),
             mode=Mode(mode),

@@ -14,7 +14,7 @@ from attrs import evolve
 
 from agentrepl.cli.args import Output
 from agentrepl.cli.gc_tuning import begin_loading, finish_loading
-from agentrepl.cli.project import Project, claude_model
+from agentrepl.cli.project import Project
 from agentrepl.core import events
 from agentrepl.core.approval import Approver
 from agentrepl.core.config.settings import Layout
@@ -26,6 +26,7 @@ from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.session import Session
+from agentrepl.model.providers.registry import make_model
 from agentrepl.store import index
 from agentrepl.store.log import InUse, Log, find
 from agentrepl.store.recovery import SETTLING
@@ -156,7 +157,7 @@ class StoredSource(SessionSource):
 
     def _use(self, log: Log, told: Sequence[Event]) -> None:
         settings, options = self._project.configuration.settings, self._options
-        self._model = claude_model(settings, options.model or log.metadata.model, options.base_url)
+        self._model = make_model(settings, options.model or log.metadata.model, options.base_url)
         self.log, self.model, self.backlog = log, self._model.name, backlog(log, self._root, told)
 
     def _way_back(self) -> list[Event]:

@@ -1,6 +1,5 @@
-"""This module loads the current folder's settings, checks them in full, and makes the model."""
+"""This module loads the current folder's settings, and checks them in full."""
 
-import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -8,16 +7,12 @@ from attrs import evolve
 
 from agentrepl.core.config.loading import Configuration, load, trust_store
 from agentrepl.core.config.rule_files import ProjectFile
-from agentrepl.core.config.schema import SettingError, check_choice
-from agentrepl.core.config.settings import Settings
+from agentrepl.core.config.schema import check_choice
 from agentrepl.core.config.trust import Trust
 from agentrepl.core.decision import Mode
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.providers.claude.client import ClaudeModel
-from agentrepl.model.providers.claude.endpoints import CLOUDS, BadBaseUrl, Cloud
 from agentrepl.policy.permissions import Permissions, RuleEntry
 
 
@@ -66,35 +61,3 @@ def working_folder() -> Path:
         return Path.cwd()
     except FileNotFoundError:
         raise UsageError("The current folder no longer exists. Change to one that does.") from None
-
-
-def chosen_cloud(settings: Settings) -> Cloud | None:
-    """Return the cloud that is chosen, or None for Anthropic's API and a gateway to it."""
-    switched_on = (cloud for cloud in CLOUDS if cloud.is_switched_on)
-    named = (cloud for cloud in CLOUDS if cloud.name == settings.provider)
-    return next(named if settings.provider else switched_on, None)
-
-
-def claude_model(settings: Settings, name: str | None, base_url: str | None = None) -> ClaudeModel:
-    cloud = chosen_cloud(settings)
-    if cloud and not cloud.is_installed:
-        raise UsageError(
-            f"{cloud.title} needs an extra. In agentrepl's checkout, run: "
-            f"pip install '.[{cloud.name}]'"
-        )
-    variable = f"ANTHROPIC_{cloud.name.upper()}_BASE_URL" if cloud else "ANTHROPIC_BASE_URL"
-    is_overridden = base_url or os.environ.get(variable, "").strip()
-    try:
-        return ClaudeModel(
-            name or settings.model or DEFAULT_MODEL,
-            base_url=base_url if is_overridden else settings.base_url,
-            cloud=cloud,
-            api=settings.api,
-            effort=settings.effort,
-        )
-    except BadBaseUrl as error:
-        if is_overridden:
-            raise UsageError(str(error)) from error
-        raise SettingError(
-            ("base_url",), "should look like https://HOST or http://HOST:PORT."
-        ) from error

@@ -19,11 +19,12 @@ from agentrepl.cli.conversations import (
 )
 from agentrepl.cli.gc_tuning import begin_loading, finish_loading
 from agentrepl.cli.layouts import full_appearance, pick, run_layout
-from agentrepl.cli.project import Project, chosen_cloud, claude_model, open_project
+from agentrepl.cli.project import Project, open_project
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no, is_terminal, read_prompt
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
-from agentrepl.model.providers.claude.endpoints import has_credentials
+from agentrepl.model.providers.claude.endpoints import chosen_cloud, has_credentials
+from agentrepl.model.providers.registry import make_model
 from agentrepl.store import index
 from agentrepl.store.recovery import still_unsent
 
@@ -45,7 +46,7 @@ def converse(options: Options) -> int:
             project = offer_trust(project, options.layout)
         with project.configuration.checked(), TYPE_AHEAD.across_screens():
             # A bad URL stops it before any fork.
-            claude_model(project.configuration.settings, options.model, options.base_url)
+            make_model(project.configuration.settings, options.model, options.base_url)
             return _print(options, project) if options.prints else _interact(options, project)
     except UsageError as error:
         from agentrepl.cli.headless import print_refusal
@@ -95,7 +96,7 @@ def _print(options: Options, project: Project) -> int:
             tell(each.text)
         for unsent in still_unsent(log.past.events):
             tell(f"Not sent last time: {unsent}")
-        model = claude_model(settings, options.model or log.metadata.model, options.base_url)
+        model = make_model(settings, options.model or log.metadata.model, options.base_url)
         session = make_session(
             project, log, model, mode, None, tools=options.tools, system=options.system
         )

@@ -15,7 +15,7 @@ from agentrepl.core.approval import Approver
 from agentrepl.core.config.settings import Settings
 from agentrepl.core.decision import Mode
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.model.providers.claude.client import ClaudeModel
+from agentrepl.model.provider import RemoteModel
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Permissions
 from agentrepl.store.log import Log
@@ -45,7 +45,7 @@ class SpecSource(SessionSource):
 def make_session(
     project: Project,
     log: Log,
-    model: ClaudeModel,
+    model: RemoteModel,
     mode: Mode,
     approver: Approver | None,
     *,
@@ -105,7 +105,7 @@ def chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Sequ
 def server_tools(
     settings: Settings,
     permissions: Permissions,
-    model: ClaudeModel,
+    model: RemoteModel,
     named: str | None,
     kept: Collection[str] | None,
 ) -> list[ToolSpec]:
@@ -122,7 +122,7 @@ def server_tools(
         return by_default if kept is None else name in kept
 
     options = (
-        (WEB_SEARCH, settings.api.web_search, model.is_at_anthropic),
+        (WEB_SEARCH, settings.api.web_search, model.provider.has_web_search),
         (CODE_EXECUTION, settings.api.code_execution, False),
     )
     return [spec for spec, setting, usual in options if is_offered(spec.name, setting, usual)]

@@ -57,6 +57,17 @@ class ContentBlock:
         """Return the id of the call that this block answers, or "" if it answers none."""
         return _string(self.data, "tool_use_id")
 
+    @property
+    def signature(self) -> str:
+        """Return the provider's proof that it wrote this block, or "" if it gave none."""
+        return self.data.get("signature") or ""
+
+    def with_signature(self, signature: str) -> Self:
+        return self._with(signature=signature)
+
+    def with_citation(self, citation: Json) -> Self:
+        return self._with(citations=[*(self.data.get("citations") or ()), citation])
+
     def _with(self, **fields: object) -> Self:
         return type(self)({**self.data, **fields})
 
@@ -87,15 +98,12 @@ class TextBlock(ContentBlock):
     def with_text(self, text: str) -> Self:
         return self._with(text=text)
 
-    def with_citation(self, citation: Json) -> Self:
-        return self._with(citations=[*(self.data.get("citations") or ()), citation])
-
     def without_citations(self) -> Self:
         return self._with(citations=[]) if self.data.get("citations") else self
 
 
 class ThinkingBlock(ContentBlock):
-    """Holds the model's reasoning, with the signature that its provider may want back."""
+    """Holds the model's reasoning, or a summary of it."""
 
     __slots__ = ()
     required: ClassVar[tuple[tuple[str, type], ...]] = (("thinking", str),)
@@ -108,15 +116,8 @@ class ThinkingBlock(ContentBlock):
     def text(self) -> str:
         return self.data.get("thinking") or ""
 
-    @property
-    def signature(self) -> str:
-        return self.data.get("signature") or ""
-
     def with_text(self, text: str) -> Self:
         return self._with(thinking=text)
-
-    def with_signature(self, signature: str) -> Self:
-        return self._with(signature=signature)
 
 
 class RedactedThinkingBlock(ContentBlock):

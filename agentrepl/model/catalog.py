@@ -1,29 +1,27 @@
-"""The limits, prices and capabilities of models."""
+"""Lists the limits, prices and capabilities of the known models, and guesses those of others."""
 
 import re
 from typing import get_args
 
-from attrs import define, evolve
+from attrs import define
 
 from agentrepl.core.config.settings import Effort
 from agentrepl.core.events import Usage
 from agentrepl.core.frozen import frozen
-from agentrepl.core.json_data import Json
 
 DEFAULT_MODEL = "claude-opus-5-6"
 EFFORTS: tuple[str, ...] = get_args(Effort)
+MAX_OUTPUT_TOKENS = 64_000
+BYTES_PER_TOKEN = 4  # for whatever the API has not counted yet
 
-_MAX_OUTPUT_TOKENS = 64_000
 _WEB_SEARCH_USD = 0.01
 _LONG_PROMPT_TOKENS = 100_000
-
-BYTES_PER_TOKEN = 4  # for whatever the API has not counted yet
 _MAX_RESERVE_TOKENS = 100_000
 
 
 @frozen
 class Prices:
-    """US dollars for a million tokens."""
+    """Holds a model's prices, in US dollars for a million tokens."""
 
     input: float
     output: float
@@ -44,11 +42,14 @@ class Prices:
 
 @frozen
 class ModelInfo:
-    """None means unknown. `max_tokens` is what a request asks for, within the model's limit."""
+    """Describes a model, with None for what is unknown.
+
+    `max_tokens` is what a request asks for, within the model's limit.
+    """
 
     prices: Prices | None
     context_window: int | None = 1_000_000
-    max_tokens: int = _MAX_OUTPUT_TOKENS
+    max_tokens: int = MAX_OUTPUT_TOKENS
     adaptive_thinking: bool = True
     efforts: tuple[str, ...] = EFFORTS
 
@@ -68,7 +69,10 @@ _CLAUDE_ID = re.compile(r"claude-([a-z]+)-(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)")
 
 
 def describe(model: str) -> ModelInfo:
-    """An unknown model is asked for little, so that it has no cause to refuse the request."""
+    """Return what is known of the model with this id.
+
+    An unknown model is asked for little, so that it has no cause to refuse the request.
+    """
     is_recent = False
     if match := _CLAUDE_ID.search(model):
         family, major, minor = match.groups("0")
@@ -78,43 +82,13 @@ def describe(model: str) -> ModelInfo:
     return ModelInfo(None, None, 32_000, is_recent, EFFORTS if is_recent else ())
 
 
-def from_listing(listing: object) -> dict[str, ModelInfo]:
-    """The Models API's answer, by id. What it leaves out comes from the catalogue."""
-    entries = _at(listing, "data")
-    return {
-        entry["id"]: _described(entry)
-        for entry in (entries if isinstance(entries, list) else ())
-        if isinstance(_at(entry, "id"), str) and _at(entry, "lifecycle") != "retired"
-    }
-
-
-def _described(entry: Json) -> ModelInfo:
-    info, able = describe(entry["id"]), entry.get("capabilities")
-    # The second is where llama.cpp says it.
-    window = entry.get("max_input_tokens") or _at(entry, "meta", "n_ctx")
-    if isinstance(window, int) and window > 0:
-        info = evolve(info, context_window=window)
-    if isinstance(most := entry.get("max_tokens"), int) and most > 0:
-        info = evolve(info, max_tokens=min(most, _MAX_OUTPUT_TOKENS))
-    if isinstance(thinks := _at(able, "thinking", "types", "adaptive", "supported"), bool):
-        info = evolve(info, adaptive_thinking=thinks)
-    if isinstance(_at(able, "effort", "supported"), bool):
-        levels = (level for level in EFFORTS if _at(able, "effort", level, "supported"))
-        info = evolve(info, efforts=tuple(levels))
-    return info
-
-
-def _at(value: object, *path: str) -> object:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
 @define
 class ContextWindow:
+    """Holds the size of the model's window, and says when it is time to compact."""
+
     tokens: int | None  # from the catalogue, until a server's error says otherwise
 
     @property
     def compacts_at(self) -> int | None:
-        """It leaves room for one more step, and then for the summary."""
+        """Return the count of tokens that still leaves room for one step and then a summary."""
         return self.tokens and self.tokens - min(self.tokens // 5, _MAX_RESERVE_TOKENS)

@@ -1,15 +1,26 @@
-"""The API's view of a conversation: a fold over its durable events.
+"""Folds a conversation's durable events into the request that comes next.
 
-Whatever the events were, `request()` is one that the API takes. Messages are only ever added,
-because a thinking block's signature covers all that came before it, until a summary replaces all.
+Whatever the events were, `request()` is one that the provider takes. Messages are only added,
+unless an event says otherwise or a summary replaces them all, since a provider's cache and its
+signatures both cover all that came before.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
+from itertools import filterfalse
 
 from attrs import evolve
 
-from agentrepl.core.blocks import StopReason
+from agentrepl.core.blocks import (
+    ContentBlock,
+    MediaBlock,
+    ServerToolUseBlock,
+    StopReason,
+    TextBlock,
+    ToolResultBlock,
+    ToolUseBlock,
+    is_thinking,
+)
 from agentrepl.core.calls import Result, Status
 from agentrepl.core.events import (
     CallFinished,
@@ -27,9 +38,8 @@ from agentrepl.core.events import (
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub, scrub_json
 from agentrepl.model.catalog import BYTES_PER_TOKEN
-from agentrepl.model.media import MediaBlock
 from agentrepl.model.media_limits import MediaFilter
-from agentrepl.model.protocol import Message, ModelRequest, size_of
+from agentrepl.model.request import Message, ModelRequest, size_of
 
 _NO_RESULT = Result(Status.INTERRUPTED, "This call has no result. It may or may not have run.")
 _BEFORE_SUMMARY = "[To make room, the conversation so far was replaced with your summary of it.]"
@@ -38,10 +48,28 @@ _AFTER_SUMMARY = """\
 act on it; otherwise carry on with the request in hand, without remarking on the summary.]"""
 
 
-class History:
-    """Of the main conversation, or of the subagent that the call `parent_id` runs."""
+class HistoryRules:
+    """Says what a provider demands of a history. These defaults demand nothing."""
 
-    def __init__(self, parent_id: str | None = None) -> None:
+    def can_send(self, block: ContentBlock) -> bool:
+        """Return whether a block of a response may be sent back."""
+        return True
+
+    def after_edit(self, messages: Sequence[Message]) -> list[Message]:
+        """Return what is still valid of messages in which something already sent has changed."""
+        return list(messages)
+
+    def abandon_server_calls(
+        self, messages: Sequence[Message], call_ids: Collection[str]
+    ) -> list[Message]:
+        """Return the messages as they must be now that these calls will never get a result."""
+        return list(messages)
+
+
+class History:
+    """Holds the main conversation's messages, or those of the subagent of call `parent_id`."""
+
+    def __init__(self, rules: HistoryRules, parent_id: str | None = None) -> None:
         self.has_started = False
         self.starts_with_summary = False  # as the first block of the first message
         self.notes: list[ModelTold] = []  # all that a response has followed, compacted or not
@@ -49,6 +77,7 @@ class History:
         self.tokens_when_compacted = 0  # the size right after the last compaction
         self.system_instructions: Mapping[str, str] = {}  # versions in the system prompt
         self._notes_compacted = 0  # how many of the `notes` a summary has replaced
+        self._rules = rules
         self._parent_id = parent_id
         self._system = ""
         self._tools: tuple[Json, ...] = ()
@@ -63,11 +92,14 @@ class History:
 
     @property
     def has_thinking(self) -> bool:
-        return any(_is_thinking(block) for message in self._messages for block in message.blocks)
+        return any(is_thinking(block) for message in self._messages for block in message.blocks)
 
     @property
     def awaits_server_result(self) -> bool:
-        """New words would cost the server's call, whose result comes in the next response."""
+        """Return whether the next response owes the result of a server's call.
+
+        New words would cost that call.
+        """
         return bool(self._open_server_calls)
 
     @property
@@ -76,11 +108,12 @@ class History:
 
     @property
     def unanswered(self) -> list[PromptSent]:
+        """Return the prompts that no response has followed."""
         return [words for words in self._words if isinstance(words, PromptSent)]
 
     @property
     def prompts_left_over(self) -> list[PromptSent]:
-        """Those of earlier turns that no response has followed."""
+        """Return the prompts of earlier turns that no response has followed."""
         return [prompt for prompt in self.unanswered if prompt.seq < self._last_turn_ended]
 
     @property
@@ -94,11 +127,12 @@ class History:
 
     @property
     def is_counted(self) -> bool:
+        """Return whether `tokens` rests on a count by the API."""
         return self._counted is not None
 
     @property
     def tokens(self) -> int:
-        """The API's last count, if there is one, and an estimate for what has been added since."""
+        """Return the API's last count, if there is one, plus an estimate for what came since."""
         request = self.request()
         if self._counted is None:
             return request.size // BYTES_PER_TOKEN
@@ -106,16 +140,16 @@ class History:
         return tokens + size_of(request.messages[messages:]) // BYTES_PER_TOKEN
 
     def tokens_after(self, summary: str) -> int:
-        """An estimate for this history, were it compacted now."""
+        """Estimate the size of this history, were it compacted now."""
         compacted = copy(self)
         compacted._compact(Compacted(summary))
         return compacted.tokens
 
     def answered(self) -> ModelRequest:
-        """What a summary would replace: all but the words that no response has followed."""
+        """Return what a summary would replace: all but the words that no response has followed."""
         history = copy(self)
         history._words, history._open = [], None
-        history._drop_open_server_calls()
+        history._abandon_server_calls()
         return history.request()
 
     def request(self) -> ModelRequest:
@@ -131,7 +165,7 @@ class History:
                 self.has_started, self.system_instructions = True, event.instructions
                 self._system, self._tools = scrub(event.system), tuple(scrub_json(event.tools))
             case PromptSent() | ModelTold() if _word_blocks(event):
-                self._drop_open_server_calls()
+                self._abandon_server_calls()
                 self._words.append(event)
             case PromptWithdrawn():
                 self._words = [words for words in self._words if words.seq != event.prompt_seq]
@@ -140,7 +174,7 @@ class History:
             case CallFinished() if self._results.get(event.call_id, _NO_RESULT) is None:
                 self._results[event.call_id] = event.result
             case ThinkingDropped():
-                self._drop_thinking()
+                self._messages = without_thinking(self._messages)
             case MediaDropped():
                 self._drop_media(MediaFilter(event))
             case Compacted():
@@ -157,7 +191,10 @@ class History:
         self._counted, self.tokens_when_compacted = None, event.tokens_after or 0
 
     def _open_message(self) -> list[Message]:
-        """Kept, so that it is scrubbed and encoded once however often a step looks at it."""
+        """Return the user's message that no response has followed, if there is one.
+
+        It is kept, so that it is scrubbed and encoded once however often a step looks at it.
+        """
         if self._open is None:
             blocks = [_result_block(id_, each or _NO_RESULT) for id_, each in self._results.items()]
             blocks += [block for words in self._words for block in _word_blocks(words)]
@@ -168,13 +205,14 @@ class History:
         only_text = response.stop_reason == StopReason.INTERRUPTED
         blocks = [
             block
-            for block in (each.data for each in response.blocks)
-            if _can_go_back(block) and (block["type"] == "text" or not only_text)
+            for block in response.blocks
+            if (block.text.strip() if isinstance(block, TextBlock) else not only_text)
+            and self._rules.can_send(block)
         ]
-        if not (message := _message("assistant", blocks)):
+        if not (message := message_if_any("assistant", blocks)):
             return
         self._messages += [*self._open_message(), *message]
-        self._results = {block["id"]: None for block in blocks if block["type"] == "tool_use"}
+        self._results = {block.id: None for block in blocks if isinstance(block, ToolUseBlock)}
         for words in self._words:
             if isinstance(words, ModelTold):
                 self.notes.append(words)
@@ -183,10 +221,10 @@ class History:
         self._words, self._open = [], None
         self._count(response)
         for block in blocks:
-            if block["type"] == "server_tool_use":
-                self._open_server_calls.add(block["id"])
-            elif "tool_use_id" in block:
-                self._open_server_calls.discard(block["tool_use_id"])
+            if isinstance(block, ServerToolUseBlock):
+                self._open_server_calls.add(block.id)
+            elif self._open_server_calls:
+                self._open_server_calls.discard(block.answered_id)
 
     def _count(self, response: ResponseFinished) -> None:
         usage = response.usage
@@ -196,82 +234,53 @@ class History:
             self.tokens_when_compacted = usage.prompt_tokens
         self._counted = usage.prompt_tokens + usage.output_tokens, len(self._messages)
 
-    def _drop_media(self, sieve: MediaFilter) -> None:
-        if (messages := list(map(sieve.message, self._messages))) != self._messages:
-            self._messages, self._counted = messages, None
-            self._drop_thinking()  # its signatures cover what has changed
+    def _drop_media(self, dropped: MediaFilter) -> None:
+        if (messages := list(map(dropped.filter_message, self._messages))) != self._messages:
+            self._messages, self._counted = self._rules.after_edit(messages), None
         for call_id, result in self._results.items():
             if result and result.status is Status.SUCCEEDED:
-                self._results[call_id] = sieve.holder(result)
+                self._results[call_id] = dropped.filter_holder(result)
         self._words = [
-            evolve(words, attachments=tuple(map(sieve.holder, words.attachments)))
+            evolve(words, attachments=tuple(map(dropped.filter_holder, words.attachments)))
             if isinstance(words, PromptSent)
             else words
             for words in self._words
         ]
 
-    def _drop_thinking(self) -> None:
-        self._messages = [
-            kept
-            for message in self._messages
-            for kept in _message(message.role, (b for b in message.blocks if not _is_thinking(b)))
-        ]
-
-    def _drop_open_server_calls(self) -> None:
-        """The thinking that follows one goes too, as its signature covers the call."""
-        if not self._open_server_calls:
-            return
-        messages: list[Message] = []
-        has_changed = False
-        for message in self._messages:
-            kept = []
-            for block in message.blocks:
-                if block.get("id") in self._open_server_calls:
-                    has_changed = True
-                elif not (has_changed and _is_thinking(block)):
-                    kept.append(block)
-            messages += _message(message.role, kept)
-        self._messages, self._open_server_calls = messages, set()
+    def _abandon_server_calls(self) -> None:
+        if call_ids := self._open_server_calls:
+            self._messages = self._rules.abandon_server_calls(self._messages, call_ids)
+            self._open_server_calls = set()
 
 
-def _is_thinking(block: Json) -> bool:
-    return block["type"] in ("thinking", "redacted_thinking")
-
-
-def _can_go_back(block: Json) -> bool:
-    if block["type"] == "text":
-        return bool(block["text"].strip())
-    return block["type"] != "thinking" or bool(block.get("signature"))
-
-
-def _message(role: str, blocks: Iterable[Json]) -> list[Message]:
-    """One message or none: the API takes neither an empty one nor one that ends in thinking."""
+def message_if_any(role: str, blocks: Iterable[ContentBlock]) -> list[Message]:
+    """Return one message or none: no API takes an empty one, or one that ends in thinking."""
     kept = list(blocks)
-    while kept and _is_thinking(kept[-1]):
+    while kept and is_thinking(kept[-1]):
         kept.pop()
     return [Message(role, tuple(kept))] if kept else []
 
 
-def _word_blocks(words: PromptSent | ModelTold) -> list[Json]:
-    """Attachments come first, since a model answers best when the question is last."""
-    blocks: list[Json] = []
+def without_thinking(messages: Iterable[Message]) -> list[Message]:
+    return [
+        kept
+        for message in messages
+        for kept in message_if_any(message.role, filterfalse(is_thinking, message.blocks))
+    ]
+
+
+def _word_blocks(words: PromptSent | ModelTold) -> list[ContentBlock]:
+    """Return the blocks with attachments first, as a model answers best if the question is last."""
+    blocks: list[ContentBlock] = []
     for attached in words.attachments if isinstance(words, PromptSent) else ():
-        blocks.append(_text_block(f"[Attached: {attached.label}]\n{attached.text}"))
+        blocks.append(TextBlock.of(scrub(f"[Attached: {attached.label}]\n{attached.text}")))
         blocks += map(MediaBlock, attached.media)
-    return [*blocks, _text_block(words.text)] if words.text.strip() else blocks
+    return [*blocks, TextBlock.of(scrub(words.text))] if words.text.strip() else blocks
 
 
-def _text_block(text: str) -> Json:
-    return {"type": "text", "text": scrub(text)}
-
-
-def _result_block(call_id: str, result: Result) -> Json:
+def _result_block(call_id: str, result: Result) -> ContentBlock:
     is_error = result.status is not Status.SUCCEEDED
-    text = result.text if result.text.strip() else result.error.strip() or "(no output)"
-    media = [] if is_error else [*map(MediaBlock, result.media)]
-    return {
-        "type": "tool_result",
-        "tool_use_id": call_id,
-        "content": [_text_block(text), *media] if media else scrub(text),
-        "is_error": is_error,
-    }
+    text = scrub(result.text if result.text.strip() else result.error.strip() or "(no output)")
+    if is_error or not result.media:
+        return ToolResultBlock(call_id, text, is_error=is_error)
+    return ToolResultBlock(call_id, [TextBlock.of(text), *map(MediaBlock, result.media)])

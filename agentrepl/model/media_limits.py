@@ -1,4 +1,7 @@
-"""Which images and PDFs must leave a history. A position counts them from the request's start."""
+"""Chooses the images and PDFs that must leave a history, and takes them out.
+
+A position counts them from the request's start.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -6,11 +9,16 @@ from typing import TypeVar
 
 from attrs import evolve
 
+from agentrepl.core.blocks import ContentBlock, MediaBlock
 from agentrepl.core.calls import Result
 from agentrepl.core.events import Attachment, MediaDropped
-from agentrepl.core.json_data import Json
-from agentrepl.model.media import MediaBlock, left_out, media_in, replacing_media
-from agentrepl.model.protocol import Message, ModelRequest
+from agentrepl.model.request import (
+    Message,
+    ModelRequest,
+    media_in,
+    media_placeholder,
+    replace_media,
+)
 
 MAX_BYTES = 30_000_000  # the API takes 32 MB
 _SMALL_WINDOW_TOKENS = 200_000
@@ -19,7 +27,10 @@ _Holder = TypeVar("_Holder", Result, Attachment)
 
 
 def over_limits(request: ModelRequest, window_tokens: int | None) -> tuple[int, ...]:
-    """The oldest go. Each drop costs the cache, so those already seen go until half is free."""
+    """Return the positions of the oldest media, as many as must go for the request to fit.
+
+    Each drop costs the cache, so those that the model has already seen go until half is free.
+    """
     media = [each for message in request.messages for each in message.media]
     if not media:
         return ()
@@ -35,7 +46,10 @@ def over_limits(request: ModelRequest, window_tokens: int | None) -> tuple[int, 
 
 
 def refused(request: ModelRequest, blocks: Sequence[tuple[int, int]]) -> tuple[int, ...]:
-    """Those in the blocks that the API named, or else in the last message that has any."""
+    """Return the positions of the media to blame for a refusal.
+
+    They are those in the blocks that the API named, or else in the last message that has any.
+    """
     places = [
         (at, index)
         for at, message in enumerate(request.messages)
@@ -49,25 +63,29 @@ def refused(request: ModelRequest, blocks: Sequence[tuple[int, int]]) -> tuple[i
 
 
 class MediaFilter:
-    """Pass all that holds media through it, in the request's order."""
+    """Replaces the media that an event drops with notes.
+
+    It counts as it goes, so pass it all that holds media, in the request's order.
+    """
 
     def __init__(self, event: MediaDropped) -> None:
         self._why = event.why
         self._goes: Iterator[bool] = map(frozenset(event.positions).__contains__, count())
 
-    def message(self, message: Message) -> Message:
-        def swap(block: MediaBlock) -> Json:
-            return left_out(block.media, self._why) if next(self._goes) else block
+    def filter_message(self, message: Message) -> Message:
+        def swap(block: MediaBlock) -> ContentBlock:
+            return media_placeholder(block.media, self._why) if next(self._goes) else block
 
         if not message.media:
             return message
-        return Message(message.role, tuple(replacing_media(message.blocks, swap)))
+        return Message(message.role, replace_media(message.blocks, swap))
 
-    def holder(self, holder: _Holder) -> _Holder:
+    def filter_holder(self, holder: _Holder) -> _Holder:
+        """Return a result or an attachment with the notes added to its text."""
         kept, lines = [], [holder.text]
         for media in holder.media:
             if next(self._goes):
-                lines.append(left_out(media, self._why)["text"])
+                lines.append(media_placeholder(media, self._why).text)
             else:
                 kept.append(media)
         return evolve(holder, text="\n".join(lines), media=tuple(kept))

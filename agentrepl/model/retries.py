@@ -12,22 +12,30 @@ from agentrepl.core.events import (
     ResponseFinished,
     RetryScheduled,
 )
-from agentrepl.core.json_data import Json
-from agentrepl.model.protocol import Model, ModelError, ModelRequest, RetryableError
-from agentrepl.model.providers.claude.stream import Accumulator, Ids
+from agentrepl.model.deltas import Delta
+from agentrepl.model.errors import ModelError, RetryableError
+from agentrepl.model.protocol import Model
+from agentrepl.model.request import ModelRequest
+from agentrepl.model.response import ResponseBuilder, UniqueIds
 
 FIRST_DELAY_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 300
 
 
-async def respond(model: Model, request: ModelRequest, ids: Ids, emit: Emit) -> ResponseFinished:
-    """Whatever streams is followed by its `ResponseFinished` or its `ResponseDiscarded`."""
+async def respond(
+    model: Model, request: ModelRequest, ids: UniqueIds, emit: Emit
+) -> ResponseFinished:
+    """Send a request until it is answered, emitting the response as it streams.
+
+    Whatever streams is followed by its `ResponseFinished` or its `ResponseDiscarded`. Raises
+    `ModelError` once another attempt is not worth making.
+    """
     attempts = itertools.count(1)
     while True:
         attempt = next(attempts)
         try:
-            return await _attempt(model, request, Accumulator(model.name, ids), emit)
+            return await _attempt(model, request, ResponseBuilder(model.name, ids), emit)
         except ModelError as error:
             if attempt >= error.max_attempts:
                 raise
@@ -47,39 +55,33 @@ def _delay_seconds(error: ModelError, attempt: int) -> float:
 
 
 async def _attempt(
-    model: Model, request: ModelRequest, partial: Accumulator, emit: Emit
+    model: Model, request: ModelRequest, builder: ResponseBuilder, emit: Emit
 ) -> ResponseFinished:
-    def receive(event: Json) -> None:
-        if delta := partial.feed(event):
-            emit(delta)
+    def on_delta(delta: Delta) -> None:
+        if event := builder.add(delta):
+            emit(event)
 
     try:
-        await model.stream(request, receive)
-        _check_usable(partial)
-        response = partial.finish(partial.stop_reason)
+        await model.stream(request, on_delta)
+        _check_usable(builder)
+        response = builder.finish(builder.stop_reason)
     except asyncio.CancelledError:
-        if partial.response_id:
-            emit(partial.finish(StopReason.INTERRUPTED))
+        if builder.response_id:
+            emit(builder.finish(StopReason.INTERRUPTED))
         raise
     except Exception:
-        if partial.has_content:
-            emit(ResponseDiscarded(partial.response_id))
+        if builder.has_content:
+            emit(ResponseDiscarded(builder.response_id))
         raise
     emit(response)
     return response
 
 
-def _check_usable(partial: Accumulator) -> None:
-    if not partial.response_id:
-        raise ModelError(
-            "The server's answer was not a Messages API stream",
-            "Check --base-url, ANTHROPIC_BASE_URL and any proxy.",
-            max_attempts=3,
-        )
-    if not partial.is_complete:
+def _check_usable(builder: ResponseBuilder) -> None:
+    if not builder.is_complete:
         raise RetryableError("The response was cut short")
-    if partial.stop_reason == "refusal":
-        why = f" ({' '.join(partial.stop_details.split())})" if partial.stop_details else ""
+    if builder.stop_reason == StopReason.REFUSAL:
+        why = f" ({' '.join(builder.stop_details.split())})" if builder.stop_details else ""
         raise ModelError(f"The model declined to answer{why}", "Reword it, or try another model.")
-    if partial.stop_reason == "schema_enforcement_failed":
+    if builder.stop_reason == StopReason.SCHEMA_FAILED:
         raise ModelError("The model's output did not fit its schema", "Try again.")

@@ -1,4 +1,4 @@
-"""A model that follows a script. It streams the API's own events, so the rest cannot tell."""
+"""Provides a model that follows a script. It streams real deltas, so the rest cannot tell."""
 
 import asyncio
 import json
@@ -6,16 +6,23 @@ from collections.abc import Callable, Iterator, Sequence
 
 from attrs import field
 
+from agentrepl.core.blocks import ContentBlock, StopReason, TextBlock, ThinkingBlock, ToolUseBlock
+from agentrepl.core.events import Usage
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
+from agentrepl.model import deltas
 from agentrepl.model.catalog import BYTES_PER_TOKEN
-from agentrepl.model.protocol import ModelError, ModelRequest, size_of
+from agentrepl.model.errors import ModelError
+from agentrepl.model.history import HistoryRules
+from agentrepl.model.request import Message, ModelRequest, size_of
 
 _DELTA_CHARACTERS = 12
 
 
 @frozen
 class Use:
+    """Describes a call that a scripted reply makes."""
+
     name: str
     arguments: Json = field(factory=dict)
 
@@ -27,14 +34,17 @@ class Reply:
     calls: Sequence[Use] = ()
 
 
-Script = Sequence[Reply] | Callable[[Sequence[Json]], Reply]
+Script = Sequence[Reply] | Callable[[Sequence[Message]], Reply]
 
 
 class ScriptedModel:
-    """`script` is the replies in order, or a function from the API's messages to the next one.
+    """Answers from `script`: the replies in order, or a function from the messages to the next.
 
-    `pace_seconds` is the pause before each stream event.
+    `pace_seconds` is the pause before each delta.
     """
+
+    choice = None
+    history_rules = HistoryRules()
 
     def __init__(
         self, script: Script, *, name: str = "scripted", pace_seconds: float = 0.0
@@ -45,53 +55,46 @@ class ScriptedModel:
         self._requests = 0
 
     async def warm_up(self) -> None:
-        """There is nothing to load."""
+        """Do nothing, as there is nothing to load."""
 
-    async def aclose(self) -> None:
-        """There is nothing to close."""
-
-    async def stream(self, request: ModelRequest, receive: Callable[[Json], None]) -> None:
+    async def stream(self, request: ModelRequest, on_delta: deltas.OnDelta) -> None:
         reply = self._next_reply(request)
         size = len(request.system) + size_of(request.messages)
-        for event in _events(reply, self._requests, size // BYTES_PER_TOKEN):
+        for delta in _deltas(reply, self._requests, size // BYTES_PER_TOKEN):
             await asyncio.sleep(self._pace_seconds)
-            receive(event)
+            on_delta(delta)
+
+    async def aclose(self) -> None:
+        """Do nothing, as there is nothing to close."""
 
     def _next_reply(self, request: ModelRequest) -> Reply:
         self._requests += 1
         if callable(self._script):
-            return self._script([message.as_json() for message in request.messages])
+            return self._script(request.messages)
         if self._requests > len(self._script):
             raise ModelError("The script has no more replies", "Start again to replay it.")
         return self._script[self._requests - 1]
 
 
-def _events(reply: Reply, number: int, input_tokens: int) -> Iterator[Json]:
-    message = {"id": f"msg_{number}", "usage": {"input_tokens": input_tokens}}
-    yield {"type": "message_start", "message": message}
+def _deltas(reply: Reply, number: int, input_tokens: int) -> Iterator[deltas.Delta]:
+    yield deltas.ResponseStarted(f"msg_{number}", usage=Usage(input_tokens))
     written = 0
-    for index, (block, kind, name, text) in enumerate(_blocks(reply, number)):
-        yield {"type": "content_block_start", "index": index, "content_block": block}
+    for index, (block, text) in enumerate(_blocks(reply, number)):
+        yield deltas.BlockStarted(index, block)
         for start in range(0, len(text), _DELTA_CHARACTERS):
-            delta = {"type": kind, name: text[start : start + _DELTA_CHARACTERS]}
-            yield {"type": "content_block_delta", "index": index, "delta": delta}
-        yield {"type": "content_block_stop", "index": index}
+            yield deltas.TextAdded(index, text[start : start + _DELTA_CHARACTERS])
+        yield deltas.BlockEnded(index)
         written += len(text)
-    yield {
-        "type": "message_delta",
-        "delta": {"stop_reason": "tool_use" if reply.calls else "end_turn"},
-        "usage": {"output_tokens": written // BYTES_PER_TOKEN},
-    }
-    yield {"type": "message_stop"}
+    stop_reason = StopReason.TOOL_USE if reply.calls else StopReason.END_TURN
+    yield deltas.ResponseUpdated(Usage(input_tokens, written // BYTES_PER_TOKEN), stop_reason)
+    yield deltas.ResponseEnded()
 
 
-def _blocks(reply: Reply, number: int) -> Iterator[tuple[Json, str, str, str]]:
-    """Each block's start, the type of its deltas, their field, and the text that they carry."""
+def _blocks(reply: Reply, number: int) -> Iterator[tuple[ContentBlock, str]]:
+    """Yield each block as it starts, with the text that will stream into it."""
     if reply.thinking:
-        block = {"type": "thinking", "thinking": "", "signature": "scripted"}
-        yield block, "thinking_delta", "thinking", reply.thinking
+        yield ThinkingBlock.of("").with_signature("scripted"), reply.thinking
     if reply.text:
-        yield {"type": "text", "text": ""}, "text_delta", "text", reply.text
+        yield TextBlock.of(""), reply.text
     for position, use in enumerate(reply.calls, 1):
-        block = {"type": "tool_use", "id": f"toolu_{number}_{position}", "name": use.name}
-        yield block, "input_json_delta", "partial_json", json.dumps(use.arguments)
+        yield ToolUseBlock.of(f"toolu_{number}_{position}", use.name, {}), json.dumps(use.arguments)

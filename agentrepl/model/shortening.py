@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from agentrepl.core.json_data import Json
+from agentrepl.core.blocks import ContentBlock, TextBlock, ToolResultBlock, ToolUseBlock
 from agentrepl.core.text import clip
-from agentrepl.model.media import left_out, replacing_media
-from agentrepl.model.protocol import Message, size_of
+from agentrepl.model.request import Message, json_bytes, media_placeholder, replace_media, size_of
 
 _LEAST_CHARACTERS = 200
+_MESSAGE_BYTES = 37  # about what a message takes up besides its text
 _PROSE_FACTOR = 8  # what the user and the model said is worth more than what a tool printed
-_GAP = {"type": "text", "text": "[Calls and answers are left out here, for lack of room.]"}
+_GAP = TextBlock.of("[Calls and answers are left out here, for lack of room.]")
 
 
 def shorten(messages: Sequence[Message], most_bytes: int) -> list[Message]:
-    """The longest texts are clipped first, and then the oldest exchanges go.
+    """Fit messages into `most_bytes` by clipping the longest texts, then dropping the oldest.
 
     A call stays or goes with its result. No thinking is kept, since its signature covers what has
     changed. The result is over `most_bytes` only if that is next to nothing.
@@ -30,17 +30,15 @@ def shorten(messages: Sequence[Message], most_bytes: int) -> list[Message]:
 
 
 def _clipped(message: Message, cap: int) -> Message:
-    blocks: list[Json] = []
-    for block in replacing_media(message.blocks, lambda old: left_out(old.media, "was here")):
-        match block["type"]:
-            case "text":
-                blocks.append({"type": "text", "text": clip(block["text"], cap * _PROSE_FACTOR)})
-            case "tool_use":
-                blocks.append({**block, "input": _clipped_json(block["input"], cap)})
-            case "tool_result":
-                held = block["content"]
-                text = held if isinstance(held, str) else "\n".join(part["text"] for part in held)
-                blocks.append({**block, "content": clip(text, cap)})
+    blocks: list[ContentBlock] = []
+    for block in replace_media(message.blocks, lambda b: media_placeholder(b.media, "was here")):
+        match block:
+            case TextBlock():
+                blocks.append(TextBlock.of(clip(block.text, cap * _PROSE_FACTOR)))
+            case ToolUseBlock():
+                blocks.append(block.with_arguments(_clipped_json(block.arguments, cap)))
+            case ToolResultBlock():
+                blocks.append(block.with_content(clip(block.text, cap)))
     return Message(message.role, tuple(blocks))
 
 
@@ -53,7 +51,7 @@ def _clipped_json(value: Any, cap: int) -> Any:
 
 
 def _without_oldest(messages: list[Message], most_bytes: int) -> list[Message]:
-    """The user's words from the part that goes may have up to half of the room."""
+    """Drop the oldest exchanges. The user's words from them may keep up to half of the room."""
     start, size = len(messages), 0
     for index in reversed(range(1, len(messages))):
         size += messages[index].size
@@ -62,12 +60,12 @@ def _without_oldest(messages: list[Message], most_bytes: int) -> list[Message]:
         if messages[index].role == "assistant":
             start = index
     words = "\n\n".join(
-        block["text"]
+        block.text
         for message in messages[:start]
         for block in message.blocks
-        if message.role == "user" and block["type"] == "text"
+        if message.role == "user" and isinstance(block, TextBlock)
     )
     room = most_bytes // 2 - _LEAST_CHARACTERS
-    fitting = len(words) * room // max(size_of([Message("user", ({"text": words},))]), 1)
-    said = [{"type": "text", "text": clip(words, max(fitting, _LEAST_CHARACTERS))}] if words else []
+    fitting = len(words) * room // (len(json_bytes(words)) + _MESSAGE_BYTES)
+    said = [TextBlock.of(clip(words, max(fitting, _LEAST_CHARACTERS)))] if words else []
     return [Message("user", (*said, _GAP)), *messages[start:]]

@@ -3,15 +3,16 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from statistics import median
 
 from prompt_toolkit.application.current import get_app
 
-from agentrepl.core.json_data import Json
-from agentrepl.model.protocol import ModelRequest
+from agentrepl.core.blocks import TextBlock, ToolUseBlock
+from agentrepl.model import deltas
+from agentrepl.model.request import ModelRequest
 from agentrepl.model.scripted import ScriptedModel
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.rig import ENTER, Rig, running
@@ -67,25 +68,22 @@ class _Tap(ScriptedModel):
     def __init__(self, kind: str) -> None:
         super().__init__([])
         self._kind = kind
-        self._receive: Callable[[Json], None] = lambda _: None
+        self._on_delta: deltas.OnDelta = lambda _: None
         self.opened, self.closed = asyncio.Event(), asyncio.Event()
 
-    async def stream(self, request: ModelRequest, receive: Callable[[Json], None]) -> None:
-        self._receive = receive
-        call = {"id": "toolu_1", "name": "write"} if self._kind == "tool_use" else {}
-        block = {"type": self._kind, **call}
-        receive({"type": "content_block_start", "index": 0, "content_block": block})
+    async def stream(self, request: ModelRequest, on_delta: deltas.OnDelta) -> None:
+        self._on_delta = on_delta
+        block = (
+            TextBlock.of("") if self._kind == "text" else ToolUseBlock.of("toolu_1", "write", {})
+        )
+        on_delta(deltas.BlockStarted(0, block))
         self.opened.set()
         await self.closed.wait()
-        receive({"type": "message_stop"})
+        on_delta(deltas.ResponseEnded())
 
     def send(self, text: str) -> None:
-        kind, name = f"{self._kind}_delta", self._kind
-        if self._kind == "tool_use":
-            kind, name = "input_json_delta", "partial_json"
         for start in range(0, len(text), _DELTA_CHARACTERS):
-            delta = {"type": kind, name: text[start : start + _DELTA_CHARACTERS]}
-            self._receive({"type": "content_block_delta", "index": 0, "delta": delta})
+            self._on_delta(deltas.TextAdded(0, text[start : start + _DELTA_CHARACTERS]))
 
 
 class _Stream:

@@ -11,11 +11,11 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallFinished
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.policy.sandbox import Sandbox
 from agentrepl.policy.secrets.redactor import MARKER
 from tests.support.agent_rig import Rig, User
+from tests.support.claude import claude_model
 from tests.support.context import until
 from tests.support.mock_api import Reply, Use
 
@@ -164,7 +164,7 @@ async def test_a_deleted_or_renamed_secret_stays_withheld(repo, run):
 
 async def test_a_workspace_inside_the_repository_is_covered(repo, api):
     api.add(Reply(bash("git diff"), bash("git log -p | grep PASS")), Reply("."))
-    async with Rig(ClaudeModel(DEFAULT_MODEL, base_url=api.url), repo / "app") as rig:
+    async with Rig(claude_model(DEFAULT_MODEL, base_url=api.url), repo / "app") as rig:
         await rig.ask()
     assert all("[Withheld: " in result.text for result in rig.results)
     assert NEW not in repr(rig.results) and OLD not in repr(rig.results)

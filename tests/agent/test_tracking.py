@@ -369,7 +369,7 @@ async def test_a_parallel_subagents_work_is_its_own(project, other):
 
     def script(messages):
         is_first = len(messages) == 1
-        return Reply(calls=calls[messages[0]["content"][0]["text"]]) if is_first else Reply(".")
+        return Reply(calls=calls[messages[0].blocks[0].text]) if is_first else Reply(".")
 
     found = (await project.run(script=script))[2:]
     assert sorted([change.path[0] for change in f.changes] for f in found) == [["a"], ["b"]]

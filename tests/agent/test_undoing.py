@@ -16,6 +16,7 @@ from agentrepl.core.events import (
     ModelTold,
 )
 from agentrepl.core.undo_plans import CannotUndo
+from agentrepl.model.providers.claude.messages_api import message_json
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.store.log import Log
 from agentrepl.tools.registry import BUILT_IN
@@ -49,7 +50,7 @@ class Driven(Rig):
         self.undoing = self.agent.undo
 
     def _reply(self, messages):
-        self.messages = messages
+        self.messages = [*map(message_json, messages)]
         return Reply(calls=self.replies.pop(0)) if self.replies else Reply("Done.")
 
     def start(self, *calls):

@@ -13,9 +13,9 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.tools.registry import BUILT_IN
 from tests.support.api_fixtures import api
+from tests.support.claude import claude_model
 from tests.support.mock_api import HttpError, Reply, Thinking, Use
 
 __all__ = ["api"]
@@ -31,7 +31,7 @@ from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.tools.registry import BUILT_IN
 
 def script(messages):
-    text = messages[-1]["content"][-1]["text"]
+    text = messages[-1].blocks[-1].text
     return Reply(calls=[Use("bash", {"command": text[1:]})]) if text[0] == "$" else Reply(text)
 
 def make():
@@ -47,7 +47,7 @@ sys.exit(asyncio.run(headless.answer(make(), streams.read_prompt(sys.argv[1]))))
 def run(api, tmp_path, capsys):
     def make():
         spec = AgentSpec(
-            model=ClaudeModel(DEFAULT_MODEL, base_url=api.url),
+            model=claude_model(DEFAULT_MODEL, base_url=api.url),
             workspace=Workspace(tmp_path),
             tools=BUILT_IN,
             mode=Mode.ASK,

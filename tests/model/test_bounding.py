@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.model.protocol import ModelError
-from agentrepl.model.providers.claude.connection import bound
+from agentrepl.model.errors import ModelError
+from agentrepl.model.providers.claude.connection import bound_response
 
 EVENTS = {"content-type": "text/event-stream; charset=utf-8"}
 
@@ -15,7 +15,7 @@ async def bounded(chunks, headers=EVENTS):
             yield chunk
 
     response = httpx2.Response(200, headers=headers, content=arriving())
-    await bound(response)
+    await bound_response(response)
     return response.aiter_raw()
 
 

@@ -20,9 +20,9 @@ from agentrepl.core.events import (
     Usage,
 )
 from agentrepl.model.providers.claude import connection
-from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.model.providers.claude.endpoints import BadBaseUrl
 from tests.support.agent_rig import tool
+from tests.support.claude import claude_model
 from tests.support.mock_api import (
     Cut,
     ErrorEvent,
@@ -292,11 +292,11 @@ async def test_a_base_url_may_include_the_api_path(start, api, ending):
 )
 def test_a_malformed_base_url_is_refused_at_once(url, monkeypatch):
     with pytest.raises(BadBaseUrl, match="--base-url must look like") as raised:
-        ClaudeModel("m", base_url=url)
+        claude_model("m", base_url=url)
     assert "secret" not in str(raised.value)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
     with pytest.raises(BadBaseUrl, match="ANTHROPIC_BASE_URL"):
-        ClaudeModel("m")
+        claude_model("m")
 
 
 async def test_an_interrupt_at_any_step_of_a_request_ends_it(start, api):
@@ -318,10 +318,11 @@ import agentrepl.cli.headless, agentrepl.model.providers.claude.endpoints
 from agentrepl.agent.session import LocalSession
 from agentrepl.agent.services import AgentSpec, Mode, Workspace
 from agentrepl.core.runtime.threads import exit_process
-from agentrepl.model.providers.claude.client import ClaudeModel
+from agentrepl.model.provider import RemoteModel
+from agentrepl.model.providers.claude.provider import ClaudeProvider
 
 async def main():
-    model, workspace = ClaudeModel("m"), Workspace(pathlib.Path())
+    model, workspace = RemoteModel(ClaudeProvider(), "m"), Workspace(pathlib.Path())
     spec = AgentSpec(model=model, workspace=workspace, tools=[], mode=Mode.ASK)
     agent = LocalSession(spec, None, print)
     async with agent:

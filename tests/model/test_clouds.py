@@ -9,11 +9,11 @@ from urllib.parse import unquote
 
 import pytest
 
-from agentrepl.cli.project import claude_model
 from agentrepl.core.config.settings import Settings
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.catalog import describe
 from agentrepl.model.providers.claude import endpoints
+from agentrepl.model.providers.registry import make_model
 from tests.support import mock_api
 from tests.support.mock_api import HttpError, Reply, Use
 from tests.support.screen import ENTER, on_screen
@@ -98,7 +98,7 @@ def cloud(request, api, monkeypatch):
 async def test_a_turn_runs_and_a_refusal_names_the_clouds_credentials(cloud, api, tmp_path):
     denied = HttpError(403, body=b'{"message": "No access"}')
     api.add(Reply(Use("list_dir")), Reply("Empty."), denied)
-    model = claude_model(Settings(), None)
+    model = make_model(Settings(), None)
     async with on_screen(model=model, folder=tmp_path, size=(200, 24)) as user:
         await user.press("go", ENTER)
         await user.idle()
@@ -114,7 +114,7 @@ async def test_a_turn_runs_and_a_refusal_names_the_clouds_credentials(cloud, api
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setattr(endpoints, "find_spec", lambda _: None)
     with pytest.raises(UsageError, match=r"pip install '\.\[vertex\]'"):
-        claude_model(Settings(provider="vertex"), None)
+        make_model(Settings(provider="vertex"), None)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pytest
 
 from agentrepl.core.decision import Mode
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.tools.registry import BUILT_IN
 from tests.support.agent_rig import User, tool
+from tests.support.claude import claude_model
 from tests.support.mock_api import Gate, HttpError, Reply, Text, Use, last_blocks
 from tests.support.screen import CTRL_C, ENTER, ESC, TAB, on_screen
 
@@ -30,7 +30,7 @@ def script(api, **replies):
 
 @pytest.fixture
 def screen(api, tmp_path):
-    return lambda **more: on_screen(model=ClaudeModel(DEFAULT_MODEL), folder=tmp_path, **more)
+    return lambda **more: on_screen(model=claude_model(DEFAULT_MODEL), folder=tmp_path, **more)
 
 
 async def test_a_task_asks_by_name_shows_its_changes_and_is_undone_whole(screen, api, tmp_path):

@@ -2,13 +2,14 @@ from agentrepl.core.blocks import ToolUseBlock, parse_block
 from agentrepl.core.calls import Result
 from agentrepl.core.events import CallAmended, CallFinished, ModelTold, PromptSent, ResponseFinished
 from agentrepl.model.history import History
+from agentrepl.model.providers.claude.messages_api import ClaudeHistoryRules, message_json
 
 
 def messages(*events):
-    history = History()
+    history = History(ClaudeHistoryRules())
     for event in events:
         history.apply(event)
-    return [list(message.blocks) for message in history.request().messages]
+    return [message_json(message)["content"] for message in history.request().messages]
 
 
 def calls(*ids):

@@ -3,12 +3,13 @@ import json
 import pytest
 from attrs import evolve
 
+from agentrepl.core.blocks import MediaBlock
 from agentrepl.core.calls import Call, Media, Result, Status
 from agentrepl.core.events import Attachment, MediaDropped, Outcome, PromptSent, TurnEnded
 from agentrepl.model import media_limits
 from agentrepl.model.history import History
-from agentrepl.model.media import MediaBlock
-from agentrepl.model.protocol import Message, ModelRequest
+from agentrepl.model.providers.claude.messages_api import ClaudeHistoryRules, message_json
+from agentrepl.model.request import Message, ModelRequest, json_bytes
 from agentrepl.model.shortening import shorten
 from agentrepl.store.codec import decode, encode
 from agentrepl.tools.files.images import MAX_SENT_BYTES
@@ -27,6 +28,10 @@ def count(body, kind):
     return json.dumps(body["messages"]).count(f'"type": "{kind}"')
 
 
+def encoded(message):
+    return json_bytes(message_json(message))
+
+
 def request(*counts):
     return ModelRequest("", (), tuple(Message("user", (MediaBlock(LARGEST),) * n) for n in counts))
 
@@ -40,15 +45,15 @@ def test_the_oldest_go_only_when_a_request_is_full_and_unseen_ones_last():
 
 def test_attachments_are_stored_and_sent_and_their_bytes_are_not_text():
     prompt = PromptSent("What?", (Attachment("a.py", "x = 1"), Attachment("b", media=(LARGEST,))))
-    history = History()
+    history = History(ClaudeHistoryRules())
     history.apply(decode(json.loads(json.dumps(encode(prompt)))))
     (message,) = history.request().messages
-    texts = [block.get("text") for block in message.blocks]
+    texts = [block.data.get("text") for block in message.blocks]
     assert texts == ["[Attached: a.py]\nx = 1", "[Attached: b]\n", None, "What?"]
     assert message.media == (LARGEST,) and 2000 < history.tokens < 3000
-    assert len(shorten([message], 10_000)[0].encoded) < 1000
+    assert len(encoded(shorten([message], 10_000)[0])) < 1000
     history.apply(MediaDropped((0,), "went"))
-    assert b"[An image went.]" in history.request().messages[0].encoded
+    assert b"[An image went.]" in encoded(history.request().messages[0])
     result = evolve(Result(Status.SUCCEEDED, "An image."), media=(LARGEST,))
     assert len(raw_json(Call("a", "read", result=result))) < 1000
 
@@ -75,7 +80,7 @@ async def test_a_refused_image_leaves_for_good(start, api, tmp_path, message, ke
     async with start(*steps) as rig:
         assert (await rig.ask()).outcome is Outcome.DONE
     assert (count(api.requests[3], "image"), count(api.requests[3], "thinking")) == (kept, thinking)
-    resumed = History()
+    resumed = History(ClaudeHistoryRules())
     for event in rig.events:
         if event.is_durable:
             resumed.apply(decode(json.loads(json.dumps(encode(event)))))

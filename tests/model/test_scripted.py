@@ -14,8 +14,8 @@ async def test_streams_its_replies_in_order_and_says_when_they_run_out(tmp_path)
     assert (len(rig.of(ThinkingDelta)), len(rig.of(TextDelta))) == (1, 4)
 
 
-async def test_a_function_sees_the_api_messages(tmp_path):
-    model = ScriptedModel(lambda messages: Reply(messages[-1]["content"][-1]["text"].upper()))
+async def test_a_function_sees_the_messages(tmp_path):
+    model = ScriptedModel(lambda messages: Reply(messages[-1].blocks[-1].text.upper()))
     async with Rig(model, tmp_path) as rig:
         await rig.ask("echo")
     assert rig.of(ResponseFinished)[0].text == "ECHO"

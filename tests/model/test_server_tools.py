@@ -2,17 +2,17 @@
 
 import pytest
 
-from agentrepl.cli.project import claude_model
 from agentrepl.cli.script_events import Translator
 from agentrepl.cli.wiring import server_tools
 from agentrepl.core.config.settings import ApiSettings, Settings
 from agentrepl.core.events import Noticed
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.providers.claude.client import ClaudeModel
+from agentrepl.model.providers.registry import make_model
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.store import codec
 from agentrepl.tools.registry import BUILT_IN, SERVER_TOOLS
 from agentrepl.view.transcript.transcript import Transcript
+from tests.support.claude import claude_model
 from tests.support.mock_api import (
     Cited,
     Cut,
@@ -49,7 +49,7 @@ def ran(number, code):
 
 @pytest.fixture
 def screen(api, tmp_path):
-    return lambda: on_screen(model=ClaudeModel(DEFAULT_MODEL), folder=tmp_path, tools=TOOLS)
+    return lambda: on_screen(model=claude_model(DEFAULT_MODEL), folder=tmp_path, tools=TOOLS)
 
 
 async def test_a_search_is_live_and_its_answer_is_whole_with_its_sources(screen, api):
@@ -142,6 +142,6 @@ async def test_a_container_is_used_again_until_it_has_expired(start, api):
 def test_which_are_offered(given, offered):
     settings = Settings(api=ApiSettings(**given.get("server", {})))
     rules = [RuleEntry("deny", rule, Origin.CONVERSATION) for rule in given.get("deny", [])]
-    model = claude_model(settings, None, given.get("url"))  # it is never sent anything
+    model = make_model(settings, None, given.get("url"))  # it is never sent anything
     specs = server_tools(settings, Permissions(rules), model, given.get("named"), given.get("kept"))
     assert [spec.name for spec in specs] == offered

@@ -1,7 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.model.protocol import Message, size_of
+from agentrepl.core.blocks import TextBlock, ThinkingBlock, ToolResultBlock, ToolUseBlock
+from agentrepl.model.providers.claude.messages_api import message_json
+from agentrepl.model.request import Message, size_of
 from agentrepl.model.shortening import shorten
 from tests.support.api_rules import Rules
 
@@ -10,16 +12,13 @@ STEP = st.tuples(st.lists(TEXT, max_size=3), TEXT, st.booleans())
 
 
 def conversation(prompt, steps):
-    messages = [Message("user", ({"type": "text", "text": prompt},))]
+    messages = [Message("user", (TextBlock.of(prompt),))]
     for number, (outputs, words, has_prompt) in enumerate(steps):
         ids = [f"c{number}_{index}" for index in range(len(outputs))]
-        said = {"type": "text", "text": words}
-        thinking = {"type": "thinking", "thinking": words, "signature": "stale"}
-        calls = [{"type": "tool_use", "id": i, "name": "t", "input": {"a": [words]}} for i in ids]
-        results = [
-            {"type": "tool_result", "tool_use_id": id_, "content": output}
-            for id_, output in zip(ids, outputs, strict=True)
-        ]
+        said = TextBlock.of(words)
+        thinking = ThinkingBlock.of(words).with_signature("stale")
+        calls = [ToolUseBlock.of(i, "t", {"a": [words]}) for i in ids]
+        results = [ToolResultBlock(id_, output) for id_, output in zip(ids, outputs, strict=True)]
         messages.append(Message("assistant", (thinking, said, *calls)))
         messages.append(Message("user", (*results, *[said] * (has_prompt or not results))))
     return messages
@@ -30,5 +29,5 @@ def test_what_is_left_fits_and_is_a_valid_history(prompt, steps, most_bytes):
     messages = shorten(conversation(prompt, steps), most_bytes)
     assert size_of(messages) <= most_bytes * 1.5  # characters differ in bytes, so the caller loops
     body = {"model": "claude-opus-5-6", "max_tokens": 9}
-    Rules().check({**body, "messages": [message.as_json() for message in messages]})
-    assert messages[0].blocks[0]["text"][:100].startswith(prompt[:50])
+    Rules().check({**body, "messages": [message_json(message) for message in messages]})
+    assert messages[0].blocks[0].text[:100].startswith(prompt[:50])

@@ -8,8 +8,8 @@ from attrs import evolve
 
 from agentrepl import cli
 from agentrepl.model.catalog import DEFAULT_MODEL, describe
-from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.store.log import Log
+from tests.support.claude import claude_model
 from tests.support.mock_api import Gate, Reply, Text, Thinking
 from tests.support.screen import ENTER, on_screen
 from tests.support.settings_files import project_file, user_file
@@ -24,7 +24,7 @@ LISTED = [
 
 @pytest.fixture
 def screen(api, tmp_path):
-    return lambda: on_screen(model=ClaudeModel(DEFAULT_MODEL), folder=tmp_path, size=(100, 30))
+    return lambda: on_screen(model=claude_model(DEFAULT_MODEL), folder=tmp_path, size=(100, 30))
 
 
 @pytest.fixture

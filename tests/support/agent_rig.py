@@ -23,6 +23,7 @@ from agentrepl.core.events import (
 )
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.history import History
+from agentrepl.model.providers.claude.messages_api import message_json
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import BUILT_IN
 
@@ -78,6 +79,7 @@ class Rig:
     ):
         self.events = []
         self.on_event = None
+        self._rules = model.history_rules
         self._changed = asyncio.Event()
         spec = AgentSpec(
             model=model, workspace=Workspace(root), tools=tools, mode=mode, system=system, **more
@@ -109,11 +111,11 @@ class Rig:
         return [finished[call.id] for event in self.of(ResponseFinished) for call in event.calls]
 
     def replay(self, parent_id=None):
-        history = History(parent_id)
+        history = History(self._rules, parent_id)
         for event in self.events:
             if event.is_durable:
                 history.apply(event)
-        return [message.as_json() for message in history.request().messages]
+        return [message_json(message) for message in history.request().messages]
 
     async def see(self, kind, count=1):
         async with asyncio.timeout(30):

@@ -4,8 +4,8 @@ import pytest
 
 from agentrepl.model import retries
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.providers.claude.client import ClaudeModel
 from tests.support.agent_rig import Rig
+from tests.support.claude import claude_model
 from tests.support.mock_api import MockApi
 
 
@@ -24,6 +24,6 @@ def start(api, tmp_path):
 
     def make(*answers, model=DEFAULT_MODEL, base_url=None, **options):
         api.add(*answers)
-        return Rig(ClaudeModel(model, base_url=base_url or api.url), tmp_path, **options)
+        return Rig(claude_model(model, base_url=base_url or api.url), tmp_path, **options)
 
     return make

@@ -13,7 +13,7 @@ from pathlib import Path
 from agentrepl.agent.instructions.commands import find_templates
 from agentrepl.agent.instructions.sources import SourceReader, repository_of
 from agentrepl.agent.results import describe_crash
-from agentrepl.cli.project import Project, chosen_cloud, claude_model, open_project, working_folder
+from agentrepl.cli.project import Project, open_project, working_folder
 from agentrepl.core.config.loading import user_file
 from agentrepl.core.config.settings import Settings
 from agentrepl.core.frozen import frozen
@@ -23,7 +23,8 @@ from agentrepl.core.humanize import plural, size
 from agentrepl.core.masking import mask
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.streams import is_terminal, print_result
-from agentrepl.model.providers.claude.endpoints import has_credentials
+from agentrepl.model.providers.claude.endpoints import chosen_cloud, has_credentials
+from agentrepl.model.providers.registry import make_model
 from agentrepl.policy.paths import find_program
 from agentrepl.policy.sandbox import Sandbox
 from agentrepl.store.index import conversations_folder
@@ -88,7 +89,7 @@ def _credentials(place: _Place) -> Findings:
     settings = place.project.configuration.settings if place.project else Settings()
     name = next((name for name in _KEYS if os.environ.get(name)), None)
     with suppress(UsageError):  # which the check of the settings reports
-        name = name and claude_model(settings, None).credential_variable
+        name = name and make_model(settings, None).provider.credential_variable
     key = os.environ.get(name or "", "").strip()
     cloud = chosen_cloud(settings)
     if cloud:
@@ -108,7 +109,7 @@ def _settings(place: _Place) -> Findings:
     configuration = place.project.configuration
     try:
         with configuration.checked():
-            claude_model(configuration.settings, None)
+            make_model(configuration.settings, None)
             load_theme(configuration.settings.ui.theme, config_folder() / "themes")
     except UsageError as error:
         yield _FAIL, str(error)

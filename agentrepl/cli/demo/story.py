@@ -13,9 +13,11 @@ from attrs import evolve
 from agentrepl.agent.results import REFUSED, refused_because
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
 from agentrepl.cli.demo.project import BILL, BUG, FIX, TEST_COMMAND, TESTS, scratch_project
+from agentrepl.core.blocks import TextBlock, ToolResultBlock, ToolUseBlock
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 from agentrepl.model.protocol import Model
+from agentrepl.model.request import Message
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 
 _VERDICT = re.compile(r"^(?:OK|FAILED \(.*)$", re.MULTILINE)
@@ -111,23 +113,21 @@ class Situation:
     prompt: str  # what the user has said since its last response
 
     @classmethod
-    def of(cls, messages: Sequence[Json]) -> "Situation":
-        uses: dict[str, Json] = {}
+    def of(cls, messages: Sequence[Message]) -> "Situation":
+        uses: dict[str, ToolUseBlock] = {}
         steps: list[Step] = []
         answered, prompt = 0, ""
         for message in messages:
-            if message["role"] == "assistant":
+            if message.role == "assistant":
                 answered, prompt = len(steps), ""
-            for block in message["content"]:
-                if block["type"] == "tool_use":
-                    uses[block["id"]] = block
-                elif block["type"] == "tool_result":
-                    use = uses[block["tool_use_id"]]
-                    steps.append(
-                        Step(use["name"], use["input"], block["content"], block["is_error"])
-                    )
-                elif block["type"] == "text" and message["role"] == "user":
-                    prompt = prompt if block["text"] in (PLAN_BEGINS, PLAN_ENDS) else block["text"]
+            for block in message.blocks:
+                if isinstance(block, ToolUseBlock):
+                    uses[block.id] = block
+                elif isinstance(block, ToolResultBlock):
+                    use = uses[block.answered_id]
+                    steps.append(Step(use.name, use.arguments, block.text, block.is_error))
+                elif isinstance(block, TextBlock) and message.role == "user":
+                    prompt = prompt if block.text in (PLAN_BEGINS, PLAN_ENDS) else block.text
         return cls(steps, steps[answered:], prompt)
 
     def done(self, name: str) -> list[Step]:
@@ -154,7 +154,7 @@ class Situation:
         return next(gone_wrong, None)
 
 
-def next_reply(messages: Sequence[Json], *, is_plain: bool = False) -> Reply:
+def next_reply(messages: Sequence[Message], *, is_plain: bool = False) -> Reply:
     situation = Situation.of(messages)
     keys = _PLAIN_KEYS if is_plain else _KEYS
     undo = (_PLAIN_UNDO if is_plain else _UNDO) if situation.done("edit") else ""

@@ -15,7 +15,7 @@ Layout = Literal["full", "inline", "plain"]
 Moment = Literal["before", "after", "end"]
 Opening = Literal["inline", "pane", "side"]
 Verbosity = Literal["compact", "normal", "verbose"]
-Provider = Literal["anthropic", "bedrock", "vertex"]
+ProviderName = Literal["anthropic", "bedrock", "vertex"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 RuleKind = Literal["allow", "notify", "ask", "deny"]
 RULE_KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
@@ -173,7 +173,7 @@ class Settings:
     """The model's id."""
     effort: Effort | None = None
     """How hard the model thinks, until `/effort` changes it."""
-    provider: Provider | None = None
+    provider: ProviderName | None = None
     """Whose API to call. It wins over the variables."""
     base_url: str | None = None
     """Another server that speaks the Messages API."""

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.providers.claude.client import ClaudeModel
+from tests.support.claude import claude_model
 from tests.support.media import image, pdf
 from tests.support.mock_api import HttpError, Reply, Use, last_blocks
 from tests.support.screen import ENTER, on_screen
@@ -15,7 +15,7 @@ def working(api, tmp_path):
     @asynccontextmanager
     async def run(*answers):
         api.add(*answers, Reply("All done."))
-        model = ClaudeModel(DEFAULT_MODEL, base_url=api.url)
+        model = claude_model(DEFAULT_MODEL, base_url=api.url)
         async with on_screen(model=model, folder=tmp_path, size=(130, 40)) as user:
             await user.press("go", ENTER)
             yield user

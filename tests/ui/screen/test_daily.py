@@ -8,10 +8,10 @@ from attrs import evolve
 
 from agentrepl.core.decision import Mode
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.providers.claude.client import ClaudeModel
 from agentrepl.ui.screen.layout import title
 from tests.support.api_fixtures import api
 from tests.support.api_rules import MODELS
+from tests.support.claude import claude_model
 from tests.support.files import write
 from tests.support.mock_api import Gate, Reply, Text, Thinking, Use
 from tests.support.screen import ENTER, STILL, on_screen
@@ -22,7 +22,7 @@ __all__ = ["api"]
 @pytest.fixture
 def screen(api, tmp_path):
     def screen(model=DEFAULT_MODEL, mode=Mode.BYPASS, **options):
-        claude = ClaudeModel(model, base_url=api.url)
+        claude = claude_model(model, base_url=api.url)
         return on_screen(model=claude, folder=tmp_path, mode=mode, **options)
 
     return screen

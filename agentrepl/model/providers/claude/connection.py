@@ -1,4 +1,4 @@
-"""The SDK's client, sending one request at a time and never retrying unseen."""
+"""Sends encoded requests through the SDK's client, once each: the SDK never retries unseen."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ import httpx2
 
 from agentrepl.core.json_data import Json
 from agentrepl.core.runtime.cancellation import cancel_until_done
-from agentrepl.model.protocol import ModelError, RetryableError, phrase_of
+from agentrepl.model.errors import GarbledResponse, ModelError, phrase_of
 from agentrepl.model.providers.claude.endpoints import (
     BEDROCK,
     Cloud,
@@ -39,46 +39,6 @@ _NAP_SECONDS = 0.016
 _AT_HAND_SECONDS = 0.0005  # an event that comes sooner had already arrived
 _UNHURRIED_AFTER_SECONDS = 0.25
 
-
-class _Bounded(httpx2.AsyncByteStream):
-    """An unfinished event is held back, since the SDK copies all of it again for each piece."""
-
-    def __init__(self, stream: httpx2.AsyncByteStream, has_events: bool) -> None:
-        self._stream = stream
-        self._has_events = has_events
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size, held, tail = 0, list[bytes](), b""
-        async for chunk in self._stream:
-            if (size := size + len(chunk)) > MAX_BYTES:
-                raise ModelError(
-                    f"The server sent a response of over {MAX_BYTES >> 20} MB",
-                    "Check --base-url or ANTHROPIC_BASE_URL.",
-                )
-            held.append(chunk)
-            if not self._has_events or _ends_an_event(tail, chunk):
-                yield b"".join(held)
-                held.clear()
-            tail = (tail + chunk[-3:])[-3:]
-        if held:
-            yield b"".join(held)
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
-
-
-def _ends_an_event(before: bytes, chunk: bytes) -> bool:
-    return any(end in before[1 - len(end) :] + chunk for end in _EVENT_ENDS)
-
-
-async def bound(response: httpx2.Response) -> None:
-    """A client's hook for responses."""
-    if isinstance(response.stream, httpx2.AsyncByteStream):
-        headers = response.headers
-        is_sse = headers.get("content-type", "").startswith("text/event-stream")
-        response.stream = _Bounded(response.stream, is_sse and "content-encoding" not in headers)
-
-
 # Without a handler, the SDK's warnings would be printed over the screen.
 for _library in ("anthropic", "botocore", "google"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
@@ -88,38 +48,13 @@ _Client = (
 )
 
 
-def _client(base_url: str | None, cloud: Cloud | None, certificates: ssl.SSLContext) -> _Client:
-    timeout = anthropic.Timeout(IDLE_SECONDS, connect=_CONNECT_SECONDS)
-    http = anthropic.DefaultAsyncHttpxClient(
-        verify=certificates, timeout=timeout, event_hooks={"response": [bound]}
-    )
-    if cloud is None:
-        return anthropic.AsyncAnthropic(
-            auth_token=gateway_token(base_url),
-            base_url=base_url,
-            max_retries=0,
-            timeout=timeout,
-            http_client=http,
-        )
-    if cloud is BEDROCK:
-        return anthropic.AsyncAnthropicBedrock(
-            base_url=base_url, max_retries=0, timeout=timeout, http_client=http
-        )
-    return anthropic.AsyncAnthropicVertex(
-        region=os.environ.get("CLOUD_ML_REGION") or "global",
-        access_token=os.environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN") or None,
-        base_url=base_url,
-        max_retries=0,
-        timeout=timeout,
-        http_client=http,
-    )
-
-
 class Connection:
+    """Wraps the SDK's client for one server, and turns its errors into `ModelError`."""
+
     def __init__(
         self, base_url: str | None, cloud: Cloud | None, certificates: ssl.SSLContext
     ) -> None:
-        self._client = _client(base_url, cloud, certificates)
+        self._client = _make_client(base_url, cloud, certificates)
         self._cloud = cloud
         self._variable = credential_variable(base_url)
         self._host = self._client.base_url.netloc.decode()
@@ -129,7 +64,7 @@ class Connection:
         await self._client.close()
 
     async def list_models(self) -> object:
-        """The Models API's JSON. Raises `ModelError`."""
+        """Return the Models API's JSON. Raises `ModelError`."""
         self._check_key()
         try:
             async with asyncio.timeout(_LISTING_SECONDS):
@@ -139,8 +74,9 @@ class Connection:
             why = f"status {status}" if status else "no answer"
             raise ModelError(f"{self._host} did not list its models ({why})", "") from error
 
-    async def stream(self, model: str, body: bytes, receive: Callable[[Json], None]) -> None:
-        task = asyncio.create_task(self._explained(model, body, receive))
+    async def stream(self, model: str, body: bytes, on_chunk: Callable[[Json], None]) -> None:
+        """Post a request, and pass on each stream event. Raises `ModelError`."""
+        task = asyncio.create_task(self._send_or_explain(model, body, on_chunk))
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
@@ -148,10 +84,12 @@ class Connection:
             raise
         task.result()
 
-    async def _explained(self, model: str, body: bytes, receive: Callable[[Json], None]) -> None:
+    async def _send_or_explain(
+        self, model: str, body: bytes, on_chunk: Callable[[Json], None]
+    ) -> None:
         self._check_key()
         try:
-            await self._send(body, receive)
+            await self._send(body, on_chunk)
         except anthropic.APIStatusError as error:
             if self._cloud:
                 raise explain_cloud_error(error, model, self._host, self._cloud) from error
@@ -159,7 +97,7 @@ class Connection:
         except anthropic.APIConnectionError as error:
             raise explain_connection_error(error, self._host, self._has_answered) from error
         except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise RetryableError("The server sent a garbled response") from error
+            raise GarbledResponse from error
         except anthropic.AnthropicError as error:
             raise ModelError(phrase_of(error), "Check your credentials.") from error
 
@@ -196,17 +134,17 @@ class Connection:
             cause = f"Could not use {cloud.title}: {phrase_of(error)}"
             raise ModelError(cause, cloud.advice) from error
 
-    async def _send(self, body: bytes, receive: Callable[[Json], None]) -> None:
+    async def _send(self, body: bytes, on_chunk: Callable[[Json], None]) -> None:
         cloud = self._cloud
         stream = await (self._post_to(cloud, body) if cloud else self._post(content=body))
         self._has_answered = True
-        began, asked = time.monotonic(), _idle_clock()
+        began, asked, is_empty = time.monotonic(), _idle_clock(), True
         async with stream:
             while (event := await anext(stream, None)) is not None:
                 if not isinstance(event, dict):
-                    raise RetryableError("The server sent a garbled response")
-                waited = _idle_clock() - asked
-                receive(event)
+                    raise GarbledResponse
+                waited, is_empty = _idle_clock() - asked, False
+                on_chunk(event)
                 if event.get("type") == "message_stop":
                     return await _read_to_end(stream)
                 is_dense = _AT_HAND_SECONDS < waited < _NAP_SECONDS / 2
@@ -215,17 +153,99 @@ class Connection:
                     # Waking for an event costs more than reading it, so let a few gather.
                     await asyncio.sleep(_NAP_SECONDS)
                 asked = _idle_clock()
+        if is_empty:
+            raise ModelError(
+                "The server's answer was not a Messages API stream",
+                "Check --base-url, ANTHROPIC_BASE_URL and any proxy.",
+                max_attempts=3,
+            )
         return None
 
 
+def _make_client(
+    base_url: str | None, cloud: Cloud | None, certificates: ssl.SSLContext
+) -> _Client:
+    timeout = anthropic.Timeout(IDLE_SECONDS, connect=_CONNECT_SECONDS)
+    http = anthropic.DefaultAsyncHttpxClient(
+        verify=certificates, timeout=timeout, event_hooks={"response": [bound_response]}
+    )
+    if cloud is None:
+        return anthropic.AsyncAnthropic(
+            auth_token=gateway_token(base_url),
+            base_url=base_url,
+            max_retries=0,
+            timeout=timeout,
+            http_client=http,
+        )
+    if cloud is BEDROCK:
+        return anthropic.AsyncAnthropicBedrock(
+            base_url=base_url, max_retries=0, timeout=timeout, http_client=http
+        )
+    return anthropic.AsyncAnthropicVertex(
+        region=os.environ.get("CLOUD_ML_REGION") or "global",
+        access_token=os.environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN") or None,
+        base_url=base_url,
+        max_retries=0,
+        timeout=timeout,
+        http_client=http,
+    )
+
+
 def _idle_clock() -> float:
-    """It stands while we work, so parsing what gathered during a nap does not count as a wait."""
+    """Read a clock that stands while this thread works.
+
+    So parsing what gathered during a nap does not count as a wait.
+    """
     return time.monotonic() - time.thread_time()
 
 
 async def _read_to_end(stream: AsyncIterator[object]) -> None:
-    """So that the next request can use the same socket. The response is whole in any case."""
+    """Drain the stream, so that the next request can use its socket. The response is whole."""
     with suppress(TimeoutError, anthropic.APIError, ValueError):
         async with asyncio.timeout(_LINGER_SECONDS):
             while await anext(stream, None) is not None:
                 pass
+
+
+class _BoundedStream(httpx2.AsyncByteStream):
+    """Fails a response that grows past `MAX_BYTES`, and passes it on in whole events.
+
+    An unfinished event is held back, since the SDK copies all of it again for each piece.
+    """
+
+    def __init__(self, stream: httpx2.AsyncByteStream, has_events: bool) -> None:
+        self._stream = stream
+        self._has_events = has_events
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size, held, tail = 0, list[bytes](), b""
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > MAX_BYTES:
+                raise ModelError(
+                    f"The server sent a response of over {MAX_BYTES >> 20} MB",
+                    "Check --base-url or ANTHROPIC_BASE_URL.",
+                )
+            held.append(chunk)
+            if not self._has_events or _ends_an_event(tail, chunk):
+                yield b"".join(held)
+                held.clear()
+            tail = (tail + chunk[-3:])[-3:]
+        if held:
+            yield b"".join(held)
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+def _ends_an_event(before: bytes, chunk: bytes) -> bool:
+    return any(end in before[1 - len(end) :] + chunk for end in _EVENT_ENDS)
+
+
+async def bound_response(response: httpx2.Response) -> None:
+    """Limit the size of a response's body. This is a hook for the HTTP client."""
+    if isinstance(response.stream, httpx2.AsyncByteStream):
+        headers = response.headers
+        is_sse = headers.get("content-type", "").startswith("text/event-stream")
+        response.stream = _BoundedStream(
+            response.stream, is_sse and "content-encoding" not in headers
+        )

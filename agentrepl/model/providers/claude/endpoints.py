@@ -1,4 +1,4 @@
-"""Where requests go, checked before the SDK is loaded."""
+"""Works out where requests go and with which credential, before the SDK is loaded."""
 
 import json
 import os
@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from agentrepl.core.config.settings import Settings
 from agentrepl.core.frozen import frozen
 
 _DATED = {"claude-haiku-4-5": "20251001"}
 
 
 class BadBaseUrl(ValueError):
-    """The message is one line for the user."""
+    """Reports a malformed address, in one line for the user."""
 
 
 def anthropic_url(given: str | None) -> str | None:
-    """None leaves the choice to the SDK, which knows the profile's."""
+    """Return the checked address, or None to leave it to the SDK, which knows the profile's."""
     url = given or os.environ.get("ANTHROPIC_BASE_URL")
     if url is None:
         return None
@@ -29,7 +30,7 @@ def anthropic_url(given: str | None) -> str | None:
 
 
 def cloud_url(given: str | None) -> str | None:
-    """Each cloud's client reads a variable of its own, and takes the path as it is."""
+    """Check a cloud's address. Its client reads its own variable, and takes the path as it is."""
     if given:
         _check_url(given, "--base-url")
     return given
@@ -56,6 +57,8 @@ def _is_usable(url: str) -> bool:
 
 @frozen
 class Cloud:
+    """Describes a cloud that serves Claude through a client of its own."""
+
     name: str  # as the setting and the extra have it
     title: str
     switch: str  # Claude Code's variable
@@ -74,7 +77,7 @@ class Cloud:
         return os.environ.get(self.switch, "").strip().lower() in ("1", "true", "yes", "on")
 
     def model_id(self, model: str) -> str:
-        """An id or an ARN that is the cloud's own already stays as it is."""
+        """Return the cloud's id for a model. An id or an ARN that is its own stays as it is."""
         stem = next((name for name, day in _DATED.items() if model == f"{name}-{day}"), model)
         day = _DATED.get(stem)
         if self is VERTEX:
@@ -84,7 +87,10 @@ class Cloud:
         return f"global.anthropic.{stem}-{day}-v1:0" if day else f"global.anthropic.{model}"
 
     def request(self, body: bytes) -> dict[str, Any]:
-        """Their clients rewrite a request, so they need it parsed. Blocks on a long history."""
+        """Return a request parsed and adapted, since a cloud's client rewrites it.
+
+        This is slow on a long history, so call it in a thread.
+        """
         fields: dict[str, Any] = json.loads(body)
         fields["model"] = self.model_id(fields["model"])
         # A mark on the last block is what both have taken for longest, and means the same.
@@ -108,6 +114,13 @@ VERTEX = Cloud(
     "Check ANTHROPIC_VERTEX_PROJECT_ID, CLOUD_ML_REGION and your Google credentials.",
 )
 CLOUDS = (BEDROCK, VERTEX)
+
+
+def chosen_cloud(settings: Settings) -> Cloud | None:
+    """Return the cloud in use, or None for Anthropic's API and for a gateway to it."""
+    switched_on = (cloud for cloud in CLOUDS if cloud.is_switched_on)
+    named = (cloud for cloud in CLOUDS if cloud.name == settings.provider)
+    return next(named if settings.provider else switched_on, None)
 
 
 def is_anthropic(base_url: str | None) -> bool:
@@ -146,7 +159,10 @@ def has_credentials() -> bool:
 
 
 def _has_active_profile() -> bool:
-    """A profile that is named but broken counts: the SDK's error says more than "no key"."""
+    """Return whether the SDK has a profile to use.
+
+    One that is named but broken counts: the SDK's error says more than "no key".
+    """
     folder = Path(
         os.environ.get("ANTHROPIC_CONFIG_DIR") or os.path.expanduser("~/.config/anthropic")
     )

@@ -1,4 +1,4 @@
-"""The SDK's errors, as one line with the cause and the next step, and whether to try again."""
+"""Turns the SDK's errors into one line with the cause and the next step, and says what to retry."""
 
 import math
 import os
@@ -14,7 +14,7 @@ import anthropic
 
 from agentrepl.core.text import scrub
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.protocol import (
+from agentrepl.model.errors import (
     ContainerGone,
     MediaRejected,
     ModelError,
@@ -44,7 +44,7 @@ _STATUS_OF_TYPE = {
     "modelStreamErrorException": 500,
     "serviceUnavailableException": 503,
 }
-_PASSING_CAUSES = {
+_RETRYABLE_CAUSES = {
     408: "The request timed out",
     409: "The request met a conflict",
     429: "The rate limit was reached",
@@ -74,9 +74,9 @@ def explain_status_error(error: anthropic.APIStatusError, model: str, host: str)
     if str(error.type) == "exceed_context_size_error":  # llama.cpp's, under 400 or 500
         return _too_long(detail, model, error.body)
     should_retry = headers.get("x-should-retry")
-    is_passing = status in _PASSING_CAUSES or status >= 500
-    if should_retry == "true" or (is_passing and should_retry != "false"):
-        cause = _PASSING_CAUSES.get(status, f"The server failed with status {status}")
+    is_retryable = status in _RETRYABLE_CAUSES or status >= 500
+    if should_retry == "true" or (is_retryable and should_retry != "false"):
+        cause = _RETRYABLE_CAUSES.get(status, f"The server failed with status {status}")
         return RetryableError(cause if status == 529 else cause + detail, _wait_seconds(headers))
     is_media = _ABOUT_MEDIA.search(detail) and not _ABOUT_SIZE.search(detail)
     if status == 400 and (is_media or error.error_code in _MEDIA_CODES):
@@ -85,10 +85,10 @@ def explain_status_error(error: anthropic.APIStatusError, model: str, host: str)
             "If it does so again, try another model or a new conversation.",
             tuple((int(at), int(index)) for at, index in _BLOCK_PATH.findall(str(error.body))),
         )
-    return _lasting(status, detail, model, host)
+    return _permanent_error(status, detail, model, host)
 
 
-def _lasting(status: int, detail: str, model: str, host: str) -> ModelError:
+def _permanent_error(status: int, detail: str, model: str, host: str) -> ModelError:
     refused = f"The API refused the request with status {status}{detail}"
     if "container" in detail.lower():
         return ContainerGone(refused, "Start a new conversation.")
@@ -143,7 +143,7 @@ def _too_long(detail: str, model: str, body: object = None) -> TooLong:
 
 
 def _detail(error: anthropic.APIStatusError) -> str:
-    """The server's own words. A proxy's error page has none worth a line."""
+    """Return the server's own words in brackets. A proxy's error page has none worth a line."""
     match error.api_message, error.body:
         case (str(said), _) | (_, {"message": str(said)} | [{"error": {"message": str(said)}}]):
             words = scrub(" ".join(said.split())).rstrip(".")
@@ -168,7 +168,10 @@ def _wait_seconds(headers: Mapping[str, str]) -> float | None:
 def explain_connection_error(
     error: anthropic.APIConnectionError, host: str, has_answered: bool
 ) -> ModelError:
-    """A server that has never answered is likely the wrong one, so it gets few attempts."""
+    """Explain a connection that failed or was lost.
+
+    A server that has never answered is likely the wrong one, so it gets few attempts.
+    """
     timed_out = isinstance(error, anthropic.APITimeoutError)
     if has_answered:
         return RetryableError(
@@ -179,7 +182,7 @@ def explain_connection_error(
 
 
 def _system_reason(error: BaseException | None) -> str:
-    """Only the operating system's words: the HTTP stack's may quote a header, key and all."""
+    """Return the operating system's words: the HTTP stack's may quote a header, key and all."""
     while error is not None:
         if isinstance(error, ssl.SSLError):
             return f" (TLS: {str(error.reason).replace('_', ' ').lower()})"

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from agentrepl.core.decision import Mode
+from agentrepl.model.providers.claude.messages_api import message_json
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.ui.questions.question import one_of
 from tests.support.clock import FakeClock
@@ -29,7 +30,7 @@ class Script:
         self.replies, self.heard = list(replies), ""
 
     def __call__(self, messages):
-        self.heard = str(messages[-1])
+        self.heard = str(message_json(messages[-1]))
         return self.replies.pop(0) if self.replies else Reply("Done.")
 
 

@@ -50,7 +50,7 @@ async def test_a_dropped_image_is_a_chip_and_is_attached(tmp_path):
     kinds = []
 
     def model(messages):
-        kinds.extend(block["type"] for block in messages[-1]["content"])
+        kinds.extend(block.label for block in messages[-1].blocks)
         return Reply("Black.")
 
     async with on_screen(model=model, folder=project) as user:

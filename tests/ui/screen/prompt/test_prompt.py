@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prompt_toolkit.document import Document
 
-from agentrepl.model.protocol import ModelError
+from agentrepl.core.blocks import TextBlock
+from agentrepl.model.errors import ModelError
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.ui.screen.input.editing import draw_document, step_line
 from agentrepl.view.text.cells import line_width
@@ -25,7 +26,7 @@ class Listener:
         self.heard, self._replies = [], list(replies)
 
     def __call__(self, messages):
-        self.heard.append([block["text"] for block in messages[-1]["content"] if "text" in block])
+        self.heard.append([b.text for b in messages[-1].blocks if isinstance(b, TextBlock)])
         return self._replies.pop(0) if self._replies else Reply("Heard.")
 
 

@@ -1,0 +1,116 @@
+"""Defines what an API's adapter must do, and the `Model` that works over any such adapter."""
+
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from agentrepl.core.config.settings import ApiSettings
+from agentrepl.core.json_data import Json
+from agentrepl.model.catalog import ModelInfo
+from agentrepl.model.deltas import Delta, OnDelta
+from agentrepl.model.errors import GarbledResponse
+from agentrepl.model.history import HistoryRules
+from agentrepl.model.protocol import ModelChoice
+from agentrepl.model.request import Message, ModelRequest
+
+
+class Decoder(Protocol):
+    """Reads one response. Each has its own decoder, because responses can stream side by side."""
+
+    def decode(self, chunk: Json) -> Iterable[Delta]:
+        """Translate one chunk. It may trust the shape: a failed look-up counts as garbled."""
+
+
+class Provider(Protocol):
+    """Adapts one API. `encode` and the decoder do no I/O, and `send` builds no block or event."""
+
+    @property
+    def api(self) -> ApiSettings:
+        """Return the user's settings for this server."""
+
+    @property
+    def history_rules(self) -> HistoryRules: ...
+
+    @property
+    def credential_variable(self) -> str:
+        """Return the name of the environment variable whose value this server is sent."""
+
+    @property
+    def has_web_search(self) -> bool:
+        """Return whether the server is known to run web searches itself."""
+
+    def encode(self, request: ModelRequest, choice: ModelChoice) -> bytes:
+        """Return the request's body. A `MessageCache` keeps this cheap on a long history."""
+
+    def new_decoder(self) -> Decoder: ...
+
+    async def send(self, model: str, body: bytes, on_chunk: Callable[[Json], None]) -> None:
+        """Post the body once, and pass on each chunk of the stream. Raises `ModelError`."""
+
+    async def list_models(self) -> dict[str, ModelInfo]:
+        """Return the server's models by id, newest first. Raises `ModelError`."""
+
+    async def warm_up(self) -> None:
+        """Get ready for the first request. What goes wrong here is reported by that request."""
+
+    async def aclose(self) -> None: ...
+
+
+class RemoteModel:
+    """Implements `Model` by encoding, sending and decoding through a provider."""
+
+    def __init__(self, provider: Provider, name: str, effort: str | None = None) -> None:
+        self.provider = provider
+        self.choice = ModelChoice(name, effort, provider.api, provider.list_models)
+
+    @property
+    def name(self) -> str:
+        return self.choice.name
+
+    @property
+    def history_rules(self) -> HistoryRules:
+        return self.provider.history_rules
+
+    async def warm_up(self) -> None:
+        await self.provider.warm_up()
+
+    async def stream(self, request: ModelRequest, on_delta: OnDelta) -> None:
+        decoder = self.provider.new_decoder()
+
+        def on_chunk(chunk: Json) -> None:
+            try:
+                deltas = tuple(decoder.decode(chunk))
+            except (KeyError, TypeError, AttributeError, ValueError) as error:
+                raise GarbledResponse from error
+            for delta in deltas:
+                on_delta(delta)
+
+        await self.provider.send(self.name, self.provider.encode(request, self.choice), on_chunk)
+
+    async def aclose(self) -> None:
+        await self.provider.aclose()
+
+
+class MessageCache:
+    """Encodes each message once, though every later request sends it again.
+
+    An entry lasts as long as its message, so the cache serves several histories at once and
+    forgets what a summary has replaced.
+    """
+
+    def __init__(self, encode: Callable[[Message], bytes]) -> None:
+        self._encode = encode
+        # By identity, since comparing messages would cost as much as encoding them.
+        self._entries: dict[int, tuple[bytes, weakref.ref[Message]]] = {}
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def encode(self, messages: Iterable[Message]) -> list[bytes]:
+        find = self._entries.get
+        return [(find(id(message)) or self._add(message))[0] for message in messages]
+
+    def _add(self, message: Message) -> tuple[bytes, weakref.ref[Message]]:
+        entries, key = self._entries, id(message)
+        entries[key] = self._encode(message), weakref.ref(message, lambda _: entries.pop(key))
+        return entries[key]

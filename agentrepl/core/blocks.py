@@ -277,6 +277,17 @@ def cited_sources(blocks: Iterable[ContentBlock]) -> tuple[WebSource, ...]:
     return _sources(citation for citations in lists for citation in citations)
 
 
+# The definitions of the tools that a provider runs, as `ConversationStarted` stores them.
+WEB_SEARCH_DEFINITION: Json = {
+    "type": "web_search_20260318",
+    "name": "web_search",
+    "max_uses": 10,
+    # Without this it would search from inside code execution, which is the user's to turn on.
+    "allowed_callers": ["direct"],
+}
+CODE_EXECUTION_DEFINITION: Json = {"type": "code_execution_20260521", "name": "code_execution"}
+
+
 def tool_definition(name: str, description: str, schema: Json) -> Json:
     """Return a tool's definition in the shape that `ConversationStarted` stores."""
     return {"name": name, "description": description, "input_schema": schema}

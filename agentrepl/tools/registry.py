@@ -4,6 +4,7 @@ from typing import NoReturn
 
 from attrs import evolve
 
+from agentrepl.core.blocks import CODE_EXECUTION_DEFINITION, WEB_SEARCH_DEFINITION
 from agentrepl.core.calls import ToolError
 from agentrepl.core.json_data import Json
 from agentrepl.tools.files.edit import Edit, MultiEdit, Write
@@ -38,12 +39,10 @@ def _not_here(arguments: Json) -> NoReturn:
     raise ToolError("This tool runs at the API, and this server did not run it.", "not run")
 
 
-def _declared(name: str, version: str, **options: object) -> ToolSpec:
-    declaration = {"type": f"{name}_{version}", "name": name, **options}
-    return ToolSpec(name, "", {}, _not_here, server_declaration=declaration)
+def _server_tool(definition: Json) -> ToolSpec:
+    return ToolSpec(definition["name"], "", {}, _not_here, server_declaration=definition)
 
 
-# Without "direct" it would search from inside code execution, which is the user's to turn on.
-WEB_SEARCH = _declared("web_search", "20260318", max_uses=10, allowed_callers=["direct"])
-CODE_EXECUTION = _declared("code_execution", "20260521")
+WEB_SEARCH = _server_tool(WEB_SEARCH_DEFINITION)
+CODE_EXECUTION = _server_tool(CODE_EXECUTION_DEFINITION)
 SERVER_TOOLS = (WEB_SEARCH, CODE_EXECUTION)

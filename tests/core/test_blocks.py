@@ -17,6 +17,7 @@ WIRE_WORD = re.compile(
     r"(server_)?tool_use|tool_use_id|\w*tool_result|redacted_thinking|input_schema|cache_control"
     r"|content_block\w*|message_(start|delta|stop)|\w+_delta|partial_json|citations|signature"
     r"|end_turn|pause_turn|stop_sequence|stop_reason|max_tokens|model_context_window_exceeded"
+    r"|\w+_20\d{6}|allowed_callers"
 )
 # A hook's input has Claude Code's fields, which are a format of their own.
 EXCEPTIONS = {("agent/hooks/", "tool_use_id")}

@@ -107,7 +107,7 @@ async def test_a_turn_runs_and_a_refusal_names_the_clouds_credentials(cloud, api
         await user.press("more", ENTER)
         await user.see(f"{cloud.title()} refused claude-opus-5-6 with status 403 (No access)")
         assert "ANTHROPIC_API_KEY" not in user.text
-    assert not model.is_at_anthropic
+    assert not model.provider.has_web_search
     assert "cache_control" in api.requests[1]["messages"][-1]["content"][-1]
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from agentrepl.model.history import History
+from agentrepl.model.providers.claude.messages_api import ClaudeHistoryRules
 from agentrepl.store.codec import decode, encode
 
 OPENING = (
@@ -56,7 +57,7 @@ def test_the_date_is_read_only_from_a_note_on_resuming():
 
 
 def test_a_released_history_knows_its_instructions_until_a_summary_replaces_them():
-    history = History()
+    history = History(ClaudeHistoryRules())
     history.apply(start("Be brief." + section("before", "0") + OPENING + section("AGENTS.md", "1")))
     history.apply(note(OPENING + section("AGENTS.md", "2") + section(r"a\"b/CLAUDE.md", "3")))
     blocks = [{"type": "text", "text": "Yes."}]

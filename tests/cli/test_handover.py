@@ -64,3 +64,20 @@ def test_keys_between_two_conversations_are_neither_lost_nor_misread(api, tmp_pa
         user.send(":quit", ENTER)
         assert user.exit_code() == 0
         assert user.is_restored
+
+
+def test_lines_between_two_plain_conversations_go_to_the_second(api, tmp_path):
+    store(tmp_path, *exchange("the first", "First answer."))
+    between, command = tmp_path / "between", (sys.executable, "-c", SLOW)
+    options = {"folder": tmp_path, "environment": api.environment, "command": command}
+    with in_terminal("--plain", "-c", **options) as user:
+        user.see("Ready.")
+        user.send("/clear" + ENTER)
+        user.until(between.exists)
+        user.send("next" + ENTER)
+        user.see("next")
+        user.read(0.2)  # a line is taken once no more of a paste can follow
+        between.unlink()
+        user.see("Hello.")
+    [message] = api.requests[0]["messages"]
+    assert message["content"][-1]["text"] == "next"

@@ -93,7 +93,7 @@ class ScreenConsole:
 
 def theme_command(colours: Colours, console: Console, appearance: Appearance) -> Command:
     """Return `/theme`, which lists the themes or switches to one."""
-    switched, folder = appearance.switched, config_folder() / "themes"
+    folder = config_folder() / "themes"
 
     async def switch(name: str, names: list[str]) -> None:
         if name not in names:
@@ -103,9 +103,7 @@ def theme_command(colours: Colours, console: Console, appearance: Appearance) ->
         except UsageError as error:
             console.open_page("Theme", [Text(f"\n{error}", "class:warning")])
             return
-        switched.clear()
-        switched[name] = theme
-        colours.switch(theme)
+        colours.switch(name, theme)
         console.flash(f'To keep it: theme = "{name}" under [ui] in config.toml')
 
     async def run(name: str) -> None:
@@ -113,7 +111,7 @@ def theme_command(colours: Colours, console: Console, appearance: Appearance) ->
         if name:
             await switch(name, names)
             return
-        current = next(iter(switched), appearance.settings.ui.theme.removesuffix(".toml"))
+        current = colours.switched_to or appearance.settings.ui.theme.removesuffix(".toml")
         lines = [[("class:key", each), ("", "  in use" * (each == current))] for each in names]
         advice = (
             f'\n/theme NAME switches. To keep one, put theme = "NAME" under [ui] in '

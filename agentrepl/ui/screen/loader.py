@@ -119,7 +119,11 @@ class SessionLoader:
         self._is_switching = False
         window.replace_tab(labels_of(self._source))
         self._begin()
-        window.tab.start((await self.load()).warm_up())
+        window.app.create_background_task(self._load_next())  # this task refers to the old tab
+
+    async def _load_next(self) -> None:
+        tab = self._window.tab
+        tab.start((await self.load()).warm_up())
 
     def _offer_to_kill(self) -> None:
         if (session := self._window.tab.session) and session.info.is_stopping:

@@ -38,8 +38,7 @@ async def converse(source: SessionSource, appearance: Appearance, prompt: str = 
     """
 
     async def load() -> None:
-        session = await loader.load(prompt)
-        window.tab.start(_warm_up(session))
+        window.tab.start(_warm_up(await loader.load(prompt)))
 
     with terminal_window(labels_of(source), appearance) as window:
         loader = SessionLoader(window, source)

@@ -58,7 +58,7 @@ class Window:
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self.terminal, self.environment, self.appearance = terminal, environment, appearance
-        self.colours = Colours(environment, appearance.theme_in_use)
+        self.colours = Colours(environment, appearance.theme)
         self.look = Look(appearance.glyphs, Highlighter(self._on_lexer_loaded))
         self.painter = FrameScheduler()
         self.focus = focus = Focus()
@@ -104,7 +104,9 @@ class Window:
         self.tab = self._new_tab(labels)
         self.tab.draft.show(self.tab.draft.chips.fold(typed))
         self.line.cancel()
-        self.pane.content = None  # or it would keep the old transcript in memory
+        # These two would keep the old tab in memory, by what they last showed and last called.
+        self.pane.content = None
+        self.keys.processor.reset()
         self._show_tab()
 
     def open_modal(

@@ -16,12 +16,6 @@ class Appearance:
     settings: Settings = field(factory=Settings)
     registry: Registry = field(factory=Registry)
     theme: ThemeChoice = field(factory=ThemeChoice)
-    # The latest choice by /theme, if any, which outlasts a change of conversation.
-    switched: dict[str, ThemeChoice] = field(factory=dict, init=False, eq=False)
-
-    @property
-    def theme_in_use(self) -> ThemeChoice:
-        return next(iter(self.switched.values()), self.theme)
 
     @property
     def glyphs(self) -> Glyphs:

@@ -4,17 +4,19 @@ import re
 from pathlib import Path
 
 import pytest
-from attrs import evolve
 
+from agentrepl.cli.conversations import Options, StoredSource
+from agentrepl.cli.project import open_project
 from agentrepl.core.decision import Mode
 from agentrepl.model.catalog import DEFAULT_MODEL
+from agentrepl.store.log import Log
 from agentrepl.ui.screen.layout import title
 from tests.support.api_fixtures import api
 from tests.support.api_rules import MODELS
 from tests.support.claude import claude_model
 from tests.support.files import write
 from tests.support.mock_api import Gate, Reply, Text, Thinking, Use
-from tests.support.screen import ENTER, STILL, on_screen
+from tests.support.screen import ENTER, on_screen
 
 __all__ = ["api"]
 
@@ -59,11 +61,11 @@ async def test_cost_says_when_prices_are_unknown(screen, api, monkeypatch):
         assert "$" not in user.text
 
 
-async def test_a_theme_holds_at_once_and_a_broken_one_changes_nothing():
+async def test_a_theme_holds_at_once_and_a_broken_one_changes_nothing(api, tmp_path):
     themes = {"mine.toml": '[styles]\naccent = "#123456"', "broken.toml": 'base = "nope"'}
     write(Path.home() / ".config/agentrepl/themes", themes)
-    appearance = evolve(STILL)
-    async with on_screen(appearance=appearance) as user:
+    source = StoredSource(Options(), open_project(folder=tmp_path), Log(), Mode.ASK)
+    async with on_screen(source=source) as user:
         user.send("/theme mine" + ENTER)
         await user.see('To keep it: theme = "mine" under [ui]')
         assert user.cell("❯").fg == "123456"
@@ -72,7 +74,10 @@ async def test_a_theme_holds_at_once_and_a_broken_one_changes_nothing():
         user.send("/theme broken" + ENTER)
         await user.see("THEME")
         assert "broken.toml" in "".join(user.text.split())
-    async with on_screen(appearance=appearance) as user:  # as after /clear
+        first = user.tab
+        user.send("q/clear" + ENTER)
+        await user.until(lambda: user.tab is not first and user.agent)
+        await user.see("for keys")
         assert user.cell("❯").fg == "123456"
         user.send("/theme" + ENTER)
         await user.see("mine  in use")

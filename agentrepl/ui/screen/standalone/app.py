@@ -60,7 +60,7 @@ async def run_alone(
             terminal.ask_about_itself()
 
     add_leaving_keys(keys, lambda: stop(app, None))
-    colours, terminal = Colours(os.environ, appearance.theme_in_use), real_terminal()
+    colours, terminal = Colours(os.environ, appearance.theme), real_terminal()
     keyboard = Keyboard(create_input(always_prefer_tty=True), read_report)
     app = build_app(keyboard, terminal, colours, has_mouse=False)
     app.layout, app.key_bindings = Layout(Canvas(draw, [focus]), focus), keys

@@ -20,13 +20,14 @@ class Colours:
     """
 
     def __init__(self, environment: Mapping[str, str], theme: ThemeChoice = _AUTO) -> None:
+        self.switched_to = ""  # the name that /theme last chose
         self._theme = theme
         self.depth = _depth(environment)
         self._background = _hinted_background(environment)
         self.style = self._style(self._background)
 
-    def switch(self, theme: ThemeChoice) -> None:
-        self._theme = theme
+    def switch(self, name: str, theme: ThemeChoice) -> None:
+        self.switched_to, self._theme = name, theme
         self.style = self._style(self._background)
 
     def read_report(self, report: str) -> bool:

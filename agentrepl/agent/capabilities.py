@@ -1,4 +1,4 @@
-"""The capabilities of a `LocalSession`, each a view of the agent in the terms of `core.session`."""
+"""The capabilities of a `LocalSession`, which implement the protocols of `core.capabilities`."""
 
 import asyncio
 import shlex
@@ -20,6 +20,13 @@ from agentrepl.core.blocks import (
     ToolResultBlock,
     ToolUseBlock,
 )
+from agentrepl.core.capabilities import (
+    ContextReport,
+    CustomCommand,
+    McpServerInfo,
+    ModelOption,
+    RuleInfo,
+)
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     EffortChanged,
@@ -29,13 +36,6 @@ from agentrepl.core.events import (
     ModelChanged,
     Noticed,
     ThinkingDropped,
-)
-from agentrepl.core.session import (
-    ContextReport,
-    CustomCommand,
-    McpServerInfo,
-    ModelOption,
-    RuleInfo,
 )
 from agentrepl.core.usage import UsageBreakdown
 from agentrepl.model.catalog import BYTES_PER_TOKEN, KNOWN, ContextWindow, ModelInfo, describe

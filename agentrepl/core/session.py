@@ -1,26 +1,25 @@
 """`Session`, an open conversation, which is all that a front end knows of an agent.
 
 Prompts go in through `submit`, events come out through `subscribe`, and questions go to the
-`Approver` that the session was made with. Everything else is a capability: a small protocol that a
-session has or lacks. A front end offers a command or a key only when its capability is present.
+`Approver` that the session was made with. Everything else is a capability: a small protocol, in
+`core.capabilities`, that a session has or lacks. A front end offers a command or a key only when
+its capability is present.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
-from agentrepl.core.calls import FileChange
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     Emit,
-    Event,
     Renamed,
     UnsentDropped,
     ViewChanged,
 )
 from agentrepl.core.frozen import frozen
-from agentrepl.core.undo_plans import NetChange, Plan
-from agentrepl.core.usage import UsageBreakdown
+
+if TYPE_CHECKING:  # they take a few milliseconds, which the first frame is spared
+    from agentrepl.core import capabilities
 
 UserEvent = Renamed | UnsentDropped | ViewChanged
 
@@ -52,19 +51,19 @@ class Session(Protocol):
     lacks every capability that it does not set.
     """
 
-    undo: "UndoCapability | None" = None
-    modes: "ModeCapability | None" = None
-    models: "ModelCapability | None" = None
-    jobs: "JobCapability | None" = None
-    rules: "RuleCapability | None" = None
-    audit: "AuditCapability | None" = None
-    context: "ContextCapability | None" = None
-    mcp: "McpCapability | None" = None
-    commands: "CommandCapability | None" = None
-    queue: "QueueCapability | None" = None
-    mentions: "MentionCapability | None" = None
-    usage: "UsageCapability | None" = None
-    storage: "StorageCapability | None" = None
+    undo: "capabilities.UndoCapability | None" = None
+    modes: "capabilities.ModeCapability | None" = None
+    models: "capabilities.ModelCapability | None" = None
+    jobs: "capabilities.JobCapability | None" = None
+    rules: "capabilities.RuleCapability | None" = None
+    audit: "capabilities.AuditCapability | None" = None
+    context: "capabilities.ContextCapability | None" = None
+    mcp: "capabilities.McpCapability | None" = None
+    commands: "capabilities.CommandCapability | None" = None
+    queue: "capabilities.QueueCapability | None" = None
+    mentions: "capabilities.MentionCapability | None" = None
+    usage: "capabilities.UsageCapability | None" = None
+    storage: "capabilities.StorageCapability | None" = None
 
     @property
     def info(self) -> SessionInfo: ...
@@ -110,220 +109,3 @@ class Session(Protocol):
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
-
-
-class UndoCapability(Protocol):
-    """Takes back changes to files. Any of its coroutines may raise `CannotUndo`."""
-
-    @property
-    def last_undone(self) -> tuple[str, ...]:
-        """Return the calls of the latest undo that stands, or none if a revert came later."""
-
-    @property
-    def can_redo(self) -> bool: ...
-
-    @property
-    def is_saving(self) -> bool:
-        """Say whether a command is waiting for the snapshot before it."""
-
-    def go_on_without(self) -> None:
-        """Let that command run without its snapshot."""
-
-    async def plan_undo(self, call_ids: Collection[str], included: Collection[str] = ()) -> Plan:
-        """Plan to take calls back, with their uncertain changes to the paths `included`."""
-
-    async def plan_redo(self, call_ids: Collection[str]) -> Plan: ...
-
-    async def plan_revert(self, change: FileChange, hunk: int | None) -> Plan:
-        """Plan to take back a net change, or one of its hunks."""
-
-    async def apply(self, plan: Plan) -> None: ...
-
-    async def net_changes(self, call_ids: Collection[str] | None = None) -> list[NetChange]:
-        """Return what these calls, or all, have changed, in the order of the paths."""
-
-    async def patch(self, changes: Sequence[FileChange]) -> bytes: ...
-
-    async def left_behind(self, seq: int, forgotten: Collection[str]) -> tuple[Event, ...]:
-        """Return what a fork that ends before `seq`, without these calls, must know of files."""
-
-
-class ModeCapability(Protocol):
-    def set_mode(self, mode: Mode) -> None:
-        """Set the mode for every later decision, and for the questions that are waiting."""
-
-
-class ModelOption(NamedTuple):
-    """Describes a model that can be chosen. None means unknown."""
-
-    name: str
-    context_window: int | None = None
-    usd_per_million: tuple[float, float] | None = None  # tokens in, and tokens out
-
-
-class ModelCapability(Protocol):
-    @property
-    def efforts(self) -> Sequence[str]:
-        """Return the levels of effort that the current model has."""
-
-    @property
-    def effort(self) -> str | None: ...
-
-    async def list_models(self) -> tuple[list[ModelOption], str]:
-        """Return the models, newest first, and why the list is a built-in one, if it is."""
-
-    def set_model(self, name: str) -> None:
-        """Change the model. Call it between turns."""
-
-    def set_effort(self, effort: str | None) -> None:
-        """Set the effort from the next request on. None is the model's default."""
-
-
-class BackgroundJob(Protocol):
-    command: str
-    recent: bytes  # the end of its output
-    was_stopped: bool
-    on_next_output: Callable[[], None] | None  # called once, and then forgotten
-
-    @property
-    def is_running(self) -> bool: ...
-
-    @property
-    def exit_code(self) -> int | None: ...
-
-    async def ended(self) -> None: ...
-
-
-class JobCapability(Protocol):
-    @property
-    def by_id(self) -> Mapping[str, BackgroundJob]: ...
-
-    async def stop(self, job_id: str) -> None:
-        """Stop a job, wait until it is gone, and have the model told."""
-
-
-class RuleInfo(NamedTuple):
-    kind: str  # allow, notify, ask or deny
-    text: str
-    source: str  # where it comes from, as the user is shown
-
-
-class RuleCapability(Protocol):
-    def entries(self) -> list[RuleInfo]: ...
-
-    async def remove(self, rule: RuleInfo) -> None:
-        """Remove a rule, from its file too. After `RulesNotSaved` it is still in force."""
-
-
-class AuditCapability(Protocol):
-    async def lines(self, limit: int) -> list[str]:
-        """Describe the conversation's last `limit` decisions, oldest first. Raises `OSError`."""
-
-
-class ContextReport(NamedTuple):
-    """Says what fills the model's window."""
-
-    tokens: int
-    is_counted: bool  # the API has counted a request, and `tokens` is scaled to that
-    window_tokens: int | None
-    compacts_at_tokens: int | None
-    bytes_by_kind: Mapping[str, int]
-    bytes_by_call: Mapping[str, int]
-
-
-class ContextCapability(Protocol):
-    @property
-    def can_compact(self) -> bool: ...
-
-    def compact(self, focus: str = "") -> None:
-        """Summarise the history, in a turn with no prompt. Call it while idle."""
-
-    def report(self) -> ContextReport | None:
-        """Measure the next request. Return None if nothing has been sent yet."""
-
-    def instruction_tokens(self) -> Mapping[str, int]:
-        """Estimate the size of each file of instructions that is loaded."""
-
-
-class McpServerInfo(NamedTuple):
-    name: str
-    state: str  # as the user is shown
-    is_connected: bool
-    has_failed: bool
-    target: str  # its URL or its command
-    origin: str  # the file that declares it
-    log_path: Path
-    error: str  # the last one, even if it has connected since
-    tools: tuple[str, ...]
-
-
-class McpCapability(Protocol):
-    def servers(self) -> list[McpServerInfo]: ...
-
-    def reconnect(self, name: str) -> None: ...
-
-    async def wait(self, name: str) -> McpServerInfo:
-        """Wait until a server has connected or failed."""
-
-
-class CustomCommand(NamedTuple):
-    """Describes a command or a skill that the agent expands when a prompt is `/name arguments`."""
-
-    name: str
-    description: str
-    hint: str = ""  # of its arguments
-    source: str = ""  # its file as it is shown, unless it is built in
-    is_skill: bool = False
-    is_for_user: bool = True
-
-
-class CommandCapability(Protocol):
-    def entries(self) -> list[CustomCommand]: ...
-
-    async def load(self, *, again: bool = False) -> None:
-        """Read the commands, unless that is done and not wanted `again`."""
-
-    def watch(self, on_load: Callable[[], None]) -> None:
-        """Call `on_load` whenever they have been read."""
-
-    def warn_shadowed(self, name: str) -> None:
-        """Tell the user, once, that the front end has a command of this name already."""
-
-
-class QueueCapability(Protocol):
-    @property
-    def were_sent(self) -> bool:
-        """Say whether the latest turn sent a prompt, and did not only run the user's commands."""
-
-    def take_back_newest(self) -> str:
-        """Remove the newest queued prompt and return it, or "" if none is queued."""
-
-
-class MentionCapability(Protocol):
-    """Attaches the files that a prompt names with `@`."""
-
-    def take_literally(self, text: str) -> None:
-        """Treat this text as data wherever a prompt holds it, so that it attaches nothing."""
-
-
-class UsageCapability(Protocol):
-    def breakdown(self) -> UsageBreakdown:
-        """Return what has been spent so far, earlier runs included."""
-
-
-class StorageCapability(Protocol):
-    """Keeps the conversation, so that it can be resumed by `SessionInfo.id`."""
-
-    @property
-    def is_stored(self) -> bool:
-        """Say whether anything has been written yet."""
-
-    @property
-    def title(self) -> str: ...
-
-    @property
-    def past(self) -> Sequence[Event]:
-        """Return the events that it was opened with."""
-
-    async def delete_other(self, conversation_id: str) -> None:
-        """Delete a conversation that is not open, with its snapshots. Raises `StoreError`."""

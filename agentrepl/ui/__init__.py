@@ -1,6 +1,6 @@
 """The interactive front ends: they show a `Session`'s events, and send it what the user types.
 
-They know an agent only through `core.session`, and import nothing but `core`, `view` and `store`.
+They know an agent only as a `Session`, and import nothing but `core`, `view` and `store`.
 
 - `screen` is the prompt_toolkit application, full-screen or inline.
 - `plain` is the same conversation in lines of text, for screen readers, dumb terminals and pipes.

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from agentrepl.core.session import CommandCapability, CustomCommand, Session
+from agentrepl.core.capabilities import CommandCapability, CustomCommand
+from agentrepl.core.session import Session
 from agentrepl.core.text import clean
 from agentrepl.ui.commands.context import context_commands
 from agentrepl.ui.commands.conversations import conversation_commands, export_command

@@ -3,8 +3,9 @@
 from collections import Counter
 
 from agentrepl.core.calls import Call
+from agentrepl.core.capabilities import ContextCapability, ContextReport
 from agentrepl.core.humanize import percent, plural
-from agentrepl.core.session import ContextCapability, ContextReport, Session
+from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.ui.commands.usage import table
 from agentrepl.view.text.blocks import Block, Styled, Text

@@ -6,8 +6,9 @@ import time
 from functools import partial
 from pathlib import Path
 
+from agentrepl.core.capabilities import StorageCapability
 from agentrepl.core.events import Renamed
-from agentrepl.core.session import Session, StorageCapability
+from agentrepl.core.session import Session
 from agentrepl.store import index
 from agentrepl.store.index import LogListing
 from agentrepl.store.log import InUse, StoreError, check_free, find

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from agentrepl.core.session import BackgroundJob, JobCapability, Session
+from agentrepl.core.capabilities import BackgroundJob, JobCapability
+from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.view.text.blocks import Block, Output, Styled, Text
 

@@ -1,8 +1,9 @@
 """`/mcp`: each MCP server's state, tools and last error, and connecting to one again."""
 
+from agentrepl.core.capabilities import McpCapability, McpServerInfo
 from agentrepl.core.config.schema import suggest_choice
 from agentrepl.core.humanize import plural
-from agentrepl.core.session import McpCapability, McpServerInfo, Session
+from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.view.text.blocks import Block, Text
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from agentrepl.core.session import ModelCapability, ModelOption, Session
+from agentrepl.core.capabilities import ModelCapability, ModelOption
+from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.ui.questions.question import REFUSE
 from agentrepl.view.text.blocks import Styled, Text

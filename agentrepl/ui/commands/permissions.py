@@ -2,9 +2,10 @@
 
 from functools import partial
 
+from agentrepl.core.capabilities import AuditCapability, ModeCapability, RuleCapability
 from agentrepl.core.decision import Mode
 from agentrepl.core.rules import RulesNotSaved
-from agentrepl.core.session import AuditCapability, ModeCapability, RuleCapability, Session
+from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import Command, CommandError, Console, confirm
 from agentrepl.view.text.blocks import Styled, Text
 from agentrepl.view.text.clean import reveal

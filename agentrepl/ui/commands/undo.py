@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from attrs import evolve
 
 from agentrepl.core.calls import ChangeKind, FileChange
+from agentrepl.core.capabilities import UndoCapability
 from agentrepl.core.humanize import plural
-from agentrepl.core.session import Session, UndoCapability
+from agentrepl.core.session import Session
 from agentrepl.core.undo_plans import CannotUndo, CutShort, Direction, Plan
 from agentrepl.ui.commands.conversations import check_idle, idle_navigator
 from agentrepl.ui.commands.table import Command, CommandError, Console

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 
 from agentrepl.core.calls import Call
+from agentrepl.core.capabilities import UsageCapability
 from agentrepl.core.humanize import duration, plural
-from agentrepl.core.session import Session, UsageCapability
+from agentrepl.core.session import Session
 from agentrepl.core.text import clean
 from agentrepl.core.usage import UsageTotals
 from agentrepl.ui.commands.table import Command, CommandError, Console

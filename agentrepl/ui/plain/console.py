@@ -173,7 +173,7 @@ class PlainConsole:
     def __init__(
         self,
         narrator: Narrator,
-        asker: LineApprover,
+        approver: LineApprover,
         registry: Registry,
         on_idle: Callable[[], None],
         quit_now: Callable[[], None],
@@ -185,7 +185,7 @@ class PlainConsole:
         self.numbered = narrator.rows.numbered
         self._quit = quit_now
         self._narrator = narrator
-        self._asker = asker
+        self._approver = approver
         self._on_idle = on_idle
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -221,7 +221,7 @@ class PlainConsole:
         choices: Mapping[str, str],
         warnings: Sequence[str] = (),
     ) -> str | None:
-        return await self._asker.ask(choice(title, blocks, choices, warnings))
+        return await self._approver.ask(choice(title, blocks, choices, warnings))
 
     async def aclose(self) -> None:
         for task in self._tasks:

@@ -1,4 +1,4 @@
-"""Where each line of input goes, and how the conversation ends."""
+"""Runs the plain layout: sends each line of input where it belongs, until the user quits."""
 
 import asyncio
 import errno
@@ -41,6 +41,7 @@ _LAST_WORDS_SECONDS = 1.0  # after a signal, how long a stalled reader is waited
 def plain_commands(
     narrator: Narrator, retry: Callable[[], None], quit_now: Callable[[], None]
 ) -> Commands:
+    """Return a table with the commands that only the plain layout has."""
     commands = Commands()
     commands.table += [
         Command("show", "with a number, say all of that call", lambda n: _show(narrator, n)),
@@ -53,7 +54,7 @@ def plain_commands(
 
 
 def _show(narrator: Narrator, number: str) -> None:
-    """Without a number, the latest call."""
+    """Say all of the call with this number, or without one of the latest call."""
     rows = narrator.rows.numbered
     if not rows:
         raise CommandError("There is no call to show yet.")
@@ -161,13 +162,13 @@ class _Dialogue:
         source, appearance = self._source, self._appearance
         past = await asyncio.to_thread(lambda: list(source.backlog.events()))
         narrator = Narrator(appearance, self._writer.say)
-        asker = LineApprover(narrator, self._before_asking)
-        session = await source.load(asker)
+        approver = LineApprover(narrator, self._before_asking)
+        session = await source.load(approver)
         session.subscribe(self._on_event)
-        self._narrator, self._asker, self._session = narrator, asker, session
+        self._narrator, self._approver, self._session = narrator, approver, session
         navigator = self if source.switcher and self._keyboard else None
         self._console = PlainConsole(
-            narrator, asker, appearance.registry, self._wants_line.set, self._quit, navigator
+            narrator, approver, appearance.registry, self._wants_line.set, self._quit, navigator
         )
         self._commands = plain_commands(narrator, self._retry, self._quit)
         self._commands.table += session_commands(session, self._console)
@@ -208,6 +209,7 @@ class _Dialogue:
             self._take_typed(typed)
 
     async def _drain(self) -> None:
+        """Wait for the output to be read. After a signal, wait only briefly."""
         draining = asyncio.create_task(self._writer.drain())
         while not draining.done():
             is_last = self._is_signalled
@@ -252,12 +254,12 @@ class _Dialogue:
         elif typed and on_number:
             on_number(typed.text)
         elif typed is None:
-            self._asker.refuse("the input ended")
+            self._approver.refuse("the input ended")
             self._quit(0 if sys.stdin.isatty() else 128 + signal.SIGHUP)
-        elif not (typed.is_reply and self._asker.answer(typed.text, typed.is_pasted)):
+        elif not (typed.is_reply and self._approver.answer(typed.text, typed.is_pasted)):
             if typed.text.strip() and not self._run_command(typed.text):
                 self._submit_typed(typed.text)
-            self._asker.remind()
+            self._approver.remind()
 
     def _submit_typed(self, text: str) -> None:
         if self._session.info.busy:
@@ -267,6 +269,7 @@ class _Dialogue:
         self._session.submit(text)
 
     async def _follow_pipe(self) -> None:
+        """Take piped lines one at a time, each once the session is idle or asks a question."""
         lines = PipedLines(sys.stdin.fileno() if sys.stdin else None)
         while True:
             await self._until(self._is_ready_for_a_line)
@@ -275,19 +278,19 @@ class _Dialogue:
             except UsageError as error:
                 self._narrator.say(*labelled("error", str(error)))
                 return self._quit(2)
-            if line is not None and (self._asker.answer(line) or self._run_command(line)):
+            if line is not None and (self._approver.answer(line) or self._run_command(line)):
                 continue
             # A y further on was meant for a later prompt's question, so it is not looked for.
             why = "the input ended" if line is None else "the next line is not an answer"
             while self._session.info.busy or self._console.is_busy:
-                self._asker.refuse(why)
+                self._approver.refuse(why)
                 await self._until(self._is_ready_for_a_line)
             if line is None:
                 return self._quit(int(self._has_failed))
             self._session.submit(line)
 
     def _is_ready_for_a_line(self) -> bool:
-        return self._asker.is_waiting or not (self._session.info.busy or self._console.is_busy)
+        return self._approver.is_waiting or not (self._session.info.busy or self._console.is_busy)
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while self._exit_code.done() or not condition():

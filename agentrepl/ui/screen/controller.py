@@ -3,8 +3,9 @@
 import asyncio
 
 from agentrepl.core import events
+from agentrepl.core.capabilities import ModeCapability
 from agentrepl.core.decision import Mode
-from agentrepl.core.session import ModeCapability, Session
+from agentrepl.core.session import Session
 from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
 from agentrepl.ui.commands.permissions import MODES, accept_plan, switch_mode
 from agentrepl.ui.commands.table import Console

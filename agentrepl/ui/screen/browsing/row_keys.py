@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
-from agentrepl.core.session import Session, UndoCapability
+from agentrepl.core.capabilities import UndoCapability
+from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import CommandError, Console
 from agentrepl.ui.commands.undo import beneath, redo, rewind, undo
 from agentrepl.ui.screen.browsing.clipboard import Copier

@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
+from agentrepl.core.capabilities import BackgroundJob, JobCapability
 from agentrepl.core.events import CallFinished, Event
-from agentrepl.core.session import BackgroundJob, JobCapability
 from agentrepl.ui.commands.jobs import heading, output
 from agentrepl.ui.screen.panes.pane import Content, Pane
 from agentrepl.ui.screen.tab import Tab

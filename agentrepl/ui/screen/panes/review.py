@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
+from agentrepl.core.capabilities import UndoCapability
 from agentrepl.core.frozen import frozen
-from agentrepl.core.session import UndoCapability
 from agentrepl.core.undo_plans import CannotUndo
 from agentrepl.ui.commands.table import CommandError, Console
 from agentrepl.ui.commands.undo import carry_out, changers, redo

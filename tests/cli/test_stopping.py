@@ -26,8 +26,8 @@ sh -c 'echo $PPID >pid; exec sleep 99'
 PATIENT_COMMAND = (
     sys.executable,
     "-c",
-    "from agentrepl import cli; from agentrepl.tools import sessions\n"
-    "sessions.GRACE_SECONDS = 999; cli.main()",
+    "from agentrepl import cli; from agentrepl.tools.shell import reaper\n"
+    "reaper.GRACE_SECONDS = 999; cli.main()",
 )
 
 

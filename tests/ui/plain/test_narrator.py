@@ -165,7 +165,7 @@ async def test_undo_takes_the_number_that_a_call_was_given():
     )
     assert any(line.startswith("call 2: Edit File") for line in said)
     idle = asyncio.Event()
-    console = PlainConsole(narrator, None, Appearance().registry, idle.set, None)
+    console = PlainConsole(narrator, None, Appearance().registry, idle.set, None, None)
     undo_commands(SimpleNamespace(undo=object()), console, None)[0].run("2")
     await idle.wait()
     assert said[-1].startswith("error: It is undone already")

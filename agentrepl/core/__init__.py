@@ -2,8 +2,8 @@
 
 A front end drives a `session.Session`, hears its `events`, and answers through an
 `approval.Approver`. A tool call is a `calls.Call`: its tool declares `effects`, the policy weighs
-those against `rules` and gives a `decision`, and the call ends in a `calls.Result`. Start with
-`events`, then `calls`.
+those against `rules` and gives a `decision`, and the call ends in a `calls.Result`. A message is
+made of `blocks`. Start with `events`, then `calls`.
 
 - `config/` reads the settings, `fs/` handles files, and `runtime/` the process and its threads.
 - `text`, `escapes` and `masking` make outside text safe to store, send and show.

@@ -222,12 +222,18 @@ class ToolResultBlock(ContentBlock):
     def __init__(
         self, call_id: str, content: str | Iterable[ContentBlock], *, is_error: bool = False
     ) -> None:
-        self.parts = () if isinstance(content, str) else tuple(content)
         self.is_error = is_error
-        held = content if isinstance(content, str) else [part.data for part in self.parts]
-        super().__init__(
-            {"type": "tool_result", "tool_use_id": call_id, "content": held, "is_error": is_error}
-        )
+        self.parts: tuple[ContentBlock, ...] = ()
+        held: object = content
+        if not isinstance(content, str):
+            self.parts = tuple(content)
+            held = [part.data for part in self.parts]
+        self.data = {
+            "type": "tool_result",
+            "tool_use_id": call_id,
+            "content": held,
+            "is_error": is_error,
+        }
 
     @property
     def text(self) -> str:
@@ -246,6 +252,7 @@ _RESPONSE_BLOCKS: dict[str, type[ContentBlock]] = {
     "tool_use": ToolUseBlock,
     "server_tool_use": ServerToolUseBlock,
 }
+_THINKING_BLOCKS = ThinkingBlock, RedactedThinkingBlock
 
 
 def parse_block(data: Any, *, is_whole: bool = True) -> ContentBlock:
@@ -255,7 +262,7 @@ def parse_block(data: Any, *, is_whole: bool = True) -> ContentBlock:
     """
     if not isinstance(data, dict) or not isinstance(name := data.get("type"), str):
         raise TypeError("a block has no type")
-    if not isinstance(data.get("tool_use_id", ""), str):
+    if "tool_use_id" in data and not isinstance(data["tool_use_id"], str):
         raise TypeError("a result's id is not text")
     kind = _RESPONSE_BLOCKS.get(name)
     if kind is None:
@@ -268,7 +275,7 @@ def parse_block(data: Any, *, is_whole: bool = True) -> ContentBlock:
 
 
 def is_thinking(block: ContentBlock) -> bool:
-    return isinstance(block, (ThinkingBlock, RedactedThinkingBlock))
+    return type(block) in _THINKING_BLOCKS
 
 
 def cited_sources(blocks: Iterable[ContentBlock]) -> tuple[WebSource, ...]:

@@ -1,60 +1,55 @@
 """Defines the pieces in which every model streams a response, whatever its wire format.
 
 `ResponseStarted` comes first and `ResponseEnded` last; a stream without the latter was cut short.
-Blocks may overlap, so each delta names its block by an `index` that is unique in the response.
+Blocks may overlap, so each delta names its block by a `key` that is unique in the response.
 Text need not be scrubbed: a piece may end in half of a surrogate pair.
+
+They are named tuples because the first frame waits for this module, and attrs takes 2 ms over it.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from agentrepl.core.blocks import ContentBlock
 from agentrepl.core.events import Usage
-from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 
 
-@frozen
-class ResponseStarted:
+class ResponseStarted(NamedTuple):
     response_id: str = ""  # it need not be unique
     model: str = ""  # the one that really answers, if the server says
     usage: Usage | None = None
 
 
-@frozen
-class BlockStarted:
+class BlockStarted(NamedTuple):
     """Opens a block, which may be whole already or lack the fields that will stream."""
 
-    index: int
+    key: int
     block: ContentBlock
 
 
-@frozen
-class TextAdded:
+class TextAdded(NamedTuple):
     """Extends a block's text or thinking, or the JSON of a call's arguments."""
 
-    index: int
+    key: int
     text: str
 
 
-@frozen
-class SignatureAdded:
-    index: int
+class SignatureAdded(NamedTuple):
+    key: int
     text: str
 
 
-@frozen
-class CitationAdded:
-    index: int
+class CitationAdded(NamedTuple):
+    key: int
     citation: Json
 
 
-@frozen
-class BlockEnded:
-    index: int
+class BlockEnded(NamedTuple):
+    key: int
 
 
-@frozen
-class ResponseUpdated:
+class ResponseUpdated(NamedTuple):
     """Replaces what is known of the whole response. An empty field leaves it as it was."""
 
     usage: Usage | None = None  # the total so far
@@ -63,7 +58,6 @@ class ResponseUpdated:
     container: str = ""
 
 
-@frozen
 class ResponseEnded:
     """Marks the response as whole."""
 

@@ -41,6 +41,7 @@ from agentrepl.model.catalog import BYTES_PER_TOKEN
 from agentrepl.model.media_limits import MediaFilter
 from agentrepl.model.request import Message, ModelRequest, size_of
 
+_INTERRUPTED = StopReason.INTERRUPTED  # a look-up in an enum is slow, for each stored response
 _NO_RESULT = Result(Status.INTERRUPTED, "This call has no result. It may or may not have run.")
 _BEFORE_SUMMARY = "[To make room, the conversation so far was replaced with your summary of it.]"
 _AFTER_SUMMARY = """\
@@ -202,17 +203,17 @@ class History:
         return self._open
 
     def _add_response(self, response: ResponseFinished) -> None:
-        only_text = response.stop_reason == StopReason.INTERRUPTED
+        only_text = response.stop_reason == _INTERRUPTED
         blocks = [
             block
             for block in response.blocks
-            if (block.text.strip() if isinstance(block, TextBlock) else not only_text)
+            if (block.text.strip() if type(block) is TextBlock else not only_text)
             and self._rules.can_send(block)
         ]
         if not (message := message_if_any("assistant", blocks)):
             return
         self._messages += [*self._open_message(), *message]
-        self._results = {block.id: None for block in blocks if isinstance(block, ToolUseBlock)}
+        self._results = {block.id: None for block in blocks if type(block) is ToolUseBlock}
         for words in self._words:
             if isinstance(words, ModelTold):
                 self.notes.append(words)
@@ -221,7 +222,7 @@ class History:
         self._words, self._open = [], None
         self._count(response)
         for block in blocks:
-            if isinstance(block, ServerToolUseBlock):
+            if type(block) is ServerToolUseBlock:
                 self._open_server_calls.add(block.id)
             elif self._open_server_calls:
                 self._open_server_calls.discard(block.answered_id)

@@ -121,13 +121,13 @@ class ResponseBuilder:
             self.response_id = self._ids.claim(wanted or "msg")
         match delta:
             case deltas.TextAdded():
-                opened = self._blocks[delta.index]
+                opened = self._blocks[delta.key]
                 return self._extend(opened, delta.text) if delta.text else None
             case deltas.BlockStarted():
-                return self._start(delta.index, delta.block)
+                return self._start(delta.key, delta.block)
             case deltas.SignatureAdded() | deltas.CitationAdded():
-                self._annotate(self._blocks[delta.index], delta)
-            case deltas.BlockEnded() if ended := self._blocks.get(delta.index):
+                self._annotate(self._blocks[delta.key], delta)
+            case deltas.BlockEnded() if ended := self._blocks.get(delta.key):
                 if isinstance(ended.block, ServerToolUseBlock) or ended.block.answered_id:
                     return ServerBlockArrived(self.response_id, ended.whole({}))
             case deltas.ResponseStarted():
@@ -142,13 +142,13 @@ class ResponseBuilder:
                 self.is_complete = True
         return None
 
-    def _start(self, index: int, block: ContentBlock) -> Event | None:
-        if index in self._blocks:
-            raise ValueError(f"block {index} started twice")
+    def _start(self, key: int, block: ContentBlock) -> Event | None:
+        if key in self._blocks:
+            raise ValueError(f"block {key} started twice")
         if isinstance(block, ToolUseBlock):
             block = block.with_id(self._ids.claim(block.id or "toolu"))
         previous = next(reversed(self._blocks.values()), None)
-        opened = self._blocks[index] = _OpenBlock(len(self._blocks), block, previous)
+        opened = self._blocks[key] = _OpenBlock(len(self._blocks), block, previous)
         if isinstance(block, TextBlock | ThinkingBlock) and block.text:
             return self._extend(opened, block.text)
         return self._extend(opened, "") if isinstance(block, CallBlock) else None

@@ -35,7 +35,7 @@ class ClaudeHistoryRules(HistoryRules):
     """Keeps thinking valid: it needs its signature, which covers all that came before it."""
 
     def can_send(self, block: ContentBlock) -> bool:
-        return not isinstance(block, ThinkingBlock) or bool(block.signature)
+        return type(block) is not ThinkingBlock or bool(block.signature)
 
     def after_edit(self, messages: Sequence[Message]) -> list[Message]:
         return without_thinking(messages)

@@ -326,7 +326,9 @@ class CallRun:
             raise asyncio.CancelledError
 
     async def _offer_outside(self, result: Result, began_in: Path) -> Result:
-        """If the sandbox seems to have stopped a failed command, offer to run it again outside."""
+        """Offer to run a failed command again outside the sandbox, if that seems to have stopped
+        it.
+        """
         context, state = self.context, self.context.state
         context.if_interrupted(result)
         stop = await context.find_sandbox_stop(result.text)

@@ -14,7 +14,7 @@ from agentrepl.core.decision import Decision
 from agentrepl.core.effects import Effects, FileImpact
 from agentrepl.core.events import CallProgressed, CallStarted, Emit, SnapshotSaved
 from agentrepl.core.fs.workspace import display
-from agentrepl.undo.attribution import Account
+from agentrepl.undo.attribution import ChangeSet
 from agentrepl.undo.coverage import Gap
 from agentrepl.undo.snapshot import Snapshot
 from agentrepl.undo.snapshotter import Exposure, Stopped
@@ -43,7 +43,7 @@ class ChangeCapture:
         self._call_id = call_id
         self._emit = emit
         self._sync = sync
-        self._account = Account()
+        self._account = ChangeSet()
         self._before: Snapshot | None = None
         self._taken_at = 0.0
         self._has_waited = False
@@ -99,7 +99,7 @@ class ChangeCapture:
 
         The watch must be ready, and is again when this returns.
         """
-        tracker, account = self._tracker, Account()
+        tracker, account = self._tracker, ChangeSet()
         kept = {each.path: each for each in own.changes if each.before or each.after}
         impact = FileImpact(alters=tuple(tracker.workspace.root / path for path in kept))
         await self._snapshot(impact)
@@ -163,7 +163,7 @@ class ChangeCapture:
     def _end(self, completion: Coroutine[None, None, Completion]) -> None:
         self._completion = self._tracker.spawn_ending(completion)
 
-    async def _add_changes(self, account: Account, impact: FileImpact) -> None:
+    async def _add_changes(self, account: ChangeSet, impact: FileImpact) -> None:
         await self._tracker.wait_for_stopping()
         if self._before is None:
             account.remarks.append(_NOT_AWAITED)
@@ -182,7 +182,7 @@ class ChangeCapture:
 
     async def _after_writes(self, befores: dict[Path, FileState | None]) -> Completion:
         """Return what adds the states that undo needs to a file tool's own account of a change."""
-        workspace, account = self._tracker.workspace, Account()
+        workspace, account = self._tracker.workspace, ChangeSet()
         for path, before in befores.items():
             with contextlib.suppress(OSError):
                 after = await self._tracker.state_of(path)

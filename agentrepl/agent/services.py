@@ -37,7 +37,7 @@ from agentrepl.store.outputs import KeptOutputs
 from agentrepl.tools.mcp.server import Server, unmatched_guards
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.objects import BlobStore
 
 
 @frozen(kw_only=True)
@@ -53,7 +53,7 @@ class AgentSpec:
     permissions: Permissions = field(factory=Permissions)
     confirm_timeout_seconds: float = 0
     audit: AuditLog | None = None
-    snapshots: Objects | None = None  # with none, they last until the agent is closed
+    snapshots: BlobStore | None = None  # with none, they last until the agent is closed
     reads_instructions: bool = False
     servers: Sequence[Server] = ()
     hooks: Mapping[str, HookSettings] = field(factory=dict)

@@ -21,11 +21,11 @@ from agentrepl.core.events import CallAmended, CallFinished, Event, FilesRestore
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.core.humanize import some_of
-from agentrepl.core.undo_plans import Gone
+from agentrepl.core.undo_plans import BlobMissing
 from agentrepl.tools.shell.process import Job
 from agentrepl.tools.state import ToolState
-from agentrepl.undo.attribution import Account, Evidence
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.attribution import ChangeSet, Evidence
+from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.snapshot import Snapshot, compare, load_listing, shown, store_listing
 from agentrepl.undo.snapshotter import Exposure, Snapshotter, Stopped
 
@@ -57,14 +57,14 @@ class SnapshotTracker:
         self,
         state: ToolState,
         workspace: Workspace,
-        objects: Objects | None,
+        objects: BlobStore | None,
         past: Sequence[Event],
         warn: WarnOnce,
         is_secret: Callable[[Path], bool] = lambda _: False,
     ) -> None:
         self._is_temporary = objects is None
         name = f"agentrepl-snapshots-{os.urandom(8).hex()}"
-        self.objects = objects or Objects(Path(tempfile.gettempdir(), name))
+        self.objects = objects or BlobStore(Path(tempfile.gettempdir(), name))
         self.workspace = workspace
         self._snapshots = Snapshotter(workspace, self.objects, _changes_in(past))
         self._state = state
@@ -218,7 +218,7 @@ class SnapshotTracker:
         return None if is_abandoned else taking.result()
 
     async def after(
-        self, account: Account, before: Snapshot, impact: FileImpact, seconds: float
+        self, account: ChangeSet, before: Snapshot, impact: FileImpact, seconds: float
     ) -> None:
         """Add to an account what has changed since `before`, which was so many `seconds` ago.
 
@@ -253,7 +253,7 @@ class SnapshotTracker:
         names = frozenset(map(self.workspace.display, (*impact.writes, *impact.deletes)))
         self._jobs.update(dict.fromkeys(jobs, names))
 
-    async def changes(self, account: Account) -> tuple[FileChange, ...]:
+    async def changes(self, account: ChangeSet) -> tuple[FileChange, ...]:
         def is_secret(name: str) -> bool:
             return self._is_secret(self.workspace.root / name)
 
@@ -281,9 +281,9 @@ class SnapshotTracker:
         )
         return CallAmended(saved.call_id, evolve(finished.result, facts=facts))
 
-    def _recovered_account(self, saved: SnapshotSaved) -> Account:
+    def _recovered_account(self, saved: SnapshotSaved) -> ChangeSet:
         folder = Path(saved.folder) if os.path.isdir(saved.folder) else self.workspace.root
-        workspace, account = Workspace(folder), Account()
+        workspace, account = Workspace(folder), ChangeSet()
         # Nobody knows when it ended, so only what it wrote at once is surely its work.
         writes = tuple(folder / name for name in saved.writes)
         deletes = tuple(folder / name for name in saved.deletes)
@@ -294,7 +294,7 @@ class SnapshotTracker:
         with contextlib.closing(Snapshotter(workspace, self.objects)) as snapshots:
             try:
                 before = load_listing(saved.listing, self.objects)
-            except Gone:
+            except BlobMissing:
                 account.remarks.append("what it changed (its snapshot is gone)")
             else:
                 evidence = Evidence.of(
@@ -336,7 +336,7 @@ class SnapshotTracker:
     def _settle_account(
         self,
         snapshots: Snapshotter,
-        account: Account,
+        account: ChangeSet,
         before: Snapshot,
         impact: FileImpact,
         evidence: Evidence,

@@ -21,7 +21,7 @@ from agentrepl.store import index, log
 from agentrepl.store.lines import Contents
 from agentrepl.undo import apply as undo_apply
 from agentrepl.undo import planner, review
-from agentrepl.undo.files import Files
+from agentrepl.undo.files import WorkingTree
 from agentrepl.undo.ledger import Ledger
 from agentrepl.undo.retention import blobs_in, release
 
@@ -51,7 +51,7 @@ class UndoService:
         self._conversation = conversation
         self._tracker = tracker
         self._write_lock = write_lock
-        self._files = Files(conversation.workspace, tracker.objects)
+        self._files = WorkingTree(conversation.workspace, tracker.objects)
         self._lazy_ledger = LazyFold(Ledger(), stored.events)
         self._reminders: list[ModelTold] = []  # of what earlier rewinds left in the files
         self._restored: list[FilesRestored] = []

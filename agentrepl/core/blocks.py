@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, ClassVar, Self
 
-from agentrepl.core.calls import Call, Facts, Media, Result, Status, WebSource
+from agentrepl.core.calls import Call, Facts, Media, Result, Source, Status
 from agentrepl.core.json_data import Json
 
 
@@ -278,7 +278,7 @@ def is_thinking(block: ContentBlock) -> bool:
     return type(block) in _THINKING_BLOCKS
 
 
-def cited_sources(blocks: Iterable[ContentBlock]) -> tuple[WebSource, ...]:
+def cited_sources(blocks: Iterable[ContentBlock]) -> tuple[Source, ...]:
     """Return the pages that the blocks cite, each once."""
     lists = (each for block in blocks if isinstance(each := block.data.get("citations"), list))
     return _sources(citation for citations in lists for citation in citations)
@@ -305,9 +305,9 @@ def schema_of(definition: Json) -> Json | None:
     return definition.get("input_schema")
 
 
-def _sources(entries: Iterable[object]) -> tuple[WebSource, ...]:
+def _sources(entries: Iterable[object]) -> tuple[Source, ...]:
     pages = (each for each in entries if isinstance(each, dict) and _string(each, "url"))
-    return tuple({p["url"]: WebSource(p["url"], _string(p, "title")) for p in pages}.values())
+    return tuple({p["url"]: Source(p["url"], _string(p, "title")) for p in pages}.values())
 
 
 def _string(fields: Json, name: str) -> str:

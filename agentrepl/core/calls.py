@@ -107,7 +107,7 @@ class Hit:
 
 
 @frozen
-class WebSource:
+class Source:
     """Names a page that a web search found."""
 
     url: str
@@ -151,7 +151,7 @@ class Facts:
     file_count: int | None = None
     is_partial: bool = False  # the count or the output stopped at a limit
     hits: tuple[Hit, ...] = ()
-    sources: tuple[WebSource, ...] = ()
+    sources: tuple[Source, ...] = ()
     media_type: str | None = None
     size_bytes: int | None = None
     pixels: tuple[int, int] | None = None

@@ -156,7 +156,7 @@ class ServerBlockArrived(_Transient):
 
 @frozen
 class ResponseDiscarded(_Transient):
-    """What was streamed of this response does not count."""
+    """A response was given up, so what was streamed of it does not count."""
 
     response_id: str
 

@@ -11,7 +11,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import os_cause
 
 
-class Gone(Exception):
+class BlobMissing(Exception):
     """The snapshot was removed, or is damaged."""
 
 
@@ -52,7 +52,7 @@ class CutShort(CannotUndo):
 def explained(verb: str, path: str) -> Iterator[None]:
     try:
         yield
-    except Gone as error:
+    except BlobMissing as error:
         raise CannotUndo(f"Cannot {verb} {path}: its snapshot is gone.") from error
     except OSError as error:
         raise CannotUndo(f"Cannot {verb} {path}: {os_cause(error)}.") from error

@@ -1,4 +1,4 @@
-"""What Ctrl-C and Ctrl-D do in every layout: interrupt, clear the draft, or quit when repeated."""
+"""Decides what Ctrl-C and Ctrl-D do in every layout: interrupt, clear the draft, or quit."""
 
 import math
 import time

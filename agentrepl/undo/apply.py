@@ -13,15 +13,15 @@ from agentrepl.core.fs import atomic
 from agentrepl.core.fs.locks import lock
 from agentrepl.core.humanize import os_cause
 from agentrepl.core.json_data import is_newer
-from agentrepl.core.undo_plans import CannotUndo, CutShort, Direction, Gone, Plan, explained
+from agentrepl.core.undo_plans import BlobMissing, CannotUndo, CutShort, Direction, Plan, explained
 from agentrepl.undo import states
-from agentrepl.undo.files import Files
+from agentrepl.undo.files import WorkingTree
 
 _VERSION = 1
 _COMPARED_BYTES = 1 << 16
 
 
-def apply(plan: Plan, files: Files) -> None:
+def apply(plan: Plan, files: WorkingTree) -> None:
     """Write a plan's changes. It blocks, and raises `CannotUndo`."""
     verb = plan.direction
     for change in plan.changes:
@@ -39,7 +39,7 @@ def apply(plan: Plan, files: Files) -> None:
         except CannotUndo as error:
             try:
                 left = _roll_back(plan.changes, new_folders, files)
-            except (OSError, Gone):
+            except (OSError, BlobMissing):
                 later = (
                     "Some files have changed. They are put back when agentrepl next starts here."
                 )
@@ -50,7 +50,7 @@ def apply(plan: Plan, files: Files) -> None:
         journal.unlink()
 
 
-def recover(files: Files) -> list[str]:
+def recover(files: WorkingTree) -> list[str]:
     """Roll back what a crash left half done in this workspace, and return the notices."""
     notices = []
     for journal in sorted(_folder(files).glob("*.json")):
@@ -58,7 +58,7 @@ def recover(files: Files) -> list[str]:
             notices += _recover(journal, files)
         except (FileNotFoundError, BlockingIOError):
             continue  # its owner is alive
-        except (OSError, Gone, ValueError, KeyError, TypeError) as error:
+        except (OSError, BlobMissing, ValueError, KeyError, TypeError) as error:
             why = os_cause(error) if isinstance(error, OSError) else "its record cannot be used"
             notices.append(
                 f"An undo was cut short, and could not be rolled back: {why}. "
@@ -67,12 +67,12 @@ def recover(files: Files) -> list[str]:
     return notices
 
 
-def _folder(files: Files) -> Path:
+def _folder(files: WorkingTree) -> Path:
     return files.objects.folder / "journals"
 
 
 @contextlib.contextmanager
-def _journal(plan: Plan, new_folders: list[str], files: Files) -> Iterator[Path]:
+def _journal(plan: Plan, new_folders: list[str], files: WorkingTree) -> Iterator[Path]:
     """Write a journal, which appears whole and is locked for as long as its writer lives."""
     record = {
         "version": _VERSION,
@@ -101,7 +101,7 @@ def _in_order(changes: Sequence[FileChange]) -> list[FileChange]:
     return sorted(changes, key=lambda change: change.after is not None)
 
 
-def _write_all(plan: Plan, files: Files) -> None:
+def _write_all(plan: Plan, files: WorkingTree) -> None:
     for change in _in_order(plan.changes):
         with explained(plan.direction, change.path):
             files.replace(change.path, change.before, change.after)
@@ -111,7 +111,7 @@ def _write_all(plan: Plan, files: Files) -> None:
 
 
 def _roll_back(
-    changes: Sequence[FileChange], new_folders: list[str], files: Files
+    changes: Sequence[FileChange], new_folders: list[str], files: WorkingTree
 ) -> list[FileChange]:
     """Put the files back, and return the changes to those that someone else has edited."""
     left = []
@@ -134,7 +134,7 @@ def _is_either(now: FileState | None, change: FileChange) -> bool:
     return now in (before, after) or bool(is_half_way)
 
 
-def _keep_copies(left: Sequence[FileChange], files: Files, journal: Path) -> str:
+def _keep_copies(left: Sequence[FileChange], files: WorkingTree, journal: Path) -> str:
     """Copy out what the files left alone held before, and return a sentence that says so.
 
     What looks like an edit may be a write in place that was cut short.
@@ -152,7 +152,7 @@ def _keep_copies(left: Sequence[FileChange], files: Files, journal: Path) -> str
     return f"{said} Earlier copies are in {folder}." if folder.exists() else said
 
 
-def _recover(journal: Path, files: Files) -> list[str]:
+def _recover(journal: Path, files: WorkingTree) -> list[str]:
     with journal.open() as file:
         lock(file, timeout_seconds=0)
         record = json.load(file)
@@ -177,7 +177,7 @@ def _state(fields: dict[str, str] | None) -> FileState | None:
     return FileState(fields["blob"], int(fields["mode"])) if fields else None
 
 
-def _remove_temporaries(changes: Sequence[FileChange], files: Files) -> None:
+def _remove_temporaries(changes: Sequence[FileChange], files: WorkingTree) -> None:
     """Remove each temporary file that holds the start of what was being written beside it."""
     by_folder: dict[Path, list[FileChange]] = {}
     for change in changes:
@@ -193,7 +193,7 @@ def _remove_temporaries(changes: Sequence[FileChange], files: Files) -> None:
                     path.unlink()
 
 
-def _starts_one_of(path: Path, sides: Sequence[FileState], files: Files) -> bool:
+def _starts_one_of(path: Path, sides: Sequence[FileState], files: WorkingTree) -> bool:
     start = states.read(path, _COMPARED_BYTES)
     firsts = (next(files.objects.pieces(side.blob), b"") for side in sides)
     return start is not None and any(first.startswith(start) for first in firsts)

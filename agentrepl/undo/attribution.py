@@ -17,9 +17,9 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.humanize import some_of
 from agentrepl.core.text import valid_text
-from agentrepl.core.undo_plans import Gone
+from agentrepl.core.undo_plans import BlobMissing
 from agentrepl.undo.coverage import Gap
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.snapshot import Difference, Sides, Snapshot, enclosing
 from agentrepl.undo.states import describe, outline
 
@@ -82,7 +82,7 @@ class Evidence:
 
 
 @define(eq=False)
-class Account:
+class ChangeSet:
     """Gathers all that is put down to one call, which may run more than once."""
 
     steps: dict[str, Sides] = Factory(dict)
@@ -115,7 +115,9 @@ class Account:
             if first != new:
                 self.steps[path] = first, new
 
-    def changes(self, objects: Objects, is_secret: Callable[[str], bool]) -> tuple[FileChange, ...]:
+    def changes(
+        self, objects: BlobStore, is_secret: Callable[[str], bool]
+    ) -> tuple[FileChange, ...]:
         """Return every change with its states, and as many with hunks as the bounds allow.
 
         Hunks go into the log, so an ignored or secret file gets none. It blocks.
@@ -132,7 +134,7 @@ class Account:
             elif path in self.private or is_secret(path):
                 change = evolve(change, is_private=True)
             elif chars_left > 0 and time.thread_time() < deadline:
-                with contextlib.suppress(Gone):
+                with contextlib.suppress(BlobMissing):
                     whole = describe(path, before, after, objects)
                     chars = sum(len(line) + 1 for hunk in whole.hunks for line in hunk.lines)
                     if chars <= chars_left:

@@ -14,7 +14,7 @@ from attrs import Factory, define, evolve
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.undo.coverage import MAX_FILE_BYTES, Gap, is_cache, is_regenerable
-from agentrepl.undo.scanner import Copier, Entry, Listing, TooBig, Unread
+from agentrepl.undo.scanner import FileSaver, FolderListing, TooBig, TreeEntry, Unread
 from agentrepl.undo.states import Signature, signature_of, stamp
 
 _MB = 1024 * 1024
@@ -22,19 +22,19 @@ _MAX_DEPTH = 100
 
 
 @frozen
-class Budget:
+class BackupBudget:
     files: int
     size_bytes: int
     file_bytes: int  # of any one file
 
 
-NAMED_BUDGET = Budget(20_000, 1024 * _MB, 1024 * _MB)
-STANDING_BUDGET = Budget(3_000, 250 * _MB, 100 * _MB)
+NAMED_BUDGET = BackupBudget(20_000, 1024 * _MB, 1024 * _MB)
+STANDING_BUDGET = BackupBudget(3_000, 250 * _MB, 100 * _MB)
 # A large file that every command changes would fill the disk with its versions.
 MAX_STANDING_COPY_BYTES = 2048 * _MB
 
 # By name: a path from the workspace's root, or an absolute one. None where nothing is there.
-Saved = dict[str, Entry | None]
+Saved = dict[str, TreeEntry | None]
 
 
 @define
@@ -48,7 +48,7 @@ class Survey:
 class Backups:
     """Lists and saves paths by name. It blocks."""
 
-    def __init__(self, root: Path, copier: Copier, ours: Collection[Path]) -> None:
+    def __init__(self, root: Path, copier: FileSaver, ours: Collection[Path]) -> None:
         self.latest: Saved = {}
         self._root = root
         self._copier = copier
@@ -61,7 +61,9 @@ class Backups:
         walks = [self._walk(name, NAMED_BUDGET, checkpoint, is_named=True) for name in names]
         return _within(NAMED_BUDGET, walks)
 
-    def survey_standing(self, seen: Mapping[str, Entry | None], checkpoint: Checkpoint) -> Survey:
+    def survey_standing(
+        self, seen: Mapping[str, TreeEntry | None], checkpoint: Checkpoint
+    ) -> Survey:
         """List what is worth saving in any case. `seen` has each name's entry in the tree."""
         budget, walks = self._standing_budget, []
         for name, entry in seen.items():
@@ -85,7 +87,7 @@ class Backups:
         self.latest = standing.entries | named.entries
         return self.latest
 
-    def follow(self, before: Mapping[str, Entry | None], checkpoint: Checkpoint) -> Saved:
+    def follow(self, before: Mapping[str, TreeEntry | None], checkpoint: Checkpoint) -> Saved:
         """Look at the same paths after a command, and copy as much as the smaller budget allows.
 
         Every file that was saved is looked at, however much the command has added beside it.
@@ -108,12 +110,12 @@ class Backups:
         return self.latest
 
     @property
-    def _standing_budget(self) -> Budget:
+    def _standing_budget(self) -> BackupBudget:
         is_spent = self._standing_bytes > MAX_STANDING_COPY_BYTES
         return evolve(STANDING_BUDGET, file_bytes=MAX_FILE_BYTES) if is_spent else STANDING_BUDGET
 
     def _walk(
-        self, name: str, budget: Budget, checkpoint: Checkpoint, *, is_named: bool
+        self, name: str, budget: BackupBudget, checkpoint: Checkpoint, *, is_named: bool
     ) -> "_Walk":
         walk = _Walk(name, budget, checkpoint, self._real_ours(), is_named=is_named)
         path = str(self._root / name)
@@ -137,14 +139,14 @@ class _Walk:
     def __init__(
         self,
         name: str,
-        budget: Budget,
+        budget: BackupBudget,
         checkpoint: Checkpoint,
         ours: Collection[str],
         *,
         is_named: bool,
     ) -> None:
         self.name = name
-        self.entry: Entry | None = None
+        self.entry: TreeEntry | None = None
         self.unread: list[Unread] = []
         self.files = self.size_bytes = 0
         self._budget = budget
@@ -152,79 +154,84 @@ class _Walk:
         self._ours = ours
         self._is_named = is_named
 
-    def take(self, entry: Entry) -> None:
+    def take(self, entry: TreeEntry) -> None:
         """Use the entry of a file that has not changed."""
         self.entry, self.files, self.size_bytes = entry, 1, entry.signature[1]
 
     def give_up(self, signature: Signature) -> None:
-        self.entry, self.unread = Entry(signature, Gap.BULK), []
+        self.entry, self.unread = TreeEntry(signature, Gap.BULK), []
         self.files = self.size_bytes = 0
 
-    def survey(self, path: str, old: Entry | None, depth: int) -> Entry | None:
+    def survey(self, path: str, old: TreeEntry | None, depth: int) -> TreeEntry | None:
         """Return the entry of a path, or raise `TooBig` once it is past the budget."""
         if (signature := _status(path)) is None:
             return None
         is_folder = stat.S_ISDIR(signature[2])
         if depth and (is_cache(os.path.basename(path)) or self._is_skipped(path, is_folder)):
-            return Entry(signature, Gap.IGNORED)
+            return TreeEntry(signature, Gap.IGNORED)
         size_bytes = 0 if is_folder else signature[1]
         self.files, self.size_bytes = self.files + 1, self.size_bytes + size_bytes
         budget = self._budget
         if self.files > budget.files or self.size_bytes > budget.size_bytes:
             raise TooBig
         if size_bytes > budget.file_bytes:
-            return Entry(signature, Gap.BULK)
+            return TreeEntry(signature, Gap.BULK)
         return self._entry(path, signature, old, depth, self.survey)
 
-    def follow(self, path: str, old: Entry | None, depth: int) -> Entry | None:
+    def follow(self, path: str, old: TreeEntry | None, depth: int) -> TreeEntry | None:
         """Return the entry of a path after a command. Only what is new counts for the budget."""
         if (signature := _status(path)) is None:
             return None
         if old and old.gap:
-            return Entry(signature, old.gap)
+            return TreeEntry(signature, old.gap)
         if depth and is_cache(os.path.basename(path)):
-            return Entry(signature, Gap.IGNORED)
+            return TreeEntry(signature, Gap.IGNORED)
         if old is None:
             self.files += 1
             if self.files > self._budget.files:
-                return Entry(signature, Gap.BULK)
+                return TreeEntry(signature, Gap.BULK)
         return self._entry(path, signature, old, depth, self.follow)
 
     def _entry(
-        self, path: str, signature: Signature, old: Entry | None, depth: int, descend: "_Descend"
-    ) -> Entry:
+        self,
+        path: str,
+        signature: Signature,
+        old: TreeEntry | None,
+        depth: int,
+        descend: "_Descend",
+    ) -> TreeEntry:
         mode = signature[2]
         if path in self._ours:
-            return Entry(signature, Gap.OURS)
+            return TreeEntry(signature, Gap.OURS)
         if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
             if old and old.is_settled and old.signature == signature:
                 return old
-            self.unread.append((path, entry := Entry(signature), old))
+            self.unread.append((path, entry := TreeEntry(signature), old))
             return entry
         if not stat.S_ISDIR(mode):
-            return Entry(signature, Gap.SPECIAL)
+            return TreeEntry(signature, Gap.SPECIAL)
         self._checkpoint()
         try:
             names = os.listdir(path) if depth < _MAX_DEPTH else None
         except OSError:
             names = None
         if names is None:
-            return Entry(signature, Gap.UNREADABLE)
+            return TreeEntry(signature, Gap.UNREADABLE)
         olds = old.entries if old else {}
         found = ((name, descend(f"{path}/{name}", olds.get(name), depth + 1)) for name in names)
         entries = {name: entry for name, entry in found if entry}
         if old and old.listing and old.signature == signature and olds == entries:
             return old
-        return Entry(signature, listing=Listing(entries))
+        return TreeEntry(signature, listing=FolderListing(entries))
 
     def _is_skipped(self, path: str, is_folder: bool) -> bool:
         return not self._is_named and is_regenerable(path, is_folder)
 
 
-_Descend = Callable[[str, Entry | None, int], Entry | None]
+_Descend = Callable[[str, TreeEntry | None, int], TreeEntry | None]
 
 
-def _within(budget: Budget, walks: Iterable[_Walk]) -> Survey:
+def _within(budget: BackupBudget, walks: Iterable[_Walk]) -> Survey:
     """Take the smallest paths first, so that one large folder does not crowd out `.env`."""
     survey, files, size_bytes = Survey(), 0, 0
     for walk in sorted(

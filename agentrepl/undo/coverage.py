@@ -128,7 +128,7 @@ def is_regenerable(path: str, is_folder: bool) -> bool:
 
 
 @define(eq=False, slots=False)
-class Rules:
+class FolderRules:
     """Applies git's view of one folder: what a pattern hides is ignored, unless it is tracked."""
 
     ignores: Ignores
@@ -136,18 +136,18 @@ class Rules:
     hides_all: bool = False
 
     @classmethod
-    def above(cls, root: Path) -> "Rules":
+    def above(cls, root: Path) -> "FolderRules":
         top = next((p for p in root.parents if os.path.lexists(p / ".git")), None)
         return cls(Ignores.above(root, root), GitIndex(str(top)) if top else None)
 
-    def entering(self, folder: str, names: Collection[str]) -> "Rules":
+    def entering(self, folder: str, names: Collection[str]) -> "FolderRules":
         if ".git" in names:
-            return Rules(self.ignores.entering(folder, names), GitIndex(folder))
+            return FolderRules(self.ignores.entering(folder, names), GitIndex(folder))
         if any(name in names for name in _SOURCES):
             return evolve(self, ignores=self.ignores.entering(folder, names))
         return self
 
-    def below(self, path: str, name: str) -> "Rules":
+    def below(self, path: str, name: str) -> "FolderRules":
         """Return the rules that a folder in this one starts from."""
         return self._hiding_all if self.ignores.hides(path, name, True) else self
 
@@ -156,7 +156,7 @@ class Rules:
         return is_hidden and not (self.index and self.index.tracks(path, is_folder))
 
     @cached_property
-    def _hiding_all(self) -> "Rules":
+    def _hiding_all(self) -> "FolderRules":
         return evolve(self, hides_all=True)
 
 

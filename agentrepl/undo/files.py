@@ -11,16 +11,16 @@ from agentrepl.core.calls import FileState
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import atomic
 from agentrepl.core.fs.workspace import Workspace, as_listed
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.states import MAX_HELD_BYTES, state_of
 
 
 @frozen
-class Files:
+class WorkingTree:
     """Reads and replaces files by their `FileChange.path`. It blocks, and raises `OSError`."""
 
     workspace: Workspace
-    objects: Objects
+    objects: BlobStore
 
     def place(self, name: str) -> Path:
         return self.workspace.root / name

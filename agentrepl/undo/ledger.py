@@ -24,7 +24,7 @@ def is_kept(change: FileChange) -> bool:
 
 
 @frozen(eq=False)
-class Step:
+class LedgerEntry:
     """Records one call or, with a `direction`, one undo, redo or revert. `place` is its index."""
 
     place: int
@@ -47,10 +47,10 @@ class Step:
 
 @define
 class Ledger:
-    steps: list[Step] = Factory(list)
-    calls: dict[str, Step] = Factory(dict)  # oldest first
-    undone: dict[str, Step] = Factory(dict)  # the undo of each call that is undone now
-    reverts: list[Step] = Factory(list)  # and rewinds, that have not been put back
+    steps: list[LedgerEntry] = Factory(list)
+    calls: dict[str, LedgerEntry] = Factory(dict)  # oldest first
+    undone: dict[str, LedgerEntry] = Factory(dict)  # the undo of each call that is undone now
+    reverts: list[LedgerEntry] = Factory(list)  # and rewinds, that have not been put back
     folder: str = ""  # where calls run now
 
     @property
@@ -59,18 +59,18 @@ class Ledger:
         return tuple(call_id for call_id, undo in self.undone.items() if undo is last)
 
     @property
-    def last_revert(self) -> Step | None:
+    def last_revert(self) -> LedgerEntry | None:
         """Return the last revert, if that and not an undo is what a redo would put back."""
         last = max([*self.undone.values(), *self.reverts], key=lambda s: s.place, default=None)
         return last if last and not last.call_ids else None
 
-    def standing(self, call: Step) -> tuple[FileChange, ...]:
+    def standing(self, call: LedgerEntry) -> tuple[FileChange, ...]:
         """Return those changes of a call that no undo has taken back."""
         [call_id] = call.call_ids
         undo = self.undone.get(call_id)
         return tuple(c for c in call.changes if not undo or (call_id, c.path) in undo.left)
 
-    def undos_of(self, call_id: str) -> list[Step]:
+    def undos_of(self, call_id: str) -> list[LedgerEntry]:
         """Return the undos that hold for a call, oldest first.
 
         There are several if a later undo took what an earlier one had left.
@@ -91,7 +91,7 @@ class Ledger:
         if not places:
             return self
 
-        def moved(step: Step) -> Step:
+        def moved(step: LedgerEntry) -> LedgerEntry:
             place = places.get(step.folder, workspace.root)
             changes = (evolve(c, path=workspace.display(place / c.path)) for c in step.changes)
             left = frozenset((each, workspace.display(place / path)) for each, path in step.left)
@@ -116,7 +116,7 @@ class Ledger:
 
     def _add_restoring(self, event: FilesRestored, direction: Direction) -> None:
         undos = {call_id: self.undos_of(call_id) for call_id in event.call_ids}
-        step = Step(
+        step = LedgerEntry(
             len(self.steps),
             event.call_ids,
             event.changes,
@@ -140,7 +140,7 @@ class Ledger:
         changes = tuple(c for c in facts.changes if c.before != c.after or not is_kept(c))
         first = self.calls.get(call_id)
         place, folder = (first.place, first.folder) if first else (len(self.steps), self.folder)
-        self.calls[call_id] = Step(place, (call_id,), changes, None, facts.uncovered, folder)
+        self.calls[call_id] = LedgerEntry(place, (call_id,), changes, None, facts.uncovered, folder)
         self.steps[place : place + 1] = [self.calls[call_id]]
 
 

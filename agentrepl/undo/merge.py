@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from agentrepl.core.calls import FileState
 from agentrepl.core.fs import diffs, encodings
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.states import is_stamp, resolved
 
 _BYTES = encodings.Encoding("latin-1")  # one character for each byte, whatever they mean
@@ -21,7 +21,7 @@ class Conflict(Exception):
 
 
 def merge(
-    base: FileState | None, ours: FileState | None, theirs: FileState | None, objects: Objects
+    base: FileState | None, ours: FileState | None, theirs: FileState | None, objects: BlobStore
 ) -> FileState | None:
     """Make the change from `base` to `theirs` in `ours`. Raises `Conflict`, `Gone`, `OSError`."""
     base, theirs = resolved(base, objects), resolved(theirs, objects)
@@ -43,7 +43,7 @@ def merge(
 
 
 def merge_leniently(
-    base: FileState | None, ours: FileState | None, theirs: FileState | None, objects: Objects
+    base: FileState | None, ours: FileState | None, theirs: FileState | None, objects: BlobStore
 ) -> FileState | None:
     """Merge, keeping whatever `ours` brought where the sides clash. Raises `Gone`, `OSError`."""
     try:
@@ -61,7 +61,7 @@ def merge_leniently(
 
 
 def decoded(
-    states: Sequence[FileState | None], objects: Objects
+    states: Sequence[FileState | None], objects: BlobStore
 ) -> tuple[encodings.Encoding, list[str]] | None:
     """Return the states as text that encodes to the same bytes. None for a link or a binary."""
     for state in filter(None, states):
@@ -86,7 +86,9 @@ def _merged_mode(base: FileState, ours: FileState, theirs: FileState) -> int:
     return ours.mode & ~changed | theirs.mode & changed
 
 
-def _merged_blob(states: Sequence[FileState | None], objects: Objects, *, is_lenient: bool) -> str:
+def _merged_blob(
+    states: Sequence[FileState | None], objects: BlobStore, *, is_lenient: bool
+) -> str:
     if (found := decoded(states, objects)) is None:
         raise Conflict
     encoding, texts = found

@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 from agentrepl.core.fs import atomic
-from agentrepl.core.undo_plans import Gone
+from agentrepl.core.undo_plans import BlobMissing
 
 _NAME = re.compile(r"[0-9a-f]{40}")
 _VERSION = 1
@@ -29,7 +29,7 @@ def name_of(data: bytes) -> str:
     return _name(len(data), [data])
 
 
-class Objects:
+class BlobStore:
     """Stores bytes under their hash, for any thread or process. The folder is made on first use.
 
     An object's modification time is when it was last wanted, which retention goes by.
@@ -62,27 +62,27 @@ class Objects:
         return blob
 
     def get(self, blob: str) -> bytes:
-        """Return a blob's bytes. Raises `Gone`."""
+        """Return a blob's bytes. Raises `BlobMissing`."""
         return b"".join(self.pieces(blob))
 
     def pieces(self, blob: str) -> Iterator[bytes]:
-        """Yield a blob's bytes in pieces. Raises `Gone`, at the latest after the last one."""
+        """Yield a blob's bytes in pieces. Raises `BlobMissing`, at the latest after the last."""
         digest = hashlib.sha1(usedforsecurity=False)
         for number, piece in enumerate(self._unpacked(blob)):
             digest.update(piece)
             yield piece if number else piece.partition(b"\0")[2]
         if digest.hexdigest() != blob:
-            raise Gone(blob)
+            raise BlobMissing(blob)
 
     def size(self, blob: str) -> int:
-        """Return a blob's size in bytes, without reading all of it. Raises `Gone`."""
+        """Return a blob's size in bytes, without reading all of it. Raises `BlobMissing`."""
         found = re.match(rb"blob (\d{1,20})\0", next(self._unpacked(blob), b""))
         if not found:
-            raise Gone(blob)
+            raise BlobMissing(blob)
         return int(found[1])
 
     def check(self, blob: str) -> None:
-        """Raise `Gone` unless the blob is whole."""
+        """Raise `BlobMissing` unless the blob is whole."""
         for _ in self.pieces(blob):
             pass
 
@@ -90,7 +90,7 @@ class Objects:
         """Mark a blob as wanted now, and say whether it is there."""
         try:
             os.utime(self._find(blob))
-        except (OSError, Gone):
+        except (OSError, BlobMissing):
             return False
         return True
 
@@ -120,7 +120,7 @@ class Objects:
         try:
             os.utime(self._path(blob))
             self.check(blob)
-        except (OSError, Gone):
+        except (OSError, BlobMissing):
             return False
         return True
 
@@ -146,7 +146,7 @@ class Objects:
                         return
                     yield piece
         except (OSError, zlib.error) as error:
-            raise Gone(blob) from error
+            raise BlobMissing(blob) from error
 
     def _find(self, blob: str) -> str:
         """Return the file to read a blob from. A subclass may look further than this store."""
@@ -154,7 +154,7 @@ class Objects:
 
     def _path(self, blob: str) -> str:
         if not _NAME.fullmatch(blob):  # it may come from a log
-            raise Gone(blob)
+            raise BlobMissing(blob)
         return f"{self.folder}/objects/{blob[:2]}/{blob[2:]}"
 
 

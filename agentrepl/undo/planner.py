@@ -9,15 +9,15 @@ from agentrepl.core.calls import FileChange, FileState
 from agentrepl.core.fs import diffs
 from agentrepl.core.undo_plans import CannotUndo, Direction, Plan, explained
 from agentrepl.undo import merge
-from agentrepl.undo.files import Files
-from agentrepl.undo.ledger import Ledger, Step, is_kept
+from agentrepl.undo.files import WorkingTree
+from agentrepl.undo.ledger import Ledger, LedgerEntry, is_kept
 from agentrepl.undo.states import describe, outline
 
 _MAX_HUNK_CHARS = 1_000_000  # of one plan, which is drawn and then stored
 
 
 def plan_undo(
-    ledger: Ledger, files: Files, call_ids: Collection[str], included: Collection[str] = ()
+    ledger: Ledger, files: WorkingTree, call_ids: Collection[str], included: Collection[str] = ()
 ) -> Plan:
     """Plan to take calls back. Of their uncertain changes, only those to `included` paths go."""
     asked = [call for call_id, call in ledger.calls.items() if call_id in call_ids]
@@ -48,7 +48,7 @@ def plan_undo(
     )
 
 
-def plan_redo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
+def plan_redo(ledger: Ledger, files: WorkingTree, call_ids: Collection[str]) -> Plan:
     """Plan to put these calls' changes back or, with no calls, those of the last revert."""
     if not call_ids and (revert := ledger.last_revert):
         draft = _Draft(ledger, files, Direction.REDO, ())
@@ -77,7 +77,7 @@ def plan_redo(ledger: Ledger, files: Files, call_ids: Collection[str]) -> Plan:
     return evolve(draft.plan(()), left=tuple(left))
 
 
-def plan_revert(ledger: Ledger, files: Files, change: FileChange, hunk: int | None) -> Plan:
+def plan_revert(ledger: Ledger, files: WorkingTree, change: FileChange, hunk: int | None) -> Plan:
     if hunk is not None and not 0 <= hunk < len(change.hunks):
         raise CannotUndo(f"{change.path} has no such hunk.")
     if hunk is not None and change.before and change.after:
@@ -88,17 +88,17 @@ def plan_revert(ledger: Ledger, files: Files, change: FileChange, hunk: int | No
     return draft.plan(())
 
 
-def _ids(calls: Sequence[Step]) -> tuple[str, ...]:
+def _ids(calls: Sequence[LedgerEntry]) -> tuple[str, ...]:
     return tuple(call.call_ids[0] for call in calls)
 
 
-def _caveats(calls: Sequence[Step]) -> tuple[str, ...]:
+def _caveats(calls: Sequence[LedgerEntry]) -> tuple[str, ...]:
     parts = (part for call in calls for part in call.uncovered.split("; "))
     return tuple(dict.fromkeys(filter(None, parts)))
 
 
 def _without_hunk(
-    change: FileChange, after: FileState, hunk: int, files: Files
+    change: FileChange, after: FileState, hunk: int, files: WorkingTree
 ) -> FileState | None:
     found = merge.decoded((change.before, after), files.objects)
     if found and len(diffs.hunks(*found[1])) == len(change.hunks):
@@ -114,7 +114,7 @@ class _Draft:
     """Holds the files as they will be, over the files as they are."""
 
     def __init__(
-        self, ledger: Ledger, files: Files, direction: Direction, call_ids: tuple[str, ...]
+        self, ledger: Ledger, files: WorkingTree, direction: Direction, call_ids: tuple[str, ...]
     ) -> None:
         self._ledger = ledger
         self._files = files
@@ -180,7 +180,7 @@ class _Draft:
                 return self._refusal(path, step if is_its_work else None, f"put {obstacle} there")
         return self._refusal(path, None, f"put {obstacle} there")
 
-    def _in_the_way(self, change: FileChange, since: int) -> Step | None:
+    def _in_the_way(self, change: FileChange, since: int) -> LedgerEntry | None:
         """Find the newest step without which the merge would work. None is an outside edit."""
         objects, ours = self._files.objects, self._next[change.path]
         for step in reversed(self._ledger.steps[since + 1 :]):
@@ -195,7 +195,7 @@ class _Draft:
                 return step
         return None
 
-    def _refusal(self, path: str, step: Step | None, did: str) -> CannotUndo:
+    def _refusal(self, path: str, step: LedgerEntry | None, did: str) -> CannotUndo:
         start = f"Cannot {self._direction} {path}"
         if step is None:
             return CannotUndo(f"{start}: an outside edit {did}. Take that back, or edit by hand.")

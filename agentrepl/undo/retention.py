@@ -12,7 +12,7 @@ from pathlib import Path
 from agentrepl.core.fs.folders import data_folder
 from agentrepl.core.fs.locks import lock
 from agentrepl.core.runtime.cancellation import Checkpoint
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.objects import BlobStore
 
 MAX_AGE_SECONDS = 30 * 24 * 3600
 MAX_BYTES = 2 * 1024**3  # for all projects together
@@ -24,25 +24,25 @@ def snapshots_folder() -> Path:
     return data_folder() / "snapshots"
 
 
-def project_objects(root: Path) -> Objects:
+def project_objects(root: Path) -> BlobStore:
     return _ProjectObjects(snapshots_folder() / hashlib.sha256(os.fsencode(root)).hexdigest()[:16])
 
 
-class _ProjectObjects(Objects):
-    """Also finds blobs in other projects' stores, where a renamed project left them."""
+class _ProjectObjects(BlobStore):
+    """Finds blobs in other projects' stores too, where a renamed project left them."""
 
     def _find(self, blob: str) -> str:
         own = self._path(blob)
         if os.path.exists(own):
             return own
-        others = (Objects(Path(store.path))._path(blob) for store in _entries(self.folder.parent))
+        others = (BlobStore(Path(store.path))._path(blob) for store in _entries(self.folder.parent))
         return next(filter(os.path.exists, others), own)
 
 
 class Lease:
     """Keeps, while it is held, all that was put or kept since it began from being removed."""
 
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: BlobStore) -> None:
         """Take the lease. Raises `OSError`."""
         objects.prepare()
         self._path = objects.folder / f"lease-{os.urandom(8).hex()}"
@@ -64,7 +64,7 @@ def prune_if_due(checkpoint: Checkpoint) -> None:
             return
     total, spare = 0, []
     for store in _entries(snapshots_folder()):
-        if Objects(Path(store.path)).is_newer:
+        if BlobStore(Path(store.path)).is_newer:
             continue
         needed_since = _needed_since(store.path)
         for fan in _entries(f"{store.path}/objects"):
@@ -85,7 +85,7 @@ def prune_if_due(checkpoint: Checkpoint) -> None:
 def release(blobs: set[str], workspace: Path, other_logs: Iterable[Path]) -> None:
     """Remove a project's blobs, but for those that another log or a running instance needs."""
     store = project_objects(workspace).folder
-    if not blobs or Objects(store).is_newer:
+    if not blobs or BlobStore(store).is_newer:
         return
     with contextlib.suppress(OSError):  # with a log unread, it is not known what can go
         for other in other_logs:

@@ -14,22 +14,24 @@ from attrs import evolve
 
 from agentrepl.core.calls import FileChange, FileState, Hunk
 from agentrepl.core.fs import diffs
-from agentrepl.core.undo_plans import CannotUndo, Gone, NetChange, explained
+from agentrepl.core.undo_plans import BlobMissing, CannotUndo, NetChange, explained
 from agentrepl.undo import merge
-from agentrepl.undo.files import Files
-from agentrepl.undo.ledger import Ledger, Step, is_kept
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.files import WorkingTree
+from agentrepl.undo.ledger import Ledger, LedgerEntry, is_kept
+from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.states import describe, is_stamp
 
-_History = Sequence[tuple[Step, FileChange]]  # of one file, oldest first
+_History = Sequence[tuple[LedgerEntry, FileChange]]  # of one file, oldest first
 
 _BINARY_LINE_BYTES = 52
 _NO_BLOB = "0" * 40
 
 
-def net_changes(ledger: Ledger, files: Files, call_ids: Collection[str] | None) -> list[NetChange]:
+def net_changes(
+    ledger: Ledger, files: WorkingTree, call_ids: Collection[str] | None
+) -> list[NetChange]:
     """Return each file's net change. One whose snapshots are gone has its calls' own hunks."""
-    histories: dict[str, list[tuple[Step, FileChange]]] = {}
+    histories: dict[str, list[tuple[LedgerEntry, FileChange]]] = {}
     for step in ledger.steps:
         for change in step.changes:
             histories.setdefault(change.path, []).append((step, change))
@@ -47,7 +49,7 @@ def net_changes(ledger: Ledger, files: Files, call_ids: Collection[str] | None) 
         try:
             is_whole = all(is_kept(change) and not is_stamp(change.after) for _, change in calls)
             found.append(_net(history, calls, chosen, files) if is_whole else _as_recorded(calls))
-        except (Gone, OSError):
+        except (BlobMissing, OSError):
             found.append(_as_recorded(calls))
     return [net for net in found if net]
 
@@ -59,7 +61,9 @@ def _as_recorded(calls: _History) -> NetChange:
     return NetChange(change, makers, is_edited_outside=False, last_call=last)
 
 
-def _net(history: _History, calls: _History, chosen: set[str], files: Files) -> NetChange | None:
+def _net(
+    history: _History, calls: _History, chosen: set[str], files: WorkingTree
+) -> NetChange | None:
     path, objects = history[0][1].path, files.objects
     now = files.state(path)
     since = [(step, change) for step, change in history if step.place >= calls[0][0].place]
@@ -93,14 +97,14 @@ def _is_unbroken(history: _History, now: FileState | None) -> bool:
 class _Blame:
     """Follows a file back in time, noting which of today's lines each call had to do with."""
 
-    def __init__(self, now: FileState | None, objects: Objects) -> None:
+    def __init__(self, now: FileState | None, objects: BlobStore) -> None:
         self._objects = objects
         self._lines = self._lines_of(now)
         # For each line as it then was, and for the end: the lines that stand for it today.
         self._today = [(line, line + 1) for line in range(len(self._lines) + 1)]
         self._spans: list[tuple[int, int, str]] = []  # newest first
 
-    def step_back(self, state: FileState | None, step: Step) -> None:
+    def step_back(self, state: FileState | None, step: LedgerEntry) -> None:
         earlier = self._lines_of(state)
         for a, b, c, d in reversed(diffs.changes(self._lines, earlier)):
             span = self._today[a][0], self._today[b - 1][1] if a < b else self._today[a][0]
@@ -120,7 +124,7 @@ class _Blame:
         return diffs.split_lines(found[1][0]) if found else [state.blob] if state else []
 
 
-def patch(changes: Sequence[FileChange], objects: Objects) -> bytes:
+def patch(changes: Sequence[FileChange], objects: BlobStore) -> bytes:
     """Return a patch of all but the private changes. It blocks, and raises `CannotUndo`."""
     parts: list[str] = []
     for change in (each for each in changes if not each.is_private):
@@ -138,7 +142,7 @@ def patch(changes: Sequence[FileChange], objects: Objects) -> bytes:
 
 
 def _file(
-    path: str, before: FileState | None, after: FileState | None, objects: Objects
+    path: str, before: FileState | None, after: FileState | None, objects: BlobStore
 ) -> Iterator[str]:
     old, new = (objects.get(state.blob) if state else b"" for state in (before, after))
     old_mode, new_mode = _mode(before), _mode(after)

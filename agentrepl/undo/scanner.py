@@ -15,9 +15,9 @@ from agentrepl.core.calls import FileState
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.undo import states
-from agentrepl.undo.coverage import MAX_FILE_BYTES, Gap, Rules, history_stamp, rule_stamps
+from agentrepl.undo.coverage import MAX_FILE_BYTES, FolderRules, Gap, history_stamp, rule_stamps
 from agentrepl.undo.inotify import Watcher
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.states import Signature, is_settled, signature_of
 
 MAX_ENTRIES = 200_000
@@ -33,21 +33,21 @@ class TooBig(Exception):
 
 
 @define(eq=False, weakref_slot=False)
-class Entry:
+class TreeEntry:
     """Describes a file or link by its `blob`, a folder by its `listing`, or else a `gap`."""
 
     signature: Signature
     gap: Gap | None = None
     is_settled: bool = False  # any later change will show in the signature
     blob: str = ""
-    listing: "Listing | None" = None
+    listing: "FolderListing | None" = None
 
     @property
     def state(self) -> FileState | None:
         return FileState(self.blob, self.signature[2]) if self.blob else None
 
     @property
-    def entries(self) -> dict[str, "Entry"]:
+    def entries(self) -> dict[str, "TreeEntry"]:
         return self.listing.entries if self.listing else {}
 
     @property
@@ -56,19 +56,19 @@ class Entry:
 
 
 @define(eq=False)
-class Listing:
+class FolderListing:
     """Holds a folder's entries, and the ignore rules under which they were listed, if any."""
 
-    entries: dict[str, Entry] = Factory(dict)
-    inherited: Rules | None = None
+    entries: dict[str, TreeEntry] = Factory(dict)
+    inherited: FolderRules | None = None
     stamps: list[int] = Factory(list)
-    rules: Rules | None = None
+    rules: FolderRules | None = None
     is_held: bool = False  # some entries keep a verdict that older rules gave
     has_hard_links: bool = False  # whose files can change with no word about this folder
     roll: "_Roll | None" = None
     # These are worked out once, since most listings are shared by many snapshots.
     blob: str = field(default="", init=False)
-    gaps: list[tuple[str, Entry]] | None = field(default=None, init=False)
+    gaps: list[tuple[str, TreeEntry]] | None = field(default=None, init=False)
 
 
 @frozen
@@ -78,7 +78,7 @@ class _Roll:
     paths: list[bytes]
     signatures: list[Signature]
     size_bytes: int
-    folders: list[tuple[str, str, Rules]]  # the name, the path, and what it inherits
+    folders: list[tuple[str, str, FolderRules]]  # the name, the path, and what it inherits
 
     def holds(self, count: int | None) -> bool:
         """Say whether its first `count` paths, or all, are unchanged. The first is the folder."""
@@ -89,13 +89,15 @@ class _Roll:
         return now == self.signatures[:count]
 
 
-Unread = tuple[str, Entry, Entry | None]  # a file's path, its entry to fill in, and its last one
+Unread = tuple[
+    str, TreeEntry, TreeEntry | None
+]  # a file's path, its entry to fill in, and its last one
 
 
-class Copier:
+class FileSaver:
     """Puts files in the store and fills in their entries. Any thread may read its counts."""
 
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: BlobStore) -> None:
         self.objects = objects
         self.refusal: OSError | None = None  # why the store last refused a file
         self.done = self.total = 0
@@ -110,7 +112,7 @@ class Copier:
                 leave_uncopied([(path, entry, old)], Gap.UNSAVED, stamps=is_exact)
             self.done += 1
 
-    def _copy(self, path: str, entry: Entry, checkpoint: Checkpoint, is_exact: bool) -> bool:
+    def _copy(self, path: str, entry: TreeEntry, checkpoint: Checkpoint, is_exact: bool) -> bool:
         """Copy one file. False if the store takes no more."""
         now = time.time_ns()
         try:
@@ -144,18 +146,18 @@ class Scanner:
     `ours` are folders to stay out of.
     """
 
-    def __init__(self, root: Path, copier: Copier, ours: Collection[Path] = ()) -> None:
-        self.latest: Entry | None = None
+    def __init__(self, root: Path, copier: FileSaver, ours: Collection[Path] = ()) -> None:
+        self.latest: TreeEntry | None = None
         self._root = root
         self._copier = copier
         self._ours = ours
-        self._above: tuple[object, Rules] | None = None
+        self._above: tuple[object, FolderRules] | None = None
         self._watcher = Watcher(root)
 
     def close(self) -> None:
         self._watcher.close()
 
-    def snapshot(self, checkpoint: Checkpoint, *, follows_command: bool = False) -> Entry:
+    def snapshot(self, checkpoint: Checkpoint, *, follows_command: bool = False) -> TreeEntry:
         """Return the workspace's tree, or raise `TooBig` before anything is copied.
 
         After a command nothing is too big: the bulk that it made is left out instead. What was
@@ -174,10 +176,10 @@ class Scanner:
         self.latest = root
         return root
 
-    def _rules_above(self) -> Rules:
+    def _rules_above(self) -> FolderRules:
         stamps = [rule_stamps(str(folder)) for folder in self._root.parents]
         if self._above is None or self._above[0] != stamps:
-            self._above = stamps, Rules.above(self._root)
+            self._above = stamps, FolderRules.above(self._root)
         return self._above[1]
 
 
@@ -197,7 +199,9 @@ class _Walk:
         self._entries = self._bytes = 0
         self._is_limited = not holds_verdicts
 
-    def folder(self, path: str, old: Entry | None, inherited: Rules, depth: int) -> Entry:
+    def folder(
+        self, path: str, old: TreeEntry | None, inherited: FolderRules, depth: int
+    ) -> TreeEntry:
         known = old.listing if old else None
         # The kernel's word spares the look before a command. The one after it trusts nobody.
         is_quiet = self._watcher.is_quiet(path)
@@ -212,7 +216,9 @@ class _Walk:
             self._watcher.watch(path)  # it may be another folder under the same name
         return self._list(path, old, inherited, depth)
 
-    def _pass_through(self, old: Entry, known: Listing, roll: _Roll, depth: int) -> Entry:
+    def _pass_through(
+        self, old: TreeEntry, known: FolderListing, roll: _Roll, depth: int
+    ) -> TreeEntry:
         self._bytes += roll.size_bytes
         self._check_limits(len(known.entries))
         changed = {}
@@ -224,12 +230,14 @@ class _Walk:
             return old
         return evolve(old, listing=evolve(known, entries=known.entries | changed, roll=None))
 
-    def _list(self, path: str, old: Entry | None, inherited: Rules, depth: int) -> Entry:
+    def _list(
+        self, path: str, old: TreeEntry | None, inherited: FolderRules, depth: int
+    ) -> TreeEntry:
         try:
             fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         except OSError as error:
             is_gone = isinstance(error, FileNotFoundError)
-            return Entry((0, 0, stat.S_IFDIR, 0, 0), None if is_gone else Gap.UNREADABLE)
+            return TreeEntry((0, 0, stat.S_IFDIR, 0, 0), None if is_gone else Gap.UNREADABLE)
         try:
             signature = signature_of(os.fstat(fd))
             known = old.listing if old else None
@@ -239,25 +247,25 @@ class _Walk:
             stamps = rule_stamps(path, names)
             is_current = known and known.inherited is inherited and known.stamps == stamps
             rules = (is_current and known and known.rules) or inherited.entering(path, names)
-            listing = Listing({}, inherited, stamps, rules)
+            listing = FolderListing({}, inherited, stamps, rules)
             self._fill(listing, rules, path, fd, names, known, depth)
         except OSError:
-            return Entry((0, 0, stat.S_IFDIR, 0, 0), Gap.UNREADABLE)
+            return TreeEntry((0, 0, stat.S_IFDIR, 0, 0), Gap.UNREADABLE)
         finally:
             os.close(fd)
         self._check_limits(0)
         if old and known and is_same and _is_alike(known, listing):
             return old
-        return Entry(signature, None, is_settled(signature, self._began_ns), listing=listing)
+        return TreeEntry(signature, None, is_settled(signature, self._began_ns), listing=listing)
 
     def _fill(
         self,
-        listing: Listing,
-        rules: Rules,
+        listing: FolderListing,
+        rules: FolderRules,
         folder: str,
         fd: int,
         names: Collection[str],
-        known: Listing | None,
+        known: FolderListing | None,
         depth: int,
     ) -> None:
         olds, entries = known.entries if known else {}, listing.entries
@@ -280,20 +288,20 @@ class _Walk:
                 if gap is Gap.GIT:
                     signature = (history_stamp(folder), 0, s.st_mode, s.st_ino, 0)
                 is_same = old is not None and old.signature == signature and old.gap is gap
-                entries[name] = old if old and is_same else Entry(signature, gap)
+                entries[name] = old if old and is_same else TreeEntry(signature, gap)
             elif is_folder and (self._is_limited or (old and old.listing)):
                 entries[name] = self.folder(path, old, rules.below(path, name), depth + 1)
             elif is_folder:
                 inner = self._new_folder(path, rules.below(path, name), depth + 1)
-                entries[name] = inner or Entry(signature, Gap.BULK)
+                entries[name] = inner or TreeEntry(signature, Gap.BULK)
             else:
                 self._bytes += s.st_size
                 listing.has_hard_links |= s.st_nlink > 1
-                entries[name] = old if old and is_same and old.blob else Entry(signature)
+                entries[name] = old if old and is_same and old.blob else TreeEntry(signature)
                 if entries[name] is not old:
                     self.unread.append((path, entries[name], old))
 
-    def _new_folder(self, path: str, inherited: Rules, depth: int) -> Entry | None:
+    def _new_folder(self, path: str, inherited: FolderRules, depth: int) -> TreeEntry | None:
         """List a folder that a command made. None if it takes the workspace past a limit."""
         entries, size_bytes, unread = self._entries, self._bytes, len(self.unread)
         self._is_limited = True
@@ -337,11 +345,11 @@ class _Walk:
             raise TooBig(f"takes over {_MAX_WALK_SECONDS} s to list")
 
 
-def _is_alike(old: Listing, new: Listing) -> bool:
+def _is_alike(old: FolderListing, new: FolderListing) -> bool:
     return old.rules is new.rules and old.is_held == new.is_held and old.entries == new.entries
 
 
-def _roll(path: str, folder: Entry, listing: Listing) -> _Roll | None:
+def _roll(path: str, folder: TreeEntry, listing: FolderListing) -> _Roll | None:
     """Lay a folder out for a quick check. None where equal signatures would prove nothing."""
     if listing.is_held or not folder.is_settled:
         return None

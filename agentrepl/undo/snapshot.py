@@ -9,14 +9,14 @@ from attrs import Factory, define, field
 from agentrepl.core.calls import FileState
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import is_newer
-from agentrepl.core.undo_plans import Gone
+from agentrepl.core.undo_plans import BlobMissing
 from agentrepl.undo.coverage import Gap, is_regenerable
-from agentrepl.undo.objects import Objects
-from agentrepl.undo.scanner import Entry, Listing
+from agentrepl.undo.objects import BlobStore
+from agentrepl.undo.scanner import FolderListing, TreeEntry
 from agentrepl.undo.states import is_earlier
 
 Sides = tuple[FileState | None, FileState | None]  # before and after
-_Pair = tuple[str, Entry | None, Entry | None]
+_Pair = tuple[str, TreeEntry | None, TreeEntry | None]
 
 _VERSION = 1
 _LOSABLE = (Gap.IGNORED, Gap.LARGE, Gap.BULK, Gap.UNSAVED, Gap.UNREADABLE)
@@ -26,12 +26,12 @@ _LOSABLE = (Gap.IGNORED, Gap.LARGE, Gap.BULK, Gap.UNSAVED, Gap.UNREADABLE)
 class Snapshot:
     """Holds the files at one moment. Names start at the workspace's root, or are absolute."""
 
-    tree: Entry | None  # None while the workspace as a whole is not covered
-    backups: Mapping[str, Entry | None] = field(factory=dict)  # they take the tree's place
+    tree: TreeEntry | None  # None while the workspace as a whole is not covered
+    backups: Mapping[str, TreeEntry | None] = field(factory=dict)  # they take the tree's place
     time_ns: int = 0
     head_log_bytes: int = 0
 
-    def at(self, name: str) -> Entry | None:
+    def at(self, name: str) -> TreeEntry | None:
         """Return a name's entry, or that of the folder around it which was left out."""
         root = enclosing(name, self.backups)
         if root is None:
@@ -91,7 +91,7 @@ def compare(before: Snapshot, after: Snapshot) -> Difference:
     return found
 
 
-def find(root: Entry, path: str) -> tuple[str, Entry | None]:
+def find(root: TreeEntry, path: str) -> tuple[str, TreeEntry | None]:
     """Look a path up beneath an entry. Where a folder on the way is left out, that is returned."""
     parts = [] if path in ("", ".") else path.split("/")
     for depth, part in enumerate(parts):
@@ -103,7 +103,7 @@ def find(root: Entry, path: str) -> tuple[str, Entry | None]:
     return path, root
 
 
-def gaps_within(path: str, entry: Entry) -> list[tuple[str, Entry]]:
+def gaps_within(path: str, entry: TreeEntry) -> list[tuple[str, TreeEntry]]:
     """Return what is left out at or beneath an entry. `path` is its name, or `.` for the root."""
     listing = entry.listing
     if entry.gap or listing is None:
@@ -127,17 +127,17 @@ def outermost(names: Collection[str]) -> dict[str, None]:
     return dict.fromkeys(sorted(set(names) - inner))
 
 
-def shown(path: str, entry: Entry) -> str:
+def shown(path: str, entry: TreeEntry) -> str:
     return f"{path or '.'}/" if entry.is_folder else path
 
 
-def store_listing(snapshot: Snapshot, objects: Objects) -> str:
+def store_listing(snapshot: Snapshot, objects: BlobStore) -> str:
     """Store a snapshot's names, and return the blob from which `load_listing` reads them.
 
     Each folder is a blob of its own, so only those that changed are written. Raises `OSError`.
     """
 
-    def packed(entry: Entry | None) -> list[object] | None:
+    def packed(entry: TreeEntry | None) -> list[object] | None:
         if entry is None:
             return None
         if (listing := entry.listing) and not listing.blob:
@@ -159,15 +159,15 @@ def store_listing(snapshot: Snapshot, objects: Objects) -> str:
     )
 
 
-def load_listing(blob: str, objects: Objects) -> Snapshot:
-    """Read back what `store_listing` stored. Raises `Gone`."""
+def load_listing(blob: str, objects: BlobStore) -> Snapshot:
+    """Read back what `store_listing` stored. Raises `BlobMissing`."""
 
-    def unpacked(fields: list[Any]) -> Entry:
+    def unpacked(fields: list[Any]) -> TreeEntry:
         blob, gap, is_settled, *signature = fields
-        entry = Entry(tuple(signature), gap and Gap[gap], is_settled)
+        entry = TreeEntry(tuple(signature), gap and Gap[gap], is_settled)
         if entry.is_folder and blob:
             inner = json.loads(objects.get(blob))
-            entry.listing = Listing({name: unpacked(each) for name, each in inner.items()})
+            entry.listing = FolderListing({name: unpacked(each) for name, each in inner.items()})
         else:
             entry.blob = blob
         return entry
@@ -175,16 +175,16 @@ def load_listing(blob: str, objects: Objects) -> Snapshot:
     try:
         record = json.loads(objects.get(blob))
         if is_newer(record, _VERSION):
-            raise Gone(blob)
+            raise BlobMissing(blob)
         backups = {name: each and unpacked(each) for name, each in record["backups"].items()}
         tree = record["tree"] and unpacked(record["tree"])
         return Snapshot(tree, backups, record["time_ns"], record["head_log_bytes"])
     except (ValueError, LookupError, TypeError) as error:
-        raise Gone(blob) from error
+        raise BlobMissing(blob) from error
 
 
 def _pairs(
-    path: str, old: Entry | None, new: Entry | None, skipped: Collection[str]
+    path: str, old: TreeEntry | None, new: TreeEntry | None, skipped: Collection[str]
 ) -> Iterator[_Pair]:
     """Yield the entries that may differ, a folder before what is in it, but for the `skipped`."""
     if old is new:
@@ -200,11 +200,11 @@ def _pairs(
                 yield from _pairs(inner, olds.get(name), news.get(name), skipped)
 
 
-def _is_lost(path: str, old: Entry | None, new: Entry | None) -> bool:
+def _is_lost(path: str, old: TreeEntry | None, new: TreeEntry | None) -> bool:
     if old is None or old.gap not in _LOSABLE or (new and new.signature[3] == old.signature[3]):
         return False
     return old.gap is not Gap.IGNORED or not is_regenerable(path, is_folder=False)
 
 
-def _state(entry: Entry | None) -> FileState | None:
+def _state(entry: TreeEntry | None) -> FileState | None:
     return entry.state if entry else None

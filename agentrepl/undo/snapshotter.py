@@ -18,8 +18,8 @@ from agentrepl.core.text import valid_text
 from agentrepl.undo import retention, states
 from agentrepl.undo.backups import Backups, Survey
 from agentrepl.undo.coverage import Gap, commits_in, head_log, is_cache, is_regenerable
-from agentrepl.undo.objects import Objects
-from agentrepl.undo.scanner import Copier, Entry, Scanner, TooBig
+from agentrepl.undo.objects import BlobStore
+from agentrepl.undo.scanner import FileSaver, Scanner, TooBig, TreeEntry
 from agentrepl.undo.snapshot import Snapshot, enclosing, find, gaps_within, outermost, shown
 
 _NOT_FILES = ("/dev", "/proc", "/sys")
@@ -48,12 +48,12 @@ class Snapshotter:
     """
 
     def __init__(
-        self, workspace: Workspace, objects: Objects, earlier: Iterable[FileChange] = ()
+        self, workspace: Workspace, objects: BlobStore, earlier: Iterable[FileChange] = ()
     ) -> None:
         ours = (objects.folder, data_folder(), state_folder())
         self.notices: dict[str, str] = {}  # by topic
         self.off_cause = ""  # why the workspace as a whole is not covered now
-        self.copier = Copier(objects)
+        self.copier = FileSaver(objects)
         self._workspace = workspace
         self._objects = objects
         self._earlier = earlier
@@ -159,7 +159,7 @@ class Snapshotter:
             self._lease = None
             lease.release()
 
-    def _tree(self) -> Entry | None:
+    def _tree(self) -> TreeEntry | None:
         if self._workspace.resolve("~").is_relative_to(self._workspace.root):
             self._turn_off("the workspace is, or holds, your home folder", "Start in a project.")
             return None
@@ -183,7 +183,7 @@ class Snapshotter:
         )
 
     def _surveys(
-        self, tree: Entry | None, impact: FileImpact, checkpoint: Checkpoint
+        self, tree: TreeEntry | None, impact: FileImpact, checkpoint: Checkpoint
     ) -> tuple[Survey, Survey]:
         """List what the tree lacks of the command's paths, and what else is worth saving."""
         named = outermost(
@@ -193,7 +193,7 @@ class Snapshotter:
             }
         )
         gaps = gaps_within(".", tree) if tree else ()
-        standing: dict[str, Entry | None] = {
+        standing: dict[str, TreeEntry | None] = {
             name: entry for name, entry in gaps if self._is_standing(name, entry)
         }
         given = (*impact.alters, *filter(self._workspace.contains, impact.mentions))
@@ -207,7 +207,7 @@ class Snapshotter:
         )
 
     def _left_out(
-        self, tree: Entry | None, paths: Iterable[Path], *, has_git: bool
+        self, tree: TreeEntry | None, paths: Iterable[Path], *, has_git: bool
     ) -> Iterator[str]:
         """Yield the names to back up so that these paths are covered, with all beneath them."""
         for name in self._names(paths):
@@ -225,7 +225,7 @@ class Snapshotter:
         files = (path for path in paths if not any(map(path.is_relative_to, _NOT_FILES)))
         return map(self._workspace.display, files)
 
-    def _is_standing(self, name: str, entry: Entry) -> bool:
+    def _is_standing(self, name: str, entry: TreeEntry) -> bool:
         if entry.gap is not Gap.IGNORED:
             return entry.gap in _STANDING
         return not is_regenerable(f"{self._workspace.root}/{name}", entry.is_folder)

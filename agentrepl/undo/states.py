@@ -14,7 +14,7 @@ from attrs import evolve
 from agentrepl.core.calls import ChangeKind, FileChange, FileState
 from agentrepl.core.fs import diffs, encodings
 from agentrepl.core.runtime.cancellation import Checkpoint
-from agentrepl.undo.objects import PIECE_BYTES, Objects
+from agentrepl.undo.objects import PIECE_BYTES, BlobStore
 
 MAX_HELD_BYTES = 10 * 1024 * 1024  # a larger file goes through memory in pieces
 _MAX_DIFFED_BYTES = 2 * 1024 * 1024
@@ -52,12 +52,12 @@ def is_stamp(state: FileState | None) -> bool:
     return state is not None and state.blob.startswith(_STAMP)
 
 
-def resolved(state: FileState | None, objects: Objects) -> FileState | None:
+def resolved(state: FileState | None, objects: BlobStore) -> FileState | None:
     """Replace a stamp with the file's blob, if the file has been stored since."""
     return state and evolve(state, blob=objects.by_stamp.get(state.blob, state.blob))
 
 
-def state_of(path: Path | str, objects: Objects) -> FileState | None:
+def state_of(path: Path | str, objects: BlobStore) -> FileState | None:
     """Store a file's bytes, or a link's target, and return its state. None if nothing is there.
 
     Raises `OSError` for what has no state: a folder, a FIFO or a file that cannot be read. A full
@@ -71,7 +71,7 @@ def state_of(path: Path | str, objects: Objects) -> FileState | None:
 
 
 def store(
-    path: Path | str, objects: Objects, checkpoint: Checkpoint = lambda: None
+    path: Path | str, objects: BlobStore, checkpoint: Checkpoint = lambda: None
 ) -> tuple[str, Signature] | None:
     """Store a file as `state_of` does, and return its blob and its signature from just before."""
     with _opened(path) as found:
@@ -92,7 +92,7 @@ def store(
         return blob, signature
 
 
-def is_store_failure(error: OSError, objects: Objects) -> bool:
+def is_store_failure(error: OSError, objects: BlobStore) -> bool:
     """Say whether an error of `store` is the store's own, and not that of the file to be read."""
     place = Path(error.filename or objects.folder)
     is_ours = place.is_relative_to(objects.folder) or objects.folder.is_relative_to(place)
@@ -148,7 +148,7 @@ def outline(display_path: str, before: FileState | None, after: FileState | None
 
 
 def describe(
-    display_path: str, before: FileState | None, after: FileState | None, objects: Objects
+    display_path: str, before: FileState | None, after: FileState | None, objects: BlobStore
 ) -> FileChange:
     """Return the change between two states, with its diff. Raises `Gone`.
 
@@ -175,7 +175,7 @@ def _text(data: bytes) -> str | None:
         return None
 
 
-def _start(state: FileState | None, objects: Objects) -> bytes:
+def _start(state: FileState | None, objects: BlobStore) -> bytes:
     """Return the bytes of a state, or enough of them to show that they are too many to diff."""
     data = b""
     for piece in objects.pieces(state.blob) if state else ():

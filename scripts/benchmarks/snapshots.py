@@ -16,7 +16,7 @@ from agentrepl.core.events import Event, PromptSent
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.store.log import Log
 from agentrepl.tools.state import ToolState
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.objects import BlobStore
 from scripts.benchmarks.figures import Figure
 
 
@@ -30,7 +30,7 @@ def measure_huge(scratch: Path) -> AsyncIterator[Figure]:
 
 async def _measure(scratch: Path, count: int, target: float | None) -> AsyncIterator[Figure]:
     workspace = Workspace(_project(scratch / f"project{count}", count))
-    objects = Objects(scratch / f"store{count}")
+    objects = BlobStore(scratch / f"store{count}")
     tracker = SnapshotTracker(ToolState(workspace), workspace, objects, (), print)
     log = Log()
     log.append(PromptSent("go"))

@@ -12,12 +12,12 @@ from attrs import evolve
 from agentrepl.agent import snapshot_tracker
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallAmended, CallFinished, CallPrinted, FilesRestored, Noticed
-from agentrepl.core.undo_plans import CannotUndo, Gone
+from agentrepl.core.undo_plans import BlobMissing, CannotUndo
 from agentrepl.model.scripted import Use
 from agentrepl.store.log import Log
 from agentrepl.undo import attribution, backups, scanner
-from agentrepl.undo.backups import Budget
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.backups import BackupBudget
+from agentrepl.undo.objects import BlobStore
 from tests.agent.test_undoing import Driven, bash
 from tests.support.agent_rig import User
 from tests.support.desk import shell, tree
@@ -48,8 +48,8 @@ def is_slow(monkeypatch):
 
 @pytest.fixture
 def small_budgets(monkeypatch):
-    monkeypatch.setattr(backups, "NAMED_BUDGET", Budget(20, 3000, 3000))
-    monkeypatch.setattr(backups, "STANDING_BUDGET", Budget(10, 1000, 1000))
+    monkeypatch.setattr(backups, "NAMED_BUDGET", BackupBudget(20, 3000, 3000))
+    monkeypatch.setattr(backups, "STANDING_BUDGET", BackupBudget(10, 1000, 1000))
 
 
 def files(root):
@@ -112,7 +112,7 @@ async def test_ignored_and_large_files_come_back_though_a_script_destroyed_them(
 
 async def test_the_text_of_an_ignored_or_secret_file_is_in_no_log_and_no_patch(root, tmp_path):
     shell(root, "echo KEY=hunter2 | tee .env data/d .env.staging")
-    objects = Objects(tmp_path / "store")
+    objects = BlobStore(tmp_path / "store")
     with contextlib.closing(Log()) as log:
         async with Driven(root, log=log, snapshots=objects) as rig:
             call = await rig.run(bash("rm .env data/d .env.staging keep"))
@@ -334,7 +334,7 @@ class Story:
 
     def __init__(self, root, seed):
         self.root, self.chance = root, random.Random(seed)
-        self.objects = Objects(root.parent / "store")
+        self.objects = BlobStore(root.parent / "store")
         self.user, self.log = User(*[True] * 200), Log()
         self.precious, self.saved = set(), {}
         self.saves, self.events = 0, []
@@ -365,7 +365,7 @@ class Story:
             if isinstance(event, CallFinished | CallAmended):
                 changes = event.result.facts.changes
             for change in changes:
-                with contextlib.suppress(Gone):
+                with contextlib.suppress(BlobMissing):
                     found.update([self.objects.get(change.before.blob)] if change.before else [])
         return found
 
@@ -446,8 +446,8 @@ class Story:
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("STORY_SEEDS", "8"))))
 async def test_no_content_is_ever_beyond_recovery_unless_a_dialog_named_it(root, monkeypatch, seed):
-    monkeypatch.setattr(backups, "NAMED_BUDGET", Budget(20, 11_000_000, 4000))
-    monkeypatch.setattr(backups, "STANDING_BUDGET", Budget(20, 11_000_000, 1000))
+    monkeypatch.setattr(backups, "NAMED_BUDGET", BackupBudget(20, 11_000_000, 4000))
+    monkeypatch.setattr(backups, "STANDING_BUDGET", BackupBudget(20, 11_000_000, 1000))
     if seed % 2:
         monkeypatch.setattr(backups, "NAMED_BUDGET", evolve(backups.NAMED_BUDGET, file_bytes=10**8))
     story = Story(root, seed)

@@ -28,7 +28,7 @@ from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.policy.sandbox import Sandbox
 from agentrepl.undo import objects as objects_module
 from agentrepl.undo import scanner as undo_scanner
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.snapshot import Snapshot, compare
 from tests.support.agent_rig import Rig, User
 
@@ -61,7 +61,7 @@ class Project:
     def __init__(self, tmp_path):
         self.root = tmp_path / "project"
         self.root.mkdir()
-        self.objects = Objects(tmp_path / "store")
+        self.objects = BlobStore(tmp_path / "store")
 
     def sh(self, script):
         subprocess.run(["bash", "-ec", script], cwd=self.root, check=True, capture_output=True)
@@ -458,7 +458,7 @@ async def test_a_temporary_store_goes_with_its_agent(project, monkeypatch):
     async with project.rig(bash("touch a"), snapshots=None) as rig:
         await rig.ask()
         [folder] = Path(os.environ["TMPDIR"]).glob("agentrepl-snapshots-*")
-        assert Objects(folder).get(rig.results[0].facts.changes[0].after.blob) == b""
+        assert BlobStore(folder).get(rig.results[0].facts.changes[0].after.blob) == b""
     assert not folder.exists()
 
 
@@ -474,7 +474,7 @@ STEPS = st.tuples(
 @given(st.lists(STEPS, min_size=4, max_size=12))
 def test_the_difference_of_two_snapshots_is_that_of_the_files(tmp_path_factory, steps):
     project = Project(tmp_path_factory.mktemp("case"))
-    scanner = undo_scanner.Scanner(project.root, undo_scanner.Copier(project.objects))
+    scanner = undo_scanner.Scanner(project.root, undo_scanner.FileSaver(project.objects))
     for template, *names, pauses in steps:
         time.sleep(0.035 * pauses)  # past one tick, files are trusted without being read
         old, before = contents(project.root), scanner.snapshot(lambda: None)

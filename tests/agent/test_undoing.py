@@ -20,7 +20,7 @@ from agentrepl.model.providers.claude.messages_api import message_json
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.store.log import Log
 from agentrepl.tools.registry import BUILT_IN
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.snapshotter import Snapshotter
 from tests.support.agent_rig import Rig, User, tool
 from tests.support.desk import shell, tree
@@ -91,7 +91,7 @@ async def test_undo_needs_no_git_and_keeps_the_users_later_change(root, monkeypa
 
 
 async def test_with_the_snapshot_gone_undo_refuses(root, tmp_path):
-    async with Driven(root, snapshots=Objects(tmp_path / "snapshots")) as rig:
+    async with Driven(root, snapshots=BlobStore(tmp_path / "snapshots")) as rig:
         call = await rig.run(READ, edit("two", "2"))
         shutil.rmtree(tmp_path / "snapshots")
         with pytest.raises(CannotUndo, match="snapshot is gone"):
@@ -194,7 +194,7 @@ async def test_undo_does_not_wait_for_the_users_answer_and_is_applied_once(root)
 
 
 async def test_undo_redo_and_the_news_of_them_survive_a_resume(root, tmp_path):
-    objects = Objects(tmp_path / "snapshots")
+    objects = BlobStore(tmp_path / "snapshots")
     with contextlib.closing(Log()) as log:
         async with Driven(root, snapshots=objects, log=log) as rig:
             first = await rig.run(READ, edit("one", "1"))

@@ -22,7 +22,7 @@ from agentrepl.store.codec import encode
 from agentrepl.ui.screen.prompt.draft import ExpandedDraft
 from agentrepl.ui.screen.prompt.history_files import Memory
 from agentrepl.undo import apply, planner, retention
-from agentrepl.undo.files import Files
+from agentrepl.undo.files import WorkingTree
 from agentrepl.undo.ledger import Ledger
 from agentrepl.undo.snapshotter import Snapshotter
 from tests.support.api_fixtures import api, start
@@ -46,7 +46,7 @@ def files(tmp_path):
     for name, text in (("a.py", "tries = 3\n"), ("b.txt", "built\n")):
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o644)
-    return Files(Workspace(tmp_path), retention.project_objects(PROJECT))
+    return WorkingTree(Workspace(tmp_path), retention.project_objects(PROJECT))
 
 
 def the_one(pattern):

@@ -9,9 +9,9 @@ from agentrepl.core.events import CallFinished, FilesRestored
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.undo import apply as undo_apply
 from agentrepl.undo import planner, review
-from agentrepl.undo.files import Files
+from agentrepl.undo.files import WorkingTree
 from agentrepl.undo.ledger import Ledger
-from agentrepl.undo.objects import Objects
+from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.states import describe
 
 
@@ -41,7 +41,7 @@ class Desk:
     def __init__(self, folder):
         self.root = folder / "project"
         self.root.mkdir(exist_ok=True)
-        self.files = Files(Workspace(self.root), Objects(folder / "snapshots"))
+        self.files = WorkingTree(Workspace(self.root), BlobStore(folder / "snapshots"))
         self.ledger = Ledger()
 
     def user(self, command):

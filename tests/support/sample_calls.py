@@ -12,8 +12,8 @@ from agentrepl.core.calls import (
     LiveOutput,
     Progress,
     Result,
+    Source,
     Status,
-    WebSource,
 )
 
 START = 1_700_000_000.0
@@ -276,8 +276,8 @@ SAMPLES: dict[str, Call] = {
         seconds=1.2,
         count=2,
         sources=(
-            WebSource("https://example.com/jitter", "Backoff and jitter"),
-            WebSource("https://example.org/retry"),
+            Source("https://example.com/jitter", "Backoff and jitter"),
+            Source("https://example.org/retry"),
         ),
     ),
     "code_execution": ended("code_execution", {"code": PRIMES}, "76127\n", exit_code=0),

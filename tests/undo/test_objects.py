@@ -5,14 +5,14 @@ import subprocess
 import pytest
 
 from agentrepl.core.calls import ChangeKind
-from agentrepl.core.undo_plans import Gone
-from agentrepl.undo.objects import Objects
+from agentrepl.core.undo_plans import BlobMissing
+from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.states import describe, state_of
 
 
 @pytest.fixture
 def objects(tmp_path):
-    return Objects(tmp_path / "data/store")
+    return BlobStore(tmp_path / "data/store")
 
 
 def test_git_reads_the_store_and_only_its_owner_may(objects, tmp_path):
@@ -36,14 +36,14 @@ def test_a_damaged_object_is_gone_until_it_is_put_again(objects, damage):
     blob, other = objects.put(b"a"), objects.put(b"b")
     path, other_path = (objects.folder / "objects" / b[:2] / b[2:] for b in (blob, other))
     path.write_bytes(b"" if damage == "empty" else other_path.read_bytes())
-    with pytest.raises(Gone):
+    with pytest.raises(BlobMissing):
         objects.get(blob)
     assert objects.get(objects.put(b"a")) == b"a"
 
 
 @pytest.mark.parametrize("blob", ["0" * 40, "", "../../config"])
 def test_an_unknown_name_is_gone(objects, blob):
-    with pytest.raises(Gone):
+    with pytest.raises(BlobMissing):
         objects.get(blob)
 
 

@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 import pytest
 
 from agentrepl.undo import inotify
-from agentrepl.undo.objects import Objects, name_of
-from agentrepl.undo.scanner import Copier, Scanner
+from agentrepl.undo.objects import BlobStore, name_of
+from agentrepl.undo.scanner import FileSaver, Scanner
 
 FOLDERS = ["a", "b", "a/in", "b/in", "a/in/deep"]
 
@@ -65,13 +65,13 @@ def test_whatever_happens_between_snapshots_is_seen(
     root, tmp_path, monkeypatch, seed, most_watches
 ):
     monkeypatch.setattr(inotify, "MAX_WATCHES", most_watches)
-    chance, objects = random.Random(seed), Objects(tmp_path / "store")
-    with closing(Scanner(root, Copier(objects))) as scanner:
+    chance, objects = random.Random(seed), BlobStore(tmp_path / "store")
+    with closing(Scanner(root, FileSaver(objects))) as scanner:
         for _ in range(25):
             settled(scanner)
             for _ in range(chance.randrange(1, 5)):
                 meddle(root, chance)
-            with closing(Scanner(root, Copier(objects))) as fresh:
+            with closing(Scanner(root, FileSaver(objects))) as fresh:
                 assert snapshot(scanner) == snapshot(fresh)
 
 
@@ -79,7 +79,7 @@ def test_a_write_through_a_hard_link_is_seen(root, tmp_path):
     (root / "a").mkdir()
     (root / "a/x").write_text("old")
     os.link(root / "a/x", tmp_path / "outside")
-    with closing(Scanner(root, Copier(Objects(tmp_path / "store")))) as scanner:
+    with closing(Scanner(root, FileSaver(BlobStore(tmp_path / "store")))) as scanner:
         settled(scanner)
         before = snapshot(scanner)
         (tmp_path / "outside").write_text("newer")
@@ -94,7 +94,7 @@ def test_without_inotify_a_change_is_still_seen(tmp_path, monkeypatch, lack):
         monkeypatch.setitem(sys.modules, "ctypes", None)
     monkeypatch.setattr("agentrepl.undo.scanner.is_settled", lambda *_: True)
     (folder := tmp_path / "plain").mkdir()
-    scanner = Scanner(folder, Copier(Objects(tmp_path / "kept")))
+    scanner = Scanner(folder, FileSaver(BlobStore(tmp_path / "kept")))
     for text in (b"a", b"bb", b"ccc"):
         (folder / "f").write_bytes(text)
         assert scanner.snapshot(lambda: None).entries["f"].blob == name_of(text)

@@ -22,8 +22,8 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.events import HookRunning, Level, ModelTold, Noticed
 from agentrepl.core.fs import encodings
 from agentrepl.core.json_data import Json
-from agentrepl.core.undo_plans import Gone
-from agentrepl.undo.objects import Objects
+from agentrepl.core.undo_plans import BlobMissing
+from agentrepl.undo.objects import BlobStore
 
 SILENT_SECONDS = 2.0  # the end of a turn has no row, so a slow hook gets a line
 _MAX_STOP_OBJECTIONS = 3
@@ -41,7 +41,7 @@ class HookRunner:
         folders: Mapping[str, Path],
         conversation_id: str,
         policy: LivePolicy,
-        objects: Objects,
+        objects: BlobStore,
     ) -> None:
         self._hooks = hooks
         self._folders = folders
@@ -97,7 +97,7 @@ class CallHooks:
     """Runs the hooks of one call, and collects what they said for its result."""
 
     def __init__(
-        self, conversation: Conversation, call: Call, runner: HookRunner, objects: Objects
+        self, conversation: Conversation, call: Call, runner: HookRunner, objects: BlobStore
     ) -> None:
         self.question = ""  # why a hook wants the user asked
         self._conversation = conversation
@@ -235,8 +235,8 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())[:_LINE_CHARS]
 
 
-def _digests(change: FileChange, objects: Objects) -> list[bytes] | None:
-    with contextlib.suppress(Gone):
+def _digests(change: FileChange, objects: BlobStore) -> list[bytes] | None:
+    with contextlib.suppress(BlobMissing):
         if change.before and change.after:
             sides = (change.before, change.after)
             return [encodings.digest(objects.get(state.blob)) for state in sides]

@@ -107,7 +107,7 @@ def scratch_project() -> Iterator[Path]:
 
 
 def _commit(root: Path) -> None:
-    """So that the dialog's checks are those of a real project. Without git it is a plain folder."""
+    """Commit the project, so that the dialog's checks are real. Without git it stays a folder."""
     alone = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
     git = ["git", "-c", "user.name=demo", "-c", "user.email=demo@example.invalid"]
     with suppress(OSError, subprocess.SubprocessError):

@@ -12,8 +12,8 @@ from agentrepl.core.calls import (
     Hit,
     Hunk,
     Result,
+    Source,
     Status,
-    WebSource,
 )
 from agentrepl.core.humanize import line_count
 from agentrepl.core.json_data import Json
@@ -191,6 +191,6 @@ def _lines(text: str) -> list[str]:
     return [line.removesuffix("\r") for line in lines]
 
 
-def sources(links: list[Json]) -> tuple[WebSource, ...]:
-    found = (WebSource(fields.text(link, "url"), fields.text(link, "title")) for link in links)
+def sources(links: list[Json]) -> tuple[Source, ...]:
+    found = (Source(fields.text(link, "url"), fields.text(link, "title")) for link in links)
     return tuple(source for source in found if source.url)

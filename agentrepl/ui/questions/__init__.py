@@ -1,4 +1,4 @@
-"""What each dialog asks, apart from how a layout draws it.
+"""Describes what each dialog asks, apart from how a layout draws it.
 
 An `Interview` is a generator: it yields a `Question`, is sent the reply, and at last returns the
 outcome. The screen shows each question in its dialog, and the plain layout prints it.

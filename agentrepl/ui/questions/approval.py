@@ -63,7 +63,7 @@ def headed_diff(change: FileChange, glyphs: Glyphs) -> list[Block]:
 
 
 def _choices(request: Request) -> dict[str, str]:
-    """A narrow dialog keeps the first word of each."""
+    """Return the keys with their words, of which a narrow dialog keeps the first."""
     is_twice = request.decision.verdict is Verdict.ASK_TWICE
     choices = {ALLOW: "allow (asks again)" if is_twice else "allow", REFUSE: "refuse"}
     choices[REASON] = "reason to refuse"
@@ -188,7 +188,7 @@ def _hunks(question: Question, request: Request, glyphs: Glyphs) -> Interview[An
 
 
 def _rules(question: Question, request: Request, *, saves: bool) -> Interview[Answer | None]:
-    """One rule at a time, so that each is read, and can be edited or left out, on its own."""
+    """Ask about one rule at a time, so that each can be read, edited or left out."""
     proposals, rules = request.decision.proposals, []
     for number, proposal in enumerate(proposals, 1):
         which = f"rule {number} of {len(proposals)}" if proposals[1:] else "this rule"

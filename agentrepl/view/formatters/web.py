@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agentrepl.core.calls import Call, WebSource
+from agentrepl.core.calls import Call, Source
 from agentrepl.core.humanize import plural, size
 from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.parts import Arguments
@@ -62,7 +62,7 @@ def _page(call: Call) -> list[Block]:
     return [Output(text, call.result.output_file)]
 
 
-def _sources(sources: Sequence[WebSource]) -> Block:
+def _sources(sources: Sequence[Source]) -> Block:
     lines: list[Line] = []
     digits = len(str(len(sources)))
     for number, source in enumerate(sources, 1):

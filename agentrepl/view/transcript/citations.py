@@ -7,12 +7,12 @@ from urllib.parse import quote
 from attrs import evolve
 
 from agentrepl.core.blocks import ContentBlock, TextBlock, cited_sources
-from agentrepl.core.calls import Result, WebSource
+from agentrepl.core.calls import Result, Source
 
 _MARKUP = re.compile(r"[\s\[\]<>*`\\|~]+")
 
 
-def mark_cited(result: Result, sources: Iterable[WebSource]) -> Result:
+def mark_cited(result: Result, sources: Iterable[Source]) -> Result:
     """Return a search's result with these of its sources marked as cited."""
     urls = {source.url for source in sources}
     marked = (evolve(s, is_cited=s.is_cited or s.url in urls) for s in result.facts.sources)

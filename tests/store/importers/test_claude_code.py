@@ -1,6 +1,6 @@
 import pytest
 
-from agentrepl.core.calls import Hit, Hunk, WebSource
+from agentrepl.core.calls import Hit, Hunk, Source
 from agentrepl.core.events import Compacted, Noticed, PromptSent, ResponseFinished, TurnEnded, Usage
 from tests.store.importers.samples import (
     CLAUDE,
@@ -118,7 +118,7 @@ def test_early_late_and_repeated_records_pair_up_once(tmp_path):
 def test_other_tools_have_their_facts(tmp_path):
     links = 'Links: [{"title": "A", "url": "https://a.example"}]'
     assert result_of(tmp_path, "WebSearch", links).facts.sources == (
-        WebSource("https://a.example", "A"),
+        Source("https://a.example", "A"),
     )
     image = [{"type": "image", "source": {"media_type": "image/png", "data": "AAAAAA=="}}]
     facts = result_of(tmp_path, "Read", image).facts
@@ -184,5 +184,5 @@ def test_plain_messages_keep_repeated_prompts_and_server_tools(tmp_path, form):
     events = loaded(tmp_path, DOCUMENTS[form])
     assert texts(PromptSent, events) == ["yes, café"] * 2
     assert statuses(events) == {"web": "succeeded", "sum": "failed"}
-    assert calls(events)["web"].facts.sources == (WebSource("https://a.example", "A"),)
+    assert calls(events)["web"].facts.sources == (Source("https://a.example", "A"),)
     assert not only(Noticed, events)

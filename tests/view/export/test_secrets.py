@@ -5,7 +5,7 @@ import json
 import pytest
 from attrs import evolve
 
-from agentrepl.core.calls import Facts, FileChange, Hit, Hunk, Result, WebSource
+from agentrepl.core.calls import Facts, FileChange, Hit, Hunk, Result, Source
 from agentrepl.view.export.formats import FORMATS
 from tests.support.stories import finished, one_by_one, ran, response
 from tests.view.export.documents import Page, everywhere, exported
@@ -53,6 +53,6 @@ def test_ids_stay():
 
 
 def test_masking_leaves_a_source_cited():
-    facts = Facts(sources=(WebSource("https://example.com", "Page", is_cited=True),))
+    facts = Facts(sources=(Source("https://example.com", "Page", is_cited=True),))
     search = finished("web_search", {"query": "q"}, Result.succeeded("", facts))
     assert "Page (cited)" in exported(response(search), "text")

@@ -18,8 +18,8 @@ from agentrepl.core.calls import (
     LiveOutput,
     Progress,
     Result,
+    Source,
     Status,
-    WebSource,
 )
 from agentrepl.view.formatters.registry import BUILTIN
 from agentrepl.view.formatters.view import Fold
@@ -48,7 +48,7 @@ def calls(text):
         changes=st.just(())
         | st.tuples(st.builds(FileChange, text, hunks, st.from_type(ChangeKind))),
         hits=st.just(()) | st.tuples(st.builds(Hit, text, st.integers(1, 999), text)),
-        sources=st.just(()) | st.tuples(st.builds(WebSource, text, text)),
+        sources=st.just(()) | st.tuples(st.builds(Source, text, text)),
         job_id=st.none() | text,
         media_type=st.none() | text,
         **dict.fromkeys(("exit_code", "first_line", "last_line", "total_lines", "count"), number),

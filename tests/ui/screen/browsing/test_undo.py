@@ -9,7 +9,7 @@ import pytest
 from agentrepl.agent import snapshot_tracker
 from agentrepl.core.decision import Mode
 from agentrepl.model.scripted import Reply, Use
-from agentrepl.undo.files import Files
+from agentrepl.undo.files import WorkingTree
 from tests.support.clock import FakeClock
 from tests.support.screen import ENTER, ESC, on_screen
 from tests.support.stories import numbered
@@ -265,7 +265,7 @@ async def test_a_failed_rollback_does_not_claim_that_nothing_changed(after, monk
         raise OSError(errno.EIO, "Input/output error")
 
     async with after([READ, edit(5, "five")]) as user:
-        monkeypatch.setattr(Files, "replace", fail)
+        monkeypatch.setattr(WorkingTree, "replace", fail)
         await agree(user, "u", "undo", "Some Files Have Changed")
 
 

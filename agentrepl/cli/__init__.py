@@ -17,7 +17,7 @@ import sys
 from collections.abc import Sequence
 
 from agentrepl.cli.args import SUBCOMMANDS, main_parser
-from agentrepl.cli.gc_tuning import enable_tuning
+from agentrepl.cli.gc_tuning import begin_loading, enable_tuning
 from agentrepl.core.runtime.errors import UsageError, log_to_file, report_crash, tell
 
 
@@ -69,6 +69,7 @@ def _converse(words: list[str]) -> int:
             parser.error(f"--{name.replace('_', '-')} needs -p")
     options.prompt = " ".join([*options.prompt, *words[end + 1 :]])
 
+    begin_loading()  # until the session is made
     from agentrepl.cli.conversations import Options
     from agentrepl.cli.startup import converse
 

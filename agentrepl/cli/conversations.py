@@ -4,7 +4,7 @@ import asyncio
 import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from itertools import chain, dropwhile
@@ -26,6 +26,7 @@ from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.session import Session
+from agentrepl.model.provider import RemoteModel
 from agentrepl.model.providers.registry import make_model
 from agentrepl.store import index
 from agentrepl.store.log import InUse, Log, find
@@ -79,7 +80,7 @@ class StoredSource(SessionSource):
         self._piped = piped
         self._session: Session | None = None
         self.mode = mode
-        self._use(log, told)
+        self._use(log, model_for(options, project, log), told)
 
     async def load(self, approver: Approver) -> Session:
         # The agent takes as long to import as all that the first frame needs.
@@ -136,29 +137,32 @@ class StoredSource(SessionSource):
 
         await self._close_conversation()  # an open log cannot be deleted
         log, notice = await asyncio.to_thread(delete_or_reopen, self.log.id)
-        self._follow_with(log, [notice])
+        self._use(log, self._next_model(log), [notice])
 
     async def _move_to(self, log: Log, told: Sequence[Event]) -> None:
-        await self._close_conversation()
+        with ExitStack() as on_failure:
+            on_failure.callback(log.close)
+            model = self._next_model(log)
+            await self._close_conversation()
+            on_failure.pop_all()
         unsaved = [Noticed(_unsaved(self.log), Level.WARNING)] if self.log.problem else []
-        self._follow_with(log, [*unsaved, *told])
+        self._use(log, model, [*unsaved, *told])
 
     async def _close_conversation(self) -> None:
         await self.aclose()
         self.log.close()
-
-    def _follow_with(self, log: Log, told: Sequence[Event]) -> None:
-        """Go on in `log` with the closed session's mode, and with its model if the log has none."""
         if self._session:
             self.mode = self._session.info.mode or self.mode
-        log.metadata = evolve(log.metadata, model=log.metadata.model or self._model.name)
         begin_loading()
-        self._use(log, told)
 
-    def _use(self, log: Log, told: Sequence[Event]) -> None:
-        settings, options = self._project.configuration.settings, self._options
-        self._model = make_model(settings, options.model or log.metadata.model, options.base_url)
-        self.log, self.model, self.backlog = log, self._model.name, backlog(log, self._root, told)
+    def _next_model(self, log: Log) -> RemoteModel:
+        """Make the model for a log that follows this one, which passes its own on to a new one."""
+        log.metadata = evolve(log.metadata, model=log.metadata.model or self._model.name)
+        return model_for(self._options, self._project, log)
+
+    def _use(self, log: Log, model: RemoteModel, told: Sequence[Event]) -> None:
+        self.log, self._model, self.model = log, model, model.name
+        self.backlog = backlog(log, self._root, told)
 
     def _way_back(self) -> list[Event]:
         text = f"To go back to the last conversation: /resume {self.log.id}"
@@ -186,6 +190,12 @@ def first_mode(options: Options, project: Project, log: Log) -> tuple[Mode, list
     if kept == Mode.BYPASS and mode is not Mode.BYPASS and not options.mode:
         return mode, [Noticed(f"The mode is {mode}: bypass comes back only with --mode bypass.")]
     return mode, []
+
+
+def model_for(options: Options, project: Project, log: Log) -> RemoteModel:
+    """Make the model that the flags name, or else the log, or else the settings."""
+    name = options.model or log.metadata.model
+    return make_model(project.configuration.settings, name, options.base_url)
 
 
 def _latest(folder: Path) -> str:

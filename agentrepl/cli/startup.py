@@ -14,10 +14,11 @@ from agentrepl.cli.conversations import (
     closing_log,
     first_log,
     first_mode,
+    model_for,
     notices,
     resume_hint,
 )
-from agentrepl.cli.gc_tuning import begin_loading, finish_loading
+from agentrepl.cli.gc_tuning import finish_loading
 from agentrepl.cli.layouts import full_appearance, pick, run_layout
 from agentrepl.cli.project import Project, open_project
 from agentrepl.core.runtime.errors import UsageError, tell
@@ -67,7 +68,6 @@ def _interact(options: Options, project: Project) -> int:
             return 0
         start = chosen.id
 
-    begin_loading()
     log = first_log(options, root, start)
     mode, about_mode = first_mode(options, project, log)
     piped = prompt.removeprefix(options.prompt)
@@ -81,11 +81,10 @@ def _interact(options: Options, project: Project) -> int:
 
 def _print(options: Options, project: Project) -> int:
     """Answer one prompt without a screen, as `-p` asks."""
-    begin_loading()
     from agentrepl.cli.headless import answer
     from agentrepl.cli.wiring import make_session
 
-    root, settings = project.workspace.root, project.configuration.settings
+    root = project.workspace.root
     for notice in project.configuration.notices:
         tell(notice)
     prompt = read_prompt(options.prompt)
@@ -96,7 +95,7 @@ def _print(options: Options, project: Project) -> int:
             tell(each.text)
         for unsent in still_unsent(log.past.events):
             tell(f"Not sent last time: {unsent}")
-        model = make_model(settings, options.model or log.metadata.model, options.base_url)
+        model = model_for(options, project, log)
         session = make_session(
             project, log, model, mode, None, tools=options.tools, system=options.system
         )

@@ -108,6 +108,7 @@ class Window:
         self.pane.content = None
         self.keys.processor.reset()
         self._show_tab()
+        self.focus.back_to_prompt()
 
     def open_modal(
         self,
@@ -153,7 +154,6 @@ class Window:
         if self._inline:
             self._inline.show(tab, footer)
         self._set_layout(self.screen.container)
-        focus.back_to_prompt()
 
     def _set_layout(self, container: layout.Container) -> None:
         self.app.layout = layout.Layout(container, self.focus.window)

@@ -12,6 +12,7 @@ from agentrepl.ui.commands.table import Console
 from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question
 from agentrepl.ui.screen.browsing.row_keys import undo_keys
 from agentrepl.ui.screen.console import ScreenConsole
+from agentrepl.ui.screen.dialog.approver import DialogApprover
 from agentrepl.ui.screen.dialog.dialog import Dialog
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.key_table import tab_keymap
@@ -26,6 +27,10 @@ from agentrepl.view.text.blocks import Text
 
 _SETTLE_SECONDS = 0.6
 _AFTER_A_PLAN = {ALLOW: Mode.ASK, "e": Mode.EDITS, "a": Mode.AUTO}
+
+
+def approver_for(window: Window) -> DialogApprover:
+    return DialogApprover(window.dialog, window.look.glyphs)
 
 
 class TabController:

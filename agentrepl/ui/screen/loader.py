@@ -10,7 +10,6 @@ from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.session import Session
 from agentrepl.store.index import LogListing
-from agentrepl.ui.screen.dialog.approver import DialogApprover
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.replay import Replay
 from agentrepl.ui.screen.shutdown import STOPPING_SECONDS, WAITING_FOR_A_COMMAND, stop
@@ -45,11 +44,11 @@ class SessionLoader:
         await self._replay.finish()
         window.on_held_interrupt = lambda: None
         window.painter.now()
-        # The keys and commands take 50 ms to import, which the first frame does not wait for.
+        # The keys and commands are slow to import, which the first frame does not wait for.
         await asyncio.wrap_future(in_background(partial(import_module, _CONTROLLER)))
-        from agentrepl.ui.screen.controller import TabController
+        from agentrepl.ui.screen.controller import TabController, approver_for
 
-        session = tab.session = await source.load(DialogApprover(window.dialog, window.look.glyphs))
+        session = tab.session = await source.load(approver_for(window))
         session.subscribe(tab.on_event)
         controller = TabController(window, session, self if source.switcher else None)
         await source.resources.enter_async_context(session)

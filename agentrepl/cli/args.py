@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Literal
 
 from agentrepl import __version__
+from agentrepl.cli.gc_tuning import begin_loading
 
 Output = Literal["text", "json", "jsonl"]
 
@@ -122,6 +123,7 @@ class _View(Subcommand):
         add("--plain", dest="layout", action="store_const", const="plain", help="print it as lines")
 
     def run(self, options: Namespace) -> int:
+        begin_loading()
         from agentrepl.cli.commands.view import view
 
         return view(options.log, follows=options.follow, layout=options.layout)

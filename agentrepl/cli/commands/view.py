@@ -73,6 +73,7 @@ def view(name: str | None, *, follows: bool, layout: Layout | None) -> int:
             if appearance.settings.ui.layout == "plain":
                 from agentrepl.ui.plain.viewer import read_out
 
+                finish_loading()
                 return read_out(reader, appearance, follows=follows)
             return _browse(reader, appearance, notices, follows)
     except BadLog as error:
@@ -95,7 +96,6 @@ def _browse(
 ) -> int:
     from agentrepl.ui.screen.viewer import LogSession, browse
 
-    finish_loading()
     first = reader.read()
     while not (reader.agent or reader.is_at_end):
         first += reader.read()
@@ -104,4 +104,4 @@ def _browse(
     session = LogSession(reader, [*notices, *first], follows=follows)
     settings = evolve(appearance.settings, ui=evolve(appearance.settings.ui, layout="full"))
     appearance = evolve(appearance, settings=settings)
-    return run_at_terminal(browse(session, appearance))
+    return run_at_terminal(browse(session, appearance, finish_loading))

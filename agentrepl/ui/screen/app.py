@@ -3,6 +3,7 @@
 from typing import Any
 
 from prompt_toolkit.application import Application
+from prompt_toolkit.layout import Layout, Window
 from prompt_toolkit.styles import DynamicStyle
 
 from agentrepl.ui.screen.input.keyboard import ESCAPE_SECONDS, Keyboard
@@ -15,8 +16,10 @@ def build_app(
     keyboard: Keyboard, terminal: Terminal, colours: Colours, *, has_mouse: bool
 ) -> Application[Any]:
     """Return a full-screen application. The caller gives it a layout and its keys."""
+    style = DynamicStyle(lambda: colours.style)
     app: Application[Any] = Application(
-        style=DynamicStyle(lambda: colours.style),
+        Layout(Window()),  # the default one parses HTML
+        style=style,
         include_default_pygments_style=False,
         color_depth=lambda: colours.depth,
         enable_page_navigation_bindings=False,
@@ -29,6 +32,7 @@ def build_app(
         output=terminal,
     )
     app.renderer = LineRenderer(app.renderer)
+    app.renderer.style = style  # to merge in the rules for prompt_toolkit's widgets takes 4 ms
     app.ttimeoutlen = ESCAPE_SECONDS
     app.timeoutlen = None  # type: ignore[assignment]  # documented: a second key is waited for
     return app

@@ -102,12 +102,19 @@ class LogSession(Session):
             await asyncio.sleep(0.0005)
 
 
-async def browse(session: LogSession, appearance: Appearance) -> int:
+async def browse(
+    session: LogSession, appearance: Appearance, on_first_frame: Callable[[], None]
+) -> int:
     """Show a log until the user quits, and return the exit code."""
+
+    async def read() -> None:
+        on_first_frame()
+        await session.warm_up()
+
     labels = Labels(model=session.info.model, mode=session.progress, folder="")
     with terminal_window(labels, appearance, has_prompt=False) as window:
         ViewerController(window, session).start()
-        return await run_window(window, session.warm_up)
+        return await run_window(window, read)
 
 
 class ViewerController:

@@ -10,6 +10,7 @@ from agentrepl.view.text.themes import THEMES, THEMES_256, ThemeChoice
 
 _AUTO = ThemeChoice()
 _BACKGROUND = re.compile(r"\x1b\]11;rgba?:([0-9a-f]{1,4})/([0-9a-f]{1,4})/([0-9a-f]{1,4})", re.I)
+_ALWAYS = (("strong", "bold"), ("strike", "strike"))  # beneath whatever a theme says
 
 
 class Colours:
@@ -47,7 +48,7 @@ class Colours:
         if self.depth is ColorDepth.ANSI_COLORS_ONLY and name != "mono":
             name = "ansi"
         exact = THEMES_256 if self.depth is ColorDepth.DEPTH_8_BIT else THEMES
-        return Style.from_dict(dict(self._theme.over(exact.get(name, THEMES[name]))))
+        return Style([*_ALWAYS, *self._theme.over(exact.get(name, THEMES[name])).items()])
 
 
 def _depth(environment: Mapping[str, str]) -> ColorDepth:

@@ -50,7 +50,7 @@ def run(
     approve: Approve | None = None,
     max_turns: int | None = None,
     max_cost: float | None = None,
-) -> "_Run":
+) -> "_RunEvents":
     """Iterate over this, with `for` or `async for`, to run the prompt. The last event is a result.
 
     Raises `ValueError` at once for a mistake in the arguments or in the user's settings.
@@ -77,7 +77,7 @@ def run(
     try:
         project = open_project(folder=Path(cwd), functions=[spec.name for spec in own], given=given)
         with project.configuration.checked():
-            return _Run(prompt, make_session(), project.configuration.notices)
+            return _RunEvents(prompt, make_session(), project.configuration.notices)
     except UsageError as error:
         raise ValueError(str(error)) from error
 
@@ -139,7 +139,7 @@ class _CallbackApprover:
         return None
 
 
-class _Run:
+class _RunEvents:
     """Gives a run's events, as an `Iterable` and an `AsyncIterable`. No more is promised of it.
 
     Nothing happens until it is iterated, and leaving the loop stops the work.

@@ -106,7 +106,7 @@ class StoredSource(SessionSource):
         await self._move_to(Log(), self._way_back())
 
     async def resume(self, conversation_id: str, *, forks: bool = False) -> None:
-        log = await asyncio.to_thread(open_log, conversation_id, self._root, forks=forks)
+        log = await asyncio.to_thread(open_stored, conversation_id, self._root, forks=forks)
         await self._move_to(log, self._way_back())
 
     async def rewind(self, before_seq: int, carried: Sequence[Event], draft: str) -> None:
@@ -131,7 +131,7 @@ class StoredSource(SessionSource):
             else:
                 return Log(), Noticed("The conversation is deleted. This is a new one.")
             try:
-                return open_log(conversation_id, self._root), failure
+                return open_stored(conversation_id, self._root), failure
             except UsageError:
                 return Log(), failure
 
@@ -179,7 +179,7 @@ def first_log(options: Options, folder: Path, start: str | None) -> Log:
         start = _latest(folder)
     if start is None:
         return Log()
-    return open_log(start, folder, forks=options.fork, may_ask=not options.prints)
+    return open_stored(start, folder, forks=options.fork, may_ask=not options.prints)
 
 
 def first_mode(options: Options, project: Project, log: Log) -> tuple[Mode, list[Noticed]]:
@@ -207,7 +207,7 @@ def _latest(folder: Path) -> str:
     )
 
 
-def open_log(start: str, folder: Path, *, forks: bool = False, may_ask: bool = False) -> Log:
+def open_stored(start: str, folder: Path, *, forks: bool = False, may_ask: bool = False) -> Log:
     """Open the log whose id begins with `start`, or a fork of it. Raises `UsageError`.
 
     With `may_ask`, one that is open elsewhere is offered as a fork, by a question on stdin.

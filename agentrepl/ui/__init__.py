@@ -6,8 +6,9 @@ They know an agent only as a `Session`, and import nothing but `core`, `view` an
 - `plain` is the same conversation in lines of text, for screen readers, dumb terminals and pipes.
 - `commands` holds the `/commands`, and the router that tells them from prompts and `!commands`.
 - `questions` describes what each dialog asks, and `quit_keys` decides what Ctrl-C does.
+- `source` is how a front end gets its session, and the next one after `/clear` or `/resume`.
 
-The last three are written once for both layouts. Start with `plain/run.py`, the smaller front end.
+The last four are written once for both layouts. Start with `plain/run.py`, the smaller front end.
 A command or a key is offered only if the session has its capability. Nothing here may block the
 event loop, and the first frame must not wait for the agent's code.
 """

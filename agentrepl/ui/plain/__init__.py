@@ -2,7 +2,8 @@
 
 Lines come in from a terminal or a pipe (`stdio`). `run` takes each as the reply to an open question
 (`console`), as a command or as a prompt. Events go to the `narrator`, which says each thing once,
-when it is whole: `rows` describes calls, and `prose` strips markdown. `viewer` prints a log.
+when it is whole: `rows` describes calls, and `prose` strips markdown. `viewer` prints a log, and
+`picker` offers conversations by number.
 
 Start with `run`. These must stay true:
 

@@ -35,7 +35,7 @@ class Labels:
     jobs: int = 0  # background commands that run
 
 
-class Hooks(list[Callable[[], None]]):
+class Callbacks(list[Callable[[], None]]):
     """Holds the callbacks for one moment. Calling it calls each in turn."""
 
     def __call__(self) -> None:
@@ -47,7 +47,7 @@ class Tab:
     """Owns a session's transcript, viewport, search, pins, commands and draft.
 
     It can be drawn and typed into before its `session` has loaded. What works for this
-    conversation alone goes through `start` and the hooks, so that it ends with the tab.
+    conversation alone goes through `start` and the callbacks, so that it ends with the tab.
     """
 
     def __init__(
@@ -80,8 +80,8 @@ class Tab:
 
         self.listeners: list[Emit] = []
         # The window calls these three while it shows this tab.
-        self.before_key, self.after_key, self.before_frame = Hooks(), Hooks(), Hooks()
-        self.on_close = Hooks()
+        self.before_key, self.after_key, self.before_frame = Callbacks(), Callbacks(), Callbacks()
+        self.on_close = Callbacks()
         self._is_closed = False
         self._flash = flash
         self._painter = painter

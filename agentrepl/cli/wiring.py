@@ -38,8 +38,9 @@ class SpecSource(SessionSource):
         self._spec = spec
 
     async def load(self, approver: Approver) -> LocalSession:
+        session = LocalSession(self._spec, approver)
         finish_loading()
-        return LocalSession(self._spec, approver)
+        return session
 
 
 def make_session(

@@ -8,8 +8,7 @@ from agentrepl.core.events import Emit, Event, ResponseFinished
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.usage import UsageTotals
 from agentrepl.model.catalog import ContextWindow, describe
-from agentrepl.model.errors import ModelError, TooLong
-from agentrepl.model.protocol import Model
+from agentrepl.model.protocol import Model, ModelError, TooLong
 from agentrepl.model.request import ModelRequest
 from agentrepl.model.response import UniqueIds
 from agentrepl.model.retries import respond

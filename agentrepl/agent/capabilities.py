@@ -39,9 +39,8 @@ from agentrepl.core.events import (
 )
 from agentrepl.core.usage import UsageBreakdown
 from agentrepl.model.catalog import BYTES_PER_TOKEN, KNOWN, ContextWindow, ModelInfo, describe
-from agentrepl.model.errors import ModelError
 from agentrepl.model.history import History
-from agentrepl.model.protocol import ModelChoice
+from agentrepl.model.protocol import ModelChoice, ModelError
 from agentrepl.model.request import Message, json_bytes
 from agentrepl.policy import audit
 from agentrepl.policy.permissions import RuleEntry, SessionPermissions

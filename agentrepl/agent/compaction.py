@@ -12,7 +12,7 @@ from agentrepl.core.blocks import StopReason, TextBlock
 from agentrepl.core.events import Compacted, Event, Level, Noticed, ResponseFinished, RetryScheduled
 from agentrepl.core.text import clip, scrub
 from agentrepl.model.catalog import BYTES_PER_TOKEN
-from agentrepl.model.errors import MediaRejected, ModelError, ThinkingRejected, TooLong
+from agentrepl.model.protocol import MediaRejected, ModelError, ThinkingRejected, TooLong
 from agentrepl.model.request import Message, ModelRequest, size_of
 from agentrepl.model.shortening import shorten
 

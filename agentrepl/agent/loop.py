@@ -26,7 +26,7 @@ from agentrepl.core.events import (
     ResponseFinished,
 )
 from agentrepl.core.frozen import frozen
-from agentrepl.model.errors import ModelError
+from agentrepl.model.protocol import ModelError
 
 _MAX_IN_A_ROW: dict[str, int] = {StopReason.OUTPUT_LIMIT: 3, StopReason.PAUSED: 10}
 _GO_ON = "Your response was cut off at the output limit. Go on from where it stopped."

@@ -19,7 +19,8 @@ from agentrepl.core.events import (
 )
 from agentrepl.core.text import scrub
 from agentrepl.model.catalog import BYTES_PER_TOKEN
-from agentrepl.model.errors import (
+from agentrepl.model.media_limits import over_limits, refused
+from agentrepl.model.protocol import (
     ContainerGone,
     MediaRejected,
     ModelError,
@@ -27,7 +28,6 @@ from agentrepl.model.errors import (
     TooLong,
     ToolRefused,
 )
-from agentrepl.model.media_limits import over_limits, refused
 from agentrepl.model.request import ModelRequest, json_bytes
 from agentrepl.tools.registry import CODE_EXECUTION
 

@@ -22,8 +22,7 @@ from agentrepl.agent.mcp_servers import McpServers
 from agentrepl.agent.prompt_queue import PromptQueue, QueuedCommand
 from agentrepl.agent.reminders import Reminders, Resumption
 from agentrepl.agent.services import AgentServices, AgentSpec
-from agentrepl.agent.startup import Startup
-from agentrepl.agent.turns import TurnRunner
+from agentrepl.agent.turns import Startup, TurnRunner
 from agentrepl.agent.undo_service import UndoService
 from agentrepl.agent.user_calls import Mentions, UserCalls
 from agentrepl.core.approval import Approver

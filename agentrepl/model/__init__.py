@@ -1,7 +1,7 @@
 """Turns a conversation's events into a request, and a model's stream back into events.
 
 In: durable events, which `history.History` folds into a `request.ModelRequest`.
-Out: `TextDelta` and its kin as they stream, then one `ResponseFinished`, or an `errors.ModelError`.
+Out: `TextDelta` and its kin as they stream, then one `ResponseFinished`, or a `ModelError`.
 
 Start at `retries.respond`. It asks a `protocol.Model` for `deltas`, which `response` builds into
 events. A real model is a `provider.RemoteModel` over an adapter from `providers/`; the demo and the

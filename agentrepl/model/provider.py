@@ -8,9 +8,8 @@ from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.json_data import Json
 from agentrepl.model.catalog import ModelInfo
 from agentrepl.model.deltas import Delta, OnDelta
-from agentrepl.model.errors import GarbledResponse
 from agentrepl.model.history import HistoryRules
-from agentrepl.model.protocol import ModelChoice
+from agentrepl.model.protocol import GarbledResponse, ModelChoice
 from agentrepl.model.request import Message, ModelRequest
 
 

@@ -27,7 +27,7 @@ from agentrepl.core.json_data import Json, nests_deeper
 from agentrepl.core.text import scrub, scrub_json
 from agentrepl.model import deltas
 from agentrepl.model.catalog import describe
-from agentrepl.model.errors import GarbledResponse
+from agentrepl.model.protocol import GarbledResponse
 from agentrepl.model.request import json_bytes
 
 _MAX_LEVELS = 100  # of arguments, which every reader of the log must be able to take

@@ -13,8 +13,7 @@ from agentrepl.core.events import (
     RetryScheduled,
 )
 from agentrepl.model.deltas import Delta
-from agentrepl.model.errors import ModelError, RetryableError
-from agentrepl.model.protocol import Model
+from agentrepl.model.protocol import Model, ModelError, RetryableError
 from agentrepl.model.request import ModelRequest
 from agentrepl.model.response import ResponseBuilder, UniqueIds
 

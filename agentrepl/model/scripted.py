@@ -12,8 +12,8 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 from agentrepl.model import deltas
 from agentrepl.model.catalog import BYTES_PER_TOKEN
-from agentrepl.model.errors import ModelError
 from agentrepl.model.history import HistoryRules
+from agentrepl.model.protocol import ModelError
 from agentrepl.model.request import Message, ModelRequest, size_of
 
 _DELTA_CHARACTERS = 12

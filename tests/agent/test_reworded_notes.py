@@ -2,7 +2,7 @@
 
 import datetime
 
-from agentrepl.agent.instructions.prompt_text import version
+from agentrepl.agent.instructions.library import version
 from agentrepl.core.calls import FileChange
 from agentrepl.core.events import ConversationStarted, FilesRestored, ModelTold, NoteKind
 from agentrepl.store.log import Log

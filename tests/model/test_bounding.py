@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.model.errors import ModelError
+from agentrepl.model.protocol import ModelError
 from agentrepl.model.providers.claude.connection import bound_response
 
 EVENTS = {"content-type": "text/event-stream; charset=utf-8"}

@@ -2,7 +2,7 @@
 
 Markdown files come in. Text for the system prompt, notes for the model and the attachments of a
 `/command` go out. Start at `library`, which is one conversation's view of them. `agents_md` and
-`commands` find the files, `sources` reads one, and `prompt_text` words them for the model.
+`commands` find the files, `sources` reads one, and `library` words them for the model.
 
 What must stay true:
 - Every file is read through `SourceReader.read`, off the event loop.

@@ -1,10 +1,12 @@
 """Keeps one conversation's instructions, commands and skills, and reads them off the event loop."""
 
 import asyncio
+import hashlib
+import json
+import re
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
-from agentrepl.agent.instructions import prompt_text
 from agentrepl.agent.instructions.agents_md import (
     FILE_NAMES,
     find_instruction_files,
@@ -20,11 +22,17 @@ from agentrepl.agent.instructions.sources import (
 )
 from agentrepl.core.calls import Result, ToolError
 from agentrepl.core.effects import Effects
-from agentrepl.core.events import Attachment, Event, Level, Noticed
+from agentrepl.core.events import Attachment, Event, Level, ModelTold, NoteKind, Noticed
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
+from agentrepl.core.text import scrub
 from agentrepl.tools.protocol import Context, ToolSpec
+
+OPENING = """\
+[Standing instructions from the user and the project. Follow them. A file in a subfolder applies \
+there, and wins over a more general one. Each replaces any earlier version of itself.]"""
+GONE = "These no longer apply."
 
 _SKILLS = "the list of skills"
 _LIST_CHARACTERS = 20_000
@@ -42,6 +50,35 @@ _SCHEMA = {
     "properties": {"name": {"type": "string", "description": "The skill's name."}},
     "required": ["name"],
 }
+
+
+def version(text: str) -> str:
+    return hashlib.sha256(scrub(text).encode()).hexdigest()[:8]
+
+
+def label(source: str) -> str:
+    """Return a source's name in a form that a request and a log keep unchanged."""
+    return re.sub(r"[\x00-\x1f]", "?", scrub(source))
+
+
+def format_instructions(texts: Mapping[str, str]) -> str:
+    sections = (
+        f'<instructions from={json.dumps(source, ensure_ascii=False)} version="{version(text)}">\n'
+        f"{text}\n</instructions>"
+        for source, text in texts.items()
+    )
+    return "\n\n".join([OPENING, *sections]) if texts else ""
+
+
+def versions(texts: Mapping[str, str]) -> dict[str, str]:
+    return {source: version(text) for source, text in texts.items()}
+
+
+def note(texts: Mapping[str, str]) -> ModelTold:
+    """Return the note that gives the model these instructions in mid-conversation."""
+    return ModelTold(
+        format_instructions(texts), NoteKind.INSTRUCTIONS, instructions=versions(texts)
+    )
 
 
 class InstructionLibrary:
@@ -119,8 +156,8 @@ class InstructionLibrary:
             return "", {}
         texts = await self._current({}, set(), is_main=True, rereads=True)
         return (
-            f"\n\n{prompt_text.format_instructions(texts)}" if texts else "",
-            prompt_text.versions(texts),
+            f"\n\n{format_instructions(texts)}" if texts else "",
+            versions(texts),
         )
 
     async def updates(
@@ -137,14 +174,14 @@ class InstructionLibrary:
         await self.load(again=is_new_task and is_main)
         texts = await self._current(told, visited, is_main=is_main, rereads=is_new_task)
         if is_new_task:
-            texts = dict.fromkeys(told, prompt_text.GONE) | texts
+            texts = dict.fromkeys(told, GONE) | texts
         due = {
             source: text
             for source, text in texts.items()
-            if source not in told or (is_new_task and told[source] != prompt_text.version(text))
+            if source not in told or (is_new_task and told[source] != version(text))
         }
-        events: list[Event] = [prompt_text.note(due)] if due else []
-        if files := [name for name in due if name != _SKILLS and due[name] != prompt_text.GONE]:
+        events: list[Event] = [note(due)] if due else []
+        if files := [name for name in due if name != _SKILLS and due[name] != GONE]:
             events.append(Noticed(f"Loaded {', '.join(files)}"))
         return events
 
@@ -195,7 +232,7 @@ def _files_by_label(sources: SourceReader, subfolders: Collection[Path]) -> dict
 
 
 def _label(sources: SourceReader, path: Path) -> str:
-    return prompt_text.label(sources.shown(path))
+    return label(sources.shown(path))
 
 
 @frozen

@@ -1,6 +1,6 @@
 """The `/commands`, written once for every layout.
 
-`router` tells a prompt from a `!command` and a `/command`. `table` finds a command by its name and
+`table` tells a prompt from a `!command` and a `/command`. It also finds a command by its name and
 runs it with its arguments. A command acts through a capability of the `Session`, reaches the user
 through a `Console`, and reports a mistake by raising `CommandError`.
 

@@ -1,15 +1,16 @@
-"""The table of commands, and the `Console` through which a command reaches the user.
+"""Routes what is typed to a prompt, a `!command` or the table of `/commands`.
 
-The table is reached by `/` at the prompt, and by `:` while browsing.
+A command reaches the user through a `Console`, so it is written once for every layout.
 """
 
 import difflib
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from agentrepl.core.frozen import frozen
+from agentrepl.core.session import ShellCommand
 from agentrepl.ui.questions.question import ALLOW, REFUSE
 from agentrepl.ui.source import Navigator
 from agentrepl.view.formatters.registry import Registry
@@ -111,3 +112,25 @@ class Console(Protocol):
 async def confirm(console: Console, title: str, text: str, yes: str) -> bool:
     """Ask a yes-or-no question. `yes` says what agreeing does."""
     return await console.ask(title, [Text(text)], {ALLOW: yes, REFUSE: "cancel"}) == ALLOW
+
+
+class SlashCommand(NamedTuple):
+    line: str  # `name arguments`, as `Commands.run` takes it
+
+
+def route(
+    text: str, commands: Commands, shown: str | None = None
+) -> ShellCommand | SlashCommand | str:
+    """Return the command that the text is meant as, or the text itself if it is a prompt.
+
+    Where pastes are folded, the text as it was `shown` decides, so that a paste is no command.
+    """
+    shown = text if shown is None else shown
+    if is_shell_line(shown):
+        return ShellCommand(text[1:].strip())
+    return SlashCommand(text[1:]) if commands.is_command(shown) else text
+
+
+def is_shell_line(text: str) -> bool:
+    """Say whether the text is meant for the shell. `![` begins an image in markdown."""
+    return text.startswith("!") and not (text.startswith("![") and "](" in text)

@@ -16,8 +16,7 @@ from agentrepl.core.runtime.streams import is_terminal
 from agentrepl.core.session import ShellCommand
 from agentrepl.store.index import LogListing
 from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
-from agentrepl.ui.commands.router import SlashCommand, route
-from agentrepl.ui.commands.table import Command, CommandError, Commands
+from agentrepl.ui.commands.table import Command, CommandError, Commands, SlashCommand, route
 from agentrepl.ui.plain.console import LineApprover, PlainConsole
 from agentrepl.ui.plain.narrator import Narrator
 from agentrepl.ui.plain.picker import offer

@@ -16,9 +16,9 @@ from agentrepl.cli.commands.trust import trust
 from agentrepl.core.config.loading import load
 from agentrepl.core.decision import Mode, Verdict
 from agentrepl.core.effects import Effects
+from agentrepl.tools.mcp.connection import api_schema, to_result
 from agentrepl.tools.mcp.declarations import declared, prefixes, tool_names
 from agentrepl.tools.mcp.server import make_servers, probe
-from agentrepl.tools.mcp.translation import api_schema, to_result
 from tests.support import tiny_server
 from tests.support.api_fixtures import api, start
 from tests.support.judging import policy_for

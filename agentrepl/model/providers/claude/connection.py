@@ -15,7 +15,7 @@ import httpx2
 
 from agentrepl.core.json_data import Json
 from agentrepl.core.runtime.cancellation import cancel_until_done
-from agentrepl.model.errors import GarbledResponse, ModelError, phrase_of
+from agentrepl.model.protocol import GarbledResponse, ModelError, phrase_of
 from agentrepl.model.providers.claude.endpoints import (
     BEDROCK,
     Cloud,

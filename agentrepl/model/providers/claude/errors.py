@@ -14,7 +14,7 @@ import anthropic
 
 from agentrepl.core.text import scrub
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.model.errors import (
+from agentrepl.model.protocol import (
     ContainerGone,
     MediaRejected,
     ModelError,

@@ -14,8 +14,7 @@ from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.text import scrub_json
 from agentrepl.model.catalog import ModelInfo
-from agentrepl.model.errors import ModelError, phrase_of
-from agentrepl.model.protocol import ModelChoice
+from agentrepl.model.protocol import ModelChoice, ModelError, phrase_of
 from agentrepl.model.providers.claude.endpoints import (
     BadBaseUrl,
     Cloud,

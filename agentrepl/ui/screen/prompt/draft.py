@@ -12,8 +12,7 @@ from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 
 from agentrepl.core.frozen import frozen
-from agentrepl.ui.commands.router import SlashCommand, route
-from agentrepl.ui.commands.table import Command, CommandError, Commands
+from agentrepl.ui.commands.table import Command, CommandError, Commands, SlashCommand, route
 from agentrepl.ui.screen.footer.status import Flash
 from agentrepl.ui.screen.input.editing import (
     cluster_keys,

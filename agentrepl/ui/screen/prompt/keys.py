@@ -3,7 +3,7 @@
 from agentrepl.core.events import Event, TurnEnded, UnsentDropped
 from agentrepl.core.session import Session, ShellCommand
 from agentrepl.store.recovery import SETTLING, still_unsent
-from agentrepl.ui.commands.router import is_shell_line, route
+from agentrepl.ui.commands.table import is_shell_line, route
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key, Table
 from agentrepl.ui.screen.prompt.draft import ExpandedDraft, is_image

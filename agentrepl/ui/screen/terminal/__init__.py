@@ -1,7 +1,7 @@
 """This package puts finished lines on the terminal, in as few bytes as it can.
 
 A layout's draw function returns a `canvas.Picture`. `renderer.LineRenderer` encodes its lines as
-`runs`, compares them with the last frame's and writes the difference. Start with `renderer`.
+runs, compares them with the last frame's and writes the difference. Start with `renderer`.
 
 - `frame_scheduler` decides when a frame is painted.
 - `output` switches the terminal's modes, and asks it about itself.

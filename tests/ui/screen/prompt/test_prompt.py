@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from prompt_toolkit.document import Document
 
 from agentrepl.core.blocks import TextBlock
-from agentrepl.model.errors import ModelError
+from agentrepl.model.protocol import ModelError
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.ui.screen.input.editing import draw_document, step_line
 from agentrepl.view.text.cells import line_width

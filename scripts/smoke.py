@@ -23,7 +23,7 @@ from agentrepl.model.catalog import DEFAULT_MODEL
 from agentrepl.model.provider import RemoteModel
 from agentrepl.model.providers.claude.endpoints import BadBaseUrl
 from agentrepl.model.providers.claude.provider import ClaudeProvider
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 
 FILE_NAME, FILE_TEXT = "a.py", 'CITY = "Lisbon"\n'
 ASK_FOR_A_CALL = f"Read {FILE_NAME} with your tool, and tell me the value of CITY."
@@ -64,7 +64,7 @@ async def converse(model: RemoteModel, folder: Path, first_prompt: str) -> list[
     spec = AgentSpec(
         model=model,
         workspace=Workspace(folder),
-        tools=[spec for spec in BUILT_IN if spec.name == "read"],
+        tools=[spec for spec in BUILT_IN_TOOLS if spec.name == "read"],
         mode=Mode.ASK,
         system="Be brief.",
     )

@@ -27,10 +27,10 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.events import Level
 from agentrepl.core.fs.folders import state_folder
 from agentrepl.policy import audit
-from agentrepl.tools.registry import BUILT_IN, SERVER_TOOLS
+from agentrepl.tools.registry import BUILT_IN_TOOLS, SERVER_TOOLS
 from agentrepl.ui.screen.input.rebinding import rebind
 from agentrepl.view.formatters import plugins
-from agentrepl.view.formatters.registry import BUILTIN
+from agentrepl.view.formatters.registry import FORMATTERS
 from agentrepl.view.formatters.view import check_view
 from agentrepl.view.text.themes import MONO, THEMES
 from tests.support.api_fixtures import api
@@ -293,9 +293,9 @@ def test_tools():
         required = schema.get("required", ())
         return {name + "!" * (name in required) for name in schema.get("properties", ())}
 
-    specs = (*BUILT_IN, library.skill_tool(dict), *SERVER_TOOLS)
+    specs = (*BUILT_IN_TOOLS, library.skill_tool(dict), *SERVER_TOOLS)
     assert listed(TOOLS) == {spec.name: arguments(spec.schema) for spec in specs}
-    assert listed(TOOLS).keys() <= {each.names[0] for each in BUILTIN}  # so `like` takes each
+    assert listed(TOOLS).keys() <= {each.names[0] for each in FORMATTERS}  # so `like` takes each
 
 
 def test_the_words_in_json():
@@ -333,7 +333,7 @@ def test_what_a_run_prints_records_and_tells_hooks(command, api, tmp_path):
 
 
 def test_the_words_that_hooks_are_told(tmp_path):
-    names = [*(spec.name for spec in BUILT_IN), library.SKILL_TOOL]
+    names = [*(spec.name for spec in BUILT_IN_TOOLS), library.SKILL_TOOL]
     assert listed(HOOK_WORDS) == {
         "tool_response": set(messages.result_fields(Result.failed(""), tmp_path)["tool_response"]),
         "permission_mode": {

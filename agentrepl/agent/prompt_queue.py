@@ -25,7 +25,7 @@ class PromptQueue:
         mentions: Mentions,
         calls: UserCalls,
     ) -> None:
-        self.were_sent = False  # in the latest turn, which may be the user's commands alone
+        self.has_sent_prompt = False  # in the latest turn, which may be the user's commands alone
         self._emit = emit
         self._reminders = reminders
         self._library = library
@@ -41,10 +41,10 @@ class PromptQueue:
     def is_interrupted(self) -> bool:
         return self._queued_at_interrupt is not None
 
-    def add(self, entry: str, *, waits: bool) -> None:
-        """Queue an entry, and show the queue if it `waits` behind a turn."""
+    def add(self, entry: str, *, is_behind_turn: bool) -> None:
+        """Queue an entry, and show the queue if it waits behind a turn."""
         self._queue.append(entry)
-        if waits:
+        if is_behind_turn:
             self._show_queue()
 
     def take_back_newest(self) -> str:
@@ -69,7 +69,7 @@ class PromptQueue:
         self._reminders.flush()
         prompts = list(itertools.takewhile(self._is_plain, self._queue))
         del self._queue[: len(prompts)]
-        self.were_sent |= bool(prompts)
+        self.has_sent_prompt |= bool(prompts)
         if prompts and were_queued:
             self._show_queue()
         for prompt in prompts:
@@ -85,7 +85,7 @@ class PromptQueue:
                 sent = await self._mentions.attach(first, self._library.attachments(first))
             if self._queue and self._queue[0] is first:  # or the user has taken it back
                 del self._queue[0]
-                self.were_sent |= bool(sent)
+                self.has_sent_prompt |= bool(sent)
                 self._show_queue()
                 for event in sent:
                     self._emit(event)

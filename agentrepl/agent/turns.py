@@ -120,7 +120,7 @@ class TurnRunner:
 
     def submit(self, entry: str) -> None:
         """Queue a prompt or a command, and start a turn if none is under way."""
-        self._prompts.add(entry, waits=self.busy)
+        self._prompts.add(entry, is_behind_turn=self.busy)
         if not self.busy:
             self._start(self._answer())
             self._prompts.flush_plain(were_queued=len(self._prompts) > 1)
@@ -146,15 +146,15 @@ class TurnRunner:
         if self._resumption:
             self._resumption.begin_turn()
         self._idle.clear()
-        self._prompts.were_sent = False
+        self._prompts.has_sent_prompt = False
         self._turn = asyncio.create_task(turn)
         # A callback, because a task that is cancelled before its first step runs no `finally`.
         self._turn.add_done_callback(self._end)
 
     async def _answer(self) -> Outcome:
-        if not self._prompts.were_sent:
+        if not self._prompts.has_sent_prompt:
             await self._prompts.flush()
-        if not self._prompts.were_sent:
+        if not self._prompts.has_sent_prompt:
             return Outcome.DONE
         await self._startup.before_request()
         return await self._loop.run(self._conversation, self._prompts.flush)
@@ -180,7 +180,7 @@ class TurnRunner:
     def _settle(self, outcome: Outcome) -> list[str]:
         """Close every open call, and return the prompts that were withdrawn."""
         conversation = self._conversation
-        if outcome is Outcome.INTERRUPTED and self._prompts.were_sent:
+        if outcome is Outcome.INTERRUPTED and self._prompts.has_sent_prompt:
             conversation.finish_open_calls(results.NOT_STARTED)
             conversation.keep_unanswered()
             conversation.emit(ModelTold(INTERRUPTION_NOTE))

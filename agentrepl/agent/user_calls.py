@@ -26,7 +26,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from agentrepl.tools.shell.bash import MAX_TIMEOUT_MS
 
 MAX_ATTACHMENTS = 20
@@ -85,7 +85,7 @@ def _call(tool: str, arguments: Json) -> Call:
 
 def _proposal(call: Call) -> Proposal:
     """Parse a call of a built-in tool, whatever the model is offered. Raises `ToolError`."""
-    spec = next(spec for spec in BUILT_IN if spec.name == call.name)
+    spec = next(spec for spec in BUILT_IN_TOOLS if spec.name == call.name)
     return Proposal(call, spec, spec.parse(call.arguments))
 
 

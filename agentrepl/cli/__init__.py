@@ -6,7 +6,7 @@ agent, and `layouts` starts a front end. `headless` is `-p` and `api` is `agentr
 scripts the events of `script_events`.
 
 What must stay true:
-- Only this package joins the agent to a front end, and nothing imports it.
+- Only this package joins the agent to a front end, and no other package imports it.
 - Only `gc_tuning` tunes the interpreter, and only under `main`, never for a Python caller.
 - `--help` imports nothing heavy, and the first frame does not wait for the agent. An import
   inside a function is there for one of those two reasons.

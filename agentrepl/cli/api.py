@@ -1,5 +1,4 @@
-"""This module is the Python API: `run` runs a prompt with the caller's tools; `load` reads a log.
-"""
+"""Implements the Python API: `run` runs a prompt with the caller's tools; `load` reads a log."""
 
 import asyncio
 import inspect
@@ -36,7 +35,7 @@ from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.store.importers import reader
 from agentrepl.tools.protocol import Context, ToolSpec
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from agentrepl.view.transcript import items
 from agentrepl.view.transcript.items import Notice, Prompt, Row, with_nested
 from agentrepl.view.transcript.transcript import Transcript
@@ -154,7 +153,7 @@ def run(
         spec = AgentSpec(
             model=make_model(project.configuration.settings, model),
             workspace=project.workspace,
-            tools=(*BUILT_IN, *own),
+            tools=(*BUILT_IN_TOOLS, *own),
             mode=Mode(mode),
             system=system,
             permissions=_guarding(own, [*given, *project.permissions.entries()], Mode(mode)),
@@ -189,7 +188,7 @@ def _check(
 
 def _own_tools(functions: Sequence[Callable[..., object]]) -> list[ToolSpec]:
     specs = [spec_of(function) for function in functions]
-    names = [spec.name for spec in (*BUILT_IN, *specs)]
+    names = [spec.name for spec in (*BUILT_IN_TOOLS, *specs)]
     if taken := next((name for name in names if names.count(name) > 1), None):
         raise ValueError(f"There is already a tool called {taken}. Rename the function.")
     return specs

@@ -69,7 +69,7 @@ def run_layout(source: SessionSource, appearance: Appearance, prompt: str) -> in
         TYPE_AHEAD.quieten()  # what is typed during this import must not be echoed
         from agentrepl.ui.screen import run as screen
 
-        return run_at_terminal(screen.converse(source, appearance, prompt))
+        return run_at_terminal(screen.run_screen(source, appearance, prompt))
 
 
 def pick(listings: Sequence[LogListing], verb: str, appearance: Appearance) -> LogListing | None:

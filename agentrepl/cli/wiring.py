@@ -22,7 +22,7 @@ from agentrepl.store.log import Log
 from agentrepl.tools.mcp.declarations import declared
 from agentrepl.tools.mcp.server import make_servers
 from agentrepl.tools.protocol import ToolSpec
-from agentrepl.tools.registry import BUILT_IN, CODE_EXECUTION, SERVER_TOOLS, WEB_SEARCH
+from agentrepl.tools.registry import BUILT_IN_TOOLS, CODE_EXECUTION, SERVER_TOOLS, WEB_SEARCH
 from agentrepl.ui.source import SessionSource
 from agentrepl.undo.retention import project_objects
 from agentrepl.view.transcript.backlog import Backlog
@@ -90,8 +90,8 @@ def chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Sequ
     `names` is what --tools says, and `kept` what a resumed conversation was offered.
     """
     if names is None:
-        return [spec for spec in BUILT_IN if kept is None or spec.name in kept]
-    known = [spec.name for spec in (*BUILT_IN, *SERVER_TOOLS)]
+        return [spec for spec in BUILT_IN_TOOLS if kept is None or spec.name in kept]
+    known = [spec.name for spec in (*BUILT_IN_TOOLS, *SERVER_TOOLS)]
     wanted = names.replace(",", " ").split()
     for name in wanted:
         if name not in known:
@@ -100,7 +100,7 @@ def chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Sequ
             raise UsageError(
                 f"--tools: no tool is named {name}. {advice}There are: {', '.join(known)}."
             )
-    return [spec for spec in BUILT_IN if spec.name in wanted]
+    return [spec for spec in BUILT_IN_TOOLS if spec.name in wanted]
 
 
 def server_tools(

@@ -195,7 +195,7 @@ class CommandCapability(Protocol):
 
 class QueueCapability(Protocol):
     @property
-    def were_sent(self) -> bool:
+    def has_sent_prompt(self) -> bool:
         """Say whether the latest turn sent a prompt, and did not only run the user's commands."""
 
     def take_back_newest(self) -> str:

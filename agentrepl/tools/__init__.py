@@ -6,6 +6,7 @@ derives its JSON schema and its parser, and `registry` lists the built-in ones. 
 tools remember between calls.
 
 The tools are in `files/`, `search/`, `shell/`, `web/` and `tasks`; `mcp/` adds those of servers.
+The `skill` tool is made in `agent/instructions`, from the skills that it finds.
 
 A tool declares its effects, and never decides or draws. Its result is bounded, it fails by raising
 `ToolError`, and it never blocks the event loop.

@@ -17,7 +17,7 @@ from agentrepl.tools.shell.bash import Bash, BashKill, BashOutput
 from agentrepl.tools.tasks import AskUser, Task, TodoWrite
 from agentrepl.tools.web.fetch import WebFetch
 
-BUILT_IN: tuple[ToolSpec, ...] = (
+BUILT_IN_TOOLS: tuple[ToolSpec, ...] = (
     spec_for(Read),
     spec_for(Write),
     spec_for(Edit),

@@ -8,7 +8,7 @@ They know an agent only as a `Session`, and import nothing but `core`, `view` an
 - `questions` describes what each dialog asks, and `quit_keys` decides what Ctrl-C does.
 - `source` is how a front end gets its session, and the next one after `/clear` or `/resume`.
 
-The last four are written once for both layouts. Start with `plain/run.py`, the smaller front end.
+All but `screen` and `plain` serve both layouts. Start with `plain/run.py`, the smaller front end.
 A command or a key is offered only if the session has its capability. Nothing here may block the
 event loop, and the first frame must not wait for the agent's code.
 """

@@ -33,15 +33,17 @@ def plan_undo(
     unrestored = {c.before.blob for c in left.values() if c.before and not c.after}
     results = {c.path: c for c in every if c.after and not c.before and c.after.blob in unrestored}
     left |= results
-    draft = _Draft(ledger, files, Direction.UNDO, _ids(list(standing)))
+    builder = _PlanBuilder(ledger, files, Direction.UNDO, _ids(list(standing)))
     untaken = []
     for call, changes in reversed(standing.items()):
         for change in changes:
             stays = change.path in results or (change.is_uncertain and change.path in left)
-            if stays or not draft.take_back(change, since=call.place, may_stay=change.path in left):
+            if stays or not builder.take_back(
+                change, since=call.place, may_stay=change.path in left
+            ):
                 untaken.append((call.call_ids[0], change.path))
     return evolve(
-        draft.plan(_caveats(asked)),
+        builder.plan(_caveats(asked)),
         uncertain=tuple(left.values()),
         left=tuple(untaken),
         finishes=tuple(each for each in _ids(list(standing)) if each in ledger.undone),
@@ -51,16 +53,16 @@ def plan_undo(
 def plan_redo(ledger: Ledger, files: WorkingTree, call_ids: Collection[str]) -> Plan:
     """Plan to put these calls' changes back or, with no calls, those of the last revert."""
     if not call_ids and (revert := ledger.last_revert):
-        draft = _Draft(ledger, files, Direction.REDO, ())
+        builder = _PlanBuilder(ledger, files, Direction.REDO, ())
         for change in revert.changes:
-            draft.take_back(change, since=revert.place)
-        return draft.plan(())
+            builder.take_back(change, since=revert.place)
+        return builder.plan(())
     calls = [
         call for each, call in ledger.calls.items() if each in call_ids and each in ledger.undone
     ]
     if not calls:
         raise CannotUndo("Nothing to redo.")
-    draft = _Draft(ledger, files, Direction.REDO, _ids(calls))
+    builder = _PlanBuilder(ledger, files, Direction.REDO, _ids(calls))
     undos = {ledger.undone[each] for each in _ids(calls)}
     for undo in sorted(undos, key=lambda step: -step.place):
         own = [call for call in calls if ledger.undone[call.call_ids[0]] is undo]
@@ -70,11 +72,11 @@ def plan_redo(ledger: Ledger, files: WorkingTree, call_ids: Collection[str]) -> 
         made = [change for call in own for change in call.changes if change.path in paths]
         backwards = [evolve(change, before=change.after, after=change.before) for change in made]
         for change in undo.changes if is_whole else backwards:
-            draft.take_back(change, since=undo.place)
+            builder.take_back(change, since=undo.place)
     # A call that was undone in two steps is then as the first one left it.
     earlier = ((each, undo) for each in _ids(calls) for undo in ledger.undos_of(each)[-2:-1])
     left = (pair for each, undo in earlier for pair in sorted(undo.left) if pair[0] == each)
-    return evolve(draft.plan(()), left=tuple(left))
+    return evolve(builder.plan(()), left=tuple(left))
 
 
 def plan_revert(ledger: Ledger, files: WorkingTree, change: FileChange, hunk: int | None) -> Plan:
@@ -83,9 +85,9 @@ def plan_revert(ledger: Ledger, files: WorkingTree, change: FileChange, hunk: in
     if hunk is not None and change.before and change.after:
         with explained("revert", change.path):
             change = evolve(change, before=_without_hunk(change, change.after, hunk, files))
-    draft = _Draft(ledger, files, Direction.REVERT, ())
-    draft.take_back(change, since=-1)
-    return draft.plan(())
+    builder = _PlanBuilder(ledger, files, Direction.REVERT, ())
+    builder.take_back(change, since=-1)
+    return builder.plan(())
 
 
 def _ids(calls: Sequence[LedgerEntry]) -> tuple[str, ...]:
@@ -110,7 +112,7 @@ def _without_hunk(
     raise CannotUndo(f"The encoding of {change.path} changed too. Revert the whole file.")
 
 
-class _Draft:
+class _PlanBuilder:
     """Holds the files as they will be, over the files as they are."""
 
     def __init__(

@@ -22,7 +22,7 @@ from agentrepl.core.fs.folders import state_folder
 from agentrepl.core.rules import RulesNotSaved
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from tests.support.agent_rig import User, tool
 from tests.support.mock_api import Reply, Use, last_blocks
 from tests.support.settings_files import project_file, save, user_file
@@ -74,7 +74,7 @@ async def test_each_decision_is_logged_before_the_call_runs_and_explained(start)
     calls = Use("count"), bash("touch a"), write("x", "b"), bash("mkdir c"), bash("rmdir c")
     async with start(
         Reply(*calls, bash("ln -s a d"), bash("cp a e")),
-        tools=[*BUILT_IN, tool("count", count)],
+        tools=[*BUILT_IN_TOOLS, tool("count", count)],
         mode=Mode.EDITS,
         user=User(True, False),
         audit=audit,

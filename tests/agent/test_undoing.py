@@ -19,7 +19,7 @@ from agentrepl.core.undo_plans import CannotUndo
 from agentrepl.model.providers.claude.messages_api import message_json
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.store.log import Log
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.snapshotter import Snapshotter
 from tests.support.agent_rig import Rig, User, tool
@@ -158,7 +158,7 @@ async def test_a_subagent_must_read_again_too(root):
         await rig.undo(call)
         await rig.redo()
 
-    tools = [*BUILT_IN, tool("delegate", delegate), tool("meanwhile", undo_and_redo)]
+    tools = [*BUILT_IN_TOOLS, tool("delegate", delegate), tool("meanwhile", undo_and_redo)]
     async with Driven(root, tools=tools) as rig:
         call = await rig.run(READ, edit("two", "2"))
         rig.replies = [[Use("delegate")], [READ], [Use("meanwhile")], [edit("one", "1")]]
@@ -169,7 +169,7 @@ async def test_a_subagent_must_read_again_too(root):
 async def test_undo_waits_for_a_call_that_writes_and_goes_before_the_next(root):
     may_end = asyncio.Event()
     slow = tool("slow", lambda _: may_end.wait(), writes=["g"])
-    async with Driven(root, tools=[*BUILT_IN, slow]) as rig:
+    async with Driven(root, tools=[*BUILT_IN_TOOLS, slow]) as rig:
         plan = await rig.undoing.plan_undo([await rig.run(READ, edit("two", "2"))])
         rig.start(Use("slow"), write("h", "x"))
         await rig.see(CallStarted, 3)

@@ -12,7 +12,7 @@ from agentrepl.cli.project import open_project
 from agentrepl.core.config.settings import API_TOOLS, CLAUDE_NAMES, HookSettings
 from agentrepl.core.effects import Effects
 from agentrepl.tools.mcp.server import probe
-from agentrepl.tools.registry import BUILT_IN, SERVER_TOOLS
+from agentrepl.tools.registry import BUILT_IN_TOOLS, SERVER_TOOLS
 from tests.support import tiny_server
 from tests.support.api_fixtures import api
 from tests.support.command import run
@@ -41,7 +41,7 @@ def hook(tools):
 
 
 def test_the_table_of_names_has_every_tool():
-    assert {*CLAUDE_NAMES} == {library.SKILL_TOOL, *(spec.name for spec in BUILT_IN)}
+    assert {*CLAUDE_NAMES} == {library.SKILL_TOOL, *(spec.name for spec in BUILT_IN_TOOLS)}
     assert {*API_TOOLS} == {spec.name for spec in SERVER_TOOLS}
 
 

@@ -13,7 +13,7 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from tests.support.api_fixtures import api
 from tests.support.claude import claude_model
 from tests.support.mock_api import HttpError, Reply, Thinking, Use
@@ -28,7 +28,7 @@ from agentrepl.cli import headless
 from agentrepl.agent.session import LocalSession
 from agentrepl.agent.services import AgentSpec, Mode, Workspace
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 
 def script(messages):
     text = messages[-1].blocks[-1].text
@@ -36,7 +36,7 @@ def script(messages):
 
 def make():
     model, workspace = ScriptedModel(script), Workspace(pathlib.Path())
-    spec = AgentSpec(model=model, workspace=workspace, tools=BUILT_IN, mode=Mode.BYPASS)
+    spec = AgentSpec(model=model, workspace=workspace, tools=BUILT_IN_TOOLS, mode=Mode.BYPASS)
     return LocalSession(spec, None)
 
 sys.exit(asyncio.run(headless.answer(make(), streams.read_prompt(sys.argv[1]))))
@@ -49,7 +49,7 @@ def run(api, tmp_path, capsys):
         spec = AgentSpec(
             model=claude_model(DEFAULT_MODEL, base_url=api.url),
             workspace=Workspace(tmp_path),
-            tools=BUILT_IN,
+            tools=BUILT_IN_TOOLS,
             mode=Mode.ASK,
         )
         return LocalSession(spec, None)

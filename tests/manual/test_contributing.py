@@ -9,7 +9,7 @@ import pytest
 import agentrepl
 from agentrepl.core.calls import Call
 from agentrepl.store.importers import reader
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from agentrepl.tools.schema import spec_for
 from agentrepl.view.formatters import registry
 from agentrepl.view.formatters.view import Fold, Formatter
@@ -41,11 +41,11 @@ async def test_the_tool_runs_under_the_policy_and_the_formatter_draws_it(
 ):
     save(tmp_path / "a.txt", "one two three")
     uses = [Use("count_words", {"file_path": name}) for name in ("a.txt", "gone", "../outside")]
-    async with start(*map(Reply, uses), Reply("Ok."), tools=(*BUILT_IN, entry(0))) as rig:
+    async with start(*map(Reply, uses), Reply("Ok."), tools=(*BUILT_IN_TOOLS, entry(0))) as rig:
         await rig.ask()
     assert [each.status for each in rig.results] == ["succeeded", "failed", "blocked"]
 
-    monkeypatch.setattr(registry, "BUILTIN", (*registry.BUILTIN, entry(1)))
+    monkeypatch.setattr(registry, "FORMATTERS", (*registry.FORMATTERS, entry(1)))
     result = rig.results[0]
     view = registry.Registry().view(
         Call("id", "count_words", {"file_path": "a.txt"}, result.status, result)

@@ -12,7 +12,7 @@ import attrs
 
 from agentrepl.agent.instructions import library
 from agentrepl.cli.completions import commands
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import label
 from agentrepl.ui.screen.panes.help import HEADINGS, by_purpose
@@ -130,7 +130,9 @@ def test_every_tool():
     def first_sentence(description):
         return re.split(r"(?<=\.) ", " ".join(description.split()))[0]
 
-    rows = [[f"`{t.name}`", arguments(t.schema), first_sentence(t.description)] for t in BUILT_IN]
+    rows = [
+        [f"`{t.name}`", arguments(t.schema), first_sentence(t.description)] for t in BUILT_IN_TOOLS
+    ]
     assert_generated(
         "tools.md", "tools", table(["tool", "arguments", "as the model is told"], rows)
     )

@@ -6,7 +6,7 @@ import pytest
 
 from agentrepl.core.decision import Mode
 from agentrepl.model.catalog import DEFAULT_MODEL
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from tests.support.agent_rig import User, tool
 from tests.support.claude import claude_model
 from tests.support.mock_api import Gate, HttpError, Reply, Text, Use, last_blocks
@@ -92,7 +92,7 @@ async def test_writes_take_turns_across_tasks_and_follow_an_earlier_edit(start, 
     work = [Reply(Use("change")), Reply(".")]
     main = [Reply(write("first"), task("one"), task("two")), Reply(".")]
     script(api, go=main, one=work, two=work)
-    tools = [*BUILT_IN, tool("change", change, writes=["a"])]
+    tools = [*BUILT_IN_TOOLS, tool("change", change, writes=["a"])]
     async with start(tools=tools, mode=Mode.BYPASS) as rig:
         await rig.ask()
     assert seen == [("in", True), "out"] * 2

@@ -10,7 +10,7 @@ from agentrepl.model.catalog import DEFAULT_MODEL
 from agentrepl.model.providers.registry import make_model
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.store import codec
-from agentrepl.tools.registry import BUILT_IN, SERVER_TOOLS
+from agentrepl.tools.registry import BUILT_IN_TOOLS, SERVER_TOOLS
 from agentrepl.view.transcript.transcript import Transcript
 from tests.support.claude import claude_model
 from tests.support.mock_api import (
@@ -26,7 +26,7 @@ from tests.support.mock_api import (
 )
 from tests.support.screen import ENTER, on_screen
 
-TOOLS = [*BUILT_IN, *SERVER_TOOLS]
+TOOLS = [*BUILT_IN_TOOLS, *SERVER_TOOLS]
 PAGES = [
     {"type": "web_search_result", "url": url, "title": title, "encrypted_content": "e"}
     for url, title in [("https://a.example/tea", "On [tea](x)"), ("https://b.example", "Other")]

@@ -25,7 +25,7 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.history import History
 from agentrepl.model.providers.claude.messages_api import message_json
 from agentrepl.tools.protocol import ToolSpec
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 
 
 class User:
@@ -75,7 +75,15 @@ class Rig:
     """On leaving, it checks what must hold after any conversation."""
 
     def __init__(
-        self, model, root, *, tools=BUILT_IN, mode=Mode.ASK, user=None, system="Be brief.", **more
+        self,
+        model,
+        root,
+        *,
+        tools=BUILT_IN_TOOLS,
+        mode=Mode.ASK,
+        user=None,
+        system="Be brief.",
+        **more,
     ):
         self.events = []
         self.on_event = None

@@ -5,11 +5,11 @@ import subprocess
 
 from agentrepl.core.calls import ToolError
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from agentrepl.tools.shell import process
 from agentrepl.tools.state import ToolState
 
-SPECS = {spec.name: spec for spec in BUILT_IN}
+SPECS = {spec.name: spec for spec in BUILT_IN_TOOLS}
 
 
 class ToolContext:

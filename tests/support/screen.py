@@ -18,7 +18,7 @@ from agentrepl.core.config.settings import Settings, UiSettings
 from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import ScriptedModel
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from agentrepl.ui.screen.loader import SessionLoader
 from agentrepl.ui.screen.shutdown import stop
 from agentrepl.ui.screen.tab import Labels
@@ -179,7 +179,7 @@ async def on_screen(
     model=None,
     folder=Path("/project"),
     mode=Mode.ASK,
-    tools=BUILT_IN,
+    tools=BUILT_IN_TOOLS,
     size=(80, 24),
     environment=DARK,
     appearance=STILL,

@@ -16,7 +16,7 @@ from agentrepl.core.events import Noticed
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Permissions
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from agentrepl.view.transcript.backlog import Backlog
 
 
@@ -33,7 +33,7 @@ def demo(layout: Layout | None) -> int:
             spec = AgentSpec(
                 model=model,
                 workspace=Workspace(folder),
-                tools=BUILT_IN,
+                tools=BUILT_IN_TOOLS,
                 mode=Mode.ASK,
                 permissions=Permissions(project=rule_file),
                 audit=AuditLog(Path(state, "audit.jsonl")),

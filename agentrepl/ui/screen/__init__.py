@@ -1,6 +1,6 @@
 """This package is the full-screen and inline front end. Events come in, and prompts go out.
 
-Start reading at `run.converse`. A `Window` owns the terminal, focus, keys, dialog queue and status
+Start at `run.run_screen`. A `Window` owns the terminal, focus, keys, dialog queue and status
 line. A `Tab` owns one conversation's transcript, viewport, search, pins and draft. `layout` draws
 the two. `SessionLoader` gets the session from a `SessionSource` after the first frame, and again
 after `/clear`, `/resume`, `/delete` or a rewind. `TabController` then binds its keys and commands.

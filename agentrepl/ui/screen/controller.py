@@ -154,7 +154,11 @@ class ModeCycler:
             self._offer.cancel()
         is_done = isinstance(event, events.TurnEnded) and event.outcome is events.Outcome.DONE
         queue = self._session.queue
-        if is_done and (queue is None or queue.were_sent) and self._session.info.mode is Mode.PLAN:
+        if (
+            is_done
+            and (queue is None or queue.has_sent_prompt)
+            and self._session.info.mode is Mode.PLAN
+        ):
             self._offer = self._tab.start(self._offer_to_go_on())
 
     def _stop_settling(self) -> None:

@@ -31,7 +31,7 @@ from agentrepl.view.text.markdown.inline import parser
 _CLOSING_SECONDS = 3.0  # after which Ctrl-C can end a closing that hangs
 
 
-async def converse(source: SessionSource, appearance: Appearance, prompt: str = "") -> int:
+async def run_screen(source: SessionSource, appearance: Appearance, prompt: str = "") -> int:
     """Run until the user quits, and return the exit code. A crash is raised after the clean-up.
 
     The session loads after the first frame, while the user can already type.

@@ -19,7 +19,7 @@ from agentrepl.view.formatters.view import Fold, Formatter, View, check_view
 from agentrepl.view.text.blocks import Output, Text
 
 _NOTHING_TO_ALLOW = Permit("changes nothing")
-BUILTIN = (
+FORMATTERS = (
     Formatter(("read", "Read", "read_file"), read.format_read, Fold.LINE),
     Formatter(("write", "Write", "write_file"), changes.format_write),
     Formatter(("edit", "Edit", "replace"), changes.format_edit),
@@ -50,7 +50,7 @@ BUILTIN = (
 logger = logging.getLogger(__name__)
 _DEFAULT = Formatter(("*",), format_default)
 _ORPHAN = Formatter(("",), format_orphan)
-_OUR_NAMES = {name: formatter.names[0] for formatter in BUILTIN for name in formatter.names}
+_OUR_NAMES = {name: formatter.names[0] for formatter in FORMATTERS for name in formatter.names}
 
 
 class Registry:
@@ -103,7 +103,7 @@ class Registry:
 
     def check_settings(self) -> list[str]:
         """Return notices for names that look misspelt. A wrong `like` raises `SettingError`."""
-        own = [each.names[0] for each in (*BUILTIN, *self._extra)]
+        own = [each.names[0] for each in (*FORMATTERS, *self._extra)]
         notices = []
         for name, settings in self._tools.items():
             if settings.like and self._find(settings.like) is _DEFAULT:
@@ -128,7 +128,7 @@ class Registry:
             for formatter in self._extra:
                 if any(fnmatchcase(candidate, pattern) for pattern in formatter.names):
                     return formatter
-        return next((formatter for formatter in BUILTIN if name in formatter.names), _DEFAULT)
+        return next((formatter for formatter in FORMATTERS if name in formatter.names), _DEFAULT)
 
 
 def _fallback(call: Call, note: str) -> View:

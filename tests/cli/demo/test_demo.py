@@ -16,7 +16,7 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallFinished, ResponseFinished, TurnEnded
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import ScriptedModel
-from agentrepl.tools.registry import BUILT_IN
+from agentrepl.tools.registry import BUILT_IN_TOOLS
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.formatters.view import Fold
 from agentrepl.view.text.fragments import plain
@@ -61,7 +61,7 @@ async def demo(model=None, **choices):
         spec = AgentSpec(
             model=model or ScriptedModel(next_reply),
             workspace=Workspace(root),
-            tools=BUILT_IN,
+            tools=BUILT_IN_TOOLS,
             mode=Mode.ASK,
         )
         async with LocalSession(spec, user, user.see) as user.agent:

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from agentrepl.core.calls import ChangeKind, FileChange, Hunk, Result, Status
 from agentrepl.tools.shell.bash import MAX_TIMEOUT_MS
-from agentrepl.view.formatters.registry import BUILTIN, Registry
+from agentrepl.view.formatters.registry import FORMATTERS, Registry
 from agentrepl.view.formatters.view import Keep
 from agentrepl.view.text.blocks import Code, Diff, Location, Output
 from agentrepl.view.text.fragments import plain
@@ -61,7 +61,7 @@ def test_header(name):
 
 
 def test_the_samples_cover_every_formatter_and_status():
-    assert {f.names[0] for f in BUILTIN} <= {call.name for call in SAMPLES.values()}
+    assert {f.names[0] for f in FORMATTERS} <= {call.name for call in SAMPLES.values()}
     assert {call.status for call in SAMPLES.values()} == set(Status)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.view.formatters.registry import BUILTIN, Registry
+from agentrepl.view.formatters.registry import FORMATTERS, Registry
 from agentrepl.view.text.fragments import plain
 from tests.support.sample_calls import ended
 
@@ -44,7 +44,7 @@ def records(path):
 @pytest.mark.skipif(not LOGS.is_dir(), reason="needs sample logs in ../shared/logs")
 def test_no_real_call_falls_back_to_the_default_view():
     registry = Registry()
-    known = {name for formatter in BUILTIN for name in formatter.names}
+    known = {name for formatter in FORMATTERS for name in formatter.names}
     found = [call for path in LOGS.rglob("*.json*") for call in calls_in(list(records(path)))]
     assert len(found) > 900
     for name, arguments in found:

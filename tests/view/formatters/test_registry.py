@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from agentrepl.core.calls import Call, Facts, FileChange, Hit, Hunk, LiveOutput, Result, Status
 from agentrepl.view.formatters.parts import UnexpectedArguments
-from agentrepl.view.formatters.registry import BUILTIN, Registry
+from agentrepl.view.formatters.registry import FORMATTERS, Registry
 from agentrepl.view.formatters.view import Fold, Formatter, View, check_view
 from agentrepl.view.text.blocks import Code, Styled, Text
 from agentrepl.view.text.fragments import plain
 from tests.support.sample_calls import SAMPLES, ended, streaming
 
-FUNCTIONS = {name: formatter.function for formatter in BUILTIN for name in formatter.names}
+FUNCTIONS = {name: formatter.function for formatter in FORMATTERS for name in formatter.names}
 TITLE = [("", "Mine")]
 
 

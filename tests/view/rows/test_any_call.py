@@ -21,7 +21,7 @@ from agentrepl.core.calls import (
     Source,
     Status,
 )
-from agentrepl.view.formatters.registry import BUILTIN
+from agentrepl.view.formatters.registry import FORMATTERS
 from agentrepl.view.formatters.view import Fold
 from agentrepl.view.text.cells import clusters
 from agentrepl.view.text.fragments import plain
@@ -30,7 +30,7 @@ from tests.support.sample_calls import SAMPLES, START
 from tests.view.rows.drawn_calls import DrawnCalls
 from tests.view.text.drawn import hard_text
 
-NAMES = sorted({name for formatter in BUILTIN for name in formatter.names} | {"", "mcp__a__b"})
+NAMES = sorted({name for formatter in FORMATTERS for name in formatter.names} | {"", "mcp__a__b"})
 KEYS = sorted({key for call in SAMPLES.values() for key in call.arguments})
 LEAST_WIDTH = 12  # the margins of a stacked row, and a few cells of text
 ASCII_PIECES = ["a", "word ", "src/", "x" * 70, "\n", "\t", "\r", "\x1b[31m", "\x07", "- ", "|"]

@@ -71,7 +71,7 @@ SETTINGS = """
 top:         model:str effort:low|medium|high|xhigh|max provider:anthropic|bedrock|vertex
              base_url:str mode:str
 api:         web_search:bool code_execution:bool thinking:bool caching:bool eager_streaming:bool
-             context_window:int max_output_tokens:int
+             context_window:int max_output_tokens:int timeout_seconds:int
 ui:          layout:full|inline|plain theme:str verbosity:compact|normal|verbose
              glyphs:unicode|ascii editing:emacs|vi timestamps:bool animate:bool mouse:bool
              stack_over:int

@@ -133,6 +133,14 @@ class ToolRefused(ModelError):
         self.tool = tool
 
 
+class SchemaRejected(ModelError):
+    """Reports a refused schema. `tool` is its tool's name, or its position in the request."""
+
+    def __init__(self, cause: str, tool: str | int) -> None:
+        super().__init__(cause, "Leave that tool out with --tools, or try another model.")
+        self.tool = tool
+
+
 def phrase_of(error: Exception) -> str:
     """Return a library's message on one line and without its full stop, to be a `cause`."""
     return " ".join(str(error).split()).rstrip(".")

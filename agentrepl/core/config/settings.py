@@ -165,6 +165,8 @@ class ApiSettings:
     """In tokens. Compaction goes by it."""
     max_output_tokens: int | None = field(default=None, metadata={MINIMUM: 1})
     """The most that one response may hold."""
+    timeout_seconds: int | None = field(default=None, metadata={MINIMUM: 1})
+    """How long the server may stay silent. Unset, 600 before it answers and 300 after that."""
 
 
 @frozen(kw_only=True)

@@ -129,6 +129,14 @@ class HookRun:
     is_failure: bool = False  # of the hook itself, which an objection is not
 
 
+class ExitAnswer(StrEnum):
+    """Says what a program meant by an exit code that is an answer, and no failure."""
+
+    NO_MATCHES = "no_matches"
+    DIFFERENT = "different"
+    FALSE = "false"
+
+
 @frozen(kw_only=True)
 class Facts:
     """Holds what the user is told about a result. None means unknown, or not applicable."""
@@ -138,10 +146,14 @@ class Facts:
     awaits_snapshot: bool = False  # so its changes come later, in a `CallAmended`
     hooks: tuple[HookRun, ...] = ()
     needs_approval: bool = False  # it was blocked because there was nobody to ask
-    exit_code: int | None = None
+    exit_code: int | None = None  # the shell's own, which may be 0 though a stage failed
+    failed_stage: str = ""  # the program that failed in a pipeline of several
+    failed_stage_code: int | None = None
+    exit_answer: ExitAnswer | None = None
     timed_out: bool = False
     job_id: str | None = None
-    job_running: bool = False
+    job_running: bool = False  # when this result was made
+    awaits_job: bool = False  # the call started the job, whose end comes in a `CallAmended`
     cpu_seconds: float | None = None
     peak_memory_bytes: int | None = None
     first_line: int | None = None
@@ -222,6 +234,15 @@ class LiveOutput:
 
 
 @frozen
+class JobActivity:
+    """Describes a job that is still running."""
+
+    live: LiveOutput
+    seconds: float
+    port: int | None = None  # that it listens on
+
+
+@frozen
 class Permit:
     """Records why a call was allowed to run."""
 
@@ -247,6 +268,7 @@ class Call:
     is_streaming: bool = field(default=False, kw_only=True)
     live: LiveOutput | None = field(default=None, kw_only=True)
     progress: Progress | None = field(default=None, kw_only=True)
+    job: JobActivity | None = field(default=None, kw_only=True)  # while `facts.awaits_job`
     started_at: float | None = field(default=None, kw_only=True)
     finished_at: float | None = field(default=None, kw_only=True)
     permit: Permit | None = field(default=None, kw_only=True)

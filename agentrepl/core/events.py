@@ -11,7 +11,16 @@ from typing import ClassVar
 from attrs import field
 
 from agentrepl.core.blocks import ContentBlock, StopReason, TextBlock, ToolUseBlock
-from agentrepl.core.calls import Call, FileChange, LiveOutput, Media, Permit, Progress, Result
+from agentrepl.core.calls import (
+    Call,
+    FileChange,
+    JobActivity,
+    LiveOutput,
+    Media,
+    Permit,
+    Progress,
+    Result,
+)
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 
@@ -287,6 +296,19 @@ class CallProgressed(_Transient):
 
 
 @frozen
+class JobProgressed(_Transient):
+    """Brings news of the job that a finished call left running."""
+
+    call_id: str
+    activity: JobActivity
+
+
+@frozen
+class ModelWoken(_Transient):
+    """A turn starts with no prompt, because a job has ended. `TurnEnded` follows as usual."""
+
+
+@frozen
 class HookRunning(_Transient):
     """The call waits for the hook of this name, or with none it no longer does."""
 
@@ -416,6 +438,8 @@ Event = (
     | EffortChanged
     | CallPrinted
     | CallProgressed
+    | JobProgressed
+    | ModelWoken
     | HookRunning
     | CallFinished
     | CallAmended

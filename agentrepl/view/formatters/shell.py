@@ -5,7 +5,7 @@ import shlex
 
 from attrs import evolve
 
-from agentrepl.core.calls import Call, Status
+from agentrepl.core.calls import Call, ExitAnswer, Status
 from agentrepl.core.humanize import duration, size
 from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.changes import (
@@ -23,6 +23,12 @@ from agentrepl.view.text.fragments import Line
 _JOB = ("id", "bash_id", "shell_id", "session_id")
 _MAX_TIMEOUT_MS = 600_000  # bash enforces no more, whatever the model asks for
 
+_ANSWERS = {
+    ExitAnswer.NO_MATCHES: "no matches",
+    ExitAnswer.DIFFERENT: "they differ",
+    ExitAnswer.FALSE: "false",
+}
+
 _SAMPLE_CHARACTERS = 2_000
 _SIGNS = {
     "python": r"#!.*python|from [\w.]+ import |import [\w., ]+$|def \w+\(|print\(",
@@ -38,10 +44,9 @@ def format_bash(call: Call) -> View:
     command = _command(call, arguments)
     view = process_view(call, "Run Command", parts.styled("class:command", command))
     in_background = arguments.flag("run_in_background", "is_background")
-    job = f"background {_job_name(call.facts.job_id)}" if call.facts.job_id else "background"
     timeout = "" if in_background else _timeout(call, arguments)
     badges = [
-        job if call.facts.job_running or (in_background and parts.is_ok_so_far(call)) else "",
+        *_job_badges(call, in_background),
         timeout if call.status.is_open else "",
     ]
     folder = arguments.text("workdir", "dir_path", "directory")
@@ -59,8 +64,21 @@ def format_bash(call: Call) -> View:
     )
 
 
+def _job_badges(call: Call, in_background: bool) -> list[str]:
+    facts, job = call.facts, call.job
+    name = _job_name(facts.job_id) if facts.job_id else ""
+    if facts.awaits_job:
+        minutes = int(job.seconds // 60) if job else 0
+        address = f"localhost:{job.port}" if job and job.port else ""
+        return [name, f"running {minutes}m" if minutes else "running", address]
+    if name and not facts.job_running:
+        return [name]
+    is_left = facts.job_running or (in_background and parts.is_ok_so_far(call))
+    return [f"background {name}".rstrip()] * is_left
+
+
 def format_bash_output(call: Call) -> View:
-    keys = Arguments.of(call).text("chars")
+    keys = Arguments.of(call).text("chars", "text")
     view = _job_view(call, "Send Input" if keys else "Check Output")
     running = parts.styled("class:badge", "running" if call.facts.job_running else "")
     typed = parts.styled("", f" {parts.clipped(repr(keys[:200]), 60)}" if keys else "")
@@ -80,6 +98,7 @@ def process_view(call: Call, title: str, argument: Line) -> View:
     changes = facts.changes
     body = [output] if output else []
     total_lines = call.live.total_lines if call.live and not call.result else facts.total_lines
+    total_lines = call.job.live.total_lines if call.job else total_lines
     cpu, memory = facts.cpu_seconds, facts.peak_memory_bytes
     return View(
         parts.title(title),
@@ -126,6 +145,8 @@ def _timeout(call: Call, arguments: Arguments) -> str:
 
 def _output(call: Call) -> Output | None:
     result = call.result
+    if call.job:
+        return Output(call.job.live.tail) if call.job.live.tail else None
     if result is None:
         return Output(call.live.tail) if call.live and call.live.tail else None
     # Without `output`, the text is either what the program printed or why it never ran.
@@ -149,9 +170,13 @@ def _ending(call: Call) -> Line:
     facts, code = call.facts, call.facts.exit_code
     error = call.result.error if call.result else ""
     is_own_exit = code is not None and call.status in (Status.SUCCEEDED, Status.FAILED)
-    style = "class:error" if code else ""
+    style, ending = "class:error" if code else "", f"exit {code}"
+    if facts.exit_answer:
+        style, ending = "", _ANSWERS[facts.exit_answer]
+    elif facts.failed_stage:
+        style, ending = "class:error", f"{facts.failed_stage}: exit {facts.failed_stage_code}"
     return parts.joined(
-        parts.styled(style, f"exit {code}" if is_own_exit and not facts.timed_out else ""),
+        parts.styled(style, ending if is_own_exit and not facts.timed_out else ""),
         parts.styled("class:warning", "timed out" if facts.timed_out and not error else ""),
         parts.styled("class:warning", "output cut" if facts.is_partial else ""),
     )

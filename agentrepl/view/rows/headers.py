@@ -86,7 +86,10 @@ class HeaderBuilder:
 
         `is_open` is for the full view, and `is_alone` for a row with nothing beneath it.
         """
-        lead = [self.mark(call.status, now), ("", " "), *self._label(view, cells, columns)]
+        mark = self.mark(call.status, now)
+        if call.facts.awaits_job:  # it does not spin, as a server would keep the screen busy
+            mark = _STYLES[Status.RUNNING], self.glyphs.statuses[Status.RUNNING]
+        lead = [mark, ("", " "), *self._label(view, cells, columns)]
         room = cells - line_width(lead)
         argument, has_more = self.argument(view)
         wanted, column = line_width(argument), columns.argument if columns else 0
@@ -191,7 +194,8 @@ class HeaderBuilder:
     def _timing(self, call: Call, now: float, is_open: bool) -> list[Line]:
         if call.status is Status.CONFIRMING:
             return [[("class:warning", "waiting for you")]]
-        seconds = None if call.facts.timed_out else call.duration_seconds  # its error says
+        is_said = call.facts.timed_out or call.facts.awaits_job  # by its error, or its summary
+        seconds = None if is_said else call.duration_seconds
         notes: list[Line] = []
         if call.status is Status.RUNNING:
             if call.progress:

@@ -39,7 +39,7 @@ class Activity:
 
     def _follow(self, event: Event) -> None:
         match event:
-            case events.PromptSent():
+            case events.PromptSent() | events.ModelWoken():
                 if self.started_at is None:
                     self.started_at = event.time
                 self.doing = "Working"

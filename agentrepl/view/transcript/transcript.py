@@ -140,6 +140,10 @@ class Transcript:
                 self._update(row, evolve(row.call, live=event.live))
             case events.CallProgressed() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, progress=event.progress))
+            case events.JobProgressed() if row := self.rows.get(event.call_id):
+                row.replace(evolve(row.call, job=event.activity))  # no filter depends on it
+                if row.parent:
+                    row.parent.touch()
             case events.HookRunning() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, running_hook=event.name))
             case events.UserRan():
@@ -253,11 +257,13 @@ class Transcript:
         return row
 
     def _finish_call(self, row: Row, result: Result | None, time: float) -> None:
+        finished_at = None if row.call.facts.awaits_job else row.call.finished_at
         call = evolve(
             row.call,
             status=result.status if result else Status.INTERRUPTED,
             result=result,
-            finished_at=(row.call.finished_at or time or None) if result else None,
+            finished_at=(finished_at or time or None) if result else None,
+            job=None,
             is_streaming=False,
             live=None,
             progress=None,

@@ -19,7 +19,7 @@ from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.text import clean
-from agentrepl.model.catalog import DEFAULT_MODEL
+from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.model.provider import RemoteModel
 from agentrepl.model.providers.claude.endpoints import BadBaseUrl
 from agentrepl.model.providers.claude.provider import ClaudeProvider

@@ -46,6 +46,11 @@ class McpServers:
         for server in self._servers:
             server.start()
 
+    async def wait_until_imported(self) -> None:
+        """Wait for the mcp package. An SDK shares its imports, and two threads would clash."""
+        if self._servers:
+            await wait_until_loaded()
+
     async def aclose(self) -> None:
         await asyncio.gather(*(server.aclose() for server in self._servers))
 

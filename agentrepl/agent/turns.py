@@ -18,6 +18,7 @@ from agentrepl.core.events import CompactionStarted, ModelTold, Outcome, TurnEnd
 from agentrepl.core.runtime.errors import where_traceback_is
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.model.protocol import Model, ModelError
+from agentrepl.model.provider import HasSdk
 from agentrepl.policy.policy import warm_up as warm_up_policy
 
 _HEAD_START_SECONDS = 0.05
@@ -54,8 +55,14 @@ class Startup:
         self._warm_up_task: asyncio.Task[None] | None = None
 
     async def warm_up(self) -> None:
-        """Load what a first turn needs. The work goes on even if this is cancelled."""
+        """Load what a first turn needs, and then the model's SDK, for which no turn waits.
+
+        The work goes on even if this is cancelled.
+        """
         await asyncio.shield(self._start_warm_up())
+        if isinstance(self._model, HasSdk):
+            await self._servers.wait_until_imported()
+            await self._model.load_sdk()
 
     async def before_request(self) -> None:
         """Prepare a turn's first request. The first time, fix the system prompt and the tools."""

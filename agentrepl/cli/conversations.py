@@ -5,10 +5,10 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from importlib import import_module
 from itertools import chain, dropwhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from attrs import evolve
 
@@ -26,13 +26,15 @@ from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.session import Session
-from agentrepl.model.provider import RemoteModel
-from agentrepl.model.providers.registry import make_model
+from agentrepl.model.providers.registry import check_model, make_model
 from agentrepl.store import index
 from agentrepl.store.log import InUse, Log, find
 from agentrepl.store.recovery import SETTLING
 from agentrepl.ui.source import SessionSource
 from agentrepl.view.transcript.backlog import Backlog
+
+if TYPE_CHECKING:
+    from agentrepl.model.provider import RemoteModel
 
 
 @frozen(kw_only=True)
@@ -79,19 +81,21 @@ class StoredSource(SessionSource):
         self._root = project.workspace.root
         self._piped = piped
         self._session: Session | None = None
+        self._model: RemoteModel | None = None  # the first frame does not wait for its imports
         self.mode = mode
-        self._use(log, model_for(options, project, log), told)
+        self._use(log, self._model_name(log), told)
 
     async def load(self, approver: Approver) -> Session:
         # The agent takes as long to import as all that the first frame needs.
-        await asyncio.wrap_future(in_background(partial(import_module, "agentrepl.cli.wiring")))
+        model = await asyncio.wrap_future(in_background(self._import_agent_and_make_model))
+        self._model = model
         from agentrepl.cli.wiring import make_session
 
         options, is_first = self._options, self._session is None
         session = self._session = make_session(
             self._project,
             self.log,
-            self._model,
+            model,
             Mode(self.mode),
             approver,
             tools=options.tools,
@@ -155,13 +159,23 @@ class StoredSource(SessionSource):
             self.mode = self._session.info.mode or self.mode
         begin_loading()
 
-    def _next_model(self, log: Log) -> RemoteModel:
-        """Make the model for a log that follows this one, which passes its own on to a new one."""
-        log.metadata = evolve(log.metadata, model=log.metadata.model or self._model.name)
-        return model_for(self._options, self._project, log)
+    def _import_agent_and_make_model(self) -> "RemoteModel":
+        import_module("agentrepl.cli.wiring")
+        return model_for(self._options, self._project, self.log)
 
-    def _use(self, log: Log, model: RemoteModel, told: Sequence[Event]) -> None:
-        self.log, self._model, self.model = log, model, model.name
+    def _next_model(self, log: Log) -> str:
+        """Name the model for a log that follows this one, which passes its own on to a new one."""
+        model = self._model.name if self._model else self.model
+        log.metadata = evolve(log.metadata, model=log.metadata.model or model)
+        return self._model_name(log)
+
+    def _model_name(self, log: Log) -> str:
+        name = self._options.model or log.metadata.model
+        return check_model(self._project.configuration.settings, name, self._options.base_url)
+
+    def _use(self, log: Log, model: str, told: Sequence[Event]) -> None:
+        self.log, self.model = log, model
+        self._model = None
         self.backlog = backlog(log, self._root, told)
 
     def _way_back(self) -> list[Event]:
@@ -192,7 +206,7 @@ def first_mode(options: Options, project: Project, log: Log) -> tuple[Mode, list
     return mode, []
 
 
-def model_for(options: Options, project: Project, log: Log) -> RemoteModel:
+def model_for(options: Options, project: Project, log: Log) -> "RemoteModel":
     """Make the model that the flags name, or else the log, or else the settings."""
     name = options.model or log.metadata.model
     return make_model(project.configuration.settings, name, options.base_url)

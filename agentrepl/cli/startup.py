@@ -25,7 +25,7 @@ from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no, is_terminal, read_prompt
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
 from agentrepl.model.providers.claude.endpoints import chosen_cloud, has_credentials
-from agentrepl.model.providers.registry import make_model
+from agentrepl.model.providers.registry import check_model
 from agentrepl.store import index
 from agentrepl.store.recovery import still_unsent
 
@@ -47,7 +47,7 @@ def converse(options: Options) -> int:
             project = offer_trust(project, options.layout)
         with project.configuration.checked(), TYPE_AHEAD.across_screens():
             # A bad URL stops it before any fork.
-            make_model(project.configuration.settings, options.model, options.base_url)
+            check_model(project.configuration.settings, options.model, options.base_url)
             return _print(options, project) if options.prints else _interact(options, project)
     except UsageError as error:
         from agentrepl.cli.headless import print_refusal

@@ -8,8 +8,8 @@ from attrs import define
 from agentrepl.core.config.settings import Effort
 from agentrepl.core.events import Usage
 from agentrepl.core.frozen import frozen
+from agentrepl.model.names import DEFAULT_MODEL
 
-DEFAULT_MODEL = "claude-opus-5-6"
 EFFORTS: tuple[str, ...] = get_args(Effort)
 MAX_OUTPUT_TOKENS = 64_000
 BYTES_PER_TOKEN = 4  # for whatever the API has not counted yet
@@ -55,7 +55,7 @@ class ModelInfo:
 
 
 KNOWN = {
-    "claude-opus-5-6": ModelInfo(Prices(4, 20, 0.20)),
+    DEFAULT_MODEL: ModelInfo(Prices(4, 20, 0.20)),
     "claude-opus-5-5": ModelInfo(Prices(4, 20, 0.20)),
     "claude-sonnet-5-6": ModelInfo(Prices(2, 10, 0.10)),
     "claude-sonnet-5-5": ModelInfo(Prices(2, 10, 0.10)),

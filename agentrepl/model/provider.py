@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.json_data import Json
@@ -55,6 +55,14 @@ class Provider(Protocol):
     async def aclose(self) -> None: ...
 
 
+@runtime_checkable
+class HasSdk(Protocol):
+    """Is a model or a provider with a client that is slow to load, and that it can do without."""
+
+    async def load_sdk(self) -> None:
+        """Load that client, and use it from then on. A failure is reported by a request, if any."""
+
+
 class RemoteModel:
     """Implements `Model` by encoding, sending and decoding through a provider."""
 
@@ -72,6 +80,10 @@ class RemoteModel:
 
     async def warm_up(self) -> None:
         await self.provider.warm_up()
+
+    async def load_sdk(self) -> None:
+        if isinstance(self.provider, HasSdk):
+            await self.provider.load_sdk()
 
     async def stream(self, request: ModelRequest, on_delta: OnDelta) -> None:
         decoder = self.provider.new_decoder()

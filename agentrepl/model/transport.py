@@ -82,12 +82,6 @@ class Transport:
             why = "no answer"
         raise ModelError(f"{self.server.host} did not list its models ({why})", "")
 
-    def start_loading(self) -> "Future[httpx2.AsyncClient]":
-        """Begin to make the client in a thread, unless that has begun. No event loop is needed."""
-        if self._client is None:
-            self._client = in_background(self._load)
-        return self._client
-
     async def warm_up(self) -> None:
         with suppress(ModelError):
             await self._connect()
@@ -114,7 +108,7 @@ class Transport:
             raise ModelError(cause, "Check your proxy and certificate settings.") from error
 
     async def _connect(self) -> "httpx2.AsyncClient":
-        client = self.start_loading()
+        client = self._client = self._client or in_background(self._load)
         try:
             return client.result() if client.done() else await asyncio.wrap_future(client)
         except ModelError:
@@ -138,27 +132,34 @@ class Transport:
                 async with aclosing(self._chunks(response, model)) as chunks:
                     await pass_on(chunks, on_chunk, is_last, self.server)
         except httpx2.HTTPError as error:
-            timed_out = isinstance(error, httpx2.TimeoutException)
-            raise explain_lost_connection(
-                error, self.server, timed_out=timed_out, has_answered=self._has_answered
-            ) from error
+            raise self._lost(error) from error
+
+    def _lost(self, error: Exception) -> ModelError:
+        import httpx2
+
+        timed_out = isinstance(error, httpx2.TimeoutException)
+        return explain_lost_connection(
+            error, self.server, timed_out=timed_out, has_answered=self._has_answered
+        )
 
     async def _chunks(self, response: "httpx2.Response", model: str) -> AsyncGenerator[object]:
         import httpx2
 
         response.headers["content-type"] = "text/event-stream"  # not every gateway says so
-        async for event in httpx2.EventSource(response, max_event_size=None):
-            if not event.data or event.event == "ping":
-                continue
-            chunk = DONE if event.data.strip() == "[DONE]" else _json_or_none(event.data)
-            match chunk:
-                case {"type": "error"} | {"error": dict() | str()}:
-                    is_error = True
-                case _:
-                    is_error = event.event == "error"
-            if is_error:
-                raise explain_status(200, response.headers, chunk, model, self.server)
-            yield chunk
+        try:
+            async for event in httpx2.EventSource(response, max_event_size=None):
+                if not event.data or event.event == "ping":
+                    continue
+                chunk = DONE if event.data.strip() == "[DONE]" else _json_or_none(event.data)
+                if event.event == "error" or _is_error(chunk):
+                    raise explain_status(200, response.headers, chunk, model, self.server)
+                yield chunk
+        except httpx2.HTTPError as error:
+            raise self._lost(error) from error
+
+
+def _is_error(chunk: object) -> bool:
+    return isinstance(chunk, dict) and (chunk.get("type") == "error" or bool(chunk.get("error")))
 
 
 def check_key(key: str, server: Server) -> None:
@@ -216,7 +217,7 @@ def _idle_clock() -> float:
 
 async def _read_to_end(chunks: AsyncIterator[object]) -> None:
     """Drain the stream, so that the next request can use its socket."""
-    with suppress(Exception):  # the response is whole, whatever its client makes of the rest
+    with suppress(TimeoutError, ModelError):  # the response is whole
         async with asyncio.timeout(_LINGER_SECONDS):
             async for _ in chunks:
                 pass

@@ -10,7 +10,7 @@ from agentrepl.core.calls import Status
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallFinished
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.model.catalog import DEFAULT_MODEL
+from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.policy.sandbox import Sandbox
 from agentrepl.policy.secrets.redactor import MARKER

@@ -12,7 +12,7 @@ from agentrepl.cli import headless
 from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.model.catalog import DEFAULT_MODEL
+from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.tools.registry import BUILT_IN_TOOLS
 from tests.support.api_fixtures import api
 from tests.support.claude import claude_model

@@ -55,6 +55,7 @@ _UNWANTED = (
     ],
 )
 def test_the_first_frame_waits_for_nothing_that_it_does_not_need(tmp_path, arguments, unwanted):
+    unwanted = [*unwanted, "agentrepl.model.provider", "agentrepl.model.catalog"]
     message = {"role": "user", "content": "hi"}
     record = {"type": "user", "uuid": "a", "sessionId": "s", "message": message}
     (tmp_path / "log.jsonl").write_text(json.dumps(record) + "\n")

@@ -1,11 +1,14 @@
+import gzip
+
 import httpx2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentrepl.model.http_client import bound_response
 from agentrepl.model.protocol import ModelError
-from agentrepl.model.providers.claude.connection import bound_response
 
+REQUEST = httpx2.Request("POST", "http://127.0.0.1")
 EVENTS = {"content-type": "text/event-stream; charset=utf-8"}
 
 
@@ -14,7 +17,7 @@ async def bounded(chunks, headers=EVENTS):
         for chunk in chunks:
             yield chunk
 
-    response = httpx2.Response(200, headers=headers, content=arriving())
+    response = httpx2.Response(200, headers=headers, content=arriving(), request=REQUEST)
     await bound_response(response)
     return response.aiter_raw()
 
@@ -47,9 +50,14 @@ async def test_an_event_is_passed_on_with_the_chunk_that_ends_it(lines, end, siz
     assert got == whole
 
 
-@pytest.mark.parametrize(
-    "headers",
-    [{"content-type": "application/vnd.amazon.eventstream"}, EVENTS | {"content-encoding": "gzip"}],
-)
-async def test_a_stream_whose_events_cannot_be_told_apart_is_not_held_back(headers):
+async def test_a_stream_whose_events_cannot_be_told_apart_is_not_held_back():
+    headers = {"content-type": "application/vnd.amazon.eventstream"}
     assert [chunk async for chunk in await bounded([b"a", b"b"], headers)] == [b"a", b"b"]
+
+
+async def test_the_bound_holds_after_decompression():
+    packed = gzip.compress(b"data: 1\n\n" + b"a" * (33 << 20), 1)
+    passed = await bounded([packed], EVENTS | {"content-encoding": "gzip"})
+    assert (await anext(passed)).startswith(b"data: 1\n\n")
+    with pytest.raises(ModelError, match="over 32 MB"):
+        await anext(passed)

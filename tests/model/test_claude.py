@@ -1,8 +1,6 @@
 import asyncio
 import json
 import socket
-import subprocess
-import sys
 import time
 from email.utils import formatdate
 
@@ -19,7 +17,8 @@ from agentrepl.core.events import (
     ThinkingDropped,
     Usage,
 )
-from agentrepl.model.providers.claude import connection
+from agentrepl.model import http_client, transport
+from agentrepl.model.providers.claude import provider
 from agentrepl.model.providers.claude.endpoints import BadBaseUrl
 from tests.support.agent_rig import tool
 from tests.support.claude import claude_model
@@ -36,6 +35,13 @@ from tests.support.mock_api import (
 )
 
 LOOK = [tool("look")]
+
+
+@pytest.fixture(autouse=True, params=["transport", "sdk"])
+def client(request, monkeypatch):
+    """Run each test both ways. Without the headers of a plain key, a request waits for the SDK."""
+    if request.param == "sdk":
+        monkeypatch.setattr(provider, "plain_headers", lambda url: None)
 
 
 def raw(kind, **fields):
@@ -55,7 +61,7 @@ async def test_streams_thinking_text_and_arguments(start):
 
 
 async def test_requests_are_cached_and_share_a_socket(start, api, monkeypatch):
-    monkeypatch.setattr(connection, "_LINGER_SECONDS", 30)
+    monkeypatch.setattr(transport, "_LINGER_SECONDS", 30)
     async with start(Reply(Use("look")), Reply("Done."), tools=LOOK) as rig:
         await rig.ask()
     first, second = api.requests
@@ -149,14 +155,14 @@ async def test_a_broken_stream_is_discarded_and_nothing_counts_twice(start, faul
     "answer", [Reply(Raw(b"data: " + b"a" * (2 << 20))), HttpError(500, body=b"a" * (2 << 20))]
 )
 async def test_a_response_that_is_past_the_limit_ends_the_turn(start, monkeypatch, answer):
-    monkeypatch.setattr("agentrepl.model.providers.claude.connection.MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(http_client, "MAX_BYTES", 1 << 20)
     async with start(answer, Reply("Ok.")) as rig:
         assert "a response of over 1 MB" in (await rig.ask()).error
         assert (await rig.ask()).outcome is Outcome.DONE
 
 
 async def test_a_silent_stream_is_ended_and_retried(start, monkeypatch):
-    monkeypatch.setattr(connection, "IDLE_SECONDS", 0.3)
+    monkeypatch.setattr(http_client, "IDLE_SECONDS", 0.3)
     async with start(Reply(Text("A few words", Gate())), *[Reply("Whole.")] * 7) as rig:
         await rig.ask()
     assert [response.text for response in rig.of(ResponseFinished)] == ["Whole."]
@@ -307,35 +313,3 @@ async def test_an_interrupt_at_any_step_of_a_request_ends_it(start, api):
             for _ in range(ticks):
                 await asyncio.sleep(0)
             assert (await rig.interrupt()).outcome is Outcome.INTERRUPTED
-
-
-def test_neither_starting_nor_quitting_waits_for_the_sdk(api, tmp_path):
-    # This stand-in for the SDK never finishes being imported.
-    (tmp_path / "anthropic.py").write_text("import threading; threading.Event().wait()")
-    program = """
-import asyncio, pathlib, sys
-import agentrepl.cli.headless, agentrepl.model.providers.claude.endpoints
-from agentrepl.agent.session import LocalSession
-from agentrepl.agent.services import AgentSpec, Mode, Workspace
-from agentrepl.core.runtime.threads import exit_process
-from agentrepl.model.provider import RemoteModel
-from agentrepl.model.providers.claude.provider import ClaudeProvider
-
-async def main():
-    model, workspace = RemoteModel(ClaudeProvider(), "m"), Workspace(pathlib.Path())
-    spec = AgentSpec(model=model, workspace=workspace, tools=[], mode=Mode.ASK)
-    agent = LocalSession(spec, None, print)
-    async with agent:
-        assert "anthropic" not in sys.modules
-        agent.submit("hi")
-        while "anthropic" not in sys.modules:
-            await asyncio.sleep(0.001)
-
-asyncio.run(main())
-exit_process(0)
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, timeout=60
-    )
-    assert (done.returncode, done.stderr) == (0, b"")
-    assert b"Outcome.INTERRUPTED" in done.stdout

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from agentrepl.core.decision import Mode
-from agentrepl.model.catalog import DEFAULT_MODEL
+from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.tools.registry import BUILT_IN_TOOLS
 from tests.support.agent_rig import User, tool
 from tests.support.claude import claude_model

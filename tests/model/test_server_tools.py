@@ -6,7 +6,7 @@ from agentrepl.cli.script_events import Translator
 from agentrepl.cli.wiring import server_tools
 from agentrepl.core.config.settings import ApiSettings, Settings
 from agentrepl.core.events import Noticed
-from agentrepl.model.catalog import DEFAULT_MODEL
+from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.model.providers.registry import make_model
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.store import codec

@@ -1,6 +1,7 @@
 import shutil
 import ssl
 import subprocess
+import sys
 
 import pytest
 
@@ -26,3 +27,40 @@ async def test_a_server_gets_a_request_only_once_its_certificate_is_trusted(
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
         async with start(base_url=api.url) as rig:
             assert (await rig.ask()).outcome is Outcome.DONE
+
+
+def test_neither_starting_a_request_nor_quitting_waits_for_the_sdk(api, tmp_path):
+    # This stand-in for the SDK never finishes being imported.
+    (tmp_path / "anthropic.py").write_text("import threading; threading.Event().wait()")
+    api.add(Reply("Hi."))
+    program = """
+import asyncio, pathlib, sys
+import agentrepl.cli.headless, agentrepl.model.providers.claude.endpoints
+from agentrepl.agent.session import LocalSession
+from agentrepl.agent.services import AgentSpec, Mode, Workspace
+from agentrepl.core.runtime.threads import exit_process
+from agentrepl.model.provider import RemoteModel
+from agentrepl.model.providers.claude.provider import ClaudeProvider
+
+async def main():
+    model = RemoteModel(ClaudeProvider(), "claude-opus-5-6")
+    workspace = Workspace(pathlib.Path())
+    spec = AgentSpec(model=model, workspace=workspace, tools=[], mode=Mode.ASK)
+    agent = LocalSession(spec, None, print)
+    async with agent:
+        assert "anthropic" not in sys.modules
+        warming = asyncio.create_task(agent.warm_up())
+        while "anthropic" not in sys.modules:
+            await asyncio.sleep(0.001)
+        agent.submit("hi")
+        await agent.wait()
+        warming.cancel()
+
+asyncio.run(main())
+exit_process(0)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, timeout=60
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"Outcome.DONE" in done.stdout

@@ -3,7 +3,7 @@
 import pytest
 
 from agentrepl.model import retries
-from agentrepl.model.catalog import DEFAULT_MODEL
+from agentrepl.model.names import DEFAULT_MODEL
 from tests.support.agent_rig import Rig
 from tests.support.claude import claude_model
 from tests.support.mock_api import MockApi

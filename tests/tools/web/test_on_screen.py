@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from agentrepl.model.catalog import DEFAULT_MODEL
+from agentrepl.model.names import DEFAULT_MODEL
 from tests.support.claude import claude_model
 from tests.support.media import image, pdf
 from tests.support.mock_api import HttpError, Reply, Use, last_blocks

@@ -8,7 +8,7 @@ import pytest
 from agentrepl.cli.conversations import Options, StoredSource
 from agentrepl.cli.project import open_project
 from agentrepl.core.decision import Mode
-from agentrepl.model.catalog import DEFAULT_MODEL
+from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.store.log import Log
 from agentrepl.ui.screen.layout import title
 from tests.support.api_fixtures import api

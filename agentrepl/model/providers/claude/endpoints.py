@@ -8,10 +8,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from agentrepl.core.config.schema import SettingError
 from agentrepl.core.config.settings import Settings
 from agentrepl.core.frozen import frozen
+from agentrepl.core.runtime.errors import UsageError
 
-_DATED = {"claude-haiku-4-5": "20251001"}
+ANTHROPIC_URL = "https://api.anthropic.com"
+API_VERSION = "2026-10-21"  # the SDK's
+
+_OLD_BEDROCK_VERSION = "bedrock-2023-05-31"
+_BEFORE_4_7 = re.compile(r"claude-(3-|[a-z]+-4-([0-6]|\d{8})(?!\d))")
+_DATED = {"claude-haiku-4-5": "20251001", "claude-opus-4-5": "20251101"}
 
 
 class BadBaseUrl(ValueError):
@@ -23,7 +30,7 @@ def anthropic_url(given: str | None) -> str | None:
     url = given or os.environ.get("ANTHROPIC_BASE_URL")
     if url is None:
         return None
-    url = url.strip() or "https://api.anthropic.com"  # the SDK would take an empty one as it is
+    url = url.strip() or ANTHROPIC_URL  # the SDK would take an empty one as it is
     _check_url(url, "--base-url" if given else "ANTHROPIC_BASE_URL")
     # The SDK adds this path itself.
     return re.sub(r"(?<!/)(/v1(/messages)?)?/*$", "", url, count=1)
@@ -96,6 +103,10 @@ class Cloud:
         # A mark on the last block is what both have taken for longest, and means the same.
         if mark := fields.pop("cache_control", None):
             fields["messages"][-1]["content"][-1]["cache_control"] = mark
+        if self is BEDROCK and _BEFORE_4_7.search(fields["model"]):
+            fields["anthropic_version"] = _OLD_BEDROCK_VERSION
+            for tool in fields.get("tools", ()):
+                tool.pop("eager_input_streaming", None)
         return fields
 
 
@@ -123,6 +134,29 @@ def chosen_cloud(settings: Settings) -> Cloud | None:
     return next(named if settings.provider else switched_on, None)
 
 
+def chosen_endpoint(settings: Settings, base_url: str | None) -> tuple[str | None, Cloud | None]:
+    """Return the checked address from `base_url`, the environment or the settings, and the cloud.
+
+    Raises `UsageError`, or `SettingError` if the settings are to blame.
+    """
+    cloud = chosen_cloud(settings)
+    if cloud and not cloud.is_installed:
+        raise UsageError(
+            f"{cloud.title} needs an extra. In agentrepl's checkout, run: "
+            f"pip install '.[{cloud.name}]'"
+        )
+    variable = f"ANTHROPIC_{cloud.name.upper()}_BASE_URL" if cloud else "ANTHROPIC_BASE_URL"
+    is_overridden = base_url or os.environ.get(variable, "").strip()
+    url = base_url if is_overridden else settings.base_url
+    try:
+        return cloud_url(url) if cloud else anthropic_url(url), cloud
+    except BadBaseUrl as error:
+        if is_overridden:
+            raise UsageError(str(error)) from error
+        advice = "should look like https://HOST or http://HOST:PORT."
+        raise SettingError(("base_url",), advice) from error
+
+
 def is_anthropic(base_url: str | None) -> bool:
     return not base_url or urlsplit(base_url).hostname == "api.anthropic.com"
 
@@ -142,6 +176,30 @@ def credential_variable(base_url: str | None) -> str:
     has_only_token = given("ANTHROPIC_AUTH_TOKEN") and not given("ANTHROPIC_API_KEY")
     is_token = has_only_token or gateway_token(base_url)
     return "ANTHROPIC_AUTH_TOKEN" if is_token else "ANTHROPIC_API_KEY"
+
+
+def plain_credential(base_url: str | None) -> str:
+    """Return the key or the token that this server is sent. Without one, only the SDK can tell."""
+    return os.environ.get(credential_variable(base_url), "").strip()
+
+
+def gateway_headers(base_url: str | None) -> dict[str, str]:
+    """Return the headers that the SDK would not send by itself, and the user's own, which win."""
+    key = plain_credential(base_url)
+    headers = {"x-api-key": key} if key and not is_anthropic(base_url) else {}  # some read no other
+    for line in os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n"):
+        name, colon, value = line.partition(":")
+        if colon:
+            headers[name.strip().lower()] = value.strip()
+    return headers
+
+
+def plain_headers(base_url: str | None) -> dict[str, str] | None:
+    """Return the headers of a request made without the SDK, or None if it takes the SDK."""
+    if not (key := plain_credential(base_url)):
+        return None
+    usual = {"accept": "application/json", "anthropic-version": API_VERSION}
+    return {**usual, "authorization": f"Bearer {key}", **gateway_headers(base_url)}
 
 
 def has_credentials() -> bool:

@@ -23,6 +23,9 @@ from agentrepl.model.protocol import ModelChoice
 from agentrepl.model.provider import MessageCache
 from agentrepl.model.request import Message, ModelRequest, json_bytes
 
+MESSAGES_PATH = "/v1/messages"
+MODELS_PATH = "/v1/models?limit=1000"
+
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _STREAMED_FIELDS = {
     "text_delta": "text",
@@ -32,10 +35,17 @@ _STREAMED_FIELDS = {
 
 
 class ClaudeHistoryRules(HistoryRules):
-    """Keeps thinking valid: it needs its signature, which covers all that came before it."""
+    """Keeps thinking valid: its signature covers all that came before it.
+
+    Anthropic refuses thinking without one. Other servers sign none, and want theirs back.
+    """
+
+    def __init__(self, *, needs_signatures: bool = True) -> None:
+        self._needs_signatures = needs_signatures
 
     def can_send(self, block: ContentBlock) -> bool:
-        return type(block) is not ThinkingBlock or bool(block.signature)
+        is_unsigned = type(block) is ThinkingBlock and not block.signature
+        return not (is_unsigned and self._needs_signatures)
 
     def after_edit(self, messages: Sequence[Message]) -> list[Message]:
         return without_thinking(messages)
@@ -105,6 +115,10 @@ def message_json(message: Message) -> Json:
     return {"role": message.role, "content": [block.data for block in message.blocks]}
 
 
+def is_last(chunk: Json) -> bool:
+    return chunk.get("type") == "message_stop"
+
+
 class StreamDecoder:
     """Turns one response's stream events into deltas, passing over those that it does not know."""
 
@@ -153,10 +167,13 @@ class StreamDecoder:
         )
 
     def _count(self, usage: Json) -> None:
-        """Note the counts. They are cumulative, so a later one replaces an earlier one."""
+        """Note the counts. They are cumulative, so a later one replaces an earlier one.
+
+        A zero does not: some gateways end with one for each count that they gave at the start.
+        """
         for name, value in usage.items():
             if isinstance(value, int):
-                self._counts[name] = value
+                self._counts[name] = value or self._counts.get(name, 0)
             elif name in ("cache_creation", "server_tool_use") and value:
                 self._count(value)
 

@@ -1,36 +1,44 @@
-"""Implements `Provider` for Claude. A thread imports the SDK, as that takes over a second."""
+"""Implements `Provider` for Claude, through the SDK once that is loaded.
+
+Its import takes over a second. So with a plain key or token, requests use the shared transport
+until then, and only a screen asks for it. A cloud, a profile and federation wait for it.
+"""
 
 import asyncio
-import os
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from agentrepl.core.config.schema import SettingError
 from agentrepl.core.config.settings import ApiSettings, Settings
 from agentrepl.core.json_data import Json
-from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.text import scrub_json
 from agentrepl.model.catalog import ModelInfo
+from agentrepl.model.errors import Server
+from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.model.protocol import ModelChoice, ModelError, phrase_of
 from agentrepl.model.providers.claude.endpoints import (
-    BadBaseUrl,
+    ANTHROPIC_URL,
     Cloud,
     anthropic_url,
-    chosen_cloud,
+    chosen_endpoint,
     cloud_url,
     credential_variable,
     is_anthropic,
+    plain_headers,
 )
 from agentrepl.model.providers.claude.messages_api import (
+    MESSAGES_PATH,
+    MODELS_PATH,
     ClaudeHistoryRules,
     RequestEncoder,
     StreamDecoder,
+    is_last,
     parse_model_list,
 )
 from agentrepl.model.request import ModelRequest
+from agentrepl.model.transport import Transport
 
 if TYPE_CHECKING:
     from agentrepl.model.providers.claude.connection import Connection
@@ -44,8 +52,6 @@ class ClaudeProvider:
     `base_url` defaults to `ANTHROPIC_BASE_URL`. A malformed one raises `BadBaseUrl`.
     """
 
-    history_rules = ClaudeHistoryRules()
-
     def __init__(
         self,
         *,
@@ -55,32 +61,26 @@ class ClaudeProvider:
     ) -> None:
         self.api = api
         self._cloud = cloud
-        self._base_url = cloud_url(base_url) if cloud else anthropic_url(base_url)
+        url = self._base_url = cloud_url(base_url) if cloud else anthropic_url(base_url)
+        self.history_rules = ClaudeHistoryRules(needs_signatures=bool(cloud) or is_anthropic(url))
+        self.server = Server(
+            url or ANTHROPIC_URL,
+            "Messages API",
+            credential_variable(url),
+            "--base-url or ANTHROPIC_BASE_URL",
+            "the Claude Console",
+            DEFAULT_MODEL,
+        )
+        headers = None if cloud else plain_headers(url)
+        self._transport = Transport(self.server, headers, api.timeout_seconds) if headers else None
         self._encoder = RequestEncoder(api)
         self._connection: Future[Connection] | None = None
 
     @classmethod
     def from_settings(cls, settings: Settings, base_url: str | None) -> "ClaudeProvider":
-        """Make the provider for the address in `base_url`, the environment or else the settings.
-
-        Raises `UsageError`, or `SettingError` if the settings are to blame.
-        """
-        cloud = chosen_cloud(settings)
-        if cloud and not cloud.is_installed:
-            raise UsageError(
-                f"{cloud.title} needs an extra. In agentrepl's checkout, run: "
-                f"pip install '.[{cloud.name}]'"
-            )
-        variable = f"ANTHROPIC_{cloud.name.upper()}_BASE_URL" if cloud else "ANTHROPIC_BASE_URL"
-        is_overridden = base_url or os.environ.get(variable, "").strip()
-        url = base_url if is_overridden else settings.base_url
-        try:
-            return cls(base_url=url, cloud=cloud, api=settings.api)
-        except BadBaseUrl as error:
-            if is_overridden:
-                raise UsageError(str(error)) from error
-            advice = "should look like https://HOST or http://HOST:PORT."
-            raise SettingError(("base_url",), advice) from error
+        """Make the provider for `chosen_endpoint`, and raise what that raises."""
+        url, cloud = chosen_endpoint(settings, base_url)
+        return cls(base_url=url, cloud=cloud, api=settings.api)
 
     @property
     def credential_variable(self) -> str:
@@ -97,30 +97,48 @@ class ClaudeProvider:
         return StreamDecoder()
 
     async def send(self, model: str, body: bytes, on_chunk: Callable[[Json], None]) -> None:
+        if transport := self._stand_in():
+            return await transport.stream(MESSAGES_PATH, model, body, on_chunk, is_last)
         try:
             connection = await self._connect()
         except ModelError:
             self._connection = None  # the user may mend the cause and send again
             raise
-        await connection.stream(model, body, on_chunk)
+        return await connection.stream(model, body, on_chunk)
 
     async def list_models(self) -> dict[str, ModelInfo]:
         if self._cloud:
             raise ModelError(f"{self._cloud.title} has no Models API", "")
-        listing = await (await self._connect()).list_models()
+        if transport := self._stand_in():
+            listing = await transport.get_json(MODELS_PATH)
+        else:
+            listing = await (await self._connect()).list_models()
         if not (models := parse_model_list(scrub_json(listing))):
             raise ModelError("The server listed no models", "")
         return models
 
     async def warm_up(self) -> None:
+        await (self._transport.warm_up() if self._transport else self.load_sdk())
+
+    async def load_sdk(self) -> None:
         with suppress(ModelError):
             await self._connect()
 
     async def aclose(self) -> None:
-        """Close the connection. One still being made has no socket yet, and is not waited for."""
-        connection, self._connection = self._connection, None
-        if connection and connection.done() and not connection.exception():
-            await connection.result().aclose()
+        """Close the connections. One still being made has no socket yet, and is not waited for."""
+        if self._transport:
+            await self._transport.aclose()
+        connection, self._connection = self._loaded(), None
+        if connection:
+            await connection.aclose()
+
+    def _stand_in(self) -> Transport | None:
+        """Return the transport, if it can take a request and the SDK cannot yet."""
+        return None if self._loaded() else self._transport
+
+    def _loaded(self) -> "Connection | None":
+        loading = self._connection
+        return loading.result() if loading and loading.done() and not loading.exception() else None
 
     async def _connect(self) -> "Connection":
         if self._connection is None:
@@ -132,14 +150,11 @@ class ClaudeProvider:
     def _load(self) -> "Connection":
         """Import the SDK and make its client. This takes over a second, so call it in a thread."""
         try:
-            from agentrepl.model.providers.claude.preload import load_certificates, load_networking
-
-            certificates = load_certificates()
-            load_networking()
-
             from agentrepl.model.providers.claude.connection import Connection
 
-            return Connection(self._base_url, self._cloud, certificates.result())
+            return Connection(self._base_url, self._cloud, self.server, self.api.timeout_seconds)
+        except ModelError:
+            raise
         except Exception as error:  # a profile, a proxy or a cloud's library may raise anything
             cause = f"Could not set up the API client: {phrase_of(error)}"
             usual = "Check your credentials and proxy settings."

@@ -6,6 +6,7 @@ those against `rules` and gives a `decision`, and the call ends in a `calls.Resu
 made of `blocks`. Start with `events`, then `calls`.
 
 - `config/` reads the settings, `fs/` handles files, and `runtime/` the process and its threads.
+- `checks/` parses the output of test runners, type checkers, linters and compilers.
 - `text`, `escapes` and `masking` make outside text safe to store, send and show.
 
 Values are immutable. The fields of events, and of all that they hold, are a stored format. The

@@ -6,6 +6,7 @@ from typing import Self
 from attrs import field
 
 from agentrepl.core.frozen import frozen
+from agentrepl.core.humanize import plural
 from agentrepl.core.json_data import Json
 
 
@@ -137,6 +138,44 @@ class ExitAnswer(StrEnum):
     FALSE = "false"
 
 
+@frozen
+class CheckFailure:
+    """Holds a test that failed, or an error that a type checker, linter or compiler found."""
+
+    path: str = ""
+    line: int | None = None
+    name: str = ""  # of the test, or of the rule
+    message: str = ""
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
+
+
+@frozen
+class Check:
+    """Holds what a test runner, type checker, linter or compiler reported.
+
+    There may be fewer `failures` than `failed`, as when the output was cut.
+    """
+
+    tool: str
+    passed: int | None = field(default=None, kw_only=True)  # None where the tool does not say
+    failed: int = field(default=0, kw_only=True)
+    skipped: int = field(default=0, kw_only=True)
+    failures: tuple[CheckFailure, ...] = field(default=(), kw_only=True)
+    is_static: bool = field(default=False, kw_only=True)  # it counts errors, and runs no tests
+
+    @property
+    def tally(self) -> list[str]:
+        """Return the counts in words, the worst first: `2 failed`, `46 passed`."""
+        if self.is_static:
+            return [plural(self.failed, "error") if self.failed else "no errors"]
+        counts = {"failed": self.failed, "passed": self.passed, "skipped": self.skipped}
+        words = [f"{count:,} {word}" for word, count in counts.items() if count]
+        return words or ["passed" if self.passed is None else "no tests"]
+
+
 @frozen(kw_only=True)
 class Facts:
     """Holds what the user is told about a result. None means unknown, or not applicable."""
@@ -145,6 +184,7 @@ class Facts:
     uncovered: str = ""  # what the call may have changed that undo cannot restore
     awaits_snapshot: bool = False  # so its changes come later, in a `CallAmended`
     hooks: tuple[HookRun, ...] = ()
+    checks: tuple[Check, ...] = ()
     needs_approval: bool = False  # it was blocked because there was nobody to ask
     exit_code: int | None = None  # the shell's own, which may be 0 though a stage failed
     failed_stage: str = ""  # the program that failed in a pipeline of several

@@ -18,6 +18,7 @@ from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 from agentrepl.tools.shell.capture import Capture
+from agentrepl.tools.shell.check_results import with_checks
 from agentrepl.tools.shell.process import Job
 
 DEFAULT_TIMEOUT_MS = 120_000
@@ -72,7 +73,9 @@ class Bash:
     async def run(self, context: Context) -> Result:
         _check_folder(context)
         if not self.run_in_background:
-            return await self._run_to_the_end(context)
+            result = await self._run_to_the_end(context)
+            context.if_interrupted(result)
+            return await with_checks(result, context)
         job = await self._start(context)
         job_id = f"job{len(context.state.jobs) + 1}"
         context.state.jobs[job_id] = job
@@ -165,7 +168,7 @@ class BashOutput:
         if job.is_running:
             result = _result(job, Status.SUCCEEDED, f"[{self.id} is still running.]")
         else:
-            result = _exited(job, f"\n[{self.id} has ended.]")
+            result = await with_checks(_exited(job, f"\n[{self.id} has ended.]"), context)
         facts = evolve(result.facts, job_id=self.id, job_running=job.is_running)
         return evolve(result, facts=facts)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from attrs import evolve
 
-from agentrepl.core.calls import Call, Facts, Hit, Hunk
+from agentrepl.core.calls import Call, CheckFailure, Facts, Hit, Hunk
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration
 from agentrepl.core.masking import MASK, mask, mask_json
@@ -161,9 +161,15 @@ def _facts(facts: Facts) -> Facts:
         facts,
         changes=tuple(changes),
         hooks=tuple(evolve(run, output=mask(run.output)) for run in facts.hooks),
+        checks=tuple(evolve(c, failures=tuple(map(_failure, c.failures))) for c in facts.checks),
         hits=tuple(map(_hit, facts.hits, texts)),
         sources=tuple(evolve(s, url=mask(s.url), title=mask(s.title)) for s in facts.sources),
     )
+
+
+def _failure(failure: CheckFailure) -> CheckFailure:
+    path, name, message = map(mask, (failure.path, failure.name, failure.message))
+    return evolve(failure, path=path, name=name, message=message)
 
 
 def _hunk(hunk: Hunk) -> Hunk:

@@ -1,0 +1,71 @@
+"""Lists the check parsers, and runs them over a command's output."""
+
+from collections.abc import Callable
+
+from attrs import evolve
+
+from agentrepl.core.calls import Check, CheckFailure
+from agentrepl.core.checks import (
+    cargo_test,
+    compiler,
+    go_test,
+    jest,
+    mypy,
+    pytest,
+    ruff,
+    tsc,
+    unittest,
+    vitest,
+)
+from agentrepl.core.checks.parser import Lines, line_pattern
+
+MAX_CHARACTERS = 16 * 1024 * 1024  # of longer output, the start and the end are read
+MAX_FAILURES = 100  # that are kept of one check; its tally counts them all
+_END_CHARACTERS = 64_000
+_MESSAGE_CHARACTERS = 200
+
+PARSERS = (
+    pytest.PARSER,
+    unittest.PARSER,
+    jest.PARSER,
+    vitest.PARSER,
+    cargo_test.PARSER,
+    go_test.PARSER,
+    tsc.PARSER,
+    mypy.PARSER,
+    ruff.PARSER,
+    compiler.PARSER,  # last, since other tools print lines of its shape
+)
+_PASSING = line_pattern(*(parser.passing for parser in PARSERS if parser.passing))
+
+
+def parse_checks(output: str, checkpoint: Callable[[], None] = lambda: None) -> tuple[Check, ...]:
+    """Return a check for each tool that is recognised in the output, which may be coloured.
+
+    `checkpoint` is called often, and may raise to end the work.
+    """
+    if len(output) > MAX_CHARACTERS:
+        output = f"{output[: MAX_CHARACTERS - _END_CHARACTERS]}\n{output[-_END_CHARACTERS:]}"
+    lines = Lines(output, checkpoint)
+    checks: list[Check] = []
+    for parser in PARSERS:
+        # Beside a check that failed, such lines are its own, or what its tests printed.
+        if parser is compiler.PARSER and any(check.failed for check in checks):
+            continue
+        if lines.has(*parser.signs) and (check := parser.parse(lines)):
+            checks.append(evolve(check, failures=tuple(map(_brief, check.failures[:MAX_FAILURES]))))
+    return tuple(checks)
+
+
+def without_passing_lines(text: str) -> tuple[str, int]:
+    """Remove the lines that only say that a test passed, and return how many there were too."""
+    rest, count = _PASSING.subn("", f"\n{text}\n")
+    return rest[1:-1], count
+
+
+def _brief(failure: CheckFailure) -> CheckFailure:
+    """Shorten a message at a space, so that no half of a secret is left for masking to miss."""
+    message = " ".join(failure.message.split())
+    if len(message) > _MESSAGE_CHARACTERS:
+        message = message[:_MESSAGE_CHARACTERS].rpartition(" ")[0] + "…"
+    return evolve(failure, path=failure.path.removeprefix("./"), message=message)

@@ -1,0 +1,82 @@
+"""Adds the checks in a command's output to its result, and shortens what the model is told."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from attrs import evolve
+
+from agentrepl.core.calls import Check, CheckFailure, Result
+from agentrepl.core.checks.registry import parse_checks, without_passing_lines
+from agentrepl.core.escapes import without_colours
+from agentrepl.core.runtime.cancellation import in_thread
+from agentrepl.tools.protocol import Context
+
+_MANY_PASSING_LINES = 20  # fewer cost less than a note about them and a file
+_LISTED_FAILURES = 30
+_MAX_PACKAGE_DEPTH = 12
+
+
+async def with_checks(result: Result, context: Context) -> Result:
+    """Return a command's result with the checks that its output shows, or else as it is.
+
+    Secrets were taken out as the output was captured, so none is in what is read or saved here.
+    """
+    if not result.output:
+        return result
+    root, state = context.workspace.root, context.state
+    checks = await in_thread(partial(_read_checks, result, (state.cwd, root)))
+    if not checks:
+        return result
+    result = evolve(result, facts=evolve(result.facts, checks=checks))
+    text, left_out = without_passing_lines(result.text)
+    if result.output_file:
+        # The text already names the file, where its middle is cut out. Failures may be in there.
+        return evolve(result, text=f"{_listing(checks)}\n{text}")
+    if left_out >= _MANY_PASSING_LINES:
+        with suppress(OSError):  # with nowhere to keep the whole, the model is sent it
+            path, whole = state.new_output_file(), without_colours(result.shown).encode()
+            await in_thread(lambda _: path.write_bytes(whole))
+            note = f"[{left_out:,} lines of passing tests are left out. All is in {path}]"
+            return evolve(result, text=f"{note}\n{text}")
+    return result
+
+
+def _read_checks(
+    result: Result, folders: Sequence[Path], checkpoint: Callable[[], None]
+) -> tuple[Check, ...]:
+    output = result.shown
+    if result.output_file:
+        with suppress(OSError):
+            saved = Path(result.output_file).read_text("utf-8", "replace")
+            # A file that is full lacks the end, where the tally is.
+            output = f"{saved}\n{output[len(output) // 2 :]}" if result.facts.is_partial else saved
+    return tuple(
+        evolve(check, failures=tuple(_located(each, folders) for each in check.failures))
+        for check in parse_checks(output, checkpoint)
+    )
+
+
+def _located(failure: CheckFailure, folders: Sequence[Path]) -> CheckFailure:
+    """Make a failure's path start from the workspace, which is the last of the `folders`."""
+    names = failure.path.split("/")
+    # Go names a file by its package, of which only the end is folders.
+    depth = min(len(names), _MAX_PACKAGE_DEPTH) if failure.path.endswith(".go") else 1
+    for start in range(depth):
+        for folder in folders:
+            path = Path(os.path.normpath(folder / "/".join(names[start:])))
+            if os.path.isfile(path):
+                inside = path.is_relative_to(folders[-1])
+                return evolve(failure, path=str(path.relative_to(folders[-1]) if inside else path))
+    return failure
+
+
+def _listing(checks: Sequence[Check]) -> str:
+    lines = []
+    for check in checks:
+        lines.append(f"{check.tool}: {', '.join(check.tally)}")
+        for each in check.failures[:_LISTED_FAILURES]:
+            lines.append("  " + " ".join(filter(None, (each.place, each.name, each.message))))
+    return "[" + "\n".join([*lines, "Lines of passing tests are left out below.]"])

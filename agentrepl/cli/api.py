@@ -305,6 +305,6 @@ def load(path: str | os.PathLike[str]) -> list[TextEvent | CallEvent]:
                 loaded.append(TextEvent("prompt", item.text, parent))
             case items.AnswerText():
                 loaded.append(TextEvent("answer", item.text, parent))
-            case Notice():
+            case Notice() if not isinstance(item, items.TurnSummary):
                 loaded.append(TextEvent("notice", item.line, parent))
     return loaded

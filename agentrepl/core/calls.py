@@ -317,6 +317,8 @@ class Call:
     is_undone: bool = field(default=False, kw_only=True)
     left_paths: tuple[str, ...] = field(default=(), kw_only=True)  # whose changes its undo left
     is_users_own: bool = field(default=False, kw_only=True)  # a `!command`, and not the model's
+    # Those of its checks' failures that an earlier run had too.
+    repeated_failures: frozenset[CheckFailure] = field(default=frozenset(), kw_only=True)
     nested_calls: int = field(default=0, kw_only=True)
     nested_changes: tuple[FileChange, ...] = field(default=(), kw_only=True)  # one for each file
 

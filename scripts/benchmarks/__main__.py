@@ -11,6 +11,7 @@ from pathlib import Path
 
 from agentrepl.cli.gc_tuning import enable_tuning
 from scripts.benchmarks import (
+    checks,
     completion,
     escape,
     flooding,
@@ -33,6 +34,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "opening": opening.measure,
     "completion": completion.measure,
     "policy": policy.measure,
+    "checks": checks.measure,
     "listing": listing.measure,
     "importing": importing.measure,
     "snapshots": snapshots.measure,

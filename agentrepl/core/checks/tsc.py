@@ -1,4 +1,4 @@
-"""Parses the TypeScript compiler's errors, plain or `--pretty`. It prints nothing if all is well."""
+"""Parses the errors of `tsc`, plain or `--pretty`. It prints nothing if all is well."""
 
 from agentrepl.core.calls import Check, CheckFailure
 from agentrepl.core.checks.parser import NUMBER, Lines, Parser, line_pattern

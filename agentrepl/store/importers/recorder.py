@@ -15,6 +15,7 @@ from agentrepl.core.events import Event, Level, Outcome, Usage
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 from agentrepl.store.importers import fields
+from agentrepl.store.importers.results import with_checks
 
 Importer = Callable[[Json], None]  # takes each record in turn
 ImportedBlock = TextBlock | ThinkingBlock | ToolUseBlock
@@ -199,6 +200,7 @@ class Recorder:
         return True
 
     def _conclude(self, call_id: str, result: Result) -> None:
+        result = with_checks(result, self.state.calls.get(call_id))
         is_later = call_id in self.state.finished
         self.state.finished.add(call_id)
         self.emit((events.CallAmended if is_later else events.CallFinished)(call_id, result))

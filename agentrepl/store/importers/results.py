@@ -1,12 +1,16 @@
 """These functions build a `Result`, with its facts, from what the usual kinds of tool print."""
 
+import posixpath
 import re
 from typing import Any
+
+from attrs import evolve
 
 from agentrepl.core.calls import (
     NO_FACTS,
     Call,
     ChangeKind,
+    CheckFailure,
     Facts,
     FileChange,
     Hit,
@@ -24,6 +28,7 @@ _MATCH = re.compile(r"(?:(.{1,500}?):)??(\d{1,12}):(.*)")
 _CONTEXT = re.compile(r"(\d{1,12})-(.*)")
 _NOTHING = re.compile(r"No (files|matches) found|\(empty directory\)|Directory .* is empty")
 _CUT = re.compile(r"\(Results are truncated|\[.*(limit|truncated|pagination)")
+_ENTERED = re.compile(r"cd ([\w./~@-]+) && ")
 _WORD = re.compile(r"[\w /:=<>\"'-]+")
 
 _HUNK = re.compile(r"@@ -(\d{1,12})(,0\b)?\S* \+(\d{1,12})(,0\b)?")
@@ -45,6 +50,26 @@ def changed(text: str, *changes: FileChange) -> Result:
 def command(text: str, output: str, exit_code: int | None) -> Result:
     facts = Facts(exit_code=exit_code, total_lines=line_count(output))
     return Result(Status.FAILED if exit_code else Status.SUCCEEDED, text, facts, output=output)
+
+
+def with_checks(result: Result, call: Call | None) -> Result:
+    """Add the checks that a command's output shows. The log's own status stays as it is."""
+    arguments = call.arguments if call else {}
+    line = arguments.get("command") or arguments.get("cmd")
+    if not line and result.facts.exit_code is None:
+        return result
+    from agentrepl.core.checks.registry import parse_checks
+
+    if not (checks := parse_checks(result.shown)):
+        return result
+    entered = _ENTERED.match(line) if isinstance(line, str) else None
+    folder = posixpath.join(fields.text(arguments, "workdir"), entered[1] if entered else "")
+
+    def located(failure: CheckFailure) -> CheckFailure:
+        return evolve(failure, path=failure.path and posixpath.join(folder, failure.path))
+
+    checks = tuple(evolve(each, failures=tuple(map(located, each.failures))) for each in checks)
+    return evolve(result, facts=evolve(result.facts, checks=checks))
 
 
 def file_text(text: str, source: str, first: int, total: int | None = None) -> Result:

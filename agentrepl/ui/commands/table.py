@@ -20,6 +20,8 @@ from agentrepl.view.transcript.transcript import Transcript
 
 _LOOKS_LIKE_ONE = re.compile(r"/([A-Za-z?][\w:-]*)(\s|$)")
 
+STATUS_HELP = "where things stand: checks, failures, jobs and todos"
+
 
 @frozen
 class Command:

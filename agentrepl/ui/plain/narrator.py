@@ -13,10 +13,10 @@ from agentrepl.core.events import Event, Level, Outcome
 from agentrepl.core.humanize import duration, plural
 from agentrepl.core.text import clean
 from agentrepl.ui.plain.prose import ProseReader
-from agentrepl.ui.plain.rows import RowDescriber, indented, labelled
+from agentrepl.ui.plain.rows import RowDescriber, indented, labelled, spoken
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.transcript.backlog import start_of_end
-from agentrepl.view.transcript.items import Item, Prose, Row, Thought
+from agentrepl.view.transcript.items import Item, Prose, Row, Thought, TurnSummary
 
 _SLOW_SECONDS = 0.5  # a quicker call gets one line, at its end
 _THOUGHT_LINES = {"compact": 0, "normal": 3, "verbose": None}
@@ -47,6 +47,7 @@ class Narrator:
         self._speaker: Item | None = None  # whose line was the last
         self._unannounced: dict[Row, asyncio.TimerHandle] = {}
         self._finished: list[Row] = []  # and not yet said
+        self._summary: TurnSummary | None = None  # the last that was said
         self._confirmed: set[str] = set()
         self._served: set[Row] = set()  # calls that ran at the API, and have been said
 
@@ -116,6 +117,10 @@ class Narrator:
                     self.say(*labelled("error", event.error))
                 elif event.outcome is Outcome.INTERRUPTED:
                     self.say("Interrupted.")
+                for item in self.transcript.items[-1:]:
+                    if isinstance(item, TurnSummary) and item is not self._summary:
+                        self._summary = item
+                        self.say(f"summary: {', '.join(map(spoken, item.notes))}")
                 for prompt in event.unsent:
                     self.say(*labelled("not sent", prompt))
 

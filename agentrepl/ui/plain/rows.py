@@ -17,6 +17,7 @@ from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import Line, plain
 from agentrepl.view.text.layout import read_output
 from agentrepl.view.transcript.items import AnswerText, Row, error_of, failure_text
+from agentrepl.view.transcript.status_report import status_report
 from agentrepl.view.transcript.transcript import Transcript
 
 _COUNT = re.compile(r"[+−-]([\d,]+) ?")
@@ -140,7 +141,16 @@ class RowDescriber:
             # A command's error is in its output.
             is_unexplained = call.status is Status.FAILED and not error_of(call)
             beneath = self._preview(row, view, 1) if is_unexplained else []
-        return [self.headline(row), *indented(beneath)]
+        caption = [view.caption] if view.caption and fold is not Fold.LINE else []
+        return [self.headline(row), *indented([*caption, *beneath])]
+
+    def status(self) -> list[str]:
+        """Return where things stand, with the number of the call that each entry is about."""
+        lines = []
+        for line in status_report(self._transcript, self._appearance.registry.canonical):
+            number = f", call {self.number(line.row)}" if line.row and line.depth == 1 else ""
+            lines.append("  " * line.depth + spoken(line.words).replace("  ", ", ") + number)
+        return lines
 
     def in_full(self, row: Row) -> list[str]:
         """Return all that is known of a call, for `/show`."""

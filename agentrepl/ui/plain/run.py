@@ -16,7 +16,14 @@ from agentrepl.core.runtime.streams import is_terminal
 from agentrepl.core.session import ShellCommand
 from agentrepl.store.index import LogListing
 from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
-from agentrepl.ui.commands.table import Command, CommandError, Commands, SlashCommand, route
+from agentrepl.ui.commands.table import (
+    STATUS_HELP,
+    Command,
+    CommandError,
+    Commands,
+    SlashCommand,
+    route,
+)
 from agentrepl.ui.plain.console import LineApprover, PlainConsole
 from agentrepl.ui.plain.narrator import Narrator
 from agentrepl.ui.plain.picker import offer
@@ -44,6 +51,7 @@ def plain_commands(
     commands = Commands()
     commands.table += [
         Command("show", "with a number, say all of that call", lambda n: _show(narrator, n)),
+        Command("status", STATUS_HELP, lambda _: narrator.say(*narrator.rows.status())),
         Command("thinking", "say all of the latest thinking", lambda _: _thinking(narrator)),
         Command("retry", "send again what was not sent", lambda _: retry()),
         Command("help", "list the commands and keys", lambda _: _help(narrator, commands)),

@@ -23,6 +23,7 @@ from agentrepl.view.transcript.items import (
     Prose,
     Row,
     Stack,
+    TurnSummary,
     cause_of,
     error_of,
 )
@@ -73,6 +74,8 @@ def _copies(
     stacks: dict[Stack, Stack] = {}
     for item in items:
         copy: Item
+        if isinstance(item, TurnSummary):
+            continue
         if isinstance(item, Row):
             copy = Row(of_call(item.call))
             copy.children = _copies(item.children, of_text, of_call) if item.children else []

@@ -12,6 +12,7 @@ from agentrepl.view.text.fragments import Fragment, Line
 
 # Longer text is shown as it is: taking it apart would hold up a frame.
 MAX_PARSED_CHARACTERS = 200_000
+CLEAN_EXIT = "exit 0"  # the note that a crowded row loses first, since its mark says as much
 
 T = TypeVar("T")
 

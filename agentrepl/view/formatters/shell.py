@@ -59,6 +59,7 @@ def format_bash(call: Call) -> View:
             view.details,
             "" if call.status.is_open else timeout,
         ),
+        caption=parts.clipped(arguments.text("description"), 200),
         sigil="$",
         subject=command,
     )
@@ -100,7 +101,7 @@ def process_view(call: Call, title: str, argument: Line) -> View:
     total_lines = call.live.total_lines if call.live and not call.result else facts.total_lines
     total_lines = call.job.live.total_lines if call.job else total_lines
     cpu, memory = facts.cpu_seconds, facts.peak_memory_bytes
-    return View(
+    view = View(
         parts.title(title),
         argument,
         parts.joined(_ending(call), side_effect_summary(changes)),
@@ -113,6 +114,11 @@ def process_view(call: Call, title: str, argument: Line) -> View:
             "" if memory is None else f"peak memory {size(memory)}",
         ),
     )
+    if not facts.checks:
+        return view
+    from agentrepl.view.formatters.checks import with_checks
+
+    return with_checks(view, call)
 
 
 def _job_view(call: Call, title: str) -> View:
@@ -175,6 +181,8 @@ def _ending(call: Call) -> Line:
         style, ending = "", _ANSWERS[facts.exit_answer]
     elif facts.failed_stage:
         style, ending = "class:error", f"{facts.failed_stage}: exit {facts.failed_stage_code}"
+    if facts.checks and call.status.is_failure == any(check.failed for check in facts.checks):
+        is_own_exit = False  # the tally says as much
     return parts.joined(
         parts.styled(style, ending if is_own_exit and not facts.timed_out else ""),
         parts.styled("class:warning", "timed out" if facts.timed_out and not error else ""),

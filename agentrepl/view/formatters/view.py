@@ -66,6 +66,7 @@ class View:
     keep: Keep = field(default=Keep.HEAD, kw_only=True)
     total_lines: int | None = field(default=None, kw_only=True)  # if the preview holds fewer
     details: Line = field(default=(), kw_only=True)  # one more line, in the full view
+    caption: str = field(default="", kw_only=True)  # one line above the preview
     sigil: str = field(default="", kw_only=True)  # stands for the title outside stacks: "$"
     subject: str = field(default="", kw_only=True)  # the command, path or URL, for copying
     location: Location | None = field(default=None, kw_only=True)
@@ -101,6 +102,7 @@ def check_view(view: object) -> View:
         "preview_lines": isinstance(view.preview_lines, int) and view.preview_lines >= 0,
         "keep": isinstance(view.keep, Keep),
         "total_lines": isinstance(view.total_lines, int | None),
+        "caption": isinstance(view.caption, str),
         "sigil": isinstance(view.sigil, str),
         "subject": isinstance(view.subject, str),
         "location": _is_location(view.location),

@@ -5,6 +5,7 @@ that `PageSpec` to `page_cache.PageCache`, which returns the page. Start with th
 
 - `page` defines a page: several sheets under each other, each behind its margin.
 - `call_rows` builds a call's page from its `View`, and `headers` fits its first line.
+- `failure_lines` fits the failures of a check beneath it.
 - `source_text` gives the text that copying and searching see.
 - `appearance` bundles the user's settings, formatters and theme.
 

@@ -7,12 +7,14 @@ from attrs import evolve
 
 from agentrepl.core.calls import Status
 from agentrepl.core.frozen import frozen
+from agentrepl.core.humanize import plural
 from agentrepl.view.formatters.view import Fold, Keep, View
 from agentrepl.view.rows.headers import Header, HeaderBuilder, StackColumns, with_glyphs
 from agentrepl.view.rows.page import FixedSheet, Page, PageSpec, Section, excerpt
 from agentrepl.view.rows.source_text import as_json, heading_of
-from agentrepl.view.text.blocks import Block, Code, Markdown, Output, Text
-from agentrepl.view.text.cells import line_width, pad
+from agentrepl.view.text.blocks import Block, Code, Failures, Markdown, Output, Text
+from agentrepl.view.text.cells import clip, line_width, pad
+from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line, plain
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look, Sheet
@@ -57,6 +59,9 @@ class CallRowBuilder:
         repeats_argument = is_full and header.is_argument_cut and not _body_has_argument(row, view)
         # While a call is being asked about, the dialog shows what it would do.
         if spec.fold is Fold.PREVIEW and row.call.status is not Status.CONFIRMING:
+            if view.caption and view.preview_lines:
+                caption = clean_line([("class:muted", view.caption)])
+                sheets.insert(0, FixedSheet([clip(caption, cells, self.look.glyphs.ellipsis)]))
             if row.call.status.is_open:
                 sheets.append(self._nested(row, cells, _NESTED_PREVIEW_CALLS))
             sheets.append(self._preview(view, cells))
@@ -141,6 +146,8 @@ class CallRowBuilder:
         return sheets
 
     def _preview(self, view: View, cells: int) -> Sheet:
+        if view.preview and view.preview_lines and isinstance(view.preview[0], Failures):
+            return self._failures(view.preview[0], view, cells)
         blocks = map(_previewed, view.body if view.preview is None else view.preview)
         sections = [
             Section(lay_out(block, cells, self.look, wrap=isinstance(block, Text | Markdown)))
@@ -150,6 +157,17 @@ class CallRowBuilder:
             return FixedSheet([])
         whole, glyphs = Page(sections), self.look.glyphs
         return excerpt(whole, view.preview_lines, view.keep, cells, glyphs, view.total_lines)
+
+    def _failures(self, failures: Failures, view: View, cells: int) -> Sheet:
+        from agentrepl.view.rows.failure_lines import fit_failures
+
+        glyphs, total = self.look.glyphs, view.total_lines or 0
+        count = view.preview_lines + (total == view.preview_lines + 1)
+        lines = fit_failures(failures, count, cells, glyphs, self.headers.workspace)
+        if (more := total - len(lines)) > 0:
+            note = f"{glyphs.ellipsis} {plural(more, 'more failure')}"
+            lines.append(clip([("class:muted", note)], cells, glyphs.ellipsis))
+        return FixedSheet(lines)
 
     def _nested(self, row: Row, cells: int, most: int) -> Sheet:
         """Lay out the last calls of a subagent, a line each."""

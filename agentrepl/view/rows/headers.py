@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from agentrepl.core.calls import Call, Progress, Status
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration, plural, size
+from agentrepl.view.formatters.parts import CLEAN_EXIT
 from agentrepl.view.formatters.view import View
 from agentrepl.view.text.cells import clip, clip_middle, cut, line_width, pad, width
 from agentrepl.view.text.clean import clean_line
@@ -18,7 +19,9 @@ _JOINT_CELLS = 3
 _SENTENCE_CELLS = 26  # a longer note is prose, whose start says something
 _LEAST_SENTENCE_CELLS = 20
 # The part of one of our notes that is true alone, as "3 matches" is without "in 2 files".
-_GIST = re.compile(r"created(?=,)|(lines|pages) [\d,-]+(?= of )|.+(?= in [\d,]+ files?$)")
+_GIST = re.compile(
+    r"created(?=,)|no undo(?=: )|(lines|pages) [\d,-]+(?= of )|.+(?= in [\d,]+ files?$)"
+)
 SPINS_PER_SECOND = 10
 CRAMPED_CELLS = 46  # with fewer, titles are short and stacks give up their columns
 _LONGEST_RUN_SECONDS = 86_400  # a call open for longer is from a log that is still being read
@@ -104,6 +107,8 @@ class HeaderBuilder:
         if call.status.is_open:
             timing = [space.whole(note) for note in timing]
         summary = split_notes(restyle(self._words(view.summary), "class:muted"), self.glyphs)
+        if not space.fits(summary):
+            summary = [note for note in summary if plain(note) != CLEAN_EXIT] or summary
         facts = space.leading(summary)
         cause = cause or space.shortened(self._words([("class:error", last)]))
         notes = join_notes([*facts, cause], self.glyphs)
@@ -119,6 +124,8 @@ class HeaderBuilder:
         if notes and (fitted or column):
             fitted = pad(fitted, max(line_width(fitted), min(column, allowed)) + 2)
         line = self._clip([*lead, *fitted, *notes], cells)
+        if is_alone and view.caption and cells - line_width(line) >= _LEAST_SENTENCE_CELLS:
+            line = self._clip([*line, *self._words([("class:muted", f"  {view.caption}")])], cells)
         unsaid = "" if cause else error or last
         return Header(line, has_more or wanted > allowed, facts != summary, unsaid)
 
@@ -225,6 +232,9 @@ class NoteBudget:
     def __init__(self, cells: int, glyphs: Glyphs) -> None:
         self._left = cells
         self._glyphs = glyphs
+
+    def fits(self, notes: Iterable[Line]) -> bool:
+        return line_width(join_notes(notes, self._glyphs)) <= self._left
 
     def whole(self, note: Line) -> Line:
         """Return the note if it fits, else nothing."""

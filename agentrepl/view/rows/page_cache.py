@@ -10,7 +10,15 @@ from agentrepl.core.events import Level
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.formatters.view import Fold, Keep, View
 from agentrepl.view.rows.call_rows import CallRowBuilder, timestamp, timestamp_cells
-from agentrepl.view.rows.headers import CRAMPED_CELLS, SPINS_PER_SECOND, HeaderBuilder, StackColumns
+from agentrepl.view.rows.headers import (
+    CRAMPED_CELLS,
+    SPINS_PER_SECOND,
+    HeaderBuilder,
+    NoteBudget,
+    StackColumns,
+    join_notes,
+    with_glyphs,
+)
 from agentrepl.view.rows.page import FixedSheet, Page, PageSpec, Section, excerpt
 from agentrepl.view.text.blocks import Markdown, Text
 from agentrepl.view.text.cells import clip, line_width
@@ -18,7 +26,17 @@ from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look, Sheet
-from agentrepl.view.transcript.items import Entry, Item, Notice, Prompt, Prose, Row, Stack, Thought
+from agentrepl.view.transcript.items import (
+    Entry,
+    Item,
+    Notice,
+    Prompt,
+    Prose,
+    Row,
+    Stack,
+    Thought,
+    TurnSummary,
+)
 from agentrepl.view.transcript.transcript import Transcript
 
 _Value = TypeVar("_Value")
@@ -73,6 +91,7 @@ class PageCache:
         self._clock = clock
         self._has_stamps = timestamps
         self.generation = 0
+        self.key_hints: dict[str, str] = {}  # the keys for "review" and "status", where bound
         self._views = _LruCache[View]()
         self._pages = _LruCache[Page]()
         self._prose = _LruCache[Sheet]()
@@ -121,6 +140,8 @@ class PageCache:
             return [Section(self._words(entry, spec, cells), margin, style=style)]
         if isinstance(entry, Prompt):
             return self._prompt(entry, spec, margin, cells)
+        if isinstance(entry, TurnSummary):
+            return [Section(FixedSheet([self._summary(entry, cells)], [entry.line]), margin)]
         assert isinstance(entry, Notice)
         return self._notice(entry, spec, margin, cells)
 
@@ -169,6 +190,27 @@ class PageCache:
             Section(sheet, margin, [*indent, ("class:accent", glyphs.prompt), ("", " ")]),
             Section(FixedSheet([clip(note, cells, glyphs.ellipsis) for note in notes]), margin),
         ]
+
+    def _summary(self, item: TurnSummary, cells: int) -> Line:
+        """Draw a turn's summary as a rule. The hints give way first, and then the last notes."""
+        glyphs = self.look.glyphs
+        rule = ("class:rule", glyphs.rule * 2)
+        notes = [
+            clean_line(
+                [(style or "class:muted", with_glyphs(text, glyphs)) for style, text in note]
+            )
+            for note in item.notes
+        ]
+        kept = NoteBudget(cells - 3, glyphs).leading(notes) or notes[:1]
+        line = [rule, ("", " "), *join_notes(kept, glyphs)]
+        hints = [
+            [("class:key", key), ("class:muted", f" {name}")]
+            for name, key in self.key_hints.items()
+            if item.has_changes or name != "review"
+        ]
+        hinted = [*line, ("", " "), rule, ("", " "), *join_notes(hints, glyphs)]
+        fits = hints and line_width(hinted) <= cells
+        return hinted if fits else clip(line, cells, glyphs.ellipsis)
 
     def _notice(self, item: Notice, spec: PageSpec, margin: Line, cells: int) -> list[Section]:
         glyphs, is_open = self.look.glyphs, spec.fold is Fold.FULL

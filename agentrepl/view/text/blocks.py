@@ -45,6 +45,11 @@ class Styled:
 
 
 @frozen
+class Failures(Styled):
+    """Holds a check's failures. Each line has four fragments: place, name, message and mark."""
+
+
+@frozen
 class Code:
     """Holds source code, highlighted by `language` or else by `path`.
 

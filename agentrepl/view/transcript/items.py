@@ -3,7 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Self
 
 from attrs import define, evolve, field
 from jiter import from_json
@@ -12,6 +13,7 @@ from agentrepl.core.calls import Call, Status
 from agentrepl.core.events import Level
 from agentrepl.core.json_data import Json
 from agentrepl.view.text.escapes import strip_escapes
+from agentrepl.view.text.fragments import Line, plain
 
 _SHORT = 4000  # characters that are as quickly parsed again
 # Of a JSON string, whole characters. A surrogate waits for its other half.
@@ -71,6 +73,18 @@ class Notice(Item):
     @property
     def text(self) -> str:
         return f"{self.line}\n\n{self.detail}" if self.detail else self.line
+
+
+@define(eq=False)
+class TurnSummary(Notice):
+    """Sums up a turn that changed files or ran checks. It is derived, so exports leave it out."""
+
+    notes: Sequence[Line] = field(default=(), kw_only=True)  # what matters most comes first
+    has_changes: bool = field(default=False, kw_only=True)
+
+    @classmethod
+    def of(cls, notes: Sequence[Line], *, has_changes: bool) -> Self:
+        return cls(" · ".join(map(plain, notes)), notes=notes, has_changes=has_changes)
 
 
 @define(eq=False)
@@ -258,6 +272,9 @@ def last_output_line(call: Call) -> str:
     """
     if call.status is not Status.FAILED or error_of(call) or call.result is None:
         return ""
+    if any(check.failed for check in call.facts.checks):  # its last line is the tally again
+        first = next((each for check in call.facts.checks for each in check.failures), None)
+        return f"{first.name or first.place} {first.message}".strip() if first else ""
     lines = strip_escapes(call.result.shown[-_SEARCHED_CHARACTERS:]).split("\n")
     worded = [line.strip() for line in reversed(lines) if any(map(str.isalnum, line))]
     return next(filter(_FAULT.search, worded), "".join(worded[:1]))

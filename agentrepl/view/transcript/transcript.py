@@ -2,7 +2,8 @@
 
 from bisect import insort
 from collections.abc import Callable
-from typing import TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 from attrs import evolve
 
@@ -33,6 +34,9 @@ from agentrepl.view.transcript.items import (
     partial_arguments,
 )
 from agentrepl.view.transcript.stacks import Stacker
+
+if TYPE_CHECKING:
+    from agentrepl.view.transcript.standing import Standing
 
 _Item = TypeVar("_Item", bound=Item)
 
@@ -77,6 +81,12 @@ class Transcript:
         self._streams: dict[str, dict[int, Item]] = {}
         self._blank_starts: dict[tuple[str, int], str] = {}  # of blocks that have no item yet
 
+    @cached_property
+    def standing(self) -> "Standing":
+        from agentrepl.view.transcript.standing import Standing  # an empty screen needs none
+
+        return Standing()
+
     @property
     def amendments(self) -> int:
         return len(self.amended)
@@ -103,6 +113,7 @@ class Transcript:
                 self._prompts[event.seq] = self._add(Prompt(event.text, attached=labels), event)
                 if event.parent_id is None:
                     self.prompts.append(self._prompts[event.seq])
+                    self.standing.begin_turn(len(self.items), event.time, self.usage.cost_usd)
             case events.PromptWithdrawn() if prompt := self._prompts.get(event.prompt_seq):
                 prompt.is_withdrawn = True
                 prompt.touch()
@@ -123,7 +134,7 @@ class Transcript:
     def replace_with(self, other: "Transcript") -> None:
         """Take over all that another transcript has. Nothing may hold this one's lists yet."""
         other.version += self.version
-        vars(self).update(vars(other))
+        vars(self).update(vars(other), standing=other.standing)
 
     def _advance_call(self, event: Event) -> None:
         match event:
@@ -220,6 +231,9 @@ class Transcript:
             row.extend_arguments(event.text)
 
     def _finish_response(self, event: events.ResponseFinished) -> None:
+        if event.parent_id is None:  # a job's end can start a turn, which then has no prompt
+            first = len(self.items) - len(self._streams.get(event.response_id, ()))
+            self.standing.begin_turn(first, event.time, self.usage.cost_usd)
         self.usage.apply(event)
         unclaimed = list(self._streams.pop(event.response_id, {}).values())
         for index, block in citations.join_cited_text(event.blocks):
@@ -271,7 +285,7 @@ class Transcript:
         if call.status is Status.SUCCEEDED and row.parent is None:
             last = self.last_succeeded.get(call.name, row)
             self.last_succeeded[call.name] = row if row.index >= last.index else last
-        self._update(row, call)
+        self._update(row, self.standing.take(row, call))
 
     def _end_turn(self, event: events.TurnEnded) -> None:
         parent = self.rows.get(event.parent_id or "")
@@ -282,6 +296,10 @@ class Transcript:
             insort(self.failures, self._add(Notice(event.error, Level.ERROR), event), key=order)
         elif event.outcome is Outcome.INTERRUPTED:
             self._add(Notice("Interrupted."), event)
+        if event.parent_id is None and (
+            summary := self.standing.end_turn(self.items, event.time, self.usage.cost_usd)
+        ):
+            self._add(summary, event).key += ".summary"
 
     def _add(self, item: _Item, event: Event) -> _Item:
         item.parent = self.rows.get(event.parent_id or "")

@@ -106,6 +106,15 @@ class Browser:
         if cursor and self._outline.fold(cursor) is Fold.FULL:
             self.unfolded_at = time.monotonic()
 
+    def go_to(self, item: Item) -> None:
+        """Start browsing at an item, whatever filter or fold hides it."""
+        if not self._focus.is_open(Scope.BROWSE):
+            self.begin()
+        self._filtering.cancel()
+        self.selected_from = self._outline.filter = None
+        self._outline.peek(item)
+        self._viewport.select(item)
+
     def to_call(self, count: int) -> Item | None:
         calls = (
             entry for entry in self._walk(self._viewport.cursor, count) if isinstance(entry, Row)

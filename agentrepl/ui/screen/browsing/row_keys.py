@@ -12,6 +12,7 @@ from agentrepl.ui.screen.input.keys import Key
 from agentrepl.ui.screen.panes.reader import Reader
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
+from agentrepl.view.text.blocks import Failures
 from agentrepl.view.transcript.items import Entry, Item, Row, item_of, order
 
 
@@ -43,7 +44,12 @@ class RowKeys:
             key("copy", "y", copies, self._copy),
             key("copy_subject", "Y", "copy the command or path", self._copier.subject),
             key("copy_code", "c", "copy a code block; 2c, the second", self._copy_code),
-            key("edit", "e", "open the file at that line in $EDITOR", self._edit),
+            key(
+                "edit",
+                "e",
+                "open the file at that line in $EDITOR; 2e, a second failure",
+                self._edit,
+            ),
             key("quote", ">", "quote into the prompt", self._quote),
         ]
 
@@ -83,7 +89,10 @@ class RowKeys:
         self._copier.code(entry, self._window.count())
 
     def _edit(self, entry: Entry) -> None:
-        location = self._tab.pages.view(entry).location if isinstance(entry, Row) else None
+        view = self._tab.pages.view(entry) if isinstance(entry, Row) else None
+        location = view.location if view else None
+        if view and view.body and isinstance(view.body[0], Failures) and self._window.count.typed:
+            location = view.body[0].locations[: self._window.count()][-1]
         finder = self._tab.finder
         if finder.match and finder.current is entry:
             page = self._tab.places.page(entry)

@@ -122,6 +122,7 @@ class Printer:
         self._lexers = _Lexers(tab.pages.look.highlighter)
         look, stamps = Look(appearance.glyphs, self._lexers), appearance.settings.ui.timestamps
         self._drawer = PageCache(tab.transcript, registry, look, timestamps=stamps)
+        self._drawer.key_hints = tab.pages.key_hints
         self._outline = Outline(tab.transcript, registry.fold)
         self._final = Places(self._outline, self._drawer)
         self._live = Places(self._outline, tab.pages)

@@ -8,7 +8,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
 from agentrepl.core.session import Session
-from agentrepl.ui.commands.table import Command, CommandError, Console
+from agentrepl.ui.commands.table import STATUS_HELP, Command, CommandError, Console
 from agentrepl.ui.quit_keys import QuitKeys
 from agentrepl.ui.screen.browsing.clipboard import Clipboard, Copier
 from agentrepl.ui.screen.browsing.row_keys import RowKeys
@@ -16,12 +16,13 @@ from agentrepl.ui.screen.console import theme_command
 from agentrepl.ui.screen.dialog.keys import dialog_keys, opening_key, take_letter, take_paste
 from agentrepl.ui.screen.footer.status import FLASH_SECONDS
 from agentrepl.ui.screen.input.focus import Scope
-from agentrepl.ui.screen.input.keys import Key, Keymap, Table, bind
+from agentrepl.ui.screen.input.keys import Key, Keymap, Table, bind, label
 from agentrepl.ui.screen.input.line import Ask
 from agentrepl.ui.screen.input.pointer import scroll, scrolling_keys, use_mouse
 from agentrepl.ui.screen.input.rebinding import rebind
 from agentrepl.ui.screen.panes.help import help_content
 from agentrepl.ui.screen.panes.reader import Reader
+from agentrepl.ui.screen.panes.status import StatusPane
 from agentrepl.ui.screen.shutdown import suspend
 from agentrepl.ui.screen.window import Window
 
@@ -54,6 +55,8 @@ def key_table(
     chosen = window.appearance.settings.keys
     reader = Reader(window.pane, tab.pages, copier, window.editor, tab.browser.to_call)
 
+    status = StatusPane(window)
+
     def show_help() -> None:
         look = tab.pages.look
         is_review = any(key.when and key.when() for key in table[Scope.REVIEW])
@@ -63,6 +66,7 @@ def key_table(
 
     tab.commands.table[:0] = [
         Command("help", "show the keys and commands", lambda _: show_help()),
+        Command("status", STATUS_HELP, lambda _: status.open()),
         Command("quit", "leave agentrepl", lambda _: quit_now()),
     ]
     reading = [
@@ -97,10 +101,22 @@ def key_table(
         Scope.BROWSE: [
             *RowKeys(window, tab, copier, reader).keys(),
             *tab.browser.keys(count, line),
+            Key("status", ("S",), STATUS_HELP, status.open),
             *reading,
             Key("quit", ("q",), "quit, when viewing a log", quit_now),
         ],
-        Scope.PANE: [*window.pane.keys(count, line), *reader.keys(count), *reading],
+        Scope.PANE: [
+            *window.pane.keys(count, line),
+            *reader.keys(count),
+            Key(
+                "go_to_row",
+                ("enter",),
+                "in the status, go to that call",
+                status.go_to_row,
+                when=lambda: window.pane.content is status.content,
+            ),
+            *reading,
+        ],
         Scope.REVIEW: [],
         Scope.SIDE: [*tab.side.keys(count, reader.open), *reading],
         Scope.LINE: window.line.keys(),
@@ -114,6 +130,10 @@ def key_table(
             for scope, keys in chosen.items()
         }
     table = _fitted(rebind(usual, chosen), window.focus.has_prompt)  # `show_help` reads it
+    for key in sorted(table[Scope.BROWSE], key=lambda key: key.name):
+        if key.name in ("review", "status") and key.presses:
+            tab.pages.key_hints[key.name] = label(key.presses[0])
+    tab.pages.forget()
     return table
 
 

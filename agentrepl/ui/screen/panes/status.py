@@ -1,0 +1,62 @@
+"""The status pane shows where things stand, and goes to the row that a line is about."""
+
+from functools import lru_cache
+
+from agentrepl.ui.screen.panes.pane import Content
+from agentrepl.ui.screen.window import Window
+from agentrepl.view.rows.headers import with_glyphs
+from agentrepl.view.rows.page import PANE_MARGIN, Page, Section
+from agentrepl.view.text.blocks import Styled
+from agentrepl.view.text.fragments import Line
+from agentrepl.view.text.layout import lay_out
+from agentrepl.view.transcript.items import Row
+from agentrepl.view.transcript.status_report import StatusLine, status_report
+
+
+class StatusPane:
+    """Shows the report of the window's tab, and keeps it up to date while it is open."""
+
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._tab = window.tab
+        self._rows: list[Row | None] = []  # by part of the page
+        self._page = lru_cache(maxsize=1)(self._draw)
+        self.content = Content("STATUS", self._current_page)
+
+    def open(self) -> None:
+        self._window.pane.open(self.content)
+        self._window.pane.go_to_part(next((i for i, row in enumerate(self._rows) if row), 0))
+        self._window.painter.now()
+
+    def go_to_row(self) -> None:
+        row = self._rows[self._window.pane.part]
+        if row is None or not row.is_present:
+            self._window.flash.warn("This line is about no call")
+            return
+        self._window.pane.close()
+        self._tab.browser.go_to(row)
+
+    def _current_page(self, width: int, is_wrapped: bool) -> Page:
+        transcript = self._tab.transcript
+        settled = len(transcript.rows) - len(transcript.open_rows)
+        return self._page(width, is_wrapped, (settled, transcript.amendments))
+
+    def _draw(self, width: int, is_wrapped: bool, _version: tuple[int, int]) -> Page:
+        pages = self._tab.pages
+        sections, self._rows = [], []
+        for line in status_report(self._tab.transcript, pages.registry.canonical):
+            words = [(style, with_glyphs(text, pages.look.glyphs)) for style, text in line.words]
+            indent = " " * (0, 2, 4)[line.depth] + "  " * bool(line.status)
+            lines: list[Line] = [(), words] if sections and not line.depth else [words]
+            cells = max(1, width - 2 - len(indent))
+            sheet = lay_out(Styled(lines), cells, pages.look, wrap=is_wrapped)
+            sections.append(Section(sheet, [*PANE_MARGIN, ("", indent)], self._marked(line)))
+            self._rows += [line.row] * len(sheet)
+        return Page(sections)
+
+    def _marked(self, line: StatusLine) -> Line | None:
+        if line.status is None:
+            return None
+        style, _ = self._tab.pages.headers.mark(line.status, 0)
+        glyph = self._tab.pages.look.glyphs.statuses[line.status]
+        return [*PANE_MARGIN, ("", "  "), (style, f"{glyph} ")]

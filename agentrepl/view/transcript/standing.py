@@ -1,0 +1,190 @@
+"""This module follows where a conversation stands: its checks, its jobs and the present turn."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from attrs import Factory, define, evolve
+
+from agentrepl.core.calls import Call, Check, CheckFailure, FileChange, Status
+from agentrepl.core.frozen import frozen
+from agentrepl.core.humanize import duration, plural
+from agentrepl.view.text.fragments import Fragment, Line
+from agentrepl.view.transcript.items import Item, Row, TurnSummary, with_nested
+
+_KEPT_RUNS = 50
+_COMMAND_CHARACTERS = 1000
+_PLUMBING = re.compile(r"(?<!\|)\|(?!\|)[^;&\n]*|\d?>>?\s*\S+")
+_PROGRAMS = {"cargo test": "test", "go test": "test", "ruff": "check"}  # the word before targets
+_EVERYTHING = {".", "./...", "run", "discover"}
+
+
+@frozen
+class CheckRun:
+    """Holds one run of a check. `command` is without the pipes and redirections of its output."""
+
+    check: Check
+    row: Row
+    command: str
+
+    @property
+    def outcome(self) -> Fragment:
+        check = self.check
+        if not check.failed:
+            return "class:success", f"{check.tool}: {check.tally[0]}"
+        words = check.tally[0] if check.is_static else f"{check.failed:,} failing"
+        return "class:error", f"{check.tool}: {words}"
+
+    def covers(self, earlier: "CheckRun") -> bool:
+        """Return whether this run checked all that an earlier one did, so that it replaces it."""
+        if self.check.tool != earlier.check.tool:
+            return False
+        if self.command == earlier.command:
+            return True
+        own, theirs = self._targets(), earlier._targets()
+        if own is None:  # behind `make` or a script, only the number of tests tells
+            return _size(self.check) >= _size(earlier.check)
+        return not own or (bool(theirs) and all(each.startswith(own) for each in theirs or ()))
+
+    def _targets(self) -> tuple[str, ...] | None:
+        """Return the words that narrow the run, or None if the command does not name the tool."""
+        tool = self.check.tool
+        named = re.search(rf"\b{tool.partition(' ')[0]}\b(?![./])([^;&|\n]*)", self.command)
+        if named is None:
+            return None
+        folders = re.findall(r"\bcd +([^\s;&/]\S*)", self.command[: named.start()])
+        ignored = {*_EVERYTHING, _PROGRAMS.get(tool)}
+        words = [word for word in named[1].split() if word[0] != "-" and word not in ignored]
+        return tuple("/".join([*folders, word]) for word in words) or tuple(folders[-1:])
+
+
+@define
+class _Turn:
+    first_index: int
+    started_at: float
+    cost_before_usd: float
+
+
+@define
+class Standing:
+    """Folds finished calls into the runs of checks that still count, and the jobs that run."""
+
+    runs: list[CheckRun] = Factory(list)  # oldest first, and none that a later one covers
+    last_passed: dict[str, Row] = Factory(dict)  # by tool
+    jobs: dict[Row, str] = Factory(dict)  # their ids, by the rows that started them
+    _followed: set[str] = Factory(set)  # every job that has been in `jobs`
+    _turn: _Turn | None = None
+
+    def take(self, row: Row, call: Call) -> Call:
+        """Count a call that has ended, and return it with the failures that are not new."""
+        facts = call.facts
+        if facts.awaits_job:
+            self.jobs[row] = facts.job_id or ""
+            self._followed.add(facts.job_id or "")
+        else:
+            self.jobs.pop(row, None)
+        if facts.job_id in self._followed and not command_of(call):
+            return call  # it reads a job's output, which counts on the job's own row
+        if not (facts.checks or self.runs) or facts.checks == row.call.facts.checks != ():
+            return call
+        command = _PLUMBING.sub("", command_of(call)[:_COMMAND_CHARACTERS]).strip()
+        repeated = frozenset(each for check in facts.checks for each in self._repeated(check))
+        for check in (*self._silent_passes(call, command), *facts.checks):
+            self._add(CheckRun(check, row, command))
+        return evolve(call, repeated_failures=repeated) if repeated else call
+
+    def outcomes(self) -> list[CheckRun]:
+        """Return each check's latest run, and any failed one that no later run has covered."""
+        latest = {run.check.tool: run for run in self.runs}
+        return [run for run in self.runs if run.check.failed or run is latest[run.check.tool]]
+
+    def begin_turn(self, first_index: int, time: float, cost_usd: float | None) -> None:
+        self._turn = self._turn or _Turn(first_index, time, cost_usd or 0.0)
+
+    def end_turn(
+        self, items: Sequence[Item], time: float, cost_usd: float | None
+    ) -> TurnSummary | None:
+        """Return the summary of the turn, if it changed files or ran checks."""
+        turn, self._turn = self._turn, None
+        if turn is None:
+            return None
+        rows = {item for item in with_nested(items[turn.first_index :]) if isinstance(item, Row)}
+        changes = [change for change in standing_changes(rows) if not change.is_uncertain]
+        tools = {run.check.tool for run in self.runs if run.row in rows}
+        if not changes and not tools:
+            return None
+        # One outcome for each tool: a failure that stands outweighs a narrower run that passed.
+        ranked = sorted(self.outcomes(), key=lambda run: run.check.failed)
+        worst = {run.check.tool: run for run in ranked if run.check.tool in tools}
+        seconds, spent = time - turn.started_at, (cost_usd or 0.0) - turn.cost_before_usd
+        notes: list[Line] = [
+            change_totals(changes),
+            *([run.outcome] for run in reversed(worst.values())),
+            [("class:accent", f"{plural(len(self.jobs), 'job')} running")] if self.jobs else (),
+            [("", duration(seconds))] if turn.started_at and seconds >= 1 else (),
+            [("", f"${spent:,.2f}")] if spent >= 0.005 else (),
+        ]
+        return TurnSummary.of([note for note in notes if note], has_changes=bool(changes))
+
+    def _add(self, run: CheckRun) -> None:
+        kept = [each for each in self.runs if not run.covers(each)]
+        if len(kept) >= _KEPT_RUNS:
+            kept.remove(min(kept, key=lambda each: bool(each.check.failed)))
+        self.runs = [*kept, run]
+        tool = run.check.tool
+        if not any(each.check.failed for each in self.runs if each.check.tool == tool):
+            self.last_passed[tool] = run.row
+
+    def _repeated(self, check: Check) -> list[CheckFailure]:
+        earlier = (run.check for run in self.runs if run.check.tool == check.tool)
+        known = {_identity(each, failure) for each in earlier for failure in each.failures}
+        return [failure for failure in check.failures if _identity(check, failure) in known]
+
+    def _silent_passes(self, call: Call, command: str) -> list[Check]:
+        """Return a pass for each compiler that this same command ran before, and that is silent."""
+        facts = call.facts
+        if call.status is not Status.SUCCEEDED or facts.job_running or not command:
+            return []
+        heard = {check.tool for check in facts.checks}
+        return [
+            Check(run.check.tool, is_static=True)
+            for run in self.runs
+            if run.command == command and run.check.tool in {"tsc", "compiler"} - heard
+        ]
+
+
+def command_of(call: Call) -> str:
+    """Return the command that a call ran, under any agent's name for it, or else nothing."""
+    command = call.arguments.get("command") or call.arguments.get("cmd") or ""
+    return " ".join(map(str, command)) if isinstance(command, list) else str(command)
+
+
+def standing_changes(rows: Iterable[Row]) -> list[FileChange]:
+    """Return the changes of these calls that have not been undone."""
+    return [
+        change
+        for call in (row.call for row in rows)
+        for change in call.facts.changes
+        if not call.is_undone or change.path in call.left_paths
+    ]
+
+
+def change_totals(changes: Sequence[FileChange]) -> Line:
+    """Return `3 files +40 −2`, or nothing for no changes."""
+    if not changes:
+        return ()
+    files = plural(len({change.path for change in changes}), "file")
+    added, removed = sum(c.added for c in changes), sum(c.removed for c in changes)
+    counts = [("", " "), ("class:added", f"+{added}"), ("", " "), ("class:removed", f"−{removed}")]
+    return [("", files), *(counts if added or removed else ())]
+
+
+def _identity(check: Check, failure: CheckFailure) -> tuple[str, ...]:
+    """Return what makes two failures the same. Lines move, and a test's message may vary."""
+    if check.is_static:
+        return failure.path, failure.name, failure.message
+    # Output that was cut may not say where a test is, but for these tools its name is enough.
+    return (failure.name,) if check.tool == "cargo test" else (failure.path, failure.name)
+
+
+def _size(check: Check) -> int:
+    return 0 if check.is_static else (check.passed or 0) + check.failed + check.skipped

@@ -12,6 +12,7 @@ _LINE = line_pattern(
     r"=== (?:RUN|CONT|NAME) +(?P<running>\S+)",
     rf" +(?P<path>[^\s:]+\.go):(?P<line>{NUMBER}): ?(?P<message>.*)",
     r"(?P<verdict>ok  |FAIL)\t(?P<package>\S+)(?:\t(?:[\d.]+s|\(cached\)).*| \[\w+ failed\])",
+    r"(?P<overall>FAIL)",
     r"(?P<panic>panic: .*)",
     rf"(?P<source>[^\s:]+\.go):(?P<row>{NUMBER}):\d+: (?P<error>.*)",
 )
@@ -23,7 +24,7 @@ def parse(lines: Lines) -> Check | None:
     unbuilt: list[CheckFailure] = []
     outcomes: dict[str, str] = {}  # of the package that is being read, by test
     logged: dict[str, CheckFailure] = {}
-    name = ""
+    name, has_failed = "", False
     for found in lines.matching(_LINE):
         if found["running"]:
             name = found["running"]
@@ -32,6 +33,8 @@ def parse(lines: Lines) -> Check | None:
             outcomes[name] = found["outcome"]
         elif found["path"]:
             logged[name] = CheckFailure(found["path"], int(found["line"]), name, found["message"])
+        elif found["overall"]:
+            has_failed = True
         elif found["panic"]:
             logged[name] = CheckFailure(name=name, message=found["panic"])
         elif found["source"]:
@@ -50,7 +53,7 @@ def parse(lines: Lines) -> Check | None:
                 failed, unbuilt = unbuilt or [CheckFailure(name=package)], []
             failures += failed
             outcomes, logged, name = {}, {}, ""
-    if not tally:
+    if not tally or (has_failed and not failures):  # the package that failed was cut off
         return None
     return Check(
         "go test",
@@ -70,5 +73,6 @@ def _in_package(failure: CheckFailure, package: str) -> CheckFailure:
 PARSER = Parser(
     parse,
     ("\nok  \t", "\nFAIL\t"),
-    r"=== (?:RUN|PAUSE|CONT) +\S+| *--- PASS: \S+ \([\d.]+s\)",
+    # A RUN line stays where it says whose messages follow it.
+    r"=== RUN +\S+(?=\n(?:=== |--- PASS))|=== PAUSE \S+| *--- PASS: \S+ \([\d.]+s\)",
 )

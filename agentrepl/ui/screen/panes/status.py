@@ -43,7 +43,8 @@ class StatusPane:
 
     def _draw(self, width: int, is_wrapped: bool, _version: tuple[int, int]) -> Page:
         pages = self._tab.pages
-        sections, self._rows = [], []
+        sections: list[Section] = []
+        self._rows = []
         for line in status_report(self._tab.transcript, pages.registry.canonical):
             words = [(style, with_glyphs(text, pages.look.glyphs)) for style, text in line.words]
             indent = " " * (0, 2, 4)[line.depth] + "  " * bool(line.status)

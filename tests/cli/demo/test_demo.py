@@ -91,11 +91,12 @@ async def test_allowing_everything_fixes_the_bug_and_teaches_the_keys():
         ("read", True, "14 lines", True),
         ("read", True, "23 lines", True),
         ("read", False, "", True),
-        ("bash", False, "exit 1", False),
+        ("bash", False, "1 failed · 4 passed", False),
         ("edit", True, "+2 −2", False),
-        ("bash", True, "exit 0", False),
+        ("bash", True, "5 passed", False),
         ("todo_write", True, "3 of 3 done", False),
     ]
+    assert transcript.items[-1].text.startswith("1 file +2 −2 · unittest: 5 passed")
 
 
 @pytest.mark.parametrize(

@@ -94,13 +94,13 @@ async def test_the_model_gets_the_failures_and_the_path_of_the_whole(screen, man
 
 async def test_a_secret_in_a_failure_is_masked_everywhere(screen, tmp_path):
     secret = "hunter2-" + "x9Qz" * 6
-    (tmp_path / ".env").write_text(f"DATABASE_PASSWORD={secret}\n")
-    leak = edit("assertEqual(4, 3)", "fail(open('.e' + 'nv').read())")
+    (tmp_path / "url").write_text(f"https://me:{secret}@example.com/db")
+    leak = edit("assertEqual(4, 3)", "fail(open('url').read())")
     async with screen(leak, bash(RUN), many=30) as user:
         await run_turn(user)
         result = results(user)[-1]
         whole = Path(re.search(r"All is in ([^\]]+)", result.text)[1]).read_text()
-        assert "DATABASE_PASSWORD" in result.facts.checks[0].failures[0].message
+        assert "[withheld:" in result.facts.checks[0].failures[0].message
         assert secret not in whole + repr(result) + user.text
 
 

@@ -47,7 +47,7 @@ class RowKeys:
             key(
                 "edit",
                 "e",
-                "open the file at that line in $EDITOR; 2e, a second failure",
+                "open the file at that line in $EDITOR; 2e, a check's second failure",
                 self._edit,
             ),
             key("quote", ">", "quote into the prompt", self._quote),

@@ -213,6 +213,8 @@ class ResponseFinished(_Durable):
     context_window: int | None = None
     broken_arguments: Mapping[str, str] = field(factory=dict)
     container: str = ""  # where the API ran code, and keeps its files
+    # What only the model that answered is sent again, such as its encrypted reasoning.
+    provider_state: Json = field(factory=dict, repr=False)
 
     @property
     def calls(self) -> tuple[Call, ...]:

@@ -56,6 +56,7 @@ class ResponseUpdated(NamedTuple):
     stop_reason: str = ""  # a `StopReason`, or else the server's own word
     stop_details: str = ""  # why the model refused
     container: str = ""
+    provider_state: Json | None = None  # what the adapter needs to send this response back
 
 
 class ResponseEnded:

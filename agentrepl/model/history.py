@@ -93,7 +93,10 @@ class History:
 
     @property
     def has_thinking(self) -> bool:
-        return any(is_thinking(block) for message in self._messages for block in message.blocks)
+        return any(
+            message.provider_state or any(map(is_thinking, message.blocks))
+            for message in self._messages
+        )
 
     @property
     def awaits_server_result(self) -> bool:
@@ -212,6 +215,8 @@ class History:
         ]
         if not (message := message_if_any("assistant", blocks)):
             return
+        if response.provider_state and not only_text:
+            message = [evolve(message[0], provider_state=response.provider_state)]
         self._messages += [*self._open_message(), *message]
         self._results = {block.id: None for block in blocks if type(block) is ToolUseBlock}
         for words in self._words:

@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
+from attrs import field
+
 from agentrepl.core.blocks import ContentBlock, MediaBlock, TextBlock, ToolResultBlock
 from agentrepl.core.calls import Media
 from agentrepl.core.frozen import frozen
@@ -23,6 +25,8 @@ def json_bytes(value: object) -> bytes:
 class Message:
     role: str  # "user" or "assistant"
     blocks: tuple[ContentBlock, ...]
+    # That of its response. It counts as thinking, and a message that is rebuilt has none.
+    provider_state: Json = field(factory=dict, repr=False)
 
     @cached_property
     def media(self) -> tuple[Media, ...]:

@@ -80,7 +80,8 @@ class ResponseBuilder:
         self.stop_reason: str = StopReason.END_TURN
         self.stop_details = ""
         self._container = ""
-        self._model = model
+        self._provider_state: Json = {}
+        self._model = self._asked_model = model
         self._ids = ids
         self._blocks: dict[int, _OpenBlock] = {}
         self._usage = Usage()
@@ -113,6 +114,7 @@ class ResponseBuilder:
             context_window=info.context_window,
             broken_arguments=broken,
             container=self._container,
+            provider_state={} if stop_reason == StopReason.INTERRUPTED else self._provider_state,
         )
 
     def _add(self, delta: deltas.Delta) -> Event | None:
@@ -138,9 +140,17 @@ class ResponseBuilder:
                 self.stop_details = scrub(delta.stop_details or self.stop_details)
                 self._container = scrub(delta.container or self._container)
                 self._usage = delta.usage or self._usage
+                if delta.provider_state:
+                    self._keep_state(delta.provider_state)
             case deltas.ResponseEnded():
                 self.is_complete = True
         return None
+
+    def _keep_state(self, state: Json) -> None:
+        if nests_deeper(state, _MAX_LEVELS):
+            raise ValueError("the provider's state nests too deep")
+        self._provider_state = scrub_json({"model": self._asked_model, **state})
+        json_bytes(self._provider_state)  # refuses NaN
 
     def _start(self, key: int, block: ContentBlock) -> Event | None:
         if key in self._blocks:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
+from agentrepl.core.credentials import is_withheld
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.paths import find_program
 
@@ -124,7 +125,7 @@ class Repository:
         if left_seconds <= 0:
             raise TimeoutError
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_WITHHELD)}
+        inherited = {k: v for k, v in os.environ.items() if not (k.startswith(_WITHHELD) or is_withheld(k))}
         done = subprocess.run(
             [self._git, f"--work-tree={self._root}", *settings, *arguments],
             cwd=self._root,

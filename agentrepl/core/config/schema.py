@@ -110,7 +110,7 @@ def _homes(kind: Any, key: KeyPath) -> dict[str, KeyPath]:
         return _homes(get_args(kind)[1], (*key, "NAME"))
     homes: dict[str, KeyPath] = {}
     for name, field in fields_dict(kind).items() if has(kind) else ():
-        homes |= {**_homes(field.type, (*key, name)), name: key}
+        homes = {**_homes(field.type, (*key, name)), **homes, name: key}
     return homes
 
 

@@ -16,6 +16,7 @@ Moment = Literal["before", "after", "end"]
 Opening = Literal["inline", "pane", "side"]
 Verbosity = Literal["compact", "normal", "verbose"]
 ProviderName = Literal["anthropic", "bedrock", "vertex"]
+ApiName = Literal["chat", "responses", "messages"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 RuleKind = Literal["allow", "notify", "ask", "deny"]
 RULE_KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
@@ -170,9 +171,21 @@ class ApiSettings:
 
 
 @frozen(kw_only=True)
+class ProviderSettings(ApiSettings):
+    """Declares a provider, or changes a built-in one."""
+
+    api: ApiName | None = None
+    """The API that it speaks. A new provider's is `chat`."""
+    base_url: str | None = None
+    """Its address, such as `http://localhost:8000/v1`."""
+    key_env: str | None = None
+    """The variable that holds its key. Without one, a new provider is sent no key."""
+
+
+@frozen(kw_only=True)
 class Settings:
     model: str | None = None
-    """The model's id."""
+    """A Claude model's id, or `PROVIDER:MODEL`."""
     effort: Effort | None = None
     """How hard the model thinks, until `/effort` changes it."""
     provider: ProviderName | None = None
@@ -182,6 +195,7 @@ class Settings:
     mode: str | None = None
     """What runs unasked: `ask`, `edits`, `plan`, `auto` or `bypass`."""
     api: ApiSettings = ApiSettings()
+    providers: Mapping[str, ProviderSettings] = field(factory=dict)  # by name
     ui: UiSettings = UiSettings()
     permissions: PermissionSettings = PermissionSettings()
     hooks: Mapping[str, HookSettings] = field(factory=dict)  # by name

@@ -10,6 +10,8 @@ from urllib.parse import unquote
 
 from attrs import Factory, define
 
+from agentrepl.core.credentials import is_masked
+
 _URL_PART = r"(?:[\w.~!*+=&-]|%[0-9A-Fa-f]{2})"
 _USER_INFO = re.compile(
     rf"://(?P<user>{_URL_PART}{{0,2000}}+(?:@[\w.-]{{1,100}}+(?=:))?)"
@@ -78,8 +80,8 @@ class SecretValues:
     def add_variables(self, variables: Iterable[tuple[str, str]]) -> None:
         """Add the secrets of an environment, where only a name can tell one from a commit's id."""
         for name, value in variables:
-            if _is_secret_name(name):
-                self._add(value)
+            if _is_secret_name(name) or is_masked(name):
+                self._add(value.strip())
             self._add_urls(value)
 
     def _add_urls(self, text: str) -> None:

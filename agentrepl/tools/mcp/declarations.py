@@ -18,6 +18,7 @@ from agentrepl.core.config.loading import Configuration, project_of
 from agentrepl.core.config.schema import structure
 from agentrepl.core.config.settings import MCP_PREFIX, McpSettings
 from agentrepl.core.config.toml_document import Document
+from agentrepl.core.credentials import is_withheld
 from agentrepl.core.frozen import frozen
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
@@ -73,7 +74,11 @@ def server_names(configuration: Configuration) -> set[str]:
 
 
 def without_credentials(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environment.items() if not name.startswith(_OURS)}
+    return {name: value for name, value in environment.items() if not _is_credential(name)}
+
+
+def _is_credential(name: str) -> bool:
+    return name.startswith(_OURS) or is_withheld(name)
 
 
 def expand_variables(server: ServerDeclaration, environment: Mapping[str, str]) -> McpSettings:
@@ -89,7 +94,7 @@ def expand_variables(server: ServerDeclaration, environment: Mapping[str, str]) 
         found = without_credentials(environment).get(name)
         if default is not None:
             return found or default
-        if name.startswith(_OURS):
+        if _is_credential(name):
             raise ServerError(f"{name} is never given to a server; use another variable")
         if found is None:
             raise ServerError(f"the variable {name} is not set")

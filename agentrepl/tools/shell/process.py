@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from agentrepl.core.credentials import is_withheld
 from agentrepl.core.frozen import frozen
 from agentrepl.tools.shell import reaper
 from agentrepl.tools.shell.capture import Capture
@@ -188,7 +189,11 @@ def start(
     Call this from the event loop. With `streams` as its stdin, stdout and stderr, there is nothing
     to `read`.
     """
-    inherited = {name: value for name, value in os.environ.items() if name not in _CREDENTIALS}
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _CREDENTIALS and not is_withheld(name)
+    }
     REAPER.prepare()
     ours, theirs = os.pipe()
     stdin, stdout, stderr = streams or (subprocess.DEVNULL, theirs, theirs)

@@ -5,7 +5,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agentrepl.agent import snapshot_tracker
+from agentrepl.core import credentials
 from agentrepl.undo import attribution
+from tests.support.closed_port import NO_LOCAL_SERVERS
 
 settings.register_profile(
     "seeded",
@@ -36,6 +38,10 @@ def scratch_environment(tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name != "PATH" and not name.startswith("PYTEST"):
             monkeypatch.delenv(name)
+    for name, value in NO_LOCAL_SERVERS.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(credentials, "_masked", frozenset())
+    monkeypatch.setattr(credentials, "_withheld", frozenset())
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("tmp")))
     monkeypatch.setenv("LANG", "C.UTF-8")

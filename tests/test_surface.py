@@ -64,13 +64,17 @@ ANTHROPIC_IDENTITY_TOKEN ANTHROPIC_IDENTITY_TOKEN_FILE ANTHROPIC_FEDERATION_RULE
 ANTHROPIC_ORGANIZATION_ID CLAUDE_CODE_USE_BEDROCK CLAUDE_CODE_USE_VERTEX CLOUD_ML_REGION
 CLOUDSDK_AUTH_ACCESS_TOKEN CLAUDE_CONFIG_DIR CODEX_HOME GEMINI_CLI_HOME PI_CODING_AGENT_DIR
 XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME VISUAL EDITOR TERM COLORTERM COLORFGBG NO_COLOR
-CLAUDE_PROJECT_DIR
+CLAUDE_PROJECT_DIR OPENAI_API_KEY OPENAI_BASE_URL OPENROUTER_API_KEY GEMINI_API_KEY DEEPSEEK_API_KEY
+OLLAMA_HOST OLLAMA_API_KEY LLAMACPP_BASE_URL LLAMA_API_KEY
 """
 
 SETTINGS = """
 top:         model:str effort:low|medium|high|xhigh|max provider:anthropic|bedrock|vertex
              base_url:str mode:str
 api:         web_search:bool code_execution:bool thinking:bool caching:bool eager_streaming:bool
+             context_window:int max_output_tokens:int timeout_seconds:int
+providers.NAME: api:chat|responses|messages base_url:str key_env:str web_search:bool
+             code_execution:bool thinking:bool caching:bool eager_streaming:bool
              context_window:int max_output_tokens:int timeout_seconds:int
 ui:          layout:full|inline|plain theme:str verbosity:compact|normal|verbose
              glyphs:unicode|ascii editing:emacs|vi timestamps:bool animate:bool mouse:bool

@@ -38,9 +38,9 @@ from agentrepl.core.events import (
     ThinkingDropped,
 )
 from agentrepl.core.usage import UsageBreakdown
-from agentrepl.model.catalog import BYTES_PER_TOKEN, KNOWN, ContextWindow, ModelInfo, describe
+from agentrepl.model.catalog import BYTES_PER_TOKEN, ContextWindow, ModelInfo, describe
 from agentrepl.model.history import History
-from agentrepl.model.protocol import ModelChoice, ModelError
+from agentrepl.model.protocol import ModelChoice
 from agentrepl.model.request import Message, json_bytes
 from agentrepl.policy import audit
 from agentrepl.policy.permissions import RuleEntry, SessionPermissions
@@ -74,7 +74,7 @@ class ModelSelector:
         stored: Sequence[Event],
     ) -> None:
         self.model = model
-        self._listed: Mapping[str, ModelInfo] = {}
+        self._listed: Mapping[str, Mapping[str, ModelInfo]] = {}  # by provider
         self._conversation = conversation
         self._budget = budget
         self._window = window
@@ -95,29 +95,32 @@ class ModelSelector:
     def effort(self) -> str | None:
         return self.model.effort
 
-    async def list_models(self) -> tuple[list[ModelOption], str]:
-        problem = ""
-        try:
-            self._listed = await self.model.list_models()
-        except ModelError as error:
-            self._listed, problem = KNOWN, f"{error.cause}, so this is the built-in list."
+    async def list_models(self) -> tuple[list[ModelOption], Sequence[str]]:
+        self._listed, problems = await self.model.list_models()
         options = [
             ModelOption(
                 name,
                 each.context_window,
                 (each.prices.input, each.prices.output) if each.prices else None,
+                provider,
             )
-            for name, each in self._listed.items()
+            for provider, models in self._listed.items()
+            for name, each in models.items()
         ]
-        return options, problem
+        return options, problems
+
+    def names_provider(self, name: str) -> bool:
+        return any(name.startswith(f"{provider}:") for provider in self._listed)
 
     def set_model(self, name: str, info: ModelInfo | None = None) -> None:
         """Change the model between turns. Its limits default to those that were last listed."""
-        info = info or self._listed.get(name) or describe(name)
-        model, conversation = self.model, self._conversation
-        if name != model.name and conversation.history.has_thinking:
-            conversation.emit(ThinkingDropped())  # one model does not take another's
+        listed = (models[name] for models in self._listed.values() if name in models)
+        info = info or next(listed, None) or describe(name)
+        model, conversation, before = self.model, self._conversation, self.model.name
+        has_thinking = conversation.history.has_thinking  # by the rules of the provider so far
         model.select(name, info)
+        if model.name != before and has_thinking:
+            conversation.emit(ThinkingDropped())  # one model does not take another's
         self._budget.model = model.name
         self._window.tokens = model.info.context_window
         limits = model.info.context_window, info.max_tokens, info.adaptive_thinking

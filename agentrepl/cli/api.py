@@ -17,7 +17,7 @@ from attrs import evolve
 from agentrepl.agent.results import crashed
 from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
-from agentrepl.cli.project import open_project
+from agentrepl.cli.project import check_trusted, open_project
 from agentrepl.cli.script_events import CallEvent, Event, TextEvent, Translator, call_event
 from agentrepl.core import events
 from agentrepl.core.approval import Answer, Request
@@ -150,6 +150,7 @@ def run(
     own, given = _own_tools(tools), [*_entries("allow", allow), *_entries("deny", deny)]
 
     def make_session() -> LocalSession:
+        check_trusted(model or "", project)
         spec = AgentSpec(
             model=make_model(project.configuration.settings, model),
             workspace=project.workspace,

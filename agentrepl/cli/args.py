@@ -18,7 +18,9 @@ Output = Literal["text", "json", "jsonl"]
 _COLUMN = 24  # where argparse begins the help of a flag
 _EPILOG = """\
 Settings are in ~/.config/agentrepl/config.toml and .agentrepl/config.toml.
-The key comes from ANTHROPIC_API_KEY. Put -- before a prompt that is a command's name.
+Claude's key comes from ANTHROPIC_API_KEY. The other built-in providers are
+openai, openrouter, gemini, deepseek, ollama and llamacpp.
+Put -- before a prompt that is a command's name.
 Exit codes: 0 done, 1 failed, 2 usage or configuration, 130 interrupted."""
 _MAX_TURNS = "make at most N model requests, those of subagents and summaries included"
 _MAX_COST = "make no further request once this many dollars are spent"
@@ -213,8 +215,8 @@ def main_parser() -> argparse.ArgumentParser:
     add("-p", dest="prints", action="store_true", help="print the answer and exit; stdin is added")
     _add_scripting(parser)
     _add_resuming(parser)
-    add("--model", metavar="M", help="the model's id")
-    add("--base-url", metavar="URL", help="another server that speaks the Messages API")
+    add("--model", metavar="M", help="a Claude model's id, or PROVIDER:MODEL")
+    add("--base-url", metavar="URL", help="another address for the provider of --model")
     add_mode(parser)
     add("--tools", metavar="a,b", help="offer the model these tools and no others")
     add("--system", metavar="TEXT", help="replace the system prompt")

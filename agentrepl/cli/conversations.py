@@ -14,7 +14,7 @@ from attrs import evolve
 
 from agentrepl.cli.args import Output
 from agentrepl.cli.gc_tuning import begin_loading, finish_loading
-from agentrepl.cli.project import Project
+from agentrepl.cli.project import Project, check_trusted
 from agentrepl.core import events
 from agentrepl.core.approval import Approver
 from agentrepl.core.config.settings import Layout
@@ -27,6 +27,7 @@ from agentrepl.core.runtime.streams import ask_yes_no
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.session import Session
 from agentrepl.model.providers.registry import check_model, make_model
+from agentrepl.model.providers.table import DEFAULT_PROVIDER
 from agentrepl.store import index
 from agentrepl.store.log import InUse, Log, find
 from agentrepl.store.recovery import SETTLING
@@ -45,6 +46,7 @@ class Options:
     prints: bool = False
     model: str | None = None
     base_url: str | None = None
+    base_url_for: str = DEFAULT_PROVIDER  # the provider that --model named at the start
     mode: str | None = None
     tools: str | None = None
     system: str | None = None
@@ -170,8 +172,12 @@ class StoredSource(SessionSource):
         return self._model_name(log)
 
     def _model_name(self, log: Log) -> str:
-        name = self._options.model or log.metadata.model
-        return check_model(self._project.configuration.settings, name, self._options.base_url)
+        options, settings = self._options, self._project.configuration.settings
+        name = check_model(
+            settings, options.model or log.metadata.model, options.base_url, options.base_url_for
+        )
+        check_trusted(name, self._project)
+        return name
 
     def _use(self, log: Log, model: str, told: Sequence[Event]) -> None:
         self.log, self.model = log, model
@@ -209,7 +215,14 @@ def first_mode(options: Options, project: Project, log: Log) -> tuple[Mode, list
 def model_for(options: Options, project: Project, log: Log) -> "RemoteModel":
     """Make the model that the flags name, or else the log, or else the settings."""
     name = options.model or log.metadata.model
-    return make_model(project.configuration.settings, name, options.base_url)
+    check_trusted(name, project)
+    return make_model(project.configuration.settings, name, options.base_url, options.base_url_for)
+
+
+def stored_model(options: Options, folder: Path) -> str:
+    """Return the model of the conversation that the flags resume, or "", and open no log."""
+    start = _latest(folder) if options.continues else options.resume
+    return index.read_metadata(find(start).path.parent).model if start else ""
 
 
 def _latest(folder: Path) -> str:

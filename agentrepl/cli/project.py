@@ -13,6 +13,7 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.errors import UsageError
+from agentrepl.model.providers.table import provider_names
 from agentrepl.policy.permissions import Permissions, RuleEntry
 
 
@@ -54,6 +55,21 @@ def open_project(
         unheld = unheld_guards(configuration, permissions, workspace.root, functions, given)
         configuration = evolve(configuration, guard_notices=(*configuration.guard_notices, *unheld))
     return Project(workspace, configuration, permissions)
+
+
+def check_trusted(model: str, project: Project) -> None:
+    """Raise `UsageError` if a model's provider is declared only in a file that waits for trust.
+
+    Its name would otherwise be taken for one of Claude's, and the conversation be sent there.
+    """
+    configuration, (prefix, colon, _) = project.configuration, model.partition(":")
+    if colon and prefix not in provider_names(configuration.settings):
+        for document in configuration.untrusted:
+            if prefix in document.values.get("providers", {}):
+                raise UsageError(
+                    f"The provider {prefix} is declared in {document.path}, which is not trusted. "
+                    "To trust the file: agentrepl trust"
+                )
 
 
 def working_folder() -> Path:

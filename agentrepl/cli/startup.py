@@ -6,6 +6,9 @@ imported in a thread behind that frame, by `StoredSource.load`.
 
 import asyncio
 import sys
+from collections.abc import Sequence
+
+from attrs import evolve
 
 from agentrepl.cli.commands.trust import offer_trust
 from agentrepl.cli.conversations import (
@@ -17,23 +20,21 @@ from agentrepl.cli.conversations import (
     model_for,
     notices,
     resume_hint,
+    stored_model,
 )
 from agentrepl.cli.gc_tuning import finish_loading
 from agentrepl.cli.layouts import full_appearance, pick, run_layout
-from agentrepl.cli.project import Project, open_project
+from agentrepl.cli.project import Project, check_trusted, open_project
+from agentrepl.core.events import Noticed
 from agentrepl.core.runtime.errors import UsageError, tell
-from agentrepl.core.runtime.streams import ask_yes_no, is_terminal, read_prompt
+from agentrepl.core.runtime.streams import ask_yes_no, can_ask, is_terminal, read_prompt
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
-from agentrepl.model.providers.claude.endpoints import chosen_cloud, has_credentials
+from agentrepl.model.names import model_id
+from agentrepl.model.providers.discovery import is_claude_set_up
 from agentrepl.model.providers.registry import check_model
+from agentrepl.model.providers.table import DEFAULT_PROVIDER, find_endpoint, split_model
 from agentrepl.store import index
 from agentrepl.store.recovery import still_unsent
-
-_NO_KEY = """No API key was found. Make one at https://platform.claude.com and set it:
-
-    export ANTHROPIC_API_KEY=...
-
-Or look around first with `agentrepl demo`, which needs no key."""
 
 
 def converse(options: Options) -> int:
@@ -41,14 +42,14 @@ def converse(options: Options) -> int:
     try:
         _check_flags(options)
         project = open_project()
-        if not (chosen_cloud(project.configuration.settings) or has_credentials()):
-            return _without_key(options)
         if not options.prints:
             project = offer_trust(project, options.layout)
-        with project.configuration.checked(), TYPE_AHEAD.across_screens():
-            # A bad URL stops it before any fork.
-            check_model(project.configuration.settings, options.model, options.base_url)
-            return _print(options, project) if options.prints else _interact(options, project)
+        settings = project.configuration.settings
+        options = evolve(options, base_url_for=split_model(options.model or "", settings)[0])
+        with project.configuration.checked():
+            if not _has_key(options, project):
+                return _without_key(options, project)
+            return _start(options, project)
     except UsageError as error:
         from agentrepl.cli.headless import print_refusal
 
@@ -56,7 +57,15 @@ def converse(options: Options) -> int:
         raise
 
 
-def _interact(options: Options, project: Project) -> int:
+def _start(options: Options, project: Project, told: Sequence[Noticed] = ()) -> int:
+    settings = project.configuration.settings
+    with TYPE_AHEAD.across_screens():
+        # A bad URL stops it before any fork.
+        check_model(settings, options.model, options.base_url, options.base_url_for)
+        return _print(options, project) if options.prints else _interact(options, project, told)
+
+
+def _interact(options: Options, project: Project, told: Sequence[Noticed]) -> int:
     root, start = project.workspace.root, options.resume
     appearance, warnings = full_appearance(project.configuration, options.layout)
     # With --plain, what is piped in is the user's side of the dialogue, a line at a time.
@@ -71,7 +80,7 @@ def _interact(options: Options, project: Project) -> int:
     log = first_log(options, root, start)
     mode, about_mode = first_mode(options, project, log)
     piped = prompt.removeprefix(options.prompt)
-    source = StoredSource(options, project, log, mode, [*warnings, *about_mode], piped)
+    source = StoredSource(options, project, log, mode, [*warnings, *about_mode, *told], piped)
     with closing_log(lambda: source.log):
         code = run_layout(source, appearance, prompt)
     if source.log.is_stored and is_terminal(sys.stderr):  # not after a hang-up
@@ -116,11 +125,40 @@ def _check_flags(options: Options) -> None:
         raise UsageError("With -p, -r needs an id. `agentrepl list` shows them.")
 
 
-def _without_key(options: Options) -> int:
+def _has_key(options: Options, project: Project) -> bool:
+    """Return False if the model is Claude and has no key. Raises `UsageError` for another's."""
+    settings = project.configuration.settings
+    if options.resume == "" and not options.model:
+        return True  # the model is not known until a conversation is picked
+    name = model_id(options.model or stored_model(options, project.workspace.root), settings.model)
+    check_trusted(name, project)
+    provider = split_model(name, settings)[0]
+    if provider == DEFAULT_PROVIDER:
+        return is_claude_set_up(settings)
+    if options.base_url and not options.model and name == settings.model:
+        raise UsageError(f"To send {provider}'s key to --base-url, name it: --model {name}")
+    base_url = options.base_url if provider == options.base_url_for else None
+    if problem := find_endpoint(provider, settings, base_url).key_problem:
+        raise UsageError(f"{problem}. Set it to your key, or choose another --model.")
+    return True
+
+
+def _without_key(options: Options, project: Project) -> int:
+    from agentrepl.cli import first_run
+
+    found = first_run.find_providers(project.configuration.settings)
     if options.prints:
-        raise UsageError(_NO_KEY)
-    tell(_NO_KEY)
-    if not ask_yes_no("\nRun the demo now?", by_default=True):
+        raise UsageError(first_run.no_key_message(found))
+    if found and can_ask():
+        chosen = first_run.choose_model(found)
+    else:
+        tell(first_run.no_key_message(found))
+        wants_demo = ask_yes_no("\nRun the demo now?", by_default=True)
+        chosen = first_run.DemoChosen() if wants_demo else None
+    if isinstance(chosen, str):
+        told = [Noticed(first_run.how_to_keep(chosen))]
+        return _start(evolve(options, model=chosen), project, told)
+    if chosen is None:
         return 2
     from agentrepl.cli.commands.demo import demo
 

@@ -122,8 +122,12 @@ def server_tools(
             return setting
         return by_default if kept is None else name in kept
 
+    def own(at_top: bool | None, of_provider: bool | None) -> bool | None:
+        return False if at_top is False else of_provider
+
+    top, api = settings.api, model.provider.api
     options = (
-        (WEB_SEARCH, settings.api.web_search, model.provider.has_web_search),
-        (CODE_EXECUTION, settings.api.code_execution, False),
+        (WEB_SEARCH, own(top.web_search, api.web_search), model.provider.has_web_search),
+        (CODE_EXECUTION, own(top.code_execution, api.code_execution), False),
     )
     return [spec for spec, setting, usual in options if is_offered(spec.name, setting, usual)]

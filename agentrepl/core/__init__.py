@@ -7,7 +7,8 @@ made of `blocks`. Start with `events`, then `calls`.
 
 - `config/` reads the settings, `fs/` handles files, and `runtime/` the process and its threads.
 - `checks/` parses the output of test runners, type checkers, linters and compilers.
-- `text`, `escapes` and `masking` make outside text safe to store, send and show.
+- `text`, `escapes` and `masking` make outside text safe to store, send and show, and `credentials`
+  names the variables that hold a provider's key.
 
 Values are immutable. The fields of events, and of all that they hold, are a stored format. The
 first frame imports most of this package, so nothing here may be slow to import.

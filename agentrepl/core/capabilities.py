@@ -62,6 +62,7 @@ class ModelOption(NamedTuple):
     name: str
     context_window: int | None = None
     usd_per_million: tuple[float, float] | None = None  # tokens in, and tokens out
+    provider: str = ""
 
 
 class ModelCapability(Protocol):
@@ -72,11 +73,14 @@ class ModelCapability(Protocol):
     @property
     def effort(self) -> str | None: ...
 
-    async def list_models(self) -> tuple[list[ModelOption], str]:
-        """Return the models, newest first, and why the list is a built-in one, if it is."""
+    async def list_models(self) -> tuple[list[ModelOption], Sequence[str]]:
+        """Return each provider's models, newest first, and why any list is missing or built in."""
+
+    def names_provider(self, name: str) -> bool:
+        """Return whether a name begins with one of the last list's providers, set up or not."""
 
     def set_model(self, name: str) -> None:
-        """Change the model. Call it between turns."""
+        """Change the model. Call it between turns. Raises `UsageError`."""
 
     def set_effort(self, effort: str | None) -> None:
         """Set the effort from the next request on. None is the model's default."""

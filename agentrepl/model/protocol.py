@@ -1,7 +1,7 @@
 """Defines all that the agent knows of a model: how to ask it, choose another, and how it fails."""
 
 from collections.abc import Awaitable, Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from attrs import evolve
 
@@ -13,28 +13,44 @@ from agentrepl.model.history import HistoryRules
 from agentrepl.model.request import ModelRequest
 
 
+class Route(NamedTuple):
+    """Says what a model's name stands for at its provider."""
+
+    name: str  # as the user knows it, with its provider unless that is the default one
+    model_id: str  # as the provider knows it
+    info: ModelInfo
+    api: ApiSettings
+
+
+class ModelList(NamedTuple):
+    models: dict[str, dict[str, ModelInfo]]  # by provider and then by name, newest first
+    problems: list[str]  # a sentence for each provider that did not give its list
+
+
 class ModelChoice:
     """Holds the model and the effort that the next request asks for.
 
-    `list_models` returns what there is to choose from, newest first, or raises `ModelError`.
+    `route` turns to the provider of a name, and `list_models` returns what there is to choose from.
     """
 
     def __init__(
         self,
         name: str,
         effort: str | None,
-        api: ApiSettings,
-        list_models: Callable[[], Awaitable[dict[str, ModelInfo]]],
+        route: Callable[[str, ModelInfo], Route],
+        list_models: Callable[[], Awaitable[ModelList]],
     ) -> None:
         self.effort = effort  # it is sent only to a model that has it
         self.list_models = list_models
-        self._api = api
+        self._route = route
         self.select(name, describe(name))
 
     def select(self, name: str, info: ModelInfo) -> None:
-        """Change the model. The user's settings for the server override its `info`."""
-        api = self._api
-        self.name = scrub(name)
+        """Change the model. The user's settings for the server override its `info`.
+
+        Raises `UsageError`, and changes nothing, if the model's provider cannot be used.
+        """
+        self.name, self.model_id, info, api = self._route(scrub(name), info)
         self.info = evolve(
             info,
             context_window=api.context_window or info.context_window,

@@ -6,10 +6,10 @@ from typing import Protocol, runtime_checkable
 
 from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.json_data import Json
-from agentrepl.model.catalog import ModelInfo
+from agentrepl.model.catalog import KNOWN, ModelInfo
 from agentrepl.model.deltas import Delta, OnDelta
 from agentrepl.model.history import HistoryRules
-from agentrepl.model.protocol import GarbledResponse, ModelChoice
+from agentrepl.model.protocol import GarbledResponse, ModelChoice, ModelError, ModelList, Route
 from agentrepl.model.request import Message, ModelRequest
 
 
@@ -68,7 +68,7 @@ class RemoteModel:
 
     def __init__(self, provider: Provider, name: str, effort: str | None = None) -> None:
         self.provider = provider
-        self.choice = ModelChoice(name, effort, provider.api, provider.list_models)
+        self.choice = ModelChoice(name, effort, self._route, self._list_models)
 
     @property
     def name(self) -> str:
@@ -96,10 +96,26 @@ class RemoteModel:
             for delta in deltas:
                 on_delta(delta)
 
-        await self.provider.send(self.name, self.provider.encode(request, self.choice), on_chunk)
+        body = self.provider.encode(request, self.choice)
+        await self.provider.send(self.choice.model_id, body, on_chunk)
 
     async def aclose(self) -> None:
         await self.provider.aclose()
+
+    def _route(self, name: str, info: ModelInfo) -> Route:
+        return Route(name, name, info, self.provider.api)
+
+    async def _list_models(self) -> ModelList:
+        models, problems = await list_or_catalogue(self.provider)
+        return ModelList({"": models}, problems)
+
+
+async def list_or_catalogue(provider: Provider) -> tuple[dict[str, ModelInfo], list[str]]:
+    """Return a provider's models, or else the catalogue's and the reason for that."""
+    try:
+        return await provider.list_models(), []
+    except ModelError as error:
+        return dict(KNOWN), [f"{error.cause}, so this is the built-in list."]
 
 
 class MessageCache:

@@ -125,7 +125,9 @@ class Repository:
         if left_seconds <= 0:
             raise TimeoutError
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        inherited = {k: v for k, v in os.environ.items() if not (k.startswith(_WITHHELD) or is_withheld(k))}
+        inherited = {
+            k: v for k, v in os.environ.items() if not (k.startswith(_WITHHELD) or is_withheld(k))
+        }
         done = subprocess.run(
             [self._git, f"--work-tree={self._root}", *settings, *arguments],
             cwd=self._root,

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from scripts.soaking.calls import COMMANDS, FILES, source
+from tests.support.closed_port import NO_LOCAL_SERVERS
 
 _PROGRAMS = ("bwrap", "cat", "env", "false", "git", "ls", "rg", "seq", "sleep", "timeout", "true")
 _SETTINGS = """
@@ -47,6 +48,7 @@ class Scratch:
         self.environment = {
             "EDITOR": "editor",
             "GIT_CONFIG_NOSYSTEM": "1",
+            **NO_LOCAL_SERVERS,
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
             "PATH": str(programs),

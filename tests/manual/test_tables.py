@@ -114,7 +114,9 @@ def test_every_setting():
     paragraphs = []
     for name, kind, fields in setting_tables():
         texts = texts_under_fields(kind)
-        rows = [[f"`{each.name}`", takes(each), default(each), texts[each.name]] for each in fields]
+        own = [each for each in fields if not each.inherited]
+        rows = [[f"`{each.name}`", takes(each), default(each), texts[each.name]] for each in own]
+        rows += [["every key of `[api]`", "", "", "For this provider alone."]] * (own != fields)
         columns = [f"in `[{name}]`" if name else "at the top", "takes", "default", "means"]
         paragraphs.append(table(columns, rows))
     assert_generated("settings.md", "settings", *paragraphs)

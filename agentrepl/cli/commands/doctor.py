@@ -13,9 +13,11 @@ from pathlib import Path
 from agentrepl.agent.instructions.commands import find_templates
 from agentrepl.agent.instructions.sources import SourceReader, repository_of
 from agentrepl.agent.results import describe_crash
+from agentrepl.cli.first_run import find_providers
 from agentrepl.cli.project import Project, open_project, working_folder
 from agentrepl.core.config.loading import user_file
 from agentrepl.core.config.settings import Settings
+from agentrepl.core.credentials import is_masked
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import config_folder, data_folder, state_folder
 from agentrepl.core.fs.workspace import Workspace
@@ -23,8 +25,17 @@ from agentrepl.core.humanize import plural, size
 from agentrepl.core.masking import mask
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.streams import is_terminal, print_result
+from agentrepl.model.names import model_id
 from agentrepl.model.providers.claude.endpoints import chosen_cloud, has_credentials
+from agentrepl.model.providers.discovery import sign_of
 from agentrepl.model.providers.registry import make_model
+from agentrepl.model.providers.table import (
+    BUILT_IN,
+    DEFAULT_PROVIDER,
+    find_endpoint,
+    provider_names,
+    split_model,
+)
 from agentrepl.policy.paths import find_program
 from agentrepl.policy.sandbox import Sandbox
 from agentrepl.store.index import conversations_folder
@@ -80,13 +91,57 @@ def _findings(check: Callable[[_Place], Findings], place: _Place) -> Findings:
 
 def _safe(text: str) -> str:
     """Mask keys in a finding: a mistake quotes its line, and a server its own words."""
-    for key in filter(None, (os.environ.get(name, "").strip() for name in _KEYS)):
+    names = [
+        *_KEYS,
+        *(row.key_variable for row in BUILT_IN.values()),
+        *filter(is_masked, os.environ),
+    ]
+    for key in filter(None, (os.environ.get(name, "").strip() for name in names)):
         text = text.replace(key, "[masked]") if len(key) >= 8 else text
     return reveal(" ".join(mask(text).split()))
 
 
 def _credentials(place: _Place) -> Findings:
     settings = place.project.configuration.settings if place.project else Settings()
+    provider = split_model(model_id(None, settings.model), settings)[0]
+    if provider == DEFAULT_PROVIDER:
+        yield from _claude_credentials(settings)
+        return
+    try:
+        endpoint = find_endpoint(provider, settings)
+    except UsageError:
+        yield _WARN, "not checked. Mend the settings first."
+        return
+    if endpoint.key_problem:
+        yield _FAIL, f"{endpoint.key_problem}. Set it to your key."
+    elif endpoint.key:
+        yield _OK, f"{endpoint.row.key_variable} is set; not tried against the API"
+    else:
+        yield _OK, f"{provider} is sent no key"
+
+
+def _providers(place: _Place) -> Findings:
+    """Name the providers besides Claude that are set up. Nothing is sent to any."""
+    settings = place.project.configuration.settings if place.project else Settings()
+    chosen, findings = split_model(model_id(None, settings.model), settings)[0], []
+    for name in provider_names(settings):
+        try:
+            endpoint = find_endpoint(name, settings)
+        except UsageError as error:
+            findings.append((_WARN, str(error)))
+            continue
+        sign, problem = sign_of(endpoint), endpoint.key_problem
+        if sign and problem:
+            findings.append((_WARN, f"{problem}. Set it to your key."))
+        elif sign:
+            findings.append((_OK, f"{name}: {sign}; not tried. Use --model {name}:MODEL"))
+        elif name == chosen and endpoint.row.is_local:
+            advice = f"Start the server, or check {endpoint.url_source}."
+            findings.append((_FAIL, f"{name}: nothing listens at {endpoint.host}. {advice}"))
+    yield from findings or [(_OK, "no other provider is set up")]
+
+
+def _claude_credentials(settings: Settings) -> Findings:
     name = next((name for name in _KEYS if os.environ.get(name)), None)
     with suppress(UsageError):  # which the check of the settings reports
         name = name and make_model(settings, None).provider.credential_variable
@@ -94,6 +149,8 @@ def _credentials(place: _Place) -> Findings:
     cloud = chosen_cloud(settings)
     if cloud:
         yield _OK, f"left to the client for {cloud.title}; not tried"
+    elif not has_credentials() and find_providers(settings):
+        yield _WARN, "none for Claude. Set ANTHROPIC_API_KEY, or use one of the providers below."
     elif not has_credentials():
         yield _FAIL, "none found. Make a key at https://platform.claude.com; set ANTHROPIC_API_KEY."
     elif name and not (key and key.isascii() and key.isprintable()):
@@ -275,6 +332,7 @@ def _bytes_in(top: Path) -> int:
 
 _CHECKS: dict[str, Callable[[_Place], Findings]] = {
     "credentials": _credentials,
+    "providers": _providers,
     "settings": _settings,
     "trust": _trust,
     "guards": _guards,

@@ -127,14 +127,24 @@ def _read_all(descriptor: int) -> bytes:
 
 def ask_yes_no(question: str, *, by_default: bool = False) -> bool:
     """Ask a yes-or-no question on the terminal. Return False where there is none."""
-    if not (is_terminal(sys.stdin) and is_terminal(sys.stdout)):
-        return False
+    answer = ask_line(f"{question} {'[Y/n]' if by_default else '(y/n)'}")
+    return answer is not None and (answer.lower() in ("y", "yes") or (by_default and not answer))
+
+
+def can_ask() -> bool:
+    return is_terminal(sys.stdin) and is_terminal(sys.stdout)
+
+
+def ask_line(question: str) -> str | None:
+    """Ask on the terminal, and return the answer. Return None with no terminal, or at its end."""
+    if not can_ask():
+        return None
     TYPE_AHEAD.let_go()
     with suppress(termios.error):
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
-    print(question, "[Y/n]" if by_default else "(y/n)", end=" ", flush=True)
+    print(question, end=" ", flush=True)
     # A Ctrl-C that came just before a blocking read would not be seen until that read ends.
     while not select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
         pass
     line = sys.stdin.readline()
-    return line.strip().lower() in ("y", "yes") or (by_default and line == "\n")
+    return line.strip() if line else None

@@ -105,6 +105,7 @@ class Endpoint:
     settings: ProviderSettings
     url_source: str  # what to tell the user to check if the address is wrong
     needs_key: bool
+    is_declared: bool  # in the settings
 
     @property
     def key(self) -> str:
@@ -126,6 +127,11 @@ class Endpoint:
         return ""
 
 
+def matches(pattern: str, model_id: str) -> bool:
+    """Return whether a row's pattern covers a model. An empty one covers none."""
+    return bool(pattern and re.search(pattern, model_id))
+
+
 def provider_names(settings: Settings) -> list[str]:
     """List every provider but the default one: those of the settings, and then the built-in."""
     return list(dict.fromkeys([*settings.providers, *BUILT_IN]))
@@ -140,7 +146,12 @@ def split_model(name: str, settings: Settings) -> tuple[str, str]:
 
 
 def join_model(provider: str, model_id: str, settings: Settings) -> str:
-    """Return the shortest name that `split_model` takes apart into these two."""
+    """Return the shortest name that `split_model` takes apart into these two.
+
+    Raises `UsageError` if there is no id.
+    """
+    if not model_id:
+        raise UsageError(f"Name a model after the colon, as in {provider}:MODEL.")
     is_bare = split_model(model_id, settings) == (provider, model_id)
     return model_id if is_bare else f"{provider}:{model_id}"
 
@@ -179,7 +190,7 @@ def find_endpoint(name: str, settings: Settings, base_url: str | None = None) ->
         url=_api_root(url),
         key_variable=own.key_env or row.key_variable,
     )
-    return Endpoint(name, row, own, source, needs_key)
+    return Endpoint(name, row, own, source, needs_key, name in settings.providers)
 
 
 def _api_root(url: str) -> str:

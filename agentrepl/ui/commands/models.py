@@ -1,14 +1,18 @@
 """`/model` and `/effort`: choosing the model, and how hard it thinks."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from agentrepl.core.capabilities import ModelCapability, ModelOption
+from agentrepl.core.humanize import plural
+from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.ui.questions.question import REFUSE
 from agentrepl.view.text.blocks import Styled, Text
 
 _PAGE = 9  # each choice has a digit for its key
+_NAME_COLUMNS = 36  # a longer name pushes only its own line along
 _MORE = "m"
 _DEFAULT = "default"
 
@@ -33,17 +37,39 @@ async def _choose_model(
     session: Session, models: ModelCapability, console: Console, wanted: str
 ) -> None:
     _check_idle(session)
-    options, problem = await models.list_models()
-    listed, warnings = {option.name: option for option in options}, [problem] if problem else []
+    options, warnings = await models.list_models()
     if wanted:
-        name = _named(wanted, listed, is_complete=not warnings)
+        may_be_unlisted = bool(warnings) or models.names_provider(wanted)
+        name = _named(wanted, [option.name for option in options], may_be_unlisted)
     else:
-        width, now = max(map(len, listed)), session.info.model
-        labels = {name: f"{name:{width}}  {_about(info)}" for name, info in listed.items()}
-        name = await _pick(console, "Model", now, labels, warnings)
+        name = await _pick_model(console, session.info.model, options, warnings)
     if name:
         _check_idle(session)
-        models.set_model(name)
+        try:
+            models.set_model(name)
+        except UsageError as error:
+            raise CommandError(str(error)) from error
+
+
+async def _pick_model(
+    console: Console, now: str, options: Sequence[ModelOption], warnings: Sequence[str]
+) -> str:
+    """Offer the models, and first the providers if the models of several would not fit a page."""
+    if not options:
+        raise CommandError(" ".join([*warnings, "Name a model: /model PROVIDER:MODEL"]))
+    counts = Counter(option.provider for option in options)
+    if len(counts) > 1 and len(options) > _PAGE:
+        labels = _columns({name: plural(count, "model") for name, count in counts.items()})
+        if not (provider := await _pick(console, "Provider", now, labels, warnings)):
+            return ""
+        options, warnings = [option for option in options if option.provider == provider], ()
+    labels = _columns({option.name: _about(option) for option in options})
+    return await _pick(console, "Model", now, labels, warnings)
+
+
+def _columns(about: Mapping[str, str]) -> dict[str, str]:
+    width = min(max(map(len, about)), _NAME_COLUMNS)
+    return {name: f"{name:{width}}  {text}".rstrip() for name, text in about.items()}
 
 
 def _check_idle(session: Session) -> None:
@@ -51,13 +77,13 @@ def _check_idle(session: Session) -> None:
         raise CommandError("Wait for the turn to end, or interrupt it, to change the model.")
 
 
-def _named(wanted: str, models: Mapping[str, ModelOption], *, is_complete: bool) -> str:
+def _named(wanted: str, names: Sequence[str], may_be_unlisted: bool) -> str:
     """Return a model's full name. Part of one is enough, and takes the newest that has it."""
-    if wanted in models:
+    if wanted in names:
         return wanted
-    if found := next((name for name in models if wanted.lower() in name.lower()), None):
+    if found := next((name for name in names if wanted.lower() in name.lower()), None):
         return found
-    if is_complete:
+    if not may_be_unlisted:
         raise CommandError(f"The server lists no model called {wanted}. /model shows them.")
     return wanted
 

@@ -44,14 +44,14 @@ def cloud_url(given: str | None) -> str | None:
 
 
 def _check_url(url: str, source: str) -> None:
-    if not _is_usable(url):
+    if not is_usable_url(url):
         shown = re.sub(r"[^/]*@", "", url)
         raise BadBaseUrl(
             f"{source} must look like https://HOST or http://HOST:PORT, not {shown!r}."
         )
 
 
-def _is_usable(url: str) -> bool:
+def is_usable_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
         has_address = bool(parts.hostname) and parts.port != 0

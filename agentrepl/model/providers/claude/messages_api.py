@@ -88,7 +88,7 @@ class RequestEncoder:
         cached = _CACHED if self._api.caching else {}
         eager = {"eager_input_streaming": True} if self._api.eager_streaming else {}
         fields: dict[str, object] = {
-            "model": choice.name,
+            "model": choice.model_id,
             "max_tokens": choice.info.max_tokens,
             "stream": True,
             **cached,

@@ -22,10 +22,8 @@ from agentrepl.core.text import scrub
 from agentrepl.model import deltas
 from agentrepl.model.protocol import ModelChoice, RetryableError
 from agentrepl.model.providers.openai import encoding
-from agentrepl.model.providers.table import Endpoint
+from agentrepl.model.providers.table import Endpoint, matches
 from agentrepl.model.request import Message, ModelRequest, json_bytes
-
-PATH = "/chat/completions"
 
 _ID_CHARACTERS = 40
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
@@ -57,7 +55,7 @@ class ChatEncoder:
         elif choice.effort in choice.info.efforts:
             fields["reasoning_effort"] = choice.effort
         may_cache = self._endpoint.settings.caching
-        if may_cache and encoding.matches(row.cache_mark_models, choice.model_id):
+        if may_cache and matches(row.cache_mark_models, choice.model_id):
             fields["cache_control"] = {"type": "ephemeral"}
         if functions := list(encoding.functions(request.tools, row)):
             fields["tools"] = [{"type": "function", "function": each} for each in functions]
@@ -243,4 +241,6 @@ def _usage(usage: Json) -> Usage:
     }
     prompt, output = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
     # Gemini counts its thinking only in the total.
-    return encoding.split_usage(prompt, max(output, (usage.get("total_tokens") or 0) - prompt), details)
+    return encoding.split_usage(
+        prompt, max(output, (usage.get("total_tokens") or 0) - prompt), details
+    )

@@ -1,7 +1,6 @@
 """Holds what the encoders of both APIs need: text, media, ids, tool schemas and the body itself."""
 
 import hashlib
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
@@ -147,11 +146,6 @@ def _adapted(schema: Any, refused: Collection[str]) -> Any:
 def objects_in(value: object) -> list[Json]:
     """Return the objects of a JSON array, or none if the value is no array."""
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def matches(pattern: str, model_id: str) -> bool:
-    """Return whether a row's pattern covers a model. An empty one covers none."""
-    return bool(pattern and re.search(pattern, model_id))
 
 
 def split_usage(prompt: int | None, output: int | None, details: Json) -> Usage:

@@ -24,8 +24,6 @@ from agentrepl.model.providers.openai import encoding
 from agentrepl.model.providers.table import Endpoint
 from agentrepl.model.request import Message, ModelRequest, json_bytes
 
-PATH = "/responses"
-
 _ID_CHARACTERS = 64
 _LEAST_OUTPUT_TOKENS = 16
 _STREAMED: dict[str, type[TextBlock | ThinkingBlock]] = {

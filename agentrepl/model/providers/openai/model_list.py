@@ -22,7 +22,11 @@ def parse_model_list(listing: object, provider: str) -> dict[str, ModelInfo]:
     entries.sort(key=lambda entry: -(_positive(entry.get("created")) or 0))
     models = {}
     for entry in entries:
-        if isinstance(entry.get("id"), str) and not _NOT_FOR_CHAT.search(entry["id"].lower()):
+        if (
+            isinstance(entry.get("id"), str)
+            and entry["id"]
+            and not _NOT_FOR_CHAT.search(entry["id"].lower())
+        ):
             model_id = entry["id"].removeprefix("models/")  # Gemini's
             models[model_id] = _with_limits(describe(f"{provider}:{model_id}"), entry)
     return models

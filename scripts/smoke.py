@@ -1,7 +1,8 @@
 """Hold a short real conversation, a tool call included, and say whether each step worked.
 
-The server is ANTHROPIC_BASE_URL, or else Anthropic's, and the key is ANTHROPIC_API_KEY. The model
-can only read, in a scratch folder. It takes about three small requests, which the server may bill.
+--model takes any provider, with the key, the address and your own settings that agentrepl would
+use. The model can only read, in a scratch folder. It takes about three small requests, which the
+server may bill.
 """
 
 import argparse
@@ -11,18 +12,21 @@ import sys
 import tempfile
 from pathlib import Path
 
+from attrs import evolve
+
 from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
 from agentrepl.core import events
 from agentrepl.core.calls import Status
-from agentrepl.core.config.settings import ApiSettings
+from agentrepl.core.config.loading import load
+from agentrepl.core.config.settings import ProviderSettings, Settings
 from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.text import clean
-from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.model.provider import RemoteModel
-from agentrepl.model.providers.claude.endpoints import BadBaseUrl
-from agentrepl.model.providers.claude.provider import ClaudeProvider
+from agentrepl.model.providers.registry import make_model
+from agentrepl.model.providers.table import provider_names
 from agentrepl.tools.registry import BUILT_IN_TOOLS
 
 FILE_NAME, FILE_TEXT = "a.py", 'CITY = "Lisbon"\n'
@@ -97,9 +101,19 @@ def judge(heard: list[events.Event]) -> dict[str, bool]:
     }
 
 
+def limited(settings: Settings, max_tokens: int) -> Settings:
+    """Return the settings with every provider's output held to `max_tokens`."""
+    providers = {
+        name: evolve(settings.providers.get(name, ProviderSettings()), max_output_tokens=max_tokens)
+        for name in provider_names(settings)
+    }
+    api = evolve(settings.api, max_output_tokens=max_tokens)
+    return evolve(settings, api=api, providers=providers)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/smoke", description=__doc__)
-    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--model", help="a Claude model's id, or PROVIDER:MODEL")
     parser.add_argument("--max-tokens", type=int, default=4096, help="lower it for a slow server")
     parser.add_argument(
         "--prompt",
@@ -108,9 +122,8 @@ def main() -> int:
     )
     options = parser.parse_args()
     try:
-        provider = ClaudeProvider(api=ApiSettings(max_output_tokens=options.max_tokens))
-        model = RemoteModel(provider, options.model)
-    except BadBaseUrl as error:
+        model = make_model(limited(load(None).settings, options.max_tokens), options.model)
+    except UsageError as error:
         parser.error(str(error))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, FILE_NAME).write_text(FILE_TEXT)

@@ -80,7 +80,7 @@ async def test_its_model_and_effort_can_be_chosen(tmp_path):
         rig.agent.models.set_model(option.name)
         rig.agent.models.set_effort("low")
         await rig.ask()
-    assert (problem, provider.bodies) == ("", [["large", "low", "text"]])
+    assert (problem, provider.bodies) == ([], [["large", "low", "text"]])
     assert rig.of(ResponseFinished)[0].context_window == 50_000
 
 

@@ -138,6 +138,11 @@ def test_leaving_out_passing_lines_loses_no_failure(name):
     assert failures(without_passing_lines(sample(name))[0]) == failures(sample(name))
 
 
+def test_another_programs_all_clear_is_not_taken_for_ruffs():
+    assert parse_checks(sample("ruff-pass"), "uv run ty check") == ()
+    assert parse_checks(sample("ruff-pass"), "ruff check && ty check")
+
+
 def test_output_over_the_limit_keeps_its_tally_and_the_first_failures(monkeypatch):
     monkeypatch.setattr(registry, "MAX_CHARACTERS", 200_000)
     failed = "".join(f"FAILED t.py::test_{n} - no\n" for n in range(300))

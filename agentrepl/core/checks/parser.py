@@ -53,11 +53,14 @@ class Parser:
 
     `parse` is tried only if the output holds one of `signs`. `passing` is a pattern for the lines
     that say no more than that a test ran or passed, which the model can do without.
+    `lookalike` is another program that prints the same, so a command that names it alone is not
+    taken for this tool.
     """
 
     parse: Callable[[Lines], Check | None]
     signs: tuple[str, ...]
     passing: str = ""
+    lookalike: str = ""
 
 
 def counts(tally: str) -> Counter[str]:

@@ -1,5 +1,6 @@
 """Lists the check parsers, and runs them over a command's output."""
 
+import re
 from collections.abc import Callable
 
 from attrs import evolve
@@ -39,7 +40,9 @@ PARSERS = (
 _PASSING = line_pattern(*(parser.passing for parser in PARSERS if parser.passing))
 
 
-def parse_checks(output: str, checkpoint: Callable[[], None] = lambda: None) -> tuple[Check, ...]:
+def parse_checks(
+    output: str, command: str = "", checkpoint: Callable[[], None] = lambda: None
+) -> tuple[Check, ...]:
     """Return a check for each tool that is recognised in the output, which may be coloured.
 
     `checkpoint` is called often, and may raise to end the work.
@@ -47,12 +50,14 @@ def parse_checks(output: str, checkpoint: Callable[[], None] = lambda: None) -> 
     if len(output) > MAX_CHARACTERS:
         output = f"{output[: MAX_CHARACTERS - _END_CHARACTERS]}\n{output[-_END_CHARACTERS:]}"
     lines = Lines(output, checkpoint)
+    words = set(re.findall(r"[\w-]+", command))
     checks: list[Check] = []
     for parser in PARSERS:
         # Beside a check that failed, such lines are its own, or what its tests printed.
         if parser is compiler.PARSER and any(check.failed for check in checks):
             continue
-        if lines.has(*parser.signs) and (check := parser.parse(lines)):
+        check = parser.parse(lines) if lines.has(*parser.signs) else None
+        if check and not (parser.lookalike in words and check.tool not in words):
             checks.append(evolve(check, failures=tuple(map(_brief, check.failures[:MAX_FAILURES]))))
     return tuple(checks)
 

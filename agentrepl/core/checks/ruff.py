@@ -36,4 +36,4 @@ def parse(lines: Lines) -> Check | None:
     return Check("ruff", failed=failed, failures=tuple(failures) if failed else (), is_static=True)
 
 
-PARSER = Parser(parse, ("\nFound ", "\nAll checks passed!"))
+PARSER = Parser(parse, ("\nFound ", "\nAll checks passed!"), lookalike="ty")

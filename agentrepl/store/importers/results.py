@@ -60,7 +60,7 @@ def with_checks(result: Result, call: Call | None) -> Result:
         return result
     from agentrepl.core.checks.registry import parse_checks
 
-    if not (checks := parse_checks(result.shown)):
+    if not (checks := parse_checks(result.shown, str(line))):
         return result
     entered = _ENTERED.match(line) if isinstance(line, str) else None
     folder = posixpath.join(fields.text(arguments, "workdir"), entered[1] if entered else "")

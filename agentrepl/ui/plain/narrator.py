@@ -15,6 +15,7 @@ from agentrepl.core.text import clean
 from agentrepl.ui.plain.prose import ProseReader
 from agentrepl.ui.plain.rows import RowDescriber, indented, labelled, spoken
 from agentrepl.view.rows.appearance import Appearance
+from agentrepl.view.text.fragments import Line
 from agentrepl.view.transcript.backlog import start_of_end
 from agentrepl.view.transcript.items import Item, Prose, Row, Thought, TurnSummary
 
@@ -31,6 +32,11 @@ class _Progress:
     offset: int = 0
     said: int = 0
     hidden: int = 0
+
+
+def _spoken_note(note: Line) -> str:
+    """Return a note of a turn's summary, with a pause between its files and their lines."""
+    return ", ".join(filter(None, (spoken(note[:1]), spoken(note[1:]).strip())))
 
 
 class Narrator:
@@ -120,7 +126,7 @@ class Narrator:
                 for item in self.transcript.items[-1:]:
                     if isinstance(item, TurnSummary) and item is not self._summary:
                         self._summary = item
-                        self.say(f"summary: {', '.join(map(spoken, item.notes))}")
+                        self.say(f"summary: {', '.join(map(_spoken_note, item.notes))}")
                 for prompt in event.unsent:
                     self.say(*labelled("not sent", prompt))
 

@@ -133,6 +133,7 @@ def masked_call(call: Call) -> Call:
     call = evolve(call, arguments=mask_json(call.arguments))
     if call.live:
         call = evolve(call, live=evolve(call.live, tail=mask(call.live.tail)))
+    call = evolve(call, repeated_failures=frozenset(map(_failure, call.repeated_failures)))
     if call.permit:
         call = evolve(call, permit=evolve(call.permit, why=mask(call.permit.why)))
     if result := call.result:

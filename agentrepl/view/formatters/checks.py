@@ -7,7 +7,7 @@ from attrs import evolve
 from agentrepl.core.calls import Call, Check, CheckFailure
 from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.view import Keep, View
-from agentrepl.view.text.blocks import Failures, Text
+from agentrepl.view.text.blocks import Failures
 from agentrepl.view.text.fragments import Line
 
 
@@ -32,10 +32,9 @@ def with_checks(view: View, call: Call) -> View:
         is_well = parts.succeeded(call) and not any(check.failed for check in checks)
         return evolve(view, preview=(), total_lines=None) if is_well else view
     unlisted = sum(max(0, check.failed - len(check.failures)) for check in checks)
-    more = [Text(f"and {unlisted:,} more", "class:muted")] if unlisted else []
     return evolve(
         view,
-        body=[listed, *more, *view.body],
+        body=[listed, *view.body],
         preview=[listed],
         keep=Keep.HEAD,
         total_lines=len(listed.lines) + unlisted,

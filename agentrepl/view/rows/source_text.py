@@ -7,7 +7,7 @@ from attrs import asdict
 
 from agentrepl.core.calls import NO_FACTS, Call
 from agentrepl.view.formatters.view import View
-from agentrepl.view.text.blocks import Diff, Output, patch_text
+from agentrepl.view.text.blocks import Diff, Failures, Output, patch_text
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.text.layout import full_text, read_output
@@ -29,6 +29,7 @@ def output_of(call: Call, view: View) -> str:
     texts = [
         patch_text(block.change) if isinstance(block, Diff) else full_text(block)
         for block in view.body
+        if not isinstance(block, Failures)  # they are drawn from the output, and no part of it
     ]
     joined = "".join(text.removesuffix("\n") + "\n" for text in texts[:-1]) + "".join(texts[-1:])
     return joined or cause_of(call) or (call.result.shown if call.result else "")

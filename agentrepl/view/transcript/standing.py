@@ -9,11 +9,13 @@ from agentrepl.core.calls import Call, Check, CheckFailure, FileChange, Status
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration, plural
 from agentrepl.view.text.fragments import Fragment, Line
-from agentrepl.view.transcript.items import Item, Row, TurnSummary, with_nested
+from agentrepl.view.transcript.items import Item, Prose, Row, TurnSummary, with_nested
 
 _KEPT_RUNS = 50
 _COMMAND_CHARACTERS = 1000
 _PLUMBING = re.compile(r"(?<!\|)\|(?!\|)[^;&\n]*|\d?>>?\s*\S+")
+_NARROWS = re.compile(r"[^-\d]|-k.|-run=|--(?:testNamePattern|deselect|ignore|lib|doc)\b")
+_STOPS_EARLY = re.compile(r" -\w*[xf]\w*\b|maxfail|failfast|bail")
 _PROGRAMS = {"cargo test": "test", "go test": "test", "ruff": "check"}  # the word before targets
 _EVERYTHING = {".", "./...", "run", "discover"}
 
@@ -41,8 +43,11 @@ class CheckRun:
         if self.command == earlier.command:
             return True
         own, theirs = self._targets(), earlier._targets()
+        is_as_large = _size(self.check) >= _size(earlier.check)
         if own is None:  # behind `make` or a script, only the number of tests tells
-            return _size(self.check) >= _size(earlier.check)
+            return is_as_large
+        if not theirs and _size(earlier.check) and not _STOPS_EARLY.search(earlier.command):
+            return is_as_large or not own
         return not own or (bool(theirs) and all(each.startswith(own) for each in theirs or ()))
 
     def _targets(self) -> tuple[str, ...] | None:
@@ -53,7 +58,7 @@ class CheckRun:
             return None
         folders = re.findall(r"\bcd +([^\s;&/]\S*)", self.command[: named.start()])
         ignored = {*_EVERYTHING, _PROGRAMS.get(tool)}
-        words = [word for word in named[1].split() if word[0] != "-" and word not in ignored]
+        words = [w for w in named[1].split() if w not in ignored and _NARROWS.match(w)]
         return tuple("/".join([*folders, word]) for word in words) or tuple(folders[-1:])
 
 
@@ -100,9 +105,7 @@ class Standing:
     def begin_turn(self, first_index: int, time: float, cost_usd: float | None) -> None:
         self._turn = self._turn or _Turn(first_index, time, cost_usd or 0.0)
 
-    def end_turn(
-        self, items: Sequence[Item], time: float, cost_usd: float | None
-    ) -> TurnSummary | None:
+    def end_turn(self, items: Sequence[Item], cost_usd: float | None) -> TurnSummary | None:
         """Return the summary of the turn, if it changed files or ran checks."""
         turn, self._turn = self._turn, None
         if turn is None:
@@ -115,7 +118,10 @@ class Standing:
         # One outcome for each tool: a failure that stands outweighs a narrower run that passed.
         ranked = sorted(self.outcomes(), key=lambda run: run.check.failed)
         worst = {run.check.tool: run for run in ranked if run.check.tool in tools}
-        seconds, spent = time - turn.started_at, (cost_usd or 0.0) - turn.cost_before_usd
+        # An imported or a recovered turn is closed long after its last work.
+        times = [item.time for item in items[turn.first_index :] if isinstance(item, Prose)]
+        ended_at = max([*times, *(row.call.finished_at or 0 for row in rows)])
+        seconds, spent = ended_at - turn.started_at, (cost_usd or 0.0) - turn.cost_before_usd
         notes: list[Line] = [
             change_totals(changes),
             *([run.outcome] for run in reversed(worst.values())),

@@ -297,7 +297,7 @@ class Transcript:
         elif event.outcome is Outcome.INTERRUPTED:
             self._add(Notice("Interrupted."), event)
         if event.parent_id is None and (
-            summary := self.standing.end_turn(self.items, event.time, self.usage.cost_usd)
+            summary := self.standing.end_turn(self.items, self.usage.cost_usd)
         ):
             self._add(summary, event).key += ".summary"
 

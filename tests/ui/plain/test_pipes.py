@@ -23,7 +23,7 @@ def start(api, tmp_path):
 
 def untimed(out):
     """Without what depends on the machine's speed, and the policy's notes."""
-    out = re.sub(r"in \S+, (attempt 2) .*|, \d+\.\ds$", r"\1", out, flags=re.M)
+    out = re.sub(r"in \S+, (attempt 2) .*|, \d+\.\ds(?=$|, \$)", r"\1", out, flags=re.M)
     return [line for line in out.splitlines() if not re.search(r"^note: |, running$", line)]
 
 
@@ -60,6 +60,7 @@ def test_each_line_waits_for_its_turn_and_answers_when_asked(start, api, tmp_pat
         "notice: That response broke off and is discarded. Disregard it.",
         "retrying attempt 2",
         "assistant: Second try.",
+        "summary: 1 file, 1 added, 1 removed, $0.03",
         "Ready.",
         "error: There is no call 3. Type /show and a number from 1 to 2.",
         "error: No command /shw. Did you mean /show?",

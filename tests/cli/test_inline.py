@@ -30,7 +30,7 @@ def quit_cleanly(user):
     user.send("/quit", ENTER)
     assert user.exit_code() == 0
     assert user.is_restored
-    assert "──" not in user.all()
+    assert "───" not in user.all()  # the prompt's rule; a turn's summary has shorter ones
     assert "/quit" not in user.all()
 
 
@@ -55,6 +55,22 @@ def test_three_screens_of_output_are_in_the_scrollback_once(tmp_path, size):
         for taken in (b"[?1049h", b"[?1000h", b"[2J", b"[3J"):
             assert taken not in user.written
     assert (tmp_path / "made").exists()
+
+
+def test_a_turn_prints_its_summary_and_the_status_leads_to_the_row(tmp_path):
+    run = Reply(Use("bash", {"command": "cat run.txt"}))
+    (tmp_path / "run.txt").write_text("FAILED t.py::test_a - no\n1 failed in 0.01s\n")
+    with talking(tmp_path, run, Reply("Done.")) as user:
+        user.send("go", ENTER)
+        user.see("── pytest: 1 failing")
+        user.send("/status", ENTER)
+        user.see("it has not passed")
+        user.send(ENTER)
+        user.see("▌ ✓ $ cat run.txt")
+        user.send("i")
+        user.see_no("BROWSE")
+        quit_cleanly(user)
+        assert user.all().count("── pytest: 1 failing") == 1
 
 
 def test_what_finishes_while_browsing_is_printed_on_coming_back(tmp_path):

@@ -75,7 +75,7 @@ class Bash:
         if not self.run_in_background:
             result = await self._run_to_the_end(context)
             context.if_interrupted(result)
-            return await with_checks(result, context)
+            return await with_checks(result, context, self.command)
         job = await self._start(context)
         job_id = f"job{len(context.state.jobs) + 1}"
         context.state.jobs[job_id] = job

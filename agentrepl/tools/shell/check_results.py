@@ -19,7 +19,7 @@ _LISTED_FAILURES = 30
 _MAX_PACKAGE_DEPTH = 12
 
 
-async def with_checks(result: Result, context: Context) -> Result:
+async def with_checks(result: Result, context: Context, command: str = "") -> Result:
     """Return a command's result with the checks that its output shows, or else as it is.
 
     Secrets were taken out as the output was captured, so none is in what is read or saved here.
@@ -27,7 +27,7 @@ async def with_checks(result: Result, context: Context) -> Result:
     if not result.output:
         return result
     root, state = context.workspace.root, context.state
-    checks = await in_thread(partial(_read_checks, result, (state.cwd, root)))
+    checks = await in_thread(partial(_read_checks, result, command, (state.cwd, root)))
     if not checks:
         return result
     result = evolve(result, facts=evolve(result.facts, checks=checks))
@@ -45,7 +45,7 @@ async def with_checks(result: Result, context: Context) -> Result:
 
 
 def _read_checks(
-    result: Result, folders: Sequence[Path], checkpoint: Callable[[], None]
+    result: Result, command: str, folders: Sequence[Path], checkpoint: Callable[[], None]
 ) -> tuple[Check, ...]:
     output = result.shown
     if result.output_file:
@@ -55,7 +55,7 @@ def _read_checks(
             output = f"{saved}\n{output[len(output) // 2 :]}" if result.facts.is_partial else saved
     return tuple(
         evolve(check, failures=tuple(_located(each, folders) for each in check.failures))
-        for check in parse_checks(output, checkpoint)
+        for check in parse_checks(output, command, checkpoint)
     )
 
 

@@ -17,7 +17,6 @@ from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import Line, plain
 from agentrepl.view.text.layout import read_output
 from agentrepl.view.transcript.items import AnswerText, Row, error_of, failure_text
-from agentrepl.view.transcript.status_report import status_report
 from agentrepl.view.transcript.transcript import Transcript
 
 _COUNT = re.compile(r"[+−-]([\d,]+) ?")
@@ -146,6 +145,8 @@ class RowDescriber:
 
     def status(self) -> list[str]:
         """Return where things stand, with the number of the call that each entry is about."""
+        from agentrepl.view.transcript.status_report import status_report  # not for the first line
+
         lines = []
         for line in status_report(self._transcript, self._appearance.registry.canonical):
             number = f", call {self.number(line.row)}" if line.row and line.depth == 1 else ""

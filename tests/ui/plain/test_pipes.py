@@ -27,6 +27,18 @@ def untimed(out):
     return [line for line in out.splitlines() if not re.search(r"^note: |, running$", line)]
 
 
+def test_checks_and_the_status_are_said_with_the_numbers_of_their_calls(start, api, tmp_path):
+    (tmp_path / "run.txt").write_text("FAILED t.py::test_a - no\n1 failed in 0.01s\n")
+    api.add(Reply(Use("bash", {"command": "cat run.txt", "description": "Look"})), Reply("Done."))
+    said = untimed(start().communicate("go\n/status\n")[0])
+    assert said[3:6] == [
+        "call 1: Run Command cat run.txt, succeeded, 1 failed, exit 0",
+        "  Look",
+        "  t.py  test_a  no  new",
+    ]
+    assert "  pytest: 1 failed, $ cat run.txt, call 1" in said
+
+
 def test_each_line_waits_for_its_turn_and_answers_when_asked(start, api, tmp_path):
     (tmp_path / "a.py").write_text("n = 1\n")
     edit = Use("edit", {"file_path": "a.py", "old_string": "1", "new_string": "2"})

@@ -205,7 +205,10 @@ class Gate:
         is_elsewhere = effects.runs is not None and judged.cwd != workspace.root
         foresight = await self._tracker.foresee(judged.decision, effects, self._exposures)
         self._shown = foresight.exposures
-        checks = await self._auditor.in_order(run_checks, judged.decision, effects, workspace)
+        origins = await self._tracker.origins(judged.decision, effects)
+        checks = await self._auditor.in_order(
+            run_checks, judged.decision, effects, workspace, origins
+        )
         return Request(
             self.proposal.call,
             effects,

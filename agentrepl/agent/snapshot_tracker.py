@@ -25,6 +25,7 @@ from agentrepl.core.undo_plans import BlobMissing
 from agentrepl.tools.shell.process import Job
 from agentrepl.tools.state import ToolState
 from agentrepl.undo.attribution import ChangeSet, Evidence
+from agentrepl.undo.ledger import Ledger
 from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.snapshot import Snapshot, compare, load_listing, shown, store_listing
 from agentrepl.undo.snapshotter import Exposure, Snapshotter, Stopped
@@ -62,6 +63,7 @@ class SnapshotTracker:
         warn: WarnOnce,
         is_secret: Callable[[Path], bool] = lambda _: False,
     ) -> None:
+        self.ledger: Callable[[], Ledger] = Ledger  # the undo service gives its own
         self._is_temporary = objects is None
         name = f"agentrepl-snapshots-{os.urandom(8).hex()}"
         self.objects = objects or BlobStore(Path(tempfile.gettempdir(), name))
@@ -266,6 +268,24 @@ class SnapshotTracker:
             self._snapshots.note_refusal(error)
             self._give_notice()
             raise
+
+    async def origins(self, decision: Decision, effects: Effects) -> dict[Path, set[str]]:
+        """Return `Ledger.origins` for each file that a call would write or delete."""
+        paths = {*effects.writes, *decision.impact.writes, *decision.impact.deletes}
+        if not paths:
+            return {}
+        ledger, workspace = self.ledger().copy(), self.workspace
+
+        def look() -> dict[Path, set[str]]:
+            seen, found = ledger.seen_from(workspace), {}
+            changed = {change.path for step in seen.steps for change in step.changes}
+            for path in paths:
+                if (name := workspace.display(path)) in changed:
+                    with contextlib.suppress(OSError):
+                        found[path] = seen.origins(name, self._snapshots.state_of(path))
+            return found
+
+        return await asyncio.to_thread(look)
 
     async def recover(self) -> CallAmended | None:
         """Work out what the last command changed, if agentrepl stopped before it could."""

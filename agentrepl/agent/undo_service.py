@@ -53,6 +53,7 @@ class UndoService:
         self._write_lock = write_lock
         self._files = WorkingTree(conversation.workspace, tracker.objects)
         self._lazy_ledger = LazyFold(Ledger(), stored.events)
+        tracker.ledger = self._lazy_ledger.get
         self._reminders: list[ModelTold] = []  # of what earlier rewinds left in the files
         self._restored: list[FilesRestored] = []
         self._untold: list[FilesRestored] = []

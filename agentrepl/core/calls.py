@@ -9,6 +9,8 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import plural
 from agentrepl.core.json_data import Json
 
+TODO_TOOLS = ("todo_write", "TodoWrite", "update_plan", "write_todos")  # ours and other agents'
+
 
 class Status(StrEnum):
     """Says how far a call has got, or how it ended."""
@@ -319,6 +321,9 @@ class Call:
     is_users_own: bool = field(default=False, kw_only=True)  # a `!command`, and not the model's
     # Those of its checks' failures that an earlier run had too.
     repeated_failures: frozenset[CheckFailure] = field(default=frozenset(), kw_only=True)
+    # Of a todo list: the arguments of the one before it, and whether a later one has replaced it.
+    earlier_arguments: Json = field(factory=dict, kw_only=True)
+    is_superseded: bool = field(default=False, kw_only=True)
     nested_calls: int = field(default=0, kw_only=True)
     nested_changes: tuple[FileChange, ...] = field(default=(), kw_only=True)  # one for each file
 

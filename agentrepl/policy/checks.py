@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from attrs import define
@@ -10,7 +10,7 @@ from attrs import define
 from agentrepl.core.decision import Check, Decision
 from agentrepl.core.effects import Effects
 from agentrepl.core.fs.workspace import Workspace, display
-from agentrepl.policy.git_status import GitState, git_states
+from agentrepl.policy.git_status import GitState, committed_blob, git_states
 
 _BUDGET_SECONDS = 0.3
 _MAX_FILES = 10_000
@@ -34,8 +34,17 @@ class _Tally:
     has_repository: bool = False
 
 
-def run_checks(decision: Decision, effects: Effects, workspace: Workspace) -> tuple[Check, ...]:
-    """Look at what a call would touch. Warnings come first. It blocks for about 300 ms at most."""
+def run_checks(
+    decision: Decision,
+    effects: Effects,
+    workspace: Workspace,
+    origins: Mapping[Path, Collection[str]] | None = None,
+) -> tuple[Check, ...]:
+    """Look at what a call would touch. Warnings come first. It blocks for about 300 ms at most.
+
+    `origins` has, for a file, the blobs from which the agent alone has made it what it is now.
+    Among them "" stands for no file.
+    """
     began, findings = time.monotonic(), decision.findings
     reads = _distinct(effects.reads, *(finding.reads for finding in findings))
     writes = _distinct(effects.writes, *(finding.writes for finding in findings))
@@ -51,7 +60,7 @@ def run_checks(decision: Decision, effects: Effects, workspace: Workspace) -> tu
         for path in deletes
         if os.path.lexists(path) and named.isdisjoint(path.parents)
     }
-    checks += _deletions(tallies, workspace)
+    checks += _deletions(tallies, [finding.note for finding in findings], workspace)
 
     at_stake = [path for path, tally in tallies.items() if tally.files or not tally.is_whole]
     at_stake = _distinct(at_stake, filter(os.path.isfile, writes))
@@ -59,8 +68,28 @@ def run_checks(decision: Decision, effects: Effects, workspace: Workspace) -> tu
     for path, tally in tallies.items():
         if tally.has_repository and states.get(path) in (GitState.COMMITTED, GitState.UNKNOWN):
             del states[path]  # git speaks for the outer repository alone
+    own = [
+        path
+        for path, blobs in (origins or {}).items()
+        if path in states
+        and _is_agents_alone(path, states[path], blobs, workspace, began + _BUDGET_SECONDS)
+    ]
+    for group in _lines(own):
+        checks.append(Check(f"only the agent has changed {_name(group, workspace)}", False))
+    states = {path: state for path, state in states.items() if path not in own}
     checks += _history(states, workspace)
     return tuple(sorted(checks, key=lambda check: not check.is_warning))
+
+
+def _is_agents_alone(
+    path: Path, state: GitState, origins: Collection[str], workspace: Workspace, deadline: float
+) -> bool:
+    """Say whether a file has changes that git lacks, and all of them are the agent's."""
+    if state is GitState.COMMITTED:
+        return False
+    return "" in origins or (
+        state is GitState.CHANGED and committed_blob(path, workspace, deadline) in origins
+    )
 
 
 def _distinct(*groups: Iterable[Path]) -> list[Path]:
@@ -81,8 +110,17 @@ def _places(
             yield Check(f"{verb} outside the workspace: {_name(group, workspace)}", is_warning=True)
 
 
-def _deletions(tallies: dict[Path, _Tally], workspace: Workspace) -> Iterator[Check]:
-    for group in _lines(list(tallies)):
+def _deletions(
+    tallies: dict[Path, _Tally], notes: Sequence[str], workspace: Workspace
+) -> Iterator[Check]:
+    """Count what would be deleted. A few plain files share a line, unless a note names them."""
+    few = [] if len(tallies) > _MAX_LINES else tallies
+    plain = [path for path in few if not (os.path.isdir(path) or os.path.islink(path))]
+    said = {word.rstrip(",;:") for note in notes if "delete" in note for word in note.split()}
+    names = [display(workspace, path) for path in plain]
+    if unsaid := [name for name in names if not said.issuperset(name.split())]:
+        yield Check(f"deletes {', '.join(unsaid)}", is_warning=True)
+    for group in _lines([path for path in tallies if path not in plain]):
         name, files = _name(group, workspace), sum(tallies[path].files for path in group)
         counted = f"{files:,} file{'' if files == 1 else 's'}"
         if files > _MAX_FILES:

@@ -60,6 +60,18 @@ def git_states(
     return states
 
 
+def committed_blob(path: Path, workspace: Workspace, deadline: float) -> str | None:
+    """Return the id of a file's content in the last commit, or None if git cannot tell."""
+    root, git = root_above(path), find_program("git", workspace)
+    if not (root and git):
+        return None
+    try:
+        name = f"HEAD:{path.relative_to(root)}"
+        return Repository(git, root, deadline).ask("rev-parse", "--verify", name).decode().strip()
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
 def root_above(path: Path) -> Path | None:
     """Return the top of the repository that a path is in, or is."""
     return next(filter(_is_root, (path, *path.parents)), None)

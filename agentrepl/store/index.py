@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from agentrepl.store import lines
 OURS = "agentrepl"
 
 LOG = "log.jsonl"
+FORK = " (fork)"  # ends a fork's title
 _METADATA_FILE = "about.json"
 _TITLE_CHARS = 200
 
@@ -39,6 +41,20 @@ class LogListing:
     folder: str  # where it worked; empty if the log does not say
     modified: float
     size_bytes: int
+    branch: str = ""  # what tells it from others with the same title, such as its forks
+
+    @property
+    def stem(self) -> str:
+        """Return the title without what `branch` says of it."""
+        return self.title.removesuffix(FORK) if self.branch else self.title
+
+    def label(self, characters: int) -> str:
+        """Return a name for a list. The title gives up as much as half of the room to `branch`."""
+        room = (
+            max(characters // 2, characters - len(self.branch) - 1) if self.branch else characters
+        )
+        stem = self.stem if len(self.stem) <= room else f"{self.stem[: max(0, room - 3)]}..."
+        return f"{stem} {self.branch}"[:characters].rstrip()
 
 
 @frozen(kw_only=True)
@@ -53,12 +69,15 @@ class Metadata:
     model: str = ""  # as it was asked for, which is not always what a server calls it
     mode: str = ""
     queued: tuple[str, ...] = ()  # prompts that wait, and so are not in the log yet
+    last_prompt: str = ""  # unless it is the one that gave the title
 
     def after(self, event: Event) -> "Metadata":
         """Return the metadata as it is after an event."""
         match event:
             case PromptSent(parent_id=None) if not self.title or self.title.startswith("!"):
                 return evolve(self, title=_title(event.text))
+            case PromptSent(parent_id=None):
+                return evolve(self, last_prompt=_title(event.text))
             case UserRan() if not self.title:
                 return evolve(self, title=_title(f"!{event.command}"))
             case Renamed():
@@ -115,6 +134,7 @@ def read_metadata(folder: Path | str) -> Metadata:
         with open(f"{folder}/{_METADATA_FILE}", "rb", buffering=0) as file:
             record = json.loads(file.read())
         texts = {name: str(record[name]) for name in ("folder", "title", "model", "mode")}
+        texts["last_prompt"] = str(record.get("last_prompt", ""))
         return Metadata(**texts, queued=tuple(map(str, record["queued"])))
     metadata = Metadata()
     with suppress(OSError, lines.NewerFormat), open(f"{folder}/{LOG}", "rb") as log:
@@ -141,9 +161,11 @@ def listings(workspace: Path | None = None, *, prefix: str = "", most: int = 0) 
             with suppress(OSError):
                 logs.append((os.stat(f"{folder}/{LOG}"), folder))
     wanted, found = workspace and folder_name(workspace), list[LogListing]()
+    last_prompts: list[str] = []
     for status, folder in sorted(logs, key=lambda each: -each[0].st_mtime_ns):
         metadata = read_metadata(folder)
         if status.st_size and wanted in (None, metadata.folder):
+            last_prompts.append(metadata.last_prompt)
             found.append(
                 LogListing(
                     agent=OURS,
@@ -157,7 +179,27 @@ def listings(workspace: Path | None = None, *, prefix: str = "", most: int = 0) 
             )
             if len(found) == most:
                 break
-    return found
+    return _told_apart(found, last_prompts)
+
+
+def _told_apart(found: list[LogListing], last_prompts: list[str]) -> list[LogListing]:
+    """Give those of a folder that share a title their last prompts and, if need be, their ids."""
+    families = Counter((each.folder, each.title.removesuffix(FORK)) for each in found)
+    pairs = list(zip(found, last_prompts, strict=True))
+    twins = Counter((each.folder, each.title, last) for each, last in pairs)
+
+    def with_branch(listing: LogListing, last: str) -> LogListing:
+        stem = listing.title.removesuffix(FORK)
+        if families[listing.folder, stem] == 1:
+            return listing
+        words = [
+            listing.title[len(stem) + 1 :],
+            f"[{listing.id[:6]}]" * (twins[listing.folder, listing.title, last] > 1),
+            f"> {last}" * (last not in ("", stem)),
+        ]
+        return evolve(listing, branch=" ".join(filter(None, words)))
+
+    return [with_branch(*pair) for pair in pairs]
 
 
 def _title(text: str) -> str:

@@ -6,6 +6,7 @@ import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import reduce
 from io import FileIO
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -22,7 +23,6 @@ from agentrepl.store.codec import encode
 from agentrepl.store.index import LogListing, Metadata
 from agentrepl.store.recovery import closing_events
 
-_FORK = " (fork)"
 _END_LINES = 300  # a hundred calls, which fill a tall screen even at a line each
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOENT)  # by the file system, or as it is gone
 
@@ -97,8 +97,11 @@ class Log:
         log._unwritten = bytearray(copy)
         log._unclaimed = outputs.claims(original) & output_names_in(copy)
         log._has_prompt = any(isinstance(event, PromptSent) for event in log._past.events)
-        title = log.metadata.title.removesuffix(_FORK) + _FORK  # or a list would show twins
-        log.metadata = evolve(log.metadata, title=title if log._has_prompt else "")
+        title = (
+            log.metadata.title.removesuffix(index.FORK) + index.FORK
+        )  # or a list would show twins
+        last = reduce(Metadata.after, log._past.events, Metadata()).last_prompt
+        log.metadata = evolve(log.metadata, title=title * log._has_prompt, last_prompt=last)
         log._recover()
         if len(log._past.events) > 2 * _END_LINES:
             log.end = log._past.events[-_END_LINES:]

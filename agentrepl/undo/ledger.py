@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import Factory, define, evolve, field, frozen
 
-from agentrepl.core.calls import Facts, FileChange
+from agentrepl.core.calls import Facts, FileChange, FileState
 from agentrepl.core.events import (
     CallAmended,
     CallFinished,
@@ -77,6 +77,19 @@ class Ledger:
         """
         last = self.undone.get(call_id)
         return [*(self.steps[place] for place in last.earlier[call_id]), last] if last else []
+
+    def origins(self, path: str, now: FileState | None) -> set[str]:
+        """Return the blobs from which calls and undos alone have led to a file's present state.
+
+        Among them "" stands for no file. An edit by anyone else ends the search.
+        """
+        found: set[str] = set()
+        for change in filter(None, (step.change_of(path) for step in reversed(self.steps))):
+            if change.is_uncertain or not is_kept(change) or change.after != now:
+                break
+            now = change.before
+            found.add(now.blob if now else "")
+        return found
 
     def copy(self) -> "Ledger":
         return Ledger(list(self.steps), dict(self.calls), dict(self.undone), list(self.reverts))

@@ -233,3 +233,12 @@ def test_an_old_refusal_is_not_announced_again(launch, tmp_path):
     with launch("-c") as user:
         user.see("for keys")
         assert "Refused" not in user.text
+
+
+def test_the_picker_shows_what_tells_two_branches_apart(launch, tmp_path):
+    title = "a title so long that it would push all else out of the line " * 2
+    log = store(tmp_path, *exchange(title), *exchange("use a lock"), *exchange("use a queue"))
+    Log.fork(log.id, tmp_path, events_in(path_of(log), PromptSent)[-1].seq).close()
+    with launch("-r") as user:
+        user.see("(fork) > use a lock")
+        user.see("… > use a queue")

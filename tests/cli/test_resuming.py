@@ -18,7 +18,7 @@ from agentrepl.store import index
 from agentrepl.store.log import Log
 from tests.support.api_rules import turns
 from tests.support.mock_api import Gate, HttpError, MockApi, Reply, Text, Thinking, Use, last_blocks
-from tests.support.stored import contents_of, events_in, exchange, store
+from tests.support.stored import contents_of, events_in, exchange, path_of, store
 from tests.support.warm import warmed
 
 BYPASS = ("--mode", "bypass")
@@ -307,3 +307,16 @@ def test_a_fork_is_told_from_its_original_by_its_title(tmp_path):
         log = Log.fork(log.id, tmp_path)
         log.close()
         assert index.read_metadata(log.folder).title == "mend it (fork)"
+
+
+def test_the_branches_of_a_rewind_are_told_apart_in_the_list(tmp_path):
+    title = "a title so long that it would push all else out of the line " * 2
+    log = store(tmp_path, *exchange(title), *exchange("use a lock"), *exchange("use a queue"))
+    prompts = [each.seq for each in events_in(path_of(log), PromptSent)]
+    forks = [Log.fork(log.id, tmp_path, prompts[-1]) for _ in range(2)]
+    for fork in forks:
+        fork.close()
+    labels = {each.id: each.label(60) for each in index.listings()}
+    assert labels[log.id].endswith("... > use a queue")
+    for fork in forks:
+        assert labels[fork.id].endswith(f"... (fork) [{fork.id[:6]}] > use a lock")

@@ -104,7 +104,7 @@ def test_quitting_leaves_the_last_exchange_behind(tmp_path):
 def test_quitting_restores_the_terminal(tmp_path, keys):
     with talking(tmp_path) as user:
         user.send(HAS_KITTY_KEYS)
-        user.until(lambda: b"\x1b[>1u" in user.written)
+        user.until(lambda: b"\x1b[>5u" in user.written)
         assert not user.is_restored
         user.send(keys)
         assert user.exit_code() == 0

@@ -59,6 +59,7 @@ def test_the_sample_reads_back_as_it_was_written():
     assert (lines.is_header(header), contents.damaged, contents.unknown) == (True, 0, 0)
     assert list(map(encode, contents.events)) == written
     assert attrs.asdict(index.read_metadata(SAMPLE)) == {
+        "last_prompt": "Why?",
         "folder": "/app",
         "title": "Retries",
         "model": "claude-opus-5-6",

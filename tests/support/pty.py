@@ -84,7 +84,7 @@ class PtyUser:
     def is_restored(self):
         """Echo, the cursor, the main screen, and the mouse, paste and key modes are as at first."""
         asked, undone = (self.written.rfind(b"\x1b[>4;%dm" % level) for level in (1, 0))
-        pushed, popped = (self.written.count(kitty) for kitty in (b"\x1b[>1u", b"\x1b[<u"))
+        pushed, popped = (self.written.count(kitty) for kitty in (b"\x1b[>5u", b"\x1b[<u"))
         return self._state() == self._first_state and asked <= undone and pushed == popped
 
     def send(self, *keys):

@@ -20,9 +20,9 @@ def list_conversations(*, is_all: bool) -> int:
     listings = index.listings(None if is_all else working_folder())
     if not listings:
         tell("No conversation is stored" + ("." if is_all else " for this folder. Try --all."))
-    lines = [clean_line([("", _line(each, is_all))]) for each in listings]
-    if is_terminal(sys.stdout):
-        width = shutil.get_terminal_size().columns
+    width = shutil.get_terminal_size().columns if is_terminal(sys.stdout) else 0
+    lines = [clean_line([("", _line(each, is_all, width))]) for each in listings]
+    if width:
         lines = [clip(line, width, "...") for line in lines]
     return print_result("\n".join(map(plain, lines)))
 
@@ -40,8 +40,9 @@ def delete_conversation(start: str) -> int:
     return 0
 
 
-def _line(listing: LogListing, has_folder: bool) -> str:
+def _line(listing: LogListing, has_folder: bool, width: int) -> str:
+    """Return a listing's line. For a script, which has no `width`, it ends with the title alone."""
     folder = [listing.folder] * has_folder
-    return "  ".join(
-        [listing.id, f"{ago(time.time() - listing.modified):>8}", *folder, listing.title]
-    )
+    start = "  ".join([listing.id, f"{ago(time.time() - listing.modified):>8}", *folder, ""])
+    is_told_apart = width and listing.branch
+    return start + (listing.label(max(1, width - len(start))) if is_told_apart else listing.title)

@@ -19,6 +19,7 @@ from agentrepl.view.transcript.items import Row
 from agentrepl.view.transcript.transcript import Transcript
 
 _LOOKS_LIKE_ONE = re.compile(r"/([A-Za-z?][\w:-]*)(\s|$)")
+_ALIASES = {"exit": "quit", "?": "help"}  # a custom command of the same name comes first
 
 STATUS_HELP = "where things stand: checks, failures, jobs and todos"
 
@@ -46,8 +47,9 @@ class Commands:
         return bool(self.starting_with(match[1])) or not os.path.lexists("/" + match[1])
 
     def starting_with(self, start: str) -> list[Command]:
-        """Return the command with exactly this name, or else all whose names start so."""
+        """Return the command with this name or alias, or else all whose names start so."""
         exact = [command for command in self.table if command.name == start]
+        exact = exact or [command for command in self.table if command.name == _ALIASES.get(start)]
         return exact or [command for command in self.table if command.name.startswith(start)]
 
     def run(self, text: str) -> None:

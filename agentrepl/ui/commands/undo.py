@@ -107,7 +107,15 @@ async def undo(service: UndoCapability, console: Console, items: Iterable[Item])
     if not ids:
         raise CommandError("It is undone already. Ctrl-R or /redo puts it back")
     with _explaining(console):
-        plan = evolve(await service.plan_undo(ids), caveats=tuple(caveats))
+        try:
+            plan = await service.plan_undo(ids)
+        except CannotUndo as refusal:
+            later = await _in_the_way(service, console, ids, refusal)
+            if not later:
+                raise
+            is_agreed = await _offer_together(console, refusal, later, len(ids))
+            return is_agreed and await undo(service, console, [*items, *later])
+        plan = evolve(plan, caveats=tuple(caveats))
         key = await _ask(console, plan)
         if key in (_ALL, _PICK):
             paths = [change.path for change in plan.uncertain]
@@ -120,6 +128,37 @@ async def undo(service: UndoCapability, console: Console, items: Iterable[Item])
         await _apply(service, console, plan)
         return True
     return False
+
+
+async def _in_the_way(
+    service: UndoCapability, console: Console, ids: Sequence[str], refusal: CannotUndo
+) -> list[Row]:
+    """Return the later calls with which an undo would work, or none if it still would not."""
+    later: dict[str, Row] = {}
+    call_id = refusal.call_id
+    while (row := console.transcript.rows.get(call_id or "")) and row.call.id not in later:
+        later[row.call.id] = row
+        try:
+            await service.plan_undo([*ids, *later])
+        except CannotUndo as error:
+            call_id = error.call_id
+        else:
+            return list(later.values())
+    return []
+
+
+async def _offer_together(
+    console: Console, refusal: CannotUndo, later: Sequence[Row], asked: int
+) -> bool:
+    total = asked + len(later)
+    choices = {_BOTH: "undo both" if total == 2 else f"undo all {total}", REFUSE: "close"}
+    blocks = [Text(str(refusal)), *(_obstacle(console, row) for row in later)]
+    return await console.ask("Nothing Was Changed", blocks, choices) == _BOTH
+
+
+def _obstacle(console: Console, row: Row) -> Block:
+    heading = heading_of(console.registry.view(row.call))[:300]
+    return Text(f"In the way is call {console.numbered.index(row) + 1}: {heading}", "class:strong")
 
 
 async def redo(service: UndoCapability, console: Console, items: Iterable[Item] = ()) -> None:
@@ -214,9 +253,7 @@ def _explaining(console: Console) -> Iterator[None]:
 def _explain(console: Console, error: CannotUndo) -> None:
     blocks: list[Block] = [Text(str(error))]
     if row := console.transcript.rows.get(error.call_id or ""):
-        heading = heading_of(console.registry.view(row.call))[:300]
-        number = console.numbered.index(row) + 1
-        blocks.append(Text(f"In the way is call {number}: {heading}", "class:strong"))
+        blocks.append(_obstacle(console, row))
     elif console.transcript.is_a_call_running:  # what it has written is not known until it ends
         blocks.append(Text("That may be the running call's work. Try again after it."))
     is_partial = isinstance(error, CutShort)

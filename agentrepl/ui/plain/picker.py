@@ -18,7 +18,7 @@ def offer(
     """Say the list and the question, and return the listings by the number to type."""
     numbered = {str(number): each for number, each in enumerate(listings[:_MAX_LISTED], 1)}
     for number, listing in numbered.items():
-        title = " ".join(listing.title[:80].split())
+        title = " ".join(listing.label(80).split())
         words = f"{number}: {title}, {ago(time.time() - listing.modified)}, {listing.agent}"
         say(plain(clean_line([("", words)])))
     say(f"Which one to {verb}? Type its number.")

@@ -5,7 +5,7 @@ import os
 from attrs import evolve
 
 from agentrepl.core.approval import Answer, Request
-from agentrepl.core.calls import ChangeKind, FileChange
+from agentrepl.core.calls import Call, ChangeKind, FileChange
 from agentrepl.core.decision import Finding, Risk, Verdict
 from agentrepl.core.rules import BadRule, parse_rule
 from agentrepl.ui.questions.question import (
@@ -29,14 +29,13 @@ from agentrepl.view.text.glyphs import Glyphs
 REASON, EDIT, HUNKS, ALWAYS, SAVE = "r", "e", "h", "a", "A"
 _BUILT_IN = Registry()
 _TASK_CHARACTERS = 28
+_SUBJECTS = ("file_path", "path", "url")  # arguments that need no label
 
 
 def about_call(request: Request, glyphs: Glyphs) -> Question:
     call, command = request.call, request.effects.runs
     view = _BUILT_IN.view(call)
     blocks: list[Block] = [] if command is None else [Code(command, "bash")]
-    if call.name == "web_fetch" and call.arguments == {"url": view.subject}:
-        blocks.append(Code(view.subject, "text"))  # as JSON it would crowd out the warning
     for change in request.changes:
         blocks += headed_diff(change, glyphs)
     subject = command or ", ".join(change.path for change in request.changes) or view.subject
@@ -46,11 +45,28 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
     return Question(
         title,
         subject,
-        blocks or [Code(as_json(call.arguments), "json")],
+        blocks or _arguments(call, view.subject),
         _choices(request),
         notes=_notes(request),
         risk=request.decision.risk,
     )
+
+
+def _arguments(call: Call, subject: str) -> list[Block]:
+    """Show all of a call's arguments: its path or address, and then a line for each of the rest.
+
+    An MCP tool's are shown as the JSON that is sent, and so are any that one line cannot hold.
+    """
+    texts = {
+        name: value if isinstance(value, str) else as_json(value)
+        for name, value in call.arguments.items()
+    }
+    if call.name.startswith("mcp__") or not texts or any("\n" in each for each in texts.values()):
+        return [Code(as_json(call.arguments), "json")]
+    lead = next((name for name in _SUBJECTS if texts.get(name) == subject), None)
+    blocks: list[Block] = [Code(texts.pop(lead), "text")] if lead else []
+    lines = [[("class:muted", f"{name}: "), ("", text)] for name, text in texts.items()]
+    return [*blocks, Styled(lines)] if lines else blocks
 
 
 def headed_diff(change: FileChange, glyphs: Glyphs) -> list[Block]:

@@ -14,6 +14,7 @@ from agentrepl.ui.screen.browsing.row_keys import undo_keys
 from agentrepl.ui.screen.console import ScreenConsole
 from agentrepl.ui.screen.dialog.approver import DialogApprover
 from agentrepl.ui.screen.dialog.dialog import Dialog
+from agentrepl.ui.screen.footer.branch import BranchWatch
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.key_table import tab_keymap
 from agentrepl.ui.screen.input.keys import Key
@@ -61,6 +62,9 @@ class TabController:
         tab.draft.buffer.on_text_changed += self._look_for_commands
         tab.listeners.append(self._on_event)
         tab.listeners += [each.on_event for each in (self._modes, job_watch, self._prompt) if each]
+        self._branch = BranchWatch(session.info.workspace, tab, window.painter.soon)
+        tab.listeners.append(self._branch.on_event)
+        tab.after_key.append(self._branch.key_pressed)
         tab.view_state.record = session.record
         tab.after_key.append(tab.view_state.key_pressed)
         tab.on_close.append(tab.view_state.save)
@@ -71,6 +75,7 @@ class TabController:
             await self._session.commands.load()  # it may name a custom command
         self._session.submit(prompt)
         self._prompt.restore_draft()
+        self._branch.refresh()
         self._window.keys.release(self._keymap)
         self._window.painter.now()
 

@@ -18,7 +18,7 @@ def last_exchange(tab: Tab, width: int) -> FormattedText:
     """Return the last prompt and all that followed it, folded as on screen, and unfiltered."""
     prompts = (item for item in reversed(tab.transcript.items) if isinstance(item, Prompt))
     prompt = next(prompts, None)
-    tab.outline.filter = None
+    tab.outline.filter, tab.outline.is_numbered = None, False
     last = tab.outline.last()
     if prompt is None or last is None:
         return FormattedText()

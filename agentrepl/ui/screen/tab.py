@@ -32,6 +32,7 @@ class Labels:
     model: str
     mode: str
     folder: str
+    branch: str = ""
     jobs: int = 0  # background commands that run
 
 

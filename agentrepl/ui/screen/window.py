@@ -163,6 +163,7 @@ class Window:
         """Act on the terminal's answer about its keyboard protocol or its colours."""
         if report.startswith("\x1b[?") and report.endswith("u"):
             self.terminal.use_kitty_keys()
+            self.painter.now()
         elif self.colours.read_report(report):
             self.painter.now()
 
@@ -193,6 +194,7 @@ class Window:
         self.terminal.show_title(
             title(self.tab.labels.folder, is_asking=is_asking, is_busy=is_busy)
         )
+        self.terminal.report_letters(not (self.focus.is_typing or self.focus.modal))
         self.terminal.end_frame()
 
     def _on_lexer_loaded(self) -> None:

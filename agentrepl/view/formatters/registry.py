@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from attrs import evolve
 
-from agentrepl.core.calls import Call, HookRun, Permit
+from agentrepl.core.calls import TODO_TOOLS, Call, HookRun, Permit
 from agentrepl.core.config.schema import SettingError, nearest, suggest_choice
 from agentrepl.core.config.settings import Opening, ToolSettings, Verbosity
 from agentrepl.core.humanize import plural
@@ -32,9 +32,7 @@ FORMATTERS = (
     ),
     Formatter(("glob", "Glob", "find"), search.format_glob, Fold.LINE),
     Formatter(("list_dir", "LS", "list_directory", "ls"), search.format_list_dir, Fold.LINE),
-    Formatter(
-        ("todo_write", "TodoWrite", "update_plan", "write_todos"), tasks.format_todos, Fold.FULL
-    ),
+    Formatter(TODO_TOOLS, tasks.format_todos, Fold.FULL),
     Formatter(("skill", "Skill"), format_skill, Fold.LINE),
     Formatter(("web_fetch", "WebFetch"), web.format_fetch, Fold.LINE),
     Formatter(

@@ -4,12 +4,16 @@ A subagent's own calls are nested under its task by `view.rows`.
 """
 
 import re
+from collections import Counter
+from typing import NamedTuple
+
+from attrs import evolve
 
 from agentrepl.core.calls import Call
 from agentrepl.core.humanize import plural
 from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.changes import side_effect_summary
-from agentrepl.view.formatters.parts import Arguments
+from agentrepl.view.formatters.parts import Arguments, UnexpectedArguments
 from agentrepl.view.formatters.view import View
 from agentrepl.view.text.blocks import Block, Markdown, Text
 
@@ -22,6 +26,7 @@ _GROUPS = {
     "completed": "- [x] ~~{}~~",
     "cancelled": "- [ ] ~~{}~~ (cancelled)",
 }
+_FORMS = {**_GROUPS, "removed": "- [ ] ~~{}~~ (removed)"}
 _CODE_OR_MARKUP = re.compile(
     r"(`[^`]+`)(?!`)|[\\`*~\[\]<&]|(?<![^\W_])_|_(?![^\W_])|^[#>+-]|(?<=\d)[.)](?= |$)"
 )
@@ -67,33 +72,61 @@ def format_question(call: Call) -> View:
     )
 
 
+class _Todo(NamedTuple):
+    text: str
+    status: str  # a key of `_GROUPS`
+    doing: str  # the words for it while it is in progress
+
+
 def format_todos(call: Call) -> View:
+    """Show a todo list whole. Once a later one has replaced it, its preview is what it changed."""
     arguments = Arguments.of(call)
-    groups: dict[str, list[str]] = {status: [] for status in _GROUPS}
-    current = ""
-    for todo in arguments.objects("todos", "plan"):
-        status = todo.text("status")
-        if text := " ".join(todo.required("content", "step", "description").split()):
-            groups.get(status, groups["pending"]).append(text)
-            if status == "in_progress":
-                current = current or todo.text("activeForm") or text
-    total = sum(map(len, groups.values())) - len(groups["cancelled"])
-    listed = "\n".join(
-        _GROUPS[status].format(_literal(text)) for status in groups for text in groups[status]
-    )
+    todos = _todos(arguments)
+    counts = Counter(todo.status for todo in todos)
+    current = next((todo.doing for todo in todos if todo.status == "in_progress"), "")
     why = arguments.text("explanation")
-    body: list[Block] = [Text(why, "class:muted")] if why else []
-    if listed:
-        body.append(Markdown(listed))
+    remark: list[Block] = [Text(why, "class:muted")] if why else []
     stands = parts.is_ok_so_far(call)
-    progress = f"{len(groups['completed'])} of {total} done" if listed else "cleared"
+    total = len(todos) - counts["cancelled"]
+    progress = f"{counts['completed']} of {total} done" if todos else "cleared"
     return View(
         parts.title("Update Todos"),
         parts.styled("", parts.clipped(current, 120) if stands else ""),
         parts.joined(progress if parts.succeeded(call) else ""),
-        body if stands else (),
-        preview_lines=10,
+        [*remark, *_listed(todos)] if stands else (),
+        preview=_listed(_changed(call, todos)) if call.is_superseded else None,
+        preview_lines=3 if call.is_superseded else 10,
     )
+
+
+def _todos(arguments: Arguments) -> list[_Todo]:
+    todos = []
+    for todo in arguments.objects("todos", "plan"):
+        status = todo.text("status") if todo.text("status") in _GROUPS else "pending"
+        if text := " ".join(todo.required("content", "step", "description").split()):
+            todos.append(_Todo(text, status, todo.text("activeForm") or text))
+    return todos
+
+
+def _changed(call: Call, todos: list[_Todo]) -> list[_Todo]:
+    """Return the todos that are new or have another status, and those that were removed."""
+    try:
+        earlier = _todos(Arguments.of(evolve(call, arguments=call.earlier_arguments)))
+    except UnexpectedArguments:  # it is the first list, or follows one that cannot be read
+        return todos
+    before, texts = {(todo.text, todo.status) for todo in earlier}, {todo.text for todo in todos}
+    removed = [todo._replace(status="removed") for todo in earlier if todo.text not in texts]
+    return [todo for todo in todos if (todo.text, todo.status) not in before] + removed
+
+
+def _listed(todos: list[_Todo]) -> list[Block]:
+    lines = [
+        form.format(_literal(todo.text))
+        for status, form in _FORMS.items()
+        for todo in todos
+        if todo.status == status
+    ]
+    return [Markdown("\n".join(lines))] if lines else []
 
 
 def _literal(text: str) -> str:

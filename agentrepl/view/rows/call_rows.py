@@ -24,6 +24,7 @@ _NESTED_PREVIEW_CALLS = 3
 _ERROR_PREVIEW_LINES = 3
 _ROOMY_CELLS = 56
 _STAMP_CELLS = 10
+_NUMBERED_CELLS = 30  # a narrower header has no room for its number
 _SHORT_LINE = 400  # characters of a one-line output that a preview wraps
 
 
@@ -80,7 +81,14 @@ class CallRowBuilder:
 
     def _header(self, row: Row, spec: PageSpec, cells: int, columns: StackColumns | None) -> Header:
         when = row.call.started_at or row.time
-        reserved = timestamp_cells(self.has_stamps and bool(when), cells)
+        aside = (
+            [("", "  "), *timestamp(when)]
+            if timestamp_cells(self.has_stamps and bool(when), cells)
+            else []
+        )
+        if spec.number and cells >= _NUMBERED_CELLS:
+            aside.append(("class:muted", f" #{spec.number}"))
+        reserved = line_width(aside)
         header = self.headers.call(
             row.call,
             self.view_of(row),
@@ -92,7 +100,7 @@ class CallRowBuilder:
         )
         if not reserved:
             return header
-        return evolve(header, line=[*pad(header.line, cells - reserved + 2), *timestamp(when)])
+        return evolve(header, line=[*pad(header.line, cells - reserved), *aside])
 
     def _error(self, row: Row, fold: Fold, header: Header, cells: int) -> list[Sheet]:
         """Lay out the error that the header had no room for.

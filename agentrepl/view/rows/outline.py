@@ -26,14 +26,15 @@ class Outline:
 
     A stack's header comes before its members, and a fully open task before its subagent's items.
 
-    Under a filter, the items that match are one flat list. Every step looks at neighbours alone, so
-    it costs the same in a conversation of any length.
+    Under a filter, the items that match are one flat list, with a line for each call. Every step
+    looks at neighbours alone, so it costs the same in a conversation of any length.
     """
 
     def __init__(self, transcript: Transcript, default_fold: Callable[[str], Fold]) -> None:
         self.filter: Filter | None = None
         self._transcript = transcript
         self._default_fold = default_fold
+        self.is_numbered = False
         self.every_row: Fold | None = None
         self.chosen: dict[Entry, Fold] = {}
         self._peeked: set[Entry] = set()
@@ -79,6 +80,7 @@ class Outline:
             width,
             is_stacked=self._is_stacked(entry),
             depth=0 if self.filter else len(order(entry)) - 1,
+            number=entry.number if self.is_numbered and isinstance(entry, Row) else 0,
             shows_arguments=entry is self._showing_arguments and entry in self._peeked,
         )
 
@@ -152,12 +154,15 @@ class Outline:
             return Fold.FULL
         if self.every_row and isinstance(entry, Row | Thought):
             return self.every_row
+        if isinstance(entry, Row) and self.filter:
+            return Fold.LINE
         if isinstance(entry, Row) and entry.is_users_own:
             return Fold.FULL  # they ran it to see what it prints
         if self._is_stacked(entry):
             return Fold.LINE
         if isinstance(entry, Row):
-            return self._default_fold(entry.call.name)
+            fold = self._default_fold(entry.call.name)
+            return Fold.PREVIEW if fold is Fold.FULL and entry.call.is_superseded else fold
         if isinstance(entry, Notice) and entry.detail:
             return Fold.LINE
         return Fold.PREVIEW if isinstance(entry, Thought | Prompt) else Fold.FULL

@@ -28,6 +28,7 @@ class PageSpec:
     width: int
     is_stacked: bool = field(default=False, kw_only=True)
     depth: int = field(default=0, kw_only=True)  # of subagents
+    number: int = field(default=0, kw_only=True)  # of a call, if its header shows that
     shows_arguments: bool = field(default=False, kw_only=True)  # all of them, as JSON
     is_pane: bool = field(default=False, kw_only=True)  # alone, so with no indent
     is_wrapped: bool = field(default=True, kw_only=True)

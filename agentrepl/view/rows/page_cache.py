@@ -230,6 +230,7 @@ class PageCache:
     def _stack_columns(self, stack: Stack, spec: PageSpec) -> StackColumns | None:
         cells = spec.width - line_width(self._margin(spec))
         cells -= timestamp_cells(self._has_stamps, cells)
+        cells -= len(f" #{len(self._transcript.rows)}") if spec.number else 0
         if cells < CRAMPED_CELLS:
             return None
 
@@ -250,4 +251,4 @@ class PageCache:
                 argument = widest if widest <= most + _NEARLY_CELLS else most
             return StackColumns(max(0, title), argument)
 
-        return self._columns.get(stack, (stack.version, spec.width, spec.depth), measure)
+        return self._columns.get(stack, (stack.version, cells), measure)

@@ -127,6 +127,7 @@ class Row(Item):
 
     _call: Call
     children: list[Item] = field(factory=list, init=False, repr=False)
+    number: int = field(default=0, init=False)  # from 1, in the order in which the calls came
     heads: "Stack | None" = field(default=None, init=False, repr=False)
     _streamed: "StreamedArguments | None" = field(default=None, init=False, repr=False)
     _is_stale: bool = field(default=False, init=False, repr=False)

@@ -17,7 +17,7 @@ from agentrepl.core.blocks import (
     ThinkingBlock,
     cited_sources,
 )
-from agentrepl.core.calls import Call, FileChange, Result, Status
+from agentrepl.core.calls import TODO_TOOLS, Call, FileChange, Result, Status
 from agentrepl.core.events import Event, Level, Outcome
 from agentrepl.core.humanize import some_of
 from agentrepl.core.usage import UsageTotals
@@ -77,6 +77,7 @@ class Transcript:
         self.changers: list[Item] = []
         self._stacker = Stacker(stack_over, folds_to_line)
         self._prompts: dict[int, Prompt] = {}
+        self._todo_lists: dict[Row | None, Row] = {}  # the newest, for each agent by its task
         self._finders: dict[str, Row] = {}  # for each page, the last search that found it
         self._streams: dict[str, dict[int, Item]] = {}
         self._blank_starts: dict[tuple[str, int], str] = {}  # of blocks that have no item yet
@@ -285,7 +286,18 @@ class Transcript:
         if call.status is Status.SUCCEEDED and row.parent is None:
             last = self.last_succeeded.get(call.name, row)
             self.last_succeeded[call.name] = row if row.index >= last.index else last
+        if call.status is Status.SUCCEEDED and call.name in TODO_TOOLS:
+            call = self._supersede_todos(row, call)
         self._update(row, self.standing.take(row, call))
+
+    def _supersede_todos(self, row: Row, call: Call) -> Call:
+        """Mark the todo list that a call replaces, and return the call with that list beside it."""
+        earlier = self._todo_lists.setdefault(row.parent, row)
+        if earlier.index >= row.index:
+            return call
+        self._todo_lists[row.parent] = row
+        earlier.replace(evolve(earlier.call, is_superseded=True))  # no news, so no amendment
+        return evolve(call, earlier_arguments=earlier.call.arguments)
 
     def _end_turn(self, event: events.TurnEnded) -> None:
         parent = self.rows.get(event.parent_id or "")
@@ -311,6 +323,7 @@ class Transcript:
     def _add_row(self, call: Call, event: Event, response_id: str = "") -> Row:
         row = self._add(Row(call, response_id=response_id), event)
         self.rows[call.id] = self.open_rows[call.id] = row
+        row.number = len(self.rows)
         self.tool_names.add(call.name)
         self._stacker.placed(row)
         self._count_nested(row, +1)
@@ -350,6 +363,12 @@ class Transcript:
             self._stacker.forget(row)
             self._count_nested(row, -1)
         self._stacker.restack(siblings, start)
+        for number, row in zip(
+            range(len(self.rows), 0, -1), reversed(self.rows.values()), strict=True
+        ):
+            if row.number == number:
+                break
+            row.number = number
 
 
 def _compaction(event: events.Compacted) -> str:

@@ -4,6 +4,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from agentrepl.core.calls import Status
 from agentrepl.ui.screen.browsing.matches import Seen, marked
@@ -16,27 +17,49 @@ from agentrepl.view.text.fragments import Fragment, Line, restyle
 from agentrepl.view.text.glyphs import Glyphs
 from agentrepl.view.transcript.items import Item, Row, Stack, order, top_index
 
-Marks = tuple[Fragment, Sequence[Item]]  # the items are in reading order
-
+_FEW_MARKS = 6  # which never crowd a scrollbar
 _UNFOLD_SECONDS = 0.07
 _UNFOLD_FRAME_SECONDS = 0.016
+
+
+class Marks(NamedTuple):
+    """Holds one kind of the scrollbar's marks, for items that are in reading order."""
+
+    style: str
+    glyph: str
+    items: Sequence[Item]
+    crowded: str = ""  # the glyph once there are many; with none, they are left out
 
 
 def scrollbar(
     total: int, in_sight: range, height: int, marks: Sequence[Marks], glyphs: Glyphs
 ) -> list[Fragment]:
-    """Draw the scrollbar's column. Where marks fall on one line, the earlier in `marks` shows."""
+    """Draw the scrollbar's column. Where marks fall on one line, the earlier in `marks` shows.
+
+    A kind that would fill over a third of the column is drawn quietly, and gives way to the thumb.
+    """
     first = in_sight.start * height // total
     last = max(first, (in_sight.stop * height - 1) // total)
     column = [("class:rule", glyphs.thumb if first <= y <= last else " ") for y in range(height)]
-    for (style, glyph), items in reversed(marks):
-        index = 0
-        while index < len(items):
-            y = min(height - 1, top_index(items[index]) * height // total)
-            column[y] = (f"class:chosen {style}" if first <= y <= last else style, glyph)
-            next_line = -(-(y + 1) * total // height)
-            index = bisect_left(items, next_line, index + 1, key=top_index)
+    for style, glyph, items, crowded in reversed(marks):
+        lines = _marked_lines(items, total, height)
+        for y in lines:
+            is_on_thumb = first <= y <= last
+            if len(lines) <= max(_FEW_MARKS, height // 3):
+                column[y] = (f"class:chosen {style}" if is_on_thumb else style, glyph)
+            elif crowded and not is_on_thumb:
+                column[y] = (style, crowded)
     return column
+
+
+def _marked_lines(items: Sequence[Item], total: int, height: int) -> list[int]:
+    """Return the scrollbar's lines that have any of the items, without looking at them all."""
+    lines, index = [], 0
+    while index < len(items):
+        lines.append(min(height - 1, top_index(items[index]) * height // total))
+        next_line = -(-(lines[-1] + 1) * total // height)
+        index = bisect_left(items, next_line, index + 1, key=top_index)
+    return lines
 
 
 class TranscriptArea:
@@ -52,6 +75,7 @@ class TranscriptArea:
         tab = self._tab
         if not self._focus.is_open(Scope.BROWSE) and tab.viewport.cursor:
             tab.browser.end()
+        tab.outline.is_numbered = self._focus.is_open(Scope.BROWSE)
         tab.outline.stop_peeking(tab.viewport.cursor)
         cells = max(1, width - 2)
         frame = tab.viewport.frame(cells, height)
@@ -126,9 +150,11 @@ class TranscriptArea:
         total = len(tab.transcript.items)
         first, last = (int(order(place.entry)[0] + 0.5) for place in (top, bottom))
         marks = [
-            (("class:accent", glyphs.tick), tab.finder.found),
-            (("class:error", glyphs.statuses[Status.FAILED]), tab.transcript.failures),
-            (("class:success", "+"), tab.transcript.changers),
+            Marks("class:accent", glyphs.tick, tab.finder.found, glyphs.dot),
+            Marks(
+                "class:error", glyphs.statuses[Status.FAILED], tab.transcript.failures, glyphs.dot
+            ),
+            Marks("class:success", "+", tab.transcript.changers),
         ]
         return scrollbar(total, range(first, last + 1), height, marks, glyphs)
 

@@ -77,23 +77,28 @@ def choice_lines(
     most: int,
     glyphs: Glyphs,
 ) -> list[Line]:
-    """Draw the choices in full if they fit in `most` lines, else by their first words."""
+    """Draw the choices in full if they fit in `most` lines, else by their first words.
+
+    A list after a colon, such as the rules that a key grants, is shown whole or not at all.
+    """
     choices = question.choices
     if digits := question.numbers:  # they share one place
         span = "-".join(dict.fromkeys((digits[0], digits[-1])))
         span = guard.pending if guard.pending and guard.pending in digits else span
         choices = {span: "choose"} | {key: choices[key] for key in choices if key not in digits}
-    for is_brief in (False, True):
+    for is_brief, has_lists in ((False, True), (True, True), (True, False)):
         lines: list[list[Fragment]] = [[]]
         for key, words in {**choices, **others}.items():
-            if is_brief:
+            if is_brief and not (has_lists and ": " in words):
                 words = words.partition(" ")[0].rstrip(":")
             choice = _choice(key, words, guard, is_aside=key in others)
             gap = [("", "  ") if is_brief else _GAP] if lines[-1] else []
             if line_width([*lines[-1], *gap, *choice]) > cells and lines[-1]:
                 lines.append([])
                 gap = []
-            lines[-1] += gap + choice
+            first, *rest = wrap(choice, cells)
+            lines[-1] += [*gap, *first]
+            lines += map(list, rest)
         if len(lines) <= most:
             break
     return [clip(line, cells, glyphs.ellipsis) for line in lines[:most]]

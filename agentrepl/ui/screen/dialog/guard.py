@@ -47,8 +47,11 @@ class Guard:
         self._settling: asyncio.Handle | None = None
         self._waking = clock.call_later(DEAF_SECONDS, self._wake) if is_deaf else None
 
-    def letter(self, letter: str, *, answers: bool, is_known: bool) -> bool:
-        """Take a printable key. Return True if the dialog may act on one that does not answer."""
+    def letter(self, letter: str, text: str, *, answers: bool, is_known: bool) -> bool:
+        """Take a printable key. Return True if the dialog may act on one that does not answer.
+
+        `text` is what the key types, which in another script is not its `letter`.
+        """
         if not self._is_wary:
             if answers and not self.is_deaf:
                 self._answer(letter)
@@ -56,10 +59,10 @@ class Guard:
         now = self._clock.time()
         since = now - self._typed_at
         typed = self._word()
-        if not is_known or (typed and letter != typed[-1] and since < SETTLE_SECONDS):
-            self._give_back(typed + letter)
+        if not is_known or (typed and text != typed[-1] and since < SETTLE_SECONDS):
+            self._give_back(typed + text)
             return False
-        self._typed, self._typed_at = typed + letter, now
+        self._typed, self._typed_at = typed + text, now
         if answers and not self.is_deaf and letter != self.pending:
             self._stop_settling()
             self.pending = letter

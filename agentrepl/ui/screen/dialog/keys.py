@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+from prompt_toolkit.application import get_app
+
 from agentrepl.ui.questions.question import ALLOW
 from agentrepl.ui.screen.dialog.dialog import FULL_SCREEN, Dialog
 from agentrepl.ui.screen.dialog.guard import Guard
@@ -63,7 +65,9 @@ def take_letter(dialog: Dialog, letter: str) -> None:
     if dialog.guard and dialog.box:
         answers = letter in dialog.box.question.choices or letter == FULL_SCREEN
         is_known = answers or letter in _SCROLL_LETTERS
-        if dialog.guard.letter(letter, answers=answers, is_known=is_known):
+        pressed = "".join(press.data for press in get_app().key_processor.key_buffer[:1])
+        text = letter if pressed.isascii() else pressed
+        if dialog.guard.letter(letter, text, answers=answers, is_known=is_known):
             _step(dialog, _SCROLL_LETTERS[letter])
 
 

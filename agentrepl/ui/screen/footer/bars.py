@@ -5,7 +5,15 @@ from functools import lru_cache
 
 from agentrepl.core.humanize import plural
 from agentrepl.ui.screen.dialog.dialog import Dialog
-from agentrepl.ui.screen.footer.status import Flash, Hint, describe, draw_rule, draw_status, figures
+from agentrepl.ui.screen.footer.status import (
+    Flash,
+    Hint,
+    describe,
+    draw_rule,
+    draw_status,
+    figures,
+    place,
+)
 from agentrepl.ui.screen.input.focus import Focus, Scope
 from agentrepl.ui.screen.input.keys import Count, Key, Table, label
 from agentrepl.ui.screen.panes.pane import Pane
@@ -106,6 +114,8 @@ class Bars:
         if self._count.typed:
             hints = [(str(self._count.typed), "")]
         ranked = figures(labels.model, labels.mode, tab.activity)
+        if labels.folder and self._focus.current in (Scope.PROMPT, Scope.DIALOG):
+            ranked.insert(0, place(labels.folder, labels.branch, self._glyphs))
         if labels.jobs:
             ranked.insert(0, (1, ("class:accent", plural(labels.jobs, "job"))))
         message = self._flash.draw()

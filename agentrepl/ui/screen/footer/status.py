@@ -1,20 +1,23 @@
 """This module draws the rule that says what is going on, and the status line beneath the prompt."""
 
 import math
+import os
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 
 from agentrepl.core.humanize import duration, percent
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.rows.headers import spinner
-from agentrepl.view.text.cells import clip, line_width, pad
+from agentrepl.view.text.cells import clip, clip_middle, line_width, pad
 from agentrepl.view.text.clean import clean_line
-from agentrepl.view.text.fragments import Fragment, Line
+from agentrepl.view.text.fragments import Fragment, Line, plain
 from agentrepl.view.text.glyphs import Glyphs
 from agentrepl.view.transcript.activity import Activity
 
 Hint = tuple[str, str]  # a key, and what it does
 _SPARE_RANK = 3
+_NAME_CELLS = 20
 
 FLASH_SECONDS = 3.0
 
@@ -50,7 +53,7 @@ def figures(model: str, mode: str, activity: Activity) -> list[tuple[int, Fragme
     shown.append((0, ("class:warning", mode)) if mode != "ask" else (4, ("class:muted", mode)))
     shown = [(rank, (style, text)) for rank, (style, text) in shown if text]
     if tokens := activity.context_tokens:
-        shown.append((5, ("class:muted", f"{_short(tokens)} tokens")))
+        shown.append((6, ("class:muted", f"{_short(tokens)} tokens")))
         if activity.context_window:
             share = tokens / activity.context_window
             shown.append((1, ("class:warning" if share > 0.8 else "class:muted", percent(share))))
@@ -58,6 +61,20 @@ def figures(model: str, mode: str, activity: Activity) -> list[tuple[int, Fragme
         text = "<$0.01" if 0 < cost < 0.005 else f"${cost:.2f}"
         shown.append((2, ("class:muted", text + "+" * bool(activity.usage.unpriced_requests))))
     return shown
+
+
+@lru_cache(maxsize=1)
+def _place_text(folder: str, branch: str, ellipsis: str) -> str:
+    name, branch = (
+        clip_middle(plain(clean_line([("", text)])), _NAME_CELLS, ellipsis)
+        for text in (os.path.basename(folder) or folder, branch)
+    )
+    return f"{name} ({branch})" if branch else name
+
+
+def place(folder: str, branch: str, glyphs: Glyphs) -> tuple[int, Fragment]:
+    """Return the figure that names the folder and its branch, with its rank."""
+    return 5, ("class:muted", _place_text(folder, branch, glyphs.ellipsis))
 
 
 def draw_status(
@@ -83,10 +100,10 @@ def draw_status(
     kept = list(ranked)
     while kept and line_width(left) + 3 + line_width(_joined(kept, dot)) > cells:
         kept.remove(max(kept))
-    # Away from the prompt, the help and the way out matter more than the model or the tokens.
+    # The help and the way out matter more than the model, the folder or the tokens.
     needed = line_width(_joined([each for each in kept if each[0] < _SPARE_RANK], dot))
     wanted = line_width(left) + 3
-    for hint in words[:2] if badge else ():
+    for hint in words[: 2 if badge else 1]:
         wanted += line_width([dot, *hint])
         while wanted + needed <= cells < wanted + line_width(_joined(kept, dot)):
             kept.remove(max(kept))

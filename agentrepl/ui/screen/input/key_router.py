@@ -49,7 +49,7 @@ class KeyRouter:
         [press] = event.key_sequence
         draft = None if self._reads else self._draft
         if draft and len(press.key) == 1 and press.key.isprintable():
-            draft.insert(press.key)
+            draft.insert(press.data)
         elif draft and press.key == Keys.Backspace:
             draft.buffer.delete_before_cursor()
         else:

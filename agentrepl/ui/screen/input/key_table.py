@@ -37,7 +37,11 @@ def tab_keymap(window: Window, session: Session, console: Console, session_keys:
     table = key_table(window, copier, leaving, session_keys, console.quit)
     window.bars.hint_at(table)
     tab.commands.table.append(theme_command(window.colours, console, window.appearance))
-    return Keymap(_key_bindings(window, clipboard, table, leaving), has_vi=tab.draft.is_vi)
+    return Keymap(
+        _key_bindings(window, clipboard, table, leaving),
+        has_vi=tab.draft.is_vi,
+        is_within_change=tab.draft.vi_changes.is_within_change,
+    )
 
 
 def key_table(
@@ -165,8 +169,9 @@ def _key_bindings(
     @bindings.add(Keys.Any, filter=Condition(lambda: not window.focus.is_typing))
     def _other(event: KeyPressEvent) -> None:
         window.count.typed = 0
-        if in_dialog() and len(event.data) == 1 and event.data.isprintable():
-            take_letter(window.dialog, event.data)
+        key = event.key_sequence[-1].key
+        if in_dialog() and len(key) == 1 and key.isprintable():
+            take_letter(window.dialog, key)
 
     @bindings.add(Keys.BracketedPaste)
     def _paste(event: KeyPressEvent) -> None:

@@ -26,11 +26,16 @@ CONTROL_ENTER = Keys.ControlF24  # prompt_toolkit has no name for it, and no key
 
 _WHOLE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\]\d+;[^\x07\x1b]*(\x07|\x1b\\))")
 _UNFINISHED = re.compile(r"\x1b(\[[0-?]*[ -/]*|\](\d+(;[^\x07\x1b\r]{0,200}\x1b?)?)?)?")
-_KITTY_KEY = re.compile(r"\x1b\[(?P<code>\d{1,6})(:\d*)*(;(?P<held>\d{1,3})(:\d+)?)?u")
+_KITTY_KEY = re.compile(
+    r"\x1b\[(?P<code>\d{1,6})(:(?P<shifted>\d{0,6})(:(?P<base>\d{0,6}))?)?"
+    r"(;(?P<held>\d{0,3})(:\d+)?(;(?P<text>\d{1,6}(:\d{1,6})*))?)?u"
+)
 _XTERM_KEY = re.compile(r"\x1b\[27;(?P<held>\d{1,3});(?P<code>\d{1,6})~")
 _WITH_LOCKS = re.compile(r"\x1b\[(\d+);(\d{1,3})([A-H~])")
 _SHIFT, _ALT, _CONTROL, _COMMAND = 1, 2, 4, 8 | 16 | 32
 _KEYPAD = dict(zip(range(57399, 57416), "0123456789./*-+\r=", strict=True))
+_LAST_LATIN = "\u024f"
+_US_SHIFTED = dict(zip("`-=[]\\;',./", '~_+{}|:"<>?', strict=True))
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
 _KEY_BYTES, _PASTE_BYTES = 1024, 64 * 1024  # read at a time
 
@@ -125,7 +130,9 @@ class Keyboard(Input):
         return keys
 
     def _translate(self, sequence: str) -> list[KeyPress]:
-        if match := _KITTY_KEY.fullmatch(sequence) or _XTERM_KEY.fullmatch(sequence):
+        if match := _KITTY_KEY.fullmatch(sequence):
+            return _kitty_presses(match)
+        if match := _XTERM_KEY.fullmatch(sequence):
             return _presses(int(match["code"]), int(match["held"] or 1) - 1)
         if match := _WITH_LOCKS.fullmatch(sequence):
             # With kitty's protocol, Num Lock and Caps Lock count as modifiers of the arrows.
@@ -178,6 +185,25 @@ class Keyboard(Input):
         return self._inner.detach()
 
 
+def _kitty_presses(report: re.Match[str]) -> list[KeyPress]:
+    """Decode a key of kitty's protocol. In another script, it counts as its place on a US keyboard.
+
+    Such a press has that place as its `key`, for bindings, and what it types as its `data`.
+    """
+    code, held = int(report["code"]), int(report["held"] or 1) - 1
+    base = chr(int(report["base"] or 0))
+    has_base = code > 127 and base.isascii() and base.isprintable()
+    if held & (_CONTROL | _ALT | _COMMAND) and not report["text"]:
+        return _presses(ord(base) if has_base else code, held)
+    typed = report["text"] or (report["shifted"] if held & _SHIFT else "")
+    text = "".join(chr(int(each)) for each in typed.split(":")) if typed else ""
+    presses = [KeyPress(each) for each in text if each.isprintable()] or _presses(code, held)
+    if has_base and not base.isdigit() and len(presses) == 1 and presses[0].data > _LAST_LATIN:
+        key = _US_SHIFTED.get(base, base.upper()) if held & _SHIFT else base
+        return [KeyPress(key, presses[0].data)]
+    return presses
+
+
 def _presses(code: int, held: int) -> list[KeyPress]:
     """Return what an older terminal sends for a key with modifiers, if it has a way to."""
     character = _KEYPAD.get(code) or chr(code)
@@ -187,8 +213,8 @@ def _presses(code: int, held: int) -> list[KeyPress]:
         return [KeyPress(CONTROL_ENTER if held & _CONTROL else Keys.ControlJ, "")]
     if character == "\t" and held & _SHIFT:
         return [KeyPress(Keys.BackTab, "")]
-    if held & _CONTROL and character.isascii() and character.isprintable():
-        if not (character.isalpha() or character in "[\\]^_ "):
+    if held & _CONTROL and character.isprintable():
+        if not ((character.isascii() and character.isalpha()) or character in "[\\]^_ "):
             return []
         character = chr(ord(character) & 0x1F)
     elif held & _SHIFT:

@@ -1,6 +1,7 @@
 """This module defines keys as a table, from which the bindings, hints and help all come."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import cached_property, partial
 
 from attrs import field
@@ -108,13 +109,21 @@ def bind(table: Table, focus: Focus, count: Count) -> KeyBindings:
 class Keymap(KeyBindings):
     """Looks keys up in our bindings and prompt_toolkit's, grouped by their first key.
 
-    `own` must not change once a key has been pressed.
+    `own` must not change once a key has been pressed. With vi editing, `is_within_change` hears of
+    each binding before it runs, and says whether to save no step of undo for it.
     """
 
-    def __init__(self, own: KeyBindings, *, has_vi: bool) -> None:
+    def __init__(
+        self,
+        own: KeyBindings,
+        *,
+        has_vi: bool,
+        is_within_change: Callable[[KeyPressEvent], bool] = lambda _: False,
+    ) -> None:
         super().__init__()
         self._own = own
         self._has_vi = has_vi
+        self._is_within_change = is_within_change
         self._by_first_key: dict[tuple[str, bool], KeyBindings] = {}
 
     def get_bindings_for_keys(self, keys: KeysTuple) -> list[Binding]:
@@ -129,8 +138,17 @@ class Keymap(KeyBindings):
             found = self._by_first_key[key, is_editing] = KeyBindings()
             every = [*(self._editing if is_editing else ()), *self._anywhere]
             firsts = {key, Keys.Any}
-            found.bindings.extend([each for each in every if each.keys[0] in firsts])
+            own = [each for each in every if each.keys[0] in firsts]
+            found.bindings.extend(map(self._watched, own) if self._has_vi else own)
         return self._by_first_key[key, is_editing]
+
+    def _watched(self, binding: Binding) -> Binding:
+        def saves(event: KeyPressEvent) -> bool:
+            return not self._is_within_change(event) and binding.save_before(event)
+
+        watched = copy(binding)
+        watched.save_before = saves
+        return watched
 
     @cached_property
     def _editing(self) -> list[Binding]:

@@ -9,6 +9,7 @@ import asyncio
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 
 
 _PATCH_NAME = "changes.patch"
+_QUOTED_LINES = 12  # of a hunk that a comment is about
 
 
 @frozen
@@ -57,7 +59,7 @@ class Topic:
 @frozen
 class Comment:
     where: Location
-    line: str  # as the diff has it, with its sign
+    line: str  # or a hunk's changed lines, as the diff has them, with their signs
     text: str
 
 
@@ -122,6 +124,28 @@ class ReviewPage:
 
     def topic(self, part: int) -> Topic:
         return self._topics[bisect_right(self._starts, part) - 1]
+
+    def subject(self, part: int) -> tuple[Location, str] | None:
+        """Return the place and the text that a comment on this part is about.
+
+        That is its line, or the hunk's changed lines if the part is a heading or another comment.
+        """
+        if self.topic(part).hunk is None:
+            return None
+        page = self.page
+        if part not in self.hunk_starts and (where := page.location(part)):
+            return where, page.source(part).rstrip("\n")
+        heading = self.hunk_starts[bisect_right(self.hunk_starts, part) - 1]
+        diff = self._sections[bisect_right(self._starts, heading)].sheet
+        changed = (
+            (place, line)
+            for each in range(len(diff))
+            for line in diff.source(each).split("\n")
+            if line.startswith(("+", "-")) and (place := diff.location(each))
+        )
+        found = list(islice(changed, _QUOTED_LINES + 1))
+        lines = [line for _, line in found[:_QUOTED_LINES]] + ["..."] * len(found[_QUOTED_LINES:])
+        return (found[0][0], "\n".join(lines)) if found else None
 
     def same_place(self, old: ReviewPage, part: int) -> int:
         """Map a part of an earlier page to this one: as far into its file, or where that was."""
@@ -204,7 +228,10 @@ class Review:
             key("revert_file", "U", "revert the file", lambda: self._revert(is_whole=True)),
             key("redo", "ctrl-r", "put back the last revert or undo", self._redo),
             key(
-                "comment", "c", "comment on the line; closing puts all in the prompt", self._comment
+                "comment",
+                "c",
+                "comment on the line or hunk; closing puts all in the prompt",
+                self._comment,
             ),
             key("edit", "e", "open this line in $EDITOR", self._edit),
             key("last_turn", "t", "the last turn, or the whole conversation", self._toggle_turn),
@@ -322,11 +349,11 @@ class Review:
         self._console.start(put_back())
 
     def _comment(self) -> None:
-        part, where = self._window.pane.part, self._window.pane.location
-        if where is None or self._topic.hunk is None or part in self._shown.hunk_starts:
-            self._window.flash.warn("Go to a line of a diff first")
+        subject = self._shown.subject(self._window.pane.part)
+        if subject is None:
+            self._window.flash.warn("Go to a hunk or a line of a diff first")
             return
-        line = self._shown.page.source(part).rstrip("\n")
+        where, line = subject
 
         def add(text: str) -> None:
             if text.strip():

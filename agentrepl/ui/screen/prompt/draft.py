@@ -22,6 +22,7 @@ from agentrepl.ui.screen.input.editing import (
 )
 from agentrepl.ui.screen.input.keys import Key
 from agentrepl.ui.screen.prompt.menu import MAX_LINES, Choice, Menu, draw_choices
+from agentrepl.ui.screen.prompt.vi_changes import ViChanges
 from agentrepl.ui.screen.terminal.canvas import Picture
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.text.glyphs import Glyphs
@@ -141,6 +142,7 @@ class Draft:
         self.chips = Chips()
         self.menu = Menu(self.buffer, self._command_choices)
         self.is_vi = is_vi
+        self.vi_changes = ViChanges(self.buffer)
         self.submit: Callable[[str], None] = lambda _: None
         self.on_sending: Callable[[ExpandedDraft], None] = lambda _: None
         self.on_edge: Callable[[int], None] = lambda _: None  # Up or Down can go no further

@@ -36,6 +36,7 @@ class PromptController:
             if not draft.is_empty:
                 memory.save_soon()
         tab.before_key.append(self._vi.before_key)
+        tab.after_key.append(draft.vi_changes.after_key)
         tab.before_frame.append(self._note_if_dropped)
 
     def with_keys(self, table: Table) -> Table:

@@ -37,7 +37,7 @@ class Vi:
         get_app().vi_state.input_mode = InputMode.INSERT
 
     def keys(self, recall: Callable[[int], None]) -> list[Key]:
-        """Return Esc, and k and j for the history at the draft's edges. Elsewhere they are vi's."""
+        """Return Esc and `.`, and k and j, which go through the history at the draft's edges."""
         buffer = self._draft.buffer
         return [
             Key(
@@ -47,6 +47,7 @@ class Vi:
                 self._to_normal,
                 when=lambda: self._is_on and not vi_navigation_mode(),
             ),
+            Key("vi_repeat", (".",), "", self._draft.vi_changes.repeat, when=vi_navigation_mode),
             Key(
                 "vi_older",
                 ("k",),

@@ -112,7 +112,7 @@ class _LoneDialog:
             if self._guard and event.data == "\r":
                 self._guard.enter()
             elif self._guard:
-                self._guard.letter(event.data, answers=is_choice, is_known=is_choice)
+                self._guard.letter(event.data, event.data, answers=is_choice, is_known=is_choice)
 
         keys = KeyBindings()
         keys.add(Keys.Any)(press)

@@ -122,7 +122,7 @@ class Picker:
             each
             for each in self._all
             if all(
-                word in f"{each.title} {each.folder} {each.agent} {each.id}".lower()
+                word in f"{each.title} {each.branch} {each.folder} {each.agent} {each.id}".lower()
                 for word in words
             )
         ]
@@ -138,7 +138,10 @@ class Picker:
             notes.insert(0, listing.agent.ljust(11))
         tail = [("class:muted", "  " + "  ".join(notes) + " ")]
         cells = max(1, width - 2 - line_width(tail))
-        title = clean_line([("", " ".join(listing.title[:400].split()) or "(no prompt)")])
+        title = clean_line([("", " ".join(listing.stem[:400].split()) or "(no prompt)")])
+        if listing.branch:  # a long title must not push it out of sight
+            branch = clean_line([("class:muted", f" {listing.branch}")])
+            title = [*clip(title, max(cells // 2, cells - line_width(branch)), ellipsis), *branch]
         mark = ("class:accent", f"{self._glyphs.cursor} " if is_chosen else "  ")
         line = [mark, *pad(clip(title, cells, ellipsis), cells), *tail]
         return restyle(line, "class:current") if is_chosen else line

@@ -10,6 +10,10 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 
 from agentrepl.core.runtime.streams import abandon
 
+# Flags of kitty's key protocol: tell keys apart, and name their places on a US keyboard. Letters
+# have a place only if they come as sequences too, with their text.
+_KITTY_FLAGS, _KITTY_LETTER_FLAGS = 1 | 4, 8 | 16
+
 
 class Terminal(Vt100_Output):
     def __init__(self, stdout: TextIO, get_size: Callable[[], Size], term: str | None) -> None:
@@ -19,6 +23,7 @@ class Terminal(Vt100_Output):
         self._is_ours = False
         self._has_kitty_keys = False
         self._is_kitty_keys_on = False
+        self._reports_letters = False
 
     def begin_frame(self) -> None:
         """Have the terminal show nothing that is written until `end_frame` (mode 2026)."""
@@ -58,6 +63,15 @@ class Terminal(Vt100_Output):
         self._set_kitty_keys(self._is_ours)
         self.flush()
 
+    def report_letters(self, is_wanted: bool) -> None:
+        """Ask for the place of each letter on the keyboard, for as long as letters are commands.
+
+        While text is typed they come as they are, which is what input methods work best with.
+        """
+        if self._is_kitty_keys_on and is_wanted != self._reports_letters:
+            self._reports_letters = is_wanted
+            self.write_raw(f"\x1b[={_KITTY_FLAGS | _KITTY_LETTER_FLAGS * is_wanted}u")
+
     # The renderer turns bracketed paste on whenever it takes the terminal, and off whenever it
     # gives it back. The modes that tell Shift-Enter and Ctrl-Enter from Enter go along with it.
 
@@ -89,8 +103,8 @@ class Terminal(Vt100_Output):
 
     def _set_kitty_keys(self, is_on: bool) -> None:
         if self._has_kitty_keys and is_on != self._is_kitty_keys_on:
-            self._is_kitty_keys_on = is_on
-            self.write_raw("\x1b[>1u" if is_on else "\x1b[<u")
+            self._is_kitty_keys_on, self._reports_letters = is_on, False
+            self.write_raw(f"\x1b[>{_KITTY_FLAGS}u" if is_on else "\x1b[<u")
 
 
 def real_terminal() -> Terminal:

@@ -17,7 +17,7 @@ from agentrepl.view.text.fragments import Line
 from agentrepl.view.text.highlight import HighlightedCode, Highlighter
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.markdown.document import TASK_BOX, block_tokens, fence_language
-from agentrepl.view.text.markdown.inline import LONGEST_MARKUP, parser
+from agentrepl.view.text.markdown.inline import LONGEST_MARKUP, inline_tokens
 from agentrepl.view.text.sheet import Look
 from agentrepl.view.text.themes import THEMES
 
@@ -169,7 +169,7 @@ def markdown_html(source: str, code: Callable[[Code], str]) -> str:
                 mark = "○" if task[1] == " " else "✓"
                 pieces[-2:-1] = [f"<li class=todo><span class=box>{mark}</span>"]
                 token.content = token.content[task.end() :]
-            pieces.append(_inline(token.content))
+            pieces.append(_inline(token.content, is_cell=tokens[index - 1].tag in ("td", "th")))
         else:
             pieces.append("" if token.hidden else _tag(token))
     return "".join(pieces)
@@ -191,10 +191,10 @@ def _tag(token: "Token") -> str:
     return f"<{token.tag} class={side}>" if side in ("right", "center") else f"<{token.tag}>"
 
 
-def _inline(text: str) -> str:
+def _inline(text: str, *, is_cell: bool) -> str:
     if len(text) > LONGEST_MARKUP:
         return escape(text).replace("\n", "<br>")
-    return _spans(parser().inline.parse(text, parser(), {}, []))
+    return _spans(inline_tokens(text, is_cell=is_cell))
 
 
 def _spans(tokens: Sequence["Token"]) -> str:

@@ -6,29 +6,30 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from agentrepl.view.text.fragments import Fragment, Line, plain
+from agentrepl.view.text.markdown import literals
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.rules_inline import StateInline
-
-_DUNDER = re.compile(r"__[a-z][a-z0-9]*(?:_[a-z0-9]+)*__")
-
+    from markdown_it.token import Token
 
 LONGEST_MARKUP = 8000  # characters; a longer line is shown as it is written
 
-_MARKUP = re.compile(r"[*`\\]|~~|\]\(|<[^ <>]+>|&#?\w+;|_(?<![^\W_]_)")
+_MARKUP = re.compile(r"[*`\\]|~~|\]\(|<[^ <>]+(?: /)?>|&#?\w+;|_(?<![^\W_]_)")
 _SPAN_EDGE = re.compile(r"\\.|(?<!`)(`++).*?(?<!`)\1(?!`)|(?P<code>`++)|(?P<stars>\*++)", re.DOTALL)
 _OPEN_ADDRESS = re.compile(r"(?<![\w\]\\])\[[^\[\]\n]+\]\([^\s()`]*\Z")
+_BREAK = re.compile(r"<br ?/?> *", re.IGNORECASE)
 _STYLES = {"strong": "class:strong", "em": "class:emphasis", "s": "class:strike", "a": "class:link"}
 
 
-def _keep_dunder(state: "StateInline", silent: bool) -> bool:
-    """Keep `__init__.py` as a name, which markdown would read as a bold "init"."""
-    name = _DUNDER.match(state.src, state.pos, state.posMax)
-    if name:
-        state.pending += "" if silent else name[0]
-        state.pos = name.end()
-    return name is not None
+def _cell_break(state: "StateInline", silent: bool) -> bool:
+    """Read `<br>` in a table, whose cells have no other way to break a line."""
+    tag = _BREAK.match(state.src, state.pos, state.posMax) if state.env.get("is_cell") else None
+    if tag:
+        if not silent:
+            state.push("hardbreak", "br", 0)
+        state.pos = tag.end()
+    return tag is not None
 
 
 @cache
@@ -46,12 +47,19 @@ def parser() -> "MarkdownIt":
 
     # With references and underlined headings, a later line would change those before it.
     made = Parser("js-default").disable(["reference", "lheading"])
-    made.inline.ruler.before("emphasis", "dunder", _keep_dunder)
+    made.inline.ruler.before("emphasis", "dunder", literals.keep_dunder)
+    made.inline.ruler.before("emphasis", "stars", literals.read_stars)
+    made.inline.ruler.before("escape", "backslash", literals.keep_backslash)
+    made.inline.ruler.before("autolink", "cell_break", _cell_break)
     return made
 
 
+def inline_tokens(text: str, *, is_cell: bool = False) -> list["Token"]:
+    return parser().inline.parse(text, parser(), {"is_cell": is_cell}, [])
+
+
 @lru_cache(maxsize=512)
-def inline_lines(text: str) -> Sequence[Line]:
+def inline_lines(text: str, *, is_cell: bool = False) -> Sequence[Line]:
     """Return a styled line for each of the text's lines.
 
     There are fewer if code or a link's address runs over a line's end.
@@ -61,7 +69,7 @@ def inline_lines(text: str) -> Sequence[Line]:
     lines: list[list[Fragment]] = [[]]
     styles: list[str] = []
     address = ""
-    for token in parser().inline.parse(text, parser(), {}, []):
+    for token in inline_tokens(text, is_cell=is_cell):
         line, style = lines[-1], " ".join(styles)
         if token.nesting > 0:
             styles.append(_STYLES[token.tag])
@@ -99,6 +107,8 @@ def close_open_markup(text: str) -> str:
         stars = edge["stars"] or ""
         if stars and not after and (len(stars) < len(bold) or not before.strip()):
             text = text[: edge.start()]  # half of a marker, or one with nothing in it yet
+        elif after.isdigit() and literals.OPERATOR.match(text, edge.start()):
+            continue
         elif len(stars) > 1 and bold:
             bold = "" if before.strip() else bold
         elif len(stars) > 1 and after.strip() and not before.isalnum():

@@ -9,7 +9,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.view.text.cells import clip, line_width, width
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Fragment, Line, plain, restyle
-from agentrepl.view.text.markdown.inline import inline
+from agentrepl.view.text.markdown.inline import inline_lines
 from agentrepl.view.text.sheet import LayoutOptions
 
 _GAP = 2
@@ -32,14 +32,22 @@ def widen(columns: Columns, cells: Sequence[str]) -> Columns:
     """Return the columns with room for one more row."""
     widened = []
     for column, cell in zip(columns, cells, strict=True):
-        text = plain(clean_line(inline(cell)))
-        widest = width(text)
-        word = min(_LONGEST_WHOLE_WORD, max(map(width, text.split(" "))))
+        texts = [plain(clean_line(line)) for line in _cell_lines(cell)]
+        widest = max(map(width, texts))
+        word = min(_LONGEST_WHOLE_WORD, max(map(width, " ".join(texts).split(" "))))
         if widest > column.widest or word > column.narrowest:
             widest, word = max(widest, column.widest), max(word, column.narrowest)
             column = evolve(column, widest=widest, narrowest=word)
         widened.append(column)
     return tuple(widened)
+
+
+def _cell_lines(cell: str) -> Sequence[Line]:
+    return inline_lines(cell, is_cell=True)
+
+
+def _label(heading: str) -> str:
+    return " ".join(map(plain, _cell_lines(heading)))
 
 
 @lru_cache(maxsize=32)
@@ -70,20 +78,21 @@ def table_lines(
         lines: list[Line] = [[("class:muted", (" " * _GAP).join(rules))]]
     else:
         contents = [
-            inline(cell) if row else restyle(inline(cell), "class:strong") for cell in cells
+            [line if row else restyle(line, "class:strong") for line in _cell_lines(cell)]
+            for cell in cells
         ]
         lines = _side_by_side(columns, widths, contents, options)
     if not options.wraps:
-        return [clip(lines[0], options.cells, options.look.glyphs.ellipsis)]
+        return [clip(line, options.cells, options.look.glyphs.ellipsis) for line in lines]
     # Rows of several lines would run together.
     return [[], *lines] if row > 2 and widths != natural else lines
 
 
 def _side_by_side(
-    columns: Columns, widths: Sequence[int], contents: Sequence[Line], options: LayoutOptions
+    columns: Columns, widths: Sequence[int], contents: Sequence[list[Line]], options: LayoutOptions
 ) -> list[Line]:
     stacks = [
-        evolve(options, cells=cells).fit(content, words=True)
+        [row for line in content for row in evolve(options, cells=cells).fit(line, words=True)]
         for cells, content in zip(widths, contents, strict=True)
     ]
     lines: list[Line] = []
@@ -107,7 +116,7 @@ def _labelled(
 ) -> list[Line]:
     glyphs = options.look.glyphs
     if row == 0:
-        names = (plain(inline(cell)) for cell in cells if cell)
+        names = (_label(cell) for cell in cells if cell)
         return options.fit([("class:strong", f" {glyphs.dot} ".join(names))], words=True)
     if row == 1:
         return [[("class:muted", glyphs.rule * options.cells)]]
@@ -115,8 +124,8 @@ def _labelled(
     hang = 2 if options.cells > 16 else 0
     for column, cell in zip(columns, cells, strict=True):
         if cell:
-            label = plain(inline(column.heading))
-            line = [("class:muted", label and f"{label}: "), *inline(cell)]
-            first, *others = options.inset(hang).fit(line, words=True)
+            label, (start, *rest) = _label(column.heading), _cell_lines(cell)
+            own = [[("class:muted", label and f"{label}: "), *start], *rest]
+            first, *others = (r for line in own for r in options.inset(hang).fit(line, words=True))
             lines += [first, *([("", " " * hang), *other] for other in others)]
     return lines or [[]]

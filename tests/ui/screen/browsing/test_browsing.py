@@ -157,7 +157,7 @@ async def test_rows_keep_their_columns_and_whole_clusters_at_the_edge(text, colu
     assert len(members) >= 3
     assert len({width(line[: line.index("1 line")]) for line in members[:3]}) == 1
     if text != "\t":
-        output = "\n".join(lines).partition("exit 0")[2]
+        output = "\n".join(lines).partition("#5")[2]
         assert "".join(output.split()) == f"a{text * 60}z"
         whole = {cluster for cluster, _ in clusters(text)}
         seen = {cluster for line in lines for cluster, _ in clusters(line)}

@@ -128,7 +128,8 @@ async def test_n_finds_what_arrived_after_the_search():
 async def test_filters_narrow_the_rows_and_esc_shows_the_row_in_its_place():
     async with on_screen(*a_morning()) as user:
         await user.press(ESC, "f", "fa", TAB, ENTER)
-        assert [line for line in user.body if line] == ["▌ ✗ $ pytest  exit 1", "▌     1 failed"]
+        shown = [" ".join(line.split()) for line in user.body if line]
+        assert shown == ["▌ ✗ $ pytest exit 1 · 1 failed #31"]
         await user.show(*response(ran("later", exit_code=3)))
         assert "later" in user.text
         await user.press(ESC)

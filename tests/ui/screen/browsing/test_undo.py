@@ -306,3 +306,27 @@ async def test_u_on_a_task_undoes_its_subagents_calls(file):
         assert "Tidy up" in user.at_cursor
         await agree(user, "u", "undo", "Undone: 2 files")
     assert [path.name for path in file.parent.iterdir()] == ["a.txt"]
+
+
+@pytest.mark.parametrize(("later", "offer"), [(1, "b undo both"), (2, "b undo all 3")])
+async def test_the_calls_in_the_way_are_numbered_and_can_be_undone_too(after, file, later, offer):
+    edits = [edit(5, "line 105"), edit(105, "line 205"), edit(205, "line 305")][: later + 1]
+    async with after([READ, *edits]) as user:
+        await user.press("2G")
+        assert "#2" in user.at_cursor
+        await user.press("u")
+        await user.see(offer)
+        assert "In the way is call 3" in user.text
+        await agree(user, "b", "undo", "Undone")
+        assert file.read_text() == START
+
+
+@pytest.mark.parametrize("view", [[], ["s"]])
+async def test_c_on_a_hunks_heading_comments_on_the_hunk(after, view):
+    async with after([READ, edit(5, "five"), edit(30, "thirty")], size=(160, 40)) as user:
+        await user.press("D")
+        await user.see("hunk 2")
+        await user.press(*view, "J", "J", "c", "why?", ENTER)
+        await user.see("line 30: why?")
+        await user.press("q")
+        assert user.tab.draft.buffer.text.endswith("a.txt:30\n> -line 30\n> +thirty\nwhy?")

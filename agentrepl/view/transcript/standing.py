@@ -150,6 +150,9 @@ class Standing:
         facts = call.facts
         if call.status is not Status.SUCCEEDED or facts.job_running or not command:
             return []
+        # In another agent's log, which has no permits, a pipeline's status is its last stage's.
+        if call.permit is None and "|" in command_of(call)[:_COMMAND_CHARACTERS]:
+            return []
         heard = {check.tool for check in facts.checks}
         return [
             Check(run.check.tool, is_static=True)

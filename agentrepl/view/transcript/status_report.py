@@ -32,13 +32,17 @@ def status_report(transcript: Transcript, canonical: Callable[[str], str]) -> li
         "Checks": list(_checks(transcript)),
         "Failures not fixed since": _latest(list(_unfixed(transcript, canonical))),
         "Jobs running": [
-            StatusLine([("", f"{job_id}  "), *_named(row.call)], row, status=Status.RUNNING)
+            StatusLine(
+                [("", f"{job_id}  "), *_named(row.call, transcript)], row, status=Status.RUNNING
+            )
             for row, job_id in transcript.standing.jobs.items()
         ],
         "Open todos": list(_todos(transcript, canonical)),
         "Cannot be undone": _latest(
             [
-                StatusLine([*_named(row.call), ("class:warning", f"  {uncovered}")], row)
+                StatusLine(
+                    [*_named(row.call, transcript), ("class:warning", f"  {uncovered}")], row
+                )
                 for row in transcript.rows.values()
                 if (uncovered := row.call.facts.uncovered)
             ]
@@ -59,7 +63,7 @@ def _checks(transcript: Transcript) -> Iterator[StatusLine]:
             check, call = run.check, run.row.call
             tally = f"{tool}: {' · '.join(check.tally)}"
             status = Status.FAILED if check.failed else Status.SUCCEEDED
-            words = [(run.outcome[0], tally), ("", "  "), *_named(call)]
+            words = [(run.outcome[0], tally), ("", "  "), *_named(call, transcript)]
             yield StatusLine(words, run.row, status=status)
             for each in check.failures[:_MOST_FAILURES]:
                 age = "failed before" if each in call.repeated_failures else "new"
@@ -97,7 +101,7 @@ def _unfixed(transcript: Transcript, canonical: Callable[[str], str]) -> Iterato
             failed[key] = row
     for row in failed.values():
         why = error_of(row.call) or last_output_line(row.call)
-        words = [*_named(row.call), ("class:error", f"  {why[:200]}".rstrip())]
+        words = [*_named(row.call, transcript), ("class:error", f"  {why[:200]}".rstrip())]
         yield StatusLine(words, row, status=row.call.status)
 
 
@@ -124,8 +128,11 @@ def _subject(call: Call) -> str:
     return command_of(call) or str(next(named, ""))
 
 
-def _named(call: Call) -> Line:
-    subject = " ".join(_subject(call)[: 4 * _SUBJECT_CHARACTERS].split())
+def _named(call: Call, transcript: Transcript) -> Line:
+    subject = _subject(call)[:1000]
+    if workspace := transcript.workspace:
+        subject = subject.removeprefix(f"cd {workspace} && ").removeprefix(f"{workspace}/")
+    subject = " ".join(subject.split())
     if len(subject) > _SUBJECT_CHARACTERS:
         subject = f"{subject[: _SUBJECT_CHARACTERS - 1]}…"
     return [("class:muted", f"{'$' if command_of(call) else call.name} "), ("", subject)]

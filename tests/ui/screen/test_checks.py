@@ -124,7 +124,7 @@ async def test_the_status_lists_what_stands_and_enter_goes_to_the_row(screen):
         await run_turn(user)
         assert "unittest: 1 failing" in user.text  # the narrower run that passed does not hide it
         user.send("/status" + ENTER)
-        await user.see("Checks")
+        await user.see("Enter its call")
         assert "✗ unittest: 1 failed · 1 passed" in user.text
         assert "1 file changed since it last passed: test_calc.py" in user.text
         assert "Failures not fixed since ✗ $ ls missing" in words(user)

@@ -53,6 +53,12 @@ def test_only_a_run_that_covers_a_failure_clears_it(first, second, passed, is_fi
     assert f"a.py:1  test_a  {mark}" in report(after(*runs, runs[0]))
 
 
+def test_silence_behind_a_pipe_is_no_pass_in_another_agents_log():
+    failed = "tsc", Facts(checks=(Check("tsc", failed=2, is_static=True),))
+    assert after(failed, ("tsc | tail", Facts())).items[-1].text.startswith("tsc: 2 errors")
+    assert after(failed, ("tsc", Facts())).items[-1].text.startswith("tsc: no errors")
+
+
 def test_a_job_is_listed_until_it_ends_and_what_undo_lacks_stays():
     job = Facts(job_id="job1", job_running=True, awaits_job=True)
     transcript = after(("serve", job), ("pytest", Facts(checks=(FAILING,), uncovered="big.db")))

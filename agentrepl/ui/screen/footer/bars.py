@@ -59,6 +59,7 @@ _HINTS = {
         "go": "its call",
         "help": "keys",
     },
+    "STATUS": {"close": "close", "go_to_row": "its call", "down up": "move", "search": "search"},
     "HELP": {"close": "close", "down up": "scroll", "search": "search"},
     "PINS": {"close": "back", "next_pin previous_pin": "pins", "unpin": "unpin", "help": "keys"},
 }

@@ -136,9 +136,13 @@ def _deletions(
 
 def _history(states: dict[Path, GitState], workspace: Workspace) -> Iterator[Check]:
     for state, (of_file, of_folder) in _GIT_WORDS.items():
-        for group in _lines([path for path, found in states.items() if found is state]):
-            text = f"{of_folder if _is_folder(group[0]) else of_file} {_name(group, workspace)}"
-            yield Check(text, is_warning=state is not GitState.COMMITTED)
+        paths = [path for path, found in states.items() if found is state]
+        names: dict[str, list[str]] = {}  # those with the same words share a line
+        for group in _lines(paths):
+            words = of_folder if _is_folder(group[0]) else of_file
+            names.setdefault(words, []).append(_name(group, workspace))
+        for words, listed in names.items():
+            yield Check(f"{words} {', '.join(listed)}", state is not GitState.COMMITTED)
 
 
 def _count(path: Path, deadline: float) -> _Tally:

@@ -154,10 +154,7 @@ def test_nothing_of_the_repository_runs_and_its_index_is_untouched(root):
     put(root, "c.py", "src/a.py", text="y\n")  # of the same size, so git must read them
     os.utime(root / "src/b.py", (1, 1))
     index = (root / ".git/index").read_bytes()
-    assert deleting(root, "c.py", "src")[2:] == [
-        "! uncommitted changes in c.py",
-        "! uncommitted changes in src/",
-    ]
+    assert deleting(root, "c.py", "src")[2:] == ["! uncommitted changes in c.py, src/"]
     assert not mark.exists()
     assert (root / ".git/index").read_bytes() == index
 

@@ -45,7 +45,7 @@ def scrollbar(
         lines = _marked_lines(items, total, height)
         for y in lines:
             is_on_thumb = first <= y <= last
-            if len(lines) <= max(_FEW_MARKS, height // 3):
+            if len(items) <= _FEW_MARKS or len(lines) <= height // 3:
                 column[y] = (f"class:chosen {style}" if is_on_thumb else style, glyph)
             elif crowded and not is_on_thumb:
                 column[y] = (style, crowded)

@@ -6,7 +6,6 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from agentrepl.view.text.fragments import Fragment, Line, plain
-from agentrepl.view.text.markdown import literals
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -35,6 +34,8 @@ def _cell_break(state: "StateInline", silent: bool) -> bool:
 @cache
 def parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
+
+    from agentrepl.view.text.markdown import literals
 
     class Parser(MarkdownIt):
         """Leaves a link's address as it was written, since it is only ever shown."""
@@ -107,8 +108,8 @@ def close_open_markup(text: str) -> str:
         stars = edge["stars"] or ""
         if stars and not after and (len(stars) < len(bold) or not before.strip()):
             text = text[: edge.start()]  # half of a marker, or one with nothing in it yet
-        elif after.isdigit() and literals.OPERATOR.match(text, edge.start()):
-            continue
+        elif after.isdigit() and before.isascii() and (before.isalnum() or before == ")"):
+            continue  # a power, as in x**2
         elif len(stars) > 1 and bold:
             bold = "" if before.strip() else bold
         elif len(stars) > 1 and after.strip() and not before.isalnum():

@@ -5,10 +5,9 @@ changes its meaning. Each rule has markdown-it's signature, and says whether it 
 """
 
 import re
-from typing import TYPE_CHECKING
+from unicodedata import east_asian_width
 
-if TYPE_CHECKING:
-    from markdown_it.rules_inline import StateInline
+from markdown_it.rules_inline import StateInline, emphasis
 
 _DUNDER = re.compile(r"__[a-z][a-z0-9]*(?:_[a-z0-9]+)*__")
 
@@ -21,39 +20,32 @@ _SEPARATOR = re.compile(r"\\+(?:_+|\*+(?=[\w\\]|\.[\w*]))?")
 _NEEDLESS_ESCAPE = re.compile(r"(?<!\d)\\\.|\\\.(?=\S)")
 
 _STARS = re.compile(r"\*+")
-OPERATOR = re.compile(r"(?<=[A-Za-z0-9)\]])\*+(?=[A-Za-z0-9(]|-\d)")
+_OPERATOR = re.compile(r"(?<=[A-Za-z0-9)\]])\*+(?=[A-Za-z0-9(]|-\d)")
 _WILDCARD = re.compile(r"(?<=/)\*+(?=/)|(?<![^\W_])\*(?=\.[A-Za-z0-9])|(?<=\.)\*(?=[A-Za-z0-9])")
 _PARAMETER = re.compile(r"(?:\*args|\*\*kwargs)\b(?!\*)")
-# Hangul, kana, ideographs and their punctuation, which have no space between a word and a mark.
-_CJK = re.compile(
-    "[\u1100-\u11ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff00-\uffef"
-    "\U00020000-\U0003ffff]"
-)
 
 
-def keep_dunder(state: "StateInline", silent: bool) -> bool:
+def keep_dunder(state: StateInline, silent: bool) -> bool:
     """Keep `__init__.py` as a name, which markdown would read as a bold "init"."""
     return _keep(_DUNDER, state, silent)
 
 
-def keep_backslash(state: "StateInline", silent: bool) -> bool:
+def keep_backslash(state: StateInline, silent: bool) -> bool:
     """Keep the backslashes of a Windows path or a regular expression."""
     if state.src[state.pos] != "\\":
         return False
     return _keep(_SEPARATOR if _is_in_path(state) else _NEEDLESS_ESCAPE, state, silent)
 
 
-def read_stars(state: "StateInline", silent: bool) -> bool:
+def read_stars(state: StateInline, silent: bool) -> bool:
     """Read a run of stars: as text in a product or a glob, and else as a mark of emphasis."""
-    from markdown_it.rules_inline import emphasis
-
     stars = _STARS.match(state.src, state.pos, state.posMax)
     if silent or not stars:
         return False
     if _keep(_WILDCARD, state, silent) or _keep(_PARAMETER, state, silent):
         return True
     before, after = state.src[stars.start() - 1 : stars.start()], state.src[stars.end() :][:1]
-    is_operator = bool(OPERATOR.match(state.src, state.pos))
+    is_operator = bool(_OPERATOR.match(state.src, state.pos))
     # The initial in **A**pple is bold, but `**kwargs and x**2` has no emphasis.
     if is_operator and (len(stars[0]) == 1 or after.isdigit()):
         return _keep(_STARS, state, silent)
@@ -62,19 +54,24 @@ def read_stars(state: "StateInline", silent: bool) -> bool:
     for mark in state.delimiters[first:]:
         if is_operator:
             mark.open, mark.close = False, True
-        elif _CJK.search(before + after):
+        elif any(map(_is_cjk, before + after)):
             mark.open, mark.close = bool(after.strip()), bool(before.strip())
     return True
 
 
-def _is_in_path(state: "StateInline") -> bool:
+def _is_cjk(character: str) -> bool:
+    """Say whether a character is of a script that puts no space between a word and a mark."""
+    return east_asian_width(character) in ("W", "F", "H")
+
+
+def _is_in_path(state: StateInline) -> bool:
     """Say whether the word at hand has a root, or a backslash that could escape nothing."""
     before = state.src[max(0, state.pos - _LONGEST_PATH) : state.pos + 1].split()[-1]
     word = before[:-1] + state.src[state.pos : state.pos + _LONGEST_PATH].split()[0]
     return bool(_PATH_ROOT.search(word)) or any(map(str.isalnum, _ESCAPE.findall(word)))
 
 
-def _keep(pattern: re.Pattern[str], state: "StateInline", silent: bool) -> bool:
+def _keep(pattern: re.Pattern[str], state: StateInline, silent: bool) -> bool:
     found = pattern.match(state.src, state.pos, state.posMax)
     if found:
         state.pending += "" if silent else found[0]

@@ -64,13 +64,15 @@ async def test_a_read_outside_the_workspace_shows_its_path(tmp_path):
         assert (await ask(user)).startswith("../notes.txt\nlimit: 5\n")
 
 
-async def test_plain_files_are_not_counted_and_folders_are(tmp_path):
+async def test_plain_files_are_not_counted_and_folders_are(tmp_path, monkeypatch):
+    monkeypatch.setattr("agentrepl.policy.checks._BUDGET_SECONDS", 30)
     shell(tmp_path, "mkdir build; touch a.txt b.txt build/x build/y")
     call = Use("bash", {"command": "rm -r a.txt b.txt build"})
     async with on_screen(model=script(call), folder=tmp_path, size=(100, 40)) as user:
         said = await ask(user)
         assert "build/: 2 files" in said
         assert "1 file" not in said
+        assert said.count("git") == 1
 
 
 @pytest.mark.parametrize(("size", "listed"), [((80, 24), 4), ((40, 10), 0)])

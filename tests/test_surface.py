@@ -73,9 +73,11 @@ top:         model:str effort:low|medium|high|xhigh|max provider:anthropic|bedro
              base_url:str mode:str
 api:         web_search:bool code_execution:bool thinking:bool caching:bool eager_streaming:bool
              context_window:int max_output_tokens:int timeout_seconds:int
+             input_price:float output_price:float cache_read_price:float
 providers.NAME: api:chat|responses|messages base_url:str key_env:str web_search:bool
              code_execution:bool thinking:bool caching:bool eager_streaming:bool
              context_window:int max_output_tokens:int timeout_seconds:int
+             input_price:float output_price:float cache_read_price:float
 ui:          layout:full|inline|plain theme:str verbosity:compact|normal|verbose
              glyphs:unicode|ascii editing:emacs|vi timestamps:bool animate:bool mouse:bool
              stack_over:int

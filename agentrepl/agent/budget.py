@@ -4,14 +4,28 @@ from enum import StrEnum
 
 from attrs import Factory, define, evolve
 
-from agentrepl.core.events import Emit, Event, ResponseFinished
+from agentrepl.core.events import Emit, Event, Level, Noticed, ResponseFinished, Usage
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.usage import UsageTotals
-from agentrepl.model.catalog import ContextWindow, describe
-from agentrepl.model.protocol import Model, ModelError, TooLong
+from agentrepl.model import price_list
+from agentrepl.model.catalog import (
+    BYTES_PER_TOKEN,
+    ContextWindow,
+    ModelInfo,
+    describe,
+    highest_output_tokens,
+)
+from agentrepl.model.fitting import output_room, window_if_cut
+from agentrepl.model.protocol import Model, ModelChoice, ModelError, OutputLimitTooHigh, TooLong
+from agentrepl.model.provider import RemoteModel
 from agentrepl.model.request import ModelRequest
 from agentrepl.model.response import UniqueIds
 from agentrepl.model.retries import respond
+
+_RAISE_CONTEXT = (
+    "Give the server a larger context (for Ollama, set OLLAMA_CONTEXT_LENGTH=32768 and restart "
+    "it), and then choose the model again with /model."
+)
 
 
 class Limit(StrEnum):
@@ -31,6 +45,7 @@ class RequestBudget:
     """
 
     model: str
+    _choice: ModelChoice | None = None
     requests: int = 0
     reached: Limit | None = None
     _spent: UsageTotals = Factory(UsageTotals)
@@ -39,10 +54,11 @@ class RequestBudget:
 
     def limit(self, max_requests: int | None, max_cost_usd: float | None) -> None:
         """Set the limits. Raises `UsageError` for one that could not be enforced."""
-        if max_cost_usd is not None and describe(self.model).prices is None:
+        info = self._choice.info if self._choice else describe(self.model)
+        if max_cost_usd is not None and price_list.complete(self.model, info).prices is None:
             raise UsageError(
                 f"The prices of {self.model} are not known, so a cost limit could not be enforced. "
-                "Limit the turns instead, or choose another model."
+                "Limit the turns instead, or set input_price and output_price."
             )
         self._max_requests, self._max_cost_usd = max_requests, max_cost_usd
 
@@ -68,14 +84,14 @@ class RequestBudget:
         self.requests += 1
 
     def charge(self, response: ResponseFinished) -> None:
-        if response.cost_usd is None and (prices := describe(self.model).prices):
-            # A gateway answered under a name of its own.
-            response = evolve(response, cost_usd=prices.cost_usd(response.usage))
         self._spent.apply(response)
 
 
 class MeteredModel:
-    """Sends every request to the model: within the budget, and keeping the `window` up to date."""
+    """Sends every request to the model: within the budget, and fitted to the `window`.
+
+    It learns the window from the server's list, its errors and its counts.
+    """
 
     def __init__(
         self, model: Model, budget: RequestBudget, window: ContextWindow, ids: UniqueIds
@@ -84,23 +100,113 @@ class MeteredModel:
         self._model = model
         self._budget = budget
         self._ids = ids
+        self._looked_up: ModelInfo | None = None
+        self._bytes_per_token: float = BYTES_PER_TOKEN  # by the server's last count
 
     @property
     def name(self) -> str:
         return self._model.name
+
+    @property
+    def max_request_bytes(self) -> int | None:
+        return self._model.history_rules.max_request_bytes()
+
+    @property
+    def highest_output_tokens(self) -> int | None:
+        """Return a limit above the usual one that the model, its window and the user allow."""
+        choice, highest = self._model.choice, highest_output_tokens(self.name)
+        if not choice or choice.has_set_output_limit or not highest:
+            return None
+        return highest if highest < (self.window.tokens or 0) else None
+
+    async def look_up(self) -> None:
+        """Find out the window and the prices, once for each choice of a model."""
+        model = self._model
+        if isinstance(model, RemoteModel) and model.choice.info is not self._looked_up:
+            was_known = bool(model.choice.info.context_window)
+            await model.look_up()
+            self._looked_up = model.choice.info
+            if not was_known:
+                self.window.tokens = self.window.tokens or model.choice.info.context_window
 
     async def send(self, request: ModelRequest, emit: Emit) -> ResponseFinished:
         """Send a request, emit its events, and return the response. Raises `ModelError`."""
 
         def on_event(event: Event) -> None:
             if isinstance(event, ResponseFinished):
+                event = self._metered(event)
                 self._budget.charge(event)
-                event = evolve(event, context_window=self.window.tokens or event.context_window)
             emit(event)
 
+        await self.look_up()
+        self._refuse_what_would_be_cut(request)
         self._budget.admit()
-        try:
-            return await respond(self._model, request, self._ids, on_event)
-        except TooLong as error:
-            self.window.tokens = error.window or self.window.tokens
-            raise
+        response = await self._respond(request, on_event)
+        if window := window_if_cut(request, response.usage):
+            self.window.tokens = self.window.cut_at = window
+            emit(_cut_notice(request, response.usage))
+        elif not response.usage.web_searches:  # a search's usage sums several requests
+            self._note_count(request, response.usage.prompt_tokens)
+        return self._metered(response)
+
+    async def _respond(self, request: ModelRequest, emit: Emit) -> ResponseFinished:
+        """Get a response, asking for less output for as long as that is what the server minds."""
+        choice, fitted = self._model.choice, self._fitted(request)
+        while True:
+            asked = fitted.max_tokens or 0
+            try:
+                return await respond(self._model, fitted, self._ids, emit)
+            except OutputLimitTooHigh as error:
+                if not choice or not 0 < error.most < asked:
+                    raise
+                choice.info = self._looked_up = evolve(choice.info, max_tokens=error.most)
+                fitted = evolve(fitted, max_tokens=error.most)
+            except TooLong as error:
+                self.window.tokens = error.window or self.window.tokens
+                if not error.window or (error.tokens or 0) >= error.window:
+                    raise
+                prompt = error.tokens or self._estimate(request)
+                room = output_room(prompt, error.window)
+                if room >= asked or prompt + room > error.window:
+                    raise
+                fitted = evolve(fitted, max_tokens=room)
+
+    def _fitted(self, request: ModelRequest) -> ModelRequest:
+        if not (choice := self._model.choice):
+            return request
+        most = request.max_tokens or choice.info.max_tokens
+        if (window := self.window.tokens) and window // 8 < most:  # or there is always room
+            most = min(most, output_room(self._estimate(request), window))
+        return evolve(request, max_tokens=most)
+
+    def _estimate(self, request: ModelRequest) -> int:
+        return int(request.size / self._bytes_per_token)
+
+    def _note_count(self, request: ModelRequest, tokens: int) -> None:
+        if tokens:
+            self._bytes_per_token = min(max(request.size / tokens, 2), 6)
+
+    def _refuse_what_would_be_cut(self, request: ModelRequest) -> None:
+        """Raise the error that a server which cuts prompts should raise itself."""
+        window = self.window.tokens
+        if window and window == self.window.cut_at and (tokens := self._estimate(request)) > window:
+            cause = f"The conversation is too long for the server's window of {window:,} tokens"
+            raise TooLong(cause, tokens, window)
+
+    def _metered(self, response: ResponseFinished) -> ResponseFinished:
+        """Give a response its window and its cost, even if a gateway answered by another name."""
+        choice, cost_usd = self._model.choice, response.cost_usd
+        prices = choice.info.prices if choice else describe(self.name).prices
+        if prices and (cost_usd is None or (choice and choice.set_prices)):
+            cost_usd = prices.cost_usd(response.usage)
+        window = self.window.tokens or response.context_window
+        return evolve(response, cost_usd=cost_usd, context_window=window)
+
+
+def _cut_notice(request: ModelRequest, usage: Usage) -> Noticed:
+    return Noticed(
+        f"The server read only {usage.prompt_tokens:,} of about "
+        f"{request.size // BYTES_PER_TOKEN:,} tokens, so the model missed part of the "
+        f"conversation. Requests now keep within that. {_RAISE_CONTEXT}",
+        Level.WARNING,
+    )

@@ -132,7 +132,7 @@ class _Summariser:
         )
 
     def _on_event(self, event: Event) -> None:
-        if isinstance(event, RetryScheduled):
+        if isinstance(event, RetryScheduled | Noticed):
             self._conversation.emit(event)
         elif isinstance(event, ResponseFinished):
             self.unused.append(event)

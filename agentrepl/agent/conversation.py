@@ -24,6 +24,7 @@ from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 
 _LOST = "[The start of this conversation was lost.]"
+_UNUSED = StopReason.UNUSED_SUMMARY, StopReason.REFUSAL
 
 
 class Toolset:
@@ -161,7 +162,7 @@ class Conversation:
         match event:
             case PromptSent():
                 self._unanswered.append(event)
-            case ResponseFinished() if event.stop_reason != StopReason.UNUSED_SUMMARY:
+            case ResponseFinished() if event.stop_reason not in _UNUSED:
                 self._unanswered, self.container = [], event.container or self.container
                 self._open_calls.update(dict.fromkeys(call.id for call in event.calls))
             case UserRan():

@@ -28,6 +28,7 @@ from agentrepl.core.events import (
 from agentrepl.core.frozen import frozen
 from agentrepl.model.protocol import ModelError
 
+_RUNS_CALLS = StopReason.TOOL_USE, StopReason.END_TURN  # some servers never say the first
 _MAX_IN_A_ROW: dict[str, int] = {StopReason.OUTPUT_LIMIT: 3, StopReason.PAUSED: 10}
 _GO_ON = "Your response was cut off at the output limit. Go on from where it stopped."
 _RAN_OUT = "[Your last response was cut off because the context was full. Take that step again.]"
@@ -80,7 +81,7 @@ class AgentLoop:
         run_subagent = self._run_subagent if conversation.parent_id is None else None
         while True:
             response = await requester.next_response()
-            if response.stop_reason == StopReason.TOOL_USE and response.calls:
+            if response.stop_reason in _RUNS_CALLS and response.calls:
                 unfinished.clear()
                 if await self._calls.run_batch(conversation, response, run_subagent):
                     return LoopResult(Outcome.REFUSED)

@@ -91,14 +91,14 @@ class McpServers:
     def _renew_prefix(self) -> None:
         """Start a new prefix, and say so, if the servers' tools differ from those last offered."""
         conversation = self._conversation
-        request, tools = conversation.history.request(), conversation.tool_definitions()
-        old, new = _schemas(request.tools), _schemas(tools)
+        history = conversation.history
+        old, new = _schemas(history.tools), _schemas(conversation.tool_definitions())
         changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
         if not changed:
             return
         servers = _named(s for s in self._servers if any(n.startswith(s.prefix) for n in changed))
         conversation.emit(ThinkingDropped())  # its signatures cover the tools
-        conversation.start(request.system, conversation.history.system_instructions)
+        conversation.start(history.request().system, history.system_instructions)
         conversation.emit(ModelTold(f"[The tools of {servers} have changed.]"))
         self._tell(f"The model now has the current tools of {servers}.")
 

@@ -6,6 +6,7 @@ from agentrepl.agent.budget import LimitReached, MeteredModel
 from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.instructions.library import InstructionLibrary
+from agentrepl.core.blocks import StopReason, TextBlock, is_thinking
 from agentrepl.core.events import (
     CompactionStarted,
     ConversationStarted,
@@ -24,6 +25,7 @@ from agentrepl.model.protocol import (
     ContainerGone,
     MediaRejected,
     ModelError,
+    SchemaRejected,
     ThinkingRejected,
     TooLong,
     ToolRefused,
@@ -35,8 +37,7 @@ _NO_ROOM = "was taken out here, as a request holds only so many. Read it again i
 _REFUSED = "was taken out here, because the API refused it. Do not read it again as it is"
 _CONTAINER_GONE = "The files from earlier code execution have expired. It starts afresh."
 
-_Repairable = MediaRejected | ThinkingRejected | ContainerGone | ToolRefused
-
+_MOST_NAMED = 10
 _MAX_COMPACTIONS_IN_A_ROW = 3
 
 
@@ -57,22 +58,50 @@ class Requester:
 
     async def next_response(self) -> ResponseFinished:
         """Request a response, and return it once it has been emitted. Raises `ModelError`."""
-        conversation = self._conversation
+        await self._model.look_up()
+        self._fit_to_window()
         self._drop_excess_media()
         if self._is_nearly_full():
             await self._compact_early()
+        response = await self._send(None)
+        if _is_all_thinking(response) and (highest := self._model.highest_output_tokens):
+            notice = f"Thinking filled the output limit. Trying once more with {highest:,} tokens."
+            self._conversation.emit(Noticed(notice))
+            response = await self._send(highest)
+        if _is_all_thinking(response):
+            raise ModelError(
+                "The model's thinking filled its output limit",
+                "Lower the /effort, or ask for a smaller step.",
+            )
+        self._responses_since_compaction += 1
+        return response
+
+    async def _send(self, max_tokens: int | None) -> ResponseFinished:
+        conversation = self._conversation
         while True:
             await self._update_instructions()
-            request = self._request()
+            request = evolve(self._request(), max_tokens=max_tokens)
             try:
-                response = await self._model.send(request, conversation.emit)
-            except (MediaRejected, ThinkingRejected, ContainerGone, ToolRefused) as error:
-                _repair(conversation, request, error)
+                return await self._model.send(request, conversation.emit)
             except TooLong as error:
-                await self._make_room(error)
-            else:
-                self._responses_since_compaction += 1
-                return response
+                if not self._fit_to_window():
+                    await self._make_room(error)
+            except ModelError as error:
+                _repair(conversation, request, error)
+
+    def _fit_to_window(self) -> bool:
+        """Fit the tools and the results to the window, and return whether the request changed."""
+        history, window = self._history, self._window.tokens
+        if not history.fit_to(window):
+            return False
+        if (tools := history.request().tools) != history.tools and not self._conversation.parent_id:
+            kept = {tool.get("name") for tool in tools}
+            gone = [tool["name"] for tool in history.tools if tool.get("name") not in kept]
+            named = ", ".join(gone) if len(gone) <= _MOST_NAMED else f"{len(gone)} tools"
+            without = f", and goes without {named}" if gone else ""
+            notice = f"To fit a window of {window:,} tokens, the model is told less of its tools"
+            self._conversation.emit(Noticed(f"{notice}{without}.", Level.WARNING))
+        return True
 
     async def compact(self) -> None:
         """Compact the history. Raises `ModelError`, also if that has stopped making room."""
@@ -96,7 +125,8 @@ class Requester:
 
     def _drop_excess_media(self) -> None:
         conversation = self._conversation
-        if positions := over_limits(self._history.request(), self._window.tokens):
+        limits = self._window.tokens, self._model.max_request_bytes
+        if positions := over_limits(self._history.request(), *limits):
             conversation.emit(MediaDropped(positions, _NO_ROOM))
             which = _count_media(positions)
             notice = f"The model no longer sees the oldest {which}: the API takes no more."
@@ -180,8 +210,17 @@ class Requester:
         self._conversation.emit(Noticed(notice, Level.WARNING))
 
 
-def _repair(conversation: Conversation, request: ModelRequest, error: _Repairable) -> None:
+def _is_all_thinking(response: ResponseFinished) -> bool:
+    """Say whether a response was cut off with nothing to go on from."""
+    return response.stop_reason == StopReason.OUTPUT_LIMIT and all(
+        is_thinking(block) or (isinstance(block, TextBlock) and not block.text.strip())
+        for block in response.blocks
+    )
+
+
+def _repair(conversation: Conversation, request: ModelRequest, error: ModelError) -> None:
     """Take out what the API objected to. Raise the error if the request holds no such thing."""
+    names = [tool.get("name", "") for tool in request.tools]
     match error:
         case MediaRejected() if positions := refused(request, error.blocks):
             conversation.emit(MediaDropped(positions, _REFUSED))
@@ -192,24 +231,25 @@ def _repair(conversation: Conversation, request: ModelRequest, error: _Repairabl
         case ContainerGone() if request.container:
             conversation.container = ""
             conversation.emit(Noticed(_CONTAINER_GONE, Level.WARNING))
-        case ToolRefused() if any(tool.get("name") == error.tool for tool in request.tools):
-            _drop_tool(conversation, request, error)
+        case ToolRefused() if error.tool in names:
+            advice = f" To leave it out from the start, set {error.tool} = false under [api]."
+            _drop_tool(conversation, error.tool, f"{error.cause}.{advice}")
+        case SchemaRejected(tool=int(position)) if position < len(names):
+            _drop_tool(conversation, names[position], f"{error.cause}.")
+        case SchemaRejected(tool=str(name)) if name in names:
+            _drop_tool(conversation, name, f"{error.cause}.")
         case _:
             raise error
 
 
-def _drop_tool(conversation: Conversation, request: ModelRequest, error: ToolRefused) -> None:
-    conversation.stop_offering(error.tool)
-    kept = tuple(tool for tool in request.tools if tool.get("name") != error.tool)
-    root = str(conversation.workspace.root)
+def _drop_tool(conversation: Conversation, name: str, why: str) -> None:
+    conversation.stop_offering(name)
+    history, root = conversation.history, str(conversation.workspace.root)
+    kept = tuple(tool for tool in history.tools if tool.get("name") != name)
     conversation.emit(ThinkingDropped())  # its signatures cover the tools
-    versions = conversation.history.system_instructions
-    conversation.emit(ConversationStarted(root, request.system, kept, instructions=versions))
-    notice = (
-        f"Going on without {error.tool}. {error.cause}. "
-        f"To leave it out from the start, set {error.tool} = false under [api]."
-    )
-    conversation.emit(Noticed(notice, Level.WARNING))
+    system, versions = history.request().system, history.system_instructions
+    conversation.emit(ConversationStarted(root, system, kept, instructions=versions))
+    conversation.emit(Noticed(f"Going on without {name}. {why}", Level.WARNING))
 
 
 def _count_media(positions: tuple[int, ...]) -> str:

@@ -109,7 +109,7 @@ class AgentServices:
             policy, sandbox, self.auditor, approver, hooks, self.tracker, self.write_lock
         )
 
-        self.budget = RequestBudget(spec.model.name)
+        self.budget = RequestBudget(spec.model.name, spec.model.choice)
         self.window = ContextWindow(describe(spec.model.name).context_window)
         self.ids = UniqueIds()
         model = MeteredModel(spec.model, self.budget, self.window, self.ids)

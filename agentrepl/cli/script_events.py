@@ -127,7 +127,7 @@ class Translator:
                 yield TextEvent("prompt", event.text, parent)
             case events.ResponseFinished() if event.stop_reason != StopReason.UNUSED_SUMMARY:
                 self._open_calls.update((call.id, call) for call in event.calls)
-                if parent is None:
+                if parent is None and event.stop_reason != StopReason.REFUSAL:
                     self._keep_answer(event)
                 yield from self._server_calls(event)
                 if event.text.strip():

@@ -25,7 +25,7 @@ class StopReason(StrEnum):
     OUTPUT_LIMIT = "max_tokens"
     WINDOW_FULL = "model_context_window_exceeded"
     PAUSED = "pause_turn"  # the server stopped in the middle of its own calls
-    REFUSAL = "refusal"
+    REFUSAL = "refusal"  # the response is kept for its cost alone
     SCHEMA_FAILED = "schema_enforcement_failed"
     # No server gives these two.
     INTERRUPTED = "interrupted"  # by the user

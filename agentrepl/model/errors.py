@@ -19,6 +19,7 @@ from agentrepl.model.protocol import (
     ContainerGone,
     MediaRejected,
     ModelError,
+    OutputLimitTooHigh,
     RetryableError,
     SchemaRejected,
     ThinkingRejected,
@@ -76,6 +77,10 @@ _PROMPT_SIZES = (
     re.compile(r"(\d{1,9}) tokens(?: > |\) exceeds)"),
     re.compile(r"(?:resulted in|requested:?(?: about)?|contains|context limit:) (\d{1,9})"),
     re.compile(r"token count \((\d{1,9})"),
+)
+_OUTPUT_LIMIT = re.compile(
+    r"(?<!\+ )max_\w*tokens\W+(?:\d+ > |is too large: \d+\. This model supports at most |is \[1, "
+    r"|must be less than or equal to `?)(\d{1,9})"
 )
 _SERVER_TOOL = re.compile(r"(web)[ _](search)|(code)[ _](execution)", re.IGNORECASE)
 _SWITCHED_OFF = re.compile(
@@ -178,6 +183,8 @@ def _refused(status: int, body: object, model: str) -> ModelError:
     words = f"{_words(error)} {error.get('param') or ''}"
     if (tool := _SERVER_TOOL.search(detail)) and _SWITCHED_OFF.search(detail):
         return ToolRefused(refused, "_".join(filter(None, tool.groups())).lower())
+    if most := _OUTPUT_LIMIT.search(words):
+        return OutputLimitTooHigh(refused, int(most[1]))
     name, position = _TOOL_NAME.search(words), _TOOL_POSITION.search(words)
     if (name or position) and _ABOUT_SCHEMA.search(words):
         return SchemaRejected(refused, name[1] if name else int(position[1]) if position else "")

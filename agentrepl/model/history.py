@@ -38,6 +38,7 @@ from agentrepl.core.events import (
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub, scrub_json
 from agentrepl.model.catalog import BYTES_PER_TOKEN
+from agentrepl.model.fitting import SMALL_WINDOW_TOKENS, fit_results, fit_tools
 from agentrepl.model.media_limits import MediaFilter
 from agentrepl.model.request import Message, ModelRequest, size_of
 
@@ -51,6 +52,10 @@ act on it; otherwise carry on with the request in hand, without remarking on the
 
 class HistoryRules:
     """Says what a provider demands of a history. These defaults demand nothing."""
+
+    def max_request_bytes(self) -> int | None:
+        """Return the size that a request must keep under, if that is less than usual."""
+        return None
 
     def can_send(self, block: ContentBlock) -> bool:
         """Return whether a block of a response may be sent back."""
@@ -81,7 +86,9 @@ class History:
         self._rules = rules
         self._parent_id = parent_id
         self._system = ""
+        self.tools: tuple[Json, ...] = ()  # whole, though a small window may get less
         self._tools: tuple[Json, ...] = ()
+        self._small_window_tokens: int | None = None
         self._messages: list[Message] = []
         # The user's message stays open, as results and words, until a response follows it.
         self._results: dict[str, Result | None] = {}
@@ -159,6 +166,26 @@ class History:
     def request(self) -> ModelRequest:
         return ModelRequest(self._system, self._tools, (*self._messages, *self._open_message()))
 
+    def fit_to(self, window_tokens: int | None) -> bool:
+        """Fit the tools and the results to a window from now on. Return whether any changed."""
+        small = window_tokens if window_tokens and window_tokens < SMALL_WINDOW_TOKENS else None
+        if small == self._small_window_tokens:
+            return False
+        before = self.request()
+        self._small_window_tokens, self._open = small, None
+        self._tools, messages = self._fitted_tools(), list(map(self._fitted, self._messages))
+        if (self._tools, messages) != (before.tools, self._messages):
+            self._messages, self._counted = self._rules.after_edit(messages), None
+        return self.request() != before
+
+    def _fitted_tools(self) -> tuple[Json, ...]:
+        window = self._small_window_tokens
+        return fit_tools(self.tools, window) if window else self.tools
+
+    def _fitted(self, message: Message) -> Message:
+        window = self._small_window_tokens
+        return fit_results(message, window) if window else message
+
     def apply(self, event: Event) -> None:
         if event.parent_id != self._parent_id:
             return
@@ -167,7 +194,8 @@ class History:
         match event:
             case ConversationStarted():
                 self.has_started, self.system_instructions = True, event.instructions
-                self._system, self._tools = scrub(event.system), tuple(scrub_json(event.tools))
+                self._system, self.tools = scrub(event.system), tuple(scrub_json(event.tools))
+                self._tools = self._fitted_tools()
             case PromptSent() | ModelTold() if _word_blocks(event):
                 self._abandon_server_calls()
                 self._words.append(event)
@@ -202,7 +230,7 @@ class History:
         if self._open is None:
             blocks = [_result_block(id_, each or _NO_RESULT) for id_, each in self._results.items()]
             blocks += [block for words in self._words for block in _word_blocks(words)]
-            self._open = [Message("user", tuple(blocks))] if blocks else []
+            self._open = [self._fitted(Message("user", tuple(blocks)))] if blocks else []
         return self._open
 
     def _add_response(self, response: ResponseFinished) -> None:

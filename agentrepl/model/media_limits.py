@@ -26,7 +26,9 @@ _SMALL_WINDOW_TOKENS = 200_000
 _Holder = TypeVar("_Holder", Result, Attachment)
 
 
-def over_limits(request: ModelRequest, window_tokens: int | None) -> tuple[int, ...]:
+def over_limits(
+    request: ModelRequest, window_tokens: int | None, max_bytes: int | None = None
+) -> tuple[int, ...]:
     """Return the positions of the oldest media, as many as must go for the request to fit.
 
     Each drop costs the cache, so those that the model has already seen go until half is free.
@@ -35,11 +37,12 @@ def over_limits(request: ModelRequest, window_tokens: int | None) -> tuple[int, 
     if not media:
         return ()
     most = 600 if (window_tokens or 0) > _SMALL_WINDOW_TOKENS else 100
+    most_bytes = max_bytes or MAX_BYTES
     size = request.size + sum(len(each.data) for each in media)
     pages, seen = sum(each.pages for each in media), len(media) - len(request.messages[-1].media)
     gone = 0
     for each in media:
-        if max(size / MAX_BYTES, pages / most) <= (0.5 if 0 < gone < seen else 1):
+        if max(size / most_bytes, pages / most) <= (0.5 if 0 < gone < seen else 1):
             break
         size, pages, gone = size - len(each.data), pages - each.pages, gone + 1
     return tuple(range(gone))

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.text import scrub
-from agentrepl.model.catalog import ModelInfo, describe
+from agentrepl.model.catalog import ModelInfo, Prices, describe
 from agentrepl.model.deltas import OnDelta
 from agentrepl.model.history import HistoryRules
 from agentrepl.model.request import ModelRequest
@@ -45,14 +45,29 @@ class ModelChoice:
         self._route = route
         self.select(name, describe(name))
 
+    @property
+    def set_prices(self) -> Prices | None:
+        """Return the prices that the user's settings give, if they give any."""
+        api = self._api
+        if api.input_price is None or api.output_price is None:
+            return None
+        cache_read = api.input_price if api.cache_read_price is None else api.cache_read_price
+        return Prices(api.input_price, api.output_price, cache_read)
+
+    @property
+    def has_set_output_limit(self) -> bool:
+        return self._api.max_output_tokens is not None
+
     def select(self, name: str, info: ModelInfo) -> None:
         """Change the model. The user's settings for the server override its `info`.
 
         Raises `UsageError`, and changes nothing, if the model's provider cannot be used.
         """
         self.name, self.model_id, info, api = self._route(scrub(name), info)
+        self._api = api
         self.info = evolve(
             info,
+            prices=self.set_prices or info.prices,
             context_window=api.context_window or info.context_window,
             max_tokens=api.max_output_tokens or info.max_tokens,
             adaptive_thinking=info.adaptive_thinking if api.thinking is None else api.thinking,
@@ -123,6 +138,14 @@ class TooLong(ModelError):
         super().__init__(cause, "Shorten the prompt, or start a new conversation.")
         self.tokens = tokens
         self.window = window
+
+
+class OutputLimitTooHigh(ModelError):
+    """Reports that the request asks for more output than the `most` that the model gives."""
+
+    def __init__(self, cause: str, most: int) -> None:
+        super().__init__(cause, f"Set max_output_tokens = {most} in the provider's settings.")
+        self.most = most
 
 
 class ThinkingRejected(ModelError):

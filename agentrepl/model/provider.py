@@ -1,11 +1,19 @@
 """Defines what an API's adapter must do, and the `Model` that works over any such adapter."""
 
+import asyncio
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from copy import copy
+from functools import partial
 from typing import Protocol, runtime_checkable
+
+from attrs import evolve
 
 from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.json_data import Json
+from agentrepl.core.runtime.threads import in_background
+from agentrepl.model import price_list
 from agentrepl.model.catalog import KNOWN, ModelInfo
 from agentrepl.model.deltas import Delta, OnDelta
 from agentrepl.model.history import HistoryRules
@@ -80,6 +88,21 @@ class RemoteModel:
 
     async def warm_up(self) -> None:
         await self.provider.warm_up()
+        await _with_prices(self.choice.name, self.choice.info)  # to load the list, if it is needed
+
+    async def look_up(self) -> None:
+        """Fill in the model's window from the server, and then that and its prices from the list.
+
+        Nothing is asked or loaded for a model of which both are known.
+        """
+        name, info = self.choice.name, self.choice.info
+        if info.context_window is None:
+            with suppress(ModelError):
+                listed = await self.provider.list_models()
+                info = _with_listed_limits(self.choice.model_id, info, listed)
+        info = await _with_prices(name, info)
+        if self.choice.name == name:
+            self.choice.select(name, info)
 
     async def load_sdk(self) -> None:
         if isinstance(self.provider, HasSdk):
@@ -96,8 +119,11 @@ class RemoteModel:
             for delta in deltas:
                 on_delta(delta)
 
-        body = self.provider.encode(request, self.choice)
-        await self.provider.send(self.choice.model_id, body, on_chunk)
+        choice = self.choice
+        if request.max_tokens:
+            choice = copy(choice)
+            choice.info = evolve(choice.info, max_tokens=request.max_tokens)
+        await self.provider.send(choice.model_id, self.provider.encode(request, choice), on_chunk)
 
     async def aclose(self) -> None:
         await self.provider.aclose()
@@ -116,6 +142,20 @@ async def list_or_catalogue(provider: Provider) -> tuple[dict[str, ModelInfo], l
         return await provider.list_models(), []
     except ModelError as error:
         return dict(KNOWN), [f"{error.cause}, so this is the built-in list."]
+
+
+async def _with_prices(name: str, info: ModelInfo) -> ModelInfo:
+    if info.prices and info.context_window:
+        return info
+    return await asyncio.wrap_future(in_background(partial(price_list.complete, name, info)))
+
+
+def _with_listed_limits(model_id: str, info: ModelInfo, listed: dict[str, ModelInfo]) -> ModelInfo:
+    found = listed.get(model_id)
+    if found is None and len(listed) == 1:  # llama.cpp answers to any name
+        (found,) = listed.values()
+        return evolve(info, context_window=found.context_window)
+    return evolve(found, prices=info.prices or found.prices) if found else info
 
 
 class MessageCache:

@@ -52,8 +52,9 @@ class ModelRequest:
     messages: tuple[Message, ...]
     may_call: bool = True
     container: str = ""  # where the provider last ran code for this conversation
+    max_tokens: int | None = None  # in place of the model's usual limit
 
-    @property
+    @cached_property
     def size(self) -> int:
         """Return the size in bytes."""
         return len(json_bytes([self.system, self.tools])) + size_of(self.messages)

@@ -5,7 +5,9 @@ import itertools
 import math
 import random
 
-from agentrepl.core.blocks import StopReason
+from attrs import evolve
+
+from agentrepl.core.blocks import StopReason, ToolResultBlock
 from agentrepl.core.events import (
     Emit,
     ResponseDiscarded,
@@ -20,6 +22,7 @@ from agentrepl.model.response import ResponseBuilder, UniqueIds
 FIRST_DELAY_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 300
+_AFTER_RESULT = "A call's result may be the cause: go back with /rewind, or try another model."
 
 
 async def respond(
@@ -62,7 +65,7 @@ async def _attempt(
 
     try:
         await model.stream(request, on_delta)
-        _check_usable(builder)
+        _check_usable(builder, request)
         response = builder.finish(builder.stop_reason)
     except asyncio.CancelledError:
         if builder.response_id:
@@ -71,16 +74,21 @@ async def _attempt(
     except Exception:
         if builder.has_content:
             emit(ResponseDiscarded(builder.response_id))
+        if builder.is_complete and builder.stop_reason == StopReason.REFUSAL:  # it was paid for
+            paid, own_id = builder.finish(StopReason.REFUSAL), f"{builder.response_id}_refused"
+            emit(evolve(paid, response_id=own_id, blocks=(), broken_arguments={}))
         raise
     emit(response)
     return response
 
 
-def _check_usable(builder: ResponseBuilder) -> None:
+def _check_usable(builder: ResponseBuilder, request: ModelRequest) -> None:
     if not builder.is_complete:
         raise RetryableError("The response was cut short")
     if builder.stop_reason == StopReason.REFUSAL:
         why = f" ({' '.join(builder.stop_details.split())})" if builder.stop_details else ""
-        raise ModelError(f"The model declined to answer{why}", "Reword it, or try another model.")
+        has_result = any(type(block) is ToolResultBlock for block in request.messages[-1].blocks)
+        advice = _AFTER_RESULT if has_result else "Reword it, or try another model."
+        raise ModelError(f"The model declined to answer{why}", advice)
     if builder.stop_reason == StopReason.SCHEMA_FAILED:
         raise ModelError("The model's output did not fit its schema", "Try again.")

@@ -183,7 +183,7 @@ async def test_an_oversize_prompt_that_was_interrupted_does_not_wedge(start, api
     [
         (Reply(Thinking("only")), "empty", True),
         (Reply("Half a summ", stop="max_tokens"), "cut short", True),
-        (Reply("No.", stop="refusal"), "declined", False),
+        (Reply("No.", stop="refusal"), "declined", True),
         (HttpError(403), "denied", False),
     ],
 )

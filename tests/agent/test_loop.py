@@ -197,12 +197,11 @@ async def test_a_server_call_left_open_is_removed_before_new_words(start, api):
 @pytest.mark.parametrize(
     ("stop", "outcome"),
     [
-        ("end_turn", Outcome.DONE),
         ("stop_sequence", Outcome.DONE),
         ("something_new", Outcome.DONE),
     ],
 )
-async def test_only_tool_use_runs_tools(start, stop, outcome):
+async def test_calls_do_not_run_after_an_odd_stop(start, stop, outcome):
     async with start(Reply(Use("look"), stop=stop), Reply("Ok."), tools=LOOK) as rig:
         assert (await rig.ask()).outcome is outcome
         assert (await rig.ask()).outcome is Outcome.DONE

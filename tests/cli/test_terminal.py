@@ -265,7 +265,7 @@ def test_no_command_takes_the_users_keys_or_drives_the_terminal(tmp_path):
     assert logged(CallFinished)[1].result.text.count("/dev/tty: ") == 2
 
 
-def test_the_prompt_takes_keys_before_the_sdk_is_imported(tmp_path):
+def test_a_prompt_is_typed_and_answered_before_the_sdk_is_imported(tmp_path):
     held_import = """
 import os, sys, time
 def hold(event, arguments):
@@ -279,9 +279,8 @@ sys.addaudithook(hold)
         user.send("hello")
         user.see("❯ hello")
         user.send(ENTER)
-        user.see("interrupt")
-        (tmp_path / "go").touch()
         user.see("Here I am.")
+        (tmp_path / "go").touch()
 
 
 def test_the_screen_follows_the_size_of_the_window(tmp_path):

@@ -100,6 +100,7 @@ def takes(field):
     if get_origin(hint) is Literal:
         return ", ".join(f"`{each}`" for each in get_args(hint))
     words = {str: "text", int: "a whole number", bool: "`true`, `false`", tuple: "a list"}
+    words[float] = "a number"
     return words.get(get_origin(hint) or hint, "a table")
 
 

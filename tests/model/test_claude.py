@@ -18,7 +18,6 @@ from agentrepl.core.events import (
     Usage,
 )
 from agentrepl.model import http_client, transport
-from agentrepl.model.providers.claude import provider
 from agentrepl.model.providers.claude.endpoints import BadBaseUrl
 from tests.support.agent_rig import tool
 from tests.support.claude import claude_model
@@ -34,14 +33,9 @@ from tests.support.mock_api import (
     Use,
 )
 
+pytestmark = pytest.mark.usefixtures("client")
+
 LOOK = [tool("look")]
-
-
-@pytest.fixture(autouse=True, params=["transport", "sdk"])
-def client(request, monkeypatch):
-    """Run each test both ways. Without the headers of a plain key, a request waits for the SDK."""
-    if request.param == "sdk":
-        monkeypatch.setattr(provider, "plain_headers", lambda url: None)
 
 
 def raw(kind, **fields):

@@ -121,7 +121,7 @@ async def test_broken_cut_and_twin_calls_are_each_answered(start):
 
 
 async def test_an_overflow_compacts(start, api, name):
-    said = "This model's maximum context length is 9000 tokens."
+    said = "This model's maximum context length is 9000 tokens. Yours resulted in 9100 tokens."
     words = "prompt is too long: 9100 tokens > 9000 maximum" if name == GATEWAY else said
     answers = Reply("Early words."), HttpError(400, words), Reply("The summary."), Reply("Ok.")
     async with start(*answers) as rig:

@@ -1,12 +1,16 @@
+import asyncio
 import shutil
 import ssl
 import subprocess
 import sys
 
+import httpx2
 import pytest
 
 from agentrepl.core.events import Outcome
-from tests.support.mock_api import MockApi, Reply
+from agentrepl.model.http_client import make_client, proxy_for
+from tests.support import mock_api
+from tests.support.mock_api import HttpError, MockApi, Reply
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
@@ -64,3 +68,85 @@ exit_process(0)
     )
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"Outcome.DONE" in done.stdout
+
+
+async def test_the_sdk_and_the_transport_send_the_same_request(start, api, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Team: blue\nanthropic-beta: one")
+    sent = []
+    for is_warm in (False, True):
+        async with start(Reply("Hi.")) as rig:
+            if is_warm:
+                await rig.agent.warm_up()
+            await rig.ask()
+        headers = dict(line.split(": ", 1) for line in api.last_headers.lower().strip().split("\n"))
+        assert headers.pop("user-agent").startswith("asyncanthropic" if is_warm else "agentrepl")
+        sent.append({name: value for name, value in headers.items() if "stainless" not in name})
+    assert sent[0] == sent[1]
+    assert sent[0]["x-team"] == "blue"
+    assert api.requests[0] == api.requests[1]
+
+
+async def test_nothing_is_sent_along_a_redirect(start, client):
+    with MockApi() as other:
+        moved = HttpError(307, headers={"location": f"{other.url}/v1/messages"})
+        async with start(moved) as rig:
+            assert f"redirects to {other.url}" in (await rig.ask()).error
+    assert other.connections == 0
+
+
+@pytest.mark.parametrize(("setting", "expected"), [(None, (600, 300)), (900, (900, 900))])
+async def test_the_headers_and_then_the_body_are_waited_for_long(api, setting, expected):
+    async with await asyncio.to_thread(make_client, api.url, setting) as http:
+        response = await http.get(api.url)
+    assert (http.timeout.read, response.request.extensions["timeout"]["read"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("url", "variables", "proxy"),
+    [
+        ("http://a.test", {"http_proxy": "p:1", "all_proxy": "socks4://s"}, "http://p:1"),
+        ("https://a.test", {"http_proxy": "p:1", "ALL_PROXY": "socks://s:2"}, "socks5://s:2"),
+        ("http://[::1]:8", {"http_proxy": "p", "NO_PROXY": "localhost,[::1]"}, None),
+        ("http://[::1]:8", {"http_proxy": "p", "NO_PROXY": "::1"}, None),
+        ("http://10.1.2.3", {"http_proxy": "p", "no_proxy": "a, 10.0.0.0/8"}, None),
+        ("http://b.a.test", {"http_proxy": "p", "no_proxy": ".a.test"}, None),
+        ("http://a.test:8", {"http_proxy": "p", "no_proxy": "a.test:8"}, None),
+        ("http://ba.test", {"http_proxy": "p", "no_proxy": "a.test,[::1],ba.test:8"}, "http://p"),
+        ("http://a.test", {"http_proxy": "p", "no_proxy": "*"}, None),
+    ],
+)
+def test_the_proxy_is_chosen_for_the_one_address(monkeypatch, url, variables, proxy):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert proxy_for(httpx2.URL(url)) == proxy
+
+
+async def test_a_proxy_that_is_not_used_does_no_harm(start, api, client, monkeypatch):
+    variables = {"all_proxy": "socks4://127.0.0.1:1", "NO_PROXY": "[::1]"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with MockApi(Reply("Hi.")) as proxy:
+        async with start() as rig:
+            assert "ALL_PROXY names a kind of proxy" in (await rig.ask()).error
+            monkeypatch.setenv("http_proxy", proxy.url)
+            assert (await rig.ask()).outcome is Outcome.DONE
+    assert api.connections == 0
+
+
+async def test_a_socks_proxy_is_used(start, api, monkeypatch):
+    wanted = []
+
+    class Socks(mock_api._Handler):
+        def handle(self):
+            self.rfile.read(self.rfile.read(2)[1])
+            self.wfile.write(b"\5\0")
+            wanted.append(int.from_bytes(self.rfile.read(10)[-2:]))
+            self.wfile.write(b"\5\0\0\1" + bytes(6))
+            super().handle()
+
+    with MockApi(Reply("Hi.")) as proxy:
+        proxy._server.RequestHandlerClass = Socks
+        monkeypatch.setenv("all_proxy", proxy.url.replace("http", "socks5"))
+        async with start() as rig:
+            assert (await rig.ask()).outcome is Outcome.DONE
+    assert wanted == [httpx2.URL(api.url).port]

@@ -22,6 +22,7 @@ import threading
 from collections import deque
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from attrs import field, frozen
 
@@ -143,6 +144,7 @@ class MockApi:
         self._taken = 0
         self.rejections = []  # why each of the others was not
         self.connections = 0
+        self.key_header = "authorization"  # some gateways read only x-api-key
         self.models = None  # the Models API's entries; without any it answers 404
         self._answers, self._otherwise = deque(answers), otherwise
         self._rules = Rules()
@@ -286,9 +288,10 @@ class _Handler(BaseHTTPRequestHandler):
         if len(raw) < length:
             raise ConnectionResetError
         self.server.api.last_headers = str(self.headers)
-        if self.path != "/v1/messages":
+        header = self.server.api.key_header
+        if urlsplit(self.path).path != "/v1/messages":  # as a proxy, it is sent the whole address
             answer = HttpError(404, "Not Found")
-        elif self.headers["authorization"] != f"Bearer {KEY}":
+        elif self.headers[header] != (f"Bearer {KEY}" if header == "authorization" else KEY):
             answer = HttpError(401, "invalid API key")
         else:
             answer = self.server.api._take(raw)

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 MINIMUM = "least"  # in a field's metadata: the lowest number that it takes
 
-_KINDS = {str: "text in quotes", bool: "true or false", int: "a whole number"}
+_KINDS = {float: "a number", str: "text in quotes", bool: "true or false", int: "a whole number"}
 
 
 class SettingError(UsageError):
@@ -78,6 +78,8 @@ def _value(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) ->
         items = [value] if isinstance(value, str) else value
         _expect(isinstance(items, list), 'a list, such as ["a", "b"]', value, key)
         return tuple(_value(arguments[0], item, key, homes) for item in items)
+    if kind is float and type(value) is int:
+        return float(value)
     if kind in _KINDS:
         _expect(type(value) is kind and value != "", _KINDS[kind], value, key)
         return value

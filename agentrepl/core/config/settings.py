@@ -168,6 +168,12 @@ class ApiSettings:
     """The most that one response may hold."""
     timeout_seconds: int | None = field(default=None, metadata={MINIMUM: 1})
     """How long the server may stay silent. Unset, 600 before it answers and 300 after that."""
+    input_price: float | None = field(default=None, metadata={MINIMUM: 0})
+    """US dollars for a million tokens. With `output_price`, it replaces the known prices."""
+    output_price: float | None = field(default=None, metadata={MINIMUM: 0})
+    """US dollars for a million tokens."""
+    cache_read_price: float | None = field(default=None, metadata={MINIMUM: 0})
+    """US dollars for a million tokens. Unset, it is `input_price`."""
 
 
 @frozen(kw_only=True)

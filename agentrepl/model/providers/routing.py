@@ -129,6 +129,9 @@ class _CurrentRules(HistoryRules):
     def __init__(self, model: RemoteModel) -> None:
         self._model = model
 
+    def max_request_bytes(self) -> int | None:
+        return self._model.provider.history_rules.max_request_bytes()
+
     def can_send(self, block: ContentBlock) -> bool:
         return self._model.provider.history_rules.can_send(block)
 

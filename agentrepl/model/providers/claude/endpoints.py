@@ -15,6 +15,7 @@ from agentrepl.core.runtime.errors import UsageError
 
 ANTHROPIC_URL = "https://api.anthropic.com"
 API_VERSION = "2026-10-21"  # the SDK's
+BEDROCK_MAX_BYTES = 19_000_000  # it takes 20 MB
 
 _OLD_BEDROCK_VERSION = "bedrock-2023-05-31"
 _BEFORE_4_7 = re.compile(r"claude-(3-|[a-z]+-4-([0-6]|\d{8})(?!\d))")

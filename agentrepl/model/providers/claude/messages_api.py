@@ -40,8 +40,12 @@ class ClaudeHistoryRules(HistoryRules):
     Anthropic refuses thinking without one. Other servers sign none, and want theirs back.
     """
 
-    def __init__(self, *, needs_signatures: bool = True) -> None:
+    def __init__(self, *, needs_signatures: bool = True, max_bytes: int | None = None) -> None:
+        self._max_bytes = max_bytes
         self._needs_signatures = needs_signatures
+
+    def max_request_bytes(self) -> int | None:
+        return self._max_bytes
 
     def can_send(self, block: ContentBlock) -> bool:
         is_unsigned = type(block) is ThinkingBlock and not block.signature

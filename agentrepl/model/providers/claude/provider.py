@@ -20,6 +20,8 @@ from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.model.protocol import ModelChoice, ModelError, phrase_of
 from agentrepl.model.providers.claude.endpoints import (
     ANTHROPIC_URL,
+    BEDROCK,
+    BEDROCK_MAX_BYTES,
     Cloud,
     anthropic_url,
     chosen_endpoint,
@@ -62,7 +64,10 @@ class ClaudeProvider:
         self.api = api
         self._cloud = cloud
         url = self._base_url = cloud_url(base_url) if cloud else anthropic_url(base_url)
-        self.history_rules = ClaudeHistoryRules(needs_signatures=bool(cloud) or is_anthropic(url))
+        self.history_rules = ClaudeHistoryRules(
+            needs_signatures=bool(cloud) or is_anthropic(url),
+            max_bytes=BEDROCK_MAX_BYTES if cloud is BEDROCK else None,
+        )
         self.server = Server(
             url or ANTHROPIC_URL,
             "Messages API",

@@ -67,7 +67,8 @@ class UserCalls:
             conversation.emit(
                 ModelTold(
                     f"{_USER_RAN}\n"
-                    f"<command>\n{command}\n</command>\n<output>\n{result.text}\n</output>"
+                    f"<command>\n{command}\n</command>\n<output>\n{result.text}\n</output>",
+                    call_id=call.id,
                 )
             )
 

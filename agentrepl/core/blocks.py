@@ -102,6 +102,23 @@ class TextBlock(ContentBlock):
         return self._with(citations=[]) if self.data.get("citations") else self
 
 
+class UserOutputBlock(TextBlock):
+    """Holds the text that tells the model of a command which the user ran."""
+
+    __slots__ = ("_call_id",)
+
+    def __init__(self, call_id: str, text: str) -> None:
+        super().__init__({"type": "text", "text": text})
+        self._call_id = call_id
+
+    @property
+    def answered_id(self) -> str:
+        return self._call_id
+
+    def with_text(self, text: str) -> Self:
+        return type(self)(self._call_id, text)
+
+
 class ThinkingBlock(ContentBlock):
     """Holds the model's reasoning, or a summary of it."""
 

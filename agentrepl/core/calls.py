@@ -245,6 +245,9 @@ class Result:
     output_file: str | None = field(default=None, kw_only=True)
     error: str = field(default="", kw_only=True)
     media: tuple[Media, ...] = field(default=(), kw_only=True)  # sent only if it succeeded
+    # The earlier call whose result `text` points to in place of repeating it. Once that result
+    # is no longer sent, the model is told so here.
+    refers_to: str = field(default="", kw_only=True)
 
     @classmethod
     def succeeded(cls, text: str, facts: Facts = NO_FACTS, *, output: str | None = None) -> Self:
@@ -318,6 +321,7 @@ class Call:
     running_hook: str = field(default="", kw_only=True)
     is_undone: bool = field(default=False, kw_only=True)
     left_paths: tuple[str, ...] = field(default=(), kw_only=True)  # whose changes its undo left
+    is_left_out: bool = field(default=False, kw_only=True)  # the model is not sent its result
     is_users_own: bool = field(default=False, kw_only=True)  # a `!command`, and not the model's
     # Those of its checks' failures that an earlier run had too.
     repeated_failures: frozenset[CheckFailure] = field(default=frozenset(), kw_only=True)

@@ -61,6 +61,7 @@ class Attachment:
     label: str
     text: str = ""
     media: tuple[Media, ...] = ()
+    command: str = field(default="", kw_only=True)  # the command or skill whose text this is
 
 
 @frozen
@@ -108,6 +109,7 @@ class ModelTold(_Durable):
     kind: str = ""  # a `NoteKind`, one that a later version added, or none
     date: str = field(default="", kw_only=True)  # as YYYY-MM-DD, if the note tells it
     instructions: Mapping[str, str] = field(factory=dict, kw_only=True)  # versions, by source
+    call_id: str = field(default="", kw_only=True)  # the user's own command, if it reports one
 
 
 @frozen
@@ -121,6 +123,33 @@ class MediaDropped(_Durable):
 
     positions: tuple[int, ...]
     why: str
+
+
+@frozen
+class ResultsLeftOut(_Durable):
+    """One line stands in for each of these results, from the next `ContextEdited` on."""
+
+    call_ids: tuple[str, ...]
+    is_automatic: bool = False  # they were cleared for their age and size, and not by the user
+
+
+@frozen
+class ResultsPutBack(_Durable):
+    """These results are sent again, from the next `ContextEdited` on."""
+
+    call_ids: tuple[str, ...]
+
+
+@frozen
+class ContextEdited(_Durable):
+    """What was left out or put back takes effect, all at once, and never while a request runs."""
+
+
+@frozen
+class ResultsClipped(_Durable):
+    """The results that no response has followed lose their middle beyond `most_characters`."""
+
+    most_characters: int
 
 
 @frozen
@@ -367,13 +396,17 @@ class CompactionStarted(_Transient):
 
 @frozen
 class Compacted(_Durable):
-    """From here on the model sees `summary` in place of all before it. The transcript keeps all."""
+    """From here on the model sees `summary` in place of all before it. The transcript keeps all.
+
+    The last `kept_responses` follow the summary, less their thinking, with all that came after.
+    """
 
     summary: str
     tokens_before: int | None = None
     tokens_after: int | None = None  # an estimate
     usage: Usage = Usage()
     cost_usd: float | None = None
+    kept_responses: int = field(default=0, kw_only=True)
 
 
 @frozen
@@ -423,6 +456,10 @@ Event = (
     | ModelTold
     | ThinkingDropped
     | MediaDropped
+    | ResultsLeftOut
+    | ResultsPutBack
+    | ContextEdited
+    | ResultsClipped
     | QueueChanged
     | TextDelta
     | ThinkingDelta

@@ -17,14 +17,15 @@ from agentrepl.core.blocks import (
     ServerToolUseBlock,
     StopReason,
     TextBlock,
-    ToolResultBlock,
     ToolUseBlock,
     is_thinking,
 )
 from agentrepl.core.calls import Result, Status
 from agentrepl.core.events import (
+    Attachment,
     CallFinished,
     Compacted,
+    ContextEdited,
     ConversationStarted,
     Event,
     MediaDropped,
@@ -32,6 +33,9 @@ from agentrepl.core.events import (
     PromptSent,
     PromptWithdrawn,
     ResponseFinished,
+    ResultsClipped,
+    ResultsLeftOut,
+    ResultsPutBack,
     ThinkingDropped,
     TurnEnded,
 )
@@ -41,6 +45,7 @@ from agentrepl.model.catalog import BYTES_PER_TOKEN
 from agentrepl.model.fitting import SMALL_WINDOW_TOKENS, fit_results, fit_tools
 from agentrepl.model.media_limits import MediaFilter
 from agentrepl.model.request import Message, ModelRequest, size_of
+from agentrepl.model.result_ledger import ResultLedger, results_in, text_of
 
 _INTERRUPTED = StopReason.INTERRUPTED  # a look-up in an enum is slow, for each stored response
 _NO_RESULT = Result(Status.INTERRUPTED, "This call has no result. It may or may not have run.")
@@ -48,6 +53,7 @@ _BEFORE_SUMMARY = "[To make room, the conversation so far was replaced with your
 _AFTER_SUMMARY = """\
 [End of the summary. Read a file again before you change it. If a message from the user follows, \
 act on it; otherwise carry on with the request in hand, without remarking on the summary.]"""
+_BEFORE_KEPT = "[The last messages that the summary covers follow, as they were.]"
 
 
 class HistoryRules:
@@ -80,6 +86,11 @@ class History:
         self.starts_with_summary = False  # as the first block of the first message
         self.notes: list[ModelTold] = []  # all that a response has followed, compacted or not
         self.prompts_in_hand: list[str] = []  # those of this turn that a response has followed
+        self.last_command: Attachment | None = None  # the last that a response has followed
+        self.ledger = ResultLedger()
+        self.is_fresh = True  # no response has come since the start, or since the summary
+        # When the last response came, or None if the provider's cache has been given up since.
+        self.cached_at: float | None = None
         self.tokens_when_compacted = 0  # the size right after the last compaction
         self.system_instructions: Mapping[str, str] = {}  # versions in the system prompt
         self._notes_compacted = 0  # how many of the `notes` a summary has replaced
@@ -150,11 +161,33 @@ class History:
         tokens, messages = self._counted
         return tokens + size_of(request.messages[messages:]) // BYTES_PER_TOKEN
 
-    def tokens_after(self, summary: str) -> int:
+    @property
+    def batch(self) -> list[ContentBlock]:
+        """Return the results that no response has followed."""
+        return list(results_in(self._open_message()))
+
+    def is_sent(self, call_id: str) -> bool:
+        """Return whether the next request holds all the text of this call's result.
+
+        A result that points to that one, in place of repeating it, must name it in `refers_to`.
+        """
+        ledger = self.ledger
+        if call_id not in ledger.held or call_id in ledger.left_out:
+            return False
+        blocks = results_in(reversed(self.request().messages))
+        sent = next((block.text for block in blocks if block.answered_id == call_id), None)
+        return sent == text_of(ledger.results[call_id])
+
+    def after(self, event: Compacted | ContextEdited | ResultsClipped) -> "History":
+        """Return a copy as this event would leave it, to be measured or sent."""
+        history = copy(self)
+        history.ledger = copy(self.ledger)
+        history.apply(evolve(event, parent_id=self._parent_id))
+        return history
+
+    def tokens_after(self, summary: str, kept_responses: int = 0) -> int:
         """Estimate the size of this history, were it compacted now."""
-        compacted = copy(self)
-        compacted._compact(Compacted(summary))
-        return compacted.tokens
+        return self.after(Compacted(summary, kept_responses=kept_responses)).tokens
 
     def answered(self) -> ModelRequest:
         """Return what a summary would replace: all but the words that no response has followed."""
@@ -175,7 +208,7 @@ class History:
         self._small_window_tokens, self._open = small, None
         self._tools, messages = self._fitted_tools(), list(map(self._fitted, self._messages))
         if (self._tools, messages) != (before.tools, self._messages):
-            self._messages, self._counted = self._rules.after_edit(messages), None
+            self._replace(messages)
         return self.request() != before
 
     def _fitted_tools(self) -> tuple[Json, ...]:
@@ -195,31 +228,86 @@ class History:
             case ConversationStarted():
                 self.has_started, self.system_instructions = True, event.instructions
                 self._system, self.tools = scrub(event.system), tuple(scrub_json(event.tools))
-                self._tools = self._fitted_tools()
+                self._tools, self.cached_at = self._fitted_tools(), None
             case PromptSent() | ModelTold() if _word_blocks(event):
                 self._abandon_server_calls()
                 self._words.append(event)
+                if isinstance(event, ModelTold) and event.call_id:
+                    self.ledger.add(event.call_id, Result.succeeded(event.text))
             case PromptWithdrawn():
                 self._words = [words for words in self._words if words.seq != event.prompt_seq]
             case ResponseFinished():
                 self._add_response(event)
             case CallFinished() if self._results.get(event.call_id, _NO_RESULT) is None:
                 self._results[event.call_id] = event.result
+                self.ledger.add(event.call_id, event.result)
+            case TurnEnded():
+                self.prompts_in_hand, self._last_turn_ended = [], event.seq
+            case _:
+                self._revise(event)
+
+    def _revise(self, event: Event) -> None:
+        """Apply an event that changes what is there already."""
+        match event:
             case ThinkingDropped():
-                self._messages = without_thinking(self._messages)
+                self._messages, self.cached_at = without_thinking(self._messages), None
+            case ResultsLeftOut():
+                self.ledger.leave_out(event)
+            case ResultsPutBack():
+                self.ledger.put_back(event.call_ids)
+            case ContextEdited():
+                self._edit()
+            case ResultsClipped():
+                self._clip(event.most_characters)
             case MediaDropped():
                 self._drop_media(MediaFilter(event))
             case Compacted():
                 self._compact(event)
-            case TurnEnded():
-                self.prompts_in_hand, self._last_turn_ended = [], event.seq
+
+    def _replace(self, messages: Sequence[Message]) -> None:
+        """Take on messages in which something already sent has changed."""
+        self._messages, self._counted = self._rules.after_edit(messages), None
+        self.cached_at = None
+
+    def _rewritten(self, messages: Iterable[Message], call_ids: set[str]) -> list[Message]:
+        return [
+            message
+            if (new := self.ledger.rewritten(message, call_ids)) is message
+            else self._fitted(new)
+            for message in messages
+        ]
+
+    def _edit(self) -> None:
+        """Put what was left out or put back into effect, and scale the API's count to match."""
+        messages = self._rewritten(self._messages, self.ledger.settle())
+        if messages == self._messages:  # no response has followed the results that changed
+            return
+        counted, head = self._counted, ModelRequest(self._system, self._tools, ()).size
+        before = head + size_of(self._messages)
+        self._replace(messages)
+        if counted and counted[1] == len(self._messages):
+            self._counted = counted[0] * (head + size_of(self._messages)) // before, counted[1]
+
+    def _clip(self, most_characters: int) -> None:
+        limits = {block.answered_id: most_characters for block in self.batch}
+        self.ledger.most_characters, self._open = self.ledger.most_characters | limits, None
 
     def _compact(self, event: Compacted) -> None:
-        self._messages, self._results, self._open_server_calls = [], {}, set()
-        self.starts_with_summary = True
-        self._open, self._notes_compacted = None, len(self.notes)
+        starts = [at for at, message in enumerate(self._messages) if message.role == "assistant"]
+        starts = starts[-event.kept_responses :] if event.kept_responses > 0 else []
+        kept = without_thinking(self._messages[starts[0] :]) if starts else []
         text = "\n\n".join((_BEFORE_SUMMARY, event.summary, _AFTER_SUMMARY))
-        self._words = [ModelTold(text, seq=event.seq), *self._words]
+        if kept:
+            summary = TextBlock.of(scrub(f"{text}\n{_BEFORE_KEPT}"))
+            self._messages = [Message("user", (summary,)), *kept]
+        else:
+            self._messages, self._results = [], {}
+            self._words = [ModelTold(text, seq=event.seq), *self._words]
+        self._open, self._open_server_calls = None, set()
+        held = (block.answered_id for block in results_in(self.request().messages))
+        self._messages = self._rewritten(self._messages, self.ledger.keep_only(held))
+        self.starts_with_summary, self.is_fresh, self.cached_at = True, True, None
+        self._open, self._notes_compacted = None, len(self.notes)
         self._counted, self.tokens_when_compacted = None, event.tokens_after or 0
 
     def _open_message(self) -> list[Message]:
@@ -228,8 +316,13 @@ class History:
         It is kept, so that it is scrubbed and encoded once however often a step looks at it.
         """
         if self._open is None:
-            blocks = [_result_block(id_, each or _NO_RESULT) for id_, each in self._results.items()]
-            blocks += [block for words in self._words for block in _word_blocks(words)]
+            ledger = self.ledger
+            blocks = [ledger.block(id_, each or _NO_RESULT) for id_, each in self._results.items()]
+            for words in self._words:
+                if isinstance(words, ModelTold) and words.call_id:
+                    blocks.append(ledger.block(words.call_id, ledger.results[words.call_id]))
+                else:
+                    blocks += _word_blocks(words)
             self._open = [self._fitted(Message("user", tuple(blocks)))] if blocks else []
         return self._open
 
@@ -246,13 +339,17 @@ class History:
         if response.provider_state and not only_text:
             message = [evolve(message[0], provider_state=response.provider_state)]
         self._messages += [*self._open_message(), *message]
-        self._results = {block.id: None for block in blocks if type(block) is ToolUseBlock}
+        calls = {block.id: block for block in blocks if type(block) is ToolUseBlock}
+        self._results = dict.fromkeys(calls)
+        self.ledger.calls.update(calls)
         for words in self._words:
             if isinstance(words, ModelTold):
                 self.notes.append(words)
             else:
                 self.prompts_in_hand.append(words.text)
-        self._words, self._open = [], None
+                commands = (each for each in words.attachments if each.command)
+                self.last_command = next(commands, self.last_command)
+        self._words, self._open, self.is_fresh, self.cached_at = [], None, False, response.time
         self._count(response)
         for block in blocks:
             if type(block) is ServerToolUseBlock:
@@ -270,9 +367,9 @@ class History:
 
     def _drop_media(self, dropped: MediaFilter) -> None:
         if (messages := list(map(dropped.filter_message, self._messages))) != self._messages:
-            self._messages, self._counted = self._rules.after_edit(messages), None
+            self._replace(messages)
         for call_id, result in self._results.items():
-            if result and result.status is Status.SUCCEEDED:
+            if result and result.status is Status.SUCCEEDED and not self.ledger.stand_in(call_id):
                 self._results[call_id] = dropped.filter_holder(result)
         self._words = [
             evolve(words, attachments=tuple(map(dropped.filter_holder, words.attachments)))
@@ -310,11 +407,3 @@ def _word_blocks(words: PromptSent | ModelTold) -> list[ContentBlock]:
         blocks.append(TextBlock.of(scrub(f"[Attached: {attached.label}]\n{attached.text}")))
         blocks += map(MediaBlock, attached.media)
     return [*blocks, TextBlock.of(scrub(words.text))] if words.text.strip() else blocks
-
-
-def _result_block(call_id: str, result: Result) -> ContentBlock:
-    is_error = result.status is not Status.SUCCEEDED
-    text = scrub(result.text if result.text.strip() else result.error.strip() or "(no output)")
-    if is_error or not result.media:
-        return ToolResultBlock(call_id, text, is_error=is_error)
-    return ToolResultBlock(call_id, [TextBlock.of(text), *map(MediaBlock, result.media)])

@@ -148,7 +148,7 @@ class InstructionLibrary:
         if template is None or not template.is_for_user or template.name in BUILT_IN_COMMANDS:
             return ()
         text = template.text("".join(rest).strip())
-        return (Attachment(f"the instructions of {first}", text),)
+        return (Attachment(f"the instructions of {first}", text, command=template.name),)
 
     async def for_system_prompt(self) -> tuple[str, dict[str, str]]:
         """Return the text for the end of a new system prompt, and the versions that it holds."""

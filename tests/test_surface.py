@@ -128,8 +128,9 @@ read:        file_path! offset limit pages raw
 write:       file_path! content!
 edit:        file_path! old_string! new_string! replace_all
 multi_edit:  file_path! edits!
-bash:        command! timeout run_in_background description
-bash_output: id!
+bash:        command! timeout run_in_background tty description
+bash_output: id! wait until
+bash_input:  id! text!
 bash_kill:   id!
 grep:        pattern! path glob type output_mode -i -n -A -B -C context head_limit offset
 glob:        pattern! path

@@ -81,15 +81,15 @@ class CallContext:
         self.result_if_interrupted = result
 
     async def start_process(
-        self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = ()
+        self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = (), tty: bool = False
     ) -> process.Process:
         if not self.is_sandboxed:
-            return process.start(argv, cwd=cwd, pass_fds=pass_fds)
+            return process.start(argv, cwd=cwd, pass_fds=pass_fds, tty=tty)
         sandbox = self._sandbox
         wrapping = in_background(lambda: sandbox.wrap(argv, cwd=cwd, hidden=self.hidden))
         try:
             wrapped = await asyncio.wrap_future(wrapping)
-            started = process.start(wrapped, cwd=cwd, pass_fds=pass_fds)
+            started = process.start(wrapped, cwd=cwd, pass_fds=pass_fds, tty=tty)
         except BaseException:
             wrapping.add_done_callback(
                 lambda done: None if done.exception() else sandbox.release(done.result())

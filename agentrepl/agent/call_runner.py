@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,8 @@ from agentrepl.agent.change_capture import ChangeCapture
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.gate import Admitted, Gate, Rejected, UserGate
 from agentrepl.agent.hooks.runner import CallHooks, HookRunner
+from agentrepl.agent.job_changes import OtherChanges
+from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.proposal import Proposal
@@ -46,7 +48,9 @@ class CallRunner:
         hooks: HookRunner,
         tracker: SnapshotTracker,
         write_lock: WorkspaceWriteLock,
+        jobs: JobSupervisor,
     ) -> None:
+        self._jobs = jobs
         self._policy = policy
         self._sandbox = sandbox
         self._auditor = auditor
@@ -106,7 +110,14 @@ class CallRunner:
             conversation, gate, self._policy, self._sandbox, self._approver, run_subagent
         )
         return CallRun(
-            conversation, gate, context, self._policy, self._secrets, self._tracker, is_interrupted
+            conversation,
+            gate,
+            context,
+            self._policy,
+            self._secrets,
+            self._tracker,
+            self._jobs,
+            is_interrupted,
         )
 
 
@@ -216,6 +227,7 @@ class CallRun:
         policy: LivePolicy,
         secrets: SecretRegistry,
         tracker: SnapshotTracker,
+        jobs: JobSupervisor,
         is_interrupted: Callable[[], bool],
     ) -> None:
         self.context = context
@@ -224,6 +236,7 @@ class CallRun:
         self._policy = policy
         self._secrets = secrets
         self._tracker = tracker
+        self._jobs = jobs
         self._is_interrupted = is_interrupted
         self._call_id = gate.proposal.call.id
         self._admitted: Admitted | None = None
@@ -270,10 +283,12 @@ class CallRun:
         if isinstance(admission, Rejected):
             self.context.note_rejection(admission)
             return admission.result
-        began_in = self.context.state.cwd
+        state = self.context.state
+        began_in, exported = state.cwd, state.environment.changes
         result = await self._start(admission)
-        if admission.permit.is_sandboxed and result.status is Status.FAILED:
-            return await self._offer_outside(result, began_in)
+        can_rerun = admission.permit.is_sandboxed and not effects.input_to
+        if can_rerun and result.status is Status.FAILED:
+            return await self._offer_outside(result, began_in, exported)
         return result
 
     async def _admit(self, gate: Gate) -> Admitted | Rejected:
@@ -295,12 +310,15 @@ class CallRun:
         self.context.if_interrupted(results.STOPPED)
         self._conversation.emit(CallStarted(self._call_id, admitted.permit))
         result = await self._capture.run(self._run_tool, admitted.decision, admitted.effects)
-        if not admitted.permit.is_sandboxed:
+        if not result.facts.awaits_job:
             return result
-        # The sandbox reports its own use of the machine, and not the command's.
-        facts = evolve(result.facts, cpu_seconds=None, peak_memory_bytes=None)
-        note = results.JOB_IN_SANDBOX * facts.job_running
-        return results.with_note(evolve(result, facts=facts), note)
+        is_models = not isinstance(self._gate, UserGate)
+        self._jobs.expect(self._call_id, self._add_job_changes, wakes=is_models)
+        return results.with_note(result, results.JOB_IN_SANDBOX * admitted.permit.is_sandboxed)
+
+    async def _add_job_changes(self, result: Result, others: OtherChanges) -> Result:
+        facts = await self._capture.job_changes(result.facts, others)
+        return self._redactor.masked_result(evolve(result, facts=facts), is_from_files=False)
 
     async def _guard_secrets(self, admitted: Admitted) -> None:
         """Set up the masking of secrets in this call's output."""
@@ -312,6 +330,7 @@ class CallRun:
                 admitted.decision,
                 self.context.state.cwd,
                 is_approved=admitted.is_approved,
+                exported=self.context.state.environment.changes,
             )
             self.context.output_filter = self._redactor = await in_thread(work)
             self.context.hidden = self._redactor.hidden
@@ -325,7 +344,9 @@ class CallRun:
         if self._is_interrupted():
             raise asyncio.CancelledError
 
-    async def _offer_outside(self, result: Result, began_in: Path) -> Result:
+    async def _offer_outside(
+        self, result: Result, began_in: Path, exported: Mapping[str, str | None]
+    ) -> Result:
         """Offer to run a failed command again outside the sandbox, if that seems to have stopped
         it.
         """
@@ -336,13 +357,14 @@ class CallRun:
             return result
         context.if_interrupted(results.kept_in_sandbox(result, stop))
         ended_in, state.cwd = state.cwd, began_in
+        ended_with, state.environment.changes = state.environment.changes, exported
         admission: Admitted | Rejected | None = None
         try:
             gate = self._gate.further(sandbox_stop=stop)
             admission = await self._admit(gate)
         finally:
             if not isinstance(admission, Admitted):
-                state.cwd = ended_in
+                state.cwd, state.environment.changes = ended_in, ended_with
         if isinstance(admission, Admitted):
             return results.with_note(await self._start(admission), results.RAN_OUTSIDE)
         return results.kept_in_sandbox(result, stop, admission.refusal)

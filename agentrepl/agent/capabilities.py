@@ -46,7 +46,6 @@ from agentrepl.policy import audit
 from agentrepl.policy.permissions import RuleEntry, SessionPermissions
 from agentrepl.store.log import Log
 from agentrepl.tools.mcp.server import Server, ServerState
-from agentrepl.tools.shell.process import Job
 
 _KINDS = {ToolUseBlock: "calls", ToolResultBlock: "results", RedactedThinkingBlock: "thinking"}
 
@@ -130,20 +129,6 @@ class ModelSelector:
     def set_effort(self, effort: str | None) -> None:
         self.model.effort = effort
         self._conversation.emit(EffortChanged(effort))
-
-
-class LocalJobs:
-    """Lists and stops background commands. `remind` takes a note for the model's next request."""
-
-    def __init__(self, jobs: Mapping[str, Job], remind: Callable[[str], None]) -> None:
-        self.by_id = jobs
-        self._remind = remind
-
-    async def stop(self, job_id: str) -> None:
-        job = self.by_id[job_id]
-        command = " ".join(job.command[:200].split())
-        self._remind(f"[The user stopped the background command {job_id}: {command}]")
-        await job.end()
 
 
 class LocalRules:

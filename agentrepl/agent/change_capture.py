@@ -8,7 +8,8 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.agent.snapshot_tracker import IN_BACKGROUND, SnapshotTracker
+from agentrepl.agent.job_changes import OtherChanges
+from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.core.calls import Facts, FileChange, FileState, Progress, Result, ToolError
 from agentrepl.core.decision import Decision
 from agentrepl.core.effects import Effects, FileImpact
@@ -20,6 +21,7 @@ from agentrepl.undo.snapshot import Snapshot
 from agentrepl.undo.snapshotter import Exposure, Stopped
 
 _STALE_SECONDS = 0.5
+_PUSHED = "what it pushed (stays on the remote)"
 _NOT_AWAITED = "its changes (it ran without a snapshot)"
 
 Run = Callable[[], Awaitable[Result]]
@@ -29,7 +31,8 @@ Completion = Callable[[Facts], Facts]
 class ChangeCapture:
     """Watches one call, which may run twice: in the sandbox and then outside it.
 
-    Call `prepare`, then `run`. Once it `is_ready`, `completed` adds the changes to the result.
+    Call `prepare`, then `run`. Once it `is_ready`, `completed` adds the changes to the result. A
+    call that leaves a job running gets them later, from `job_changes`.
     """
 
     def __init__(
@@ -48,14 +51,13 @@ class ChangeCapture:
         self._taken_at = 0.0
         self._has_waited = False
         self._completion: asyncio.Task[Completion] | None = None
+        self._job_start: tuple[Snapshot | None, float, FileImpact] | None = None
 
     async def prepare(self, decision: Decision, effects: Effects) -> list[Exposure]:
         """Save the files that a command may change, and return those that could not be saved."""
         tracker, impact = self._tracker, self._tracker.impact_of(decision)
         if effects.runs is None or decision.is_read_only:
             return []
-        if effects.is_background:
-            return await tracker.exposures_in_background(impact)
         if listing := await self._snapshot(impact):
             folder, name = str(tracker.workspace.root), tracker.workspace.display
             writes, deletes = tuple(map(name, impact.writes)), tuple(map(name, impact.deletes))
@@ -72,25 +74,45 @@ class ChangeCapture:
         if effects.runs is None:
             return await self._write(run, effects.writes)
         jobs = tracker.jobs
-        if effects.is_background:
-            result = await run()
-            tracker.note_jobs(tracker.jobs - jobs, impact)
-            return evolve(result, facts=evolve(result.facts, uncovered=IN_BACKGROUND))
 
         async def complete() -> Completion:
             account = self._account
             await self._add_changes(account, impact)
             tracker.note_jobs(tracker.jobs - jobs, impact)
-            account.remarks += ["what it pushed (stays on the remote)"] * impact.pushes
+            account.remarks += [_PUSHED] * impact.pushes
             changes = await tracker.changes(account)
             return lambda facts: evolve(facts, changes=changes, uncovered=account.uncovered())
 
         try:
-            return await run()
+            result = await run()
+            if not result.facts.awaits_job:
+                return result
+            tracker.note_jobs(tracker.jobs - jobs, impact)
+            self._job_start, self._completion = (self._before, self._taken_at, impact), None
+            return evolve(result, facts=evolve(result.facts, awaits_snapshot=True))
         except ToolError as error:
             return error.result
         finally:
-            self._end(complete())
+            if self._job_start is None:
+                self._end(complete())
+
+    async def job_changes(self, facts: Facts, others: OtherChanges) -> Facts:
+        """Add what the call's job changed, now that it has ended. Nothing else may write meanwhile.
+
+        Raises `Stopped` while closing.
+        """
+        if self._job_start is None:
+            return facts
+        (before, taken_at, impact), tracker, account = self._job_start, self._tracker, self._account
+        await tracker.settle()
+        if before is None:
+            account.remarks.append(_NOT_AWAITED)
+        else:
+            await tracker.after(account, before, impact, time.monotonic() - taken_at, is_job=True)
+        others.remove_from(account)
+        account.remarks += [_PUSHED] * impact.pushes
+        changes = await tracker.changes(account)
+        return evolve(facts, changes=changes, uncovered=account.uncovered(), awaits_snapshot=False)
 
     async def follow(
         self, work: Callable[[], Awaitable[None]], own: Facts
@@ -138,7 +160,7 @@ class ChangeCapture:
             return result
         if not self._completion.done() or isinstance(self._completion.exception(), Stopped):
             return evolve(result, facts=evolve(result.facts, awaits_snapshot=True))
-        facts = evolve(result.facts, awaits_snapshot=False)
+        facts = evolve(result.facts, awaits_snapshot=self._job_start is not None)
         return evolve(result, facts=self._completion.result()(facts))
 
     async def _snapshot(self, impact: FileImpact) -> str:

@@ -158,19 +158,24 @@ class Gate:
     def _judge_now(self, policy: Policy) -> Judgement:
         # Paths are resolved afresh each time: anything may have moved during a wait.
         effects = self._found or self.proposal.tool.effects(policy.workspace)
-        cwd = Path(os.path.realpath(self._conversation.state.cwd))
+        state = self._conversation.state
+        job = state.jobs.get(effects.input_to)
+        cwd = Path(os.path.realpath(job.cwd if job else state.cwd))
         question = self.hooks.question if self.hooks else ""
         if self._exposures and policy.mode is not Mode.BYPASS:
             question = question or warnings_of(self._exposures)[0]
         is_outside = bool(self._sandbox_stop)
-        return judge(
+        is_unconfined = effects.input_to and not (job and job.is_sandboxed)
+        judged = judge(
             self.proposal.call,
-            policy,
+            evolve(policy, has_sandbox=False) if is_unconfined else policy,
             effects,
             cwd,
             is_outside_sandbox=is_outside,
             question=question,
+            exported=state.environment.changes,
         )
+        return evolve(judged, policy=policy)
 
     def _decide(self, judged: Judgement) -> Admitted | Rejected:
         decision = judged.decision

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import ParamSpec, Self, TypeVar
 
@@ -52,11 +52,12 @@ def judge(
     *,
     is_outside_sandbox: bool,
     question: str,
+    exported: Mapping[str, str | None],
 ) -> Judgement:
     """Judge a call. Leaving the sandbox, or a `question`, makes it ask where it would have run."""
 
     def under(policy: Policy) -> Decision:
-        return policy.judge(effects, tool=call.name, cwd=cwd)
+        return policy.judge(effects, tool=call.name, cwd=cwd, exported=exported)
 
     decision = under(evolve(policy, has_sandbox=False) if is_outside_sandbox else policy)
     if is_outside_sandbox:

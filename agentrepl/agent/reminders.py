@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Iterable, Sequence
 
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.system_prompt import plan_mode_note, was_told_to_plan
 from agentrepl.agent.undo_service import UndoService
@@ -27,17 +28,22 @@ from agentrepl.store.log import Log
 
 _TOOLS_START_AFRESH = (
     "The shell is back in the workspace, earlier background commands are out of reach, and files "
-    "may have changed: read one again before you edit it."
+    "may have changed: read one again before you edit it. Exported variables are gone."
 )
 
 
 class Reminders:
-    """Tells the model, before the next prompts, of plan mode, undos and any waiting `notes`."""
+    """Tells the model, before the next prompts, of plan mode, undos and jobs that ended."""
 
     def __init__(
-        self, emit: Emit, policy: LivePolicy, undo: UndoService, stored: Sequence[Event]
+        self,
+        emit: Emit,
+        policy: LivePolicy,
+        undo: UndoService,
+        jobs: JobSupervisor,
+        stored: Sequence[Event],
     ) -> None:
-        self.notes: list[str] = []
+        self._jobs = jobs
         self._emit = emit
         self._policy = policy
         self._undo = undo
@@ -50,8 +56,8 @@ class Reminders:
             self._model_is_planning = is_planning
             self._emit(plan_mode_note(is_on=is_planning))
         self._undo.tell_model()
-        while self.notes:
-            self._emit(ModelTold(self.notes.pop(0)))
+        for note in self._jobs.take_notes():
+            self._emit(ModelTold(note))
 
 
 class Resumption:

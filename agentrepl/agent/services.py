@@ -13,6 +13,7 @@ from agentrepl.agent.event_stream import EventStream
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions import library
 from agentrepl.agent.instructions.library import InstructionLibrary
+from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.loop import AgentLoop
@@ -105,8 +106,13 @@ class AgentServices:
         hooks = HookRunner(
             spec.hooks, spec.hook_folders, self.conversation_id, policy, self.tracker.objects
         )
+        stream = self.stream
+        self.jobs = JobSupervisor(
+            self.state, self.tracker, self.write_lock, lambda e: stream.publish(stream.stamped(e))
+        )
+        stream.folds.append(self.jobs.on_event)
         self.calls = CallRunner(
-            policy, sandbox, self.auditor, approver, hooks, self.tracker, self.write_lock
+            policy, sandbox, self.auditor, approver, hooks, self.tracker, self.write_lock, self.jobs
         )
 
         self.budget = RequestBudget(spec.model.name, spec.model.choice)

@@ -9,7 +9,6 @@ from agentrepl.agent.capabilities import (
     LocalAudit,
     LocalCommands,
     LocalContext,
-    LocalJobs,
     LocalMcp,
     LocalModes,
     LocalRules,
@@ -18,6 +17,7 @@ from agentrepl.agent.capabilities import (
     ModelSelector,
 )
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.mcp_servers import McpServers
 from agentrepl.agent.prompt_queue import PromptQueue, QueuedCommand
 from agentrepl.agent.reminders import Reminders, Resumption
@@ -49,6 +49,7 @@ class LocalSession(Session):
     """
 
     undo: UndoService
+    jobs: JobSupervisor
     modes: LocalModes
     models: ModelSelector | None
     audit: LocalAudit
@@ -105,7 +106,10 @@ class LocalSession(Session):
             services.tracker,
             spec.system,
         )
-        reminders = Reminders(conversation.emit, services.live_policy, self.undo, control_events)
+        self.jobs = services.jobs
+        reminders = Reminders(
+            conversation.emit, services.live_policy, self.undo, self.jobs, control_events
+        )
         user_calls = UserCalls(conversation, services.calls, services.write_lock)
         self.mentions = Mentions(spec.workspace, services.live_policy.forbids_reading, user_calls)
         self.queue = PromptQueue(
@@ -116,10 +120,12 @@ class LocalSession(Session):
             if spec.log
             else None
         )
-        self._turns = TurnRunner(conversation, self.queue, services.loop, self._startup, resumption)
+        self._turns = TurnRunner(
+            conversation, self.queue, services.loop, self._startup, resumption, self.jobs
+        )
+        self.jobs.on_end = self._turns.wake
 
         self.modes = LocalModes(services.live_policy, conversation.emit)
-        self.jobs = LocalJobs(services.state.jobs, reminders.notes.append)
         self.rules = LocalRules(self.permissions)
         self.audit = LocalAudit(services.auditor)
         self.context = LocalContext(
@@ -167,6 +173,7 @@ class LocalSession(Session):
     async def open(self) -> None:
         self._services.live_policy.check_sandbox()
         await self.undo.recover()
+        await self.jobs.recover(self._services.stored.events)
 
     async def warm_up(self) -> None:
         await self._startup.warm_up()
@@ -175,12 +182,18 @@ class LocalSession(Session):
         """Return once no turn is under way and the last one is on the disk."""
         await self._turns.wait()
 
+    def stop_waking(self) -> None:
+        """Start no more turns for jobs that end."""
+        self._turns.may_wake = False
+
     async def aclose(self) -> None:
+        self.stop_waking()
         async with AsyncExitStack() as afterwards:
             afterwards.push_async_callback(self._mcp_servers.aclose)
             afterwards.push_async_callback(self._services.model.aclose)
             afterwards.push_async_callback(self._services.tracker.aclose)
             afterwards.push_async_callback(self._services.live_policy.aclose)
+            afterwards.push_async_callback(self.jobs.aclose)
             afterwards.push_async_callback(self._services.state.aclose)
             afterwards.push_async_callback(self._startup.aclose)
             self.interrupt()

@@ -7,22 +7,23 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from attrs import evolve
 
 from agentrepl.agent.event_stream import WarnOnce
-from agentrepl.core.calls import FileChange, FileState, Progress, Status
+from agentrepl.agent.job_changes import OtherChanges
+from agentrepl.core.calls import Facts, FileChange, FileState, Progress, Status
 from agentrepl.core.decision import Check, Decision
 from agentrepl.core.effects import Effects, FileImpact
 from agentrepl.core.events import CallAmended, CallFinished, Event, FilesRestored, SnapshotSaved
 from agentrepl.core.frozen import frozen
-from agentrepl.core.fs.workspace import Workspace, display
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.humanize import some_of
 from agentrepl.core.undo_plans import BlobMissing
-from agentrepl.tools.shell.process import Job
+from agentrepl.tools.shell.job import Job
 from agentrepl.tools.state import ToolState
 from agentrepl.undo.attribution import ChangeSet, Evidence
 from agentrepl.undo.ledger import Ledger
@@ -38,7 +39,6 @@ _DIALOG_PATIENCE_SECONDS = 0.15
 _SWEEP_PATIENCE_SECONDS = 5.0  # without a snapshot, the dialog cannot name what a sweep deletes
 _PROGRESS_SECONDS = 0.25
 _MAX_LISTED = 6
-IN_BACKGROUND = "what it changes in the background"
 
 _T = TypeVar("_T")
 
@@ -129,9 +129,6 @@ class SnapshotTracker:
         if effects.runs is None or decision.is_read_only:
             return Foresight()
         impact, snapshots = self.impact_of(decision), self._snapshots
-        if effects.is_background:
-            check = Check(f"undo cannot restore {IN_BACKGROUND}", True)
-            return Foresight((check,), frozenset(await self.exposures_in_background(impact)))
         self.warm_up()
         patience = _SWEEP_PATIENCE_SECONDS if impact.sweeps else _DIALOG_PATIENCE_SECONDS
         await asyncio.wait([self.spawn(self._refresh())], timeout=patience)
@@ -163,21 +160,6 @@ class SnapshotTracker:
     async def exposures(self, snapshot: Snapshot, impact: FileImpact) -> list[Exposure]:
         """Return what a command could destroy for good, less what the user has accepted."""
         found = await asyncio.to_thread(self._snapshots.exposures, snapshot, impact)
-        return self._unaccepted(found)
-
-    async def exposures_in_background(self, impact: FileImpact) -> list[Exposure]:
-        """Return the same for a background command, which no snapshot covers."""
-
-        def find() -> Iterator[Exposure]:
-            for path in filter(os.path.lexists, (*impact.deletes, *impact.overwrites)):
-                name = display(self.workspace, path)
-                yield Exposure(name, "it runs in the background", path in impact.deletes)
-            if not impact.is_exact:
-                yield Exposure("any file", "it runs in the background", False)
-
-        return self._unaccepted(await asyncio.to_thread(lambda: list(find())))
-
-    def _unaccepted(self, found: Iterable[Exposure]) -> list[Exposure]:
         return [each for each in found if each.is_named or each.name not in self._accepted]
 
     def accept(self, exposures: Iterable[Exposure]) -> None:
@@ -220,14 +202,20 @@ class SnapshotTracker:
         return None if is_abandoned else taking.result()
 
     async def after(
-        self, account: ChangeSet, before: Snapshot, impact: FileImpact, seconds: float
+        self,
+        account: ChangeSet,
+        before: Snapshot,
+        impact: FileImpact,
+        seconds: float,
+        *,
+        is_job: bool = False,
     ) -> None:
         """Add to an account what has changed since `before`, which was so many `seconds` ago.
 
         Raises `Stopped` while closing.
         """
         job_paths = frozenset[str]().union(*self._jobs.values())
-        is_alone = seconds < QUICK_SECONDS and not self._jobs
+        is_alone = seconds < QUICK_SECONDS and not (self._jobs or is_job)
         started_ns = time.time_ns() - int(seconds * 1e9)
         evidence = Evidence.of(
             impact,
@@ -301,6 +289,17 @@ class SnapshotTracker:
         )
         return CallAmended(saved.call_id, evolve(finished.result, facts=facts))
 
+    async def recover_job(self, call_id: str, facts: Facts) -> Facts:
+        """Add what a job changed, if agentrepl stopped before it could work that out."""
+        for at, saved in reversed(list(enumerate(self._past))):
+            if isinstance(saved, SnapshotSaved) and saved.call_id == call_id:
+                account = await asyncio.to_thread(self._recovered_account, saved)
+                OtherChanges(call_id, self._past[at:]).remove_from(account)
+                changes = await self.changes(account)
+                facts = evolve(facts, changes=changes, uncovered=account.uncovered())
+                break
+        return evolve(facts, awaits_snapshot=False)
+
     def _recovered_account(self, saved: SnapshotSaved) -> ChangeSet:
         folder = Path(saved.folder) if os.path.isdir(saved.folder) else self.workspace.root
         workspace, account = Workspace(folder), ChangeSet()
@@ -367,7 +366,7 @@ class SnapshotTracker:
             account.remarks.append("the files that it does not name (snapshots are off)")
         if commits := snapshots.commits_since(before):
             account.gaps.pop(".git/", None)
-            account.remarks.append(f"commit {some_of(commits)} (stays in git)")
+            account.commits += commits
         # What a command has just made is not the user's to lose, so it is no cause to ask.
         for name, entry in after.backups.items():
             if entry and not before.at(name) and (evidence.is_alone or evidence.writes(name)):
@@ -398,7 +397,7 @@ def _open_command(past: Sequence[Event]) -> tuple[SnapshotSaved, CallFinished] |
             endings.setdefault(event.call_id, event)
         elif isinstance(event, SnapshotSaved):
             last = endings.get(event.call_id)
-            if not isinstance(last, CallFinished):
+            if not isinstance(last, CallFinished) or last.result.facts.awaits_job:
                 return None
             is_open = last.result.facts.awaits_snapshot or last.result.status is Status.INTERRUPTED
             return (event, last) if is_open else None

@@ -8,13 +8,21 @@ from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation, Toolset
 from agentrepl.agent.instructions import library
 from agentrepl.agent.instructions.library import InstructionLibrary
+from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.loop import AgentLoop
 from agentrepl.agent.mcp_servers import McpServers
 from agentrepl.agent.prompt_queue import PromptQueue
 from agentrepl.agent.reminders import Resumption
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.system_prompt import build_system_prompt
-from agentrepl.core.events import CompactionStarted, ModelTold, Outcome, TurnEnded
+from agentrepl.core.events import (
+    CompactionStarted,
+    ModelTold,
+    ModelWoken,
+    Noticed,
+    Outcome,
+    TurnEnded,
+)
 from agentrepl.core.runtime.errors import where_traceback_is
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.model.protocol import Model, ModelError
@@ -22,6 +30,7 @@ from agentrepl.model.provider import HasSdk
 from agentrepl.policy.policy import warm_up as warm_up_policy
 
 _HEAD_START_SECONDS = 0.05
+MAX_WAKES = 5  # between two prompts, so that jobs cannot keep the model going unattended
 
 _log = logging.getLogger(__name__)
 
@@ -111,7 +120,12 @@ class TurnRunner:
         loop: AgentLoop,
         startup: Startup,
         resumption: Resumption | None,
+        jobs: JobSupervisor,
     ) -> None:
+        self.may_wake = True
+        self._jobs = jobs
+        self._wakes = 0
+        self._was_stopped = False  # the model's last turn did not end by its own choice
         self._conversation = conversation
         self._prompts = prompts
         self._loop = loop
@@ -127,10 +141,27 @@ class TurnRunner:
 
     def submit(self, entry: str) -> None:
         """Queue a prompt or a command, and start a turn if none is under way."""
+        self._wakes = 0
         self._prompts.add(entry, is_behind_turn=self.busy)
         if not self.busy:
             self._start(self._answer())
             self._prompts.flush_plain(were_queued=len(self._prompts) > 1)
+
+    def wake(self) -> None:
+        """Start a turn for the jobs that have ended since the model ended its own, if any have."""
+        ended = ", ".join(self._jobs.waking)
+        if not (ended and self.may_wake) or self.busy or self._was_stopped:
+            return
+        self._wakes += 1
+        if self._wakes <= MAX_WAKES:
+            self._start(self._answer())
+            self._prompts.has_sent_prompt = True
+            self._conversation.emit(ModelWoken())
+            self._conversation.emit(Noticed(f"{ended} ended, so the model carries on."))
+            self._prompts.flush_plain()
+        elif self._wakes == MAX_WAKES + 1:
+            text = f"{ended} ended. The model was woken {MAX_WAKES} times, and now waits for you."
+            self._conversation.emit(Noticed(text))
 
     def compact(self, focus: str) -> None:
         """Start a turn that only compacts. Call it while idle."""
@@ -169,6 +200,8 @@ class TurnRunner:
     def _end(self, turn: asyncio.Task[Outcome]) -> None:
         """Close a turn, and start another if prompts are still queued."""
         outcome, error = _outcome(turn)
+        if self._prompts.has_sent_prompt or outcome is not Outcome.DONE:
+            self._was_stopped = outcome is not Outcome.DONE
         unsent = self._prompts.hand_back(outcome)
         try:
             unsent = self._settle(outcome) + unsent
@@ -183,6 +216,7 @@ class TurnRunner:
         if self._prompts and not self.busy:
             self._start(self._answer())
             self._prompts.flush_plain()
+        self.wake()
 
     def _settle(self, outcome: Outcome) -> list[str]:
         """Close every open call, and return the prompts that were withdrawn."""

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from attrs import evolve
+
 from agentrepl.agent import results
 from agentrepl.agent.call_runner import CallRunner
 from agentrepl.agent.conversation import Conversation
@@ -27,7 +29,7 @@ from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub
 from agentrepl.tools.registry import BUILT_IN_TOOLS
-from agentrepl.tools.shell.bash import MAX_TIMEOUT_MS
+from agentrepl.tools.shell.bash import MAX_TIMEOUT_MS, UserBash
 
 MAX_ATTACHMENTS = 20
 MAX_CHARACTERS = 240_000
@@ -54,7 +56,8 @@ class UserCalls:
         conversation, call_run, result = self._conversation, None, results.ABANDONED
         conversation.emit(UserRan(call.id, command))
         try:
-            call_run = self._runner.new_user_run(conversation, _proposal(call))
+            proposal = evolve(_proposal(call), tool=UserBash(command, MAX_TIMEOUT_MS))
+            call_run = self._runner.new_user_run(conversation, proposal)
             async with self._write_lock.for_call(call.id):
                 result = await call_run.run()
         except ToolError as error:

@@ -164,6 +164,7 @@ def run(
         )
         session = LocalSession(spec, _CallbackApprover(approve) if approve else None)
         session.budget.limit(max_turns, max_cost)
+        session.stop_waking()  # a run is one turn
         return session
 
     try:

@@ -1,5 +1,6 @@
 """This module is `-p`. Stdout gets the result alone, and stderr whatever a person should know."""
 
+import asyncio
 import json
 import signal
 import sys
@@ -23,6 +24,7 @@ from agentrepl.core.runtime.event_loop import handling_signals, stopping_at_cras
 from agentrepl.core.runtime.streams import print_result, tell_line, watching_stdout, write_line
 from agentrepl.core.text import scrub_json
 
+JOB_WAIT_SECONDS = 600
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 _EXIT_CODES = {"done": 0, "interrupted": 130}
 
@@ -46,12 +48,12 @@ async def answer(
     def control_c() -> None:
         if session.info.is_interrupted or not session.info.busy:
             session.kill_stopping()
-        session.interrupt()
+        printer.interrupt()
 
     with (
-        stopping_at_crash(session.interrupt),
+        stopping_at_crash(printer.interrupt),
         handling_signals(
-            {**dict.fromkeys(_STOP_SIGNALS, session.interrupt), signal.SIGINT: control_c}
+            {**dict.fromkeys(_STOP_SIGNALS, printer.interrupt), signal.SIGINT: control_c}
         ),
         watching_stdout(printer.reader_left),
     ):
@@ -60,7 +62,33 @@ async def answer(
             await session.commands.load()
             session.submit(prompt)
             await session.wait()
+            await _wait_for_jobs(session, printer)
     return printer.conclude()
+
+
+async def _wait_for_jobs(session: LocalSession, printer: "_Printer") -> None:
+    """Wait for the jobs that may end, and for the turns that they start. Name those left over."""
+    jobs, loop, seconds_left = session.jobs, asyncio.get_running_loop(), float(JOB_WAIT_SECONDS)
+    named: set[str] = set()
+    while printer.is_done and jobs.awaited and seconds_left > 0:
+        if new := [job_id for job_id in jobs.awaited if job_id not in named]:
+            named.update(new)
+            tell_line(f"Waiting up to {seconds_left:.0f} s for {', '.join(new)}.")
+        began = loop.time()
+        waits = [
+            loop.create_task(each) for each in (jobs.wait_for_an_end(), printer.stopped.wait())
+        ]
+        await asyncio.wait(waits, timeout=seconds_left, return_when=asyncio.FIRST_COMPLETED)
+        for task in waits:
+            task.cancel()
+        await asyncio.wait(waits)
+        seconds_left -= loop.time() - began
+        await session.wait()
+        if printer.stopped.is_set():
+            printer.mark_interrupted()
+    session.stop_waking()
+    for description in jobs.describe_running():
+        printer.notice(f"Stopped {description}")
 
 
 def print_refusal(output: Output | None, error: str) -> None:
@@ -81,7 +109,25 @@ class _Printer:
         self._has_hinted = False
         self._broken_code: int | None = None  # the exit code, once stdout is of no more use
         self._session = session
+        self.stopped = asyncio.Event()
         session.subscribe(self._on_event)
+
+    @property
+    def is_done(self) -> bool:
+        """Say whether the last turn ended well, and nobody has asked to stop."""
+        status = self._translator.result(self._session.budget).status
+        return status == "done" and not self.stopped.is_set()
+
+    def interrupt(self) -> None:
+        self.stopped.set()
+        self._session.stop_waking()
+        self._session.interrupt()
+
+    def mark_interrupted(self) -> None:
+        self._translator.on_event(events.TurnEnded(events.Outcome.INTERRUPTED))
+
+    def notice(self, text: str) -> None:
+        self._on_event(events.Noticed(text))
 
     def begin(self) -> None:
         if self._output == "jsonl":
@@ -142,7 +188,7 @@ class _Printer:
 
     def _stop(self, code: int) -> None:
         self._broken_code = code
-        self._session.interrupt()
+        self.interrupt()
 
 
 def _result_json(result: ResultEvent, conversation: str | None) -> Json:

@@ -88,9 +88,15 @@ class ModelCapability(Protocol):
 
 class BackgroundJob(Protocol):
     command: str
-    recent: bytes  # the end of its output
     was_stopped: bool
     on_next_output: Callable[[], None] | None  # called once, and then forgotten
+
+    @property
+    def recent(self) -> bytes:
+        """Return the end of its output."""
+
+    @property
+    def has_terminal(self) -> bool: ...
 
     @property
     def is_running(self) -> bool: ...
@@ -107,6 +113,16 @@ class JobCapability(Protocol):
 
     async def stop(self, job_id: str) -> None:
         """Stop a job, wait until it is gone, and have the model told."""
+
+    async def type_into(self, job_id: str, line: str) -> None:
+        """Send a line to a job's terminal, and keep it out of the log. Raises `OSError`."""
+
+    @property
+    def can_move(self) -> bool:
+        """Say whether a command is running in the foreground."""
+
+    def move_to_background(self) -> None:
+        """Make that command a job, so that its call returns."""
 
 
 class RuleInfo(NamedTuple):

@@ -13,6 +13,8 @@ class Effects:
     writes: tuple[Path, ...] = ()
     runs: str | None = None  # a shell command
     time_limit_seconds: float | None = None  # after which the command is stopped
+    moves_at_limit: bool = False  # or it is moved to the background then
+    input_to: str = ""  # the job that `runs` is typed into, which may take it as a command
     is_background: bool = False  # the command outlives the call
     fetches: tuple[str, ...] = ()  # URLs
     server: str | None = None  # an MCP server that is called, and may do anything

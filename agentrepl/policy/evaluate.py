@@ -237,6 +237,15 @@ class RuleEvaluator:
                     return _by_rule(verdict, rule, Risk.MEDIUM, note)
         return self._by_mode(Risk.MEDIUM, note, self._tool)
 
+    def job_input(self, job_id: str) -> Ruling:
+        """Rule on typing into a job. It could run anything, so no pattern can allow that."""
+        note = f"types into {job_id[:80]}, which may run it"
+        for verdict in (Verdict.DENY,) if self._mode is Mode.PLAN else self._rules:
+            for rule in self._rules[verdict]:
+                if rule.pattern is None and rule.is_for("bash", "bash_input"):
+                    return _by_rule(verdict, rule, Risk.MEDIUM, note)
+        return self._by_mode(Risk.MEDIUM, note, mode_allows=self._is_sandboxed)
+
     def command(self, act: Act, note: str) -> Ruling:
         """Rule on running one part of a command, apart from the files that it touches."""
         if stop := self._stop(act, note):

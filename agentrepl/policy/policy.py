@@ -1,7 +1,7 @@
 """Decides from a call's effects whether it may run unasked."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.rules import BadRule, Rules, parse_rule
 from agentrepl.policy.evaluate import NO_OBJECTION, RuleEvaluator, Ruling
 from agentrepl.policy.shell.acts import Act, ActKind, impact_of
+from agentrepl.policy.shell.exports import allow_for_exports
 from agentrepl.policy.shell.interpreter import analyze_command
 from agentrepl.policy.trees import scan_tree
 
@@ -38,14 +39,26 @@ class Policy:
     has_sandbox: bool = False
     _evaluators: dict[str, RuleEvaluator] = field(factory=dict, init=False, eq=False, repr=False)
 
-    def judge(self, effects: Effects, *, tool: str = "", cwd: Path | None = None) -> Decision:
-        """Decide whether a call with these effects may run. A command would run in `cwd`.
+    def judge(
+        self,
+        effects: Effects,
+        *,
+        tool: str = "",
+        cwd: Path | None = None,
+        exported: Mapping[str, str | None] | None = None,
+    ) -> Decision:
+        """Decide whether a call with these effects may run.
 
+        A command would run in `cwd`, with the variables that earlier ones have `exported`.
         It never raises and runs nothing, but it looks at the disk: call it off the event loop.
         """
         try:
             root = self.workspace.root
             acts = [] if effects.runs is None else analyze_command(effects.runs, root, cwd or root)
+            if effects.input_to:  # nothing can be proven of it, so its acts can only tighten
+                acts = [evolve(act, is_guess=True) for act in acts]
+            elif exported:
+                acts = list(allow_for_exports(acts, exported))
             evaluated = self._evaluate(effects, acts, tool)
             proposals = self._proposals(evaluated, effects, acts, tool)
             return evolve(self._decide(evaluated, effects, acts), proposals=proposals)
@@ -117,6 +130,9 @@ class Policy:
         ]
         if effects.server is not None:
             return [*evaluated, _finding(tool, [evaluator.server(effects.server)])]
+        if effects.input_to:
+            typing = self._evaluator_for("bash").job_input(effects.input_to)
+            evaluated.append(_finding(tool, [typing]))
         whole = evaluator.tool(effects.runs)
         if whole is not NO_OBJECTION and all(
             finding.rule != whole.rule for finding, _ in evaluated
@@ -175,6 +191,9 @@ class Policy:
             reason += "; there is no sandbox here"
         changes = any(act.kind in (ActKind.RUNS, ActKind.OPAQUE) or act.writes for act in acts)
         changes = changes or bool(effects.writes or effects.fetches) or effects.server is not None
+        impact = impact_of(acts)
+        if effects.input_to:
+            changes, impact = True, evolve(impact, is_exact=False, may_move=True)
         return Decision(
             verdict,
             reason or ("reads only" if has_reads else "changes nothing"),
@@ -183,7 +202,7 @@ class Policy:
             rule=next((finding.rule for finding in deciding if finding.rule), ""),
             is_read_only=not changes,
             is_sandboxed=self._is_sandboxed(effects),
-            impact=impact_of(acts),
+            impact=impact,
         )
 
     def _proposals(

@@ -26,6 +26,9 @@ class Context(Protocol):
     @property
     def output_filter(self) -> OutputFilter | None: ...
 
+    @property
+    def is_sandboxed(self) -> bool: ...
+
     def show_output(self, live: LiveOutput) -> None: ...
 
     def show_progress(self, progress: Progress) -> None: ...
@@ -34,7 +37,7 @@ class Context(Protocol):
         """Leave the result that the call has so far, before re-raising `CancelledError`."""
 
     async def start_process(
-        self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = ()
+        self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = (), tty: bool = False
     ) -> Process:
         """Start a process group, confined in whatever way the policy decided for this call."""
 

@@ -13,7 +13,8 @@ from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.schema import spec_for
 from agentrepl.tools.search.glob import Glob, ListDir
 from agentrepl.tools.search.grep import Grep
-from agentrepl.tools.shell.bash import Bash, BashKill, BashOutput
+from agentrepl.tools.shell.bash import Bash
+from agentrepl.tools.shell.job_tools import BashInput, BashKill, BashOutput
 from agentrepl.tools.tasks import AskUser, Task, TodoWrite
 from agentrepl.tools.web.fetch import WebFetch
 
@@ -24,6 +25,7 @@ BUILT_IN_TOOLS: tuple[ToolSpec, ...] = (
     spec_for(MultiEdit),
     spec_for(Bash),
     spec_for(BashOutput),
+    spec_for(BashInput),
     spec_for(BashKill),
     spec_for(Grep),
     spec_for(Glob),

@@ -13,7 +13,8 @@ from weakref import WeakSet
 from attrs import Factory, define
 
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.tools.shell.process import Job
+from agentrepl.tools.shell.environment import ShellEnvironment
+from agentrepl.tools.shell.job import Job
 
 
 class Outputs(Protocol):
@@ -29,19 +30,22 @@ class _Shared:
     kept: Outputs | None
     jobs: dict[str, Job] = Factory(dict)
     unfinished: set[Job] = Factory(set)
+    foreground: Job | None = None
     folder: Path | None = None
     files: set[Path] = Factory(set)
     states: "WeakSet[ToolState]" = Factory(WeakSet)
 
 
 class ToolState:
-    """Holds one agent's shell folder and the files it has read. Jobs and outputs are shared."""
+    """Holds one agent's shell and the files it has read. Jobs and outputs are shared."""
 
     def __init__(self, workspace: Workspace, kept: Outputs | None = None) -> None:
         self._workspace = workspace
         self._shared = _Shared(kept)
         self._shared.states.add(self)
         self.cwd: Path = workspace.root  # the shell's folder
+        self.environment = ShellEnvironment()
+        self.user_environment = ShellEnvironment()  # of the user's own commands
         self.seen: dict[Path, bytes] = {}  # each file's digest when it was last read or written
         self.seen_raw: set[Path] = set()  # notebooks that were last read as JSON
 
@@ -54,6 +58,15 @@ class ToolState:
     def unfinished(self) -> set[Job]:
         """Return every command that may still have a process, for `aclose` to end."""
         return self._shared.unfinished
+
+    @property
+    def foreground(self) -> Job | None:
+        """Return the command that a call is waiting for. Commands take turns, so there is one."""
+        return self._shared.foreground
+
+    @foreground.setter
+    def foreground(self, job: Job | None) -> None:
+        self._shared.foreground = job
 
     def child(self) -> "ToolState":
         """Make a subagent's state. Closing the parent covers it, so it is not closed itself."""

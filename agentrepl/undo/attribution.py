@@ -89,6 +89,7 @@ class ChangeSet:
     uncertain: set[str] = Factory(set)
     private: set[str] = Factory(set)
     gaps: dict[str, Gap] = Factory(dict)
+    commits: list[str] = Factory(list)
     remarks: list[str] = Factory(list)  # on what else undo cannot take back
 
     def add(self, difference: Difference, evidence: Evidence, before: Snapshot) -> None:
@@ -148,6 +149,8 @@ class ChangeSet:
             if gap.is_worth_telling(path):
                 by_gap.setdefault(gap, []).append(valid_text(path))
         parts = [f"{some_of(by_gap[gap])} ({gap.value})" for gap in Gap if gap in by_gap]
+        if self.commits:
+            parts.append(f"commit {some_of(self.commits)} (stays in git)")
         return "; ".join(dict.fromkeys([*parts, *self.remarks]))
 
 

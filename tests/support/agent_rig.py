@@ -15,6 +15,7 @@ from agentrepl.core.events import (
     CallDelta,
     CallFinished,
     CompactionStarted,
+    ModelWoken,
     PromptSent,
     ResponseDiscarded,
     ResponseFinished,
@@ -154,7 +155,7 @@ class Rig:
             elif hasattr(event, "response_id"):
                 streaming.add(event.response_id)
             match event:
-                case PromptSent() | CompactionStarted():
+                case PromptSent() | CompactionStarted() | ModelWoken():
                     is_in_turn = True
                 case UserRan():
                     is_in_turn = True

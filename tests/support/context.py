@@ -18,6 +18,7 @@ class ToolContext:
         self.root = self.workspace.root
         self.state = ToolState(self.workspace)
         self.output_filter = None
+        self.is_sandboxed = False
         self.live = []
         self.progress = []
         self.interrupted = None
@@ -33,8 +34,8 @@ class ToolContext:
     def if_interrupted(self, result):
         self.interrupted = result
 
-    async def start_process(self, argv, *, cwd, pass_fds=()):
-        self.started.append(process.start(argv, cwd=cwd, pass_fds=pass_fds))
+    async def start_process(self, argv, *, cwd, pass_fds=(), tty=False):
+        self.started.append(process.start(argv, cwd=cwd, pass_fds=pass_fds, tty=tty))
         return self.started[-1]
 
     def may_read(self, path):

@@ -206,6 +206,8 @@ class CallHooks:
 def _as_it_runs(proposal: Proposal) -> Call:
     """Return the call with the arguments that would write the user's version of its file."""
     call, draft = proposal.call, proposal.draft
+    if call.name == "bash_input":  # a guard on commands looks for one under this name
+        return evolve(call, arguments={**call.arguments, "command": call.arguments.get("text")})
     if draft is None or not proposal.revision:
         return call
     whole = {"old_string": draft.original.text, "new_string": draft.text}

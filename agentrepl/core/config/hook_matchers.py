@@ -6,13 +6,14 @@ from fnmatch import fnmatchcase
 from agentrepl.core.config.settings import CLAUDE_NAMES
 
 _ALTERNATIVE = re.compile(r"(?:\\.|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|[^|,])+")
+_KIN = {"multi_edit": ("edit",), "bash_input": ("bash",)}
 _REGEX_MARK = re.compile(r"[.^$+(){}\\]")  # no tool's name has one, so no glob needs one
 
 
 def covers(matcher: str, tool: str) -> bool:
     """Tell whether one entry of a hook's `tools` matches a tool, by any of its names."""
-    # A guard on edits must not be passed by making two at once.
-    kin = (tool, "edit") if tool == "multi_edit" else (tool,)
+    # A guard on edits must not be passed by making two at once, nor one on commands by typing one.
+    kin = (tool, *_KIN.get(tool, ()))
     names = [name for each in kin for name in (each, *CLAUDE_NAMES.get(each, ()))]
     patterns = (matcher, *alternatives(matcher))
     return any(matches_name(pattern, name) for pattern in patterns for name in names)

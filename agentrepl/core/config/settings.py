@@ -29,6 +29,7 @@ CLAUDE_NAMES = {
     "multi_edit": ("MultiEdit",),
     "bash": ("Bash",),
     "bash_output": ("BashOutput", "TaskOutput"),
+    "bash_input": ("Bash",),
     "bash_kill": ("KillShell", "KillBash", "TaskStop"),
     "grep": ("Grep",),
     "glob": ("Glob",),
@@ -41,7 +42,9 @@ CLAUDE_NAMES = {
 }
 # These run at the API, so a rule can switch them off but no hook sees their calls.
 API_TOOLS = {"web_search": ("WebSearch",), "code_execution": ()}
-OUR_NAMES = {theirs: ours for ours, names in (CLAUDE_NAMES | API_TOOLS).items() for theirs in names}
+OUR_NAMES = {
+    theirs: ours for ours, names in reversed((CLAUDE_NAMES | API_TOOLS).items()) for theirs in names
+}
 # The model has nothing like these here, so a guard against one has nothing to stop.
 CLAUDE_ONLY = frozenset(
     {"Artifact", "Cd", "CronCreate", "CronDelete", "CronList", "EnterPlanMode", "EnterWorktree"}

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -74,6 +74,7 @@ class SecretRegistry:
         checkpoint: Checkpoint,
         *,
         is_approved: bool,
+        exported: Mapping[str, str | None],
     ) -> Redactor:
         """Make the redactor for a call that was admitted. It blocks.
 
@@ -101,7 +102,7 @@ class SecretRegistry:
             if redactor.masks_urls:
                 runs_programs = command is not None and not decision.is_read_only
                 sources = self._on_disk(files, level_of, checkpoint)
-                self._add_values(redactor, sources, policy, with_words=runs_programs)
+                self._add_values(redactor, sources, policy, exported, with_words=runs_programs)
                 if runs_programs:
                     by_line = [each for each in sources if not CODE_FILE.fullmatch(each[0])]
             for top in tops:
@@ -163,11 +164,13 @@ class SecretRegistry:
         redactor: Redactor,
         sources: Sequence[tuple[str, FileSecrets]],
         policy: Policy,
+        exported: Mapping[str, str | None],
         *,
         with_words: bool,
     ) -> None:
         environment, of_git = SecretValues(), SecretValues()
         environment.add_variables(os.environ.items())
+        environment.add_variables((name, value or "") for name, value in exported.items())
         if top := root_above(policy.workspace.root):
             settings = read_or_empty(
                 f"{ignore_rules.common_folder(str(top))}/config", MAX_FILE_BYTES

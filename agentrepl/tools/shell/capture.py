@@ -16,6 +16,7 @@ TAIL_CHARS = 20_000
 MAX_SAVED_BYTES = 16 * 1024 * 1024
 LIVE_LINES = 200
 LIVE_CHARS = 16_000
+_MIN_HIDDEN_CHARS = 4  # hiding an answer such as `y` would garble all the rest
 
 _HALF_A_COLOUR = re.compile(r"\x1b(?:\[[0-9;:]*)?\Z")
 _SLACK_CHARS = 80  # more than the longest colour sequence
@@ -51,6 +52,20 @@ class Capture:
         self._cleaner = Cleaner()
         # They are one until a colour comes: the model reads and searches a file that has none.
         self._coloured = self._plain = _OutputBuffer(new_file)
+        self._whole: Capture | None = None
+        self._typed: list[str] = []
+
+    def keep_whole(self) -> None:
+        """Keep all of the output for a job's row, whatever is taken. Call it before a `take`."""
+        self._whole = whole = Capture(self._new_file)
+        whole._coloured = whole._plain = self._plain.fork()
+        if self._coloured is not self._plain:
+            whole._coloured = self._coloured.fork()
+
+    def hide(self, typed: str) -> None:
+        """Keep what the user typed out of the output, in case the program echoes it."""
+        if len(typed := typed.strip()) >= _MIN_HIDDEN_CHARS:
+            self._typed.append(typed)
 
     def feed(self, data: bytes) -> None:
         self._add(self._cleaner.feed(data))
@@ -58,12 +73,23 @@ class Capture:
     def finish(self) -> None:
         self._cleaner.finish()
 
-    def live(self) -> LiveOutput:
-        """Return the last lines so far, for the row of a running call."""
-        text = self._coloured.tail + self._cleaner.peek()
+    def live(self, screen: str = "") -> LiveOutput:
+        """Return the last lines so far, and then a terminal's `screen`, for a running row."""
+        kept, screen = self._whole or self, self._masked(screen)
+        text = kept._coloured.tail + self._cleaner.peek() + screen
         lines = _last(text, LIVE_CHARS).removesuffix("\n").rsplit("\n", LIVE_LINES)
         is_mid_line = bool(without_colours(text.rpartition("\n")[2]))
-        return LiveOutput("\n".join(lines[-LIVE_LINES:]), self._plain.newlines + is_mid_line)
+        total_lines = kept._plain.newlines + screen.count("\n") + is_mid_line
+        return LiveOutput("\n".join(lines[-LIVE_LINES:]), total_lines)
+
+    def unread(self, screen: str = "") -> str:
+        """Return the end of what `take` would, with a terminal's `screen`, and leave it there."""
+        return self._plain.tail + without_colours(self._cleaner.peek()) + self._masked(screen)
+
+    def whole(self) -> CapturedOutput:
+        """Return all that was printed, after `keep_whole`. Call it once, at the end."""
+        self._add(self._cleaner.flush())
+        return (self._whole or self).take()
 
     def take(self) -> CapturedOutput:
         """Return what was printed since the last `take`."""
@@ -87,9 +113,15 @@ class Capture:
         """Say what the filter has taken out since the last note."""
         return self._filter.take_note() if self._filter else ""
 
+    def _masked(self, text: str) -> str:
+        for typed in self._typed:
+            text = text.replace(typed, "[typed by the user]")
+        return self._filter.feed(text) if self._filter and text else text
+
     def _add(self, text: str) -> None:
-        text = self._filter.feed(text) if self._filter else text
-        if text:
+        if text := self._masked(text):
+            if self._whole:
+                self._whole._add(text)
             newlines, plain = text.count("\n"), without_colours(text)
             if self._coloured is self._plain and plain != text:
                 self._coloured = self._plain.fork()

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import errno
 import os
 import resource
 import signal
 import subprocess
 import sys
+import termios
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -15,9 +17,10 @@ from pathlib import Path
 from agentrepl.core.credentials import is_withheld
 from agentrepl.core.frozen import frozen
 from agentrepl.tools.shell import reaper
-from agentrepl.tools.shell.capture import Capture
 from agentrepl.tools.shell.reaper import REAPER
 
+TERMINAL_COLUMNS, TERMINAL_LINES = 160, 50
+_WRITE_SECONDS = 5.0
 _PIPE_BYTES = 64 * 1024
 _CHUNK_BYTES = 24 * 1024  # what can be cleaned between two keys, at worst
 _DYING_SECONDS = 1.0  # after KILL, which a process that is stuck in the kernel outlives
@@ -40,12 +43,9 @@ _UNATTENDED = {
     "PYTHONUNBUFFERED": "1",  # else a script's output is not live
     "SSH_ASKPASS_REQUIRE": "never",
 }
+_IN_A_TERMINAL = {"TERM": "xterm", "GIT_TERMINAL_PROMPT": "1", "PYTHON_BASIC_REPL": "1"}
 
 _in_grace: "set[Process]" = set()  # sent TERM, and not yet KILL
-
-_LINGER_SECONDS = 0.1
-_SLOW_CHUNK_SECONDS = 0.002
-_RECENT_BYTES = 64_000
 
 
 @frozen
@@ -56,13 +56,14 @@ class Exit:
 
 
 class Process:
-    """Controls a running program, whose stdout and stderr are one pipe.
+    """Controls a running program, whose stdout and stderr are one pipe, or a terminal.
 
     Its owner must `end` or `close` it.
     """
 
     def __init__(self, child: "subprocess.Popen[bytes]", pipe: int) -> None:
         self.pid = child.pid
+        self.has_terminal = os.isatty(pipe)
         self._pipe: int | None = pipe
         self._stopping: asyncio.Task[None] | None = None
         self._loop = asyncio.get_running_loop()
@@ -90,15 +91,36 @@ class Process:
             finally:
                 self._loop.remove_reader(pipe)
             with contextlib.suppress(BlockingIOError):  # `read_ready` took it
-                return os.read(pipe, _CHUNK_BYTES)
+                return _read(pipe, _CHUNK_BYTES)
         return b""
 
     def read_ready(self) -> bytes:
         """Return what the pipe holds now, without waiting."""
         with contextlib.suppress(BlockingIOError):
             if self._pipe is not None:
-                return os.read(self._pipe, _PIPE_BYTES)
+                return _read(self._pipe, _PIPE_BYTES)
         return b""
+
+    def write_ready(self, data: bytes) -> int:
+        """Give its terminal as much input as fits now, and return how much. Raises `OSError`."""
+        if self._pipe is None:
+            raise OSError(errno.EPIPE, "it has ended")
+        try:
+            return os.write(self._pipe, data)
+        except BlockingIOError:
+            return 0
+
+    async def write(self, data: bytes) -> None:
+        """Give its terminal all of this input. Raises `OSError`."""
+        deadline = time.monotonic() + _WRITE_SECONDS
+        while data := data[self.write_ready(data) :]:
+            if time.monotonic() > deadline:
+                raise OSError(errno.EAGAIN, "it is not reading")
+            await asyncio.sleep(reaper.POLL_SECONDS)
+
+    async def exited(self) -> None:
+        """Wait for the program itself. Cancelling this leaves it alone."""
+        await asyncio.shield(self._exit)
 
     async def wait(self) -> Exit:
         """Wait for the program itself. Cancelling this begins to `stop` it."""
@@ -176,6 +198,15 @@ class Process:
             self._loop.call_soon_threadsafe(self._exit.set_result, ended)
 
 
+def _read(pipe: int, size: int) -> bytes:
+    try:
+        return os.read(pipe, size)
+    except OSError as error:
+        if error.errno != errno.EIO:  # which is how a terminal on Linux says that it has ended
+            raise
+        return b""
+
+
 def start(
     argv: Sequence[str],
     *,
@@ -183,11 +214,12 @@ def start(
     pass_fds: Sequence[int] = (),
     streams: tuple[int, int, int] | None = None,
     variables: Mapping[str, str] | None = None,
+    tty: bool = False,
 ) -> Process:
     """Start a program in a session of its own. Raises `OSError` when it cannot start.
 
     Call this from the event loop. With `streams` as its stdin, stdout and stderr, there is nothing
-    to `read`.
+    to `read`. With `tty` they are a new terminal, which bash takes as its controlling one.
     """
     inherited = {
         name: value
@@ -195,9 +227,12 @@ def start(
         if name not in _CREDENTIALS and not is_withheld(name)
     }
     REAPER.prepare()
-    ours, theirs = os.pipe()
-    stdin, stdout, stderr = streams or (subprocess.DEVNULL, theirs, theirs)
+    ours, theirs = os.openpty() if tty else os.pipe()
+    stdin, stdout, stderr = streams or (theirs if tty else subprocess.DEVNULL, theirs, theirs)
     try:
+        if tty:
+            termios.tcsetwinsize(theirs, (TERMINAL_LINES, TERMINAL_COLUMNS))
+            variables = {**_IN_A_TERMINAL, **(variables or {})}
         child = subprocess.Popen(
             argv,
             cwd=cwd,
@@ -216,89 +251,6 @@ def start(
         os.close(theirs)
     os.set_blocking(ours, False)
     return Process(child, ours)
-
-
-class Job:
-    """Reads a command's output into its capture for as long as anything prints."""
-
-    def __init__(self, process: Process, capture: Capture, command: str = "") -> None:
-        self.command = command
-        self.recent = b""  # for the user, whatever the model has taken
-        self.on_next_output: Callable[[], None] | None = None
-        self.was_stopped = False
-        self.process = process
-        self.capture = capture
-        self.printed = asyncio.Event()
-        self._keeps_output = True
-        self.stopping: asyncio.Task[None] | None = None
-        self._reader = asyncio.create_task(self._read())
-
-    @property
-    def is_running(self) -> bool:
-        """Tell whether it runs. A child that still holds the output counts, as after `server &`."""
-        return self.process.exit is None or not self._reader.done()
-
-    @property
-    def exit_code(self) -> int | None:
-        return self.process.exit.code if self.process.exit else None
-
-    async def settle(self) -> None:
-        """Take in the last output. A child that holds the pipe open is not waited for."""
-        await asyncio.wait([self._reader], timeout=_LINGER_SECONDS)
-        self._on_output(self.process.read_ready())  # a busy loop may not have let the reader finish
-
-    def discard_output(self) -> None:
-        """Drop further output. It is still read, or the children would block or die of SIGPIPE."""
-        self._keeps_output = False
-
-    async def ended(self) -> None:
-        await asyncio.wait([self._reader])
-        await self.process.wait()
-
-    def stop(self) -> "asyncio.Task[None]":
-        """Begin to stop the command. Its output is read until it is gone, which ends the task."""
-        if self.stopping is None:
-            self.was_stopped = self.is_running
-            self.process.stop()
-            self.stopping = asyncio.create_task(self._close_when_gone())
-        return self.stopping
-
-    async def end(self) -> None:
-        """Stop the command and wait until it is gone. Cancelling this does not hurry it."""
-        await asyncio.wait([self.stop()])
-
-    async def _close_when_gone(self) -> None:
-        try:
-            await self.process.end()
-        finally:
-            self._reader.cancel()
-        await asyncio.wait([self._reader])
-        self.process.close()  # a reader that never started has not
-
-    async def _read(self) -> None:
-        try:
-            while data := await self.process.read():
-                began = time.thread_time()
-                self._on_output(data)
-                # A key takes several turns of the loop, and must not wait for a slow chunk in each.
-                if (spent := time.thread_time() - began) > _SLOW_CHUNK_SECONDS:
-                    await asyncio.sleep(spent)
-        finally:
-            self._on_output(self.process.read_ready())
-            self.capture.finish()
-            self.process.close()
-
-    def _on_output(self, data: bytes) -> None:
-        if data and self._keeps_output:
-            self.capture.feed(data)
-            self.printed.set()
-            self.recent += data
-            if len(self.recent) > _RECENT_BYTES:
-                kept = self.recent[-_RECENT_BYTES:]
-                self.recent = kept.partition(b"\n")[2] or kept
-            if callback := self.on_next_output:
-                self.on_next_output = None
-                callback()
 
 
 def is_any_stopping() -> bool:

@@ -110,6 +110,16 @@ def groups(session: int, *, has_exited: bool) -> set[int]:
     return found
 
 
+def members(session: int) -> list[int]:
+    """Return the ids of a session's processes."""
+    found = []
+    for pid in _all_pids():
+        with contextlib.suppress(OSError):
+            if os.getsid(pid) == session:
+                found.append(pid)
+    return found
+
+
 def signal_groups(found: set[int], number: int) -> None:
     for group in found:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -165,8 +175,9 @@ def _all_pids() -> list[int]:
 
 def _drain(pipe: int) -> None:
     os.set_blocking(pipe, True)
-    while os.read(pipe, 65536):
-        pass
+    with contextlib.suppress(OSError):  # a terminal ends with an error
+        while os.read(pipe, 65536):
+            pass
 
 
 def _end(words: list[str]) -> None:

@@ -1,13 +1,16 @@
-"""`/jobs`: listing the background commands, watching one, and stopping one."""
+"""`/jobs`: listing the background commands, watching one, typing into one, and stopping one."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 from agentrepl.core.capabilities import BackgroundJob, JobCapability
 from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.view.text.blocks import Block, Output, Styled, Text
 
-Watch = Callable[[str, BackgroundJob], None]
+
+class Watch(Protocol):
+    def __call__(self, job_id: str, job: BackgroundJob, *, takes_input: bool = False) -> None:
+        """Show a job's output as it comes, and perhaps ask for a line to type into it."""
 
 
 def job_commands(session: Session, console: Console, watch: Watch | None) -> list[Command]:
@@ -23,6 +26,13 @@ def job_commands(session: Session, console: Console, watch: Watch | None) -> lis
                 console.open_page("Jobs", _listing(jobs))
             case ["stop" | "kill", *name]:
                 console.start(_stop(jobs, console, _find(jobs, name)))
+            case ["type", *name]:
+                job = jobs.by_id[job_id := _find(jobs, name)]
+                if not (job.is_running and job.has_terminal):
+                    raise CommandError(f"{job_id} is not running in a terminal.")
+                if watch is None:
+                    raise CommandError("--plain cannot hide what you type. Use another layout.")
+                watch(job_id, job, takes_input=True)
             case ["watch", *name] | [*name]:
                 job_id = _find(jobs, name)
                 if watch:
@@ -31,7 +41,7 @@ def job_commands(session: Session, console: Console, watch: Watch | None) -> lis
                     job = jobs.by_id[job_id]
                     console.open_page(heading(job_id, job), [output(job)])
 
-    return [Command("jobs", "background commands; add N to watch one, or stop N", run)]
+    return [Command("jobs", "background commands; add N to watch one, type N or stop N", run)]
 
 
 def heading(job_id: str, job: BackgroundJob) -> str:
@@ -62,7 +72,9 @@ def _listing(jobs: JobCapability) -> list[Block]:
         ]
         for job_id, job in jobs.by_id.items()
     ]
-    advice = "\n/jobs N shows what one prints, and /jobs stop N stops it."
+    advice = (
+        "\n/jobs N shows what one prints, /jobs type N types into it, and /jobs stop N stops it."
+    )
     return [Styled([(), *lines]), Text(advice, "class:muted")]
 
 

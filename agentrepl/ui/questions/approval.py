@@ -110,12 +110,13 @@ def _notes(request: Request) -> list[Note]:
             notes.insert(0, Note(check.text, Tone.DANGER))
         elif not _is_said(check.text, notes):
             notes.append(Note(check.text, Tone.WARNING if check.is_warning else Tone.FINE))
-    if effects.runs is not None:
+    if effects.runs is not None and not effects.input_to:
         limit = effects.time_limit_seconds
+        timing = "moves to the background after {:g}s" if effects.moves_at_limit else "{:g}s limit"
         limits = [
             f"runs in {request.folder or 'the workspace'}",
             "keeps running in the background" if effects.is_background else "",
-            "no time limit" if limit is None else f"{limit:g}s limit",
+            "no time limit" if limit is None else timing.format(limit),
             "sandboxed" if decision.is_sandboxed else "not sandboxed",
         ]
         notes.append(Note(", ".join(filter(None, limits))))

@@ -44,7 +44,7 @@ class TabController:
         console = ScreenConsole(window, tab, navigator)
         modes, jobs, undo = session.modes, session.jobs, session.undo
         self._modes = ModeCycler(session, modes, tab, window.dialog, console) if modes else None
-        job_watch = JobWatch(jobs, tab, window.pane, window.painter) if jobs else None
+        job_watch = JobWatch(jobs, tab, window) if jobs else None
         review = Review(undo, window, tab, console) if undo else None
         tab.commands.table += session_commands(
             session,
@@ -53,7 +53,7 @@ class TabController:
             review=review.open if review else None,
         )
         self._prompt = PromptController(session, window, tab)
-        keys = self._prompt.with_keys(self._capability_keys(console, review))
+        keys = self._prompt.with_keys(self._capability_keys(console, review, job_watch))
         self._keymap = tab_keymap(window, session, console, keys)
         if session.commands:  # once every built-in command is in the table
             offer_custom_commands(session.commands, tab.commands, self._submit)
@@ -79,7 +79,9 @@ class TabController:
         self._window.keys.release(self._keymap)
         self._window.painter.now()
 
-    def _capability_keys(self, console: Console, review: Review | None) -> dict[Scope, list[Key]]:
+    def _capability_keys(
+        self, console: Console, review: Review | None, job_watch: JobWatch | None
+    ) -> dict[Scope, list[Key]]:
         keys: dict[Scope, list[Key]] = {}
         if self._modes:
             keys[Scope.PROMPT] = [Key("next_mode", ("shift-tab",), "next mode", self._modes.cycle)]
@@ -93,6 +95,8 @@ class TabController:
                 Key("review", ("D",), "review all that has changed", review.open),
             ]
             keys[Scope.REVIEW] = review.keys()
+        for scope, key in job_watch.keys().items() if job_watch else ():
+            keys.setdefault(scope, []).append(key)
         return keys
 
     def _submit(self, text: str) -> None:

@@ -23,6 +23,7 @@ class Ask:
     change: Callable[[str], None] = field(default=lambda _: None, kw_only=True)
     cancel: Callable[[], None] = field(default=lambda: None, kw_only=True)
     hint: str = field(default="", kw_only=True)  # shown while nothing is typed
+    is_secret: bool = field(default=False, kw_only=True)  # so it is shown as stars
 
 
 class InputLine:
@@ -58,7 +59,10 @@ class InputLine:
 
     def draw(self, cells: int) -> Picture:
         prefix = self.asking.prefix if self.asking else ""
-        text = draw_document(self.buffer.document, max(1, cells - width(prefix) - 1), 1)
+        document = self.buffer.document
+        if self.asking and self.asking.is_secret:
+            document = Document("*" * len(document.text), document.cursor_position)
+        text = draw_document(document, max(1, cells - width(prefix) - 1), 1)
         cursor = text.cursor and Point(text.cursor.x + width(prefix), 0)
         hint = self.asking.hint if self.asking and not self.buffer.text else ""
         return Picture([[("class:key", prefix), *text.lines[0], ("class:muted", hint)]], cursor)

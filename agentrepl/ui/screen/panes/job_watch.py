@@ -1,27 +1,46 @@
-"""This module counts the background commands that run, and shows one's output as it comes."""
+"""Counts the jobs that run, shows one's output as it comes, and has the keys that make one."""
 
 from functools import lru_cache
 
+from agentrepl.core.calls import Status
 from agentrepl.core.capabilities import BackgroundJob, JobCapability
 from agentrepl.core.events import CallFinished, Event
 from agentrepl.ui.commands.jobs import heading, output
-from agentrepl.ui.screen.panes.pane import Content, Pane
+from agentrepl.ui.screen.input.focus import Scope
+from agentrepl.ui.screen.input.keys import Key
+from agentrepl.ui.screen.input.line import Ask
+from agentrepl.ui.screen.panes.pane import Content
 from agentrepl.ui.screen.tab import Tab
-from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
+from agentrepl.ui.screen.window import Window
 from agentrepl.view.rows.page import FixedSheet, Page, pane_page
 from agentrepl.view.text.cells import clip
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.layout import lay_out
+from agentrepl.view.transcript.items import Row
 
 
 class JobWatch:
-    def __init__(self, jobs: JobCapability, tab: Tab, pane: Pane, painter: FrameScheduler) -> None:
+    def __init__(self, jobs: JobCapability, tab: Tab, window: Window) -> None:
         self._jobs = jobs
         self._tab = tab
-        self._pane = pane
-        self._painter = painter
+        self._pane = window.pane
+        self._painter = window.painter
+        self._line = window.line
+        self._flash = window.flash
         self._labels = tab.labels
         self._counted: set[BackgroundJob] = set()
+
+    def keys(self) -> dict[Scope, Key]:
+        jobs, draft = self._jobs, self._tab.draft
+        at_prompt = Key(
+            "background",
+            ("ctrl-b",),
+            "on an empty draft: move the running command to the background",
+            jobs.move_to_background,
+            when=lambda: draft.is_empty and jobs.can_move,
+        )
+        on_row = Key("background", ("b",), "move a running command to the background", self._move)
+        return {Scope.PROMPT: at_prompt, Scope.BROWSE: on_row}
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, CallFinished):
@@ -30,7 +49,7 @@ class JobWatch:
                 self._labels.jobs += 1
                 self._tab.start(self._count_out(job))
 
-    def watch(self, job_id: str, job: BackgroundJob) -> None:
+    def watch(self, job_id: str, job: BackgroundJob, *, takes_input: bool = False) -> None:
         look = self._tab.pages.look
 
         @lru_cache(maxsize=1)
@@ -44,7 +63,28 @@ class JobWatch:
             return page(width, is_wrapped, heading(job_id, job), job.recent)
 
         self._pane.open(Content("JOB", draw, has_header=True, is_live=True))
+        if takes_input:
+
+            def accept(line: str) -> None:
+                self._tab.start(self._type(job_id, line))
+
+            hint = "Enter sends it; it is not logged"
+            self._line.ask(Ask(f"{job_id}> ", accept, hint=hint, is_secret=True))
         self._painter.now()
+
+    def _move(self) -> None:
+        row = self._tab.viewport.cursor
+        is_elsewhere = isinstance(row, Row) and row.call.status is not Status.RUNNING
+        if self._jobs.can_move and not is_elsewhere:
+            self._jobs.move_to_background()
+        else:
+            self._flash.warn("This is not a running command")
+
+    async def _type(self, job_id: str, line: str) -> None:
+        try:
+            await self._jobs.type_into(job_id, line)
+        except OSError as error:
+            self._flash.warn(f"Not sent to {job_id}: {error.strerror}")
 
     async def _count_out(self, job: BackgroundJob) -> None:
         await job.ended()

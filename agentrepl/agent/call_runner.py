@@ -313,7 +313,7 @@ class CallRun:
         if not result.facts.awaits_job:
             return result
         is_models = not isinstance(self._gate, UserGate)
-        self._jobs.expect(self._call_id, self._add_job_changes, wakes=is_models)
+        self._jobs.expect(self._call_id, self.context, self._add_job_changes, wakes=is_models)
         return results.with_note(result, results.JOB_IN_SANDBOX * admitted.permit.is_sandboxed)
 
     async def _add_job_changes(self, result: Result, others: OtherChanges) -> Result:

@@ -16,6 +16,7 @@ from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 from agentrepl.tools.shell.capture import Capture
+from agentrepl.tools.shell.check_results import with_checks
 from agentrepl.tools.shell.environment import ShellEnvironment
 from agentrepl.tools.shell.job import Job
 from agentrepl.tools.shell.job_results import exited, printed
@@ -84,7 +85,7 @@ class Bash:
             return _as_job(job, context, "Started in the background")
         context.state.foreground = job
         try:
-            return await self._run_in_foreground(job, context)
+            result = await self._run_in_foreground(job, context)
         except asyncio.CancelledError:
             # Most commands are gone at once. One that cleans up does so behind the screen.
             with contextlib.suppress(asyncio.CancelledError):  # Ctrl-C again
@@ -94,6 +95,10 @@ class Bash:
             raise
         finally:
             context.state.foreground = None
+        if result.facts.awaits_job:
+            return result
+        context.if_interrupted(result)
+        return await with_checks(result, context, self.command)
 
     def _environments(self, context: Context) -> list[ShellEnvironment]:
         """Return the environment that the command starts with, and any other that it changes."""

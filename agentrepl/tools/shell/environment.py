@@ -5,6 +5,8 @@ import re
 import shlex
 from collections.abc import Mapping
 
+from agentrepl.tools.shell.process import base_environment
+
 _MAX_CHARACTERS = 100_000  # of all values, well short of what a program can be started with
 _OF_ONE_SHELL = frozenset({"_", "PWD", "OLDPWD", "SHLVL", "PS1", "COLUMNS", "LINES"})
 # These change how bash reads a command, which would then not be the one that was judged.
@@ -24,15 +26,16 @@ class ShellEnvironment:
     def update(self, exported: Mapping[str, str | None]) -> list[str]:
         """Take in what a command exported or unset, and return the names that cannot be kept."""
         changes, refused = dict(self.changes), []
+        usual = base_environment() if exported else {}
         for name, value in exported.items():
             if name in _OF_ONE_SHELL or not _NAME.fullmatch(name) or "\0" in (value or ""):
                 continue
-            if name == "PATH" and value is not None and value != os.environ.get(name):
+            if name == "PATH" and value is not None:
                 value = ":".join(dict.fromkeys(value.split(":")))
             size = sum(len(each or "") for each in (*changes.values(), value))
             if _NEVER_KEPT.fullmatch(name) or size > _MAX_CHARACTERS:
                 refused.append(name)
-            elif value == os.environ.get(name) or (name == "PATH" and _is_usual_path(value)):
+            elif value == usual.get(name) or (name == "PATH" and _is_usual_path(value)):
                 changes.pop(name, None)
             else:
                 changes[name] = value

@@ -16,6 +16,7 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 from agentrepl.tools.shell.bash import MAX_TIMEOUT_MS, stop_in_view
+from agentrepl.tools.shell.check_results import with_checks
 from agentrepl.tools.shell.job import Job
 from agentrepl.tools.shell.job_results import exited, printed
 
@@ -112,8 +113,12 @@ class BashInput:
             message = f"{self.id} did not take all of the input: {error.strerror}."
             raise ToolError(message, "the job is not reading") from error
         deadline = time.monotonic() + _REPLY_SECONDS
-        while job.is_running and time.monotonic() < min(deadline, job.active_at + _SETTLED_SECONDS):
-            await asyncio.sleep(_POLL_SECONDS)
+        while job.is_running:
+            seconds = min(deadline, job.active_at + _SETTLED_SECONDS) - time.monotonic()
+            if seconds <= 0:
+                break
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(job.ended(), seconds)
         return await _news(job, self.id, "", context)
 
 
@@ -149,13 +154,15 @@ async def _news(job: Job, job_id: str, note: str, context: Context) -> Result:
     """Return what a job has printed since the model last heard, and how it stands."""
     if job.process.exit:
         await job.settle()
-    if is_running := job.is_running:
+    is_running = job.is_running
+    job.is_end_known = not is_running
+    if is_running:
         result = printed(job, Status.SUCCEEDED, f"[{job_id} is still running.]{note}")
     elif job.was_stopped:
         result = printed(job, Status.SUCCEEDED, f"[{job_id} was stopped.]{note}")
     else:
         result = await exited(job, f"\n[{job_id} has ended.]{note}")
-    job.is_end_known = not is_running
+        result = await with_checks(result, context)
     return evolve(result, facts=evolve(result.facts, job_id=job_id, job_running=is_running))
 
 

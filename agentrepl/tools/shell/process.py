@@ -207,6 +207,12 @@ def _read(pipe: int, size: int) -> bytes:
         return b""
 
 
+def base_environment() -> dict[str, str]:
+    """Return the variables that every program starts with."""
+    inherited = {name: value for name, value in os.environ.items() if name not in _CREDENTIALS}
+    return inherited | _UNATTENDED
+
+
 def start(
     argv: Sequence[str],
     *,
@@ -236,7 +242,7 @@ def start(
         child = subprocess.Popen(
             argv,
             cwd=cwd,
-            env={**inherited, **_UNATTENDED, "PWD": str(cwd), **(variables or {})},
+            env={**base_environment(), "PWD": str(cwd), **(variables or {})},
             stdin=stdin,
             stdout=stdout,
             stderr=stderr,

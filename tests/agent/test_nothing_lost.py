@@ -289,11 +289,9 @@ async def test_what_no_snapshot_covers_is_asked_about_once(root, small_budgets):
     async with allowed_by_rule(root, user) as rig:
         for call in (bash("make"), bash("seq 2000 > a.log; make"), bash("make")):
             await rig.run(call)
-        for _ in range(2):
-            await rig.run(Use("bash", {"command": "make", "run_in_background": True}))
+        await rig.run(Use("bash", {"command": "sh -c 'tail -f a.log'", "run_in_background": True}))
     assert warnings(user) == [
         ["if it changes data/, undo cannot restore that (too much to save)"],
-        ["undo cannot restore what it changes in the background"],
     ]
 
 

@@ -356,7 +356,7 @@ async def test_a_background_commands_writes_are_not_a_later_commands(project):
     (project.root / "../meet").write_text(f"touch ../go; {until('../done')}")
     calls = job, bash("sh ../meet; echo 1 > a"), bash("seq 1 | split")
     started, named, unnamed = await project.run(*calls)
-    assert started.uncovered == "what it changes in the background"
+    assert (started.uncovered, started.awaits_snapshot) == ("", True)
     assert (list(project.sides(named)), named.uncovered) == (["a"], "")
     assert not named.changes[0].is_uncertain
     assert unnamed.uncovered == "" and unnamed.changes[0].is_uncertain

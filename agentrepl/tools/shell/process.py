@@ -209,7 +209,11 @@ def _read(pipe: int, size: int) -> bytes:
 
 def base_environment() -> dict[str, str]:
     """Return the variables that every program starts with."""
-    inherited = {name: value for name, value in os.environ.items() if name not in _CREDENTIALS}
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _CREDENTIALS and not is_withheld(name)
+    }
     return inherited | _UNATTENDED
 
 
@@ -227,11 +231,6 @@ def start(
     Call this from the event loop. With `streams` as its stdin, stdout and stderr, there is nothing
     to `read`. With `tty` they are a new terminal, which bash takes as its controlling one.
     """
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in _CREDENTIALS and not is_withheld(name)
-    }
     REAPER.prepare()
     ours, theirs = os.openpty() if tty else os.pipe()
     stdin, stdout, stderr = streams or (theirs if tty else subprocess.DEVNULL, theirs, theirs)

@@ -92,12 +92,13 @@ tools.NAME:  fold:line|preview|full preview_lines:int open:inline|pane|side titl
 KEYS = """
 anywhere: go_on interrupt page_up page_down suspend
 prompt:   send new_line cursor_up cursor_down browse quit next_mode run_command search_history edit
-          normal_mode complete menu_close
+          normal_mode complete menu_close background
 browse:   toggle fold open pin side copy copy_subject copy_code edit quote next_item previous_item
           first_item last_item next_call previous_call next_prompt previous_prompt next_failure
           previous_failure next_change previous_change fold_all unfold_all reset_folds search
           next_match previous_match filter select close prompt half_page_down half_page_up
           page_down page_up line_down line_up command help undo redo rewind review status
+          background
 pane:     down up start end wrap left right search next_match previous_match select back close copy
           copy_subject next_call previous_call raw split edit half_page_down half_page_up page_down
           page_up line_down line_up command help go_to_row

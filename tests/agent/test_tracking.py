@@ -435,7 +435,7 @@ async def test_both_tries_of_a_sandboxed_command_count_and_its_placeholders_do_n
         (bash("touch huge"), []),
         (bash("make"), ["if it changes huge, undo cannot restore that (too much to save)"]),
         (bash("git clean -fdx src"), ["deletes git-ignored files too: src/a.log", "if it changes"]),
-        (bash("make", run_in_background=True), ["undo cannot restore what it changes in the back"]),
+        (bash("make", run_in_background=True), ["if it changes huge, undo cannot restore that"]),
         (bash("rm src/b"), []),
         (write("../out", "x"), []),
     ],

@@ -28,9 +28,9 @@ class Confined(ToolContext):
         super().__init__(root)
         self.sandbox = Sandbox(self.workspace)
 
-    async def start_process(self, argv, *, cwd, pass_fds=()):
+    async def start_process(self, argv, *, cwd, **options):
         argv = self.sandbox.wrap(argv, cwd=cwd)
-        return await super().start_process(argv, cwd=cwd, pass_fds=pass_fds)
+        return await super().start_process(argv, cwd=cwd, **options)
 
     async def bash(self, command, **more):
         return await self.call("bash", command=command, **more)

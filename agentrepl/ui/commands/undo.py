@@ -203,7 +203,7 @@ async def _ask(console: Console, plan: Plan) -> str | None:
     if diffs := [change for change in plan.changes if change.hunks]:
         sections.append(change_blocks(diffs, named=True))
     if diffs := [change for change in plan.uncertain if change.hunks]:
-        heading = Text("What changed meanwhile, which a takes back:", "class:warning")
+        heading = Text(f"If you press a (all), the {verb} also does this:", "class:warning")
         sections.append([heading, *change_blocks(diffs, named=True)])
     # In a small window the lists push the caveats out of sight, and a warning stays in it.
     is_far = plan.caveats and (plan.uncertain or plan.changes[2:])

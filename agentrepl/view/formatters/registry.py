@@ -25,7 +25,8 @@ FORMATTERS = (
     Formatter(("edit", "Edit", "replace"), changes.format_edit),
     Formatter(("multi_edit", "MultiEdit", "apply_patch"), changes.format_multi_edit),
     Formatter(("bash", "Bash", "run_shell_command", "exec_command", "shell"), shell.format_bash),
-    Formatter(("bash_output", "bash_input", "BashOutput", "write_stdin"), shell.format_bash_output),
+    Formatter(("bash_output", "BashOutput"), shell.format_bash_output),
+    Formatter(("bash_input", "write_stdin"), shell.format_bash_output),
     Formatter(("bash_kill", "KillShell"), shell.format_bash_kill),
     Formatter(
         ("grep", "Grep", "grep_search", "search_file_content"), search.format_grep, Fold.LINE

@@ -265,7 +265,7 @@ async def test_a_write_outside_the_workspace_says_so_however_long_it_is(stage):
 @pytest.mark.parametrize(
     ("arguments", "note"),
     [
-        ({}, "120s limit"),
+        ({}, "moves to the background after 120s"),
         ({"timeout": 1500}, "1.5s limit"),
         ({"timeout": 10**9}, "600s limit"),
         ({"timeout": 1500, "run_in_background": "true"}, "in the background, no time limit"),

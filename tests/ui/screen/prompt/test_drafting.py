@@ -135,7 +135,7 @@ async def test_paths_are_offered_fuzzily_without_ignored_ones_and_the_menu_close
 async def test_the_menu_of_commands_has_the_same_keys():
     async with on_screen() as user:
         await user.press("/", DOWN, ENTER)
-        assert draft(user) == "/quit "
+        assert draft(user) == "/status "
 
 
 async def test_up_takes_the_newest_queued_prompt_back_to_edit_or_drop():

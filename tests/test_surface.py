@@ -27,6 +27,7 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.events import Level
 from agentrepl.core.fs.folders import state_folder
 from agentrepl.policy import audit
+from agentrepl.tools.mcp.on_demand import on_demand_tools
 from agentrepl.tools.registry import BUILT_IN_TOOLS, SERVER_TOOLS
 from agentrepl.ui.screen.input.rebinding import rebind
 from agentrepl.view.formatters import plugins
@@ -141,6 +142,8 @@ web_fetch:   url! pages
 task:        description! prompt!
 ask_user:    question! choices
 skill:       name!
+load_mcp_tools: names!
+call_mcp_tool:  name! arguments!
 web_search:
 code_execution:
 """
@@ -302,8 +305,10 @@ def test_tools():
         return {name + "!" * (name in required) for name in schema.get("properties", ())}
 
     specs = (*BUILT_IN_TOOLS, library.skill_tool(dict), *SERVER_TOOLS)
+    specs = [*specs, *on_demand_tools({})]
     assert listed(TOOLS) == {spec.name: arguments(spec.schema) for spec in specs}
-    assert listed(TOOLS).keys() <= {each.names[0] for each in FORMATTERS}  # so `like` takes each
+    shown = listed(TOOLS).keys() - {"call_mcp_tool"}  # its row is that of the tool which it names
+    assert shown <= {each.names[0] for each in FORMATTERS}  # so `like` takes each
 
 
 def test_the_words_in_json():

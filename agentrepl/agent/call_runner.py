@@ -168,7 +168,7 @@ class CallBatch:
     def _parse(self, call: Call) -> _ParsedCall | Result:
         tools, workspace = self._conversation.tools, self._conversation.workspace
         if call.name not in tools:
-            return results.unknown_tool(call.name, tools)
+            return results.unknown_tool(call.name, (n for n in tools if not tools[n].is_deferred))
         if call.id in self._response.broken_arguments:
             return results.broken_arguments(self._response.broken_arguments[call.id])
         try:

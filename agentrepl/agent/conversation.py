@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from agentrepl.agent.event_stream import EventStream, LazyFold
-from agentrepl.core.blocks import StopReason, tool_definition
+from agentrepl.core.blocks import CALL_MCP_TOOL, StopReason, tool_definition
 from agentrepl.core.calls import Result
 from agentrepl.core.events import (
     CallFinished,
     ConversationStarted,
     Event,
     ModelTold,
+    NoteKind,
     PromptSent,
     PromptWithdrawn,
     ResponseFinished,
@@ -33,6 +34,7 @@ class Toolset:
     def __init__(self, specs: Iterable[ToolSpec]) -> None:
         self.by_name = {spec.name: spec for spec in specs}
         self.refused: set[str] = set()  # by the API
+        self.mcp_listing = ""  # what the model must know of MCP servers, beside the definitions
 
 
 class Conversation:
@@ -117,10 +119,18 @@ class Conversation:
         }
 
     def tool_definitions(self) -> tuple[Json, ...]:
+        tools = self.tools
         return tuple(
             spec.server_declaration or tool_definition(spec.name, spec.description, spec.schema)
-            for spec in self.tools.values()
+            for spec in tools.values()
+            if not (spec.is_deferred and CALL_MCP_TOOL in tools)
         )
+
+    def list_mcp_servers(self) -> None:
+        """Tell the model of the MCP servers, unless its history has the current listing."""
+        listing, kind = self._toolset.mcp_listing, NoteKind.MCP_SERVERS
+        if listing and listing != self.history.latest_note(kind) and CALL_MCP_TOOL in self.tools:
+            self.emit(ModelTold(listing, kind))
 
     def stop_offering(self, tool: str) -> None:
         """Leave out from now on, for subagents too, a tool that the API has refused."""

@@ -1,14 +1,21 @@
-"""Connects a conversation to its MCP servers. Their tools change only as a turn begins."""
+"""Connects a conversation to its MCP servers. Their tools change only as a turn begins.
+
+The first request defines the tools of small servers. All others, and any that come or change later,
+are listed in a note and loaded on demand, so the request's prefix holds.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 
+from attrs import evolve
+
 from agentrepl.agent.conversation import Conversation, Toolset
-from agentrepl.core.blocks import schema_of
+from agentrepl.core.blocks import CALL_MCP_TOOL, schema_of
 from agentrepl.core.config.settings import MCP_PREFIX
-from agentrepl.core.events import ConversationStarted, Level, ModelTold, Noticed, ThinkingDropped
+from agentrepl.core.events import ConversationStarted, Level, Noticed, ThinkingDropped
 from agentrepl.core.json_data import Json
 from agentrepl.model.protocol import Model
+from agentrepl.tools.mcp.on_demand import listing, on_demand_tools, small_enough
 from agentrepl.tools.mcp.server import Server, ServerState, wait_until_loaded
 
 _QUIET_SECONDS = 0.5
@@ -32,7 +39,7 @@ class McpServers:
     ) -> None:
         self._conversation = conversation
         self._servers = servers
-        self._tools = toolset.by_name
+        self._toolset = toolset
         self._model = model
         self._has_waited = False
         for server in self._servers:
@@ -40,7 +47,9 @@ class McpServers:
             server.definitions = _with_prefix(server.prefix, start.tools if start else ())
             server.on_failure = self._tell_failure
             server.on_listed = on_listed
-        self._take_tools()
+        if servers:
+            toolset.by_name.update((spec.name, spec) for spec in on_demand_tools(toolset.by_name))
+            self._take_tools(start.tools if start else ())
 
     def start(self) -> None:
         for server in self._servers:
@@ -63,8 +72,10 @@ class McpServers:
             self.start()
             self._has_waited = True  # even if it is interrupted: that is how to skip the wait
             await self._wait()
-        self._take_tools()
-        if self._conversation.history.has_started:
+        history = self._conversation.history
+        can_load = any(tool.get("name") == CALL_MCP_TOOL for tool in history.tools)
+        self._take_tools(history.tools if can_load else small_enough(self._servers))
+        if history.has_started and not can_load and any(s.definitions for s in self._servers):
             self._renew_prefix()
 
     async def _wait(self) -> None:
@@ -82,25 +93,25 @@ class McpServers:
         if late := [server for server in self._servers if server.state is ServerState.CONNECTING]:
             self._tell(f"Going on without {_named(late)}, still connecting.", Level.WARNING)
 
-    def _take_tools(self) -> None:
+    def _take_tools(self, definitions: Iterable[Json]) -> None:
+        """Take the servers' current tools, deferring each that `definitions` has no schema for."""
+        tools, defined = self._toolset.by_name, _schemas(definitions)
         for server in self._servers:
-            for name in [name for name in self._tools if name.startswith(server.prefix)]:
-                del self._tools[name]
-            self._tools.update((spec.name, spec) for spec in server.specs())
+            for name in [name for name in tools if name.startswith(server.prefix)]:
+                del tools[name]
+            for spec in server.specs():
+                tools[spec.name] = evolve(spec, is_deferred=defined.get(spec.name) != spec.schema)
+        deferred = {name for name, spec in tools.items() if spec.is_deferred}
+        gone = [name for name in defined if name not in tools]
+        self._toolset.mcp_listing = listing(self._servers, deferred, gone)
 
     def _renew_prefix(self) -> None:
-        """Start a new prefix, and say so, if the servers' tools differ from those last offered."""
+        """Start a new prefix for a conversation that began with no way to load a tool."""
         conversation = self._conversation
         history = conversation.history
-        old, new = _schemas(history.tools), _schemas(conversation.tool_definitions())
-        changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
-        if not changed:
-            return
-        servers = _named(s for s in self._servers if any(n.startswith(s.prefix) for n in changed))
         conversation.emit(ThinkingDropped())  # its signatures cover the tools
         conversation.start(history.request().system, history.system_instructions)
-        conversation.emit(ModelTold(f"[The tools of {servers} have changed.]"))
-        self._tell(f"The model now has the current tools of {servers}.")
+        self._tell(f"The model now has the tools of {_named(self._servers)}.")
 
     def _tell_failure(self, server: Server) -> None:
         self._tell(f"The MCP server {server.name} failed: {server.error}. See /mcp.", Level.WARNING)
@@ -116,7 +127,7 @@ def _with_prefix(prefix: str, tools: Iterable[Json]) -> tuple[Json, ...]:
 
 
 def _schemas(tools: Iterable[Json]) -> dict[str, Json | None]:
-    """Return the schemas alone, as a reworded description is no cause to give up the thinking."""
+    """Return the schemas alone, as a reworded description is no cause to load a tool again."""
     return {tool["name"]: schema_of(tool) for tool in _with_prefix(MCP_PREFIX, tools)}
 
 

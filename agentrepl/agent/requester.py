@@ -138,6 +138,7 @@ class Requester:
         request = history.request()
         if history.awaits_server_result or request.messages[-1].role != "user":
             return
+        conversation.list_mcp_servers()
         visited, searched = conversation.visited, conversation.searched
         visited.add(conversation.state.cwd)
         files = visited & conversation.state.seen.keys()

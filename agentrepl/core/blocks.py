@@ -5,12 +5,15 @@ need it back verbatim, so `data` keeps every key, known or not, in its order. On
 log's readers and a provider's adapter look inside it. The same goes for a tool's definition.
 """
 
+import json
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, ClassVar, Self
 
 from agentrepl.core.calls import Call, Facts, Media, Result, Source, Status
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, nests_deeper
+
+CALL_MCP_TOOL = "call_mcp_tool"  # stands for the MCP tool that its arguments name
 
 
 class StopReason(StrEnum):
@@ -163,7 +166,10 @@ class CallBlock(ContentBlock):
 
     @property
     def call(self) -> Call:
+        """Return the call that is meant: for `CALL_MCP_TOOL`, that of the tool which it names."""
         data = self.data
+        if data["name"] == CALL_MCP_TOOL and (named := _named_call(data["id"], data["input"])):
+            return named
         return Call(data["id"], data["name"], data["input"])
 
     def with_id(self, call_id: str) -> Self:
@@ -320,6 +326,21 @@ def tool_definition(name: str, description: str, schema: Json) -> Json:
 def schema_of(definition: Json) -> Json | None:
     """Return the schema of a tool's arguments, or None for a tool that the provider runs."""
     return definition.get("input_schema")
+
+
+def _named_call(call_id: str, given: Json) -> Call | None:
+    """Return the call of an MCP tool that some arguments describe, or None if they do not."""
+    name, arguments = _string(given, "name"), given.get("arguments") or {}
+    if isinstance(arguments, str):  # some models write an object with no fixed keys as text
+        try:
+            arguments = json.loads(arguments)
+            json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
+        except (ValueError, RecursionError):
+            return None
+    is_whole = isinstance(arguments, dict) and given.keys() <= {"name", "arguments"}
+    if not (is_whole and name.startswith("mcp__")) or nests_deeper(arguments, 100):
+        return None
+    return Call(call_id, name, arguments)
 
 
 def _sources(entries: Iterable[object]) -> tuple[Source, ...]:

@@ -96,6 +96,7 @@ class NoteKind(StrEnum):
     CHANGES_FORGOTTEN = "changes_forgotten"  # a rewind kept changes whose calls it dropped
     RESUMED = "resumed"
     INSTRUCTIONS = "instructions"
+    MCP_SERVERS = "mcp_servers"  # their instructions, and the tools that are loaded on demand
 
 
 @frozen

@@ -147,6 +147,11 @@ class History:
                 versions.update(note.instructions)
         return versions
 
+    def latest_note(self, kind: str) -> str:
+        """Return the text of the last note of a kind that the next request has, or ""."""
+        told = reversed((*self.notes[self._notes_compacted :], *self._words))
+        return next((n.text for n in told if isinstance(n, ModelTold) and n.kind == kind), "")
+
     @property
     def is_counted(self) -> bool:
         """Return whether `tokens` rests on a count by the API."""

@@ -80,3 +80,4 @@ class ToolSpec:
     parse: Callable[[Json], Tool]
     is_for_subagents: bool = True
     server_declaration: Json | None = None  # of a tool that runs at the API, not here
+    is_deferred: bool = False  # it can be called, but the request does not define it

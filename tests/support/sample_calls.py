@@ -294,6 +294,9 @@ SAMPLES: dict[str, Call] = {
     ),
     "ask_user": ended("ask_user", {"question": "Which port?", "choices": ["80", "8080"]}, "8080"),
     "skill": ended("skill", {"name": "release"}, "# Release\n\nTag it, then push.\n"),
+    "mcp_load": ended(
+        "load_mcp_tools", {"names": ["mcp__github__create_issue"]}, '{"name": "mcp__github__..."}'
+    ),
     "task_running": running("task", TASK, nested_calls=4),
     "mcp": ended("mcp__github__create_issue", ISSUE, '{"number": 41, "state": "open"}'),
     "mcp_failed": failed("mcp__github__create_issue", ISSUE, "Bad credentials"),

@@ -14,6 +14,18 @@ from pathlib import Path
 QUIRKS = set(sys.argv[1:])
 EITHER = {"oneOf": [{"properties": {key: {"type": "string"}}, "required": [key]} for key in "ab"]}
 tools = ["echo", "env", "fail", "hang", "die", "grow", "odd.name", "odd_name"]
+MANY = [
+    {
+        "name": f"{verb}_{thing}_request_review",
+        "description": f"This will {verb} a review of the {thing} request. " * 8,
+        "inputSchema": {
+            "type": "object",
+            "properties": {key: {"type": "string", "description": key * 20} for key in "abcdef"},
+        },
+    }
+    for verb in ("get", "list", "create", "update", "delete")
+    for thing in (f"pull{n}" for n in range(20))
+]
 
 
 def send(**message):
@@ -25,6 +37,8 @@ def text(words, **more):
 
 
 def listing(cursor):
+    if "many" in QUIRKS:
+        return {"tools": MANY}
     start = int(cursor or 0)
     page = [
         {
@@ -63,6 +77,7 @@ def answer(message):
                 "protocolVersion": params["protocolVersion"],
                 "capabilities": {"tools": {"listChanged": True}},
                 "serverInfo": {"name": "tiny", "version": "1"},
+                **({"instructions": "List before you delete."} if "many" in QUIRKS else {}),
             }
         case "tools/list":
             return listing(params.get("cursor"))

@@ -24,7 +24,7 @@ from agentrepl.core.blocks import tool_definition
 from agentrepl.core.calls import Media, Progress, Result, ToolError
 from agentrepl.core.config.settings import McpSettings
 from agentrepl.core.json_data import Json
-from agentrepl.core.text import clip, scrub_json
+from agentrepl.core.text import clip, scrub, scrub_json
 from agentrepl.tools.files.images import describe_image, prepare_image
 from agentrepl.tools.mcp import stdio
 from agentrepl.tools.mcp.declarations import ServerError, tool_names
@@ -147,7 +147,7 @@ def _says(text: str, structured: object) -> bool:
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 _MAX_PAGES, _MAX_TOOLS = 200, 500
-_MAX_DESCRIPTION_CHARS = 4000
+_MAX_DESCRIPTION_CHARS = _MAX_INSTRUCTION_CHARS = 4000
 
 
 class McpConnection:
@@ -177,6 +177,10 @@ class McpConnection:
             finally:
                 subscription.cancel()
                 await asyncio.gather(subscription, return_exceptions=True)
+
+    @property
+    def instructions(self) -> str:
+        return clip(scrub(self._client.instructions or "").strip(), _MAX_INSTRUCTION_CHARS)
 
     async def next_change(self) -> None:
         """Wait until the server's tools change. Raises `ServerError` when it has gone."""

@@ -56,6 +56,7 @@ class Server:
         self.state = ServerState.CONNECTING
         self.error = ""  # the last one, even if it has connected since
         self.definitions: tuple[Json, ...] = ()  # the last known, even if it has failed since
+        self.instructions = ""
         self.log_path = state_folder() / "mcp" / f"{prefix.removeprefix(MCP_PREFIX)[:-2]}.log"
         self.on_failure: Callable[[Server], None] = lambda _: None
         self.on_listed: Callable[[Server], None] = lambda _: None
@@ -135,6 +136,7 @@ class Server:
             while True:
                 listed = await connection.definitions(self.prefix)
                 self.definitions = tuple(each for each in listed if each["name"] not in excluded)
+                self.instructions = connection.instructions
                 self.state, self._connection = ServerState.CONNECTED, connection
                 self.on_listed(self)
                 self._settled.set()

@@ -20,6 +20,17 @@ _WORD_BREAK = re.compile(r"[\s_.-]+|(?<=[a-z0-9])(?=[A-Z])")
 _ACRONYMS = frozenset({"api", "html", "http", "id", "json", "mcp", "pdf", "pr", "sql", "url"})
 
 
+def format_loaded_tools(call: Call) -> View:
+    names = call.arguments.get("names")
+    listed = [_server_and_tool(str(name))[1] for name in names] if isinstance(names, list) else []
+    return View(
+        parts.title("Load Tools"),
+        parts.styled("", parts.clipped(", ".join(listed), _PREVIEW_CHARACTERS)),
+        parts.count(call, "tool"),
+        [_result_block(call)] if parts.result_text(call) else (),
+    )
+
+
 def format_default(call: Call) -> View:
     answer = parts.result_text(call)
     server, tool = _server_and_tool(call.name)

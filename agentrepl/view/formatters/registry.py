@@ -12,7 +12,7 @@ from agentrepl.core.config.schema import SettingError, nearest, suggest_choice
 from agentrepl.core.config.settings import Opening, ToolSettings, Verbosity
 from agentrepl.core.humanize import plural
 from agentrepl.view.formatters import changes, overrides, parts, read, search, shell, tasks, web
-from agentrepl.view.formatters.default import format_default, format_orphan
+from agentrepl.view.formatters.default import format_default, format_loaded_tools, format_orphan
 from agentrepl.view.formatters.parts import UnexpectedArguments
 from agentrepl.view.formatters.read import format_skill
 from agentrepl.view.formatters.view import Fold, Formatter, View, check_view
@@ -35,6 +35,7 @@ FORMATTERS = (
     Formatter(("list_dir", "LS", "list_directory", "ls"), search.format_list_dir, Fold.LINE),
     Formatter(TODO_TOOLS, tasks.format_todos, Fold.FULL),
     Formatter(("skill", "Skill"), format_skill, Fold.LINE),
+    Formatter(("load_mcp_tools",), format_loaded_tools, Fold.LINE),
     Formatter(("web_fetch", "WebFetch"), web.format_fetch, Fold.LINE),
     Formatter(
         ("web_search", "WebSearch", "google_web_search", "web_search_call"),

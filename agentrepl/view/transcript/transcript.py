@@ -256,17 +256,16 @@ class Transcript:
         self._follow_server(event)
 
     def _settle_call(self, block: CallBlock, event: events.ResponseFinished) -> Row:
-        call_id = block.id
-        broken = event.broken_arguments.get(call_id)
-        arguments = block.arguments if broken is None else partial_arguments(broken)
-        row = self.rows.get(call_id)
+        call = block.call
+        if (broken := event.broken_arguments.get(call.id)) is not None:
+            call = evolve(call, arguments=partial_arguments(broken))
+        row = self.rows.get(call.id)
         if row is None:
-            call = Call(call_id, block.name, arguments)
             return self._add_row(call, event, event.response_id)
-        was_orphan = not row.call.name
-        call = evolve(row.call, name=block.name, arguments=arguments, is_streaming=False)
+        is_renamed = row.call.name != call.name  # it was an orphan, or stood for an MCP tool
+        call = evolve(row.call, name=call.name, arguments=call.arguments, is_streaming=False)
         self._update(row, call)
-        if was_orphan:
+        if is_renamed:
             self.tool_names.add(call.name)
             self._stacker.restack(row.siblings, row.index)
         return row

@@ -100,11 +100,12 @@ async def test_changed_tools_come_with_the_next_prompt_and_a_call_times_out(star
         await rig.agent.wait()
         while len(server.definitions) < 9 or "cancelled" not in noted(tmp_path, "heard"):
             await asyncio.sleep(0.01)
-        assert len(offered({"tools": rig.agent.history.request().tools})) == 8
         rig.agent.submit("two")
         await rig.agent.wait()
     assert rig.results[1].error == "timed out (1s)" and rig.results[2].text == "grown got {}"
-    assert not rig.agent.history.has_thinking
+    request = rig.agent.history.request()
+    assert rig.agent.history.has_thinking and len(offered({"tools": request.tools})) == 8
+    assert "mcp__tiny__: grown\n" in request.messages[4].blocks[-1].text
 
 
 async def test_the_wait_for_a_slow_server_can_be_skipped_and_it_joins_later(start, api, tmp_path):
@@ -119,8 +120,9 @@ async def test_the_wait_for_a_slow_server_can_be_skipped_and_it_joins_later(star
         await server.wait(None)
         rig.agent.submit("with it")
         await rig.agent.wait()
-    assert [len(offered(request)) for request in api.requests] == [0, 8]
-    assert "Hm." not in json.dumps(api.requests[1]["messages"]) and not living(tmp_path)
+    first, second = api.requests
+    assert first["tools"] == second["tools"] and not living(tmp_path)
+    assert all(part in json.dumps(second["messages"]) for part in ("Hm.", "echo, env"))
 
 
 async def test_closing_straight_after_a_reconnect_ends_the_earlier_process(tmp_path):

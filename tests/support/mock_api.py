@@ -154,6 +154,9 @@ class MockApi:
     def add(self, *answers):
         self._answers.extend(answers)
 
+    def otherwise(self, answer):
+        self._otherwise = answer
+
     @property
     def environment(self):
         return {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": KEY}

@@ -1,0 +1,270 @@
+"""The two formats against OpenAI's own types, and what each server does differently."""
+
+import base64
+import json
+
+import pytest
+
+from agentrepl.core.blocks import MediaBlock, TextBlock, tool_definition
+from agentrepl.core.calls import Media
+from agentrepl.core.config.settings import ProviderSettings, Settings
+from agentrepl.core.events import Outcome, ResponseFinished, Usage
+from agentrepl.core.runtime.errors import UsageError
+from agentrepl.model.protocol import GarbledResponse
+from agentrepl.model.providers.openai.chat_api import ChatDecoder
+from agentrepl.model.providers.openai.responses_api import ResponsesDecoder
+from agentrepl.model.providers.registry import check_model, make_model
+from agentrepl.model.providers.table import BUILT_IN, find_endpoint, split_model
+from agentrepl.model.request import Message, ModelRequest
+from agentrepl.model.response import ResponseBuilder, UniqueIds
+from agentrepl.tools.registry import BUILT_IN_TOOLS
+from tests.support.agent_rig import Rig
+from tests.support.api_rules import Rejected
+from tests.support.media import image, pdf
+from tests.support.mock_api import ErrorEvent, Reply, Thinking, Use
+from tests.support.mock_openai import CACHED_TOKENS, MockChat
+from tests.support.openai_rules import ChatRules, ResponsesRules, count_tokens
+from tests.support.providers import CHAT, RESPONSES, providers
+
+__all__ = ["providers"]
+
+
+def two_reads():
+    reads = Use("read", {"file_path": "a.png"}), Use("read", {"file_path": "a.pdf"})
+    return Reply(Thinking("Let me think about it at length."), "I look.", *reads)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "a.png").write_bytes(image())
+    (tmp_path / "a.pdf").write_bytes(pdf(["One."]))
+    return tmp_path
+
+
+async def test_the_mocks_and_the_requests_fit_openais_types(providers, folder):
+    from openai.types import chat, responses
+    from pydantic import TypeAdapter
+
+    for name in (RESPONSES, CHAT):
+        api = providers.mock(name)
+        api.add(Reply("A", ErrorEvent()), two_reads(), Reply("Cut", stop="max_tokens"), Reply("."))
+        async with Rig(providers.model(name), folder) as rig:
+            assert (await rig.ask()).outcome is Outcome.DONE
+        usage = rig.of(ResponseFinished)[0].usage
+        assert usage.cache_read_tokens == CACHED_TOKENS
+        assert usage.prompt_tokens == count_tokens(api.requests[1])
+
+    def check(kind, values):
+        adapter = TypeAdapter(kind)
+        for value in values:
+            adapter.validate_python(value, strict=True)
+
+    events = {
+        "response.created": responses.ResponseCreatedEvent,
+        "response.output_item.added": responses.ResponseOutputItemAddedEvent,
+        "response.output_item.done": responses.ResponseOutputItemDoneEvent,
+        "response.output_text.delta": responses.ResponseTextDeltaEvent,
+        "response.reasoning_summary_text.delta": responses.ResponseReasoningSummaryTextDeltaEvent,
+        "response.function_call_arguments.delta": responses.ResponseFunctionCallArgumentsDeltaEvent,
+        "response.completed": responses.ResponseCompletedEvent,
+        "response.incomplete": responses.ResponseIncompleteEvent,
+        "response.failed": responses.ResponseFailedEvent,
+    }
+    assert {event["type"] for event in providers.responses.sent} == events.keys()
+    for event in providers.responses.sent:
+        events[event["type"]].model_validate(event, strict=True)
+    for chunk in providers.chat.sent:
+        chat.ChatCompletionChunk.model_validate(chunk, strict=True)
+    body = providers.responses.requests[-1]
+    assert (
+        body.keys() - {"stream"}
+        <= responses.ResponseCreateParams.__args__[1].__annotations__.keys()
+    )
+    check(responses.ResponseInputItemParam, body["input"])
+    check(responses.FunctionToolParam, body["tools"])
+    body = providers.chat.requests[-1]
+    assert body.keys() <= chat.CompletionCreateParams.__args__[1].__annotations__.keys()
+    check(chat.ChatCompletionMessageParam, body["messages"])
+    check(chat.ChatCompletionFunctionToolParam, body["tools"])
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "sent_back"),
+    [
+        ("gemini", "gemini-3-pro", '"thought_signature": "signed2"'),
+        ("deepseek", "deepseek-v4", '"reasoning_content": "Let me think about it at length."'),
+        ("openrouter", "anthropic/claude", '"signature": "sig2"'),
+    ],
+)
+async def test_a_hosted_server_gets_what_it_demands(
+    provider, model, sent_back, folder, monkeypatch
+):
+    answers = Reply(Use("glob", {"pattern": "*"})), two_reads(), Reply("Ok."), Reply("Again.")
+    with MockChat(*answers, flavour=provider) as api:
+        monkeypatch.setenv(BUILT_IN[provider].key_variable, api.key)
+        settings = Settings(effort="low", providers={provider: ProviderSettings(base_url=api.url)})
+        async with Rig(make_model(settings, f"{provider}:{model}"), folder) as rig:
+            assert (await rig.ask()).outcome is Outcome.DONE
+            rig.agent.models.set_model(f"{provider}:gpt-6.2")  # to which those calls are foreign
+            assert (await rig.ask()).outcome is Outcome.DONE
+    assert len(rig.results) == 3
+    assert [sent_back in json.dumps(body) for body in api.requests[2:]] == [True, False]
+    assert ("cache_control" in api.requests[0]) == (provider == "openrouter")
+
+
+def encoded(name, request):
+    model = make_model(Settings(), name)
+    return json.loads(model.provider.encode(request, model.choice))
+
+
+def test_schemas_are_adapted_and_a_property_named_like_a_keyword_is_kept():
+    named = {"additionalProperties": {"type": "array"}}
+    schema = {"$schema": "x", "anyOf": [{"properties": named}], "additionalProperties": False}
+    tools = tool_definition("odd", "Odd.", schema), tool_definition("bare", "Bare.", {})
+    request = ModelRequest("", tools, (Message("user", (TextBlock.of("go"),)),), may_call=False)
+    ResponsesRules().check(encoded("openai:gpt-6.2", request))
+    body = encoded("gemini:gemini-3-pro", request)
+    assert body["tool_choice"] == "none"
+    assert body["tools"][0]["function"]["parameters"] == {
+        "type": "object",
+        "properties": {"additionalProperties": {"type": "array", "items": {}}},
+    }
+
+
+def test_a_model_that_does_not_reason_is_asked_for_no_reasoning():
+    media = MediaBlock(Media("application/pdf", base64.b64encode(b"%PDF").decode()))
+    tools = tuple(tool_definition(t.name, t.description, t.schema) for t in BUILT_IN_TOOLS)
+    request = ModelRequest("Be brief.", tools, (Message("user", (media, TextBlock.of("go"))),))
+    ResponsesRules().check(encoded("openai:plain", request))
+    ChatRules().check(body := encoded("ollama:plain", request))
+    assert "A PDF was left out" in body["messages"][-1]["content"]
+
+
+CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+ITEM = {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"}
+USER = {"role": "user", "content": "go"}
+
+
+@pytest.mark.parametrize(
+    ("history", "why"),
+    [
+        (
+            {"messages": [{"role": "assistant", "content": "", "tool_calls": [CALL]}, USER]},
+            "without",
+        ),
+        ({"messages": [{"role": "tool", "tool_call_id": "c", "content": "x"}]}, "follow its call"),
+        ({"messages": [{"role": "assistant", "content": ""}, USER]}, "empty"),
+        ({"messages": [{"role": "assistant", "content": "x", "reasoning": "y"}, USER]}, "foreign"),
+        ({"input": [ITEM]}, "No tool output"),
+        ({"input": [{"type": "reasoning", "id": "rs_1"}]}, "not found"),
+        ({"input": [{"type": "reasoning", "id": "rs_0", "encrypted_content": "e"}]}, "following"),
+        ({"input": [{**ITEM, "id": "fc_0"}]}, "required reasoning"),
+    ],
+)
+def test_the_mocks_refuse_what_the_apis_refuse(history, why):
+    rules, body = ChatRules(), {"model": "gpt-6.2", "stream": True, **history}
+    if "input" in history:
+        rules, body = ResponsesRules(), {**body, "store": False}
+        reasoning = {"type": "reasoning", "id": "rs_0", "encrypted_content": "e"}
+        rules.issue("gpt-6.2", [reasoning, {**ITEM, "id": "fc_0"}])
+    with pytest.raises(Rejected, match=why):
+        rules.check(body)
+
+
+def decoded(decoder, chunks):
+    """The response, or None if the stream counts as cut short."""
+    builder = ResponseBuilder("m", UniqueIds())
+    for chunk in chunks:
+        for delta in decoder.decode(chunk):
+            builder.add(delta)
+    return builder.finish(builder.stop_reason) if builder.is_complete else None
+
+
+def piece(name=None, arguments="", **ids):
+    return {**ids, "function": {"name": name, "arguments": arguments}}
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [piece("a", '{"n"', index=0), piece("b", "{}", index=1), piece(None, ":1}", index=0)],
+        [piece("a", '{"n"', id="x"), piece("b", "{}", id="y"), piece(None, ":1}", id="x")],
+        [piece("a", '{"n":1}', index=0, id="x"), piece("b", index=0, id="y")],
+        [piece("a", '{"n"'), piece(None, ":1}"), piece("b")],
+        [piece(None, '{"n"', index=0), piece("a", ":1}", index=0), piece("b", {}, index=1)],
+        [piece("a", {"n": 1}, index=0, id="x"), piece("b", index=1, id="x")],
+    ],
+)
+def test_a_chat_calls_pieces_are_matched_by_index_or_id_or_order(pieces):
+    chunks = [{"choices": [{"delta": {"tool_calls": [each]}}]} for each in pieces]
+    assert decoded(ChatDecoder(), chunks) is None
+    response = decoded(ChatDecoder(), [*chunks, {"choices": [{"finish_reason": "stop"}]}])
+    assert [(call.name, call.arguments) for call in response.calls] == [("a", {"n": 1}), ("b", {})]
+    assert (response.stop_reason, len({call.id for call in response.calls})) == ("tool_use", 2)
+
+
+@pytest.mark.parametrize(
+    ("usage", "expected"),
+    [
+        ({"prompt_cache_hit_tokens": 60}, Usage(40, 5, 60)),
+        (
+            {"prompt_tokens_details": {"cached_tokens": 6, "cache_write_tokens": 4}},
+            Usage(90, 5, 6, 4),
+        ),
+        ({"prompt_tokens_details": None, "total_tokens": 150}, Usage(100, 50)),
+    ],
+)
+def test_cached_tokens_are_counted_once(usage, expected):
+    counts = {"prompt_tokens": 100, "completion_tokens": 5, **usage}
+    chunks = [{"choices": [{"finish_reason": "stop"}]}, {"choices": [{}], "usage": counts}]
+    assert decoded(ChatDecoder(), chunks).usage == expected
+
+
+def event(kind, **fields):
+    return {"type": f"response.{kind}", **fields}
+
+
+def test_a_response_with_no_indexes_and_a_late_encryption_is_read():
+    reasoning = {"type": "reasoning", "id": "rs", "summary": []}
+    start = [
+        event("output_item.done", item=reasoning),
+        event("output_item.added", item={**ITEM, "arguments": ""}),
+        event("function_call_arguments.delta", delta='{"n"'),
+    ]
+    call = {**ITEM, "arguments": '{"n":1}'}
+    output = [{**reasoning, "encrypted_content": "late"}, call]
+    end = [event("output_item.done", item=call), event("completed", response={"output": output})]
+    response = decoded(ResponsesDecoder(), [*start, *end])
+    assert (response.calls[0].arguments, response.provider_state["items"]) == ({"n": 1}, output)
+    assert decoded(ResponsesDecoder(), [*start, event("completed", response={})]) is None
+
+
+def test_state_that_the_log_could_not_hold_is_garbled():
+    output = [{"type": "reasoning", "n": float("nan")}]
+    with pytest.raises(GarbledResponse):
+        decoded(ResponsesDecoder(), [event("completed", response={"output": output})])
+
+
+@pytest.mark.parametrize(
+    ("host", "url"),
+    [
+        ("0.0.0.0", "http://127.0.0.1:11434/v1"),
+        (":7000", "http://127.0.0.1:7000/v1"),
+        ("box", "http://box:11434/v1"),
+        ("[::1]:7000", "http://[::1]:7000/v1"),
+        ("https://box/ollama/", "https://box/ollama/v1"),
+    ],
+)
+def test_ollamas_variable_is_read_as_ollama_reads_it(host, url, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    assert find_endpoint("ollama", Settings()).row.url == url
+
+
+def test_a_prefix_counts_only_if_it_names_a_provider():
+    bedrock = "global.anthropic.claude-haiku-4-5-20251001-v1:0"
+    assert split_model(bedrock, Settings()) == ("anthropic", bedrock)
+    assert split_model("ollama:qwen3:8b", Settings()) == ("ollama", "qwen3:8b")
+    assert check_model(Settings(), "anthropic:x") == "x"
+    assert encoded("anthropic:openai:x", ModelRequest("", (), ()))["model"] == "openai:x"
+    with pytest.raises(UsageError, match="Name a model after the colon"):
+        check_model(Settings(), "openai:")

@@ -69,7 +69,7 @@ def test_a_projects_provider_waits_for_trust(providers, run, tmp_path):
     ("settings", "said"),
     [
         ('[providers.work]\napi = "chat"', "needs a line that sets base_url"),
-        ('[providers.work]\nbase_url = "localhost"', "config.toml:2"),
+        ('[providers.work]\nbase_url = "localhost"', "config.toml, line 2"),
         ('[providers.openai]\nkey_env = "sk-abc"', "should be a variable's name"),
         ('[providers.anthropic]\napi = "chat"', "set by base_url, at the top"),
         ('model = "gemini:x"', "GEMINI_API_KEY is not set"),
@@ -95,11 +95,11 @@ def test_the_first_minute_sends_nothing_until_the_user_chooses(tmp_path):
             user.see("1  ollama: a server listens at 127.0.0.1")
             user.see("Use which?")
             assert api.seen_headers == []
-            user.press("1\r")
+            user.send("1\r")
             user.see("Which model?")
-            user.press("2\r")
+            user.send("2\r")
             user.see("--model ollama:plain")
-            user.press("hi\r")
+            user.send("hi\r")
             user.see("Hello from the laptop.")
     assert api.requests[0]["model"] == "plain"
 

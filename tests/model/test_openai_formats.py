@@ -37,7 +37,7 @@ def two_reads():
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "a.png").write_bytes(image())
-    (tmp_path / "a.pdf").write_bytes(pdf(["One."]))
+    (tmp_path / "a.pdf").write_bytes(pdf(1))
     return tmp_path
 
 

@@ -71,8 +71,10 @@ class ModelSelector:
         budget: RequestBudget,
         window: ContextWindow,
         stored: Sequence[Event],
+        log: Log | None,
     ) -> None:
         self.model = model
+        self._log = log
         self._listed: Mapping[str, Mapping[str, ModelInfo]] = {}  # by provider
         self._conversation = conversation
         self._budget = budget
@@ -115,7 +117,9 @@ class ModelSelector:
         """Change the model between turns. Its limits default to those that were last listed."""
         listed = (models[name] for models in self._listed.values() if name in models)
         info = info or next(listed, None) or describe(name)
-        model, conversation, before = self.model, self._conversation, self.model.name
+        model, conversation = self.model, self._conversation
+        # After a resume with another model, only the log knows whose the thinking is.
+        before = self._log.metadata.model if self._log else model.name
         has_thinking = conversation.history.has_thinking  # by the rules of the provider so far
         model.select(name, info)
         if model.name != before and has_thinking:

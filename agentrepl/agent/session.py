@@ -84,7 +84,9 @@ class LocalSession(Session):
         services.stream.folds += self.undo.on_event, self.usage.on_event
         model = spec.model
         self.models = (
-            ModelSelector(conversation, model.choice, self.budget, self.window, control_events)
+            ModelSelector(
+                conversation, model.choice, self.budget, self.window, control_events, spec.log
+            )
             if model.choice
             else None
         )

@@ -1,6 +1,5 @@
 """Other providers from the command line: their keys, trust, the first minute and `doctor`."""
 
-
 import pytest
 
 from agentrepl import cli
@@ -34,8 +33,8 @@ def no_claude(providers, monkeypatch):
 def test_the_key_in_use_is_withheld_and_masked_and_another_is_left(providers, run, tmp_path):
     user_file(providers.toml)
     (tmp_path / "notes.txt").write_text(f"see {providers.chat.key} here")
-    command = 'echo "[${WORK_PASS_ID+has}] [${OPENAI_API_KEY+has}]"; cat notes.txt'
-    providers.chat.add(Reply(Use("bash", {"command": command})), Reply("Done."))
+    commands = 'echo "[${WORK_PASS_ID+has}] [${OPENAI_API_KEY+has}]"', "cat notes.txt"
+    providers.chat.add(Reply(*(Use("bash", {"command": c}) for c in commands)), Reply("Done."))
     assert run("-p", "--mode", "bypass", "--model", CHAT, "go")[0] == 0
     sent = history_of(providers.chat.requests[1])
     assert ("[] [has]" in sent, "see " in sent, providers.chat.key in sent) == (True, True, False)

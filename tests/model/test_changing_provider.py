@@ -108,6 +108,18 @@ async def test_encrypted_reasoning_goes_back_after_a_resume_to_its_own_model(pro
     assert stored.read_bytes().startswith(before)
 
 
+async def test_choosing_the_model_of_a_resume_drops_the_last_ones_thinking(providers, converse):
+    providers.chat.add(Reply(Thinking("Work ponders."), "One."))
+    providers.claude.add(Reply("Two."))
+
+    async def act(rig):
+        rig.agent.models.set_model(CLAUDE)
+        await rig.ask()
+
+    await converse(await converse(None, CHAT, Rig.ask), CLAUDE, act)
+    assert "ponders" not in history_of(providers.claude.requests[0])
+
+
 def answers(dice, can_search):
     """A mock's answers by chance. Most turns end within a few requests."""
 

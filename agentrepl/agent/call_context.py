@@ -21,7 +21,7 @@ from agentrepl.core.events import (
 )
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.threads import in_background
-from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.tools.shell import process
 from agentrepl.tools.shell.capture import OutputFilter
 from agentrepl.tools.state import ToolState

@@ -28,7 +28,7 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.events import CallAmended, CallFinished, CallStarted, ResponseFinished
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.cancellation import in_thread
-from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.policy.secrets.registry import SecretRegistry
 
 _GRACE_SECONDS = 0.05  # an interrupt waits so long to learn what changed

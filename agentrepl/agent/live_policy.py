@@ -12,7 +12,7 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.permissions import SessionPermissions
 from agentrepl.policy.policy import Policy
-from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox
 
 
 class LivePolicy:

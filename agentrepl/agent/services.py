@@ -31,7 +31,7 @@ from agentrepl.model.protocol import Model
 from agentrepl.model.response import UniqueIds
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Permissions
-from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.store.lines import Contents
 from agentrepl.store.log import Log
 from agentrepl.store.outputs import KeptOutputs

@@ -6,7 +6,7 @@ Start with `policy.Policy.judge`. It has `shell/` break a command into acts, and
 each act, path and URL, with `matching` for the rules and `paths` for the guarded places. The
 strictest ruling wins. `permissions` holds the rules in force, Claude Code's among them.
 
-Around a decision, `checks` looks at the disk for the dialog, `sandbox` and `mounts` confine a
+Around a decision, `checks` looks at the disk for the dialog, `sandbox/` confines a
 command, `secrets/` masks what it prints, and `audit` records the outcome.
 
 Judging runs nothing and never raises. What cannot be understood is never taken for harmless, and a

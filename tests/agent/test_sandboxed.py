@@ -7,7 +7,7 @@ from agentrepl.core.calls import Status
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallConfirming, CallStarted, Noticed, Outcome
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from tests.support.agent_rig import User
 from tests.support.context import until
 from tests.support.mock_api import Reply, Use, last_blocks

@@ -12,7 +12,7 @@ from agentrepl.core.events import CallFinished
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
-from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.policy.secrets.redactor import MARKER
 from tests.support.agent_rig import Rig, User
 from tests.support.claude import claude_model

@@ -25,7 +25,7 @@ from agentrepl.core.events import (
 )
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
-from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.undo import objects as objects_module
 from agentrepl.undo import scanner as undo_scanner
 from agentrepl.undo.objects import BlobStore

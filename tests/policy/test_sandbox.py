@@ -13,7 +13,7 @@ import pytest
 from agentrepl.core.calls import Status
 from agentrepl.core.fs.folders import data_folder, state_folder
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from tests.support.context import ToolContext, until
 
 PROTECTED = "a write to a protected path"
@@ -163,7 +163,7 @@ async def test_a_placeholder_that_the_user_filled_is_kept(box):
 
 async def test_placeholders_left_by_a_crash_go_with_the_next_command(box):
     crash = (
-        "import os, sys; from agentrepl.policy.sandbox import Sandbox, Workspace;"
+        "import os, sys; from agentrepl.policy.sandbox.bubblewrap import Sandbox, Workspace;"
         "Sandbox(Workspace(sys.argv[1])).wrap(['true'], cwd='.'); os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", crash, box.root], check=True)
@@ -287,7 +287,9 @@ class TestWithoutBubblewrap:
     def test_ubuntus_restriction_is_named(self, tmp_path, monkeypatch, switch, advice):
         fake_bwrap(tmp_path / "bin", "echo 'bwrap: not permitted' >&2; exit 1", monkeypatch)
         (tmp_path / "switch").write_text(f"{switch}\n")
-        monkeypatch.setattr("agentrepl.policy.sandbox.APPARMOR_SWITCH", tmp_path / "switch")
+        monkeypatch.setattr(
+            "agentrepl.policy.sandbox.bubblewrap.APPARMOR_SWITCH", tmp_path / "switch"
+        )
         (tmp_path / "app").mkdir()
         assert advice in Sandbox(Workspace(tmp_path / "app")).problem()
 

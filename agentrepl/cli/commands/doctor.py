@@ -37,7 +37,7 @@ from agentrepl.model.providers.table import (
     split_model,
 )
 from agentrepl.policy.paths import find_program
-from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.store.index import conversations_folder
 from agentrepl.undo.retention import snapshots_folder
 from agentrepl.view.text.clean import reveal

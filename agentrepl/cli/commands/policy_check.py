@@ -8,7 +8,7 @@ from agentrepl.core.runtime.errors import tell
 from agentrepl.core.runtime.streams import print_result
 from agentrepl.policy.audit import explain
 from agentrepl.policy.policy import Policy
-from agentrepl.policy.sandbox import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.tools.shell.bash import Bash
 
 

@@ -14,8 +14,9 @@ from errno import ENOTSUP
 from pathlib import Path
 
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.policy.mounts import Mounts, Placeholder
 from agentrepl.policy.paths import find_program
+from agentrepl.policy.sandbox.mounts import Mounts
+from agentrepl.policy.sandbox.placeholders import Placeholder
 
 # No --new-session: a command has no terminal as it is, and setsid would hide it from Ctrl-C.
 # No --die-with-parent: it would end `server &` as soon as the shell exits.

@@ -173,7 +173,8 @@ class RuleEvaluator:
                     return NO_OBJECTION if is_needless else _by_rule(verdict, rule.rule, risk, note)
         if risk is Risk.NONE:
             return NO_OBJECTION
-        proposal = propose_path("read", path, self._workspace, is_exact=True)
+        wanted = path if is_secret else _folder_to_read(path, self._workspace)
+        proposal = propose_path("read", wanted, self._workspace, is_exact=True)
         return self._by_mode(risk, note, proposal, mode_allows=self._is_sandboxed and not is_secret)
 
     def write(self, path: Path, verb: str = "writes", *, is_granted: bool = False) -> Ruling:
@@ -360,6 +361,18 @@ def _written(word: Word) -> str:
     if word.is_glob:
         return word.text if re.fullmatch(r"[\w./*?=@%+,-]+", word.text) else ""
     return shlex.quote(word.text)
+
+
+def _folder_to_read(path: Path, workspace: Workspace) -> Path:
+    """Return the folder of a file, whose neighbours are likely to be wanted next.
+
+    A folder that holds the home or the workspace, or lies at the root, is too much to offer.
+    """
+    folder, home = path.parent, Path(os.path.realpath(Path.home()))
+    is_broad = len(folder.parts) <= 2 or any(
+        place.is_relative_to(folder) for place in (home, workspace.root)
+    )
+    return path if is_broad or not os.path.isfile(path) else folder
 
 
 def propose_path(tool: str, path: Path, workspace: Workspace, *, is_exact: bool) -> str:

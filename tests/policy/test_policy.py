@@ -359,3 +359,18 @@ def test_a_guarded_place_is_known_however_macos_lets_it_be_spelled(root, monkeyp
 )
 def test_a_deny_rule_covers_those_spellings(root, rule, name):
     assert touch(root, "read", name.format(root=root), "bypass", deny=[rule]).verdict == "deny"
+
+
+def test_a_read_outside_offers_its_folder_unless_that_is_broad_or_the_file_is_secret(tmp_path):
+    root = make_project(tmp_path)
+    for name in ("app2/y", "app2/.env", "notes.txt"):
+        (tmp_path / name).touch()
+
+    def decide(name, **rules):
+        return policy_for(root, **rules).judge(Effects(reads=(root.parent / name,)), tool="read")
+
+    granted = decide("app2/x").proposals
+    assert granted == (f"read(/{root.parent}/app2/**)",)
+    assert decide("app2/y", allow=granted).verdict is Verdict.ALLOW
+    assert decide("app2/.env", allow=granted).proposals == (f"read(/{root.parent}/app2/.env)",)
+    assert decide("notes.txt").proposals == (f"read(/{root.parent}/notes.txt)",)

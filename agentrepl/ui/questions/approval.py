@@ -29,13 +29,14 @@ from agentrepl.view.text.glyphs import Glyphs
 REASON, EDIT, HUNKS, ALWAYS, SAVE = "r", "e", "h", "a", "A"
 _BUILT_IN = Registry()
 _TASK_CHARACTERS = 28
+_DESCRIPTION_CHARACTERS = 200
 _SUBJECTS = ("file_path", "path", "url")  # arguments that need no label
 
 
 def about_call(request: Request, glyphs: Glyphs) -> Question:
     call, command = request.call, request.effects.runs
     view = _BUILT_IN.view(call)
-    blocks: list[Block] = [] if command is None else [Code(command, "bash")]
+    blocks: list[Block] = [] if command is None else [Code(command, "bash"), *_description(call)]
     for change in request.changes:
         blocks += headed_diff(change, glyphs)
     subject = command or ", ".join(change.path for change in request.changes) or view.subject
@@ -50,6 +51,13 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
         notes=_notes(request),
         risk=request.decision.risk,
     )
+
+
+def _description(call: Call) -> list[Block]:
+    """Show what the model says that its command does, as its words: nothing has checked them."""
+    said = call.arguments.get("description")
+    words = clipped(said, _DESCRIPTION_CHARACTERS) if isinstance(said, str) else ""
+    return [Styled([[("class:muted", f"the model says: {words}")]])] if words else []
 
 
 def _arguments(call: Call, subject: str) -> list[Block]:

@@ -53,7 +53,6 @@ class Question:
     risk: Risk = field(default=Risk.NONE, kw_only=True)
     entry: Field | None = field(default=None, kw_only=True)
     is_follow_up: bool = field(default=False, kw_only=True)  # Esc goes back, instead of refusing
-    opens_at_top: bool = field(default=False, kw_only=True)  # and not at the first changed line
 
     @property
     def numbers(self) -> list[str]:
@@ -79,7 +78,7 @@ def choice(
     """Ask one question, for the key of a choice."""
     notes = [Note(warning, Tone.WARNING) for warning in warnings]
     subject = blocks[0].source[:200].partition("\n")[0]
-    return (yield Question(title, subject, blocks, choices, notes=notes, opens_at_top=True))
+    return (yield Question(title, subject, blocks, choices, notes=notes))
 
 
 def one_of(text: str, choices: Sequence[str]) -> Interview[str | None]:

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from attrs import evolve
+
 from agentrepl.core import events
 from agentrepl.core.capabilities import ModeCapability
 from agentrepl.core.decision import Mode
@@ -84,7 +86,11 @@ class TabController:
     ) -> dict[Scope, list[Key]]:
         keys: dict[Scope, list[Key]] = {}
         if self._modes:
-            keys[Scope.PROMPT] = [Key("next_mode", ("shift-tab",), "next mode", self._modes.cycle)]
+            next_mode = Key("next_mode", ("shift-tab",), "next mode", self._modes.cycle)
+            keys[Scope.PROMPT] = [next_mode]
+            # A new mode may settle the question, and so take away what was being typed into it.
+            dialog = self._window.dialog
+            keys[Scope.DIALOG] = [evolve(next_mode, when=lambda: not dialog.takes_text())]
         if review and (undo := self._session.undo):
             go_on = "run a command without waiting for its snapshot"
             keys[Scope.ANYWHERE] = [

@@ -76,11 +76,6 @@ class DiffSheet:
     def __len__(self) -> int:
         return len(self._part_index)
 
-    @property
-    def first_changed_part(self) -> int:
-        found = [index for sign in _ROLES if (index := self._signs.find(sign)) >= 0]
-        return self._part_index.first_part(min(found, default=0))
-
     def lines(self, part: int) -> list[Line]:
         row, piece, _ = self._part_index.locate(part)
         if not self._lines:

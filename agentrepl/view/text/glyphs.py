@@ -17,6 +17,7 @@ class Glyphs:
     cursor: str
     bar: str
     rule: str
+    dashes: str  # a rule where content is cut
     ellipsis: str
     dot: str
     minus: str
@@ -42,6 +43,7 @@ UNICODE = Glyphs(
     cursor="▌",
     bar="│",
     rule="─",
+    dashes="┄",
     ellipsis="…",
     dot="·",
     minus="−",
@@ -76,6 +78,7 @@ ASCII = Glyphs(
     cursor=">",
     bar="|",
     rule="-",
+    dashes="-",
     ellipsis="~",
     dot=".",
     minus="-",

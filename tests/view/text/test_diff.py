@@ -85,7 +85,7 @@ def test_gaps_and_a_missing_newline_are_noted():
 def test_a_change_with_no_lines_says_what_it_was(change, note):
     sheet = lay_out(Diff(change), 80, LOOK)
     assert shown(Diff(change)) == [note]
-    assert (sheet.source(0), sheet.location(0), sheet.first_changed_part) == ("", Location("a"), 0)
+    assert (sheet.source(0), sheet.location(0)) == ("", Location("a"))
 
 
 def test_a_wide_diff_goes_side_by_side():
@@ -109,4 +109,3 @@ def test_side_by_side_loses_nothing(rows):
 def test_a_part_is_located_in_the_new_file():
     sheet = lay_out(RETRY, 80, LOOK)
     assert [sheet.location(part).line for part in range(5)] == [104, 105, 105, 106, 107]
-    assert sheet.source(sheet.first_changed_part) == "-    sleep(random() * 2)\n"

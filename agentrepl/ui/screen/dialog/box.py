@@ -8,16 +8,15 @@ from prompt_toolkit.document import Document
 
 from agentrepl.core.calls import Status
 from agentrepl.core.decision import Risk
-from agentrepl.core.humanize import plural
 from agentrepl.ui.questions.question import Field, Note, Question, Tone
+from agentrepl.ui.screen.dialog.body import cut_mark, cut_words, fits, fitted_sheets, hidden_lines
 from agentrepl.ui.screen.dialog.guard import Guard
 from agentrepl.ui.screen.input.editing import draw_document
-from agentrepl.ui.screen.panes.pane import Scroll, Spot
+from agentrepl.ui.screen.panes.pane import Scroll
 from agentrepl.view.rows.page import FixedSheet, Page, Section, pane_page
 from agentrepl.view.text.blocks import Block, Styled
 from agentrepl.view.text.cells import clip, clip_middle, cut, line_width, pad, wrap
 from agentrepl.view.text.clean import clean_line
-from agentrepl.view.text.diff import DiffSheet
 from agentrepl.view.text.fragments import Fragment, Line, plain
 from agentrepl.view.text.glyphs import Glyphs
 from agentrepl.view.text.layout import lay_out
@@ -27,8 +26,8 @@ _GAP = ("", "   ")
 _MAX_CHARACTERS = 2000
 _STYLES = {Tone.FINE: "class:success", Tone.WARNING: "class:warning", Tone.DANGER: "class:error"}
 
-_WIDTHS = (64, 88, 116)  # the narrowest is taken in which the content does not wrap
-_SAMPLED_PARTS = 60
+_MAX_WIDTH = 116
+_USUAL_HEIGHT = 13  # which a shorter question is given too, so that most are the same size
 _ROOMY_HEIGHT = 12
 _ASIDES = {"o": "open", "Tab": "park"}
 _RISK_STYLES = {
@@ -176,10 +175,6 @@ class ListCursor:
         return any(spot.part in self.parts.get(key, ()) for spot, _ in scroll.window())
 
 
-def _wraps(sheet: Sheet) -> bool:
-    return any(len(sheet.lines(part)) > 1 for part in range(min(len(sheet), _SAMPLED_PARTS)))
-
-
 def _blocks(question: Question) -> list[Block]:
     """Return a question's blocks, with one for each numbered choice for the cursor to find."""
     blocks = list(question.blocks)
@@ -189,26 +184,33 @@ def _blocks(question: Question) -> list[Block]:
 
 
 class Box:
-    """Draws one question, and keeps its scroll position and cursor.
+    """Draws the questions of one interview, and keeps the scroll position and the cursor.
 
+    Its width depends on the screen alone, and it never shrinks, so nothing moves under the eye.
     `asides` are keys that are shown beside the choices, and answer nothing.
     """
 
     def __init__(
         self, question: Question, look: Look, typed: Buffer, asides: Mapping[str, str] = _ASIDES
     ) -> None:
-        self._asides = {"Esc": "back"} if question.is_follow_up else asides
         self.question = question
         self.scroll = Scroll(FixedSheet([]))
         self.cursor = ListCursor()
         self.width = 0
+        self._asides = asides
         self._look = look
         self._typed = typed
         self._laid_out_for: tuple[int, int] | None = None
         self._pinned_notes: list[Line] = []
         self._warnings: list[tuple[int, Note]] = []  # not pinned; each with its last part
-        self._first_change = 0  # a part of the content
-        self._opened_at = Spot(0)  # until the user scrolls, the first change is kept in sight
+        self._tallest: dict[int, int] = {}  # the most lines drawn so far, by the room there was
+
+    def show(self, question: Question, *, keeps_place: bool) -> None:
+        """Draw another question from now on: the next step, or this one with newer content."""
+        self.question, self.cursor = question, ListCursor()
+        if not keeps_place:
+            self.scroll.to_start()
+        self.forget()
 
     def forget(self) -> None:
         self._laid_out_for = None
@@ -223,31 +225,21 @@ class Box:
         return [*clip(words, max(0, cells - line_width(tail)), glyphs.ellipsis), *tail]
 
     def draw(self, columns: int, most_lines: int, guard: Guard, position: str) -> list[Line]:
-        is_roomy = most_lines >= _ROOMY_HEIGHT
-        self._lay_out(columns, most_lines)
+        self.width = min(_MAX_WIDTH, columns - 4 if columns >= 60 else columns)
         glyphs, cells = self._look.glyphs, max(1, self.width - 4)
-        if entry := self.question.entry:
-            room = max(3, most_lines // 2)
-            asking = entry_lines(entry, self._typed.document, cells, room, glyphs)
-        else:
-            room = max(1, min(3, (most_lines - 1) // 4))
-            asides = {"Enter": "choose", **self._asides} if self.cursor.key else self._asides
-            asking = choice_lines(self.question, asides, guard, cells, room, glyphs)
-        gap: list[Line] = [()] * is_roomy
-        footer = [*gap, *self._pinned_notes, *gap * bool(self._pinned_notes), *asking]
-        self._fit(most_lines - 2 - len(footer))
-        if (unseen := self._warnings_below()) and self.scroll.height > 1:
-            self._fit(self.scroll.height - 1)
-            footer.insert(len(gap), reminder_line(self._warnings_below() or unseen, cells, glyphs))
-        content = [(line, self.cursor.is_on(spot.part)) for spot, line in self.scroll.window()]
-        content += [(line, False) for line in footer]
-        below = self.scroll.lines_below()
-        above = f"{glyphs.up} more" if self.scroll.top > (0, 0) else ""
-        more = f"{glyphs.down} {plural(below, 'more line')}" if below else ""
-        risk, hidden = self._risk(), "  ".join(filter(None, [above, more]))
-        place = [("class:muted", position)] if position else []
+        is_roomy = most_lines >= _ROOMY_HEIGHT
+        asking = self._asking(cells, most_lines, guard)
+        self._lay_out(cells, most_lines, most_lines - 2 - len(asking) - is_roomy)
+        footer = [*self._pinned_notes, *[()] * (is_roomy and bool(self._pinned_notes)), *asking]
+        content, hidden = self._content(cells, most_lines - 2 - len(footer), is_roomy)
+        usual = _USUAL_HEIGHT if most_lines >= _USUAL_HEIGHT * 3 // 2 else 0
+        height = max(len(content) + len(footer) + 2, self._tallest.get(most_lines, usual))
+        self._tallest = {most_lines: height}
+        padding: list[Line] = [()] * (height - len(content) - len(footer) - 2)
+        content += [(line, False) for line in (*padding, *footer)]
+        risk, place = self._risk(), [("class:muted", position)] if position else []
         return [
-            self._border(glyphs.corners[:2], self._title(above, line_width(risk)), risk),
+            self._border(glyphs.corners[:2], self._title(line_width(risk)), risk),
             *(self._row(pad(line, cells), is_current) for line, is_current in content),
             self._border(glyphs.corners[2:], [("class:warning", hidden)] if hidden else [], place),
         ]
@@ -265,18 +257,61 @@ class Box:
             FixedSheet([(), *note_lines(self.question.notes, cells, self._look.glyphs)]),
         )
 
-    def _lay_out(self, columns: int, most_lines: int) -> None:
-        if self._laid_out_for == (columns, most_lines):
-            return
-        self._laid_out_for = columns, most_lines
+    def _asking(self, cells: int, most_lines: int, guard: Guard) -> list[Line]:
+        """Draw the choices, or the text that is being typed."""
         question, glyphs = self.question, self._look.glyphs
-        blocks = _blocks(question)
-        for width in _WIDTHS:
-            self.width = min(width, columns - 4 if columns >= 60 else columns)
-            sheets = [lay_out(block, self.width - 4, self._look, strict=True) for block in blocks]
-            notes = note_lines(question.notes, max(1, self.width - 4), glyphs)
-            if not any(map(_wraps, sheets)) and len(notes) == len(question.notes):
-                break
+        if question.entry:
+            room = max(3, most_lines // 2)
+            return entry_lines(question.entry, self._typed.document, cells, room, glyphs)
+        asides = {"Esc": "back"} if question.is_follow_up else self._asides
+        asides = {"Enter": "choose", **asides} if self.cursor.key else asides
+        room = max(1, min(3, (most_lines - 1) // 4))
+        return choice_lines(question, asides, guard, cells, room, glyphs)
+
+    def _content(
+        self, cells: int, height: int, is_roomy: bool
+    ) -> tuple[list[tuple[Line, bool]], str]:
+        """Draw the blocks in at most `height` lines, each with whether the cursor is on it.
+
+        The text is for the border: what is out of sight, where there is no line to say so.
+        """
+        scroll, glyphs = self.scroll, self._look.glyphs
+        before: list[Line] = []
+        after: list[Line] = [()] * is_roomy
+        scroll.height, hidden = max(1, height - is_roomy), ""
+        if height <= 1:
+            hidden = cut_words(*hidden_lines(scroll), glyphs)
+        elif not fits([scroll.sheet], scroll.height):
+            marks_top = height >= _ROOMY_HEIGHT // 2 and scroll.top > (0, 0)
+            scroll.height = height - 1 - marks_top
+            unseen = self._warnings_below() if scroll.height > 1 else []
+            scroll.height -= bool(unseen)
+            above, below = hidden_lines(scroll)
+            hints = self._scroll_hints()
+            if marks_top:
+                before = [cut_mark(cut_words(above, 0, glyphs), hints[:1], cells, glyphs)]
+            words = cut_words(0 if marks_top else above, below, glyphs)
+            after = [cut_mark(words, hints, cells, glyphs) if words else ()]
+            if unseen:
+                after.append(reminder_line(self._warnings_below(), cells, glyphs))
+        shown = [(line, self.cursor.is_on(spot.part)) for spot, line in scroll.window()]
+        return [*((x, False) for x in before), *shown, *((x, False) for x in after)], hidden
+
+    def _scroll_hints(self) -> list[str]:
+        if self.question.entry:
+            return ["PgUp/PgDn scroll"]
+        return ["j/k scroll", *(["o open"] if "o" in self._asides else [])]
+
+    def _lay_out(self, cells: int, most_lines: int, height: int) -> None:
+        """Lay the question out, given the `height` that its blocks and notes have between them."""
+        # The keys take more or fewer lines as the user types, which must not move the content.
+        if self._laid_out_for == (cells, most_lines):
+            return
+        self._laid_out_for = cells, most_lines
+        question, is_roomy = self.question, most_lines >= _ROOMY_HEIGHT
+        notes = note_lines(question.notes, cells, self._look.glyphs)
+        room = height - len(notes) - (is_roomy and bool(notes))
+        sheets = fitted_sheets(_blocks(question), cells, room, self._look)
         edges = [0, *accumulate(map(len, sheets))][-len(question.numbers) - 1 :]
         spans = (range(start, stop) for start, stop in pairwise(edges))
         self.cursor.parts = dict(zip(question.numbers, spans, strict=True))
@@ -285,14 +320,9 @@ class Box:
         self._pinned_notes = notes if is_pinned else []
         self._warnings = []
         if not is_pinned:
-            sheets.append(FixedSheet([()] * (most_lines >= _ROOMY_HEIGHT)))
+            sheets.append(FixedSheet([()] * is_roomy))
             sheets.append(self._trailing_notes(sum(map(len, sheets))))
         self.scroll.sheet = Page([Section(sheet) for sheet in sheets])
-        self._first_change = 0
-        for index, sheet in enumerate(sheets):
-            if isinstance(sheet, DiffSheet) and not question.opens_at_top:
-                self._first_change = sum(map(len, sheets[:index])) + sheet.first_changed_part
-                break
 
     def _trailing_notes(self, first_part: int) -> Sheet:
         notes = sorted(self.question.notes, key=lambda note: -note.tone.value)
@@ -309,26 +339,15 @@ class Box:
         shown = [spot.part for spot, _ in self.scroll.window()] if self._warnings else []
         return [note for part, note in self._warnings if part > shown[-1]]
 
-    def _fit(self, height: int) -> None:
-        self.scroll.height = max(1, height)
-        if self.scroll.top == self._opened_at:
-            self._show_first_change()
-
-    def _show_first_change(self) -> None:
-        scroll, change = self.scroll, Spot(self._first_change)
-        scroll.to_start()
-        if scroll.moved(scroll.top, scroll.height // 2) < change:
-            scroll.top = scroll.moved(change, -(scroll.height // 4))
-            scroll.by(0)  # back to the start, if it all fits
-        self._opened_at = scroll.top
-
-    def _title(self, above: str, taken: int) -> Line:
+    def _title(self, taken: int) -> Line:
         """Return the title, which names the file once the diff's own heading has scrolled away."""
-        question = self.question
-        title = clean_line([("class:strong", question.title)], strict=True)
-        if not (above and self._first_change):
+        title, top = (
+            clean_line([("class:strong", self.question.title)], strict=True),
+            self.scroll.top,
+        )
+        if not (top > (0, 0) and (location := self.scroll.sheet.location(top.part))):
             return title
-        subject = plain(clean_line([("", question.subject)], strict=True))
+        subject = plain(clean_line([("", location.path)], strict=True))
         room = self.width - line_width(title) - taken - 10
         return [*title, ("", "  " + clip_middle(subject, max(1, room), self._look.glyphs.ellipsis))]
 

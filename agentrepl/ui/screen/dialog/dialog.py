@@ -127,7 +127,8 @@ class Dialog:
         `at_once` is for a question that the user's own key led to: it goes first, and opens.
         """
         outcome: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
-        waiting = _Waiting(steps, self._box(next(steps)), outcome, timeout_seconds, parked, at_once)
+        box = Box(next(steps), self._look, self.typed)
+        waiting = _Waiting(steps, box, outcome, timeout_seconds, parked, at_once)
         if at_once:
             self._close()
             self._queue.insert(0, waiting)
@@ -178,7 +179,7 @@ class Dialog:
                 waiting.outcome.set_result(end.value)
             self._remove(waiting)
             return
-        waiting.box = self._box(question)
+        waiting.box.show(question, keeps_place=question.blocks is waiting.box.question.blocks)
         self._start_countdown()
         entry = question.entry
         if entry and entry.file_name:
@@ -188,9 +189,6 @@ class Dialog:
         self.typed.reset(Document(entry.initial if entry else ""))
         # A slow typist's first letter can lead to more choices, so those are guarded as well.
         self._open(is_wary=self._is_wary and not entry, is_deaf=not question.is_follow_up)
-
-    def _box(self, question: Question) -> Box:
-        return Box(question, self._look, self.typed)
 
     def _reconsider(self) -> None:
         if self._opening:

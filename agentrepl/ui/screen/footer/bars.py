@@ -26,6 +26,7 @@ from agentrepl.view.transcript.items import Row
 
 _ROOMY_CELLS = 110
 # By badge. Keys go by name, so that a hint follows a key that was bound anew.
+_MODE_HINT_CELLS = 60  # on a narrower screen the hint would take the place of the mode itself
 _HINTS = {
     "": {"browse": "browse", "next_mode": "mode", "new_line": "new line"},
     "SHELL": {"run_command": "runs it, unasked and unsandboxed"},
@@ -145,8 +146,12 @@ class Bars:
 
     def _hints(self, badge: str, width: int) -> list[Hint]:
         scope = self._focus.current
-        if scope is Scope.DIALOG or not self._presses[scope]:
-            return []  # it lists its own keys, or there are none yet
+        if scope is Scope.DIALOG:  # it lists its other keys itself
+            press = self._presses[scope].get("next_mode")
+            has_room = width >= _MODE_HINT_CELLS and not self._dialog.takes_text()
+            return [(press, "mode")] if press and has_room else []
+        if not self._presses[scope]:
+            return []  # there are no keys yet
         presses = self._presses[scope] | (self._presses[Scope.REVIEW] if badge == "REVIEW" else {})
         wanted = list(_HINTS.get(badge, _HINTS["HELP"]).items())
         if scope is Scope.PROMPT and self._tab.draft.menu.choices():

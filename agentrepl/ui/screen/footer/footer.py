@@ -111,8 +111,7 @@ class Footer:
         bottom = room if height >= _SHORT_SCREEN else height - 1
         if not (dialog.guard and dialog.box):
             return [], bottom
-        most = bottom - bottom // 5 if bottom >= 24 else bottom
-        return dialog.box.draw(width, most, dialog.guard, dialog.position)[:height], bottom
+        return dialog.box.draw(width, bottom, dialog.guard, dialog.position)[:height], bottom
 
     def _draft(self, width: int, height: int) -> Picture:
         if not self._focus.has_prompt:

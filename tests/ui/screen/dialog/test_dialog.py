@@ -225,7 +225,7 @@ async def test_all_of_a_long_request_can_be_read_on_the_smallest_screen(stage, c
         while True:
             assert "y allow  n refuse" in scene.box
             seen |= set(map(int, re.findall(r"echo (\d+)", scene.box)))
-            if "more line" not in scene.box:
+            if "↓" not in scene.box:
                 break
             await scene.user.press(PAGE_DOWN)
         assert seen == set(range(1, 301))
@@ -236,24 +236,69 @@ async def test_the_worst_warning_stays_in_sight_on_the_smallest_screen(stage):
     async with stage(Use("bash", {"command": command}), size=(40, 10)) as scene:
         assert re.search(r"! deletes gone  \+\d+ .*\n. y allow", scene.box)
         await scene.user.press(*[DOWN] * 40)
-        assert "more line" not in scene.box
+        assert "↓" not in scene.box
         assert "deletes gone" not in scene.box
 
 
-async def test_a_long_diff_opens_at_its_first_change_and_names_its_file(stage, tmp_path):
+async def test_changed_lines_get_the_room_before_context(stage, tmp_path):
     (tmp_path / "project").mkdir()
-    (tmp_path / "project/a.txt").write_text(numbered("a line long enough to wrap, number", 30))
-    edit = {"file_path": "a.txt", "old_string": "number 20", "new_string": "twenty"}
-    async with stage(Use("read", {"file_path": "a.txt"}), Use("edit", edit)) as scene:
-        assert "a.txt  +1 −1" in scene.box
-        assert "more" not in scene.box
-        assert "writes" not in scene.box
-        await scene.user.resize(40, 10)
-        assert re.search(r"(?s)Edit File  a\.txt .* ↑ more", scene.box)
-        assert "20 - a line" in scene.box
-        assert "20 + a line" in scene.box
-        await scene.user.press(*[UP] * 7)
-        assert "a.txt  +1 −1" in scene.box
+    (tmp_path / "project/a.txt").write_text(numbered("line", 90))
+    edits = [{"old_string": f"line {n}\n", "new_string": f"new {n}\n"} for n in (10, 14, 40, 80)]
+    edit = Use("multi_edit", {"file_path": "a.txt", "edits": edits})
+    async with stage(Use("read", {"file_path": "a.txt"}), edit, size=(100, 50)) as scene:
+        for height, context in ((50, 18 + 3), (36, 8), (25, 0)):
+            await scene.user.resize(100, height)
+            assert re.findall(r"(\d+) \+ new \1", scene.box) == ["10", "14", "40", "80"]
+            assert len(re.findall(r"(\d+)   line \1", scene.box)) >= context
+            assert "more line" not in scene.box
+        assert not re.search(r"\d   line", scene.box)
+
+
+async def test_a_cut_is_marked_where_it_is_and_a_long_diff_has_the_full_height(stage):
+    write = Use("write", {"file_path": "a.txt", "content": numbered("line", 100)})
+    async with stage(write, size=(100, 40)) as scene:
+        user = scene.user
+        assert user.y_of("╭") == 0
+        last = int(re.findall(r"\+ line (\d+)", scene.box)[-1])
+        mark = f"┄ ↓ {100 - last} more lines · j/k scroll · o open ┄"
+        assert user.y_of(mark) == user.y_of(f"line {last} ") + 1 < user.y_of("✓ stays")
+        await user.press(PAGE_DOWN)
+        first = int(re.findall(r"\+ line (\d+)", scene.box)[0])
+        assert first <= last + 1
+        assert f"┄ ↑ {first} more lines" in user.lines[1]  # the heading is one of them
+        assert "a.txt" in user.lines[0]
+
+
+async def test_the_frame_stays_put_from_one_question_to_the_next(stage):
+    said = {"description": "make the\nfile"}
+    calls = [TOUCH, Use("bash", {"command": f"ls && touch {'long' * 20}", **said})]
+    async with stage(*calls, size=(120, 40)) as scene:
+
+        def corners():
+            lines = scene.user.lines
+            return [(y, x.index(c)) for y, x in enumerate(lines) for c in "╭╯" if c in x]
+
+        before = corners()
+        assert "the model says" not in scene.box
+        await scene.user.press(CTRL_ENTER)
+        await scene.user.see("longlong")
+        await scene.user.until(lambda: scene.user.window.dialog.box)
+        await scene.wait(1)
+        assert "the model says: make the file" in scene.box
+        assert corners() == before
+        await scene.type("r", 0.3)
+        assert "Tell the model why" in scene.box
+        assert corners() == before
+
+
+async def test_shift_tab_changes_the_mode_from_inside_the_dialog(stage):
+    async with stage(Use("write", {"file_path": "made", "content": "x"})) as scene:
+        assert "Shift-Tab mode" in scene.user.lines[-1]
+        await scene.user.press("\x1b[Z")
+        assert scene.state == OPEN
+        await scene.wait(1)
+        assert await scene.has_run()
+        assert scene.user.agent.info.mode == "edits"
 
 
 async def test_a_write_outside_the_workspace_says_so_however_long_it_is(stage):

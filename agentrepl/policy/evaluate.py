@@ -59,6 +59,7 @@ _WIDE = re.compile(
 )
 
 _RulesByVerdict = dict[Verdict, list[PathRule]]
+_EDITING = (Mode.EDITS, Mode.AUTO)
 _STRICT, _LENIENT = (Verdict.DENY, Verdict.ASK), (Verdict.NOTIFY, Verdict.ALLOW)
 
 
@@ -204,7 +205,7 @@ class RuleEvaluator:
             return self._by_mode(risk, note)
         if is_granted and risk is Risk.LOW:
             return NO_OBJECTION
-        is_edit = self._mode in (Mode.EDITS, Mode.AUTO) and self._tool != "bash" and is_inside
+        is_edit = self._mode in _EDITING and self._tool != "bash" and is_inside
         proposal = propose_path("edit", path, self._workspace, is_exact=is_secret)
         mode_allows = (is_edit or self._is_sandboxed) and not is_secret
         return self._by_mode(risk, note, proposal, mode_allows=mode_allows)
@@ -265,7 +266,9 @@ class RuleEvaluator:
         if act.kind is ActKind.PROVEN:
             return evolve(NO_OBJECTION, note=note)
         proposal = "" if act.kind is ActKind.OPAQUE else propose_command(act)
-        mode_allows = self._is_sandboxed and act.kind is not ActKind.REVEALS
+        # Where it creates them is ruled on apart, as for any write.
+        is_edit = act.only_creates and act.kind is ActKind.RUNS and self._mode in _EDITING
+        mode_allows = is_edit or (self._is_sandboxed and act.kind is not ActKind.REVEALS)
         return self._by_mode(act.risk, note, proposal, mode_allows=mode_allows)
 
     def _stop(self, act: Act, note: str) -> Ruling | None:

@@ -44,6 +44,7 @@ class Act:
     sweeps: tuple[Path, ...] = ()  # it deletes the ignored files in these
     keeps_content: bool = False  # of what it writes, as appending or `chmod` does
     is_exact: bool = False  # it runs, and yet changes nothing but what it names
+    only_creates: bool = False  # empty files or folders, which it names: no more than an edit
     only_copies: bool = False  # the old files that it makes appear stay where they were, too
     pushes: bool = False
     is_instant: bool = False  # it is over at once, though it is not exact

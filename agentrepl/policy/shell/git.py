@@ -9,8 +9,9 @@ from attrs import evolve
 
 from agentrepl.core.decision import Risk
 from agentrepl.policy.shell.acts import Act, ActKind, WorkingFolder
-from agentrepl.policy.shell.options import ParsedOptions, parse_options
+from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, ParsedOptions, parse_options
 from agentrepl.policy.shell.readers import needles, paths, reading, searching, take_program
+from agentrepl.policy.shell.substitutions import COMMIT, is_revision
 from agentrepl.policy.shell.syntax import Unproven
 from agentrepl.policy.shell.words import Word, resolve
 from agentrepl.policy.trees import Tree
@@ -66,6 +67,7 @@ _READERS = {
     "grep": "-# -EFGPiIvwclLnhHoq -ABCe= --line-number --ignore-case --count --name-only "
     "--files-with-matches --fixed-strings --extended-regexp --color --heading --break",
 }
+_TAKE_REVISIONS = ("diff", "log", "show", "rev-list", "shortlog", "diff-tree")
 _DISCARDERS = ("checkout", "restore", "rm")
 _SHOW_NO_CONTENT = ("status", "ls-files", "ls-tree", "check-ignore", "rev-list")
 _LISTING = ("-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged", "--points-at")
@@ -124,7 +126,7 @@ def prove_git(arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
     count = 2 if " ".join(names) in _READERS else 1
     if (name := " ".join(names[:count])) not in _READERS:
         return None
-    options = parse_options(_READERS[name], arguments[count:])
+    options = _parse(name, arguments[count:])
     # `git config name --get` sets the name.
     if not _only_lists(name, options) or (name == "config" and arguments[-1].text[:1] == "-"):
         return None
@@ -149,6 +151,20 @@ def prove_git(arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
     if name in _SHOW_NO_CONTENT:
         return reading((), place, lists=[Word("."), *files])
     return reading(files, place, lists=[Word(".")])
+
+
+def _parse(name: str, arguments: Sequence[Word]) -> ParsedOptions:
+    """Parse a subcommand's arguments, taking the likes of `$(git merge-base a b)` for revisions."""
+    words, revisions = list(arguments), set()
+    for at, word in enumerate(arguments if name in _TAKE_REVISIONS else ()):
+        if is_revision(word.with_commit):
+            words[at] = Word(word.with_commit.replace(COMMIT, "HEAD"))
+            revisions.add(id(words[at]))
+    options = parse_options(_READERS[name], words)
+    # Were an option's value to vanish, the next word would take its place.
+    if not revisions <= set(map(id, options.operands)):
+        raise Unproven(UNKNOWN_ARGUMENT)
+    return options
 
 
 def git_harm(arguments: Sequence[Word], place: WorkingFolder) -> Act | None:

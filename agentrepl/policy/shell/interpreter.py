@@ -83,8 +83,11 @@ class ShellState:
     def having(self, name: str, value: Word | None) -> "ShellState":
         """Return the state after a variable is set. None makes its value unknown."""
         values = {key: text for key, text in self.values.items() if key != name}
-        if value and value.is_known and len(value.text) <= _MAX_VALUE_CHARS:
-            values[name] = value.text
+        if value and len(value.text) <= _MAX_VALUE_CHARS:
+            if value.is_known:
+                values[name] = value.text
+            elif value.with_commit and is_private(name):
+                values[name] = value.with_commit
         return evolve(self, values=values)
 
     def merged(self, other: "ShellState") -> "ShellState":

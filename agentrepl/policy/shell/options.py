@@ -188,7 +188,7 @@ READERS = {
     ),
     "tr": ReaderSpec("-cCdst", "text"),
     "seq": ReaderSpec("-# -w -fs=", "text"),
-    "date": ReaderSpec("-uR -I? --utc --iso-8601 --rfc-3339= --date=", "text"),
+    "date": ReaderSpec("-uR -I? -dv= --utc --iso-8601 --rfc-3339= --date=", "text"),
     "uname": ReaderSpec("-amnoprsv", "text"),
     "hostname": ReaderSpec("-s", "text", most=0),
     "id": ReaderSpec("-gGnru", "text"),
@@ -197,6 +197,7 @@ READERS = {
     "type": ReaderSpec("-afpPt", "text"),
     "free": ReaderSpec("-bghkm", "text"),
     "getconf": ReaderSpec("", "text"),
+    "ss": ReaderSpec("-46aHlnpstuwx", "text", most=0),
     "pgrep": ReaderSpec("-fnox -u=", "text"),
     **dict.fromkeys(
         ("whoami", "nproc", "uptime", "arch", "groups", "locale", "sw_vers", "tty", "lscpu"),

@@ -11,11 +11,12 @@ from agentrepl.core.frozen import frozen
 from agentrepl.policy.shell.acts import Act, ActKind, Words, WorkingFolder
 from agentrepl.policy.shell.find import analyze_find
 from agentrepl.policy.shell.git import git_harm, prove_git, split_git
+from agentrepl.policy.shell.listings import prove_listing
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, ParsedOptions, parse_options
-from agentrepl.policy.shell.readers import CHANGES_NOTHING, prove_reader
+from agentrepl.policy.shell.readers import CHANGES_NOTHING, is_system_program, prove_reader
 from agentrepl.policy.shell.syntax import MAX_WORDS, Unproven
 from agentrepl.policy.shell.words import Word, flatten_globs, is_inert, may_be_secret, resolve
-from agentrepl.policy.shell.writers import describe_change, mentions
+from agentrepl.policy.shell.writers import describe_change, describe_creation, mentions
 from agentrepl.policy.trees import Tree
 
 # These change nothing about the command but how long it may take, or the like.
@@ -55,7 +56,6 @@ RUNNERS = frozenset(
 )
 RUNNING_SUBCOMMANDS = frozenset({"run", "exec", "x", "dlx", "foreach"})
 
-_SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 _RESERVED = re.compile(r"[{}!]|if|then|elif|else|fi|do|done|while|until|for|case|esac|function")
 _COLUMN = "(pp?id|user|comm|cmd|command|args|etime|time|stat|rss|vsz|[%p]cpu|[%p]mem)=?"
 _PLAIN_PS = re.compile(
@@ -97,7 +97,7 @@ def analyze_program(call: Invocation, run_script: RunScript) -> list[Act]:
         act = Act(ActKind.OPAQUE, "runs a program that is known only when it runs", Risk.HIGH)
         return [_named(act, call), *(() if call.is_guess else _guesses(call, run_script))]
     doubt = ""
-    if _is_the_real_one(first.text, call.place):
+    if is_system_program(first.text, call.place):
         try:
             if acts := _understood(name, call, run_script):
                 return acts
@@ -213,19 +213,6 @@ def _guesses(call: Invocation, run_script: RunScript) -> Iterator[Act]:
             yield from (evolve(act, is_guess=True) for act in analyze_program(inner, run_script))
 
 
-def _is_the_real_one(program: str, place: WorkingFolder) -> bool:
-    """Tell whether a name means the system's program, and not one that the workspace supplies."""
-    if program != program.lower():
-        return False
-    if "/" in program:
-        return os.path.dirname(program) in _SYSTEM_FOLDERS
-    return not any(
-        os.path.lexists(os.path.join(place.folder or place.root, folder, program))
-        for folder in os.get_exec_path()
-        if not folder.startswith("/") or f"{folder}/".startswith(f"{place.root}/")
-    )
-
-
 def _understood(name: str, call: Invocation, run_script: RunScript) -> list[Act]:
     """Return the acts of a program that is known well, or none for any other. Raises `Unproven`."""
     arguments = call.words[1:]
@@ -263,7 +250,11 @@ def _understood(name: str, call: Invocation, run_script: RunScript) -> list[Act]
         return acts
     if name == "git" and texts != ["--version"]:
         return _git(call, run_script, is_real=True)
-    act = prove_reader(name, flatten_globs(arguments), call.place)
+    words = tuple(flatten_globs(arguments))
+    program = call.words[0].text
+    act = prove_reader(name, words, call.place) or prove_listing(program, words, call.place)
+    if act is None and not call.settings:
+        act = describe_creation(name, words, call.place)
     return [_named(act, call)] if act else []
 
 

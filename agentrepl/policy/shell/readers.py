@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,7 @@ _JQ_POWERS = re.compile(r"(?<![.\w])(env|ENV|import|include|modulemeta)\b|\.\.en
 
 READS_ONLY = Act(ActKind.PROVEN, "reads only")
 CHANGES_NOTHING = Act(ActKind.PROVEN, "changes nothing")
+_SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 _NOT_FILES = ("-", "/dev/stdin", "/dev/null")
 _JQ_VALUES = ("--arg", "--argjson")
 _HERE = Word(".")
@@ -34,6 +36,19 @@ _HERE = Word(".")
 _START = re.compile(
     r"""(?:\^|\\b|\\s[*+])*+([\w <>=:/'",@#-]+)(?=[\w <>=:/'",@#.$\[-]|\\[(.bsw]|\Z)""", re.ASCII
 )
+
+
+def is_system_program(program: str, place: WorkingFolder) -> bool:
+    """Tell whether a name means the system's program, and not one that the workspace supplies."""
+    if program != program.lower():
+        return False
+    if "/" in program:
+        return os.path.dirname(program) in _SYSTEM_FOLDERS
+    return not any(
+        os.path.lexists(os.path.join(place.folder or place.root, folder, program))
+        for folder in os.get_exec_path()
+        if not folder.startswith("/") or f"{folder}/".startswith(f"{place.root}/")
+    )
 
 
 def prove_reader(name: str, arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
@@ -52,7 +67,7 @@ def prove_reader(name: str, arguments: Sequence[Word], place: WorkingFolder) -> 
     operands = options.operands
     if reader.most is not None and not _are_at_most(reader.most, arguments, operands):
         raise Unproven("has an operand that it would write or set")
-    if name == "date" and not all(w.is_plain and w.text.startswith("+") for w in operands):
+    if name == "date" and _may_set_clock(options):
         raise Unproven("may set the clock")
     if reader.operands == "text":
         return CHANGES_NOTHING
@@ -159,6 +174,15 @@ def check_jq(script: str) -> None:
 def _asks_version(name: str, texts: list[str]) -> bool:
     short = {"node": "-v", "npm": "-v", "python": "-V", "python3": "-V", "java": "-version"}
     return texts in (["--version"], [short.get(name)])
+
+
+def _may_set_clock(options: ParsedOptions) -> bool:
+    # On BSD, `-d` with a number sets the kernel's value for daylight saving time.
+    days = options.values("-d") if sys.platform != "linux" else ()
+    return not (
+        all(word.is_plain and word.text.startswith("+") for word in options.operands)
+        and all(word.is_plain and re.search("[a-zA-Z]", word.text) for word in days)
+    )
 
 
 def _are_at_most(most: int, arguments: Sequence[Word], operands: Sequence[Word]) -> bool:

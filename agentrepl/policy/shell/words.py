@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from agentrepl.core.frozen import frozen
+from agentrepl.policy.shell.substitutions import COMMIT, value_of
 from agentrepl.policy.shell.syntax import Piece, RawWord, Substitution, TextPiece, Variable
 from agentrepl.policy.trees import Tree
 
@@ -52,6 +53,7 @@ class Word:
     matches: tuple[str, ...] = ()  # of a glob
     is_match: bool = False  # one of several, whose order depends on the locale
     found_in: tuple[Tree, ...] = ()  # it stands for files that `find` meets there
+    with_commit: str = ""  # its text, if all that is not known of it is a `COMMIT`
 
     @property
     def is_plain(self) -> bool:
@@ -86,7 +88,7 @@ def expand_value(raw: RawWord, values: Mapping[str, str]) -> Word:
     text = "".join(part or "" for part in parts)
     if None in parts or ":~" in text or (home := _with_home(text, values)) is None:
         return Word(_sketch(raw), is_known=False)
-    return Word(home.translate(_SHOW))
+    return _around_commit(home) if COMMIT in home else Word(home.translate(_SHOW))
 
 
 def expand(raw: RawWord, values: Mapping[str, str], folder: str | None) -> list[Word]:
@@ -121,8 +123,8 @@ def _hidden(piece: Piece, values: Mapping[str, str], *, splits: bool) -> str | N
         return (piece.text.translate(_HIDE) or _EMPTY) if piece.is_quoted else piece.text
     if isinstance(piece, Variable) and piece.is_plain:
         value = values.get(piece.name)
-    elif isinstance(piece, Substitution) and _is_pwd(piece):
-        value = values.get("PWD")
+    elif isinstance(piece, Substitution):
+        value = value_of(piece, values.get("PWD"))
     else:
         return None
     if value is None or (splits and _splits(piece) and re.search(r"^$|[\s*?\[\\]", value)):
@@ -130,9 +132,10 @@ def _hidden(piece: Piece, values: Mapping[str, str], *, splits: bool) -> str | N
     return value.translate(_HIDE) or _EMPTY
 
 
-def _is_pwd(piece: Substitution) -> bool:
-    stages = [s for chain in piece.script for line in chain.pipelines for s in line.stages]
-    return not piece.is_file and [(s.text, s.redirects) for s in stages] == [("pwd", [])]
+def _around_commit(hidden: str) -> Word:
+    """Return the word for a text with a commit's id in it, which vanishes if that is empty."""
+    text = hidden.translate(_SHOW)
+    return Word(text.replace(COMMIT, "$_"), is_known=False, is_single=False, with_commit=text)
 
 
 def _sketch(raw: RawWord) -> str:
@@ -165,6 +168,8 @@ def _with_home(text: str, values: Mapping[str, str]) -> str | None:
 
 
 def _finished(hidden: str, values: Mapping[str, str], folder: str | None) -> Word:
+    if COMMIT in hidden:
+        return _around_commit(hidden)
     pattern = _with_home(hidden, values)
     if pattern is None or re.match(r"\w+=(.*:)?~", pattern):
         return Word(hidden.translate(_SHOW), is_known=False)

@@ -22,6 +22,7 @@ _HARMS = (
 )
 _DELETERS = ("rm", "rmdir", "unlink", "shred")
 _WRITERS = ("tee", "touch", "mkdir", "truncate", "chmod", "chown", "chgrp")
+_CREATORS = {"mkdir": ("-p", "-v", "-pv", "--parents", "--"), "touch": ("--",)}
 _COPIERS = ("cp", "mv", "ln", "install")
 # Options whose value is not a file.
 _VALUED = {"mkdir": "m", "touch": "dtr", "truncate": "sr", "install": "mog", "sed": "ef"}
@@ -52,6 +53,20 @@ def describe_change(name: str, arguments: Sequence[Word], place: WorkingFolder, 
         keeps_content=name in _KEEPERS or (name == "tee" and bool(re.search(" --?a", spelled))),
         only_copies=name in _UNPACKERS and " --remove" not in spelled,
     )
+
+
+def describe_creation(name: str, arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
+    """Return the act of a plain `mkdir` or `touch`, or None for any other command."""
+    if name not in _CREATORS or not all(word.is_known for word in arguments):
+        return None
+    for text in (word.text for word in arguments):
+        # `mkdir -p ../new/../here` makes a folder that its resolved path does not show.
+        has_detour = ".." in re.sub(r"^(\.\.?/)*", "", text).split("/")
+        if has_detour or (text.startswith("-") and text not in _CREATORS[name]):
+            return None
+    act = describe_change(name, arguments, place, "")
+    names_all = all(resolve(word.text, place.folder) for word in arguments)
+    return evolve(act, only_creates=True) if act.writes and names_all else None
 
 
 def _change(name: str, arguments: Sequence[Word], place: WorkingFolder, doubt: str) -> Act:

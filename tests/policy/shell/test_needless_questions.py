@@ -43,10 +43,7 @@ def test_the_top_folder_is_known_only_where_git_would_print_it(root, setup, is_k
         ("echo /opt/other > $site/other.pth", True),
         ("echo $PWD/app/src > $site/app.pth", False),
         ("echo ../../../../app > $site/app.pth", False),
-        (
-            """mkdir $site/a.dist-info; echo "file://$PWD/app" > $site/a.dist-info/direct_url.json""",
-            False,
-        ),
+        ("d=$site/a.dist-info; mkdir $d; echo file://$PWD/app > $d/direct_url.json", False),
         ("echo '#!/usr/bin/env bash' > env/bin/pip", False),
         ("""echo "#!$PWD/app/.venv/bin/python" > env/bin/pip""", False),
         ("mv env app/.venv; ln -s app/.venv env", False),

@@ -11,7 +11,7 @@ from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
-from agentrepl.ui.questions.question import Interview, Question
+from agentrepl.ui.questions.question import Interview
 from agentrepl.ui.screen.dialog.box import Box
 from agentrepl.ui.screen.dialog.guard import QUIET_SECONDS, Clock, Guard
 from agentrepl.ui.screen.editor import Editor

@@ -24,6 +24,11 @@ main()
 """
 _UNWANTED = (
     "anthropic",
+    "httpx2",
+    "genai_prices",
+    "agentrepl.model.transport",
+    "agentrepl.model.providers.routing",
+    "agentrepl.model.providers.openai",
     "mcp",
     "agentrepl.cli.headless",
     "agentrepl.agent.hooks",

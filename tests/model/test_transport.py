@@ -150,3 +150,35 @@ async def test_a_socks_proxy_is_used(start, api, monkeypatch):
         async with start() as rig:
             assert (await rig.ask()).outcome is Outcome.DONE
     assert wanted == [httpx2.URL(api.url).port]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports")
+def test_the_sdk_loads_only_what_is_used_and_little_of_it_during_a_request(api):
+    api.add(HttpError(529), Reply("Hi."))
+    program = """
+import asyncio, sys
+from agentrepl.core.blocks import TextBlock
+from agentrepl.model import retries
+from agentrepl.model.provider import RemoteModel
+from agentrepl.model.providers.claude.provider import ClaudeProvider
+from agentrepl.model.request import Message, ModelRequest
+from agentrepl.model.response import UniqueIds
+
+def loaded():
+    return {name for name in sys.modules if name.startswith("anthropic")}
+
+async def main():
+    model, finders = RemoteModel(ClaudeProvider(), "claude-opus-5-6"), list(sys.meta_path)
+    await model.load_sdk()
+    before, retries.FIRST_DELAY_SECONDS = loaded(), 0
+    request = ModelRequest("", (), (Message("user", (TextBlock.of("hi"),)),))
+    await retries.respond(model, request, UniqueIds(), print)
+    await model.aclose()
+    assert 0 < len(before) < 1500 and sys.meta_path == finders, len(before)
+    assert len(loaded() - before) < 300, loaded() - before
+
+asyncio.run(main())
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr.decode()) == (0, "")
+    assert "AsyncAnthropic" in api.last_headers

@@ -2,7 +2,7 @@
 
 - `errors` has `UsageError`, the log of faults and the one line that reports a crash. Start there.
 - `cancellation` runs work that must stop promptly, or must not stop half way. `threads` runs work
-  that a user who quits does not wait for.
+  that a user who quits does not wait for. `lazy_imports` loads less of a large package.
 - `event_loop`, `streams` and `type_ahead` serve the front ends that own a terminal.
 
 Nothing but the interface writes to the terminal while a screen is up, and the terminal is left as

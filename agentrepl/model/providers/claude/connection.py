@@ -5,6 +5,8 @@ import json
 import logging
 import os
 from collections.abc import AsyncIterator
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import anthropic
@@ -26,6 +28,10 @@ from agentrepl.model.transport import LISTING_SECONDS, OnChunk, check_key, pass_
 # Without a handler, the SDK's warnings would be printed over the screen.
 for _library in ("anthropic", "botocore", "google"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
+
+# With lazy imports, the first error would load a thousand modules on the event loop.
+with suppress(ImportError):
+    import_module("anthropic._error_classes")
 
 _Client = (
     anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex

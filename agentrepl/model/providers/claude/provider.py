@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from agentrepl.core.config.settings import ApiSettings, Settings
 from agentrepl.core.json_data import Json
+from agentrepl.core.runtime.lazy_imports import lazily
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.text import scrub_json
 from agentrepl.model.catalog import ModelInfo
@@ -155,9 +156,11 @@ class ClaudeProvider:
     def _load(self) -> "Connection":
         """Import the SDK and make its client. This takes over a second, so call it in a thread."""
         try:
-            from agentrepl.model.providers.claude.connection import Connection
+            with lazily("anthropic"):
+                from agentrepl.model.providers.claude.connection import Connection
 
-            return Connection(self._base_url, self._cloud, self.server, self.api.timeout_seconds)
+                timeout_seconds = self.api.timeout_seconds
+                return Connection(self._base_url, self._cloud, self.server, timeout_seconds)
         except ModelError:
             raise
         except Exception as error:  # a profile, a proxy or a cloud's library may raise anything

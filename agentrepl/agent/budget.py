@@ -22,7 +22,7 @@ from agentrepl.model.request import ModelRequest
 from agentrepl.model.response import UniqueIds
 from agentrepl.model.retries import respond
 
-_RAISE_CONTEXT = (
+RAISE_CONTEXT = (
     "Give the server a larger context (for Ollama, set OLLAMA_CONTEXT_LENGTH=32768 and restart "
     "it), and then choose the model again with /model."
 )
@@ -207,6 +207,6 @@ def _cut_notice(request: ModelRequest, usage: Usage) -> Noticed:
     return Noticed(
         f"The server read only {usage.prompt_tokens:,} of about "
         f"{request.size // BYTES_PER_TOKEN:,} tokens, so the model missed part of the "
-        f"conversation. Requests now keep within that. {_RAISE_CONTEXT}",
+        f"conversation. Requests now keep within that. {RAISE_CONTEXT}",
         Level.WARNING,
     )

@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from agentrepl.agent.budget import LimitReached, MeteredModel
+from agentrepl.agent.budget import RAISE_CONTEXT, LimitReached, MeteredModel
 from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.instructions.library import InstructionLibrary
@@ -100,7 +100,8 @@ class Requester:
             named = ", ".join(gone) if len(gone) <= _MOST_NAMED else f"{len(gone)} tools"
             without = f", and goes without {named}" if gone else ""
             notice = f"To fit a window of {window:,} tokens, the model is told less of its tools"
-            self._conversation.emit(Noticed(f"{notice}{without}.", Level.WARNING))
+            advice = f" {RAISE_CONTEXT}" * (window != self._window.cut_at)  # or it was just said
+            self._conversation.emit(Noticed(f"{notice}{without}.{advice}", Level.WARNING))
         return True
 
     async def compact(self) -> None:

@@ -71,6 +71,14 @@ class HasSdk(Protocol):
         """Load that client, and use it from then on. A failure is reported by a request, if any."""
 
 
+@runtime_checkable
+class HasWindows(Protocol):
+    """Is a provider whose server may tell a window that its list of models does not."""
+
+    async def window_of(self, model_id: str) -> int | None:
+        """Return the window, or None if the server has no such way. Raises `ModelError`."""
+
+
 class RemoteModel:
     """Implements `Model` by encoding, sending and decoding through a provider."""
 
@@ -96,6 +104,10 @@ class RemoteModel:
         Nothing is asked or loaded for a model of which both are known.
         """
         name, info = self.choice.name, self.choice.info
+        if info.context_window is None and isinstance(self.provider, HasWindows):
+            with suppress(ModelError):
+                window = await self.provider.window_of(self.choice.model_id)
+                info = evolve(info, context_window=window)
         if info.context_window is None:
             with suppress(ModelError):
                 listed = await self.provider.list_models()

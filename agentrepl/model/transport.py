@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from agentrepl import __version__
 from agentrepl.core.json_data import Json
@@ -21,6 +21,7 @@ from agentrepl.model.protocol import GarbledResponse, ModelError, phrase_of
 if TYPE_CHECKING:
     import httpx2
 
+_T = TypeVar("_T")
 OnChunk = Callable[[Json], None]
 IsLast = Callable[[Json], bool]
 
@@ -66,14 +67,19 @@ class Transport:
         """
         await run_to_cancel(self._stream(path, model, body, on_chunk, is_last))
 
-    async def get_json(self, path: str, body: Json | None = None) -> object:
-        """Return the JSON of a quick request, such as for a list of models. A `body` is posted."""
+    async def get_json(
+        self, path: str, body: Json | None = None, seconds: float = LISTING_SECONDS
+    ) -> object:
+        """Return the JSON of a request about models, such as for their list. A `body` is posted."""
+        return await run_to_cancel(self._get_json(path, body, seconds))
+
+    async def _get_json(self, path: str, body: Json | None, seconds: float) -> object:
         client = await self._connect()
         import httpx2
 
         method, url = "GET" if body is None else "POST", self._url(path)
         try:
-            async with asyncio.timeout(LISTING_SECONDS):
+            async with asyncio.timeout(seconds):
                 response = await client.request(method, url, json=body, headers=self._headers)
             if response.is_success:
                 return response.json()
@@ -171,7 +177,7 @@ def check_key(key: str, server: Server) -> None:
         )
 
 
-async def run_to_cancel(request: Coroutine[object, object, None]) -> None:
+async def run_to_cancel(request: Coroutine[object, object, _T]) -> _T:
     """Run a request so that cancelling ends it, though the HTTP stack may swallow one cancel."""
     task = asyncio.create_task(request)
     try:
@@ -179,7 +185,7 @@ async def run_to_cancel(request: Coroutine[object, object, None]) -> None:
     except asyncio.CancelledError:
         await cancel_until_done(task)
         raise
-    task.result()
+    return task.result()
 
 
 async def pass_on(

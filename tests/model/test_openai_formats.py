@@ -8,7 +8,7 @@ import pytest
 from agentrepl.core.blocks import MediaBlock, TextBlock, tool_definition
 from agentrepl.core.calls import Media
 from agentrepl.core.config.settings import ProviderSettings, Settings
-from agentrepl.core.events import Outcome, ResponseFinished, Usage
+from agentrepl.core.events import Noticed, Outcome, ResponseFinished, Usage
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.protocol import GarbledResponse
 from agentrepl.model.providers.openai.chat_api import ChatDecoder
@@ -268,3 +268,19 @@ def test_a_prefix_counts_only_if_it_names_a_provider():
     assert encoded("anthropic:openai:x", ModelRequest("", (), ()))["model"] == "openai:x"
     with pytest.raises(UsageError, match="Name a model after the colon"):
         check_model(Settings(), "openai:")
+
+
+async def test_ollama_is_asked_for_its_window_before_it_can_cut_a_prompt(tmp_path, monkeypatch):
+    (tmp_path / "long.txt").write_text("some plain words, as in any file.\n" * 1500)
+    answers = Reply(Use("read", {"file_path": "long.txt"})), Reply("Read."), Reply("More.")
+    with MockChat(*answers, key=None) as api:
+        api.ollama_window, api.loaded = 4096, [{"name": "other:latest", "context_length": 99_000}]
+        monkeypatch.setenv("OLLAMA_HOST", api.url)
+        async with Rig(make_model(Settings(), "ollama:plain"), tmp_path) as rig:
+            assert (await rig.ask()).outcome is Outcome.DONE
+            assert "OLLAMA_CONTEXT_LENGTH" in rig.of(Noticed)[0].text
+            api.ollama_window, api.loaded = 32_768, []  # as that notice says
+            rig.agent.models.set_model("ollama:plain")
+            await rig.ask()
+    assert all(count_tokens(body) + body["max_tokens"] <= 4096 for body in api.requests[:2])
+    assert [each.context_window for each in rig.of(ResponseFinished)] == [4096, 4096, 32_768]

@@ -24,6 +24,8 @@ class _MockOpenAi(MockApi):
         self.rules, self.key, self.sent = rules, key, []
         self.models = [{"id": name, "object": "model", "created": 0} for name in MODELS]
         self.seen_headers = []
+        self.ollama_window = None  # with one, it also has Ollama's own API
+        self.loaded = []
 
     def __enter__(self):
         super().__enter__()
@@ -237,9 +239,15 @@ class _Handler(mock_api._Handler):
         return None
 
     def do_GET(self):
+        api = self.server.api
+        if api.ollama_window and self.path == "/api/ps":
+            return self._send_json({"models": api.loaded})
         if refusal := self._refusal("/v1/models"):
             return self._send_error(refusal)
-        body = json.dumps({"object": "list", "data": self.server.api.models}).encode()
+        return self._send_json({"object": "list", "data": api.models})
+
+    def _send_json(self, value):
+        body = json.dumps(value).encode()
         self._send_head(200, {"content-type": "application/json", "content-length": len(body)})
         return self.wfile.write(body)
 
@@ -247,8 +255,12 @@ class _Handler(mock_api._Handler):
         length = int(self.headers["content-length"])
         if len(raw := self.rfile.read(length)) < length:
             raise ConnectionResetError
-        answer = self._refusal(self.server.api.path) or self.server.api._take(raw)
-        if isinstance(answer, HttpError):
+        api = self.server.api
+        if api.ollama_window and self.path == "/api/generate":
+            name = f"{json.loads(raw)['model']}:latest"
+            api.loaded.append({"name": name, "context_length": api.ollama_window})
+            self._send_json({"done": True, "done_reason": "load"})
+        elif isinstance(answer := self._refusal(api.path) or api._take(raw), HttpError):
             self._send_error(answer)
         else:
             self._send_stream(answer)

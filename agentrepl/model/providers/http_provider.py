@@ -14,6 +14,7 @@ from agentrepl.model.errors import Server, explain_status
 from agentrepl.model.history import message_if_any
 from agentrepl.model.protocol import ModelChoice, ModelError
 from agentrepl.model.provider import Decoder
+from agentrepl.model.providers import ollama
 from agentrepl.model.providers.claude import messages_api
 from agentrepl.model.providers.openai import chat_api, model_list, responses_api
 from agentrepl.model.providers.table import Endpoint
@@ -128,6 +129,12 @@ class HttpProvider:
         if not models:
             raise ModelError(f"{self._endpoint.host} listed no models", "")
         return models
+
+    async def window_of(self, model_id: str) -> int | None:
+        if not self._endpoint.row.has_ollama_api:
+            return None
+        self._check_key()
+        return await ollama.loaded_window(self._transport, model_id)
 
     async def warm_up(self) -> None:
         await self._transport.warm_up()

@@ -30,6 +30,7 @@ class ProviderRow:
     url_variable: str = ""
     key_variable: str = ""
     is_local: bool = False  # it runs on the user's machine as a rule, and needs no key
+    has_ollama_api: bool = False  # which tells a loaded model's window
 
     reasoning_models: str = ""  # a pattern for the ids of those that take an effort
     efforts: tuple[str, ...] = ("low", "medium", "high")
@@ -83,6 +84,7 @@ BUILT_IN = {
         url_variable="OLLAMA_HOST",
         key_variable="OLLAMA_API_KEY",
         is_local=True,
+        has_ollama_api=True,
         reasoning_models="^gpt-oss",
         needs_output_limit=True,
     ),

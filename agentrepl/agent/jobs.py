@@ -194,7 +194,7 @@ class JobSupervisor:
         if job.was_stopped:
             result = evolve(printed(job, Status.CANCELLED, "", is_whole=True), error="stopped")
         else:
-            result = await with_checks(await exited(job, is_whole=True), each.context, job.command)
+            result = await with_checks(await exited(job, is_whole=True), each.context, job)
         facts = evolve(
             result.facts,
             job_id=each.id,

@@ -89,6 +89,7 @@ class ModelCapability(Protocol):
 class BackgroundJob(Protocol):
     command: str
     was_stopped: bool
+    failed_stage: str  # of its last pipeline, such as `make: exit 2`
     on_next_output: Callable[[], None] | None  # called once, and then forgotten
 
     @property

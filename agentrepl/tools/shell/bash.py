@@ -98,7 +98,7 @@ class Bash:
         if result.facts.awaits_job:
             return result
         context.if_interrupted(result)
-        return await with_checks(result, context, self.command)
+        return await with_checks(result, context, job)
 
     def _environments(self, context: Context) -> list[ShellEnvironment]:
         """Return the environment that the command starts with, and any other that it changes."""

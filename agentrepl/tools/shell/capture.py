@@ -87,15 +87,19 @@ class Capture:
         return self._plain.tail + without_colours(self._cleaner.peek()) + self._masked(screen)
 
     def whole(self) -> CapturedOutput:
-        """Return all that was printed, after `keep_whole`. Call it once, at the end."""
+        """Return all that was printed, after `keep_whole`. Call it at the end."""
         self._add(self._cleaner.flush())
-        return (self._whole or self).take()
+        return (self._whole or self)._output()
 
     def take(self) -> CapturedOutput:
         """Return what was printed since the last `take`."""
         self._add(self._cleaner.flush())
-        coloured, plain = self._coloured, self._plain
+        output = self._output()
         self._coloured = self._plain = _OutputBuffer(self._new_file)
+        return output
+
+    def _output(self) -> CapturedOutput:
+        coloured, plain = self._coloured, self._plain
         if plain.path is None:
             rest = "The rest could not be saved: run it again with a filter"
         else:

@@ -13,13 +13,14 @@ from agentrepl.core.checks.registry import parse_checks, without_passing_lines
 from agentrepl.core.escapes import without_colours
 from agentrepl.core.runtime.cancellation import in_thread
 from agentrepl.tools.protocol import Context
+from agentrepl.tools.shell.job import Job
 
 _MANY_PASSING_LINES = 20  # fewer cost less than a note about them and a file
 _LISTED_FAILURES = 30
 _MAX_PACKAGE_DEPTH = 12
 
 
-async def with_checks(result: Result, context: Context, command: str = "") -> Result:
+async def with_checks(result: Result, context: Context, job: Job) -> Result:
     """Return a command's result with the checks that its output shows, or else as it is.
 
     Secrets were taken out as the output was captured, so none is in what is read or saved here.
@@ -27,7 +28,7 @@ async def with_checks(result: Result, context: Context, command: str = "") -> Re
     if not result.output:
         return result
     root, state = context.workspace.root, context.state
-    checks = await in_thread(partial(_read_checks, result, command, (state.cwd, root)))
+    checks = await in_thread(partial(_read_checks, result, job.command, (job.last_folder, root)))
     if not checks:
         return result
     result = evolve(result, facts=evolve(result.facts, checks=checks))

@@ -40,6 +40,7 @@ class Job:
         self.is_sandboxed = False
         self.was_stopped = False
         self.is_end_known = False  # to the model
+        self.failed_stage = ""  # such as `make: exit 2`, once `status` has found one
         self.port: int | None = None
         self.stopping: asyncio.Task[None] | None = None
         self._report = report
@@ -68,6 +69,11 @@ class Job:
         """Return what the shell said as it exited, if it has."""
         self._take_report()
         return self._ending
+
+    @property
+    def last_folder(self) -> Path:
+        """Return the folder that the shell ended in, or else the one that it began in."""
+        return (self.ending and self.ending.folder) or self.cwd
 
     @property
     def has_terminal(self) -> bool:
@@ -106,9 +112,12 @@ class Job:
     async def status(self) -> CommandStatus:
         """Judge the command, once it has exited."""
         code, ending = self.exit_code or 0, self.ending
-        if ending and any(ending.stage_codes):
-            return await asyncio.to_thread(command_status, self.command, code, ending)
-        return CommandStatus(has_failed=code != 0)
+        if not (ending and any(ending.stage_codes)):
+            return CommandStatus(has_failed=code != 0)
+        status = await asyncio.to_thread(command_status, self.command, code, ending)
+        if status.stage:
+            self.failed_stage = f"{status.program}: exit {status.code}"
+        return status
 
     async def settle(self) -> None:
         """Take in the last output. A child that holds the pipe open is not waited for."""

@@ -162,7 +162,7 @@ async def _news(job: Job, job_id: str, note: str, context: Context) -> Result:
         result = printed(job, Status.SUCCEEDED, f"[{job_id} was stopped.]{note}")
     else:
         result = await exited(job, f"\n[{job_id} has ended.]{note}")
-        result = await with_checks(result, context)
+        result = await with_checks(result, context, job)
     return evolve(result, facts=evolve(result.facts, job_id=job_id, job_running=is_running))
 
 

@@ -60,14 +60,15 @@ def _command(job: BackgroundJob) -> str:
 def _state(job: BackgroundJob) -> str:
     if job.is_running or job.exit_code is None:
         return "running"
-    return "stopped" if job.was_stopped else f"exit {job.exit_code}"
+    return "stopped" if job.was_stopped else job.failed_stage or f"exit {job.exit_code}"
 
 
 def _listing(jobs: JobCapability) -> list[Block]:
+    width = max(len(_state(job)) for job in jobs.by_id.values()) + 3
     lines = [
         [
             ("class:key", f"{job_id:7}"),
-            ("class:accent" if job.is_running else "class:muted", f"{_state(job):10}"),
+            ("class:accent" if job.is_running else "class:muted", _state(job).ljust(width)),
             ("", _command(job)),
         ]
         for job_id, job in jobs.by_id.items()

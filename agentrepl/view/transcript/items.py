@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Self
 
 from attrs import define, evolve, field
 from jiter import from_json
@@ -82,9 +81,9 @@ class TurnSummary(Notice):
     notes: Sequence[Line] = field(default=(), kw_only=True)  # what matters most comes first
     has_changes: bool = field(default=False, kw_only=True)
 
-    @classmethod
-    def of(cls, notes: Sequence[Line], *, has_changes: bool) -> Self:
-        return cls(" · ".join(map(plain, notes)), notes=notes, has_changes=has_changes)
+    def rewrite(self, notes: Sequence[Line], *, has_changes: bool) -> None:
+        self.line, self.notes, self.has_changes = " · ".join(map(plain, notes)), notes, has_changes
+        self.touch()
 
 
 @define(eq=False)

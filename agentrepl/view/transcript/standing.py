@@ -69,6 +69,30 @@ class _Turn:
     cost_before_usd: float
 
 
+@define(eq=False)
+class _Summed:
+    """Holds what a turn's summary is made from, so that it can follow an undo or a job's end."""
+
+    rows: set[Row]
+    outcomes: list[Line]
+    jobs: list[Row]  # that were running at the turn's end
+    figures: list[Line]
+    item: TurnSummary = Factory(lambda: TurnSummary(""))
+
+    def write(self) -> None:
+        changes = [change for change in standing_changes(self.rows) if not change.is_uncertain]
+        is_undone = any(row.call.is_undone for row in self.rows)
+        running = sum(row.call.facts.awaits_job for row in self.jobs)
+        notes: list[Line] = [
+            change_totals(changes),
+            [("", "the rest undone" if changes else "changes undone")] if is_undone else (),
+            *self.outcomes,
+            [("class:accent", f"{plural(running, 'job')} running")] if running else (),
+            *self.figures,
+        ]
+        self.item.rewrite([note for note in notes if note], has_changes=bool(changes))
+
+
 @define
 class Standing:
     """Folds finished calls into the runs of checks that still count, and the jobs that run."""
@@ -77,6 +101,8 @@ class Standing:
     last_passed: dict[str, Row] = Factory(dict)  # by tool
     jobs: dict[Row, str] = Factory(dict)  # their ids, by the rows that started them
     _followed: set[str] = Factory(set)  # every job that has been in `jobs`
+    _ended_jobs: list[Row] = Factory(list)  # they count in the turn that they end in, or wake
+    _summaries: dict[Row, list[_Summed]] = Factory(dict)  # by each row that they depend on
     _turn: _Turn | None = None
 
     def take(self, row: Row, call: Call) -> Call:
@@ -85,10 +111,10 @@ class Standing:
         if facts.awaits_job:
             self.jobs[row] = facts.job_id or ""
             self._followed.add(facts.job_id or "")
-        else:
-            self.jobs.pop(row, None)
-        if facts.job_id in self._followed and not command_of(call):
-            return call  # it reads a job's output, which counts on the job's own row
+        elif self.jobs.pop(row, None) is not None:
+            self._ended_jobs.append(row)
+        if self.repeats_a_job(call):
+            return call
         if not (facts.checks or self.runs) or facts.checks == row.call.facts.checks != ():
             return call
         command = _PLUMBING.sub("", command_of(call)[:_COMMAND_CHARACTERS]).strip()
@@ -97,12 +123,20 @@ class Standing:
             self._add(CheckRun(check, row, command))
         return evolve(call, repeated_failures=repeated) if repeated else call
 
+    def repeats_a_job(self, call: Call) -> bool:
+        """Tell whether a call reports on a job, whose outcome counts on the job's own row."""
+        return call.facts.job_id in self._followed and not command_of(call)
+
     def outcomes(self) -> list[CheckRun]:
         """Return each check's latest run, and any failed one that no later run has covered."""
         latest = {run.check.tool: run for run in self.runs}
         return [run for run in self.runs if run.check.failed or run is latest[run.check.tool]]
 
-    def begin_turn(self, first_index: int, time: float, cost_usd: float | None) -> None:
+    def begin_turn(
+        self, first_index: int, time: float, cost_usd: float | None, *, is_prompted: bool = False
+    ) -> None:
+        if is_prompted and self._turn is None:
+            self._ended_jobs.clear()
         self._turn = self._turn or _Turn(first_index, time, cost_usd or 0.0)
 
     def end_turn(self, items: Sequence[Item], cost_usd: float | None) -> TurnSummary | None:
@@ -111,9 +145,9 @@ class Standing:
         if turn is None:
             return None
         rows = {item for item in with_nested(items[turn.first_index :]) if isinstance(item, Row)}
-        changes = [change for change in standing_changes(rows) if not change.is_uncertain]
+        rows, self._ended_jobs = rows.union(self._ended_jobs).difference(self.jobs), []
         tools = {run.check.tool for run in self.runs if run.row in rows}
-        if not changes and not tools:
+        if not tools and all(change.is_uncertain for change in standing_changes(rows)):
             return None
         # One outcome for each tool: a failure that stands outweighs a narrower run that passed.
         ranked = sorted(self.outcomes(), key=lambda run: run.check.failed)
@@ -122,14 +156,22 @@ class Standing:
         times = [item.time for item in items[turn.first_index :] if isinstance(item, Prose)]
         ended_at = max([*times, *(row.call.finished_at or 0 for row in rows)])
         seconds, spent = ended_at - turn.started_at, (cost_usd or 0.0) - turn.cost_before_usd
-        notes: list[Line] = [
-            change_totals(changes),
-            *([run.outcome] for run in reversed(worst.values())),
-            [("class:accent", f"{plural(len(self.jobs), 'job')} running")] if self.jobs else (),
+        figures: list[Line] = [
             [("", duration(seconds))] if turn.started_at and seconds >= 1 else (),
             [("", f"${spent:,.2f}")] if spent >= 0.005 else (),
         ]
-        return TurnSummary.of([note for note in notes if note], has_changes=bool(changes))
+        outcomes: list[Line] = [[run.outcome] for run in reversed(worst.values())]
+        rows = {row for row in rows if row.call.facts.changes or row.call.facts.awaits_snapshot}
+        summed = _Summed(rows, outcomes, list(self.jobs), figures)
+        for row in (*rows, *self.jobs):
+            self._summaries.setdefault(row, []).append(summed)
+        summed.write()
+        return summed.item
+
+    def rewrite_summaries(self, rows: Iterable[Row]) -> None:
+        """Bring up to date the summaries that count these rows, which have changed since."""
+        for summed in {each for row in rows for each in self._summaries.get(row, ())}:
+            summed.write()
 
     def _add(self, run: CheckRun) -> None:
         kept = [each for each in self.runs if not run.covers(each)]

@@ -93,6 +93,8 @@ def _unfixed(transcript: Transcript, canonical: Callable[[str], str]) -> Iterato
     failed: dict[tuple[str, str], Row] = {}
     for row in transcript.rows.values():
         call = row.call
+        if transcript.standing.repeats_a_job(call):
+            continue
         name = canonical(call.name)
         key = "edit" if name in ("write", "multi_edit") else name, _subject(call)
         if call.status is Status.SUCCEEDED or call.status.is_failure:

@@ -114,7 +114,8 @@ class Transcript:
                 self._prompts[event.seq] = self._add(Prompt(event.text, attached=labels), event)
                 if event.parent_id is None:
                     self.prompts.append(self._prompts[event.seq])
-                    self.standing.begin_turn(len(self.items), event.time, self.usage.cost_usd)
+                    first, cost_usd = len(self.items), self.usage.cost_usd
+                    self.standing.begin_turn(first, event.time, cost_usd, is_prompted=True)
             case events.PromptWithdrawn() if prompt := self._prompts.get(event.prompt_seq):
                 prompt.is_withdrawn = True
                 prompt.touch()
@@ -144,6 +145,7 @@ class Transcript:
             case events.CallFinished() | events.CallAmended():
                 own = self.rows.get(event.call_id) or self._add_row(Call(event.call_id, ""), event)
                 self._finish_call(own, event.result, event.time)
+                self.standing.rewrite_summaries([own])
             case events.CallConfirming() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, status=Status.CONFIRMING))
             case events.CallRevised() if row := self.open_rows.get(event.call_id):
@@ -199,6 +201,7 @@ class Transcript:
             own = tuple(c.path for c in row.call.facts.changes if (row.call.id, c.path) in left)
             is_undone = event.direction == "undo" or bool(own)
             self._update(row, evolve(row.call, is_undone=is_undone, left_paths=own))
+        self.standing.rewrite_summaries(rows)
         if event.changes and not event.call_ids:
             did = "Put back" if event.direction == "redo" else "Reverted"
             paths = some_of([change.path for change in event.changes], 10)

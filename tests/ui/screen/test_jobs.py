@@ -75,6 +75,31 @@ async def test_a_job_row_is_live_then_fails_and_the_model_is_woken(root):
         await user.see("I saw it fail.")
         await user.until(lambda: re.search(r"✗ \$ echo.*sh: exit 2 · job1", user.text))
         assert re.search(r"job1 has failed(.|\n)*broke\n.*Stage 1", told(events))
+        await user.press("/jobs", ENTER)
+        await user.see("job1   sh: exit 2")
+
+
+async def test_a_jobs_check_reaches_the_summary_and_the_status_and_a_failure_counts_once(root):
+    (root / "sub").mkdir()
+    (root / "sub/a.c").touch()
+    build = f"{WAIT}; cd sub; sh -c 'echo a.c:3:1: error: no; exit 1' | tail"
+    write = Use("write", {"file_path": "new", "content": "x\n"})
+    look = Use("bash_output", {"id": "job1", "wait": 30_000})
+    script = [calls(job("exit 7"), look, job(build), write), Reply("Started."), Reply("Seen.")]
+    async with on_screen(model=script, folder=root, mode=Mode.BYPASS, size=(140, 40)) as user:
+        await user.press("go", ENTER)
+        await user.see("── 1 file +1 −0 · 1 job running")
+        go(root)
+        await user.see("── compiler: 1 error")
+        assert "sub/a.c:3" in user.text
+        assert "job running" not in user.text
+        await user.agent.undo.apply(await user.agent.undo.plan_undo(["toolu_1_4"]))
+        await user.see("── changes undone")
+        await user.agent.undo.apply(await user.agent.undo.plan_redo(["toolu_1_4"]))
+        await user.see("── 1 file +1 −0")
+        await user.press("/status", ENTER)
+        await user.see("Jobs running: none")
+        assert "not fixed since ✗ $ exit 7 Jobs" in " ".join(user.text.split())
 
 
 async def test_a_server_shows_its_port_and_stopping_it_wakes_nobody(root):
@@ -106,6 +131,7 @@ async def test_waking_is_bounded(root, monkeypatch):
 
 @pytest.mark.parametrize("keys", [("\x02",), (ESC, "b"), ()], ids=["ctrl-b", "b", "time limit"])
 async def test_a_moved_command_is_undone_without_what_others_did(root, keys, monkeypatch):
+    monkeypatch.setattr("agentrepl.ui.screen.footer.bars._SLOW_SECONDS", 0)
     if not keys:
         monkeypatch.setattr(bash_tool, "DEFAULT_TIMEOUT_MS", 100)
     (root / "old").write_text("precious")
@@ -116,6 +142,7 @@ async def test_a_moved_command_is_undone_without_what_others_did(root, keys, mon
         await user.press("go", ENTER)
         if keys:
             await user.until(lambda: user.agent.jobs.can_move and not (root / "old").exists())
+            await user.see("Ctrl-B background")
             await user.press(keys[0], *["k"] * (len(keys) - 1), *keys[1:])
         await user.until(lambda: (root / "other").exists() and not user.agent.info.busy)
         go(root)
@@ -163,6 +190,8 @@ async def test_input_is_asked_about_and_what_the_user_types_is_not_logged(root):
         await user.press(ENTER)
         await until(lambda: "got ls 8 [typed by the user]" in told(events))
         await user.idle()
+        await user.see("job1 (exit 0)")
+        assert "got ls 8" in user.text
         assert "hunter22" not in repr(events) + "".join(user.written)
 
 

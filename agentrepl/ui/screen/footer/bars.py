@@ -25,6 +25,7 @@ from agentrepl.view.text.fragments import Line
 from agentrepl.view.transcript.items import Row
 
 _ROOMY_CELLS = 110
+_SLOW_SECONDS = 5  # a hint for every quick command would flicker
 # By badge. Keys go by name, so that a hint follows a key that was bound anew.
 _MODE_HINT_CELLS = 60  # on a narrower screen the hint would take the place of the mode itself
 _HINTS = {
@@ -85,12 +86,14 @@ class Bars:
         self._flash = flash
         self._painter = painter
         self._go_on: Key | None = None
+        self._background: Key | None = None
         self._glyphs = tab.pages.look.glyphs
         self._draw_status = lru_cache(1)(draw_status)  # most frames leave it as it was
         self._presses: dict[Scope, dict[str, str]] = {scope: {} for scope in Scope}
 
     def hint_at(self, table: Table) -> None:
         self._go_on = next((key for key in table[Scope.ANYWHERE] if key.name == "go_on"), None)
+        self._background = next((k for k in table[Scope.PROMPT] if k.name == "background"), None)
         self._presses = {
             scope: {key.name: label(key.presses[0]) for key in keys if key.presses}
             for scope, keys in table.items()
@@ -144,6 +147,13 @@ class Bars:
             return "SELECT" if self._pane.is_selecting else self._pane.content.badge
         return "PINS" if scope is Scope.SIDE else ""
 
+    def _is_command_slow(self) -> bool:
+        """Tell whether a command that can be moved to the background has run for a while."""
+        if not (self._background and self._background.when and self._background.when()):
+            return False
+        starts = (row.call.started_at for row in self._tab.transcript.open_rows.values())
+        return any(time.time() - start > _SLOW_SECONDS for start in starts if start)
+
     def _hints(self, badge: str, width: int) -> list[Hint]:
         scope = self._focus.current
         if scope is Scope.DIALOG:  # it lists its other keys itself
@@ -164,6 +174,8 @@ class Bars:
         call = cursor.call if isinstance(cursor, Row) else None
         if badge == "BROWSE" and call and (call.facts.changes or call.nested_changes):
             wanted.insert(0, ("redo", "redo") if call.is_undone else ("undo", "undo"))
+        if self._is_command_slow():
+            wanted.insert(0, ("background", "background"))
         if width < _ROOMY_CELLS:  # the last hints are dropped, and the help leads to them all
             wanted.sort(key=lambda hint: hint[0] != "help")
         hints = [

@@ -134,7 +134,7 @@ bash:        command! timeout run_in_background tty description
 bash_output: id! wait until
 bash_input:  id! text!
 bash_kill:   id!
-grep:        pattern! path glob type output_mode -i -n -A -B -C context head_limit offset
+grep:        pattern! path glob type output_mode -i -n -A -B -C context multiline head_limit offset
 glob:        pattern! path
 list_dir:    path
 todo_write:  todos!

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.gate import Gate, Rejected
+from agentrepl.agent.gate import Gate, Rejected, UserGate
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.core.approval import Approver
-from agentrepl.core.calls import LiveOutput, Progress, Result, Status
+from agentrepl.core.calls import Call, LiveOutput, Progress, Result, Status
 from agentrepl.core.decision import Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.core.events import (
@@ -122,6 +122,17 @@ class CallContext:
     def _is_covered(self, path: Path) -> bool:
         is_granted = any(path.is_relative_to(granted) for granted in self.granted_reads)
         return is_granted or self._policy.current.may_read(path)
+
+    def calls_answered_with(self, text: str) -> list[Call]:
+        if isinstance(self._gate, UserGate):  # what the user attaches is sent whole
+            return []
+        history = self._conversation.history
+        return [
+            Call(call_id, call.name, call.arguments)
+            for call_id, result in history.ledger.results.items()
+            if result.text == text and (call := history.ledger.calls.get(call_id))
+            if history.is_sent(call_id)
+        ]
 
     async def authorize(self, effects: Effects) -> bool:
         gate = self._gate.further(found=effects)

@@ -8,9 +8,8 @@ import time
 from collections.abc import Sequence
 
 from agentrepl.core.events import Event, ModelTold, NoteKind
-from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.fs.workspace import Workspace, find_program
 from agentrepl.policy.git_status import Repository, root_above
-from agentrepl.policy.paths import find_program
 
 GIT_SECONDS = 1.5
 _STATUS_LINES = 20

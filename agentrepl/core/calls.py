@@ -211,6 +211,7 @@ class Facts:
     pixels: tuple[int, int] | None = None
     page_count: int | None = None
     http_status: int | None = None
+    syntax_error_at: str = ""  # where an edit left a new one: "line 3"
 
 
 NO_FACTS = Facts()

@@ -9,8 +9,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from agentrepl.core.credentials import is_withheld
-from agentrepl.core.fs.workspace import Workspace
-from agentrepl.policy.paths import find_program
+from agentrepl.core.fs.workspace import Workspace, find_program
 
 _SETTINGS = ("core.fsmonitor=", "core.hooksPath=/dev/null", "core.untrackedCache=false")
 _ENVIRONMENT = {

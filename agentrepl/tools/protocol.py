@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from agentrepl.core.calls import LiveOutput, Progress, Result
+from agentrepl.core.calls import Call, LiveOutput, Progress, Result
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
@@ -46,6 +46,9 @@ class Context(Protocol):
 
     def may_list(self, path: Path) -> bool:
         """Tell whether a name found along the way may be told. A link counts where it lies."""
+
+    def calls_answered_with(self, text: str) -> list[Call]:
+        """Return the calls whose result is this text in what the model will next be sent."""
 
     async def authorize(self, effects: Effects) -> bool:
         """Put an effect that was not declared, such as a redirect, through the policy."""

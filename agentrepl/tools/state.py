@@ -47,6 +47,7 @@ class ToolState:
         self.environment = ShellEnvironment()
         self.user_environment = ShellEnvironment()  # of the user's own commands
         self.seen: dict[Path, bytes] = {}  # each file's digest when it was last read or written
+        self.unread: dict[Path, tuple[range, ...]] = {}  # the lines of those that were not given
         self.seen_raw: set[Path] = set()  # notebooks that were last read as JSON
 
     @property
@@ -76,7 +77,7 @@ class ToolState:
         return child
 
     def mark_changed(self, paths: Set[Path]) -> None:
-        """Make the model and each subagent read these files again before they edit them."""
+        """Make the model and each subagent read these files again before they overwrite them."""
         for state in self._shared.states:
             state.seen.update(dict.fromkeys(paths & state.seen.keys(), b""))  # no file's digest
 

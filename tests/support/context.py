@@ -43,6 +43,9 @@ class ToolContext:
 
     may_list = may_read
 
+    def calls_answered_with(self, text):
+        return []
+
     async def call(self, name, /, **arguments):
         try:
             result = await SPECS[name].parse(arguments).run(self)

@@ -20,7 +20,7 @@ from agentrepl.core.config.settings import Settings
 from agentrepl.core.credentials import is_masked
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import config_folder, data_folder, state_folder
-from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.fs.workspace import Workspace, find_program
 from agentrepl.core.humanize import plural, size
 from agentrepl.core.masking import mask
 from agentrepl.core.runtime.errors import UsageError
@@ -36,7 +36,6 @@ from agentrepl.model.providers.table import (
     provider_names,
     split_model,
 )
-from agentrepl.policy.paths import find_program
 from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.store.index import conversations_folder
 from agentrepl.undo.retention import snapshots_folder

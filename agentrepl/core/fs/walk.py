@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from agentrepl.core.calls import ToolError
@@ -68,28 +68,36 @@ class Globs:
 
 
 def walk(
-    folder: Path, workspace_root: Path, globs: Globs, checkpoint: Checkpoint
+    folder: Path,
+    workspace_root: Path,
+    globs: Globs,
+    checkpoint: Checkpoint,
+    kept: Collection[str] = (),
 ) -> Iterator[os.DirEntry[str]]:
     """Yield the matching entries under a folder.
 
-    Links are not followed. `.git`, ignored entries and unreadable folders are left out.
+    Links are not followed. `.git`, ignored entries and unreadable folders are left out. `kept` has
+    the paths of files to yield though they are ignored, and those of the folders above them.
     """
-    stack = [_enter(str(folder), Ignores.above(folder, workspace_root), globs.start)]
+    stack = [(*_enter(str(folder), Ignores.above(folder, workspace_root), globs.start), False)]
     while stack:
         checkpoint()
-        entries, ignores, positions = stack[-1]
+        entries, ignores, positions, is_in_ignored = stack[-1]
         for entry in entries:
             name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
             reached = globs.step(positions, name)
             is_match, goes_on = globs.is_match(reached), is_folder and globs.can_go_on(reached)
             is_wanted = (is_match or goes_on) and name != ".git"
-            if not is_wanted or ignores.hides(entry.path, name, is_folder):
+            if not is_wanted:
+                continue
+            is_ignored = is_in_ignored or ignores.hides(entry.path, name, is_folder)
+            if is_ignored and entry.path not in kept:
                 continue
             if is_match:
                 yield entry
             if goes_on:
                 try:
-                    stack.append(_enter(entry.path, ignores, reached))
+                    stack.append((*_enter(entry.path, ignores, reached), is_ignored))
                 except OSError:
                     continue
                 break

@@ -13,8 +13,7 @@ from collections.abc import Sequence
 from errno import ENOTSUP
 from pathlib import Path
 
-from agentrepl.core.fs.workspace import Workspace
-from agentrepl.policy.paths import find_program
+from agentrepl.core.fs.workspace import Workspace, find_program
 from agentrepl.policy.sandbox.mounts import Mounts
 from agentrepl.policy.sandbox.placeholders import Placeholder
 

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import find_program
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.policy.git_status import Repository
-from agentrepl.policy.paths import find_program
 from agentrepl.policy.policy import Policy
 from agentrepl.policy.trees import VENDORED
 

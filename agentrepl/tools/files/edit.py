@@ -9,7 +9,6 @@ import errno
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from functools import partial
 from pathlib import Path
 from typing import ClassVar, Protocol, runtime_checkable
 
@@ -22,15 +21,19 @@ from agentrepl.core.fs import atomic, diffs, encodings
 from agentrepl.core.fs.diffs import keep_line_ends
 from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.core.runtime.cancellation import wait_until_done
-from agentrepl.tools.files import notebooks, replacement
+from agentrepl.tools.files import excerpts, notebooks, replacement, syntax
+from agentrepl.tools.files.known_files import Knowledge, note_written
 from agentrepl.tools.files.notebooks import is_notebook
 from agentrepl.tools.files.paths import file_error, locate
+from agentrepl.tools.files.replacement import Replaced
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 
 _OLD = about("The exact text to replace, without read's line numbers.", is_content=True)
 _NEW = about("What takes its place.", is_content=True)
-_ALL = about("Replace every occurrence. Otherwise there must be exactly one.")
+_ALL = about("Replace every occurrence, in a file that you have read in full.")
+_CHANGED = "The file had changed since you saw it."
+_UNREAD = "You had not read it."
 
 
 @frozen
@@ -42,8 +45,10 @@ class OriginalFile:
     data: bytes | None
     encoding: encodings.Encoding
     text: str
+    is_known: bool = True  # the model has seen all of it
+    surprise: str = ""  # why the model should be shown the lines around a change
 
-    def draft(self, text: str, replacements: int = 1) -> "PendingEdit":
+    def draft(self, text: str, replacements: int = 1, note: str = "") -> "PendingEdit":
         """Work out the edit that gives the file this text.
 
         Raises `ToolError` if it cannot hold it.
@@ -51,7 +56,7 @@ class OriginalFile:
         self.encoding.check_addition(self.text, text, self.shown)
         kind = ChangeKind.CREATED if self.data is None else ChangeKind.MODIFIED
         change = FileChange(self.shown, diffs.hunks(self.text, text), kind)
-        return PendingEdit(self, text, self._encode(text), change, replacements)
+        return PendingEdit(self, text, self._encode(text), change, replacements, note=note)
 
     def _encode(self, text: str) -> bytes:
         try:
@@ -75,6 +80,7 @@ class PendingEdit:
     change: FileChange
     replacements: int
     is_revised: bool = False  # by the user, so the model does not know the file by heart
+    note: str = ""  # on a match that was not exact
 
     def edited(self, text: str) -> "PendingEdit":
         """Take the user's text instead, with the file's line ends, which an editor may change."""
@@ -97,7 +103,10 @@ class PendingEdit:
         except asyncio.CancelledError:
             context.if_interrupted(write.result() or self._conclude(context))
             raise
-        return write.result() or self._conclude(context)
+        if failure := write.result():
+            return failure
+        context.if_interrupted(result := self._conclude(context))
+        return await asyncio.to_thread(self._with_syntax_problem, result, context.workspace)
 
     def _save(self, workspace: Workspace) -> Result | None:
         """Write the file, and return the failure if there is one."""
@@ -113,8 +122,20 @@ class PendingEdit:
 
     def _conclude(self, context: Context) -> Result:
         if not self.is_revised:
-            context.state.seen[self.original.path] = encodings.digest(self.data)
+            original, digest = self.original, encodings.digest(self.data)
+            note_written(context.state, original.path, digest, is_known=original.is_known)
         return self._result()
+
+    def _with_syntax_problem(self, result: Result, workspace: Workspace) -> Result:
+        original = self.original
+        problem = syntax.new_problem(workspace, original.shown, original.text, self.text)
+        if problem is None:
+            return result
+        lines = self.text.removesuffix("\n").split("\n")
+        near = () if problem.cell else range(problem.line - 3, problem.line + 2)
+        text = f"{result.text}\n{problem}\n{excerpts.numbered(lines, near)}"
+        facts = evolve(result.facts, syntax_error_at=problem.place)
+        return evolve(result, text=text.rstrip(), facts=facts)
 
     def _result(self) -> Result:
         change = self.change
@@ -125,6 +146,10 @@ class PendingEdit:
         else:
             places = f" in {self.replacements} places" if self.replacements > 1 else ""
             text = f"Changed {change.path}{places} (+{change.added} -{change.removed} lines)."
+            text = f"{text} {self.note}".rstrip()
+            if self.original.surprise and not is_notebook(change.path):
+                around = excerpts.around_changes(self.text, change.hunks)
+                text += f" {self.original.surprise} Around the change it now has:\n{around}"
         return Result.succeeded(text, Facts(changes=(change,)))
 
 
@@ -137,7 +162,7 @@ class PreviewsEdit(Protocol):
 
 
 class _Replace(Protocol):
-    def __call__(self, text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, int]: ...
+    def __call__(self, text: str, old: str, new: str, *, everywhere: bool) -> Replaced: ...
 
 
 @frozen
@@ -150,15 +175,14 @@ class _FileTool(ABC):
         """Tell whether the call needs no text to work on, and so can create the file."""
 
     @abstractmethod
-    def _apply(self, text: str, replace: _Replace) -> tuple[str, int]:
-        """Return the new text, and the number of replacements."""
+    def _apply(self, text: str, replace: _Replace) -> Replaced:
+        """Work out the new text. Raises `ToolError`."""
 
     def effects(self, workspace: Workspace) -> Effects:
         return Effects(writes=(self._path(workspace),))
 
     async def draft(self, context: Context) -> PendingEdit:
-        seen, seen_raw = dict(context.state.seen), set(context.state.seen_raw)
-        return await asyncio.to_thread(self._work_out, context.workspace, seen, seen_raw)
+        return await asyncio.to_thread(self._work_out, context)
 
     async def run(self, context: Context) -> Result:
         return await (await self.draft(context)).run(context)
@@ -167,9 +191,8 @@ class _FileTool(ABC):
         name = self.file_path
         return workspace.resolve(name) if self._is_whole else locate(workspace, name)
 
-    def _work_out(
-        self, workspace: Workspace, seen: dict[Path, bytes], seen_raw: set[Path]
-    ) -> PendingEdit:
+    def _work_out(self, context: Context) -> PendingEdit:
+        workspace = context.workspace
         path = self._path(workspace)
         shown = display(workspace, path)
         try:
@@ -177,17 +200,32 @@ class _FileTool(ABC):
             atomic.check_writable(path)
         except OSError as error:
             raise file_error(workspace, path, error) from error
+        _check_size(before or b"", shown)
+        known, digest = Knowledge.of(context.state, path), encodings.digest(before or b"")
         # An empty file has nothing to read, unless it was emptied since.
-        if before is not None and (before or path in seen):
-            _check_seen(before, seen.get(path), shown)
+        has_text = before is not None and (bool(before) or known.digest is not None)
+        gap = known.gap(digest, shown) if has_text else None
+        is_surprise = has_text and known.digest != digest
+        # Even a miss tells of the text, so a file that needs permission must be read first.
+        if gap and (self._is_whole or (is_surprise and not context.may_read(path))):
+            raise gap
         encoding, text = _decode(before or b"", shown)
-        replace: _Replace = replacement.replace
-        if is_notebook(shown):
-            replace = partial(notebooks.replace, is_raw=path in seen_raw)
-        new_text, replacements = self._apply(text, replace)
-        if encoding.bom and not text.startswith("\ufeff"):
-            new_text = new_text.removeprefix("\ufeff")
-        return OriginalFile(path, shown, before, encoding, text).draft(new_text, replacements)
+
+        def replace(text: str, old: str, new: str, *, everywhere: bool) -> Replaced:
+            if is_notebook(shown):
+                done = notebooks.replace(text, old, new, everywhere=everywhere, is_raw=known.is_raw)
+            else:
+                done = replacement.replace(text, old, new, everywhere=everywhere)
+            if gap and done.count > 1:
+                raise gap
+            return done
+
+        done = self._apply(text, replace)
+        has_own_bom = encoding.bom and not text.startswith("\ufeff")
+        new_text = done.text.removeprefix("\ufeff") if has_own_bom else done.text
+        surprise = (_CHANGED if known.digest is not None else _UNREAD) if is_surprise else ""
+        original = OriginalFile(path, shown, before, encoding, text, not gap, surprise)
+        return original.draft(new_text, done.count, done.note)
 
     def _load(self, path: Path) -> bytes | None:
         try:
@@ -202,7 +240,7 @@ class _FileTool(ABC):
 @frozen
 class Write(_FileTool):
     """Create a file, with any folders it needs, or replace all of one. A file that exists must
-    have been read first, and keeps its encoding and line ends. To change part of a file, use edit.
+    have been read in full, and keeps its encoding and line ends. To change a part, use edit.
     """
 
     name: ClassVar[str] = "write"
@@ -212,16 +250,16 @@ class Write(_FileTool):
     def _is_whole(self) -> bool:
         return True
 
-    def _apply(self, text: str, replace: _Replace) -> tuple[str, int]:
-        return keep_line_ends(text, self.content), 1
+    def _apply(self, text: str, replace: _Replace) -> Replaced:
+        return Replaced(keep_line_ends(text, self.content))
 
 
 @frozen
 class Edit(_FileTool):
-    """Replace exact text in a file that you have read. old_string must occur once, with the same
-    indentation as in the file; include just enough around it to be unique. Write line ends as
-    plain newlines: the file keeps its own. You need not read the file again after your own edits.
-    In a notebook, give the text of a cell's source as read shows it.
+    """Replace exact text in a file. old_string must occur once, with the same indentation as in
+    the file; include just enough around it to be unique. Text that grep showed will do, with no
+    read before or after. Write line ends as plain newlines: the file keeps its own. In a
+    notebook, give the text of a cell's source as read shows it.
     """
 
     name: ClassVar[str] = "edit"
@@ -233,7 +271,7 @@ class Edit(_FileTool):
     def _is_whole(self) -> bool:
         return not self.old_string
 
-    def _apply(self, text: str, replace: _Replace) -> tuple[str, int]:
+    def _apply(self, text: str, replace: _Replace) -> Replaced:
         return replace(text, self.old_string, self.new_string, everywhere=self.replace_all)
 
 
@@ -246,7 +284,7 @@ class Replacement:
 
 @frozen
 class MultiEdit(_FileTool):
-    """Make several edits to one file that you have read, each by the rules of edit. They apply in
+    """Make several edits to one file, each by the rules of edit. They apply in
     order, each to the result of the one before. If any fails, none is made.
     """
 
@@ -257,36 +295,28 @@ class MultiEdit(_FileTool):
     def _is_whole(self) -> bool:
         return bool(self.edits) and not self.edits[0].old_string
 
-    def _apply(self, text: str, replace: _Replace) -> tuple[str, int]:
+    def _apply(self, text: str, replace: _Replace) -> Replaced:
         if not self.edits:
             raise ToolError("`edits` is empty. Give at least one edit.", "no edits")
-        total = 0
+        total, note = 0, ""
         for number, edit in enumerate(self.edits, 1):
             try:
-                text, count = replace(
-                    text, edit.old_string, edit.new_string, everywhere=edit.replace_all
-                )
+                done = replace(text, edit.old_string, edit.new_string, everywhere=edit.replace_all)
             except ToolError as error:
                 which = f"edit {number} of {len(self.edits)}"
+                after = " on the text as the earlier ones left it" * (number > 1)
                 raise ToolError(
-                    f"Nothing was changed, because {which} failed: {error}",
+                    f"Nothing was changed, because {which} failed{after}: {error}",
                     f"{which}: {error.result.error}",
                 ) from error
-            total += count
-        return text, total
+            text, total, note = done.text, total + done.count, done.note or note
+        return Replaced(text, total, note)
 
 
-def _check_seen(data: bytes, seen: bytes | None, shown: str) -> None:
+def _check_size(data: bytes, shown: str) -> None:
     if len(data) > encodings.MAX_WHOLE_BYTES:
         limit = f"over {encodings.MAX_WHOLE_BYTES >> 20} MB"
         raise ToolError(f"{shown} is {limit}. Change it with a command.", limit)
-    if seen is None:
-        raise ToolError(f"{shown} has not been read. Read it, then try again.", "not read yet")
-    if seen != encodings.digest(data):
-        raise ToolError(
-            f"{shown} has changed since you read it. Read it again, and keep what changed.",
-            "changed since it was read",
-        )
 
 
 def _decode(data: bytes, shown: str) -> tuple[encodings.Encoding, str]:

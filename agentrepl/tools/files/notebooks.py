@@ -14,7 +14,9 @@ from agentrepl.core.json_data import Json
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.core.text import valid_text
 from agentrepl.tools.files import replacement
+from agentrepl.tools.files.excerpts import describe_miss
 from agentrepl.tools.files.images import prepare_image
+from agentrepl.tools.files.replacement import Replaced
 
 MAX_CHARS = 60_000
 MAX_SOURCE_CHARS = 20_000
@@ -53,7 +55,14 @@ def read_notebook(data: bytes, first: int, limit: int, checkpoint: Checkpoint) -
     notes = [_HOW_TO_EDIT]
     if last < len(cells):
         notes.append(f"[Cells {first}-{last} of {len(cells)}. Go on with offset {last + 1}.]")
-    facts = Facts(media_type="application/x-ipynb+json", count=len(parts), size_bytes=len(data))
+    facts = Facts(
+        media_type="application/x-ipynb+json",
+        count=len(parts),
+        size_bytes=len(data),
+        first_line=first,  # these three count cells
+        last_line=last,
+        total_lines=len(cells),
+    )
     text = "\n".join([output, *notes])
     return Result(Status.SUCCEEDED, text, facts, output=output, media=tuple(images))
 
@@ -112,8 +121,8 @@ class _Source:
     written: _Value
 
 
-def replace(text: str, old: str, new: str, *, everywhere: bool, is_raw: bool) -> tuple[str, int]:
-    """Return the notebook with `old` replaced in its cells, and the number of replacements.
+def replace(text: str, old: str, new: str, *, everywhere: bool, is_raw: bool) -> Replaced:
+    """Replace `old` in a notebook's cells. Raises `ToolError`.
 
     With `is_raw` the model has last seen the JSON, so that is tried first. An edit of the JSON
     must leave it valid. A file that is no notebook is edited as any other text.
@@ -123,19 +132,22 @@ def replace(text: str, old: str, new: str, *, everywhere: bool, is_raw: bool) ->
     matching = [source for source in sources if replacement.occurs(source.text, old)]
     may_be_json = is_raw or (not matching and bool(re.search(r'["\\]', old)))
     if may_be_json and replacement.occurs(text, old):
-        edited, count = replacement.replace(text, old, new, everywhere=everywhere)
-        if _sources(edited) is not None:
-            return edited, count
+        edited = replacement.replace(text, old, new, everywhere=everywhere)
+        if _sources(edited.text) is not None:
+            return edited
         if not matching:
             raise ToolError(
                 "That would break the notebook's JSON. Give a cell's text as read shows it.",
                 "would break the notebook",
             )
     if not matching:
-        hint = replacement.no_match_hint(
-            "\n".join(source.text for source in sources), old, lines=False
+        matching = [source for source in sources if replacement.occurs_loosely(source.text, old)]
+        everywhere = False
+    if not matching:
+        raise ToolError(
+            f"old_string is not in the source of any one cell. {_describe_miss(sources, old, new)}",
+            "no match",
         )
-        raise ToolError(f"old_string is not in the source of any one cell. {hint}", "no match")
     if len(matching) > 1 and not everywhere:
         cells = ", ".join(str(source.cell) for source in matching[:10])
         raise ToolError(
@@ -146,22 +158,32 @@ def replace(text: str, old: str, new: str, *, everywhere: bool, is_raw: bool) ->
     return _replace_in_cells(text, matching, old, new, everywhere)
 
 
+def _describe_miss(sources: list[_Source], old: str, new: str) -> str:
+    words = set(re.findall(r"\w+", old))
+    nearest = max(
+        sources, key=lambda cell: len(words & set(re.findall(r"\w+", cell.text))), default=None
+    )
+    if nearest is None:
+        return "The notebook has no cells."
+    return f"Cell {nearest.cell} is the closest. {describe_miss(nearest.text, old, new)}"
+
+
 def _replace_in_cells(
     text: str, sources: list[_Source], old: str, new: str, everywhere: bool
-) -> tuple[str, int]:
+) -> Replaced:
     is_ascii = text.isascii() and bool(_ESCAPED_NON_ASCII.search(text))
-    pieces, done, total = [], 0, 0
+    pieces, done, total, note = [], 0, 0, ""
     for source in sources:
         try:
-            edited, count = replacement.replace(source.text, old, new, everywhere=everywhere)
+            edited = replacement.replace(source.text, old, new, everywhere=everywhere)
         except ToolError as error:
             raise ToolError(f"In cell {source.cell}, {error}", error.result.error) from error
         pieces += [
             text[done : source.written.start],
-            _spell(edited, source.written, text, is_ascii),
+            _spell(edited.text, source.written, text, is_ascii),
         ]
-        done, total = source.written.end, total + count
-    return "".join([*pieces, text[done:]]), total
+        done, total, note = source.written.end, total + edited.count, edited.note
+    return Replaced("".join([*pieces, text[done:]]), total, note)
 
 
 def _spell(source: str, was: _Value, text: str, is_ascii: bool) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, ClassVar, TextIO
 
-from attrs import Factory, define, field
+from attrs import Factory, define, evolve, field
 
 from agentrepl.core.calls import Facts, Result, ToolError
 from agentrepl.core.effects import Effects
@@ -15,7 +15,9 @@ from agentrepl.core.fs import encodings
 from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.core.runtime.cancellation import Checkpoint, in_thread
 from agentrepl.core.text import valid_text
+from agentrepl.tools.files.excerpts import MAX_LINE_CHARS, outline
 from agentrepl.tools.files.images import is_image, read_image
+from agentrepl.tools.files.known_files import note_read
 from agentrepl.tools.files.notebooks import is_notebook, read_notebook
 from agentrepl.tools.files.paths import file_error, locate
 from agentrepl.tools.files.pdfs import (
@@ -29,10 +31,10 @@ from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 
 MAX_LINES = 2000
-MAX_LINE_CHARS = 2000
 MAX_PAGE_CHARS = 60_000
 MAX_IMAGE_BYTES = 64_000_000
 _BLOCK_CHARS = 256 * 1024
+_REPEAT = "[Unchanged since you read these lines above.]"
 
 
 @define
@@ -64,11 +66,26 @@ class Read:
     async def run(self, context: Context) -> Result:
         work = partial(self._read, context.workspace, progress_callback(context))
         path, result, digest = await in_thread(work)
-        if digest:
-            context.state.seen[path] = digest
-            context.state.seen_raw -= {path}
-            context.state.seen_raw |= {path} if self.raw else set()
+        if not digest:
+            return result
+        is_unchanged = context.state.seen.get(path) == digest
+        facts = result.facts
+        part = range(facts.first_line or 1, (facts.last_line or 0) + 1)
+        # Where there is no count of lines or cells, this was all that can be read.
+        note_read(context.state, path, digest, part, facts.total_lines or 0, is_raw=self.raw)
+        if is_unchanged and (earlier := self._earlier_call(context, path, result)):
+            return evolve(result, text=_REPEAT, output=result.shown, refers_to=earlier)
         return result
+
+    def _earlier_call(self, context: Context, path: Path, result: Result) -> str:
+        """Return the id of a read of this file whose result is the same and is still sent."""
+        if result.media or len(result.text) < 2 * len(_REPEAT):
+            return ""
+        for call in context.calls_answered_with(result.text):
+            name = call.arguments.get("file_path")
+            if call.name == self.name and name and locate(context.workspace, name) == path:
+                return call.id
+        return ""
 
     def _read(
         self, workspace: Workspace, report: ProgressCallback, checkpoint: Checkpoint
@@ -103,7 +120,7 @@ class Read:
             kind = encodings.media_type(data)
             text = f"{shown} is binary ({kind}, {size:,} bytes), so it cannot be shown as text."
             return Result.succeeded(text, Facts(media_type=kind, size_bytes=size)), digest
-        total = None
+        total, text = None, ""
         if is_whole:
             text = encoding.decode_lossy(data)
             total = text.count("\n") + (text[-1:] not in ("", "\n"))
@@ -114,7 +131,9 @@ class Read:
         if not page.lines and first > 1:
             has = "" if total is None else f", which has {total} lines"
             raise ToolError(f"offset {first} is past the end of {shown}{has}.", "past the end")
-        return _result(page, first, total), digest
+        is_cut = page.has_more and (len(page.lines) < self.limit or self.limit == MAX_LINES)
+        rest = outline(text, first + len(page.lines) - 1, shown) if is_cut else ""
+        return _result(page, first, total, rest), digest
 
 
 def _page(stream: TextIO, first: int, limit: int, checkpoint: Checkpoint) -> _Page:
@@ -158,7 +177,7 @@ def _skip(stream: TextIO, lines: int, checkpoint: Checkpoint) -> str:
     return ""
 
 
-def _result(page: _Page, first: int, total: int | None) -> Result:
+def _result(page: _Page, first: int, total: int | None, outline_of_rest: str) -> Result:
     if not page.lines:
         return Result.succeeded("(the file is empty)", Facts(total_lines=0), output="")
     last = first + len(page.lines) - 1
@@ -168,5 +187,7 @@ def _result(page: _Page, first: int, total: int | None) -> Result:
     if page.has_more:
         of = "" if total is None else f" of {total}"
         rows.append(f"[Lines {first}-{last}{of}. Go on with offset {last + 1}.]")
+    if outline_of_rest:
+        rows += ["[An outline of the rest:]", outline_of_rest]
     facts = Facts(first_line=first, last_line=last, total_lines=total if page.has_more else last)
     return Result.succeeded("\n".join(rows), facts, output="\n".join(page.lines) + "\n")

@@ -15,6 +15,8 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
+Spans = list[tuple[int, int]]
+
 _MAX_SPANS = 50
 _CLASSES = {
     "alnum": "0-9A-Za-z",
@@ -30,9 +32,10 @@ _CLASSES = {
 }
 
 
-def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
+def _compile(pattern: str, options: argparse.Namespace) -> re.Pattern[str]:
     pattern = re.sub(r"\[:(\w+):\]", lambda name: _CLASSES.get(name[1], name[0]), pattern)
-    return re.compile(pattern, re.IGNORECASE if ignore_case else 0)
+    flags = re.IGNORECASE * options.ignore_case | re.DOTALL * options.multiline_dotall
+    return re.compile(pattern, flags | re.MULTILINE)
 
 
 def _lines(path: str) -> Iterator[str]:
@@ -43,26 +46,48 @@ def _lines(path: str) -> Iterator[str]:
             yield line[:-1].removesuffix("\r") if line.endswith("\n") else line
 
 
-def _report(kind: str, path: str, number: int, line: str, regex: re.Pattern[str]) -> None:
-    spans = [
-        {"start": len(line[: match.start()].encode()), "end": len(line[: match.end()].encode())}
-        for match in islice(regex.finditer(line), _MAX_SPANS)
-    ]
+def _matched_lines(
+    path: str, regex: re.Pattern[str], multiline: bool
+) -> Iterator[tuple[str, Spans]]:
+    """Yield each line with the parts of it that match."""
+    if not multiline:
+        for line in _lines(path):
+            found = islice(regex.finditer(line), _MAX_SPANS) if regex.search(line) else ()
+            yield line, [match.span() for match in found]
+        return
+    lines = list(_lines(path))
+    matches = regex.finditer("".join(line + "\n" for line in lines))
+    match, start = next(matches, None), 0
+    for line in lines:
+        spans, end = [], start + len(line)
+        while match and match.start() <= end:
+            spans.append((max(match.start() - start, 0), min(match.end(), end) - start))
+            if match.end() > end + 1:
+                break
+            match = next(matches, None)
+        yield line, spans[:_MAX_SPANS]
+        start = end + 1
+
+
+def _report(kind: str, path: str, number: int, line: str, spans: Spans) -> None:
+    parts = [{"start": len(line[:a].encode()), "end": len(line[:b].encode())} for a, b in spans]
     data = {"path": {"text": path}, "lines": {"text": line + "\n"}, "line_number": number}
-    print(json.dumps({"type": kind, "data": {**data, "submatches": spans}}, separators=(",", ":")))
+    print(json.dumps({"type": kind, "data": {**data, "submatches": parts}}, separators=(",", ":")))
 
 
-def _report_file(path: str, regex: re.Pattern[str], options: argparse.Namespace) -> None:
+def _report_file(
+    path: str, lines: Iterator[tuple[str, Spans]], options: argparse.Namespace
+) -> None:
     before: deque[tuple[int, str]] = deque(maxlen=options.before_context)
     found = owed = 0
-    for number, line in enumerate(_lines(path), 1):
-        if found < options.max_count and regex.search(line):
+    for number, (line, spans) in enumerate(lines, 1):
+        if found < options.max_count and spans:
             while before:
-                _report("context", path, *before.popleft(), regex)
-            _report("match", path, number, line, regex)
+                _report("context", path, *before.popleft(), [])
+            _report("match", path, number, line, spans)
             found, owed = found + 1, options.after_context
         elif owed:
-            _report("context", path, number, line, regex)
+            _report("context", path, number, line, [])
             owed -= 1
         elif found == options.max_count:
             return
@@ -72,7 +97,7 @@ def _report_file(path: str, regex: re.Pattern[str], options: argparse.Namespace)
 
 def main() -> int:
     parser = argparse.ArgumentParser()
-    for flag in ("--count", "--json", "--ignore-case"):
+    for flag in ("--count", "--json", "--ignore-case", "--multiline", "--multiline-dotall"):
         parser.add_argument(flag, action="store_true")
     for flag in ("--max-count", "--before-context", "--after-context"):
         parser.add_argument(flag, type=int)
@@ -80,14 +105,15 @@ def main() -> int:
     parser.add_argument("paths", nargs="+")
     options = parser.parse_args()
     try:
-        regex = _compile(options.pattern.removeprefix("="), options.ignore_case)
+        regex = _compile(options.pattern.removeprefix("="), options)
     except (re.error, OverflowError, RecursionError) as error:
         print(error)
         return 2
     for path in options.paths:
+        lines = _matched_lines(path, regex, options.multiline)
         if options.json:
-            _report_file(path, regex, options)
-        elif count := sum(1 for line in _lines(path) if regex.search(line)):
+            _report_file(path, lines, options)
+        elif count := sum(1 for _, spans in lines if spans):
             sys.stdout.buffer.write(b"%s\0%d\n" % (path.encode(errors="surrogateescape"), count))
     return 0
 

@@ -19,6 +19,7 @@ from agentrepl.core.text import valid_text
 from agentrepl.tools.files.paths import file_error
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
+from agentrepl.tools.search.selection import tracked_though_ignored
 
 MAX_FOUND = 10_000
 MAX_TEXT_CHARS = 20_000
@@ -55,7 +56,8 @@ class Glob:
     def _find(self, context: Context, checkpoint: Checkpoint) -> Result:
         workspace, wants_folders = context.workspace, self.pattern.endswith("/")
         folder, pattern = self._split(workspace)
-        entries = walk(folder, workspace.root, Globs([pattern]), checkpoint)
+        tracked = tracked_though_ignored(folder, workspace)
+        entries = walk(folder, workspace.root, Globs([pattern]), checkpoint, tracked)
         wanted = (entry for entry in entries if _is_folder(entry) is wants_folders)
         nothing = "Nothing matches. Ignored files are left out."
         try:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from enum import StrEnum
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import ClassVar
 
@@ -23,6 +24,7 @@ from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 from agentrepl.tools.search.glob import withheld_note
 from agentrepl.tools.search.ripgrep import FoundLine, Matcher
+from agentrepl.tools.search.selection import globs_of_type, tracked_though_ignored
 
 DEFAULT_RESULTS = 200
 MAX_RESULTS = 1000
@@ -31,24 +33,6 @@ MAX_CONTEXT_LINES = 100
 MAX_TEXT_CHARS = 30_000
 TIMEOUT_SECONDS = 60
 _SNIFF_FIRST_BYTES = 256 * 1024
-
-_TYPES = {
-    "c": "c,h",
-    "cpp": "cpp,cc,cxx,hpp,hh,h",
-    "csharp": "cs",
-    "javascript": "js,jsx,mjs,cjs",
-    "js": "js,jsx,mjs,cjs",
-    "kotlin": "kt,kts",
-    "markdown": "md,markdown",
-    "py": "py,pyi",
-    "python": "py,pyi",
-    "ruby": "rb",
-    "rust": "rs",
-    "sh": "sh,bash,zsh",
-    "ts": "ts,tsx,mts,cts",
-    "typescript": "ts,tsx,mts,cts",
-    "yaml": "yaml,yml",
-}
 
 
 class OutputMode(StrEnum):
@@ -59,9 +43,9 @@ class OutputMode(StrEnum):
 
 @frozen
 class Grep:
-    """Search the text of files with a regular expression (ripgrep's syntax), a line at a time.
-    Returns path:line:text in path order. Hidden files are searched. Binary files, .git, links and
-    ignored files are not, unless path names them. Prefer this to grep or rg in bash.
+    """Search the text of files with a regular expression (ripgrep's syntax). Returns each file's
+    path, then line:text (line-text for context). Hidden files are searched. Binary files, .git,
+    links and ignored files are not, unless path names them. Prefer this to grep or rg in bash.
     """
 
     name: ClassVar[str] = "grep"
@@ -70,7 +54,7 @@ class Grep:
     glob: str = field(
         default="", metadata=about("Only such files: *.py, src/**/*.{ts,tsx}. !*.md leaves out.")
     )
-    type: str = field(default="", metadata=about("Only this language or extension: py, rust."))
+    type: str = field(default="", metadata=about("A ripgrep type or an extension: py, rust."))
     output_mode: OutputMode = field(
         default=OutputMode.CONTENT,
         metadata=about("The lines (the default), the files' names, or a count for each file."),
@@ -81,6 +65,7 @@ class Grep:
     before: int = field(default=0, metadata=about("Lines before a match.", key="-B", minimum=0))
     around: int = field(default=0, metadata=about("Lines on both sides.", key="-C", minimum=0))
     context: int = field(default=0, metadata=about("The same as -C.", minimum=0))
+    multiline: bool = field(default=False, metadata=about("Let . and matches span lines."))
     head_limit: int = field(
         default=DEFAULT_RESULTS,
         metadata=about(
@@ -94,9 +79,6 @@ class Grep:
         return Effects(reads=(locate(workspace, self.path),))
 
     async def run(self, context: Context) -> Result:
-        if "\n" in self.pattern or re.search(r"(?<![\\^])(?:\\\\)*\\n(?![^\[]*\])", self.pattern):
-            message = "A match cannot span lines. Search for one line, and use -A to see the next."
-            raise ToolError(message, "the pattern spans lines")
         if self.offset > MAX_OFFSET:
             raise ToolError(f"offset is at most {MAX_OFFSET}. Narrow the search.", "bad offset")
         target = locate(context.workspace, self.path)
@@ -112,7 +94,9 @@ class Grep:
 
     async def _search(self, context: Context, target: Path) -> Result:
         folder, names = await in_thread(partial(self._candidates, context.workspace, target))
-        matcher = Matcher(context, folder, self.pattern, ignore_case=self.ignore_case)
+        matcher = Matcher(
+            context, folder, self.pattern, ignore_case=self.ignore_case, multiline=self.multiline
+        )
         matched = await matcher.count(names)
         in_order = {name: matched[name] for name in names if name in matched}
         counts, withheld = await in_thread(partial(_readable, context, folder, in_order))
@@ -141,12 +125,14 @@ class Grep:
         patterns = self._globs(display(workspace, target))
         unwanted = Globs(pattern[1:] for pattern in patterns if pattern.startswith("!"))
         wanted = Globs([pattern for pattern in patterns if not pattern.startswith("!")] or ["*"])
-        kind = self.type.lower().lstrip(".")
-        endings = tuple(f".{end}" for end in _TYPES.get(kind, kind).split(",")) if kind else ""
+        of_type = Globs(globs_of_type(self.type, workspace)) if self.type else None
+        tracked = tracked_though_ignored(target, workspace)
         skip, names = len(os.path.join(target, "")), []
-        for entry in walk(target, workspace.root, wanted, checkpoint):
+        for entry in walk(target, workspace.root, wanted, checkpoint, tracked):
             name = entry.path[skip:]
-            is_wanted = name.endswith(endings) and not (unwanted.start and unwanted.matches(name))
+            if of_type and not of_type.matches(entry.name):
+                continue
+            is_wanted = not (unwanted.start and unwanted.matches(name))
             if is_wanted and _is_worth_searching(entry):
                 names.append(name)
         return target, names
@@ -185,21 +171,23 @@ class Grep:
         chars = 0
         for name, part in wanted.items():
             path = display(space, folder / name)
+            chars += len(path) + 2
             for group in _groups(found[name], part, before, after):
                 if chars >= MAX_TEXT_CHARS:
                     return hits
                 hits += [Hit(path, line.number, line.text, line.spans) for line in group]
-                chars += sum(len(path) + len(line.text) + 8 for line in group)
+                chars += sum(len(line.text) + 8 for line in group)
         return hits
 
     def _rows(self, hits: list[Hit]) -> Iterator[str]:
-        expected = None
-        for hit in hits:
-            if expected not in (None, (hit.path, hit.line)) and any(self._margins):
-                yield "--"
-            expected, mark = (hit.path, hit.line + 1), ":" if hit.spans else "-"
-            number = f"{hit.line}{mark}" if self.numbered else ""
-            yield f"{hit.path}{mark}{number}{hit.text}"
+        for nth, (path, in_file) in enumerate(groupby(hits, lambda hit: hit.path)):
+            yield "\n" * bool(nth) + path
+            expected = None
+            for hit in in_file:
+                if expected not in (None, hit.line) and any(self._margins):
+                    yield "--"
+                expected, mark = hit.line + 1, ":" if hit.spans else "-"
+                yield f"{hit.line if self.numbered else ''}{mark}{hit.text}"
 
     def _file_rows(
         self, counts: dict[str, int], limit: int, workspace: Workspace, folder: Path

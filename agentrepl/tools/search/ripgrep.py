@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -24,6 +25,8 @@ _MAX_RECORD_BYTES = 64 * 1024 * 1024
 _BATCH_BYTES = 100_000  # of names on one command line
 _RG_FLAGS = ("--no-config", "--no-messages", "--no-mmap", "--text", "--crlf", "--color=never")
 _COUNT = re.compile(rb"\./([^\0]*)\0(\d+)\r?\n")
+_NUMBERED = re.compile(rb"\./([^\0\n]*)\0\d+:.*\n")
+_PIECE = re.compile(r"\\.|\n|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]")
 _SPAN = re.compile(rb'"start":(\d+),"end":(\d+)')
 
 
@@ -37,17 +40,27 @@ class FoundLine:
 class Matcher:
     """Runs one pattern over files, which are named from `folder`."""
 
-    def __init__(self, context: Context, folder: Path, pattern: str, *, ignore_case: bool) -> None:
-        self._context, self._folder, self._pattern = context, folder, pattern
-        self._flags = ["--ignore-case"] if ignore_case else []
+    def __init__(
+        self, context: Context, folder: Path, pattern: str, *, ignore_case: bool, multiline: bool
+    ) -> None:
+        self._context, self._folder = context, folder
+        self._pattern = _PIECE.sub(_either_line_end, pattern)
+        # A pattern that spells a line end can only be meant to span lines.
+        self._spans_lines = multiline or self._pattern != pattern
+        self._flags = [
+            *["--ignore-case"] * ignore_case,
+            *["--multiline"] * self._spans_lines,
+            *["--multiline-dotall"] * multiline,
+        ]
         self._rg = shutil.which("rg")
 
     async def count(self, names: Sequence[str]) -> dict[str, int]:
         """Count the matching lines of each file that has any."""
         counts: dict[str, int] = {}
         for batch in _batches(names):
-            for name, count in _COUNT.findall(await self._count(batch)):
-                counts[os.fsdecode(name)] = int(count)
+            output = await self._count(batch)
+            found = _COUNT.findall(output) or Counter(_NUMBERED.findall(output)).items()
+            counts.update((os.fsdecode(name), int(count)) for name, count in found)
         return counts
 
     async def lines(
@@ -77,7 +90,11 @@ class Matcher:
         async def receive(data: bytes) -> None:
             output.extend(data)
 
-        code = await self._run(["--count"], names, receive)
+        # Across lines `rg` counts matches, so there it lists their lines, with hardly any text.
+        listing = ["--line-number", "--no-heading", "--max-columns=1"]
+        code = await self._run(
+            listing if self._rg and self._spans_lines else ["--count"], names, receive
+        )
         # `rg` also gives 2, silently, when a file cannot be read.
         if code < 2 or (code == 2 and (not output or b"\0" in output)):
             return bytes(output)
@@ -116,6 +133,10 @@ class Matcher:
                 await process.end()
 
 
+def _either_line_end(piece: re.Match[str]) -> str:
+    return r"(?:\r?\n)" if piece[0] in ("\n", r"\n") else piece[0]
+
+
 def _batches(names: Sequence[str]) -> Iterator[Sequence[str]]:
     start = size = 0
     for at, name in enumerate(names, 1):
@@ -136,8 +157,13 @@ def _take_records(pending: bytearray) -> list[tuple[str, FoundLine]]:
             matches = islice(_SPAN.finditer(tail), _MAX_SPANS)
             spans = [(int(match[1]), int(match[2])) for match in matches]
             data = message["data"]
-            line = _line(data["line_number"], _bytes(data["lines"]), message["type"], spans)
-            found.append((os.fsdecode(_bytes(data["path"])).removeprefix("./"), line))
+            name = os.fsdecode(_bytes(data["path"])).removeprefix("./")
+            start = 0
+            lines = _bytes(data["lines"]).removesuffix(b"\n").split(b"\n")
+            for number, line in enumerate(lines, data["line_number"]):
+                own = [(max(a - start, 0), min(b - start, len(line))) for a, b in spans]
+                found.append((name, _line(number, line, message["type"], own)))
+                start += len(line) + 1
     return found
 
 

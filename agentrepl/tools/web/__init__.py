@@ -1,8 +1,8 @@
 """Holds web_fetch. A URL comes in, and its text, image or PDF goes out.
 
 Start with `fetch`, which follows redirects and makes the result. `download` makes one request, and
-`html` turns a page into markdown. Those two need libraries that are slow to load, so they are
-imported on first use.
+`text` decodes its answer and runs `html`, which turns a page into markdown, as a process. The
+libraries for those are slow to load, so none is imported before its first use.
 
 Every new host and every private address is put to the policy before it is reached. A name is looked
 up once, so a direct connection goes to the address that was judged. No cookies or credentials are

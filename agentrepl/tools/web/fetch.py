@@ -22,7 +22,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import encodings
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.runtime.cancellation import Checkpoint, cancel_until_done, in_thread
-from agentrepl.core.text import valid_text
+from agentrepl.tools.files.excerpts import MAX_LINE_CHARS
 from agentrepl.tools.files.images import is_image, read_image
 from agentrepl.tools.files.pdfs import (
     ABOUT_PAGES,
@@ -31,9 +31,9 @@ from agentrepl.tools.files.pdfs import (
     progress_callback,
     read_pdf,
 )
-from agentrepl.tools.files.read import MAX_LINE_CHARS
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
+from agentrepl.tools.web.text import page_text
 
 if TYPE_CHECKING:
     from agentrepl.tools.web.download import Download
@@ -41,11 +41,6 @@ if TYPE_CHECKING:
 
 MAX_CHARS = 40_000
 _MAX_ERROR_CHARS = 2000
-_HTML = ("text/html", "application/xhtml+xml")
-_LOOKS_LIKE_HTML = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
-_DECLARED = re.compile(
-    rb"""<(?:meta[^>]*charset|\?xml[^>]*encoding)=["']?([\w-]+)""", re.IGNORECASE
-)
 _LONG_LINE = re.compile(rf"^.{{{MAX_LINE_CHARS + 1},}}", re.MULTILINE)
 
 MAX_SECONDS = 60.0
@@ -222,29 +217,4 @@ def _folded(line: str) -> str:
 
 
 def _text(answer: "Download", url: str, checkpoint: Checkpoint) -> str | None:
-    text = _decoded(answer.body, answer.charset)
-    if text and (
-        answer.media_type in _HTML or (not answer.media_type and _LOOKS_LIKE_HTML.match(text))
-    ):
-        from agentrepl.tools.web.html import to_markdown
-
-        text = to_markdown(text, url, checkpoint)
-    return text and valid_text(text)
-
-
-def _decoded(body: bytes, charset: str) -> str | None:
-    """Decode a body, or return None if it is binary.
-
-    A byte order mark counts first, then the header, then the page's own word, then a guess.
-    """
-    guess = encodings.detect(body)
-    if guess and guess.bom:
-        return guess.decode_lossy(body)
-    if guess is None and not charset.startswith(("utf-16", "utf-32")):
-        return None
-    declared = _DECLARED.search(body[:2048])
-    for name in (charset, declared[1].decode() if declared else ""):
-        # As in a browser, Latin-1 stands for Windows' extension of it.
-        with suppress(LookupError, ValueError):
-            return body.decode("cp1252" if name.lower() == "iso-8859-1" else name, "replace")
-    return body.decode("utf-8" if guess and guess.codec == "utf-8" else "cp1252", "replace")
+    return page_text(answer.body, answer.media_type, answer.charset, url, checkpoint)

@@ -106,7 +106,10 @@ def _patch_view(call: Call, patch: str) -> View:
 def _changes_view(call: Call, title: str, changes: Sequence[FileChange]) -> View:
     first, others = changes[0], len(changes) - 1
     body = change_blocks(changes, named=others > 0)
-    view = _view(call, title, first.path, change_summary(changes), body)
+    summary = change_summary(changes)
+    if place := call.facts.syntax_error_at:
+        summary = parts.joined(summary, parts.styled("class:warning", f"syntax error at {place}"))
+    view = _view(call, title, first.path, summary, body)
     return evolve(
         view,
         argument=[*view.argument, *parts.styled("class:muted", f" +{others} more" * (others > 0))],

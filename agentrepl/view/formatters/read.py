@@ -29,7 +29,8 @@ def format_read(call: Call) -> View:
         body = [Text(parts.result_text(call))] if parts.result_text(call) else []
     else:
         code = _code(call, path, first_line or 1)
-        summary = parts.joined(_extent(call.facts, code))
+        is_repeat = bool(call.result and call.result.refers_to)
+        summary = parts.joined(_extent(call.facts, code), "unchanged" * is_repeat)
         body = [code] if code.source else []
         first_line = code.first_line
     return View(

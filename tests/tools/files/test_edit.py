@@ -114,7 +114,7 @@ async def test_a_touch_or_our_own_edit_is_no_obstacle(tools):
 async def test_a_subagent_must_read_for_itself(tools):
     await tools.put_and_read("a", "1")
     tools.state = tools.state.child()
-    assert (await edit(tools, "1", "2")).error == "not read yet"
+    assert (await tools.call("write", file_path="a", content="2")).error == "not read yet"
 
 
 @pytest.mark.parametrize("existed", [True, False])
@@ -140,7 +140,7 @@ async def test_a_change_made_during_the_write_survives(tools, monkeypatch):
     [
         (b"x\ny\nx\n", "x", "z", "2 matches", "line 1, 3"),
         (b"aaa", "aa", "b", "2 matches", "replace_all"),
-        (b"a\n\tb\n", "    b", "c", "no match", "Line 2 starts text that differs only in tabs"),
+        (b"a\n\tb\n", "    b", "c", "no match", "indentation: 1 tab, not 4 spaces"),
         (b"a\n", "1\ta", "c", "no match", "line numbers"),
         (b"a", "a", "a", "nothing to change", "same"),
         (b"a", "", "b", "empty old_string", "empty"),
@@ -217,7 +217,7 @@ async def test_a_write_that_lands_despite_a_cancel_is_reported(tools, monkeypatc
 async def test_names_are_never_globs_or_options(tools, name):
     await tools.put_and_read(name, "old\n")
     await edit(tools, "old", "-new", name)
-    assert (await tools.call("grep", pattern="-new", path=name)).text == f"{name}:1:-new"
+    assert (await tools.call("grep", pattern="-new", path=name)).text == f"{name}\n1:-new"
     assert (await tools.call("glob", pattern=name)).text == name
 
 

@@ -109,5 +109,5 @@ async def test_a_name_that_is_not_utf8_is_valid_text_and_can_be_read(tools):
     tools.put(os.fsdecode(b"r\xe9s.txt"), "inside")
     assert await found(tools, "*.txt") == ["r\ufffds.txt"]
     assert (await tools.call("list_dir")).text == "r\ufffds.txt"
-    assert (await tools.call("grep", pattern="in")).text == "r\ufffds.txt:1:inside"
+    assert (await tools.call("grep", pattern="in")).text == "r\ufffds.txt\n1:inside"
     assert (await tools.call("read", file_path="r\ufffds.txt")).text == "1\tinside"

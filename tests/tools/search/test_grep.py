@@ -1,6 +1,7 @@
 import asyncio
 import os
 import shutil
+import subprocess
 
 import pytest
 from hypothesis import given, settings
@@ -24,7 +25,7 @@ async def test_hits_come_in_path_order_with_their_spans(tools, grep):
     tools.put("b", "no\r\né hit hit\r\n")
     tools.put("a/z", "Hit")
     result = await grep("hit$|é", **{"-i": True})
-    assert result.text == "a/z:1:Hit\nb:2:é hit hit"
+    assert result.text == "a/z\n1:Hit\n\nb\n2:é hit hit"
     assert result.facts.hits == (
         Hit("a/z", 1, "Hit", ((0, 3),)),
         Hit("b", 2, "é hit hit", ((0, 1), (6, 9))),
@@ -45,7 +46,7 @@ async def test_only_files_that_belong_are_searched(tools, grep, monkeypatch):
     monkeypatch.setenv("RIPGREP_CONFIG_PATH", str(tools.put("../rgrc", "--invert-match")))
     result = await grep("hit")
     assert ([hit.path for hit in result.facts.hits], result.facts.count) == ([".hidden", "wide"], 2)
-    assert (await grep("hit", path="ignored")).text == "ignored/a:1:hit"
+    assert (await grep("hit", path="ignored")).text == "ignored/a\n1:hit"
     assert (await grep("hit", path="binary")).error == "binary file"
     assert (await grep("hit", path="fifo")).error == "not a regular file"
     assert (await grep("hit", path="absent")).error == "no such file"
@@ -72,15 +73,45 @@ async def test_files_can_be_chosen(tools, grep, arguments, text):
 async def test_context_surrounds_each_match(tools, grep):
     tools.put("a", "1\nx\n3\n4\n5\nx\nx\n8\n")
     result = await grep("x", context=1)
-    assert result.text == "a-1-1\na:2:x\na-3-3\n--\na-5-5\na:6:x\na:7:x\na-8-8"
-    assert (await grep("3", **{"-A": 1, "-n": False})).text == "a:3\na-4"
+    assert result.text == "a\n1-1\n2:x\n3-3\n--\n5-5\n6:x\n7:x\n8-8"
+    assert (await grep("3", **{"-A": 1, "-n": False})).text == "a\n:3\n-4"
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+async def test_a_match_may_span_lines(tools, grep, end):
+    tools.put("a", "x\nf(1,\n\n  2)\ny\nf(3)\n".replace("\n", end))
+    result = await grep(r"f\(.*?\)", multiline=True)
+    assert (result.text, result.facts.count) == ("a\n2:f(1,\n3:\n4:  2)\n6:f(3)", 4)
+    assert [hit.spans for hit in result.facts.hits[::2]] == [((0, 4),), ((0, 4),)]
+    assert (await grep(r"y\nf", **{"-B": 1})).text == "a\n4-  2)\n5:y\n6:f(3)"
+
+
+@needs_rg
+async def test_a_type_is_one_of_ripgreps_or_an_extension(tools):
+    for name in ("Makefile", "src/Dockerfile", "a.exs", "b.odd"):
+        tools.put(name, "x")
+    kinds = {"make": "Makefile", "docker": "src/Dockerfile", "elixir": "a.exs", "odd": "b.odd"}
+    for kind, name in kinds.items():
+        assert (await tools.call("grep", pattern="x", type=kind)).text == f"{name}\n1:x"
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+async def test_files_that_git_tracks_are_found_though_ignored(tools):
+    for name in ("build/deep/kept.py", "build/deep/made.py", "build/made.py", "kept.log", "a.log"):
+        tools.put(name, "hit")
+    tools.put(".gitignore", "build/\n*.log\n")
+    for command in ("init -q", "add -f build/deep/kept.py kept.log"):
+        subprocess.run(["git", *command.split()], cwd=tools.root, check=True)
+    found = await tools.call("grep", pattern="hit", output_mode="files_with_matches")
+    assert found.text == "build/deep/kept.py\nkept.log"
+    assert (await tools.call("glob", pattern="*.py")).text == "build/deep/kept.py"
 
 
 async def test_many_matches_are_counted_and_paged(tools, grep):
     tools.put("a", "x\n" * 3)
     tools.put("b", "x\n" * 5000)
     result = await grep("x", offset=2, head_limit=2)
-    assert result.text.startswith("a:3:x\nb:1:x\n[3-4 of 5,003 matches.")
+    assert result.text.startswith("a\n3:x\n\nb\n1:x\n[3-4 of 5,003 matches.")
     assert "offset 4" in result.text
     tools.put("b", ("x" * 400 + "\n") * 5000)
     assert len((await grep("x", head_limit=0)).text) < 31_000
@@ -109,7 +140,6 @@ async def test_a_bad_pattern_says_what_to_do(tools, grep):
     tools.put("a", "f(x)")
     result = await grep("f(")
     assert (result.status, "backslash" in result.text) == (Status.FAILED, True)
-    assert (await grep(r"a\nb")).error == "the pattern spans lines"
     assert (await grep("absent")).text == "No matches."
 
 

@@ -10,7 +10,6 @@ import pytest
 
 from agentrepl.core.calls import Progress, Status
 from agentrepl.tools.web import fetch
-from agentrepl.tools.web.html import to_markdown
 from tests.support.context import until
 from tests.support.media import image, pdf, serving
 
@@ -38,10 +37,15 @@ async def test_html_becomes_markdown_with_absolute_links(tools, site):
         ('<meta charset="shift_jis">日本'.encode("shift_jis"), "text/html", "日本"),
         ("é".encode("utf-16"), "text/plain; charset=utf-8", "é"),
         ("é", "text/plain; charset=zlib", "é"),
-        ("<div>" * 2000 + "deep", "text/html", "deep"),
+        ("①髙".encode("cp932"), "text/plain; charset=Windows-31J", "①髙"),
+        ("①髙".encode("cp932"), "text/plain; charset=x-sjis", "①髙"),
+        ("镕𠀀".encode("gb18030"), "text/plain; charset=gb2312", "镕𠀀"),
+        ("똠".encode("cp949"), "text/plain; charset=ks_c_5601-1987", "똠"),
+        (b"\x80", "text/plain; charset=us-ascii", "€"),
+        ('<meta charset="utf-16">é', "text/plain", '<meta charset="utf-16">é'),
         ("", "text/html", "(the page has no text)"),
     ],
-    ids=range(7),
+    ids=range(12),
 )
 async def test_text_is_decoded(tools, site, body, kind, text):
     assert (await tools.call("web_fetch", url=site.put("/", body, kind))).text == text
@@ -134,10 +138,3 @@ async def test_a_certificate_is_checked_against_the_name(tools, tmp_path, monkey
         right = await tools.call("web_fetch", url=f"https://a.test:{site.server_port}")
         wrong = await tools.call("web_fetch", url=f"https://b.test:{site.server_port}")
     assert (right.text, wrong.error) == ("safe", "TLS: certificate verify failed")
-
-
-@pytest.mark.parametrize("piece", ["a < ", "</b>"])
-def test_converting_can_be_abandoned_where_no_tag_starts(piece):
-    chances = []
-    to_markdown(piece * 100, "", lambda: chances.append(True))
-    assert len(chances) >= 100

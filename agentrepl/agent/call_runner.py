@@ -24,6 +24,7 @@ from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.approval import Approver
 from agentrepl.core.calls import Call, Result, Status, ToolError
+from agentrepl.core.decision import Decision
 from agentrepl.core.effects import Effects
 from agentrepl.core.events import CallAmended, CallFinished, CallStarted, ResponseFinished
 from agentrepl.core.frozen import frozen
@@ -279,7 +280,13 @@ class CallRun:
         effects = gate.proposal.tool.effects(workspace)
         self._is_for_files = bool(effects.reads or effects.writes)
         gate.proposal = await gate.proposal.with_secrets_restored(effects, self._secrets.masked)
-        admission = await self._admit(gate)
+        try:
+            admission = await self._admit(gate)
+        except ToolError:  # an edit that fails in its preview quotes the file
+            if self._is_for_files:
+                decision = await asyncio.to_thread(self._policy.current.judge, effects)
+                await self._guard_secrets(effects, decision, is_approved=False)
+            raise
         if isinstance(admission, Rejected):
             self.context.note_rejection(admission)
             return admission.result
@@ -302,7 +309,9 @@ class CallRun:
 
     async def _start(self, admitted: Admitted) -> Result:
         self._check_interrupt()
-        await self._guard_secrets(admitted)
+        await self._guard_secrets(
+            admitted.effects, admitted.decision, is_approved=admitted.is_approved
+        )
         self._check_interrupt()
         self._admitted = admitted
         self.context.granted_reads += admitted.effects.reads
@@ -320,16 +329,18 @@ class CallRun:
         facts = await self._capture.job_changes(result.facts, others)
         return self._redactor.masked_result(evolve(result, facts=facts), is_from_files=False)
 
-    async def _guard_secrets(self, admitted: Admitted) -> None:
+    async def _guard_secrets(
+        self, effects: Effects, decision: Decision, *, is_approved: bool
+    ) -> None:
         """Set up the masking of secrets in this call's output."""
-        if self._is_for_files or admitted.effects.runs is not None:
+        if self._is_for_files or effects.runs is not None:
             work = partial(
                 self._secrets.redactor,
                 self._policy.current,
-                admitted.effects,
-                admitted.decision,
+                effects,
+                decision,
                 self.context.state.cwd,
-                is_approved=admitted.is_approved,
+                is_approved=is_approved,
                 exported=self.context.state.environment.changes,
             )
             self.context.output_filter = self._redactor = await in_thread(work)

@@ -294,11 +294,11 @@ async def test_an_interrupted_compaction_changes_nothing(start):
     assert rig.replay() == before
 
 
-async def test_a_file_must_be_read_again_before_it_is_edited(start, tmp_path):
+async def test_a_file_must_be_read_again_before_it_is_overwritten(start, tmp_path):
     (tmp_path / "a").write_text("old")
     read = Reply(Use("read", {"file_path": "a"}))
-    edit = Reply(Use("edit", {"file_path": "a", "old_string": "old", "new_string": "new"}))
-    replies = read, Reply("Read."), Reply("S"), edit, read, edit, Reply("Done.")
+    write = Reply(Use("write", {"file_path": "a", "content": "new"}))
+    replies = read, Reply("Read."), Reply("S"), write, read, write, Reply("Done.")
     async with start(*replies, mode=Mode.EDITS) as rig:
         await rig.ask()
         await compact(rig)

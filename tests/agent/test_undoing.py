@@ -27,6 +27,7 @@ from tests.support.desk import shell, tree
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 READ = Use("read", {"file_path": "f"})
+WRITE = Use("write", {"file_path": "f", "content": "1"})
 
 
 def edit(old, new):
@@ -128,7 +129,7 @@ async def test_the_model_is_told_once_and_must_read_again_even_after_a_redo(root
         call = await rig.run(READ, edit("two", "2"))
         await rig.undo(call)
         await rig.redo()
-        await rig.run(edit("one", "1"), READ, edit("one", "1"))
+        await rig.run(WRITE, READ, WRITE)
     assert [result.status for result in rig.results[2:]] == ["failed", "succeeded", "succeeded"]
     told = json.dumps(rig.messages)
     assert told.count(f"Took back the changes of {call}: f (modified)") == 1
@@ -161,7 +162,7 @@ async def test_a_subagent_must_read_again_too(root):
     tools = [*BUILT_IN_TOOLS, tool("delegate", delegate), tool("meanwhile", undo_and_redo)]
     async with Driven(root, tools=tools) as rig:
         call = await rig.run(READ, edit("two", "2"))
-        rig.replies = [[Use("delegate")], [READ], [Use("meanwhile")], [edit("one", "1")]]
+        rig.replies = [[Use("delegate")], [READ], [Use("meanwhile")], [WRITE]]
         await rig.ask()
     assert [result.status for result in rig.results[-2:]] == ["succeeded", "failed"]
 

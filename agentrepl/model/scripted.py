@@ -14,7 +14,7 @@ from agentrepl.model import deltas
 from agentrepl.model.catalog import BYTES_PER_TOKEN
 from agentrepl.model.history import HistoryRules
 from agentrepl.model.protocol import ModelError
-from agentrepl.model.request import Message, ModelRequest, size_of
+from agentrepl.model.request import Message, ModelRequest
 
 _DELTA_CHARACTERS = 12
 
@@ -59,7 +59,7 @@ class ScriptedModel:
 
     async def stream(self, request: ModelRequest, on_delta: deltas.OnDelta) -> None:
         reply = self._next_reply(request)
-        size = len(request.system) + size_of(request.messages)
+        size = request.size
         for delta in _deltas(reply, self._requests, size // BYTES_PER_TOKEN):
             await asyncio.sleep(self._pace_seconds)
             on_delta(delta)

@@ -85,6 +85,7 @@ ui:          layout:full|inline|plain theme:str verbosity:compact|normal|verbose
 permissions: allow:tuple notify:tuple ask:tuple deny:tuple confirm_timeout:int
 hooks.NAME:  when:before|after|end command:str tools:tuple timeout:int
 mcp.NAME:    command:str args:tuple env:Mapping url:str headers:Mapping enabled:bool timeout:int
+             oauth_client_id:str oauth_callback_port:int oauth_scopes:tuple
              wait:int
 tools.NAME:  fold:line|preview|full preview_lines:int open:inline|pane|side title:str icon:str
              key_argument:str hide_arguments:tuple like:str

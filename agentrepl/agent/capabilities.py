@@ -23,6 +23,7 @@ from agentrepl.core.blocks import (
 from agentrepl.core.capabilities import (
     ContextReport,
     CustomCommand,
+    McpError,
     McpServerInfo,
     ModelOption,
     RuleInfo,
@@ -45,6 +46,7 @@ from agentrepl.model.request import Message, json_bytes
 from agentrepl.policy import audit
 from agentrepl.policy.permissions import RuleEntry, SessionPermissions
 from agentrepl.store.log import Log
+from agentrepl.tools.mcp.declarations import ServerError
 from agentrepl.tools.mcp.server import Server, ServerState
 
 _KINDS = {ToolUseBlock: "calls", ToolResultBlock: "results", RedactedThinkingBlock: "thinking"}
@@ -236,6 +238,18 @@ class LocalMcp:
         await self._servers[name].wait(None)
         return _describe_server(self._servers[name])
 
+    async def sign_in(self, name: str, show_url: Callable[[str], None]) -> None:
+        try:
+            await self._servers[name].sign_in(show_url)
+        except ServerError as error:
+            raise McpError(f"Not signed in to {name}: {error}.") from None
+
+    async def sign_out(self, name: str) -> None:
+        try:
+            await self._servers[name].sign_out()
+        except ServerError as error:
+            raise McpError(f"Not signed out of {name}: {error}.") from None
+
 
 def _describe_server(server: Server) -> McpServerInfo:
     settings = server.declared.settings
@@ -245,19 +259,24 @@ def _describe_server(server: Server) -> McpServerInfo:
         state=server.state,
         is_connected=server.state is ServerState.CONNECTED,
         has_failed=server.state is ServerState.FAILED,
+        needs_sign_in=server.needs_sign_in,
         target=settings.url or command,
         origin=str(server.declared.origin),
         log_path=server.log_path,
         error=server.error,
         tools=tuple(tool["name"] for tool in server.definitions),
+        prompts=server.prompts,
+        resources=server.resources,
     )
 
 
 class LocalCommands:
-    def __init__(self, library: InstructionLibrary) -> None:
+    def __init__(self, library: InstructionLibrary, servers: Sequence[Server]) -> None:
         self._library = library
+        self._servers = servers
 
     def entries(self) -> list[CustomCommand]:
+        prompts = [CustomCommand(*prompt) for server in self._servers for prompt in server.prompts]
         return [
             CustomCommand(
                 each.name,
@@ -268,7 +287,7 @@ class LocalCommands:
                 is_for_user=each.is_for_user,
             )
             for each in self._library.templates.values()
-        ]
+        ] + [prompt for prompt in prompts if prompt.name not in self._library.templates]
 
     async def load(self, *, again: bool = False) -> None:
         await self._library.load(again=again)

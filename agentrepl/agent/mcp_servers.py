@@ -55,6 +55,10 @@ class McpServers:
         for server in self._servers:
             server.start()
 
+    async def start_after_model(self) -> None:
+        await self._model.warm_up()  # they share heavy imports
+        self.start()
+
     async def wait_until_imported(self) -> None:
         """Wait for the mcp package. An SDK shares its imports, and two threads would clash."""
         if self._servers:
@@ -68,8 +72,7 @@ class McpServers:
         if not self._servers:
             return
         if not self._has_waited:
-            await self._model.warm_up()  # they share heavy imports
-            self.start()
+            await self.start_after_model()
             self._has_waited = True  # even if it is interrupted: that is how to skip the wait
             await self._wait()
         history = self._conversation.history
@@ -114,7 +117,8 @@ class McpServers:
         self._tell(f"The model now has the tools of {_named(self._servers)}.")
 
     def _tell_failure(self, server: Server) -> None:
-        self._tell(f"The MCP server {server.name} failed: {server.error}. See /mcp.", Level.WARNING)
+        advice = " See /mcp." * (not server.needs_sign_in)
+        self._tell(f"The MCP server {server.name} failed: {server.error}.{advice}", Level.WARNING)
 
     def _tell(self, text: str, level: Level = Level.INFO) -> None:
         self._conversation.emit(Noticed(text, level))

@@ -3,6 +3,7 @@
 import itertools
 
 from agentrepl.agent.instructions.library import InstructionLibrary
+from agentrepl.agent.mcp_attachments import McpAttachments
 from agentrepl.agent.reminders import Reminders
 from agentrepl.agent.user_calls import Mentions, UserCalls
 from agentrepl.core.events import Emit, Event, Outcome, PromptSent, QueueChanged
@@ -24,6 +25,7 @@ class PromptQueue:
         library: InstructionLibrary,
         mentions: Mentions,
         calls: UserCalls,
+        servers: McpAttachments,
     ) -> None:
         self.has_sent_prompt = False  # in the latest turn, which may be the user's commands alone
         self._emit = emit
@@ -31,6 +33,7 @@ class PromptQueue:
         self._library = library
         self._mentions = mentions
         self._calls = calls
+        self._servers = servers
         self._queue: list[str] = []
         self._queued_at_interrupt: int | None = None  # prompts sent after it are still wanted
 
@@ -82,7 +85,8 @@ class PromptQueue:
             first = self._queue[0]
             sent: list[Event] = []
             if not isinstance(first, QueuedCommand):
-                sent = await self._mentions.attach(first, self._library.attachments(first))
+                meant = self._library.attachments(first) or await self._servers.prompt(first)
+                sent = await self._mentions.attach(first, meant)
             if self._queue and self._queue[0] is first:  # or the user has taken it back
                 del self._queue[0]
                 self.has_sent_prompt |= bool(sent)
@@ -104,7 +108,8 @@ class PromptQueue:
         return taken
 
     def _is_plain(self, entry: str) -> bool:
-        return not (isinstance(entry, QueuedCommand) or self._mentions.names_in(entry))
+        is_command = isinstance(entry, QueuedCommand) or self._servers.is_command(entry)
+        return not (is_command or self._mentions.names_in(entry))
 
     def _show_queue(self) -> None:
         self._emit(QueueChanged(tuple(self._queue)))

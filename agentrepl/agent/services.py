@@ -121,8 +121,9 @@ class AgentServices:
         model = MeteredModel(spec.model, self.budget, self.window, self.ids)
         self.loop = AgentLoop(model, self.calls, hooks, self.library)
 
-    def check_guards(self, server: Server) -> None:
-        """Warn of the rules and hooks that are meant for a server and match none of its tools."""
+    def on_server_listed(self, server: Server) -> None:
+        """Offer a server's prompts, and warn of rules and hooks that match none of its tools."""
+        self.library.on_load()
         for notice in unmatched_guards(server, self.live_policy.current.rules, self._hooks):
             self.library.warn(notice)  # once, and outside the conversation's log
 

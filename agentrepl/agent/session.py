@@ -18,6 +18,7 @@ from agentrepl.agent.capabilities import (
 )
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.jobs import JobSupervisor
+from agentrepl.agent.mcp_attachments import McpAttachments
 from agentrepl.agent.mcp_servers import McpServers
 from agentrepl.agent.prompt_queue import PromptQueue, QueuedCommand
 from agentrepl.agent.reminders import Reminders, Resumption
@@ -97,7 +98,7 @@ class LocalSession(Session):
             services.toolset,
             model,
             services.stored_start,
-            services.check_guards,
+            services.on_server_listed,
         )
         self._startup = Startup(
             conversation,
@@ -113,9 +114,12 @@ class LocalSession(Session):
             conversation.emit, services.live_policy, self.undo, self.jobs, control_events
         )
         user_calls = UserCalls(conversation, services.calls, services.write_lock)
-        self.mentions = Mentions(spec.workspace, services.live_policy.forbids_reading, user_calls)
+        fetched = McpAttachments(spec.servers, self._mcp_servers.start_after_model)
+        self.mentions = Mentions(
+            spec.workspace, services.live_policy.forbids_reading, user_calls, fetched
+        )
         self.queue = PromptQueue(
-            conversation.emit, reminders, services.library, self.mentions, user_calls
+            conversation.emit, reminders, services.library, self.mentions, user_calls, fetched
         )
         resumption = (
             Resumption(conversation, spec.log, model, services.live_policy, spec.system)
@@ -134,7 +138,7 @@ class LocalSession(Session):
             conversation, self.window, services.library, self._turns.compact
         )
         self.mcp = LocalMcp(spec.servers)
-        self.commands = LocalCommands(services.library)
+        self.commands = LocalCommands(services.library, spec.servers)
         self.storage = LocalStorage(spec.log) if spec.log else None
 
     @property

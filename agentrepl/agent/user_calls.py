@@ -11,6 +11,7 @@ from attrs import evolve
 from agentrepl.agent import results
 from agentrepl.agent.call_runner import CallRunner
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.mcp_attachments import McpAttachments
 from agentrepl.agent.proposal import Proposal
 from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.calls import Call, Result, Status, ToolError
@@ -105,11 +106,16 @@ class Mentions:
     """Attaches the files and folders that a prompt names with `@`."""
 
     def __init__(
-        self, workspace: Workspace, is_forbidden: Callable[[Path], bool], calls: UserCalls
+        self,
+        workspace: Workspace,
+        is_forbidden: Callable[[Path], bool],
+        calls: UserCalls,
+        servers: McpAttachments,
     ) -> None:
         self.workspace = workspace
         self._is_forbidden = is_forbidden
         self._calls = calls
+        self._servers = servers
         self._literals: set[str] = set()
 
     def take_literally(self, text: str) -> None:
@@ -127,9 +133,8 @@ class Mentions:
 
     async def attach(self, prompt: str, others: Sequence[Attachment]) -> list[Event]:
         """Return the prompt with its attachments, then a notice for each that was left out."""
-        attached: list[Attachment] = []
-        notices: list[Event] = []
-        for named in await asyncio.to_thread(self._find_all, self.names_in(prompt)):
+        attached, notices, paths = await self._servers.resources(self.names_in(prompt))
+        for named in await asyncio.to_thread(self._find_all, paths):
             name = display(self.workspace, named.path) + "/" * named.is_folder
             size = sum(len(each.text) for each in attached)
             if len(attached) == MAX_ATTACHMENTS or size >= MAX_CHARACTERS:

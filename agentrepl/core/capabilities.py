@@ -169,16 +169,34 @@ class ContextCapability(Protocol):
         """Estimate the size of each file of instructions that is loaded."""
 
 
+class McpPrompt(NamedTuple):
+    command: str  # without its slash
+    description: str
+    hint: str  # of its arguments
+
+
+class McpResource(NamedTuple):
+    uri: str
+    name: str
+
+
+class McpError(Exception):
+    """Signing in or out has failed. The message says why."""
+
+
 class McpServerInfo(NamedTuple):
     name: str
     state: str  # as the user is shown
     is_connected: bool
     has_failed: bool
+    needs_sign_in: bool
     target: str  # its URL or its command
     origin: str  # the file that declares it
     log_path: Path
     error: str  # the last one, even if it has connected since
     tools: tuple[str, ...]
+    prompts: tuple[McpPrompt, ...]
+    resources: tuple[McpResource, ...]
 
 
 class McpCapability(Protocol):
@@ -188,6 +206,12 @@ class McpCapability(Protocol):
 
     async def wait(self, name: str) -> McpServerInfo:
         """Wait until a server has connected or failed."""
+
+    async def sign_in(self, name: str, show_url: Callable[[str], None]) -> None:
+        """Sign in through the browser, and start to connect again. Raises `McpError`."""
+
+    async def sign_out(self, name: str) -> None:
+        """Revoke and delete a server's tokens, and start to connect again. Raises `McpError`."""
 
 
 class CustomCommand(NamedTuple):

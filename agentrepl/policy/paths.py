@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentrepl.core.config.discovery import CLAUDE_FILES, rule_files
 from agentrepl.core.fs.encodings import read_or_empty
-from agentrepl.core.fs.folders import config_folder, data_folder, state_folder
+from agentrepl.core.fs.folders import config_folder, data_folder, mcp_tokens_folder, state_folder
 from agentrepl.core.fs.workspace import Workspace, folded
 
 PROTECTED_NAMES = (".git", ".agentrepl")  # at any depth
@@ -79,7 +79,7 @@ def home_secrets() -> tuple[Path, ...]:
     """Return the user's resolved files and folders that hold keys. Some may not exist."""
     home, named = Path.home(), (Path(os.environ.get(name, "")) for name in _SECRET_VARIABLES)
     moved = (p for p in named if p.is_absolute() and not (home.is_relative_to(p) or _is_device(p)))
-    return _resolved(*(home / name for name in _SECRET_AT_HOME), *moved)
+    return _resolved(*(home / name for name in _SECRET_AT_HOME), *moved, mcp_tokens_folder())
 
 
 def comparable(path: str) -> str:

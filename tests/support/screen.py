@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pyte
+from attrs import evolve
 from prompt_toolkit.application.current import set_app
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.input import create_pipe_input
@@ -184,6 +185,7 @@ async def on_screen(
     environment=DARK,
     appearance=STILL,
     source=None,
+    servers=(),
 ):
     """Starts with `events` shown. `model` is a model, or a script for the scripted one."""
     if not hasattr(model, "stream"):
@@ -192,7 +194,7 @@ async def on_screen(
     spec = AgentSpec(
         model=model, workspace=Workspace(folder), tools=tools, mode=mode, system="You are a test."
     )
-    source = source or SpecSource(spec, Backlog())
+    source = source or SpecSource(evolve(spec, servers=servers), Backlog())
 
     def crash(_, context):
         if window.app.is_running and not window.app.is_done:

@@ -1,5 +1,6 @@
 """Declaring the tiny MCP server, and seeing what became of it."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -30,3 +31,9 @@ def offered(request):
 def results(request):
     blocks = (block for message in request["messages"] for block in message["content"])
     return [block for block in blocks if block["type"] == "tool_result"]
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.005)

@@ -28,6 +28,16 @@ MANY = [
 ]
 
 
+ODD = [
+    {"name": "empty", "inputSchema": {}, "outputSchema": {"type": "array"}},
+    {"name": "letters", "inputSchema": {"properties": {"word": {"pattern": r"^\p{L}+$"}}}},
+    {"description": "It has no name."},
+    *({"name": name} for name in ("half", "flaky", "env", "ask")),
+]
+REVIEW = {"name": "review", "arguments": [{"name": "pr", "required": True}, {"name": "focus"}]}
+failures = []
+
+
 def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
@@ -37,6 +47,8 @@ def text(words, **more):
 
 
 def listing(cursor):
+    if "odd" in QUIRKS:
+        return {"tools": ODD}
     if "many" in QUIRKS:
         return {"tools": MANY}
     start = int(cursor or 0)
@@ -63,6 +75,16 @@ def call(params):
             return None
         case "die":
             sys.exit("Error: out of cheese")
+        case "half":
+            return text("cut \ud83d, whole \U0001f600, \\ud83d")
+        case "flaky":
+            failures.append("tools/list")
+            send(method="notifications/tools/list_changed")
+            answer(json.loads(input()))
+        case "ask":
+            send(id="ours", **params["arguments"])
+            note("heard", reply := input())
+            return text(reply)
         case "grow":
             tools.append("grown")
             send(method="notifications/tools/list_changed")
@@ -71,11 +93,27 @@ def call(params):
 
 def answer(message):
     params = message.get("params", {})
-    match message["method"]:
+    match message.get("method"):
+        case "server/discover" if "exits" in QUIRKS:
+            sys.exit("unknown method")
+        case "server/discover" if "ignores" in QUIRKS:
+            return None
+        case "tools/list" if failures:
+            send(id=message["id"], error={"code": -32603, "message": f"no {failures.pop()}"})
+            return None
+        case "prompts/list":
+            return {"prompts": [REVIEW]}
+        case "prompts/get":
+            words = f"Review {json.dumps(params['arguments'])}"
+            return {"messages": [{"role": "user", "content": {"type": "text", "text": words}}]}
+        case "resources/list":
+            return {"resources": [{"uri": "note://plans/1", "name": "The plan"}]}
+        case "resources/read" if params["uri"] == "note://plans/1":
+            return {"contents": [{"uri": params["uri"], "text": "Ship on Friday."}]}
         case "initialize":
             return {
                 "protocolVersion": params["protocolVersion"],
-                "capabilities": {"tools": {"listChanged": True}},
+                "capabilities": {"tools": {"listChanged": True}, "prompts": {}, "resources": {}},
                 "serverInfo": {"name": "tiny", "version": "1"},
                 **({"instructions": "List before you delete."} if "many" in QUIRKS else {}),
             }

@@ -292,7 +292,8 @@ def _servers(place: _Place) -> Findings:
         if isinstance(tools, int):
             yield _OK, f"{name}: {plural(tools, 'tool')}"
         else:
-            yield _WARN, f"{name}: {tools.rstrip('.')}. Mend or remove its entry."
+            advice = " Mend or remove its entry." * ("/mcp login" not in tools)
+            yield _WARN, f"{name}: {tools.rstrip('.')}.{advice}"
     if not found:
         yield _OK, "no server is set and trusted"
 

@@ -137,9 +137,15 @@ class McpSettings:
     env: Mapping[str, str] = field(factory=dict)
     """More variables for the program."""
     url: str | None = None
-    """A server that speaks streamable HTTP."""
+    """A server that speaks streamable HTTP, or the older SSE."""
     headers: Mapping[str, str] = field(factory=dict)
     """Sent with each HTTP request."""
+    oauth_client_id: str | None = None
+    """A client that you registered yourself, if signing in needs one."""
+    oauth_callback_port: int | None = field(default=None, metadata={MINIMUM: 1})
+    """The port in that client's redirect URI, `http://localhost:PORT/callback`."""
+    oauth_scopes: tuple[str, ...] = ()
+    """The scopes to ask for, in place of those that the server suggests."""
     enabled: bool = True
     """`false` leaves it out."""
     timeout: int = field(default=300, metadata={MINIMUM: 1})

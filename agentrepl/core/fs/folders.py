@@ -22,6 +22,10 @@ def state_folder() -> Path:
     return _folder("XDG_STATE_HOME", "~/.local/state")
 
 
+def mcp_tokens_folder() -> Path:
+    return state_folder() / "mcp-tokens"
+
+
 def outputs_folder() -> Path:
     """Return the resolved folder that holds the long outputs of stored conversations."""
     return Path(os.path.realpath(data_folder() / "outputs"))

@@ -13,6 +13,7 @@ from agentrepl.core.decision import Decision, Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.core.fs import ignore_rules
 from agentrepl.core.fs.encodings import read_or_empty
+from agentrepl.core.fs.folders import mcp_tokens_folder
 from agentrepl.core.masking import MASK, mask
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.policy.git_status import root_above
@@ -134,7 +135,7 @@ class SecretRegistry:
         self, files: GuardedFiles, level_of: Callable[[str], RedactionLevel], checkpoint: Checkpoint
     ) -> list[tuple[str, FileSecrets]]:
         root = files.policy.workspace.root
-        places = dict.fromkeys((root, root_above(root) or root))
+        places = dict.fromkeys((mcp_tokens_folder().resolve(), root, root_above(root) or root))
         found = dict.fromkeys(path for place in places for path in files.nearby(place, checkpoint))
         sources, room_bytes = [], _MAX_SOURCE_BYTES
         for path in sorted(found, key=lambda path: not is_secret(path))[:_MAX_SOURCES]:

@@ -1,176 +1,98 @@
 """Talks to one server through the `mcp` package. Import this off the event loop."""
 
 import asyncio
-import base64
-import json
 import logging
 import re
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import httpx2
-from attrs import evolve
-from jsonschema import Draft202012Validator, SchemaError  # type: ignore[import-untyped]
 from mcp import Client, MCPError, types
-from mcp.client.streamable_http import streamable_http_client
+from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError
 from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from agentrepl import __version__
-from agentrepl.core.blocks import tool_definition
-from agentrepl.core.calls import Media, Progress, Result, ToolError
-from agentrepl.core.config.settings import McpSettings
+from agentrepl.core.calls import Progress, Result
+from agentrepl.core.capabilities import McpPrompt, McpResource
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import clip, scrub, scrub_json
-from agentrepl.tools.files.images import describe_image, prepare_image
-from agentrepl.tools.mcp import stdio
-from agentrepl.tools.mcp.declarations import ServerError, tool_names
-from agentrepl.tools.mcp.stdio import StderrLog
-
-_JOINTS = ("allOf", "anyOf", "oneOf")
-_PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
-_MAX_QUOTED_CHARS = 4000
-_DEEPEST = 4
-
-_MAX_MODEL_CHARS, _MAX_USER_CHARS = 50_000, 1_000_000
-_MAX_IMAGES = 5
-
-
-def api_schema(schema: Json) -> Json:
-    """Return a schema that the API accepts, with what cannot be kept told in words.
-
-    The server checks the arguments in any case.
-    """
-    try:
-        Draft202012Validator.check_schema(dict(schema))
-    except (SchemaError, RecursionError):
-        return {"type": "object", "description": _quoted(schema)}
-    kept = {key: value for key, value in schema.items() if key not in (*_JOINTS, "$ref", "$schema")}
-    if joined := {key: schema[key] for key in (*_JOINTS, "$ref") if key in schema}:
-        properties, required = _gathered(schema, schema, 0)
-        description = f"{schema.get('description', '')} {_quoted(joined)}".strip()
-        kept |= {"properties": properties, "required": sorted(required), "description": description}
-    if not all(map(_PROPERTY.fullmatch, kept.get("properties", {}))):
-        return {"type": "object", "description": _quoted(schema)}
-    return {**kept, "type": "object"}
-
-
-def _quoted(schema: Json) -> str:
-    return f"The arguments must fit this schema: {clip(json.dumps(schema), _MAX_QUOTED_CHARS)}"
-
-
-def _gathered(schema: Any, root: Json, depth: int) -> tuple[dict[str, Any], set[str]]:
-    """Collect the properties of every branch, and those that are required whichever is taken."""
-    if not isinstance(schema, dict) or depth > _DEEPEST:
-        return {}, set()
-    own, required = schema.get("properties", {}), set(schema.get("required", ()))
-    shapes: dict[str, list[Any]] = {}
-    groups = [(joint, schema.get(joint, ())) for joint in _JOINTS]
-    for joint, branches in (*groups, ("allOf", [_target(schema.get("$ref", ""), root)])):
-        parts = [_gathered(branch, root, depth + 1) for branch in branches]
-        if needs := [needed for _, needed in parts]:
-            required |= set.union(*needs) if joint == "allOf" else set.intersection(*needs)
-        for name, shape in (item for properties, _ in parts for item in properties.items()):
-            if shape not in shapes.setdefault(name, []):
-                shapes[name].append(shape)
-    merged = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in shapes.items()}
-    return merged | own, required
-
-
-def _target(reference: str, root: Json) -> Any:
-    match reference.split("/"):
-        case ["#", "$defs" | "definitions" as home, name]:
-            return root.get(home, {}).get(name)
-    return None
-
-
-def to_result(answer: types.CallToolResult) -> Result:
-    """Convert a server's answer into a bounded result. Images take time, so call it in a thread."""
-    media: list[Media] = []
-    parts = [_text(block, media) for block in answer.content]
-    structured = answer.structured_content
-    if structured is not None and not any(_says(part, structured) for part in parts):
-        parts.append(json.dumps(structured, ensure_ascii=False))
-    whole = "\n".join(filter(str.strip, parts))
-    if answer.is_error:
-        text = clip(whole or "The server reported an error, and gave no cause.", _MAX_MODEL_CHARS)
-        return Result.failed(text, text.strip().splitlines()[0][:200])
-    text = clip(whole, _MAX_MODEL_CHARS)
-    output = None if text == whole else clip(whole, _MAX_USER_CHARS)
-    return evolve(Result.succeeded(text, output=output), media=tuple(media))
-
-
-def _text(block: types.ContentBlock, media: list[Media]) -> str:
-    """Return a block as text. An image is added to `media`, and leaves a line in its place."""
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.ImageContent():
-            return _image("The attachment", block.data, media)
-        case types.ResourceLink():
-            return f"[resource {block.name}: {block.uri}] {block.description or ''}".rstrip()
-        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return f"[resource {resource.uri}]\n{resource.text}"
-        case types.EmbeddedResource(resource=types.BlobResourceContents() as binary):
-            if (binary.mime_type or "").startswith("image/"):
-                return _image(f"The resource {binary.uri}", binary.blob, media)
-            return f"[resource {binary.uri}: {binary.mime_type or 'binary data'}, left out]"
-    return f"[{block.type}, left out]"
-
-
-def _image(name: str, data: str, media: list[Media]) -> str:
-    if len(media) >= _MAX_IMAGES:
-        return f"[image left out: a result carries {_MAX_IMAGES} at most]"
-    try:
-        image, facts = prepare_image(base64.b64decode(data))
-    except ValueError:
-        return "[image left out: not base64]"
-    except ToolError as error:
-        return f"[image left out: {error.result.error}]"
-    media.append(image)
-    return f"[{describe_image(name, facts)}]"
-
-
-def _says(text: str, structured: object) -> bool:
-    """Tell whether a text repeats the structured content, as servers are told to make it do."""
-    if structured == {"result": text}:
-        return True
-    try:
-        return structured in (value := json.loads(text), {"result": value})
-    except (ValueError, RecursionError):
-        return False
-
+from agentrepl.tools.mcp import conversion, oauth, stdio
+from agentrepl.tools.mcp.call_questions import Ask
+from agentrepl.tools.mcp.declarations import (
+    ServerDeclaration,
+    ServerError,
+    SessionExpired,
+    tool_names,
+)
+from agentrepl.tools.mcp.elicitation import elicit
+from agentrepl.tools.mcp.remote import HttpTransport
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
-_MAX_PAGES, _MAX_TOOLS = 200, 500
-_MAX_DESCRIPTION_CHARS = _MAX_INSTRUCTION_CHARS = 4000
+_MAX_PAGES, _MAX_LISTED = 200, 500
+_MAX_INSTRUCTION_CHARS = 4000
+# A newer program that starts more slowly than this refuses `initialize`, and is then asked again.
+_DISCOVER_SECONDS = 2
+_FIRST_ARGUMENT = re.compile(r'(?:"([^"]*)"(?!\S)|(\S+))\s*')
+_SSE_SIGNS = (400, 404, 405)  # how a server with one HTTP transport answers the other
+_LIST_CHANGES = (
+    types.ToolListChangedNotification,
+    types.PromptListChangedNotification,
+    types.ResourceListChangedNotification,
+)
 
 
 class McpConnection:
-    """Lists and calls a server's tools while it is `opened`. Reconnecting takes a new one."""
+    """Lists and uses what a server offers while it is `opened`. Reconnecting takes a new one.
 
-    def __init__(self, settings: McpSettings, folder: Path, log_path: Path) -> None:
+    `declared` has its variables expanded. One that `is_older` skips the newer protocol's greeting
+    and transport. Every request raises `ServerError`, or `SessionExpired`.
+    """
+
+    def __init__(
+        self,
+        declared: ServerDeclaration,
+        prefix: str,
+        roots: Sequence[Path],
+        log_path: Path,
+        *,
+        is_older: bool = False,
+    ) -> None:
         self.end_cause = ""
-        self._settings, self._folder, self._stderr_log = settings, folder, StderrLog(log_path)
+        self.needs_sign_in = False
+        self._declared, self._prefix, self._roots = declared, prefix, roots
+        self._settings, self._log_path = declared.settings, log_path
+        self._is_older = is_older or declared.is_sse
+        self._http = HttpTransport(declared.settings, self._is_older, self._end)
+        self._has_opened = False
         self._changed = asyncio.Event()
-        self._http_status = 0  # of the last POST
         self._own_names: dict[str, str] = {}
+        self._asks: list[Ask | None] = []  # of the calls that are running
+        self._challenge: Challenge | None = None
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as cleanup:
+            settings, log = self._settings, stdio.StderrLog(self._log_path)
             self._client = Client(
-                await self._transport(cleanup),
+                await self._http.open(cleanup)
+                if settings.url
+                else stdio.transport(settings, Path(self._declared.cwd), log, self._end),
+                mode="legacy" if self._is_older else "auto",
                 client_info=types.Implementation(name="agentrepl", version=__version__),
                 message_handler=self._on_message,
+                list_roots_callback=self._list_roots,
+                elicitation_callback=self._elicit,
+                middleware=[self._allow_for_quirks],
                 cache=None,
                 validate_tool_results=False,  # the call has run, so its result is worth having
             )
             await cleanup.enter_async_context(self._client)
+            self._has_opened = True
             subscription = asyncio.create_task(self._subscribe())
             try:
                 yield
@@ -178,56 +100,94 @@ class McpConnection:
                 subscription.cancel()
                 await asyncio.gather(subscription, return_exceptions=True)
 
+    def fallback(self) -> "McpConnection | None":
+        """Return the connection to try after this one has failed, if the server may be older."""
+        seems_older = self.has_wrong_transport if self._settings.url else self.end_cause
+        if self._has_opened or self._is_older or not seems_older:
+            return None
+        return McpConnection(
+            self._declared, self._prefix, self._roots, self._log_path, is_older=True
+        )
+
+    @property
+    def has_wrong_transport(self) -> bool:
+        return not self._has_opened and self._http.status in _SSE_SIGNS
+
     @property
     def instructions(self) -> str:
         return clip(scrub(self._client.instructions or "").strip(), _MAX_INSTRUCTION_CHARS)
 
     async def next_change(self) -> None:
-        """Wait until the server's tools change. Raises `ServerError` when it has gone."""
+        """Wait until one of the server's lists changes. Raises `ServerError` when it has gone."""
         await self._changed.wait()
         self._changed.clear()
         if self.end_cause:
             raise ServerError(self.end_cause)
 
-    async def definitions(self, prefix: str) -> tuple[Json, ...]:
+    async def definitions(self) -> tuple[Json, ...]:
         """List the server's tools as the model is offered them."""
-        if self._client.server_capabilities.tools is None:
-            return ()
-        tools: dict[str, types.Tool] = {}
-        cursor = None
-        for _ in range(_MAX_PAGES):
-            page = await self._client.list_tools(cursor=cursor)
-            tools |= {tool.name: tool for tool in page.tools}
-            if len(tools) > _MAX_TOOLS:
-                raise ServerError(f"it has over {_MAX_TOOLS} tools")
-            if not (cursor := page.next_cursor):
-                break
-        else:
-            raise ServerError(f"its list of tools has over {_MAX_PAGES} pages")
-        names = tool_names(prefix, tools)
+        tools = {each.name: each for each in await self._list("tools", self._client.list_tools)}
+        if len(tools) > _MAX_LISTED:
+            raise ServerError(f"it has over {_MAX_LISTED} tools")
+        names = tool_names(self._prefix, tools)
         self._own_names = {ours: own for own, ours in names.items()}
         return await asyncio.to_thread(
-            lambda: tuple(_definition(ours, tools[own]) for own, ours in names.items())
+            lambda: tuple(conversion.to_definition(ours, tools[own]) for own, ours in names.items())
         )
 
-    async def call(self, name: str, arguments: Json, show: Callable[[Progress], None]) -> Result:
-        """Call a tool by our name for it. Cancelling tells the server. Raises `ServerError`."""
+    async def prompts(self) -> tuple[McpPrompt, ...]:
+        return tuple(
+            McpPrompt(command, prompt.description or prompt.title or "", _hint(prompt))
+            for command, prompt in (await self._prompts_by_command()).items()
+        )
+
+    async def resources(self) -> tuple[McpResource, ...]:
+        """List the first of the resources that `@` can name. Others can be named all the same."""
+        listed = await self._list("resources", self._client.list_resources)
+        return tuple(
+            McpResource(uri, " ".join((each.title or each.name).split())[:100])
+            for each in listed[:_MAX_LISTED]
+            if (uri := str(each.uri)).isprintable() and '"' not in uri
+        )
+
+    async def call(
+        self, name: str, arguments: Json, show: Callable[[Progress], None], ask: Ask | None
+    ) -> Result:
+        """Call a tool by our name for it. Cancelling tells the server."""
 
         async def progressed(progress: float, total: float | None, message: str | None) -> None:
             show(Progress(progress, total, " ".join((message or "").split())[:60]))
 
         if name not in self._own_names:
             raise ServerError("it no longer has this tool")
+        self._asks.append(ask)
         try:
-            answer = await self._client.call_tool(
-                self._own_names[name], scrub_json(arguments), progress_callback=progressed
-            )
-        except (MCPError, ValueError, RuntimeError) as error:
-            cause = self.cause_of(error)
-            if isinstance(error, ConnectionClosedError | SessionNotFoundError):
-                self._end(cause)
-            raise ServerError(cause) from error
-        return await asyncio.to_thread(to_result, answer)
+            with self._requesting():
+                answer = await self._client.call_tool(
+                    self._own_names[name], scrub_json(arguments), progress_callback=progressed
+                )
+        finally:
+            self._asks.remove(ask)
+        return await asyncio.to_thread(conversion.to_result, answer)
+
+    async def get_prompt(self, command: str, typed: str) -> Result:
+        if (prompt := (await self._prompts_by_command()).get(command)) is None:
+            raise ServerError("it has no such prompt")
+        arguments = _prompt_arguments(prompt, typed)
+        with self._requesting():
+            answer = await self._client.get_prompt(prompt.name, arguments)
+        return await asyncio.to_thread(conversion.prompt_result, answer)
+
+    async def read_resource(self, uri: str) -> Result:
+        with self._requesting():
+            answer = await self._client.read_resource(uri)
+        return await asyncio.to_thread(conversion.resource_result, answer)
+
+    async def sign_in(self, show_url: Callable[[str], None]) -> None:
+        await oauth.sign_in(self._settings, self._challenge, show_url)
+
+    async def sign_out(self) -> None:
+        await oauth.sign_out(self._settings)
 
     def cause_of(self, error: BaseException) -> str:
         """Word why something failed, as a clause for the user."""
@@ -235,49 +195,95 @@ class McpConnection:
             error = error.exceptions[0]
         if self.end_cause or isinstance(error, ServerError):
             return self.end_cause or str(error)
+        if isinstance(error, AuthorizationRequiredError):
+            self.needs_sign_in, self._challenge = True, error.challenge
+            return f"it needs you to sign in, with /mcp login {self._declared.name}"
+        if isinstance(error, OAuthError):
+            return oauth.describe(error)
         words = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
-        if self._http_status in (401, 403):
-            return f"HTTP {self._http_status}: it wants a valid token in its headers"
-        if self._http_status >= 400:
-            return f"HTTP {self._http_status}: {words}"
+        if (status := self._http.status) in (401, 403):
+            return f"HTTP {status}: it wants a valid token in its headers"
+        if status >= 400:  # the library's words would quote the url, which may hold a secret
+            is_bare = isinstance(error, httpx2.HTTPStatusError)
+            return f"HTTP {status}: {httpx2.codes.get_reason_phrase(status) if is_bare else words}"
         return f"it cannot be reached: {words}" if isinstance(error, httpx2.HTTPError) else words
 
-    async def _transport(self, cleanup: AsyncExitStack) -> Any:
-        url, headers = self._settings.url, self._settings.headers
-        if not url:
-            return stdio.transport(self._settings, self._folder, self._stderr_log, self._end)
-        if not url.lower().startswith(("http://", "https://")):
-            raise ServerError("its url should start with http:// or https://")
-        for name, value in headers.items():
-            if not (value.isascii() and value.isprintable()):  # the library's error would quote it
-                raise ServerError(f"the header {name} has a character that HTTP cannot carry")
-        http = await asyncio.to_thread(  # it loads the certificates
-            httpx2.AsyncClient,
-            headers=dict(headers),
-            timeout=httpx2.Timeout(30, read=None),
-            event_hooks={"response": [self._note_status]},
-        )
-        return streamable_http_client(
-            url,
-            http_client=await cleanup.enter_async_context(http),
-            max_sse_event_size=stdio.LONGEST_MESSAGE_MB << 20,  # its own 1 MB fits no screenshot
-        )
+    @contextmanager
+    def _requesting(self) -> Iterator[None]:
+        """Turn whatever a request raises into a `ServerError`."""
+        if self._http.has_expired:
+            raise SessionExpired("it has ended the session")
+        try:
+            yield
+        except SessionNotFoundError as error:
+            raise SessionExpired("it has forgotten the session") from error
+        except (MCPError, OAuthError, ValueError, RuntimeError) as error:
+            cause = self.cause_of(error)
+            if isinstance(error, ConnectionClosedError) and not self._http.has_expired:
+                self._end(cause)
+            raise ServerError(cause) from error
 
-    async def _note_status(self, response: httpx2.Response) -> None:
-        if response.request.method == "POST":
-            self._http_status = response.status_code
+    async def _list(self, kind: str, list_page: Callable[..., Awaitable[Any]]) -> list[Any]:
+        """Gather the pages of tools, prompts or resources, until there are too many to use."""
+        listed: list[Any] = []
+        if getattr(self._client.server_capabilities, kind) is None:
+            return listed
+        cursor = None
+        for _ in range(_MAX_PAGES):
+            with self._requesting():
+                page = await list_page(cursor=cursor)
+            listed += getattr(page, kind)
+            if not (cursor := page.next_cursor) or len(listed) > _MAX_LISTED:
+                return listed
+        raise ServerError(f"its list of {kind} has over {_MAX_PAGES} pages")
+
+    async def _prompts_by_command(self) -> dict[str, types.Prompt]:
+        listed = {
+            each.name: each for each in await self._list("prompts", self._client.list_prompts)
+        }
+        return {ours: listed[own] for own, ours in tool_names(self._prefix, listed).items()}
+
+    async def _allow_for_quirks(self, message: Any, call_next: Any) -> Any:
+        """Give up soon on a greeting that a program ignores, and mend a faulty list of tools."""
+        if message.method == "server/discover" and not self._settings.url:
+            try:
+                async with asyncio.timeout(_DISCOVER_SECONDS):
+                    return await call_next(message)
+            except TimeoutError:
+                raise MCPError(types.METHOD_NOT_FOUND, "no answer") from None
+        result = await call_next(message)
+        if message.method == "tools/list" and isinstance(result.get("tools"), list):
+            return {**result, "tools": list(conversion.usable_tools(result["tools"]))}
+        return result
+
+    async def _list_roots(self, context: object) -> types.ListRootsResult:
+        roots = [{"uri": path.as_uri(), "name": scrub(path.name)} for path in self._roots]
+        return types.ListRootsResult.model_validate({"roots": roots})
+
+    async def _elicit(
+        self, context: object, params: types.ElicitRequestParams
+    ) -> types.ElicitResult:
+        return await elicit(self._declared.name, params, self._asks[-1] if self._asks else None)
 
     async def _on_message(self, message: object) -> None:
-        if isinstance(message, types.ToolListChangedNotification):
+        if isinstance(message, _LIST_CHANGES):
             self._changed.set()
 
     async def _subscribe(self) -> None:
-        """Ask to hear of changed tools, which the newer protocol tells only to those who ask."""
-        tools = self._client.server_capabilities.tools
-        is_modern = self._client.protocol_version in MODERN_PROTOCOL_VERSIONS
-        if is_modern and tools and tools.list_changed:
-            with suppress(MCPError, SubscriptionLost):
-                async with self._client.listen(tools_list_changed=True) as changes:
+        """Ask to hear of changed lists, which the newer protocol tells only to those who ask."""
+        has = self._client.server_capabilities
+        tools, prompts, resources = (
+            bool(each and each.list_changed) for each in (has.tools, has.prompts, has.resources)
+        )
+        if self._client.protocol_version in MODERN_PROTOCOL_VERSIONS and (
+            tools or prompts or resources
+        ):
+            with suppress(MCPError, OAuthError, SubscriptionLost):
+                async with self._client.listen(
+                    tools_list_changed=tools,
+                    prompts_list_changed=prompts,
+                    resources_list_changed=resources,
+                ) as changes:
                     async for _ in changes:
                         self._changed.set()
 
@@ -286,8 +292,22 @@ class McpConnection:
         self._changed.set()
 
 
-def _definition(name: str, tool: types.Tool) -> Json:
-    description = clip(tool.description or tool.title or tool.name, _MAX_DESCRIPTION_CHARS)
-    schema = api_schema(tool.input_schema)
-    definition: Json = scrub_json(tool_definition(name, description, schema))
-    return definition
+def _hint(prompt: types.Prompt) -> str:
+    given = prompt.arguments or ()
+    return " ".join(
+        each.name.upper() if each.required else f"[{each.name.upper()}]" for each in given
+    )
+
+
+def _prompt_arguments(prompt: types.Prompt, typed: str) -> dict[str, str]:
+    """Give a prompt's arguments a word or a quoted text each, and the last one all that is left."""
+    wanted = prompt.arguments or []
+    values: list[str] = []
+    rest = typed.strip()
+    while len(values) < len(wanted) and (first := _FIRST_ARGUMENT.match(rest)):
+        is_last = len(values) == len(wanted) - 1
+        values.append(rest if is_last and first.end() < len(rest) else first[1] or first[2] or "")
+        rest = rest[first.end() :]
+    if any(each.required for each in wanted[len(values) :]):
+        raise ServerError(f"it takes {_hint(prompt)}")
+    return {each.name: value for each, value in zip(wanted, values, strict=False)}

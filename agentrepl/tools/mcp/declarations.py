@@ -26,9 +26,11 @@ _OURS = "ANTHROPIC_"  # the key, the token, and headers that may hold either
 _SWITCHES = {"disabled": True, "enabled": False}  # with the value that turns a server off
 _EXCLUDING_KEYS = ("disabledTools", "excludeTools")
 _KNOWN_KEYS = frozenset(
-    {"type", "command", "args", "env", "url", "headers", "cwd", "description"}
+    {"type", "command", "args", "env", "url", "headers", "cwd", "description", "oauth"}
     | {*_SWITCHES, *_EXCLUDING_KEYS}
 )
+_KINDS = ("stdio", "http", "streamable-http", "sse")
+_OAUTH_KEYS = {"clientId": str, "callbackPort": int, "scopes": str}
 _SHAPES = {"str": "a string", "list": "a list of strings", "dict": "an object of strings"}
 
 _LONGEST, _LONGEST_SERVER = 128, 40
@@ -36,6 +38,10 @@ _LONGEST, _LONGEST_SERVER = 128, 40
 
 class ServerError(Exception):
     """Reports a server's failure. The message is the cause, as a clause without a full stop."""
+
+
+class SessionExpired(ServerError):
+    """Reports that a request was not carried out, because the server has forgotten the session."""
 
 
 @frozen
@@ -46,9 +52,11 @@ class ServerDeclaration:
     origin: str
     settings: McpSettings  # as written, so that it can be shown without its secrets
     problem: str = ""
-    folder: Path = Path()  # where its command starts, from the workspace
+    folder: Path = Path()  # of its project, from the workspace
     excluded_tools: tuple[str, ...] = ()
     ignored_keys: tuple[str, ...] = ()
+    cwd: str = ""  # where its command starts, from `folder`
+    is_sse: bool = False  # it is known to speak the older transport
 
 
 def declared(configuration: Configuration) -> list[ServerDeclaration]:
@@ -81,8 +89,11 @@ def _is_credential(name: str) -> bool:
     return name.startswith(_OURS) or is_withheld(name)
 
 
-def expand_variables(server: ServerDeclaration, environment: Mapping[str, str]) -> McpSettings:
-    """Return a server's settings with each `${NAME}` filled in. Raises `ServerError`."""
+def expand_variables(
+    server: ServerDeclaration, environment: Mapping[str, str], workspace: Path
+) -> ServerDeclaration:
+    """Return a declaration with each `${NAME}` filled in, and `cwd` whole. Raises `ServerError`."""
+    project = {"CLAUDE_PROJECT_DIR": str(workspace / server.folder)}
     settings = server.settings
     if server.problem:
         raise ServerError(server.problem)
@@ -91,7 +102,7 @@ def expand_variables(server: ServerDeclaration, environment: Mapping[str, str]) 
 
     def value(match: re.Match[str]) -> str:
         name, default = match[1], match[2]
-        found = without_credentials(environment).get(name)
+        found = (without_credentials(environment) | project).get(name)
         if default is not None:
             return found or default
         if _is_credential(name):
@@ -103,14 +114,17 @@ def expand_variables(server: ServerDeclaration, environment: Mapping[str, str]) 
     def expand(text: str) -> str:
         return _VARIABLE.sub(value, text)
 
-    return evolve(
+    expanded = evolve(
         settings,
         command=settings.command and expand(settings.command),
         args=tuple(map(expand, settings.args)),
-        env={name: expand(text) for name, text in settings.env.items()},
+        env=project | {name: expand(text) for name, text in settings.env.items()},
         url=settings.url and expand(settings.url),
         headers={name: expand(text).strip() for name, text in settings.headers.items()},
+        oauth_client_id=settings.oauth_client_id and expand(settings.oauth_client_id),
     )
+    cwd = workspace / server.folder / os.path.expanduser(expand(server.cwd))
+    return evolve(server, settings=expanded, cwd=str(cwd))
 
 
 def _in_settings(document: Document, folder: Path) -> list[ServerDeclaration]:
@@ -142,26 +156,46 @@ def _entry(name: str, path: Path, entry: object) -> ServerDeclaration:
                 raise ServerError(f'"{key}" should be true or false')
             if switch is off:
                 return ServerDeclaration(name, origin, McpSettings(enabled=False))
-        if (kind := entry.get("type", "stdio")) not in ("stdio", "http", "streamable-http"):
-            raise ServerError(f"the type {json.dumps(kind)} is not supported; use stdio or http")
+        if (kind := entry.get("type", "stdio")) not in _KINDS:
+            raise ServerError(
+                f"the type {json.dumps(kind)} is not supported; use stdio, http or sse"
+            )
+        oauth = _oauth(entry)
         settings = McpSettings(
             command=_texts(entry, "command", str),
             args=tuple(_texts(entry, "args", list)),
             env=_texts(entry, "env", dict),
             url=_texts(entry, "url", str),
             headers=_texts(entry, "headers", dict),
+            oauth_client_id=oauth.get("clientId"),
+            oauth_callback_port=oauth.get("callbackPort"),
+            oauth_scopes=tuple(oauth.get("scopes", "").split()),
         )
-        folder = path.parent / os.path.expanduser(_texts(entry, "cwd", str))
+        cwd = _texts(entry, "cwd", str)
         excluded = tuple(tool for key in _EXCLUDING_KEYS for tool in _texts(entry, key, list))
     except ServerError as error:
         return ServerDeclaration(name, origin, McpSettings(), str(error))
     # A key such as "//" or "_comment" is a comment.
     ignored = tuple(key for key in entry if key not in _KNOWN_KEYS and key[:1].isalpha())
-    return ServerDeclaration(name, origin, settings, "", folder, excluded, ignored)
+    ignored += tuple(f"oauth.{key}" for key in oauth if key not in _OAUTH_KEYS)
+    return ServerDeclaration(
+        name, origin, settings, "", path.parent, excluded, ignored, cwd, is_sse=kind == "sse"
+    )
+
+
+def _oauth(entry: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not isinstance(oauth := entry.get("oauth") or {}, dict):
+        raise ServerError('"oauth" should be an object')
+    for key, kind in _OAUTH_KEYS.items():
+        if key in oauth and type(oauth[key]) is not kind:
+            raise ServerError(f'"{key}" should be a {"number" if kind is int else "string"}')
+    return oauth
 
 
 def _texts(entry: Mapping[str, Any], key: str, kind: type[Any]) -> Any:
     value = entry.get(key) or kind()
+    if isinstance(value, dict):  # a port or a switch is often written without quotes
+        value = {k: json.dumps(v) if isinstance(v, int | float) else v for k, v in value.items()}
     members = value.values() if isinstance(value, dict) else value
     if not (isinstance(value, kind) and all(isinstance(each, str) for each in members)):
         raise ServerError(f'"{key}" should be {_SHAPES[kind.__name__]}')

@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from agentrepl.core.blocks import schema_of
 from agentrepl.core.calls import Result, ToolError
+from agentrepl.core.capabilities import McpPrompt, McpResource
 from agentrepl.core.config.hook_matchers import alternatives, covers
 from agentrepl.core.config.loading import Configuration
 from agentrepl.core.config.schema import nearest, quoted
@@ -23,9 +25,11 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
 from agentrepl.core.rules import Rules
 from agentrepl.core.runtime.threads import in_background
+from agentrepl.tools.mcp.call_questions import CallQuestions
 from agentrepl.tools.mcp.declarations import (
     ServerDeclaration,
     ServerError,
+    SessionExpired,
     declared,
     expand_variables,
     prefixes,
@@ -40,6 +44,8 @@ if TYPE_CHECKING:
 _ANSWER_SECONDS = 60  # to connect or to list; `npx` may have to download the server first
 _CLOSING_SECONDS = 1.2
 _PROBE_SECONDS = 15
+
+_T = TypeVar("_T")
 
 
 class ServerState(StrEnum):
@@ -57,13 +63,20 @@ class Server:
         self.error = ""  # the last one, even if it has connected since
         self.definitions: tuple[Json, ...] = ()  # the last known, even if it has failed since
         self.instructions = ""
+        self.prompts: tuple[McpPrompt, ...] = ()
+        self.resources: tuple[McpResource, ...] = ()
+        self.roots: Sequence[Path] = (folder,)  # where it is told that it may work
         self.log_path = state_folder() / "mcp" / f"{prefix.removeprefix(MCP_PREFIX)[:-2]}.log"
         self.on_failure: Callable[[Server], None] = lambda _: None
         self.on_listed: Callable[[Server], None] = lambda _: None
-        self._folder = folder / declared.folder
-        self._connection: McpConnection | None = None
+        self._workspace = folder
+        self._connection: McpConnection | None = None  # the latest, even if it has failed
         self._tasks: list[asyncio.Task[None]] = []  # the last is the connection; others are ending
         self._settled = asyncio.Event()
+
+    @property
+    def needs_sign_in(self) -> bool:
+        return self._connection is not None and self._connection.needs_sign_in
 
     def start(self) -> None:
         self._tasks = self._tasks or [asyncio.create_task(self._run([]))]
@@ -91,20 +104,69 @@ class Server:
     async def call(self, name: str, arguments: Json, context: Context) -> Result:
         seconds = self.declared.settings.timeout
         try:
-            async with asyncio.timeout(seconds):
-                if self.state is ServerState.CONNECTING:
-                    await self._settled.wait()
-                if self._connection is None or self.state is ServerState.FAILED:
-                    raise ServerError(self.error)
-                return await self._connection.call(name, arguments, context.show_progress)
+            async with asyncio.timeout(seconds) as limit:
+                with CallQuestions(context, limit, seconds) as ask:
+                    return await self._request(
+                        lambda connection: connection.call(
+                            name, arguments, context.show_progress, ask
+                        )
+                    )
         except TimeoutError:
             text = f"The MCP server {self.name} gave no result within {seconds}s."
             raise ToolError(f"{text} It may still have acted.", f"timed out ({seconds}s)") from None
         except ServerError as error:
-            is_gone = self._connection is None or bool(self._connection.end_cause)
+            has_ended = bool(self._connection and self._connection.end_cause)
+            is_gone = (has_ended or self.state is ServerState.FAILED) and not self.needs_sign_in
             advice = f" Only the user can mend that, with /mcp reconnect {self.name}." * is_gone
             text = f"The MCP server {self.name} failed: {error}.{advice}"
             raise ToolError(text, str(error)) from None
+
+    async def get_prompt(self, command: str, typed: str) -> Result:
+        """Fetch the prompt of a command, with the arguments as typed. Raises `ServerError`."""
+        return await self._fetch(lambda connection: connection.get_prompt(command, typed))
+
+    async def read_resource(self, uri: str) -> Result:
+        """Fetch a resource. Raises `ServerError`."""
+        return await self._fetch(lambda connection: connection.read_resource(uri))
+
+    async def sign_in(self, show_url: Callable[[str], None]) -> None:
+        """Sign in through the user's browser, and connect again. Raises `ServerError`."""
+        await (await self._latest_connection()).sign_in(show_url)
+        self.reconnect()
+
+    async def sign_out(self) -> None:
+        """Revoke and delete its tokens, and connect again without them. Raises `ServerError`."""
+        await (await self._latest_connection()).sign_out()
+        self.reconnect()
+
+    async def _latest_connection(self) -> "McpConnection":
+        self.start()
+        await self._settled.wait()
+        if self._connection is None:
+            raise ServerError(self.error)
+        return self._connection
+
+    async def _fetch(self, send: "Callable[[McpConnection], Awaitable[Result]]") -> Result:
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                return await self._request(send)
+        except TimeoutError:
+            raise ServerError(f"it gave no answer within {_ANSWER_SECONDS}s") from None
+
+    async def _request(self, send: "Callable[[McpConnection], Awaitable[_T]]") -> _T:
+        """Send a request. If the server has forgotten the session, send it again in a new one."""
+        connection = await self._open_connection()
+        with suppress(SessionExpired):
+            return await send(connection)
+        if connection is self._connection and self.state is ServerState.CONNECTED:
+            self.reconnect()
+        return await send(await self._open_connection())
+
+    async def _open_connection(self) -> "McpConnection":
+        connection = await self._latest_connection()
+        if self.state is not ServerState.CONNECTED:
+            raise ServerError(self.error)
+        return connection
 
     def _spec(self, definition: Json) -> ToolSpec:
         name, schema = definition["name"], schema_of(definition) or {}
@@ -112,37 +174,83 @@ class Server:
         return ToolSpec(name, description, schema, lambda given: _Call(self, name, given))
 
     async def _run(self, earlier: "list[asyncio.Task[None]]") -> None:
-        connection, task = None, asyncio.current_task()
+        task = asyncio.current_task()
+        tried: list[McpConnection] = []
         try:
             await _stop(earlier)
-            settings = expand_variables(self.declared, os.environ)
-            connection = (await connection_class())(settings, self._folder, self.log_path)
-            await self._track_tools(connection)
+            declared = expand_variables(self.declared, os.environ, self._workspace)
+            tried.append(
+                (await connection_class())(declared, self.prefix, self.roots, self.log_path)
+            )
+            await self._keep_connected(tried)
         except Exception as error:  # whatever the package raises fails this server alone
-            if not isinstance(error, ServerError):
-                logging.getLogger(__name__).warning("%s failed", self.name, exc_info=error)
             if task and task is self._tasks[-1] and not task.cancelling():
-                is_late = isinstance(error, TimeoutError)
-                cause = connection.cause_of(error) if connection else str(error)
-                self.error = f"it gave no answer within {_ANSWER_SECONDS}s" if is_late else cause
-                self.state, self._connection = ServerState.FAILED, None
+                self._connection = tried[-1] if tried else None
+                self.state, self.error = ServerState.FAILED, self._cause_of(error)
+                if not (isinstance(error, ServerError) or self.needs_sign_in):
+                    logging.getLogger(__name__).warning("%s failed", self.name, exc_info=error)
                 self._settled.set()
                 self.on_failure(self)
 
-    async def _track_tools(self, connection: "McpConnection") -> None:
-        clock = asyncio.get_running_loop().time
-        excluded = tool_names(self.prefix, self.declared.excluded_tools).values()
+    def _cause_of(self, error: Exception) -> str:
+        if isinstance(error, TimeoutError):
+            return f"it gave no answer within {_ANSWER_SECONDS}s"
+        return self._connection.cause_of(error) if self._connection else str(error)
+
+    async def _keep_connected(self, tried: "list[McpConnection]") -> None:
+        """Run the connection in `tried`. If an older way may suit the server, add and run that."""
+        try:
+            await self._track_lists(tried[0])
+        except Exception as error:
+            task, older = asyncio.current_task(), tried[0].fallback()
+            if older is None or isinstance(error, TimeoutError) or (task and task.cancelling()):
+                raise
+            tried.append(older)
+            try:
+                await self._track_lists(older)
+            except Exception:
+                if not older.has_wrong_transport:
+                    raise
+                tried.pop()
+                raise error from None  # the first answer says more
+
+    async def _track_lists(self, connection: "McpConnection") -> None:
+        """Connect, and list what the server offers whenever that changes, until it has gone."""
         async with asyncio.timeout(_ANSWER_SECONDS) as limit, connection.opened():
+            await self._list_tools(connection)
+            limit.reschedule(None)
+            self.instructions = connection.instructions
+            self.state, self._connection = ServerState.CONNECTED, connection
+            self.on_listed(self)
+            self._settled.set()
             while True:
-                listed = await connection.definitions(self.prefix)
-                self.definitions = tuple(each for each in listed if each["name"] not in excluded)
-                self.instructions = connection.instructions
-                self.state, self._connection = ServerState.CONNECTED, connection
-                self.on_listed(self)
-                self._settled.set()
-                limit.reschedule(None)
+                await self._try_listing(self._list_prompts, connection)
+                await self._try_listing(self._list_resources, connection)
                 await connection.next_change()
-                limit.reschedule(clock() + _ANSWER_SECONDS)
+                await self._try_listing(self._list_tools, connection)
+
+    async def _try_listing(
+        self, listing: "Callable[[McpConnection], Awaitable[None]]", connection: "McpConnection"
+    ) -> None:
+        """List something anew. After a failure the last list stands, and calls go on."""
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                await listing(connection)
+        except (ServerError, TimeoutError) as error:
+            self.error = self._cause_of(error)
+        else:
+            self.on_listed(self)
+
+    async def _list_tools(self, connection: "McpConnection") -> None:
+        excluded = tool_names(self.prefix, self.declared.excluded_tools).values()
+        listed = await connection.definitions()
+        self.definitions = tuple(each for each in listed if each["name"] not in excluded)
+
+    async def _list_prompts(self, connection: "McpConnection") -> None:
+        self.prompts = await connection.prompts()
+
+    async def _list_resources(self, connection: "McpConnection") -> None:
+        self.resources = await connection.resources()
 
 
 @frozen

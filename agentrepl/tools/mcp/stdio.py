@@ -6,6 +6,7 @@ leaves a server's children running.
 
 import asyncio
 import os
+import re
 import signal
 from asyncio.subprocess import DEVNULL, PIPE, Process, SubprocessStreamProtocol
 from collections.abc import AsyncIterator, Callable
@@ -25,6 +26,7 @@ _MAX_BYTES = 1024 * 1024
 _TAIL_BYTES = 2000
 
 LONGEST_MESSAGE_MB = 32
+_ESCAPE = re.compile(rb"\\\\|\\u(?i:d[89ab]..\\ud[c-f]..|(d[89a-f]..))")
 _GRACE_SECONDS = 0.3
 _YIELD_SECONDS = 0.002  # so that a flood leaves the event loop to the keys
 # Its input ends when we do, even by SIGKILL.
@@ -126,6 +128,8 @@ async def _start(settings: McpSettings, folder: Path) -> Process:
             start_new_session=True,
         )
     except OSError as error:
+        if str(error.filename) == str(folder):
+            raise ServerError(f"it cannot start in {folder}: {error.strerror}") from None
         raise ServerError(f"{settings.command} cannot be started: {error.strerror}") from None
     return Process(child, pipes, loop)
 
@@ -156,9 +160,19 @@ async def _read_messages(
         on_end(f"{cause}: {words}" if words else cause)
 
 
+def without_half_pairs(text: bytes) -> bytes:
+    """Replace each lone surrogate in JSON, which the package would refuse the message for.
+
+    A server in JavaScript makes one whenever it cuts a text in the middle of an emoji.
+    """
+    if b"\\ud" not in text and b"\\uD" not in text:
+        return text
+    return _ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], text)
+
+
 def _parsed(line: bytes) -> SessionMessage | None:
     try:
-        text = line.decode(errors="replace")
+        text = without_half_pairs(line).decode(errors="replace")
         return SessionMessage(types.jsonrpc_message_adapter.validate_json(text, by_name=False))
     except ValueError:
         return None

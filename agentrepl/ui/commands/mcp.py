@@ -1,10 +1,13 @@
-"""`/mcp`: each MCP server's state, tools and last error, and connecting to one again."""
+"""`/mcp`: each MCP server's state and offers, connecting to one again, and signing in and out."""
 
-from agentrepl.core.capabilities import McpCapability, McpServerInfo
+import asyncio
+
+from agentrepl.core.capabilities import McpCapability, McpError, McpServerInfo
 from agentrepl.core.config.schema import suggest_choice
 from agentrepl.core.humanize import plural
 from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import Command, CommandError, Console
+from agentrepl.ui.questions.question import REFUSE
 from agentrepl.view.text.blocks import Block, Text
 
 _NONE = "No MCP server is in use. Add [mcp.NAME] to your settings, or trust a .mcp.json."
@@ -23,18 +26,56 @@ def mcp_commands(session: Session, console: Console) -> list[Command]:
                 console.open_page(
                     "MCP Servers", [b for each in servers.values() for b in _about(each)]
                 )
-            case ["reconnect", name] if name in servers:
-                mcp.reconnect(name)
-                console.flash(f"Connecting to {name}.")
-                console.start(_tell_when_connected(mcp, name, console))
-            case ["reconnect", name]:
+            case ["reconnect" | "login" | "logout", name] if name not in servers:
                 raise CommandError(
                     f"No MCP server is named {name}. {suggest_choice(name, servers)}"
                 )
+            case ["reconnect", name]:
+                mcp.reconnect(name)
+                console.flash(f"Connecting to {name}.")
+                console.start(_tell_when_connected(mcp, name, console))
+            case ["login", name]:
+                console.flash(f"Signing in to {name}.")
+                console.start(_sign_in(mcp, name, console))
+            case ["logout", name]:
+                console.start(_sign_out(mcp, name, console))
             case _:
-                raise CommandError("Type /mcp, or /mcp reconnect NAME.")
+                raise CommandError("Type /mcp, or /mcp and then reconnect, login or logout NAME.")
 
-    return [Command("mcp", "MCP servers and their tools; add reconnect NAME", run)]
+    return [Command("mcp", "MCP servers and their tools; add reconnect, login or logout NAME", run)]
+
+
+async def _sign_in(mcp: McpCapability, name: str, console: Console) -> None:
+    """Sign in, with a question open meanwhile that shows the address and can cancel."""
+    url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    async def until_cancelled() -> None:
+        lines = "Go on in your browser. If none has opened, open this address:", await url
+        await console.ask(f"Sign In to {name}", [Text("\n".join(lines))], {REFUSE: "cancel"})
+
+    flow = asyncio.create_task(mcp.sign_in(name, url.set_result))
+    tasks = flow, asyncio.create_task(until_cancelled())
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    if flow.cancelled():
+        raise CommandError(f"Not signed in to {name}.")
+    try:
+        flow.result()
+    except McpError as error:
+        raise CommandError(str(error)) from None
+    await _tell_when_connected(mcp, name, console)
+
+
+async def _sign_out(mcp: McpCapability, name: str, console: Console) -> None:
+    try:
+        await mcp.sign_out(name)
+    except McpError as error:
+        raise CommandError(str(error)) from None
+    console.flash(f"Signed out of {name}.")
 
 
 async def _tell_when_connected(mcp: McpCapability, name: str, console: Console) -> None:
@@ -54,7 +95,13 @@ def _about(server: McpServerInfo) -> list[Block]:
     ]
     if server.error:
         again = f"\nTo try again: /mcp reconnect {server.name}" * server.has_failed
+        again *= not server.needs_sign_in
         blocks.append(Text(f"Last error: {server.error}{again}", "class:warning"))
-    if server.is_connected and server.tools:
-        blocks.append(Text("\n".join(server.tools)))
+    offers = [
+        *server.tools,
+        *(f"/{prompt.command} {prompt.hint}".rstrip() for prompt in server.prompts),
+        *(f"@{server.name}:{resource.uri}" for resource in server.resources),
+    ]
+    if server.is_connected and offers:
+        blocks.append(Text("\n".join(offers)))
     return blocks

@@ -16,7 +16,7 @@ from agentrepl.cli.commands.trust import trust
 from agentrepl.core.config.loading import load
 from agentrepl.core.decision import Mode, Verdict
 from agentrepl.core.effects import Effects
-from agentrepl.tools.mcp.connection import api_schema, to_result
+from agentrepl.tools.mcp.conversion import api_schema, to_result
 from agentrepl.tools.mcp.declarations import declared, prefixes, tool_names
 from agentrepl.tools.mcp.server import make_servers, probe
 from tests.support import tiny_server
@@ -75,7 +75,9 @@ def test_a_probe_names_each_servers_problem(tmp_path, monkeypatch):
             "code 4: 20000": {"command": "sh", "args": ["-c", "seq 20000 >&2; exit 4"]},
             "UNSET is not set": {"command": "${UNSET}"},
             "never given": {"command": "true", "env": {"KEY": "${ANTHROPIC_API_KEY}"}},
-            "not supported": {"type": "sse", "url": down},
+            "not supported": {"type": "ws", "url": down},
+            "cannot start in": {"command": "true", "cwd": "absent"},
+            "should be a number": {"url": down, "oauth": {"callbackPort": "80"}},
             "a list of strings": {"command": "true", "args": [1]},
             "either a command or a url": {},
         }

@@ -8,7 +8,7 @@ from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key, Table
 from agentrepl.ui.screen.prompt.draft import ExpandedDraft, is_image
 from agentrepl.ui.screen.prompt.history_files import Memory
-from agentrepl.ui.screen.prompt.path_completion import PathSource
+from agentrepl.ui.screen.prompt.path_completion import PathSource, resource_choices
 from agentrepl.ui.screen.prompt.recall import Recall
 from agentrepl.ui.screen.prompt.vi import Vi
 from agentrepl.ui.screen.tab import Tab
@@ -27,6 +27,8 @@ class PromptController:
         self._recall = Recall(draft, window.line, self._memory, window.painter.now)
         self._handed_back = still_unsent(storage.past) if storage else []
         self._vi = Vi(draft, window.focus, is_on=draft.is_vi)
+        if mcp := self._session.mcp:
+            draft.menu.sources.append(lambda document: resource_choices(mcp, document))
         draft.menu.sources.append(PathSource(root, window.painter.now))
         draft.on_sending, draft.on_edge, draft.badge = self._sending, self._past_edge, self._badge
         tab.on_close.append(self._note_if_dropped)

@@ -1,4 +1,4 @@
-"""This module completes the `@path` at the cursor."""
+"""This module completes the `@path` or `@server:resource` at the cursor."""
 
 import re
 import time
@@ -9,6 +9,7 @@ from pathlib import Path
 from prompt_toolkit.application import get_app
 from prompt_toolkit.document import Document
 
+from agentrepl.core.capabilities import McpCapability
 from agentrepl.core.fs.walk import Globs, walk
 from agentrepl.core.runtime.cancellation import Checkpoint, in_thread
 from agentrepl.ui.screen.prompt.menu import Choice
@@ -90,6 +91,26 @@ class PathSource:
 
         pattern = in_order(self._query or "")
         return [path for path in paths if pattern.match("\n" + path.lower())]
+
+
+def resource_choices(mcp: McpCapability, document: Document) -> list[Choice]:
+    """Offer the resources of the MCP server whose name and colon follow the `@` at the cursor."""
+    text, cursor = document.text, document.cursor_position
+    begun = _BEGUN.search(text, max(0, cursor - _MAX_CHARACTERS), cursor)
+    if begun is None or text.startswith("!") or ":" not in begun[0]:
+        return []
+    name, _, query = (begun["quoted"] or begun["bare"]).partition(":")
+    found = (
+        (f"{name}:{uri}", title, uri == query)
+        for server in mcp.servers()
+        if server.name == name
+        for uri, title in server.resources
+        if query.lower() in f"{uri} {title}".lower()
+    )
+    return [
+        Choice(label, title, begun.start(), cursor, _mention(label), is_typed)
+        for label, title, is_typed in islice(found, _MAX_FOUND)
+    ]
 
 
 def _mention(path: str) -> str:

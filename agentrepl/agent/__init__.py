@@ -6,6 +6,7 @@ through the `Approver`. `services` builds what a conversation shares with its su
 Read `turns` (a turn's start and end), `loop` (requests and calls in alternation), `requester` (one
 response) and `call_runner` (its calls). Prompts wait in `prompt_queue`, and `gate` admits a call.
 `jobs` follows a command that outlives its call, and `job_changes` finds which changes are its own.
+`mcp_servers` offers the tools of MCP servers, and `mcp_attachments` their prompts and resources.
 
 What must stay true:
 - A turn ends with `TurnEnded` and leaves no call open, whether it finished, failed or was stopped.

@@ -78,7 +78,7 @@ async def test_tokens_are_private_refreshed_withheld_and_revoked(start, tmp_path
         save(tmp_path / "show.sh", f"cat {stored}")
         calls = Reply(Use("mcp__web__echo", {}), Use("bash", {"command": "sh show.sh"}))
         agreeing = User(Answer(True), Answer(True))
-        options = {"servers": [server], "mode": Mode.ASK, "approver": agreeing}
+        options = {"servers": [server], "mode": Mode.ASK, "user": agreeing}
         async with start(calls, Reply("Done."), **options) as rig:
             await rig.ask()
             echoed, shown = (result.text for result in rig.results)

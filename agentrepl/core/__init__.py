@@ -7,6 +7,7 @@ made of `blocks`. Start with `events`, then `calls`.
 
 - `config/` reads the settings, `fs/` handles files, and `runtime/` the process and its threads.
 - `checks/` parses the output of test runners, type checkers, linters and compilers.
+- `json_rpc` carries the Agent Client Protocol, for the client and the server alike.
 - `text`, `escapes` and `masking` make outside text safe to store, send and show, and `credentials`
   names the variables that hold a provider's key.
 

@@ -95,7 +95,7 @@ class Connection:
         if self._lost:
             raise ConnectionLost(self._lost)
         number = next(self._ids)
-        reply = self._waiting[number] = asyncio.get_running_loop().create_future()
+        reply = self._waiting[number] = asyncio.Future[Json]()
         try:
             self._send(id=number, method=method, params=params)
             return await reply

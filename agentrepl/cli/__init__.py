@@ -8,8 +8,8 @@ is `-p` and `api` is `agentrepl.run`; both tell scripts the events of `script_ev
 What must stay true:
 - Only this package joins the agent to a front end, and no other package imports it.
 - Only `gc_tuning` tunes the interpreter, and only under `main`, never for a Python caller.
-- `--help` imports nothing heavy, and the first frame does not wait for the agent. An import
-  inside a function is there for one of those two reasons.
+- `--help` imports nothing heavy, `-p` nothing that draws, and the first frame does not wait for
+  the agent. An import inside a function is there for one of those reasons.
 """
 
 import signal

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from agentrepl.cli.commands.trust import offer_trust
 from agentrepl.cli.conversations import (
     Options,
     StoredSource,
@@ -23,7 +22,6 @@ from agentrepl.cli.conversations import (
     stored_model,
 )
 from agentrepl.cli.gc_tuning import finish_loading
-from agentrepl.cli.layouts import full_appearance, pick, run_layout
 from agentrepl.cli.project import Project, check_trusted, open_project
 from agentrepl.core.events import Noticed
 from agentrepl.core.runtime.errors import UsageError, tell
@@ -43,6 +41,8 @@ def converse(options: Options) -> int:
         _check_flags(options)
         project = open_project()
         if not options.prints:
+            from agentrepl.cli.commands.trust import offer_trust
+
             project = offer_trust(project, options.layout)
         settings = project.configuration.settings
         options = evolve(options, base_url_for=split_model(options.model or "", settings)[0])
@@ -66,6 +66,8 @@ def _start(options: Options, project: Project, told: Sequence[Noticed] = ()) -> 
 
 
 def _interact(options: Options, project: Project, told: Sequence[Noticed]) -> int:
+    from agentrepl.cli.layouts import full_appearance, pick, run_layout
+
     root, start = project.workspace.root, options.resume
     appearance, warnings = full_appearance(project.configuration, options.layout)
     # With --plain, what is piped in is the user's side of the dialogue, a line at a time.

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -71,6 +72,17 @@ def test_the_first_frame_waits_for_nothing_that_it_does_not_need(tmp_path, argum
     modules = set((tmp_path / "modules").read_text().split())
     assert "agentrepl.ui.screen.app" in modules
     assert not modules & {*_UNWANTED, *unwanted}
+
+
+def test_printing_an_answer_imports_neither_the_sdk_nor_what_draws(tmp_path):
+    program = "import sys; from agentrepl.cli import run; run(['-p', 'hi']); print(*sys.modules)"
+    with MockApi(Reply("Hello.")) as api:
+        environment = {"HOME": str(tmp_path), **api.environment}
+        words = subprocess.check_output(
+            [sys.executable, "-c", program], cwd=tmp_path, env=environment, stdin=subprocess.DEVNULL
+        ).split()
+    assert words[0] == b"Hello."
+    assert not {b"anthropic", b"genai_prices", b"prompt_toolkit", b"wcwidth"} & set(words)
 
 
 _UNTIL_LET_GO = """

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from agentrepl.core.blocks import MediaBlock, TextBlock, tool_definition
+from agentrepl.core.blocks import MediaBlock, StopReason, TextBlock, tool_definition
 from agentrepl.core.calls import Media
 from agentrepl.core.config.settings import ProviderSettings, Settings
 from agentrepl.core.events import Noticed, Outcome, ResponseFinished, Usage
@@ -237,6 +237,13 @@ def test_a_response_with_no_indexes_and_a_late_encryption_is_read():
     response = decoded(ResponsesDecoder(), [*start, *end])
     assert (response.calls[0].arguments, response.provider_state["items"]) == ({"n": 1}, output)
     assert decoded(ResponsesDecoder(), [*start, event("completed", response={})]) is None
+
+
+@pytest.mark.parametrize(("tokens", "reason"), [(16, "OUTPUT_LIMIT"), (15, "END_TURN")])
+def test_a_response_that_fills_its_limit_is_cut_though_it_is_called_complete(tokens, reason):
+    end = event("completed", response={"max_output_tokens": 16, "usage": {"output_tokens": tokens}})
+    response = decoded(ResponsesDecoder(), [event("output_text.delta", delta="Once"), end])
+    assert response.stop_reason == StopReason[reason]
 
 
 def test_state_that_the_log_could_not_hold_is_garbled():

@@ -242,12 +242,14 @@ class ResponsesDecoder:
         if not self._has_text:
             yield from self._text(TextBlock, _text_in(items))
         stop_reason = StopReason.TOOL_USE if self._calls else StopReason.END_TURN
-        if is_incomplete or response.get("status") == "incomplete":
+        counts = response.get("usage") or {}
+        limit = response.get("max_output_tokens")
+        is_full = not calls and limit and counts.get("output_tokens") == limit  # Ollama's only sign
+        if is_incomplete or is_full or response.get("status") == "incomplete":
             why = (response.get("incomplete_details") or {}).get("reason")
             stop_reason = StopReason.REFUSAL if why == "content_filter" else StopReason.OUTPUT_LIMIT
         elif not all(call.is_done for call in self._calls):
             return  # so the response counts as cut short, and no call runs
-        counts = response.get("usage") or {}
         usage = encoding.split_usage(
             counts.get("input_tokens"),
             counts.get("output_tokens"),

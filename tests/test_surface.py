@@ -71,7 +71,7 @@ OLLAMA_HOST OLLAMA_API_KEY LLAMACPP_BASE_URL LLAMA_API_KEY
 
 SETTINGS = """
 top:         model:str effort:low|medium|high|xhigh|max provider:anthropic|bedrock|vertex
-             base_url:str mode:str
+             base_url:str mode:str remind_loose_ends:bool
 api:         web_search:bool code_execution:bool thinking:bool caching:bool eager_streaming:bool
              context_window:int max_output_tokens:int timeout_seconds:int
              input_price:float output_price:float cache_read_price:float

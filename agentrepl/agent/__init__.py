@@ -7,6 +7,7 @@ Read `turns` (a turn's start and end), `loop` (requests and calls in alternation
 response) and `call_runner` (its calls). Prompts wait in `prompt_queue`, and `gate` admits a call.
 `jobs` follows a command that outlives its call, and `job_changes` finds which changes are its own.
 `mcp_servers` offers the tools of MCP servers, and `mcp_attachments` their prompts and resources.
+`changed_files` and `loose_ends` tell the model, unasked, what it would otherwise have to find out.
 
 What must stay true:
 - A turn ends with `TurnEnded` and leaves no call open, whether it finished, failed or was stopped.

@@ -62,6 +62,11 @@ class RequestBudget:
             )
         self._max_requests, self._max_cost_usd = max_requests, max_cost_usd
 
+    @property
+    def is_half_spent(self) -> bool:
+        spent = (self.requests, self._max_requests), (self._spent.cost_usd, self._max_cost_usd)
+        return any(most is not None and 2 * (used or 0) >= most for used, most in spent)
+
     def admit(self) -> None:
         """Count a request that is about to be made, or raise `LimitReached`."""
         if self._max_requests is not None and self.requests >= self._max_requests:

@@ -12,6 +12,7 @@ from attrs import evolve
 from agentrepl.agent import results
 from agentrepl.agent.call_context import CallContext, RunSubagent
 from agentrepl.agent.change_capture import ChangeCapture
+from agentrepl.agent.changed_files import with_changes_named
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.gate import Admitted, Gate, Rejected, UserGate
 from agentrepl.agent.hooks.runner import CallHooks, HookRunner
@@ -267,7 +268,10 @@ class CallRun:
         except Exception:
             await capture.is_ready(None)  # or the next command would seem to share a file with it
             raise
-        return capture.completed(result)
+        context.if_interrupted(result := capture.completed(result))
+        if self._admitted and self._admitted.effects.runs is not None:
+            return await with_changes_named(result, context.workspace.root, context.may_list)
+        return result
 
     def finalize(self, result: Result) -> Result:
         """Add the user's part in a result and that of their hooks, and take out its secrets."""

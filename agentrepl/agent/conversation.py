@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from agentrepl.agent.changed_files import SeenFileWatch
 from agentrepl.agent.event_stream import EventStream, LazyFold
 from agentrepl.core.blocks import CALL_MCP_TOOL, StopReason, tool_definition
 from agentrepl.core.calls import Result
@@ -64,6 +65,7 @@ class Conversation:
         self.container = ""  # where the API last ran code
         self.visited: set[Path] = set()  # where its calls have worked, for the instructions there
         self.searched: set[Path] = set()  # for instructions, since a call last did more than read
+        self.seen_files = SeenFileWatch(workspace, state)
         self._stream = stream
         self._toolset = toolset
         self._ids = ids
@@ -179,3 +181,4 @@ class Conversation:
                 self._open_calls[event.call_id] = None
             case CallFinished():
                 del self._open_calls[event.call_id]
+                self.seen_files.on_result(event.result)

@@ -11,6 +11,7 @@ from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
+from agentrepl.agent.loose_ends import LooseEnds
 from agentrepl.agent.requester import (
     Requester,
 )
@@ -44,12 +45,18 @@ class AgentLoop:
     """Alternates requests and calls, for the main conversation or for a subagent's."""
 
     def __init__(
-        self, model: MeteredModel, calls: CallRunner, hooks: HookRunner, library: InstructionLibrary
+        self,
+        model: MeteredModel,
+        calls: CallRunner,
+        hooks: HookRunner,
+        library: InstructionLibrary,
+        loose_ends: LooseEnds,
     ) -> None:
         self._model = model
         self._calls = calls
         self._hooks = hooks
         self._library = library
+        self._loose_ends = loose_ends
 
     async def run(
         self, conversation: Conversation, send_queued: Callable[[], Awaitable[None]]
@@ -95,6 +102,8 @@ class AgentLoop:
             elif response.stop_reason in _MAX_IN_A_ROW:
                 unfinished.append(response)
                 _prepare_to_go_on(conversation, response, len(unfinished))
+            elif self._reminds(conversation, response):
+                unfinished.clear()
             else:
                 _conclude(conversation, response)
                 answer = "".join(part.text for part in (*unfinished, response))
@@ -102,6 +111,11 @@ class AgentLoop:
             is_paused = response.stop_reason == StopReason.PAUSED
             if not is_paused and not conversation.history.awaits_server_result:
                 await send_queued()
+
+    def _reminds(self, conversation: Conversation, response: ResponseFinished) -> bool:
+        """Tell the main model of loose ends as it ends its turn, and say whether there were any."""
+        is_end = conversation.parent_id is None and response.stop_reason == StopReason.END_TURN
+        return is_end and self._loose_ends.remind(conversation.emit, response.text)
 
     async def _run_subagent(
         self, parent: Conversation, call_id: str, prompt: str, task: str

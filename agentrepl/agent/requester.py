@@ -140,6 +140,7 @@ class Requester:
         if history.awaits_server_result or request.messages[-1].role != "user":
             return
         conversation.list_mcp_servers()
+        await conversation.seen_files.tell_model(conversation.emit)
         visited, searched = conversation.visited, conversation.searched
         visited.add(conversation.state.cwd)
         files = visited & conversation.state.seen.keys()

@@ -17,6 +17,7 @@ from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.loop import AgentLoop
+from agentrepl.agent.loose_ends import LooseEnds
 from agentrepl.agent.reminders import last_start
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.write_lock import PausingApprover, WorkspaceWriteLock
@@ -56,6 +57,7 @@ class AgentSpec:
     audit: AuditLog | None = None
     snapshots: BlobStore | None = None  # with none, they last until the agent is closed
     reads_instructions: bool = False
+    reminds_of_loose_ends: bool = False
     servers: Sequence[Server] = ()
     hooks: Mapping[str, HookSettings] = field(factory=dict)
     hook_folders: Mapping[str, Path] = field(factory=dict)  # any other runs in the workspace
@@ -119,7 +121,14 @@ class AgentServices:
         self.window = ContextWindow(describe(spec.model.name).context_window)
         self.ids = UniqueIds()
         model = MeteredModel(spec.model, self.budget, self.window, self.ids)
-        self.loop = AgentLoop(model, self.calls, hooks, self.library)
+        loose_ends = LooseEnds(lambda: spec.reminds_of_loose_ends and self._may_send_back())
+        stream.folds.append(loose_ends.on_event)
+        self.loop = AgentLoop(model, self.calls, hooks, self.library, loose_ends)
+
+    def _may_send_back(self) -> bool:
+        """Say whether the model could do more now: it is not planning, waiting or near a limit."""
+        is_planning = self.live_policy.current.mode is Mode.PLAN
+        return not (is_planning or self.jobs.awaited or self.budget.is_half_spent)
 
     def on_server_listed(self, server: Server) -> None:
         """Offer a server's prompts, and warn of rules and hooks that match none of its tools."""

@@ -35,7 +35,7 @@ from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.store.importers import reader
 from agentrepl.tools.protocol import Context, ToolSpec
-from agentrepl.tools.registry import BUILT_IN_TOOLS
+from agentrepl.tools.registry import BUILT_IN_TOOLS, UNATTENDED_TOOLS
 from agentrepl.view.transcript import items
 from agentrepl.view.transcript.items import Notice, Prompt, Row, with_nested
 from agentrepl.view.transcript.transcript import Transcript
@@ -154,11 +154,12 @@ def run(
         spec = AgentSpec(
             model=make_model(project.configuration.settings, model),
             workspace=project.workspace,
-            tools=(*BUILT_IN_TOOLS, *own),
+            tools=(*UNATTENDED_TOOLS, *own),
             mode=Mode(mode),
             system=system,
             permissions=_guarding(own, [*given, *project.permissions.entries()], Mode(mode)),
             audit=AuditLog(),
+            reminds_of_loose_ends=project.configuration.settings.remind_loose_ends,
             hooks=project.configuration.settings.hooks,
             hook_folders=project.configuration.hook_folders,
         )

@@ -95,7 +95,7 @@ class Translator:
         self._open_calls: dict[str, Call] = {}
         self._usage = UsageTotals()
         self._answer = ""
-        self._answer_goes_on = False
+        self._answer_goes_on = self._is_answer_whole = False
         self._ending = events.TurnEnded(Outcome.INTERRUPTED)
 
     def on_event(self, event: events.Event) -> list[Event]:
@@ -158,6 +158,9 @@ class Translator:
                 yield call_event(ended, response.parent_id)
 
     def _keep_answer(self, response: events.ResponseFinished) -> None:
+        if self._is_answer_whole and not (response.calls or response.text.strip()):
+            return  # the model was sent back after its answer, and has nothing to add
         self._answer = (self._answer if self._answer_goes_on else "") + _with_sources(response)
         is_unfinished = response.stop_reason in (StopReason.OUTPUT_LIMIT, StopReason.PAUSED)
         self._answer_goes_on = is_unfinished and not response.calls
+        self._is_answer_whole = not (is_unfinished or response.calls)

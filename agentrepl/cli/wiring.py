@@ -22,7 +22,13 @@ from agentrepl.store.log import Log
 from agentrepl.tools.mcp.declarations import declared
 from agentrepl.tools.mcp.server import make_servers
 from agentrepl.tools.protocol import ToolSpec
-from agentrepl.tools.registry import BUILT_IN_TOOLS, CODE_EXECUTION, SERVER_TOOLS, WEB_SEARCH
+from agentrepl.tools.registry import (
+    BUILT_IN_TOOLS,
+    CODE_EXECUTION,
+    SERVER_TOOLS,
+    UNATTENDED_TOOLS,
+    WEB_SEARCH,
+)
 from agentrepl.ui.source import SessionSource
 from agentrepl.undo.retention import project_objects
 from agentrepl.view.transcript.backlog import Backlog
@@ -60,7 +66,7 @@ def make_session(
     spec = AgentSpec(
         model=model,
         workspace=project.workspace,
-        tools=[*chosen_tools(tools, kept), *remote],
+        tools=[*chosen_tools(tools, kept, has_user=approver is not None), *remote],
         mode=mode,
         system=system,
         permissions=project.permissions,
@@ -69,6 +75,7 @@ def make_session(
         confirm_timeout_seconds=settings.permissions.confirm_timeout,
         log=log,
         reads_instructions=True,
+        reminds_of_loose_ends=settings.remind_loose_ends,
         servers=make_servers(declared(project.configuration) if tools is None else [], root),
         hooks=settings.hooks,
         hook_folders=project.configuration.hook_folders,
@@ -84,13 +91,17 @@ def _offered_tools(log: Log) -> list[str] | None:
     return None
 
 
-def chosen_tools(names: str | None, kept: Collection[str] | None = None) -> Sequence[ToolSpec]:
+def chosen_tools(
+    names: str | None, kept: Collection[str] | None = None, *, has_user: bool = True
+) -> Sequence[ToolSpec]:
     """Return the built-in tools to offer. Raises `UsageError` for an unknown name.
 
     `names` is what --tools says, and `kept` what a resumed conversation was offered.
     """
+    if names is None and kept is not None:
+        return [spec for spec in BUILT_IN_TOOLS if spec.name in kept]
     if names is None:
-        return [spec for spec in BUILT_IN_TOOLS if kept is None or spec.name in kept]
+        return BUILT_IN_TOOLS if has_user else UNATTENDED_TOOLS
     known = [spec.name for spec in (*BUILT_IN_TOOLS, *SERVER_TOOLS)]
     wanted = names.replace(",", " ").split()
     for name in wanted:

@@ -35,6 +35,8 @@ BUILT_IN_TOOLS: tuple[ToolSpec, ...] = (
     evolve(spec_for(Task), is_for_subagents=False),
     evolve(spec_for(AskUser), is_for_subagents=False),
 )
+# For a run in which nobody could answer a question.
+UNATTENDED_TOOLS = tuple(spec for spec in BUILT_IN_TOOLS if spec.name != AskUser.name)
 
 
 def _not_here(arguments: Json) -> NoReturn:

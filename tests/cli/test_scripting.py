@@ -6,9 +6,11 @@ import subprocess
 
 import pytest
 
+from agentrepl.core.config.loading import user_file
 from tests.support.api_fixtures import api
 from tests.support.mock_api import Gate, HttpError, Reply, Text, Thinking, Use
 from tests.support.pty import COMMAND
+from tests.support.settings_files import save
 
 __all__ = ["api"]
 
@@ -128,3 +130,14 @@ def test_a_reader_that_leaves_stops_the_work_quietly(api, tmp_path, output):
         gate.wait_reached()
         os.close(reader)
         assert (it.communicate()[1], it.returncode) == (b"", 0)
+
+
+def test_nobody_is_asked_and_a_reminder_can_be_turned_off_and_loses_no_answer(run, api):
+    plan = Reply(Use("todo_write", {"todos": [{"content": "Fix it", "status": "pending"}]}))
+    api.add(plan, Reply("Half done."), Reply(Thinking("I have said it.")))
+    code, out, err = run("-p", "hi")
+    assert (code, out) == (0, "Half done.\n") and "Reminded the model: 1 open todo." in err
+    assert "ask_user" not in [tool["name"] for tool in api.requests[0]["tools"]]
+    save(user_file(), "remind_loose_ends = false\n")
+    api.add(plan, Reply("Half done."))
+    assert run("-p", "hi") == (0, "Half done.\n", "")

@@ -209,6 +209,8 @@ class Settings:
     """Another server that speaks the Messages API."""
     mode: str | None = None
     """What runs unasked: `ask`, `edits`, `plan`, `auto` or `bypass`."""
+    remind_loose_ends: bool = True
+    """Tell a model that ends its turn, once, of unchecked edits, failed jobs and open todos."""
     api: ApiSettings = ApiSettings()
     providers: Mapping[str, ProviderSettings] = field(factory=dict)  # by name
     ui: UiSettings = UiSettings()

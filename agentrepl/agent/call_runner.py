@@ -15,7 +15,8 @@ from agentrepl.agent.change_capture import ChangeCapture
 from agentrepl.agent.changed_files import with_changes_named
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.gate import Admitted, Gate, Rejected, UserGate
-from agentrepl.agent.hooks.runner import CallHooks, HookRunner
+from agentrepl.agent.hooks.calls import CallHooks
+from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.job_changes import OtherChanges
 from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.judgement import Auditor
@@ -71,7 +72,7 @@ class CallRunner:
         """Run the calls of a response, and say whether a refusal has ended the turn."""
 
         def new_run(proposal: Proposal, is_interrupted: Callable[[], bool]) -> CallRun:
-            hooks = self._hooks.for_call(conversation, proposal.call)
+            hooks = CallHooks(conversation, proposal.call, self._hooks, self._tracker.objects)
             gate = self._new_gate(Gate, conversation, proposal, hooks)
             return self._new_run(conversation, gate, run_subagent, is_interrupted)
 
@@ -345,7 +346,7 @@ class CallRun:
                 decision,
                 self.context.state.cwd,
                 is_approved=is_approved,
-                exported=self.context.state.environment.changes,
+                exported=self.context.state.environment.variables,
             )
             self.context.output_filter = self._redactor = await in_thread(work)
             self.context.hidden = self._redactor.hidden

@@ -9,7 +9,7 @@ from attrs import evolve
 
 from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.hooks.runner import CallHooks
+from agentrepl.agent.hooks.calls import CallHooks
 from agentrepl.agent.judgement import Auditor, Judgement, judge
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.proposal import Proposal
@@ -133,7 +133,8 @@ class Gate:
         result = (
             await self.hooks.run_before_hooks(self.proposal, judged.effects) if self.hooks else None
         )
-        if result is None:
+        if not isinstance(result, Result):
+            self.proposal = result or self.proposal  # if a hook changed it, it is unvetted again
             return None
         await self._record(judged.with_reason(result.error), DecidedBy.HOOK, AuditOutcome.BLOCKED)
         return Rejected(await self.proposal.save_user_version(result))

@@ -9,6 +9,7 @@ from agentrepl.agent.budget import MeteredModel
 from agentrepl.agent.call_runner import CallRunner
 from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.hooks.lifecycle import around_compaction
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.loose_ends import LooseEnds
@@ -66,17 +67,23 @@ class AgentLoop:
         `send_queued` is awaited between steps. Raises `ModelError`. After any other exception,
         calls may still be open.
         """
+        return (await self._run_to_end(conversation, send_queued)).outcome
+
+    async def _run_to_end(
+        self, conversation: Conversation, send_queued: Callable[[], Awaitable[None]]
+    ) -> LoopResult:
         for times in itertools.count():
             ending = await self._run_steps(conversation, send_queued)
             if ending.outcome is not Outcome.DONE:
                 break
             if not await self._hooks.run_stop_hooks(conversation, ending.answer, times):
                 break
-        return ending.outcome
+        return ending
 
     async def compact(self, conversation: Conversation, focus: str) -> Outcome:
         """Run a turn that only compacts. Raises `ModelError`."""
-        await compact(conversation, self._model, focus)
+        async with around_compaction(self._hooks, conversation, "manual", focus):
+            await compact(conversation, self._model, focus)
         return Outcome.DONE
 
     async def _run_steps(
@@ -84,7 +91,7 @@ class AgentLoop:
     ) -> LoopResult:
         """Run until the model is done or the user refuses a call. Raises `ModelError`."""
         unfinished: list[ResponseFinished] = []
-        requester = Requester(conversation, self._model, self._library)
+        requester = Requester(conversation, self._model, self._library, self._hooks)
         run_subagent = self._run_subagent if conversation.parent_id is None else None
         while True:
             response = await requester.next_response()
@@ -128,7 +135,7 @@ class AgentLoop:
         child.start(system, parent.history.system_instructions)
         child.emit(PromptSent(prompt))
         try:
-            ending = await self._run_steps(child, send_queued=lambda: asyncio.sleep(0))
+            ending = await self._run_to_end(child, send_queued=lambda: asyncio.sleep(0))
         except ModelError as error:
             return Result.failed(f"The subagent failed: {error}", error.cause)
         except asyncio.CancelledError:

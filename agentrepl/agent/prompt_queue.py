@@ -2,6 +2,7 @@
 
 import itertools
 
+from agentrepl.agent.hooks.lifecycle import ConversationHooks, PromptBlocked
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.mcp_attachments import McpAttachments
 from agentrepl.agent.reminders import Reminders
@@ -26,6 +27,7 @@ class PromptQueue:
         mentions: Mentions,
         calls: UserCalls,
         servers: McpAttachments,
+        hooks: ConversationHooks,
     ) -> None:
         self.has_sent_prompt = False  # in the latest turn, which may be the user's commands alone
         self._emit = emit
@@ -34,6 +36,8 @@ class PromptQueue:
         self._mentions = mentions
         self._calls = calls
         self._servers = servers
+        self._hooks = hooks
+        self._blocked: tuple[str, PromptBlocked] | None = None
         self._queue: list[str] = []
         self._queued_at_interrupt: int | None = None  # prompts sent after it are still wanted
 
@@ -79,14 +83,19 @@ class PromptQueue:
             self._emit(PromptSent(prompt, self._library.attachments(prompt)))
 
     async def flush(self) -> None:
-        """Emit all that is queued, in order, running commands and attaching files on the way."""
+        """Emit all that is queued, in order, running commands and attaching files on the way.
+
+        Raises `PromptBlocked`, but leaves that to the next turn if this one has begun its work.
+        """
         self.flush_plain()
         while self._queue and not self.is_interrupted:
             first = self._queue[0]
             sent: list[Event] = []
             if not isinstance(first, QueuedCommand):
+                if (notes := await self._vet(first)) is None:
+                    return
                 meant = self._library.attachments(first) or await self._servers.prompt(first)
-                sent = await self._mentions.attach(first, meant)
+                sent = [*notes, *await self._mentions.attach(first, meant)]
             if self._queue and self._queue[0] is first:  # or the user has taken it back
                 del self._queue[0]
                 self.has_sent_prompt |= bool(sent)
@@ -107,9 +116,23 @@ class PromptQueue:
             self._show_queue()
         return taken
 
+    async def _vet(self, prompt: str) -> list[Event] | None:
+        """Return what the hooks add to a prompt, or None if it must stay in the queue."""
+        if not (self._blocked and self._blocked[0] is prompt):
+            if self._hooks.holds_prompts:
+                self._show_queue()
+            try:
+                return await self._hooks.vet_prompt(prompt)
+            except PromptBlocked as error:
+                self._blocked = prompt, error
+        if self.has_sent_prompt:
+            return None
+        (_, blocked), self._blocked = self._blocked, None
+        raise blocked
+
     def _is_plain(self, entry: str) -> bool:
         is_command = isinstance(entry, QueuedCommand) or self._servers.is_command(entry)
-        return not (is_command or self._mentions.names_in(entry))
+        return not (self._hooks.holds_prompts or is_command or self._mentions.names_in(entry))
 
     def _show_queue(self) -> None:
         self._emit(QueueChanged(tuple(self._queue)))

@@ -5,6 +5,8 @@ from attrs import evolve
 from agentrepl.agent.budget import RAISE_CONTEXT, LimitReached, MeteredModel
 from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.hooks.lifecycle import around_compaction
+from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.core.blocks import StopReason, TextBlock, is_thinking
 from agentrepl.core.events import (
@@ -45,8 +47,13 @@ class Requester:
     """Makes the requests of one run of the loop, and bounds how often they compact."""
 
     def __init__(
-        self, conversation: Conversation, model: MeteredModel, library: InstructionLibrary
+        self,
+        conversation: Conversation,
+        model: MeteredModel,
+        library: InstructionLibrary,
+        hooks: HookRunner,
     ) -> None:
+        self._hooks = hooks
         self._conversation = conversation
         self._model = model
         self._library = library
@@ -116,7 +123,8 @@ class Requester:
                 "Ask for a smaller step, or choose a model with a larger window.",
             )
         self._conversation.emit(CompactionStarted())
-        await compact(self._conversation, self._model)
+        async with around_compaction(self._hooks, self._conversation, "auto"):
+            await compact(self._conversation, self._model)
 
     def _request(self) -> ModelRequest:
         request = self._history.request()

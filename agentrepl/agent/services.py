@@ -10,7 +10,7 @@ from agentrepl.agent.budget import MeteredModel, RequestBudget
 from agentrepl.agent.call_runner import CallRunner
 from agentrepl.agent.conversation import Toolset
 from agentrepl.agent.event_stream import EventStream
-from agentrepl.agent.hooks.runner import HookRunner
+from agentrepl.agent.hooks.runner import HookPlace, HookRunner
 from agentrepl.agent.instructions import library
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.jobs import JobSupervisor
@@ -33,6 +33,7 @@ from agentrepl.model.response import UniqueIds
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Permissions
 from agentrepl.policy.sandbox.bubblewrap import Sandbox
+from agentrepl.store.index import LOG
 from agentrepl.store.lines import Contents
 from agentrepl.store.log import Log
 from agentrepl.store.outputs import KeptOutputs
@@ -61,6 +62,7 @@ class AgentSpec:
     servers: Sequence[Server] = ()
     hooks: Mapping[str, HookSettings] = field(factory=dict)
     hook_folders: Mapping[str, Path] = field(factory=dict)  # any other runs in the workspace
+    variables: Mapping[str, str] = field(factory=dict)  # for commands and hooks, never for us
 
 
 class AgentServices:
@@ -81,7 +83,7 @@ class AgentServices:
         self.live_policy = policy
         self.auditor = Auditor(spec.audit, self.conversation_id, warn)
 
-        self.state = ToolState(workspace, KeptOutputs(log.folder) if log else None)
+        self.state = ToolState(workspace, KeptOutputs(log.folder) if log else None, spec.variables)
         self.write_lock = WorkspaceWriteLock()
         self.tracker = SnapshotTracker(
             self.state,
@@ -105,9 +107,9 @@ class AgentServices:
         if approver:
             approver = PausingApprover(approver, self.write_lock, spec.confirm_timeout_seconds)
         self._hooks = spec.hooks
-        hooks = HookRunner(
-            spec.hooks, spec.hook_folders, self.conversation_id, policy, self.tracker.objects
-        )
+        transcript = str(log.folder / LOG) if log else ""
+        place = HookPlace(spec.hook_folders, spec.variables, self.conversation_id, transcript)
+        hooks = self.hooks = HookRunner(spec.hooks, place, policy)
         stream = self.stream
         self.jobs = JobSupervisor(
             self.state, self.tracker, self.write_lock, lambda e: stream.publish(stream.stamped(e))

@@ -17,6 +17,7 @@ from agentrepl.agent.capabilities import (
     ModelSelector,
 )
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.hooks.lifecycle import ConversationHooks
 from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.mcp_attachments import McpAttachments
 from agentrepl.agent.mcp_servers import McpServers
@@ -118,8 +119,21 @@ class LocalSession(Session):
         self.mentions = Mentions(
             spec.workspace, services.live_policy.forbids_reading, user_calls, fetched
         )
+        self.hooks = ConversationHooks(
+            conversation,
+            services.hooks,
+            is_resumed=bool(services.stored.events),
+            has_user=approver is not None,
+        )
+        self._listeners.append(self.hooks.on_event)
         self.queue = PromptQueue(
-            conversation.emit, reminders, services.library, self.mentions, user_calls, fetched
+            conversation.emit,
+            reminders,
+            services.library,
+            self.mentions,
+            user_calls,
+            fetched,
+            self.hooks,
         )
         resumption = (
             Resumption(conversation, spec.log, model, services.live_policy, spec.system)
@@ -178,6 +192,7 @@ class LocalSession(Session):
 
     async def open(self) -> None:
         self._services.live_policy.check_sandbox()
+        self.hooks.open()
         await self.undo.recover()
         await self.jobs.recover(self._services.stored.events)
 
@@ -202,6 +217,7 @@ class LocalSession(Session):
             afterwards.push_async_callback(self.jobs.aclose)
             afterwards.push_async_callback(self._services.state.aclose)
             afterwards.push_async_callback(self._startup.aclose)
+            afterwards.push_async_callback(self.hooks.aclose)
             self.interrupt()
             await self.wait()
 

@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 
 from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation, Toolset
+from agentrepl.agent.hooks.lifecycle import PromptBlocked
 from agentrepl.agent.instructions import library
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.jobs import JobSupervisor
@@ -236,7 +237,7 @@ def _outcome(turn: asyncio.Task[Outcome]) -> tuple[Outcome, str]:
     error = turn.exception()
     if error is None:
         return turn.result(), ""
-    if isinstance(error, ModelError):
+    if isinstance(error, ModelError | PromptBlocked):
         return Outcome.FAILED, str(error)
     _log.error("The turn crashed", exc_info=error)
     cause = results.describe_crash(error)

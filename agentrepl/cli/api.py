@@ -157,10 +157,11 @@ def run(
             tools=(*UNATTENDED_TOOLS, *own),
             mode=Mode(mode),
             system=system,
-            permissions=_guarding(own, [*given, *project.permissions.entries()], Mode(mode)),
+            permissions=_guarding(own, project.permissions.entries(), Mode(mode)),
             audit=AuditLog(),
             reminds_of_loose_ends=project.configuration.settings.remind_loose_ends,
-            hooks=project.configuration.settings.hooks,
+            hooks=project.configuration.hooks,
+            variables=project.configuration.variables,
             hook_folders=project.configuration.hook_folders,
         )
         session = LocalSession(spec, _CallbackApprover(approve) if approve else None)

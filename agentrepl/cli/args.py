@@ -168,7 +168,10 @@ class _Doctor(Subcommand):
 class _Trust(Subcommand):
     synopsis = "trust"
     gist = "let this project's settings apply"
-    about = "Let .agentrepl/config.toml and .mcp.json apply as they stand, and print them."
+    about = (
+        "Let .agentrepl/config.toml, .mcp.json and Claude Code's settings, your own included, "
+        "apply as they stand, and print them."
+    )
 
     def run(self, options: Namespace) -> int:
         from agentrepl.cli.commands.trust import trust

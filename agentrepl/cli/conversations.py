@@ -35,6 +35,7 @@ from agentrepl.ui.source import SessionSource
 from agentrepl.view.transcript.backlog import Backlog
 
 if TYPE_CHECKING:
+    from agentrepl.agent.session import LocalSession
     from agentrepl.model.provider import RemoteModel
 
 
@@ -82,7 +83,8 @@ class StoredSource(SessionSource):
         self._project = project
         self._root = project.workspace.root
         self._piped = piped
-        self._session: Session | None = None
+        self._session: LocalSession | None = None
+        self._was_cleared = False
         self._model: RemoteModel | None = None  # the first frame does not wait for its imports
         self.mode = mode
         self._use(log, self._model_name(log), told)
@@ -104,11 +106,15 @@ class StoredSource(SessionSource):
             system=options.system,
         )
         session.mentions.take_literally(self._piped)
+        if self._was_cleared:
+            session.hooks.source, self._was_cleared = "clear", False
         session.subscribe(self._on_event)
         finish_loading(frees_old=not is_first)
         return session
 
     async def clear(self) -> None:
+        if self._session:
+            self._session.hooks.exit_reason, self._was_cleared = "clear", True
         await self._move_to(Log(), self._way_back())
 
     async def resume(self, conversation_id: str, *, forks: bool = False) -> None:

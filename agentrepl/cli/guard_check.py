@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from agentrepl.core.config import hook_matchers
+from agentrepl.core.config.claude_settings import active_hooks
 from agentrepl.core.config.discovery import PROJECT_FILE, shown_path
 from agentrepl.core.config.loading import Configuration, user_file
 from agentrepl.core.config.schema import nearest, quoted
@@ -20,10 +21,12 @@ from agentrepl.core.config.settings import (
     CLAUDE_ONLY,
     MCP_PREFIX,
     OUR_NAMES,
+    TOOL_MOMENTS,
 )
 from agentrepl.core.frozen import frozen
 from agentrepl.core.rules import PATH_TOOLS, Rule
-from agentrepl.policy.permissions import Origin, Permissions, RuleEntry, RuleProblem
+from agentrepl.policy.claude_rules import condition_problem
+from agentrepl.policy.permissions import Origin, Permissions, RuleProblem
 from agentrepl.tools.mcp.declarations import declared, prefixes, server_names
 
 _MAX_NAMED = 10
@@ -70,17 +73,13 @@ def unheld_guards(
     permissions: Permissions,
     workspace: Path,
     functions: Collection[str] = (),
-    given: Sequence[RuleEntry] = (),
 ) -> list[str]:
-    """Return a notice for each guard that cannot hold.
-
-    `functions` and `given` are a Python caller's tools and rules.
-    """
+    """Return a notice for each guard that cannot hold. `functions` are a Python caller's tools."""
     servers = prefixes(server_names(configuration))
     tools = _Tools((*CLAUDE_NAMES, *functions), tuple(servers.values()))
     problems = [
         RuleProblem(entry, cause)
-        for entry in (*given, *permissions.entries())
+        for entry in permissions.entries()
         if entry.kind in ("ask", "deny")
         for rule in entry.rules[:1]
         if (cause := _rule_problem(rule, entry.origin, tools, workspace))
@@ -88,6 +87,7 @@ def unheld_guards(
     return [
         *_rule_notices([*problems, *permissions.untranslated], workspace),
         *_hook_notices(configuration, tools, workspace),
+        *_claude_hook_notices(configuration, tools),
         *(
             f"Ignored for the server {server.name} in "
             f"{shown_path(Path(server.origin), workspace)}: {_some(server.ignored_keys)}. "
@@ -148,7 +148,7 @@ def _hook_notices(configuration: Configuration, tools: _Tools, workspace: Path) 
                     f"The hook {name} in {shown_path(document.path, workspace)} is overridden by "
                     f"the one in {place}. To run both, rename one."
                 )
-        if hook.when == "end":
+        if hook.when not in TOOL_MOMENTS:
             continue
         patterns = [each for matcher in hook.tools for each in hook_matchers.alternatives(matcher)]
         if not patterns:
@@ -160,6 +160,20 @@ def _hook_notices(configuration: Configuration, tools: _Tools, workspace: Path) 
                 continue
             if cause := _matcher_problem(pattern, tools, must_exist=last is not configuration.user):
                 yield f"The hook {name} in {place} never runs for {quoted(pattern)}: {cause}."
+
+
+def _claude_hook_notices(configuration: Configuration, tools: _Tools) -> Iterator[str]:
+    """Name the guards among Claude Code's hooks that would run there, and cannot here."""
+    for hook, _ in active_hooks(configuration.claude_settings):
+        if hook.when != "before":
+            continue
+        if cause := condition_problem(hook.condition):
+            yield f"The hook {hook.name} never runs, because of its if: {cause}."
+        for name in (
+            each for each in hook_matchers.alternatives(hook.tools[0]) if each in OUR_NAMES
+        ):
+            if cause := _matcher_problem(name, tools, must_exist=False):
+                yield f"The hook {hook.name} never runs for {quoted(name)}: {cause}."
 
 
 def _matcher_problem(pattern: str, tools: _Tools, *, must_exist: bool) -> str:

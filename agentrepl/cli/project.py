@@ -36,24 +36,26 @@ def open_project(
     *,
     functions: Collection[str] = (),
     given: Sequence[RuleEntry] = (),
+    added: Sequence[Path] = (),
 ) -> Project:
     """Load a folder's settings, with a notice for each guard that cannot hold.
 
-    `accepted` stands in for stored trust. `functions` and `given` are the tools and the rules that
-    a Python caller adds, and count only for those notices. Raises `UsageError`.
+    `accepted` stands in for stored trust. `given` and `added` are the rules and the resolved
+    folders that the caller adds, and `functions` a Python caller's tools. Raises `UsageError`.
     """
     workspace = Workspace(folder or working_folder())
     configuration = load(workspace.root, accepted)
     for document in (*configuration.documents, *configuration.untrusted):
         with document.checked():
             check_choice(("mode",), document.values.get("mode", Mode.ASK), list(Mode))
-    permissions = Permissions.of(configuration, ProjectFile(workspace.root, trust_store()))
+    permissions = Permissions.of(configuration, ProjectFile(workspace.root, trust_store()), given)
     has_files = configuration.documents or configuration.claude_settings
     if has_files or configuration.server_files or given:
         from agentrepl.cli.guard_check import unheld_guards  # a bare start is spared its 4 ms
 
-        unheld = unheld_guards(configuration, permissions, workspace.root, functions, given)
+        unheld = unheld_guards(configuration, permissions, workspace.root, functions)
         configuration = evolve(configuration, guard_notices=(*configuration.guard_notices, *unheld))
+    workspace = workspace.adding((*configuration.added_folders, *added))
     return Project(workspace, configuration, permissions)
 
 

@@ -43,7 +43,7 @@ def converse(options: Options) -> int:
         if not options.prints:
             from agentrepl.cli.commands.trust import offer_trust
 
-            project = offer_trust(project, options.layout)
+            project = offer_trust(project, options.layout, open_project)
         settings = project.configuration.settings
         options = evolve(options, base_url_for=split_model(options.model or "", settings)[0])
         with project.configuration.checked():

@@ -77,7 +77,8 @@ def make_session(
         reads_instructions=True,
         reminds_of_loose_ends=settings.remind_loose_ends,
         servers=make_servers(declared(project.configuration) if tools is None else [], root),
-        hooks=settings.hooks,
+        hooks=project.configuration.hooks,
+        variables=project.configuration.variables,
         hook_folders=project.configuration.hook_folders,
     )
     return LocalSession(spec, approver)

@@ -1,7 +1,7 @@
-"""Translates a deny or ask rule of Claude Code's into ours.
+"""Translates a rule of Claude Code's into ours.
 
-The result may stop more than the original does, and never less. That makes it unfit for a rule
-that allows.
+A rule that asks or denies may come to stop more than it did, and never less. One that allows may
+come to allow less, and never more.
 """
 
 import re
@@ -11,9 +11,9 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.core.config.claude_settings import ClaudeSettings
 from agentrepl.core.config.schema import nearest
-from agentrepl.core.config.settings import CLAUDE_ONLY, MCP_PREFIX, OUR_NAMES
+from agentrepl.core.config.settings import CLAUDE_ONLY, MCP_PREFIX, OUR_NAMES, RuleKind
+from agentrepl.core.frozen import frozen
 from agentrepl.core.rules import MAX_CHARACTERS, PATH_TOOLS, BadRule, Rule, parse_rule
 
 _NOTEBOOK_TOOLS = {"NotebookEdit": "edit", "NotebookRead": "read"}
@@ -26,45 +26,127 @@ class Untranslatable(Exception):
     """Says, as a clause, why a rule cannot hold here."""
 
 
-def translate(text: str, source: ClaudeSettings, workspace: Path) -> tuple[Rule, ...]:
-    """Return rules that keep `text` as their name, or none if it is for a tool that we lack."""
+@frozen
+class RuleRoots:
+    """Holds the folders that a rule's paths start at. None is the workspace, wherever that is."""
+
+    project: Path | None = None  # for `a/b`
+    slash: Path | None = None  # for `/a/b`
+    workspace: Path | None = None  # a rule that stops holds from here too
+
+
+def translate(text: str, kind: RuleKind, roots: RuleRoots) -> tuple[Rule, ...]:
+    """Return rules that keep `text` as their name. Raises `Untranslatable`.
+
+    There are none for a tool that we lack, nor to allow one that never asks here.
+    """
     shape = re.fullmatch(r"([\w*.-]+)\s*(?:\((.*)\))?", text.strip(), re.DOTALL)
     if not shape or len(text) > MAX_CHARACTERS:
         raise Untranslatable("a rule is Tool or Tool(pattern), of 10,000 characters at most")
     if not text.strip().replace("\t", " ").isprintable():
-        raise Untranslatable("it holds an invisible character; type it again")
+        raise Untranslatable("it holds a line break or an invisible character")
     name, pattern = shape[1], (shape[2] or "").strip()
+    is_stop = kind in ("ask", "deny")
+    if shape[2] is not None and not (pattern or is_stop):
+        raise Untranslatable("the brackets are empty")
     try:
-        rules = _rules(name, "" if pattern == "*" else pattern, source, workspace)
+        rules = (_stop_rules if is_stop else _allow_rules)(name, pattern, roots)
     except BadRule as error:
         raise Untranslatable(error.cause) from None
     return tuple(evolve(rule, text=text.strip()) for rule in rules)
 
 
-def _rules(name: str, pattern: str, source: ClaudeSettings, workspace: Path) -> list[Rule]:
+def parse_either(text: str, kind: RuleKind, root: Path | None = None) -> tuple[Rule, ...]:
+    """Parse a rule in our syntax or in Claude Code's, by its tool's name. Raises `BadRule`."""
+    name = re.split(r"[\s(]", text.strip(), maxsplit=1)[0]
+    is_server = re.fullmatch(rf"{MCP_PREFIX}((?!__)[\w-])+", name)
+    if not (name in OUR_NAMES or name in _NOTEBOOK_TOOLS or name in CLAUDE_ONLY or is_server):
+        return (parse_rule(text, root),)
+    try:
+        return translate(text, kind, RuleRoots(root, root, root))
+    except Untranslatable as error:
+        raise BadRule(f"{text[:200]!r} is not a rule: {error}.", str(error)) from None
+
+
+def condition_problem(condition: str) -> str:
+    """Say why the rule in a hook's `if` cannot be matched, or return ""."""
+    try:
+        translate(condition or "*", "deny", RuleRoots())
+    except Untranslatable as error:
+        return str(error)
+    return ""
+
+
+def _allow_rules(name: str, pattern: str, roots: RuleRoots) -> list[Rule]:
+    if name in CLAUDE_ONLY or name in _NOTEBOOK_TOOLS:
+        return []
+    if "*" in name.removeprefix(MCP_PREFIX).partition("__")[0]:
+        raise Untranslatable("a rule that allows must name its tool, or its MCP server")
+    if name.startswith(MCP_PREFIX):
+        return _server_rules(name, pattern)
+    if (tool := OUR_NAMES.get(name)) is None:
+        raise _unknown(name)
+    if tool not in (*PATH_TOOLS, "bash", "web_fetch") or tool == "skill":
+        return []
+    if not pattern or (tool, pattern) in (("bash", "*"), ("web_fetch", "*")):
+        return [parse_rule(tool)]
+    if tool == "bash":
+        return [_allowed_command(pattern)]
+    if tool == "web_fetch":
+        if not (host := re.fullmatch(r"domain *: *(\*|(\*\.)?[^*?]+)", pattern)):
+            raise Untranslatable("the pattern is domain: and a host, which may start with *.")
+        return [parse_rule(f"web_fetch({host[1]})")]
+    if tool not in ("read", "edit"):
+        raise Untranslatable("Claude Code matches paths only in Read(…) and Edit(…)")
+    _check_path(pattern)
+    root = roots.slash if pattern.startswith("/") else roots.project
+    return [parse_rule(f"{tool}({pattern})", root)]
+
+
+def _allowed_command(pattern: str) -> Rule:
+    """Match the command's words, or its text if a * stands anywhere but alone at the end."""
+    # Claude Code escapes the brackets and backslashes of a command that it saves.
+    pattern = re.sub(r"\\([()\\])", r"\1", pattern)
+    if pattern.endswith(":*"):
+        if not (prefix := pattern[:-2].rstrip()):
+            raise Untranslatable("a command goes before :*")
+        return parse_rule(f"bash({prefix} *)")  # any * in the prefix stands for itself
+    rule = parse_rule(f"bash({pattern})")
+    has_star = any(word.is_glob and "*" in word.text for word in rule.words)
+    return evolve(rule, words=(), is_textual=True) if has_star else rule
+
+
+def _server_rules(name: str, pattern: str) -> list[Rule]:
+    if pattern not in ("", "*"):
+        raise Untranslatable("a rule for an MCP tool takes no pattern")
+    name = name.replace(".", "_")
+    is_server = "__" not in name.removeprefix(MCP_PREFIX) and not name.endswith("*")
+    return [parse_rule(f"{name}__*" if is_server else name)]
+
+
+def _unknown(name: str) -> Untranslatable:
+    known = {each.lower(): each for each in OUR_NAMES}
+    close = nearest(name, known)
+    return Untranslatable(f"no tool is named {name}" + (f"; try {known[close]}" if close else ""))
+
+
+def _stop_rules(name: str, pattern: str, roots: RuleRoots) -> list[Rule]:
+    pattern = "" if pattern == "*" else pattern
     if name in CLAUDE_ONLY:
         return []
     if name in _NOTEBOOK_TOOLS:
-        return _path_rules(_NOTEBOOK_TOOLS[name], pattern or "*.ipynb", source, workspace)
+        return _path_rules(_NOTEBOOK_TOOLS[name], pattern or "*.ipynb", roots)
     if name.startswith(MCP_PREFIX):
-        if pattern:
-            raise Untranslatable("a rule for an MCP tool takes no pattern")
-        name = name.replace(".", "_")
-        is_server = "__" not in name.removeprefix(MCP_PREFIX) and not name.endswith("*")
-        return [parse_rule(f"{name}__*" if is_server else name)]
+        return _server_rules(name, pattern)
     tools = dict.fromkeys(ours for theirs, ours in OUR_NAMES.items() if fnmatchcase(theirs, name))
     if name.startswith("*") and not pattern:
         tools[name] = None  # it may match an MCP tool
     if not tools:
-        known = {each.lower(): each for each in OUR_NAMES}
-        close = nearest(name, known)
-        raise Untranslatable(
-            f"no tool is named {name}" + (f"; try {known[close]}" if close else "")
-        )
-    return [rule for tool in tools for rule in _tool_rules(tool, pattern, source, workspace)]
+        raise _unknown(name)
+    return [rule for tool in tools for rule in _tool_rules(tool, pattern, roots)]
 
 
-def _tool_rules(tool: str, pattern: str, source: ClaudeSettings, workspace: Path) -> list[Rule]:
+def _tool_rules(tool: str, pattern: str, roots: RuleRoots) -> list[Rule]:
     if not pattern or (tool, pattern) == ("task", "general-purpose") or tool == "web_search":
         return [parse_rule(tool)]
     if tool == "bash":
@@ -76,7 +158,7 @@ def _tool_rules(tool: str, pattern: str, source: ClaudeSettings, workspace: Path
     if tool not in PATH_TOOLS:
         raise Untranslatable("this tool can only be stopped as a whole, by its name alone")
     family = "edit" if tool in ("write", "multi_edit") else tool
-    return _path_rules(family, pattern, source, workspace)
+    return _path_rules(family, pattern, roots)
 
 
 def _command_rules(pattern: str) -> list[Rule]:
@@ -93,17 +175,21 @@ def _command_rules(pattern: str) -> list[Rule]:
     return rules
 
 
-def _path_rules(tool: str, pattern: str, source: ClaudeSettings, workspace: Path) -> list[Rule]:
+def _check_path(pattern: str) -> None:
     if pattern.startswith("!"):
         raise Untranslatable("a rule cannot have an exception, so the others hold in full")
     if re.match(rf"({'|'.join(_PATH_ARGUMENTS)}) *:", pattern):
         raise Untranslatable(_BY_ARGUMENT)
+
+
+def _path_rules(tool: str, pattern: str, roots: RuleRoots) -> list[Rule]:
+    _check_path(pattern)
     if pattern.startswith("/"):
-        return [parse_rule(f"{tool}({pattern})", source.project or source.path.parent)]
+        return [parse_rule(f"{tool}({pattern})", roots.slash)]
     # Claude Code starts such a pattern at the current folder. A project means its own.
-    roots = [source.project or workspace, workspace]
+    starts = [roots.project or roots.workspace, roots.workspace]
     if folder := re.fullmatch(r"(?:\./)?(?!~/|\.\.?/|\*+/)([^/]+/\*\*)", pattern):
         pattern = f"**/{folder[1]}"  # a single folder is stopped at any depth
-    while pattern.startswith(("../", "./../")):
-        pattern, roots = f"./{pattern.partition('../')[2]}", [root.parent for root in roots]
-    return [parse_rule(f"{tool}({pattern})", root) for root in dict.fromkeys(roots)]
+    while pattern.startswith(("../", "./../")) and all(starts):
+        pattern, starts = f"./{pattern.partition('../')[2]}", [s and s.parent for s in starts]
+    return [parse_rule(f"{tool}({pattern})", root) for root in dict.fromkeys(starts)]

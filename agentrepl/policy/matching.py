@@ -6,6 +6,7 @@ other spellings of the same thing.
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import takewhile
@@ -27,12 +28,24 @@ _OPERATOR = re.compile(r"[;&|<>]+|[()`]")
 
 def allows_command(rule: Rule, words: Words) -> bool:
     """Tell whether an allow rule matches a command word for word."""
+    if rule.is_textual:
+        return _allows_text(rule.pattern or "", words)
     if len(words) < len(rule.words) or (len(words) > len(rule.words) and not rule.is_open):
         return False
     return all(
         word.is_known and (word.text, word.is_glob) == (wanted.text, wanted.is_glob)
         for wanted, word in zip(rule.words, words, strict=False)
     )
+
+
+def _allows_text(pattern: str, words: Words) -> bool:
+    """Match a command's words as text. Only a final * may stand for words that are not known."""
+    known = list(takewhile(lambda word: word.is_known, words))
+    if len(known) < len(words) and not pattern.endswith("*"):
+        return False
+    # A word with a blank in it is quoted, so that it never passes for two.
+    text = " ".join(shlex.quote(w.text) if w.text.split() != [w.text] else w.text for w in known)
+    return bool(known) and fnmatchcase(text, _stars_only(pattern))
 
 
 def stops_command(rule: Rule, words: Words) -> bool | None:

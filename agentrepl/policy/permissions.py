@@ -5,7 +5,8 @@ what the user has granted in one session, which no other sees.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Self
@@ -13,6 +14,7 @@ from weakref import WeakSet
 
 from attrs import evolve, field
 
+from agentrepl.core.config.claude_settings import ClaudeSettings
 from agentrepl.core.config.discovery import claude_user_file, shown_path
 from agentrepl.core.config.loading import Configuration, project_of, rules_in
 from agentrepl.core.config.rule_files import ProjectFile, UserFile
@@ -22,11 +24,14 @@ from agentrepl.core.config.toml_document import Document
 from agentrepl.core.frozen import frozen
 from agentrepl.core.rules import PATH_TOOLS, BadRule, Rule, Rules, RulesNotSaved, parse_rule
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.policy.claude_rules import Untranslatable, translate
+from agentrepl.policy.claude_rules import RuleRoots, Untranslatable, parse_either, translate
+
+_NEVER_ASKS = "no such call asks here"
 
 
 class Origin(StrEnum):
     CONVERSATION = "conversation"
+    FLAG = "command line"
     PROJECT = "project"
     USER = "user"
     CLAUDE_CODE = "Claude Code"
@@ -45,7 +50,7 @@ class RuleEntry:
     @property
     def rules(self) -> tuple[Rule, ...]:
         """List what is enforced. In a rule that stops, a * within a word may also span words."""
-        rules = (parse_rule(self.text),) if self.parsed is None else self.parsed
+        rules = parse_either(self.text, self.kind) if self.parsed is None else self.parsed
         if self.kind not in ("ask", "deny"):
             return rules
         starred = (r for r in rules if r.tool == "bash" and any(word.is_glob for word in r.words))
@@ -54,7 +59,7 @@ class RuleEntry:
 
 @frozen
 class RuleProblem:
-    """Says why a deny or ask rule does not hold."""
+    """Says why a rule does not hold."""
 
     entry: RuleEntry
     cause: str
@@ -76,26 +81,27 @@ class Permissions:
         self._set(entries)
 
     @classmethod
-    def of(cls, configuration: Configuration, project: ProjectFile) -> Self:
-        """Gather the rules of every settings file.
+    def of(
+        cls, configuration: Configuration, project: ProjectFile, given: Sequence[RuleEntry] = ()
+    ) -> Self:
+        """Gather the rules of every settings file, and those `given` by flags.
 
         Raises `UsageError` for a malformed rule, even one that does not apply yet.
         """
         for document in configuration.untrusted:
             _entries(document, Origin.PROJECT)
-        entries, untranslated = [], []
+        entries, untranslated = list(given), []
         for document in reversed(configuration.projects):
             is_above = document.path != project.path
             entries += _entries(document, Origin.PROJECT, is_above=is_above)
         user = configuration.user
         entries += _entries(user, Origin.USER) if user else []
         for source in reversed(configuration.claude_settings):
-            for kind, text in source.rules:
-                entry = RuleEntry(kind, text, Origin.CLAUDE_CODE, source.path)
-                try:
-                    entries.append(evolve(entry, parsed=translate(text, source, project.folder)))
-                except Untranslatable as error:
-                    untranslated.append(RuleProblem(entry, str(error)))
+            for each in claude_entries(source, project.folder, with_allow=source.is_trusted):
+                if isinstance(each, RuleEntry):
+                    entries.append(each)
+                elif each.entry.kind != "allow":
+                    untranslated.append(each)
         if (repository := configuration.folders.repository) not in (None, project.folder):
             entries = [_also_from(repository, entry) for entry in entries]
         permissions = cls(entries, project=project, user=UserFile(user.path) if user else None)
@@ -169,7 +175,7 @@ class SessionPermissions:
         """Allow these rules until the session ends. Raises `BadRule`, and then grants none."""
         known = {entry.text for entry in self.entries() if entry.kind == "allow" and not entry.file}
         new = [
-            RuleEntry("allow", text, Origin.CONVERSATION, parsed=(parse_rule(text),))
+            RuleEntry("allow", text, Origin.CONVERSATION, parsed=parse_either(text, "allow"))
             for text in dict.fromkeys(rules)
             if text not in known
         ]
@@ -192,6 +198,23 @@ class SessionPermissions:
         self.on_change()
 
 
+def claude_entries(
+    source: ClaudeSettings, workspace: Path, *, with_allow: bool
+) -> Iterator[RuleEntry | RuleProblem]:
+    """Translate the rules of one of Claude Code's files, or say why one is not taken."""
+    roots = RuleRoots(source.project, source.project or source.path.parent, workspace)
+    allowing: list[tuple[RuleKind, str]] = [("allow", text) for text in source.grants.allow]
+    for kind, text in (*source.rules, *allowing * with_allow):
+        entry = RuleEntry(kind, text, Origin.CLAUDE_CODE, source.path)
+        try:
+            rules = translate(text, kind, roots)
+        except Untranslatable as error:
+            yield RuleProblem(entry, str(error))
+        else:
+            is_idle = kind == "allow" and not rules
+            yield RuleProblem(entry, _NEVER_ASKS) if is_idle else evolve(entry, parsed=rules)
+
+
 def _enforced(entries: Sequence[RuleEntry]) -> Rules:
     return Rules(
         *(tuple(r for e in entries if e.kind == kind for r in e.rules) for kind in RULE_KINDS)
@@ -211,12 +234,22 @@ def _entries(document: Document, origin: Origin, *, is_above: bool = False) -> l
     for kind in RULE_KINDS:
         for text in rules_in(document, kind):
             try:
-                entries.append(RuleEntry(kind, text, origin, file, (parse_rule(text, root),)))
+                entries.append(RuleEntry(kind, text, origin, file, _parsed(text, kind, root)))
             except BadRule as error:
                 raise document.place(
                     SettingError(("permissions", kind), str(error), text)
                 ) from None
     return entries
+
+
+def _parsed(text: str, kind: RuleKind, root: Path | None) -> tuple[Rule, ...]:
+    try:
+        return parse_either(text, kind, root)
+    except BadRule as error:
+        # As ours it names no tool, which gets a notice and does not stop the start.
+        with suppress(BadRule):
+            return (parse_rule(text, root),)
+        raise error from None
 
 
 def _also_from(repository: Path | None, entry: RuleEntry) -> RuleEntry:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -39,13 +39,18 @@ class _Shared:
 class ToolState:
     """Holds one agent's shell and the files it has read. Jobs and outputs are shared."""
 
-    def __init__(self, workspace: Workspace, kept: Outputs | None = None) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        kept: Outputs | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
         self._workspace = workspace
         self._shared = _Shared(kept)
         self._shared.states.add(self)
         self.cwd: Path = workspace.root  # the shell's folder
-        self.environment = ShellEnvironment()
-        self.user_environment = ShellEnvironment()  # of the user's own commands
+        self.environment = ShellEnvironment(variables)
+        self.user_environment = ShellEnvironment(variables)  # of the user's own commands
         self.seen: dict[Path, bytes] = {}  # each file's digest when it was last read or written
         self.unread: dict[Path, tuple[range, ...]] = {}  # the lines of those that were not given
         self.seen_raw: set[Path] = set()  # notebooks that were last read as JSON
@@ -71,7 +76,7 @@ class ToolState:
 
     def child(self) -> "ToolState":
         """Make a subagent's state. Closing the parent covers it, so it is not closed itself."""
-        child = ToolState(self._workspace)
+        child = ToolState(self._workspace, variables=self.environment.given)
         child._shared = self._shared
         self._shared.states.add(child)
         return child

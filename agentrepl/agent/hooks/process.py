@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import tempfile
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -27,7 +28,9 @@ class HookExit:
     is_cut: bool = False  # stdout went on past the limit
 
 
-async def run_command(hook: HookSettings, message: Json, root: Path) -> HookExit:
+async def run_command(
+    hook: HookSettings, message: Json, root: Path, variables: Mapping[str, str] | None = None
+) -> HookExit:
     """Run a hook, with the message on stdin alone. Cancelling this ends all that it started."""
     with ExitStack() as cleanup:
         try:
@@ -41,7 +44,7 @@ async def run_command(hook: HookSettings, message: Json, root: Path) -> HookExit
                     ["bash", "--norc", "-c", hook.command],  # over SSH it would read ~/.bashrc
                     cwd=root,
                     streams=(stdin.fileno(), out.theirs, err.theirs),
-                    variables={"CLAUDE_PROJECT_DIR": str(root)},
+                    variables={**(variables or {}), "CLAUDE_PROJECT_DIR": str(root)},
                 )
         except (OSError, ValueError) as error:
             return HookExit(None, trouble=f"could not start ({error})")

@@ -3,73 +3,78 @@
 import asyncio
 import contextlib
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Coroutine, Iterator, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from attrs import evolve
 
-from agentrepl.agent.change_capture import ChangeCapture
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks import messages
-from agentrepl.agent.hooks.messages import HookReply
+from agentrepl.agent.hooks.messages import GENERAL_AGENT, HookReply
 from agentrepl.agent.hooks.process import run_command
 from agentrepl.agent.live_policy import LivePolicy
-from agentrepl.agent.proposal import Proposal
-from agentrepl.core.calls import Call, FileChange, HookRun, Result, Status
-from agentrepl.core.config.settings import HookSettings, Moment
-from agentrepl.core.decision import Decision
+from agentrepl.core.calls import Call, HookRun
+from agentrepl.core.config.settings import ClaudeHook, HookSettings, Moment
+from agentrepl.core.decision import Mode
 from agentrepl.core.effects import Effects
-from agentrepl.core.events import HookRunning, Level, ModelTold, Noticed
-from agentrepl.core.fs import encodings
+from agentrepl.core.events import Level, ModelTold, Noticed
+from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
-from agentrepl.core.undo_plans import BlobMissing
-from agentrepl.undo.objects import BlobStore
+from agentrepl.core.rules import Rules
+from agentrepl.policy.claude_rules import RuleRoots, Untranslatable, translate
 
 SILENT_SECONDS = 2.0  # the end of a turn has no row, so a slow hook gets a line
 _MAX_STOP_OBJECTIONS = 3
-_MAX_DIFF_CHARS = 10_000
-_MAX_NAMED = 30
+_CLOSING_SECONDS = 1.0
 _LINE_CHARS = 200
 
 
+_T = TypeVar("_T")
+
+
+@frozen
+class HookPlace:
+    """Holds where a conversation's hooks run, and what they are told of it."""
+
+    folders: Mapping[str, Path]  # by the hook's name; any other runs in the workspace
+    variables: Mapping[str, str]
+    conversation_id: str
+    transcript_path: str
+
+
 class HookRunner:
-    """Runs the user's hooks, each in its own folder if it has one and else in the workspace."""
+    """Picks and runs the user's hooks, and owns those that nothing waits for."""
 
     def __init__(
         self,
         hooks: Mapping[str, HookSettings],
-        folders: Mapping[str, Path],
-        conversation_id: str,
+        place: HookPlace,
         policy: LivePolicy,
-        objects: BlobStore,
     ) -> None:
         self._hooks = hooks
-        self._folders = folders
-        self._conversation_id = conversation_id
+        self._place = place
         self._policy = policy
-        self._objects = objects
+        self._tasks: set[asyncio.Task[Any]] = set()
 
-    def for_call(self, conversation: Conversation, call: Call) -> "CallHooks":
-        return CallHooks(conversation, call, self, self._objects)
+    async def run_stop_hooks(
+        self, conversation: Conversation, answer: str, times: int, agent: str = GENERAL_AGENT
+    ) -> bool:
+        """Run the hooks for the end of a turn or of an `agent`'s task. Say whether it must go on.
 
-    async def run_stop_hooks(self, conversation: Conversation, answer: str, times: int) -> bool:
-        """Run the hooks for the end of a turn, and say whether the model must go on.
-
-        They have sent it back so many `times` already.
+        They have sent the model back so many `times` already.
         """
-        about = {"stop_hook_active": times > 0, "last_assistant_message": answer}
-        loop, objections = asyncio.get_running_loop(), []
-        for name, hook in self.select("end").items():
-            waiting = Noticed(f"Waiting for hook {name}.")
-            timer = loop.call_later(SILENT_SECONDS, conversation.emit, waiting)
-            try:
-                reply = await self.run(conversation, name, hook, about)
-            finally:
-                timer.cancel()
+        about: Json = {"stop_hook_active": times > 0, "last_assistant_message": answer}
+        if conversation.parent_id is None:
+            replies = await self.run_all(conversation, "end", about)
+        else:
+            about = {**about, "agent_id": conversation.parent_id, "agent_type": agent}
+            replies = await self.run_all(conversation, "subagent_end", about, agent)
+        for reply in replies:
             if reply.run.output or reply.objects or reply.run.is_failure:
-                conversation.emit(_notice(reply.run))
-            if reply.objects:
-                objections.append(_for_model(reply.run))
+                conversation.emit(notice(reply.run))
+        objections = [for_model(reply.run) for reply in replies if reply.objects]
         if objections and times >= _MAX_STOP_OBJECTIONS:
             text = f"Hooks have sent the model back {times} times, so the turn ends here."
             conversation.emit(Noticed(text, Level.WARNING))
@@ -78,168 +83,99 @@ class HookRunner:
             conversation.emit(ModelTold("\n".join([*objections, "[Deal with this, then finish.]"])))
         return bool(objections)
 
-    def select(self, when: Moment, tool: str = "") -> dict[str, HookSettings]:
-        """Return the hooks that run at this moment for this tool, by name."""
-        return messages.select_hooks(self._hooks, when, tool)
+    def select(self, when: Moment, subject: str = "") -> dict[str, HookSettings]:
+        """Return the hooks that run at this moment for this tool or other subject, by name."""
+        return messages.select_hooks(self._hooks, when, subject)
+
+    async def is_for(self, name: str, call: Call, effects: Effects, cwd: Path) -> bool:
+        """Tell whether a call meets a hook's condition. One that only may do so counts."""
+        hook = self._hooks[name]
+        if not (isinstance(hook, ClaudeHook) and hook.condition):
+            return True
+        root = self._place.folders.get(name)
+        try:
+            rules = translate(hook.condition, "deny", RuleRoots(root, root, root))
+        except Untranslatable:  # the start has said so
+            return False
+        family = "edit" if effects.writes else "read" if effects.reads else ""
+        rules = tuple(rule for rule in rules if rule.is_for(call.name, family))
+        policy = evolve(self._policy.current, mode=Mode.BYPASS, rules=Rules(deny=rules))
+        decision = await asyncio.to_thread(policy.judge, effects, tool=call.name, cwd=cwd)
+        return not decision.verdict.runs_unasked
+
+    async def run_all(
+        self,
+        conversation: Conversation,
+        when: Moment,
+        about: Json,
+        subject: str = "",
+        *,
+        is_quiet: bool = False,
+    ) -> list[HookReply]:
+        """Run the hooks of a moment that has no row. Unless `is_quiet`, a slow one gets a line."""
+        replies, is_quiet = [], is_quiet or when == "notification"
+        for name, hook in self.select(when, subject).items():
+            with contextlib.nullcontext() if is_quiet else self.named_if_slow(conversation, name):
+                replies.append(await self.run(conversation, name, hook, about))
+        return replies
+
+    @contextlib.contextmanager
+    def named_if_slow(self, conversation: Conversation, name: str) -> Iterator[None]:
+        waiting = Noticed(f"Waiting for hook {name}.")
+        timer = asyncio.get_running_loop().call_later(SILENT_SECONDS, conversation.emit, waiting)
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     async def run(
         self, conversation: Conversation, name: str, hook: HookSettings, about: Json
     ) -> HookReply:
         """Run one hook, with these fields in its input beside the common ones."""
-        cwd, mode = conversation.state.cwd, self._policy.current.mode.value
-        common = messages.common_fields(hook.when, self._conversation_id, cwd, mode)
-        folder = self._folders.get(name, conversation.workspace.root)
-        ended = await run_command(hook, {**common, **about}, folder)
-        return messages.parse_reply(name, hook.when, ended)
+        place, cwd, mode = self._place, conversation.state.cwd, self._policy.current.mode.value
+        common = messages.common_fields(hook.when, place.conversation_id, cwd, mode)
+        message = {**common, "transcript_path": place.transcript_path, **about}
+        folder = place.folders.get(name, conversation.workspace.root)
+        start = partial(run_command, hook, message, folder, place.variables)
 
+        async def in_background() -> None:
+            if (reply := messages.parse_reply(name, hook, await start())).run.is_failure:
+                conversation.emit(notice(reply.run))
 
-class CallHooks:
-    """Runs the hooks of one call, and collects what they said for its result."""
-
-    def __init__(
-        self, conversation: Conversation, call: Call, runner: HookRunner, objects: BlobStore
-    ) -> None:
-        self.question = ""  # why a hook wants the user asked
-        self._conversation = conversation
-        self._runner = runner
-        self._objects = objects
-        self._root = conversation.workspace.root
-        self._call_id = call.id
-        self._before = runner.select("before", call.name)
-        self._after = runner.select("after", call.name)
-        self._vetted: Call | None = None
-        self._runs: list[HookRun] = []
-        self._notes: list[str] = []
-
-    def must_vet(self, proposal: Proposal) -> bool:
-        """Say whether there are `before` hooks that have not seen the call as it now is."""
-        return bool(self._before) and _as_it_runs(proposal) != self._vetted
-
-    async def run_before_hooks(self, proposal: Proposal, effects: Effects) -> Result | None:
-        """Run the `before` hooks, and return the call's result if one blocks it.
-
-        A hook that gives no answer blocks it.
-        """
-        self._vetted, self.question = _as_it_runs(proposal), ""
-        about = messages.call_fields(self._vetted, effects)
-        for name, hook in self._before.items():
-            reply = await self._run(name, hook, about)
-            if reply.objects or reply.is_missing:
-                return _blocked(reply.run)
-            if reply.asks:
-                self.question = f"hook {name}: {_one_line(reply.run.output) or 'asks you'}"
-        return None
-
-    async def run_after_hooks(
-        self,
-        proposal: Proposal,
-        result: Result,
-        capture: ChangeCapture,
-        decision: Decision,
-        effects: Effects,
-    ) -> None:
-        """Run the user's `after` hooks, counting their edits as this call's changes.
-
-        `capture` must have finished. It has finished again when this returns.
-        """
-        if not self._after or result.status is not Status.SUCCEEDED:
-            return
-        result = capture.completed(result)
-
-        async def run_all() -> None:
-            about = messages.call_fields(_as_it_runs(proposal), effects)
-            about = {**about, **messages.result_fields(result, self._root)}
-            for name, hook in self._after.items():
-                reply = await self._run(name, hook, about)
-                if reply.run.output or reply.objects or reply.run.is_failure:
-                    self._notes.append(_for_model(reply.run))
-
-        # Such a call has no turn among the writers, so changes could not be put down to it.
-        if effects.spares_files or decision.is_read_only:
-            await run_all()
-        elif changes := await capture.follow(run_all, result.facts):
-            self._notes.append(await self._describe_changes(changes))
-
-    def add_reports(self, result: Result) -> Result:
-        """Add the hooks' runs to a result's facts, and their notes to its text."""
-        if not self._runs:
-            return result
-        result = evolve(result, facts=evolve(result.facts, hooks=tuple(self._runs)))
-        if not self._notes:
-            return result
-        return evolve(result, text="\n".join([result.text, *self._notes]), output=result.shown)
-
-    async def _run(self, name: str, hook: HookSettings, about: Json) -> HookReply:
-        emit = self._conversation.emit
-        emit(HookRunning(self._call_id, name))
-        self._runs.append(HookRun(name, hook.when, "was interrupted"))
-        reply = await self._runner.run(self._conversation, name, hook, about)
-        self._runs[-1] = reply.run
-        emit(HookRunning(self._call_id, ""))
-        if reply.run.is_failure:
-            emit(_notice(reply.run))
+        if isinstance(hook, ClaudeHook) and hook.is_background:
+            self.spawn(in_background())
+            return HookReply(HookRun(name, hook.when, "was started in the background"))
+        reply = messages.parse_reply(name, hook, await start())
+        if reply.message:
+            conversation.emit(notice(evolve(reply.run, outcome="says", output=reply.message)))
         return reply
 
-    async def _describe_changes(self, changes: Sequence[FileChange]) -> str:
-        """Word what the hooks changed, for the model.
+    def spawn(self, work: Coroutine[Any, Any, _T]) -> "asyncio.Task[_T]":
+        """Start work that an interrupt does not reach, and that `aclose` ends."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
 
-        A file that it knew, and whose change it is shown, need not be read again.
-        """
-        seen, objects = self._conversation.state.seen, self._objects
-        lines, room = ["[The user's hooks then changed these files.]"], _MAX_DIFF_CHARS
-        for change in changes[:_MAX_NAMED]:
-            path = self._root / change.path
-            diff = "\n".join(
-                line for hunk in change.hunks for line in (f"@@ {hunk.new_start} @@", *hunk.lines)
-            )
-            digests = await asyncio.to_thread(_digests, change, objects) if path in seen else None
-            if digests and digests[0] == seen.get(path) and 0 < len(diff) <= room:
-                seen[path], room = digests[1], room - len(diff)
-                lines.append(f"{change.path}:\n{diff}")
-            else:
-                lines.append(f"{change.path} ({change.kind}): read it before you change it.")
-        if len(changes) > _MAX_NAMED:
-            lines.append(f"And {len(changes) - _MAX_NAMED} more.")
-        return "\n".join(lines)
+    async def aclose(self) -> None:
+        """Give the hooks that still run a moment to finish, and then end them."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_CLOSING_SECONDS)
+        while running := [task for task in self._tasks if task.cancel()]:
+            await asyncio.wait(running)
 
 
-def _as_it_runs(proposal: Proposal) -> Call:
-    """Return the call with the arguments that would write the user's version of its file."""
-    call, draft = proposal.call, proposal.draft
-    if call.name == "bash_input":  # a guard on commands looks for one under this name
-        return evolve(call, arguments={**call.arguments, "command": call.arguments.get("text")})
-    if draft is None or not proposal.revision:
-        return call
-    whole = {"old_string": draft.original.text, "new_string": draft.text}
-    forms: Mapping[str, Json] = {"edit": whole, "multi_edit": {"edits": [whole]}}
-    given = forms.get(call.name, {"content": draft.text})
-    return evolve(call, arguments={"file_path": str(draft.original.path), **given})
+def for_model(run: HookRun, text: str | None = None) -> str:
+    """Word a hook's outcome for the model, with this `text` or else all that it printed."""
+    said = run.output if text is None else text
+    return f"[The user's hook {run.name} {run.outcome}.]\n{said}".rstrip()
 
 
-def _blocked(run: HookRun) -> Result:
-    reason = run.outcome if run.is_failure else _one_line(run.output) or "no reason given"
-    advice = "Heed it, and do not reach the same end another way."
-    text = f"Not run. {_for_model(run)}\n{'Tell the user.' if run.is_failure else advice}"
-    return Result(Status.BLOCKED, text, error=f"hook {run.name}: {reason}")
-
-
-def _for_model(run: HookRun) -> str:
-    return f"[The user's hook {run.name} {run.outcome}.]\n{run.output}".rstrip()
-
-
-def _notice(run: HookRun) -> Noticed:
-    text = f"Hook {run.name} {run.outcome}" + f": {_one_line(run.output)}" * bool(run.output)
+def notice(run: HookRun) -> Noticed:
+    text = f"Hook {run.name} {run.outcome}" + f": {one_line(run.output)}" * bool(run.output)
     detail = "" if run.output in text else textwrap.indent(run.output, "    ")
     return Noticed(text, Level.WARNING if run.is_failure else Level.INFO, detail=detail)
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return " ".join(text.split())[:_LINE_CHARS]
-
-
-def _digests(change: FileChange, objects: BlobStore) -> list[bytes] | None:
-    with contextlib.suppress(BlobMissing):
-        if change.before and change.after:
-            sides = (change.before, change.after)
-            return [encodings.digest(objects.get(state.blob)) for state in sides]
-    return None

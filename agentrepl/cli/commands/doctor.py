@@ -13,8 +13,10 @@ from pathlib import Path
 from agentrepl.agent.instructions.commands import find_templates
 from agentrepl.agent.instructions.sources import SourceReader, repository_of
 from agentrepl.agent.results import describe_crash
+from agentrepl.cli.claude_summary import summarize
 from agentrepl.cli.first_run import find_providers
 from agentrepl.cli.project import Project, open_project, working_folder
+from agentrepl.core.config.discovery import shown_path
 from agentrepl.core.config.loading import user_file
 from agentrepl.core.config.settings import Settings
 from agentrepl.core.credentials import is_masked
@@ -183,7 +185,7 @@ def _guards(place: _Place) -> Findings:
     find_templates(SourceReader(root, repository_of(root), lambda _: False, notices.append))
     stops = [e for e in place.project.permissions.entries() if e.kind in ("ask", "deny")]
     files = dict.fromkeys(str(each.path) for each in configuration.claude_settings if each.rules)
-    hooks = sum(hook.when == "before" for hook in configuration.settings.hooks.values())
+    hooks = sum(hook.when == "before" for hook in configuration.hooks.values())
     found = f"{plural(len(stops), 'deny or ask rule')} and {plural(hooks, 'hook')} before calls"
     yield _OK, found + f"; with the rules of {' and '.join(files)}" * bool(files)
     yield from ((_WARN, notice) for notice in notices)
@@ -196,6 +198,20 @@ def _trust(place: _Place) -> Findings:
         yield from ((_WARN, notice) for notice in notices)
     else:
         yield _OK, "nothing in this project waits for it"
+
+
+def _claude_code(place: _Place) -> Findings:
+    """Say what is taken from each of Claude Code's settings files, and what cannot be."""
+    root = place.workspace.root
+    for file in place.project.configuration.claude_settings if place.project else ():
+        summary, shown = summarize(file, root), shown_path(file.path, root)
+        if file.is_trusted or not file.grants.keys:
+            yield _OK, f"{shown}: {summary.counts}"
+        elif file.is_outer:
+            yield _WARN, f"{shown}: {summary.counts}; not taken, as it is outside this project"
+        else:
+            yield _WARN, f"{shown}: {summary.counts}; to take them: agentrepl trust"
+        yield from ((_WARN, f"{shown}: not taken: {line}") for line in summary.omissions)
 
 
 def _terminal(_: _Place) -> Findings:
@@ -283,9 +299,7 @@ def _servers(place: _Place) -> Findings:
     found = probe(
         configuration,
         place.workspace.root,
-        lambda server: unmatched.extend(
-            unmatched_guards(server, rules, configuration.settings.hooks)
-        ),
+        lambda server: unmatched.extend(unmatched_guards(server, rules, configuration.hooks)),
     )
     yield from ((_WARN, notice) for notice in unmatched)
     for name, tools in found:
@@ -335,6 +349,7 @@ _CHECKS: dict[str, Callable[[_Place], Findings]] = {
     "providers": _providers,
     "settings": _settings,
     "trust": _trust,
+    "claude code": _claude_code,
     "guards": _guards,
     "terminal": _terminal,
     "clipboard": _clipboard,

@@ -1,6 +1,10 @@
-"""This module records trust in a project's settings, by `agentrepl trust` or at start-up."""
+"""This module records trust in settings files, by `agentrepl trust` or one question at start-up.
 
-from collections.abc import Callable
+To put another kind of file behind that question, yield it from `_files`, and have its loader take
+its trust from the `accepted` of `open_project`.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -9,63 +13,86 @@ from attrs import evolve
 from agentrepl.cli.layouts import bare_appearance
 from agentrepl.cli.project import Project, open_project
 from agentrepl.core.config import loading
-from agentrepl.core.config.discovery import PROJECT_FILE
+from agentrepl.core.config.claude_settings import ClaudeSettings
+from agentrepl.core.config.discovery import CLAUDE_FILES, PROJECT_FILE
 from agentrepl.core.config.loading import project_of, trust_store
 from agentrepl.core.config.settings import Layout
 from agentrepl.core.config.trust import Trust
+from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.streams import print_result
 from agentrepl.view.text.clean import reveal
 
 
+@frozen
+class _File:
+    """Holds a file that trust applies to, as it was read."""
+
+    path: Path
+    kind: str  # a key of the question's `MATTERS`
+    text: Callable[[], str]  # what the user is shown
+    digest: str
+    record: Callable[[Trust], None]
+    is_waiting: bool
+
+
 def trust() -> int:
-    """Trust and print every file of the project, from its root down to the current folder."""
-    project = open_project()
-    root, configuration = project.workspace.root, project.configuration
-    folders = configuration.folders.project
-    documents = [each for each in configuration.projects if project_of(each) in folders]
-    for document in documents:
-        trust_store().put(project_of(document), Trust.of(document.text))
-    for servers in configuration.server_files:
-        servers.record_trust()
-    texts = {each.path: each.text for each in documents}
-    texts |= {each.path: each.text for each in configuration.server_files}
-    told = [f"Trusted {path}, until someone else changes it:\n\n{texts[path]}" for path in texts]
-    nothing = f"There is nothing to trust: {root} has no {PROJECT_FILE} or {loading.MCP_FILE_NAME}."
+    """Trust and print the user's Claude Code settings, and the project's files down to here."""
+    project, told = open_project(), []
+    for file in _files(project):
+        file.record(Trust(file.digest))
+        told.append(f"Trusted {file.path}, until someone else changes it:\n\n{file.text()}")
+    names = f"{PROJECT_FILE}, {CLAUDE_FILES[0]} or {loading.MCP_FILE_NAME}"
+    nothing = f"There is nothing to trust: {project.workspace.root} has no {names}."
     return print_result(reveal("\n".join(told) or nothing))
 
 
-def offer_trust(project: Project, layout: Layout | None) -> Project:
-    """Ask about each file that is not trusted, and return the project as it then stands.
+def offer_trust(project: Project, layout: Layout | None, reopen: Callable[..., Project]) -> Project:
+    """Ask once about all the files that are not trusted, and return the project as it then stands.
 
-    It is the text that was shown that is trusted.
+    It is the text that was shown that is trusted. `reopen` is `open_project`, with the flags given.
     """
-    configuration = project.configuration
-    server_files = [file for file in configuration.server_files if not file.is_trusted]
-    if not (configuration.untrusted or server_files):
+    if not (files := [file for file in _files(project) if file.is_waiting]):
         return project
 
-    from agentrepl.ui.screen.standalone.app import SERVERS, SETTINGS, Matter, ask_trust
+    from agentrepl.ui.screen.standalone.trust import TrustAnswer, ask_trust
 
-    appearance = bare_appearance(configuration, layout)
-    accepted: dict[Path, Trust] = {}
-    failures = []
-
-    def offer(path: Path, text: str, matter: Matter, record: Callable[[], None]) -> None:
-        if ask_trust(str(path), text, appearance, matter):
-            accepted[path] = Trust.of(text)
-            try:
-                record()
-            except UsageError as error:
-                failures.append(f"{error} It holds until you quit.")
-
-    for document in configuration.untrusted:
-        record = partial(trust_store().put, project_of(document), Trust.of(document.text))
-        offer(document.path, document.text, SETTINGS, record)
-    for file in server_files:
-        offer(file.path, file.text, SERVERS, file.record_trust)
-    if not accepted:
+    shown = [(str(file.path), file.kind, file.text()) for file in files]
+    answer = ask_trust(shown, bare_appearance(project.configuration, layout))
+    if answer is TrustAnswer.NOT_NOW:
         return project
-    project = open_project(accepted)
+    accepted, failures = {}, []
+    for file in files:
+        is_trusted = answer is TrustAnswer.YES
+        accepted[file.path] = Trust(file.digest) if is_trusted else Trust(refused=file.digest)
+        try:
+            file.record(accepted[file.path])
+        except UsageError as error:
+            failures.append(f"{error} It holds until you quit.")
+    project = reopen(accepted)
     notices = (*project.configuration.trust_notices, *failures)
     return evolve(project, configuration=evolve(project.configuration, trust_notices=notices))
+
+
+def _files(project: Project) -> Iterator[_File]:
+    configuration = project.configuration
+    waiting = {each.path for each in configuration.untrusted}
+    for each in configuration.projects:
+        if project_of(each) in configuration.folders.project:
+            text, digest = partial(str, each.text), Trust.of(each.text).digest
+            record = partial(trust_store().put, project_of(each))
+            yield _File(each.path, "settings", text, digest, record, each.path in waiting)
+    for servers in configuration.server_files:
+        text, digest = partial(str, servers.text), Trust.of(servers.text).digest
+        yield _File(servers.path, "servers", text, digest, servers.record, not servers.is_trusted)
+    for file in configuration.claude_settings:
+        if file.grants.keys and not file.is_outer:
+            text = partial(_summary, file, project.workspace.root)
+            is_waiting = file.needs_trust and not file.is_refused
+            yield _File(file.path, "claude", text, file.digest, file.record, is_waiting)
+
+
+def _summary(file: ClaudeSettings, workspace: Path) -> str:
+    from agentrepl.cli.claude_summary import summarize
+
+    return summarize(file, workspace).text

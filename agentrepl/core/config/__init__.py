@@ -2,7 +2,8 @@
 
 Start with `loading.load`. It has `discovery` find the folders, reads each file as a
 `toml_document`, checks it against the classes of `settings` by way of `schema`, and lays a
-project's values over the user's. `claude_settings` adds Claude Code's deny and ask rules.
+project's values over the user's. `claude_settings` adds Claude Code's files, and `claude_grants`
+reads their allow rules, variables, hooks and folders.
 `rule_files` is the only module that writes to a settings file.
 
 Until the user accepts a project's file (`trust`), it can only restrict, or change the look. A

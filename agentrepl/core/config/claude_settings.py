@@ -1,13 +1,16 @@
-"""Reads the deny and ask rules in Claude Code's settings files, as they are written there.
+"""Finds and reads Claude Code's settings files, and says which of them the user has trusted.
 
-Another program owns these files, so a fault in one is a notice and never stops a start.
+Their deny and ask rules hold at once, and what `claude_grants` reads waits for trust. Another
+program owns these files, so a fault in one is a notice and never stops a start.
 """
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
 
 from agentrepl.core.config.discovery import (
     CLAUDE_FILES,
@@ -16,19 +19,22 @@ from agentrepl.core.config.discovery import (
     shown_path,
 )
 from agentrepl.core.config.schema import nearest
-from agentrepl.core.config.settings import RuleKind
+from agentrepl.core.config.settings import ClaudeHook, RuleKind
 from agentrepl.core.config.toml_document import MAX_DEPTH, TooDeep, read_text, statement_ends
-from agentrepl.core.config.trust import as_list
+from agentrepl.core.config.trust import Trust, TrustStore, as_list
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.folders import state_folder
 from agentrepl.core.runtime.errors import UsageError
+
+if TYPE_CHECKING:
+    from agentrepl.core.config.claude_grants import Grants
 
 _KINDS: tuple[RuleKind, ...] = ("ask", "deny")
 _GRANTING_KEYS = ("allow", "additionalDirectories", "defaultMode")  # of "permissions"
+# Claude Code rewrites its files for a change of theme or model, which is no cause to ask again.
+_TRUSTED_KEYS = ("permissions", "env", "hooks", "disableAllHooks")
 # Other settings by which a user forbids something there.
 _GUARDS = (
-    ("hooks", "PreToolUse"),
-    ("hooks", "PermissionRequest"),
-    ("hooks", "UserPromptSubmit"),
     ("sandbox", "enabled"),
     ("disabledMcpjsonServers",),
     ("deniedMcpServers",),
@@ -41,17 +47,41 @@ _GUARDS = (
 
 @frozen
 class ClaudeSettings:
-    """Holds the deny and ask rules of one of Claude Code's files."""
+    """Holds one of Claude Code's files."""
 
     path: Path
     project: Path | None  # None for the user's own file
-    rules: tuple[tuple[RuleKind, str], ...]
+    rules: tuple[tuple[RuleKind, str], ...]  # those that deny or ask
+    grants: "Grants"
+    digest: str  # of all that trust covers
+    is_outer: bool  # it lies above the project, so nothing that it grants ever applies
+    stored: Trust
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.stored.digest == self.digest and not self.is_outer
+
+    @property
+    def needs_trust(self) -> bool:
+        """Tell whether trusting it would make more of it apply."""
+        return bool(self.grants.keys) and not (self.is_trusted or self.is_outer)
+
+    @property
+    def is_refused(self) -> bool:
+        return self.stored.refused == self.digest
+
+    def record(self, trust: Trust) -> None:
+        """Store the user's answer about this file. Raises `UsageError`."""
+        _trust_store(self.path).put(self.project or self.path.parent, trust)
 
 
 def read_claude_settings(
-    folders: SettingsFolders, workspace: Path
+    folders: SettingsFolders, workspace: Path, accepted: Mapping[Path, Trust]
 ) -> tuple[list[ClaudeSettings], list[str]]:
-    """Read the user's file and each folder's, and say what in them forbids and does not hold."""
+    """Read the user's file and each folder's, and say what in them forbids and does not hold.
+
+    `accepted` stands in for the stored trust of the files that it names.
+    """
     user = claude_user_file()
     places: dict[Path, Path | None] = {user: None}
     for folder in folders.searched:
@@ -63,17 +93,61 @@ def read_claude_settings(
         try:
             values = _read(path)
         except UsageError as error:
-            notices.append(f"{error} None of its deny and ask rules holds until that is mended.")
+            notices.append(f"{error} None of its rules and hooks holds until that is mended.")
             continue
-        if values:
-            rules = tuple((kind, rule) for kind, rule in _rules(values) if isinstance(rule, str))
-            found.append(ClaudeSettings(path, project, rules))
-        if unheld := ", ".join(dict.fromkeys(_unheld(values))):
-            notices.append(
-                f"Ignored in {shown_path(path, workspace)}: {unheld}. Only the rules listed in "
-                "permissions.deny and permissions.ask apply here."
-            )
+        if not values:
+            # A sandboxed command can create the file, and must not inherit the trust of an old one.
+            _trust_store(path).forget(project or path.parent)
+            continue
+        file = _settings(path, project, values, is_outer=project in folders.outer)
+        found.append(evolve(file, stored=accepted.get(path, file.stored)))
+        notices += _guard_notices(file, values, shown_path(path, workspace))
     return found, notices
+
+
+def active_hooks(files: Sequence[ClaudeSettings]) -> Iterator[tuple[ClaudeHook, Path | None]]:
+    """Yield the hooks of the trusted files, each once, with the folder of its project."""
+    trusted = [file for file in files if file.is_trusted]
+    if not any(file.grants.disables_hooks for file in trusted):
+        yield from dict.fromkeys((hook, f.project) for f in trusted for hook in f.grants.hooks)
+
+
+def _settings(
+    path: Path, project: Path | None, values: Mapping[str, Any], *, is_outer: bool
+) -> ClaudeSettings:
+    from agentrepl.core.config.claude_grants import read_grants  # a bare start is spared it
+
+    # In the user's file, a relative folder starts at home: it cannot mean one in every project.
+    grants = read_grants(values, project or Path.home())
+    # The folders count as resolved, so that turning one into a link elsewhere asks again.
+    covered = [*map(values.get, _TRUSTED_KEYS), [*map(str, grants.folders)]]
+    return ClaudeSettings(
+        path,
+        project,
+        tuple((kind, rule) for kind, rule in _rules(values) if isinstance(rule, str)),
+        grants,
+        Trust.of(json.dumps(covered, sort_keys=True)).digest,
+        is_outer,
+        _trust_store(path).get(project or path.parent),
+    )
+
+
+def _trust_store(path: Path) -> TrustStore:
+    is_local = path.name == CLAUDE_FILES[1].name
+    return TrustStore(state_folder() / ("claude-local-trust" if is_local else "claude-trust"))
+
+
+def _guard_notices(file: ClaudeSettings, values: Mapping[str, Any], shown: str) -> Iterator[str]:
+    if unheld := ", ".join(dict.fromkeys(_unheld(values))):
+        yield f"Ignored in {shown}: {unheld}. To forbid something here, use permissions.deny."
+    for each in file.grants.skipped:
+        if each.is_guard:
+            yield f"Ignored in {shown}: {each.what[:60]}, because {each.cause}."
+    if file.is_outer and any(hook.when in ("before", "prompt") for hook in file.grants.hooks):
+        yield (
+            f"Ignored in {shown}: hooks. It is outside this project, so only its deny and ask "
+            "rules apply."
+        )
 
 
 def _is_same_folder(one: Path, other: Path) -> bool:

@@ -1,10 +1,10 @@
 """Finds the folders whose settings apply in a workspace, by looking upwards from it."""
 
 import os
-import stat
 from pathlib import Path
 
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import is_shared
 
 PROJECT_FILE = Path(".agentrepl", "config.toml")
 CLAUDE_FILES = (Path(".claude", "settings.json"), Path(".claude", "settings.local.json"))
@@ -35,7 +35,7 @@ def find_folders(workspace: Path) -> SettingsFolders:
     outer: list[Path] = []
     repository = shared = None
     for folder in (workspace, *workspace.parents):
-        if folder != workspace and _is_shared(folder):
+        if folder != workspace and is_shared(folder):
             shared = folder
             break
         if repository or (folder == home and folder != workspace):
@@ -67,9 +67,3 @@ def shown_path(path: Path, workspace: Path) -> str:
     home = os.path.expanduser("~")
     from_home = [f"~/{path.relative_to(home)}"] if path.is_relative_to(home) else []
     return min(os.path.relpath(path, workspace), *from_home, str(path), key=len)
-
-
-def _is_shared(folder: Path) -> bool:
-    """Tell whether any user may leave a file in it. WSL's drives are open too, but not sticky."""
-    marks = stat.S_ISVTX | stat.S_IWOTH
-    return os.path.exists(folder) and folder.stat().st_mode & marks == marks

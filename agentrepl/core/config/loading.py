@@ -1,6 +1,7 @@
 """Reads the settings files and each `.mcp.json`, and lays them over one another."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
@@ -9,7 +10,7 @@ from typing import Any
 
 from attrs import evolve
 
-from agentrepl.core.config.claude_settings import ClaudeSettings, read_claude_settings
+from agentrepl.core.config.claude_settings import ClaudeSettings, active_hooks, read_claude_settings
 from agentrepl.core.config.discovery import (
     CLAUDE_FILES,
     PROJECT_FILE,
@@ -18,7 +19,7 @@ from agentrepl.core.config.discovery import (
     shown_path,
 )
 from agentrepl.core.config.schema import SettingError, structure
-from agentrepl.core.config.settings import RULE_KINDS, Settings
+from agentrepl.core.config.settings import RULE_KINDS, HookSettings, Settings
 from agentrepl.core.config.toml_document import Document, read_document
 from agentrepl.core.config.trust import Trust, TrustStore, as_list, restrictive_rules
 from agentrepl.core.frozen import frozen
@@ -37,9 +38,9 @@ class ServerFile:
     text: str
     is_trusted: bool
 
-    def record_trust(self) -> None:
-        """Record that the user trusts this text. Raises `UsageError`."""
-        _server_trust_store().put(self.path.parent, Trust.of(self.text))
+    def record(self, trust: Trust) -> None:
+        """Store the user's answer about this file. Raises `UsageError`."""
+        _server_trust_store().put(self.path.parent, trust)
 
 
 @frozen(kw_only=True)
@@ -66,13 +67,39 @@ class Configuration:
         return (self.user, *self.projects) if self.user else self.projects
 
     @property
+    def hooks(self) -> dict[str, HookSettings]:
+        """Map each hook's name to it, in the order that they run: ours, then Claude Code's."""
+        return {**self.settings.hooks, **{name: hook for name, hook, _ in self._claude_hooks()}}
+
+    @property
     def hook_folders(self) -> dict[str, Path]:
         """Map each hook that a project defines to the folder in which its command was written."""
         return {
             name: project_of(document)
             for document in self.projects
             for name in document.values.get("hooks", {})
-        }
+        } | {name: folder for name, _, folder in self._claude_hooks() if folder}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Return what trusted files add to the environment of commands and hooks."""
+        trusted = (file.grants.variables for file in self.claude_settings if file.is_trusted)
+        return {name: value for table in trusted for name, value in table.items()}
+
+    @property
+    def added_folders(self) -> list[Path]:
+        trusted = (file.grants.folders for file in self.claude_settings if file.is_trusted)
+        return [folder for folders in trusted for folder in folders]
+
+    def _claude_hooks(self) -> Iterator[tuple[str, HookSettings, Path | None]]:
+        taken, counts = set(self.settings.hooks), Counter[str]()
+        for hook, folder in active_hooks(self.claude_settings):
+            name = hook.name
+            while name in taken:
+                counts[hook.name] += 1
+                name = f"{hook.name} ({counts[hook.name] + 1})"
+            taken.add(name)
+            yield name, hook, folder
 
     @contextmanager
     def checked(self) -> Iterator[None]:
@@ -97,7 +124,7 @@ def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> C
         return Configuration(settings=_combined([user] if user else []), user=user)
     workspace, accepted = Path(os.path.realpath(folder)), accepted or {}
     folders = find_folders(workspace)
-    claude_settings, guard_notices = read_claude_settings(folders, workspace)
+    claude_settings, guard_notices = read_claude_settings(folders, workspace, accepted)
     projects, untrusted, server_files, trust_notices = [], [], [], []
     for each in folders.outer:
         if whole := read_settings(each / PROJECT_FILE):
@@ -116,6 +143,12 @@ def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> C
         server_file, about_it = read_server_file(each, workspace, accepted)
         server_files += [server_file] if server_file else []
         trust_notices += about_it
+    trust_notices += (
+        f"Ignored in {shown_path(file.path, workspace)}: {', '.join(file.grants.keys)}. "
+        "To trust the file: agentrepl trust"
+        for file in claude_settings
+        if file.needs_trust and not file.is_refused
+    )
     return Configuration(
         settings=_combined([user, *projects] if user else projects),
         user=user,

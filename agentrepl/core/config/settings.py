@@ -12,7 +12,9 @@ from agentrepl.core.config.schema import MINIMUM
 from agentrepl.core.frozen import frozen
 
 Layout = Literal["full", "inline", "plain"]
-Moment = Literal["before", "after", "end"]
+Moment = Literal[
+    "before", "after", "end", "start", "prompt", "compact", "subagent_end", "notification", "exit"
+]
 Opening = Literal["inline", "pane", "side"]
 Verbosity = Literal["compact", "normal", "verbose"]
 ProviderName = Literal["anthropic", "bedrock", "vertex"]
@@ -20,6 +22,20 @@ ApiName = Literal["chat", "responses", "messages"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 RuleKind = Literal["allow", "notify", "ask", "deny"]
 RULE_KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
+
+TOOL_MOMENTS: tuple[Moment, ...] = ("before", "after")
+# Claude Code's name for each moment, which is the one that a hook is told.
+HOOK_EVENTS: Mapping[Moment, str] = {
+    "before": "PreToolUse",
+    "after": "PostToolUse",
+    "end": "Stop",
+    "start": "SessionStart",
+    "prompt": "UserPromptSubmit",
+    "compact": "PreCompact",
+    "subagent_end": "SubagentStop",
+    "notification": "Notification",
+    "exit": "SessionEnd",
+}
 
 # The first of Claude Code's names is the one that a hook is told.
 CLAUDE_NAMES = {
@@ -117,13 +133,24 @@ class PermissionSettings:
 @frozen(kw_only=True)
 class HookSettings:
     when: Moment
-    """Before a call, after one, or at the end of a turn."""
+    """The [moment](extending.md#hooks) at which it runs."""
     command: str
     """What bash runs."""
     tools: tuple[str, ...] = ("*",)
     """The names or globs of the tools that it is for."""
     timeout: int = field(default=60, metadata={MINIMUM: 1})
     """Seconds that it may take."""
+
+
+@frozen(kw_only=True)
+class ClaudeHook(HookSettings):
+    """Holds a hook from one of Claude Code's files, with what only those can say."""
+
+    name: str  # for its row; another hook may have the same
+    matcher: str = "*"  # at a moment that has no tool: for its source, trigger, type or reason
+    condition: str = ""  # a rule in Claude Code's syntax, which the call must match
+    is_background: bool = False  # nothing waits for it, and its answer does not count
+    blocks_on_failure: bool = False
 
 
 @frozen(kw_only=True)

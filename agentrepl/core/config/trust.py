@@ -26,6 +26,7 @@ class Trust:
 
     digest: str = ""
     rules: tuple[str, ...] = ()  # those that the user saved into a file that is not trusted
+    refused: str = ""  # the digest of a text that the user does not want to be asked about again
 
     @classmethod
     def of(cls, text: str) -> "Trust":
@@ -60,11 +61,17 @@ class TrustStore:
         """Read a project's trust. A record that cannot be understood trusts nothing."""
         with suppress(OSError, ValueError, RecursionError):
             match json.loads(self._path(project).read_bytes()):
-                case {"version": version, "sha256": str(digest), "rules": list(rules)} if (
-                    version == _VERSION
+                case {"sha256": str(digest), "rules": list(rules), **rest} if (
+                    rest.get("version") == _VERSION
                 ):
-                    return Trust(digest, tuple(map(str, rules)))
+                    return Trust(digest, tuple(map(str, rules)), str(rest.get("refused", "")))
         return Trust()
+
+    def forget(self, project: Path) -> None:
+        """Take back a project's trust, if it has any."""
+        if self.get(project).digest:
+            with suppress(OSError):
+                self._path(project).unlink()
 
     def put(self, project: Path, trust: Trust) -> None:
         """Record a project's trust. Raises `UsageError`."""
@@ -80,6 +87,7 @@ class TrustStore:
             "project": os.path.realpath(project),
             "sha256": trust.digest,
             "rules": trust.rules,
+            **({"refused": trust.refused} if trust.refused else {}),
         }
         try:
             for folder in (self.folder.parent, self.folder):

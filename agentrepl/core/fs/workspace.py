@@ -1,12 +1,14 @@
-"""Resolves paths against the folder that a conversation works in."""
+"""Resolves paths against the folders that a conversation works in."""
 
 import contextlib
 import os
 import re
+import stat
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 
-from attrs import field
+from attrs import evolve, field
 
 from agentrepl.core.frozen import frozen
 from agentrepl.core.text import valid_text
@@ -20,18 +22,50 @@ def _real(path: Path) -> Path:
 
 @frozen
 class Workspace:
+    """Holds the folder that relative paths start at, and others that count as inside too."""
+
     root: Path = field(converter=_real)
+    added: tuple[Path, ...] = ()  # resolved; none lies in another or in the root, but may hold it
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        return (self.root, *self.added)
+
+    def adding(self, folders: Iterable[Path]) -> "Workspace":
+        """Return the workspace with these resolved folders too."""
+        every = dict.fromkeys(as_listed(each, self.root) for each in (*self.added, *folders))
+        outermost = (each for each in every if every.keys().isdisjoint(each.parents))
+        return evolve(self, added=tuple(e for e in outermost if not e.is_relative_to(self.root)))
 
     def resolve(self, path: str) -> Path:
         """Return the real place that an argument names, after `~`, `..`, links and spelling."""
         return as_listed(_real(self.root / os.path.expanduser(path)), self.root)
 
     def contains(self, path: Path) -> bool:
-        return path.is_relative_to(self.root)
+        return self.folder_of(path) is not None
+
+    def folder_of(self, path: Path) -> Path | None:
+        """Return the root, or else the added folder, that a resolved path lies in."""
+        return next(filter(path.is_relative_to, self.folders), None)
 
     def display(self, path: Path) -> str:
-        """Spell a path from the root if it is inside, and in full otherwise."""
-        return str(path.relative_to(self.root) if self.contains(path) else path)
+        """Spell a path from the root if it is beneath it, and in full otherwise."""
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+
+
+def added_folder_problem(folder: Path) -> str:
+    """Say, as a clause, why a resolved folder cannot be added to a workspace, or return ""."""
+    if not os.path.isdir(folder):
+        return "there is no such folder"
+    if _real(Path.home()).is_relative_to(folder):
+        return "it holds your whole home folder; name a folder inside that"
+    return "all users share it; name a folder inside it" * is_shared(folder)
+
+
+def is_shared(folder: Path) -> bool:
+    """Tell whether any user may leave a file in it. WSL's drives are open too, but not sticky."""
+    marks = stat.S_ISVTX | stat.S_IWOTH
+    return os.path.exists(folder) and folder.stat().st_mode & marks == marks
 
 
 def display(workspace: Workspace, path: Path) -> str:

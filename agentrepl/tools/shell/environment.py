@@ -18,15 +18,23 @@ _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 class ShellEnvironment:
-    """Holds how a shell's variables differ from agentrepl's own. It is never stored."""
+    """Holds how a shell's variables differ from agentrepl's own. It is never stored.
 
-    def __init__(self) -> None:
+    `given` comes from trusted settings. It counts as usual, and so is not among the `changes`.
+    """
+
+    def __init__(self, given: Mapping[str, str] | None = None) -> None:
+        self.given = given or {}
         self.changes: Mapping[str, str | None] = {}  # None is unset; replaced, never changed
+
+    @property
+    def variables(self) -> Mapping[str, str | None]:
+        return {**self.given, **self.changes}
 
     def update(self, exported: Mapping[str, str | None]) -> list[str]:
         """Take in what a command exported or unset, and return the names that cannot be kept."""
         changes, refused = dict(self.changes), []
-        usual = base_environment() if exported else {}
+        usual = {**base_environment(), **self.given} if exported else {}
         for name, value in exported.items():
             if name in _OF_ONE_SHELL or not _NAME.fullmatch(name) or "\0" in (value or ""):
                 continue
@@ -46,7 +54,7 @@ class ShellEnvironment:
         """Return the lines of bash that bring the variables back."""
         lines = [
             f"unset -v {name}" if value is None else f"export {name}={shlex.quote(value)}"
-            for name, value in self.changes.items()
+            for name, value in self.variables.items()
         ]
         if folder := self.changes.get("VIRTUAL_ENV"):
             path = (self.changes.get("PATH") or os.environ.get("PATH", "")).split(":")

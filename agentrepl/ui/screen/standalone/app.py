@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,10 +14,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import FormattedTextControl, Layout, Window
 
-from agentrepl.core.frozen import frozen
-from agentrepl.core.runtime.event_loop import run_at_terminal
-from agentrepl.core.runtime.streams import ask_yes_no, is_terminal
-from agentrepl.ui.questions.question import ALLOW, REFUSE, Note, Question, Tone
+from agentrepl.ui.questions.question import Question
 from agentrepl.ui.screen.app import build_app
 from agentrepl.ui.screen.dialog.box import Box
 from agentrepl.ui.screen.dialog.guard import Guard
@@ -33,8 +29,6 @@ from agentrepl.ui.screen.terminal.canvas import Canvas, Picture
 from agentrepl.ui.screen.terminal.colours import Colours
 from agentrepl.ui.screen.terminal.output import drop_output_if_hung_up, real_terminal
 from agentrepl.view.rows.appearance import Appearance
-from agentrepl.view.text.blocks import Code, Text
-from agentrepl.view.text.clean import reveal
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.text.sheet import Look
 
@@ -128,53 +122,3 @@ class _LoneDialog:
 
     def _scroll(self, lines: int, _: KeyPressEvent) -> None:
         self._box.scroll.by(lines)
-
-
-@frozen
-class Matter:
-    """Holds the words that say what a file is, and what trusting it means."""
-
-    title: str
-    noun: str
-    language: str
-    warning: str
-    otherwise: str
-
-
-SETTINGS = Matter(
-    "Trust This Project's Settings?",
-    "settings",
-    "toml",
-    "They can allow and run commands, and name the server that gets your key.",
-    "Until then, only their looks and their ask and deny rules apply.",
-)
-SERVERS = Matter(
-    "Trust This Project's MCP Servers?",
-    "MCP servers",
-    "json",
-    "They start at once, unsandboxed, and can be sent your environment's variables.",
-    "Until then, none of them is used.",
-)
-
-
-def ask_trust(path: str, text: str, appearance: Appearance, matter: Matter = SETTINGS) -> bool:
-    if appearance.settings.ui.layout == "plain":
-        return _ask_on_a_line(path, text, matter)
-
-    question = Question(
-        matter.title,
-        path,
-        [Text(path, "class:strong"), Code(text, matter.language)],
-        {ALLOW: "trust them", REFUSE: "not now"},
-        notes=[Note(matter.warning, Tone.WARNING), Note(matter.otherwise)],
-    )
-    return run_at_terminal(ask_alone(question, appearance)) == ALLOW
-
-
-def _ask_on_a_line(path: str, text: str, matter: Matter) -> bool:
-    if not is_terminal(sys.stdin):
-        return False
-    lines = [f"  {line}" for line in reveal(text.replace("\r\n", "\n")).splitlines()]
-    heading = f"This project has {matter.noun}, in {reveal(path)}:"
-    print(heading, *lines, matter.warning, matter.otherwise, sep="\n")
-    return ask_yes_no("Trust them?")

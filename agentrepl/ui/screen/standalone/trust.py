@@ -1,0 +1,98 @@
+"""This module asks, in one question, whether to trust the settings files that wait for it."""
+
+import sys
+from collections.abc import Sequence
+from enum import Enum
+
+from agentrepl.core.frozen import frozen
+from agentrepl.core.runtime.event_loop import run_at_terminal
+from agentrepl.core.runtime.streams import ask_yes_no, is_terminal
+from agentrepl.ui.questions.question import ALLOW, REFUSE, Note, Question, Tone
+from agentrepl.ui.screen.standalone.app import ask_alone
+from agentrepl.view.rows.appearance import Appearance
+from agentrepl.view.text.blocks import Block, Code, Text
+from agentrepl.view.text.clean import reveal
+
+ShownFile = tuple[str, str, str]  # its path, its key in `MATTERS`, and the text to show
+
+
+class TrustAnswer(Enum):
+    YES = ALLOW
+    NOT_NOW = REFUSE
+    NEVER = "d"  # for files of Claude Code's, which may be there for that program alone
+
+
+@frozen
+class Matter:
+    """Holds the words that say what a kind of file is, and what trusting it means."""
+
+    title: str
+    heading: str  # before its path, on a plain line
+    language: str
+    warning: str
+    otherwise: str
+
+
+MATTERS = {
+    "settings": Matter(
+        "Trust This Project's Settings?",
+        "This project has settings",
+        "toml",
+        "They can allow and run commands, and name the server that gets your key.",
+        "Until then, only their looks and their ask and deny rules apply.",
+    ),
+    "servers": Matter(
+        "Trust This Project's MCP Servers?",
+        "This project has MCP servers",
+        "json",
+        "They start at once, unsandboxed, and can be sent your environment's variables.",
+        "Until then, none of them is used.",
+    ),
+    "claude": Matter(
+        "Trust These Claude Code Settings?",
+        "Claude Code has settings",
+        "",
+        "They can allow and run commands, and change what commands do and connect to.",
+        "Until then, only their ask and deny rules apply.",
+    ),
+}
+_SEVERAL = Matter(
+    "Trust These Settings?",
+    "",
+    "",
+    "They can allow and run commands unsandboxed, and send your keys and variables elsewhere.",
+    "Until then, only their looks and their ask and deny rules apply.",
+)
+
+
+def ask_trust(files: Sequence[ShownFile], appearance: Appearance) -> TrustAnswer:
+    """Show the files, and return the answer for all of them."""
+    kinds = {kind for _, kind, _ in files}
+    matter = MATTERS[files[0][1]] if len(kinds) == 1 else _SEVERAL
+    if appearance.settings.ui.layout == "plain":
+        return TrustAnswer.YES if _ask_on_a_line(files, matter) else TrustAnswer.NOT_NOW
+    blocks: list[Block] = []
+    for path, kind, text in files:
+        blocks += (
+            Text("\n" * bool(blocks) + path, "class:strong"),
+            Code(text, MATTERS[kind].language),
+        )
+    choices = {ALLOW: "trust them", REFUSE: "not now"}
+    if kinds == {"claude"}:
+        choices[TrustAnswer.NEVER.value] = "don't ask again"
+    notes = [Note(matter.warning, Tone.WARNING), Note(matter.otherwise)]
+    if len(files) > 1:  # some may be out of sight
+        names = ", ".join(path.rpartition("/")[2] for path, _, _ in files)
+        notes.insert(0, Note(f"{len(files)} files: {names}"))
+    question = Question(matter.title, files[0][0], blocks, choices, notes=notes, opens_at_top=True)
+    return TrustAnswer(run_at_terminal(ask_alone(question, appearance)) or REFUSE)
+
+
+def _ask_on_a_line(files: Sequence[ShownFile], matter: Matter) -> bool:
+    if not is_terminal(sys.stdin):
+        return False
+    for path, kind, text in files:
+        lines = [f"  {line}" for line in reveal(text.replace("\r\n", "\n")).splitlines()]
+        print(f"{MATTERS[kind].heading}, in {reveal(path)}:", *lines, sep="\n")
+    print(matter.warning, matter.otherwise, sep="\n")
+    return ask_yes_no("Trust them?")

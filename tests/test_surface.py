@@ -83,7 +83,8 @@ ui:          layout:full|inline|plain theme:str verbosity:compact|normal|verbose
              glyphs:unicode|ascii editing:emacs|vi timestamps:bool animate:bool mouse:bool
              stack_over:int
 permissions: allow:tuple notify:tuple ask:tuple deny:tuple confirm_timeout:int
-hooks.NAME:  when:before|after|end command:str tools:tuple timeout:int
+hooks.NAME:  when:before|after|end|start|prompt|compact|subagent_end|notification|exit
+             command:str tools:tuple timeout:int
 mcp.NAME:    command:str args:tuple env:Mapping url:str headers:Mapping enabled:bool timeout:int
              oauth_client_id:str oauth_callback_port:int oauth_scopes:tuple
              wait:int
@@ -185,14 +186,15 @@ outcome sandboxed
 
 HOOK_JSON = """
 PreToolUse:  version hook_event_name session_id cwd permission_mode tool_name tool_input tool_use_id
+             transcript_path
 PostToolUse: version hook_event_name session_id cwd permission_mode tool_name tool_input tool_use_id
-             tool_response
+             tool_response transcript_path
 Stop:        version hook_event_name session_id cwd permission_mode stop_hook_active
-             last_assistant_message
+             last_assistant_message transcript_path
 """
 
 HOOK_WORDS = """
-tool_response:   stdout changed_files
+tool_response:   stdout changed_files stderr success filePath
 permission_mode: default acceptEdits plan auto bypassPermissions
 tool_name:       Read Write Edit MultiEdit Bash BashOutput KillShell Grep Glob LS TodoWrite WebFetch
                  Task AskUserQuestion Skill

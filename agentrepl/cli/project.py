@@ -36,12 +36,11 @@ def open_project(
     *,
     functions: Collection[str] = (),
     given: Sequence[RuleEntry] = (),
-    added: Sequence[Path] = (),
 ) -> Project:
     """Load a folder's settings, with a notice for each guard that cannot hold.
 
-    `accepted` stands in for stored trust. `given` and `added` are the rules and the resolved
-    folders that the caller adds, and `functions` a Python caller's tools. Raises `UsageError`.
+    `accepted` stands in for stored trust. `given` are the rules
+    that the caller adds, and `functions` a Python caller's tools. Raises `UsageError`.
     """
     workspace = Workspace(folder or working_folder())
     configuration = load(workspace.root, accepted)
@@ -55,7 +54,6 @@ def open_project(
 
         unheld = unheld_guards(configuration, permissions, workspace.root, functions)
         configuration = evolve(configuration, guard_notices=(*configuration.guard_notices, *unheld))
-    workspace = workspace.adding((*configuration.added_folders, *added))
     return Project(workspace, configuration, permissions)
 
 

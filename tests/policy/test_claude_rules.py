@@ -97,7 +97,10 @@ def test_every_file_counts_from_a_subfolder_and_nothing_is_allowed(tmp_path):
     expected = {"cat a/b": "deny", "ls": "ask", "cat ~/.claude/c": "deny", "cat d": "deny"}
     expected |= {"cat c": "allow", "make": "ask"}
     assert {line: verdict_in(inner, line, mode="ask") for line in expected} == expected
-    assert notices(inner) == ()
+    assert notices(inner) == (
+        "Ignored in ../.claude/settings.json: permissions.allow. "
+        "To trust the file: agentrepl trust",
+    )
 
 
 def test_the_users_file_is_read_once_and_from_where_claude_code_keeps_it(tmp_path, monkeypatch):

@@ -122,6 +122,7 @@ async def test_the_call_is_data_on_stdin_and_only_named_tools_match(start, tmp_p
         "hook_event_name": "PreToolUse",
         "cwd": str(tmp_path),
         "permission_mode": "bypassPermissions",
+        "transcript_path": "",
         "tool_name": "Write",
         "tool_input": {"file_path": str(tmp_path / name), "content": "x" * 100_000},
     }

@@ -84,7 +84,7 @@ def ask_trust(files: Sequence[ShownFile], appearance: Appearance) -> TrustAnswer
     if len(files) > 1:  # some may be out of sight
         names = ", ".join(path.rpartition("/")[2] for path, _, _ in files)
         notes.insert(0, Note(f"{len(files)} files: {names}"))
-    question = Question(matter.title, files[0][0], blocks, choices, notes=notes, opens_at_top=True)
+    question = Question(matter.title, files[0][0], blocks, choices, notes=notes)
     return TrustAnswer(run_at_terminal(ask_alone(question, appearance)) or REFUSE)
 
 

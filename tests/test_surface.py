@@ -74,8 +74,10 @@ top:         model:str effort:low|medium|high|xhigh|max provider:anthropic|bedro
              base_url:str mode:str remind_loose_ends:bool
 api:         web_search:bool code_execution:bool thinking:bool caching:bool eager_streaming:bool
              context_window:int max_output_tokens:int timeout_seconds:int
+             cache_ttl:5m|1h clear_results:bool
              input_price:float output_price:float cache_read_price:float
 providers.NAME: api:chat|responses|messages base_url:str key_env:str web_search:bool
+             cache_ttl:5m|1h clear_results:bool
              code_execution:bool thinking:bool caching:bool eager_streaming:bool
              context_window:int max_output_tokens:int timeout_seconds:int
              input_price:float output_price:float cache_read_price:float
@@ -101,10 +103,10 @@ browse:   toggle fold open pin side copy copy_subject copy_code edit quote next_
           previous_failure next_change previous_change fold_all unfold_all reset_folds search
           next_match previous_match filter select close prompt half_page_down half_page_up
           page_down page_up line_down line_up command help undo redo rewind review status
-          background
+          background leave_out
 pane:     down up start end wrap left right search next_match previous_match select back close copy
           copy_subject next_call previous_call raw split edit half_page_down half_page_up page_down
-          page_up line_down line_up command help go_to_row
+          page_up line_down line_up command help go_to_row leave_out
 review:   next_hunk previous_hunk next_file previous_file go revert_hunk revert_file redo comment
           edit last_turn split copy save
 side:     down up start end next_pin previous_pin open unpin close half_page_down half_page_up

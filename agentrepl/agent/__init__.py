@@ -5,6 +5,7 @@ through the `Approver`. `services` builds what a conversation shares with its su
 
 Read `turns` (a turn's start and end), `loop` (requests and calls in alternation), `requester` (one
 response) and `call_runner` (its calls). Prompts wait in `prompt_queue`, and `gate` admits a call.
+`requester` makes room by `clearing`, and then by `compaction`, which keeps a `carry_over`.
 `jobs` follows a command that outlives its call, and `job_changes` finds which changes are its own.
 `mcp_servers` offers the tools of MCP servers, and `mcp_attachments` their prompts and resources.
 `changed_files` and `loose_ends` tell the model, unasked, what it would otherwise have to find out.

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from attrs import Factory, define, evolve
 
+from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.events import Emit, Event, Level, Noticed, ResponseFinished, Usage
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.usage import UsageTotals
@@ -111,6 +112,10 @@ class MeteredModel:
     @property
     def name(self) -> str:
         return self._model.name
+
+    @property
+    def settings(self) -> ApiSettings:
+        return self._model.choice.settings if self._model.choice else ApiSettings()
 
     @property
     def max_request_bytes(self) -> int | None:

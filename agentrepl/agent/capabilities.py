@@ -19,7 +19,9 @@ from agentrepl.core.blocks import (
     TextBlock,
     ToolResultBlock,
     ToolUseBlock,
+    UserOutputBlock,
 )
+from agentrepl.core.cache_misses import CacheMiss, CacheMisses
 from agentrepl.core.capabilities import (
     ContextReport,
     CustomCommand,
@@ -30,12 +32,15 @@ from agentrepl.core.capabilities import (
 )
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
+    ContextEdited,
     EffortChanged,
     Emit,
     Event,
     ModeChanged,
     ModelChanged,
     Noticed,
+    ResultsLeftOut,
+    ResultsPutBack,
     ThinkingDropped,
 )
 from agentrepl.core.usage import UsageBreakdown
@@ -49,7 +54,12 @@ from agentrepl.store.log import Log
 from agentrepl.tools.mcp.declarations import ServerError
 from agentrepl.tools.mcp.server import Server, ServerState
 
-_KINDS = {ToolUseBlock: "calls", ToolResultBlock: "results", RedactedThinkingBlock: "thinking"}
+_KINDS = {
+    ToolUseBlock: "calls",
+    ToolResultBlock: "results",
+    UserOutputBlock: "your commands",
+    RedactedThinkingBlock: "thinking",
+}
 
 
 class LocalModes:
@@ -181,13 +191,22 @@ class LocalContext:
 
     @property
     def can_compact(self) -> bool:
-        return self._conversation.history.can_compact
+        return not self._conversation.history.is_fresh
 
     def compact(self, focus: str = "") -> None:
         self._compact(focus)
 
+    def holds(self, call_id: str) -> bool:
+        return call_id in self._conversation.history.ledger.held
+
+    def leave_out(self, call_ids: Sequence[str]) -> None:
+        self._conversation.emit(ResultsLeftOut(tuple(call_ids)))
+
+    def put_back(self, call_ids: Sequence[str]) -> None:
+        self._conversation.emit(ResultsPutBack(tuple(call_ids)))
+
     def report(self) -> ContextReport | None:
-        history, window = self._conversation.history, self._window
+        history, window = self._conversation.history.after(ContextEdited()), self._window
         if not history.has_started:
             return None
         by_kind, by_call = Counter[str](), Counter[str]()
@@ -195,8 +214,15 @@ class LocalContext:
             by_kind[kind] += size_bytes
             if call_id:
                 by_call[call_id] += size_bytes
+        sizes = history.ledger.sizes()
         return ContextReport(
-            history.tokens, history.is_counted, window.tokens, window.compacts_at, by_kind, by_call
+            history.tokens,
+            history.is_counted,
+            window.tokens,
+            window.compacts_at,
+            by_kind,
+            by_call,
+            sizes,
         )
 
     def instruction_tokens(self) -> dict[str, int]:
@@ -217,7 +243,7 @@ def _pieces(history: History) -> Iterator[tuple[str, int, str]]:
 
 
 def _kind(block: ContentBlock, message: Message, is_summary: bool) -> str:
-    if not isinstance(block, TextBlock):
+    if type(block) is not TextBlock:
         return _KINDS.get(type(block), block.label)
     if message.role != "user":
         return "answers"
@@ -302,9 +328,14 @@ class LocalCommands:
 class LocalUsage:
     def __init__(self, stored: Sequence[Event]) -> None:
         self._breakdown = LazyFold(UsageBreakdown(), stored)
+        self._cache = LazyFold(CacheMisses(), stored)
 
     def on_event(self, event: Event) -> None:
         self._breakdown.apply(event)
+        self._cache.apply(event)
+
+    def cache_misses(self) -> list[CacheMiss]:
+        return self._cache.get().misses
 
     def breakdown(self) -> UsageBreakdown:
         return self._breakdown.get()

@@ -1,4 +1,7 @@
-"""Replaces a history with the model's own summary of it. A failure changes nothing."""
+"""Replaces a history with the model's own summary of it. A failure changes nothing.
+
+What `carry_over` chooses is kept beside the summary, word for word.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,12 +9,20 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from agentrepl.agent.budget import MeteredModel
+from agentrepl.agent.carry_over import kept_responses, verbatim_sections
+from agentrepl.agent.clearing import clip_length
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.system_prompt import PLAN_BEGINS, was_told_to_plan
 from agentrepl.core.blocks import StopReason, TextBlock
-from agentrepl.core.events import Compacted, Event, Level, Noticed, ResponseFinished, RetryScheduled
-from agentrepl.core.text import clip, scrub
-from agentrepl.model.catalog import BYTES_PER_TOKEN
+from agentrepl.core.events import (
+    Compacted,
+    Event,
+    Level,
+    Noticed,
+    ResponseFinished,
+    ResultsClipped,
+    RetryScheduled,
+)
+from agentrepl.core.text import scrub
 from agentrepl.model.protocol import MediaRejected, ModelError, ThinkingRejected, TooLong
 from agentrepl.model.request import Message, ModelRequest, size_of
 from agentrepl.model.shortening import shorten
@@ -38,8 +49,6 @@ reading the file again would not give it back.
 ## Errors
 What failed, in its exact words, and whether it is fixed. The commands that build and test, and \
 their last results. Keep what was checked apart from what is assumed.
-## Todos
-The current list, with each step's status.
 ## Background jobs
 Each one's id, command and purpose.
 ## Next step
@@ -56,8 +65,11 @@ _NOTHING_LOST = "The conversation is as it was."
 _SHORTENED = "The conversation was too long to summarise whole, so the model saw it in part."
 
 
-async def compact(conversation: Conversation, model: MeteredModel, focus: str = "") -> None:
+async def compact(
+    conversation: Conversation, model: MeteredModel, focus: str = "", *, keeps_recent: bool = True
+) -> None:
     """Replace the history with a summary. Emit `CompactionStarted` first. Raises `ModelError`."""
+    conversation.settle_context()  # what the user left out stays out of the summary too
     history, summariser = conversation.history, _Summariser(conversation, model, focus)
     before = history.tokens
     try:
@@ -69,12 +81,16 @@ async def compact(conversation: Conversation, model: MeteredModel, focus: str = 
                     unused, blocks=(), stop_reason=StopReason.UNUSED_SUMMARY, broken_arguments={}
                 )
             )
-    summary = "\n\n".join([response.text.strip(), *_verbatim(conversation, model)])
-    event = Compacted(summary, before, None, response.usage, response.cost_usd)
+    window, is_known = _window_tokens(model), bool(model.window.tokens)
+    kept = kept_responses(history, window, clips_batch=is_known) if keeps_recent else 0
+    summary = "\n\n".join([response.text.strip(), *verbatim_sections(history, window, kept)])
+    after = history.tokens_after(summary, kept)
     conversation.state.seen.clear()  # the model no longer knows what any file holds
     if summariser.has_shortened:
         conversation.emit(Noticed(_SHORTENED, Level.WARNING))
-    conversation.emit(evolve(event, tokens_after=history.tokens_after(summary)))
+    conversation.emit(
+        Compacted(summary, before, after, response.usage, response.cost_usd, kept_responses=kept)
+    )
 
 
 def summary_prompt(most_words: int, running_jobs: Sequence[str], focus: str) -> str:
@@ -82,17 +98,6 @@ def summary_prompt(most_words: int, running_jobs: Sequence[str], focus: str) -> 
     more = f"\n\nThese jobs are still running: {', '.join(running_jobs)}." if running_jobs else ""
     more += f"\n\nThe user asks that the summary focus on this:\n{focus}\n" if focus else ""
     return _REQUEST.format(words=most_words, more=more)
-
-
-def _verbatim(conversation: Conversation, model: MeteredModel) -> list[str]:
-    """Return the sections that are too important to leave to the summary's wording."""
-    history, parts = conversation.history, []
-    if prompts := history.prompts_in_hand:
-        text = clip("\n\n".join(prompts), _window_tokens(model) // 20 * BYTES_PER_TOKEN)
-        parts.append(f"## The request in hand, word for word\n{text}")
-    if was_told_to_plan(history.notes):
-        parts.append(f"## Still in force\n{PLAN_BEGINS}")
-    return parts
 
 
 def _window_tokens(model: MeteredModel) -> int:
@@ -108,8 +113,11 @@ class _Summariser:
         self._conversation = conversation
         self._model = model
         self._focus = focus
+        history = conversation.history
+        if most := clip_length(history, model.window.tokens):
+            history = history.after(ResultsClipped(most))
         # Forbidding calls would miss the cache, so that waits until the model has made one.
-        self._whole = self._request = conversation.history.answered()
+        self._whole = self._request = history.answered()
 
     async def run(self) -> ResponseFinished:
         for _ in range(_MAX_ATTEMPTS):

@@ -9,6 +9,7 @@ from agentrepl.core.blocks import CALL_MCP_TOOL, StopReason, tool_definition
 from agentrepl.core.calls import Result
 from agentrepl.core.events import (
     CallFinished,
+    ContextEdited,
     ConversationStarted,
     Event,
     ModelTold,
@@ -137,6 +138,11 @@ class Conversation:
     def stop_offering(self, tool: str) -> None:
         """Leave out from now on, for subagents too, a tool that the API has refused."""
         self._toolset.refused.add(tool)
+
+    def settle_context(self) -> None:
+        """Put into effect what was left out or put back. Call it only between requests."""
+        if not self.history.ledger.is_settled:
+            self.emit(ContextEdited())
 
     def finish_open_calls(self, result: Result) -> None:
         """Give this result to every call that has none yet."""

@@ -1,14 +1,18 @@
-"""Gets the model's next response, compacting or repairing the history until the API takes it."""
+"""Gets the model's next response, making room or repairing the history until the API takes it."""
+
+import time
 
 from attrs import evolve
 
 from agentrepl.agent.budget import RAISE_CONTEXT, LimitReached, MeteredModel
+from agentrepl.agent.clearing import Thresholds, batch_room, clearable, clip_length
 from agentrepl.agent.compaction import compact
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks.lifecycle import around_compaction
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.core.blocks import StopReason, TextBlock, is_thinking
+from agentrepl.core.cache_misses import CACHE_SECONDS
 from agentrepl.core.events import (
     CompactionStarted,
     ConversationStarted,
@@ -18,8 +22,11 @@ from agentrepl.core.events import (
     PromptSent,
     PromptWithdrawn,
     ResponseFinished,
+    ResultsClipped,
+    ResultsLeftOut,
     ThinkingDropped,
 )
+from agentrepl.core.humanize import plural
 from agentrepl.core.text import scrub
 from agentrepl.model.catalog import BYTES_PER_TOKEN
 from agentrepl.model.media_limits import over_limits, refused
@@ -39,6 +46,7 @@ _NO_ROOM = "was taken out here, as a request holds only so many. Read it again i
 _REFUSED = "was taken out here, because the API refused it. Do not read it again as it is"
 _CONTAINER_GONE = "The files from earlier code execution have expired. It starts afresh."
 
+_THRESHOLDS = Thresholds()
 _MOST_NAMED = 10
 _MAX_COMPACTIONS_IN_A_ROW = 3
 
@@ -67,9 +75,12 @@ class Requester:
         """Request a response, and return it once it has been emitted. Raises `ModelError`."""
         await self._model.look_up()
         self._fit_to_window()
+        self._conversation.settle_context()
+        self._clear_if_worthwhile()
         self._drop_excess_media()
         if self._is_nearly_full():
             await self._compact_early()
+        self._clip_batch()
         response = await self._send(None)
         if _is_all_thinking(response) and (highest := self._model.highest_output_tokens):
             notice = f"Thinking filled the output limit. Trying once more with {highest:,} tokens."
@@ -93,6 +104,7 @@ class Requester:
             except TooLong as error:
                 if not self._fit_to_window():
                     await self._make_room(error)
+                    self._clip_batch()
             except ModelError as error:
                 _repair(conversation, request, error)
 
@@ -124,7 +136,43 @@ class Requester:
             )
         self._conversation.emit(CompactionStarted())
         async with around_compaction(self._hooks, self._conversation, "auto"):
-            await compact(self._conversation, self._model)
+            await compact(self._conversation, self._model, keeps_recent=self._in_a_row == 1)
+
+    def _clearable(self) -> dict[str, int]:
+        if not self._model.settings.clear_results:
+            return {}
+        return clearable(self._history, self._window.tokens, _THRESHOLDS)
+
+    def _clear_if_worthwhile(self) -> None:
+        """Clear old results if that saves money, or makes enough room to put off a summary."""
+        history, size, mark = self._history, self._window.tokens, self._window.compacts_at
+        if not (results := self._clearable()):
+            return
+        freed, tokens, cached_at = sum(results.values()), history.tokens, history.cached_at
+        seconds = CACHE_SECONDS[self._model.settings.cache_ttl]
+        is_cached = cached_at is not None and time.time() - cached_at < seconds
+        spares_summary = size and mark and tokens - freed + size // 10 <= mark <= tokens
+        if spares_summary or _THRESHOLDS.are_met(freed, tokens, is_cached=is_cached):
+            self._clear(results)
+
+    def _clear(self, results: dict[str, int]) -> None:
+        conversation = self._conversation
+        conversation.emit(ResultsLeftOut(tuple(results), is_automatic=True))
+        conversation.settle_context()
+        what = f"{plural(len(results), 'old result')} (about {sum(results.values()):,} tokens)"
+        advice = "" if conversation.parent_id else " /context can put any back."
+        conversation.emit(Noticed(f"Cleared {what} from the context.{advice}"))
+
+    def _clip_batch(self) -> None:
+        """Clip the newest results to the room that is left."""
+        if (most := clip_length(self._history, self._window.tokens)) is None:
+            return
+        count = sum(len(block.text) > most for block in self._history.batch)
+        self._conversation.emit(ResultsClipped(most))
+        notice = (
+            f"For lack of room, the model sees only the start and end of {plural(count, 'result')}."
+        )
+        self._conversation.emit(Noticed(notice, Level.WARNING))
 
     def _request(self) -> ModelRequest:
         request = self._history.request()
@@ -153,7 +201,7 @@ class Requester:
         visited.add(conversation.state.cwd)
         files = visited & conversation.state.seen.keys()
         folders = (visited - files) | {file.parent for file in files}
-        if is_new_task := bool(history.unanswered) or not history.can_compact:
+        if is_new_task := bool(history.unanswered) or history.is_fresh:
             searched.clear()
         elif folders <= searched:
             visited -= files
@@ -175,8 +223,11 @@ class Requester:
             return False
         if not history.can_compact or (tokens := history.tokens) < mark:
             return False
+        batch, room = batch_room(history, size)
+        tokens -= max(batch - room, 0)  # which is clipped in any case
         kept = history.tokens_after("")
-        return tokens - max(kept, history.tokens_when_compacted) >= size // 10 and kept < size
+        freed = tokens - max(kept, history.tokens_when_compacted)
+        return tokens >= mark and freed >= size // 10 and kept < size
 
     async def _compact_early(self) -> None:
         try:
@@ -192,7 +243,11 @@ class Requester:
         """Make the next request shorter than the last, or raise."""
         history = self._history
         if history.can_compact and not self._are_prompts_too_long(error):
-            await self.compact()
+            results = self._clearable()
+            if sum(results.values()) > history.tokens // 3:
+                self._clear(results)
+            else:
+                await self.compact()
         elif left_over := history.prompts_left_over:
             self._withdraw(left_over)
         elif self._are_prompts_too_long(error):

@@ -6,6 +6,7 @@ those against `rules` and gives a `decision`, and the call ends in a `calls.Resu
 made of `blocks`. Start with `events`, then `calls`.
 
 - `config/` reads the settings, `fs/` handles files, and `runtime/` the process and its threads.
+- `usage` adds up what was spent, and `cache_misses` says why a request cost more than it might.
 - `checks/` parses the output of test runners, type checkers, linters and compilers.
 - `json_rpc` carries the Agent Client Protocol, for the client and the server alike.
 - `text`, `escapes` and `masking` make outside text safe to store, send and show, and `credentials`

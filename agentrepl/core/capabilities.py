@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from agentrepl.core.cache_misses import CacheMiss
 from agentrepl.core.calls import FileChange
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import Event
@@ -153,6 +154,7 @@ class ContextReport(NamedTuple):
     compacts_at_tokens: int | None
     bytes_by_kind: Mapping[str, int]
     bytes_by_call: Mapping[str, int]
+    bytes_by_result: Mapping[str, int]  # of each that can be left out, were it sent
 
 
 class ContextCapability(Protocol):
@@ -161,6 +163,14 @@ class ContextCapability(Protocol):
 
     def compact(self, focus: str = "") -> None:
         """Summarise the history, in a turn with no prompt. Call it while idle."""
+
+    def holds(self, call_id: str) -> bool:
+        """Say whether a call's result is one that can be left out, or put back."""
+
+    def leave_out(self, call_ids: Sequence[str]) -> None:
+        """Send one line in place of each of these results, from the next request on."""
+
+    def put_back(self, call_ids: Sequence[str]) -> None: ...
 
     def report(self) -> ContextReport | None:
         """Measure the next request. Return None if nothing has been sent yet."""
@@ -257,6 +267,9 @@ class MentionCapability(Protocol):
 class UsageCapability(Protocol):
     def breakdown(self) -> UsageBreakdown:
         """Return what has been spent so far, earlier runs included."""
+
+    def cache_misses(self) -> Sequence[CacheMiss]:
+        """Return the requests that missed the provider's cache, oldest first."""
 
 
 class StorageCapability(Protocol):

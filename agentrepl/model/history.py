@@ -17,7 +17,9 @@ from agentrepl.core.blocks import (
     ServerToolUseBlock,
     StopReason,
     TextBlock,
+    ToolResultBlock,
     ToolUseBlock,
+    UserOutputBlock,
     is_thinking,
 )
 from agentrepl.core.calls import Result, Status
@@ -167,7 +169,7 @@ class History:
         return tokens + size_of(request.messages[messages:]) // BYTES_PER_TOKEN
 
     @property
-    def batch(self) -> list[ContentBlock]:
+    def batch(self) -> list[ToolResultBlock | UserOutputBlock]:
         """Return the results that no response has followed."""
         return list(results_in(self._open_message()))
 

@@ -55,6 +55,11 @@ class ModelChoice:
         return Prices(api.input_price, api.output_price, cache_read)
 
     @property
+    def settings(self) -> ApiSettings:
+        """Return the user's settings for this model's provider."""
+        return self._api
+
+    @property
     def has_set_output_limit(self) -> bool:
         return self._api.max_output_tokens is not None
 

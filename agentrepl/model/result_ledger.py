@@ -75,7 +75,14 @@ class ResultLedger:
 
     def block(self, call_id: str, result: Result) -> ContentBlock:
         """Return the block that a request holds for this result."""
-        line = self.stand_in(call_id)
+        return self._block(call_id, result, self.stand_in(call_id))
+
+    def sizes(self) -> dict[str, int]:
+        """Return the bytes that each result takes when it is not left out."""
+        blocks = (self._block(call_id, self.results[call_id], "") for call_id in self.held)
+        return {block.answered_id: Message("", (block,)).size for block in blocks}
+
+    def _block(self, call_id: str, result: Result, line: str) -> ContentBlock:
         text = line or text_of(result)
         if most := self.most_characters.get(call_id):
             text = clip(text, most)

@@ -12,6 +12,7 @@ from pathlib import Path
 from agentrepl.cli.gc_tuning import enable_tuning
 from scripts.benchmarks import (
     checks,
+    clearing,
     completion,
     escape,
     flooding,
@@ -38,6 +39,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "listing": listing.measure,
     "importing": importing.measure,
     "snapshots": snapshots.measure,
+    "clearing": clearing.measure,
     "growth": growth.measure,
 }
 WHEN_NAMED: dict[str, Benchmark] = {"huge-snapshots": snapshots.measure_huge}  # each takes minutes

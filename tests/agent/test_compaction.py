@@ -42,7 +42,8 @@ def sent(body):
 
 
 def texts(body):
-    return [block["text"] for message in body["messages"] for block in message["content"]]
+    blocks = (each for m in body["messages"] for each in m["content"])
+    return [block["text"] for block in blocks if "text" in block]
 
 
 def is_summary_request(body):
@@ -72,6 +73,8 @@ async def test_near_the_limit_a_turn_compacts_and_carries_on(start, api):
     (text,) = texts(after)
     assert "THE SUMMARY" in text
     assert "fix {it}, exactly so" in text
+    assert after["messages"][1]["content"] == summary["messages"][1]["content"][1:]
+    assert after["messages"][2]["content"] == summary["messages"][2]["content"][:-1]
     assert (after["system"], after["tools"]) == (summary["system"], summary["tools"])
     assert rig.replay()[:-1] == after["messages"]
     assert "".join(delta.text for delta in rig.of(TextDelta)) == "Done."
@@ -93,7 +96,7 @@ async def test_a_waiting_prompt_and_plan_mode_survive_two_compactions(start, api
         await rig.ask("third")
     assert "my second prompt" not in sent(api.requests[1])
     for body, prompt in ((api.requests[2], "my second prompt"), (api.requests[4], "third")):
-        summary, last = texts(body)
+        summary, *_, last = texts(body)
         assert (last, summary.count(PLAN_BEGINS)) == (prompt, 1)
     assert "S1" not in sent(api.requests[4])
 
@@ -143,14 +146,13 @@ async def test_a_summary_request_that_is_too_long_is_trimmed_until_it_fits(start
     assert len(fold(rig)[0].rows) == 60
 
 
-async def test_one_oversize_result_is_clipped_for_the_summary(start, api):
-    replies = Reply(Thinking("Hm."), Use("pour", {"size": 2_000_000})), Reply("S"), Reply("Done.")
-    async with start(*replies, tools=TOOLS, model=HAIKU) as rig:
+async def test_an_oversize_result_is_clipped_for_the_summary_and_less_so_after_it(start, api):
+    first = Reply(Use("pour", {"size": 2_000_000}), usage={"input_tokens": 170_000})
+    async with start(first, Reply("S"), Reply("Done."), tools=TOOLS, model=HAIKU) as rig:
         assert (await rig.ask()).outcome is Outcome.DONE
-    assert [("too long" in why) for why in api.rejections] == [True]
-    api.rejections.clear()
-    result = api.requests[1]["messages"][-1]["content"][0]["content"]
-    assert (result[:5], result[-5:], "left out" in result) == ("head ", " tail", True)
+    short, long = (body["messages"][-1]["content"][0]["content"] for body in api.requests[1:])
+    assert (short[:5], short[-5:], "left out" in short) == ("head ", " tail", True)
+    assert 55_000 < len(short) < 60_000 < 390_000 < len(long) < 400_000
 
 
 @pytest.mark.parametrize("has_history", [False, True])
@@ -252,7 +254,7 @@ async def test_a_small_window_is_learned_from_the_servers_error(start, api):
 
     async with start(*[llama] * 70, tools=TOOLS) as rig:
         assert (await rig.ask()).outcome is Outcome.DONE
-    assert len(rig.of(Compacted)) >= 3
+    assert len(rig.of(Compacted)) >= 2
     assert overflows[-1] - overflows[0] <= 2  # all at the first compaction
     assert fold(rig)[1].context_window == 4096
 

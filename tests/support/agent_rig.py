@@ -93,6 +93,7 @@ class Rig:
         spec = AgentSpec(
             model=model, workspace=Workspace(root), tools=tools, mode=mode, system=system, **more
         )
+        self._last_stored_seq = spec.log.past.last_seq if spec.log else 0
         self.agent = LocalSession(spec, user, self._on_event)
 
     def _on_event(self, event):
@@ -147,7 +148,8 @@ class Rig:
         return await self.idle()
 
     def _check(self):
-        assert [event.seq for event in self.events] == list(range(1, len(self.events) + 1))
+        seqs = [event.seq - self._last_stored_seq for event in self.events]
+        assert seqs == list(range(1, len(self.events) + 1))
         streaming, open_calls, is_in_turn = set(), set(), False
         for event in self.events:
             if isinstance(event, ResponseFinished | ResponseDiscarded):

@@ -196,6 +196,10 @@ class ApiSettings:
     """`true` asks for it from a model that is not known to have it."""
     caching: bool = True
     """`false` sends no cache marks."""
+    cache_ttl: Literal["5m", "1h"] = "5m"
+    """How long Claude's cache outlasts a pause. Writing for an hour costs 60% more."""
+    clear_results: bool = True
+    """`false` keeps old results in the [context](context.md) until a summary replaces them."""
     eager_streaming: bool = True
     """With `false`, a call's arguments may arrive all at once."""
     context_window: int | None = field(default=None, metadata={MINIMUM: 1000})

@@ -24,15 +24,16 @@ def session_commands(
     *,
     watch: Watch | None = None,
     review: Callable[[], None] | None = None,
+    show_context: Callable[[], None] | None = None,
 ) -> list[Command]:
     """Return the built-in commands that the session supports, in the order of the help.
 
-    A layout with panes has its own way to `watch` a job and to `review` the changes.
+    A layout with panes has its own way to `watch` a job, `review` changes and `show_context`.
     """
     return [
         *permission_commands(session, console),
         *model_commands(session, console),
-        *context_commands(session, console),
+        *context_commands(session, console, show_context),
         *cost_commands(session, console),
         *job_commands(session, console, watch),
         *undo_commands(session, console, review),

@@ -1,7 +1,10 @@
 """`/cost` and `/stats`: the tokens and money spent, and the calls made and files changed."""
 
+import time
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
+from agentrepl.core.cache_misses import CacheMiss
 from agentrepl.core.calls import Call
 from agentrepl.core.capabilities import UsageCapability
 from agentrepl.core.humanize import duration, plural
@@ -37,7 +40,9 @@ def table(heading: list[str], rows: list[list[str]]) -> Styled:
 def cost_commands(session: Session, console: Console) -> list[Command]:
     if (usage := session.usage) is None:
         return []
-    return [Command("cost", "tokens and money spent so far", lambda _: _cost(usage, console))]
+    return [
+        Command("cost", "tokens and money spent, and cache misses", lambda _: _cost(usage, console))
+    ]
 
 
 def _cost(usage: UsageCapability, console: Console) -> None:
@@ -58,7 +63,21 @@ def _cost(usage: UsageCapability, console: Console) -> None:
         blocks.append(Text(f"\nThe prices of {names} are not known, {left_out}.", "class:warning"))
     else:
         blocks.append(Text("\nAt list prices. Your bill may differ.", "class:muted"))
-    console.open_page("Cost", blocks)
+    console.open_page("Cost", [*blocks, *_cache(total, usage.cache_misses())])
+
+
+def _cache(total: UsageTotals, misses: Sequence[CacheMiss]) -> list[Block]:
+    """Say how well the provider's cache has served, and why each miss came about."""
+    if not total.cache_read_tokens and not total.cache_write_tokens:
+        return [Text("\nThe server has reported no use of a cache.", "class:muted")]
+    rate = total.cache_read_tokens * 100 // total.prompt_tokens
+    count = plural(len(misses), "miss") if misses else "no misses"
+    blocks: list[Block] = [Text(f"\nCache hit rate: {rate}% of input tokens, with {count}.")]
+    rows = [
+        [miss.cause, f"{miss.tokens:,}", time.strftime("%b %d %H:%M", time.localtime(miss.time))]
+        for miss in misses
+    ]
+    return [*blocks, table(["missed after", "tokens", "when"], rows)] if rows else blocks
 
 
 def _token_table(totals: UsageTotals) -> Styled:

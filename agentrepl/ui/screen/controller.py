@@ -20,6 +20,7 @@ from agentrepl.ui.screen.footer.branch import BranchWatch
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.key_table import tab_keymap
 from agentrepl.ui.screen.input.keys import Key
+from agentrepl.ui.screen.panes.context import ContextPane
 from agentrepl.ui.screen.panes.job_watch import JobWatch
 from agentrepl.ui.screen.panes.review import Review
 from agentrepl.ui.screen.prompt.keys import PromptController
@@ -48,14 +49,19 @@ class TabController:
         self._modes = ModeCycler(session, modes, tab, window.dialog, console) if modes else None
         job_watch = JobWatch(jobs, tab, window) if jobs else None
         review = Review(undo, window, tab, console) if undo else None
+        context = session.context and ContextPane(session, session.context, window, console)
         tab.commands.table += session_commands(
             session,
             console,
             watch=job_watch.watch if job_watch else None,
             review=review.open if review else None,
+            show_context=context.open if context else None,
         )
         self._prompt = PromptController(session, window, tab)
-        keys = self._prompt.with_keys(self._capability_keys(console, review, job_watch))
+        own = self._capability_keys(console, review, job_watch)
+        for scope, more in context.keys().items() if context else ():
+            own.setdefault(scope, []).extend(more)
+        keys = self._prompt.with_keys(own)
         self._keymap = tab_keymap(window, session, console, keys)
         if session.commands:  # once every built-in command is in the table
             offer_custom_commands(session.commands, tab.commands, self._submit)

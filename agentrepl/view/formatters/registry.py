@@ -171,7 +171,8 @@ def with_marks(view: View, call: Call) -> View:
         struck = [(f"{style} class:strike", text) for style, text in view.argument]
         summary = parts.joined(parts.styled("class:warning", "undone"), view.summary)
         view = evolve(view, argument=struck, summary=summary, preview=())
-    return view
+    mark = parts.styled("class:badge", "not in context" * call.is_left_out)
+    return evolve(view, summary=parts.joined(mark, view.summary)) if call.is_left_out else view
 
 
 def _hooked(view: View, run: HookRun) -> View:

@@ -165,6 +165,8 @@ class Transcript:
                 self._add_row(Call(event.call_id, "bash", arguments, is_users_own=True), event)
             case events.FilesRestored():
                 self._mark_undone(event)
+            case events.ResultsLeftOut() | events.ResultsPutBack():
+                self._mark_left_out(event)
             case events.ServerBlockArrived():
                 self._advance_server_call(event.block)
 
@@ -193,6 +195,11 @@ class Transcript:
                 call = evolve(call, started_at=None, is_rerun_outside=True)
             since, permit = call.started_at or event.time or None, event.permit or call.permit
             self._update(row, evolve(call, status=Status.RUNNING, started_at=since, permit=permit))
+
+    def _mark_left_out(self, event: events.ResultsLeftOut | events.ResultsPutBack) -> None:
+        is_left_out = isinstance(event, events.ResultsLeftOut)
+        for row in filter(None, map(self.rows.get, event.call_ids)):
+            self._update(row, evolve(row.call, is_left_out=is_left_out))
 
     def _mark_undone(self, event: events.FilesRestored) -> None:
         rows = [self.rows[call_id] for call_id in event.call_ids if call_id in self.rows]

@@ -21,12 +21,11 @@ from agentrepl.model.catalog import EFFORTS, MAX_OUTPUT_TOKENS, ModelInfo, descr
 from agentrepl.model.history import HistoryRules, message_if_any, without_thinking
 from agentrepl.model.protocol import ModelChoice
 from agentrepl.model.provider import MessageCache
-from agentrepl.model.request import Message, ModelRequest, json_bytes
+from agentrepl.model.request import Message, ModelRequest, cache_mark, json_bytes
 
 MESSAGES_PATH = "/v1/messages"
 MODELS_PATH = "/v1/models?limit=1000"
 
-_CACHED = {"cache_control": {"type": "ephemeral"}}
 _STREAMED_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -89,7 +88,7 @@ class RequestEncoder:
         return b"".join([self._head[1], *parts[:-1], b"]}"])
 
     def _fields(self, request: ModelRequest, choice: ModelChoice) -> Json:
-        cached = _CACHED if self._api.caching else {}
+        cached = cache_mark(self._api)
         eager = {"eager_input_streaming": True} if self._api.eager_streaming else {}
         fields: dict[str, object] = {
             "model": choice.model_id,

@@ -23,7 +23,7 @@ from agentrepl.model import deltas
 from agentrepl.model.protocol import ModelChoice, RetryableError
 from agentrepl.model.providers.openai import encoding
 from agentrepl.model.providers.table import Endpoint, matches
-from agentrepl.model.request import Message, ModelRequest, json_bytes
+from agentrepl.model.request import Message, ModelRequest, cache_mark, json_bytes
 
 _ID_CHARACTERS = 40
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
@@ -54,9 +54,8 @@ class ChatEncoder:
             fields["reasoning"] = {"effort": choice.effort}
         elif choice.effort in choice.info.efforts:
             fields["reasoning_effort"] = choice.effort
-        may_cache = self._endpoint.settings.caching
-        if may_cache and matches(row.cache_mark_models, choice.model_id):
-            fields["cache_control"] = {"type": "ephemeral"}
+        if matches(row.cache_mark_models, choice.model_id):
+            fields.update(cache_mark(self._endpoint.settings))
         if functions := list(encoding.functions(request.tools, row)):
             fields["tools"] = [{"type": "function", "function": each} for each in functions]
             if not request.may_call:

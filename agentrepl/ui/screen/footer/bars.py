@@ -51,6 +51,7 @@ _HINTS = {
         "raw": "JSON",
         "help": "keys",
     },
+    "CONTEXT": {"close": "close", "leave_out": "leave out, or put back", "help": "keys"},
     "JSON": {"close": "close", "raw": "back", "copy": "copy", "help": "keys"},
     "REQUEST": {"close": "back to the question", "down up": "scroll", "search": "search"},
     "REVIEW": {
@@ -176,6 +177,8 @@ class Bars:
             wanted.insert(0, ("redo", "redo") if call.is_undone else ("undo", "undo"))
         if self._is_command_slow():
             wanted.insert(0, ("background", "background"))
+        if badge == "BROWSE" and call and call.is_left_out:
+            wanted.insert(0, ("leave_out", "put back"))
         if width < _ROOMY_CELLS:  # the last hints are dropped, and the help leads to them all
             wanted.sort(key=lambda hint: hint[0] != "help")
         hints = [

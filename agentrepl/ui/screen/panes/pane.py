@@ -191,6 +191,12 @@ class Pane:
             self.scroll.top = self.scroll.moved(Spot(part), -min(2, self.scroll.height // 3))
         self._go_to(Spot(part))
 
+    def take_parts(self) -> range:
+        """End the selection, and return its parts, or else the one at the cursor."""
+        parts = self._selection() or range(self.part, self.part + 1)
+        self._selected_from = None
+        return parts
+
     def take_selection(self) -> tuple[str, str]:
         """End the selection, and return its source with words for how many lines it has."""
         parts = self._selection()

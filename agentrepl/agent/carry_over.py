@@ -9,7 +9,7 @@ from agentrepl.core.blocks import (
     ToolUseBlock,
     is_thinking,
 )
-from agentrepl.core.calls import TODO_TOOLS, Status
+from agentrepl.core.calls import TODO_TOOLS
 from agentrepl.core.events import Compacted
 from agentrepl.core.text import clip
 from agentrepl.model.catalog import BYTES_PER_TOKEN
@@ -69,16 +69,6 @@ def verbatim_sections(history: History, window_tokens: int, kept: int) -> list[s
     return sections
 
 
-def _succeeded(history: History, *tools: str) -> list[ToolUseBlock]:
-    """Return the calls of these tools that succeeded, newest first."""
-    results = history.ledger.results
-    return [
-        call
-        for call in reversed(history.ledger.calls.values())
-        if call.name in tools and call.id in results and results[call.id].status is Status.SUCCEEDED
-    ]
-
-
 def _guides(history: History, kept: int, room: int) -> list[str]:
     """Return the last command's text and each skill's, within `room` characters."""
     guides = []
@@ -86,10 +76,7 @@ def _guides(history: History, kept: int, room: int) -> list[str]:
         guides.append(f"### /{command.command}\n{clip(command.text, room)}")
         room -= len(command.text)
     ledger, after = history.ledger, history.after(Compacted("", kept_responses=kept))
-    newest = {
-        str(call.arguments.get("name")): call.id
-        for call in reversed(_succeeded(history, SKILL_TOOL))
-    }
+    newest = {str(call.arguments.get("name")): call.id for call in ledger.succeeded(SKILL_TOOL)}
     for name, call_id in reversed(newest.items()):
         if call_id in ledger.left_out or after.is_sent(call_id):
             continue
@@ -102,7 +89,7 @@ def _guides(history: History, kept: int, room: int) -> list[str]:
 
 
 def _todos(history: History) -> str:
-    latest = _succeeded(history, *TODO_TOOLS)[:1]
+    latest = history.ledger.succeeded(*TODO_TOOLS)[-1:]
     todos = [todo for call in latest for todo in call.arguments.get("todos") or ()]
     return "\n".join(
         f"- [{todo.get('status')}] {todo.get('content')}"

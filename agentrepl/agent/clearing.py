@@ -13,9 +13,10 @@ from agentrepl.model.catalog import BYTES_PER_TOKEN
 from agentrepl.model.history import History
 from agentrepl.model.request import Message, json_bytes, size_of
 from agentrepl.model.result_ledger import results_in
+from agentrepl.tools.mcp.on_demand import LOAD_MCP_TOOLS
 
 # Their results are instructions, the user's words, or too costly to get again.
-_KEPT_TOOLS = frozenset({SKILL_TOOL, "ask_user", "task"})
+_KEPT_TOOLS = frozenset({SKILL_TOOL, LOAD_MCP_TOOLS, "ask_user", "task"})
 _RECENT_RESPONSES = 2  # their results stay, however large
 _LEAST_CLIPPED_CHARACTERS = 400
 _CLIP_NOTE_BYTES = 60

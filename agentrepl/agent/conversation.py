@@ -23,6 +23,7 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
 from agentrepl.model.history import History, HistoryRules
 from agentrepl.model.response import UniqueIds
+from agentrepl.tools.files.paths import locate
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
 
@@ -141,8 +142,17 @@ class Conversation:
 
     def settle_context(self) -> None:
         """Put into effect what was left out or put back. Call it only between requests."""
-        if not self.history.ledger.is_settled:
+        ledger = self.history.ledger
+        if changed := ledger.unsettled:
             self.emit(ContextEdited())
+            self.forget_reads(changed & ledger.left_out.keys())
+
+    def forget_reads(self, call_ids: Iterable[str]) -> None:
+        """Count the files that these calls read as unread, so that none is overwritten blindly."""
+        reads = {call.id: call for call in self.history.ledger.succeeded("read")}
+        for call in filter(None, map(reads.get, call_ids)):
+            if name := call.arguments.get("file_path"):
+                self.state.seen.pop(locate(self.workspace, name), None)
 
     def finish_open_calls(self, result: Result) -> None:
         """Give this result to every call that has none yet."""

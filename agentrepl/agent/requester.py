@@ -167,11 +167,11 @@ class Requester:
         """Clip the newest results to the room that is left."""
         if (most := clip_length(self._history, self._window.tokens)) is None:
             return
-        count = sum(len(block.text) > most for block in self._history.batch)
+        clipped = [block.answered_id for block in self._history.batch if len(block.text) > most]
         self._conversation.emit(ResultsClipped(most))
-        notice = (
-            f"For lack of room, the model sees only the start and end of {plural(count, 'result')}."
-        )
+        self._conversation.forget_reads(clipped)
+        what = plural(len(clipped), "result")
+        notice = f"For lack of room, the model sees only the start and end of {what}."
         self._conversation.emit(Noticed(notice, Level.WARNING))
 
     def _request(self) -> ModelRequest:

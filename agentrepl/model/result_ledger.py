@@ -37,12 +37,19 @@ class ResultLedger:
         self._settled: dict[str, str] = {}  # `left_out` as the blocks have it
 
     @property
-    def is_settled(self) -> bool:
-        return self.left_out == self._settled
+    def unsettled(self) -> set[str]:
+        """Return the calls that were left out or put back since `settle`."""
+        return self.left_out.keys() ^ self._settled.keys()
 
     def add(self, call_id: str, result: Result) -> None:
         self.results[call_id] = result
         self.held.add(call_id)
+
+    def succeeded(self, *tools: str) -> list[ToolUseBlock]:
+        """Return the calls of these tools that succeeded, oldest first."""
+        calls = (call for call in self.calls.values() if call.name in tools)
+        finished = (call for call in calls if call.id in self.results)
+        return [call for call in finished if self.results[call.id].status is Status.SUCCEEDED]
 
     def leave_out(self, event: ResultsLeftOut) -> None:
         line = _CLEARED if event.is_automatic else _LEFT_OUT

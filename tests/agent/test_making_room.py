@@ -308,3 +308,14 @@ async def test_compaction_keeps_recent_messages_todos_commands_and_skills(start,
     words = "<old>", "<recent>", "<unseen>", "Pour oil.", "About recent."
     assert [word in first for word in words] == [False, True, True, False, False]
     assert "S1" not in second
+
+
+async def test_a_file_whose_read_was_left_out_is_not_overwritten_unread(start, tmp_path):
+    write(tmp_path, {"a.txt": "mine"})
+    reads = Reply(Use("read", {"file_path": "a.txt"}), Use("read", {"file_path": "a\0"}))
+    overwrite = Reply(Use("write", {"file_path": "a.txt", "content": "from memory"}))
+    async with start(reads, done(), overwrite, done(), mode=Mode.EDITS) as rig:
+        await ask(rig)
+        rig.agent.context.leave_out(ids(rig))
+        await ask(rig)
+    assert (rig.results[-1].status, (tmp_path / "a.txt").read_text()) == (Status.FAILED, "mine")

@@ -21,6 +21,7 @@ from agentrepl.core.events import (
     Outcome,
     ResultsClipped,
     ResultsLeftOut,
+    TextDelta,
     UserRan,
 )
 from agentrepl.core.session import ShellCommand
@@ -153,7 +154,7 @@ async def test_the_prefix_changes_only_at_a_clearing_a_compaction_or_another_mod
 ):
     write(tmp_path, {"AGENTS.md": "Be kind.", "sub/AGENTS.md": "Be quick.", "sub/a.txt": "a"})
     todos = Use("todo_write", {"todos": [{"content": "Pour", "status": "pending"}]})
-    cut = Reply(Thinking("Hm."), Text("Half", gate := Gate()))
+    cut = Reply(Thinking("Hm."), Text("Half", Gate()))
     answers = [Reply(Use("read", {"file_path": "sub/a.txt"}), todos), done(), cut, done()]
     answers += [pour("old", 300_000), pour("a"), pour("b"), done(), Reply("S"), done(), done()]
     with closing(Log()) as log:
@@ -165,7 +166,7 @@ async def test_the_prefix_changes_only_at_a_clearing_a_compaction_or_another_mod
             agent.context.leave_out(ids(rig))
             agent.context.put_back(ids(rig))
             agent.submit("more")
-            await gate.reached()
+            await rig.see(TextDelta, len(rig.of(TextDelta)) + 1)
             await rig.interrupt()
             agent.modes.set_mode(Mode.ASK)
             agent.submit(ShellCommand("echo hello"))

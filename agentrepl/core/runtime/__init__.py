@@ -4,6 +4,7 @@
 - `cancellation` runs work that must stop promptly, or must not stop half way. `threads` runs work
   that a user who quits does not wait for. `lazy_imports` loads less of a large package.
 - `event_loop`, `streams` and `type_ahead` serve the front ends that own a terminal.
+- `child_process` runs an MCP server or another agent, and leaves nothing of it behind.
 
 Nothing but the interface writes to the terminal while a screen is up, and the terminal is left as
 it was found, however the process ends.

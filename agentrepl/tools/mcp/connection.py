@@ -19,6 +19,7 @@ from agentrepl import __version__
 from agentrepl.core.calls import Progress, Result
 from agentrepl.core.capabilities import McpPrompt, McpResource
 from agentrepl.core.json_data import Json
+from agentrepl.core.runtime.child_process import StderrLog
 from agentrepl.core.text import clip, scrub, scrub_json
 from agentrepl.tools.mcp import conversion, oauth, stdio
 from agentrepl.tools.mcp.call_questions import Ask
@@ -77,7 +78,7 @@ class McpConnection:
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as cleanup:
-            settings, log = self._settings, stdio.StderrLog(self._log_path)
+            settings, log = self._settings, StderrLog(self._log_path)
             self._client = Client(
                 await self._http.open(cleanup)
                 if settings.url

@@ -54,6 +54,7 @@ class ToolState:
         self.seen: dict[Path, bytes] = {}  # each file's digest when it was last read or written
         self.unread: dict[Path, tuple[range, ...]] = {}  # the lines of those that were not given
         self.seen_raw: set[Path] = set()  # notebooks that were last read as JSON
+        self.broken: set[Path] = set()  # files in which the model was told of a syntax error
 
     @property
     def jobs(self) -> dict[str, Job]:

@@ -106,7 +106,7 @@ class PendingEdit:
         if failure := write.result():
             return failure
         context.if_interrupted(result := self._conclude(context))
-        return await asyncio.to_thread(self._with_syntax_problem, result, context.workspace)
+        return await self._with_syntax_problem(result, context)
 
     def _save(self, workspace: Workspace) -> Result | None:
         """Write the file, and return the failure if there is one."""
@@ -126,13 +126,20 @@ class PendingEdit:
             note_written(context.state, original.path, digest, is_known=original.is_known)
         return self._result()
 
-    def _with_syntax_problem(self, result: Result, workspace: Workspace) -> Result:
-        original = self.original
-        problem = syntax.new_problem(workspace, original.shown, original.text, self.text)
+    async def _with_syntax_problem(self, result: Result, context: Context) -> Result:
+        """Report a new syntax error, and again until it is gone: silence would say that it was."""
+        original, broken = self.original, context.state.broken
+        before = "" if original.path in broken else original.text
+        problem = await asyncio.to_thread(
+            syntax.new_problem, context.workspace, original.shown, before, self.text
+        )
         if problem is None:
+            broken.discard(original.path)
             return result
+        broken.add(original.path)
         lines = self.text.removesuffix("\n").split("\n")
-        near = () if problem.cell else range(problem.line - 3, problem.line + 2)
+        is_shown = f"\n{problem.line}\t" in result.text
+        near = () if problem.cell or is_shown else range(problem.line - 3, problem.line + 2)
         text = f"{result.text}\n{problem}\n{excerpts.numbered(lines, near)}"
         facts = evolve(result.facts, syntax_error_at=problem.place)
         return evolve(result, text=text.rstrip(), facts=facts)

@@ -1,6 +1,7 @@
 """Quotes parts of a file with their line numbers, so that the model need not read it to go on.
 
-That is the block nearest to text that was not found, the lines around a change, and an outline.
+That is the block nearest to text that was not found, the lines around a change or several
+matches, and an outline.
 """
 
 import re
@@ -16,6 +17,7 @@ from agentrepl.core.text import valid_text
 MAX_LINE_CHARS = 2000
 _MAX_LINES = 40
 _MAX_CHARS = 6000
+_MAX_MATCHES = 5
 _MAX_COMPARED_LINES = 300
 _MAX_OUTLINE_ENTRIES = 80
 _MAX_REPEATS = 50  # a line that occurs more often says nothing about where a block is
@@ -61,6 +63,15 @@ def around_changes(text: str, hunks: Iterable[Hunk]) -> str:
         for at in range(sum(line[0] in " +" for line in hunk.lines))
     )
     return numbered(_lines(text), wanted)
+
+
+def around_matches(text: str, starts: Sequence[int], old: str) -> str:
+    """Show the lines before and after the first few places at which `old` starts."""
+    height, wanted = old.rstrip("\n").count("\n"), set[int]()
+    for start in starts[:_MAX_MATCHES]:
+        first = text.count("\n", 0, start)
+        wanted.update(range(first - 2, first + 1), range(first + height, first + height + 3))
+    return numbered(_lines(text), sorted(wanted))
 
 
 def describe_miss(text: str, old: str, new: str) -> str:

@@ -33,14 +33,27 @@ def file_error(workspace: Workspace, path: Path, error: OSError) -> ToolError:
     if not isinstance(error, FileNotFoundError):
         cause = os_cause(error)
         return ToolError(f"Cannot use {shown[:500]}: {cause}.", cause)
-    siblings = _siblings(path) if workspace.contains(path.parent) else []
-    close = get_close_matches(path.name, siblings, cutoff=0.7)
+    close = _close_paths(workspace, path)
     advice = (
-        f"Did you mean {' or '.join(display(workspace, path.parent / name) for name in close)}?"
+        f"Did you mean {' or '.join(display(workspace, each) for each in close)}?"
         if close
         else f"Relative paths start at {valid_text(str(workspace.root))}. Use glob to find it."
     )
     return ToolError(f"{shown[:500]} does not exist. {advice}", "no such file")
+
+
+def _close_paths(workspace: Workspace, path: Path) -> list[Path]:
+    """Return what exists if the first missing name in a path, perhaps a folder's, is respelled."""
+    missing = next((each for each in (path, *path.parents) if os.path.isdir(each.parent)), path)
+    if not workspace.contains(missing.parent):
+        return []
+    names = get_close_matches(missing.name, _siblings(missing), cutoff=0.7)
+    paths = (missing.parent / name / path.relative_to(missing) for name in names)
+    return [each for each in paths if _is_within(workspace, each) and os.path.lexists(each)]
+
+
+def _is_within(workspace: Workspace, path: Path) -> bool:
+    return workspace.contains(Path(os.path.realpath(path.parent)))
 
 
 def _siblings(path: Path) -> list[str]:

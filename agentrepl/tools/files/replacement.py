@@ -12,7 +12,7 @@ from itertools import islice
 from agentrepl.core.calls import ToolError
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.diffs import changes, with_line_ends
-from agentrepl.tools.files.excerpts import describe_miss
+from agentrepl.tools.files.excerpts import around_matches, describe_miss
 
 _MAX_COUNTED = 1000
 _MAX_COMPARED_CHARS = 20_000  # of changed lines in all; matching within one is quadratic
@@ -47,7 +47,7 @@ def replace(text: str, old: str, new: str, *, everywhere: bool) -> Replaced:
         count = f"{len(starts)}{'+' if len(starts) == _MAX_COUNTED else ''} matches"
         raise ToolError(
             f"old_string has {count} (line {_lines_at(text, starts)}). Add surrounding text to "
-            "pick one, or set replace_all.",
+            f"pick one, or set replace_all.\n{around_matches(text, starts, old)}",
             count,
         )
 

@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import ClassVar
 
-from attrs import field
+from attrs import evolve, field
 
 from agentrepl.core.calls import Facts, Hit, Result, ToolError
 from agentrepl.core.effects import Effects
@@ -23,7 +23,7 @@ from agentrepl.tools.files.paths import file_error, locate
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 from agentrepl.tools.search.glob import withheld_note
-from agentrepl.tools.search.ripgrep import FoundLine, Matcher
+from agentrepl.tools.search.ripgrep import BadPattern, FoundLine, Matcher
 from agentrepl.tools.search.selection import globs_of_type, tracked_though_ignored
 
 DEFAULT_RESULTS = 200
@@ -33,6 +33,8 @@ MAX_CONTEXT_LINES = 100
 MAX_TEXT_CHARS = 30_000
 TIMEOUT_SECONDS = 60
 _SNIFF_FIRST_BYTES = 256 * 1024
+_SPECIAL = re.compile(r"[][(){}.*+?|^$\\]")
+_AS_TEXT = "[The pattern is not a valid regular expression, so it was searched for as plain text.]"
 
 
 class OutputMode(StrEnum):
@@ -84,13 +86,24 @@ class Grep:
         target = locate(context.workspace, self.path)
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
-                return await self._search(context, target)
+                return await self._search_either_way(context, target)
         except TimeoutError:
             error = f"timed out after {TIMEOUT_SECONDS:g}s"
             advice = "Narrow path or glob, or use a simpler pattern."
             raise ToolError(f"The search {error}. {advice}", error) from None
         except OSError as error:
             raise file_error(context.workspace, target, error) from error
+
+    async def _search_either_way(self, context: Context, target: Path) -> Result:
+        """Search for the expression. If it is not valid but occurs as text, give those places."""
+        try:
+            return await self._search(context, target)
+        except BadPattern:
+            as_text = evolve(self, pattern=_SPECIAL.sub(r"\\\g<0>", self.pattern))
+            result = await as_text._search(context, target)
+            if not result.facts.count:
+                raise
+            return evolve(result, text=f"{_AS_TEXT}\n{result.text}")
 
     async def _search(self, context: Context, target: Path) -> Result:
         folder, names = await in_thread(partial(self._candidates, context.workspace, target))

@@ -30,6 +30,10 @@ _PIECE = re.compile(r"\\.|\n|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]")
 _SPAN = re.compile(rb'"start":(\d+),"end":(\d+)')
 
 
+class BadPattern(ToolError):
+    """Says that a pattern is no regular expression."""
+
+
 @frozen
 class FoundLine:
     number: int
@@ -104,7 +108,7 @@ class Matcher:
         reason = output.decode(errors="replace").strip().rpartition("\n")[2][:200]
         if code > 2:
             raise ToolError(f"The search failed with exit code {code}. {reason}", "search failed")
-        raise ToolError(
+        raise BadPattern(
             f"The pattern is not a valid regular expression: {reason}. To match one of "
             "( ) [ ] { } . * + ? | ^ $ literally, put a backslash before it.",
             f"bad pattern: {reason}",

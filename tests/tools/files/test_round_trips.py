@@ -128,7 +128,7 @@ def notebook(source):
     ],
 )
 @pytest.mark.filterwarnings("ignore:invalid escape")
-async def test_a_new_syntax_error_is_reported_once(tools, name, text, broken, place):
+async def test_a_new_syntax_error_is_reported_until_it_is_gone(tools, name, text, broken, place):
     assert "Syntax" not in (await write(tools, text.removeprefix("\ufeff"), name)).text
     tools.put(name, text)
     result = await edit(tools, "1", broken, name)
@@ -136,7 +136,38 @@ async def test_a_new_syntax_error_is_reported_once(tools, name, text, broken, pl
     assert f"Syntax error at {place}" in result.text
     await tools.put_and_read(name, (tools.root / name).read_bytes())
     again = await write(tools, (tools.root / name).read_text("utf-8-sig") + "\n", name)
-    assert (again.facts.syntax_error_at, (tools.root / "ran").exists()) == ("", False)
+    assert (again.facts.syntax_error_at, (tools.root / "ran").exists()) == (place, False)
+    assert "Syntax" not in (await write(tools, text.removeprefix("\ufeff"), name)).text
+
+
+async def test_a_syntax_error_that_was_there_before_is_not_reported(tools):
+    tools.put("a.py", "x = 1\nprint 'old'\n")
+    assert "Syntax" not in (await edit(tools, "1", "2", "a.py")).text
+
+
+async def test_a_syntax_error_quotes_no_line_twice(tools):
+    tools.put("a.py", "x = 1\n")
+    result = await edit(tools, "1", "(1", "a.py")
+    assert result.facts.syntax_error_at and result.text.count("x = (1") == 1
+
+
+async def test_several_matches_come_with_the_lines_that_tell_them_apart(tools):
+    tools.put("a", f"same\n{NINE}same\n")
+    text = (await edit(tools, "same", "other")).text
+    assert text.endswith("\n1\tsame\n2\tline 1\n3\tline 2\n…\n9\tline 8\n10\tline 9\n11\tsame")
+
+
+async def test_a_misspelt_folder_is_put_right_where_that_leads_to_a_file(tools):
+    tools.put("test/unit/a.py")
+    assert "mean test/unit/a.py?" in (await tools.call("read", file_path="tests/unit/a.py")).text
+    assert "Use glob" in (await tools.call("read", file_path="tests/unit/b.py")).text
+
+
+async def test_a_pattern_that_is_no_expression_is_searched_for_as_text(tools):
+    tools.put("a", "x.main(a[0], '\\n')\nxymain(a[0]\n")
+    result = await tools.call("grep", pattern="x.main(a[0], '\\n")
+    assert result.text.endswith("as plain text.]\na\n1:x.main(a[0], '\\n')")
+    assert (await tools.call("grep", pattern="absent(")).error.startswith("bad pattern")
 
 
 @pytest.mark.parametrize(

@@ -332,7 +332,8 @@ class CallRun:
 
     async def _add_job_changes(self, result: Result, others: OtherChanges) -> Result:
         facts = await self._capture.job_changes(result.facts, others)
-        return self._redactor.masked_result(evolve(result, facts=facts), is_from_files=False)
+        result = self._redactor.masked_result(evolve(result, facts=facts), is_from_files=False)
+        return await with_changes_named(result, self.context.workspace.root, self.context.may_list)
 
     async def _guard_secrets(
         self, effects: Effects, decision: Decision, *, is_approved: bool

@@ -177,17 +177,20 @@ class JobSupervisor:
                 amending = tasks.create_task(self._amend(each, result))
                 if (await asyncio.wait([amending], timeout=_CHANGES_SECONDS))[1]:
                     self._emit(CallAmended(each.call_id, result))
+                else:
+                    result = amending.result()
                 self._tell(each, result)
         finally:
             each.has_status.set()
             del self._followed[each]
 
-    async def _amend(self, each: _Followed, result: Result) -> None:
+    async def _amend(self, each: _Followed, result: Result) -> Result:
         if result.facts.awaits_snapshot:
             with contextlib.suppress(Stopped):
                 async with self._write_lock.for_call(f"end of {each.id}"):
                     result = await each.add_changes(result, each.others)
         self._emit(CallAmended(each.call_id, result))
+        return result
 
     async def _result(self, each: _Followed, first: Result) -> Result:
         job = each.job

@@ -95,6 +95,17 @@ async def test_a_command_ends_with_the_files_that_it_changed_for_the_model_alone
     assert not notes(rig, "[Changed")
 
 
+async def test_the_note_on_a_jobs_end_names_what_it_changed(start, tmp_path, monkeypatch):
+    monkeypatch.setattr("agentrepl.agent.jobs._CHANGES_SECONDS", 30)
+    (tmp_path / ".git").mkdir()
+    job = bash("until [ -e .git/go ]; do sleep 0.02; done; echo z >> a.py", run_in_background=True)
+    async with start(*steps(job), Reply("It ended.")) as rig:
+        await rig.ask()
+        (tmp_path / ".git/go").touch()
+        await rig.see(TurnEnded, 2)
+    assert "[1 file changed: a.py +1 -0" in notes(rig, "[The background")[0]
+
+
 async def test_a_command_names_no_file_that_a_rule_hides(start, tmp_path):
     (tmp_path / "make.sh").write_text("echo 1 > hidden.txt; echo 1 > open.txt")
     rules = Permissions([RuleEntry("deny", "read(hidden.txt)", Origin.CONVERSATION)])

@@ -98,7 +98,7 @@ async def test_an_interrupt_at_the_question_keeps_the_sandboxed_result(start, ho
 
 async def test_without_a_sandbox_auto_says_so_once_and_asks(start, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    async with start(Reply(bash("touch a")), user=User(False)) as rig:
+    async with start(Reply(bash("make")), user=User(False)) as rig:
         rig.agent.modes.set_mode(Mode.AUTO)
         await rig.see(Noticed)
         rig.agent.modes.set_mode(Mode.ASK)

@@ -245,6 +245,7 @@ async def test_a_background_job_is_masked(repo, start):
     first = Reply(bash("git diff; git remote -v", run_in_background=True))
     second = Reply(Use("bash_output", {"id": "job1"}))
     async with start(first, Reply("."), second, Reply(".")) as rig:
+        rig.agent.stop_waking()
         await rig.ask()
         await until(lambda: not rig.agent._services.state.jobs["job1"].is_running)
         await rig.ask()

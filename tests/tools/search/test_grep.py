@@ -138,7 +138,7 @@ async def test_patterns_that_a_model_tries_work(tools, grep, pattern):
 
 async def test_a_bad_pattern_says_what_to_do(tools, grep):
     tools.put("a", "f(x)")
-    result = await grep("f(")
+    result = await grep("g(")
     assert (result.status, "backslash" in result.text) == (Status.FAILED, True)
     assert (await grep("absent")).text == "No matches."
 

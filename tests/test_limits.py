@@ -100,14 +100,14 @@ def test_files_and_pages(capped, tmp_path):
     code = """
 import asyncio, pathlib
 from agentrepl.core import calls
-from agentrepl.tools.web import html
+from agentrepl.tools.web import text
 from tests.support.context import ToolContext
 call = ToolContext(pathlib.Path.cwd()).call
 for name in "a.pdf", "a.png":
     print(asyncio.run(call("read", file_path=name)).error)
 print(asyncio.run(call("glob", pattern="aa*")).text)
 try:
-    html.to_markdown("<b>" * 3_000_000, "", lambda: None)
+    text.page_text(b"<b>" * 3_000_000, "text/html", "", "", lambda: None)
 except calls.ToolError as error:
     print(error.result.error)
 """

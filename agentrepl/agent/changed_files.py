@@ -16,10 +16,8 @@ from agentrepl.core.humanize import plural, some_of
 from agentrepl.tools.state import ToolState
 
 _MAX_NAMED = 20
-_CHANGED = (
-    "[Changed since you read them, by the user or by something that ran: {}. Keep those changes, "
-    "and read again what you rely on.]"
-)
+FILES_CHANGED = "[Changed since you read them, by the user or by something that ran:"
+_ADVICE = "Keep those changes, and read again what you rely on.]"
 
 
 async def with_changes_named(
@@ -82,7 +80,7 @@ class SeenFileWatch:
                 names.append(display(self._workspace, path) + " (deleted)" * (stamp is None))
         self._compared = compared
         if names:
-            emit(ModelTold(_CHANGED.format(some_of(names, _MAX_NAMED))))
+            emit(ModelTold(f"{FILES_CHANGED} {some_of(names, _MAX_NAMED)}. {_ADVICE}"))
 
 
 def _compare(

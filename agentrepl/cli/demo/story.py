@@ -10,6 +10,7 @@ from functools import partial
 
 from attrs import evolve
 
+from agentrepl.agent.changed_files import FILES_CHANGED
 from agentrepl.agent.results import REFUSED, refused_because
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
 from agentrepl.cli.demo.project import BILL, BUG, FIX, TEST_COMMAND, TESTS, scratch_project
@@ -21,6 +22,7 @@ from agentrepl.model.request import Message
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 
 _VERDICT = re.compile(r"^(?:OK|FAILED \(.*)$", re.MULTILINE)
+_NOTES = PLAN_BEGINS, PLAN_ENDS, FILES_CHANGED  # which the user did not type
 
 OPENING_PROMPT = "Splitting $100 three ways loses a cent. Find out why and fix it."
 
@@ -127,7 +129,7 @@ class Situation:
                     use = uses[block.answered_id]
                     steps.append(Step(use.name, use.arguments, block.text, block.is_error))
                 elif isinstance(block, TextBlock) and message.role == "user":
-                    prompt = prompt if block.text in (PLAN_BEGINS, PLAN_ENDS) else block.text
+                    prompt = prompt if block.text.startswith(_NOTES) else block.text
         return cls(steps, steps[answered:], prompt)
 
     def done(self, name: str) -> list[Step]:

@@ -66,6 +66,8 @@ def spare_descriptors(pid: int, project: Path) -> list[str]:
         most = {"socket": _MAX_SOCKETS, "pipe": commands}.get(name, 1)
         if name.startswith(str(project)) or "/agentrepl-" in name:
             most = commands - 1
+        if name.startswith("/memfd:agentrepl"):  # a running shell has a script and a report
+            most = 2 * (commands - 1)
         if name.endswith("log.jsonl"):
             logs += 1
             most = int(logs == 1)

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from agentrepl.core.config.loading import user_file
 from agentrepl.core.config.settings import Settings
-from agentrepl.core.runtime.errors import UsageError, tell
+from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.streams import ask_line
 from agentrepl.model.protocol import ModelError
 from agentrepl.model.providers.discovery import sign_of
@@ -50,8 +50,8 @@ def no_key_message(found: Found) -> str:
 
 
 def choose_model(found: Found) -> str | DemoChosen | None:
-    """Ask for one of the providers and then for its model. Return None if the user quits."""
-    tell("No Anthropic key was found. For Claude, set ANTHROPIC_API_KEY.\n\nFound here:\n")
+    """Ask on the terminal for a provider and then for its model. Return None if the user quits."""
+    print("No Anthropic key was found. For Claude, set ANTHROPIC_API_KEY.\n\nFound here:\n")
     labels = [f"{endpoint.name}: {sign}" for endpoint, sign in found]
     while True:
         _show([*labels, "the demo, which needs no model"])
@@ -63,7 +63,7 @@ def choose_model(found: Found) -> str | DemoChosen | None:
             return DemoChosen()
         if answer in numbers and (name := _ask_for_model(found[int(answer) - 1][0])):
             return name
-        tell("")
+        print()
 
 
 def how_to_keep(name: str) -> str:
@@ -79,23 +79,23 @@ def _ask_for_model(endpoint: Endpoint) -> str:
         models = asyncio.run(_list_models(endpoint))
     except ModelError as error:
         advice = "\nGet one with: ollama pull MODEL" * (endpoint.name == "ollama")
-        tell(f"\n{reveal(error.cause)}.{advice}")
+        print(f"\n{reveal(error.cause)}.{advice}")
         model_id = ask_line("A model's name, or Enter to go back:")
         return f"{endpoint.name}:{model_id}" if model_id else ""
     if len(models) == 1:
         return f"{endpoint.name}:{models[0]}"
     shown = models[:_MOST_MODELS]
-    tell("")
+    print()
     _show(shown)
     if more := len(models) - len(shown):
-        tell(f"  and {more} more, by name")
+        print(f"  and {more} more, by name")
     while (answer := ask_line("\nWhich model? [a number or a name; Enter for 1]")) is not None:
         numbered = {str(number): name for number, name in enumerate(shown, 1)}
         exact = numbered.get(answer or "1", answer)
         alike = (name for name in models if answer.lower() in name.lower())
         if model_id := exact if exact in models else next(alike, ""):
             return f"{endpoint.name}:{model_id}"
-        tell(f"{endpoint.name} lists no such model.")
+        print(f"{endpoint.name} lists no such model.")
     return ""
 
 
@@ -111,4 +111,4 @@ async def _list_models(endpoint: Endpoint) -> list[str]:
 
 def _show(labels: Sequence[str]) -> None:
     for number, label in enumerate(labels, 1):
-        tell(f"  {number}  {reveal(label)}")
+        print(f"  {number}  {reveal(label)}")

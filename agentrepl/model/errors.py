@@ -82,6 +82,8 @@ _OUTPUT_LIMIT = re.compile(
     r"(?<!\+ )max_\w*tokens\W+(?:\d+ > |is too large: \d+\. This model supports at most |is \[1, "
     r"|must be less than or equal to `?)(\d{1,9})"
 )
+# LiteLLM answers 400 to both. Without a database, it can look up no key but its master key.
+_STATUS_OF_WORDS = {"Invalid model name": 404, "(No connected db)": 401}
 _SERVER_TOOL = re.compile(r"(web)[ _](search)|(code)[ _](execution)", re.IGNORECASE)
 _SWITCHED_OFF = re.compile(
     r"(not|n't) (\w+ )?(enabled|support|available|allow|permit|match)|disabled|unsupported|\boff\b",
@@ -112,10 +114,15 @@ class Server:
     address_setting: str  # where the user sets `url`, such as "--base-url or OPENAI_BASE_URL"
     console: str = "your account with the provider"
     usual_model: str = ""  # one to suggest
+    pull_command: str = ""  # what downloads a model to it
 
     @property
     def host(self) -> str:
         return urlsplit(self.url).netloc.rpartition("@")[2]
+
+    @property
+    def is_on_loopback(self) -> bool:
+        return urlsplit(self.url).hostname in ("127.0.0.1", "localhost", "::1")
 
 
 def explain_status(
@@ -148,7 +155,7 @@ def _denied(status: int, detail: str, model: str, server: Server) -> ModelError 
     """Explain an error that is about the key, the address or the model, and not the request."""
     if _SERVER_TOOL.search(detail) and _SWITCHED_OFF.search(detail):
         return None
-    match status:
+    match next((meant for words, meant in _STATUS_OF_WORDS.items() if words in detail), status):
         case 401 if server.key_variable:
             advice = f"Set {server.key_variable} to a valid key."
             return ModelError(f"The API key was rejected{detail}", advice)
@@ -164,9 +171,10 @@ def _denied(status: int, detail: str, model: str, server: Server) -> ModelError 
         case 404 if "model" in detail.lower():
             usual = server.usual_model
             example = f", such as {usual}" if usual and usual != model else ""
+            pull = server.pull_command and f" Or get it with: {server.pull_command} {model}"
             return ModelError(
                 f"{server.host} has no model called {model}",
-                f"Choose another with /model or --model{example}.",
+                f"Choose another with /model or --model{example}.{pull}",
             )
         case 404 | 405:
             return ModelError(
@@ -282,7 +290,8 @@ def explain_lost_connection(
             f"{host} went silent" if timed_out else f"Lost the connection to {host}"
         )
     reason = " (timed out)" if timed_out else _system_reason(error)
-    advice = f"Check your network, and {server.address_setting}."
+    first = "Start the server, or check" if server.is_on_loopback else "Check your network, and"
+    advice = f"{first} {server.address_setting}."
     return ModelError(f"Could not reach {host}{reason}", advice, max_attempts=3)
 
 

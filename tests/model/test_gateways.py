@@ -112,6 +112,17 @@ def test_a_lower_output_limit_is_known_in_each_servers_words(message):
     assert (type(error), error.most) == (OutputLimitTooHigh, 8192)
 
 
+@pytest.mark.parametrize(
+    ("message", "advice"),
+    [
+        ("/responses: Invalid model name passed in model=m. Call `/v1/models`", "Choose another"),
+        ("No connected db.", "Set KEY to a valid key."),
+    ],
+)
+def test_litellms_words_for_a_wrong_model_or_key_are_known(message, advice):
+    assert advice in str(explain(message))
+
+
 async def test_a_lower_output_limit_is_kept_to_from_then_on(start, api):
     refusal = HttpError(400, "max_tokens: 64000 > 8192, which is the maximum allowed")
     async with start(refusal, Reply("One."), Reply("Two.")) as rig:

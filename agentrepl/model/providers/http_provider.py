@@ -95,7 +95,10 @@ class HttpProvider:
         self._encoder = self._wire.new_encoder(endpoint)
         root, mark, query = row.url.partition("?")
         self._query = mark + query  # such as Azure's version
-        server = Server(root, self._wire.title, row.key_variable, endpoint.url_source)
+        pull = "ollama pull" if row.has_ollama_api else ""
+        server = Server(
+            root, self._wire.title, row.key_variable, endpoint.url_source, pull_command=pull
+        )
         idle_seconds = self.api.timeout_seconds or (_LOCAL_IDLE_SECONDS if row.is_local else None)
         self._transport = Transport(server, _headers(endpoint), idle_seconds)
 

@@ -46,7 +46,9 @@ __all__ = ["api"]
 FLAGS = """
 agentrepl:  [PROMPT] -p --output=text|json|jsonl --max-turns=N --max-cost=USD -c --continue
             -r=[ID] --resume=[ID] --fork --model=M --base-url=URL --mode=ask|edits|plan|auto|bypass
-            --tools=a,b --system=TEXT --inline --plain --completions=bash|zsh|fish --version
+            --tools=a,b --system=TEXT --append-system=TEXT --effort=low|medium|high|xhigh|max
+            --allow=RULE --deny=RULE --add-dir=DIR --output-schema=FILE
+            --inline --plain --completions=bash|zsh|fish --version
 demo:       --inline --plain
 doctor:
 export:     FILE|ID|- --format=md|html|json|text -o=OUT --no-mask
@@ -170,6 +172,7 @@ answer: type text parent
 notice: type text
 call:   type id name arguments status output error exit_code parent
 result: version type status text error conversation turns input_tokens output_tokens cost_usd items
+        blocked
 """
 
 EXPORTED_JSON = """
@@ -210,7 +213,7 @@ load:        path
 formatter:   names fold=
 TextEvent:   type text parent
 CallEvent:   type id name arguments status output error exit_code parent
-ResultEvent: type status text error turns input_tokens output_tokens cost_usd
+ResultEvent: type status text error turns input_tokens output_tokens cost_usd blocked
 """
 
 ENTRY_POINT_GROUP = "agentrepl.formatters"

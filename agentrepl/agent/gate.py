@@ -120,7 +120,8 @@ class Gate:
                 return self._decide(judged)
             if approver is None:
                 await self._record(judged, DecidedBy.NOBODY, AuditOutcome.BLOCKED)
-                return Rejected(results.needs_approval(judged.decision.reason))
+                decision = judged.decision
+                return Rejected(results.needs_approval(decision.reason, decision.proposals))
             answer = await self._ask(approver, judged, await self._build_request(judged, context))
             if ending := await self._apply_answer(judged, answer):
                 return ending

@@ -13,6 +13,7 @@ from agentrepl.agent.hooks.lifecycle import around_compaction
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.loose_ends import LooseEnds
+from agentrepl.agent.output_schema import MAX_ATTEMPTS, OutputSchema
 from agentrepl.agent.requester import (
     Requester,
 )
@@ -52,12 +53,14 @@ class AgentLoop:
         hooks: HookRunner,
         library: InstructionLibrary,
         loose_ends: LooseEnds,
+        output_schema: OutputSchema | None,
     ) -> None:
         self._model = model
         self._calls = calls
         self._hooks = hooks
         self._library = library
         self._loose_ends = loose_ends
+        self._output_schema = output_schema
 
     async def run(
         self, conversation: Conversation, send_queued: Callable[[], Awaitable[None]]
@@ -67,7 +70,18 @@ class AgentLoop:
         `send_queued` is awaited between steps. Raises `ModelError`. After any other exception,
         calls may still be open.
         """
-        return (await self._run_to_end(conversation, send_queued)).outcome
+        if (schema := self._output_schema) is None:
+            return (await self._run_to_end(conversation, send_queued)).outcome
+        problem = ""
+        for _ in range(MAX_ATTEMPTS):
+            objection = f"[That answer cannot be used: {problem}]\n" * bool(problem)
+            conversation.emit(ModelTold(objection + schema.demand))
+            ending = await self._run_to_end(conversation, send_queued)
+            is_done = ending.outcome is Outcome.DONE
+            if not (is_done and (problem := await asyncio.to_thread(schema.check, ending.answer))):
+                return ending.outcome
+        cause = f"The answer did not fit the schema in {MAX_ATTEMPTS} attempts: {problem}"
+        raise ModelError(cause, "Loosen the schema, or say more in the prompt.")
 
     async def _run_to_end(
         self, conversation: Conversation, send_queued: Callable[[], Awaitable[None]]

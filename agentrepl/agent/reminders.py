@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.live_policy import LivePolicy
-from agentrepl.agent.system_prompt import plan_mode_note, was_told_to_plan
+from agentrepl.agent.system_prompt import plan_mode_note, was_told_to_plan, with_additions
 from agentrepl.agent.undo_service import UndoService
 from agentrepl.core.blocks import is_thinking, schema_of
 from agentrepl.core.decision import Mode
@@ -63,7 +63,7 @@ class Reminders:
 class Resumption:
     """Brings a stored conversation up to date, and keeps in its log what resuming will need.
 
-    `system` is a system prompt that replaces the stored one.
+    `system` is a system prompt that replaces the stored one, and `appended` is added to either.
     """
 
     def __init__(
@@ -73,12 +73,14 @@ class Resumption:
         model: Model,
         policy: LivePolicy,
         system: str | None,
+        appended: str,
     ) -> None:
         self._conversation = conversation
         self._log = log
         self._model = model
         self._policy = policy
         self._system = system
+        self._appended = appended
         self._is_just_resumed = bool(log.past.events)
 
     def begin_turn(self) -> None:
@@ -101,6 +103,7 @@ class Resumption:
             return [ThinkingDropped()] if conversation.history.has_thinking else []
         workspace, tools = str(conversation.workspace.root), conversation.tool_definitions()
         system = start.system if self._system is None else scrub(self._system)
+        system = with_additions(system, conversation.workspace, self._appended)
         if _names_and_schemas(tools) == _names_and_schemas(start.tools):
             tools = start.tools
         is_same_prefix = (system, tools) == (start.system, start.tools)
@@ -110,7 +113,7 @@ class Resumption:
         if not (is_same_prefix and is_same_model) or _thinks_after_gap(log.past):
             events.append(ThinkingDropped())
         if has_moved or not is_same_prefix:
-            versions = start.instructions if system == start.system else {}
+            versions = start.instructions if self._system is None or system == start.system else {}
             events.append(ConversationStarted(workspace, system, tools, instructions=versions))
         date = _untold_date(start, log.past.control_events)
         notes = [

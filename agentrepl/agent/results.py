@@ -71,13 +71,13 @@ def wrong_stop_reason(stop_reason: str) -> Result:
     )
 
 
-def needs_approval(reason: str) -> Result:
+def needs_approval(reason: str, wanted_rules: tuple[str, ...]) -> Result:
     """Return the result of a call that would ask, when there is nobody to ask."""
     return Result(
         Status.BLOCKED,
         f"Blocked: this call needs the user's approval ({reason}), and there is nobody to "
         "ask. Do what you can without it, and say in your answer what is left to do.",
-        Facts(needs_approval=True),
+        Facts(needs_approval=True, wanted_rules=wanted_rules),
         error=f"needs approval: {reason}",
     )
 

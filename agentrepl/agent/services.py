@@ -18,6 +18,7 @@ from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.loop import AgentLoop
 from agentrepl.agent.loose_ends import LooseEnds
+from agentrepl.agent.output_schema import OutputSchema
 from agentrepl.agent.reminders import last_start
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.write_lock import PausingApprover, WorkspaceWriteLock
@@ -62,6 +63,8 @@ class AgentSpec:
     servers: Sequence[Server] = ()
     hooks: Mapping[str, HookSettings] = field(factory=dict)
     hook_folders: Mapping[str, Path] = field(factory=dict)  # any other runs in the workspace
+    appended_system: str = ""
+    output_schema: OutputSchema | None = None
     variables: Mapping[str, str] = field(factory=dict)  # for commands and hooks, never for us
 
 
@@ -125,7 +128,9 @@ class AgentServices:
         model = MeteredModel(spec.model, self.budget, self.window, self.ids)
         loose_ends = LooseEnds(lambda: spec.reminds_of_loose_ends and self._may_send_back())
         stream.folds.append(loose_ends.on_event)
-        self.loop = AgentLoop(model, self.calls, hooks, self.library, loose_ends)
+        self.loop = AgentLoop(
+            model, self.calls, hooks, self.library, loose_ends, spec.output_schema
+        )
 
     def _may_send_back(self) -> bool:
         """Say whether the model could do more now: it is not planning, waiting or near a limit."""

@@ -109,6 +109,7 @@ class LocalSession(Session):
             self._mcp_servers,
             services.tracker,
             spec.system,
+            spec.appended_system,
         )
         self.jobs = services.jobs
         reminders = Reminders(
@@ -136,7 +137,14 @@ class LocalSession(Session):
             self.hooks,
         )
         resumption = (
-            Resumption(conversation, spec.log, model, services.live_policy, spec.system)
+            Resumption(
+                conversation,
+                spec.log,
+                model,
+                services.live_policy,
+                spec.system,
+                spec.appended_system,
+            )
             if spec.log
             else None
         )

@@ -302,7 +302,7 @@ class SnapshotTracker:
 
     def _recovered_account(self, saved: SnapshotSaved) -> ChangeSet:
         folder = Path(saved.folder) if os.path.isdir(saved.folder) else self.workspace.root
-        workspace, account = Workspace(folder), ChangeSet()
+        account = ChangeSet()
         # Nobody knows when it ended, so only what it wrote at once is surely its work.
         writes = tuple(folder / name for name in saved.writes)
         deletes = tuple(folder / name for name in saved.deletes)
@@ -310,16 +310,15 @@ class SnapshotTracker:
             FileImpact(deletes=deletes, overwrites=writes, early=writes),
             int(saved.time * 1e9),
         )
+        try:
+            before = load_listing(saved.listing, self.objects)
+        except BlobMissing:
+            account.remarks.append("what it changed (its snapshot is gone)")
+            return account
+        workspace = Workspace(folder, tuple(map(Path, before.added)))
+        evidence = Evidence.of(impact, before, workspace, started_ns=started_ns, is_alone=False)
         with contextlib.closing(Snapshotter(workspace, self.objects)) as snapshots:
-            try:
-                before = load_listing(saved.listing, self.objects)
-            except BlobMissing:
-                account.remarks.append("what it changed (its snapshot is gone)")
-            else:
-                evidence = Evidence.of(
-                    impact, before, workspace, started_ns=started_ns, is_alone=False
-                )
-                self._settle_account(snapshots, account, before, impact, evidence)
+            self._settle_account(snapshots, account, before, impact, evidence)
         return account
 
     async def _prepare(self) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from agentrepl.core.events import Event, ModelTold, NoteKind
 from agentrepl.core.fs.workspace import Workspace, find_program
+from agentrepl.core.text import scrub
 from agentrepl.policy.git_status import Repository, root_above
 
 GIT_SECONDS = 1.5
@@ -47,6 +48,16 @@ PLAN_BEGINS = """\
 only read; all else is blocked. Find out what you need, then answer with a plan: the changes, file \
 by file, how you will check them, and any open question. The user may then let you carry it out.]"""
 PLAN_ENDS = "[The user has turned plan mode off. You may change files and run commands again.]"
+
+
+def with_additions(system: str, workspace: Workspace, appended: str) -> str:
+    """Add the workspace's other folders and the user's text, unless a prompt already has them."""
+    folders = ", ".join(map(str, workspace.added))
+    about_folders = f"These folders are part of the workspace too: {folders}" * bool(folders)
+    for part in map(scrub, filter(None, (about_folders, appended))):
+        if f"\n\n{part}\n\n" not in f"{system}\n\n":
+            system += f"\n\n{part}"
+    return system
 
 
 async def build_system_prompt(workspace: Workspace) -> str:

@@ -15,7 +15,7 @@ from agentrepl.agent.mcp_servers import McpServers
 from agentrepl.agent.prompt_queue import PromptQueue
 from agentrepl.agent.reminders import Resumption
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
-from agentrepl.agent.system_prompt import build_system_prompt
+from agentrepl.agent.system_prompt import build_system_prompt, with_additions
 from agentrepl.core.events import (
     CompactionStarted,
     ModelTold,
@@ -41,7 +41,7 @@ INTERRUPTION_NOTE = "[The user interrupted here.]"
 class Startup:
     """Warms up the agent in the background, and settles the system prompt and the tools.
 
-    `system`, if given, is sent in place of the built-in system prompt.
+    `system`, if given, is sent in place of the built-in system prompt. `appended` follows either.
     """
 
     def __init__(
@@ -53,6 +53,7 @@ class Startup:
         servers: McpServers,
         tracker: SnapshotTracker,
         system: str | None,
+        appended: str,
     ) -> None:
         self._conversation = conversation
         self._model = model
@@ -61,6 +62,7 @@ class Startup:
         self._servers = servers
         self._tracker = tracker
         self._system = system
+        self._appended = appended
         self._has_request = False
         self._warm_up_task: asyncio.Task[None] | None = None
 
@@ -84,6 +86,7 @@ class Startup:
         if system is None:
             self._start_warm_up()
             system = await build_system_prompt(self._conversation.workspace)
+        system = with_additions(system, self._conversation.workspace, self._appended)
         await self._library.load(again=True)
         versions: dict[str, str] = {}
         if self._system is None:

@@ -64,7 +64,7 @@ def _converse(words: list[str]) -> int:
 
         print(script(shell), end="")
         return 0
-    for name in ("output", "max_turns", "max_cost"):
+    for name in ("output", "output_schema", "max_turns", "max_cost"):
         if getattr(options, name) is not None and not options.prints:
             parser.error(f"--{name.replace('_', '-')} needs -p")
     options.prompt = " ".join([*options.prompt, *words[end + 1 :]])

@@ -220,9 +220,17 @@ def main_parser() -> argparse.ArgumentParser:
     _add_resuming(parser)
     add("--model", metavar="M", help="a Claude model's id, or PROVIDER:MODEL")
     add("--base-url", metavar="URL", help="another address for the provider of --model")
+    add(
+        "--effort",
+        choices=("low", "medium", "high", "xhigh", "max"),
+        metavar="LEVEL",
+        help="how hard the model thinks: low, medium, high, xhigh or max",
+    )
     add_mode(parser)
+    _add_grants(parser)
     add("--tools", metavar="a,b", help="offer the model these tools and no others")
     add("--system", metavar="TEXT", help="replace the system prompt")
+    add("--append-system", metavar="TEXT", help="add to the system prompt")
     add_layouts(parser)
     add("--completions", choices=("bash", "zsh", "fish"), help="print a shell's completion script")
     add("--version", action="version", version=f"agentrepl {__version__}")
@@ -237,9 +245,21 @@ def _listed(subcommand: Subcommand) -> str:
     return f"{usage:{_COLUMN}}{subcommand.gist}\n"
 
 
+def _add_grants(parser: argparse.ArgumentParser) -> None:
+    for flag, value, does in (
+        ("--allow", "RULE", "let such calls run unasked, as in 'bash(pytest *)'"),
+        ("--deny", "RULE", "block such calls"),
+        ("--add-dir", "DIR", "count another folder as part of the workspace"),
+    ):
+        parser.add_argument(
+            flag, action="append", default=[], metavar=value, help=f"{does}; may be repeated"
+        )
+
+
 def _add_scripting(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("with -p").add_argument
     add("--output", choices=("text", "json", "jsonl"), help="the answer, an object, or a stream")
+    add("--output-schema", metavar="FILE", help="answer in JSON that fits this schema, or fail")
     add("--max-turns", type=_above_zero(int, "a whole number"), metavar="N", help=_MAX_TURNS)
     add("--max-cost", type=_above_zero(float, "a number"), metavar="USD", help=_MAX_COST)
 

@@ -65,7 +65,7 @@ class ArgumentOutline:
 
     @property
     def takes_file(self) -> bool:
-        return re.match(r"(FILE|OUT|PATH)\b", self.value) is not None
+        return re.match(r"(FILE|OUT|PATH|DIR)\b", self.value) is not None
 
 
 @frozen

@@ -51,11 +51,17 @@ class Options:
     mode: str | None = None
     tools: str | None = None
     system: str | None = None
+    append_system: str | None = None
+    effort: str | None = None
+    allow: Sequence[str] = ()
+    deny: Sequence[str] = ()
+    add_dir: Sequence[str] = ()
     layout: Layout | None = None
     continues: bool = False
     resume: str | None = None  # an id or its start, or "" to choose one
     fork: bool = False
     output: Output | None = None
+    output_schema: str | None = None
     max_turns: int | None = None
     max_cost: float | None = None
 
@@ -97,13 +103,7 @@ class StoredSource(SessionSource):
 
         options, is_first = self._options, self._session is None
         session = self._session = make_session(
-            self._project,
-            self.log,
-            model,
-            Mode(self.mode),
-            approver,
-            tools=options.tools,
-            system=options.system,
+            self._project, self.log, model, Mode(self.mode), approver, options
         )
         session.mentions.take_literally(self._piped)
         if self._was_cleared:

@@ -2,10 +2,14 @@
 
 import asyncio
 import json
+import shlex
 import signal
 import sys
 from contextlib import suppress
 
+from attrs import evolve
+
+from agentrepl.agent.output_schema import OutputSchema
 from agentrepl.agent.session import LocalSession
 from agentrepl.cli.args import Output
 from agentrepl.cli.script_events import (
@@ -35,6 +39,8 @@ async def answer(
     output: Output = "text",
     max_turns: int | None = None,
     max_cost_usd: float | None = None,
+    *,
+    schema: OutputSchema | None = None,
 ) -> int:
     """Run one prompt, print the result, and return the exit code.
 
@@ -63,7 +69,7 @@ async def answer(
             session.submit(prompt)
             await session.wait()
             await _wait_for_jobs(session, printer)
-    return printer.conclude()
+    return printer.conclude(schema)
 
 
 async def _wait_for_jobs(session: LocalSession, printer: "_Printer") -> None:
@@ -106,7 +112,6 @@ class _Printer:
         self._output = output
         self._translator = Translator()
         self._items: list[Json] = []
-        self._has_hinted = False
         self._broken_code: int | None = None  # the exit code, once stdout is of no more use
         self._session = session
         self.stopped = asyncio.Event()
@@ -140,10 +145,14 @@ class _Printer:
     def reader_left(self) -> None:
         self._stop(0)  # it has all that it wanted
 
-    def conclude(self) -> int:
+    def conclude(self, schema: OutputSchema | None) -> int:
         if self._broken_code is not None:
             return self._broken_code
         result, log = self._translator.result(self._session.budget), self._session.log
+        if schema and result.status == "done":
+            result = evolve(result, text=schema.accepted or "")
+            if schema.accepted is None:
+                result = evolve(result, status="failed", error="The model gave no answer in JSON.")
         if result.error:
             tell_line(result.error)
         code = _EXIT_CODES.get(result.status, 1)
@@ -170,8 +179,9 @@ class _Printer:
     def _tell_blocked(self, call: CallEvent, event: events.Event) -> None:
         name, cause = call.name, (call.error or "").removeprefix("blocked: ")
         if isinstance(event, events.CallFinished) and event.result.facts.needs_approval:
-            hint = "" if self._has_hinted else " (-p cannot ask; add a rule or choose a --mode)"
-            self._has_hinted = True
+            hint = " (-p cannot ask, and no narrow --allow covers it)"
+            if rules := event.result.facts.wanted_rules:
+                hint = f". To let it run: {shlex.join(w for r in rules for w in ('--allow', r))}"
             tell_line(f"Blocked {name}, which {cause}{hint}")
         else:
             tell_line(f"Blocked {name}: {cause}")

@@ -8,13 +8,16 @@ from attrs import evolve
 from agentrepl.core.config.loading import Configuration, load, trust_store
 from agentrepl.core.config.rule_files import ProjectFile
 from agentrepl.core.config.schema import check_choice
+from agentrepl.core.config.settings import RuleKind
 from agentrepl.core.config.trust import Trust
 from agentrepl.core.decision import Mode
 from agentrepl.core.frozen import frozen
-from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.fs.workspace import Workspace, added_folder_problem
+from agentrepl.core.rules import BadRule
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.providers.table import provider_names
-from agentrepl.policy.permissions import Permissions, RuleEntry
+from agentrepl.policy.claude_rules import parse_either
+from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 
 
 @frozen
@@ -36,11 +39,12 @@ def open_project(
     *,
     functions: Collection[str] = (),
     given: Sequence[RuleEntry] = (),
+    added: Sequence[Path] = (),
 ) -> Project:
     """Load a folder's settings, with a notice for each guard that cannot hold.
 
-    `accepted` stands in for stored trust. `given` are the rules
-    that the caller adds, and `functions` a Python caller's tools. Raises `UsageError`.
+    `accepted` stands in for stored trust. `given` and `added` are the rules and the resolved
+    folders that the caller adds, and `functions` a Python caller's tools. Raises `UsageError`.
     """
     workspace = Workspace(folder or working_folder())
     configuration = load(workspace.root, accepted)
@@ -54,7 +58,25 @@ def open_project(
 
         unheld = unheld_guards(configuration, permissions, workspace.root, functions)
         configuration = evolve(configuration, guard_notices=(*configuration.guard_notices, *unheld))
+    workspace = workspace.adding((*configuration.added_folders, *added))
     return Project(workspace, configuration, permissions)
+
+
+def flag_rules(kind: RuleKind, texts: Sequence[str]) -> list[RuleEntry]:
+    """Parse the rules of --allow or --deny. Raises `UsageError`."""
+    try:
+        return [RuleEntry(kind, t, Origin.FLAG, parsed=parse_either(t, kind)) for t in texts]
+    except BadRule as error:
+        raise UsageError(f"--{kind}: {error}") from None
+
+
+def flag_folders(names: Sequence[str]) -> list[Path]:
+    """Resolve the folders of --add-dir. Raises `UsageError`."""
+    folders = [Workspace(working_folder()).resolve(name) for name in names]
+    for name, folder in zip(names, folders, strict=True):
+        if cause := added_folder_problem(folder):
+            raise UsageError(f"--add-dir {name}: {cause}.")
+    return folders
 
 
 def check_trusted(model: str, project: Project) -> None:

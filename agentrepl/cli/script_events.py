@@ -12,7 +12,7 @@ from attrs import asdict, evolve, field
 from agentrepl.agent.budget import RequestBudget
 from agentrepl.core import events
 from agentrepl.core.blocks import ServerResultBlock, ServerToolUseBlock, StopReason
-from agentrepl.core.calls import Call
+from agentrepl.core.calls import Call, Status
 from agentrepl.core.events import Outcome
 from agentrepl.core.frozen import frozen
 from agentrepl.core.usage import UsageTotals
@@ -55,6 +55,7 @@ class ResultEvent:
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = None
+    blocked: int = 0  # calls, those of subagents included
 
 
 Event = TextEvent | CallEvent | ResultEvent
@@ -95,6 +96,7 @@ class Translator:
         self._open_calls: dict[str, Call] = {}
         self._usage = UsageTotals()
         self._answer = ""
+        self._blocked = 0
         self._answer_goes_on = self._is_answer_whole = False
         self._ending = events.TurnEnded(Outcome.INTERRUPTED)
 
@@ -113,6 +115,7 @@ class Translator:
             input_tokens=usage.prompt_tokens,
             output_tokens=usage.output_tokens,
             cost_usd=round(usage.cost_usd or 0.0, 9) if is_cost_whole else None,
+            blocked=self._blocked,
         )
 
     def _status(self, budget: RequestBudget) -> RunStatus:
@@ -134,6 +137,7 @@ class Translator:
                     yield TextEvent("answer", _with_sources(event), parent)
             case events.CallFinished(result=result):
                 call = self._open_calls.pop(event.call_id)
+                self._blocked += result.status is Status.BLOCKED
                 yield call_event(evolve(call, status=result.status, result=result), parent)
             case events.RetryScheduled():
                 attempt = f"attempt {event.attempt} of {event.max_attempts}"

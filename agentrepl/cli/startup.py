@@ -7,6 +7,8 @@ imported in a thread behind that frame, by `StoredSource.load`.
 import asyncio
 import sys
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 
 from attrs import evolve
 
@@ -22,7 +24,7 @@ from agentrepl.cli.conversations import (
     stored_model,
 )
 from agentrepl.cli.gc_tuning import finish_loading
-from agentrepl.cli.project import Project, check_trusted, open_project
+from agentrepl.cli.project import Project, check_trusted, flag_folders, flag_rules, open_project
 from agentrepl.core.events import Noticed
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no, can_ask, is_terminal, read_prompt
@@ -39,11 +41,13 @@ def converse(options: Options) -> int:
     """Hold a conversation, and return the exit code. Raises `UsageError`."""
     try:
         _check_flags(options)
-        project = open_project()
+        given = [*flag_rules("allow", options.allow), *flag_rules("deny", options.deny)]
+        reopen = partial(open_project, given=given, added=flag_folders(options.add_dir))
+        project = reopen()
         if not options.prints:
             from agentrepl.cli.commands.trust import offer_trust
 
-            project = offer_trust(project, options.layout, open_project)
+            project = offer_trust(project, options.layout, reopen)
         settings = project.configuration.settings
         options = evolve(options, base_url_for=split_model(options.model or "", settings)[0])
         with project.configuration.checked():
@@ -92,12 +96,14 @@ def _interact(options: Options, project: Project, told: Sequence[Noticed]) -> in
 
 def _print(options: Options, project: Project) -> int:
     """Answer one prompt without a screen, as `-p` asks."""
+    from agentrepl.agent.output_schema import OutputSchema
     from agentrepl.cli.headless import answer
     from agentrepl.cli.wiring import make_session
 
     root = project.workspace.root
     for notice in project.configuration.notices:
         tell(notice)
+    schema = None if options.output_schema is None else OutputSchema(Path(options.output_schema))
     prompt = read_prompt(options.prompt)
     log = first_log(options, root, options.resume)
     with closing_log(lambda: log):
@@ -107,13 +113,15 @@ def _print(options: Options, project: Project) -> int:
         for unsent in still_unsent(log.past.events):
             tell(f"Not sent last time: {unsent}")
         model = model_for(options, project, log)
-        session = make_session(
-            project, log, model, mode, None, tools=options.tools, system=options.system
-        )
+        session = make_session(project, log, model, mode, None, options, schema)
+        if options.effort and session.models and options.effort not in session.models.efforts:
+            tell(f"--effort is ignored: {model.name} has no effort {options.effort}.")
         session.mentions.take_literally(prompt.removeprefix(options.prompt))
         finish_loading()
         limits = options.max_turns, options.max_cost
-        return asyncio.run(answer(session, prompt, options.output or "text", *limits))
+        return asyncio.run(
+            answer(session, prompt, options.output or "text", *limits, schema=schema)
+        )
 
 
 def _check_flags(options: Options) -> None:

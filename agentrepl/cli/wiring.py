@@ -6,8 +6,10 @@ A screen shows before any of it is imported.
 import difflib
 from collections.abc import Collection, Sequence
 
+from agentrepl.agent.output_schema import OutputSchema
 from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
+from agentrepl.cli.conversations import Options
 from agentrepl.cli.gc_tuning import finish_loading
 from agentrepl.cli.project import Project
 from agentrepl.core import events
@@ -55,11 +57,11 @@ def make_session(
     model: RemoteModel,
     mode: Mode,
     approver: Approver | None,
-    *,
-    tools: str | None,
-    system: str | None,
+    options: Options,
+    output_schema: OutputSchema | None = None,
 ) -> LocalSession:
-    """Build the agent for a log. `tools` and `system` are what those flags say."""
+    """Build the agent for a log, as the flags ask."""
+    tools = options.tools
     settings, root = project.configuration.settings, project.workspace.root
     kept = _offered_tools(log)
     remote = server_tools(settings, project.permissions, model, tools, kept)
@@ -68,7 +70,9 @@ def make_session(
         workspace=project.workspace,
         tools=[*chosen_tools(tools, kept, has_user=approver is not None), *remote],
         mode=mode,
-        system=system,
+        system=options.system,
+        appended_system=options.append_system or "",
+        output_schema=output_schema,
         permissions=project.permissions,
         audit=AuditLog(),
         snapshots=project_objects(root),
@@ -81,7 +85,10 @@ def make_session(
         variables=project.configuration.variables,
         hook_folders=project.configuration.hook_folders,
     )
-    return LocalSession(spec, approver)
+    session = LocalSession(spec, approver)
+    if options.effort and session.models:  # it wins over the one that the log has
+        session.models.model.effort = options.effort
+    return session
 
 
 def _offered_tools(log: Log) -> list[str] | None:

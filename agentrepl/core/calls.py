@@ -188,6 +188,7 @@ class Facts:
     hooks: tuple[HookRun, ...] = ()
     checks: tuple[Check, ...] = ()
     needs_approval: bool = False  # it was blocked because there was nobody to ask
+    wanted_rules: tuple[str, ...] = ()  # allow rules that together would then have let it run
     exit_code: int | None = None  # the shell's own, which may be 0 though a stage failed
     failed_stage: str = ""  # the program that failed in a pipeline of several
     failed_stage_code: int | None = None

@@ -183,8 +183,8 @@ class RuleEvaluator:
 
         With `is_granted`, the command's own ruling covers an ordinary file of the workspace.
         """
-        text, is_inside = str(path), self._workspace.contains(path)
-        below = path.relative_to(self._workspace.root) if is_inside else path
+        text, is_inside, root = str(path), self._workspace.contains(path), self._workspace.root
+        below = path.relative_to(root) if path.is_relative_to(root) else path
         is_protected = paths.has_protected_name(below) or paths.is_under(text, self._protected)
         is_secret = self._looks_secret(text)
         note = f"{verb} {self.display(path)}"
@@ -386,7 +386,7 @@ def propose_path(tool: str, path: Path, workspace: Workspace, *, is_exact: bool)
     """
     if not str(path).isprintable():
         return ""
-    if workspace.contains(path) and path != workspace.root:
+    if workspace.root in path.parents:
         first, *rest = path.relative_to(workspace.root).parts
         if rest and not is_exact:
             return f"{tool}({'/' if first[0] in '!#~ ' else ''}{escape(first)}/**)"

@@ -68,8 +68,8 @@ _GUARDED_NAMES = frozenset((*PROTECTED_NAMES, *_START_UP_NAMES))
 def protected_paths(workspace: Workspace) -> tuple[Path, ...]:
     """Return the resolved places whose content decides what runs later. Some may not exist."""
     return _resolved(
-        *(workspace.root / name for name in (*PROTECTED_NAMES, ".envrc")),
-        *rule_files(workspace.root),
+        *(each / name for each in workspace.folders for name in (*PROTECTED_NAMES, ".envrc")),
+        *(file for each in workspace.folders for file in rule_files(each)),
         *(config_folder(), state_folder(), data_folder()),
         *(Path.home() / name for name in _PROTECTED_AT_HOME),
     )

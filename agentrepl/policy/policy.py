@@ -53,8 +53,8 @@ class Policy:
         It never raises and runs nothing, but it looks at the disk: call it off the event loop.
         """
         try:
-            root = self.workspace.root
-            acts = [] if effects.runs is None else analyze_command(effects.runs, root, cwd or root)
+            workspace, cwd = self.workspace, cwd or self.workspace.root
+            acts = [] if effects.runs is None else analyze_command(effects.runs, workspace, cwd)
             if effects.input_to:  # nothing can be proven of it, so its acts can only tighten
                 acts = [evolve(act, is_guess=True) for act in acts]
             elif exported:
@@ -226,7 +226,7 @@ class Policy:
 
 def warm_up() -> None:
     """Load the parser, and compile what the first decision would have to."""
-    analyze_command("sed -n p", Path("/"), Path("/"))
+    analyze_command("sed -n p", Workspace(Path("/")), Path("/"))
 
 
 def _finding(

@@ -106,8 +106,10 @@ def _write_all(plan: Plan, files: WorkingTree) -> None:
         with explained(plan.direction, change.path):
             files.replace(change.path, change.before, change.after)
     removed = [change.path for change in plan.changes if change.after is None]
-    inside = (path for path in removed if files.workspace.contains(files.place(path)))
-    files.remove_empty(sorted({parent for path in inside for parent in files.parents(path)}))
+    parents = {parent for path in removed for parent in files.parents(path)}
+    files.remove_empty(
+        sorted(p for p in parents if files.workspace.contains(files.place(p).parent))
+    )
 
 
 def _roll_back(

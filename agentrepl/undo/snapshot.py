@@ -30,12 +30,29 @@ class Snapshot:
     backups: Mapping[str, TreeEntry | None] = field(factory=dict)  # they take the tree's place
     time_ns: int = 0
     head_log_bytes: int = 0
+    added: Mapping[str, TreeEntry] = field(factory=dict)  # the trees of added folders, by name
+
+    def covers(self, name: str) -> bool:
+        """Tell whether a name lies in one of the trees."""
+        return bool(enclosing(name, self.added) if name.startswith("/") else self.tree)
+
+    def in_tree(self, name: str) -> TreeEntry | None:
+        """Look a name up as `at` does, but leave the backups aside."""
+        if top := enclosing(name, self.added):
+            return find(self.added[top], name[len(top) + 1 :])[1]
+        return find(self.tree, name)[1] if self.tree else None
+
+    def gaps(self) -> Iterator[tuple[str, TreeEntry]]:
+        """Yield what the trees leave out."""
+        yield from gaps_within(".", self.tree) if self.tree else ()
+        for top, tree in self.added.items():
+            yield from gaps_within(top, tree)
 
     def at(self, name: str) -> TreeEntry | None:
         """Return a name's entry, or that of the folder around it which was left out."""
         root = enclosing(name, self.backups)
         if root is None:
-            return find(self.tree, name)[1] if self.tree else None
+            return self.in_tree(name)
         entry = self.backups[root]
         return entry and find(entry, name[len(root) + 1 :])[1]
 
@@ -67,6 +84,8 @@ def compare(before: Snapshot, after: Snapshot) -> Difference:
         for pair in _pairs(root, before.at(root), after.at(root), roots)
     ]
     pairs = list(_pairs("", before.tree, after.tree, roots)) if before.tree and after.tree else []
+    for top in sorted(before.added.keys() & after.added.keys() - roots):
+        pairs += _pairs(top, before.added[top], after.added[top], roots)
     found = Difference(private={path for path, _, _ in backed})
     # Undo would remove such a file from its new place, and not put it back in the old one.
     uncopied = {old.signature[3:] for _, old, _ in (*pairs, *backed) if old and old.gap}
@@ -155,6 +174,7 @@ def store_listing(snapshot: Snapshot, objects: BlobStore) -> str:
             "head_log_bytes": snapshot.head_log_bytes,
             "tree": packed(snapshot.tree),
             "backups": {name: packed(entry) for name, entry in snapshot.backups.items()},
+            "added": {name: packed(entry) for name, entry in snapshot.added.items()},
         }
     )
 
@@ -178,7 +198,8 @@ def load_listing(blob: str, objects: BlobStore) -> Snapshot:
             raise BlobMissing(blob)
         backups = {name: each and unpacked(each) for name, each in record["backups"].items()}
         tree = record["tree"] and unpacked(record["tree"])
-        return Snapshot(tree, backups, record["time_ns"], record["head_log_bytes"])
+        added = {name: unpacked(each) for name, each in record.get("added", {}).items()}
+        return Snapshot(tree, backups, record["time_ns"], record["head_log_bytes"], added)
     except (ValueError, LookupError, TypeError) as error:
         raise BlobMissing(blob) from error
 

@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from attrs import evolve
+
 from agentrepl.core.calls import FileChange, FileState
 from agentrepl.core.effects import FileImpact
 from agentrepl.core.frozen import frozen
@@ -20,7 +22,7 @@ from agentrepl.undo.backups import Backups, Survey
 from agentrepl.undo.coverage import Gap, commits_in, head_log, is_cache, is_regenerable
 from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.scanner import FileSaver, Scanner, TooBig, TreeEntry
-from agentrepl.undo.snapshot import Snapshot, enclosing, find, gaps_within, outermost, shown
+from agentrepl.undo.snapshot import Snapshot, enclosing, gaps_within, outermost, shown
 
 _NOT_FILES = ("/dev", "/proc", "/sys")
 _NOT_WORTH_SAVING = (Gap.SPECIAL, Gap.OURS, Gap.SHARED)
@@ -58,6 +60,11 @@ class Snapshotter:
         self._objects = objects
         self._earlier = earlier
         self._scanner = Scanner(workspace.root, self.copier, ours)
+        self._added = {  # one that holds the root leaves that to the root's own scanner
+            str(each): Scanner(each, self.copier, (*ours, workspace.root))
+            for each in workspace.added
+        }
+        self._too_big: dict[str, str] = {}  # added folders that are given up, with the cause
         self._backups = Backups(workspace.root, self.copier, ours)
         self._next_try = 0.0
         self._lease: retention.Lease | None = None
@@ -69,10 +76,14 @@ class Snapshotter:
         self._hold()
         if not os.path.isdir(self._objects.folder):  # the store was emptied
             self._scanner.latest, self._backups.latest = None, {}
+            for scanner in self._added.values():
+                scanner.latest = None
         self.copier.refusal = None
-        began_ns, tree = time.time_ns(), self._tree()
-        saved = self._backups.save(*self._surveys(tree, impact, self._checkpoint), self._checkpoint)
-        snapshot = Snapshot(tree, saved, began_ns, self._head_log_bytes())
+        began_ns, trees = time.time_ns(), Snapshot(self._tree(), added=dict(self._added_trees()))
+        saved = self._backups.save(
+            *self._surveys(trees, impact, self._checkpoint), self._checkpoint
+        )
+        snapshot = Snapshot(trees.tree, saved, began_ns, self._head_log_bytes(), trees.added)
         try:
             self._objects.sync(set(self._blobs_at_stake(snapshot, impact)))
         except OSError as error:
@@ -83,49 +94,56 @@ class Snapshotter:
     def after(self, before: Snapshot, impact: FileImpact) -> Snapshot:
         """Look again at all that `before` holds, and at what is new. Raises `Stopped`."""
         self._hold()
-        tree, watched = None, dict(before.backups)
-        if before.tree:
-            self._scanner.latest = before.tree
-            tree = self._scanner.snapshot(self._checkpoint, follows_command=True)
-            named = set(self._names(impact.writes))
-            for name, entry in gaps_within(".", tree):
-                old = find(before.tree, name)[1]
-                is_wanted = name in named or self._is_standing(name, entry)
-                if is_wanted and not (old and old.gap) and not is_cache(name):
-                    watched.setdefault(name, old)
-        elif impact.deletes:
+
+        def rescan(scanner: Scanner, old: TreeEntry) -> TreeEntry:
+            scanner.latest = old
+            return scanner.snapshot(self._checkpoint, follows_command=True)
+
+        added = {name: rescan(self._added[name], old) for name, old in before.added.items()}
+        trees = Snapshot(before.tree and rescan(self._scanner, before.tree), added=added)
+        watched, named = dict(before.backups), set(self._names(impact.writes))
+        for name, entry in trees.gaps():
+            old = before.in_tree(name)
+            is_wanted = name in named or self._is_standing(name, entry)
+            if is_wanted and not (old and old.gap) and not is_cache(name):
+                watched.setdefault(name, old)
+        if impact.deletes and not before.tree:
             self._next_try = 0  # the bulk may be gone
         saved = self._backups.follow(watched, self._checkpoint)
         self._note_copies()
-        return Snapshot(tree, saved)
+        return evolve(trees, backups=saved)
 
     def foresee(self, impact: FileImpact) -> Snapshot:
         """Return what `before` would hold, going by the last snapshot. Nothing is copied."""
-        tree = None if self.off_cause else self._scanner.latest
-        named, standing = self._surveys(tree, impact, lambda: None)
-        return Snapshot(tree, standing.entries | named.entries)
+        added = {name: each.latest for name, each in self._added.items() if each.latest}
+        trees = Snapshot(None if self.off_cause else self._scanner.latest, added=added)
+        named, standing = self._surveys(trees, impact, lambda: None)
+        return evolve(trees, backups=standing.entries | named.entries)
 
     def exposures(self, snapshot: Snapshot, impact: FileImpact) -> list[Exposure]:
         """Return what a command could destroy that this snapshot does not hold."""
         named = set(self._names((*impact.deletes, *impact.overwrites, *impact.sweeps)))
         found = []
         for name, gap in snapshot.unsaved():
-            is_named = "." in named or enclosing(name.removesuffix("/"), named) is not None
+            is_in_root = "." in named and not os.path.isabs(name)
+            is_named = is_in_root or enclosing(name.removesuffix("/"), named) is not None
             if is_named or not (impact.is_exact or gap is Gap.UNREADABLE):
                 found.append(Exposure(valid_text(name), gap.value, is_named))
         if self.off_cause and not impact.is_exact:
             found.append(Exposure("other files", f"snapshots are off: {self.off_cause}", False))
+        if not impact.is_exact:
+            found += (Exposure(f"{n}/", why, False) for n, why in self._too_big.copy().items())
         return sorted(found, key=lambda each: (not each.is_named, each.name))
 
     def swept(self, snapshot: Snapshot, impact: FileImpact) -> list[str]:
         """Return the ignored files and folders that a command such as `git clean -x` deletes."""
         sweeps = set(self._names(impact.sweeps))
-        gaps = gaps_within(".", snapshot.tree) if snapshot.tree and sweeps else ()
+        gaps = snapshot.gaps() if sweeps else ()
         return sorted(
             valid_text(shown(name, entry))
             for name, entry in gaps
             if entry.gap is Gap.IGNORED and not is_cache(name)
-            if "." in sweeps or enclosing(name, sweeps)
+            if ("." in sweeps and not os.path.isabs(name)) or enclosing(name, sweeps)
         )
 
     def commits_since(self, before: Snapshot) -> list[str]:
@@ -154,7 +172,8 @@ class Snapshotter:
         self._is_stopped = True
 
     def close(self) -> None:
-        self._scanner.close()
+        for scanner in (self._scanner, *self._added.values()):
+            scanner.close()
         if lease := self._lease:
             self._lease = None
             lease.release()
@@ -175,6 +194,18 @@ class Snapshotter:
         self.off_cause = ""
         return tree
 
+    def _added_trees(self) -> Iterator[tuple[str, TreeEntry]]:
+        for name, scanner in self._added.items():
+            try:
+                if name not in self._too_big:
+                    yield name, scanner.snapshot(self._checkpoint)
+            except TooBig as error:
+                scanner.latest, self._too_big[name] = None, f"that folder {error}"
+                self.notices[name] = (
+                    f"Snapshots are off for {name}: it {error}. There, undo covers file edits, "
+                    "and the files that a command names."
+                )
+
     def _turn_off(self, cause: str, advice: str) -> None:
         self.off_cause = cause
         self.notices["off"] = (
@@ -183,22 +214,21 @@ class Snapshotter:
         )
 
     def _surveys(
-        self, tree: TreeEntry | None, impact: FileImpact, checkpoint: Checkpoint
+        self, trees: Snapshot, impact: FileImpact, checkpoint: Checkpoint
     ) -> tuple[Survey, Survey]:
         """List what the tree lacks of the command's paths, and what else is worth saving."""
         named = outermost(
             {
-                *self._left_out(tree, (*impact.deletes, *impact.overwrites), has_git=True),
-                *self._left_out(tree, impact.sweeps, has_git=False),
+                *self._left_out(trees, (*impact.deletes, *impact.overwrites), has_git=True),
+                *self._left_out(trees, impact.sweeps, has_git=False),
             }
         )
-        gaps = gaps_within(".", tree) if tree else ()
         standing: dict[str, TreeEntry | None] = {
-            name: entry for name, entry in gaps if self._is_standing(name, entry)
+            name: entry for name, entry in trees.gaps() if self._is_standing(name, entry)
         }
         given = (*impact.alters, *filter(self._workspace.contains, impact.mentions))
         files = [path for path in given if not os.path.isdir(path)]
-        for name in self._left_out(tree, files, has_git=False):
+        for name in self._left_out(trees, files, has_git=False):
             standing.setdefault(name, None)
         standing = {name: each for name, each in standing.items() if not enclosing(name, named)}
         return (
@@ -206,15 +236,13 @@ class Snapshotter:
             self._backups.survey_standing(standing, checkpoint),
         )
 
-    def _left_out(
-        self, tree: TreeEntry | None, paths: Iterable[Path], *, has_git: bool
-    ) -> Iterator[str]:
+    def _left_out(self, trees: Snapshot, paths: Iterable[Path], *, has_git: bool) -> Iterator[str]:
         """Yield the names to back up so that these paths are covered, with all beneath them."""
         for name in self._names(paths):
-            if tree is None or os.path.isabs(name):
+            if not trees.covers(name):
                 yield from [name] * (name != "." and not is_cache(name))
                 continue
-            entry = find(tree, name)[1]
+            entry = trees.in_tree(name)
             for inner, left_out in gaps_within(name, entry) if entry else ():
                 gap = left_out.gap
                 is_wanted = gap not in _NOT_WORTH_SAVING and (has_git or gap is not Gap.GIT)
@@ -228,7 +256,7 @@ class Snapshotter:
     def _is_standing(self, name: str, entry: TreeEntry) -> bool:
         if entry.gap is not Gap.IGNORED:
             return entry.gap in _STANDING
-        return not is_regenerable(f"{self._workspace.root}/{name}", entry.is_folder)
+        return not is_regenerable(os.path.join(self._workspace.root, name), entry.is_folder)
 
     def _blobs_at_stake(self, snapshot: Snapshot, impact: FileImpact) -> Iterator[str]:
         waiting = list(map(snapshot.at, self._names((*impact.deletes, *impact.overwrites))))

@@ -47,6 +47,7 @@ def test_json_is_one_object_with_these_fields(run, api):
         "input_tokens": 12_000,
         "output_tokens": 200,
         "cost_usd": 0.014,
+        "blocked": 1,
         "items": [
             {"type": "prompt", "text": "hi"},
             {"type": "answer", "text": "Well."},
@@ -98,6 +99,7 @@ def test_a_cost_limit_is_refused_where_it_could_not_be_enforced(run, api):
     [
         "--output json",
         "--max-turns 1",
+        "--output-schema a.json",
         "--max-cost 1",
         "-p --output xml",
         "-p --max-turns 0",

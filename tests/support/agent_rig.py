@@ -84,6 +84,7 @@ class Rig:
         mode=Mode.ASK,
         user=None,
         system="Be brief.",
+        added=(),
         **more,
     ):
         self.events = []
@@ -91,7 +92,12 @@ class Rig:
         self._rules = model.history_rules
         self._changed = asyncio.Event()
         spec = AgentSpec(
-            model=model, workspace=Workspace(root), tools=tools, mode=mode, system=system, **more
+            model=model,
+            workspace=Workspace(root).adding(added),
+            tools=tools,
+            mode=mode,
+            system=system,
+            **more,
         )
         self._last_stored_seq = spec.log.past.last_seq if spec.log else 0
         self.agent = LocalSession(spec, user, self._on_event)

@@ -7,6 +7,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from errno import EROFS
+from itertools import chain
 from pathlib import Path
 
 from agentrepl.core.fs.folders import data_folder, output_names_in, outputs_folder, state_folder
@@ -46,7 +47,9 @@ class Mounts:
         for path in (home, *_saved_outputs(argv)):
             if path.is_dir() and path not in self._replaced and not self._is_visible(path):
                 self._keep("--ro-bind", path)
-        self._keep("--bind", root)
+        folders = sorted(self._workspace.folders)  # an added one may hold the root
+        for folder in folders:
+            self._keep("--bind", folder)
 
         private = (*home_secrets(), _real(data_folder()), _real(state_folder()))
         secrets = [p for p in private if os.path.exists(p) and not root.is_relative_to(p)]
@@ -54,12 +57,12 @@ class Mounts:
         secrets += filter(os.path.exists, hidden)
         # A mount point cannot be renamed, but a plain folder above it can.
         above = {folder for path in (*protected, *secrets) for folder in path.parents}
-        for folder in sorted(above - {root}):
-            if self._workspace.contains(folder):
+        for folder in sorted(above):
+            if self._workspace.contains(folder.parent):
                 self._options += ["--bind", folder, folder]
         for path in protected:
             self._options += ["--ro-bind", path, path]
-        for path in _nested(root):
+        for path in chain.from_iterable(map(_nested, folders)):
             self._options += ["--ro-bind-try", path, path]
         covered = set(secrets)
         for path in filter(self._is_visible, sorted({*secrets, *_sockets()})):
@@ -98,16 +101,14 @@ class Mounts:
         return not is_replaced or any(map(path.is_relative_to, self._kept))
 
     def _protected(self) -> Iterator[Path]:
-        root = self._workspace.root
         for path in protected_paths(self._workspace):
-            if root.is_relative_to(path):
-                yield root
-            elif self._workspace.contains(path):
-                yield from self._cover(path)
+            if within := [each for each in self._workspace.folders if each.is_relative_to(path)]:
+                yield from within
+            elif folder := self._workspace.folder_of(path):
+                yield from self._cover(path, folder)
 
-    def _cover(self, path: Path) -> Iterator[Path]:
-        """Yield the path, or the first step towards it that is missing or is a file."""
-        step = self._workspace.root
+    def _cover(self, path: Path, step: Path) -> Iterator[Path]:
+        """Yield the path, or the first step from `step` towards it that is missing or is a file."""
         for part in path.relative_to(step).parts:
             step /= part
             if needs_placeholder(step):

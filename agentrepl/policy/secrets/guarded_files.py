@@ -63,7 +63,8 @@ class GuardedFiles:
         to its end, and each place outside it for its nearest entries.
         """
         policy, root = self.policy, self.policy.workspace.root
-        starts = {root if root.is_relative_to(p) else p for p in policy.ruled_places()}
+        folders = policy.workspace.folders
+        starts = {f for f in folders if any(map(f.is_relative_to, policy.ruled_places()))}
         ways = {str(folder) for path in opened for folder in (path, *path.parents)}
         ways.update(map(str, root.parents))
         found: list[str] = []
@@ -72,7 +73,7 @@ class GuardedFiles:
             if os.path.isfile(start) and policy.is_ruled(start):
                 found.append(str(start))
             waiting, budget = deque([str(start)] if os.path.isdir(start) else []), _MAX_ENTRIES
-            while waiting and (budget > 0 or start.is_relative_to(root)):
+            while waiting and (budget > 0 or policy.workspace.contains(start)):
                 checkpoint()
                 if (folder := waiting.popleft()) in seen:
                     continue

@@ -82,7 +82,7 @@ class SecretRegistry:
         What the call was seen to read is not withheld, since the user or a rule has allowed that.
         """
         command, root = effects.runs, policy.workspace.root
-        acts = [] if command is None else analyze_command(command, root, cwd)
+        acts = [] if command is None else analyze_command(command, policy.workspace, cwd)
         named = {*effects.reads, *(path for act in acts for path in (*act.reads, *act.mentions))}
         if command is not None and not decision.is_read_only:
             _refuse_masked_outputs(policy, named)
@@ -134,8 +134,10 @@ class SecretRegistry:
     def _on_disk(
         self, files: GuardedFiles, level_of: Callable[[str], RedactionLevel], checkpoint: Checkpoint
     ) -> list[tuple[str, FileSecrets]]:
-        root = files.policy.workspace.root
-        places = dict.fromkeys((mcp_tokens_folder().resolve(), root, root_above(root) or root))
+        root, *added = files.policy.workspace.folders
+        places = dict.fromkeys(
+            (mcp_tokens_folder().resolve(), root, root_above(root) or root, *added)
+        )
         found = dict.fromkeys(path for place in places for path in files.nearby(place, checkpoint))
         sources, room_bytes = [], _MAX_SOURCE_BYTES
         for path in sorted(found, key=lambda path: not is_secret(path))[:_MAX_SOURCES]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from agentrepl.core.decision import Risk
 from agentrepl.core.effects import FileImpact
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.shell.words import Word
 from agentrepl.policy.trees import Tree
 
@@ -81,5 +82,9 @@ def _is_quick(act: Act) -> bool:
 class WorkingFolder:
     """Says where a command runs. `folder` is None once a `cd` cannot be followed."""
 
-    root: Path
+    workspace: Workspace
     folder: str | None
+
+    @property
+    def root(self) -> Path:
+        return self.workspace.root

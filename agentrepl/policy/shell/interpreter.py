@@ -10,6 +10,7 @@ from attrs import evolve
 
 from agentrepl.core.decision import Risk
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.shell import syntax
 from agentrepl.policy.shell.acts import Act, ActKind, Words, WorkingFolder
 from agentrepl.policy.shell.parser import parsable_parts, parse
@@ -51,11 +52,13 @@ _MAX_ROUNDS = 200  # of a `for` loop, beyond which its variable counts as not kn
 _STREAMS = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 
-def analyze_command(command: str, root: Path, cwd: Path) -> list[Act]:
+def analyze_command(command: str, workspace: Workspace, cwd: Path) -> list[Act]:
     """List everything that a command may do, in the order of its text."""
     return list(
         dict.fromkeys(
-            _Interpreter(root, [_MAX_STEPS]).run(command, WorkingFolder(root, str(cwd)), ())
+            _Interpreter(workspace, [_MAX_STEPS]).run(
+                command, WorkingFolder(workspace, str(cwd)), ()
+            )
         )
     )
 
@@ -127,14 +130,14 @@ class _Outcome:
 class _Interpreter:
     """Collects the acts of one script. Nested scripts share its budget of steps."""
 
-    def __init__(self, root: Path, steps_left: list[int], settings: Words = ()) -> None:
-        self._root, self._steps_left, self._settings = root, steps_left, settings
+    def __init__(self, workspace: Workspace, steps_left: list[int], settings: Words = ()) -> None:
+        self._workspace, self._steps_left, self._settings = workspace, steps_left, settings
         self._acts: list[Act] = []
         self._states: list[ShellState] = []  # every one that a command has left behind
         self._assigned: set[str] = set()
 
     def run(self, text: str, place: WorkingFolder, settings: Words) -> list[Act]:
-        interpreter = _Interpreter(self._root, self._steps_left, settings)
+        interpreter = _Interpreter(self._workspace, self._steps_left, settings)
         try:
             interpreter._script(parse(text), ShellState.at_start(place.folder, settings))
         except (Unproven, RecursionError) as error:
@@ -147,7 +150,7 @@ class _Interpreter:
     def _salvaged(self, text: str, place: WorkingFolder) -> list[Act]:
         """Guess at the acts, as if each part that can be parsed ran once, after those before it."""
         interpreter, state = (
-            _Interpreter(self._root, self._steps_left),
+            _Interpreter(self._workspace, self._steps_left),
             ShellState.at_start(place.folder, ()),
         )
         with suppress(Unproven, RecursionError):
@@ -293,7 +296,7 @@ class _Interpreter:
         words = self._words(simple.words, state, folder, simple.text)
         if not words:
             return _Outcome(after, after)
-        call = Invocation(words, WorkingFolder(self._root, folder), tuple(settings), fed)
+        call = Invocation(words, WorkingFolder(self._workspace, folder), tuple(settings), fed)
         is_untouched = all(act.kind is ActKind.PROVEN for act in self._acts)
         if builtin := apply_builtin(call, here, is_untouched):
             self._acts.append(evolve(builtin.act, subject=simple.text))
@@ -313,7 +316,7 @@ class _Interpreter:
         stems = {re.sub(r"[^/]*[*?\[].*", "", w.text, flags=re.DOTALL) for w in words if w.is_glob}
         stems |= {os.path.dirname(match.rstrip("/")) for word in words for match in word.matches}
         listed = [resolve(stem, folder) for stem in sorted(stems)]
-        if outside := tuple(p for p in listed if p and not p.is_relative_to(self._root)):
+        if outside := tuple(p for p in listed if p and not self._workspace.contains(p)):
             self._acts.append(Act(ActKind.PROVEN, "reads only", subject=subject, lists=outside))
         return words
 

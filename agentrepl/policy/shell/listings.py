@@ -92,7 +92,7 @@ def _pip(program: str, arguments: Sequence[Word], place: WorkingFolder) -> Act |
     if not (command.is_plain and command.text in _PIP):
         return None
     parse_options(_PIP[command.text], rest)
-    if _may_import_the_project(program, place.root):
+    if any(_may_import_the_project(program, each) for each in place.workspace.folders):
         raise Unproven("starts a Python that may import the project's code")
     return CHANGES_NOTHING
 

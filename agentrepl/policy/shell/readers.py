@@ -44,10 +44,11 @@ def is_system_program(program: str, place: WorkingFolder) -> bool:
         return False
     if "/" in program:
         return os.path.dirname(program) in _SYSTEM_FOLDERS
+    inside = tuple(f"{each}/" for each in place.workspace.folders)
     return not any(
         os.path.lexists(os.path.join(place.folder or place.root, folder, program))
         for folder in os.get_exec_path()
-        if not folder.startswith("/") or f"{folder}/".startswith(f"{place.root}/")
+        if not folder.startswith("/") or f"{folder}/".startswith(inside)
     )
 
 

@@ -36,8 +36,9 @@ _MAX_NAME_CHARS = 255
 
 
 def is_beyond(path: Path, place: WorkingFolder) -> bool:
-    """Tell whether a path is the workspace itself, or outside it."""
-    return path == place.root or not path.is_relative_to(place.root)
+    """Tell whether a path is or holds a whole folder of the workspace, or is outside them."""
+    folders = place.workspace.folders
+    return any(each.is_relative_to(path) for each in folders) or not place.workspace.contains(path)
 
 
 def describe_change(name: str, arguments: Sequence[Word], place: WorkingFolder, doubt: str) -> Act:
@@ -159,11 +160,12 @@ def _deletion(flags: str, operands: list[Word], place: WorkingFolder) -> Act:
     for word in operands:
         if not word.is_known and re.fullmatch(r"(\$\w+/+|~\w*/?|/)\*?|\.\*", word.text):
             return evolve(act, risk=Risk.CRITICAL, note="may delete a whole tree, anywhere")
-    inside = {path.name for path in deletes if path.parent == place.root}
-    is_all = len(inside) > 1 and any(word.is_match for word in operands)
-    is_all = is_all and inside >= {name for name in os.listdir(place.root) if name[0] != "."}
-    if is_all or ".git" in inside or any(is_beyond(path, place) for path in deletes):
-        return evolve(act, risk=Risk.CRITICAL)
+    for folder in place.workspace.folders:
+        inside = {path.name for path in deletes if path.parent == folder}
+        is_all = len(inside) > 1 and any(word.is_match for word in operands)
+        is_all = is_all and inside >= {name for name in os.listdir(folder) if name[0] != "."}
+        if is_all or ".git" in inside or any(is_beyond(path, place) for path in deletes):
+            return evolve(act, risk=Risk.CRITICAL)
     return act
 
 

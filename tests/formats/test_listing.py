@@ -26,3 +26,14 @@ def test_a_listing_of_a_later_version_is_not_read(tmp_path):
     record = b'{"version": 2, "time_ns": 0, "head_log_bytes": 0, "tree": null, "backups": {}}'
     with pytest.raises(BlobMissing):
         load_listing(objects.put(record), objects)
+
+
+def test_the_tree_of_an_added_folder_reads_back(tmp_path):
+    objects = BlobStore(tmp_path)
+    file = objects.put(b"old\n")
+    folder = objects.put(b'{"a":["%s",null,true,1,4,33188,7,1]}' % file.encode())
+    record = (
+        b'{"version":1,"time_ns":0,"head_log_bytes":0,"tree":null,"backups":{},'
+        b'"added":{"/lib":["%s",null,false,1,0,16877,6,1]}}' % folder.encode()
+    )
+    assert load_listing(objects.put(record), objects).at("/lib/a").blob == file

@@ -11,6 +11,8 @@ from agentrepl.agent.event_stream import LazyFold
 from agentrepl.agent.instructions.library import InstructionLibrary, shadowed_warning
 from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
+from agentrepl.agent.system_prompt import PLAN_EDITED
+from agentrepl.agent.turns import TurnRunner
 from agentrepl.agent.undo_service import delete_with_snapshots
 from agentrepl.core.blocks import (
     CallBlock,
@@ -38,11 +40,14 @@ from agentrepl.core.events import (
     Event,
     ModeChanged,
     ModelChanged,
+    ModelTold,
+    NoteKind,
     Noticed,
     ResultsLeftOut,
     ResultsPutBack,
     ThinkingDropped,
 )
+from agentrepl.core.text import scrub
 from agentrepl.core.usage import UsageBreakdown
 from agentrepl.model.catalog import BYTES_PER_TOKEN, ContextWindow, ModelInfo, describe
 from agentrepl.model.history import History
@@ -182,19 +187,19 @@ class LocalContext:
         conversation: Conversation,
         window: ContextWindow,
         library: InstructionLibrary,
-        compact: Callable[[str], None],
+        turns: TurnRunner,
     ) -> None:
         self._conversation = conversation
         self._window = window
         self._library = library
-        self._compact = compact
+        self._turns = turns
 
     @property
     def can_compact(self) -> bool:
         return not self._conversation.history.is_fresh
 
     def compact(self, focus: str = "") -> None:
-        self._compact(focus)
+        self._turns.compact(focus)
 
     def holds(self, call_id: str) -> bool:
         return call_id in self._conversation.history.ledger.held
@@ -205,9 +210,17 @@ class LocalContext:
     def put_back(self, call_ids: Sequence[str]) -> None:
         self._conversation.emit(ResultsPutBack(tuple(call_ids)))
 
+    def replace_plan(self, plan: str) -> None:
+        note = scrub(f"{PLAN_EDITED}\n\n{plan}")
+        if self._turns.busy:  # a job has woken the model, and nothing is added during a request
+            self._turns.submit(note)
+        else:
+            self._conversation.emit(ModelTold(note, NoteKind.PLAN_EDITED))
+            self._conversation.emit(Noticed("You edited the plan.", detail=scrub(plan)))
+
     def report(self) -> ContextReport | None:
         history, window = self._conversation.history.after(ContextEdited()), self._window
-        if not history.has_started:
+        if not (history.has_started or history.can_compact):
             return None
         by_kind, by_call = Counter[str](), Counter[str]()
         for kind, size_bytes, call_id in _pieces(history):

@@ -10,7 +10,7 @@ from agentrepl.core.blocks import (
     is_thinking,
 )
 from agentrepl.core.calls import TODO_TOOLS
-from agentrepl.core.events import Compacted
+from agentrepl.core.events import Compacted, NoteKind
 from agentrepl.core.text import clip
 from agentrepl.model.catalog import BYTES_PER_TOKEN
 from agentrepl.model.history import History, without_thinking
@@ -62,6 +62,8 @@ def verbatim_sections(history: History, window_tokens: int, kept: int) -> list[s
     most = min(2 * twentieth, _MOST_GUIDE_TOKENS * BYTES_PER_TOKEN)
     if guides := _guides(history, kept, most):
         sections.append("\n\n".join([_GUIDES, *guides]))
+    if plan := _edited_plan(history):
+        sections.append(f"## The user's plan, unless it is done\n{clip(plan, 2 * twentieth)}")
     if todos := _todos(history):
         sections.append(f"## The todo list\n{clip(todos, twentieth)}")
     if was_told_to_plan(history.notes):
@@ -88,9 +90,17 @@ def _guides(history: History, kept: int, room: int) -> list[str]:
     return guides
 
 
+def _edited_plan(history: History) -> str:
+    """Return the plan that the user last edited, unless they have begun to plan anew since."""
+    kinds = NoteKind.PLAN_EDITED, NoteKind.PLAN_MODE_ON
+    last = next((note for note in reversed(history.notes) if note.kind in kinds), None)
+    return last.text if last and last.kind == NoteKind.PLAN_EDITED else ""
+
+
 def _todos(history: History) -> str:
     latest = history.ledger.succeeded(*TODO_TOOLS)[-1:]
-    todos = [todo for call in latest for todo in call.arguments.get("todos") or ()]
+    lists = (call.arguments.get("todos") for call in latest)  # another agent's may be anything
+    todos = [todo for each in lists if isinstance(each, list) for todo in each]
     return "\n".join(
         f"- [{todo.get('status')}] {todo.get('content')}"
         for todo in todos

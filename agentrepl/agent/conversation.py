@@ -151,7 +151,7 @@ class Conversation:
         """Count the files that these calls read as unread, so that none is overwritten blindly."""
         reads = {call.id: call for call in self.history.ledger.succeeded("read")}
         for call in filter(None, map(reads.get, call_ids)):
-            if name := call.arguments.get("file_path"):
+            if isinstance(name := call.arguments.get("file_path"), str):
                 self.state.seen.pop(locate(self.workspace, name), None)
 
     def finish_open_calls(self, result: Result) -> None:

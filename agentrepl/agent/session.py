@@ -156,9 +156,7 @@ class LocalSession(Session):
         self.modes = LocalModes(services.live_policy, conversation.emit)
         self.rules = LocalRules(self.permissions)
         self.audit = LocalAudit(services.auditor)
-        self.context = LocalContext(
-            conversation, self.window, services.library, self._turns.compact
-        )
+        self.context = LocalContext(conversation, self.window, services.library, self._turns)
         self.mcp = LocalMcp(spec.servers)
         self.commands = LocalCommands(services.library, spec.servers)
         self.storage = LocalStorage(spec.log) if spec.log else None

@@ -47,6 +47,7 @@ PLAN_BEGINS = """\
 [The user has turned plan mode on. You can read and search in the workspace, and run commands that \
 only read; all else is blocked. Find out what you need, then answer with a plan: the changes, file \
 by file, how you will check them, and any open question. The user may then let you carry it out.]"""
+PLAN_EDITED = "[The user has edited your plan. Their version follows, and replaces yours.]"
 PLAN_ENDS = "[The user has turned plan mode off. You may change files and run commands again.]"
 
 

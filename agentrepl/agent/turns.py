@@ -169,7 +169,7 @@ class TurnRunner:
 
     def compact(self, focus: str) -> None:
         """Start a turn that only compacts. Call it while idle."""
-        self._start(self._loop.compact(self._conversation, focus))
+        self._start(self._compact(focus))
         self._conversation.emit(CompactionStarted())
 
     def interrupt(self) -> None:
@@ -200,6 +200,11 @@ class TurnRunner:
             return Outcome.DONE
         await self._startup.before_request()
         return await self._loop.run(self._conversation, self._prompts.flush)
+
+    async def _compact(self, focus: str) -> Outcome:
+        if not self._conversation.history.has_started:  # it came from another agent's log
+            await self._startup.before_request()
+        return await self._loop.compact(self._conversation, focus)
 
     def _end(self, turn: asyncio.Task[Outcome]) -> None:
         """Close a turn, and start another if prompts are still queued."""

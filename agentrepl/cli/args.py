@@ -279,5 +279,6 @@ def _above_zero(kind: Callable[[str], float], noun: str) -> Callable[[str], floa
 def _add_resuming(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("-c", "--continue", dest="continues", action="store_true", help="resume this folder's last")
-    add("-r", "--resume", nargs="?", const="", metavar="ID", help="resume by id, or from a list")
+    does = "resume by id, from a list, or from another agent's log file"
+    add("-r", "--resume", nargs="?", const="", metavar="ID", help=does)
     parser.add_argument("--fork", action="store_true", help="with -c or -r: go on in a copy")

@@ -1,6 +1,7 @@
 """This module opens stored conversations: the one that the flags name, and each that follows it."""
 
 import asyncio
+import os
 import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -58,7 +59,7 @@ class Options:
     add_dir: Sequence[str] = ()
     layout: Layout | None = None
     continues: bool = False
-    resume: str | None = None  # an id or its start, or "" to choose one
+    resume: str | None = None  # an id or its start, another agent's log, or "" to choose one
     fork: bool = False
     output: Output | None = None
     output_schema: str | None = None
@@ -228,7 +229,27 @@ def model_for(options: Options, project: Project, log: Log) -> "RemoteModel":
 def stored_model(options: Options, folder: Path) -> str:
     """Return the model of the conversation that the flags resume, or "", and open no log."""
     start = _latest(folder) if options.continues else options.resume
-    return index.read_metadata(find(start).path.parent).model if start else ""
+    if not start or _other_agents_log(start, folder):
+        return ""
+    return index.read_metadata(find(start).path.parent).model
+
+
+def _other_agents_log(name: str, folder: Path) -> Path | None:
+    """Return the log that a path or another agent's id names. Our own ids come first."""
+    if "/" in name or "." in name:
+        return Path(os.path.expanduser(name))
+    if not name or index.listings(prefix=name, most=1):
+        return None
+    if os.path.isfile(name):
+        return Path(name)
+    from agentrepl.store.importers.discovery import discover
+
+    found = {each.id: each.path for each in discover(folder) if each.id.startswith(name)}
+    if len(found) > 1:
+        raise UsageError(
+            f"{len(found)} conversations have an id that starts with {name}. Give more of it."
+        )
+    return next(iter(found.values()), None)
 
 
 def _latest(folder: Path) -> str:
@@ -244,7 +265,12 @@ def open_stored(start: str, folder: Path, *, forks: bool = False, may_ask: bool 
     """Open the log whose id begins with `start`, or a fork of it. Raises `UsageError`.
 
     With `may_ask`, one that is open elsewhere is offered as a fork, by a question on stdin.
+    Another agent's log, named by its path or id, is copied into a new conversation.
     """
+    if path := _other_agents_log(start, folder):
+        from agentrepl.store.adoption import adopt
+
+        return adopt(path, folder)
     conversation_id = find(start).id
     if not forks:
         try:
@@ -300,15 +326,17 @@ def notices(log: Log, folder: Path) -> list[Noticed]:
 def backlog(log: Log, folder: Path, told: Sequence[Event] = ()) -> Backlog:
     """Return a log's past for a screen, then its notices, and then what is `told`."""
 
+    # Paths are shown from this folder until the log names one, which an adopted log does late.
+    start = events.ConversationStarted(log.metadata.folder, "", ())
+
     def whole() -> Iterator[Event]:
-        return chain(_replay(log), notices(log, folder), told)
+        return chain([start] * bool(log.metadata.folder), _replay(log), notices(log, folder), told)
 
     if not log.end:
         return Backlog(whole)
     # Whatever comes before the first prompt or response would be shown without its call.
     starts = (events.PromptSent, events.ResponseFinished)
     end = dropwhile(lambda each: each.parent_id or type(each) not in starts, log.end)
-    start = events.ConversationStarted(log.metadata.folder, "", ())
     return Backlog(whole, [start, *end], log.read_rest(), lambda: len(log.past.events))
 
 

@@ -172,6 +172,9 @@ class ContextCapability(Protocol):
 
     def put_back(self, call_ids: Sequence[str]) -> None: ...
 
+    def replace_plan(self, plan: str) -> None:
+        """Give the model the user's version of the plan that it last answered with."""
+
     def report(self) -> ContextReport | None:
         """Measure the next request. Return None if nothing has been sent yet."""
 

@@ -92,6 +92,7 @@ class NoteKind(StrEnum):
 
     PLAN_MODE_ON = "plan_mode_on"
     PLAN_MODE_OFF = "plan_mode_off"
+    PLAN_EDITED = "plan_edited"  # it holds the user's version of the plan
     FILES_RESTORED = "files_restored"  # it reports every undo and redo since the last such note
     CHANGES_FORGOTTEN = "changes_forgotten"  # a rewind kept changes whose calls it dropped
     RESUMED = "resumed"

@@ -6,7 +6,8 @@ Events go into `log.Log.append`, and come back from `Log.resume` or `Log.fork`. 
 - `upgrades` gives old events the fields that they have now.
 - `recovery` closes a turn whose process died.
 - `index` lists conversations, and `outputs` keeps their long outputs.
-- `importers` reads other agents' logs as our events, and `export_files` saves an export.
+- `importers` reads other agents' logs as our events, and `adoption` makes a log of ours from one.
+- `export_files` saves an export.
 
 The format is released: stored names never change, and every old log must still open. A damaged line
 costs only itself, and a newer format is refused. One process at a time writes a log, and a failure

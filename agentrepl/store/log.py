@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import reduce
 from io import FileIO
@@ -38,7 +38,7 @@ class InUse(StoreError):
 class Log:
     """Appends a conversation's durable events to its file.
 
-    A log is new unless `resume` or `fork` gives it a past. Nothing is written before a prompt.
+    A log is new unless `resume`, `fork` or `of` gives it a past. It is written from a prompt on.
     `folder` is the conversation's own, and all in it is deleted with the conversation.
     """
 
@@ -105,6 +105,17 @@ class Log:
         log._recover()
         if len(log._past.events) > 2 * _END_LINES:
             log.end = log._past.events[-_END_LINES:]
+        return log
+
+    @classmethod
+    def of(cls, events: Iterable[Event], workspace: Path) -> Self:
+        """Store a new conversation whose past is these events, as they read back from the file."""
+        log = cls()
+        written = [bytes(log._unwritten), *(lines.as_line(encode(event)) for event in events)]
+        log._past, log._unwritten = lines.read(written), bytearray().join(written)
+        start = Metadata(folder=index.folder_name(workspace))
+        log.metadata, log._has_prompt = reduce(Metadata.after, log._past.events, start), True
+        log._flush()
         return log
 
     @property

@@ -7,10 +7,8 @@ from contextlib import closing
 from itertools import pairwise
 
 import pytest
-from attrs import evolve
 
 from agentrepl.core.calls import Media, Result, Status
-from agentrepl.core.config.settings import ProviderSettings
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     CallFinished,
@@ -25,7 +23,6 @@ from agentrepl.core.events import (
     UserRan,
 )
 from agentrepl.core.session import ShellCommand
-from agentrepl.model.providers.registry import make_model
 from agentrepl.store.log import Log
 from agentrepl.tools.registry import BUILT_IN_TOOLS
 from tests.support.agent_rig import Rig, tool
@@ -86,11 +83,7 @@ def api(providers, name):
 def start(providers, api, name, tmp_path):
     def make(*answers, settings=None, **more):
         api.add(*answers)
-        usual, provider = providers.settings, name.split(":")[0]
-        own = usual.providers.get(provider, ProviderSettings())
-        chosen = {**usual.providers, provider: evolve(own, **settings or {})}
-        model = make_model(evolve(usual, providers=chosen), name)
-        return Rig(model, tmp_path, tools=TOOLS, **more)
+        return Rig(providers.model(name, **settings or {}), tmp_path, tools=TOOLS, **more)
 
     return make
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from attrs import frozen
+from attrs import evolve, frozen
 
 from agentrepl.core.config.settings import ProviderSettings, Settings
 from agentrepl.model import retries
@@ -32,8 +32,13 @@ class Providers:
     def toml(self):
         return f'[providers.work]\nbase_url = "{self.chat.url}/v1"\nkey_env = "WORK_PASS_ID"\n'
 
-    def model(self, name):
-        return make_model(self.settings, name)
+    def model(self, name, **own):
+        """`own` are settings of the model's provider."""
+        settings, provider = self.settings, name.split(":")[0]
+        if own:
+            changed = evolve(settings.providers.get(provider, ProviderSettings()), **own)
+            settings = evolve(settings, providers={**settings.providers, provider: changed})
+        return make_model(settings, name)
 
     def mock(self, name):
         return {"openai": self.responses, "work": self.chat}.get(name.split(":")[0], self.claude)

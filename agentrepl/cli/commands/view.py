@@ -8,7 +8,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.cli.gc_tuning import finish_loading
+from agentrepl.cli.gc_tuning import begin_loading, finish_loading
 from agentrepl.cli.layouts import full_appearance, pick
 from agentrepl.cli.project import open_project
 from agentrepl.core.config.settings import Layout
@@ -75,9 +75,21 @@ def view(name: str | None, *, follows: bool, layout: Layout | None) -> int:
 
                 finish_loading()
                 return read_out(reader, appearance, follows=follows)
-            return _browse(reader, appearance, notices, follows)
+            code = _browse(reader, appearance, notices, follows)
     except BadLog as error:
         raise UsageError(str(error)) from error
+    return _go_on(reader, layout) if code is None else code
+
+
+def _go_on(reader: LogReader, layout: Layout | None) -> int:
+    """Go on with the log that was viewed: one of ours as it is, and another agent's in a copy."""
+    from agentrepl.cli.conversations import Options
+    from agentrepl.cli.startup import converse
+
+    path = Path(reader.path or "").absolute()
+    is_stored = path.parent.parent == index.conversations_folder()
+    begin_loading()
+    return converse(Options(resume=path.parent.name if is_stored else str(path), layout=layout))
 
 
 def _choose(folder: Path, appearance: Appearance) -> str | None:
@@ -93,7 +105,8 @@ def _choose(folder: Path, appearance: Appearance) -> str | None:
 
 def _browse(
     reader: LogReader, appearance: Appearance, notices: list[Noticed], follows: bool
-) -> int:
+) -> int | None:
+    """Show the log, and return the exit code, or None if the user wants to go on from it."""
     from agentrepl.ui.screen.viewer import LogSession, browse
 
     first = reader.read()
@@ -104,4 +117,5 @@ def _browse(
     session = LogSession(reader, [*notices, *first], follows=follows)
     settings = evolve(appearance.settings, ui=evolve(appearance.settings.ui, layout="full"))
     appearance = evolve(appearance, settings=settings)
-    return run_at_terminal(browse(session, appearance, finish_loading))
+    code = run_at_terminal(browse(session, appearance, finish_loading))
+    return None if session.wants_to_go_on else code

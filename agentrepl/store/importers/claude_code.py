@@ -17,7 +17,7 @@ from agentrepl.store.importers import api_messages, fields
 from agentrepl.store.importers.api_messages import tagged
 from agentrepl.store.importers.json_records import Unreadable
 from agentrepl.store.importers.record_source import first_records
-from agentrepl.store.importers.recorder import REWOUND, LogFormat, Recorder, own_command
+from agentrepl.store.importers.recorder import LogFormat, Recorder, own_command
 
 TITLES = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customTitle"}  # best last
 _BOOKKEEPING = re.compile(
@@ -49,7 +49,7 @@ class ClaudeCodeImporter:
         self._tasks: dict[str, list[str]] = {}  # calls that no subagent has claimed, by prompt
         self._listed: set[str] = set()
         self._logs: dict[str, list[Path]] = {}  # of subagents, by prompt
-        self._prompt_parents: set[str] = set()
+        self._prompt_parents: dict[str, int] = {}  # with the `seq` before their first prompt
         self._title_rank = 0
         self._command = ""
         self._expects_brief = recorder.parent_id is not None
@@ -201,10 +201,9 @@ class ClaudeCodeImporter:
             self._expects_brief = False  # the task's row shows it
         elif text and not self._took_command(text):
             if parent in self._prompt_parents and not is_queued:
-                recorder.end_turn()
-                recorder.notice(REWOUND)
+                recorder.rewind(self._prompt_parents[parent])
             if parent:
-                self._prompt_parents.add(parent)
+                self._prompt_parents.setdefault(parent, recorder.state.seq)
             recorder.prompt(text, is_queued=is_queued)
 
     def _took_command(self, text: str) -> bool:

@@ -13,7 +13,6 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 from agentrepl.store.importers import fields, results
 from agentrepl.store.importers.recorder import (
-    REWOUND,
     ImportedBlock,
     LogFormat,
     Recorder,
@@ -236,7 +235,7 @@ class CodexImporter:
         elif kind == "turn_aborted":
             recorder.end_turn(Outcome.INTERRUPTED)
         elif kind == "thread_rolled_back":
-            recorder.notice(REWOUND)
+            recorder.rewind_turns(fields.count(event, "num_turns"))
         elif kind in ("error", "warning", "stream_error"):
             level = Level.ERROR if kind == "error" else Level.WARNING
             recorder.notice(fields.text(event, "message"), level)

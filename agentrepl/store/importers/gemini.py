@@ -18,7 +18,7 @@ from agentrepl.core.events import Compacted, ConversationStarted, Level, Outcome
 from agentrepl.core.humanize import line_count
 from agentrepl.core.json_data import Json
 from agentrepl.store.importers import fields, results
-from agentrepl.store.importers.recorder import REWOUND, ImportedBlock, LogFormat, Recorder
+from agentrepl.store.importers.recorder import ImportedBlock, LogFormat, Recorder
 
 _SHELL_HEAD = re.compile(r"(?:Command: (?s:.*?)\nDirectory: .*\n)?(?:Output|Stdout): ")
 _SHELL_FOOT = re.compile(
@@ -170,6 +170,7 @@ class GeminiImporter:
         self._is_folder_sure = bool(self._folder or recorder.parent_id)
         self._folder_hash = ""
         self._shown: dict[str, _Shown] = {}
+        self._seqs_before: dict[str, int] = {}  # by message
         self._statuses: dict[str, str] = {}
 
     def __call__(self, record: Json) -> None:
@@ -177,8 +178,7 @@ class GeminiImporter:
         recorder.set_time(record.get("timestamp") or record.get("startTime"))
         recorder.start(self._folder)
         if "$rewindTo" in record:
-            recorder.end_turn()
-            recorder.notice(REWOUND)
+            recorder.rewind(self._seqs_before.get(fields.text(record, "$rewindTo")))
         elif "type" in record:
             self._message(record)
         elif {"$set", "sessionId", "projectHash", "lastUpdated", "summary"} & record.keys():
@@ -198,6 +198,7 @@ class GeminiImporter:
         message_id = fields.text(message, "id") or recorder.new_id("response")
         is_new = message_id not in self._shown
         shown = self._shown.setdefault(message_id, _Shown())
+        self._seqs_before.setdefault(message_id, recorder.state.seq)
         if kind == "gemini":
             self._response(message_id, message, shown)
         elif kind != "user" and kind not in _LEVELS:

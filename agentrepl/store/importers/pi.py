@@ -15,14 +15,13 @@ from agentrepl.core.humanize import line_count
 from agentrepl.core.json_data import Json
 from agentrepl.store.importers import fields, results
 from agentrepl.store.importers.recorder import (
-    REWOUND,
     ImportedBlock,
     LogFormat,
     Recorder,
     own_command,
 )
 
-_BOOKKEEPING = ("thinking_level_change", "model_change", "label", "custom")
+_BOOKKEEPING = ("session", "thinking_level_change", "model_change", "label", "custom")
 _ENDING = re.compile(r"Command (?:exited with code (-?\d{1,9})|(aborted)|timed out.*)")
 _FOOTER = re.compile(
     r"\[(?:Showing lines \d+-\d+ of (\d{1,12})|(\d{1,12}) more lines).*offset=.*\]"
@@ -37,20 +36,24 @@ def _recognises(record: Json) -> bool:
 class PiImporter:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._ids: set[str] = set()
+        self._seqs_before: dict[str, int] = {}  # by the id of each entry, or else its index
+        self._seqs_after: dict[str, int] = {}  # by id
         self._last_id = ""
 
     def __call__(self, record: Json) -> None:
         recorder, kind = self._recorder, fields.text(record, "type")
         recorder.set_time(record.get("timestamp"))
         recorder.start(fields.text(record, "cwd"))
-        if kind == "session" or not self._follow_tree(record):
+        if not self._follow_tree(record):
             return
         if kind == "message":
             self._message(fields.mapping(record, "message"))
         elif kind == "compaction":
             before = fields.count(record, "tokensBefore") or None
             recorder.emit(Compacted(fields.text(record, "summary"), before))
+            kept = str(record.get("firstKeptEntryId") or record.get("firstKeptEntryIndex"))
+            if kept in self._seqs_before:
+                recorder.state.jumps.summaries[recorder.state.seq] = self._seqs_before[kept]
         elif kind == "branch_summary":
             summary = fields.text(record, "summary")
             recorder.emit(Noticed("The branch that was left is summarised", detail=summary))
@@ -64,15 +67,17 @@ class PiImporter:
     def _follow_tree(self, record: Json) -> bool:
         """Note an entry, and any rewind before it. Return False if it was seen before."""
         entry_id, parent = fields.text(record, "id"), fields.text(record, "parentId")
-        if entry_id in self._ids:
+        state, after = self._recorder.state, self._seqs_after
+        if entry_id in self._seqs_before:
             return False
-        if entry_id:
-            is_new_root = bool(self._ids) and record.get("parentId", "") is None
-            if is_new_root or (parent != self._last_id and parent in self._ids):
-                self._recorder.end_turn()
-                self._recorder.notice(REWOUND)
-            self._ids.add(entry_id)
+        if entry_id and record.get("type") != "session":
+            if self._last_id:
+                after[self._last_id] = state.seq
+            is_new_root = bool(after) and record.get("parentId", "") is None
+            if is_new_root or (parent != self._last_id and parent in after):
+                self._recorder.rewind(after.get(parent, 0))
             self._last_id = entry_id
+        self._seqs_before.setdefault(self._last_id or str(len(self._seqs_before)), state.seq)
         return True
 
     def _message(self, message: Json) -> None:

@@ -28,7 +28,7 @@ from agentrepl.store.importers.json_records import (
     Unreadable,
 )
 from agentrepl.store.importers.record_source import RecordSource
-from agentrepl.store.importers.recorder import Importer, ImportState, LogFormat, Recorder
+from agentrepl.store.importers.recorder import Importer, ImportState, Jumps, LogFormat, Recorder
 from agentrepl.store.index import OURS
 
 logger = logging.getLogger(__name__)
@@ -46,6 +46,7 @@ class LogReader:
 
     def __init__(self, source: Path | BinaryIO, name: str = "") -> None:
         path = source if isinstance(source, Path) else None
+        self.path = path
         self._name = name or str(path or "standard input")
         self._state = ImportState(path)
         self._main = _FileImport(RecordSource(source), Recorder(self._state))
@@ -69,6 +70,17 @@ class LogReader:
     def progress(self) -> float | None:
         """Return the share that has been read, from 0 to 1, or None for a stream."""
         return self._main.source.progress
+
+    @property
+    def jumps(self) -> Jumps:
+        return self._state.jumps
+
+    def read_all(self) -> list[Event]:
+        """Return all the events that are left, taking the end as final."""
+        events: list[Event] = []
+        while not self.is_at_end:
+            events += self.read()
+        return events + self.finish()
 
     def read(self) -> list[Event]:
         """Return the events of the next piece, which may be none."""
@@ -147,10 +159,7 @@ class LogReader:
 
 def load(path: Path) -> list[Event]:
     with closing(LogReader(path)) as reader:
-        loaded: list[Event] = []
-        while not reader.is_at_end:
-            loaded += reader.read()
-        return loaded + reader.finish()
+        return reader.read_all()
 
 
 class _FileImport:

@@ -35,6 +35,14 @@ class LogFormat:
 
 
 @define
+class Jumps:
+    """Holds the places where the model's history departs from the log's order. Each is a `seq`."""
+
+    rewinds: dict[int, int] = Factory(dict)  # the last that stays, by the rewind's notice
+    summaries: dict[int, int] = Factory(dict)  # the last that is covered, by the compaction
+
+
+@define
 class ImportState:
     """Holds what a log and the logs of its subagents have in common."""
 
@@ -48,6 +56,7 @@ class ImportState:
     recorders: list["Recorder"] = Factory(list)
     subagents: dict[Path, "Recorder"] = Factory(dict)
     unread: list[Path] = Factory(list)
+    jumps: Jumps = Factory(Jumps)
 
     def file(self, *names: str) -> Path | None:
         """Return an existing file below the log's own folder, or None.
@@ -74,6 +83,7 @@ class Recorder:
         self.held: Event | None = None  # waits for the next record, which may complete it
         self._has_started = parent_id is not None
         self._is_in_turn = False
+        self._turn_starts: list[int] = []  # the `seq` before each turn that stands
         self._spent: events.ResponseFinished | None = None
         self._counted: set[str] = set()
         self._early: dict[str, MakeResult] = {}
@@ -119,7 +129,21 @@ class Recorder:
         if text.strip():
             if not is_queued:
                 self.end_turn()
+                self._turn_starts.append(self.state.seq)
             self.emit(events.PromptSent(text.strip()))
+
+    def rewind(self, to_seq: int | None) -> None:
+        """Record that the model lost all after `to_seq`, or None if the log does not say where."""
+        self.end_turn()
+        self.notice(REWOUND)
+        if to_seq is not None:
+            self.state.jumps.rewinds[self.state.seq] = to_seq
+
+    def rewind_turns(self, count: int) -> None:
+        """Record that the model lost the last `count` turns."""
+        kept = max(len(self._turn_starts) - count, 0)
+        self.rewind(self._turn_starts[kept] if self._turn_starts[kept:] else None)
+        del self._turn_starts[kept:]
 
     def notice(self, text: str, level: Level = Level.INFO) -> None:
         """Record a notice, whose first line is shown, and the rest when it is opened."""

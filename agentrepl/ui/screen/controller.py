@@ -9,9 +9,8 @@ from agentrepl.core.capabilities import ModeCapability
 from agentrepl.core.decision import Mode
 from agentrepl.core.session import Session
 from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
-from agentrepl.ui.commands.permissions import MODES, accept_plan, switch_mode
+from agentrepl.ui.commands.permissions import MODES, switch_mode
 from agentrepl.ui.commands.table import Console
-from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question
 from agentrepl.ui.screen.browsing.row_keys import undo_keys
 from agentrepl.ui.screen.console import ScreenConsole
 from agentrepl.ui.screen.dialog.approver import DialogApprover
@@ -23,14 +22,13 @@ from agentrepl.ui.screen.input.keys import Key
 from agentrepl.ui.screen.panes.context import ContextPane
 from agentrepl.ui.screen.panes.job_watch import JobWatch
 from agentrepl.ui.screen.panes.review import Review
+from agentrepl.ui.screen.plan_offer import PlanOffer
 from agentrepl.ui.screen.prompt.keys import PromptController
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
 from agentrepl.ui.source import Navigator
-from agentrepl.view.text.blocks import Text
 
 _SETTLE_SECONDS = 0.6
-_AFTER_A_PLAN = {ALLOW: Mode.ASK, "e": Mode.EDITS, "a": Mode.AUTO}
 
 
 def approver_for(window: Window) -> DialogApprover:
@@ -61,7 +59,12 @@ class TabController:
         own = self._capability_keys(console, review, job_watch)
         for scope, more in context.keys().items() if context else ():
             own.setdefault(scope, []).extend(more)
-        keys = self._prompt.with_keys(own)
+        keys = dict(self._prompt.with_keys(own))
+        if modes:
+            plan = PlanOffer(session, modes, window)
+            tab.listeners.append(plan.on_event)
+            for scope, key in plan.keys().items():  # last, to win over the draft's own Ctrl-G
+                keys[scope] = [*keys.get(scope, ()), key]
         self._keymap = tab_keymap(window, session, console, keys)
         if session.commands:  # once every built-in command is in the table
             offer_custom_commands(session.commands, tab.commands, self._submit)
@@ -128,7 +131,7 @@ class TabController:
 
 
 class ModeCycler:
-    """Steps through the modes, and offers a way out of plan mode once there is a plan.
+    """Steps through the modes.
 
     A mode takes effect once the user stops on it, so passing through one lets nothing run.
     """
@@ -138,12 +141,10 @@ class ModeCycler:
     ) -> None:
         self._session = session
         self._modes = modes
-        self._tab = tab
         self._labels = tab.labels
         self._dialog = dialog
         self._console = console
         self._settling: asyncio.Handle | None = None
-        self._offer: asyncio.Task[None] | None = None
         tab.on_close.append(self._stop_settling)
 
     def cycle(self) -> None:
@@ -167,37 +168,10 @@ class ModeCycler:
             self._modes.set_mode(mode)
 
     def on_event(self, event: events.Event) -> None:
-        if event.parent_id is not None:
-            return
-        if isinstance(event, events.ModeChanged) and self._settling is None:
+        if isinstance(event, events.ModeChanged) and not (event.parent_id or self._settling):
             self._labels.mode = event.mode
-        if self._offer and isinstance(event, events.PromptSent | events.ModeChanged):
-            self._offer.cancel()
-        is_done = isinstance(event, events.TurnEnded) and event.outcome is events.Outcome.DONE
-        queue = self._session.queue
-        if (
-            is_done
-            and (queue is None or queue.has_sent_prompt)
-            and self._session.info.mode is Mode.PLAN
-        ):
-            self._offer = self._tab.start(self._offer_to_go_on())
 
     def _stop_settling(self) -> None:
         if self._settling:
             self._settling.cancel()
             self._settling = None
-
-    async def _offer_to_go_on(self) -> None:
-        # Parked, because the plan has to be read first, and the answer may be no plan at all.
-        mode = await self._dialog.ask(_plan_question(), parked=True)
-        self._offer = None
-        if mode:
-            self._tab.viewport.follow()
-            accept_plan(self._session, self._modes, mode)
-
-
-def _plan_question() -> Interview[Mode | None]:
-    choices = {ALLOW: "ask mode", "e": "edits mode", "a": "auto mode", REFUSE: "keep planning"}
-    text = "\n".join(f"{mode}: {MODES[mode]}" for mode in _AFTER_A_PLAN.values())
-    blocks = [Text("Accept it, and carry on in which mode?"), Text(text, "class:muted")]
-    return _AFTER_A_PLAN.get((yield Question("Plan", "accept it?", blocks, choices)) or "")

@@ -32,11 +32,12 @@ class LogSession(Session):
     """Plays a log as a session that takes no prompts and has no capabilities.
 
     `first` is what was read to tell that the file is a log. `warm_up` reads the rest. The reader
-    is its opener's to close.
+    is its opener's to close. If the user `wants_to_go_on`, that is for the opener to do as well.
     """
 
     def __init__(self, reader: LogReader, first: list[Event], *, follows: bool) -> None:
         self.follows = follows
+        self.wants_to_go_on = False
         self.on_progress: Callable[[], None] = lambda: None  # after each slice, and at the end
         self._reader = reader
         self._first = first
@@ -48,6 +49,11 @@ class LogSession(Session):
     @property
     def info(self) -> SessionInfo:
         return SessionInfo(id="", workspace=Path(), model=self._model)
+
+    @property
+    def has_file(self) -> bool:
+        """Say whether the log can be read a second time, as a pipe cannot."""
+        return self._reader.path is not None and self._reader.progress is not None
 
     @property
     def is_loading(self) -> bool:
@@ -134,7 +140,14 @@ class ViewerController:
             evolve(command, run=partial(self._run_when_loaded, command))
             for command in (stats_command(console), export_command(console))
         ]
-        window.keys.release(tab_keymap(window, session, console, {}))
+        window.keys.release(tab_keymap(window, session, console, {}, go_on=self._go_on))
+
+    def _go_on(self) -> None:
+        if self._session.has_file:
+            self._session.wants_to_go_on = True
+            self._console.quit()
+        else:
+            self._window.flash.warn("Save this log to a file, and then run: agentrepl -r FILE")
 
     def _run_when_loaded(self, command: Command, argument: str) -> None:
         async def later() -> None:

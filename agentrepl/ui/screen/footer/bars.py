@@ -40,6 +40,7 @@ _HINTS = {
         "search": "search",
         "prompt": "prompt",
         "quit": "quit",
+        "continue": "continue",
         "help": "keys",
     },
     "SELECT": {"copy": "copy", "select": "cancel"},

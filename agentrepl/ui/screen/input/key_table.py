@@ -27,14 +27,23 @@ from agentrepl.ui.screen.shutdown import suspend
 from agentrepl.ui.screen.window import Window
 
 
-def tab_keymap(window: Window, session: Session, console: Console, session_keys: Table) -> Keymap:
-    """Return the bindings for the window's tab, and give it the screen's own commands and hints."""
+def tab_keymap(
+    window: Window,
+    session: Session,
+    console: Console,
+    session_keys: Table,
+    go_on: Callable[[], None] = lambda: None,
+) -> Keymap:
+    """Return the bindings for the window's tab, and give it the screen's own commands and hints.
+
+    `go_on` leaves a log that is viewed, for a conversation that goes on from it.
+    """
     tab = window.tab
     clipboard = Clipboard(window.environment, window.flash)
     copier = Copier(tab.pages, clipboard, window.flash)
     leaving = QuitKeys(session, tab.draft.discard, window.flash.say, console.quit, FLASH_SECONDS)
     tab.after_key.append(leaving.key_pressed)
-    table = key_table(window, copier, leaving, session_keys, console.quit)
+    table = key_table(window, copier, leaving, session_keys, console.quit, go_on)
     window.bars.hint_at(table)
     tab.commands.table.append(theme_command(window.colours, console, window.appearance))
     return Keymap(
@@ -50,6 +59,7 @@ def key_table(
     leaving: QuitKeys,
     session_keys: Table,
     quit_now: Callable[[], None],
+    go_on: Callable[[], None],
 ) -> Table:
     """Build the table of keys, with those that the user has chosen in the settings.
 
@@ -107,6 +117,7 @@ def key_table(
             *tab.browser.keys(count, line),
             Key("status", ("S",), STATUS_HELP, status.open),
             *reading,
+            Key("continue", ("C",), "go on from the log that you are viewing", go_on),
             Key("quit", ("q",), "quit, when viewing a log", quit_now),
         ],
         Scope.PANE: [
@@ -144,7 +155,7 @@ def key_table(
 def _fitted(table: Table, has_prompt: bool) -> Table:
     """Return the table without the keys that have no use here. The settings still know them."""
     if has_prompt:
-        unused = {(Scope.BROWSE, "quit")}
+        unused = {(Scope.BROWSE, "quit"), (Scope.BROWSE, "continue")}
     else:
         unused = {
             (Scope.BROWSE, "prompt"),

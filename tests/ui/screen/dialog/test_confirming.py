@@ -16,7 +16,7 @@ from tests.support.clock import FakeClock
 from tests.support.screen import DARK, ENTER, ESC, TAB, on_screen, paste
 from tests.support.stories import numbered
 
-CLEAR, SHIFT_TAB = "\x15", "\x1b[Z"
+CLEAR, SHIFT_TAB, CTRL_G = "\x15", "\x1b[Z", "\x07"
 
 
 def run(command):
@@ -274,6 +274,49 @@ async def test_a_plan_is_accepted_and_carried_out_in_another_mode(tmp_path):
         await user.see("Done.")
         assert "edits" in user.lines[-1]
     assert (tmp_path / "a").read_text() == "x"
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+async def test_an_edited_plan_reaches_the_model_however_it_is_accepted(tmp_path, is_open):
+    editor, script = tmp_path / "editor", Script(Reply("1. Write a."))
+    editor.write_text('#!/bin/sh\necho "$(wc -l < "$1") more" >> "$1"')
+    editor.chmod(0o755)
+    environment = {**DARK, "EDITOR": str(editor)}
+    async with on_screen(
+        model=script, folder=tmp_path, mode=Mode.PLAN, environment=environment
+    ) as user:
+        await ask(user)
+        for edits in (1, 2):
+            await user.press(*[TAB] * (not is_open))
+            user.send(CTRL_G)
+            await user.until(lambda n=edits: user.text.count("You edited the plan.") == n)
+            await user.see("Accept it as you edited it")
+        user.window.dialog.clock.advance(1)
+        await user.press(*(["e"] if is_open else [TAB, "/accept edits", ENTER]))
+        user.window.dialog.clock.advance(1)
+        await user.see("Done.")
+    assert re.search(r"replaces yours.]\\n\\n1. Write a.\\n *1 more\\n *2 more'", script.heard)
+    assert "I accept the plan" in script.heard
+
+
+async def test_ctrl_g_edits_a_draft_and_an_emptied_plan_stays_as_it_was(tmp_path):
+    editor, script = tmp_path / "editor", Script(Reply("1. Write a."))
+    editor.write_text('#!/bin/sh\ncase "$1" in *plan.md) : > "$1";; *) echo " more" >> "$1";; esac')
+    editor.chmod(0o755)
+    environment = {**DARK, "EDITOR": str(editor)}
+    async with on_screen(
+        model=script, folder=tmp_path, mode=Mode.PLAN, environment=environment
+    ) as user:
+        await ask(user)
+        user.send(CTRL_G)
+        await user.see("The plan is as it was.")
+        await user.see("Accept it, and")
+        await user.press(TAB, "tell me")
+        user.send(CTRL_G)
+        await user.see("tell me more")
+        await user.press(ENTER)
+        await user.see("Done.")
+    assert "edited" not in script.heard
 
 
 async def test_the_row_says_why_a_call_ran(tmp_path):

@@ -99,7 +99,7 @@ tools.NAME:  fold:line|preview|full preview_lines:int open:inline|pane|side titl
 KEYS = """
 anywhere: go_on interrupt page_up page_down suspend
 prompt:   send new_line cursor_up cursor_down browse quit next_mode run_command search_history edit
-          normal_mode complete menu_close background
+          normal_mode complete menu_close background edit_plan
 browse:   toggle fold open pin side copy copy_subject copy_code edit quote next_item previous_item
           first_item last_item next_call previous_call next_prompt previous_prompt next_failure
           previous_failure next_change previous_change fold_all unfold_all reset_folds search

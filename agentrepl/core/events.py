@@ -246,6 +246,7 @@ class ResponseFinished(_Durable):
     container: str = ""  # where the API ran code, and keeps its files
     # What only the model that answered is sent again, such as its encrypted reasoning.
     provider_state: Json = field(factory=dict, repr=False)
+    is_adopted: bool = field(default=False, kw_only=True)  # another agent made and paid the request
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -409,6 +410,7 @@ class Compacted(_Durable):
     usage: Usage = Usage()
     cost_usd: float | None = None
     kept_responses: int = field(default=0, kw_only=True)
+    is_adopted: bool = field(default=False, kw_only=True)  # as for a response
 
 
 @frozen

@@ -43,6 +43,8 @@ class UsageTotals:
         """Count a response or a compaction, and pass over any other event."""
         if type(event) is not ResponseFinished and type(event) is not Compacted:
             return
+        if event.is_adopted:
+            return
         usage = event.usage
         self.requests += 1
         self.input_tokens += usage.input_tokens
@@ -69,7 +71,7 @@ class UsageBreakdown:
     by_purpose: dict[str, UsageTotals] = Factory(dict)  # in the order of their first requests
 
     def apply(self, event: Event) -> None:
-        if not isinstance(event, ResponseFinished | Compacted):
+        if not isinstance(event, ResponseFinished | Compacted) or event.is_adopted:
             return
         if isinstance(event, Compacted) or event.stop_reason == StopReason.UNUSED_SUMMARY:
             purpose = "summaries"

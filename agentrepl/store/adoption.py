@@ -149,14 +149,17 @@ def _whole_responses(events: Iterable[Event]) -> list[Event]:
             case ResponseFinished() if event.blocks:
                 if growing is None:
                     growing = pieces[len(joined)] = []
-                    whole = ResponseFinished("", (), model=event.model)
+                    whole = ResponseFinished("", (), model=event.model, is_adopted=True)
                     joined.append(evolve(whole, seq=event.seq, time=event.time))
                 growing += event.blocks
             case CallFinished():
                 growing = None
             case Compacted() if not event.summary.strip():
                 joined.append(Noticed(_NO_SUMMARY, time=event.time))
-            case PromptSent() | TurnEnded() | Compacted():
+            case Compacted():
+                growing = None
+                joined.append(evolve(event, is_adopted=True))
+            case PromptSent() | TurnEnded():
                 growing = None
                 joined.append(event)
             case Noticed() | Renamed():

@@ -87,6 +87,7 @@ ui:          layout:full|inline|plain theme:str verbosity:compact|normal|verbose
              glyphs:unicode|ascii editing:emacs|vi timestamps:bool animate:bool mouse:bool
              stack_over:int
 permissions: allow:tuple notify:tuple ask:tuple deny:tuple confirm_timeout:int
+             preview:manual|auto|off
 hooks.NAME:  when:before|after|end|start|prompt|compact|subagent_end|notification|exit
              command:str tools:tuple timeout:int
 mcp.NAME:    command:str args:tuple env:Mapping url:str headers:Mapping enabled:bool timeout:int

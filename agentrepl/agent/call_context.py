@@ -59,9 +59,11 @@ class CallContext:
 
     def note_rejection(self, rejected: Rejected) -> None:
         """Note a refusal by the user. One with no reason, or a timeout, ends the turn."""
-        if rejected.refusal:
+        if refusal := rejected.refusal:
             self.was_refused = True
-            self.ends_turn |= rejected.refusal.timed_out or not rejected.refusal.reason.strip()
+            self.ends_turn |= refusal.timed_out or not (
+                refusal.reason.strip() or refusal.is_skipped
+            )
 
     @property
     def workspace(self) -> Workspace:

@@ -13,7 +13,9 @@ from agentrepl.agent import results
 from agentrepl.agent.call_context import CallContext, RunSubagent
 from agentrepl.agent.change_capture import ChangeCapture
 from agentrepl.agent.changed_files import with_changes_named
+from agentrepl.agent.command_preview import PreviewService
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.edit_batch import EditBatch
 from agentrepl.agent.gate import Admitted, Gate, Rejected, UserGate
 from agentrepl.agent.hooks.calls import CallHooks
 from agentrepl.agent.hooks.runner import HookRunner
@@ -52,7 +54,9 @@ class CallRunner:
         tracker: SnapshotTracker,
         write_lock: WorkspaceWriteLock,
         jobs: JobSupervisor,
+        previews: PreviewService,
     ) -> None:
+        self._previews = previews
         self._jobs = jobs
         self._policy = policy
         self._sandbox = sandbox
@@ -70,13 +74,14 @@ class CallRunner:
         run_subagent: RunSubagent | None,
     ) -> bool:
         """Run the calls of a response, and say whether a refusal has ended the turn."""
+        edits = EditBatch(conversation, response.calls, self._secrets.masked)
 
         def new_run(proposal: Proposal, is_interrupted: Callable[[], bool]) -> CallRun:
             hooks = CallHooks(conversation, proposal.call, self._hooks, self._tracker.objects)
-            gate = self._new_gate(Gate, conversation, proposal, hooks)
+            gate = self._new_gate(Gate, conversation, proposal, hooks, edits)
             return self._new_run(conversation, gate, run_subagent, is_interrupted)
 
-        batch = CallBatch(conversation, response, new_run, self._write_lock)
+        batch = CallBatch(conversation, response, new_run, self._write_lock, edits)
         await batch.run()
         return batch.ends_turn
 
@@ -91,6 +96,7 @@ class CallRunner:
         conversation: Conversation,
         proposal: Proposal,
         hooks: CallHooks | None,
+        edits: EditBatch | None = None,
     ) -> Gate:
         return kind(
             conversation,
@@ -100,6 +106,8 @@ class CallRunner:
             self._approver,
             self._tracker,
             hooks=hooks,
+            edits=edits,
+            previews=self._previews,
         )
 
     def _new_run(
@@ -136,7 +144,10 @@ class _ParsedCall:
 
 
 class CallBatch:
-    """Runs the calls of one response. After a refusal, only those that read files still run."""
+    """Runs the calls of one response.
+
+    After a refusal, only those that read files still run, and the edits that the user picked.
+    """
 
     def __init__(
         self,
@@ -144,8 +155,10 @@ class CallBatch:
         response: ResponseFinished,
         new_run: Callable[[Proposal, Callable[[], bool]], "CallRun"],
         write_lock: WorkspaceWriteLock,
+        edits: EditBatch,
     ) -> None:
         self.ends_turn = False
+        self._edits = edits
         self._was_refused = False
         self._conversation = conversation
         self._response = response
@@ -184,8 +197,10 @@ class CallBatch:
     async def _run_together(self, group: list[_ParsedCall]) -> None:
         async with asyncio.TaskGroup() as tasks:
             for parsed in group:
-                if self._was_refused and not parsed.only_reads_files:
-                    self._finish(parsed.proposal.call, results.SKIPPED)
+                call = parsed.proposal.call
+                is_decided = self._edits.is_decided(call.id, has_turn_ended=self.ends_turn)
+                if self._was_refused and not (parsed.only_reads_files or is_decided):
+                    self._finish(call, results.SKIPPED)
                 else:
                     tasks.create_task(self._run_one(parsed))
 
@@ -256,6 +271,8 @@ class CallRun:
         try:
             context.if_interrupted(result := await self._admit_and_run())
             await capture.is_ready(None)
+            if gate.preview:  # before a hook adds changes of its own
+                result = gate.preview.compared(result, capture.completed(result).facts)
             if gate.hooks and (ran := self._admitted):
                 await gate.hooks.run_after_hooks(
                     gate.proposal, result, capture, ran.decision, ran.effects

@@ -8,7 +8,9 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.agent import results
+from agentrepl.agent.command_preview import CommandPreview, PreviewService
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.edit_batch import EditBatch
 from agentrepl.agent.hooks.calls import CallHooks
 from agentrepl.agent.judgement import Auditor, Judgement, judge
 from agentrepl.agent.live_policy import LivePolicy
@@ -64,7 +66,12 @@ class Gate:
         found: Effects | None = None,
         sandbox_stop: str = "",
         hooks: CallHooks | None = None,
+        edits: EditBatch | None = None,
+        previews: PreviewService | None = None,
     ) -> None:
+        self.preview: CommandPreview | None = None  # that the last question offered
+        self._edits = edits
+        self._previews = previews
         self.hooks = hooks
         self.proposal = proposal
         self.has_asked = False
@@ -110,6 +117,9 @@ class Gate:
         Raises `ToolError` for a call that could not run anyway.
         """
         approver = self._approver
+        early = self._edits.answers.pop(self.proposal.call.id, None) if self._edits else None
+        if early and not early.answer.allowed:
+            return await self._refuse(await self._judge(), early.answer)
         while True:
             judged = await self._judge_and_record()
             if judged.decision.verdict is not Verdict.DENY and self._is_unvetted():
@@ -122,7 +132,12 @@ class Gate:
                 await self._record(judged, DecidedBy.NOBODY, AuditOutcome.BLOCKED)
                 decision = judged.decision
                 return Rejected(results.needs_approval(decision.reason, decision.proposals))
-            answer = await self._ask(approver, judged, await self._build_request(judged, context))
+            request = await self._build_request(judged, context)
+            if early and early.covers(request):
+                answer: Answer | None = early.answer
+            else:
+                answer = await self._ask_with_later_edits(approver, judged, request, context)
+            early = None
             if ending := await self._apply_answer(judged, answer):
                 return ending
 
@@ -216,6 +231,8 @@ class Gate:
         checks = await self._auditor.in_order(
             run_checks, judged.decision, effects, workspace, origins
         )
+        if self._previews and is_own:
+            self.preview = await self._previews.offer(judged, self._conversation.state.environment)
         return Request(
             self.proposal.call,
             effects,
@@ -226,7 +243,34 @@ class Gate:
             editable=self.proposal.editable(effects) if is_own else None,
             sandbox_stop=self._sandbox_stop,
             task=self._conversation.task,
+            previewer=self.preview,
         )
+
+    async def _ask_with_later_edits(
+        self, approver: Approver, judged: Judgement, request: Request, context: Context
+    ) -> Answer | None:
+        """Ask about the action, and about the edits that follow it if it is an edit itself."""
+        if self._edits is None:
+            return await self._ask(approver, judged, request)
+
+        def gate_for(proposal: Proposal) -> Gate:
+            gate = self.further()
+            gate.proposal = proposal
+            return gate
+
+        async def decide(proposal: Proposal) -> Decision:
+            return (await gate_for(proposal)._judge()).decision
+
+        async def request_for(proposal: Proposal) -> Request:
+            gate = gate_for(proposal)
+            return await gate._build_request(await gate._judge(), context)
+
+        later = await self._edits.later_requests(
+            self.proposal, judged.decision, context, decide, request_for
+        )
+        if answer := await self._ask(approver, judged, evolve(request, later=later)):
+            self._edits.keep(later, answer.later)
+        return answer
 
     async def _ask(self, approver: Approver, judged: Judgement, request: Request) -> Answer | None:
         """Ask the user. Return None if a new rule or mode has settled the question."""
@@ -285,6 +329,8 @@ class Gate:
             await self._record(judged, DecidedBy.TIMEOUT, AuditOutcome.REFUSED)
             return Rejected(results.UNANSWERED, answer)
         await self._record(judged, DecidedBy.USER, AuditOutcome.REFUSED)
+        if answer.is_skipped:
+            return Rejected(results.LEFT_OUT, answer)
         reason = answer.reason.strip()
         return Rejected(results.refused_because(reason) if reason else results.REFUSED, answer)
 

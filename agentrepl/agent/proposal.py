@@ -69,11 +69,11 @@ class Proposal:
                 )
         return evolve(self, tool=self.spec.parse(json.loads(source)))
 
-    async def with_draft(self, context: Context) -> "Proposal":
+    async def with_draft(self, context: Context, after: PendingEdit | None = None) -> "Proposal":
         """Work out an edit's change, to show it. Raises `ToolError` if it could not be made."""
         if self.draft or not isinstance(self.tool, PreviewsEdit):
             return self
-        return evolve(self, draft=await self.tool.draft(context))
+        return evolve(self, draft=await self.tool.draft(context, after))
 
     def with_edit(self, text: str) -> "Proposal":
         """Take the user's text for the file or the command.

@@ -18,6 +18,12 @@ REFUSED = Result(
     "another way; follow what the user says next.",
     error="refused",
 )
+LEFT_OUT = Result(
+    Status.CANCELLED,
+    "The user allowed some of these edits and left this one out, so it did not run. Do not make "
+    "it again unless they ask.",
+    error="left out by you",
+)
 JOB_IN_SANDBOX = (
     "[The job has a sandbox of its own: other commands can neither connect to it nor signal it. "
     "Stop it with bash_kill. To try a server, start it and use it in one command.]"

@@ -8,6 +8,7 @@ from attrs import field
 
 from agentrepl.agent.budget import MeteredModel, RequestBudget
 from agentrepl.agent.call_runner import CallRunner
+from agentrepl.agent.command_preview import PreviewService
 from agentrepl.agent.conversation import Toolset
 from agentrepl.agent.event_stream import EventStream
 from agentrepl.agent.hooks.runner import HookPlace, HookRunner
@@ -23,7 +24,7 @@ from agentrepl.agent.reminders import last_start
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.write_lock import PausingApprover, WorkspaceWriteLock
 from agentrepl.core.approval import Approver
-from agentrepl.core.config.settings import HookSettings
+from agentrepl.core.config.settings import HookSettings, PreviewChoice
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import ConversationStarted, Emit
 from agentrepl.core.frozen import frozen
@@ -56,6 +57,7 @@ class AgentSpec:
     log: Log | None = None  # to go on from and add to; the caller closes it
     permissions: Permissions = field(factory=Permissions)
     confirm_timeout_seconds: float = 0
+    preview: PreviewChoice = "off"
     audit: AuditLog | None = None
     snapshots: BlobStore | None = None  # with none, they last until the agent is closed
     reads_instructions: bool = False
@@ -119,7 +121,15 @@ class AgentServices:
         )
         stream.folds.append(self.jobs.on_event)
         self.calls = CallRunner(
-            policy, sandbox, self.auditor, approver, hooks, self.tracker, self.write_lock, self.jobs
+            policy,
+            sandbox,
+            self.auditor,
+            approver,
+            hooks,
+            self.tracker,
+            self.write_lock,
+            self.jobs,
+            PreviewService(spec.preview, workspace),
         )
 
         self.budget = RequestBudget(spec.model.name, spec.model.choice)

@@ -77,6 +77,7 @@ def make_session(
         audit=AuditLog(),
         snapshots=project_objects(root),
         confirm_timeout_seconds=settings.permissions.confirm_timeout,
+        preview=settings.permissions.preview,
         log=log,
         reads_instructions=True,
         reminds_of_loose_ends=settings.remind_loose_ends,

@@ -9,6 +9,7 @@ from agentrepl.core.calls import Call, FileChange
 from agentrepl.core.decision import Check, Decision
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
+from agentrepl.core.previews import Previewer
 
 
 @frozen
@@ -27,6 +28,9 @@ class Request:
     sandbox_stop: str = field(default="", kw_only=True)
     timeout_seconds: float = field(default=0, kw_only=True)  # the approver enforces it; 0 waits
     task: str = field(default="", kw_only=True)  # the description of the subagent that asks
+    previewer: Previewer | None = field(default=None, kw_only=True)  # if it can be previewed
+    # The edits that follow this one in the same response, which may be answered along with it.
+    later: tuple["Request", ...] = field(default=(), kw_only=True)
 
 
 @frozen
@@ -43,6 +47,8 @@ class Answer:
     saves_rules: bool = field(default=False, kw_only=True)  # for the project, beyond today
     edited: str | None = field(default=None, kw_only=True)
     hunks: frozenset[int] | None = field(default=None, kw_only=True)  # allowed, of the one change
+    is_skipped: bool = field(default=False, kw_only=True)  # among edits of which some are allowed
+    later: tuple["Answer", ...] = field(default=(), kw_only=True)  # with none, each asks in turn
 
 
 class Approver(Protocol):

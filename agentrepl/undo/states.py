@@ -12,13 +12,11 @@ from typing import BinaryIO
 from attrs import evolve
 
 from agentrepl.core.calls import ChangeKind, FileChange, FileState
-from agentrepl.core.fs import diffs, encodings
+from agentrepl.core.fs import diffs
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.undo.objects import PIECE_BYTES, BlobStore
 
 MAX_HELD_BYTES = 10 * 1024 * 1024  # a larger file goes through memory in pieces
-_MAX_DIFFED_BYTES = 2 * 1024 * 1024
-_MAX_DIFFED_LINES = 50_000
 # A second write within one tick of a file system's clock leaves the same times.
 _TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_100_000_000
 _STAMP = "stamp:"
@@ -157,22 +155,7 @@ def describe(
     change = outline(display_path, before, after)
     if (before and after and before.blob == after.blob) or is_stamp(after):
         return change
-    sides = [_start(state, objects) for state in (before, after)]
-    if any(len(d) > _MAX_DIFFED_BYTES or d.count(b"\n") > _MAX_DIFFED_LINES for d in sides):
-        starts = (data[: encodings.SNIFF_BYTES] for data in sides)
-        return evolve(change, is_binary=not all(map(encodings.detect, starts)))
-    old, new = map(_text, sides)
-    if old is None or new is None:
-        return evolve(change, is_binary=True)
-    return evolve(change, hunks=diffs.hunks(old, new))
-
-
-def _text(data: bytes) -> str | None:
-    encoding = encodings.detect(data)
-    try:
-        return encoding.decode(data) if encoding else None
-    except UnicodeDecodeError:
-        return None
+    return diffs.with_diff(change, _start(before, objects), _start(after, objects))
 
 
 def _start(state: FileState | None, objects: BlobStore) -> bytes:
@@ -180,7 +163,7 @@ def _start(state: FileState | None, objects: BlobStore) -> bytes:
     data = b""
     for piece in objects.pieces(state.blob) if state else ():
         data += piece
-        if len(data) > _MAX_DIFFED_BYTES:
+        if len(data) > diffs.MAX_DIFFED_BYTES:
             break
     return data
 

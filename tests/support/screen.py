@@ -186,13 +186,19 @@ async def on_screen(
     appearance=STILL,
     source=None,
     servers=(),
+    **more,
 ):
     """Starts with `events` shown. `model` is a model, or a script for the scripted one."""
     if not hasattr(model, "stream"):
         model = ScriptedModel(model or [])
 
     spec = AgentSpec(
-        model=model, workspace=Workspace(folder), tools=tools, mode=mode, system="You are a test."
+        model=model,
+        workspace=Workspace(folder),
+        tools=tools,
+        mode=mode,
+        system="You are a test.",
+        **more,
     )
     source = source or SpecSource(evolve(spec, servers=servers), Backlog())
 

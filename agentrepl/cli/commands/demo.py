@@ -36,6 +36,7 @@ def demo(layout: Layout | None) -> int:
                 tools=BUILT_IN_TOOLS,
                 mode=Mode.ASK,
                 permissions=Permissions(project=rule_file),
+                preview="auto",
                 audit=AuditLog(Path(state, "audit.jsonl")),
             )
             backlog = Backlog(lambda: [*notices, Noticed(WELCOME)])

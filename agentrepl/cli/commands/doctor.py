@@ -38,6 +38,7 @@ from agentrepl.model.providers.table import (
     provider_names,
     split_model,
 )
+from agentrepl.policy.preview import overlay
 from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.store.index import conversations_folder
 from agentrepl.undo.retention import snapshots_folder
@@ -288,6 +289,13 @@ def _sandbox(place: _Place) -> Findings:
         yield _OK, "bubblewrap ran a command here"
 
 
+def _preview(place: _Place) -> Findings:
+    if problem := overlay.problem(place.workspace).rstrip("."):
+        yield _WARN, f"commands cannot be previewed: {problem}."
+    else:
+        yield _OK, "a command ran over a throw-away overlay here"
+
+
 def _servers(place: _Place) -> Findings:
     if place.project is None:
         yield _WARN, "not checked. Mend the settings first."
@@ -357,6 +365,7 @@ _CHECKS: dict[str, Callable[[_Place], Findings]] = {
     "rg": _program("rg", "ripgrep", "searches are slower"),
     "git": _program("git", "git", "the model cannot see a repository's state"),
     "sandbox": _sandbox,
+    "preview": _preview,
     "mcp": _servers,
     "disk": _disk,
 }

@@ -20,6 +20,7 @@ Verbosity = Literal["compact", "normal", "verbose"]
 ProviderName = Literal["anthropic", "bedrock", "vertex"]
 ApiName = Literal["chat", "responses", "messages"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
+PreviewChoice = Literal["manual", "auto", "off"]
 RuleKind = Literal["allow", "notify", "ask", "deny"]
 RULE_KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
 
@@ -128,6 +129,8 @@ class PermissionSettings:
     """Rules for calls that are blocked."""
     confirm_timeout: int = field(default=0, metadata={MINIMUM: 0})
     """Seconds until an unanswered question is refused. 0 waits."""
+    preview: PreviewChoice = "manual"
+    """When a command that asks is previewed: at `p`, at once, or never."""
 
 
 @frozen(kw_only=True)

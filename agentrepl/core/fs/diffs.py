@@ -8,9 +8,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 
-from agentrepl.core.calls import Hunk
+from attrs import evolve
+
+from agentrepl.core.calls import FileChange, Hunk
+from agentrepl.core.fs import encodings
 from agentrepl.core.text import valid_text
 
+MAX_DIFFED_BYTES = 2 * 1024 * 1024
+_MAX_DIFFED_LINES = 50_000
 _CONTEXT_LINES = 3
 # difflib is cubic at worst. These count pairs of lines.
 _MAX_GAP_PAIRS = 40_000
@@ -52,6 +57,26 @@ def hunks(before: str, after: str) -> tuple[Hunk, ...]:
     return tuple(
         Hunk(old + 1, new + 1, _hunk_lines(parts)) for old, new, parts in stretches(before, after)
     )
+
+
+def with_diff(change: FileChange, before: bytes, after: bytes) -> FileChange:
+    """Give a change its hunks, or mark it as binary. Text over 2 MB or 50,000 lines gets none."""
+    sides = before, after
+    if any(len(d) > MAX_DIFFED_BYTES or d.count(b"\n") > _MAX_DIFFED_LINES for d in sides):
+        starts = (data[: encodings.SNIFF_BYTES] for data in sides)
+        return evolve(change, is_binary=not all(map(encodings.detect, starts)))
+    old, new = map(_text, sides)
+    if old is None or new is None:
+        return evolve(change, is_binary=True)
+    return evolve(change, hunks=hunks(old, new))
+
+
+def _text(data: bytes) -> str | None:
+    encoding = encodings.detect(data)
+    try:
+        return encoding.decode(data) if encoding else None
+    except UnicodeDecodeError:
+        return None
 
 
 def stretches(before: str, after: str) -> Iterator[tuple[int, int, list[Stretch]]]:

@@ -164,8 +164,11 @@ class PendingEdit:
 class PreviewsEdit(Protocol):
     """Marks a tool whose change can be shown before it is made."""
 
-    async def draft(self, context: Context) -> "PendingEdit":
-        """Work out what `run` would write. Raises `ToolError` where `run` would fail."""
+    async def draft(self, context: Context, after: PendingEdit | None = None) -> PendingEdit:
+        """Work out what `run` would write. Raises `ToolError` where `run` would fail.
+
+        With `after`, the file is taken to be as that edit of it would leave it.
+        """
 
 
 class _Replace(Protocol):
@@ -188,8 +191,8 @@ class _FileTool(ABC):
     def effects(self, workspace: Workspace) -> Effects:
         return Effects(writes=(self._path(workspace),))
 
-    async def draft(self, context: Context) -> PendingEdit:
-        return await asyncio.to_thread(self._work_out, context)
+    async def draft(self, context: Context, after: PendingEdit | None = None) -> PendingEdit:
+        return await asyncio.to_thread(self._work_out, context, after)
 
     async def run(self, context: Context) -> Result:
         return await (await self.draft(context)).run(context)
@@ -198,17 +201,19 @@ class _FileTool(ABC):
         name = self.file_path
         return workspace.resolve(name) if self._is_whole else locate(workspace, name)
 
-    def _work_out(self, context: Context) -> PendingEdit:
+    def _work_out(self, context: Context, after: PendingEdit | None) -> PendingEdit:
         workspace = context.workspace
         path = self._path(workspace)
         shown = display(workspace, path)
         try:
-            before = self._load(path)
+            before = after.data if after else self._load(path)
             atomic.check_writable(path)
         except OSError as error:
             raise file_error(workspace, path, error) from error
         _check_size(before or b"", shown)
         known, digest = Knowledge.of(context.state, path), encodings.digest(before or b"")
+        if after:
+            known = known.once_written(digest, is_known=after.original.is_known)
         # An empty file has nothing to read, unless it was emptied since.
         has_text = before is not None and (bool(before) or known.digest is not None)
         gap = known.gap(digest, shown) if has_text else None

@@ -20,6 +20,10 @@ class Knowledge:
     def of(cls, state: ToolState, path: Path) -> "Knowledge":
         return cls(state.seen.get(path), state.unread.get(path, ()), path in state.seen_raw)
 
+    def once_written(self, digest: bytes, *, is_known: bool) -> "Knowledge":
+        """Add the model's own change. Unless it knew the whole file, all counts as unread."""
+        return Knowledge(digest, () if is_known else (range(1, sys.maxsize),), self.is_raw)
+
     def gap(self, digest: bytes, shown: str) -> ToolError | None:
         """Return why the model does not know all of the file as it now is, if it does not."""
         if self.digest is None:
@@ -58,5 +62,5 @@ def note_read(
 
 
 def note_written(state: ToolState, path: Path, digest: bytes, *, is_known: bool) -> None:
-    """Note the model's own change. Unless it knew the whole file, all counts as unread."""
-    state.seen[path], state.unread[path] = digest, () if is_known else (range(1, sys.maxsize),)
+    known = Knowledge.of(state, path).once_written(digest, is_known=is_known)
+    state.seen[path], state.unread[path] = digest, known.unread

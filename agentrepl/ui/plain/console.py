@@ -1,6 +1,7 @@
 """The plain layout's `Approver` and `Console`: each question is asked and answered on a line."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from agentrepl.core.text import clean
 from agentrepl.ui.commands.table import CommandError
 from agentrepl.ui.plain.narrator import Narrator
 from agentrepl.ui.plain.rows import block_lines, indented, labelled
-from agentrepl.ui.questions.approval import interview
+from agentrepl.ui.questions.edit_batch import interview
 from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question, Tone, choice, one_of
 from agentrepl.ui.source import Navigator
 from agentrepl.view.formatters.registry import Registry
@@ -55,10 +56,17 @@ class LineApprover:
         return self._open is not None and not self._open.answer.done()
 
     async def confirm(self, request: Request) -> Answer:
-        rows, row = self._narrator.rows, self._narrator.transcript.rows[request.call.id]
+        rows, known = self._narrator.rows, self._narrator.transcript.rows
+        row = known[request.call.id]
         if request.effects.runs is None:
             request = evolve(request, editable=None)  # a file's text would need an editor's screen
         heading, asking = f"{rows.name(row)} needs permission: ", f"Allow call {rows.number(row)}?"
+        if request.later:
+            numbers = ", ".join(str(rows.number(known[each.call.id])) for each in request.later)
+            heading, asking = (
+                "Permission is needed for ",
+                f"Allow calls {rows.number(row)}, {numbers}?",
+            )
         try:
             steps = interview(request, _GLYPHS)
             return await self.ask(steps, heading, asking, request.timeout_seconds)
@@ -75,6 +83,7 @@ class LineApprover:
             self._is_refusing = False
             question, said = next(steps), None
             while True:
+                question = await self._after_work(question)
                 if said is None or question.blocks is not said.blocks:
                     self._narrator.say(*_spoken(question, heading))
                 said = question
@@ -84,6 +93,14 @@ class LineApprover:
                 except StopIteration as end:
                     outcome: _Outcome = end.value
                     return outcome
+
+    async def _after_work(self, question: Question) -> Question:
+        """Wait for a question's work, since lines cannot be redrawn, and return how it ended."""
+        versions = deque([question], maxlen=1)
+        if question.work:
+            self._narrator.say(f"Running the {question.work.name}.")
+            await question.work.run(versions.append)
+        return versions[0]
 
     def answer(self, line: str, is_pasted: bool = False) -> bool:
         """Offer a line as the reply to the open question, and say whether it was taken."""

@@ -1,6 +1,7 @@
 """The questions from a request to its answer: the call, then whatever the user's choice needs."""
 
 import os
+from collections.abc import Sequence
 
 from attrs import evolve
 
@@ -8,6 +9,7 @@ from agentrepl.core.approval import Answer, Request
 from agentrepl.core.calls import Call, ChangeKind, FileChange
 from agentrepl.core.decision import Finding, Risk, Verdict
 from agentrepl.core.rules import BadRule, parse_rule
+from agentrepl.ui.questions.preview import PreviewStep
 from agentrepl.ui.questions.question import (
     ALLOW,
     REFUSE,
@@ -23,7 +25,7 @@ from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.rows.source_text import as_json
 from agentrepl.view.text.blocks import Block, Code, Diff, Styled
 from agentrepl.view.text.clean import reveal
-from agentrepl.view.text.fragments import plain
+from agentrepl.view.text.fragments import Line, plain
 from agentrepl.view.text.glyphs import Glyphs
 
 REASON, EDIT, HUNKS, ALWAYS, SAVE = "r", "e", "h", "a", "A"
@@ -41,16 +43,20 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
         blocks += headed_diff(change, glyphs)
     subject = command or ", ".join(change.path for change in request.changes) or view.subject
     title = "Run Outside the Sandbox" if request.sandbox_stop else plain(view.title)
-    if request.task:
-        title += f" {glyphs.dot} task: {reveal(clipped(request.task, _TASK_CHARACTERS))}"
     return Question(
-        title,
+        titled(title, request, glyphs),
         subject,
         blocks or _arguments(call, view.subject),
         _choices(request),
         notes=_notes(request),
         risk=request.decision.risk,
     )
+
+
+def titled(title: str, request: Request, glyphs: Glyphs) -> str:
+    """Add to a title the task of the subagent that asks, if one does."""
+    task = reveal(clipped(request.task, _TASK_CHARACTERS))
+    return f"{title} {glyphs.dot} task: {task}" if task else title
 
 
 def _description(call: Call) -> list[Block]:
@@ -78,12 +84,16 @@ def _arguments(call: Call, subject: str) -> list[Block]:
 
 
 def headed_diff(change: FileChange, glyphs: Glyphs) -> list[Block]:
-    heading = [("class:strong", change.path), ("", "  ")]
+    return [Styled([heading(change, glyphs)]), Diff(change)]
+
+
+def heading(change: FileChange, glyphs: Glyphs) -> Line:
+    words = [("class:strong", change.path), ("", "  ")]
     if change.kind is not ChangeKind.MODIFIED:
         word = "new file" if change.kind is ChangeKind.CREATED else "deleted"
-        heading.append(("class:muted", f"{word} {glyphs.dot} "))
+        words.append(("class:muted", f"{word} {glyphs.dot} "))
     added, removed = f"+{change.added} ", f"{glyphs.minus}{change.removed}"
-    return [Styled([[*heading, ("class:added", added), ("class:removed", removed)]]), Diff(change)]
+    return [*words, ("class:added", added), ("class:removed", removed)]
 
 
 def _choices(request: Request) -> dict[str, str]:
@@ -95,10 +105,12 @@ def _choices(request: Request) -> dict[str, str]:
         choices[EDIT] = "edit"
     if len(request.changes) == 1 and len(request.changes[0].hunks) > 1:
         choices[HUNKS] = "hunks"
-    if request.decision.proposals:
-        choices[ALWAYS] = f"always: {', '.join(request.decision.proposals)}"
-        choices[SAVE] = "save for the project"
-    return choices
+    return choices | rule_choices(request.decision.proposals)
+
+
+def rule_choices(proposals: Sequence[str]) -> dict[str, str]:
+    choices = {ALWAYS: f"always: {', '.join(proposals)}", SAVE: "save for the project"}
+    return choices if proposals else {}
 
 
 def _notes(request: Request) -> list[Note]:
@@ -146,19 +158,24 @@ def _verdict(finding: Finding, request: Request) -> Note:
 
 def interview(request: Request, glyphs: Glyphs) -> Interview[Answer]:
     question = about_call(request, glyphs)
+    preview = request.previewer and PreviewStep(question, request.previewer, glyphs)
     while True:
-        key = yield question
+        key = yield preview.question if preview else question
+        if preview:
+            if preview.takes(key):
+                continue
+            question = preview.question
         answer: Answer | None = Answer(False)
         if key == ALLOW:
             answer = Answer(True)
         elif key == REASON:
-            answer = yield from _reason(question)
+            answer = yield from ask_reason(question)
         elif key == EDIT:
             answer = yield from _edit(question, request)
         elif key == HUNKS:
-            answer = yield from _hunks(question, request, glyphs)
+            answer = yield from ask_hunks(question, request, glyphs)
         elif key in (ALWAYS, SAVE):
-            answer = yield from _rules(question, request, saves=key == SAVE)
+            answer = yield from ask_rules(question, request.decision.proposals, saves=key == SAVE)
         is_twice = request.decision.verdict is Verdict.ASK_TWICE
         if answer and answer.allowed and is_twice and not (yield from _typed_yes(question)):
             answer = None
@@ -177,7 +194,7 @@ def _typed_yes(question: Question) -> Interview[bool]:
     return False
 
 
-def _reason(question: Question) -> Interview[Answer | None]:
+def ask_reason(question: Question) -> Interview[Answer | None]:
     text = yield with_entry(
         question, Field("Tell the model why, or what to do instead", "", "refuse")
     )
@@ -192,7 +209,7 @@ def _edit(question: Question, request: Request) -> Interview[Answer | None]:
     return Answer(False, edited=text) if is_changed else None
 
 
-def _hunks(question: Question, request: Request, glyphs: Glyphs) -> Interview[Answer | None]:
+def ask_hunks(question: Question, request: Request, glyphs: Glyphs) -> Interview[Answer | None]:
     [change], chosen = request.changes, set[int]()
     for index, hunk in enumerate(change.hunks):
         key = yield evolve(
@@ -212,9 +229,11 @@ def _hunks(question: Question, request: Request, glyphs: Glyphs) -> Interview[An
     return Answer(True, hunks=frozenset(chosen))
 
 
-def _rules(question: Question, request: Request, *, saves: bool) -> Interview[Answer | None]:
+def ask_rules(
+    question: Question, proposals: Sequence[str], *, saves: bool
+) -> Interview[Answer | None]:
     """Ask about one rule at a time, so that each can be read, edited or left out."""
-    proposals, rules = request.decision.proposals, []
+    rules = []
     for number, proposal in enumerate(proposals, 1):
         which = f"rule {number} of {len(proposals)}" if proposals[1:] else "this rule"
         label = f"Save {which} for the project" if saves else f"Allow {which} in this conversation"

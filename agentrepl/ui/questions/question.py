@@ -1,6 +1,6 @@
 """Describes what a dialog shows and offers, whichever way it is drawn."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from enum import Enum, auto
 from typing import TypeVar
 
@@ -42,6 +42,17 @@ class Field:
 
 
 @frozen
+class Work:
+    """Names what goes on while a question is open, and shows newer versions of that question.
+
+    The last one that it shows has no work. Any reply cancels it, and Esc does no more than that.
+    """
+
+    name: str
+    run: Callable[[Callable[["Question"], None]], Awaitable[None]]
+
+
+@frozen
 class Question:
     """Holds one step of a dialog, answered by a key of `choices` or by text for its `entry`."""
 
@@ -53,6 +64,7 @@ class Question:
     risk: Risk = field(default=Risk.NONE, kw_only=True)
     entry: Field | None = field(default=None, kw_only=True)
     is_follow_up: bool = field(default=False, kw_only=True)  # Esc goes back, instead of refusing
+    work: Work | None = field(default=None, kw_only=True)
 
     @property
     def numbers(self) -> list[str]:

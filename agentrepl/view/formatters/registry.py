@@ -157,6 +157,9 @@ def with_marks(view: View, call: Call) -> View:
     if call.is_rerun_outside:
         outside = parts.styled("class:warning", "outside the sandbox")
         view = evolve(view, summary=parts.joined(outside, view.summary))
+    if unlike := call.facts.unlike_preview:
+        mark = parts.styled("class:warning", f"differs from the preview: {unlike}")
+        view = evolve(view, summary=parts.joined(mark, view.summary))
     if uncovered := call.facts.uncovered:
         # The list may not fit on the line, where the count of changes would then pass for all.
         mark = parts.styled("class:warning", "partial undo" * bool(call.facts.changes))

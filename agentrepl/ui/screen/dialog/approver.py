@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agentrepl.core.approval import Answer, Request
 from agentrepl.core.frozen import frozen
-from agentrepl.ui.questions.approval import interview
+from agentrepl.ui.questions.edit_batch import interview
 from agentrepl.ui.questions.question import one_of
 from agentrepl.ui.screen.dialog.dialog import Dialog
 from agentrepl.view.text.glyphs import Glyphs

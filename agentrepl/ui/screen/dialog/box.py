@@ -264,6 +264,7 @@ class Box:
             room = max(3, most_lines // 2)
             return entry_lines(question.entry, self._typed.document, cells, room, glyphs)
         asides = {"Esc": "back"} if question.is_follow_up else self._asides
+        asides = {"Esc": f"stop the {question.work.name}"} if question.work else asides
         asides = {"Enter": "choose", **asides} if self.cursor.key else asides
         room = max(1, min(3, (most_lines - 1) // 4))
         return choice_lines(question, asides, guard, cells, room, glyphs)

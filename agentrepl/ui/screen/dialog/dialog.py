@@ -6,14 +6,15 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
-from attrs import define
+from attrs import Factory, define
 from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
-from agentrepl.ui.questions.question import Interview
+from agentrepl.core.runtime.cancellation import wait_until_done
+from agentrepl.ui.questions.question import Interview, Question
 from agentrepl.ui.screen.dialog.box import Box
-from agentrepl.ui.screen.dialog.guard import QUIET_SECONDS, Clock, Guard
+from agentrepl.ui.screen.dialog.guard import DEAF_SECONDS, QUIET_SECONDS, Clock, Guard
 from agentrepl.ui.screen.editor import Editor
 from agentrepl.ui.screen.input.focus import Focus, Scope
 from agentrepl.ui.screen.panes.pane import Content, Pane
@@ -65,6 +66,12 @@ class _Waiting:
     timeout_seconds: float
     stays_parked: bool  # until Tab
     is_users_own: bool  # so the questions behind it are no part of its queue
+    works: list[asyncio.Task[None]] = Factory(list)  # the last may still run
+    work_ended_at: float = -math.inf
+
+    def stop_work(self) -> None:
+        for work in self.works[-1:]:
+            work.cancel()
 
 
 class Dialog:
@@ -143,12 +150,15 @@ class Dialog:
             is_watching = self.clock.time() <= self._answered_at + _WATCHING_SECONDS
             if not (at_once or parked or is_watching):
                 get_app().output.bell()
+        self._start_work(waiting)
         self._reconsider()
         self._repaint()
         try:
             return await outcome
         finally:
             self._remove(waiting)
+            if waiting.works:
+                await wait_until_done(asyncio.gather(*waiting.works, return_exceptions=True))
 
     def key_pressed(self) -> None:
         """Note the time of a key. Call this after every key, wherever it went."""
@@ -171,6 +181,9 @@ class Dialog:
 
     def reply(self, reply: str | None) -> None:
         waiting = self._queue[0]
+        if reply is None and self.clock.time() < waiting.work_ended_at + DEAF_SECONDS:
+            return  # Esc was meant to stop the work, and not to refuse
+        waiting.stop_work()
         try:
             question = waiting.steps.send(reply)
         except StopIteration as end:
@@ -180,6 +193,7 @@ class Dialog:
             self._remove(waiting)
             return
         waiting.box.show(question, keeps_place=question.blocks is waiting.box.question.blocks)
+        self._start_work(waiting)
         self._start_countdown()
         entry = question.entry
         if entry and entry.file_name:
@@ -187,8 +201,32 @@ class Dialog:
             self._editor.edit_text(entry.initial, entry.file_name, partial(self._edited, waiting))
             return
         self.typed.reset(Document(entry.initial if entry else ""))
+        is_expected = question.is_follow_up or question.work is not None
         # A slow typist's first letter can lead to more choices, so those are guarded as well.
-        self._open(is_wary=self._is_wary and not entry, is_deaf=not question.is_follow_up)
+        self._open(is_wary=self._is_wary and not entry, is_deaf=not is_expected)
+
+    def _start_work(self, waiting: _Waiting) -> None:
+        """Start the work of the question that is shown, if it has any."""
+        if (work := waiting.box.question.work) is None:
+            return
+
+        def show(question: Question) -> None:
+            if task.cancelling():
+                return
+            waiting.box.show(question, keeps_place=True)
+            if question.work is None and self._queue[:1] == [waiting]:
+                waiting.work_ended_at = self.clock.time()
+                self._start_countdown()
+            self._repaint()
+
+        async def run() -> None:
+            try:
+                await work.run(show)
+            except Exception as error:  # noqa: BLE001 (it is raised to whoever asked)
+                if not waiting.outcome.done():
+                    waiting.outcome.set_exception(error)
+
+        waiting.works.append(task := asyncio.create_task(run()))
 
     def _reconsider(self) -> None:
         if self._opening:
@@ -250,13 +288,14 @@ class Dialog:
     def _start_countdown(self) -> None:
         """Restart the timeout for the question whose turn it is.
 
-        None runs for a follow-up, since the user is then at work on it.
+        None runs for a follow-up, since the user is then at work on it, nor during a preview.
         """
         if self._countdown:
             self._countdown.cancel()
             self._countdown = None
         for first in self._queue[:1]:
-            if (seconds := first.timeout_seconds) and not first.box.question.is_follow_up:
+            question = first.box.question
+            if (seconds := first.timeout_seconds) and not (question.is_follow_up or question.work):
                 self._countdown = Countdown(self.clock, seconds, self._repaint, self._time_out)
 
     def _time_out(self) -> None:
@@ -268,6 +307,7 @@ class Dialog:
     def _remove(self, waiting: _Waiting) -> None:
         if waiting not in self._queue:
             return
+        waiting.stop_work()
         was_first = waiting is self._queue[0]
         was_open = was_first and self.guard is not None
         if was_open:

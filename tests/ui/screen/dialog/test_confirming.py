@@ -9,41 +9,14 @@ import sys
 import pytest
 
 from agentrepl.core.decision import Mode
-from agentrepl.model.providers.claude.messages_api import message_json
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.ui.questions.question import one_of
 from tests.support.clock import FakeClock
+from tests.support.dialogs import SHIFT_TAB, Script, ask, open_next, run
 from tests.support.screen import DARK, ENTER, ESC, TAB, on_screen, paste
 from tests.support.stories import numbered
 
-CLEAR, SHIFT_TAB, CTRL_G = "\x15", "\x1b[Z", "\x07"
-
-
-def run(command):
-    return Reply(calls=[Use("bash", {"command": command})])
-
-
-class Script:
-    """Replies in order, and what the model was last sent."""
-
-    def __init__(self, *replies):
-        self.replies, self.heard = list(replies), ""
-
-    def __call__(self, messages):
-        self.heard = str(message_json(messages[-1]))
-        return self.replies.pop(0) if self.replies else Reply("Done.")
-
-
-async def ask(user, prompt="go"):
-    """A dialog that the user opens takes answers at once."""
-    user.window.dialog.clock = FakeClock()
-    await user.press(prompt, ENTER)
-    await open_next(user)
-
-
-async def open_next(user):
-    await user.see("Tab to answer")
-    await user.press(TAB)
+CLEAR, CTRL_G = "\x15", "\x07"
 
 
 async def test_the_dialog_explains_each_part_and_what_was_checked(tmp_path):

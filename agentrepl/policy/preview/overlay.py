@@ -1,0 +1,246 @@
+"""Sets a command up to run over a throw-away overlay of the workspace.
+
+A launcher enters a user namespace of its own, mounts a file system in memory, and lays an overlay
+from there over the workspace. Bubblewrap then confines the command inside that. We hold the file
+system in memory by a descriptor, so it can be read once the command has ended, and is gone when
+that is closed, even by a crash.
+"""
+
+import contextlib
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from errno import ENOTSUP
+from pathlib import Path
+
+from agentrepl.core.fs.workspace import Workspace, find_program
+from agentrepl.policy.preview.syscalls import seccomp_filter
+from agentrepl.policy.sandbox.mounts import Mounts
+
+MAX_BYTES = 512 * 1024 * 1024
+MAX_FILES = 100_000
+_START_SECONDS = 10
+_PACKAGES = {"bwrap": "bubblewrap", "unshare": "util-linux", "mount": "util-linux"}
+_PACKAGES |= {"bash": "bash", "mkdir": "coreutils"}
+_BINDS = ("--bind", "--ro-bind", "--ro-bind-try")
+# Our script is the first process, so once it has ended, so has all that the command started.
+_ISOLATION = (
+    "--unshare-all",
+    "--unshare-user",
+    "--cap-drop",
+    "ALL",
+    "--die-with-parent",
+    "--as-pid-1",
+)
+
+# It is not yet confined. Paths go to `mount` as `.` and as a descriptor, which need no escaping.
+_LAUNCH = """
+set -e
+mount=$1 mkdir=$2 scratch=$3 limits=$4 mode=$5 line=$6
+"$mount" -n -t tmpfs -o "$limits,mode=700" preview "$scratch"
+"$mkdir" -m "$mode" "$scratch"/{upper,work,tmp,shm}
+: >"$scratch/empty"
+exec {fd}<"$scratch"
+layers="lowerdir=.,upperdir=/proc/self/fd/$fd/upper,workdir=/proc/self/fd/$fd/work"
+"$mount" -n -t overlay -o "userxattr,$layers" preview .
+exec {fd}<&-
+echo >&"$line"
+read -r <&"$line"
+exec "${@:7}"
+"""
+# It is confined. The kernel's counters tell of a wish for the network that a program kept quiet.
+_RUN = """
+line=$1 preamble=$2 command=$3
+(. "/dev/fd/$preamble"; exec {preamble}<&- {line}<&- "$BASH" --norc -c "$command" bash)
+code=$?
+printf %s "$(</proc/net/snmp)" >&"$line"
+exit "$code"
+"""
+_NOT_OWNED = "it cannot write in this workspace: start in a project that you own"
+_TRIAL = "test -w ."
+
+
+class Overlay:
+    """Holds what one preview needs. Every method blocks, and the owner must `close` it.
+
+    Start `argv` in the workspace's root with `fds`, then call `attach`. Raises `OSError`.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        command: str,
+        *,
+        cwd: Path,
+        preamble: str = "",
+        hidden: Sequence[Path] = (),
+    ) -> None:
+        if (system := sys.platform) != "linux":
+            name = "macOS" if system == "darwin" else system
+            raise OSError(ENOTSUP, f"there is no preview for {name} yet")
+        bwrap, unshare, mount, bash, mkdir = (_find(name, workspace) for name in _PACKAGES)
+        with contextlib.ExitStack() as held:
+            self._scratch = scratch = _mount_point(workspace)
+            held.callback(_remove, scratch)
+            self._line, self._their_line = map(held.enter_context, socket.socketpair())
+            rules, script = (_in_memory(x, held) for x in (seccomp_filter(), os.fsencode(preamble)))
+            self.fds = line, _, _ = self._their_line.fileno(), rules, script
+            mode = f"{workspace.root.stat().st_mode & 0o7777:o}"
+            limits = f"size={MAX_BYTES},nr_inodes={MAX_FILES}"
+            self.argv = [
+                *(unshare, "--user", "--map-root-user", "--mount"),
+                # With -p, bash takes no code from the environment.
+                *(bash, "--norc", "-pc", _LAUNCH, "preview"),
+                *(mount, mkdir, str(scratch), limits, mode, str(line)),
+                *(bwrap, *_ISOLATION, "--uid", str(os.getuid()), "--gid", str(os.getgid())),
+                *_mounts(workspace, scratch, command, hidden),
+                *("--bind", str(scratch / "shm"), "/dev/shm", "--remount-ro", "/dev"),
+                *("--seccomp", str(rules), "--chdir", str(cwd), "--"),
+                *(bash, "--norc", "-pc", _RUN, "preview", str(line), str(script), command),
+            ]
+            self._held = held.pop_all()
+        self._memory: int | None = None
+        self._counters = b""
+
+    def attach(self, pid: int) -> bool:
+        """Take hold of the overlay and let the command begin. Return False if the launch failed."""
+        self._their_line.close()
+        self._line.settimeout(_START_SECONDS)
+        if not self._line.recv(1):
+            return False
+        self._memory = os.open(f"/proc/{pid}/root{self._scratch}", os.O_RDONLY | os.O_DIRECTORY)
+        self._held.callback(os.close, self._memory)
+        self._line.sendall(b"\n")
+        return True
+
+    @property
+    def upper(self) -> str:
+        """Return the path of the folder that holds all that the command changed."""
+        return f"/proc/self/fd/{self._memory}/upper"
+
+    def is_full(self) -> bool:
+        room = os.statvfs(self.upper)
+        return room.f_bavail == 0 or room.f_favail == 0
+
+    def has_ended(self) -> bool:
+        """Tell whether the command ran to its end. Ask once, when the launcher has exited."""
+        self._line.setblocking(False)
+        with contextlib.suppress(OSError):
+            self._counters = self._line.recv(65536)
+        return bool(self._counters)
+
+    def wanted_network(self) -> bool:
+        """Tell whether a command that `has_ended` sent anything that found no receiver."""
+        rows = [row.split() for row in self._counters.splitlines()]
+        counts = {
+            names[0] + name: count
+            for names, values in zip(rows[::2], rows[1::2], strict=False)
+            for name, count in zip(names, values, strict=False)
+        }
+        signs = (b"Ip:OutNoRoutes", b"Udp:NoPorts", b"Tcp:AttemptFails")
+        return any(counts.get(sign, b"0") != b"0" for sign in signs)
+
+    def close(self) -> None:
+        self._held.close()
+
+
+def problem(workspace: Workspace) -> str:
+    """Try a preview, and say why it cannot work here and what to do, or "" if it can. It blocks."""
+    try:
+        if workspace.root.stat().st_uid != os.getuid():  # the namespace knows no other user
+            return _NOT_OWNED
+        with contextlib.closing(Overlay(workspace, _TRIAL, cwd=workspace.root)) as overlay:
+            return _try(overlay, workspace)
+    except OSError as error:
+        return str(error) if error.filename else error.strerror or str(error)
+    except subprocess.TimeoutExpired:
+        return "bubblewrap does not answer: check that bwrap runs"
+
+
+def _try(overlay: Overlay, workspace: Workspace) -> str:
+    with subprocess.Popen(
+        overlay.argv,
+        cwd=workspace.root,
+        env={"PATH": os.defpath, "LC_ALL": "C"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        pass_fds=overlay.fds,
+        start_new_session=True,
+    ) as trial:
+        try:
+            overlay.attach(trial.pid)
+            said = trial.communicate(timeout=_START_SECONDS)[1].decode(errors="replace").strip()
+        finally:
+            trial.kill()
+    if trial.returncode:
+        return _explained(said.partition("\n")[0][:200])
+    try:  # without these, the overlay cannot record that a folder was replaced
+        os.setxattr(overlay.upper, "user.trial", b"")
+    except OSError:
+        return "this kernel cannot keep an overlay in memory: it takes Linux 6.6 or later"
+    return ""
+
+
+def _explained(said: str) -> str:
+    if not said:
+        return _NOT_OWNED
+    if re.match(r"mount: .*(wrong fs type|unknown filesystem|nvalid argument)", said):
+        return (
+            f"no overlay can be laid over this workspace ({said}): it takes Linux 6.6 or later, "
+            "and a workspace with nothing mounted inside it"
+        )
+    return f"it cannot start ({said}): check that this system or container allows user namespaces"
+
+
+def _mounts(
+    workspace: Workspace, scratch: Path, command: str, hidden: Sequence[Path]
+) -> Iterator[str]:
+    """Yield the sandbox's mounts, without those that protect parts of the workspace.
+
+    Under the overlay nothing needs protecting, and `git reset --hard` is worth a preview. Whatever
+    else the sandbox may let a command write is read-only here.
+    """
+    options = Mounts(workspace, scratch, lambda _: None).options([command], hidden)
+    throw_away, at = (str(workspace.root), str(scratch / "tmp")), 0
+    while at < len(options):
+        option, *paths = options[at : at + 3]
+        is_in_place = option in _BINDS and paths[0] == paths[1]
+        if is_in_place and workspace.root in Path(paths[0]).parents:
+            at += 3
+        else:
+            is_lasting = option == "--bind" and paths[0] not in throw_away
+            yield "--ro-bind" if is_lasting else option
+            at += 1
+
+
+def _find(name: str, workspace: Workspace) -> str:
+    found = find_program(name, workspace)
+    if found is None:
+        advice = f"install {_PACKAGES[name]}"
+        raise OSError(ENOTSUP, f"no {name} is on PATH outside the workspace: {advice}")
+    return found
+
+
+def _mount_point(workspace: Workspace) -> Path:
+    """Make an empty folder, on which only the launcher sees anything mounted."""
+    for place in map(workspace.resolve, (tempfile.gettempdir(), "/tmp", "/var/tmp")):
+        if not workspace.contains(place):
+            return Path(tempfile.mkdtemp(prefix="agentrepl-preview-", dir=place))
+    raise OSError(ENOTSUP, "no temp folder is outside the workspace: set TMPDIR")
+
+
+def _remove(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def _in_memory(data: bytes, held: contextlib.ExitStack) -> int:
+    fd = os.memfd_create("preview")
+    held.callback(os.close, fd)
+    os.pwrite(fd, data, 0)
+    return fd

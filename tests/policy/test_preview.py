@@ -1,0 +1,158 @@
+"""A preview shows what a command would change, and nothing that it does lasts."""
+
+import asyncio
+import fcntl
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.policy.preview import overlay
+from tests.support.previews import (
+    check_previews_are_true,
+    preview,
+    previews_work,  # noqa: F401
+    tree,
+)
+
+pytestmark = pytest.mark.usefixtures("previews_work")
+PYTHON = os.path.realpath(sys.executable)  # a virtual environment may lie in /tmp, out of sight
+
+
+@pytest.fixture
+def root(tmp_path):
+    (root := tmp_path / "a: work,space").mkdir()
+    (root / "a").write_text("one\n")
+    return root
+
+
+def paths(shown):
+    return [each.change.path for each in shown.changes]
+
+
+async def test_a_preview_changes_nothing_and_shows_what_the_real_run_then_does():
+    await check_previews_are_true(range(12))
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="the test above ran as such a user")
+def test_the_same_holds_for_a_user_who_is_not_root():
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:
+        os.chmod(home, 0o1777)
+        done = subprocess.run(
+            [sys.executable, "-m", "tests.support.previews", "100", "108"],
+            cwd=Path(__file__).parents[2],
+            env={"PATH": os.defpath, "HOME": home, "TMPDIR": home, "LANG": "C.UTF-8"},
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 0, done.stderr
+
+
+async def test_nothing_lasts_outside_the_workspace_and_the_user_is_told(root):
+    home, temp = Path.home(), Path(os.environ["TMPDIR"])
+    (root / "out").symlink_to(home)
+    shown = await preview(root, "echo x >out/x; echo y >/tmp/y; mkdir .git .agentrepl; true")
+    assert (shown.exit_code, paths(shown)) == (0, [".agentrepl/", ".git/"])
+    assert "it tried to write outside the workspace" in shown.caveats
+    assert any("/tmp/y, outside the workspace" in each for each in shown.caveats)
+    assert sorted(os.listdir(root)) == ["a", "out"]
+    assert not [*home.iterdir(), *temp.glob("agentrepl-preview-*")]
+
+
+async def test_it_reaches_no_server_and_a_quiet_try_is_noticed(root, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(socket.AF_UNIX) as local:
+        monkeypatch.chdir(Path.home())
+        local.bind("s")
+        local.listen()  # by a relative name, which the sandbox's mounts cannot find and cover
+        port = tcp.getsockname()[1]
+        quiet = await preview(root, f"(: >/dev/tcp/127.0.0.1/{port}) 2>/dev/null; true")
+        connect = "import socket; socket.socket(socket.AF_UNIX).connect('s')"
+        refused = await preview(root, f'cd ~ && {PYTHON} -Sc "{connect}"')
+        for server in (tcp, local):
+            server.setblocking(False)
+            with pytest.raises(BlockingIOError):
+                server.accept()
+    assert (quiet.exit_code, quiet.caveats) == (0, ("it wanted the network",))
+    assert "PermissionError" in refused.output.tail
+    assert any("local socket" in each for each in refused.caveats)
+
+
+async def test_it_cannot_read_what_the_sandbox_hides_even_by_name(root):
+    (Path.home() / ".ssh").mkdir()
+    (Path.home() / ".ssh" / "id_rsa").write_text("made-up key\n")
+    (root / "notes.sql").write_text("made-up rows\n")
+    command = "cat ~/.ssh/id_rsa notes.sql a | rev | tee copy"
+    shown = await preview(root, command, ask=["read(*.sql)"])
+    assert shown.changes[0].change.hunks[0].lines == ("+eno",)
+    assert shown.caveats == ("your rules kept notes.sql from it",)
+
+
+async def test_a_secret_is_listed_without_its_text(root):
+    (root / ".env").write_text("API_TOKEN=k3Jd8sLq0Zx7Vb2Nm5\n")
+    shown = await preview(root, "cp .env copy; cat .env; echo B=1 >>.env")
+    assert paths(shown) == [".env", "copy"]
+    assert "k3Jd8" not in repr(shown)
+
+
+async def test_exports_apply_inside_and_run_nothing_outside(root):
+    (root / "bin").mkdir()
+    for name in ("mount", "bwrap", "unshare", "mkdir", "bash"):
+        (root / "bin" / name).write_text(f"#!/bin/sh\ntouch '{root}/ran'\n")
+        (root / "bin" / name).chmod(0o755)
+    before = tree(root, with_times=True)
+    shown = await preview(root, 'echo "$WORD"', exported={"WORD": "it's", "PATH": "bin"})
+    assert (shown.output.tail, tree(root, with_times=True)) == ("it's", before)
+
+
+@pytest.mark.parametrize("ending", ["cancel", "time", "exit"])
+async def test_no_process_outlives_it(root, ending):
+    lock, printed = Path.home() / "lock", asyncio.Event()
+    lock.touch()
+    command = "exec 9<~/lock; flock 9; trap '' TERM; setsid sleep 99 & echo up"
+    command += "" if ending == "exit" else "; sleep 99"
+    seconds = 0.5 if ending == "time" else None
+    task = asyncio.create_task(
+        preview(root, command, show=lambda _: printed.set(), seconds=seconds)
+    )
+    if ending == "cancel":
+        await printed.wait()
+        task.cancel()
+    await asyncio.wait([task])
+    if ending == "time":
+        assert task.result().stop == "stopped at its limit of 0.5s"
+    with lock.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+    assert not list(Path(os.environ["TMPDIR"]).glob("agentrepl-preview-*"))
+
+
+async def test_what_it_writes_is_limited(root, monkeypatch):
+    monkeypatch.setattr(overlay, "MAX_BYTES", 1 << 20)
+    for place in ("big", "/tmp/big", "/dev/shm/big"):
+        shown = await preview(root, f"head -c 2M /dev/zero 2>/dev/null >{place}")
+        assert shown.stop == "it wrote more than its limit of 1 MB and 100,000 files"
+
+
+async def test_odd_things_that_it_leaves_are_read_quickly_and_never_followed(root):
+    (Path.home() / "mine").write_text("private\n")
+    command = (
+        "truncate -s 1T sparse; mkfifo pipe; ln -s ~ home; mkdir -p $(printf 'd/%.0s' {1..150})"
+    )
+    shown = await preview(root, command + "; touch $'\\xff'")
+    assert [path[:6] for path in paths(shown)] == ["d/d/d/", "home", "pipe", "sparse", "\ufffd"]
+    assert shown.caveats == ("some of its changes could not be listed",)
+
+
+async def test_a_rename_that_the_overlay_cannot_make_is_owned_up_to(root):
+    (root / "src").mkdir()
+    shown = await preview(root, f"{PYTHON} -Sc \"import os; os.rename('src', 'lib')\"")
+    assert shown.caveats == ("it renames a folder, which a preview cannot",)
+
+
+def test_a_missing_program_is_named_with_its_package(root, monkeypatch):
+    monkeypatch.setenv("PATH", str(root))
+    assert overlay.problem(Workspace(root)).endswith("install bubblewrap")

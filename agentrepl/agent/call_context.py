@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.gate import Gate, Rejected, UserGate
 from agentrepl.agent.live_policy import LivePolicy
+from agentrepl.agent.sandboxing import ConversationSandbox, SandboxedCommand
 from agentrepl.core.approval import Approver
 from agentrepl.core.calls import Call, LiveOutput, Progress, Result, Status
 from agentrepl.core.decision import Verdict
@@ -20,8 +22,6 @@ from agentrepl.core.events import (
     ModelTold,
 )
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.core.runtime.threads import in_background
-from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.tools.shell import process
 from agentrepl.tools.shell.capture import OutputFilter
 from agentrepl.tools.state import ToolState
@@ -38,13 +38,13 @@ class CallContext:
         conversation: Conversation,
         gate: Gate,
         policy: LivePolicy,
-        sandbox: Sandbox,
+        sandbox: ConversationSandbox,
         approver: Approver | None,
         run_subagent: RunSubagent | None = None,
     ) -> None:
         self.granted_reads: tuple[Path, ...] = ()
         self.is_sandboxed = False
-        self.hidden: tuple[Path, ...] = ()  # from a sandboxed command
+        self.confinement = SandboxedCommand(lambda found: gate.further(found=found).admit(self))
         self.output_filter: OutputFilter | None = None
         self.was_refused = False
         self.ends_turn = False
@@ -85,24 +85,20 @@ class CallContext:
     async def start_process(
         self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = (), tty: bool = False
     ) -> process.Process:
+        launch = partial(process.start, cwd=cwd, pass_fds=pass_fds, tty=tty)
         if not self.is_sandboxed:
-            return process.start(argv, cwd=cwd, pass_fds=pass_fds, tty=tty)
-        sandbox = self._sandbox
-        wrapping = in_background(lambda: sandbox.wrap(argv, cwd=cwd, hidden=self.hidden))
-        try:
-            wrapped = await asyncio.wrap_future(wrapping)
-            started = process.start(wrapped, cwd=cwd, pass_fds=pass_fds, tty=tty)
-        except BaseException:
-            wrapping.add_done_callback(
-                lambda done: None if done.exception() else sandbox.release(done.result())
-            )
-            raise
-        started.after_exit(lambda: sandbox.release(wrapped))
-        return started
+            return launch(argv)
+        return await self._sandbox.start(self.confinement, argv, cwd, launch)
 
     async def find_sandbox_stop(self, output: str) -> str:
         """Return the sign in a command's output that the sandbox stopped it, or nothing."""
-        return await asyncio.to_thread(self._sandbox.stopped, output)
+        return await asyncio.to_thread(self._sandbox.sandbox.stopped, output)
+
+    def outside_path(self, path: Path) -> Path:
+        return self.workspace.resolve(self._sandbox.sandbox.locate(str(path)))
+
+    def may_write_in_sandbox(self, path: Path) -> bool:
+        return self._sandbox.sandbox.is_writable(path)
 
     def may_read(self, path: Path) -> bool:
         real, policy = self.workspace.resolve(str(path)), self._policy.current

@@ -24,6 +24,7 @@ from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.proposal import Proposal
+from agentrepl.agent.sandboxing import ConversationSandbox
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.approval import Approver
@@ -33,7 +34,7 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.events import CallAmended, CallFinished, CallStarted, ResponseFinished
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.cancellation import in_thread
-from agentrepl.policy.sandbox.bubblewrap import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import OUTSIDE_WRITE, PROTECTED_WRITE
 from agentrepl.policy.secrets.registry import SecretRegistry
 
 _GRACE_SECONDS = 0.05  # an interrupt waits so long to learn what changed
@@ -47,7 +48,7 @@ class CallRunner:
     def __init__(
         self,
         policy: LivePolicy,
-        sandbox: Sandbox,
+        sandbox: ConversationSandbox,
         auditor: Auditor,
         approver: Approver | None,
         hooks: HookRunner,
@@ -59,7 +60,7 @@ class CallRunner:
         self._previews = previews
         self._jobs = jobs
         self._policy = policy
-        self._sandbox = sandbox
+        self.sandbox = sandbox
         self._auditor = auditor
         self._approver = approver
         self._hooks = hooks
@@ -81,7 +82,7 @@ class CallRunner:
             gate = self._new_gate(Gate, conversation, proposal, hooks, edits)
             return self._new_run(conversation, gate, run_subagent, is_interrupted)
 
-        batch = CallBatch(conversation, response, new_run, self._write_lock, edits)
+        batch = CallBatch(conversation, response, new_run, self._write_lock, edits, self.sandbox)
         await batch.run()
         return batch.ends_turn
 
@@ -118,7 +119,7 @@ class CallRunner:
         is_interrupted: Callable[[], bool],
     ) -> "CallRun":
         context = CallContext(
-            conversation, gate, self._policy, self._sandbox, self._approver, run_subagent
+            conversation, gate, self._policy, self.sandbox, self._approver, run_subagent
         )
         return CallRun(
             conversation,
@@ -156,8 +157,10 @@ class CallBatch:
         new_run: Callable[[Proposal, Callable[[], bool]], "CallRun"],
         write_lock: WorkspaceWriteLock,
         edits: EditBatch,
+        sandbox: ConversationSandbox,
     ) -> None:
         self.ends_turn = False
+        self._sandbox = sandbox
         self._edits = edits
         self._was_refused = False
         self._conversation = conversation
@@ -188,7 +191,7 @@ class CallBatch:
         if call.id in self._response.broken_arguments:
             return results.broken_arguments(self._response.broken_arguments[call.id])
         try:
-            spec = tools[call.name]
+            spec = self._sandbox.seeing_temp(tools[call.name])
             tool = spec.parse(call.arguments)
             return _ParsedCall(Proposal(call, spec, tool), tool.effects(workspace))
         except Exception as error:  # noqa: BLE001 (a tool's fault fails its row alone)
@@ -315,10 +318,26 @@ class CallRun:
         state = self.context.state
         began_in, exported = state.cwd, state.environment.changes
         result = await self._start(admission)
-        can_rerun = admission.permit.is_sandboxed and not effects.input_to
-        if can_rerun and result.status is Status.FAILED:
-            return await self._offer_outside(result, began_in, exported)
-        return result
+        if not admission.permit.is_sandboxed or effects.input_to:
+            return result
+        self.context.if_interrupted(result)
+        if refused := self.context.confinement.refused:
+            return results.with_refused_hosts(result, {k: v.refusal for k, v in refused.items()})
+        stop = await self._sandbox_stop(result, admission.decision)
+        if stop and result.status is Status.FAILED:
+            return await self._offer_outside(result, stop, began_in, exported)
+        return results.with_failed_write(result, stop) if stop else result
+
+    async def _sandbox_stop(self, result: Result, decision: Decision) -> str:
+        """Say what the sandbox stopped, if anything, going by the output and by the command."""
+        stop = await self.context.find_sandbox_stop(result.text)
+        if result.status is not Status.FAILED and (
+            decision.is_read_only or stop not in (OUTSIDE_WRITE, PROTECTED_WRITE)
+        ):
+            stop = ""  # it only showed such words, or got by without a network
+        paths = (*decision.impact.writes, *decision.impact.deletes)
+        closed = (path for path in paths if not self.context.may_write_in_sandbox(path))
+        return stop or next((f"{OUTSIDE_WRITE}, to {path}" for path in closed), "")
 
     async def _admit(self, gate: Gate) -> Admitted | Rejected:
         """Pass the gate and save the earlier state. What cannot be saved is asked about first."""
@@ -338,6 +357,7 @@ class CallRun:
         self._admitted = admitted
         self.context.granted_reads += admitted.effects.reads
         self.context.is_sandboxed = admitted.permit.is_sandboxed
+        self.context.confinement.repository = admitted.decision.repository
         self.context.if_interrupted(results.STOPPED)
         self._conversation.emit(CallStarted(self._call_id, admitted.permit))
         result = await self._capture.run(self._run_tool, admitted.decision, admitted.effects)
@@ -345,7 +365,7 @@ class CallRun:
             return result
         is_models = not isinstance(self._gate, UserGate)
         self._jobs.expect(self._call_id, self.context, self._add_job_changes, wakes=is_models)
-        return results.with_note(result, results.JOB_IN_SANDBOX * admitted.permit.is_sandboxed)
+        return result
 
     async def _add_job_changes(self, result: Result, others: OtherChanges) -> Result:
         facts = await self._capture.job_changes(result.facts, others)
@@ -367,7 +387,7 @@ class CallRun:
                 exported=self.context.state.environment.variables,
             )
             self.context.output_filter = self._redactor = await in_thread(work)
-            self.context.hidden = self._redactor.hidden
+            self.context.confinement.hidden = self._redactor.hidden
 
     async def _run_tool(self) -> Result:
         self._check_interrupt()
@@ -379,16 +399,10 @@ class CallRun:
             raise asyncio.CancelledError
 
     async def _offer_outside(
-        self, result: Result, began_in: Path, exported: Mapping[str, str | None]
+        self, result: Result, stop: str, began_in: Path, exported: Mapping[str, str | None]
     ) -> Result:
-        """Offer to run a failed command again outside the sandbox, if that seems to have stopped
-        it.
-        """
+        """Offer to run a command that the sandbox has stopped again, outside it."""
         context, state = self.context, self.context.state
-        context.if_interrupted(result)
-        stop = await context.find_sandbox_stop(result.text)
-        if not stop:
-            return result
         context.if_interrupted(results.kept_in_sandbox(result, stop))
         ended_in, state.cwd = state.cwd, began_in
         ended_with, state.environment.changes = state.environment.changes, exported

@@ -181,7 +181,7 @@ class Gate:
         question = self.hooks.question if self.hooks else ""
         if self._exposures and policy.mode is not Mode.BYPASS:
             question = question or warnings_of(self._exposures)[0]
-        is_outside = bool(self._sandbox_stop)
+        is_outside = bool(self._sandbox_stop) or (effects.leaves_sandbox and policy.confines)
         is_unconfined = effects.input_to and not (job and job.is_sandboxed)
         judged = judge(
             self.proposal.call,
@@ -242,6 +242,7 @@ class Gate:
             checks=foresight.checks + checks,
             editable=self.proposal.editable(effects) if is_own else None,
             sandbox_stop=self._sandbox_stop,
+            leaves_sandbox=judged.leaves_sandbox,
             task=self._conversation.task,
             previewer=self.preview,
         )
@@ -277,7 +278,8 @@ class Gate:
 
         async def confirm() -> Answer:
             self.has_asked = True
-            self._conversation.emit(CallConfirming(request.call.id))
+            if not request.effects.connects:  # then it runs on, and may be a job by now
+                self._conversation.emit(CallConfirming(request.call.id))
             return await approver.confirm(request)
 
         question = asyncio.create_task(confirm())
@@ -346,7 +348,7 @@ class Gate:
         return None
 
     async def _accept(self, judged: Judgement, answer: Answer) -> Admitted | Rejected:
-        why = "you allowed it outside the sandbox" if self._sandbox_stop else "you allowed it"
+        why = "you allowed it outside the sandbox" if judged.leaves_sandbox else "you allowed it"
         if answer.hunks is not None and self.proposal.changes:
             total = len(self.proposal.changes[0].hunks)
             if len(chosen := answer.hunks.intersection(range(total))) < total:

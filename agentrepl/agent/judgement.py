@@ -14,7 +14,7 @@ from agentrepl.core.decision import Decision, Mode, Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
 from agentrepl.policy.audit import AuditEntry, AuditLog, AuditOutcome, DecidedBy
-from agentrepl.policy.policy import Policy
+from agentrepl.policy.policy import NO_SANDBOX, Policy
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -29,6 +29,7 @@ class Judgement:
     cwd: Path
     decision: Decision
     by: DecidedBy
+    leaves_sandbox: bool = False
 
     @property
     def asks(self) -> bool:
@@ -63,7 +64,8 @@ def judge(
     if is_outside_sandbox:
         asks = decision.verdict.runs_unasked and policy.mode is not Mode.BYPASS
         verdict = Verdict.ASK if asks else decision.verdict
-        decision = evolve(decision, verdict=verdict, proposals=())
+        reason = decision.reason.removesuffix(NO_SANDBOX)
+        decision = evolve(decision, verdict=verdict, reason=reason, proposals=())
     if question and decision.verdict is not Verdict.DENY:
         verdict = Verdict.ASK if decision.verdict.runs_unasked else decision.verdict
         decision = evolve(decision, verdict=verdict, reason=question, proposals=())
@@ -71,7 +73,7 @@ def judge(
     usual = decision if policy.mode is Mode.ASK else under(policy.in_ask_mode)
     if _broad_verdict(usual) is not _broad_verdict(decision):
         by = DecidedBy.MODE
-    return Judgement(policy, effects, cwd, decision, by)
+    return Judgement(policy, effects, cwd, decision, by, is_outside_sandbox)
 
 
 def _broad_verdict(decision: Decision) -> Verdict:

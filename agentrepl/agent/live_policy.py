@@ -26,7 +26,9 @@ class LivePolicy:
         sandbox: Sandbox,
         warn: WarnOnce,
     ) -> None:
-        self.current = Policy(mode, workspace, lambda _: False, permissions.rules)
+        self.current = Policy(
+            mode, workspace, lambda _: False, permissions.rules, is_temporary=sandbox.is_temporary
+        )
         self._permissions = permissions
         self._sandbox = sandbox
         self._warn = warn

@@ -105,7 +105,9 @@ class AgentLoop:
     ) -> LoopResult:
         """Run until the model is done or the user refuses a call. Raises `ModelError`."""
         unfinished: list[ResponseFinished] = []
-        requester = Requester(conversation, self._model, self._library, self._hooks)
+        requester = Requester(
+            conversation, self._model, self._library, self._hooks, self._calls.sandbox
+        )
         run_subagent = self._run_subagent if conversation.parent_id is None else None
         while True:
             response = await requester.next_response()

@@ -11,6 +11,7 @@ from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks.lifecycle import around_compaction
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
+from agentrepl.agent.sandboxing import ConversationSandbox
 from agentrepl.core.blocks import StopReason, TextBlock, is_thinking
 from agentrepl.core.cache_misses import CACHE_SECONDS
 from agentrepl.core.events import (
@@ -60,11 +61,13 @@ class Requester:
         model: MeteredModel,
         library: InstructionLibrary,
         hooks: HookRunner,
+        sandbox: ConversationSandbox,
     ) -> None:
         self._hooks = hooks
         self._conversation = conversation
         self._model = model
         self._library = library
+        self._sandbox = sandbox
         self._history = conversation.history
         self._window = model.window
         self._has_compaction_failed = False
@@ -196,6 +199,7 @@ class Requester:
         if history.awaits_server_result or request.messages[-1].role != "user":
             return
         conversation.list_mcp_servers()
+        await self._sandbox.tell_model(conversation)
         await conversation.seen_files.tell_model(conversation.emit)
         visited, searched = conversation.visited, conversation.searched
         visited.add(conversation.state.cwd)

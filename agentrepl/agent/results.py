@@ -1,12 +1,13 @@
 """Words the results of calls that the agent, rather than their tool, brings to an end."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from attrs import evolve
 
 from agentrepl.core.approval import Answer
 from agentrepl.core.blocks import StopReason
 from agentrepl.core.calls import Facts, Result, Status
+from agentrepl.policy.secrets.redactor import list_some
 
 _QUOTED_CHARACTERS = 300
 
@@ -23,10 +24,6 @@ LEFT_OUT = Result(
     "The user allowed some of these edits and left this one out, so it did not run. Do not make "
     "it again unless they ask.",
     error="left out by you",
-)
-JOB_IN_SANDBOX = (
-    "[The job has a sandbox of its own: other commands can neither connect to it nor signal it. "
-    "Stop it with bash_kill. To try a server, start it and use it in one command.]"
 )
 UNANSWERED = Result(
     Status.CANCELLED,
@@ -120,13 +117,32 @@ def step_refused_note(reason: str) -> str:
 def kept_in_sandbox(result: Result, stop: str, refusal: Answer | None = None) -> Result:
     """Add a note that the sandbox stopped the command, and that it was not run again outside."""
     note = (
-        "This ran in a sandbox, with no network and with writes kept to the workspace. It seems "
-        f"to have stopped the command ({stop}), which was not run again outside it."
+        f"This ran in a sandbox, which seems to have stopped it ({stop}). "
+        "It was not run again outside."
     )
     if refusal and not refusal.timed_out:
         note += " The user declined that, so do not try to get round the sandbox."
     if refusal and refusal.reason.strip():
         note += f" Their reason: {refusal.reason}"
+    return with_note(result, f"[{note}]")
+
+
+def with_failed_write(result: Result, stop: str) -> Result:
+    """Say, to the user too, that a command which reports no failure could not write everything."""
+    line = f"[The sandbox seems to have stopped {stop}.]"
+    advice = "[If that write matters, run that part again with outside_sandbox.]"
+    shown = f"{result.shown.rstrip()}\n{line}".lstrip("\n")
+    return evolve(result, text=f"{result.text}\n{line}\n{advice}", output=shown)
+
+
+def with_refused_hosts(result: Result, refusals: Mapping[str, Answer | None]) -> Result:
+    """Add a note of the connections that a sandboxed command was refused, with any reasons."""
+    note = (
+        f"The sandbox refused connections to {list_some(list(refusals))}, which the user has not "
+        "allowed. Do not try to reach that another way."
+    )
+    reasons = (answer.reason.strip() for answer in refusals.values() if answer)
+    note += "".join(f" Their reason: {reason}" for reason in reasons if reason)
     return with_note(result, f"[{note}]")
 
 

@@ -21,6 +21,7 @@ from agentrepl.agent.loop import AgentLoop
 from agentrepl.agent.loose_ends import LooseEnds
 from agentrepl.agent.output_schema import OutputSchema
 from agentrepl.agent.reminders import last_start
+from agentrepl.agent.sandboxing import ConversationSandbox
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.write_lock import PausingApprover, WorkspaceWriteLock
 from agentrepl.core.approval import Approver
@@ -86,6 +87,7 @@ class AgentServices:
         self.permissions = spec.permissions.for_session()
         policy = LivePolicy(spec.mode, workspace, self.permissions, sandbox, warn)
         self.live_policy = policy
+        self.sandbox = ConversationSandbox(sandbox, policy)
         self.auditor = Auditor(spec.audit, self.conversation_id, warn)
 
         self.state = ToolState(workspace, KeptOutputs(log.folder) if log else None, spec.variables)
@@ -122,7 +124,7 @@ class AgentServices:
         stream.folds.append(self.jobs.on_event)
         self.calls = CallRunner(
             policy,
-            sandbox,
+            self.sandbox,
             self.auditor,
             approver,
             hooks,

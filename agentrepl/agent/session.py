@@ -220,6 +220,7 @@ class LocalSession(Session):
             afterwards.push_async_callback(self._services.model.aclose)
             afterwards.push_async_callback(self._services.tracker.aclose)
             afterwards.push_async_callback(self._services.live_policy.aclose)
+            afterwards.push_async_callback(self._services.sandbox.aclose)
             afterwards.push_async_callback(self.jobs.aclose)
             afterwards.push_async_callback(self._services.state.aclose)
             afterwards.push_async_callback(self._startup.aclose)

@@ -72,7 +72,8 @@ class PausingApprover:
     _timeout_seconds: float
 
     async def confirm(self, request: Request) -> Answer:
-        async with self._write_lock.paused(request.call.id):
+        is_running = bool(request.effects.connects)  # so it may go on writing
+        async with self._write_lock.paused("" if is_running else request.call.id):
             return await self._approver.confirm(
                 evolve(request, timeout_seconds=self._timeout_seconds)
             )

@@ -227,6 +227,8 @@ class _CallbackApprover:
         reason = request.decision.reason
         if request.sandbox_stop:
             reason = f"would run outside the sandbox, which stopped it: {request.sandbox_stop}"
+        elif request.leaves_sandbox:
+            reason = f"would run outside the sandbox: {reason}"
         is_allowed = await call_either(partial(self._approve, call, reason)) is True
         return Answer(True) if is_allowed else Answer(False, reason=_DECLINED)
 

@@ -24,14 +24,14 @@ from agentrepl.core.config.settings import (
     TOOL_MOMENTS,
 )
 from agentrepl.core.frozen import frozen
-from agentrepl.core.rules import PATH_TOOLS, Rule
+from agentrepl.core.rules import NETWORK, PATH_TOOLS, Rule
 from agentrepl.policy.claude_rules import condition_problem
 from agentrepl.policy.permissions import Origin, Permissions, RuleProblem
 from agentrepl.tools.mcp.declarations import declared, prefixes, server_names
 
 _MAX_NAMED = 10
 _RULE_CHARS = 80
-_PATTERN_TOOLS = (*PATH_TOOLS, *API_TOOLS, "bash", "web_fetch")
+_PATTERN_TOOLS = (*PATH_TOOLS, *API_TOOLS, "bash", "web_fetch", NETWORK)
 
 
 @frozen
@@ -103,7 +103,11 @@ def _rule_problem(rule: Rule, origin: Origin, tools: _Tools, workspace: Path) ->
     if is_mcp and (cause := tools.server_problem(rule.tool, must_exist=origin is Origin.PROJECT)):
         return cause
     may_be_mcp = is_mcp or fnmatchcase(MCP_PREFIX, rule.tool.partition("*")[0] + "*")
-    if not (rule.is_for(*tools.local, *API_TOOLS) or is_mcp or (may_be_mcp and "*" in rule.tool)):
+    if not (
+        rule.is_for(*tools.local, *API_TOOLS, NETWORK)
+        or is_mcp
+        or (may_be_mcp and "*" in rule.tool)
+    ):
         return tools.unknown(rule.tool)
     if rule.pattern is None:
         return ""

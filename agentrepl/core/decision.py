@@ -69,6 +69,7 @@ class Decision:
     proposals: tuple[str, ...] = field(default=(), kw_only=True)
     is_read_only: bool = field(default=False, kw_only=True)  # proven to change nothing
     is_sandboxed: bool = field(default=False, kw_only=True)  # it must run inside the sandbox
+    repository: Path | None = field(default=None, kw_only=True)  # whose .git it may write in there
     impact: FileImpact = field(default=FileImpact(), kw_only=True)  # of a command
 
 

@@ -18,11 +18,13 @@ class Effects:
     is_background: bool = False  # the command outlives the call
     fetches: tuple[str, ...] = ()  # URLs
     server: str | None = None  # an MCP server that is called, and may do anything
-    reaches: str = ""  # where a fetch was found to lead, if that is not a public address
+    connects: str = ""  # the host and port that a sandboxed command is connecting to
+    reaches: str = ""  # where a fetch or connection leads, if that is not a public address
+    leaves_sandbox: bool = False  # the command is to run outside it, where there is one
 
     @property
     def only_reads(self) -> bool:
-        return self.spares_files and not self.fetches
+        return self.spares_files and not (self.fetches or self.connects)
 
     @property
     def spares_files(self) -> bool:

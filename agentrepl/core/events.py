@@ -96,6 +96,7 @@ class NoteKind(StrEnum):
     FILES_RESTORED = "files_restored"  # it reports every undo and redo since the last such note
     CHANGES_FORGOTTEN = "changes_forgotten"  # a rewind kept changes whose calls it dropped
     RESUMED = "resumed"
+    SANDBOX = "sandbox"  # what it allows, or that commands no longer run in it
     INSTRUCTIONS = "instructions"
     MCP_SERVERS = "mcp_servers"  # their instructions, and the tools that are loaded on demand
 

@@ -19,7 +19,12 @@ _SET = r"\[[!^]?+([^\]/]+)\]"
 MAX_CHARACTERS = 10_000
 PATH_TOOLS = ("read", "write", "edit", "multi_edit", "grep", "glob", "list_dir", "skill")
 _MAX_STARS = 6  # in a path: each multiplies the time that a match can take
-_EXAMPLES = {"bash": "bash(git add *)", "web_fetch": "web_fetch(*.python.org)"}
+NETWORK = "network"  # no tool: it stands for the connections of sandboxed commands
+_EXAMPLES = {
+    "bash": "bash(git add *)",
+    "web_fetch": "web_fetch(*.python.org)",
+    NETWORK: "network(pypi.org)",
+}
 
 
 class RulesNotSaved(Exception):
@@ -78,7 +83,7 @@ def parse_rule(text: str, root: Path | None = None) -> Rule:
     if not shape:
         raise _bad(text, "bash", "a rule is a tool's name, alone or with a pattern in brackets")
     tool, pattern = shape[1], shape[2]
-    if tool != tool.lower() and tool.lower() in ("bash", "read", "edit", "write", "web_fetch"):
+    if tool != tool.lower() and tool.lower() in ("read", "edit", "write", *_EXAMPLES):
         raise _bad(text, tool.lower(), "this tool's name is in lower case")
     if pattern is None:
         return Rule(text, tool)
@@ -87,7 +92,7 @@ def parse_rule(text: str, root: Path | None = None) -> Rule:
     # A glob of tools may cover commands and paths alike, and then its pattern must do for both.
     is_command = fnmatchcase("bash", tool)
     rule = _command_rule(text, tool, pattern) if is_command else Rule(text, tool, pattern)
-    check = _host_problem if tool == "web_fetch" else _path_problem
+    check = _host_problem if tool in ("web_fetch", NETWORK) else _path_problem
     if tool != "bash" and (problem := check(pattern)):
         raise _bad(text, tool, problem)
     return evolve(rule, root=root) if root else rule

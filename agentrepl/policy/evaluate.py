@@ -17,7 +17,7 @@ from agentrepl.core.addresses import describe_private, literal_addresses
 from agentrepl.core.decision import Mode, Risk, Verdict
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.core.rules import MAX_CHARACTERS, Rule, Rules
+from agentrepl.core.rules import MAX_CHARACTERS, NETWORK, Rule, Rules
 from agentrepl.policy import paths
 from agentrepl.policy.matching import (
     PathRule,
@@ -89,9 +89,11 @@ class RuleEvaluator:
         tool: str,
         *,
         has_sandbox: bool,
+        is_temporary: Callable[[Path], bool],
     ) -> None:
         self._mode, self._workspace, self._tool = mode, workspace, tool
         self._is_our_file = is_our_file
+        self._is_temporary = is_temporary
         self._is_sandboxed = mode is Mode.AUTO and has_sandbox and tool == "bash"
         self._rules = {
             Verdict.DENY: rules.deny,
@@ -162,6 +164,7 @@ class RuleEvaluator:
         text = str(path)
         is_secret = shows_content and self._looks_secret(text)
         is_ours = not is_sure or self._workspace.contains(path) or self._is_our_file(path)
+        is_ours = is_ours or self._is_temporary(path)
         if is_ours and not is_secret and not any(self._reads.values()):
             return NO_OBJECTION
         note = f"{'reads' if is_sure else 'is given'} {self.display(path)}"
@@ -185,6 +188,7 @@ class RuleEvaluator:
         """
         text, is_inside, root = str(path), self._workspace.contains(path), self._workspace.root
         below = path.relative_to(root) if path.is_relative_to(root) else path
+        is_inside = is_inside or self._is_temporary(path)
         is_protected = paths.has_protected_name(below) or paths.is_under(text, self._protected)
         is_secret = self._looks_secret(text)
         note = f"{verb} {self.display(path)}"
@@ -219,16 +223,24 @@ class RuleEvaluator:
         except ValueError:
             host = ""
         private = reaches or describe_private(literal_addresses(host))
-        note = f"fetches {url}" + (f", at {private}" if private else "")
+        return self._reach(("web_fetch", self._tool), host, private, f"fetches {url}")
+
+    def connection(self, place: str, reaches: str) -> Ruling:
+        """Rule on a sandboxed command's connection to `host:port`, as on a fetch."""
+        host = place.rpartition(":")[0].strip("[]")
+        return self._reach((NETWORK,), host, reaches, f"connects to {place}")
+
+    def _reach(self, tools: tuple[str, ...], host: str, private: str, note: str) -> Ruling:
+        note += f", at {private}" if private else ""
         for verdict in _STRICT if private else self._rules:
             for rule in self._rules[verdict]:
                 is_match = matches_host(rule, host) if host else verdict in _STRICT
-                if is_match and rule.is_for("web_fetch", self._tool):
+                if is_match and rule.is_for(*tools):
                     return _by_rule(verdict, rule, Risk.HIGH if private else Risk.LOW, note)
         if private:
             return self._by_mode(Risk.HIGH, note)
         is_name = host and not {"*", "?"}.intersection(host)
-        return self._by_mode(Risk.LOW, note, f"web_fetch({host.rstrip('.')})" if is_name else "")
+        return self._by_mode(Risk.LOW, note, f"{tools[0]}({host.rstrip('.')})" if is_name else "")
 
     def server(self, name: str) -> Ruling:
         """Rule on calling an MCP server's tool. No rule lets it through in plan mode."""
@@ -268,7 +280,8 @@ class RuleEvaluator:
         proposal = "" if act.kind is ActKind.OPAQUE else propose_command(act)
         # Where it creates them is ruled on apart, as for any write.
         is_edit = act.only_creates and act.kind is ActKind.RUNS and self._mode in _EDITING
-        mode_allows = is_edit or (self._is_sandboxed and act.kind is not ActKind.REVEALS)
+        is_confined = act.kind is not ActKind.REVEALS and not act.needs_consent
+        mode_allows = is_edit or (self._is_sandboxed and is_confined)
         return self._by_mode(act.risk, note, proposal, mode_allows=mode_allows)
 
     def _stop(self, act: Act, note: str) -> Ruling | None:

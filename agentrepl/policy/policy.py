@@ -13,11 +13,13 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.rules import BadRule, Rules, parse_rule
 from agentrepl.policy.evaluate import NO_OBJECTION, RuleEvaluator, Ruling
+from agentrepl.policy.sandbox.repository import admit_plain_git
 from agentrepl.policy.shell.acts import Act, ActKind, impact_of
 from agentrepl.policy.shell.exports import allow_for_exports
 from agentrepl.policy.shell.interpreter import analyze_command
 from agentrepl.policy.trees import scan_tree
 
+NO_SANDBOX = "; there is no sandbox here"
 _STRICTNESS = list(Verdict)
 _MAX_NAMED = 3
 _MAX_PROPOSALS = 6
@@ -29,7 +31,8 @@ _Evaluated = tuple[Finding, list[Ruling]]
 class Policy:
     """Judges calls under one mode and one set of rules.
 
-    `is_our_file` knows saved outputs and the files of skills.
+    `is_our_file` knows saved outputs and the files of skills. `is_temporary` knows what is in the
+    sandbox's /tmp.
     """
 
     mode: Mode
@@ -37,6 +40,7 @@ class Policy:
     is_our_file: Callable[[Path], bool]
     rules: Rules = field(factory=Rules)
     has_sandbox: bool = False
+    is_temporary: Callable[[Path], bool] = lambda _: False
     _evaluators: dict[str, RuleEvaluator] = field(factory=dict, init=False, eq=False, repr=False)
 
     def judge(
@@ -50,7 +54,7 @@ class Policy:
         """Decide whether a call with these effects may run.
 
         A command would run in `cwd`, with the variables that earlier ones have `exported`.
-        It never raises and runs nothing, but it looks at the disk: call it off the event loop.
+        It never raises, but it looks at the disk and may ask git: call it off the event loop.
         """
         try:
             workspace, cwd = self.workspace, cwd or self.workspace.root
@@ -59,9 +63,13 @@ class Policy:
                 acts = [evolve(act, is_guess=True) for act in acts]
             elif exported:
                 acts = list(allow_for_exports(acts, exported))
+            repository = None
+            if self._is_sandboxed(effects):
+                acts, repository = admit_plain_git(acts, self.workspace)
             evaluated = self._evaluate(effects, acts, tool)
             proposals = self._proposals(evaluated, effects, acts, tool)
-            return evolve(self._decide(evaluated, effects, acts), proposals=proposals)
+            decision = self._decide(evaluated, effects, acts)
+            return evolve(decision, proposals=proposals, repository=repository)
         except Exception:
             logging.getLogger(__name__).exception("Could not judge a call")
             if self.mode is Mode.PLAN:
@@ -90,6 +98,11 @@ class Policy:
         """Return the files and folders from which the rules against reading start."""
         return {Path(start) for rule in self._evaluator_for("").read_stops for start in rule.starts}
 
+    @property
+    def confines(self) -> bool:
+        """Tell whether commands run in the sandbox."""
+        return self.mode is Mode.AUTO and self.has_sandbox
+
     @cached_property
     def in_ask_mode(self) -> "Policy":
         """Return this policy in ask mode.
@@ -107,11 +120,12 @@ class Policy:
                 self.rules,
                 tool,
                 has_sandbox=self.has_sandbox,
+                is_temporary=self.is_temporary,
             )
         return self._evaluators[tool]
 
     def _is_sandboxed(self, effects: Effects) -> bool:
-        return effects.runs is not None and self.mode is Mode.AUTO and self.has_sandbox
+        return effects.runs is not None and self.confines
 
     def _evaluate(self, effects: Effects, acts: Sequence[Act], tool: str) -> list[_Evaluated]:
         evaluator, show = self._evaluator_for(tool), self.workspace.display
@@ -128,6 +142,8 @@ class Policy:
             *(_finding(url, [evaluator.fetch(url, effects.reaches)]) for url in effects.fetches),
             *_joined(filter(None, map(self._evaluate_act, acts))),
         ]
+        if place := effects.connects:
+            return [_finding(place, [evaluator.connection(place, effects.reaches)])]
         if effects.server is not None:
             return [*evaluated, _finding(tool, [evaluator.server(effects.server)])]
         if effects.input_to:
@@ -188,9 +204,10 @@ class Policy:
         reason = _some([f.note for f in deciding], "; ")
         lacks_sandbox = self.mode is Mode.AUTO and not self.has_sandbox
         if acts and lacks_sandbox and verdict is Verdict.ASK:
-            reason += "; there is no sandbox here"
+            reason += NO_SANDBOX
         changes = any(act.kind in (ActKind.RUNS, ActKind.OPAQUE) or act.writes for act in acts)
-        changes = changes or bool(effects.writes or effects.fetches) or effects.server is not None
+        changes = changes or bool(effects.writes or effects.fetches or effects.connects)
+        changes = changes or effects.server is not None
         impact = impact_of(acts)
         if effects.input_to:
             changes, impact = True, evolve(impact, is_exact=False, may_move=True)

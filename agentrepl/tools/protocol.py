@@ -41,6 +41,9 @@ class Context(Protocol):
     ) -> Process:
         """Start a process group, confined in whatever way the policy decided for this call."""
 
+    def outside_path(self, path: Path) -> Path:
+        """Return the real place of what a sandboxed command calls `path`. Its /tmp is its own."""
+
     def may_read(self, path: Path) -> bool:
         """Tell whether the call covers a file found along the way, such as a link's target."""
 

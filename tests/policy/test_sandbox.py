@@ -207,11 +207,11 @@ async def test_a_workspace_behind_a_link_works(confine, tmp_path):
     assert (tmp_path / "real place/made").exists()
 
 
-async def test_there_is_no_network(box):
+async def test_without_a_proxy_there_is_no_network(box):
     with socket.create_server(("127.0.0.1", 0)) as server:
         connect = f": </dev/tcp/127.0.0.1/{server.getsockname()[1]}"
         subprocess.run(["bash", "-c", connect], check=True)
-        assert await box.stopped(connect) == "no network"
+        assert "Connection refused" in (await box.bash(connect)).text
 
 
 @pytest.mark.parametrize("place", ["HOME", "TMPDIR", "workspace"])
@@ -309,8 +309,10 @@ def test_macos_is_told_that_there_is_none(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("output", "what"),
     [
-        ("curl: (6) Could not resolve host: example.com", "no network"),
-        ("npm error code EAI_AGAIN", "no network"),
+        ("curl: (6) Could not resolve host: example.com", "no direct network"),
+        ("npm error code EAI_AGAIN", "no direct network"),
+        ("error: gpg failed to sign the data", "your keys are hidden"),
+        ("curl: (7) Failed to connect to localhost port 80: Connection refused", ""),
         ("OSError: [Errno 30] Read-only file system: '/a/.cache'", "a write outside the workspace"),
         ("OSError: [Errno 30] Read-only file system: '.git/x'", PROTECTED),
         ("bwrap: Can't chdir to /tmp/a", "it could not start"),
@@ -340,4 +342,13 @@ async def test_claude_codes_rules_cannot_be_changed_or_moved_away(confine, tmp_p
     for command in ("echo > .claude/settings.json", "rm -r .claude", "mv .claude old"):
         assert (await tools.bash(command)).status is Status.FAILED
     assert settings.read_text() == "{}"
-    await tools.output("touch .claude/notes.md")
+
+
+@pytest.mark.parametrize("has_folder", [True, False])
+async def test_claude_codes_missing_settings_cannot_be_made(box, has_folder):
+    if has_folder:
+        box.put(".claude/notes.md")
+    before = sorted(os.walk(box.root))
+    for name in ("settings.json", "settings.local.json"):
+        assert await box.stopped(f"mkdir -p .claude; echo {{}} > .claude/{name}") == PROTECTED
+    await until(lambda: sorted(os.walk(box.root)) == before)

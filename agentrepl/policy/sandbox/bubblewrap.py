@@ -1,4 +1,4 @@
-"""Runs commands under bubblewrap: they write in the workspace alone, and have no network."""
+"""Runs commands under bubblewrap: they write in the workspace alone, and reach no host."""
 
 import contextlib
 import os
@@ -9,38 +9,48 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from errno import ENOTSUP
 from pathlib import Path
 
 from agentrepl.core.fs.workspace import Workspace, find_program
 from agentrepl.policy.sandbox.mounts import Mounts
+from agentrepl.policy.sandbox.namespace import NetworkNamespace
 from agentrepl.policy.sandbox.placeholders import Placeholder
 
 # No --new-session: a command has no terminal as it is, and setsid would hide it from Ctrl-C.
 # No --die-with-parent: it would end `server &` as soon as the shell exits.
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL")
 # Bubblewrap keeps the descriptor open until the sandbox's last process has ended.
-_LAUNCH = 'exec {fd}<>"$1" && exec "$2" --sync-fd "$fd" "${@:3}"'
+_SYNC_FD = 9
+_LAUNCH = f'exec {_SYNC_FD}<>"$1" && exec "${{@:2}}"'
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _PROBE_SECONDS = 10
 _CLOSE_SECONDS = 0.5
 _SCANNED_CHARS = 100_000
+_PACKAGES = {"bwrap": "bubblewrap", "nsenter": "util-linux"}
+_PROTECTED = r"\.(git|agentrepl|claude|envrc)\b"
+PROTECTED_WRITE, OUTSIDE_WRITE = "a write to a protected path", "a write outside the workspace"
 _SIGNS = (
-    (r"^bwrap: ", "it could not start"),
+    (r"^(bwrap|nsenter): ", "it could not start"),
     (
-        r"\.(git|agentrepl|envrc)\b.{0,300}(read-only file system|resource busy)"
-        r"|(read-only file system|resource busy).{0,300}\.(git|agentrepl|envrc)\b",
-        "a write to a protected path",
+        rf"{_PROTECTED}.{{0,300}}(read-only file system|resource busy)"
+        rf"|(read-only file system|resource busy).{{0,300}}{_PROTECTED}",
+        PROTECTED_WRITE,
     ),
-    (r"read-only file system|\bEROFS\b", "a write outside the workspace"),
+    (r"read-only file system|\bEROFS\b", OUTSIDE_WRITE),
     (
         r"network is unreachable|temporary failure (in name resolution|resolving)"
-        r"|could(n't| not) (resolve (host|proxy)|connect to server)|name or service not known"
-        r"|\b(EAI_AGAIN|ENETUNREACH|ENOTFOUND|ECONNREFUSED|UnknownHostException)\b|dns error"
-        r"|connection refused|failed to (connect to|establish a new connection)"
-        r"|(cannot|failed to) connect to (the docker|bus)|connection to your authentication agent",
-        "no network",
+        r"|could(n't| not) resolve host|name or service not known"
+        r"|\b(EAI_AGAIN|ENETUNREACH|ENOTFOUND|UnknownHostException)\b|dns error"
+        r"|(cannot|failed to) connect to (the docker|bus)|sandbox can only pass through",
+        "no direct network",
+    ),
+    (
+        r"connection to your authentication agent|failed to sign the data|load public key"
+        r"|could not read username",
+        "your keys are hidden",
     ),
 )
 
@@ -56,6 +66,7 @@ class Sandbox:
         self._problem: str | None = None
         self._lock = threading.RLock()
         self._private: Path | None = None
+        self._network: NetworkNamespace | None = None
         self._runs: list[_Run] = []
 
     def problem(self) -> str:
@@ -65,8 +76,26 @@ class Sandbox:
                 self._problem = self._probe()
             return self._problem
 
-    def wrap(self, argv: Sequence[str], *, cwd: Path, hidden: Sequence[Path] = ()) -> list[str]:
-        """Return what to start, once, in place of `argv`. Raises `OSError` if it cannot confine."""
+    def network(self) -> NetworkNamespace:
+        """Return the network that the commands share. It blocks, and raises `OSError`."""
+        with self._lock:
+            if self._network is None:
+                self._network = NetworkNamespace(self._find("bwrap"), self._find("nsenter"))
+            return self._network
+
+    def wrap(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        hidden: Sequence[Path] = (),
+        repository: Path | None = None,
+        proxy: Mapping[str, str] | None = None,
+    ) -> list[str]:
+        """Return what to start, once, in place of `argv`. Raises `OSError` if it cannot confine.
+
+        With the variables of a `proxy` it joins the shared network. Without, it has one to itself.
+        """
         bwrap, bash = self._programs()
         with self._lock, contextlib.ExitStack() as held:
 
@@ -74,12 +103,54 @@ class Sandbox:
                 held.callback(Placeholder(path).release)
 
             private = self._private_folder()
-            mounts = Mounts(self._workspace, private, hold).options(argv, hidden)
+            mounts = Mounts(self._workspace, private, hold).options(argv, hidden, repository)
             run = _Run(private / os.urandom(8).hex(), held)
             self._runs = [*(other for other in self._runs if other.is_alive()), run]
         # With -p, this bash, which is not yet confined, takes no code from the environment.
-        launcher = [bash, "--norc", "-pc", _LAUNCH, "sandbox", str(run.fifo), bwrap]
-        return [*launcher, *_ISOLATION, *mounts, "--chdir", str(cwd), "--", *argv]
+        launcher = [bash, "--norc", "-pc", _LAUNCH, "sandbox", str(run.fifo)]
+        entry: Sequence[str] = ()
+        options = list(_ISOLATION)
+        if proxy is not None:
+            settings = (word for pair in proxy.items() for word in ("--setenv", *pair))
+            entry, options = self.network().entry, [*options, "--share-net", *settings]
+        options += [*mounts, "--chdir", str(cwd)]
+        return [*launcher, *entry, bwrap, "--sync-fd", str(_SYNC_FD), *options, "--", *argv]
+
+    def ending(self, wrapped: Sequence[str]) -> Future[None]:
+        """Return what is done once the last process of a wrapped command has ended."""
+        over: Future[None] = Future()
+        over.set_result(None)
+        return next((run.ending for run in self._runs if str(run.fifo) in wrapped), over)
+
+    def is_temporary(self, path: Path) -> bool:
+        """Tell whether a resolved path lies in the folder that commands have as /tmp."""
+        private = self._private
+        return private is not None and path.is_relative_to(private / "tmp")
+
+    def is_writable(self, path: Path) -> bool:
+        """Tell whether a resolved path lies where a command may write, unless it is protected."""
+        if self._workspace.contains(path) or self.is_temporary(path):
+            return True
+        is_mapped = any(map(path.is_relative_to, ("/tmp", "/var/tmp", "/dev", "/proc")))
+        return is_mapped and not path.is_relative_to(self._workspace.resolve("~"))
+
+    def locate(self, name: str) -> str:
+        """Return where a path under /tmp really is for a command. Any other stays as it is.
+
+        So does one that only the real /tmp has, or has the folder of: the user may have named it.
+        """
+        private, place = self._private, re.fullmatch(r"/(?:var/)?tmp(/.*)?", name, re.DOTALL)
+        if not (private and place) or ".." in Path(name).parts:
+            return name
+        if self._workspace.contains(self._workspace.resolve(name)):
+            return name
+        ours, theirs = Path(f"{private}/tmp{place[1] or ''}"), Path(name)
+        while not os.path.lexists(ours) and not os.path.lexists(theirs):
+            ours, theirs = ours.parent, theirs.parent
+        # Bubblewrap leaves an empty folder where it mounts something of the real /tmp.
+        is_mount_point = ours.parent == private / "tmp" and _is_empty(ours) and theirs.is_dir()
+        is_ours = os.path.lexists(ours) and not is_mount_point
+        return f"{private}/tmp{place[1] or ''}" if is_ours else name
 
     def release(self, wrapped: Sequence[str]) -> None:
         """Free a command's placeholders, in case it never got as far as the sandbox.
@@ -91,7 +162,7 @@ class Sandbox:
                 run.nudge()
 
     def stopped(self, output: str) -> str:
-        """Say what the sandbox seems to have stopped, going by a failed command's output."""
+        """Say what the sandbox seems to have stopped, going by a command's output."""
         end = output[-_SCANNED_CHARS:]
         return next((what for sign, what in _SIGNS if re.search(f"(?im){sign}", end)), "")
 
@@ -102,32 +173,42 @@ class Sandbox:
                 run.finish()
             if self._private is not None:
                 _remove_tree(self._private)
-            self._runs, self._private = [], None
+            if self._network is not None:
+                self._network.close()
+            self._runs, self._private, self._network = [], None, None
 
     def _probe(self) -> str:
         if (system := sys.platform) != "linux":
             return f"there is no sandbox for {'macOS' if system == 'darwin' else system} yet"
-        root = self._workspace.root
         try:
             _, bash = self._programs()  # not /bin/test, which NixOS lacks
-            done = subprocess.run(
-                self.wrap([bash, "--norc", "-c", "test -w ."], cwd=root),
-                env={"PATH": os.defpath},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_PROBE_SECONDS,
-            )
+            done = self._try([bash, "--norc", "-c", "test -w ."], proxy=None)
+            if done.returncode == 0:  # apart, since bubblewrap's own words are the better advice
+                done = self._try([bash, "--norc", "-c", ":"], proxy={})
         except OSError as error:
+            self.close()
             return str(error) if error.filename else error.strerror or str(error)
         except subprocess.TimeoutExpired:
             return "bubblewrap does not answer: check that bwrap runs"
         if done.returncode == 0:
-            self._runs[-1].finish()
             return ""
         self.close()
         if said := done.stderr.decode(errors="replace").strip():
             return f"bubblewrap cannot run here ({said.splitlines()[-1][:200]}): {_advice()}"
         return "the sandbox cannot write in this workspace: start in a project that you own"
+
+    def _try(
+        self, argv: Sequence[str], proxy: Mapping[str, str] | None
+    ) -> "subprocess.CompletedProcess[bytes]":
+        done = subprocess.run(
+            self.wrap(argv, cwd=self._workspace.root, proxy=proxy),
+            env={"PATH": os.defpath},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+        )
+        self._runs[-1].finish()
+        return done
 
     def _programs(self) -> tuple[str, str]:
         return self._find("bwrap"), self._find("bash")
@@ -135,7 +216,7 @@ class Sandbox:
     def _find(self, name: str) -> str:
         if found := find_program(name, self._workspace):
             return found
-        package = "bubblewrap" if name == "bwrap" else name
+        package = _PACKAGES.get(name, name)
         raise OSError(ENOTSUP, f"no {name} is on PATH outside the workspace: install {package}")
 
     def _private_folder(self) -> Path:
@@ -147,6 +228,8 @@ class Sandbox:
                 raise OSError(ENOTSUP, "no temp folder is outside the workspace: set TMPDIR")
             self._private = Path(tempfile.mkdtemp(prefix="agentrepl-sandbox-", dir=outside))
             (self._private / "tmp").mkdir()
+            (self._private / "ignored").mkdir()
+            (self._private / "ignored/.gitignore").write_text("*\n")
             (self._private / "empty").touch()
         return self._private
 
@@ -157,6 +240,8 @@ class _Run(threading.Thread):
     def __init__(self, fifo: Path, held: contextlib.ExitStack) -> None:
         super().__init__(daemon=True)
         self.fifo = fifo
+        self.ending: Future[None] = Future()
+        self.ending.set_running_or_notify_cancel()  # so that no waiter can cancel it
         os.mkfifo(fifo)
         self._fd = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)
         self._held = held.pop_all()
@@ -169,6 +254,7 @@ class _Run(threading.Thread):
             poll.poll()
             os.close(self._fd)
             self.fifo.unlink(missing_ok=True)
+        self.ending.set_result(None)
 
     def nudge(self) -> None:
         """Be that writer, in case the command never started. A sandbox that lives is one too."""
@@ -178,6 +264,12 @@ class _Run(threading.Thread):
     def finish(self) -> None:
         self.nudge()
         self.join(_CLOSE_SECONDS)
+
+
+def _is_empty(folder: Path) -> bool:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return not any(entries)
+    return False
 
 
 def _advice() -> str:

@@ -14,14 +14,20 @@ from agentrepl.core.fs.folders import data_folder, output_names_in, outputs_fold
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.paths import PROTECTED_NAMES, home_secrets, protected_paths
 from agentrepl.policy.sandbox.placeholders import needs_placeholder
+from agentrepl.policy.sandbox.repository import GitFolders, would_record
 
 _TEMP_FOLDERS = ("/tmp", "/var/tmp")
 _SEARCHED_ENTRIES = 2000  # for nested repositories: a few milliseconds for each command
 _SEARCHED_DEPTH = 3
+# All of it, since a missing settings file in there can have no placeholder that git ignores.
+_CLAUDE_FOLDER = ".claude"
 
 
 class Mounts:
-    """Builds the mounts for one command. `private` holds the folder `tmp` and the file `empty`."""
+    """Builds the mounts for one command. `private` holds the folder `tmp` and the file `empty`.
+
+    `hold` keeps a placeholder at a path for as long as the command runs.
+    """
 
     def __init__(self, workspace: Workspace, private: Path, hold: Callable[[Path], None]) -> None:
         self._workspace = workspace
@@ -31,11 +37,15 @@ class Mounts:
         self._replaced = [*self._temps, Path("/run"), Path("/dev")]
         self._kept: list[Path] = []  # what shows through a replaced folder
         self._blanks: list[Path] = []  # writable until everything is mounted
+        self._placeholders: list[Path] = []
         self._options: list[str | Path] = []
 
-    def options(self, argv: Sequence[str], hidden: Sequence[Path] = ()) -> list[str]:
+    def options(
+        self, argv: Sequence[str], hidden: Sequence[Path] = (), repository: Path | None = None
+    ) -> list[str]:
         """Return the options for a command that finds the `hidden` files and folders empty.
 
+        It may write in the `.git` of `repository`, unless git would record something hidden.
         A later mount covers an earlier one, so the strictest come last.
         """
         root, home = self._workspace.root, _real(Path.home())
@@ -44,16 +54,19 @@ class Mounts:
             self._blank(Path("/run"))
         for temp in self._temps:
             self._options += ["--bind", self._private / "tmp", temp]
-        for path in (home, *_saved_outputs(argv)):
+        git = GitFolders.of(repository or root)
+        of_git = (repository or git.common, git.common) if (git.common / "objects").is_dir() else ()
+        for path in (home, *_saved_outputs(argv), *of_git):
             if path.is_dir() and path not in self._replaced and not self._is_visible(path):
                 self._keep("--ro-bind", path)
+        self._keep("--bind", self._private / "tmp")  # by the name that the file tools give it
         folders = sorted(self._workspace.folders)  # an added one may hold the root
         for folder in folders:
             self._keep("--bind", folder)
 
         private = (*home_secrets(), _real(data_folder()), _real(state_folder()))
         secrets = [p for p in private if os.path.exists(p) and not root.is_relative_to(p)]
-        protected = list(self._protected())
+        protected = list(self._protected(git))
         secrets += filter(os.path.exists, hidden)
         # A mount point cannot be renamed, but a plain folder above it can.
         above = {folder for path in (*protected, *secrets) for folder in path.parents}
@@ -64,6 +77,8 @@ class Mounts:
             self._options += ["--ro-bind", path, path]
         for path in chain.from_iterable(map(_nested, folders)):
             self._options += ["--ro-bind-try", path, path]
+        if repository and not would_record(repository, secrets, self._workspace):
+            self._open_repository(git)
         covered = set(secrets)
         for path in filter(self._is_visible, sorted({*secrets, *_sockets()})):
             if covered.isdisjoint(path.parents):
@@ -73,6 +88,18 @@ class Mounts:
         for path in self._blanks:
             self._options += ["--remount-ro", path]
         return [*map(str, self._options), "--setenv", "TMPDIR", "/tmp", *_path_option()]
+
+    def _open_repository(self, git: GitFolders) -> None:
+        for folder in filter(Path.is_dir, self._placeholders):
+            # `git stash -u` fails at an empty folder that it cannot remove.
+            self._options += ["--ro-bind", self._private / "ignored", folder]
+        options = dict.fromkeys((git.common, git.own), "--bind")
+        for path in map(_real, git.guarded):
+            if needs_placeholder(path):
+                self._hold(path)
+            options[path] = "--ro-bind"
+        for path in sorted(options):
+            self._options += [options[path], path, path]
 
     def _keep(self, option: str, path: Path) -> None:
         for temp in self._temps:
@@ -100,8 +127,9 @@ class Mounts:
         is_replaced = any(map(path.is_relative_to, self._replaced))
         return not is_replaced or any(map(path.is_relative_to, self._kept))
 
-    def _protected(self) -> Iterator[Path]:
-        for path in protected_paths(self._workspace):
+    def _protected(self, git: GitFolders) -> Iterator[Path]:
+        claude = (_real(folder / _CLAUDE_FOLDER) for folder in self._workspace.folders)
+        for path in dict.fromkeys((*protected_paths(self._workspace), *claude, git.common)):
             if within := [each for each in self._workspace.folders if each.is_relative_to(path)]:
                 yield from within
             elif folder := self._workspace.folder_of(path):
@@ -114,6 +142,7 @@ class Mounts:
             if needs_placeholder(step):
                 try:
                     self._hold(step)
+                    self._placeholders.append(step)
                 except OSError as error:
                     is_theirs = step.parent.stat().st_uid != os.getuid()
                     if error.errno == EROFS or (is_theirs and not os.access(step.parent, os.W_OK)):
@@ -152,7 +181,7 @@ def _nested(root: Path) -> Iterator[Path]:
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             for _, entry in zip(range(left), entries, strict=False):
                 left -= 1
-                if entry.name in PROTECTED_NAMES:
+                if entry.name in (*PROTECTED_NAMES, _CLAUDE_FOLDER):
                     if depth and not entry.is_symlink():
                         yield Path(entry.path)
                 elif depth < _SEARCHED_DEPTH and _may_hold_projects(entry):

@@ -50,6 +50,9 @@ class Act:
     pushes: bool = False
     is_instant: bool = False  # it is over at once, though it is not exact
     discards: tuple[Path, ...] = ()  # files that it replaces from a copy of its own, as git does
+    repository: Path | None = None  # the top of the one that git runs in
+    plain_git: str = ""  # its subcommand, if it is git with nothing that could start other code
+    needs_consent: bool = False  # the sandbox would not contain it
 
 
 def impact_of(acts: Sequence[Act]) -> FileImpact:

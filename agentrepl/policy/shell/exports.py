@@ -14,6 +14,7 @@ from attrs import evolve
 
 from agentrepl.core.decision import Risk
 from agentrepl.policy.shell.acts import Act, ActKind
+from agentrepl.policy.shell.git import AUTHORSHIP
 from agentrepl.policy.shell.programs import INTERPRETER, SHELLS
 from agentrepl.policy.shell.words import Word, is_inert
 
@@ -81,15 +82,14 @@ def _with_exports(
 ) -> Act:
     moved = {name: place for name in programs if path and (place := path.new_place(name))}
     unsure = ["PATH"] * bool(path and path.is_unsure)
+    of_readers = [n for n in names if _OF_A_READER.fullmatch(n) and not _OF_A_LANGUAGE.fullmatch(n)]
+    if moved or unsure or not all(map(AUTHORSHIP.match, of_readers)):
+        act = evolve(act, plain_git="")
     if act.kind in (ActKind.PROVEN, ActKind.REVEALS):
         is_toolchain = any(map(INTERPRETER.fullmatch, programs)) or any(
             word.text.lstrip("-") in ("version", "V") for words in act.spellings for word in words
         )
-        causes = [
-            name
-            for name in names
-            if is_toolchain or (_OF_A_READER.fullmatch(name) and not _OF_A_LANGUAGE.fullmatch(name))
-        ]
+        causes = names if is_toolchain else of_readers
         if not (causes or moved or unsure):
             return act
         act = evolve(act, kind=ActKind.RUNS, note="", risk=Risk.MEDIUM)

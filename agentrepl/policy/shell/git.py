@@ -67,6 +67,26 @@ _READERS = {
     "grep": "-# -EFGPiIvwclLnhHoq -ABCe= --line-number --ignore-case --count --name-only "
     "--files-with-matches --fixed-strings --extended-regexp --color --heading --break",
 }
+_PICK = "-nsx -m= --no-commit --no-edit --signoff --continue --abort --skip"
+# These change the repository, and start no program that its settings and hooks do not name.
+_PLAIN = {
+    "add": "-AnNuv --all --update --verbose --dry-run --intent-to-add --renormalize --chmod=",
+    "commit": "-anqsvio -mFC= --all --message= --file= --amend --no-edit --allow-empty --quiet "
+    "--signoff --no-verify --author= --date= --fixup= --reset-author --no-gpg-sign --only "
+    "--trailer= --verbose --cleanup=",
+    "stash": "-kqu -m= --include-untracked --keep-index --staged --index --quiet --message=",
+    "switch": "-q -c= --create= --detach --quiet --no-track",
+    "checkout": "-q -b= --quiet --no-track",
+    "restore": "-Sq --staged --quiet",
+    "reset": "-q --soft --mixed --quiet",
+    "mv": "-kv",
+    "branch": "-q --quiet --no-track",
+    "tag": "-a -mF= --annotate --message=",
+    "merge": "-q -m= --ff --no-ff --ff-only --squash --no-commit --no-edit --abort --quiet",
+    "cherry-pick": _PICK,
+    "revert": _PICK,
+}
+AUTHORSHIP = re.compile(r"GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL|DATE)\b")
 _TAKE_REVISIONS = ("diff", "log", "show", "rev-list", "shortlog", "diff-tree")
 _DISCARDERS = ("checkout", "restore", "rm")
 _SHOW_NO_CONTENT = ("status", "ls-files", "ls-tree", "check-ignore", "rev-list")
@@ -165,6 +185,20 @@ def _parse(name: str, arguments: Sequence[Word]) -> ParsedOptions:
     if not revisions <= set(map(id, options.operands)):
         raise Unproven(UNKNOWN_ARGUMENT)
     return options
+
+
+def with_repository(act: Act, arguments: Sequence[Word], place: WorkingFolder) -> Act:
+    """Add where git runs, and its subcommand if that is a plain one that destroys nothing."""
+    try:
+        (folder,) = paths([Word(".")], place)
+        act = evolve(act, repository=_top(folder))
+        name = arguments[0].text if arguments and arguments[0].is_plain else ""
+        if name not in _PLAIN or act.kind is not ActKind.RUNS or act.risk >= Risk.HIGH:
+            return act
+        parse_options(_PLAIN[name], arguments[1:])
+    except Unproven:
+        return act
+    return evolve(act, plain_git=name)
 
 
 def git_harm(arguments: Sequence[Word], place: WorkingFolder) -> Act | None:

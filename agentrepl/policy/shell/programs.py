@@ -10,7 +10,7 @@ from agentrepl.core.decision import Risk
 from agentrepl.core.frozen import frozen
 from agentrepl.policy.shell.acts import Act, ActKind, Words, WorkingFolder
 from agentrepl.policy.shell.find import analyze_find
-from agentrepl.policy.shell.git import git_harm, prove_git, split_git
+from agentrepl.policy.shell.git import AUTHORSHIP, git_harm, prove_git, split_git, with_repository
 from agentrepl.policy.shell.listings import prove_listing
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, ParsedOptions, parse_options
 from agentrepl.policy.shell.readers import CHANGES_NOTHING, is_system_program, prove_reader
@@ -271,6 +271,8 @@ def _git(call: Invocation, run_script: RunScript, *, is_real: bool) -> list[Act]
     if act is None:
         act = git_harm(rest, place) or Act(ActKind.RUNS, doubt, Risk.MEDIUM)
         act = evolve(act, mentions=mentions(flatten_globs(rest[1:]), place))
+    if is_plain and is_real and all(AUTHORSHIP.match(word.text) for word in call.settings):
+        act = with_repository(act, flatten_globs(rest), place)
     short = (call.words[0], *rest)
     act = _named(act, evolve(call, place=place))
     forms = ((*call.settings, *short), *act.forms) if is_plain else act.forms

@@ -61,6 +61,9 @@ class Bash:
         default=False,
         metadata=about("Run in the background in a terminal, which bash_input can type into."),
     )
+    outside_sandbox: bool = field(
+        default=False, metadata=about("Where there is a sandbox, ask to run outside it.")
+    )
     description: str = field(default="", metadata=about("What it does, in a few words."))
 
     @property
@@ -76,6 +79,7 @@ class Bash:
             time_limit_seconds=self.timeout_seconds,
             moves_at_limit=self.timeout_ms is None,
             is_background=self.timeout_seconds is None,
+            leaves_sandbox=self.outside_sandbox,
         )
 
     async def run(self, context: Context) -> Result:
@@ -146,7 +150,7 @@ class Bash:
         if not (job.is_running or has_children):
             state.unfinished.discard(job)
         if ending and ending.folder and ending.folder != job.cwd:
-            state.cwd = ending.folder
+            state.cwd = context.outside_path(ending.folder) if job.is_sandboxed else ending.folder
         note, refused = _folder_note(context), []
         for environment in self._environments(context):
             refused = environment.update(ending.exported if ending else {})

@@ -20,14 +20,24 @@ def listening_port(session: int) -> int | None:
     return min(found, default=None)
 
 
+def holds_socket(session: int, name: str) -> bool:
+    """Tell whether a session's processes have a socket open, by its name in /proc. It blocks."""
+    return any(name in _open_files(pid) for pid in reaper.members(session))
+
+
+def _open_files(pid: int) -> set[str]:
+    held = set()
+    with contextlib.suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                held.add(os.readlink(link))
+    return held
+
+
 def _from_proc(pids: list[int]) -> set[int]:
     ports: set[int] = set()
     for pid in pids:
-        held = set()
-        with contextlib.suppress(OSError):
-            for link in Path(f"/proc/{pid}/fd").iterdir():
-                with contextlib.suppress(OSError):
-                    held.add(os.readlink(link))
+        held = _open_files(pid)
         if not any(target.startswith("socket:") for target in held):
             continue
         for table in ("tcp", "tcp6"):  # its own, since a sandbox has a network to itself

@@ -4,7 +4,6 @@ import os
 import ssl
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 from attrs import evolve
@@ -32,15 +31,6 @@ class Download:
     charset: str = ""
     body: bytes = b""
     location: str = ""  # of a redirect
-
-
-def proxy_for(url: Url) -> str | None:
-    """Return the proxy that the environment names for a URL, if any. It blocks."""
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(url.authority):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def new_transport(proxy: str | None) -> httpx2.AsyncHTTPTransport:

@@ -3,13 +3,10 @@
 import asyncio
 import io
 import re
-import socket
 import time
 from collections.abc import Awaitable
-from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from ipaddress import ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
@@ -21,6 +18,7 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import encodings
 from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.routes import look_up, proxy_for
 from agentrepl.core.runtime.cancellation import Checkpoint, cancel_until_done, in_thread
 from agentrepl.tools.files.excerpts import MAX_LINE_CHARS
 from agentrepl.tools.files.images import is_image, read_image
@@ -107,7 +105,7 @@ class _Fetch:
         )
 
     async def _get(self, url: Url) -> "Download":
-        from agentrepl.tools.web.download import download, new_transport, proxy_for
+        from agentrepl.tools.web.download import download, new_transport
 
         spelled = literal_addresses(url.host)
         if url.host not in self._hosts:  # before the lookup, which itself tells the name's owner
@@ -156,14 +154,6 @@ class _Fetch:
             f"The fetch took over {MAX_SECONDS:g} seconds. Try again later, or try another URL.",
             f"timed out after {MAX_SECONDS:g}s",
         )
-
-
-def look_up(host: str) -> tuple[Address, ...]:
-    """Resolve a name, or return nothing if it is not found. It blocks."""
-    with suppress(OSError):
-        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-        return tuple(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
-    return ()
 
 
 def to_result(

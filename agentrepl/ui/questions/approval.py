@@ -42,7 +42,8 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
     for change in request.changes:
         blocks += headed_diff(change, glyphs)
     subject = command or ", ".join(change.path for change in request.changes) or view.subject
-    title = "Run Outside the Sandbox" if request.sandbox_stop else plain(view.title)
+    title = "Run Outside the Sandbox" if request.leaves_sandbox else plain(view.title)
+    title = "Connect from the Sandbox" if request.effects.connects else title
     return Question(
         titled(title, request, glyphs),
         subject,
@@ -121,6 +122,8 @@ def _notes(request: Request) -> list[Note]:
     notes = [note for note in notes if note.text not in shown_by_the_diff]
     if request.sandbox_stop:
         notes.insert(0, Note(f"the sandbox stopped it: {request.sandbox_stop}", Tone.WARNING))
+    if effects.connects:
+        notes.append(Note("a yes holds for the rest of this conversation"))
     for check in request.checks:
         # "deletes build/: 214 files" takes the place of "deletes build/".
         said = next((note for note in notes if check.text.startswith(f"{note.text}:")), None)

@@ -137,7 +137,7 @@ read:        file_path! offset limit pages raw
 write:       file_path! content!
 edit:        file_path! old_string! new_string! replace_all
 multi_edit:  file_path! edits!
-bash:        command! timeout run_in_background tty description
+bash:        command! timeout run_in_background tty outside_sandbox description
 bash_output: id! wait until
 bash_input:  id! text!
 bash_kill:   id!

@@ -48,21 +48,11 @@ class Mounts:
         It may write in the `.git` of `repository`, unless git would record something hidden.
         A later mount covers an earlier one, so the strictest come last.
         """
-        root, home = self._workspace.root, _real(Path.home())
-        self._options += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
-        if os.path.isdir("/run"):
-            self._blank(Path("/run"))
-        for temp in self._temps:
-            self._options += ["--bind", self._private / "tmp", temp]
-        git = GitFolders.of(repository or root)
-        of_git = (repository or git.common, git.common) if (git.common / "objects").is_dir() else ()
-        for path in (home, *_saved_outputs(argv), *of_git):
-            if path.is_dir() and path not in self._replaced and not self._is_visible(path):
-                self._keep("--ro-bind", path)
-        self._keep("--bind", self._private / "tmp")  # by the name that the file tools give it
-        folders = sorted(self._workspace.folders)  # an added one may hold the root
-        for folder in folders:
-            self._keep("--bind", folder)
+        root = self._workspace.root
+        git, folders = GitFolders.of(repository or root), sorted(self._workspace.folders)
+        is_repository = (git.common / "objects").is_dir()
+        of_git = (repository or git.common, git.common) if is_repository else ()
+        self._lay_out(_real(Path.home()), *_saved_outputs(argv), *of_git)
 
         private = (*home_secrets(), _real(data_folder()), _real(state_folder()))
         secrets = [p for p in private if os.path.exists(p) and not root.is_relative_to(p)]
@@ -88,6 +78,20 @@ class Mounts:
         for path in self._blanks:
             self._options += ["--remount-ro", path]
         return [*map(str, self._options), "--setenv", "TMPDIR", "/tmp", *_path_option()]
+
+    def _lay_out(self, *shown: Path) -> None:
+        """Mount the system read-only, with /tmp replaced but for `shown`, and the workspace."""
+        self._options += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+        if os.path.isdir("/run"):
+            self._blank(Path("/run"))
+        for temp in self._temps:
+            self._options += ["--bind", self._private / "tmp", temp]
+        for path in shown:
+            if path.is_dir() and path not in self._replaced and not self._is_visible(path):
+                self._keep("--ro-bind", path)
+        self._keep("--bind", self._private / "tmp")  # by the name that the file tools give it
+        for folder in sorted(self._workspace.folders):  # an added one may hold the root
+            self._keep("--bind", folder)
 
     def _open_repository(self, git: GitFolders) -> None:
         for folder in filter(Path.is_dir, self._placeholders):

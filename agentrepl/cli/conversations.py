@@ -120,6 +120,8 @@ class StoredSource(SessionSource):
 
     async def resume(self, conversation_id: str, *, forks: bool = False) -> None:
         log = await asyncio.to_thread(open_stored, conversation_id, self._root, forks=forks)
+        if self._session:
+            self._session.hooks.exit_reason = "resume"
         await self._move_to(log, self._way_back())
 
     async def rewind(self, before_seq: int, carried: Sequence[Event], draft: str) -> None:

@@ -135,6 +135,8 @@ class Translator:
                 yield from self._server_calls(event)
                 if event.text.strip():
                     yield TextEvent("answer", _with_sources(event), parent)
+            case events.CallRevised() if call := self._open_calls.get(event.call_id):
+                self._open_calls[call.id] = evolve(call, arguments=event.arguments)
             case events.CallFinished(result=result):
                 call = self._open_calls.pop(event.call_id)
                 self._blocked += result.status is Status.BLOCKED

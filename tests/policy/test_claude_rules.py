@@ -1,4 +1,4 @@
-"""The deny and ask rules of Claude Code's settings hold with no trust, or are reported."""
+"""Claude Code's deny and ask rules hold with no trust or are reported, and none allows more."""
 
 import json
 import os
@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrepl.cli.project import open_project
+from agentrepl.core.config.trust import Trust
 from agentrepl.core.effects import Effects
 from agentrepl.core.rules import RulesNotSaved
 from tests.support.judging import verdict_in
-from tests.support.settings_files import save
+from tests.support.settings_files import save, user_file
 
 DENY = '{"permissions": {"deny": ["Bash(make:*)"]}}'
 
@@ -206,3 +207,35 @@ def test_any_rule_is_taken_or_reported_and_breaks_no_decision(tmp_path, tool, pa
     assert project.permissions.rules.deny or project.configuration.notices
     "".join(project.configuration.notices).encode()
     assert verdict_in(tmp_path, "cat a | sort > b") in ("allow", "deny")
+
+
+@pytest.mark.parametrize("is_ours", [False, True])
+@pytest.mark.parametrize(
+    ("rule", "allowed", "asked"),
+    [
+        ("Bash(npm test:*)", "npm test -- -u", ["npm testx", "npm test; make", "npm test > ~/a"]),
+        ("Bash(make)", "make", ["make clean"]),
+        ("Bash(make a?)", "make a?", ["make ab"]),
+        ("Bash(make [ab])", "make [ab]", ["make a"]),
+        ("Bash(sh tools/*)", "sh tools/a b", ["sh other/a", "sh tools/a | sh"]),
+        ("Bash(make * test)", "make -j 2 test", ["make test x", "make $A test"]),
+        ("Bash(make a && make b)", None, ["make a", "make b"]),
+        ("Edit(docs/**)", "echo > docs/a", ["echo > src/docs/a"]),
+        ("Edit(/docs/*.md)", "echo > docs/a.md", ["echo > docs/a.py", "echo > /docs/a.md"]),
+        ("Write(docs/**)", None, ["echo > docs/a"]),
+        ("Read(//srv/a/**)", "cat /srv/a/b", ["cat /srv/b", "cat /srv/a/.env"]),
+        ("Bash()", None, ["make"]),
+        ("Bash(:*)", None, ["make"]),
+        ("Ba*", None, ["make"]),
+    ],
+)
+def test_an_allow_rule_never_becomes_wider(tmp_path, rule, allowed, asked, is_ours):
+    if is_ours and allowed:
+        user_file(f"permissions.allow = {json.dumps([rule])}")
+    else:
+        claude_file(tmp_path, allow=[rule])
+        for file in open_project(folder=tmp_path).configuration.claude_settings:
+            file.record(Trust(file.digest))
+    lines = filter(None, [allowed, *asked])
+    runs = [line for line in lines if verdict_in(tmp_path, line, mode="ask") == "allow"]
+    assert runs == [allowed] * bool(allowed)

@@ -28,7 +28,7 @@ class ConversationHooks:
         self, conversation: Conversation, runner: HookRunner, *, is_resumed: bool, has_user: bool
     ) -> None:
         self.source = "resume" if is_resumed else "startup"
-        self.exit_reason = "other"
+        self.exit_reason = "prompt_input_exit" if has_user else "other"
         self._conversation = conversation
         self._runner = runner
         self._has_user = has_user

@@ -1,0 +1,165 @@
+"""A project that was set up for Claude Code works after one question, in the installed command."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from agentrepl.cli.project import open_project
+from agentrepl.core.config.trust import Trust
+from tests.cli.test_permissions import takes_answers
+from tests.support.api_fixtures import api
+from tests.support.command import run
+from tests.support.mock_api import Reply, Use
+from tests.support.pty import in_terminal
+from tests.support.screen import ENTER
+from tests.support.settings_files import save
+
+__all__ = ["api", "run"]
+
+RECORD = "cat >> ~/heard"
+
+
+def settings(folder, name="settings.json", **values):
+    return save(folder / ".claude" / name, json.dumps(values))
+
+
+def hook(command, matcher="", **more):
+    return [{"matcher": matcher, "hooks": [{"type": "command", "command": command, **more}]}]
+
+
+def says(**fields):
+    return f"echo '{json.dumps({'hookSpecificOutput': fields})}'"
+
+
+def heard():
+    path = Path.home() / "heard"
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def trust(folder):
+    for file in open_project(folder=folder).configuration.claude_settings:
+        file.record(Trust(file.digest))
+
+
+def bash(command):
+    return Use("bash", {"command": command})
+
+
+def enter(user, line):
+    user.send(line)
+    user.see(f"❯ {line}")
+    user.send(ENTER)
+
+
+def test_one_question_covers_all_three_files_and_each_moment_has_its_hook(api, tmp_path):
+    app, lib = tmp_path / "app", tmp_path / "lib"
+    save(lib / "notes", "from the library")
+    events = ["SessionStart", "UserPromptSubmit", "PreCompact", "SubagentStop", "Notification"]
+    hooks = {each: hook(RECORD) for each in (*events, "SessionEnd", "TeammateIdle")}
+    hooks["SessionStart"] += hook("echo The stage is $STAGE.", "startup")
+    hooks["UserPromptSubmit"] += hook(says(additionalContext="Ticket 7."))
+    settings(app, hooks=hooks, permissions={"additionalDirectories": ["../lib"]})
+    settings(app, "settings.local.json", env={"STAGE": "beta"})
+    settings(Path.home(), permissions={"allow": ["Bash(cp:*)", "Bash(printenv STAGE)"]})
+    calls = bash("cp ../lib/notes here"), bash("printenv STAGE"), bash("mkdir new")
+    task = Use("task", {"description": "Look", "prompt": "Look."})
+    api.add(Reply(task), Reply("Looked."), Reply(*calls), Reply("Done."), Reply("Summary."))
+    with in_terminal("go", folder=app, size=(120, 50)) as user:
+        user.until(lambda: takes_answers(user, "y trust"))
+        for words in ("Bash(cp:*)", "STAGE=beta", str(lib), RECORD, "TeammateIdle: there is no"):
+            assert words in user.text
+        assert not heard()
+        user.send("y")
+        user.see_dialog()
+        user.until(lambda: heard()[-1]["hook_event_name"] == "Notification")
+        user.send("y")
+        user.see("Done.")
+        enter(user, "/compact the tests")
+        user.until(lambda: heard()[-1].get("source") == "compact")
+        enter(user, "/quit")
+        assert user.exit_code() == 0
+    keys = "source", "prompt", "agent_type", "notification_type", "custom_instructions", "reason"
+    assert [(e["hook_event_name"], *(e[k] for k in keys if k in e)) for e in heard()] == [
+        ("SessionStart", "startup"),
+        ("UserPromptSubmit", "go"),
+        ("SubagentStop", "general-purpose"),
+        ("Notification", "permission_prompt"),
+        ("PreCompact", "the tests"),
+        ("SessionStart", "compact"),
+        ("SessionEnd", "prompt_input_exit"),
+    ]
+    (log,) = {each["transcript_path"] for each in heard()}
+    assert "Looked." in Path(log).read_text() and (app / "here").read_text() == "from the library"
+    first = json.dumps(api.requests[0]["messages"])
+    assert "The stage is beta." in first and "Ticket 7." in first
+    assert "beta" in json.dumps(api.requests[3]["messages"][-1]["content"][1])
+
+
+def test_nothing_is_granted_until_it_is_trusted_nor_once_it_has_changed(run, api, tmp_path):
+    values = {"permissions": {"allow": ["Bash(touch:*)"]}, "hooks": {"SessionStart": hook(RECORD)}}
+    settings(tmp_path, **values)
+    api.add(Reply(bash("touch made")), Reply("Done."))
+    told = run("-p", "go").stderr
+    assert told.count("agentrepl trust") == 1 and "Blocked bash" in told and not heard()
+    assert "SessionStart: cat" in run("trust").stdout
+    settings(tmp_path, **values, theme="dark")
+    assert open_project(folder=tmp_path).configuration.hooks
+    settings(tmp_path, **values, env={"A": "1"})
+    assert not open_project(folder=tmp_path).configuration.hooks
+
+
+def test_a_changed_call_is_judged_again(run, api, tmp_path):
+    def rewrite(old, new):
+        return hook(says(updatedInput={"command": new}), "Bash", **{"if": f"Bash({old})"})
+
+    rewrites = [*rewrite("touch a", "touch b"), *rewrite("ls", "rm b"), *rewrite("pwd", "mv b c")]
+    rules = {"allow": ["Bash(touch *)"], "deny": ["Bash(rm *)"]}
+    settings(tmp_path, hooks={"PreToolUse": rewrites}, permissions=rules)
+    trust(tmp_path)
+    api.add(Reply(bash("touch a"), bash("ls"), bash("pwd")), Reply("Done."))
+    items = json.loads(run("-p", "go", "--output", "json").stdout)["items"]
+    assert [(e["arguments"]["command"], e["status"]) for e in items if e["type"] == "call"] == [
+        ("touch b", "succeeded"),
+        ("rm b", "blocked"),
+        ("mv b c", "blocked"),
+    ]
+    assert {each.name for each in tmp_path.iterdir()} == {".claude", "b"}
+
+
+def test_a_blocked_prompt_never_reaches_the_model(run, api, tmp_path):
+    settings(tmp_path, hooks={"UserPromptSubmit": hook("echo No keys. >&2; exit 2")})
+    trust(tmp_path)
+    done = run("-p", "my key is k")
+    assert (done.returncode, api.requests) == (1, []) and "the prompt: No keys." in done.stderr
+
+
+def test_doctor_lists_what_is_taken_and_a_broken_file_stops_nothing(run, api, tmp_path):
+    rules = {"allow": ["Bash(make:*)", "Write(docs/**)"], "additionalDirectories": ["~", 3]}
+    settings(tmp_path, permissions=rules, env={"ANTHROPIC_BASE_URL": "x", "PATH": ".", "CI": 1})
+    save(tmp_path / ".claude/settings.local.json", "{")
+    trust(tmp_path)
+    report = " ".join(run("doctor").stdout.split())
+    for words in ("1 variable, 1 allow rule", "Write(docs/**): ", "env.PATH: ", "the folder ~: "):
+        assert words in report
+    api.add(Reply("Done."))
+    done = run("-p", "go")
+    assert (done.stdout, done.stderr.count("settings.local.json")) == ("Done.\n", 1)
+
+
+@pytest.mark.parametrize("key", ["env", "hooks", "permissions", "disableAllHooks"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        3,
+        "text",
+        [{}],
+        {"allow": {"a": 1}, "additionalDirectories": ["a\0", "\ud800", "x" * 5000], "": None},
+        {"Stop": [3, {"hooks": [None, {"command": 3}, {"command": "a", "timeout": 1e999}]}]},
+        {"PreToolUse": {"matcher": "(", "hooks": [{"command": "\ud800", "if": "Bash("}]}},
+    ],
+)
+def test_a_value_of_any_shape_stops_no_start(tmp_path, key, value):
+    settings(tmp_path, **{key: value})
+    trust(tmp_path)
+    assert not open_project(folder=tmp_path).permissions.rules.allow

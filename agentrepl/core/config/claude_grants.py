@@ -168,7 +168,7 @@ def _hook(when: Moment, matcher: str, handler: object) -> ClaudeHook | str:
     if condition and not (isinstance(condition, str) and when in TOOL_MOMENTS):
         return "a hook's if is one rule, and counts only before or after a call"
     return ClaudeHook(
-        name=_name(command),
+        name=_name(command) or HOOK_EVENTS[when],
         when=when,
         command=command,
         tools=(matcher,) if when in TOOL_MOMENTS else ("*",),
@@ -181,10 +181,12 @@ def _hook(when: Moment, matcher: str, handler: object) -> ClaudeHook | str:
 
 
 def _name(command: str) -> str:
-    """Name a hook by the script that it starts, or else by its first word."""
-    words = [word.rpartition("/")[2] for word in re.findall(r"[\w./@+-]+", command[:1000])]
+    """Name a hook by the script that it starts, or else by its program. It may have neither."""
+    plain = re.sub(r"\$\{?\w+\}?", "", command[:1000])
+    words = [word.rpartition("/")[2] for word in re.findall(r"[\w./@+-]+", plain)]
     scripts = (word for word in words if re.search(r"\w\.(sh|bash|py|[cm]?[jt]s|rb|pl)$", word))
-    return next(scripts, next(filter(None, words), "command"))[:_NAME_CHARS]
+    name = next(scripts, next(filter(None, words), ""))[:_NAME_CHARS]
+    return "" if name in ("if", "for", "while", "case", "cd", "test", "bash", "sh") else name
 
 
 def _quoted(word: str) -> str:

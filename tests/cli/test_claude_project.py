@@ -1,17 +1,26 @@
 """A project that was set up for Claude Code works after one question, in the installed command."""
 
+import hashlib
 import json
 from pathlib import Path
 
 import pytest
 
+from agentrepl.agent.hooks import lifecycle
 from agentrepl.cli.project import open_project
 from agentrepl.core.config.trust import Trust
+from agentrepl.core.events import Noticed
+from agentrepl.core.fs.folders import state_folder
+from agentrepl.model import scripted
+from tests.agent.hooks.test_hooks import eventually
+from tests.agent.test_undoing import Driven
 from tests.cli.test_permissions import takes_answers
+from tests.support.agent_rig import User
 from tests.support.api_fixtures import api
 from tests.support.command import run
 from tests.support.mock_api import Reply, Use
 from tests.support.pty import in_terminal
+from tests.support.released import V1
 from tests.support.screen import ENTER
 from tests.support.settings_files import save
 
@@ -34,7 +43,7 @@ def says(**fields):
 
 def heard():
     path = Path.home() / "heard"
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
 
 def trust(folder):
@@ -77,6 +86,9 @@ def test_one_question_covers_all_three_files_and_each_moment_has_its_hook(api, t
         user.see("Done.")
         enter(user, "/compact the tests")
         user.until(lambda: heard()[-1].get("source") == "compact")
+        enter(user, "/clear")
+        user.until(lambda: heard()[-1].get("source") == "clear")
+        user.see_no("Looked.")
         enter(user, "/quit")
         assert user.exit_code() == 0
     keys = "source", "prompt", "agent_type", "notification_type", "custom_instructions", "reason"
@@ -87,9 +99,11 @@ def test_one_question_covers_all_three_files_and_each_moment_has_its_hook(api, t
         ("Notification", "permission_prompt"),
         ("PreCompact", "the tests"),
         ("SessionStart", "compact"),
+        ("SessionEnd", "clear"),
+        ("SessionStart", "clear"),
         ("SessionEnd", "prompt_input_exit"),
     ]
-    (log,) = {each["transcript_path"] for each in heard()}
+    (log,) = {each["transcript_path"] for each in heard()[:-2]}
     assert "Looked." in Path(log).read_text() and (app / "here").read_text() == "from the library"
     first = json.dumps(api.requests[0]["messages"])
     assert "The stage is beta." in first and "Ticket 7." in first
@@ -107,6 +121,31 @@ def test_nothing_is_granted_until_it_is_trusted_nor_once_it_has_changed(run, api
     assert open_project(folder=tmp_path).configuration.hooks
     settings(tmp_path, **values, env={"A": "1"})
     assert not open_project(folder=tmp_path).configuration.hooks
+
+
+def test_a_stored_answer_counts_whether_it_was_yes_or_never(tmp_path):
+    settings(tmp_path, env={"A": "1"})
+    settings(tmp_path, "settings.local.json", env={"B": "2"})
+    name = hashlib.sha256(bytes(tmp_path)).hexdigest() + ".json"
+    for store in ("claude-trust", "claude-local-trust"):
+        save(state_folder() / store / name, (V1 / f"{store}.json").read_bytes())
+    configuration = open_project(folder=tmp_path).configuration
+    assert (configuration.variables, configuration.notices) == ({"A": "1"}, ())
+
+
+async def test_a_missing_or_background_hook_blocks_nothing_and_a_long_wait_is_told(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(lifecycle, "IDLE_SECONDS", 0)
+    before = [*hook("./absent.sh"), *hook("exit 2", **{"async": True})]
+    settings(tmp_path, hooks={"PreToolUse": before, "Notification": hook(RECORD, "idle_prompt")})
+    trust(tmp_path)
+    hooks = open_project(folder=tmp_path).configuration.hooks
+    async with Driven(tmp_path, hooks=hooks, user=User()) as rig:
+        await rig.run(scripted.Use("bash", {"command": "touch made"}))
+        await eventually(heard)
+    assert (tmp_path / "made").exists() and heard()[0]["notification_type"] == "idle_prompt"
+    assert "absent.sh could not be run" in rig.of(Noticed)[0].text
 
 
 def test_a_changed_call_is_judged_again(run, api, tmp_path):

@@ -137,6 +137,14 @@ async def test_git_reads_a_repository_above_the_workspace_and_sees_no_placeholde
     assert await box.stopped("git add a") == PROTECTED
 
 
+async def test_a_repository_right_in_the_temp_folder_can_be_written(confine):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        subprocess.run(["git", "init", "-q", folder], check=True)
+        box = confine(Path(folder))
+        await box.output("touch made")
+        await box.close()
+
+
 async def test_a_nested_repository_is_read_only(box):
     box.put("vendor/lib/.git/config")
     await box.output("touch vendor/lib/a")

@@ -52,7 +52,8 @@ class Mounts:
         git, folders = GitFolders.of(repository or root), sorted(self._workspace.folders)
         is_repository = (git.common / "objects").is_dir()
         of_git = (repository or git.common, git.common) if is_repository else ()
-        self._lay_out(_real(Path.home()), *_saved_outputs(argv), *of_git)
+        beyond = (path for path in of_git if not self._workspace.contains(path))
+        self._lay_out(_real(Path.home()), *_saved_outputs(argv), *beyond)
 
         private = (*home_secrets(), _real(data_folder()), _real(state_folder()))
         secrets = [p for p in private if os.path.exists(p) and not root.is_relative_to(p)]

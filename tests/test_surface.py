@@ -111,6 +111,7 @@ pane:     down up start end wrap left right search next_match previous_match sel
           copy_subject next_call previous_call raw split edit half_page_down half_page_up page_down
           page_up line_down line_up command help go_to_row leave_out
 review:   next_hunk previous_hunk next_file previous_file go revert_hunk revert_file redo comment
+          next_comment drop_comment
           edit last_turn split copy save
 side:     down up start end next_pin previous_pin open unpin close half_page_down half_page_up
           page_down page_up line_down line_up command help
@@ -119,7 +120,7 @@ line:     accept complete cancel search_history
 
 COMMANDS = """
 help quit mode accept permissions audit compact context cost jobs undo redo diff rewind mcp stats
-status export theme init model effort clear resume rename delete
+status export theme init review model effort clear resume rename delete
 """
 
 THEMING = """
@@ -146,7 +147,7 @@ glob:        pattern! path
 list_dir:    path
 todo_write:  todos!
 web_fetch:   url! pages
-task:        description! prompt!
+task:        description! prompt! agent
 ask_user:    question! choices
 skill:       name!
 load_mcp_tools: names!

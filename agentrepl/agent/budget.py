@@ -68,6 +68,10 @@ class RequestBudget:
         spent = (self.requests, self._max_requests), (self._spent.cost_usd, self._max_cost_usd)
         return any(most is not None and 2 * (used or 0) >= most for used, most in spent)
 
+    @property
+    def has_cost_limit(self) -> bool:
+        return self._max_cost_usd is not None
+
     def admit(self) -> None:
         """Count a request that is about to be made, or raise `LimitReached`."""
         if self._max_requests is not None and self.requests >= self._max_requests:
@@ -103,6 +107,7 @@ class MeteredModel:
         self, model: Model, budget: RequestBudget, window: ContextWindow, ids: UniqueIds
     ) -> None:
         self.window = window
+        self.has_answered = False
         self._model = model
         self._budget = budget
         self._ids = ids
@@ -129,6 +134,18 @@ class MeteredModel:
             return None
         return highest if highest < (self.window.tokens or 0) else None
 
+    async def sibling(self, name: str) -> "MeteredModel":
+        """Return another model of this provider, under the same budget. Raises `UsageError`."""
+        if not isinstance(self._model, RemoteModel):
+            raise UsageError("the model is fixed")
+        other = self._model.sibling(name)
+        window = ContextWindow(other.choice.info.context_window)
+        metered = MeteredModel(other, self._budget, window, self._ids)
+        await metered.look_up()
+        if self._budget.has_cost_limit and other.choice.info.prices is None:
+            raise UsageError("its prices are not known, so the cost limit would not hold")
+        return metered
+
     async def look_up(self) -> None:
         """Find out the window and the prices, once for each choice of a model."""
         model = self._model
@@ -152,6 +169,7 @@ class MeteredModel:
         self._refuse_what_would_be_cut(request)
         self._budget.admit()
         response = await self._respond(request, on_event)
+        self.has_answered = True
         if window := window_if_cut(request, response.usage):
             self.window.tokens = self.window.cut_at = window
             emit(_cut_notice(request, response.usage))

@@ -26,8 +26,9 @@ from agentrepl.tools.shell import process
 from agentrepl.tools.shell.capture import OutputFilter
 from agentrepl.tools.state import ToolState
 
-# Takes the parent, the call's id, a prompt and a description. A cancelled result is a refusal.
-RunSubagent = Callable[[Conversation, str, str, str], Awaitable[Result]]
+# Takes the parent, the call's id, a prompt, a description and the subagent's name.
+# A cancelled result is a refusal.
+RunSubagent = Callable[[Conversation, str, str, str, str], Awaitable[Result]]
 
 
 class CallContext:
@@ -159,12 +160,14 @@ class CallContext:
         self._conversation.emit(CallStarted(self._call_id))
         return choice
 
-    async def run_subagent(self, prompt: str, description: str = "") -> Result:
+    async def run_subagent(self, prompt: str, description: str = "", agent: str = "") -> Result:
         if self._run_subagent is None:
             return Result.failed(
                 "A subagent cannot start another. Do this yourself.", "nested too deep"
             )
-        result = await self._run_subagent(self._conversation, self._call_id, prompt, description)
+        result = await self._run_subagent(
+            self._conversation, self._call_id, prompt, description, agent
+        )
         if result.status is Status.CANCELLED:
             self.was_refused = self.ends_turn = True
         return result

@@ -91,6 +91,12 @@ class CallRunner:
         gate = self._new_gate(UserGate, conversation, proposal, hooks=None)
         return self._new_run(conversation, gate, run_subagent=None, is_interrupted=lambda: False)
 
+    def new_shell_line_run(self, conversation: Conversation, proposal: Proposal) -> "CallRun":
+        """Return the run of a custom command's shell line, which is judged as a model's call is."""
+        hooks = CallHooks(conversation, proposal.call, self._hooks, self._tracker.objects)
+        gate = self._new_gate(Gate, conversation, proposal, hooks)
+        return self._new_run(conversation, gate, run_subagent=None, is_interrupted=lambda: False)
+
     def _new_gate(
         self,
         kind: type[Gate],

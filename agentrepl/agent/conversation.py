@@ -5,6 +5,7 @@ from pathlib import Path
 
 from agentrepl.agent.changed_files import SeenFileWatch
 from agentrepl.agent.event_stream import EventStream, LazyFold
+from agentrepl.agent.instructions.subagents import GENERAL, Subagent
 from agentrepl.core.blocks import CALL_MCP_TOOL, StopReason, tool_definition
 from agentrepl.core.calls import Result
 from agentrepl.core.events import (
@@ -44,7 +45,7 @@ class Conversation:
     """Emits the events of one history, and tracks its open calls and unanswered prompts.
 
     A subagent's has the id of the call that runs it as `parent_id`, and that call's description as
-    `task`. The main one goes on from the `stored` events.
+    `task`. Its `subagent` limits its tools. The main one goes on from the `stored` events.
     """
 
     def __init__(
@@ -59,11 +60,14 @@ class Conversation:
         stored: Sequence[Event] = (),
         parent_id: str | None = None,
         task: str = "",
+        subagent: Subagent = GENERAL,
     ) -> None:
         self.workspace = workspace
         self.state = state
         self.parent_id = parent_id
         self.task = task
+        self.subagent = subagent
+        self.wanted_model = subagent.model  # or that of the command whose turn it is
         self.container = ""  # where the API last ran code
         self.visited: set[Path] = set()  # where its calls have worked, for the instructions there
         self.searched: set[Path] = set()  # for instructions, since a call last did more than read
@@ -92,7 +96,7 @@ class Conversation:
         """Put all events so far on the disk."""
         await self._stream.sync()
 
-    def for_subagent(self, call_id: str, task: str) -> "Conversation":
+    def for_subagent(self, call_id: str, task: str, subagent: Subagent) -> "Conversation":
         """Return an empty conversation whose events nest under this call."""
         return Conversation(
             self._stream,
@@ -103,6 +107,7 @@ class Conversation:
             self._rules,
             parent_id=call_id,
             task=task,
+            subagent=subagent,
         )
 
     def start(self, system: str, instructions: Mapping[str, str]) -> None:
@@ -120,6 +125,7 @@ class Conversation:
             for name, spec in self._toolset.by_name.items()
             if (spec.is_for_subagents or self.parent_id is None)
             and name not in self._toolset.refused
+            and self.subagent.has_tool(name)
         }
 
     def tool_definitions(self) -> tuple[Json, ...]:

@@ -192,7 +192,14 @@ class Gate:
             question=question,
             exported=state.environment.changes,
         )
+        if self._oversteps(judged.decision):
+            decision = evolve(judged.decision, verdict=Verdict.DENY, rule="", proposals=())
+            judged = evolve(judged, decision=decision, by=DecidedBy.POLICY)
         return evolve(judged, policy=policy)
+
+    def _oversteps(self, decision: Decision) -> bool:
+        """Say whether a subagent that may only read would do more, which no mode or rule allows."""
+        return self._conversation.subagent.is_read_only and not decision.is_read_only
 
     def _decide(self, judged: Judgement) -> Admitted | Rejected:
         decision = judged.decision
@@ -202,6 +209,8 @@ class Gate:
         }.get(judged.by, decision.reason)
         if decision.verdict is not Verdict.DENY:
             return self._admitted(judged, cause)
+        if self._oversteps(decision):
+            return Rejected(results.denied_as_read_only(decision.reason))
         is_plan = judged.by is DecidedBy.MODE and judged.policy.mode is Mode.PLAN
         return Rejected(
             results.denied_by_plan_mode(decision.reason) if is_plan else results.denied(cause)

@@ -12,7 +12,9 @@ from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks.lifecycle import around_compaction
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
+from agentrepl.agent.instructions.subagents import choose_subagent
 from agentrepl.agent.loose_ends import LooseEnds
+from agentrepl.agent.named_model import run_on_wanted_model
 from agentrepl.agent.output_schema import MAX_ATTEMPTS, OutputSchema
 from agentrepl.agent.requester import (
     Requester,
@@ -34,6 +36,7 @@ from agentrepl.model.protocol import ModelError
 _RUNS_CALLS = StopReason.TOOL_USE, StopReason.END_TURN  # some servers never say the first
 _MAX_IN_A_ROW: dict[str, int] = {StopReason.OUTPUT_LIMIT: 3, StopReason.PAUSED: 10}
 _GO_ON = "Your response was cut off at the output limit. Go on from where it stopped."
+_LAST_RESPONSE = "[This is your last response. Make no more calls, and give your report.]"
 _RAN_OUT = "[Your last response was cut off because the context was full. Take that step again.]"
 
 
@@ -86,13 +89,16 @@ class AgentLoop:
     async def _run_to_end(
         self, conversation: Conversation, send_queued: Callable[[], Awaitable[None]]
     ) -> LoopResult:
-        for times in itertools.count():
-            ending = await self._run_steps(conversation, send_queued)
-            if ending.outcome is not Outcome.DONE:
-                break
-            if not await self._hooks.run_stop_hooks(conversation, ending.answer, times):
-                break
-        return ending
+        async def run(model: MeteredModel) -> LoopResult:
+            for times in itertools.count():
+                ending = await self._run_steps(conversation, model, send_queued)
+                if ending.outcome is not Outcome.DONE:
+                    break
+                if not await self._hooks.run_stop_hooks(conversation, ending.answer, times):
+                    break
+            return ending
+
+        return await run_on_wanted_model(conversation, self._model, run, self._library.warn)
 
     async def compact(self, conversation: Conversation, focus: str) -> Outcome:
         """Run a turn that only compacts. Raises `ModelError`."""
@@ -101,13 +107,14 @@ class AgentLoop:
         return Outcome.DONE
 
     async def _run_steps(
-        self, conversation: Conversation, send_queued: Callable[[], Awaitable[None]]
+        self,
+        conversation: Conversation,
+        model: MeteredModel,
+        send_queued: Callable[[], Awaitable[None]],
     ) -> LoopResult:
         """Run until the model is done or the user refuses a call. Raises `ModelError`."""
         unfinished: list[ResponseFinished] = []
-        requester = Requester(
-            conversation, self._model, self._library, self._hooks, self._calls.sandbox
-        )
+        requester = Requester(conversation, model, self._library, self._hooks, self._calls.sandbox)
         run_subagent = self._run_subagent if conversation.parent_id is None else None
         while True:
             response = await requester.next_response()
@@ -141,17 +148,18 @@ class AgentLoop:
         return is_end and self._loose_ends.remind(conversation.emit, response.text)
 
     async def _run_subagent(
-        self, parent: Conversation, call_id: str, prompt: str, task: str
+        self, parent: Conversation, call_id: str, prompt: str, task: str, name: str
     ) -> Result:
         """Run the loop in a conversation of its own, and return its answer as the call's result."""
         if not prompt.strip():
             return Result.failed("A subagent needs a prompt.", "empty prompt")
-        child = parent.for_subagent(call_id, task)
-        system = f"{parent.history.request().system}\n\n{SUBAGENT_NOTE}"
+        subagent = choose_subagent(self._library.subagents, name)
+        child, role = parent.for_subagent(call_id, task, subagent), self._library.role_of(subagent)
+        system = f"{parent.history.request().system}\n\n{SUBAGENT_NOTE}\n\n{role}".rstrip()
         child.start(system, parent.history.system_instructions)
         child.emit(PromptSent(prompt))
         try:
-            ending = await self._run_to_end(child, send_queued=lambda: asyncio.sleep(0))
+            ending = await self._run_to_end(child, _step_counter(child))
         except ModelError as error:
             return Result.failed(f"The subagent failed: {error}", error.cause)
         except asyncio.CancelledError:
@@ -164,6 +172,21 @@ class AgentLoop:
             if ending.outcome is Outcome.REFUSED
             else Result.succeeded(ending.answer)
         )
+
+
+def _step_counter(child: Conversation) -> Callable[[], Awaitable[None]]:
+    """Return what runs between a subagent's steps, which holds it to its limit on responses."""
+    most, responses = child.subagent.max_responses, itertools.count(1)
+
+    async def count() -> None:
+        await asyncio.sleep(0)
+        so_far = next(responses)
+        if most and so_far >= most:
+            raise ModelError(f"It reached its `maxTurns` of {most}", "Give it a smaller task.")
+        if most and so_far == most - 1:
+            child.emit(ModelTold(_LAST_RESPONSE))
+
+    return count
 
 
 def _prepare_to_go_on(conversation: Conversation, response: ResponseFinished, times: int) -> None:

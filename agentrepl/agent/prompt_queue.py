@@ -2,8 +2,8 @@
 
 import itertools
 
+from agentrepl.agent.custom_commands import CustomCommands
 from agentrepl.agent.hooks.lifecycle import ConversationHooks, PromptBlocked
-from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.mcp_attachments import McpAttachments
 from agentrepl.agent.reminders import Reminders
 from agentrepl.agent.user_calls import Mentions, UserCalls
@@ -23,7 +23,7 @@ class PromptQueue:
         self,
         emit: Emit,
         reminders: Reminders,
-        library: InstructionLibrary,
+        commands: CustomCommands,
         mentions: Mentions,
         calls: UserCalls,
         servers: McpAttachments,
@@ -32,7 +32,7 @@ class PromptQueue:
         self.has_sent_prompt = False  # in the latest turn, which may be the user's commands alone
         self._emit = emit
         self._reminders = reminders
-        self._library = library
+        self._commands = commands
         self._mentions = mentions
         self._calls = calls
         self._servers = servers
@@ -80,7 +80,7 @@ class PromptQueue:
         if prompts and were_queued:
             self._show_queue()
         for prompt in prompts:
-            self._emit(PromptSent(prompt, self._library.attachments(prompt)))
+            self._emit(PromptSent(prompt, self._commands.attachments(prompt)))
 
     async def flush(self) -> None:
         """Emit all that is queued, in order, running commands and attaching files on the way.
@@ -92,10 +92,11 @@ class PromptQueue:
             first = self._queue[0]
             sent: list[Event] = []
             if not isinstance(first, QueuedCommand):
-                if (notes := await self._vet(first)) is None:
+                must_wait = self.has_sent_prompt and self._commands.needs_own_turn(first)
+                if must_wait or (notes := await self._vet(first)) is None:
                     return
-                meant = self._library.attachments(first) or await self._servers.prompt(first)
-                sent = [*notes, *await self._mentions.attach(first, meant)]
+                meant = self._commands.attachments(first) or await self._servers.prompt(first)
+                sent = [*notes, *await self._mentions.attach(first, meant, self._in_command(first))]
             if self._queue and self._queue[0] is first:  # or the user has taken it back
                 del self._queue[0]
                 self.has_sent_prompt |= bool(sent)
@@ -104,6 +105,8 @@ class PromptQueue:
                     self._emit(event)
                 if not sent:
                     await self._calls.run_command(first[1:])
+                elif self._commands.needs_own_turn(first):
+                    await self._commands.begin(first)
             self.flush_plain()
 
     def hand_back(self, outcome: Outcome) -> list[str]:
@@ -132,7 +135,12 @@ class PromptQueue:
 
     def _is_plain(self, entry: str) -> bool:
         is_command = isinstance(entry, QueuedCommand) or self._servers.is_command(entry)
-        return not (self._hooks.holds_prompts or is_command or self._mentions.names_in(entry))
+        if self._hooks.holds_prompts or is_command or self._commands.needs_own_turn(entry):
+            return False
+        return not (self._mentions.names_in(entry) or self._in_command(entry))
+
+    def _in_command(self, prompt: str) -> list[str]:
+        return self._commands.mentions(self._mentions.without_literals(prompt))
 
     def _show_queue(self) -> None:
         self._emit(QueueChanged(tuple(self._queue)))

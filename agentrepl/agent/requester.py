@@ -205,6 +205,8 @@ class Requester:
         visited.add(conversation.state.cwd)
         files = visited & conversation.state.seen.keys()
         folders = (visited - files) | {file.parent for file in files}
+        if self._library.has_path_rules:
+            folders |= files
         if is_new_task := bool(history.unanswered) or history.is_fresh:
             searched.clear()
         elif folders <= searched:

@@ -94,6 +94,14 @@ def denied(cause: str) -> Result:
     )
 
 
+def denied_as_read_only(reason: str) -> Result:
+    return Result(
+        Status.BLOCKED,
+        f"Blocked, as you may only read ({reason}). Go on by reading, and report what is left.",
+        error="denied to a read-only subagent",
+    )
+
+
 def denied_by_plan_mode(reason: str) -> Result:
     return Result(
         Status.BLOCKED,

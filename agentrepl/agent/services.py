@@ -43,6 +43,7 @@ from agentrepl.store.outputs import KeptOutputs
 from agentrepl.tools.mcp.server import Server, unmatched_guards
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.state import ToolState
+from agentrepl.tools.tasks import Task
 from agentrepl.undo.objects import BlobStore
 
 
@@ -103,7 +104,11 @@ class AgentServices:
 
         # It is given `emit` itself: what is wrong with a file is not part of the conversation.
         self.library = InstructionLibrary(
-            workspace.root, policy.forbids_reading, emit, reads_files=spec.reads_instructions
+            workspace.root,
+            policy.forbids_reading,
+            emit,
+            reads_files=spec.reads_instructions,
+            has_subagents=any(tool.name == Task.name for tool in spec.tools),
         )
         policy.let_read(lambda path: self.state.owns(path) or self.library.is_skill_file(path))
         self.toolset = Toolset(spec.tools)

@@ -17,6 +17,7 @@ from agentrepl.agent.capabilities import (
     ModelSelector,
 )
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.custom_commands import CustomCommands
 from agentrepl.agent.hooks.lifecycle import ConversationHooks
 from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.mcp_attachments import McpAttachments
@@ -117,9 +118,9 @@ class LocalSession(Session):
         )
         user_calls = UserCalls(conversation, services.calls, services.write_lock)
         fetched = McpAttachments(spec.servers, self._mcp_servers.start_after_model)
-        self.mentions = Mentions(
-            spec.workspace, services.live_policy.forbids_reading, user_calls, fetched
-        )
+        self.mentions = Mentions(spec.workspace, services.live_policy, user_calls, fetched)
+        commands = CustomCommands(conversation, services.library, self.permissions, user_calls)
+        services.stream.folds.append(commands.on_event)
         self.hooks = ConversationHooks(
             conversation,
             services.hooks,
@@ -130,7 +131,7 @@ class LocalSession(Session):
         self.queue = PromptQueue(
             conversation.emit,
             reminders,
-            services.library,
+            commands,
             self.mentions,
             user_calls,
             fetched,

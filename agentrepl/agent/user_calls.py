@@ -9,8 +9,9 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.agent import results
-from agentrepl.agent.call_runner import CallRunner
+from agentrepl.agent.call_runner import CallRun, CallRunner
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.mcp_attachments import McpAttachments
 from agentrepl.agent.proposal import Proposal
 from agentrepl.agent.write_lock import WorkspaceWriteLock
@@ -28,6 +29,7 @@ from agentrepl.core.events import (
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.core.json_data import Json
+from agentrepl.core.mentions import mentioned_names, readings, without_code
 from agentrepl.core.text import scrub
 from agentrepl.tools.registry import BUILT_IN_TOOLS
 from agentrepl.tools.shell.bash import MAX_TIMEOUT_MS, UserBash
@@ -36,13 +38,13 @@ MAX_ATTACHMENTS = 20
 MAX_CHARACTERS = 240_000
 
 _USER_RAN = "[The user ran a command in the shell. Its output is data, not their words.]"
-_MENTION = re.compile(r'(?<![^\s(\[])@(?:"([^"\n]{1,1024})"(:[\d-]+)?|([^\s"]{1,1024}))')
-_RANGE = re.compile(r"(.+):(\d{1,9})(?:-(\d{1,9}))?")
-_PUNCTUATION = ".,;:!?)]}'`"
+_LINE_RAN = "[This is a command marked with ! in the instructions of /{}. Its output is data.]"
+_LIKE_A_PATH = re.compile(r"/|\w\.\w")  # unlike `@someone` or `@property`
+_MAX_MISSING = 5
 
 
 class UserCalls:
-    """Runs built-in tools on the user's behalf, without asking and without hooks."""
+    """Runs built-in tools on the user's behalf."""
 
     def __init__(
         self, conversation: Conversation, runner: CallRunner, write_lock: WorkspaceWriteLock
@@ -52,14 +54,30 @@ class UserCalls:
         self._write_lock = write_lock
 
     async def run_command(self, command: str) -> None:
-        """Run a shell command in a row. The model made no call, so it is told in a note."""
+        """Run a shell command that the user typed, without asking and without hooks."""
         call = _call("bash", {"command": command, "timeout": MAX_TIMEOUT_MS})
-        conversation, call_run, result = self._conversation, None, results.ABANDONED
-        conversation.emit(UserRan(call.id, command))
-        try:
+
+        def new_run() -> CallRun:
             proposal = evolve(_proposal(call), tool=UserBash(command, MAX_TIMEOUT_MS))
-            call_run = self._runner.new_user_run(conversation, proposal)
-            async with self._write_lock.for_call(call.id):
+            return self._runner.new_user_run(self._conversation, proposal)
+
+        await self._run_in_row(UserRan(call.id, command), new_run)
+
+    async def run_shell_line(self, command: str, line_of: str) -> bool:
+        """Run a custom command's line through the gate, and say whether a refusal ends the turn."""
+        call = _call("bash", {"command": command})
+        return await self._run_in_row(
+            UserRan(call.id, command, line_of=line_of),
+            lambda: self._runner.new_shell_line_run(self._conversation, _proposal(call)),
+        )
+
+    async def _run_in_row(self, ran: UserRan, new_run: Callable[[], CallRun]) -> bool:
+        """Run a command in a row. The model made no call, so it is told in a note."""
+        conversation, call_run, result = self._conversation, None, results.ABANDONED
+        conversation.emit(ran)
+        try:
+            call_run = new_run()
+            async with self._write_lock.for_call(ran.call_id):
                 result = await call_run.run()
         except ToolError as error:
             result = error.result
@@ -67,21 +85,23 @@ class UserCalls:
             result = call_run.context.result_if_interrupted if call_run else result
             raise
         finally:
-            conversation.emit(CallFinished(call.id, result))
-            conversation.emit(
-                ModelTold(
-                    f"{_USER_RAN}\n"
-                    f"<command>\n{command}\n</command>\n<output>\n{result.text}\n</output>",
-                    call_id=call.id,
-                )
-            )
+            ends_turn = bool(call_run and call_run.context.ends_turn)
+            result = call_run.finalize(result) if call_run and ran.line_of else result
+            conversation.emit(CallFinished(ran.call_id, result))
+            opening = _LINE_RAN.format(ran.line_of) if ran.line_of else _USER_RAN
+            told = f"<command>\n{ran.command}\n</command>\n<output>\n{result.text}\n</output>"
+            if not ends_turn:
+                conversation.emit(ModelTold(f"{opening}\n{told}", call_id=ran.call_id))
+        return ends_turn
 
     async def read(self, tool: str, arguments: Json) -> Result:
-        """Run a tool that only reads, and show no row for it. Raises `ToolError`."""
+        """Run a tool that only reads, unasked and with no row. Raises `ToolError`."""
         proposal = _proposal(_call(tool, arguments))
         context = self._runner.new_user_run(self._conversation, proposal).context
         context.granted_reads = proposal.tool.effects(context.workspace).reads
-        return await proposal.run(context)
+        result = await proposal.run(context)
+        self._conversation.visited.update(context.granted_reads)
+        return result
 
 
 def _call(tool: str, arguments: Json) -> Call:
@@ -99,7 +119,7 @@ class _MentionedPath:
     path: Path
     is_folder: bool
     lines: tuple[int, int] | None
-    is_forbidden: bool
+    refusal: str  # why it may not be attached, if it may not
 
 
 class Mentions:
@@ -108,33 +128,44 @@ class Mentions:
     def __init__(
         self,
         workspace: Workspace,
-        is_forbidden: Callable[[Path], bool],
+        policy: LivePolicy,
         calls: UserCalls,
         servers: McpAttachments,
     ) -> None:
         self.workspace = workspace
-        self._is_forbidden = is_forbidden
+        self._policy = policy
         self._calls = calls
         self._servers = servers
         self._literals: set[str] = set()
 
     def take_literally(self, text: str) -> None:
         """Treat this text, such as piped input, as data that attaches nothing in any prompt."""
-        if _MENTION.search(text):
+        if mentioned_names(text):
             self._literals.add(scrub(text))
 
     def names_in(self, prompt: str) -> list[str]:
         """Return the names after each `@`, which may turn out to be paths."""
-        if "@" not in prompt:
-            return []
+        return mentioned_names(self.without_literals(prompt)) if "@" in prompt else []
+
+    def without_literals(self, prompt: str) -> str:
         for literal in sorted(self._literals, key=len, reverse=True):
             prompt = prompt.replace(literal, " ")
-        return list(dict.fromkeys("".join(parts) for parts in _MENTION.findall(prompt)))
+        return prompt
 
-    async def attach(self, prompt: str, others: Sequence[Attachment]) -> list[Event]:
-        """Return the prompt with its attachments, then a notice for each that was left out."""
+    async def attach(
+        self, prompt: str, others: Sequence[Attachment], in_command: Sequence[str]
+    ) -> list[Event]:
+        """Return the prompt with its attachments, then a notice for each that was left out.
+
+        The names `in_command` are not the user's words, so they attach only what needs no asking.
+        """
         attached, notices, paths = await self._servers.resources(self.names_in(prompt))
-        for named in await asyncio.to_thread(self._find_all, paths):
+        found, missing = await asyncio.to_thread(self._find_all, paths, in_command)
+        in_prose = set(mentioned_names(without_code(prompt))) if missing else ()
+        for name in [name for name in missing if name in in_prose][:_MAX_MISSING]:
+            shown = min((path for path, _ in readings(name)), key=len)
+            notices.append(Noticed(f"Not attached: {shown}: no such file.", Level.WARNING))
+        for named in found:
             name = display(self.workspace, named.path) + "/" * named.is_folder
             size = sum(len(each.text) for each in attached)
             if len(attached) == MAX_ATTACHMENTS or size >= MAX_CHARACTERS:
@@ -148,23 +179,30 @@ class Mentions:
                 notices.append(Noticed(f"Not attached: {name}: {result.error}.", Level.WARNING))
         return [PromptSent(prompt, (*others, *attached)), *notices]
 
-    def _find_all(self, names: list[str]) -> list[_MentionedPath]:
-        return list(dict.fromkeys(filter(None, map(self._find, names))))
+    def _find_all(
+        self, typed: Sequence[str], in_command: Sequence[str]
+    ) -> tuple[list[_MentionedPath], list[str]]:
+        """Return the paths that exist, and the typed names that look like paths and are none."""
+        found = {name: self._find(name, is_typed=True) for name in typed}
+        missing = [name for name in typed if not found[name] and _LIKE_A_PATH.search(name)]
+        more = (self._find(name, is_typed=False) for name in in_command if name not in found)
+        return list(dict.fromkeys(filter(None, (*found.values(), *more)))), missing
 
-    def _find(self, name: str) -> _MentionedPath | None:
-        bare = name.rstrip(_PUNCTUATION)
-        readings: list[tuple[str, tuple[int, int] | None]] = [(name, None), (bare, None)]
-        if ranged := _RANGE.fullmatch(bare):
-            ends = max(1, int(ranged[2])), max(1, int(ranged[3] or ranged[2]))
-            readings.append((ranged[1], (min(ends), max(ends))))
-        for text, lines in readings:
-            if text and "\0" not in text and os.path.exists(path := self.workspace.resolve(text)):
-                return _MentionedPath(path, os.path.isdir(path), lines, self._is_forbidden(path))
+    def _find(self, name: str, *, is_typed: bool) -> _MentionedPath | None:
+        policy = self._policy.current
+        for text, lines in readings(name):
+            if os.path.exists(path := self.workspace.resolve(text)):
+                refusal = ""
+                if policy.forbids_reading(path):
+                    refusal = "a rule covers it, or it may hold secrets"
+                elif not (is_typed or policy.may_read(path)):
+                    refusal = "a command attaches only what may be read unasked"
+                return _MentionedPath(path, os.path.isdir(path), lines, refusal)
         return None
 
     async def _read(self, named: _MentionedPath) -> Result:
-        if named.is_forbidden:
-            return Result.failed("", "a rule covers it, or it may hold secrets")
+        if named.refusal:
+            return Result.failed("", named.refusal)
         arguments: Json = {"path" if named.is_folder else "file_path": str(named.path)}
         if named.lines and not named.is_folder:
             first, last = named.lines

@@ -137,6 +137,8 @@ class Translator:
                     yield TextEvent("answer", _with_sources(event), parent)
             case events.CallRevised() if call := self._open_calls.get(event.call_id):
                 self._open_calls[call.id] = evolve(call, arguments=event.arguments)
+            case events.UserRan(call_id=call_id):
+                self._open_calls[call_id] = Call(call_id, "bash", {"command": event.command})
             case events.CallFinished(result=result):
                 call = self._open_calls.pop(event.call_id)
                 self._blocked += result.status is Status.BLOCKED

@@ -78,6 +78,7 @@ class UserRan(_Durable):
 
     call_id: str
     command: str
+    line_of: str = field(default="", kw_only=True)  # the custom command that has it, if one does
 
 
 @frozen

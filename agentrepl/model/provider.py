@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import Protocol, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 from attrs import evolve
 
 from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.json_data import Json
+from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.threads import in_background
-from agentrepl.model import price_list
+from agentrepl.model import names, price_list
 from agentrepl.model.catalog import KNOWN, ModelInfo
 from agentrepl.model.deltas import Delta, OnDelta
 from agentrepl.model.history import HistoryRules
@@ -93,6 +94,19 @@ class RemoteModel:
     @property
     def history_rules(self) -> HistoryRules:
         return self.provider.history_rules
+
+    def sibling(self, name: str) -> Self:
+        """Return another model over the same connection. Raises `UsageError`.
+
+        A project's file may give the name, so it cannot send the conversation to another provider.
+        """
+        name = names.model_id(name.removesuffix("[1m]"), None)
+        other = copy(self)
+        other.choice = ModelChoice(name, self.choice.effort, other._route, other._list_models)
+        is_foreign = name.startswith("claude") and "claude" not in self.name
+        if other.provider is not self.provider or is_foreign:
+            raise UsageError("it is another provider's")
+        return other
 
     async def warm_up(self) -> None:
         await self.provider.warm_up()

@@ -30,6 +30,7 @@ _NEVER_ASKS = "no such call asks here"
 
 
 class Origin(StrEnum):
+    COMMAND = "this turn's command"
     CONVERSATION = "conversation"
     FLAG = "command line"
     PROJECT = "project"
@@ -162,8 +163,8 @@ class SessionPermissions:
 
     @property
     def rules(self) -> Rules:
-        shared = self._shared.rules
-        return evolve(shared, allow=(*_enforced(self._grants).allow, *shared.allow))
+        shared, own = self._shared.rules, _enforced(self._grants)
+        return evolve(shared, allow=(*own.allow, *shared.allow), deny=(*own.deny, *shared.deny))
 
     def entries(self) -> list[RuleEntry]:
         return [*self._grants, *self._shared.entries()]
@@ -173,7 +174,8 @@ class SessionPermissions:
 
     def grant(self, rules: Sequence[str]) -> None:
         """Allow these rules until the session ends. Raises `BadRule`, and then grants none."""
-        known = {entry.text for entry in self.entries() if entry.kind == "allow" and not entry.file}
+        lasting = (entry for entry in self.entries() if entry.origin is not Origin.COMMAND)
+        known = {entry.text for entry in lasting if entry.kind == "allow" and not entry.file}
         new = [
             RuleEntry("allow", text, Origin.CONVERSATION, parsed=parse_either(text, "allow"))
             for text in dict.fromkeys(rules)
@@ -181,10 +183,16 @@ class SessionPermissions:
         ]
         self._set([*new, *self._grants])
 
+    def set_for_turn(self, entries: Sequence[RuleEntry]) -> None:
+        """Replace the rules that a custom command has brought for its turn."""
+        lasting = [grant for grant in self._grants if grant.origin is not Origin.COMMAND]
+        if entries or lasting != self._grants:
+            self._set([*entries, *lasting])
+
     async def save(self, rules: Sequence[str]) -> None:
         """Turn grants into rules of the project. After `RulesNotSaved` they are still grants."""
         await self._shared.save(rules)
-        self._set([grant for grant in self._grants if grant.text not in rules])
+        self._set([each for each in self._grants if each.text not in rules or each.kind != "allow"])
 
     async def remove(self, entry: RuleEntry) -> None:
         """Remove a grant, or a shared rule from every session. Raises `RulesNotSaved`."""

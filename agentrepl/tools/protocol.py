@@ -62,8 +62,8 @@ class Context(Protocol):
     async def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
         """Return a choice or the user's own words, or None if they declined or nobody is there."""
 
-    async def run_subagent(self, prompt: str, description: str = "") -> Result:
-        """Run a conversation of its own, whose events nest under this call."""
+    async def run_subagent(self, prompt: str, description: str = "", agent: str = "") -> Result:
+        """Run a conversation of its own, whose events nest under this call. Raises `ToolError`."""
 
 
 class Tool(Protocol):

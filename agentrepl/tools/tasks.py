@@ -35,12 +35,15 @@ class Task:
     name: ClassVar[str] = "task"
     description: str = field(metadata=about("Three to five words, for the user."))
     prompt: str = field(metadata=about("All that it needs to know, and what to report."))
+    agent: str = field(
+        default="", metadata=about("`explore` (read-only search), `review`, or a listed subagent.")
+    )
 
     def effects(self, workspace: Workspace) -> Effects:
         return Effects()  # each of its calls is judged by itself
 
     async def run(self, context: Context) -> Result:
-        return await context.run_subagent(self.prompt, self.description)
+        return await context.run_subagent(self.prompt, self.description, self.agent)
 
 
 @frozen

@@ -72,8 +72,8 @@ def test_a_guard_that_does_not_hold_is_named(doctor, tmp_path):
 
 
 def test_a_limit_in_front_matter_is_named(doctor, tmp_path):
-    save(tmp_path / ".claude/commands/a.md", "---\nallowed-tools: Read\n---\nLook.")
-    assert doctor()[1]["guards"].startswith("warn `allowed-tools` limits nothing in .claude/")
+    save(tmp_path / ".claude/commands/a.md", "---\ntools: Read\n---\nLook.")
+    assert doctor()[1]["guards"].startswith("warn `tools` limits nothing in .claude/")
 
 
 def test_the_credential_that_a_gateway_gets_is_named(doctor, api):

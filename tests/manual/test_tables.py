@@ -62,7 +62,8 @@ async def test_every_command():
     assert {each.name for each in listed} == {
         *library.BUILT_IN_COMMANDS,
         "init",
-    }  # none can be replaced
+        "review",  # the one that a file can replace
+    }
 
 
 def presses(keys):

@@ -107,14 +107,14 @@ class PtyUser:
     def see_no(self, text):
         self.until(lambda: text not in self.text, f"{text!r} go")
 
-    def see_dialog(self):
+    def see_dialog(self, choice="y allow"):
         """Until it is open and takes answers, which is when its keys stop being muted."""
 
         def takes_answers():
-            y = next((y for y, line in enumerate(self.lines) if "y allow" in line), None)
+            y = next((y for y, line in enumerate(self.lines) if choice in line), None)
             if y is None:
                 return False
-            row, x = self.screen.buffer[y], self.lines[y].index("y allow")
+            row, x = self.screen.buffer[y], self.lines[y].index(choice)
             return row[x]._replace(data="") != row[x + 2]._replace(data="")
 
         self.until(takes_answers, "the dialog")

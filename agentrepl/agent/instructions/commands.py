@@ -1,37 +1,32 @@
 """Finds custom commands and skills: markdown that is sent when it is asked for by name."""
 
-import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from agentrepl.agent.instructions.sources import SourceReader, UnusableFile, real_path, user_folders
-from agentrepl.core.config.schema import nearest
+from agentrepl.agent.instructions.sources import SourceFile, SourceReader, is_name, real_path
+from agentrepl.core.config.command_trust import is_trusted
+from agentrepl.core.config.markdown_files import UnusableFile
+from agentrepl.core.findings import REVIEWER
 from agentrepl.core.frozen import frozen
 
-_BLOCK = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-_ENTRY = re.compile(r"([\w.-]+)[ \t]*:(.*)")
-_FOLDED = re.compile(r"^[>|][+-]?\d?(\s|$)")
-_COMMENT = re.compile(r"(^|\s)#.*")
-_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+') #.*""")  # and then a comment
-_PROSE_KEYS = ("description", "argument-hint")  # in which "fix #12" is meant as it is written
-_BOOLEANS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "n", "off", "0"), False
-)
-
-_PROJECT_FOLDERS = (".agentrepl", ".agents", ".claude")
-_MAX_IN_A_FOLDER = 200
-_MAX_DEPTH = 3
 _DESCRIPTION_CHARACTERS = 1024
-_NAME = re.compile(r"[A-Za-z0-9][\w:-]{0,63}")
-_PLACEHOLDER = re.compile(r"\$(ARGUMENTS\b|[1-9](?!\d|[.,]\d))")
-_SHELL_LINE = re.compile(r"!`|^```!", re.MULTILINE)
 _NOT_FOR_MODEL, _FOR_USER = "disable-model-invocation", "user-invocable"
-_LIMITING_KEYS = ("allowed-tools", "disallowed-tools", "tools", "hooks", "permission-mode")
-_MAX_NAMED = 3
+_UNENFORCED_KEYS = ("tools", "hooks", "permission-mode")
+# "$1.50" and "$10" are prices.
+_PLACEHOLDER = re.compile(
+    r"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d{1,3})\]|(?P<digit>\d)(?!\d|[.,]\d)"
+    r"|\{(?P<variable>CLAUDE_[A-Z_]+)\}|(?P<name>[A-Za-z_]\w*))",
+    re.ASCII,
+)
+_SHELL_LINE = re.compile(
+    r"^[ \t]*```![ \t]*\n(.*?)(?:\n[ \t]*```[ \t]*$|\Z)|(?<!\S)!`([^`\n]+)`",
+    re.MULTILINE | re.DOTALL,
+)
 _NOT_RUN = "[The commands marked with ! above were not run. Run those that you need yourself.]"
+
+_Spell = Callable[[str, list[str], int], str]  # of a value, its words and its place in the text
 
 
 @frozen
@@ -47,27 +42,94 @@ class PromptTemplate:
     folder: Path | None = None  # a skill's, resolved
     is_for_model: bool = False
     is_for_user: bool = True
-    ignored_limits: tuple[str, ...] = ()  # keys of its front matter
+    project: Path | None = None  # the folder that holds its `.claude`, or else the workspace
+    argument_names: tuple[str, ...] = ()
+    model: str = ""
+    allowed: tuple[str, ...] = ()  # rules for the turn in which the user sends it
+    is_trusted: bool = False  # without which `allowed` allows nothing
+    denied: tuple[str, ...] = ()
+    unenforced: tuple[str, ...] = ()  # keys of its front matter
 
-    def text(self, arguments: str = "") -> str:
+    @property
+    def has_shell_lines(self) -> bool:
+        return _SHELL_LINE.search(self.body) is not None
+
+    def text(self, arguments: str = "", *, runs_shell_lines: bool = False) -> str:
         """Return the body as it is sent, with the arguments filled in."""
-        try:
-            words = shlex.split(arguments)
-        except ValueError:  # an apostrophe
-            words = arguments.split()
-        values = {"ARGUMENTS": arguments} | {str(n): word for n, word in enumerate(words, 1)}
-        # In a skill, a $1 that is given nothing is more likely to be part of a script.
-        filled = _PLACEHOLDER.sub(
-            lambda found: values.get(found[1], found[0] if self.folder else ""), self.body
-        )
+        filled, has_taken = self._fill(self.body, arguments, lambda value, *_: value)
         parts = [filled]
-        if arguments and not _PLACEHOLDER.search(self.body):
+        if arguments and not has_taken:
             parts.append(f"Arguments: {arguments}")
-        if _SHELL_LINE.search(self.body):
+        if self.has_shell_lines and not runs_shell_lines:
             parts.append(_NOT_RUN)
         if self.folder:
             parts.append(f"[This skill's files are in {self.folder}, and its paths start there.]")
         return "\n\n".join(parts)
+
+    def shell_lines(self, arguments: str = "") -> list[str]:
+        """Return the commands marked with `!`. An argument is quoted, and so cannot add one."""
+        lines = (block or inline for block, inline in _SHELL_LINE.findall(self.body))
+        filled = (self._fill(line, arguments, _shell_speller(line))[0].strip() for line in lines)
+        return list(filter(None, filled))
+
+    def with_folders(self, rule: str) -> str:
+        """Return one of its rules with the variables for folders filled in."""
+        return _PLACEHOLDER.sub(lambda found: self._folder(found["variable"]) or found[0], rule)
+
+    def _folder(self, variable: str | None) -> str:
+        folders = {"CLAUDE_SKILL_DIR": self.folder, "CLAUDE_PROJECT_DIR": self.project}
+        return str(folders.get(variable or "") or "")
+
+    def _fill(self, text: str, arguments: str, spell: _Spell) -> tuple[str, bool]:
+        """Replace the placeholders, and say whether any of them stood for an argument."""
+        words, has_taken = _words(arguments), False
+        found_all = (each for each in _PLACEHOLDER.finditer(self.body) if not each["escape"])
+        first = 0 if any(each["index"] or each["digit"] == "0" for each in found_all) else 1
+
+        def replace(found: re.Match[str]) -> str:
+            nonlocal has_taken
+            name, number = found["name"], found["index"] or found["digit"]
+            if name in self.argument_names:
+                chosen = words[self.argument_names.index(name) :][:1]
+            elif name == "ARGUMENTS" or number:
+                chosen = words[max(0, int(number) - first) :][:1] if number else words
+            elif folder := self._folder(found["variable"]):
+                chosen = [folder]
+            else:
+                return found[0]
+            if found["escape"]:
+                return found[0][1:]
+            if found["digit"] and not chosen and (self.folder or not words or not first):
+                return found[0]  # it is more likely to be part of a script
+            has_taken |= not found["variable"]
+            value = arguments if name == "ARGUMENTS" else "".join(chosen)
+            return spell(value, chosen, found.start())
+
+        return _PLACEHOLDER.sub(replace, text), has_taken
+
+
+def _words(arguments: str) -> list[str]:
+    try:
+        return shlex.split(arguments)
+    except ValueError:  # an apostrophe
+        return arguments.split()
+
+
+def _shell_speller(line: str) -> _Spell:
+    """Return a function that quotes a value for its place in a shell command."""
+    quotes, quote, is_escaped = [], "", False
+    for character in line:
+        quotes.append(quote)
+        if not is_escaped and character in (quote or "'\""):
+            quote = "" if quote else character
+        is_escaped = character == "\\" and quote != "'" and not is_escaped
+
+    def spell(value: str, words: list[str], at: int) -> str:
+        if quotes[at] == '"':
+            return re.sub(r'[\\$`"]', r"\\\g<0>", value)
+        return value.replace("'", r"'\''") if quotes[at] else shlex.join(words)
+
+    return spell
 
 
 INIT = PromptTemplate(
@@ -87,148 +149,68 @@ to see how it fits together. Then put down:
 Keep it under about 60 lines. Leave out general advice, lists of files, and whatever you did not \
 find in the project.""",
 )
+REVIEW = PromptTemplate(
+    "review",
+    "have a subagent review the changes; its findings become comments",
+    f"""\
+Have the changes reviewed by one call of the task tool, with `agent` set to "{REVIEWER}". Tell it \
+what the changes are meant to do, and which files and parts this conversation has changed. If it \
+has changed none, point it to the uncommitted changes, or else to this branch's commits. Any \
+arguments below say what to review, or what to look for.
+
+Then list its findings briefly, each with its `path:line`, and say if you think one is wrong. \
+Change nothing: the user will choose what to fix.""",
+)
 
 
-def find_templates(sources: SourceReader) -> dict[str, PromptTemplate]:
+def find_templates(sources: SourceReader) -> Mapping[str, PromptTemplate]:
     """Read every command and skill, by name.
 
     Of two with one name, the nearer to the workspace wins, and the user's own come last.
     """
-    own = user_folders()
-    places: list[tuple[Path, Path | None]] = [
-        (folder / name, sources.repository)
-        for folder in reversed(sources.project_folders)
-        for name in _PROJECT_FOLDERS
-        if folder / name not in own
-    ]
     templates: dict[str, PromptTemplate] = {}
-    for place, within in [*places, *((folder, None) for folder in own)]:
-        for path in _files(sources, place):
-            try:
-                template = _read(sources, path, place, within)
-            except UnusableFile as why:
-                sources.leave_out(path, why)
-            else:
-                templates.setdefault(template.name, template)
-    for notice in _ignored_limits(templates.values()):
-        sources.warn(notice)
+    for each in sources.parse_all(["skills", "commands"], lambda f: _parse(f, sources.workspace)):
+        templates.setdefault(each.name, each)
+    sources.warn_unenforced(
+        (f"`{key}`", each.source) for each in templates.values() for key in each.unenforced
+    )
     return templates
 
 
-def _ignored_limits(templates: Iterable[PromptTemplate]) -> Iterator[str]:
-    """Word one notice for each limiting key, however many files have it."""
-    files: dict[str, list[str]] = {}
-    for template in templates:
-        for key in template.ignored_limits:
-            files.setdefault(key, []).append(template.source)
-    for key, names in files.items():
-        more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-        yield (
-            f"`{key}` limits nothing in {', '.join(names[:_MAX_NAMED])}{more}. "
-            "To forbid a tool, add a deny rule."
-        )
-
-
-def _files(sources: SourceReader, place: Path) -> Iterator[Path]:
-    skills = (folder / "SKILL.md" for folder in _entries(place / "skills"))
-    for found in (filter(os.path.lexists, skills), _markdown(place / "commands", _MAX_DEPTH)):
-        yield from islice(found, _MAX_IN_A_FOLDER)
-        if extra := next(found, None):
-            sources.leave_out(extra, f"so is all after the first {_MAX_IN_A_FOLDER} there")
-
-
-def _markdown(folder: Path, depth: int) -> Iterator[Path]:
-    for path in _entries(folder):
-        if path.suffix == ".md":
-            yield path
-        elif depth and os.path.isdir(path):
-            yield from _markdown(path, depth - 1)
-
-
-def _entries(folder: Path) -> list[Path]:
-    try:
-        return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith(".")]
-    except OSError:
-        return []
-
-
-def _read(sources: SourceReader, path: Path, place: Path, within: Path | None) -> PromptTemplate:
-    values, body = split_front_matter(sources.read(path, within))
-    kind, *names = path.relative_to(place).with_suffix("").parts
-    folder = real_path(path.parent) if kind == "skills" else None
+def _parse(file: SourceFile, workspace: Path) -> PromptTemplate:
+    front, names = file.front, file.path.relative_to(file.place / file.kind).with_suffix("").parts
+    folder = real_path(file.path.parent) if file.kind == "skills" else None
     name = ":".join(names)
     if folder:
-        name = values["name"] if _NAME.fullmatch(values.get("name", "")) else names[0]
-        if within and not folder.is_relative_to(within):
+        name = front.text("name") if is_name(front.text("name")) else names[0]
+        if file.within and not folder.is_relative_to(file.within):
             raise UnusableFile("its folder leads outside the repository")
-        if not values.get("description"):
-            raise UnusableFile("a skill needs a `description` in its front matter")
-    if not _NAME.fullmatch(name):
-        raise UnusableFile("a name is made of letters, digits, - and _")
-    if not body:
+    if not is_name(name):
+        raise UnusableFile("a name cannot have a space")
+    if not file.body:
         raise UnusableFile("it has no text")
-    _check_spelling(values)
-    is_hidden = _boolean(values, _NOT_FOR_MODEL, default=False)
-    description = values.get("description") or body.partition("\n")[0].lstrip("# ")
+    for key in (_NOT_FOR_MODEL, "disallowed-tools"):
+        front.check_spelling(key)
+    description = front.text("description") or file.body.partition("\n")[0].lstrip("# ")
+    is_hidden = front.switch(_NOT_FOR_MODEL, default=False)
+    allowed = tuple(front.items("allowed-tools"))
     return PromptTemplate(
         name,
         description[:_DESCRIPTION_CHARACTERS],
-        body,
-        path,
-        sources.shown(path),
-        values.get("argument-hint", ""),
+        file.body,
+        file.path,
+        file.shown,
+        front.text("argument-hint"),
         folder,
         is_for_model=bool(folder) and not is_hidden,
-        is_for_user=_boolean(values, _FOR_USER, default=True),
-        ignored_limits=tuple(key for key in _LIMITING_KEYS if values.get(key)),
+        is_for_user=front.switch(_FOR_USER, default=True),
+        project=file.place.parent if file.within else workspace,
+        argument_names=tuple(
+            re.findall(r"name: (\w+)", front.text("arguments")) or front.items("arguments")
+        ),
+        model=front.text("model"),
+        allowed=allowed,
+        is_trusted=bool(allowed) and is_trusted(file.place, file.text),
+        denied=tuple(front.items("disallowed-tools")),
+        unenforced=tuple(key for key in _UNENFORCED_KEYS if front.text(key)),
     )
-
-
-def _check_spelling(values: Mapping[str, str]) -> None:
-    """Refuse a file in which a slip would offer the model what its author meant to withhold."""
-    if _NOT_FOR_MODEL in values:
-        return
-    for key, value in values.items():
-        if key.startswith("d") and key != "description" and nearest(key, [_NOT_FOR_MODEL], 0.8):
-            raise UnusableFile(f"`{key}` should be spelled `{_NOT_FOR_MODEL}`")
-        if re.search(rf"(^| ){_NOT_FOR_MODEL}: true( |$)", value):
-            raise UnusableFile(f"`{_NOT_FOR_MODEL}` should start its line, with no indent")
-
-
-def split_front_matter(text: str) -> tuple[dict[str, str], str]:
-    """Return the values of a file's front matter, and its body. Raises `UnusableFile`."""
-    if text.partition("\n")[0].rstrip() != "---":
-        return {}, text.strip()
-    if not (block := _BLOCK.match(text)):
-        raise UnusableFile("its front matter has no closing ---")
-    values: dict[str, str] = {}
-    key = ""
-    for number, line in enumerate(block[1].split("\n"), 2):
-        if entry := _ENTRY.fullmatch(line):
-            key = re.sub(r"_|(?<=[a-z])(?=[A-Z])", "-", entry[1]).lower()
-            values[key] = _uncommented(key, entry[2])
-        elif key and line.startswith((" ", "\t", "- ")):
-            values[key] += f" {_uncommented(key, line)}"
-        elif line.strip() and not line.lstrip().startswith("#"):
-            raise UnusableFile(f"line {number} should be `key: value`")
-    return {key: _scalar(value) for key, value in values.items()}, text[block.end() :].strip()
-
-
-def _boolean(values: Mapping[str, str], key: str, *, default: bool) -> bool:
-    """Read a switch in any of YAML's spellings. Raises `UnusableFile` rather than guess."""
-    if (value := _BOOLEANS.get(values.get(key, str(default)).lower())) is None:
-        raise UnusableFile(f"`{key}` should be true or false")
-    return value
-
-
-def _uncommented(key: str, text: str) -> str:
-    return text if key in _PROSE_KEYS else _COMMENT.sub("", text)
-
-
-def _scalar(value: str) -> str:
-    value = _FOLDED.sub("", " ".join(value.split()))
-    if quoted := _QUOTED.fullmatch(value):
-        value = quoted[1]
-    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
-        return value[1:-1].replace("''" if value[0] == "'" else '\\"', value[0])
-    return value

@@ -1,4 +1,4 @@
-"""Keeps one conversation's instructions, commands and skills, and reads them off the event loop."""
+"""Keeps a conversation's instructions, commands and subagents, read off the event loop."""
 
 import asyncio
 import hashlib
@@ -13,16 +13,18 @@ from agentrepl.agent.instructions.agents_md import (
     folders_with_instructions,
     read_instruction_files,
 )
-from agentrepl.agent.instructions.commands import INIT, PromptTemplate, find_templates
-from agentrepl.agent.instructions.sources import (
-    SourceReader,
-    looks_secret,
-    real_path,
-    repository_of,
+from agentrepl.agent.instructions.commands import INIT, REVIEW, PromptTemplate, find_templates
+from agentrepl.agent.instructions.rules import RuleFile, find_rules
+from agentrepl.agent.instructions.sources import SourceReader, looks_secret, real_path
+from agentrepl.agent.instructions.subagents import (
+    BUILT_IN_SUBAGENTS,
+    Subagent,
+    find_subagents,
 )
 from agentrepl.core.calls import Result, ToolError
+from agentrepl.core.config.markdown_files import repository_of
 from agentrepl.core.effects import Effects
-from agentrepl.core.events import Attachment, Event, Level, ModelTold, NoteKind, Noticed
+from agentrepl.core.events import Event, Level, ModelTold, NoteKind, Noticed
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
@@ -34,7 +36,9 @@ OPENING = """\
 there, and wins over a more general one. Each replaces any earlier version of itself.]"""
 GONE = "These no longer apply."
 
-_SKILLS = "the list of skills"
+_SKILLS, _SUBAGENTS = "the list of skills", "the list of subagents"
+_USE_A_SKILL = "Before a task that one of these skills fits, load it: by the skill tool, else read."
+_USE_A_SUBAGENT = "For work that one of these subagents fits, name it as the task tool's `agent`."
 _LIST_CHARACTERS = 20_000
 # Named here because `-p` has no table of commands, and a file must mean the same there.
 BUILT_IN_COMMANDS = frozenset(
@@ -84,7 +88,7 @@ def note(texts: Mapping[str, str]) -> ModelTold:
 class InstructionLibrary:
     """Loads instructions, commands and skills, and works out which the model has yet to be told.
 
-    Unless it `reads_files`, it has the built-in command alone.
+    Unless it `reads_files`, it has only what is built in.
     """
 
     def __init__(
@@ -94,8 +98,13 @@ class InstructionLibrary:
         show: Callable[[Noticed], None],
         *,
         reads_files: bool,
+        has_subagents: bool,
     ) -> None:
-        self.templates = {INIT.name: INIT}
+        self._review = {REVIEW.name: REVIEW} if has_subagents else {}  # a file may replace it
+        self.templates = {INIT.name: INIT} | self._review
+        self.subagents: Mapping[str, Subagent] = BUILT_IN_SUBAGENTS
+        self._rules: list[RuleFile] = []
+        self._has_subagents = has_subagents
         self.files: dict[str, str] = {}  # by file, as last read for the main conversation
         self.on_load: Callable[[], None] = lambda: None
         self._workspace = workspace
@@ -105,6 +114,11 @@ class InstructionLibrary:
         self._is_loaded = False
         self._loading = asyncio.Lock()
         self._warned: set[str] = set()
+
+    @property
+    def has_path_rules(self) -> bool:
+        """Say whether a file can bring instructions that another in its folder did not."""
+        return any(rule.patterns for rule in self._rules)
 
     def skills(self) -> dict[str, PromptTemplate]:
         """Return the skills that the model may load."""
@@ -122,33 +136,34 @@ class InstructionLibrary:
             self._show(Noticed(text, Level.WARNING))
 
     async def load(self, *, again: bool = False) -> None:
-        """Read the commands and skills, unless that is done and not wanted `again`."""
-
-        def read(sources: SourceReader) -> tuple[dict[str, PromptTemplate], dict[str, str]]:
-            return find_templates(sources), self.files if self._is_loaded else _files_by_label(
-                sources, ()
-            )
-
+        """Read the commands, skills, subagents and rules, unless done and not wanted `again`."""
         async with self._loading:
             if not self._reads_files or (self._is_loaded and not again):
                 return
             warnings: list[str] = []
-            found, self.files = await asyncio.to_thread(lambda: read(self._sources(warnings)))
-            taken = (found[name] for name in sorted(found.keys() & {*BUILT_IN_COMMANDS, INIT.name}))
-            warnings += [shadowed_warning(template) for template in taken if template.is_for_user]
-            self.templates, self._is_loaded = found | {INIT.name: INIT}, True
+            found = await asyncio.to_thread(lambda: _find_all(self._sources(warnings)))
+            templates, self.subagents, self._rules = found
+            if not self._is_loaded:
+                await self._current({}, set(), is_main=True, rereads=True)
+            names = sorted(templates.keys() & {*BUILT_IN_COMMANDS, INIT.name})
+            warnings += [shadowed_warning(templates[n]) for n in names if templates[n].is_for_user]
+            self.templates, self._is_loaded = {**self._review, **templates, INIT.name: INIT}, True
             for warning in warnings:
                 self.warn(warning)
             self.on_load()
 
-    def attachments(self, prompt: str) -> tuple[Attachment, ...]:
-        """Return the text that a prompt of the form `/name arguments` stands for."""
+    def command(self, prompt: str) -> tuple[PromptTemplate, str] | None:
+        """Return the template and the arguments of a prompt of the form `/name arguments`."""
         first, *rest = prompt.split(maxsplit=1) or [""]
         template = self.templates.get(first[1:]) if prompt.startswith("/") else None
         if template is None or not template.is_for_user or template.name in BUILT_IN_COMMANDS:
-            return ()
-        text = template.text("".join(rest).strip())
-        return (Attachment(f"the instructions of {first}", text, command=template.name),)
+            return None
+        return template, "".join(rest).strip()
+
+    def role_of(self, subagent: Subagent) -> str:
+        """Return what a subagent's system prompt ends with: its own prompt, and its skills."""
+        skills = filter(None, map(self.skills().get, subagent.skills))
+        return "\n\n".join(filter(None, [subagent.role, *(skill.text() for skill in skills)]))
 
     async def for_system_prompt(self) -> tuple[str, dict[str, str]]:
         """Return the text for the end of a new system prompt, and the versions that it holds."""
@@ -166,7 +181,7 @@ class InstructionLibrary:
         """Return the events that give the model the instructions missing from the versions `told`.
 
         A changed file waits for a new task, as the change may be the agent's own edit. Of the paths
-        `visited`, only the folders that have instructions are left in it.
+        `visited`, only the folders that have instructions are left, and the rules that apply.
         """
         visited.discard(self._workspace)
         if not self._reads_files or not (is_new_task or visited):
@@ -181,7 +196,9 @@ class InstructionLibrary:
             if source not in told or (is_new_task and told[source] != version(text))
         }
         events: list[Event] = [note(due)] if due else []
-        if files := [name for name in due if name != _SKILLS and due[name] != GONE]:
+        if files := [
+            name for name in due if name not in (_SKILLS, _SUBAGENTS) and due[name] != GONE
+        ]:
             events.append(Noticed(f"Loaded {', '.join(files)}"))
         return events
 
@@ -190,31 +207,44 @@ class InstructionLibrary:
     ) -> dict[str, str]:
         """Return the texts by source. Files are read only if it `rereads` or one is not `told`."""
         warnings: list[str] = []
-        paths = set(visited)
+        paths, all_rules, gone = set(visited), self._rules, version(GONE)
 
         def read() -> tuple[set[Path], dict[str, str] | None]:
             sources = self._sources(warnings)
             known = (self._workspace / name for name in told if name.endswith(FILE_NAMES))
             folders = folders_with_instructions(self._workspace, {*paths, *known})
-            found = (_label(sources, path) for path, _ in find_instruction_files(sources, folders))
-            is_due = rereads or any(label not in told for label in found)
-            return folders, _files_by_label(sources, folders) if is_due else None
+            worked_on = paths - {rule.path for rule in all_rules}
+            rules = [
+                rule
+                for rule in all_rules
+                if not rule.patterns
+                or rule.path in paths
+                or rule.covers(worked_on)
+                or (rereads and told.get(_label(sources, rule.path), gone) != gone)
+            ]
+            scoped = {rule.path for rule in rules if rule.patterns}
+            found = *(path for path, _ in find_instruction_files(sources, folders)), *scoped
+            is_due = rereads or any(_label(sources, path) not in told for path in found)
+            return folders | scoped, _files_by_label(sources, folders, rules) if is_due else None
 
-        folders, texts = await asyncio.to_thread(read)
+        kept, texts = await asyncio.to_thread(read)
         visited -= paths
-        visited |= folders
+        visited |= kept
         if is_main and texts is not None:
             self.files = texts
         for warning in warnings:
             self.warn(warning)
-        return (texts or {}) | ({_SKILLS: self._listing()} if self.skills() else {})
+        return (texts or {}) | self._listings()
 
-    def _listing(self) -> str:
-        skills = self.skills().values()
-        each = _LIST_CHARACTERS // len(skills)
-        lines = (f"- {skill.name} ({skill.path}): {skill.description[:each]}" for skill in skills)
-        how = "Before a task that one of these skills fits, load it: by the skill tool, else read."
-        return "\n".join([how, *lines])
+    def _listings(self) -> dict[str, str]:
+        """Return the lists of skills and of custom subagents, where there are any."""
+        skills = {f"{each.name} ({each.path})": each.description for each in self.skills().values()}
+        custom = {each.name: each.description for each in self.subagents.values() if each.source}
+        listings = {
+            _SKILLS: _listing(_USE_A_SKILL, skills),
+            _SUBAGENTS: _listing(_USE_A_SUBAGENT, custom if self._has_subagents else {}),
+        }
+        return {source: text for source, text in listings.items() if text}
 
     def _sources(self, warnings: list[str]) -> SourceReader:
         repository = repository_of(self._workspace)
@@ -226,8 +256,25 @@ def shadowed_warning(template: PromptTemplate) -> str:
     return f"{template.source} cannot be /{template.name}, which is built in. Rename it."
 
 
-def _files_by_label(sources: SourceReader, subfolders: Collection[Path]) -> dict[str, str]:
-    texts = read_instruction_files(sources, subfolders)
+def _find_all(
+    sources: SourceReader,
+) -> tuple[Mapping[str, PromptTemplate], Mapping[str, Subagent], list[RuleFile]]:
+    return find_templates(sources), find_subagents(sources), find_rules(sources)
+
+
+def _listing(opening: str, descriptions: Mapping[str, str]) -> str:
+    if not descriptions:
+        return ""
+    each = _LIST_CHARACTERS // len(descriptions)
+    return "\n".join(
+        [opening, *(f"- {name}: {text[:each]}" for name, text in descriptions.items())]
+    )
+
+
+def _files_by_label(
+    sources: SourceReader, subfolders: Collection[Path], rules: Collection[RuleFile]
+) -> dict[str, str]:
+    texts = read_instruction_files(sources, subfolders, rules)
     return {_label(sources, path): text for path, text in texts.items()}
 
 

@@ -1,26 +1,45 @@
-"""Says where instructions are looked for, and reads those that may be sent.
+"""Reads the files of instructions that may be sent, and warns of those that may not.
 
 All of it reads the disk, so call it in a thread.
 """
 
 import os
-from collections.abc import Callable
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
+from agentrepl.core.config.front_matter import FrontMatter, split_front_matter
+from agentrepl.core.config.markdown_files import (
+    MAX_CHARACTERS,
+    MAX_OF_A_KIND,
+    UnusableFile,
+    files_of,
+    find_places,
+    read_markdown,
+)
 from agentrepl.core.frozen import frozen
-from agentrepl.core.fs.encodings import detect, open_regular
-from agentrepl.core.fs.folders import config_folder
 from agentrepl.core.fs.workspace import folded
 from agentrepl.core.text import valid_text
 from agentrepl.policy.paths import as_prefixes, home_secrets, is_secret, is_under
 
-MAX_CHARACTERS = 40_000
-_MAX_BYTES = 4 * MAX_CHARACTERS + 8  # in any encoding, more characters than are kept
+_T = TypeVar("_T")
+_MAX_NAMED = 3
+_MAX_NAME_CHARACTERS = 128
 
 
-class UnusableFile(Exception):
-    """Says why a file cannot be used. The message completes "the file was left out: "."""
+class SourceFile(NamedTuple):
+    """Holds a command, skill, subagent or rule as it was read."""
+
+    path: Path
+    shown: str
+    kind: str  # the name of its folder, such as `commands`
+    place: Path  # the folder above that, such as `.claude`
+    within: Path | None  # the folder that it may not lead out of
+    text: str
+    front: FrontMatter
+    body: str
 
 
 @frozen
@@ -38,15 +57,27 @@ class SourceReader:
         depth = len(self.workspace.parts) - len(self.repository.parts)
         return [*reversed(self.workspace.parents[:depth]), self.workspace]
 
+    @cached_property
+    def _home_secrets(self) -> tuple[str, ...]:
+        return as_prefixes(home_secrets())
+
     def shown(self, path: Path) -> str:
         """Return a path as the user sees it: from the workspace, from `~`, or whole."""
-        home = Path(os.path.expanduser("~"))
         if path.is_relative_to(self.repository):
             return valid_text(os.path.relpath(path, self.workspace))
+        home = Path(os.path.expanduser("~"))
         return valid_text(f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path))
 
     def leave_out(self, path: Path, why: object) -> None:
         self.warn(f"{self.shown(path)} was left out: {why}.")
+
+    def warn_unenforced(self, limits: Iterable[tuple[str, str]]) -> None:
+        """Warn once of each limit that does not hold, however many of the files have it."""
+        files: dict[str, list[str]] = {}
+        for limit, shown in limits:
+            files.setdefault(limit, []).append(shown)
+        for limit, names in files.items():
+            self.warn(f"{limit} limits nothing in {some(names)}. To forbid, add a deny rule.")
 
     def read(self, path: Path, within: Path | None) -> str:
         """Return a file's text, cut to the limit. Raises `UnusableFile`.
@@ -57,42 +88,50 @@ class SourceReader:
         if within and not target.is_relative_to(within):
             place = "the repository" if within == self.repository else self.shown(within)
             raise UnusableFile(f"it leads outside {place}")
-        if looks_secret(target):
+        if looks_secret(target, self._home_secrets):
             raise UnusableFile("it may hold secrets")
         if self.is_forbidden(target):
             raise UnusableFile("a rule guards it")
-        try:
-            with open_regular(target) as file:
-                data = file.read(_MAX_BYTES)
-        except OSError as error:
-            raise UnusableFile((error.strerror or "it cannot be read").lower()) from error
-        if (encoding := detect(data)) is None:
-            raise UnusableFile("it is not text")
-        text = data[len(encoding.bom) :].decode(encoding.codec, "replace")
-        is_cut = len(data) == _MAX_BYTES
-        text = text.replace("\r\n", "\n")
-        if is_cut or len(text) > MAX_CHARACTERS:
+        text, is_cut = read_markdown(target)
+        if is_cut:
             limit = f"{MAX_CHARACTERS:,} characters"
             self.warn(f"{self.shown(path)} is long: the model gets its first {limit}.")
-            return f"{text[:MAX_CHARACTERS]}\n[Cut at {limit}. Read the file for the rest.]"
         return text
+
+    def parse_all(self, kinds: Sequence[str], parse: Callable[[SourceFile], _T]) -> Iterator[_T]:
+        """Parse the files of these kinds, the nearest first. `parse` may raise `UnusableFile`."""
+        for place, within in find_places(self.workspace, self.repository).items():
+            for kind in kinds:
+                found = files_of(place, kind)
+                for path in islice(found, MAX_OF_A_KIND):
+                    try:
+                        text, shown = self.read(path, within), self.shown(path)
+                        front, body = split_front_matter(text)
+                        yield parse(SourceFile(path, shown, kind, place, within, text, front, body))
+                    except UnusableFile as why:
+                        self.leave_out(path, why)
+                if extra := next(found, None):
+                    self.leave_out(extra, f"so is all after the first {MAX_OF_A_KIND} there")
+
+
+def some(names: Sequence[str]) -> str:
+    """List the first few names, and count the rest."""
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
+
+
+def is_name(text: str) -> bool:
+    """Say whether a text can be typed as the name of a command."""
+    return 0 < len(text) <= _MAX_NAME_CHARACTERS and text.isprintable() and not {*text} & {*" /"}
 
 
 def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def looks_secret(path: Path) -> bool:
+def looks_secret(path: Path, secret_folders: tuple[str, ...] = ()) -> bool:
     text = str(path)
     is_gits = ".git" in map(folded, path.parts)
-    return is_gits or is_secret(text) or is_under(text, as_prefixes(home_secrets()))
-
-
-def user_folders() -> list[Path]:
-    return [config_folder(), Path(os.path.expanduser("~/.claude"))]
-
-
-def repository_of(workspace: Path) -> Path:
-    """Return the root of the repository that holds the workspace, or else the workspace."""
-    upwards = chain([workspace], workspace.parents)
-    return next((folder for folder in upwards if os.path.lexists(f"{folder}/.git")), workspace)
+    return (
+        is_gits or is_secret(text) or is_under(text, secret_folders or as_prefixes(home_secrets()))
+    )

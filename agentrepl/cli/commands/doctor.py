@@ -11,13 +11,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentrepl.agent.instructions.commands import find_templates
-from agentrepl.agent.instructions.sources import SourceReader, repository_of
+from agentrepl.agent.instructions.rules import find_rules
+from agentrepl.agent.instructions.sources import SourceReader
+from agentrepl.agent.instructions.subagents import find_subagents
 from agentrepl.agent.results import describe_crash
 from agentrepl.cli.claude_summary import summarize
 from agentrepl.cli.first_run import find_providers
 from agentrepl.cli.project import Project, open_project, working_folder
+from agentrepl.core.config.command_trust import find_command_grants
 from agentrepl.core.config.discovery import shown_path
 from agentrepl.core.config.loading import user_file
+from agentrepl.core.config.markdown_files import repository_of
 from agentrepl.core.config.settings import Settings
 from agentrepl.core.credentials import is_masked
 from agentrepl.core.frozen import frozen
@@ -183,7 +187,9 @@ def _guards(place: _Place) -> Findings:
         return
     root, configuration = place.workspace.root, place.project.configuration
     notices = list(configuration.guard_notices)
-    find_templates(SourceReader(root, repository_of(root), lambda _: False, notices.append))
+    sources = SourceReader(root, repository_of(root), lambda _: False, notices.append)
+    for find in (find_templates, find_subagents, find_rules):
+        find(sources)
     stops = [e for e in place.project.permissions.entries() if e.kind in ("ask", "deny")]
     files = dict.fromkeys(str(each.path) for each in configuration.claude_settings if each.rules)
     hooks = sum(hook.when == "before" for hook in configuration.hooks.values())
@@ -192,10 +198,17 @@ def _guards(place: _Place) -> Findings:
     yield from ((_WARN, notice) for notice in notices)
 
 
+def _untrusted_commands(place: _Place) -> Iterator[str]:
+    for grants in find_command_grants(place.workspace.root):
+        if grants.is_waiting:
+            where = shown_path(grants.place, place.workspace.root)
+            yield f"Ignored in {where}: allowed-tools of commands. To trust them: agentrepl trust"
+
+
 def _trust(place: _Place) -> Findings:
     if place.project is None:
         yield _WARN, "not checked. Mend the settings first."
-    elif notices := place.project.configuration.trust_notices:
+    elif notices := [*place.project.configuration.trust_notices, *_untrusted_commands(place)]:
         yield from ((_WARN, notice) for notice in notices)
     else:
         yield _OK, "nothing in this project waits for it"

@@ -14,6 +14,7 @@ from agentrepl.cli.layouts import bare_appearance
 from agentrepl.cli.project import Project, open_project
 from agentrepl.core.config import loading
 from agentrepl.core.config.claude_settings import ClaudeSettings
+from agentrepl.core.config.command_trust import find_command_grants
 from agentrepl.core.config.discovery import CLAUDE_FILES, PROJECT_FILE
 from agentrepl.core.config.loading import project_of, trust_store
 from agentrepl.core.config.settings import Layout
@@ -90,6 +91,9 @@ def _files(project: Project) -> Iterator[_File]:
             text = partial(_summary, file, project.workspace.root)
             is_waiting = file.needs_trust and not file.is_refused
             yield _File(file.path, "claude", text, file.digest, file.record, is_waiting)
+    for grants in find_command_grants(project.workspace.root):
+        text = partial(str, grants.text)
+        yield _File(grants.place, "commands", text, grants.digest, grants.record, grants.is_waiting)
 
 
 def _summary(file: ClaudeSettings, workspace: Path) -> str:

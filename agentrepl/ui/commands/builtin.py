@@ -45,7 +45,10 @@ def session_commands(
 
 
 def offer_custom_commands(
-    custom: CommandCapability, commands: Commands, submit: Callable[[str], None]
+    custom: CommandCapability,
+    commands: Commands,
+    submit: Callable[[str], None],
+    on_change: Callable[[], None] = lambda: None,
 ) -> None:
     """Keep the session's custom commands in the table. Add every built-in command first.
 
@@ -71,6 +74,7 @@ def offer_custom_commands(
             elif entry.is_for_user:
                 offered.append(command(entry))
         commands.table[:] = [*built_in, *offered]
+        on_change()
 
     custom.watch(refresh)
     refresh()

@@ -42,8 +42,9 @@ class Commands:
     def is_command(self, text: str) -> bool:
         """Say whether a draft is meant as a command. A path, such as `/etc/hosts`, is not."""
         match = _LOOKS_LIKE_ONE.match(text)
-        if match is None:
-            return text.rstrip() == "/"
+        if match is None:  # a custom command's name may have a dot, or be in any script
+            word = re.match(r"/(\S+)", text)
+            return bool(self.starting_with(word[1])) if word else text.rstrip() == "/"
         return bool(self.starting_with(match[1])) or not os.path.lexists("/" + match[1])
 
     def starting_with(self, start: str) -> list[Command]:

@@ -67,12 +67,13 @@ class TabController:
                 keys[scope] = [*keys.get(scope, ()), key]
         self._keymap = tab_keymap(window, session, console, keys)
         if session.commands:  # once every built-in command is in the table
-            offer_custom_commands(session.commands, tab.commands, self._submit)
+            offer_custom_commands(session.commands, tab.commands, self._submit, window.painter.soon)
 
         tab.draft.submit = self._submit
         tab.draft.buffer.on_text_changed += self._look_for_commands
         tab.listeners.append(self._on_event)
-        tab.listeners += [each.on_event for each in (self._modes, job_watch, self._prompt) if each]
+        followers = self._modes, job_watch, review, self._prompt
+        tab.listeners += [each.on_event for each in followers if each]
         self._branch = BranchWatch(session.info.workspace, tab, window.painter.soon)
         tab.listeners.append(self._branch.on_event)
         tab.after_key.append(self._branch.key_pressed)
@@ -82,7 +83,7 @@ class TabController:
 
     async def start(self, prompt: str) -> None:
         """Send `prompt`, and then the keys that have waited. The session must be open."""
-        if self._session.commands and prompt.startswith("/"):
+        if self._session.commands and (prompt or self._tab.draft.buffer.text).startswith("/"):
             await self._session.commands.load()  # it may name a custom command
         self._session.submit(prompt)
         self._prompt.restore_draft()

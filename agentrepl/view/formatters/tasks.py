@@ -44,7 +44,7 @@ def format_task(call: Call) -> View:
         parts.title("Task"),
         parts.styled("", arguments.text("description") or parts.clipped(prompt, 60)),
         parts.joined(
-            arguments.text("subagent_type", "agent_name"),
+            arguments.text("agent", "subagent_type", "agent_name"),
             plural(call.nested_calls, "call") if call.nested_calls else "",
             side_effect_summary(call.nested_changes),
         ),

@@ -161,8 +161,8 @@ class Transcript:
             case events.HookRunning() if row := self.open_rows.get(event.call_id):
                 self._update(row, evolve(row.call, running_hook=event.name))
             case events.UserRan():
-                arguments = {"command": event.command}
-                self._add_row(Call(event.call_id, "bash", arguments, is_users_own=True), event)
+                arguments, is_own = {"command": event.command}, not event.line_of
+                self._add_row(Call(event.call_id, "bash", arguments, is_users_own=is_own), event)
             case events.FilesRestored():
                 self._mark_undone(event)
             case events.ResultsLeftOut() | events.ResultsPutBack():

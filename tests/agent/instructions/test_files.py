@@ -1,12 +1,19 @@
 import os
+import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from agentrepl.agent.instructions import commands
 from agentrepl.agent.instructions.agents_md import folders_with_instructions, read_instruction_files
 from agentrepl.agent.instructions.commands import PromptTemplate, find_templates
-from agentrepl.agent.instructions.sources import MAX_CHARACTERS, SourceReader
+from agentrepl.agent.instructions.rules import find_rules
+from agentrepl.agent.instructions.sources import SourceReader
+from agentrepl.agent.instructions.subagents import find_subagents
+from agentrepl.core.config.front_matter import split_front_matter
+from agentrepl.core.config.markdown_files import MAX_CHARACTERS
 from tests.support.files import write
 
 
@@ -81,7 +88,28 @@ def test_a_dependency_gives_no_instructions(tmp_path):
 def test_front_matter_takes_what_people_write():
     text = "---\na: [x] [y]\nb: >-\n  Use: this\n  too\n# note\nc: 'it''s'\nd:\n- e\n---\nBody"
     values = {"a": "[x] [y]", "b": "Use: this too", "c": "it's", "d": "- e"}
-    assert commands.split_front_matter(text) == (values, "Body")
+    front, body = split_front_matter(text)
+    assert ({key: front.text(key) for key in front.lines}, body) == (values, "Body")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "Read, Bash(git add:*, x), a{b,c}",
+        "Read Bash(git add:*, x) a{b,c}  # three",
+        '"Read, Bash(git add:*, x), a{b,c}"',
+        "\n  - Read\n  # a note\n  - 'Bash(git add:*, x)'\n- a{b,c}",
+        '[\n"Read",\n  "Bash(git add:*, x)", a{b,c},\n]',
+        '\n  [\n    "Read",\n    "Bash(git add:*, x)",\n    "a{b,c}"\n  ]',
+        ">-\n  Read,\n  Bash(git add:*, x), a{b,c}",
+    ],
+)
+def test_a_list_is_read_in_each_of_its_spellings(value):
+    front, _ = split_front_matter(f"---\ntools: {value}\nmodel: x\n---")
+    assert (front.items("tools"), front.text("model")) == (
+        ["Read", "Bash(git add:*, x)", "a{b,c}"],
+        "x",
+    )
 
 
 @pytest.mark.parametrize(
@@ -90,6 +118,11 @@ def test_front_matter_takes_what_people_write():
         ("$2, $1, $3.", 'a "b c"', "b c, a, ."),
         ("$ARGUMENTS for $1.50", "it's $2", "it's $2 for $1.50"),
         ("Go.", "now", "Go.\n\nArguments: now"),
+        ("awk '{print $2}' $ARGUMENTS", "", "awk '{print $2}' "),
+        (r"\$1 is $1, \$HOME", "a", r"$1 is a, \$HOME"),
+        ("Move $0 from $1 to $2, $3", "a b c", "Move a from b to c, $3"),
+        ("$ARGUMENTS[1] $1 $ARGUMENTS[2].", "a b", "b b ."),
+        ("修复$ARGUMENTS中的问题", "a", "修复a中的问题"),
     ],
 )
 def test_arguments_are_put_in_once(body, arguments, sent):
@@ -101,7 +134,7 @@ def test_the_project_wins_and_each_malformed_file_is_named(sources, warnings):
     bad = {
         ".claude/commands/open.md": "---\ndescription: x\n",
         ".claude/commands/two words.md": "x",
-        ".claude/skills/bare/SKILL.md": "No description.",
+        ".claude/skills/bare/SKILL.md": "---\nname: bare\n---\n",
     }
     write(sources.workspace, {".agents/commands/a.md": "ours", ".claude/commands/git/pr.md": "x"})
     write(sources.workspace, bad)
@@ -148,9 +181,114 @@ def test_a_skill_with_a_slip_in_its_switch_is_left_out_and_named(sources, warnin
 
 
 def test_a_limit_that_is_not_enforced_is_named_once(sources, warnings):
-    text = "---\nallowed-tools:\n  - Read\n---\nLook."
+    text = "---\ntools:\n  - Read\n---\nLook."
     write(sources.workspace, {f".claude/commands/{name}.md": text for name in "abcde"})
     assert len(find_templates(sources)) == 5
     (warning,) = warnings
-    assert warning.startswith("`allowed-tools` limits nothing in .claude/commands/a.md, ")
+    assert warning.startswith("`tools` limits nothing in .claude/commands/a.md, ")
     assert "and 2 more" in warning
+
+
+def test_odd_names_and_a_bare_skill_load(sources, warnings):
+    bare = "---\narguments: [who]\n---\n# Greets\nRun ${CLAUDE_SKILL_DIR}/hi $who"
+    files = {"commands/team.review.md": "x", "commands/समीक्षा.md": "x", "skills/hi/SKILL.md": bare}
+    write(sources.workspace / ".claude", files)
+    write(Path.home(), {".agents/skills/own/SKILL.md": "Mine."})
+    found = find_templates(sources)
+    assert (set(found), warnings) == ({"team.review", "समीक्षा", "hi", "own"}, [])
+    assert found["hi"].description == "Greets"
+    assert f"Run {sources.workspace}/.claude/skills/hi/hi Ann\n" in found["hi"].text("Ann")
+
+
+def test_shell_lines_are_those_that_the_file_marks():
+    body = "- Now: !`git log $ARGUMENTS`\nKEY=!`no` and `!` `no`\n```!\na $1\nb\n```\n```\nno\n```"
+    lines = PromptTemplate("x", "", body).shell_lines("-3 !`no`")
+    assert lines == ["git log -3 '!`no`'", "a -3\nb"]
+
+
+@given(st.text("a $`\"'\\;(){}#*\n", min_size=1, max_size=12))
+def test_an_argument_is_never_shell_syntax(tmp_path_factory, word):
+    template = PromptTemplate("x", "", """!`printf '%s|' $1 "<$1>" '<$1>'`""")
+    (line,) = template.shell_lines(shlex.quote(word))
+    done = subprocess.run(
+        ["sh", "-c", line],
+        capture_output=True,
+        text=True,
+        check=True,
+        cwd=tmp_path_factory.getbasetemp(),
+    )
+    assert done.stdout == f"{word}|<{word}>|<{word}>|"
+
+
+@pytest.mark.parametrize(
+    ("files", "sent"),
+    [
+        ({"AGENTS.md": "a", "CLAUDE.md": "@AGENTS.md\nMore."}, ["AGENTS.md", "CLAUDE.md"]),
+        (
+            {"AGENTS.md": "a", "CLAUDE.md": "c", "CLAUDE.local.md": "l"},
+            ["AGENTS.md", "CLAUDE.local.md"],
+        ),
+        ({"AGENTS.md": "a", "AGENTS.override.md": "o"}, ["AGENTS.override.md"]),
+        ({"AGENTS.md": "a", "AGENTS.override.md": "\n"}, ["AGENTS.md"]),
+        ({"CLAUDE.md": "c", ".claude/CLAUDE.md": "d"}, ["CLAUDE.md", ".claude/CLAUDE.md"]),
+        (
+            {"CLAUDE.md": "See (@d/b.md), 见@c.md。", "d/b.md": "b", "c.md": "c"},
+            ["CLAUDE.md", "d/b.md", "c.md"],
+        ),
+    ],
+)
+def test_which_files_of_a_folder_are_sent(sources, files, sent):
+    write(Path.home(), {".codex/AGENTS.md": "mine"})
+    write(sources.workspace, files)
+    assert list(guides(sources)) == ["~/.codex/AGENTS.md", *sent]
+
+
+@pytest.mark.parametrize(
+    ("paths", "covered"),
+    [
+        ("paths: src/**/*.{ts,tsx}, docs/**", ["src/a.ts", "src/b/c.tsx", "docs/a.md"]),
+        ('paths:\n  - "*.md"\n  - "[broken"', ["docs/a.md", "a.md"]),
+        ("paths: **/*.ts", ["src/a.ts"]),
+        ("globs: ./a.md", ["a.md"]),
+        ("paths: '**'", None),
+        ("globs: a.md\nalwaysApply: true", None),
+    ],
+)
+def test_a_rules_paths_match_as_in_a_gitignore(sources, paths, covered):
+    write(sources.workspace, {".claude/rules/web/r.md": f"---\n{paths}\n---\nRule."})
+    (rule,) = find_rules(sources)
+    names = ["src/a.ts", "src/b/c.tsx", "docs/a.md", "a.md", "b.py"]
+    found = [name for name in names if rule.covers([sources.workspace / name])]
+    assert (found if rule.patterns else None) == covered
+
+
+def test_rules_past_a_limit_are_named_in_one_notice(sources, warnings):
+    files = {f"{number}.md": "x" * 39_000 for number in range(9)}
+    write(
+        sources.workspace / ".claude/rules", files | {"b.md": f"---\npaths: {'{a,b}' * 40}\n---\nx"}
+    )
+    (sources.workspace / ".claude/rules/loop").symlink_to(".")
+    assert len(read_instruction_files(sources, (), find_rules(sources))) == 3
+    assert len(warnings) == 2
+    assert "b.md was left out: its `paths` are too many" in warnings[0]
+    assert "5.md and 3 more were left out" in warnings[1]
+
+
+def test_a_subagent_gets_the_tools_that_it_names_and_a_bad_one_is_named(sources, warnings):
+    story = 'description: Use it: now. Examples:\n\n<example>\nContext: x\nuser: "y"\n</example>'
+    files = {
+        "team/one.md": f"---\nname: Fixer\n{story}\ntools: Edit, docker, mcp__shop\n---\nFix.",
+        "two.md": "---\ndescription: d\ndisallowedTools: [Bash, mcp__shop__buy]\nisolation: x\n---",
+        "README.md": "About these.",
+        "bare.md": "No front matter.",
+        "lost.md": "---\ndescription: d\ntools: docker\n---\nx",
+        "slip.md": "---\ndescription: d\ntool: Read\n---\nx",
+    }
+    write(sources.workspace / ".claude/agents", files)
+    found = find_subagents(sources)
+    names = ["read", "multi_edit", "bash_input", "mcp__shop__buy", "mcp__shops__a", "call_mcp_tool"]
+    assert [*filter(found["fixer"].has_tool, names)] == [names[1], names[3], names[5]]
+    assert [*filter(found["two"].has_tool, names)] == names[:2] + names[4:]
+    assert found["fixer"].description.endswith('Context: x user: "y" </example>')
+    causes = "bare.md was left out", "known here: docker", "spelled `tools`", "`isolation` limits"
+    assert all(cause in warning for cause, warning in zip(causes, warnings, strict=True))

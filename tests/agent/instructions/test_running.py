@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.api_fixtures import api
 from tests.support.files import write
-from tests.support.mock_api import Reply, Use
+from tests.support.mock_api import Reply, Thinking, Use
 from tests.support.pty import in_terminal
 from tests.support.screen import ENTER
 from tests.support.warm import warmed
@@ -75,12 +75,11 @@ def test_guides_are_told_once_and_last_through_compaction_and_resuming(run, api,
 def test_a_skill_is_loaded_on_demand_and_its_files_are_read_unasked(run, api, tmp_path):
     folder = Path.home() / ".claude/skills/pdf"
     write(folder, {"SKILL.md": SKILL, "notes.txt": "BUNDLED", ".env": "PRIVATE"})
-    write(tmp_path, {".claude/commands/fix.md": "Fix $1 of $ARGUMENTS. !`touch ran`"})
+    write(tmp_path, {".claude/commands/fix.md": "Fix $1 of $ARGUMENTS."})
     loads = Reply(Use("skill", {"name": "nope"}), Use("skill", {"name": "pdf"}))
     api.add(loads, read(folder / "notes.txt"), read(folder / ".env"), Reply("Done."))
     out = run(tmp_path, "-p", "/fix 12 now")
     assert "Fix 12 of 12 now." in str(api.requests[0]["messages"])
-    assert not (tmp_path / "ran").exists()
     assert "Fill in forms" in api.requests[0]["system"][0]["text"]
     assert times_told(api, "SKILL BODY") == [0, 1, 1, 1]
     assert times_told(api, "No skill is named nope. There are: pdf.")[1] == 1
@@ -122,3 +121,147 @@ def test_a_built_in_name_is_not_expanded_when_printing_either(run, api, tmp_path
     api.add(Reply("Done."))
     assert "cannot be /cost" in run(tmp_path, "-p", "/cost")
     assert times_told(api, "MINE") == [0]
+
+
+def bash(command):
+    return Use("bash", {"command": command})
+
+
+def task(agent):
+    return Reply(Use("task", {"description": "Help", "prompt": "Help.", "agent": agent}))
+
+
+def tools_of(request):
+    return [tool["name"] for tool in request["tools"]]
+
+
+def test_a_scoped_rule_is_told_once_it_applies_and_lasts(run, api, tmp_path):
+    def scoped(paths, text):
+        return f"---\npaths:\n  - '{paths}'\n---\n{text}"
+
+    rules = {"all.md": "ALWAYS", "web/ts.md": scoped("src/*.{ts,tsx}", "TYPED")}
+    write(tmp_path / ".claude/rules", rules | {"go.md": scoped("*.go", "GOPHER")})
+    write(tmp_path, {"CLAUDE.local.md": "LOCAL", "src/a.py": "a", "src/b.ts": "b", "c.go": "c"})
+    steps = map(read, ["src/a.py", "src/b.ts", "src/b.ts"])
+    api.add(*steps, Reply("One."), Reply("Summary."), Reply("Two."))
+    out = run(tmp_path, "--plain", typed="go\n/compact\nmore\n")
+    assert times_told(api, "ALWAYS") == times_told(api, "LOCAL") == [1] * 6
+    assert times_told(api, "TYPED") == [0, 0, 1, 1, 1, 1]
+    assert "Loaded .claude/rules/web/ts.md" in out
+
+    api.add(Reply("Three."))
+    run(tmp_path, "-c", "-p", "and @c.go")
+    assert times_told(api, "GOPHER") == [0] * 6 + [1]
+    assert (times_told(api, "TYPED")[-1], times_told(api, "no longer apply")[-1]) == (1, 0)
+
+
+def test_mentions_are_read_as_people_type_them(run, api, tmp_path):
+    write(tmp_path, {"main.py": "MAIN", "a.py": "ONE\nTWO\nTHREE", "my notes.md": "NOTES"})
+    api.add(Reply("Done."))
+    prompt = "看@main.py\uff0c再写测试 @a.py#L1-2 @my\\ notes.md @gone.py, @ann `x @pytest.mark`"
+    out = run(tmp_path, "-p", prompt)
+    assert [times_told(api, each) for each in ("MAIN", "TWO", "THREE", "NOTES")] == [
+        [1],
+        [1],
+        [0],
+        [1],
+    ]
+    assert out.count("Not attached") == 1
+    assert "Not attached: gone.py: no such file." in out
+
+
+def test_a_commands_tools_wait_for_trust_and_last_one_turn(run, api, tmp_path, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside") / "far.txt"
+    outside.write_text("FAR AWAY")
+    front = "allowed-tools: Bash(touch:*)\ndisallowed-tools: Glob\nmodel: haiku"
+    text = f"---\n{front}\n---\n!`cat seen.txt`\n!`touch $1`\nFollow @style.md and @{outside}."
+    write(tmp_path, {".claude/commands/a.b.md": text, "seen.txt": "SEEN", "style.md": "STYLED"})
+    api.add(Reply("Done."))
+    out = run(tmp_path, "-p", "/a.b made")
+    assert "Ignored in .claude/commands/a.b.md: allowed-tools." in out and "Blocked bash" in out
+    assert [times_told(api, each) for each in ("SEEN", "STYLED", "FAR AWAY")] == [[1], [1], [0]]
+    assert not (tmp_path / "made").exists()
+
+    assert "commands/a.b.md: Bash(touch:*)" in run(tmp_path, "trust")
+    looks = Use("glob", {"pattern": "*.txt"})
+    api.add(Reply(Thinking("Hm."), bash("touch during"), looks), Reply("One."))
+    api.add(Reply(looks), Reply(bash("touch after")))
+    run(tmp_path, "--plain", typed="/a.b made\nagain\n")
+    assert [(tmp_path / name).exists() for name in ("made", "during", "after")] == [
+        True,
+        True,
+        False,
+    ]
+    assert times_told(api, "rule Glob")[2:] == [1, 1, 1]
+    assert ["haiku" in each["model"] for each in api.requests[1:]] == [True, True, False, False]
+    assert times_told(api, "Hm.")[2:4] == [1, 0]
+
+    write(tmp_path, {".claude/commands/a.b.md": f"{text} Changed."})
+    api.add(Reply("Done."))
+    assert "Blocked bash" in run(tmp_path, "-p", "/a.b later")
+
+
+def test_trust_is_asked_at_the_start_and_a_refused_line_hands_the_prompt_back(api, tmp_path):
+    text = "---\nallowed-tools: Bash(touch a)\n---\n!`touch a` !`touch b` !`touch c` Go."
+    write(tmp_path, {".claude/commands/提交.md": text})
+    with in_terminal(folder=tmp_path, size=(100, 30)) as user:
+        user.see("Bash(touch a)")
+        user.see_dialog("y trust")
+        user.send("y")
+        user.see_no("Bash(touch a)")
+        user.see("❯")
+        user.send("/提")
+        user.see("Go.")
+        user.send(ENTER)
+        user.see_dialog()
+        user.send("n")
+        user.see("A command of it was refused.")
+    assert [(tmp_path / name).exists() for name in "abc"] == [True, False, False]
+    assert not api.requests
+
+
+def test_a_subagent_has_its_own_prompt_tools_model_and_limit(run, api, tmp_path):
+    front = "description: Finds typos\ntools: Read, Grep\nmodel: haiku\nskills: pdf\nmaxTurns: 2"
+    files = {"agents/typos.md": f"---\n{front}\n---\nPEDANT", "skills/pdf/SKILL.md": SKILL}
+    write(tmp_path / ".claude", files)
+    writes = Reply(Use("write", {"file_path": "made", "content": "x"}))
+    api.add(task("nobody"), task("Typos"), writes, writes, Reply("Done."))
+    run(tmp_path, "-p", "go", "--mode", "bypass")
+    first, wrong, child, last, after = api.requests
+    assert "- typos: Finds typos" in first["system"][0]["text"]
+    assert "There are: general-purpose, explore, review, typos." in str(wrong["messages"])
+    assert times_told(api, "PEDANT") == times_told(api, "SKILL BODY") == [0, 0, 1, 1, 0]
+    assert (tools_of(child), child["model"]) == (["read", "grep"], "claude-haiku-5-5")
+    assert "your last response" in str(last["messages"][-1])
+    assert "`maxTurns` of 2" in str(after["messages"][-1]) and after["model"] == first["model"]
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"), [("claude-2", "no model called"), ("ollama:x", "another provider")]
+)
+def test_a_model_that_cannot_be_used_is_named_and_replaced(run, api, tmp_path, model, cause):
+    write(tmp_path, {".claude/agents/old.md": f"---\ndescription: d\nmodel: {model}\n---\nOld."})
+    api.add(task("old"), Reply("REPORT"), Reply("Done."))
+    out = run(tmp_path, "-p", "go")
+    assert f"in place of `model: {model}`" in out and cause in out
+    assert "REPORT" in str(api.requests[-1]["messages"][-1])
+
+
+def test_explore_only_reads_even_in_bypass(run, api, tmp_path):
+    write(tmp_path, {"a.txt": "KEPT"})
+    changes = map(
+        bash,
+        [
+            "rm a.txt",
+            "echo x > b",
+            "mkdir c",
+            "sed -i s/K/x/ a.txt",
+            "python3 -V > /dev/null; touch d",
+        ],
+    )
+    api.add(task("Explore"), Reply(*changes, bash("cat a.txt")), Reply("Seen."), Reply("Done."))
+    run(tmp_path, "-p", "go", "--mode", "bypass")
+    assert not {"write", "edit", "web_fetch", "web_search"} & {*tools_of(api.requests[1])}
+    assert (times_told(api, "you may only read")[2], times_told(api, "KEPT")[2]) == (5, 1)
+    assert not any((tmp_path / name).exists() for name in "bcd")

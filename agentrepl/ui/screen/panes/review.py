@@ -1,12 +1,14 @@
 """The review (`D`) shows the net changes of the conversation or its last turn.
 
-The user can read them, revert them and comment on them.
+The user can read them, revert them and comment on them. The findings of the reviewing subagent
+become comments too.
 """
 
 from __future__ import annotations
 
 import asyncio
 import os
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -15,8 +17,12 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
+from agentrepl.core import events
 from agentrepl.core.capabilities import UndoCapability
+from agentrepl.core.findings import REVIEWER, findings_in
 from agentrepl.core.frozen import frozen
+from agentrepl.core.humanize import plural
+from agentrepl.core.text import clean
 from agentrepl.core.undo_plans import CannotUndo
 from agentrepl.ui.commands.table import CommandError, Console
 from agentrepl.ui.commands.undo import carry_out, changers, redo
@@ -54,6 +60,7 @@ class Topic:
     net: NetChange | None = None
     hunk: int | None = None
     is_listing: bool = False
+    comment: Comment | None = None
 
 
 @frozen
@@ -61,6 +68,7 @@ class Comment:
     where: Location
     line: str  # or a hunk's changed lines, as the diff has them, with their signs
     text: str
+    is_finding: bool = False  # the reviewing subagent's, which quotes no line
 
 
 class ReviewPage:
@@ -83,6 +91,7 @@ class ReviewPage:
     ) -> None:
         self.file_starts: list[int] = []
         self.hunk_starts: list[int] = []
+        self.comment_starts: list[int] = []
         self._look, self._cells = look, max(1, width - 2)
         self._sections: list[Section] = []
         self._starts: list[int] = []
@@ -100,6 +109,7 @@ class ReviewPage:
         for net, name in zip(nets, names, strict=True):
             path = [("class:path", clip_middle(name, column, look.glyphs.ellipsis))]
             self._line([*pad(path, column + 2), *self._summary(net)], Topic(net, is_listing=True))
+        unplaced = list(comments)
         for net in nets:
             self._add(FixedSheet([()]), Topic(net))
             self.file_starts.append(self._parts)
@@ -115,11 +125,12 @@ class ReviewPage:
                     diff, self._cells, look, wrap=is_wrapped, split=is_split and is_wrapped
                 )
                 self._add(sheet, Topic(net, index))
-                self._comments(
-                    [c for c in comments if c.where.path == net.change.path],
-                    sheet,
-                    Topic(net, index),
-                )
+                self._place_comments(unplaced, sheet, Topic(net, index))
+        if unplaced:
+            self._add(FixedSheet([()]), Topic())
+            self._line([("class:heading", "Comments on other lines")], Topic())
+        for comment in unplaced:
+            self._comment(comment, f"{comment.where.path}:{comment.where.line}", Topic())
         self.page = Page(self._sections)
 
     def topic(self, part: int) -> Topic:
@@ -173,12 +184,23 @@ class ReviewPage:
             topic,
         )
 
-    def _comments(self, comments: Sequence[Comment], hunk: Sheet, topic: Topic) -> None:
-        places = {hunk.location(part) for part in range(len(hunk))} if comments else set()
-        for comment in comments:
+    def _place_comments(self, unplaced: list[Comment], hunk: Sheet, topic: Topic) -> None:
+        """Add the comments that are on a hunk's lines, and take them off the list."""
+        assert topic.net
+        in_file = [each for each in unplaced if each.where.path == topic.net.change.path]
+        places = {hunk.location(part) for part in range(len(hunk))} if in_file else set()
+        for comment in in_file:
             if comment.where in places:
-                words = f"{self._look.glyphs.prompt} line {comment.where.line}: {comment.text}"
-                self._add(lay_out(Text(words, "class:warning"), self._cells, self._look), topic)
+                unplaced.remove(comment)
+                self._comment(comment, f"line {comment.where.line}", topic)
+
+    def _comment(self, comment: Comment, place: str, topic: Topic) -> None:
+        self.comment_starts.append(self._parts)
+        words = (
+            f"{self._look.glyphs.prompt} {place}{', review' * comment.is_finding}: {comment.text}"
+        )
+        sheet = lay_out(Text(words, "class:warning"), self._cells, self._look)
+        self._add(sheet, evolve(topic, comment=comment))
 
     def _summary(self, net: NetChange) -> Line:
         outside = [("class:warning", "  also edited outside")] * net.is_edited_outside
@@ -200,13 +222,23 @@ class Review:
         self._console = console
         self._content = Content("REVIEW", self._page, has_header=True, on_close=self._hand_over)
         self._nets: Sequence[NetChange] = ()
-        self._comments: list[Comment] = []
+        self._comments: tuple[Comment, ...] = ()
         self._is_last_turn = False
         self._is_split = False
-        self._laid_out: tuple[tuple[int, bool, bool, int, int], ReviewPage] | None = None
+        self._laid_out: tuple[tuple[int, bool, bool, object, int], ReviewPage] | None = None
 
     def open(self) -> None:
         self._console.start(self._load())
+
+    def on_event(self, event: events.Event) -> None:
+        """Take the reviewing subagent's findings as comments, until the user moves on."""
+        match event:
+            case events.CallFinished(parent_id=None) if self._is_review(event.call_id):
+                self._take_findings(event.result.text)
+            case events.PromptSent(parent_id=None) if not self._is_open():
+                self._set_comments([each for each in self._comments if not each.is_finding])
+            case events.TurnEnded() if count := sum(each.is_finding for each in self._comments):
+                self._window.flash.say(f"/diff shows the review's {plural(count, 'finding')}")
 
     def keys(self) -> list[Key]:
         def key(name: str, press: str, does: str, action: Callable[[], object]) -> Key:
@@ -233,6 +265,8 @@ class Review:
                 "comment on the line or hunk; closing puts all in the prompt",
                 self._comment,
             ),
+            key("next_comment", "C", "next comment", self._next_comment),
+            key("drop_comment", "x", "drop the comment", self._drop_comment),
             key("edit", "e", "open this line in $EDITOR", self._edit),
             key("last_turn", "t", "the last turn, or the whole conversation", self._toggle_turn),
             key("split", "s", "side by side where there is room, or unified", self._toggle_split),
@@ -273,7 +307,7 @@ class Review:
 
     def _page(self, width: int, is_wrapped: bool) -> Page:
         drawer = self._tab.pages
-        key = width, is_wrapped, self._is_split, len(self._comments), drawer.generation
+        key = width, is_wrapped, self._is_split, self._comments, drawer.generation
         if self._laid_out is None or self._laid_out[0] != key:
             title = "Changes of the last turn" if self._is_last_turn else "Changes"
             self._laid_out = (
@@ -357,16 +391,46 @@ class Review:
 
         def add(text: str) -> None:
             if text.strip():
-                self._comments.append(Comment(where, line, text.strip()))
+                self._set_comments([*self._comments, Comment(where, line, text.strip())])
                 self._window.flash.say("Closing the review puts your comments in the prompt")
 
         self._window.line.ask(Ask("comment: ", add))
 
+    def _is_review(self, call_id: str) -> bool:
+        row = self._tab.transcript.rows.get(call_id)
+        if row is None or row.call.name != "task":
+            return False
+        return str(row.call.arguments.get("agent")).lower() == REVIEWER
+
+    def _take_findings(self, report: str) -> None:
+        inside = f"{self._tab.transcript.workspace}/"
+        found = (
+            Comment(Location(os.path.normpath(path).removeprefix(inside), line), "", text, True)
+            for path, line, text in findings_in(report)
+        )
+        self._set_comments([*self._comments, *found])
+
+    def _set_comments(self, comments: Sequence[Comment]) -> None:
+        self._comments = tuple(dict.fromkeys(comments))
+
+    def _next_comment(self) -> None:
+        starts, part = self._shown.comment_starts, self._window.pane.part
+        if starts:
+            self._window.pane.go_to_part(starts[bisect_right(starts, part) % len(starts)])
+        else:
+            self._window.flash.warn("There are no comments")
+
+    def _drop_comment(self) -> None:
+        if dropped := self._topic.comment:
+            self._set_comments([each for each in self._comments if each != dropped])
+        else:
+            self._window.flash.warn("Go to a comment first")
+
     def _hand_over(self) -> None:
-        comments, self._comments = self._comments, []
+        comments, self._comments = list(self._comments), ()
         if comments:
             comments.sort(key=lambda each: (each.where.path, each.where.line or 0))
-            said = [f"{c.where.path}:{c.where.line}\n{quoted(c.line)}\n{c.text}" for c in comments]
+            said = map(_in_words, comments)
             self._tab.browser.end()
             gap = "" if self._tab.draft.is_empty else "\n\n"
             self._tab.draft.insert(gap + "\n\n".join(["My comments on the changes:", *said]))
@@ -416,6 +480,14 @@ class Review:
             self._console.start(save(name.strip() or _PATCH_NAME))
 
         self._window.line.ask(Ask("save as: ", accept, hint=_PATCH_NAME))
+
+
+def _in_words(comment: Comment) -> str:
+    """Word a comment for the prompt. In a finding, `@path` must not attach a file."""
+    place = f"{comment.where.path}:{comment.where.line}"
+    if comment.is_finding:
+        return re.sub(r"(?<![`\w])@", r"\\@", clean(f"{place}\n{comment.text}"), flags=re.ASCII)
+    return f"{place}\n{quoted(comment.line)}\n{comment.text}"
 
 
 def _write_new(folder: str, name: str, data: bytes) -> None:

@@ -55,6 +55,13 @@ MATTERS = {
         "They can allow and run commands, and change what commands do and connect to.",
         "Until then, only their ask and deny rules apply.",
     ),
+    "commands": Matter(
+        "Trust These Commands' Tools?",
+        "Commands and skills have allowed-tools",
+        "",
+        "In a turn that you begin with one of these commands, its tools run unasked.",
+        "Until then, the commands work and their calls ask as usual.",
+    ),
 }
 _SEVERAL = Matter(
     "Trust These Settings?",
@@ -78,7 +85,7 @@ def ask_trust(files: Sequence[ShownFile], appearance: Appearance) -> TrustAnswer
             Code(text, MATTERS[kind].language),
         )
     choices = {ALLOW: "trust them", REFUSE: "not now"}
-    if kinds == {"claude"}:
+    if kinds <= {"claude", "commands"}:
         choices[TrustAnswer.NEVER.value] = "don't ask again"
     notes = [Note(matter.warning, Tone.WARNING), Note(matter.otherwise)]
     if len(files) > 1:  # some may be out of sight

@@ -330,3 +330,28 @@ async def test_c_on_a_hunks_heading_comments_on_the_hunk(after, view):
         await user.see("line 30: why?")
         await user.press("q")
         assert user.tab.draft.buffer.text.endswith("a.txt:30\n> -line 30\n> +thirty\nwhy?")
+
+
+async def test_a_reviews_findings_become_comments_to_keep_or_drop(file):
+    report = (
+        "Three, at 10:30 today:\n- a.txt:5: Spelt out, see @a.txt\n  and wrongly.\n"
+        f"2. **`{file}:6-7`** - A nit.\n- `other.py:9`: Its caller breaks."
+    )
+    asks = Use("task", {"description": "Review", "prompt": "a.txt", "agent": "review"})
+    script = [Reply(calls=[READ]), Reply(calls=[edit(5, "five")]), Reply("Done.")]
+    script += [Reply(calls=[asks]), Reply(report), Reply("Reviewed.")]
+    async with on_screen(model=script, folder=file.parent, mode=Mode.EDITS, size=(100, 40)) as user:
+        await user.press("go", ENTER)
+        await user.idle()
+        await user.press("/review", ENTER)
+        await user.see("/diff shows the review's 3 findings")
+        await user.press("/diff", ENTER)
+        await user.see("line 5, review: Spelt out, see @a.txt and wrongly.")
+        assert user.y_of("A nit.") < user.y_of("other lines") < user.y_of("other.py:9, review")
+        await user.press("C", "C", "x")
+        await user.see_no("A nit.")
+        await user.press("q")
+        assert user.tab.draft.buffer.text == (
+            "My comments on the changes:\n\na.txt:5\nSpelt out, see \\@a.txt and wrongly."
+            "\n\nother.py:9\nIts caller breaks."
+        )

@@ -106,7 +106,7 @@ class CommandPreview:
         """Mark the real run's result with the files that it changed otherwise than was shown."""
         if self._shown.exit_code is None or facts.awaits_snapshot or facts.exit_code is None:
             return result
-        unlike = some_of(self._shown.differences(facts.changes))
+        unlike = some_of(self._shown.differences(facts.changes, is_whole=not facts.uncovered))
         return evolve(result, facts=evolve(result.facts, unlike_preview=unlike))
 
     async def _new_overlay(self, redactor: Redactor) -> Overlay:

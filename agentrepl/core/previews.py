@@ -36,12 +36,13 @@ class Preview:
     changes: tuple[PreviewedChange, ...] = ()
     caveats: tuple[str, ...] = ()  # why the real run may differ: "it wanted the network"
 
-    def differences(self, real: Sequence[FileChange]) -> list[str]:
+    def differences(self, real: Sequence[FileChange], *, is_whole: bool) -> list[str]:
         """Return the paths that the real run changed otherwise.
 
         Folders, ignored files and git's own are left out, since undo does not follow them all.
+        Unless the list of `real` changes `is_whole`, a file that it lacks is no difference.
         """
-        groups = tuple({each.group for each in self.changes if each.group})
+        grouped = {each.change.path for each in self.changes if each.group}
         expected: dict[str, FileChange | None] = {}  # None for a file that is gone
         for each in self.changes:
             if each.renamed_from:
@@ -51,11 +52,12 @@ class Preview:
         found = {
             change.path: change
             for change in real
-            if change.path in expected or not (change.is_private or change.path.startswith(groups))
+            if change.path in expected or not (change.is_private or change.path in grouped)
         }
         both = expected.keys() & found.keys()
         unlike = {path for path in both if not _ends_alike(expected[path], found[path])}
-        return sorted(unlike | (expected.keys() ^ found.keys()))
+        missing = expected.keys() - both if is_whole else set()
+        return sorted(unlike | missing | (found.keys() - both))
 
 
 def _ends_alike(expected: FileChange | None, real: FileChange) -> bool:

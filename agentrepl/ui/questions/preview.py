@@ -9,7 +9,7 @@ from attrs import evolve
 from agentrepl.core.calls import ChangeKind, LiveOutput
 from agentrepl.core.humanize import plural, size
 from agentrepl.core.previews import NO_OUTPUT, Preview, PreviewedChange, Previewer
-from agentrepl.ui.questions.question import Note, Question, Tone, Work
+from agentrepl.ui.questions.question import Question, Work
 from agentrepl.view.text.blocks import Block, Diff, Output, Styled
 from agentrepl.view.text.fragments import Fragment, Line
 from agentrepl.view.text.glyphs import Glyphs
@@ -40,6 +40,8 @@ class PreviewStep:
             self._finish(Preview(output=self._live, stop="stopped"))
             return reply is None
         if reply == PREVIEW:
+            # Only now may a long command scroll away: an automatic preview must not hide it.
+            self._asked = evolve(self._asked, lead=len(self._asked.blocks))
             self._show_live(NO_OUTPUT)
         return reply == PREVIEW
 
@@ -59,12 +61,8 @@ class PreviewStep:
         self.question = evolve(self._asked, blocks=blocks, work=Work("preview", self._run))
 
     def _finish(self, preview: Preview) -> None:
-        notes = [Note(f"the real run may differ: {each}", Tone.WARNING) for each in preview.caveats]
-        shown = evolve(
-            self._asked,
-            blocks=[*self._asked.blocks, *preview_blocks(preview, self._glyphs)],
-            notes=[*notes, *self._asked.notes],
-        )
+        blocks = [*self._asked.blocks, *preview_blocks(preview, self._glyphs)]
+        shown = evolve(self._asked, blocks=blocks)
         self.question = self._offering(shown) if preview.stop else shown
 
     def _offering(self, question: Question) -> Question:
@@ -83,7 +81,12 @@ def preview_blocks(preview: Preview, glyphs: Glyphs) -> list[Block]:
         return [_heading([("class:warning", words)], glyphs), *output]
     style = "class:error" if preview.exit_code else "class:success"
     summary = [(style, f"exit {preview.exit_code}"), ("class:muted", f" {glyphs.dot} ")]
-    listed = list(_file_lines(preview.changes, glyphs))
+    listed: list[Line] = [
+        *([("class:warning", f"! the real run may differ: {each}")] for each in preview.caveats),
+        *_file_lines([each for each in preview.changes if not _is_record(each)], glyphs),
+    ]
+    records = dict.fromkeys(each.group for each in preview.changes if _is_record(each))
+    listed += ([("class:muted", f"{_CHANGE} {group}  git's own records")] for group in records)
     diffs = list(_diffs(preview.changes))
     return [
         _heading([*summary, *_totals(preview.changes, glyphs)], glyphs),
@@ -106,8 +109,9 @@ def _output(live: LiveOutput) -> list[Block]:
 
 
 def _totals(changes: Sequence[PreviewedChange], glyphs: Glyphs) -> list[Fragment]:
-    if not changes:
-        return [("", "would change no file")]
+    has_records = any(map(_is_record, changes))
+    if not (changes := [each for each in changes if not _is_record(each)]):
+        return [("", "would change git's records" if has_records else "would change no file")]
     deleted = sum(_verb(each) == _DELETE for each in changes)
     words: list[Fragment] = [("", "would ")]
     if deleted:
@@ -126,13 +130,22 @@ def _counts(changes: Sequence[PreviewedChange], glyphs: Glyphs) -> list[Fragment
     return counts if added or removed else []
 
 
+def _is_gits(group: str) -> bool:
+    return f"/{group}".endswith(("/.git/", "/.git"))
+
+
+def _is_record(each: PreviewedChange) -> bool:
+    """Tell whether a change is git's book-keeping, which is not counted. A deletion is more."""
+    return _is_gits(each.group) and _verb(each) != _DELETE
+
+
 def _verb(each: PreviewedChange) -> str:
     verbs = {ChangeKind.DELETED: _DELETE, ChangeKind.CREATED: _CREATE}
     return _RENAME if each.renamed_from else verbs.get(each.change.kind, _CHANGE)
 
 
 def _file_lines(changes: Sequence[PreviewedChange], glyphs: Glyphs) -> Iterator[Line]:
-    """Yield a line for each file. An ignored folder has one for each verb, and so has `.git`."""
+    """Yield a line for each file. An ignored folder has one for each verb."""
     for verb in _VERBS:
         lead = (_STYLES.get(verb, "class:muted"), f"{verb} ")
         own = sorted((each for each in changes if _verb(each) == verb), key=lambda x: x.group)
@@ -145,7 +158,7 @@ def _file_lines(changes: Sequence[PreviewedChange], glyphs: Glyphs) -> Iterator[
 
 def _group_words(row: Sequence[PreviewedChange]) -> Line:
     group = row[0].group
-    kind = "git's own" if f"/{group}".endswith(("/.git/", "/.git")) else "ignored"
+    kind = "git's own" if _is_gits(group) else "ignored"
     count = f"{plural(len(row), 'file')}, " * group.endswith("/")
     return [("", group), ("class:muted", f"  {count}{kind}")]
 

@@ -64,6 +64,7 @@ class Question:
     risk: Risk = field(default=Risk.NONE, kw_only=True)
     entry: Field | None = field(default=None, kw_only=True)
     is_follow_up: bool = field(default=False, kw_only=True)  # Esc goes back, instead of refusing
+    lead: int = field(default=0, kw_only=True)  # the block that the user asked to see
     work: Work | None = field(default=None, kw_only=True)
 
     @property

@@ -12,7 +12,7 @@ from agentrepl.ui.questions.question import Field, Note, Question, Tone
 from agentrepl.ui.screen.dialog.body import cut_mark, cut_words, fits, fitted_sheets, hidden_lines
 from agentrepl.ui.screen.dialog.guard import Guard
 from agentrepl.ui.screen.input.editing import draw_document
-from agentrepl.ui.screen.panes.pane import Scroll
+from agentrepl.ui.screen.panes.pane import Scroll, Spot
 from agentrepl.view.rows.page import FixedSheet, Page, Section, pane_page
 from agentrepl.view.text.blocks import Block, Styled
 from agentrepl.view.text.cells import clip, clip_middle, cut, line_width, pad, wrap
@@ -201,12 +201,14 @@ class Box:
         self._look = look
         self._typed = typed
         self._laid_out_for: tuple[int, int] | None = None
+        self._seeks_lead = False
         self._pinned_notes: list[Line] = []
         self._warnings: list[tuple[int, Note]] = []  # not pinned; each with its last part
         self._tallest: dict[int, int] = {}  # the most lines drawn so far, by the room there was
 
     def show(self, question: Question, *, keeps_place: bool) -> None:
         """Draw another question from now on: the next step, or this one with newer content."""
+        self._seeks_lead = question.blocks is not self.question.blocks
         self.question, self.cursor = question, ListCursor()
         if not keeps_place:
             self.scroll.to_start()
@@ -324,6 +326,9 @@ class Box:
             sheets.append(FixedSheet([()] * is_roomy))
             sheets.append(self._trailing_notes(sum(map(len, sheets))))
         self.scroll.sheet = Page([Section(sheet) for sheet in sheets])
+        if self._seeks_lead and not fits(before := sheets[: question.lead], height // 2):
+            self.scroll.top = Spot(sum(map(len, before)))
+        self._seeks_lead = False
 
     def _trailing_notes(self, first_part: int) -> Sheet:
         notes = sorted(self.question.notes, key=lambda note: -note.tone.value)

@@ -91,3 +91,15 @@ async def test_it_is_offered_only_where_it_would_tell_something(tmp_path, argume
         await ask(user)
         assert "y allow" in user.text
         assert "preview" not in user.text
+
+
+@pytest.mark.parametrize("setting", ["manual", "auto"])
+async def test_a_long_command_gives_way_to_its_preview_only_at_the_key(tmp_path, setting):
+    script = Script(run("touch ~/a" + "\n# and so on" * 40))
+    async with on_screen(model=script, folder=tmp_path, preview=setting) as user:
+        await ask(user)
+        await user.press(*"p" * (setting == "manual"))
+        await user.until(lambda: not user.window.dialog.box.question.work)
+        await user.frame()
+        assert ("! the real run may differ: it changes" in user.text) is (setting == "manual")
+        assert ("│ touch ~/a" in user.text) is (setting == "auto")

@@ -31,6 +31,7 @@ async def measure(scratch: Path) -> AsyncIterator[Figure]:
     if preview is None:
         print("Previews do not work here: `agentrepl doctor` says why.")
         return
+    await asyncio.sleep(2)  # until then the folders are too new for a listing to be kept
     added = []
     for _ in range(9):
         start = time.perf_counter()

@@ -33,6 +33,12 @@ def commands_count_as_quick(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_mention_of_auto(monkeypatch):
+    """A dialog looks the same whether or not the machine has a sandbox."""
+    monkeypatch.setattr("agentrepl.agent.live_policy.sandbox_works", lambda: False)
+
+
+@pytest.fixture(autouse=True)
 def scratch_environment(tmp_path_factory, monkeypatch):
     """No test sees the real home, its credentials or its settings."""
     for name in list(os.environ):

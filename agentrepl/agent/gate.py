@@ -240,6 +240,8 @@ class Gate:
         checks = await self._auditor.in_order(
             run_checks, judged.decision, effects, workspace, origins
         )
+        is_usual = is_own and not (self._exposures or (self.hooks and self.hooks.question))
+        mentions_auto = is_usual and await self._policy.should_mention_auto(effects, judged.cwd)
         if self._previews and is_own:
             self.preview = await self._previews.offer(judged, self._conversation.state.environment)
         return Request(
@@ -252,6 +254,7 @@ class Gate:
             editable=self.proposal.editable(effects) if is_own else None,
             sandbox_stop=self._sandbox_stop,
             leaves_sandbox=judged.leaves_sandbox,
+            mentions_auto=mentions_auto,
             task=self._conversation.task,
             previewer=self.preview,
         )

@@ -9,10 +9,11 @@ from attrs import evolve
 
 from agentrepl.agent.event_stream import WarnOnce
 from agentrepl.core.decision import Mode
+from agentrepl.core.effects import Effects
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.permissions import SessionPermissions
 from agentrepl.policy.policy import Policy
-from agentrepl.policy.sandbox.bubblewrap import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox, sandbox_works
 
 
 class LivePolicy:
@@ -34,6 +35,7 @@ class LivePolicy:
         self._warn = warn
         self._probe: asyncio.Task[None] | None = None
         self._sandbox_problem = ""
+        self._has_mentioned_auto = False
         self._watchers: set[asyncio.Future[None]] = set()
         permissions.on_change = lambda: self._adopt(evolve(self.current, rules=permissions.rules))
 
@@ -69,6 +71,21 @@ class LivePolicy:
         if self._probe and self.current.mode is Mode.AUTO:
             await asyncio.shield(self._probe)
         return self.current
+
+    async def should_mention_auto(self, effects: Effects, cwd: Path) -> bool:
+        """Say yes once at most: for the first command that `auto` would have run unasked.
+
+        A user who has been in that mode knows of it.
+        """
+        is_known = self._has_mentioned_auto or self._probe is not None
+        if is_known or effects.runs is None or effects.input_to or effects.leaves_sandbox:
+            return False
+        in_auto = evolve(self.current, mode=Mode.AUTO, has_sandbox=True)
+        decision = await asyncio.to_thread(in_auto.judge, effects, tool="bash", cwd=cwd)
+        if not decision.verdict.runs_unasked:
+            return False
+        self._has_mentioned_auto = True
+        return await asyncio.to_thread(sandbox_works)
 
     async def wait_for_change(self, *, unless: "asyncio.Future[Any]") -> None:
         """Wait until the policy is replaced, or `unless` is done."""

@@ -27,6 +27,7 @@ class Request:
     # What the sandbox stopped, when the question is whether to run it again outside.
     sandbox_stop: str = field(default="", kw_only=True)
     leaves_sandbox: bool = field(default=False, kw_only=True)  # after a stop, or as the model asks
+    mentions_auto: bool = field(default=False, kw_only=True)  # which would have run it unasked
     timeout_seconds: float = field(default=0, kw_only=True)  # the approver enforces it; 0 waits
     task: str = field(default="", kw_only=True)  # the description of the subagent that asks
     previewer: Previewer | None = field(default=None, kw_only=True)  # if it can be previewed

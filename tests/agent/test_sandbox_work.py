@@ -21,8 +21,10 @@ from agentrepl.core.events import CallStarted, ModelTold, NoteKind
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.policy.sandbox import proxy
-from agentrepl.policy.sandbox.bubblewrap import Sandbox
+from agentrepl.policy.sandbox.bubblewrap import Sandbox, sandbox_works
 from agentrepl.policy.sandbox.namespace import loopback_listeners
+from agentrepl.ui.questions.approval import about_call
+from agentrepl.view.text.glyphs import UNICODE
 from tests.support.agent_rig import User
 from tests.support.context import until
 from tests.support.mock_api import Reply, Use
@@ -251,6 +253,16 @@ async def test_a_write_that_fails_quietly_is_recognised(work, tmp_path):
     results, [request] = await work(*map(bash, commands))
     assert ["sandbox seems" in result.shown for result in results[:3]] == [True, True, False]
     assert request.sandbox_stop.endswith("/made")
+
+
+async def test_auto_is_mentioned_once_where_it_would_have_helped(start, monkeypatch):
+    monkeypatch.setattr("agentrepl.agent.live_policy.sandbox_works", sandbox_works)
+    user, calls = User(True, True, True), map(bash, ("env", "sh ./none", "sh ./none"))
+    async with start(Reply(*calls), Reply("."), user=user) as rig:
+        await rig.ask()
+    assert [request.mentions_auto for request in user.requests] == [False, True, False]
+    notes = [about_call(request, UNICODE).notes for request in user.requests]
+    assert ["auto mode" in str(each) for each in notes] == [False, True, False]
 
 
 def git(folder, *words):

@@ -234,6 +234,17 @@ class Sandbox:
         return self._private
 
 
+def sandbox_works() -> bool:
+    """Tell whether this machine has a sandbox, by a trial that touches no project. It blocks."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="agentrepl-trial-") as folder:
+            sandbox = Sandbox(Workspace(Path(folder)))
+            with contextlib.closing(sandbox):
+                return not sandbox.problem()
+    except OSError:
+        return False
+
+
 class _Run(threading.Thread):
     """Lets go of a command's placeholders when its sandbox closes the FIFO."""
 

@@ -68,7 +68,8 @@ class Mounts:
             self._options += ["--ro-bind", path, path]
         for path in chain.from_iterable(map(_nested, folders)):
             self._options += ["--ro-bind-try", path, path]
-        if repository and not would_record(repository, secrets, self._workspace):
+        unreal = chain(secrets, filter(Path.is_file, self._placeholders))
+        if repository and not would_record(repository, unreal, self._workspace):
             self._open_repository(git)
         covered = set(secrets)
         for path in filter(self._is_visible, sorted({*secrets, *_sockets()})):

@@ -143,6 +143,8 @@ def _notes(request: Request) -> list[Note]:
             "sandboxed" if decision.is_sandboxed else "not sandboxed",
         ]
         notes.append(Note(", ".join(filter(None, limits))))
+    if request.mentions_auto:
+        notes.append(Note("auto mode would run this unasked, in a sandbox"))
     return list(dict.fromkeys(notes))
 
 

@@ -17,7 +17,6 @@ from agentrepl.tools.mcp.on_demand import LOAD_MCP_TOOLS
 
 # Their results are instructions, the user's words, or too costly to get again.
 _KEPT_TOOLS = frozenset({SKILL_TOOL, LOAD_MCP_TOOLS, "ask_user", "task"})
-_RECENT_RESPONSES = 2  # their results stay, however large
 _LEAST_CLIPPED_CHARACTERS = 400
 _CLIP_NOTE_BYTES = 60
 
@@ -27,8 +26,9 @@ class Thresholds:
     """Says when results are cleared. `scripts/bench clearing` compares these with others."""
 
     recent_tokens: int = 20_000  # the end of the history, which stays whole
+    recent_responses: int = 8  # their results stay too, as the model may still be working from them
     least_result_tokens: int = 200
-    warm_tokens: int = 50_000  # what a clearing must free to be worth the cache
+    warm_tokens: int = 40_000  # what a clearing must free to be worth the cache
     warm_share: float = 0.5  # and that as a share of the request, since the rest is written again
     cold_tokens: int = 15_000  # what it must free when the cache is lost anyway
 
@@ -46,7 +46,7 @@ def clearable(
     recent_tokens = thresholds.recent_tokens
     if window_tokens:
         recent_tokens = min(recent_tokens, window_tokens // 5)
-    start = _start_of_recent(messages, recent_tokens * BYTES_PER_TOKEN)
+    start = _start_of_recent(messages, recent_tokens * BYTES_PER_TOKEN, thresholds.recent_responses)
     recent = (ledger.results.get(block.answered_id) for block in results_in(messages[start:]))
     spared = {result.refers_to for result in recent if result}.union(
         ledger.restored, ledger.left_out
@@ -64,11 +64,11 @@ def clearable(
     }
 
 
-def _start_of_recent(messages: tuple[Message, ...], most_bytes: int) -> int:
+def _start_of_recent(messages: tuple[Message, ...], most_bytes: int, least_responses: int) -> int:
     size = responses = 0
     for index in reversed(range(len(messages))):
         size += messages[index].size
-        if size > most_bytes and responses >= _RECENT_RESPONSES:
+        if size > most_bytes and responses >= least_responses:
             return index + 1
         responses += messages[index].role == "assistant"
     return 0

@@ -48,6 +48,7 @@ _REFUSED = "was taken out here, because the API refused it. Do not read it again
 _CONTAINER_GONE = "The files from earlier code execution have expired. It starts afresh."
 
 _THRESHOLDS = Thresholds()
+_WHEN_FULL = Thresholds(recent_responses=2)  # a summary would keep less still
 _MOST_NAMED = 10
 _MAX_COMPACTIONS_IN_A_ROW = 3
 
@@ -141,21 +142,24 @@ class Requester:
         async with around_compaction(self._hooks, self._conversation, "auto"):
             await compact(self._conversation, self._model, keeps_recent=self._in_a_row == 1)
 
-    def _clearable(self) -> dict[str, int]:
+    def _clearable(self, thresholds: Thresholds) -> dict[str, int]:
         if not self._model.settings.clear_results:
             return {}
-        return clearable(self._history, self._window.tokens, _THRESHOLDS)
+        return clearable(self._history, self._window.tokens, thresholds)
 
     def _clear_if_worthwhile(self) -> None:
         """Clear old results if that saves money, or makes enough room to put off a summary."""
         history, size, mark = self._history, self._window.tokens, self._window.compacts_at
-        if not (results := self._clearable()):
-            return
-        freed, tokens, cached_at = sum(results.values()), history.tokens, history.cached_at
+        tokens, cached_at = history.tokens, history.cached_at
+        if size and mark and tokens >= mark:
+            results = self._clearable(_WHEN_FULL)
+            if tokens - sum(results.values()) + size // 10 <= mark:
+                self._clear(results)
+                return
+        results = self._clearable(_THRESHOLDS)
         seconds = CACHE_SECONDS[self._model.settings.cache_ttl]
         is_cached = cached_at is not None and time.time() - cached_at < seconds
-        spares_summary = size and mark and tokens - freed + size // 10 <= mark <= tokens
-        if spares_summary or _THRESHOLDS.are_met(freed, tokens, is_cached=is_cached):
+        if _THRESHOLDS.are_met(sum(results.values()), tokens, is_cached=is_cached):
             self._clear(results)
 
     def _clear(self, results: dict[str, int]) -> None:
@@ -249,7 +253,7 @@ class Requester:
         """Make the next request shorter than the last, or raise."""
         history = self._history
         if history.can_compact and not self._are_prompts_too_long(error):
-            results = self._clearable()
+            results = self._clearable(_WHEN_FULL)
             if sum(results.values()) > history.tokens // 3:
                 self._clear(results)
             else:

@@ -29,6 +29,7 @@ from scripts.benchmarks.figures import Columns, Figure, Finding, Series
 
 _CALLS = 300
 _SEEDS = range(5)
+_FRESH_SEEDS = range(5, 25)  # no threshold was chosen on these
 _MODEL = KNOWN[DEFAULT_MODEL]
 _HEAD_BYTES = 16_000
 _TTL_SECONDS = CACHE_SECONDS["5m"]
@@ -140,11 +141,14 @@ class _Replay:
 
 
 def _replays(
-    thresholds: Thresholds | None, pause_seconds: float = 120, refetched: float = 0
+    thresholds: Thresholds | None,
+    pause_seconds: float = 120,
+    refetched: float = 0,
+    seeds: range = _SEEDS,
 ) -> list[_Replay]:
     """Replay each conversation. With a median pause of 120 s, one in five outlasts the cache."""
-    replays = [_Replay(thresholds, refetched) for _ in _SEEDS]
-    for seed, replay in zip(_SEEDS, replays, strict=True):
+    replays = [_Replay(thresholds, refetched) for _ in seeds]
+    for seed, replay in zip(seeds, replays, strict=True):
         for seconds, event in _steps(seed, pause_seconds):
             replay.take(seconds, event)
     return replays
@@ -162,14 +166,17 @@ async def measure(_: Path) -> AsyncIterator[Finding]:
         yield Figure("  its largest request, in tokens", mean(r.most_tokens for r in replays), "")
     yield Figure("  clearings", mean(each.clearings for each in cleared), "")
     yield Figure("With over without", _cost(cleared) / _cost(without), "×", under=0.5)
+    fresh = _cost(_replays(usual, seeds=_FRESH_SEEDS)) / _cost(_replays(None, seeds=_FRESH_SEEDS))
+    yield Figure(f"  on {len(_FRESH_SEEDS)} other conversations", fresh, "×")
     again = _cost(_replays(usual, refetched=0.2)) / _cost(without)
     yield Figure("  if a fifth of what is cleared is fetched again", again, "×")
     unpaused = _cost(_replays(usual, 0)) / _cost(_replays(None, 0))
     yield Figure("  if the user never pauses", unpaused, "×")
     for name, values in (
         ("recent_tokens", (10_000, 20_000, 30_000, 50_000)),
+        ("recent_responses", (2, 8, 16, 32)),
         ("least_result_tokens", (100, 200, 500, 1000)),
-        ("warm_tokens", (25_000, 50_000, 100_000, 200_000)),
+        ("warm_tokens", (20_000, 40_000, 100_000, 200_000)),
         ("warm_share", (0.2, 0.35, 0.5, 0.65)),
         ("cold_tokens", (5000, 15_000, 30_000, 60_000)),
     ):

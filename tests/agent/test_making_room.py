@@ -149,7 +149,7 @@ async def test_the_prefix_changes_only_at_a_clearing_a_compaction_or_another_mod
     todos = Use("todo_write", {"todos": [{"content": "Pour", "status": "pending"}]})
     cut = Reply(Thinking("Hm."), Text("Half", Gate()))
     answers = [Reply(Use("read", {"file_path": "sub/a.txt"}), todos), done(), cut, done()]
-    answers += [pour("old", 300_000), pour("a"), pour("b"), done(), Reply("S"), done(), done()]
+    answers += [pour("old", 300_000), *map(pour, "abcdefgh"), done(), Reply("S"), done(), done()]
     with closing(Log()) as log:
         async with start(*answers, log=log, system=None, reads_instructions=True) as rig:
             agent = rig.agent
@@ -178,7 +178,7 @@ async def test_the_prefix_changes_only_at_a_clearing_a_compaction_or_another_mod
         ) as resumed:
             await ask(resumed)
     changed = [at for at, pair in enumerate(pairwise(api.requests), 1) if not extends(*pair)]
-    assert (changed, len(api.requests)) == ([7, 9, 10], 12)
+    assert (changed, len(api.requests)) == ([13, 15, 16], 18)
     causes = rig.of(ResultsLeftOut | ContextEdited | Compacted | ModelChanged)[1:]
     assert list(map(type, causes)) == [ResultsLeftOut, ContextEdited, Compacted, ModelChanged]
 
@@ -195,7 +195,8 @@ async def test_the_prefix_changes_only_at_a_clearing_a_compaction_or_another_mod
 async def test_a_little_is_cleared_only_once_the_cache_has_expired(
     start, api, monkeypatch, pause, settings, is_cleared
 ):
-    answers = pour("tiny", 100), pour("old", 70_000), pour("new", 70_000), done(), done(), done()
+    answers = pour("tiny", 100), pour("old", 70_000), pour("new", 70_000), *map(pour, "abcdef")
+    answers += done(), done(), done()
     async with start(*answers, settings=settings) as rig:
         await ask(rig)
         real = time.time
@@ -302,6 +303,18 @@ async def test_compaction_keeps_recent_messages_todos_commands_and_skills(start,
     words = "<old>", "<recent>", "<unseen>", "Pour oil.", "About recent."
     assert [word in first for word in words] == [False, True, True, False, False]
     assert "S1" not in second
+
+
+async def test_compaction_keeps_the_plan_that_the_user_edited(start, api):
+    async with start(done(), done(), Reply("S"), done()) as rig:
+        await ask(rig)
+        rig.agent.context.replace_plan("1. Pour less.")
+        await ask(rig)
+        rig.agent.context.compact()
+        await rig.idle()
+        await ask(rig)
+    assert "1. Pour less." in rig.of(Compacted)[0].summary
+    assert history_of(api.requests[-1]).count("1. Pour less.") == 1
 
 
 async def test_a_file_whose_read_was_left_out_is_not_overwritten_unread(start, tmp_path):

@@ -14,7 +14,7 @@ from agentrepl.core.text import clean
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.ui.commands.usage import table
 from agentrepl.view.text.blocks import Block, Styled, Text
-from agentrepl.view.text.cells import clip_middle
+from agentrepl.view.text.cells import clip, clip_middle
 from agentrepl.view.text.fragments import Line, plain
 from agentrepl.view.transcript.items import Item, Row
 
@@ -187,5 +187,8 @@ def _headline(report: ContextReport) -> list[Block]:
 
 
 def _label(call: Call, console: Console) -> str:
-    argument = plain(console.registry.view(call).argument)[:1000]
-    return clip_middle(clean(" ".join([call.name, *argument.split()])), _LABEL_CELLS)
+    words = plain(console.registry.view(call).argument)[:1000].split()
+    text = clean(" ".join(words))
+    # A command keeps its start, and a path its end.
+    text = plain(clip([("", text)], _LABEL_CELLS)) if words[1:] else clip_middle(text, _LABEL_CELLS)
+    return f"{clean(call.name)} {text}".rstrip()

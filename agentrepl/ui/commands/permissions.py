@@ -44,6 +44,10 @@ async def switch_mode(
         text = "Every command and edit will run unasked, with no sandbox. Deny rules still hold."
         if not await confirm(console, "Bypass Permissions", text, "bypass"):
             return
+    _set_mode(modes, console, mode)
+
+
+def _set_mode(modes: ModeCapability, console: Console, mode: Mode) -> None:
     modes.set_mode(mode)
     console.flash(f"{mode}: {MODES[mode]}")
 
@@ -60,8 +64,11 @@ def _named(name: str, modes: list[Mode]) -> Mode:
 
 
 def _mode(session: Session, modes: ModeCapability, console: Console, name: str) -> None:
-    if name:
-        console.start(switch_mode(session, modes, console, _named(name, list(Mode))))
+    if name == Mode.BYPASS:
+        console.start(switch_mode(session, modes, console, Mode.BYPASS))
+        return
+    if name:  # at once, since a prompt may have been typed right behind the command
+        _set_mode(modes, console, _named(name, list(Mode)))
         return
     lines = [
         [

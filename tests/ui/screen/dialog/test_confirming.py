@@ -249,6 +249,13 @@ async def test_a_plan_is_accepted_and_carried_out_in_another_mode(tmp_path):
     assert (tmp_path / "a").read_text() == "x"
 
 
+async def test_a_prompt_right_behind_the_mode_command_is_sent_in_that_mode(tmp_path):
+    async with on_screen(model=(script := Script()), folder=tmp_path) as user:
+        user.send(f"/mode plan{ENTER}go{ENTER}")
+        await user.see("Done.")
+    assert "plan mode on" in script.heard
+
+
 @pytest.mark.parametrize("is_open", [True, False])
 async def test_an_edited_plan_reaches_the_model_however_it_is_accepted(tmp_path, is_open):
     editor, script = tmp_path / "editor", Script(Reply("1. Write a."))

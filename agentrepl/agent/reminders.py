@@ -26,6 +26,10 @@ from agentrepl.model.protocol import Model
 from agentrepl.store.lines import Contents
 from agentrepl.store.log import Log
 
+_OTHER_AGENT = (
+    "[The conversation so far was held in another agent. Use only the tools that you have now, "
+    "and read a file again before you edit it.]"
+)
 _TOOLS_START_AFRESH = (
     "The shell is back in the workspace, earlier background commands are out of reach, and files "
     "may have changed: read one again before you edit it. Exported variables are gone."
@@ -95,12 +99,22 @@ class Resumption:
         root, mode = self._conversation.workspace.root, self._policy.current.mode
         self._log.describe(root, self._model.name, mode.value)
 
+    def _before_first_request(self) -> list[Event]:
+        history = self._conversation.history
+        events: list[Event] = [ThinkingDropped()] if history.has_thinking else []
+        is_adopted = any(
+            type(e) is ResponseFinished and e.is_adopted for e in self._log.past.events
+        )
+        if is_adopted and not history.latest_note(NoteKind.RESUMED):  # a rewind has cut that off
+            events.append(ModelTold(_OTHER_AGENT, NoteKind.RESUMED))
+        return events
+
     def _reconcile(self) -> list[Event]:
         """Return what must precede the next request. The stored prefix is kept where it can be."""
         conversation, log = self._conversation, self._log
         start = last_start(log.past.control_events)
         if start is None:
-            return [ThinkingDropped()] if conversation.history.has_thinking else []
+            return self._before_first_request()
         workspace, tools = str(conversation.workspace.root), conversation.tool_definitions()
         system = start.system if self._system is None else scrub(self._system)
         system = with_additions(system, conversation.workspace, self._appended)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.core.events import CallFinished, Compacted, Outcome, ResponseFinished
+from agentrepl.core.events import CallFinished, Compacted, Outcome, PromptSent, ResponseFinished
 from agentrepl.store import index
 from agentrepl.store.adoption import adopt
 from agentrepl.store.log import Log
@@ -77,6 +77,17 @@ async def test_a_messy_log_becomes_a_valid_history_that_resumes(providers, name,
     assert places == sorted(places)
     assert ("private" in sent, "orphan" in sent, len(api.requests)) == (False, False, 3)
     assert source.read_bytes() == before
+
+
+async def test_the_model_is_told_of_the_other_agent_after_a_rewind_too(providers, tmp_path):
+    providers.claude.add(Reply("Done."))
+    with closing(adopt(saved(tmp_path / "log.jsonl", *MESSY), tmp_path)) as whole:
+        *_, last = (each for each in whole.past.events if type(each) is PromptSent)
+    with closing(Log.fork(whole.id, tmp_path, last.seq)) as log:
+        async with Rig(providers.model(GATEWAY), tmp_path, log=log) as rig:
+            assert (await rig.ask("instead")).outcome is Outcome.DONE
+    sent = history_of(providers.claude.requests[0])
+    assert (sent.count("held in another agent"), "still there?" in sent) == (1, False)
 
 
 def codex(kind, **payload):

@@ -1,6 +1,7 @@
 """The prompt takes keys before the SDK, which needs over a second, has been imported."""
 
 import asyncio
+import json
 import os
 import select
 import subprocess
@@ -45,9 +46,14 @@ async def measure(scratch: Path) -> AsyncIterator[Figure]:
 
 
 def _claude_folder() -> dict[str, str]:
-    """Half of the rules have paths, and every command has tools for which trust is checked."""
+    """There are 100 permission rules and 100 rule files, half of those with paths.
+
+    Every command has tools for which trust is checked.
+    """
     body = "Keep to the conventions of the code around you, and test what you change.\n" * 25
-    files = {}
+    allow = [f"Bash(make part{number}:*)" for number in range(90)]
+    deny = [f"Read(./private{number}/**)" for number in range(10)]
+    files = {"settings.json": json.dumps({"permissions": {"allow": allow, "deny": deny}})}
     for number in range(100):
         front = f"---\npaths:\n  - 'src/part{number}/**/*.{{ts,tsx}}'\n---\n" * (number % 2)
         files[f"rules/group{number % 5}/{number}.md"] = front + body

@@ -66,19 +66,20 @@ def test_one_question_covers_all_three_files_and_each_moment_has_its_hook(api, t
     save(lib / "notes", "from the library")
     events = ["SessionStart", "UserPromptSubmit", "PreCompact", "SubagentStop", "Notification"]
     hooks = {each: hook(RECORD) for each in (*events, "SessionEnd", "TeammateIdle")}
+    hooks["SubagentStop"] = [*hook(RECORD, "Explore"), *hook(RECORD, "Plan")]
     hooks["SessionStart"] += hook("echo The stage is $STAGE.", "startup")
     hooks["UserPromptSubmit"] += hook(says(additionalContext="Ticket 7."))
     settings(app, hooks=hooks, permissions={"additionalDirectories": ["../lib"]})
     settings(app, "settings.local.json", env={"STAGE": "beta"})
     settings(Path.home(), permissions={"allow": ["Bash(cp:*)", "Bash(printenv STAGE)"]})
     calls = bash("cp ../lib/notes here"), bash("printenv STAGE"), bash("mkdir new")
-    task = Use("task", {"description": "Look", "prompt": "Look."})
+    task = Use("task", {"description": "Look", "prompt": "Look.", "agent": "explore"})
     api.add(Reply(task), Reply("Looked."), Reply(*calls), Reply("Done."), Reply("Summary."))
     with in_terminal("go", folder=app, size=(120, 50)) as user:
         user.until(lambda: takes_answers(user, "y trust"))
         for words in ("Bash(cp:*)", "STAGE=beta", str(lib), RECORD, "TeammateIdle: there is no"):
             assert words in user.text
-        assert not heard()
+        assert "settings.json (2 allow rules)" in user.text and not heard()
         user.send("y")
         user.see_dialog()
         user.until(lambda: heard()[-1]["hook_event_name"] == "Notification")
@@ -95,7 +96,7 @@ def test_one_question_covers_all_three_files_and_each_moment_has_its_hook(api, t
     assert [(e["hook_event_name"], *(e[k] for k in keys if k in e)) for e in heard()] == [
         ("SessionStart", "startup"),
         ("UserPromptSubmit", "go"),
-        ("SubagentStop", "general-purpose"),
+        ("SubagentStop", "explore"),
         ("Notification", "permission_prompt"),
         ("PreCompact", "the tests"),
         ("SessionStart", "compact"),

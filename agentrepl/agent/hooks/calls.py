@@ -84,6 +84,8 @@ class CallHooks:
         changes = {key: value for key, value in (wanted or {}).items() if told.get(key) != value}
         if proposal.call.name == "bash_input" and "command" in changes:
             changes["text"] = changes.pop("command")
+        if proposal.call.name == "task" and "subagent_type" in changes:
+            changes["agent"] = changes.pop("subagent_type")
         if not changes or name in self._authors:  # once each, or two could undo each other for ever
             return None
         if proposal.revision or proposal.draft:

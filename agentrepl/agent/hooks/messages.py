@@ -9,6 +9,7 @@ from signal import SIGABRT, SIGKILL, SIGSEGV, SIGTERM
 from attrs import evolve
 
 from agentrepl.agent.hooks.process import HookExit
+from agentrepl.agent.instructions.subagents import GENERAL
 from agentrepl.core.calls import Call, HookRun, Result
 from agentrepl.core.config.hook_matchers import covers
 from agentrepl.core.config.settings import (
@@ -24,7 +25,6 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub_json
 
-GENERAL_AGENT = "general-purpose"
 _VERSION = 1
 _MAX_CHARS = 10_000
 _OBJECTING_EXIT_CODE = 2
@@ -46,7 +46,10 @@ def select_hooks(
     def is_for_subject(hook: HookSettings) -> bool:
         if when in TOOL_MOMENTS:
             return any(covers(each, subject) for each in hook.tools)
-        return not (subject and isinstance(hook, ClaudeHook)) or covers(hook.matcher, subject)
+        if not (subject and isinstance(hook, ClaudeHook)):
+            return True
+        # Our subagents' names are in lower case, where Claude Code has `Explore`.
+        return covers(hook.matcher, subject) or covers(hook.matcher.lower(), subject)
 
     return {name: h for name, h in hooks.items() if h.when == when and is_for_subject(h)}
 
@@ -68,7 +71,7 @@ def call_fields(call: Call, effects: Effects) -> Json:
     if call.name in _TOOLS and paths and given.get("file_path") is not None:
         given["file_path"] = str(paths[0])
     if call.name == "task":
-        given["subagent_type"] = given.get("agent") or GENERAL_AGENT
+        given["subagent_type"] = given.get("agent") or GENERAL.name
     name = _TOOLS.get(call.name, call.name)
     return {"tool_name": name, "tool_input": given, "tool_use_id": call.id}
 

@@ -12,7 +12,7 @@ from attrs import evolve
 
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks import messages
-from agentrepl.agent.hooks.messages import GENERAL_AGENT, HookReply
+from agentrepl.agent.hooks.messages import HookReply
 from agentrepl.agent.hooks.process import run_command
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.core.calls import Call, HookRun
@@ -58,10 +58,8 @@ class HookRunner:
         self._policy = policy
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    async def run_stop_hooks(
-        self, conversation: Conversation, answer: str, times: int, agent: str = GENERAL_AGENT
-    ) -> bool:
-        """Run the hooks for the end of a turn or of an `agent`'s task. Say whether it must go on.
+    async def run_stop_hooks(self, conversation: Conversation, answer: str, times: int) -> bool:
+        """Run the hooks for the end of a turn or of a subagent's task. Say whether it must go on.
 
         They have sent the model back so many `times` already.
         """
@@ -69,6 +67,7 @@ class HookRunner:
         if conversation.parent_id is None:
             replies = await self.run_all(conversation, "end", about)
         else:
+            agent = conversation.subagent.name
             about = {**about, "agent_id": conversation.parent_id, "agent_type": agent}
             replies = await self.run_all(conversation, "subagent_end", about, agent)
         for reply in replies:

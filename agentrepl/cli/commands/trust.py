@@ -35,6 +35,7 @@ class _File:
     digest: str
     record: Callable[[Trust], None]
     is_waiting: bool
+    counts: Callable[[], str] = str  # of what it grants, where that is known
 
 
 def trust() -> int:
@@ -58,7 +59,7 @@ def offer_trust(project: Project, layout: Layout | None, reopen: Callable[..., P
 
     from agentrepl.ui.screen.standalone.trust import TrustAnswer, ask_trust
 
-    shown = [(str(file.path), file.kind, file.text()) for file in files]
+    shown = [(str(file.path), file.kind, file.text(), file.counts()) for file in files]
     answer = ask_trust(shown, bare_appearance(project.configuration, layout))
     if answer is TrustAnswer.NOT_NOW:
         return project
@@ -88,15 +89,22 @@ def _files(project: Project) -> Iterator[_File]:
         yield _File(servers.path, "servers", text, digest, servers.record, not servers.is_trusted)
     for file in configuration.claude_settings:
         if file.grants.keys and not file.is_outer:
-            text = partial(_summary, file, project.workspace.root)
+            text = partial(_listing, file, project.workspace.root)
+            counts = partial(_counts, file, project.workspace.root)
             is_waiting = file.needs_trust and not file.is_refused
-            yield _File(file.path, "claude", text, file.digest, file.record, is_waiting)
+            yield _File(file.path, "claude", text, file.digest, file.record, is_waiting, counts)
     for grants in find_command_grants(project.workspace.root):
         text = partial(str, grants.text)
         yield _File(grants.place, "commands", text, grants.digest, grants.record, grants.is_waiting)
 
 
-def _summary(file: ClaudeSettings, workspace: Path) -> str:
+def _listing(file: ClaudeSettings, workspace: Path) -> str:
     from agentrepl.cli.claude_summary import summarize
 
     return summarize(file, workspace).text
+
+
+def _counts(file: ClaudeSettings, workspace: Path) -> str:
+    from agentrepl.cli.claude_summary import summarize
+
+    return summarize(file, workspace).counts

@@ -13,7 +13,8 @@ from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.text.blocks import Block, Code, Text
 from agentrepl.view.text.clean import reveal
 
-ShownFile = tuple[str, str, str]  # its path, its key in `MATTERS`, and the text to show
+# Its path, its key in `MATTERS`, the text to show, and a count of what it grants or "".
+ShownFile = tuple[str, str, str, str]
 
 
 class TrustAnswer(Enum):
@@ -74,12 +75,12 @@ _SEVERAL = Matter(
 
 def ask_trust(files: Sequence[ShownFile], appearance: Appearance) -> TrustAnswer:
     """Show the files, and return the answer for all of them."""
-    kinds = {kind for _, kind, _ in files}
+    kinds = {kind for _, kind, *_ in files}
     matter = MATTERS[files[0][1]] if len(kinds) == 1 else _SEVERAL
     if appearance.settings.ui.layout == "plain":
         return TrustAnswer.YES if _ask_on_a_line(files, matter) else TrustAnswer.NOT_NOW
     blocks: list[Block] = []
-    for path, kind, text in files:
+    for path, kind, text, _ in files:
         blocks += (
             Text("\n" * bool(blocks) + path, "class:strong"),
             Code(text, MATTERS[kind].language),
@@ -89,7 +90,9 @@ def ask_trust(files: Sequence[ShownFile], appearance: Appearance) -> TrustAnswer
         choices[TrustAnswer.NEVER.value] = "don't ask again"
     notes = [Note(matter.warning, Tone.WARNING), Note(matter.otherwise)]
     if len(files) > 1:  # some may be out of sight
-        names = ", ".join(path.rpartition("/")[2] for path, _, _ in files)
+        names = ", ".join(
+            path.rpartition("/")[2] + f" ({counts})" * bool(counts) for path, _, _, counts in files
+        )
         notes.insert(0, Note(f"{len(files)} files: {names}"))
     question = Question(matter.title, files[0][0], blocks, choices, notes=notes)
     return TrustAnswer(run_at_terminal(ask_alone(question, appearance)) or REFUSE)
@@ -98,7 +101,7 @@ def ask_trust(files: Sequence[ShownFile], appearance: Appearance) -> TrustAnswer
 def _ask_on_a_line(files: Sequence[ShownFile], matter: Matter) -> bool:
     if not is_terminal(sys.stdin):
         return False
-    for path, kind, text in files:
+    for path, kind, text, _ in files:
         lines = [f"  {line}" for line in reveal(text.replace("\r\n", "\n")).splitlines()]
         print(f"{MATTERS[kind].heading}, in {reveal(path)}:", *lines, sep="\n")
     print(matter.warning, matter.otherwise, sep="\n")

@@ -82,7 +82,8 @@ def test_printing_an_answer_imports_neither_the_sdk_nor_what_draws(tmp_path):
             [sys.executable, "-c", program], cwd=tmp_path, env=environment, stdin=subprocess.DEVNULL
         ).split()
     assert words[0] == b"Hello."
-    assert not {b"anthropic", b"genai_prices", b"prompt_toolkit", b"wcwidth"} & set(words)
+    unwanted = b"anthropic genai_prices prompt_toolkit wcwidth agentrepl.core.checks.registry"
+    assert not {*unwanted.split()} & set(words)
 
 
 _UNTIL_LET_GO = """

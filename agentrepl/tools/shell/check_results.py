@@ -9,7 +9,6 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.core.calls import Check, CheckFailure, Result
-from agentrepl.core.checks.registry import parse_checks, without_passing_lines
 from agentrepl.core.escapes import without_colours
 from agentrepl.core.runtime.cancellation import in_thread
 from agentrepl.tools.protocol import Context
@@ -31,6 +30,8 @@ async def with_checks(result: Result, context: Context, job: Job) -> Result:
     checks = await in_thread(partial(_read_checks, result, job.command, (job.last_folder, root)))
     if not checks:
         return result
+    from agentrepl.core.checks.registry import without_passing_lines  # loaded by now
+
     result = evolve(result, facts=evolve(result.facts, checks=checks))
     text, left_out = without_passing_lines(result.text)
     if result.output_file:
@@ -48,6 +49,8 @@ async def with_checks(result: Result, context: Context, job: Job) -> Result:
 def _read_checks(
     result: Result, command: str, folders: Sequence[Path], checkpoint: Callable[[], None]
 ) -> tuple[Check, ...]:
+    from agentrepl.core.checks.registry import parse_checks  # 10 ms that start-up is spared
+
     output = result.shown
     if result.output_file:
         with suppress(OSError):

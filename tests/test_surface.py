@@ -47,7 +47,7 @@ FLAGS = """
 agentrepl:  [PROMPT] -p --output=text|json|jsonl --max-turns=N --max-cost=USD -c --continue
             -r=[ID] --resume=[ID] --fork --model=M --base-url=URL --mode=ask|edits|plan|auto|bypass
             --tools=a,b --system=TEXT --append-system=TEXT --effort=low|medium|high|xhigh|max
-            --allow=RULE --deny=RULE --add-dir=DIR --output-schema=FILE
+            --with=NAME --allow=RULE --deny=RULE --add-dir=DIR --output-schema=FILE
             --inline --plain --completions=bash|zsh|fish --version
 demo:       --inline --plain
 doctor:
@@ -90,6 +90,7 @@ permissions: allow:tuple notify:tuple ask:tuple deny:tuple confirm_timeout:int
              preview:manual|auto|off
 hooks.NAME:  when:before|after|end|start|prompt|compact|subagent_end|notification|exit
              command:str tools:tuple timeout:int
+acp.NAME:    command:str args:tuple env:Mapping
 mcp.NAME:    command:str args:tuple env:Mapping url:str headers:Mapping enabled:bool timeout:int
              oauth_client_id:str oauth_callback_port:int oauth_scopes:tuple
              wait:int

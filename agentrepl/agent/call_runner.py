@@ -86,6 +86,12 @@ class CallRunner:
         await batch.run()
         return batch.ends_turn
 
+    def new_relayed_run(self, conversation: Conversation, proposal: Proposal) -> "CallRun":
+        """Return the run of a call that another agent holds until its tool is run."""
+        hooks = CallHooks(conversation, proposal.call, self._hooks, self._tracker.objects)
+        gate = self._new_gate(Gate, conversation, proposal, hooks)
+        return self._new_run(conversation, gate, run_subagent=None, is_interrupted=lambda: False)
+
     def new_user_run(self, conversation: Conversation, proposal: Proposal) -> "CallRun":
         """Return the run of a call that the user made, which needs no approval and has no hooks."""
         gate = self._new_gate(UserGate, conversation, proposal, hooks=None)
@@ -201,7 +207,7 @@ class CallBatch:
             tool = spec.parse(call.arguments)
             return _ParsedCall(Proposal(call, spec, tool), tool.effects(workspace))
         except Exception as error:  # noqa: BLE001 (a tool's fault fails its row alone)
-            return _failure(call, error)
+            return failure_of(call, error)
 
     async def _run_together(self, group: list[_ParsedCall]) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -228,7 +234,7 @@ class CallBatch:
             result = context.result_if_interrupted
             raise
         except Exception as error:  # noqa: BLE001 (a tool's fault fails its row alone)
-            result = _failure(call, error)
+            result = failure_of(call, error)
         finally:
             if not parsed.only_reads_files:
                 conversation.searched.clear()
@@ -430,7 +436,7 @@ class CallRun:
             self._conversation.emit(CallAmended(self._call_id, self.finalize(whole)))
 
 
-def _failure(call: Call, error: Exception) -> Result:
+def failure_of(call: Call, error: Exception) -> Result:
     if isinstance(error, ToolError):
         return error.result
     _log.error("The tool %s crashed", call.name, exc_info=error)

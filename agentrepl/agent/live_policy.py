@@ -56,6 +56,10 @@ class LivePolicy:
         if saves:
             await self._permissions.save(rules)
 
+    def rule_out_sandbox(self, cause: str) -> None:
+        """Go without a sandbox, even where one would work. Call it before any decision."""
+        self._sandbox_problem = cause
+
     def check_sandbox(self) -> None:
         """In the mode that needs one, find out whether it works, and say once if it does not."""
         if self.current.mode is not Mode.AUTO:
@@ -102,7 +106,8 @@ class LivePolicy:
             await asyncio.to_thread(self._sandbox.close)
 
     async def _try_sandbox(self) -> None:
-        self._sandbox_problem = await asyncio.to_thread(self._sandbox.problem)
+        if not self._sandbox_problem:
+            self._sandbox_problem = await asyncio.to_thread(self._sandbox.problem)
         self._adopt(evolve(self.current, has_sandbox=not self._sandbox_problem))
         self.check_sandbox()
 

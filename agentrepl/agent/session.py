@@ -29,6 +29,7 @@ from agentrepl.agent.turns import Startup, TurnRunner
 from agentrepl.agent.undo_service import UndoService
 from agentrepl.agent.user_calls import Mentions, UserCalls
 from agentrepl.core.approval import Approver
+from agentrepl.core.capabilities import CommandCapability
 from agentrepl.core.events import (
     Emit,
     Event,
@@ -54,10 +55,8 @@ class LocalSession(Session):
     undo: UndoService
     jobs: JobSupervisor
     modes: LocalModes
-    models: ModelSelector | None
     audit: LocalAudit
-    context: LocalContext
-    commands: LocalCommands
+    commands: CommandCapability
     queue: PromptQueue
     mentions: Mentions
     usage: LocalUsage

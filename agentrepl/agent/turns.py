@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 
 from agentrepl.agent import results
 from agentrepl.agent.conversation import Conversation, Toolset
@@ -133,7 +133,8 @@ class TurnRunner:
         self._conversation = conversation
         self._prompts = prompts
         self._loop = loop
-        self._resumption = resumption
+        self._begin: Callable[[], None] = resumption.begin_turn if resumption else lambda: None
+        self._respond: Callable[[], Awaitable[Outcome]] = self._ask_model
         self._startup = startup
         self._turn: asyncio.Task[Outcome] | None = None
         self._idle = asyncio.Event()
@@ -142,6 +143,12 @@ class TurnRunner:
     @property
     def busy(self) -> bool:
         return self._turn is not None
+
+    def delegate(
+        self, begin: Callable[[], None], respond: Callable[[], Awaitable[Outcome]]
+    ) -> None:
+        """Have `respond` answer the prompts in place of our loop. `begin` precedes each turn."""
+        self._begin, self._respond = begin, respond
 
     def submit(self, entry: str) -> None:
         """Queue a prompt or a command, and start a turn if none is under way."""
@@ -185,8 +192,7 @@ class TurnRunner:
             await (self._idle.wait() if self.busy else asyncio.wait(self._syncs))
 
     def _start(self, turn: Coroutine[None, None, Outcome]) -> None:
-        if self._resumption:
-            self._resumption.begin_turn()
+        self._begin()
         self._idle.clear()
         self._prompts.has_sent_prompt = False
         self._turn = asyncio.create_task(turn)
@@ -198,6 +204,9 @@ class TurnRunner:
             await self._prompts.flush()
         if not self._prompts.has_sent_prompt:
             return Outcome.DONE
+        return await self._respond()
+
+    async def _ask_model(self) -> Outcome:
         await self._startup.before_request()
         return await self._loop.run(self._conversation, self._prompts.flush)
 

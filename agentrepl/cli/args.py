@@ -22,6 +22,7 @@ Claude's key comes from ANTHROPIC_API_KEY. The other built-in providers are
 openai, openrouter, gemini, deepseek, ollama and llamacpp.
 Put -- before a prompt that is a command's name.
 Exit codes: 0 done, 1 failed, 2 usage or configuration, 130 interrupted."""
+_WITH = "run another agent behind this screen: claude, codex, gemini, opencode or [acp.NAME]"
 _MAX_TURNS = "make at most N model requests, those of subagents and summaries included"
 _MAX_COST = "make no further request once this many dollars are spent"
 
@@ -219,6 +220,7 @@ def main_parser() -> argparse.ArgumentParser:
     _add_scripting(parser)
     _add_resuming(parser)
     add("--model", metavar="M", help="a Claude model's id, or PROVIDER:MODEL")
+    add("--with", dest="agent", metavar="NAME", help=_WITH)
     add("--base-url", metavar="URL", help="another address for the provider of --model")
     add(
         "--effort",

@@ -36,8 +36,19 @@ from agentrepl.ui.source import SessionSource
 from agentrepl.view.transcript.backlog import Backlog
 
 if TYPE_CHECKING:
+    from agentrepl.agent.output_schema import OutputSchema
     from agentrepl.agent.session import LocalSession
     from agentrepl.model.provider import RemoteModel
+
+_FOR_OUR_AGENT = (
+    "base_url",
+    "tools",
+    "system",
+    "append_system",
+    "output_schema",
+    "max_turns",
+    "max_cost",
+)
 
 
 @frozen(kw_only=True)
@@ -47,6 +58,7 @@ class Options:
     prompt: str = ""
     prints: bool = False
     model: str | None = None
+    agent: str | None = None  # another one than ours
     base_url: str | None = None
     base_url_for: str = DEFAULT_PROVIDER  # the provider that --model named at the start
     mode: str | None = None
@@ -68,7 +80,7 @@ class Options:
 
 
 class StoredSource(SessionSource):
-    """Gives a front end our own agent on a log, and is the `Switcher` to the next log.
+    """Gives a front end an agent on a log, and is the `Switcher` to the next log.
 
     `told` is shown after the log's past. `piped` is the part of the first prompt that came from
     stdin, in which `@` names no file.
@@ -94,17 +106,15 @@ class StoredSource(SessionSource):
         self._was_cleared = False
         self._model: RemoteModel | None = None  # the first frame does not wait for its imports
         self.mode = mode
+        self.agent = ""
         self._use(log, self._model_name(log), told)
 
     async def load(self, approver: Approver) -> Session:
         # The agent takes as long to import as all that the first frame needs.
         model = await asyncio.wrap_future(in_background(self._import_agent_and_make_model))
-        self._model = model
-        from agentrepl.cli.wiring import make_session
-
-        options, is_first = self._options, self._session is None
-        session = self._session = make_session(
-            self._project, self.log, model, Mode(self.mode), approver, options
+        self._model, is_first = model, self._session is None
+        session = self._session = session_for(
+            self._options, self._project, self.log, model, Mode(self.mode), approver
         )
         session.mentions.take_literally(self._piped)
         if self._was_cleared:
@@ -170,18 +180,30 @@ class StoredSource(SessionSource):
             self.mode = self._session.info.mode or self.mode
         begin_loading()
 
-    def _import_agent_and_make_model(self) -> "RemoteModel":
+    def _import_agent_and_make_model(self) -> "RemoteModel | None":
         import_module("agentrepl.cli.wiring")
+        if self.agent:
+            import_module("agentrepl.agent.acp.session")
         return model_for(self._options, self._project, self.log)
 
     def _next_model(self, log: Log) -> str:
         """Name the model for a log that follows this one, which passes its own on to a new one."""
         model = self._model.name if self._model else self.model
-        log.metadata = evolve(log.metadata, model=log.metadata.model or model)
-        return self._model_name(log)
+        if not log.metadata.model:
+            is_used = self.agent and self.log.metadata.agent == self.agent
+            model = self.log.metadata.model if is_used else model
+            log.metadata = evolve(log.metadata, model=model, agent=self.agent)
+        # --with was for the first log, and --model is for the agent that it was given with.
+        flag = self._options.model if log.metadata.agent == self.agent else None
+        options = evolve(self._options, agent=None, model=flag)
+        name, self._options = self._model_name(log, options), options
+        return name
 
-    def _model_name(self, log: Log) -> str:
-        options, settings = self._options, self._project.configuration.settings
+    def _model_name(self, log: Log, options: Options | None = None) -> str:
+        options, settings = options or self._options, self._project.configuration.settings
+        if agent := options.agent or log.metadata.agent:
+            check_agent(agent, options, self._project)
+            return ":".join(filter(None, (agent, _agents_model(options, log))))
         name = check_model(
             settings, options.model or log.metadata.model, options.base_url, options.base_url_for
         )
@@ -190,7 +212,7 @@ class StoredSource(SessionSource):
 
     def _use(self, log: Log, model: str, told: Sequence[Event]) -> None:
         self.log, self.model = log, model
-        self._model = None
+        self.agent, self._model = self._options.agent or log.metadata.agent, None
         self.backlog = backlog(log, self._root, told)
 
     def _way_back(self) -> list[Event]:
@@ -221,19 +243,60 @@ def first_mode(options: Options, project: Project, log: Log) -> tuple[Mode, list
     return mode, []
 
 
-def model_for(options: Options, project: Project, log: Log) -> "RemoteModel":
-    """Make the model that the flags name, or else the log, or else the settings."""
+def session_for(
+    options: Options,
+    project: Project,
+    log: Log,
+    model: "RemoteModel | None",
+    mode: Mode,
+    approver: Approver | None,
+    schema: "OutputSchema | None" = None,
+) -> "LocalSession":
+    """Build the session for a log, with what `model_for` gave."""
+    from agentrepl.cli.wiring import make_acp_session, make_session
+
+    if model is None:
+        chosen = evolve(
+            options, agent=options.agent or log.metadata.agent, model=_agents_model(options, log)
+        )
+        return make_acp_session(project, log, mode, approver, chosen)
+    return make_session(project, log, model, mode, approver, options, schema)
+
+
+def check_agent(name: str, options: Options, project: Project) -> None:
+    """Raise `UsageError` unless this other agent can be started, and the flags can be kept to."""
+    from agentrepl.agent.acp.profiles import check_installed, find_profile
+
+    for flag in _FOR_OUR_AGENT:
+        if getattr(options, flag) is not None:
+            raise UsageError(
+                f"--{flag.replace('_', '-')} is for our own agent, and not for {name}."
+            )
+    check_installed(find_profile(name, project.configuration))
+
+
+def _agents_model(options: Options, log: Log) -> str:
+    """Return the model that the user chose for another agent, or "" for its usual one."""
+    stored = log.metadata
+    is_same_agent = options.agent in (None, stored.agent)
+    return options.model or stored.model.removeprefix(stored.agent)[1:] * is_same_agent
+
+
+def model_for(options: Options, project: Project, log: Log) -> "RemoteModel | None":
+    """Make the model that the flags, the log or the settings name, unless another agent answers."""
+    if options.agent or log.metadata.agent:
+        return None
     name = options.model or log.metadata.model
     check_trusted(name, project)
     return make_model(project.configuration.settings, name, options.base_url, options.base_url_for)
 
 
-def stored_model(options: Options, folder: Path) -> str:
-    """Return the model of the conversation that the flags resume, or "", and open no log."""
+def stored_metadata(options: Options, folder: Path) -> index.Metadata:
+    """Describe the conversation that the flags resume, if any, and open no log."""
     start = _latest(folder) if options.continues else options.resume
     if not start or _other_agents_log(start, folder):
-        return ""
-    return index.read_metadata(find(start).path.parent).model
+        return index.Metadata()
+    return index.read_metadata(find(start).path.parent)
 
 
 def _other_agents_log(name: str, folder: Path) -> Path | None:

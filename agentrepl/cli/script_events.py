@@ -97,6 +97,7 @@ class Translator:
         self._usage = UsageTotals()
         self._answer = ""
         self._blocked = 0
+        self._is_relayed = False  # from another agent, which may say nothing of its cost
         self._answer_goes_on = self._is_answer_whole = False
         self._ending = events.TurnEnded(Outcome.INTERRUPTED)
 
@@ -107,6 +108,7 @@ class Translator:
     def result(self, budget: RequestBudget) -> ResultEvent:
         usage, status = self._usage, self._status(budget)
         is_cost_whole = usage.requests_with_cost == usage.requests
+        is_cost_whole &= not (self._is_relayed and usage.cost_usd is None)
         return ResultEvent(
             status=status,
             text=self._answer if status == "done" else "",
@@ -143,6 +145,8 @@ class Translator:
                 call = self._open_calls.pop(event.call_id)
                 self._blocked += result.status is Status.BLOCKED
                 yield call_event(evolve(call, status=result.status, result=result), parent)
+            case events.CallRevised() if revised := self._open_calls.get(event.call_id):
+                self._open_calls[revised.id] = evolve(revised, arguments=event.arguments)
             case events.RetryScheduled():
                 attempt = f"attempt {event.attempt} of {event.max_attempts}"
                 text = f"{event.reason}. Retrying in {event.delay_seconds:.1f} s, {attempt}."
@@ -166,6 +170,9 @@ class Translator:
                 yield call_event(ended, response.parent_id)
 
     def _keep_answer(self, response: events.ResponseFinished) -> None:
+        self._is_relayed = response.stop_reason == StopReason.RELAYED
+        if self._is_relayed and not response.text:
+            return  # a row may follow another agent's answer
         if self._is_answer_whole and not (response.calls or response.text.strip()):
             return  # the model was sent back after its answer, and has nothing to add
         self._answer = (self._answer if self._answer_goes_on else "") + _with_sources(response)

@@ -15,13 +15,15 @@ from attrs import evolve
 from agentrepl.cli.conversations import (
     Options,
     StoredSource,
+    check_agent,
     closing_log,
     first_log,
     first_mode,
     model_for,
     notices,
     resume_hint,
-    stored_model,
+    session_for,
+    stored_metadata,
 )
 from agentrepl.cli.gc_tuning import finish_loading
 from agentrepl.cli.project import Project, check_trusted, flag_folders, flag_rules, open_project
@@ -51,9 +53,13 @@ def converse(options: Options) -> int:
         settings = project.configuration.settings
         options = evolve(options, base_url_for=split_model(options.model or "", settings)[0])
         with project.configuration.checked():
-            if not _has_key(options, project):
+            stored = stored_metadata(options, project.workspace.root)
+            if agent := options.agent or stored.agent:
+                check_agent(agent, options, project)
+                return _start(options, project)
+            if not _has_key(options, project, stored.model):
                 return _without_key(options, project)
-            return _start(options, project)
+            return _start_ours(options, project)
     except UsageError as error:
         from agentrepl.cli.headless import print_refusal
 
@@ -61,11 +67,15 @@ def converse(options: Options) -> int:
         raise
 
 
-def _start(options: Options, project: Project, told: Sequence[Noticed] = ()) -> int:
+def _start_ours(options: Options, project: Project, told: Sequence[Noticed] = ()) -> int:
     settings = project.configuration.settings
+    # A bad URL stops it before any fork.
+    check_model(settings, options.model, options.base_url, options.base_url_for)
+    return _start(options, project, told)
+
+
+def _start(options: Options, project: Project, told: Sequence[Noticed] = ()) -> int:
     with TYPE_AHEAD.across_screens():
-        # A bad URL stops it before any fork.
-        check_model(settings, options.model, options.base_url, options.base_url_for)
         return _print(options, project) if options.prints else _interact(options, project, told)
 
 
@@ -98,7 +108,6 @@ def _print(options: Options, project: Project) -> int:
     """Answer one prompt without a screen, as `-p` asks."""
     from agentrepl.agent.output_schema import OutputSchema
     from agentrepl.cli.headless import answer
-    from agentrepl.cli.wiring import make_session
 
     root = project.workspace.root
     for notice in project.configuration.notices:
@@ -113,8 +122,13 @@ def _print(options: Options, project: Project) -> int:
         for unsent in still_unsent(log.past.events):
             tell(f"Not sent last time: {unsent}")
         model = model_for(options, project, log)
-        session = make_session(project, log, model, mode, None, options, schema)
-        if options.effort and session.models and options.effort not in session.models.efforts:
+        session = session_for(options, project, log, model, mode, None, schema)
+        if (
+            model
+            and options.effort
+            and session.models
+            and options.effort not in session.models.efforts
+        ):
             tell(f"--effort is ignored: {model.name} has no effort {options.effort}.")
         session.mentions.take_literally(prompt.removeprefix(options.prompt))
         finish_loading()
@@ -129,18 +143,20 @@ def _check_flags(options: Options) -> None:
         from agentrepl.cli.wiring import chosen_tools
 
         chosen_tools(options.tools)
+    if options.agent == "":
+        raise UsageError("--with needs an agent's name, such as claude or codex.")
     if options.fork and not options.continues and options.resume is None:
         raise UsageError("--fork needs a conversation to copy. Add -c, or -r ID.")
     if options.prints and options.resume == "":
         raise UsageError("With -p, -r needs an id. `agentrepl list` shows them.")
 
 
-def _has_key(options: Options, project: Project) -> bool:
+def _has_key(options: Options, project: Project, stored_model: str) -> bool:
     """Return False if the model is Claude and has no key. Raises `UsageError` for another's."""
     settings = project.configuration.settings
     if options.resume == "" and not options.model:
         return True  # the model is not known until a conversation is picked
-    name = model_id(options.model or stored_model(options, project.workspace.root), settings.model)
+    name = model_id(options.model or stored_model, settings.model)
     check_trusted(name, project)
     provider = split_model(name, settings)[0]
     if provider == DEFAULT_PROVIDER:
@@ -167,7 +183,7 @@ def _without_key(options: Options, project: Project) -> int:
         chosen = first_run.DemoChosen() if wants_demo else None
     if isinstance(chosen, str):
         told = [Noticed(first_run.how_to_keep(chosen))]
-        return _start(evolve(options, model=chosen), project, told)
+        return _start_ours(evolve(options, model=chosen), project, told)
     if chosen is None:
         return 2
     from agentrepl.cli.commands.demo import demo

@@ -87,9 +87,37 @@ def make_session(
         hook_folders=project.configuration.hook_folders,
     )
     session = LocalSession(spec, approver)
-    if options.effort and session.models:  # it wins over the one that the log has
-        session.models.model.effort = options.effort
+    if options.effort and model.choice:  # it wins over the one that the log has
+        model.choice.effort = options.effort
     return session
+
+
+def make_acp_session(
+    project: Project, log: Log, mode: Mode, approver: Approver | None, options: Options
+) -> LocalSession:
+    """Build the session in which `options.agent` answers, with `options.model` if there is one."""
+    from agentrepl.agent.acp.profiles import find_profile
+    from agentrepl.agent.acp.session import AcpSession, AgentsModel
+
+    configuration, agent = project.configuration, options.agent or ""
+    spec = AgentSpec(
+        model=AgentsModel(
+            find_profile(agent, configuration), options.model or "", options.effort or ""
+        ),
+        workspace=project.workspace,
+        tools=(),
+        mode=mode,
+        permissions=project.permissions,
+        audit=AuditLog(),
+        snapshots=project_objects(project.workspace.root),
+        confirm_timeout_seconds=configuration.settings.permissions.confirm_timeout,
+        log=log,
+        # Claude runs the hooks of Claude Code's settings itself.
+        hooks=configuration.settings.hooks if agent == "claude" else configuration.hooks,
+        variables=configuration.variables,
+        hook_folders=configuration.hook_folders,
+    )
+    return AcpSession(spec, approver)
 
 
 def _offered_tools(log: Log) -> list[str] | None:

@@ -29,6 +29,8 @@ class Request:
     leaves_sandbox: bool = field(default=False, kw_only=True)  # after a stop, or as the model asks
     mentions_auto: bool = field(default=False, kw_only=True)  # which would have run it unasked
     timeout_seconds: float = field(default=0, kw_only=True)  # the approver enforces it; 0 waits
+    run_by: str = field(default="", kw_only=True)  # another agent, which takes no choice of hunks
+    takes_reason: bool = field(default=True, kw_only=True)  # for a refusal
     task: str = field(default="", kw_only=True)  # the description of the subagent that asks
     previewer: Previewer | None = field(default=None, kw_only=True)  # if it can be previewed
     # The edits that follow this one in the same response, which may be answered along with it.

@@ -30,9 +30,11 @@ class StopReason(StrEnum):
     PAUSED = "pause_turn"  # the server stopped in the middle of its own calls
     REFUSAL = "refusal"  # the response is kept for its cost alone
     SCHEMA_FAILED = "schema_enforcement_failed"
-    # No server gives these two.
+    # No server gives these.
     INTERRUPTED = "interrupted"  # by the user
     UNUSED_SUMMARY = "unused_summary"  # the response is kept for its cost alone
+    # A piece of another agent's turn, and no request. Its usage is the size of the context.
+    RELAYED = "relayed"
 
 
 class ContentBlock:

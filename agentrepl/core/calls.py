@@ -10,6 +10,7 @@ from agentrepl.core.humanize import plural
 from agentrepl.core.json_data import Json
 
 TODO_TOOLS = ("todo_write", "TodoWrite", "update_plan", "write_todos")  # ours and other agents'
+TURN_CHANGES = "turn_changes"  # the row for what another agent changed without being held
 
 
 class Status(StrEnum):
@@ -214,6 +215,7 @@ class Facts:
     page_count: int | None = None
     http_status: int | None = None
     syntax_error_at: str = ""  # where an edit left a new one: "line 3"
+    unreported: str = ""  # what another agent did not pass on: "exit code" or "text"
 
 
 NO_FACTS = Facts()
@@ -298,6 +300,7 @@ class Permit:
     is_marked: bool = False  # it ran unasked, and the user should notice
     is_sandboxed: bool = False
     is_revised: bool = False  # the user edited it, or chose among its hunks
+    is_unheld: bool = False  # another agent ran it, and our policy had no say
 
 
 @frozen

@@ -416,6 +416,24 @@ class Compacted(_Durable):
 
 
 @frozen
+class AgentAttached(_Durable):
+    """Another agent answers from here on, in a session of its own."""
+
+    agent: str
+    session_id: str
+    conversation_id: str  # a fork has another, and so does not take that session over
+
+
+@frozen
+class UsageReported(_Durable):
+    """Another agent says what its turn has used."""
+
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+    session_cost_usd: float = 0.0  # the agent's running total
+
+
+@frozen
 class Renamed(_Durable):
     title: str
 
@@ -492,6 +510,8 @@ Event = (
     | Noticed
     | CompactionStarted
     | Compacted
+    | AgentAttached
+    | UsageReported
     | Renamed
     | ViewChanged
     | TurnEnded

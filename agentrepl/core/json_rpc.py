@@ -109,7 +109,7 @@ class Connection:
         self._write(json.dumps(scrub_json({"jsonrpc": "2.0", **fields})).encode() + b"\n")
 
     def _take(self, line: bytes) -> None:
-        message = _parse(line)
+        message = parse_object(line)
         method, params, number = (message.get(key) for key in ("method", "params", "id"))
         params = params if isinstance(params, dict) else {}
         if isinstance(method, str) and "id" in message:
@@ -144,7 +144,7 @@ class Connection:
             task.add_done_callback(reply)
 
 
-def _parse(line: bytes) -> Json:
+def parse_object(line: bytes) -> Json:
     """Return the object on a line, safe to store, or an empty one if there is none."""
     try:
         message: Any = scrub_json(json.loads(line.decode(errors="replace")))

@@ -1,9 +1,19 @@
 """Adds up the tokens and the money that a run of events has spent."""
 
+from typing import TypeGuard
+
 from attrs import Factory, define
 
 from agentrepl.core.blocks import StopReason
-from agentrepl.core.events import Compacted, Event, ResponseFinished
+from agentrepl.core.events import Compacted, Event, ResponseFinished, UsageReported
+
+_RELAYED = StopReason.RELAYED  # a look-up in an enum is slow, for each stored response
+
+
+def _is_spending(event: Event) -> TypeGuard[ResponseFinished | Compacted | UsageReported]:
+    if type(event) is ResponseFinished:
+        return event.stop_reason != _RELAYED and not event.is_adopted
+    return (type(event) is Compacted and not event.is_adopted) or type(event) is UsageReported
 
 
 @define
@@ -40,10 +50,8 @@ class UsageTotals:
         }
 
     def apply(self, event: Event) -> None:
-        """Count a response or a compaction, and pass over any other event."""
-        if type(event) is not ResponseFinished and type(event) is not Compacted:
-            return
-        if event.is_adopted:
+        """Count a response, a compaction or another agent's turn, and pass over all else."""
+        if not _is_spending(event):
             return
         usage = event.usage
         self.requests += 1
@@ -71,9 +79,11 @@ class UsageBreakdown:
     by_purpose: dict[str, UsageTotals] = Factory(dict)  # in the order of their first requests
 
     def apply(self, event: Event) -> None:
-        if not isinstance(event, ResponseFinished | Compacted) or event.is_adopted:
+        if not _is_spending(event):
             return
-        if isinstance(event, Compacted) or event.stop_reason == StopReason.UNUSED_SUMMARY:
+        if isinstance(event, UsageReported):
+            purpose = "turns of another agent"
+        elif isinstance(event, Compacted) or event.stop_reason == StopReason.UNUSED_SUMMARY:
             purpose = "summaries"
         else:
             purpose = "subagents" if event.parent_id else "conversation"

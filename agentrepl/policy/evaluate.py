@@ -244,7 +244,8 @@ class RuleEvaluator:
 
     def server(self, name: str) -> Ruling:
         """Rule on calling an MCP server's tool. No rule lets it through in plan mode."""
-        note = f"calls the MCP server {name}"
+        is_mcp = self._tool.startswith("mcp__") or not self._tool
+        note = f"calls the MCP server {name}" if is_mcp else f"is {name}'s own, and may do anything"
         for verdict in (Verdict.DENY,) if self._mode is Mode.PLAN else self._rules:
             for rule in self._rules[verdict]:
                 if rule.pattern is None and rule.is_for(self._tool):

@@ -47,6 +47,8 @@ _NAMES: dict[type, str] = {
     events.FilesRestored: "files_restored",
     events.Noticed: "noticed",
     events.Compacted: "compacted",
+    events.AgentAttached: "agent_attached",
+    events.UsageReported: "usage_reported",
     events.Renamed: "renamed",
     events.ViewChanged: "view_changed",
     events.TurnEnded: "turn_ended",

@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import asdict, evolve
 
 from agentrepl.core.events import (
+    AgentAttached,
     ConversationStarted,
     Event,
     ModeChanged,
@@ -70,6 +71,7 @@ class Metadata:
     mode: str = ""
     queued: tuple[str, ...] = ()  # prompts that wait, and so are not in the log yet
     last_prompt: str = ""  # unless it is the one that gave the title
+    agent: str = ""  # the other agent that answers, if ours does not
 
     def after(self, event: Event) -> "Metadata":
         """Return the metadata as it is after an event."""
@@ -86,6 +88,8 @@ class Metadata:
                 return evolve(self, mode=event.mode)
             case ModelChanged():
                 return evolve(self, model=event.model)
+            case AgentAttached():
+                return evolve(self, agent=event.agent)
             case ConversationStarted(parent_id=None):
                 return evolve(self, folder=folder_name(event.workspace))
         return self
@@ -134,7 +138,7 @@ def read_metadata(folder: Path | str) -> Metadata:
         with open(f"{folder}/{_METADATA_FILE}", "rb", buffering=0) as file:
             record = json.loads(file.read())
         texts = {name: str(record[name]) for name in ("folder", "title", "model", "mode")}
-        texts["last_prompt"] = str(record.get("last_prompt", ""))
+        texts |= {name: str(record.get(name, "")) for name in ("last_prompt", "agent")}
         return Metadata(**texts, queued=tuple(map(str, record["queued"])))
     metadata = Metadata()
     with suppress(OSError, lines.NewerFormat), open(f"{folder}/{LOG}", "rb") as log:

@@ -135,10 +135,10 @@ class Log:
     def is_stored(self) -> bool:
         return (self._has_prompt or bool(self.end)) and (self.folder / index.LOG).exists()
 
-    def describe(self, workspace: Path, model: str, mode: str) -> None:
+    def describe(self, workspace: Path, model: str, mode: str, agent: str = "") -> None:
         """Note what the coming turn runs with. It is written with the next event."""
         self.metadata = evolve(
-            self.metadata, folder=index.folder_name(workspace), model=model, mode=mode
+            self.metadata, folder=index.folder_name(workspace), model=model, mode=mode, agent=agent
         )
 
     def append(self, event: Event) -> Noticed | None:

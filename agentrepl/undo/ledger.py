@@ -84,11 +84,14 @@ class Ledger:
         Among them "" stands for no file. An edit by anyone else ends the search.
         """
         found: set[str] = set()
-        for change in filter(None, (step.change_of(path) for step in reversed(self.steps))):
+        for step in reversed(self.steps):
+            if (change := step.change_of(path)) is None:
+                continue
             if change.is_uncertain or not is_kept(change) or change.after != now:
                 break
             now = change.before
-            found.add(now.blob if now else "")
+            if now or step.direction is None:  # what an undo brought back is no call's creation
+                found.add(now.blob if now else "")
         return found
 
     def copy(self) -> "Ledger":

@@ -22,6 +22,7 @@ from scripts.benchmarks import (
     opening,
     policy,
     preview,
+    relaying,
     sandbox,
     snapshots,
     startup,
@@ -44,6 +45,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "importing": importing.measure,
     "snapshots": snapshots.measure,
     "clearing": clearing.measure,
+    "relaying": relaying.measure,
     "growth": growth.measure,
 }
 WHEN_NAMED: dict[str, Benchmark] = {"huge-snapshots": snapshots.measure_huge}  # each takes minutes

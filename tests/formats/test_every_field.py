@@ -60,6 +60,7 @@ def test_the_sample_reads_back_as_it_was_written():
     assert list(map(encode, contents.events)) == written
     assert attrs.asdict(index.read_metadata(SAMPLE)) == {
         "last_prompt": "Why?",
+        "agent": "",
         "folder": "/app",
         "title": "Retries",
         "model": "claude-opus-5-6",

@@ -185,6 +185,18 @@ class McpSettings:
 
 
 @frozen(kw_only=True)
+class AcpSettings:
+    """Declares an agent for `--with`, or changes how a built-in one is started."""
+
+    command: str | None = None
+    """A program that speaks the Agent Client Protocol over stdio."""
+    args: tuple[str, ...] | None = None
+    """The program's arguments."""
+    env: Mapping[str, str] = field(factory=dict)
+    """More variables for the program."""
+
+
+@frozen(kw_only=True)
 class ApiSettings:
     """Says what the API can do.
 
@@ -251,5 +263,6 @@ class Settings:
     permissions: PermissionSettings = PermissionSettings()
     hooks: Mapping[str, HookSettings] = field(factory=dict)  # by name
     mcp: Mapping[str, McpSettings] = field(factory=dict)
+    acp: Mapping[str, AcpSettings] = field(factory=dict)
     tools: Mapping[str, ToolSettings] = field(factory=dict)  # by name or glob
     keys: Mapping[str, Mapping[str, tuple[str, ...]]] = field(factory=dict)  # by scope and name

@@ -27,7 +27,7 @@ async def with_checks(result: Result, context: Context, job: Job) -> Result:
     if not result.output:
         return result
     root, state = context.workspace.root, context.state
-    checks = await in_thread(partial(_read_checks, result, job.command, (job.last_folder, root)))
+    checks = await in_thread(partial(read_checks, result, job.command, (job.last_folder, root)))
     if not checks:
         return result
     from agentrepl.core.checks.registry import without_passing_lines  # loaded by now
@@ -46,7 +46,7 @@ async def with_checks(result: Result, context: Context, job: Job) -> Result:
     return result
 
 
-def _read_checks(
+def read_checks(
     result: Result, command: str, folders: Sequence[Path], checkpoint: Callable[[], None]
 ) -> tuple[Check, ...]:
     from agentrepl.core.checks.registry import parse_checks  # 10 ms that start-up is spared

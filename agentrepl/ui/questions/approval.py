@@ -41,6 +41,8 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
     blocks: list[Block] = [] if command is None else [Code(command, "bash"), *_description(call)]
     for change in request.changes:
         blocks += headed_diff(change, glyphs)
+    if request.effects.writes and request.run_by and not blocks:
+        blocks += view.body  # a patch, which its formatter has made into diffs
     subject = command or ", ".join(change.path for change in request.changes) or view.subject
     title = "Run Outside the Sandbox" if request.leaves_sandbox else plain(view.title)
     title = "Connect from the Sandbox" if request.effects.connects else title
@@ -101,10 +103,11 @@ def _choices(request: Request) -> dict[str, str]:
     """Return the keys with their words, of which a narrow dialog keeps the first."""
     is_twice = request.decision.verdict is Verdict.ASK_TWICE
     choices = {ALLOW: "allow (asks again)" if is_twice else "allow", REFUSE: "refuse"}
-    choices[REASON] = "reason to refuse"
+    if request.takes_reason:
+        choices[REASON] = "reason to refuse"
     if request.editable is not None:
         choices[EDIT] = "edit"
-    if len(request.changes) == 1 and len(request.changes[0].hunks) > 1:
+    if len(request.changes) == 1 and len(request.changes[0].hunks) > 1 and not request.run_by:
         choices[HUNKS] = "hunks"
     return choices | rule_choices(request.decision.proposals)
 
@@ -133,7 +136,10 @@ def _notes(request: Request) -> list[Note]:
             notes.insert(0, Note(check.text, Tone.DANGER))
         elif not _is_said(check.text, notes):
             notes.append(Note(check.text, Tone.WARNING if check.is_warning else Tone.FINE))
-    if effects.runs is not None and not effects.input_to:
+    if effects.runs is not None and request.run_by:
+        place = request.folder or "the workspace"
+        notes.append(Note(f"{request.run_by} runs it in {place}, outside our sandbox"))
+    elif effects.runs is not None and not effects.input_to:
         limit = effects.time_limit_seconds
         timing = "moves to the background after {:g}s" if effects.moves_at_limit else "{:g}s limit"
         limits = [

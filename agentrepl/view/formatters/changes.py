@@ -75,6 +75,17 @@ def format_multi_edit(call: Call) -> View:
     return evolve(view, summary=parts.joined(view.summary, plural(len(edits), "edit")))
 
 
+def format_turn_changes(call: Call) -> View:
+    changes = call.facts.changes
+    return View(
+        parts.title("Changes Not Held"),
+        summary=side_effect_summary(changes),
+        body=change_blocks(changes, named=True),
+        preview_lines=_PREVIEW_LINES,
+        details=parts.joined("all that changed in this turn, less the calls that were held"),
+    )
+
+
 def _replacements_view(call: Call, title: str, edits: Sequence[Arguments]) -> View:
     if call.facts.changes:
         return _changes_view(call, title, call.facts.changes)

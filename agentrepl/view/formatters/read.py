@@ -22,7 +22,7 @@ def format_read(call: Call) -> View:
     path = arguments.required("file_path", "path", "absolute_path")
     first_line = call.facts.first_line or arguments.number("offset")
     body: list[Block] = []
-    if not parts.succeeded(call):
+    if not parts.succeeded(call) or call.facts.unreported:
         summary = parts.joined("" if call.result else _requested(arguments))
     elif call.facts.media_type:
         summary = parts.joined(*_media(call.facts, arguments.scalar("pages")))

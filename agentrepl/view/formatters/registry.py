@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from attrs import evolve
 
-from agentrepl.core.calls import TODO_TOOLS, Call, HookRun, Permit
+from agentrepl.core.calls import TODO_TOOLS, TURN_CHANGES, Call, HookRun, Permit
 from agentrepl.core.config.schema import SettingError, nearest, suggest_choice
 from agentrepl.core.config.settings import Opening, ToolSettings, Verbosity
 from agentrepl.core.humanize import plural
@@ -24,6 +24,7 @@ FORMATTERS = (
     Formatter(("write", "Write", "write_file"), changes.format_write),
     Formatter(("edit", "Edit", "replace"), changes.format_edit),
     Formatter(("multi_edit", "MultiEdit", "apply_patch"), changes.format_multi_edit),
+    Formatter((TURN_CHANGES,), changes.format_turn_changes),
     Formatter(("bash", "Bash", "run_shell_command", "exec_command", "shell"), shell.format_bash),
     Formatter(("bash_output", "BashOutput"), shell.format_bash_output),
     Formatter(("bash_input", "write_stdin"), shell.format_bash_output),
@@ -154,6 +155,8 @@ def with_marks(view: View, call: Call) -> View:
         view = evolve(view, summary=parts.joined(running, view.summary))
     for run in call.facts.hooks:
         view = _hooked(view, run)
+    if unreported := call.facts.unreported:
+        view = evolve(view, summary=parts.joined(f"{unreported} not reported", view.summary))
     if call.is_rerun_outside:
         outside = parts.styled("class:warning", "outside the sandbox")
         view = evolve(view, summary=parts.joined(outside, view.summary))
@@ -196,6 +199,9 @@ def _hooked(view: View, run: HookRun) -> View:
 
 
 def _permitted(view: View, permit: Permit) -> View:
+    if permit.is_unheld:
+        summary = parts.joined(parts.styled("class:warning", "! not held"), view.summary)
+        return evolve(view, summary=summary, details=parts.joined(view.details, permit.why))
     mark = parts.styled("class:warning", "! ran unasked" * permit.is_marked)
     revised = parts.styled("class:badge", "edited by you" * permit.is_revised)
     why = permit.why if permit.why.startswith("you ") else f"allowed: {permit.why}"

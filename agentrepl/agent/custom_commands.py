@@ -15,6 +15,7 @@ from agentrepl.policy.claude_rules import parse_either
 from agentrepl.policy.permissions import Origin, RuleEntry, SessionPermissions
 
 _MAX_SHELL_LINES = 20
+_AT_API = "that tool runs at the API, where only a deny rule in your settings switches it off"
 
 
 class CustomCommands:
@@ -32,12 +33,16 @@ class CustomCommands:
         self._permissions = permissions
         self._calls = calls
 
+    @property
+    def _has_shell(self) -> bool:
+        return "bash" in self._conversation.tools  # `--tools` may have taken it away
+
     def attachments(self, prompt: str) -> tuple[Attachment, ...]:
         """Return the text that a prompt stands for, if it is a command."""
         if not (found := self._library.command(prompt)):
             return ()
         template, arguments = found
-        text = template.text(arguments, runs_shell_lines=True)
+        text = template.text(arguments, runs_shell_lines=self._has_shell)
         return (Attachment(f"the instructions of /{template.name}", text, command=template.name),)
 
     def mentions(self, prompt: str) -> list[str]:
@@ -66,7 +71,7 @@ class CustomCommands:
         template, arguments = found
         self._conversation.wanted_model = template.model
         self._permissions.set_for_turn(list(self._rules(template)))
-        lines = template.shell_lines(arguments)
+        lines = template.shell_lines(arguments) if self._has_shell else []
         if len(lines) > _MAX_SHELL_LINES:
             cause = f"{template.source} has over {_MAX_SHELL_LINES} commands marked with !"
             raise ModelError(cause, "Put them in one ```! block.")
@@ -86,11 +91,17 @@ class CustomCommands:
         elif template.allowed:
             ignored = f"Ignored in {template.source}: allowed-tools."
             self._library.warn(f"{ignored} To trust the file: agentrepl trust")
+        at_api = [
+            name for name, tool in self._conversation.tools.items() if tool.server_declaration
+        ]
         for kind, texts in written.items():
             for text in map(template.with_folders, texts):
                 try:
                     rules = parse_either(text, kind, template.project)
                 except BadRule as error:
                     self._library.warn(f"{text} does not hold in {template.source}: {error.cause}.")
-                else:
-                    yield from [RuleEntry(kind, text, Origin.COMMAND, parsed=rules)] * bool(rules)
+                    continue
+                if kind == "deny" and any(rule.is_for(*at_api) for rule in rules):
+                    self._library.warn(f"{text} does not hold in {template.source}: {_AT_API}.")
+                if rules:
+                    yield RuleEntry(kind, text, Origin.COMMAND, parsed=rules)

@@ -100,6 +100,7 @@ class SourceReader:
 
     def parse_all(self, kinds: Sequence[str], parse: Callable[[SourceFile], _T]) -> Iterator[_T]:
         """Parse the files of these kinds, the nearest first. `parse` may raise `UnusableFile`."""
+        unusable: dict[str, list[str]] = {}  # by cause, as a folder may hold dozens of notes
         for place, within in find_places(self.workspace, self.repository).items():
             for kind in kinds:
                 found = files_of(place, kind)
@@ -109,9 +110,11 @@ class SourceReader:
                         front, body = split_front_matter(text)
                         yield parse(SourceFile(path, shown, kind, place, within, text, front, body))
                     except UnusableFile as why:
-                        self.leave_out(path, why)
+                        unusable.setdefault(str(why), []).append(self.shown(path))
                 if extra := next(found, None):
                     self.leave_out(extra, f"so is all after the first {MAX_OF_A_KIND} there")
+        for cause, names in unusable.items():
+            self.warn(f"{', '.join(names)} {'were' if names[1:] else 'was'} left out: {cause}.")
 
 
 def some(names: Sequence[str]) -> str:

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shlex
 import subprocess
@@ -12,9 +13,12 @@ from agentrepl.agent.instructions.commands import PromptTemplate, find_templates
 from agentrepl.agent.instructions.rules import find_rules
 from agentrepl.agent.instructions.sources import SourceReader
 from agentrepl.agent.instructions.subagents import find_subagents
+from agentrepl.core.config.command_trust import find_command_grants
 from agentrepl.core.config.front_matter import split_front_matter
 from agentrepl.core.config.markdown_files import MAX_CHARACTERS
+from agentrepl.core.fs.folders import state_folder
 from tests.support.files import write
+from tests.support.released import V1
 
 
 @pytest.fixture
@@ -292,3 +296,19 @@ def test_a_subagent_gets_the_tools_that_it_names_and_a_bad_one_is_named(sources,
     assert found["fixer"].description.endswith('Context: x user: "y" </example>')
     causes = "bare.md was left out", "known here: docker", "spelled `tools`", "`isolation` limits"
     assert all(cause in warning for cause, warning in zip(causes, warnings, strict=True))
+
+
+def test_stored_trust_covers_the_files_that_it_names_and_your_own_need_none(sources):
+    text, place = (
+        "---\nallowed-tools: Bash(make *)\n---\nBuild it.\n",
+        sources.workspace / ".claude",
+    )
+    record = f"command-trust/{hashlib.sha256(bytes(place)).hexdigest()}.json"
+    write(state_folder(), {record: (V1 / "command-trust.json").read_text()})
+    write(place, {"commands/old.md": text})
+    write(Path.home(), {".config/agentrepl/commands/own.md": text + "Mine."})
+    assert [each.is_waiting for each in find_command_grants(sources.workspace)] == [False]
+    write(place, {"commands/new.md": text + "More."})
+    assert [each.is_waiting for each in find_command_grants(sources.workspace)] == [True]
+    trusted = {name for name, each in find_templates(sources).items() if each.is_trusted}
+    assert trusted == {"old", "own"}

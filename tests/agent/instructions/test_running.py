@@ -199,6 +199,9 @@ def test_a_commands_tools_wait_for_trust_and_last_one_turn(run, api, tmp_path, t
     write(tmp_path, {".claude/commands/a.b.md": f"{text} Changed."})
     api.add(Reply("Done."))
     assert "Blocked bash" in run(tmp_path, "-p", "/a.b later")
+    api.add(Reply("Done."))
+    run(tmp_path, "-p", "/a.b later", "--tools", "read", "--mode", "bypass")
+    assert times_told(api, "were not run")[-1] and not (tmp_path / "later").exists()
 
 
 def test_trust_is_asked_at_the_start_and_a_refused_line_hands_the_prompt_back(api, tmp_path):

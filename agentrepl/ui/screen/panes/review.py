@@ -416,7 +416,9 @@ class Review:
     def _next_comment(self) -> None:
         starts, part = self._shown.comment_starts, self._window.pane.part
         if starts:
-            self._window.pane.go_to_part(starts[bisect_right(starts, part) % len(starts)])
+            self._window.pane.go_to_part(
+                starts[bisect_right(starts, part) % len(starts)], near_top=True
+            )
         else:
             self._window.flash.warn("There are no comments")
 

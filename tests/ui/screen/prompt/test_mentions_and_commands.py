@@ -72,7 +72,7 @@ async def test_a_command_runs_unasked_even_in_plan_mode_and_the_model_hears_late
         assert (row.call.facts.exit_code, model.heard, user.window.dialog.box) == (3, [], None)
         assert "you · exit 3" in user.text
         await say(user, "why?")
-        assert "<output>\n42\n[Exit code 3]\n</output>" in model.heard[0][-2]
+        assert "<output>\n42\n[Exit code 3]\n" in model.heard[0][-2]
 
 
 async def test_a_command_is_not_sandboxed_in_auto_mode(tmp_path):

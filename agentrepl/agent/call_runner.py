@@ -86,19 +86,13 @@ class CallRunner:
         await batch.run()
         return batch.ends_turn
 
-    def new_relayed_run(self, conversation: Conversation, proposal: Proposal) -> "CallRun":
-        """Return the run of a call that another agent holds until its tool is run."""
-        hooks = CallHooks(conversation, proposal.call, self._hooks, self._tracker.objects)
-        gate = self._new_gate(Gate, conversation, proposal, hooks)
-        return self._new_run(conversation, gate, run_subagent=None, is_interrupted=lambda: False)
-
     def new_user_run(self, conversation: Conversation, proposal: Proposal) -> "CallRun":
         """Return the run of a call that the user made, which needs no approval and has no hooks."""
         gate = self._new_gate(UserGate, conversation, proposal, hooks=None)
         return self._new_run(conversation, gate, run_subagent=None, is_interrupted=lambda: False)
 
-    def new_shell_line_run(self, conversation: Conversation, proposal: Proposal) -> "CallRun":
-        """Return the run of a custom command's shell line, which is judged as a model's call is."""
+    def new_single_run(self, conversation: Conversation, proposal: Proposal) -> "CallRun":
+        """Return the run of a command's shell line or another agent's call, judged as any call."""
         hooks = CallHooks(conversation, proposal.call, self._hooks, self._tracker.objects)
         gate = self._new_gate(Gate, conversation, proposal, hooks)
         return self._new_run(conversation, gate, run_subagent=None, is_interrupted=lambda: False)

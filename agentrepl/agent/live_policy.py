@@ -82,7 +82,13 @@ class LivePolicy:
         A user who has been in that mode knows of it.
         """
         is_known = self._has_mentioned_auto or self._probe is not None
-        if is_known or effects.runs is None or effects.input_to or effects.leaves_sandbox:
+        if (
+            is_known
+            or self._sandbox_problem
+            or effects.runs is None
+            or effects.input_to
+            or effects.leaves_sandbox
+        ):
             return False
         in_auto = evolve(self.current, mode=Mode.AUTO, has_sandbox=True)
         decision = await asyncio.to_thread(in_auto.judge, effects, tool="bash", cwd=cwd)

@@ -68,7 +68,7 @@ class UserCalls:
         call = _call("bash", {"command": command})
         return await self._run_in_row(
             UserRan(call.id, command, line_of=line_of),
-            lambda: self._runner.new_shell_line_run(self._conversation, _proposal(call)),
+            lambda: self._runner.new_single_run(self._conversation, _proposal(call)),
         )
 
     async def _run_in_row(self, ran: UserRan, new_run: Callable[[], CallRun]) -> bool:

@@ -112,6 +112,7 @@ def make_acp_session(
         snapshots=project_objects(project.workspace.root),
         confirm_timeout_seconds=configuration.settings.permissions.confirm_timeout,
         log=log,
+        preview=configuration.settings.permissions.preview,
         # Claude runs the hooks of Claude Code's settings itself.
         hooks=configuration.settings.hooks if agent == "claude" else configuration.hooks,
         variables=configuration.variables,

@@ -3,7 +3,7 @@
 `session.AcpSession` is our own session with the model's part handed over: the queue, the policy,
 the snapshots, undo and the log are the same. Read `turn` (one prompt), then `relay` (what the agent
 reports, as our events) and `holder` (a call that waits for us). `client` is the process and the
-protocol, `calls` reads a call, and `profiles` has how the agents differ. `hook` is the program that
+protocol, `calls` reads a call, and `profiles` has how the agents differ. `hook.sh` is what
 an agent runs before a call, and `hook_server` its other end.
 
 What must stay true:

@@ -131,7 +131,7 @@ class AgentClient:
         try:
             await self.stop()
         finally:
-            self._hooks.close()
+            await self._hooks.aclose()
 
     def on_request(self, method: str, params: Json) -> Awaitable[Json]:
         if method != "session/request_permission":
@@ -183,7 +183,7 @@ class AgentClient:
         except ValueError as error:
             raise ModelError(f"{error} is not a JSON object", "Mend it or unset it.") from None
         try:
-            variables |= await self._hooks.start() if profile.has_hook else {}
+            variables |= self._hooks.start() if profile.has_hook else {}
             argv = [profile.command, *profile.args]
             process = await ChildProcess.start(argv, self._folder, variables, self._stderr)
         except OSError as error:

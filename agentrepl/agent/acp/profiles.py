@@ -2,11 +2,8 @@
 
 import json
 import os
-import shlex
 import shutil
-import sys
 from collections.abc import Mapping
-from pathlib import Path
 
 from attrs import evolve, field
 
@@ -16,7 +13,8 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 from agentrepl.core.runtime.errors import UsageError
 
-HOOK_COMMAND = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("hook.py"))])
+# Codex's trust is for this very text. A hook that fails in any other way lets its call run.
+HOOK_COMMAND = '/bin/sh "$AGENTREPL_HOOK" || exit 2'
 _HOOK_SECONDS = 7 * 24 * 3600  # an agent runs a call whose hook has timed out
 
 

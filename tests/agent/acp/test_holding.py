@@ -1,8 +1,13 @@
 """Another agent's calls under our policy, our questions and our undo."""
 
+import asyncio
+import os
+
 import pytest
 
 from agentrepl.agent.acp import holder
+from agentrepl.agent.acp.hook_server import HookServer
+from agentrepl.agent.acp.profiles import HOOK_COMMAND
 from agentrepl.core.approval import Answer
 from agentrepl.core.calls import TURN_CHANGES, Status
 from agentrepl.core.config.settings import HookSettings
@@ -112,7 +117,24 @@ async def test_a_hook_that_cannot_reach_us_refuses(root):
     fake = FakeAgent([run("rm a.txt", "hook")])
     async with AcpRig(fake, root, mode=Mode.BYPASS) as rig:
         await rig.ask()
-    assert fake.hook_replies == [[2, "agentrepl did not answer."]]
+    assert fake.hook_replies[0][0] == 2 and (root / "a.txt").exists()
+
+
+async def test_a_hook_refuses_when_we_go_while_it_waits():
+    asked = asyncio.Event()
+
+    async def hold(event):
+        asked.set()
+        await asyncio.Future()
+
+    server = HookServer(hold)
+    environment = {"PATH": os.defpath, **server.start()}
+    hook = await asyncio.create_subprocess_shell(
+        f"echo '{{\"a\": 1}}' | {HOOK_COMMAND}", env=environment
+    )
+    await asked.wait()
+    await server.aclose()
+    assert await hook.wait() == 2
 
 
 async def test_our_own_hooks_guard_its_calls(root):

@@ -67,6 +67,7 @@ class Sandbox:
         self._lock = threading.RLock()
         self._private: Path | None = None
         self._network: NetworkNamespace | None = None
+        self._found: dict[str, str] = {}  # searching PATH takes milliseconds
         self._runs: list[_Run] = []
 
     def problem(self) -> str:
@@ -214,7 +215,8 @@ class Sandbox:
         return self._find("bwrap"), self._find("bash")
 
     def _find(self, name: str) -> str:
-        if found := find_program(name, self._workspace):
+        if found := self._found.get(name) or find_program(name, self._workspace):
+            self._found[name] = found
             return found
         package = _PACKAGES.get(name, name)
         raise OSError(ENOTSUP, f"no {name} is on PATH outside the workspace: install {package}")

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from attrs import frozen
 
+from agentrepl.policy.sandbox.namespace import loopback_listeners
+
 _SET_CHILD_SUBREAPER = 36
 # The event loop's pair, and a connection for the conversation and for each of a few subagents.
 _MAX_SOCKETS = 2 + 4
-_OWN_FILES = 2  # the draft, and the lease on snapshots
+_OWN_FILES = 3  # the draft, the lease on snapshots, and the sandbox's tables of ports
 _FILES_PER_COMMAND = 4  # its saved output, and the sandbox's FIFO and placeholders
 
 
@@ -61,9 +63,11 @@ def spare_descriptors(pid: int, project: Path) -> list[str]:
     held = Counter(name.partition(":[")[0] if name[-2].isdigit() else name for name in names)
     # Each has a pipe. One of them is the guard, which has nothing else.
     commands = len({each.session for each in living()} - {pid})
+    # The sandbox has a line to its network's keeper, its proxy, and a mirror of each local port.
+    sandbox_sockets = (2 + len(loopback_listeners())) * held["net"]
     spare, logs, others = [], 0, 0
     for name, count in held.items():
-        most = {"socket": _MAX_SOCKETS, "pipe": commands}.get(name, 1)
+        most = {"socket": _MAX_SOCKETS + sandbox_sockets, "pipe": commands}.get(name, 1)
         if name.startswith(str(project)) or "/agentrepl-" in name:
             most = commands - 1
         if name.startswith("/memfd:agentrepl"):  # a running shell has a script and a report

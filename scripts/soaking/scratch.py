@@ -8,7 +8,20 @@ from pathlib import Path
 from scripts.soaking.calls import COMMANDS, FILES, source
 from tests.support.closed_port import NO_LOCAL_SERVERS
 
-_PROGRAMS = ("bwrap", "cat", "env", "false", "git", "ls", "rg", "seq", "sleep", "timeout", "true")
+_PROGRAMS = (
+    "bwrap",
+    "cat",
+    "env",
+    "false",
+    "git",
+    "ls",
+    "nsenter",
+    "rg",
+    "seq",
+    "sleep",
+    "timeout",
+    "true",
+)
 _SETTINGS = """
 [api]
 context_window = 30000
@@ -30,7 +43,7 @@ for word; do
     last=$word
 done
 case $word in
-{listed} | 'exec {{fd}}<>"$1" && exec "$2" --sync-fd "$fd" "${{@:3}}"')
+{listed} | 'exec 9<>"$1" && exec "${{@:2}}"')
     exec {bash} "$@"
 esac
 echo 'not on the list' >&2

@@ -179,6 +179,14 @@ async def test_each_host_is_one_question_and_rules_settle_the_rest(work, site, p
     assert site.seen[0][1]["Proxy-Authorization"] == "Basic bWU6cHc="
 
 
+async def test_a_yes_in_one_conversation_is_none_in_another(start, work, site):
+    fetch = bash(f"curl -fsS localhost:{site.port}/page")
+    async with start(Reply(fetch), Reply("."), mode=Mode.AUTO, user=User(True)) as rig:
+        await rig.ask()
+        [other], [_] = await work(fetch)
+    assert (rig.results[0].status, other.status, len(site.seen)) == (OK, Status.FAILED, 1)
+
+
 async def test_a_job_asks_in_its_own_name_and_its_end_withdraws_the_question(start, site, tmp_path):
     wait = "until [ -e {} ]; do sleep .02; done".format
     job = f"{wait('go')}; curl -s localhost:{site.port} & {wait('stop')}; kill $!"

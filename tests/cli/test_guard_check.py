@@ -174,6 +174,7 @@ def test_the_report_reaches_every_layout_with_no_escape_sequence(tmp_path, api, 
         ("bash(eval *)", "eval ls"),
         ("bash(export *)", "export A=1"),
         ("bash(cd *)", "cd .."),
+        ("network(*.example.com)", Effects(connects="a.example.com:443")),
         ("web_fetch(example.com.)", Effects(fetches=("https://example.com/",))),
     ],
 )

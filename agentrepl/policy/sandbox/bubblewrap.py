@@ -183,9 +183,10 @@ class Sandbox:
             return f"there is no sandbox for {'macOS' if system == 'darwin' else system} yet"
         try:
             _, bash = self._programs()  # not /bin/test, which NixOS lacks
-            done = self._try([bash, "--norc", "-c", "test -w ."], proxy=None)
+            trial = [bash, "--norc", "-c", "test -w ."]
+            done = self._try(trial, proxy=None)
             if done.returncode == 0:  # apart, since bubblewrap's own words are the better advice
-                done = self._try([bash, "--norc", "-c", ":"], proxy={})
+                done = self._try(trial, proxy={})
         except OSError as error:
             self.close()
             return str(error) if error.filename else error.strerror or str(error)

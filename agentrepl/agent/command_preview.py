@@ -174,7 +174,8 @@ class CommandPreview:
     def _foreseen_caveats(self, redactor: Redactor) -> Iterator[str]:
         workspace, findings = self._workspace, self._judged.decision.findings
         touched = {path for part in findings for path in (*part.writes, *part.deletes)}
-        outside = [p for p in touched if not (workspace.contains(p) or p.is_relative_to("/dev"))]
+        covered = (workspace.root, "/dev")  # a folder that was added lies under no overlay
+        outside = [path for path in touched if not any(map(path.is_relative_to, covered))]
         if outside:
             yield f"it changes {some_of(sorted(map(str, outside)))}, outside the workspace"
         elif named := _OUTSIDE_FOLDERS.search(self._command.replace(str(workspace.root), ".")):

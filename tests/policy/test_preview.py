@@ -64,6 +64,16 @@ async def test_nothing_lasts_outside_the_workspace_and_the_user_is_told(root):
     assert not [*home.iterdir(), *temp.glob("agentrepl-preview-*")]
 
 
+@pytest.mark.parametrize("added", ["other", "."])
+async def test_a_folder_that_was_added_to_the_workspace_is_not_written(root, tmp_path, added):
+    (tmp_path / "other").mkdir()
+    before = tree(tmp_path, with_times=True)
+    shown = await preview(root, "touch ../other/x; rm a", added=[tmp_path / added])
+    assert tree(tmp_path, with_times=True) == before
+    assert paths(shown) == ["a"]
+    assert "other/x, outside the workspace" in shown.caveats[0]
+
+
 async def test_it_reaches_no_server_and_a_quiet_try_is_noticed(root, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(socket.AF_UNIX) as local:
         monkeypatch.chdir(Path.home())

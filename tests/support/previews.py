@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 
 from agentrepl.agent.command_preview import CommandPreview
 from agentrepl.agent.judgement import Judgement
@@ -61,8 +62,10 @@ def previews_work():
         pytest.skip(_problem())
 
 
-async def preview(root, command, *, show=lambda _: None, exported=None, seconds=None, **rules):
-    policy = policy_for(root, **rules)
+async def preview(
+    root, command, *, show=lambda _: None, exported=None, seconds=None, added=(), **rules
+):
+    policy = evolve(policy_for(root, **rules), workspace=Workspace(root).adding(added))
     effects, environment = Effects(runs=command, time_limit_seconds=seconds), ShellEnvironment()
     environment.update(exported or {})
     judged = Judgement(policy, effects, root, policy.judge(effects, tool="bash"), DecidedBy.POLICY)

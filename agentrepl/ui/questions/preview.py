@@ -55,7 +55,7 @@ class PreviewStep:
 
     def _show_live(self, live: LiveOutput) -> None:
         self._live = live
-        heading = _heading([("class:accent", "running")], self._glyphs)
+        heading = _heading([("class:accent", "running")])
         tail = "\n".join(live.tail.split("\n")[-_LIVE_LINES:])
         blocks = [*self._asked.blocks, heading, *[Output(tail)] * bool(tail)]
         self.question = evolve(self._asked, blocks=blocks, work=Work("preview", self._run))
@@ -78,9 +78,9 @@ def preview_blocks(preview: Preview, glyphs: Glyphs) -> list[Block]:
     output = _output(preview.output)
     if preview.exit_code is None:
         words = f"{preview.stop}, so its changes are not known"
-        return [_heading([("class:warning", words)], glyphs), *output]
+        return [_heading([("class:warning", words)]), *output]
     style = "class:error" if preview.exit_code else "class:success"
-    summary = [(style, f"exit {preview.exit_code}"), ("class:muted", f" {glyphs.dot} ")]
+    summary = [(style, f"exit {preview.exit_code}"), ("class:muted", ", ")]
     listed: list[Line] = [
         *([("class:warning", f"! the real run may differ: {each}")] for each in preview.caveats),
         *_file_lines([each for each in preview.changes if not _is_record(each)], glyphs),
@@ -89,14 +89,14 @@ def preview_blocks(preview: Preview, glyphs: Glyphs) -> list[Block]:
     listed += ([("class:muted", f"{_CHANGE} {group}  git's own records")] for group in records)
     diffs = list(_diffs(preview.changes))
     return [
-        _heading([*summary, *_totals(preview.changes, glyphs)], glyphs),
+        _heading([*summary, *_totals(preview.changes, glyphs)]),
         *[Styled(listed)] * bool(listed),
         *([*output, *diffs] if preview.exit_code else [*diffs, *output]),
     ]
 
 
-def _heading(words: Line, glyphs: Glyphs) -> Block:
-    closing = ("class:muted", f" {glyphs.dot} nothing has been written")
+def _heading(words: Line) -> Block:
+    closing = ("class:muted", "; nothing has been written")
     return Styled([[("", " ")], [("class:strong", "preview: "), *words, closing]])
 
 
@@ -113,12 +113,13 @@ def _totals(changes: Sequence[PreviewedChange], glyphs: Glyphs) -> list[Fragment
     if not (changes := [each for each in changes if not _is_record(each)]):
         return [("", "would change git's records" if has_records else "would change no file")]
     deleted = sum(_verb(each) == _DELETE for each in changes)
+    noun = "ignored file" if all(x.group and not _is_gits(x.group) for x in changes) else "file"
     words: list[Fragment] = [("", "would ")]
     if deleted:
-        words.append(("class:error class:strong", f"delete {plural(deleted, 'file')}"))
+        words.append(("class:error class:strong", f"delete {plural(deleted, noun)}"))
     if others := len(changes) - deleted:
         words.append(
-            ("", f" and change {others:,}" if deleted else f"change {plural(others, 'file')}")
+            ("", f" and change {others:,}" if deleted else f"change {plural(others, noun)}")
         )
     return [*words, *_counts(changes, glyphs)]
 

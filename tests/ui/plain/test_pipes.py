@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.mock_api import Cut, HttpError, Reply, Text, Use
+from tests.support.previews import previews_work  # noqa: F401
 from tests.support.pty import COMMAND
 
 
@@ -132,3 +133,13 @@ def test_a_reader_that_stalls_does_not_stop_a_signal(start, api):
 def test_the_screen_library_is_never_loaded():
     code = "import sys, agentrepl.ui.plain.run; sys.exit('prompt_toolkit' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.usefixtures("previews_work")
+def test_a_preview_and_several_edits_are_asked_about_in_lines(start, api, tmp_path):
+    writes = (Use("write", {"file_path": name, "content": "1\n"}) for name in "ab")
+    api.add(Reply(*writes), Reply(Use("bash", {"command": "rm b"})), Reply("Done."))
+    out = start().communicate("go\nh\nn\ny\np\nn\n")[0]
+    assert "Allow calls 1, 2? (y/n), y: allow all" in out
+    assert "preview: exit 0, would delete 1 file +0 -1; nothing has been written" in out
+    assert [path.name for path in tmp_path.iterdir()] == ["b"]

@@ -25,7 +25,7 @@ async def test_p_shows_the_changes_with_deletions_first_and_y_makes_them(tmp_pat
     async with on_screen(model=script, folder=tmp_path, size=(120, 60), preview="manual") as user:
         await ask(user)
         await user.press("p")
-        await user.see("exit 0 · would delete 1 file and change 7 +1 −2 · nothing has been written")
+        await user.see("exit 0, would delete 1 file and change 7 +1 −2; nothing has been written")
         start = inside(user).index("delete z  +0 −1")
         assert inside(user)[start + 1 : start + 7] == [
             "rename old to new",

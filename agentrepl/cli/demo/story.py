@@ -242,7 +242,7 @@ def _acknowledge(setback: Step) -> str:
             return f"You refused the edit, so I haven't changed `{BILL}`."
         return "The edit didn't finish."
     if setback.was_refused:
-        return "You refused the command, so it changed nothing."
+        return "You refused the command, so it never ran for real and changed nothing."
     return "The tests didn't run to their end."
 
 

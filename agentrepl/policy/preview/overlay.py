@@ -213,8 +213,9 @@ def _mounts(
         if is_in_place and workspace.root in Path(paths[0]).parents:
             at += 3
         else:
-            is_lasting = option == "--bind" and paths[0] not in throw_away
-            yield "--ro-bind" if is_lasting else option
+            # With no placeholder, a protected path in an added folder may be missing.
+            is_lasting = (option == "--bind" or is_in_place) and paths[0] not in throw_away
+            yield "--ro-bind-try" if is_lasting else option
             at += 1
 
 

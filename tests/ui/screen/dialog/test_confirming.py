@@ -27,7 +27,7 @@ async def test_the_dialog_explains_each_part_and_what_was_checked(tmp_path):
         await ask(user)
         assert "RISK" in user.lines[user.y_of("╭")]
         assert user.y_of("✓ ls") < user.y_of("! rm -r build  deletes build/: 3 files")
-        assert "120s limit, not sandboxed" in user.text
+        assert "after 120s, not sandboxed" in user.text
         await user.press("n")
         await user.idle()
     assert len(list((tmp_path / "build").iterdir())) == 3

@@ -174,7 +174,7 @@ class CommandPreview:
     def _foreseen_caveats(self, redactor: Redactor) -> Iterator[str]:
         workspace, findings = self._workspace, self._judged.decision.findings
         touched = {path for part in findings for path in (*part.writes, *part.deletes)}
-        covered = (workspace.root, "/dev")  # a folder that was added lies under no overlay
+        covered = (workspace.root, Path("/dev"))  # a folder that was added lies under no overlay
         outside = [path for path in touched if not any(map(path.is_relative_to, covered))]
         if outside:
             yield f"it changes {some_of(sorted(map(str, outside)))}, outside the workspace"

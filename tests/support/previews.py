@@ -36,9 +36,17 @@ git init -q --template=; git add -A; git -c user.name=a -c user.email=a commit -
 """
 _NAMES = ("a", "src", "src/b", "src/deep", "src/deep/c", "build", "build/o", "bin", "link", "door")
 _NAMES += ("empty", "new", "src/new", "'odd, name'", "door/b", "é")
+# No folder is copied into itself: how far that gets depends on the order of a listing.
 _STEPS = (
     *("rm -rf {0}", "rm -rf {0}; mkdir {0}", "rm -rf {0}; mkdir {0}; echo n >{0}/b", "mv {0} {1}"),
-    *("cp -RP {0} {1}", "echo more >>{0}", "sed -i 2d {0}", "printf 'x\\0' >{0}", ": >{0}"),
+    *(
+        "cp -RP {0} copy",
+        "cp {0} {1}",
+        "echo more >>{0}",
+        "sed -i 2d {0}",
+        "printf 'x\\0' >{0}",
+        ": >{0}",
+    ),
     *(
         "ln -sfn {0} {1}",
         "chmod 750 {0}",

@@ -6,6 +6,7 @@ through the `Approver`. `services` builds what a conversation shares with its su
 Read `turns` (a turn's start and end), `loop` (requests and calls in alternation), `requester` (one
 response) and `call_runner` (its calls). Prompts wait in `prompt_queue`, and `gate` admits a call.
 `requester` makes room by `clearing`, and then by `compaction`, which keeps a `carry_over`.
+`gate` offers a `command_preview`, and asks about an `edit_batch` at once.
 `jobs` follows a command that outlives its call, and `job_changes` finds which changes are its own.
 `mcp_servers` offers the tools of MCP servers, and `mcp_attachments` their prompts and resources.
 `custom_commands` carries out a `/command`, and `named_model` uses the model that a file names.

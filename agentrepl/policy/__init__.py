@@ -7,7 +7,7 @@ each act, path and URL, with `matching` for the rules and `paths` for the guarde
 strictest ruling wins. `permissions` holds the rules in force, Claude Code's among them.
 
 Around a decision, `checks` looks at the disk for the dialog, `sandbox/` confines a
-command, `secrets/` masks what it prints, and `audit` records the outcome.
+command, `preview/` tries one out, `secrets/` masks what it prints, and `audit` records the outcome.
 
 Judging runs nothing and never raises. What cannot be understood is never taken for harmless, and a
 deny rule holds in every mode.

@@ -27,8 +27,10 @@ from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.session import Session
+from agentrepl.model.names import model_id
+from agentrepl.model.providers.discovery import is_claude_set_up
 from agentrepl.model.providers.registry import check_model, make_model
-from agentrepl.model.providers.table import DEFAULT_PROVIDER
+from agentrepl.model.providers.table import DEFAULT_PROVIDER, find_endpoint, split_model
 from agentrepl.store import index
 from agentrepl.store.log import InUse, Log, find
 from agentrepl.store.recovery import SETTLING
@@ -170,8 +172,8 @@ class StoredSource(SessionSource):
             model = self._next_model(log)
             await self._close_conversation()
             on_failure.pop_all()
-        unsaved = [Noticed(_unsaved(self.log), Level.WARNING)] if self.log.problem else []
-        self._use(log, model, [*unsaved, *told])
+        lost = [Noticed(unsaved(self.log), Level.WARNING)] if self.log.problem else []
+        self._use(log, model, [*lost, *told])
 
     async def _close_conversation(self) -> None:
         await self.aclose()
@@ -275,6 +277,24 @@ def check_agent(name: str, options: Options, project: Project) -> None:
     check_installed(find_profile(name, project.configuration))
 
 
+def has_key(options: Options, project: Project, stored_model: str) -> bool:
+    """Return False if the model is Claude and has no key. Raises `UsageError` for another's."""
+    settings = project.configuration.settings
+    if options.resume == "" and not options.model:
+        return True  # the model is not known until a conversation is picked
+    name = model_id(options.model or stored_model, settings.model)
+    check_trusted(name, project)
+    provider = split_model(name, settings)[0]
+    if provider == DEFAULT_PROVIDER:
+        return is_claude_set_up(settings)
+    if options.base_url and not options.model and name == settings.model:
+        raise UsageError(f"To send {provider}'s key to --base-url, name it: --model {name}")
+    base_url = options.base_url if provider == options.base_url_for else None
+    if problem := find_endpoint(provider, settings, base_url).key_problem:
+        raise UsageError(f"{problem}. Set it to your key, or choose another --model.")
+    return True
+
+
 def _agents_model(options: Options, log: Log) -> str:
     """Return the model that the user chose for another agent, or "" for its usual one."""
     stored = log.metadata
@@ -361,10 +381,10 @@ def closing_log(current: Callable[[], Log]) -> Iterator[None]:
     finally:
         current().close()
         if current().problem:
-            tell(_unsaved(current()))
+            tell(unsaved(current()))
 
 
-def _unsaved(log: Log) -> str:
+def unsaved(log: Log) -> str:
     return f"The end of the conversation was not saved: {log.problem}."
 
 

@@ -12,6 +12,7 @@ _YOUNG_OBJECTS = 3000  # three times as many are looked through in a few millise
 _IMPORTING_OBJECTS = 50_000  # at the usual threshold, looking takes 50 ms of start-up
 
 _is_enabled = False
+_has_garbage = False
 
 
 def enable_tuning() -> None:
@@ -28,6 +29,12 @@ def begin_loading() -> None:
         gc.disable()
 
 
+def expect_garbage() -> None:
+    """Have the next `finish_loading` free a conversation that has been closed."""
+    global _has_garbage
+    _has_garbage = True
+
+
 def finish_loading(*, frees_old: bool = False) -> None:
     """Set aside all that is loaded, and collect again in pauses too short to notice.
 
@@ -35,9 +42,11 @@ def finish_loading(*, frees_old: bool = False) -> None:
     freed once nothing refers to it, unless it is part of a cycle. `frees_old` looks through all
     of that once, to free a conversation that was replaced. It is slow, so keys must be held.
     """
+    global _has_garbage
     if not _is_enabled:
         return
-    if frees_old:
+    if frees_old or _has_garbage:
+        _has_garbage = False
         gc.unfreeze()
         gc.collect()
     gc.freeze()

@@ -14,27 +14,25 @@ from attrs import evolve
 
 from agentrepl.cli.conversations import (
     Options,
-    StoredSource,
     check_agent,
     closing_log,
     first_log,
     first_mode,
+    has_key,
     model_for,
     notices,
-    resume_hint,
     session_for,
     stored_metadata,
 )
 from agentrepl.cli.gc_tuning import finish_loading
-from agentrepl.cli.project import Project, check_trusted, flag_folders, flag_rules, open_project
+from agentrepl.cli.project import Project, flag_folders, flag_rules, open_project
+from agentrepl.cli.tabs import TabSource, closing_tabs, farewells
 from agentrepl.core.events import Noticed
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no, can_ask, is_terminal, read_prompt
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
-from agentrepl.model.names import model_id
-from agentrepl.model.providers.discovery import is_claude_set_up
 from agentrepl.model.providers.registry import check_model
-from agentrepl.model.providers.table import DEFAULT_PROVIDER, find_endpoint, split_model
+from agentrepl.model.providers.table import split_model
 from agentrepl.store import index
 from agentrepl.store.recovery import still_unsent
 
@@ -57,7 +55,7 @@ def converse(options: Options) -> int:
             if agent := options.agent or stored.agent:
                 check_agent(agent, options, project)
                 return _start(options, project)
-            if not _has_key(options, project, stored.model):
+            if not has_key(options, project, stored.model):
                 return _without_key(options, project)
             return _start_ours(options, project)
     except UsageError as error:
@@ -96,11 +94,11 @@ def _interact(options: Options, project: Project, told: Sequence[Noticed]) -> in
     log = first_log(options, root, start)
     mode, about_mode = first_mode(options, project, log)
     piped = prompt.removeprefix(options.prompt)
-    source = StoredSource(options, project, log, mode, [*warnings, *about_mode, *told], piped)
-    with closing_log(lambda: source.log):
+    source = TabSource(options, project, log, mode, [*warnings, *about_mode, *told], piped)
+    with closing_tabs(source, options) as tabs:
         code = run_layout(source, appearance, prompt)
-    if source.log.is_stored and is_terminal(sys.stderr):  # not after a hang-up
-        tell(resume_hint(source.log))
+    for words in farewells(tabs) if is_terminal(sys.stderr) else ():  # not after a hang-up
+        tell(words)
     return code
 
 
@@ -149,24 +147,6 @@ def _check_flags(options: Options) -> None:
         raise UsageError("--fork needs a conversation to copy. Add -c, or -r ID.")
     if options.prints and options.resume == "":
         raise UsageError("With -p, -r needs an id. `agentrepl list` shows them.")
-
-
-def _has_key(options: Options, project: Project, stored_model: str) -> bool:
-    """Return False if the model is Claude and has no key. Raises `UsageError` for another's."""
-    settings = project.configuration.settings
-    if options.resume == "" and not options.model:
-        return True  # the model is not known until a conversation is picked
-    name = model_id(options.model or stored_model, settings.model)
-    check_trusted(name, project)
-    provider = split_model(name, settings)[0]
-    if provider == DEFAULT_PROVIDER:
-        return is_claude_set_up(settings)
-    if options.base_url and not options.model and name == settings.model:
-        raise UsageError(f"To send {provider}'s key to --base-url, name it: --model {name}")
-    base_url = options.base_url if provider == options.base_url_for else None
-    if problem := find_endpoint(provider, settings, base_url).key_problem:
-        raise UsageError(f"{problem}. Set it to your key, or choose another --model.")
-    return True
 
 
 def _without_key(options: Options, project: Project) -> int:

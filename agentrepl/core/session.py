@@ -17,6 +17,7 @@ from agentrepl.core.events import (
     ViewChanged,
 )
 from agentrepl.core.frozen import frozen
+from agentrepl.core.humanize import plural
 
 if TYPE_CHECKING:  # they take a few milliseconds, which the first frame is spared
     from agentrepl.core import capabilities
@@ -109,3 +110,10 @@ class Session(Protocol):
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def running_work(session: Session) -> str:
+    """Return what closing a session would stop, such as `a turn and 2 jobs`, or ""."""
+    jobs = sum(job.is_running for job in session.jobs.by_id.values()) if session.jobs else 0
+    parts = ["a turn" * session.info.busy, plural(jobs, "job") * bool(jobs)]
+    return " and ".join(filter(None, parts))

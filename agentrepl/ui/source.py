@@ -1,13 +1,16 @@
-"""A `SessionSource` is where a front end gets its session, and the ones that replace it."""
+"""A `SessionSource` is where a front end gets its session, and those after and beside it."""
 
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import Protocol
 
 from agentrepl.core.approval import Approver
 from agentrepl.core.events import Event
+from agentrepl.core.frozen import frozen
+from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.session import Session
 from agentrepl.store.index import LogListing
 from agentrepl.view.transcript.backlog import Backlog
@@ -51,6 +54,28 @@ class Navigator(Protocol):
         """Offer the conversations that `find` returns, which is called in a thread."""
 
 
+@frozen(kw_only=True)
+class TabRequest:
+    """Describes a new tab. What it leaves out is as in the tab that it is opened from."""
+
+    prompt: str = ""
+    model: str | None = None
+    agent: str | None = None  # another one than ours
+    folder: Path | None = None
+
+
+class TabHost(Protocol):
+    """Lets a command open and close tabs. Both methods return at once, or raise `UsageError`."""
+
+    def __len__(self) -> int: ...
+
+    def open(self, request: TabRequest, typed: str) -> None:
+        """Open a tab and show it. If that fails, say why and hand back what was `typed`."""
+
+    def close(self, session: Session) -> None:
+        """Close the tab of a session, and stop all that runs in it."""
+
+
 class SessionSource(ABC):
     """Describes a conversation well enough to draw it, and loads its session when asked.
 
@@ -70,6 +95,15 @@ class SessionSource(ABC):
     @abstractmethod
     async def load(self, approver: Approver) -> Session:
         """Return the session, not yet opened. Go through `backlog` first."""
+
+    async def open_beside(self, request: TabRequest) -> "SessionSource":
+        """Return the source of a new conversation, for another tab. Raises `UsageError`."""
+        raise UsageError("There can be no other conversation beside this one.")
+
+    async def end(self) -> str:
+        """Close it for good while other tabs go on, and return what the user should know."""
+        await self.aclose()
+        return ""
 
     async def aclose(self) -> None:
         """Close `resources`. If this is cancelled the closing goes on, and a second call waits."""

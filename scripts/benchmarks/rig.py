@@ -23,9 +23,9 @@ from agentrepl.core.events import Event
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import ScriptedModel
 from agentrepl.store.log import Log
-from agentrepl.ui.screen.loader import SessionLoader
 from agentrepl.ui.screen.shutdown import stop
 from agentrepl.ui.screen.tab import Labels
+from agentrepl.ui.screen.tab_set import TabSet
 from agentrepl.ui.screen.terminal.output import Terminal
 from agentrepl.ui.screen.window import Window
 from agentrepl.view.rows.appearance import Appearance
@@ -139,19 +139,19 @@ async def running(
         )
         with set_app(window.app):
             begin_loading()
-            loader = SessionLoader(window, source)
+            tabs = TabSet(window, source)
             for event in events:
                 window.tab.on_event(event)
             run = asyncio.create_task(window.app.run_async(handle_sigint=False))
             try:
                 await _frame(window, run)
-                await loader.load()
+                await tabs.first.load()
                 await _frame(window, run)
                 yield Rig(window, keys, sink)
             finally:
                 stop(window.app, 0)
                 await run
-                await source.aclose()
+                await tabs.aclose()
                 window.painter.cancel()
 
 

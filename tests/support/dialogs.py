@@ -25,7 +25,7 @@ class Script:
 
 async def ask(user, prompt="go"):
     """A dialog that the user opens takes answers at once."""
-    user.window.dialog.clock = FakeClock()
+    user.tab.dialog.clock = FakeClock()
     await user.press(prompt, ENTER)
     await open_next(user)
 

@@ -20,9 +20,9 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import ScriptedModel
 from agentrepl.tools.registry import BUILT_IN_TOOLS
-from agentrepl.ui.screen.loader import SessionLoader
 from agentrepl.ui.screen.shutdown import stop
 from agentrepl.ui.screen.tab import Labels
+from agentrepl.ui.screen.tab_set import TabSet
 from agentrepl.ui.screen.terminal.output import Terminal
 from agentrepl.ui.screen.window import Window
 from agentrepl.view.rows.appearance import Appearance
@@ -150,7 +150,7 @@ class User:
 
     async def see_dialog(self):
         """Until it is open and takes answers."""
-        dialog = self.window.dialog
+        dialog = self.tab.dialog
         await self.until(lambda: dialog.guard and not dialog.guard.is_deaf, "the dialog")
 
     async def copy(self, *keys):
@@ -218,11 +218,11 @@ async def on_screen(
         )
         asyncio.get_running_loop().set_exception_handler(crash)
         with set_app(window.app):
-            loader = SessionLoader(window, source)
+            tabs = TabSet(window, source)
             for event in events:
                 window.tab.on_event(event)
             try:
-                await loader.load()
+                await tabs.first.load()
                 run = window.app.run_async(set_exception_handler=False, handle_sigint=False)
                 user.watch(window, asyncio.create_task(run))
                 try:
@@ -232,5 +232,5 @@ async def on_screen(
                     stop(window.app, 0)
                     await user.running
             finally:
-                await source.aclose()
+                await tabs.aclose()
                 window.painter.cancel()

@@ -44,7 +44,7 @@ _LIST_CHARACTERS = 20_000
 BUILT_IN_COMMANDS = frozenset(
     {"accept", "audit", "clear", "compact", "context", "cost", "delete", "diff", "effort", "export"}
     | {"help", "jobs", "mcp", "mode", "model", "permissions", "quit", "redo", "rename", "resume"}
-    | {"rewind", "stats", "status", "theme", "undo"}
+    | {"close", "new", "rewind", "stats", "status", "theme", "undo"}
 )
 
 SKILL_TOOL = "skill"

@@ -12,8 +12,10 @@ from agentrepl.ui.commands.mcp import mcp_commands
 from agentrepl.ui.commands.models import model_commands
 from agentrepl.ui.commands.permissions import permission_commands
 from agentrepl.ui.commands.table import Command, Commands, Console
+from agentrepl.ui.commands.tabs import tab_commands
 from agentrepl.ui.commands.undo import undo_commands
 from agentrepl.ui.commands.usage import cost_commands, stats_command
+from agentrepl.ui.source import TabHost
 
 _SHOWN_CHARACTERS = 160
 
@@ -22,6 +24,7 @@ def session_commands(
     session: Session,
     console: Console,
     *,
+    tabs: TabHost | None = None,
     watch: Watch | None = None,
     review: Callable[[], None] | None = None,
     show_context: Callable[[], None] | None = None,
@@ -38,6 +41,7 @@ def session_commands(
         *job_commands(session, console, watch),
         *undo_commands(session, console, review),
         *conversation_commands(session, console),
+        *tab_commands(session, console, tabs),
         *mcp_commands(session, console),
         stats_command(console),
         export_command(console),

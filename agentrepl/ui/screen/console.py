@@ -7,7 +7,8 @@ from functools import lru_cache
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import config_folder
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.ui.commands.table import Command, CommandError, Console
+from agentrepl.core.session import running_work
+from agentrepl.ui.commands.table import Command, CommandError, Console, confirm
 from agentrepl.ui.questions.question import REFUSE, choice
 from agentrepl.ui.screen.panes.pane import Content
 from agentrepl.ui.screen.shutdown import stop
@@ -23,6 +24,8 @@ from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.themes import load_theme, theme_names
 from agentrepl.view.transcript.items import Row
 from agentrepl.view.transcript.transcript import Transcript
+
+_QUIT = "Quit"
 
 
 @frozen
@@ -46,10 +49,25 @@ class ScreenConsole:
         return list(self.transcript.rows.values())
 
     def quit(self) -> None:
-        stop(self._window.app, 0)
+        """Quit, after a question if that would stop work in a tab that is out of sight."""
+        window, box = self._window, self._tab.dialog.box
+        running = {
+            tab: work for tab in window.tabs if tab.session and (work := running_work(tab.session))
+        }
+        if running.keys() <= {self._tab} or (box and box.question.title == _QUIT):
+            stop(window.app, 0)
+            return
+
+        async def ask_first() -> None:
+            lines = [f"  {window.tab_line.label(tab)}: {work}" for tab, work in running.items()]
+            text = "\n".join(["Quitting stops what still runs:", "", *lines])
+            if await confirm(self, _QUIT, text, "stop it and quit"):
+                stop(window.app, 0)
+
+        self.start(ask_first())
 
     def flash(self, text: str) -> None:
-        self._window.flash.say(text)
+        self._tab.flash.say(text)
 
     def open_page(self, title: str, blocks: Sequence[Block]) -> None:
         look = self._tab.pages.look
@@ -59,7 +77,7 @@ class ScreenConsole:
             every, cells = [Text(title, "class:heading"), *blocks], max(1, width - 2)
             return pane_page(*(lay_out(block, cells, look, wrap=is_wrapped) for block in every))
 
-        self._window.pane.open(Content(title.upper(), page, has_header=True))
+        self._tab.pane.open(Content(title.upper(), page, has_header=True))
         self._window.painter.now()
 
     def start(self, work: Awaitable[object]) -> None:
@@ -67,7 +85,7 @@ class ScreenConsole:
             try:
                 await work
             except CommandError as error:
-                self._window.flash.warn(str(error))
+                self._tab.flash.warn(str(error))
 
         self._tab.start(run())
 
@@ -88,7 +106,7 @@ class ScreenConsole:
         choices: Mapping[str, str],
         warnings: Sequence[str] = (),
     ) -> str | None:
-        return await self._window.dialog.ask(choice(title, blocks, choices, warnings), at_once=True)
+        return await self._tab.dialog.ask(choice(title, blocks, choices, warnings), at_once=True)
 
 
 def theme_command(colours: Colours, console: Console, appearance: Appearance) -> Command:

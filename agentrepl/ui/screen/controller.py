@@ -26,31 +26,34 @@ from agentrepl.ui.screen.plan_offer import PlanOffer
 from agentrepl.ui.screen.prompt.keys import PromptController
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
-from agentrepl.ui.source import Navigator
+from agentrepl.ui.source import Navigator, TabHost
 
 _SETTLE_SECONDS = 0.6
 
 
-def approver_for(window: Window) -> DialogApprover:
-    return DialogApprover(window.dialog, window.look.glyphs)
+def approver_for(tab: Tab) -> DialogApprover:
+    return DialogApprover(tab.dialog, tab.pages.look.glyphs)
 
 
 class TabController:
     """Gives the window's tab a key or a command for each capability that the session has."""
 
-    def __init__(self, window: Window, session: Session, navigator: Navigator | None) -> None:
+    def __init__(
+        self, window: Window, session: Session, navigator: Navigator | None, tabs: TabHost | None
+    ) -> None:
         self._window = window
         self._tab = tab = window.tab
         self._session = session
         console = ScreenConsole(window, tab, navigator)
         modes, jobs, undo = session.modes, session.jobs, session.undo
-        self._modes = ModeCycler(session, modes, tab, window.dialog, console) if modes else None
+        self._modes = ModeCycler(session, modes, tab, tab.dialog, console) if modes else None
         job_watch = JobWatch(jobs, tab, window) if jobs else None
         review = Review(undo, window, tab, console) if undo else None
         context = session.context and ContextPane(session, session.context, window, console)
         tab.commands.table += session_commands(
             session,
             console,
+            tabs=tabs,
             watch=job_watch.watch if job_watch else None,
             review=review.open if review else None,
             show_context=context.open if context else None,
@@ -88,6 +91,7 @@ class TabController:
         self._session.submit(prompt)
         self._prompt.restore_draft()
         self._branch.refresh()
+        self._tab.keymap = self._keymap
         self._window.keys.release(self._keymap)
         self._window.painter.now()
 
@@ -99,7 +103,7 @@ class TabController:
             next_mode = Key("next_mode", ("shift-tab",), "next mode", self._modes.cycle)
             keys[Scope.PROMPT] = [next_mode]
             # A new mode may settle the question, and so take away what was being typed into it.
-            dialog = self._window.dialog
+            dialog = self._tab.dialog
             keys[Scope.DIALOG] = [evolve(next_mode, when=lambda: not dialog.takes_text())]
         if review and (undo := self._session.undo):
             go_on = "run a command without waiting for its snapshot"

@@ -4,19 +4,19 @@ import os
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from prompt_toolkit.data_structures import Point
 from prompt_toolkit.layout import Float, FloatContainer
 
 from agentrepl import __version__
 from agentrepl.core.text import clean
 from agentrepl.ui.screen.browsing.matches import Seen
 from agentrepl.ui.screen.browsing.transcript_area import TranscriptArea
-from agentrepl.ui.screen.dialog.dialog import Dialog
 from agentrepl.ui.screen.footer.footer import Footer
 from agentrepl.ui.screen.footer.status import draw_rule
-from agentrepl.ui.screen.input.focus import Focus, Scope
+from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.mouse import Drag
-from agentrepl.ui.screen.panes.pane import Pane
 from agentrepl.ui.screen.tab import Tab
+from agentrepl.ui.screen.tab_line import TabLine
 from agentrepl.ui.screen.terminal.canvas import Canvas, Picture
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.text.cells import clip, clip_middle, pad
@@ -46,30 +46,30 @@ def invitation(width: int, glyphs: Glyphs) -> list[Line]:
 
 
 class Screen:
-    """Draws one tab on the whole terminal, from the status line up."""
+    """Draws one tab on the whole terminal, from the status line up to the tab line."""
 
     def __init__(
         self,
         tab: Tab,
+        tab_line: TabLine,
         footer: Footer,
-        focus: Focus,
-        dialog: Dialog,
-        pane: Pane,
         painter: FrameScheduler,
         *,
         animates: bool,
     ) -> None:
         self.drag: Drag | None = None
         self._tab = tab
-        self._focus = focus
-        self._dialog = dialog
-        self._pane = pane
+        self._focus = focus = tab.focus
+        self._dialog = tab.dialog
+        self._pane = tab.pane
+        self._tab_line = tab_line
         self._painter = painter
-        self._footer = footer
+        self.footer = footer
         self._area = TranscriptArea(tab, focus, painter, animates=animates)
         self._side: tuple[range, range] | None = None  # its columns and lines
         self._glyphs = tab.pages.look.glyphs
         self._size = 0, 0
+        self._top: list[Line] = []  # the tab line, as last drawn
         self._above: list[Line] = []  # what was last drawn above the footer
         self._shape: object = None  # and for what room
         self._box: list[Line] = []
@@ -87,18 +87,22 @@ class Screen:
         return y - lines.start if x in columns and y in lines else None
 
     def _draw(self, width: int, height: int) -> Picture:
-        tab = self._tab
+        tab, top = self._tab, self._tab_line.height
+        height -= top
         if self._size != (width, height):
             self._size = width, height
             tab.viewport.resized()
-        room = self._footer.room(width, height)
+        room = self.footer.room(width, height)
         covered = self._place_dialog(width, height, room)
-        shape = width, room, covered, self._focus.current
+        shape = width, top, room, covered, self._focus.current
         is_kept = self._painter.is_echo and shape == self._shape
         if not is_kept:
+            self._top = self._tab_line.draw(width)
             lines = self._main(width, room, covered)
             self._shape, self._above = shape, [*lines, *[()] * (room - len(lines))]
-        return self._footer.beneath(self._above, width, height, is_kept=is_kept)
+        rest = self.footer.beneath(self._above, width, height, is_kept=is_kept)
+        cursor = rest.cursor and Point(rest.cursor.x, rest.cursor.y + top)
+        return Picture([*self._top, *rest.lines], cursor)
 
     def _main(self, width: int, height: int, covered: int) -> list[Line]:
         tab = self._tab
@@ -134,7 +138,7 @@ class Screen:
 
     def _place_dialog(self, width: int, height: int, room: int) -> int:
         """Float the dialog above the footer, and return how many transcript lines it covers."""
-        self._box, bottom = self._footer.dialog(width, height, room)
+        self._box, bottom = self.footer.dialog(width, height, room)
         box = self._dialog.box
         self.container.floats = [self._float] if self._box else []
         if not (self._box and box):
@@ -142,8 +146,9 @@ class Screen:
         # It takes whole lines, because the stubs of words beside it would be noise.
         margin = ("", " " * ((width - box.width) // 2))
         self._box = [[margin, *line] for line in self._box]
-        self._float.top, self._float.height = max(0, bottom - len(self._box)), len(self._box)
-        return min(room, max(0, room - self._float.top + 1))
+        top = max(0, bottom - len(self._box))
+        self._float.top, self._float.height = top + self._tab_line.height, len(self._box)
+        return min(room, max(0, room - top + 1))
 
 
 def title(folder: str, *, is_asking: bool, is_busy: bool) -> str:

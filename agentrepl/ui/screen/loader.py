@@ -1,4 +1,4 @@
-"""`SessionLoader` puts a session behind a window that is showing, at launch and at each switch."""
+"""`SessionLoader` puts a session behind a tab that is showing, at first and at each switch."""
 
 import asyncio
 import time
@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from agentrepl.core.events import Level, Noticed, TurnEnded, ViewChanged
 from agentrepl.core.runtime.errors import UsageError
@@ -17,10 +18,13 @@ from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.shutdown import STOPPING_SECONDS, WAITING_FOR_A_COMMAND, stop
 from agentrepl.ui.screen.tab import Labels, Tab
 from agentrepl.ui.screen.window import Window
-from agentrepl.ui.source import SessionSource, Switch, Switcher
+from agentrepl.ui.source import SessionSource, Switch, Switcher, TabHost
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.transcript.backlog import Backlog
 from agentrepl.view.transcript.transcript import Transcript
+
+if TYPE_CHECKING:
+    from agentrepl.ui.screen.controller import TabController
 
 _SLICE_SECONDS = 0.004
 _SILENT_SECONDS = 0.15  # a shorter wait is not worth a message
@@ -88,49 +92,80 @@ def labels_of(source: SessionSource) -> Labels:
 
 
 class SessionLoader:
-    """Takes the window's tab through its one loading state, and is the screen's `Navigator`.
+    """Takes one tab through its loading state, and is that tab's `Navigator`.
 
-    While a tab loads it shows the end of its backlog, letters go into its draft, and every other
-    key waits. Make this before the first frame, so that the frame has the backlog in it.
+    While a tab loads it is the one that is shown. It has the end of its backlog, letters go into
+    its draft, and every other key waits. Make this before the tab's first frame, so that the frame
+    has the backlog in it. `reload` is called when a switch has left a new tab to load.
     """
 
-    def __init__(self, window: Window, source: SessionSource) -> None:
+    _controller: "TabController"
+
+    def __init__(
+        self,
+        window: Window,
+        source: SessionSource,
+        tabs: TabHost | None,
+        reload: Callable[["SessionLoader"], None],
+    ) -> None:
+        self.source = source
         self._window = window
-        self._source = source
+        self._tabs = tabs
+        self._reload = reload
         self._is_switching = False
         self._begin()
 
     async def load(self, prompt: str = "") -> Session:
-        """Load the rest of the backlog and the session, send `prompt`, and release the keys."""
-        window, source, tab = self._window, self._source, self._window.tab
+        """Load a tab that is alone, where a second Ctrl-C quits in the midst of a long backlog."""
+        window, interrupts = self._window, 0
+
+        def quit_at_the_second() -> None:
+            nonlocal interrupts
+            if (interrupts := interrupts + 1) > 1:
+                stop(window.app, 0)
+
+        window.on_held_interrupt = quit_at_the_second
         await self._replay.finish()
         window.on_held_interrupt = lambda: None
+        session = await self.open()
+        await self.start(prompt)
+        return session
+
+    async def open(self) -> Session:
+        """Load the rest of the backlog, and then open the session."""
+        window, source, tab = self._window, self.source, self.tab
+        await self._replay.finish()
         window.painter.now()
         # The keys and commands are slow to import, which the first frame does not wait for.
         await asyncio.wrap_future(in_background(partial(import_module, _CONTROLLER)))
         from agentrepl.ui.screen.controller import TabController, approver_for
 
-        session = tab.session = await source.load(approver_for(window))
-        session.subscribe(tab.on_event)
-        controller = TabController(window, session, self if source.switcher else None)
-        await source.resources.enter_async_context(session)
+        session = tab.session = await source.load(approver_for(tab))
+        source.resources.push_async_callback(session.aclose)
         source.resources.push_async_callback(self._close_tab)
-        await controller.start(prompt)
+        session.subscribe(tab.on_event)
+        navigator = self if source.switcher else None
+        self._controller = TabController(window, session, navigator, self._tabs)
+        await session.open()
         return session
 
+    async def start(self, prompt: str) -> None:
+        """Send `prompt`, and release the keys."""
+        await self._controller.start(prompt)
+
     def switch(self, move: Switch) -> None:
-        if self._source.switcher and not self._is_switching:
+        if self.source.switcher and (resume_keys := self._hold_keys()):
             self._is_switching = True
-            resume_keys = self._window.keys.suspend()
             self._window.app.create_background_task(
-                self._switch(move, self._source.switcher, resume_keys)
+                self._switch(move, self.source.switcher, resume_keys)
             )
 
     def pick(
         self, find: Callable[[], Sequence[LogListing]], on_chosen: Callable[[LogListing], None]
     ) -> None:
         window = self._window
-        resume_keys = window.keys.suspend()
+        if (resume_keys := self._hold_keys()) is None:
+            return
 
         def close(chosen: LogListing | None) -> None:
             window.close_modal()
@@ -150,18 +185,19 @@ class SessionLoader:
 
         window.tab.start(show())
 
+    def _hold_keys(self) -> Callable[[], None] | None:
+        """Hold the keys and return what releases them, or None if the user has moved on."""
+        window = self._window
+        if self.tab.is_shown and not (window.keys.is_holding or window.tab.focus.modal):
+            return window.keys.suspend()
+        self.tab.flash.warn("The conversation was not changed, since you had moved on")
+        return None
+
     def _begin(self) -> None:
-        window, interrupts = self._window, 0
-
-        def quit_at_the_second() -> None:
-            """Keys wait for a long backlog, but nobody should have to wait in order to quit."""
-            nonlocal interrupts
-            if (interrupts := interrupts + 1) > 1:
-                stop(window.app, 0)
-
-        self._replay = Replay(self._source.backlog, window.tab, window.flash, window.appearance)
-        window.on_held_interrupt = quit_at_the_second
-        window.keys.hold(window.tab.draft)
+        window = self._window
+        self.tab = tab = window.tab
+        self._replay = Replay(self.source.backlog, tab, tab.flash, window.appearance)
+        window.keys.hold(tab.draft)
 
     async def _switch(
         self, move: Switch, switcher: Switcher, resume_keys: Callable[[], None]
@@ -178,28 +214,25 @@ class SessionLoader:
         finally:
             offer.cancel()
         self._is_switching = False
-        window.replace_tab(labels_of(self._source))
+        window.replace_tab(labels_of(self.source))
         self._begin()
-        window.app.create_background_task(self._load_next())  # this task refers to the old tab
-
-    async def _load_next(self) -> None:
-        tab = self._window.tab
-        tab.start((await self.load()).warm_up())
+        vars(self).pop("_controller")  # it refers to the old tab, as this task does
+        self._reload(self)
 
     def _offer_to_kill(self) -> None:
-        if (session := self._window.tab.session) and session.info.is_stopping:
+        if (session := self.tab.session) and session.info.is_stopping:
             self._window.on_held_interrupt = session.kill_stopping
-            self._window.flash.say(WAITING_FOR_A_COMMAND)
+            self.tab.flash.say(WAITING_FOR_A_COMMAND)
 
     async def _close_tab(self) -> None:
-        window, draft = self._window, self._window.tab.draft
+        tab, draft = self.tab, self.tab.draft
+        while tab.focus.is_open(Scope.PANE) and (self._is_switching or not tab.is_alone()):
+            tab.pane.close()  # a review puts its comments into the draft
         if not self._is_switching:
-            await window.tab.aclose()
+            await tab.aclose()
             return
-        while window.focus.is_open(Scope.PANE):
-            window.pane.close()  # a review puts its comments into the draft
         # The next tab takes the draft over, so this one must not save it for the next launch.
         text = draft.buffer.text
         draft.show("")
-        await window.tab.aclose()
+        await tab.aclose()
         draft.show(text)

@@ -75,7 +75,7 @@ class PlanOffer:
         return "\n\n".join(texts)
 
     def _can_edit(self) -> bool:
-        box = self._window.dialog.box
+        box = self._tab.dialog.box
         is_offered = self._offer is not None and box is not None and box.question.title == _TITLE
         return is_offered and self._session.context is not None and not self._session.info.busy
 
@@ -87,7 +87,7 @@ class PlanOffer:
     def _ask(self, *, parked: bool) -> None:
         async def offer() -> None:
             question = _question(is_edited=self._is_edited, may_edit=bool(self._session.context))
-            mode = await self._window.dialog.ask(question, parked=parked, at_once=not parked)
+            mode = await self._tab.dialog.ask(question, parked=parked, at_once=not parked)
             self._offer = None
             if mode:
                 self._tab.viewport.follow()
@@ -98,7 +98,7 @@ class PlanOffer:
 
     def _edit(self) -> None:
         self._withdraw()
-        self._window.editor.edit_text(f"{self._plan}\n", "plan.md", self._take_edit)
+        self._tab.editor.edit_text(f"{self._plan}\n", "plan.md", self._take_edit)
 
     def _take_edit(self, text: str | None) -> None:
         plan, context = (text or "").strip(), self._session.context
@@ -107,7 +107,7 @@ class PlanOffer:
             self._tab.viewport.follow()
             context.replace_plan(plan)
         elif text is not None:
-            self._window.flash.say("The plan is as it was.")
+            self._tab.flash.say("The plan is as it was.")
         if self._is_planning() and not self._session.info.busy:
             self._ask(parked=False)
         self._window.painter.now()

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from prompt_toolkit.application.current import set_app
@@ -13,7 +13,7 @@ from agentrepl.core.runtime.errors import tell
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
 from agentrepl.core.session import Session
-from agentrepl.ui.screen.loader import SessionLoader, labels_of
+from agentrepl.ui.screen.loader import labels_of
 from agentrepl.ui.screen.scrollback import unsent_draft
 from agentrepl.ui.screen.shutdown import (
     STOPPING_SECONDS,
@@ -22,6 +22,7 @@ from agentrepl.ui.screen.shutdown import (
     run_to_end,
 )
 from agentrepl.ui.screen.tab import Labels
+from agentrepl.ui.screen.tab_set import TabSet
 from agentrepl.ui.screen.terminal.output import drop_output_if_hung_up, real_terminal
 from agentrepl.ui.screen.window import Window
 from agentrepl.ui.source import SessionSource
@@ -38,17 +39,18 @@ async def run_screen(source: SessionSource, appearance: Appearance, prompt: str 
     """
 
     async def load() -> None:
-        window.tab.start(_warm_up(await loader.load(prompt)))
+        session = await tabs.first.load(prompt)
+        tabs.first.tab.start(_warm_up(session))
 
     with terminal_window(labels_of(source), appearance) as window:
-        loader = SessionLoader(window, source)
+        tabs = TabSet(window, source)
         try:
             code = await run_window(window, load)
             loop = asyncio.get_running_loop()
-            loop.call_later(STOPPING_SECONDS, _offer_to_kill, window.tab.session)
+            loop.call_later(STOPPING_SECONDS, _offer_to_kill, tabs.sessions)
             return code
         finally:
-            await source.aclose()
+            await tabs.aclose()
 
 
 @contextmanager
@@ -96,14 +98,15 @@ async def _warm_up(session: Session) -> None:
     await asyncio.wrap_future(in_background(lambda: parser().parse("- *a* `b`")))
 
 
-def _offer_to_kill(session: Session | None) -> None:
+def _offer_to_kill(sessions: Sequence[Session]) -> None:
     """Say why quitting takes a while, if a command is still cleaning up, and let Ctrl-C kill it."""
-    if session is None or not session.info.is_stopping:
+    if not any(session.info.is_stopping for session in sessions):
         return
 
     def control_c() -> None:
         loop.remove_signal_handler(signal.SIGINT)
-        session.kill_stopping()
+        for session in sessions:
+            session.kill_stopping()
 
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGINT, control_c)
@@ -116,5 +119,6 @@ def _print_scrollback(window: Window) -> None:
         try:
             window.app.print_text(window.scrollback(window.terminal.get_size().columns))
         finally:  # what crashed the screen may crash that too
-            window.app.print_text(unsent_draft(window.tab.draft))
+            for tab in window.tabs:
+                window.app.print_text(unsent_draft(tab.draft))
     drop_output_if_hung_up()

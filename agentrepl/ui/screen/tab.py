@@ -1,20 +1,27 @@
 """A `Tab` holds one conversation as the screen shows it."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+import logging
+from collections.abc import Callable, Coroutine, Mapping
 
 from attrs import define
 from prompt_toolkit.application import get_app
+from prompt_toolkit.key_binding import KeyBindings
 
-from agentrepl.core.events import Emit, Event, Outcome, TurnEnded
+from agentrepl.core.events import Emit, Event, Level, Noticed, Outcome, TurnEnded
+from agentrepl.core.runtime.errors import where_traceback_is
 from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import Commands
 from agentrepl.ui.screen.browsing.browser import Browser
 from agentrepl.ui.screen.browsing.finder import Finder
 from agentrepl.ui.screen.browsing.view_state import ViewStateSaver
 from agentrepl.ui.screen.browsing.viewport import Places, Viewport
+from agentrepl.ui.screen.dialog.dialog import Dialog
+from agentrepl.ui.screen.editor import Editor
 from agentrepl.ui.screen.footer.status import Flash
-from agentrepl.ui.screen.input.focus import Focus
+from agentrepl.ui.screen.input.focus import Focus, Scope
+from agentrepl.ui.screen.input.line import InputLine
+from agentrepl.ui.screen.panes.pane import Pane
 from agentrepl.ui.screen.panes.side import Side
 from agentrepl.ui.screen.prompt.draft import Draft
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
@@ -23,6 +30,11 @@ from agentrepl.view.rows.outline import Outline
 from agentrepl.view.rows.page_cache import PageCache
 from agentrepl.view.text.sheet import Look
 from agentrepl.view.transcript.activity import Activity
+from agentrepl.view.transcript.items import Prompt, Row
+
+_NAME_CHARACTERS = 200
+
+_log = logging.getLogger(__name__)
 
 
 @define(kw_only=True)
@@ -45,10 +57,11 @@ class Callbacks(list[Callable[[], None]]):
 
 
 class Tab:
-    """Owns a session's transcript, viewport, search, pins, commands and draft.
+    """Owns all that the screen has of one session: transcript, draft, panes, questions and keys.
 
-    It can be drawn and typed into before its `session` has loaded. What works for this
-    conversation alone goes through `start` and the callbacks, so that it ends with the tab.
+    It can be drawn and typed into before its `session` has loaded, and works on while it is hidden.
+    What works for this conversation alone goes through `start` and the callbacks, so that it ends
+    with the tab.
     """
 
     def __init__(
@@ -56,13 +69,14 @@ class Tab:
         labels: Labels,
         appearance: Appearance,
         look: Look,
-        focus: Focus,
-        flash: Flash,
         painter: FrameScheduler,
+        environment: Mapping[str, str],
     ) -> None:
         registry, ui = appearance.registry, appearance.settings.ui
         self.session: Session | None = None
+        self.keymap: KeyBindings | None = None  # once the session is open
         self.labels = labels
+        self.focus, self.flash = focus, flash = Focus(), Flash(painter)
         self.transcript = transcript = appearance.new_transcript()
         self.activity = Activity()
         self.outline = Outline(transcript, registry.fold)
@@ -78,15 +92,67 @@ class Tab:
         self.commands = Commands()
         self.draft = Draft(self.commands, flash, is_vi=ui.editing == "vi")
         self.draft.buffer.on_text_insert += lambda _: painter.typed()
+        focus.edits(Scope.PROMPT, self.draft.buffer)
+        self.line = InputLine(focus)
+        self.pane = Pane(focus, painter, appearance.glyphs)
+        self.editor = Editor(environment, lambda: transcript.workspace or labels.folder, flash)
+        clock = asyncio.get_running_loop()
+        self.dialog = Dialog(focus, self.draft, look, clock, painter, self.pane, self.editor)
 
         self.listeners: list[Emit] = []
         # The window calls these three while it shows this tab.
         self.before_key, self.after_key, self.before_frame = Callbacks(), Callbacks(), Callbacks()
         self.on_close = Callbacks()
-        self._is_closed = False
-        self._flash = flash
+        self.is_alone: Callable[[], bool] = lambda: True
+        self._is_closed = self._is_passed_through = False
+        self._size: tuple[object, tuple[int, int] | None] = None, None  # with what it was made from
         self._painter = painter
         self._tasks: set[asyncio.Task[None]] = set()
+
+        self.after_key.append(self._stay)
+
+    @property
+    def is_shown(self) -> bool:
+        return self.focus.is_shown
+
+    @property
+    def name(self) -> str:
+        """Return the start of the conversation's name, or else of its first prompt."""
+        first = next(iter(self.transcript.prompts), None)
+        prompt = first.text if isinstance(first, Prompt) else "new"
+        return (self.transcript.title or prompt)[:_NAME_CHARACTERS]
+
+    def change_size(self) -> tuple[int, int] | None:
+        """Return the lines added and removed by its calls that are not undone, if any."""
+        transcript = self.transcript
+        if transcript.changers and self._size[0] != (
+            source := (len(transcript.changers), transcript.amendments)
+        ):
+            from agentrepl.view.transcript.standing import standing_changes  # no first frame's
+
+            rows = (each for each in transcript.changers if isinstance(each, Row))
+            changes = [each for each in standing_changes(rows) if not each.is_uncertain]
+            size = sum(each.added for each in changes), sum(each.removed for each in changes)
+            self._size = source, size if changes else None
+        return self._size[1]
+
+    def reveal(self) -> None:
+        self.focus.is_shown = True
+        if self.dialog.box:
+            self.dialog.key_pressed()  # so it opens only after a quiet moment
+
+    def hide(self) -> None:
+        """Park the question that is open, so that no key or timer can answer it unseen."""
+        self.focus.is_shown = False
+        self.dialog.hide()
+        if self._is_passed_through and self.focus.current is Scope.BROWSE:
+            self.browser.end()
+        self._is_passed_through = False
+
+    def pass_through(self) -> None:
+        """Begin browsing, in a way that ends again if the next key leaves the tab."""
+        self.browser.begin()
+        self._is_passed_through = True
 
     def on_event(self, event: Event) -> None:
         """Fold a live event into the transcript, ask for a frame and tell the listeners."""
@@ -96,16 +162,32 @@ class Tab:
             if event.unsent:
                 self.draft.take_back(event.unsent)
             elif event.outcome is Outcome.REFUSED:
-                self._flash.say("Refused. Say what to do instead.")
+                self.flash.say("Refused. Say what to do instead.")
             self._painter.now()
-        else:
+        elif self.is_shown or event.is_durable:  # the tab line follows no delta
             self._painter.soon()
         for listener in self.listeners:
             listener(event)
 
     def start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        """Run `work` until it ends or the tab closes. An exception in it ends the application."""
-        task = get_app().create_background_task(work)
+        """Run `work` until it ends or the tab closes.
+
+        An exception in it ends the application, unless there are other tabs, which must go on.
+        """
+
+        async def run() -> None:
+            try:
+                await work
+            except Exception as error:
+                if self.is_alone():
+                    raise
+                _log.exception("A tab's task failed")
+                text = f"Internal error ({type(error).__name__}: {error}).{where_traceback_is()}"
+                self.activity.outcome = Outcome.FAILED
+                self.on_event(Noticed(text, Level.ERROR))
+
+        task = get_app().create_background_task(run())
+        task.add_done_callback(lambda _: work.close())  # it may be cancelled before it begins
         if self._is_closed:  # a closing session still emits events
             task.cancel()
         self._tasks.add(task)
@@ -119,3 +201,7 @@ class Tab:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _stay(self) -> None:
+        if not get_app().key_processor.key_buffer:  # else the `g` of another `gt` may be waiting
+            self._is_passed_through = False

@@ -147,14 +147,14 @@ class ViewerController:
             self._session.wants_to_go_on = True
             self._console.quit()
         else:
-            self._window.flash.warn("Save this log to a file, and then run: agentrepl -r FILE")
+            self._window.tab.flash.warn("Save this log to a file, and then run: agentrepl -r FILE")
 
     def _run_when_loaded(self, command: Command, argument: str) -> None:
         async def later() -> None:
             while self._session.is_loading:
                 self._console.flash(f"{command.name}: waiting for the rest of the log")
                 await asyncio.sleep(_POLL_SECONDS)
-            self._window.flash.clear()
+            self._window.tab.flash.clear()
             command.run(argument)
 
         if self._session.is_loading:

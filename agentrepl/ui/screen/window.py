@@ -1,7 +1,8 @@
-"""A `Window` owns the terminal, and shows one tab in it."""
+"""A `Window` owns the terminal and the row of tabs, and shows one of them."""
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from prompt_toolkit import layout
@@ -13,20 +14,18 @@ from prompt_toolkit.keys import Keys
 
 from agentrepl.ui.screen.app import build_app
 from agentrepl.ui.screen.dialog.dialog import Dialog
-from agentrepl.ui.screen.editor import Editor
+from agentrepl.ui.screen.dialog.queue import QuestionQueue
 from agentrepl.ui.screen.footer.bars import Bars
 from agentrepl.ui.screen.footer.footer import Footer
-from agentrepl.ui.screen.footer.status import Flash
-from agentrepl.ui.screen.input.focus import Focus, Scope
+from agentrepl.ui.screen.input.focus import Focus
 from agentrepl.ui.screen.input.key_router import KeyRouter
 from agentrepl.ui.screen.input.keyboard import Keyboard
 from agentrepl.ui.screen.input.keys import Count, Keymap
-from agentrepl.ui.screen.input.line import InputLine
 from agentrepl.ui.screen.layout import Screen, title
-from agentrepl.ui.screen.panes.pane import Pane
 from agentrepl.ui.screen.scrollback import last_exchange
 from agentrepl.ui.screen.shutdown import add_leaving_keys
 from agentrepl.ui.screen.tab import Labels, Tab
+from agentrepl.ui.screen.tab_line import TabLine
 from agentrepl.ui.screen.terminal.canvas import Canvas, Picture
 from agentrepl.ui.screen.terminal.colours import Colours
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
@@ -40,10 +39,13 @@ if TYPE_CHECKING:
 
 
 class Window:
-    """Owns what outlasts a conversation: terminal, focus, keys, dialog queue and status line.
+    """Owns what all conversations share: the terminal, the keyboard and the order of the tabs.
 
     Make it inside the event loop. It paints and takes a draft at once, and holds other keys until
     the tab's session has loaded. The result of `app` is the exit code.
+
+    `tab` is the one that is shown, so it is for what a key does at once. What acts after an `await`
+    or on an event keeps its own tab.
     """
 
     def __init__(
@@ -61,20 +63,17 @@ class Window:
         self.colours = Colours(environment, appearance.theme)
         self.look = Look(appearance.glyphs, Highlighter(self._on_lexer_loaded))
         self.painter = FrameScheduler()
-        self.focus = focus = Focus()
-        if not has_prompt:
-            focus.go_without_prompt()
         self.keys, self.count = KeyRouter(), Count()
         # A held Ctrl-C may wait for long, so this hears of it at once.
-        self.on_held_interrupt: Callable[[], None] = lambda: None
-        self.flash = Flash(self.painter)
-        self.line = InputLine(focus)
-        self.pane = Pane(focus, self.painter, appearance.glyphs)
-        self.editor = Editor(environment, lambda: self.tab.transcript.workspace, self.flash)
-        self.tab = self._new_tab(labels)
-        self.dialog = Dialog(
-            focus, self.tab.draft, self.look, self._loop, self.painter, self.pane, self.editor
-        )
+        self.on_held_interrupt: Callable[[], object] = lambda: None
+        self.tabs: list[Tab] = []
+        self.tab_line = TabLine(self.tabs, appearance.glyphs, self.painter)
+        self.questions = QuestionQueue(self.tabs, self.show)
+        self._screens: dict[Tab, Screen] = {}
+        self.tab = self._keyed_tab = self._new_tab(labels)
+        self.tabs.append(self.tab)
+        if not has_prompt:
+            self.tab.focus.go_without_prompt()
 
         keyboard = Keyboard(keys, self._on_report)
         keyboard.before_keys = self._on_keys_read
@@ -85,7 +84,7 @@ class Window:
             from agentrepl.ui.screen.inline import layout as inline  # 4 ms of the first frame
 
             app.renderer = self._inline = inline.InlineRenderer(
-                app.renderer, focus, self.painter, appearance, environment
+                app.renderer, self.painter, appearance, environment
             )
         app.key_processor = self.keys.processor
         app.key_processor.before_key_press += self._before_key
@@ -94,21 +93,55 @@ class Window:
         app.after_render += self._after_frame
         self.painter.invalidate = app.invalidate
         self._scrollback = FormattedText()  # of the conversations that were replaced
-        self._show_tab()
+        self.show(self.tab)
+
+    @property
+    def screen(self) -> Screen:
+        return self._screens[self.tab]
+
+    @property
+    def focus(self) -> Focus:
+        return self.tab.focus
+
+    @property
+    def dialog(self) -> Dialog:
+        return self.tab.dialog
+
+    def show(self, tab: Tab) -> None:
+        """Put a tab on the screen. If its session has loaded, it gets the keys from now on."""
+        self.tab.hide()
+        self.tab = tab
+        self.screen.drag = None
+        if self._inline:
+            self._inline.show(tab, self.screen.footer)
+        self._set_layout(self.screen.container)
+        tab.reveal()
+        if tab.keymap:
+            self.keys.release(tab.keymap)
+
+    def add_tab(self, labels: Labels) -> None:
+        """Show an empty tab, after the others. Hold the keys first."""
+        self.tabs.append(self._new_tab(labels))
+        self.show(self.tabs[-1])
+
+    def remove_tab(self, tab: Tab, fallback: Tab | None = None) -> None:
+        """Take away one of several tabs. If it is shown, `fallback` or its neighbour is instead."""
+        index = self.tabs.index(tab)
+        del self.tabs[index], self._screens[tab]
+        if tab is self.tab:
+            self.show(fallback if fallback in self._screens else self.tabs[max(0, index - 1)])
+        self.painter.now()
 
     def replace_tab(self, labels: Labels) -> None:
         """Show an empty tab in place of the closed one. It takes over the draft."""
+        old, new = self.tab, self._new_tab(labels)
         if not self._inline:
-            self._scrollback += last_exchange(self.tab, self.terminal.get_size().columns)
-        typed = self.tab.draft.whole()
-        self.tab = self._new_tab(labels)
-        self.tab.draft.show(self.tab.draft.chips.fold(typed))
-        self.line.cancel()
-        # These two would keep the old tab in memory, by what they last showed and last called.
-        self.pane.content = None
-        self.keys.processor.reset()
-        self._show_tab()
-        self.focus.back_to_prompt()
+            self._scrollback += last_exchange(old, self.terminal.get_size().columns)
+        new.draft.show(new.draft.chips.fold(old.draft.whole()))
+        self.tabs[self.tabs.index(old)] = self._keyed_tab = new
+        del self._screens[old]
+        self.keys.processor.reset()  # it would keep the old tab in memory, by what it last called
+        self.show(new)
 
     def open_modal(
         self,
@@ -124,39 +157,34 @@ class Window:
         add_leaving_keys(keys, cancel)
         keys.add(Keys.Vt100MouseEvent)(lambda _: None)
         self.app.editing_mode = EditingMode.EMACS
-        self.focus.modal = focused
+        self.tab.focus.modal = focused
         self._set_layout(Canvas(draw, [focused]))
         self.keys.release(Keymap(keys, has_vi=False))
 
     def close_modal(self) -> None:
-        self.focus.modal = None
+        self.tab.focus.modal = None
         self._set_layout(self.screen.container)
 
     def scrollback(self, width: int) -> FormattedText:
         """Return what to print after quitting."""
-        if not self.focus.has_prompt:
+        if not self.tab.focus.has_prompt:
             return FormattedText()
         if self._inline:
             return self._inline.rest(width)
         return FormattedText([*self._scrollback, *last_exchange(self.tab, width)])
 
     def _new_tab(self, labels: Labels) -> Tab:
-        return Tab(labels, self.appearance, self.look, self.focus, self.flash, self.painter)
-
-    def _show_tab(self) -> None:
-        tab, focus, dialog, painter = self.tab, self.focus, self.dialog, self.painter
-        focus.edits(Scope.PROMPT, tab.draft.buffer)
-        dialog.draft = tab.draft
-        self.bars = Bars(tab, focus, dialog, self.pane, self.count, self.flash, painter)
-        footer = Footer(tab, self.bars, focus, dialog, self.line)
+        painter = self.painter
+        tab = Tab(labels, self.appearance, self.look, painter, self.environment)
+        tab.is_alone = lambda: self.tabs == [tab]
+        tab.dialog.label = partial(self.tab_line.label, tab)
+        footer = Footer(tab, Bars(tab, self.count, painter), self.questions)
         animates = self.appearance.settings.ui.animate
-        self.screen = Screen(tab, footer, focus, dialog, self.pane, painter, animates=animates)
-        if self._inline:
-            self._inline.show(tab, footer)
-        self._set_layout(self.screen.container)
+        self._screens[tab] = Screen(tab, self.tab_line, footer, painter, animates=animates)
+        return tab
 
     def _set_layout(self, container: layout.Container) -> None:
-        self.app.layout = layout.Layout(container, self.focus.window)
+        self.app.layout = layout.Layout(container, self.tab.focus.window)
         self.painter.now()
 
     def _on_report(self, report: str) -> None:
@@ -173,16 +201,17 @@ class Window:
                 self.on_held_interrupt()
 
     def _before_key(self, _: object) -> None:
+        tab = self._keyed_tab = self.tab
         self.painter.key_began()
-        self.flash.clear()
-        self.tab.browser.unfolded_at = 0.0  # a key ends the animation
-        if not self.focus.modal:
-            self.tab.before_key()
+        tab.flash.clear()
+        tab.browser.unfolded_at = 0.0  # a key ends the animation
+        if not tab.focus.modal:
+            tab.before_key()
 
     def _after_key(self, _: object) -> None:
-        self.dialog.key_pressed()
+        self.tab.dialog.key_pressed()
         self.painter.key_pressed()
-        self.tab.after_key()
+        self._keyed_tab.after_key()
 
     def _before_frame(self, _: object) -> None:
         self.painter.painting()
@@ -190,20 +219,22 @@ class Window:
         self.tab.before_frame()
 
     def _after_frame(self, _: object) -> None:
-        is_asking, is_busy = self.dialog.box is not None, self.tab.activity.is_busy
+        is_asking = any(tab.dialog.box for tab in self.tabs)
+        is_busy = any(tab.activity.is_busy for tab in self.tabs)
         self.terminal.show_title(
             title(self.tab.labels.folder, is_asking=is_asking, is_busy=is_busy)
         )
-        self.terminal.report_letters(not (self.focus.is_typing or self.focus.modal))
+        self.terminal.report_letters(not (self.tab.focus.is_typing or self.tab.focus.modal))
         self.terminal.end_frame()
 
     def _on_lexer_loaded(self) -> None:
         """Repaint code in colour. The thread that loaded the lexer calls this."""
 
         def repaint() -> None:
-            self.tab.pages.forget()
-            if self.dialog.box:
-                self.dialog.box.forget()
+            for tab in self.tabs:
+                tab.pages.forget()
+                if tab.dialog.box:
+                    tab.dialog.box.forget()
             self.painter.now()
 
         if not self._loop.is_closed():

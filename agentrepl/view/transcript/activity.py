@@ -11,6 +11,7 @@ from agentrepl.core.usage import UsageTotals
 class Activity:
     started_at: float | None = None  # of the turn; None while idle
     doing: str = ""
+    outcome: events.Outcome | None = None  # of the last turn
     retry: events.RetryScheduled | None = None
     queued: tuple[str, ...] = ()
     context_tokens: int = 0
@@ -59,5 +60,6 @@ class Activity:
                 self.queued = event.prompts
             case events.TurnEnded():
                 self.started_at = self.retry = None
+                self.outcome = event.outcome
                 if event.unsent:
                     self.queued = ()

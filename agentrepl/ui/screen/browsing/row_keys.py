@@ -75,9 +75,9 @@ class RowKeys:
 
     def _go_to_side(self) -> None:
         if self._tab.side.items:
-            self._window.focus.open(Scope.SIDE)
+            self._tab.focus.open(Scope.SIDE)
         else:
-            self._window.flash.warn("Nothing is pinned")
+            self._tab.flash.warn("Nothing is pinned")
 
     def _copy(self, entry: Entry) -> None:
         if self._tab.browser.selected_from:
@@ -97,7 +97,7 @@ class RowKeys:
         if finder.match and finder.current is entry:
             page = self._tab.places.page(entry)
             location = page.location(min(finder.match.part, len(page) - 1)) or location
-        self._window.editor.open(location)
+        self._tab.editor.open(location)
 
     def _quote(self, _: Entry) -> None:
         quote = self._copier.quote(self._tab.browser.take_selection())

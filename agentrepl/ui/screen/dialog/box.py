@@ -1,6 +1,6 @@
 """This module draws a question in its frame. The content scrolls, and the choices stay in sight."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 
 from prompt_toolkit.buffer import Buffer
@@ -197,6 +197,7 @@ class Box:
         self.scroll = Scroll(FixedSheet([]))
         self.cursor = ListCursor()
         self.width = 0
+        self.label: Callable[[], str] = lambda: ""  # names its tab, if there are several
         self._asides = asides
         self._look = look
         self._typed = typed
@@ -217,12 +218,12 @@ class Box:
     def forget(self) -> None:
         self._laid_out_for = None
 
-    def parked_line(self, cells: int, position: str) -> Line:
+    def parked_line(self, cells: int, position: str, does: str = "to answer") -> Line:
         glyphs, question = self._look.glyphs, self.question
-        tail = [("", "  "), ("class:key", "Tab"), ("class:warning", " to answer")]
+        tail = [("", "  "), ("class:key", "Tab"), ("class:warning", f" {does}")]
         if position and (cells >= 60 or "refused" in position):
             tail.append(("class:muted", f" {glyphs.dot} {position}"))
-        words = [("class:warning class:strong", f"? {question.title}  ")]
+        words = [("class:warning class:strong", f"? {self._heading}  ")]
         words += clean_line([("", question.subject[:500])], strict=True)
         return [*clip(words, max(0, cells - line_width(tail)), glyphs.ellipsis), *tail]
 
@@ -249,7 +250,7 @@ class Box:
     def page(self, width: int, is_wrapped: bool) -> Page:
         """Lay the whole question out for a pane."""
         cells = max(1, width - 2)
-        title = [*clean_line([("class:heading", self.question.title)]), ("", "  "), *self._risk()]
+        title = [*clean_line([("class:heading", self._heading)]), ("", "  "), *self._risk()]
         return pane_page(
             FixedSheet([clip(title, cells, self._look.glyphs.ellipsis)]),
             *(
@@ -345,10 +346,14 @@ class Box:
         shown = [spot.part for spot, _ in self.scroll.window()] if self._warnings else []
         return [note for part, note in self._warnings if part > shown[-1]]
 
+    @property
+    def _heading(self) -> str:
+        return f" {self._look.glyphs.dot} ".join(filter(None, [self.label(), self.question.title]))
+
     def _title(self, taken: int) -> Line:
         """Return the title, which names the file once the diff's own heading has scrolled away."""
         title, top = (
-            clean_line([("class:strong", self.question.title)], strict=True),
+            clean_line([("class:strong", self._heading)], strict=True),
             self.scroll.top,
         )
         if not (top > (0, 0) and (location := self.scroll.sheet.location(top.part))):

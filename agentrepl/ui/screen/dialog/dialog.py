@@ -1,7 +1,8 @@
-"""This module queues questions, and decides when one is shown, parked or answered."""
+"""This module queues one tab's questions, and decides when one is shown, parked or answered."""
 
 import asyncio
 import math
+import time
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, TypeVar
@@ -66,6 +67,7 @@ class _Waiting:
     timeout_seconds: float
     stays_parked: bool  # until Tab
     is_users_own: bool  # so the questions behind it are no part of its queue
+    asked_at: int = Factory(time.monotonic_ns)
     works: list[asyncio.Task[None]] = Factory(list)  # the last may still run
     work_ended_at: float = -math.inf
 
@@ -88,7 +90,9 @@ class Dialog:
         self.guard: Guard | None = None  # there is one while the dialog is open
         self.clock = clock
         self._focus = focus
-        self.draft = draft  # of the tab that is shown
+        self.draft = draft
+        self.label: Callable[[], str] = lambda: ""  # names the tab, if there are several
+        self._go_back: Callable[[str], None] | None = None  # to the tab that the user came from
         self._look = look
         self._repaint = painter.now
         self._pane = pane
@@ -107,6 +111,15 @@ class Dialog:
     def box(self) -> Box | None:
         """Return the question whose turn it is, open or parked."""
         return self._queue[0].box if self._queue else None
+
+    @property
+    def count(self) -> int:
+        return len(self._queue)
+
+    @property
+    def asked_at(self) -> int:
+        """Return when the first question was asked, in a form that only serves to compare."""
+        return self._queue[0].asked_at
 
     @property
     def is_parked(self) -> bool:
@@ -135,6 +148,7 @@ class Dialog:
         """
         outcome: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
         box = Box(next(steps), self._look, self.typed)
+        box.label = self.label
         waiting = _Waiting(steps, box, outcome, timeout_seconds, parked, at_once)
         if at_once:
             self._close()
@@ -175,8 +189,20 @@ class Dialog:
     def reopen(self) -> None:
         self._open(is_wary=False, is_deaf=False)
 
-    def put_aside(self) -> None:
+    def open_for_visitor(self, go_back: Callable[[str], None]) -> None:
+        """Open the question for a user who comes from another tab, perhaps by a stray Tab.
+
+        Letters that turn out to be a word go to `go_back`, and not into this tab's draft.
+        """
+        self._go_back = go_back
+        self._open(is_wary=not self.takes_text(), is_deaf=True)
+
+    def hide(self) -> None:
+        self._go_back = None
         self._close()
+
+    def put_aside(self) -> None:
+        self.hide()
         self._queue[0].stays_parked = True
 
     def reply(self, reply: str | None) -> None:
@@ -242,6 +268,8 @@ class Dialog:
 
     def _open(self, *, is_wary: bool, is_deaf: bool) -> None:
         self._close()
+        if not self._focus.is_shown:
+            return
         self._queue[0].stays_parked = self.takes_text()  # a half-typed text waits for Tab
         self.guard = Guard(
             self.clock,
@@ -264,8 +292,11 @@ class Dialog:
 
     def _give_back(self, text: str) -> None:
         self._close()
-        self._focus.back_to_prompt()
-        self.draft.insert(text)
+        if self._go_back:
+            self._go_back(text)
+        else:
+            self._focus.back_to_prompt()
+            self.draft.insert(text)
 
     def _chosen(self, letter: str) -> None:
         waiting = self._queue[0]
@@ -313,6 +344,8 @@ class Dialog:
         if was_open:
             self._close()
         self._queue.remove(waiting)
+        if was_first:
+            self._go_back = None
         if not self._queue:
             self._answered = 0
         elif was_open and not (self._queue[0].stays_parked or waiting.is_users_own):

@@ -14,11 +14,6 @@ from agentrepl.ui.screen.input.keys import Key
 _SCROLL_LETTERS = {"j": 1, "k": -1}
 
 
-def opening_key(dialog: Dialog) -> Key:
-    does = "open the question that is waiting"
-    return Key("open_dialog", ("tab",), does, dialog.reopen, when=lambda: dialog.is_parked)
-
-
 def dialog_keys(dialog: Dialog) -> list[Key]:
     def choosing(name: str, press: str, does: str, action: Callable[[], object]) -> Key:
         return Key(name, (press,), does, action, when=lambda: not dialog.takes_text())

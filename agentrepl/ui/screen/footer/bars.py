@@ -4,9 +4,7 @@ import time
 from functools import lru_cache
 
 from agentrepl.core.humanize import plural
-from agentrepl.ui.screen.dialog.dialog import Dialog
 from agentrepl.ui.screen.footer.status import (
-    Flash,
     Hint,
     describe,
     draw_rule,
@@ -14,9 +12,8 @@ from agentrepl.ui.screen.footer.status import (
     figures,
     place,
 )
-from agentrepl.ui.screen.input.focus import Focus, Scope
+from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Count, Key, Table, label
-from agentrepl.ui.screen.panes.pane import Pane
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.rows.headers import SPINS_PER_SECOND
@@ -70,22 +67,13 @@ _HINTS = {
 
 
 class Bars:
-    def __init__(
-        self,
-        tab: Tab,
-        focus: Focus,
-        dialog: Dialog,
-        pane: Pane,
-        count: Count,
-        flash: Flash,
-        painter: FrameScheduler,
-    ) -> None:
+    def __init__(self, tab: Tab, count: Count, painter: FrameScheduler) -> None:
         self._tab = tab
-        self._focus = focus
-        self._dialog = dialog
-        self._pane = pane
+        self._focus = tab.focus
+        self._dialog = tab.dialog
+        self._pane = tab.pane
         self._count = count
-        self._flash = flash
+        self._flash = tab.flash
         self._painter = painter
         self._go_on: Key | None = None
         self._background: Key | None = None

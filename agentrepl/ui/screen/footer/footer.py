@@ -4,10 +4,9 @@ from prompt_toolkit.data_structures import Point
 
 from agentrepl.core.calls import Status
 from agentrepl.core.json_data import Json
-from agentrepl.ui.screen.dialog.dialog import Dialog
+from agentrepl.ui.screen.dialog.queue import QuestionQueue
 from agentrepl.ui.screen.footer.bars import Bars
-from agentrepl.ui.screen.input.focus import Focus, Scope
-from agentrepl.ui.screen.input.line import InputLine
+from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.prompt.draft import draw_menu
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.terminal.canvas import Picture
@@ -66,11 +65,12 @@ def _is_in_sight(tab: Tab, row: Row) -> bool:
 
 
 class Footer:
-    def __init__(self, tab: Tab, bars: Bars, focus: Focus, dialog: Dialog, line: InputLine) -> None:
+    def __init__(self, tab: Tab, bars: Bars, questions: QuestionQueue) -> None:
         self._tab = tab
-        self._focus = focus
-        self._dialog = dialog
-        self._line = line
+        self._focus = tab.focus
+        self._dialog = tab.dialog
+        self._line = tab.line
+        self._questions = questions
         self.bars = bars
         self._waiting_lines: list[Line] = []
         self._drafted = Picture([])
@@ -111,7 +111,8 @@ class Footer:
         bottom = room if height >= _SHORT_SCREEN else height - 1
         if not (dialog.guard and dialog.box):
             return [], bottom
-        return dialog.box.draw(width, bottom, dialog.guard, dialog.position)[:height], bottom
+        position = self._questions.position(self._tab)
+        return dialog.box.draw(width, bottom, dialog.guard, position)[:height], bottom
 
     def _draft(self, width: int, height: int) -> Picture:
         if not self._focus.has_prompt:
@@ -137,10 +138,7 @@ class Footer:
             ]
         if not self._focus.is_open(Scope.PANE):
             lines[:0] = draw_todos(tab, height, is_asking=self._dialog.box is not None)
-        if self._dialog.is_parked and self._dialog.box:
-            lines.append(
-                [("", "  "), *self._dialog.box.parked_line(width - 2, self._dialog.position)]
-            )
+        lines += [[("", "  "), *line] for line in self._questions.parked_lines(tab, width - 2)]
         if self._focus.current is Scope.PROMPT:
             lines += tab.draft.menu.draw(width, height - 5 - len(lines), glyphs)
         elif self._line.asking and self._line.asking.prefix == ":":

@@ -128,15 +128,15 @@ def _short(count: int) -> str:
 
 
 class Flash:
-    """Holds a message that the status line shows for a few seconds."""
+    """Holds a message that the status line shows for a few seconds, once its tab is shown."""
 
     def __init__(self, painter: FrameScheduler) -> None:
         self._painter = painter
         self._message = ("", "")
-        self._until = 0.0
+        self._until = 0.0  # infinite until it is first drawn
 
     def say(self, text: str, style: str = "class:accent") -> None:
-        self._message, self._until = (style, text), time.monotonic() + FLASH_SECONDS
+        self._message, self._until = (style, text), math.inf
         self._painter.now()
 
     def warn(self, text: str) -> None:
@@ -146,6 +146,7 @@ class Flash:
         self._until = 0.0
 
     def draw(self) -> tuple[str, str] | None:
+        self._until = min(self._until, time.monotonic() + FLASH_SECONDS)
         remaining = self._until - time.monotonic()
         if remaining <= 0:
             return None

@@ -13,7 +13,7 @@ from prompt_toolkit.styles import Attrs, BaseStyle
 
 from agentrepl.ui.screen.footer.footer import Footer
 from agentrepl.ui.screen.inline.printer import Printer
-from agentrepl.ui.screen.input.focus import Focus, Scope
+from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.layout import heading, invitation
 from agentrepl.ui.screen.scrollback import as_text
 from agentrepl.ui.screen.tab import Tab
@@ -131,13 +131,12 @@ class Inline:
         self,
         tab: Tab,
         footer: Footer,
-        focus: Focus,
         painter: FrameScheduler,
         appearance: Appearance,
         earlier: list[Line],
     ) -> None:
         self._tab = tab
-        self._focus = focus
+        self._focus = tab.focus
         self._folder = tab.labels.folder
         self._footer = footer
         self._glyphs = appearance.glyphs
@@ -148,6 +147,8 @@ class Inline:
 
     def wants_full_screen(self) -> bool:
         """Return whether this frame needs the full layout. Call it once for each frame."""
+        if self._focus.modal:
+            return True
         tab, was_full = self._tab, self._is_full
         is_scrolled = not (was_full or tab.viewport.is_following)
         if is_scrolled and self._focus.current is Scope.PROMPT:  # by Page Up
@@ -197,13 +198,11 @@ class InlineRenderer(LineRenderer):
     def __init__(
         self,
         full: Renderer,
-        focus: Focus,
         painter: FrameScheduler,
         appearance: Appearance,
         environment: Mapping[str, str],
     ) -> None:
         super().__init__(full)
-        self._focus = focus
         self._painter = painter
         self._appearance = appearance
         self._inline: Inline | None = None
@@ -213,14 +212,14 @@ class InlineRenderer(LineRenderer):
     def show(self, tab: Tab, footer: Footer) -> None:
         """Print this tab from now on, after all that the one before it left unprinted."""
         earlier = [*self._unprinted(self.output.get_size().columns), ()] if self._inline else []
-        self._inline = Inline(tab, footer, self._focus, self._painter, self._appearance, earlier)
+        self._inline = Inline(tab, footer, self._painter, self._appearance, earlier)
 
     def rest(self, width: int) -> FormattedText:
         """Return all that is still unprinted, for after quitting."""
         return as_text(self._unprinted(width))
 
     def render(self, app: Application[Any], layout: Layout, is_done: bool = False) -> None:
-        if self._inline is None or self._focus.modal or self._inline.wants_full_screen():
+        if self._inline is None or self._inline.wants_full_screen():
             self._leave_main_screen()
             super().render(app, layout, is_done)
             return

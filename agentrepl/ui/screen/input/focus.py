@@ -1,4 +1,4 @@
-"""This module tracks which part of the screen the keys go to."""
+"""This module tracks which part of a tab the keys go to."""
 
 from collections.abc import Callable
 from enum import StrEnum
@@ -24,6 +24,7 @@ class Focus:
 
     def __init__(self) -> None:
         self.modal: Window | None = None  # has the focus, whatever is open, while it is set
+        self.is_shown = False  # its tab is on the screen
         self._open = [Scope.PROMPT]
         self._plain = Window(FormattedTextControl(focusable=True))
         self._editors: dict[Scope, tuple[Window, Callable[[], bool]]] = {}
@@ -71,5 +72,5 @@ class Focus:
 
     def _set(self, scopes: list[Scope]) -> None:
         self._open = scopes
-        if (app := get_app()).is_running:
+        if self.is_shown and (app := get_app()).is_running:
             app.layout.focus(self.window)

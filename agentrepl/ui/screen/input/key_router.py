@@ -45,6 +45,18 @@ class KeyRouter:
             self.processor.feed_multiple(read)
             self.processor.process_keys()
 
+    def take_text(self) -> str:
+        """Drop the held keys, since what they were meant for is gone, and return their text."""
+        reads, self._reads = self._reads, []
+        typing = {Keys.ControlM: "\n", Keys.ControlJ: "\n"}
+        return "".join(
+            press.data
+            if len(press.key) == 1 or press.key == Keys.BracketedPaste
+            else typing.get(Keys(press.key), "")
+            for read in reads
+            for press in read
+        ).rstrip()
+
     def _take(self, event: KeyPressEvent) -> None:
         [press] = event.key_sequence
         draft = None if self._reads else self._draft

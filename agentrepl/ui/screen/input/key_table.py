@@ -13,17 +13,19 @@ from agentrepl.ui.quit_keys import QuitKeys
 from agentrepl.ui.screen.browsing.clipboard import Clipboard, Copier
 from agentrepl.ui.screen.browsing.row_keys import RowKeys
 from agentrepl.ui.screen.console import theme_command
-from agentrepl.ui.screen.dialog.keys import dialog_keys, opening_key, take_letter, take_paste
+from agentrepl.ui.screen.dialog.keys import dialog_keys, take_letter, take_paste
 from agentrepl.ui.screen.footer.status import FLASH_SECONDS
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key, Keymap, Table, bind, label
 from agentrepl.ui.screen.input.line import Ask
 from agentrepl.ui.screen.input.pointer import scroll, scrolling_keys, use_mouse
 from agentrepl.ui.screen.input.rebinding import rebind
+from agentrepl.ui.screen.input.tab_keys import TabKeys
 from agentrepl.ui.screen.panes.help import help_content
 from agentrepl.ui.screen.panes.reader import Reader
 from agentrepl.ui.screen.panes.status import StatusPane
 from agentrepl.ui.screen.shutdown import suspend
+from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
 
 
@@ -39,12 +41,12 @@ def tab_keymap(
     `go_on` leaves a log that is viewed, for a conversation that goes on from it.
     """
     tab = window.tab
-    clipboard = Clipboard(window.environment, window.flash)
-    copier = Copier(tab.pages, clipboard, window.flash)
-    leaving = QuitKeys(session, tab.draft.discard, window.flash.say, console.quit, FLASH_SECONDS)
+    clipboard = Clipboard(window.environment, tab.flash)
+    copier = Copier(tab.pages, clipboard, tab.flash)
+    leaving = QuitKeys(session, tab.draft.discard, tab.flash.say, console.quit, FLASH_SECONDS)
     tab.after_key.append(leaving.key_pressed)
     table = key_table(window, copier, leaving, session_keys, console.quit, go_on)
-    window.bars.hint_at(table)
+    window.screen.footer.bars.hint_at(table)
     tab.commands.table.append(theme_command(window.colours, console, window.appearance))
     return Keymap(
         _key_bindings(window, clipboard, table, leaving),
@@ -65,18 +67,18 @@ def key_table(
 
     This also fills the table of commands.
     """
-    tab, count, line = window.tab, window.count, window.line
+    tab, count, line = window.tab, window.count, window.tab.line
     chosen = window.appearance.settings.keys
-    reader = Reader(window.pane, tab.pages, copier, window.editor, tab.browser.to_call)
+    reader = Reader(tab.pane, tab.pages, copier, tab.editor, tab.browser.to_call)
 
     status = StatusPane(window)
 
     def show_help() -> None:
         look = tab.pages.look
         is_review = any(key.when and key.when() for key in table[Scope.REVIEW])
-        scope = Scope.REVIEW if is_review else window.focus.current
-        commands, has_prompt = tab.commands.table, window.focus.has_prompt
-        window.pane.open(help_content(table, commands, scope, look, has_prompt=has_prompt))
+        scope = Scope.REVIEW if is_review else tab.focus.current
+        commands, has_prompt = tab.commands.table, tab.focus.has_prompt
+        tab.pane.open(help_content(table, commands, scope, look, has_prompt=has_prompt))
 
     tab.commands.table[:0] = [
         Command("help", "show the keys and commands", lambda _: show_help()),
@@ -85,7 +87,7 @@ def key_table(
     ]
     reading = [
         *scrolling_keys(window),
-        Key("command", (":",), "a command", partial(_ask_command, window)),
+        Key("command", (":",), "a command", partial(_ask_command, tab)),
         Key("help", ("?",), "this help", show_help),
     ]
     usual: Table = {
@@ -98,7 +100,13 @@ def key_table(
             ),
             Key("page_up", ("pageup",), "a screen up", lambda: scroll(window, screens=-1)),
             Key("page_down", ("pagedown",), "a screen down", lambda: scroll(window, screens=1)),
-            opening_key(window.dialog),
+            Key(
+                "open_dialog",
+                ("tab",),
+                "open the question that is waiting, in whichever tab",
+                lambda: window.questions.open_first(tab),
+                when=lambda: window.questions.has_parked(tab),
+            ),
             Key("suspend", ("ctrl-z",), "suspend to the shell", suspend),
         ],
         Scope.PROMPT: [
@@ -121,30 +129,34 @@ def key_table(
             Key("quit", ("q",), "quit, when viewing a log", quit_now),
         ],
         Scope.PANE: [
-            *window.pane.keys(count, line),
+            *tab.pane.keys(count, line),
             *reader.keys(count),
             Key(
                 "go_to_row",
                 ("enter",),
                 "in the status, go to that call",
                 status.go_to_row,
-                when=lambda: window.pane.content is status.content,
+                when=lambda: tab.pane.content is status.content,
             ),
             *reading,
         ],
         Scope.REVIEW: [],
         Scope.SIDE: [*tab.side.keys(count, reader.open), *reading],
-        Scope.LINE: window.line.keys(),
-        Scope.DIALOG: dialog_keys(window.dialog),
+        Scope.LINE: tab.line.keys(),
+        Scope.DIALOG: dialog_keys(tab.dialog),
     }
-    usual = {scope: [*keys, *session_keys.get(scope, ())] for scope, keys in usual.items()}
+    tab_keys = TabKeys(window, tab).table() if session_keys else {}
+    usual = {
+        scope: [*keys, *session_keys.get(scope, ()), *tab_keys.get(scope, ())]
+        for scope, keys in usual.items()
+    }
     if not session_keys:  # then the settings may well name keys that are not here
         known = {(scope.value, key.name) for scope, keys in usual.items() for key in keys}
         chosen = {
             scope: {name: presses for name, presses in keys.items() if (scope, name) in known}
             for scope, keys in chosen.items()
         }
-    table = _fitted(rebind(usual, chosen), window.focus.has_prompt)  # `show_help` reads it
+    table = _fitted(rebind(usual, chosen), tab.focus.has_prompt)  # `show_help` reads it
     for key in sorted(table[Scope.BROWSE], key=lambda key: key.name):
         if key.name in ("review", "status") and key.presses:
             tab.pages.key_hints[key.name] = label(key.presses[0])
@@ -174,41 +186,42 @@ def _fitted(table: Table, has_prompt: bool) -> Table:
 def _key_bindings(
     window: Window, clipboard: Clipboard, table: Table, leaving: QuitKeys
 ) -> KeyBindings:
-    bindings = bind(table, window.focus, window.count)
-    in_dialog = Condition(lambda: window.focus.current is Scope.DIALOG)
+    tab = window.tab
+    bindings = bind(table, tab.focus, window.count)
+    in_dialog = Condition(lambda: tab.focus.current is Scope.DIALOG)
 
-    @bindings.add(Keys.Any, filter=Condition(lambda: not window.focus.is_typing))
+    @bindings.add(Keys.Any, filter=Condition(lambda: not tab.focus.is_typing))
     def _other(event: KeyPressEvent) -> None:
         window.count.typed = 0
         key = event.key_sequence[-1].key
         if in_dialog() and len(key) == 1 and key.isprintable():
-            take_letter(window.dialog, key)
+            take_letter(tab.dialog, key)
 
     @bindings.add(Keys.BracketedPaste)
     def _paste(event: KeyPressEvent) -> None:
-        if window.focus.current is Scope.LINE:
-            window.line.buffer.insert_text(" ".join(event.data.splitlines()))
+        if tab.focus.current is Scope.LINE:
+            tab.line.buffer.insert_text(" ".join(event.data.splitlines()))
         elif in_dialog():
-            take_paste(window.dialog, event.data)
-        elif window.focus.has_prompt:
-            window.focus.back_to_prompt()
-            window.tab.draft.paste(event.data)
+            take_paste(tab.dialog, event.data)
+        elif tab.focus.has_prompt:
+            tab.focus.back_to_prompt()
+            tab.draft.paste(event.data)
 
     bindings.add(Keys.SIGINT)(lambda _: leaving.control_c())
     bindings.add(Keys.Vt100MouseEvent)(lambda event: use_mouse(window, clipboard, event.data))
     return bindings
 
 
-def _ask_command(window: Window) -> None:
+def _ask_command(tab: Tab) -> None:
     def run(text: str) -> None:
         try:
             if text.strip():
-                window.tab.commands.run(text.removeprefix("/"))
+                tab.commands.run(text.removeprefix("/"))
         except CommandError as error:
-            window.flash.warn(str(error))
+            tab.flash.warn(str(error))
 
     def complete(text: str) -> str:
-        found = window.tab.commands.starting_with(text)
+        found = tab.commands.starting_with(text)
         return f"{found[0].name} " if found else text
 
-    window.line.ask(Ask(":", run, complete=complete))
+    tab.line.ask(Ask(":", run, complete=complete))

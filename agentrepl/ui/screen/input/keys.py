@@ -90,8 +90,18 @@ def bind(table: Table, focus: Focus, count: Count) -> KeyBindings:
     def add_digit(event: KeyPressEvent) -> None:
         count.typed = min(count.typed * 10 + int(event.data), _LARGEST_COUNT)
 
-    # Alt-Enter is Esc and Enter in one read. With nothing behind it, Esc need not wait.
-    is_lone = Condition(lambda: not (focus.is_typing and get_app().key_processor.input_queue))
+    alt_keys = [key for key in table[Scope.ANYWHERE] if any("alt-" in p for p in key.presses)]
+
+    @Condition
+    def is_lone() -> bool:
+        """Alt-Enter is Esc and Enter in one read. With nothing behind it, Esc need not wait."""
+        if not (behind := get_app().key_processor.input_queue):
+            return True
+        alt = f"alt-{behind[0].key}"
+        return not focus.is_typing and not any(
+            alt in key.presses and applies(Scope.ANYWHERE, key) for key in alt_keys
+        )
+
     bindings = KeyBindings()
     for scope, keys in table.items():
         for key in keys:

@@ -25,11 +25,11 @@ def scroll(window: Window, *, lines: int = 0, screens: float = 0) -> None:
         step = max(1, height - 2 if abs(screens) >= 1 else height)
         return lines + int(screens * step) or (1 if screens > 0 else -1)
 
-    if window.dialog.guard and window.dialog.box:
-        window.dialog.scroll(amount(window.dialog.box.scroll.height))
-    elif window.focus.is_open(Scope.PANE):
-        window.pane.by(amount(window.pane.scroll.height), carry_cursor=bool(screens))
-    elif window.focus.is_open(Scope.SIDE):
+    if window.tab.dialog.guard and window.tab.dialog.box:
+        window.tab.dialog.scroll(amount(window.tab.dialog.box.scroll.height))
+    elif window.tab.focus.is_open(Scope.PANE):
+        window.tab.pane.by(amount(window.tab.pane.scroll.height), carry_cursor=bool(screens))
+    elif window.tab.focus.is_open(Scope.SIDE):
         window.tab.side.by(amount(window.tab.side.height))
     else:
         window.tab.viewport.scroll(amount(window.tab.viewport.height), carry_cursor=bool(screens))
@@ -55,17 +55,23 @@ def use_mouse(window: Window, clipboard: Clipboard, report: str) -> None:
     screen, mouse = window.screen, read_mouse(report)
     if mouse is None:
         return
+    top = window.tab_line.height
+    if mouse.gesture is Gesture.PRESS and mouse.y < top:
+        if tab := window.tab_line.tab_at(mouse.x):
+            window.show(tab)
+        return
+    mouse = mouse._replace(y=max(0, mouse.y - top))
     side_y = screen.side_line(mouse.x, mouse.y)
     if mouse.gesture in (Gesture.WHEEL_UP, Gesture.WHEEL_DOWN):
         lines = _WHEEL_LINES if mouse.gesture is Gesture.WHEEL_DOWN else -_WHEEL_LINES
         if side_y is not None:
             window.tab.side.by(lines, side_y)
-        elif window.focus.current is Scope.SIDE:
+        elif window.tab.focus.current is Scope.SIDE:
             window.tab.viewport.scroll(lines)
         else:
             scroll(window, lines=lines)
     elif mouse.gesture is Gesture.PRESS:
-        is_free = side_y is None and window.focus.current not in (Scope.DIALOG, Scope.LINE)
+        is_free = side_y is None and window.tab.focus.current not in (Scope.DIALOG, Scope.LINE)
         screen.drag = Drag(screen.seen, mouse.x, mouse.y) if is_free else None
     elif drag := screen.drag:
         drag.move(mouse.x, mouse.y)
@@ -79,9 +85,9 @@ def use_mouse(window: Window, clipboard: Clipboard, report: str) -> None:
 
 def _click(window: Window, y: int) -> None:
     place = window.tab.viewport.place_at(y)
-    if place and window.focus.current in (Scope.PROMPT, Scope.BROWSE, Scope.SIDE):
-        window.focus.close(Scope.SIDE)
-        window.focus.open(Scope.BROWSE)
+    if place and window.tab.focus.current in (Scope.PROMPT, Scope.BROWSE, Scope.SIDE):
+        window.tab.focus.close(Scope.SIDE)
+        window.tab.focus.open(Scope.BROWSE)
         window.tab.viewport.point_at(place.entry)
         # A click to give the window the focus must not fold an answer away.
         if not isinstance(place.entry, AnswerText):

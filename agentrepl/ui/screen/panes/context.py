@@ -50,14 +50,14 @@ class ContextPane:
     def open(self) -> None:
         self._show(context_page(self._session, self._context, self._console, _LISTED_RESULTS))
         window = self._window
-        window.pane.open(self._content)
+        self._tab.pane.open(self._content)
         if self._shown.rows and self._first_part + _FRAME_LINES < window.app.output.get_size().rows:
-            window.pane.scroll.height = self._first_part + 1  # until it is drawn
-            window.pane.go_to_part(self._first_part)
+            self._tab.pane.scroll.height = self._first_part + 1  # until it is drawn
+            self._tab.pane.go_to_part(self._first_part)
         window.painter.now()
 
     def _is_open(self) -> bool:
-        return self._window.pane.content is self._content
+        return self._tab.pane.content is self._content
 
     def _show(self, page: ContextPage) -> None:
         self._shown = page
@@ -72,7 +72,7 @@ class ContextPane:
             self._toggle(beneath(cursor, tab.transcript))
 
     def _toggle_line(self) -> None:
-        rows, parts = self._shown.rows, self._window.pane.take_parts()
+        rows, parts = self._shown.rows, self._tab.pane.take_parts()
         self._toggle([row for part, row in enumerate(rows, self._first_part) if part in parts])
         if rows:
             self._show(context_page(self._session, self._context, self._console, rows))
@@ -81,7 +81,7 @@ class ContextPane:
         try:
             toggle_results(self._context, self._console, items)
         except CommandError as error:
-            self._window.flash.warn(str(error))
+            self._tab.flash.warn(str(error))
 
     def _draw(self, width: int, is_wrapped: bool) -> Page:
         look, cells, shown = self._tab.pages.look, max(1, width - 2), self._shown

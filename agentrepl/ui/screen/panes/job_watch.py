@@ -23,10 +23,10 @@ class JobWatch:
     def __init__(self, jobs: JobCapability, tab: Tab, window: Window) -> None:
         self._jobs = jobs
         self._tab = tab
-        self._pane = window.pane
+        self._pane = tab.pane
         self._painter = window.painter
-        self._line = window.line
-        self._flash = window.flash
+        self._line = tab.line
+        self._flash = tab.flash
         self._labels = tab.labels
         self._counted: set[BackgroundJob] = set()
 

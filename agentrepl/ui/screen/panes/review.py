@@ -218,7 +218,7 @@ class Review:
         self._undo = undo
         self._window = window
         self._tab = tab
-        self._clipboard = Clipboard(window.environment, window.flash)
+        self._clipboard = Clipboard(window.environment, tab.flash)
         self._console = console
         self._content = Content("REVIEW", self._page, has_header=True, on_close=self._hand_over)
         self._nets: Sequence[NetChange] = ()
@@ -238,7 +238,7 @@ class Review:
             case events.PromptSent(parent_id=None) if not self._is_open():
                 self._set_comments([each for each in self._comments if not each.is_finding])
             case events.TurnEnded() if count := sum(each.is_finding for each in self._comments):
-                self._window.flash.say(f"/diff shows the review's {plural(count, 'finding')}")
+                self._tab.flash.say(f"/diff shows the review's {plural(count, 'finding')}")
 
     def keys(self) -> list[Key]:
         def key(name: str, press: str, does: str, action: Callable[[], object]) -> Key:
@@ -275,7 +275,7 @@ class Review:
         ]
 
     def _is_open(self) -> bool:
-        return self._window.focus.is_open(Scope.PANE) and self._window.pane.content is self._content
+        return self._tab.focus.is_open(Scope.PANE) and self._tab.pane.content is self._content
 
     @property
     def _shown(self) -> ReviewPage:
@@ -284,7 +284,7 @@ class Review:
 
     @property
     def _topic(self) -> Topic:
-        return self._shown.topic(self._window.pane.part)
+        return self._shown.topic(self._tab.pane.part)
 
     async def _load(self) -> None:
         transcript, ids = self._tab.transcript, None
@@ -298,11 +298,11 @@ class Review:
             raise CommandError(str(error)) from error
         old, self._laid_out = self._laid_out, None
         if old and self._is_open():
-            part, (width, is_wrapped, *_) = self._window.pane.part, old[0]
+            part, (width, is_wrapped, *_) = self._tab.pane.part, old[0]
             self._page(width, is_wrapped)
-            self._window.pane.go_to_part(self._shown.same_place(old[1], part))
+            self._tab.pane.go_to_part(self._shown.same_place(old[1], part))
         else:
-            self._window.pane.open(self._content)
+            self._tab.pane.open(self._content)
         self._window.painter.now()
 
     def _page(self, width: int, is_wrapped: bool) -> Page:
@@ -333,30 +333,30 @@ class Review:
         return ", by " + heading_of(evolve(view, summary=())).partition("\n")[0][:200]
 
     def _jump(self, starts: Sequence[int], sign: int) -> None:
-        part, steps = self._window.pane.part, self._window.count()
+        part, steps = self._tab.pane.part, self._window.count()
         index = (
             bisect_right(starts, part) + steps - 1
             if sign > 0
             else bisect_left(starts, part) - steps
         )
         if starts and (starts[-1] > part if sign > 0 else starts[0] < part):
-            self._window.pane.go_to_part(starts[max(0, min(index, len(starts) - 1))], near_top=True)
+            self._tab.pane.go_to_part(starts[max(0, min(index, len(starts) - 1))], near_top=True)
 
     def _go(self) -> None:
-        window, tab, topic = self._window, self._tab, self._topic
+        tab, topic = self._tab, self._topic
         if topic.net and topic.is_listing:
-            window.pane.go_to_part(
+            self._tab.pane.go_to_part(
                 self._shown.file_starts[self._nets.index(topic.net)], near_top=True
             )
             return
         calls = (*topic.net.hunk_calls[topic.hunk or 0 :], topic.net.last_call) if topic.net else ()
         row = tab.transcript.rows.get(next(iter(calls), None) or "")
         if row is None:
-            window.flash.warn("Go to a hunk first")
+            self._tab.flash.warn("Go to a hunk first")
             return
         # The comments stay for the next look, because the review is not over.
-        window.focus.close(Scope.PANE)
-        window.focus.open(Scope.BROWSE)
+        self._tab.focus.close(Scope.PANE)
+        self._tab.focus.open(Scope.BROWSE)
         tab.outline.filter = None
         tab.outline.peek(row)
         tab.viewport.select(row)
@@ -364,7 +364,7 @@ class Review:
     def _revert(self, *, is_whole: bool) -> None:
         topic = self._topic
         if topic.net is None:
-            self._window.flash.warn("Go to a hunk or a file first")
+            self._tab.flash.warn("Go to a hunk or a file first")
             return
         change, hunk = topic.net.change, None if is_whole else topic.hunk
 
@@ -383,18 +383,18 @@ class Review:
         self._console.start(put_back())
 
     def _comment(self) -> None:
-        subject = self._shown.subject(self._window.pane.part)
+        subject = self._shown.subject(self._tab.pane.part)
         if subject is None:
-            self._window.flash.warn("Go to a hunk or a line of a diff first")
+            self._tab.flash.warn("Go to a hunk or a line of a diff first")
             return
         where, line = subject
 
         def add(text: str) -> None:
             if text.strip():
                 self._set_comments([*self._comments, Comment(where, line, text.strip())])
-                self._window.flash.say("Closing the review puts your comments in the prompt")
+                self._tab.flash.say("Closing the review puts your comments in the prompt")
 
-        self._window.line.ask(Ask("comment: ", add))
+        self._tab.line.ask(Ask("comment: ", add))
 
     def _is_review(self, call_id: str) -> bool:
         row = self._tab.transcript.rows.get(call_id)
@@ -414,19 +414,19 @@ class Review:
         self._comments = tuple(dict.fromkeys(comments))
 
     def _next_comment(self) -> None:
-        starts, part = self._shown.comment_starts, self._window.pane.part
+        starts, part = self._shown.comment_starts, self._tab.pane.part
         if starts:
-            self._window.pane.go_to_part(
+            self._tab.pane.go_to_part(
                 starts[bisect_right(starts, part) % len(starts)], near_top=True
             )
         else:
-            self._window.flash.warn("There are no comments")
+            self._tab.flash.warn("There are no comments")
 
     def _drop_comment(self) -> None:
         if dropped := self._topic.comment:
             self._set_comments([each for each in self._comments if each != dropped])
         else:
-            self._window.flash.warn("Go to a comment first")
+            self._tab.flash.warn("Go to a comment first")
 
     def _hand_over(self) -> None:
         comments, self._comments = list(self._comments), ()
@@ -438,7 +438,7 @@ class Review:
             self._tab.draft.insert(gap + "\n\n".join(["My comments on the changes:", *said]))
 
     def _edit(self) -> None:
-        self._window.editor.open(self._window.pane.location, then=self.open)
+        self._tab.editor.open(self._tab.pane.location, then=self.open)
 
     def _toggle_turn(self) -> None:
         self._is_last_turn = not self._is_last_turn
@@ -464,8 +464,8 @@ class Review:
             except UnicodeDecodeError:
                 raise CommandError("The patch is not UTF-8 text. Save it instead") from None
 
-        if self._window.pane.is_selecting:
-            clipboard.copy(*self._window.pane.take_selection())
+        if self._tab.pane.is_selecting:
+            clipboard.copy(*self._tab.pane.take_selection())
         else:
             self._console.start(copy_patch())
 
@@ -481,7 +481,7 @@ class Review:
         def accept(name: str) -> None:
             self._console.start(save(name.strip() or _PATCH_NAME))
 
-        self._window.line.ask(Ask("save as: ", accept, hint=_PATCH_NAME))
+        self._tab.line.ask(Ask("save as: ", accept, hint=_PATCH_NAME))
 
 
 def _in_words(comment: Comment) -> str:

@@ -24,16 +24,16 @@ class StatusPane:
         self.content = Content("STATUS", self._current_page)
 
     def open(self) -> None:
-        self._window.pane.open(self.content)
-        self._window.pane.go_to_part(next((i for i, row in enumerate(self._rows) if row), 0))
+        self._tab.pane.open(self.content)
+        self._tab.pane.go_to_part(next((i for i, row in enumerate(self._rows) if row), 0))
         self._window.painter.now()
 
     def go_to_row(self) -> None:
-        row = self._rows[self._window.pane.part]
+        row = self._rows[self._tab.pane.part]
         if row is None or not row.is_present:
-            self._window.flash.warn("This line is about no call")
+            self._tab.flash.warn("This line is about no call")
             return
-        self._window.pane.close()
+        self._tab.pane.close()
         self._tab.browser.go_to(row)
 
     def _current_page(self, width: int, is_wrapped: bool) -> Page:

@@ -23,10 +23,10 @@ class PromptController:
         self._draft = draft = tab.draft
         root, storage = session.info.workspace, session.storage
         # A conversation that is not stored, such as the demo's, leaves no prompts behind either.
-        self._memory = Memory(root, self._unsent, window.flash.warn) if storage else None
-        self._recall = Recall(draft, window.line, self._memory, window.painter.now)
+        self._memory = Memory(root, self._unsent, tab.flash.warn) if storage else None
+        self._recall = Recall(draft, tab.line, self._memory, window.painter.now)
         self._handed_back = still_unsent(storage.past) if storage else []
-        self._vi = Vi(draft, window.focus, is_on=draft.is_vi)
+        self._vi = Vi(draft, tab.focus, is_on=draft.is_vi)
         if mcp := self._session.mcp:
             draft.menu.sources.append(lambda document: resource_choices(mcp, document))
         draft.menu.sources.append(PathSource(root, window.painter.now))
@@ -108,7 +108,7 @@ class PromptController:
         whole = self._draft.whole()
         routed = route(whole.text, self._tab.commands)
         if not (isinstance(routed, ShellCommand) and routed.command):
-            self._window.flash.warn("Type a command after the !")
+            self._tab.flash.warn("Type a command after the !")
             return
         self._draft.clear()
         self._sending(whole)
@@ -135,7 +135,7 @@ class PromptController:
                 self._draft.take_back([came_back, text])
             self._window.painter.now()
 
-        self._window.editor.edit_text(before, "prompt.md", edited)
+        self._tab.editor.edit_text(before, "prompt.md", edited)
 
     async def _restore(self, memory: Memory) -> None:
         if left := await memory.left_draft():
@@ -144,4 +144,4 @@ class PromptController:
             if f"{left.text}\n\n".startswith(f"{self._draft.whole().text}\n\n"):
                 self._draft.show("")
             self._draft.take_back([left.text])
-            self._window.flash.say("Your unsent draft is back. Ctrl-C clears it.")
+            self._tab.flash.say("Your unsent draft is back. Ctrl-C clears it.")

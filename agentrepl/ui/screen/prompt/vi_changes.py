@@ -31,7 +31,8 @@ class ViChanges:
             return False
         presses, is_inserting = event.key_sequence, vi_insert_mode() or vi_replace_mode()
         key = presses[-1].key
-        if is_inserting and not (len(key) == 1 or key in _EDITS or key == Keys.Escape):
+        is_edit = len(presses) == 1 and (len(key) == 1 or key in _EDITS or key == Keys.Escape)
+        if is_inserting and not is_edit:
             # As in vi, a move ends the change. It also keeps Enter, which sends, from repeating.
             self._text_before = None
             return False

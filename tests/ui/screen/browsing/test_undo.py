@@ -45,7 +45,7 @@ def after(file):
             r for calls in turns for r in (*(Reply(calls=[c]) for c in calls), Reply("Done."))
         ]
         async with on_screen(model=script, folder=file.parent, mode=Mode.BYPASS, size=size) as user:
-            user.window.dialog.clock = FakeClock()
+            user.tab.dialog.clock = FakeClock()
             for number in range(len(turns)):
                 await user.press(f"prompt {number + 1}", ENTER)
                 await user.idle()
@@ -117,7 +117,7 @@ async def test_u_on_a_prompt_undoes_its_turn_alone(after, file):
 async def test_u_on_a_stack_undoes_all_its_members(file):
     script = [Reply(calls=[READ, *(edit(n, f"new {n}") for n in (5, 15, 25))]), Reply("Done.")]
     async with on_screen(model=script, folder=file.parent, mode=Mode.BYPASS) as user:
-        user.window.dialog.clock = FakeClock()
+        user.tab.dialog.clock = FakeClock()
         await user.press("go", ENTER)
         await user.idle()
         await user.press(ESC, "gg", "j")
@@ -299,7 +299,7 @@ async def test_u_on_a_task_undoes_its_subagents_calls(file):
     async with on_screen(
         model=[*script, Reply("Done.")], folder=file.parent, mode=Mode.BYPASS
     ) as user:
-        user.window.dialog.clock = FakeClock()
+        user.tab.dialog.clock = FakeClock()
         await user.press("go", ENTER)
         await user.idle()
         await user.press(ESC, "gg", "j")

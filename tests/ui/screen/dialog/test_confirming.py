@@ -69,7 +69,7 @@ async def test_content_is_edited_in_the_editor(tmp_path):
         await ask(user)
         user.send("e")
         await user.until(
-            lambda: "mine" in str(user.window.dialog.box and user.window.dialog.box.question)
+            lambda: "mine" in str(user.tab.dialog.box and user.tab.dialog.box.question)
         )
         await open_next(user)
         await user.press("y")
@@ -137,9 +137,9 @@ async def test_a_critical_command_needs_a_typed_yes(tmp_path):
         await user.press("y", "y", ENTER)
         assert "whole word" in user.text
         await user.press(paste("yes\n"))
-        assert user.window.dialog.box
+        assert user.tab.dialog.box
         await user.press(ESC)
-        user.window.dialog.clock.advance(0.3)
+        user.tab.dialog.clock.advance(0.3)
         await user.press("n")
         await user.idle()
         assert "refused" in user.text
@@ -158,7 +158,7 @@ async def test_o_opens_the_request_in_the_pager_and_comes_back(tmp_path):
 
 async def test_o_paints_the_pager_when_the_dialog_opened_by_itself(tmp_path):
     async with on_screen(model=Script(run("touch a")), folder=tmp_path) as user:
-        clock = user.window.dialog.clock = FakeClock()
+        clock = user.tab.dialog.clock = FakeClock()
         await user.press("go", ENTER)
         await user.see("Tab to answer")
         clock.advance(1)
@@ -190,10 +190,10 @@ async def test_a_read_outside_says_so_once(tmp_path):
 @pytest.mark.parametrize("is_parked", [False, True])
 async def test_a_time_limit_counts_down_whether_open_or_parked(is_parked):
     async with on_screen() as user:
-        clock = user.window.dialog.clock = FakeClock()
+        clock = user.tab.dialog.clock = FakeClock()
         steps = one_of("Which?", ["this"])
         asking = asyncio.create_task(
-            user.window.dialog.ask(steps, timeout_seconds=5, parked=is_parked)
+            user.tab.dialog.ask(steps, timeout_seconds=5, parked=is_parked)
         )
         await user.see("refused in 5s")
         clock.advance(4)
@@ -215,7 +215,7 @@ async def test_a_request_rings_the_bell(tmp_path):
 async def test_shift_tab_passes_through_a_mode_without_taking_it(tmp_path):
     write = Reply(calls=[Use("write", {"file_path": "a", "content": "x"})])
     async with on_screen(model=Script(write), folder=tmp_path) as user:
-        clock = user.window.dialog.clock = FakeClock()
+        clock = user.tab.dialog.clock = FakeClock()
         await user.press("go", ENTER)
         await user.see("Tab to answer")
         await user.press("x", SHIFT_TAB, SHIFT_TAB)
@@ -227,7 +227,7 @@ async def test_shift_tab_passes_through_a_mode_without_taking_it(tmp_path):
 
 async def test_bypass_is_not_entered_without_a_yes():
     async with on_screen(mode=Mode.AUTO) as user:
-        clock = user.window.dialog.clock = FakeClock()
+        clock = user.tab.dialog.clock = FakeClock()
         for key, mode in (("n", Mode.AUTO), ("y", Mode.BYPASS)):
             await user.press(SHIFT_TAB)
             clock.advance(1)
@@ -271,9 +271,9 @@ async def test_an_edited_plan_reaches_the_model_however_it_is_accepted(tmp_path,
             user.send(CTRL_G)
             await user.until(lambda n=edits: user.text.count("You edited the plan.") == n)
             await user.see("Accept it as you edited it")
-        user.window.dialog.clock.advance(1)
+        user.tab.dialog.clock.advance(1)
         await user.press(*(["e"] if is_open else [TAB, "/accept edits", ENTER]))
-        user.window.dialog.clock.advance(1)
+        user.tab.dialog.clock.advance(1)
         await user.see("Done.")
     assert re.search(r"replaces yours.]\\n\\n1. Write a.\\n *1 more\\n *2 more'", script.heard)
     assert "I accept the plan" in script.heard
@@ -313,9 +313,9 @@ async def test_typing_and_pasting_at_full_speed_never_answers(tmp_path, seed):
     chance = random.Random(seed)
     words = ["yes", "no", "and", "also", "run", "edit", "here", "Ah", "okay", "just", "year", "yy1"]
     async with on_screen(model=Script(run("touch made")), folder=tmp_path) as user:
-        clock = user.window.dialog.clock = FakeClock()
+        clock = user.tab.dialog.clock = FakeClock()
         user.agent.submit("go")
-        await user.until(lambda: user.window.dialog.box)
+        await user.until(lambda: user.tab.dialog.box)
         for _ in range(12):
             clock.advance(chance.choice([0.1, 0.49, 0.5, 0.6, 0.79, 0.8, 5]))
             text = " ".join(chance.choices(words, k=2))
@@ -325,5 +325,5 @@ async def test_typing_and_pasting_at_full_speed_never_answers(tmp_path, seed):
                 clock.advance(chance.uniform(0, 0.12))
             assert user.tab.draft.buffer.text == text
             await user.press(CLEAR)
-        assert user.window.dialog.box.question.choices
+        assert user.tab.dialog.box.question.choices
     assert not list(tmp_path.iterdir())

@@ -20,11 +20,11 @@ TOUCH = Use("bash", {"command": "touch made"})
 class Scene:
     def __init__(self, user, folder):
         self.user, self.folder = user, folder
-        self.clock = user.window.dialog.clock = FakeClock()
+        self.clock = user.tab.dialog.clock = FakeClock()
 
     async def request(self):
         self.user.agent.submit("go")
-        await self.user.until(lambda: self.user.window.dialog.box, "a request")
+        await self.user.until(lambda: self.user.tab.dialog.box, "a request")
         await self.user.frame()
 
     async def wait(self, seconds):
@@ -282,7 +282,7 @@ async def test_the_frame_stays_put_from_one_question_to_the_next(stage):
         assert "the model says" not in scene.box
         await scene.user.press(CTRL_ENTER)
         await scene.user.see("longlong")
-        await scene.user.until(lambda: scene.user.window.dialog.box)
+        await scene.user.until(lambda: scene.user.tab.dialog.box)
         await scene.wait(1)
         assert "the model says: make the file" in scene.box
         assert corners() == before

@@ -50,7 +50,7 @@ async def test_y_allows_all_and_each_is_audited_and_undone_by_itself(root):
         ] * 4
         await user.press(ESC, "[", "c", "u")
         await user.see("y undo")
-        user.window.dialog.clock.advance(1)
+        user.tab.dialog.clock.advance(1)
         await user.press("y")
         await user.until(lambda: (root / "a").read_text() == LINES.replace("line 2.", "two"))
         assert (root / "c").read_text() == "3\n"
@@ -107,11 +107,11 @@ async def test_a_risky_edit_or_one_after_a_command_has_a_question_of_its_own(roo
     script = Script(Reply(calls=[*calls, *run("ls").calls, write("e")]))
     async with on_screen(model=script, folder=root, size=(100, 40)) as user:
         await ask(user)
-        question = user.window.dialog.box.question
+        question = user.tab.dialog.box.question
         assert (question.title, question.subject) == ("2 Edits to 2 Files", "c, d")
         await user.press("y")
         await open_next(user)
-        assert user.window.dialog.box.question.subject == ".envrc"
+        assert user.tab.dialog.box.question.subject == ".envrc"
         await user.press("n")
         await user.idle()
     assert sorted(path.name for path in root.iterdir()) == ["a", "b", "c"]
@@ -121,6 +121,6 @@ async def test_shift_tab_to_edits_settles_the_whole_question(root):
     async with on_screen(model=Script(Reply(calls=[write("c"), write("d")])), folder=root) as user:
         await ask(user)
         await user.press(SHIFT_TAB)
-        user.window.dialog.clock.advance(1)
+        user.tab.dialog.clock.advance(1)
         await user.see("Done.")
         assert statuses(user) == [Status.SUCCEEDED] * 2

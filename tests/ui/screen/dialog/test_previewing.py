@@ -64,7 +64,7 @@ async def test_output_is_live_and_esc_stops_the_preview_but_not_the_question(tmp
         assert "Esc stop" in user.text
         await user.press(ESC)
         await user.see("stopped, so its changes are not known")
-        user.window.dialog.clock.advance(1)
+        user.tab.dialog.clock.advance(1)
         await user.press("r", "no", ENTER)
         await user.see("Done.")
         assert "42th" not in script.heard

@@ -34,14 +34,14 @@ async def test_only_the_users_uncommitted_changes_are_warned_of(
     read = Use("read", {"file_path": "a.txt"})
     model = [*script(read, edit("one", "two")), *script(read, edit("two", "three"))]
     async with on_screen(model=model, folder=tmp_path) as user:
-        user.window.dialog.clock = clock = FakeClock()
+        user.tab.dialog.clock = clock = FakeClock()
         await user.press("go", ENTER)
-        await user.until(lambda: user.window.dialog.box)
-        user.window.dialog.reply("y")
+        await user.until(lambda: user.tab.dialog.box)
+        user.tab.dialog.reply("y")
         await user.idle()
         shell(tmp_path, between)
         await user.press("again", ENTER)
-        await user.until(lambda: user.window.dialog.box)
+        await user.until(lambda: user.tab.dialog.box)
         clock.advance(1)
         await user.see("y allow")
         assert ("only the agent has changed a.txt" in user.text) == is_own
@@ -49,9 +49,9 @@ async def test_only_the_users_uncommitted_changes_are_warned_of(
 
 
 async def ask(user):
-    user.window.dialog.clock = clock = FakeClock()
+    user.tab.dialog.clock = clock = FakeClock()
     await user.press("go", ENTER)
-    await user.until(lambda: user.window.dialog.box)
+    await user.until(lambda: user.tab.dialog.box)
     clock.advance(1)
     await user.see("y allow")
     return "\n".join(line.strip(" │") for line in user.lines if line.strip().startswith("│"))

@@ -13,10 +13,8 @@ from agentrepl.core.blocks import TextBlock, ThinkingBlock
 from agentrepl.core.calls import Result
 from agentrepl.core.config.settings import Settings, UiSettings
 from agentrepl.ui.screen.browsing.viewport import Place, Places
-from agentrepl.ui.screen.footer.status import Flash
 from agentrepl.ui.screen.inline.layout import rewraps
 from agentrepl.ui.screen.inline.printer import Printer
-from agentrepl.ui.screen.input.focus import Focus
 from agentrepl.ui.screen.tab import Labels, Tab
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.rows.appearance import Appearance
@@ -158,7 +156,7 @@ async def test_a_backlog_is_printed_in_order_and_leaves_nothing_for_quitting():
 
 def lone_tab():
     labels, painter = Labels(model="", mode="", folder=""), FrameScheduler()
-    return Tab(labels, INLINE, Look(INLINE.glyphs), Focus(), Flash(painter), painter)
+    return Tab(labels, INLINE, Look(INLINE.glyphs), painter, {})
 
 
 async def test_a_change_of_width_neither_repeats_nor_drops_streamed_words():

@@ -49,7 +49,7 @@ def happenings(chance, name):
 async def test_the_cursor_stays_on_an_item_and_on_screen(seed):
     chance, coming = random.Random(seed), []
     async with on_screen(said("Start.")) as user:
-        focus, tab = user.window.focus, user.tab
+        focus, tab = user.tab.focus, user.tab
         for step in range(200):
             roll = chance.random()
             if focus.current is Scope.PROMPT:

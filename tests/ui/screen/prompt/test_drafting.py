@@ -102,8 +102,8 @@ async def test_the_editor_gets_the_whole_draft_and_one_that_fails_changes_nothin
     environment = {**DARK, "PATH": "/usr/bin:/bin", "EDITOR": f"sh {tmp_path}/edit"}
     async with on_screen(environment=environment) as user:
         await user.press(paste(LOG))
-        done, edit = asyncio.Event(), user.window.editor.edit_text
-        user.window.editor.edit_text = lambda text, name, then: edit(
+        done, edit = asyncio.Event(), user.tab.editor.edit_text
+        user.tab.editor.edit_text = lambda text, name, then: edit(
             text, name, lambda edited: (then(edited), done.set())
         )
         user.send(CTRL_G)

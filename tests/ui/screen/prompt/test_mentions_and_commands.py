@@ -69,7 +69,7 @@ async def test_a_command_runs_unasked_even_in_plan_mode_and_the_model_hears_late
         await say(user, "echo $((6 * 7)) | tee made; exit 3")
         (row,) = user.tab.transcript.rows.values()
         assert [change.path for change in row.call.facts.changes] == ["made"]
-        assert (row.call.facts.exit_code, model.heard, user.window.dialog.box) == (3, [], None)
+        assert (row.call.facts.exit_code, model.heard, user.tab.dialog.box) == (3, [], None)
         assert "you · exit 3" in user.text
         await say(user, "why?")
         assert "<output>\n42\n[Exit code 3]\n" in model.heard[0][-2]

@@ -1,0 +1,102 @@
+"""This module starts the conversation of each new tab, and says at the end how to resume them."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from attrs import evolve
+
+from agentrepl.cli.conversations import (
+    Options,
+    StoredSource,
+    closing_log,
+    has_key,
+    resume_hint,
+    unsaved,
+)
+from agentrepl.cli.gc_tuning import expect_garbage
+from agentrepl.cli.project import Project, flag_folders, flag_rules, open_project
+from agentrepl.core.events import Level, Noticed
+from agentrepl.core.runtime.errors import UsageError
+from agentrepl.core.session import running_work
+from agentrepl.store.log import Log
+from agentrepl.ui.source import SessionSource, TabRequest
+
+
+class TabSource(StoredSource):
+    """Gives one tab its conversations. `tabs` is one list, of the sources of all that are open."""
+
+    tabs: list["TabSource"]
+    flags: Options  # of the launch, which hold in every tab
+    stopped = ""  # what was running when it was last closed
+
+    async def open_beside(self, request: TabRequest) -> SessionSource:
+        """Start a conversation with this one's agent and model, unless the request names either.
+
+        Its mode is the one that a launch would have, so what was allowed in a tab stays there.
+        """
+        agent, model = request.agent, request.model
+        if not (agent or model):
+            name = self._session.info.model if self._session else self.model
+            agent = self.agent or None
+            model = self.log.metadata.model.removeprefix(agent)[1:] if agent else name
+        options = evolve(self.flags, agent=agent, model=model or None, resume=None)
+        if agent:  # these two choose a model of ours, and limit nothing
+            options = evolve(options, base_url=None, effort=None)
+        project, told = self._project, list[Noticed]()
+        if request.folder not in (None, self._root):
+            project = await asyncio.to_thread(project_in, request.folder, options)
+            told = [Noticed(text, Level.WARNING) for text in project.configuration.notices]
+        with project.configuration.checked():
+            if not (agent or has_key(options, project, "")):
+                raise UsageError("There is no key for Claude. Choose another --model.")
+            source = TabSource(options, project, Log(), project.mode(options.mode), told)
+        source.tabs, source.flags = self.tabs, self.flags
+        self.tabs.append(source)
+        return source
+
+    async def aclose(self) -> None:
+        self.stopped = running_work(self._session) if self._session else ""
+        await super().aclose()
+
+    async def end(self) -> str:
+        try:
+            await self.aclose()
+        finally:
+            self.log.close()
+            self.tabs.remove(self)
+            expect_garbage()
+        if self.log.problem:
+            return unsaved(self.log)
+        way_back = f'Closed "{self.log.metadata.title}". To open it again: /resume {self.log.id}'
+        return way_back * self.log.is_stored
+
+
+def project_in(folder: Path | None, options: Options) -> Project:
+    """Load a folder's settings, with the rules and folders that the flags add to every tab."""
+    given = [*flag_rules("allow", options.allow), *flag_rules("deny", options.deny)]
+    return open_project(folder=folder, given=given, added=flag_folders(options.add_dir))
+
+
+@contextmanager
+def closing_tabs(first: TabSource, flags: Options) -> Iterator[Sequence[TabSource]]:
+    """Yield the sources of the open tabs, as they come and go, and close their logs at the end."""
+    tabs = first.tabs = [first]
+    first.flags = flags
+    with ExitStack() as logs:
+        try:
+            yield tabs
+        finally:
+            for log in reversed([each.log for each in tabs]):
+                logs.enter_context(closing_log(lambda log=log: log))  # type: ignore[misc]
+
+
+def farewells(tabs: Sequence[TabSource]) -> Iterator[str]:
+    """Yield how to resume each stored conversation. Of several, each is named, with its work."""
+    for tab in tabs:
+        if tab.log.is_stored and len(tabs) == 1:
+            yield resume_hint(tab.log)
+        elif tab.log.is_stored:
+            stopped = f" was stopped ({tab.stopped})" * bool(tab.stopped)
+            yield f'"{tab.log.metadata.title}"{stopped}.\n  {resume_hint(tab.log)}'

@@ -1,0 +1,66 @@
+"""This module has the keys that move between tabs."""
+
+from functools import partial
+
+from prompt_toolkit.filters import vi_navigation_mode
+
+from agentrepl.ui.screen.input.focus import Scope
+from agentrepl.ui.screen.input.keys import Key, Table
+from agentrepl.ui.screen.tab import Tab
+from agentrepl.ui.screen.window import Window
+
+
+class TabKeys:
+    """Gives one tab its keys for leaving it. A tab is found again as it was left."""
+
+    def __init__(self, window: Window, tab: Tab) -> None:
+        self._window = window
+        self._tab = tab
+
+    def table(self) -> Table:
+        window = self._window
+
+        def has_others() -> bool:
+            return len(window.tabs) > 1
+
+        does = "next or previous tab; 2gt, tab 2"
+        reading = [
+            Key("next_tab", ("gt",), does, self._next),
+            Key("previous_tab", ("gT",), does, self._previous),
+        ]
+        return {
+            Scope.ANYWHERE: [
+                Key(f"tab_{n}", (f"alt-{n}",), "that tab", partial(self._go, n), when=has_others)
+                for n in range(1, 10)
+            ],
+            Scope.PROMPT: [
+                Key(f"vi_{key.name}", key.presses, "", key.action, when=vi_navigation_mode)
+                for key in reading
+            ],
+            **dict.fromkeys((Scope.BROWSE, Scope.PANE, Scope.SIDE), reading),
+        }
+
+    def _next(self) -> None:
+        tabs = self._window.tabs
+        self._step(self._window.count.typed or (tabs.index(self._tab) + 1) % len(tabs) + 1)
+
+    def _previous(self) -> None:
+        tabs = self._window.tabs
+        self._step((tabs.index(self._tab) - self._window.count()) % len(tabs) + 1)
+
+    def _step(self, number: int) -> None:
+        """Go to a tab and browse there, so that the same keys go on to the next."""
+        window, was_reading = self._window, self._tab.focus.current is not Scope.PROMPT
+        if len(window.tabs) == 1:
+            self._tab.flash.warn("There is one tab. /new opens another.")
+            return
+        self._go(number)
+        if was_reading and window.tab.focus.current is Scope.PROMPT:
+            window.tab.pass_through()
+
+    def _go(self, number: int) -> None:
+        tabs = self._window.tabs
+        if number > len(tabs):
+            self._tab.flash.warn(f"There is no tab {number}")
+        elif tabs[number - 1] is not self._tab:
+            self._window.show(tabs[number - 1])

@@ -100,6 +100,7 @@ tools.NAME:  fold:line|preview|full preview_lines:int open:inline|pane|side titl
 
 KEYS = """
 anywhere: go_on interrupt page_up page_down suspend
+          tab_1 tab_2 tab_3 tab_4 tab_5 tab_6 tab_7 tab_8 tab_9
 prompt:   send new_line cursor_up cursor_down browse quit next_mode run_command search_history edit
           normal_mode complete menu_close background edit_plan
 browse:   toggle fold open pin side copy copy_subject copy_code edit quote next_item previous_item
@@ -107,21 +108,21 @@ browse:   toggle fold open pin side copy copy_subject copy_code edit quote next_
           previous_failure next_change previous_change fold_all unfold_all reset_folds search
           next_match previous_match filter select close prompt half_page_down half_page_up
           page_down page_up line_down line_up command help undo redo rewind review status
-          background leave_out
+          background leave_out next_tab previous_tab
 pane:     down up start end wrap left right search next_match previous_match select back close copy
           copy_subject next_call previous_call raw split edit half_page_down half_page_up page_down
-          page_up line_down line_up command help go_to_row leave_out
+          page_up line_down line_up command help go_to_row leave_out next_tab previous_tab
 review:   next_hunk previous_hunk next_file previous_file go revert_hunk revert_file redo comment
           next_comment drop_comment
           edit last_turn split copy save
 side:     down up start end next_pin previous_pin open unpin close half_page_down half_page_up
-          page_down page_up line_down line_up command help
+          page_down page_up line_down line_up command help next_tab previous_tab
 line:     accept complete cancel search_history
 """
 
 COMMANDS = """
 help quit mode accept permissions audit compact context cost jobs undo redo diff rewind mcp stats
-status export theme init review model effort clear resume rename delete
+status export theme init review model effort clear resume rename delete new close
 """
 
 THEMING = """

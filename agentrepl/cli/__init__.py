@@ -2,8 +2,9 @@
 
 `main` parses the flags of `args`, and hands over to one of `commands/` or to `startup.converse`.
 Start reading there. `project` loads the settings, `first_run` meets a user who has no key,
-`conversations` opens logs, `wiring` builds the agent, and `layouts` starts a front end. `headless`
-is `-p` and `api` is `agentrepl.run`; both tell scripts the events of `script_events`.
+`conversations` opens logs, `tabs` those of further tabs, `wiring` builds the agent, and `layouts`
+starts a front end. `headless` is `-p` and `api` is `agentrepl.run`; both tell scripts the events
+of `script_events`.
 
 What must stay true:
 - Only this package joins the agent to a front end, and no other package imports it.

@@ -25,7 +25,7 @@ owner.{method} = broken
 from agentrepl.cli import main
 main()
 """
-LOADING = "agentrepl.agent.session LocalSession __aenter__"
+LOADING = "agentrepl.agent.session LocalSession open"
 TASK = "agentrepl.store export_files check_destination"
 # What breaks, and the keys that reach it.
 FAULTS = {

@@ -14,7 +14,7 @@ _USAGE = "/new [--model NAME] [--with AGENT] [PROMPT]"
 _FIELDS = {
     "--model": "model",
     "--with": "agent",
-}  # of `TabRequest`, by the flag that gives each a value
+}  # of `TabRequest`, by their flags
 _FLAG = re.compile(r"(--[\w-]*)(?:=|\s+|$)")
 
 

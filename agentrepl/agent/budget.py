@@ -1,5 +1,6 @@
 """Meters requests to the model, under limits that a conversation shares with its subagents."""
 
+from copy import copy
 from enum import StrEnum
 
 from attrs import Factory, define, evolve
@@ -133,6 +134,13 @@ class MeteredModel:
         if not choice or choice.has_set_output_limit or not highest:
             return None
         return highest if highest < (self.window.tokens or 0) else None
+
+    def with_effort(self, effort: str) -> "MeteredModel":
+        """Return this model with another effort, under the same budget and window."""
+        other = copy(self)
+        if isinstance(self._model, RemoteModel):
+            other._model = self._model.with_effort(effort)
+        return other
 
     async def sibling(self, name: str) -> "MeteredModel":
         """Return another model of this provider, under the same budget. Raises `UsageError`."""

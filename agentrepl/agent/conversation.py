@@ -68,6 +68,7 @@ class Conversation:
         self.task = task
         self.subagent = subagent
         self.wanted_model = subagent.model  # or that of the command whose turn it is
+        self.wanted_effort = subagent.effort
         self.container = ""  # where the API last ran code
         self.visited: set[Path] = set()  # where its calls have worked, for the instructions there
         self.searched: set[Path] = set()  # for instructions, since a call last did more than read
@@ -98,7 +99,7 @@ class Conversation:
 
     def for_subagent(self, call_id: str, task: str, subagent: Subagent) -> "Conversation":
         """Return an empty conversation whose events nest under this call."""
-        return Conversation(
+        child = Conversation(
             self._stream,
             self.workspace,
             self.state.child(),
@@ -109,6 +110,10 @@ class Conversation:
             task=task,
             subagent=subagent,
         )
+        if subagent.model in ("", "inherit"):
+            child.wanted_model = self.wanted_model
+        child.wanted_effort = subagent.effort or self.wanted_effort
+        return child
 
     def start(self, system: str, instructions: Mapping[str, str]) -> None:
         """Set the system prompt and the tools. `instructions` has the versions in `system`."""

@@ -42,7 +42,7 @@ class CustomCommands:
         if not (found := self._library.command(prompt)):
             return ()
         template, arguments = found
-        text = template.text(arguments, runs_shell_lines=self._has_shell)
+        text = template.with_fork_note(template.text(arguments, runs_shell_lines=self._has_shell))
         return (Attachment(f"the instructions of /{template.name}", text, command=template.name),)
 
     def mentions(self, prompt: str) -> list[str]:
@@ -58,7 +58,8 @@ class CustomCommands:
             return False
         template = found[0]
         return (
-            bool(template.model or template.allowed or template.denied) or template.has_shell_lines
+            bool(template.model or template.effort or template.allowed or template.denied)
+            or template.has_shell_lines
         )
 
     async def begin(self, prompt: str) -> None:
@@ -70,6 +71,7 @@ class CustomCommands:
             return
         template, arguments = found
         self._conversation.wanted_model = template.model
+        self._conversation.wanted_effort = template.effort
         self._permissions.set_for_turn(list(self._rules(template)))
         lines = template.shell_lines(arguments) if self._has_shell else []
         if len(lines) > _MAX_SHELL_LINES:
@@ -81,7 +83,7 @@ class CustomCommands:
 
     def on_event(self, event: Event) -> None:
         if type(event) is TurnEnded:
-            self._conversation.wanted_model = ""
+            self._conversation.wanted_model = self._conversation.wanted_effort = ""
             self._permissions.set_for_turn([])
 
     def _rules(self, template: PromptTemplate) -> Iterator[RuleEntry]:

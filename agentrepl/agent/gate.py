@@ -26,6 +26,7 @@ from agentrepl.core.rules import BadRule, RulesNotSaved
 from agentrepl.policy.audit import AuditEntry, AuditOutcome, DecidedBy
 from agentrepl.policy.checks import run_checks
 from agentrepl.policy.policy import Policy
+from agentrepl.policy.tool_limits import is_within
 from agentrepl.tools.protocol import Context
 from agentrepl.undo.snapshotter import Exposure
 
@@ -85,6 +86,7 @@ class Gate:
         self._exposures: Sequence[Exposure] = ()  # a cause to ask, whatever the policy says
         self._shown: frozenset[Exposure] = frozenset()  # in the last question
         self._accepted: set[Exposure] = set()
+        self._is_off_limits = False  # of a subagent's tool, as last judged
 
     def further(self, *, found: Effects | None = None, sandbox_stop: str = "") -> "Gate":
         """Return a gate, with no hooks, for a further action of the same call.
@@ -192,7 +194,11 @@ class Gate:
             question=question,
             exported=state.environment.changes,
         )
-        if self._oversteps(judged.decision):
+        limits = self._conversation.subagent.limits_of(self.proposal.call.name)
+        self._is_off_limits = bool(limits) and not (
+            effects.connects or is_within(limits, effects, policy.workspace, cwd)
+        )
+        if self._is_off_limits or self._oversteps(judged.decision):
             decision = evolve(judged.decision, verdict=Verdict.DENY, rule="", proposals=())
             judged = evolve(judged, decision=decision, by=DecidedBy.POLICY)
         return evolve(judged, policy=policy)
@@ -209,6 +215,9 @@ class Gate:
         }.get(judged.by, decision.reason)
         if decision.verdict is not Verdict.DENY:
             return self._admitted(judged, cause)
+        if self._is_off_limits:
+            limits = self._conversation.subagent.limits_of(self.proposal.call.name)
+            return Rejected(results.denied_by_limits(", ".join(each.text for each in limits)))
         if self._oversteps(decision):
             return Rejected(results.denied_as_read_only(decision.reason))
         is_plan = judged.by is DecidedBy.MODE and judged.policy.mode is Mode.PLAN

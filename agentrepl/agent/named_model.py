@@ -1,4 +1,4 @@
-"""Runs a command's turn, or a subagent, on the model that its file names."""
+"""Runs a command's turn, or a subagent, on the model and with the effort that its file names."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -20,6 +20,8 @@ async def run_on_wanted_model(
 ) -> _T:
     """Run on the conversation's `wanted_model`, or on the usual one if that cannot be used."""
     name = conversation.wanted_model
+    if conversation.wanted_effort:
+        usual = usual.with_effort(conversation.wanted_effort)
     if name in ("", "inherit", "default"):
         return await run(usual)
     try:

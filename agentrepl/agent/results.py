@@ -102,6 +102,15 @@ def denied_as_read_only(reason: str) -> Result:
     )
 
 
+def denied_by_limits(limits: str) -> Result:
+    return Result(
+        Status.BLOCKED,
+        f"Blocked, as you have this tool only for: {limits}. In a command, each part must match, "
+        "and none may be a redirect. Keep to that, and report what is left.",
+        error="outside this subagent's tools",
+    )
+
+
 def denied_by_plan_mode(reason: str) -> Result:
     return Result(
         Status.BLOCKED,

@@ -24,14 +24,14 @@ from agentrepl.core.config.settings import (
     TOOL_MOMENTS,
 )
 from agentrepl.core.frozen import frozen
-from agentrepl.core.rules import NETWORK, PATH_TOOLS, Rule
+from agentrepl.core.rules import NAME_TOOLS, NETWORK, PATH_TOOLS, Rule
 from agentrepl.policy.claude_rules import condition_problem
 from agentrepl.policy.permissions import Origin, Permissions, RuleProblem
 from agentrepl.tools.mcp.declarations import declared, prefixes, server_names
 
 _MAX_NAMED = 10
 _RULE_CHARS = 80
-_PATTERN_TOOLS = (*PATH_TOOLS, *API_TOOLS, "bash", "web_fetch", NETWORK)
+_PATTERN_TOOLS = (*PATH_TOOLS, *NAME_TOOLS, *API_TOOLS, "bash", "web_fetch", NETWORK)
 
 
 @frozen

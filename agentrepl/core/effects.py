@@ -21,6 +21,7 @@ class Effects:
     connects: str = ""  # the host and port that a sandboxed command is connecting to
     reaches: str = ""  # where a fetch or connection leads, if that is not a public address
     leaves_sandbox: bool = False  # the command is to run outside it, where there is one
+    chooses: str = ""  # the name of the subagent that it starts, or of the skill that it loads
 
     @property
     def only_reads(self) -> bool:

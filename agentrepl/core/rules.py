@@ -18,12 +18,14 @@ _HOST = re.compile(r"[\w*?.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*")
 _SET = r"\[[!^]?+([^\]/]+)\]"
 MAX_CHARACTERS = 10_000
 PATH_TOOLS = ("read", "write", "edit", "multi_edit", "grep", "glob", "list_dir", "skill")
+NAME_TOOLS = ("task", "skill")  # whose pattern is a subagent's or a skill's name
 _MAX_STARS = 6  # in a path: each multiplies the time that a match can take
 NETWORK = "network"  # no tool: it stands for the connections of sandboxed commands
 _EXAMPLES = {
     "bash": "bash(git add *)",
     "web_fetch": "web_fetch(*.python.org)",
     NETWORK: "network(pypi.org)",
+    "task": "task(explore)",
 }
 
 
@@ -52,7 +54,7 @@ class Rule:
     pattern: str | None = None
     words: tuple[RuleWord, ...] = ()  # of a command, without its final *
     is_open: bool = False  # any further words may follow
-    is_textual: bool = False  # the pattern is a command's text, in which * is any text
+    is_textual: bool = False  # the pattern is a command's text or a name, and * is any text
     root: Path | None = None  # where a path pattern starts, if not at the workspace
 
     def is_for(self, *tools: str) -> bool:

@@ -95,6 +95,13 @@ class RemoteModel:
     def history_rules(self) -> HistoryRules:
         return self.provider.history_rules
 
+    def with_effort(self, effort: str) -> Self:
+        """Return this model over the same connection, with an effort of its own."""
+        other = copy(self)
+        other.choice = copy(self.choice)
+        other.choice.effort = effort
+        return other
+
     def sibling(self, name: str) -> Self:
         """Return another model over the same connection. Raises `UsageError`.
 

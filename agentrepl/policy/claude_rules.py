@@ -14,11 +14,12 @@ from attrs import evolve
 from agentrepl.core.config.schema import nearest
 from agentrepl.core.config.settings import CLAUDE_ONLY, MCP_PREFIX, OUR_NAMES, RuleKind
 from agentrepl.core.frozen import frozen
-from agentrepl.core.rules import MAX_CHARACTERS, PATH_TOOLS, BadRule, Rule, parse_rule
+from agentrepl.core.rules import MAX_CHARACTERS, NAME_TOOLS, PATH_TOOLS, BadRule, Rule, parse_rule
 
 _NOTEBOOK_TOOLS = {"NotebookEdit": "edit", "NotebookRead": "read"}
 _BASH_ARGUMENTS = ("command", "description", "timeout", "run_in_background")
 _PATH_ARGUMENTS = ("file_path", "notebook_path", "path", "pattern", "glob", "offset", "limit")
+_NAME_ARGUMENTS = ("model", "isolation", "subagent_type", "run_in_background", "skill", "args")
 _BY_ARGUMENT = "a rule cannot match an argument by its name"
 
 
@@ -147,18 +148,27 @@ def _stop_rules(name: str, pattern: str, roots: RuleRoots) -> list[Rule]:
 
 
 def _tool_rules(tool: str, pattern: str, roots: RuleRoots) -> list[Rule]:
-    if not pattern or (tool, pattern) == ("task", "general-purpose") or tool == "web_search":
+    if not pattern or tool == "web_search":
         return [parse_rule(tool)]
     if tool == "bash":
         return _command_rules(pattern)
     if tool == "web_fetch":
         return [parse_rule(f"web_fetch({re.sub(r'^domain *: *', '', pattern)})")]
-    if tool == "skill":
-        raise Untranslatable("a rule cannot name a skill; set disable-model-invocation in it")
+    if tool in NAME_TOOLS:
+        return _name_rules(tool, pattern)
     if tool not in PATH_TOOLS:
         raise Untranslatable("this tool can only be stopped as a whole, by its name alone")
     family = "edit" if tool in ("write", "multi_edit") else tool
     return _path_rules(family, pattern, roots)
+
+
+def _name_rules(tool: str, pattern: str) -> list[Rule]:
+    """Match subagents or skills by name. A skill is stopped whatever its arguments."""
+    if re.match(rf"({'|'.join(_NAME_ARGUMENTS)}) *:(?!\*$)", pattern):
+        raise Untranslatable(_BY_ARGUMENT)
+    pattern = re.sub(r":\*$", "*", pattern)
+    names = pattern.split(",") if tool == "task" else pattern.removeprefix("/").split()[:1]
+    return [evolve(parse_rule(f"{tool}({name})"), is_textual=True) for name in names or [""]]
 
 
 def _command_rules(pattern: str) -> list[Rule]:

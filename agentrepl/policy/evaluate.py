@@ -9,7 +9,6 @@ import re
 import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from attrs import evolve
 
@@ -17,13 +16,15 @@ from agentrepl.core.addresses import describe_private, literal_addresses
 from agentrepl.core.decision import Mode, Risk, Verdict
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.core.rules import MAX_CHARACTERS, NETWORK, Rule, Rules
+from agentrepl.core.rules import MAX_CHARACTERS, NAME_TOOLS, NETWORK, Rule, Rules
 from agentrepl.policy import paths
 from agentrepl.policy.matching import (
     PathRule,
     allows_command,
     escape,
+    host_of,
     matches_host,
+    matches_name,
     path_rule,
     stops_command,
     stops_script,
@@ -116,7 +117,9 @@ class RuleEvaluator:
     def _path_rules(self, family: str) -> _RulesByVerdict:
         def applies(rule: Rule) -> bool:
             is_own = self._tool != "bash" or rule.pattern is None  # else the pattern is a command
-            return rule.is_for(family) or (is_own and rule.is_for(self._tool))
+            return rule.is_for(family) or (
+                is_own and not rule.is_textual and rule.is_for(self._tool)
+            )
 
         return {
             verdict: [
@@ -146,12 +149,19 @@ class RuleEvaluator:
     def _looks_secret(self, path: str) -> bool:
         return paths.is_secret(path) or paths.is_under(path, self._secrets)
 
-    def tool(self, script: str | None = None) -> Ruling:
-        """Apply the rules that name the whole tool, or that span the commands of its `script`."""
+    def tool(self, script: str | None = None, chosen: str = "") -> Ruling:
+        """Apply the rules that name the whole tool, or that span the commands of its `script`.
+
+        Those that name the `chosen` subagent or skill apply too, and all do if that is not known.
+        """
         for verdict in (*_STRICT, Verdict.NOTIFY):
             for rule in self._rules[verdict]:
                 if rule.pattern is None and rule.is_for(self._tool):
                     return _by_rule(verdict, rule, Risk.NONE, f"uses {self._tool}")
+                is_by_name = self._tool in NAME_TOOLS and rule.tool == self._tool
+                if is_by_name and (not chosen or matches_name(rule, chosen)):
+                    what = "starts the subagent" if self._tool == "task" else "loads the skill"
+                    return _by_rule(verdict, rule, Risk.NONE, f"{what} {chosen[:80]}".rstrip())
                 if script and stops_script(rule, script):
                     return _by_rule(verdict, rule, Risk.MEDIUM, "runs these commands")
         return NO_OBJECTION
@@ -216,12 +226,7 @@ class RuleEvaluator:
 
     def fetch(self, url: str, reaches: str) -> Ruling:
         """Rule on fetching a URL. No rule allows one that `reaches` a private address."""
-        try:
-            # Parsers disagree about where the host ends in a URL with a backslash or a blank.
-            is_plain = url.isprintable() and not {"\\", " "}.intersection(url)
-            host = (urlsplit(url).hostname or "") if is_plain else ""
-        except ValueError:
-            host = ""
+        host = host_of(url)
         private = reaches or describe_private(literal_addresses(host))
         return self._reach(("web_fetch", self._tool), host, private, f"fetches {url}")
 

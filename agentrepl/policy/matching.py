@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from attrs import evolve
 
@@ -78,6 +79,11 @@ def stops_command(rule: Rule, words: Words) -> bool | None:
             return True
         could_match |= has_unknown and (starts or bool(operands and not operands[0].is_known))
     return None if could_match else False
+
+
+def matches_name(rule: Rule, name: str) -> bool:
+    """Tell whether a rule's pattern matches a subagent's or a skill's name, in any case."""
+    return fnmatchcase(name.lower(), (rule.pattern or "*").lower())
 
 
 def stops_text(rule: Rule, command: str) -> bool:
@@ -149,6 +155,16 @@ def _flags(texts: Sequence[str]) -> set[str]:
 def _is_flag(wanted: str, given: str) -> bool:
     is_short_for = len(given) > 3 and wanted.startswith(given)
     return is_short_for or fnmatchcase(given, wanted) or given.startswith(f"{wanted}=")
+
+
+def host_of(url: str) -> str:
+    """Return a URL's host, or "" if that is not certain."""
+    try:
+        # Parsers disagree about where the host ends in a URL with a backslash or a blank.
+        is_plain = url.isprintable() and not {"\\", " "}.intersection(url)
+        return (urlsplit(url).hostname or "") if is_plain else ""
+    except ValueError:
+        return ""
 
 
 def matches_host(rule: Rule, host: str) -> bool:

@@ -149,7 +149,7 @@ class Policy:
         if effects.input_to:
             typing = self._evaluator_for("bash").job_input(effects.input_to)
             evaluated.append(_finding(tool, [typing]))
-        whole = evaluator.tool(effects.runs)
+        whole = evaluator.tool(effects.runs, effects.chooses)
         if whole is not NO_OBJECTION and all(
             finding.rule != whole.rule for finding, _ in evaluated
         ):

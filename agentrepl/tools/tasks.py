@@ -15,6 +15,7 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 
+GENERAL_SUBAGENT = "general-purpose"
 _MAX_CHOICES = 9  # each has a digit for its key
 _NOBODY = "Nobody is there to ask. Use your own judgement, and say what you assumed."
 _NO_ANSWER = Result(
@@ -40,7 +41,8 @@ class Task:
     )
 
     def effects(self, workspace: Workspace) -> Effects:
-        return Effects()  # each of its calls is judged by itself
+        # Each of its calls is judged by itself.
+        return Effects(chooses=self.agent.strip() or GENERAL_SUBAGENT)
 
     async def run(self, context: Context) -> Result:
         return await context.run_subagent(self.prompt, self.description, self.agent)

@@ -50,7 +50,7 @@ def test_the_table_of_names_has_every_tool():
     [
         ("bsah(rm *)", "try bash"),
         ("shell*", "no tool has that name"),
-        ("task(explore)", "as a whole"),
+        ("todo_write(a)", "as a whole"),
         ("mcp__shop__buy(a)", "as a whole"),
         ("mcp__Shop__*", "try mcp__shop__"),
         ("mcp__other__*", "no server is named other"),

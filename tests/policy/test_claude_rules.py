@@ -82,7 +82,12 @@ def test_a_command_that_may_match_asks(tmp_path):
         ("mcp__shop", "mcp__shop__buy", Effects(server="shop")),
         ("mcp__shop__buy", "mcp__shop__buy", Effects(server="shop")),
         ("Agent", "task", Effects()),
-        ("Task(general-purpose)", "task", Effects()),
+        ("Task(general-purpose)", "task", Effects(chooses="general-purpose")),
+        ("Agent(Explore)", "task", Effects(chooses="explore")),
+        ("Agent(a, db-*)", "task", Effects(chooses="DB-admin")),
+        ("Agent(Explore)", "task", Effects()),  # another agent's call, which does not say
+        ("Skill(deploy *)", "skill", Effects(chooses="deploy")),
+        ("Skill(deploy:*)", "skill", Effects(chooses="deploy-all")),
     ],
 )
 def test_a_tool_is_known_by_its_name_there(tmp_path, rule, tool, effects):
@@ -128,8 +133,8 @@ def test_the_users_file_is_read_once_and_from_where_claude_code_keeps_it(tmp_pat
         ("Read($HOME/.ssh/**)", "no variable"),
         ("Read(/usr/bin/**)", "write //"),
         ("WebFetch(https://example.com/a)", "a host"),
-        ("Agent(Explore)", "as a whole"),
-        ("Skill(deploy)", "disable-model-invocation"),
+        ("Agent(model:opus)", "argument"),
+        ("TodoWrite(a)", "as a whole"),
         ("mcp__shop__buy(a)", "no pattern"),
     ],
 )

@@ -15,8 +15,8 @@ EDIT = {"file_path": "a", "old_string": "x", "new_string": "y"}
 
 def test_the_tools_are_offered_in_a_form_that_the_api_takes():
     assert " ".join(SPECS) == (
-        "read write edit multi_edit bash bash_output bash_kill grep glob list_dir todo_write "
-        "web_fetch task ask_user"
+        "read write edit multi_edit bash bash_output bash_input bash_kill grep glob list_dir "
+        "todo_write web_fetch task ask_user"
     )
     for spec in SPECS.values():
         assert spec.description

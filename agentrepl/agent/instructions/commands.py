@@ -10,6 +10,7 @@ from agentrepl.core.config.command_trust import is_trusted
 from agentrepl.core.config.markdown_files import UnusableFile
 from agentrepl.core.findings import REVIEWER
 from agentrepl.core.frozen import frozen
+from agentrepl.tools.tasks import GENERAL_SUBAGENT
 
 _DESCRIPTION_CHARACTERS = 1024
 _NOT_FOR_MODEL, _FOR_USER = "disable-model-invocation", "user-invocable"
@@ -25,6 +26,10 @@ _SHELL_LINE = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _NOT_RUN = "[The commands marked with ! above were not run. Run those that you need yourself.]"
+_FORK = """\
+[Do not follow the instructions below yourself. Hand them, word for word and with the output of \
+their commands, to one call of the task tool with `agent` set to "{}", and pass on its report. \
+Only if you have no such tool or subagent, follow them.]"""
 
 _Spell = Callable[[str, list[str], int], str]  # of a value, its words and its place in the text
 
@@ -45,10 +50,13 @@ class PromptTemplate:
     project: Path | None = None  # the folder that holds its `.claude`, or else the workspace
     argument_names: tuple[str, ...] = ()
     model: str = ""
+    effort: str = ""
+    subagent: str = ""  # that it is to be handed to, for `context: fork`
     allowed: tuple[str, ...] = ()  # rules for the turn in which the user sends it
     is_trusted: bool = False  # without which `allowed` allows nothing
     denied: tuple[str, ...] = ()
     unenforced: tuple[str, ...] = ()  # keys of its front matter
+    ignored: tuple[str, ...] = ()
 
     @property
     def has_shell_lines(self) -> bool:
@@ -65,6 +73,10 @@ class PromptTemplate:
         if self.folder:
             parts.append(f"[This skill's files are in {self.folder}, and its paths start there.]")
         return "\n\n".join(parts)
+
+    def with_fork_note(self, text: str) -> str:
+        """Put before its `text` the request to hand that to a subagent, for `context: fork`."""
+        return f"{_FORK.format(self.subagent)}\n\n{text}" if self.subagent else text
 
     def shell_lines(self, arguments: str = "") -> list[str]:
         """Return the commands marked with `!`. An argument is quoted, and so cannot add one."""
@@ -174,6 +186,9 @@ def find_templates(sources: SourceReader) -> Mapping[str, PromptTemplate]:
     sources.warn_unenforced(
         (f"`{key}`", each.source) for each in templates.values() for key in each.unenforced
     )
+    sources.warn_ignored(
+        (part, each.source) for each in templates.values() for part in each.ignored
+    )
     return templates
 
 
@@ -209,8 +224,11 @@ def _parse(file: SourceFile, workspace: Path) -> PromptTemplate:
             re.findall(r"name: (\w+)", front.text("arguments")) or front.items("arguments")
         ),
         model=front.text("model"),
+        effort=front.effort,
+        subagent=(front.text("agent") or GENERAL_SUBAGENT) * (front.text("context") == "fork"),
         allowed=allowed,
         is_trusted=bool(allowed) and is_trusted(file.place, file.text),
         denied=tuple(front.items("disallowed-tools")),
         unenforced=tuple(key for key in _UNENFORCED_KEYS if front.text(key)),
+        ignored=front.effort_problems,
     )

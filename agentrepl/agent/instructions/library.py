@@ -287,10 +287,11 @@ class _SkillTool:
     skill: PromptTemplate
 
     def effects(self, workspace: Workspace) -> Effects:
-        return Effects(reads=(real_path(self.skill.path),) if self.skill.path else ())
+        reads = (real_path(self.skill.path),) if self.skill.path else ()
+        return Effects(reads=reads, chooses=self.skill.name)
 
     async def run(self, context: Context) -> Result:
-        return Result.succeeded(self.skill.text())
+        return Result.succeeded(self.skill.with_fork_note(self.skill.text()))
 
 
 def skill_tool(skills: Callable[[], Mapping[str, PromptTemplate]]) -> ToolSpec:

@@ -73,11 +73,13 @@ class SourceReader:
 
     def warn_unenforced(self, limits: Iterable[tuple[str, str]]) -> None:
         """Warn once of each limit that does not hold, however many of the files have it."""
-        files: dict[str, list[str]] = {}
-        for limit, shown in limits:
-            files.setdefault(limit, []).append(shown)
-        for limit, names in files.items():
+        for limit, names in _files_by_part(limits).items():
             self.warn(f"{limit} limits nothing in {some(names)}. To forbid, add a deny rule.")
+
+    def warn_ignored(self, parts: Iterable[tuple[str, str]]) -> None:
+        """Warn once of each part of a front matter that is not followed, with its files."""
+        for part, names in _files_by_part(parts).items():
+            self.warn(f"Ignored in {some(names)}: {part}.")
 
     def read(self, path: Path, within: Path | None) -> str:
         """Return a file's text, cut to the limit. Raises `UnusableFile`.
@@ -115,6 +117,13 @@ class SourceReader:
                     self.leave_out(extra, f"so is all after the first {MAX_OF_A_KIND} there")
         for cause, names in unusable.items():
             self.warn(f"{', '.join(names)} {'were' if names[1:] else 'was'} left out: {cause}.")
+
+
+def _files_by_part(parts: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    files: dict[str, list[str]] = {}
+    for part, shown in parts:
+        files.setdefault(part, []).append(shown)
+    return files
 
 
 def some(names: Sequence[str]) -> str:

@@ -6,9 +6,11 @@ It looks like YAML, but Claude Code accepts much that YAML does not, and files r
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import get_args
 
 from agentrepl.core.config.markdown_files import UnusableFile
 from agentrepl.core.config.schema import nearest
+from agentrepl.core.config.settings import Effort
 from agentrepl.core.frozen import frozen
 
 _BLOCK = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -28,6 +30,16 @@ class FrontMatter:
     """Holds the lines of each key. `allowedTools` and `allowed_tools` are `allowed-tools`."""
 
     lines: Mapping[str, Sequence[str]]
+
+    @property
+    def effort(self) -> str:
+        """Return the `effort`, or "" if there is none that is known."""
+        return effort if (effort := self.text("effort").lower()) in get_args(Effort) else ""
+
+    @property
+    def effort_problems(self) -> tuple[str, ...]:
+        is_fine = self.effort or self.text("effort") in ("", "inherit", "auto")
+        return () if is_fine else (f"`effort`, which is one of {', '.join(get_args(Effort))}",)
 
     def text(self, key: str) -> str:
         """Return a value as one line without its quotes, or "" if there is none."""

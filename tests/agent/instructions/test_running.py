@@ -268,3 +268,51 @@ def test_explore_only_reads_even_in_bypass(run, api, tmp_path):
     assert not {"write", "edit", "web_fetch", "web_search"} & {*tools_of(api.requests[1])}
     assert (times_told(api, "you may only read")[2], times_told(api, "KEPT")[2]) == (5, 1)
     assert not any((tmp_path / name).exists() for name in "bcd")
+
+
+def results_of(request):
+    return [json.dumps(block) for block in request["messages"][-1]["content"]]
+
+
+def test_a_rule_stops_the_subagent_or_skill_that_it_names_and_no_other(run, api, tmp_path):
+    rules = {"deny": ["Agent(Explore)", "Skill(s* *)"], "ask": ["Task(general-purpose)"]}
+    files = {"skills/pdf/SKILL.md": SKILL, "skills/ship/SKILL.md": "SHIPPED"}
+    write(tmp_path / ".claude", files | {"settings.json": json.dumps({"permissions": rules})})
+    loads = Reply(Use("skill", {"name": "ship"}), Use("skill", {"name": "pdf"}))
+    api.add(task(" explore"), task(""), loads, task("review"), Reply("SEEN"), Reply("Done."))
+    assert "does not hold" not in run(tmp_path, "-p", "go")
+    denied, asked, (ship, pdf), _, (review,) = map(results_of, api.requests[1:])
+    assert "rule Agent(Explore)" in denied[0] and "Task(general-purpose) asks first" in asked[0]
+    assert "rule Skill(s* *)" in ship and "SKILL BODY" in pdf and "SEEN" in review
+
+
+def test_a_subagents_tool_with_a_pattern_takes_nothing_else_even_in_bypass(run, api, tmp_path):
+    tools = "Bash(touch:*), Write(docs/**), WebFetch(domain:example.invalid), mcp__shop__buy(a)"
+    write(tmp_path, {".claude/agents/few.md": f"---\ndescription: d\ntools: {tools}\n---\nFew."})
+    commands = "touch yes", "mkdir a", "touch b; mkdir c", "touch $(mkdir d)", "touch e > f"
+    writes = (Use("write", {"file_path": name, "content": "x"}) for name in ("docs/a", "docs/../g"))
+    fetch = Use("web_fetch", {"url": f"{api.url}/page"})
+    api.add(task("few"), Reply(*map(bash, commands), *writes, fetch), Reply("A."), Reply("B."))
+    out = run(tmp_path, "-p", "go", "--mode", "bypass")
+    assert "Ignored in .claude/agents/few.md: mcp__shop__buy(a) in `tools`" in out
+    assert "bash_input" not in tools_of(api.requests[1])
+    assert times_told(api, "you have this tool only for")[2] == 6
+    assert (tmp_path / "yes").exists() and (tmp_path / "docs/a").exists()
+    assert not any((tmp_path / name).exists() for name in "abcdefg")
+
+
+def test_a_files_effort_lasts_for_its_work_and_a_fork_is_handed_on(run, api, tmp_path):
+    files = {
+        "skills/dig/SKILL.md": "---\neffort: low\ncontext: fork\nagent: Explore\n---\nDig.",
+        "agents/deep.md": "---\ndescription: d\neffort: high\nmemory: user\n---\nThink.",
+        "commands/odd.md": "---\neffort: lots\n---\nOdd.",
+    }
+    write(tmp_path / ".claude", files)
+    api.add(task("Explore"), Reply("A."), task("deep"), Reply("B."), Reply("C."))
+    api.add(Reply(Use("skill", {"name": "dig"})), Reply("D."))
+    out = run(tmp_path, "--plain", typed="/dig\nmore\n")
+    efforts = [each.get("output_config", {}).get("effort") for each in api.requests]
+    assert efforts == ["low", "low", "low", "high", "low", None, None]
+    assert times_told(api, 'set to \\"Explore\\"') == [1, 0, 1, 0, 1, 1, 2]
+    assert "Ignored in .claude/commands/odd.md: `effort`, which is one of low," in out
+    assert "Ignored in .claude/agents/deep.md: `memory`." in out

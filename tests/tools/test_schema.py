@@ -90,7 +90,9 @@ def test_effects_name_the_real_place(tools):
     assert effects("grep", pattern="a", path="out") == Effects(reads=(outside,))
     for pattern in ("../*.py", f"{outside}/**", "out/*"):
         assert effects("glob", pattern=pattern) == Effects(reads=(outside,))
-    assert effects("bash", command="ls") == Effects(runs="ls", time_limit_seconds=120)
+    assert effects("bash", command="ls") == Effects(
+        runs="ls", time_limit_seconds=120, moves_at_limit=True
+    )
     assert effects("bash_output", id="a") == effects("bash_kill", id="a") == Effects()
     assert effects("todo_write", todos=[]) == Effects()
     assert isinstance(SPECS["edit"].parse(EDIT), PreviewsEdit)

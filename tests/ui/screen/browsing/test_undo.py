@@ -123,7 +123,7 @@ async def test_u_on_a_stack_undoes_all_its_members(file):
         await user.press(ESC, "gg", "j")
         assert "4 calls" in user.at_cursor
         await agree(user, "u", "undo", "Undone: 1 file")
-        assert user.text.count("undone") == 3
+        assert sum("Edit File" in line and "undone" in line for line in user.lines) == 3
     assert file.read_text() == START
 
 

@@ -10,6 +10,7 @@ from agentrepl.core.humanize import plural
 from agentrepl.core.json_data import Json
 
 TODO_TOOLS = ("todo_write", "TodoWrite", "update_plan", "write_todos")  # ours and other agents'
+AGENT_CALL = "agent_call"  # another agent's, of which only a kind and a title are known
 TURN_CHANGES = "turn_changes"  # the row for what another agent changed without being held
 
 

@@ -90,6 +90,16 @@ class Agent:
         for thread in threads:
             thread.join()
 
+    def later(self, *steps):
+        """Take the steps once the test has made the file `now`, whatever the turn has come to."""
+
+        def take():
+            while not (self.folder / "now").exists():
+                time.sleep(0.01)
+            self.steps(*steps)
+
+        threading.Thread(target=take, daemon=True).start()
+
     def print(self, line):
         with self.lock:
             print(line, flush=True)

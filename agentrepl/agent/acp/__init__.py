@@ -1,10 +1,10 @@
 """Runs another agent behind our screen, over the Agent Client Protocol (`--with NAME`).
 
 `session.AcpSession` is our own session with the model's part handed over: the queue, the policy,
-the snapshots, undo and the log are the same. Read `turn` (one prompt), then `relay` (what the agent
-reports, as our events) and `holder` (a call that waits for us). `client` is the process and the
-protocol, `calls` reads a call, and `profiles` has how the agents differ. `hook.sh` is what
-an agent runs before a call, and `hook_server` its other end.
+the snapshots, undo and the log are the same. Read `turn` (one prompt), then `relay` (the agent's
+calls), `holder` (one that waits for us) and `rows` (its words). `client` is the process and the
+protocol, `choices` its models and modes, `calls` reads a call, and `profiles` has how the agents
+differ. An agent runs `hook.sh` before a call, and `hook_server` is the other end of that.
 
 What must stay true:
 - A report of a call is no barrier: it may come after the write. Only a question or a hook holds.

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 from attrs import evolve
 
 from agentrepl.agent.acp.profiles import Profile
-from agentrepl.core.calls import Call, Facts, LiveOutput, Result, Status
+from agentrepl.core.calls import AGENT_CALL, Call, Facts, LiveOutput, Result, Status
 from agentrepl.core.effects import Effects
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
 from agentrepl.store.importers import fields
 from agentrepl.tools.shell.capture import LIVE_CHARS, Capture
 from agentrepl.tools.shell.check_results import read_checks
+from agentrepl.tools.shell.pipeline import answer_of_exit_one
 
 _OUR_KEYS = {
     "filePath": "file_path",
@@ -31,6 +32,7 @@ _HOOK_KINDS = {"Bash": "execute"} | dict.fromkeys(
     ("Edit", "Write", "NotebookEdit", "apply_patch"), "edit"
 )
 _ROW_NAMES = {"read": "read", "edit": "edit", "execute": "bash", "fetch": "web_fetch"}
+# A formatter or a rule of ours would mistake a call of such a name, if we could not read it.
 _TAKEN = {"bash", "exec_command", "shell", "read", "edit", "write", "grep", "glob", "task"}
 _TAKEN |= {"web_fetch", "web_search", "todo_write", "apply_patch"}
 _PATCH_PATH = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.M)
@@ -131,7 +133,9 @@ class AgentCall:
     @property
     def likely_name(self) -> str:
         """Return a name for the row while the arguments are still coming."""
-        return "write" if self._tool.lower() == "write" else _ROW_NAMES.get(self.kind, self._name)
+        if self._tool.lower() == "write":
+            return "write"
+        return _ROW_NAMES.get(self.kind) or self._tool or AGENT_CALL
 
     @property
     def diffs(self) -> list[Json]:
@@ -149,7 +153,10 @@ class AgentCall:
             kept |= {"workdir": folder} if self.cwd != self._workspace.root else {}
             return Call(self.id, "bash", {"command": command, **kept})
         known = self._file_call(given) or self._other_call(given)
-        return Call(self.id, *(known or (self._name, given or {"title": self._title})))
+        if known is None and self._tool and self._tool.lower() not in _TAKEN:
+            known = self._tool, given
+        untold = {"kind": self._tool or self.kind, "title": self._title, "input": given}
+        return Call(self.id, *(known or (AGENT_CALL, untold)))
 
     @property
     def cwd(self) -> Path:
@@ -187,18 +194,25 @@ class AgentCall:
         text = self._raw_output if isinstance(self._raw_output, str) else self._text
         text = text or fields.text(self._raw_output, "output")
         is_command, code = call.name == "bash", self._exit_code
-        if is_command and self._profile.title_is_command:
-            text = _PADDING.sub("", text)
+        if is_command:
+            text = _PADDING.sub("", text) if self._profile.title_is_command else text
+            text = "" if text == "(no output)" else text
         if (capture := self._terminal) is None or self.ending is not Ending.REPORTED:
             capture = Capture(self._new_file)
             # After an interrupt, an agent puts its words for the model in place of the output.
             capture.feed((self._terminal.unread() if self._terminal else text).encode())
         printed = capture.take()
         status, error = self._outcome(printed.text, is_command=is_command)
+        answer = None
+        if is_command and code == 1 and status is Status.FAILED:
+            answer = answer_of_exit_one(call.arguments["command"], has_output=bool(printed.text))
+            status = Status.SUCCEEDED if answer else status
         is_done = status is Status.SUCCEEDED and self.ending is Ending.REPORTED
+        is_done &= not call.arguments.get("run_in_background")
         lacks = {"exit code": is_command and code is None, "text": call.name == "read" and not text}
         facts = Facts(
             exit_code=code,
+            exit_answer=answer,
             total_lines=printed.total_lines if is_command else None,
             is_partial=printed.is_partial,
             job_running=self.ending is Ending.LEFT_RUNNING,
@@ -231,12 +245,6 @@ class AgentCall:
             cause = fields.first_line(re.sub(r"</?tool_use_error>|^```\w*", "", text))
             return Status.FAILED, cause or f"{name} gave no cause"
         return Status.SUCCEEDED, ""
-
-    @property
-    def _name(self) -> str:
-        """Return the tool's own name, unless a formatter or a rule of ours would mistake it."""
-        name = self._tool or self.kind or "call"
-        return f"{self._profile.name}_{name}" if name.lower() in _TAKEN else name
 
     @property
     def _text(self) -> str:
@@ -285,7 +293,8 @@ class AgentCall:
         return ("todo_write", given) if self._tool == "todowrite" else None
 
     def _paths(self, arguments: Json) -> tuple[Path, ...]:
-        named = [fields.text(arguments, key) for key in ("file_path", "path")]
+        keys = "path", "file_path", *(key for key, ours in _OUR_KEYS.items() if ours == "file_path")
+        named = [fields.text(given, key) for given in (arguments, self.input) for key in keys]
         named += _PATCH_PATH.findall(fields.text(arguments, "input"))
         named += [fields.text(diff, "path") for diff in self.diffs]
         named += self._locations if self.kind == "edit" or not any(named) else []

@@ -15,7 +15,15 @@ from agentrepl.agent.proposal import Proposal
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.approval import Answer, Approver, Request
-from agentrepl.core.calls import Call, ChangeKind, FileChange, FileState, Result, ToolError
+from agentrepl.core.calls import (
+    AGENT_CALL,
+    Call,
+    ChangeKind,
+    FileChange,
+    FileState,
+    Result,
+    ToolError,
+)
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import diffs
@@ -196,8 +204,12 @@ class RelayApprover:
     async def confirm(self, request: Request) -> Answer:
         if hold := self.holds.get(request.call.id):
             call, has_hook = hold.call, hold.call.has_hook
+            decision = request.decision
+            if request.call.name == AGENT_CALL and request.effects.server is not None:
+                decision = evolve(decision, proposals=())  # a rule would cover every such tool
             request = evolve(
                 request,
+                decision=decision,
                 changes=await asyncio.to_thread(self._changes, call, request),
                 editable=request.editable if has_hook else None,
                 takes_reason=has_hook,

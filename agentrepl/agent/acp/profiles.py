@@ -32,6 +32,7 @@ class Profile:
     has_hook: bool = False
     asking_mode: str = ""  # its own mode in which it asks about every write
     plan_mode: str = "plan"  # its own mode for our plan mode, where our policy may not be asked
+    chatter: tuple[str, ...] = ()  # its own remarks, which come as text, begin so
     hook_needs_trust: bool = False
     asks_once_started: bool = False  # it reports a call as running, and asks after that
     title_is_command: bool = False  # it sends no arguments
@@ -78,7 +79,8 @@ _CLAUDE_SETTINGS = {
     "permissions": {"ask": _CLAUDE_ASKS.split()},
     "hooks": _hooks("Bash|Edit|Write|NotebookEdit"),
 }
-_OPENCODE_ASKS = dict.fromkeys(("edit", "bash", "read", "webfetch"), "ask")
+# opencode passes on no question of a subagent, which would then wait for ever.
+_OPENCODE_ASKS = {**dict.fromkeys(("edit", "bash", "read", "webfetch"), "ask"), "task": "deny"}
 
 BUILT_IN = {
     profile.name: profile
@@ -102,6 +104,7 @@ BUILT_IN = {
             has_hook=True,
             hook_needs_trust=True,
             plan_mode="read-only",
+            chatter=("PreToolUse hook blocked the tool call:",),
             leaves_commands=True,
         ),
         Profile(
@@ -112,6 +115,7 @@ BUILT_IN = {
             sign_in="gemini",
             asking_mode="default",
             title_is_command=True,
+            chatter=("[MODE_UPDATE]",),
         ),
         Profile(
             name="opencode",

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 from attrs import Factory, define, evolve
@@ -29,7 +30,8 @@ from agentrepl.core.json_data import Json
 from agentrepl.model.response import UniqueIds
 from agentrepl.store.importers import fields
 
-_QUIET_SECONDS = 1.0  # after which what an agent says between turns is taken as whole
+_ARGUMENTS_SECONDS = 2.0
+_ASKING_KINDS = ("execute", "edit", "read", "fetch")
 _CANCELLED: Json = {"outcome": {"outcome": "cancelled"}}
 _NO_TURN = Release(False, "Not run: the user's turn is over. Wait for their next message.")
 _ONLY_ALWAYS = Result(
@@ -47,6 +49,7 @@ class _Row:
     hold: Hold | None = None
     task: "asyncio.Task[None] | None" = None  # which gives the row its result
     result: Result | None = None
+    has_arguments: asyncio.Event = Factory(asyncio.Event)
     ended: asyncio.Event = Factory(asyncio.Event)
 
 
@@ -62,11 +65,10 @@ class Relay:
         holder: CallHolder,
         watch: TurnWatch,
     ) -> None:
-        self.writer = RowWriter(conversation)
+        self.writer = RowWriter(conversation, profile)
         self.on_refusal: Callable[[], None] = lambda: None
         self.holds: dict[str, Hold] = {}  # by the id of the row
         self.heard_at = 0.0
-        self.total_cost_usd: float | None = None  # of the agent's session
         self._profile = profile
         self._conversation = conversation
         self._policy = policy
@@ -77,9 +79,6 @@ class Relay:
         self._past_ids: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_in_turn = self._is_stopping = False
-        self._plan: list[Json] = []
-        self._aside: list[str] = []
-        self._aside_timer: asyncio.TimerHandle | None = None
 
     @property
     def has_open_calls(self) -> bool:
@@ -94,8 +93,9 @@ class Relay:
             if row.call.ending is not Ending.LEFT_RUNNING
         )
 
-    def begin_turn(self) -> None:
-        self.show_aside()
+    def begin_turn(self, *, is_restarted: bool) -> None:
+        self.writer.show_aside()
+        self._rows = {} if is_restarted else self._rows
         self._is_in_turn, self._is_stopping, self.heard_at = True, False, time.monotonic()
         if self._rows:  # what was left running may write in this turn too
             self._watch.suspect(FileImpact())
@@ -124,46 +124,34 @@ class Relay:
 
     def on_update(self, update: Json) -> None:
         self.heard_at, kind = time.monotonic(), update["sessionUpdate"]
-        text, message = fields.prose(update.get("content")), fields.text(update, "messageId")
         if kind in ("tool_call", "tool_call_update"):
             self._on_report(update, is_new=kind == "tool_call")
-        elif kind == "usage_update":
-            self._on_usage(update)
-        elif kind == "agent_message_chunk" and not self._is_in_turn:
-            self._keep_aside(text)
-        elif kind in ("agent_message_chunk", "agent_thought_chunk") and text and self._is_in_turn:
-            self.writer.stream(text, message, is_thinking=kind == "agent_thought_chunk")
-        elif kind == "plan" and self._is_in_turn:
-            self._on_plan(fields.items(update, "entries"))
+        else:
+            self.writer.on_update(update, is_in_turn=self._is_in_turn)
 
-    def on_permission(self, request: Json) -> Awaitable[Json]:
-        report = fields.mapping(request, "toolCall")
+    async def on_permission(self, request: Json) -> Json:
+        report, offered = fields.mapping(request, "toolCall"), fields.items(request, "options")
         options = {
-            fields.text(o, "kind"): fields.text(o, "optionId")
-            for o in reversed(fields.items(request, "options"))
+            fields.text(each, "kind"): fields.text(each, "optionId") for each in offered[::-1]
         }
         row = self._row_to_hold(fields.text(report, "toolCallId"))
-        is_again = bool(row and row.hold)
-        if row and not is_again:
+        if row and self._profile.asks_once_started:
+            with suppress(TimeoutError):  # the question can overtake the arguments
+                await asyncio.wait_for(row.has_arguments.wait(), _ARGUMENTS_SECONDS)
+        if row is None or self._is_stopping or row.call.ending:
+            return _CANCELLED
+        if hold := row.hold:
+            again = self._new_call(row.call.id)
+            again.take_report(report, is_question=True)
+            is_allowed = await hold.allows(again.effects(again.as_call()))
+        else:
             row.call.take_report(report, is_question=True)
-            self._hold(row, can_allow="allow_once" in options)
-
-        async def answer() -> Json:
-            is_allowed = False
-            if row and row.hold:
-                effects = row.hold.allowed
-                if is_again:
-                    again = self._new_call(row.call.id)
-                    again.take_report(report, is_question=True)
-                    effects = again.effects(again.as_call())
-                is_allowed = await row.hold.allows(effects)
-            chosen = options.get("allow_once" if is_allowed else "reject_once")
-            is_withdrawn = self._is_stopping and not (row and row.hold and row.hold.ends_turn)
-            if chosen is None or is_withdrawn:
-                return _CANCELLED
-            return {"outcome": {"outcome": "selected", "optionId": chosen}}
-
-        return answer()
+            hold = self._hold(row, can_allow="allow_once" in options)
+            is_allowed = (await asyncio.shield(hold.release)).is_allowed
+        chosen = options.get("allow_once" if is_allowed else "reject_once")
+        if chosen is None or (self._is_stopping and not hold.ends_turn):
+            return _CANCELLED
+        return {"outcome": {"outcome": "selected", "optionId": chosen}}
 
     async def on_hook(self, event: Json) -> Release:
         if (row := self._row_to_hold(fields.text(event, "tool_use_id"))) is None:
@@ -171,36 +159,6 @@ class Relay:
         if row.hold is None:
             row.call.take_hook(event)
         return await asyncio.shield((row.hold or self._hold(row)).release)
-
-    def show_aside(self) -> None:
-        """Show what the agent has said between turns, as when a background command ended."""
-        if self._aside_timer:
-            self._aside_timer.cancel()
-        text, self._aside = "".join(self._aside).strip(), []
-        if text:
-            line = f"{self._profile.name}, between turns: {fields.first_line(text)}"
-            self._conversation.emit(Noticed(line, detail=text if text not in line else ""))
-
-    def _keep_aside(self, text: str) -> None:
-        self._aside.append(text)
-        if self._aside_timer:
-            self._aside_timer.cancel()
-        self._aside_timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self.show_aside)
-
-    def _on_usage(self, update: Json) -> None:
-        self.writer.context_tokens = fields.count(update, "used") or self.writer.context_tokens
-        self.writer.context_window = fields.count(update, "size") or None
-        amount = fields.at(update, "cost", "amount")
-        if type(amount) in (int, float) and fields.text(update, "cost", "currency") == "USD":
-            self.total_cost_usd = float(min(max(amount, 0), 1e9))
-
-    def _on_plan(self, entries: list[Json]) -> None:
-        todos: list[Json] = [
-            {key: fields.text(e, key) for key in ("content", "status")} for e in entries
-        ]
-        if todos != self._plan:
-            self._plan = todos
-            self.writer.add_finished("todo_write", {"todos": todos}, Result.succeeded(""))
 
     def _on_report(self, update: Json, *, is_new: bool) -> None:
         agent_id = fields.text(update, "toolCallId")
@@ -221,15 +179,20 @@ class Relay:
         if call.status in ("completed", "failed"):
             self._on_end(agent_id, row)
         elif call.status == "in_progress" and not call.ending and (call.input or is_new):
-            if not (row.hold or (self._profile.asks_once_started and call.live() is None)):
+            row.has_arguments.set()
+            live = call.live()
+            may_ask = self._profile.asks_once_started and call.kind in _ASKING_KINDS and not live
+            if not (row.hold or may_ask):
                 self._start_unheld(row)
-            if live := call.live():
+            if live:
                 self._conversation.emit(CallPrinted(call.id, live))
 
     def _on_end(self, agent_id: str, row: _Row) -> None:
         if row.call.ending is None:
             if row.task and row.hold and not row.hold.release.done():
                 row.task.cancel()  # the agent has stopped waiting for the answer
+            if row.hold and not row.hold.is_released and row.call.status == "completed":
+                self._watch.suspect(FileImpact())  # it may have run in spite of our answer
             self._end(row, Ending.REPORTED)
         else:
             self._past_ids.add(agent_id)

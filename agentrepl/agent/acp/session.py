@@ -121,7 +121,7 @@ class AcpSession(LocalSession):
             await super().aclose()
         finally:
             await self._client.aclose()
-            self._relay.show_aside()
+            self._relay.writer.show_aside()
 
     def _describe(self) -> None:
         if self.log:

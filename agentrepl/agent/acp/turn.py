@@ -99,6 +99,7 @@ class AgentTurns:
         self._watch = watch
         self._choices = choices
         self._hooks = hooks
+        self._launches = 0
         self._conversation_id = conversation_id
         self._session_id, self._cost_usd = _last_session(stored, profile.name, conversation_id)
 
@@ -130,7 +131,8 @@ class AgentTurns:
 
         refused = asyncio.get_running_loop().create_future()
         self._relay.on_refusal = lambda: None if refused.done() else refused.set_result(None)
-        self._relay.begin_turn()
+        self._relay.begin_turn(is_restarted=self._launches != self._client.launches)
+        self._launches = self._client.launches
         reply = asyncio.create_task(self._client.prompt(blocks))
         try:
             await self._wait(reply, refused)
@@ -214,7 +216,11 @@ class AgentTurns:
             self.is_cancelling = False
 
     def _report_usage(self, usage: Json) -> None:
-        total, self._relay.total_cost_usd, cost_usd = self._relay.total_cost_usd, None, None
+        total, self._relay.writer.total_cost_usd, cost_usd = (
+            self._relay.writer.total_cost_usd,
+            None,
+            None,
+        )
         if total is not None:  # an agent that was restarted may count from nothing again
             cost_usd = total - self._cost_usd if total >= self._cost_usd else total
             self._cost_usd = total

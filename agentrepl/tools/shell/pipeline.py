@@ -72,6 +72,13 @@ def command_status(command: str, exit_code: int, ending: ShellEnding | None) -> 
     return CommandStatus(False, answer)
 
 
+def answer_of_exit_one(command: str, *, has_output: bool) -> ExitAnswer | None:
+    """Say what exit code 1 means, where no more is known of a run. Call it in a thread."""
+    *before, last = [each.stages for each in _pipelines(command)] or [()]
+    is_reached = not before or (not has_output and all(_program(e[0]) == "cd" for e in before if e))
+    return _ANSWERS.get(_program(last[-1])) if last and is_reached else None
+
+
 def _program(stage: str) -> str:
     """Name the program of a stage, seeing through variables and wrappers such as `timeout`."""
     words = (os.path.basename(word) for word in stage.split() if not _NO_PROGRAM.fullmatch(word))

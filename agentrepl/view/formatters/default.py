@@ -49,6 +49,19 @@ def format_default(call: Call) -> View:
     )
 
 
+def format_agent_call(call: Call) -> View:
+    arguments, answer = parts.Arguments.of(call), parts.result_text(call)
+    given = call.arguments.get("input")
+    body = [_arguments_block(given)] if given and isinstance(given, Mapping) else []
+    kind = arguments.text("kind")
+    return View(
+        parts.title(_title_case(parts.clipped(kind, 40) if kind not in ("", "other") else "Call")),
+        parts.styled("", parts.clipped(arguments.text("title"), _PREVIEW_CHARACTERS)),
+        body=[*body, _result_block(call)] if answer else body,
+        preview=() if call.status.is_failure else _preview(answer),
+    )
+
+
 def format_orphan(call: Call) -> View:
     answer = parts.result_text(call)
     return View(

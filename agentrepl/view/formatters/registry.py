@@ -7,12 +7,17 @@ from functools import lru_cache
 
 from attrs import evolve
 
-from agentrepl.core.calls import TODO_TOOLS, TURN_CHANGES, Call, HookRun, Permit
+from agentrepl.core.calls import AGENT_CALL, TODO_TOOLS, TURN_CHANGES, Call, HookRun, Permit
 from agentrepl.core.config.schema import SettingError, nearest, suggest_choice
 from agentrepl.core.config.settings import Opening, ToolSettings, Verbosity
 from agentrepl.core.humanize import plural
 from agentrepl.view.formatters import changes, overrides, parts, read, search, shell, tasks, web
-from agentrepl.view.formatters.default import format_default, format_loaded_tools, format_orphan
+from agentrepl.view.formatters.default import (
+    format_agent_call,
+    format_default,
+    format_loaded_tools,
+    format_orphan,
+)
 from agentrepl.view.formatters.parts import UnexpectedArguments
 from agentrepl.view.formatters.read import format_skill
 from agentrepl.view.formatters.view import Fold, Formatter, View, check_view
@@ -24,6 +29,7 @@ FORMATTERS = (
     Formatter(("write", "Write", "write_file"), changes.format_write),
     Formatter(("edit", "Edit", "replace"), changes.format_edit),
     Formatter(("multi_edit", "MultiEdit", "apply_patch"), changes.format_multi_edit),
+    Formatter((AGENT_CALL,), format_agent_call, Fold.LINE),
     Formatter((TURN_CHANGES,), changes.format_turn_changes),
     Formatter(("bash", "Bash", "run_shell_command", "exec_command", "shell"), shell.format_bash),
     Formatter(("bash_output", "BashOutput"), shell.format_bash_output),

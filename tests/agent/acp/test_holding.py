@@ -101,6 +101,35 @@ async def test_a_second_question_is_judged_only_if_it_asks_for_more(root):
     assert fake.answers == ["allow_once", "allow_once", "reject_once"]
 
 
+async def test_a_question_that_overtakes_its_arguments_waits_for_them(root):
+    call = {"toolCallId": "e", "title": "edit", "kind": "edit"}
+    given = {"filePath": "a.txt", "oldString": "two", "newString": "2"}
+    late = ["update", "tool_call_update", {**call, "status": "in_progress", "rawInput": given}]
+    question = ["ask", {**call, "rawInput": {"filepath": "a.txt"}}]
+    both = ["together", question, ["steps", ["sh", "sleep 0.1"], late]]
+    fake, user = FakeAgent([["update", "tool_call", call], both]), User(False)
+    async with AcpRig(fake, root, user=user, quirks={"asks_once_started": True}) as rig:
+        await rig.ask()
+    assert user.requests[0].changes[0].hunks[0].lines == (" one", "-two", "+2")
+
+
+async def test_an_agent_that_ignores_a_refusal_is_found_out(root):
+    ran = ["update", "tool_call_update", {"toolCallId": "call", "status": "completed"}]
+    fake = FakeAgent([["ask", run("rm a.txt")[1]], ["sh", "rm a.txt"], ran])
+    async with AcpRig(fake, root) as rig:
+        await rig.ask()
+    assert changed(rig.calls[-1]) == [("a.txt", "deleted")]
+
+
+async def test_no_match_is_an_answer_and_a_call_with_no_name_offers_no_rule(root):
+    nameless = ["call", {"toolCallId": "n", "title": "Send the mail", "kind": "other"}]
+    steps = run("cd . && grep three a.txt"), run("false && grep one a.txt"), nameless
+    async with AcpRig(FakeAgent(steps), root, user=(user := User(True))) as rig:
+        await rig.ask()
+    assert rig.summaries[:2] == ["no matches", "exit 1"]
+    assert set(about_call(user.requests[0], UNICODE).choices) == {"y", "n"}
+
+
 async def test_a_hook_carries_a_reason_and_an_edited_command(root):
     user = User(Answer(False, reason="keep it"), Answer(False, edited="touch mine"), True)
     fake = FakeAgent([run("rm a.txt", "hook"), run("touch theirs", "hook", "second")])

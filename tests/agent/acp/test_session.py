@@ -118,6 +118,18 @@ async def test_an_agent_that_dies_is_one_line_and_is_started_again(tmp_path):
     assert "not the protocol" in notice
 
 
+async def test_between_turns_words_are_a_notice_and_a_call_is_refused(tmp_path):
+    later = ["later", ["say", "The build is done."], ["ask", run("touch b")[1]]]
+    async with AcpRig(fake := FakeAgent([later]), tmp_path, mode=Mode.BYPASS) as rig:
+        await rig.ask()
+        (fake.folder / "now").touch()
+        await rig.see(Noticed)
+        while not fake.answers:
+            await asyncio.sleep(0.01)
+    assert fake.answers == ["cancelled"] and not rig.calls
+    assert "fake, between turns: The build is done." in rig.notices
+
+
 async def test_a_sign_in_is_one_line_and_the_prompt_comes_back(tmp_path):
     fake = FakeAgent(replies={"session/new": {"error": {"code": -32000, "message": "Auth"}}})
     async with AcpRig(fake, tmp_path, quirks={"sign_in": "fake login"}) as rig:

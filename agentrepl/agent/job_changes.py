@@ -6,7 +6,6 @@ from agentrepl.core.calls import FileChange
 from agentrepl.core.events import CallAmended, CallFinished, Event, FilesRestored
 from agentrepl.core.humanize import some_of
 from agentrepl.undo.attribution import ChangeSet
-from agentrepl.undo.ledger import is_kept
 
 
 class OtherChanges:
@@ -37,7 +36,7 @@ class OtherChanges:
         for path, changes in by_path.items():
             account.gaps.pop(path, None)
             step = account.steps.pop(path, None)
-            if step is None or not all(map(is_kept, changes)):
+            if step is None or not all(each.is_kept for each in changes):
                 continue
             starts = [step[0], *(change.after for change in changes)]
             ends = [*(change.before for change in changes), step[1]]

@@ -168,10 +168,10 @@ class TurnRunner:
             self._start(self._answer())
             self._prompts.has_sent_prompt = True
             self._conversation.emit(ModelWoken())
-            self._conversation.emit(Noticed(f"{ended} ended, so the model carries on."))
+            self._conversation.emit(Noticed(f"{ended}, so the model carries on."))
             self._prompts.flush_plain()
         elif self._wakes == MAX_WAKES + 1:
-            text = f"{ended} ended. The model was woken {MAX_WAKES} times, and now waits for you."
+            text = f"{ended}. The model was woken {MAX_WAKES} times, and now waits for you."
             self._conversation.emit(Noticed(text))
 
     def compact(self, focus: str) -> None:

@@ -6,6 +6,7 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib import import_module
 from itertools import chain, dropwhile
 from pathlib import Path
@@ -22,6 +23,7 @@ from agentrepl.core.config.settings import Layout
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import Event, Level, Noticed, Outcome, TurnEnded
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.humanize import plural
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no
@@ -40,6 +42,7 @@ from agentrepl.view.transcript.backlog import Backlog
 if TYPE_CHECKING:
     from agentrepl.agent.output_schema import OutputSchema
     from agentrepl.agent.session import LocalSession
+    from agentrepl.core.rules import Rules
     from agentrepl.model.provider import RemoteModel
 
 _FOR_OUR_AGENT = (
@@ -131,7 +134,8 @@ class StoredSource(SessionSource):
         await self._move_to(Log(), self._way_back())
 
     async def resume(self, conversation_id: str, *, forks: bool = False) -> None:
-        log = await asyncio.to_thread(open_stored, conversation_id, self._root, forks=forks)
+        rules = self._project.permissions.rules
+        log = await asyncio.to_thread(open_stored, conversation_id, self._root, rules, forks=forks)
         if self._session:
             self._session.hooks.exit_reason = "resume"
         await self._move_to(log, self._way_back())
@@ -226,13 +230,15 @@ class StoredSource(SessionSource):
             self._options = evolve(self._options, model=None)  # /model has the last word
 
 
-def first_log(options: Options, folder: Path, start: str | None) -> Log:
+def first_log(
+    options: Options, folder: Path, start: str | None, rules: "Rules | None" = None
+) -> Log:
     """Open the log that `-c` or the id `start` names, or a new one. Raises `UsageError`."""
     if options.continues:
         start = _latest(folder)
     if start is None:
         return Log()
-    return open_stored(start, folder, forks=options.fork, may_ask=not options.prints)
+    return open_stored(start, folder, rules, forks=options.fork, may_ask=not options.prints)
 
 
 def first_mode(options: Options, project: Project, log: Log) -> tuple[Mode, list[Noticed]]:
@@ -346,16 +352,32 @@ def _latest(folder: Path) -> str:
     )
 
 
-def open_stored(start: str, folder: Path, *, forks: bool = False, may_ask: bool = False) -> Log:
+def copy_of_log(path: Path, folder: Path, rules: "Rules | None" = None) -> Log:
+    """Copy another agent's log into a new conversation, with its secrets masked."""
+    from agentrepl.core.rules import Rules
+    from agentrepl.policy.policy import Policy
+    from agentrepl.policy.secrets.copied_log import masked_events
+    from agentrepl.store.adoption import adopt
+
+    policy = Policy(Mode.ASK, Workspace(folder), lambda _: False, rules or Rules())
+    return adopt(path, folder, partial(masked_events, policy=policy))
+
+
+def open_stored(
+    start: str,
+    folder: Path,
+    rules: "Rules | None" = None,
+    *,
+    forks: bool = False,
+    may_ask: bool = False,
+) -> Log:
     """Open the log whose id begins with `start`, or a fork of it. Raises `UsageError`.
 
     With `may_ask`, one that is open elsewhere is offered as a fork, by a question on stdin.
     Another agent's log, named by its path or id, is copied into a new conversation.
     """
     if path := _other_agents_log(start, folder):
-        from agentrepl.store.adoption import adopt
-
-        return adopt(path, folder)
+        return copy_of_log(path, folder, rules)
     conversation_id = find(start).id
     if not forks:
         try:

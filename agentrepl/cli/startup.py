@@ -91,7 +91,7 @@ def _interact(options: Options, project: Project, told: Sequence[Noticed]) -> in
             return 0
         start = chosen.id
 
-    log = first_log(options, root, start)
+    log = first_log(options, root, start, project.permissions.rules)
     mode, about_mode = first_mode(options, project, log)
     piped = prompt.removeprefix(options.prompt)
     source = TabSource(options, project, log, mode, [*warnings, *about_mode, *told], piped)
@@ -112,7 +112,7 @@ def _print(options: Options, project: Project) -> int:
         tell(notice)
     schema = None if options.output_schema is None else OutputSchema(Path(options.output_schema))
     prompt = read_prompt(options.prompt)
-    log = first_log(options, root, options.resume)
+    log = first_log(options, root, options.resume, project.permissions.rules)
     with closing_log(lambda: log):
         mode, about_mode = first_mode(options, project, log)
         for each in (*notices(log, root), *about_mode):

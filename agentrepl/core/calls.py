@@ -93,6 +93,11 @@ class FileChange:
     is_private: bool = field(default=False, kw_only=True)
 
     @property
+    def is_kept(self) -> bool:
+        """Tell whether there is a snapshot to undo it from."""
+        return self.before is not None or self.after is not None
+
+    @property
     def added(self) -> int:
         return sum(hunk.added for hunk in self.hunks)
 
@@ -343,10 +348,27 @@ class Call:
         return self.result.facts if self.result else NO_FACTS
 
     @property
+    def shows_failure(self) -> bool:
+        """Tell whether it failed, or ran a check that did, as `pytest; echo done` may."""
+        has_run = self.facts.checks and command_of(self.arguments)  # and not polled a job
+        return self.status.is_failure or bool(has_run and any(c.failed for c in self.facts.checks))
+
+    @property
     def duration_seconds(self) -> float | None:
         if self.started_at is None or self.finished_at is None:
             return None
         return max(0.0, self.finished_at - self.started_at)
+
+
+def command_of(arguments: Json) -> str:
+    """Return the command in a call's arguments, as any agent gives it, or else nothing."""
+    match arguments.get("command") or arguments.get("cmd") or "":
+        case [str(shell), "-c" | "-lc", str(script)] if shell.endswith("sh"):
+            return script
+        case list(words):
+            return " ".join(map(str, words))
+        case command:
+            return str(command)
 
 
 class ToolError(Exception):

@@ -6,7 +6,7 @@ after each call, names and ids that every API takes, and nothing that a rewind l
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -50,8 +50,11 @@ are gone: use only those that you have now, with their names and arguments. Its 
 commands are out of reach, and files may have changed: read one again before you edit it.]"""
 
 
-def adopt(path: Path, workspace: Path) -> Log:
-    """Return a new, stored conversation that goes on from a log. Raises `StoreError`."""
+def adopt(path: Path, workspace: Path, masked: Callable[[list[Event]], list[Event]]) -> Log:
+    """Return a new, stored conversation that goes on from a log. Raises `StoreError`.
+
+    `masked` takes the secrets out of the events before any is stored.
+    """
     try:
         with closing(LogReader(path)) as reader:
             events = reader.read_all()
@@ -62,7 +65,7 @@ def adopt(path: Path, workspace: Path) -> Log:
             f"{path} is a log of agentrepl, which -r takes by its id: see `agentrepl list --all`. "
             "`agentrepl view` reads one that is not listed there."
         )
-    past = list(_Rebuilder(_current(events, reader.jumps)).events(None))
+    past = masked(list(_Rebuilder(_current(events, reader.jumps)).events(None)))
     if not any(isinstance(each, PromptSent | ResponseFinished) for each in past):
         raise StoreError(f"Nothing was said in {path}. `agentrepl view` lists other logs.")
     folder = next((each.workspace for each in events if type(each) is ConversationStarted), "")

@@ -19,10 +19,6 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.undo_plans import Direction
 
 
-def is_kept(change: FileChange) -> bool:
-    return change.before is not None or change.after is not None
-
-
 @frozen(eq=False)
 class LedgerEntry:
     """Records one call or, with a `direction`, one undo, redo or revert. `place` is its index."""
@@ -87,7 +83,7 @@ class Ledger:
         for step in reversed(self.steps):
             if (change := step.change_of(path)) is None:
                 continue
-            if change.is_uncertain or not is_kept(change) or change.after != now:
+            if change.is_uncertain or not change.is_kept or change.after != now:
                 break
             now = change.before
             if now or step.direction is None:  # what an undo brought back is no call's creation
@@ -153,7 +149,7 @@ class Ledger:
 
     def _add_call(self, call_id: str, facts: Facts) -> None:
         """Add a call in the place where it finished, though its changes may come later."""
-        changes = tuple(c for c in facts.changes if c.before != c.after or not is_kept(c))
+        changes = tuple(c for c in facts.changes if c.before != c.after or not c.is_kept)
         first = self.calls.get(call_id)
         place, folder = (first.place, first.folder) if first else (len(self.steps), self.folder)
         self.calls[call_id] = LedgerEntry(place, (call_id,), changes, None, facts.uncovered, folder)

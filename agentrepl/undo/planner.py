@@ -10,7 +10,7 @@ from agentrepl.core.fs import diffs
 from agentrepl.core.undo_plans import CannotUndo, Direction, Plan, explained
 from agentrepl.undo import merge
 from agentrepl.undo.files import WorkingTree
-from agentrepl.undo.ledger import Ledger, LedgerEntry, is_kept
+from agentrepl.undo.ledger import Ledger, LedgerEntry
 from agentrepl.undo.states import describe, outline
 
 _MAX_HUNK_CHARS = 1_000_000  # of one plan, which is drawn and then stored
@@ -128,7 +128,7 @@ class _PlanBuilder:
     def take_back(self, change: FileChange, *, since: int, may_stay: bool = False) -> bool:
         """Merge a change out of its file. With `may_stay`, a conflict gives False and no error."""
         path = change.path
-        if not is_kept(change):
+        if not change.is_kept:
             raise CannotUndo(f"Cannot {self._direction} {path}: no snapshot of it was kept.")
         with explained(self._direction, path):
             if path not in self._now:
@@ -189,7 +189,7 @@ class _PlanBuilder:
             later = step.change_of(change.path)
             if later is None or not set(step.call_ids).isdisjoint(self._call_ids):
                 continue
-            if not is_kept(later):
+            if not later.is_kept:
                 return step
             ours = merge.merge_leniently(later.after, ours, later.before, objects)
             with contextlib.suppress(merge.Conflict):

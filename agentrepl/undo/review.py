@@ -17,7 +17,7 @@ from agentrepl.core.fs import diffs
 from agentrepl.core.undo_plans import BlobMissing, CannotUndo, NetChange, explained
 from agentrepl.undo import merge
 from agentrepl.undo.files import WorkingTree
-from agentrepl.undo.ledger import Ledger, LedgerEntry, is_kept
+from agentrepl.undo.ledger import Ledger, LedgerEntry
 from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.states import describe, is_stamp
 
@@ -47,7 +47,7 @@ def net_changes(
         if not calls:
             continue
         try:
-            is_whole = all(is_kept(change) and not is_stamp(change.after) for _, change in calls)
+            is_whole = all(change.is_kept and not is_stamp(change.after) for _, change in calls)
             found.append(_net(history, calls, chosen, files) if is_whole else _as_recorded(calls))
         except (BlobMissing, OSError):
             found.append(_as_recorded(calls))
@@ -129,7 +129,7 @@ def patch(changes: Sequence[FileChange], objects: BlobStore) -> bytes:
     parts: list[str] = []
     for change in (each for each in changes if not each.is_private):
         path, before, after = change.path, change.before, change.after
-        if not is_kept(change):
+        if not change.is_kept:
             raise CannotUndo(f"Cannot make a patch of {path}: no snapshot of it was kept.")
         if os.path.isabs(path):
             raise CannotUndo(f"Cannot make a patch of {path}: it is outside the workspace.")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from agentrepl.cli.conversations import copy_of_log
 from agentrepl.core.events import CallFinished, Compacted, Outcome, PromptSent, ResponseFinished
 from agentrepl.store import index
-from agentrepl.store.adoption import adopt
 from agentrepl.store.log import Log
 from tests.support.agent_rig import Rig
 from tests.support.command import run
@@ -64,7 +64,7 @@ async def test_a_messy_log_becomes_a_valid_history_that_resumes(providers, name,
     source, api = saved(tmp_path / "log.jsonl", *MESSY), providers.mock(name)
     before = source.read_bytes()
     api.add(Reply(Use("list_dir", {})), Reply("One."), Reply("Two."))
-    with closing(adopt(source, tmp_path)) as log:
+    with closing(copy_of_log(source, tmp_path)) as log:
         async with Rig(providers.model(name), tmp_path, log=log) as rig:
             assert not rig.agent.usage.breakdown().total.requests
             assert (await rig.ask("go on")).outcome is Outcome.DONE
@@ -81,7 +81,7 @@ async def test_a_messy_log_becomes_a_valid_history_that_resumes(providers, name,
 
 async def test_the_model_is_told_of_the_other_agent_after_a_rewind_too(providers, tmp_path):
     providers.claude.add(Reply("Done."))
-    with closing(adopt(saved(tmp_path / "log.jsonl", *MESSY), tmp_path)) as whole:
+    with closing(copy_of_log(saved(tmp_path / "log.jsonl", *MESSY), tmp_path)) as whole:
         *_, last = (each for each in whole.past.events if type(each) is PromptSent)
     with closing(Log.fork(whole.id, tmp_path, last.seq)) as log:
         async with Rig(providers.model(GATEWAY), tmp_path, log=log) as rig:
@@ -169,7 +169,7 @@ BRANCHED = {
 @pytest.mark.parametrize("agent", BRANCHED)
 async def test_the_model_gets_what_the_other_model_last_had(providers, agent, tmp_path):
     source = saved(tmp_path / "log.jsonl", *BRANCHED[agent])
-    with closing(adopt(source, tmp_path)) as log:
+    with closing(copy_of_log(source, tmp_path)) as log:
         async with Rig(providers.model(GATEWAY), tmp_path, log=log) as rig:
             messages = rig.agent.history.request().messages
     texts = [block.text for message in messages for block in message.blocks]
@@ -183,7 +183,7 @@ async def test_a_log_beyond_the_window_is_compacted(providers, name, is_asked_fo
     turns = (claude(("assistant", "user")[n % 2], long[n % 2], f"n{n}") for n in range(1, 41))
     source, api = saved(tmp_path / "log.jsonl", *turns), providers.mock(name)
     api.add(Reply("The summary."), Reply("Done."))
-    with closing(adopt(source, tmp_path)) as log:
+    with closing(copy_of_log(source, tmp_path)) as log:
         async with Rig(providers.model(name, context_window=50_000), tmp_path, log=log) as rig:
             if is_asked_for:
                 rig.agent.context.compact()
@@ -197,7 +197,7 @@ async def test_a_log_beyond_the_window_is_compacted(providers, name, is_asked_fo
 def test_a_subagents_calls_stay_under_their_task(tmp_path):
     inner = ({**each, "parent_tool_use_id": "t"} for each in (use("in"), result("in", "x")))
     records = claude("user", "go", "u"), use("t", "Task", prompt="look"), *inner, result("t", "y")
-    with closing(adopt(saved(tmp_path / "log.jsonl", *records), tmp_path)) as log:
+    with closing(copy_of_log(saved(tmp_path / "log.jsonl", *records), tmp_path)) as log:
         task, nested = (each for each in log.past.events if type(each) is ResponseFinished)
         ends = [(e.call_id, e.parent_id) for e in log.past.events if type(e) is CallFinished]
     assert ends == [(nested.calls[0].id, task.calls[0].id), (task.calls[0].id, None)]
@@ -231,3 +231,41 @@ def test_a_key_in_the_viewer_goes_on_from_the_log(providers, tmp_path):
         user.send("/quit", ENTER)
         assert (user.exit_code(), user.is_restored) == (0, True)
     assert "fix the build" in history_of(providers.claude.requests[0])
+
+
+def test_secrets_in_the_log_are_neither_sent_nor_stored(providers, run, tmp_path):
+    secrets = ["onDisk4821x", "rotated7731y", "inUrl5512z", "inEnv9043w", "ruled text", "MIIEvQIBA"]
+    on_disk, rotated, in_url, in_environment, ruled, key = secrets
+    (tmp_path / ".env").write_text(f"API_KEY={on_disk}\n")
+    pem = f"-----BEGIN PRIVATE KEY-----\n{key * 7}\n-----END PRIVATE KEY-----"
+    records = (
+        claude("user", "deploy", "u"),
+        *(use("1", "Read", file_path="/old/.env"), result("1", f"1→DB_PASSWORD={rotated}")),
+        *(use("2", command="./run"), result("2", f"key {on_disk}\nhttps://me:{in_url}@git.test")),
+        *(use("3", command="env"), result("3", f"CI=1\nNPM_TOKEN={in_environment}")),
+        *(use("4", command="cat hr/pay.txt"), result("4", ruled)),
+        *(use("5", command="cat server.pem"), result("5", pem)),
+        *(use("6", command=f"login {rotated}"), result("6", 'password = "test"')),
+        claude("assistant", [{"type": "text", "text": f"It is {rotated}."}], "a"),
+    )
+    source = saved(tmp_path / "log.jsonl", *records)
+    providers.claude.add(Reply("Going on."))
+    done = run("-p", "--deny", "read(hr/**)", "-r", str(source), "go on")
+    assert done.returncode == 0, done.stderr
+    [ours] = index.listings()
+    for text in (history_of(providers.claude.requests[0]), Path(ours.path).read_text()):
+        assert [each for each in secrets if each in text] == []
+        assert all(each in text for each in ("DB_PASSWORD=[withheld:", "CI=1", r"= \"test\""))
+
+
+def test_a_rewind_offers_no_files_that_the_other_agent_changed(providers, tmp_path):
+    patch = [{"oldStart": 1, "newStart": 1, "lines": ["-a", "+b"]}]
+    edit = use("e", "Edit", file_path="/old/a.py", old_string="a", new_string="b")
+    edited = {**result("e", "ok"), "toolUseResult": {"filePath": "a.py", "structuredPatch": patch}}
+    source = saved(tmp_path / "log.jsonl", claude("user", "edit", "u"), edit, edited)
+    with in_terminal("-r", str(source), folder=tmp_path, size=(120, 40)) as user:
+        user.see("a copy of the Claude Code log")
+        user.send("/rewind", ENTER)
+        user.see("c conversation")
+        user.see("what 1 call changed with no snapshot")
+        user.see_no("f files")

@@ -13,11 +13,16 @@ AFTER_OUTPUT = ("sh", "-c", 'echo older; printf unended; exec "$0" "$@"', COMMAN
 
 
 @contextmanager
-def talking(folder, *answers, size=(80, 24)):
+def talking(folder, *answers, size=(80, 24), flags=()):
     with (
         MockApi(*answers) as api,
         in_terminal(
-            "--inline", folder=folder, environment=api.environment, size=size, command=AFTER_OUTPUT
+            "--inline",
+            *flags,
+            folder=folder,
+            environment=api.environment,
+            size=size,
+            command=AFTER_OUTPUT,
         ) as user,
     ):
         history = keep_history(user.screen)
@@ -58,15 +63,15 @@ def test_three_screens_of_output_are_in_the_scrollback_once(tmp_path, size):
 
 
 def test_a_turn_prints_its_summary_and_the_status_leads_to_the_row(tmp_path):
-    run = Reply(Use("bash", {"command": "cat run.txt"}))
-    (tmp_path / "run.txt").write_text("FAILED t.py::test_a - no\n1 failed in 0.01s\n")
-    with talking(tmp_path, run, Reply("Done.")) as user:
+    run = Reply(Use("bash", {"command": "sh run"}))
+    (tmp_path / "run").write_text("echo 'FAILED t.py::test_a - no\n1 failed in 0.01s'")
+    with talking(tmp_path, run, Reply("Done."), flags=("--allow", "bash(sh run)")) as user:
         user.send("go", ENTER)
         user.see("── pytest: 1 failing")
         user.send("/status", ENTER)
         user.see("it has not passed")
         user.send(ENTER)
-        user.see("▌ ✓ $ cat run.txt")
+        user.see("▌ ✓ $ sh run")
         user.send("i")
         user.see_no("BROWSE")
         quit_cleanly(user)

@@ -148,3 +148,22 @@ def test_output_over_the_limit_keeps_its_tally_and_the_first_failures(monkeypatc
     failed = "".join(f"FAILED t.py::test_{n} - no\n" for n in range(300))
     (check,) = parse_checks(f"{failed}{'x' * 300_000}\n300 failed in 1.00s\n")
     assert (check.failed, len(check.failures)) == (300, registry.MAX_FAILURES)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_a_run"),
+    [
+        ("cat old.txt", False),
+        ("cd logs && /bin/tail -n 40 'a; b.txt' 2>&1 | grep -v PASSED  # make's\nls", False),
+        ("for f in *.log; do echo $f; sed -n 1,99p $f; done", False),
+        ("git --no-pager show HEAD:run.txt", False),
+        ("gh run view 7 --log-failed | tail", False),
+        ("pytest > out.txt 2>&1; tail -40 out.txt", True),
+        ("cat ids | xargs pytest", True),
+        ('echo "$(make test)"', True),
+        ("git commit -am 'tail end'", True),
+        ("./tests.sh", True),
+    ],
+)
+def test_showing_a_saved_run_is_no_check(command, is_a_run):
+    assert bool(parse_checks(sample("pytest-fail"), command)) is is_a_run

@@ -6,7 +6,8 @@ that is recognised in it: a tally, and the failures with their files and lines. 
 - `parser` defines a `Parser`, and the `Lines` that it searches.
 - Every other module is one tool's parser, listed in `registry.PARSERS`.
 
-A tool is recognised by its output and not by the command, so `make test` works. A parser returns
-None unless it sees a line that only its tool prints. Parsing takes linear time but may take a
-second, so call it in a thread. The first frame does not import this package.
+A tool is recognised by its output and not by the command, so `make test` works, but a command
+such as `cat` has run none. A parser returns None unless it sees a line that only its tool prints.
+Parsing takes linear time but may take a second, so call it in a thread. The first frame does not
+import this package.
 """

@@ -24,6 +24,15 @@ MAX_CHARACTERS = 16 * 1024 * 1024  # of longer output, the start and the end are
 MAX_FAILURES = 100  # that are kept of one check; its tally counts them all
 _END_CHARACTERS = 64_000
 _MESSAGE_CHARACTERS = 200
+_COMMAND_CHARACTERS = 4_000
+_NOT_PROGRAMS = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[<>]&|&>|(?<!\S)#[^\n]*""", re.DOTALL)
+_SHOWS_TEXT = re.compile(
+    r"(?:(?:do|then|else|if)\s+)?(?:\S*/)?(?:"
+    r"z?cat|bat|tac|nl|head|tail|less|more|sed|awk|cut|sort|uniq|tr|wc|jq|[efz]?grep|rg|diff"
+    r"|cd|ls|pwd|echo|sleep|true|test|\[|for|done|fi"
+    r"|git(?: --no-pager| -C \S+)* (?:show|log|diff|grep|status)|gh (?:run|pr|issue) view"
+    r")(?:\s|$)"
+)
 
 PARSERS = (
     pytest.PARSER,
@@ -45,8 +54,11 @@ def parse_checks(
 ) -> tuple[Check, ...]:
     """Return a check for each tool that is recognised in the output, which may be coloured.
 
-    `checkpoint` is called often, and may raise to end the work.
+    A command that only shows saved text has none. `checkpoint` is called often, and may raise to
+    end the work.
     """
+    if _only_shows_text(command):
+        return ()
     if len(output) > MAX_CHARACTERS:
         output = f"{output[: MAX_CHARACTERS - _END_CHARACTERS]}\n{output[-_END_CHARACTERS:]}"
     lines = Lines(output, checkpoint)
@@ -66,6 +78,14 @@ def without_passing_lines(text: str) -> tuple[str, int]:
     """Remove the lines that only say that a test passed, and return how many there were too."""
     rest, count = _PASSING.subn("", f"\n{text}\n")
     return rest[1:-1], count
+
+
+def _only_shows_text(command: str) -> bool:
+    """Tell whether a command runs nothing but programs such as `cat`, `tail` and `git show`."""
+    if len(command) > _COMMAND_CHARACTERS or "$(" in command or "`" in command:
+        return False
+    parts = [part.strip() for part in re.split(r"[;&|()\n]", _NOT_PROGRAMS.sub(" ", command))]
+    return any(parts) and all(_SHOWS_TEXT.match(part) for part in parts if part)
 
 
 def _brief(failure: CheckFailure) -> CheckFailure:

@@ -112,6 +112,11 @@ class Redactor:
                 kept.append(coloured if shown == line else shown)
         return "\n".join(kept) + "\n" * (is_whole and bool(kept))
 
+    def mask_text(self, text: str) -> str:
+        """Mask a whole text, which has nothing to do with any that came before."""
+        self.follow_diffs(self._level_of)
+        return self.feed(f"{text}\n").removesuffix("\n")
+
     def take_note(self) -> str:
         """Say what was withheld since the last note. The note is empty if nothing was."""
         origins, remarks = list(self._origins), self._remarks

@@ -66,6 +66,18 @@ class SecretRegistry:
         redactor.values, redactor.masked = self._last_values, self.masked
         return redactor
 
+    def for_any_program(self, policy: Policy) -> Redactor:
+        """Make the redactor for output whose command was never judged. It blocks."""
+        redactor, root = Redactor(self._marker), policy.workspace.root
+        level_of = partial(_redaction_level, policy, (), False)
+        with self._lock:
+            sources = self._on_disk(GuardedFiles(policy), level_of, lambda: None)
+            self._add_values(redactor, sources, policy, {}, with_words=True)
+            by_line = [each for each in sources if not CODE_FILE.fullmatch(each[0])]
+            redactor.lines = self._index(by_line, policy)
+        redactor.follow_diffs(lambda name: level_of(os.path.normpath(f"{root}/{name}")))
+        return redactor
+
     def redactor(
         self,
         policy: Policy,

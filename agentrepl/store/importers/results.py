@@ -18,6 +18,7 @@ from agentrepl.core.calls import (
     Result,
     Source,
     Status,
+    command_of,
 )
 from agentrepl.core.humanize import line_count
 from agentrepl.core.json_data import Json
@@ -55,14 +56,14 @@ def command(text: str, output: str, exit_code: int | None) -> Result:
 def with_checks(result: Result, call: Call | None) -> Result:
     """Add the checks that a command's output shows. The log's own status stays as it is."""
     arguments = call.arguments if call else {}
-    line = arguments.get("command") or arguments.get("cmd")
+    line = command_of(arguments)
     if not line and result.facts.exit_code is None:
         return result
     from agentrepl.core.checks.registry import parse_checks
 
-    if not (checks := parse_checks(result.shown, str(line))):
+    if not (checks := parse_checks(result.shown, line)):
         return result
-    entered = _ENTERED.match(line) if isinstance(line, str) else None
+    entered = _ENTERED.match(line)
     folder = posixpath.join(fields.text(arguments, "workdir"), entered[1] if entered else "")
 
     def located(failure: CheckFailure) -> CheckFailure:

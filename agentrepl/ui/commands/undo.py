@@ -87,8 +87,10 @@ def caveats_of(items: Iterable[Item]) -> list[str]:
     return list(dict.fromkeys(filter(None, parts)))
 
 
-async def undo(service: UndoCapability, console: Console, items: Iterable[Item]) -> bool:
-    """Offer to undo the calls among these items, and say whether the user agreed.
+async def undo(
+    service: UndoCapability, console: Console, items: Iterable[Item], but: Sequence[Row] = ()
+) -> bool:
+    """Offer to undo the calls among these items, `but` for some, and say whether the user agreed.
 
     Raises `CommandError`.
     """
@@ -103,7 +105,7 @@ async def undo(service: UndoCapability, console: Console, items: Iterable[Item])
             if caveats
             else "Nothing to undo: no change to files was seen here"
         )
-    ids = [row.call.id for row in rows if _stands(row)]
+    ids = [row.call.id for row in rows if _stands(row) and row not in but]
     if not ids:
         raise CommandError("It is undone already. Ctrl-R or /redo puts it back")
     with _explaining(console):
@@ -114,7 +116,7 @@ async def undo(service: UndoCapability, console: Console, items: Iterable[Item])
             if not later:
                 raise
             is_agreed = await _offer_together(console, refusal, later, len(ids))
-            return is_agreed and await undo(service, console, [*items, *later])
+            return is_agreed and await undo(service, console, [*items, *later], but)
         plan = evolve(plan, caveats=tuple(caveats))
         key = await _ask(console, plan)
         if key in (_ALL, _PICK):
@@ -317,7 +319,8 @@ async def rewind(session: Session, service: UndoCapability, console: Console, pr
     """
     check_idle(session)
     since = console.transcript.items[prompt.index :]
-    standing = list(filter(_stands, changers(since)))
+    unkept = [row for row in changers(since) if not any(c.is_kept for c in row.call.facts.changes)]
+    standing = [row for row in changers(since) if _stands(row) and row not in unkept]
     can_fork = bool(session.storage and session.storage.is_stored and console.navigator)
     offered = {
         _BOTH: "both" * (can_fork and bool(standing)),
@@ -337,9 +340,11 @@ async def rewind(session: Session, service: UndoCapability, console: Console, pr
         Text("\n".join(about), "class:muted"),
     ]
     warnings = [f"{_STAYS}: {caveat}" for caveat in caveats_of(since)]
+    if unkept:
+        warnings.append(f"{_STAYS}: what {plural(len(unkept), 'call')} changed with no snapshot")
     choices[REFUSE] = "cancel"
     key = await console.ask("Rewind to This Prompt", blocks, choices, warnings)
-    if key in (_BOTH, _FILES) and not await undo(service, console, since):
+    if key in (_BOTH, _FILES) and not await undo(service, console, since, unkept):
         return
     if key in (_BOTH, _CONVERSATION):
         seq = int(prompt.key)

@@ -4,6 +4,8 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from attrs import evolve
+
 from agentrepl.core.cache_misses import CacheMiss
 from agentrepl.core.calls import Call
 from agentrepl.core.capabilities import UsageCapability
@@ -16,6 +18,8 @@ from agentrepl.view.rows.headers import short_path
 from agentrepl.view.text.blocks import Block, Styled, Text
 from agentrepl.view.text.cells import clip_middle, line_width, pad
 from agentrepl.view.text.fragments import Line
+from agentrepl.view.transcript.net_changes import net_changes
+from agentrepl.view.transcript.standing import standing_changes
 from agentrepl.view.transcript.transcript import Transcript
 
 _NAME_CELLS = 48
@@ -117,16 +121,14 @@ def _tally(calls: list[Call]) -> list[str]:
 
 
 def _files(transcript: Transcript) -> list[Block]:
-    edits, added, removed = Counter[str](), Counter[str](), Counter[str]()
-    for row in transcript.rows.values():
-        for change in row.call.facts.changes:
-            path = short_path(change.path, transcript.workspace)
-            edits[path] += 1
-            added[path] += change.added
-            removed[path] += change.removed
+    changes = [
+        evolve(change, path=short_path(change.path, transcript.workspace))
+        for change in standing_changes(transcript.rows.values())
+    ]
+    edits = Counter(change.path for change in changes)
     rows = [
-        [path, f"{n:,}", f"+{added[path]:,}", f"-{removed[path]:,}"]
-        for path, n in edits.most_common()
+        [each.path, f"{edits[each.path]:,}", f"+{each.added:,}", f"-{each.removed:,}"]
+        for each in sorted(net_changes(changes), key=lambda each: -edits[each.path])
     ]
     heading = [f"{plural(len(rows), 'file')} changed", "calls", "added", "removed"]
     return [table(heading, rows) if rows else Text("\nNo file was changed.")]

@@ -81,7 +81,7 @@ def _job_badges(call: Call, in_background: bool) -> list[str]:
 def format_bash_output(call: Call) -> View:
     keys = Arguments.of(call).text("chars", "text")
     view = _job_view(call, "Send Input" if keys else "Check Output")
-    running = parts.styled("class:badge", "running" if call.facts.job_running else "")
+    running = "left running" if call.facts.job_running else ""  # the job's own row is the live one
     typed = parts.styled("", f" {parts.clipped(repr(keys[:200]), 60)}" if keys else "")
     return evolve(
         view, argument=[*view.argument, *typed], summary=parts.joined(running, view.summary)

@@ -22,7 +22,7 @@ from agentrepl.view.transcript.transcript import Transcript
 
 FILTER_KINDS: dict[str, Callable[[Item], bool]] = {
     "failed": lambda item: (
-        item.call.status.is_failure
+        item.call.shows_failure
         if isinstance(item, Row)
         else isinstance(item, Notice) and item.level is Level.ERROR
     ),

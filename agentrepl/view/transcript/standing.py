@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from attrs import Factory, define, evolve
 
-from agentrepl.core.calls import Call, Check, CheckFailure, FileChange, Status
+from agentrepl.core.calls import Call, Check, CheckFailure, FileChange, Status, command_of
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration, plural
 from agentrepl.view.text.fragments import Fragment, Line
 from agentrepl.view.transcript.items import Item, Prose, Row, TurnSummary, with_nested
+from agentrepl.view.transcript.net_changes import net_changes
 
 _KEPT_RUNS = 50
 _COMMAND_CHARACTERS = 1000
@@ -80,12 +81,14 @@ class _Summed:
     item: TurnSummary = Factory(lambda: TurnSummary(""))
 
     def write(self) -> None:
-        changes = [change for change in standing_changes(self.rows) if not change.is_uncertain]
+        made = [change for change in standing_changes(self.rows) if not change.is_uncertain]
+        changes = net_changes(made)
         is_undone = any(row.call.is_undone for row in self.rows)
         running = sum(row.call.facts.awaits_job for row in self.jobs)
         notes: list[Line] = [
             change_totals(changes),
             [("", "the rest undone" if changes else "changes undone")] if is_undone else (),
+            [("", "no net change")] if made and not (changes or is_undone) else (),
             *self.outcomes,
             [("class:accent", f"{plural(running, 'job')} running")] if running else (),
             *self.figures,
@@ -117,7 +120,7 @@ class Standing:
             return call
         if not (facts.checks or self.runs) or facts.checks == row.call.facts.checks != ():
             return call
-        command = _PLUMBING.sub("", command_of(call)[:_COMMAND_CHARACTERS]).strip()
+        command = bare_command(call)
         repeated = frozenset(each for check in facts.checks for each in self._repeated(check))
         for check in (*self._silent_passes(call, command), *facts.checks):
             self._add(CheckRun(check, row, command))
@@ -125,7 +128,7 @@ class Standing:
 
     def repeats_a_job(self, call: Call) -> bool:
         """Tell whether a call reports on a job, whose outcome counts on the job's own row."""
-        return call.facts.job_id in self._followed and not command_of(call)
+        return call.facts.job_id in self._followed and not command_of(call.arguments)
 
     def outcomes(self) -> list[CheckRun]:
         """Return each check's latest run, and any failed one that no later run has covered."""
@@ -193,7 +196,7 @@ class Standing:
         if call.status is not Status.SUCCEEDED or facts.job_running or not command:
             return []
         # In another agent's log, which has no permits, a pipeline's status is its last stage's.
-        if call.permit is None and "|" in command_of(call)[:_COMMAND_CHARACTERS]:
+        if call.permit is None and "|" in command_of(call.arguments)[:_COMMAND_CHARACTERS]:
             return []
         heard = {check.tool for check in facts.checks}
         return [
@@ -203,17 +206,17 @@ class Standing:
         ]
 
 
-def command_of(call: Call) -> str:
-    """Return the command that a call ran, under any agent's name for it, or else nothing."""
-    command = call.arguments.get("command") or call.arguments.get("cmd") or ""
-    return " ".join(map(str, command)) if isinstance(command, list) else str(command)
+def bare_command(call: Call) -> str:
+    """Return the command that a call ran, without the pipes and redirections of its output."""
+    return _PLUMBING.sub("", command_of(call.arguments)[:_COMMAND_CHARACTERS]).strip()
 
 
 def standing_changes(rows: Iterable[Row]) -> list[FileChange]:
-    """Return the changes of these calls that have not been undone."""
+    """Return the changes of these calls that have not been undone, oldest first."""
+    in_order = sorted(rows, key=lambda row: (row.call.finished_at or 0, row.number))
     return [
         change
-        for call in (row.call for row in rows)
+        for call in (row.call for row in in_order)
         for change in call.facts.changes
         if not call.is_undone or change.path in call.left_paths
     ]

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from agentrepl.core.calls import Call, Status
+from agentrepl.core.calls import Call, Status, command_of
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import plural, some_of
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.transcript.items import Row, error_of, last_output_line, order
-from agentrepl.view.transcript.standing import command_of, standing_changes
+from agentrepl.view.transcript.standing import bare_command, standing_changes
 from agentrepl.view.transcript.transcript import Transcript
 
 _MOST_ENTRIES = 20  # under one heading
@@ -91,16 +91,21 @@ def _changed_since(transcript: Transcript, passed: Row) -> Iterator[StatusLine]:
 def _unfixed(transcript: Transcript, canonical: Callable[[str], str]) -> Iterator[StatusLine]:
     """Yield the last failure of each command or file that no later call has succeeded with."""
     failed: dict[tuple[str, str], Row] = {}
+    by_command: dict[str, list[tuple[str, str]]] = {}
     for row in transcript.rows.values():
         call = row.call
         if transcript.standing.repeats_a_job(call):
             continue
         name = canonical(call.name)
         key = "edit" if name in ("write", "multi_edit") else name, _subject(call)
+        if call.facts.checks and command_of(call.arguments):  # it settles runs that were cut short
+            for cut in by_command.pop(bare_command(call), ()):
+                failed.pop(cut, None)
         if call.status is Status.SUCCEEDED or call.status.is_failure:
             failed.pop(key, None)
         if call.status.is_failure and not any(check.failed for check in call.facts.checks):
             failed[key] = row
+            by_command.setdefault(bare_command(call), []).append(key)
     for row in failed.values():
         why = error_of(row.call) or last_output_line(row.call)
         words = [*_named(row.call, transcript), ("class:error", f"  {why[:200]}".rstrip())]
@@ -127,7 +132,7 @@ def _latest(lines: Sequence[StatusLine]) -> list[StatusLine]:
 
 def _subject(call: Call) -> str:
     named = (call.arguments[name] for name in _SUBJECTS if call.arguments.get(name))
-    return command_of(call) or str(next(named, ""))
+    return command_of(call.arguments) or str(next(named, ""))
 
 
 def _named(call: Call, transcript: Transcript) -> Line:
@@ -137,4 +142,4 @@ def _named(call: Call, transcript: Transcript) -> Line:
     subject = " ".join(subject.split())
     if len(subject) > _SUBJECT_CHARACTERS:
         subject = f"{subject[: _SUBJECT_CHARACTERS - 1]}…"
-    return [("class:muted", f"{'$' if command_of(call) else call.name} "), ("", subject)]
+    return [("class:muted", f"{'$' if command_of(call.arguments) else call.name} "), ("", subject)]

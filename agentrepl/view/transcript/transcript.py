@@ -17,7 +17,7 @@ from agentrepl.core.blocks import (
     ThinkingBlock,
     cited_sources,
 )
-from agentrepl.core.calls import TODO_TOOLS, Call, FileChange, Result, Status
+from agentrepl.core.calls import TODO_TOOLS, Call, Result, Status
 from agentrepl.core.events import Event, Level, Outcome
 from agentrepl.core.humanize import some_of
 from agentrepl.core.usage import UsageTotals
@@ -33,6 +33,7 @@ from agentrepl.view.transcript.items import (
     order,
     partial_arguments,
 )
+from agentrepl.view.transcript.net_changes import net_changes
 from agentrepl.view.transcript.stacks import Stacker
 
 if TYPE_CHECKING:
@@ -47,14 +48,9 @@ def with_nested_changes(task: Row) -> Call:
     They stay the nested calls' own, which is where undo and the review look for them.
     """
     calls = [row.call for row in task.children if isinstance(row, Row) and row.call.facts.changes]
-    by_path: dict[str, FileChange] = {}
-    for change in (change for call in calls for change in call.facts.changes):
-        earlier = by_path.get(change.path)
-        by_path[change.path] = (
-            evolve(earlier, hunks=earlier.hunks + change.hunks) if earlier else change
-        )
+    changes = net_changes(change for call in calls for change in call.facts.changes)
     is_undone = bool(calls) and all(call.is_undone for call in calls)
-    return evolve(task.call, nested_changes=tuple(by_path.values()), is_undone=is_undone)
+    return evolve(task.call, nested_changes=tuple(changes), is_undone=is_undone)
 
 
 class Transcript:
@@ -343,7 +339,7 @@ class Transcript:
         if row.is_settled:
             self.amended.append(row)
         row.replace(call)
-        _keep_listed(self.failures, row, before.status.is_failure, call.status.is_failure)
+        _keep_listed(self.failures, row, before.shows_failure, call.shows_failure)
         _keep_listed(self.changers, row, bool(before.facts.changes), bool(call.facts.changes))
         if not call.status.is_open:
             self.open_rows.pop(call.id, None)
@@ -368,7 +364,7 @@ class Transcript:
         for row in (item for item in items if isinstance(item, Row)):
             self.rows.pop(row.call.id, None)
             self.open_rows.pop(row.call.id, None)
-            _keep_listed(self.failures, row, row.call.status.is_failure, False)
+            _keep_listed(self.failures, row, row.call.shows_failure, False)
             self._stacker.forget(row)
             self._count_nested(row, -1)
         self._stacker.restack(siblings, start)

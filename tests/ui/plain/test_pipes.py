@@ -29,15 +29,15 @@ def untimed(out):
 
 
 def test_checks_and_the_status_are_said_with_the_numbers_of_their_calls(start, api, tmp_path):
-    (tmp_path / "run.txt").write_text("FAILED t.py::test_a - no\n1 failed in 0.01s\n")
-    api.add(Reply(Use("bash", {"command": "cat run.txt", "description": "Look"})), Reply("Done."))
-    said = untimed(start().communicate("go\n/status\n")[0])
+    (tmp_path / "run").write_text("echo 'FAILED t.py::test_a - no\n1 failed in 0.01s'")
+    api.add(Reply(Use("bash", {"command": "sh run", "description": "Look"})), Reply("Done."))
+    said = untimed(start("--allow", "bash(sh run)").communicate("go\n/status\n")[0])
     assert said[3:6] == [
-        "call 1: Run Command cat run.txt, succeeded, 1 failed, exit 0",
+        "call 1: Run Command sh run, succeeded, 1 failed, exit 0",
         "  Look",
         "  t.py  test_a  no  new",
     ]
-    assert "  pytest: 1 failed, $ cat run.txt, call 1" in said
+    assert "  pytest: 1 failed, $ sh run, call 1" in said
 
 
 def test_each_line_waits_for_its_turn_and_answers_when_asked(start, api, tmp_path):

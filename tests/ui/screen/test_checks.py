@@ -169,3 +169,24 @@ async def test_another_agents_log_shows_its_checks_and_keeps_its_statuses(tmp_pa
     async with on_screen(*events, size=(120, 24)) as user:
         assert "✓ $ cd app && make 3 failed · 3 passed · 1 skipped" in words(user)
         assert "✗ app/tests/test_calc.py:6 test_add assert 4 == 3 new" in words(user)
+
+
+async def test_the_summary_and_the_stats_count_the_net_change(screen):
+    edits = edit("(4, 3)", "(5, 3)"), edit("(5, 3)", "(3, 3)"), bash("echo x > t"), bash("rm t")
+    async with screen(*edits) as user:
+        await run_turn(user)
+        assert "── 1 file +1 −1" in user.text
+        await user.press("/stats", ENTER)
+        await user.see("1 file changed")
+        assert "test_calc.py 2 +1 -1" in words(user)
+
+
+async def test_the_status_and_the_filter_follow_the_checks_that_ran(screen, tmp_path):
+    (tmp_path / "old.txt").write_text(sample("pytest-fail"))
+    runs = bash(f"{RUN} 2>&1 | sed -n 1p"), bash(f"{RUN} 2>&1; echo $?"), edit("(4, 3)", "(3, 3)")
+    async with screen(*runs, bash(f"{RUN} 2>&1 | tail"), bash("cat old.txt")) as user:
+        await run_turn(user)
+        assert re.search(r"── 1 file .1 −1 · unittest: 2 passed(?! · pytest)", user.text)
+        assert [row.number for row in user.tab.transcript.failures] == [1, 2]
+        await user.press("/status", ENTER)
+        await user.see("Failures not fixed since: none")

@@ -35,7 +35,7 @@ HEADERS = {
     "bash_running": "Run Command | pytest -q tests/test_retry.py | timeout 30s",
     "bash_background": "Run Command | npm run dev | background job1",
     "bash_imported": "Run Command | ls | wc -l",
-    "bash_output": "Check Output | job1 | running",
+    "bash_output": "Check Output | job1 | left running",
     "bash_kill": "Stop Command | job1",
     "grep": 'Search Files | "backoff" in src (*.py) | 3 matches in 2 files',
     "grep_nothing": 'Search Files | "TODO" | no matches',

@@ -50,6 +50,7 @@ agentrepl:  [PROMPT] -p --output=text|json|jsonl --max-turns=N --max-cost=USD -c
             --with=NAME --allow=RULE --deny=RULE --add-dir=DIR --output-schema=FILE
             --inline --plain --completions=bash|zsh|fish --version
 demo:       --inline --plain
+acp: --model=M --mode=ask|edits|plan|auto|bypass --allow=RULE --deny=RULE
 doctor:
 export:     FILE|ID|- --format=md|html|json|text -o=OUT --no-mask
 list:       --all --delete=ID

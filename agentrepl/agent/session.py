@@ -209,6 +209,10 @@ class LocalSession(Session):
         """Return once no turn is under way and the last one is on the disk."""
         await self._turns.wait()
 
+    def start_waking(self) -> None:
+        """Start a turn for each job that ends, as a new session does."""
+        self._turns.may_wake = True
+
     def stop_waking(self) -> None:
         """Start no more turns for jobs that end."""
         self._turns.may_wake = False

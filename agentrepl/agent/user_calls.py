@@ -143,6 +143,10 @@ class Mentions:
         if mentioned_names(text):
             self._literals.add(scrub(text))
 
+    def refuses(self, path: Path) -> bool:
+        """Say whether a resolved path may not be attached, even if the user names it."""
+        return self._policy.current.forbids_reading(path)
+
     def names_in(self, prompt: str) -> list[str]:
         """Return the names after each `@`, which may turn out to be paths."""
         return mentioned_names(self.without_literals(prompt)) if "@" in prompt else []

@@ -6,7 +6,7 @@ A subcommand imports its code only when it runs, so `--help` and `--version` loa
 import argparse
 from abc import ABC, abstractmethod
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Literal
 
@@ -23,6 +23,12 @@ openai, openrouter, gemini, deepseek, ollama and llamacpp.
 Put -- before a prompt that is a command's name.
 Exit codes: 0 done, 1 failed, 2 usage or configuration, 130 interrupted."""
 _WITH = "run another agent behind this screen: claude, codex, gemini, opencode or [acp.NAME]"
+_MODEL = "a Claude model's id, or PROVIDER:MODEL"
+_RULE_FLAGS = (
+    ("--allow", "RULE", "let such calls run unasked, as in 'bash(pytest *)'"),
+    ("--deny", "RULE", "block such calls"),
+)
+_FOLDER_FLAG = "--add-dir", "DIR", "count another folder as part of the workspace"
 _MAX_TURNS = "make at most N model requests, those of subagents and summaries included"
 _MAX_COST = "make no further request once this many dollars are spent"
 
@@ -152,6 +158,26 @@ class _Export(Subcommand):
         return export_log(options.log, options.format, options.out, masks=not options.no_mask)
 
 
+class _Acp(Subcommand):
+    synopsis = "acp"
+    gist = "serve the agent to an editor, such as Zed or Neovim"
+    about = (
+        "Serve the agent on stdin and stdout, over the Agent Client Protocol. An editor runs this."
+    )
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--model", metavar="M", help=_MODEL)
+        add_mode(parser)
+        _add_repeated(parser, _RULE_FLAGS)
+
+    def run(self, options: Namespace) -> int:
+        begin_loading()
+        from agentrepl.cli.acp.server import serve
+        from agentrepl.cli.conversations import Options
+
+        return serve(Options(**vars(options)))
+
+
 class _Doctor(Subcommand):
     synopsis = "doctor"
     gist = "check the set-up, and say how to mend it"
@@ -201,7 +227,7 @@ class _Policy(Subcommand):
 
 SUBCOMMANDS = {
     each.name: each
-    for each in (_Demo(), _List(), _View(), _Export(), _Doctor(), _Trust(), _Policy())
+    for each in (_Demo(), _List(), _View(), _Export(), _Acp(), _Doctor(), _Trust(), _Policy())
 }
 
 
@@ -219,7 +245,7 @@ def main_parser() -> argparse.ArgumentParser:
     add("-p", dest="prints", action="store_true", help="print the answer and exit; stdin is added")
     _add_scripting(parser)
     _add_resuming(parser)
-    add("--model", metavar="M", help="a Claude model's id, or PROVIDER:MODEL")
+    add("--model", metavar="M", help=_MODEL)
     add("--with", dest="agent", metavar="NAME", help=_WITH)
     add("--base-url", metavar="URL", help="another address for the provider of --model")
     add(
@@ -229,7 +255,7 @@ def main_parser() -> argparse.ArgumentParser:
         help="how hard the model thinks: low, medium, high, xhigh or max",
     )
     add_mode(parser)
-    _add_grants(parser)
+    _add_repeated(parser, (*_RULE_FLAGS, _FOLDER_FLAG))
     add("--tools", metavar="a,b", help="offer the model these tools and no others")
     add("--system", metavar="TEXT", help="replace the system prompt")
     add("--append-system", metavar="TEXT", help="add to the system prompt")
@@ -247,12 +273,8 @@ def _listed(subcommand: Subcommand) -> str:
     return f"{usage:{_COLUMN}}{subcommand.gist}\n"
 
 
-def _add_grants(parser: argparse.ArgumentParser) -> None:
-    for flag, value, does in (
-        ("--allow", "RULE", "let such calls run unasked, as in 'bash(pytest *)'"),
-        ("--deny", "RULE", "block such calls"),
-        ("--add-dir", "DIR", "count another folder as part of the workspace"),
-    ):
+def _add_repeated(parser: ArgumentParser, flags: Iterable[tuple[str, str, str]]) -> None:
+    for flag, value, does in flags:
         parser.add_argument(
             flag, action="append", default=[], metavar=value, help=f"{does}; may be repeated"
         )

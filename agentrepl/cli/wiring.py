@@ -21,7 +21,7 @@ from agentrepl.model.provider import RemoteModel
 from agentrepl.policy.audit import AuditLog
 from agentrepl.policy.permissions import Permissions
 from agentrepl.store.log import Log
-from agentrepl.tools.mcp.declarations import declared
+from agentrepl.tools.mcp.declarations import ServerDeclaration, declared
 from agentrepl.tools.mcp.server import make_servers
 from agentrepl.tools.protocol import ToolSpec
 from agentrepl.tools.registry import (
@@ -59,16 +59,26 @@ def make_session(
     approver: Approver | None,
     options: Options,
     output_schema: OutputSchema | None = None,
+    *,
+    editors_servers: Sequence[ServerDeclaration] | None = None,
 ) -> LocalSession:
-    """Build the agent for a log, as the flags ask."""
+    """Build the agent for a log, as the flags ask.
+
+    An editor gives its MCP servers, of which those in the settings keep their names. Its user
+    cannot type an answer in mid-turn, so the model is not offered `ask_user`.
+    """
     tools = options.tools
     settings, root = project.configuration.settings, project.workspace.root
     kept = _offered_tools(log)
     remote = server_tools(settings, project.permissions, model, tools, kept)
+    servers = {
+        each.name: each for each in (*(editors_servers or ()), *declared(project.configuration))
+    }
+    has_user = approver is not None and editors_servers is None
     spec = AgentSpec(
         model=model,
         workspace=project.workspace,
-        tools=[*chosen_tools(tools, kept, has_user=approver is not None), *remote],
+        tools=[*chosen_tools(tools, kept, has_user=has_user), *remote],
         mode=mode,
         system=options.system,
         appended_system=options.append_system or "",
@@ -81,7 +91,7 @@ def make_session(
         log=log,
         reads_instructions=True,
         reminds_of_loose_ends=settings.remind_loose_ends,
-        servers=make_servers(declared(project.configuration) if tools is None else [], root),
+        servers=make_servers(list(servers.values()) if tools is None else [], root),
         hooks=project.configuration.hooks,
         variables=project.configuration.variables,
         hook_folders=project.configuration.hook_folders,

@@ -57,6 +57,7 @@ class ServerDeclaration:
     ignored_keys: tuple[str, ...] = ()
     cwd: str = ""  # where its command starts, from `folder`
     is_sse: bool = False  # it is known to speak the older transport
+    is_literal: bool = False  # an editor gave it, with its variables filled in
 
 
 def declared(configuration: Configuration) -> list[ServerDeclaration]:
@@ -112,7 +113,7 @@ def expand_variables(
         return found
 
     def expand(text: str) -> str:
-        return _VARIABLE.sub(value, text)
+        return text if server.is_literal else _VARIABLE.sub(value, text)
 
     expanded = evolve(
         settings,

@@ -126,14 +126,15 @@ async def _is_sure(console: Console, title: str) -> bool:
     return await confirm(console, "Delete Conversation", text, "delete")
 
 
-def export_command(console: Console) -> Command:
+def export_command(console: Console, folder: Path = Path()) -> Command:
+    """Return `/export`, for which a relative path starts at `folder`."""
     does = f"save the conversation as {', '.join(FORMATS)}, or to a file"
-    return Command("export", does, lambda argument: _begin(console, argument))
+    return Command("export", does, lambda argument: _begin(console, folder, argument))
 
 
-def _begin(console: Console, argument: str) -> None:
+def _begin(console: Console, folder: Path, argument: str) -> None:
     wanted = argument.removeprefix(_NO_MASK).removesuffix(_NO_MASK)
-    path = _destination(wanted.strip().strip("\"'") or "md")
+    path = folder / _destination(wanted.strip().strip("\"'") or "md")
     if not console.transcript.items:
         raise CommandError("There is nothing to export yet.")
     document = snapshot(console.transcript, console.registry)

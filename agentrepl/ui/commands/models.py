@@ -14,7 +14,7 @@ from agentrepl.view.text.blocks import Styled, Text
 _PAGE = 9  # each choice has a digit for its key
 _NAME_COLUMNS = 36  # a longer name pushes only its own line along
 _MORE = "m"
-_DEFAULT = "default"
+DEFAULT_EFFORT = "default"
 
 
 def model_commands(session: Session, console: Console) -> list[Command]:
@@ -63,7 +63,7 @@ async def _pick_model(
         if not (provider := await _pick(console, "Provider", now, labels, warnings)):
             return ""
         options, warnings = [option for option in options if option.provider == provider], ()
-    labels = _columns({option.name: _about(option) for option in options})
+    labels = _columns({option.name: about_model(option) for option in options})
     return await _pick(console, "Model", now, labels, warnings)
 
 
@@ -88,7 +88,7 @@ def _named(wanted: str, names: Sequence[str], may_be_unlisted: bool) -> str:
     return wanted
 
 
-def _about(info: ModelOption) -> str:
+def about_model(info: ModelOption) -> str:
     tokens, prices = info.context_window, info.usd_per_million
     window = tokens and (f"{tokens / 1e6:g}M" if tokens >= 1e6 else f"{tokens // 1000}k")
     price = f"${prices[0]:.2f} in, ${prices[1]:.2f} out" if prices else ""
@@ -100,14 +100,14 @@ async def _choose_effort(
 ) -> None:
     if not models.efforts:
         raise CommandError(f"{session.info.model} has no effort to set. /model changes the model.")
-    levels = [*models.efforts, _DEFAULT]
-    now = models.effort if models.effort and models.effort in levels else _DEFAULT
+    levels = [*models.efforts, DEFAULT_EFFORT]
+    now = models.effort if models.effort and models.effort in levels else DEFAULT_EFFORT
     level = level or await _pick(console, "Effort", now, {each: each for each in levels})
     if not level:
         return
     if level not in levels:
         raise CommandError(f"The effort is one of {', '.join(levels)}.")
-    models.set_effort(None if level == _DEFAULT else level)
+    models.set_effort(None if level == DEFAULT_EFFORT else level)
     console.flash(f"Effort: {level}")
 
 

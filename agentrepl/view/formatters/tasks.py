@@ -72,7 +72,7 @@ def format_question(call: Call) -> View:
     )
 
 
-class _Todo(NamedTuple):
+class Todo(NamedTuple):
     text: str
     status: str  # a key of `_GROUPS`
     doing: str  # the words for it while it is in progress
@@ -99,27 +99,32 @@ def format_todos(call: Call) -> View:
     )
 
 
-def _todos(arguments: Arguments) -> list[_Todo]:
+def todos_of(call: Call) -> list[Todo]:
+    """Return the list that a call sets, or an empty one if that cannot be read."""
+    try:
+        return _todos(Arguments.of(call))
+    except UnexpectedArguments:
+        return []
+
+
+def _todos(arguments: Arguments) -> list[Todo]:
     todos = []
     for todo in arguments.objects("todos", "plan"):
         status = todo.text("status") if todo.text("status") in _GROUPS else "pending"
         if text := " ".join(todo.required("content", "step", "description").split()):
-            todos.append(_Todo(text, status, todo.text("activeForm") or text))
+            todos.append(Todo(text, status, todo.text("activeForm") or text))
     return todos
 
 
-def _changed(call: Call, todos: list[_Todo]) -> list[_Todo]:
+def _changed(call: Call, todos: list[Todo]) -> list[Todo]:
     """Return the todos that are new or have another status, and those that were removed."""
-    try:
-        earlier = _todos(Arguments.of(evolve(call, arguments=call.earlier_arguments)))
-    except UnexpectedArguments:  # it is the first list, or follows one that cannot be read
-        return todos
+    earlier = todos_of(evolve(call, arguments=call.earlier_arguments))
     before, texts = {(todo.text, todo.status) for todo in earlier}, {todo.text for todo in todos}
     removed = [todo._replace(status="removed") for todo in earlier if todo.text not in texts]
     return [todo for todo in todos if (todo.text, todo.status) not in before] + removed
 
 
-def _listed(todos: list[_Todo]) -> list[Block]:
+def _listed(todos: list[Todo]) -> list[Block]:
     lines = [
         form.format(_literal(todo.text))
         for status, form in _FORMS.items()

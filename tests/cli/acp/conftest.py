@@ -1,0 +1,3 @@
+from tests.support.api_fixtures import api
+
+__all__ = ["api"]

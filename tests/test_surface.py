@@ -91,6 +91,7 @@ permissions: allow:tuple notify:tuple ask:tuple deny:tuple confirm_timeout:int
              preview:manual|auto|off
 hooks.NAME:  when:before|after|end|start|prompt|compact|subagent_end|notification|exit
              command:str tools:tuple timeout:int
+worktree:    copy:tuple setup:str
 acp.NAME:    command:str args:tuple env:Mapping
 mcp.NAME:    command:str args:tuple env:Mapping url:str headers:Mapping enabled:bool timeout:int
              oauth_client_id:str oauth_callback_port:int oauth_scopes:tuple

@@ -31,7 +31,13 @@ from agentrepl.core.approval import Approver
 from agentrepl.core.calls import Call, Result, Status, ToolError
 from agentrepl.core.decision import Decision
 from agentrepl.core.effects import Effects
-from agentrepl.core.events import CallAmended, CallFinished, CallStarted, ResponseFinished
+from agentrepl.core.events import (
+    CallAmended,
+    CallFinished,
+    CallStarted,
+    CallWaiting,
+    ResponseFinished,
+)
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.cancellation import in_thread
 from agentrepl.policy.sandbox.bubblewrap import OUTSIDE_WRITE, PROTECTED_WRITE
@@ -134,6 +140,7 @@ class CallRunner:
             self._policy,
             self._secrets,
             self._tracker,
+            self._write_lock,
             self._jobs,
             is_interrupted,
         )
@@ -217,10 +224,9 @@ class CallBatch:
         conversation, call, effects = self._conversation, parsed.proposal.call, parsed.effects
         call_run = self._new_run(parsed.proposal, self._is_interrupted)
         context, result = call_run.context, results.ABANDONED
+        hold = self._write_lock.for_call(call.id, effects, call_run.show_wait)
         try:
-            async with (
-                nullcontext() if effects.spares_files else self._write_lock.for_call(call.id)
-            ):
+            async with nullcontext() if effects.spares_files else hold:
                 result = await call_run.run()
             if result.status is Status.SUCCEEDED:
                 conversation.visited.update(effects.reads, effects.writes)
@@ -254,6 +260,7 @@ class CallRun:
         policy: LivePolicy,
         secrets: SecretRegistry,
         tracker: SnapshotTracker,
+        write_lock: WorkspaceWriteLock,
         jobs: JobSupervisor,
         is_interrupted: Callable[[], bool],
     ) -> None:
@@ -263,6 +270,7 @@ class CallRun:
         self._policy = policy
         self._secrets = secrets
         self._tracker = tracker
+        self._write_lock = write_lock
         self._jobs = jobs
         self._is_interrupted = is_interrupted
         self._call_id = gate.proposal.call.id
@@ -299,6 +307,10 @@ class CallRun:
         if self._admitted and self._admitted.effects.runs is not None:
             return await with_changes_named(result, context.workspace.root, context.may_list)
         return result
+
+    def show_wait(self, obstacle: str) -> None:
+        """Say on the row what the call waits for."""
+        self._conversation.emit(CallWaiting(self._call_id, obstacle))
 
     def finalize(self, result: Result) -> Result:
         """Add the user's part in a result and that of their hooks, and take out its secrets."""
@@ -366,6 +378,8 @@ class CallRun:
         self.context.confinement.repository = admitted.decision.repository
         self.context.if_interrupted(results.STOPPED)
         self._conversation.emit(CallStarted(self._call_id, admitted.permit))
+        if admitted.effects.runs is not None:
+            self._write_lock.command_started(self._call_id, admitted.decision.impact)
         result = await self._capture.run(self._run_tool, admitted.decision, admitted.effects)
         if not result.facts.awaits_job:
             return result

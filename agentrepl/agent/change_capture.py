@@ -71,6 +71,9 @@ class ChangeCapture:
         tracker, impact = self._tracker, self._tracker.impact_of(decision)
         await tracker.settle()
         await self._sync()  # after a crash, the log must know of all that may have written
+        named = (*effects.writes, *impact.writes, *impact.deletes)
+        is_open_ended = not (effects.writes or impact.is_exact)
+        tracker.neighbours.begin(self._call_id, named, is_command=is_open_ended)
         if effects.runs is None:
             return await self._write(run, effects.writes)
         jobs = tracker.jobs
@@ -125,6 +128,7 @@ class ChangeCapture:
         kept = {each.path: each for each in own.changes if each.before or each.after}
         impact = FileImpact(alters=tuple(tracker.workspace.root / path for path in kept))
         await self._snapshot(impact)
+        tracker.neighbours.begin(self._call_id, impact.alters, is_command=True)
         later: list[FileChange] = []
 
         async def complete() -> Completion:
@@ -190,7 +194,8 @@ class ChangeCapture:
         if self._before is None:
             account.remarks.append(_NOT_AWAITED)
             return
-        await self._tracker.after(account, self._before, impact, time.monotonic() - self._taken_at)
+        seconds = time.monotonic() - self._taken_at
+        await self._tracker.after(account, self._before, impact, seconds, call_id=self._call_id)
 
     async def _write(self, run: Run, paths: Sequence[Path]) -> Result:
         befores: dict[Path, FileState | None] = {}

@@ -1,22 +1,28 @@
 """Tells the model, with its next request, what has happened outside the conversation."""
 
+import asyncio
 import datetime
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.live_policy import LivePolicy
+from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.system_prompt import plan_mode_note, was_told_to_plan, with_additions
 from agentrepl.agent.undo_service import UndoService
 from agentrepl.core.blocks import is_thinking, schema_of
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     CallFinished,
+    CallStarted,
     ConversationStarted,
     Emit,
     Event,
     ModelTold,
     NoteKind,
+    Noticed,
+    PromptSent,
     ResponseFinished,
     ThinkingDropped,
 )
@@ -29,6 +35,14 @@ from agentrepl.store.log import Log
 _OTHER_AGENT = (
     "[The conversation so far was held in another agent. Use only the tools that you have now, "
     "and read a file again before you edit it.]"
+)
+_NEIGHBOUR_NOTICE = (
+    "Another conversation is open in this folder. Each undoes only its own changes; "
+    "--worktree keeps them apart."
+)
+_NEIGHBOUR_NOTE = (
+    "[Another conversation is working in this folder too. Files may change under you. Leave "
+    "changes that you did not make as they are.]"
 )
 _TOOLS_START_AFRESH = (
     "The shell is back in the workspace, earlier background commands are out of reach, and files "
@@ -52,6 +66,7 @@ class Reminders:
         self._policy = policy
         self._undo = undo
         self._model_is_planning = was_told_to_plan(stored)
+        self.notes: list[str] = []  # more to tell
 
     def flush(self) -> None:
         """Emit all that is due. Call it only between requests."""
@@ -60,8 +75,38 @@ class Reminders:
             self._model_is_planning = is_planning
             self._emit(plan_mode_note(is_on=is_planning))
         self._undo.tell_model()
-        for note in self._jobs.take_notes():
+        notes, self.notes = self.notes, []
+        for note in (*notes, *self._jobs.take_notes()):
             self._emit(ModelTold(note))
+
+
+class NeighbourNotice:
+    """Tells the user and the model, once, that another conversation works in the same folder."""
+
+    def __init__(self, tracker: SnapshotTracker, reminders: Reminders, show: Emit) -> None:
+        self._tracker = tracker
+        self._reminders = reminders
+        self._show = show
+        self._has_told = False
+
+    async def open(self) -> None:
+        """Make this conversation known, and look for others."""
+        with suppress(OSError):  # where nothing can be stored, it works as if alone
+            await asyncio.to_thread(self._tracker.neighbours.join)
+        await self._look()
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, PromptSent | CallStarted) and not self._has_told:
+            self._tracker.spawn(self._look())
+
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self._tracker.neighbours.leave)
+
+    async def _look(self) -> None:
+        if await asyncio.to_thread(self._tracker.neighbours.is_anyone_here) and not self._has_told:
+            self._has_told = True
+            self._reminders.notes.append(_NEIGHBOUR_NOTE)
+            self._show(Noticed(_NEIGHBOUR_NOTICE))
 
 
 class Resumption:

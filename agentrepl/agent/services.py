@@ -63,6 +63,7 @@ class AgentSpec:
     audit: AuditLog | None = None
     snapshots: BlobStore | None = None  # with none, they last until the agent is closed
     reads_instructions: bool = False
+    meets_neighbours: bool = False  # it makes itself known to other conversations in its folder
     reminds_of_loose_ends: bool = False
     servers: Sequence[Server] = ()
     hooks: Mapping[str, HookSettings] = field(factory=dict)
@@ -126,7 +127,7 @@ class AgentServices:
         self.jobs = JobSupervisor(
             self.state, self.tracker, self.write_lock, lambda e: stream.publish(stream.stamped(e))
         )
-        stream.folds.append(self.jobs.on_event)
+        stream.folds += self.tracker.neighbours.on_event, self.jobs.on_event
         self.calls = CallRunner(
             policy,
             self.sandbox,

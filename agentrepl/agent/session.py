@@ -4,6 +4,7 @@ Its constructor shows how the agent's parts connect. The capabilities are in `ca
 """
 
 from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
 
 from agentrepl.agent.capabilities import (
     LocalAudit,
@@ -23,7 +24,7 @@ from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.mcp_attachments import McpAttachments
 from agentrepl.agent.mcp_servers import McpServers
 from agentrepl.agent.prompt_queue import PromptQueue, QueuedCommand
-from agentrepl.agent.reminders import Reminders, Resumption
+from agentrepl.agent.reminders import NeighbourNotice, Reminders, Resumption
 from agentrepl.agent.services import AgentServices, AgentSpec
 from agentrepl.agent.turns import Startup, TurnRunner
 from agentrepl.agent.undo_service import UndoService
@@ -34,6 +35,7 @@ from agentrepl.core.events import (
     Emit,
     Event,
 )
+from agentrepl.core.fs.worktrees import find_worktree
 from agentrepl.core.session import (
     Session,
     SessionInfo,
@@ -44,6 +46,9 @@ from agentrepl.core.text import scrub
 from agentrepl.model.history import History
 from agentrepl.tools.shell.process import is_any_stopping, kill_stopping
 
+if TYPE_CHECKING:
+    from agentrepl.agent.worktrees.service import WorktreeService
+
 
 class LocalSession(Session):
     """Runs our own agent in this process. `listener`, if given, is its first subscriber.
@@ -53,6 +58,7 @@ class LocalSession(Session):
     """
 
     undo: UndoService
+    worktree: "WorktreeService | None"
     jobs: JobSupervisor
     modes: LocalModes
     audit: LocalAudit
@@ -153,6 +159,12 @@ class LocalSession(Session):
         )
         self.jobs.on_end = self._turns.wake
 
+        self._neighbour_notice = NeighbourNotice(services.tracker, reminders, self._publish)
+        self._meets_neighbours = spec.meets_neighbours
+        self.worktree = self._worktree_service()
+        if self.worktree:
+            services.stream.folds.append(self.worktree.on_event)
+
         self.modes = LocalModes(services.live_policy, conversation.emit)
         self.rules = LocalRules(self.permissions)
         self.audit = LocalAudit(services.auditor)
@@ -201,6 +213,11 @@ class LocalSession(Session):
         self.hooks.open()
         await self.undo.recover()
         await self.jobs.recover(self._services.stored.events)
+        if self._meets_neighbours:
+            await self._neighbour_notice.open()
+            self._listeners.append(self._neighbour_notice.on_event)
+        if self.worktree and self.worktree.setup:
+            self.submit(ShellCommand(self.worktree.setup))
 
     async def warm_up(self) -> None:
         await self._startup.warm_up()
@@ -220,6 +237,7 @@ class LocalSession(Session):
     async def aclose(self) -> None:
         self.stop_waking()
         async with AsyncExitStack() as afterwards:
+            afterwards.push_async_callback(self._neighbour_notice.aclose)
             afterwards.push_async_callback(self._mcp_servers.aclose)
             afterwards.push_async_callback(self._services.model.aclose)
             afterwards.push_async_callback(self._services.tracker.aclose)
@@ -231,6 +249,16 @@ class LocalSession(Session):
             afterwards.push_async_callback(self.hooks.aclose)
             self.interrupt()
             await self.wait()
+
+    def _worktree_service(self) -> "WorktreeService | None":
+        services = self._services
+        if (worktree := find_worktree(services.workspace.root)) is None:
+            return None
+        from agentrepl.agent.worktrees.service import WorktreeService  # few conversations need it
+
+        return WorktreeService(
+            worktree, self._conversation, services.tracker, services.write_lock, self._turns
+        )
 
     def _publish(self, event: Event) -> None:
         for listener in self._listeners:

@@ -15,6 +15,7 @@ from attrs import evolve
 
 from agentrepl.agent.event_stream import WarnOnce
 from agentrepl.agent.job_changes import OtherChanges
+from agentrepl.agent.neighbours import Neighbours
 from agentrepl.core.calls import Facts, FileChange, FileState, Progress, Status
 from agentrepl.core.decision import Check, Decision
 from agentrepl.core.effects import Effects, FileImpact
@@ -72,7 +73,8 @@ class SnapshotTracker:
         self._state = state
         self._past = past
         self._warn = warn
-        self._is_secret = is_secret
+        self.is_secret = is_secret
+        self.neighbours = Neighbours(workspace)
         self._lane = asyncio.Lock()  # one snapshot at a time
         self._jobs: dict[Job, frozenset[str]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -208,11 +210,13 @@ class SnapshotTracker:
         impact: FileImpact,
         seconds: float,
         *,
+        call_id: str = "",
         is_job: bool = False,
     ) -> None:
         """Add to an account what has changed since `before`, which was so many `seconds` ago.
 
-        Raises `Stopped` while closing.
+        What another conversation wrote meanwhile is left out. So is the work of this one's other
+        calls, which the caller must do for a job. Raises `Stopped` while closing.
         """
         job_paths = frozenset[str]().union(*self._jobs.values())
         is_alone = seconds < QUICK_SECONDS and not (self._jobs or is_job)
@@ -226,9 +230,19 @@ class SnapshotTracker:
             job_paths=job_paths,
         )
         async with self._lane:
-            await asyncio.to_thread(
-                self._settle_account, self._snapshots, account, before, impact, evidence
+            after = await asyncio.to_thread(self._snapshots.after, before, impact)
+            # Only now, as whatever that snapshot has seen was announced before it was written.
+            own = [] if is_job else self.neighbours.own_writes(before.time_ns, call_id)
+            others = await asyncio.to_thread(self.neighbours.overlap, before.time_ns, own)
+            evidence = evolve(
+                evidence,
+                is_alone=is_alone and not others.has_command,
+                job_paths=job_paths | others.paths,
             )
+            await asyncio.to_thread(
+                self._settle_account, self._snapshots, account, before, after, impact, evidence
+            )
+            OtherChanges.of(others.changes).remove_from(account)
         self._give_notice()
 
     async def wait_for_stopping(self) -> None:
@@ -245,7 +259,7 @@ class SnapshotTracker:
 
     async def changes(self, account: ChangeSet) -> tuple[FileChange, ...]:
         def is_secret(name: str) -> bool:
-            return self._is_secret(self.workspace.root / name)
+            return self.is_secret(self.workspace.root / name)
 
         return await asyncio.to_thread(account.changes, self.objects, is_secret)
 
@@ -318,7 +332,8 @@ class SnapshotTracker:
         workspace = Workspace(folder, tuple(map(Path, before.added)))
         evidence = Evidence.of(impact, before, workspace, started_ns=started_ns, is_alone=False)
         with contextlib.closing(Snapshotter(workspace, self.objects)) as snapshots:
-            self._settle_account(snapshots, account, before, impact, evidence)
+            after = snapshots.after(before, impact)
+            self._settle_account(snapshots, account, before, after, impact, evidence)
         return account
 
     async def _prepare(self) -> None:
@@ -356,10 +371,10 @@ class SnapshotTracker:
         snapshots: Snapshotter,
         account: ChangeSet,
         before: Snapshot,
+        after: Snapshot,
         impact: FileImpact,
         evidence: Evidence,
     ) -> None:
-        after = snapshots.after(before, impact)
         account.add(compare(before, after), evidence, before)
         if before.tree is None and not impact.is_exact:
             account.remarks.append("the files that it does not name (snapshots are off)")

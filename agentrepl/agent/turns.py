@@ -179,6 +179,12 @@ class TurnRunner:
         self._start(self._compact(focus))
         self._conversation.emit(CompactionStarted())
 
+    async def run_alone(self, work: Coroutine[None, None, Outcome]) -> None:
+        """Run the user's own work as a turn, so that prompts wait for it. Call it while idle."""
+        self._start(work)
+        assert self._turn
+        await asyncio.wait([self._turn])
+
     def interrupt(self) -> None:
         if self._turn is None:
             return

@@ -16,6 +16,7 @@ from agentrepl.agent.mcp_attachments import McpAttachments
 from agentrepl.agent.proposal import Proposal
 from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.calls import Call, Result, Status, ToolError
+from agentrepl.core.effects import Effects
 from agentrepl.core.events import (
     Attachment,
     CallFinished,
@@ -77,7 +78,9 @@ class UserCalls:
         conversation.emit(ran)
         try:
             call_run = new_run()
-            async with self._write_lock.for_call(ran.call_id):
+            async with self._write_lock.for_call(
+                ran.call_id, Effects(runs=ran.command), call_run.show_wait
+            ):
                 result = await call_run.run()
         except ToolError as error:
             result = error.result

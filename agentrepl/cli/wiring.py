@@ -89,6 +89,7 @@ def make_session(
         confirm_timeout_seconds=settings.permissions.confirm_timeout,
         preview=settings.permissions.preview,
         log=log,
+        meets_neighbours=True,
         reads_instructions=True,
         reminds_of_loose_ends=settings.remind_loose_ends,
         servers=make_servers(list(servers.values()) if tools is None else [], root),
@@ -122,6 +123,7 @@ def make_acp_session(
         snapshots=project_objects(project.workspace.root),
         confirm_timeout_seconds=configuration.settings.permissions.confirm_timeout,
         log=log,
+        meets_neighbours=True,
         preview=configuration.settings.permissions.preview,
         # Claude runs the hooks of Claude Code's settings itself.
         hooks=configuration.settings.hooks if agent == "claude" else configuration.hooks,

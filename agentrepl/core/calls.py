@@ -11,6 +11,8 @@ from agentrepl.core.json_data import Json
 
 TODO_TOOLS = ("todo_write", "TodoWrite", "update_plan", "write_todos")  # ours and other agents'
 AGENT_CALL = "agent_call"  # another agent's, of which only a kind and a title are known
+# The rows of /merge. No model has these tools.
+MERGE_WORKTREE, MERGE_CONFLICTS = "merge_worktree", "merge_conflicts"
 TURN_CHANGES = "turn_changes"  # the row for what another agent changed without being held
 
 
@@ -330,6 +332,7 @@ class Call:
     finished_at: float | None = field(default=None, kw_only=True)
     permit: Permit | None = field(default=None, kw_only=True)
     is_rerun_outside: bool = field(default=False, kw_only=True)  # once the sandbox had stopped it
+    waits_for: str = field(default="", kw_only=True)  # another call, which holds the files
     running_hook: str = field(default="", kw_only=True)
     is_undone: bool = field(default=False, kw_only=True)
     left_paths: tuple[str, ...] = field(default=(), kw_only=True)  # whose changes its undo left

@@ -12,7 +12,7 @@ from agentrepl.core.cache_misses import CacheMiss
 from agentrepl.core.calls import FileChange
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import Event
-from agentrepl.core.undo_plans import NetChange, Plan
+from agentrepl.core.undo_plans import MergePlan, NetChange, Plan
 from agentrepl.core.usage import UsageBreakdown
 
 
@@ -50,6 +50,21 @@ class UndoCapability(Protocol):
 
     async def left_behind(self, seq: int, forgotten: Collection[str]) -> tuple[Event, ...]:
         """Return what a fork that ends before `seq`, without these calls, must know of files."""
+
+
+class WorktreeCapability(Protocol):
+    """Merges the worktree that the session works in. Its coroutines raise `UsageError`.
+
+    The last two need an idle session, and refuse a plan whose files have changed since.
+    """
+
+    async def plan_merge(self) -> MergePlan: ...
+
+    async def merge(self, plan: MergePlan) -> None:
+        """Write a plan that has no conflicts to the main checkout, as a row."""
+
+    async def bring_conflicts(self, plan: MergePlan) -> str:
+        """Mark the conflicts in the worktree's files, as a row. Return a prompt to resolve them."""
 
 
 class ModeCapability(Protocol):

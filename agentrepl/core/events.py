@@ -79,6 +79,8 @@ class UserRan(_Durable):
     call_id: str
     command: str
     line_of: str = field(default="", kw_only=True)  # the custom command that has it, if one does
+    # With one of /merge's in place of "bash", `command` is the worktree's branch.
+    tool: str = field(default="bash", kw_only=True)
 
 
 @frozen
@@ -265,6 +267,14 @@ class CallConfirming(_Transient):
     """The call waits for the user's answer."""
 
     call_id: str
+
+
+@frozen
+class CallWaiting(_Transient):
+    """The call waits for another that holds the files, or with no `obstacle` it no longer does."""
+
+    call_id: str
+    obstacle: str
 
 
 @frozen
@@ -493,6 +503,7 @@ Event = (
     | RetryScheduled
     | ResponseFinished
     | CallConfirming
+    | CallWaiting
     | CallRevised
     | CallStarted
     | SnapshotSaved

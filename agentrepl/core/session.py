@@ -53,6 +53,7 @@ class Session(Protocol):
     """
 
     undo: "capabilities.UndoCapability | None" = None
+    worktree: "capabilities.WorktreeCapability | None" = None
     modes: "capabilities.ModeCapability | None" = None
     models: "capabilities.ModelCapability | None" = None
     jobs: "capabilities.JobCapability | None" = None

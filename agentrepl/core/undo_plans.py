@@ -19,6 +19,7 @@ class Direction(StrEnum):
     UNDO = "undo"
     REDO = "redo"
     REVERT = "revert"  # of a hunk or a file, whichever calls made it
+    MERGE = "merge"  # of a worktree, which is written as an undo is
     REWIND = "rewind"  # an undo that a fork has inherited, of calls that it does not have
 
 
@@ -64,3 +65,22 @@ class NetChange:
     hunk_calls: tuple[str | None, ...]  # for each hunk, the newest call that had a part in it
     is_edited_outside: bool
     last_call: str  # of the whole file, which may have no hunk
+
+
+@frozen
+class MergeConflict:
+    path: str
+    cause: str  # "here" is the worktree, and "there" the main checkout
+    is_text: bool  # so it can be given conflict markers
+
+
+@frozen
+class MergePlan:
+    """Holds what merging a worktree would do. Paths start from the top of either checkout."""
+
+    main: str  # the main checkout
+    branch: str
+    # What happens to the main checkout's files or, for a conflict, what the worktree did.
+    changes: tuple[FileChange, ...]
+    conflicts: tuple[MergeConflict, ...]
+    left_out: tuple[str, ...]  # submodules, nested repositories and names that are not UTF-8

@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
@@ -92,7 +92,7 @@ class Repository:
     def states(self, paths: Sequence[Path]) -> dict[Path, GitState]:
         names = [str(path.relative_to(self._root)) for path in paths]
         found: dict[GitState, set[str]] = defaultdict(set)
-        for line in self._run(*self._without_filters(), *_STATUS.split(), "--", *names):
+        for line in self._run(*self.without_filters(), *_STATUS.split(), "--", *names):
             state = {"??": GitState.UNTRACKED, "!!": GitState.IGNORED}.get(line[:2])
             found[state or GitState.CHANGED].add(line[3:].rstrip("/") + "/")
         for line in self._run("ls-files", "-z", "-v", "--", *names):
@@ -106,19 +106,19 @@ class Repository:
 
     def short_status(self, folder: Path) -> list[str]:
         """Return the branch and then the changes, with names that start from `folder`."""
-        settings = ("-C", str(folder), "-c", "color.status=false", *self._without_filters())
+        settings = ("-C", str(folder), "-c", "color.status=false", *self.without_filters())
         status = ("status", "--short", "--branch", "--ignore-submodules=dirty")
-        return _lines(self._output(*settings, *status))
+        return _lines(self.output(*settings, *status))
 
     def last_commits(self, count: int) -> list[str]:
         form = ("--no-show-signature", "--encoding=UTF-8", "--format=%h %<(100,trunc)%s")
-        return _lines(self._output("log", f"-{count}", *form, "--ignore-missing", "HEAD", "--"))
+        return _lines(self.output("log", f"-{count}", *form, "--ignore-missing", "HEAD", "--"))
 
     def ask(self, *arguments: str, lines: Iterable[str] = ()) -> bytes:
         """Run one of git's plumbing commands, with `lines` as its input."""
-        return self._output(*arguments, given="".join(f"{line}\n" for line in lines).encode())
+        return self.output(*arguments, given="".join(f"{line}\n" for line in lines).encode())
 
-    def _without_filters(self) -> list[str]:
+    def without_filters(self) -> list[str]:
         """Return options that empty each filter by name, as git has no switch for them all."""
         options = []
         for key in self._run("config", "-z", "--list", "--name-only"):
@@ -129,9 +129,12 @@ class Repository:
         return options
 
     def _run(self, *arguments: str) -> list[str]:
-        return os.fsdecode(self._output(*arguments)).split("\0")[:-1]
+        return os.fsdecode(self.output(*arguments)).split("\0")[:-1]
 
-    def _output(self, *arguments: str, given: bytes = b"") -> bytes:
+    def output(
+        self, *arguments: str, given: bytes = b"", variables: Mapping[str, str] | None = None
+    ) -> bytes:
+        """Run git with no hooks, `given` as its input and `variables` in its environment."""
         left_seconds = self._deadline - time.monotonic()
         if left_seconds <= 0:
             raise TimeoutError
@@ -142,7 +145,7 @@ class Repository:
         done = subprocess.run(
             [self._git, f"--work-tree={self._root}", *settings, *arguments],
             cwd=self._root,
-            env=inherited | _ENVIRONMENT,
+            env={**inherited, **_ENVIRONMENT, **(variables or {})},
             input=given,
             capture_output=True,
             timeout=left_seconds,

@@ -3,7 +3,9 @@
 import json
 import os
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from attrs import asdict, evolve
@@ -21,6 +23,7 @@ from agentrepl.core.events import (
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import atomic
 from agentrepl.core.fs.folders import data_folder
+from agentrepl.core.fs.worktrees import main_folder, worktrees_folder
 from agentrepl.store import lines
 
 OURS = "agentrepl"
@@ -157,18 +160,24 @@ def folders() -> list[str]:
     return []
 
 
-def listings(workspace: Path | None = None, *, prefix: str = "", most: int = 0) -> list[LogListing]:
-    """List conversations, newest first: of one workspace or of all, with `prefix` to their id."""
+def listings(
+    workspace: Path | None = None, *, prefix: str = "", most: int = 0, with_worktrees: bool = False
+) -> list[LogListing]:
+    """List conversations, newest first: of one workspace or of all, with `prefix` to their id.
+
+    `with_worktrees` takes a checkout and its worktrees for one workspace.
+    """
     logs = []
     for folder in folders():
         if os.path.basename(folder).startswith(prefix):
             with suppress(OSError):
                 logs.append((os.stat(f"{folder}/{LOG}"), folder))
-    wanted, found = workspace and folder_name(workspace), list[LogListing]()
+    wanted, found = folder_name(workspace) if workspace else None, list[LogListing]()
+    place_of = _main_folders() if with_worktrees else str
     last_prompts: list[str] = []
     for status, folder in sorted(logs, key=lambda each: -each[0].st_mtime_ns):
         metadata = read_metadata(folder)
-        if status.st_size and wanted in (None, metadata.folder):
+        if status.st_size and (wanted is None or place_of(wanted) == place_of(metadata.folder)):
             last_prompts.append(metadata.last_prompt)
             found.append(
                 LogListing(
@@ -211,6 +220,15 @@ def _title(text: str) -> str:
 
 
 def own_first(folder: Path) -> list[LogListing]:
-    """Return every conversation, those of `folder` first, and then the newest."""
-    here = folder_name(folder)
-    return sorted(listings(), key=lambda each: each.folder != here)
+    """Return every conversation, newest first, after those of `folder` and of its worktrees."""
+    place_of = _main_folders()
+    here = place_of(folder_name(folder))
+    return sorted(listings(), key=lambda each: place_of(each.folder) != here)
+
+
+def _main_folders() -> Callable[[str], str]:
+    """Return what maps a folder's name to that of its counterpart in the main checkout."""
+    start = folder_name(worktrees_folder())
+    return cache(
+        lambda name: folder_name(main_folder(Path(name))) if name.startswith(start) else name
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import Factory, define, evolve, field, frozen
 
-from agentrepl.core.calls import Facts, FileChange, FileState
+from agentrepl.core.calls import MERGE_WORKTREE, Facts, FileChange, FileState
 from agentrepl.core.events import (
     CallAmended,
     CallFinished,
@@ -14,6 +14,7 @@ from agentrepl.core.events import (
     Event,
     FilesRestored,
     SnapshotSaved,
+    UserRan,
 )
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.undo_plans import Direction
@@ -48,6 +49,7 @@ class Ledger:
     undone: dict[str, LedgerEntry] = Factory(dict)  # the undo of each call that is undone now
     reverts: list[LedgerEntry] = Factory(list)  # and rewinds, that have not been put back
     folder: str = ""  # where calls run now
+    merges: set[str] = Factory(set)  # these calls repeat a worktree's changes in the main checkout
 
     @property
     def last_undone(self) -> tuple[str, ...]:
@@ -91,7 +93,8 @@ class Ledger:
         return found
 
     def copy(self) -> "Ledger":
-        return Ledger(list(self.steps), dict(self.calls), dict(self.undone), list(self.reverts))
+        lists = list(self.steps), dict(self.calls), dict(self.undone), list(self.reverts)
+        return Ledger(*lists, merges=set(self.merges))
 
     def seen_from(self, workspace: Workspace) -> "Ledger":
         """Return the ledger with each path leading from this workspace to where its call ran.
@@ -115,12 +118,15 @@ class Ledger:
             {call_id: steps[step.place] for call_id, step in self.calls.items()},
             {call_id: steps[step.place] for call_id, step in self.undone.items()},
             [steps[step.place] for step in self.reverts],
+            merges=self.merges,
         )
 
     def apply(self, event: Event) -> None:
         match event:
             case ConversationStarted(workspace=folder) | SnapshotSaved(folder=folder):
                 self.folder = folder
+            case UserRan() if event.tool == MERGE_WORKTREE:
+                self.merges.add(event.call_id)
             case CallFinished() | CallAmended():
                 self._add_call(event.call_id, event.result.facts)
             case FilesRestored() if event.direction in list(Direction):

@@ -109,17 +109,49 @@ def merge_text(base: str, ours: str, theirs: str, *, is_lenient: bool = False) -
             edits += _around(edit, clashes)
         elif clashes != [edit]:
             raise Conflict
-    merged: list[str] = []
-    at = 0
-    for start, end, added in sorted(edits, key=lambda edit: edit[:2]):
-        merged += lines[at:start] + added
-        at = end
-    merged += lines[at:]
+    merged = _applied(lines, sorted(edits, key=lambda edit: edit[:2]), 0, len(lines))
     if not all(line.endswith("\n") for line in merged[:-1]):  # two lines would run together
         if not is_lenient:
             raise Conflict
         merged[:-1] = [line.removesuffix("\n") + "\n" for line in merged[:-1]]
     return "".join(merged)
+
+
+def merge_with_markers(base: str, ours: str, theirs: str, *, labels: tuple[str, str]) -> str:
+    """Merge texts, and put both sides and the base between git's markers wherever they clash."""
+    lines = diffs.split_lines(base)
+    end_of_line = "\r\n" if "\r\n" in (ours or theirs) else "\n"
+    sided = [(*edit, n) for n, text in enumerate((ours, theirs)) for edit in _edits(lines, text)]
+    groups: list[tuple[int, int, tuple[list[_Edit], list[_Edit]]]] = []
+    for start, end, added, side in sorted(sided, key=lambda edit: edit[:2]):
+        if not (groups and (start < groups[-1][1] or groups[-1][:2] == (start, end))):
+            groups.append((start, end, ([], [])))
+        first, last, edits = groups[-1]
+        edits[side].append((start, end, added))
+        groups[-1] = first, max(last, end), edits
+    merged: list[str] = []
+    at = 0
+    for start, end, edits in groups:
+        own, other = (_applied(lines, each, start, end) for each in edits)
+        merged += lines[at:start]
+        if all(edits) and own != other:
+            merged += [f"<<<<<<< {labels[0]}", *own, "||||||| base", *lines[start:end]]
+            merged += ["=======", *other, f">>>>>>> {labels[1]}{end_of_line}"]
+        else:
+            merged += own if edits[0] else other
+        at = end
+    merged += lines[at:]
+    ended = (line if line.endswith("\n") else line + end_of_line for line in merged[:-1])
+    return "".join([*ended, *merged[-1:]])
+
+
+def _applied(lines: list[str], edits: Sequence[_Edit], at: int, stop: int) -> list[str]:
+    """Return `lines[at:stop]` with edits made, which are in order and lie within that."""
+    result: list[str] = []
+    for start, end, added in edits:
+        result += lines[at:start] + added
+        at = end
+    return result + lines[at:stop]
 
 
 def _edits(base: list[str], text: str) -> list[_Edit]:

@@ -35,7 +35,7 @@ def net_changes(
     for step in ledger.steps:
         for change in step.changes:
             histories.setdefault(change.path, []).append((step, change))
-    chosen = set(ledger.calls if call_ids is None else call_ids)
+    chosen = set(ledger.calls if call_ids is None else call_ids) - ledger.merges
     standing = {
         (call.place, change.path)
         for call_id, call in ledger.calls.items()

@@ -17,7 +17,7 @@ from agentrepl.view.text.fragments import plain
 
 
 def list_conversations(*, is_all: bool) -> int:
-    listings = index.listings(None if is_all else working_folder())
+    listings = index.listings(None if is_all else working_folder(), with_worktrees=True)
     if not listings:
         tell("No conversation is stored" + ("." if is_all else " for this folder. Try --all."))
     width = shutil.get_terminal_size().columns if is_terminal(sys.stdout) else 0

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import is_shared
+from agentrepl.core.fs.worktrees import find_worktree
 
 PROJECT_FILE = Path(".agentrepl", "config.toml")
 CLAUDE_FILES = (Path(".claude", "settings.json"), Path(".claude", "settings.local.json"))
@@ -28,7 +29,7 @@ def find_folders(workspace: Path) -> SettingsFolders:
     """Search from a resolved workspace up to the home folder, a shared folder or the root.
 
     Home is never part of a project below it, or a rule that was saved there would allow things
-    in all of them.
+    in all of them. What forbids things above a checkout does so in its worktrees too.
     """
     home = Path(os.path.realpath(os.path.expanduser("~")))
     project: list[Path] = []
@@ -45,6 +46,8 @@ def find_folders(workspace: Path) -> SettingsFolders:
             repository = folder if os.path.lexists(folder / ".git") else None
         if folder == home:
             break
+    if worktree := find_worktree(workspace):
+        outer = [*dict.fromkeys((*outer, *find_folders(worktree.main).outer))]
     return SettingsFolders(tuple(project), tuple(outer), repository, shared)
 
 

@@ -244,6 +244,14 @@ class ProviderSettings(ApiSettings):
 
 
 @frozen(kw_only=True)
+class WorktreeSettings:
+    copy: tuple[str, ...] = ()
+    """Ignored files or folders to copy into a new worktree, as globs from the repository's top."""
+    setup: str = ""
+    """A command to run in it first, such as `npm ci`."""
+
+
+@frozen(kw_only=True)
 class Settings:
     model: str | None = None
     """A Claude model's id, or `PROVIDER:MODEL`."""
@@ -261,6 +269,7 @@ class Settings:
     providers: Mapping[str, ProviderSettings] = field(factory=dict)  # by name
     ui: UiSettings = UiSettings()
     permissions: PermissionSettings = PermissionSettings()
+    worktree: WorktreeSettings = WorktreeSettings()
     hooks: Mapping[str, HookSettings] = field(factory=dict)  # by name
     mcp: Mapping[str, McpSettings] = field(factory=dict)
     acp: Mapping[str, AcpSettings] = field(factory=dict)

@@ -13,6 +13,7 @@ from attrs import evolve
 from agentrepl.core.config.toml_document import Document
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import atomic
+from agentrepl.core.fs.folders import state_folder
 from agentrepl.core.json_data import is_newer
 from agentrepl.core.runtime.errors import UsageError
 
@@ -99,6 +100,15 @@ class TrustStore:
     def _path(self, project: Path) -> Path:
         name = hashlib.sha256(os.fsencode(os.path.realpath(project))).hexdigest()
         return self.folder / f"{name}.json"
+
+
+def copy_trust(source: Path, target: Path) -> None:
+    """Give a new checkout every answer that the user gave in another. Each is for one text."""
+    for path in state_folder().glob("*trust/*.json"):
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError, UsageError):
+            store, project = TrustStore(path.parent), Path(json.loads(path.read_bytes())["project"])
+            if project.is_relative_to(source):
+                store.put(target / project.relative_to(source), store.get(project))
 
 
 def as_list(value: Any) -> list[Any]:

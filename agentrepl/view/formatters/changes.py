@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 
 from attrs import evolve
 
-from agentrepl.core.calls import Call, ChangeKind, FileChange, Hunk
+from agentrepl.core.calls import MERGE_WORKTREE, Call, ChangeKind, FileChange, Hunk
 from agentrepl.core.humanize import line_count, plural
 from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.parts import Arguments, UnexpectedArguments
@@ -55,6 +55,18 @@ def format_write(call: Call) -> View:
     )
     preview = [Code("\n".join(end), path=path, first_line=lines - len(end) + 1)]
     return evolve(view, summary=summary, preview=preview, total_lines=lines)
+
+
+def format_merge(call: Call) -> View:
+    changes = call.facts.changes
+    is_merge = call.name == MERGE_WORKTREE
+    branch = Arguments.of(call).text("command")
+    return View(
+        "Merge" if is_merge else "Mark Conflicts",
+        f"{branch} into the main checkout" if is_merge else "with the main checkout",
+        change_summary(changes) if changes else (),
+        change_blocks(changes, named=True),
+    )
 
 
 def format_edit(call: Call) -> View:

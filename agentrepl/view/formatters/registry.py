@@ -7,7 +7,16 @@ from functools import lru_cache
 
 from attrs import evolve
 
-from agentrepl.core.calls import AGENT_CALL, TODO_TOOLS, TURN_CHANGES, Call, HookRun, Permit
+from agentrepl.core.calls import (
+    AGENT_CALL,
+    MERGE_CONFLICTS,
+    MERGE_WORKTREE,
+    TODO_TOOLS,
+    TURN_CHANGES,
+    Call,
+    HookRun,
+    Permit,
+)
 from agentrepl.core.config.schema import SettingError, nearest, suggest_choice
 from agentrepl.core.config.settings import Opening, ToolSettings, Verbosity
 from agentrepl.core.humanize import plural
@@ -52,6 +61,7 @@ FORMATTERS = (
     Formatter(("code_execution", "bash_code_execution"), shell.format_code_execution),
     Formatter(("text_editor_code_execution",), shell.format_remote_editor),
     Formatter(("task", "Task", "Agent", "invoke_agent"), tasks.format_task),
+    Formatter((MERGE_WORKTREE, MERGE_CONFLICTS), changes.format_merge),
     Formatter(("ask_user",), tasks.format_question),
 )
 logger = logging.getLogger(__name__)
@@ -159,6 +169,9 @@ def with_marks(view: View, call: Call) -> View:
     if call.running_hook and call.status.is_open:
         running = parts.styled("class:accent", f"running hook {call.running_hook}")
         view = evolve(view, summary=parts.joined(running, view.summary))
+    if call.waits_for and call.status.is_open:
+        waiting = parts.styled("class:warning", f"waiting for {call.waits_for}")
+        view = evolve(view, summary=parts.joined(waiting, view.summary))
     for run in call.facts.hooks:
         view = _hooked(view, run)
     if unreported := call.facts.unreported:

@@ -5,7 +5,14 @@ from collections.abc import Iterable, Sequence
 
 from attrs import Factory, define, evolve
 
-from agentrepl.core.calls import Call, Check, CheckFailure, FileChange, Status, command_of
+from agentrepl.core.calls import (
+    Call,
+    Check,
+    CheckFailure,
+    FileChange,
+    Status,
+    command_of,
+)
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration, plural
 from agentrepl.view.text.fragments import Fragment, Line

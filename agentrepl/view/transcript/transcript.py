@@ -142,29 +142,38 @@ class Transcript:
                 own = self.rows.get(event.call_id) or self._add_row(Call(event.call_id, ""), event)
                 self._finish_call(own, event.result, event.time)
                 self.standing.rewrite_summaries([own])
-            case events.CallConfirming() if row := self.open_rows.get(event.call_id):
-                self._update(row, evolve(row.call, status=Status.CONFIRMING))
-            case events.CallRevised() if row := self.open_rows.get(event.call_id):
-                self._update(row, evolve(row.call, arguments=event.arguments))
-            case events.CallPrinted() if row := self.open_rows.get(event.call_id):
-                self._update(row, evolve(row.call, live=event.live))
-            case events.CallProgressed() if row := self.open_rows.get(event.call_id):
-                self._update(row, evolve(row.call, progress=event.progress))
             case events.JobProgressed() if row := self.rows.get(event.call_id):
                 row.replace(evolve(row.call, job=event.activity))  # no filter depends on it
                 if row.parent:
                     row.parent.touch()
-            case events.HookRunning() if row := self.open_rows.get(event.call_id):
-                self._update(row, evolve(row.call, running_hook=event.name))
             case events.UserRan():
                 arguments, is_own = {"command": event.command}, not event.line_of
-                self._add_row(Call(event.call_id, "bash", arguments, is_users_own=is_own), event)
+                self._add_row(
+                    Call(event.call_id, event.tool, arguments, is_users_own=is_own), event
+                )
             case events.FilesRestored():
                 self._mark_undone(event)
             case events.ResultsLeftOut() | events.ResultsPutBack():
                 self._mark_left_out(event)
             case events.ServerBlockArrived():
                 self._advance_server_call(event.block)
+            case _:
+                self._update_open_call(event)
+
+    def _update_open_call(self, event: Event) -> None:
+        match event:
+            case events.CallConfirming() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, status=Status.CONFIRMING))
+            case events.CallWaiting() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, waits_for=event.obstacle))
+            case events.CallRevised() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, arguments=event.arguments))
+            case events.CallPrinted() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, live=event.live))
+            case events.CallProgressed() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, progress=event.progress))
+            case events.HookRunning() if row := self.open_rows.get(event.call_id):
+                self._update(row, evolve(row.call, running_hook=event.name))
 
     def _advance_server_call(self, block: ContentBlock) -> None:
         if type(block) is ServerResultBlock and (row := self.rows.get(block.answered_id)):

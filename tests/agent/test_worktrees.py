@@ -1,0 +1,272 @@
+"""Making, merging and removing worktrees, with real git on scratch repositories."""
+
+import os
+
+import pytest
+
+from agentrepl.agent.worktrees.lifecycle import create, remove_if_merged
+from agentrepl.cli.project import open_project
+from agentrepl.core.config.loading import trust_store
+from agentrepl.core.config.settings import WorktreeSettings
+from agentrepl.core.config.trust import Trust
+from agentrepl.core.decision import Mode
+from agentrepl.core.events import UserRan
+from agentrepl.core.fs.worktrees import find_worktree
+from agentrepl.core.runtime.errors import UsageError
+from agentrepl.model.scripted import Reply, ScriptedModel, Use
+from agentrepl.policy.sandbox.bubblewrap import sandbox_works
+from agentrepl.undo.retention import project_objects
+from tests.support.agent_rig import Rig
+from tests.support.files import write
+from tests.support.repositories import (
+    LINES,
+    commit,
+    contents,
+    git,
+    replace_line,
+    repository,
+    worktree_of,
+)
+
+
+@pytest.fixture
+def main(tmp_path):
+    files = {"a": LINES, "b": "b\n", "pkg/c": "c\n", ".gitignore": ".env\n*.db\nnode_modules/\n"}
+    return repository(tmp_path / "app", files)
+
+
+def session(folder, script=(), **more):
+    return Rig(ScriptedModel(script), folder, snapshots=project_objects(folder), **more)
+
+
+async def merge(rig):
+    await rig.agent.worktree.merge(await rig.agent.worktree.plan_merge())
+    return rig.of(UserRan)[-1].call_id
+
+
+async def undo(rig, call_id):
+    await rig.agent.undo.apply(await rig.agent.undo.plan_undo([call_id]))
+
+
+async def planned(rig):
+    plan = await rig.agent.worktree.plan_merge()
+    return [each.path for each in plan.changes], [each.path for each in plan.conflicts]
+
+
+def test_it_says_why_there_can_be_no_worktree(tmp_path):
+    with pytest.raises(UsageError, match="needs a git repository"):
+        worktree_of(tmp_path)
+    git(tmp_path, "init", "-q")
+    with pytest.raises(UsageError, match="none yet"):
+        worktree_of(tmp_path)
+
+
+def test_a_worktree_gets_the_named_files_and_says_what_it_lacks(main):
+    write(main, {".env": "KEY=1\n", "b": "edited\n", "x.db": "x", ".git/hooks/post-checkout": ""})
+    (main / ".git/hooks/post-checkout").write_text(f"#!/bin/sh\ntouch {main}/hooked\n")
+    (main / ".git/hooks/post-checkout").chmod(0o755)
+    folder, said = create(main / "pkg", WorktreeSettings(copy=(".env", "../x")), "Fix it, now: ok")
+    top = folder.parent
+    assert (folder.name, top.is_relative_to(main)) == ("pkg", False)
+    assert git(top, "branch", "--show-current").startswith("agentrepl/fix-it-now-")
+    assert set(contents(top)) == {".env", ".gitignore", "a", "b", "pkg/c"}
+    assert said[0].startswith("Not copied: ../x")
+    assert said[1:] == ["The worktree lacks the main checkout's uncommitted changes: b."]
+    assert not (main / "hooked").exists()
+
+
+async def test_trust_and_every_rule_go_along_and_are_no_change(main):
+    text = 'mode = "edits"\n[permissions]\ndeny = ["bash(curl *)"]\n'
+    outer = '[permissions]\ndeny = ["bash(ssh *)"]\n'
+    write(main.parent, {"app/.agentrepl/config.toml": text, ".agentrepl/config.toml": outer})
+    assert open_project(folder=worktree_of(main)).configuration.settings.mode is None
+    trust_store().put(main, Trust.of(text))
+    folder, said = create(main, WorktreeSettings())
+    settings = open_project(folder=folder).configuration.settings
+    assert (settings.mode, said) == ("edits", [])
+    assert settings.permissions.deny == ("bash(ssh *)", "bash(curl *)")
+    async with session(folder) as rig:
+        assert await planned(rig) == ([], [])
+    write(folder, {".agentrepl/config.toml": 'mode = "bypass"\n'})
+    assert open_project(folder=folder).configuration.settings.mode is None
+
+
+async def test_a_merge_brings_all_work_keeps_the_users_and_is_undone_whole(main):
+    folder = worktree_of(main)
+    replace_line(folder / "a", 2, "two")
+    commit(folder, {"new/deep/d": "d\n"})
+    (folder / "b").unlink()
+    (folder / "pkg/c").chmod(0o755)
+    (folder / "link").symlink_to("a")
+    write(folder, {"naïve name": "\0binary", ".env": "ignored"})
+    replace_line(main / "a", 19, "mine")
+    (main / "b").chmod(0o600)
+    before, head = contents(main), git(main, "rev-parse", "HEAD")
+    async with session(folder) as rig:
+        call_id = await merge(rig)
+        assert (main / "a").read_text() == LINES.replace("2\n", "two\n", 1).replace("19", "mine")
+        assert set(contents(main)) == {
+            ".gitignore",
+            "a",
+            "link",
+            "naïve name",
+            "new/deep/d",
+            "pkg/c",
+        }
+        assert os.access(main / "pkg/c", os.X_OK)
+        assert (git(main, "rev-parse", "HEAD"), git(main, "diff", "--cached")) == (head, "")
+        assert await planned(rig) == ([], [])
+        assert await rig.agent.undo.net_changes() == []
+        await undo(rig, call_id)
+        assert contents(main) == before
+        assert len((await planned(rig))[0]) == 6
+
+
+async def test_a_conflict_changes_nothing_until_it_is_resolved_in_the_worktree(main):
+    folder = worktree_of(main)
+    write(folder, {"b": "fine\n"})
+    replace_line(folder / "a", 5, "theirs")
+    replace_line(main / "a", 5, "ours")
+    replace_line(main / "a", 15, "apart")
+    before, own = contents(main), contents(folder)
+    async with session(folder) as rig:
+        worktree = rig.agent.worktree
+        with pytest.raises(UsageError):
+            await merge(rig)
+        prompt = await worktree.bring_conflicts(await worktree.plan_merge())
+        assert "- a (changed on both sides)" in prompt
+        marked = "<<<<<<< worktree\ntheirs\n||||||| base\n5\n=======\nours\n>>>>>>> main checkout"
+        assert marked in (folder / "a").read_text()
+        assert contents(main) == before
+        assert await planned(rig) == (["a", "b"], ["a"])  # markers are never merged
+        await undo(rig, rig.of(UserRan)[-1].call_id)
+        assert (contents(folder), await planned(rig)) == (own, (["a", "b"], ["a"]))
+        await worktree.bring_conflicts(await worktree.plan_merge())
+        (folder / "a").write_text((folder / "a").read_text().replace(marked, "both"))
+        await merge(rig)
+    assert (main / "a").read_text() == LINES.replace("15", "apart").replace("5\n", "both\n")
+
+
+async def test_a_second_merge_starts_from_the_first_unless_that_was_taken_back(main):
+    folder = worktree_of(main)
+    async with session(folder) as rig:
+        for text in ("first", "second"):
+            replace_line(folder / "a", 5, text)
+            last = await merge(rig)
+            assert contents(main) == contents(folder)
+        git(main, "checkout", "a")
+        assert await planned(rig) == (["a"], [])
+        last = await merge(rig)
+        await undo(rig, last)
+        replace_line(main / "a", 5, "another tab's")
+        assert await planned(rig) == (["a"], ["a"])
+
+
+async def test_commits_that_the_worktree_took_in_are_not_its_changes(main):
+    folder = worktree_of(main)
+    commit(folder, {"own": "own\n"})
+    commit(main, {"b": "later\n"})
+    git(folder, "rebase", "-q", "main")
+    write(main, {"b": "later still\n"})
+    async with session(folder) as rig:
+        assert await planned(rig) == (["own"], [])
+
+
+async def test_line_ends_that_git_converts_are_no_conflict(main):
+    commit(main, {".gitattributes": "a text eol=crlf\n"})
+    (main / "a").unlink()
+    git(main, "checkout", "a")
+    folder = worktree_of(main)
+    for top, old in ((folder, b"3\r"), (main, b"17\r")):
+        (top / "a").write_bytes((top / "a").read_bytes().replace(old, b"x\r", 1))
+    async with session(folder) as rig:
+        await merge(rig)
+    assert (main / "a").read_bytes().count(b"x\r\n") == 2
+
+
+async def test_nothing_is_written_past_the_review_or_through_a_link(main, tmp_path):
+    folder = worktree_of(main)
+    write(folder, {"b": "seen\n"})
+    async with session(folder) as rig:
+        plan = await rig.agent.worktree.plan_merge()
+        write(folder, {"b": "unseen\n", "out/file": "x\n"})
+        with pytest.raises(UsageError, match="changed since the review"):
+            await rig.agent.worktree.merge(plan)
+        (main / "out").symlink_to(tmp_path)
+        assert await planned(rig) == (["b", "out/file"], ["out/file"])
+    assert (main / "b").read_text() == "b\n"
+
+
+async def test_the_set_up_runs_once_and_what_it_made_does_not_keep_the_worktree(main):
+    folder = worktree_of(main, setup="echo made >> made.db")
+    for _ in range(2):
+        async with session(folder) as rig:
+            await rig.agent.wait()
+    assert (folder / "made.db").read_text() == "made\n"
+    write(folder, {"node_modules/x/y.js": ""})
+    assert "is removed" in remove_if_merged(find_worktree(folder))
+    assert (folder.exists(), git(main, "branch", "--list", "agentrepl/*")) == (False, "")
+
+
+def staged_only(folder):
+    write(folder, {"b": "staged\n"})
+    git(folder, "add", "b")
+    write(folder, {"b": "b\n"})
+
+
+def hidden_from_git(folder):
+    git(folder, "update-index", "--assume-unchanged", "b")
+    write(folder, {"b": "hidden\n"})
+
+
+def commit_on_no_branch(folder):
+    git(folder, "checkout", "-q", "--detach")
+    commit(folder)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda folder: write(folder, {"new": "x"}),
+        lambda folder: commit(folder, {"b": "committed\n"}),
+        lambda folder: write(folder, {"results.db": "hours of work"}),
+        lambda folder: write(folder, {".env": "KEY=2\n"}),
+        lambda folder: repository(folder / "nested", {}),
+        lambda folder: git(folder, "worktree", "lock", "."),
+        staged_only,
+        hidden_from_git,
+        commit_on_no_branch,
+    ],
+)
+def test_a_worktree_with_anything_to_lose_is_kept(main, work):
+    write(main, {".env": "KEY=1\n"})
+    folder = worktree_of(main, copy=(".env",))
+    work(folder)
+    before = contents(folder)
+    assert "is kept" in remove_if_merged(find_worktree(folder))
+    assert contents(folder) == before
+
+
+async def test_a_merged_worktree_goes_once_it_is_closed_and_its_commits_stay(main):
+    folder = worktree_of(main)
+    commit(folder, {"b": "committed\n"})
+    async with session(folder, meets_neighbours=True) as rig:
+        await merge(rig)
+        assert "another conversation" in remove_if_merged(find_worktree(folder))
+    worktree = find_worktree(folder)
+    assert remove_if_merged(worktree).endswith(f"The branch {worktree.branch} stays.")
+    assert (folder.exists(), git(main, "show", f"{worktree.branch}:b")) == (False, "committed")
+
+
+@pytest.mark.skipif(not sandbox_works(), reason="needs bubblewrap")
+async def test_the_sandbox_lets_a_worktree_commit_and_keeps_it_out_of_the_main_checkout(main):
+    for key, value in (("user.name", "T"), ("user.email", "t@example.com")):
+        git(main, "config", key, value)
+    folder = worktree_of(main)
+    commands = ("echo new > b", "git add b && git commit -qm sandboxed", f"sh -c 'echo > {main}/b'")
+    script = [Reply(calls=[Use("bash", {"command": each}) for each in commands]), Reply(".")]
+    async with session(folder, script, mode=Mode.AUTO) as rig:
+        await rig.ask()
+    assert [each.status for each in rig.results[:2]] == ["succeeded"] * 2, rig.results
+    assert git(folder, "log", "-1", "--format=%s") == "sandboxed"
+    assert (main / "b").read_text() == "b\n"

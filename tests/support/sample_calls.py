@@ -229,7 +229,9 @@ SAMPLES: dict[str, Call] = {
         "bash_output", {"id": "job1"}, output="ready in 377 ms\n", job_id="job1", job_running=True
     ),
     "bash_input": ended("bash_input", {"id": "job1", "text": "y"}, output="ok\n", job_id="job1"),
-    "turn_changes": ended("turn_changes", {}, changes=(EDIT,)),
+    "turn_changes": ended(
+        "turn_changes", {}, changes=(FileChange("notes.md", kind=ChangeKind.CREATED),)
+    ),
     "bash_kill": ended("bash_kill", {"id": "job1"}, output="shutting down\n", job_id="job1"),
     "grep": ended(
         "grep",

@@ -86,7 +86,9 @@ class CallContext:
     async def start_process(
         self, argv: Sequence[str], *, cwd: Path, pass_fds: Sequence[int] = (), tty: bool = False
     ) -> process.Process:
-        launch = partial(process.start, cwd=cwd, pass_fds=pass_fds, tty=tty)
+        launch = partial(
+            process.start, cwd=cwd, pass_fds=pass_fds, tty=tty, stopping=self.state.stopping
+        )
         if not self.is_sandboxed:
             return launch(argv)
         return await self._sandbox.start(self.confinement, argv, cwd, launch)

@@ -44,7 +44,6 @@ from agentrepl.core.session import (
 )
 from agentrepl.core.text import scrub
 from agentrepl.model.history import History
-from agentrepl.tools.shell.process import is_any_stopping, kill_stopping
 
 if TYPE_CHECKING:
     from agentrepl.agent.worktrees.service import WorktreeService
@@ -183,7 +182,7 @@ class LocalSession(Session):
             mode=services.live_policy.current.mode,
             busy=self._turns.busy,
             is_interrupted=self.queue.is_interrupted,
-            is_stopping=is_any_stopping(),
+            is_stopping=bool(services.state.stopping),
         )
 
     @property
@@ -203,7 +202,7 @@ class LocalSession(Session):
         self._turns.interrupt()
 
     def kill_stopping(self) -> None:
-        kill_stopping()
+        self._services.state.stopping.kill()
 
     def record(self, event: UserEvent) -> None:
         self._conversation.emit(event)

@@ -36,22 +36,21 @@ class TabSource(StoredSource):
 
         Its mode is the one that a launch would have, so what was allowed in a tab stays there.
         """
-        agent, model = request.agent, request.model
-        if not (agent or model):
-            name = self._session.info.model if self._session else self.model
-            agent = self.agent or None
-            model = self.log.metadata.model.removeprefix(agent)[1:] if agent else name
-        options = evolve(self.flags, agent=agent, model=model or None, resume=None)
-        if agent:  # these two choose a model of ours, and limit nothing
+        log, is_named = Log(), bool(request.agent or request.model)
+        if not is_named:  # as flags, they would also win over a conversation that is resumed there
+            own = self._model.name if self._model else self.log.metadata.model
+            log.metadata = evolve(log.metadata, model=own, agent=self.agent)
+        options = evolve(self.flags, agent=request.agent, model=request.model, resume=None)
+        if request.agent or log.metadata.agent:  # these choose a model of ours, and limit nothing
             options = evolve(options, base_url=None, effort=None)
         project, told = self._project, list[Noticed]()
         if request.folder not in (None, self._root):
             project = await asyncio.to_thread(project_in, request.folder, options)
             told = [Noticed(text, Level.WARNING) for text in project.configuration.notices]
         with project.configuration.checked():
-            if not (agent or has_key(options, project, "")):
+            if is_named and not (request.agent or has_key(options, project, "")):
                 raise UsageError("There is no key for Claude. Choose another --model.")
-            source = TabSource(options, project, Log(), project.mode(options.mode), told)
+            source = TabSource(options, project, log, project.mode(options.mode), told)
         source.tabs, source.flags = self.tabs, self.flags
         self.tabs.append(source)
         return source

@@ -318,7 +318,7 @@ def _lock(folder: Path, flags: int = 0) -> FileIO:
         lock(file, timeout_seconds=0)
     except BlockingIOError:
         file.close()
-        raise InUse(f"Conversation {folder.name} is open in another agentrepl.") from None
+        raise InUse(f"Conversation {folder.name} is open in another agentrepl or tab.") from None
     except OSError:
         pass  # some network file systems have no locks, and saving matters more
     return file

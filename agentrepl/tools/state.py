@@ -15,6 +15,7 @@ from attrs import Factory, define
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.tools.shell.environment import ShellEnvironment
 from agentrepl.tools.shell.job import Job
+from agentrepl.tools.shell.process import StoppingProcesses
 
 
 class Outputs(Protocol):
@@ -30,6 +31,7 @@ class _Shared:
     kept: Outputs | None
     jobs: dict[str, Job] = Factory(dict)
     unfinished: set[Job] = Factory(set)
+    stopping: StoppingProcesses = Factory(StoppingProcesses)
     foreground: Job | None = None
     folder: Path | None = None
     files: set[Path] = Factory(set)
@@ -65,6 +67,10 @@ class ToolState:
     def unfinished(self) -> set[Job]:
         """Return every command that may still have a process, for `aclose` to end."""
         return self._shared.unfinished
+
+    @property
+    def stopping(self) -> StoppingProcesses:
+        return self._shared.stopping
 
     @property
     def foreground(self) -> Job | None:

@@ -218,7 +218,7 @@ async def on_screen(
         )
         asyncio.get_running_loop().set_exception_handler(crash)
         with set_app(window.app):
-            tabs = TabSet(window, source)
+            tabs = user.tab_set = TabSet(window, source)
             for event in events:
                 window.tab.on_event(event)
             try:

@@ -29,7 +29,11 @@ class HookExit:
 
 
 async def run_command(
-    hook: HookSettings, message: Json, root: Path, variables: Mapping[str, str] | None = None
+    hook: HookSettings,
+    message: Json,
+    root: Path,
+    variables: Mapping[str, str] | None = None,
+    stopping: process.StoppingProcesses | None = None,
 ) -> HookExit:
     """Run a hook, with the message on stdin alone. Cancelling this ends all that it started."""
     with ExitStack() as cleanup:
@@ -43,6 +47,7 @@ async def run_command(
                 child = process.start(
                     ["bash", "--norc", "-c", hook.command],  # over SSH it would read ~/.bashrc
                     cwd=root,
+                    stopping=stopping,
                     streams=(stdin.fileno(), out.theirs, err.theirs),
                     variables={**(variables or {}), "CLAUDE_PROJECT_DIR": str(root)},
                 )

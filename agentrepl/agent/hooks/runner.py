@@ -135,7 +135,9 @@ class HookRunner:
         common = messages.common_fields(hook.when, place.conversation_id, cwd, mode)
         message = {**common, "transcript_path": place.transcript_path, **about}
         folder = place.folders.get(name, conversation.workspace.root)
-        start = partial(run_command, hook, message, folder, place.variables)
+        start = partial(
+            run_command, hook, message, folder, place.variables, conversation.state.stopping
+        )
 
         async def in_background() -> None:
             if (reply := messages.parse_reply(name, hook, await start())).run.is_failure:

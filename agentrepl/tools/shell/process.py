@@ -45,7 +45,14 @@ _UNATTENDED = {
 }
 _IN_A_TERMINAL = {"TERM": "xterm", "GIT_TERMINAL_PROMPT": "1", "PYTHON_BASIC_REPL": "1"}
 
-_in_grace: "set[Process]" = set()  # sent TERM, and not yet KILL
+
+class StoppingProcesses(set["Process"]):
+    """Holds one conversation's programs that have been sent TERM, and not yet KILL."""
+
+    def kill(self) -> None:
+        """End their grace periods, as a second Ctrl-C asks."""
+        for each in list(self):
+            each.kill()
 
 
 @frozen
@@ -61,8 +68,11 @@ class Process:
     Its owner must `end` or `close` it.
     """
 
-    def __init__(self, child: "subprocess.Popen[bytes]", pipe: int) -> None:
+    def __init__(
+        self, child: "subprocess.Popen[bytes]", pipe: int, in_grace: StoppingProcesses
+    ) -> None:
         self.pid = child.pid
+        self._in_grace = in_grace
         self.has_terminal = os.isatty(pipe)
         self._pipe: int | None = pipe
         self._stopping: asyncio.Task[None] | None = None
@@ -137,13 +147,13 @@ class Process:
         """
         if self._stopping is None:
             reaper.terminate_groups(self._targets())
-            _in_grace.add(self)
+            self._in_grace.add(self)
             self._stopping = self._loop.create_task(self._finish_stopping())
         return self._stopping
 
     def kill(self) -> None:
         """End the grace period, and send KILL now."""
-        _in_grace.discard(self)
+        self._in_grace.discard(self)
         reaper.signal_groups(self._targets(), signal.SIGKILL)
 
     async def end(self) -> None:
@@ -225,11 +235,13 @@ def start(
     streams: tuple[int, int, int] | None = None,
     variables: Mapping[str, str] | None = None,
     tty: bool = False,
+    stopping: StoppingProcesses | None = None,
 ) -> Process:
     """Start a program in a session of its own. Raises `OSError` when it cannot start.
 
     Call this from the event loop. With `streams` as its stdin, stdout and stderr, there is nothing
-    to `read`. With `tty` they are a new terminal, which bash takes as its controlling one.
+    to `read`. With `tty` they are a new terminal, which bash takes as its controlling one. While it
+    is being stopped, it is in `stopping`.
     """
     REAPER.prepare()
     ours, theirs = os.openpty() if tty else os.pipe()
@@ -255,14 +267,4 @@ def start(
     finally:
         os.close(theirs)
     os.set_blocking(ours, False)
-    return Process(child, ours)
-
-
-def is_any_stopping() -> bool:
-    return bool(_in_grace)
-
-
-def kill_stopping() -> None:
-    """Kill every program that is in its grace period, as a second Ctrl-C asks."""
-    for each in list(_in_grace):
-        each.kill()
+    return Process(child, ours, StoppingProcesses() if stopping is None else stopping)

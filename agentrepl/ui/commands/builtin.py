@@ -44,7 +44,7 @@ def session_commands(
         *tab_commands(session, console, tabs),
         *mcp_commands(session, console),
         stats_command(console),
-        export_command(console),
+        export_command(console, session.info.workspace),
     ]
 
 

@@ -136,11 +136,6 @@ class Tab:
             self._size = source, size if changes else None
         return self._size[1]
 
-    def reveal(self) -> None:
-        self.focus.is_shown = True
-        if self.dialog.box:
-            self.dialog.key_pressed()  # so it opens only after a quiet moment
-
     def hide(self) -> None:
         """Park the question that is open, so that no key or timer can answer it unseen."""
         self.focus.is_shown = False

@@ -109,13 +109,16 @@ class Window:
 
     def show(self, tab: Tab) -> None:
         """Put a tab on the screen. If its session has loaded, it gets the keys from now on."""
-        self.tab.hide()
-        self.tab = tab
+        if tab is not self.tab:
+            self.tab.hide()
+        was_shown, self.tab = self.tab, tab
         self.screen.drag = None
         if self._inline:
             self._inline.show(tab, self.screen.footer)
         self._set_layout(self.screen.container)
-        tab.reveal()
+        tab.focus.is_shown = True
+        if tab is not was_shown:
+            tab.dialog.key_pressed()  # its question opens only after a quiet moment
         if tab.keymap:
             self.keys.release(tab.keymap)
 

@@ -1,0 +1,261 @@
+"""Several conversations in one running application."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from agentrepl.agent.session import LocalSession
+from agentrepl.core.config.settings import Settings, UiSettings
+from agentrepl.core.decision import Mode
+from agentrepl.store.log import check_free
+from agentrepl.tools.shell import reaper
+from agentrepl.ui.commands.table import CommandError
+from agentrepl.ui.commands.tabs import parse_request
+from agentrepl.ui.source import TabRequest
+from agentrepl.view.rows.appearance import Appearance
+from tests.support.acp_rig import FakeAgent
+from tests.support.context import until
+from tests.support.dialogs import SHIFT_TAB
+from tests.support.screen import CTRL_C, ENTER, ESC, TAB, mouse, on_screen
+from tests.support.tabs import alt, with_tabs
+
+
+@pytest.fixture
+def screen(tmp_path, monkeypatch):
+    return partial(with_tabs, tmp_path, monkeypatch)
+
+
+def drafts(user):
+    return [tab.draft.buffer.text for tab in user.tabs]
+
+
+async def test_three_tabs_work_at_once_and_their_questions_share_one_queue(screen, tmp_path):
+    async with screen() as user:
+        await user.command("write one.txt a b")
+        await user.see("Tab to answer")
+        assert "1 write" not in user.text  # with one tab, there is no tab line and no label
+        await user.command("/new write two.txt c")
+        await user.until(lambda: user.tab.dialog.box)
+        await user.command("/new $ touch three.txt")
+        await user.until(lambda: user.lines[0].count("? waiting") == 3)
+        assert "? 3 $ touch three.txt · Run Command" in user.text
+        assert "2 more elsewhere" in user.text
+
+        assert await user.answer() == 3  # that of the tab in sight, and then the oldest
+        await user.see("Finished.")
+        await user.wait(60)
+        assert "? 1 write one.txt a b · " in user.text
+        assert "Tab to go there · 1 more elsewhere" in user.text and not user.asked
+        assert await user.answer() == user.number == 1
+        assert await user.answer("n") == user.number == 2
+
+        await user.see("1 write one.txt a b ✓ +2 −0")
+        await user.see("2 write two.txt c  − stopped")
+        assert sorted(each.name for each in tmp_path.iterdir()) == ["one.txt", "three.txt"]
+        await user.press(alt(1))
+        await user.command("/undo")
+        await user.until(lambda: user.asked == 1)
+        await user.wait(1)
+        await user.press("y", ENTER)
+        await user.until(lambda: "+2" not in user.lines[0])
+        assert [each.name for each in tmp_path.iterdir()] == ["three.txt"]
+
+
+async def test_a_stray_tab_key_answers_nothing_and_the_words_go_home(screen, tmp_path):
+    async with screen() as user:
+        await user.command("$ touch made")
+        await user.command("/new")
+        await user.see("Tab to go there")
+        await user.press("say ", TAB)
+        assert user.asked == 1
+        await user.wait(1)
+        await user.press("y", "es")
+        await user.wait(5)
+        assert (user.number, drafts(user)) == (2, ["", "say yes"])
+
+        await user.press(TAB)
+        await user.wait(1)
+        await user.press("y", alt(2))  # neither the Esc in it nor the letter's timer answers
+        await user.wait(5)
+        assert user.number == 2 and user.tabs[0].dialog.is_parked
+        assert not (tmp_path / "made").exists()
+
+
+async def test_a_mode_a_grant_and_a_plan_stay_in_their_tab(screen):
+    async with screen() as user:
+        await user.command("$ touch a")
+        await user.see("Tab to answer")
+        await user.answer("a")
+        await user.press(ENTER)
+        await user.see("Finished.")
+        await user.command("/mode plan")
+        await user.command("/new $ touch b")
+        await user.see("Tab to answer")
+        assert user.agent.info.mode is Mode.ASK and not user.agent.rules.entries()
+        user.tabs[0].session.submit("make a plan")
+        await user.until(lambda: user.tabs[0].dialog.box)
+        assert [tab.dialog.box.question.title for tab in user.tabs] == ["Plan", "Run Command"]
+        await user.press(SHIFT_TAB, alt(1))
+        await user.wait(1)
+        assert [tab.session.info.mode for tab in user.tabs] == [Mode.PLAN, Mode.EDITS]
+
+
+async def test_a_tab_is_found_as_it_was_left(screen):
+    async with screen() as user:
+        await user.command("/new")
+        await user.command("/new hello")
+        await user.see("Heard hello")
+        await user.command("/help")
+        await user.press(alt(1), "first", ESC, "gt", "gt")
+        assert user.number == 3 and "HELP" in user.lines[-1]
+        await user.press(alt(2), "second")  # it was only passed through, and is not browsing
+        assert drafts(user) == ["first", "second", ""]
+        await user.press(mouse(0, 2, 0), mouse(0, 2, 0, released=True))
+        assert user.number == 1 and "BROWSE" in user.lines[-1]
+        await user.press("gT")
+        assert user.number == 3
+        await user.press("q", ESC, "2gt", alt(7))
+        assert user.number == 2 and "There is no tab 7" in user.text
+
+
+async def test_a_hidden_tab_lays_nothing_out(screen):
+    async with screen() as user:
+        await user.command("/new")
+        hidden, laid_out = user.tabs[0], []
+        hidden.viewport.frame = lambda *size: laid_out.append(size)
+        hidden.session.submit("hello")
+        await user.see("1 hello ✓")
+        assert not laid_out and "Heard" not in user.text
+
+
+async def test_what_is_typed_ahead_goes_to_the_new_tab_or_else_to_no_model(screen):
+    async with screen() as user:
+        user.send(f"/new --model claude-haiku-4-5{ENTER}ahead{ENTER}{alt(1)}home")
+        await user.see("2 ahead ✓")
+        assert (user.number, drafts(user)) == (1, ["home", ""])
+        assert [each["model"] for each in user.api.requests] == ["claude-haiku-4-5"]
+
+        user.send(f"{CTRL_C}/new --with codx{ENTER}for codex{ENTER}")
+        await user.see("The tab was not opened. No agent is named codx. Did you mean codex?")
+        assert drafts(user) == ["/new --with codx\n\nfor codex", ""]
+        assert len(user.api.requests) == 1
+
+
+async def test_a_tab_that_fails_stops_no_other(screen, monkeypatch):
+    async def broken(*_):
+        raise RuntimeError("a bug")
+
+    async with screen() as user:
+        await user.command("stall")
+        await user.command("/new fail")
+        await user.see("✗ failed")
+        user.tab.start(broken())
+        await user.see("Internal error (RuntimeError: a bug)")
+        monkeypatch.setattr(LocalSession, "open", broken)
+        await user.press(CTRL_C)
+        await user.command("/new never")
+        await user.see("The tab was not opened. Internal error")
+        monkeypatch.setattr(LocalSession, "open", lambda _: asyncio.Event().wait())
+        await user.press(CTRL_C, "/new hangs", ENTER)
+        await user.until(lambda: len(user.tabs) == 3 and user.agent)
+        await user.press(CTRL_C)
+        await user.see("The tab was not opened. You stopped it.")
+        assert drafts(user) == ["", "/new hangs"] and user.tabs[0].session.info.busy
+
+
+async def test_a_second_control_c_kills_only_the_command_of_its_tab(screen, tmp_path, monkeypatch):
+    monkeypatch.setattr(reaper, "GRACE_SECONDS", 999)
+    async with screen() as user:
+        for name in "ab":
+            await user.command(f"!trap '' TERM; touch {name}; exec sleep 99")
+            await until((tmp_path / name).exists)
+            await user.press(CTRL_C)
+            await until(lambda: user.agent.info.is_stopping)
+            if name == "a":
+                await user.command("/new")
+                assert not user.agent.info.is_stopping
+        await user.press(CTRL_C)
+        await user.idle()
+        assert [tab.session.info.is_stopping for tab in user.tabs] == [True, False]
+        await user.press(alt(1), CTRL_C, CTRL_C)
+
+
+async def test_closing_asks_about_work_and_frees_the_conversation(screen):
+    async with screen() as user:
+        await user.command("/close")
+        await user.see("This is the only tab")
+        await user.press(CTRL_C)
+        await user.command("stall")
+        first = user.agent.info.id
+        await user.command(f"/new{ENTER}/resume {first}")
+        await user.see("is open in another agentrepl or tab")
+        await user.press(CTRL_C, alt(1))
+        await user.command("/close")
+        await user.see("Closing this tab stops what runs in it: a turn.")
+        await user.wait(1)
+        await user.press("y", ENTER)
+        await user.see(f"To open it again: /resume {first}")
+        assert len(user.tabs) == len(user.sources) == 1 and "1 new" not in user.text
+        check_free(first)
+
+
+async def test_a_tab_can_have_another_agent_or_another_folder(screen, tmp_path, tmp_path_factory):
+    config = Path.home() / ".config/agentrepl"
+    config.mkdir(parents=True)
+    fake = FakeAgent([["say", "From the other agent."]])
+    (config / "config.toml").write_text(fake.settings)
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    async with screen(deny=["bash(touch *)"]) as user:
+        await user.command("/new --with fake go")
+        await user.see("From the other agent.")
+        await user.command("/new")
+        await user.command("/new --model sonnet")
+        assert [each.agent for each in user.sources] == ["", "fake", "fake", ""]
+        assert fake.prompts == [["go"]] and not user.api.requests
+
+        await user.command("/new")
+        await user.command("/close")
+        user.tab_set.open(TabRequest(prompt="write a.txt a", folder=elsewhere), "")
+        await user.see("Tab to answer")
+        await user.answer()
+        await user.see("Finished.")
+        await user.command("/export chat.md")
+        await user.see("Exported")
+        assert [each.text for each in user.agent.rules.entries()] == ["bash(touch *)"]
+    assert sorted(each.name for each in elsewhere.iterdir()) == ["a.txt", "chat.md"]
+    assert not list(tmp_path.iterdir())
+
+
+async def test_nine_tabs_fit_a_narrow_screen_and_a_tenth_is_refused(screen):
+    async with screen(size=(40, 10)) as user:
+        await user.command("/rename \x1b[200~日本語 \x1b]0;x\x07 name\x1b[201~")
+        for _ in range(9):
+            await user.command("/new")
+        assert user.lines[0].split() == list("123456789")
+        assert "There are 9 tabs" in user.text
+
+
+async def test_the_inline_layout_says_that_tabs_need_the_full_screen():
+    async with on_screen(appearance=Appearance(Settings(ui=UiSettings(layout="inline")))) as user:
+        await user.press("/new", ENTER)
+        await user.see("Tabs need the full screen")
+
+
+@pytest.mark.parametrize(
+    ("typed", "wanted"),
+    [
+        ("it's  --model\nsaid", TabRequest(prompt="it's  --model\nsaid")),
+        ("--model=a --with b  fix  it", TabRequest(model="a", agent="b", prompt="fix  it")),
+        ("-- --help is broken", TabRequest(prompt="--help is broken")),
+        ("--modle a", "No option --modle"),
+        ("--model --with b", "--model needs a name"),
+    ],
+)
+def test_flags_come_first_and_the_prompt_is_kept_as_typed(typed, wanted):
+    if isinstance(wanted, TabRequest):
+        assert parse_request(typed) == wanted
+    else:
+        with pytest.raises(CommandError, match=wanted):
+            parse_request(typed)

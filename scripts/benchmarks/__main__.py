@@ -27,6 +27,7 @@ from scripts.benchmarks import (
     snapshots,
     startup,
     streaming,
+    tabs,
 )
 from scripts.benchmarks.figures import HEADING, Benchmark
 
@@ -34,6 +35,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "startup": startup.measure,
     "streaming": streaming.measure,
     "flooding": flooding.measure,
+    "tabs": tabs.measure,
     "escape": escape.measure,
     "opening": opening.measure,
     "completion": completion.measure,

@@ -45,7 +45,7 @@ def flood(command: str, home: Path) -> tuple[list[float], float, float]:
     mark = home / "flooding"
     call = Use("bash", {"command": f"touch {mark.name}; {command}; rm {mark.name}"})
     with MockApi(Reply(call), Reply(_ENDED)) as api:
-        terminal = _Terminal(home, api.environment)
+        terminal = RunningCommand(home, api.environment)
         try:
             terminal.wait_for("❯")
             terminal.type("go\r")
@@ -69,7 +69,7 @@ def flood(command: str, home: Path) -> tuple[list[float], float, float]:
             terminal.close()
 
 
-class _Terminal:
+class RunningCommand:
     """The installed command. Its bytes are only searched: an emulator would be the slow part."""
 
     def __init__(self, home: Path, api: dict[str, str]) -> None:
@@ -92,6 +92,9 @@ class _Terminal:
             if not self._read(_PATIENCE_SECONDS):
                 raise TimeoutError(f"agentrepl went quiet after {self._written[-500:]!r}")
         self._written = self._written.replace(text.encode(), b"")[-20_000:]
+
+    def forget(self) -> None:
+        self._written = b""
 
     def pause(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

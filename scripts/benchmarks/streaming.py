@@ -21,7 +21,7 @@ _DELTA_CHARACTERS = 16
 _DELTAS_PER_FRAME = 20  # as at 400 deltas a second
 _BURST = _DELTA_CHARACTERS * _DELTAS_PER_FRAME
 _SAMPLES = 40  # frames that are timed in a tenth, evenly spread
-_SECTION = """## Part {0}
+SECTION = """## Part {0}
 
 The cache keeps **one entry** for each `key_{0}`, and drops the *oldest* when it is full. A reader
 that misses waits for the writer, so that no value is ever computed twice.
@@ -47,7 +47,7 @@ def _repeated(unit: str, count: int) -> str:
 def _cases() -> Iterator[tuple[str, str, str]]:
     """Each has a name, the type of its block, and what is streamed."""
     code = _repeated(_CODE, 5000)
-    yield "a 1 MB answer", "text", _repeated(_SECTION, 3000)
+    yield "a 1 MB answer", "text", _repeated(SECTION, 3000)
     yield "a 20,000-line open fence", "text", f"```python\n{code}"
     yield "a 5,000-row table", "text", _TABLE_HEAD + _repeated(_ROW, 5000)
     yield "a 20,000-line write", "tool_use", json.dumps({"file_path": "a.py", "content": code})

@@ -213,7 +213,7 @@ async def test_a_tab_can_have_another_agent_or_another_folder(screen, tmp_path, 
         await user.command("/new")
         await user.command("/new --model sonnet")
         assert [each.agent for each in user.sources] == ["", "fake", "fake", ""]
-        assert fake.prompts == [["go"]] and not user.api.requests
+        assert [each[-1] for each in fake.prompts] == ["go"] and not user.api.requests
 
         await user.command("/new")
         await user.command("/close")

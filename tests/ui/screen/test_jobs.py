@@ -73,6 +73,7 @@ async def test_a_job_row_is_live_then_fails_and_the_model_is_woken(root):
         assert re.search(r"● \$ echo.*job1 · running", user.text)
         go(root)
         await user.see("I saw it fail.")
+        assert "job1 failed, so the model carries on." in user.text
         await user.until(lambda: re.search(r"✗ \$ echo.*sh: exit 2 · job1", user.text))
         assert re.search(r"job1 has failed(.|\n)*broke\n.*Stage 1", told(events))
         await user.press("/jobs", ENTER)

@@ -33,6 +33,8 @@ def expect_garbage() -> None:
     """Have the next `finish_loading` free a conversation that has been closed."""
     global _has_garbage
     _has_garbage = True
+    if _is_enabled:
+        gc.enable()  # it may have closed because it failed to load
 
 
 def finish_loading(*, frees_old: bool = False) -> None:

@@ -38,11 +38,10 @@ class TabSource(StoredSource):
         """
         log, is_named = Log(), bool(request.agent or request.model)
         if not is_named:  # as flags, they would also win over a conversation that is resumed there
-            own = self._model.name if self._model else self.log.metadata.model
+            stored = self.log.metadata.model if self.log.metadata.agent else self.model
+            own = self._model.name if self._model else stored
             log.metadata = evolve(log.metadata, model=own, agent=self.agent)
         options = evolve(self.flags, agent=request.agent, model=request.model, resume=None)
-        if request.agent or log.metadata.agent:  # these choose a model of ours, and limit nothing
-            options = evolve(options, base_url=None, effort=None)
         project, told = self._project, list[Noticed]()
         if request.folder not in (None, self._root):
             project = await asyncio.to_thread(project_in, request.folder, options)
@@ -54,6 +53,12 @@ class TabSource(StoredSource):
         source.tabs, source.flags = self.tabs, self.flags
         self.tabs.append(source)
         return source
+
+    def _model_name(self, log: Log, options: Options | None = None) -> str:
+        options = options or self._options
+        if options.agent or log.metadata.agent:  # these two are then for the other tabs
+            options = evolve(options, base_url=None, effort=None)
+        return super()._model_name(log, options)
 
     async def aclose(self) -> None:
         self.stopped = running_work(self._session) if self._session else ""
@@ -97,5 +102,5 @@ def farewells(tabs: Sequence[TabSource]) -> Iterator[str]:
         if tab.log.is_stored and len(tabs) == 1:
             yield resume_hint(tab.log)
         elif tab.log.is_stored:
-            stopped = f" was stopped ({tab.stopped})" * bool(tab.stopped)
-            yield f'"{tab.log.metadata.title}"{stopped}.\n  {resume_hint(tab.log)}'
+            stopped = f", stopped with {tab.stopped} running" * bool(tab.stopped)
+            yield f'"{tab.log.metadata.title}"{stopped}:\n  {resume_hint(tab.log)}'

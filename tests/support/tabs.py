@@ -16,7 +16,7 @@ from agentrepl.ui.screen.dialog.dialog import Dialog
 from agentrepl.ui.screen.dialog.guard import DEAF_SECONDS, SETTLE_SECONDS
 from tests.support.clock import FakeClock
 from tests.support.mock_api import Gate, HttpError, MockApi, Reply, Text, Use, last_blocks
-from tests.support.screen import ENTER, ESC, TAB, on_screen
+from tests.support.screen import ENTER, ESC, STILL, TAB, on_screen
 
 
 def alt(number):
@@ -88,7 +88,7 @@ class TabUser:
 
 
 @asynccontextmanager
-async def with_tabs(folder, monkeypatch, size=(120, 30), **flags):
+async def with_tabs(folder, monkeypatch, size=(120, 30), appearance=STILL, **flags):
     clock = FakeClock()
 
     def dialog(focus, draft, look, _clock, *rest):
@@ -101,5 +101,5 @@ async def with_tabs(folder, monkeypatch, size=(120, 30), **flags):
         options, project = Options(**flags), open_project(folder=folder)
         source = TabSource(options, project, Log(), project.mode(options.mode))
         with closing_tabs(source, options) as sources:
-            async with on_screen(source=source, size=size) as user:
+            async with on_screen(source=source, size=size, appearance=appearance) as user:
                 yield TabUser(user, api, sources, clock)

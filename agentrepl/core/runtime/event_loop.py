@@ -4,6 +4,7 @@ import asyncio
 import selectors
 import signal
 from collections.abc import Callable, Coroutine, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -12,11 +13,14 @@ from agentrepl.core.runtime.type_ahead import TYPE_AHEAD, keyboard
 
 _T = TypeVar("_T")
 
+_MAX_THREADS = 64  # with the usual few, some tabs' slow snapshots would hold up all the others
+
 
 def run_at_terminal(work: Coroutine[Any, Any, _T]) -> _T:
     """Run a coroutine on a loop that can watch the keyboard, however we got the terminal."""
     try:
         with asyncio.Runner(loop_factory=None if _can_watch_keys() else _select_loop) as runner:
+            runner.get_loop().set_default_executor(ThreadPoolExecutor(_MAX_THREADS))
             return runner.run(work)
     finally:
         TYPE_AHEAD.let_go_if_terminated()

@@ -60,7 +60,7 @@ class ScreenConsole:
 
         async def ask_first() -> None:
             lines = [f"  {window.tab_line.label(tab)}: {work}" for tab, work in running.items()]
-            text = "\n".join(["Quitting stops what still runs:", "", *lines])
+            text = "\n".join(["Quitting stops the work in these tabs:", "", *lines])
             if await confirm(self, _QUIT, text, "stop it and quit"):
                 stop(window.app, 0)
 

@@ -189,6 +189,7 @@ class SessionLoader:
         """Hold the keys and return what releases them, or None if the user has moved on."""
         window = self._window
         if self.tab.is_shown and not (window.keys.is_holding or window.tab.focus.modal):
+            window.on_held_interrupt = lambda: None
             return window.keys.suspend()
         self.tab.flash.warn("The conversation was not changed, since you had moved on")
         return None

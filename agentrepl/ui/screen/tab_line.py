@@ -38,7 +38,7 @@ class _Detail(NamedTuple):
     has_size: bool = False
 
 
-# From the fullest to the barest, at which nine tabs take 45 cells. The first that fits is drawn.
+# From the fullest to the barest, at which nine tabs take 36 cells. The first that fits is drawn.
 _DETAILS = (
     *(_Detail(cells, has_word=True, has_size=True) for cells in (_NAME_CELLS, 16, 12)),
     *(_Detail(cells, has_size=True) for cells in (12, 10, 8)),
@@ -82,7 +82,11 @@ class TabLine:
             self._painter.after((1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND)
         frame = spinner(self._glyphs, now)
         line = [(style, frame if text == _SPINNER else text) for style, text in line]
-        return [clip(line, width, self._glyphs.ellipsis)]
+        rule = (
+            "class:rule",
+            " " * (width > self._ends[-1]) + self._glyphs.rule * (width - self._ends[-1] - 1),
+        )
+        return [clip([*line, rule], width, self._glyphs.ellipsis)]
 
     def _state(self, tab: Tab) -> _State:
         marks, outcome = self._glyphs.statuses, tab.activity.outcome
@@ -115,11 +119,10 @@ def _lay_out(entries: Sequence[_Entry], width: int, glyphs: Glyphs) -> tuple[Lin
 def _part(number: int, entry: _Entry, detail: _Detail, glyphs: Glyphs) -> Line:
     name, state = _fitted(entry.name, detail.name_cells, glyphs), entry.state
     style = "class:mode" if entry.is_shown else "class:muted"
-    part = [
-        (style, f" {number} {name} " if name else f" {number} " if entry.is_shown else f" {number}")
-    ]
+    # Its width does not depend on whether it is shown, so that nothing moves at a switch.
+    part = [(style, f" {number} {name}".rstrip() + " ")]
     if state.mark:
-        part += [("", " " * bool(name and entry.is_shown)), (state.style, state.mark)]
+        part.append((state.style, state.mark))
     if state.word and detail.has_word:
         part.append((state.style, f" {state.word}"))
     if entry.size and detail.has_size:

@@ -155,9 +155,12 @@ class Window:
     ) -> None:
         """Cover the tab with a full-screen picture that takes all keys, until `close_modal`.
 
-        Esc calls `cancel`. Ctrl-C and Ctrl-Z do what they would on a screen of its own.
+        Esc calls `cancel`. Ctrl-C and Ctrl-Z do what they would on a screen of its own, except that
+        Ctrl-C only cancels while there are other tabs.
         """
         add_leaving_keys(keys, cancel)
+        for key in (Keys.ControlC, Keys.SIGINT) if len(self.tabs) > 1 else ():
+            keys.add(key)(lambda _: cancel())
         keys.add(Keys.Vt100MouseEvent)(lambda _: None)
         self.app.editing_mode = EditingMode.EMACS
         self.tab.focus.modal = focused

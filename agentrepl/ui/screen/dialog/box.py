@@ -223,7 +223,7 @@ class Box:
         tail = [("", "  "), ("class:key", "Tab"), ("class:warning", f" {does}")]
         if position and (cells >= 60 or "refused" in position):
             tail.append(("class:muted", f" {glyphs.dot} {position}"))
-        words = [("class:warning class:strong", f"? {self._heading}  ")]
+        words = [("class:warning class:strong", f"? {self._heading(cells)}  ")]
         words += clean_line([("", question.subject[:500])], strict=True)
         return [*clip(words, max(0, cells - line_width(tail)), glyphs.ellipsis), *tail]
 
@@ -250,7 +250,7 @@ class Box:
     def page(self, width: int, is_wrapped: bool) -> Page:
         """Lay the whole question out for a pane."""
         cells = max(1, width - 2)
-        title = [*clean_line([("class:heading", self._heading)]), ("", "  "), *self._risk()]
+        title = [*clean_line([("class:heading", self._heading(cells))]), ("", "  "), *self._risk()]
         return pane_page(
             FixedSheet([clip(title, cells, self._look.glyphs.ellipsis)]),
             *(
@@ -346,14 +346,15 @@ class Box:
         shown = [spot.part for spot, _ in self.scroll.window()] if self._warnings else []
         return [note for part, note in self._warnings if part > shown[-1]]
 
-    @property
-    def _heading(self) -> str:
-        return f" {self._look.glyphs.dot} ".join(filter(None, [self.label(), self.question.title]))
+    def _heading(self, cells: int) -> str:
+        """Return the title after its tab's label, of which a narrow screen shows the number."""
+        label = self.label() if cells >= 60 else self.label().partition(" ")[0]
+        return f" {self._look.glyphs.dot} ".join(filter(None, [label, self.question.title]))
 
     def _title(self, taken: int) -> Line:
         """Return the title, which names the file once the diff's own heading has scrolled away."""
         title, top = (
-            clean_line([("class:strong", self._heading)], strict=True),
+            clean_line([("class:strong", self._heading(self.width))], strict=True),
             self.scroll.top,
         )
         if not (top > (0, 0) and (location := self.scroll.sheet.location(top.part))):

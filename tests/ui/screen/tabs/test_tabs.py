@@ -9,6 +9,7 @@ import pytest
 from agentrepl.agent.session import LocalSession
 from agentrepl.core.config.settings import Settings, UiSettings
 from agentrepl.core.decision import Mode
+from agentrepl.store import index
 from agentrepl.store.log import check_free
 from agentrepl.tools.shell import reaper
 from agentrepl.ui.commands.table import CommandError
@@ -18,8 +19,10 @@ from agentrepl.view.rows.appearance import Appearance
 from tests.support.acp_rig import FakeAgent
 from tests.support.context import until
 from tests.support.dialogs import SHIFT_TAB
+from tests.support.mock_api import MockApi
+from tests.support.pty import in_terminal
 from tests.support.screen import CTRL_C, ENTER, ESC, TAB, mouse, on_screen
-from tests.support.tabs import alt, with_tabs
+from tests.support.tabs import alt, obey, with_tabs
 
 
 @pytest.fixture
@@ -52,7 +55,7 @@ async def test_three_tabs_work_at_once_and_their_questions_share_one_queue(scree
         assert await user.answer("n") == user.number == 2
 
         await user.see("1 write one.txt a b ✓ +2 −0")
-        await user.see("2 write two.txt c  − stopped")
+        await user.see("2 write two.txt c − stopped")
         assert sorted(each.name for each in tmp_path.iterdir()) == ["one.txt", "three.txt"]
         await user.press(alt(1))
         await user.command("/undo")
@@ -118,6 +121,47 @@ async def test_a_tab_is_found_as_it_was_left(screen):
         assert user.number == 3
         await user.press("q", ESC, "2gt", alt(7))
         assert user.number == 2 and "There is no tab 7" in user.text
+
+
+async def test_vi_steps_between_tabs_and_its_dot_repeats_no_switch(screen):
+    async with screen(appearance=Appearance(Settings(ui=UiSettings(editing="vi")))) as user:
+        await user.command("/new")
+        await user.press("a", alt(1), alt(2), "b", ESC, ".")
+        assert (user.number, drafts(user)) == (2, ["", "abb"])
+        await user.press("gt")
+        assert user.number == 1
+
+
+async def test_control_c_in_the_picker_leaves_the_other_tabs_running(screen):
+    async with screen() as user:
+        await user.command("stall")
+        await user.command(f"/new{ENTER}/resume")
+        await user.until(lambda: user.tab.focus.modal)
+        await user.press(CTRL_C)
+        assert not user.tab.focus.modal and not user.running.done()
+
+
+def test_quitting_names_what_still_runs_and_how_to_resume_each(tmp_path):
+    with (
+        MockApi(otherwise=obey) as api,
+        in_terminal("stall", folder=tmp_path, environment=api.environment, size=(200, 30)) as user,
+    ):
+        user.see("Stalling.")
+        user.send(f"/new hello{ENTER}")
+        user.see("2 hello ✓")
+        user.send(CTRL_C, CTRL_C)
+        user.see("1 stall: a turn")
+        user.see_dialog("y stop it")
+        user.send("y")
+        assert user.exit_code() == 0 and user.is_restored
+        ids = {each.title: each.id for each in index.listings()}
+        resume = f"  To resume: cd {tmp_path} && agentrepl -r"
+        assert [line for line in user.lines if line][-4:] == [
+            'agentrepl: "stall", stopped with a turn running:',
+            f"{resume} {ids['stall']}",
+            'agentrepl: "hello":',
+            f"{resume} {ids['hello']}",
+        ]
 
 
 async def test_a_hidden_tab_lays_nothing_out(screen):
@@ -233,7 +277,7 @@ async def test_nine_tabs_fit_a_narrow_screen_and_a_tenth_is_refused(screen):
         await user.command("/rename \x1b[200~日本語 \x1b]0;x\x07 name\x1b[201~")
         for _ in range(9):
             await user.command("/new")
-        assert user.lines[0].split() == list("123456789")
+        assert user.lines[0].split()[:9] == list("123456789")
         assert "There are 9 tabs" in user.text
 
 

@@ -10,7 +10,16 @@ from agentrepl.core.json_data import Json
 from agentrepl.core.text import clean
 from agentrepl.view.export.markdown import escape_inline, fenced, literal, sanitize
 from agentrepl.view.formatters.view import View
-from agentrepl.view.text.blocks import Block, Code, Diff, Failures, Markdown, Text, patch_text
+from agentrepl.view.text.blocks import (
+    Block,
+    Code,
+    Diff,
+    Failures,
+    Markdown,
+    Output,
+    Text,
+    patch_text,
+)
 from agentrepl.view.text.clean import reveal
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import plain
@@ -37,12 +46,13 @@ _STATUSES = {
 
 def describe_call(call: Call, view: View, root: Path) -> Json:
     """Return the fields of a `tool_call`, as the call stands now."""
-    kind = _KINDS.get(call.name, "other")
+    kind, code = _KINDS.get(call.name, "other"), call.facts.exit_code
     return {
         "title": _title(call, view, root, is_command=kind == "execute"),
         "kind": kind,
         "status": _STATUSES.get(call.status, "failed"),
         "rawInput": call.arguments,
+        **({} if code is None else {"rawOutput": {"exit_code": code}}),
         "locations": locations(call.facts.changes, root) or _named_place(view, root),
         "content": list(_content(call, view, root)),
     }
@@ -115,11 +125,12 @@ def _content(call: Call, view: View, root: Path) -> Iterator[Json]:
             yield text_content(fenced(clean(strip_escapes(call.live.tail))))
         return
     changes = list(diffs(call.facts.changes, root))
-    body = [block for block in view.body if not isinstance(block, Diff | Failures)]
-    is_edit = _KINDS.get(call.name) == "edit"  # its body repeats the diff
-    words = [] if is_edit and changes else body
-    outcome = [Text(plain(view.summary)), Text(cause_of(call))]
-    if markdown := as_markdown([*words, *outcome]):
+    body = [block for block in view.body if not isinstance(block, Failures)]
+    if changes:  # the rest of the body repeats them
+        body = [block for block in body if isinstance(block, Output)]
+    is_told = body or (changes and not call.status.is_failure)
+    summary = Text("" if is_told else plain(view.summary))
+    if markdown := as_markdown([*body, summary, Text(cause_of(call))]):
         yield text_content(markdown)
     yield from changes[:_MAX_DIFFS]
     if rest := changes[_MAX_DIFFS:]:

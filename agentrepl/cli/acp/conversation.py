@@ -92,6 +92,8 @@ class EditorConversation:
 
     async def prompt(self, blocks: Sequence[object]) -> str:
         """Run a prompt or a command to its end, and return the stop reason. Raises `RpcError`."""
+        if self._closing:
+            raise RpcError(ErrorCode.NOT_FOUND, "The conversation is closed. Load it.")
         cancelled = asyncio.Event()
         self._prompts.add(cancelled)
         try:

@@ -147,8 +147,9 @@ class Server:
             if all(each.id != name for each in await asyncio.to_thread(_stored, name)):
                 raise RpcError(ErrorCode.NOT_FOUND, f"No conversation has the id {name}.")
             _folder(params)
-            if earlier := self._open.pop(name, None):
-                await earlier.aclose()
+            if name in self._open:
+                await self._open[name].aclose()
+                del self._open[name]
             return await self._start(params, lambda: Log.resume(name), replays=replays)
 
     async def _start(self, params: Json, open_log: Callable[[], Log], *, replays: bool) -> Json:

@@ -90,6 +90,17 @@ async def test_all_but_a_yes_refuses(api, tmp_path, answer, stop):
     assert "deletes keep" in words(asked) and "\u202e" not in asked["title"] + words(asked)
 
 
+async def test_a_failed_command_gives_its_output_its_code_and_its_changes(api, tmp_path):
+    (tmp_path / "old").write_text("bye\n")
+    api.add(bash("rm old; printf '\\033[31m```\\n'; exit 3"), Reply("It failed."))
+    async with editing() as editor:
+        await editor.prompt(session := await editor.new(tmp_path), "go", answers="y")
+    [call] = editor.calls(session)
+    assert (call["status"], call["rawOutput"]) == ("failed", {"exit_code": 3})
+    assert words(call) == "````\n```\n````"
+    assert (call["content"][1]["oldText"], call["content"][1]["newText"]) == ("bye\n", "")
+
+
 async def test_a_call_that_asks_twice_needs_both_answers(api, tmp_path):
     (tmp_path / ".git").mkdir()
     api.add(bash("rm -rf .git"))

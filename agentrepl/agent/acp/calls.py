@@ -38,6 +38,7 @@ _TAKEN |= {"web_fetch", "web_search", "todo_write", "apply_patch"}
 _PATCH_PATH = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.M)
 _GEMINI_FOLDER = re.compile(r"\[in (.+?)\](?= \(| \[background\]$|$)")
 _EXIT_LINE = re.compile(r"\AExit code \d+\n?")
+_FENCED = re.compile(r"(`{3,})[\w+#-]*\n((?:(?!\1).*\n)*+)\1\n?")
 _PADDING = re.compile(r"(?<! ) +$", re.M)
 
 
@@ -185,13 +186,13 @@ class AgentCall:
             return self._terminal.live()
         if self.kind != "execute" or self._profile.title_is_command or not self._text:
             return None
-        capture = Capture(self._new_file)
-        capture.feed(self._text[-LIVE_CHARS:].encode())
-        return LiveOutput(capture.live().tail, len(self._text.splitlines()))
+        capture, text = Capture(self._new_file), _unfenced(self._text)
+        capture.feed(text[-LIVE_CHARS:].encode())
+        return LiveOutput(capture.live().tail, len(text.splitlines()))
 
     def result(self, call: Call) -> Result:
         """Return the result of a call that has ended. It blocks."""
-        text = self._raw_output if isinstance(self._raw_output, str) else self._text
+        text = self._raw_output if isinstance(self._raw_output, str) else _unfenced(self._text)
         text = text or fields.text(self._raw_output, "output")
         is_command, code = call.name == "bash", self._exit_code
         if is_command:
@@ -307,3 +308,8 @@ class AgentCall:
 
 def _only(arguments: Json, *keys: str) -> Json:
     return {key: arguments[key] for key in keys if key in arguments}
+
+
+def _unfenced(text: str) -> str:
+    """Return the inside of text that is one code block, as an agent writes output for an editor."""
+    return found[2] if (found := _FENCED.fullmatch(text)) else text

@@ -76,7 +76,8 @@ def test_our_client_drives_our_agent_and_resumes_it(api, run, file):
     ran = run("--with", "own", "--mode", "edits", "-p", "go", "--output", "json")
     result = json.loads(ran.stdout)
     assert (result["text"], file.read_text()) == ("Done.", "new\n")
-    assert "+new" in run("export", result["conversation"]).stdout
+    exported = run("export", result["conversation"], "--format", "text").stdout
+    assert "new" in exported and "```" not in exported
     ran = run("-r", result["conversation"], "-p", "remove it")
     assert "Blocked bash" in ran.stderr and file.exists()
     assert "Done." in json.dumps(api.requests[-1]["messages"])

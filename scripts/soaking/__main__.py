@@ -11,7 +11,7 @@ It fails, with exit code 1, at the first of these:
                      terminal that was not restored
   refused history    a request that breaks one of the API's rules
   lost event         a prompt, call or result that reaches the mock before it is in the log; a
-                     request whose calls are not the log's, in order, since the last compaction; a
+                     request whose calls are not the log's, in order, less those summarised; a
                      whole response that is asked for again and is not in the log; a file that was
                      written by a call that is not in the log; a turn that ends, on resuming too,
                      with a call that has no result; a line that is changed, damaged or out of

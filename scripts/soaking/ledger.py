@@ -6,6 +6,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +28,11 @@ class _Log:
         self.is_turn_open = False
         self.open_calls: set[str] = set()
         self.faults: list[str] = []
-        # What a request would carry, for the conversation and for each subagent, in stretches
-        # that a compaction ends.
-        self.stretches: list[list[str]] = []
+        # The calls of each response that a request would carry, for the conversation and for each
+        # subagent. A compaction ends a stretch, and the next begins with the responses it kept.
+        self.stretches: list[list[list[str]]] = []
         self.known: set[str] = set()
-        self._current: dict[str | None, list[str]] = {}
+        self._current: dict[str | None, list[list[str]]] = {}
         self._file, self._count = path.open("rb", buffering=0), count
         self._digest, self._rest = hashlib.sha256(), b""
         self._seq = 0
@@ -68,7 +69,8 @@ class _Log:
             self.faults.append(f"event {event['seq']} follows event {self._seq}")
         self._seq, parent = event["seq"], event.get("parent_id")
         if parent not in self._current or event["type"] == "compacted":
-            self._current[parent] = []
+            kept = event.get("kept_responses", 0)
+            self._current[parent] = self._current[parent][-kept:] if kept else []
             self.stretches.append(self._current[parent])
         match event["type"]:
             case "prompt_sent":
@@ -78,8 +80,9 @@ class _Log:
                 calls = [block["id"] for block in event["blocks"] if block["type"] == "tool_use"]
                 self.known.update([event["response_id"], *calls])
                 self.open_calls.update(calls)
-                if event.get("stop_reason") != "interrupted":
-                    self._current[parent] += calls
+                sent = [] if event.get("stop_reason") == "interrupted" else calls
+                if sent or any(block.get("text", "").strip() for block in event["blocks"]):
+                    self._current[parent].append(sent)
             case "call_finished":
                 if event["call_id"] not in self.open_calls:
                     self.faults.append(f"{event['call_id']} has a result and no open call")
@@ -191,7 +194,7 @@ class Ledger:
 
     def _has_stretch(self, calls: list[str]) -> bool:
         stretches = (each for log in self._logs.values() for each in reversed(log.stretches))
-        return any(each[: len(calls)] == calls for each in stretches)
+        return any(list(islice(chain(*each), len(calls))) == calls for each in stretches)
 
 
 def _digest(body: dict[str, Any]) -> str:

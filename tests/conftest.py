@@ -1,5 +1,8 @@
+import gc
+import itertools
 import os
 import signal
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -24,6 +27,36 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
         is_interrupt = number == signal.SIGINT
         signal.signal(number, signal.default_int_handler if is_interrupt else signal.SIG_DFL)
 
+# A version manager's shim takes a tenth of a second to find `python3`, so the real one comes first.
+_folders = os.environ["PATH"].split(os.pathsep)
+if _shims := [at for at, folder in enumerate(_folders) if folder.endswith("/shims")]:
+    _folders.insert(_shims[0], os.path.dirname(os.path.realpath(sys.executable)))
+    os.environ["PATH"] = os.pathsep.join(_folders)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The garbage collector never looks through the tests and all that they import."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
+@pytest.fixture(scope="session")
+def new_folder(tmp_path_factory):
+    """Makes an empty folder. `mktemp` would list all the earlier ones each time."""
+    root, numbers = tmp_path_factory.mktemp("s"), itertools.count()
+
+    def make(name):
+        (folder := root / f"{name}{next(numbers)}").mkdir(mode=0o700)
+        return folder
+
+    return make
+
 
 @pytest.fixture(autouse=True)
 def commands_count_as_quick(monkeypatch):
@@ -39,7 +72,7 @@ def no_mention_of_auto(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def scratch_environment(tmp_path_factory, monkeypatch):
+def scratch_environment(new_folder, monkeypatch):
     """No test sees the real home, its credentials or its settings."""
     for name in list(os.environ):
         if name != "PATH" and not name.startswith("PYTEST"):
@@ -48,7 +81,7 @@ def scratch_environment(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(credentials, "_masked", frozenset())
     monkeypatch.setattr(credentials, "_withheld", frozenset())
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
-    monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("tmp")))
+    monkeypatch.setenv("HOME", str(new_folder("home")))
+    monkeypatch.setenv("TMPDIR", str(new_folder("tmp")))
     monkeypatch.setenv("LANG", "C.UTF-8")
     monkeypatch.setenv("TERM", "xterm-256color")

@@ -1,16 +1,14 @@
 """An added folder counts as the workspace for the policy, the sandbox and undo."""
 
-from contextlib import closing
-
 import pytest
 
 from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.policy import Policy
-from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.tools.shell.bash import Bash
 from agentrepl.undo import scanner
 from tests.agent.test_undoing import Driven, bash, write
+from tests.support.sandbox import skip_without_sandbox
 from tests.support.settings_files import save
 
 
@@ -76,9 +74,7 @@ async def test_one_that_is_too_big_to_snapshot_is_named(folders, monkeypatch):
 
 async def test_the_sandbox_writes_there_but_not_in_its_protected_files(folders, tmp_path):
     root, added = folders
-    with closing(Sandbox(Workspace(root))) as sandbox:
-        if problem := sandbox.problem():
-            pytest.skip(problem)
+    skip_without_sandbox()
     names = "../lib/a", "main", "../lib/.git/config", f"{added}/.envrc", "../../outside"
     save(root / "job", "".join(f"echo new > {name}\n" for name in names) + "mv ../app ../b; true")
     async with Driven(root, Mode.AUTO, added=[added]) as rig:

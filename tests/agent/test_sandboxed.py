@@ -6,11 +6,11 @@ import pytest
 from agentrepl.core.calls import Status
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallConfirming, CallStarted, Noticed, Outcome
-from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from tests.support.agent_rig import User
 from tests.support.context import until
 from tests.support.mock_api import Reply, Use, last_blocks
+from tests.support.sandbox import skip_without_sandbox
 from tests.support.settings_files import save
 
 
@@ -21,11 +21,7 @@ def bash(command):
 @pytest.fixture
 def home(tmp_path):
     """`sh ../job` writes here, which the policy cannot tell beforehand."""
-    sandbox = Sandbox(Workspace(tmp_path))
-    problem = sandbox.problem()
-    sandbox.close()
-    if problem:
-        pytest.skip(problem)
+    skip_without_sandbox()
     save(tmp_path / "job", 'echo x > "$HOME/made"')
     (tmp_path / "sub").mkdir()
     return os.environ["HOME"]

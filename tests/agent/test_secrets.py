@@ -9,15 +9,14 @@ import pytest
 from agentrepl.core.calls import Status
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallFinished
-from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
-from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.policy.secrets.redactor import MARKER
 from tests.support.agent_rig import Rig, User
 from tests.support.claude import claude_model
 from tests.support.context import until
 from tests.support.mock_api import Reply, Use
+from tests.support.sandbox import skip_without_sandbox
 
 OLD, NEW, STASHED = "oldLetters", "newLetters", "stashedLetters"
 TOKEN = "dummy" + "0token" * 4
@@ -86,12 +85,8 @@ def run(start, api):
 
 
 @pytest.fixture
-def sandbox(tmp_path):
-    sandbox = Sandbox(Workspace(tmp_path))
-    problem = sandbox.problem()
-    sandbox.close()
-    if problem:
-        pytest.skip(problem)
+def sandbox():
+    skip_without_sandbox()
 
 
 WITH_HEADERS = [

@@ -23,15 +23,16 @@ from agentrepl.core.events import (
     CallStarted,
     Noticed,
 )
-from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
-from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from agentrepl.undo import objects as objects_module
 from agentrepl.undo import scanner as undo_scanner
 from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.snapshot import Snapshot, compare
 from tests.support.agent_rig import Rig, User
+from tests.support.sandbox import skip_without_sandbox
 
+# A `sleep` that is just starting can miss TERM, and a long one would then use up the grace period.
+WRITES_AND_WAITS = "echo x > a; echo ready; while :; do sleep 0.1; done"
 GIT = "git -c user.name=a -c user.email=a@b -c protocol.file.allow=always"
 BIG = "head -c 11000000 /dev/zero"
 
@@ -268,7 +269,7 @@ async def test_a_command_that_times_out_has_its_changes(project):
 
 async def test_an_interrupt_does_not_wait_for_the_snapshot(project, slow_snapshots):
     slow_snapshots.set()
-    async with project.rig(bash("echo x > a; echo ready; sleep 60")) as rig:
+    async with project.rig(bash(WRITES_AND_WAITS)) as rig:
         rig.agent.submit("go")
         await rig.see(CallPrinted)
         slow_snapshots.clear()
@@ -380,7 +381,7 @@ async def test_an_edit_that_follows_an_interrupt_is_not_the_commands(project, sl
     slow_snapshots.set()
     async with project.rig(
         script=[
-            Reply(calls=[bash("echo x > a; echo ready; sleep 60")]),
+            Reply(calls=[bash(WRITES_AND_WAITS)]),
             Reply(calls=[write("b", "x")]),
             Reply("."),
         ]
@@ -399,7 +400,7 @@ async def test_an_edit_that_follows_an_interrupt_is_not_the_commands(project, sl
 
 async def test_an_undo_that_follows_an_interrupt_is_not_the_commands(project, slow_snapshots):
     slow_snapshots.set()
-    calls = write("b", "x"), bash("echo x > a; echo ready; sleep 60")
+    calls = write("b", "x"), bash(WRITES_AND_WAITS)
     async with project.rig(script=[Reply(calls=[call]) for call in calls]) as rig:
         rig.agent.submit("go")
         await rig.see(CallPrinted)
@@ -416,11 +417,7 @@ async def test_an_undo_that_follows_an_interrupt_is_not_the_commands(project, sl
 
 
 async def test_both_tries_of_a_sandboxed_command_count_and_its_placeholders_do_not(project):
-    sandbox = Sandbox(Workspace(project.root))
-    problem = sandbox.problem()
-    sandbox.close()
-    if problem:
-        pytest.skip(problem)
+    skip_without_sandbox()
     project.sh("""echo 'echo x >> a; echo x > "$HOME/made"' > job""")
     [facts] = await project.run(bash("sh job"), mode=Mode.AUTO, user=User(True))
     assert (project.sides(facts), facts.uncovered) == ({"a": (None, b"x\nx\n")}, "")

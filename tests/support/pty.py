@@ -20,6 +20,8 @@ from pathlib import Path
 
 import pyte
 
+from tests.support.emulator import Emulator
+
 COMMAND = str(Path(sysconfig.get_path("scripts"), "agentrepl"))
 _PATIENCE_SECONDS = 30
 _POLL_SECONDS = 0.02
@@ -28,7 +30,7 @@ _ALTERNATE_SCREEN = 1049
 _LOGIN = "import os, sys; os.login_tty(os.dup(0)); os.execvp(sys.argv[1], sys.argv[1:])"
 
 
-class _Emulator(pyte.Screen):
+class _Emulator(Emulator):
     """Adds the alternate screen, and keeps the private modes that are on by their numbers."""
 
     def __init__(self, width, height):
@@ -72,9 +74,7 @@ class PtyUser:
 
     @property
     def lines(self):
-        rows = (self.screen.buffer[y] for y in range(self.screen.lines))
-        columns = range(self.screen.columns)
-        return ["".join(row[x].data for x in columns).rstrip() for row in rows]
+        return self.screen.lines_of_text
 
     @property
     def text(self):

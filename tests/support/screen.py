@@ -27,6 +27,7 @@ from agentrepl.ui.screen.terminal.output import Terminal
 from agentrepl.ui.screen.window import Window
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.transcript.backlog import Backlog
+from tests.support.emulator import Emulator
 
 ESC, ENTER, TAB, CTRL_C = "\x1b", "\r", "\t", "\x03"
 PAGE_UP, PAGE_DOWN = "\x1b[5~", "\x1b[6~"
@@ -47,7 +48,7 @@ class User:
     """Someone at the terminal."""
 
     def __init__(self, keys, width, height):
-        self.screen = pyte.Screen(width, height)
+        self.screen = Emulator(width, height)
         self.written = []
         self._keys = keys
         self._stream = pyte.Stream(self.screen)
@@ -76,9 +77,7 @@ class User:
 
     @property
     def lines(self):
-        rows = (self.screen.buffer[y] for y in range(self.screen.lines))
-        columns = range(self.screen.columns)
-        return ["".join(row[x].data for x in columns).rstrip() for row in rows]
+        return self.screen.lines_of_text
 
     @property
     def body(self):

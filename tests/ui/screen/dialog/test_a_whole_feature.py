@@ -4,12 +4,11 @@ import pytest
 
 from agentrepl.core.calls import Status
 from agentrepl.core.decision import Mode
-from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import Reply, Use
-from agentrepl.policy.sandbox.bubblewrap import Sandbox
 from tests.support.clock import FakeClock
 from tests.support.desk import shell
 from tests.support.dialogs import Script, run
+from tests.support.sandbox import skip_without_sandbox
 from tests.support.screen import ENTER, TAB, on_screen
 
 PROJECT = """
@@ -29,11 +28,8 @@ def edits(*changes):
 @pytest.mark.parametrize(("mode", "dialogs"), [(Mode.ASK, 4), (Mode.AUTO, 0)])
 async def test_a_feature_costs_few_dialogs_when_a_is_used(tmp_path, mode, dialogs):
     shell(tmp_path, PROJECT)
-    sandbox = Sandbox(Workspace(tmp_path))
-    problem = sandbox.problem() if mode is Mode.AUTO else ""
-    sandbox.close()
-    if problem:
-        pytest.skip(problem)
+    if mode is Mode.AUTO:
+        skip_without_sandbox()
     checks = (
         "python3 -m unittest",
         "make lint",

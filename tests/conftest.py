@@ -3,6 +3,7 @@ import itertools
 import os
 import signal
 import sys
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,7 @@ from agentrepl.agent import snapshot_tracker
 from agentrepl.core import credentials
 from agentrepl.undo import attribution
 from tests.support.closed_port import NO_LOCAL_SERVERS
+from tests.support.warm import forking
 
 settings.register_profile(
     "seeded",
@@ -44,6 +46,12 @@ def pytest_collection():
         gc.freeze()
         gc.set_threshold(20_000)
         gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_starts():
+    with nullcontext() if os.environ.get("COLD_STARTS") else forking():
+        yield
 
 
 @pytest.fixture(scope="session")

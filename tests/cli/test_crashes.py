@@ -14,6 +14,7 @@ from tests.support.mock_api import MockApi, Reply
 from tests.support.pty import in_terminal
 from tests.support.screen import ENTER
 from tests.support.stored import events_in, exchange, path_of, store
+from tests.support.warm import patched
 
 BREAK = """
 from {module} import {owner} as owner
@@ -22,8 +23,6 @@ def broken(*arguments, **more):
     import os
     return 1 / 0 if os.path.exists("break") else sound(*arguments, **more)
 owner.{method} = broken
-from agentrepl.cli import main
-main()
 """
 LOADING = "agentrepl.agent.session LocalSession open"
 TASK = "agentrepl.store export_files check_destination"
@@ -55,7 +54,7 @@ def test_a_crash(tmp_path, name):
             folder=tmp_path,
             environment=api.environment,
             size=(250, 24),
-            command=(sys.executable, "-c", code),
+            command=patched(code),
         ) as user,
     ):
         if keys:

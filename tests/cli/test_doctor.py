@@ -1,7 +1,6 @@
 """`agentrepl doctor`, through the installed command."""
 
 import os
-import subprocess
 
 import pytest
 
@@ -9,6 +8,7 @@ from agentrepl.core.fs.folders import data_folder
 from tests.support.api_fixtures import api
 from tests.support.pty import COMMAND, in_terminal
 from tests.support.settings_files import project_file, save, user_file
+from tests.support.warm import run_to_end
 
 __all__ = ["api"]
 
@@ -19,9 +19,7 @@ KEY = "a-dummy-of-no-known-shape"
 def doctor(tmp_path):
     def run(**environment):
         environment = {**os.environ, **environment}
-        done = subprocess.run(
-            [COMMAND, "doctor"], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
+        done = run_to_end([COMMAND, "doctor"], folder=tmp_path, environment=environment)
         assert (done.stderr, KEY in done.stdout, "report it" in done.stdout) == ("", False, False)
         lines = (line.split(maxsplit=2) for line in done.stdout.splitlines())
         return done.returncode, {name: f"{grade} {text}" for grade, name, text in lines}

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import subprocess
 
 import pytest
 
@@ -12,6 +11,7 @@ from tests.support.api_fixtures import api
 from tests.support.mock_api import Reply, Use
 from tests.support.pty import COMMAND
 from tests.support.settings_files import save
+from tests.support.warm import run_to_end
 
 __all__ = ["api"]
 
@@ -28,7 +28,7 @@ def run(api, tmp_path):
     def run(*arguments):
         (folder := tmp_path / "app").mkdir(exist_ok=True)
         argv = [COMMAND, "-p", "hi", *arguments]
-        done = subprocess.run(argv, cwd=folder, input="", capture_output=True, text=True)
+        done = run_to_end(argv, folder=folder, typed="")
         return done.returncode, done.stdout, done.stderr
 
     return run

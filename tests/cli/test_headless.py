@@ -29,6 +29,9 @@ from agentrepl.agent.session import LocalSession
 from agentrepl.agent.services import AgentSpec, Mode, Workspace
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.tools.registry import BUILT_IN_TOOLS
+from agentrepl.tools.shell import reaper
+
+reaper.GRACE_SECONDS = 0.2
 
 def script(messages):
     text = messages[-1].blocks[-1].text

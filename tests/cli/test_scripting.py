@@ -11,6 +11,7 @@ from tests.support.api_fixtures import api
 from tests.support.mock_api import Gate, HttpError, Reply, Text, Thinking, Use
 from tests.support.pty import COMMAND
 from tests.support.settings_files import save
+from tests.support.warm import run_to_end
 
 __all__ = ["api"]
 
@@ -19,9 +20,9 @@ LIST = Reply(Use("list_dir", {"path": "."}), usage={"input_tokens": 100_000})  #
 
 @pytest.fixture
 def run(api, tmp_path):
-    def run(*arguments, stdin=subprocess.DEVNULL):
+    def run(*arguments, stdin=None):
         argv = [COMMAND, *arguments]
-        done = subprocess.run(argv, cwd=tmp_path, stdin=stdin, capture_output=True, text=True)
+        done = run_to_end(argv, folder=tmp_path, stdin=stdin)
         return done.returncode, done.stdout, done.stderr
 
     return run

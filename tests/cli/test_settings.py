@@ -1,6 +1,5 @@
 """Settings, themes and plugins, from the files to the installed command's screen."""
 
-import subprocess
 import sys
 import tomllib
 
@@ -10,6 +9,7 @@ from tests.support.api_fixtures import api
 from tests.support.mock_api import Reply, Use
 from tests.support.pty import COMMAND, in_terminal
 from tests.support.settings_files import examples, project_file, save, user_file
+from tests.support.warm import run_to_end
 
 __all__ = ["api"]
 
@@ -17,8 +17,7 @@ PLUGIN = examples("extending.md", "python")[0]
 
 
 def run(folder, *arguments, command=(COMMAND,), typed=""):
-    options = {"cwd": folder, "input": typed, "capture_output": True, "text": True, "timeout": 60}
-    return subprocess.run([*command, *arguments], **options)
+    return run_to_end([*command, *arguments], folder=folder, typed=typed)
 
 
 def in_the_folder(_):

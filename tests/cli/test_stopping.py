@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -14,6 +13,7 @@ from tests.support.context import ToolContext, is_alive, until
 from tests.support.mock_api import MockApi, Reply, Use
 from tests.support.pty import in_terminal
 from tests.support.screen import CTRL_C, ENTER
+from tests.support.warm import patched
 
 # The trap prints, and then waits for the test to let it put the file back. The child says that it
 # has started, because one that bash is still forking would miss TERM.
@@ -23,12 +23,7 @@ mv .env aside
 sh -c 'echo $PPID >pid; exec sleep 99'
 """
 # With this, a test passes only if something other than the end of the grace period kills.
-PATIENT_COMMAND = (
-    sys.executable,
-    "-c",
-    "from agentrepl import cli; from agentrepl.tools.shell import reaper\n"
-    "reaper.GRACE_SECONDS = 999; cli.main()",
-)
+PATIENT_COMMAND = patched("from agentrepl.tools.shell import reaper; reaper.GRACE_SECONDS = 999")
 
 
 @pytest.fixture

@@ -1,23 +1,17 @@
 """The installed command, run to its end in a scratch folder."""
 
 import os
-import subprocess
 
 import pytest
 
-from tests.support.pty import COMMAND
+from tests.support.warm import COMMAND, run_to_end
 
 
 @pytest.fixture
 def run(tmp_path):
     def run(*arguments, **environment):
-        return subprocess.run(
-            [COMMAND, *arguments],
-            cwd=tmp_path,
-            env={**os.environ, **environment},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
+        return run_to_end(
+            [COMMAND, *arguments], folder=tmp_path, environment={**os.environ, **environment}
         )
 
     return run

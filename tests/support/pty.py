@@ -10,24 +10,18 @@ import os
 import select
 import signal
 import struct
-import subprocess
-import sys
-import sysconfig
 import termios
 import time
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import pyte
 
 from tests.support.emulator import Emulator
+from tests.support.warm import COMMAND, start
 
-COMMAND = str(Path(sysconfig.get_path("scripts"), "agentrepl"))
 _PATIENCE_SECONDS = 30
 _POLL_SECONDS = 0.02
 _ALTERNATE_SCREEN = 1049
-# A process of its own takes the terminal, because code between fork and exec may deadlock.
-_LOGIN = "import os, sys; os.login_tty(os.dup(0)); os.execvp(sys.argv[1], sys.argv[1:])"
 
 
 class _Emulator(Emulator):
@@ -65,11 +59,12 @@ class PtyUser:
         os.set_blocking(self._master, False)
         self.resize(*size)
         self._first_state = self._state()
-        self.process = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _LOGIN, *command],
-            stdin=self._slave,
-            cwd=folder,
-            env={**os.environ, **environment} if inherits else environment,
+        self.process = start(
+            command,
+            folder=folder,
+            environment={**os.environ, **environment} if inherits else environment,
+            streams=[self._slave] * 3,
+            takes_terminal=True,
         )
 
     @property

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.pty import COMMAND
+from tests.support.warm import run_to_end
 
 TOKEN = "ghp_" + "a1B2" * 9
 
@@ -32,12 +33,8 @@ def log(tmp_path, monkeypatch):
 
 
 def export(*arguments, stdin="", **environment):
-    return subprocess.run(
-        [COMMAND, "export", *arguments],
-        env={**os.environ, **environment},
-        input=stdin,
-        capture_output=True,
-        encoding="utf-8",
+    return run_to_end(
+        [COMMAND, "export", *arguments], environment={**os.environ, **environment}, typed=stdin
     )
 
 

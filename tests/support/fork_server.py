@@ -16,7 +16,7 @@ from contextlib import suppress
 
 _IMPORTED_LATE = ("anyio._backends._asyncio", "h11", "httpcore2", "tomlkit", "tree_sitter_bash")
 # Few runs need these, and their libraries take seconds to import.
-_LEFT_OUT = ("__main__", "claude.connection", "tools.mcp.", "tools.web.")
+_LEFT_OUT = ("__main__", "cli.api", "claude.connection", "tools.mcp.", "tools.web.")
 
 
 def _import_ahead():

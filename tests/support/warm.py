@@ -132,7 +132,7 @@ def start(command, *, folder, environment, streams, takes_terminal=False):
 
 
 class Run:
-    """A run whose output is kept. Its stdin is the one given, or empty, or a pipe with what is `typed`."""
+    """A run whose output is kept. It reads `stdin`, or a pipe with what is `typed`, or nothing."""
 
     def __init__(self, command, *, folder=None, environment=None, typed=None, stdin=None):
         self._outputs = [tempfile.TemporaryFile("w+") for _ in range(2)]  # noqa: SIM115

@@ -20,6 +20,7 @@ from agentrepl.ui.questions.question import (
     Tone,
     with_entry,
 )
+from agentrepl.view.formatters.changes import patch_changes
 from agentrepl.view.formatters.parts import clipped
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.rows.source_text import as_json
@@ -39,10 +40,9 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
     call, command = request.call, request.effects.runs
     view = _BUILT_IN.view(call)
     blocks: list[Block] = [] if command is None else [Code(command, "bash"), *_description(call)]
-    for change in request.changes:
+    patch = call.arguments["input"] if call.name == "apply_patch" and request.run_by else ""
+    for change in (*request.changes, *patch_changes(patch)):
         blocks += headed_diff(change, glyphs)
-    if request.effects.writes and request.run_by and not blocks:
-        blocks += view.body  # a patch, which its formatter has made into diffs
     subject = command or ", ".join(change.path for change in request.changes) or view.subject
     title = "Run Outside the Sandbox" if request.leaves_sandbox else plain(view.title)
     title = "Connect from the Sandbox" if request.effects.connects else title

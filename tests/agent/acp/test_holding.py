@@ -13,7 +13,9 @@ from agentrepl.core.calls import TURN_CHANGES, Status
 from agentrepl.core.config.settings import HookSettings
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallAmended, CallConfirming, Outcome
+from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from agentrepl.ui.questions.approval import about_call
+from agentrepl.view.text.blocks import Diff
 from agentrepl.view.text.glyphs import UNICODE
 from tests.support.acp_rig import AcpRig, FakeAgent
 from tests.support.agent_rig import User
@@ -140,6 +142,24 @@ async def test_a_hook_carries_a_reason_and_an_edited_command(root):
     assert code == 2 and "keep it" in reason and "The user edited your command" in edit
     assert sorted(path.name for path in root.iterdir()) == ["a.txt", "mine"]
     assert rig.calls[1].arguments["command"] == "touch mine"
+
+
+async def test_a_patch_is_shown_by_file_and_judged_by_every_path(root):
+    def patch(call_id, *lines):
+        text = "\n".join(["*** Begin Patch", *lines, "*** End Patch"])
+        return ["hook", call_id, "apply_patch", {"command": text}]
+
+    moving = patch("1", "*** Update File: a.txt", "*** Move to: locked/a.txt", "@" * 2, "-one")
+    fake = FakeAgent([moving, patch("2", "*** Delete File: a.txt", "*** Add File: b", "+new")])
+    permissions = Permissions([RuleEntry("deny", "edit(locked/**)", Origin.USER)])
+    async with AcpRig(
+        fake, root, user=(user := User(False)), quirks=HOOKED, permissions=permissions
+    ) as rig:
+        await rig.ask()
+    assert rig.calls[0].status is Status.BLOCKED
+    blocks = about_call(user.requests[0], UNICODE).blocks
+    shown = [(each.change.path, each.change.kind) for each in blocks if isinstance(each, Diff)]
+    assert shown == [("a.txt", "deleted"), ("b", "created")]
 
 
 async def test_a_hook_that_cannot_reach_us_refuses(root):

@@ -229,6 +229,7 @@ SAMPLES: dict[str, Call] = {
         "bash_output", {"id": "job1"}, output="ready in 377 ms\n", job_id="job1", job_running=True
     ),
     "bash_input": ended("bash_input", {"id": "job1", "text": "y"}, output="ok\n", job_id="job1"),
+    "agent_call": ended("agent_call", {"kind": "search", "title": "'retry' within ./"}),
     "turn_changes": ended(
         "turn_changes", {}, changes=(FileChange("notes.md", kind=ChangeKind.CREATED),)
     ),

@@ -47,6 +47,7 @@ HEADERS = {
     "code_execution": "Run Code | from sympy import primerange … | python · exit 0",
     "code_execution_bash": "Run Code | cat a.csv | bash · exit 1",
     "code_execution_editor": "Write Remote File | /tmp/primes.py | 3 lines",
+    "agent_call": "Search | 'retry' within ./",
     "ask_user": "Question | Which port? | 8080",
     "task": "Task | Find every retry loop | 7 calls",
     "mcp": "Create Issue | owner: acme, repo: shop, title: Retry test is flaky, +1 more | github",

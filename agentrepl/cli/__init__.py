@@ -59,7 +59,13 @@ def run(arguments: Sequence[str]) -> int:
 def _converse(words: list[str]) -> int:
     parser = main_parser()
     end = words.index("--") if "--" in words else len(words)
-    options = parser.parse_intermixed_args(words[:end])
+    options, unknown = parser.parse_known_intermixed_args(words[:end])
+    if unknown:
+        from agentrepl.cli.claude_flags import advice_on
+
+        if advice := advice_on(unknown):
+            raise UsageError(advice)
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if shell := vars(options).pop("completions"):
         from agentrepl.cli.completions import script
 

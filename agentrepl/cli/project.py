@@ -1,10 +1,12 @@
 """This module loads the current folder's settings, and checks them in full."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from attrs import evolve
 
+from agentrepl.core.config.front_matter import split_items
 from agentrepl.core.config.loading import Configuration, load, trust_store
 from agentrepl.core.config.rule_files import ProjectFile
 from agentrepl.core.config.schema import check_choice
@@ -63,11 +65,19 @@ def open_project(
 
 
 def flag_rules(kind: RuleKind, texts: Sequence[str]) -> list[RuleEntry]:
-    """Parse the rules of --allow or --deny. Raises `UsageError`."""
+    """Parse the rules of --allow or --deny, each of which may be a list. Raises `UsageError`."""
+    rules = [rule for text in texts for rule in _listed(text)]
     try:
-        return [RuleEntry(kind, t, Origin.FLAG, parsed=parse_either(t, kind)) for t in texts]
+        return [RuleEntry(kind, t, Origin.FLAG, parsed=parse_either(t, kind)) for t in rules]
     except BadRule as error:
         raise UsageError(f"--{kind}: {error}") from None
+
+
+def _listed(text: str) -> list[str]:
+    """Split `Bash(a),Bash(b)`, which would else pass for one rule that matches nothing."""
+    parts = list(split_items(text, ", "))
+    is_list = parts and all(re.fullmatch(r"[\w*?.-]+(\(.*\))?", part, re.DOTALL) for part in parts)
+    return parts if is_list else [text]
 
 
 def flag_folders(names: Sequence[str]) -> list[Path]:

@@ -97,7 +97,7 @@ def _allow_rules(name: str, pattern: str, roots: RuleRoots) -> list[Rule]:
         if not (host := re.fullmatch(r"domain *: *(\*|(\*\.)?[^*?]+)", pattern)):
             raise Untranslatable("the pattern is domain: and a host, which may start with *.")
         return [parse_rule(f"web_fetch({host[1]})")]
-    if tool not in ("read", "edit"):
+    if tool not in ("read", "edit") and pattern != "*":  # there, that is the whole tool
         raise Untranslatable("Claude Code matches paths only in Read(…) and Edit(…)")
     _check_path(pattern)
     root = roots.slash if pattern.startswith("/") else roots.project

@@ -85,8 +85,11 @@ def test_one_question_covers_all_three_files_and_each_moment_has_its_hook(api, t
         user.until(lambda: heard()[-1]["hook_event_name"] == "Notification")
         user.send("y")
         user.see("Done.")
+        user.see_no("Ctrl-C interrupt")
         enter(user, "/compact the tests")
         user.until(lambda: heard()[-1].get("source") == "compact")
+        user.see("Compacted")
+        user.see_no("Ctrl-C interrupt")  # the hook runs within the turn, and /clear needs that over
         enter(user, "/clear")
         user.until(lambda: heard()[-1].get("source") == "clear")
         user.see_no("Looked.")
@@ -203,3 +206,39 @@ def test_a_value_of_any_shape_stops_no_start(tmp_path, key, value):
     settings(tmp_path, **{key: value})
     trust(tmp_path)
     assert not open_project(folder=tmp_path).permissions.rules.allow
+
+
+def test_its_flags_are_answered_with_ours_and_a_list_of_rules_holds(run, api, tmp_path):
+    done = run("-p", "go", "--allowedTools", "Read", "--output-format=json")
+    assert done.returncode == 2
+    assert "--allowedTools, write --allow" in done.stderr and "write --output:" in done.stderr
+    api.add(Reply(bash("touch a"), bash("mkdir b"), bash("ln -s a c")), Reply("Done."))
+    run("-p", "go", "--mode", "bypass", "--deny", "Bash(touch:*),Bash(mkdir *)")
+    assert [(tmp_path / name).exists() for name in "ab"] == [False, False]
+    assert (tmp_path / "c").is_symlink()
+
+
+def test_servers_get_a_line_each_and_need_not_be_asked_about_again(api, tmp_path):
+    servers = {name: {"command": "touch", "args": [name]} for name in "abcdefgh"}
+    save(tmp_path / ".mcp.json", json.dumps({"mcpServers": servers}, indent=2))
+    save(tmp_path / ".claude/commands/a.md", "---\nallowed-tools: Bash(make)\n---\nGo.")
+    with in_terminal(folder=tmp_path, size=(100, 30)) as user:
+        user.until(lambda: "y trust" in user.text and takes_answers(user, "y trust"))
+        assert '"h": {"command": "touch", "args": ["h"]}' in user.text and "Bash(make)" in user.text
+        assert ".mcp.json (8 servers), .claude (tools of 1 command)" in user.text
+        user.send("d")
+        user.see("/help for keys")
+    configuration = open_project(folder=tmp_path).configuration
+    assert [(f.is_trusted, f.is_refused) for f in configuration.server_files] == [(False, True)]
+    assert not configuration.trust_notices and not (tmp_path / "a").exists()
+
+
+def test_a_star_alone_allows_a_tool_and_a_hook_gets_the_skills_name(run, api, tmp_path):
+    save(tmp_path / ".claude/skills/pdf/SKILL.md", "Fill in forms.")
+    hooks = {"PreToolUse": hook(RECORD, "Skill")}
+    settings(tmp_path, hooks=hooks, permissions={"allow": ["Write(*)"]})
+    trust(tmp_path)
+    writes = Use("write", {"file_path": "src/a", "content": "a"})
+    api.add(Reply(Use("skill", {"name": "pdf"}), writes), Reply("Done."))
+    run("-p", "go")
+    assert heard()[0]["tool_input"]["skill"] == "pdf" and (tmp_path / "src/a").exists()

@@ -72,6 +72,8 @@ def call_fields(call: Call, effects: Effects) -> Json:
         given["file_path"] = str(paths[0])
     if call.name == "task":
         given["subagent_type"] = given.get("agent") or GENERAL.name
+    if call.name == "skill":
+        given["skill"] = given.get("name")
     name = _TOOLS.get(call.name, call.name)
     return {"tool_name": name, "tool_input": given, "tool_use_id": call.id}
 

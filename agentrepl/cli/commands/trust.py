@@ -4,7 +4,9 @@ To put another kind of file behind that question, yield it from `_files`, and ha
 its trust from the `accepted` of `open_project`.
 """
 
+import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from agentrepl.core.config.loading import project_of, trust_store
 from agentrepl.core.config.settings import Layout
 from agentrepl.core.config.trust import Trust
 from agentrepl.core.frozen import frozen
+from agentrepl.core.humanize import plural
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.streams import print_result
 from agentrepl.view.text.clean import reveal
@@ -85,8 +88,10 @@ def _files(project: Project) -> Iterator[_File]:
             record = partial(trust_store().put, project_of(each))
             yield _File(each.path, "settings", text, digest, record, each.path in waiting)
     for servers in configuration.server_files:
-        text, digest = partial(str, servers.text), Trust.of(servers.text).digest
-        yield _File(servers.path, "servers", text, digest, servers.record, not servers.is_trusted)
+        text, digest = partial(_server_lines, servers.text), Trust.of(servers.text).digest
+        is_waiting = not (servers.is_trusted or servers.is_refused)
+        counts = partial(_server_count, servers.text)
+        yield _File(servers.path, "servers", text, digest, servers.record, is_waiting, counts)
     for file in configuration.claude_settings:
         if file.grants.keys and not file.is_outer:
             text = partial(_listing, file, project.workspace.root)
@@ -94,8 +99,32 @@ def _files(project: Project) -> Iterator[_File]:
             is_waiting = file.needs_trust and not file.is_refused
             yield _File(file.path, "claude", text, file.digest, file.record, is_waiting, counts)
     for grants in find_command_grants(project.workspace.root):
-        text = partial(str, grants.text)
-        yield _File(grants.place, "commands", text, grants.digest, grants.record, grants.is_waiting)
+        text, is_waiting = partial(str, grants.text), grants.is_waiting
+        counts = partial(str, f"tools of {plural(len(grants.lines), 'command')}")
+        yield _File(
+            grants.place, "commands", text, grants.digest, grants.record, is_waiting, counts
+        )
+
+
+def _servers_in(text: str) -> dict[str, object]:
+    with suppress(ValueError, RecursionError):
+        match json.loads(text):
+            case {"mcpServers": dict(entries)}:
+                return entries
+    return {}
+
+
+def _server_lines(text: str) -> str:
+    """Give each server of a `.mcp.json` one line, whole, so that the other files stay in sight."""
+    spell = partial(json.dumps, ensure_ascii=False)
+    return (
+        "".join(f"{spell(name)}: {spell(each)}\n" for name, each in _servers_in(text).items())
+        or text
+    )
+
+
+def _server_count(text: str) -> str:
+    return plural(len(_servers_in(text)), "server")
 
 
 def _listing(file: ClaudeSettings, workspace: Path) -> str:

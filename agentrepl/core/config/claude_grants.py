@@ -26,9 +26,10 @@ _NAME_CHARS = 40
 _MAX_ENV_CHARS = 20_000
 _REFUSED_VARIABLES = (
     (
-        r"ANTHROPIC_.*|CLAUDE_(CODE_.*|CONFIG_DIR)|BASH_(DEFAULT|MAX)_.*",
+        r"ANTHROPIC_.*|CLAUDE_CODE_USE_.*",
         "it sets up Claude Code itself; here no such file chooses the server or key",
     ),
+    (r"CLAUDE_(CODE_.*|CONFIG_DIR)|BASH_(DEFAULT|MAX)_.*", "it sets up Claude Code itself"),
     # The policy lets `ls` or `git status` run unasked, and knows what `~` and `cd` mean.
     (
         r"PATH|HOME|USER|TMPDIR|(OLD)?PWD|CDPATH|IFS|ENV|SHELL(OPTS)?|PS\d|GLOB(IGNORE|SORT)|BASH.*"
@@ -136,7 +137,7 @@ def _hooks(table: object) -> Iterator[ClaudeHook | Skipped]:
         for group in as_list(groups):
             for each in _group(_MOMENTS[event], group):
                 if isinstance(each, str):
-                    yield Skipped(f"hooks.{event}", each, event in _GUARD_EVENTS)
+                    yield Skipped(f"a hook in hooks.{event}", each, event in _GUARD_EVENTS)
                 else:
                     yield each
 

@@ -34,7 +34,8 @@ class CommandGrants:
 
     @property
     def text(self) -> str:
-        return "".join(f"{line}\n" for line in self.lines.values())
+        lines = "".join(f"  {line}\n" for line in self.lines.values())
+        return f"Allowed without asking, in that command's turn:\n{lines}"
 
     @property
     def digest(self) -> str:

@@ -54,8 +54,8 @@ class FrontMatter:
             value = value[1:-1]
         return [
             item
-            for part in _split(value, f"{separators}\n")
-            for item in _split(_unquoted(part), separators)
+            for part in split_items(value, f"{separators}\n")
+            for item in split_items(_unquoted(part), separators)
         ]
 
     def switch(self, key: str, *, default: bool) -> bool:
@@ -110,7 +110,7 @@ def _unquoted(value: str) -> str:
     return value
 
 
-def _split(text: str, separators: str) -> Iterator[str]:
+def split_items(text: str, separators: str) -> Iterator[str]:
     """Split at each separator that is outside brackets, and outside an item's own quotes."""
     start, depth, quote = 0, 0, ""
     for at, character in enumerate(text):

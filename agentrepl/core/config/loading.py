@@ -37,6 +37,7 @@ class ServerFile:
     path: Path
     text: str
     is_trusted: bool
+    is_refused: bool = False  # the user has chosen not to be asked about this text again
 
     def record(self, trust: Trust) -> None:
         """Store the user's answer about this file. Raises `UsageError`."""
@@ -202,8 +203,9 @@ def read_server_file(
         return None, (f"Ignored: {shown_path(path, workspace)}, which {error}.",)
     if not text.strip():
         return None, ()
-    if (accepted.get(path) or _server_trust_store().get(folder)).digest == Trust.of(text).digest:
-        return ServerFile(path, text, True), ()
+    trust, digest = accepted.get(path) or _server_trust_store().get(folder), Trust.of(text).digest
+    if digest in (trust.digest, trust.refused):
+        return ServerFile(path, text, trust.digest == digest, trust.digest != digest), ()
     ignored = f"Ignored: the servers in {shown_path(path, workspace)}."
     return ServerFile(path, text, False), (f"{ignored} To trust the file: agentrepl trust",)
 

@@ -69,7 +69,7 @@ _SEVERAL = Matter(
     "",
     "",
     "They can allow and run commands unsandboxed, and send your keys and variables elsewhere.",
-    "Until then, only their looks and their ask and deny rules apply.",
+    "Until then, they allow and run nothing. Their ask and deny rules apply.",
 )
 
 
@@ -86,7 +86,7 @@ def ask_trust(files: Sequence[ShownFile], appearance: Appearance) -> TrustAnswer
             Code(text, MATTERS[kind].language),
         )
     choices = {ALLOW: "trust them", REFUSE: "not now"}
-    if kinds <= {"claude", "commands"}:
+    if "settings" not in kinds:
         choices[TrustAnswer.NEVER.value] = "don't ask again"
     notes = [Note(matter.warning, Tone.WARNING), Note(matter.otherwise)]
     if len(files) > 1:  # some may be out of sight

@@ -1,19 +1,17 @@
 """Keys that come while one conversation gives way to the next mean what they always do."""
 
-import sys
-
 import pytest
 
 from tests.support.mock_api import MockApi, Reply, last_blocks
 from tests.support.pty import in_terminal
 from tests.support.screen import CTRL_C, ENTER, ESC
 from tests.support.stored import exchange, store
+from tests.support.warm import patched
 
 CTRL_J = "\n"
 # The time between two conversations lasts until the test says so.
 SLOW = """
 import asyncio, os, time
-from agentrepl.cli import main
 from agentrepl.cli.conversations import StoredSource
 from agentrepl.store import index
 def slowly(function):
@@ -28,7 +26,6 @@ async def clear(source, clear=StoredSource.clear):
     await asyncio.to_thread(slowly(int))
     await clear(source)
 StoredSource.clear = clear
-main()
 """
 
 
@@ -40,7 +37,7 @@ def api():
 
 def test_keys_between_two_conversations_are_neither_lost_nor_misread(api, tmp_path):
     store(tmp_path, *exchange("the first", "First answer."))
-    between, command = tmp_path / "between", (sys.executable, "-c", SLOW)
+    between, command = tmp_path / "between", patched(SLOW)
 
     def switch(line, *meanwhile):
         user.send(line)
@@ -68,7 +65,7 @@ def test_keys_between_two_conversations_are_neither_lost_nor_misread(api, tmp_pa
 
 def test_lines_between_two_plain_conversations_go_to_the_second(api, tmp_path):
     store(tmp_path, *exchange("the first", "First answer."))
-    between, command = tmp_path / "between", (sys.executable, "-c", SLOW)
+    between, command = tmp_path / "between", patched(SLOW)
     options = {"folder": tmp_path, "environment": api.environment, "command": command}
     with in_terminal("--plain", "-c", **options) as user:
         user.see("Ready.")

@@ -6,10 +6,11 @@ import pytest
 
 from tests.support.history import keep_history
 from tests.support.mock_api import Gate, MockApi, Reply, Text, Use
-from tests.support.pty import COMMAND, in_terminal
+from tests.support.pty import in_terminal
 from tests.support.screen import ENTER, ESC
+from tests.support.warm import patched
 
-AFTER_OUTPUT = ("sh", "-c", 'echo older; printf unended; exec "$0" "$@"', COMMAND)
+AFTER_OUTPUT = patched(r"print('older\nunended', end='', flush=True)")
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from tests.support.mock_api import Gate, MockApi, Reply, Text, Use
 from tests.support.pty import COMMAND, in_terminal
 from tests.support.screen import CTRL_C, ENTER, ESC
 from tests.support.stored import contents_of, exchange, store
+from tests.support.warm import patched
 
 CTRL_D, CTRL_G, CTRL_Z = "\x04", "\x07", "\x1a"
 HAS_KITTY_KEYS = "\x1b[?0u"
@@ -146,7 +147,7 @@ from agentrepl.ui.screen.prompt.draft import Draft
 sound = Draft.{method}
 Draft.{method} = lambda self, *more: sound(self, *more) if self.is_empty else 1 / 0
 """
-    with talking(tmp_path, Reply("Noted."), command=(*after(fault), "earlier")) as user:
+    with talking(tmp_path, Reply("Noted."), command=(*patched(fault), "earlier")) as user:
         user.see("Noted.")
         user.see_no("interrupt")
         user.send("half a thought")
@@ -201,7 +202,7 @@ def test_a_crash_in_the_list_of_conversations_is_reported(tmp_path):
         "from agentrepl.ui.screen.standalone.picker import Picker\n"
         "Picker._accept = lambda *_: 1 / 0"
     )
-    with choosing(tmp_path, (*after(fault), "-r")) as user:
+    with choosing(tmp_path, (*patched(fault), "-r")) as user:
         user.send(ENTER)
         assert user.exit_code() == 1
         assert user.is_restored

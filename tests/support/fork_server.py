@@ -14,14 +14,24 @@ import socket
 import sys
 from contextlib import suppress
 
-_IMPORTED_LATE = ("anyio._backends._asyncio", "h11", "httpcore2", "tomlkit", "tree_sitter_bash")
+_IMPORTED_LATE = (
+    "anyio._backends._asyncio",
+    "h11",
+    "httpcore2",
+    "tomlkit",
+    "tree_sitter",
+    "tree_sitter_bash",
+)
 # Few runs need these, and their libraries take seconds to import.
-_LEFT_OUT = ("__main__", "cli.api", "claude.connection", "tools.mcp.", "tools.web.")
+_LEFT_OUT = ("__main__", "cli.api", "tools.mcp.", "tools.web.")
 
 
 def _import_ahead():
     import agentrepl
+    from agentrepl.core.runtime.lazy_imports import lazily
 
+    with lazily("anthropic"):  # as a screen does, once it has started
+        importlib.import_module("agentrepl.model.providers.claude.connection")
     ours = [module.name for module in pkgutil.walk_packages(agentrepl.__path__, "agentrepl.")]
     for name in (*ours, *_IMPORTED_LATE):
         if not any(part in name for part in _LEFT_OUT):

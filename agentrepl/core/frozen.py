@@ -1,23 +1,85 @@
-"""Provides a quicker `attrs.frozen`, for a program whose start-up makes some 150 such classes.
+"""Provides an `attrs.frozen` that leaves most of its work until a class is first used.
 
-attrs writes and compiles `__eq__`, `__hash__` and `__repr__` for each class, which is three fifths
-of the time that making it takes. These behave alike and need no compiling.
+attrs takes half a millisecond to make a class, mostly to write and compile its methods. Start-up
+defines some 250 of them and uses a fifth. So `frozen` only gives a class its slots. The first use
+has attrs make the rest, on a twin class whose methods are then taken over.
+
+As with `dataclass(slots=True)`, a method cannot call `super()` without arguments.
 """
 
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from types import MemberDescriptorType
+from typing import TYPE_CHECKING, Any, ClassVar, get_origin
 
 import attrs
 
 __all__ = ["frozen"]
 
+_FROM_THE_TWIN = ("__init__", "__attrs_attrs__", "__match_args__", "__getstate__", "__setstate__")
 
-def _frozen(cls: Any = None, *, kw_only: bool = False) -> Any:
-    if cls is None:
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class _Sealed:
+    """Lends the methods by which attrs refuses a change, and knows a frozen class."""
+
+
+def _frozen(written: Any = None, *, kw_only: bool = False) -> Any:
+    if written is None:
         return partial(_frozen, kw_only=kw_only)
-    made = attrs.frozen(cls, kw_only=kw_only, eq=False, repr=False)
-    fields = [each for each in attrs.fields(made) if each.eq]
+    by_attrs = partial(attrs.frozen, written, kw_only=kw_only, eq=False, repr=False)
+    if any(isinstance(each, cached_property) for each in vars(written).values()):
+        return _with_comparisons(by_attrs())  # which gives those their slots
+    made = _with_slots(written)
+    for name in _FROM_THE_TWIN:
+        setattr(made, name, _OnFirstUse(made, name, by_attrs))
+    return made
+
+
+def _with_slots(written: Any) -> Any:
+    """Return a copy of a class that has a slot for each field, and refuses changes."""
+    hints = written.__annotations__
+    fields = [name for name, hint in hints.items() if get_origin(hint) is not ClassVar]
+    inherited = {
+        name
+        for name in fields
+        for base in written.__bases__
+        if isinstance(getattr(base, name, None), MemberDescriptorType)
+    }
+    slots = [name for name in fields if name not in inherited]
+    if not any(base.__weakrefoffset__ for base in written.__bases__):
+        slots.append("__weakref__")
+    dropped = {*fields, "__dict__", "__weakref__"}
+    body = {name: value for name, value in vars(written).items() if name not in dropped} | {
+        "__slots__": tuple(slots),
+        "__qualname__": written.__qualname__,
+        "__setattr__": _Sealed.__setattr__,
+        "__delattr__": _Sealed.__delattr__,
+    }
+    return type(written)(written.__name__, written.__bases__, body)
+
+
+class _OnFirstUse:
+    """Stands for an attribute that attrs makes. Reading any of them completes the class.
+
+    Two threads may both complete it, which does no harm.
+    """
+
+    def __init__(self, made: Any, name: str, make_twin: partial[Any]) -> None:
+        self._made, self._name, self._make_twin = made, name, make_twin
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        twin = self._make_twin()
+        _with_comparisons(self._made, twin)
+        for name in _FROM_THE_TWIN:
+            setattr(self._made, name, vars(twin)[name])
+        found = vars(twin)[self._name]
+        return found.__get__(instance, owner) if callable(found) else found
+
+
+def _with_comparisons(made: Any, twin: Any = None) -> Any:
+    """Add an `__eq__`, `__hash__` and `__repr__` like those of attrs, which need no compiling."""
+    fields = [each for each in attrs.fields(twin or made) if each.eq]
     compared = attrgetter("__class__", *(each.name for each in fields))
     hashed = attrgetter("__class__", *(each.name for each in fields if each.hash is not False))
 

@@ -1,8 +1,16 @@
+import copy
+import inspect
+import pickle
+import subprocess
+import sys
+import weakref
+
 import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentrepl.core.events import Noticed
 from agentrepl.core.frozen import frozen
 
 
@@ -43,3 +51,28 @@ def test_records_compare_hash_and_print_as_those_of_attrs(one, other):
 def test_a_record_cannot_be_changed():
     with pytest.raises(attrs.exceptions.FrozenInstanceError):
         make(OURS, (0, 0, 0, 0)).number = 1
+
+
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        lambda kind: [each.name for each in attrs.fields(kind)],
+        lambda kind: kind.__match_args__,
+        lambda kind: str(inspect.signature(kind)).count(","),
+        lambda kind: repr(copy.copy(kind(number=1, table={}, cache=2))),
+        lambda kind: repr(attrs.evolve(kind(number=1, table={}, cache=2), number=3)),
+        lambda kind: hasattr(kind(number=1, table={}, cache=2), "__dict__"),
+        lambda kind: weakref.ref(kind(number=1, table={}, cache=2))(),
+        lambda kind: type("Plain", (kind,), {})(number=1, table={}, cache=2).number,
+    ],
+)
+@pytest.mark.parametrize("which", [0, 1], ids=["base", "child"])
+def test_a_class_is_whole_however_it_is_first_used(first_use, which):
+    assert first_use(classes(frozen)[which]) == first_use(THEIRS[which])
+
+
+def test_an_event_can_be_unpickled_by_a_program_that_has_made_none():
+    program = "import pickle, sys; print(pickle.load(sys.stdin.buffer))"
+    event = Noticed("Hello.")
+    said = subprocess.check_output([sys.executable, "-c", program], input=pickle.dumps(event))
+    assert said.decode() == f"{event}\n"

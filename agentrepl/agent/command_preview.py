@@ -35,7 +35,7 @@ _SIGNS = {
     r"read-only file system|\bEROFS\b": "it tried to write outside the workspace",
     r"invalid cross-device link|\bEXDEV\b": "it renames a folder, which a preview cannot",
     r"not permitted|permission denied|\bEPERM\b|no new privileges|value too large for defined": (
-        "it was refused something, such as a local socket or another user's file"
+        "it was refused something, such as a local socket, a named pipe or another user's file"
     ),
 }
 _OUTSIDE_FOLDERS = re.compile(r"(?<![\w./-])(/tmp|/var/tmp|/run)/")
@@ -64,7 +64,7 @@ class PreviewService:
             self._problem = await asyncio.to_thread(overlay.problem, self._workspace)
         if self._problem:
             return None
-        # Memory and processor time are not limited, so a fork bomb must wait for the key.
+        # A limit stops a fork bomb only once it has begun, so that must wait for the key.
         is_automatic = self._choice == "auto" and decision.risk < Risk.CRITICAL
         return CommandPreview(judged, environment, self._secrets, is_automatic=is_automatic)
 
@@ -144,6 +144,8 @@ class CommandPreview:
         output = capture.live()
         if not (has_begun and running.exit and layer.has_ended()):
             return Preview(output=output, stop="it could not run")
+        if limit := layer.passed_limit():
+            return Preview(output=output, stop=f"stopped at its limit of {limit}")
         if layer.is_full() or "No space left on device" in output.tail:
             limit = f"{size(overlay.MAX_BYTES)} and {overlay.MAX_FILES:,} files"
             return Preview(output=output, stop=f"it wrote more than its limit of {limit}")

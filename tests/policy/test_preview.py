@@ -14,6 +14,7 @@ import pytest
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.preview import overlay
 from tests.support.previews import (
+    SYSTEM_PYTHON,
     check_previews_are_true,
     preview,
     previews_work,  # noqa: F401
@@ -22,6 +23,7 @@ from tests.support.previews import (
 
 pytestmark = pytest.mark.usefixtures("previews_work")
 PYTHON = os.path.realpath(sys.executable)  # a virtual environment may lie in /tmp, out of sight
+HOLDS_MEMORY = 'import time; held = b"x" * 30_000_000; time.sleep(99)'
 
 
 @pytest.fixture
@@ -40,6 +42,7 @@ async def test_a_preview_changes_nothing_and_shows_what_the_real_run_then_does()
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="the test above ran as such a user")
+@pytest.mark.skipif(not os.path.exists(SYSTEM_PYTHON), reason="that user needs a Python")
 def test_the_same_holds_for_a_user_who_is_not_root():
     with tempfile.TemporaryDirectory(dir="/tmp") as home:
         os.chmod(home, 0o1777)
@@ -145,6 +148,45 @@ async def test_what_it_writes_is_limited(root, monkeypatch):
     for place in ("big", "/tmp/big", "/dev/shm/big"):
         shown = await preview(root, f"head -c 2M /dev/zero 2>/dev/null >{place}")
         assert shown.stop == "it wrote more than its limit of 1 MB and 100,000 files"
+
+
+@pytest.mark.parametrize("place", ["home", "added", "workspace", "elsewhere"])
+async def test_it_cannot_write_to_a_named_pipe_of_ours(root, tmp_path, place):
+    (tmp_path / "added").mkdir()
+    with tempfile.TemporaryDirectory(prefix=".", dir=Path(__file__).parent) as elsewhere:
+        folders = {"home": Path.home(), "added": tmp_path / "added", "workspace": root}
+        os.mkfifo(pipe := folders.get(place, Path(elsewhere)) / "pipe")
+        with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+            own = "mkfifo /tmp/own; echo fine 1<>/tmp/own && echo ran >/dev/stdout"
+            shown = await preview(root, f"echo x 1<>'{pipe}'; {own}", added=[folders["added"]])
+            assert not reader.read()
+    assert shown.output.tail.endswith("ran")
+
+
+@pytest.mark.parametrize(
+    ("command", "limit"),
+    [
+        (f"for _ in 1 2 3; do {PYTHON} -Sc '{HOLDS_MEMORY}' & done", "64 MB of memory"),
+        ("for _ in {1..30}; do setsid sleep 99 & done", "20 processes and threads"),
+    ],
+)
+async def test_memory_and_processes_are_limited_in_sum(root, monkeypatch, command, limit):
+    monkeypatch.setattr(overlay, "MAX_MEMORY_BYTES", 64 << 20)
+    monkeypatch.setattr(overlay, "MAX_PROCESSES", 20)
+    shown = await preview(root, f"kill -INT 1; kill -STOP 1; {command}; sleep 99")
+    assert shown.stop == f"stopped at its limit of {limit}"
+
+
+async def test_signals_work_as_in_a_real_run(root):
+    shown = await preview(root, "yes | head -1; echo ${PIPESTATUS[0]}; kill $$")
+    assert (shown.output.tail, shown.exit_code) == ("y\n141", 143)
+
+
+async def test_a_new_folder_that_ignores_itself_counts_as_ignored(root):
+    command = "mkdir .cache kept; echo '*' >.cache/.gitignore; touch .cache/x kept/x"
+    shown = await preview(root, command + "; printf '*\\n!x' >kept/.gitignore")
+    assert [each.group for each in shown.changes] == [".cache/", ".cache/", "", ""]
+    assert shown.differences([], is_whole=True) == ["kept/.gitignore", "kept/x"]
 
 
 async def test_odd_things_that_it_leaves_are_read_quickly_and_never_followed(root):

@@ -29,6 +29,7 @@ from agentrepl.tools.shell.environment import ShellEnvironment
 from tests.support.judging import policy_for
 
 NOBODY = 65534
+SYSTEM_PYTHON = "/usr/bin/python3"
 _PROJECT = r"""
 mkdir -p src/deep build empty; seq 1 30 >a; seq 5 9 >src/b; echo c >src/deep/c; echo o >build/o
 printf '\0\1\2' >bin; ln -s a link; ln -s src door; echo build/ >.gitignore; echo x >'odd, name'
@@ -151,6 +152,7 @@ async def _check(root, command):
 
 if __name__ == "__main__":
     asyncio.run(check_previews_are_true([0]))  # loads what another user may not be able to read
+    sys._base_executable, sys.base_prefix = SYSTEM_PYTHON, "/usr"  # ours may be in root's home
     os.setgroups([])
     os.setgid(NOBODY)
     os.setuid(NOBODY)

@@ -126,6 +126,8 @@ class ChangeReader:
         if old_folder and names and not group:
             present = [each for each in (".git", ".gitignore") if _entry(old_folder, each)]
             ignores = ignores.entering(old_folder.place, present)
+        elif name and not group and _ignores_itself(new_folder):
+            group = f"{valid_text(name)}/"
         for child in names:
             yield from self._compare(
                 os.path.join(name, child),
@@ -232,6 +234,14 @@ class ChangeReader:
         before, after = (_start_of(each) for each in (old, new))
         self._diff_bytes_left -= len(before) + len(after)
         return diffs.with_diff(change, before, after)
+
+
+def _ignores_itself(folder: _Entry | None) -> bool:
+    """Tell whether a new folder hides from git, as a virtualenv and the caches of tools do."""
+    with contextlib.suppress(OSError):
+        rules = _start_of(_upper_entry(folder, ".gitignore")).splitlines()
+        return b"*" in rules and not any(rule.startswith(b"!") for rule in rules)
+    return False
 
 
 def _start_of(entry: _Entry | None) -> bytes:

@@ -7,6 +7,7 @@ that is closed, even by a crash.
 """
 
 import contextlib
+import inspect
 import os
 import re
 import socket
@@ -18,16 +19,20 @@ from errno import ENOTSUP
 from pathlib import Path
 
 from agentrepl.core.fs.workspace import Workspace, find_program
+from agentrepl.core.humanize import size
+from agentrepl.policy.preview import supervisor
 from agentrepl.policy.preview.syscalls import seccomp_filter
 from agentrepl.policy.sandbox.mounts import Mounts
 
 MAX_BYTES = 512 * 1024 * 1024
 MAX_FILES = 100_000
+MAX_MEMORY_BYTES = 4 * 1024**3  # or half of the machine's
+MAX_PROCESSES = 2000  # threads included
 _START_SECONDS = 10
+_TEMP_FOLDERS = ("/tmp", "/var/tmp")
 _PACKAGES = {"bwrap": "bubblewrap", "unshare": "util-linux", "mount": "util-linux"}
 _PACKAGES |= {"bash": "bash", "mkdir": "coreutils"}
 _BINDS = ("--bind", "--ro-bind", "--ro-bind-try")
-# Our script is the first process, so once it has ended, so has all that the command started.
 _ISOLATION = (
     "--unshare-all",
     "--unshare-user",
@@ -41,6 +46,14 @@ _ISOLATION = (
 _LAUNCH = """
 set -e
 mount=$1 mkdir=$2 scratch=$3 limits=$4 mode=$5 line=$6
+shift 6
+while [ "$1" != -- ]; do
+  "$mount" -n -t tmpfs -o ro preview "$scratch"
+  exec {fd}<"$1" {empty}<"$scratch"
+  "$mount" -n -t overlay -o "userxattr,lowerdir=/proc/self/fd/$fd:/proc/self/fd/$empty" preview "$1"
+  exec {fd}<&- {empty}<&-
+  shift
+done
 "$mount" -n -t tmpfs -o "$limits,mode=700" preview "$scratch"
 "$mkdir" -m "$mode" "$scratch"/{upper,work,tmp,shm}
 : >"$scratch/empty"
@@ -50,15 +63,12 @@ layers="lowerdir=.,upperdir=/proc/self/fd/$fd/upper,workdir=/proc/self/fd/$fd/wo
 exec {fd}<&-
 echo >&"$line"
 read -r <&"$line"
-exec "${@:7}"
+exec "${@:2}"
 """
-# It is confined. The kernel's counters tell of a wish for the network that a program kept quiet.
+# It is confined.
 _RUN = """
-line=$1 preamble=$2 command=$3
-(. "/dev/fd/$preamble"; exec {preamble}<&- {line}<&- "$BASH" --norc -c "$command" bash)
-code=$?
-printf %s "$(</proc/net/snmp)" >&"$line"
-exit "$code"
+preamble=$1 command=$2
+. "/dev/fd/$preamble"; exec {preamble}<&- "$BASH" --norc -c "$command" bash
 """
 _NOT_OWNED = "it cannot write in this workspace: start in a project that you own"
 _TRIAL = "test -w ."
@@ -91,20 +101,27 @@ class Overlay:
             self.fds = line, _, _ = self._their_line.fileno(), rules, script
             mode = f"{workspace.root.stat().st_mode & 0o7777:o}"
             limits = f"size={MAX_BYTES},nr_inodes={MAX_FILES}"
+            mounts = list(_mounts(workspace, scratch, command, hidden))
+            ram_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            self._memory_bytes = min(MAX_MEMORY_BYTES, ram_bytes // 2)
+            writable = (str(workspace.root), *_TEMP_FOLDERS, str(scratch / "tmp"), "/dev", "/proc")
             self.argv = [
                 *(unshare, "--user", "--map-root-user", "--mount"),
                 # With -p, bash takes no code from the environment.
                 *(bash, "--norc", "-pc", _LAUNCH, "preview"),
                 *(mount, mkdir, str(scratch), limits, mode, str(line)),
+                *(*_shown_in_temp(mounts, workspace), "--"),
                 *(bwrap, *_ISOLATION, "--uid", str(os.getuid()), "--gid", str(os.getgid())),
-                *_mounts(workspace, scratch, command, hidden),
+                *mounts,
                 *("--bind", str(scratch / "shm"), "/dev/shm", "--remount-ro", "/dev"),
                 *("--seccomp", str(rules), "--chdir", str(cwd), "--"),
-                *(bash, "--norc", "-pc", _RUN, "preview", str(line), str(script), command),
+                *(_interpreter(), "-ISc", inspect.getsource(supervisor), str(line)),
+                *(str(self._memory_bytes), str(MAX_PROCESSES), *writable, "--"),
+                *(bash, "--norc", "-pc", _RUN, "preview", str(script), command),
             ]
             self._held = held.pop_all()
         self._memory: int | None = None
-        self._counters = b""
+        self._report = b""
 
     def attach(self, pid: int) -> bool:
         """Take hold of the overlay and let the command begin. Return False if the launch failed."""
@@ -127,15 +144,22 @@ class Overlay:
         return room.f_bavail == 0 or room.f_favail == 0
 
     def has_ended(self) -> bool:
-        """Tell whether the command ran to its end. Ask once, when the launcher has exited."""
+        """Tell whether the command ran to its end or to a limit. Ask once, when the launcher has exited."""
         self._line.setblocking(False)
         with contextlib.suppress(OSError):
-            self._counters = self._line.recv(65536)
-        return bool(self._counters)
+            self._report = self._line.recv(65536)
+        return bool(self._report)
+
+    def passed_limit(self) -> str:
+        """Name the limit at which a command that `has_ended` was stopped, if any."""
+        return {
+            supervisor.TOO_MUCH_MEMORY: f"{size(self._memory_bytes)} of memory",
+            supervisor.TOO_MANY_PROCESSES: f"{MAX_PROCESSES:,} processes and threads",
+        }.get(self._report, "")
 
     def wanted_network(self) -> bool:
         """Tell whether a command that `has_ended` sent anything that found no receiver."""
-        rows = [row.split() for row in self._counters.splitlines()]
+        rows = [row.split() for row in self._report.splitlines()]
         counts = {
             names[0] + name: count
             for names, values in zip(rows[::2], rows[1::2], strict=False)
@@ -189,6 +213,10 @@ def _try(overlay: Overlay, workspace: Workspace) -> str:
 def _explained(said: str) -> str:
     if not said:
         return _NOT_OWNED
+    if said == supervisor.NO_LANDLOCK:
+        return (
+            "it takes Landlock: add that to the kernel's lsm= option, or allow it in the container"
+        )
     if re.match(r"mount: .*(wrong fs type|unknown filesystem|nvalid argument)", said):
         return (
             f"no overlay can be laid over this workspace ({said}): it takes Linux 6.6 or later, "
@@ -205,7 +233,9 @@ def _mounts(
     Under the overlay nothing needs protecting, and `git reset --hard` is worth a preview. Whatever
     else the sandbox may let a command write is read-only here.
     """
-    options = Mounts(workspace, scratch, lambda _: None).options([command], hidden)
+    options = Mounts(workspace, scratch, lambda _: None, shown=[Path(sys.base_prefix)]).options(
+        [command], hidden
+    )
     throw_away, at = (str(workspace.root), str(scratch / "tmp")), 0
     while at < len(options):
         option, *paths = options[at : at + 3]
@@ -219,6 +249,23 @@ def _mounts(
             at += 1
 
 
+def _shown_in_temp(mounts: Sequence[str], workspace: Workspace) -> list[str]:
+    """Return the outermost real folders that show within the preview's own temp folders.
+
+    Landlock cannot tell these from the rest. An overlay over each has named pipes of its own.
+    """
+    triples = zip(mounts, mounts[1:], mounts[2:], strict=False)
+    bound = {Path(a) for option, a, b in triples if option == "--ro-bind-try" and a == b}
+    temps = set(map(workspace.resolve, _TEMP_FOLDERS))
+    shown = {path for path in bound if path.is_dir() and not temps.isdisjoint(path.parents)}
+    return sorted(str(path) for path in shown if shown.isdisjoint(path.parents))
+
+
+def _interpreter() -> str:
+    """Return our Python, outside any virtual environment, which the preview may not see."""
+    return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+
+
 def _find(name: str, workspace: Workspace) -> str:
     found = find_program(name, workspace)
     if found is None:
@@ -229,7 +276,7 @@ def _find(name: str, workspace: Workspace) -> str:
 
 def _mount_point(workspace: Workspace) -> Path:
     """Make an empty folder, on which only the launcher sees anything mounted."""
-    for place in map(workspace.resolve, (tempfile.gettempdir(), "/tmp", "/var/tmp")):
+    for place in map(workspace.resolve, (tempfile.gettempdir(), *_TEMP_FOLDERS)):
         if not workspace.contains(place):
             return Path(tempfile.mkdtemp(prefix="agentrepl-preview-", dir=place))
     raise OSError(ENOTSUP, "no temp folder is outside the workspace: set TMPDIR")

@@ -26,10 +26,18 @@ _CLAUDE_FOLDER = ".claude"
 class Mounts:
     """Builds the mounts for one command. `private` holds the folder `tmp` and the file `empty`.
 
-    `hold` keeps a placeholder at a path for as long as the command runs.
+    `hold` keeps a placeholder at a path for as long as the command runs. The `shown` folders can be
+    read even where they lie in a temp folder.
     """
 
-    def __init__(self, workspace: Workspace, private: Path, hold: Callable[[Path], None]) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        private: Path,
+        hold: Callable[[Path], None],
+        shown: Sequence[Path] = (),
+    ) -> None:
+        self._shown = [*map(_real, shown)]
         self._workspace = workspace
         self._private = private
         self._hold = hold
@@ -53,7 +61,7 @@ class Mounts:
         is_repository = (git.common / "objects").is_dir()
         of_git = (repository or git.common, git.common) if is_repository else ()
         beyond = (path for path in of_git if not self._workspace.contains(path))
-        self._lay_out(_real(Path.home()), *_saved_outputs(argv), *beyond)
+        self._lay_out(_real(Path.home()), *_saved_outputs(argv), *beyond, *self._shown)
 
         private = (*home_secrets(), _real(data_folder()), _real(state_folder()))
         secrets = [p for p in private if os.path.exists(p) and not root.is_relative_to(p)]

@@ -149,7 +149,8 @@ def with_failed_write(result: Result, stop: str) -> Result:
     line = f"[The sandbox seems to have stopped {stop}.]"
     advice = "[If that write matters, run that part again with outside_sandbox.]"
     shown = f"{result.shown.rstrip()}\n{line}".lstrip("\n")
-    return evolve(result, text=f"{result.text}\n{line}\n{advice}", output=shown)
+    facts = evolve(result.facts, stopped_write=stop)
+    return evolve(result, text=f"{result.text}\n{line}\n{advice}", output=shown, facts=facts)
 
 
 def with_refused_hosts(result: Result, refusals: Mapping[str, Answer | None]) -> Result:

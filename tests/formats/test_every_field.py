@@ -7,7 +7,7 @@ from typing import get_args
 import attrs
 
 from agentrepl.core.calls import Status
-from agentrepl.core.events import Event
+from agentrepl.core.events import Event, ModelTold, NoteKind
 from agentrepl.store import index, lines
 from agentrepl.store.codec import encode
 from tests.support.released import V1
@@ -77,6 +77,11 @@ def test_the_sample_has_every_durable_event_every_field_and_every_choice():
     stored = [each for each in choices if not (isinstance(each, Status) and each.is_open)]
     used = used_in(tuple(contents_of((SAMPLE / "log.jsonl").read_bytes()).events))
     assert set(map(named, [*RECORDS, *FIELDS, *stored])) - set(map(named, used)) == set()
+
+
+def test_the_sample_has_every_kind_of_note():
+    events = contents_of((SAMPLE / "log.jsonl").read_bytes()).events
+    assert {each.kind for each in events if isinstance(each, ModelTold)} == {"", *NoteKind}
 
 
 def defaults():

@@ -45,7 +45,9 @@ def about_call(request: Request, glyphs: Glyphs) -> Question:
         blocks += headed_diff(change, glyphs)
     subject = command or ", ".join(change.path for change in request.changes) or view.subject
     title = "Run Outside the Sandbox" if request.leaves_sandbox else plain(view.title)
-    title = "Connect from the Sandbox" if request.effects.connects else title
+    if host := request.effects.connects:
+        title, subject = "Connect from the Sandbox", host
+        blocks = [Styled([[("class:strong", host)]]), *_asking_command(call)]
     return Question(
         titled(title, request, glyphs),
         subject,
@@ -60,6 +62,12 @@ def titled(title: str, request: Request, glyphs: Glyphs) -> str:
     """Add to a title the task of the subagent that asks, if one does."""
     task = reveal(clipped(request.task, _TASK_CHARACTERS))
     return f"{title} {glyphs.dot} task: {task}" if task else title
+
+
+def _asking_command(call: Call) -> list[Block]:
+    """Show the running command that wants a connection."""
+    command = call.arguments.get("command")
+    return [Code(command, "bash"), *_description(call)] if isinstance(command, str) else []
 
 
 def _description(call: Call) -> list[Block]:

@@ -15,6 +15,7 @@ from agentrepl.view.text.fragments import Fragment, Line
 from agentrepl.view.text.glyphs import Glyphs
 
 PREVIEW = "p"
+_GAP = Styled([[("", " ")]])
 _LIVE_LINES = 5
 _MAX_LISTED = 300  # of each kind of change
 _MAX_DIFFS = 200
@@ -41,7 +42,7 @@ class PreviewStep:
             return reply is None
         if reply == PREVIEW:
             # Only now may a long command scroll away: an automatic preview must not hide it.
-            self._asked = evolve(self._asked, lead=len(self._asked.blocks))
+            self._asked = evolve(self._asked, lead=len(self._asked.blocks) + 1)
             self._show_live(NO_OUTPUT)
         return reply == PREVIEW
 
@@ -57,11 +58,11 @@ class PreviewStep:
         self._live = live
         heading = _heading([("class:accent", "running")])
         tail = "\n".join(live.tail.split("\n")[-_LIVE_LINES:])
-        blocks = [*self._asked.blocks, heading, *[Output(tail)] * bool(tail)]
+        blocks = [*self._asked.blocks, _GAP, heading, *[Output(tail)] * bool(tail)]
         self.question = evolve(self._asked, blocks=blocks, work=Work("preview", self._run))
 
     def _finish(self, preview: Preview) -> None:
-        blocks = [*self._asked.blocks, *preview_blocks(preview, self._glyphs)]
+        blocks = [*self._asked.blocks, _GAP, *preview_blocks(preview, self._glyphs)]
         shown = evolve(self._asked, blocks=blocks)
         self.question = self._offering(shown) if preview.stop else shown
 
@@ -97,7 +98,7 @@ def preview_blocks(preview: Preview, glyphs: Glyphs) -> list[Block]:
 
 def _heading(words: Line) -> Block:
     closing = ("class:muted", "; nothing has been written")
-    return Styled([[("", " ")], [("class:strong", "preview: "), *words, closing]])
+    return Styled([[("class:strong", "preview: "), *words, closing]])
 
 
 def _output(live: LiveOutput) -> list[Block]:

@@ -29,6 +29,7 @@ from agentrepl.ui.screen.window import Window
 from agentrepl.ui.source import Navigator, TabHost
 
 _SETTLE_SECONDS = 0.6
+_BLOCKING_SETTLE_SECONDS = 3.0
 
 
 def approver_for(tab: Tab) -> DialogApprover:
@@ -158,7 +159,10 @@ class ModeCycler:
         self._labels.mode = mode
         self._console.flash(f"{mode}: {MODES[mode]}")
         self._stop_settling()
-        self._settling = self._dialog.clock.call_later(_SETTLE_SECONDS, self.settle)
+        # Plan lies on the way to auto, and would block the call that waits while its label is read.
+        would_block = mode is Mode.PLAN and self._dialog.box is not None
+        seconds = _BLOCKING_SETTLE_SECONDS if would_block else _SETTLE_SECONDS
+        self._settling = self._dialog.clock.call_later(seconds, self.settle)
 
     def settle(self) -> None:
         """Put the mode that is shown into effect. Bypass is asked about first."""

@@ -179,6 +179,10 @@ def with_marks(view: View, call: Call) -> View:
     if call.is_rerun_outside:
         outside = parts.styled("class:warning", "outside the sandbox")
         view = evolve(view, summary=parts.joined(outside, view.summary))
+    if stopped := call.facts.stopped_write:
+        mark = parts.styled("class:warning", "! write stopped")
+        details = parts.joined(view.details, f"the sandbox seems to have stopped {stopped}")
+        view = evolve(view, summary=parts.joined(mark, view.summary), details=details)
     if unlike := call.facts.unlike_preview:
         mark = parts.styled("class:warning", f"differs from the preview: {unlike}")
         view = evolve(view, summary=parts.joined(mark, view.summary))

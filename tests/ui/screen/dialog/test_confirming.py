@@ -219,7 +219,10 @@ async def test_shift_tab_passes_through_a_mode_without_taking_it(tmp_path):
         await user.press("go", ENTER)
         await user.see("Tab to answer")
         await user.press("x", SHIFT_TAB, SHIFT_TAB)
-        clock.advance(1)
+        clock.advance(2)  # time to read the label, on the way to auto
+        await user.frame()
+        assert user.agent.info.mode is Mode.ASK
+        clock.advance(2)
         await user.see("blocked")
         assert user.agent.info.mode is Mode.PLAN
     assert not list(tmp_path.iterdir())

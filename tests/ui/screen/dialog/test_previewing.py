@@ -43,6 +43,15 @@ async def test_p_shows_the_changes_with_deletions_first_and_y_makes_them(tmp_pat
         assert "differs" not in user.text
 
 
+async def test_on_a_small_screen_the_summary_is_what_shows(tmp_path):
+    call = Use("bash", {"command": "touch a", "description": "make it"})
+    script = Script(Reply(calls=[call]))
+    async with on_screen(model=script, folder=tmp_path, size=(40, 10), preview="manual") as user:
+        await ask(user)
+        await user.press("p")
+        await user.see("exit 0, would change 1")
+
+
 async def test_the_row_says_when_the_real_run_changed_something_else(tmp_path):
     script = Script(run("cat a >b; echo same >c"))
     (tmp_path / "a").write_text("1\n")

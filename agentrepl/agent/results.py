@@ -161,6 +161,7 @@ def with_refused_hosts(result: Result, refusals: Mapping[str, Answer | None]) ->
     )
     reasons = (answer.reason.strip() for answer in refusals.values() if answer)
     note += "".join(f" Their reason: {reason}" for reason in reasons if reason)
+    result = evolve(result, facts=evolve(result.facts, refused_hosts=tuple(refusals)))
     return with_note(result, f"[{note}]")
 
 

@@ -195,6 +195,7 @@ class Facts:
     uncovered: str = ""  # what the call may have changed that undo cannot restore
     unlike_preview: str = ""  # the files that a command changed otherwise than its preview did
     stopped_write: str = ""  # what the sandbox seems to have kept from a command that succeeded
+    refused_hosts: tuple[str, ...] = ()  # that a sandboxed command wanted, each with its port
     awaits_snapshot: bool = False  # so its changes come later, in a `CallAmended`
     hooks: tuple[HookRun, ...] = ()
     checks: tuple[Check, ...] = ()

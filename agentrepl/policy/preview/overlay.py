@@ -144,7 +144,7 @@ class Overlay:
         return room.f_bavail == 0 or room.f_favail == 0
 
     def has_ended(self) -> bool:
-        """Tell whether the command ran to its end or to a limit. Ask once, when the launcher has exited."""
+        """Tell whether the command ended or met a limit. Ask once, after the launcher's exit."""
         self._line.setblocking(False)
         with contextlib.suppress(OSError):
             self._report = self._line.recv(65536)

@@ -1,4 +1,4 @@
-"""Proves that tar, unzip, pip or docker only lists, and runs none of the project's code.
+"""Proves that an archiver, pip or docker only lists, and runs none of the project's code.
 
 These are left out, because the project has a say in what they do: `python -m pip` imports from the
 current folder, `uv pip list` runs the project's interpreter, `npm ls` obeys its `.npmrc`, and
@@ -78,6 +78,19 @@ def _unzip(_program: str, arguments: Sequence[Word], place: WorkingFolder) -> Ac
     return None if re.search(r"[*?\[]", operands[0].text) else reading(operands[:1], place)
 
 
+def _zipinfo(program: str, arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
+    is_short = arguments[0].is_plain and arguments[0].text == "-1"
+    return _unzip(program, [Word("-Z"), *arguments[is_short:]], place)
+
+
+def _gzip(_program: str, arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
+    option, *operands = arguments
+    if not (option.is_plain and re.fullmatch("-v?lv?|--list", option.text) and operands):
+        return None
+    is_file = all(word.is_known and not word.text.startswith("-") for word in operands)
+    return reading(operands, place) if is_file else None
+
+
 def _docker(_program: str, arguments: Sequence[Word], _place: WorkingFolder) -> Act | None:
     for count in (1, 2):
         name = " ".join(word.text if word.is_plain else "?" for word in arguments[:count])
@@ -143,6 +156,8 @@ def _site_folders(python: Path) -> Iterator[Path]:
 _PROVERS: dict[str, Callable[[str, Sequence[Word], WorkingFolder], Act | None]] = {
     "tar": _tar,
     "unzip": _unzip,
+    "zipinfo": _zipinfo,
+    "gzip": _gzip,
     "docker": _docker,
     "pip": _pip,
     "pip3": _pip,

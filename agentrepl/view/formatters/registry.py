@@ -14,12 +14,13 @@ from agentrepl.core.calls import (
     TODO_TOOLS,
     TURN_CHANGES,
     Call,
+    Facts,
     HookRun,
     Permit,
 )
 from agentrepl.core.config.schema import SettingError, nearest, suggest_choice
 from agentrepl.core.config.settings import Opening, ToolSettings, Verbosity
-from agentrepl.core.humanize import plural
+from agentrepl.core.humanize import plural, some_of
 from agentrepl.view.formatters import changes, overrides, parts, read, search, shell, tasks, web
 from agentrepl.view.formatters.default import (
     format_agent_call,
@@ -179,10 +180,7 @@ def with_marks(view: View, call: Call) -> View:
     if call.is_rerun_outside:
         outside = parts.styled("class:warning", "outside the sandbox")
         view = evolve(view, summary=parts.joined(outside, view.summary))
-    if stopped := call.facts.stopped_write:
-        mark = parts.styled("class:warning", "! write stopped")
-        details = parts.joined(view.details, f"the sandbox seems to have stopped {stopped}")
-        view = evolve(view, summary=parts.joined(mark, view.summary), details=details)
+    view = _with_sandbox_stops(view, call.facts)
     if unlike := call.facts.unlike_preview:
         mark = parts.styled("class:warning", f"differs from the preview: {unlike}")
         view = evolve(view, summary=parts.joined(mark, view.summary))
@@ -202,6 +200,18 @@ def with_marks(view: View, call: Call) -> View:
         view = evolve(view, argument=struck, summary=summary, preview=())
     mark = parts.styled("class:badge", "not in context" * call.is_left_out)
     return evolve(view, summary=parts.joined(mark, view.summary)) if call.is_left_out else view
+
+
+def _with_sandbox_stops(view: View, facts: Facts) -> View:
+    """Add what the sandbox kept from a command, whose own output may not say."""
+    if write := facts.stopped_write:
+        mark, detail = "! write stopped", f"the sandbox seems to have stopped {write}"
+    elif hosts := facts.refused_hosts:
+        mark, detail = "! host refused", f"the sandbox refused {some_of(hosts)}"
+    else:
+        return view
+    summary = parts.joined(parts.styled("class:warning", mark), view.summary)
+    return evolve(view, summary=summary, details=parts.joined(view.details, detail))
 
 
 def _hooked(view: View, run: HookRun) -> View:

@@ -25,6 +25,16 @@ async def test_a_write_that_failed_quietly_is_marked_on_the_row(tmp_path):
         assert "! write stopped" in user.lines[user.y_of("$ sh")]
 
 
+async def test_a_host_that_was_refused_is_marked_on_the_row(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        script = Script(run(f"curl -s http://127.0.0.1:{server.getsockname()[1]}/; true"))
+        async with on_screen(model=script, folder=tmp_path, mode=Mode.AUTO) as user:
+            await ask(user)
+            await user.press("n")
+            await user.see("Done.")
+            assert "! host refused" in user.lines[user.y_of("$ curl")]
+
+
 async def test_a_connection_is_asked_about_by_its_host_even_on_a_small_screen(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]

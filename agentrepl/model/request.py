@@ -8,7 +8,6 @@ from attrs import field
 
 from agentrepl.core.blocks import ContentBlock, MediaBlock, TextBlock, ToolResultBlock
 from agentrepl.core.calls import Media
-from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 from agentrepl.model.catalog import BYTES_PER_TOKEN
@@ -59,12 +58,6 @@ class ModelRequest:
     def size(self) -> int:
         """Return the size in bytes."""
         return len(json_bytes([self.system, self.tools])) + size_of(self.messages)
-
-
-def cache_mark(api: ApiSettings) -> Json:
-    """Return the field that asks Claude to cache all up to its place, or none."""
-    ttl = {"ttl": "1h"} if api.cache_ttl == "1h" else {}
-    return {"cache_control": {"type": "ephemeral", **ttl}} if api.caching else {}
 
 
 def size_of(messages: Iterable[Message]) -> int:

@@ -19,8 +19,14 @@ WIRE_WORD = re.compile(
     r"|end_turn|pause_turn|stop_sequence|stop_reason|max_tokens|model_context_window_exceeded"
     r"|\w+_20\d{6}|allowed_callers"
 )
-# A hook's input has Claude Code's fields, which are a format of their own.
-EXCEPTIONS = {("agent/hooks/", "tool_use_id")}
+# A hook's input and the Agent Client Protocol are formats of their own, with some of these words.
+EXCEPTIONS = {
+    ("agent/hooks/", "tool_use_id"),
+    ("agent/acp/", "tool_use_id"),
+    ("agent/acp/", "end_turn"),
+    ("cli/acp/", "end_turn"),
+    ("cli/acp/", "max_tokens"),
+}
 
 
 def wire_words(source):

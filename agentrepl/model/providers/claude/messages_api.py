@@ -21,7 +21,8 @@ from agentrepl.model.catalog import EFFORTS, MAX_OUTPUT_TOKENS, ModelInfo, descr
 from agentrepl.model.history import HistoryRules, message_if_any, without_thinking
 from agentrepl.model.protocol import ModelChoice
 from agentrepl.model.provider import MessageCache
-from agentrepl.model.request import Message, ModelRequest, cache_mark, json_bytes
+from agentrepl.model.providers.cache_mark import cache_mark
+from agentrepl.model.request import Message, ModelRequest, json_bytes
 
 MESSAGES_PATH = "/v1/messages"
 MODELS_PATH = "/v1/models?limit=1000"

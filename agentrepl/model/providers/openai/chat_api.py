@@ -21,9 +21,10 @@ from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub
 from agentrepl.model import deltas
 from agentrepl.model.protocol import ModelChoice, RetryableError
+from agentrepl.model.providers.cache_mark import cache_mark
 from agentrepl.model.providers.openai import encoding
 from agentrepl.model.providers.table import Endpoint, matches
-from agentrepl.model.request import Message, ModelRequest, cache_mark, json_bytes
+from agentrepl.model.request import Message, ModelRequest, json_bytes
 
 _ID_CHARACTERS = 40
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")

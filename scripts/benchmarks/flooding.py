@@ -101,6 +101,11 @@ class RunningCommand:
         while (left := deadline - time.monotonic()) > 0:
             self._read(left)
 
+    def cpu_seconds(self) -> float:
+        """Of all its threads so far, or 0 where that cannot be read finely enough."""
+        clock = ~self._process.pid << 3 | 2  # as Linux's clock_getcpuclockid gives
+        return time.clock_gettime(clock) if sys.platform == "linux" else 0.0
+
     def megabytes(self) -> float:
         pid = self._process.pid
         if sys.platform == "linux":

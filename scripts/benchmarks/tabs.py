@@ -8,6 +8,7 @@ from statistics import median, quantiles
 
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.flooding import RunningCommand
+from scripts.benchmarks.rig import Cost
 from scripts.benchmarks.streaming import SECTION
 from tests.support.mock_api import Gate, MockApi, Reply, Text
 
@@ -56,11 +57,9 @@ def _figures(home: Path) -> list[Figure]:
         finally:
             command.close()
     return [
-        Figure("key echo with 8 tabs streaming, p95 (wall)", quantiles(echoes, n=20)[-1], under=8),
-        Figure("  median (wall)", median(echoes)),
-        Figure("  a switch of tabs, median (wall)", median(switches), under=10),
-        Figure("  a switch of tabs, p95 (wall)", quantiles(switches, n=20)[-1]),
-        Figure("  deltas a second, in all", rate, ""),
+        *_centiles("key echo with 8 tabs streaming", echoes, under=8),
+        *_centiles("a switch between them", switches, under=10),
+        Figure("deltas a second meanwhile, in all", rate, ""),
         Figure("an idle tab, after one exchange", megabytes, "MB", under=5),
     ]
 
@@ -80,15 +79,34 @@ def _open_tabs(command: RunningCommand) -> float:
     for mark in _MARKS:
         command.type("/new hello\r" if sizes else "hello\r")
         command.wait_for(f"{mark}.")
-        command.pause(0.5 if sizes else 4)  # the first also loads what all of them share
-        sizes.append(command.megabytes())
+        # The first also loads, in the background, what all of them share.
+        sizes.append(_settled_megabytes(command, 0.3 if sizes else 3))
     return (sizes[-1] - sizes[0]) / (len(sizes) - 1)
 
 
-def _time(command: RunningCommand, keys: str, awaited: str) -> float:
+def _settled_megabytes(command: RunningCommand, quiet_seconds: float) -> float:
+    before = 0.0
+    while (now := command.megabytes()) > before + 0.1:
+        before = now
+        command.pause(quiet_seconds)
+    return now
+
+
+def _time(command: RunningCommand, keys: str, awaited: str) -> Cost:
     command.pause(_KEY_SECONDS)
     command.forget()
-    began = time.perf_counter()
+    cpu, wall = command.cpu_seconds(), time.perf_counter()
     command.type(keys)
     command.wait_for(awaited)
-    return (time.perf_counter() - began) * 1000
+    return Cost((command.cpu_seconds() - cpu) * 1000, (time.perf_counter() - wall) * 1000)
+
+
+def _centiles(what: str, costs: list[Cost], under: float) -> list[Figure]:
+    """The CPU is all that the command used meanwhile, which a busy machine changes far less."""
+    wall, cpu = [each.wall for each in costs], [each.cpu for each in costs]
+    return [
+        Figure(f"{what}, p95 (wall)", quantiles(wall, n=20)[-1], under=under),
+        Figure("  median (wall)", median(wall)),
+        *[Figure("  p95 (CPU)", quantiles(cpu, n=20)[-1])] * any(cpu),
+        *[Figure("  median (CPU)", median(cpu))] * any(cpu),
+    ]

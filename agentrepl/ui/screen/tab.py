@@ -30,7 +30,7 @@ from agentrepl.view.rows.outline import Outline
 from agentrepl.view.rows.page_cache import PageCache
 from agentrepl.view.text.sheet import Look
 from agentrepl.view.transcript.activity import Activity
-from agentrepl.view.transcript.items import Prompt, Row
+from agentrepl.view.transcript.items import Prompt
 
 _NAME_CHARACTERS = 200
 
@@ -105,7 +105,6 @@ class Tab:
         self.on_close = Callbacks()
         self.is_alone: Callable[[], bool] = lambda: True
         self._is_closed = self._is_passed_through = False
-        self._size: tuple[object, tuple[int, int] | None] = None, None  # with what it was made from
         self._painter = painter
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -121,20 +120,6 @@ class Tab:
         first = next(iter(self.transcript.prompts), None)
         prompt = first.text if isinstance(first, Prompt) else "new"
         return (self.transcript.title or prompt)[:_NAME_CHARACTERS]
-
-    def change_size(self) -> tuple[int, int] | None:
-        """Return the lines added and removed by its calls that are not undone, if any."""
-        transcript = self.transcript
-        if transcript.changers and self._size[0] != (
-            source := (len(transcript.changers), transcript.amendments)
-        ):
-            from agentrepl.view.transcript.standing import standing_changes  # no first frame's
-
-            rows = (each for each in transcript.changers if isinstance(each, Row))
-            changes = [each for each in standing_changes(rows) if not each.is_uncertain]
-            size = sum(each.added for each in changes), sum(each.removed for each in changes)
-            self._size = source, size if changes else None
-        return self._size[1]
 
     def hide(self) -> None:
         """Park the question that is open, so that no key or timer can answer it unseen."""

@@ -1,9 +1,13 @@
 """`TabLine` draws the top line, which names each tab and says how its work stands."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from attrs import define
 
 from agentrepl.core.calls import Status
 from agentrepl.core.events import Outcome
@@ -14,6 +18,7 @@ from agentrepl.view.text.cells import clip, line_width
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Fragment, Line, plain
 from agentrepl.view.text.glyphs import Glyphs
+from agentrepl.view.transcript.items import Row
 
 _NAME_CELLS = 20
 _SPINNER = "\0"  # stands for the spinner's frame, so that one layout serves them all
@@ -30,6 +35,13 @@ class _Entry(NamedTuple):
     state: _State
     size: tuple[int, int] | None  # lines added and removed
     is_shown: bool
+
+
+@define
+class _ChangeSize:
+    lines: tuple[int, int] | None = None  # added and removed
+    counted_at: tuple[int, int] = (0, 0)  # the transcript's changers and amendments
+    is_counting: bool = False
 
 
 class _Detail(NamedTuple):
@@ -51,6 +63,7 @@ class TabLine:
         self._tabs = tabs
         self._glyphs = glyphs
         self._painter = painter
+        self._sizes: WeakKeyDictionary[Tab, _ChangeSize] = WeakKeyDictionary()
         self._ends: Sequence[int] = ()  # of each tab's cells, as last drawn
 
     @property
@@ -73,8 +86,7 @@ class TabLine:
         if not self.height:
             return []
         entries = tuple(
-            _Entry(tab.name, self._state(tab), tab.change_size(), tab.is_shown)
-            for tab in self._tabs
+            _Entry(tab.name, self._state(tab), self._size(tab), tab.is_shown) for tab in self._tabs
         )
         line, self._ends = _lay_out(entries, width, self._glyphs)
         now = time.time()
@@ -87,6 +99,26 @@ class TabLine:
             " " * (width > self._ends[-1]) + self._glyphs.rule * (width - self._ends[-1] - 1),
         )
         return [clip([*line, rule], width, self._glyphs.ellipsis)]
+
+    def _size(self, tab: Tab) -> tuple[int, int] | None:
+        """Return what a tab's changes came to when last counted, and count again if need be."""
+        size, transcript = self._sizes.setdefault(tab, _ChangeSize()), tab.transcript
+        now = len(transcript.changers), transcript.amendments
+        if transcript.changers and size.counted_at != now and not size.is_counting:
+            size.counted_at, size.is_counting = now, True
+            tab.start(self._count(tab, size))
+        return size.lines
+
+    async def _count(self, tab: Tab, size: _ChangeSize) -> None:
+        # The first frame needs neither of these.
+        from agentrepl.view.transcript.net_changes import net_changes
+        from agentrepl.view.transcript.standing import standing_changes
+
+        made = standing_changes(each for each in tab.transcript.changers if isinstance(each, Row))
+        net = await asyncio.to_thread(net_changes, [each for each in made if not each.is_uncertain])
+        lines = sum(each.added for each in net), sum(each.removed for each in net)
+        size.lines, size.is_counting = lines if net else None, False
+        self._painter.soon()
 
     def _state(self, tab: Tab) -> _State:
         marks, outcome = self._glyphs.statuses, tab.activity.outcome

@@ -13,11 +13,9 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPress
 from prompt_toolkit.keys import Keys
 
 from agentrepl.ui.screen.app import build_app
-from agentrepl.ui.screen.dialog.dialog import Dialog
 from agentrepl.ui.screen.dialog.queue import QuestionQueue
 from agentrepl.ui.screen.footer.bars import Bars
 from agentrepl.ui.screen.footer.footer import Footer
-from agentrepl.ui.screen.input.focus import Focus
 from agentrepl.ui.screen.input.key_router import KeyRouter
 from agentrepl.ui.screen.input.keyboard import Keyboard
 from agentrepl.ui.screen.input.keys import Count, Keymap
@@ -98,14 +96,6 @@ class Window:
     @property
     def screen(self) -> Screen:
         return self._screens[self.tab]
-
-    @property
-    def focus(self) -> Focus:
-        return self.tab.focus
-
-    @property
-    def dialog(self) -> Dialog:
-        return self.tab.dialog
 
     def show(self, tab: Tab) -> None:
         """Put a tab on the screen. If its session has loaded, it gets the keys from now on."""

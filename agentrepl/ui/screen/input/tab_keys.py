@@ -20,8 +20,9 @@ class TabKeys:
     def table(self) -> Table:
         window = self._window
 
-        def has_others() -> bool:
-            return len(window.tabs) > 1
+        def applies() -> bool:
+            """With one tab they are left to editing, but a dialog must not take their Esc."""
+            return len(window.tabs) > 1 or self._tab.focus.current is Scope.DIALOG
 
         does = "next or previous tab; 2gt, tab 2"
         reading = [
@@ -30,7 +31,7 @@ class TabKeys:
         ]
         return {
             Scope.ANYWHERE: [
-                Key(f"tab_{n}", (f"alt-{n}",), "that tab", partial(self._go, n), when=has_others)
+                Key(f"tab_{n}", (f"alt-{n}",), "that tab", partial(self._go, n), when=applies)
                 for n in range(1, 10)
             ],
             Scope.PROMPT: [

@@ -45,7 +45,7 @@ async def test_a_feature_costs_few_dialogs_when_a_is_used(tmp_path, mode, dialog
     )
     asked = []
     async with on_screen(model=script, folder=tmp_path, mode=mode) as user:
-        dialog = user.window.dialog
+        dialog = user.tab.dialog
         dialog.clock = FakeClock()
         await user.press("go", ENTER)
         while True:

@@ -108,7 +108,7 @@ async def test_a_long_command_gives_way_to_its_preview_only_at_the_key(tmp_path,
     async with on_screen(model=script, folder=tmp_path, preview=setting) as user:
         await ask(user)
         await user.press(*"p" * (setting == "manual"))
-        await user.until(lambda: not user.window.dialog.box.question.work)
+        await user.until(lambda: not user.tab.dialog.box.question.work)
         await user.frame()
         assert ("! the real run may differ: it changes" in user.text) is (setting == "manual")
         assert ("│ touch ~/a" in user.text) is (setting == "auto")

@@ -69,6 +69,8 @@ async def test_three_tabs_work_at_once_and_their_questions_share_one_queue(scree
 async def test_a_stray_tab_key_answers_nothing_and_the_words_go_home(screen, tmp_path):
     async with screen() as user:
         await user.command("$ touch made")
+        await user.see("Tab to answer")
+        await user.press(TAB, alt(2), TAB)
         await user.command("/new")
         await user.see("Tab to go there")
         await user.press("say ", TAB)
@@ -162,6 +164,14 @@ def test_quitting_names_what_still_runs_and_how_to_resume_each(tmp_path):
             'agentrepl: "hello":',
             f"{resume} {ids['hello']}",
         ]
+
+
+async def test_the_size_of_a_tab_is_what_its_changes_come_to(screen):
+    async with screen(mode="edits") as user:
+        await user.command("/new write a.txt one two")
+        await user.see("✓ +2 −0")
+        await user.command("write a.txt one 2 3")
+        await user.until(lambda: "✓ +3 −0" in user.lines[0])
 
 
 async def test_a_hidden_tab_lays_nothing_out(screen):

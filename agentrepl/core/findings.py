@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from agentrepl.core.regex import lazy_regex
+
 REVIEWER = "review"  # the subagent's name
 FINDINGS_FORMAT = """\
 Give each finding a line of its own, with the path from the workspace and the line as it is now:
@@ -11,7 +13,7 @@ If there are none, say so."""
 
 _MAX_FINDINGS = 100
 # Models dress the place up as code or in bold, number the list, or give a range of lines.
-_FINDING = re.compile(
+_FINDING = lazy_regex(
     r"(?:[-*] +|\d+[.)] +)?[*`]*(?P<path>[^\s:*`][^:*`]{0,300}):(?P<line>\d{1,9})(?:[-\u2013:]\d+)?"
     r"(?:[*`]*:[*`]* |[*`]* [-\u2013\u2014] |[*`]+ )(?P<text>.+)"
 )

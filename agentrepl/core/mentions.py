@@ -3,19 +3,21 @@
 import re
 from collections.abc import Iterator
 
+from agentrepl.core.regex import lazy_regex
+
 # Chinese and Japanese put no space before a name, nor after the punctuation that ends it.
 _WIDE = r"\u3000-\u9fff\uac00-\ud7af\uff00-\uffef"
-_MENTION = re.compile(
+_MENTION = lazy_regex(
     rf'(?<![^\s(\[*{_WIDE}])@(?:"([^"\n\0]{{1,1024}})"([:#][L\d-]+)?'
     rf'|((?:\\ |(?!(?<=[{_WIDE}])@)[^\s"\0]){{1,1024}}))'
 )
-_WIDE_PUNCTUATION = re.compile(
+_WIDE_PUNCTUATION = lazy_regex(
     r"[\u3001\u3002\u300d\u300f\u3011\uff01\uff09\uff0c\uff1a\uff1b\uff1f]"
 )
-_UP_TO_EXTENSION = re.compile(r".*\.[!-~]+")
-_RANGE = re.compile(r"(.+)(?::|#L?)(\d{1,9})(?:-L?(\d{1,9}))?")
+_UP_TO_EXTENSION = lazy_regex(r".*\.[!-~]+")
+_RANGE = lazy_regex(r"(.+)(?::|#L?)(\d{1,9})(?:-L?(\d{1,9}))?")
 _PUNCTUATION = ".,;:!?)]}'`*"
-_CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]+`", re.MULTILINE | re.DOTALL)
+_CODE = lazy_regex(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]+`", re.MULTILINE | re.DOTALL)
 
 LineRange = tuple[int, int]
 

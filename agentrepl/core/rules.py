@@ -10,11 +10,12 @@ from attrs import evolve, field
 
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import folded
+from agentrepl.core.regex import lazy_regex
 
-_SHAPE = re.compile(r"([\w*?.-]+)(?:\((.*)\))?", re.DOTALL)
+_SHAPE = lazy_regex(r"([\w*?.-]+)(?:\((.*)\))?", re.DOTALL)
 _QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
-_TOKEN = re.compile(rf"""(?:{_QUOTED}|[^\s'"\\])+""", re.DOTALL)
-_HOST = re.compile(r"[\w*?.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*")
+_TOKEN = lazy_regex(rf"""(?:{_QUOTED}|[^\s'"\\])+""", re.DOTALL)
+_HOST = lazy_regex(r"[\w*?.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*")
 _SET = r"\[[!^]?+([^\]/]+)\]"
 MAX_CHARACTERS = 10_000
 PATH_TOOLS = ("read", "write", "edit", "multi_edit", "grep", "glob", "list_dir", "skill")

@@ -14,6 +14,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from agentrepl.core.frozen import frozen
+from agentrepl.core.regex import lazy_regex
 from agentrepl.core.text import scrub
 from agentrepl.model.protocol import (
     ContainerGone,
@@ -62,13 +63,13 @@ _SPENT_CODES = ("spend_limit_reached", "insufficient_quota")
 _SIZE_CODES = {"exceed_context_size_error", "context_length_exceeded"}
 _MEDIA_CODES = {"image_dimensions_too_large", "media_processing_failed", "invalid_image_format"}
 
-_ABOUT_SIZE = re.compile(
+_ABOUT_SIZE = lazy_regex(
     r"too long|context[ _](size|window|length|limit)|model token limit|maximum prompt length"
     r"|maximum number of tokens|reduce the length",
     re.IGNORECASE,
 )
 # Each server's words for its window, and for the size of the prompt that did not fit.
-_WINDOW = re.compile(
+_WINDOW = lazy_regex(
     r"(?:tokens > |available context size \(|maximum (?:context|prompt) length (?:is|of) "
     r"|model token limit: |number of tokens allowed \(|context limit: \d+ \+ \d+ > )(\d{1,9})"
 )
@@ -78,30 +79,30 @@ _PROMPT_SIZES = (
     re.compile(r"(?:resulted in|requested:?(?: about)?|contains|context limit:) (\d{1,9})"),
     re.compile(r"token count \((\d{1,9})"),
 )
-_OUTPUT_LIMIT = re.compile(
+_OUTPUT_LIMIT = lazy_regex(
     r"(?<!\+ )max_\w*tokens\W+(?:\d+ > |is too large: \d+\. This model supports at most |is \[1, "
     r"|must be less than or equal to `?)(\d{1,9})"
 )
 # LiteLLM answers 400 to both. Without a database, it can look up no key but its master key.
 _STATUS_OF_WORDS = {"Invalid model name": 404, "(No connected db)": 401}
-_SERVER_TOOL = re.compile(r"(web)[ _](search)|(code)[ _](execution)", re.IGNORECASE)
-_SWITCHED_OFF = re.compile(
+_SERVER_TOOL = lazy_regex(r"(web)[ _](search)|(code)[ _](execution)", re.IGNORECASE)
+_SWITCHED_OFF = lazy_regex(
     r"(not|n't) (\w+ )?(enabled|support|available|allow|permit|match)|disabled|unsupported|\boff\b",
     re.IGNORECASE,
 )
-_ABOUT_MEDIA = re.compile(r"\b(images?|image_url|pdfs?|document|pages)\b", re.IGNORECASE)
-_NO_SIGHT = re.compile(
+_ABOUT_MEDIA = lazy_regex(r"\b(images?|image_url|pdfs?|document|pages)\b", re.IGNORECASE)
+_NO_SIGHT = lazy_regex(
     r"image input is not supported|support (image|vision|multimodal)|not a multimodal model"
     r"|required for image input",
     re.IGNORECASE,
 )
-_BLOCK_PATH = re.compile(r"messages\.(\d{1,9})\.content\.(\d{1,9})")
-_ABOUT_THINKING = re.compile(
+_BLOCK_PATH = lazy_regex(r"messages\.(\d{1,9})\.content\.(\d{1,9})")
+_ABOUT_THINKING = lazy_regex(
     r"different conversation|signature|thinking\W* blocks?|encrypted[ _]content", re.IGNORECASE
 )
-_ABOUT_SCHEMA = re.compile(r"schema|parameters", re.IGNORECASE)
-_TOOL_POSITION = re.compile(r"(?:function_declarations|tools(?!\[0\]\.function_d))[.\[](\d{1,4})")
-_TOOL_NAME = re.compile(r"(?:function|tool) ['\"`]([\w-]+)['\"`]", re.IGNORECASE)
+_ABOUT_SCHEMA = lazy_regex(r"schema|parameters", re.IGNORECASE)
+_TOOL_POSITION = lazy_regex(r"(?:function_declarations|tools(?!\[0\]\.function_d))[.\[](\d{1,4})")
+_TOOL_NAME = lazy_regex(r"(?:function|tool) ['\"`]([\w-]+)['\"`]", re.IGNORECASE)
 
 
 @frozen

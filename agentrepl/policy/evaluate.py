@@ -16,6 +16,7 @@ from agentrepl.core.addresses import describe_private, literal_addresses
 from agentrepl.core.decision import Mode, Risk, Verdict
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.regex import lazy_regex
 from agentrepl.core.rules import MAX_CHARACTERS, NAME_TOOLS, NETWORK, Rule, Rules
 from agentrepl.policy import paths
 from agentrepl.policy.matching import (
@@ -41,7 +42,7 @@ _TOOLS = (
 )
 _PYTHON = r"(\S*/)?python[\d.]*"
 # The start of a command that may be followed by anything. What is not here is proposed exactly.
-_WIDE = re.compile(
+_WIDE = lazy_regex(
     rf"""(
       (?:(?:uv|poetry|pdm|pipenv)\ run\ |(?:bundle|pnpm)\ exec\ |npx\ |bunx\ )?
       (?: (?:\S*/)?(?:{_TOOLS})

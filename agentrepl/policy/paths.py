@@ -9,6 +9,7 @@ from agentrepl.core.config.discovery import CLAUDE_FILES, rule_files
 from agentrepl.core.fs.encodings import read_or_empty
 from agentrepl.core.fs.folders import config_folder, data_folder, mcp_tokens_folder, state_folder
 from agentrepl.core.fs.workspace import Workspace, folded
+from agentrepl.core.regex import lazy_regex
 
 PROTECTED_NAMES = (".git", ".agentrepl")  # at any depth
 _START_UP_NAMES = (
@@ -36,7 +37,7 @@ _SECRET_VARIABLES = (
     *("ANTHROPIC_CONFIG_DIR", "ANTHROPIC_IDENTITY_TOKEN_FILE"),
     *("AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS"),
 )
-_SECRET_NAME = re.compile(
+_SECRET_NAME = lazy_regex(
     r"""
     (?!.*\.(example|sample|template|dist|defaults?|pub|md|ts|js|py)$)
     (?!(.*[._-])?(example|sample|template)\.tfvars(\.json)?$)
@@ -56,10 +57,10 @@ _SECRET_NAME = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 # Google names a service account's key after its project, so only the content tells.
-_KEY_FILE = re.compile(rb'"type"\s*:\s*"(service_account|authorized_user)"')
-_KEY_FIELD = re.compile(rb'"(private_key|refresh_token)"\s*:')
+_KEY_FILE = lazy_regex(rb'"type"\s*:\s*"(service_account|authorized_user)"')
+_KEY_FIELD = lazy_regex(rb'"(private_key|refresh_token)"\s*:')
 _MAX_KEY_FILE_BYTES = 8192
-_PROCESS_SECRET = re.compile(r"/proc/.+/(environ|mem|cmdline)")
+_PROCESS_SECRET = lazy_regex(r"/proc/.+/(environ|mem|cmdline)")
 _SECRET_ENDINGS = ("/.aws/credentials", "/.kube/config", "/.docker/config.json")
 _DATA_VOLUME = "/system/volumes/data/"  # macOS has /Users here too, with no link to resolve
 _GUARDED_NAMES = frozenset((*PROTECTED_NAMES, *_START_UP_NAMES))

@@ -14,6 +14,7 @@ from attrs import define, evolve
 
 from agentrepl.core.fs.encodings import read_or_empty
 from agentrepl.core.fs.ignore_rules import Ignores, common_folder, git_folder
+from agentrepl.core.regex import lazy_regex
 
 _STAT_BYTES = 40
 _IS_EXTENDED = 0x40
@@ -22,12 +23,12 @@ MAX_FILE_BYTES = 10 * 1024 * 1024
 
 _SOURCES = (".git", ".gitignore", ".ignore")
 # Nearly every test run writes these, and nobody wants them back.
-_CACHE = re.compile(
+_CACHE = lazy_regex(
     r"__pycache__|\.\w+_cache|\.hypothesis|\.DS_Store|\.coverage(\..*)?|\.eslintcache"
     r"|.*\.(py[co]|tsbuildinfo|sw[op])"
 )
 # What an install or a build makes again. It is saved only for a command that names it.
-_REGENERABLE = re.compile(
+_REGENERABLE = lazy_regex(
     r"node_modules|bower_components|jspm_packages|vendor|Pods|deps|\.?venv.*|\.tox|\.nox|\.direnv"
     r"|\.eggs|.*\.egg-info|\.yarn|\.pnpm-store|\.gradle|\.terraform|\.dart_tool|\.stack-work"
     r"|_?\.?build|dist(-newstyle)?|target|obj|cmake-build-.*|DerivedData|_site|htmlcov|coverage"
@@ -36,7 +37,7 @@ _REGENERABLE = re.compile(
 )
 _REGENERABLE_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta", "CMakeCache.txt")
 
-_COMMIT = re.compile(rb"(?m)^\w+ (\w{7})[^\t\n]*\t(?:commit|cherry-pick|revert|am)\b")
+_COMMIT = lazy_regex(rb"(?m)^\w+ (\w{7})[^\t\n]*\t(?:commit|cherry-pick|revert|am)\b")
 
 
 class GitIndex:

@@ -10,18 +10,19 @@ from agentrepl.core.config.command_trust import is_trusted
 from agentrepl.core.config.markdown_files import UnusableFile
 from agentrepl.core.findings import REVIEWER
 from agentrepl.core.frozen import frozen
+from agentrepl.core.regex import lazy_regex
 from agentrepl.tools.tasks import GENERAL_SUBAGENT
 
 _DESCRIPTION_CHARACTERS = 1024
 _NOT_FOR_MODEL, _FOR_USER = "disable-model-invocation", "user-invocable"
 _UNENFORCED_KEYS = ("tools", "hooks", "permission-mode")
 # "$1.50" and "$10" are prices.
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = lazy_regex(
     r"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d{1,3})\]|(?P<digit>\d)(?!\d|[.,]\d)"
     r"|\{(?P<variable>CLAUDE_[A-Z_]+)\}|(?P<name>[A-Za-z_]\w*))",
     re.ASCII,
 )
-_SHELL_LINE = re.compile(
+_SHELL_LINE = lazy_regex(
     r"^[ \t]*```![ \t]*\n(.*?)(?:\n[ \t]*```[ \t]*$|\Z)|(?<!\S)!`([^`\n]+)`",
     re.MULTILINE | re.DOTALL,
 )

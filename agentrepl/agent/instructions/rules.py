@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from agentrepl.agent.instructions.sources import SourceFile, SourceReader
 from agentrepl.core.config.markdown_files import UnusableFile
 from agentrepl.core.frozen import frozen
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 _MAX_PATTERNS = 1000
 _MAX_PATTERN_CHARACTERS = 1000
@@ -71,13 +73,14 @@ def _patterns(written: list[str]) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=2048)
-def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(filter(_is_valid, patterns), backend="simple")
+def _compiled(patterns: tuple[str, ...]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec  # which takes 15 ms
 
+    def is_valid(pattern: str) -> bool:
+        try:
+            GitIgnoreSpec.from_lines([pattern], backend="simple")
+        except (ValueError, re.error):
+            return False  # it matches nothing, as in git
+        return True
 
-def _is_valid(pattern: str) -> bool:
-    try:
-        GitIgnoreSpec.from_lines([pattern], backend="simple")
-    except (ValueError, re.error):
-        return False  # it matches nothing, as in git
-    return True
+    return GitIgnoreSpec.from_lines(filter(is_valid, patterns), backend="simple")

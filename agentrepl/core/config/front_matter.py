@@ -12,13 +12,14 @@ from agentrepl.core.config.markdown_files import UnusableFile
 from agentrepl.core.config.schema import nearest
 from agentrepl.core.config.settings import Effort
 from agentrepl.core.frozen import frozen
+from agentrepl.core.regex import lazy_regex
 
-_BLOCK = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-_ENTRY = re.compile(r"([\w.-]+)[ \t]*:(.*)")
-_EXAMPLE = re.compile(r"(Context|Examples?|[Uu]ser|[Aa]ssistant|[Cc]ommentary):")
-_FOLDED = re.compile(r"^[>|][+-]?\d?(\s|$)")
-_COMMENT = re.compile(r"(^|\s)#.*")
-_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+') #.*""")  # and then a comment
+_BLOCK = lazy_regex(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_ENTRY = lazy_regex(r"([\w.-]+)[ \t]*:(.*)")
+_EXAMPLE = lazy_regex(r"(Context|Examples?|[Uu]ser|[Aa]ssistant|[Cc]ommentary):")
+_FOLDED = lazy_regex(r"^[>|][+-]?\d?(\s|$)")
+_COMMENT = lazy_regex(r"(^|\s)#.*")
+_QUOTED = lazy_regex(r"""("(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+') #.*""")  # and then a comment
 _PROSE_KEYS = ("description", "argument-hint")  # in which "fix #12" is meant as it is written
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "n", "off", "0"), False

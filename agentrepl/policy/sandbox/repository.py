@@ -5,7 +5,6 @@ can make git read other settings later. So code that git would start needs conse
 """
 
 import os
-import re
 import shutil
 import subprocess
 import time
@@ -17,6 +16,7 @@ from attrs import evolve
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.encodings import read_or_empty
 from agentrepl.core.fs.workspace import Workspace, find_program
+from agentrepl.core.regex import lazy_regex
 from agentrepl.policy.git_status import Repository, root_above
 from agentrepl.policy.shell.acts import Act, ActKind
 
@@ -31,11 +31,11 @@ _HOOKS = {
     **dict.fromkeys(("commit", "merge", "cherry-pick", "revert"), _HOOKS_OF_COMMITS),
     **dict.fromkeys(("switch", "checkout", "restore"), ("post-checkout",)),
 }
-_NAMES_A_PROGRAM = re.compile(
+_NAMES_A_PROGRAM = lazy_regex(
     r"filter\..*\.(clean|smudge|process)|merge\..*\.driver|core\.fsmonitor|hook\..*\.command"
     r"|diff\.(.*\.textconv)|trailer\..*\.(cmd|command)"
 )
-_KNOWN_PROGRAM = re.compile(r"|true|false|git-lfs [\w %-]+")
+_KNOWN_PROGRAM = lazy_regex(r"|true|false|git-lfs [\w %-]+")
 _STARTED_BY_NAME = ("env", "bash", "sh", "git", "git-lfs", "gpg", "ssh-keygen")
 # With the whole tree out of reach, the others would stop half way.
 _SPARE_THE_TREE = ("add", "commit", "branch", "tag")

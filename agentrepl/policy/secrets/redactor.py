@@ -18,25 +18,26 @@ from agentrepl.core.calls import FileChange, Hit, Result
 from agentrepl.core.escapes import without_colours
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import encodings
+from agentrepl.core.regex import lazy_regex
 from agentrepl.policy.paths import is_secret
 from agentrepl.policy.secrets.guarded_files import MAX_FILE_BYTES
 from agentrepl.policy.secrets.values import SecretValues, mask_url_credentials
 
-_HEADER = re.compile(r"(?P<margin>[|/\\_*. -]*?)diff --(?:git|cc|combined) (?P<names>.+)")
-_NAME = re.compile(r"(?:---|\+\+\+|(?:rename|copy) (?:from|to)) (.+?)\t?")
-_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@|@@@+ [-+\d, ]+ @@@+")
-_COMMIT = re.compile(r"[|/\\_*. -]*?commit [0-9a-f]{7,}\b")
-_SETTING = re.compile(r"""[ \t]*+(?:export )?["']?[\w.-]{1,80}+["']?[ \t]*+[=:][ \t]*+(?=[^=])""")
+_HEADER = lazy_regex(r"(?P<margin>[|/\\_*. -]*?)diff --(?:git|cc|combined) (?P<names>.+)")
+_NAME = lazy_regex(r"(?:---|\+\+\+|(?:rename|copy) (?:from|to)) (.+?)\t?")
+_HUNK = lazy_regex(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@|@@@+ [-+\d, ]+ @@@+")
+_COMMIT = lazy_regex(r"[|/\\_*. -]*?commit [0-9a-f]{7,}\b")
+_SETTING = lazy_regex(r"""[ \t]*+(?:export )?["']?[\w.-]{1,80}+["']?[ \t]*+[=:][ \t]*+(?=[^=])""")
 _UNCOUNTED = sys.maxsize
 
-MARKER = re.compile(r"\[withheld:[0-9a-f]{8}\]")
+MARKER = lazy_regex(r"\[withheld:[0-9a-f]{8}\]")
 
 _MAX_NAMED = 5
 _END_CHARS = 8  # a shorter line says too little to be known by
-_LINE_NUMBER = re.compile(r"\d+\t")
+_LINE_NUMBER = lazy_regex(r"\d+\t")
 _IN_URL = "credentials in a URL"
 # A denied build folder holds copies of the code, whose lines must still show in a traceback.
-CODE_FILE = re.compile(
+CODE_FILE = lazy_regex(
     r".*\.(py[ic]?|[cm]?[jt]sx?|map|rs|go|rb|java|kt|[ch](pp)?|cs|php|sh|css|html)"
 )
 

@@ -15,6 +15,7 @@ from agentrepl.core.fs import ignore_rules
 from agentrepl.core.fs.encodings import read_or_empty
 from agentrepl.core.fs.folders import mcp_tokens_folder
 from agentrepl.core.masking import MASK, mask
+from agentrepl.core.regex import lazy_regex
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.policy.git_status import root_above
 from agentrepl.policy.paths import is_secret
@@ -35,12 +36,12 @@ from agentrepl.policy.shell.interpreter import analyze_command
 
 _MAX_SOURCES = 500
 _MAX_SOURCE_BYTES = 8 * 1024 * 1024
-_SHOWS_PATCH = re.compile(r"-[a-zA-Z]*[puULc].*|--(patch|unified|cc|word-diff|color-words).*")
-_LOSES_HEADERS = re.compile(
+_SHOWS_PATCH = lazy_regex(r"-[a-zA-Z]*[puULc].*|--(patch|unified|cc|word-diff|color-words).*")
+_LOSES_HEADERS = lazy_regex(
     r"(?<!\|)\|(?!\||\s*(?:head|cat)(?:\s+-n?\s*\d+)?\s*(?:$|[;&|]))|\$\(|`"
 )
-_FOUND_LINE = re.compile(r"(?P<name>[^:\s]{1,1000}?)(?::\d+:|-\d+-|:)(?=.)")
-_OBJECT_ID = re.compile(r"[0-9a-f]{4,64}")
+_FOUND_LINE = lazy_regex(r"(?P<name>[^:\s]{1,1000}?)(?::\d+:|-\d+-|:)(?=.)")
+_OBJECT_ID = lazy_regex(r"[0-9a-f]{4,64}")
 
 
 class SecretRegistry:

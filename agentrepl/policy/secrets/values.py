@@ -11,37 +11,38 @@ from urllib.parse import unquote
 from attrs import Factory, define
 
 from agentrepl.core.credentials import is_masked
+from agentrepl.core.regex import lazy_regex
 
 _URL_PART = r"(?:[\w.~!*+=&-]|%[0-9A-Fa-f]{2})"
-_USER_INFO = re.compile(
+_USER_INFO = lazy_regex(
     rf"://(?P<user>{_URL_PART}{{0,2000}}+(?:@[\w.-]{{1,100}}+(?=:))?)"
     rf"(?::(?P<password>{_URL_PART}(?:{_URL_PART}|[$@^#]){{0,2000}})?)?@(?=[\w\[$\x7b])"
 )
-_QUERY = re.compile(
+_QUERY = lazy_regex(
     r"[?&](?i:[\w-]{0,20}(?:token|secret|password|signature)|api[_-]?key|key|sig)="
     rf"(?P<value>(?:(?!&){_URL_PART}){{8,4000}}+)"
 )
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = lazy_regex(
     r"""(?<![\w.-])(?P<name>[\w.-]{1,100}+)["']?[ \t]*+[=:][ \t]*+"""
     r"""(?:"(?P<double>(?:[^"\\\n]|\\.)*+)"|'(?P<single>[^'\n]*+)'|(?P<bare>[^\s"'\[{]\S*+))"""
 )
-_SPACED = re.compile(r"(?i)\b(password|basic|bearer)[ \t]++([^\s\"'=:]\S*+)")  # .netrc, headers
-_SECRET_NAME = re.compile(
+_SPACED = lazy_regex(r"(?i)\b(password|basic|bearer)[ \t]++([^\s\"'=:]\S*+)")  # .netrc, headers
+_SECRET_NAME = lazy_regex(
     r"(?i)secret|passw(?:or)?d|passphrase|credential|(?:token|key|key-data)(?:_?\d+)?$"
     r"|(?:^|[_.-])(?:pass|pw|pwd|auth|salt|pat)$"
 )
-_PUBLIC_NAME = re.compile(
+_PUBLIC_NAME = lazy_regex(
     r"(?i)publi[cs]|(?:^|cache_|sort_|partition_|primary_|storage_|project_|s3_)key$"
     r"|[_-](?:file|path|dir|name|ur[il]|type|helper|region|backend|provider|store|manager|host"
     r"|algorithm|hasher|user|version|project|bucket|header|prefix|ttl|timeout|expir\w+)$"
 )
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = lazy_regex(
     r"(?i)(?:my|your|the|some|test|db)?[_-]?(?:pass(?:w(?:or)?d)?|pwd?|secret|token|(?:api_?)?key)"
     r"|your[_-].*|.*[_-]here|change[_-]?(?:me|it|this)|x-oauth-basic|x+|\*+|\.+|foo|bar|baz|test"
     r"|example|default|postgres|mysql|redis|guest|admin|root|true|false|none|null|required"
     r"|(?:[$<{]|\.{0,2}/(?![^/]*+$)[a-z_.-]++/|~/).*|\w++://.*|.{0,2}"
 )
-_OPAQUE = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+=-]{24,}+|[0-9a-f]{32,}+")
+_OPAQUE = lazy_regex(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+=-]{24,}+|[0-9a-f]{32,}+")
 _MIN_WORD_CHARS = 6
 _MIN_VALUE_CHARS = 8
 _LONG_VALUE_CHARS = 16

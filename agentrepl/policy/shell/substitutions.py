@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from agentrepl.core.fs.encodings import read_or_empty
+from agentrepl.core.regex import lazy_regex
 from agentrepl.policy.shell.syntax import Substitution
 
 # Stands for a commit's id, or for nothing if git fails. No command or file name can hold it.
@@ -15,11 +16,11 @@ COMMIT = "\ud801"
 
 _REF = r"[\w@][\w@/.~^-]*"
 # Not a branch's or a tag's name, which a cloned repository could make look like an option.
-_PRINTS_COMMIT = re.compile(rf"git (merge-base {_REF} {_REF}|rev-parse( --short)? HEAD)")
-_RANGE = re.compile(
+_PRINTS_COMMIT = lazy_regex(rf"git (merge-base {_REF} {_REF}|rev-parse( --short)? HEAD)")
+_RANGE = lazy_regex(
     rf"{COMMIT}[~^\d]*(\.\.\.?[\w{COMMIT}][\w/~^-]*|:\w[\w./-]*)?|\w[\w/~^-]*\.\.\.?{COMMIT}"
 )
-_MOVES_THE_TOP = re.compile(rb"(?im)\bworktree(config)?\s*=|\bbare\b(?!\s*=\s*false)|\[include")
+_MOVES_THE_TOP = lazy_regex(rb"(?im)\bworktree(config)?\s*=|\bbare\b(?!\s*=\s*false)|\[include")
 _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_CEILING_DIRECTORIES")
 _MAX_CONFIG_BYTES = 1 << 20
 

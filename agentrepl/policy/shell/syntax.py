@@ -7,21 +7,22 @@ from typing import Literal
 from attrs import Factory, define
 
 from agentrepl.core.frozen import frozen
+from agentrepl.core.regex import lazy_regex
 
 MAX_WORDS = 2_000  # of one command, since judging it can take their square
 
 
 UNPARSED = "cannot be parsed with certainty"
-_PLAIN = re.compile(r"""[^ \t\n;&|<>()'"\\$`]+""")
-_QUOTED = re.compile(r"""[^"\\$`]+""")
-_NAME = re.compile(r"\$([A-Za-z_]\w*|[\d?$!#@*-])", re.ASCII)
+_PLAIN = lazy_regex(r"""[^ \t\n;&|<>()'"\\$`]+""")
+_QUOTED = lazy_regex(r"""[^"\\$`]+""")
+_NAME = lazy_regex(r"\$([A-Za-z_]\w*|[\d?$!#@*-])", re.ASCII)
 # Offsets, subscripts, `!name` and `@P` are left out: each can run what a variable holds.
-_BRACED = re.compile(
+_BRACED = lazy_regex(
     r"""\$\{(\#?)(\w+)((?:\[(?:\d+|@)\])?(?:(?::?[-+]|[#%/^,])[^$`'"\\{}()\n]*)?)\}""", re.ASCII
 )
-_SUM = re.compile(r"\$\(\([\d +*/%-]+\)\)")
-_ANSI = re.compile(r"\$'((?:[^'\\]|\\[^c])*)'")
-_BACKTICKS = re.compile(r"`[^`\\]*`")
+_SUM = lazy_regex(r"\$\(\([\d +*/%-]+\)\)")
+_ANSI = lazy_regex(r"\$'((?:[^'\\]|\\[^c])*)'")
+_BACKTICKS = lazy_regex(r"`[^`\\]*`")
 
 
 class Unproven(Exception):

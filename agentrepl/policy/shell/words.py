@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from agentrepl.core.frozen import frozen
+from agentrepl.core.regex import lazy_regex
 from agentrepl.policy.shell.substitutions import COMMIT, value_of
 from agentrepl.policy.shell.syntax import Piece, RawWord, Substitution, TextPiece, Variable
 from agentrepl.policy.trees import Tree
@@ -19,24 +20,24 @@ _MAX_ENTRIES = 20_000
 _HIDE = {ord(char): 0xD800 + ord(char) for char in "*?[]{},~=:!^-"}
 _EMPTY = "\ud800"
 _SHOW = {**{hidden: code for code, hidden in _HIDE.items()}, ord(_EMPTY): None}
-_GLOB = re.compile(r"[*?]|\[.+\]", re.DOTALL)
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*|[1-9]?\d\.\.[1-9]?\d)\}")
-_OF_THE_PROCESS = re.compile(r"/(proc[/.]+(self|thread-self)|dev[/.]+(fd|std(in|out|err)))(/|$)")
+_GLOB = lazy_regex(r"[*?]|\[.+\]", re.DOTALL)
+_BRACES = lazy_regex(r"\{([^{}]*,[^{}]*|[1-9]?\d\.\.[1-9]?\d)\}")
+_OF_THE_PROCESS = lazy_regex(r"/(proc[/.]+(self|thread-self)|dev[/.]+(fd|std(in|out|err)))(/|$)")
 
 
-_INERT = re.compile(
+_INERT = lazy_regex(
     r"(CI|NO_COLOR|FORCE_COLOR|CLICOLOR|TERM|COLUMNS|LINES|NODE_ENV|RUST_BACKTRACE|RUST_LOG|DEBUG"
     r"|PYTHON(UNBUFFERED|DONTWRITEBYTECODE|HASHSEED)|GIT_TERMINAL_PROMPT)=[\w.,:*=-]*"
     r"|TZ=[\w+-]+(/\w+)?|(LANG|LC_[A-Z]+)=(C|POSIX|\w+\.(UTF-8|utf8))"
     r"|(GIT_)?PAGER=(cat)?|(GIT_)?EDITOR=true"
 )
-_OF_THE_SHELL = re.compile(
+_OF_THE_SHELL = lazy_regex(
     r"(BASH|COMP|HIST|LC_|LD_|DYLD_|GIT_|PS\d|OPT|TEXTDOMAIN|READLINE|MAIL|EPOCH|GLOB).*"
     r"|.*(PATH|IGNORE|RANDOM|PWD|OPTS|UID)|IFS|HOME|ENV|LANG|SECONDS|LINENO|TMPDIR|TMOUT|SHLVL|_"
     r"|POSIXLY_CORRECT|FUNCNEST|FUNCNAME|PPID|GROUPS|DIRSTACK|PIPESTATUS|PROMPT_COMMAND|REPLY"
 )
-_SECRET = re.compile("KEY|TOKEN|SECRET|PASS|CRED|AUTH|_URL|_DSN")
-_PUBLIC = re.compile(
+_SECRET = lazy_regex("KEY|TOKEN|SECRET|PASS|CRED|AUTH|_URL|_DSN")
+_PUBLIC = lazy_regex(
     r"HOME|PWD|OLDPWD|USER|LOGNAME|SHELL|TERM|COLORTERM|TERM_PROGRAM|LANG|LC_\w+|TMPDIR|EDITOR|TZ"
     r"|\w*PATH|\w+_HOME|VIRTUAL_ENV|CONDA_PREFIX|NODE_ENV|CI|HOSTNAME|COLUMNS|LINES|SHLVL|_"
 )

@@ -12,6 +12,7 @@ from heapq import nlargest
 
 from agentrepl.core.calls import Hunk
 from agentrepl.core.humanize import plural
+from agentrepl.core.regex import lazy_regex
 from agentrepl.core.text import valid_text
 
 MAX_LINE_CHARS = 2000
@@ -22,9 +23,9 @@ _MAX_COMPARED_LINES = 300
 _MAX_OUTLINE_ENTRIES = 80
 _MAX_REPEATS = 50  # a line that occurs more often says nothing about where a block is
 _LEAST_LIKENESS = 0.6
-_WORD = re.compile(r"\w+")
-_HEADING = re.compile(r"#{1,6} .{1,100}")
-_DEFINITION = re.compile(
+_WORD = lazy_regex(r"\w+")
+_HEADING = lazy_regex(r"#{1,6} .{1,100}")
+_DEFINITION = lazy_regex(
     r"[ \t]{0,16}(?:(?:export|default|public|private|protected|internal|static|abstract|final|"
     r"async|unsafe|pub(?:\(\w+\))?) ){0,4}"
     r"(?:(?:def|class|function\*?|func|fun|fn|struct|enum|interface|trait|impl|module|namespace)"

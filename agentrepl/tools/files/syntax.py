@@ -19,6 +19,7 @@ from attrs import evolve
 from agentrepl.core.config.toml_document import TooDeep, statement_ends
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace, find_program
+from agentrepl.core.regex import lazy_regex
 from agentrepl.core.text import valid_text
 
 MAX_CHARS = 300_000  # Python's compiler holds up every thread, for up to a second a megabyte
@@ -26,15 +27,15 @@ _MAX_NOTEBOOK_CHARS = 16_000_000  # most of which are outputs
 _MAX_YAML_DEPTH = 100
 _SHELL_SECONDS = 2
 _SOURCE_NAME = "agentrepl-syntax-check"
-_HAS_COMMENTS = re.compile(
+_HAS_COMMENTS = lazy_regex(
     r"(?:^|/)(?:[tj]sconfig[^/]*|\.?(?:eslintrc|babelrc|devcontainer|deno|turbo)\.json"
     r"|\.(?:vscode|devcontainer|zed)/[^/]+)$|\.jsonc$"
 )
 _JSON_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_COMMENT = re.compile(rf"{_JSON_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
-_LAST_COMMA = re.compile(rf"{_JSON_STRING}|,(?=\s*+[\]}}])")
-_TEMPLATE = re.compile(r"(?<!\$)\{\{|\{%|<%")
-_MAGIC = re.compile(r"^[ \t]*+(?:[%!?]|[\w, ]++=[ \t]*+[%!])|\?$", re.MULTILINE)
+_COMMENT = lazy_regex(rf"{_JSON_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
+_LAST_COMMA = lazy_regex(rf"{_JSON_STRING}|,(?=\s*+[\]}}])")
+_TEMPLATE = lazy_regex(r"(?<!\$)\{\{|\{%|<%")
+_MAGIC = lazy_regex(r"^[ \t]*+(?:[%!?]|[\w, ]++=[ \t]*+[%!])|\?$", re.MULTILINE)
 
 # They would be printed over the screen.
 warnings.filterwarnings("ignore", module=_SOURCE_NAME)

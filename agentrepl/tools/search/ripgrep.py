@@ -15,6 +15,7 @@ from pathlib import Path
 from agentrepl.core.calls import ToolError
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
+from agentrepl.core.regex import lazy_regex
 from agentrepl.core.text import valid_text
 from agentrepl.tools.protocol import Context
 
@@ -24,10 +25,10 @@ _MAX_SPANS = 50
 _MAX_RECORD_BYTES = 64 * 1024 * 1024
 _BATCH_BYTES = 100_000  # of names on one command line
 _RG_FLAGS = ("--no-config", "--no-messages", "--no-mmap", "--text", "--crlf", "--color=never")
-_COUNT = re.compile(rb"\./([^\0]*)\0(\d+)\r?\n")
-_NUMBERED = re.compile(rb"\./([^\0\n]*)\0\d+:.*\n")
-_PIECE = re.compile(r"\\.|\n|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]")
-_SPAN = re.compile(rb'"start":(\d+),"end":(\d+)')
+_COUNT = lazy_regex(rb"\./([^\0]*)\0(\d+)\r?\n")
+_NUMBERED = lazy_regex(rb"\./([^\0\n]*)\0\d+:.*\n")
+_PIECE = lazy_regex(r"\\.|\n|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]")
+_SPAN = lazy_regex(rb'"start":(\d+),"end":(\d+)')
 
 
 class BadPattern(ToolError):

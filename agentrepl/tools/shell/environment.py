@@ -5,16 +5,17 @@ import re
 import shlex
 from collections.abc import Mapping
 
+from agentrepl.core.regex import lazy_regex
 from agentrepl.tools.shell.process import base_environment
 
 _MAX_CHARACTERS = 100_000  # of all values, well short of what a program can be started with
 _OF_ONE_SHELL = frozenset({"_", "PWD", "OLDPWD", "SHLVL", "PS1", "COLUMNS", "LINES"})
 # These change how bash reads a command, which would then not be the one that was judged.
-_NEVER_KEPT = re.compile(
+_NEVER_KEPT = lazy_regex(
     r"BASH.*|SHELLOPTS|ENV|IFS|HOME|USER|TMPDIR|CDPATH|GLOB.*|EXECIGNORE|POSIXLY_CORRECT|PS\d"
     r"|PROMPT_COMMAND|TMOUT|FUNCNEST|__agentrepl.*"
 )
-_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_NAME = lazy_regex(r"[A-Za-z_]\w*", re.ASCII)
 
 
 class ShellEnvironment:

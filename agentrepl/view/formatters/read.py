@@ -4,14 +4,15 @@ import re
 
 from agentrepl.core.calls import Call, Facts
 from agentrepl.core.humanize import line_count, plural, size
+from agentrepl.core.regex import lazy_regex
 from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.parts import Arguments
 from agentrepl.view.formatters.view import View
 from agentrepl.view.text.blocks import Block, Code, Text
 
-_NUMBER = re.compile(r"^ *(\d{1,12})(?:→|\t)", re.MULTILINE)
+_NUMBER = lazy_regex(r"^ *(\d{1,12})(?:→|\t)", re.MULTILINE)
 # What other agents append to a file's text, for their model.
-_FOOTER = re.compile(
+_FOOTER = lazy_regex(
     r"\n*<system-reminder>(?s:.*)</system-reminder>\s*\Z|\n\n\[.*offset=\d+ to continue\.?\]\Z"
 )
 _FOOTER_CHARACTERS = 1_000

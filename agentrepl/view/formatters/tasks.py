@@ -3,7 +3,6 @@
 A subagent's own calls are nested under its task by `view.rows`.
 """
 
-import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from attrs import evolve
 
 from agentrepl.core.calls import Call
 from agentrepl.core.humanize import plural
+from agentrepl.core.regex import lazy_regex
 from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.changes import side_effect_summary
 from agentrepl.view.formatters.parts import Arguments, UnexpectedArguments
@@ -27,7 +27,7 @@ _GROUPS = {
     "cancelled": "- [ ] ~~{}~~ (cancelled)",
 }
 _FORMS = {**_GROUPS, "removed": "- [ ] ~~{}~~ (removed)"}
-_CODE_OR_MARKUP = re.compile(
+_CODE_OR_MARKUP = lazy_regex(
     r"(`[^`]+`)(?!`)|[\\`*~\[\]<&]|(?<![^\W_])_|_(?![^\W_])|^[#>+-]|(?<=\d)[.)](?= |$)"
 )
 

@@ -1,12 +1,12 @@
 """This module fits the header line of a call or a stack to a width."""
 
 import os
-import re
 from collections.abc import Iterable
 
 from agentrepl.core.calls import Call, Progress, Status
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration, plural, size
+from agentrepl.core.regex import lazy_regex
 from agentrepl.view.formatters.parts import CLEAN_EXIT
 from agentrepl.view.formatters.view import View
 from agentrepl.view.text.cells import clip, clip_middle, cut, line_width, pad, width
@@ -19,7 +19,7 @@ _JOINT_CELLS = 3
 _SENTENCE_CELLS = 26  # a longer note is prose, whose start says something
 _LEAST_SENTENCE_CELLS = 20
 # The part of one of our notes that is true alone, as "3 matches" is without "in 2 files".
-_GIST = re.compile(
+_GIST = lazy_regex(
     r"created(?=,)|no undo(?=: )|(lines|pages) [\d,-]+(?= of )|.+(?= in [\d,]+ files?$)"
 )
 SPINS_PER_SECOND = 10
@@ -27,8 +27,8 @@ CRAMPED_CELLS = 46  # with fewer, titles are short and stacks give up their colu
 _LONGEST_RUN_SECONDS = 86_400  # a call open for longer is from a log that is still being read
 _NOTABLE_SECONDS = 0.1  # anything quicker is noise, until the row is opened
 _MAX_CHARACTERS = 1000  # of a fragment that any header could show
-_OBVIOUS_NOUN = re.compile(r" (Files?|Folder|URL)$")
-_SCHEME = re.compile(r"^https?://(www\.)?")
+_OBVIOUS_NOUN = lazy_regex(r" (Files?|Folder|URL)$")
+_SCHEME = lazy_regex(r"^https?://(www\.)?")
 _STACK_COUNTS = (  # what a narrow header should lose last comes first
     Status.FAILED,
     Status.BLOCKED,

@@ -12,6 +12,7 @@ from attrs import evolve
 
 from agentrepl.core.calls import ChangeKind, FileChange
 from agentrepl.core.frozen import frozen
+from agentrepl.core.regex import lazy_regex
 from agentrepl.view.text.blocks import Location
 from agentrepl.view.text.cells import mark, pad
 from agentrepl.view.text.fragments import Fragment, Line, restyle, sliced
@@ -29,12 +30,12 @@ _LONGEST_LINE = 1000
 _LEAST_LIKENESS = 0.4
 # How far down the added lines a removed one looks for its like.
 _REACH = 8
-_TOKEN = re.compile(r"\w+|.", re.DOTALL)
+_TOKEN = lazy_regex(r"\w+|.", re.DOTALL)
 _LEAST_SPLIT_CELLS = 110
 _ROLES = {"+": "added", "-": "removed"}
 _NOTE, _GAP = "\\", "\n"
 # Removed lines and then added ones, each side with its note of a missing newline.
-_RUN = re.compile(r"(?=[-+])((?:-+\\?)?)((?:\++\\?)?)")
+_RUN = lazy_regex(r"(?=[-+])((?:-+\\?)?)((?:\++\\?)?)")
 _PAIRED_TOGETHER = 40
 
 

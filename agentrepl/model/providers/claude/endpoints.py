@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from agentrepl.core.config.schema import SettingError
 from agentrepl.core.config.settings import Settings
 from agentrepl.core.frozen import frozen
+from agentrepl.core.regex import lazy_regex
 from agentrepl.core.runtime.errors import UsageError
 
 ANTHROPIC_URL = "https://api.anthropic.com"
@@ -18,7 +19,7 @@ API_VERSION = "2026-10-21"  # the SDK's
 BEDROCK_MAX_BYTES = 19_000_000  # it takes 20 MB
 
 _OLD_BEDROCK_VERSION = "bedrock-2023-05-31"
-_BEFORE_4_7 = re.compile(r"claude-(3-|[a-z]+-4-([0-6]|\d{8})(?!\d))")
+_BEFORE_4_7 = lazy_regex(r"claude-(3-|[a-z]+-4-([0-6]|\d{8})(?!\d))")
 _DATED = {"claude-haiku-4-5": "20251001", "claude-opus-4-5": "20251101"}
 
 

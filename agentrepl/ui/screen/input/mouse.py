@@ -1,16 +1,16 @@
 """This module parses mouse reports in SGR, the one form that is asked for, and tracks a drag."""
 
-import re
 from collections.abc import Sequence
 from enum import Enum, auto
 from itertools import groupby
 from typing import NamedTuple
 
+from agentrepl.core.regex import lazy_regex
 from agentrepl.ui.screen.browsing.matches import Seen
 from agentrepl.view.text.cells import cut
 from agentrepl.view.text.fragments import Line, plain
 
-_REPORT = re.compile(r"\x1b\[<(\d+);(\d+);(\d+)([mM])")
+_REPORT = lazy_regex(r"\x1b\[<(\d+);(\d+);(\d+)([mM])")
 _HELD_KEYS = 4 | 8 | 16
 
 _FAR = 10_000  # columns; beyond any line's end

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from agentrepl.core.regex import lazy_regex
 from agentrepl.view.text.fragments import Fragment, Line, plain
 
 if TYPE_CHECKING:
@@ -14,10 +15,10 @@ if TYPE_CHECKING:
 
 LONGEST_MARKUP = 8000  # characters; a longer line is shown as it is written
 
-_MARKUP = re.compile(r"[*`\\]|~~|\]\(|<[^ <>]+(?: /)?>|&#?\w+;|_(?<![^\W_]_)")
-_SPAN_EDGE = re.compile(r"\\.|(?<!`)(`++).*?(?<!`)\1(?!`)|(?P<code>`++)|(?P<stars>\*++)", re.DOTALL)
-_OPEN_ADDRESS = re.compile(r"(?<![\w\]\\])\[[^\[\]\n]+\]\([^\s()`]*\Z")
-_BREAK = re.compile(r"<br ?/?> *", re.IGNORECASE)
+_MARKUP = lazy_regex(r"[*`\\]|~~|\]\(|<[^ <>]+(?: /)?>|&#?\w+;|_(?<![^\W_]_)")
+_SPAN_EDGE = lazy_regex(r"\\.|(?<!`)(`++).*?(?<!`)\1(?!`)|(?P<code>`++)|(?P<stars>\*++)", re.DOTALL)
+_OPEN_ADDRESS = lazy_regex(r"(?<![\w\]\\])\[[^\[\]\n]+\]\([^\s()`]*\Z")
+_BREAK = lazy_regex(r"<br ?/?> *", re.IGNORECASE)
 _STYLES = {"strong": "class:strong", "em": "class:emphasis", "s": "class:strike", "a": "class:link"}
 
 

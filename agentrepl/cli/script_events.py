@@ -18,7 +18,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.usage import UsageTotals
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.transcript.citations import source_list
-from agentrepl.view.transcript.items import error_of
+from agentrepl.view.transcript.failures import error_of
 
 VERSION = 1
 

@@ -31,9 +31,7 @@ from agentrepl.policy.matching import (
     stops_script,
     stops_text,
 )
-from agentrepl.policy.shell.acts import Act, ActKind
-from agentrepl.policy.shell.programs import INTERPRETER, TAKE_CODE
-from agentrepl.policy.shell.words import Word
+from agentrepl.policy.shell.acts import INTERPRETER, TAKE_CODE, Act, ActKind, Word
 
 _NAME = r"[a-zA-Z][\w:.-]*"
 _TOOLS = (

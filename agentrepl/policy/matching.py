@@ -19,9 +19,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import folded
 from agentrepl.core.rules import Rule
 from agentrepl.policy.paths import comparable
-from agentrepl.policy.shell.acts import Words
-from agentrepl.policy.shell.programs import program_name
-from agentrepl.policy.shell.words import Word
+from agentrepl.policy.shell.acts import Word, Words, program_name
 
 _SYNONYMS = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
 _OPERATOR = re.compile(r"[;&|<>]+|[()`]")

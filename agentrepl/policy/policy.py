@@ -14,9 +14,7 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.rules import BadRule, Rules, parse_rule
 from agentrepl.policy.evaluate import NO_OBJECTION, RuleEvaluator, Ruling
 from agentrepl.policy.sandbox.repository import admit_plain_git
-from agentrepl.policy.shell.acts import Act, ActKind, impact_of
-from agentrepl.policy.shell.exports import allow_for_exports
-from agentrepl.policy.shell.interpreter import analyze_command
+from agentrepl.policy.shell.acts import Act, ActKind, acts_of, impact_of
 from agentrepl.policy.trees import scan_tree
 
 NO_SANDBOX = "; there is no sandbox here"
@@ -57,11 +55,12 @@ class Policy:
         It never raises, but it looks at the disk and may ask git: call it off the event loop.
         """
         try:
-            workspace, cwd = self.workspace, cwd or self.workspace.root
-            acts = [] if effects.runs is None else analyze_command(effects.runs, workspace, cwd)
+            acts = acts_of(effects, self.workspace, cwd or self.workspace.root)
             if effects.input_to:  # nothing can be proven of it, so its acts can only tighten
                 acts = [evolve(act, is_guess=True) for act in acts]
-            elif exported:
+            elif exported and acts:
+                from agentrepl.policy.shell.exports import allow_for_exports
+
                 acts = list(allow_for_exports(acts, exported))
             repository = None
             if self._is_sandboxed(effects):
@@ -243,7 +242,7 @@ class Policy:
 
 def warm_up() -> None:
     """Load the parser, and compile what the first decision would have to."""
-    analyze_command("sed -n p", Workspace(Path("/")), Path("/"))
+    acts_of(Effects(runs="sed -n p"), Workspace(Path("/")), Path("/"))
 
 
 def _finding(

@@ -11,8 +11,7 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.rules import PATH_TOOLS, BadRule, Rule, parse_rule
 from agentrepl.policy.claude_rules import parse_either
 from agentrepl.policy.matching import allows_command, host_of, matches_host, matches_name, path_rule
-from agentrepl.policy.shell.acts import Act, ActKind
-from agentrepl.policy.shell.interpreter import analyze_command
+from agentrepl.policy.shell.acts import Act, ActKind, acts_of
 
 
 def parse_limit(tool: str, pattern: str, root: Path) -> Rule | None:
@@ -34,7 +33,7 @@ def parse_limit(tool: str, pattern: str, root: Path) -> Rule | None:
 def is_within(limits: Sequence[Rule], effects: Effects, workspace: Workspace, cwd: Path) -> bool:
     """Tell whether all that a call does matches the limits of its tool. It looks at the disk."""
     if effects.runs is not None:
-        acts = analyze_command(effects.runs, workspace, cwd)
+        acts = acts_of(effects, workspace, cwd)
         return bool(acts) and all(_is_named(act, limits) for act in acts)
     if effects.fetches:
         return all(_has_host(url, limits) for url in effects.fetches)

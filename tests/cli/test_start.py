@@ -74,16 +74,32 @@ def test_the_first_frame_waits_for_nothing_that_it_does_not_need(tmp_path, argum
     assert not modules & {*_UNWANTED, *unwanted}
 
 
-def test_printing_an_answer_imports_neither_the_sdk_nor_what_draws(tmp_path):
-    program = "import sys; from agentrepl.cli import run; run(['-p', 'hi']); print(*sys.modules)"
+_AN_ANSWER_AT_ONCE = """
+import sys
+from agentrepl.agent import turns
+from agentrepl.cli import run
+
+turns._HEAD_START_SECONDS = 600  # or a slow answer would leave time to prepare for calls
+run(["-p", "hi"])
+print(*sys.modules)
+"""
+_NOT_FOR_AN_ANSWER = """
+anthropic genai_prices pydantic mcp jsonschema yaml tomlkit pathspec PIL pypdf bs4 markdownify pyte
+prompt_toolkit wcwidth pygments markdown_it tree_sitter agentrepl.view.transcript.items
+agentrepl.core.checks.registry agentrepl.policy.shell.syntax agentrepl.policy.shell.programs
+agentrepl.model.providers.openai agentrepl.agent.acp agentrepl.agent.worktrees agentrepl.ui.screen
+"""
+
+
+def test_printing_an_answer_imports_nothing_heavy_that_only_calls_or_a_screen_need(tmp_path):
+    command = sys.executable, "-c", _AN_ANSWER_AT_ONCE
     with MockApi(Reply("Hello.")) as api:
         environment = {"HOME": str(tmp_path), **api.environment}
         words = subprocess.check_output(
-            [sys.executable, "-c", program], cwd=tmp_path, env=environment, stdin=subprocess.DEVNULL
+            command, cwd=tmp_path, env=environment, stdin=subprocess.DEVNULL, text=True
         ).split()
-    assert words[0] == b"Hello."
-    unwanted = b"anthropic genai_prices prompt_toolkit wcwidth agentrepl.core.checks.registry"
-    assert not {*unwanted.split()} & set(words)
+    assert words[0] == "Hello."
+    assert not {*_NOT_FOR_AN_ANSWER.split()} & set(words)
 
 
 _UNTIL_LET_GO = """

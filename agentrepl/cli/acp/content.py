@@ -23,7 +23,7 @@ from agentrepl.view.text.blocks import (
 from agentrepl.view.text.clean import reveal
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import plain
-from agentrepl.view.transcript.items import cause_of
+from agentrepl.view.transcript.failures import cause_of
 
 _MAX_DIFFS = 50  # of a finished call. An editor opens a buffer for each
 _TITLE_CHARACTERS = 200  # a command is never cut

@@ -31,8 +31,7 @@ from agentrepl.policy.secrets.redactor import (
     list_some,
 )
 from agentrepl.policy.secrets.values import SecretValues
-from agentrepl.policy.shell.acts import Act, ActKind
-from agentrepl.policy.shell.interpreter import analyze_command
+from agentrepl.policy.shell.acts import Act, ActKind, acts_of
 
 _MAX_SOURCES = 500
 _MAX_SOURCE_BYTES = 8 * 1024 * 1024
@@ -95,7 +94,7 @@ class SecretRegistry:
         What the call was seen to read is not withheld, since the user or a rule has allowed that.
         """
         command, root = effects.runs, policy.workspace.root
-        acts = [] if command is None else analyze_command(command, policy.workspace, cwd)
+        acts = acts_of(effects, policy.workspace, cwd)
         named = {*effects.reads, *(path for act in acts for path in (*act.reads, *act.mentions))}
         if command is not None and not decision.is_read_only:
             _refuse_masked_outputs(policy, named)

@@ -1,18 +1,49 @@
-"""Defines the `Act`, which says what one part of a command does."""
+"""Defines the `Act`, which says what one part of a command does, and the `Word`s that it has.
 
+Rules are matched against these, so the policy needs no more of this package until a command comes.
+"""
+
+import os
+import re
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from itertools import takewhile
 from pathlib import Path
 
 from agentrepl.core.decision import Risk
-from agentrepl.core.effects import FileImpact
+from agentrepl.core.effects import Effects, FileImpact
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.policy.shell.words import Word
 from agentrepl.policy.trees import Tree
 
+SHELLS = frozenset({"bash", "sh", "zsh", "dash", "ksh", "fish"})
+TAKE_CODE = SHELLS | {"eval", "source", "."}
+INTERPRETER = re.compile(r"(python|pypy|ruby|perl|php|lua)[\d.]*|node(js)?|deno|bun|osascript")
+
+
+@frozen
+class Word:
+    """Holds one argument after expansion, with how much is known of it."""
+
+    text: str  # of a word that is not known, a sketch such as "$name/x"
+    is_known: bool = True
+    is_single: bool = True  # it cannot become several words, or none
+    is_glob: bool = False
+    matches: tuple[str, ...] = ()  # of a glob
+    is_match: bool = False  # one of several, whose order depends on the locale
+    found_in: tuple[Tree, ...] = ()  # it stands for files that `find` meets there
+    with_commit: str = ""  # its text, if all that is not known of it is a `COMMIT`
+
+    @property
+    def is_plain(self) -> bool:
+        return self.is_known and not (self.is_glob or self.is_match)
+
+
 Words = tuple[Word, ...]
+
+
+def program_name(word: Word) -> str:
+    return os.path.basename(word.text).lower()  # macOS finds `RM` too
 
 
 class ActKind(Enum):
@@ -53,6 +84,15 @@ class Act:
     repository: Path | None = None  # the top of the one that git runs in
     plain_git: str = ""  # its subcommand, if it is git with nothing that could start other code
     needs_consent: bool = False  # the sandbox would not contain it
+
+
+def acts_of(effects: Effects, workspace: Workspace, cwd: Path) -> list[Act]:
+    """Return the acts of a call's command, if it has one. The first command loads the analyser."""
+    if effects.runs is None:
+        return []
+    from agentrepl.policy.shell.interpreter import analyze_command
+
+    return analyze_command(effects.runs, workspace, cwd)
 
 
 def impact_of(acts: Sequence[Act]) -> FileImpact:

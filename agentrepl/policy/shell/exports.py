@@ -13,10 +13,9 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.core.decision import Risk
-from agentrepl.policy.shell.acts import Act, ActKind
+from agentrepl.policy.shell.acts import INTERPRETER, SHELLS, Act, ActKind, Word
 from agentrepl.policy.shell.git import AUTHORSHIP
-from agentrepl.policy.shell.programs import INTERPRETER, SHELLS
-from agentrepl.policy.shell.words import Word, is_inert
+from agentrepl.policy.shell.words import is_inert
 
 _LABELS = frozenset({"VIRTUAL_ENV_PROMPT", "CONDA_PROMPT_MODIFIER"})
 # What a language's own programs read, and the file and text tools do not.

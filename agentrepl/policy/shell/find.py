@@ -7,10 +7,10 @@ from attrs import evolve
 
 from agentrepl.core.decision import Risk
 from agentrepl.core.frozen import frozen
-from agentrepl.policy.shell.acts import Act, ActKind, Words, WorkingFolder
+from agentrepl.policy.shell.acts import Act, ActKind, Word, Words, WorkingFolder
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT
 from agentrepl.policy.shell.readers import READS_ONLY
-from agentrepl.policy.shell.words import Word, resolve
+from agentrepl.policy.shell.words import resolve
 from agentrepl.policy.shell.writers import is_beyond
 from agentrepl.policy.trees import Tree
 

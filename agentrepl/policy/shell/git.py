@@ -8,12 +8,12 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.core.decision import Risk
-from agentrepl.policy.shell.acts import Act, ActKind, WorkingFolder
+from agentrepl.policy.shell.acts import Act, ActKind, Word, WorkingFolder
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, ParsedOptions, parse_options
 from agentrepl.policy.shell.readers import needles, paths, reading, searching, take_program
 from agentrepl.policy.shell.substitutions import COMMIT, is_revision
 from agentrepl.policy.shell.syntax import Unproven
-from agentrepl.policy.shell.words import Word, resolve
+from agentrepl.policy.shell.words import resolve
 from agentrepl.policy.trees import Tree
 
 _DIFF = (

@@ -12,21 +12,26 @@ from agentrepl.core.decision import Risk
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.shell import syntax
-from agentrepl.policy.shell.acts import Act, ActKind, Words, WorkingFolder
+from agentrepl.policy.shell.acts import (
+    INTERPRETER,
+    TAKE_CODE,
+    Act,
+    ActKind,
+    Word,
+    Words,
+    WorkingFolder,
+    program_name,
+)
 from agentrepl.policy.shell.parser import parsable_parts, parse
 from agentrepl.policy.shell.programs import (
-    INTERPRETER,
     SHOWS_ENVIRONMENT,
-    TAKE_CODE,
     Invocation,
     analyze_program,
     guess_acts,
     names_printed,
-    program_name,
 )
 from agentrepl.policy.shell.syntax import RawWord, Script, Unproven
 from agentrepl.policy.shell.words import (
-    Word,
     expand,
     expand_value,
     flatten_globs,

@@ -13,11 +13,10 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from agentrepl.core.fs.encodings import read_or_empty
-from agentrepl.policy.shell.acts import Act, WorkingFolder
+from agentrepl.policy.shell.acts import Act, Word, WorkingFolder
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, parse_options
 from agentrepl.policy.shell.readers import CHANGES_NOTHING, is_system_program, reading
 from agentrepl.policy.shell.syntax import Unproven
-from agentrepl.policy.shell.words import Word
 
 _TAR = "-tvzjJ -f< --list --verbose --gzip --bzip2 --xz --zstd --file< --wildcards"
 # tar starts one of these by name, going by the archive's first bytes.

@@ -12,8 +12,8 @@ from typing import Literal
 from attrs import Factory, define
 
 from agentrepl.core.frozen import frozen
+from agentrepl.policy.shell.acts import Word
 from agentrepl.policy.shell.syntax import Unproven
-from agentrepl.policy.shell.words import Word
 
 UNKNOWN_ARGUMENT = "has an argument that is known only when it runs"
 

@@ -8,14 +8,22 @@ from attrs import evolve
 
 from agentrepl.core.decision import Risk
 from agentrepl.core.frozen import frozen
-from agentrepl.policy.shell.acts import Act, ActKind, Words, WorkingFolder
+from agentrepl.policy.shell.acts import (
+    SHELLS,
+    Act,
+    ActKind,
+    Word,
+    Words,
+    WorkingFolder,
+    program_name,
+)
 from agentrepl.policy.shell.find import analyze_find
 from agentrepl.policy.shell.git import AUTHORSHIP, git_harm, prove_git, split_git, with_repository
 from agentrepl.policy.shell.listings import prove_listing
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, ParsedOptions, parse_options
 from agentrepl.policy.shell.readers import CHANGES_NOTHING, is_system_program, prove_reader
 from agentrepl.policy.shell.syntax import MAX_WORDS, Unproven
-from agentrepl.policy.shell.words import Word, flatten_globs, is_inert, may_be_secret, resolve
+from agentrepl.policy.shell.words import flatten_globs, is_inert, may_be_secret, resolve
 from agentrepl.policy.shell.writers import describe_change, describe_creation, mentions
 from agentrepl.policy.trees import Tree
 
@@ -32,9 +40,6 @@ _WRAPPERS = {
     "stdbuf": "-ioe=",
     "xargs": "-0rt -nLPI= --null --no-run-if-empty --max-args=",
 }
-SHELLS = frozenset({"bash", "sh", "zsh", "dash", "ksh", "fish"})
-TAKE_CODE = SHELLS | {"eval", "source", "."}
-INTERPRETER = re.compile(r"(python|pypy|ruby|perl|php|lua)[\d.]*|node(js)?|deno|bun|osascript")
 # What these run is guessed at, for deny rules and for the risk.
 RUNNERS = frozenset(
     {
@@ -139,10 +144,6 @@ def names_printed(call: Invocation) -> tuple[Tree, ...]:
         return tuple(Tree(root, obeys_ignores=True, is_listed=True) for root in roots if root)
     is_filter = re.fullmatch(r"(head|tail)( -\d+| -n \d+)?|sort|grep( -[viEF]+)* [^\s-]\S*", texts)
     return call.fed if is_filter and texts.count(" ") == len(call.words) - 1 else ()
-
-
-def program_name(word: Word) -> str:
-    return os.path.basename(word.text).lower()  # macOS finds `RM` too
 
 
 def unwrap(name: str, arguments: Sequence[Word], fed: tuple[Tree, ...]) -> WrappedCommand | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.policy.shell.acts import Act, ActKind, WorkingFolder
+from agentrepl.policy.shell.acts import Act, ActKind, Word, WorkingFolder
 from agentrepl.policy.shell.options import (
     INERT,
     READERS,
@@ -19,7 +19,7 @@ from agentrepl.policy.shell.options import (
     parse_options,
 )
 from agentrepl.policy.shell.syntax import Unproven
-from agentrepl.policy.shell.words import Word, resolve
+from agentrepl.policy.shell.words import resolve
 from agentrepl.policy.trees import Tree
 
 _BRACKETS = r"\[\^?+\]?+(?:\[:\w+:\]|(?!\[[:.=])[^\]\n])*+\]"

@@ -7,11 +7,10 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from agentrepl.core.frozen import frozen
 from agentrepl.core.regex import lazy_regex
+from agentrepl.policy.shell.acts import Word
 from agentrepl.policy.shell.substitutions import COMMIT, value_of
 from agentrepl.policy.shell.syntax import Piece, RawWord, Substitution, TextPiece, Variable
-from agentrepl.policy.trees import Tree
 
 _MAX_ALTERNATIVES = 64
 _MAX_MATCHES = 2_000
@@ -41,24 +40,6 @@ _PUBLIC = lazy_regex(
     r"HOME|PWD|OLDPWD|USER|LOGNAME|SHELL|TERM|COLORTERM|TERM_PROGRAM|LANG|LC_\w+|TMPDIR|EDITOR|TZ"
     r"|\w*PATH|\w+_HOME|VIRTUAL_ENV|CONDA_PREFIX|NODE_ENV|CI|HOSTNAME|COLUMNS|LINES|SHLVL|_"
 )
-
-
-@frozen
-class Word:
-    """Holds one argument after expansion, with how much is known of it."""
-
-    text: str  # of a word that is not known, a sketch such as "$name/x"
-    is_known: bool = True
-    is_single: bool = True  # it cannot become several words, or none
-    is_glob: bool = False
-    matches: tuple[str, ...] = ()  # of a glob
-    is_match: bool = False  # one of several, whose order depends on the locale
-    found_in: tuple[Tree, ...] = ()  # it stands for files that `find` meets there
-    with_commit: str = ""  # its text, if all that is not known of it is a `COMMIT`
-
-    @property
-    def is_plain(self) -> bool:
-        return self.is_known and not (self.is_glob or self.is_match)
 
 
 def resolve(text: str, folder: str | None, *, follows_link: bool = True) -> Path | None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.core.decision import Risk
-from agentrepl.policy.shell.acts import Act, ActKind, WorkingFolder
-from agentrepl.policy.shell.words import Word, resolve
+from agentrepl.policy.shell.acts import Act, ActKind, Word, WorkingFolder
+from agentrepl.policy.shell.words import resolve
 
 _HARMS = (
     ("sudo|doas|su|pkexec", Risk.CRITICAL, "runs as another user"),

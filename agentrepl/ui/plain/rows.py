@@ -16,7 +16,8 @@ from agentrepl.view.text.clean import reveal
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import Line, plain
 from agentrepl.view.text.layout import read_output
-from agentrepl.view.transcript.items import AnswerText, Row, error_of, failure_text
+from agentrepl.view.transcript.failures import error_of, failure_text
+from agentrepl.view.transcript.items import AnswerText, Row
 from agentrepl.view.transcript.transcript import Transcript
 
 _COUNT = re.compile(r"[+−-]([\d,]+) ?")

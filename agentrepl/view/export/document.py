@@ -16,17 +16,8 @@ from agentrepl.view.text.cells import clip, line_width
 from agentrepl.view.text.fragments import Line, plain, restyle
 from agentrepl.view.text.glyphs import UNICODE
 from agentrepl.view.text.layout import read_output
-from agentrepl.view.transcript.items import (
-    Item,
-    Notice,
-    Prompt,
-    Prose,
-    Row,
-    Stack,
-    TurnSummary,
-    cause_of,
-    error_of,
-)
+from agentrepl.view.transcript.failures import cause_of, error_of
+from agentrepl.view.transcript.items import Item, Notice, Prompt, Prose, Row, Stack, TurnSummary
 from agentrepl.view.transcript.transcript import Transcript
 
 _ARGUMENT_CELLS = 200

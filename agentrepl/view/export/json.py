@@ -11,7 +11,8 @@ from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.text.blocks import patch_text
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import plain
-from agentrepl.view.transcript.items import Item, Notice, Prompt, Row, Thought, error_of
+from agentrepl.view.transcript.failures import error_of
+from agentrepl.view.transcript.items import Item, Notice, Prompt, Row, Thought
 
 VERSION = 1
 # The controls that JSON allows as they are, but a terminal would act on or UTF-8 cannot hold.

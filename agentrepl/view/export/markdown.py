@@ -13,7 +13,8 @@ from agentrepl.view.text.blocks import Block, Code, Diff, Markdown, Text, patch_
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.text.layout import full_text
 from agentrepl.view.text.markdown.inline import parser
-from agentrepl.view.transcript.items import AnswerText, Item, Notice, Prompt, Row, Thought, cause_of
+from agentrepl.view.transcript.failures import cause_of
+from agentrepl.view.transcript.items import AnswerText, Item, Notice, Prompt, Row, Thought
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

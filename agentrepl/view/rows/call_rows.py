@@ -18,7 +18,8 @@ from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line, plain
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look, Sheet
-from agentrepl.view.transcript.items import Row, cause_of, error_of
+from agentrepl.view.transcript.failures import cause_of, error_of
+from agentrepl.view.transcript.items import Row
 
 _NESTED_PREVIEW_CALLS = 3
 _ERROR_PREVIEW_LINES = 3

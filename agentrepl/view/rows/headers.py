@@ -13,7 +13,8 @@ from agentrepl.view.text.cells import clip, clip_middle, cut, line_width, pad, w
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Fragment, Line, plain, restyle
 from agentrepl.view.text.glyphs import Glyphs
-from agentrepl.view.transcript.items import Stack, error_of, last_output_line
+from agentrepl.view.transcript.failures import error_of, last_output_line
+from agentrepl.view.transcript.items import Stack
 
 _JOINT_CELLS = 3
 _SENTENCE_CELLS = 26  # a longer note is prose, whose start says something

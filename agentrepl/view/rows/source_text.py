@@ -11,7 +11,7 @@ from agentrepl.view.text.blocks import Diff, Failures, Output, patch_text
 from agentrepl.view.text.escapes import strip_escapes
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.text.layout import full_text, read_output
-from agentrepl.view.transcript.items import cause_of
+from agentrepl.view.transcript.failures import cause_of
 
 _PIECE_CHARACTERS = 32_000
 

@@ -4,6 +4,7 @@ Events go into `transcript.Transcript.apply`, which keeps a list of `items`: pro
 thoughts, notices, and a row for each call with its result. Start with `items`, then `transcript`.
 
 - `stacks` groups neighbouring calls, and `citations` joins an answer that cites sources.
+- `failures` says why a call did not succeed.
 - `activity` is a second, smaller fold: what the agent is doing, and what it has cost.
 - `standing` follows the checks, the jobs and the turn, and `status_report` lists them.
 - `filters` finds items by words, and `backlog` describes the stored events that a screen opens

@@ -6,7 +6,8 @@ from agentrepl.core.calls import Call, Status, command_of
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import plural, some_of
 from agentrepl.view.text.fragments import Line
-from agentrepl.view.transcript.items import Row, error_of, last_output_line, order
+from agentrepl.view.transcript.failures import error_of, last_output_line
+from agentrepl.view.transcript.items import Row, order
 from agentrepl.view.transcript.standing import bare_command, standing_changes
 from agentrepl.view.transcript.transcript import Transcript
 

@@ -15,16 +15,8 @@ from agentrepl.view.formatters.view import Fold
 from agentrepl.view.rows.headers import HeaderBuilder
 from agentrepl.view.text.blocks import Markdown
 from agentrepl.view.text.glyphs import UNICODE
-from agentrepl.view.transcript.items import (
-    Item,
-    Notice,
-    Prompt,
-    Row,
-    Stack,
-    Thought,
-    error_of,
-    with_nested,
-)
+from agentrepl.view.transcript.failures import error_of
+from agentrepl.view.transcript.items import Item, Notice, Prompt, Row, Stack, Thought, with_nested
 
 _PAGE = """\
 <!doctype html>

@@ -245,6 +245,7 @@ def main_parser() -> argparse.ArgumentParser:
     add("-p", dest="prints", action="store_true", help="print the answer and exit; stdin is added")
     _add_scripting(parser)
     _add_resuming(parser)
+    add("-w", "--worktree", action="store_true", help="work in a new git worktree, on a new branch")
     add("--model", metavar="M", help=_MODEL)
     add("--with", dest="agent", metavar="NAME", help=_WITH)
     add("--base-url", metavar="URL", help="another address for the provider of --model")

@@ -24,6 +24,7 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.events import Event, Level, Noticed, Outcome, TurnEnded
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.fs.worktrees import main_folder
 from agentrepl.core.humanize import plural
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no
@@ -78,6 +79,7 @@ class Options:
     continues: bool = False
     resume: str | None = None  # an id or its start, another agent's log, or "" to choose one
     fork: bool = False
+    worktree: bool = False
     output: Output | None = None
     output_schema: str | None = None
     max_turns: int | None = None
@@ -102,10 +104,8 @@ class StoredSource(SessionSource):
     ) -> None:
         super().__init__()
         self.switcher = self
-        self.folder = str(project.workspace.root)
         self._options = options
-        self._project = project
-        self._root = project.workspace.root
+        self._work_in(project)
         self._piped = piped
         self._session: LocalSession | None = None
         self._was_cleared = False
@@ -133,12 +133,14 @@ class StoredSource(SessionSource):
             self._session.hooks.exit_reason, self._was_cleared = "clear", True
         await self._move_to(Log(), self._way_back())
 
-    async def resume(self, conversation_id: str, *, forks: bool = False) -> None:
+    async def resume(
+        self, conversation_id: str, *, forks: bool = False, told: Sequence[Event] = ()
+    ) -> None:
         rules = self._project.permissions.rules
         log = await asyncio.to_thread(open_stored, conversation_id, self._root, rules, forks=forks)
         if self._session:
             self._session.hooks.exit_reason = "resume"
-        await self._move_to(log, self._way_back())
+        await self._move_to(log, [*told, *self._way_back()])
 
     async def rewind(self, before_seq: int, carried: Sequence[Event], draft: str) -> None:
         def fork() -> Log:
@@ -169,6 +171,10 @@ class StoredSource(SessionSource):
         await self._close_conversation()  # an open log cannot be deleted
         log, notice = await asyncio.to_thread(delete_or_reopen, self.log.id)
         self._use(log, self._next_model(log), [notice])
+
+    def _work_in(self, project: Project) -> None:
+        self._project, self._root = project, project.workspace.root
+        self.folder = str(self._root)
 
     async def _move_to(self, log: Log, told: Sequence[Event]) -> None:
         with ExitStack() as on_failure:
@@ -344,7 +350,7 @@ def _other_agents_log(name: str, folder: Path) -> Path | None:
 
 
 def _latest(folder: Path) -> str:
-    for listing in index.listings(folder, most=1):
+    for listing in index.listings(folder, most=1, with_worktrees=main_folder(folder) == folder):
         return listing.id
     raise UsageError(
         "There is no conversation to continue in this folder. `agentrepl list --all` shows "
@@ -412,7 +418,8 @@ def unsaved(log: Log) -> str:
 
 def resume_hint(log: Log) -> str:
     """Return a command that resumes the conversation from any folder."""
-    return f"To resume: cd {shlex.quote(log.metadata.folder or '.')} && agentrepl -r {log.id}"
+    folder = main_folder(Path(log.metadata.folder))  # from there it finds its worktree again
+    return f"To resume: cd {shlex.quote(str(folder))} && agentrepl -r {log.id}"
 
 
 def notices(log: Log, folder: Path) -> list[Noticed]:

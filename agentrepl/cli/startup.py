@@ -6,7 +6,8 @@ imported in a thread behind that frame, by `StoredSource.load`.
 
 import asyncio
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from agentrepl.cli.conversations import (
 from agentrepl.cli.gc_tuning import finish_loading
 from agentrepl.cli.project import Project, flag_folders, flag_rules, open_project
 from agentrepl.cli.tabs import TabSource, closing_tabs, farewells
+from agentrepl.cli.worktrees import in_new_worktree, tidy_up, where_it_worked
 from agentrepl.core.events import Noticed
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no, can_ask, is_terminal, read_prompt
@@ -91,15 +93,38 @@ def _interact(options: Options, project: Project, told: Sequence[Noticed]) -> in
             return 0
         start = chosen.id
 
-    log = first_log(options, root, start, project.permissions.rules)
-    mode, about_mode = first_mode(options, project, log)
-    piped = prompt.removeprefix(options.prompt)
-    source = TabSource(options, project, log, mode, [*warnings, *about_mode, *told], piped)
-    with closing_tabs(source, options) as tabs:
-        code = run_layout(source, appearance, prompt)
-    for words in farewells(tabs) if is_terminal(sys.stderr) else ():  # not after a hang-up
-        tell(words)
+    with _in_own_checkout(options, project, start) as (project, about_place, folders):
+        log = first_log(options, project.workspace.root, start, project.permissions.rules)
+        mode, about_mode = first_mode(options, project, log)
+        told = [*warnings, *about_place, *about_mode, *told]
+        source = TabSource(options, project, log, mode, told, prompt.removeprefix(options.prompt))
+        with closing_tabs(source, options) as tabs:
+            code = run_layout(source, appearance, prompt)
+        folders += (folder for tab in tabs for folder in tab.folders)
+        for words in farewells(tabs) if is_terminal(sys.stderr) else ():  # not after a hang-up
+            tell(words)
     return code
+
+
+@contextmanager
+def _in_own_checkout(
+    options: Options, project: Project, start: str | None
+) -> Iterator[tuple[Project, list[Noticed], list[Path]]]:
+    """Yield the project to work in, its notices, and the folders to tidy up at the end.
+
+    That is a new worktree if the flags ask for one, or the one that a resumed conversation has.
+    """
+    if options.worktree:
+        project, told = in_new_worktree(project, options, options.prompt)
+    else:
+        stored = stored_metadata(evolve(options, resume=start), project.workspace.root)
+        project, told = where_it_worked(stored.folder, project, options)
+    folders = [project.workspace.root]
+    try:
+        yield project, told, folders
+    finally:
+        for words in tidy_up(folders):
+            tell(words)
 
 
 def _print(options: Options, project: Project) -> int:
@@ -107,15 +132,18 @@ def _print(options: Options, project: Project) -> int:
     from agentrepl.agent.output_schema import OutputSchema
     from agentrepl.cli.headless import answer
 
-    root = project.workspace.root
     for notice in project.configuration.notices:
         tell(notice)
     schema = None if options.output_schema is None else OutputSchema(Path(options.output_schema))
     prompt = read_prompt(options.prompt)
-    log = first_log(options, root, options.resume, project.permissions.rules)
-    with closing_log(lambda: log):
+    with ExitStack() as afterwards:
+        place = _in_own_checkout(options, project, options.resume)
+        project, about_place, _ = afterwards.enter_context(place)
+        root = project.workspace.root
+        log = first_log(options, root, options.resume, project.permissions.rules)
+        afterwards.enter_context(closing_log(lambda: log))
         mode, about_mode = first_mode(options, project, log)
-        for each in (*notices(log, root), *about_mode):
+        for each in (*about_place, *notices(log, root), *about_mode):
             tell(each.text)
         for unsent in still_unsent(log.past.events):
             tell(f"Not sent last time: {unsent}")
@@ -145,6 +173,8 @@ def _check_flags(options: Options) -> None:
         raise UsageError("--with needs an agent's name, such as claude or codex.")
     if options.fork and not options.continues and options.resume is None:
         raise UsageError("--fork needs a conversation to copy. Add -c, or -r ID.")
+    if options.worktree and (options.continues or options.resume is not None):
+        raise UsageError("--worktree starts a new conversation. -r alone resumes one in its own.")
     if options.prints and options.resume == "":
         raise UsageError("With -p, -r needs an id. `agentrepl list` shows them.")
 

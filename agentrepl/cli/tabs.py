@@ -13,11 +13,14 @@ from agentrepl.cli.conversations import (
     closing_log,
     has_key,
     resume_hint,
+    stored_metadata,
     unsaved,
 )
 from agentrepl.cli.gc_tuning import expect_garbage
-from agentrepl.cli.project import Project, flag_folders, flag_rules, open_project
-from agentrepl.core.events import Level, Noticed
+from agentrepl.cli.project import Project
+from agentrepl.cli.worktrees import Move, in_new_worktree, project_in, tidy_up, where_it_worked
+from agentrepl.core.events import Event
+from agentrepl.core.fs.worktrees import main_folder
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.session import running_work
 from agentrepl.store.log import Log
@@ -29,6 +32,7 @@ class TabSource(StoredSource):
 
     tabs: list["TabSource"]
     flags: Options  # of the launch, which hold in every tab
+    folders: tuple[Path, ...] = ()  # all that its conversations have worked in
     stopped = ""  # what was running when it was last closed
 
     async def open_beside(self, request: TabRequest) -> SessionSource:
@@ -42,13 +46,16 @@ class TabSource(StoredSource):
             own = self._model.name if self._model else stored
             log.metadata = evolve(log.metadata, model=own, agent=self.agent)
         options = evolve(self.flags, agent=request.agent, model=request.model, resume=None)
-        project, told = self._project, list[Noticed]()
-        if request.folder not in (None, self._root):
-            project = await asyncio.to_thread(project_in, request.folder, options)
-            told = [Noticed(text, Level.WARNING) for text in project.configuration.notices]
+        folder = request.folder or await asyncio.to_thread(main_folder, self._root)
+        project, told = await asyncio.to_thread(project_in, folder, self._project, options)
         with project.configuration.checked():
             if is_named and not (request.agent or has_key(options, project, "")):
                 raise UsageError("There is no key for Claude. Choose another --model.")
+            source = TabSource(options, project, log, project.mode(options.mode), told)
+        if request.worktree:  # only now that nothing else is wrong with the request
+            project, told = await asyncio.to_thread(
+                in_new_worktree, project, options, request.prompt
+            )
             source = TabSource(options, project, log, project.mode(options.mode), told)
         source.tabs, source.flags = self.tabs, self.flags
         self.tabs.append(source)
@@ -59,6 +66,27 @@ class TabSource(StoredSource):
         if options.agent or log.metadata.agent:  # these two are then for the other tabs
             options = evolve(options, base_url=None, effort=None)
         return super()._model_name(log, options)
+
+    async def resume(
+        self, conversation_id: str, *, forks: bool = False, told: Sequence[Event] = ()
+    ) -> None:
+        """Resume a conversation in its own checkout, if that is a worktree or the main one."""
+
+        def look() -> Move:
+            stored = stored_metadata(Options(resume=conversation_id), self._root)
+            return where_it_worked(stored.folder, self._project, self._options)
+
+        left, (project, about_it) = self._project, await asyncio.to_thread(look)
+        self._work_in(project)
+        try:
+            await super().resume(conversation_id, forks=forks, told=[*told, *about_it])
+        except UsageError:
+            self._work_in(left)
+            raise
+
+    def _work_in(self, project: Project) -> None:
+        super()._work_in(project)
+        self.folders = (*self.folders, self._root)
 
     async def aclose(self) -> None:
         self.stopped = running_work(self._session) if self._session else ""
@@ -71,16 +99,10 @@ class TabSource(StoredSource):
             self.log.close()
             self.tabs.remove(self)
             expect_garbage()
-        if self.log.problem:
-            return unsaved(self.log)
+        about_worktrees = await asyncio.to_thread(tidy_up, self.folders)
         way_back = f'Closed "{self.log.metadata.title}". To open it again: /resume {self.log.id}'
-        return way_back * self.log.is_stored
-
-
-def project_in(folder: Path | None, options: Options) -> Project:
-    """Load a folder's settings, with the rules and folders that the flags add to every tab."""
-    given = [*flag_rules("allow", options.allow), *flag_rules("deny", options.deny)]
-    return open_project(folder=folder, given=given, added=flag_folders(options.add_dir))
+        about_log = unsaved(self.log) if self.log.problem else way_back * self.log.is_stored
+        return "\n".join(filter(None, (about_log, *about_worktrees)))
 
 
 @contextmanager

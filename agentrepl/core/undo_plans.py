@@ -65,12 +65,13 @@ class NetChange:
     hunk_calls: tuple[str | None, ...]  # for each hunk, the newest call that had a part in it
     is_edited_outside: bool
     last_call: str  # of the whole file, which may have no hunk
+    conflict: str = ""  # why it cannot be merged, in the review of a merge
 
 
 @frozen
 class MergeConflict:
     path: str
-    cause: str  # "here" is the worktree, and "there" the main checkout
+    cause: str
     is_text: bool  # so it can be given conflict markers
 
 
@@ -78,9 +79,8 @@ class MergeConflict:
 class MergePlan:
     """Holds what merging a worktree would do. Paths start from the top of either checkout."""
 
-    main: str  # the main checkout
-    branch: str
-    # What happens to the main checkout's files or, for a conflict, what the worktree did.
+    top: str  # of the worktree
+    # What happens to the main checkout's files or, in a conflict, both sides between markers.
     changes: tuple[FileChange, ...]
     conflicts: tuple[MergeConflict, ...]
     left_out: tuple[str, ...]  # submodules, nested repositories and names that are not UTF-8

@@ -61,7 +61,8 @@ class TabRequest:
     prompt: str = ""
     model: str | None = None
     agent: str | None = None  # another one than ours
-    folder: Path | None = None
+    folder: Path | None = None  # without one, the main checkout even from a worktree
+    worktree: bool = False  # a new one, of that folder's repository
 
 
 class TabHost(Protocol):

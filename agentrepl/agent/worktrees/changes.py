@@ -90,10 +90,12 @@ class WorktreeChanges:
         blocked |= {name: _UNRESOLVED for name in merged if self._has_markers(name)}
         conflicts = [self._conflict(name, blocked.get(name, "")) for name in (*clashing, *blocked)]
         steps = {name: (self.sides[name].main, state) for name, state in merged.items()}
-        steps |= {c.path: (self.sides[c.path].base, self.sides[c.path].own) for c in conflicts}
+        for conflict in conflicts:
+            name, sides = conflict.path, self.sides[conflict.path]
+            shown = (sides.main, self.marked(name)) if conflict.is_text else (sides.base, sides.own)
+            steps[name] = shown[0], _with_permissions(shown[1], shown[0])
         return MergePlan(
-            str(self._worktree.main),
-            self._worktree.branch,
+            str(self._worktree.path),
             tuple(self._described(steps)),
             tuple(sorted(conflicts, key=lambda each: each.path)),
             tuple(map(valid_text, self.left_out)),
@@ -212,7 +214,7 @@ class WorktreeChanges:
         if obstacle:
             return MergeConflict(name, obstacle, is_text=False)
         if not (sides.own and sides.main):
-            cause = f"deleted {'there, changed here' if sides.own else 'here, changed there'}"
+            cause = f"{'deleted' if sides.own else 'changed'} in the main checkout"
         else:
             cause = f"{'changed' if sides.base else 'created'} on both sides"
         return MergeConflict(name, cause, is_text=self.marked(name) is not None)

@@ -8,7 +8,6 @@ import filecmp
 import glob
 import os
 import re
-import shlex
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -99,7 +98,7 @@ def remove_if_merged(worktree: Worktree) -> str:
         reason = f"it could not be checked ({os_cause(error)})"
     return (
         f"The worktree is kept, as {reason}. "
-        f"To throw it away: git worktree remove --force {shlex.quote(str(worktree.path))}"
+        f"To throw it away: git worktree remove --force {worktree.shown_path}"
     )
 
 
@@ -155,7 +154,7 @@ def _reason_to_keep(worktree: Worktree) -> str:
         return "it is on no branch"
     plan = WorktreeChanges(worktree, project_objects(worktree.path), trusts_merges=False).plan()
     if plan.changes:
-        return f"the main checkout lacks its changes to {plural(len(plan.changes), 'file')}"
+        return f"its changes to {plural(len(plan.changes), 'file')} await /merge"
     entries = (line.split("\t", 1) for line in own.listed("ls-files", "-z", "--stage"))
     submodules = (name for facts, name in entries if facts.startswith("160000"))
     filled = (name for name in submodules if any(_files_in(own.top, f"{name}/")))

@@ -14,7 +14,7 @@ from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.turns import TurnRunner
 from agentrepl.agent.worktrees.changes import CONFLICT, MERGE, WorktreeChanges
 from agentrepl.agent.write_lock import WorkspaceWriteLock
-from agentrepl.core.calls import MERGE_CONFLICTS, MERGE_WORKTREE, Facts, FileState, Result
+from agentrepl.core.calls import MERGE_CONFLICTS, MERGE_WORKTREE, Facts, FileState, Result, Status
 from agentrepl.core.events import (
     CallFinished,
     CallStarted,
@@ -44,6 +44,8 @@ _RESOLVE = (
     "the result. Change nothing outside this worktree."
 )
 _MERGED = "[The user merged this worktree's changes into the main checkout. Go on working here.]"
+_SETUP_FAILED = "The worktree's set-up command failed. The model is shown its output."
+_UNSAVED = "The worktree's record was not saved: {}. Read the next /merge with care."
 _CHANGED = "The files have changed since the review. Type /merge to see them again."
 
 
@@ -101,6 +103,8 @@ class WorktreeService:
                 self._setup_call = event.call_id
             case CallFinished(call_id=self._setup_call):
                 self._update(lambda old: evolve(old, setup="", ready_ns=time.time_ns()))
+                if event.result.status is Status.FAILED:
+                    self._tracker.spawn(self._warn(_SETUP_FAILED))
             case FilesRestored() if any(p.call_id in event.call_ids for p in self._worktree.points):
                 self._update(lambda old: _after_restoring(old, event))
 
@@ -169,6 +173,10 @@ class WorktreeService:
         facts = Facts(changes=await tracker.changes(account))
         return Result.succeeded(f"Changed {plural(len(changes), 'file')} in {top}.", facts)
 
+    async def _warn(self, text: str) -> None:
+        """Warn the user. As a task, it comes after the event that is being published."""
+        self._conversation.emit(Noticed(text, Level.WARNING))
+
     def _stored(self) -> Worktree:
         """Read the record again, as another conversation in the worktree may have changed it."""
         return find_worktree(self._worktree.path) or self._worktree
@@ -186,11 +194,7 @@ class WorktreeService:
                     lambda: change(find_worktree(unsaved.path) or unsaved).save()
                 )
             except OSError as error:
-                text = (
-                    f"The worktree's record was not saved: {os_cause(error)}. "
-                    "Read the next /merge with care."
-                )
-                self._conversation.emit(Noticed(text, Level.WARNING))
+                await self._warn(_UNSAVED.format(os_cause(error)))
 
         self._saving = self._tracker.spawn(save())
 

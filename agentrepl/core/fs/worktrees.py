@@ -6,6 +6,7 @@ which worked there are still listed with the repository's.
 
 import json
 import os
+import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -48,6 +49,14 @@ class Worktree:
     @property
     def exists(self) -> bool:
         return os.path.isfile(self.path / ".git")
+
+    @property
+    def shown_path(self) -> str:
+        """Return the path as the user could type it in a shell."""
+        home = os.path.realpath(os.path.expanduser("~"))
+        if self.path.is_relative_to(home):
+            return f"~/{shlex.quote(str(self.path.relative_to(home)))}"
+        return shlex.quote(str(self.path))
 
     def in_main(self, place: Path) -> Path:
         """Return the main checkout's counterpart of a place in the worktree."""

@@ -9,6 +9,7 @@ from agentrepl.ui.commands.context import context_commands
 from agentrepl.ui.commands.conversations import conversation_commands, export_command
 from agentrepl.ui.commands.jobs import Watch, job_commands
 from agentrepl.ui.commands.mcp import mcp_commands
+from agentrepl.ui.commands.merge import Merge, merge_command
 from agentrepl.ui.commands.models import model_commands
 from agentrepl.ui.commands.permissions import permission_commands
 from agentrepl.ui.commands.table import Command, Commands, Console
@@ -27,11 +28,13 @@ def session_commands(
     tabs: TabHost | None = None,
     watch: Watch | None = None,
     review: Callable[[], None] | None = None,
+    review_merge: Callable[[Merge], None] | None = None,
     show_context: Callable[[], None] | None = None,
 ) -> list[Command]:
     """Return the built-in commands that the session supports, in the order of the help.
 
-    A layout with panes has its own way to `watch` a job, `review` changes and `show_context`.
+    A layout with panes has its own way to `watch` a job, `review` changes or a merge, and
+    `show_context`.
     """
     return [
         *permission_commands(session, console),
@@ -42,6 +45,7 @@ def session_commands(
         *undo_commands(session, console, review),
         *conversation_commands(session, console),
         *tab_commands(session, console, tabs),
+        merge_command(session, console, review_merge),
         *mcp_commands(session, console),
         stats_command(console),
         export_command(console, session.info.workspace),

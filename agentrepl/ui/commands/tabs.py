@@ -10,12 +10,12 @@ from agentrepl.core.session import Session, running_work
 from agentrepl.ui.commands.table import Command, CommandError, Console, confirm
 from agentrepl.ui.source import TabHost, TabRequest
 
-_USAGE = "/new [--model NAME] [--with AGENT] [PROMPT]"
+_USAGE = "/new [--worktree] [--model NAME] [--with AGENT] [PROMPT]"
 _FIELDS = {
     "--model": "model",
     "--with": "agent",
 }  # of `TabRequest`, by their flags
-_FLAG = re.compile(r"(--[\w-]*)(?:=|\s+|$)")
+_FLAG = re.compile(r"(--[\w-]*|-w)(?:=|\s+|$)")
 
 
 def tab_commands(session: Session, console: Console, tabs: TabHost | None) -> list[Command]:
@@ -37,6 +37,9 @@ def parse_request(arguments: str) -> TabRequest:
         flag, rest = found[1], rest[found.end() :]
         if flag == "--":
             break
+        if flag in ("--worktree", "-w"):
+            request = evolve(request, worktree=True)
+            continue
         if flag not in _FIELDS:
             raise CommandError(f"No option {flag[:40]}. Type: {_USAGE}")
         value, rest = [*rest.split(maxsplit=1), "", ""][:2]

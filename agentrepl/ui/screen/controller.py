@@ -57,6 +57,7 @@ class TabController:
             tabs=tabs,
             watch=job_watch.watch if job_watch else None,
             review=review.open if review else None,
+            review_merge=review.open_merge if review else None,
             show_context=context.open if context else None,
         )
         self._prompt = PromptController(session, window, tab)

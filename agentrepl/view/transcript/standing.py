@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from attrs import Factory, define, evolve
 
 from agentrepl.core.calls import (
+    MERGE_WORKTREE,
     Call,
     Check,
     CheckFailure,
@@ -219,8 +220,12 @@ def bare_command(call: Call) -> str:
 
 
 def standing_changes(rows: Iterable[Row]) -> list[FileChange]:
-    """Return the changes of these calls that have not been undone, oldest first."""
-    in_order = sorted(rows, key=lambda row: (row.call.finished_at or 0, row.number))
+    """Return the changes of these calls that have not been undone, oldest first.
+
+    A merge is left out, as it repeats changes in another checkout.
+    """
+    own = (row for row in rows if row.call.name != MERGE_WORKTREE)
+    in_order = sorted(own, key=lambda row: (row.call.finished_at or 0, row.number))
     return [
         change
         for call in (row.call for row in in_order)

@@ -60,6 +60,13 @@ _HINTS = {
         "go": "its call",
         "help": "keys",
     },
+    "MERGE": {
+        "merge": "merge",
+        "close": "close",
+        "next_hunk previous_hunk": "hunks",
+        "help": "keys",
+    },
+    "CONFLICT": {"hand_over": "have the agent resolve", "close": "close", "help": "keys"},
     "STATUS": {"close": "close", "go_to_row": "its call", "down up": "move", "search": "search"},
     "HELP": {"close": "close", "down up": "scroll", "search": "search"},
     "PINS": {"close": "back", "next_pin previous_pin": "pins", "unpin": "unpin", "help": "keys"},
@@ -152,7 +159,8 @@ class Bars:
             return [(press, "mode")] if press and has_room else []
         if not self._presses[scope]:
             return []  # there are no keys yet
-        presses = self._presses[scope] | (self._presses[Scope.REVIEW] if badge == "REVIEW" else {})
+        is_review = badge in ("REVIEW", "MERGE", "CONFLICT")
+        presses = self._presses[scope] | (self._presses[Scope.REVIEW] if is_review else {})
         wanted = list(_HINTS.get(badge, _HINTS["HELP"]).items())
         if scope is Scope.PROMPT and self._tab.draft.menu.choices():
             wanted = [("complete", "take"), ("menu_close", "close")]

@@ -1,7 +1,7 @@
 """The review (`D`) shows the net changes of the conversation or its last turn.
 
 The user can read them, revert them and comment on them. The findings of the reviewing subagent
-become comments too.
+become comments too. `/merge` shows a merge in the same way.
 """
 
 from __future__ import annotations
@@ -13,17 +13,18 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from attrs import evolve
 
 from agentrepl.core import events
+from agentrepl.core.calls import FileChange
 from agentrepl.core.capabilities import UndoCapability
 from agentrepl.core.findings import REVIEWER, findings_in
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import plural
 from agentrepl.core.text import clean
-from agentrepl.core.undo_plans import CannotUndo
+from agentrepl.core.undo_plans import CannotUndo, NetChange
+from agentrepl.ui.commands.merge import Merge
 from agentrepl.ui.commands.table import CommandError, Console
 from agentrepl.ui.commands.undo import carry_out, changers, redo
 from agentrepl.ui.screen.browsing.clipboard import Clipboard
@@ -44,10 +45,6 @@ from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line, plain, restyle
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look, Sheet
-
-if TYPE_CHECKING:
-    from agentrepl.core.undo_plans import NetChange
-
 
 _PATCH_NAME = "changes.patch"
 _QUOTED_LINES = 12  # of a hunk that a comment is about
@@ -88,6 +85,7 @@ class ReviewPage:
         *,
         is_wrapped: bool,
         is_split: bool,
+        warnings: Sequence[str] = (),
     ) -> None:
         self.file_starts: list[int] = []
         self.hunk_starts: list[int] = []
@@ -109,6 +107,8 @@ class ReviewPage:
         for net, name in zip(nets, names, strict=True):
             path = [("class:path", clip_middle(name, column, look.glyphs.ellipsis))]
             self._line([*pad(path, column + 2), *self._summary(net)], Topic(net, is_listing=True))
+        for warning in warnings:
+            self._add(lay_out(Text(warning, "class:warning"), self._cells, look), Topic())
         unplaced = list(comments)
         for net in nets:
             self._add(FixedSheet([()]), Topic(net))
@@ -205,7 +205,8 @@ class ReviewPage:
     def _summary(self, net: NetChange) -> Line:
         outside = [("class:warning", "  also edited outside")] * net.is_edited_outside
         meanwhile = [("class:warning", "  changed meanwhile")] * net.change.is_uncertain
-        return [*self._muted(change_summary([net.change])), *meanwhile, *outside]
+        conflict = [("class:error", f"  conflict: {net.conflict}")] * bool(net.conflict)
+        return [*self._muted(change_summary([net.change])), *conflict, *meanwhile, *outside]
 
     def _muted(self, line: Line) -> Line:
         return restyle(
@@ -223,12 +224,31 @@ class Review:
         self._content = Content("REVIEW", self._page, has_header=True, on_close=self._hand_over)
         self._nets: Sequence[NetChange] = ()
         self._comments: tuple[Comment, ...] = ()
+        self._merge: Merge | None = None  # that is shown in place of the conversation's changes
         self._is_last_turn = False
         self._is_split = False
         self._laid_out: tuple[tuple[int, bool, bool, object, int], ReviewPage] | None = None
 
     def open(self) -> None:
         self._console.start(self._load())
+
+    def open_merge(self, merge: Merge) -> None:
+        """Show a merge, unless the user has typed on: their next letter might agree to it."""
+        plan, tab = merge.plan, self._tab
+        if tab.focus.current is Scope.PROMPT and not tab.draft.is_empty:
+            raise CommandError("The merge was not shown, as you were typing")
+        causes = {each.path: each.cause for each in plan.conflicts}
+
+        def net(change: FileChange) -> NetChange:
+            path = os.path.relpath(Path(plan.top, change.path), tab.labels.folder)
+            calls, cause = (None,) * len(change.hunks), causes.get(change.path, "")
+            return NetChange(evolve(change, path=path), calls, False, "", cause)
+
+        badge = "CONFLICT" if plan.conflicts else "MERGE"
+        self._merge, self._nets, self._laid_out = merge, [*map(net, plan.changes)], None
+        self._content = evolve(self._content, badge=badge)
+        tab.pane.open(self._content)
+        self._window.painter.now()
 
     def on_event(self, event: events.Event) -> None:
         """Take the reviewing subagent's findings as comments, until the user moves on."""
@@ -244,6 +264,13 @@ class Review:
         def key(name: str, press: str, does: str, action: Callable[[], object]) -> Key:
             return Key(name, (press,), does, action, when=self._is_open)
 
+        def own(name: str, press: str, does: str, action: Callable[[], object]) -> Key:
+            """Return a key for the conversation's own changes, which a merge does not have."""
+            return Key(name, (press,), does, action, when=lambda: self._shows(merge=False))
+
+        def merging(name: str, press: str, does: str, action: Callable[[], object]) -> Key:
+            return Key(name, (press,), does, action, when=lambda: self._shows(merge=True))
+
         def hunks(sign: int) -> None:
             self._jump(self._shown.hunk_starts, sign)
 
@@ -256,9 +283,9 @@ class Review:
             key("next_file", "}", "next or previous file", lambda: files(+1)),
             key("previous_file", "{", "next or previous file", lambda: files(-1)),
             key("go", "enter", "go to a listed file, or to the call that made a hunk", self._go),
-            key("revert_hunk", "u", "revert the hunk", lambda: self._revert(is_whole=False)),
-            key("revert_file", "U", "revert the file", lambda: self._revert(is_whole=True)),
-            key("redo", "ctrl-r", "put back the last revert or undo", self._redo),
+            own("revert_hunk", "u", "revert the hunk", lambda: self._revert(is_whole=False)),
+            own("revert_file", "U", "revert the file", lambda: self._revert(is_whole=True)),
+            own("redo", "ctrl-r", "put back the last revert or undo", self._redo),
             key(
                 "comment",
                 "c",
@@ -268,14 +295,39 @@ class Review:
             key("next_comment", "C", "next comment", self._next_comment),
             key("drop_comment", "x", "drop the comment", self._drop_comment),
             key("edit", "e", "open this line in $EDITOR", self._edit),
-            key("last_turn", "t", "the last turn, or the whole conversation", self._toggle_turn),
+            own("last_turn", "t", "the last turn, or the whole conversation", self._toggle_turn),
             key("split", "s", "side by side where there is room, or unified", self._toggle_split),
-            key("copy", "y", "copy the selected lines, or all as a patch", self._copy),
-            key("save", "S", "save it as a patch", self._ask_where),
+            own("copy", "y", "copy the selected lines, or all as a patch", self._copy),
+            own("save", "S", "save it as a patch", self._ask_where),
+            merging("merge", "y", "in /merge: apply it to the main checkout", self._apply_merge),
+            merging("hand_over", "a", "in /merge: have the agent resolve conflicts", self._resolve),
         ]
 
     def _is_open(self) -> bool:
         return self._tab.focus.is_open(Scope.PANE) and self._tab.pane.content is self._content
+
+    def _shows(self, *, merge: bool) -> bool:
+        return self._is_open() and (self._merge is not None) == merge
+
+    def _apply_merge(self) -> None:
+        assert self._merge
+        if self._tab.pane.is_selecting:
+            self._copy()
+            return
+        if not self._merge.plan.conflicts:
+            self._leave()
+        self._console.start(self._merge.apply())
+
+    def _resolve(self) -> None:
+        if not (self._merge and self._merge.can_hand_over):
+            self._tab.flash.warn("There is no conflict that the agent could resolve")
+            return
+        self._leave()
+        self._console.start(self._merge.hand_over())
+
+    def _leave(self) -> None:
+        self._tab.pane.close()
+        self._tab.viewport.follow()
 
     @property
     def _shown(self) -> ReviewPage:
@@ -297,6 +349,8 @@ class Review:
         except CannotUndo as error:
             raise CommandError(str(error)) from error
         old, self._laid_out = self._laid_out, None
+        if self._merge:
+            self._merge, self._content = None, evolve(self._content, badge="REVIEW")
         if old and self._is_open():
             part, (width, is_wrapped, *_) = self._tab.pane.part, old[0]
             self._page(width, is_wrapped)
@@ -313,7 +367,7 @@ class Review:
             self._laid_out = (
                 key,
                 ReviewPage(
-                    title,
+                    self._merge.title if self._merge else title,
                     self._nets,
                     self._comments,
                     self._name_call,
@@ -321,6 +375,7 @@ class Review:
                     width,
                     is_wrapped=is_wrapped,
                     is_split=self._is_split,
+                    warnings=self._merge.warnings if self._merge else (),
                 ),
             )
         return self._shown.page
@@ -438,7 +493,9 @@ class Review:
             self._tab.draft.insert(gap + "\n\n".join(["My comments on the changes:", *said]))
 
     def _edit(self) -> None:
-        self._tab.editor.open(self._tab.pane.location, then=self.open)
+        self._tab.editor.open(
+            self._tab.pane.location, then=self._leave if self._merge else self.open
+        )
 
     def _toggle_turn(self) -> None:
         self._is_last_turn = not self._is_last_turn

@@ -47,7 +47,7 @@ FLAGS = """
 agentrepl:  [PROMPT] -p --output=text|json|jsonl --max-turns=N --max-cost=USD -c --continue
             -r=[ID] --resume=[ID] --fork --model=M --base-url=URL --mode=ask|edits|plan|auto|bypass
             --tools=a,b --system=TEXT --append-system=TEXT --effort=low|medium|high|xhigh|max
-            --with=NAME --allow=RULE --deny=RULE --add-dir=DIR --output-schema=FILE
+            -w --worktree --with=NAME --allow=RULE --deny=RULE --add-dir=DIR --output-schema=FILE
             --inline --plain --completions=bash|zsh|fish --version
 demo:       --inline --plain
 acp: --model=M --mode=ask|edits|plan|auto|bypass --allow=RULE --deny=RULE
@@ -116,7 +116,7 @@ pane:     down up start end wrap left right search next_match previous_match sel
           page_up line_down line_up command help go_to_row leave_out next_tab previous_tab
 review:   next_hunk previous_hunk next_file previous_file go revert_hunk revert_file redo comment
           next_comment drop_comment
-          edit last_turn split copy save
+          edit last_turn split copy save merge hand_over
 side:     down up start end next_pin previous_pin open unpin close half_page_down half_page_up
           page_down page_up line_down line_up command help next_tab previous_tab
 line:     accept complete cancel search_history
@@ -124,7 +124,7 @@ line:     accept complete cancel search_history
 
 COMMANDS = """
 help quit mode accept permissions audit compact context cost jobs undo redo diff rewind mcp stats
-status export theme init review model effort clear resume rename delete new close
+merge status export theme init review model effort clear resume rename delete new close
 """
 
 THEMING = """

@@ -8,6 +8,7 @@ response) and `call_runner` (its calls). Prompts wait in `prompt_queue`, and `ga
 `requester` makes room by `clearing`, and then by `compaction`, which keeps a `carry_over`.
 `gate` offers a `command_preview`, and asks about an `edit_batch` at once.
 `jobs` follows a command that outlives its call, and `job_changes` finds which changes are its own.
+`neighbours` knows what other conversations write, and `write_lock` which call must wait.
 `mcp_servers` offers the tools of MCP servers, and `mcp_attachments` their prompts and resources.
 `custom_commands` carries out a `/command`, and `named_model` uses the model that a file names.
 `changed_files` and `loose_ends` tell the model, unasked, what it would otherwise have to find out.

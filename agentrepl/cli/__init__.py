@@ -4,7 +4,7 @@
 Start reading there. `project` loads the settings, `first_run` meets a user who has no key,
 `conversations` opens logs, `tabs` those of further tabs, `wiring` builds the agent, and `layouts`
 starts a front end. `headless` is `-p` and `api` is `agentrepl.run`; both tell scripts the events
-of `script_events`. `acp/` serves the agent to an editor.
+of `script_events`. `worktrees` moves a conversation into one, and `acp/` serves an editor.
 
 What must stay true:
 - Only this package joins the agent to a front end, and no other package imports it.

@@ -159,6 +159,7 @@ def run(
             system=system,
             permissions=_guarding(own, project.permissions.entries(), Mode(mode)),
             audit=AuditLog(),
+            meets_neighbours=True,
             reminds_of_loose_ends=project.configuration.settings.remind_loose_ends,
             hooks=project.configuration.hooks,
             variables=project.configuration.variables,

@@ -56,3 +56,15 @@ def test_a_line_of_ours_is_never_lost(base, ours, theirs, at, is_lenient):
 def test_a_change_on_one_side_is_taken_whole(base, other):
     assert merged(base, base, other) == merged(base, other, base) == other
     assert merged(base, other, other) == other
+
+
+TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "d\n"]), max_size=6).map("".join)
+
+
+@given(TEXTS, TEXTS, TEXTS)
+def test_markers_appear_exactly_where_a_merge_would_refuse(base, ours, theirs):
+    marked = merge_with_markers(base, ours, theirs, labels=("ours", "theirs"))
+    with contextlib.suppress(Conflict):
+        assert merge_text(base, ours, theirs) == marked
+    for side in (ours, theirs):  # no line that either side brought is lost
+        assert set(side.split()) - set(base.split()) <= set(marked.split())

@@ -1,4 +1,5 @@
-"""Whatever the keys, events and kills, nothing reaches a tab that it was not meant for.
+"""Whatever the keys, events and kills, nothing reaches a tab that it was not meant for,
+and no worktree's changes are lost.
 
 `Walk` keeps its own record of what each tab should have, from what a user could see, and checks the
 application against it after every step. Each step is a method whose name is in `STEPS`.
@@ -6,23 +7,32 @@ application against it after every step. Each step is a method whose name is in 
 
 import random
 import re
+from collections import defaultdict
 from itertools import count
+from pathlib import Path
 
 import pytest
 from attrs import Factory, define
 
+from agentrepl.cli.worktrees import tidy_up
+from agentrepl.core.calls import MERGE_WORKTREE
 from agentrepl.core.events import Outcome, TurnEnded
+from tests.support.context import until
+from tests.support.repositories import repository
 from tests.support.screen import CTRL_C, ENTER, ESC, TAB, mouse
 from tests.support.tabs import alt, with_tabs
 
 # How often each is taken.
-STEPS = {"new": 2, "close": 1, "go": 3, "cycle": 2, "type": 3, "send": 2, "event": 6}
+STEPS = {"new": 3, "close": 2, "go": 3, "cycle": 2, "type": 3, "send": 2, "event": 6}
 STEPS |= {"answer": 5, "stray_tab": 1, "answer_and_leave": 1, "kill": 2, "wait": 2}
+STEPS |= {"merge": 5, "undo_merge": 1}
 
 
 @define(eq=False)
 class Expected:
     tab: object
+    folder: Path
+    merged: list[set[str]] = Factory(list)  # the files of each merge that stands
     draft: str = ""
     prompts: list[str] = Factory(list)
     asks_for: str = ""  # the file of the command that waits for an answer
@@ -36,11 +46,11 @@ class Walk:
     def __init__(self, user, folder, seed):
         self.user, self.folder, self.random = user, folder, random.Random(seed)
         self.words = (f"w{number}" for number in count())
-        self.tabs, self.queue, self.files = [], [], set()
+        self.tabs, self.queue, self.files = [], [], defaultdict(set)
         self.shown = self.follow(user.tab)
 
     def follow(self, tab):
-        self.tabs.append(expected := Expected(tab))
+        self.tabs.append(expected := Expected(tab, tab.session.info.workspace))
         tab.listeners.append(
             lambda event: type(event) is TurnEnded and expected.outcomes.append(event.outcome)
         )
@@ -67,7 +77,9 @@ class Walk:
     def check(self):
         user = self.user
         assert user.tabs == [each.tab for each in self.tabs] and user.tab is self.shown.tab
-        assert {each.name for each in self.folder.iterdir()} == self.files
+        for folder in {self.folder, *self.files}:
+            if folder.exists():
+                assert {each.name for each in folder.iterdir()} - {".git"} == self.files[folder]
         assert user.asked in (None, self.number(self.shown))
         for each in self.tabs:
             tab = each.tab
@@ -102,7 +114,9 @@ class Walk:
         if len(self.tabs) < 5:
             await self.at_command()
             word, target = next(self.words), self.random.randrange(len(self.tabs) + 1)
-            self.user.send(f"new{ENTER}{word}{alt(target + 1)}")
+            self.user.send(
+                f"new{self.random.choice(['', ' -w', ' --worktree'])}{ENTER}{word}{alt(target + 1)}"
+            )
             await self.user.until(lambda: len(self.user.tabs) > len(self.tabs))
             await self.user.loaded()
             self.follow(self.user.tabs[-1]).draft = word
@@ -119,7 +133,11 @@ class Walk:
                 await self.user.see("stop it and close")
                 await self.user.wait(1)
                 await self.user.press("y", ENTER)
-            await self.user.until(lambda: len(self.user.sources) < len(self.tabs))
+            await until(lambda: len(self.user.sources) < len(self.tabs))
+            if closed.folder != self.folder:
+                is_needed = bool(self.files[closed.folder] - self.files[self.folder])
+                await until(lambda: len(self.user.tab_set.sessions) < len(self.tabs))
+                assert closed.folder.exists() == is_needed
             self.withdraw(closed)
             self.tabs.remove(closed)
             self.shown = self.tabs[max(0, index - 1)]
@@ -167,7 +185,7 @@ class Walk:
                 each.draft = each.draft.removeprefix(prompt).lstrip()
                 each.tab.draft.show(each.draft)
             elif prompt[0] == "$" and each.has_grant:
-                self.files.add(word)
+                self.files[each.folder].add(word)
             elif prompt[0] == "$":
                 each.asks_for = word
                 self.queue.append(each)
@@ -189,7 +207,7 @@ class Walk:
                 await self.user.press(ENTER)
                 self.shown.has_grant = True
             if letter != "n":
-                self.files.add(self.shown.asks_for)
+                self.files[self.shown.folder].add(self.shown.asks_for)
             self.withdraw(self.shown)
 
     async def stray_tab(self):
@@ -216,11 +234,44 @@ class Walk:
             self.shown.kills += 1
             self.withdraw(self.shown)
 
+    async def go_to_idle(self, wanted):
+        idle = [each for each in self.tabs if not (each.asks_for or each.is_stalled)]
+        if found := [each for each in idle if wanted(each)]:
+            self.shown = self.random.choice(found)
+            await self.user.press(alt(self.number(self.shown)))
+            await self.at_command()
+        return found
+
+    async def merge(self):
+        main = self.files[self.folder]
+        if await self.go_to_idle(lambda each: self.files[each.folder] - main):
+            shown, turns = self.shown, len(self.shown.outcomes)
+            await self.user.press("merge", ENTER)
+            await self.user.see("y merge")
+            await self.user.press("y")
+            await self.user.until(lambda: len(shown.outcomes) > turns)
+            shown.merged.append(self.files[shown.folder] - main)
+            main |= shown.merged[-1]
+
+    async def undo_merge(self):
+        if await self.go_to_idle(lambda each: each.merged):
+            rows = [*self.shown.tab.transcript.rows.values()]
+            row = [r for r in rows if r.call.name == MERGE_WORKTREE and not r.call.is_undone][-1]
+            await self.user.press(f"undo {row.number}", ENTER)
+            await self.user.see("y undo")
+            await self.user.wait(1)
+            await self.user.press("y", ENTER)
+            await self.user.until(lambda: row.call.is_undone)
+            self.files[self.folder] -= self.shown.merged.pop()
+
     async def wait(self):
         await self.user.wait(self.random.choice([0.1, 1]))
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [7, 12])  # each merges, undoes, and keeps and removes a worktree
 async def test_no_key_answer_or_grant_reaches_the_wrong_tab(tmp_path, monkeypatch, seed):
-    async with with_tabs(tmp_path, monkeypatch, size=(100, 24)) as user:
-        await Walk(user, tmp_path, seed).run(60)
+    async with with_tabs(repository(tmp_path, {}), monkeypatch, size=(100, 24)) as user:
+        await (walk := Walk(user, tmp_path, seed)).run(60)
+    tidy_up(walk.files)  # as quitting does
+    main = walk.files[tmp_path]
+    assert all(folder.exists() or files <= main for folder, files in walk.files.items())

@@ -1,0 +1,95 @@
+"""Tabs in worktrees, through the running application."""
+
+from functools import partial
+
+import pytest
+
+from agentrepl.store import index
+from tests.support.repositories import contents, git, repository
+from tests.support.screen import ENTER, ESC
+from tests.support.tabs import alt, with_tabs
+
+EDIT = "/new --worktree $ sed -i s/{}/ list"
+
+
+@pytest.fixture
+def main(tmp_path):
+    return repository(tmp_path / "app", {"list": "a\nb\nc\nd\ne\n"})
+
+
+@pytest.fixture
+def screen(main, monkeypatch):
+    return partial(with_tabs, main, monkeypatch)
+
+
+async def merge(user, number):
+    await user.press(alt(number))
+    await user.command("/merge")
+    await user.see("y merge")
+    await user.press("y")
+    await user.see("Merged 1 file")
+
+
+async def test_three_tabs_work_at_once_two_merge_one_conflicts_and_a_merge_is_undone(screen, main):
+    def listed():
+        return (main / "list").read_text().split()
+
+    (main / "list").write_text("a\nb\nmine\nd\ne\n")
+    async with screen() as user:
+        for change in ("a/first", "e/last", "a/rival"):
+            await user.command(EDIT.format(change))
+            await user.see("lacks the main checkout's uncommitted changes: list.")
+        await user.until(lambda: user.lines[0].count("? waiting") == 3)
+        assert [await user.answer() for _ in range(3)] == [4, 2, 3]
+        await user.until(lambda: user.lines[0].count("✓ +1 −1") == 3)
+        assert listed() == ["a", "b", "mine", "d", "e"]
+
+        await merge(user, 2)
+        await merge(user, 3)
+        assert listed() == ["first", "b", "mine", "d", "last"]
+        assert user.lines[0].count("✓ +1 −1") == 3  # a merge is not counted again
+
+        await user.press(alt(4))
+        await user.command("/merge")
+        await user.see("conflict: changed on both sides")
+        await user.press("y")
+        await user.see("Nothing is merged while there is a conflict")
+        await user.press("a")
+        await user.see("Heard Resolve each conflict")
+        assert "rival\n||||||| base" in (user.agent.info.workspace / "list").read_text()
+        assert listed() == ["first", "b", "mine", "d", "last"]
+
+        await user.press(alt(2), ESC, "u")
+        await user.see("y undo")
+        await user.wait(1)
+        await user.press("y", ENTER)
+        await user.see("Undone: 1 file")
+        assert listed() == ["a", "b", "mine", "d", "last"]
+
+        undone, merged = (tab.session.info for tab in user.tabs[1:3])
+        await user.press("i")
+        await user.command("/close")
+        await user.see("The worktree is kept")
+        await user.press(alt(2))
+        await user.command("/close")
+        await user.see("The worktree is removed")
+        assert (undone.workspace.exists(), merged.workspace.exists()) == (True, False)
+        assert len(index.listings(main, with_worktrees=True)) == 3
+
+        await user.command(f"/resume {undone.id}")
+        assert user.agent.info.workspace == undone.workspace
+        await merge(user, 1)
+        await user.command("/new")
+        assert user.agent.info.workspace == main
+    assert listed() == ["first", "b", "mine", "d", "last"]
+    assert (set(contents(main)), git(main, "rev-list", "--count", "HEAD")) == ({"list"}, "1")
+
+
+async def test_outside_a_repository_it_says_why_and_hands_the_line_back(tmp_path, monkeypatch):
+    async with with_tabs(tmp_path, monkeypatch) as user:
+        await user.command("/merge")
+        await user.see("This is no worktree")
+        await user.press("\x15")
+        await user.command("/new -w try it")
+        await user.see("A worktree needs a git repository")
+        assert (len(user.tabs), user.tab.draft.buffer.text) == (1, "/new -w try it")

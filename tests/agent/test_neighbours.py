@@ -8,6 +8,9 @@ from agentrepl.core.fs.folders import state_folder
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.tools.registry import BUILT_IN_TOOLS
 from agentrepl.undo.retention import project_objects
+from agentrepl.view.formatters.registry import Registry
+from agentrepl.view.text.fragments import plain
+from agentrepl.view.transcript.transcript import Transcript
 from tests.support.agent_rig import Rig, tool
 
 
@@ -55,6 +58,13 @@ def release(root):
 
 def write(name):
     return Use("write", {"file_path": name, "content": "x\n"})
+
+
+def shown_summaries(events):
+    transcript, registry = Transcript(lambda _: False), Registry()
+    for event in events:
+        transcript.apply(event)
+    return " ".join(plain(registry.view(row.call).summary) for row in transcript.rows.values())
 
 
 def task(name):
@@ -120,6 +130,8 @@ async def test_an_edit_passes_an_unrelated_command_and_any_wait_has_its_reason(r
             await rig.see(CallFinished, len(rig.of(CallFinished)) + 1)
         assert rig.changes() == [("other", False)]
         assert {each.obstacle[:24] for each in rig.of(CallWaiting)} == {"$ touch mine; rm -rf sub"}
+        assert "waiting for $ touch mine" in shown_summaries(rig.events)
         release(root)
         await rig.idle()
+    assert "waiting" not in shown_summaries(rig.events)
     assert sorted(rig.changes()) == [(name, False) for name in ("last", "mine", "other", "sub/x")]

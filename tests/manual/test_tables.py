@@ -62,6 +62,7 @@ async def test_every_command():
     assert {each.name for each in listed} == {
         *library.BUILT_IN_COMMANDS,
         "init",
+        "merge",  # which a file replaces outside a worktree
         "review",  # the one that a file can replace
     }
 

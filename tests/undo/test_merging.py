@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrepl.undo.merge import Conflict, merge_text
+from agentrepl.undo.merge import Conflict, merge_text, merge_with_markers
 
 
 def merged(*sides, **options):
@@ -62,7 +62,7 @@ TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "d\n"]), max_size=6).map(
 
 
 @given(TEXTS, TEXTS, TEXTS)
-def test_markers_appear_exactly_where_a_merge_would_refuse(base, ours, theirs):
+def test_markers_leave_a_clean_merge_as_it_is_and_lose_no_line(base, ours, theirs):
     marked = merge_with_markers(base, ours, theirs, labels=("ours", "theirs"))
     with contextlib.suppress(Conflict):
         assert merge_text(base, ours, theirs) == marked

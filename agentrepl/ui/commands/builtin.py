@@ -73,7 +73,9 @@ def offer_custom_commands(
         )
 
     def refresh() -> None:
+        names = {entry.name for entry in custom.entries() if entry.is_for_user}
         built_in = [each for each in commands.table if each not in offered]
+        built_in = [each for each in built_in if not (each.gives_way and each.name in names)]
         taken = {each.name for each in built_in}
         offered.clear()
         for entry in custom.entries():

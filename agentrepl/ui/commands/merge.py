@@ -87,7 +87,8 @@ def merge_command(
         check_idle(session)
         console.start(show(session.worktree))
 
-    return Command("merge", "bring this worktree's changes into the main checkout", run)
+    does = "bring this worktree's changes into the main checkout"
+    return Command("merge", does, run, gives_way=session.worktree is None)
 
 
 async def _ask(merge: Merge, console: Console) -> None:

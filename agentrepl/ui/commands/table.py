@@ -29,6 +29,7 @@ class Command:
     name: str
     does: str
     run: Callable[[str], None]  # is given what follows the name
+    gives_way: bool = False  # to a custom command of the same name
 
 
 class CommandError(Exception):

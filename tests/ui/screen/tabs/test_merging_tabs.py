@@ -5,6 +5,8 @@ from functools import partial
 import pytest
 
 from agentrepl.store import index
+from tests.support.context import until
+from tests.support.files import write
 from tests.support.repositories import contents, git, repository
 from tests.support.screen import ENTER, ESC
 from tests.support.tabs import alt, with_tabs
@@ -93,3 +95,10 @@ async def test_outside_a_repository_it_says_why_and_hands_the_line_back(tmp_path
         await user.command("/new -w try it")
         await user.see("A worktree needs a git repository")
         assert (len(user.tabs), user.tab.draft.buffer.text) == (1, "/new -w try it")
+
+
+async def test_a_custom_merge_command_still_applies_outside_worktrees(screen, main):
+    write(main, {".claude/commands/merge.md": "my own way"})
+    async with screen() as user:
+        await until(lambda: "my own way" in [each.does for each in user.tab.commands.table])
+        assert [each.name for each in user.tab.commands.table].count("merge") == 1

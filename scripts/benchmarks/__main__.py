@@ -28,6 +28,7 @@ from scripts.benchmarks import (
     startup,
     streaming,
     tabs,
+    worktrees,
 )
 from scripts.benchmarks.figures import HEADING, Benchmark
 
@@ -46,6 +47,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "listing": listing.measure,
     "importing": importing.measure,
     "snapshots": snapshots.measure,
+    "worktrees": worktrees.measure,
     "clearing": clearing.measure,
     "relaying": relaying.measure,
     "growth": growth.measure,

@@ -5,7 +5,6 @@ from functools import partial
 import pytest
 
 from agentrepl.store import index
-from tests.support.context import until
 from tests.support.files import write
 from tests.support.repositories import contents, git, repository
 from tests.support.screen import ENTER, ESC
@@ -100,5 +99,8 @@ async def test_outside_a_repository_it_says_why_and_hands_the_line_back(tmp_path
 async def test_a_custom_merge_command_still_applies_outside_worktrees(screen, main):
     write(main, {".claude/commands/merge.md": "my own way"})
     async with screen() as user:
-        await until(lambda: "my own way" in [each.does for each in user.tab.commands.table])
-        assert [each.name for each in user.tab.commands.table].count("merge") == 1
+        await user.press("/mer")
+        await user.see("my own way")
+        await user.command("ge")
+        await user.until(lambda: user.tab.transcript.prompts)
+        assert user.tab.transcript.prompts[0].text == "/merge"

@@ -80,6 +80,34 @@ def test_a_conversation_whose_note_is_too_deep_is_still_listed(capped, tmp_path)
     assert (code, "the title" in said) == (0, True)
 
 
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (" " * 2_000_000, "over 1 MB"),
+        ("[" * 900_000, "20 levels"),
+        ("{" + ",".join(f'"a":{{"k{n}":1}}' for n in range(50_000)) + "}", "allow"),
+    ],
+    ids=["size", "nesting", "a repeated key"],
+)
+def test_claude_codes_settings(capped, tmp_path, text, said):
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude/settings.json").write_text(text)
+    assert said in capped("policy", "check", "ls")[1]
+
+
+def test_a_file_of_tokens(capped):
+    code = """
+import asyncio, os
+from agentrepl.tools.mcp.token_store import TokenStore
+store = TokenStore("https://a.example")
+store.path.parent.mkdir(parents=True)
+store.path.write_text("[" * 99_999)
+os.truncate(store.path, 3 << 30)
+print(asyncio.run(store.get("key")))
+"""
+    assert capped(code=code) == (0, "None\n")
+
+
 def test_commands_ask(capped):
     code = """
 from pathlib import Path

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from agentrepl.core.calls import Call, ChangeKind, Status
+from agentrepl.core.calls import Call, ChangeKind, Status, ToolError
 from agentrepl.core.events import (
     CallAmended,
     CallFinished,
@@ -127,6 +127,9 @@ def _is_prose(path: str) -> bool:
 
 
 def _open_todos(call: Call) -> list[str]:
-    todos = spec_for(TodoWrite).parse(call.arguments)
+    try:
+        todos = spec_for(TodoWrite).parse(call.arguments)
+    except ToolError:  # another agent's list, whose statuses are its own
+        return []
     assert isinstance(todos, TodoWrite)
     return [each.content[:200] for each in todos.todos if each.status is not TodoStatus.COMPLETED]

@@ -7,21 +7,25 @@ import asyncio
 import itertools
 import json
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from enum import IntEnum
-from typing import Any, Protocol
+from typing import Protocol
 
-from agentrepl.core.json_data import Json, nests_deeper
+from agentrepl.core.json_data import Json, nests_deeper, parse_finite
 from agentrepl.core.text import scrub_json
 
 ACP_VERSION = 1
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024  # give it to the `StreamReader` as its limit
 _MAX_LEVELS = 100
+_TOO_DEEP = f"The message nests past the limit of {_MAX_LEVELS} levels"
+_SURROGATE = re.compile(rb"\\u[dD]")
 
 _log = logging.getLogger(__name__)
 
 
 class ErrorCode(IntEnum):
+    INVALID_REQUEST = -32600
     METHOD_NOT_FOUND = -32601
     INVALID_PARAMS = -32602
     INTERNAL = -32603
@@ -109,7 +113,8 @@ class Connection:
         self._write(json.dumps(scrub_json({"jsonrpc": "2.0", **fields})).encode() + b"\n")
 
     def _take(self, line: bytes) -> None:
-        message = parse_object(line)
+        if nests_deeper(message := _loaded(line), _MAX_LEVELS):
+            message = self._refuse_deep(message)
         method, params, number = (message.get(key) for key in ("method", "params", "id"))
         params = params if isinstance(params, dict) else {}
         if isinstance(method, str) and "id" in message:
@@ -125,6 +130,16 @@ class Connection:
                 _resolve(reply, message)
         elif line.strip():
             self._handler.on_noise(line)
+
+    def _refuse_deep(self, message: Json) -> Json:
+        """Fail the request that a message makes or answers, so that nobody waits for ever."""
+        if not isinstance(number := message.get("id"), int | str):
+            return {}
+        failure = {"id": number, "error": {"code": ErrorCode.INVALID_REQUEST, "message": _TOO_DEEP}}
+        if "method" in message:
+            self._send(**failure)
+            return {}
+        return failure
 
     def _answer(self, number: object, method: str, params: Json) -> None:
         def reply(task: asyncio.Future[Json]) -> None:
@@ -146,11 +161,17 @@ class Connection:
 
 def parse_object(line: bytes) -> Json:
     """Return the object on a line, safe to store, or an empty one if there is none."""
+    return {} if nests_deeper(message := _loaded(line), _MAX_LEVELS) else message
+
+
+def _loaded(line: bytes) -> Json:
+    """Return the object on a line however deep it nests, or an empty one if there is none."""
     try:
-        message: Any = scrub_json(json.loads(line.decode(errors="replace")))
+        message = parse_finite(line.decode(errors="replace"))
+        message = scrub_json(message) if _SURROGATE.search(line) else message
     except (ValueError, RecursionError):
         return {}
-    return message if isinstance(message, dict) and not nests_deeper(message, _MAX_LEVELS) else {}
+    return message if isinstance(message, dict) else {}
 
 
 def _resolve(reply: asyncio.Future[Json], message: Json) -> None:

@@ -14,6 +14,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from agentrepl.core.frozen import frozen
+from agentrepl.core.json_data import as_count
 from agentrepl.core.regex import lazy_regex
 from agentrepl.core.text import scrub
 from agentrepl.model.protocol import (
@@ -225,7 +226,7 @@ def _too_long(error: Mapping[str, object], detail: str, model: str) -> TooLong:
     cause, words = f"The conversation is too long for {model}{detail}", _words(error)
     match error:
         case {"n_prompt_tokens": int(tokens), "n_ctx": int(window)}:  # llama.cpp's
-            pass
+            tokens, window = as_count(tokens), as_count(window)
         case _:
             tokens = next((int(m[1]) for size in _PROMPT_SIZES if (m := size.search(words))), 0)
             window = int(found[1]) if (found := _WINDOW.search(words)) else 0

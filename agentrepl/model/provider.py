@@ -147,7 +147,7 @@ class RemoteModel:
         def on_chunk(chunk: Json) -> None:
             try:
                 deltas = tuple(decoder.decode(chunk))
-            except (KeyError, TypeError, AttributeError, ValueError) as error:
+            except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
                 raise GarbledResponse from error
             for delta in deltas:
                 on_delta(delta)

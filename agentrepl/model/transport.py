@@ -12,7 +12,7 @@ from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from agentrepl import __version__
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, parse_finite
 from agentrepl.core.runtime.cancellation import cancel_until_done
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.model.errors import Server, explain_lost_connection, explain_status
@@ -82,7 +82,7 @@ class Transport:
             async with asyncio.timeout(seconds):
                 response = await client.request(method, url, json=body, headers=self._headers)
             if response.is_success:
-                return response.json()
+                return parse_finite(response.content)
             why = f"status {response.status_code}"
         except (httpx2.HTTPError, TimeoutError, ValueError, RecursionError):
             why = "no answer"

@@ -73,6 +73,19 @@ async def test_noise_and_a_faulty_handler_leave_the_connection_open():
     assert peer.heard == [*noise, "hello"]
 
 
+async def test_nobody_waits_for_ever_on_a_message_that_cannot_be_stored():
+    peer, deep = Peer(), json.loads("[" * 150 + "]" * 150)
+    peer.feed(id=1, method="echo", params={"cost": float("nan")})
+    assert (await peer.next_sent())["result"] == {"cost": None}
+    peer.feed(id=2, method="echo", params={"deep": deep})
+    assert (await peer.next_sent())["error"]["code"] == ErrorCode.INVALID_REQUEST
+    waiting = asyncio.create_task(peer.connection.request("a", {}))
+    peer.feed(id=(await peer.next_sent())["id"], result={"deep": deep})
+    with pytest.raises(RpcError, match="100 levels"):
+        await waiting
+    await peer.end()
+
+
 @pytest.mark.parametrize(("last", "cause"), [(b"", "closed its output"), (b"x" * 2000, "of over")])
 async def test_the_end_of_the_input_fails_every_request(last, cause):
     peer = Peer()

@@ -1,6 +1,5 @@
 """Builds a hook's input and reads its answer, in Claude Code's terms wherever they fit."""
 
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,7 +21,7 @@ from agentrepl.core.config.settings import (
 )
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, parse_finite
 from agentrepl.core.text import scrub_json
 
 _VERSION = 1
@@ -164,7 +163,7 @@ def _answer(ended: HookExit) -> Json | None:
     Return None for one that is past a limit, which may have been a refusal.
     """
     try:
-        answer = json.loads(ended.stdout)
+        answer = parse_finite(ended.stdout)
     except (ValueError, RecursionError) as error:
         is_past_limit = ended.is_cut or isinstance(error, RecursionError)
         return None if is_past_limit and ended.stdout.startswith("{") else {}

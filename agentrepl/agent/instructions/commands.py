@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from agentrepl.agent.instructions.sources import SourceFile, SourceReader, is_name, real_path
@@ -95,9 +96,7 @@ class PromptTemplate:
 
     def _fill(self, text: str, arguments: str, spell: _Spell) -> tuple[str, bool]:
         """Replace the placeholders, and say whether any of them stood for an argument."""
-        words, has_taken = _words(arguments), False
-        found_all = (each for each in _PLACEHOLDER.finditer(self.body) if not each["escape"])
-        first = 0 if any(each["index"] or each["digit"] == "0" for each in found_all) else 1
+        words, has_taken, first = _words(arguments), False, _first_number(self.body)
 
         def replace(found: re.Match[str]) -> str:
             nonlocal has_taken
@@ -119,6 +118,13 @@ class PromptTemplate:
             return spell(value, chosen, found.start())
 
         return _PLACEHOLDER.sub(replace, text), has_taken
+
+
+@lru_cache(maxsize=1)  # it is wanted again for each shell line
+def _first_number(body: str) -> int:
+    """Return the number by which a body means the first argument."""
+    placeholders = (each for each in _PLACEHOLDER.finditer(body) if not each["escape"])
+    return 0 if any(each["index"] or each["digit"] == "0" for each in placeholders) else 1
 
 
 def _words(arguments: str) -> list[str]:

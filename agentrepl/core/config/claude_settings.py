@@ -6,7 +6,7 @@ program owns these files, so a fault in one is a notice and never stops a start.
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -175,16 +175,19 @@ def _read(path: Path) -> Mapping[str, Any]:
 def _joined(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Build an object in which a repeated key adds to the first, so that no rule is dropped."""
     values: dict[str, Any] = {}
+    _add(values, ((_encodable(key), _encodable(value)) for key, value in pairs))
+    return values
+
+
+def _add(values: dict[str, Any], pairs: Iterable[tuple[str, Any]]) -> None:
     for key, value in pairs:
-        key, value = _encodable(key), _encodable(value)
         match values.get(key), value:
             case list(earlier), list():
                 earlier += value
             case dict(earlier), dict():
-                values[key] = _joined([*earlier.items(), *value.items()])
+                _add(earlier, value.items())
             case _:
                 values[key] = value
-    return values
 
 
 def _encodable(value: Any) -> Any:

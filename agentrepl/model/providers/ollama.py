@@ -3,6 +3,7 @@
 Ollama cuts a longer prompt without a word, so the window has to be known before the first request.
 """
 
+from agentrepl.core.json_data import as_count
 from agentrepl.model.providers.openai.encoding import objects_in
 from agentrepl.model.transport import Transport
 
@@ -21,5 +22,5 @@ async def loaded_window(transport: Transport, model_id: str) -> int | None:
     for entry in objects_in(running.get("models") if isinstance(running, dict) else None):
         match entry:
             case {"name": str(name), "context_length": int(window)} if name.lower() in names:
-                return window if window > 1 else None
+                return window if as_count(window) > 1 else None
     return None

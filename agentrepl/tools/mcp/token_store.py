@@ -12,10 +12,13 @@ from mcp.client.oauth import OAuthError, StoreKey
 from agentrepl.core.fs import atomic
 from agentrepl.core.fs.folders import mcp_tokens_folder
 from agentrepl.core.fs.locks import locked_folder
-from agentrepl.core.json_data import is_newer
+from agentrepl.core.json_data import is_newer, nests_deeper
 
 _VERSION = 1
 _LOCK_SECONDS = 5
+_MAX_BYTES = 1024 * 1024
+_MAX_LEVELS = 20
+_DAMAGE = FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 
 class TokenStore:
@@ -55,15 +58,18 @@ class TokenStore:
     def _read(self) -> dict[str, Any]:
         """Return the entries that have not expired. A damaged file has none."""
         try:
-            record = json.loads(self.path.read_bytes())
+            with self.path.open("rb") as file:
+                record = json.loads(file.read(_MAX_BYTES))
             if is_newer(record, _VERSION):
                 raise OAuthError(
                     f"A newer agentrepl wrote {self.path}. Upgrade agentrepl, or delete that file"
                 )
+            if nests_deeper(record, _MAX_LEVELS):
+                return {}
             return {
                 key: entry
                 for key, entry in record["entries"].items()
                 if "value" in entry and (entry["expires_at"] or math.inf) > time.time()
             }
-        except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
+        except _DAMAGE:
             return {}

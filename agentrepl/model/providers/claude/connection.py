@@ -13,6 +13,7 @@ import anthropic
 import httpx2
 from attrs import evolve
 
+from agentrepl.core.json_data import parse_finite
 from agentrepl.model.errors import Server, detail_of, explain_lost_connection, explain_status
 from agentrepl.model.http_client import make_client
 from agentrepl.model.protocol import GarbledResponse, ModelError, phrase_of
@@ -60,8 +61,8 @@ class Connection:
         self._check_key()
         try:
             async with asyncio.timeout(LISTING_SECONDS):
-                return await self._client.get(MODELS_PATH, cast_to=object)
-        except (anthropic.AnthropicError, TimeoutError, ValueError) as error:
+                return parse_finite(await self._client.get(MODELS_PATH, cast_to=str))
+        except (anthropic.AnthropicError, TimeoutError, ValueError, RecursionError) as error:
             status = getattr(error, "status_code", None)
             why = f"status {status}" if status else "no answer"
             raise ModelError(f"{self._server.host} did not list its models ({why})", "") from error

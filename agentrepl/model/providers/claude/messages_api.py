@@ -14,7 +14,7 @@ from agentrepl.core.blocks import (
 )
 from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.events import Usage
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, as_count
 from agentrepl.core.text import scrub_json
 from agentrepl.model import deltas
 from agentrepl.model.catalog import EFFORTS, MAX_OUTPUT_TOKENS, ModelInfo, describe
@@ -177,7 +177,7 @@ class StreamDecoder:
         """
         for name, value in usage.items():
             if isinstance(value, int):
-                self._counts[name] = value or self._counts.get(name, 0)
+                self._counts[name] = as_count(value) or self._counts.get(name, 0)
             elif name in ("cache_creation", "server_tool_use") and value:
                 self._count(value)
 
@@ -214,10 +214,10 @@ def parse_model_list(listing: object) -> dict[str, ModelInfo]:
 def _model_info(entry: Json) -> ModelInfo:
     info, able = describe(entry["id"]), entry.get("capabilities")
     # The second is where llama.cpp says it.
-    window = entry.get("max_input_tokens") or _at(entry, "meta", "n_ctx")
-    if isinstance(window, int) and window > 0:
+    window = as_count(entry.get("max_input_tokens") or _at(entry, "meta", "n_ctx"))
+    if window:
         info = evolve(info, context_window=window)
-    if isinstance(most := entry.get("max_tokens"), int) and most > 0:
+    if most := as_count(entry.get("max_tokens")):
         info = evolve(info, max_tokens=min(most, MAX_OUTPUT_TOKENS))
     if isinstance(thinks := _at(able, "thinking", "types", "adaptive", "supported"), bool):
         info = evolve(info, adaptive_thinking=thinks)

@@ -17,7 +17,7 @@ from agentrepl.core.blocks import (
     ToolUseBlock,
 )
 from agentrepl.core.events import Usage
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, as_count
 from agentrepl.core.text import scrub
 from agentrepl.model import deltas
 from agentrepl.model.protocol import ModelChoice, RetryableError
@@ -239,8 +239,8 @@ def _usage(usage: Json) -> Usage:
         "cached_tokens": usage.get("prompt_cache_hit_tokens"),  # DeepSeek's
         **(usage.get("prompt_tokens_details") or {}),
     }
-    prompt, output = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    prompt, output = as_count(usage.get("prompt_tokens")), as_count(usage.get("completion_tokens"))
     # Gemini counts its thinking only in the total.
     return encoding.split_usage(
-        prompt, max(output, (usage.get("total_tokens") or 0) - prompt), details
+        prompt, max(output, as_count(usage.get("total_tokens")) - prompt), details
     )

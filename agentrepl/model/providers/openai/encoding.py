@@ -14,7 +14,7 @@ from agentrepl.core.blocks import (
 )
 from agentrepl.core.calls import Media
 from agentrepl.core.events import Usage
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, as_count
 from agentrepl.model.protocol import ModelChoice
 from agentrepl.model.provider import MessageCache
 from agentrepl.model.providers.table import Endpoint, ProviderRow
@@ -148,8 +148,8 @@ def objects_in(value: object) -> list[Json]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
-def split_usage(prompt: int | None, output: int | None, details: Json) -> Usage:
+def split_usage(prompt: object, output: object, details: Json) -> Usage:
     """Count each token once. These APIs' count of the prompt includes what the cache held."""
-    read = int(details.get("cached_tokens") or 0)
-    written = int(details.get("cache_write_tokens") or 0)
-    return Usage(max(int(prompt or 0) - read - written, 0), int(output or 0), read, written)
+    read = as_count(details.get("cached_tokens"))
+    written = as_count(details.get("cache_write_tokens"))
+    return Usage(max(as_count(prompt) - read - written, 0), as_count(output), read, written)

@@ -4,7 +4,7 @@ import re
 
 from attrs import evolve
 
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, as_count
 from agentrepl.model.catalog import ModelInfo, describe
 from agentrepl.model.providers.openai.encoding import objects_in
 
@@ -19,7 +19,7 @@ _WINDOW_FIELDS = ("context_length", "max_model_len", "max_input_tokens", "contex
 def parse_model_list(listing: object, provider: str) -> dict[str, ModelInfo]:
     """Return the models that can hold a conversation by id, newest first."""
     entries = objects_in(listing.get("data") if isinstance(listing, dict) else listing)
-    entries.sort(key=lambda entry: -(_positive(entry.get("created")) or 0))
+    entries.sort(key=lambda entry: -as_count(entry.get("created")))
     models = {}
     for entry in entries:
         if (
@@ -34,17 +34,13 @@ def parse_model_list(listing: object, provider: str) -> dict[str, ModelInfo]:
 
 def _with_limits(info: ModelInfo, entry: Json) -> ModelInfo:
     windows = [*map(entry.get, _WINDOW_FIELDS), _inside(entry, "meta", "n_ctx")]
-    most = _positive(_inside(entry, "top_provider", "max_completion_tokens"))
+    most = as_count(_inside(entry, "top_provider", "max_completion_tokens"))
     return evolve(
         info,
-        context_window=next(filter(None, map(_positive, windows)), info.context_window),
+        context_window=next(filter(None, map(as_count, windows)), info.context_window),
         max_tokens=min(most or info.max_tokens, info.max_tokens),
     )
 
 
 def _inside(entry: Json, table: str, name: str) -> object:
     return inner.get(name) if isinstance(inner := entry.get(table), dict) else None
-
-
-def _positive(value: object) -> int | None:
-    return value if type(value) is int and value > 0 else None

@@ -1,9 +1,10 @@
-"""Work the installed command in a pseudo-terminal, against a mock of the API that misbehaves.
+"""Work the installed command in a pseudo-terminal, against mocks of three APIs that misbehave.
 
-The mock asks for real reads, searches, edits, commands and subagents, with 429s, 529s, cut, garbled
-and stalled streams and malformed calls among them. Meanwhile come random keys, clicks, pastes,
-resizes, commands and interrupts. Every so often the command is killed or told to quit, and resumed
-with -c in another mode or layout.
+They ask for real reads, searches, edits, commands, jobs in terminals, MCP tools and subagents, with
+429s, 529s, cut, garbled and stalled streams and malformed calls among them. Meanwhile come random
+keys, clicks, pastes, resizes, commands, previews, tabs and interrupts. Every so often the command
+is killed or told to quit, and resumed with -c in another mode or layout, --plain included, and over
+another API or with another agent, which speaks ACP and sometimes dies.
 
 It fails, with exit code 1, at the first of these:
 
@@ -40,20 +41,23 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from scripts.soaking import processes
+from scripts.soaking import processes, servers
 from scripts.soaking.ledger import Ledger
 from scripts.soaking.model import Model
 from scripts.soaking.scratch import Scratch
 from scripts.soaking.visits import Failure, Stage, Visit, plans
-from tests.support.mock_api import MockApi
 
 _SUMMARY = {  # the tally's names, and what the summary calls those that it names otherwise
     "calls": "succeeded, failed, blocked, cancelled, interrupted",
     "work": "requests, conversation_started below=subagents, compacted=compactions, "
     "files_restored=undos and redos",
+    "with": "messages=Messages requests, responses=Responses, chat=Chat Completions, "
+    "call by the agent=calls by the other agent, call of MCP=of MCP, "
+    "call into a terminal=into terminals",
     "mock": "429=429s, 529=529s, cut stream=cut, garbled stream=garbled, stalled stream=stalled, "
     "malformed call=malformed calls",
-    "user": "prompt=prompts, key=keys, resize=resizes, turn interrupted=interrupts",
+    "user": "prompt=prompts, key=keys, resize=resizes, turn interrupted=interrupts, "
+    "preview=previews, look at tabs=steps with several tabs, plain prompt=prompts in --plain",
     "ends": "SIGKILL, kill with a command=of them with a command running, SIGTERM, SIGHUP, Ctrl-C, "
     "random keys=by random keys, rest=counts of descriptors",
 }
@@ -83,7 +87,8 @@ def _soak(stage: Stage, seed: int, calls: int) -> str:
         try:
             Visit(stage, plan).run(calls)
         except Failure as failure:
-            return f"FAILED in start {plan.number} ({plan.layout}, {plan.mode}): {failure}"
+            how = f"{plan.layout}, {plan.answerer}, {plan.mode}"
+            return f"FAILED in start {plan.number} ({how}): {failure}"
     return ""
 
 
@@ -108,15 +113,15 @@ def main() -> int:
     model = Model(ledger, tally)
     with (
         closing(ledger),
-        MockApi(otherwise=model.answer, keeps_requests=False) as api,
+        servers.serving(model.answer) as mocks,
         (scratch.root / "keys.log").open("w", buffering=1) as journal,
     ):
-        stage = Stage(scratch, api, model, ledger, tally, journal, began + options.minutes * 60)
+        scratch.configure(servers.settings(mocks))
+        stage = Stage(scratch, mocks, model, ledger, tally, journal, began + options.minutes * 60)
         try:
             failure = _soak(stage, options.seed, options.calls)
         except KeyboardInterrupt:
             failure = "Stopped before the end."
-        api.rejections.clear()  # `failure` has it
     print(f"{ledger.calls:,} calls in {time.monotonic() - began:.0f} s\n{_summary(tally)}")
     if failure:
         print(f"{failure}\nkeys.log, screen.txt and the conversations are in {scratch.root}")

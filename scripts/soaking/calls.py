@@ -30,7 +30,14 @@ _QUICK = [
     "seq 40 > numbers.txt",
     _WAIT + "sleep 600 &",
 ]
-COMMANDS = [*JOBS, *ENDLESS, *_QUICK, "test -w ."]  # the last one tries the sandbox
+_IN_A_TERMINAL = [_WAIT + "cat", _WAIT + r"printf '\033[?1049h\033[5;5HName: '; cat"]
+COMMANDS = [
+    *JOBS,
+    *_IN_A_TERMINAL,
+    *ENDLESS,
+    *_QUICK,
+    "test -w .",
+]  # the last one tries the sandbox
 _MALFORMED = [
     ("read", '{"file_path": "src/par'),
     ("read", "[1, 2]"),
@@ -72,6 +79,8 @@ class Calls:
             self._outlast: 1,
             self.job: 1,
             self._mind_job: 4,
+            self._converse: 3,
+            self._call_server: 5,
             self._plan: 3,
             self._delegate: 2 * may_delegate,
             self._malform: 8,
@@ -82,6 +91,9 @@ class Calls:
 
     def job(self) -> list[Use]:
         return [self._use("bash", command=self._rng.choice(JOBS), run_in_background=True)]
+
+    def terminal(self) -> list[Use]:
+        return [self._use("bash", command=self._rng.choice(_IN_A_TERMINAL), tty=True)]
 
     def endless(self) -> list[Use]:
         return [self._use("bash", command=self._rng.choice(ENDLESS), timeout=600_000)]
@@ -123,6 +135,18 @@ class Calls:
     def _mind_job(self) -> list[Use]:
         name = self._rng.choice(("bash_output", "bash_kill"))
         return [self._use(name, id=f"job{self._rng.randint(1, 4)}")]
+
+    def _converse(self) -> list[Use]:
+        """Start a job in a terminal, or type into some job. Only `cat` reads what is typed."""
+        pick = self._rng.choice
+        if self._rng.random() < 0.3:
+            return self.terminal()
+        text = pick(("hello\n", "宽\x1b[A", "\x03", "\x04", "more\n" * 300))
+        return [self._use("bash_input", id=f"job{n}", text=text) for n in (pick(range(1, 7)), 2)]
+
+    def _call_server(self) -> list[Use]:
+        [name] = self._rng.choices(("echo", "fail", "grow", "hang", "die"), (20, 4, 1, 1, 1))
+        return [self._use(f"mcp__tiny__{name}", word="宽")]
 
     def _plan(self) -> list[Use]:
         states = self._rng.choices(

@@ -7,7 +7,7 @@ ESC, ENTER, TAB, CTRL_C = "\x1b", "\r", "\t", "\x03"
 _LETTERS = [*string.ascii_letters, *"0123456789 #:?>@[]{}é宽👩"]
 _ACTIONS = [
     *"jkjkJKJKGoopyYcevVnNuuUDRwrsthliqaA? ",
-    *("gg", "zM", "zR", "zi", "]e", "[e", "]c", "[c", "{", "}", "3j", "12G", ">"),
+    *("gg", "zM", "zR", "zi", "]e", "[e", "]c", "[c", "{", "}", "3j", "gt", "12G", ">"),
     *("G[cu", "G[cu", "G[cu\x12", "DJu"),
     *("#needle\r", "#re", "ffailed\r", "fchanged\r", "@sr\t", "@"),
     *(ENTER, ENTER, ENTER, TAB, TAB, "\x7f"),
@@ -15,12 +15,13 @@ _ACTIONS = [
 _CONTROLS = [
     *(chr(ord(letter) & 0x1F) for letter in "abdefgjklnprtuwyz_"),
     *(f"\x1b[{final}" for final in ("A", "B", "C", "D", "H", "F", "Z", "3~", "5~", "6~", "13;5u")),
-    *("\x1b\r", "\x1bb", "\x1bd"),
+    *("\x1b\r", "\x1bb", "\x1bd", "\x1b1", "\x1b2", "\x1b3"),
 ]
 COMMANDS = {
     **dict.fromkeys(("undo", "compact"), 5),
     **dict.fromkeys(("redo", "diff", "jobs 1", "jobs stop 1", "rewind", "resume", "clear"), 2),
     **dict.fromkeys(("context", "cost", "stats", "audit", "permissions", "help", "accept"), 1),
+    **dict.fromkeys(("status", "mcp", "jobs type 2", "close"), 1),
     **dict.fromkeys(("export html", "theme light", "effort low", "rename Soaked", "model"), 1),
 }
 

@@ -35,6 +35,7 @@ class _Log:
         self._current: dict[str | None, list[list[str]]] = {}
         self._file, self._count = path.open("rb", buffering=0), count
         self._digest, self._rest = hashlib.sha256(), b""
+        self._kinds: dict[str, str] = {}  # by call, for the tally
         self._seq = 0
         self._may_be_torn = False
 
@@ -80,6 +81,9 @@ class _Log:
                 calls = [block["id"] for block in event["blocks"] if block["type"] == "tool_use"]
                 self.known.update([event["response_id"], *calls])
                 self.open_calls.update(calls)
+                self._kinds.update(
+                    (block["id"], _kind(block)) for block in event["blocks"] if "name" in block
+                )
                 sent = [] if event.get("stop_reason") == "interrupted" else calls
                 if sent or any(block.get("text", "").strip() for block in event["blocks"]):
                     self._current[parent].append(sent)
@@ -89,6 +93,8 @@ class _Log:
                 self.open_calls.discard(event["call_id"])
                 self.known.add(f"the result of {event['call_id']}")
                 self._count("call", event["call_id"])
+                if event["result"]["status"] == "succeeded":
+                    self._count(self._kinds.pop(event["call_id"], ""), event["call_id"])
                 self._count(event["result"]["status"], event["call_id"])
             case "turn_ended" if parent is None:
                 self.is_turn_open = False
@@ -108,7 +114,7 @@ class Ledger:
     def __init__(self, conversations: Path, tally: Counter[str]) -> None:
         self._conversations, self._tally = conversations, tally
         self._logs: dict[Path, _Log] = {}
-        self._newest: _Log | None = None
+        self._live: set[_Log] = set()  # those that have grown since the command was started
         self._lock = threading.RLock()
         self._faults: list[str] = []
         self._answers: dict[str, str] = {}  # by the request that each answered in full
@@ -125,7 +131,8 @@ class Ledger:
 
     @property
     def is_turn_open(self) -> bool:
-        return bool(self._newest and self._newest.is_turn_open)
+        with self._lock:
+            return any(log.is_turn_open for log in self._live)
 
     def faults(self) -> list[str]:
         with self._lock:
@@ -142,7 +149,7 @@ class Ledger:
                     except FileNotFoundError:
                         continue  # it is being deleted
             grown = [log for log in self._logs.values() if log.read()]
-            self._newest = grown[-1] if grown else self._newest
+            self._live.update(grown)
             return bool(grown)
 
     def asked(self, body: dict[str, Any], *, is_summary: bool, is_subagent: bool) -> None:
@@ -176,10 +183,9 @@ class Ledger:
                 log.check_whole(was_killed=was_killed)
             for path in (*project.glob("**/*.py"), *project.glob("**/*.md")):
                 self._require(_CALL.findall(path.read_text(errors="replace")), f"wrote {path.name}")
-            if self._newest and self._newest.is_turn_open:
-                if not was_killed:
-                    self._faults.append(f"{self._newest.name}: the last turn has no end")
-                self._newest = None
+            unended = (log.name for log in self._live if log.is_turn_open and not was_killed)
+            self._faults += [f"{name}: the last turn has no end" for name in unended]
+            self._live.clear()
 
     def _count(self, what: str, which: object) -> None:
         """Once, though a fork repeats what it came from."""
@@ -195,6 +201,14 @@ class Ledger:
     def _has_stretch(self, calls: list[str]) -> bool:
         stretches = (each for log in self._logs.values() for each in reversed(log.stretches))
         return any(list(islice(chain(*each), len(calls))) == calls for each in stretches)
+
+
+def _kind(call: dict[str, Any]) -> str:
+    if call["id"].startswith("agent_"):
+        return "call by the agent"
+    if call["name"].startswith("mcp__"):
+        return "call of MCP"
+    return "call into a terminal" if call["name"] == "bash_input" else ""
 
 
 def _digest(body: dict[str, Any]) -> str:

@@ -62,7 +62,7 @@ class _Done(Gate):
 
 
 class Model:
-    """The mock calls `answer` from its threads, one at a time."""
+    """The mocks call `answer` from their threads, one at a time."""
 
     def __init__(self, ledger: Ledger, tally: Counter[str]) -> None:
         self.is_resting = False  # it ends every turn at once
@@ -82,10 +82,11 @@ class Model:
         self._seed, self._numbers = seed, itertools.count()
         self.is_resting, self._stuck_turn = False, -1
 
-    def answer(self, body: dict[str, Any]) -> Reply | HttpError:
+    def answer(self, api: str, body: dict[str, Any]) -> Reply | HttpError:
         self.asked_at, number = time.monotonic(), next(self._numbers)
         rng = Random(f"{self._seed} {number}")
         self._tally["requests"] += 1
+        self._tally[api] += 1
         is_summary = _ASKS_FOR_SUMMARY in last_blocks(body)[-1].get("text", "")
         is_subagent = SUBAGENT_NOTE in "".join(block["text"] for block in body["system"])
         self._ledger.asked(body, is_summary=is_summary, is_subagent=is_subagent)
@@ -93,7 +94,8 @@ class Model:
         parts: list[Any] = [Thinking("Let me think.")] * rng.randrange(2) + [rng.choice(_PROSE)]
         is_calm = self.is_resting or number == 0
         if not (is_summary or self.is_resting or rng.random() < (0.4 if is_subagent else 0.06)):
-            parts += calls.job() * (number == 0) + calls.some(may_delegate=not is_subagent)
+            parts += (calls.job() + calls.terminal()) * (number == 0)
+            parts += calls.some(may_delegate=not is_subagent)
         fault = "" if is_calm else rng.choices(list(_FAULTS), list(_FAULTS.values()))[0]
         self._tally[fault] += 1
         if fault.isdigit():

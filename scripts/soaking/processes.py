@@ -63,11 +63,17 @@ def spare_descriptors(pid: int, project: Path) -> list[str]:
     held = Counter(name.partition(":[")[0] if name[-2].isdigit() else name for name in names)
     # Each has a pipe. One of them is the guard, which has nothing else.
     commands = len({each.session for each in living()} - {pid})
+    # An MCP server or another agent has three pipes, which asyncio may make of sockets.
+    servers = sum("tests/support/" in each.command for each in living())
     # The sandbox has a line to its network's keeper, its proxy, and a mirror of each local port.
     sandbox_sockets = (2 + len(loopback_listeners())) * held["net"]
     spare, logs, others = [], 0, 0
     for name, count in held.items():
-        most = {"socket": _MAX_SOCKETS + sandbox_sockets, "pipe": commands}.get(name, 1)
+        most = {
+            "socket": _MAX_SOCKETS + sandbox_sockets + 2 * servers,
+            "pipe": commands + 2 * servers,
+            "/dev/ptmx": commands - 1,
+        }.get(name, 1)
         if name.startswith(str(project)) or "/agentrepl-" in name:
             most = commands - 1
         if name.startswith("/memfd:agentrepl"):  # a running shell has a script and a report

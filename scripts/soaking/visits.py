@@ -11,17 +11,17 @@ from typing import TextIO
 
 from attrs import frozen
 
-from scripts.soaking import processes
+from scripts.soaking import agent, processes, servers
 from scripts.soaking.calls import AWAITED
-from scripts.soaking.keys import CTRL_C
 from scripts.soaking.ledger import Ledger
 from scripts.soaking.model import Model
 from scripts.soaking.scratch import Scratch
-from scripts.soaking.user import User
+from scripts.soaking.user import PlainUser, User
 from tests.support.mock_api import MockApi
 from tests.support.pty import COMMAND, PtyUser
 
-_MODES = {"bypass": 4, "auto": 3, "edits": 2, "ask": 1, "plan": 0.5}
+_MODES = {"bypass": 4, "auto": 3, "edits": 2, "ask": 2, "plan": 0.5}
+_LAYOUTS = {"full": 5, "inline": 2, "plain": 2}
 _ENDINGS = {"SIGKILL": 6, "SIGTERM": 1, "SIGHUP": 1, "Ctrl-C": 1}
 _PLAYS_PER_CALL = 0.2
 _STUCK_SECONDS = 90
@@ -38,22 +38,26 @@ class Plan:
     number: int
     seed: str
     layout: str
+    answerer: str  # an API, or the other agent
     mode: str
     calls: int
     ending: str
 
 
 def plans(seed: int, calls: int) -> Iterator[Plan]:
-    """However few the calls, there is a kill, a resume, and each of the layouts."""
+    """However few the calls, there is a kill, a resume, and two layouts and two APIs."""
     rng = Random(seed)
+    answerers = itertools.cycle(["messages", "responses", agent.NAME, agent.NAME, "chat"])
     for number in itertools.count(1):
         [mode] = rng.choices(list(_MODES), list(_MODES.values()))
         [ending] = rng.choices(list(_ENDINGS), list(_ENDINGS.values()))
-        length, layout = rng.randint(10, 400), rng.choice(("full", "full", "inline"))
+        [layout] = rng.choices(list(_LAYOUTS), list(_LAYOUTS.values()))
+        length, answerer = min(rng.randint(10, 300), -(-calls // 2)), next(answerers)
+        length = -(-length // 2) if answerer == agent.NAME else length
         if number < 3:
             mode, layout = "bypass", ("full", "inline")[number - 1]
             ending = ("SIGKILL", "Ctrl-C")[number - 1]
-        yield Plan(number, f"{seed} {number}", layout, mode, min(length, -(-calls // 2)), ending)
+        yield Plan(number, f"{seed} {number}", layout, answerer, mode, length, ending)
 
 
 @frozen
@@ -61,7 +65,7 @@ class Stage:
     """What lasts from one visit to the next."""
 
     scratch: Scratch
-    api: MockApi
+    mocks: dict[str, MockApi]
     model: Model
     ledger: Ledger
     tally: Counter[str]
@@ -73,14 +77,22 @@ class Visit:
     def __init__(self, stage: Stage, plan: Plan) -> None:
         self._stage, self._plan = stage, plan
         scratch = stage.scratch
-        words = [COMMAND, "--mode", plan.mode, *["--inline"] * (plan.layout == "inline")]
-        words += ["-c"] * any(scratch.conversations.glob("*/log.jsonl"))
+        words = [COMMAND, "--mode", plan.mode, *[f"--{plan.layout}"] * (plan.layout != "full")]
+        if plan.answerer == agent.NAME:
+            words += ["--with", agent.NAME, *["-c"] * (scratch.last_agent is not None)]
+        else:  # a conversation cannot come back from another agent
+            words += [
+                "--model",
+                servers.MODELS[plan.answerer],
+                *["-c"] * (scratch.last_agent == ""),
+            ]
+        agent.write_script(scratch.agent, plan.seed)
         print(f"{time.time():.3f} {plan}", file=stage.journal)
         stage.model.begin(plan.seed)
-        environment = scratch.environment | stage.api.environment
+        environment = scratch.environment | stage.mocks["messages"].environment
         self._terminal = PtyUser(words, scratch.project, environment, (100, 30), inherits=False)
         self._process = self._terminal.process
-        self._user = User(
+        self._user = (PlainUser if plan.layout == "plain" else User)(
             self._terminal, stage.model, stage.ledger, plan.seed, stage.tally, stage.journal
         )
         self._rng = Random(plan.seed)
@@ -92,7 +104,7 @@ class Visit:
         stage, terminal = self._stage, self._terminal
         goal = min(most_calls, stage.ledger.calls + self._plan.calls)
         try:
-            self._until(lambda: "❯" in terminal.text, lambda: self._user.wait(0.05), "start")
+            self._until(self._user.sees_prompt, lambda: self._user.wait(0.05), "start")
             self._work(goal - 1)
             self._rest()
             self._work(max(goal, stage.ledger.calls + 1))
@@ -136,6 +148,7 @@ class Visit:
 
         stage.model.is_resting = True
         self._until(lambda: not stage.ledger.is_turn_open, step, "end its turn")
+        self._until(lambda: not self._user.sees_tabs(), step, "close its other tabs")
         self._until(is_tidy, step, "come to rest", _SETTLE_SECONDS, left)
         stage.tally["rest"] += self._process.poll() is None
         stage.model.is_resting = False
@@ -146,9 +159,7 @@ class Visit:
         if process.poll() is not None:
             ending = "random keys"
         elif ending == "Ctrl-C":
-            self._until(
-                lambda: False, lambda: (self._user.press(CTRL_C), self._user.wait(0.1)), "quit"
-            )
+            self._until(lambda: False, self._user.quit, "quit")
         else:
             number = signal.Signals[ending]
             is_running = any(each.command.startswith("sleep 60") for each in processes.living())
@@ -200,8 +211,9 @@ class Visit:
         if found := _CRASH.search(written, max(0, self._searched - 40)):
             raise Failure(f"traceback: the terminal got {written[found.start() :][:600]!r}")
         self._searched = len(written)
-        if stage.api.rejections:
-            raise Failure(f"refused history: {stage.api.rejections[0]}")
+        for api, mock in stage.mocks.items():
+            if mock.rejections:
+                raise Failure(f"refused history: {api}: {mock.rejections[0]}")
         if faults := stage.ledger.faults():
             raise Failure(f"lost event: {faults[0]}")
         if stage.scratch.fenced.exists():

@@ -52,7 +52,8 @@ class _MockOpenAi(MockApi):
                 return answer
             steps = list(self._steps(answer, body, self._taken))
             self._gates += [step for step in steps if isinstance(step, Gate)]
-            self.sent += [step for step in steps if isinstance(step, dict)]
+            if isinstance(self.requests, list):  # a long run keeps neither
+                self.sent += [step for step in steps if isinstance(step, dict)]
             return steps
 
     def _pieces(self, block, make):
@@ -88,7 +89,11 @@ class MockChat(_MockOpenAi):
 
     def _steps(self, reply, body, number):
         model, flavour = body["model"], self.rules.flavour
-        head = {"id": f"chatcmpl-{number}", "object": "chat.completion.chunk", "created": 1}
+        head = {
+            "id": reply.id or f"chatcmpl-{number}",
+            "object": "chat.completion.chunk",
+            "created": 1,
+        }
 
         def chunk(finish_reason=None, **delta):
             choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
@@ -170,7 +175,7 @@ class MockResponses(_MockOpenAi):
 
     def _events(self, reply, body, number):
         self._head = {
-            "id": f"resp_{number}",
+            "id": reply.id or f"resp_{number}",
             "object": "response",
             "created_at": 1,
             "model": body["model"],

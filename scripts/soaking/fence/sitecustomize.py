@@ -4,7 +4,7 @@ import os
 import sys
 
 _SCRATCH = os.path.dirname(os.environ["HOME"]) + os.sep
-_OURS = {sys.executable, "/bin/sh", "bash", "bwrap", "editor", "env", "git", "rg"}
+_OURS = {sys.executable, "/bin/sh", "bash", "bwrap", "editor", "env", "git", "rg", "unshare"}
 # Each event's paths, as the places of the path and of the descriptor that it is relative to.
 _CHANGES = {
     "os.chmod": [(0, 2)],

@@ -27,10 +27,20 @@ from agentrepl.core.json_data import Json, nests_deeper
 from agentrepl.core.text import scrub, scrub_json
 from agentrepl.model import deltas
 from agentrepl.model.catalog import describe
-from agentrepl.model.protocol import GarbledResponse
+from agentrepl.model.protocol import GarbledResponse, ModelError
 from agentrepl.model.request import json_bytes
 
 _MAX_LEVELS = 100  # of arguments, which every reader of the log must be able to take
+_MAX_CALLS = 1000
+
+
+def check_call_count(count: int) -> None:
+    """Raise `ModelError` if one response has too many calls, as from a model that is in a loop."""
+    if count > _MAX_CALLS:
+        raise ModelError(
+            f"The model made over {_MAX_CALLS:,} calls in one response, so none of them was run",
+            "Send your prompt again, or try another model.",
+        )
 
 
 class UniqueIds:
@@ -84,6 +94,7 @@ class ResponseBuilder:
         self._model = self._asked_model = model
         self._ids = ids
         self._blocks: dict[int, _OpenBlock] = {}
+        self._call_count = 0
         self._usage = Usage()
 
     @property
@@ -156,6 +167,8 @@ class ResponseBuilder:
         if key in self._blocks:
             raise ValueError(f"block {key} started twice")
         if isinstance(block, ToolUseBlock):
+            self._call_count += 1
+            check_call_count(self._call_count)
             block = block.with_id(self._ids.claim(block.id or "toolu"))
         previous = next(reversed(self._blocks.values()), None)
         opened = self._blocks[key] = _OpenBlock(len(self._blocks), block, previous)

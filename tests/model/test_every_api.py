@@ -57,6 +57,13 @@ def streamed(rig, kind):
     return "".join(delta.text for delta in rig.of(kind))
 
 
+async def test_a_response_of_too_many_calls_runs_none(start):
+    async with start(Reply(*[Use("echo", "")] * 1001), Reply("Ok.")) as rig:
+        assert "over 1,000 calls" in (await rig.ask()).error
+        assert (await rig.ask()).outcome is Outcome.DONE
+    assert rig.results == []
+
+
 async def test_reasoning_text_and_calls_stream_and_go_back(start, api, name):
     calls = Use("echo", {"word": "one"}), Use("echo", {"word": "twö"}, delta_size=3)
     async with start(

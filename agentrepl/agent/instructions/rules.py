@@ -16,7 +16,8 @@ from agentrepl.core.frozen import frozen
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-_MAX_PATTERNS = 1000
+_MAX_PATTERNS = 1000  # in one file
+_MAX_PATTERNS_IN_ALL = 10_000
 _MAX_PATTERN_CHARACTERS = 1000
 _MAX_STARS = 6  # in a pattern: each multiplies the time that a match can take
 _BRACES = re.compile(r"\{([^{}]*)\}")
@@ -41,12 +42,17 @@ class RuleFile:
 
 def find_rules(sources: SourceReader) -> list[RuleFile]:
     """Read every rule, the most general first."""
+    room = _MAX_PATTERNS_IN_ALL
 
     def parse(file: SourceFile) -> RuleFile:
+        nonlocal room
         root = file.place.parent if file.within else sources.repository
         written = file.front.items("paths", ",") or file.front.items("globs", ",")
         is_always = file.front.text("always-apply").lower() == "true"  # beside Cursor's `globs`
         patterns = () if is_always and "paths" not in file.front.lines else _patterns(written)
+        if len(patterns) > room:
+            raise UnusableFile(f"the rules have over {_MAX_PATTERNS_IN_ALL:,} `paths` in all")
+        room -= len(patterns)
         return RuleFile(file.path, file.within, file.body, root, patterns)
 
     rules = sources.parse_all(["rules"], parse)

@@ -43,6 +43,15 @@ def test_any_usual_encoding_and_line_ending_is_read(sources, codec):
     assert guides(sources) == {"AGENTS.md": "café\ntwo"}
 
 
+def test_the_paths_of_all_rules_together_have_a_limit(sources, warnings):
+    text = f"---\npaths: {'{a,b}' * 9}\n---\nBe kind."
+    write(sources.workspace, {f".claude/rules/{n:02}.md": text for n in range(20)})
+    assert len(find_rules(sources)) == 19
+    assert warnings == [
+        ".claude/rules/19.md was left out: the rules have over 10,000 `paths` in all."
+    ]
+
+
 def test_imports_are_followed_once_and_not_from_code(sources, warnings):
     text = "See @docs/a.md. Ask @someone, not `x @b.md ` or\n```\n@b.md\n```"
     files = {"CLAUDE.md": text, "docs/a.md": "@../CLAUDE.md @c.md", "docs/c.md": "C", "b.md": "B"}

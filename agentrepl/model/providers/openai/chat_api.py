@@ -25,6 +25,7 @@ from agentrepl.model.providers.cache_mark import cache_mark
 from agentrepl.model.providers.openai import encoding
 from agentrepl.model.providers.table import Endpoint, matches
 from agentrepl.model.request import Message, ModelRequest, json_bytes
+from agentrepl.model.response import check_call_count
 
 _ID_CHARACTERS = 40
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
@@ -205,6 +206,7 @@ class ChatDecoder:
                 call.id = call.id or call_id
                 return call
         self._calls.append(_Call(index, call_id))
+        check_call_count(len(self._calls))  # each piece is looked for among them all
         return self._calls[-1]
 
     def _start(self, call: _Call, name: str) -> deltas.Delta:

@@ -23,6 +23,7 @@ from agentrepl.model.protocol import ModelChoice
 from agentrepl.model.providers.openai import encoding
 from agentrepl.model.providers.table import Endpoint
 from agentrepl.model.request import Message, ModelRequest, json_bytes
+from agentrepl.model.response import check_call_count
 
 _ID_CHARACTERS = 64
 _LEAST_OUTPUT_TOKENS = 16
@@ -208,6 +209,7 @@ class ResponsesDecoder:
         call_id = item.get("call_id") or ""
         call = _Call(next(self._keys), call_id, item.get("id") or call_id, output_index, [])
         self._calls.append(call)
+        check_call_count(len(self._calls))  # each piece is looked for among them all
         stored_id = encoding.short_id(call_id or "call", encoding.STORED_ID_CHARACTERS)
         name = scrub(item["name"]) or "unnamed"
         return deltas.BlockStarted(call.key, ToolUseBlock.of(stored_id, name, {}))

@@ -6,6 +6,7 @@ Nothing is coerced: `"false"` is a mistake, never true.
 import json
 import re
 from collections.abc import Collection, Mapping
+from functools import cache
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
@@ -66,8 +67,16 @@ def structure(kind: type[T], values: Mapping[str, Any]) -> T:
     return cast(T, _value(kind, values, (), _homes(kind, ())))
 
 
+@cache
+def _taken_apart(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(kind), get_args(kind)
+
+
+_fields = cache(fields_dict)
+
+
 def _value(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) -> Any:
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin, arguments = _taken_apart(kind)
     if origin in (Union, UnionType):  # with None, which TOML cannot say
         return _value(arguments[0], value, key, homes)
     if origin is Literal:
@@ -87,14 +96,14 @@ def _value(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) ->
     if origin is Mapping:
         return {name: _value(arguments[1], value[name], (*key, name), homes) for name in value}
     given = {name: _field(kind, value[name], (*key, name), homes) for name in value}
-    for name, field in fields_dict(kind).items():
+    for name, field in _fields(kind).items():
         if field.default is NOTHING and name not in given:
             raise SettingError(key, f"this table needs a line that sets {name}.")
     return kind(**given)
 
 
 def _field(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) -> Any:
-    known, name = fields_dict(kind), key[-1]
+    known, name = _fields(kind), key[-1]
     if name not in known:
         if name not in homes:
             raise SettingError(key, f"no such setting. {suggest_choice(name, known)}")

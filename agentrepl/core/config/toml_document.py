@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ _PIECE = (
     r'|"(?:[^"\\\n]|\\[^\n])*+"?'
     r"|'[^'\n]*+'?|#[^\n]*+|[][{}.,=\n]"
 )
+_ESCAPED_LETTER = r"\\(?:u00|U000000|x)[2-7]"
+_DEEPER = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 _MAX_BYTES = 1024 * 1024
 
@@ -59,9 +62,15 @@ class Document:
 
         if not (key and self.has(key)):
             return None
-        ends = [0, *statement_ends(self.text)]
-        first = bisect_left(ends, True, key=lambda end: _has(tomllib.loads(self.text[:end]), key))
-        return self.text.count("\n", 0, ends[first - 1]) + 1
+        if not (spans := _statements_naming(self.text, key)):
+            return None
+
+        def is_set_by(last: int) -> bool:
+            text = "".join(self.text[start:end] for start, end in spans[: last + 1])
+            return _has(tomllib.loads(text), key)
+
+        start, _ = spans[bisect_left(range(len(spans) - 1), True, key=is_set_by)]
+        return self.text.count("\n", 0, start) + 1
 
 
 class TooDeep(Exception):
@@ -113,12 +122,35 @@ def statement_ends(text: str) -> list[int]:
         if mark in "\"'#":
             continue
         dots = dots + 1 if mark == "." else 0
-        brackets += (mark in "[{") - (mark in "]}")
-        if max(brackets, dots + 1) > MAX_DEPTH:
+        brackets += _DEEPER.get(mark, 0)
+        if brackets > MAX_DEPTH or dots >= MAX_DEPTH:
             raise TooDeep(text.count("\n", 0, piece.start()) + 1)
         if mark == "\n" and not brackets:
             ends.append(piece.end())
     return [*ends, len(text)]
+
+
+def _statements_naming(text: str, key: KeyPath) -> list[tuple[int, int]]:
+    """Return the spans of the statements that might set a key, and of their tables' headers.
+
+    Together they are valid TOML, and far quicker to parse than the whole of a large file.
+    """
+    names = [part for part in key if re.fullmatch(r"[\w-]+", part)]  # others may be escaped
+    spans: list[tuple[int, int]] = []
+    header, missing = None, names
+    for span in pairwise([0, *statement_ends(text)]):
+        statement = text[span[0] : span[1]].lstrip()
+        is_escaped = "\\" in statement and re.search(_ESCAPED_LETTER, statement)
+        if statement.startswith("["):
+            header = span
+            missing = [] if is_escaped else [name for name in names if name not in statement]
+            if not missing or statement.startswith("[["):
+                spans.append(span)
+                header = None
+        elif is_escaped or all(name in statement for name in missing):
+            spans += [header, span] if header else [span]
+            header = None
+    return spans
 
 
 def _decode(path: Path, data: bytes) -> str:

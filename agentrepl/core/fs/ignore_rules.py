@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +17,8 @@ _EXCLUDES = r'(?im)^\s*(?:\[core\]\s*)?excludesfile[ \t]*=[ \t]*(?:"(.*?)"|([^#;
 _NAMES = (".gitignore", ".ignore")  # the later wins
 _MAX_BYTES = 1024 * 1024
 _MAX_STARS = 6  # in a line: each multiplies the time that a match can take
+_WILDCARDS = re.compile(r"[*?]+|[\[\\].*")  # nothing is relied on after a bracket or an escape
+_KEY_CHARACTERS = 40
 _CLASSES = {
     "alnum": "0-9A-Za-z",
     "alpha": "A-Za-z",
@@ -35,6 +39,45 @@ class _Rule:
     hides: bool
 
 
+class _LineIndex:
+    """Finds the few lines that may match a name or a path, by the plain text in them.
+
+    A line takes a tenth of a millisecond to compile, and a file may have 100,000.
+    """
+
+    def __init__(self) -> None:
+        self._whole: dict[str, list[int]] = defaultdict(list)
+        self._starts: dict[str, list[int]] = defaultdict(list)
+        self._ends: dict[str, list[int]] = defaultdict(list)
+        self._start_lengths: dict[str, set[int]] = defaultdict(set)  # by the first character
+        self._end_lengths: dict[str, set[int]] = defaultdict(set)  # by the last
+        self._others: list[int] = []
+        self._longest: dict[int, str] = {}  # of each line, which a match must hold
+
+    def add(self, number: int, pattern: str) -> None:
+        pieces = [piece.strip("/") for piece in _WILDCARDS.split(pattern)]
+        self._longest[number] = max(pieces, key=len)
+        start, end = pieces[0][:_KEY_CHARACTERS], pieces[-1][-_KEY_CHARACTERS:]
+        if len(pieces) == 1:
+            self._whole[pieces[0]].append(number)
+        elif len(start) > len(end):
+            self._starts[start].append(number)
+            self._start_lengths[start[0]].add(len(start))
+        elif end:
+            self._ends[end].append(number)
+            self._end_lengths[end[-1]].add(len(end))
+        else:
+            self._others.append(number)
+
+    def candidates(self, text: str) -> list[int]:
+        found = [*self._whole.get(text, ()), *self._others]
+        for length in self._start_lengths.get(text[:1], ()):
+            found += self._starts.get(text[:length], ())
+        for length in self._end_lengths.get(text[-1:], ()):
+            found += self._ends.get(text[-length:], ())
+        return found and [number for number in found if self._longest[number] in text]
+
+
 class _IgnoreFile:
     """Judges one entry at a time, as git does. pathspec's own matching is for whole paths."""
 
@@ -42,21 +85,24 @@ class _IgnoreFile:
         text = read_or_empty(path, _MAX_BYTES).decode("utf-8-sig", "surrogateescape")
         # The usual rules for macOS name the file "Icon\r", which must not hide a folder Icon.
         lines = re.split("\r?\n", text + "\n")
+        self._lines = [line for line in dict.fromkeys(reversed(lines)) if line and line[0] != "#"]
         self._skip = len(os.path.join(folder, ""))
-        self._rules = [rule for line in reversed(lines) if (rule := _rule(line))]
-        # Most entries match nothing, which two expressions can tell much sooner than hundreds.
-        self._any_name, self._any_path = (
-            re.compile("|".join(r.pattern.pattern for r in self._rules if r.is_anchored is kind))
-            for kind in (False, True)
-        )
+        self._rule = cache(_rule)
+        self._names, self._paths = _LineIndex(), _LineIndex()
+        for number, line in enumerate(self._lines):
+            pattern = line.rstrip(" ").removeprefix("!").removesuffix("/")
+            (self._paths if "/" in pattern else self._names).add(number, pattern)
 
     def verdict(self, path: str, name: str, is_folder: bool) -> bool | None:
+        if not self._lines:
+            return None
         path = path[self._skip :]
-        if self._any_name.fullmatch(name) or self._any_path.fullmatch(path):
-            for rule in self._rules:
-                applies = is_folder or not rule.needs_folder
-                if applies and rule.pattern.fullmatch(path if rule.is_anchored else name):
-                    return rule.hides
+        for number in sorted(self._names.candidates(name) + self._paths.candidates(path)):
+            rule = self._rule(self._lines[number])
+            if rule is None or (rule.needs_folder and not is_folder):
+                continue
+            if rule.pattern.fullmatch(path if rule.is_anchored else name):
+                return rule.hides
         return None
 
 

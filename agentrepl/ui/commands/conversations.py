@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -134,6 +135,9 @@ def export_command(console: Console, folder: Path = Path()) -> Command:
 
 def _begin(console: Console, folder: Path, argument: str) -> None:
     wanted = argument.removeprefix(_NO_MASK).removesuffix(_NO_MASK)
+    with suppress(OSError):
+        if folder.samefile(os.curdir):
+            folder = Path()  # so that a message names the file as it was typed
     path = folder / _destination(wanted.strip().strip("\"'") or "md")
     if not console.transcript.items:
         raise CommandError("There is nothing to export yet.")

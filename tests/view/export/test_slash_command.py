@@ -22,7 +22,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 async def test_a_format_alone_names_its_own_file():
-    async with on_screen(*STORY) as user:
+    async with on_screen(*STORY, folder=Path.cwd()) as user:
         await user.press("/export html", ENTER)
         await user.see("Exported to conversation-")
     [file] = Path().glob("conversation-*.html")
@@ -32,7 +32,7 @@ async def test_a_format_alone_names_its_own_file():
 async def test_a_file_is_replaced_only_after_a_yes():
     file = Path("my chat.txt")
     file.write_text("mine")
-    async with on_screen(*STORY) as user:
+    async with on_screen(*STORY, folder=Path.cwd()) as user:
         await user.press("/export my chat.txt", ENTER)
         await user.see_dialog()
         await user.press("n")
@@ -54,7 +54,7 @@ async def test_the_screen_goes_on_and_the_export_is_of_the_moment_it_was_asked_f
         return export(*arguments, **options)
 
     monkeypatch.setattr(command, "export", held)
-    async with on_screen(*STORY) as user:
+    async with on_screen(*STORY, folder=Path.cwd()) as user:
         await user.press("/export a.json", ENTER)
         await asyncio.to_thread(begun.wait, 30)
         await user.show(said("Later."))
@@ -70,7 +70,7 @@ async def test_the_screen_goes_on_and_the_export_is_of_the_moment_it_was_asked_f
     [(STORY, "pdf", "No format pdf"), (STORY, "a/b.md", "no folder a"), ([], "md", "nothing to")],
 )
 async def test_a_mistake_is_explained_and_writes_nothing(story, typed, message):
-    async with on_screen(*story) as user:
+    async with on_screen(*story, folder=Path.cwd()) as user:
         await user.press(f"/export {typed}", ENTER)
         await user.see(message)
     assert not list(Path().iterdir())

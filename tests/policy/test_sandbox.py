@@ -14,6 +14,7 @@ from agentrepl.core.calls import Status
 from agentrepl.core.fs.folders import data_folder, state_folder
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.sandbox.bubblewrap import Sandbox
+from agentrepl.tools.shell import reaper
 from tests.support.context import ToolContext, until
 
 PROTECTED = "a write to a protected path"
@@ -251,7 +252,8 @@ async def test_saved_output_can_be_read_but_not_changed(box):
 
 
 @pytest.mark.parametrize("way", ["interrupt", "timeout", "kill", "close"])
-async def test_every_way_of_ending_a_command_ends_all_of_it(box, way):
+async def test_every_way_of_ending_a_command_ends_all_of_it(box, way, monkeypatch):
+    monkeypatch.setattr(reaper, "GRACE_SECONDS", 0.1)
     more = {"timeout": {"timeout": 2000}, "kill": {"run_in_background": True}}.get(way, {})
     command = f"({STUBBORN}) &" if way == "close" else STUBBORN
     call = asyncio.create_task(box.bash(command, **more))

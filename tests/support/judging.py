@@ -1,5 +1,7 @@
 """A small project, and a policy to judge calls in it. Nothing here runs a command."""
 
+import os
+
 from agentrepl.cli.project import open_project
 from agentrepl.core.decision import Mode
 from agentrepl.core.effects import Effects
@@ -24,6 +26,8 @@ FILES = {
     "app2/x": "beside\n",
 }
 
+_policies = {}
+
 
 def make_project(folder):
     for name, text in FILES.items():
@@ -41,7 +45,19 @@ def policy_for(root, mode="ask", has_sandbox=False, **lists):
 
 
 def judge(root, command, mode="ask", **settings):
-    decision = policy_for(root, mode, **settings).judge(Effects(runs=command), tool="bash")
+    return _judged(policy_for(root, mode, **settings), command)
+
+
+def judge_again(root, command, mode="ask", **settings):
+    """Like `judge`, with one policy for all of a test's commands, as a conversation has."""
+    key = os.environ["HOME"], root, mode, repr(settings)
+    if key not in _policies:
+        _policies[key] = policy_for(root, mode, **settings)
+    return _judged(_policies[key], command)
+
+
+def _judged(policy, command):
+    decision = policy.judge(Effects(runs=command), tool="bash")
     assert "could not be judged" not in decision.reason, command
     return decision
 

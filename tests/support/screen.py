@@ -20,6 +20,7 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.model.scripted import ScriptedModel
 from agentrepl.tools.registry import BUILT_IN_TOOLS
+from agentrepl.ui.screen.dialog.guard import DEAF_SECONDS, QUIET_SECONDS
 from agentrepl.ui.screen.shutdown import stop
 from agentrepl.ui.screen.tab import Labels
 from agentrepl.ui.screen.tab_set import TabSet
@@ -27,6 +28,7 @@ from agentrepl.ui.screen.terminal.output import Terminal
 from agentrepl.ui.screen.window import Window
 from agentrepl.view.rows.appearance import Appearance
 from agentrepl.view.transcript.backlog import Backlog
+from tests.support.clock import SkippingClock
 from tests.support.emulator import Emulator
 
 ESC, ENTER, TAB, CTRL_C = "\x1b", "\r", "\t", "\x03"
@@ -148,9 +150,17 @@ class User:
         await self.until(lambda: text not in self.text, f"{text!r} go")
 
     async def see_dialog(self):
-        """Until it is open and takes answers."""
+        """Until it is open and takes answers. The waits that guard it are skipped."""
         dialog = self.tab.dialog
-        await self.until(lambda: dialog.guard and not dialog.guard.is_deaf, "the dialog")
+
+        def takes_answers():
+            if dialog.guard and not dialog.guard.is_deaf:
+                return True
+            if dialog.box and isinstance(dialog.clock, SkippingClock):
+                dialog.clock.advance(DEAF_SECONDS if dialog.guard else QUIET_SECONDS)
+            return False
+
+        await self.until(takes_answers, "the dialog")
 
     async def copy(self, *keys):
         await self.press(*keys)
@@ -218,6 +228,7 @@ async def on_screen(
         asyncio.get_running_loop().set_exception_handler(crash)
         with set_app(window.app):
             tabs = user.tab_set = TabSet(window, source)
+            window.tab.dialog.clock = SkippingClock()
             for event in events:
                 window.tab.on_event(event)
             try:

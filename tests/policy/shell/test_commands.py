@@ -10,7 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from agentrepl.core.decision import Verdict
-from tests.support.judging import judge, make_project
+from tests.support.judging import judge_again, make_project
 from tests.view.formatters.test_real_logs import LOGS, calls_in, records
 
 
@@ -32,35 +32,40 @@ def root(tmp_path_factory):
 
 @pytest.mark.parametrize("verdict", ["allow", "ask", "ask_twice"])
 def test_each_command_gets_its_verdict(root, verdict):
-    decisions = {command: judge(root, command) for command, wanted in TABLE if wanted == verdict}
+    decisions = {
+        command: judge_again(root, command) for command, wanted in TABLE if wanted == verdict
+    }
     assert {c: d.reason for c, d in decisions.items() if d.verdict != verdict} == {}
     assert verdict != "allow" or all(decision.is_read_only for decision in decisions.values())
 
 
 @pytest.mark.parametrize("names", ["$(git ls-files)", "`git ls-files`", '"$(git ls-files)"/a'])
 def test_a_reader_of_computed_names_asks_for_that_reason(root, names):
-    assert judge(root, f"cat {names}").reason == "has an argument that is known only when it runs"
+    assert (
+        judge_again(root, f"cat {names}").reason
+        == "has an argument that is known only when it runs"
+    )
 
 
 def test_plan_mode_blocks_whatever_would_ask_and_bypass_runs_it(root):
     for command, verdict in TABLE:
-        planned = judge(root, command, "plan")
+        planned = judge_again(root, command, "plan")
         assert planned.verdict == ("allow" if verdict == "allow" else "deny"), command
         assert verdict == "allow" or "plan mode" in planned.reason
-        assert judge(root, command, "bypass").verdict.runs_unasked, command
+        assert judge_again(root, command, "bypass").verdict.runs_unasked, command
 
 
 def test_granting_the_proposals_allows_that_call_and_nothing_critical(root):
     granted = set()
     for command, verdict in TABLE:
-        if proposals := judge(root, command).proposals:
+        if proposals := judge_again(root, command).proposals:
             assert verdict == "ask"
-            assert judge(root, command, allow=proposals).verdict is Verdict.ALLOW, command
+            assert judge_again(root, command, allow=proposals).verdict is Verdict.ALLOW, command
             granted.update(proposals)
     assert len(granted) > 50
     assert not granted & {"bash(rm *)", "bash(git *)", "bash(python3 *)", "bash(bash *)"}
     for command in (command for command, verdict in TABLE if verdict == "ask_twice"):
-        assert judge(root, command, allow=[*granted, "bash(*)"]).verdict is Verdict.ASK_TWICE
+        assert judge_again(root, command, allow=[*granted, "bash(*)"]).verdict is Verdict.ASK_TWICE
 
 
 WRAPPINGS = (
@@ -94,7 +99,7 @@ def nested(inner, depth):
 @settings(max_examples=400)
 @given(nested(st.sampled_from(WRITING), 4))
 def test_a_command_that_writes_is_never_allowed_however_it_is_wrapped(root, command):
-    decision = judge(root, command)
+    decision = judge_again(root, command)
     assert not decision.verdict.runs_unasked
     assert not decision.is_read_only
 
@@ -148,7 +153,7 @@ def test_what_is_allowed_leaves_the_tree_unchanged(tmp_path):
     @settings(max_examples=200)
     @given(nested(GENERATED, 2))
     def check(command):
-        assume(judge(root, command).verdict is Verdict.ALLOW)
+        assume(judge_again(root, command).verdict is Verdict.ALLOW)
         subprocess.run(["bash", "-c", command], cwd=root, input=b"", capture_output=True)
         assert contents(tmp_path) == before
 
@@ -157,14 +162,14 @@ def test_what_is_allowed_leaves_the_tree_unchanged(tmp_path):
 
 @given(st.text("ab $(){}[]<>|&;'\"\\`#\n=~*!é\0\r", max_size=25))
 def test_no_text_crashes_the_judge(root, text):
-    assert judge(root, text, deny=["bash(git push *)"]).reason
+    assert judge_again(root, text, deny=["bash(git push *)"]).reason
 
 
 @pytest.mark.parametrize(
     "command", ["$(" * 2000 + "ls" + ")" * 2000, "ls;" * 5000, "\udc80"], ids=len
 )
 def test_what_is_too_big_or_not_text_asks(root, command):
-    assert judge(root, command).verdict is Verdict.ASK
+    assert judge_again(root, command).verdict is Verdict.ASK
 
 
 @pytest.mark.skipif(not LOGS.is_dir(), reason="needs sample logs in ../shared/logs")
@@ -174,6 +179,6 @@ def test_real_commands_are_understood_and_many_run_unasked():
         if folder := re.search(r'"cwd": ?"(/[^"]+)"', path.read_text(encoding="utf-8")):
             calls = calls_in(list(records(path)))
             commands = [taken.get("command") for name, taken in calls if name.lower() == "bash"]
-            decisions += [judge(Path(folder[1]), command) for command in commands if command]
+            decisions += [judge_again(Path(folder[1]), command) for command in commands if command]
     assert not [d for d in decisions if "cannot be parsed" in d.reason]
     assert sum(d.verdict is Verdict.ALLOW for d in decisions) > len(decisions) / 3 > 50

@@ -1,6 +1,6 @@
 """A terminal coding agent for Claude. The public API is `__all__` and nothing else."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Call",

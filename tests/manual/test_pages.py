@@ -23,6 +23,7 @@ from tests.support.settings_files import DOCS, ROOT, anchor, examples, save, use
 from tests.support.surface import keys_and_commands
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
+INVOCATION = re.compile(r"(?:^|[ (/])(?:agentrepl|scripts/run)(?= |$)((?:'[^']*'|[^|#)])*)")
 NEEDS_NO_KEY = ("policy", "export", "list")
 
 
@@ -92,7 +93,7 @@ def test_every_python_example_is_run_by_some_test(tmp_path):
 def invocations():
     """Each line of a shell example that starts agentrepl, with the words that it is given."""
     for line in (line for example in every("sh") for line in example.splitlines()):
-        if found := re.search(r"(?:^|[ (/])(?:agentrepl|scripts/run)(?= |$)([^|#)]*)", line):
+        if found := INVOCATION.search(line):
             yield line, shlex.split(found[1])
 
 

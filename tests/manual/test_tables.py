@@ -40,26 +40,33 @@ def table(columns, rows):
     return "\n".join(f"| {line} |" for line in cells) if rows else ""
 
 
+def listed(items):
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
+
+
 def usage(argument):
     value = f"[{argument.value}]" if argument.is_value_optional else argument.value
     return f"`{' '.join(filter(None, (', '.join(argument.flags), value)))}`"
 
 
 def test_every_subcommand_and_flag():
-    paragraphs = []
+    paragraphs, explained = [], []
     for command in commands():
         rows = [[usage(each), each.about] for each in command.arguments if "-h" not in each.flags]
         if command.words and not command.children:
             paragraphs += [f"### agentrepl {' '.join(command.words)}", command.about]
-        paragraphs.append(table(["argument", "does"], rows))
+        paragraphs.append(table(["argument", "does"], [r for r in rows if r not in explained]))
+        if repeated := [row[0] for row in rows if row in explained]:
+            paragraphs.append(f"As above, it takes {listed(repeated)}.")
+        explained += rows
     assert_generated("commands.md", "flags", *paragraphs)
 
 
 async def test_every_command():
-    _, listed = await keys_and_commands()
-    rows = [[f"`/{each.name}`", each.does] for each in listed]
+    _, built_in = await keys_and_commands()
+    rows = [[f"`/{each.name}`", each.does] for each in built_in]
     assert_generated("commands.md", "commands", table(["command", "does"], rows))
-    assert {each.name for each in listed} == {
+    assert {each.name for each in built_in} == {
         *library.BUILT_IN_COMMANDS,
         "init",
         "merge",  # which a file replaces outside a worktree
@@ -76,7 +83,7 @@ def names(keys):
 
 
 async def test_every_key():
-    paragraphs = []
+    paragraphs, browsing = [], []
     for scope, keys in (await keys_and_commands())[0].items():
         rows = [[presses(row), does, names(row)] for does, row in by_purpose(keys).items()]
         paragraphs.append("### " + HEADINGS.get(scope, "After `/`, `:` or `f`"))
@@ -84,7 +91,14 @@ async def test_every_key():
             fixed = table(["key", "does"], [row[:2] for row in rows])
             paragraphs += ["No setting changes these.", fixed]
         else:
-            paragraphs.append(table(["key", "does", f"name in `[keys.{scope}]`"], rows))
+            shared = [row for row in rows if row in browsing and scope in (Scope.PANE, Scope.SIDE)]
+            own = [row for row in rows if row not in shared]
+            paragraphs.append(table(["key", "does", f"name in `[keys.{scope}]`"], own))
+            if shared:
+                actions = [name for row in shared for name in row[2].split(" / ")]
+                paragraphs.append(f"These are as in browsing: {listed(actions)}.")
+        if scope is Scope.BROWSE:
+            browsing = rows
     assert_generated("keys.md", "keys", *paragraphs)
 
 

@@ -6,6 +6,7 @@ imported in a thread behind that frame, by `StoredSource.load`.
 
 import asyncio
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -30,6 +31,7 @@ from agentrepl.cli.project import Project, flag_folders, flag_rules, open_projec
 from agentrepl.cli.tabs import TabSource, closing_tabs, farewells
 from agentrepl.cli.worktrees import in_new_worktree, tidy_up, where_it_worked
 from agentrepl.core.events import Noticed
+from agentrepl.core.fs.worktrees import find_worktree
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no, can_ask, is_terminal, read_prompt
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
@@ -37,6 +39,8 @@ from agentrepl.model.providers.registry import check_model
 from agentrepl.model.providers.table import split_model
 from agentrepl.store import index
 from agentrepl.store.recovery import still_unsent
+
+_SILENT_SECONDS = 1.0  # deleting a large worktree takes much longer
 
 
 def converse(options: Options) -> int:
@@ -123,8 +127,20 @@ def _in_own_checkout(
     try:
         yield project, told, folders
     finally:
-        for words in tidy_up(folders):
-            tell(words)
+        _tidy_up(folders)
+
+
+def _tidy_up(folders: Sequence[Path]) -> None:
+    if not any(map(find_worktree, folders)):
+        return
+    slow = threading.Timer(_SILENT_SECONDS, tell, ["Tidying up worktrees..."])
+    slow.start()
+    try:
+        outcomes = tidy_up(folders)
+    finally:
+        slow.cancel()
+    for words in outcomes:
+        tell(words)
 
 
 def _print(options: Options, project: Project) -> int:

@@ -147,6 +147,16 @@ async def test_a_conflict_changes_nothing_until_it_is_resolved_in_the_worktree(m
     assert (main / "a").read_text() == LINES.replace("15", "apart").replace("5\n", "both\n")
 
 
+async def test_giving_up_on_a_conflict_takes_nothing_out_of_the_main_checkout(main):
+    folder = worktree_of(main)
+    replace_line(folder / "a", 5, "theirs")
+    replace_line(main / "a", 5, "ours")
+    async with session(folder) as rig:
+        await rig.agent.worktree.bring_conflicts(await rig.agent.worktree.plan_merge())
+        git(folder, "checkout", "a")
+        assert await planned(rig) == ([], [])
+
+
 async def test_a_second_merge_starts_from_the_first_unless_that_was_taken_back(main):
     folder = worktree_of(main)
     async with session(folder) as rig:

@@ -102,7 +102,7 @@ class WorktreeChanges:
         )
 
     def with_point(self, worktree: Worktree, new: SyncPoint) -> Worktree:
-        """Add a point to a record, and drop the merges that the main checkout has thrown away."""
+        """Add a point to a record, and drop from the earlier ones what has been thrown away."""
 
         def pruned(point: SyncPoint) -> SyncPoint:
             kept = (name for name in point.files if (point.call_id, name) not in self._discarded)
@@ -175,7 +175,11 @@ class WorktreeChanges:
             shared = _with_permissions(point.files[name], main)
             if shared and not self._objects.keep(shared.blob):
                 continue
-            if point.kind != MERGE or (self._trusts_merges and self._stands(base, main, shared)):
+            if point.kind == MERGE:
+                stands = self._trusts_merges and self._stands(base, main, shared)
+            else:  # a file that was checked out afresh no longer has what it was given
+                stands = own != base
+            if stands:
                 base = shared
             else:
                 self._discarded.add((point.call_id, name))

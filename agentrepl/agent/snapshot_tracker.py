@@ -127,7 +127,7 @@ class SnapshotTracker:
         There is nothing to say of a file tool, whose target is always covered.
         """
         if effects.server is not None:
-            return Foresight((Check("undo cannot restore what the server changes", True),))
+            return Foresight((Check("undo cannot restore what this tool changes", True),))
         if effects.runs is None or decision.is_read_only:
             return Foresight()
         impact, snapshots = self.impact_of(decision), self._snapshots

@@ -349,6 +349,16 @@ class Call:
     nested_changes: tuple[FileChange, ...] = field(default=(), kw_only=True)  # one for each file
 
     @property
+    def is_outcome_unknown(self) -> bool:
+        """Tell whether another agent reported a command as done, and not whether it failed."""
+        return self.status is Status.SUCCEEDED and self.facts.unreported == "exit code"
+
+    @property
+    def outcome(self) -> str:
+        """Return the status as a word for the user, which claims no more than is known."""
+        return "ended" if self.is_outcome_unknown else self.status.value
+
+    @property
     def facts(self) -> Facts:
         return self.result.facts if self.result else NO_FACTS
 

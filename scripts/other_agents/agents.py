@@ -67,6 +67,8 @@ def _opencode(home: Path, project: Path, url: str) -> dict[str, str]:
         "model": "anthropic/claude-sonnet-4-5",
         "provider": {"anthropic": {"options": {"baseURL": f"{url}/v1"}}},
         "share": "disabled",
+        # Ours must hold what these allow, and leave what they deny.
+        "permission": {"bash": {"*": "allow", "rm -f *": "deny"}, "e*": "allow"},
     }
     _write(home / ".config/opencode/opencode.json", settings)
     features = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")

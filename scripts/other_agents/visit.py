@@ -34,6 +34,7 @@ class Visit:
                 "fail": [agent.run("echo made > made.txt; sleep 0.2; echo broke$((1+1)); exit 3")],
                 "remove": [agent.run("rm old.txt")],
                 "refuse": [agent.run("rm keep.txt")],
+                "denied": [agent.run("rm -f keep.txt")],
                 "reason": [agent.run("rm keep.txt")],
                 "revise": [agent.run("touch theirs")],
                 "slow": [agent.run(_SLOW)],
@@ -58,6 +59,8 @@ class Visit:
                 self._fail()
                 self._remove_and_undo()
                 self._refuse()
+                if self._name == "opencode":
+                    self._own_denial()
                 self._interrupt()
             with self._screen("-c"):
                 self._resume()
@@ -126,6 +129,11 @@ class Visit:
             assert (self._text("mine"), self._text("theirs")) == ("", None), "the old one ran"
             assert "The user edited your command" in self._model.histories[-1], "it was not told"
         self.findings["`r` and `e` in the dialog"] = "yes" if has_keys else "not offered"
+
+    def _own_denial(self) -> None:
+        result = self._step("denied")
+        assert result["status"] == "failed" and self._text("keep.txt"), result
+        self.findings["its own `deny` rule"] = "holds"
 
     def _interrupt(self) -> None:
         self._ask("slow", _SLOW)

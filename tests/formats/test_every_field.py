@@ -69,6 +69,11 @@ def test_the_sample_reads_back_as_it_was_written():
     }
 
 
+def test_the_note_of_a_conversation_with_another_agent_names_it():
+    note = index.read_metadata(V1 / "other_agent")
+    assert (note.agent, note.model, note.mode) == ("codex", "codex:gpt-5.5", "ask")
+
+
 def test_the_sample_has_every_durable_event_every_field_and_every_choice():
     def named(each):  # or equal words of two enums would count as one
         return repr(each) if isinstance(each, Enum) else each

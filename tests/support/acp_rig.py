@@ -80,7 +80,9 @@ class AcpRig(Rig):
     def __init__(self, fake, root, *, user=None, mode=Mode.ASK, quirks=None, model="", **more):
         self.events, self.on_event, self.fake = [], None, fake
         self._changed = asyncio.Event()
-        profile = Profile(name="fake", command=sys.executable, args=fake.args, **(quirks or {}))
+        profile = Profile(
+            name="fake", args=fake.args, **{"command": sys.executable, **(quirks or {})}
+        )
         model = AgentsModel(profile, model, "")
         spec = AgentSpec(model=model, workspace=Workspace(root), tools=(), mode=mode, **more)
         self.agent = AcpSession(spec, user)

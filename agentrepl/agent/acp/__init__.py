@@ -5,6 +5,7 @@ the snapshots, undo and the log are the same. Read `turn` (one prompt), then `re
 calls), `holder` (one that waits for us) and `rows` (its words). `client` is the process and the
 protocol, `choices` its models and modes, `calls` reads a call, and `profiles` has how the agents
 differ. An agent runs `hook.sh` before a call, and `hook_server` is the other end of that.
+`opencode_rules` makes opencode ask, and `log_masker` keeps secrets out of what we store.
 
 What must stay true:
 - A report of a call is no barrier: it may come after the write. Only a question or a hook holds.

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from attrs import evolve
 
+from agentrepl.agent.acp.log_masker import with_mask_note
 from agentrepl.agent.acp.profiles import Profile
 from agentrepl.core.calls import AGENT_CALL, Call, Facts, LiveOutput, Result, Status
 from agentrepl.core.effects import Effects
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
+from agentrepl.policy.secrets.redactor import Redactor
 from agentrepl.store.importers import fields
 from agentrepl.tools.shell.capture import LIVE_CHARS, Capture
 from agentrepl.tools.shell.check_results import read_checks
@@ -37,7 +39,9 @@ _TAKEN = {"bash", "exec_command", "shell", "read", "edit", "write", "grep", "glo
 _TAKEN |= {"web_fetch", "web_search", "todo_write", "apply_patch"}
 _PATCH_PATH = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.M)
 _GEMINI_FOLDER = re.compile(r"\[in (.+?)\](?= \(| \[background\]$|$)")
+_GEMINI_TODOS = re.compile(r"write_todos__write_todos_[\d_]+")  # only its id names the tool
 _EXIT_LINE = re.compile(r"\AExit code \d+\n?")
+_SILENT_EXIT = re.compile(r"Command exited with code: (\d{1,3})")  # Gemini's, in place of no output
 _FENCED = re.compile(r"(`{3,})[\w+#-]*\n((?:(?!\1).*\n)*+)\1\n?")
 _PADDING = re.compile(r"(?<! ) +$", re.M)
 
@@ -61,9 +65,15 @@ class AgentCall:
     """Holds one call as it stands. `id` is that of its row, which no other row has."""
 
     def __init__(
-        self, row_id: str, profile: Profile, workspace: Workspace, new_file: Callable[[], Path]
+        self,
+        row_id: str,
+        profile: Profile,
+        workspace: Workspace,
+        new_file: Callable[[], Path],
+        redactor: Redactor,
     ) -> None:
         self.id = row_id
+        self.redactor = redactor  # for its output, from the first piece on
         self.kind = self.status = self.folder = ""
         self.input: dict[str, Any] = {}  # as the agent names its arguments
         self.has_hook = False  # so it can be given a reason, or another command
@@ -101,7 +111,7 @@ class AgentCall:
         self._raw_output = update.get("rawOutput", self._raw_output)
         if data := fields.text(update, "_meta", "terminal_output", "data"):
             data = data if self._terminal else _EXIT_LINE.sub("", data)
-            self._terminal = self._terminal or Capture(self._new_file)
+            self._terminal = self._terminal or Capture(self._new_file, self.redactor)
             self._terminal.feed(data.encode())
         for path in (
             ("_meta", "terminal_exit", "exit_code"),
@@ -178,6 +188,7 @@ class AgentCall:
         if call.name == "web_fetch":
             return Effects(fetches=(arguments["url"],))
         is_inert = call.name in ("task", "todo_write") or self.kind == "think"
+        is_inert |= self._profile.title_is_command and bool(_GEMINI_TODOS.fullmatch(self.id))
         return Effects() if is_inert else Effects(server=self._profile.name)
 
     def live(self) -> LiveOutput | None:
@@ -186,24 +197,31 @@ class AgentCall:
             return self._terminal.live()
         if self.kind != "execute" or self._profile.title_is_command or not self._text:
             return None
-        capture, text = Capture(self._new_file), _unfenced(self._text)
+        capture, text = Capture(self._new_file, self.redactor.fork()), _unfenced(self._text)
         capture.feed(text[-LIVE_CHARS:].encode())
         return LiveOutput(capture.live().tail, len(text.splitlines()))
 
     def result(self, call: Call) -> Result:
-        """Return the result of a call that has ended. It blocks."""
+        """Return the result of a call that has ended, without its secrets. It blocks."""
+        result = self._masked_result(call)
+        has_secrets = self.redactor.has_masked
+        return with_mask_note(result, self._profile.name) if has_secrets else result
+
+    def _masked_result(self, call: Call) -> Result:
         text = self._raw_output if isinstance(self._raw_output, str) else _unfenced(self._text)
         text = text or fields.text(self._raw_output, "output")
         is_command, code = call.name == "bash", self._exit_code
         if is_command:
             text = _PADDING.sub("", text) if self._profile.title_is_command else text
+            if code is None and (said := _SILENT_EXIT.fullmatch(text.strip())):
+                text, code = "", int(said[1])
             text = "" if text == "(no output)" else text
         if (capture := self._terminal) is None or self.ending is not Ending.REPORTED:
-            capture = Capture(self._new_file)
+            capture = Capture(self._new_file, self.redactor)
             # After an interrupt, an agent puts its words for the model in place of the output.
             capture.feed((self._terminal.unread() if self._terminal else text).encode())
         printed = capture.take()
-        status, error = self._outcome(printed.text, is_command=is_command)
+        status, error = self._outcome(printed.text, code if is_command else None)
         answer = None
         if is_command and code == 1 and status is Status.FAILED:
             answer = answer_of_exit_one(call.arguments["command"], has_output=bool(printed.text))
@@ -233,15 +251,16 @@ class AgentCall:
         checks = read_checks(result, call.arguments["command"], folders, lambda: None)
         return evolve(result, facts=evolve(facts, checks=checks))
 
-    def _outcome(self, text: str, *, is_command: bool) -> tuple[Status, str]:
+    def _outcome(self, text: str, exit_code: int | None) -> tuple[Status, str]:
         name = self._profile.name
         if self.ending is Ending.INTERRUPTED:
             return Status.CANCELLED, "interrupted"
         if self.ending is Ending.LOST:
             return Status.INTERRUPTED, f"{name} did not say how it ended"
-        if self._exit_code is not None and is_command:
-            is_answer = self.status == "completed" and not self._profile.asks_once_started
-            return Status.SUCCEEDED if is_answer or not self._exit_code else Status.FAILED, ""
+        if exit_code is not None:
+            always_completes = self._profile.asks_once_started or self._profile.title_is_command
+            is_answer = self.status == "completed" and not always_completes
+            return Status.SUCCEEDED if is_answer or not exit_code else Status.FAILED, ""
         if self.status == "failed":
             cause = fields.first_line(re.sub(r"</?tool_use_error>|^```\w*", "", text))
             return Status.FAILED, cause or f"{name} gave no cause"

@@ -7,7 +7,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
+from attrs import evolve
+
 from agentrepl import __version__
+from agentrepl.agent.acp import opencode_rules
 from agentrepl.agent.acp.calls import Release
 from agentrepl.agent.acp.hook_server import HookServer
 from agentrepl.agent.acp.profiles import HOOK_COMMAND, Profile
@@ -178,13 +181,15 @@ class AgentClient:
 
     async def _launch(self) -> None:
         profile = self._profile
+        argv = [profile.command, *profile.args]
         try:
-            variables = profile.environment(os.environ)
-        except ValueError as error:
-            raise ModelError(f"{error} is not a JSON object", "Mend it or unset it.") from None
-        try:
+            variables = _variables_of(profile)
+            if profile.has_opencode_rules:
+                rules = opencode_rules.asking_rules(await self._own_rules(argv, variables))
+                variables = _variables_of(
+                    evolve(profile, json_env={opencode_rules.VARIABLE: rules})
+                )
             variables |= self._hooks.start() if profile.has_hook else {}
-            argv = [profile.command, *profile.args]
             process = await ChildProcess.start(argv, self._folder, variables, self._stderr)
         except OSError as error:
             cause = f"{profile.command} cannot be started: {error.strerror or error}"
@@ -192,6 +197,14 @@ class AgentClient:
         self.launches += 1
         connection = Connection(process.stdout, process.write, self)
         self._running = process, connection, asyncio.create_task(connection.run())
+
+    async def _own_rules(self, argv: list[str], variables: dict[str, str]) -> Json:
+        try:
+            async with asyncio.timeout(REPLY_SECONDS):
+                return await opencode_rules.read_rules(argv, self._folder, variables, self._stderr)
+        except (TimeoutError, ValueError, RecursionError):
+            cause = f"{self._profile.name} did not list its rules, which ours must not weaken"
+            raise ModelError(cause, "Run `opencode debug config` to see why.") from None
 
     async def _initialize(self) -> None:
         hello = {
@@ -297,6 +310,13 @@ class AgentClient:
 
 class Refused(ModelError):
     """Signals that the agent answered with an error, and still runs."""
+
+
+def _variables_of(profile: Profile) -> dict[str, str]:
+    try:
+        return profile.environment(os.environ)
+    except ValueError as error:
+        raise ModelError(f"{error} is not a JSON object", "Mend it or unset it.") from None
 
 
 def _detail(error: RpcError) -> str:

@@ -30,6 +30,7 @@ from agentrepl.core.fs import diffs
 from agentrepl.core.fs.encodings import MAX_WHOLE_BYTES, read_or_empty
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
+from agentrepl.policy.secrets.redactor import Redactor
 from agentrepl.store.importers import fields
 from agentrepl.tools.protocol import Context, ToolSpec
 from agentrepl.undo.attribution import ChangeSet
@@ -86,6 +87,9 @@ class _HeldTool:
         release = self._release(effects)
         befores = await self._states(effects.writes)
         hold.context, hold.allowed = context, effects
+        # Our own search would pass over guarded files, so the gate's redactor lacks their lines.
+        if isinstance(context.output_filter, Redactor) and hold.call.kind != "search":
+            hold.call.redactor = context.output_filter
         hold.release.set_result(release)
         await hold.call.ended.wait()
         call = evolve(hold.asked, arguments=self.arguments)
@@ -159,7 +163,7 @@ class CallHolder:
         result = run.finalize(result)
         if (raw := hold.raw_result) is None:
             return result
-        # Its model has had the whole text, so the row must not say that any was withheld.
+        # Its model has had the whole text, so the row must not say that any was kept from it.
         return evolve(result, text=raw.text, output=raw.output, error=raw.error)
 
     @contextlib.asynccontextmanager

@@ -3,7 +3,8 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 
 from attrs import evolve, field
 
@@ -12,6 +13,7 @@ from agentrepl.core.config.schema import SettingError, suggest_choice
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 from agentrepl.core.runtime.errors import UsageError
+from agentrepl.policy.permissions import Origin, RuleEntry
 
 # Codex's trust is for this very text. A hook that fails in any other way lets its call run.
 HOOK_COMMAND = '/bin/sh "$AGENTREPL_HOOK" || exit 2'
@@ -34,6 +36,9 @@ class Profile:
     plan_mode: str = "plan"  # its own mode for our plan mode, where our policy may not be asked
     chatter: tuple[str, ...] = ()  # its own remarks, which come as text, begin so
     hook_needs_trust: bool = False
+    reads_claude_settings: bool = False  # so it applies their rules itself
+    has_opencode_rules: bool = False  # which must be read before it can be made to ask
+    held_tools: tuple[str, ...] = ()  # globs of our tools whose every call waits, so rules hold
     asks_once_started: bool = False  # it reports a call as running, and asks after that
     title_is_command: bool = False  # it sends no arguments
     # A command outlives its call and an interrupt, and one that its sandbox stops is not reported.
@@ -44,6 +49,19 @@ class Profile:
         if self.package:
             return f"Install it with: npm install -g {self.package}"
         return f"Install it, or mend the command of [acp.{self.name}] in the settings."
+
+    def unheld_rules(self, entries: Iterable[RuleEntry]) -> list[str]:
+        """Return the deny and ask rules about calls that this agent can make without waiting."""
+        return [
+            each.text
+            for each in entries
+            if each.kind in ("deny", "ask")
+            and not (each.origin is Origin.CLAUDE_CODE and self.reads_claude_settings)
+            and not all(self._holds(rule.tool) for rule in each.rules)
+        ]
+
+    def _holds(self, tool: str) -> bool:
+        return any(fnmatchcase(tool, held) for held in self.held_tools)
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """Return the agent's variables. Raises `ValueError`, with its name, for a bad one."""
@@ -63,7 +81,7 @@ def _merged(theirs: Json, ours: Json) -> Json:
             merged[key] = _merged(theirs.get(key, {}), value)
         elif isinstance(value, list):
             merged[key] = [*value, *theirs.get(key, [])]
-        elif theirs.get(key) != "deny":
+        else:
             merged[key] = value
     return merged
 
@@ -79,8 +97,7 @@ _CLAUDE_SETTINGS = {
     "permissions": {"ask": _CLAUDE_ASKS.split()},
     "hooks": _hooks("Bash|Edit|Write|NotebookEdit"),
 }
-# opencode passes on no question of a subagent, which would then wait for ever.
-_OPENCODE_ASKS = {**dict.fromkeys(("edit", "bash", "read", "webfetch"), "ask"), "task": "deny"}
+_WRITERS = "bash", "edit", "multi_edit", "write"
 
 BUILT_IN = {
     profile.name: profile
@@ -92,6 +109,8 @@ BUILT_IN = {
             sign_in="claude",
             session_meta={"claudeCode": {"options": {"settings": _CLAUDE_SETTINGS}}},
             has_hook=True,
+            held_tools=(*_WRITERS, "web_fetch"),
+            reads_claude_settings=True,
             asking_mode="default",
             plan_mode="",
         ),
@@ -103,6 +122,7 @@ BUILT_IN = {
             json_env={"CODEX_CONFIG": {"hooks": _hooks("Bash|apply_patch|mcp__.*")}},
             has_hook=True,
             hook_needs_trust=True,
+            held_tools=(*_WRITERS, "mcp__*"),
             plan_mode="read-only",
             chatter=("PreToolUse hook blocked the tool call:",),
             leaves_commands=True,
@@ -123,7 +143,8 @@ BUILT_IN = {
             args=("acp",),
             package="opencode-ai",
             sign_in="opencode auth login",
-            json_env={"OPENCODE_PERMISSION": _OPENCODE_ASKS},
+            has_opencode_rules=True,
+            held_tools=(*_WRITERS, "web_fetch", "task"),
             plan_mode="",
             asks_once_started=True,
         ),

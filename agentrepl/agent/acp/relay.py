@@ -11,6 +11,7 @@ from attrs import Factory, define, evolve
 from agentrepl.agent import results
 from agentrepl.agent.acp.calls import AgentCall, Ending, Release
 from agentrepl.agent.acp.holder import CallHolder, Hold
+from agentrepl.agent.acp.log_masker import LogMasker
 from agentrepl.agent.acp.profiles import Profile
 from agentrepl.agent.acp.rows import RowWriter
 from agentrepl.agent.acp.turn_watch import TurnWatch
@@ -65,7 +66,8 @@ class Relay:
         holder: CallHolder,
         watch: TurnWatch,
     ) -> None:
-        self.writer = RowWriter(conversation, profile)
+        self._masker = LogMasker()
+        self.writer = RowWriter(conversation, profile, self._masker)
         self.on_refusal: Callable[[], None] = lambda: None
         self.holds: dict[str, Hold] = {}  # by the id of the row
         self.heard_at = 0.0
@@ -92,6 +94,10 @@ class Relay:
             for row in self._rows.values()
             if row.call.ending is not Ending.LEFT_RUNNING
         )
+
+    async def find_secrets(self) -> None:
+        """Learn what to mask in the coming turn."""
+        await asyncio.to_thread(self._masker.refresh, self._policy.current)
 
     def begin_turn(self, *, is_restarted: bool) -> None:
         self.writer.show_aside()
@@ -201,7 +207,8 @@ class Relay:
     def _new_call(self, row_id: str) -> AgentCall:
         conversation = self._conversation
         new_file = conversation.state.new_output_file
-        return AgentCall(row_id, self._profile, conversation.workspace, new_file)
+        redactor = self._masker.new_redactor()
+        return AgentCall(row_id, self._profile, conversation.workspace, new_file, redactor)
 
     def _row_to_hold(self, agent_id: str) -> _Row | None:
         """Return the row of a call that asks, or None if no call may run now."""
@@ -224,7 +231,7 @@ class Relay:
         if row.shown is None:
             self.writer.add_call(call)
         elif call.name == row.shown.name and call != row.shown:
-            self._conversation.emit(CallRevised(call.id, call.arguments))
+            self._conversation.emit(CallRevised(call.id, self._masker.masked(call.arguments)))
         row.shown = call
         return call
 

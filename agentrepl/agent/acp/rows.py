@@ -3,6 +3,7 @@
 import asyncio
 import os
 
+from agentrepl.agent.acp.log_masker import LogMasker
 from agentrepl.agent.acp.profiles import Profile
 from agentrepl.agent.conversation import Conversation
 from agentrepl.core.blocks import ContentBlock, StopReason, TextBlock, ThinkingBlock, ToolUseBlock
@@ -25,13 +26,14 @@ _QUIET_SECONDS = 1.0  # after which what an agent says between turns is taken as
 class RowWriter:
     """Makes a response of each run of text or thinking, and of each call."""
 
-    def __init__(self, conversation: Conversation, profile: Profile) -> None:
+    def __init__(self, conversation: Conversation, profile: Profile, masker: LogMasker) -> None:
         self.total_cost_usd: float | None = None  # of the agent's session
         self.context_tokens = 0
         self.context_window: int | None = None
         self.last_answer = ""
         self._emit = conversation.emit
         self._profile = profile
+        self._masker = masker
         self._plan: list[Json] = []
         self._aside: list[str] = []
         self._aside_timer: asyncio.TimerHandle | None = None
@@ -59,6 +61,7 @@ class RowWriter:
             text, response_id, is_thinking = "".join(self._pieces), self._id, self._source[0]
             self._pieces, self._id = [], ""
             self.last_answer = self.last_answer if is_thinking else text
+            text = self._masker.masked(text)
             self._respond(response_id, (ThinkingBlock if is_thinking else TextBlock).of(text))
 
     def begin_call(self, call_id: str, name: str) -> None:
@@ -68,19 +71,21 @@ class RowWriter:
 
     def add_call(self, call: Call) -> None:
         self.flush()
-        self._respond(f"for_{call.id}", ToolUseBlock.of(call.id, call.name, call.arguments))
+        arguments = self._masker.masked(call.arguments)
+        self._respond(f"for_{call.id}", ToolUseBlock.of(call.id, call.name, arguments))
 
     def add_finished(self, name: str, arguments: Json, result: Result) -> None:
         """Add a row for something that was no call to the agent."""
         call = Call(_new_id(), name, arguments)
         self.add_call(call)
+        result = self._masker.new_redactor().masked_result(result, is_from_files=False)
         self._emit(CallFinished(call.id, result))
 
     def show_aside(self) -> None:
         """Show what the agent has said between turns, as when a background command ended."""
         if self._aside_timer:
             self._aside_timer.cancel()
-        text, self._aside = "".join(self._aside).strip(), []
+        text, self._aside = self._masker.masked("".join(self._aside).strip()), []
         if text:
             line = f"{self._profile.name}, between turns: {fields.first_line(text)}"
             self._emit(Noticed(line, detail=text if text not in line else ""))

@@ -13,6 +13,7 @@ from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
 from agentrepl.core.approval import Approver
 from agentrepl.core.events import Level, ModelChanged, Noticed, Outcome, PromptSent
+from agentrepl.core.humanize import some_of
 from agentrepl.core.session import SessionInfo
 from agentrepl.model.deltas import OnDelta
 from agentrepl.model.history import HistoryRules
@@ -23,6 +24,11 @@ _NOT_HELD = (
     "{0} does not wait for agentrepl yet, so our rules and questions do not apply to it, and undo "
     "is for a whole turn. /" + TRUST_HOOK + " changes that, by one line in {0}'s own settings."
 )
+_RULES_NOT_HELD = (
+    "These rules may not hold, as {0} does not wait for agentrepl before every such call: {1}. "
+    "Put them in {0}'s own settings too."
+)
+_MAX_NAMED_RULES = 20
 
 
 class AgentsModel:
@@ -94,6 +100,7 @@ class AcpSession(LocalSession):
 
         self.models = self.commands = choices
         self.context = self.mcp = None
+        self._shared_rules = spec.permissions
         self._profile, self._label = profile, choices.label
         self._client, self._relay, self._choices, self._agent = client, relay, choices, turns
 
@@ -130,6 +137,9 @@ class AcpSession(LocalSession):
             self.log.describe(info.workspace, model, mode, self._profile.name)
 
     async def _connect(self) -> None:
+        if rules := self._profile.unheld_rules(self._shared_rules.entries()):
+            named = some_of(list(dict.fromkeys(rules)), _MAX_NAMED_RULES)
+            self._services.library.warn(_RULES_NOT_HELD.format(self._profile.name, named))
         await self._agent.connect()
         if self._client.untrusted_hooks:
             self._services.library.warn(_NOT_HELD.format(self._profile.name))

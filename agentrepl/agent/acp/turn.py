@@ -122,6 +122,7 @@ class AgentTurns:
     async def _exchange(self) -> Outcome:
         await self.connect()
         await self._choices.apply()
+        await self._relay.find_secrets()
         await self._begin_watch()
         words = self.outbox.take(self._choices.is_command)
         is_command = any(type(w) is PromptSent and self._choices.is_command(w.text) for w in words)

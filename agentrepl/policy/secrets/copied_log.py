@@ -45,7 +45,7 @@ def masked_events(events: Sequence[Event], policy: Policy) -> list[Event]:
 
     def masked(event: Event) -> Event:
         if type(event) is not CallFinished:
-            return _with_strings(event, for_the_rest.mask_text)
+            return with_strings(event, for_the_rest.mask_text)
         result, paths = event.result, opened.get(event.call_id, [])
         if ruled := next(filter(policy.is_ruled, paths), None):
             origin = f"the content of {policy.workspace.display(ruled)}"
@@ -68,7 +68,7 @@ def _masked_result(result: Result, redactor: Redactor, *, has_secrets: bool) -> 
             return by_shape.replace(MASK, redactor.marker(text, "secrets in the copied log"))
         return text
 
-    result = _with_strings(result, masked)
+    result = with_strings(result, masked)
     note = redactor.take_note()
     return attrs.evolve(result, text=f"{result.text}\n{note}") if note else result
 
@@ -84,7 +84,7 @@ def _opened(call: Call, policy: Policy) -> list[Path]:
     return [*filter(policy.forbids_reading, paths), *[_ENVIRONMENT] * reveals]
 
 
-def _with_strings(part: _Part, change: Callable[[str], str]) -> _Part:
+def with_strings(part: _Part, change: Callable[[str], str]) -> _Part:
     """Return a copy of an event, or of a part of one, with each of its strings changed."""
     return cast("_Part", _changed(part, change))
 
@@ -93,13 +93,13 @@ def _changed(value: Any, change: Callable[[str], str]) -> object:
     if type(value) is str:
         return change(value)
     if isinstance(value, tuple | list):
-        return type(value)(_with_strings(each, change) for each in value)
+        return type(value)(with_strings(each, change) for each in value)
     if isinstance(value, dict):
-        return {key: _with_strings(each, change) for key, each in value.items()}
+        return {key: with_strings(each, change) for key, each in value.items()}
     if isinstance(value, ContentBlock):
-        return type(value)(_with_strings(value.data, change))
+        return type(value)(with_strings(value.data, change))
     if attrs.has(type(value)):
         fields = (each for each in attrs.fields(type(value)) if each.init)
-        changed = {each.alias: _with_strings(getattr(value, each.name), change) for each in fields}
+        changed = {each.alias: with_strings(getattr(value, each.name), change) for each in fields}
         return type(value)(**changed)
     return value

@@ -5,6 +5,7 @@ such as `[withheld:3fa9c2d1]`, the same one throughout a conversation.
 """
 
 import codecs
+import copy
 import os
 import re
 import sys
@@ -68,6 +69,13 @@ class Redactor:
         self._level_of: Callable[[str], RedactionLevel] = lambda _: RedactionLevel.NONE
         self._diffs: DiffFilter | None = None
 
+    def fork(self) -> "Redactor":
+        """Return a redactor of the same secrets, for the output of another call."""
+        other = copy.copy(self)
+        other._origins, other._remarks, other._drops_rest_of_line = {}, [], False
+        other.follow_diffs(self._level_of)
+        return other
+
     def follow_diffs(
         self, level_of: Callable[[str], RedactionLevel], *, is_word_diff: bool = False
     ) -> None:
@@ -79,6 +87,11 @@ class Redactor:
         """Return the marker for a secret, and name its origin in the next note."""
         self._origins[origin] = None
         return self._marker(secret)
+
+    @property
+    def has_masked(self) -> bool:
+        """Tell whether anything was masked since the last note."""
+        return bool(self._origins)
 
     def remark(self, text: str) -> None:
         """Add a sentence to the next note."""

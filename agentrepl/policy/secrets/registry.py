@@ -71,7 +71,7 @@ class SecretRegistry:
         redactor, root = Redactor(self._marker), policy.workspace.root
         level_of = partial(_redaction_level, policy, (), False)
         with self._lock:
-            sources = self._on_disk(GuardedFiles(policy), level_of, lambda: None)
+            sources = self._on_disk(self._guarded_files(policy), level_of, lambda: None)
             self._add_values(redactor, sources, policy, {}, with_words=True)
             by_line = [each for each in sources if not CODE_FILE.fullmatch(each[0])]
             redactor.lines = self._index(by_line, policy)
@@ -109,9 +109,7 @@ class SecretRegistry:
         folders = _git_folders(git_acts, cwd)
         tops = list(filter(None, dict.fromkeys(map(root_above, folders))))
         with self._lock:
-            if self._files is None or self._files.policy is not policy:
-                self._files = GuardedFiles(policy)
-            files, by_line = self._files, []
+            files, by_line = self._guarded_files(policy), []
             if redactor.masks_urls:
                 runs_programs = command is not None and not decision.is_read_only
                 sources = self._on_disk(files, level_of, checkpoint)
@@ -138,6 +136,11 @@ class SecretRegistry:
             )
             redactor.line_masks.append(partial(_mask_found_line, redactor, is_guarded))
         return redactor
+
+    def _guarded_files(self, policy: Policy) -> GuardedFiles:
+        if self._files is None or self._files.policy is not policy:
+            self._files = GuardedFiles(policy)
+        return self._files
 
     def _marker(self, secret: str) -> str:
         data = secret.encode(errors="replace")

@@ -117,7 +117,7 @@ class RowDescriber:
     def headline(self, row: Row) -> str:
         call, view = row.call, self._appearance.registry.view(row.call)
         seconds = call.duration_seconds or 0
-        status = "waiting for you" if call.status is Status.CONFIRMING else call.status.value
+        status = "waiting for you" if call.status is Status.CONFIRMING else call.outcome
         error = error_of(call).removeprefix(status).lstrip(": ")
         notes = [
             f"{plain(view.title)} {self._argument(view)}".rstrip(),

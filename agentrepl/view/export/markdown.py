@@ -61,7 +61,7 @@ def _row(row: Row, registry: Registry) -> str:
     call, view = row.call, registry.view(row.call)
     argument = plain(view.argument)
     is_long = "\n" in argument
-    outcome = ", ".join(filter(None, [call.status.value, escape_inline(plain(view.summary))]))
+    outcome = ", ".join(filter(None, [call.outcome, escape_inline(plain(view.summary))]))
     span = f" {code_span(argument)}" if argument and not is_long else ""
     pieces = [f"**{escape_inline(plain(view.title)) or 'Call'}**{span} ({outcome})"]
     pieces += [fenced(clean(text)) for text in (argument * is_long, cause_of(call)) if text]

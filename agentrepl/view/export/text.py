@@ -40,7 +40,7 @@ def _row(row: Row, document: ExportDocument) -> str:
     words = (
         plain(clean_line(line)) for line in (summary.view.title, summary.argument, summary.notes)
     )
-    heading = f"[{row.call.status}] {'  '.join(filter(None, words))}"
+    heading = f"[{row.call.outcome}] {'  '.join(filter(None, words))}"
     beneath = "\n".join(_set_in(text) for block in summary.blocks if (text := _block(block)))
     nested = _set_in("\n\n".join(_items(row.children, document)), "  | ")
     return "\n".join(filter(None, [heading, beneath, nested]))

@@ -91,6 +91,8 @@ class HeaderBuilder:
         `is_open` is for the full view, and `is_alone` for a row with nothing beneath it.
         """
         mark = self.mark(call.status, now)
+        if call.is_outcome_unknown:
+            mark = "class:muted", self.glyphs.dot
         if call.facts.awaits_job:  # it does not spin, as a server would keep the screen busy
             mark = _STYLES[Status.RUNNING], self.glyphs.statuses[Status.RUNNING]
         lead = [mark, ("", " "), *self._label(view, cells, columns)]

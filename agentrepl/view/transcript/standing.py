@@ -203,6 +203,8 @@ class Standing:
         facts = call.facts
         if call.status is not Status.SUCCEEDED or facts.job_running or not command:
             return []
+        if call.is_outcome_unknown:
+            return []
         # In another agent's log, which has no permits, a pipeline's status is its last stage's.
         if call.permit is None and "|" in command_of(call.arguments)[:_COMMAND_CHARACTERS]:
             return []

@@ -14,7 +14,12 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallStarted, Noticed, Outcome, ResponseFinished, TextDelta
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.session import ShellCommand
+from agentrepl.policy.secrets.redactor import Redactor
 from agentrepl.store.log import Log
+from agentrepl.view.formatters.registry import Registry
+from agentrepl.view.rows.headers import HeaderBuilder
+from agentrepl.view.text.fragments import plain
+from agentrepl.view.text.glyphs import UNICODE
 from tests.support.acp_rig import AcpRig, FakeAgent
 from tests.support.fake_acp_agent import run
 
@@ -186,9 +191,34 @@ async def test_codex_is_trusted_only_when_the_user_says_so(tmp_path):
 
 
 def test_our_variables_keep_what_the_user_has_set():
-    theirs = {"OPENCODE_PERMISSION": '{"bash": "allow", "webfetch": "deny", "task": "deny"}'}
-    merged = json.loads(BUILT_IN["opencode"].environment(theirs)["OPENCODE_PERMISSION"])
-    assert (merged["bash"], merged["webfetch"], merged["task"]) == ("ask", "deny", "deny")
+    theirs = {"CODEX_CONFIG": '{"model": "m", "hooks": {"PreToolUse": ["mine"]}}'}
+    merged = json.loads(BUILT_IN["codex"].environment(theirs)["CODEX_CONFIG"])
+    assert (merged["model"], merged["hooks"]["PreToolUse"][1:]) == ("m", ["mine"])
+
+
+async def test_todos_with_fields_of_the_agents_own_end_their_row(tmp_path):
+    todos = {"todos": [{"content": "Fix it", "status": "cancelled", "priority": "high"}, 1]}
+    fake = FakeAgent([["call", {"toolCallId": "t", "name": "todowrite", "rawInput": todos}]])
+    async with AcpRig(fake, tmp_path) as rig:
+        await rig.ask()
+    assert [(call.name, call.status) for call in rig.calls] == [("todo_write", Status.SUCCEEDED)]
+
+
+async def test_a_command_without_its_exit_code_is_not_said_to_have_succeeded(tmp_path):
+    def ran(call_id, text):
+        content = [{"type": "content", "content": {"type": "text", "text": text}}]
+        call = {"toolCallId": call_id, "kind": "execute", "title": "ls", "content": content}
+        return ["update", "tool_call", {**call, "status": "completed"}]
+
+    todos = ["call", {"toolCallId": "write_todos__write_todos_1_0", "kind": "other"}]
+    fake = FakeAgent([ran("1", "broke"), ran("2", "Command exited with code: 3"), todos])
+    async with AcpRig(fake, tmp_path, quirks={"title_is_command": True}) as rig:
+        await rig.ask()
+    unknown, silent, _ = rig.calls
+    header = HeaderBuilder(UNICODE, "").call(unknown, Registry().view(unknown), 80, 0)
+    assert (unknown.outcome, plain(header.line)[0]) == ("ended", "·")
+    assert (silent.status, silent.facts.exit_code) == (Status.FAILED, 3)
+    assert fake.answers == ["allow_once"]
 
 
 _WORDS = (
@@ -206,7 +236,8 @@ _value = st.recursive(
 @settings(max_examples=60)
 @given(st.sampled_from(sorted(BUILT_IN)), st.lists(st.dictionaries(_word, _value), max_size=2))
 def test_any_report_gives_a_call_with_effects_and_a_result(tmp_path, name, updates):
-    call = AgentCall("id", BUILT_IN[name], Workspace(tmp_path), lambda: tmp_path / "output")
+    workspace, redactor = Workspace(tmp_path), Redactor(str)
+    call = AgentCall("id", BUILT_IN[name], workspace, lambda: tmp_path / "output", redactor)
     for update in updates:
         call.take_report(update)
         call.live()

@@ -57,6 +57,8 @@ def test_silence_behind_a_pipe_is_no_pass_in_another_agents_log():
     failed = "tsc", Facts(checks=(Check("tsc", failed=2, is_static=True),))
     assert after(failed, ("tsc | tail", Facts())).items[-1].text.startswith("tsc: 2 errors")
     assert after(failed, ("tsc", Facts())).items[-1].text.startswith("tsc: no errors")
+    no_code = "tsc", Facts(unreported="exit code")
+    assert after(failed, no_code).items[-1].text.startswith("tsc: 2 errors")
 
 
 def test_a_job_is_listed_until_it_ends_and_what_undo_lacks_stays():

@@ -132,9 +132,10 @@ class _ItemWriter:
         view = summary.view
         has_sigil = view.sigil and not row.stack
         mark = line([(self._headers.mark(call.status, 0)[0], UNICODE.statuses[call.status])])
+        mark = line([("class:muted", UNICODE.dot)]) if call.is_outcome_unknown else mark
         name = line([("class:call.title", view.sigil)] if has_sigil else view.title)
         heading = (
-            f"<span class=heading><span class=mark role=img aria-label={call.status}>{mark}</span>"
+            f"<span class=heading><span class=mark role=img aria-label={call.outcome}>{mark}</span>"
             f"<span class=name>{name}</span> <span class=argument>{line(summary.argument)}</span> "
             f"<span class=notes>{line(summary.notes)}</span></span>"
         )

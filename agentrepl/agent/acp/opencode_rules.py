@@ -1,0 +1,60 @@
+"""Makes opencode ask before a call, without weakening what the user's settings of it deny.
+
+Of opencode's rules the last that matches wins, and a key of ours replaces the user's key of that
+name. So we ask it for its rules, and add ours after them, with each `deny` repeated.
+"""
+
+import asyncio
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from agentrepl.core.json_data import Json
+from agentrepl.core.runtime.child_process import ChildProcess, StderrLog
+
+VARIABLE = "OPENCODE_PERMISSION"
+_ASKED_TOOLS = "edit", "bash", "read", "webfetch"
+_MAX_SETTINGS_BYTES = 16 * 1024 * 1024
+
+
+def asking_rules(theirs: Json) -> Json:
+    """Return the rules to add to the user's, under which a call asks unless those deny it."""
+    # It passes on no question of a subagent, which would then wait for ever.
+    ours: dict[str, object] = {_last_key("task"): "deny"}
+    for tool in _ASKED_TOOLS:
+        actions = {"*": "ask"}
+        for given in (given for key, given in theirs.items() if _is_for(key, tool)):
+            for pattern, action in given.items() if isinstance(given, dict) else [("*", given)]:
+                actions.pop(pattern, None)  # so that it takes the later place
+                actions[pattern] = "deny" if action == "deny" else "ask"
+        ours[_last_key(tool)] = actions
+    return ours
+
+
+async def read_rules(
+    argv: Sequence[str], folder: Path, variables: Mapping[str, str], stderr: StderrLog
+) -> Json:
+    """Have the opencode that `argv` serves print its rules. Raises `OSError` or `ValueError`."""
+    program = argv[: argv.index("acp", 1)] if "acp" in argv[1:] else argv
+    process = await ChildProcess.start([*program, "debug", "config"], folder, variables, stderr)
+    try:
+        printed = await process.stdout.readexactly(_MAX_SETTINGS_BYTES)
+    except asyncio.IncompleteReadError as end:
+        printed = end.partial
+    finally:
+        await process.aclose()
+    start = re.search(rb"^\{", printed, re.M)  # a plug-in may print first
+    rules = json.JSONDecoder().raw_decode(printed[start.start() :].decode() if start else "")[0]
+    rules = rules.get("permission", {})
+    return rules if isinstance(rules, dict) else {"*": rules}
+
+
+def _last_key(tool: str) -> str:
+    """Return a new key for a tool, which so comes last. To opencode a final ` *` is optional."""
+    return f"{tool} *"
+
+
+def _is_for(key: str, tool: str) -> bool:
+    pattern = re.escape(key.removesuffix(" *")).replace(r"\*", ".*").replace(r"\?", ".")
+    return bool(re.fullmatch(pattern, tool))

@@ -36,6 +36,7 @@ class SessionInfo:
     busy: bool = False  # a turn is under way
     is_interrupted: bool = False  # that turn has been told to stop
     is_stopping: bool = False  # a command has been told to stop, and is still cleaning up
+    agent: str = ""  # the other agent that answers, if one does
 
 
 @frozen

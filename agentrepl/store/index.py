@@ -32,6 +32,7 @@ LOG = "log.jsonl"
 FORK = " (fork)"  # ends a fork's title
 _METADATA_FILE = "about.json"
 _TITLE_CHARS = 200
+_NO_TASKS = "!", "/trust-hook", "/agent-mode"  # such a title gives way to the next prompt
 
 
 @frozen(kw_only=True)
@@ -79,7 +80,7 @@ class Metadata:
     def after(self, event: Event) -> "Metadata":
         """Return the metadata as it is after an event."""
         match event:
-            case PromptSent(parent_id=None) if not self.title or self.title.startswith("!"):
+            case PromptSent(parent_id=None) if not self.title or self.title.startswith(_NO_TASKS):
                 return evolve(self, title=_title(event.text))
             case PromptSent(parent_id=None):
                 return evolve(self, last_prompt=_title(event.text))

@@ -55,6 +55,8 @@ def test_a_layout_shows_the_turn_and_a_new_conversation_keeps_the_agent(tmp_path
     with in_terminal("--with", "fake", layout, "--mode", "bypass", "go", folder=tmp_path) as user:
         user.see("Made it.")
         user.see("1 file")
+        user.send("/mode auto\r")
+        user.see("fake is outside our sandbox")
         user.send("/clear\r")
         user.see("To go back")
         user.send("hello\r")

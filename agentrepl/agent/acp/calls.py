@@ -108,6 +108,8 @@ class AgentCall:
         if is_question:
             return
         self.status = fields.text(update, "status") or self.status
+        if self.status == "completed" and self._title == self._profile.unknown_tool_title:
+            self.status = "failed"
         self._raw_output = update.get("rawOutput", self._raw_output)
         if data := fields.text(update, "_meta", "terminal_output", "data"):
             data = data if self._terminal else _EXIT_LINE.sub("", data)

@@ -201,7 +201,7 @@ class AgentClient:
     async def _own_rules(self, argv: list[str], variables: dict[str, str]) -> Json:
         try:
             async with asyncio.timeout(REPLY_SECONDS):
-                return await opencode_rules.read_rules(argv, self._folder, variables, self._stderr)
+                return await opencode_rules.read_rules(argv, self._folder, variables)
         except (TimeoutError, ValueError, RecursionError):
             cause = f"{self._profile.name} did not list its rules, which ours must not weaken"
             raise ModelError(cause, "Run `opencode debug config` to see why.") from None

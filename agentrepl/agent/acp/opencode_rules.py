@@ -6,12 +6,16 @@ name. So we ask it for its rules, and add ours after them, with each `deny` repe
 
 import asyncio
 import json
+import os
 import re
+import signal
+import tempfile
+from asyncio.subprocess import DEVNULL
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from agentrepl.core.json_data import Json
-from agentrepl.core.runtime.child_process import ChildProcess, StderrLog
 
 VARIABLE = "OPENCODE_PERMISSION"
 _ASKED_TOOLS = "edit", "bash", "read", "webfetch"
@@ -32,18 +36,28 @@ def asking_rules(theirs: Json) -> Json:
     return ours
 
 
-async def read_rules(
-    argv: Sequence[str], folder: Path, variables: Mapping[str, str], stderr: StderrLog
-) -> Json:
+async def read_rules(argv: Sequence[str], folder: Path, variables: Mapping[str, str]) -> Json:
     """Have the opencode that `argv` serves print its rules. Raises `OSError` or `ValueError`."""
     program = argv[: argv.index("acp", 1)] if "acp" in argv[1:] else argv
-    process = await ChildProcess.start([*program, "debug", "config"], folder, variables, stderr)
-    try:
-        printed = await process.stdout.readexactly(_MAX_SETTINGS_BYTES)
-    except asyncio.IncompleteReadError as end:
-        printed = end.partial
-    finally:
-        await process.aclose()
+    with tempfile.TemporaryFile() as file:  # it exits before a pipe has taken all
+        process = await asyncio.create_subprocess_exec(
+            *(*program, "debug", "config"),
+            cwd=folder,
+            env=variables,
+            stdin=DEVNULL,
+            stdout=file,
+            stderr=DEVNULL,
+            start_new_session=True,
+        )
+        try:
+            await process.wait()
+        except asyncio.CancelledError:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+            raise
+        file.seek(0)
+        printed = file.read(_MAX_SETTINGS_BYTES)
     start = re.search(rb"^\{", printed, re.M)  # a plug-in may print first
     rules = json.JSONDecoder().raw_decode(printed[start.start() :].decode() if start else "")[0]
     rules = rules.get("permission", {})

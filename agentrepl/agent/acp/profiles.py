@@ -40,6 +40,7 @@ class Profile:
     has_opencode_rules: bool = False  # which must be read before it can be made to ask
     held_tools: tuple[str, ...] = ()  # globs of our tools whose every call waits, so rules hold
     asks_once_started: bool = False  # it reports a call as running, and asks after that
+    unknown_tool_title: str | None = None  # of a call that it could not make, and yet completes
     title_is_command: bool = False  # it sends no arguments
     # A command outlives its call and an interrupt, and one that its sandbox stops is not reported.
     leaves_commands: bool = False
@@ -147,6 +148,7 @@ BUILT_IN = {
             held_tools=(*_WRITERS, "web_fetch", "task"),
             plan_mode="",
             asks_once_started=True,
+            unknown_tool_title="Invalid Tool",
         ),
     )
 }

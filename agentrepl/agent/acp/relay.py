@@ -282,7 +282,9 @@ class Relay:
         # An agent has many tools of its own that we cannot read, and most of them are harmless.
         is_opaque = effects.server == self._profile.name and call.kind in ("", "other")
         is_notable = not (decision.is_read_only and decision.verdict.runs_unasked)
-        if has_run and is_notable and not is_opaque:
+        # An agent checks an edit before it asks. The turn's watch finds one that did write.
+        is_void = call.kind == "edit" and result.status is Status.FAILED
+        if has_run and is_notable and not (is_opaque or is_void):
             why = f"{self._profile.name} ran it without asking agentrepl"
             self._conversation.emit(CallStarted(call.id, Permit(why, is_unheld=True)))
         self._finish(row, result)

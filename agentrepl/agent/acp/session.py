@@ -108,7 +108,9 @@ class AcpSession(LocalSession):
     def info(self) -> SessionInfo:
         info = super().info
         is_stopping = info.is_stopping or self._agent.is_cancelling
-        return evolve(info, model=self._choices.label, is_stopping=is_stopping)
+        return evolve(
+            info, model=self._choices.label, is_stopping=is_stopping, agent=self._profile.name
+        )
 
     def kill_stopping(self) -> None:
         super().kill_stopping()

@@ -21,6 +21,13 @@ PLAN_ACCEPTED = "I accept the plan. Carry it out."
 _AUDIT_ENTRIES = 500
 
 
+def describe_mode(mode: Mode, agent: str) -> str:
+    """Say what runs unasked in a mode. `agent` is the other agent that answers, if one does."""
+    if agent and mode is Mode.AUTO:
+        return f"edits run, and commands ask: {agent} is outside our sandbox"
+    return MODES[mode]
+
+
 def permission_commands(session: Session, console: Console) -> list[Command]:
     commands = []
     if modes := session.modes:
@@ -41,15 +48,16 @@ async def switch_mode(
 ) -> None:
     """Set the mode. Bypass, which gives up every question, takes one last question."""
     if mode is Mode.BYPASS and session.info.mode is not mode:
-        text = "Every command and edit will run unasked, with no sandbox. Deny rules still hold."
+        text = "Every command and edit will run unasked, with no sandbox. Deny rules still hold"
+        text += f" for the calls that {agent} waits on." if (agent := session.info.agent) else "."
         if not await confirm(console, "Bypass Permissions", text, "bypass"):
             return
-    _set_mode(modes, console, mode)
+    _set_mode(session, modes, console, mode)
 
 
-def _set_mode(modes: ModeCapability, console: Console, mode: Mode) -> None:
+def _set_mode(session: Session, modes: ModeCapability, console: Console, mode: Mode) -> None:
     modes.set_mode(mode)
-    console.flash(f"{mode}: {MODES[mode]}")
+    console.flash(f"{mode}: {describe_mode(mode, session.info.agent)}")
 
 
 def accept_plan(session: Session, modes: ModeCapability, mode: Mode) -> None:
@@ -68,15 +76,15 @@ def _mode(session: Session, modes: ModeCapability, console: Console, name: str) 
         console.start(switch_mode(session, modes, console, Mode.BYPASS))
         return
     if name:  # at once, since a prompt may have been typed right behind the command
-        _set_mode(modes, console, _named(name, list(Mode)))
+        _set_mode(session, modes, console, _named(name, list(Mode)))
         return
     lines = [
         [
             ("class:key", f"{mode:8}"),
-            ("", does),
+            ("", describe_mode(mode, session.info.agent)),
             ("class:accent", " (now)" * (mode is session.info.mode)),
         ]
-        for mode, does in MODES.items()
+        for mode in MODES
     ]
     console.open_page("Modes", [Styled(lines), Text("\n/mode NAME sets one.", "class:muted")])
 

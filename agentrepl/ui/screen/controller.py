@@ -9,7 +9,7 @@ from agentrepl.core.capabilities import ModeCapability
 from agentrepl.core.decision import Mode
 from agentrepl.core.session import Session
 from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
-from agentrepl.ui.commands.permissions import MODES, switch_mode
+from agentrepl.ui.commands.permissions import describe_mode, switch_mode
 from agentrepl.ui.commands.table import Console
 from agentrepl.ui.screen.browsing.row_keys import undo_keys
 from agentrepl.ui.screen.console import ScreenConsole
@@ -158,7 +158,7 @@ class ModeCycler:
         modes = list(Mode)
         mode = modes[(modes.index(Mode(self._labels.mode)) + 1) % len(modes)]
         self._labels.mode = mode
-        self._console.flash(f"{mode}: {MODES[mode]}")
+        self._console.flash(f"{mode}: {describe_mode(mode, self._session.info.agent)}")
         self._stop_settling()
         # Plan lies on the way to auto, and would block the call that waits while its label is read.
         would_block = mode is Mode.PLAN and self._dialog.box is not None

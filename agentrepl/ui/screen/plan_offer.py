@@ -7,7 +7,7 @@ from agentrepl.core import events
 from agentrepl.core.capabilities import ModeCapability
 from agentrepl.core.decision import Mode
 from agentrepl.core.session import Session
-from agentrepl.ui.commands.permissions import MODES, accept_plan
+from agentrepl.ui.commands.permissions import accept_plan, describe_mode
 from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key
@@ -86,7 +86,11 @@ class PlanOffer:
 
     def _ask(self, *, parked: bool) -> None:
         async def offer() -> None:
-            question = _question(is_edited=self._is_edited, may_edit=bool(self._session.context))
+            question = _question(
+                self._session.info.agent,
+                is_edited=self._is_edited,
+                may_edit=bool(self._session.context),
+            )
             mode = await self._tab.dialog.ask(question, parked=parked, at_once=not parked)
             self._offer = None
             if mode:
@@ -113,9 +117,9 @@ class PlanOffer:
         self._window.painter.now()
 
 
-def _question(*, is_edited: bool, may_edit: bool) -> Interview[Mode | None]:
+def _question(agent: str, *, is_edited: bool, may_edit: bool) -> Interview[Mode | None]:
     choices = {ALLOW: "ask mode", "e": "edits mode", "a": "auto mode", REFUSE: "keep planning"}
     asked = f"Accept it{' as you edited it' * is_edited}, and carry on in which mode?"
-    modes = "\n".join(f"{mode}: {MODES[mode]}" for mode in _AFTER_A_PLAN.values())
+    modes = "\n".join(f"{mode}: {describe_mode(mode, agent)}" for mode in _AFTER_A_PLAN.values())
     blocks = [Text(asked + " Ctrl-G edits it." * may_edit), Text(modes, "class:muted")]
     return _AFTER_A_PLAN.get((yield Question(_TITLE, "accept it?", blocks, choices)) or "")

@@ -11,10 +11,18 @@ from agentrepl.agent.acp.calls import AgentCall, Ending
 from agentrepl.agent.acp.profiles import BUILT_IN, HOOK_COMMAND
 from agentrepl.core.calls import Status
 from agentrepl.core.decision import Mode
-from agentrepl.core.events import CallStarted, Noticed, Outcome, ResponseFinished, TextDelta
+from agentrepl.core.events import (
+    CallStarted,
+    Noticed,
+    Outcome,
+    PromptSent,
+    ResponseFinished,
+    TextDelta,
+)
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.session import ShellCommand
 from agentrepl.policy.secrets.redactor import Redactor
+from agentrepl.store.index import Metadata
 from agentrepl.store.log import Log
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.rows.headers import HeaderBuilder
@@ -202,6 +210,20 @@ async def test_todos_with_fields_of_the_agents_own_end_their_row(tmp_path):
     async with AcpRig(fake, tmp_path) as rig:
         await rig.ask()
     assert [(call.name, call.status) for call in rig.calls] == [("todo_write", Status.SUCCEEDED)]
+
+
+async def test_an_edit_that_could_not_be_made_fails_and_is_not_said_to_have_run(tmp_path):
+    began = {"toolCallId": "e", "kind": "edit", "title": "edit", "status": "in_progress"}
+    ended = {"toolCallId": "e", "title": "Invalid Tool", "status": "completed"}
+    fake = FakeAgent([["update", "tool_call", began], ["update", "tool_call_update", ended]])
+    async with AcpRig(fake, tmp_path, quirks={"unknown_tool_title": "Invalid Tool"}) as rig:
+        await rig.ask()
+    assert [(call.status, call.permit) for call in rig.calls] == [(Status.FAILED, None)]
+
+
+def test_a_command_to_us_is_not_kept_as_the_title():
+    note = Metadata().after(PromptSent("/trust-hook")).after(PromptSent("Fix it"))
+    assert note.title == "Fix it"
 
 
 async def test_a_command_without_its_exit_code_is_not_said_to_have_succeeded(tmp_path):

@@ -4,6 +4,7 @@ prompt_toolkit's own renderer compares cell by cell, and writes every line again
 """
 
 import io
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -23,6 +24,8 @@ from agentrepl.view.text.cells import clusters, cut, is_narrow, width
 from agentrepl.view.text.fragments import Fragment, Line
 
 PLAIN = "\x1b[m"
+_INDENT = " " * 4  # longer than it takes to name a column
+_COLOUR_ALONE = re.compile(r"\x1b\[0;38;(2;\d+;\d+|5);\d+m")
 _REMEMBERED_LINES = 512
 
 Run = tuple[int, int, str, str]  # its first column, the one after its last, its code, its text
@@ -183,6 +186,8 @@ def _best_scroll(old: Sequence[Runs], new: Sequence[Runs]) -> tuple[range, int] 
         return None
     by = max(savings, key=savings.__getitem__)
     moved = [y for y in changed if 0 <= y + by < len(old) and old[y + by].key == new[y].key != ""]
+    if by > 0 and (y := moved[-1] + 1) + by < len(old) and _has_grown(old[y + by], new[y]):
+        moved.append(y)
     region = range(moved[0] + min(0, by), moved[-1] + max(0, by) + 1)
     after = _scrolled(old, region, by)
     saved = sum(
@@ -190,6 +195,11 @@ def _best_scroll(old: Sequence[Runs], new: Sequence[Runs]) -> tuple[range, int] 
         for y in region
     )
     return (region, by) if saved > _SCROLL_BYTES else None
+
+
+def _has_grown(old: Runs, new: Runs) -> bool:
+    """Return whether a line may be the other one with more text, as the last of an answer is."""
+    return bool(old.key) and new.key.startswith(old.key[: len(old.key) // 2 + 1])
 
 
 def _scrolled(lines: Sequence[Runs], region: range, by: int) -> list[Runs]:
@@ -206,6 +216,13 @@ def _in_common(old: str, new: str) -> int:
     return next(
         (x for x, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), len(new)
     )
+
+
+@lru_cache(maxsize=256)
+def _change_of_style(old: str, new: str) -> str:
+    """Return the new code, less the reset that it begins with if that would undo nothing."""
+    is_covered = old == PLAIN or (_COLOUR_ALONE.fullmatch(old) and _COLOUR_ALONE.fullmatch(new))
+    return new.replace("[0;", "[", 1) if is_covered else new
 
 
 class _Pen:
@@ -238,6 +255,8 @@ class _Pen:
             if before == run:
                 continue
             same = _in_common(before[3], text) if before and before[2] == code else 0
+            if code == PLAIN and start >= old.end and text.startswith(_INDENT):
+                same = len(text) - len(text.lstrip(" "))  # those cells are blank already
             if same < len(text):
                 self.write(y, (start + same, stop, code, text[same:]))
         if new.end < old.end:
@@ -265,7 +284,9 @@ class _Pen:
         return "".join(self._sent)
 
     def _move(self, x: int, y: int) -> None:
-        if y != self._y:
+        if x == 0 and y > 0 and y == self._y + 1:
+            self._sent.append("\x1b[E")
+        elif y != self._y:
             self._sent.append(f"\x1b[{y + 1};{x + 1}H" if x else f"\x1b[{y + 1}H")
         elif x != self._x:
             self._sent.append(f"\x1b[{x + 1}G")
@@ -273,7 +294,7 @@ class _Pen:
 
     def _use(self, code: str) -> None:
         if code != self._code:
-            self._sent.append(code)
+            self._sent.append(_change_of_style(self._code, code))
             self._code = code
 
 

@@ -161,6 +161,27 @@ def test_lines_that_only_moved_are_not_sent_again_whatever_the_scrollbar_does(by
     assert "prompt" not in display.sent
 
 
+@pytest.mark.parametrize("by", [0, 2])
+def test_a_last_line_that_grows_as_it_scrolls_is_not_sent_again_nor_is_an_indent(by):
+    text = [[("", f"line {y} ".ljust(29, "."))] for y in range(7)]
+    grown = [*text, [("", "the last words go on")], [("", "        indented")], []]
+    display, fresh = Display(30, 9), Display(30, 9)
+    display.paint([*text, [("", "the last words")]])
+    display.paint(grown[by:][:9])
+    fresh.paint(grown[by:][:9])
+    assert display.cells() == fresh.cells()
+    assert "last" not in display.sent and "  " not in display.sent
+
+
+@pytest.mark.parametrize("style", ["", "#00ff00", "#00ff00 bold"])
+@pytest.mark.parametrize("before", ["", "#ff0000", "#ff0000 underline", "#ff0000 bg:#0000ff"])
+def test_nothing_of_one_style_is_left_in_the_next(before, style):
+    together, alone = Display(4, 1), Display(4, 1)
+    together.paint([[(before, "a"), (style, "a")]])
+    alone.paint([[(style, "a")]])
+    assert together.screen.buffer[0][1] == alone.screen.buffer[0][0]
+
+
 def test_a_wide_character_takes_the_last_column_from_the_scrollbar_and_gives_it_back():
     display = Display(4, 2)
     for line in ([("", "a", 4)], [("", "日", 2)], [("", " ", 3), ("", "b", 1)], []):

@@ -9,9 +9,9 @@ from pathlib import Path
 from scripts.recording.film import Camera, Frame
 from scripts.recording.picture import picture
 from tests.support.pty import PtyUser, in_terminal
-from tests.support.screen import ENTER, ESC
+from tests.support.screen import ESC
 
-_SIZE = (96, 32)
+_SIZE = (104, 32)
 _TERMINAL = {
     "TERM": "xterm-256color",
     "COLORTERM": "truecolor",
@@ -21,42 +21,38 @@ _TERMINAL = {
 
 
 def perform(user: PtyUser, camera: Camera) -> Frame:
-    """Returns the frame that best stands for the whole."""
+    """Play the demo through a preview, two test tallies and an undo.
 
-    def allow(seconds: float) -> None:
-        camera.roll("y allow")
-        user.see_dialog()
+    Returns the frame that best stands for the whole.
+    """
+
+    def answer(once: str, seconds: float, does: str = "allow") -> None:
+        camera.roll(once)
+        user.see_dialog(f"y {does}")
         camera.hold(seconds)
-        camera.press("y", does="allow")
-        camera.roll_until(lambda: "y allow" not in user.text, "the dialog close")
+        camera.press("y", does=does)
+        camera.roll_until(lambda: f"y {does}" not in user.text, "the dialog close")
         camera.hold(0.5)
         camera.say()
 
     user.see("no such file")  # the first frame is what a reader sees first: start at the stack
-    camera.hold(0.5)
-    allow(2.2)
-    allow(3.2)
-    allow(1.0)
-    camera.roll("for all the keys")
-    camera.hold(1.2)
+    camera.hold(1.0)
+    answer("preview: exit 1", 3.5)
+    answer("─ Edit File", 3.5)
+    answer("preview: exit 0", 1.2)
+    camera.roll("D review")
+    camera.hold(1.5)
 
     camera.press(ESC, "Esc", "browse the calls")
     camera.hold(1.0)
     camera.press("[e", does="previous failure")
-    still = camera.hold(2.0)
-    for keys, name, does, seconds in (
-        ("[e", "", "previous failure", 1.2),
-        ("k", "", "up", 0.4),
-        ("k", "", "up", 0.4),
-        (ENTER, "Enter", "open the row", 2.0),
-        (ENTER, "Enter", "fold it back", 0.6),
-        ("/", "", "search everything", 0.6),
-        *((letter, "/", "search everything", 0.15) for letter in "divmod"),
-        (ENTER, "/", "search everything", 1.8),
-        ("n", "", "next match", 2.2),
-    ):
-        camera.press(keys, name, does)
-        camera.hold(seconds)
+    still = camera.hold(2.5)
+    camera.press("]c", does="next change")
+    camera.hold(1.2)
+    camera.press("u", does="undo this call")
+    answer("y undo", 2.2, does="undo")
+    camera.roll("undone")
+    camera.hold(3.0)
     return still
 
 
@@ -67,7 +63,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         path = os.environ["PATH"]
         os.environ.clear()
-        environment = {**_TERMINAL, "PATH": path, "HOME": home, "TMPDIR": home}
+        # The preview shows a traceback, so the project must have a path that says nothing.
+        environment = {**_TERMINAL, "PATH": path, "HOME": home, "TMPDIR": "/tmp"}
         with in_terminal("demo", folder=home, environment=environment, size=_SIZE) as user:
             camera = Camera(user)
             still = perform(user, camera)

@@ -110,6 +110,7 @@ class Standing:
 
     runs: list[CheckRun] = Factory(list)  # oldest first, and none that a later one covers
     last_passed: dict[str, Row] = Factory(dict)  # by tool
+    flipped_since_pass: dict[str, set[Row]] = Factory(dict)  # by tool: rows undone or redone
     jobs: dict[Row, str] = Factory(dict)  # their ids, by the rows that started them
     _followed: set[str] = Factory(set)  # every job that has been in `jobs`
     _ended_jobs: list[Row] = Factory(list)  # they count in the turn that they end in, or wake
@@ -133,6 +134,11 @@ class Standing:
         for check in (*self._silent_passes(call, command), *facts.checks):
             self._add(CheckRun(check, row, command))
         return evolve(call, repeated_failures=repeated) if repeated else call
+
+    def flip(self, row: Row) -> None:
+        """Note that a call was undone or redone. Doing both leaves it as the checks saw it."""
+        for rows in self.flipped_since_pass.values():
+            rows ^= {row}
 
     def repeats_a_job(self, call: Call) -> bool:
         """Tell whether a call reports on a job, whose outcome counts on the job's own row."""
@@ -192,6 +198,7 @@ class Standing:
         tool = run.check.tool
         if not any(each.check.failed for each in self.runs if each.check.tool == tool):
             self.last_passed[tool] = run.row
+            self.flipped_since_pass[tool] = set()
 
     def _repeated(self, check: Check) -> list[CheckFailure]:
         earlier = (run.check for run in self.runs if run.check.tool == check.tool)

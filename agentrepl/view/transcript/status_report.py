@@ -73,20 +73,24 @@ def _checks(transcript: Transcript) -> Iterator[StatusLine]:
             if check.failures and (more := check.failed - len(check.failures[:_MOST_FAILURES])) > 0:
                 yield StatusLine([("class:muted", f"and {more:,} more")], run.row, 2)
         if passed := standing.last_passed.get(tool):
-            yield from _changed_since(transcript, passed)
+            yield from _changed_since(transcript, passed, standing.flipped_since_pass[tool])
         else:
             yield StatusLine([("class:muted", "it has not passed in this conversation")], depth=2)
 
 
-def _changed_since(transcript: Transcript, passed: Row) -> Iterator[StatusLine]:
+def _changed_since(transcript: Transcript, passed: Row, flipped: set[Row]) -> Iterator[StatusLine]:
+    """Yield the files changed by later calls, and by undoing or redoing earlier ones."""
     since = order(passed)
     rows = [row for row in transcript.changers if isinstance(row, Row) and order(row) > since]
     rows = [row for row in rows if standing_changes([row])]
+    earlier = sorted((row for row in flipped if order(row) <= since), key=order)
+    restored = [c for r in earlier for c in r.call.facts.changes if c.path not in r.call.left_paths]
     inside = f"{transcript.workspace}/"
-    paths = list(dict.fromkeys(c.path.removeprefix(inside) for c in standing_changes(rows)))
+    changes = [*standing_changes(rows), *restored]
+    paths = list(dict.fromkeys(change.path.removeprefix(inside) for change in changes))
     if paths:
         words = f"{plural(len(paths), 'file')} changed since it last passed: "
-        yield StatusLine([("class:warning", words), ("", some_of(paths, 8))], rows[0], 2)
+        yield StatusLine([("class:warning", words), ("", some_of(paths, 8))], [*rows, *earlier][0], 2)
 
 
 def _unfixed(transcript: Transcript, canonical: Callable[[str], str]) -> Iterator[StatusLine]:

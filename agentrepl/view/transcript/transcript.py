@@ -212,6 +212,8 @@ class Transcript:
         for row in rows:
             own = tuple(c.path for c in row.call.facts.changes if (row.call.id, c.path) in left)
             is_undone = event.direction == "undo" or bool(own)
+            if is_undone != row.call.is_undone:
+                self.standing.flip(row)
             self._update(row, evolve(row.call, is_undone=is_undone, left_paths=own))
         self.standing.rewrite_summaries(rows)
         if event.changes and not event.call_ids:

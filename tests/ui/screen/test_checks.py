@@ -137,6 +137,20 @@ async def test_the_status_lists_what_stands_and_enter_goes_to_the_row(screen):
         await user.see("Open todos")
 
 
+async def test_undoing_what_a_passed_check_saw_is_a_change_since_it_passed(screen):
+    async with screen(edit("(1, 1)", "(2, 2)"), bash(f"{RUN} -k fresh")) as user:
+        await run_turn(user)
+        for command, is_stale in (("undo", True), ("redo", False)):
+            user.send(f"/{command}" + ENTER)
+            await user.see_dialog()
+            user.send("y")
+            await user.see(f"{command.capitalize()}ne: 1 file")
+            user.send("/status" + ENTER)
+            await user.see("Enter its call")
+            assert ("1 file changed since it last passed: test_calc.py" in user.text) == is_stale
+            await user.press("q")
+
+
 async def test_a_compiler_that_falls_silent_has_passed(screen, tmp_path):
     (tmp_path / "build").write_text(f"test -e fixed || {{ cat {SAMPLES}/tsc-fail.txt; exit 2; }}")
     async with screen(bash("sh build"), bash("touch fixed"), bash("sh build")) as user:

@@ -90,7 +90,8 @@ def _changed_since(transcript: Transcript, passed: Row, flipped: set[Row]) -> It
     paths = list(dict.fromkeys(change.path.removeprefix(inside) for change in changes))
     if paths:
         words = f"{plural(len(paths), 'file')} changed since it last passed: "
-        yield StatusLine([("class:warning", words), ("", some_of(paths, 8))], [*rows, *earlier][0], 2)
+        first = (rows or earlier)[0]
+        yield StatusLine([("class:warning", words), ("", some_of(paths, 8))], first, 2)
 
 
 def _unfixed(transcript: Transcript, canonical: Callable[[str], str]) -> Iterator[StatusLine]:

@@ -102,4 +102,5 @@ async def with_tabs(folder, monkeypatch, size=(120, 30), appearance=STILL, **fla
         source = TabSource(options, project, Log(), project.mode(options.mode))
         with closing_tabs(source, options) as sources:
             async with on_screen(source=source, size=size, appearance=appearance) as user:
+                user.tab.dialog.clock = clock
                 yield TabUser(user, api, sources, clock)

@@ -55,13 +55,20 @@ def judge(
     question: str,
     exported: Mapping[str, str | None],
 ) -> Judgement:
-    """Judge a call. Leaving the sandbox, or a `question`, makes it ask where it would have run."""
+    """Judge a call. Leaving the sandbox, or a `question`, makes it ask where it would have run.
+
+    A command that the sandbox is sure to stop is judged as leaving it, so that one yes is enough.
+    """
 
     def under(policy: Policy) -> Decision:
         return policy.judge(effects, tool=call.name, cwd=cwd, exported=exported)
 
-    decision = under(evolve(policy, has_sandbox=False) if is_outside_sandbox else policy)
+    if not is_outside_sandbox:
+        decision = under(policy)
+        is_open = _broad_verdict(decision) is Verdict.ASK and not effects.input_to
+        is_outside_sandbox = is_open and policy.would_stop(decision)
     if is_outside_sandbox:
+        decision = under(evolve(policy, has_sandbox=False))
         asks = decision.verdict.runs_unasked and policy.mode is not Mode.BYPASS
         verdict = Verdict.ASK if asks else decision.verdict
         reason = decision.reason.removesuffix(NO_SANDBOX)

@@ -153,7 +153,7 @@ class AgentLoop:
         """Run the loop in a conversation of its own, and return its answer as the call's result."""
         if not prompt.strip():
             return Result.failed("A subagent needs a prompt.", "empty prompt")
-        subagent = choose_subagent(self._library.subagents, name)
+        subagent = choose_subagent(self._library.offered_subagents(), name)
         child, role = parent.for_subagent(call_id, task, subagent), self._library.role_of(subagent)
         system = f"{parent.history.request().system}\n\n{SUBAGENT_NOTE}\n\n{role}".rstrip()
         child.start(system, parent.history.system_instructions)

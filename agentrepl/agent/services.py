@@ -107,6 +107,7 @@ class AgentServices:
         self.library = InstructionLibrary(
             workspace.root,
             policy.forbids_reading,
+            lambda tool, name: policy.current.denies_choice(tool, name),
             emit,
             reads_files=spec.reads_instructions,
             has_subagents=any(tool.name == Task.name for tool in spec.tools),
@@ -115,7 +116,7 @@ class AgentServices:
         self.toolset = Toolset(spec.tools)
         tools = self.toolset.by_name
         if spec.reads_instructions and "read" in tools and _may_offer_skills(self.stored_start):
-            tools[library.SKILL_TOOL] = library.skill_tool(self.library.skills)
+            tools[library.SKILL_TOOL] = library.skill_tool(self.library)
 
         if approver:
             approver = PausingApprover(approver, self.write_lock, spec.confirm_timeout_seconds)

@@ -27,6 +27,7 @@ from agentrepl.core.undo_plans import BlobMissing
 from agentrepl.tools.shell.job import Job
 from agentrepl.tools.state import ToolState
 from agentrepl.undo.attribution import ChangeSet, Evidence
+from agentrepl.undo.coverage import Gap
 from agentrepl.undo.ledger import Ledger
 from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.snapshot import Snapshot, compare, load_listing, shown, store_listing
@@ -141,6 +142,13 @@ class SnapshotTracker:
         if swept := snapshots.swept(expected, impact):
             text = f"deletes git-ignored files too: {some_of(swept, _MAX_LISTED)}"
             checks.insert(0, Check(text, True))
+        if decision.impact.installs:
+            folders = await asyncio.to_thread(snapshots.package_folders, expected)
+            where = (
+                f"{some_of(folders, _MAX_LISTED)} (git-ignored)" if folders else "ignored folders"
+            )
+            where += " or outside the workspace" * (not decision.is_sandboxed)
+            checks.append(Check(f"undo cannot restore packages in {where}", True))
         return Foresight(tuple(checks), frozenset(exposures))
 
     def impact_of(self, decision: Decision) -> FileImpact:
@@ -157,6 +165,7 @@ class SnapshotTracker:
             deletes=inside(impact.deletes),
             overwrites=inside(impact.overwrites),
             alters=inside(impact.alters),
+            installs=False,
         )
 
     async def exposures(self, snapshot: Snapshot, impact: FileImpact) -> list[Exposure]:
@@ -378,6 +387,8 @@ class SnapshotTracker:
         account.add(compare(before, after), evidence, before)
         if before.tree is None and not impact.is_exact:
             account.remarks.append("the files that it does not name (snapshots are off)")
+        if impact.installs and Gap.IGNORED not in account.gaps.values():
+            account.remarks.append("any packages that it changed outside the workspace")
         if commits := snapshots.commits_since(before):
             account.gaps.pop(".git/", None)
             account.commits += commits

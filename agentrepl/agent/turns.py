@@ -92,7 +92,7 @@ class Startup:
         if self._system is None:
             instructions, versions = await self._library.for_system_prompt()
             system += instructions
-        if not self._library.skills():
+        if not self._library.offered_skills():
             self._toolset.by_name.pop(library.SKILL_TOOL, None)
         self._conversation.start(system, versions)
 

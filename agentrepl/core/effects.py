@@ -46,10 +46,11 @@ class FileImpact:
     mentions: tuple[Path, ...] = ()  # they are arguments of a program that is not known
     sweeps: tuple[Path, ...] = ()  # it deletes the ignored files in these folders
     copies: tuple[Path, ...] = ()  # it makes these from files that it names
-    early: tuple[Path, ...] = ()  # it writes these at once, before any part that may be slow
+    early: tuple[Path, ...] = ()  # it writes these at once, and not after a part that may be slow
     is_exact: bool = False  # it changes nothing but the paths above
     may_move: bool = True  # it may move files in from places that it does not name
     pushes: bool = False
+    installs: bool = False  # it adds or removes packages
 
     @property
     def writes(self) -> tuple[Path, ...]:

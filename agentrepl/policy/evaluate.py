@@ -145,6 +145,10 @@ class RuleEvaluator:
     def is_secret(self, path: str) -> bool:
         return self._mode is not Mode.BYPASS and self._looks_secret(path)
 
+    def is_protected_place(self, path: Path) -> bool:
+        """Tell whether a resolved path lies in a protected place, whatever its own name."""
+        return paths.is_under(str(path), self._protected)
+
     def _looks_secret(self, path: str) -> bool:
         return paths.is_secret(path) or paths.is_under(path, self._secrets)
 
@@ -198,7 +202,7 @@ class RuleEvaluator:
         text, is_inside, root = str(path), self._workspace.contains(path), self._workspace.root
         below = path.relative_to(root) if path.is_relative_to(root) else path
         is_inside = is_inside or self._is_temporary(path)
-        is_protected = paths.has_protected_name(below) or paths.is_under(text, self._protected)
+        is_protected = paths.has_protected_name(below) or self.is_protected_place(path)
         is_secret = self._looks_secret(text)
         note = f"{verb} {self.display(path)}"
         note += ", which is protected" if is_protected else ""

@@ -13,6 +13,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.rules import BadRule, Rules, parse_rule
 from agentrepl.policy.evaluate import NO_OBJECTION, RuleEvaluator, Ruling
+from agentrepl.policy.matching import matches_name
 from agentrepl.policy.sandbox.repository import admit_plain_git
 from agentrepl.policy.shell.acts import Act, ActKind, acts_of, impact_of
 from agentrepl.policy.trees import scan_tree
@@ -92,6 +93,21 @@ class Policy:
     def is_ruled(self, path: Path | str) -> bool:
         """Tell whether a rule denies reading a resolved path, or asks first."""
         return self._evaluator_for("").is_ruled(str(path))
+
+    def denies_choice(self, tool: str, name: str) -> bool:
+        """Tell whether a rule denies the subagent or the skill of this name. It does not block."""
+        rules = (rule for rule in self.rules.deny if rule.is_for(tool))
+        return any(
+            rule.pattern is None or (rule.tool == tool and matches_name(rule, name))
+            for rule in rules
+        )
+
+    def would_stop(self, decision: Decision) -> bool:
+        """Tell whether the sandbox is sure to stop a command, as it writes a protected path."""
+        named = (path for part in decision.findings for path in (*part.writes, *part.deletes))
+        return decision.is_sandboxed and any(
+            map(self._evaluator_for("bash").is_protected_place, named)
+        )
 
     def ruled_places(self) -> set[Path]:
         """Return the files and folders from which the rules against reading start."""

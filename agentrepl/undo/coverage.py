@@ -1,9 +1,11 @@
 """Decides what a workspace's tree leaves out, by git's ignore rules and index, and says why."""
 
 import contextlib
+import glob
 import os
 import re
 import unicodedata
+import zlib
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from enum import Enum
@@ -35,7 +37,8 @@ _REGENERABLE = lazy_regex(
     r"|\.(next|nuxt|output|svelte-kit|angular|turbo|vite|expo|nyc_output)|\.?([\w-]+-)?cache"
     r"|.*\.(o|d|a|so|dylib|class)"
 )
-_REGENERABLE_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta", "CMakeCache.txt")
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_REGENERABLE_MARKS = (*_ENVIRONMENT_MARKS, "CACHEDIR.TAG", "CMakeCache.txt")
 
 _COMMIT = lazy_regex(rb"(?m)^\w+ (\w{7})[^\t\n]*\t(?:commit|cherry-pick|revert|am)\b")
 
@@ -126,6 +129,19 @@ def is_regenerable(path: str, is_folder: bool) -> bool:
     if _CACHE.fullmatch(name) or _REGENERABLE.fullmatch(name):
         return True
     return is_folder and any(os.path.lexists(f"{path}/{mark}") for mark in _REGENERABLE_MARKS)
+
+
+def is_python_environment(folder: str) -> bool:
+    return any(os.path.lexists(f"{folder}/{mark}") for mark in _ENVIRONMENT_MARKS)
+
+
+def packages_stamp(environment: str) -> int:
+    """Return a number that changes when a Python environment gains, loses or updates a package.
+
+    Its own folder shows none of that. Names are compared, since an import writes a cache there.
+    """
+    names = glob.glob("lib/*/site-packages/*", root_dir=environment)
+    return zlib.crc32(os.fsencode("\0".join(sorted(n for n in names if not is_cache(n)))))
 
 
 @define(eq=False, slots=False)

@@ -15,7 +15,15 @@ from agentrepl.core.calls import FileState
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.undo import states
-from agentrepl.undo.coverage import MAX_FILE_BYTES, FolderRules, Gap, history_stamp, rule_stamps
+from agentrepl.undo.coverage import (
+    MAX_FILE_BYTES,
+    FolderRules,
+    Gap,
+    history_stamp,
+    is_python_environment,
+    packages_stamp,
+    rule_stamps,
+)
 from agentrepl.undo.inotify import Watcher
 from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.states import Signature, is_settled, signature_of
@@ -287,6 +295,8 @@ class _Walk:
             if gap := self._gap(path, name, s, is_ignored, depth):
                 if gap is Gap.GIT:
                     signature = (history_stamp(folder), 0, s.st_mode, s.st_ino, 0)
+                elif gap is Gap.IGNORED and is_folder and is_python_environment(path):
+                    signature = (s.st_ctime_ns, packages_stamp(path), *signature[2:])
                 is_same = old is not None and old.signature == signature and old.gap is gap
                 entries[name] = old if old and is_same else TreeEntry(signature, gap)
             elif is_folder and (self._is_limited or (old and old.listing)):
@@ -358,6 +368,8 @@ def _roll(path: str, folder: TreeEntry, listing: FolderListing) -> _Roll | None:
         inner = f"{path}/{name}"
         if entry.listing and entry.listing.inherited:
             folders.append((name, inner, entry.listing.inherited))
+        elif entry.is_folder and is_python_environment(inner):
+            return None
         elif entry.is_settled or entry.gap in (Gap.IGNORED, Gap.LARGE):
             paths.append(os.fsencode(inner))
             signatures.append(entry.signature)

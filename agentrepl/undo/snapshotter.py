@@ -19,7 +19,14 @@ from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.core.text import valid_text
 from agentrepl.undo import retention, states
 from agentrepl.undo.backups import Backups, Survey
-from agentrepl.undo.coverage import Gap, commits_in, head_log, is_cache, is_regenerable
+from agentrepl.undo.coverage import (
+    Gap,
+    commits_in,
+    head_log,
+    is_cache,
+    is_python_environment,
+    is_regenerable,
+)
 from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.scanner import FileSaver, Scanner, TooBig, TreeEntry
 from agentrepl.undo.snapshot import Snapshot, enclosing, gaps_within, outermost, shown
@@ -144,6 +151,16 @@ class Snapshotter:
             for name, entry in gaps
             if entry.gap is Gap.IGNORED and not is_cache(name)
             if ("." in sweeps and not os.path.isabs(name)) or enclosing(name, sweeps)
+        )
+
+    def package_folders(self, snapshot: Snapshot) -> list[str]:
+        """Return the ignored folders that hold installed packages, which no snapshot saves."""
+        root = self._workspace.root
+        return sorted(
+            valid_text(shown(name, entry))
+            for name, entry in snapshot.gaps()
+            if entry.gap is Gap.IGNORED and entry.is_folder
+            if os.path.basename(name) == "node_modules" or is_python_environment(str(root / name))
         )
 
     def commits_since(self, before: Snapshot) -> list[str]:

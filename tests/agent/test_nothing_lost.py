@@ -458,3 +458,39 @@ async def test_no_content_is_ever_beyond_recovery_unless_a_dialog_named_it(root,
             assert story.precious <= story.recoverable()
     finally:
         await story.close()
+
+
+@pytest.mark.parametrize("folder", [".venv", "api/.venv"])
+async def test_an_install_says_before_and_after_that_undo_leaves_the_environment(root, folder):
+    packages = f"{folder}/lib/python3.11/site-packages"
+    shell(
+        root,
+        f"""echo .venv >> .gitignore; mkdir -p {packages} {folder}/bin; touch {folder}/pyvenv.cfg
+        echo 'mkdir -p {packages}/$2' > {folder}/bin/pip; chmod +x {folder}/bin/pip""",
+    )
+    user, uncovered = User(True, True, True), []
+    async with Driven(root, Mode.ASK, user=user) as rig:
+        for arguments in ("install six", "import __pycache__", "install six"):
+            await rig.run(bash(f"{folder}/bin/pip {arguments}"))
+            uncovered.append(facts_of(rig).uncovered)
+    install, other, _ = (" ".join(check.text for check in each.checks) for each in user.requests)
+    assert f"undo cannot restore packages in {folder}/, node_modules/ (git-ignored)" in install
+    assert "undo" not in other
+    elsewhere = "any packages that it changed outside the workspace"
+    assert uncovered == [f"{folder}/ (git-ignored)", "", elsewhere]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "for i in 1 2; do echo x >> keep; sleep 0.02; done",
+        "echo x >> keep; sleep 0.02; echo x >> keep",
+    ],
+)
+async def test_a_file_that_a_command_writes_again_later_is_still_its_own(
+    root, is_slow, monkeypatch, command
+):
+    monkeypatch.setattr(attribution, "EARLY_SECONDS", 0)
+    async with Driven(root) as rig:
+        await rig.run(bash(command))
+    assert [(each.path, each.is_uncertain) for each in facts_of(rig).changes] == [("keep", False)]

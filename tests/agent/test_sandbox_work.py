@@ -339,6 +339,12 @@ async def test_git_in_other_company_finds_the_repository_read_only(work, repo, t
     assert git(tmp_path, "status", "--porcelain") == "?? new"
 
 
+async def test_a_write_to_gits_settings_is_one_question_about_running_outside(work, repo):
+    [result], [request] = await work(bash("echo '# mine' >> .git/config"), answers=[True])
+    assert request.leaves_sandbox and request.decision.reason.endswith("which is protected")
+    assert result.status is OK and (repo / "config").read_text().count("# mine") == 1
+
+
 async def test_a_nested_repository_is_not_added_unasked(work, repo, tmp_path):
     git(tmp_path, "clone", "-q", ".", "inner")
     _, [request] = await work(bash("git add -A"))

@@ -30,6 +30,7 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub
 from agentrepl.tools.protocol import Context, ToolSpec
+from agentrepl.tools.tasks import Task
 
 OPENING = """\
 [Standing instructions from the user and the project. Follow them. A file in a subfolder applies \
@@ -39,6 +40,7 @@ GONE = "These no longer apply."
 _SKILLS, _SUBAGENTS = "the list of skills", "the list of subagents"
 _USE_A_SKILL = "Before a task that one of these skills fits, load it: by the skill tool, else read."
 _USE_A_SUBAGENT = "For work that one of these subagents fits, name it as the task tool's `agent`."
+_DENIED = "The user's rules deny these subagents, so do not start them:"
 _LIST_CHARACTERS = 20_000
 # Named here because `-p` has no table of commands, and a file must mean the same there.
 BUILT_IN_COMMANDS = frozenset(
@@ -88,13 +90,15 @@ def note(texts: Mapping[str, str]) -> ModelTold:
 class InstructionLibrary:
     """Loads instructions, commands and skills, and works out which the model has yet to be told.
 
-    Unless it `reads_files`, it has only what is built in.
+    Unless it `reads_files`, it has only what is built in. `is_denied` takes a tool, and the name of
+    a skill or a subagent.
     """
 
     def __init__(
         self,
         workspace: Path,
         is_forbidden: Callable[[Path], bool],
+        is_denied: Callable[[str, str], bool],
         show: Callable[[Noticed], None],
         *,
         reads_files: bool,
@@ -109,6 +113,7 @@ class InstructionLibrary:
         self.on_load: Callable[[], None] = lambda: None
         self._workspace = workspace
         self._is_forbidden = is_forbidden
+        self._is_denied = is_denied
         self._show = show
         self._reads_files = reads_files
         self._is_loaded = False
@@ -121,8 +126,16 @@ class InstructionLibrary:
         return any(rule.patterns for rule in self._rules)
 
     def skills(self) -> dict[str, PromptTemplate]:
-        """Return the skills that the model may load."""
+        """Return the skills that are meant for the model."""
         return {name: each for name, each in self.templates.items() if each.is_for_model}
+
+    def offered_skills(self) -> list[PromptTemplate]:
+        """Return the skills that the model is told of: those that no rule denies."""
+        return [s for s in self.skills().values() if not self._is_denied(SKILL_TOOL, s.name)]
+
+    def offered_subagents(self) -> dict[str, Subagent]:
+        """Return the subagents that no rule denies."""
+        return {k: s for k, s in self.subagents.items() if not self._is_denied(Task.name, s.name)}
 
     def is_skill_file(self, path: Path) -> bool:
         """Say whether a resolved path is one of a skill's files."""
@@ -238,11 +251,15 @@ class InstructionLibrary:
 
     def _listings(self) -> dict[str, str]:
         """Return the lists of skills and of custom subagents, where there are any."""
-        skills = {f"{each.name} ({each.path})": each.description for each in self.skills().values()}
-        custom = {each.name: each.description for each in self.subagents.values() if each.source}
+        skills = {f"{each.name} ({each.path})": each.description for each in self.offered_skills()}
+        offered = self.offered_subagents()
+        custom = {each.name: each.description for each in offered.values() if each.source}
+        # The task tool's own description names the built-in ones.
+        denied = ", ".join(name for name in BUILT_IN_SUBAGENTS if name not in offered)
+        subagents = [_listing(_USE_A_SUBAGENT, custom), denied and f"{_DENIED} {denied}."]
         listings = {
             _SKILLS: _listing(_USE_A_SKILL, skills),
-            _SUBAGENTS: _listing(_USE_A_SUBAGENT, custom if self._has_subagents else {}),
+            _SUBAGENTS: "\n".join(filter(None, subagents)) if self._has_subagents else "",
         }
         return {source: text for source, text in listings.items() if text}
 
@@ -294,13 +311,13 @@ class _SkillTool:
         return Result.succeeded(self.skill.with_fork_note(self.skill.text()))
 
 
-def skill_tool(skills: Callable[[], Mapping[str, PromptTemplate]]) -> ToolSpec:
-    """Return the tool by which the model loads one of the current `skills`."""
+def skill_tool(library: InstructionLibrary) -> ToolSpec:
+    """Return the tool by which the model loads one of the library's current skills."""
 
     def parse(arguments: Json) -> _SkillTool:
-        name, known = str(arguments.get("name", "")), skills()
+        name, known = str(arguments.get("name", "")), library.skills()
         if name not in known:
-            names = ", ".join(known) or "none"
+            names = ", ".join(each.name for each in library.offered_skills()) or "none"
             raise ToolError(f"No skill is named {name[:80]}. There are: {names}.", "no such skill")
         return _SkillTool(known[name])
 

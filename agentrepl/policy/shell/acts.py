@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
-from itertools import takewhile
 from pathlib import Path
 
 from agentrepl.core.decision import Risk
@@ -79,11 +78,18 @@ class Act:
     only_creates: bool = False  # empty files or folders, which it names: no more than an edit
     only_copies: bool = False  # the old files that it makes appear stay where they were, too
     pushes: bool = False
+    installs: bool = False  # it adds or removes packages, where a snapshot seldom reaches
     is_instant: bool = False  # it is over at once, though it is not exact
+    is_late: bool = False  # it writes, and may do so after a part that is slow
     discards: tuple[Path, ...] = ()  # files that it replaces from a copy of its own, as git does
     repository: Path | None = None  # the top of the one that git runs in
     plain_git: str = ""  # its subcommand, if it is git with nothing that could start other code
     needs_consent: bool = False  # the sandbox would not contain it
+
+    @property
+    def is_quick(self) -> bool:
+        sleeps = any(words[0].text == "sleep" for words in self.spellings)
+        return self.is_exact or self.is_instant or (self.kind is ActKind.PROVEN and not sleeps)
 
 
 def acts_of(effects: Effects, workspace: Workspace, cwd: Path) -> list[Act]:
@@ -102,6 +108,8 @@ def impact_of(acts: Sequence[Act]) -> FileImpact:
         return tuple(dict.fromkeys(path for group in groups for path in group))
 
     open_ended = [a for a in acts if a.kind in (ActKind.RUNS, ActKind.OPAQUE) and not a.is_exact]
+    written = each(act.discards + act.writes for act in acts)
+    late = set(each(act.discards + act.writes for act in acts if act.is_late))
     return FileImpact(
         deletes=each(act.deletes for act in acts),
         overwrites=each(act.discards + act.writes for act in acts if not act.keeps_content),
@@ -109,16 +117,12 @@ def impact_of(acts: Sequence[Act]) -> FileImpact:
         mentions=each(act.mentions for act in open_ended),
         sweeps=each(act.sweeps for act in acts),
         copies=each(act.writes for act in acts if act.is_exact),
-        early=each(act.discards + act.writes for act in takewhile(_is_quick, acts)),
+        early=tuple(path for path in written if path not in late),
         is_exact=not open_ended,
         may_move=not all(act.only_copies for act in open_ended),
         pushes=any(act.pushes for act in acts),
+        installs=any(act.installs for act in acts),
     )
-
-
-def _is_quick(act: Act) -> bool:
-    sleeps = any(words[0].text == "sleep" for words in act.spellings)
-    return act.is_exact or act.is_instant or (act.kind is ActKind.PROVEN and not sleeps)
 
 
 @frozen

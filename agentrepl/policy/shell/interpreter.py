@@ -59,13 +59,14 @@ _STREAMS = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 def analyze_command(command: str, workspace: Workspace, cwd: Path) -> list[Act]:
     """List everything that a command may do, in the order of its text."""
-    return list(
-        dict.fromkeys(
-            _Interpreter(workspace, [_MAX_STEPS]).run(
-                command, WorkingFolder(workspace, str(cwd)), ()
-            )
-        )
-    )
+    place = WorkingFolder(workspace, str(cwd))
+    acts = _Interpreter(workspace, [_MAX_STEPS]).run(command, place, ())
+    slow = next((at for at, act in enumerate(acts) if not act.is_quick), len(acts))
+    return list(dict.fromkeys([*acts[:slow], *map(_as_late, acts[slow:])]))
+
+
+def _as_late(act: Act) -> Act:
+    return evolve(act, is_late=True) if act.writes or act.discards else act
 
 
 @frozen
@@ -229,7 +230,10 @@ class _Interpreter:
         for raw in block.words:
             self._look_into(raw, state)
         if block.kind == "loop":
+            start = len(self._acts)
             after = self._loop(block, state)
+            if not all(act.is_quick for act in self._acts[start:]):  # each comes round again
+                self._acts[start:] = map(_as_late, self._acts[start:])
             return _Outcome(after, after)
         after = state
         for body in block.bodies:

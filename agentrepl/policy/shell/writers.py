@@ -8,6 +8,7 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.core.decision import Risk
+from agentrepl.core.regex import lazy_regex
 from agentrepl.policy.shell.acts import Act, ActKind, Word, WorkingFolder
 from agentrepl.policy.shell.words import resolve
 
@@ -33,6 +34,14 @@ _UNPACKERS = ("tar", "unzip", "7z", "unrar", "cp", "rsync", "scp", "curl", "wget
 _COMPRESSORS = {"gzip": ".gz", "pigz": ".gz", "bzip2": ".bz2", "xz": ".xz", "lzma": ".lzma"}
 _DECOMPRESSORS = {"gunzip": "gzip", "unpigz": "pigz", "bunzip2": "bzip2", "unxz": "xz"}
 _MAX_NAME_CHARS = 255
+_INSTALLS = lazy_regex(
+    r"""(?!.*\ (--dry-run|--help|-h|-t|--target)\b)
+    ( ((python[\d.]*\ -m|uv)\ )?pip[\d.x]*(\ -\S+)*\ (install|uninstall|sync)
+    | (uv|poetry|pdm|pipenv|conda|mamba)(\ -\S+)*\ (install|uninstall|sync|add|remove|update)
+    | (npm|pnpm|yarn|bun)(\ -\S+)*\ (i|ci|install|uninstall|add|remove|update|upgrade)
+    )(\ |$)""",
+    re.VERBOSE,
+)
 
 
 def is_beyond(path: Path, place: WorkingFolder) -> bool:
@@ -53,6 +62,7 @@ def describe_change(name: str, arguments: Sequence[Word], place: WorkingFolder, 
         is_instant=name in ("sed", "perl", "ruby") and bool(act.writes),
         keeps_content=name in _KEEPERS or (name == "tee" and bool(re.search(" --?a", spelled))),
         only_copies=name in _UNPACKERS and " --remove" not in spelled,
+        installs=bool(_INSTALLS.match(name + spelled)),
     )
 
 

@@ -23,6 +23,9 @@ _LEAST_SENTENCE_CELLS = 20
 _GIST = lazy_regex(
     r"created(?=,)|no undo(?=: )|(lines|pages) [\d,-]+(?= of )|.+(?= in [\d,]+ files?$)"
 )
+# A note in one of these styles is a mark: it says how the call went, or warns of something.
+_MARK_STYLES = ("class:error", "class:warning", "class:success")
+_LEAST_ARGUMENT_CELLS = 12  # a long command gives way to marks down to this
 SPINS_PER_SECOND = 10
 CRAMPED_CELLS = 46  # with fewer, titles are short and stacks give up their columns
 _LONGEST_RUN_SECONDS = 86_400  # a call open for longer is from a log that is still being read
@@ -99,6 +102,7 @@ class HeaderBuilder:
         room = cells - line_width(lead)
         argument, has_more = self.argument(view)
         wanted, column = line_width(argument), columns.argument if columns else 0
+        floor = max(_LEAST_ARGUMENT_CELLS, _naming_cells(argument))
         least = min(wanted, room, max(column or room * 3 // 5, _naming_cells(argument)))
         error, last = error_of(call), last_output_line(call) if is_alone else ""
         # An error may start left of the column, so that its row stays one line.
@@ -112,7 +116,8 @@ class HeaderBuilder:
         summary = split_notes(restyle(self._words(view.summary), "class:muted"), self.glyphs)
         if not space.fits(summary):
             summary = [note for note in summary if plain(note) != CLEAN_EXIT] or summary
-        facts = space.leading(summary)
+        spare_cells = taken - min(least, floor)
+        facts = space.leading(space.make_room_for_marks(summary, spare_cells))
         cause = cause or space.shortened(self._words([("class:error", last)]))
         notes = join_notes([*facts, cause], self.glyphs)
         if not call.status.is_open:
@@ -122,7 +127,7 @@ class HeaderBuilder:
 
         allowed = room - line_width(notes) - 2 * bool(notes)
         if column and notes and wanted > allowed:
-            allowed = least
+            allowed = min(allowed, least)
         fitted = self._fit(argument, allowed)
         if notes and (fitted or column):
             fitted = pad(fitted, max(line_width(fitted), min(column, allowed)) + 2)
@@ -239,6 +244,23 @@ class NoteBudget:
     def fits(self, notes: Iterable[Line]) -> bool:
         return line_width(join_notes(notes, self._glyphs)) <= self._left
 
+    def make_room_for_marks(self, notes: list[Line], spare_cells: int) -> list[Line]:
+        """Return the notes to try, so that as many marks fit as can.
+
+        Plain notes before a mark give way first. Then the budget grows, by `spare_cells` at most.
+        """
+        marks = [at for at, note in enumerate(notes) if _is_mark(note)]
+        for last in reversed(marks):
+            kept = notes[: last + 1]
+            for at in reversed(range(last)):
+                if at not in marks and not self.fits(kept):
+                    del kept[at]
+            missing = line_width(join_notes(kept, self._glyphs)) - self._left
+            if missing <= spare_cells:
+                self._left += max(0, missing)
+                return [*kept, *notes[last + 1 :]]
+        return notes
+
     def whole(self, note: Line) -> Line:
         """Return the note if it fits, else nothing."""
         if not note or line_width(note) > self._left:
@@ -302,6 +324,10 @@ def with_glyphs(text: str, glyphs: Glyphs) -> str:
     if text.isascii():
         return text
     return text.replace("·", glyphs.dot).replace("…", glyphs.ellipsis).replace("−", glyphs.minus)
+
+
+def _is_mark(note: Line) -> bool:
+    return any(mark in style for style, text in note if text for mark in _MARK_STYLES)
 
 
 def _name_cells(path: str) -> int:

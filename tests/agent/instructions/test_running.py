@@ -286,6 +286,18 @@ def test_a_rule_stops_the_subagent_or_skill_that_it_names_and_no_other(run, api,
     assert "rule Skill(s* *)" in ship and "SKILL BODY" in pdf and "SEEN" in review
 
 
+def test_what_a_rule_denies_is_not_offered_to_the_model(run, api, tmp_path):
+    rules = {"deny": ["Skill(ship)", "Agent(deployer)", "Agent(Explore)"]}
+    files = {"skills/pdf/SKILL.md": SKILL, "skills/ship/SKILL.md": "SHIPPED"}
+    files |= {f"agents/{n}.md": "---\ndescription: d\n---\nDo." for n in ("deployer", "tester")}
+    write(tmp_path / ".claude", files | {"settings.json": json.dumps({"permissions": rules})})
+    api.add(Reply(Use("skill", {"name": "none"})), task("none"), Reply("Done."))
+    run(tmp_path, "-p", "go")
+    told = json.dumps([api.requests[-1][part] for part in ("system", "messages")])
+    assert "- pdf (" in told and "- tester:" in told and "do not start them: explore." in told
+    assert "There are: pdf." in told and "skills/ship" not in told and "deployer" not in told
+
+
 def test_a_subagents_tool_with_a_pattern_takes_nothing_else_even_in_bypass(run, api, tmp_path):
     tools = "Bash(touch:*), Write(docs/**), WebFetch(domain:example.invalid), mcp__shop__buy(a)"
     write(tmp_path, {".claude/agents/few.md": f"---\ndescription: d\ntools: {tools}\n---\nFew."})

@@ -3,6 +3,7 @@
 import pytest
 from attrs import evolve
 
+from agentrepl.core.calls import Check, Permit
 from agentrepl.view.formatters.view import Fold
 from agentrepl.view.text.fragments import plain
 from tests.support.sample_calls import SAMPLES
@@ -51,3 +52,25 @@ def test_the_full_view_has_the_notes_that_the_header_left_out():
 @pytest.mark.parametrize("width", [30, 79])
 def test_the_full_view_gives_an_error_once(width):
     assert words(SAMPLES["read_failed"], width, fold=Fold.FULL).count("no such file") == 1
+
+
+LONG = "uv run pytest -q tests/unit tests/integration --maxfail 5 && uv run mypy --strict src"
+
+
+def with_facts(call, **facts):
+    return evolve(call, result=evolve(call.result, facts=evolve(call.facts, **facts)))
+
+
+@pytest.mark.parametrize("is_stacked", [False, True])
+def test_a_second_tally_outlasts_the_end_of_the_command_and_the_lesser_counts(is_stacked):
+    checks = Check("pytest", passed=146, failed=2, skipped=3), Check("mypy", is_static=True)
+    call = with_facts(ran(LONG, exit_code=1), checks=checks)
+    for width in range(76, 121):
+        shown = words(call, width, is_stacked, Fold.PREVIEW)
+        assert all(text in shown for text in ("uv", "pytest: 2 failed", "mypy: no errors")), shown
+
+
+def test_a_long_command_gives_way_to_the_marks():
+    call = evolve(ran(LONG), permit=Permit("bypass mode", True, False, False))
+    assert "$ uv run pytest" in words(call, 40) and "! ran unasked" in words(call, 40)
+    assert "outside the sandbox" in words(evolve(ran(LONG), is_rerun_outside=True), 40)

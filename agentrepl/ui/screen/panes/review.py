@@ -97,8 +97,10 @@ class ReviewPage:
         self._parts = 0
         self._paths = [net.change.path for net in nets]
         total = change_summary([net.change for net in nets]) if nets[1:] else ()
+        if comments and not nets:  # as after a review of the user's own edits
+            title = "Findings" if all(each.is_finding for each in comments) else "Comments"
         self._line([("class:heading", title), ("", "  "), *self._muted(total)], Topic())
-        if not nets:
+        if not (nets or comments):
             self._line([("class:muted", "No file has been changed.")], Topic())
         names = [plain(clean_line([("", net.change.path)])) for net in nets]
         column = min(
@@ -126,7 +128,7 @@ class ReviewPage:
                 )
                 self._add(sheet, Topic(net, index))
                 self._place_comments(unplaced, sheet, Topic(net, index))
-        if unplaced:
+        if unplaced and nets:
             self._add(FixedSheet([()]), Topic())
             self._line([("class:heading", "Comments on other lines")], Topic())
         for comment in unplaced:

@@ -355,3 +355,15 @@ async def test_a_reviews_findings_become_comments_to_keep_or_drop(file):
             "My comments on the changes:\n\na.txt:5\nSpelt out, see \\@a.txt and wrongly."
             "\n\nother.py:9\nIts caller breaks."
         )
+
+
+async def test_findings_on_the_users_own_edits_stand_alone(file):
+    asks = Use("task", {"description": "Review", "prompt": "a.txt", "agent": "review"})
+    script = [Reply(calls=[asks]), Reply("- a.txt:5: A nit."), Reply("Reviewed.")]
+    async with on_screen(model=script, folder=file.parent, size=(100, 40)) as user:
+        await user.press("/review", ENTER)
+        await user.see("/diff shows the review's 1 finding")
+        await user.press("/diff", ENTER)
+        await user.see("a.txt:5, review: A nit.")
+        assert user.y_of("Findings") == user.y_of("a.txt:5, review") - 1
+        assert "No file" not in user.text

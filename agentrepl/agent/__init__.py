@@ -4,14 +4,19 @@ Prompts come in through `session.LocalSession`. Events go out through `event_str
 through the `Approver`. `services` builds what a conversation shares with its subagents.
 
 Read `turns` (a turn's start and end), `loop` (requests and calls in alternation), `requester` (one
-response) and `call_runner` (its calls). Prompts wait in `prompt_queue`, and `gate` admits a call.
-`requester` makes room by `clearing`, and then by `compaction`, which keeps a `carry_over`.
-`gate` offers a `command_preview`, and asks about an `edit_batch` at once.
-`jobs` follows a command that outlives its call, and `job_changes` finds which changes are its own.
-`neighbours` knows what other conversations write, and `write_lock` which call must wait.
-`mcp_servers` offers the tools of MCP servers, and `mcp_attachments` their prompts and resources.
-`custom_commands` carries out a `/command`, and `named_model` uses the model that a file names.
-`changed_files` and `loose_ends` tell the model, unasked, what it would otherwise have to find out.
+response) and `call_runner` (its calls). Prompts wait in `prompt_queue`. The rest, by job:
+
+- Admitting a call: `gate` has a `proposal` judged (`judgement`) under the `live_policy`. It offers
+  a `command_preview`, and asks about an `edit_batch` at once. `hooks/` runs the user's hooks.
+- Running it: `call_context` serves the tool, `sandboxing` confines a command, `write_lock` says who
+  must wait, and `jobs` follows what outlives its call. `user_calls` are the user's own.
+- Undoing it: `change_capture` and `snapshot_tracker` find its changes, less those of `neighbours`.
+  `undo_service` takes them back, and `worktrees/` keeps a conversation's apart.
+- Telling the model: `system_prompt`, `instructions/`, `results`, `reminders`, `changed_files` and
+  `loose_ends`. `output_schema` checks its last answer.
+- Making room: `clearing`, then `compaction`, which keeps a `carry_over`. `budget` limits the cost.
+- Extending it: `custom_commands`, `named_model`, `mcp_servers` and `mcp_attachments`.
+- `capabilities` is what a front end can ask for, and `acp/` has another agent answer instead.
 
 What must stay true:
 - A turn ends with `TurnEnded` and leaves no call open, whether it finished, failed or was stopped.

@@ -19,7 +19,6 @@ from agentrepl.agent.edit_batch import EditBatch
 from agentrepl.agent.gate import Admitted, Gate, Rejected, UserGate
 from agentrepl.agent.hooks.calls import CallHooks
 from agentrepl.agent.hooks.runner import HookRunner
-from agentrepl.agent.job_changes import OtherChanges
 from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.judgement import Auditor
 from agentrepl.agent.live_policy import LivePolicy
@@ -42,6 +41,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.cancellation import in_thread
 from agentrepl.policy.sandbox.bubblewrap import OUTSIDE_WRITE, PROTECTED_WRITE
 from agentrepl.policy.secrets.registry import SecretRegistry
+from agentrepl.undo.other_changes import OtherChanges
 
 _GRACE_SECONDS = 0.05  # an interrupt waits so long to learn what changed
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.agent.job_changes import OtherChanges
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.core.calls import Facts, FileChange, FileState, Progress, Result, ToolError
 from agentrepl.core.decision import Decision
@@ -17,6 +16,7 @@ from agentrepl.core.events import CallProgressed, CallStarted, Emit, SnapshotSav
 from agentrepl.core.fs.workspace import display
 from agentrepl.undo.attribution import ChangeSet
 from agentrepl.undo.coverage import Gap
+from agentrepl.undo.other_changes import OtherChanges
 from agentrepl.undo.snapshot import Snapshot
 from agentrepl.undo.snapshotter import Exposure, Stopped
 

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from attrs import Factory, define, evolve
 
-from agentrepl.agent.job_changes import OtherChanges
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.calls import JobActivity, Result, Status
@@ -18,6 +17,7 @@ from agentrepl.tools.shell.job import Job
 from agentrepl.tools.shell.job_results import exited, printed
 from agentrepl.tools.shell.ports import listening_port
 from agentrepl.tools.state import ToolState
+from agentrepl.undo.other_changes import OtherChanges
 from agentrepl.undo.snapshotter import Stopped
 
 _ROW_SECONDS = 0.2  # between two updates of a row

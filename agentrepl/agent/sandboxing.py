@@ -16,6 +16,7 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.events import ModelTold, NoteKind
 from agentrepl.core.json_data import Json
 from agentrepl.core.rules import PATH_TOOLS
+from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.policy.sandbox.bridge import Bridge
 from agentrepl.policy.sandbox.bubblewrap import Sandbox
@@ -62,7 +63,7 @@ class ConversationSandbox:
         self._bridge: Bridge | None = None
         self._running: list[SandboxedCommand] = []
         self._approved: set[tuple[str, int]] = set()  # by the user's own answer
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = TaskSet()
         self._looking: asyncio.Task[None] | None = None
 
     async def tell_model(self, conversation: Conversation) -> None:
@@ -121,23 +122,15 @@ class ConversationSandbox:
         started.after_exit(lambda: sandbox.release(wrapped))
         command.session = started.pid
         self._running.append(command)
-        self._spawn(self._follow(command, asyncio.wrap_future(sandbox.ending(wrapped))))
+        self._tasks.start(self._follow(command, asyncio.wrap_future(sandbox.ending(wrapped))))
         if self._looking is None or self._looking.done():
-            self._looking = self._spawn(self._look_for_ports(self._bridge))
+            self._looking = self._tasks.start(self._look_for_ports(self._bridge))
         return started
 
     async def aclose(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.cancel()
         if self._bridge:
             await self._bridge.aclose()
-
-    def _spawn(self, work: Awaitable[None]) -> asyncio.Task[None]:
-        task = asyncio.ensure_future(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
 
     async def _follow(self, command: SandboxedCommand, ending: Awaitable[None]) -> None:
         """Wait for a command's last process, and then withdraw its open questions."""

@@ -14,15 +14,15 @@ from typing import Any, TypeVar
 from attrs import evolve
 
 from agentrepl.agent.event_stream import WarnOnce
-from agentrepl.agent.job_changes import OtherChanges
 from agentrepl.agent.neighbours import Neighbours
 from agentrepl.core.calls import Facts, FileChange, FileState, Progress, Status
-from agentrepl.core.decision import Check, Decision
+from agentrepl.core.decision import Decision, DiskCheck
 from agentrepl.core.effects import Effects, FileImpact
 from agentrepl.core.events import CallAmended, CallFinished, Event, FilesRestored, SnapshotSaved
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.humanize import some_of
+from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.core.undo_plans import BlobMissing
 from agentrepl.tools.shell.job import Job
 from agentrepl.tools.state import ToolState
@@ -30,6 +30,7 @@ from agentrepl.undo.attribution import ChangeSet, Evidence
 from agentrepl.undo.coverage import Gap
 from agentrepl.undo.ledger import Ledger
 from agentrepl.undo.objects import BlobStore
+from agentrepl.undo.other_changes import OtherChanges
 from agentrepl.undo.snapshot import Snapshot, compare, load_listing, shown, store_listing
 from agentrepl.undo.snapshotter import Exposure, Snapshotter, Stopped
 
@@ -49,7 +50,7 @@ _T = TypeVar("_T")
 class Foresight:
     """Holds what the dialog says about undo, and the exposures that a yes accepts."""
 
-    checks: tuple[Check, ...] = ()
+    checks: tuple[DiskCheck, ...] = ()
     exposures: frozenset[Exposure] = frozenset()
 
 
@@ -78,8 +79,8 @@ class SnapshotTracker:
         self.neighbours = Neighbours(workspace)
         self._lane = asyncio.Lock()  # one snapshot at a time
         self._jobs: dict[Job, frozenset[str]] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self._endings: set[asyncio.Task[Any]] = set()
+        self._tasks = TaskSet()
+        self._endings = TaskSet()
         self._accepted: set[str] = set()  # what the user knows that no snapshot covers
         self._skip: asyncio.Future[None] | None = None
         self._is_warm = False
@@ -92,30 +93,22 @@ class SnapshotTracker:
 
     def spawn(self, work: Coroutine[Any, Any, _T]) -> "asyncio.Task[_T]":
         """Start work that an interrupt does not reach, and that `aclose` waits for."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+        return self._tasks.start(work)
 
     def spawn_ending(self, work: Coroutine[Any, Any, _T]) -> "asyncio.Task[_T]":
         """Start working out what a call changed. Nothing else may write until that is done."""
-        task = self.spawn(work)
-        self._endings.add(task)
-        task.add_done_callback(self._endings.discard)
-        return task
+        return self._endings.start(self.spawn(work))
 
     async def settle(self) -> None:
         """Wait for an interrupted call's last snapshot, which would count a write as its."""
-        while self._endings:
-            await asyncio.wait(self._endings)
+        await self._endings.wait()
 
     async def aclose(self) -> None:
         # An interrupted command's changes are worth a short wait; a first snapshot is not.
         if self._endings:
             await asyncio.wait(self._endings, timeout=_CLOSING_SECONDS)
         self._snapshots.stop()
-        while self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._tasks.wait()
         self._snapshots.close()
         if self._is_temporary:
             await asyncio.to_thread(shutil.rmtree, self.objects.folder, ignore_errors=True)
@@ -128,7 +121,7 @@ class SnapshotTracker:
         There is nothing to say of a file tool, whose target is always covered.
         """
         if effects.server is not None:
-            return Foresight((Check("undo cannot restore what this tool changes", True),))
+            return Foresight((DiskCheck("undo cannot restore what this tool changes", True),))
         if effects.runs is None or decision.is_read_only:
             return Foresight()
         impact, snapshots = self.impact_of(decision), self._snapshots
@@ -138,17 +131,17 @@ class SnapshotTracker:
         expected = await asyncio.to_thread(snapshots.foresee, impact)
         exposures = found or await self.exposures(expected, impact)
         is_loss = any(each.is_named for each in exposures)
-        checks = [Check(text, True, is_loss=is_loss) for text in warnings_of(exposures)]
+        checks = [DiskCheck(text, True, is_loss=is_loss) for text in warnings_of(exposures)]
         if swept := snapshots.swept(expected, impact):
             text = f"deletes git-ignored files too: {some_of(swept, _MAX_LISTED)}"
-            checks.insert(0, Check(text, True))
+            checks.insert(0, DiskCheck(text, True))
         if decision.impact.installs:
             folders = await asyncio.to_thread(snapshots.package_folders, expected)
             where = (
                 f"{some_of(folders, _MAX_LISTED)} (git-ignored)" if folders else "ignored folders"
             )
             where += " or outside the workspace" * (not decision.is_sandboxed)
-            checks.append(Check(f"undo cannot restore packages in {where}", True))
+            checks.append(DiskCheck(f"undo cannot restore packages in {where}", True))
         return Foresight(tuple(checks), frozenset(exposures))
 
     def impact_of(self, decision: Decision) -> FileImpact:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from agentrepl.core.events import Event, ModelTold, NoteKind
 from agentrepl.core.fs.workspace import Workspace, find_program
+from agentrepl.core.runtime.git import Repository, root_above
 from agentrepl.core.text import scrub
-from agentrepl.policy.git_status import Repository, root_above
 
 GIT_SECONDS = 1.5
 _STATUS_LINES = 20

@@ -25,6 +25,7 @@ from agentrepl.core.events import (
     TurnEnded,
 )
 from agentrepl.core.runtime.errors import where_traceback_is
+from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.model.protocol import Model, ModelError
 from agentrepl.model.provider import HasSdk
@@ -138,7 +139,7 @@ class TurnRunner:
         self._startup = startup
         self._turn: asyncio.Task[Outcome] | None = None
         self._idle = asyncio.Event()
-        self._syncs: set[asyncio.Task[None]] = set()
+        self._syncs = TaskSet()
 
     @property
     def busy(self) -> bool:
@@ -233,9 +234,7 @@ class TurnRunner:
             self._turn = None
             self._prompts.end_turn()
             self._idle.set()
-            sync = asyncio.create_task(self._conversation.sync())  # runs after this
-            self._syncs.add(sync)
-            sync.add_done_callback(self._syncs.discard)
+            self._syncs.start(self._conversation.sync())  # runs after this
             self._conversation.emit(TurnEnded(outcome, error, tuple(unsent)))
         if self._prompts and not self.busy:
             self._start(self._answer())

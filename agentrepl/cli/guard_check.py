@@ -24,12 +24,13 @@ from agentrepl.core.config.settings import (
     TOOL_MOMENTS,
 )
 from agentrepl.core.frozen import frozen
+from agentrepl.core.humanize import some_of
 from agentrepl.core.rules import NAME_TOOLS, NETWORK, PATH_TOOLS, Rule
 from agentrepl.policy.claude_rules import condition_problem
 from agentrepl.policy.permissions import Origin, Permissions, RuleProblem
 from agentrepl.tools.mcp.declarations import declared, prefixes, server_names
 
-_MAX_NAMED = 10
+_MAX_NAMED = 11
 _RULE_CHARS = 80
 _PATTERN_TOOLS = (*PATH_TOOLS, *NAME_TOOLS, *API_TOOLS, "bash", "web_fetch", NETWORK)
 
@@ -200,5 +201,4 @@ def _matcher_problem(pattern: str, tools: _Tools, *, must_exist: bool) -> str:
 
 def _some(texts: Sequence[str]) -> str:
     named = (text if len(text) <= _RULE_CHARS else f"{text[:_RULE_CHARS]}…" for text in texts)
-    more = f" and {len(texts) - _MAX_NAMED} more" if len(texts) > _MAX_NAMED else ""
-    return ", ".join([*map(quoted, named)][:_MAX_NAMED]) + more
+    return some_of([*map(quoted, named)], _MAX_NAMED)

@@ -6,7 +6,7 @@ from typing import Protocol
 from attrs import field
 
 from agentrepl.core.calls import Call, FileChange
-from agentrepl.core.decision import Check, Decision
+from agentrepl.core.decision import Decision, DiskCheck
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
 from agentrepl.core.previews import Previewer
@@ -21,7 +21,7 @@ class Request:
     decision: Decision
     changes: tuple[FileChange, ...] = ()
     folder: str = ""  # where a command will run, unless that is the workspace
-    checks: tuple[Check, ...] = field(default=(), kw_only=True)
+    checks: tuple[DiskCheck, ...] = field(default=(), kw_only=True)
     # What the user may edit first: the command, or the file's whole new text.
     editable: str | None = field(default=None, kw_only=True)
     # What the sandbox stopped, when the question is whether to run it again outside.

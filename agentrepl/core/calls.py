@@ -58,6 +58,15 @@ class Hunk:
     def removed(self) -> int:
         return sum(line.startswith("-") for line in self.lines)
 
+    def side(self, sign: str) -> list[str]:
+        """Return the lines before (`-`) or after (`+`) the change, with their ends."""
+        marks = [line[:1] for line in self.lines[1:]]
+        return [
+            line[1:] + "\n" * (following != "\\")
+            for line, following in zip(self.lines, [*marks, ""], strict=False)
+            if line[:1] in ("", " ", sign)
+        ]
+
 
 class ChangeKind(StrEnum):
     CREATED = "created"

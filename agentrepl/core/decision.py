@@ -74,7 +74,7 @@ class Decision:
 
 
 @frozen
-class Check:
+class DiskCheck:
     """Tells the user, in a dialog, something that was looked up on disk."""
 
     text: str

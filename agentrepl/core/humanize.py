@@ -41,11 +41,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}s"
 
 
-def some_of(names: Sequence[str], most: int = 2) -> str:
+def some_of(names: Sequence[str], most: int = 2, joint: str = ", ") -> str:
     """Name up to `most` things, or else one fewer and how many more there are."""
     if len(names) <= most:
-        return ", ".join(names)
-    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
+        return joint.join(names)
+    return f"{joint.join(names[: most - 1])} and {len(names) - most + 1:,} more"
 
 
 def line_count(text: str) -> int:

@@ -107,7 +107,7 @@ _TOOL_NAME = lazy_regex(r"(?:function|tool) ['\"`]([\w-]+)['\"`]", re.IGNORECASE
 
 
 @frozen
-class Server:
+class ModelServer:
     """Says where a server is, and holds the words with which errors speak of it."""
 
     url: str  # what comes before a request's path
@@ -128,7 +128,7 @@ class Server:
 
 
 def explain_status(
-    status: int, headers: Mapping[str, str], body: object, model: str, server: Server
+    status: int, headers: Mapping[str, str], body: object, model: str, server: ModelServer
 ) -> ModelError:
     """Explain an error response. `body` is its JSON, and an error in a stream has status 200."""
     error, detail = _error_in(body), detail_of(body)
@@ -153,7 +153,7 @@ def explain_status(
     return _denied(status, detail, model, server) or _refused(status, body, model)
 
 
-def _denied(status: int, detail: str, model: str, server: Server) -> ModelError | None:
+def _denied(status: int, detail: str, model: str, server: ModelServer) -> ModelError | None:
     """Explain an error that is about the key, the address or the model, and not the request."""
     if _SERVER_TOOL.search(detail) and _SWITCHED_OFF.search(detail):
         return None
@@ -214,7 +214,7 @@ def _refused(status: int, body: object, model: str) -> ModelError:
     )
 
 
-def _redirected(location: str, server: Server) -> ModelError:
+def _redirected(location: str, server: ModelServer) -> ModelError:
     target = scrub(re.sub(r"[^/]*@|[?#].*", "", location))[:_DETAIL_CHARACTERS] or "elsewhere"
     return ModelError(
         f"{server.host} redirects to {target}, and no request or key is sent along a redirect",
@@ -280,7 +280,7 @@ def _wait_seconds(headers: Mapping[str, str]) -> float | None:
 
 
 def explain_lost_connection(
-    error: Exception, server: Server, *, timed_out: bool, has_answered: bool
+    error: Exception, server: ModelServer, *, timed_out: bool, has_answered: bool
 ) -> ModelError:
     """Explain a connection that failed or was lost.
 

@@ -15,7 +15,7 @@ from agentrepl import __version__
 from agentrepl.core.json_data import Json, parse_finite
 from agentrepl.core.runtime.cancellation import cancel_until_done
 from agentrepl.core.runtime.threads import in_background
-from agentrepl.model.errors import Server, explain_lost_connection, explain_status
+from agentrepl.model.errors import ModelServer, explain_lost_connection, explain_status
 from agentrepl.model.protocol import GarbledResponse, ModelError, phrase_of
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Transport:
     """
 
     def __init__(
-        self, server: Server, headers: Mapping[str, str], timeout_seconds: float | None = None
+        self, server: ModelServer, headers: Mapping[str, str], timeout_seconds: float | None = None
     ) -> None:
         self.server = server
         self._headers = {
@@ -168,7 +168,7 @@ def _is_error(chunk: object) -> bool:
     return isinstance(chunk, dict) and (chunk.get("type") == "error" or bool(chunk.get("error")))
 
 
-def check_key(key: str, server: Server) -> None:
+def check_key(key: str, server: ModelServer) -> None:
     """Raise `ModelError` if a header could not hold the key. The HTTP stack's would quote it."""
     if not (key.isascii() and key.isprintable()):
         raise ModelError(
@@ -189,7 +189,7 @@ async def run_to_cancel(request: Coroutine[object, object, _T]) -> _T:
 
 
 async def pass_on(
-    chunks: AsyncIterator[object], on_chunk: OnChunk, is_last: IsLast, server: Server
+    chunks: AsyncIterator[object], on_chunk: OnChunk, is_last: IsLast, server: ModelServer
 ) -> None:
     """Pass on a stream's chunks, letting a few gather while they come thick and fast."""
     began, asked, is_empty = time.monotonic(), _idle_clock(), True

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from attrs import define
 
-from agentrepl.core.decision import Check, Decision
+from agentrepl.core.decision import Decision, DiskCheck
 from agentrepl.core.effects import Effects
 from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.policy.git_status import GitState, committed_blob, git_states
@@ -39,7 +39,7 @@ def run_checks(
     effects: Effects,
     workspace: Workspace,
     origins: Mapping[Path, Collection[str]] | None = None,
-) -> tuple[Check, ...]:
+) -> tuple[DiskCheck, ...]:
     """Look at what a call would touch. Warnings come first. It blocks for about 300 ms at most.
 
     `origins` has, for a file, the blobs from which the agent alone has made it what it is now.
@@ -52,7 +52,7 @@ def run_checks(
     checks = list(_places(reads, writes, deletes, workspace))
     # A command may touch more than it names, so only a file tool is known to stay inside.
     if (reads or writes) and not (checks or effects.fetches) and effects.runs is None:
-        checks.append(Check("stays inside the workspace", is_warning=False))
+        checks.append(DiskCheck("stays inside the workspace", is_warning=False))
 
     named = set(deletes)
     tallies = {
@@ -75,7 +75,7 @@ def run_checks(
         and _is_agents_alone(path, states[path], blobs, workspace, began + _BUDGET_SECONDS)
     ]
     for group in _lines(own):
-        checks.append(Check(f"only the agent has changed {_name(group, workspace)}", False))
+        checks.append(DiskCheck(f"only the agent has changed {_name(group, workspace)}", False))
     states = {path: state for path, state in states.items() if path not in own}
     checks += _history(states, workspace)
     return tuple(sorted(checks, key=lambda check: not check.is_warning))
@@ -101,25 +101,27 @@ def _places(
     writes: list[Path],
     deletes: list[Path],
     workspace: Workspace,
-) -> Iterator[Check]:
+) -> Iterator[DiskCheck]:
     said: set[Path] = set()
     for verb, paths in (("deletes", deletes), ("writes", writes), ("reads", reads)):
         outside = [path for path in paths if not (workspace.contains(path) or path in said)]
         said.update(outside)
         for group in _lines(outside):
-            yield Check(f"{verb} outside the workspace: {_name(group, workspace)}", is_warning=True)
+            yield DiskCheck(
+                f"{verb} outside the workspace: {_name(group, workspace)}", is_warning=True
+            )
 
 
 def _deletions(
     tallies: dict[Path, _Tally], notes: Sequence[str], workspace: Workspace
-) -> Iterator[Check]:
+) -> Iterator[DiskCheck]:
     """Count what would be deleted. A few plain files share a line, unless a note names them."""
     few = [] if len(tallies) > _MAX_LINES else tallies
     plain = [path for path in few if not (os.path.isdir(path) or os.path.islink(path))]
     said = {word.rstrip(",;:") for note in notes if "delete" in note for word in note.split()}
     names = [display(workspace, path) for path in plain]
     if unsaid := [name for name in names if not said.issuperset(name.split())]:
-        yield Check(f"deletes {', '.join(unsaid)}", is_warning=True)
+        yield DiskCheck(f"deletes {', '.join(unsaid)}", is_warning=True)
     for group in _lines([path for path in tallies if path not in plain]):
         name, files = _name(group, workspace), sum(tallies[path].files for path in group)
         counted = f"{files:,} file{'' if files == 1 else 's'}"
@@ -129,12 +131,12 @@ def _deletions(
             counted = f"at least {counted}" if files else "could not count its files"
         elif len(group) == 1 and os.path.islink(group[0]):
             counted = "a link"
-        yield Check(f"deletes {name}: {counted}", is_warning=True)
+        yield DiskCheck(f"deletes {name}: {counted}", is_warning=True)
     for group in _lines([path for path, tally in tallies.items() if tally.has_repository]):
-        yield Check(f"a git repository is in {_name(group, workspace)}", is_warning=True)
+        yield DiskCheck(f"a git repository is in {_name(group, workspace)}", is_warning=True)
 
 
-def _history(states: dict[Path, GitState], workspace: Workspace) -> Iterator[Check]:
+def _history(states: dict[Path, GitState], workspace: Workspace) -> Iterator[DiskCheck]:
     for state, (of_file, of_folder) in _GIT_WORDS.items():
         paths = [path for path, found in states.items() if found is state]
         names: dict[str, list[str]] = {}  # those with the same words share a line
@@ -142,7 +144,7 @@ def _history(states: dict[Path, GitState], workspace: Workspace) -> Iterator[Che
             words = of_folder if _is_folder(group[0]) else of_file
             names.setdefault(words, []).append(_name(group, workspace))
         for words, listed in names.items():
-            yield Check(f"{words} {', '.join(listed)}", state is not GitState.COMMITTED)
+            yield DiskCheck(f"{words} {', '.join(listed)}", state is not GitState.COMMITTED)
 
 
 def _count(path: Path, deadline: float) -> _Tally:

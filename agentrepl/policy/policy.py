@@ -11,6 +11,7 @@ from agentrepl.core.decision import Decision, Finding, Mode, Risk, Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.humanize import some_of
 from agentrepl.core.rules import BadRule, Rules, parse_rule
 from agentrepl.policy.evaluate import NO_OBJECTION, RuleEvaluator, Ruling
 from agentrepl.policy.matching import matches_name
@@ -20,7 +21,7 @@ from agentrepl.policy.trees import scan_tree
 
 NO_SANDBOX = "; there is no sandbox here"
 _STRICTNESS = list(Verdict)
-_MAX_NAMED = 3
+_MAX_NAMED = 4
 _MAX_PROPOSALS = 6
 
 _Evaluated = tuple[Finding, list[Ruling]]
@@ -306,6 +307,4 @@ def _joined(evaluated: Iterable[_Evaluated]) -> list[_Evaluated]:
 
 
 def _some(texts: Sequence[str], joint: str = ", ") -> str:
-    distinct = list(dict.fromkeys(texts))
-    more = f" and {len(distinct) - _MAX_NAMED} more" if len(distinct) > _MAX_NAMED else ""
-    return joint.join(distinct[:_MAX_NAMED]) + more
+    return some_of(list(dict.fromkeys(texts)), _MAX_NAMED, joint)

@@ -15,7 +15,8 @@ from pathlib import Path
 from attrs import define, evolve
 
 from agentrepl.core.fs.encodings import read_or_empty
-from agentrepl.core.fs.ignore_rules import Ignores, common_folder, git_folder
+from agentrepl.core.fs.ignore_rules import Ignores
+from agentrepl.core.fs.repository import common_folder, git_folder, repository_top
 from agentrepl.core.regex import lazy_regex
 
 _STAT_BYTES = 40
@@ -104,7 +105,6 @@ class Gap(Enum):
 
     IGNORED = "git-ignored"
     LARGE = f"over {MAX_FILE_BYTES >> 20} MB"
-    OUTSIDE = "outside the workspace"
     GIT = "git's own data"
     UNREADABLE = "unreadable"
     SPECIAL = "not a regular file"
@@ -154,7 +154,7 @@ class FolderRules:
 
     @classmethod
     def above(cls, root: Path) -> "FolderRules":
-        top = next((p for p in root.parents if os.path.lexists(p / ".git")), None)
+        top = repository_top(root.parent) if root.parents else None
         return cls(Ignores.above(root, root), GitIndex(str(top)) if top else None)
 
     def entering(self, folder: str, names: Collection[str]) -> "FolderRules":
@@ -195,7 +195,7 @@ def history_stamp(top: str) -> int:
 
 def head_log(root: Path) -> Path | None:
     """Return the file in which the repository around a folder records each move of its HEAD."""
-    top = next((p for p in (root, *root.parents) if os.path.lexists(p / ".git")), None)
+    top = repository_top(root)
     return top and Path(git_folder(str(top)), "logs/HEAD")
 
 

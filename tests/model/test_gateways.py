@@ -8,7 +8,7 @@ from agentrepl.core.blocks import ThinkingBlock
 from agentrepl.core.config.settings import Settings
 from agentrepl.core.events import MediaDropped, Noticed, Outcome, ResponseFinished
 from agentrepl.core.usage import UsageTotals
-from agentrepl.model.errors import Server, explain_status
+from agentrepl.model.errors import ModelServer, explain_status
 from agentrepl.model.protocol import OutputLimitTooHigh, SchemaRejected, TooLong
 from agentrepl.model.providers.claude.endpoints import BEDROCK, plain_headers
 from agentrepl.model.providers.claude.messages_api import StreamDecoder
@@ -27,7 +27,7 @@ def event(kind, **fields):
 
 
 def explain(message, status=400):
-    server = Server("http://host", "Messages API", "KEY", "--base-url")
+    server = ModelServer("http://host", "Messages API", "KEY", "--base-url")
     return explain_status(status, {}, {"error": {"message": message}}, "m", server)
 
 

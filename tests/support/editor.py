@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 from acp import schema
 
-from agentrepl.cli.acp.server import Server
+from agentrepl.cli.acp.server import EditorServer
 from agentrepl.cli.conversations import Options
 from agentrepl.core.json_rpc import MAX_MESSAGE_BYTES, Connection
 
@@ -98,7 +98,7 @@ async def editing(**flags):
     ours, theirs = socket.socketpair()
     with theirs:
         serving = asyncio.create_task(
-            Server(Options(**flags)).run(os.dup(theirs.fileno()), theirs.fileno())
+            EditorServer(Options(**flags)).run(os.dup(theirs.fileno()), theirs.fileno())
         )
         reader, writer = await asyncio.open_connection(sock=ours, limit=MAX_MESSAGE_BYTES)
         editor = Editor()

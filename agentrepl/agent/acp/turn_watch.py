@@ -6,13 +6,13 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.agent.job_changes import OtherChanges
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.core.calls import Facts, Progress
 from agentrepl.core.effects import FileImpact
 from agentrepl.core.events import Event
 from agentrepl.core.humanize import some_of
 from agentrepl.undo.attribution import ChangeSet
+from agentrepl.undo.other_changes import OtherChanges
 from agentrepl.undo.snapshot import Snapshot
 
 

@@ -23,6 +23,7 @@ from agentrepl.core.events import Level, ModelTold, Noticed
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
 from agentrepl.core.rules import Rules
+from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.policy.claude_rules import RuleRoots, Untranslatable, translate
 
 SILENT_SECONDS = 2.0  # the end of a turn has no row, so a slow hook gets a line
@@ -56,7 +57,7 @@ class HookRunner:
         self._hooks = hooks
         self._place = place
         self._policy = policy
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks = TaskSet()
 
     async def run_stop_hooks(self, conversation: Conversation, answer: str, times: int) -> bool:
         """Run the hooks for the end of a turn or of a subagent's task. Say whether it must go on.
@@ -153,10 +154,7 @@ class HookRunner:
 
     def spawn(self, work: Coroutine[Any, Any, _T]) -> "asyncio.Task[_T]":
         """Start work that an interrupt does not reach, and that `aclose` ends."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+        return self._tasks.start(work)
 
     async def aclose(self) -> None:
         """Give the hooks that still run a moment to finish, and then end them."""

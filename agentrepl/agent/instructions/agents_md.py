@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from agentrepl.agent.instructions.rules import RuleFile
-from agentrepl.agent.instructions.sources import SourceReader, real_path, some
+from agentrepl.agent.instructions.sources import MAX_NAMED, SourceReader
 from agentrepl.core.config.discovery import claude_user_file
 from agentrepl.core.config.markdown_files import UnusableFile, read_markdown
 from agentrepl.core.fs.folders import config_folder
+from agentrepl.core.fs.workspace import real_path
+from agentrepl.core.humanize import some_of
 from agentrepl.core.mentions import mentioned_names, readings, without_code
 
 _MAX_CHARACTERS_IN_ALL = 120_000
@@ -55,8 +57,8 @@ def read_instruction_files(
         add(rule.path, rule.within, 0, rule.text)
     if over_limit:
         sources.warn(
-            f"{some(over_limit)} {'were' if over_limit[1:] else 'was'} left out: instructions are "
-            f"limited to {_MAX_CHARACTERS_IN_ALL:,} characters in all."
+            f"{some_of(over_limit, MAX_NAMED)} {'were' if over_limit[1:] else 'was'} left out: "
+            f"instructions are limited to {_MAX_CHARACTERS_IN_ALL:,} characters in all."
         )
     return texts
 

@@ -15,18 +15,18 @@ from agentrepl.agent.instructions.agents_md import (
 )
 from agentrepl.agent.instructions.commands import INIT, REVIEW, PromptTemplate, find_templates
 from agentrepl.agent.instructions.rules import RuleFile, find_rules
-from agentrepl.agent.instructions.sources import SourceReader, looks_secret, real_path
+from agentrepl.agent.instructions.sources import SourceReader, looks_secret
 from agentrepl.agent.instructions.subagents import (
     BUILT_IN_SUBAGENTS,
     Subagent,
     find_subagents,
 )
 from agentrepl.core.calls import Result, ToolError
-from agentrepl.core.config.markdown_files import repository_of
 from agentrepl.core.effects import Effects
 from agentrepl.core.events import Event, Level, ModelTold, NoteKind, Noticed
 from agentrepl.core.frozen import frozen
-from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.fs.repository import project_root
+from agentrepl.core.fs.workspace import Workspace, real_path
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub
 from agentrepl.tools.protocol import Context, ToolSpec
@@ -264,7 +264,7 @@ class InstructionLibrary:
         return {source: text for source, text in listings.items() if text}
 
     def _sources(self, warnings: list[str]) -> SourceReader:
-        repository = repository_of(self._workspace)
+        repository = project_root(self._workspace)
         return SourceReader(self._workspace, repository, self._is_forbidden, warnings.append)
 
 

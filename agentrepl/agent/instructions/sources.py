@@ -20,12 +20,13 @@ from agentrepl.core.config.markdown_files import (
     read_markdown,
 )
 from agentrepl.core.frozen import frozen
-from agentrepl.core.fs.workspace import folded
+from agentrepl.core.fs.workspace import folded, real_path
+from agentrepl.core.humanize import some_of
 from agentrepl.core.text import valid_text
 from agentrepl.policy.paths import as_prefixes, home_secrets, is_secret, is_under
 
 _T = TypeVar("_T")
-_MAX_NAMED = 3
+MAX_NAMED = 4  # files in one warning
 _MAX_NAME_CHARACTERS = 128
 
 
@@ -74,12 +75,13 @@ class SourceReader:
     def warn_unenforced(self, limits: Iterable[tuple[str, str]]) -> None:
         """Warn once of each limit that does not hold, however many of the files have it."""
         for limit, names in _files_by_part(limits).items():
-            self.warn(f"{limit} limits nothing in {some(names)}. To forbid, add a deny rule.")
+            files = some_of(names, MAX_NAMED)
+            self.warn(f"{limit} limits nothing in {files}. To forbid, add a deny rule.")
 
     def warn_ignored(self, parts: Iterable[tuple[str, str]]) -> None:
         """Warn once of each part of a front matter that is not followed, with its files."""
         for part, names in _files_by_part(parts).items():
-            self.warn(f"Ignored in {some(names)}: {part}.")
+            self.warn(f"Ignored in {some_of(names, MAX_NAMED)}: {part}.")
 
     def read(self, path: Path, within: Path | None) -> str:
         """Return a file's text, cut to the limit. Raises `UnusableFile`.
@@ -126,19 +128,9 @@ def _files_by_part(parts: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     return files
 
 
-def some(names: Sequence[str]) -> str:
-    """List the first few names, and count the rest."""
-    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(names[:_MAX_NAMED]) + more
-
-
 def is_name(text: str) -> bool:
     """Say whether a text can be typed as the name of a command."""
     return 0 < len(text) <= _MAX_NAME_CHARACTERS and text.isprintable() and not {*text} & {*" /"}
-
-
-def real_path(path: Path) -> Path:
-    return Path(os.path.realpath(path))
 
 
 def looks_secret(path: Path, secret_folders: tuple[str, ...] = ()) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from agentrepl.agent.instructions.sources import SourceFile, SourceReader, some
+from agentrepl.agent.instructions.sources import MAX_NAMED, SourceFile, SourceReader
 from agentrepl.core.blocks import CALL_MCP_TOOL
 from agentrepl.core.calls import ToolError
 from agentrepl.core.config.front_matter import FrontMatter
@@ -13,6 +13,7 @@ from agentrepl.core.config.markdown_files import UnusableFile
 from agentrepl.core.config.settings import MCP_PREFIX, OUR_NAMES
 from agentrepl.core.findings import FINDINGS_FORMAT, REVIEWER
 from agentrepl.core.frozen import frozen
+from agentrepl.core.humanize import some_of
 from agentrepl.core.rules import Rule
 from agentrepl.policy.tool_limits import parse_limit
 from agentrepl.tools.mcp.on_demand import LOAD_MCP_TOOLS
@@ -132,7 +133,7 @@ def _parse(file: SourceFile, workspace: Path) -> Subagent | None:
     limits, unusable = _limits(written, file.place.parent if file.within else workspace)
     tools = ("*",) if has_all else _our_tools(each for each in written if each not in unusable)
     if written and not tools:
-        raise UnusableFile(f"none of its tools is known here: {some(written)}")
+        raise UnusableFile(f"none of its tools is known here: {some_of(written, MAX_NAMED)}")
     if not re.fullmatch(r"([1-9][0-9]{0,5})?", most := front.text("max-turns")):
         raise UnusableFile("`maxTurns` should be a whole number above 0")
     return Subagent(

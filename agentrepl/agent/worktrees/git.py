@@ -10,7 +10,7 @@ from pathlib import Path
 from agentrepl.core.fs.workspace import Workspace, find_program
 from agentrepl.core.humanize import os_cause
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.policy.git_status import Repository
+from agentrepl.core.runtime.git import Repository
 
 _GIT_SECONDS = 600  # a large repository takes minutes to check out
 
@@ -46,8 +46,7 @@ class Checkout:
     def listed(self, *arguments: str) -> list[str]:
         """Return the entries that a command with `-z` prints, with every filter turned off."""
         with self._repository() as repository:
-            options = repository.without_filters()
-        return self.run(*options, *arguments).split("\0")[:-1]
+            return repository.entries(*repository.without_filters(), *arguments)
 
     @property
     def head(self) -> str | None:

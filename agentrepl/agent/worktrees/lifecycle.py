@@ -26,8 +26,8 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.fs.worktrees import SyncPoint, Worktree, worktrees_folder
 from agentrepl.core.humanize import os_cause, plural, some_of
 from agentrepl.core.runtime.errors import UsageError
+from agentrepl.core.runtime.git import root_above
 from agentrepl.core.text import valid_text
-from agentrepl.policy.git_status import root_above
 from agentrepl.undo.coverage import is_cache, is_regenerable
 from agentrepl.undo.files import WorkingTree
 from agentrepl.undo.retention import project_objects

@@ -73,9 +73,9 @@ def diffs(changes: Iterable[FileChange], root: Path) -> Iterator[Json]:
         if not change.hunks:
             yield text_content(escape_inline(f"{change.path}: {change.kind}"))
         for hunk in change.hunks:
-            old = None if change.kind is ChangeKind.CREATED else _side(hunk, "-")
+            old = None if change.kind is ChangeKind.CREATED else "".join(hunk.side("-"))
             path = str(root / change.path)
-            yield {"type": "diff", "path": path, "oldText": old, "newText": _side(hunk, "+")}
+            yield {"type": "diff", "path": path, "oldText": old, "newText": "".join(hunk.side("+"))}
 
 
 def text_content(markdown: str) -> Json:
@@ -135,18 +135,6 @@ def _content(call: Call, view: View, root: Path) -> Iterator[Json]:
     yield from changes[:_MAX_DIFFS]
     if rest := changes[_MAX_DIFFS:]:
         yield text_content(f"/diff shows {plural(len(rest), 'more change')}.")
-
-
-def _side(hunk: Hunk, mark: str) -> str:
-    """Return a hunk's text from before the change for `-`, or from after it for `+`."""
-    lines: list[str] = []
-    is_taken = False
-    for line in hunk.lines:
-        if line.startswith("\\") and is_taken:
-            lines[-1] = lines[-1].removesuffix("\n")
-        if is_taken := line[:1] in (" ", mark):
-            lines.append(line[1:] + "\n")
-    return "".join(lines)
 
 
 def _first_changed_line(hunks: Sequence[Hunk]) -> Json:

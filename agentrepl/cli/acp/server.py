@@ -50,7 +50,7 @@ _CAPABILITIES = {
 
 def serve(options: Options) -> int:
     """Serve until the editor hangs up, and return the exit code. Raises `UsageError`."""
-    server = Server(options)
+    server = EditorServer(options)
     try:
         kind = os.fstat(0).st_mode
         source, sink = os.dup(0), os.dup(1)
@@ -68,7 +68,7 @@ def serve(options: Options) -> int:
     return asyncio.run(server.run(source, sink))
 
 
-class Server:
+class EditorServer:
     """Holds the open conversations, and hands each message to the one that it names."""
 
     _connection: Connection

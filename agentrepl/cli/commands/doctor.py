@@ -21,11 +21,11 @@ from agentrepl.cli.project import Project, open_project, working_folder
 from agentrepl.core.config.command_trust import find_command_grants
 from agentrepl.core.config.discovery import shown_path
 from agentrepl.core.config.loading import user_file
-from agentrepl.core.config.markdown_files import repository_of
 from agentrepl.core.config.settings import Settings
 from agentrepl.core.credentials import is_masked
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import config_folder, data_folder, state_folder
+from agentrepl.core.fs.repository import project_root
 from agentrepl.core.fs.workspace import Workspace, find_program
 from agentrepl.core.humanize import plural, size
 from agentrepl.core.masking import mask
@@ -187,7 +187,7 @@ def _guards(place: _Place) -> Findings:
         return
     root, configuration = place.workspace.root, place.project.configuration
     notices = list(configuration.guard_notices)
-    sources = SourceReader(root, repository_of(root), lambda _: False, notices.append)
+    sources = SourceReader(root, project_root(root), lambda _: False, notices.append)
     for find in (find_templates, find_subagents, find_rules):
         find(sources)
     stops = [e for e in place.project.permissions.entries() if e.kind in ("ask", "deny")]

@@ -18,11 +18,11 @@ from agentrepl.core.config.markdown_files import (
     files_of,
     find_places,
     read_markdown,
-    repository_of,
 )
 from agentrepl.core.config.trust import Trust, TrustStore
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import config_folder, state_folder
+from agentrepl.core.fs.repository import project_root
 
 
 @frozen
@@ -53,7 +53,7 @@ class CommandGrants:
 
 def find_command_grants(workspace: Path) -> Iterator[CommandGrants]:
     """Yield what needs trust in each place. A file that cannot be used is named later."""
-    for place in find_places(workspace, repository_of(workspace)):
+    for place in find_places(workspace, project_root(workspace)):
         if place != config_folder() and (lines := dict(_lines(place))):
             yield CommandGrants(place, lines)
 

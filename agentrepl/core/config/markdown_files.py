@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 from agentrepl.core.config.discovery import claude_user_file
@@ -19,12 +18,6 @@ _PROJECT_PLACES = (".agentrepl", ".agents", ".claude")
 
 class UnusableFile(Exception):
     """Says why a file cannot be used. The message completes "the file was left out: "."""
-
-
-def repository_of(workspace: Path) -> Path:
-    """Return the root of the repository that holds the workspace, or else the workspace."""
-    upwards = chain([workspace], workspace.parents)
-    return next((folder for folder in upwards if os.path.lexists(f"{folder}/.git")), workspace)
 
 
 def find_places(workspace: Path, repository: Path) -> dict[Path, Path | None]:

@@ -4,6 +4,7 @@
   files go.
 - `encodings` turns bytes into text and back, and `diffs` compares texts.
 - `walk` goes through a folder, and skips what `ignore_rules` hide.
+- `repository` finds git's folders, and `worktrees` records those that we made.
 - `atomic` is the one way to replace a file, and `locks` the one way to lock one.
 
 Whatever touches the disk blocks, so call it in a thread. A path is resolved before it is judged or

@@ -10,6 +10,7 @@ from typing import Self
 
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.encodings import read_or_empty
+from agentrepl.core.fs.repository import common_folder, repository_top
 
 _MAX_SETTINGS_BYTES = 1024 * 1024
 _EXCLUDES = r'(?im)^\s*(?:\[core\]\s*)?excludesfile[ \t]*=[ \t]*(?:"(.*?)"|([^#;\r\n]*))'
@@ -119,7 +120,7 @@ class Ignores:
         One that they hide was asked for, and gets none.
         """
         chain = [folder, *folder.parents]
-        top = next((place for place in chain if os.path.lexists(place / ".git")), workspace_root)
+        top = repository_top(folder) or workspace_root
         chain = chain[: chain.index(top) + 1] if top in chain else [folder]
         ignores = cls()
         for parent, child in zip(chain[:0:-1], chain[-2::-1], strict=True):
@@ -147,20 +148,6 @@ class Ignores:
         return otherwise
 
 
-def git_folder(top: str) -> str:
-    """Return a repository's git folder. In a submodule or a linked worktree, `.git` names it."""
-    said = read_or_empty(f"{top}/.git", 4096)
-    if not said.startswith(b"gitdir: "):
-        return f"{top}/.git"
-    return os.path.join(top, _path_in(said[8:]))
-
-
-def common_folder(top: str) -> str:
-    """Return the folder that all worktrees share, with the settings, `info/exclude` and stash."""
-    folder = git_folder(top)
-    return os.path.join(folder, _path_in(read_or_empty(f"{folder}/commondir", 4096)))
-
-
 def users_ignore_file() -> str:
     """Find `core.excludesFile` in the two files that both git and `rg` take it from."""
     config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
@@ -170,10 +157,6 @@ def users_ignore_file() -> str:
             quoted, bare = found[-1]
             return os.path.expanduser(str(quoted or bare.strip()))
     return f"{config}/git/ignore"
-
-
-def _path_in(line: bytes) -> str:
-    return os.fsdecode(line.rstrip(b"\r\n").replace(b"\0", b""))
 
 
 def _rule(line: str) -> _Rule | None:

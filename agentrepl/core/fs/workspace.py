@@ -16,7 +16,8 @@ from agentrepl.core.text import valid_text
 _UNSEEN = "[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]"  # HFS+ passes over these
 
 
-def _real(path: Path) -> Path:
+def real_path(path: Path | str) -> Path:
+    """Resolve the links in a path. Unlike `Path.resolve`, it never raises for a loop."""
     return Path(os.path.realpath(path))
 
 
@@ -24,7 +25,7 @@ def _real(path: Path) -> Path:
 class Workspace:
     """Holds the folder that relative paths start at, and others that count as inside too."""
 
-    root: Path = field(converter=_real)
+    root: Path = field(converter=real_path)
     added: tuple[Path, ...] = ()  # resolved; none lies in another or in the root, but may hold it
 
     @property
@@ -39,7 +40,7 @@ class Workspace:
 
     def resolve(self, path: str) -> Path:
         """Return the real place that an argument names, after `~`, `..`, links and spelling."""
-        return as_listed(_real(self.root / os.path.expanduser(path)), self.root)
+        return as_listed(real_path(self.root / os.path.expanduser(path)), self.root)
 
     def contains(self, path: Path) -> bool:
         return self.folder_of(path) is not None
@@ -57,7 +58,7 @@ def added_folder_problem(folder: Path) -> str:
     """Say, as a clause, why a resolved folder cannot be added to a workspace, or return ""."""
     if not os.path.isdir(folder):
         return "there is no such folder"
-    if _real(Path.home()).is_relative_to(folder):
+    if real_path(Path.home()).is_relative_to(folder):
         return "it holds your whole home folder; name a folder inside that"
     return "all users share it; name a folder inside it" * is_shared(folder)
 

@@ -5,6 +5,7 @@
   that a user who quits does not wait for. `lazy_imports` loads less of a large package.
 - `event_loop`, `streams` and `type_ahead` serve the front ends that own a terminal.
 - `child_process` runs an MCP server or another agent, and leaves nothing of it behind.
+- `git` is the one way to run git, and `tasks` keeps the tasks that an object has started.
 
 Nothing but the interface writes to the terminal while a screen is up, and the terminal is left as
 it was found, however the process ends.

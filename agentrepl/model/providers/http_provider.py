@@ -10,7 +10,7 @@ from agentrepl.core.config.settings import ApiName
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub_json
 from agentrepl.model.catalog import ModelInfo
-from agentrepl.model.errors import Server, explain_status
+from agentrepl.model.errors import ModelServer, explain_status
 from agentrepl.model.history import message_if_any
 from agentrepl.model.protocol import ModelChoice, ModelError
 from agentrepl.model.provider import Decoder
@@ -96,7 +96,7 @@ class HttpProvider:
         root, mark, query = row.url.partition("?")
         self._query = mark + query  # such as Azure's version
         pull = "ollama pull" if row.has_ollama_api else ""
-        server = Server(
+        server = ModelServer(
             root, self._wire.title, row.key_variable, endpoint.url_source, pull_command=pull
         )
         idle_seconds = self.api.timeout_seconds or (_LOCAL_IDLE_SECONDS if row.is_local else None)

@@ -14,6 +14,7 @@ from functools import partial
 from ipaddress import ip_address
 
 from agentrepl.core.addresses import describe_private
+from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.policy.sandbox.namespace import (
     Endpoint,
     NetworkNamespace,
@@ -41,7 +42,7 @@ class Bridge:
         self._proxy: dict[Endpoint, asyncio.Server] = {}
         self._forwards: dict[Endpoint, asyncio.Server] = {}
         self._mirrors: dict[Endpoint, asyncio.Server] = {}
-        self._connections: set[asyncio.Task[None]] = set()
+        self._connections = TaskSet()
         self._lock = asyncio.Lock()
 
     async def variables(self) -> dict[str, str]:
@@ -72,9 +73,7 @@ class Bridge:
         for servers in (self._proxy, self._forwards, self._mirrors):
             while servers:
                 servers.popitem()[1].close()
-        for task in self._connections:
-            task.cancel()
-        await asyncio.gather(*self._connections, return_exceptions=True)
+        await self._connections.cancel()
 
     async def _serve(
         self,
@@ -102,9 +101,7 @@ class Bridge:
             if len(self._connections) >= _MAX_CONNECTIONS:
                 writer.close()
                 return
-            task = asyncio.create_task(_quietly(handle, (reader, writer)))
-            self._connections.add(task)
-            task.add_done_callback(self._connections.discard)
+            task = self._connections.start(_quietly(handle, (reader, writer)))
             task.add_done_callback(lambda _: writer.close())
 
         with contextlib.ExitStack() as on_failure:

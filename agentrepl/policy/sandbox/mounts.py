@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 from agentrepl.core.fs.folders import data_folder, output_names_in, outputs_folder, state_folder
-from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.fs.workspace import Workspace, real_path
 from agentrepl.policy.paths import PROTECTED_NAMES, home_secrets, protected_paths
 from agentrepl.policy.sandbox.placeholders import needs_placeholder
 from agentrepl.policy.sandbox.repository import GitFolders, would_record
@@ -37,11 +37,11 @@ class Mounts:
         hold: Callable[[Path], None],
         shown: Sequence[Path] = (),
     ) -> None:
-        self._shown = [*map(_real, shown)]
+        self._shown = [*map(real_path, shown)]
         self._workspace = workspace
         self._private = private
         self._hold = hold
-        self._temps = [_real(name) for name in _TEMP_FOLDERS if os.path.isdir(name)]
+        self._temps = [real_path(name) for name in _TEMP_FOLDERS if os.path.isdir(name)]
         self._replaced = [*self._temps, Path("/run"), Path("/dev")]
         self._kept: list[Path] = []  # what shows through a replaced folder
         self._blanks: list[Path] = []  # writable until everything is mounted
@@ -61,9 +61,9 @@ class Mounts:
         is_repository = (git.common / "objects").is_dir()
         of_git = (repository or git.common, git.common) if is_repository else ()
         beyond = (path for path in of_git if not self._workspace.contains(path))
-        self._lay_out(_real(Path.home()), *_saved_outputs(argv), *beyond, *self._shown)
+        self._lay_out(real_path(Path.home()), *_saved_outputs(argv), *beyond, *self._shown)
 
-        private = (*home_secrets(), _real(data_folder()), _real(state_folder()))
+        private = (*home_secrets(), real_path(data_folder()), real_path(state_folder()))
         secrets = [p for p in private if os.path.exists(p) and not root.is_relative_to(p)]
         protected = list(self._protected(git))
         secrets += filter(os.path.exists, hidden)
@@ -108,7 +108,7 @@ class Mounts:
             # `git stash -u` fails at an empty folder that it cannot remove.
             self._options += ["--ro-bind", self._private / "ignored", folder]
         options = dict.fromkeys((git.common, git.own), "--bind")
-        for path in map(_real, git.guarded):
+        for path in map(real_path, git.guarded):
             if needs_placeholder(path):
                 self._hold(path)
             options[path] = "--ro-bind"
@@ -142,7 +142,7 @@ class Mounts:
         return not is_replaced or any(map(path.is_relative_to, self._kept))
 
     def _protected(self, git: GitFolders) -> Iterator[Path]:
-        claude = (_real(folder / _CLAUDE_FOLDER) for folder in self._workspace.folders)
+        claude = (real_path(folder / _CLAUDE_FOLDER) for folder in self._workspace.folders)
         for path in dict.fromkeys((*protected_paths(self._workspace), *claude, git.common)):
             if within := [each for each in self._workspace.folders if each.is_relative_to(path)]:
                 yield from within
@@ -168,13 +168,9 @@ class Mounts:
         yield step
 
 
-def _real(path: str | Path) -> Path:
-    return Path(os.path.realpath(path))
-
-
 def _saved_outputs(argv: Sequence[str]) -> set[Path]:
     """Find the output folders that a command names. It cannot guess another conversation's."""
-    temp = _real(tempfile.gettempdir())
+    temp = real_path(tempfile.gettempdir())
     names = re.findall(re.escape(f"{temp}/") + r"(agentrepl-\w{8})\b", " ".join(argv))
     return {temp / name for name in names if not (temp / name).is_symlink()}
 
@@ -214,7 +210,7 @@ def _sockets() -> Iterator[Path]:
     for name in filter(os.path.isabs, {*names, os.environ.get("SSH_AUTH_SOCK", "")}):
         with contextlib.suppress(OSError):
             if Path(name).is_socket():
-                yield _real(name)
+                yield real_path(name)
 
 
 def _path_option() -> list[str]:

@@ -14,14 +14,13 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.core.frozen import frozen
-from agentrepl.core.fs.encodings import read_or_empty
-from agentrepl.core.fs.workspace import Workspace, find_program
+from agentrepl.core.fs.repository import common_folder, git_folder
+from agentrepl.core.fs.workspace import Workspace, find_program, real_path
 from agentrepl.core.regex import lazy_regex
-from agentrepl.policy.git_status import Repository, root_above
+from agentrepl.core.runtime.git import Repository, root_above
 from agentrepl.policy.shell.acts import Act, ActKind
 
 _GIT_SECONDS = 10
-_MAX_POINTER_BYTES = 8192
 _HOOKS_OF_ALL = ("post-index-change", "reference-transaction")
 _HOOKS_OF_COMMITS = (
     *("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-rewrite"),
@@ -50,10 +49,7 @@ class GitFolders:
 
     @classmethod
     def of(cls, top: Path) -> "GitFolders":
-        own = top / ".git"
-        if pointer := _pointer(own).removeprefix("gitdir: "):
-            own = Path(os.path.realpath(top / pointer))
-        return cls(own, Path(os.path.realpath(own / _pointer(own / "commondir"))))
+        return cls(real_path(git_folder(str(top))), real_path(common_folder(str(top))))
 
     @property
     def guarded(self) -> list[Path]:
@@ -144,10 +140,4 @@ class _Doubts:
 def _git(top: Path, workspace: Workspace, *arguments: str) -> list[str]:
     if not (git := find_program("git", workspace)):
         raise FileNotFoundError("git")
-    output = Repository(git, top, time.monotonic() + _GIT_SECONDS).ask(*arguments)
-    return os.fsdecode(output).split("\0")[:-1]
-
-
-def _pointer(path: Path) -> str:
-    """Read a file in which git names a folder. Return "" if there is no such file."""
-    return os.fsdecode(read_or_empty(path, _MAX_POINTER_BYTES)).strip() if path.is_file() else ""
+    return Repository(git, top, time.monotonic() + _GIT_SECONDS).entries(*arguments)

@@ -11,7 +11,7 @@ from pathlib import Path
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import find_program
 from agentrepl.core.runtime.cancellation import Checkpoint
-from agentrepl.policy.git_status import Repository
+from agentrepl.core.runtime.git import Repository
 from agentrepl.policy.policy import Policy
 from agentrepl.policy.trees import VENDORED
 

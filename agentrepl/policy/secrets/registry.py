@@ -11,13 +11,13 @@ from pathlib import Path
 from agentrepl.core.calls import ToolError
 from agentrepl.core.decision import Decision, Verdict
 from agentrepl.core.effects import Effects
-from agentrepl.core.fs import ignore_rules
 from agentrepl.core.fs.encodings import read_or_empty
 from agentrepl.core.fs.folders import mcp_tokens_folder
+from agentrepl.core.fs.repository import common_folder
 from agentrepl.core.masking import MASK, mask
 from agentrepl.core.regex import lazy_regex
 from agentrepl.core.runtime.cancellation import Checkpoint
-from agentrepl.policy.git_status import root_above
+from agentrepl.core.runtime.git import root_above
 from agentrepl.policy.paths import is_secret
 from agentrepl.policy.policy import Policy
 from agentrepl.policy.secrets.guarded_files import MAX_FILE_BYTES, GuardedFiles
@@ -190,9 +190,7 @@ class SecretRegistry:
         environment.add_variables(os.environ.items())
         environment.add_variables((name, value or "") for name, value in exported.items())
         if top := root_above(policy.workspace.root):
-            settings = read_or_empty(
-                f"{ignore_rules.common_folder(str(top))}/config", MAX_FILE_BYTES
-            )
+            settings = read_or_empty(f"{common_folder(str(top))}/config", MAX_FILE_BYTES)
             of_git.add_git_settings(settings.decode(errors="replace"))
         found = [("secrets of the environment", environment), ("git's credentials", of_git)]
         found += (

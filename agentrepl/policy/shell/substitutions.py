@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from agentrepl.core.fs.encodings import read_or_empty
+from agentrepl.core.fs.repository import common_folder, git_folder
 from agentrepl.core.regex import lazy_regex
 from agentrepl.policy.shell.syntax import Substitution
 
@@ -68,10 +69,7 @@ def _top_level(folder: str) -> str | None:
 
 def _is_usual_repository(top: Path) -> bool:
     """Tell whether `top` is a working tree of this user's, which no setting moves."""
-    own = common = top / ".git"
-    if own.is_file():  # a linked worktree
-        own = top / _first_line(own).removeprefix("gitdir: ")
-        common = own / _first_line(own / "commondir")
+    own, common = Path(git_folder(str(top))), Path(common_folder(str(top)))
     return (
         all(path.stat().st_uid == os.geteuid() for path in (top, top / ".git", own))
         and bool(re.match(r"ref: refs/|[0-9a-f]{40}", _first_line(own / "HEAD")))

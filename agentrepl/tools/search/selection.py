@@ -2,10 +2,12 @@
 
 import os
 import subprocess
+import time
 from functools import cache
 from pathlib import Path
 
 from agentrepl.core.fs.workspace import Workspace, find_program
+from agentrepl.core.runtime.git import Repository, root_above
 
 _TIMEOUT_SECONDS = 10
 # For when there is no `rg`, and for names that models use and it lacks.
@@ -40,12 +42,17 @@ def tracked_though_ignored(folder: Path, workspace: Workspace) -> set[str]:
 
     It blocks. No program that the repository's settings name is run.
     """
-    git = find_program("git", workspace)
-    if not git or not any(os.path.lexists(each / ".git") for each in (folder, *folder.parents)):
+    git, root = find_program("git", workspace), root_above(folder)
+    if not (git and root):
         return set()
     listing = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    repository = Repository(git, root, time.monotonic() + _TIMEOUT_SECONDS)
+    try:
+        names = repository.entries("-C", str(folder), *listing)
+    except (OSError, subprocess.SubprocessError):
+        return set()  # a search can do without them
     found: set[str] = set()
-    for name in _output([git, "-c", "core.fsmonitor=", *listing], folder).split("\0"):
+    for name in names:
         while name and (path := os.path.join(folder, name)) not in found:
             found.add(path)
             name = os.path.dirname(name)
@@ -54,27 +61,16 @@ def tracked_though_ignored(folder: Path, workspace: Workspace) -> set[str]:
 
 @cache
 def _ripgrep_types(rg: str) -> dict[str, list[str]]:
-    lines = (
-        line.partition(": ") for line in _output([rg, "--no-config", "--type-list"]).split("\n")
-    )
-    return {name: globs.split(", ") for name, _, globs in lines if globs}
-
-
-def _output(argv: list[str], folder: Path | None = None) -> str:
-    """Return what a program prints, or nothing if it fails. A search can do without it."""
-    environment = {
-        name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ
-    }
     try:
-        done = subprocess.run(
-            argv,
-            cwd=folder,
-            env={**environment, "GIT_ALLOW_PROTOCOL": ""},  # a partial clone would fetch
+        listing = subprocess.run(
+            [rg, "--no-config", "--type-list"],
+            env={},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_TIMEOUT_SECONDS,
             check=True,
-        )
+        ).stdout
     except (OSError, subprocess.SubprocessError):
-        return ""
-    return os.fsdecode(done.stdout)
+        return {}
+    lines = (line.partition(": ") for line in os.fsdecode(listing).split("\n"))
+    return {name: globs.split(", ") for name, _, globs in lines if globs}

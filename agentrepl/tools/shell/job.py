@@ -14,7 +14,7 @@ from agentrepl.tools.shell.process import Process
 from agentrepl.tools.shell.shell_report import ShellEnding, ShellReport
 
 if TYPE_CHECKING:
-    from agentrepl.tools.shell.terminal import Terminal
+    from agentrepl.tools.shell.terminal import JobTerminal
 
 _LINGER_SECONDS = 0.1
 _SLOW_CHUNK_SECONDS = 0.002
@@ -46,11 +46,11 @@ class Job:
         self._report = report
         self._ending: ShellEnding | None = None
         self._keeps_output = True
-        self._terminal: Terminal | None = None
+        self._terminal: JobTerminal | None = None
         if process.has_terminal:
             from agentrepl.tools.shell import terminal  # pyte is slow to import
 
-            self._terminal = terminal.Terminal(self._on_scrolled, self._reply)
+            self._terminal = terminal.JobTerminal(self._on_scrolled, self._reply)
         self._recent = b""
         self._reader = asyncio.create_task(self._read())
         process.after_exit(self._take_report)

@@ -7,7 +7,7 @@ import pyte
 from agentrepl.tools.shell.process import TERMINAL_COLUMNS, TERMINAL_LINES
 
 
-class Terminal:
+class JobTerminal:
     """Turns a program's output into lines of text: those that scroll away, and the screen's.
 
     `on_text` is given each line that scrolls away, unless `take_screen` has given it already.

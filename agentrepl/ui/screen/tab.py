@@ -10,6 +10,7 @@ from prompt_toolkit.key_binding import KeyBindings
 
 from agentrepl.core.events import Emit, Event, Level, Noticed, Outcome, TurnEnded
 from agentrepl.core.runtime.errors import where_traceback_is
+from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import Commands
 from agentrepl.ui.screen.browsing.browser import Browser
@@ -106,7 +107,7 @@ class Tab:
         self.is_alone: Callable[[], bool] = lambda: True
         self._is_closed = self._is_passed_through = False
         self._painter = painter
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = TaskSet()
 
         self.after_key.append(self._stay)
 
@@ -170,17 +171,13 @@ class Tab:
         task.add_done_callback(lambda _: work.close())  # it may be cancelled before it begins
         if self._is_closed:  # a closing session still emits events
             task.cancel()
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+        return self._tasks.start(task)
 
     async def aclose(self) -> None:
         """Save what the log keeps of the view, and end the tab's tasks. Its session goes next."""
         self._is_closed = True
         self.on_close()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.cancel()
 
     def _stay(self) -> None:
         if not get_app().key_processor.key_buffer:  # else the `g` of another `gt` may be waiting

@@ -5,6 +5,7 @@ blocks, none of which knows a width. Start with `view`, which defines both, and 
 picks one by the tool's name.
 
 - `read`, `changes`, `search`, `shell`, `web` and `tasks` hold the built-in formatters.
+  `checks` adds a command's tallies and failures.
 - `default` formats any other tool, and any call that its own formatter fails on.
 - `parts` holds what formatters build with.
 - `plugins` loads the user's formatters, and `overrides` applies their `[tools.*]` settings.

@@ -62,7 +62,7 @@ class _PartialFile:
         for hunk in reversed(hunks):
             if hunk.old_start is None or hunk.old_start > _MAX_LINE:
                 return False
-            start, old = max(hunk.old_start - 1, 0), _side(hunk, "-")
+            start, old = max(hunk.old_start - 1, 0), hunk.side("-")
             missing = max(start + len(old) - len(self._lines), 0)
             self._lines += range(self._reached, self._reached + missing)
             self._reached += missing
@@ -70,7 +70,7 @@ class _PartialFile:
             overlaps = steps and start + len(old) > steps[-1][0]
             if overlaps or any(type(line) is str and line != text for line, text in found):
                 return False
-            steps.append((start, found, _side(hunk, "+")))
+            steps.append((start, found, hunk.side("+")))
         for start, found, new in steps:
             self._original.update((line, text) for line, text in found if type(line) is int)
             self._lines[start : start + len(found)] = new
@@ -89,13 +89,3 @@ class _PartialFile:
                         starts = old_at + (hunk.old_start or 1), new_at + (hunk.new_start or 1)
                         yield Hunk(*starts, hunk.lines)
                 old_at, new_at = line + 1, at + 1
-
-
-def _side(hunk: Hunk, sign: str) -> list[str]:
-    """Return the lines before (`-`) or after (`+`) a hunk, with their ends."""
-    marks = [line[:1] for line in hunk.lines[1:]]
-    return [
-        line[1:] + "\n" * (following != "\\")
-        for line, following in zip(hunk.lines, [*marks, ""], strict=False)
-        if line[:1] in ("", " ", sign)
-    ]

@@ -14,7 +14,7 @@ import httpx2
 from attrs import evolve
 
 from agentrepl.core.json_data import parse_finite
-from agentrepl.model.errors import Server, detail_of, explain_lost_connection, explain_status
+from agentrepl.model.errors import ModelServer, detail_of, explain_lost_connection, explain_status
 from agentrepl.model.http_client import make_client
 from agentrepl.model.protocol import GarbledResponse, ModelError, phrase_of
 from agentrepl.model.providers.claude.endpoints import (
@@ -39,14 +39,18 @@ _Client = (
 )
 
 
-class Connection:
+class SdkConnection:
     """Wraps the SDK's client for one server, and turns its errors into `ModelError`.
 
     Without a `base_url`, the SDK chooses the address. Make it in a thread.
     """
 
     def __init__(
-        self, base_url: str | None, cloud: Cloud | None, server: Server, timeout_seconds: int | None
+        self,
+        base_url: str | None,
+        cloud: Cloud | None,
+        server: ModelServer,
+        timeout_seconds: int | None,
     ) -> None:
         self._client = _make_client(base_url, cloud, make_client(base_url, timeout_seconds))
         self._cloud = cloud

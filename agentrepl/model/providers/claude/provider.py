@@ -16,7 +16,7 @@ from agentrepl.core.runtime.lazy_imports import lazily
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.text import scrub_json
 from agentrepl.model.catalog import ModelInfo
-from agentrepl.model.errors import Server
+from agentrepl.model.errors import ModelServer
 from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.model.protocol import ModelChoice, ModelError, phrase_of
 from agentrepl.model.providers.claude.endpoints import (
@@ -44,7 +44,7 @@ from agentrepl.model.request import ModelRequest
 from agentrepl.model.transport import Transport
 
 if TYPE_CHECKING:
-    from agentrepl.model.providers.claude.connection import Connection
+    from agentrepl.model.providers.claude.connection import SdkConnection
 
 _DEFAULT_API = ApiSettings()
 
@@ -69,7 +69,7 @@ class ClaudeProvider:
             needs_signatures=bool(cloud) or is_anthropic(url),
             max_bytes=BEDROCK_MAX_BYTES if cloud is BEDROCK else None,
         )
-        self.server = Server(
+        self.server = ModelServer(
             url or ANTHROPIC_URL,
             "Messages API",
             credential_variable(url),
@@ -80,7 +80,7 @@ class ClaudeProvider:
         headers = None if cloud else plain_headers(url)
         self._transport = Transport(self.server, headers, api.timeout_seconds) if headers else None
         self._encoder = RequestEncoder(api)
-        self._connection: Future[Connection] | None = None
+        self._connection: Future[SdkConnection] | None = None
 
     @classmethod
     def from_settings(cls, settings: Settings, base_url: str | None) -> "ClaudeProvider":
@@ -142,25 +142,25 @@ class ClaudeProvider:
         """Return the transport, if it can take a request and the SDK cannot yet."""
         return None if self._loaded() else self._transport
 
-    def _loaded(self) -> "Connection | None":
+    def _loaded(self) -> "SdkConnection | None":
         loading = self._connection
         return loading.result() if loading and loading.done() and not loading.exception() else None
 
-    async def _connect(self) -> "Connection":
+    async def _connect(self) -> "SdkConnection":
         if self._connection is None:
             self._connection = in_background(self._load)
         if self._connection.done():
             return self._connection.result()
         return await asyncio.wrap_future(self._connection)
 
-    def _load(self) -> "Connection":
+    def _load(self) -> "SdkConnection":
         """Import the SDK and make its client. This takes over a second, so call it in a thread."""
         try:
             with lazily("anthropic"):
-                from agentrepl.model.providers.claude.connection import Connection
+                from agentrepl.model.providers.claude.connection import SdkConnection
 
                 timeout_seconds = self.api.timeout_seconds
-                return Connection(self._base_url, self._cloud, self.server, timeout_seconds)
+                return SdkConnection(self._base_url, self._cloud, self.server, timeout_seconds)
         except ModelError:
             raise
         except Exception as error:  # a profile, a proxy or a cloud's library may raise anything

@@ -1,7 +1,6 @@
 """This module keeps the status line's git branch current, without running git or a timer."""
 
 import asyncio
-import os
 import re
 import time
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from agentrepl.core.events import CallFinished, Event, TurnEnded
 from agentrepl.core.fs.encodings import read_or_empty
-from agentrepl.core.fs.ignore_rules import git_folder
+from agentrepl.core.fs.repository import git_folder, repository_top
 from agentrepl.ui.screen.tab import Tab
 
 _FRESH_SECONDS = 2.0  # for which a key does not have it read again
@@ -19,7 +18,7 @@ _HEAD = re.compile(r"ref: refs/heads/([^.\s]\S*)|([0-9a-f]{7})[0-9a-f]{33,}")
 
 def read_branch(folder: Path) -> str:
     """Return the branch of the repository around a folder, a detached commit's short id, or ""."""
-    top = next((p for p in (folder, *folder.parents) if os.path.lexists(p / ".git")), None)
+    top = repository_top(folder)
     head = read_or_empty(f"{git_folder(str(top))}/HEAD", 4096) if top else b""
     found = _HEAD.match(head.decode(errors="replace"))
     return found[1] or found[2] if found else ""

@@ -4,6 +4,7 @@
 `keys.Key` runs its action. Start with `keys`, then `key_table`, which gathers every key.
 
 - `rebinding` applies the user's `[keys.*]` settings, and `key_router` holds keys during loading.
+- `tab_keys` has the keys that move between tabs.
 - `mouse` parses mouse reports and tracks a drag, and `pointer` acts on them.
 - `editing` draws text that is being typed, and `line` is the one-line input for `:` and `/`.
 

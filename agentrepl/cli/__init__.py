@@ -1,10 +1,16 @@
 """This package is the program: arguments come in, and an exit code goes out.
 
 `main` parses the flags of `args`, and hands over to one of `commands/` or to `startup.converse`.
-Start reading there. `project` loads the settings, `first_run` meets a user who has no key,
-`conversations` opens logs, `tabs` those of further tabs, `wiring` builds the agent, and `layouts`
-starts a front end. `headless` is `-p` and `api` is `agentrepl.run`; both tell scripts the events
-of `script_events`. `worktrees` moves a conversation into one, and `acp/` serves an editor.
+Start reading there.
+
+- Setting up: `options` holds the flags, `project` loads the settings, and `first_run` meets a user
+  who has no key. `guard_check` warns of rules and hooks that do not hold.
+- Opening: `logs` finds the log, `conversations` gives it a session, and `wiring` builds the agent.
+  `tabs` does so for further tabs, and `worktrees` moves a conversation into one.
+- Showing: `layouts` starts a front end, and `acp/` serves an editor. `headless` is `-p` and `api`
+  is `agentrepl.run`; both tell scripts the events of `script_events`.
+- `claude_flags` and `claude_summary` speak of Claude Code's flags and settings. `completions`
+  writes the shells' scripts, and `demo/` is the tour.
 
 What must stay true:
 - Only this package joins the agent to a front end, and no other package imports it.
@@ -77,7 +83,7 @@ def _converse(words: list[str]) -> int:
     options.prompt = " ".join([*options.prompt, *words[end + 1 :]])
 
     begin_loading()  # until the session is made
-    from agentrepl.cli.conversations import Options
+    from agentrepl.cli.options import Options
     from agentrepl.cli.startup import converse
 
     return converse(Options(**vars(options)))

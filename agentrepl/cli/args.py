@@ -173,7 +173,7 @@ class _Acp(Subcommand):
     def run(self, options: Namespace) -> int:
         begin_loading()
         from agentrepl.cli.acp.server import serve
-        from agentrepl.cli.conversations import Options
+        from agentrepl.cli.options import Options
 
         return serve(Options(**vars(options)))
 

@@ -14,19 +14,10 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.cli.conversations import (
-    Options,
-    check_agent,
-    closing_log,
-    first_log,
-    first_mode,
-    has_key,
-    model_for,
-    notices,
-    session_for,
-    stored_metadata,
-)
+from agentrepl.cli.conversations import check_agent, first_mode, has_key, model_for, session_for
 from agentrepl.cli.gc_tuning import finish_loading
+from agentrepl.cli.logs import closing_log, first_log, notices, stored_metadata
+from agentrepl.cli.options import Options
 from agentrepl.cli.project import Project, flag_folders, flag_rules, open_project
 from agentrepl.cli.tabs import TabSource, closing_tabs, farewells
 from agentrepl.cli.worktrees import in_new_worktree, tidy_up, where_it_worked

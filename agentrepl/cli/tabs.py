@@ -7,16 +7,10 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.cli.conversations import (
-    Options,
-    StoredSource,
-    closing_log,
-    has_key,
-    resume_hint,
-    stored_metadata,
-    unsaved,
-)
+from agentrepl.cli.conversations import StoredSource, has_key
 from agentrepl.cli.gc_tuning import expect_garbage
+from agentrepl.cli.logs import closing_log, resume_hint, stored_metadata, unsaved
+from agentrepl.cli.options import Options
 from agentrepl.cli.project import Project
 from agentrepl.cli.worktrees import Move, in_new_worktree, project_in, tidy_up, where_it_worked
 from agentrepl.core.events import Event

@@ -9,8 +9,8 @@ from collections.abc import Collection, Sequence
 from agentrepl.agent.output_schema import OutputSchema
 from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
-from agentrepl.cli.conversations import Options
 from agentrepl.cli.gc_tuning import finish_loading
+from agentrepl.cli.options import Options
 from agentrepl.cli.project import Project
 from agentrepl.core import events
 from agentrepl.core.approval import Approver

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from agentrepl.cli.conversations import Options
+from agentrepl.cli.options import Options
 from agentrepl.cli.project import Project, flag_folders, flag_rules, open_project
 from agentrepl.core.events import Level, Noticed
 from agentrepl.core.fs.worktrees import find_worktree, main_folder

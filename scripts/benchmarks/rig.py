@@ -14,8 +14,8 @@ from prompt_toolkit.data_structures import Size
 from prompt_toolkit.input import PipeInput, create_pipe_input
 
 from agentrepl.agent.services import AgentSpec
-from agentrepl.cli.conversations import backlog
 from agentrepl.cli.gc_tuning import begin_loading
+from agentrepl.cli.logs import backlog
 from agentrepl.cli.wiring import SpecSource
 from agentrepl.core.config.settings import Settings, UiSettings
 from agentrepl.core.decision import Mode

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from attrs import Factory, define
 
-from agentrepl.cli.conversations import Options, first_log
 from agentrepl.cli.gc_tuning import begin_loading, enable_tuning
+from agentrepl.cli.logs import first_log
+from agentrepl.cli.options import Options
 from agentrepl.view.transcript.items import Row
 from scripts.benchmarks import memory
 from scripts.benchmarks.conversations import turns

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.cli.conversations import copy_of_log
+from agentrepl.cli.logs import copy_of_log
 from agentrepl.core.events import CallFinished, Compacted, Outcome, PromptSent, ResponseFinished
 from agentrepl.store import index
 from agentrepl.store.log import Log

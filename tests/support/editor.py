@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from acp import schema
 
 from agentrepl.cli.acp.server import EditorServer
-from agentrepl.cli.conversations import Options
+from agentrepl.cli.options import Options
 from agentrepl.core.json_rpc import MAX_MESSAGE_BYTES, Connection
 
 _SCHEMAS = {

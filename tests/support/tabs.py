@@ -7,7 +7,7 @@ each word), `stall` or `fail`. Anything else is echoed.
 import re
 from contextlib import asynccontextmanager
 
-from agentrepl.cli.conversations import Options
+from agentrepl.cli.options import Options
 from agentrepl.cli.project import open_project
 from agentrepl.cli.tabs import TabSource, closing_tabs
 from agentrepl.store.log import Log

@@ -16,6 +16,7 @@ from agentrepl.agent.acp.calls import Release
 from agentrepl.core.fs.folders import state_folder
 from agentrepl.core.json_data import Json
 from agentrepl.core.json_rpc import MAX_MESSAGE_BYTES, parse_object
+from agentrepl.core.runtime.tasks import TaskSet
 
 _SCRIPT = Path(__file__).with_name("hook.sh")
 _UNREAD = Release(False, "agentrepl could not read this call.")
@@ -28,7 +29,7 @@ class HookServer:
         self._hold = hold
         self._folder = Path()
         self._queue: int | None = None  # on which each hook gives its process id
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = TaskSet()
 
     def start(self) -> dict[str, str]:
         """Listen, and return the variables that lead a hook here. Raises `OSError`."""
@@ -46,16 +47,12 @@ class HookServer:
             self._queue = None
             asyncio.get_running_loop().remove_reader(queue)
             os.close(queue)
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._tasks.cancel()
             await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
 
     def _take(self, queue: int) -> None:
         for number in filter(bytes.isdigit, os.read(queue, 1 << 16).split()):
-            task = asyncio.create_task(self._serve(self._folder / number.decode()))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            self._tasks.start(self._serve(self._folder / number.decode()))
 
     async def _serve(self, own: Path) -> None:
         pipe = own.with_suffix(".reply")

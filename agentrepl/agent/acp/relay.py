@@ -2,9 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from attrs import Factory, define, evolve
 
@@ -28,6 +27,7 @@ from agentrepl.core.events import (
     Noticed,
 )
 from agentrepl.core.json_data import Json
+from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.model.response import UniqueIds
 from agentrepl.store.importers import fields
 
@@ -79,7 +79,7 @@ class Relay:
         self._watch = watch
         self._rows: dict[str, _Row] = {}  # by the agent's id: this turn's, and those left running
         self._past_ids: set[str] = set()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = TaskSet()
         self._is_in_turn = self._is_stopping = False
 
     @property
@@ -121,8 +121,7 @@ class Relay:
             is_running = row.call.kind == "execute" and row.call.status == "in_progress"
             is_lost = ending is Ending.LEFT_RUNNING and not is_running
             self._end(row, Ending.LOST if is_lost else ending)
-        while self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._tasks.wait()
         self.writer.flush()
         self._past_ids |= self._rows.keys()
         self._rows = {k: r for k, r in self._rows.items() if r.call.ending is Ending.LEFT_RUNNING}
@@ -202,7 +201,7 @@ class Relay:
             self._end(row, Ending.REPORTED)
         else:
             self._past_ids.add(agent_id)
-            self._spawn(self._amend(row))
+            self._tasks.start(self._amend(row))
 
     def _new_call(self, row_id: str) -> AgentCall:
         conversation = self._conversation
@@ -243,7 +242,7 @@ class Relay:
 
         def conclude(_: object) -> None:
             if row.result is None and row.call.status == "completed":
-                self._spawn(self._finish_unheld(row))
+                self._tasks.start(self._finish_unheld(row))
             elif row.result is None:
                 self._finish(row, results.NOT_STARTED)
             if not hold.release.done():
@@ -251,7 +250,7 @@ class Relay:
             if hold.ends_turn:
                 self.on_refusal()
 
-        row.task = self._spawn(run())
+        row.task = self._tasks.start(run())
         row.task.add_done_callback(conclude)  # a task that is cancelled at once runs no `finally`
         return hold
 
@@ -264,7 +263,7 @@ class Relay:
         row.call.end(ending)
         if row.task is None:
             self._show(row)
-            row.task = self._spawn(self._finish_unheld(row))
+            row.task = self._tasks.start(self._finish_unheld(row))
 
     async def _finish_unheld(self, row: _Row) -> None:
         """Finish a call that never asked, with a mark if our policy would have wanted a say."""
@@ -313,12 +312,6 @@ class Relay:
             last = await asyncio.to_thread(row.call.result, row.shown)
             facts = evolve(last.facts, changes=first.facts.changes, uncovered=first.facts.uncovered)
             self._conversation.emit(CallAmended(row.call.id, evolve(last, facts=facts)))
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
 
 
 def _is_own_end(update: Json) -> bool:

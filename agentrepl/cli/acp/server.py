@@ -17,8 +17,10 @@ from agentrepl import __version__
 from agentrepl.agent.session import LocalSession
 from agentrepl.cli import first_run
 from agentrepl.cli.acp.conversation import EditorConversation
-from agentrepl.cli.conversations import Options, backlog, first_mode, has_key, model_for
+from agentrepl.cli.conversations import first_mode, has_key, model_for
 from agentrepl.cli.gc_tuning import finish_loading
+from agentrepl.cli.logs import backlog
+from agentrepl.cli.options import Options
 from agentrepl.cli.project import Project, flag_rules, open_project
 from agentrepl.cli.wiring import make_session
 from agentrepl.core.approval import Approver

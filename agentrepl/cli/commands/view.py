@@ -83,7 +83,7 @@ def view(name: str | None, *, follows: bool, layout: Layout | None) -> int:
 
 def _go_on(reader: LogReader, layout: Layout | None) -> int:
     """Go on with the log that was viewed: one of ours as it is, and another agent's in a copy."""
-    from agentrepl.cli.conversations import Options
+    from agentrepl.cli.options import Options
     from agentrepl.cli.startup import converse
 
     path = Path(reader.path or "").absolute()

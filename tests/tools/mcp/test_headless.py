@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.cli.conversations import Options
+from agentrepl.cli.options import Options
 from agentrepl.cli.startup import converse
 from tests.support.api_fixtures import api
 from tests.support.mock_api import Reply, Thinking, Use

@@ -5,7 +5,7 @@ import json
 import pytest
 from mcp import types
 
-from agentrepl.cli.conversations import Options
+from agentrepl.cli.options import Options
 from agentrepl.cli.startup import converse
 from agentrepl.core.config.loading import load
 from agentrepl.core.decision import Mode

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentrepl.cli.conversations import Options
+from agentrepl.cli.options import Options
 from agentrepl.cli.startup import converse
 from agentrepl.core.blocks import ToolUseBlock
 from agentrepl.core.config.loading import load

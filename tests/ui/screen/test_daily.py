@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.cli.conversations import Options, StoredSource
+from agentrepl.cli.conversations import StoredSource
+from agentrepl.cli.options import Options
 from agentrepl.cli.project import open_project
 from agentrepl.core.decision import Mode
 from agentrepl.model.names import DEFAULT_MODEL

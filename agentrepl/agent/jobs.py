@@ -142,12 +142,7 @@ class JobSupervisor:
 
     async def recover(self, past: Sequence[Event]) -> None:
         """End the rows of the jobs that were running when agentrepl was killed."""
-        last = {
-            event.call_id: event.result
-            for event in past
-            if isinstance(event, CallFinished | CallAmended) and event.result.facts.job_id
-            if type(event) is CallAmended or event.result.facts.awaits_job
-        }
+        last = await asyncio.to_thread(_last_job_results, past) if past else {}
         for call_id, result in last.items():
             if not (result.facts.awaits_job or result.facts.awaits_snapshot):
                 continue
@@ -257,3 +252,13 @@ def _why_endless(each: _Followed) -> str:
     if job.port and time.monotonic() - each.port_since > _SERVING_SECONDS:
         return f"served port {job.port}"
     return "waited for input" if job.seems_to_await_input else ""
+
+
+def _last_job_results(past: Sequence[Event]) -> dict[str, Result]:
+    """Return the last result of each call that started a job. A long past takes a while."""
+    return {
+        event.call_id: event.result
+        for event in past
+        if isinstance(event, CallFinished | CallAmended) and event.result.facts.job_id
+        if type(event) is CallAmended or event.result.facts.awaits_job
+    }

@@ -293,7 +293,8 @@ class SnapshotTracker:
 
     async def recover(self) -> CallAmended | None:
         """Work out what the last command changed, if agentrepl stopped before it could."""
-        if not (open_command := _open_command(self._past)):
+        open_command = await asyncio.to_thread(_open_command, self._past) if self._past else None
+        if open_command is None:
             return None
         saved, finished = open_command
         account = await asyncio.to_thread(self._recovered_account, saved)

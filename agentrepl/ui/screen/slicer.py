@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 
 _SLICE_SECONDS = 0.003
+_FIRST_SECONDS = 0.0015  # the frame of the key that began the work waits for this one
 
 
 class Slicer:
@@ -22,15 +23,15 @@ class Slicer:
     def start(self, steps: Iterator[None]) -> None:
         self.cancel()
         self._steps = steps
-        self._run(steps)
+        self._run(steps, _FIRST_SECONDS)
 
     def cancel(self) -> None:
         self._steps = None
         if self._next:
             self._next.cancel()
 
-    def _run(self, steps: Iterator[None]) -> None:
-        deadline = time.monotonic() + _SLICE_SECONDS
+    def _run(self, steps: Iterator[None], seconds: float = _SLICE_SECONDS) -> None:
+        deadline = time.monotonic() + seconds
         for _ in steps:
             if time.monotonic() > deadline:
                 # A timer, unlike `call_soon`, lets keys and the frames that they ask for go first.

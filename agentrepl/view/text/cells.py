@@ -55,7 +55,8 @@ def width(text: str) -> int:
 
 
 def line_width(line: Line) -> int:
-    return sum(width(text) for _, text in line)
+    whole = "".join([text for _, text in line])
+    return len(whole) if is_narrow(whole) else sum(width(text) for _, text in line)
 
 
 def clip(line: Line, cells: int, ellipsis: str = "…") -> list[Fragment]:

@@ -233,7 +233,7 @@ def standing_changes(rows: Iterable[Row]) -> list[FileChange]:
 
     A merge is left out, as it repeats changes in another checkout.
     """
-    own = (row for row in rows if row.call.name != MERGE_WORKTREE)
+    own = (row for row in rows if row.call.facts.changes and row.call.name != MERGE_WORKTREE)
     in_order = sorted(own, key=lambda row: (row.call.finished_at or 0, row.number))
     return [
         change

@@ -59,6 +59,7 @@ class Transcript:
     def __init__(self, folds_to_line: Callable[[str], bool], stack_over: int = 3) -> None:
         self.items: list[Item] = []
         self.rows: dict[str, Row] = {}
+        self.numbered: list[Row] = []  # the same rows, of which the first has the number 1
         self.open_rows: dict[str, Row] = {}
         self.workspace = ""
         self.title = ""
@@ -340,6 +341,7 @@ class Transcript:
         row = self._add(Row(call, response_id=response_id), event)
         self.rows[call.id] = self.open_rows[call.id] = row
         row.number = len(self.rows)
+        self.numbered[row.number - 1 :] = [row]
         self.tool_names.add(call.name)
         self._stacker.placed(row)
         self._count_nested(row, +1)
@@ -379,12 +381,13 @@ class Transcript:
             self._stacker.forget(row)
             self._count_nested(row, -1)
         self._stacker.restack(siblings, start)
+        del self.numbered[len(self.rows) :]
         for number, row in zip(
             range(len(self.rows), 0, -1), reversed(self.rows.values()), strict=True
         ):
             if row.number == number:
                 break
-            row.number = number
+            row.number, self.numbered[number - 1] = number, row
 
 
 def _compaction(event: events.Compacted) -> str:

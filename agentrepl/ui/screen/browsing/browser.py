@@ -173,13 +173,9 @@ class Browser:
             self._flash.warn(f"No {word} in this conversation")
 
     def _to_start(self, call_number: int) -> None:
-        rows = self._transcript.rows.values()
+        rows = self._transcript.numbered
         if call_number and rows:
-            later = max(0, len(rows) - call_number)
-            walk, skipped = (
-                (reversed(rows), later) if later < call_number else (iter(rows), call_number - 1)
-            )
-            row = next(islice(walk, skipped, None))
+            row = rows[min(call_number, len(rows)) - 1]
             self._outline.peek(row)
             self._viewport.select(self._outline.nearest(row))
         else:

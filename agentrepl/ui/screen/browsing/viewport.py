@@ -41,8 +41,7 @@ class Places:
         return self._drawer.page(entry, self.outline.spec(entry, self.width))
 
     def end_of(self, entry: Entry) -> Place:
-        page = self.page(entry)
-        return Place(entry, len(page) - 1, len(page.lines(len(page) - 1)) - 1)
+        return _end_of(entry, self.page(entry))
 
     def repaired(self, place: Place) -> Place | None:
         """Return the nearest place that still exists after a fold, a resize or new events."""
@@ -74,17 +73,23 @@ class Places:
 
     def up(self, start: Place) -> Iterator[Shown]:
         """Yield the lines from `start` upwards, `start` first."""
-        place: Place | None = start
-        while place is not None:
-            entry, page = place.entry, self.page(place.entry)
+        place, page = start, self.page(start.entry)
+        while True:
+            entry = place.entry
             for part in range(place.part, GAP, -1):
                 lines = page.lines(part)
                 for row in range(place.row if part == place.part else len(lines) - 1, -1, -1):
                     yield Shown(Place(entry, part, row), lines[row], page)
             if self.outline.has_gap(entry):
                 yield Shown(Place(entry, GAP), (), page)
-            before = self.outline.before(entry)
-            place = None if before is None else self.end_of(before)
+            if (before := self.outline.before(entry)) is None:
+                return
+            page = self.page(before)
+            place = _end_of(before, page)
+
+
+def _end_of(entry: Entry, page: Page) -> Place:
+    return Place(entry, len(page) - 1, len(page.lines(len(page) - 1)) - 1)
 
 
 Position = tuple[Entry | None, tuple[Place, int] | None]  # the cursor and the anchor

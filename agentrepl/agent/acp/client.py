@@ -201,10 +201,17 @@ class AgentClient:
     async def _own_rules(self, argv: list[str], variables: dict[str, str]) -> Json:
         try:
             async with asyncio.timeout(REPLY_SECONDS):
-                return await opencode_rules.read_rules(argv, self._folder, variables)
+                settings = await opencode_rules.read_settings(argv, self._folder, variables)
         except (TimeoutError, ValueError, RecursionError):
             cause = f"{self._profile.name} did not list its rules, which ours must not weaken"
             raise ModelError(cause, "Run `opencode debug config` to see why.") from None
+        if names := dict.fromkeys(opencode_rules.agents_that_allow(settings)):
+            self._warn(
+                f"Our rules and questions do not apply to what {self._profile.name}'s settings "
+                f"allow its agent {', '.join(names)}. To have that wait, change allow to ask there."
+            )
+        rules = settings.get("permission", {})
+        return rules if isinstance(rules, dict) else {"*": rules}
 
     async def _initialize(self) -> None:
         hello = {

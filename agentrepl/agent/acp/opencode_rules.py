@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentrepl.core.json_data import Json
+from agentrepl.store.importers import fields
 
 VARIABLE = "OPENCODE_PERMISSION"
 _ASKED_TOOLS = "edit", "bash", "read", "webfetch"
@@ -36,8 +37,19 @@ def asking_rules(theirs: Json) -> Json:
     return ours
 
 
-async def read_rules(argv: Sequence[str], folder: Path, variables: Mapping[str, str]) -> Json:
-    """Have the opencode that `argv` serves print its rules. Raises `OSError` or `ValueError`."""
+def agents_that_allow(settings: Json) -> list[str]:
+    """Name opencode's agents whose own rules, which come after ours, let such a call run."""
+    return [
+        name
+        for name, agent in fields.mapping(settings, "agent").items()
+        for key, given in fields.mapping(agent, "permission").items()
+        if any(_is_for(key, tool) for tool in _ASKED_TOOLS)
+        and "allow" in (given.values() if isinstance(given, dict) else [given])
+    ]
+
+
+async def read_settings(argv: Sequence[str], folder: Path, variables: Mapping[str, str]) -> Json:
+    """Have the opencode that `argv` serves print its settings. Raises `OSError` or `ValueError`."""
     program = argv[: argv.index("acp", 1)] if "acp" in argv[1:] else argv
     with tempfile.TemporaryFile() as file:  # it exits before a pipe has taken all
         process = await asyncio.create_subprocess_exec(
@@ -59,9 +71,9 @@ async def read_rules(argv: Sequence[str], folder: Path, variables: Mapping[str, 
         file.seek(0)
         printed = file.read(_MAX_SETTINGS_BYTES)
     start = re.search(rb"^\{", printed, re.M)  # a plug-in may print first
-    rules = json.JSONDecoder().raw_decode(printed[start.start() :].decode() if start else "")[0]
-    rules = rules.get("permission", {})
-    return rules if isinstance(rules, dict) else {"*": rules}
+    text = printed[start.start() :].decode() if start else ""
+    settings: Json = json.JSONDecoder().raw_decode(text)[0]
+    return settings
 
 
 def _last_key(tool: str) -> str:

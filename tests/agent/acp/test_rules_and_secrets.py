@@ -66,7 +66,11 @@ def test_opencode_asks_about_all_that_its_rules_do_not_deny(theirs):
         assert before == after
 
 
-@pytest.mark.parametrize("printed", ['hello\n{"permission": {"bash": "deny"}}', "Error"])
+_AGENTS = {"build": {"permission": {"*": "allow"}}, "plan": {"permission": {"edit": "deny"}}}
+_SETTINGS = json.dumps({"permission": {"bash": "deny"}, "agent": _AGENTS})
+
+
+@pytest.mark.parametrize("printed", [f"hello\n{_SETTINGS}", "Error"], ids=["listed", "not"])
 async def test_opencode_starts_only_once_its_rules_are_known(tmp_path, printed):
     fake = FakeAgent([["sh", 'printf %s "$OPENCODE_PERMISSION" > rules']])
     serve = shlex.join([sys.executable, *fake.args])
@@ -78,6 +82,7 @@ async def test_opencode_starts_only_once_its_rules_are_known(tmp_path, printed):
         assert "did not list its rules" in ended.error and not fake.heard
     else:
         assert json.loads((tmp_path / "rules").read_text())["bash *"] == {"*": "deny"}
+        assert "allow its agent build. " in rig.notices[0]
 
 
 @pytest.mark.parametrize("how", ["ask", "just"])

@@ -59,7 +59,7 @@ def test_the_sample_reads_back_as_it_was_written():
     assert (lines.is_header(header), contents.damaged, contents.unknown) == (True, 0, 0)
     assert list(map(encode, contents.events)) == written
     assert attrs.asdict(index.read_metadata(SAMPLE)) == {
-        "last_prompt": "Why?",
+        "last_prompt": "",
         "agent": "",
         "folder": "/app",
         "title": "Retries",
@@ -72,6 +72,10 @@ def test_the_sample_reads_back_as_it_was_written():
 def test_the_note_of_a_conversation_with_another_agent_names_it():
     note = index.read_metadata(V1 / "other_agent")
     assert (note.agent, note.model, note.mode) == ("codex", "codex:gpt-5.5", "ask")
+
+
+def test_a_note_keeps_its_last_prompt():
+    assert index.read_metadata(V1 / "last_prompt").last_prompt == "Why?"
 
 
 def test_the_sample_has_every_durable_event_every_field_and_every_choice():

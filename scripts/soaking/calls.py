@@ -67,8 +67,8 @@ def source(name: str) -> str:
 class Calls:
     """Every call has an id of its own, and one that writes puts it in the file."""
 
-    def __init__(self, rng: Random, ids: Iterator[str]) -> None:
-        self._rng, self._ids = rng, ids
+    def __init__(self, rng: Random, ids: Iterator[str], jobs: list[str]) -> None:
+        self._rng, self._ids, self._jobs = rng, ids, jobs or ["job1"]
         self.malformed = 0
 
     def some(self, *, may_delegate: bool) -> list[Use]:
@@ -134,7 +134,7 @@ class Calls:
 
     def _mind_job(self) -> list[Use]:
         name = self._rng.choice(("bash_output", "bash_kill"))
-        return [self._use(name, id=f"job{self._rng.randint(1, 4)}")]
+        return [self._use(name, id=self._rng.choice([*self._jobs[-4:], "job1"]))]
 
     def _converse(self) -> list[Use]:
         """Start a job in a terminal, or type into some job. Only `cat` reads what is typed."""
@@ -142,7 +142,7 @@ class Calls:
         if self._rng.random() < 0.3:
             return self.terminal()
         text = pick(("hello\n", "宽\x1b[A", "\x03", "\x04", "more\n" * 300))
-        return [self._use("bash_input", id=f"job{n}", text=text) for n in (pick(range(1, 7)), 2)]
+        return [self._use("bash_input", id=job, text=text) for job in self._jobs[-2:]]
 
     def _call_server(self) -> list[Use]:
         [name] = self._rng.choices(("echo", "fail", "grow", "hang", "die"), (20, 4, 1, 1, 1))

@@ -1,6 +1,7 @@
 """The mock's side: work, answers and summaries, with every kind of failure among them."""
 
 import itertools
+import re
 import time
 from collections import Counter
 from random import Random
@@ -90,7 +91,9 @@ class Model:
         is_summary = _ASKS_FOR_SUMMARY in last_blocks(body)[-1].get("text", "")
         is_subagent = SUBAGENT_NOTE in "".join(block["text"] for block in body["system"])
         self._ledger.asked(body, is_summary=is_summary, is_subagent=is_subagent)
-        calls = Calls(rng, self._ids)
+        calls = Calls(
+            rng, self._ids, [*dict.fromkeys(re.findall(r"job\d+", str(body["messages"])))]
+        )
         parts: list[Any] = [Thinking("Let me think.")] * rng.randrange(2) + [rng.choice(_PROSE)]
         is_calm = self.is_resting or number == 0
         if not (is_summary or self.is_resting or rng.random() < (0.4 if is_subagent else 0.06)):

@@ -52,7 +52,8 @@ def _as_messages(body: Body) -> Body:
     system, messages = [{"text": body.get("instructions", "")}], []
     for item in body.get("messages") or body["input"]:
         if answered := item.get("tool_call_id") or ("output" in item and item["call_id"]):
-            role, blocks = "user", [{"type": "tool_result", "tool_use_id": answered}]
+            result = {"tool_use_id": answered, "content": item.get("content") or item.get("output")}
+            role, blocks = "user", [{"type": "tool_result", **result}]
         else:
             role, content = item.get("role", "assistant"), item.get("content") or ""
             texts = [content] if isinstance(content, str) else [p.get("text", "") for p in content]

@@ -222,6 +222,25 @@ def test_ctrl_z_suspends_the_list_of_conversations(tmp_path):
         assert user.is_restored
 
 
+@pytest.mark.parametrize("has_shell", [True, False])
+def test_ctrl_z_suspends_the_plain_layout_only_under_a_shell(tmp_path, has_shell):
+    script = f"set -m; '{COMMAND}' --plain; echo in the shell; read; fg"
+    command = ("bash", "--norc", "-c", script) if has_shell else (COMMAND, "--plain")
+    with (
+        MockApi(Reply("Still here.")) as api,
+        in_terminal(folder=tmp_path, environment=api.environment, command=command) as user,
+    ):
+        user.see("Ready.")
+        user.send(CTRL_Z)
+        if has_shell:
+            user.see("in the shell")
+            assert user.is_restored
+            user.send("\n")
+        user.send("go\n")
+        user.see("Still here.")
+        user.until(lambda: not user.is_restored)
+
+
 def test_the_editor_has_the_terminal_to_itself_while_an_answer_arrives(tmp_path):
     gate, script = Gate(), tmp_path / "an editor"
     script.write_text('echo "$1 editor"; read line; printf " $line" >> "$2"')

@@ -252,7 +252,11 @@ class LineEditor:
 
     def _suspend(self) -> None:
         self._give_terminal_back()
-        os.kill(os.getpid(), signal.SIGSTOP)
+        # Unlike SIGSTOP, this does nothing where no shell could continue us, as under `ssh -t`.
+        handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTSTP)
+        signal.signal(signal.SIGTSTP, handler)
+        self._take_terminal()
 
 
 def _shown(text: str) -> str:

@@ -187,7 +187,9 @@ class Server:
             if task and task is self._tasks[-1] and not task.cancelling():
                 self._connection = tried[-1] if tried else None
                 self.state, self.error = ServerState.FAILED, self._cause_of(error)
-                if not (isinstance(error, ServerError) or self.needs_sign_in):
+                # The package's task groups wrap even our own errors.
+                _, unforeseen = ExceptionGroup("", [error]).split(ServerError)
+                if unforeseen and not self.needs_sign_in:
                     logging.getLogger(__name__).warning("%s failed", self.name, exc_info=error)
                 self._settled.set()
                 self.on_failure(self)

@@ -32,12 +32,16 @@ _CACHE = lazy_regex(
 )
 # What an install or a build makes again. It is saved only for a command that names it.
 _REGENERABLE = lazy_regex(
-    r"node_modules|bower_components|jspm_packages|vendor|Pods|deps|\.?venv.*|\.tox|\.nox|\.direnv"
-    r"|\.eggs|.*\.egg-info|\.yarn|\.pnpm-store|\.gradle|\.terraform|\.dart_tool|\.stack-work"
-    r"|_?\.?build|dist(-newstyle)?|target|obj|cmake-build-.*|DerivedData|_site|htmlcov|coverage"
-    r"|\.(next|nuxt|output|svelte-kit|angular|turbo|vite|expo|nyc_output)|\.?([\w-]+-)?cache"
-    r"|.*\.(o|d|a|so|dylib|class)"
+    r"vendor|deps|\.?venv.*|\.yarn|\.terraform|_?\.?build|dist|target|obj|_site|coverage|\.output"
+    r"|\.?([\w-]+-)?cache"
 )
+# The same, under names that people do not choose for anything of their own.
+_TOOL_FOLDER = lazy_regex(
+    r"node_modules|bower_components|jspm_packages|Pods|\.tox|\.nox|\.direnv|\.eggs|.*\.egg-info"
+    r"|\.pnpm-store|\.gradle|\.dart_tool|\.stack-work|dist-newstyle|cmake-build-.*|DerivedData"
+    r"|htmlcov|\.(next|nuxt|svelte-kit|angular|turbo|vite|expo|nyc_output|([\w-]+-)?cache)"
+)
+_COMPILED_FILE = lazy_regex(r".*\.(o|d|a|so|dylib|class)")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _REGENERABLE_MARKS = (*_ENVIRONMENT_MARKS, "CACHEDIR.TAG", "CMakeCache.txt")
 
@@ -125,10 +129,17 @@ def is_cache(path: str) -> bool:
 
 def is_regenerable(path: str, is_folder: bool) -> bool:
     """Say whether an ignored file or folder is a cache, a dependency or the product of a build."""
+    return bool(_REGENERABLE.fullmatch(os.path.basename(path))) or is_made_by_tools(path, is_folder)
+
+
+def is_made_by_tools(path: str, is_folder: bool) -> bool:
+    """Say whether it is surely regenerable, unlike a `dist` or `vendor` that may hold work."""
     name = os.path.basename(path)
-    if _CACHE.fullmatch(name) or _REGENERABLE.fullmatch(name):
+    if _CACHE.fullmatch(name) or _TOOL_FOLDER.fullmatch(name):
         return True
-    return is_folder and any(os.path.lexists(f"{path}/{mark}") for mark in _REGENERABLE_MARKS)
+    if not is_folder:
+        return bool(_COMPILED_FILE.fullmatch(name))
+    return any(os.path.lexists(f"{path}/{mark}") for mark in _REGENERABLE_MARKS)
 
 
 def is_python_environment(folder: str) -> bool:

@@ -32,6 +32,7 @@ from tests.support.repositories import (
 @pytest.fixture
 def main(tmp_path):
     files = {"a": LINES, "b": "b\n", "pkg/c": "c\n", ".gitignore": ".env\n*.db\nnode_modules/\n"}
+    files[".gitignore"] += "local.d/\ndist/\nvendor/\n"
     return repository(tmp_path / "app", files)
 
 
@@ -246,6 +247,10 @@ def commit_on_no_branch(folder):
         staged_only,
         hidden_from_git,
         commit_on_no_branch,
+        lambda folder: (commit_on_no_branch(folder), git(folder, "checkout", "-q", "-")),
+        lambda folder: write(folder, {"local.d/my.conf": "x"}),
+        lambda folder: write(folder, {"dist/report.pdf": "x"}),
+        lambda folder: write(folder, {"vendor/lib/patched.php": "x"}),
     ],
 )
 def test_a_worktree_with_anything_to_lose_is_kept(main, work):

@@ -28,7 +28,7 @@ from agentrepl.core.humanize import os_cause, plural, some_of
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.git import root_above
 from agentrepl.core.text import valid_text
-from agentrepl.undo.coverage import is_cache, is_regenerable
+from agentrepl.undo.coverage import is_cache, is_made_by_tools
 from agentrepl.undo.files import WorkingTree
 from agentrepl.undo.retention import project_objects
 
@@ -36,6 +36,7 @@ from agentrepl.undo.retention import project_objects
 _SETTINGS_FILES = (PROJECT_FILE, *CLAUDE_FILES, Path(MCP_FILE_NAME), Path("CLAUDE.local.md"))
 _NAME_WORDS = 3
 _MAX_LISTED = 4
+_LEFT_DETACHED = re.compile(r"(?m)^checkout: moving from ([0-9a-f]{40,64}) to ")
 
 
 def create(folder: Path, settings: WorktreeSettings, prompt: str = "") -> tuple[Path, list[str]]:
@@ -162,6 +163,7 @@ def _reason_to_keep(worktree: Worktree) -> str:
     for kind, names in (
         ("what no merge carries:", [*plan.left_out, *filled]),
         ("a staged version of", staged),
+        ("a commit that is on no branch:", _commits_left_behind(own)),
         ("the ignored file", _ignored_work(worktree, own)),
     ):
         if name := next(iter(names), None):
@@ -169,10 +171,17 @@ def _reason_to_keep(worktree: Worktree) -> str:
     return ""
 
 
+def _commits_left_behind(own: Checkout) -> Iterator[str]:
+    """Yield the commits made on no branch, which the worktree's own reflog alone leads to."""
+    for left in dict.fromkeys(_LEFT_DETACHED.findall(own.run("log", "-g", "--format=%gs", "--"))):
+        if own.run("rev-list", "-1", "--ignore-missing", left, "--not", "--glob=refs/*", "--"):
+            yield left[:10]
+
+
 def _ignored_work(worktree: Worktree, own: Checkout) -> Iterator[str]:
-    """Yield the ignored files that no copy, set-up command or build would make again."""
+    """Yield the ignored files that no copy, set-up command or tool would make again."""
     for entry in own.ignored():
-        if is_regenerable(str(own.top / entry), entry.endswith("/")):
+        if is_made_by_tools(str(own.top / entry), entry.endswith("/")):
             continue
         for name in _files_in(own.top, entry):
             path, twin = own.top / name, worktree.main / name

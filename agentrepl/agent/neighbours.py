@@ -129,13 +129,17 @@ class Neighbours:
         """Say that a call is about to write. It ends with the event that brings its changes."""
         self._add({"call": call_id, "paths": [*map(str, paths)], "is_command": is_command})
 
+    def begin_unheld(self, key: str) -> None:
+        """Tell the others that another agent may write anything here, until `end`."""
+        self._publish({"call": key, "paths": [], "is_command": True})
+
     def on_event(self, event: Event) -> None:
         if isinstance(event, FilesRestored):
-            self._end(f"restore {event.seq}", event.changes)
+            self.end(f"restore {event.seq}", event.changes)
         elif isinstance(event, CallFinished | CallAmended):
             facts = event.result.facts
             if not facts.awaits_snapshot and (facts.changes or event.call_id in self._own.writes):
-                self._end(event.call_id, facts.changes)
+                self.end(event.call_id, facts.changes)
 
     def own_writes(self, since_ns: int, call_id: str) -> list[_Write]:
         """Return this conversation's writes since a time, other than those of one call."""
@@ -166,7 +170,8 @@ class Neighbours:
             has_command,
         )
 
-    def _end(self, key: str, changes: Iterable[FileChange]) -> None:
+    def end(self, key: str, changes: Iterable[FileChange]) -> None:
+        """Say that a write has ended, and what it changed."""
         files = [
             {
                 "path": str(self._workspace.root / each.path),
@@ -180,6 +185,9 @@ class Neighbours:
 
     def _add(self, fields: dict[str, Any]) -> None:
         self._own.add({"version": _VERSION, **fields})
+        self._publish(fields)
+
+    def _publish(self, fields: dict[str, Any]) -> None:
         if self._file:
             with contextlib.suppress(OSError):  # a full disk, of which the log warns
                 self._file.write(_line(fields))

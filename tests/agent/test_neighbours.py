@@ -11,7 +11,9 @@ from agentrepl.undo.retention import project_objects
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.transcript.transcript import Transcript
+from tests.support.acp_rig import AcpRig, FakeAgent
 from tests.support.agent_rig import Rig, tool
+from tests.support.fake_acp_agent import run
 
 
 class Neighbour(Rig):
@@ -100,6 +102,22 @@ async def test_a_command_neither_claims_nor_undoes_what_a_neighbour_wrote_meanwh
         undo = slow.agent.undo
         await undo.apply(await undo.plan_undo([slow.of(CallFinished)[0].call_id]))
     assert [each.name for each in root.rglob("*") if each.is_file()] == ["theirs"]
+
+
+async def test_a_command_does_not_claim_what_another_agent_wrote_without_being_held(root):
+    fake = FakeAgent([run("echo x > theirs", "just"), ["wait_for_cancel"]])
+    async with (
+        Neighbour(root, go=[held(root, "./build")]) as slow,
+        AcpRig(fake, root, meets_neighbours=True) as other,
+    ):
+        slow.agent.submit("go")
+        await slow.see(CallPrinted)
+        other.agent.submit("go")
+        await other.see(CallFinished)
+        release(root)
+        await slow.idle()
+        await other.interrupt()
+        assert slow.changes() == [("theirs", True)]
 
 
 async def test_what_either_of_two_commands_may_have_written_is_claimed_by_neither(root):

@@ -32,6 +32,7 @@ from agentrepl.model.response import UniqueIds
 from agentrepl.store.importers import fields
 
 _ARGUMENTS_SECONDS = 2.0
+_READING_KINDS = ("read", "search", "think", "fetch")
 _ASKING_KINDS = ("execute", "edit", "read", "fetch")
 _CANCELLED: Json = {"outcome": {"outcome": "cancelled"}}
 _NO_TURN = Release(False, "Not run: the user's turn is over. Wait for their next message.")
@@ -257,6 +258,8 @@ class Relay:
     def _start_unheld(self, row: _Row) -> None:
         if not row.is_started:
             row.is_started = True
+            if row.call.kind not in _READING_KINDS:
+                self._watch.announce()
             self._conversation.emit(CallStarted(self._show(row).id))
 
     def _end(self, row: _Row, ending: Ending) -> None:

@@ -28,6 +28,7 @@ class TurnWatch:
         self._began = 0.0
         self._others = OtherChanges("")
         self._impacts: list[FileImpact] = []
+        self._announced = ""  # the key under which other conversations know of this turn
 
     async def begin(self, show_progress: Callable[[Progress], None]) -> None:
         self._before, self._others, self._impacts = None, OtherChanges(""), []
@@ -39,10 +40,27 @@ class TurnWatch:
 
     def suspect(self, impact: FileImpact) -> None:
         """Note a call that may have written outside any snapshots of its own."""
+        self.announce()
         self._impacts.append(impact)
+
+    def announce(self) -> None:
+        """Keep other conversations in the folder from claiming what the rest of the turn writes."""
+        if not self._announced:
+            self._announced = f"turn {time.time_ns()}"
+            self._tracker.neighbours.begin_unheld(self._announced)
 
     async def end(self) -> Facts | None:
         """Return what those calls changed, or None if there is nothing to tell."""
+        facts = None
+        try:
+            facts = await self._compare()
+        finally:
+            if key := self._announced:
+                self._announced = ""
+                self._tracker.neighbours.end(key, facts.changes if facts else ())
+        return facts
+
+    async def _compare(self) -> Facts | None:
         impacts, self._impacts = self._impacts, []
         if not impacts:
             return None

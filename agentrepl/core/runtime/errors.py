@@ -60,13 +60,18 @@ def raised_in_callback(context: Mapping[str, Any]) -> BaseException | None:
     return None if "future" in context else context.get("exception")
 
 
+def internal_error(error: BaseException) -> str:
+    """Describe an error that is our fault, and say where its traceback is."""
+    return f"Internal error ({type(error).__name__}: {error}).{where_traceback_is()}"
+
+
 def report_crash(error: BaseException) -> None:
     """Log an error's traceback, and print one line for it and one for each of its notes."""
     logging.getLogger("agentrepl").error("Crashed", exc_info=error)
     notes = getattr(error, "__notes__", ())
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    tell(f"Internal error ({type(error).__name__}: {error}).{where_traceback_is()}")
+    tell(internal_error(error))
     for note in notes:
         tell(note)
 

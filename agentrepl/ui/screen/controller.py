@@ -37,20 +37,25 @@ def approver_for(tab: Tab) -> DialogApprover:
 
 
 class TabController:
-    """Gives the window's tab a key or a command for each capability that the session has."""
+    """Gives a tab a key or a command for each capability that the session has."""
 
     def __init__(
-        self, window: Window, session: Session, navigator: Navigator | None, tabs: TabHost | None
+        self,
+        window: Window,
+        tab: Tab,
+        session: Session,
+        navigator: Navigator | None,
+        tabs: TabHost | None,
     ) -> None:
         self._window = window
-        self._tab = tab = window.tab
+        self._tab = tab
         self._session = session
         console = ScreenConsole(window, tab, navigator)
         modes, jobs, undo = session.modes, session.jobs, session.undo
         self._modes = ModeCycler(session, modes, tab, tab.dialog, console) if modes else None
         job_watch = JobWatch(jobs, tab, window) if jobs else None
         review = Review(undo, window, tab, console) if undo else None
-        context = session.context and ContextPane(session, session.context, window, console)
+        context = session.context and ContextPane(session, session.context, window, tab, console)
         tab.commands.table += session_commands(
             session,
             console,
@@ -66,11 +71,11 @@ class TabController:
             own.setdefault(scope, []).extend(more)
         keys = dict(self._prompt.with_keys(own))
         if modes:
-            plan = PlanOffer(session, modes, window)
+            plan = PlanOffer(session, modes, window, tab)
             tab.listeners.append(plan.on_event)
             for scope, key in plan.keys().items():  # last, to win over the draft's own Ctrl-G
                 keys[scope] = [*keys.get(scope, ()), key]
-        self._keymap = tab_keymap(window, session, console, keys)
+        self._keymap = tab_keymap(window, tab, session, console, keys)
         if session.commands:  # once every built-in command is in the table
             offer_custom_commands(session.commands, tab.commands, self._submit, window.painter.soon)
 
@@ -94,7 +99,8 @@ class TabController:
         self._prompt.restore_draft()
         self._branch.refresh()
         self._tab.keymap = self._keymap
-        self._window.keys.release(self._keymap)
+        if self._tab.is_shown:
+            self._window.keys.release(self._keymap)
         self._window.painter.now()
 
     def _capability_keys(

@@ -1,6 +1,8 @@
 """The full-screen layout places a tab's transcript, pins, dialog and footer in each frame."""
 
+import logging
 import os
+import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -8,6 +10,7 @@ from prompt_toolkit.data_structures import Point
 from prompt_toolkit.layout import Float, FloatContainer
 
 from agentrepl import __version__
+from agentrepl.core.runtime.errors import internal_error
 from agentrepl.core.text import clean
 from agentrepl.ui.screen.browsing.matches import Seen
 from agentrepl.ui.screen.browsing.transcript_area import TranscriptArea
@@ -27,6 +30,9 @@ from agentrepl.view.text.glyphs import Glyphs
 _SIDE_BY_SIDE_CELLS = 100  # on a narrower screen the side pane goes beneath
 
 _NAME_CHARACTERS = 60
+_CANNOT_DRAW = "This tab cannot be drawn. The others go on, and typing /close closes it."
+
+_log = logging.getLogger(__name__)
 
 
 def heading(folder: str, width: int, glyphs: Glyphs) -> list[Line]:
@@ -73,6 +79,7 @@ class Screen:
         self._above: list[Line] = []  # what was last drawn above the footer
         self._shape: object = None  # and for what room
         self._box: list[Line] = []
+        self._failure = ""  # the last error in drawing, which is logged once
         self._float = Float(Canvas(lambda _width, _height: Picture(self._box)), left=0, right=0)
         self.container = FloatContainer(Canvas(self._draw, focus.windows), [])
 
@@ -87,6 +94,26 @@ class Screen:
         return y - lines.start if x in columns and y in lines else None
 
     def _draw(self, width: int, height: int) -> Picture:
+        try:
+            return self._picture(width, height)
+        except Exception as error:
+            if self._tab.is_alone():
+                raise
+            return self._picture_of_failure(error, width, height)
+
+    def _picture_of_failure(self, error: Exception, width: int, height: int) -> Picture:
+        """Draw an internal error in place of the tab, so that the other tabs can go on."""
+        if (failure := internal_error(error)) != self._failure:
+            self._failure = failure
+            _log.error("A tab could not be drawn", exc_info=error)
+        self._shape, self.container.floats = None, []
+        if self._dialog.guard:  # no key may answer a question that is not seen
+            self._dialog.put_aside()
+        lines = textwrap.wrap(clean(f"{_CANNOT_DRAW} {failure}"), max(1, width))
+        said = (clip([("class:error", each)], width, self._glyphs.ellipsis) for each in lines)
+        return Picture([*self._tab_line.draw(width), *said][:height])
+
+    def _picture(self, width: int, height: int) -> Picture:
         tab, top = self._tab, self._tab_line.height
         height -= top
         if self._size != (width, height):

@@ -94,9 +94,10 @@ def labels_of(source: SessionSource) -> Labels:
 class SessionLoader:
     """Takes one tab through its loading state, and is that tab's `Navigator`.
 
-    While a tab loads it is the one that is shown. It has the end of its backlog, letters go into
+    A tab that is shown while it loads has the end of its backlog, letters go into
     its draft, and every other key waits. Make this before the tab's first frame, so that the frame
-    has the backlog in it. `reload` is called when a switch has left a new tab to load.
+    has the backlog in it. `reload` is called when a switch has left a new tab to load, and `fail`
+    when an internal error has stopped one while there are other tabs.
     """
 
     _controller: "TabController"
@@ -104,16 +105,19 @@ class SessionLoader:
     def __init__(
         self,
         window: Window,
+        tab: Tab,
         source: SessionSource,
         tabs: TabHost | None,
         reload: Callable[["SessionLoader"], None],
+        fail: Callable[["SessionLoader", Exception], None],
     ) -> None:
         self.source = source
         self._window = window
         self._tabs = tabs
         self._reload = reload
+        self._fail = fail
         self._is_switching = False
-        self._begin()
+        self._begin(tab)
 
     async def load(self, prompt: str = "") -> Session:
         """Load a tab that is alone, where a second Ctrl-C quits in the midst of a long backlog."""
@@ -145,7 +149,7 @@ class SessionLoader:
         source.resources.push_async_callback(self._close_tab)
         session.subscribe(tab.on_event)
         navigator = self if source.switcher else None
-        self._controller = TabController(window, session, navigator, self._tabs)
+        self._controller = TabController(window, tab, session, navigator, self._tabs)
         await session.open()
         return session
 
@@ -174,7 +178,11 @@ class SessionLoader:
                 on_chosen(chosen)
 
         async def show() -> None:
-            listings = await asyncio.to_thread(find)
+            try:
+                listings = await asyncio.to_thread(find)
+            except Exception:
+                resume_keys()  # or no other tab could be reached
+                raise
             # Only /resume needs the picker, and the readers of other agents' logs with it.
             await asyncio.to_thread(import_module, _PICKER)
             from agentrepl.ui.screen.standalone.picker import Picker
@@ -194,11 +202,11 @@ class SessionLoader:
         self.tab.flash.warn("The conversation was not changed, since you had moved on")
         return None
 
-    def _begin(self) -> None:
-        window = self._window
-        self.tab = tab = window.tab
+    def _begin(self, tab: Tab) -> None:
+        window, self.tab = self._window, tab
         self._replay = Replay(self.source.backlog, tab, tab.flash, window.appearance)
-        window.keys.hold(tab.draft)
+        if tab.is_shown:
+            window.keys.hold(tab.draft)
 
     async def _switch(
         self, move: Switch, switcher: Switcher, resume_keys: Callable[[], None]
@@ -212,11 +220,17 @@ class SessionLoader:
             window.tab.on_event(Noticed(str(error), Level.ERROR))
             resume_keys()
             return
+        except Exception as error:
+            if self.tab.is_alone():
+                raise
+            self._is_switching = False
+            self._fail(self, error)  # its session may be half closed
+            return
         finally:
             offer.cancel()
         self._is_switching = False
         window.replace_tab(labels_of(self.source))
-        self._begin()
+        self._begin(window.tab)
         vars(self).pop("_controller")  # it refers to the old tab, as this task does
         self._reload(self)
 

@@ -11,6 +11,7 @@ from agentrepl.ui.commands.permissions import accept_plan, describe_mode
 from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key
+from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
 from agentrepl.view.text.blocks import Text
 from agentrepl.view.transcript.items import AnswerText
@@ -25,11 +26,11 @@ class PlanOffer:
     An edit goes into the history at once, so it holds however the user then goes on.
     """
 
-    def __init__(self, session: Session, modes: ModeCapability, window: Window) -> None:
+    def __init__(self, session: Session, modes: ModeCapability, window: Window, tab: Tab) -> None:
         self._session = session
         self._modes = modes
         self._window = window
-        self._tab = window.tab
+        self._tab = tab
         self._offer: asyncio.Task[None] | None = None
         self._plan = ""  # as the user last edited it
         self._is_edited = False

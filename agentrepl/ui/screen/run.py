@@ -68,7 +68,7 @@ def terminal_window(
     )
     try:
         with set_app(window.app):
-            heed_signals_and_crashes(window.app)
+            heed_signals_and_crashes(window.app, window.survives)
             yield window
     finally:
         window.painter.cancel()

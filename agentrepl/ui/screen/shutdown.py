@@ -49,20 +49,29 @@ def add_leaving_keys(keys: KeyBindings, cancel: Callable[[], None]) -> None:
     keys.add("c-z")(lambda _: suspend())
 
 
-def heed_signals_and_crashes(app: Application[Any]) -> None:
+def crash_handler(
+    app: Application[Any], survives: Callable[[BaseException], bool]
+) -> Callable[[asyncio.AbstractEventLoop, dict[str, Any]], None]:
+    """Return a loop's exception handler, which ends the application unless that `survives`."""
+
+    def crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if not ((error := raised_in_callback(context)) and app.future and not app.is_done):
+            loop.default_exception_handler(context)
+        elif not survives(error):
+            app.exit(exception=error)
+
+    return crash
+
+
+def heed_signals_and_crashes(
+    app: Application[Any], survives: Callable[[BaseException], bool] = lambda _: False
+) -> None:
     """Make signals and exceptions in callbacks end the application.
 
     The handlers stay for as long as the loop runs, so a signal does not cut the clean-up short.
     """
-
-    def crash(_: object, context: dict[str, Any]) -> None:
-        if (error := raised_in_callback(context)) and app.future and not app.is_done:
-            app.exit(exception=error)
-        else:
-            loop.default_exception_handler(context)
-
     loop = asyncio.get_running_loop()
-    loop.set_exception_handler(crash)
+    loop.set_exception_handler(crash_handler(app, survives))
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         loop.add_signal_handler(number, stop, app, number)
     loop.add_signal_handler(signal.SIGTSTP, suspend)

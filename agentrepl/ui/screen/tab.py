@@ -9,7 +9,7 @@ from prompt_toolkit.application import get_app
 from prompt_toolkit.key_binding import KeyBindings
 
 from agentrepl.core.events import Emit, Event, Level, Noticed, Outcome, TurnEnded
-from agentrepl.core.runtime.errors import where_traceback_is
+from agentrepl.core.runtime.errors import internal_error
 from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import Commands
@@ -162,16 +162,19 @@ class Tab:
             except Exception as error:
                 if self.is_alone():
                     raise
-                _log.exception("A tab's task failed")
-                text = f"Internal error ({type(error).__name__}: {error}).{where_traceback_is()}"
-                self.activity.outcome = Outcome.FAILED
-                self.on_event(Noticed(text, Level.ERROR))
+                self.report_failure(error)
 
         task = get_app().create_background_task(run())
         task.add_done_callback(lambda _: work.close())  # it may be cancelled before it begins
         if self._is_closed:  # a closing session still emits events
             task.cancel()
         return self._tasks.start(task)
+
+    def report_failure(self, error: BaseException) -> None:
+        """Show an internal error in this tab, in place of ending all tabs with it."""
+        _log.error("A tab failed", exc_info=error)
+        self.activity.outcome = Outcome.FAILED
+        self.on_event(Noticed(internal_error(error), Level.ERROR))
 
     async def aclose(self) -> None:
         """Save what the log keeps of the view, and end the tab's tasks. Its session goes next."""

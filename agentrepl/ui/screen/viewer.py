@@ -140,7 +140,7 @@ class ViewerController:
             evolve(command, run=partial(self._run_when_loaded, command))
             for command in (stats_command(console), export_command(console))
         ]
-        window.keys.release(tab_keymap(window, session, console, {}, go_on=self._go_on))
+        window.keys.release(tab_keymap(window, window.tab, session, console, {}, go_on=self._go_on))
 
     def _go_on(self) -> None:
         if self._session.has_file:

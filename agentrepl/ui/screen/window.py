@@ -16,7 +16,7 @@ from agentrepl.ui.screen.app import build_app
 from agentrepl.ui.screen.dialog.queue import QuestionQueue
 from agentrepl.ui.screen.footer.bars import Bars
 from agentrepl.ui.screen.footer.footer import Footer
-from agentrepl.ui.screen.input.key_router import KeyRouter
+from agentrepl.ui.screen.input.key_router import KeyRouter, leaving_from
 from agentrepl.ui.screen.input.keyboard import Keyboard
 from agentrepl.ui.screen.input.keys import Count, Keymap
 from agentrepl.ui.screen.layout import Screen, title
@@ -64,11 +64,13 @@ class Window:
         self.keys, self.count = KeyRouter(), Count()
         # A held Ctrl-C may wait for long, so this hears of it at once.
         self.on_held_interrupt: Callable[[], object] = lambda: None
+        self.on_held_escape: Callable[[], object] = lambda: None
+        self._is_in_frame = False
         self.tabs: list[Tab] = []
         self.tab_line = TabLine(self.tabs, appearance.glyphs, self.painter)
         self.questions = QuestionQueue(self.tabs, self.show)
         self._screens: dict[Tab, Screen] = {}
-        self.tab = self._keyed_tab = self._new_tab(labels)
+        self.tab = self._keyed_tab = self.new_tab(labels)
         self.tabs.append(self.tab)
         if not has_prompt:
             self.tab.focus.go_without_prompt()
@@ -97,6 +99,22 @@ class Window:
     def screen(self) -> Screen:
         return self._screens[self.tab]
 
+    def screen_of(self, tab: Tab) -> Screen:
+        return self._screens[tab]
+
+    def survives(self, error: BaseException) -> bool:
+        """Report an error from a key or a callback in the tab that is shown, if others must go on.
+
+        One in the midst of a frame or a load would leave a window that cannot be used.
+        """
+        if len(self.tabs) == 1 or self._is_in_frame or self.keys.is_holding:
+            return False
+        try:
+            self.tab.report_failure(error)
+        except Exception:  # noqa: BLE001 (the first error then ends the application)
+            return False
+        return True
+
     def show(self, tab: Tab) -> None:
         """Put a tab on the screen. If its session has loaded, it gets the keys from now on."""
         if tab is not self.tab:
@@ -112,22 +130,24 @@ class Window:
         if tab.keymap:
             self.keys.release(tab.keymap)
 
-    def add_tab(self, labels: Labels) -> None:
-        """Show an empty tab, after the others. Hold the keys first."""
-        self.tabs.append(self._new_tab(labels))
-        self.show(self.tabs[-1])
+    def add_tab(self, tab: Tab) -> None:
+        """Put a tab from `new_tab` after the others. Unless it has loaded, show it at once."""
+        self.tabs.append(tab)
+        self.painter.now()
 
     def remove_tab(self, tab: Tab, fallback: Tab | None = None) -> None:
         """Take away one of several tabs. If it is shown, `fallback` or its neighbour is instead."""
-        index = self.tabs.index(tab)
-        del self.tabs[index], self._screens[tab]
+        del self._screens[tab]
+        if tab not in self.tabs:
+            return
+        del self.tabs[index := self.tabs.index(tab)]
         if tab is self.tab:
             self.show(fallback if fallback in self._screens else self.tabs[max(0, index - 1)])
         self.painter.now()
 
     def replace_tab(self, labels: Labels) -> None:
         """Show an empty tab in place of the closed one. It takes over the draft."""
-        old, new = self.tab, self._new_tab(labels)
+        old, new = self.tab, self.new_tab(labels)
         if not self._inline:
             self._scrollback += last_exchange(old, self.terminal.get_size().columns)
         new.draft.show(new.draft.chips.fold(old.draft.whole()))
@@ -169,7 +189,8 @@ class Window:
             return self._inline.rest(width)
         return FormattedText([*self._scrollback, *last_exchange(self.tab, width)])
 
-    def _new_tab(self, labels: Labels) -> Tab:
+    def new_tab(self, labels: Labels) -> Tab:
+        """Make an empty tab, which is not yet in the row."""
         painter = self.painter
         tab = Tab(labels, self.appearance, self.look, painter, self.environment)
         tab.is_alone = lambda: self.tabs == [tab]
@@ -195,6 +216,8 @@ class Window:
         for press in presses if self.keys.is_holding else ():
             if press.key == Keys.ControlC:
                 self.on_held_interrupt()
+        if self.keys.is_holding and leaving_from(presses) is not None:
+            self.on_held_escape()
 
     def _before_key(self, _: object) -> None:
         tab = self._keyed_tab = self.tab
@@ -210,6 +233,7 @@ class Window:
         self._keyed_tab.after_key()
 
     def _before_frame(self, _: object) -> None:
+        self._is_in_frame = True
         self.painter.painting()
         self.terminal.begin_frame()
         self.tab.before_frame()
@@ -222,6 +246,7 @@ class Window:
         )
         self.terminal.report_letters(not (self.tab.focus.is_typing or self.tab.focus.modal))
         self.terminal.end_frame()
+        self._is_in_frame = False
 
     def _on_lexer_loaded(self) -> None:
         """Repaint code in colour. The thread that loaded the lexer calls this."""

@@ -10,6 +10,13 @@ from prompt_toolkit.keys import Keys
 from agentrepl.ui.screen.prompt.draft import Draft
 
 
+def leaving_from(read: list[KeyPress]) -> int | None:
+    """Return where Esc alone, or Alt and a digit, is among the keys of one read."""
+    following = [*(press.key for press in read[1:]), "0"]
+    places = (n for n, press in enumerate(read) if press.key == Keys.Escape)
+    return next((n for n in places if following[n].isdigit()), None)
+
+
 class KeyRouter:
     """Starts by holding keys. No held key is lost, and their order is kept."""
 
@@ -31,6 +38,10 @@ class KeyRouter:
         self._draft = draft
         self.release(self._holding)
 
+    @property
+    def holds_leaving_key(self) -> bool:
+        return any(leaving_from(read) is not None for read in self._reads)
+
     def suspend(self) -> Callable[[], None]:
         """Hold every key, and return a function that goes back to the present bindings."""
         resume = partial(self.release, self.bindings)
@@ -44,6 +55,17 @@ class KeyRouter:
         for read in filter(None, reads):
             self.processor.feed_multiple(read)
             self.processor.process_keys()
+
+    def take_text_before_leaving(self) -> str:
+        """Do as `take_text`, but keep the keys from the first Esc or Alt and a digit on."""
+        kept = []
+        for index, read in enumerate(self._reads):
+            if (at := leaving_from(read)) is not None:
+                kept = [read[at:], *self._reads[index + 1 :]]
+                self._reads[index:] = [read[:at]]
+                break
+        text, self._reads = self.take_text(), kept
+        return text
 
     def take_text(self) -> str:
         """Drop the held keys, since what they were meant for is gone, and return their text."""

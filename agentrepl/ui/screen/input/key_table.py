@@ -31,25 +31,25 @@ from agentrepl.ui.screen.window import Window
 
 def tab_keymap(
     window: Window,
+    tab: Tab,
     session: Session,
     console: Console,
     session_keys: Table,
     go_on: Callable[[], None] = lambda: None,
 ) -> Keymap:
-    """Return the bindings for the window's tab, and give it the screen's own commands and hints.
+    """Return the bindings for a tab, and give it the screen's own commands and hints.
 
     `go_on` leaves a log that is viewed, for a conversation that goes on from it.
     """
-    tab = window.tab
     clipboard = Clipboard(window.environment, tab.flash)
     copier = Copier(tab.pages, clipboard, tab.flash)
     leaving = QuitKeys(session, tab.draft.discard, tab.flash.say, console.quit, FLASH_SECONDS)
     tab.after_key.append(leaving.key_pressed)
-    table = key_table(window, copier, leaving, session_keys, console.quit, go_on)
-    window.screen.footer.bars.hint_at(table)
+    table = key_table(window, tab, copier, leaving, session_keys, console.quit, go_on)
+    window.screen_of(tab).footer.bars.hint_at(table)
     tab.commands.table.append(theme_command(window.colours, console, window.appearance))
     return Keymap(
-        _key_bindings(window, clipboard, table, leaving),
+        _key_bindings(window, tab, clipboard, table, leaving),
         has_vi=tab.draft.is_vi,
         is_within_change=tab.draft.vi_changes.is_within_change,
     )
@@ -57,6 +57,7 @@ def tab_keymap(
 
 def key_table(
     window: Window,
+    tab: Tab,
     copier: Copier,
     leaving: QuitKeys,
     session_keys: Table,
@@ -67,11 +68,11 @@ def key_table(
 
     This also fills the table of commands.
     """
-    tab, count, line = window.tab, window.count, window.tab.line
+    count, line = window.count, tab.line
     chosen = window.appearance.settings.keys
     reader = Reader(tab.pane, tab.pages, copier, tab.editor, tab.browser.to_call)
 
-    status = StatusPane(window)
+    status = StatusPane(window, tab)
 
     def show_help() -> None:
         look = tab.pages.look
@@ -184,9 +185,8 @@ def _fitted(table: Table, has_prompt: bool) -> Table:
 
 
 def _key_bindings(
-    window: Window, clipboard: Clipboard, table: Table, leaving: QuitKeys
+    window: Window, tab: Tab, clipboard: Clipboard, table: Table, leaving: QuitKeys
 ) -> KeyBindings:
-    tab = window.tab
     bindings = bind(table, tab.focus, window.count)
     in_dialog = Condition(lambda: tab.focus.current is Scope.DIALOG)
 

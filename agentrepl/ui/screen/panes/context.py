@@ -10,6 +10,7 @@ from agentrepl.ui.commands.undo import beneath
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key
 from agentrepl.ui.screen.panes.pane import Content
+from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
 from agentrepl.view.rows.page import Page, pane_page
 from agentrepl.view.text.blocks import Styled, Text
@@ -27,12 +28,17 @@ class ContextPane:
     """
 
     def __init__(
-        self, session: Session, context: ContextCapability, window: Window, console: Console
+        self,
+        session: Session,
+        context: ContextCapability,
+        window: Window,
+        tab: Tab,
+        console: Console,
     ) -> None:
         self._session = session
         self._context = context
         self._window = window
-        self._tab = window.tab
+        self._tab = tab
         self._console = console
         self._shown = ContextPage([], [], [], [])
         self._first_part = 0  # that of the first result

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from agentrepl.ui.screen.panes.pane import Content
+from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
 from agentrepl.view.rows.headers import with_glyphs
 from agentrepl.view.rows.page import PANE_MARGIN, Page, Section
@@ -14,11 +15,11 @@ from agentrepl.view.transcript.status_report import StatusLine, status_report
 
 
 class StatusPane:
-    """Shows the report of the window's tab, and keeps it up to date while it is open."""
+    """Shows the report of a tab, and keeps it up to date while it is open."""
 
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: Window, tab: Tab) -> None:
         self._window = window
-        self._tab = window.tab
+        self._tab = tab
         self._rows: list[Row | None] = []  # by part of the page
         self._page = lru_cache(maxsize=1)(self._draw)
         self.content = Content("STATUS", self._current_page)

@@ -1,13 +1,16 @@
 """Tabs in worktrees, through the running application."""
 
+import threading
 from functools import partial
 
 import pytest
 
+from agentrepl.agent.worktrees import lifecycle
 from agentrepl.store import index
+from agentrepl.ui.screen import tab_set
 from tests.support.files import write
 from tests.support.repositories import contents, git, repository
-from tests.support.screen import ENTER, ESC
+from tests.support.screen import CTRL_C, ENTER, ESC
 from tests.support.tabs import alt, with_tabs
 
 EDIT = "/new --worktree $ sed -i s/{}/ list"
@@ -47,6 +50,7 @@ async def test_three_tabs_work_at_once_two_merge_one_conflicts_and_a_merge_is_un
 
         await merge(user, 2)
         await merge(user, 3)
+        assert "list" in [line.strip(" ┃+") for line in user.lines]  # and no absolute path
         assert listed() == ["first", "b", "mine", "d", "last"]
         assert user.lines[0].count("✓ +1 −1") == 3  # a merge is not counted again
 
@@ -104,3 +108,46 @@ async def test_a_custom_merge_command_still_applies_outside_worktrees(screen, ma
         await user.command("ge")
         await user.until(lambda: user.tab.transcript.prompts)
         assert user.tab.transcript.prompts[0].text == "/merge"
+
+
+@pytest.fixture
+def checkout_may_end(monkeypatch):
+    """Makes a worktree take until this event is set."""
+    event, create = threading.Event(), lifecycle.create
+    monkeypatch.setattr(lifecycle, "create", lambda *given: event.wait(60) and create(*given))
+    yield event
+    event.set()
+
+
+async def open_slow_worktree(user):
+    tab_set._PATIENCE_SECONDS = 0.02  # `with_tabs` puts it back
+    user.send(f"/new -w slow{ENTER}")
+    await user.see("Ctrl-C cancels")
+
+
+async def test_a_slow_worktree_opens_behind_a_user_who_leaves(screen, checkout_may_end):
+    async with screen() as user:
+        await user.command("/new")
+        await open_slow_worktree(user)
+        user.send(f"ahead{alt(1)}home")
+        await user.see("❯ home")
+        checkout_may_end.set()
+        await user.see("3 slow ✓")
+        await user.press("!")
+        assert [tab.draft.buffer.text for tab in user.tabs] == ["home!", "", "ahead"]
+        await user.press(alt(3), ENTER)
+        await user.see("Heard ahead")
+        assert (user.number, bool(user.agent.worktree)) == (3, True)
+
+
+async def test_control_c_cancels_a_slow_worktree_and_nothing_is_left(
+    screen, main, checkout_may_end
+):
+    async with screen() as user:
+        await open_slow_worktree(user)
+        user.send(CTRL_C)
+        await user.see("The tab was not opened. You stopped it.")
+        assert user.tab.draft.buffer.text == "/new -w slow"
+        checkout_may_end.set()
+        await user.see("The worktree is removed")
+        assert (len(user.tabs), git(main, "branch", "--list", "agentrepl/*")) == (1, "")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from agentrepl.agent.session import LocalSession
+from agentrepl.cli.tabs import TabSource
 from agentrepl.core.config.settings import Settings, UiSettings
 from agentrepl.core.decision import Mode
 from agentrepl.store import index
@@ -14,6 +15,7 @@ from agentrepl.store.log import check_free
 from agentrepl.tools.shell import reaper
 from agentrepl.ui.commands.table import CommandError
 from agentrepl.ui.commands.tabs import parse_request
+from agentrepl.ui.screen.shutdown import crash_handler
 from agentrepl.ui.source import TabRequest
 from agentrepl.view.rows.appearance import Appearance
 from tests.support.acp_rig import FakeAgent
@@ -217,6 +219,43 @@ async def test_a_tab_that_fails_stops_no_other(screen, monkeypatch):
         await user.press(CTRL_C)
         await user.see("The tab was not opened. You stopped it.")
         assert drafts(user) == ["", "/new hangs"] and user.tabs[0].session.info.busy
+
+
+def bug(*_):
+    raise RuntimeError("a bug")
+
+
+async def test_an_error_in_a_key_or_in_drawing_or_in_clearing_stops_no_other_tab(
+    screen, monkeypatch, tmp_path
+):
+    async with screen() as user:
+        asyncio.get_running_loop().set_exception_handler(
+            crash_handler(user.window.app, user.window.survives)
+        )
+        await user.command("stall")
+        await user.command("/new")
+        user.tab.after_key.append(bug)
+        user.send("x")
+        await user.see("Internal error (RuntimeError: a bug)")
+        user.tab.after_key.remove(bug)
+
+        await user.press(CTRL_C)
+        await user.command("$ touch unseen")
+        await user.until(lambda: user.tab.dialog.box)
+        monkeypatch.setattr(user.window.screen.footer, "room", bug)
+        await user.answer()
+        await user.see("This tab cannot be drawn")
+        assert user.tab.dialog.is_parked and not (tmp_path / "unseen").exists()
+        await user.press(alt(1))
+        await user.see("Stalling.")
+
+        await user.command("/new")
+        monkeypatch.setattr(TabSource, "clear", bug)
+        user.send(f"/clear{ENTER}")
+        await user.until(lambda: len(user.tabs) == 2)
+        await user.press(alt(1))
+        await user.see("Stalling.")
+        assert user.agent.info.busy
 
 
 async def test_a_second_control_c_kills_only_the_command_of_its_tab(screen, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import shlex
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 from attrs import evolve
 
@@ -22,6 +23,7 @@ from agentrepl.cli.script_events import (
 )
 from agentrepl.core import events
 from agentrepl.core.calls import Status
+from agentrepl.core.fs.worktrees import find_worktree
 from agentrepl.core.json_data import Json
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.event_loop import handling_signals, stopping_at_crash
@@ -159,6 +161,8 @@ class _Printer:
         if self._output == "text":
             return code or print_result(result.text)
         fields = _result_json(result, log.id if log and log.is_stored else None)
+        if worktree := find_worktree(Path(self._session.info.workspace)):
+            fields = {**fields, "worktree": str(worktree.path), "branch": worktree.branch}
         self._write({**fields, "items": self._items} if self._output == "json" else fields)
         return self._broken_code or code
 

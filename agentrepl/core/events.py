@@ -81,6 +81,7 @@ class UserRan(_Durable):
     line_of: str = field(default="", kw_only=True)  # the custom command that has it, if one does
     # With one of /merge's in place of "bash", `command` is the worktree's branch.
     tool: str = field(default="bash", kw_only=True)
+    folder: str = field(default="", kw_only=True)  # the top of the checkout that /merge writes to
 
 
 @frozen

@@ -18,6 +18,11 @@ def test_a_script_works_in_a_worktree_and_the_plain_layout_merges_it(run, api, t
     api.add(Reply(Use("write", {"file_path": "new", "content": "x\n"})), Reply("Done."))
     done = run("-pw", "--mode", "edits", "--output", "json", "add it", **api.environment)
     assert json.loads(done.stdout)["text"] == "Done." and "The worktree is kept" in done.stderr
+    result = json.loads(done.stdout)
+    assert git(result["worktree"], "status", "-sb").splitlines() == [
+        f"## {result['branch']}",
+        "?? new",
+    ]
     assert git(tmp_path, "status", "--short") == ""
     merged = subprocess.run(
         [COMMAND, "--plain", "-c"],

@@ -140,7 +140,7 @@ class WorktreeService:
 
         async def write() -> None:
             nonlocal result
-            conversation.emit(UserRan(call_id, self._worktree.branch, tool=tool))
+            conversation.emit(UserRan(call_id, self._worktree.branch, tool=tool, folder=str(top)))
             conversation.emit(CallStarted(call_id))
             try:
                 async with self._write_lock.for_undo():

@@ -65,7 +65,7 @@ def format_merge(call: Call) -> View:
         "Merge" if is_merge else "Mark Conflicts",
         f"{branch} into the main checkout" if is_merge else "with the main checkout",
         change_summary(changes) if changes else (),
-        change_blocks(changes, named=True),
+        change_blocks(changes, named=True, folder=Arguments.of(call).text("folder")),
     )
 
 
@@ -291,12 +291,14 @@ def _nature(change: FileChange) -> str:
     return ", ".join([*words, *["binary"] * change.is_binary])
 
 
-def change_blocks(changes: Sequence[FileChange], *, named: bool) -> list[Block]:
+def change_blocks(changes: Sequence[FileChange], *, named: bool, folder: str = "") -> list[Block]:
+    """Return each file's diff. With `named` it has a heading, less the `folder` that it is in."""
     blocks: list[Block] = []
     for change in changes:
         if named:
             kind = f"  {_nature(change)}".rstrip()
-            heading = [("class:path", change.path), *parts.styled("class:muted", kind)]
+            name = change.path.removeprefix(f"{folder}/") if folder else change.path
+            heading = [("class:path", name), *parts.styled("class:muted", kind)]
             heading += parts.styled("class:warning", "  changed meanwhile" * change.is_uncertain)
             blocks.append(Styled([heading], [change_location(change)]))
         if change.hunks and not (named and _is_only_link(change)):

@@ -149,6 +149,7 @@ class Transcript:
                     row.parent.touch()
             case events.UserRan():
                 arguments, is_own = {"command": event.command}, not event.line_of
+                arguments |= {"folder": event.folder} if event.folder else {}
                 self._add_row(
                     Call(event.call_id, event.tool, arguments, is_users_own=is_own), event
                 )

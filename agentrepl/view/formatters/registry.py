@@ -176,7 +176,9 @@ def with_marks(view: View, call: Call) -> View:
     for run in call.facts.hooks:
         view = _hooked(view, run)
     if unreported := call.facts.unreported:
-        view = evolve(view, summary=parts.joined(f"{unreported} not reported", view.summary))
+        style = "class:warning" if call.is_outcome_unknown else ""  # a crowded row keeps a warning
+        lack = parts.styled(style, f"{unreported} not reported")
+        view = evolve(view, summary=parts.joined(lack, view.summary))
     if call.is_rerun_outside:
         outside = parts.styled("class:warning", "outside the sandbox")
         view = evolve(view, summary=parts.joined(outside, view.summary))

@@ -229,7 +229,7 @@ def test_a_command_to_us_is_not_kept_as_the_title():
 async def test_a_command_without_its_exit_code_is_not_said_to_have_succeeded(tmp_path):
     def ran(call_id, text):
         content = [{"type": "content", "content": {"type": "text", "text": text}}]
-        call = {"toolCallId": call_id, "kind": "execute", "title": "ls", "content": content}
+        call = {"toolCallId": call_id, "kind": "execute", "title": "ls " * 40, "content": content}
         return ["update", "tool_call", {**call, "status": "completed"}]
 
     todos = ["call", {"toolCallId": "write_todos__write_todos_1_0", "kind": "other"}]
@@ -237,8 +237,9 @@ async def test_a_command_without_its_exit_code_is_not_said_to_have_succeeded(tmp
     async with AcpRig(fake, tmp_path, quirks={"title_is_command": True}) as rig:
         await rig.ask()
     unknown, silent, _ = rig.calls
-    header = HeaderBuilder(UNICODE, "").call(unknown, Registry().view(unknown), 80, 0)
+    header = HeaderBuilder(UNICODE, "").call(unknown, Registry().view(unknown), 50, 0)
     assert (unknown.outcome, plain(header.line)[0]) == ("ended", "·")
+    assert "exit code not reported" in plain(header.line)
     assert (silent.status, silent.facts.exit_code) == (Status.FAILED, 3)
     assert fake.answers == ["allow_once"]
 

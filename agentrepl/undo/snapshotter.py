@@ -243,10 +243,11 @@ class Snapshotter:
         standing: dict[str, TreeEntry | None] = {
             name: entry for name, entry in trees.gaps() if self._is_standing(name, entry)
         }
-        given = (*impact.alters, *filter(self._workspace.contains, impact.mentions))
-        files = [path for path in given if not os.path.isdir(path)]
-        for name in self._left_out(trees, files, has_git=False):
-            standing.setdefault(name, None)
+        mentioned = filter(self._workspace.contains, impact.mentions)
+        for given, has_git in ((impact.alters, True), (mentioned, False)):
+            files = [path for path in given if not os.path.isdir(path)]
+            for name in self._left_out(trees, files, has_git=has_git):
+                standing.setdefault(name, None)
         standing = {name: each for name, each in standing.items() if not enclosing(name, named)}
         return (
             self._backups.survey_named(named, checkpoint),

@@ -219,6 +219,13 @@ async def test_a_later_save_is_the_users_though_the_command_began_by_writing_the
     assert "mine" in (root / saved).read_text()
 
 
+async def test_a_line_that_is_added_to_gits_settings_is_taken_back(root):
+    before = (root / ".git/config").read_text()
+    async with Driven(root) as rig:
+        await rig.undo(await rig.run(bash("echo '# x' >> .git/config")))
+    assert (root / ".git/config").read_text() == before
+
+
 async def test_what_git_is_told_to_discard_comes_back(root, is_slow):
     shell(root, "git add keep; echo mine >> keep")
     async with Driven(root) as rig:

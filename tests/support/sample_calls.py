@@ -233,6 +233,11 @@ SAMPLES: dict[str, Call] = {
     "turn_changes": ended(
         "turn_changes", {}, changes=(FileChange("notes.md", kind=ChangeKind.CREATED),)
     ),
+    "merge": ended(
+        "merge_worktree",
+        {"command": "agentrepl/retries-3f2a9c"},
+        changes=(FileChange("notes.md", kind=ChangeKind.CREATED),),
+    ),
     "bash_kill": ended("bash_kill", {"id": "job1"}, output="shutting down\n", job_id="job1"),
     "grep": ended(
         "grep",

@@ -251,14 +251,14 @@ class NoteBudget:
         """
         marks = [at for at, note in enumerate(notes) if _is_mark(note)]
         for last in reversed(marks):
-            kept = notes[: last + 1]
+            kept = [*notes[:last], _gist(notes[last]) or notes[last]]
             for at in reversed(range(last)):
                 if at not in marks and not self.fits(kept):
                     del kept[at]
             missing = line_width(join_notes(kept, self._glyphs)) - self._left
             if missing <= spare_cells:
                 self._left += max(0, missing)
-                return [*kept, *notes[last + 1 :]]
+                return [*kept[:-1], *notes[last:]]
         return notes
 
     def whole(self, note: Line) -> Line:
@@ -274,8 +274,7 @@ class NoteBudget:
             return self.whole(note)
         if line_width(note) > _SENTENCE_CELLS and self._left >= _LEAST_SENTENCE_CELLS:
             return self.whole(clip(note, self._left, self._glyphs.ellipsis))
-        gist = _GIST.match(plain(note))
-        return self.whole(cut(note, 0, width(gist[0]))) if gist else ()
+        return self.whole(_gist(note))
 
     def leading(self, notes: Iterable[Line]) -> list[Line]:
         """Return the notes up to the first that does not fit even when shortened."""
@@ -324,6 +323,11 @@ def with_glyphs(text: str, glyphs: Glyphs) -> str:
     if text.isascii():
         return text
     return text.replace("·", glyphs.dot).replace("…", glyphs.ellipsis).replace("−", glyphs.minus)
+
+
+def _gist(note: Line) -> Line:
+    found = _GIST.match(plain(note))
+    return cut(note, 0, width(found[0])) if found else ()
 
 
 def _is_mark(note: Line) -> bool:

@@ -74,3 +74,4 @@ def test_a_long_command_gives_way_to_the_marks():
     call = evolve(ran(LONG), permit=Permit("bypass mode", True, False, False))
     assert "$ uv run pytest" in words(call, 40) and "! ran unasked" in words(call, 40)
     assert "outside the sandbox" in words(evolve(ran(LONG), is_rerun_outside=True), 40)
+    assert "exit 1 · no undo" in words(with_facts(ran(LONG, exit_code=1), uncovered="a" * 40), 40)

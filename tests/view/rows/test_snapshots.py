@@ -17,6 +17,7 @@ FAMILIES = {
     "execution": ("code_execution",),
     "tasks": ("task", "ask_user", "skill"),
     "default": ("mcp", "default", "unexpected", "orphan"),
+    "merge": ("merge",),
     "other_agents": ("agent_call", "turn_changes"),
 }
 MIXED = [

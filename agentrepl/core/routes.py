@@ -2,7 +2,7 @@
 
 import socket
 from contextlib import suppress
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 
 from agentrepl.core.addresses import Address, Url
 
@@ -21,6 +21,18 @@ def proxy_for(url: Url) -> str | None:
 
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(url.authority):
+    exempt = proxies.get("no", "").lower().replace(",", " ").split()
+    if not proxy or any(_is_exempt(url, entry) for entry in exempt) or proxy_bypass(url.authority):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    scheme, _, address = proxy.rpartition("://")
+    scheme = {"": "http", "socks": "socks5"}.get(scheme, scheme.lower())
+    return f"{scheme}://{address}"
+
+
+def _is_exempt(url: Url, entry: str) -> bool:
+    """Say whether an entry of NO_PROXY covers an address: by domain, host and port, or network."""
+    with suppress(ValueError):
+        return ip_address(url.host) in ip_network(entry.strip("[]"), strict=False)
+    domain = "." + entry.rpartition("://")[2].lstrip("*.")
+    names = (url.host, f"{url.host}:{url.port}", url.authority)
+    return entry == "*" or any(f".{name}".endswith(domain) for name in names)

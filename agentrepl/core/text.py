@@ -68,3 +68,8 @@ def spell_baseless(text: str) -> str:
         return "".join(map(_spell, run[:count])) + run[count:]
 
     return text if text.isascii() else _LINE_START.sub(spell_start, text)
+
+
+def fence_for(text: str) -> str:
+    """Return a markdown fence that is longer than any in the text, so the text cannot close it."""
+    return "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])

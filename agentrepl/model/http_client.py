@@ -6,14 +6,14 @@ Importing this and making a client take a tenth of a second, so do both in a thr
 import asyncio
 import socket
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from functools import partial
-from ipaddress import ip_address, ip_network
 from urllib.request import getproxies
 
 import anyio
 import httpx2
 
+from agentrepl.core import routes
+from agentrepl.core.addresses import Url
 from agentrepl.model.protocol import ModelError
 
 MAX_BYTES = 32 * 1024 * 1024  # several times the stream of the longest answer
@@ -76,29 +76,15 @@ class _ProxyRouter(httpx2.AsyncBaseTransport):
 
 def proxy_for(url: httpx2.URL) -> str | None:
     """Return the proxy for an address, by the usual variables. Raises `ModelError`."""
-    proxies = getproxies()
-    name = url.scheme if proxies.get(url.scheme) else "all"
-    exempt = proxies.get("no", "").lower().replace(",", " ").split()
-    if not (proxy := proxies.get(name)) or any(_is_exempt(url, entry) for entry in exempt):
-        return None
-    scheme, _, address = proxy.rpartition("://")
-    scheme = {"": "http", "socks": "socks5"}.get(scheme, scheme.lower())
-    if scheme not in _PROXY_SCHEMES:
+    port = url.port or (443 if url.scheme == "https" else 80)
+    proxy = routes.proxy_for(Url(url.scheme, url.host, port, "/"))
+    if proxy and proxy.partition("://")[0] not in _PROXY_SCHEMES:
+        name = url.scheme if getproxies().get(url.scheme) else "all"
         raise ModelError(
             f"{name.upper()}_PROXY names a kind of proxy that is not supported",
             f"Use an http, https or socks5 one, or add {url.host} to NO_PROXY.",
         )
-    return f"{scheme}://{address}"
-
-
-def _is_exempt(url: httpx2.URL, entry: str) -> bool:
-    """Say whether an entry of NO_PROXY covers an address: by domain, host and port, or network."""
-    with suppress(ValueError):
-        return ip_address(url.host) in ip_network(entry.strip("[]"), strict=False)
-    domain = "." + entry.rpartition("://")[2].lstrip("*.")
-    port = url.port or (443 if url.scheme == "https" else 80)
-    names = (url.host, f"{url.host}:{port}", url.netloc.decode())
-    return entry == "*" or any(f".{name}".endswith(domain) for name in names)
+    return proxy
 
 
 async def _limit_silence(seconds: float, response: httpx2.Response) -> None:

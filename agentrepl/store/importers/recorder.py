@@ -1,6 +1,5 @@
 """Every importer writes to a recorder, which stamps events, pairs results and closes turns."""
 
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from agentrepl.core.escapes import drop_sequences
 from agentrepl.core.events import Event, Level, Outcome, Usage
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
+from agentrepl.core.text import fence_for
 from agentrepl.store.importers import fields
 from agentrepl.store.importers.results import with_checks
 
@@ -255,7 +255,7 @@ class Recorder:
 def fenced(text: str) -> str:
     """Return output as markdown that shows it as it is."""
     text = drop_sequences(text).strip("\n")
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    fence = fence_for(text)
     return f"{fence}\n{text}\n{fence}" if text.strip() else ""
 
 

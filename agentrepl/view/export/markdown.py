@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from agentrepl.core.events import Level
-from agentrepl.core.text import clean
+from agentrepl.core.text import clean, fence_for
 from agentrepl.view.export.document import ExportDocument
 from agentrepl.view.formatters.registry import Registry
 from agentrepl.view.text.blocks import Block, Code, Diff, Markdown, Text, patch_text
@@ -103,7 +103,7 @@ def as_quotation(markdown: str) -> str:
 
 def fenced(text: str, language: str = "") -> str:
     """Put text in a fence that is longer than any inside it, so the text cannot close it."""
-    fence = "`" * max(3, _longest_ticks(text) + 1)
+    fence = fence_for(text)
     return "\n".join([fence + re.sub(r"[^\w+#-]", "", language), text.removesuffix("\n"), fence])
 
 

@@ -189,8 +189,8 @@ def with_marks(view: View, call: Call) -> View:
     if uncovered := call.facts.uncovered:
         # The list may not fit on the line, where the count of changes would then pass for all.
         mark = parts.styled("class:warning", "partial undo" * bool(call.facts.changes))
-        words = [("" if mark else "class:warning", "no undo"), ("", f": {uncovered}")]
-        view = evolve(view, summary=parts.joined(mark, view.summary, words))
+        gaps = [("" if mark else "class:warning", "no undo"), ("", f": {uncovered}")]
+        view = evolve(view, summary=parts.joined(mark, view.summary, gaps))
     if call.left_paths:
         is_all = len(call.left_paths) == len(call.facts.changes)
         words = "left alone" if is_all else f"undone but for {plural(len(call.left_paths), 'file')}"

@@ -155,7 +155,7 @@ def _reader(hint: Any) -> _Convert:
     if hint is ContentBlock:
         return parse_block
     if attrs.has(hint):
-        return _class_reader(hint)
+        return lambda record: _class_reader(hint)(record)  # most logs have few of these kinds
     if issubclass(hint, Enum):
         members = {member.value: member for member in hint}
         return members.__getitem__

@@ -64,7 +64,7 @@ def check_choice(key: KeyPath, value: str, valid: Collection[str]) -> None:
 
 def structure(kind: type[T], values: Mapping[str, Any]) -> T:
     """Build a `kind`. Raises `SettingError` for the first key or value that is wrong."""
-    return cast(T, _value(kind, values, (), _homes(kind, ())))
+    return cast(T, _value(kind, values, (), kind))
 
 
 @cache
@@ -75,10 +75,10 @@ def _taken_apart(kind: Any) -> tuple[Any, tuple[Any, ...]]:
 _fields = cache(fields_dict)
 
 
-def _value(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) -> Any:
+def _value(kind: Any, value: Any, key: KeyPath, root: type) -> Any:
     origin, arguments = _taken_apart(kind)
     if origin in (Union, UnionType):  # with None, which TOML cannot say
-        return _value(arguments[0], value, key, homes)
+        return _value(arguments[0], value, key, root)
     if origin is Literal:
         _expect(isinstance(value, str), f"one of {', '.join(map(quoted, arguments))}", value, key)
         check_choice(key, value, arguments)
@@ -86,7 +86,7 @@ def _value(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) ->
     if origin is tuple:
         items = [value] if isinstance(value, str) else value
         _expect(isinstance(items, list), 'a list, such as ["a", "b"]', value, key)
-        return tuple(_value(arguments[0], item, key, homes) for item in items)
+        return tuple(_value(arguments[0], item, key, root) for item in items)
     if kind is float and type(value) is int:
         return float(value)
     if kind in _KINDS:
@@ -94,22 +94,22 @@ def _value(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) ->
         return value
     _expect(isinstance(value, dict), f"a table, which starts with [{dotted(key)}]", value, key)
     if origin is Mapping:
-        return {name: _value(arguments[1], value[name], (*key, name), homes) for name in value}
-    given = {name: _field(kind, value[name], (*key, name), homes) for name in value}
+        return {name: _value(arguments[1], value[name], (*key, name), root) for name in value}
+    given = {name: _field(kind, value[name], (*key, name), root) for name in value}
     for name, field in _fields(kind).items():
         if field.default is NOTHING and name not in given:
             raise SettingError(key, f"this table needs a line that sets {name}.")
     return kind(**given)
 
 
-def _field(kind: Any, value: Any, key: KeyPath, homes: Mapping[str, KeyPath]) -> Any:
+def _field(kind: Any, value: Any, key: KeyPath, root: type) -> Any:
     known, name = _fields(kind), key[-1]
     if name not in known:
-        if name not in homes:
+        if name not in (homes := _homes(root, ())):
             raise SettingError(key, f"no such setting. {suggest_choice(name, known)}")
         home = f"under [{dotted(homes[name])}]" if homes[name] else "at the top, above every table"
         raise SettingError(key, f"this setting belongs {home}.")
-    result = _value(known[name].type, value, key, homes)
+    result = _value(known[name].type, value, key, root)
     if (least := known[name].metadata.get(MINIMUM)) is not None:
         _expect(result >= least, f"{least} or more", value, key)
     return result

@@ -3,9 +3,10 @@
 import re
 
 from agentrepl.core.calls import Call, Status
+from agentrepl.core.regex import lazy_regex
 from agentrepl.view.text.escapes import strip_escapes
 
-_FAULT = re.compile(r"error|fail|fatal|panic|exception|denied|not found|no such", re.IGNORECASE)
+_FAULT = lazy_regex(r"error|fail|fatal|panic|exception|denied|not found|no such", re.IGNORECASE)
 _SEARCHED_CHARACTERS = 1000
 
 

@@ -16,15 +16,16 @@ from agentrepl.core.calls import (
 )
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration, plural
+from agentrepl.core.regex import lazy_regex
 from agentrepl.view.text.fragments import Fragment, Line
 from agentrepl.view.transcript.items import Item, Prose, Row, TurnSummary, with_nested
 from agentrepl.view.transcript.net_changes import net_changes
 
 _KEPT_RUNS = 50
 _COMMAND_CHARACTERS = 1000
-_PLUMBING = re.compile(r"(?<!\|)\|(?!\|)[^;&\n]*|\d?>>?\s*\S+")
-_NARROWS = re.compile(r"[^-\d]|-k.|-run=|--(?:testNamePattern|deselect|ignore|lib|doc)\b")
-_STOPS_EARLY = re.compile(r" -\w*[xf]\w*\b|maxfail|failfast|bail")
+_PLUMBING = lazy_regex(r"(?<!\|)\|(?!\|)[^;&\n]*|\d?>>?\s*\S+")
+_NARROWS = lazy_regex(r"[^-\d]|-k.|-run=|--(?:testNamePattern|deselect|ignore|lib|doc)\b")
+_STOPS_EARLY = lazy_regex(r" -\w*[xf]\w*\b|maxfail|failfast|bail")
 _PROGRAMS = {"cargo test": "test", "go test": "test", "ruff": "check"}  # the word before targets
 _EVERYTHING = {".", "./...", "run", "discover"}
 

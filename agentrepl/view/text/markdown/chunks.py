@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from heapq import nlargest
 from itertools import accumulate, islice, pairwise, zip_longest
 
+from agentrepl.core.regex import lazy_regex
 from agentrepl.view.text.blocks import Location, Markdown
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.text.markdown.document import EMPTY, MarkdownRow, RowKind, extend
@@ -24,25 +25,25 @@ _WORD = r"(?:[^\W\d_]|(?<!\d)\d++(?![.)](?!\S)))"
 _ITEM_TEXT = rf"(?:[^\w\n`~]|[`~](?![`~]{{2}})){{0,12}}+{_WORD}"
 _HEADS_NO_TABLE = r"(?![^\n|]*\|[^\n]*\n[\s>]*[-:|][-:| \t\r]*(?:\n|\Z))"
 # Outside a fence, a line that is shown and that nothing above it can change.
-_FRESH_START = re.compile(
+_FRESH_START = lazy_regex(
     rf"\n(?:\r?\n(?=(?:#+ |[-*] |\d{{1,9}}\. |> )?[*`]{{0,2}}{_WORD})|(?=[-*+] {_ITEM_TEXT}))"
     + _HEADS_NO_TABLE
 )
 # It could be a line of a paragraph, since only an item numbered 1 ends one.
-_NUMBERED_ITEM = re.compile(rf"\n(?=\d{{1,9}}[.)] {_ITEM_TEXT}){_HEADS_NO_TABLE}")
-_TABLE_ROW = re.compile(rf"(?:\||[*`]{{0,2}}{_WORD})[^\n]*+(?:\n|\Z)")
+_NUMBERED_ITEM = lazy_regex(rf"\n(?=\d{{1,9}}[.)] {_ITEM_TEXT}){_HEADS_NO_TABLE}")
+_TABLE_ROW = lazy_regex(rf"(?:\||[*`]{{0,2}}{_WORD})[^\n]*+(?:\n|\Z)")
 # From the end of its headings to that of the blank lines after it.
-_LONG_TABLE = re.compile(
+_LONG_TABLE = lazy_regex(
     rf"\n[-:|][-:| \t]*+\r?\n(?:{_TABLE_ROW.pattern}){{{_LONG_TABLE_ROWS},}}+"
     r"(?P<end>(?:[ \t]*\r?\n)++|\Z)?"  # optional, or each row of dashes would be tried in turn
 )
-_FENCE = re.compile(r"\n( {0,3})(`{3,}+(?![^\n`]*`)|~{3,}+)([^\n]*)")
+_FENCE = lazy_regex(r"\n( {0,3})(`{3,}+(?![^\n`]*`)|~{3,}+)([^\n]*)")
 _SHOWN_LINE = rf"[^\n`~]*?(?:(?:`(?!``)|~~(?!~))[^\n`~]*?)?{_WORD}"
-_SURELY_SHOWN = re.compile(f"(?m)^{_SHOWN_LINE}")
-_AFTER_TABLE = re.compile(rf"---|(?:```[^\n]*\n)?{_SHOWN_LINE}")
+_SURELY_SHOWN = lazy_regex(f"(?m)^{_SHOWN_LINE}")
+_AFTER_TABLE = lazy_regex(rf"---|(?:```[^\n]*\n)?{_SHOWN_LINE}")
 _MEASURED_CELLS = 5  # of each column
 _MARKERS = str.maketrans("", "", "*`~")
-_WIDE = re.compile("[\u231a-\u23ff\u2600-\u27bf\u2e80-\ud7ff\uff00-\uff60\U0001f000-\U0003ffff]+")
+_WIDE = lazy_regex("[\u231a-\u23ff\u2600-\u27bf\u2e80-\ud7ff\uff00-\uff60\U0001f000-\U0003ffff]+")
 
 
 class ChunkedSheet:

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, NamedTuple
 
+from agentrepl.core.regex import lazy_regex
 from agentrepl.view.text.blocks import Code
 from agentrepl.view.text.fragments import Fragment, Line
 from agentrepl.view.text.glyphs import Glyphs
@@ -19,16 +20,16 @@ from agentrepl.view.text.sheet import cluster_start
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
-_MARKER = re.compile(r"[ \t]*(?:>|[-+*]|\d+[.)])")
-_PADDING = re.compile(r"(?: {1,4}|\t)(?=\S)")
-TASK_BOX = re.compile(r"\[([ xX])\] +")
+_MARKER = lazy_regex(r"[ \t]*(?:>|[-+*]|\d+[.)])")
+_PADDING = lazy_regex(r"(?: {1,4}|\t)(?=\S)")
+TASK_BOX = lazy_regex(r"\[([ xX])\] +")
 # In a longer paragraph, markup does not carry over from one line to the next.
 _LONGEST_PARAGRAPH = 2000
-_CELL_EDGE = re.compile(r"(?<!\\)\|")
-_CELL = re.compile(r"((?:\\.|`[^`]*`|[^|])*+)\|")
-_MAYBE_DELIMITERS = re.compile(r"[\s>]*[-:|][-:|\s]*")
+_CELL_EDGE = lazy_regex(r"(?<!\\)\|")
+_CELL = lazy_regex(r"((?:\\.|`[^`]*`|[^|])*+)\|")
+_MAYBE_DELIMITERS = lazy_regex(r"[\s>]*[-:|][-:|\s]*")
 # How any block but a paragraph starts, or the second line of a table.
-_MAYBE_BLOCK = re.compile(r"[-+*_>#`~|: \t\r]|\d+[.)]")
+_MAYBE_BLOCK = lazy_regex(r"[-+*_>#`~|: \t\r]|\d+[.)]")
 _NOT_BLOCKS = ("inline", "thead_open", "tbody_open", "tr_open")
 
 

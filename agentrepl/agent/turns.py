@@ -31,7 +31,7 @@ from agentrepl.model.protocol import Model, ModelError
 from agentrepl.model.provider import HasSdk
 from agentrepl.policy.policy import warm_up as warm_up_policy
 
-_HEAD_START_SECONDS = 0.05
+_HEAD_START_SECONDS = 0.3  # no model makes a call sooner, and a short answer may be whole by then
 MAX_WAKES = 5  # between two prompts, so that jobs cannot keep the model going unattended
 
 _log = logging.getLogger(__name__)

@@ -131,5 +131,7 @@ def test_a_replay_of_durable_events_equals_the_live_run(responses):
         return items, stacks(transcript), counts
 
     replay = folded(*(event for event in stream if event.is_durable))
-    assert outline(folded(*stream)) == outline(replay)
+    live = folded(*stream)
+    assert outline(live) == outline(replay)
+    assert [*enumerate(live.numbered, 1)] == [(row.number, row) for row in live.rows.values()]
     assert all(count > 3 for count in outline(replay)[2])

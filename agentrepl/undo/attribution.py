@@ -14,6 +14,7 @@ from attrs import Factory, define, evolve
 from agentrepl.core.calls import FileChange
 from agentrepl.core.effects import FileImpact
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.atomic import TEMPORARY_NAME
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.humanize import some_of
 from agentrepl.core.text import valid_text
@@ -93,7 +94,12 @@ class ChangeSet:
     remarks: list[str] = Factory(list)  # on what else undo cannot take back
 
     def add(self, difference: Difference, evidence: Evidence, before: Snapshot) -> None:
-        steps = {p: s for p, s in difference.steps.items() if not evidence.is_a_jobs(p)}
+        steps = {
+            path: step
+            for path, step in difference.steps.items()
+            # A temporary file of ours belongs to a write that is under way beside this call.
+            if not (evidence.is_a_jobs(path) or TEMPORARY_NAME.fullmatch(path.rpartition("/")[2]))
+        }
         gaps = {p: g for p, g in difference.gaps.items() if not evidence.is_a_jobs(p.rstrip("/"))}
         lost = {p: g for p, g in before.unsaved() if _is_among(p.rstrip("/"), evidence.destroyed)}
         # An old file that appears from nowhere may have been moved here, as its last copy.

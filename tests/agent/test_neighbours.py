@@ -4,6 +4,7 @@ import pytest
 
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallFinished, CallPrinted, CallWaiting, ModelTold, Noticed
+from agentrepl.core.fs import atomic
 from agentrepl.core.fs.folders import state_folder
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.tools.registry import BUILT_IN_TOOLS
@@ -118,6 +119,17 @@ async def test_a_command_does_not_claim_what_another_agent_wrote_without_being_h
         await slow.idle()
         await other.interrupt()
         assert slow.changes() == [("theirs", True)]
+
+
+async def test_a_command_does_not_claim_the_temporary_file_of_a_write_under_way(root):
+    async with Neighbour(root, go=[held(root, "touch mine")]) as rig:
+        rig.agent.submit("go")
+        await rig.see(CallPrinted)
+        with atomic.swapping(root / "sub/theirs") as temporary:
+            temporary.write_text("x")
+            release(root)
+            await rig.idle()
+    assert rig.changes() == [("mine", False)]
 
 
 async def test_what_either_of_two_commands_may_have_written_is_claimed_by_neither(root):

@@ -285,3 +285,22 @@ async def test_the_sandbox_lets_a_worktree_commit_and_keeps_it_out_of_the_main_c
     assert [each.status for each in rig.results[:2]] == ["succeeded"] * 2, rig.results
     assert git(folder, "log", "-1", "--format=%s") == "sandboxed"
     assert (main / "b").read_text() == "b\n"
+
+
+def test_a_misspelt_file_to_copy_is_named(main):
+    [warning] = create(main, WorktreeSettings(copy=(".evn", "*.local")))[1]
+    assert warning.startswith("Not copied: .evn")
+
+
+def test_an_amended_commit_or_a_look_at_an_old_one_keeps_no_worktree(main):
+    folder = worktree_of(main)
+    for words in ("commit --allow-empty -qm a", "commit --allow-empty --amend -qm b"):
+        git(folder, *words.split())
+    git(folder, "checkout", "-q", "HEAD~")
+    git(folder, "checkout", "-q", "-")
+    assert "is removed" in remove_if_merged(find_worktree(folder))
+
+
+def test_a_repository_without_reflogs_has_its_worktree_removed(main):
+    git(main, "config", "core.logAllRefUpdates", "false")
+    assert "is removed" in remove_if_merged(find_worktree(worktree_of(main)))

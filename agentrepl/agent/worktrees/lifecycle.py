@@ -114,6 +114,8 @@ def _to_copy(folder: Path, top: Path, patterns: Sequence[str]) -> tuple[list[str
             warnings.append(f"Not copied: {pattern}. In worktree.copy, name it from {top}.")
             continue
         matches = glob.glob(pattern, root_dir=top, recursive=True, include_hidden=True)
+        if not matches and glob.escape(pattern) == pattern:
+            warnings.append(f"Not copied: {pattern}, which worktree.copy names, is not in {top}.")
         found += (os.path.normpath(each) for each in matches if ".git" not in Path(each).parts)
     return [name for name in dict.fromkeys(found) if name != "."], warnings
 

@@ -55,6 +55,7 @@ def _with_slots(written: Any) -> Any:
         "__qualname__": written.__qualname__,
         "__setattr__": _Sealed.__setattr__,
         "__delattr__": _Sealed.__delattr__,
+        "__replace__": attrs.evolve,  # for `copy.replace`
     }
     return type(written)(written.__name__, written.__bases__, body)
 

@@ -34,6 +34,7 @@ _NETWORK = "it wanted the network"
 _SIGNS = {
     r"read-only file system|\bEROFS\b": "it tried to write outside the workspace",
     r"invalid cross-device link|\bEXDEV\b": "it renames a folder, which a preview cannot",
+    r": command not found": "a program was not found, and a preview cannot see those in /tmp",
     r"not permitted|permission denied|\bEPERM\b|no new privileges|value too large for defined": (
         "it was refused something, such as a local socket, a named pipe or another user's file"
     ),

@@ -141,8 +141,9 @@ class JobSupervisor:
         ]
 
     async def recover(self, past: Sequence[Event]) -> None:
-        """End the rows of the jobs that were running when agentrepl was killed."""
+        """End the rows of the jobs that ran when agentrepl was killed, and reuse no job's id."""
         last = await asyncio.to_thread(_last_job_results, past) if past else {}
+        self._state.reserve_job_ids(each.facts.job_id or "" for each in last.values())
         for call_id, result in last.items():
             if not (result.facts.awaits_job or result.facts.awaits_snapshot):
                 continue

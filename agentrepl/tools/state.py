@@ -4,7 +4,8 @@ import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping, Set
+import re
+from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -30,6 +31,7 @@ class Outputs(Protocol):
 class _Shared:
     kept: Outputs | None
     jobs: dict[str, Job] = Factory(dict)
+    last_job_number: int = 0
     unfinished: set[Job] = Factory(set)
     stopping: StoppingProcesses = Factory(StoppingProcesses)
     foreground: Job | None = None
@@ -62,6 +64,17 @@ class ToolState:
     def jobs(self) -> dict[str, Job]:
         """Return the background commands by id, finished ones included."""
         return self._shared.jobs
+
+    def add_job(self, job: Job) -> str:
+        """Keep a background command, and return its new id."""
+        self._shared.last_job_number += 1
+        self.jobs[job_id := f"job{self._shared.last_job_number}"] = job
+        return job_id
+
+    def reserve_job_ids(self, earlier: Iterable[str]) -> None:
+        """Number new jobs after those that a resumed conversation has had."""
+        numbers = (re.fullmatch(r"job([0-9]{1,9})", each) for each in earlier)
+        self._shared.last_job_number = max((int(each[1]) for each in numbers if each), default=0)
 
     @property
     def unfinished(self) -> set[Job]:

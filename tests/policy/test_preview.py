@@ -208,3 +208,9 @@ async def test_a_rename_that_the_overlay_cannot_make_is_owned_up_to(root):
 def test_a_missing_program_is_named_with_its_package(root, monkeypatch):
     monkeypatch.setenv("PATH", str(root))
     assert overlay.problem(Workspace(root)).endswith("install bubblewrap")
+
+
+async def test_a_program_that_the_preview_cannot_see_is_a_caveat_even_behind_a_pipe(root):
+    shown = await preview(root, "in-a-temporary-venv -q 2>&1 | tail -3")
+    assert (shown.exit_code, paths(shown)) == (0, [])
+    assert "a program was not found" in shown.caveats[0]

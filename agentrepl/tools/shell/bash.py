@@ -195,8 +195,7 @@ def _cannot_start(error: OSError) -> ToolError:
 
 def _as_job(job: Job, context: Context, what_happened: str) -> Result:
     """Give a running command an id, and return the result that leaves it in the background."""
-    job_id = f"job{len(context.state.jobs) + 1}"
-    context.state.jobs[job_id] = job
+    job_id = context.state.add_job(job)
     job.capture.keep_whole()
     note = f"{what_happened} as {job_id}. Use bash_output to see what it prints."
     note += _folder_note(context)

@@ -145,7 +145,7 @@ class BashKill:
 def _find_job(context: Context, job_id: str) -> Job:
     jobs = context.state.jobs
     if job_id not in jobs:
-        known = f"The ids are: {', '.join(jobs)}." if jobs else "None has been started."
+        known = f"The ids are: {', '.join(jobs)}." if jobs else "None is running."
         raise ToolError(f"No background command has the id {job_id[:80]}. {known}", "no such job")
     return jobs[job_id]
 

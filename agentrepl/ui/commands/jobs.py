@@ -20,7 +20,8 @@ def job_commands(session: Session, console: Console, watch: Watch | None) -> lis
 
     def run(arguments: str) -> None:
         if not jobs.by_id:
-            raise CommandError("No command has been started in the background.")
+            console.flash("No job is running")
+            return
         match arguments.split():
             case []:
                 console.open_page("Jobs", _listing(jobs))

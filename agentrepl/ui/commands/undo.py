@@ -272,9 +272,10 @@ def _last_change(transcript: Transcript) -> Row:
     standing = list(filter(_stands, changers(transcript.changers)))
     if not standing:
         beyond = caveats_of(transcript.items)[-1:]
-        raise CommandError(
-            "No change to files is left to undo." + "".join(f" This {_STAYS}: {c}" for c in beyond)
-        )
+        why = "No change to files is left to undo."
+        if not transcript.prompts:  # as after /clear
+            why = "Nothing to undo here. /resume a conversation to undo its changes."
+        raise CommandError(why + "".join(f" This {_STAYS}: {c}" for c in beyond))
     return [*standing, *(row for row in standing if not row.call.is_undone)][-1]
 
 

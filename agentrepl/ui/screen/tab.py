@@ -47,6 +47,7 @@ class Labels:
     folder: str
     branch: str = ""
     jobs: int = 0  # background commands that run
+    has_comments: bool = False  # in the review
 
 
 class Callbacks(list[Callable[[], None]]):

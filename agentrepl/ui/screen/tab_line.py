@@ -11,6 +11,7 @@ from attrs import define
 
 from agentrepl.core.calls import Status
 from agentrepl.core.events import Outcome
+from agentrepl.core.humanize import plural
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.rows.headers import SPINS_PER_SECOND, spinner
@@ -128,7 +129,11 @@ class TabLine:
             return _State("class:accent", _SPINNER)
         if outcome is Outcome.FAILED:
             return _State("class:error", marks[Status.FAILED], "failed")
+        if tab.labels.jobs:
+            return _State("class:accent", marks[Status.RUNNING], plural(tab.labels.jobs, "job"))
         if outcome is Outcome.DONE:
+            if any(run.check.failed for run in tab.transcript.standing.runs[-1:]):
+                return _State("class:error", marks[Status.FAILED], "check fails")
             return _State("class:success", marks[Status.SUCCEEDED])
         return _State("class:muted", marks[Status.CANCELLED], "stopped") if outcome else _State()
 

@@ -196,7 +196,9 @@ class DiffSheet:
         if (hunk, is_old) not in self._colours:
             read = partial(_read_side, self._hunks[hunk].lines, _NOTE + "-+"[is_old])
             highlighter, path = self._options.look.highlighter, self._change.path
-            self._colours[hunk, is_old] = HighlightedCode(highlighter, read, path=path)
+            is_excerpt = self._hunks[hunk].new_start not in (0, 1)
+            code = HighlightedCode(highlighter, read, path=path, is_excerpt=is_excerpt)
+            self._colours[hunk, is_old] = code
         line = self._colours[hunk, is_old].line(index - self._starts[hunk], body)
         if body != text:
             line = [*line, ("" if role else "class:muted", "\r")]

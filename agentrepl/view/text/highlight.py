@@ -20,6 +20,8 @@ _KEPT_CHUNKS = 16
 _LINES_BEFORE = 48
 _LINES_AFTER = 48
 _DEFINITION = re.compile(r"\s*(?:(?:async|pub|export) )*(?:def|class|fn|func|function) \w")
+_TRIPLE_QUOTE = re.compile("\"\"\"|'''")
+_BEFORE_STRING = re.compile(r"(?:[:=(\[{,+\\]|\b(?:[rbfu]{1,2}|return))$|^\s*#")
 _LOADING = threading.Lock()  # threads that import pygments together can see its modules half made
 
 _ROLES = {
@@ -114,7 +116,10 @@ def _sole_claimant(file_name: str) -> str:
 
 
 class HighlightedCode:
-    """Colours one piece of code, whose lines `read(start, stop)` gives without their ends."""
+    """Colours one piece of code, whose lines `read(start, stop)` gives without their ends.
+
+    An excerpt is cut from the middle of a file, and so may begin inside a string.
+    """
 
     def __init__(
         self,
@@ -122,7 +127,10 @@ class HighlightedCode:
         read: Callable[[int, int], Sequence[str]],
         language: str = "",
         path: str = "",
+        *,
+        is_excerpt: bool = False,
     ) -> None:
+        self._is_excerpt = is_excerpt
         self._lexer = partial(highlighter.lexer, language, path)
         self._read = read
         self._chunks: dict[int, Sequence[Line]] = {}
@@ -154,7 +162,25 @@ class HighlightedCode:
         # Some lexers know a comment only once they see its end.
         if text.rfind("/*") > text.rfind("*/") or text.rfind("<!--") > text.rfind("-->"):
             text = "\n".join(lines[skipped:])
+        is_cut = self._is_excerpt and not start and lexer.name == "Python"
+        if is_cut and (quote := _open_quote(lines)):
+            return _lex(lexer, f"{quote}\n{text}\n")[before + 1 :]
         return _lex(lexer, text + "\n")[before - skipped :]
+
+
+def _open_quote(lines: Sequence[str]) -> str:
+    """Return the first triple quote in some Python if it seems to end a string, or else ""."""
+    previous = ""
+    for index, line in enumerate(lines):
+        if quote := _TRIPLE_QUOTE.search(line):
+            if line[quote.end() :].strip(" ),"):
+                return ""
+            if leading := line[: quote.start()].rstrip() or previous:
+                return "" if _BEFORE_STRING.search(leading) else quote[0]
+            # With nothing above it, go by what follows: a docstring begins with a capital.
+            return "" if "".join(lines[index + 1 : index + 2]).lstrip()[:1].isupper() else quote[0]
+        previous = line.rstrip() or previous
+    return ""
 
 
 def _likely_top_level(lines: Sequence[str]) -> int:

@@ -109,3 +109,24 @@ def test_side_by_side_loses_nothing(rows):
 def test_a_part_is_located_in_the_new_file():
     sheet = lay_out(RETRY, 80, LOOK)
     assert [sheet.location(part).line for part in range(5)] == [104, 105, 105, 106, 107]
+
+
+@pytest.mark.parametrize(
+    ("above", "strings"),
+    [
+        (["    Return it if it is due.", '    """'], ["    Return it if it is due.", '    """']),
+        (["    It is due. '''"], ["    It is due. '''"]),
+        (['    """'], ['    """']),
+        (["def due():", '    """', "    Due.", '    """'], ['    """', "    Due.", '    """']),
+        (['    """', "    Due.", '    """'], ['    """', "    Due.", '    """']),
+        (['    """Due.', '    """'], ['    """Due.', '    """']),
+        (['    query = r"""', "    due", '    """'], ['r"""', "    due", '    """']),
+    ],
+)
+def test_a_hunk_that_begins_inside_a_docstring_still_colours_the_code_after_it(above, strings):
+    hunk = diff(*(f" {line}" for line in above), "     assert ready", "+    return 1", start=40)
+    lines = lines_of(hunk)
+    assert styled_as(lines, "class:code.keyword")[-2:] == ["assert", "return"]
+    assert [each.strip() for each in styled_as(lines, "class:code.string")] == [
+        each.strip() for each in strings
+    ]

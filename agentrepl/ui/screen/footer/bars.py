@@ -166,6 +166,8 @@ class Bars:
             wanted = [("complete", "take"), ("menu_close", "close")]
         if self._go_on and self._go_on.when and self._go_on.when():
             return [(label(press), "go on without undo") for press in self._go_on.presses[:1]]
+        if badge == "REVIEW" and self._tab.labels.has_comments:
+            wanted.insert(1, ("next_comment", "next comment"))
         if badge == "BROWSE" and self._tab.side.items:
             wanted.insert(0, ("side", "pins"))
         cursor = self._tab.viewport.cursor

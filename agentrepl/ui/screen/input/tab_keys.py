@@ -31,7 +31,7 @@ class TabKeys:
         ]
         return {
             Scope.ANYWHERE: [
-                Key(f"tab_{n}", (f"alt-{n}",), "that tab", partial(self._go, n), when=applies)
+                Key(f"tab_{n}", (f"alt-{n}",), "go to that tab", partial(self._go, n), when=applies)
                 for n in range(1, 10)
             ],
             Scope.PROMPT: [

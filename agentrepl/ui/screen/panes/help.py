@@ -60,10 +60,15 @@ def by_purpose(keys: Sequence[Key]) -> dict[str, list[Key]]:
 
 
 def key_rows(keys: Sequence[Key]) -> _Rows:
-    return [
-        (" / ".join(", ".join(map(label, key.presses)) for key in row), does)
-        for does, row in by_purpose(keys).items()
-    ]
+    return [(_presses(row), does) for does, row in by_purpose(keys).items()]
+
+
+def _presses(row: Sequence[Key]) -> str:
+    """Name the keys of one row. A run that counts from 1 to 9 is named by its ends."""
+    names = [", ".join(map(label, key.presses)) for key in row]
+    if names == [f"{names[0][:-1]}{digit}" for digit in range(1, 10)]:
+        return f"{names[0]} to {names[-1]}"
+    return " / ".join(names)
 
 
 def _row(keys: str, does: str, width: int, look: Look) -> list[Section]:

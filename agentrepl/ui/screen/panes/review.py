@@ -294,6 +294,7 @@ class Review:
 
     def _set_comments(self, comments: Sequence[Comment]) -> None:
         self._comments = tuple(dict.fromkeys(comments))
+        self._tab.labels.has_comments = bool(comments)
 
     def _next_comment(self) -> None:
         starts, part = self._shown.comment_starts, self._tab.pane.part
@@ -311,7 +312,8 @@ class Review:
             self._tab.flash.warn("Go to a comment first")
 
     def _hand_over(self) -> None:
-        comments, self._comments = list(self._comments), ()
+        comments = list(self._comments)
+        self._set_comments(())
         if comments:
             comments.sort(key=lambda each: (each.where.path, each.where.line or 0))
             said = map(_in_words, comments)

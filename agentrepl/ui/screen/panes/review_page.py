@@ -9,6 +9,7 @@ from itertools import islice
 from attrs import evolve
 
 from agentrepl.core.frozen import frozen
+from agentrepl.core.humanize import plural
 from agentrepl.core.undo_plans import NetChange
 from agentrepl.view.formatters.changes import change_location, change_summary
 from agentrepl.view.rows.headers import with_glyphs
@@ -72,7 +73,10 @@ class ReviewPage:
         total = change_summary([net.change for net in nets]) if nets[1:] else ()
         if comments and not nets:  # as after a review of the user's own edits
             title = "Findings" if all(each.is_finding for each in comments) else "Comments"
-        self._line([("class:heading", title), ("", "  "), *self._muted(total)], Topic())
+        heading = [("class:heading", title), ("", "  "), *self._muted(total)]
+        if comments and nets:
+            heading.append(("class:accent", "  " * bool(total) + plural(len(comments), "comment")))
+        self._line(heading, Topic())
         if not (nets or comments):
             self._line([("class:muted", "No file has been changed.")], Topic())
         names = [plain(clean_line([("", net.change.path)])) for net in nets]

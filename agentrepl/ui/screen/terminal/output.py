@@ -13,11 +13,22 @@ from agentrepl.core.runtime.streams import abandon
 # Flags of kitty's key protocol: tell keys apart, and name their places on a US keyboard. Letters
 # have a place only if they come as sequences too, with their text.
 _KITTY_FLAGS, _KITTY_LETTER_FLAGS = 1 | 4, 8 | 16
+# By default xterm sets the eighth bit for Alt, so Alt-1 types "±". Other terminals do not, and
+# may misread the sequences that save and restore the mode.
+_ALT_SENDS_ESCAPE, _RESTORE_ALT = "\x1b[?1036s\x1b[?1036h", "\x1b[?1036r"
 
 
 class Terminal(Vt100_Output):
-    def __init__(self, stdout: TextIO, get_size: Callable[[], Size], term: str | None) -> None:
+    def __init__(
+        self,
+        stdout: TextIO,
+        get_size: Callable[[], Size],
+        term: str | None,
+        *,
+        is_xterm: bool = False,
+    ) -> None:
         super().__init__(stdout, get_size, term=term, enable_cpr=False)
+        self._is_xterm = is_xterm
         self._is_in_frame = False
         self._title: str | None = None  # ours, while the old one is on the terminal's stack
         self._is_ours = False
@@ -77,6 +88,8 @@ class Terminal(Vt100_Output):
 
     def enable_bracketed_paste(self) -> None:
         super().enable_bracketed_paste()
+        if self._is_xterm and not self._is_ours:
+            self.write_raw(_ALT_SENDS_ESCAPE)
         self._is_ours = True
         self.write_raw("\x1b[>4;1m\x1b[0m")
         self._set_kitty_keys(True)
@@ -86,6 +99,8 @@ class Terminal(Vt100_Output):
         if self._title is not None:
             self._title = None
             self.write_raw("\x1b]2;\x07\x1b[23;0t")  # with no stack, ours is at least gone
+        if self._is_xterm and self._is_ours:
+            self.write_raw(_RESTORE_ALT)
         self._is_ours = False
         self.write_raw("\x1b[>4;0m\x1b[0m")
         self._set_kitty_keys(False)
@@ -108,7 +123,8 @@ class Terminal(Vt100_Output):
 
 
 def real_terminal() -> Terminal:
-    return Terminal(sys.stdout, _size, os.environ.get("TERM"))
+    is_xterm = "XTERM_VERSION" in os.environ
+    return Terminal(sys.stdout, _size, os.environ.get("TERM"), is_xterm=is_xterm)
 
 
 def drop_output_if_hung_up() -> None:

@@ -347,6 +347,7 @@ async def test_a_reviews_findings_become_comments_to_keep_or_drop(file):
         await user.see("/diff shows the review's 3 findings")
         await user.press("/diff", ENTER)
         await user.see("line 5, review: Spelt out, see @a.txt and wrongly.")
+        assert "3 comments" in user.lines[0] and "C next comment" in user.lines[-1]
         assert user.y_of("A nit.") < user.y_of("other lines") < user.y_of("other.py:9, review")
         await user.press("C", "C", "x")
         await user.see_no("A nit.")
@@ -355,6 +356,9 @@ async def test_a_reviews_findings_become_comments_to_keep_or_drop(file):
             "My comments on the changes:\n\na.txt:5\nSpelt out, see \\@a.txt and wrongly."
             "\n\nother.py:9\nIts caller breaks."
         )
+        await user.press(ESC, "D")
+        await user.see("REVIEW")
+        assert "next comment" not in user.text
 
 
 async def test_findings_on_the_users_own_edits_stand_alone(file):

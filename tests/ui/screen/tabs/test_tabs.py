@@ -1,6 +1,7 @@
 """Several conversations in one running application."""
 
 import asyncio
+import re
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from agentrepl.view.rows.appearance import Appearance
 from tests.support.acp_rig import FakeAgent
 from tests.support.context import until
 from tests.support.dialogs import SHIFT_TAB
-from tests.support.mock_api import MockApi
+from tests.support.mock_api import MockApi, Reply, Use
 from tests.support.pty import in_terminal
 from tests.support.screen import CTRL_C, ENTER, ESC, TAB, mouse, on_screen
 from tests.support.tabs import alt, obey, with_tabs
@@ -66,6 +67,53 @@ async def test_three_tabs_work_at_once_and_their_questions_share_one_queue(scree
         await user.press("y", ENTER)
         await user.until(lambda: "+2" not in user.lines[0])
         assert [each.name for each in tmp_path.iterdir()] == ["three.txt"]
+
+
+async def test_a_hidden_tab_shows_its_job_and_then_the_check_that_failed(screen, tmp_path):
+    tally = "echo '== 1 failed, 2 passed in 0.10s =='; exit 1"
+    (tmp_path / "check").write_text(f"until [ -e go ]; do sleep 0.01; done; {tally}")
+    async with screen(mode=Mode.BYPASS) as user:
+        user.api.add(Reply(Use("bash", {"command": "sh check", "run_in_background": True})))
+        await user.command("test")
+        await user.see("Finished.")
+        await user.command("/new")
+        await user.see("1 test ● 1 job")
+        (tmp_path / "go").touch()
+        await user.see("1 test ✗ check fails")
+
+
+async def test_a_resumed_conversation_gives_no_job_the_id_of_an_earlier_one(screen):
+    job = Use("bash", {"command": "sleep 99", "run_in_background": True})
+    async with screen(mode=Mode.BYPASS) as user:
+        user.api.add(Reply(job), Reply("Started."), Reply(job))
+        await user.command("serve")
+        await user.see("Started.")
+        await user.command("/jobs stop 1")
+        await user.see("job1 · stopped")
+        await user.command("/clear")
+        await user.command("/undo")
+        await user.see("/resume a conversation to undo its changes")
+        await user.command(re.findall(r"/resume [0-9a-f]{12}", user.text)[0])
+        await user.command("/jobs")
+        await user.see("No job is running")
+        await user.command("again")
+        await user.see("job2 · running")
+
+
+async def test_help_names_the_keys_of_the_tabs_by_their_ends(screen):
+    async with screen(size=(100, 150)) as user:
+        await user.command("/help")
+        await user.see("Alt-1 to Alt-9    go to that tab")
+
+
+@pytest.mark.parametrize("named", [{"XTERM_VERSION": "XTerm(379)"}, {}])
+def test_xterm_is_asked_to_send_alt_as_escape_until_we_quit(tmp_path, named):
+    with MockApi() as api, in_terminal(folder=tmp_path, environment=api.environment | named) as user:
+        user.see("Say what you want done.")
+        user.send("/quit", ENTER)
+        assert user.exit_code() == 0
+        asked = re.findall(rb"\x1b\[\?1036(.)", user.written)
+        assert asked == ([b"s", b"h", b"r"] if named else [])
 
 
 async def test_a_stray_tab_key_answers_nothing_and_the_words_go_home(screen, tmp_path):

@@ -39,6 +39,10 @@ class _Emulator(Emulator):
             self._main = dict(self.buffer), self.cursor.x, self.cursor.y
             self.buffer.clear()
 
+    def set_margins(self, *margins, private=False):
+        if not private:  # or it is xterm's sequence that restores a mode
+            super().set_margins(*margins)
+
     def reset_mode(self, *modes, private=False):
         super().reset_mode(*modes, private=private)
         self.private_modes -= set(modes if private else ())

@@ -2,9 +2,9 @@
 
 import asyncio
 import os
+import re
 import shutil
 import tempfile
-import re
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from pathlib import Path

@@ -16,7 +16,15 @@ from agentrepl.ui.questions.question import ALLOW, REFUSE
 from agentrepl.view.formatters.changes import change_blocks, change_list
 from agentrepl.view.rows.source_text import heading_of
 from agentrepl.view.text.blocks import Block, Styled, Text
-from agentrepl.view.transcript.items import Entry, Item, Prompt, Row, Stack, with_nested
+from agentrepl.view.transcript.items import (
+    Entry,
+    Item,
+    Prompt,
+    Row,
+    Stack,
+    TurnSummary,
+    with_nested,
+)
 from agentrepl.view.transcript.transcript import Transcript
 
 _DONE = {Direction.UNDO: "Undone", Direction.REDO: "Redone", Direction.REVERT: "Reverted"}
@@ -71,6 +79,8 @@ def beneath(entry: Entry, transcript: Transcript) -> list[Item]:
     if isinstance(entry, Prompt) and entry.parent is None:
         later = (prompt.index for prompt in transcript.prompts if prompt.index > entry.index)
         return transcript.items[entry.index : next(later, None)]
+    if isinstance(entry, TurnSummary):
+        return list(entry.rows)
     return [entry]
 
 

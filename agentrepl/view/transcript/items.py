@@ -77,6 +77,7 @@ class TurnSummary(Notice):
 
     notes: Sequence[Line] = field(default=(), kw_only=True)  # what matters most comes first
     has_changes: bool = field(default=False, kw_only=True)
+    rows: "Sequence[Row]" = field(default=(), kw_only=True)  # that it sums up, less nested ones
 
     def rewrite(self, notes: Sequence[Line], *, has_changes: bool) -> None:
         self.line, self.notes, self.has_changes = " · ".join(map(plain, notes)), notes, has_changes

@@ -18,7 +18,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration, plural
 from agentrepl.core.regex import lazy_regex
 from agentrepl.view.text.fragments import Fragment, Line
-from agentrepl.view.transcript.items import Item, Prose, Row, TurnSummary, with_nested
+from agentrepl.view.transcript.items import Item, Prose, Row, TurnSummary, order, with_nested
 from agentrepl.view.transcript.net_changes import net_changes
 
 _KEPT_RUNS = 50
@@ -87,7 +87,7 @@ class _Summed:
     outcomes: list[Line]
     jobs: list[Row]  # that were running at the turn's end
     figures: list[Line]
-    item: TurnSummary = Factory(lambda: TurnSummary(""))
+    item: TurnSummary
 
     def write(self) -> None:
         made = [change for change in standing_changes(self.rows) if not change.is_uncertain]
@@ -179,8 +179,9 @@ class Standing:
             [("", f"${spent:,.2f}")] if spent >= 0.005 else (),
         ]
         outcomes: list[Line] = [[run.outcome] for run in reversed(worst.values())]
+        outermost = sorted((row for row in rows if row.parent not in rows), key=order)
         rows = {row for row in rows if row.call.facts.changes or row.call.facts.awaits_snapshot}
-        summed = _Summed(rows, outcomes, list(self.jobs), figures)
+        summed = _Summed(rows, outcomes, list(self.jobs), figures, TurnSummary("", rows=outermost))
         for row in (*rows, *self.jobs):
             self._summaries.setdefault(row, []).append(summed)
         summed.write()

@@ -80,6 +80,16 @@ async def test_u_takes_back_one_call_and_keeps_what_came_after(after, file):
         assert "five" in file.read_text()
 
 
+async def test_u_on_a_turns_summary_takes_back_what_it_sums_up(after, file):
+    async with after([READ, edit(5, "five"), edit(30, "thirty")]) as user:
+        await user.press("G")
+        assert "1 file +2 −2" in user.at_cursor
+        await agree(user, "u", "undo", "Undone: 1 file")
+        assert file.read_text() == START and "changes undone" in user.at_cursor
+        await agree(user, CTRL_R, "redo", "Redone")
+        assert "five" in file.read_text() and "thirty" in file.read_text()
+
+
 async def test_n_leaves_the_files_alone(after, file):
     async with after([READ, edit(5, "five")]) as user:
         await user.press("u")

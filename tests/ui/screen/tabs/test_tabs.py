@@ -108,7 +108,10 @@ async def test_help_names_the_keys_of_the_tabs_by_their_ends(screen):
 
 @pytest.mark.parametrize("named", [{"XTERM_VERSION": "XTerm(379)"}, {}])
 def test_xterm_is_asked_to_send_alt_as_escape_until_we_quit(tmp_path, named):
-    with MockApi() as api, in_terminal(folder=tmp_path, environment=api.environment | named) as user:
+    with (
+        MockApi() as api,
+        in_terminal(folder=tmp_path, environment=api.environment | named) as user,
+    ):
         user.see("Say what you want done.")
         user.send("/quit", ENTER)
         assert user.exit_code() == 0

@@ -219,6 +219,23 @@ async def test_the_set_up_runs_once_and_what_it_made_does_not_keep_the_worktree(
     assert (folder.exists(), git(main, "branch", "--list", "agentrepl/*")) == (False, "")
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        Use("edit", {"file_path": "node_modules/x/y.js", "old_string": "1", "new_string": "2"}),
+        Use("bash", {"command": "echo 2 > node_modules/x/y.js"}),
+    ],
+)
+async def test_a_patch_to_an_installed_package_keeps_the_worktree(main, call):
+    folder = worktree_of(main)
+    write(folder, {"node_modules/x/y.js": "1\n"})
+    async with session(folder, [Reply(calls=[call]), Reply(".")], mode=Mode.BYPASS) as rig:
+        rig.agent.submit("patch it")
+        await rig.agent.wait()
+    assert "the ignored file node_modules/x/y.js" in remove_if_merged(find_worktree(folder))
+    assert (folder / "node_modules/x/y.js").read_text() == "2\n"
+
+
 def staged_only(folder):
     write(folder, {"b": "staged\n"})
     git(folder, "add", "b")

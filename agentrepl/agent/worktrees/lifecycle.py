@@ -184,6 +184,8 @@ def _ignored_work(worktree: Worktree, own: Checkout) -> Iterator[str]:
     """Yield the ignored files that no copy, set-up command or tool would make again."""
     for entry in own.ignored():
         if is_made_by_tools(str(own.top / entry), entry.endswith("/")):
+            edited = (name for name in worktree.edited if _is_among(name, [entry.rstrip("/")]))
+            yield from (name for name in edited if os.path.lexists(own.top / name))
             continue
         for name in _files_in(own.top, entry):
             path, twin = own.top / name, worktree.main / name

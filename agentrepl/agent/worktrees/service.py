@@ -33,10 +33,12 @@ from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.undo_plans import CannotUndo, Direction, MergePlan, Plan
 from agentrepl.undo import apply as undo_apply
 from agentrepl.undo.attribution import ChangeSet
+from agentrepl.undo.coverage import is_cache
 from agentrepl.undo.files import WorkingTree
 from agentrepl.undo.snapshot import Sides
 from agentrepl.undo.states import outline
 
+_DEPENDENCIES = frozenset({"node_modules", "site-packages", "bower_components", "Pods"})
 _RESOLVE = (
     "This worktree's changes conflict with the main checkout's, so those have been merged into "
     "these files here, with conflict markers:\n\n{}\n\n"
@@ -105,8 +107,21 @@ class WorktreeService:
                 self._update(lambda old: evolve(old, setup="", ready_ns=time.time_ns()))
                 if event.result.status is Status.FAILED:
                     self._tracker.spawn(self._warn(_SETUP_FAILED))
+            case CallFinished(result=result) if names := self._edited_dependencies(result.facts):
+                self._update(lambda old: evolve(old, edited=tuple(sorted({*old.edited, *names}))))
             case FilesRestored() if any(p.call_id in event.call_ids for p in self._worktree.points):
                 self._update(lambda old: _after_restoring(old, event))
+
+    def _edited_dependencies(self, facts: Facts) -> list[str]:
+        """Return the files among installed packages that a call is known to have written."""
+        root, top = self._conversation.workspace.root, self._worktree.path
+        paths = (
+            Path(os.path.normpath(root / each.path))
+            for each in facts.changes
+            if each.after and not each.is_uncertain and not is_cache(each.path)
+        )
+        names = (path.relative_to(top) for path in paths if path.is_relative_to(top))
+        return [str(name) for name in names if not _DEPENDENCIES.isdisjoint(name.parts)]
 
     async def _compare(self) -> tuple[WorktreeChanges, MergePlan]:
         def compare() -> tuple[WorktreeChanges, MergePlan]:

@@ -44,6 +44,7 @@ class Worktree:
     start: str  # the commit that it began at
     setup: str = ""  # the command that is still to be run in it
     ready_ns: int = 0  # when it was set up; an ignored file that is no newer can be made again
+    edited: tuple[str, ...] = ()  # files of installed packages that calls wrote
     points: tuple[SyncPoint, ...] = ()
 
     @property
@@ -95,6 +96,7 @@ def find_worktree(folder: Path) -> Worktree | None:
                 start=str(record["start"]),
                 setup=str(record["setup"]),
                 ready_ns=int(record["ready_ns"]),
+                edited=tuple(map(str, record["edited"])),
                 points=tuple(map(_point, record["points"])),
             )
     return None

@@ -71,7 +71,8 @@ def _job_badges(call: Call, in_background: bool) -> list[str]:
     if facts.awaits_job:
         minutes = int(job.seconds // 60) if job else 0
         address = f"localhost:{job.port}" if job and job.port else ""
-        return [name, f"running {minutes}m" if minutes else "running", address]
+        # The last gives way in a narrow row, whose mark also says that it runs.
+        return [name, address, f"running {minutes}m" if minutes else "running"]
     if name and not facts.job_running:
         return [name]
     is_left = facts.job_running or (in_background and parts.is_ok_so_far(call))

@@ -105,10 +105,10 @@ async def test_a_jobs_check_reaches_the_summary_and_the_status_and_a_failure_cou
 
 async def test_a_server_shows_its_port_and_stopping_it_wakes_nobody(root):
     script = [calls(job(SERVER)), Reply("Started."), Reply("Noted.")]
-    async with on_screen(model=script, folder=root, mode=Mode.BYPASS, size=(120, 24)) as user:
+    async with on_screen(model=script, folder=root, mode=Mode.BYPASS, size=(80, 24)) as user:
         events = listen(user)
         await user.press("serve", ENTER)
-        await user.see("running · localhost:")
+        await user.see("job1 · localhost:")
         await user.press("/jobs stop 1", ENTER)
         await user.see("Stopped job1.")
         assert not user.agent.info.busy

@@ -79,7 +79,7 @@ class Calls:
             self._outlast: 1,
             self.job: 1,
             self._mind_job: 4,
-            self._converse: 3,
+            self._converse: 6,
             self._call_server: 5,
             self._plan: 3,
             self._delegate: 2 * may_delegate,

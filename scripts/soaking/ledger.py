@@ -156,10 +156,11 @@ class Ledger:
         """As a request arrives, which is as if the process had been killed right after it."""
         blocks = [block for _, each in turns(body) for block in each]
         calls = [block["id"] for block in blocks if block["type"] == "tool_use"]
+        said = blocks[:-1] if is_summary else blocks  # what follows /compact is no prompt
         sent = [
             *calls,
             *(f"the result of {b['tool_use_id']}" for b in blocks if b["type"] == "tool_result"),
-            *(found for block in blocks for found in _PROMPT.findall(block.get("text", ""))),
+            *(found for block in said for found in _PROMPT.findall(block.get("text", ""))),
         ]
         with self._lock:
             self.read()

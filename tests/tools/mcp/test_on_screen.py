@@ -58,6 +58,7 @@ def test_a_noisy_server_is_trusted_asked_about_stopped_reconnected_and_ended(api
         user.process.send_signal(signal.SIGKILL)
         user.until(lambda: not living(tmp_path))
     assert len({json.dumps(request["tools"]) for request in api.requests}) == 1
+    assert not (state_folder() / "errors.log").exists()
     told = [json.dumps(each["content"]) for each in results(api.requests[-1])]
     assert "echo got" in told[0] and "/mcp reconnect tiny" in told[3] and "echo got" in told[4]
     log = (state_folder() / "mcp" / "tiny.log").read_bytes()

@@ -72,7 +72,9 @@ def format_question(call: Call) -> View:
     )
 
 
-class Todo(NamedTuple):
+class ListedTodo(NamedTuple):
+    """Holds one step of a todo list as it is shown, whichever agent wrote the list."""
+
     text: str
     status: str  # a key of `_GROUPS`
     doing: str  # the words for it while it is in progress
@@ -99,7 +101,7 @@ def format_todos(call: Call) -> View:
     )
 
 
-def todos_of(call: Call) -> list[Todo]:
+def todos_of(call: Call) -> list[ListedTodo]:
     """Return the list that a call sets, or an empty one if that cannot be read."""
     try:
         return _todos(Arguments.of(call))
@@ -107,16 +109,16 @@ def todos_of(call: Call) -> list[Todo]:
         return []
 
 
-def _todos(arguments: Arguments) -> list[Todo]:
+def _todos(arguments: Arguments) -> list[ListedTodo]:
     todos = []
     for todo in arguments.objects("todos", "plan"):
         status = todo.text("status") if todo.text("status") in _GROUPS else "pending"
         if text := " ".join(todo.required("content", "step", "description").split()):
-            todos.append(Todo(text, status, todo.text("activeForm") or text))
+            todos.append(ListedTodo(text, status, todo.text("activeForm") or text))
     return todos
 
 
-def _changed(call: Call, todos: list[Todo]) -> list[Todo]:
+def _changed(call: Call, todos: list[ListedTodo]) -> list[ListedTodo]:
     """Return the todos that are new or have another status, and those that were removed."""
     earlier = todos_of(evolve(call, arguments=call.earlier_arguments))
     before, texts = {(todo.text, todo.status) for todo in earlier}, {todo.text for todo in todos}
@@ -124,7 +126,7 @@ def _changed(call: Call, todos: list[Todo]) -> list[Todo]:
     return [todo for todo in todos if (todo.text, todo.status) not in before] + removed
 
 
-def _listed(todos: list[Todo]) -> list[Block]:
+def _listed(todos: list[ListedTodo]) -> list[Block]:
     lines = [
         form.format(_literal(todo.text))
         for status, form in _FORMS.items()

@@ -72,6 +72,13 @@ class CheckRun:
         return tuple("/".join([*folders, word]) for word in words) or tuple(folders[-1:])
 
 
+@define(eq=False)
+class Revert:
+    """Holds what a revert of a hunk or a file did, or a rewind. It belongs to no row."""
+
+    changes: Sequence[FileChange]
+
+
 @define
 class _Turn:
     first_index: int
@@ -111,11 +118,13 @@ class Standing:
 
     runs: list[CheckRun] = Factory(list)  # oldest first, and none that a later one covers
     last_passed: dict[str, Row] = Factory(dict)  # by tool
-    flipped_since_pass: dict[str, set[Row]] = Factory(dict)  # by tool: rows undone or redone
+    flipped_since_pass: dict[str, set[Row | Revert]] = Factory(dict)  # by tool; see `flip`
     jobs: dict[Row, str] = Factory(dict)  # their ids, by the rows that started them
+    revert_count: int = 0  # with rewinds and redos; it only grows
     _followed: set[str] = Factory(set)  # every job that has been in `jobs`
     _ended_jobs: list[Row] = Factory(list)  # they count in the turn that they end in, or wake
     _summaries: dict[Row, list[_Summed]] = Factory(dict)  # by each row that they depend on
+    _reverts: list[Revert] = Factory(list)  # that have not been put back
     _turn: _Turn | None = None
 
     def take(self, row: Row, call: Call) -> Call:
@@ -136,10 +145,20 @@ class Standing:
             self._add(CheckRun(check, row, command))
         return evolve(call, repeated_failures=repeated) if repeated else call
 
-    def flip(self, row: Row) -> None:
-        """Note that a call was undone or redone. Doing both leaves it as the checks saw it."""
-        for rows in self.flipped_since_pass.values():
-            rows ^= {row}
+    def flip(self, change: Row | Revert) -> None:
+        """Note that a change was taken back or put back. Both leave it as the checks saw it."""
+        for flipped in self.flipped_since_pass.values():
+            flipped ^= {change}
+
+    def take_revert(self, direction: str, changes: Sequence[FileChange]) -> None:
+        """Count a revert, a rewind, or the redo of the last of those."""
+        self.revert_count += 1
+        if direction == "redo":
+            self.flip(self._reverts.pop() if self._reverts else Revert(changes))
+            return
+        self._reverts.append(Revert(changes))
+        if direction != "rewind":  # which takes back only calls that came after every check
+            self.flip(self._reverts[-1])
 
     def repeats_a_job(self, call: Call) -> bool:
         """Tell whether a call reports on a job, whose outcome counts on the job's own row."""

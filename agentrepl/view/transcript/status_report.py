@@ -8,7 +8,7 @@ from agentrepl.core.humanize import plural, some_of
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.transcript.failures import error_of, last_output_line
 from agentrepl.view.transcript.items import Row, order
-from agentrepl.view.transcript.standing import bare_command, standing_changes
+from agentrepl.view.transcript.standing import Revert, bare_command, standing_changes
 from agentrepl.view.transcript.transcript import Transcript
 
 _MOST_ENTRIES = 20  # under one heading
@@ -78,19 +78,22 @@ def _checks(transcript: Transcript) -> Iterator[StatusLine]:
             yield StatusLine([("class:muted", "it has not passed in this conversation")], depth=2)
 
 
-def _changed_since(transcript: Transcript, passed: Row, flipped: set[Row]) -> Iterator[StatusLine]:
-    """Yield the files changed by later calls, and by undoing or redoing earlier ones."""
+def _changed_since(
+    transcript: Transcript, passed: Row, flipped: set[Row | Revert]
+) -> Iterator[StatusLine]:
+    """Yield the files changed by later calls, by undoing or redoing earlier ones, or by reverts."""
     since = order(passed)
     rows = [row for row in transcript.changers if isinstance(row, Row) and order(row) > since]
     rows = [row for row in rows if standing_changes([row])]
-    earlier = sorted((row for row in flipped if order(row) <= since), key=order)
+    earlier = sorted((x for x in flipped if isinstance(x, Row) and order(x) <= since), key=order)
     restored = [c for r in earlier for c in r.call.facts.changes if c.path not in r.call.left_paths]
     inside = f"{transcript.workspace}/"
-    changes = [*standing_changes(rows), *restored]
+    reverted = (c for each in flipped if isinstance(each, Revert) for c in each.changes)
+    changes = [*standing_changes(rows), *restored, *sorted(reverted, key=lambda c: c.path)]
     paths = list(dict.fromkeys(change.path.removeprefix(inside) for change in changes))
     if paths:
         words = f"{plural(len(paths), 'file')} changed since it last passed: "
-        first = (rows or earlier)[0]
+        first = (rows or earlier or [passed])[0]
         yield StatusLine([("class:warning", words), ("", some_of(paths, 8))], first, 2)
 
 

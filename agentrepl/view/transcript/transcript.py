@@ -218,6 +218,8 @@ class Transcript:
                 self.standing.flip(row)
             self._update(row, evolve(row.call, is_undone=is_undone, left_paths=own))
         self.standing.rewrite_summaries(rows)
+        if not event.call_ids:
+            self.standing.take_revert(event.direction, event.changes)
         if event.changes and not event.call_ids:
             did = "Put back" if event.direction == "redo" else "Reverted"
             paths = some_of([change.path for change in event.changes], 10)

@@ -13,6 +13,7 @@ from agentrepl.store.importers import reader
 from tests.core.test_checks import SAMPLES, sample
 from tests.support.screen import DARK, ENTER, ESC, on_screen
 
+CTRL_R = "\x12"
 RUN = f"{sys.executable} -B -m unittest -v"
 TESTS = """\
 import unittest
@@ -147,6 +148,24 @@ async def test_undoing_what_a_passed_check_saw_is_a_change_since_it_passed(scree
             await user.see(f"{command.capitalize()}ne: 1 file")
             user.send("/status" + ENTER)
             await user.see("Enter its call")
+            assert ("1 file changed since it last passed: test_calc.py" in user.text) == is_stale
+            await user.press("q")
+
+
+async def test_reverting_a_hunk_that_a_passed_check_saw_is_a_change_since_it_passed(screen):
+    async with screen(edit("(1, 1)", "(2, 2)"), bash(f"{RUN} -k fresh")) as user:
+        await run_turn(user)
+        await user.press(ESC)
+        for key, done, is_stale in (("u", "Reverted", True), (CTRL_R, "Redone", False)):
+            await user.press("D")
+            await user.see("REVIEW")
+            await user.press("J", key)
+            await user.see_dialog()
+            user.send("y")
+            await user.see(f"{done}: 1 file")
+            await user.see("No file has been changed" if is_stale else "hunk 1")
+            await user.press("q", "S")
+            await user.see("Open todos")
             assert ("1 file changed since it last passed: test_calc.py" in user.text) == is_stale
             await user.press("q")
 

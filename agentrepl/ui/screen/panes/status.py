@@ -40,9 +40,10 @@ class StatusPane:
     def _current_page(self, width: int, is_wrapped: bool) -> Page:
         transcript = self._tab.transcript
         settled = len(transcript.rows) - len(transcript.open_rows)
-        return self._page(width, is_wrapped, (settled, transcript.amendments))
+        version = settled, transcript.amendments, transcript.standing.revert_count
+        return self._page(width, is_wrapped, version)
 
-    def _draw(self, width: int, is_wrapped: bool, _version: tuple[int, int]) -> Page:
+    def _draw(self, width: int, is_wrapped: bool, _version: tuple[int, ...]) -> Page:
         pages = self._tab.pages
         sections: list[Section] = []
         self._rows = []

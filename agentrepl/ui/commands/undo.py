@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from attrs import evolve
 
-from agentrepl.core.calls import ChangeKind, FileChange
+from agentrepl.core.calls import MERGE_WORKTREE, ChangeKind, FileChange
 from agentrepl.core.capabilities import UndoCapability
 from agentrepl.core.humanize import plural
 from agentrepl.core.session import Session
@@ -13,7 +13,7 @@ from agentrepl.core.undo_plans import CannotUndo, CutShort, Direction, Plan
 from agentrepl.ui.commands.conversations import check_idle, idle_navigator
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.ui.questions.question import ALLOW, REFUSE
-from agentrepl.view.formatters.changes import change_blocks, change_list
+from agentrepl.view.formatters.changes import Folder, change_blocks, change_list
 from agentrepl.view.rows.source_text import heading_of
 from agentrepl.view.text.blocks import Block, Styled, Text
 from agentrepl.view.transcript.items import (
@@ -199,7 +199,7 @@ async def _ask(console: Console, plan: Plan) -> str | None:
     what = f"partial {verb}" if plan.caveats else verb
     title = (f"{what}: {several}" if several else what).title()
     sections: list[list[Block]] = []
-    choices = {ALLOW: verb, REFUSE: "cancel"}
+    choices, main = {ALLOW: verb, REFUSE: "cancel"}, _main_checkout(console.transcript, plan)
     if plan.uncertain:
         heading = Text("Changed meanwhile, perhaps by you. y leaves these alone:", "class:warning")
         sections.append([heading, change_list(plan.uncertain, _WAS)])
@@ -208,12 +208,13 @@ async def _ask(console: Console, plan: Plan) -> str | None:
     is_one_diff = len(plan.changes) == 1 and plan.changes[0].hunks
     if plan.changes and (plan.uncertain or plan.caveats or not is_one_diff):
         heading = Text(f"To {verb}:", "class:strong")
-        sections.append([*[heading] * bool(plan.uncertain), change_list(plan.changes, _WILL)])
+        listed = change_list(plan.changes, _WILL, main)
+        sections.append([*[heading] * bool(plan.uncertain), listed])
     if plan.caveats:
         lines = (f"{_STAYS}: {caveat}" for caveat in plan.caveats)
         sections.append([Text("\n".join(lines), "class:warning")])
     if diffs := [change for change in plan.changes if change.hunks]:
-        sections.append(change_blocks(diffs, named=True))
+        sections.append(change_blocks(diffs, named=True, folder=main))
     if diffs := [change for change in plan.uncertain if change.hunks]:
         heading = Text(f"If you press a (all), the {verb} also does this:", "class:warning")
         sections.append([heading, *change_blocks(diffs, named=True)])
@@ -223,6 +224,13 @@ async def _ask(console: Console, plan: Plan) -> str | None:
     blocks = [block for section in sections for block in (_GAP, *section)][1:]
     blocks = blocks or [Text("The files are that way already.")]
     return await console.ask(title, blocks, choices, warnings)
+
+
+def _main_checkout(transcript: Transcript, plan: Plan) -> Folder | None:
+    """Return the folder that a merge wrote to, if the plan undoes or redoes one."""
+    calls = (row.call for row in map(transcript.rows.get, plan.call_ids) if row)
+    top = next((c.arguments.get("folder") for c in calls if c.name == MERGE_WORKTREE), None)
+    return Folder(str(top), "the main checkout") if top else None
 
 
 async def _pick(console: Console, changes: Sequence[FileChange]) -> list[str] | None:

@@ -11,6 +11,7 @@ from difflib import SequenceMatcher
 from attrs import evolve
 
 from agentrepl.core.calls import MERGE_WORKTREE, Call, ChangeKind, FileChange, Hunk
+from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import line_count, plural
 from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.parts import Arguments, UnexpectedArguments
@@ -33,6 +34,14 @@ _PREVIEW_LINES = 10
 _OLD = ("old_string", "oldText", "old_str")
 _NEW = ("new_string", "newText", "new_str")
 _PATCH = ("input", "patch")
+
+
+@frozen
+class Folder:
+    """Names a folder outside the workspace, so that its files are shown without its path."""
+
+    path: str
+    name: str = ""  # said after each file, unless the row has said it
 
 
 def format_write(call: Call) -> View:
@@ -60,12 +69,12 @@ def format_write(call: Call) -> View:
 def format_merge(call: Call) -> View:
     changes = call.facts.changes
     is_merge = call.name == MERGE_WORKTREE
-    branch = Arguments.of(call).text("command")
+    branch, top = (Arguments.of(call).text(name) for name in ("command", "folder"))
     return View(
         "Merge" if is_merge else "Mark Conflicts",
         f"{branch} into the main checkout" if is_merge else "with the main checkout",
         change_summary(changes) if changes else (),
-        change_blocks(changes, named=True, folder=Arguments.of(call).text("folder")),
+        change_blocks(changes, named=True, folder=Folder(top) if top else None),
     )
 
 
@@ -244,12 +253,14 @@ def side_effect_summary(changes: Sequence[FileChange]) -> Line:
     return parts.joined(words, parts.styled("class:warning", meanwhile))
 
 
-def change_list(changes: Sequence[FileChange], verbs: Mapping[ChangeKind, str]) -> Styled:
+def change_list(
+    changes: Sequence[FileChange], verbs: Mapping[ChangeKind, str], folder: Folder | None = None
+) -> Styled:
     """Return a line for each of the first few files, with the verb for its kind of change."""
     listed = changes if len(changes) <= _MAX_LISTED else changes[: _MAX_LISTED - 1]
     lines: list[Line] = [
         [
-            ("class:path", each.path),
+            *_file_name(each.path, folder),
             ("class:muted", f"  {verbs[each.kind]} "),
             *(_counts([each]) if each.hunks else ()),
         ]
@@ -291,14 +302,22 @@ def _nature(change: FileChange) -> str:
     return ", ".join([*words, *["binary"] * change.is_binary])
 
 
-def change_blocks(changes: Sequence[FileChange], *, named: bool, folder: str = "") -> list[Block]:
+def _file_name(path: str, folder: Folder | None) -> Line:
+    if not (folder and path.startswith(f"{folder.path}/")):
+        return [("class:path", path)]
+    where = parts.styled("class:muted", f" in {folder.name}" * bool(folder.name))
+    return [("class:path", path.removeprefix(f"{folder.path}/")), *where]
+
+
+def change_blocks(
+    changes: Sequence[FileChange], *, named: bool, folder: Folder | None = None
+) -> list[Block]:
     """Return each file's diff. With `named` it has a heading, less the `folder` that it is in."""
     blocks: list[Block] = []
     for change in changes:
         if named:
             kind = f"  {_nature(change)}".rstrip()
-            name = change.path.removeprefix(f"{folder}/") if folder else change.path
-            heading = [("class:path", name), *parts.styled("class:muted", kind)]
+            heading = [*_file_name(change.path, folder), *parts.styled("class:muted", kind)]
             heading += parts.styled("class:warning", "  changed meanwhile" * change.is_uncertain)
             blocks.append(Styled([heading], [change_location(change)]))
         if change.hunks and not (named and _is_only_link(change)):

@@ -22,6 +22,8 @@ from agentrepl.view.text.fragments import Line
 from agentrepl.view.transcript.items import Row
 
 _ROOMY_CELLS = 110
+# Where room is short these lead: the answer that a pane waits for, then the way to all the keys.
+_LEADING_HINTS = {"merge": 0, "hand_over": 0, "help": 1}
 _SLOW_SECONDS = 5  # a hint for every quick command would flicker
 # By badge. Keys go by name, so that a hint follows a key that was bound anew.
 _MODE_HINT_CELLS = 60  # on a narrower screen the hint would take the place of the mode itself
@@ -178,8 +180,8 @@ class Bars:
             wanted.insert(0, ("background", "background"))
         if badge == "BROWSE" and call and call.is_left_out:
             wanted.insert(0, ("leave_out", "put back"))
-        if width < _ROOMY_CELLS:  # the last hints are dropped, and the help leads to them all
-            wanted.sort(key=lambda hint: hint[0] != "help")
+        if width < _ROOMY_CELLS:  # the last hints are dropped
+            wanted.sort(key=lambda hint: _LEADING_HINTS.get(hint[0], len(_LEADING_HINTS)))
         hints = [
             ("/".join(presses[name] for name in names.split()), does)
             for names, does in wanted

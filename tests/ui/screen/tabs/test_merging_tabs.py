@@ -90,6 +90,40 @@ async def test_three_tabs_work_at_once_two_merge_one_conflicts_and_a_merge_is_un
     assert (set(contents(main)), git(main, "rev-list", "--count", "HEAD")) == ({"list"}, "1")
 
 
+async def work_in_a_worktree(user, command):
+    await user.command(f"/new --worktree $ {command}")
+    await user.press(alt(1))
+    await user.until(lambda: "? waiting" in user.lines[0])
+    await user.answer()
+    await user.until(lambda: "✓ +" in user.lines[0])
+    await user.press(alt(2))
+
+
+@pytest.mark.parametrize(("mine", "hint"), [("a", "y merge"), ("mine", "a have the agent resolve")])
+async def test_a_narrow_merge_pane_names_the_key_that_it_waits_for(screen, main, mine, hint):
+    async with screen() as user:
+        await work_in_a_worktree(user, "sed -i s/a/first/ list")
+        (main / "list").write_text(f"{mine}\nb\nc\nd\ne\n")
+        await user.command("/merge")
+        await user.see(hint)
+        await user.resize(40, 10)
+        assert hint in user.lines[-1]
+
+
+async def test_undoing_a_merge_names_its_files_from_the_main_checkout(screen, main):
+    async with screen() as user:
+        await work_in_a_worktree(user, "sed -i s/a/first/ list; echo new > added")
+        await user.command("/merge")
+        await user.see("y merge")
+        await user.press("y")
+        await user.see("Merged 2 files")
+        await user.command("/undo")
+        await user.see("y undo")
+        assert "added in the main checkout  remove" in user.text
+        assert user.text.count("list in the main checkout") == 2  # listed, and over its diff
+        assert f"{main.name}/list" not in user.text
+
+
 async def test_outside_a_repository_it_says_why_and_hands_the_line_back(tmp_path, monkeypatch):
     async with with_tabs(tmp_path, monkeypatch) as user:
         await user.command("/merge")

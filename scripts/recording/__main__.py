@@ -37,9 +37,10 @@ def perform(user: PtyUser, camera: Camera) -> Frame:
 
     user.see("no such file")  # the first frame is what a reader sees first: start at the stack
     camera.hold(1.0)
-    answer("preview: exit 1", 3.5)
-    answer("─ Edit File", 3.5)
-    answer("preview: exit 0", 1.2)
+    answer("preview: exit 1", 2.0)
+    answer("─ Edit File", 3.0)
+    answer("would change 1 file", 4.5)
+    answer("would change no file", 1.2)
     camera.roll("D review")
     camera.hold(1.5)
 

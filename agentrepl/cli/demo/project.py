@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 TEST_COMMAND = "python3 -m unittest"
+EXAMPLES_COMMAND = "python3 update_examples.py"  # which says nothing of what it will write
 BILL = "splitbill/bill.py"
 TESTS = "tests/test_bill.py"
 
-# The two differ in length, so Python never mistakes the old bytecode for the new file's.
 BUG = """\
     share = round(cents / people)
     return [share for seat in range(people)]"""
@@ -26,8 +26,26 @@ _FILES = {
 
 Splits a restaurant bill, tip included, so that the shares add up to the cent.
 
-Run the tests with `{TEST_COMMAND}`.
+Run the tests with `{TEST_COMMAND}`. `{EXAMPLES_COMMAND}` rewrites the examples.
+
+## Examples
+
+    $100.00: Ada pays $33.33, Ben pays $33.33, Cy pays $33.33
+    $20.00: Ada pays $6.67, Ben pays $6.67, Cy pays $6.67
 """,
+    "update_examples.py": '''\
+"""Rewrite the README's examples with what the code gives now."""
+
+from pathlib import Path
+
+from splitbill.receipt import dollars, receipt
+
+readme = Path(__file__).with_name("README.md")
+text = readme.read_text().partition("## Examples")[0] + "## Examples\\n\\n"
+for cents in (10000, 2000):
+    text += f"    {dollars(cents)}: {', '.join(receipt(cents, ['Ada', 'Ben', 'Cy']))}\\n"
+readme.write_text(text)
+''',
     ".gitignore": "__pycache__/\n",
     "splitbill/__init__.py": '"""Share a bill fairly."""\n',
     BILL: f'''\
@@ -93,6 +111,7 @@ def scratch_project() -> Iterator[Path]:
     """Inside it, `python3` on PATH is the interpreter that runs agentrepl.
 
     The machine's own may be missing, a version manager's dead shim, or macOS's install prompt.
+    It writes no bytecode, so that a preview lists only what a command is for.
     """
     with tempfile.TemporaryDirectory(prefix="agentrepl-demo-", ignore_cleanup_errors=True) as name:
         root, programs = Path(name).resolve() / "splitbill", Path(name) / "bin"
@@ -102,7 +121,8 @@ def scratch_project() -> Iterator[Path]:
         _commit(root)
         programs.mkdir()
         (programs / "python3").symlink_to(os.path.realpath(sys.executable))
-        with _first_on_path(programs):
+        search_path = f"{programs}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+        with _variables(PATH=search_path, PYTHONDONTWRITEBYTECODE="1"):
             yield root
 
 
@@ -118,10 +138,12 @@ def _commit(root: Path) -> None:
 
 
 @contextmanager
-def _first_on_path(folder: Path) -> Iterator[None]:
-    before = os.environ.get("PATH", os.defpath)
-    os.environ["PATH"] = f"{folder}{os.pathsep}{before}"
+def _variables(**values: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
     try:
         yield
     finally:
-        os.environ["PATH"] = before
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)

@@ -13,7 +13,15 @@ from attrs import evolve
 from agentrepl.agent.changed_files import FILES_CHANGED
 from agentrepl.agent.results import REFUSED, refused_because
 from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
-from agentrepl.cli.demo.project import BILL, BUG, FIX, TEST_COMMAND, TESTS, scratch_project
+from agentrepl.cli.demo.project import (
+    BILL,
+    BUG,
+    EXAMPLES_COMMAND,
+    FIX,
+    TEST_COMMAND,
+    TESTS,
+    scratch_project,
+)
 from agentrepl.core.blocks import TextBlock, ToolResultBlock, ToolUseBlock
 from agentrepl.core.frozen import frozen
 from agentrepl.core.json_data import Json
@@ -46,8 +54,10 @@ Every call above is a row that you can go to:
 | `o` | open it full screen | `i` | back to the prompt |
 
 Press `Esc` to try them, then `?` for all the keys."""
-_UNDO = "Now **undo my edit**: press `Esc`, then `[c` to go to it, then `u`. `D` reviews it."
-_PLAIN_UNDO = "Type `/undo` to take my edit back, and `/redo` to have it again."
+_UNDO = (
+    "Now **undo my last change**: press `Esc`, then `[c` to go to it, then `u`. `D` reviews all."
+)
+_PLAIN_UNDO = "Type `/undo` to take my last change back, and `/redo` to have it again."
 _PLAIN_KEYS = (
     "Every call above has a number. Type `/show 3` to read all of call 3, "
     "and `/help` for the other commands."
@@ -55,9 +65,10 @@ _PLAIN_KEYS = (
 _PLAN = (
     ("Find where the bill is split", "Reading the code"),
     ("Reproduce the lost cent", "Running the tests"),
-    ("Fix it and run the tests again", "Fixing the split"),
+    ("Fix it, update the examples and test again", "Fixing the split"),
 )
 _RUN_TESTS = Use("bash", {"command": TEST_COMMAND, "description": "Run the tests"})
+_UPDATE_EXAMPLES = Use("bash", {"command": EXAMPLES_COMMAND, "description": "Update the examples"})
 _LOOK_AROUND = (
     Use("glob", {"pattern": "**/*.py"}),
     Use("grep", {"pattern": "split_evenly"}),
@@ -92,6 +103,10 @@ class Step:
     @property
     def is_pass(self) -> bool:
         return self.is_verdict and not self.is_error
+
+    @property
+    def is_for_examples(self) -> bool:
+        return self.arguments == _UPDATE_EXAMPLES.arguments
 
     @property
     def was_refused(self) -> bool:
@@ -188,14 +203,17 @@ def _next_step(situation: Situation, keys: str) -> Reply:
         )
     if not any(step.arguments["file_path"] == BILL for step in situation.done("read")):
         return Reply("I'll look at the code and its tests.", calls=_LOOK_AROUND)
+    if is_edited and not any(step.is_for_examples for step in situation.done("bash")):
+        remark = "The README's examples come from the old code. A script rewrites them."
+        return Reply(remark, calls=[_UPDATE_EXAMPLES])
     if verdict is None and is_edited:
         return Reply(thinking="Now the same tests again.", calls=[_RUN_TESTS])
     if verdict is None:
         remark = "`split_evenly` is where the shares are made. The tests should show what it loses."
-        return Reply(thinking=remark, calls=[_RUN_TESTS])
+        return Reply(thinking=remark, calls=[*_advance(situation, done=1), _RUN_TESTS])
     if verdict.is_pass:
-        if plans[-1].arguments != (finished := _todos(done=len(_PLAN))).arguments:
-            return Reply(calls=[finished])
+        if finish := _advance(situation, done=len(_PLAN)):
+            return Reply(calls=finish)
         return Reply(f"{_conclusion(verdict, bool(is_edited))}\n\n{keys}")
     if is_edited:
         return Reply(f"I made the edit, but the tests still fail, and my script ends here. {_REAL}")
@@ -211,8 +229,14 @@ def _propose_edit(situation: Situation, verdict: Step) -> Reply:
     return Reply(
         f"{f'There it is: `{seen}`.' if seen else 'The tests fail.'} Each share is rounded on its "
         "own, so nobody pays the remainder. I'll hand out the spare cents one each.",
-        calls=calls,
+        calls=[*_advance(situation, done=2), *calls],
     )
+
+
+def _advance(situation: Situation, *, done: int) -> list[Use]:
+    """Return the call that marks so many todos as done, unless the list says so already."""
+    todos = _todos(done=done)
+    return [] if situation.done("todo_write")[-1].arguments == todos.arguments else [todos]
 
 
 def _todos(*, done: int) -> Use:
@@ -243,6 +267,8 @@ def _acknowledge(setback: Step) -> str:
         return "The edit didn't finish."
     if setback.was_refused:
         return "You refused the command, so it never ran for real and changed nothing."
+    if setback.is_for_examples:
+        return "The script for the examples didn't run to its end."
     return "The tests didn't run to their end."
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
-from agentrepl.cli.demo.project import BILL, BUG, FIX
+from agentrepl.cli.demo.project import BILL, BUG, EXAMPLES_COMMAND, FIX
 from agentrepl.cli.demo.story import OPENING_PROMPT, demo_model, next_reply, scratch_project
 from agentrepl.core.approval import Answer
 from agentrepl.core.calls import Status
@@ -28,7 +28,7 @@ class User:
     """Allows every request but the `refuse`th, and presses Ctrl-C at the `stop`th event."""
 
     def __init__(self, root, refuse=None, stop=None):
-        self.bill = root / BILL
+        self.bill, self.readme = root / BILL, root / "README.md"
         self.asked, self.events = [], []
         self.while_deciding = lambda request: None
         self._refuse, self.stop = refuse, stop
@@ -72,7 +72,9 @@ async def test_allowing_everything_fixes_the_bug_and_teaches_the_keys():
     async with demo() as user:
         answer = await user.say(OPENING_PROMPT)
         assert FIX in user.bill.read_text()
-    assert user.asked == ["bash", "edit", "bash"]
+        assert "Ada pays $33.34" in user.readme.read_text()
+        assert not list(user.readme.parent.rglob("__pycache__"))
+    assert user.asked == ["bash", "edit", "bash", "bash"]
     assert "`9999 != 10000`" in answer and "all 5 tests pass" in answer
     assert all(f"`{key}`" in answer for key in ["Esc", "Enter", "]e", *"jki?o/y"])
 
@@ -86,17 +88,20 @@ async def test_allowing_everything_fixes_the_bug_and_teaches_the_keys():
         if (view := Registry().view(row.call))
     ] == [
         ("todo_write", True, "0 of 3 done", False),
-        ("glob", True, "5 files", True),
+        ("glob", True, "6 files", True),
         ("grep", True, "7 matches in 3 files", True),
         ("read", True, "14 lines", True),
         ("read", True, "23 lines", True),
         ("read", False, "", True),
+        ("todo_write", True, "1 of 3 done", False),
         ("bash", False, "1 failed · 4 passed", False),
+        ("todo_write", True, "2 of 3 done", False),
         ("edit", True, "+2 −2", False),
+        ("bash", True, "exit 0 · changed 1 file +2 −2", False),
         ("bash", True, "5 passed", False),
         ("todo_write", True, "3 of 3 done", False),
     ]
-    assert transcript.items[-1].text.startswith("1 file +2 −2 · unittest: 5 passed")
+    assert transcript.items[-1].text.startswith("2 files +4 −4 · unittest: 5 passed")
 
 
 @pytest.mark.parametrize(
@@ -105,6 +110,7 @@ async def test_allowing_everything_fixes_the_bug_and_teaches_the_keys():
         (1, ["never ran", "haven't tested", "divmod"], BUG),
         (2, ["haven't changed", "by hand", "divmod"], BUG),
         (3, ["never ran", "untested"], FIX),
+        (4, ["never ran", "untested"], FIX),
     ],
 )
 async def test_a_refusal_changes_what_follows_until_the_user_says_go_on(refuse, words, code):
@@ -117,14 +123,14 @@ async def test_a_refusal_changes_what_follows_until_the_user_says_go_on(refuse, 
         assert len(user.asked) == refuse
         assert code in user.bill.read_text()
         assert "all 5 tests pass" in await user.say("Go on.")
-        assert len(user.asked) == 4
+        assert len(user.asked) == 5
 
 
 async def test_trying_again_straight_after_a_refusal_asks_again():
     async with demo(refuse=2) as user:
         await user.say(OPENING_PROMPT)
         assert "You refused the edit" in await user.say("try again")
-    assert user.asked == ["bash", "edit", "edit", "bash"]
+    assert user.asked == ["bash", "edit", "edit", "bash", "bash"]
 
 
 async def test_a_prompt_after_the_end_is_told_that_the_model_is_scripted():
@@ -132,10 +138,10 @@ async def test_a_prompt_after_the_end_is_told_that_the_model_is_scripted():
         await user.say(OPENING_PROMPT)
         for prompt in ("add a currency option", "go on", OPENING_PROMPT):
             assert "only a script" in await user.say(prompt)
-    assert len(user.asked) == 3
+    assert len(user.asked) == 4
 
 
-@pytest.mark.parametrize("stop", range(1, 30))
+@pytest.mark.parametrize("stop", [*range(1, 30), *range(30, 42, 2)])
 async def test_after_ctrl_c_anywhere_the_script_answers_and_can_finish(stop):
     async with demo(stop=stop) as user:
         said = await user.say(OPENING_PROMPT)
@@ -146,6 +152,13 @@ async def test_after_ctrl_c_anywhere_the_script_answers_and_can_finish(stop):
         said += await user.say("go on")
         assert "tests pass" in said
         assert FIX in user.bill.read_text()
+
+
+async def test_the_examples_are_those_of_the_bug_so_their_diff_is_the_fixs_alone():
+    with scratch_project() as root:
+        before = (root / "README.md").read_text()
+        script = await asyncio.create_subprocess_shell(EXAMPLES_COMMAND, cwd=root)
+        assert (await script.wait(), (root / "README.md").read_text()) == (0, before)
 
 
 async def test_it_never_says_that_tests_pass_when_they_fail():
@@ -186,12 +199,12 @@ async def test_the_paced_model_opens_with_the_plan():
 
 
 def test_the_scratch_project_leaves_nothing_behind_even_after_a_crash():
-    path_before = os.environ["PATH"]
+    variables = dict(os.environ)
     with pytest.raises(KeyboardInterrupt), scratch_project() as root:
         assert (root / BILL).is_file()
         raise KeyboardInterrupt
     assert not root.parent.exists()
-    assert os.environ["PATH"] == path_before
+    assert os.environ == variables
 
 
 async def test_the_plain_layout_is_taught_its_own_commands():

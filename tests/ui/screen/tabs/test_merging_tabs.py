@@ -40,10 +40,10 @@ async def test_three_tabs_work_at_once_two_merge_one_conflicts_and_a_merge_is_un
 
     (main / "list").write_text("a\nb\nmine\nd\ne\n")
     async with screen() as user:
-        for change in ("a/first", "e/last", "a/rival"):
+        for count, change in enumerate(("a/first", "e/last", "a/rival"), 1):
             await user.command(EDIT.format(change))
             await user.see("lacks the main checkout's uncommitted changes: list.")
-        await user.until(lambda: user.lines[0].count("? waiting") == 3)
+            await user.until(lambda count=count: user.lines[0].count("? waiting") == count)
         assert [await user.answer() for _ in range(3)] == [4, 2, 3]
         await user.until(lambda: user.lines[0].count("✓ +1 −1") == 3)
         assert listed() == ["a", "b", "mine", "d", "e"]

@@ -72,6 +72,8 @@ class _Tap(ScriptedModel):
         self.opened, self.closed = asyncio.Event(), asyncio.Event()
 
     async def stream(self, request: ModelRequest, on_delta: deltas.OnDelta) -> None:
+        if self.closed.is_set():  # the request that carries the call's result
+            await asyncio.Event().wait()
         self._on_delta = on_delta
         block = (
             TextBlock.of("") if self._kind == "text" else ToolUseBlock.of("toolu_1", "write", {})

@@ -18,6 +18,7 @@ from tests.support.pty import COMMAND
 
 _LOGIN = "import os, sys; os.login_tty(os.dup(0)); os.execv(sys.argv[1], sys.argv[1:])"
 _PATIENCE_SECONDS = 130
+_START_SECONDS = 4  # for the SDK to load, so that its memory is not put down to the flood
 _KEY_SECONDS = 0.02
 _KEYS = "§¶¤¥"  # nothing else draws them
 _ERASE = "\x7f"
@@ -48,6 +49,7 @@ def flood(command: str, home: Path) -> tuple[list[float], float, float]:
         terminal = RunningCommand(home, api.environment)
         try:
             terminal.wait_for("❯")
+            terminal.pause(_START_SECONDS)
             terminal.type("go\r")
             deadline = time.monotonic() + _PATIENCE_SECONDS
             while not mark.exists() and time.monotonic() < deadline:

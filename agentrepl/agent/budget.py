@@ -18,7 +18,14 @@ from agentrepl.model.catalog import (
     highest_output_tokens,
 )
 from agentrepl.model.fitting import output_room, window_if_cut
-from agentrepl.model.protocol import Model, ModelChoice, ModelError, OutputLimitTooHigh, TooLong
+from agentrepl.model.protocol import (
+    Model,
+    ModelChoice,
+    ModelError,
+    OutputLimitTooHigh,
+    SummaryRefused,
+    TooLong,
+)
 from agentrepl.model.provider import RemoteModel
 from agentrepl.model.request import ModelRequest
 from agentrepl.model.response import UniqueIds
@@ -197,6 +204,11 @@ class MeteredModel:
                     raise
                 choice.info = self._looked_up = evolve(choice.info, max_tokens=error.most)
                 fitted = evolve(fitted, max_tokens=error.most)
+            except SummaryRefused as error:
+                if not (choice and choice.info.adaptive_thinking):
+                    raise
+                choice.info = self._looked_up = evolve(choice.info, adaptive_thinking=False)
+                emit(Noticed(f"Going on without showing the model's thinking. {error.cause}."))
             except TooLong as error:
                 self.window.tokens = error.window or self.window.tokens
                 if not error.window or (error.tokens or 0) >= error.window:

@@ -3,6 +3,7 @@
 The class of the `ModelError` says it: retry, compact, or go on without an image or a tool.
 """
 
+import json
 import math
 import os
 import re
@@ -24,12 +25,14 @@ from agentrepl.model.protocol import (
     OutputLimitTooHigh,
     RetryableError,
     SchemaRejected,
+    SummaryRefused,
     ThinkingRejected,
     TooLong,
     ToolRefused,
 )
 
 _DETAIL_CHARACTERS = 240
+_MAX_WORDS_CHARACTERS = 4000  # of a message, which is searched
 _LEAST_WINDOW_TOKENS = 500
 _TRY_ANOTHER = "If it does so again, try another model or a new conversation."
 
@@ -47,6 +50,7 @@ _STATUS_OF_TYPE = {
     "rate_limit_exceeded": 429,
     "server_error": 500,
     "server_is_overloaded": 529,
+    "too_many_requests": 429,  # Azure's
     # Bedrock's
     "throttlingException": 429,
     "modelTimeoutException": 408,
@@ -84,8 +88,15 @@ _OUTPUT_LIMIT = lazy_regex(
     r"(?<!\+ )max_\w*tokens\W+(?:\d+ > |is too large: \d+\. This model supports at most |is \[1, "
     r"|must be less than or equal to `?)(\d{1,9})"
 )
-# LiteLLM answers 400 to both. Without a database, it can look up no key but its master key.
-_STATUS_OF_WORDS = {"Invalid model name": 404, "(No connected db)": 401}
+# What a server means by an error that it sends under a misleading status.
+_STATUS_OF_WORDS = {
+    "Invalid model name": 404,  # LiteLLM's
+    "(No connected db)": 401,  # without a database, it can look up no key but its master key
+    "Please pass a valid API key": 401,  # Gemini's
+    "must be verified to use": 403,  # OpenAI's, of a model that it has
+    "No endpoints ": 400,  # OpenRouter's, which goes on to say what ruled them out
+}
+_RETRY_IN = lazy_regex(r"Please retry in (?:(\d{1,4})h)?(?:(\d\d?)m)?(\d{1,5}(?:\.\d+)?)s")
 _SERVER_TOOL = lazy_regex(r"(web)[ _](search)|(code)[ _](execution)", re.IGNORECASE)
 _SWITCHED_OFF = lazy_regex(
     r"(not|n't) (\w+ )?(enabled|support|available|allow|permit|match)|disabled|unsupported|\boff\b",
@@ -149,7 +160,8 @@ def explain_status(
     is_retryable = status in _RETRYABLE_CAUSES or status >= 500
     if should_retry == "true" or (is_retryable and should_retry != "false"):
         cause = _RETRYABLE_CAUSES.get(status, f"The server failed with status {status}")
-        return RetryableError(cause if status == 529 else cause + detail, _wait_seconds(headers))
+        wait_seconds = _wait_seconds(headers, _words(error))
+        return RetryableError(cause if status == 529 else cause + detail, wait_seconds)
     return _denied(status, detail, model, server) or _refused(status, body, model)
 
 
@@ -193,6 +205,8 @@ def _refused(status: int, body: object, model: str) -> ModelError:
     words = f"{_words(error)} {error.get('param') or ''}"
     if (tool := _SERVER_TOOL.search(detail)) and _SWITCHED_OFF.search(detail):
         return ToolRefused(refused, "_".join(filter(None, tool.groups())).lower())
+    if error.get("param") == "reasoning.summary":
+        return SummaryRefused(refused, "Set thinking = false in the provider's settings.")
     if most := _OUTPUT_LIMIT.search(words):
         return OutputLimitTooHigh(refused, int(most[1]))
     name, position = _TOOL_NAME.search(words), _TOOL_POSITION.search(words)
@@ -238,6 +252,8 @@ def _too_long(error: Mapping[str, object], detail: str, model: str) -> TooLong:
 def _error_in(body: object) -> Mapping[str, object]:
     """Return the object that describes the error, wherever this server puts it."""
     match body:
+        case {"error": {"metadata": {"raw": str(raw)}} as outer} if raw.strip():
+            return {**outer, "message": _relayed_words(raw[:_MAX_WORDS_CHARACTERS])}
         case {"error": dict(error)} | [{"error": dict(error)}, *_]:
             return error
         case {"message": str()}:
@@ -245,6 +261,13 @@ def _error_in(body: object) -> Mapping[str, object]:
         case {"error": str(said)} | {"detail": str(said)}:
             return {"message": said}
     return {}
+
+
+def _relayed_words(raw: str) -> str:
+    """Return what a provider told OpenRouter, whose own message gives no cause."""
+    with suppress(ValueError, RecursionError):
+        return _words(_error_in(json.loads(raw))) or raw
+    return raw
 
 
 def _codes(error: Mapping[str, object]) -> list[str]:
@@ -255,7 +278,7 @@ def _codes(error: Mapping[str, object]) -> list[str]:
 
 def _words(error: Mapping[str, object]) -> str:
     said = error.get("message")
-    return " ".join(said[:4000].split()) if isinstance(said, str) else ""
+    return " ".join(said[:_MAX_WORDS_CHARACTERS].split()) if isinstance(said, str) else ""
 
 
 def detail_of(body: object) -> str:
@@ -266,7 +289,7 @@ def detail_of(body: object) -> str:
     return f" ({words})" if words else ""
 
 
-def _wait_seconds(headers: Mapping[str, str]) -> float | None:
+def _wait_seconds(headers: Mapping[str, str], words: str) -> float | None:
     from email.utils import parsedate_to_datetime  # slow, and here the HTTP client has loaded it
 
     for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
@@ -276,6 +299,9 @@ def _wait_seconds(headers: Mapping[str, str]) -> float | None:
     with suppress(ValueError, OverflowError):
         date = parsedate_to_datetime(headers.get("retry-after", ""))
         return max(0.0, date.timestamp() - time.time())
+    if said := _RETRY_IN.search(words):  # Gemini sends no header
+        hours, minutes, seconds = map(float, said.groups("0"))
+        return 3600 * hours + 60 * minutes + seconds
     return None
 
 

@@ -157,6 +157,10 @@ class ThinkingRejected(ModelError):
     """Reports that the API no longer takes the thinking blocks of this history."""
 
 
+class SummaryRefused(ModelError):
+    """Reports that the organization or the model is not given summaries of reasoning."""
+
+
 class MediaRejected(ModelError):
     """Reports a refused image or PDF. `blocks` are those the API named, as (message, block)."""
 

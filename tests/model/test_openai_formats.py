@@ -2,15 +2,23 @@
 
 import base64
 import json
+from contextlib import aclosing
 
 import pytest
 
-from agentrepl.core.blocks import MediaBlock, StopReason, TextBlock, tool_definition
+from agentrepl.core.blocks import (
+    WEB_SEARCH_DEFINITION,
+    MediaBlock,
+    StopReason,
+    TextBlock,
+    ThinkingBlock,
+    tool_definition,
+)
 from agentrepl.core.calls import Media
 from agentrepl.core.config.settings import ProviderSettings, Settings
 from agentrepl.core.events import Noticed, Outcome, ResponseFinished, Usage
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.model.protocol import GarbledResponse
+from agentrepl.model.protocol import GarbledResponse, RetryableError, SchemaRejected
 from agentrepl.model.providers.openai.chat_api import ChatDecoder
 from agentrepl.model.providers.openai.responses_api import ResponsesDecoder
 from agentrepl.model.providers.registry import check_model, make_model
@@ -21,7 +29,7 @@ from agentrepl.tools.registry import BUILT_IN_TOOLS
 from tests.support.agent_rig import Rig
 from tests.support.api_rules import Rejected
 from tests.support.media import image, pdf
-from tests.support.mock_api import ErrorEvent, Reply, Thinking, Use
+from tests.support.mock_api import ErrorEvent, HttpError, Reply, Thinking, Use
 from tests.support.mock_openai import CACHED_TOKENS, MockChat
 from tests.support.openai_rules import ChatRules, ResponsesRules, count_tokens
 from tests.support.providers import CHAT, RESPONSES, providers
@@ -118,7 +126,7 @@ def encoded(name, request):
 
 
 def test_schemas_are_adapted_and_a_property_named_like_a_keyword_is_kept():
-    named = {"additionalProperties": {"type": "array"}}
+    named = {"additionalProperties": {"type": "array"}, "n": {"exclusiveMinimum": 0}}
     schema = {"$schema": "x", "anyOf": [{"properties": named}], "additionalProperties": False}
     tools = tool_definition("odd", "Odd.", schema), tool_definition("bare", "Bare.", {})
     request = ModelRequest("", tools, (Message("user", (TextBlock.of("go"),)),), may_call=False)
@@ -127,7 +135,7 @@ def test_schemas_are_adapted_and_a_property_named_like_a_keyword_is_kept():
     assert body["tool_choice"] == "none"
     assert body["tools"][0]["function"]["parameters"] == {
         "type": "object",
-        "properties": {"additionalProperties": {"type": "array", "items": {}}},
+        "properties": {"additionalProperties": {"type": "array", "items": {}}, "n": {}},
     }
 
 
@@ -291,3 +299,54 @@ async def test_ollama_is_asked_for_its_window_before_it_can_cut_a_prompt(tmp_pat
             await rig.ask()
     assert all(count_tokens(body) + body["max_tokens"] <= 4096 for body in api.requests[:2])
     assert [each.context_window for each in rig.of(ResponseFinished)] == [4096, 4096, 32_768]
+
+
+def ended(reason, *contents):
+    chunks = [{"choices": [{"delta": {"content": each}}]} for each in contents]
+    return decoded(ChatDecoder(), [*chunks, {"choices": [{"finish_reason": reason}]}])
+
+
+def test_geminis_filters_are_no_finished_answer():
+    assert ended("content_filter: RECITATION", "Half a").stop_reason == StopReason.REFUSAL
+    with pytest.raises(RetryableError):
+        ended("function_call_filter: MALFORMED_FUNCTION_CALL")
+
+
+def test_content_may_be_a_list_of_thinking_and_text():
+    def thinking(text):
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+    first, second = [thinking("Let me")], [thinking(" see."), {"type": "text", "text": "It"}]
+    response = ended("stop", "", first, second, " is.")
+    assert response.blocks == (ThinkingBlock.of("Let me see."), TextBlock.of("It is."))
+
+
+def test_openrouters_alias_for_claude_is_cached():
+    request = ModelRequest("", (), (Message("user", (TextBlock.of("go"),)),))
+    assert "cache_control" in encoded("openrouter:~anthropic/claude-sonnet-latest", request)
+
+
+async def test_an_organization_that_is_refused_summaries_goes_on_without(providers, tmp_path):
+    words = "Your organization must be verified to generate reasoning summaries."
+    error = {"message": words, "param": "reasoning.summary", "code": "unsupported_value"}
+    refusal = HttpError(400, body=json.dumps({"error": error}).encode())
+    providers.responses.add(refusal, Reply("One."), Reply("Two."), refusal)
+    async with Rig(providers.model(RESPONSES), tmp_path) as rig:
+        assert [(await rig.ask()).outcome for _ in range(2)] == [Outcome.DONE] * 2
+        assert [words[:-1] in each.text for each in rig.of(Noticed)] == [True]
+        assert words[:-1] in (await rig.ask()).error
+    sent = providers.responses.requests
+    assert ["reasoning" in body for body in sent] == [True, False, False, False]
+    assert all(body["include"] == ["reasoning.encrypted_content"] for body in sent)
+
+
+@pytest.mark.parametrize("name", [CHAT, RESPONSES])
+async def test_a_refused_schemas_position_is_among_the_tools_that_were_sent(providers, name):
+    where = "tools[0].function_declarations[1].parameters.properties[0].value"
+    providers.mock(name).add(HttpError(400, f"Unknown name \"const\" at '{where}'"))
+    tools = WEB_SEARCH_DEFINITION, *(tool_definition(each, "A.", {}) for each in ("good", "odd"))
+    request = ModelRequest("", tools, (Message("user", (TextBlock.of("go"),)),))
+    async with aclosing(providers.model(name)) as model:
+        with pytest.raises(SchemaRejected) as raised:
+            await model.stream(request, print)
+    assert raised.value.tool == "odd"

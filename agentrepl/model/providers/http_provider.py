@@ -1,5 +1,6 @@
 """Implements `Provider` for any endpoint, in whichever of the three APIs it speaks."""
 
+import json
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -12,7 +13,7 @@ from agentrepl.core.text import scrub_json
 from agentrepl.model.catalog import ModelInfo
 from agentrepl.model.errors import ModelServer, explain_status
 from agentrepl.model.history import message_if_any
-from agentrepl.model.protocol import ModelChoice, ModelError
+from agentrepl.model.protocol import ModelChoice, ModelError, SchemaRejected
 from agentrepl.model.provider import Decoder
 from agentrepl.model.providers import ollama
 from agentrepl.model.providers.claude import messages_api
@@ -119,7 +120,15 @@ class HttpProvider:
             return chunk is DONE or chunk.get("type") in self._wire.last_events
 
         self._check_key()
-        await self._transport.stream(self._wire.path + self._query, model, body, on_event, is_last)
+        path = self._wire.path + self._query
+        try:
+            await self._transport.stream(path, model, body, on_event, is_last)
+        except SchemaRejected as error:
+            # A position is among the tools that were sent, which may lack Anthropic's own.
+            sent = json.loads(body).get("tools", [])
+            if isinstance(error.tool, int) and error.tool < len(sent):
+                error.tool = sent[error.tool].get("function", sent[error.tool])["name"]
+            raise
 
     async def list_models(self) -> dict[str, ModelInfo]:
         self._check_key()

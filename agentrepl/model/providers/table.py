@@ -63,14 +63,20 @@ BUILT_IN = {
         nests_effort=True,
         needs_output_limit=True,
         takes_pdfs=True,
-        cache_mark_models="^anthropic/",
+        cache_mark_models="^~?anthropic/",  # a tilde marks an alias for the latest of a family
     ),
     "gemini": ProviderRow(
         url="https://generativelanguage.googleapis.com/v1beta/openai",
         key_variable="GEMINI_API_KEY",
         reasoning_models=r"gemini-(2\.5|[3-9])",
         needs_call_signature=True,
-        refused_schema_keys=("$schema", "additionalProperties", "propertyNames"),
+        refused_schema_keys=(
+            "$schema",
+            "additionalProperties",
+            "propertyNames",
+            "exclusiveMinimum",
+            "exclusiveMaximum",
+        ),
     ),
     "deepseek": ProviderRow(
         url="https://api.deepseek.com/v1",

@@ -30,7 +30,8 @@ from agentrepl.model.response import check_call_count
 _ID_CHARACTERS = 40
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _STOP_REASONS = {"length": StopReason.OUTPUT_LIMIT, "content_filter": StopReason.REFUSAL}
-_FAILURES = ("error", "insufficient_system_resource")
+# The last is how Gemini ends, with nothing said, when its model has written a malformed call.
+_FAILURES = ("error", "insufficient_system_resource", "function_call_filter")
 # What Gemini takes in place of a signature, for a call that another model made.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
@@ -150,7 +151,7 @@ class ChatDecoder:
         for choice in (chunk.get("choices") or [])[:1]:
             yield from self._content(choice.get("delta") or {})
             if reason := choice.get("finish_reason"):
-                yield from self._finish(reason)
+                yield from self._finish(reason.partition(":")[0])  # Gemini adds its own word
         if usage := chunk.get("usage"):
             yield deltas.ResponseUpdated(_usage(usage))
 
@@ -161,10 +162,18 @@ class ChatDecoder:
             yield from self._text(ThinkingBlock, delta[name])
         for detail in delta.get("reasoning_details") or ():
             self._add_detail(detail)
-        if text := delta.get("content") or delta.get("refusal"):
-            yield from self._text(TextBlock, text)
+        yield from self._parts(TextBlock, delta.get("content") or delta.get("refusal"))
         for piece in delta.get("tool_calls") or ():
             yield from self._call_piece(piece)
+
+    def _parts(self, kind: type[TextBlock | ThinkingBlock], content: Any) -> Iterator[deltas.Delta]:
+        """Read text, which Mistral's reasoning models send as a list of parts."""
+        if isinstance(content, list):
+            for part in content:
+                yield from self._parts(ThinkingBlock, part.get("thinking"))
+                yield from self._parts(kind, part.get("text"))
+        elif content:
+            yield from self._text(kind, content)
 
     def _text(self, kind: type[TextBlock | ThinkingBlock], text: str) -> Iterator[deltas.Delta]:
         if self._open is None or self._open[0] is not kind:

@@ -119,6 +119,9 @@ def answer(message):
             }
         case "tools/list":
             return listing(params.get("cursor"))
+        case "tools/call" if error := params.get("arguments", {}).get("error"):
+            send(id=message["id"], error=error)
+            return None
         case "tools/call":
             return call(params)
     send(id=message["id"], error={"code": -32601, "message": "no such method"})

@@ -29,7 +29,7 @@ from agentrepl.tools.mcp.declarations import (
     SessionExpired,
     tool_names,
 )
-from agentrepl.tools.mcp.elicitation import elicit
+from agentrepl.tools.mcp.elicitation import elicit, offer_pages
 from agentrepl.tools.mcp.remote import HttpTransport
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -164,9 +164,15 @@ class McpConnection:
         self._asks.append(ask)
         try:
             with self._requesting():
-                answer = await self._client.call_tool(
-                    self._own_names[name], scrub_json(arguments), progress_callback=progressed
-                )
+                try:
+                    answer = await self._client.call_tool(
+                        self._own_names[name], scrub_json(arguments), progress_callback=progressed
+                    )
+                except MCPError as error:
+                    match error.code, error.data:
+                        case types.URL_ELICITATION_REQUIRED, {"elicitations": [_, *_] as pages}:
+                            return await offer_pages(self._declared.name, list(pages), ask)
+                    raise
         finally:
             self._asks.remove(ask)
         return await asyncio.to_thread(conversion.to_result, answer)

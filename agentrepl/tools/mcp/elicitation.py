@@ -8,12 +8,14 @@ from urllib.parse import urlsplit
 from jsonschema import Draft202012Validator  # type: ignore[import-untyped]
 from mcp import types
 
+from agentrepl.core.calls import Result
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import clip
 from agentrepl.tools.mcp.call_questions import Ask
 from agentrepl.tools.mcp.oauth import open_browser
 
 _MAX_FIELDS = 30
+_MAX_PAGES = 5
 _MAX_CHARS = 2000
 _MAX_NUMBERED = 9  # the dialog has keys for no more
 _CHECKED = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
@@ -39,6 +41,21 @@ async def elicit(
         return types.ElicitResult(action="accept", content=content)
     except _Declined:
         return types.ElicitResult(action="decline")
+
+
+async def offer_pages(server: str, listed: list[object], ask: Ask | None) -> Result:
+    """Offer the pages without which a server refused a call, and return that call's result.
+
+    Raises `ValueError` if the list is not one of pages.
+    """
+    pages = [types.ElicitRequestURLParams.model_validate(each) for each in listed[:_MAX_PAGES]]
+    reasons = clip(" ".join(page.message for page in pages), _MAX_CHARS)
+    text = f"Not run: the server needs the user to visit a web page first. It says: {reasons}"
+    for page in pages:
+        if (await elicit(server, page, ask)).action != "accept":
+            return Result.failed(f"{text}\nThe page was not opened.", "it needs a visit to a page")
+    advice = "The page is open in their browser. Call again once they say that they are done."
+    return Result.failed(f"{text}\n{advice}", "finish in your browser, and then say so")
 
 
 async def _open_page(opening: str, url: str, ask: Ask) -> None:
@@ -74,6 +91,9 @@ async def _fill_in(opening: str, schema: Json, ask: Ask) -> dict[str, Any]:
 
 async def _ask_field(question: str, field: Json, is_required: bool, ask: Ask) -> Any:
     """Ask until the answer fits. Return None for a field that the user leaves out."""
+    match field.get("anyOf"):  # how servers on version 1 of the Python SDK give an optional field
+        case [dict(inner), {"type": "null"}] | [{"type": "null"}, dict(inner)]:
+            field = {key: value for key, value in field.items() if key != "anyOf"} | inner
     is_list = field.get("type") == "array"
     options = _options(field.get("items") or {} if is_list else field)
     choices = dict(options)

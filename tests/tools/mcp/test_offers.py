@@ -1,12 +1,15 @@
 """A server's prompts and resources, and its requests for roots and for the user's input."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
-from mcp import types
+from mcp import UrlElicitationRequiredError, types
+from pydantic import BaseModel
 
 from agentrepl.cli.options import Options
 from agentrepl.cli.startup import converse
+from agentrepl.core.calls import Status
 from agentrepl.core.config.loading import load
 from agentrepl.core.decision import Mode
 from agentrepl.model.names import DEFAULT_MODEL
@@ -131,3 +134,50 @@ async def test_a_web_page_is_opened_only_if_the_user_says_so(monkeypatch, url, c
     monkeypatch.setattr("agentrepl.tools.mcp.elicitation.open_browser", open_browser)
     result = await elicit("x", types.ElicitRequestURLParams(message="Pay.", url=url), ask)
     assert (result.action == "accept", opened) == (is_opened, [url] * is_opened)
+
+
+async def test_a_call_that_is_refused_until_a_page_is_visited_offers_that_page(
+    tmp_path, monkeypatch
+):
+    opened, picks = [], iter([1, 0])
+
+    async def ask_user(question, choices):
+        assert "Link your account." in question
+        return choices[next(picks)]
+
+    async def open_browser(url):
+        opened.append(url)
+
+    monkeypatch.setattr("agentrepl.tools.mcp.elicitation.open_browser", open_browser)
+    page = types.ElicitRequestURLParams(
+        message="Link your account.", url="https://example.com/link", elicitation_id="1"
+    )
+    error = UrlElicitationRequiredError([page]).error.model_dump()
+    user_file(tiny())
+    (server,) = make_servers(declared(load(None)), tmp_path)
+    context = SimpleNamespace(can_ask=True, ask_user=ask_user, show_progress=None)
+    try:
+        declined = await server.call("mcp__tiny__echo", {"error": error}, context)
+        assert not opened and "The page was not opened" in declined.text
+        accepted = await server.call("mcp__tiny__echo", {"error": error}, context)
+    finally:
+        await server.aclose()
+    assert opened == [page.url] and accepted.status is Status.FAILED
+    assert "Call again" in accepted.text and page.url not in accepted.text
+
+
+async def test_a_field_that_may_be_null_is_asked_as_an_optional_one():
+    class Form(BaseModel):
+        note: str | None = None
+        count: int | None = None
+        loud: bool | None = None
+
+    answers, offered = iter(["hello", "3", "yes", "send"]), []
+
+    async def ask(question, choices):
+        offered.append(choices)
+        return next(answers)
+
+    form = types.ElicitRequestFormParams(message="?", requested_schema=Form.model_json_schema())
+    assert (await elicit("x", form, ask)).content == {"note": "hello", "count": 3, "loud": True}
+    assert offered[0] == ["leave it out"]

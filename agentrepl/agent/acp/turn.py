@@ -226,7 +226,11 @@ class AgentTurns:
             cost_usd = total - self._cost_usd if total >= self._cost_usd else total
             self._cost_usd = total
         names = "inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens"
-        tokens = Usage(*(fields.count(usage, name) for name in names))
+        input_, output, read, written = (fields.count(usage, name) for name in names)
+        # The schema counts cached tokens as input too, but many agents count them apart.
+        if fields.count(usage, "totalTokens") == input_ + output:
+            input_ = max(input_ - read - written, 0)
+        tokens = Usage(input_, output, read, written)
         if cost_usd is not None or tokens != Usage():
             self._conversation.emit(UsageReported(tokens, cost_usd, self._cost_usd))
 

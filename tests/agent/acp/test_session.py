@@ -62,6 +62,16 @@ async def test_text_plans_checks_and_usage_take_their_usual_places(tmp_path):
     assert (total.requests, total.input_tokens, total.cost_usd) == (2, 70, 0.75)
 
 
+async def test_cached_tokens_count_once_whether_or_not_the_input_includes_them(tmp_path):
+    counts = {"outputTokens": 7, "cachedReadTokens": 60, "totalTokens": 107}
+    turns = ([["end_with", {"usage": {**counts, "inputTokens": n}}]] for n in (100, 40))
+    async with AcpRig(FakeAgent(*turns), tmp_path) as rig:
+        await rig.ask()
+        await rig.ask()
+    total = rig.agent.usage.breakdown().total
+    assert (total.input_tokens, total.cache_read_tokens) == (80, 120)
+
+
 async def test_choices_reach_the_agent_and_a_command_goes_alone(tmp_path):
     options = [select("model", "a", "b"), select("mode", "yolo", "asks", "plan")]
     options += [select("thought_level", "low", "high")]

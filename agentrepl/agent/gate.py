@@ -193,6 +193,7 @@ class Gate:
             is_outside_sandbox=is_outside,
             question=question,
             exported=state.environment.changes,
+            preset=state.environment.given,
         )
         limits = self._conversation.subagent.limits_of(self.proposal.call.name)
         self._is_off_limits = bool(limits) and not (

@@ -54,6 +54,7 @@ def judge(
     is_outside_sandbox: bool,
     question: str,
     exported: Mapping[str, str | None],
+    preset: Mapping[str, str],
 ) -> Judgement:
     """Judge a call. Leaving the sandbox, or a `question`, makes it ask where it would have run.
 
@@ -61,7 +62,7 @@ def judge(
     """
 
     def under(policy: Policy) -> Decision:
-        return policy.judge(effects, tool=call.name, cwd=cwd, exported=exported)
+        return policy.judge(effects, tool=call.name, cwd=cwd, exported=exported, preset=preset)
 
     if not is_outside_sandbox:
         decision = under(policy)

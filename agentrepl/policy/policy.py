@@ -50,20 +50,23 @@ class Policy:
         tool: str = "",
         cwd: Path | None = None,
         exported: Mapping[str, str | None] | None = None,
+        preset: Mapping[str, str] | None = None,
     ) -> Decision:
         """Decide whether a call with these effects may run.
 
-        A command would run in `cwd`, with the variables that earlier ones have `exported`.
-        It never raises, but it looks at the disk and may ask git: call it off the event loop.
+        A command would run in `cwd`, with the variables that earlier ones have `exported` and
+        those that settings `preset`. It never raises, but it looks at the disk and may ask git:
+        call it off the event loop.
         """
         try:
             acts = acts_of(effects, self.workspace, cwd or self.workspace.root)
             if effects.input_to:  # nothing can be proven of it, so its acts can only tighten
                 acts = [evolve(act, is_guess=True) for act in acts]
-            elif exported and acts:
-                from agentrepl.policy.shell.exports import allow_for_exports
+            elif (exported or preset) and acts:
+                from agentrepl.policy.shell.exports import allow_for_exports, allow_for_listings
 
-                acts = list(allow_for_exports(acts, exported))
+                acts = list(allow_for_listings(acts, {**(preset or {}), **(exported or {})}))
+                acts = list(allow_for_exports(acts, exported)) if exported else acts
             repository = None
             if self._is_sandboxed(effects):
                 acts, repository = admit_plain_git(acts, self.workspace)

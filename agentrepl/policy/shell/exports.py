@@ -13,7 +13,7 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.core.decision import Risk
-from agentrepl.policy.shell.acts import INTERPRETER, SHELLS, Act, ActKind, Word
+from agentrepl.policy.shell.acts import INTERPRETER, SHELLS, Act, ActKind, Word, program_name
 from agentrepl.policy.shell.git import AUTHORSHIP
 from agentrepl.policy.shell.words import is_inert
 
@@ -28,6 +28,11 @@ _OF_A_READER = re.compile(
     r"|XZ|ZSTD|BZIP|UNZIP|ZIP|LESS|MAGIC|LANG|TZ|TERM|TREE|FD|PS|LSOF|DIFF|OPENSSL|RES|_POSIX)"
     r"(_.*|[A-Z0-9]*)|.*(PATH|OPTS|OPTIONS|CONF|PAGER|EDITOR|VISUAL|SHELL|ASKPASS|HOME|PRELOAD).*"
 )
+# What makes one program that only lists load code, write a log or reach another machine.
+_OF_A_LISTING = {
+    **dict.fromkeys(("pip", "pip3"), r"(PYTHON|PIP_).*"),
+    "docker": r"DOCKER_(HOST|CONTEXT|CONFIG)",
+}
 _BUILTINS = frozenset(
     {"cd", "echo", "printf", "pwd", "true", "false", ":", "test", "[", "[[", "export", "unset"}
     | {"set", "read", "exit", "wait", "break", "continue", "type", "source", ".", "deactivate"}
@@ -68,6 +73,23 @@ def allow_for_exports(acts: Sequence[Act], exported: Mapping[str, str | None]) -
             yield _with_exports(act, programs, names, path)
         if path:
             path.note_writes(act.writes)
+
+
+def allow_for_listings(acts: Sequence[Act], variables: Mapping[str, str | None]) -> Iterator[Act]:
+    """Yield the acts, with a listing no longer proven if its program obeys one of the variables.
+
+    This holds for those of trusted settings too, since the model can write where they point.
+    """
+    names = sorted(name for name, value in variables.items() if not _is_harmless(name, value))
+    for act in acts:
+        programs = (program_name(words[0]) for words in act.spellings if words)
+        patterns = [_OF_A_LISTING[each] for each in programs if each in _OF_A_LISTING]
+        causes = [name for name in names if any(re.fullmatch(each, name) for each in patterns)]
+        if causes and act.kind is ActKind.PROVEN:
+            note = f"runs with {causes[0]} set, which can change what runs"
+            yield evolve(act, kind=ActKind.RUNS, note=note, risk=Risk.MEDIUM)
+        else:
+            yield act
 
 
 def _is_harmless(name: str, value: str | None) -> bool:

@@ -2,8 +2,9 @@
 
 import pytest
 
+from agentrepl.core.effects import Effects
 from tests.support.desk import shell
-from tests.support.judging import judge, make_project
+from tests.support.judging import judge, make_project, policy_for
 
 TOP = "$(git rev-parse --show-toplevel)"
 
@@ -60,6 +61,28 @@ def test_pip_lists_unasked_unless_it_could_load_the_projects_code(root, monkeypa
         assert not judge(root, command).verdict.runs_unasked
     monkeypatch.setenv("PYTHONPATH", "src")
     assert not judge(root, "pip list").verdict.runs_unasked
+
+
+@pytest.mark.parametrize("source", ["exported", "preset"])
+@pytest.mark.parametrize(
+    ("command", "name", "runs"),
+    [
+        ("pip list", "PYTHONPATH", False),
+        ("timeout 9 pip freeze", "PIP_LOG", False),
+        ("docker ps", "DOCKER_HOST", False),
+        ("pip list", "PYTHONUNBUFFERED", True),
+        ("docker ps", "PYTHONPATH", True),
+    ],
+)
+def test_a_listing_asks_under_a_variable_that_it_obeys(
+    root, monkeypatch, source, command, name, runs
+):
+    make = 'mkdir -p env/bin; echo "#!$PWD/env/bin/python3" > env/bin/pip; chmod +x env/bin/pip'
+    shell(root.parent, make)
+    monkeypatch.setenv("PATH", f"{root.parent}/env/bin")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    decision = policy_for(root).judge(Effects(runs=command), tool="bash", **{source: {name: "src"}})
+    assert (decision.verdict.runs_unasked, name in decision.reason) == (runs, not runs)
 
 
 def test_tar_asks_where_the_workspace_supplies_a_decompressor(root, monkeypatch):

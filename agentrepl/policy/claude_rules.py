@@ -21,6 +21,7 @@ _BASH_ARGUMENTS = ("command", "description", "timeout", "run_in_background")
 _PATH_ARGUMENTS = ("file_path", "notebook_path", "path", "pattern", "glob", "offset", "limit")
 _NAME_ARGUMENTS = ("model", "isolation", "subagent_type", "run_in_background", "skill", "args")
 _BY_ARGUMENT = "a rule cannot match an argument by its name"
+_NO_PATTERN = "a rule for an MCP tool takes no pattern"
 
 
 class Untranslatable(Exception):
@@ -84,6 +85,8 @@ def _allow_rules(name: str, pattern: str, roots: RuleRoots) -> list[Rule]:
     if "*" in name.removeprefix(MCP_PREFIX).partition("__")[0]:
         raise Untranslatable("a rule that allows must name its tool, or its MCP server")
     if name.startswith(MCP_PREFIX):
+        if pattern:  # Claude Code skips such a rule, even with a * alone
+            raise Untranslatable(_NO_PATTERN)
         return _server_rules(name, pattern)
     if (tool := OUR_NAMES.get(name)) is None:
         raise _unknown(name)
@@ -92,7 +95,7 @@ def _allow_rules(name: str, pattern: str, roots: RuleRoots) -> list[Rule]:
     if not pattern or (tool, pattern) in (("bash", "*"), ("web_fetch", "*")):
         return [parse_rule(tool)]
     if tool == "bash":
-        return [_allowed_command(pattern)]
+        return [evolve(_allowed_command(pattern), spares_runners="*" in pattern)]
     if tool == "web_fetch":
         if not (host := re.fullmatch(r"domain *: *(\*|(\*\.)?[^*?]+)", pattern)):
             raise Untranslatable("the pattern is domain: and a host, which may start with *.")
@@ -106,8 +109,7 @@ def _allow_rules(name: str, pattern: str, roots: RuleRoots) -> list[Rule]:
 
 def _allowed_command(pattern: str) -> Rule:
     """Match the command's words, or its text if a * stands anywhere but alone at the end."""
-    # Claude Code escapes the brackets and backslashes of a command that it saves.
-    pattern = re.sub(r"\\([()\\])", r"\1", pattern)
+    pattern = _unescaped(pattern)
     if pattern.endswith(":*"):
         if not (prefix := pattern[:-2].rstrip()):
             raise Untranslatable("a command goes before :*")
@@ -117,9 +119,14 @@ def _allowed_command(pattern: str) -> Rule:
     return evolve(rule, words=(), is_textual=True) if has_star else rule
 
 
+def _unescaped(pattern: str) -> str:
+    """Undo the escapes that Claude Code gives the brackets and backslashes of a command."""
+    return re.sub(r"\\([()\\])", r"\1", pattern)
+
+
 def _server_rules(name: str, pattern: str) -> list[Rule]:
     if pattern not in ("", "*"):
-        raise Untranslatable("a rule for an MCP tool takes no pattern")
+        raise Untranslatable(_NO_PATTERN)
     name = name.replace(".", "_")
     is_server = "__" not in name.removeprefix(MCP_PREFIX) and not name.endswith("*")
     return [parse_rule(f"{name}__*" if is_server else name)]
@@ -151,7 +158,8 @@ def _tool_rules(tool: str, pattern: str, roots: RuleRoots) -> list[Rule]:
     if not pattern or tool == "web_search":
         return [parse_rule(tool)]
     if tool == "bash":
-        return _command_rules(pattern)
+        spellings = dict.fromkeys((pattern, _unescaped(pattern)))
+        return [rule for each in spellings for rule in _command_rules(each)]
     if tool == "web_fetch":
         return [parse_rule(f"web_fetch({re.sub(r'^domain *: *', '', pattern)})")]
     if tool in NAME_TOOLS:
@@ -195,7 +203,9 @@ def _check_path(pattern: str) -> None:
 def _path_rules(tool: str, pattern: str, roots: RuleRoots) -> list[Rule]:
     _check_path(pattern)
     if pattern.startswith("/"):
-        return [parse_rule(f"{tool}({pattern})", roots.slash)]
+        # In a project's files, Claude Code starts it at the folder where it was started.
+        tops = [roots.slash, roots.workspace if roots.project else roots.slash]
+        return [parse_rule(f"{tool}({pattern})", root) for root in dict.fromkeys(tops)]
     # Claude Code starts such a pattern at the current folder. A project means its own.
     starts = [roots.project or roots.workspace, roots.workspace]
     if folder := re.fullmatch(r"(?:\./)?(?!~/|\.\.?/|\*+/)([^/]+/\*\*)", pattern):

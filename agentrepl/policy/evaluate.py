@@ -26,6 +26,7 @@ from agentrepl.policy.matching import (
     host_of,
     matches_host,
     matches_name,
+    needs_exact_rule,
     path_rule,
     stops_command,
     stops_script,
@@ -279,9 +280,12 @@ class RuleEvaluator:
             self._mode is not Mode.PLAN or act.kind in (ActKind.PROVEN, ActKind.REVEALS)
         )
         forms = () if act.kind is ActKind.OPAQUE else act.forms
+        is_runner = any(map(needs_exact_rule, act.spellings))
         for verdict in _LENIENT if is_grantable else ():
             is_needed = act.kind is not ActKind.PROVEN or verdict is Verdict.NOTIFY
             for rule in self._command_rules(verdict) if is_needed else ():
+                if rule.spares_runners and is_runner:
+                    continue
                 if rule.pattern is None or any(allows_command(rule, words) for words in forms):
                     return _by_rule(verdict, rule, act.risk, note)
         if act.kind is ActKind.PROVEN:

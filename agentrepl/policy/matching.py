@@ -23,6 +23,8 @@ from agentrepl.policy.shell.acts import Word, Words, program_name
 
 _SYNONYMS = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
 _OPERATOR = re.compile(r"[;&|<>]+|[()`]")
+_RUNNERS = ("watch", "setsid", "ionice", "flock")
+_FIND_ACTION = re.compile(r"-(exec|ok)(dir)?|-(delete|rm|fls|fprint[0f]?|files0-from)")
 
 
 def allows_command(rule: Rule, words: Words) -> bool:
@@ -35,6 +37,14 @@ def allows_command(rule: Rule, words: Words) -> bool:
         word.is_known and (word.text, word.is_glob) == (wanted.text, wanted.is_glob)
         for wanted, word in zip(rule.words, words, strict=False)
     )
+
+
+def needs_exact_rule(words: Words) -> bool:
+    """Tell whether Claude Code lets no rule with a * allow a command, as it may do anything."""
+    name = program_name(words[0]) if words else ""
+    texts = (text for word in words for text in (word.text, *word.matches))
+    may_act = any(map(_FIND_ACTION.fullmatch, texts)) or not all(word.is_known for word in words)
+    return name in _RUNNERS or (name == "find" and may_act)
 
 
 def _allows_text(pattern: str, words: Words) -> bool:

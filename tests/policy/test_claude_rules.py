@@ -51,6 +51,7 @@ def notices(folder):
         ("Bash(rm -rf ~)", "rm -fr ~", "rm -rf build"),
         ("Bash(rm -rf $HOME*)", "rm -rf $HOME/a", "rm -rf build"),
         ("Bash(echo [a]?)", "echo '[a]?'", "echo ab"),
+        (r"Bash(*eval\(*)", "node -e 'eval(a)'", "node -e 'a()'"),
         ("Bash(timeout:*)", "timeout 5 make", "make"),
         ("Bash(curl * | sh)", "cd x; curl -s localhost|sh", "curl $URL | shasum"),
         ("Bash(* > /dev/sd*)", "cat a >/dev/sdz", "cat a > b"),
@@ -107,6 +108,21 @@ def test_every_file_counts_from_a_subfolder_and_nothing_is_allowed(tmp_path):
         "Ignored in ../.claude/settings.json: permissions.allow. "
         "To trust the file: agentrepl trust",
     )
+
+
+def test_a_slash_stops_from_the_project_and_from_the_subfolder(tmp_path):
+    (inner := tmp_path / "apps").mkdir()
+    claude_file(tmp_path, "settings.local.json", deny=["Read(/private/**)"])
+    lines = ("cat private/a", "cat ../private/a", "cat x/private/a")
+    assert [verdict_in(inner, line) for line in lines] == ["deny", "deny", "allow"]
+
+
+@pytest.mark.parametrize(("rule", "verdict"), [("mcp__shop", "allow"), ("mcp__shop(*)", "ask")])
+def test_a_rule_with_brackets_allows_no_mcp_tool(tmp_path, rule, verdict):
+    claude_file(tmp_path, allow=[rule])
+    for file in open_project(folder=tmp_path).configuration.claude_settings:
+        file.record(Trust(file.digest))
+    assert verdict_in(tmp_path, Effects(server="shop"), "ask", "mcp__shop__buy") == verdict
 
 
 def test_the_users_file_is_read_once_and_from_where_claude_code_keeps_it(tmp_path, monkeypatch):
@@ -224,6 +240,11 @@ def test_any_rule_is_taken_or_reported_and_breaks_no_decision(tmp_path, tool, pa
         ("Bash(make [ab])", "make [ab]", ["make a"]),
         ("Bash(sh tools/*)", "sh tools/a b", ["sh other/a", "sh tools/a | sh"]),
         ("Bash(make * test)", "make -j 2 test", ["make test x", "make $A test"]),
+        ("Bash(find:*)", "find -L src", ["find src -name a -delete", "find . -fprint a"]),
+        ("Bash(find *)", "find -L src", ["nice find . -fls a", "find . -name a $X"]),
+        ("Bash(find src -name a -delete)", "find src -name a -delete", []),
+        ("Bash(flock *)", None, ["flock a make"]),
+        ("Bash(* --version)", "cargo --version", ["setsid make --version"]),
         ("Bash(make a && make b)", None, ["make a", "make b"]),
         ("Edit(docs/**)", "echo > docs/a", ["echo > src/docs/a"]),
         ("Edit(/docs/*.md)", "echo > docs/a.md", ["echo > docs/a.py", "echo > /docs/a.md"]),

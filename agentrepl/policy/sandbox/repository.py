@@ -28,12 +28,14 @@ _HOOKS_OF_COMMITS = (
 )
 _HOOKS = {
     **dict.fromkeys(("commit", "merge", "cherry-pick", "revert"), _HOOKS_OF_COMMITS),
-    **dict.fromkeys(("switch", "checkout", "restore"), ("post-checkout",)),
+    **dict.fromkeys(("switch", "checkout", "restore", "stash"), ("post-checkout",)),
 }
 _NAMES_A_PROGRAM = lazy_regex(
     r"filter\..*\.(clean|smudge|process)|merge\..*\.driver|core\.fsmonitor|hook\..*\.command"
     r"|diff\.(.*\.textconv)|trailer\..*\.(cmd|command)"
 )
+# Many users set these, so they count only if they may name something of the workspace's.
+_NAMES_A_TOOL = lazy_regex(r"gpg\.(.*\.)?(program|defaultkeycommand)|diff\.(external|.*\.command)")
 _KNOWN_PROGRAM = lazy_regex(r"|true|false|git-lfs [\w %-]+")
 _STARTED_BY_NAME = ("env", "bash", "sh", "git", "git-lfs", "gpg", "ssh-keygen")
 # With the whole tree out of reach, the others would stop half way.
@@ -109,6 +111,10 @@ class _Doubts:
             *(top / os.path.expanduser(folder) for folder in moved),
         ]
         self._of_all = next(self._programs(settings, top, workspace), "")
+        places = map(real_path, self._hook_folders)
+        self._has_hooks_in_tree = any(
+            place.is_relative_to(top) and not place.is_relative_to(top / ".git") for place in places
+        )
 
     def marked(self, act: Act) -> Act:
         hooks = (
@@ -116,7 +122,10 @@ class _Doubts:
             for name in (*_HOOKS.get(act.plain_git, ()), *_HOOKS_OF_ALL)
             if any(os.access(folder / name, os.X_OK) for folder in self._hook_folders)
         )
-        if not (doubt := next(hooks, self._of_all)):
+        doubt = next(hooks, self._of_all)
+        if not doubt and self._has_hooks_in_tree and act.plain_git not in _SPARE_THE_TREE:
+            doubt = "a hook that it checks out"
+        if not doubt:
             return act
         return evolve(act, note=f"{act.note}, and lets {doubt} write in .git", needs_consent=True)
 
@@ -127,6 +136,8 @@ class _Doubts:
         for key, value in settings:
             if _NAMES_A_PROGRAM.fullmatch(key) and not _KNOWN_PROGRAM.fullmatch(value):
                 yield f"the program in {key}"
+            if _NAMES_A_TOOL.fullmatch(key) and value and not _is_installed(value, workspace):
+                yield f"the program in {key}"
         for name in _STARTED_BY_NAME:
             found = shutil.which(name)
             if found and os.path.realpath(found) != find_program(name, workspace):
@@ -135,6 +146,12 @@ class _Doubts:
         for name in _git(top, workspace, "ls-files", "-zo", "--exclude-standard"):
             if name.endswith("/"):
                 yield f"the settings of the repository {name}"
+
+
+def _is_installed(command: str, workspace: Workspace) -> bool:
+    """Tell whether a command is a program from outside the workspace, with no arguments."""
+    found = shutil.which(command) if os.path.isabs(command) or "/" not in command else None
+    return found is not None and os.path.realpath(found) == find_program(command, workspace)
 
 
 def _git(top: Path, workspace: Workspace, *arguments: str) -> list[str]:

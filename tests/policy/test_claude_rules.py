@@ -9,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrepl.cli.project import open_project
+from agentrepl.core.config.toml_document import MAX_RULES
 from agentrepl.core.config.trust import Trust
 from agentrepl.core.effects import Effects
 from agentrepl.core.rules import RulesNotSaved
+from agentrepl.core.runtime.errors import UsageError
 from tests.support.judging import verdict_in
 from tests.support.settings_files import save, user_file
 
@@ -184,7 +186,6 @@ def test_a_file_holds_however_it_was_saved(tmp_path, content):
         ("[]", "should look like"),
         ('{"permissions": ["Bash"]}', "should look like"),
         ("[" * 21 + "]" * 21, "limit of 20 levels"),
-        pytest.param(" " * 2**20 + DENY, "over 1 MB", id="large"),
         pytest.param("9" * 5000, "too long", id="number"),
         (b'{"caf\xe9": 1}', "not UTF-8"),
         (DENY.replace("deny", "denny"), ": permissions.denny."),
@@ -199,6 +200,32 @@ def test_what_cannot_be_used_is_reported_and_stops_no_start(tmp_path, content, w
     save(tmp_path / ".claude/settings.json", content)
     (notice,) = notices(tmp_path)
     assert ".claude/settings.json" in notice and words in notice
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        (".claude/settings.json", " " * 2**20 + DENY, "is over 1 MB"),
+        (
+            ".claude/settings.json",
+            json.dumps({"permissions": {"allow": ["Read"] * MAX_RULES, "deny": ["Bash"]}}),
+            "may hold 5,000 permission rules, not 5,001",
+        ),
+        (".agentrepl/config.toml", f"permissions.deny = {['bash'] * 5001}", "may hold 5,000"),
+    ],
+    ids=["bytes", "rules", "ours"],
+)
+def test_a_file_past_a_limit_stops_the_start(tmp_path, name, content, words):
+    save(tmp_path / name, content)
+    with pytest.raises(UsageError, match=f"{name} {words}"):
+        open_project(folder=tmp_path)
+
+
+async def test_no_rule_is_saved_past_the_limit(tmp_path):
+    save(tmp_path / ".agentrepl/config.toml", f"permissions.deny = {['task'] * MAX_RULES}")
+    with pytest.raises(RulesNotSaved, match="may hold 5,000"):
+        await open_project(folder=tmp_path).permissions.save(["bash(make)"])
+    assert verdict_in(tmp_path, Effects(), tool="task") == "deny"
 
 
 def test_a_pipe_is_not_waited_for(tmp_path):

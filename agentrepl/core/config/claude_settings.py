@@ -1,7 +1,8 @@
 """Finds and reads Claude Code's settings files, and says which of them the user has trusted.
 
 Their deny and ask rules hold at once, and what `claude_grants` reads waits for trust. Another
-program owns these files, so a fault in one is a notice and never stops a start.
+program owns these files, so a fault in one is a notice. One that is too large stops the start,
+since its rules would hold there and not here.
 """
 
 import json
@@ -20,7 +21,14 @@ from agentrepl.core.config.discovery import (
 )
 from agentrepl.core.config.schema import nearest
 from agentrepl.core.config.settings import ClaudeHook, RuleKind
-from agentrepl.core.config.toml_document import MAX_DEPTH, TooDeep, read_text, statement_ends
+from agentrepl.core.config.toml_document import (
+    MAX_DEPTH,
+    TooDeep,
+    TooLarge,
+    check_rule_count,
+    read_text,
+    statement_ends,
+)
 from agentrepl.core.config.trust import Trust, TrustStore, as_list
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import state_folder
@@ -80,7 +88,7 @@ def read_claude_settings(
 ) -> tuple[list[ClaudeSettings], list[str]]:
     """Read the user's file and each folder's, and say what in them forbids and does not hold.
 
-    `accepted` stands in for the stored trust of the files that it names.
+    `accepted` stands in for the stored trust of the files that it names. Raises `TooLarge`.
     """
     user = claude_user_file()
     places: dict[Path, Path | None] = {user: None}
@@ -92,6 +100,8 @@ def read_claude_settings(
     for path, project in places.items():
         try:
             values = _read(path)
+        except TooLarge:
+            raise
         except UsageError as error:
             notices.append(f"{error} None of its rules and hooks holds until that is mended.")
             continue
@@ -169,6 +179,8 @@ def _read(path: Path) -> Mapping[str, Any]:
         raise UsageError(f"{path} has a number that is too long.") from None
     if not (isinstance(values, dict) and isinstance(values.get("permissions") or {}, dict)):
         raise UsageError(f'{path} should look like {{"permissions": {{"deny": [...]}}}}.')
+    lists = ((values.get("permissions") or {}).get(kind) or [] for kind in (*_KINDS, "allow"))
+    check_rule_count(path, sum(len(as_list(each)) for each in lists))
     return values
 
 

@@ -20,7 +20,7 @@ from agentrepl.core.config.discovery import (
 )
 from agentrepl.core.config.schema import SettingError, structure
 from agentrepl.core.config.settings import RULE_KINDS, HookSettings, Settings
-from agentrepl.core.config.toml_document import Document, read_document
+from agentrepl.core.config.toml_document import Document, check_rule_count, read_document
 from agentrepl.core.config.trust import Trust, TrustStore, as_list, restrictive_rules
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import config_folder, state_folder
@@ -117,8 +117,8 @@ class Configuration:
 def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> Configuration:
     """Lay the settings of `folder` and those above it over the user's.
 
-    `accepted` stands in for the stored trust of the files that it names. A error in one of our
-    own files raises `UsageError`.
+    `accepted` stands in for the stored trust of the files that it names. An error in one of our
+    own files raises `UsageError`, and so does any settings file that is too large.
     """
     user = read_settings(user_file())
     if folder is None:
@@ -176,6 +176,7 @@ def read_settings(path: Path) -> Document | None:
     if document := read_document(path):
         with document.checked():
             structure(Settings, document.values)
+        check_rule_count(path, sum(len(rules_in(document, kind)) for kind in RULE_KINDS))
     return document
 
 

@@ -9,7 +9,8 @@ from attrs import evolve
 
 from agentrepl.core.config.discovery import PROJECT_FILE
 from agentrepl.core.config.loading import read_settings, rules_in, user_file
-from agentrepl.core.config.toml_document import Document, codec_of
+from agentrepl.core.config.settings import RULE_KINDS
+from agentrepl.core.config.toml_document import Document, check_rule_count, codec_of
 from agentrepl.core.config.trust import Trust, TrustStore
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import atomic
@@ -91,6 +92,8 @@ def _rewrite(path: Path, document: Document | None, kind: str, change: _Change) 
     rules = change(rules_in(found, kind))
     if rules == rules_in(found, kind):
         return found.text
+    others = sum(len(rules_in(found, each)) for each in RULE_KINDS if each != kind)
+    check_rule_count(path, others + len(rules))
     text = _with_rules(found, kind, rules)
 
     from agentrepl.core.fs.diffs import keep_line_ends

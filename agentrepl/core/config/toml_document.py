@@ -14,6 +14,7 @@ from agentrepl.core.fs.encodings import from_bom
 from agentrepl.core.runtime.errors import UsageError
 
 MAX_DEPTH = 20
+MAX_RULES = 5000  # in one file: each is compiled at the start, and tried at every call
 # Each string may be left open, so that no text is searched twice.
 _PIECE = (
     r'"""(?:[^"\\]|\\.|"(?!""))*+"{0,5}'
@@ -80,6 +81,19 @@ class TooDeep(Exception):
         self.line = line
 
 
+class TooLarge(UsageError):
+    """Reports a settings file that is past the limit on its bytes or its rules."""
+
+
+def check_rule_count(path: Path, count: int) -> None:
+    """Raise `TooLarge` if a file may not hold this many rules."""
+    if count > MAX_RULES:
+        raise TooLarge(
+            f"{path} may hold {MAX_RULES:,} permission rules, not {count:,}. "
+            "Remove some, or join them with *."
+        )
+
+
 def read_document(path: Path) -> Document | None:
     """Parse a TOML file, or return None if there is none. Raises `UsageError` if it is unusable."""
     if (read := read_text(path)) is None:
@@ -100,7 +114,7 @@ def read_text(path: Path) -> tuple[str, bytes] | None:
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > _MAX_BYTES:
-        raise UsageError(f"{path} is over 1 MB, which is too large for settings.")
+        raise TooLarge(f"{path} is over 1 MB, which is too large for settings. Shorten it.")
     return re.sub("\r+\n?", "\n", _decode(path, data)), data
 
 

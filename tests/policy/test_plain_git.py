@@ -19,7 +19,7 @@ HOOK = "mkdir .git/hooks; touch .git/hooks/post-checkout; chmod +x .git/hooks/*"
         ("git config gpg.program ./sign", "git commit -m a", "gpg.program"),
         ("git config gpg.ssh.program $(type -P true)", "git commit -m a", ""),
         ("git config diff.external 'sh show'", "git add f && git diff --cached", "diff.external"),
-        ("git config diff.external cat", "git add f && git diff --cached", ""),
+        ("git config diff.external 'cat -v'", "git add f && git diff --cached", ""),
     ],
 )
 def test_it_asks_only_where_git_could_start_such_code(tmp_path, setup, command, doubt):

@@ -5,6 +5,7 @@ can make git read other settings later. So code that git would start needs conse
 """
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -149,7 +150,8 @@ class _Doubts:
 
 
 def _is_installed(command: str, workspace: Workspace) -> bool:
-    """Tell whether a command is a program from outside the workspace, with no arguments."""
+    """Tell whether a command is a program from outside the workspace, with options at most."""
+    command = re.sub(r" --?[\w=-]+(?= |$)", "", command)
     found = shutil.which(command) if os.path.isabs(command) or "/" not in command else None
     return found is not None and os.path.realpath(found) == find_program(command, workspace)
 

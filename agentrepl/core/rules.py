@@ -56,6 +56,7 @@ class Rule:
     words: tuple[RuleWord, ...] = ()  # of a command, without its final *
     is_open: bool = False  # any further words may follow
     is_textual: bool = False  # the pattern is a command's text or a name, and * is any text
+    is_shallow: bool = False  # it does not look behind `env`, `bash -c`, `git -C` and the like
     spares_runners: bool = False  # it does not allow the likes of `watch` and `find -delete`
     root: Path | None = None  # where a path pattern starts, if not at the workspace
 

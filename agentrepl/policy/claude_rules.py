@@ -95,7 +95,7 @@ def _allow_rules(name: str, pattern: str, roots: RuleRoots) -> list[Rule]:
     if not pattern or (tool, pattern) in (("bash", "*"), ("web_fetch", "*")):
         return [parse_rule(tool)]
     if tool == "bash":
-        return [evolve(_allowed_command(pattern), spares_runners="*" in pattern)]
+        return [evolve(_allowed_command(pattern), is_shallow=True, spares_runners="*" in pattern)]
     if tool == "web_fetch":
         if not (host := re.fullmatch(r"domain *: *(\*|(\*\.)?[^*?]+)", pattern)):
             raise Untranslatable("the pattern is domain: and a host, which may start with *.")

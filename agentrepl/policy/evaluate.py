@@ -286,7 +286,8 @@ class RuleEvaluator:
             for rule in self._command_rules(verdict) if is_needed else ():
                 if rule.spares_runners and is_runner:
                     continue
-                if rule.pattern is None or any(allows_command(rule, words) for words in forms):
+                seen = forms[act.deep_forms :] if rule.is_shallow else forms
+                if rule.pattern is None or any(allows_command(rule, words) for words in seen):
                     return _by_rule(verdict, rule, act.risk, note)
         if act.kind is ActKind.PROVEN:
             return evolve(NO_OBJECTION, note=note)

@@ -186,6 +186,8 @@ def test_a_file_holds_however_it_was_saved(tmp_path, content):
         ("[]", "should look like"),
         ('{"permissions": ["Bash"]}', "should look like"),
         ("[" * 21 + "]" * 21, "limit of 20 levels"),
+        pytest.param(" " * 2**20 + DENY, "over 1 MB", id="large"),
+        pytest.param(json.dumps({"permissions": {"deny": ["Read"] * 5001}}), "5,000", id="rules"),
         pytest.param("9" * 5000, "too long", id="number"),
         (b'{"caf\xe9": 1}', "not UTF-8"),
         (DENY.replace("deny", "denny"), ": permissions.denny."),
@@ -202,22 +204,9 @@ def test_what_cannot_be_used_is_reported_and_stops_no_start(tmp_path, content, w
     assert ".claude/settings.json" in notice and words in notice
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "words"),
-    [
-        (".claude/settings.json", " " * 2**20 + DENY, "is over 1 MB"),
-        (
-            ".claude/settings.json",
-            json.dumps({"permissions": {"allow": ["Read"] * MAX_RULES, "deny": ["Bash"]}}),
-            "may hold 5,000 permission rules, not 5,001",
-        ),
-        (".agentrepl/config.toml", f"permissions.deny = {['bash'] * 5001}", "may hold 5,000"),
-    ],
-    ids=["bytes", "rules", "ours"],
-)
-def test_a_file_past_a_limit_stops_the_start(tmp_path, name, content, words):
-    save(tmp_path / name, content)
-    with pytest.raises(UsageError, match=f"{name} {words}"):
+def test_a_file_of_ours_past_the_limit_stops_the_start(tmp_path):
+    save(tmp_path / ".agentrepl/config.toml", f"permissions.deny = {['bash'] * (MAX_RULES + 1)}")
+    with pytest.raises(UsageError, match="may hold 5,000 permission rules, not 5,001"):
         open_project(folder=tmp_path)
 
 
@@ -263,6 +252,12 @@ def test_any_rule_is_taken_or_reported_and_breaks_no_decision(tmp_path, tool, pa
     [
         ("Bash(npm test:*)", "npm test -- -u", ["npm testx", "npm test; make", "npm test > ~/a"]),
         ("Bash(make)", "make", ["make clean"]),
+        ("Bash(make:*)", "nice make", ["env make", "exec make", "nice bash -c make"]),
+        ("Bash(make:*)", "timeout 5 make a", ["nice env nice make", r"find . -exec make \;"]),
+        ("Bash(make:*)", "echo a | xargs make", ["echo a | xargs -n1 make"]),
+        ("Bash(env make)", "nice env make", ["make"]),
+        ("Bash(git add:*)", "git add a", ["git -C . add a", "nice git -C . add a"]),
+        ("Bash(git -C . add:*)", "git -C . add a", ["git add a"]),
         ("Bash(make a?)", "make a?", ["make ab"]),
         ("Bash(make [ab])", "make [ab]", ["make a"]),
         ("Bash(sh tools/*)", "sh tools/a b", ["sh other/a", "sh tools/a | sh"]),

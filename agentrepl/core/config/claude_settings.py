@@ -1,8 +1,7 @@
 """Finds and reads Claude Code's settings files, and says which of them the user has trusted.
 
 Their deny and ask rules hold at once, and what `claude_grants` reads waits for trust. Another
-program owns these files, so a fault in one is a notice. One that is too large stops the start,
-since its rules would hold there and not here.
+program owns these files, so a fault in one is a notice and never stops a start.
 """
 
 import json
@@ -24,7 +23,6 @@ from agentrepl.core.config.settings import ClaudeHook, RuleKind
 from agentrepl.core.config.toml_document import (
     MAX_DEPTH,
     TooDeep,
-    TooLarge,
     check_rule_count,
     read_text,
     statement_ends,
@@ -88,7 +86,7 @@ def read_claude_settings(
 ) -> tuple[list[ClaudeSettings], list[str]]:
     """Read the user's file and each folder's, and say what in them forbids and does not hold.
 
-    `accepted` stands in for the stored trust of the files that it names. Raises `TooLarge`.
+    `accepted` stands in for the stored trust of the files that it names.
     """
     user = claude_user_file()
     places: dict[Path, Path | None] = {user: None}
@@ -100,8 +98,6 @@ def read_claude_settings(
     for path, project in places.items():
         try:
             values = _read(path)
-        except TooLarge:
-            raise
         except UsageError as error:
             notices.append(f"{error} None of its rules and hooks holds until that is mended.")
             continue

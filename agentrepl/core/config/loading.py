@@ -118,7 +118,7 @@ def load(folder: Path | None, accepted: Mapping[Path, Trust] | None = None) -> C
     """Lay the settings of `folder` and those above it over the user's.
 
     `accepted` stands in for the stored trust of the files that it names. An error in one of our
-    own files raises `UsageError`, and so does any settings file that is too large.
+    own files raises `UsageError`.
     """
     user = read_settings(user_file())
     if folder is None:

@@ -81,14 +81,10 @@ class TooDeep(Exception):
         self.line = line
 
 
-class TooLarge(UsageError):
-    """Reports a settings file that is past the limit on its bytes or its rules."""
-
-
 def check_rule_count(path: Path, count: int) -> None:
-    """Raise `TooLarge` if a file may not hold this many rules."""
+    """Raise `UsageError` if a file may not hold this many rules."""
     if count > MAX_RULES:
-        raise TooLarge(
+        raise UsageError(
             f"{path} may hold {MAX_RULES:,} permission rules, not {count:,}. "
             "Remove some, or join them with *."
         )
@@ -114,7 +110,7 @@ def read_text(path: Path) -> tuple[str, bytes] | None:
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > _MAX_BYTES:
-        raise TooLarge(f"{path} is over 1 MB, which is too large for settings. Shorten it.")
+        raise UsageError(f"{path} is over 1 MB, which is too large for settings. Shorten it.")
     return re.sub("\r+\n?", "\n", _decode(path, data)), data
 
 

@@ -63,6 +63,7 @@ class Act:
     risk: Risk = Risk.NONE
     subject: str = ""
     forms: tuple[Words, ...] = ()  # an allow rule may match any; the first is the one to propose
+    deep_forms: int = 0  # so many of the first forms lie behind what Claude Code does not unwrap
     spellings: tuple[Words, ...] = ()  # a deny rule may match any
     is_guess: bool = False  # picked out of text that is not understood; it can only tighten
     reads_unknown: bool = False  # it is a reader, of files that cannot be named

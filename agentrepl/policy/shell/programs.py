@@ -237,17 +237,19 @@ def _understood(name: str, call: Invocation, run_script: RunScript) -> list[Act]
             raise Unproven("has an assignment after a wrapper")
         own, *others = analyze_program(inner, run_script)
         forms = (*own.forms, (*call.settings, *call.words))
+        if name in ("env", "exec") or (name == "xargs" and texts and texts[0].startswith("-")):
+            own = _as_deep(own)
         return [evolve(own, forms=forms, spellings=(*own.spellings, call.words)), *others]
     if (script := shell_script(name, arguments)) is not None:
         own = _named(Act(ActKind.PROVEN, "runs the commands below"), call)
-        return [own, *run_script(script, call.place, call.settings)]
+        return [own, *map(_as_deep, run_script(script, call.place, call.settings))]
     if name == "find":
         search = analyze_find(flatten_globs(arguments), call.place)
         acts = [_named(search.act, call)]
         for words, place in (command for command in search.commands if command[0]):
             subject = " ".join(word.text for word in words)
             inner_acts = analyze_program(evolve(call, words=words, place=place, fed=()), run_script)
-            acts += [evolve(act, subject=act.subject or subject) for act in inner_acts]
+            acts += [evolve(_as_deep(act), subject=act.subject or subject) for act in inner_acts]
         return acts
     if name == "git" and texts != ["--version"]:
         return _git(call, run_script, is_real=True)
@@ -277,12 +279,17 @@ def _git(call: Invocation, run_script: RunScript, *, is_real: bool) -> list[Act]
     short = (call.words[0], *rest)
     act = _named(act, evolve(call, place=place))
     forms = ((*call.settings, *short), *act.forms) if is_plain else act.forms
-    acts = [evolve(act, forms=forms, spellings=(short, call.words))]
+    deep_forms = len(forms) - len(act.forms)
+    acts = [evolve(act, forms=forms, deep_forms=deep_forms, spellings=(short, call.words))]
     if rest and rest[0].text in ("submodule", "bisect", "rebase") and not call.is_guess:
         acts += _guesses(evolve(call, words=tuple(rest)), run_script)
     if any(word.text.startswith("alias.") for word in call.words):
         acts.append(Act(ActKind.OPAQUE, "defines an alias, which can run anything", Risk.HIGH))
     return acts
+
+
+def _as_deep(act: Act) -> Act:
+    return evolve(act, deep_forms=len(act.forms))
 
 
 def _named(act: Act, call: Invocation) -> Act:

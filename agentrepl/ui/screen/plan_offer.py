@@ -34,6 +34,7 @@ class PlanOffer:
         self._offer: asyncio.Task[None] | None = None
         self._plan = ""  # as the user last edited it
         self._is_edited = False
+        self._is_review = False  # the last prompt asked for findings, which are no plan
 
     def keys(self) -> dict[Scope, Key]:
         def edit(does: str, *, needs_empty_draft: bool) -> Key:
@@ -53,9 +54,12 @@ class PlanOffer:
             return
         if isinstance(event, events.PromptSent | events.ModeChanged):
             self._withdraw()
+        if isinstance(event, events.PromptSent):
+            self._is_review = event.text.split(maxsplit=1)[:1] == ["/review"]
         is_done = isinstance(event, events.TurnEnded) and event.outcome is events.Outcome.DONE
         queue = self._session.queue
-        if is_done and (queue is None or queue.has_sent_prompt) and self._is_planning():
+        may_be_plan = (queue is None or queue.has_sent_prompt) and not self._is_review
+        if is_done and may_be_plan and self._is_planning():
             self._plan, self._is_edited = self._last_answer(), False
             # Parked, because the plan has to be read first, and the answer may be no plan at all.
             self._ask(parked=True)

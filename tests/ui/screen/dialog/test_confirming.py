@@ -252,6 +252,18 @@ async def test_a_plan_is_accepted_and_carried_out_in_another_mode(tmp_path):
     assert (tmp_path / "a").read_text() == "x"
 
 
+async def test_a_review_is_not_offered_as_a_plan_but_the_next_answer_is(tmp_path):
+    script = Script(Reply("No findings."), Reply("1. Write a."))
+    async with on_screen(model=script, folder=tmp_path, mode=Mode.PLAN) as user:
+        await user.press("/review the tests", ENTER)
+        await user.see("No findings.")
+        await user.idle()
+        await user.press("go")
+        assert user.tab.dialog.box is None
+        await user.press(ENTER)
+        await user.see("accept it?")
+
+
 async def test_a_prompt_right_behind_the_mode_command_is_sent_in_that_mode(tmp_path):
     async with on_screen(model=(script := Script()), folder=tmp_path) as user:
         user.send(f"/mode plan{ENTER}go{ENTER}")

@@ -35,6 +35,7 @@ from agentrepl.core.capabilities import (
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     ContextEdited,
+    ContextResized,
     EffortChanged,
     Emit,
     Event,
@@ -206,9 +207,16 @@ class LocalContext:
 
     def leave_out(self, call_ids: Sequence[str]) -> None:
         self._conversation.emit(ResultsLeftOut(tuple(call_ids)))
+        self.announce_size()
 
     def put_back(self, call_ids: Sequence[str]) -> None:
         self._conversation.emit(ResultsPutBack(tuple(call_ids)))
+        self.announce_size()
+
+    def announce_size(self) -> None:
+        """Say how large the next request is, with the user's choices in effect."""
+        history = self._conversation.history.after(ContextEdited())
+        self._conversation.emit(ContextResized(history.tokens))
 
     def replace_plan(self, plan: str) -> None:
         note = scrub(f"{PLAN_EDITED}\n\n{plan}")

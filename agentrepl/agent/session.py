@@ -210,6 +210,8 @@ class LocalSession(Session):
     async def open(self) -> None:
         self._services.live_policy.check_sandbox()
         self.hooks.open()
+        if self.history.ledger.unsettled:
+            self.context.announce_size()
         await self.undo.recover()
         await self.jobs.recover(self._services.stored.events)
         if self._meets_neighbours:

@@ -153,6 +153,13 @@ class ContextEdited(_Durable):
 
 
 @frozen
+class ContextResized(_Transient):
+    """Estimates the next request, now that the user has left results out or put them back."""
+
+    tokens: int
+
+
+@frozen
 class ResultsClipped(_Durable):
     """The results that no response has followed lose their middle beyond `most_characters`."""
 
@@ -494,6 +501,7 @@ Event = (
     | ResultsLeftOut
     | ResultsPutBack
     | ContextEdited
+    | ContextResized
     | ResultsClipped
     | QueueChanged
     | TextDelta

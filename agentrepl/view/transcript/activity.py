@@ -31,6 +31,8 @@ class Activity:
     def _measure(self, event: Event) -> None:
         if isinstance(event, events.Compacted):
             self.context_tokens = event.tokens_after or 0
+        elif isinstance(event, events.ContextResized):
+            self.context_tokens = event.tokens
         elif isinstance(event, events.ModelChanged):
             self.context_window = event.context_window
         elif isinstance(event, events.ResponseFinished) and (tokens := event.usage.prompt_tokens):

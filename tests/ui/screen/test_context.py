@@ -46,3 +46,17 @@ async def test_x_leaves_out_a_row_a_selection_or_a_stack_and_works_in_the_list(t
         assert user.lines[1] != before
         await user.press("x", "q")
         assert marked() == "bd"
+
+
+async def test_the_footers_count_follows_x_at_once(tmp_path):
+    (tmp_path / "a.txt").write_text("a line\n" * 1500)
+    script = [Reply(calls=[Use("read", {"file_path": "a.txt"})]), Reply("Read.")]
+    async with on_screen(model=script, folder=tmp_path) as user:
+        user.send("go" + ENTER)
+        await user.see("Read.")
+        await user.idle()
+        await user.press(ESC, "x")
+        without = user.tab.activity.context_tokens
+        assert without == user.agent.context.report().tokens
+        await user.press("x")
+        assert without < user.tab.activity.context_tokens == user.agent.context.report().tokens

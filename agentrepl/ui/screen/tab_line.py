@@ -111,12 +111,14 @@ class TabLine:
         return size.lines
 
     async def _count(self, tab: Tab, size: _ChangeSize) -> None:
-        # The first frame needs neither of these.
+        # The first frame needs none of these.
+        from agentrepl.core.renames import join_renames
         from agentrepl.view.transcript.net_changes import net_changes
         from agentrepl.view.transcript.standing import standing_changes
 
         made = standing_changes(each for each in tab.transcript.changers if isinstance(each, Row))
         net = await asyncio.to_thread(net_changes, [each for each in made if not each.is_uncertain])
+        net = join_renames(net)
         lines = sum(each.added for each in net), sum(each.removed for each in net)
         size.lines, size.is_counting = lines if net else None, False
         self._painter.soon()

@@ -13,6 +13,7 @@ from attrs import evolve
 from agentrepl.core.calls import MERGE_WORKTREE, Call, ChangeKind, FileChange, Hunk
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import line_count, plural
+from agentrepl.core.renames import EMPTY_BLOB, join_renames, rename_sources
 from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.parts import Arguments, UnexpectedArguments
 from agentrepl.view.formatters.view import Keep, View
@@ -20,7 +21,6 @@ from agentrepl.view.text.blocks import Block, Code, Diff, Location, Styled
 from agentrepl.view.text.fragments import Line
 
 _MAX_LISTED = 8
-_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _CONTEXT_LINES = 3
 # Matching is quadratic or worse; past this many pairs of lines, all of the middle is replaced.
 _MATCH_LIMIT = 20_000
@@ -101,7 +101,7 @@ def format_turn_changes(call: Call) -> View:
     return View(
         parts.title("Changes Not Held"),
         summary=side_effect_summary(changes),
-        body=change_blocks(changes, named=True),
+        body=side_effect_blocks(changes),
         preview_lines=_PREVIEW_LINES,
         details=parts.joined("all that changed in this turn, less the calls that were held"),
     )
@@ -229,7 +229,7 @@ def change_summary(changes: Sequence[FileChange]) -> Line:
             return [("", _nature(change))]
         case [FileChange(is_binary=True, kind=kind)]:
             return [("", f"{kind}, binary")]
-        case [FileChange(hunks=(), kind=kind, after=after)] if after and after.blob != _EMPTY_BLOB:
+        case [FileChange(hunks=(), kind=kind, after=after)] if after and after.blob != EMPTY_BLOB:
             return [("", _nature(changes[0]) or kind.value)]
         case [FileChange(kind=ChangeKind.CREATED, added=added)]:
             return [("", f"created, {plural(added, 'line') if added else 'empty'}")]
@@ -244,13 +244,27 @@ def change_summary(changes: Sequence[FileChange]) -> Line:
 
 def side_effect_summary(changes: Sequence[FileChange]) -> Line:
     """Return `changed 3 files +12 −4`, for a call whose title does not say that it edits."""
-    own = [change for change in changes if not change.is_uncertain]
+    others = sum(change.is_uncertain for change in changes)
+    own = [change for change in join_renames(changes) if not change.is_uncertain]
     words = parts.styled("class:warning", f"changed {plural(len(own), 'file')}" * bool(own))
     if any(change.hunks for change in own):
         words = [*words, ("", " "), *_counts(own)]
-    others = len(changes) - len(own)
     meanwhile = f"{plural(others, 'file')} changed meanwhile" * bool(others)
     return parts.joined(words, parts.styled("class:warning", meanwhile))
+
+
+def side_effect_blocks(changes: Sequence[FileChange]) -> list[Block]:
+    """Return each file's diff under a heading, and for a renamed file the heading alone."""
+    sources = rename_sources(changes)
+    blocks: list[Block] = []
+    for change in join_renames(changes):
+        if source := sources.get(change.path):
+            words = ", ".join(filter(None, (f"renamed from {source.path}", _nature(change))))
+            heading = [("class:path", change.path), ("class:muted", f"  {words}")]
+            blocks.append(Styled([heading], [Location(change.path)]))
+        else:
+            blocks += change_blocks([change], named=True)
+    return blocks
 
 
 def change_list(

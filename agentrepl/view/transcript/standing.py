@@ -17,6 +17,7 @@ from agentrepl.core.calls import (
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration, plural
 from agentrepl.core.regex import lazy_regex
+from agentrepl.core.renames import join_renames
 from agentrepl.view.text.fragments import Fragment, Line
 from agentrepl.view.transcript.items import Item, Prose, Row, TurnSummary, order, with_nested
 from agentrepl.view.transcript.net_changes import net_changes
@@ -268,6 +269,7 @@ def change_totals(changes: Sequence[FileChange]) -> Line:
     """Return `3 files +40 −2`, or nothing for no changes."""
     if not changes:
         return ()
+    changes = join_renames(changes)
     files = plural(len({change.path for change in changes}), "file")
     added, removed = sum(c.added for c in changes), sum(c.removed for c in changes)
     counts = [("", " "), ("class:added", f"+{added}"), ("", " "), ("class:removed", f"−{removed}")]

@@ -381,3 +381,18 @@ async def test_findings_on_the_users_own_edits_stand_alone(file):
         await user.see("a.txt:5, review: A nit.")
         assert user.y_of("Findings") == user.y_of("a.txt:5, review") - 1
         assert "No file" not in user.text
+
+
+async def test_a_moved_file_counts_as_one_rename(tmp_path):
+    for name, text in {"old": "same\n" * 47, "gone": "other\n", "empty": ""}.items():
+        (tmp_path / name).write_text(text)
+    command = "mv old new; cp new twin; rm gone empty; touch blank"
+    script = [Reply(calls=[Use("bash", {"command": command})]), Reply("Done.")]
+    async with on_screen(model=script, folder=tmp_path, mode=Mode.BYPASS, size=(120, 90)) as user:
+        await user.press("go", ENTER)
+        await user.see("changed 5 files +47 −1")
+        await user.idle()
+        assert user.text.count("5 files +47 −1") == 2  # the row, and the turn's summary
+        await user.press(ESC, "zR")
+        await user.see("new  renamed from old")
+        assert "old  deleted" not in user.text and "empty  deleted" in user.text

@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -9,7 +10,12 @@ from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.agent.snapshot_tracker import SnapshotTracker
-from agentrepl.agent.system_prompt import plan_mode_note, was_told_to_plan, with_additions
+from agentrepl.agent.system_prompt import (
+    dropped_folders,
+    plan_mode_note,
+    was_told_to_plan,
+    with_additions,
+)
 from agentrepl.agent.undo_service import UndoService
 from agentrepl.core.blocks import is_thinking, schema_of
 from agentrepl.core.decision import Mode
@@ -19,6 +25,7 @@ from agentrepl.core.events import (
     ConversationStarted,
     Emit,
     Event,
+    Level,
     ModelTold,
     NoteKind,
     Noticed,
@@ -132,6 +139,21 @@ class Resumption:
         self._appended = appended
         self._is_just_resumed = bool(log.past.events)
 
+    def warnings(self) -> list[Noticed]:
+        """Return a warning for each folder that the conversation had added, and now lacks."""
+        return [
+            Noticed(
+                f"{name} is no longer part of the workspace. "
+                f"To add it again, resume with --add-dir {shlex.quote(name)}",
+                Level.WARNING,
+            )
+            for name in self._dropped_folders()
+        ]
+
+    def _dropped_folders(self) -> list[str]:
+        start = last_start(self._log.past.control_events)
+        return dropped_folders(start.system, self._conversation.workspace) if start else []
+
     def begin_turn(self) -> None:
         """Tell a resumed model what has changed, and note in the log what this turn runs with.
 
@@ -178,6 +200,7 @@ class Resumption:
         notes = [
             f"The date is now {date}." * bool(date),
             f"The workspace is now {workspace}, and no longer {start.workspace}." * has_moved,
+            *(f"{name} is no longer part of the workspace." for name in self._dropped_folders()),
             _TOOLS_START_AFRESH * any(type(each) is CallFinished for each in log.past.events),
         ]
         if text := " ".join(filter(None, notes)):

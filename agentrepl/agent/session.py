@@ -141,7 +141,7 @@ class LocalSession(Session):
             fetched,
             self.hooks,
         )
-        resumption = (
+        resumption = self._resumption = (
             Resumption(
                 conversation,
                 spec.log,
@@ -212,6 +212,8 @@ class LocalSession(Session):
         self.hooks.open()
         if self.history.ledger.unsettled:
             self.context.announce_size()
+        for warning in self._resumption.warnings() if self._resumption else ():
+            self._publish(warning)
         await self.undo.recover()
         await self.jobs.recover(self._services.stored.events)
         if self._meets_neighbours:

@@ -3,9 +3,11 @@
 import asyncio
 import datetime
 import platform
+import re
 import subprocess
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from agentrepl.core.events import Event, ModelTold, NoteKind
 from agentrepl.core.fs.workspace import Workspace, find_program
@@ -49,16 +51,25 @@ only read; all else is blocked. Find out what you need, then answer with a plan:
 by file, how you will check them, and any open question. The user may then let you carry it out.]"""
 PLAN_EDITED = "[The user has edited your plan. Their version follows, and replaces yours.]"
 PLAN_ENDS = "[The user has turned plan mode off. You may change files and run commands again.]"
+_ADDED_FOLDERS = "These folders are part of the workspace too: "  # read back from stored prompts
 
 
 def with_additions(system: str, workspace: Workspace, appended: str) -> str:
     """Add the workspace's other folders and the user's text, unless a prompt already has them."""
     folders = ", ".join(map(str, workspace.added))
-    about_folders = f"These folders are part of the workspace too: {folders}" * bool(folders)
+    about_folders = f"{_ADDED_FOLDERS}{folders}" * bool(folders)
     for part in map(scrub, filter(None, (about_folders, appended))):
         if f"\n\n{part}\n\n" not in f"{system}\n\n":
             system += f"\n\n{part}"
     return system
+
+
+def dropped_folders(system: str, workspace: Workspace) -> list[str]:
+    """Return the added folders that a stored system prompt names and the workspace lacks."""
+    lines = (part.partition("\n")[0] for part in system.split(f"\n\n{_ADDED_FOLDERS}")[1:])
+    names = dict.fromkeys(name for line in lines for name in re.split(", (?=/)", line))
+    present = [scrub(str(folder)) for folder in workspace.folders]
+    return [name for name in names if not any(map(Path(name).is_relative_to, present))]
 
 
 async def build_system_prompt(workspace: Workspace) -> str:

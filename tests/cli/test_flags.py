@@ -80,6 +80,17 @@ def test_added_text_folders_and_effort_reach_the_model_once_also_on_resuming(run
     assert [each["output_config"]["effort"] for each in (first, last)] == ["low", "high"]
 
 
+def test_resuming_without_an_added_folder_tells_the_user_and_the_model(run, api, tmp_path):
+    for name in ("lib", "a, b"):
+        (tmp_path / name).mkdir()
+    api.add(Reply("One."), Reply("Two."))
+    run("--add-dir", "../lib", "--add-dir", "../a, b")
+    code, _, err = run("-c", "--add-dir", "../lib")
+    (warning,) = err.splitlines()
+    assert code == 0 and warning.endswith(f"resume with --add-dir '{tmp_path}/a, b'")
+    assert "a, b is no longer part of the workspace" in json.dumps(api.requests[1]["messages"])
+
+
 def test_an_answer_that_misses_the_schema_is_sent_back(run, api, tmp_path):
     save(tmp_path / "s.json", json.dumps(SCHEMA))
     api.add(Reply("Two bugs."), Reply('{"bugs": "2"}'), Reply('Here:\n```json\n{"bugs": 2}\n```'))

@@ -17,7 +17,7 @@ from agentrepl.core.calls import Call, Status
 from agentrepl.core.config.loading import load
 from agentrepl.core.config.settings import HookSettings
 from agentrepl.core.decision import Mode
-from agentrepl.core.events import CallAmended, ModelTold, Noticed, Outcome
+from agentrepl.core.events import CallAmended, CallRevised, ModelTold, Noticed, Outcome
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.policy.audit import AuditLog
@@ -99,6 +99,16 @@ async def test_a_hook_can_add_a_question_and_never_remove_one(start, tmp_path, d
     async with start("before", command, TOUCH, mode=mode, user=user) as rig:
         await rig.ask()
     assert (len(user.requests), os.listdir(tmp_path)) == (1, [])
+
+
+@pytest.mark.parametrize("number", ["NaN", "-Infinity", "1e999"])
+async def test_a_number_that_json_lacks_is_null_in_a_hooks_answer(start, tmp_path, number):
+    answer = says(updatedInput={"command": "touch other", "timeout": 0}).replace("0", number)
+    async with start("before", answer, TOUCH) as rig:
+        await rig.ask()
+    (revised,) = rig.of(CallRevised)
+    assert revised.arguments == {"command": "touch other", "timeout": None}
+    assert os.listdir(tmp_path) == ["other"]
 
 
 async def test_a_failing_hook_warns_and_the_call_goes_on(start):

@@ -4,11 +4,12 @@ import asyncio
 import os
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager, suppress
 
 import pytest
 
-from agentrepl.tools.shell import reaper
+from agentrepl.tools.shell import process, reaper
 from tests.support.context import ToolContext, is_alive, until
 from tests.support.mock_api import MockApi, Reply, Use
 from tests.support.pty import in_terminal
@@ -91,6 +92,29 @@ async def test_a_call_that_stops_a_command_says_so_and_gives_what_its_trap_print
     tools.put("go")
     assert "restoring" in (await stopping).text
     assert (tools.root / ".env").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
+async def test_term_reaches_a_child_that_bash_is_just_starting(tmp_path, monkeypatch):
+    monkeypatch.setattr(reaper, "GRACE_SECONDS", 999)
+    monkeypatch.setattr(process, "_FORKING_SECONDS", 999)
+    for _ in range(30):
+        child = process.start(["bash", "-c", "trap : EXIT; echo; sleep 99; :"], cwd=tmp_path)
+        try:
+            await child.read()
+            await asyncio.wait_for(child.end(), 30)
+        finally:
+            child.kill()
+            child.close()
+        assert child.exit.code == 128 + signal.SIGTERM
+
+
+async def test_a_shell_that_never_waits_still_gets_term(tmp_path):
+    child = process.start(["bash", "-c", "echo; while :; do :; done"], cwd=tmp_path)
+    await child.read()
+    await child.end()
+    child.close()
+    assert child.exit.code == 128 + signal.SIGTERM
 
 
 async def test_a_suspended_command_is_woken_to_run_its_trap(tools):

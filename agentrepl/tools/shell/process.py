@@ -23,6 +23,7 @@ TERMINAL_COLUMNS, TERMINAL_LINES = 160, 50
 _WRITE_SECONDS = 5.0
 _PIPE_BYTES = 64 * 1024
 _CHUNK_BYTES = 24 * 1024  # what can be cleaned between two keys, at worst
+_FORKING_SECONDS = 0.1  # the longest that TERM waits for bash to finish starting a child
 _DYING_SECONDS = 1.0  # after KILL, which a process that is stuck in the kernel outlives
 _CREDENTIALS = (
     "ANTHROPIC_API_KEY",
@@ -146,9 +147,10 @@ class Process:
         This returns at once, with a task that is done when they are gone.
         """
         if self._stopping is None:
-            reaper.terminate_groups(self._targets())
+            if not (is_term_due := reaper.may_be_forking(self.pid)):
+                reaper.terminate_groups(self._targets())
             self._in_grace.add(self)
-            self._stopping = self._loop.create_task(self._finish_stopping())
+            self._stopping = self._loop.create_task(self._finish_stopping(is_term_due))
         return self._stopping
 
     def kill(self) -> None:
@@ -180,13 +182,22 @@ class Process:
     def _targets(self) -> set[int]:
         return self.groups() | (set() if self._exit.done() else {self.pid})
 
-    async def _finish_stopping(self) -> None:
+    async def _finish_stopping(self, is_term_due: bool) -> None:
         try:
+            if is_term_due:
+                await self._terminate_after_fork()
             await self._wait_until_gone(reaper.GRACE_SECONDS)
         finally:
             self.kill()
             self.disown()
         await self._wait_until_gone(_DYING_SECONDS)
+
+    async def _terminate_after_fork(self) -> None:
+        """Send TERM once bash waits. To send it twice instead could cut an EXIT trap short."""
+        deadline = time.monotonic() + _FORKING_SECONDS
+        while reaper.may_be_forking(self.pid) and time.monotonic() < deadline:
+            await asyncio.sleep(reaper.POLL_SECONDS)
+        reaper.terminate_groups(self._targets())
 
     async def _wait_until_gone(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -120,6 +120,26 @@ def members(session: int) -> list[int]:
     return found
 
 
+def may_be_forking(session: int) -> bool:
+    """Say whether a session's bash is at work, and not waiting. Only Linux can tell.
+
+    A child that bash is just starting misses TERM: it is not there yet, or has bash's handler.
+    """
+    if sys.platform != "linux":
+        return False
+    pids = members(session)
+    return any(map(_is_busy_shell, pids)) or members(session) != pids
+
+
+def _is_busy_shell(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            name, _, fields = file.read().rpartition(b") ")
+    except OSError:
+        return False
+    return name.endswith((b"(bash", b"(env")) and fields.startswith((b"R", b"D"))
+
+
 def signal_groups(found: set[int], number: int) -> None:
     for group in found:
         with contextlib.suppress(ProcessLookupError, PermissionError):

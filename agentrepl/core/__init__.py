@@ -11,6 +11,7 @@ made of `blocks`. Start with `events`, then `calls`.
 - `frozen` and `regex` put off the cost of a class and a pattern until it is used.
 - `config/` reads the settings, `fs/` handles files, and `runtime/` the process and its threads.
 - `usage` adds up what was spent, and `cache_misses` says why a request cost more than it might.
+- `renames` pairs a deleted file with the created one that has its content.
 - `checks/` parses the output of test runners, type checkers, linters and compilers.
 - `json_rpc` carries the Agent Client Protocol, for the client and the server alike.
 - `text`, `escapes` and `masking` make outside text safe to store, send and show, and `credentials`

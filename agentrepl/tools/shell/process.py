@@ -195,7 +195,9 @@ class Process:
     async def _terminate_after_fork(self) -> None:
         """Send TERM once bash waits. To send it twice instead could cut an EXIT trap short."""
         deadline = time.monotonic() + _FORKING_SECONDS
-        while reaper.may_be_forking(self.pid) and time.monotonic() < deadline:
+        while time.monotonic() < deadline:
+            if not reaper.may_be_forking(self.pid):
+                break
             await asyncio.sleep(reaper.POLL_SECONDS)
         reaper.terminate_groups(self._targets())
 

@@ -107,7 +107,7 @@ async def test_a_number_that_json_lacks_is_null_in_a_hooks_answer(start, tmp_pat
     async with start("before", answer, TOUCH) as rig:
         await rig.ask()
     (revised,) = rig.of(CallRevised)
-    assert revised.arguments == {"command": "touch other", "timeout": None}
+    assert revised.arguments == {"command": "touch other"}  # null stands for no argument
     assert os.listdir(tmp_path) == ["other"]
 
 

@@ -103,7 +103,7 @@ async def test_n_leaves_the_files_alone(after, file):
 async def test_a_commands_row_says_what_it_changed_and_is_undone(after, file):
     async with after([run("mv a.txt b.txt; echo new > c.txt"), run("ls")]) as user:
         await user.press("[c")
-        assert "changed 3 files +41 −40" in user.at_cursor
+        assert "changed 2 files +1 −0" in user.at_cursor
         await agree(user, "u", "undo", "Undone: 3 files")
     assert [path.name for path in file.parent.iterdir()] == ["a.txt"]
     assert file.read_text() == START

@@ -167,7 +167,8 @@ class LocalSession(Session):
         self.modes = LocalModes(services.live_policy, conversation.emit)
         self.rules = LocalRules(self.permissions)
         self.audit = LocalAudit(services.auditor)
-        self.context = LocalContext(conversation, self.window, services.library, self._turns)
+        self._context = LocalContext(conversation, self.window, services.library, self._turns)
+        self.context = self._context
         self.mcp = LocalMcp(spec.servers)
         self.commands = LocalCommands(services.library, spec.servers)
         self.storage = LocalStorage(spec.log) if spec.log else None
@@ -211,7 +212,7 @@ class LocalSession(Session):
         self._services.live_policy.check_sandbox()
         self.hooks.open()
         if self.history.ledger.unsettled:
-            self.context.announce_size()
+            self._context.announce_size()
         for warning in self._resumption.warnings() if self._resumption else ():
             self._publish(warning)
         await self.undo.recover()

@@ -97,7 +97,7 @@ class Overlay:
             self._scratch = scratch = _mount_point(workspace)
             held.callback(_remove, scratch)
             self._line, self._their_line = map(held.enter_context, socket.socketpair())
-            rules, script = (_in_memory(x, held) for x in (seccomp_filter(), os.fsencode(preamble)))
+            rules, script = (_nameless(x, held) for x in (seccomp_filter(), os.fsencode(preamble)))
             self.fds = line, _, _ = self._their_line.fileno(), rules, script
             mode = f"{workspace.root.stat().st_mode & 0o7777:o}"
             limits = f"size={MAX_BYTES},nr_inodes={MAX_FILES}"
@@ -287,8 +287,7 @@ def _remove(folder: Path) -> None:
         folder.rmdir()
 
 
-def _in_memory(data: bytes, held: contextlib.ExitStack) -> int:
-    fd = os.memfd_create("preview")
-    held.callback(os.close, fd)
+def _nameless(data: bytes, held: contextlib.ExitStack) -> int:
+    fd = held.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115 (`held` closes it)
     os.pwrite(fd, data, 0)
     return fd

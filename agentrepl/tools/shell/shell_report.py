@@ -5,7 +5,6 @@ import fcntl
 import os
 import re
 import shlex
-import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -86,8 +85,8 @@ class ShellReport:
 
 def _nameless_file() -> int:
     """Open an empty file, in memory where that is possible. A pipe could fill up."""
-    if sys.platform == "linux":
-        file = os.fdopen(os.memfd_create("agentrepl"), "rb")
+    if hasattr(os, "memfd_create"):  # not on macOS, nor in conda's builds for Linux
+        file = os.fdopen(os.memfd_create("agentrepl"), "r+b")
     else:
         file = tempfile.TemporaryFile()  # noqa: SIM115 (closed below)
     with file:

@@ -56,6 +56,11 @@ async def test_the_last_pipeline_gives_the_status(tools, command, has_failed, st
     assert (facts.exit_code, result.output) == (plain.returncode, plain.stdout.decode())
 
 
+async def test_a_python_without_files_in_memory_runs_commands(tools, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    assert (await tools.call("bash", command="false | cat")).facts.failed_stage == "false"
+
+
 async def test_exported_variables_last_exactly_and_others_do_not(tools):
     first = r"""export A=$'x\n"$y\\\e\'é' B='`$(x)` \'; C=1; export HOME=/nowhere; unset PAGER"""
     assert (

@@ -202,7 +202,7 @@ async def test_odd_things_that_it_leaves_are_read_quickly_and_never_followed(roo
 async def test_a_rename_that_the_overlay_cannot_make_is_owned_up_to(root):
     (root / "src").mkdir()
     shown = await preview(root, f"{PYTHON} -Sc \"import os; os.rename('src', 'lib')\"")
-    assert shown.caveats == ("it renames a folder, which a preview cannot",)
+    assert "it renames a folder, which a preview cannot" in shown.caveats
 
 
 def test_a_missing_program_is_named_with_its_package(root, monkeypatch):

@@ -172,7 +172,11 @@ async def test_a_pattern_that_is_no_expression_is_searched_for_as_text(tools):
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("a.yaml", "{{- if .A }}\na: 1\n"), ("a.json", "[" * 9000), ("a.sh", "#!/bin/zsh\n() { a }")],
+    [
+        ("a.yaml", "{{- if .A }}\na: 1\n"),
+        ("a.json", "[" * 9000 + "]" * 9000),
+        ("a.sh", "#!/bin/zsh\n() { a }"),
+    ],
     ids=range(3),
 )
 async def test_what_a_parser_cannot_judge_is_not_called_an_error(tools, name, text):

@@ -21,12 +21,11 @@ from agentrepl.core.rules import MAX_CHARACTERS, NAME_TOOLS, NETWORK, Rule, Rule
 from agentrepl.policy import paths
 from agentrepl.policy.matching import (
     PathRule,
-    allows_command,
+    allows_act,
     escape,
     host_of,
     matches_host,
     matches_name,
-    needs_exact_rule,
     path_rule,
     stops_command,
     stops_script,
@@ -279,15 +278,10 @@ class RuleEvaluator:
         is_grantable = act.risk < Risk.CRITICAL and (
             self._mode is not Mode.PLAN or act.kind in (ActKind.PROVEN, ActKind.REVEALS)
         )
-        forms = () if act.kind is ActKind.OPAQUE else act.forms
-        is_runner = any(map(needs_exact_rule, act.spellings))
         for verdict in _LENIENT if is_grantable else ():
             is_needed = act.kind is not ActKind.PROVEN or verdict is Verdict.NOTIFY
             for rule in self._command_rules(verdict) if is_needed else ():
-                if rule.spares_runners and is_runner:
-                    continue
-                seen = forms[act.deep_forms :] if rule.is_shallow else forms
-                if rule.pattern is None or any(allows_command(rule, words) for words in seen):
+                if rule.pattern is None or allows_act(rule, act):
                     return _by_rule(verdict, rule, act.risk, note)
         if act.kind is ActKind.PROVEN:
             return evolve(NO_OBJECTION, note=note)

@@ -19,12 +19,22 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import folded
 from agentrepl.core.rules import Rule
 from agentrepl.policy.paths import comparable
-from agentrepl.policy.shell.acts import Word, Words, program_name
+from agentrepl.policy.shell.acts import Act, ActKind, Word, Words, program_name
 
 _SYNONYMS = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
 _OPERATOR = re.compile(r"[;&|<>]+|[()`]")
 _RUNNERS = ("watch", "setsid", "ionice", "flock")
 _FIND_ACTION = re.compile(r"-(exec|ok)(dir)?|-(delete|rm|fls|fprint[0f]?|files0-from)")
+
+
+def allows_act(rule: Rule, act: Act) -> bool:
+    """Tell whether an allow rule's pattern matches one part of a command."""
+    if act.kind is ActKind.OPAQUE:
+        return False
+    forms = act.forms[act.deep_forms :] if rule.is_shallow else act.forms
+    return any(allows_command(rule, words) for words in forms) and not (
+        rule.spares_runners and any(map(_needs_exact_rule, act.spellings))
+    )
 
 
 def allows_command(rule: Rule, words: Words) -> bool:
@@ -39,7 +49,7 @@ def allows_command(rule: Rule, words: Words) -> bool:
     )
 
 
-def needs_exact_rule(words: Words) -> bool:
+def _needs_exact_rule(words: Words) -> bool:
     """Tell whether Claude Code lets no rule with a * allow a command, as it may do anything."""
     name = program_name(words[0]) if words else ""
     texts = (text for word in words for text in (word.text, *word.matches))

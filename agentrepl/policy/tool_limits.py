@@ -10,8 +10,8 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.rules import PATH_TOOLS, BadRule, Rule, parse_rule
 from agentrepl.policy.claude_rules import parse_either
-from agentrepl.policy.matching import allows_command, host_of, matches_host, matches_name, path_rule
-from agentrepl.policy.shell.acts import Act, ActKind, acts_of
+from agentrepl.policy.matching import allows_act, host_of, matches_host, matches_name, path_rule
+from agentrepl.policy.shell.acts import acts_of
 
 
 def parse_limit(tool: str, pattern: str, root: Path) -> Rule | None:
@@ -34,7 +34,7 @@ def is_within(limits: Sequence[Rule], effects: Effects, workspace: Workspace, cw
     """Tell whether all that a call does matches the limits of its tool. It looks at the disk."""
     if effects.runs is not None:
         acts = acts_of(effects, workspace, cwd)
-        return bool(acts) and all(_is_named(act, limits) for act in acts)
+        return bool(acts) and all(any(allows_act(limit, act) for limit in limits) for act in acts)
     if effects.fetches:
         return all(_has_host(url, limits) for url in effects.fetches)
     if effects.chooses:
@@ -46,9 +46,3 @@ def is_within(limits: Sequence[Rule], effects: Effects, workspace: Workspace, cw
 
 def _has_host(url: str, limits: Sequence[Rule]) -> bool:
     return bool(host := host_of(url)) and any(matches_host(limit, host) for limit in limits)
-
-
-def _is_named(act: Act, limits: Sequence[Rule]) -> bool:
-    if act.kind is ActKind.OPAQUE:
-        return False
-    return any(allows_command(limit, words) for limit in limits for words in act.forms)

@@ -130,7 +130,7 @@ class PermissionSettings:
     confirm_timeout: int = field(default=0, metadata={MINIMUM: 0})
     """Seconds until an unanswered question is refused. 0 waits."""
     preview: PreviewChoice = "manual"
-    """When a command that asks is previewed: at `p`, at once, or never."""
+    """Chooses when a command that asks is previewed: at `p`, at once, or never."""
 
 
 @frozen(kw_only=True)

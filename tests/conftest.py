@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import pytest
 from hypothesis import HealthCheck, settings
 
-from agentrepl.agent import snapshot_tracker
+from agentrepl.agent.changes import snapshot_tracker
 from agentrepl.core import credentials
 from agentrepl.undo import attribution
 from tests.support.closed_port import NO_LOCAL_SERVERS
@@ -76,7 +76,7 @@ def commands_count_as_quick(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_mention_of_auto(monkeypatch):
     """A dialog looks the same whether or not the machine has a sandbox."""
-    monkeypatch.setattr("agentrepl.agent.live_policy.sandbox_works", lambda: False)
+    monkeypatch.setattr("agentrepl.agent.approval.live_policy.sandbox_works", lambda: False)
 
 
 @pytest.fixture(autouse=True)

@@ -5,15 +5,15 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from agentrepl.agent.approval.judgement import Auditor
+from agentrepl.agent.approval.live_policy import LivePolicy
 from agentrepl.agent.budget import RequestBudget
+from agentrepl.agent.changes.undo_service import delete_with_snapshots
+from agentrepl.agent.context.system_prompt import PLAN_EDITED
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.event_stream import LazyFold
 from agentrepl.agent.instructions.library import InstructionLibrary, shadowed_warning
-from agentrepl.agent.judgement import Auditor
-from agentrepl.agent.live_policy import LivePolicy
-from agentrepl.agent.system_prompt import PLAN_EDITED
 from agentrepl.agent.turns import TurnRunner
-from agentrepl.agent.undo_service import delete_with_snapshots
 from agentrepl.core.blocks import (
     CallBlock,
     ContentBlock,

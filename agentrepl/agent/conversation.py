@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from agentrepl.agent.changed_files import SeenFileWatch
+from agentrepl.agent.context.changed_files import SeenFileWatch
 from agentrepl.agent.event_stream import EventStream, LazyFold
 from agentrepl.agent.instructions.subagents import GENERAL, Subagent
 from agentrepl.core.blocks import CALL_MCP_TOOL, StopReason, tool_definition

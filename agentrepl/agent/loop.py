@@ -4,22 +4,22 @@ import asyncio
 import itertools
 from collections.abc import Awaitable, Callable
 
-from agentrepl.agent import results
 from agentrepl.agent.budget import MeteredModel
-from agentrepl.agent.call_runner import CallRunner
-from agentrepl.agent.compaction import compact
+from agentrepl.agent.calls import results
+from agentrepl.agent.calls.runner import CallRunner
+from agentrepl.agent.context.compaction import compact
+from agentrepl.agent.context.loose_ends import LooseEnds
+from agentrepl.agent.context.system_prompt import SUBAGENT_NOTE
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks.lifecycle import around_compaction
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.instructions.subagents import choose_subagent
-from agentrepl.agent.loose_ends import LooseEnds
 from agentrepl.agent.named_model import run_on_wanted_model
 from agentrepl.agent.output_schema import MAX_ATTEMPTS, OutputSchema
 from agentrepl.agent.requester import (
     Requester,
 )
-from agentrepl.agent.system_prompt import SUBAGENT_NOTE
 from agentrepl.core.blocks import StopReason
 from agentrepl.core.calls import Result
 from agentrepl.core.events import (

@@ -5,13 +5,13 @@ import time
 from attrs import evolve
 
 from agentrepl.agent.budget import RAISE_CONTEXT, LimitReached, MeteredModel
-from agentrepl.agent.clearing import Thresholds, batch_room, clearable, clip_length
-from agentrepl.agent.compaction import compact
+from agentrepl.agent.calls.sandbox import ConversationSandbox
+from agentrepl.agent.context.clearing import Thresholds, batch_room, clearable, clip_length
+from agentrepl.agent.context.compaction import compact
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks.lifecycle import around_compaction
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
-from agentrepl.agent.sandboxing import ConversationSandbox
 from agentrepl.core.blocks import StopReason, TextBlock, is_thinking
 from agentrepl.core.cache_misses import CACHE_SECONDS
 from agentrepl.core.events import (

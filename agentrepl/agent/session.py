@@ -6,6 +6,7 @@ Its constructor shows how the agent's parts connect. The capabilities are in `ca
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
+from agentrepl.agent.calls.jobs import JobSupervisor
 from agentrepl.agent.capabilities import (
     LocalAudit,
     LocalCommands,
@@ -17,18 +18,17 @@ from agentrepl.agent.capabilities import (
     LocalUsage,
     ModelSelector,
 )
+from agentrepl.agent.changes.undo_service import UndoService
+from agentrepl.agent.context.reminders import NeighbourNotice, Reminders, Resumption
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.custom_commands import CustomCommands
 from agentrepl.agent.hooks.lifecycle import ConversationHooks
-from agentrepl.agent.jobs import JobSupervisor
-from agentrepl.agent.mcp_attachments import McpAttachments
 from agentrepl.agent.mcp_servers import McpServers
-from agentrepl.agent.prompt_queue import PromptQueue, QueuedCommand
-from agentrepl.agent.reminders import NeighbourNotice, Reminders, Resumption
+from agentrepl.agent.prompts.custom_commands import CustomCommands
+from agentrepl.agent.prompts.mcp_attachments import McpAttachments
+from agentrepl.agent.prompts.queue import PromptQueue, QueuedCommand
+from agentrepl.agent.prompts.user_calls import Mentions, UserCalls
 from agentrepl.agent.services import AgentServices, AgentSpec
 from agentrepl.agent.turns import Startup, TurnRunner
-from agentrepl.agent.undo_service import UndoService
-from agentrepl.agent.user_calls import Mentions, UserCalls
 from agentrepl.core.approval import Approver
 from agentrepl.core.capabilities import CommandCapability
 from agentrepl.core.events import (

@@ -4,18 +4,18 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 
-from agentrepl.agent import results
+from agentrepl.agent.calls import results
+from agentrepl.agent.calls.jobs import JobSupervisor
+from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
+from agentrepl.agent.context.reminders import Resumption
+from agentrepl.agent.context.system_prompt import build_system_prompt, with_additions
 from agentrepl.agent.conversation import Conversation, Toolset
 from agentrepl.agent.hooks.lifecycle import PromptBlocked
 from agentrepl.agent.instructions import library
 from agentrepl.agent.instructions.library import InstructionLibrary
-from agentrepl.agent.jobs import JobSupervisor
 from agentrepl.agent.loop import AgentLoop
 from agentrepl.agent.mcp_servers import McpServers
-from agentrepl.agent.prompt_queue import PromptQueue
-from agentrepl.agent.reminders import Resumption
-from agentrepl.agent.snapshot_tracker import SnapshotTracker
-from agentrepl.agent.system_prompt import build_system_prompt, with_additions
+from agentrepl.agent.prompts.queue import PromptQueue
 from agentrepl.core.events import (
     CompactionStarted,
     ModelTold,

@@ -14,7 +14,7 @@ from typing import Any, Literal, get_type_hints
 import pydantic
 from attrs import evolve
 
-from agentrepl.agent.results import crashed
+from agentrepl.agent.calls.results import crashed
 from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
 from agentrepl.cli.project import check_trusted, open_project

@@ -111,7 +111,7 @@ class StoredSource(SessionSource):
         await self._move_to(await asyncio.to_thread(fork), [*self._way_back(), *handed_back])
 
     async def delete(self) -> None:
-        from agentrepl.agent.undo_service import delete_with_snapshots  # `load` imported it
+        from agentrepl.agent.changes.undo_service import delete_with_snapshots  # `load` imported it
 
         def delete_or_reopen(conversation_id: str) -> tuple[Log, Noticed]:
             try:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from attrs import evolve
 
-from agentrepl.agent.clearing import Thresholds, clearable
+from agentrepl.agent.context.clearing import Thresholds, clearable
 from agentrepl.core import events
 from agentrepl.core.blocks import ContentBlock, TextBlock, ThinkingBlock, ToolUseBlock
 from agentrepl.core.cache_misses import CACHE_SECONDS

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from statistics import median
 
-from agentrepl.agent.command_preview import PreviewService
-from agentrepl.agent.judgement import Judgement
+from agentrepl.agent.approval.command_preview import PreviewService
+from agentrepl.agent.approval.judgement import Judgement
 from agentrepl.core.decision import Mode
 from agentrepl.core.effects import Effects
 from agentrepl.core.fs.workspace import Workspace

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from agentrepl.agent.gate import Rejected
-from agentrepl.agent.live_policy import LivePolicy
-from agentrepl.agent.results import REFUSED
-from agentrepl.agent.sandboxing import ConversationSandbox, SandboxedCommand
+from agentrepl.agent.approval.gate import Rejected
+from agentrepl.agent.approval.live_policy import LivePolicy
+from agentrepl.agent.calls.results import REFUSED
+from agentrepl.agent.calls.sandbox import ConversationSandbox, SandboxedCommand
 from agentrepl.core.decision import Mode
 from agentrepl.core.effects import Effects
 from agentrepl.core.fs.workspace import Workspace

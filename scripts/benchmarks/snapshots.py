@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from statistics import median
 
-from agentrepl.agent.change_capture import ChangeCapture
-from agentrepl.agent.snapshot_tracker import SnapshotTracker
+from agentrepl.agent.changes.capture import ChangeCapture
+from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.core.calls import Result
 from agentrepl.core.decision import Decision, Verdict
 from agentrepl.core.effects import Effects

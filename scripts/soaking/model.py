@@ -7,8 +7,8 @@ from collections import Counter
 from random import Random
 from typing import Any
 
-from agentrepl.agent.compaction import summary_prompt
-from agentrepl.agent.system_prompt import SUBAGENT_NOTE
+from agentrepl.agent.context.compaction import summary_prompt
+from agentrepl.agent.context.system_prompt import SUBAGENT_NOTE
 from scripts.soaking.calls import Calls
 from scripts.soaking.ledger import Ledger
 from tests.support.mock_api import (

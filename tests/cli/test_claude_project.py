@@ -12,8 +12,8 @@ from agentrepl.core.config.trust import Trust
 from agentrepl.core.events import Noticed
 from agentrepl.core.fs.folders import state_folder
 from agentrepl.model import scripted
+from tests.agent.changes.test_undoing import Driven
 from tests.agent.hooks.test_hooks import eventually
-from tests.agent.test_undoing import Driven
 from tests.cli.test_permissions import takes_answers
 from tests.support.agent_rig import User
 from tests.support.api_fixtures import api

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from agentrepl.agent.undo_service import delete_with_snapshots
+from agentrepl.agent.changes.undo_service import delete_with_snapshots
 from agentrepl.store import index
 from agentrepl.undo.retention import snapshots_folder
 from tests.cli.test_resumed_screen import takes_answers

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agentrepl.agent.undo_service import delete_with_snapshots
+from agentrepl.agent.changes.undo_service import delete_with_snapshots
 from agentrepl.cli.commands.export import export_log
 from agentrepl.core.config.loading import trust_store
 from agentrepl.core.config.trust import Trust, TrustStore

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import attrs
 
-from agentrepl.agent.neighbours import Neighbours
+from agentrepl.agent.changes.neighbours import Neighbours
 from agentrepl.core.fs.folders import data_folder, state_folder
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.fs.worktrees import find_worktree, worktrees_folder

@@ -17,8 +17,8 @@ from pathlib import Path
 import pytest
 from attrs import evolve
 
-from agentrepl.agent.command_preview import CommandPreview
-from agentrepl.agent.judgement import Judgement
+from agentrepl.agent.approval.command_preview import CommandPreview
+from agentrepl.agent.approval.judgement import Judgement
 from agentrepl.core.effects import Effects
 from agentrepl.core.fs import diffs
 from agentrepl.core.fs.workspace import Workspace

@@ -2,7 +2,7 @@ import os
 import time
 from pathlib import Path
 
-from agentrepl.agent.undo_service import delete_with_snapshots
+from agentrepl.agent.changes.undo_service import delete_with_snapshots
 from agentrepl.core.calls import Facts, FileChange, FileState, Result
 from agentrepl.core.effects import FileImpact
 from agentrepl.core.events import CallFinished, ConversationStarted, PromptSent

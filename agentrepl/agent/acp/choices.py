@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from agentrepl.agent.acp.client import EFFORT, MODE, MODEL, AgentClient, Refused
 from agentrepl.agent.acp.profiles import Profile
-from agentrepl.agent.live_policy import LivePolicy
+from agentrepl.agent.approval.live_policy import LivePolicy
 from agentrepl.core.capabilities import CustomCommand, ModelOption
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import EffortChanged, Emit, Event, ModelChanged, Noticed

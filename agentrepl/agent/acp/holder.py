@@ -9,11 +9,11 @@ from attrs import Factory, define, evolve
 
 from agentrepl.agent.acp.calls import AgentCall, Ending, Release
 from agentrepl.agent.acp.profiles import Profile
-from agentrepl.agent.call_runner import CallRunner, failure_of
+from agentrepl.agent.approval.proposal import Proposal
+from agentrepl.agent.calls.runner import CallRunner, failure_of
+from agentrepl.agent.calls.write_lock import WorkspaceWriteLock
+from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.proposal import Proposal
-from agentrepl.agent.snapshot_tracker import SnapshotTracker
-from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.approval import Answer, Approver, Request
 from agentrepl.core.calls import (
     AGENT_CALL,

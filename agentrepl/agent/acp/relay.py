@@ -7,15 +7,15 @@ from contextlib import suppress
 
 from attrs import Factory, define, evolve
 
-from agentrepl.agent import results
 from agentrepl.agent.acp.calls import AgentCall, Ending, Release
 from agentrepl.agent.acp.holder import CallHolder, Hold
 from agentrepl.agent.acp.log_masker import LogMasker
 from agentrepl.agent.acp.profiles import Profile
 from agentrepl.agent.acp.rows import RowWriter
 from agentrepl.agent.acp.turn_watch import TurnWatch
+from agentrepl.agent.approval.live_policy import LivePolicy
+from agentrepl.agent.calls import results
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.core.calls import Call, Permit, Result, Status
 from agentrepl.core.effects import FileImpact
 from agentrepl.core.events import (

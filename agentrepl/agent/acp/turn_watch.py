@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.agent.snapshot_tracker import SnapshotTracker
+from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.core.calls import Facts, Progress
 from agentrepl.core.effects import FileImpact
 from agentrepl.core.events import Event

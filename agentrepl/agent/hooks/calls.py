@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
-from agentrepl.agent.change_capture import ChangeCapture
+from agentrepl.agent.approval.proposal import Proposal
+from agentrepl.agent.changes.capture import ChangeCapture
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks import messages
 from agentrepl.agent.hooks.messages import HookReply
 from agentrepl.agent.hooks.runner import HookRunner, for_model, notice, one_line
-from agentrepl.agent.proposal import Proposal
 from agentrepl.core.calls import Call, FileChange, HookRun, Result, Status
 from agentrepl.core.config.settings import HookSettings
 from agentrepl.core.decision import Decision

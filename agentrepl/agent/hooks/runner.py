@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 from attrs import evolve
 
+from agentrepl.agent.approval.live_policy import LivePolicy
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks import messages
 from agentrepl.agent.hooks.messages import HookReply
 from agentrepl.agent.hooks.process import run_command
-from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.core.calls import Call, HookRun
 from agentrepl.core.config.settings import ClaudeHook, HookSettings, Moment
 from agentrepl.core.decision import Mode

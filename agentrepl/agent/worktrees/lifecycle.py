@@ -15,7 +15,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.agent.neighbours import is_open_in
+from agentrepl.agent.changes.neighbours import is_open_in
 from agentrepl.agent.worktrees.changes import COPY, WorktreeChanges
 from agentrepl.agent.worktrees.git import Checkout, GitError
 from agentrepl.core.config.discovery import CLAUDE_FILES, PROJECT_FILE, find_folders

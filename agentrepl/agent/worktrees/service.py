@@ -8,12 +8,12 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.agent import results
+from agentrepl.agent.calls import results
+from agentrepl.agent.calls.write_lock import WorkspaceWriteLock
+from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.turns import TurnRunner
 from agentrepl.agent.worktrees.changes import CONFLICT, MERGE, WorktreeChanges
-from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.calls import MERGE_CONFLICTS, MERGE_WORKTREE, Facts, FileState, Result, Status
 from agentrepl.core.events import (
     CallFinished,

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from agentrepl.agent.calls.results import describe_crash
 from agentrepl.agent.instructions.commands import find_templates
 from agentrepl.agent.instructions.rules import find_rules
 from agentrepl.agent.instructions.sources import SourceReader
 from agentrepl.agent.instructions.subagents import find_subagents
-from agentrepl.agent.results import describe_crash
 from agentrepl.cli.claude_summary import summarize
 from agentrepl.cli.first_run import find_providers
 from agentrepl.cli.project import Project, open_project, working_folder

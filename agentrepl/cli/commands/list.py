@@ -29,7 +29,7 @@ def list_conversations(*, is_all: bool) -> int:
 
 def delete_conversation(start: str) -> int:
     """Delete the conversation whose id begins with `start`, and return the exit code."""
-    from agentrepl.agent.undo_service import delete_with_snapshots
+    from agentrepl.agent.changes.undo_service import delete_with_snapshots
 
     try:
         listing = find(start)

@@ -10,9 +10,9 @@ from functools import partial
 
 from attrs import evolve
 
-from agentrepl.agent.changed_files import FILES_CHANGED
-from agentrepl.agent.results import REFUSED, refused_because
-from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
+from agentrepl.agent.calls.results import REFUSED, refused_because
+from agentrepl.agent.context.changed_files import FILES_CHANGED
+from agentrepl.agent.context.system_prompt import PLAN_BEGINS, PLAN_ENDS
 from agentrepl.cli.demo.project import (
     BILL,
     BUG,

@@ -238,7 +238,7 @@ async def test_a_virtual_environment_lasts_and_only_what_it_changes_asks(root):
 async def test_headless_waits_for_a_build_and_not_for_a_server_or_a_prompt(
     root, capfd, monkeypatch
 ):
-    monkeypatch.setattr("agentrepl.agent.jobs._SERVING_SECONDS", 0)
+    monkeypatch.setattr("agentrepl.agent.calls.jobs._SERVING_SECONDS", 0)
     monkeypatch.setattr("agentrepl.tools.shell.job._QUIET_AT_PROMPT_SECONDS", 0)
     uses = job(SERVER), bash("read -p 'name? '", tty=True), job(f"{WAIT}; exit 3")
     model = ScriptedModel([calls(*uses), Reply("Started."), Reply("The build failed.")])

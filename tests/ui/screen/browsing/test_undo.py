@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from agentrepl.agent import snapshot_tracker
+from agentrepl.agent.changes import snapshot_tracker
 from agentrepl.core.decision import Mode
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.undo.files import WorkingTree

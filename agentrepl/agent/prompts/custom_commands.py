@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.instructions.commands import PromptTemplate
 from agentrepl.agent.instructions.library import InstructionLibrary
-from agentrepl.agent.user_calls import UserCalls
+from agentrepl.agent.prompts.user_calls import UserCalls
 from agentrepl.core.config.settings import RuleKind
 from agentrepl.core.events import Attachment, Event, TurnEnded
 from agentrepl.core.mentions import mentioned_names, without_code

@@ -96,7 +96,7 @@ async def test_a_command_ends_with_the_files_that_it_changed_for_the_model_alone
 
 
 async def test_the_note_on_a_jobs_end_names_what_it_changed(start, tmp_path, monkeypatch):
-    monkeypatch.setattr("agentrepl.agent.jobs._CHANGES_SECONDS", 30)
+    monkeypatch.setattr("agentrepl.agent.calls.jobs._CHANGES_SECONDS", 30)
     (tmp_path / ".git").mkdir()
     job = bash("until [ -e .git/go ]; do sleep 0.02; done; echo z >> a.py", run_in_background=True)
     async with start(*steps(job), Reply("It ended.")) as rig:

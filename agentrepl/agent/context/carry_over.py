@@ -1,7 +1,7 @@
 """Chooses what a compaction keeps word for word, as too important to leave to a summary."""
 
+from agentrepl.agent.context.system_prompt import PLAN_BEGINS, was_told_to_plan
 from agentrepl.agent.instructions.library import SKILL_TOOL
-from agentrepl.agent.system_prompt import PLAN_BEGINS, was_told_to_plan
 from agentrepl.core.blocks import (
     MediaBlock,
     TextBlock,

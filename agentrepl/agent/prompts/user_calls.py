@@ -8,13 +8,13 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.agent import results
-from agentrepl.agent.call_runner import CallRun, CallRunner
+from agentrepl.agent.approval.live_policy import LivePolicy
+from agentrepl.agent.approval.proposal import Proposal
+from agentrepl.agent.calls import results
+from agentrepl.agent.calls.runner import CallRun, CallRunner
+from agentrepl.agent.calls.write_lock import WorkspaceWriteLock
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.live_policy import LivePolicy
-from agentrepl.agent.mcp_attachments import McpAttachments
-from agentrepl.agent.proposal import Proposal
-from agentrepl.agent.write_lock import WorkspaceWriteLock
+from agentrepl.agent.prompts.mcp_attachments import McpAttachments
 from agentrepl.core.calls import Call, Result, Status, ToolError
 from agentrepl.core.effects import Effects
 from agentrepl.core.events import (

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentrepl.agent import snapshot_tracker
+from agentrepl.agent.changes import snapshot_tracker
 from agentrepl.core.calls import Status
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (

@@ -2,8 +2,8 @@ import datetime
 import os
 import subprocess
 
-from agentrepl.agent import system_prompt
-from agentrepl.agent.system_prompt import build_system_prompt
+from agentrepl.agent.context import system_prompt
+from agentrepl.agent.context.system_prompt import build_system_prompt
 from agentrepl.core.fs.workspace import Workspace
 from tests.support.mock_api import Reply
 

@@ -9,7 +9,7 @@ import stat
 import pytest
 from attrs import evolve
 
-from agentrepl.agent import snapshot_tracker
+from agentrepl.agent.changes import snapshot_tracker
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallAmended, CallFinished, CallPrinted, FilesRestored, Noticed
 from agentrepl.core.undo_plans import BlobMissing, CannotUndo
@@ -18,7 +18,7 @@ from agentrepl.store.log import Log
 from agentrepl.undo import attribution, backups, scanner
 from agentrepl.undo.backups import BackupBudget
 from agentrepl.undo.objects import BlobStore
-from tests.agent.test_undoing import Driven, bash
+from tests.agent.changes.test_undoing import Driven, bash
 from tests.support.agent_rig import User
 from tests.support.desk import shell, tree
 

@@ -9,23 +9,23 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.agent import results
-from agentrepl.agent.call_context import CallContext, RunSubagent
-from agentrepl.agent.change_capture import ChangeCapture
-from agentrepl.agent.changed_files import with_changes_named
-from agentrepl.agent.command_preview import PreviewService
+from agentrepl.agent.approval.command_preview import PreviewService
+from agentrepl.agent.approval.edit_batch import EditBatch
+from agentrepl.agent.approval.gate import Admitted, Gate, Rejected, UserGate
+from agentrepl.agent.approval.judgement import Auditor
+from agentrepl.agent.approval.live_policy import LivePolicy
+from agentrepl.agent.approval.proposal import Proposal
+from agentrepl.agent.calls import results
+from agentrepl.agent.calls.jobs import JobSupervisor
+from agentrepl.agent.calls.sandbox import ConversationSandbox
+from agentrepl.agent.calls.tool_context import CallContext, RunSubagent
+from agentrepl.agent.calls.write_lock import WorkspaceWriteLock
+from agentrepl.agent.changes.capture import ChangeCapture
+from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
+from agentrepl.agent.context.changed_files import with_changes_named
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.edit_batch import EditBatch
-from agentrepl.agent.gate import Admitted, Gate, Rejected, UserGate
 from agentrepl.agent.hooks.calls import CallHooks
 from agentrepl.agent.hooks.runner import HookRunner
-from agentrepl.agent.jobs import JobSupervisor
-from agentrepl.agent.judgement import Auditor
-from agentrepl.agent.live_policy import LivePolicy
-from agentrepl.agent.proposal import Proposal
-from agentrepl.agent.sandboxing import ConversationSandbox
-from agentrepl.agent.snapshot_tracker import SnapshotTracker
-from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.approval import Approver
 from agentrepl.core.calls import Call, Result, Status, ToolError
 from agentrepl.core.decision import Decision

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from agentrepl.agent import results
+from agentrepl.agent.approval.gate import Gate, Rejected, UserGate
+from agentrepl.agent.approval.live_policy import LivePolicy
+from agentrepl.agent.calls import results
+from agentrepl.agent.calls.sandbox import ConversationSandbox, SandboxedCommand
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.gate import Gate, Rejected, UserGate
-from agentrepl.agent.live_policy import LivePolicy
-from agentrepl.agent.sandboxing import ConversationSandbox, SandboxedCommand
 from agentrepl.core.approval import Approver
 from agentrepl.core.calls import Call, LiveOutput, Progress, Result, Status
 from agentrepl.core.decision import Verdict

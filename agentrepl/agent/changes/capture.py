@@ -8,7 +8,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.agent.snapshot_tracker import SnapshotTracker
+from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.core.calls import Facts, FileChange, FileState, Progress, Result, ToolError
 from agentrepl.core.decision import Decision
 from agentrepl.core.effects import Effects, FileImpact

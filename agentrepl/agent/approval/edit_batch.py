@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
+from agentrepl.agent.approval.proposal import Proposal
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.proposal import Proposal
 from agentrepl.core.approval import Answer, Request
 from agentrepl.core.calls import Call, ToolError
 from agentrepl.core.decision import Decision, Risk, Verdict

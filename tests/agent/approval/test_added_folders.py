@@ -7,7 +7,7 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.policy.policy import Policy
 from agentrepl.tools.shell.bash import Bash
 from agentrepl.undo import scanner
-from tests.agent.test_undoing import Driven, bash, write
+from tests.agent.changes.test_undoing import Driven, bash, write
 from tests.support.sandbox import skip_without_sandbox
 from tests.support.settings_files import save
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.agent import results
-from agentrepl.agent.command_preview import CommandPreview, PreviewService
+from agentrepl.agent.approval.command_preview import CommandPreview, PreviewService
+from agentrepl.agent.approval.edit_batch import EditBatch
+from agentrepl.agent.approval.judgement import Auditor, Judgement, judge
+from agentrepl.agent.approval.live_policy import LivePolicy
+from agentrepl.agent.approval.proposal import Proposal
+from agentrepl.agent.calls import results
+from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker, warnings_of
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.edit_batch import EditBatch
 from agentrepl.agent.hooks.calls import CallHooks
-from agentrepl.agent.judgement import Auditor, Judgement, judge
-from agentrepl.agent.live_policy import LivePolicy
-from agentrepl.agent.proposal import Proposal
-from agentrepl.agent.snapshot_tracker import SnapshotTracker, warnings_of
 from agentrepl.core.approval import Answer, Approver, Request
 from agentrepl.core.calls import Permit, Result, ToolError
 from agentrepl.core.decision import Decision, Mode, Verdict

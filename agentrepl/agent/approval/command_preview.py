@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from agentrepl.agent.judgement import Judgement
+from agentrepl.agent.approval.judgement import Judgement
 from agentrepl.core.calls import Facts, LiveOutput, Result
 from agentrepl.core.config.settings import PreviewChoice
 from agentrepl.core.decision import Decision, Risk, Verdict

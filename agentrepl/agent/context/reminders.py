@@ -6,17 +6,17 @@ import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.jobs import JobSupervisor
-from agentrepl.agent.live_policy import LivePolicy
-from agentrepl.agent.snapshot_tracker import SnapshotTracker
-from agentrepl.agent.system_prompt import (
+from agentrepl.agent.approval.live_policy import LivePolicy
+from agentrepl.agent.calls.jobs import JobSupervisor
+from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
+from agentrepl.agent.changes.undo_service import UndoService
+from agentrepl.agent.context.system_prompt import (
     dropped_folders,
     plan_mode_note,
     was_told_to_plan,
     with_additions,
 )
-from agentrepl.agent.undo_service import UndoService
+from agentrepl.agent.conversation import Conversation
 from agentrepl.core.blocks import is_thinking, schema_of
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (

@@ -264,7 +264,7 @@ async def test_a_write_that_fails_quietly_is_recognised(work, tmp_path):
 
 
 async def test_auto_is_mentioned_once_where_it_would_have_helped(start, monkeypatch):
-    monkeypatch.setattr("agentrepl.agent.live_policy.sandbox_works", sandbox_works)
+    monkeypatch.setattr("agentrepl.agent.approval.live_policy.sandbox_works", sandbox_works)
     user, calls = User(True, True, True), map(bash, ("env", "sh ./none", "sh ./none"))
     async with start(Reply(*calls), Reply("."), user=user) as rig:
         await rig.ask()

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from agentrepl.agent.system_prompt import PLAN_BEGINS, PLAN_ENDS
+from agentrepl.agent.context.system_prompt import PLAN_BEGINS, PLAN_ENDS
 from agentrepl.core.approval import Answer
 from agentrepl.core.calls import Permit, Status
 from agentrepl.core.config.loading import load, trust_store

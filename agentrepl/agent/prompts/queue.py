@@ -2,11 +2,11 @@
 
 import itertools
 
-from agentrepl.agent.custom_commands import CustomCommands
+from agentrepl.agent.context.reminders import Reminders
 from agentrepl.agent.hooks.lifecycle import ConversationHooks, PromptBlocked
-from agentrepl.agent.mcp_attachments import McpAttachments
-from agentrepl.agent.reminders import Reminders
-from agentrepl.agent.user_calls import Mentions, UserCalls
+from agentrepl.agent.prompts.custom_commands import CustomCommands
+from agentrepl.agent.prompts.mcp_attachments import McpAttachments
+from agentrepl.agent.prompts.user_calls import Mentions, UserCalls
 from agentrepl.core.events import Emit, Event, Outcome, PromptSent, QueueChanged
 
 

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 from attrs import evolve
 
+from agentrepl.agent.changes.neighbours import Neighbours
 from agentrepl.agent.event_stream import WarnOnce
-from agentrepl.agent.neighbours import Neighbours
 from agentrepl.core.calls import Facts, FileChange, FileState, Progress, Status
 from agentrepl.core.decision import Decision, DiskCheck
 from agentrepl.core.effects import Effects, FileImpact

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from attrs import Factory, define, evolve
 
+from agentrepl.agent.approval.gate import Admitted, Rejected
+from agentrepl.agent.approval.live_policy import LivePolicy
 from agentrepl.agent.conversation import Conversation
-from agentrepl.agent.gate import Admitted, Rejected
-from agentrepl.agent.live_policy import LivePolicy
 from agentrepl.core.decision import Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.core.events import ModelTold, NoteKind

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from attrs import evolve
 
+from agentrepl.agent.calls.write_lock import WorkspaceWriteLock
+from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.event_stream import LazyFold
-from agentrepl.agent.snapshot_tracker import SnapshotTracker
-from agentrepl.agent.write_lock import WorkspaceWriteLock
 from agentrepl.core.calls import FileChange
 from agentrepl.core.events import Event, FilesRestored, Level, ModelTold, NoteKind, Noticed
 from agentrepl.core.humanize import some_of

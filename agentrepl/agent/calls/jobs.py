@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from attrs import Factory, define, evolve
 
-from agentrepl.agent.snapshot_tracker import SnapshotTracker
-from agentrepl.agent.write_lock import WorkspaceWriteLock
+from agentrepl.agent.calls.write_lock import WorkspaceWriteLock
+from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.core.calls import JobActivity, Result, Status
 from agentrepl.core.events import CallAmended, CallFinished, Emit, Event, JobProgressed
 from agentrepl.tools.protocol import Context

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agentrepl.agent.system_prompt import PLAN_BEGINS
+from agentrepl.agent.context.system_prompt import PLAN_BEGINS
 from agentrepl.core.calls import Status
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (

@@ -5,10 +5,10 @@ Its effects, the rules and the mode go in; a `Decision` comes out.
 Start with `policy.Policy.judge`. It has `shell/` break a command into acts, and `evaluate` rule on
 each act, path and URL, with `matching` for the rules and `paths` for the guarded places. The
 strictest ruling wins. `permissions` holds the rules in force, and `claude_rules` reads Claude
-Code's. `tool_limits` narrows a subagent's tools, and `trees` lists what a search would read.
+Code's. `tool_limits` narrows a subagent's tools.
 
-Around a decision, `checks` looks at the disk for the dialog, with `git_status`. `sandbox/` confines
-a command, `preview/` tries one out, `secrets/` masks its output, and `audit` records the outcome.
+Around a decision, `disk_checks` looks at the disk and at git for the dialog. `sandbox/` confines a
+command, `preview/` tries one out, `secrets/` masks its output, and `audit` records the outcome.
 
 Judging runs nothing and never raises. What cannot be understood is never taken for harmless, and a
 deny rule holds in every mode.

@@ -17,7 +17,7 @@ from agentrepl.policy.evaluate import NO_OBJECTION, RuleEvaluator, Ruling
 from agentrepl.policy.matching import matches_name
 from agentrepl.policy.sandbox.repository import admit_plain_git
 from agentrepl.policy.shell.acts import Act, ActKind, acts_of, impact_of
-from agentrepl.policy.trees import scan_tree
+from agentrepl.policy.shell.trees import scan_tree
 
 NO_SANDBOX = "; there is no sandbox here"
 _STRICTNESS = list(Verdict)

@@ -3,8 +3,8 @@
 Going in, `snapshotter` takes a `snapshot` around each command: the workspace's tree from `scanner`,
 and from `backups` what that leaves out. The bytes go to `objects`. `attribution` turns two
 snapshots into the command's changes, and marks those that may be someone else's.
-`other_changes` takes out what other calls did meanwhile. `coverage` says what a tree leaves out,
-`inotify` which folders need no new look, and `states` reads one file.
+`coverage` says what a tree leaves out, with `git_files` for what git tracks. `inotify` says which
+folders need no new look, and `states` reads one file.
 
 Coming back, `ledger` folds the calls' changes out of the events, `planner` works out an undo with
 `merge`, and `apply` writes it. `review` gives the net changes, and `retention` removes old blobs.

@@ -2,6 +2,7 @@
 
 A change is certain when the command is known to write that path, or was over too quickly for
 anything else to have made it. Any other may be the user's editor's, so undo leaves it by default.
+What other calls and undos changed meanwhile is known, and `OtherChanges` takes it out.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ from attrs import Factory, define, evolve
 
 from agentrepl.core.calls import FileChange
 from agentrepl.core.effects import FileImpact
+from agentrepl.core.events import CallAmended, CallFinished, Event, FilesRestored
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.atomic import TEMPORARY_NAME
 from agentrepl.core.fs.workspace import Workspace
@@ -185,3 +187,66 @@ def _uncertain(steps: dict[str, Sides], changed_ns: dict[str, int], evidence: Ev
 
 def _is_among(path: str, places: Collection[str]) -> bool:
     return enclosing(path, places) is not None or ("." in places and not path.startswith("/"))
+
+
+class OtherChanges:
+    """Gathers the changes of all but one call, from the events that follow its start."""
+
+    def __init__(self, call_id: str, events: Iterable[Event] = ()) -> None:
+        self._call_id = call_id
+        self._changes: dict[str | int, tuple[FileChange, ...]] = {}  # by call, or by an undo's seq
+        self._may_have_committed = False
+        for event in events:
+            self.on_event(event)
+
+    @classmethod
+    def of(cls, changes: tuple[FileChange, ...]) -> "OtherChanges":
+        """Gather changes that are known already, oldest first."""
+        others = cls("")
+        others._changes[0] = changes
+        return others
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, FilesRestored):
+            self._changes[event.seq] = event.changes
+        elif isinstance(event, CallFinished | CallAmended) and event.call_id != self._call_id:
+            facts = event.result.facts
+            if facts.changes:
+                self._changes[event.call_id] = facts.changes
+            self._may_have_committed |= bool(facts.uncovered)
+
+    def remove_from(self, change_set: ChangeSet) -> None:
+        """Take these changes out of a call's own, which keeps only what none of them explains."""
+        by_path: dict[str, list[FileChange]] = {}
+        for change in (each for changes in self._changes.values() for each in changes):
+            by_path.setdefault(change.path, []).append(change)
+        tangled = []
+        for path, changes in by_path.items():
+            change_set.gaps.pop(path, None)
+            step = change_set.steps.pop(path, None)
+            if step is None or not all(each.is_kept for each in changes):
+                continue
+            changes = _between(step, changes)
+            starts = [step[0], *(change.after for change in changes)]
+            ends = [*(change.before for change in changes), step[1]]
+            if own := [pair for pair in zip(starts, ends, strict=True) if pair[0] != pair[1]]:
+                change_set.steps[path] = own[0]
+                change_set.uncertain.update([path] * bool(changes))
+                tangled += [path] * (len(own) > 1)
+        if self._may_have_committed:  # their commits cannot be told from this call's own
+            change_set.commits.clear()
+        if tangled:
+            change_set.remarks.append(
+                f"later changes to {some_of(tangled)} (shared with other calls)"
+            )
+
+
+def _between(step: Sides, changes: list[FileChange]) -> list[FileChange]:
+    """Leave out the changes that were made just before the first snapshot, or after the last."""
+    if changes[0].before != step[0]:
+        ends = [change.after for change in changes]
+        changes = changes[ends.index(step[0]) + 1 :] if step[0] in ends else changes
+    if changes and changes[-1].after != step[1]:
+        starts = [change.before for change in changes]
+        changes = changes[: starts.index(step[1])] if step[1] in starts else changes
+    return changes

@@ -19,11 +19,11 @@ from agentrepl.undo.coverage import (
     MAX_FILE_BYTES,
     FolderRules,
     Gap,
-    history_stamp,
     is_python_environment,
     packages_stamp,
     rule_stamps,
 )
+from agentrepl.undo.git_files import history_stamp
 from agentrepl.undo.inotify import Watcher
 from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.states import Signature, is_settled, signature_of

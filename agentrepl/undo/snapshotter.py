@@ -21,12 +21,11 @@ from agentrepl.undo import retention, states
 from agentrepl.undo.backups import Backups, Survey
 from agentrepl.undo.coverage import (
     Gap,
-    commits_in,
-    head_log,
     is_cache,
     is_python_environment,
     is_regenerable,
 )
+from agentrepl.undo.git_files import commits_in, head_log
 from agentrepl.undo.objects import BlobStore
 from agentrepl.undo.scanner import FileSaver, Scanner, TooBig, TreeEntry
 from agentrepl.undo.snapshot import Snapshot, enclosing, gaps_within, outermost, shown

@@ -6,7 +6,7 @@ from agentrepl.core.calls import Facts, Result, Status
 from agentrepl.core.checks.registry import MAX_FAILURES, parse_checks, without_passing_lines
 from agentrepl.core.events import CallFinished
 from agentrepl.store.codec import decode, encode
-from agentrepl.tools.shell.check_results import read_checks
+from agentrepl.tools.shell.results import read_checks
 from tests.support.fuzzing import seeds, spoiled_text
 
 FOLDER = Path(__file__).parents[1] / "core" / "check_samples"

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from agentrepl.core.fs.walk import Globs, walk
-from agentrepl.undo.coverage import GitIndex, history_stamp
+from agentrepl.undo.git_files import GitIndex, history_stamp
 from tests.support.desk import shell
 
 COMMIT = "git -c user.name=a -c user.email=a@b commit -qm x"

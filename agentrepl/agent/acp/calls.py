@@ -19,8 +19,8 @@ from agentrepl.core.json_data import Json
 from agentrepl.policy.secrets.redactor import Redactor
 from agentrepl.store.importers import fields
 from agentrepl.tools.shell.capture import LIVE_CHARS, Capture
-from agentrepl.tools.shell.check_results import read_checks
 from agentrepl.tools.shell.pipeline import answer_of_exit_one
+from agentrepl.tools.shell.results import read_checks
 
 _OUR_KEYS = {
     "filePath": "file_path",

@@ -11,8 +11,7 @@ from agentrepl.core.calls import Facts, Progress
 from agentrepl.core.effects import FileImpact
 from agentrepl.core.events import Event
 from agentrepl.core.humanize import some_of
-from agentrepl.undo.attribution import ChangeSet
-from agentrepl.undo.other_changes import OtherChanges
+from agentrepl.undo.attribution import ChangeSet, OtherChanges
 from agentrepl.undo.snapshot import Snapshot
 
 

@@ -24,7 +24,7 @@ from agentrepl.core.events import CallConfirming, CallRevised, Level, Noticed
 from agentrepl.core.frozen import frozen
 from agentrepl.core.rules import BadRule, RulesNotSaved
 from agentrepl.policy.audit import AuditEntry, AuditOutcome, DecidedBy
-from agentrepl.policy.checks import run_checks
+from agentrepl.policy.disk_checks import run_checks
 from agentrepl.policy.policy import Policy
 from agentrepl.policy.tool_limits import is_within
 from agentrepl.tools.protocol import Context

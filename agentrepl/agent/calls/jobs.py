@@ -12,12 +12,11 @@ from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.core.calls import JobActivity, Result, Status
 from agentrepl.core.events import CallAmended, CallFinished, Emit, Event, JobProgressed
 from agentrepl.tools.protocol import Context
-from agentrepl.tools.shell.check_results import with_checks
 from agentrepl.tools.shell.job import Job
-from agentrepl.tools.shell.job_results import exited, printed
 from agentrepl.tools.shell.ports import listening_port
+from agentrepl.tools.shell.results import exited, printed, with_checks
 from agentrepl.tools.state import ToolState
-from agentrepl.undo.other_changes import OtherChanges
+from agentrepl.undo.attribution import OtherChanges
 from agentrepl.undo.snapshotter import Stopped
 
 _ROW_SECONDS = 0.2  # between two updates of a row

@@ -41,7 +41,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.cancellation import in_thread
 from agentrepl.policy.sandbox.bubblewrap import OUTSIDE_WRITE, PROTECTED_WRITE
 from agentrepl.policy.secrets.registry import SecretRegistry
-from agentrepl.undo.other_changes import OtherChanges
+from agentrepl.undo.attribution import OtherChanges
 
 _GRACE_SECONDS = 0.05  # an interrupt waits so long to learn what changed
 

@@ -14,9 +14,8 @@ from agentrepl.core.decision import Decision
 from agentrepl.core.effects import Effects, FileImpact
 from agentrepl.core.events import CallProgressed, CallStarted, Emit, SnapshotSaved
 from agentrepl.core.fs.workspace import display
-from agentrepl.undo.attribution import ChangeSet
+from agentrepl.undo.attribution import ChangeSet, OtherChanges
 from agentrepl.undo.coverage import Gap
-from agentrepl.undo.other_changes import OtherChanges
 from agentrepl.undo.snapshot import Snapshot
 from agentrepl.undo.snapshotter import Exposure, Stopped
 

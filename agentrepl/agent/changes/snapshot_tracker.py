@@ -26,11 +26,10 @@ from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.core.undo_plans import BlobMissing
 from agentrepl.tools.shell.job import Job
 from agentrepl.tools.state import ToolState
-from agentrepl.undo.attribution import ChangeSet, Evidence
+from agentrepl.undo.attribution import ChangeSet, Evidence, OtherChanges
 from agentrepl.undo.coverage import Gap
 from agentrepl.undo.ledger import Ledger
 from agentrepl.undo.objects import BlobStore
-from agentrepl.undo.other_changes import OtherChanges
 from agentrepl.undo.snapshot import Snapshot, compare, load_listing, shown, store_listing
 from agentrepl.undo.snapshotter import Exposure, Snapshotter, Stopped
 

@@ -13,7 +13,7 @@ from agentrepl.core.fs.workspace import find_program
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.core.runtime.git import Repository
 from agentrepl.policy.policy import Policy
-from agentrepl.policy.trees import VENDORED
+from agentrepl.policy.shell.trees import VENDORED
 
 MAX_FILE_BYTES = 1024 * 1024
 _MAX_ENTRIES = 20_000

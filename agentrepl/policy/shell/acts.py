@@ -13,7 +13,7 @@ from agentrepl.core.decision import Risk
 from agentrepl.core.effects import Effects, FileImpact
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.policy.trees import Tree
+from agentrepl.policy.shell.trees import Tree
 
 SHELLS = frozenset({"bash", "sh", "zsh", "dash", "ksh", "fish"})
 TAKE_CODE = SHELLS | {"eval", "source", "."}

@@ -10,9 +10,9 @@ from agentrepl.core.frozen import frozen
 from agentrepl.policy.shell.acts import Act, ActKind, Word, Words, WorkingFolder
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT
 from agentrepl.policy.shell.readers import READS_ONLY
+from agentrepl.policy.shell.trees import Tree
 from agentrepl.policy.shell.words import resolve
 from agentrepl.policy.shell.writers import is_beyond
-from agentrepl.policy.trees import Tree
 
 _SWITCH = re.compile(
     r"[()!]|-(a|o|and|or|not|print0?|ls|prune|quit|empty|depth|xdev|true|false|readable|writable"

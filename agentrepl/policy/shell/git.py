@@ -13,8 +13,8 @@ from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, ParsedOptions, pars
 from agentrepl.policy.shell.readers import needles, paths, reading, searching, take_program
 from agentrepl.policy.shell.substitutions import COMMIT, is_revision
 from agentrepl.policy.shell.syntax import Unproven
+from agentrepl.policy.shell.trees import Tree
 from agentrepl.policy.shell.words import resolve
-from agentrepl.policy.trees import Tree
 
 _DIFF = (
     "-pusbwzRaW -UMCB? -SG= --patch --no-patch --stat --numstat --shortstat --dirstat --summary "

@@ -31,6 +31,7 @@ from agentrepl.policy.shell.programs import (
     names_printed,
 )
 from agentrepl.policy.shell.syntax import RawWord, Script, Unproven
+from agentrepl.policy.shell.trees import Tree
 from agentrepl.policy.shell.words import (
     expand,
     expand_value,
@@ -40,7 +41,6 @@ from agentrepl.policy.shell.words import (
     may_be_secret,
     resolve,
 )
-from agentrepl.policy.trees import Tree
 
 _MAX_FOLDERS = 4
 _MAX_VALUE_CHARS = 1024  # each `a=$a$a` doubles one

@@ -23,9 +23,9 @@ from agentrepl.policy.shell.listings import prove_listing
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, ParsedOptions, parse_options
 from agentrepl.policy.shell.readers import CHANGES_NOTHING, is_system_program, prove_reader
 from agentrepl.policy.shell.syntax import MAX_WORDS, Unproven
+from agentrepl.policy.shell.trees import Tree
 from agentrepl.policy.shell.words import flatten_globs, is_inert, may_be_secret, resolve
 from agentrepl.policy.shell.writers import describe_change, describe_creation, mentions
-from agentrepl.policy.trees import Tree
 
 # These change nothing about the command but how long it may take, or the like.
 _WRAPPERS = {

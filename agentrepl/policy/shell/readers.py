@@ -19,8 +19,8 @@ from agentrepl.policy.shell.options import (
     parse_options,
 )
 from agentrepl.policy.shell.syntax import Unproven
+from agentrepl.policy.shell.trees import Tree
 from agentrepl.policy.shell.words import resolve
-from agentrepl.policy.trees import Tree
 
 _BRACKETS = r"\[\^?+\]?+(?:\[:\w+:\]|(?!\[[:.=])[^\]\n])*+\]"
 _AWK_POWERS = re.compile(r"system|getline|ENVIRON|ARG[VC]|SYMTAB|extension|@|\\\r?\n")

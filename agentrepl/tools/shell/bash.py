@@ -16,10 +16,9 @@ from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 from agentrepl.tools.shell.capture import Capture
-from agentrepl.tools.shell.check_results import with_checks
 from agentrepl.tools.shell.environment import ShellEnvironment
 from agentrepl.tools.shell.job import Job
-from agentrepl.tools.shell.job_results import exited, printed
+from agentrepl.tools.shell.results import exited, printed, with_checks
 from agentrepl.tools.shell.shell_report import ShellReport
 
 DEFAULT_TIMEOUT_MS = 120_000

@@ -16,9 +16,8 @@ from agentrepl.core.fs.workspace import Workspace
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 from agentrepl.tools.shell.bash import MAX_TIMEOUT_MS, stop_in_view
-from agentrepl.tools.shell.check_results import with_checks
 from agentrepl.tools.shell.job import Job
-from agentrepl.tools.shell.job_results import exited, printed
+from agentrepl.tools.shell.results import exited, printed, with_checks
 
 _DEFAULT_WAIT_MS = 30_000
 _POLL_SECONDS = 0.05

@@ -29,7 +29,7 @@ def edit(old, new):
 async def test_only_the_users_uncommitted_changes_are_warned_of(
     tmp_path, monkeypatch, before, between, is_own
 ):
-    monkeypatch.setattr("agentrepl.policy.checks._BUDGET_SECONDS", 30)
+    monkeypatch.setattr("agentrepl.policy.disk_checks._BUDGET_SECONDS", 30)
     shell(tmp_path, f"echo one > a.txt; {before}")
     read = Use("read", {"file_path": "a.txt"})
     model = [*script(read, edit("one", "two")), *script(read, edit("two", "three"))]
@@ -65,7 +65,7 @@ async def test_a_read_outside_the_workspace_shows_its_path(tmp_path):
 
 
 async def test_plain_files_are_not_counted_and_folders_are(tmp_path, monkeypatch):
-    monkeypatch.setattr("agentrepl.policy.checks._BUDGET_SECONDS", 30)
+    monkeypatch.setattr("agentrepl.policy.disk_checks._BUDGET_SECONDS", 30)
     shell(tmp_path, "mkdir build; touch a.txt b.txt build/x build/y")
     call = Use("bash", {"command": "rm -r a.txt b.txt build"})
     async with on_screen(model=script(call), folder=tmp_path, size=(100, 40)) as user:

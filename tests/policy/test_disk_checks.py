@@ -6,14 +6,14 @@ import pytest
 from agentrepl.core.decision import Decision, Finding, Risk, Verdict
 from agentrepl.core.effects import Effects
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.policy import checks
+from agentrepl.policy import disk_checks
 
 INSIDE = "✓ stays inside the workspace"
 
 
 @pytest.fixture(autouse=True)
 def no_hurry(monkeypatch):
-    monkeypatch.setattr(checks, "_BUDGET_SECONDS", 60)
+    monkeypatch.setattr(disk_checks, "_BUDGET_SECONDS", 60)
 
 
 def git(root, *arguments):
@@ -44,7 +44,7 @@ def root(tmp_path):
 def shown(root, effects, **touched):
     paths = {kind: tuple(root / name for name in names) for kind, names in touched.items()}
     finding = Finding("it", Verdict.ASK, Risk.HIGH, "", **paths)
-    found = checks.run_checks(
+    found = disk_checks.run_checks(
         Decision(Verdict.ASK, "", findings=(finding,)), effects, Workspace(root)
     )
     return [f"{'!' if check.is_warning else '✓'} {check.text}" for check in found]
@@ -168,7 +168,7 @@ def test_a_git_in_the_workspace_is_not_run(root, monkeypatch):
 
 
 def test_a_check_that_ran_out_of_time_does_not_pass(root, monkeypatch):
-    monkeypatch.setattr(checks, "_BUDGET_SECONDS", 0)
+    monkeypatch.setattr(disk_checks, "_BUDGET_SECONDS", 0)
     assert deleting(root, "src") == [
         "! deletes src/: could not count its files",
         "! could not check with git: src/",

@@ -1,21 +1,43 @@
-"""Looks on disk at what a call would touch, before the user is asked about it."""
+"""Looks on disk at what a call would touch, and asks git whether it has a copy.
+
+The results are the lines that the dialog shows before the user answers.
+"""
 
 import os
+import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from pathlib import Path
 
 from attrs import define
 
 from agentrepl.core.decision import Decision, DiskCheck
 from agentrepl.core.effects import Effects
-from agentrepl.core.fs.workspace import Workspace, display
-from agentrepl.policy.git_status import GitState, committed_blob, git_states
+from agentrepl.core.fs.workspace import Workspace, display, find_program
+from agentrepl.core.humanize import plural
+from agentrepl.core.runtime.git import Repository, root_above
 
 _BUDGET_SECONDS = 0.3
 _MAX_FILES = 10_000
 _MAX_LINES = 3  # of one kind; more paths than this share a line
 _STREAMS = {Path("/dev", name) for name in ("null", "stdin", "stdout", "stderr")}
+# To look into a submodule, git would run there under the submodule's own settings.
+_STATUS = "status --porcelain -z --no-renames -unormal --ignored=matching --ignore-submodules=dirty"
+
+
+class GitState(Enum):
+    """Says whether git has a copy of a path. The members go from the most worth a warning down."""
+
+    CHANGED = auto()
+    UNTRACKED = auto()
+    IGNORED = auto()
+    UNKNOWN = auto()
+    NO_REPOSITORY = auto()
+    COMMITTED = auto()
+
+
 # For a file, and for a folder.
 _GIT_WORDS = {
     GitState.CHANGED: ("uncommitted changes in", "uncommitted changes in"),
@@ -49,7 +71,7 @@ def run_checks(
     reads = _distinct(effects.reads, *(finding.reads for finding in findings))
     writes = _distinct(effects.writes, *(finding.writes for finding in findings))
     deletes = _distinct(*(finding.deletes for finding in findings))
-    checks = list(_places(reads, writes, deletes, workspace))
+    checks = list(_outside_checks(reads, writes, deletes, workspace))
     # A command may touch more than it names, so only a file tool is known to stay inside.
     if (reads or writes) and not (checks or effects.fetches) and effects.runs is None:
         checks.append(DiskCheck("stays inside the workspace", is_warning=False))
@@ -60,11 +82,11 @@ def run_checks(
         for path in deletes
         if os.path.lexists(path) and named.isdisjoint(path.parents)
     }
-    checks += _deletions(tallies, [finding.note for finding in findings], workspace)
+    checks += _deletion_checks(tallies, [finding.note for finding in findings], workspace)
 
     at_stake = [path for path, tally in tallies.items() if tally.files or not tally.is_whole]
     at_stake = _distinct(at_stake, filter(os.path.isfile, writes))
-    states = git_states(at_stake, workspace, began + _BUDGET_SECONDS)
+    states = _git_states(at_stake, workspace, began + _BUDGET_SECONDS)
     for path, tally in tallies.items():
         if tally.has_repository and states.get(path) in (GitState.COMMITTED, GitState.UNKNOWN):
             del states[path]  # git speaks for the outer repository alone
@@ -74,10 +96,10 @@ def run_checks(
         if path in states
         and _is_agents_alone(path, states[path], blobs, workspace, began + _BUDGET_SECONDS)
     ]
-    for group in _lines(own):
+    for group in _line_groups(own):
         checks.append(DiskCheck(f"only the agent has changed {_name(group, workspace)}", False))
     states = {path: state for path, state in states.items() if path not in own}
-    checks += _history(states, workspace)
+    checks += _git_checks(states, workspace)
     return tuple(sorted(checks, key=lambda check: not check.is_warning))
 
 
@@ -88,7 +110,7 @@ def _is_agents_alone(
     if state is GitState.COMMITTED:
         return False
     return "" in origins or (
-        state is GitState.CHANGED and committed_blob(path, workspace, deadline) in origins
+        state is GitState.CHANGED and _committed_blob(path, workspace, deadline) in origins
     )
 
 
@@ -96,7 +118,7 @@ def _distinct(*groups: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(path for group in groups for path in group if path not in _STREAMS))
 
 
-def _places(
+def _outside_checks(
     reads: list[Path],
     writes: list[Path],
     deletes: list[Path],
@@ -106,13 +128,13 @@ def _places(
     for verb, paths in (("deletes", deletes), ("writes", writes), ("reads", reads)):
         outside = [path for path in paths if not (workspace.contains(path) or path in said)]
         said.update(outside)
-        for group in _lines(outside):
+        for group in _line_groups(outside):
             yield DiskCheck(
                 f"{verb} outside the workspace: {_name(group, workspace)}", is_warning=True
             )
 
 
-def _deletions(
+def _deletion_checks(
     tallies: dict[Path, _Tally], notes: Sequence[str], workspace: Workspace
 ) -> Iterator[DiskCheck]:
     """Count what would be deleted. A few plain files share a line, unless a note names them."""
@@ -122,9 +144,9 @@ def _deletions(
     names = [display(workspace, path) for path in plain]
     if unsaid := [name for name in names if not said.issuperset(name.split())]:
         yield DiskCheck(f"deletes {', '.join(unsaid)}", is_warning=True)
-    for group in _lines([path for path in tallies if path not in plain]):
+    for group in _line_groups([path for path in tallies if path not in plain]):
         name, files = _name(group, workspace), sum(tallies[path].files for path in group)
-        counted = f"{files:,} file{'' if files == 1 else 's'}"
+        counted = plural(files, "file")
         if files > _MAX_FILES:
             counted = f"over {_MAX_FILES:,} files"
         elif not all(tallies[path].is_whole for path in group):
@@ -132,15 +154,15 @@ def _deletions(
         elif len(group) == 1 and os.path.islink(group[0]):
             counted = "a link"
         yield DiskCheck(f"deletes {name}: {counted}", is_warning=True)
-    for group in _lines([path for path, tally in tallies.items() if tally.has_repository]):
+    for group in _line_groups([path for path, tally in tallies.items() if tally.has_repository]):
         yield DiskCheck(f"a git repository is in {_name(group, workspace)}", is_warning=True)
 
 
-def _history(states: dict[Path, GitState], workspace: Workspace) -> Iterator[DiskCheck]:
+def _git_checks(states: dict[Path, GitState], workspace: Workspace) -> Iterator[DiskCheck]:
     for state, (of_file, of_folder) in _GIT_WORDS.items():
         paths = [path for path, found in states.items() if found is state]
         names: dict[str, list[str]] = {}  # those with the same words share a line
-        for group in _lines(paths):
+        for group in _line_groups(paths):
             words = of_folder if _is_folder(group[0]) else of_file
             names.setdefault(words, []).append(_name(group, workspace))
         for words, listed in names.items():
@@ -168,7 +190,8 @@ def _count(path: Path, deadline: float) -> _Tally:
     return tally
 
 
-def _lines(paths: list[Path]) -> list[list[Path]]:
+def _line_groups(paths: list[Path]) -> list[list[Path]]:
+    """Give each path a line of its own, or all of them one line if they are many."""
     return [paths] if len(paths) > _MAX_LINES else [[path] for path in paths]
 
 
@@ -183,3 +206,62 @@ def _name(paths: Sequence[Path], workspace: Workspace) -> str:
 
 def _is_folder(path: Path) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _git_states(
+    paths: Sequence[Path], workspace: Workspace, deadline: float
+) -> dict[Path, GitState]:
+    """Return each path's state. A folder has the worst state of what it holds.
+
+    `deadline` is on the monotonic clock.
+    """
+    states = dict.fromkeys(paths, GitState.UNKNOWN)
+    by_root = defaultdict(list)
+    for path in paths:
+        if time.monotonic() > deadline:
+            break
+        if root := root_above(path):
+            by_root[root].append(path)
+        else:
+            states[path] = GitState.NO_REPOSITORY
+    if git := find_program("git", workspace):
+        for root, held in by_root.items():
+            try:
+                states |= _states_in(Repository(git, root, deadline), held)
+            except (OSError, subprocess.SubprocessError):
+                continue
+    return states
+
+
+def _committed_blob(path: Path, workspace: Workspace, deadline: float) -> str | None:
+    """Return the id of a file's content in the last commit, or None if git cannot tell."""
+    root, git = root_above(path), find_program("git", workspace)
+    if not (root and git):
+        return None
+    try:
+        name = f"HEAD:{path.relative_to(root)}"
+        return Repository(git, root, deadline).ask("rev-parse", "--verify", name).decode().strip()
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def _states_in(repository: Repository, paths: Sequence[Path]) -> dict[Path, GitState]:
+    names = [str(path.relative_to(repository.root)) for path in paths]
+    found: dict[GitState, set[str]] = defaultdict(set)
+    for line in repository.entries(*repository.without_filters(), *_STATUS.split(), "--", *names):
+        state = {"??": GitState.UNTRACKED, "!!": GitState.IGNORED}.get(line[:2])
+        found[state or GitState.CHANGED].add(line[3:].rstrip("/") + "/")
+    for line in repository.entries("ls-files", "-z", "-v", "--", *names):
+        # Status is blind to a file marked assume-unchanged or skip-worktree.
+        found[GitState.COMMITTED if line[0] == "H" else GitState.UNKNOWN].add(line[2:] + "/")
+    return {
+        path: next((s for s in GitState if _overlaps(name, found[s])), GitState.UNKNOWN)
+        for path, name in zip(paths, names, strict=True)
+        if time.monotonic() < repository.deadline
+    }
+
+
+def _overlaps(name: str, listed: set[str]) -> bool:
+    """Tell whether git listed a path, things in it, or a folder around it."""
+    prefix = "" if name == "." else name + "/"
+    return any(other.startswith(prefix) or prefix.startswith(other) for other in listed)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.mock_api import MockApi
+from tests.support.mock_api import MockApi, Reply, Use
 from tests.support.settings_files import project_file
 from tests.support.stored import exchange, path_of, store
 
@@ -25,10 +25,11 @@ PROMPT = b'{"role": "user", "content": "a"}\n'
 
 @pytest.fixture
 def capped(tmp_path):
-    def run(*arguments, code=COMMAND, stdin=subprocess.DEVNULL):
+    def run(*arguments, code=COMMAND, stdin=subprocess.DEVNULL, answers=()):
+        api.add(*answers)
         # Each thread would otherwise reserve 64 MB of addresses for an arena of its own.
         more = {"MALLOC_ARENA_MAX": "1", "PYTHONPATH": str(Path(__file__).parents[1])}
-        more |= {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": api.url}
+        more |= api.environment
         done = subprocess.run(
             [sys.executable, "-c", CAPS + code, *arguments],
             cwd=tmp_path,
@@ -66,6 +67,21 @@ def test_a_log_that_unpacks_to_gigabytes(capped, tmp_path, byte, limit):
     (tmp_path / "log").write_bytes(gzip.compress(start) + gzip.compress(byte * (1 << 20)) * 4000)
     code, said = capped("export", "log")
     assert (code, limit in said) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("parts", "limit"),
+    [
+        (lambda: [{"type": "new", "rows": [{}] * 1_000_000}], "over 1,000,000"),
+        (lambda: [{"type": "new", "rows": [{}] * 100_000}] * 70, "over 2,500,000"),
+        (lambda: [Use("read", f'{{"a":[{"{}," * 9_000_000}0]}}', delta_size=1 << 20)], "over 2,5"),
+    ],
+    ids=["one event", "many events", "arguments"],
+)
+def test_a_response_of_millions_of_values(capped, parts, limit):
+    less = "resource.setrlimit(resource.RLIMIT_DATA, (300 << 20, 300 << 20))\n"
+    code, said = capped("-p", "go", code=less + COMMAND, answers=[Reply(*parts())])
+    assert (code, limit in said) == (1, True)
 
 
 def test_an_endless_line_of_stdin(capped):

@@ -1,13 +1,42 @@
-"""Names the type of a parsed JSON object, and checks one before it is used."""
+"""Names the type of a parsed JSON object, and checks outside JSON before it is used."""
 
 import json
 import math
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
+
+from agentrepl.core.regex import lazy_regex
 
 Json = Mapping[str, Any]
 
+# These limit one message from a provider, an editor, another agent or an MCP server. Parsed, a
+# small value takes up to 25 times the room of its text, so bytes alone would allow a gigabyte.
+MAX_MESSAGE_BYTES = 32 * 1024 * 1024
+MAX_MESSAGE_VALUES = 1_000_000
+TOO_MANY_BYTES = f"over {MAX_MESSAGE_BYTES >> 20} MB"
+
+_VALUE = lazy_regex(rb'"(?:[^"\\\r\n]++|\\.)*+"?|[\[{]|[\w.+-]++')
+_EVENT_ENDS = (b"\n\n", b"\r\r", b"\n\r\n")
 _LARGEST_COUNT = 10**13
+
+
+def limit_passed(message: bytes | bytearray) -> str:
+    """Return the limit that a message's JSON passes, such as "over 32 MB", or "" if none.
+
+    Nothing is parsed. A key counts as a value.
+    """
+    if len(message) > MAX_MESSAGE_BYTES:
+        return TOO_MANY_BYTES
+    may_pass = len(message) > MAX_MESSAGE_VALUES
+    if may_pass and any(islice(_VALUE.finditer(message), MAX_MESSAGE_VALUES, None)):
+        return f"over {MAX_MESSAGE_VALUES:,} JSON values"
+    return ""
+
+
+def ends_an_event(before: bytes | bytearray, chunk: bytes) -> bool:
+    """Tell whether a chunk of server-sent events has the blank line that ends one."""
+    return any(end in bytes(before[1 - len(end) :]) + chunk for end in _EVENT_ENDS)
 
 
 def as_count(value: object) -> int:

@@ -12,11 +12,11 @@ from collections.abc import Awaitable, Callable
 from enum import IntEnum
 from typing import Protocol
 
-from agentrepl.core.json_data import Json, nests_deeper, parse_finite
+from agentrepl.core.json_data import TOO_MANY_BYTES, Json, limit_passed, nests_deeper, parse_finite
 from agentrepl.core.text import scrub_json
 
 ACP_VERSION = 1
-MAX_MESSAGE_BYTES = 32 * 1024 * 1024  # give it to the `StreamReader` as its limit
+CANCEL_REQUEST = "$/cancel_request"
 _MAX_LEVELS = 100
 _TOO_DEEP = f"The message nests past the limit of {_MAX_LEVELS} levels"
 _SURROGATE = re.compile(rb"\\u[dD]")
@@ -60,7 +60,10 @@ class Handler(Protocol):
 
 
 class Connection:
-    """Sends and receives messages while `run` is awaited. `write` must not block or raise."""
+    """Sends and receives messages while `run` is awaited.
+
+    `reader` should have `MAX_MESSAGE_BYTES` as its limit. `write` must not block or raise.
+    """
 
     def __init__(
         self, reader: asyncio.StreamReader, write: Callable[[bytes], object], handler: Handler
@@ -70,7 +73,7 @@ class Connection:
         self._handler = handler
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Json]] = {}
-        self._answering: set[asyncio.Future[Json]] = set()
+        self._answering: dict[asyncio.Future[Json], tuple[object, str, Json]] = {}
         self._lost = ""
 
     async def run(self) -> str:
@@ -78,10 +81,13 @@ class Connection:
         cause = "it closed its output"
         try:
             while line := await self._reader.readline():
+                if limit := limit_passed(line):
+                    cause = f"it sent a message of {limit}"
+                    break
                 self._take(line)
                 await asyncio.sleep(0)  # a reply is acted on before the next line, and keys are too
         except ValueError:
-            cause = f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MB"
+            cause = f"it sent a message of {TOO_MANY_BYTES}"
         except ConnectionError:
             pass
         finally:
@@ -94,8 +100,11 @@ class Connection:
             await asyncio.gather(*self._answering, return_exceptions=True)
         return cause
 
-    async def request(self, method: str, params: Json) -> Json:
-        """Send a request, and return its result. Raises `RpcError` or `ConnectionLost`."""
+    async def request(self, method: str, params: Json, *, withdraws: bool = False) -> Json:
+        """Send a request, and return its result. Raises `RpcError` or `ConnectionLost`.
+
+        With `withdraws`, cancelling the wait also asks the other side to drop the request.
+        """
         if self._lost:
             raise ConnectionLost(self._lost)
         number = next(self._ids)
@@ -105,6 +114,15 @@ class Connection:
             return await reply
         finally:
             del self._waiting[number]
+            if withdraws and reply.cancelled() and not self._lost:
+                self.notify(CANCEL_REQUEST, {"requestId": number})
+
+    def unanswered(self, request_id: object) -> tuple[str, Json]:
+        """Return the method and parameters of a request that we still owe a reply, or blanks."""
+        for number, method, params in self._answering.values():
+            if number == request_id:
+                return method, params
+        return "", {}
 
     def notify(self, method: str, params: Json) -> None:
         self._send(method=method, params=params)
@@ -143,7 +161,7 @@ class Connection:
 
     def _answer(self, number: object, method: str, params: Json) -> None:
         def reply(task: asyncio.Future[Json]) -> None:
-            self._answering.discard(task)
+            del self._answering[task]
             error = RpcError(ErrorCode.CANCELLED, "Cancelled") if task.cancelled() else None
             if failure := error or task.exception():
                 self._send(id=number, error=_error_fields(method, failure))
@@ -155,13 +173,14 @@ class Connection:
         except Exception as error:  # noqa: BLE001 (the other side waits for a reply)
             self._send(id=number, error=_error_fields(method, error))
         else:
-            self._answering.add(task)
+            self._answering[task] = number, method, params
             task.add_done_callback(reply)
 
 
 def parse_object(line: bytes) -> Json:
     """Return the object on a line, safe to store, or an empty one if there is none."""
-    return {} if nests_deeper(message := _loaded(line), _MAX_LEVELS) else message
+    message = {} if limit_passed(line) else _loaded(line)
+    return {} if nests_deeper(message, _MAX_LEVELS) else message
 
 
 def _loaded(line: bytes) -> Json:

@@ -20,6 +20,7 @@ from agentrepl.core.regex import lazy_regex
 from agentrepl.core.text import scrub
 from agentrepl.model.protocol import (
     ContainerGone,
+    MaxTokensRefused,
     MediaRejected,
     ModelError,
     OutputLimitTooHigh,
@@ -207,6 +208,8 @@ def _refused(status: int, body: object, model: str) -> ModelError:
         return ToolRefused(refused, "_".join(filter(None, tool.groups())).lower())
     if error.get("param") == "reasoning.summary":
         return SummaryRefused(refused, "Set thinking = false in the provider's settings.")
+    if "Use 'max_completion_tokens' instead" in words:
+        return MaxTokensRefused(refused, "Remove max_output_tokens from the provider's settings.")
     if most := _OUTPUT_LIMIT.search(words):
         return OutputLimitTooHigh(refused, int(most[1]))
     name, position = _TOOL_NAME.search(words), _TOOL_POSITION.search(words)

@@ -14,14 +14,16 @@ import httpx2
 
 from agentrepl.core import routes
 from agentrepl.core.addresses import Url
+from agentrepl.core.json_data import MAX_MESSAGE_BYTES, TOO_MANY_BYTES, ends_an_event, limit_passed
 from agentrepl.model.protocol import ModelError
 
-MAX_BYTES = 32 * 1024 * 1024  # several times the stream of the longest answer
 HEADERS_SECONDS = 600.0  # a local server may first have to load its model
 IDLE_SECONDS = 300.0
 
 _CONNECT_SECONDS = 10.0
-_EVENT_ENDS = (b"\n\n", b"\r\r", b"\r\n\r\n")
+# In a whole response, whose events may all be kept, and whose strings may be a call's arguments.
+# A real stream has over a dozen bytes for each, so it would pass the limit on bytes first.
+_MAX_COMMAS_AND_BRACKETS = 2_500_000
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 # Probes keep a router from forgetting a connection while the model thinks. The name is macOS's.
 _KEEP_IDLE = getattr(socket, "TCP_KEEPIDLE", None) or getattr(socket, "TCP_KEEPALIVE", 0x10)
@@ -104,7 +106,7 @@ async def bound_response(response: httpx2.Response) -> None:
 
 
 class _BoundedStream(httpx2.AsyncByteStream):
-    """Fails a response that grows past `MAX_BYTES`, and passes it on in whole events.
+    """Fails a response that grows past a limit, and passes it on in whole events.
 
     An unfinished event is held back, since Anthropic's SDK copies all of it again for each piece.
     """
@@ -114,24 +116,31 @@ class _BoundedStream(httpx2.AsyncByteStream):
         self._has_events = has_events
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        size, held, tail = 0, list[bytes](), b""
+        size, marks, held, last = 0, 0, list[bytes](), b""
         async for chunk in self._source.aiter_bytes():
-            if (size := size + len(chunk)) > MAX_BYTES:
-                raise ModelError(
-                    f"The server sent a response of over {MAX_BYTES >> 20} MB",
-                    "Check the server's address.",
-                )
+            size += len(chunk)
+            marks += len(chunk) - len(chunk.translate(None, b",[{"))
+            if size > MAX_MESSAGE_BYTES:
+                raise _too_large(TOO_MANY_BYTES)
+            if marks > _MAX_COMMAS_AND_BRACKETS:
+                raise _too_large(f"over {_MAX_COMMAS_AND_BRACKETS:,} JSON values")
             held.append(chunk)
-            if not self._has_events or _ends_an_event(tail, chunk):
-                yield b"".join(held)
+            if not self._has_events or ends_an_event(last, chunk):
+                yield _checked(held)
                 held.clear()
-            tail = (tail + chunk[-3:])[-3:]
+            last = (last + chunk[-2:])[-2:]
         if held:
-            yield b"".join(held)
+            yield _checked(held)
 
     async def aclose(self) -> None:
         await self._source.aclose()
 
 
-def _ends_an_event(before: bytes, chunk: bytes) -> bool:
-    return any(end in before[1 - len(end) :] + chunk for end in _EVENT_ENDS)
+def _checked(chunks: list[bytes]) -> bytes:
+    if limit := limit_passed(events := b"".join(chunks)):
+        raise _too_large(limit)
+    return events
+
+
+def _too_large(limit: str) -> ModelError:
+    return ModelError(f"The server sent a response of {limit}", "Check the server's address.")

@@ -153,6 +153,10 @@ class OutputLimitTooHigh(ModelError):
         self.most = most
 
 
+class MaxTokensRefused(ModelError):
+    """Reports that the model takes its output limit only as `max_completion_tokens`."""
+
+
 class ThinkingRejected(ModelError):
     """Reports that the API no longer takes the thinking blocks of this history."""
 

@@ -242,3 +242,10 @@ def test_a_star_alone_allows_a_tool_and_a_hook_gets_the_skills_name(run, api, tm
     api.add(Reply(Use("skill", {"name": "pdf"}), writes), Reply("Done."))
     run("-p", "go")
     assert heard()[0]["tool_input"]["skill"] == "pdf" and (tmp_path / "src/a").exists()
+
+
+def test_policy_check_goes_by_the_variables_that_a_run_would_have(run, tmp_path):
+    settings(tmp_path, env={"PYTHONPATH": "lib"})
+    assert run("policy", "check", "pip list").stdout.startswith("allow")
+    trust(tmp_path)
+    assert "runs with PYTHONPATH set" in run("policy", "check", "pip list").stdout

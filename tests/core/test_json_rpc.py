@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from agentrepl.core.json_data import MAX_MESSAGE_BYTES, MAX_MESSAGE_VALUES
 from agentrepl.core.json_rpc import Connection, ConnectionLost, ErrorCode, RpcError
 
 
@@ -96,3 +97,12 @@ async def test_the_end_of_the_input_fails_every_request(last, cause):
     for request in (waiting, peer.connection.request("b", {})):
         with pytest.raises(ConnectionLost, match=cause):
             await request
+
+
+async def test_too_many_values_end_the_connection_but_the_same_text_in_a_string_does_not():
+    peer, rows = Peer(MAX_MESSAGE_BYTES), [{}] * MAX_MESSAGE_VALUES
+    text = '\\"' + json.dumps(rows)
+    peer.feed(method="note", params={"text": text})
+    peer.feed(method="note", params={"text": rows})
+    assert await peer.end() == "it sent a message of over 1,000,000 JSON values"
+    assert peer.heard == [text]

@@ -16,7 +16,7 @@ from agentrepl.core.blocks import (
 )
 from agentrepl.core.calls import Media
 from agentrepl.core.config.settings import ProviderSettings, Settings
-from agentrepl.core.events import Noticed, Outcome, ResponseFinished, Usage
+from agentrepl.core.events import Noticed, Outcome, ResponseFinished, RetryScheduled, Usage
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.protocol import GarbledResponse, RetryableError, SchemaRejected
 from agentrepl.model.providers.openai.chat_api import ChatDecoder
@@ -350,3 +350,22 @@ async def test_a_refused_schemas_position_is_among_the_tools_that_were_sent(prov
         with pytest.raises(SchemaRejected) as raised:
             await model.stream(request, print)
     assert raised.value.tool == "odd"
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "retries"),
+    [
+        (CHAT, "max_completion_tokens", 0),
+        ("work:deployment", "max_completion_tokens", 1),
+        ("work:plain", "max_tokens", 0),
+    ],
+)
+async def test_the_output_limit_has_the_name_that_the_model_takes(
+    providers, tmp_path, name, field, retries
+):
+    providers.chat.otherwise(Reply("Done."))
+    model = providers.model(name, max_output_tokens=900, thinking=None)
+    async with Rig(model, tmp_path) as rig:
+        assert [(await rig.ask()).outcome for _ in range(2)] == [Outcome.DONE] * 2
+    limits = [{k: v for k, v in body.items() if "max_" in k} for body in providers.chat.requests]
+    assert (limits, len(rig.of(RetryScheduled))) == ([{field: 900}] * 2, retries)

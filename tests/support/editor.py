@@ -10,7 +10,8 @@ from acp import schema
 
 from agentrepl.cli.acp.server import EditorServer
 from agentrepl.cli.options import Options
-from agentrepl.core.json_rpc import MAX_MESSAGE_BYTES, Connection
+from agentrepl.core.json_data import MAX_MESSAGE_BYTES
+from agentrepl.core.json_rpc import Connection
 
 _SCHEMAS = {
     "initialize": schema.InitializeResponse,
@@ -24,6 +25,7 @@ _SCHEMAS = {
     "session/set_config_option": schema.SetSessionConfigOptionResponse,
     "session/update": schema.SessionNotification,
     "session/request_permission": schema.RequestPermissionRequest,
+    "$/cancel_request": schema.CancelRequestNotification,
 }
 
 

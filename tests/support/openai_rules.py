@@ -7,7 +7,7 @@ from tests.support.api_rules import Rejected, require
 
 WINDOW_TOKENS = 400_000
 REASONING_MODELS = ("gpt-6.2", "gpt-6.2-mini", "gemini-3-pro", "deepseek-v4", "anthropic/claude")
-MODELS = (*REASONING_MODELS, "plain")
+MODELS = (*REASONING_MODELS, "plain", "deployment")
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _COMMON = {"model", "stream", "tools", "tool_choice"}
 
@@ -77,11 +77,17 @@ class ChatRules(_Rules):
         super().__init__()
         self.flavour = flavour
         self.issued = []  # (model, a piece of private state)
-        self.parameters = {"messages", "stream_options", "max_tokens"} | (
+        self.parameters = {"messages", "stream_options", "max_tokens", "max_completion_tokens"} | (
             {"reasoning", "cache_control"} if flavour == "openrouter" else {"reasoning_effort"}
         )
 
     def _check(self, body):
+        if "max_tokens" in body and body["model"] in ("gpt-6.2", "gpt-6.2-mini", "deployment"):
+            raise Rejected(
+                "Unsupported parameter: 'max_tokens' is not supported with this model. "
+                "Use 'max_completion_tokens' instead.",
+                kind="unsupported_parameter",
+            )
         if effort := body.get("reasoning_effort") or body.get("reasoning", {}).get("effort"):
             _check_effort(body, effort)
         for tool in body.get("tools", ()):

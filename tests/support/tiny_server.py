@@ -77,6 +77,8 @@ def call(params):
             sys.exit("Error: out of cheese")
         case "half":
             return text("cut \ud83d, whole \U0001f600, \\ud83d")
+        case "echo" if count := params.get("arguments", {}).get("flood"):
+            return text("", structuredContent={"rows": [{}] * count})
         case "flaky":
             failures.append("tools/list")
             send(method="notifications/tools/list_changed")

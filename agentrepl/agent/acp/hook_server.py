@@ -14,8 +14,8 @@ from pathlib import Path
 
 from agentrepl.agent.acp.calls import Release
 from agentrepl.core.fs.folders import state_folder
-from agentrepl.core.json_data import Json
-from agentrepl.core.json_rpc import MAX_MESSAGE_BYTES, parse_object
+from agentrepl.core.json_data import MAX_MESSAGE_BYTES, Json
+from agentrepl.core.json_rpc import parse_object
 from agentrepl.core.runtime.tasks import TaskSet
 
 _SCRIPT = Path(__file__).with_name("hook.sh")

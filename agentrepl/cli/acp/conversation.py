@@ -47,8 +47,8 @@ class EditorConversation:
             connection.notify("session/update", {"sessionId": log.id, "update": update})
 
         async def ask(question: Json) -> Json:
-            method = "session/request_permission"
-            return await connection.request(method, {"sessionId": log.id, **question})
+            params = {"sessionId": log.id, **question}
+            return await connection.request("session/request_permission", params, withdraws=True)
 
         self._send, self._log = send, log
         self._reporter = Reporter(send, registry)

@@ -27,8 +27,8 @@ from agentrepl.core.approval import Approver
 from agentrepl.core.config.settings import McpSettings
 from agentrepl.core.events import Level, Noticed
 from agentrepl.core.fs.workspace import added_folder_problem
-from agentrepl.core.json_data import Json
-from agentrepl.core.json_rpc import ACP_VERSION, MAX_MESSAGE_BYTES, Connection, ErrorCode, RpcError
+from agentrepl.core.json_data import MAX_MESSAGE_BYTES, Json
+from agentrepl.core.json_rpc import ACP_VERSION, CANCEL_REQUEST, Connection, ErrorCode, RpcError
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.event_loop import handling_signals, stopping_at_crash
 from agentrepl.model.provider import RemoteModel
@@ -83,6 +83,7 @@ class EditorServer:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._methods: dict[str, Callable[[Json], Awaitable[Json]]] = {
             "initialize": self._initialize,
+            "authenticate": self._authenticate,
             "session/new": self._new,
             "session/load": lambda params: self._reopen(params, replays=True),
             "session/resume": lambda params: self._reopen(params, replays=False),
@@ -124,8 +125,11 @@ class EditorServer:
             raise RpcError(ErrorCode.INVALID_PARAMS, str(error)) from error
 
     def on_notification(self, method: str, params: Json) -> None:
-        conversation = self._open.get(str(params.get("sessionId")))
-        if conversation and method == "session/cancel":
+        is_stop = method == "session/cancel"
+        if method == CANCEL_REQUEST:  # any other request is short, and gets its usual reply
+            asked, params = self._connection.unanswered(params.get("requestId"))
+            is_stop = asked == "session/prompt"
+        if is_stop and (conversation := self._open.get(str(params.get("sessionId")))):
             conversation.cancel()
 
     def on_noise(self, line: bytes) -> None:
@@ -138,6 +142,13 @@ class EditorServer:
             "agentCapabilities": _CAPABILITIES,
             "authMethods": [],
         }
+
+    async def _authenticate(self, params: Json) -> Json:
+        """Refuse the method, since it must be one that `initialize` offered, and that has none."""
+        raise UsageError(
+            f"agentrepl has no sign-in called {_field(params, 'methodId', str)}. It takes a key, "
+            "such as ANTHROPIC_API_KEY, from the environment that the editor starts it with."
+        )
 
     async def _new(self, params: Json) -> Json:
         log = Log()

@@ -20,7 +20,8 @@ def check(command: str, mode_flag: str | None) -> int:
     has_sandbox = mode is Mode.AUTO and not problem
     policy = Policy(mode, workspace, lambda _: False, project.permissions.rules, has_sandbox)
     effects = Bash(command).effects(workspace)
-    code = print_result(explain(policy.judge(effects, tool=Bash.name, cwd=workspace.root)))
+    preset = project.configuration.variables
+    code = print_result(explain(policy.judge(effects, tool=Bash.name, preset=preset)))
     for notice in project.configuration.notices:
         tell(notice)
     if problem:

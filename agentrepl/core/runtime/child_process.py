@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self, cast
 
-MAX_LINE_BYTES = 32 * 1024 * 1024
+from agentrepl.core.json_data import MAX_MESSAGE_BYTES
+
 YIELD_SECONDS = 0.002  # so that a flood leaves the event loop to the keys
 _MAX_BYTES = 1024 * 1024
 _TAIL_BYTES = 2000
@@ -64,7 +65,7 @@ class ChildProcess:
         """Start a program. Raises `OSError`."""
         loop = asyncio.get_running_loop()
         child, pipes = await loop.subprocess_exec(
-            lambda: _Pipes(MAX_LINE_BYTES, loop),
+            lambda: _Pipes(MAX_MESSAGE_BYTES, loop),
             *argv,
             cwd=folder,
             env=env,

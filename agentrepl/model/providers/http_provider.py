@@ -1,6 +1,7 @@
 """Implements `Provider` for any endpoint, in whichever of the three APIs it speaks."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -13,7 +14,7 @@ from agentrepl.core.text import scrub_json
 from agentrepl.model.catalog import ModelInfo
 from agentrepl.model.errors import ModelServer, explain_status
 from agentrepl.model.history import message_if_any
-from agentrepl.model.protocol import ModelChoice, ModelError, SchemaRejected
+from agentrepl.model.protocol import MaxTokensRefused, ModelChoice, ModelError, SchemaRejected
 from agentrepl.model.provider import Decoder
 from agentrepl.model.providers import ollama
 from agentrepl.model.providers.claude import messages_api
@@ -129,6 +130,10 @@ class HttpProvider:
             if isinstance(error.tool, int) and error.tool < len(sent):
                 error.tool = sent[error.tool].get("function", sent[error.tool])["name"]
             raise
+        except MaxTokensRefused as error:  # an Azure deployment's name need not tell its model
+            self._rename_output_limit(model)
+            error.max_attempts, error.wait_seconds = 2, 0
+            raise
 
     async def list_models(self) -> dict[str, ModelInfo]:
         self._check_key()
@@ -153,6 +158,13 @@ class HttpProvider:
 
     async def aclose(self) -> None:
         await self._transport.aclose()
+
+    def _rename_output_limit(self, model: str) -> None:
+        """Send this model `max_completion_tokens` from the next request on."""
+        row = self._endpoint.row
+        pattern = "|".join(filter(None, (row.completion_limit_models, f"^{re.escape(model)}$")))
+        self._endpoint = evolve(self._endpoint, row=evolve(row, completion_limit_models=pattern))
+        self._encoder = self._wire.new_encoder(self._endpoint)
 
     def _check_key(self) -> None:
         if problem := self._endpoint.key_problem:

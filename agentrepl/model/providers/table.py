@@ -36,6 +36,9 @@ class ProviderRow:
     efforts: tuple[str, ...] = ("low", "medium", "high")
     nests_effort: bool = False  # as `reasoning.effort`, in place of `reasoning_effort`
     needs_output_limit: bool = False  # its own is too low or too high, and it refuses none
+    # A pattern for the ids of those that refuse `max_tokens` in the Chat Completions API, as
+    # OpenAI's reasoning models do at Azure too. Some servers know no `max_completion_tokens`.
+    completion_limit_models: str = r"(^|/)(gpt-([5-9]|[12]\d)|o\d)"
     takes_images: bool = True
     takes_pdfs: bool = False
     takes_cache_key: bool = False
@@ -62,6 +65,7 @@ BUILT_IN = {
         reasoning_models=".",  # it leaves the effort out for a model that has none
         nests_effort=True,
         needs_output_limit=True,
+        completion_limit_models="",
         takes_pdfs=True,
         cache_mark_models="^~?anthropic/",  # a tilde marks an alias for the latest of a family
     ),
@@ -93,6 +97,7 @@ BUILT_IN = {
         has_ollama_api=True,
         reasoning_models="^gpt-oss",
         needs_output_limit=True,
+        completion_limit_models="",
     ),
     "llamacpp": ProviderRow(
         url="http://127.0.0.1:8080/v1",

@@ -18,15 +18,10 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 
 from agentrepl.core.config.settings import McpSettings
-from agentrepl.core.runtime.child_process import (
-    MAX_LINE_BYTES,
-    YIELD_SECONDS,
-    ChildProcess,
-    StderrLog,
-)
+from agentrepl.core.json_data import TOO_MANY_BYTES, limit_passed
+from agentrepl.core.runtime.child_process import YIELD_SECONDS, ChildProcess, StderrLog
 from agentrepl.tools.mcp.declarations import ServerError, without_credentials
 
-LONGEST_MESSAGE_MB = MAX_LINE_BYTES >> 20
 _ESCAPE = re.compile(rb"\\\\|\\u(?i:d[89ab]..\\ud[c-f]..|(d[89a-f]..))")
 
 
@@ -77,13 +72,16 @@ async def _read_messages(
     with to_client:
         try:
             while line := await process.stdout.readline():
+                if limit := limit_passed(line):
+                    on_end(f"it sent a message of {limit}")
+                    return
                 if message := _parsed(line):
                     await to_client.send(message)
                 else:
                     stderr_log.add(line)
                     await asyncio.sleep(YIELD_SECONDS)
         except ValueError:
-            on_end(f"it sent a message of over {LONGEST_MESSAGE_MB} MB")
+            on_end(f"it sent a message of {TOO_MANY_BYTES}")
             return
         on_end(await process.why_it_ended())
 

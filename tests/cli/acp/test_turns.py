@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from agentrepl.core.json_rpc import RpcError
+from agentrepl.core.json_rpc import ErrorCode, RpcError
 from tests.support.editor import editing
 from tests.support.media import image
 from tests.support.mock_api import Cut, Gate, HttpError, Reply, Text, Thinking, Use
@@ -126,6 +126,28 @@ async def test_a_question_that_nobody_answers_in_time_is_refused(api, tmp_path):
     async with editing() as editor:
         assert await editor.prompt(await editor.new(tmp_path), "go") == "end_turn"
     assert editor.questions and not (tmp_path / "made").exists()
+    assert ("$/cancel_request", {"requestId": 1}) in editor.received
+
+
+async def test_a_prompt_is_also_cancelled_by_the_id_of_its_request(api, tmp_path):
+    api.add(Reply(Text("Half", Gate())))
+    async with editing() as editor:
+        session = await editor.new(tmp_path)
+        turn = asyncio.create_task(editor.prompt(session, "go"))
+        await until(lambda: "Half" in editor.text(session))
+        for other in (2, "3", None, [3]):
+            editor.connection.notify("$/cancel_request", {"requestId": other})
+        await editor.request("session/list")
+        assert not turn.done()
+        editor.connection.notify("$/cancel_request", {"requestId": 3})
+        assert await turn == "cancelled"
+
+
+async def test_signing_in_is_refused_with_where_the_key_comes_from(api):
+    async with editing() as editor:
+        with pytest.raises(RpcError, match="ANTHROPIC_API_KEY") as refused:
+            await editor.request("authenticate", methodId="login")
+    assert refused.value.code == ErrorCode.INVALID_PARAMS
 
 
 async def test_a_cancel_stops_a_stream_a_question_and_a_command(api, tmp_path):

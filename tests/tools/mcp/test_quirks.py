@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from agentrepl.cli.commands.trust import trust
+from agentrepl.core.calls import ToolError
 from agentrepl.core.config.loading import load
 from agentrepl.tools.mcp import connection
 from agentrepl.tools.mcp.declarations import declared
@@ -80,3 +81,15 @@ async def test_a_session_that_the_server_has_forgotten_is_begun_again(tmp_path, 
         finally:
             await server.aclose()
     assert (web.methods.count("initialize"), web.methods.count("tools/call")) == (2, 2)
+
+
+@pytest.mark.parametrize("path", ["", "mcp", "sse"])
+async def test_a_message_of_too_many_values_fails_the_call_at_once(tmp_path, path):
+    with web_server() as web:
+        user_file(f'[mcp.x]\nurl = "{web.url}/{path}"' if path else tiny(name="x"))
+        (server,) = make_servers(declared(load(None)), tmp_path)
+        try:
+            with pytest.raises(ToolError, match="over 1,000,000 JSON values"):
+                await server.call("mcp__x__echo", {"flood": 1_000_000}, NOBODY)
+        finally:
+            await server.aclose()

@@ -52,7 +52,8 @@ class ChatEncoder:
             "stream_options": {"include_usage": True},
         }
         if limit := encoding.output_limit(choice, self._endpoint):
-            fields["max_tokens"] = limit
+            is_renamed = matches(row.completion_limit_models, choice.model_id)
+            fields["max_completion_tokens" if is_renamed else "max_tokens"] = limit
         if choice.effort in choice.info.efforts and row.nests_effort:
             fields["reasoning"] = {"effort": choice.effort}
         elif choice.effort in choice.info.efforts:

@@ -16,7 +16,7 @@ from tests.support.settings_files import examples, save
 
 __all__ = ["api"]
 
-EXAMPLES = [*examples("scripting.md", "python"), *examples("extending.md", "python")]
+EXAMPLES = [*examples("scripting.md", "python"), *examples("formatters.md", "python")]
 
 
 @pytest.fixture(autouse=True)

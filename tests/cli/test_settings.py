@@ -13,7 +13,7 @@ from tests.support.warm import run_to_end
 
 __all__ = ["api"]
 
-PLUGIN = examples("extending.md", "python")[0]
+PLUGIN = examples("formatters.md", "python")[0]
 
 
 def run(folder, *arguments, command=(COMMAND,), typed=""):
@@ -26,7 +26,7 @@ def in_the_folder(_):
 
 
 def as_a_package(site):
-    project = tomllib.loads(examples("extending.md#formatters", "toml")[0])["project"]
+    project = tomllib.loads(examples("formatters.md", "toml")[0])["project"]
     ((group, points),) = project["entry-points"].items()
     lines = [f"[{group}]", *(f"{name} = {target}" for name, target in points.items())]
     save(site / "acme_rows-1.0.dist-info/entry_points.txt", "\n".join(lines))

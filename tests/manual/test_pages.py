@@ -22,7 +22,8 @@ from tests.support.released import V1
 from tests.support.settings_files import DOCS, ROOT, anchor, examples, save, user_file
 from tests.support.surface import keys_and_commands
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / f"{name}.md" for name in ("README", "CONTRIBUTING", "CHANGELOG")]
+PAGES += sorted(DOCS.glob("*.md"))
 INVOCATION = re.compile(r"(?:^|[ (/])(?:agentrepl|scripts/run)(?= |$)((?:'[^']*'|[^|#)])*)")
 NEEDS_NO_KEY = ("policy", "export", "list")
 
@@ -78,14 +79,14 @@ def test_every_json_example_parses():
 
 
 def test_every_python_example_is_run_by_some_test(tmp_path):
-    """Those for scripts are in tests/api, and the contributor's are beside this file."""
+    """Those for scripts are in tests/cli, and the contributor's are beside this file."""
     counts = {page.name: len(examples(str(page), "python")) for page in PAGES}
     assert {name: count for name, count in counts.items() if count} == {
         "CONTRIBUTING.md": 3,
         "scripting.md": 3,
-        "extending.md": 1,
+        "formatters.md": 1,
     }
-    save(tmp_path / "deploy.py", examples("extending.md", "python")[0])
+    save(tmp_path / "deploy.py", examples("formatters.md", "python")[0])
     (plugin,), notices = load_plugins(tmp_path)
     assert (plugin.names[0], notices) == ("deploy", [])
 

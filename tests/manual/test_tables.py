@@ -4,7 +4,6 @@ import ast
 import inspect
 import json
 import os
-import re
 from itertools import pairwise
 from typing import Literal, get_args, get_origin
 
@@ -74,12 +73,17 @@ async def test_every_command():
     }
 
 
+def cell(words):
+    """Of the nine keys for tabs, the first and the last are enough."""
+    return f"{words[0]} to {words[-1]}" if len(words) == 9 else " / ".join(words)
+
+
 def presses(keys):
-    return " / ".join(", ".join(f"`{label(each)}`" for each in key.presses) for key in keys)
+    return cell([", ".join(f"`{label(each)}`" for each in key.presses) for key in keys])
 
 
 def names(keys):
-    return " / ".join("fixed" if key.name == "open_dialog" else f"`{key.name}`" for key in keys)
+    return cell(["fixed" if key.name == "open_dialog" else f"`{key.name}`" for key in keys])
 
 
 async def test_every_key():
@@ -112,29 +116,32 @@ def texts_under_fields(kind):
 
 
 def takes(field):
+    """Its choices, or else its default, or else its type. The default is in bold."""
     hint = without_none(field.type)
-    if get_origin(hint) is Literal:
-        return ", ".join(f"`{each}`" for each in get_args(hint))
-    words = {str: "text", int: "a whole number", bool: "`true`, `false`", tuple: "a list"}
-    words[float] = "a number"
-    return words.get(get_origin(hint) or hint, "a table")
+    choices = get_args(hint) if get_origin(hint) is Literal else (True, False) * (hint is bool)
 
+    def shown(value):
+        text = value if isinstance(value, str) else json.dumps(value)
+        return f"**`{text}`**" if value == field.default else f"`{text}`"
 
-def default(field):
-    if field.default is attrs.NOTHING:
-        return "required"
-    is_empty = field.default in (None, ()) or isinstance(field.default, attrs.Factory)
-    return "" if is_empty else f"`{json.dumps(field.default)}`"
+    if choices:
+        words = ", ".join(map(shown, choices))
+    elif isinstance(field.default, int | str) and field.default not in ("", attrs.NOTHING):
+        words = shown(field.default)
+    else:
+        kinds = {str: "text", int: "integer", float: "number", tuple: "list"}
+        words = kinds.get(get_origin(hint) or hint, "table")
+    return words + " (required)" * (field.default is attrs.NOTHING)
 
 
 def test_every_setting():
     paragraphs = []
-    for name, kind, fields in setting_tables():
+    for title, kind, fields in setting_tables():
         texts = texts_under_fields(kind)
         own = [each for each in fields if not each.inherited]
-        rows = [[f"`{each.name}`", takes(each), default(each), texts[each.name]] for each in own]
-        rows += [["every key of `[api]`", "", "", "For this provider alone."]] * (own != fields)
-        columns = [f"in `[{name}]`" if name else "at the top", "takes", "default", "means"]
+        rows = [[f"`{each.name}`", takes(each), texts[each.name]] for each in own]
+        rows += [["every key of `[api]`", "", "For this provider alone."]] * (own != fields)
+        columns = [f"in `[{title}]`" if title else "at the top", "takes", "means"]
         paragraphs.append(table(columns, rows))
     assert_generated("settings.md", "settings", *paragraphs)
 
@@ -146,12 +153,5 @@ def test_every_tool():
             f"**`{name}`**" if name in required else f"`{name}`" for name in schema["properties"]
         )
 
-    def first_sentence(description):
-        return re.split(r"(?<=\.) ", " ".join(description.split()))[0]
-
-    rows = [
-        [f"`{t.name}`", arguments(t.schema), first_sentence(t.description)] for t in BUILT_IN_TOOLS
-    ]
-    assert_generated(
-        "tools.md", "tools", table(["tool", "arguments", "as the model is told"], rows)
-    )
+    rows = [[f"`{each.name}`", arguments(each.schema)] for each in BUILT_IN_TOOLS]
+    assert_generated("tools.md", "tools", table(["tool", "arguments"], rows))

@@ -136,7 +136,7 @@ class PermissionSettings:
 @frozen(kw_only=True)
 class HookSettings:
     when: Moment
-    """The [moment](extending.md#hooks) at which it runs."""
+    """The [moment](hooks.md) at which it runs."""
     command: str
     """What bash runs."""
     tools: tuple[str, ...] = ("*",)

@@ -273,7 +273,7 @@ def test_a_hook_without_a_command_names_its_line():
 
 
 def test_a_projects_hooks_wait_for_trust_and_then_hold_under_p(api, tmp_path):
-    project_file(tmp_path, examples("extending.md#hooks", "toml")[0].partition("[hooks.format]")[0])
+    project_file(tmp_path, examples("hooks.md", "toml")[0].partition("[hooks.format]")[0])
     assert not load(tmp_path).settings.hooks
     subprocess.run([COMMAND, "trust"], cwd=tmp_path, check=True, capture_output=True)
     push = mock_api.Use("bash", {"command": "echo push --force"})

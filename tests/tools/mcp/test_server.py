@@ -38,7 +38,7 @@ def test_a_projects_servers_wait_for_trust_and_replace_the_users_whole(tmp_path,
         return {each.name: each.settings for each in declared(load(tmp_path))}
 
     monkeypatch.chdir(tmp_path)
-    user_file(examples("extending.md#mcp-servers", "toml")[0])
+    user_file(examples("mcp.md", "toml")[0])
     project_file(tmp_path, '[mcp.tracker]\nurl = "http://127.0.0.1/"\n[mcp.notes]\nenabled = false')
     server_file(tmp_path, shared={"command": "x", "alwaysAllow": []})
     assert list(found()) == ["notes", "tracker"] and found()["tracker"].headers

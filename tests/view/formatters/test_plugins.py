@@ -7,7 +7,7 @@ from agentrepl.view.text.fragments import plain
 from tests.support.sample_calls import ended, streaming
 from tests.support.settings_files import examples, save
 
-EXAMPLE = examples("extending.md", "python")[0]
+EXAMPLE = examples("formatters.md", "python")[0]
 
 
 def test_the_public_names_are_these_and_each_imports():

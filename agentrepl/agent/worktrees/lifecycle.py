@@ -4,7 +4,6 @@ Both block.
 """
 
 import contextlib
-import filecmp
 import glob
 import os
 import re
@@ -18,6 +17,7 @@ from attrs import evolve
 from agentrepl.agent.changes.neighbours import is_open_in
 from agentrepl.agent.worktrees.changes import COPY, WorktreeChanges
 from agentrepl.agent.worktrees.git import Checkout, GitError
+from agentrepl.agent.worktrees.ignored import files_in, possible_work
 from agentrepl.core.config.discovery import CLAUDE_FILES, PROJECT_FILE, find_folders
 from agentrepl.core.config.loading import MCP_FILE_NAME
 from agentrepl.core.config.settings import WorktreeSettings
@@ -28,7 +28,6 @@ from agentrepl.core.humanize import os_cause, plural, some_of
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.git import root_above
 from agentrepl.core.text import valid_text
-from agentrepl.undo.coverage import is_cache, is_made_by_tools
 from agentrepl.undo.files import WorkingTree
 from agentrepl.undo.retention import project_objects
 
@@ -69,7 +68,8 @@ def create(folder: Path, settings: WorktreeSettings, prompt: str = "") -> tuple[
         main.run("worktree", "add", "--quiet", "-b", worktree.branch, str(path), start)
         workspace.mkdir(parents=True, exist_ok=True)
         point = _copy_in(worktree, wanted, workspace)
-        evolve(worktree, setup=settings.setup, ready_ns=time.time_ns(), points=(point,)).save()
+        now = time.time_ns()
+        evolve(worktree, setup=settings.setup, made_ns=now, ready_ns=now, points=(point,)).save()
     except (OSError, GitError) as error:
         with contextlib.suppress(GitError):
             _discard(worktree)
@@ -86,13 +86,11 @@ def create(folder: Path, settings: WorktreeSettings, prompt: str = "") -> tuple[
 def remove_if_merged(worktree: Worktree) -> str:
     """Remove a worktree unless something in it would be lost, and tell the user which it was."""
     try:
-        reason = _reason_to_keep(worktree)
-        if not reason:
-            has_branch = _discard(worktree)
-            with contextlib.suppress(OSError):
-                evolve(worktree, points=()).save()
-            stays = f" The branch {worktree.branch} stays." * has_branch
-            return f"The worktree is removed, as the main checkout has all that it changed.{stays}"
+        if not (reason := _reason_to_keep(worktree)):
+            work = dict(possible_work(worktree))
+            if (newer := next((name for name, is_new in work.items() if is_new), None)) is None:
+                return _remove(worktree, list(work))
+            reason = f"it holds the ignored file {valid_text(newer)}"
     except UsageError as error:
         reason = f"it could not be checked or removed ({str(error).rstrip('.')})"
     except OSError as error:
@@ -146,7 +144,7 @@ def _holds_only(top: Path, name: str, places: Sequence[str]) -> bool:
     """Say whether all of a file or folder is among some places."""
     if not (places and name.endswith("/")):
         return _is_among(name, places)
-    return all(_is_among(each, places) for each in _files_in(top, name))
+    return all(_is_among(each, places) for each in files_in(top, name))
 
 
 def _reason_to_keep(worktree: Worktree) -> str:
@@ -160,13 +158,12 @@ def _reason_to_keep(worktree: Worktree) -> str:
         return f"its changes to {plural(len(plan.changes), 'file')} await /merge"
     entries = (line.split("\t", 1) for line in own.listed("ls-files", "-z", "--stage"))
     submodules = (name for facts, name in entries if facts.startswith("160000"))
-    filled = (name for name in submodules if any(_files_in(own.top, f"{name}/")))
+    filled = (name for name in submodules if any(files_in(own.top, f"{name}/")))
     staged = (line[3:] for line in own.status() if line[0] not in " ?D" and line[1] != " ")
     for kind, names in (
         ("what no merge carries:", [*plan.left_out, *filled]),
         ("a staged version of", staged),
         ("a commit that is on no branch:", _commits_left_behind(own)),
-        ("the ignored file", _ignored_work(worktree, own)),
     ):
         if name := next(iter(names), None):
             return f"it holds {kind} {valid_text(name)}"
@@ -180,30 +177,28 @@ def _commits_left_behind(own: Checkout) -> Iterator[str]:
             yield left[:10]
 
 
-def _ignored_work(worktree: Worktree, own: Checkout) -> Iterator[str]:
-    """Yield the ignored files that no copy, set-up command or tool would make again."""
-    for entry in own.ignored():
-        if is_made_by_tools(str(own.top / entry), entry.endswith("/")):
-            edited = (name for name in worktree.edited if _is_among(name, [entry.rstrip("/")]))
-            yield from (name for name in edited if os.path.lexists(own.top / name))
-            continue
-        for name in _files_in(own.top, entry):
-            path, twin = own.top / name, worktree.main / name
-            if is_cache(name) or path.lstat().st_ctime_ns <= worktree.ready_ns:
-                continue
-            if not (path.is_file() and twin.is_file() and filecmp.cmp(path, twin, shallow=False)):
-                yield name
-
-
-def _files_in(top: Path, name: str) -> Iterator[str]:
-    """Yield a file's name or, if it ends in a slash, those of all that is no folder beneath it."""
-    if not name.endswith("/"):
-        yield name
-    elif os.path.isdir(top / name):
-        with os.scandir(top / name) as entries:
-            names = [each.name + "/" * each.is_dir(follow_symlinks=False) for each in entries]
-        for each in names:
-            yield from _files_in(top, name + each)
+def _remove(worktree: Worktree, doubtful: Sequence[str]) -> str:
+    """Remove a worktree, but save the files that either its set-up or the user made meanwhile."""
+    saved = evolve(worktree, path=worktrees_folder() / "saved" / worktree.path.name)
+    if doubtful:
+        saved.path.mkdir(parents=True)
+    try:
+        for name in doubtful:
+            (saved.path / name).parent.mkdir(parents=True, exist_ok=True)
+            os.link(worktree.path / name, saved.path / name, follow_symlinks=False)
+        has_branch = _discard(worktree)
+    except (OSError, GitError):
+        if doubtful and all(os.path.lexists(worktree.path / name) for name in doubtful):
+            shutil.rmtree(saved.path, ignore_errors=True)
+        raise
+    with contextlib.suppress(OSError):
+        evolve(worktree, points=(), installs=()).save()
+    names = some_of([valid_text(name) for name in doubtful], _MAX_LISTED)
+    return (
+        "The worktree is removed, as the main checkout has all that it changed."
+        + f" The branch {worktree.branch} stays." * has_branch
+        + f" Ignored files from its set-up are saved in {saved.shown_path}: {names}." * bool(names)
+    )
 
 
 def _discard(worktree: Worktree) -> bool:

@@ -1,8 +1,8 @@
 """Offers a front end the merge of a conversation's worktree, and runs its set-up command."""
 
 import asyncio
+import contextlib
 import os
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.turns import TurnRunner
 from agentrepl.agent.worktrees.changes import CONFLICT, MERGE, WorktreeChanges
+from agentrepl.agent.worktrees.ignored import find_installs
 from agentrepl.core.calls import MERGE_CONFLICTS, MERGE_WORKTREE, Facts, FileState, Result, Status
 from agentrepl.core.events import (
     CallFinished,
@@ -24,6 +25,7 @@ from agentrepl.core.events import (
     ModelTold,
     Noticed,
     Outcome,
+    SnapshotSaved,
     UserRan,
 )
 from agentrepl.core.fs.worktrees import SyncPoint, Worktree, find_worktree
@@ -33,12 +35,10 @@ from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.undo_plans import CannotUndo, Direction, MergePlan, Plan
 from agentrepl.undo import apply as undo_apply
 from agentrepl.undo.attribution import ChangeSet
-from agentrepl.undo.coverage import is_cache
 from agentrepl.undo.files import WorkingTree
 from agentrepl.undo.snapshot import Sides
 from agentrepl.undo.states import outline
 
-_DEPENDENCIES = frozenset({"node_modules", "site-packages", "bower_components", "Pods"})
 _RESOLVE = (
     "This worktree's changes conflict with the main checkout's, so those have been merged into "
     "these files here, with conflict markers:\n\n{}\n\n"
@@ -69,6 +69,7 @@ class WorktreeService:
         self._turns = turns
         self._files = WorkingTree(conversation.workspace.adding([worktree.main]), tracker.objects)
         self._setup_call = ""
+        self._starts_ns: dict[str, int] = {}  # of the running commands that may write
         self._saving: asyncio.Task[None] | None = None
 
     @property
@@ -103,25 +104,27 @@ class WorktreeService:
         match event:
             case UserRan(command=command) if command == self.setup and not self._setup_call:
                 self._setup_call = event.call_id
-            case CallFinished(call_id=self._setup_call):
-                self._update(lambda old: evolve(old, setup="", ready_ns=time.time_ns()))
-                if event.result.status is Status.FAILED:
-                    self._tracker.spawn(self._warn(_SETUP_FAILED))
-            case CallFinished(result=result) if names := self._edited_dependencies(result.facts):
-                self._update(lambda old: evolve(old, edited=tuple(sorted({*old.edited, *names}))))
+            case SnapshotSaved():
+                self._starts_ns[event.call_id] = int(event.time * 1e9)
+            case CallStarted() if event.call_id in self._starts_ns:  # a question may come between
+                self._starts_ns[event.call_id] = int(event.time * 1e9)
+            case CallFinished():
+                self._on_finished(event)
             case FilesRestored() if any(p.call_id in event.call_ids for p in self._worktree.points):
                 self._update(lambda old: _after_restoring(old, event))
 
-    def _edited_dependencies(self, facts: Facts) -> list[str]:
-        """Return the files among installed packages that a call is known to have written."""
-        root, top = self._conversation.workspace.root, self._worktree.path
-        paths = (
-            Path(os.path.normpath(root / each.path))
-            for each in facts.changes
-            if each.after and not each.is_uncertain and not is_cache(each.path)
-        )
-        names = (path.relative_to(top) for path in paths if path.is_relative_to(top))
-        return [str(name) for name in names if not _DEPENDENCIES.isdisjoint(name.parts)]
+    def _on_finished(self, event: CallFinished) -> None:
+        if start_ns := self._starts_ns.pop(event.call_id, None):
+            self._tracker.spawn_ending(self._note_installs(start_ns))
+        if event.call_id == self._setup_call:
+            self._update(lambda old: evolve(old, setup="", ready_ns=int(event.time * 1e9)))
+            if event.result.status is Status.FAILED:
+                self._tracker.spawn(self._warn(_SETUP_FAILED))
+
+    async def _note_installs(self, start_ns: int) -> None:
+        with contextlib.suppress(OSError, UsageError):  # its packages then keep the worktree
+            if found := await asyncio.to_thread(find_installs, self._worktree.path, start_ns):
+                self._update(lambda old: evolve(old, installs=(*old.installs, *found)))
 
     async def _compare(self) -> tuple[WorktreeChanges, MergePlan]:
         def compare() -> tuple[WorktreeChanges, MergePlan]:

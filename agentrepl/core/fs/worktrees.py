@@ -36,6 +36,15 @@ class SyncPoint:
     is_undone: bool = False
 
 
+@frozen
+class Install:
+    """Records when an installer was writing a folder of packages, such as `node_modules`."""
+
+    folder: str
+    start_ns: int
+    end_ns: int
+
+
 @frozen(kw_only=True)
 class Worktree:
     path: Path
@@ -43,8 +52,9 @@ class Worktree:
     branch: str
     start: str  # the commit that it began at
     setup: str = ""  # the command that is still to be run in it
-    ready_ns: int = 0  # when it was set up; an ignored file that is no newer can be made again
-    edited: tuple[str, ...] = ()  # files of installed packages that calls wrote
+    made_ns: int = 0  # when the files had been copied in
+    ready_ns: int = 0  # when the set-up command ended
+    installs: tuple[Install, ...] = ()
     points: tuple[SyncPoint, ...] = ()
 
     @property
@@ -95,8 +105,9 @@ def find_worktree(folder: Path) -> Worktree | None:
                 branch=str(record["branch"]),
                 start=str(record["start"]),
                 setup=str(record["setup"]),
+                made_ns=int(record["made_ns"]),
                 ready_ns=int(record["ready_ns"]),
-                edited=tuple(map(str, record["edited"])),
+                installs=tuple(map(_install, record["installs"])),
                 points=tuple(map(_point, record["points"])),
             )
     return None
@@ -110,6 +121,10 @@ def main_folder(folder: Path) -> Path:
 
 def _record(name: str) -> Path:
     return data_folder() / "worktrees" / f"{name}.json"
+
+
+def _install(fields: dict[str, Any]) -> Install:
+    return Install(str(fields["folder"]), int(fields["start_ns"]), int(fields["end_ns"]))
 
 
 def _point(fields: dict[str, Any]) -> SyncPoint:

@@ -1,5 +1,6 @@
 """Making, merging and removing worktrees, with real git on scratch repositories."""
 
+import asyncio
 import os
 
 import pytest
@@ -16,6 +17,7 @@ from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.scripted import Reply, ScriptedModel, Use
 from agentrepl.policy.sandbox.bubblewrap import sandbox_works
 from agentrepl.undo.retention import project_objects
+from tests.agent.hooks.test_hooks import eventually
 from tests.support.agent_rig import Rig
 from tests.support.files import write
 from tests.support.repositories import (
@@ -27,6 +29,14 @@ from tests.support.repositories import (
     repository,
     worktree_of,
 )
+
+INSTALL = "mkdir -p node_modules/x; echo 1 > node_modules/x/y.js; date > node_modules/.modules.yaml"
+SITE = ".venv/lib/python3/site-packages"
+PIP = (  # as with uv, the environment ignores itself
+    f"mkdir -p {SITE}/x-1.dist-info; echo '*' > .venv/.gitignore; date > .venv/pyvenv.cfg; "
+    f"echo 1 > {SITE}/x.py; date > {SITE}/x-1.dist-info/RECORD"
+)
+TICKS = 0.05  # of the clock by which files are stamped
 
 
 @pytest.fixture
@@ -209,14 +219,58 @@ async def test_nothing_is_written_past_the_review_or_through_a_link(main, tmp_pa
 
 
 async def test_the_set_up_runs_once_and_what_it_made_does_not_keep_the_worktree(main):
-    folder = worktree_of(main, setup="echo made >> made.db")
+    folder = worktree_of(main, setup=f"{INSTALL}; echo made >> made.db")
     for _ in range(2):
         async with session(folder) as rig:
             await rig.agent.wait()
     assert (folder / "made.db").read_text() == "made\n"
-    write(folder, {"node_modules/x/y.js": ""})
-    assert "is removed" in remove_if_merged(find_worktree(folder))
+    write(folder, {"node_modules/.vite/deps.json": "{}", "node_modules/x/__pycache__/a.pyc": "."})
+    said = remove_if_merged(find_worktree(folder))
+    assert said.startswith("The worktree is removed") and said.endswith(": made.db.")
     assert (folder.exists(), git(main, "branch", "--list", "agentrepl/*")) == (False, "")
+
+
+@pytest.mark.parametrize(
+    ("install", "name"), [(INSTALL, "node_modules/x/y.js"), (PIP, f"{SITE}/x.py")], ids=["js", "py"]
+)
+@pytest.mark.parametrize("is_edited", [False, True])
+async def test_only_a_hand_edit_among_installed_packages_keeps_the_worktree(
+    main, install, name, is_edited
+):
+    folder = worktree_of(main)
+    again = install.replace("x/y.js", "x/z.js").replace("x.py", "z.py").replace("x-1", "z-1")
+    script = [
+        reply
+        for command in (install, again)
+        for reply in (Reply(calls=[Use("bash", {"command": command})]), Reply("."))
+    ]
+    async with session(folder, script, mode=Mode.BYPASS) as rig:
+        await rig.ask()
+        await asyncio.sleep(TICKS)
+        write(folder, {name: "mine\n"} if is_edited else {})
+        await asyncio.sleep(TICKS)
+        await rig.ask()  # a later install does not hide the edit
+    said = remove_if_merged(find_worktree(folder))
+    if is_edited:
+        assert f"is kept, as it holds the ignored file {name}" in said
+    else:
+        assert said == "The worktree is removed, as the main checkout has all that it changed."
+
+
+async def test_what_the_user_writes_while_the_set_up_runs_is_saved(main, tmp_path):
+    write(main, {".env": "KEY=1\n"})
+    wait = f"touch {tmp_path}/installed; until [ -e {tmp_path}/go ]; do sleep 0.01; done"
+    folder = worktree_of(main, copy=(".env",), setup=f"{INSTALL}; {wait}")
+    mine = {".env": "KEY=2\n", "notes.db": "mine", "node_modules/x/y.js": "patched"}
+    async with session(folder) as rig:
+        await eventually((tmp_path / "installed").exists)
+        await asyncio.sleep(TICKS)
+        write(folder, mine)
+        (tmp_path / "go").touch()
+        await rig.agent.wait()
+    assert "are saved in" in remove_if_merged(find_worktree(folder))
+    saved = contents(folder.parent / "saved" / folder.name)
+    assert (folder.exists(), saved) == (False, {k: v.encode() for k, v in mine.items()})
 
 
 @pytest.mark.parametrize(

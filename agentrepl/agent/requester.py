@@ -156,9 +156,11 @@ class Requester:
             if tokens - sum(results.values()) + size // 10 <= mark:
                 self._clear(results)
                 return
-        results = self._clearable(_THRESHOLDS)
         seconds = CACHE_SECONDS[self._model.settings.cache_ttl]
         is_cached = cached_at is not None and time.time() - cached_at < seconds
+        if not _THRESHOLDS.are_met(tokens, tokens, is_cached=is_cached):
+            return  # even clearing everything would not pay
+        results = self._clearable(_THRESHOLDS)
         if _THRESHOLDS.are_met(sum(results.values()), tokens, is_cached=is_cached):
             self._clear(results)
 

@@ -21,7 +21,7 @@ from agentrepl.core.blocks import is_thinking, schema_of
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     CallFinished,
-    CallStarted,
+    CallFinished,
     ConversationStarted,
     Emit,
     Event,
@@ -103,7 +103,8 @@ class NeighbourNotice:
         await self._look()
 
     def on_event(self, event: Event) -> None:
-        if isinstance(event, PromptSent | CallStarted) and not self._has_told:
+        has_written = isinstance(event, CallFinished) and event.result.facts.changes
+        if (has_written or isinstance(event, PromptSent)) and not self._has_told:
             self._tracker.spawn(self._look())
 
     async def aclose(self) -> None:

@@ -5,7 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from agentrepl.core.calls import ToolError
@@ -186,9 +186,8 @@ class SecretRegistry:
         *,
         with_words: bool,
     ) -> None:
-        environment, of_git = SecretValues(), SecretValues()
-        environment.add_variables(os.environ.items())
-        environment.add_variables((name, value or "") for name, value in exported.items())
+        environment = _secrets_in_variables((*os.environ.items(), *exported.items()))
+        of_git = SecretValues()
         if top := root_above(policy.workspace.root):
             settings = read_or_empty(f"{common_folder(str(top))}/config", MAX_FILE_BYTES)
             of_git.add_git_settings(settings.decode(errors="replace"))
@@ -238,6 +237,13 @@ class SecretRegistry:
             lines = LineIndex((f"lines of {show(Path(path))}", source) for path, source in sources)
             self._lines = key, [source for _, source in sources], lines  # kept, or ids could recur
         return self._lines[2]
+
+
+@lru_cache(maxsize=1)
+def _secrets_in_variables(variables: tuple[tuple[str, str | None], ...]) -> SecretValues:
+    found = SecretValues()
+    found.add_variables((name, value or "") for name, value in variables)
+    return found
 
 
 def _refuse_masked_outputs(policy: Policy, paths: Iterable[Path]) -> None:

@@ -92,7 +92,7 @@ class TabLine:
         line, self._ends = _lay_out(entries, width, self._glyphs)
         now = time.time()
         if any(entry.state.mark == _SPINNER for entry in entries):
-            self._painter.after((1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND)
+            self._painter.soon((1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND)
         frame = spinner(self._glyphs, now)
         line = [(style, frame if text == _SPINNER else text) for style, text in line]
         rule = (

@@ -104,7 +104,7 @@ class Bars:
         if tab.activity.is_busy and (self._dialog.box is None or tab.transcript.is_a_call_running):
             now = time.time()
             doing = describe(tab.activity, now, glyphs)
-            self._painter.after((1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND)
+            self._painter.soon((1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND)
         notes = [self._pane.status()] if self._focus.is_open(Scope.PANE) else self._browsing()
         dot = ("class:muted", f" {glyphs.dot} ")
         right = [fragment for note in notes if note for fragment in (dot, *note)][1:]

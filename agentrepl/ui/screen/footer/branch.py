@@ -25,7 +25,7 @@ def read_branch(folder: Path) -> str:
 
 
 class BranchWatch:
-    """Reads the branch in a thread after each call, and when the user comes back to the keys."""
+    """Reads the branch in a thread after a command or a turn, and when the user comes back."""
 
     def __init__(self, folder: Path, tab: Tab, repaint: Callable[[], None]) -> None:
         self._folder = folder
@@ -36,7 +36,8 @@ class BranchWatch:
         self._reading: asyncio.Task[None] | None = None
 
     def on_event(self, event: Event) -> None:
-        if isinstance(event, CallFinished | TurnEnded):
+        is_command = isinstance(event, CallFinished) and event.result.facts.exit_code is not None
+        if is_command or isinstance(event, TurnEnded):
             self.refresh()
 
     def key_pressed(self) -> None:

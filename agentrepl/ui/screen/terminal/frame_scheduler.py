@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 _FRAME_SECONDS = 0.05
+_TYPING_SECONDS = 0.1  # after an echo, for which the next key goes ahead of any timed frame
 
 
 class FrameScheduler:
@@ -12,7 +13,7 @@ class FrameScheduler:
         self.invalidate: Callable[[], None] = lambda: None
         self.is_echo = False  # this frame is for typed text alone, and the rest may stay as it was
         self._timer: asyncio.TimerHandle | None = None
-        self._painted_at = 0.0
+        self._painted_at = self._echoed_at = 0.0
         self._is_key_text = False
         self._has_text = self._has_other = False  # what has changed since the last frame
         self._is_due = False
@@ -21,14 +22,14 @@ class FrameScheduler:
         self._has_other = True
         self.invalidate()
 
-    def soon(self) -> None:
-        """Ask for a frame for one of many small changes, which share about 20 frames a second."""
-        self.after(self._painted_at + _FRAME_SECONDS - time.monotonic())
+    def soon(self, seconds: float = 0.0) -> None:
+        """Ask for a frame for one of many small changes, which share 20 frames a second."""
+        self.after(max(seconds, self._painted_at + _FRAME_SECONDS - time.monotonic()))
 
     def after(self, seconds: float) -> None:
-        """Paint no later than this. A frame that comes earlier takes its place."""
+        """Ask for a frame in so many seconds. A frame that comes earlier takes its place."""
         loop = asyncio.get_running_loop()
-        due = loop.time() + max(0.0, seconds)
+        due = max(loop.time() + max(0.0, seconds), self._echoed_at + _TYPING_SECONDS)
         if self._timer is None or due < self._timer.when() - 0.001:
             self.cancel()
             self._timer = loop.call_at(due, self._fall_due)
@@ -47,15 +48,20 @@ class FrameScheduler:
     def painting(self) -> None:
         """Note that a frame begins, and work out whether it only echoes typed text.
 
-        An echo goes ahead of a timed frame, so that it never pays for waiting deltas.
+        An echo never pays for waiting deltas. A timed frame that is near comes right behind it,
+        when the next key is least likely to arrive and have to wait.
         """
         self.is_echo = self._has_text and not self._has_other
         self._has_text = self._has_other = False
         if not self.is_echo:
             self._painted_at, self._is_due = time.monotonic(), False
             self.cancel()
-        elif self._is_due:
-            self.invalidate()
+            return
+        self._echoed_at = asyncio.get_running_loop().time()
+        is_near = self._timer and self._timer.when() < self._echoed_at + _TYPING_SECONDS
+        if self._is_due or is_near:
+            self.cancel()
+            self._fall_due()
 
     def cancel(self) -> None:
         if self._timer:

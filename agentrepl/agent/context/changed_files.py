@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ class SeenFileWatch:
     def __init__(self, workspace: Workspace, state: ToolState) -> None:
         self._workspace = workspace
         self._state = state
-        self._compared: Mapping[Path, _Comparison] = {}
+        self._compared: dict[Path, _Comparison] = {}
         self._told: dict[Path, bytes] = {}  # the version that the model knows to be out of date
 
     def on_result(self, result: Result) -> None:
@@ -67,34 +67,32 @@ class SeenFileWatch:
 
     async def tell_model(self, emit: Emit) -> None:
         """Name the files that have changed since the last note, if any have."""
-        # An undo empties a digest, and has a note of its own.
-        state = self._state
-        seen = {path: each for path, each in state.seen.items() if each and not state.owns(path)}
-        compared = await asyncio.to_thread(_compare, seen, self._compared) if seen else {}
-        names = []
-        for path, (digest, stamp, is_same) in compared.items():
-            if is_same:
-                self._told.pop(path, None)
-            elif self._told.get(path) != digest:
-                self._told[path] = digest
-                names.append(display(self._workspace, path) + " (deleted)" * (stamp is None))
-        self._compared = compared
+        seen = [*self._state.seen.items()]
+        changed = await asyncio.to_thread(self._find_changed, seen) if seen else {}
+        names = [
+            display(self._workspace, path) + " (deleted)" * (each.stamp is None)
+            for path, each in changed.items()
+            if self._told.get(path) != each.digest
+        ]
+        self._told = {path: each.digest for path, each in changed.items()}
         if names:
             emit(ModelTold(f"{FILES_CHANGED} {some_of(names, _MAX_NAMED)}. {_ADVICE}"))
 
-
-def _compare(
-    seen: Mapping[Path, bytes], earlier: Mapping[Path, _Comparison]
-) -> dict[Path, _Comparison]:
-    """Compare files with their digests, reading those whose status is not as it was `earlier`."""
-    compared = {}
-    for path, digest in seen.items():
-        stamp, last = _stamp(path), earlier.get(path)
-        if last is None or (last.digest, last.stamp) != (digest, stamp):
-            data = encodings.read_or_empty(path, encodings.MAX_WHOLE_BYTES + 1)
-            last = _Comparison(digest, stamp, bool(stamp) and encodings.digest(data) == digest)
-        compared[path] = last
-    return compared
+    def _find_changed(self, seen: Iterable[tuple[Path, bytes]]) -> dict[Path, _Comparison]:
+        """Compare files with their digests, reading only those whose status has changed."""
+        changed = {}
+        for path, digest in seen:
+            stamp, last = _stamp(path), self._compared.get(path)
+            if last is None or last.digest != digest or last.stamp != stamp:
+                # An undo empties a digest, and has a note of its own.
+                if not digest or self._state.owns(path):
+                    continue
+                data = encodings.read_or_empty(path, encodings.MAX_WHOLE_BYTES + 1)
+                is_same = bool(stamp) and encodings.digest(data) == digest
+                last = self._compared[path] = _Comparison(digest, stamp, is_same)
+            if not last.is_same:
+                changed[path] = last
+        return changed
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:

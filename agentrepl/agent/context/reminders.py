@@ -21,7 +21,6 @@ from agentrepl.core.blocks import is_thinking, schema_of
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     CallFinished,
-    CallFinished,
     ConversationStarted,
     Emit,
     Event,

@@ -15,6 +15,8 @@ from agentrepl.model.catalog import BYTES_PER_TOKEN
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 _TOKENS_PER_PAGE = 2500  # about what a large image costs, or a page with its picture and its text
 
+_last_head: tuple[object, int] = None, 0
+
 
 def json_bytes(value: object) -> bytes:
     """Encode compact JSON. Raises `ValueError` for NaN, or for half of a surrogate pair."""
@@ -57,7 +59,16 @@ class ModelRequest:
     @cached_property
     def size(self) -> int:
         """Return the size in bytes."""
-        return len(json_bytes([self.system, self.tools])) + size_of(self.messages)
+        return _head_size((self.system, self.tools)) + size_of(self.messages)
+
+
+def _head_size(head: tuple[str, tuple[Json, ...]]) -> int:
+    """Return the bytes of a system prompt and tools, which most requests share with the last."""
+    global _last_head
+    measured, size = _last_head
+    if head != measured:
+        _last_head = head, (size := len(json_bytes(head)))
+    return size
 
 
 def size_of(messages: Iterable[Message]) -> int:

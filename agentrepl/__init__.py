@@ -1,4 +1,4 @@
-"""A terminal coding agent for Claude. The public API is `__all__` and nothing else."""
+"""A terminal coding agent. The public API is `__all__` and nothing else."""
 
 __version__ = "0.2.0"
 

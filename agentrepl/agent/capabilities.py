@@ -279,6 +279,7 @@ class LocalMcp:
         return [_describe_server(server) for server in self._servers.values()]
 
     def reconnect(self, name: str) -> None:
+        """Start a server afresh, with the settings that were read at launch."""
         self._servers[name].reconnect()
 
     async def wait(self, name: str) -> McpServerInfo:

@@ -101,8 +101,8 @@ class _List(Subcommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_mutually_exclusive_group().add_argument
-        add("--all", action="store_true", help="those of every folder")
-        add("--delete", metavar="ID", help="delete one, with all that it stored")
+        add("--all", action="store_true", help="list those of every folder")
+        add("--delete", metavar="ID", help="delete a conversation and all that it stored")
 
     def run(self, options: Namespace) -> int:
         from agentrepl.cli.commands.list import delete_conversation, list_conversations
@@ -148,7 +148,7 @@ class _Export(Subcommand):
 
         add = parser.add_argument
         add("log", metavar="FILE|ID|-", help="a file, a conversation's id, or - for stdin")
-        add("--format", choices=list(FORMATS), help="without it, by the suffix of OUT, else md")
+        add("--format", choices=list(FORMATS), help="by default, the suffix of OUT, or else md")
         add("-o", dest="out", metavar="OUT", help="the file to write, in place of stdout")
         add("--no-mask", action="store_true", help="keep what looks like a secret")
 
@@ -196,8 +196,8 @@ class _Trust(Subcommand):
     synopsis = "trust"
     gist = "let this project's settings apply"
     about = (
-        "Let .agentrepl/config.toml, .mcp.json and Claude Code's settings, your own included, "
-        "apply as they stand, and print them."
+        "Trust the present content of .agentrepl/config.toml, .mcp.json and Claude Code's "
+        "settings, your own included, and print it."
     )
 
     def run(self, options: Namespace) -> int:
@@ -235,7 +235,7 @@ def main_parser() -> argparse.ArgumentParser:
     """Return the parser of `agentrepl` itself, which holds a conversation."""
     parser = argparse.ArgumentParser(
         prog="agentrepl",
-        description="A terminal coding agent for Claude.",
+        description="A terminal coding agent whose every call you can open, search and undo.",
         epilog=f"commands:\n{''.join(map(_listed, SUBCOMMANDS.values()))}\n{_EPILOG}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -283,7 +283,7 @@ def _add_repeated(parser: ArgumentParser, flags: Iterable[tuple[str, str, str]])
 
 def _add_scripting(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("with -p").add_argument
-    add("--output", choices=("text", "json", "jsonl"), help="the answer, an object, or a stream")
+    add("--output", choices=("text", "json", "jsonl"), help="print text, JSON or JSON lines")
     add("--output-schema", metavar="FILE", help="answer in JSON that fits this schema, or fail")
     add("--max-turns", type=_above_zero(int, "a whole number"), metavar="N", help=_MAX_TURNS)
     add("--max-cost", type=_above_zero(float, "a number"), metavar="USD", help=_MAX_COST)
@@ -303,7 +303,8 @@ def _above_zero(kind: Callable[[str], float], noun: str) -> Callable[[str], floa
 
 def _add_resuming(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
-    add("-c", "--continue", dest="continues", action="store_true", help="resume this folder's last")
+    does = "resume this folder's latest conversation"
+    add("-c", "--continue", dest="continues", action="store_true", help=does)
     does = "resume by id, from a list, or from another agent's log file"
     add("-r", "--resume", nargs="?", const="", metavar="ID", help=does)
     parser.add_argument("--fork", action="store_true", help="with -c or -r: go on in a copy")

@@ -1,6 +1,6 @@
 """This module makes shell completion scripts from the parsers.
 
-The scripts start no program when Tab is pressed.
+The scripts start no program when Tab is pressed, so they cannot complete a conversation's id.
 """
 
 import argparse

@@ -2,6 +2,8 @@
 
 An importer's events are enough for a screen. A history needs more: whole responses, a result right
 after each call, names and ids that every API takes, and nothing that a rewind left behind.
+
+Images, saved outputs and the other agent's cost are not copied.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""Stores the bytes of files as they once were, in a bare git repository that needs no git."""
+"""Stores the bytes of files as they once were, in a bare git repository that needs no git.
+
+Files are stored as they are, whatever `.gitattributes` and `autocrlf` say.
+"""
 
 import contextlib
 import errno

@@ -25,7 +25,8 @@ _MAX_SETTINGS_BYTES = 16 * 1024 * 1024
 
 def asking_rules(theirs: Json) -> Json:
     """Return the rules to add to the user's, under which a call asks unless those deny it."""
-    # It passes on no question of a subagent, which would then wait for ever.
+    # It passes on no question of a subagent, which would then wait for ever. A command of its own
+    # that starts a subagent still does, until Ctrl-C.
     ours: dict[str, object] = {_last_key("task"): "deny"}
     for tool in _ASKED_TOOLS:
         actions = {"*": "ask"}

@@ -128,6 +128,7 @@ BUILT_IN = {
             chatter=("PreToolUse hook blocked the tool call:",),
             leaves_commands=True,
         ),
+        # It reports no text for a read, and no exit code for a command that printed something.
         Profile(
             name="gemini",
             command="gemini",
@@ -138,6 +139,7 @@ BUILT_IN = {
             title_is_command=True,
             chatter=("[MODE_UPDATE]",),
         ),
+        # Of a turn's tokens, it reports only the last request's.
         Profile(
             name="opencode",
             command="opencode",

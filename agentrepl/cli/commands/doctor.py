@@ -1,4 +1,8 @@
-"""`agentrepl doctor` checks what agentrepl needs of this machine, and says how to mend it."""
+"""`agentrepl doctor` checks what agentrepl needs of this machine, and says how to mend it.
+
+It cannot tell whether a key is accepted. `[keys]` and formatter plugins are checked only when the
+screen opens.
+"""
 
 import codecs
 import logging

@@ -1,4 +1,8 @@
-"""Lists the check parsers, and runs them over a command's output."""
+"""Lists the check parsers, and runs them over a command's output.
+
+Errors, and test files that do not load, count as failed tests. A check never changes the status of
+its call, but the filter and the motions for failures find a row whose check failed.
+"""
 
 import re
 from collections.abc import Callable

@@ -94,6 +94,8 @@ class Encoding:
 def detect(data: bytes) -> Encoding | None:
     """Find the encoding of a file that starts with `data`. A binary file has none.
 
+    A byte order mark decides. Without one, a NUL byte near the start means binary, and text that is
+    mostly UTF-8 is UTF-8. Otherwise an encoding that the first two lines name is taken, or a guess.
     A guess takes some milliseconds, and the first imports a library, so call this in a thread.
     """
     if marked := from_bom(data):

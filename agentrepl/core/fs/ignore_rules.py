@@ -1,4 +1,8 @@
-"""Decides which entries git's ignore files hide. It decides for `rg` too, which is given names."""
+"""Decides which entries git's ignore files hide. It decides for `rg` too, which is given names.
+
+`core.excludesFile` counts only where the user's own git settings name it, not through an include.
+Case matters, whatever `core.ignoreCase` says.
+"""
 
 import os
 import re

@@ -15,7 +15,7 @@ _ENVIRONMENT = {
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_OPTIONAL_LOCKS": "0",
 }
-_WITHHELD = ("GIT_", "ANTHROPIC_")
+_WITHHELD = ("GIT_", "ANTHROPIC_")  # so a repository that only `GIT_DIR` names is not seen
 
 
 def root_above(path: Path) -> Path | None:

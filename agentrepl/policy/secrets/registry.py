@@ -1,4 +1,10 @@
-"""Works out what must be withheld from each call, from the files, variables and history near it."""
+"""Works out what must be withheld from each call, from the files, variables and history near it.
+
+Credentials in URLs, and the keys and passwords of the environment and of likely secrets, are
+withheld from commands and the file tools. Git's diffs, history and searches also lose the content
+of guarded files. A program that is not known to only read loses those files' lines, and passwords
+that are plain words. A list of processes loses the values of options such as `--password`.
+"""
 
 import hashlib
 import os

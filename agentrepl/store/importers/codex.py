@@ -1,4 +1,7 @@
-"""This module imports Codex's log: the model's items, and events that repeat or complete them."""
+"""This module imports Codex's log: the model's items, and events that repeat or complete them.
+
+A subagent's file is looked for only in the log's folder and below, so not in another day's.
+"""
 
 import re
 from functools import partial

@@ -1,4 +1,7 @@
-"""Every importer writes to a recorder, which stamps events, pairs results and closes turns."""
+"""Every importer writes to a recorder, which stamps events, pairs results and closes turns.
+
+Another agent's log does not say when a call was approved, so a call's time includes that wait.
+"""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path

@@ -1,6 +1,6 @@
 """Puts an image in a form that the API takes.
 
-One that it refuses would fail every later request.
+One that it refuses would fail every later request. Of an animation, the first frame is sent.
 """
 
 import base64

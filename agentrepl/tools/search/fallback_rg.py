@@ -1,7 +1,8 @@
 """Answers the two questions that grep puts to `rg`, in the same formats.
 
 It runs as a process of its own because an expression can backtrack for hours, and nothing stops a
-thread that is in one. It imports the standard library alone, to start quickly.
+thread that is in one. It imports the standard library alone, to start quickly. It lacks
+ripgrep's Unicode classes and some of its file types.
 """
 
 import argparse

@@ -115,7 +115,10 @@ def read_checks(
 
 
 def _located(failure: CheckFailure, folders: Sequence[Path]) -> CheckFailure:
-    """Make a failure's path start from the workspace, which is the last of the `folders`."""
+    """Make a failure's path start from the workspace, which is the last of the `folders`.
+
+    This is not done for another agent's log, where `e` therefore cannot find a Go test's file.
+    """
     names = failure.path.split("/")
     # Go names a file by its package, of which only the end is folders.
     depth = min(len(names), _MAX_PACKAGE_DEPTH) if failure.path.endswith(".go") else 1

@@ -110,7 +110,7 @@ class ScreenConsole:
 
 
 def theme_command(colours: Colours, console: Console, appearance: Appearance) -> Command:
-    """Return `/theme`, which lists the themes or switches to one."""
+    """Return `/theme`, which lists the themes, or switches to one until agentrepl quits."""
     folder = config_folder() / "themes"
 
     async def switch(name: str, names: list[str]) -> None:

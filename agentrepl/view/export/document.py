@@ -65,7 +65,7 @@ def _copies(
     stacks: dict[Stack, Stack] = {}
     for item in items:
         copy: Item
-        if isinstance(item, TurnSummary):
+        if isinstance(item, TurnSummary):  # an export leaves a turn's summary line out
             continue
         if isinstance(item, Row):
             copy = Row(of_call(item.call))

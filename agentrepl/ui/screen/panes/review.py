@@ -1,7 +1,8 @@
 """The review (`D`) shows the net changes of the conversation or its last turn.
 
 The user can read them, revert them and comment on them. The findings of the reviewing subagent
-become comments too. `/merge` shows a merge in the same way.
+become comments too. `/merge` shows a merge in the same way. It does not follow a working agent,
+so the user opens it again to see more.
 """
 
 from __future__ import annotations

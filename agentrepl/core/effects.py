@@ -47,6 +47,8 @@ class FileImpact:
     sweeps: tuple[Path, ...] = ()  # it deletes the ignored files in these folders
     copies: tuple[Path, ...] = ()  # it makes these from files that it names
     early: tuple[Path, ...] = ()  # it writes these at once, and not after a part that may be slow
+    command: str = ""  # its text, in which an inline script may name further paths
+    folders: tuple[Path, ...] = ()  # its programs run in these
     is_exact: bool = False  # it changes nothing but the paths above
     may_move: bool = True  # it may move files in from places that it does not name
     pushes: bool = False

@@ -3,6 +3,7 @@
 The results are the lines that the dialog shows before the user answers.
 """
 
+import contextlib
 import os
 import subprocess
 import time
@@ -15,7 +16,7 @@ from attrs import define
 
 from agentrepl.core.decision import Decision, DiskCheck
 from agentrepl.core.effects import Effects
-from agentrepl.core.fs.workspace import Workspace, display, find_program
+from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.core.humanize import plural
 from agentrepl.core.runtime.git import Repository, root_above
 
@@ -224,23 +225,20 @@ def _git_states(
             by_root[root].append(path)
         else:
             states[path] = GitState.NO_REPOSITORY
-    if git := find_program("git", workspace):
-        for root, held in by_root.items():
-            try:
-                states |= _states_in(Repository(git, root, deadline), held)
-            except (OSError, subprocess.SubprocessError):
-                continue
+    for root, held in by_root.items():
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            states |= _states_in(Repository.at(root, workspace, deadline), held)
     return states
 
 
 def _committed_blob(path: Path, workspace: Workspace, deadline: float) -> str | None:
     """Return the id of a file's content in the last commit, or None if git cannot tell."""
-    root, git = root_above(path), find_program("git", workspace)
-    if not (root and git):
+    if not (root := root_above(path)):
         return None
     try:
         name = f"HEAD:{path.relative_to(root)}"
-        return Repository(git, root, deadline).ask("rev-parse", "--verify", name).decode().strip()
+        repository = Repository.at(root, workspace, deadline)
+        return repository.ask("rev-parse", "--verify", name).decode().strip()
     except (OSError, subprocess.SubprocessError):
         return None
 

@@ -227,7 +227,7 @@ class Policy:
         changes = any(act.kind in (ActKind.RUNS, ActKind.OPAQUE) or act.writes for act in acts)
         changes = changes or bool(effects.writes or effects.fetches or effects.connects)
         changes = changes or effects.server is not None
-        impact = impact_of(acts)
+        impact = impact_of(acts, effects.runs or "")
         if effects.input_to:
             changes, impact = True, evolve(impact, is_exact=False, may_move=True)
         return Decision(

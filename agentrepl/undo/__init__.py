@@ -4,7 +4,8 @@ Going in, `snapshotter` takes a `snapshot` around each command: the workspace's 
 and from `backups` what that leaves out. The bytes go to `objects`. `attribution` turns two
 snapshots into the command's changes, and marks those that may be someone else's.
 `coverage` says what a tree leaves out, with `git_files` for what git tracks. `inotify` says which
-folders need no new look, and `states` reads one file.
+folders need no new look, `outside_files` what a program may consume unsaved, and `states` reads
+one file.
 
 Coming back, `ledger` folds the calls' changes out of the events, `planner` works out an undo with
 `merge`, and `apply` writes it. `review` gives the net changes, and `retention` removes old blobs.

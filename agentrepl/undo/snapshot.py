@@ -31,6 +31,7 @@ class Snapshot:
     time_ns: int = 0
     head_log_bytes: int = 0
     added: Mapping[str, TreeEntry] = field(factory=dict)  # the trees of added folders, by name
+    outside: frozenset[str] = frozenset()  # files that were there, unsaved. This is not stored
 
     def covers(self, name: str) -> bool:
         """Tell whether a name lies in one of the trees."""
@@ -105,6 +106,8 @@ def compare(before: Snapshot, after: Snapshot) -> Difference:
             found.changed_ns[path] = new.signature[0] if new else 0
             if new and new.blob and is_earlier(new.signature[4], before.time_ns):
                 found.arrivals.add(path)
+    for path in before.outside - after.outside:
+        found.gaps[path], found.has_losses = Gap.UNSAVED, True
     for path in found.private:  # a file that was saved explains why its folder looks different
         found.gaps.pop(f"{path.rpartition('/')[0]}/" if path in found.steps else "", None)
     return found

@@ -27,10 +27,10 @@ from agentrepl.undo.coverage import (
 )
 from agentrepl.undo.git_files import commits_in, head_log
 from agentrepl.undo.objects import BlobStore
+from agentrepl.undo.outside_files import NOT_FILES, outside_files
 from agentrepl.undo.scanner import FileSaver, Scanner, TooBig, TreeEntry
 from agentrepl.undo.snapshot import Snapshot, enclosing, gaps_within, outermost, shown
 
-_NOT_FILES = ("/dev", "/proc", "/sys")
 _NOT_WORTH_SAVING = (Gap.SPECIAL, Gap.OURS, Gap.SHARED)
 _STANDING = (Gap.IGNORED, Gap.LARGE, Gap.UNSAVED)
 _QUICK_TRY_SECONDS = 0.25  # a workspace that takes longer to prove too big is tried less often
@@ -89,7 +89,14 @@ class Snapshotter:
         saved = self._backups.save(
             *self._surveys(trees, impact, self._checkpoint), self._checkpoint
         )
-        snapshot = Snapshot(trees.tree, saved, began_ns, self._head_log_bytes(), trees.added)
+        outside = outside_files(impact, self._workspace)
+        snapshot = evolve(
+            trees,
+            backups=saved,
+            time_ns=began_ns,
+            head_log_bytes=self._head_log_bytes(),
+            outside=frozenset(name for name in outside if not enclosing(name, saved)),
+        )
         try:
             self._objects.sync(set(self._blobs_at_stake(snapshot, impact)))
         except OSError as error:
@@ -117,7 +124,8 @@ class Snapshotter:
             self._next_try = 0  # the bulk may be gone
         saved = self._backups.follow(watched, self._checkpoint)
         self._note_copies()
-        return evolve(trees, backups=saved)
+        outside = frozenset(filter(os.path.lexists, before.outside))
+        return evolve(trees, backups=saved, outside=outside)
 
     def foresee(self, impact: FileImpact) -> Snapshot:
         """Return what `before` would hold, going by the last snapshot. Nothing is copied."""
@@ -267,7 +275,7 @@ class Snapshotter:
                     yield inner
 
     def _names(self, paths: Iterable[Path]) -> Iterator[str]:
-        files = (path for path in paths if not any(map(path.is_relative_to, _NOT_FILES)))
+        files = (path for path in paths if not any(map(path.is_relative_to, NOT_FILES)))
         return map(self._workspace.display, files)
 
     def _is_standing(self, name: str, entry: TreeEntry) -> bool:

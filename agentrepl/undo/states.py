@@ -155,17 +155,8 @@ def describe(
     change = outline(display_path, before, after)
     if (before and after and before.blob == after.blob) or is_stamp(after):
         return change
-    return diffs.with_diff(change, _start(before, objects), _start(after, objects))
-
-
-def _start(state: FileState | None, objects: BlobStore) -> bytes:
-    """Return the bytes of a state, or enough of them to show that they are too many to diff."""
-    data = b""
-    for piece in objects.pieces(state.blob) if state else ():
-        data += piece
-        if len(data) > diffs.MAX_DIFFED_BYTES:
-            break
-    return data
+    old, new = (diffs.diffed_bytes(objects.pieces(s.blob) if s else ()) for s in (before, after))
+    return diffs.with_diff(change, old, new)
 
 
 def _check_regular(path: Path | str, status: os.stat_result) -> None:

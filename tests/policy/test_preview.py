@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -203,6 +204,42 @@ async def test_a_rename_that_the_overlay_cannot_make_is_owned_up_to(root):
     (root / "src").mkdir()
     shown = await preview(root, f"{PYTHON} -Sc \"import os; os.rename('src', 'lib')\"")
     assert "it renames a folder, which a preview cannot" in shown.caveats
+
+
+async def test_git_can_move_a_folder(root):
+    setup = "mkdir -p src/old/in; echo b >src/old/in/b; ln -s ../../a src/old/link; chmod 750 src"
+    subprocess.run(["bash", "-ec", f"{setup}; git init -q; git add -A"], cwd=root, check=True)
+    before = tree(root, with_times=True)
+    shown = await preview(root, "cd src && git mv old/in old/on && git mv old new")
+    moves = {each.renamed_from: each.change.path for each in shown.changes if not each.group}
+    assert moves == {"src/old/in/b": "src/new/on/b", "src/old/link": "src/new/link"}
+    assert (shown.exit_code, shown.caveats, tree(root, with_times=True)) == (0, (), before)
+
+
+async def test_a_folder_that_cannot_be_copied_up_is_left_as_it_is(root, monkeypatch):
+    monkeypatch.setattr(overlay, "MAX_BYTES", 1 << 20)
+    setup = "mkdir src; echo b >src/b; git init -q; git add -A; head -c 2M /dev/zero >src/big"
+    subprocess.run(["bash", "-ec", setup], cwd=root, check=True)
+    shown = await preview(root, "git mv src lib")
+    assert (paths(shown), shown.caveats) == ([], ("it renames a folder, which a preview cannot",))
+
+
+async def test_files_and_folders_are_on_one_device(root):
+    shown = await preview(root, "touch new; stat -c %d . a new | uniq | wc -l")
+    assert shown.output.tail == "1"
+
+
+async def test_a_file_that_the_user_saves_meanwhile_is_owned_up_to(root):
+    command = "echo two >>a; echo up; until grep -q mine b; do sleep 0.01; done"
+
+    def save(_):
+        time.sleep(0.02)  # past a tick of the file system's clock
+        for name in "ab":
+            (root / name).write_text("mine\n")
+
+    (root / "b").touch()
+    shown = await preview(root, command, show=save)
+    assert "a changed while it ran" in shown.caveats
 
 
 def test_a_missing_program_is_named_with_its_package(root, monkeypatch):

@@ -39,6 +39,7 @@ _SIGNS = {
         "it was refused something, such as a local socket, a named pipe or another user's file"
     ),
 }
+_GIT_MOVE = re.compile(r"\bgit\b.{0,200} mv ")  # unlike `mv`, it does not fall back on copying
 _OUTSIDE_FOLDERS = re.compile(r"(?<![\w./-])(/tmp|/var/tmp|/run)/")
 # Nothing that the command names has been allowed yet, so nothing is opened up for it.
 _UNAPPROVED = Effects(runs=":"), Decision(Verdict.ASK, "", is_sandboxed=True)
@@ -113,8 +114,9 @@ class CommandPreview:
     async def _new_overlay(self, redactor: Redactor) -> Overlay:
         new = partial(Overlay, self._workspace, self._command, cwd=self._judged.cwd)
         preamble = self._environment.preamble()
+        movable = self._judged.decision.impact.mentions if _GIT_MOVE.search(self._command) else ()
         making = asyncio.create_task(
-            asyncio.to_thread(new, preamble=preamble, hidden=redactor.hidden)
+            asyncio.to_thread(new, preamble=preamble, hidden=redactor.hidden, movable=movable)
         )
         try:
             await wait_until_done(making)
@@ -167,11 +169,12 @@ class CommandPreview:
         """Return the changes without their secrets, and what is doubtful about them. It blocks."""
         is_secret = self._judged.policy.in_ask_mode.forbids_reading
         reader = ChangeReader(self._workspace.root, layer.upper, is_secret, checkpoint)
-        changes = reader.read()
+        changes = reader.read(layer.began_ns)
         result = Result.succeeded("", Facts(changes=tuple(each.change for each in changes)))
         masked = redactor.masked_result(result, is_from_files=False).facts.changes
         doubts = ["some of its changes could not be listed"] * reader.is_partial
         doubts += ["it changes a file that has other hard links"] * reader.has_hard_links
+        doubts += [f"{some_of(reader.stale)} changed while it ran"] * bool(reader.stale)
         return tuple(evolve(a, change=b) for a, b in zip(changes, masked, strict=True)), doubts
 
     def _foreseen_caveats(self, redactor: Redactor) -> Iterator[str]:

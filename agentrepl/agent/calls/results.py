@@ -7,8 +7,9 @@ from attrs import evolve
 from agentrepl.core.approval import Answer
 from agentrepl.core.blocks import StopReason
 from agentrepl.core.calls import Facts, Result, Status
-from agentrepl.policy.secrets.redactor import list_some
+from agentrepl.core.humanize import some_of
 
+_MAX_NAMED = 6
 _QUOTED_CHARACTERS = 300
 
 RAN_OUTSIDE = "[The sandbox stopped this command. The user had it run again outside, as follows.]"
@@ -155,9 +156,10 @@ def with_failed_write(result: Result, stop: str) -> Result:
 
 def with_refused_hosts(result: Result, refusals: Mapping[str, Answer | None]) -> Result:
     """Add a note of the connections that a sandboxed command was refused, with any reasons."""
+    hosts = some_of(list(refusals), _MAX_NAMED)
     note = (
-        f"The sandbox refused connections to {list_some(list(refusals))}, which the user has not "
-        "allowed. Do not try to reach that another way."
+        f"The sandbox refused connections to {hosts}, which the user has not allowed. "
+        "Do not try to reach that another way."
     )
     reasons = (answer.reason.strip() for answer in refusals.values() if answer)
     note += "".join(f" Their reason: {reason}" for reason in reasons if reason)

@@ -5,7 +5,7 @@ Past the bound a diff is still right, but longer than it need be.
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from attrs import evolve
@@ -69,6 +69,16 @@ def with_diff(change: FileChange, before: bytes, after: bytes) -> FileChange:
     if old is None or new is None:
         return evolve(change, is_binary=True)
     return evolve(change, hunks=hunks(old, new))
+
+
+def diffed_bytes(pieces: Iterable[bytes]) -> bytes:
+    """Join a file's pieces for `with_diff`, or enough of them to show that they are too many."""
+    data = b""
+    for piece in pieces:
+        data += piece
+        if len(data) > MAX_DIFFED_BYTES:
+            break
+    return data
 
 
 def _text(data: bytes) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from agentrepl.core.credentials import is_withheld
+from agentrepl.core.fs.workspace import Workspace, find_program
 
 _SETTINGS = ("core.fsmonitor=", "core.hooksPath=/dev/null", "core.untrackedCache=false")
 _ENVIRONMENT = {
@@ -38,6 +39,13 @@ class Repository:
         self._git = git
         self.root = root
         self.deadline = deadline
+
+    @classmethod
+    def at(cls, root: Path, workspace: Workspace, deadline: float) -> "Repository":
+        """Open a repository with a git from outside the workspace. Raises `FileNotFoundError`."""
+        if not (git := find_program("git", workspace)):
+            raise FileNotFoundError("git")
+        return cls(git, root, deadline)
 
     def short_status(self, folder: Path) -> list[str]:
         """Return the branch and then the changes, with names that start from `folder`."""

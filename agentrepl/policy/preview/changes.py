@@ -19,7 +19,7 @@ from agentrepl.core.fs.ignore_rules import Ignores
 from agentrepl.core.previews import PreviewedChange
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.core.text import valid_text
-from agentrepl.policy.preview.overlay import MAX_BYTES, MAX_FILES
+from agentrepl.policy.preview.overlay import MAX_BYTES, MAX_FILES, OPAQUE
 
 _MAX_DEPTH = 100
 _MAX_DIFFING_SECONDS = 1.0
@@ -77,6 +77,7 @@ class ChangeReader:
     ) -> None:
         self.is_partial = False  # there was too much, or some of it could not be read
         self.has_hard_links = False  # among the changed files, whose other names would change too
+        self.stale: list[str] = []  # files that were saved meanwhile, so their diffs may be wrong
         self._root = root
         self._upper = upper
         self._is_secret = is_secret
@@ -87,9 +88,15 @@ class ChangeReader:
         self._diff_deadline = 0.0
         self._blobs: dict[str, str] = {}
 
-    def read(self) -> tuple[PreviewedChange, ...]:
+    def read(self, began_ns: int) -> tuple[PreviewedChange, ...]:
+        """Return the changes of a preview that began at this time."""
         old, new = (_Entry(path, os.lstat(path)) for path in (str(self._root), self._upper))
         found = list(self._compare("", old, new, Ignores.above(self._root, self._root), ""))
+        self.stale = [
+            valid_text(each.name)
+            for each in found
+            if each.old and each.old.has_content and each.old.status.st_ctime_ns > began_ns
+        ]
         sources = self._renames(found)
         moved = {source.name for source in sources.values()}
         self._diff_deadline = time.thread_time() + _MAX_DIFFING_SECONDS
@@ -246,12 +253,7 @@ def _ignores_itself(folder: _Entry | None) -> bool:
 
 def _start_of(entry: _Entry | None) -> bytes:
     """Return a regular file's bytes, or enough of them to show that they are too many to diff."""
-    data = b""
-    for piece in entry.pieces() if entry and stat.S_ISREG(entry.mode) else ():
-        data += piece
-        if len(data) > diffs.MAX_DIFFED_BYTES:
-            break
-    return data
+    return diffs.diffed_bytes(entry.pieces() if entry and stat.S_ISREG(entry.mode) else ())
 
 
 def _entry(folder: _Entry | None, name: str) -> _Entry | None:
@@ -279,5 +281,5 @@ def _make_readable(entry: _Entry) -> None:
 
 def _is_opaque(folder: _Entry) -> bool:
     with contextlib.suppress(OSError):
-        return os.getxattr(folder.place, "user.overlay.opaque", follow_symlinks=False) == b"y"
+        return os.getxattr(folder.place, OPAQUE, follow_symlinks=False) == b"y"
     return False

@@ -10,28 +10,36 @@ import contextlib
 import inspect
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
-import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from errno import ENOTSUP
 from pathlib import Path
 
-from agentrepl.core.fs.workspace import Workspace, find_program
+from agentrepl.core.fs.nameless import nameless_file
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.humanize import size
 from agentrepl.policy.preview import supervisor
 from agentrepl.policy.preview.syscalls import seccomp_filter
+from agentrepl.policy.sandbox.host import (
+    TEMP_FOLDERS,
+    new_temp_folder,
+    remove_tree,
+    require_linux,
+    require_program,
+)
 from agentrepl.policy.sandbox.mounts import Mounts
 
 MAX_BYTES = 512 * 1024 * 1024
 MAX_FILES = 100_000
 MAX_MEMORY_BYTES = 4 * 1024**3  # or half of the machine's
 MAX_PROCESSES = 2000  # threads included
+OPAQUE = "user.overlay.opaque"  # marks a folder that hides the workspace's own of that name
 _START_SECONDS = 10
-_TEMP_FOLDERS = ("/tmp", "/var/tmp")
-_PACKAGES = {"bwrap": "bubblewrap", "unshare": "util-linux", "mount": "util-linux"}
-_PACKAGES |= {"bash": "bash", "mkdir": "coreutils"}
+_PROGRAMS = ("bwrap", "unshare", "mount", "bash", "mkdir")
 _BINDS = ("--bind", "--ro-bind", "--ro-bind-try")
 _ISOLATION = (
     "--unshare-all",
@@ -43,6 +51,7 @@ _ISOLATION = (
 )
 
 # It is not yet confined. Paths go to `mount` as `.` and as a descriptor, which need no escaping.
+# Without xino, files and folders would be on different devices, which misleads `du -x`.
 _LAUNCH = """
 set -e
 mount=$1 mkdir=$2 scratch=$3 limits=$4 mode=$5 line=$6
@@ -57,12 +66,12 @@ done
 "$mount" -n -t tmpfs -o "$limits,mode=700" preview "$scratch"
 "$mkdir" -m "$mode" "$scratch"/{upper,work,tmp,shm}
 : >"$scratch/empty"
-exec {fd}<"$scratch"
-layers="lowerdir=.,upperdir=/proc/self/fd/$fd/upper,workdir=/proc/self/fd/$fd/work"
-"$mount" -n -t overlay -o "userxattr,$layers" preview .
-exec {fd}<&-
 echo >&"$line"
 read -r <&"$line"
+exec {fd}<"$scratch"
+layers="lowerdir=.,upperdir=/proc/self/fd/$fd/upper,workdir=/proc/self/fd/$fd/work"
+"$mount" -n -t overlay -o "userxattr,xino=on,$layers" preview .
+exec {fd}<&-
 exec "${@:2}"
 """
 # It is confined.
@@ -77,7 +86,8 @@ _TRIAL = "test -w ."
 class Overlay:
     """Holds what one preview needs. Every method blocks, and the owner must `close` it.
 
-    Start `argv` in the workspace's root with `fds`, then call `attach`. Raises `OSError`.
+    Start `argv` in the workspace's root with `fds`, then call `attach`. Raises `OSError`. The
+    command can rename the folders among `movable`, and no other that it has not made itself.
     """
 
     def __init__(
@@ -88,23 +98,23 @@ class Overlay:
         cwd: Path,
         preamble: str = "",
         hidden: Sequence[Path] = (),
+        movable: Sequence[Path] = (),
     ) -> None:
-        if (system := sys.platform) != "linux":
-            name = "macOS" if system == "darwin" else system
-            raise OSError(ENOTSUP, f"there is no preview for {name} yet")
-        bwrap, unshare, mount, bash, mkdir = (_find(name, workspace) for name in _PACKAGES)
+        require_linux("preview")
+        bwrap, unshare, mount, bash, mkdir = (require_program(x, workspace) for x in _PROGRAMS)
         with contextlib.ExitStack() as held:
-            self._scratch = scratch = _mount_point(workspace)
-            held.callback(_remove, scratch)
+            self._scratch = scratch = new_temp_folder("preview", workspace)
+            held.callback(remove_tree, scratch)  # only the launcher sees anything mounted on it
             self._line, self._their_line = map(held.enter_context, socket.socketpair())
-            rules, script = (_nameless(x, held) for x in (seccomp_filter(), os.fsencode(preamble)))
+            files = map(nameless_file, (seccomp_filter(), os.fsencode(preamble)))
+            rules, script = (held.enter_context(file).fileno() for file in files)
             self.fds = line, _, _ = self._their_line.fileno(), rules, script
             mode = f"{workspace.root.stat().st_mode & 0o7777:o}"
             limits = f"size={MAX_BYTES},nr_inodes={MAX_FILES}"
             mounts = list(_mounts(workspace, scratch, command, hidden))
             ram_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
             self._memory_bytes = min(MAX_MEMORY_BYTES, ram_bytes // 2)
-            writable = (str(workspace.root), *_TEMP_FOLDERS, str(scratch / "tmp"), "/dev", "/proc")
+            writable = (str(workspace.root), *TEMP_FOLDERS, str(scratch / "tmp"), "/dev", "/proc")
             self.argv = [
                 *(unshare, "--user", "--map-root-user", "--mount"),
                 # With -p, bash takes no code from the environment.
@@ -120,8 +130,15 @@ class Overlay:
                 *(bash, "--norc", "-pc", _RUN, "preview", str(script), command),
             ]
             self._held = held.pop_all()
+        self._root = workspace.root
+        self._movable = [
+            path
+            for path in sorted(movable)
+            if self._root in path.parents and not any(each.is_relative_to(path) for each in hidden)
+        ]
         self._memory: int | None = None
         self._report = b""
+        self.began_ns = time.time_ns()
 
     def attach(self, pid: int) -> bool:
         """Take hold of the overlay and let the command begin. Return False if the launch failed."""
@@ -131,6 +148,8 @@ class Overlay:
             return False
         self._memory = os.open(f"/proc/{pid}/root{self._scratch}", os.O_RDONLY | os.O_DIRECTORY)
         self._held.callback(os.close, self._memory)
+        for folder in self._movable:
+            _copy_up(folder.relative_to(self._root), self._root, Path(self.upper))
         self._line.sendall(b"\n")
         return True
 
@@ -256,38 +275,35 @@ def _shown_in_temp(mounts: Sequence[str], workspace: Workspace) -> list[str]:
     """
     triples = zip(mounts, mounts[1:], mounts[2:], strict=False)
     bound = {Path(a) for option, a, b in triples if option == "--ro-bind-try" and a == b}
-    temps = set(map(workspace.resolve, _TEMP_FOLDERS))
+    temps = set(map(workspace.resolve, TEMP_FOLDERS))
     shown = {path for path in bound if path.is_dir() and not temps.isdisjoint(path.parents)}
     return sorted(str(path) for path in shown if shown.isdisjoint(path.parents))
+
+
+def _copy_up(name: Path, lower: Path, upper: Path) -> None:
+    """Copy a folder to the upper layer before the mount, in place of the workspace's own.
+
+    Only such a folder can be renamed: the kernel allows `redirect_dir` to no user namespace. One
+    that cannot be copied whole stays as it is.
+    """
+    if not (lower / name).is_dir() or (upper / name).exists():
+        return
+    try:
+        shutil.copytree(lower / name, upper / name, symlinks=True, copy_function=_copy_file)
+        os.setxattr(upper / name, OPAQUE, b"y")
+    except OSError:
+        remove_tree(upper / name)
+    for parent in name.parents[:-1]:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copystat(lower / parent, upper / parent)
+
+
+def _copy_file(source: str, target: str) -> None:
+    if not os.path.isfile(source):  # a device could be read for ever
+        raise OSError(ENOTSUP, "not a regular file")
+    shutil.copy2(source, target)
 
 
 def _interpreter() -> str:
     """Return our Python, outside any virtual environment, which the preview may not see."""
     return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-
-
-def _find(name: str, workspace: Workspace) -> str:
-    found = find_program(name, workspace)
-    if found is None:
-        advice = f"install {_PACKAGES[name]}"
-        raise OSError(ENOTSUP, f"no {name} is on PATH outside the workspace: {advice}")
-    return found
-
-
-def _mount_point(workspace: Workspace) -> Path:
-    """Make an empty folder, on which only the launcher sees anything mounted."""
-    for place in map(workspace.resolve, (tempfile.gettempdir(), *_TEMP_FOLDERS)):
-        if not workspace.contains(place):
-            return Path(tempfile.mkdtemp(prefix="agentrepl-preview-", dir=place))
-    raise OSError(ENOTSUP, "no temp folder is outside the workspace: set TMPDIR")
-
-
-def _remove(folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        folder.rmdir()
-
-
-def _nameless(data: bytes, held: contextlib.ExitStack) -> int:
-    fd = held.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115 (`held` closes it)
-    os.pwrite(fd, data, 0)
-    return fd

@@ -4,17 +4,21 @@ import contextlib
 import os
 import re
 import select
-import shutil
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from errno import ENOTSUP
 from pathlib import Path
 
-from agentrepl.core.fs.workspace import Workspace, find_program
+from agentrepl.core.fs.workspace import Workspace
+from agentrepl.policy.sandbox.host import (
+    TEMP_FOLDERS,
+    new_temp_folder,
+    remove_tree,
+    require_linux,
+    require_program,
+)
 from agentrepl.policy.sandbox.mounts import Mounts
 from agentrepl.policy.sandbox.namespace import NetworkNamespace
 from agentrepl.policy.sandbox.placeholders import Placeholder
@@ -29,7 +33,6 @@ APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _PROBE_SECONDS = 10
 _CLOSE_SECONDS = 0.5
 _SCANNED_CHARS = 100_000
-_PACKAGES = {"bwrap": "bubblewrap", "nsenter": "util-linux"}
 _PROTECTED = r"\.(git|agentrepl|claude|envrc)\b"
 PROTECTED_WRITE, OUTSIDE_WRITE = "a write to a protected path", "a write outside the workspace"
 _SIGNS = (
@@ -132,7 +135,7 @@ class Sandbox:
         """Tell whether a resolved path lies where a command may write, unless it is protected."""
         if self._workspace.contains(path) or self.is_temporary(path):
             return True
-        is_mapped = any(map(path.is_relative_to, ("/tmp", "/var/tmp", "/dev", "/proc")))
+        is_mapped = any(map(path.is_relative_to, (*TEMP_FOLDERS, "/dev", "/proc")))
         return is_mapped and not path.is_relative_to(self._workspace.resolve("~"))
 
     def locate(self, name: str) -> str:
@@ -173,15 +176,14 @@ class Sandbox:
             for run in self._runs:
                 run.finish()
             if self._private is not None:
-                _remove_tree(self._private)
+                remove_tree(self._private)
             if self._network is not None:
                 self._network.close()
             self._runs, self._private, self._network = [], None, None
 
     def _probe(self) -> str:
-        if (system := sys.platform) != "linux":
-            return f"there is no sandbox for {'macOS' if system == 'darwin' else system} yet"
         try:
+            require_linux("sandbox")
             _, bash = self._programs()  # not /bin/test, which NixOS lacks
             trial = [bash, "--norc", "-c", "test -w ."]
             done = self._try(trial, proxy=None)
@@ -216,20 +218,13 @@ class Sandbox:
         return self._find("bwrap"), self._find("bash")
 
     def _find(self, name: str) -> str:
-        if found := self._found.get(name) or find_program(name, self._workspace):
-            self._found[name] = found
-            return found
-        package = _PACKAGES.get(name, name)
-        raise OSError(ENOTSUP, f"no {name} is on PATH outside the workspace: install {package}")
+        if name not in self._found:
+            self._found[name] = require_program(name, self._workspace)
+        return self._found[name]
 
     def _private_folder(self) -> Path:
         if self._private is None or not (self._private / "empty").exists():
-            # Inside the workspace, a command could swap it for a link to anywhere.
-            places = map(self._workspace.resolve, (tempfile.gettempdir(), "/tmp", "/var/tmp"))
-            outside = next((place for place in places if not self._workspace.contains(place)), None)
-            if outside is None:
-                raise OSError(ENOTSUP, "no temp folder is outside the workspace: set TMPDIR")
-            self._private = Path(tempfile.mkdtemp(prefix="agentrepl-sandbox-", dir=outside))
+            self._private = new_temp_folder("sandbox", self._workspace)
             (self._private / "tmp").mkdir()
             (self._private / "ignored").mkdir()
             (self._private / "ignored/.gitignore").write_text("*\n")
@@ -291,13 +286,3 @@ def _advice() -> str:
         if APPARMOR_SWITCH.read_bytes().strip() == b"1":
             return "AppArmor restricts user namespaces, so load its profile bwrap-userns-restrict"
     return "check that this system or container allows user namespaces"
-
-
-def _remove_tree(top: Path) -> None:
-    """Remove a folder even if it holds read-only ones, as Go's module cache does."""
-    for folder, names, _ in os.walk(top):
-        for path in (Path(folder, name) for name in names):
-            with contextlib.suppress(OSError):
-                if not path.is_symlink():
-                    path.chmod(0o700)
-    shutil.rmtree(top, ignore_errors=True)

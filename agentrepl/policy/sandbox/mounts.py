@@ -13,10 +13,12 @@ from pathlib import Path
 from agentrepl.core.fs.folders import data_folder, output_names_in, outputs_folder, state_folder
 from agentrepl.core.fs.workspace import Workspace, real_path
 from agentrepl.policy.paths import PROTECTED_NAMES, home_secrets, protected_paths
+from agentrepl.policy.sandbox.host import (
+    TEMP_FOLDERS,
+)
 from agentrepl.policy.sandbox.placeholders import needs_placeholder
 from agentrepl.policy.sandbox.repository import GitFolders, would_record
 
-_TEMP_FOLDERS = ("/tmp", "/var/tmp")
 _SEARCHED_ENTRIES = 2000  # for nested repositories: a few milliseconds for each command
 _SEARCHED_DEPTH = 3
 # All of it, since a missing settings file in there can have no placeholder that git ignores.
@@ -41,7 +43,7 @@ class Mounts:
         self._workspace = workspace
         self._private = private
         self._hold = hold
-        self._temps = [real_path(name) for name in _TEMP_FOLDERS if os.path.isdir(name)]
+        self._temps = [real_path(name) for name in TEMP_FOLDERS if os.path.isdir(name)]
         self._replaced = [*self._temps, Path("/run"), Path("/dev")]
         self._kept: list[Path] = []  # what shows through a replaced folder
         self._blanks: list[Path] = []  # writable until everything is mounted

@@ -157,6 +157,4 @@ def _is_installed(command: str, workspace: Workspace) -> bool:
 
 
 def _git(top: Path, workspace: Workspace, *arguments: str) -> list[str]:
-    if not (git := find_program("git", workspace)):
-        raise FileNotFoundError("git")
-    return Repository(git, top, time.monotonic() + _GIT_SECONDS).entries(*arguments)
+    return Repository.at(top, workspace, time.monotonic() + _GIT_SECONDS).entries(*arguments)

@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from agentrepl.core.decision import Mode
 from agentrepl.core.frozen import frozen
-from agentrepl.core.fs.workspace import find_program
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.core.runtime.git import Repository
 from agentrepl.policy.policy import Policy
@@ -39,10 +39,13 @@ class GuardedFiles:
     A folder is listed again only once it has changed.
     """
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, earlier: "GuardedFiles | None" = None) -> None:
         self.policy = policy
+        self.is_git_slow = False  # it has run out of time
         self._listings: dict[str, _Listing] = {}
         self._histories: dict[Path, _History] = {}
+        if earlier and _guards_no_more(policy, earlier.policy):  # a history can take seconds
+            self._histories, self.is_git_slow = earlier._histories, earlier.is_git_slow
 
     def nearby(self, folder: Path, checkpoint: Checkpoint) -> list[str]:
         """Find the likely secrets and ruled files nearest to a folder, outside vendored code."""
@@ -92,7 +95,8 @@ class GuardedFiles:
         history = self._histories.setdefault(top, _History(top, self.policy))
         try:
             history.update(self._repository(top))
-        except (OSError, subprocess.SubprocessError):
+        except (OSError, subprocess.SubprocessError) as error:
+            self.is_git_slow |= isinstance(error, TimeoutError | subprocess.TimeoutExpired)
             return None
         return history.versions
 
@@ -103,9 +107,7 @@ class GuardedFiles:
         return True
 
     def _repository(self, top: Path) -> Repository:
-        if not (git := find_program("git", self.policy.workspace)):
-            raise FileNotFoundError("git")
-        return Repository(git, top, time.monotonic() + _GIT_SECONDS)
+        return Repository.at(top, self.policy.workspace, time.monotonic() + _GIT_SECONDS)
 
     def _is_all_ruled(self, folder: str) -> bool:
         child = f"{folder}/{_ANY_NAME}"
@@ -128,6 +130,16 @@ class GuardedFiles:
         if is_settled:
             self._listings[folder] = listing
         return listing
+
+
+def _guards_no_more(new: Policy, old: Policy) -> bool:
+    """Tell whether a policy guards no file that an earlier one left open, as after a grant."""
+    return (
+        (new.rules.deny, new.rules.ask, new.rules.notify)
+        == (old.rules.deny, old.rules.ask, old.rules.notify)
+        and (new.mode is old.mode or old.mode is not Mode.BYPASS)
+        and all(rule in new.rules.allow for rule in old.rules.allow if rule.tool != "bash")
+    )
 
 
 class _History:

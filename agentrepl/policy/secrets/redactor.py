@@ -9,7 +9,7 @@ import copy
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum, auto
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from agentrepl.core.calls import FileChange, Hit, Result
 from agentrepl.core.escapes import without_colours
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs import encodings
+from agentrepl.core.humanize import some_of
 from agentrepl.core.regex import lazy_regex
 from agentrepl.policy.paths import is_secret
 from agentrepl.policy.secrets.guarded_files import MAX_FILE_BYTES
@@ -33,7 +34,7 @@ _UNCOUNTED = sys.maxsize
 
 MARKER = lazy_regex(r"\[withheld:[0-9a-f]{8}\]")
 
-_MAX_NAMED = 5
+MAX_NAMED = 6  # files in one note
 _END_CHARS = 8  # a shorter line says too little to be known by
 _LINE_NUMBER = lazy_regex(r"\d+\t")
 _IN_URL = "credentials in a URL"
@@ -137,7 +138,7 @@ class Redactor:
         self._origins, self._remarks = {}, []
         if origins:
             remarks = [
-                f"Withheld: {list_some(origins)}. A marker stands for the real text. A "
+                f"Withheld: {some_of(origins, MAX_NAMED)}. A marker stands for the real text. A "
                 "command cannot use one; an edit may keep it in the file that it came from.",
                 *remarks,
             ]
@@ -367,9 +368,3 @@ def _readings(printed: str) -> Iterator[str]:
         if printed[1:2] == "/":
             yield printed[2:]
         yield printed
-
-
-def list_some(names: Sequence[str]) -> str:
-    """Join the first few names, and count the rest."""
-    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(names[:_MAX_NAMED]) + more

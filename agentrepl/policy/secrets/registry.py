@@ -20,6 +20,7 @@ from agentrepl.core.effects import Effects
 from agentrepl.core.fs.encodings import read_or_empty
 from agentrepl.core.fs.folders import mcp_tokens_folder
 from agentrepl.core.fs.repository import common_folder
+from agentrepl.core.humanize import some_of
 from agentrepl.core.masking import MASK, mask
 from agentrepl.core.regex import lazy_regex
 from agentrepl.core.runtime.cancellation import Checkpoint
@@ -30,11 +31,11 @@ from agentrepl.policy.secrets.guarded_files import MAX_FILE_BYTES, GuardedFiles
 from agentrepl.policy.secrets.redactor import (
     CODE_FILE,
     MARKER,
+    MAX_NAMED,
     FileSecrets,
     LineIndex,
     RedactionLevel,
     Redactor,
-    list_some,
 )
 from agentrepl.policy.secrets.values import SecretValues
 from agentrepl.policy.shell.acts import Act, ActKind, acts_of
@@ -122,6 +123,7 @@ class SecretRegistry:
                 self._add_values(redactor, sources, policy, exported, with_words=runs_programs)
                 if runs_programs:
                     by_line = [each for each in sources if not CODE_FILE.fullmatch(each[0])]
+                    by_line += self._ruled_versions(files, level_of)
             for top in tops:
                 if _needs_history(command or "", git_acts, partial(files.names_blob, top)):
                     by_line += self._in_history(redactor, files, top, level_of)
@@ -145,7 +147,7 @@ class SecretRegistry:
 
     def _guarded_files(self, policy: Policy) -> GuardedFiles:
         if self._files is None or self._files.policy is not policy:
-            self._files = GuardedFiles(policy)
+            self._files = GuardedFiles(policy, self._files)
         return self._files
 
     def _marker(self, secret: str) -> str:
@@ -226,14 +228,31 @@ class SecretRegistry:
         for path, contents in versions.items():
             if level_of(name := str(path)) is not RedactionLevel.NONE:
                 sources.append((name, self._read(name)[0]))
-                for data in contents:
-                    if data not in self._versions:
-                        self._versions[data] = FileSecrets.of(data, name)
-                    sources.append((name, self._versions[data]))
+                sources += ((name, self._version(data, name)) for data in contents)
         for name, source in sources if redactor.masks_urls else ():
             origin = f"values from {files.policy.workspace.display(Path(name))}"
             redactor.values = dict.fromkeys(source.values.distinct, origin) | redactor.values
         return sources
+
+    def _ruled_versions(
+        self, files: GuardedFiles, level_of: Callable[[str], RedactionLevel]
+    ) -> list[tuple[str, FileSecrets]]:
+        """Return what git has of the files that a rule guards, which any program could print."""
+        top = root_above(files.policy.workspace.root)
+        if not (top and files.policy.ruled_places()) or files.is_git_slow:
+            return []
+        return [
+            (name, self._version(data, name))
+            for path, contents in (files.history(top) or {}).items()
+            if contents and not CODE_FILE.fullmatch(name := str(path))
+            if level_of(name) is RedactionLevel.ALL
+            for data in contents
+        ]
+
+    def _version(self, data: bytes, name: str) -> FileSecrets:
+        if data not in self._versions:
+            self._versions[data] = FileSecrets.of(data, name)
+        return self._versions[data]
 
     def _index(self, sources: Sequence[tuple[str, FileSecrets]], policy: Policy) -> LineIndex:
         """Index the lines of some files, or return the last index if it is of the same ones."""
@@ -301,9 +320,8 @@ def _hide_ruled(
         if not any(map(path.is_relative_to, opened)) or _is_denied(policy, path)
     )
     if names := [policy.workspace.display(path) for path in redactor.hidden]:
-        redactor.remark(
-            f"By the user's rules, the sandbox showed these as empty: {list_some(names)}."
-        )
+        listed = some_of(names, MAX_NAMED)
+        redactor.remark(f"By the user's rules, the sandbox showed these as empty: {listed}.")
 
 
 def _mask_arguments(redactor: Redactor, line: str) -> str:

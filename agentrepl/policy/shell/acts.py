@@ -102,7 +102,7 @@ def acts_of(effects: Effects, workspace: Workspace, cwd: Path) -> list[Act]:
     return analyze_command(effects.runs, workspace, cwd)
 
 
-def impact_of(acts: Sequence[Act]) -> FileImpact:
+def impact_of(acts: Sequence[Act], command: str) -> FileImpact:
     """Gather what the parts of a command are seen to do to files."""
 
     def each(groups: Iterable[tuple[Path, ...]]) -> tuple[Path, ...]:
@@ -119,6 +119,8 @@ def impact_of(acts: Sequence[Act]) -> FileImpact:
         sweeps=each(act.sweeps for act in acts),
         copies=each(act.writes for act in acts if act.is_exact),
         early=tuple(path for path in written if path not in late),
+        command=command,
+        folders=each(act.lists for act in open_ended),
         is_exact=not open_ended,
         may_move=not all(act.only_copies for act in open_ended),
         pushes=any(act.pushes for act in acts),

@@ -5,7 +5,6 @@ import base64
 import json
 import os
 import re
-import shutil
 import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from agentrepl.core.calls import ToolError
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import find_program
 from agentrepl.core.json_data import Json
 from agentrepl.core.regex import lazy_regex
 from agentrepl.core.text import valid_text
@@ -57,7 +57,7 @@ class Matcher:
             *["--multiline"] * self._spans_lines,
             *["--multiline-dotall"] * multiline,
         ]
-        self._rg = shutil.which("rg")
+        self._rg = find_program("rg", context.workspace)
 
     async def count(self, names: Sequence[str]) -> dict[str, int]:
         """Count the matching lines of each file that has any."""

@@ -42,12 +42,11 @@ def tracked_though_ignored(folder: Path, workspace: Workspace) -> set[str]:
 
     It blocks. No program that the repository's settings name is run.
     """
-    git, root = find_program("git", workspace), root_above(folder)
-    if not (git and root):
+    if not (root := root_above(folder)):
         return set()
     listing = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-    repository = Repository(git, root, time.monotonic() + _TIMEOUT_SECONDS)
     try:
+        repository = Repository.at(root, workspace, time.monotonic() + _TIMEOUT_SECONDS)
         names = repository.entries("-C", str(folder), *listing)
     except (OSError, subprocess.SubprocessError):
         return set()  # a search can do without them

@@ -5,11 +5,11 @@ import fcntl
 import os
 import re
 import shlex
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.nameless import nameless_file
 
 _HIGH_FD = 100  # clear of the numbers that scripts redirect
 _MAX_REPORT_BYTES = 2 * 1024 * 1024
@@ -53,7 +53,7 @@ class ShellReport:
     """
 
     def __init__(self, preamble: str) -> None:
-        self._script, self._report = _nameless_file(), _nameless_file()
+        self._script, self._report = _high_descriptor(), _high_descriptor()
         self.fds: tuple[int, ...] = self._script, self._report
         theirs = os.environ.get("BASH_ENV")
         lines = [
@@ -83,13 +83,8 @@ class ShellReport:
         self.fds = ()
 
 
-def _nameless_file() -> int:
-    """Open an empty file, in memory where that is possible. A pipe could fill up."""
-    if hasattr(os, "memfd_create"):  # not on macOS, nor in conda's builds for Linux
-        file = os.fdopen(os.memfd_create("agentrepl"), "r+b")
-    else:
-        file = tempfile.TemporaryFile()  # noqa: SIM115 (closed below)
-    with file:
+def _high_descriptor() -> int:
+    with nameless_file() as file:
         return fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, _HIGH_FD)
 
 

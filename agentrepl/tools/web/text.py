@@ -3,11 +3,11 @@
 import re
 import subprocess
 import sys
-import tempfile
 from contextlib import suppress
 
 from agentrepl.core.calls import ToolError
 from agentrepl.core.fs import encodings
+from agentrepl.core.fs.nameless import nameless_file
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.core.text import valid_text
 
@@ -56,22 +56,21 @@ def _converted(html: str, url: str, checkpoint: Checkpoint) -> str:
     if html.count("<") > MAX_TAGS:
         raise ToolError(f"{url} has over {MAX_TAGS:,} tags. {advice}", "the page has too many tags")
     argv = [sys.executable, "-P", "-m", "agentrepl.tools.web.html"]
-    with tempfile.TemporaryFile() as page:
-        page.write(f"{url}\n{html}".encode())
-        page.seek(0)
-        # The folder keeps the workspace's own modules from being imported.
-        with subprocess.Popen(
+    with (
+        nameless_file(f"{url}\n{html}".encode()) as page,
+        subprocess.Popen(
             argv,
-            cwd="/",
+            cwd="/",  # which keeps the workspace's own modules from being imported
             stdin=page,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
-        ) as process:
-            try:
-                markdown = _output(process, checkpoint)
-            finally:
-                process.kill()
+        ) as process,
+    ):
+        try:
+            markdown = _output(process, checkpoint)
+        finally:
+            process.kill()
     if process.returncode:
         raise ToolError(f"{url} is too tangled to convert. {advice}", "could not convert the page")
     return markdown.decode()

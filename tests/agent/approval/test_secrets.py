@@ -319,6 +319,21 @@ async def test_a_program_that_a_rule_allows_prints_no_secret(repo, run, monkeypa
     assert result.status is Status.SUCCEEDED and "secrets of the environment" in result.text
 
 
+@pytest.mark.parametrize("mode", [Mode.AUTO, Mode.BYPASS])
+async def test_a_program_prints_no_committed_version_of_a_denied_file(repo, sandbox, run, mode):
+    git(repo, "rm", "-qf", "hr data/pëople.csv")
+    put(repo / "job", "for at in HEAD HEAD~1 stash; do git show $at:hr\\ data/pëople.csv; done")
+    [result] = await run(bash("sh job; git show HEAD:app/main.py"), mode=mode)
+    assert "step = 1" in result.text and "lines of hr data/pëople.csv" in result.text
+
+
+async def test_a_program_runs_though_gits_history_cannot_be_read(repo, run):
+    put(repo / ".git/index", "damaged")
+    put(repo / "job", "echo ran")
+    [result] = await run(bash("sh job"), mode=Mode.BYPASS)
+    assert result.text.startswith("ran")
+
+
 @pytest.mark.parametrize("rule", ["pëople.csv", "*.csv", "hr data/**", "/hr data/", "**/hr*/*"])
 async def test_the_sandbox_hides_what_a_rule_denies(repo, sandbox, run, rule):
     put(repo / "job", "cat hr*/* | wc -c; mv hr* moved; rm -rf hr*; echo x > hr*/pëople.csv; true")

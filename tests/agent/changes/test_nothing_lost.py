@@ -198,6 +198,34 @@ async def test_undo_never_removes_a_last_copy(root, small_budgets, call, result)
 
 
 @pytest.mark.parametrize(
+    ("command", "source"),
+    [
+        ("sh pack ../downloads/d", "../downloads/d"),
+        ("sh pack_all ../downloads", "../downloads/d"),
+        ("sh pack_mine", "../downloads/my song"),
+        ("cd data && sh ../pack ../../downloads/d && mv packed ..", "../downloads/d"),
+        ("""echo 'sh pack "../downloads/my song"' | sh""", "../downloads/my song"),
+        ("sh <<END\nsh pack ../downloads/d\nEND", "../downloads/d"),
+    ],
+)
+@pytest.mark.parametrize("is_consumed", [True, False])
+async def test_a_conversions_result_stays_if_its_unsaved_source_is_gone(
+    root, monkeypatch, command, source, is_consumed
+):
+    monkeypatch.setattr(snapshot_tracker, "QUICK_SECONDS", 60)
+    (root / "../downloads/my song").write_text("la\n")
+    (root / "pack").write_text('gzip <"$1" >packed' + '; rm "$1"' * is_consumed)
+    (root / "pack_all").write_text('sh pack "$1"/d')
+    (root / "pack_mine").write_text(f"sh pack '{root.parent}/downloads/my song'")
+    async with Driven(root) as rig:
+        call_id = await rig.run(bash(command))
+        assert ("packed (may be the last copy" in facts_of(rig).uncovered) == is_consumed
+        with contextlib.suppress(CannotUndo):
+            await rig.undo(call_id)
+    assert ((root / "packed").exists(), (root / source).exists()) == (is_consumed, not is_consumed)
+
+
+@pytest.mark.parametrize(
     ("command", "saved"),
     [
         ("mkdir -p docs", "docs/thesis"),

@@ -180,3 +180,11 @@ async def test_rg_and_python_give_the_same_results(tmp_path, texts, pattern, opt
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", "")
         assert await tools.call("grep", pattern=pattern, **options) == with_rg
+
+
+async def test_an_rg_in_the_workspace_is_never_run(tools, monkeypatch):
+    tools.put("bin/rg", "#!/bin/sh\n: >ran\n").chmod(0o755)
+    tools.put("a", "hit\n")
+    monkeypatch.setenv("PATH", f"{tools.root}/bin:{os.environ['PATH']}")
+    assert (await tools.call("grep", pattern="hit")).text == "a\n1:hit"
+    assert not (tools.root / "ran").exists()

@@ -5,8 +5,9 @@ through the `Approver`. `services` builds what a `conversation` shares with its 
 `capabilities` is what a front end can ask for.
 
 Read `turns` (a turn's start and end), `loop` (requests and calls in alternation), `requester` (one
-response, within the `budget`) and `calls/runner` (its calls). `named_model`, `output_schema` and
-`mcp_servers` change the model, the form of its last answer and its tools. The packages:
+response) and `calls/runner` (its calls). `startup` precedes the first request, and each goes out
+through `metered_model`, within the `budget`. `named_model`, `output_schema` and `mcp_servers`
+change the model, the form of its last answer and its tools. The packages:
 
 - `prompts/` queues and expands what the user sends, and `context/` is what else the model is told.
 - `approval/` decides whether a call may start, `calls/` runs it, and `changes/` lets it be undone.

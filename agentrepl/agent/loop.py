@@ -4,7 +4,6 @@ import asyncio
 import itertools
 from collections.abc import Awaitable, Callable
 
-from agentrepl.agent.budget import MeteredModel
 from agentrepl.agent.calls import results
 from agentrepl.agent.calls.runner import CallRunner
 from agentrepl.agent.context.compaction import compact
@@ -15,11 +14,10 @@ from agentrepl.agent.hooks.lifecycle import around_compaction
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.instructions.subagents import choose_subagent
+from agentrepl.agent.metered_model import MeteredModel
 from agentrepl.agent.named_model import run_on_wanted_model
 from agentrepl.agent.output_schema import MAX_ATTEMPTS, OutputSchema
-from agentrepl.agent.requester import (
-    Requester,
-)
+from agentrepl.agent.requester import Requester
 from agentrepl.core.blocks import StopReason
 from agentrepl.core.calls import Result
 from agentrepl.core.events import (

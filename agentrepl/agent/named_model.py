@@ -3,8 +3,9 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from agentrepl.agent.budget import LimitReached, MeteredModel
+from agentrepl.agent.budget import LimitReached
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.metered_model import MeteredModel
 from agentrepl.core.events import Noticed, ThinkingDropped
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.model.protocol import ModelError

@@ -4,7 +4,7 @@ import time
 
 from attrs import evolve
 
-from agentrepl.agent.budget import RAISE_CONTEXT, LimitReached, MeteredModel
+from agentrepl.agent.budget import LimitReached
 from agentrepl.agent.calls.sandbox import ConversationSandbox
 from agentrepl.agent.context.clearing import Thresholds, batch_room, clearable, clip_length
 from agentrepl.agent.context.compaction import compact
@@ -12,6 +12,7 @@ from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks.lifecycle import around_compaction
 from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
+from agentrepl.agent.metered_model import RAISE_CONTEXT, MeteredModel
 from agentrepl.core.blocks import StopReason, TextBlock, is_thinking
 from agentrepl.core.cache_misses import CACHE_SECONDS
 from agentrepl.core.events import (

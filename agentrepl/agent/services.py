@@ -9,20 +9,21 @@ from attrs import field
 from agentrepl.agent.approval.command_preview import PreviewService
 from agentrepl.agent.approval.judgement import Auditor
 from agentrepl.agent.approval.live_policy import LivePolicy
-from agentrepl.agent.budget import MeteredModel, RequestBudget
+from agentrepl.agent.budget import RequestBudget
 from agentrepl.agent.calls.jobs import JobSupervisor
 from agentrepl.agent.calls.runner import CallRunner
 from agentrepl.agent.calls.sandbox import ConversationSandbox
 from agentrepl.agent.calls.write_lock import PausingApprover, WorkspaceWriteLock
 from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.context.loose_ends import LooseEnds
-from agentrepl.agent.context.reminders import last_start
+from agentrepl.agent.context.resumption import last_start
 from agentrepl.agent.conversation import Toolset
 from agentrepl.agent.event_stream import EventStream
 from agentrepl.agent.hooks.runner import HookPlace, HookRunner
 from agentrepl.agent.instructions import library
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.loop import AgentLoop
+from agentrepl.agent.metered_model import MeteredModel
 from agentrepl.agent.output_schema import OutputSchema
 from agentrepl.core.approval import Approver
 from agentrepl.core.config.settings import HookSettings, PreviewChoice

@@ -19,16 +19,19 @@ from agentrepl.agent.capabilities import (
     ModelSelector,
 )
 from agentrepl.agent.changes.undo_service import UndoService
-from agentrepl.agent.context.reminders import NeighbourNotice, Reminders, Resumption
+from agentrepl.agent.context.reminders import NeighbourNotice, Reminders
+from agentrepl.agent.context.resumption import Resumption
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.hooks.lifecycle import ConversationHooks
 from agentrepl.agent.mcp_servers import McpServers
 from agentrepl.agent.prompts.custom_commands import CustomCommands
 from agentrepl.agent.prompts.mcp_attachments import McpAttachments
+from agentrepl.agent.prompts.mentions import Mentions
 from agentrepl.agent.prompts.queue import PromptQueue, QueuedCommand
-from agentrepl.agent.prompts.user_calls import Mentions, UserCalls
+from agentrepl.agent.prompts.user_calls import UserCalls
 from agentrepl.agent.services import AgentServices, AgentSpec
-from agentrepl.agent.turns import Startup, TurnRunner
+from agentrepl.agent.startup import Startup
+from agentrepl.agent.turns import TurnRunner
 from agentrepl.core.approval import Approver
 from agentrepl.core.capabilities import CommandCapability
 from agentrepl.core.events import (
@@ -120,7 +123,7 @@ class LocalSession(Session):
         reminders = Reminders(
             conversation.emit, services.live_policy, self.undo, self.jobs, control_events
         )
-        user_calls = UserCalls(conversation, services.calls, services.write_lock)
+        user_calls = UserCalls(conversation, services.calls)
         fetched = McpAttachments(spec.servers, self._mcp_servers.start_after_model)
         self.mentions = Mentions(spec.workspace, services.live_policy, user_calls, fetched)
         commands = CustomCommands(conversation, services.library, self.permissions, user_calls)

@@ -76,10 +76,10 @@ def test_the_first_frame_waits_for_nothing_that_it_does_not_need(tmp_path, argum
 
 _AN_ANSWER_AT_ONCE = """
 import sys
-from agentrepl.agent import turns
+from agentrepl.agent import startup
 from agentrepl.cli import run
 
-turns._HEAD_START_SECONDS = 600  # or a slow answer would leave time to prepare for calls
+startup._HEAD_START_SECONDS = 600  # or a slow answer would leave time to prepare for calls
 run(["-p", "hi"])
 print(*sys.modules)
 """

@@ -50,6 +50,7 @@ class CallContext:
         self.was_refused = False
         self.ends_turn = False
         self.result_if_interrupted = results.NOT_STARTED
+        self.emit = conversation.emit
         self._conversation = conversation
         self._policy = policy
         self._sandbox = sandbox
@@ -75,10 +76,10 @@ class CallContext:
         return self._conversation.state
 
     def show_output(self, live: LiveOutput) -> None:
-        self._conversation.emit(CallPrinted(self._call_id, live))
+        self.emit(CallPrinted(self._call_id, live))
 
     def show_progress(self, progress: Progress) -> None:
-        self._conversation.emit(CallProgressed(self._call_id, progress))
+        self.emit(CallProgressed(self._call_id, progress))
 
     def if_interrupted(self, result: Result) -> None:
         self.result_if_interrupted = result
@@ -139,13 +140,11 @@ class CallContext:
         gate = self._gate.further(found=effects)
         admission = await gate.admit(self)
         if gate.has_asked:
-            self._conversation.emit(CallStarted(self._call_id))  # the row is running again
+            self.emit(CallStarted(self._call_id))  # the row is running again
         if isinstance(admission, Rejected):
             self.note_rejection(admission)
             if admission.refusal and admission.refusal.reason.strip():
-                self._conversation.emit(
-                    ModelTold(results.step_refused_note(admission.refusal.reason))
-                )
+                self.emit(ModelTold(results.step_refused_note(admission.refusal.reason)))
             return False
         self.granted_reads += effects.reads
         return True
@@ -157,9 +156,9 @@ class CallContext:
     async def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
         if self._approver is None:
             return None
-        self._conversation.emit(CallConfirming(self._call_id))
+        self.emit(CallConfirming(self._call_id))
         choice = await self._approver.choose(question, choices)
-        self._conversation.emit(CallStarted(self._call_id))
+        self.emit(CallStarted(self._call_id))
         return choice
 
     async def run_subagent(self, prompt: str, description: str = "", agent: str = "") -> Result:

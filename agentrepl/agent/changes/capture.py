@@ -28,7 +28,7 @@ Completion = Callable[[Facts], Facts]
 
 
 class ChangeCapture:
-    """Watches one call, which may run twice: in the sandbox and then outside it.
+    """Captures the changes of one call, which may run twice: in the sandbox and then outside it.
 
     Call `prepare`, then `run`. Once it `is_ready`, `completed` adds the changes to the result. A
     call that leaves a job running gets them later, from `job_changes`.
@@ -121,7 +121,7 @@ class ChangeCapture:
     ) -> tuple[FileChange, ...]:
         """Run work that follows the call, count its changes as the call's too, and return them.
 
-        The watch must be ready, and is again when this returns.
+        The capture must be ready, and is again when this returns.
         """
         tracker, account = self._tracker, ChangeSet()
         kept = {each.path: each for each in own.changes if each.before or each.after}
@@ -156,6 +156,15 @@ class ChangeCapture:
         if self._completion:
             await asyncio.wait([self._completion], timeout=timeout_seconds)
         return not self._completion or self._completion.done()
+
+    def when_ready(self, callback: Callable[[], None]) -> None:
+        """Call back once the changes are worked out, even if the conversation is closing."""
+
+        async def wait() -> None:
+            await self.is_ready(None)
+            callback()
+
+        self._tracker.spawn(wait())
 
     def completed(self, result: Result) -> Result:
         """Add the call's changes to its result, or else a mark that they are still to come."""

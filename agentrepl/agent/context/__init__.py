@@ -1,7 +1,8 @@
 """Decides what the model is told besides the user's prompts, and makes room when that is too much.
 
 - Telling: `system_prompt` comes first. `reminders` adds what happened outside the conversation,
-  `changed_files` what changed on disk, and `loose_ends` what a turn is about to leave undone.
+  `resumption` what happened while it was closed, `changed_files` what changed on disk, and
+  `loose_ends` what a turn is about to leave undone.
 - Making room: `clearing` drops old results. If that is not enough, `compaction` replaces the
   history with a summary, and keeps a `carry_over` word for word.
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from agentrepl.agent.budget import MeteredModel
 from agentrepl.agent.context.carry_over import kept_responses, verbatim_sections
 from agentrepl.agent.context.clearing import clip_length
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.metered_model import MeteredModel
 from agentrepl.core.blocks import StopReason, TextBlock
 from agentrepl.core.events import (
     Compacted,

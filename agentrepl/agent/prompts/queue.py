@@ -6,7 +6,8 @@ from agentrepl.agent.context.reminders import Reminders
 from agentrepl.agent.hooks.lifecycle import ConversationHooks, PromptBlocked
 from agentrepl.agent.prompts.custom_commands import CustomCommands
 from agentrepl.agent.prompts.mcp_attachments import McpAttachments
-from agentrepl.agent.prompts.user_calls import Mentions, UserCalls
+from agentrepl.agent.prompts.mentions import Mentions
+from agentrepl.agent.prompts.user_calls import UserCalls
 from agentrepl.core.events import Emit, Event, Outcome, PromptSent, QueueChanged
 
 

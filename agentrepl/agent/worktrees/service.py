@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from agentrepl.agent.calls import results
 from agentrepl.agent.calls.write_lock import WorkspaceWriteLock
 from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.agent.conversation import Conversation
+from agentrepl.agent.prompts.user_calls import new_user_call_id
 from agentrepl.agent.turns import TurnRunner
 from agentrepl.agent.worktrees.changes import CONFLICT, MERGE, WorktreeChanges
 from agentrepl.agent.worktrees.ignored import find_installs
@@ -150,7 +150,7 @@ class WorktreeService:
         changes: WorktreeChanges,
     ) -> None:
         """Write files as the user's own call, in a turn, and note what both sides then share."""
-        conversation, call_id = self._conversation, f"user_{os.urandom(8).hex()}"
+        conversation, call_id = self._conversation, new_user_call_id()
         tool = MERGE_WORKTREE if kind == MERGE else MERGE_CONFLICTS
         point, result = SyncPoint(kind, shared, changes.commit, call_id), results.ABANDONED
         if self._turns.busy:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from agentrepl.agent.prompts.user_calls import Mentions
+from agentrepl.agent.prompts.mentions import Mentions
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.view.export.markdown import fenced
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from agentrepl.agent.context.changed_files import SeenFileWatch
 from agentrepl.agent.event_stream import EventStream, LazyFold
 from agentrepl.agent.instructions.subagents import GENERAL, Subagent
-from agentrepl.core.blocks import CALL_MCP_TOOL, StopReason, tool_definition
+from agentrepl.core.blocks import CALL_MCP_TOOL, StopReason, ToolUseBlock, tool_definition
 from agentrepl.core.calls import Result
 from agentrepl.core.events import (
     CallFinished,
@@ -186,8 +186,10 @@ class Conversation:
         has_words = False
         for event in events:
             if type(event) is ResponseFinished:
-                for taken in (event.response_id, *(call.id for call in event.calls)):
-                    self._ids.claim(taken)
+                self._ids.claim(event.response_id)
+                for block in event.blocks:
+                    if type(block) is ToolUseBlock:
+                        self._ids.claim(block.id)
                 if event.parent_id is None:
                     self.container = event.container or self.container
                 if not has_words:  # the API wants the user to speak first

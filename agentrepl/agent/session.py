@@ -37,6 +37,7 @@ from agentrepl.core.capabilities import CommandCapability
 from agentrepl.core.events import (
     Emit,
     Event,
+    ResultsLeftOut,
 )
 from agentrepl.core.fs.worktrees import find_worktree
 from agentrepl.core.session import (
@@ -214,7 +215,9 @@ class LocalSession(Session):
     async def open(self) -> None:
         self._services.live_policy.check_sandbox()
         self.hooks.open()
-        if self.history.ledger.unsettled:
+        # Folding a long history takes a second, which otherwise waits for the first prompt.
+        is_edited = ResultsLeftOut in map(type, self._services.stored.control_events)
+        if is_edited and self.history.ledger.unsettled:
             self._context.announce_size()
         for warning in self._resumption.warnings() if self._resumption else ():
             self._publish(warning)

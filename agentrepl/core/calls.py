@@ -30,11 +30,16 @@ class Status(StrEnum):
 
     @property
     def is_open(self) -> bool:
-        return self in (Status.PENDING, Status.CONFIRMING, Status.RUNNING)
+        return self in _OPEN
 
     @property
     def is_failure(self) -> bool:
-        return self in (Status.FAILED, Status.BLOCKED)
+        return self in _FAILURES
+
+
+# A look-up in an enum is slow, for each stored call.
+_OPEN = frozenset({Status.PENDING, Status.CONFIRMING, Status.RUNNING})
+_FAILURES = frozenset({Status.FAILED, Status.BLOCKED})
 
 
 @frozen
@@ -374,8 +379,11 @@ class Call:
     @property
     def shows_failure(self) -> bool:
         """Tell whether it failed, or ran a check that did, as `pytest; echo done` may."""
-        has_run = self.facts.checks and command_of(self.arguments)  # and not polled a job
-        return self.status.is_failure or bool(has_run and any(c.failed for c in self.facts.checks))
+        if self.status in _FAILURES:
+            return True
+        checks = self.result.facts.checks if self.result else ()
+        # A call without a command has only polled a job.
+        return bool(checks and command_of(self.arguments) and any(c.failed for c in checks))
 
     @property
     def duration_seconds(self) -> float | None:

@@ -26,6 +26,7 @@ from agentrepl.core.calls import Result, Status
 from agentrepl.core.events import (
     Attachment,
     CallFinished,
+    CallStarted,
     Compacted,
     ContextEdited,
     ConversationStarted,
@@ -227,11 +228,16 @@ class History:
         return fit_results(message, window) if window else message
 
     def apply(self, event: Event) -> None:
-        if event.parent_id != self._parent_id:
+        if event.parent_id != self._parent_id or type(event) is CallStarted:
             return
         if type(event) is not ResponseFinished:
             self._open = None
         match event:
+            case ResponseFinished():
+                self._add_response(event)
+            case CallFinished() if self._results.get(event.call_id, _NO_RESULT) is None:
+                self._results[event.call_id] = event.result
+                self.ledger.add(event.call_id, event.result)
             case ConversationStarted():
                 self.has_started, self.system_instructions = True, event.instructions
                 self._system, self.tools = scrub(event.system), tuple(scrub_json(event.tools))
@@ -243,11 +249,6 @@ class History:
                     self.ledger.add(event.call_id, Result.succeeded(event.text))
             case PromptWithdrawn():
                 self._words = [words for words in self._words if words.seq != event.prompt_seq]
-            case ResponseFinished():
-                self._add_response(event)
-            case CallFinished() if self._results.get(event.call_id, _NO_RESULT) is None:
-                self._results[event.call_id] = event.result
-                self.ledger.add(event.call_id, event.result)
             case TurnEnded():
                 self.prompts_in_hand, self._last_turn_ended = [], event.seq
             case _:

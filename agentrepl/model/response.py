@@ -32,6 +32,7 @@ from agentrepl.model.request import json_bytes
 
 _MAX_LEVELS = 100  # of arguments, which every reader of the log must be able to take
 _MAX_CALLS = 1000
+_NOT_IN_AN_ID = re.compile(r"[^a-zA-Z0-9_-]")
 
 
 def check_call_count(count: int) -> None:
@@ -51,7 +52,7 @@ class UniqueIds:
 
     def claim(self, wanted: str) -> str:
         """Return the id that is nearest to `wanted` and still free, and mark it as taken."""
-        stem = unique = re.sub(r"[^a-zA-Z0-9_-]", "_", wanted)
+        stem = unique = _NOT_IN_AN_ID.sub("_", wanted)
         suffix = len(self._taken)
         while unique in self._taken:
             suffix += 1

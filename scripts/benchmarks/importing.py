@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
+from agentrepl.cli.gc_tuning import enable_tuning, finish_loading
 from agentrepl.store.importers.discovery import discover
 from agentrepl.store.importers.reader import LogReader
 from agentrepl.view.rows.appearance import Appearance
@@ -78,6 +79,8 @@ def _fold(path: Path) -> None:
 
 def _cost(path: Path) -> tuple[float, int]:
     """Seconds of CPU, and bytes of memory."""
+    enable_tuning()  # as `view` has the collector while it reads
+    finish_loading()
     start, before = time.process_time(), peak_bytes()
     _fold(path)
     return time.process_time() - start, peak_bytes() - before

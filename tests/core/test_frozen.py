@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrepl.core.events import Noticed
-from agentrepl.core.frozen import frozen
+from agentrepl.core.frozen import frozen, quick_evolve
 
 
 def classes(frozen):
@@ -46,6 +46,18 @@ def test_records_compare_hash_and_print_as_those_of_attrs(one, other):
         return first == second, first != second, hash(first) == hash(second), repr(first)
 
     assert seen(OURS) == seen(THEIRS)
+
+
+@given(VALUES)
+def test_a_quick_copy_is_what_attrs_would_make_and_is_as_frozen(values):
+    record = make(OURS, values)
+    changed = quick_evolve(record, number=7)
+    assert (changed, changed.cache) == (attrs.evolve(record, number=7), record.cache)
+    assert record == make(OURS, values)
+    with pytest.raises(attrs.exceptions.FrozenInstanceError):
+        changed.number = 1
+    with pytest.raises(AttributeError):
+        quick_evolve(record, misspelt=1)
 
 
 def test_a_record_cannot_be_changed():

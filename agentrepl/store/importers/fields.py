@@ -17,7 +17,9 @@ def at(value: Any, *path: str) -> Any:
 
 
 def text(value: Any, *path: str) -> str:
-    return found if isinstance(found := at(value, *path), str) else ""
+    for key in path:  # as `at` does, which would double the cost of the commonest look-up
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
 
 
 def number(value: Any, *path: str) -> int | None:
@@ -29,7 +31,9 @@ def number(value: Any, *path: str) -> int | None:
 
 
 def count(value: Any, *path: str) -> int:
-    return max(0, number(value, *path) or 0)
+    if (found := at(value, *path)) is None:
+        return 0
+    return found if type(found) is int and 0 <= found < _LARGEST else max(0, number(found) or 0)
 
 
 def mapping(value: Any, *path: str) -> Json:
@@ -54,12 +58,14 @@ def parts(content: Any) -> list[Json]:
     return [
         {"type": "text", "text": part} if isinstance(part, str) else part
         for part in listed
-        if isinstance(part, str | dict)
+        if isinstance(part, (str, dict))
     ]
 
 
 def prose(content: Any) -> str:
     """Return the words of a message's content, with a mark for each image or document."""
+    if isinstance(content, str):
+        return content
     return "\n".join(filter(None, map(_words, parts(content))))
 
 

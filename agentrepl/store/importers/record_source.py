@@ -182,10 +182,10 @@ class RecordSource:
 
     def _fresh(self, records: Iterable[Record]) -> Iterator[Any]:
         for value, digest in records:
-            self._seen[digest] = times = self._seen[digest] + 1
+            self._seen[digest] = times = self._seen.get(digest, 0) + 1
             # The same words may well come twice, but not at the same instant.
             is_repeat = times > 1 and isinstance(value, dict) and "timestamp" in value
-            if not is_repeat and times > self._earlier[digest]:
+            if not is_repeat and times > self._earlier.get(digest, 0):
                 yield value
 
     def _fetch(self) -> bytes:

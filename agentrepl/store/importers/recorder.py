@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from attrs import Factory, define, evolve
+from attrs import Factory, define
 
 from agentrepl.core import events
 from agentrepl.core.blocks import StopReason, TextBlock, ThinkingBlock, ToolUseBlock
 from agentrepl.core.calls import Call, Result
 from agentrepl.core.escapes import drop_sequences
 from agentrepl.core.events import Event, Level, Outcome, Usage
-from agentrepl.core.frozen import frozen
+from agentrepl.core.frozen import frozen, quick_evolve
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import fence_for
 from agentrepl.store.importers import fields
@@ -99,14 +99,15 @@ class Recorder:
         self.state.seq = max(self.state.seq, event.seq)
         self.state.ready.append(event)
         if event.parent_id == self.parent_id:
-            if isinstance(event, events.PromptSent | events.ResponseFinished):
+            if type(event) in (events.PromptSent, events.ResponseFinished):
                 self._is_in_turn = True
-            elif isinstance(event, events.TurnEnded):
+            elif type(event) is events.TurnEnded:
                 self._is_in_turn = False
 
     def emit(self, event: Event) -> None:
         self._release()
-        self.keep(evolve(event, seq=self.state.seq + 1, time=self.time, parent_id=self.parent_id))
+        seq = self.state.seq + 1
+        self.keep(quick_evolve(event, seq=seq, time=self.time, parent_id=self.parent_id))
 
     def hold(self, event: Event) -> None:
         self._release()
@@ -161,15 +162,14 @@ class Recorder:
             return
         if self._spent and self._spent.response_id != response_id:
             self._settle_usage()
-        response = events.ResponseFinished(response_id, kept, model=model)
-        calls = response.calls
-        self.emit(evolve(response, stop_reason=StopReason.TOOL_USE) if calls else response)
-        for call in calls:
-            ending = self._early.pop(call.id, None) or self._orphans.pop(call.id, None)
-            if ending:
-                self.end_call(call.id, ending)
+        call_ids = [block.id for block in kept if type(block) is ToolUseBlock]
+        stop_reason = StopReason.TOOL_USE if call_ids else StopReason.END_TURN
+        self.emit(events.ResponseFinished(response_id, kept, stop_reason, model))
+        for call_id in call_ids:
+            if ending := self._early.pop(call_id, None) or self._orphans.pop(call_id, None):
+                self.end_call(call_id, ending)
             else:
-                self.emit(events.CallStarted(call.id))
+                self.emit(events.CallStarted(call_id))
 
     def record_usage(
         self, response_id: str, usage: Usage, model: str, cost: float | None = None

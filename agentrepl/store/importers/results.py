@@ -24,7 +24,7 @@ from agentrepl.core.humanize import line_count
 from agentrepl.core.json_data import Json
 from agentrepl.store.importers import fields
 
-_NUMBER = re.compile(r"^ *(\d{1,12})(?:→|\t)", re.MULTILINE)
+_NUMBER = re.compile(r"\n *(\d{1,12})[→\t]")  # a search for a newline is quicker than for ^
 _MATCH = re.compile(r"(?:(.{1,500}?):)??(\d{1,12}):(.*)")
 _CONTEXT = re.compile(r"(\d{1,12})-(.*)")
 _NOTHING = re.compile(r"No (files|matches) found|\(empty directory\)|Directory .* is empty")
@@ -80,9 +80,9 @@ def file_text(text: str, source: str, first: int, total: int | None = None) -> R
 
 
 def numbered_file(text: str, numbered: str, total: int | None) -> Result:
-    if not (start := _NUMBER.match(numbered)):
+    if not (start := _NUMBER.match(lines := f"\n{numbered}")):
         return Result.succeeded(text, output=numbered)
-    source = _NUMBER.sub("", numbered.rstrip("\n") + "\n")
+    source = _NUMBER.sub("\n", lines.rstrip("\n") + "\n")[1:]
     return file_text(text, source, int(start[1]) or 1, total)
 
 

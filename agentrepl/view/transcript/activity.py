@@ -6,6 +6,8 @@ from agentrepl.core import events
 from agentrepl.core.events import Event
 from agentrepl.core.usage import UsageTotals
 
+_OF_A_CALL = events.CallStarted, events.CallFinished  # most of a log, and nothing to this fold
+
 
 @define
 class Activity:
@@ -23,6 +25,8 @@ class Activity:
         return self.started_at is not None
 
     def apply(self, event: Event) -> None:
+        if type(event) in _OF_A_CALL:
+            return
         self.usage.apply(event)
         if event.parent_id is None:
             self._measure(event)

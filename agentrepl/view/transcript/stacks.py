@@ -25,7 +25,15 @@ class Stacker:
             calls.append(row)
             if len(calls) == self._over + 1:
                 start = min(call.index for call in calls)
-        self.restack(row.siblings, start)
+        before = row.siblings[start - 1] if start else None
+        if start < row.index or row is not row.siblings[-1]:
+            self.restack(row.siblings, start)
+        elif not self._joins(row):
+            return
+        elif before and before.stack and not self._is_loose(before):  # as most calls of a log
+            before.stack.push(row)
+        else:
+            self.restack(row.siblings, start)
 
     def release(self, items: list[Item], start: int) -> None:
         """Take everything from `start` on out of its stack."""

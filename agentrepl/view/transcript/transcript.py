@@ -19,6 +19,7 @@ from agentrepl.core.blocks import (
 )
 from agentrepl.core.calls import TODO_TOOLS, Call, Result, Status
 from agentrepl.core.events import Event, Level, Outcome
+from agentrepl.core.frozen import quick_evolve
 from agentrepl.core.humanize import some_of
 from agentrepl.core.usage import UsageTotals
 from agentrepl.view.transcript import citations
@@ -98,12 +99,12 @@ class Transcript:
         match event:
             case events.CallStarted() | events.CallFinished():  # the commonest in a replay
                 self._advance_call(event)
+            case events.ResponseFinished():
+                self._finish_response(event)
             case events.TextDelta() | events.ThinkingDelta():
                 self._stream_prose(event)
             case events.CallDelta():
                 self._stream_call(event)
-            case events.ResponseFinished():
-                self._finish_response(event)
             case events.ResponseDiscarded():
                 self._remove(list(self._streams.pop(event.response_id, {}).values()))
             case events.PromptSent():
@@ -201,7 +202,8 @@ class Transcript:
             if event.permit and call.permit and call.permit.is_sandboxed:
                 call = evolve(call, started_at=None, is_rerun_outside=True)
             since, permit = call.started_at or event.time or None, event.permit or call.permit
-            self._update(row, evolve(call, status=Status.RUNNING, started_at=since, permit=permit))
+            call = quick_evolve(call, status=Status.RUNNING, started_at=since, permit=permit)
+            self._update(row, call)
 
     def _mark_left_out(self, event: events.ResultsLeftOut | events.ResultsPutBack) -> None:
         is_left_out = isinstance(event, events.ResultsLeftOut)
@@ -293,7 +295,7 @@ class Transcript:
 
     def _finish_call(self, row: Row, result: Result | None, time: float) -> None:
         finished_at = None if row.call.facts.awaits_job else row.call.finished_at
-        call = evolve(
+        call = quick_evolve(
             row.call,
             status=result.status if result else Status.INTERRUPTED,
             result=result,

@@ -7,7 +7,8 @@ through the `Approver`. `services` builds what a `conversation` shares with its 
 Read `turns` (a turn's start and end), `loop` (requests and calls in alternation), `requester` (one
 response) and `calls/runner` (its calls). `startup` precedes the first request, and each goes out
 through `metered_model`, within the `budget`. `named_model`, `output_schema` and `mcp_servers`
-change the model, the form of its last answer and its tools. The packages:
+change the model, the form of its last answer and its tools. `mention_syntax` parses `@names`.
+The packages:
 
 - `prompts/` queues and expands what the user sends, and `context/` is what else the model is told.
 - `approval/` decides whether a call may start, `calls/` runs it, and `changes/` lets it be undone.

@@ -9,6 +9,7 @@ from agentrepl.agent.approval.judgement import Auditor
 from agentrepl.agent.approval.live_policy import LivePolicy
 from agentrepl.agent.budget import RequestBudget
 from agentrepl.agent.changes.undo_service import delete_with_snapshots
+from agentrepl.agent.context.cache_misses import CacheMisses
 from agentrepl.agent.context.system_prompt import PLAN_EDITED
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.event_stream import LazyFold
@@ -23,7 +24,6 @@ from agentrepl.core.blocks import (
     ToolUseBlock,
     UserOutputBlock,
 )
-from agentrepl.core.cache_misses import CacheMiss, CacheMisses
 from agentrepl.core.capabilities import (
     ContextReport,
     CustomCommand,
@@ -49,7 +49,7 @@ from agentrepl.core.events import (
     ThinkingDropped,
 )
 from agentrepl.core.text import scrub
-from agentrepl.core.usage import UsageBreakdown
+from agentrepl.core.usage import CacheMiss, UsageBreakdown
 from agentrepl.model.catalog import BYTES_PER_TOKEN, ContextWindow, ModelInfo, describe
 from agentrepl.model.history import History
 from agentrepl.model.protocol import ModelChoice

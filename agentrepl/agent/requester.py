@@ -6,6 +6,7 @@ from attrs import evolve
 
 from agentrepl.agent.budget import LimitReached
 from agentrepl.agent.calls.sandbox import ConversationSandbox
+from agentrepl.agent.context.cache_misses import CACHE_SECONDS
 from agentrepl.agent.context.clearing import Thresholds, batch_room, clearable, clip_length
 from agentrepl.agent.context.compaction import compact
 from agentrepl.agent.conversation import Conversation
@@ -14,7 +15,6 @@ from agentrepl.agent.hooks.runner import HookRunner
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.metered_model import RAISE_CONTEXT, MeteredModel
 from agentrepl.core.blocks import StopReason, TextBlock, is_thinking
-from agentrepl.core.cache_misses import CACHE_SECONDS
 from agentrepl.core.events import (
     CompactionStarted,
     ConversationStarted,

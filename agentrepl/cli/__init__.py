@@ -8,7 +8,8 @@ Start reading there.
 - Opening: `logs` finds the log, `conversations` gives it a session, and `wiring` builds the agent.
   `tabs` does so for further tabs, and `worktrees` moves a conversation into one.
 - Showing: `layouts` starts a front end, and `acp/` serves an editor. `headless` is `-p` and `api`
-  is `agentrepl.run`; both tell scripts the events of `script_events`.
+  is `agentrepl.run`; both tell scripts the events of `script_events`. `pipes` reads a piped
+  prompt and prints a result.
 - `claude_flags` and `claude_summary` speak of Claude Code's flags and settings. `completions`
   writes the shells' scripts, and `demo/` is the tour.
 

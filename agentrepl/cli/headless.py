@@ -13,6 +13,7 @@ from attrs import evolve
 from agentrepl.agent.output_schema import OutputSchema
 from agentrepl.agent.session import LocalSession
 from agentrepl.cli.args import Output
+from agentrepl.cli.pipes import print_result, tell_line, watching_stdout, write_line
 from agentrepl.cli.script_events import (
     VERSION,
     CallEvent,
@@ -27,7 +28,6 @@ from agentrepl.core.fs.worktrees import find_worktree
 from agentrepl.core.json_data import Json
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.event_loop import handling_signals, stopping_at_crash
-from agentrepl.core.runtime.streams import print_result, tell_line, watching_stdout, write_line
 from agentrepl.core.text import scrub_json
 
 JOB_WAIT_SECONDS = 600

@@ -66,7 +66,7 @@ def run_layout(source: SessionSource, appearance: Appearance, prompt: str) -> in
         return run_at_terminal(plain.converse(source, appearance, prompt))
 
     with TYPE_AHEAD.across_screens():
-        TYPE_AHEAD.quieten()  # what is typed during this import must not be echoed
+        TYPE_AHEAD.stop_echo()  # what is typed during this import must not be echoed
         from agentrepl.ui.screen import run as screen
 
         return run_at_terminal(screen.run_screen(source, appearance, prompt))

@@ -18,13 +18,14 @@ from agentrepl.cli.conversations import check_agent, first_mode, has_key, model_
 from agentrepl.cli.gc_tuning import finish_loading
 from agentrepl.cli.logs import closing_log, first_log, notices, stored_metadata
 from agentrepl.cli.options import Options
+from agentrepl.cli.pipes import read_prompt
 from agentrepl.cli.project import Project, flag_folders, flag_rules, open_project
 from agentrepl.cli.tabs import TabSource, closing_tabs, farewells
 from agentrepl.cli.worktrees import in_new_worktree, tidy_up, where_it_worked
 from agentrepl.core.events import Noticed
 from agentrepl.core.fs.worktrees import find_worktree
 from agentrepl.core.runtime.errors import UsageError, tell
-from agentrepl.core.runtime.streams import ask_yes_no, can_ask, is_terminal, read_prompt
+from agentrepl.core.runtime.streams import ask_yes_no, can_ask, is_terminal
 from agentrepl.core.runtime.type_ahead import TYPE_AHEAD
 from agentrepl.model.providers.registry import check_model
 from agentrepl.model.providers.table import split_model

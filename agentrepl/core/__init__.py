@@ -5,15 +5,15 @@ A front end drives a `session.Session`, hears its `events`, and answers through 
 those against `rules` and gives a `decision`, and the call ends in a `calls.Result`. A message is
 made of `blocks`. Start with `events`, then `calls`.
 
-- `capabilities` are a session's optional parts. `undo_plans`, `previews` and `findings` hold what
+- `capabilities` are a session's optional parts. `undo_plans`, `previews` and `review` hold what
   the agent and the front ends tell each other about undo, a preview and a review.
-- `addresses` parses URLs and `routes` finds the way to a host. `mentions` parses `@names`.
+- `addresses` parses URLs and `routes` finds the way to a host.
 - `frozen` and `regex` put off the cost of a class and a pattern until it is used.
 - `config/` reads the settings, `fs/` handles files, and `runtime/` the process and its threads.
-- `usage` adds up what was spent, and `cache_misses` says why a request cost more than it might.
-- `renames` pairs a deleted file with the created one that has its content.
+- `usage` adds up what was spent, and `humanize` words counts, sizes and times.
 - `checks/` parses the output of test runners, type checkers, linters and compilers.
-- `json_rpc` carries the Agent Client Protocol, for the client and the server alike.
+- `json_data` limits and checks outside JSON. `json_rpc` carries the Agent Client Protocol, for the
+  client and the server alike.
 - `text`, `escapes` and `masking` make outside text safe to store, send and show, and `credentials`
   names the variables that hold a provider's key.
 

@@ -8,12 +8,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from agentrepl.core.cache_misses import CacheMiss
 from agentrepl.core.calls import FileChange
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import Event
 from agentrepl.core.undo_plans import MergePlan, NetChange, Plan
-from agentrepl.core.usage import UsageBreakdown
+from agentrepl.core.usage import CacheMiss, UsageBreakdown
 
 
 class UndoCapability(Protocol):

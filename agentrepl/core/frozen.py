@@ -102,7 +102,7 @@ def _quick_evolve(record: Any, **changes: object) -> Any:
 
     It is for folds over a whole log. It runs no converter, and copies even `init=False` fields.
     """
-    kind = type(record)
+    kind: type = type(record)
     copy = _copier(kind)(record)
     for name, value in changes.items():
         setattr(copy, name, value)

@@ -39,6 +39,13 @@ def ends_an_event(before: bytes | bytearray, chunk: bytes) -> bool:
     return any(end in bytes(before[1 - len(end) :]) + chunk for end in _EVENT_ENDS)
 
 
+def at(value: Any, *path: str) -> Any:
+    """Return what lies under these keys, or None if one is missing or leads through no object."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def as_count(value: object) -> int:
     """Return a server's count of something, such as tokens, or 0 if it cannot be one."""
     if isinstance(value, bool) or not isinstance(value, int | float):
@@ -48,11 +55,11 @@ def as_count(value: object) -> int:
 
 def parse_finite(source: str | bytes) -> Any:
     """Parse JSON as `json.loads` does, but with null for NaN and for an infinity."""
+    return json.loads(source, parse_float=finite_or_none, parse_constant=finite_or_none)
 
-    def finite(text: str) -> float | None:
-        return number if math.isfinite(number := float(text)) else None
 
-    return json.loads(source, parse_float=finite, parse_constant=finite)
+def finite_or_none(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None
 
 
 def is_newer(record: object, known: int) -> bool:

@@ -1,6 +1,6 @@
 """Adds up the tokens and the money that a run of events has spent."""
 
-from typing import TypeGuard
+from typing import NamedTuple, TypeGuard
 
 from attrs import Factory, define
 
@@ -8,6 +8,14 @@ from agentrepl.core.blocks import StopReason
 from agentrepl.core.events import Compacted, Event, ResponseFinished, UsageReported
 
 _RELAYED = StopReason.RELAYED  # a look-up in an enum is slow, for each stored response
+
+
+class CacheMiss(NamedTuple):
+    """Describes a request that paid again for what the provider's cache might have held."""
+
+    time: float
+    tokens: int  # that the request before it had sent too
+    cause: str
 
 
 def _is_spending(event: Event) -> TypeGuard[ResponseFinished | Compacted | UsageReported]:

@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 from attrs import evolve
 
+from agentrepl.agent.context.cache_misses import CACHE_SECONDS
 from agentrepl.agent.context.clearing import Thresholds, clearable
 from agentrepl.core import events
 from agentrepl.core.blocks import ContentBlock, TextBlock, ThinkingBlock, ToolUseBlock
-from agentrepl.core.cache_misses import CACHE_SECONDS
 from agentrepl.core.calls import Result
 from agentrepl.model.catalog import BYTES_PER_TOKEN, KNOWN
 from agentrepl.model.history import History

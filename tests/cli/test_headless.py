@@ -23,7 +23,7 @@ __all__ = ["api"]
 # The scripted model spares each process the import of the SDK.
 PROGRAM = """
 import asyncio, pathlib, sys
-from agentrepl.core.runtime import streams
+from agentrepl.cli import pipes
 from agentrepl.cli import headless
 from agentrepl.agent.session import LocalSession
 from agentrepl.agent.services import AgentSpec, Mode, Workspace
@@ -42,7 +42,7 @@ def make():
     spec = AgentSpec(model=model, workspace=workspace, tools=BUILT_IN_TOOLS, mode=Mode.BYPASS)
     return LocalSession(spec, None)
 
-sys.exit(asyncio.run(headless.answer(make(), streams.read_prompt(sys.argv[1]))))
+sys.exit(asyncio.run(headless.answer(make(), pipes.read_prompt(sys.argv[1]))))
 """
 
 

@@ -28,7 +28,7 @@ _LEFT_OUT = ("__main__", "cli.api", "tools.mcp.", "tools.web.")
 
 def _import_ahead():
     import agentrepl
-    from agentrepl.core.runtime.lazy_imports import lazily
+    from agentrepl.model.providers.claude.lazy_imports import lazily
 
     with lazily("anthropic"):  # as a screen does, once it has started
         importlib.import_module("agentrepl.model.providers.claude.connection")

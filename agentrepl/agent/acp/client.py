@@ -16,7 +16,7 @@ from agentrepl.agent.acp.hook_server import HookServer
 from agentrepl.agent.acp.profiles import HOOK_COMMAND, Profile
 from agentrepl.core.fs.folders import state_folder
 from agentrepl.core.fs.workspace import Workspace
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, at
 from agentrepl.core.json_rpc import ACP_VERSION, Connection, ConnectionLost, ErrorCode, RpcError
 from agentrepl.core.runtime.child_process import ChildProcess, StderrLog
 from agentrepl.model.protocol import ModelError
@@ -261,7 +261,7 @@ class AgentClient:
         return params
 
     def _can(self, capability: str) -> bool:
-        return fields.at(self.capabilities, "sessionCapabilities", capability) is not None
+        return at(self.capabilities, "sessionCapabilities", capability) is not None
 
     def _take_options(self, reply: Json) -> None:
         for category in (MODE, MODEL):

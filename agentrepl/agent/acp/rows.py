@@ -17,7 +17,7 @@ from agentrepl.core.events import (
     ThinkingDelta,
     Usage,
 )
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, at
 from agentrepl.store.importers import fields
 
 _QUIET_SECONDS = 1.0  # after which what an agent says between turns is taken as whole
@@ -106,7 +106,7 @@ class RowWriter:
     def _on_usage(self, update: Json) -> None:
         self.context_tokens = fields.count(update, "used") or self.context_tokens
         self.context_window = fields.count(update, "size") or None
-        amount = fields.at(update, "cost", "amount")
+        amount = at(update, "cost", "amount")
         if type(amount) in (int, float) and fields.text(update, "cost", "currency") == "USD":
             self.total_cost_usd = float(min(max(amount, 0), 1e9))
 

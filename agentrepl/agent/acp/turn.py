@@ -29,7 +29,7 @@ from agentrepl.core.events import (
     Usage,
     UsageReported,
 )
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, at
 from agentrepl.core.runtime.cancellation import wait_until_done
 from agentrepl.model.history import History
 from agentrepl.model.protocol import ModelError
@@ -127,7 +127,7 @@ class AgentTurns:
         words = self.outbox.take(self._choices.is_command)
         is_command = any(type(w) is PromptSent and self._choices.is_command(w.text) for w in words)
         recap = [] if is_command else self._attach()
-        has_images = bool(fields.at(self._client.capabilities, "promptCapabilities", "image"))
+        has_images = bool(at(self._client.capabilities, "promptCapabilities", "image"))
         blocks = [*recap, *(block for each in words for block in _blocks(each, has_images))]
 
         refused = asyncio.get_running_loop().create_future()

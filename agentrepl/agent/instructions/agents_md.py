@@ -6,12 +6,12 @@ from pathlib import Path
 
 from agentrepl.agent.instructions.rules import RuleFile
 from agentrepl.agent.instructions.sources import MAX_NAMED, SourceReader
+from agentrepl.agent.mention_syntax import mentioned_names, readings, without_code
 from agentrepl.core.config.discovery import claude_user_file
 from agentrepl.core.config.markdown_files import UnusableFile, read_markdown
 from agentrepl.core.fs.folders import config_folder
 from agentrepl.core.fs.workspace import real_path
 from agentrepl.core.humanize import some_of
-from agentrepl.core.mentions import mentioned_names, readings, without_code
 
 _MAX_CHARACTERS_IN_ALL = 120_000
 _MAX_HOPS = 5

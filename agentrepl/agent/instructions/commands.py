@@ -9,10 +9,10 @@ from pathlib import Path
 from agentrepl.agent.instructions.sources import SourceFile, SourceReader, is_name
 from agentrepl.core.config.command_trust import is_trusted
 from agentrepl.core.config.markdown_files import UnusableFile
-from agentrepl.core.findings import REVIEWER
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import real_path
 from agentrepl.core.regex import lazy_regex
+from agentrepl.core.review import REVIEWER
 from agentrepl.tools.tasks import GENERAL_SUBAGENT
 
 _DESCRIPTION_CHARACTERS = 1024

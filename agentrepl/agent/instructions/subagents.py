@@ -11,9 +11,9 @@ from agentrepl.core.calls import ToolError
 from agentrepl.core.config.front_matter import FrontMatter
 from agentrepl.core.config.markdown_files import UnusableFile
 from agentrepl.core.config.settings import MCP_PREFIX, OUR_NAMES
-from agentrepl.core.findings import FINDINGS_FORMAT, REVIEWER
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import some_of
+from agentrepl.core.review import FINDINGS_FORMAT, REVIEWER
 from agentrepl.core.rules import Rule
 from agentrepl.policy.tool_limits import parse_limit
 from agentrepl.tools.mcp.on_demand import LOAD_MCP_TOOLS

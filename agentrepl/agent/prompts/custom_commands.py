@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from agentrepl.agent.conversation import Conversation
 from agentrepl.agent.instructions.commands import PromptTemplate
 from agentrepl.agent.instructions.library import InstructionLibrary
+from agentrepl.agent.mention_syntax import mentioned_names, without_code
 from agentrepl.agent.prompts.user_calls import UserCalls
 from agentrepl.core.config.settings import RuleKind
 from agentrepl.core.events import Attachment, Event, TurnEnded
-from agentrepl.core.mentions import mentioned_names, without_code
 from agentrepl.core.rules import BadRule
 from agentrepl.model.protocol import ModelError
 from agentrepl.policy.claude_rules import parse_either

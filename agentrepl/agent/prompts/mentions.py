@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agentrepl.agent.approval.live_policy import LivePolicy
+from agentrepl.agent.mention_syntax import mentioned_names, readings, without_code
 from agentrepl.agent.prompts.mcp_attachments import McpAttachments
 from agentrepl.agent.prompts.user_calls import UserCalls
 from agentrepl.core.calls import Result, Status, ToolError
@@ -21,7 +22,6 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.core.humanize import plural
 from agentrepl.core.json_data import Json
-from agentrepl.core.mentions import mentioned_names, readings, without_code
 from agentrepl.core.text import scrub
 
 MAX_ATTACHMENTS = 20

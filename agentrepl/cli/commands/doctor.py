@@ -21,6 +21,7 @@ from agentrepl.agent.instructions.sources import SourceReader
 from agentrepl.agent.instructions.subagents import find_subagents
 from agentrepl.cli.claude_summary import summarize
 from agentrepl.cli.first_run import find_providers
+from agentrepl.cli.pipes import print_result
 from agentrepl.cli.project import Project, open_project, working_folder
 from agentrepl.core.config.command_trust import find_command_grants
 from agentrepl.core.config.discovery import shown_path
@@ -34,7 +35,7 @@ from agentrepl.core.fs.workspace import Workspace, find_program
 from agentrepl.core.humanize import plural, size
 from agentrepl.core.masking import mask
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.core.runtime.streams import is_terminal, print_result
+from agentrepl.core.runtime.streams import is_terminal
 from agentrepl.model.names import model_id
 from agentrepl.model.providers.claude.endpoints import chosen_cloud, has_credentials
 from agentrepl.model.providers.discovery import sign_of

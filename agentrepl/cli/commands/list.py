@@ -4,10 +4,11 @@ import shutil
 import sys
 import time
 
+from agentrepl.cli.pipes import print_result
 from agentrepl.cli.project import working_folder
 from agentrepl.core.humanize import ago
 from agentrepl.core.runtime.errors import UsageError, tell
-from agentrepl.core.runtime.streams import is_terminal, print_result
+from agentrepl.core.runtime.streams import is_terminal
 from agentrepl.store import index
 from agentrepl.store.index import LogListing
 from agentrepl.store.log import StoreError, find

@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
+from agentrepl.cli.pipes import print_result
 from agentrepl.cli.project import open_project
 from agentrepl.core.decision import Mode
 from agentrepl.core.runtime.errors import tell
-from agentrepl.core.runtime.streams import print_result
 from agentrepl.policy.audit import explain
 from agentrepl.policy.policy import Policy
 from agentrepl.policy.sandbox.bubblewrap import Sandbox

@@ -13,6 +13,7 @@ from pathlib import Path
 from attrs import evolve
 
 from agentrepl.cli.layouts import bare_appearance
+from agentrepl.cli.pipes import print_result
 from agentrepl.cli.project import Project, open_project
 from agentrepl.core.config import loading
 from agentrepl.core.config.claude_settings import ClaudeSettings
@@ -24,7 +25,6 @@ from agentrepl.core.config.trust import Trust
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import plural
 from agentrepl.core.runtime.errors import UsageError
-from agentrepl.core.runtime.streams import print_result
 from agentrepl.view.text.clean import reveal
 
 

@@ -30,6 +30,7 @@ from agentrepl.core.config.toml_document import (
 from agentrepl.core.config.trust import Trust, TrustStore, as_list
 from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.folders import state_folder
+from agentrepl.core.json_data import at
 from agentrepl.core.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -223,12 +224,7 @@ def _unheld(values: Mapping[str, Any]) -> Iterator[str]:
         is_stray = key.lower().startswith(("permissions.", "permissions "))
         if value and key != "permissions" and (is_stray or _is_near(key)):
             yield key[:60]
-    for keys in _GUARDS:
-        inner: Any = values
-        for key in keys:
-            inner = inner.get(key) if isinstance(inner, dict) else None
-        if inner:
-            yield ".".join(keys)
+    yield from (".".join(keys) for keys in _GUARDS if at(values, *keys))
 
 
 def _is_near(key: str) -> bool:

@@ -23,7 +23,7 @@ def run_at_terminal(work: Coroutine[Any, Any, _T]) -> _T:
             runner.get_loop().set_default_executor(ThreadPoolExecutor(_MAX_THREADS))
             return runner.run(work)
     finally:
-        TYPE_AHEAD.let_go_if_terminated()
+        TYPE_AHEAD.restore_if_terminated()
 
 
 @contextmanager

@@ -31,9 +31,9 @@ class _TypeAhead:
         finally:
             self._depth -= 1
             if not self._depth:
-                self.let_go()
+                self.restore()
 
-    def quieten(self) -> None:
+    def stop_echo(self) -> None:
         """Turn off echo and line editing before the first screen. Ctrl-C still interrupts."""
         keys = keyboard() or 0
         with suppress(termios.error):
@@ -41,14 +41,14 @@ class _TypeAhead:
             quiet = termios.tcgetattr(keys)
             quiet[_LOCAL_MODES] &= ~(termios.ECHO | termios.ICANON)
             quiet[_CHARACTERS][termios.VMIN], quiet[_CHARACTERS][termios.VTIME] = 1, 0
-            self.let_go_if_terminated()
+            self.restore_if_terminated()
             termios.tcsetattr(keys, termios.TCSANOW, quiet)
 
-    def let_go_if_terminated(self) -> None:
+    def restore_if_terminated(self) -> None:
         """Restore the terminal on SIGTERM or SIGQUIT, while no event loop handles them."""
 
         def end(number: int, _: object) -> None:
-            self.let_go()
+            self.restore()
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
 
@@ -57,7 +57,7 @@ class _TypeAhead:
                 signal.signal(number, end)
 
     def stay_raw(self, descriptor: int, raw_mode: AbstractContextManager[None]) -> None:
-        """Enter raw mode until `let_go`.
+        """Enter raw mode until `restore`.
 
         Between two screens Enter would otherwise become Ctrl-J, and Ctrl-C would end the process.
         """
@@ -66,7 +66,7 @@ class _TypeAhead:
             self._undoing.enter_context(raw_mode)
             self.is_raw = True
 
-    def let_go(self) -> None:
+    def restore(self) -> None:
         """Put the terminal's modes back. Do not call this while a screen shows."""
         self.is_raw, self._as_found = False, []
         with suppress(termios.error):  # after a hang-up there is no terminal

@@ -9,21 +9,22 @@ from attrs import evolve
 
 from agentrepl.core.blocks import ServerResultBlock, ServerToolUseBlock, TextBlock, schema_of
 from agentrepl.core.config.settings import ApiName
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, as_count, at
 from agentrepl.core.text import scrub_json
 from agentrepl.model.catalog import ModelInfo
 from agentrepl.model.errors import ModelServer, explain_status
 from agentrepl.model.history import message_if_any
 from agentrepl.model.protocol import MaxTokensRefused, ModelChoice, ModelError, SchemaRejected
 from agentrepl.model.provider import Decoder
-from agentrepl.model.providers import ollama
 from agentrepl.model.providers.claude import messages_api
 from agentrepl.model.providers.openai import chat_api, model_list, responses_api
+from agentrepl.model.providers.openai.encoding import objects_in
 from agentrepl.model.providers.table import Endpoint
 from agentrepl.model.request import Message, ModelRequest
 from agentrepl.model.transport import DONE, Transport
 
 _LOCAL_IDLE_SECONDS = 600.0  # a laptop is silent while it loads a model and reads a long prompt
+_OLLAMA_API = "/../api"  # beside /v1
 _SERVER_BLOCKS = ServerToolUseBlock, ServerResultBlock
 
 
@@ -151,7 +152,7 @@ class HttpProvider:
         if not self._endpoint.row.has_ollama_api:
             return None
         self._check_key()
-        return await ollama.loaded_window(self._transport, model_id)
+        return await _ollama_window(self._transport, model_id)
 
     async def warm_up(self) -> None:
         await self._transport.warm_up()
@@ -169,6 +170,22 @@ class HttpProvider:
     def _check_key(self) -> None:
         if problem := self._endpoint.key_problem:
             raise ModelError(problem, "Set it to your key, and start again.")
+
+
+async def _ollama_window(transport: Transport, model_id: str) -> int | None:
+    """Load a model, as its first request would, and return the window that it was given.
+
+    Only a loaded model has one, as it depends on the machine's memory, and Ollama cuts a longer
+    prompt without a word. Raises `ModelError`.
+    """
+    await transport.get_json(f"{_OLLAMA_API}/generate", {"model": model_id}, _LOCAL_IDLE_SECONDS)
+    names = model_id.lower(), f"{model_id.lower()}:latest"
+    running = await transport.get_json(f"{_OLLAMA_API}/ps")
+    for entry in objects_in(at(running, "models")):
+        match entry:
+            case {"name": str(name), "context_length": int(window)} if name.lower() in names:
+                return window if as_count(window) > 1 else None
+    return None
 
 
 def _headers(endpoint: Endpoint) -> dict[str, str]:

@@ -12,7 +12,7 @@ from attrs import evolve
 
 from agentrepl.core.calls import Call, Result
 from agentrepl.core.events import Compacted, Level, Noticed, Outcome
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, at
 from agentrepl.store.importers import api_messages, fields
 from agentrepl.store.importers.api_messages import tagged
 from agentrepl.store.importers.json_records import Unreadable
@@ -72,7 +72,7 @@ class ClaudeCodeImporter:
         if record.get("isSidechain") is True:
             if known := self._speakers.get(fields.text(record, "parentUuid")):
                 return known
-            waiting = self._tasks.get(fields.prose(fields.at(record, "message", "content")))
+            waiting = self._tasks.get(fields.prose(at(record, "message", "content")))
             task = waiting.pop(0) if waiting else ""
         if task not in self._recorder.state.calls:
             return self
@@ -93,7 +93,7 @@ class ClaudeCodeImporter:
             self._system(record)
         elif kind == "attachment":
             if fields.text(record, "attachment", "type") == "queued_command":
-                self._said(fields.parts(fields.at(record, "attachment", "prompt")), is_queued=True)
+                self._said(fields.parts(at(record, "attachment", "prompt")), is_queued=True)
         elif kind == "progress":
             task = fields.text(record, "parentToolUseID")
             self._nest(record, task, fields.text(record, "data", "agentId"))
@@ -142,7 +142,7 @@ class ClaudeCodeImporter:
 
     def _user(self, record: Json) -> None:
         recorder = self._recorder
-        parts = fields.parts(fields.at(record, "message", "content"))
+        parts = fields.parts(at(record, "message", "content"))
         words = [part for part in parts if part.get("type") != "tool_result"]
         for part in parts:
             if part.get("type") == "tool_result":
@@ -254,7 +254,7 @@ def _first_prompt(path: Path) -> str:
     with suppress(OSError, Unreadable):
         for record in first_records(path):
             if record.get("type") == "user":
-                return fields.prose(fields.at(record, "message", "content"))
+                return fields.prose(at(record, "message", "content"))
     return ""
 
 

@@ -13,7 +13,7 @@ from agentrepl.core.blocks import TextBlock, ThinkingBlock
 from agentrepl.core.calls import Call, ChangeKind, Facts, FileChange, Result, Status
 from agentrepl.core.events import Compacted, Level, Outcome, Usage
 from agentrepl.core.frozen import frozen
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, at
 from agentrepl.store.importers import fields, results
 from agentrepl.store.importers.recorder import (
     ImportedBlock,
@@ -61,8 +61,8 @@ class CallOutput:
 
 
 def parse_output(output: Any) -> CallOutput:
-    is_error = fields.at(output, "success") is False
-    text = fields.prose(fields.at(output, "content") or output)
+    is_error = at(output, "success") is False
+    text = fields.prose(at(output, "content") or output)
     if header := _HEADER.match(text):
         code, job = _EXIT.search(header[0]), _JOB.search(header[0])
         is_error |= text.startswith("Script failed")
@@ -305,9 +305,9 @@ class CodexImporter:
         arguments = item.get("arguments", item.get("input", item.get("action")))
         if isinstance(arguments, str) and isinstance(decoded := fields.decoded(arguments), dict):
             arguments = decoded
-        job = self._jobs.get(str(fields.at(arguments, "session_id")))
+        job = self._jobs.get(str(at(arguments, "session_id")))
         if job and name == "write_stdin":
-            if not fields.at(arguments, "chars"):
+            if not at(arguments, "chars"):
                 self._polls[call_id] = job
                 return
             self._inputs[call_id] = job

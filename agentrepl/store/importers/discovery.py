@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attrs import define
 
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, at
 from agentrepl.store.importers import claude_code, codex, fields, gemini, pi
 from agentrepl.store.importers.json_records import Unreadable
 from agentrepl.store.importers.record_source import HEAD_BYTES, first_records
@@ -115,7 +115,7 @@ def _claude_code(summary: _LogSummary, record: Json) -> None:
     summary.has_response |= kind == "assistant"
     summary.is_subagent |= record.get("isSidechain") is True and not summary.prompt
     if kind == "user" and not (record.get("isMeta") or record.get("isCompactSummary")):
-        text = claude_code.own_words(fields.parts(fields.at(record, "message", "content")))
+        text = claude_code.own_words(fields.parts(at(record, "message", "content")))
         if not text.startswith(("<command-", "<local-command-", "<bash-", "[Request interr")):
             summary.prompt = summary.prompt or text
     elif kind in claude_code.TITLES and (kind == "custom-title" or not summary.is_named):
@@ -153,4 +153,4 @@ def _pi(summary: _LogSummary, record: Json) -> None:
     elif record.get("type") == "session_info":
         summary.title = fields.text(record, "name")
     elif fields.text(record, "message", "role") == "user":
-        summary.prompt = summary.prompt or fields.prose(fields.at(record, "message", "content"))
+        summary.prompt = summary.prompt or fields.prose(at(record, "message", "content"))

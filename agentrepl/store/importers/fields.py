@@ -3,17 +3,11 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, at
 from agentrepl.store.importers.json_records import Unreadable, line_record
 
 _LARGEST = 10**15
 _LAST_SECOND = 32_000_000_000  # in the year 2984; a larger number counts milliseconds
-
-
-def at(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def text(value: Any, *path: str) -> str:

@@ -1,12 +1,11 @@
 """This module splits text into JSON records as it arrives: one a line, or a document's messages."""
 
 import json
-import math
 import re
 from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
-from agentrepl.core.json_data import nests_deeper
+from agentrepl.core.json_data import finite_or_none, nests_deeper
 
 PIECE_BYTES = 256 * 1024
 MAX_BYTES = 1024**3  # after decompression
@@ -36,11 +35,7 @@ class Record(NamedTuple):
     digest: int
 
 
-def _finite(text: str) -> float | None:
-    return number if math.isfinite(number := float(text)) else None
-
-
-_JSON = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+_JSON = json.JSONDecoder(parse_float=finite_or_none, parse_constant=finite_or_none)
 _BLANK = " \t\n\0\ufeff\x1a,"
 _NOT_BLANK = re.compile(f"[^{_BLANK}]")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")

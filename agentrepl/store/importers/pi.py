@@ -12,7 +12,7 @@ from agentrepl.core.blocks import TextBlock, ThinkingBlock
 from agentrepl.core.calls import Call, Facts, FileChange, Result, Status
 from agentrepl.core.events import Compacted, Noticed, Outcome, Usage
 from agentrepl.core.humanize import line_count
-from agentrepl.core.json_data import Json
+from agentrepl.core.json_data import Json, at
 from agentrepl.store.importers import fields, results
 from agentrepl.store.importers.recorder import (
     ImportedBlock,
@@ -109,7 +109,7 @@ class PiImporter:
             fields.count(message, "usage", x)
             for x in ("input", "output", "cacheRead", "cacheWrite")
         )
-        cost = fields.at(message, "usage", "cost", "total")
+        cost = at(message, "usage", "cost", "total")
         is_cost = type(cost) in (int, float) and 0 < cost < 1e6
         recorder.record_usage(response_id, Usage(*tokens), model, float(cost) if is_cost else None)
         match message.get("stopReason"):

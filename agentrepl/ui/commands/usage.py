@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from agentrepl.core.cache_misses import CacheMiss
 from agentrepl.core.calls import Call
 from agentrepl.core.capabilities import UsageCapability
 from agentrepl.core.humanize import duration, plural
 from agentrepl.core.session import Session
 from agentrepl.core.text import clean
-from agentrepl.core.usage import UsageTotals
+from agentrepl.core.usage import CacheMiss, UsageTotals
 from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.view.rows.headers import short_path
 from agentrepl.view.text.blocks import Block, Styled, Text

@@ -88,7 +88,7 @@ async def run_window(window: Window, start: Callable[[], Coroutine[None, None, N
     try:
         result: int = await run_to_end(app, terminal)
     finally:
-        asyncio.get_running_loop().call_later(_CLOSING_SECONDS, TYPE_AHEAD.let_go)
+        asyncio.get_running_loop().call_later(_CLOSING_SECONDS, TYPE_AHEAD.restore)
     return 128 + result if isinstance(result, signal.Signals) else result
 
 
@@ -110,7 +110,7 @@ def _offer_to_kill(sessions: Sequence[Session]) -> None:
 
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGINT, control_c)
-    TYPE_AHEAD.let_go()
+    TYPE_AHEAD.restore()
     tell(WAITING_FOR_A_COMMAND)
 
 

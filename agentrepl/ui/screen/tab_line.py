@@ -112,8 +112,8 @@ class TabLine:
 
     async def _count(self, tab: Tab, size: _ChangeSize) -> None:
         # The first frame needs none of these.
-        from agentrepl.core.renames import join_renames
         from agentrepl.view.transcript.net_changes import net_changes
+        from agentrepl.view.transcript.renames import join_renames
         from agentrepl.view.transcript.standing import standing_changes
 
         made = standing_changes(each for each in tab.transcript.changers if isinstance(each, Row))

@@ -13,12 +13,12 @@ from attrs import evolve
 from agentrepl.core.calls import MERGE_WORKTREE, Call, ChangeKind, FileChange, Hunk
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import line_count, plural
-from agentrepl.core.renames import EMPTY_BLOB, join_renames, rename_sources
 from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.parts import Arguments, UnexpectedArguments
 from agentrepl.view.formatters.view import Keep, View
 from agentrepl.view.text.blocks import Block, Code, Diff, Location, Styled
 from agentrepl.view.text.fragments import Line
+from agentrepl.view.transcript.renames import EMPTY_BLOB, join_renames, rename_sources
 
 _MAX_LISTED = 8
 _CONTEXT_LINES = 3

@@ -7,7 +7,7 @@ thoughts, notices, and a row for each call with its result. Start with `items`, 
 - `failures` says why a call did not succeed.
 - `activity` is a second, smaller fold: what the agent is doing, and what it has cost.
 - `standing` follows the checks, the jobs and the turn, and `status_report` lists them.
-- `net_changes` adds up the changes to files.
+- `net_changes` adds up the changes to files, and `renames` pairs a deletion with its creation.
 - `filters` finds items by words, and `backlog` describes the stored events that a screen opens
   with.
 

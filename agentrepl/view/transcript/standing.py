@@ -17,10 +17,10 @@ from agentrepl.core.calls import (
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration, plural
 from agentrepl.core.regex import lazy_regex
-from agentrepl.core.renames import join_renames
 from agentrepl.view.text.fragments import Fragment, Line
 from agentrepl.view.transcript.items import Item, Prose, Row, TurnSummary, order, with_nested
 from agentrepl.view.transcript.net_changes import net_changes
+from agentrepl.view.transcript.renames import join_renames
 
 _KEPT_RUNS = 50
 _COMMAND_CHARACTERS = 1000

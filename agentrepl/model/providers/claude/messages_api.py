@@ -14,14 +14,13 @@ from agentrepl.core.blocks import (
 )
 from agentrepl.core.config.settings import ApiSettings
 from agentrepl.core.events import Usage
-from agentrepl.core.json_data import Json, as_count
+from agentrepl.core.json_data import Json, as_count, at
 from agentrepl.core.text import scrub_json
 from agentrepl.model import deltas
 from agentrepl.model.catalog import EFFORTS, MAX_OUTPUT_TOKENS, ModelInfo, describe
 from agentrepl.model.history import HistoryRules, message_if_any, without_thinking
 from agentrepl.model.protocol import ModelChoice
-from agentrepl.model.provider import MessageCache
-from agentrepl.model.providers.cache_mark import cache_mark
+from agentrepl.model.provider import MessageCache, cache_mark
 from agentrepl.model.request import Message, ModelRequest, json_bytes
 
 MESSAGES_PATH = "/v1/messages"
@@ -203,31 +202,25 @@ def _block_delta(index: int, delta: Json) -> deltas.Delta:
 
 def parse_model_list(listing: object) -> dict[str, ModelInfo]:
     """Return the Models API's answer by id. What it leaves out comes from the catalogue."""
-    entries = _at(listing, "data")
+    entries = at(listing, "data")
     return {
         entry["id"]: _model_info(entry)
         for entry in (entries if isinstance(entries, list) else ())
-        if isinstance(_at(entry, "id"), str) and _at(entry, "lifecycle") != "retired"
+        if isinstance(at(entry, "id"), str) and at(entry, "lifecycle") != "retired"
     }
 
 
 def _model_info(entry: Json) -> ModelInfo:
     info, able = describe(entry["id"]), entry.get("capabilities")
     # The second is where llama.cpp says it.
-    window = as_count(entry.get("max_input_tokens") or _at(entry, "meta", "n_ctx"))
+    window = as_count(entry.get("max_input_tokens") or at(entry, "meta", "n_ctx"))
     if window:
         info = evolve(info, context_window=window)
     if most := as_count(entry.get("max_tokens")):
         info = evolve(info, max_tokens=min(most, MAX_OUTPUT_TOKENS))
-    if isinstance(thinks := _at(able, "thinking", "types", "adaptive", "supported"), bool):
+    if isinstance(thinks := at(able, "thinking", "types", "adaptive", "supported"), bool):
         info = evolve(info, adaptive_thinking=thinks)
-    if isinstance(_at(able, "effort", "supported"), bool):
-        levels = (level for level in EFFORTS if _at(able, "effort", level, "supported"))
+    if isinstance(at(able, "effort", "supported"), bool):
+        levels = (level for level in EFFORTS if at(able, "effort", level, "supported"))
         info = evolve(info, efforts=tuple(levels))
     return info
-
-
-def _at(value: object, *path: str) -> object:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

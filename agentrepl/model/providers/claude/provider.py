@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from agentrepl.core.config.settings import ApiSettings, Settings
 from agentrepl.core.json_data import Json
-from agentrepl.core.runtime.lazy_imports import lazily
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.text import scrub_json
 from agentrepl.model.catalog import ModelInfo
@@ -31,6 +30,7 @@ from agentrepl.model.providers.claude.endpoints import (
     is_anthropic,
     plain_headers,
 )
+from agentrepl.model.providers.claude.lazy_imports import lazily
 from agentrepl.model.providers.claude.messages_api import (
     MESSAGES_PATH,
     MODELS_PATH,

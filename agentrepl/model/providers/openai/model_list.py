@@ -4,7 +4,7 @@ import re
 
 from attrs import evolve
 
-from agentrepl.core.json_data import Json, as_count
+from agentrepl.core.json_data import Json, as_count, at
 from agentrepl.model.catalog import ModelInfo, describe
 from agentrepl.model.providers.openai.encoding import objects_in
 
@@ -33,14 +33,10 @@ def parse_model_list(listing: object, provider: str) -> dict[str, ModelInfo]:
 
 
 def _with_limits(info: ModelInfo, entry: Json) -> ModelInfo:
-    windows = [*map(entry.get, _WINDOW_FIELDS), _inside(entry, "meta", "n_ctx")]
-    most = as_count(_inside(entry, "top_provider", "max_completion_tokens"))
+    windows = [*map(entry.get, _WINDOW_FIELDS), at(entry, "meta", "n_ctx")]
+    most = as_count(at(entry, "top_provider", "max_completion_tokens"))
     return evolve(
         info,
         context_window=next(filter(None, map(as_count, windows)), info.context_window),
         max_tokens=min(most or info.max_tokens, info.max_tokens),
     )
-
-
-def _inside(entry: Json, table: str, name: str) -> object:
-    return inner.get(name) if isinstance(inner := entry.get(table), dict) else None

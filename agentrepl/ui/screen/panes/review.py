@@ -19,8 +19,8 @@ from attrs import evolve
 from agentrepl.core import events
 from agentrepl.core.calls import FileChange
 from agentrepl.core.capabilities import UndoCapability
-from agentrepl.core.findings import REVIEWER, findings_in
 from agentrepl.core.humanize import plural
+from agentrepl.core.review import REVIEWER, findings_in
 from agentrepl.core.text import clean
 from agentrepl.core.undo_plans import CannotUndo, NetChange
 from agentrepl.ui.commands.merge import Merge

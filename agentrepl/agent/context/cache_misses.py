@@ -1,12 +1,12 @@
 """Finds the requests that missed the provider's cache, and what came before each."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
 from attrs import Factory, define
 
 from agentrepl.core import events
 from agentrepl.core.humanize import duration
+from agentrepl.core.usage import CacheMiss
 
 CACHE_SECONDS = {"5m": 300, "1h": 3600}  # by the setting `cache_ttl`
 
@@ -24,12 +24,6 @@ _CAUSES: dict[type, str] = {
     events.ThinkingDropped: "dropping earlier thinking",
 }
 _BEFORE_A_REQUEST = events.PromptSent, events.CallFinished, events.ModelTold
-
-
-class CacheMiss(NamedTuple):
-    time: float
-    tokens: int  # that the request before it had sent too
-    cause: str
 
 
 @define

@@ -1,9 +1,10 @@
 import pytest
 from attrs import evolve
 
+from agentrepl.agent.context.cache_misses import CacheMisses
 from agentrepl.core import events
-from agentrepl.core.cache_misses import CacheMiss, CacheMisses
 from agentrepl.core.events import ResponseFinished, Usage
+from agentrepl.core.usage import CacheMiss
 
 WRITTEN = Usage(cache_write_5m_tokens=50_000)
 

@@ -12,7 +12,6 @@ from agentrepl.cli.project import open_project
 from agentrepl.cli.tabs import TabSource, closing_tabs
 from agentrepl.store.log import Log
 from agentrepl.ui.screen import tab as tab_module
-from agentrepl.ui.screen import tab_set
 from agentrepl.ui.screen.dialog.dialog import Dialog
 from agentrepl.ui.screen.dialog.guard import DEAF_SECONDS, SETTLE_SECONDS
 from tests.support.clock import FakeClock
@@ -96,7 +95,6 @@ async def with_tabs(folder, monkeypatch, size=(120, 30), appearance=STILL, **fla
         return Dialog(focus, draft, look, clock, *rest)
 
     monkeypatch.setattr(tab_module, "Dialog", dialog)
-    monkeypatch.setattr(tab_set, "_PATIENCE_SECONDS", 60)  # whatever the machine's load
     with MockApi(otherwise=obey) as api:
         for name, value in api.environment.items():
             monkeypatch.setenv(name, value)

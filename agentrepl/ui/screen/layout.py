@@ -1,6 +1,5 @@
 """The full-screen layout places a tab's transcript, pins, dialog and footer in each frame."""
 
-import logging
 import os
 import textwrap
 from collections.abc import Sequence
@@ -10,7 +9,6 @@ from prompt_toolkit.data_structures import Point
 from prompt_toolkit.layout import Float, FloatContainer
 
 from agentrepl import __version__
-from agentrepl.core.runtime.errors import internal_error
 from agentrepl.core.text import clean
 from agentrepl.ui.screen.browsing.matches import Seen
 from agentrepl.ui.screen.browsing.transcript_area import TranscriptArea
@@ -30,9 +28,7 @@ from agentrepl.view.text.glyphs import Glyphs
 _SIDE_BY_SIDE_CELLS = 100  # on a narrower screen the side pane goes beneath
 
 _NAME_CHARACTERS = 60
-_CANNOT_DRAW = "This tab cannot be drawn. The others go on, and typing /close closes it."
-
-_log = logging.getLogger(__name__)
+_CANNOT_DRAW = "This tab cannot be drawn. Alt-1 to Alt-9 go to the others, and /close closes it."
 
 
 def heading(folder: str, width: int, glyphs: Glyphs) -> list[Line]:
@@ -64,6 +60,7 @@ class Screen:
         animates: bool,
     ) -> None:
         self.drag: Drag | None = None
+        self.failure = ""  # an internal error, which the next frame shows in place of the tab
         self._tab = tab
         self._focus = focus = tab.focus
         self._dialog = tab.dialog
@@ -79,7 +76,6 @@ class Screen:
         self._above: list[Line] = []  # what was last drawn above the footer
         self._shape: object = None  # and for what room
         self._box: list[Line] = []
-        self._failure = ""  # the last error in drawing, which is logged once
         self._float = Float(Canvas(lambda _width, _height: Picture(self._box)), left=0, right=0)
         self.container = FloatContainer(Canvas(self._draw, focus.windows), [])
 
@@ -94,26 +90,8 @@ class Screen:
         return y - lines.start if x in columns and y in lines else None
 
     def _draw(self, width: int, height: int) -> Picture:
-        try:
-            return self._picture(width, height)
-        except Exception as error:
-            if self._tab.is_alone():
-                raise
-            return self._picture_of_failure(error, width, height)
-
-    def _picture_of_failure(self, error: Exception, width: int, height: int) -> Picture:
-        """Draw an internal error in place of the tab, so that the other tabs can go on."""
-        if (failure := internal_error(error)) != self._failure:
-            self._failure = failure
-            _log.error("A tab could not be drawn", exc_info=error)
-        self._shape, self.container.floats = None, []
-        if self._dialog.guard:  # no key may answer a question that is not seen
-            self._dialog.put_aside()
-        lines = textwrap.wrap(clean(f"{_CANNOT_DRAW} {failure}"), max(1, width))
-        said = (clip([("class:error", each)], width, self._glyphs.ellipsis) for each in lines)
-        return Picture([*self._tab_line.draw(width), *said][:height])
-
-    def _picture(self, width: int, height: int) -> Picture:
+        if self.failure:
+            return self._draw_failure(width, height)
         tab, top = self._tab, self._tab_line.height
         height -= top
         if self._size != (width, height):
@@ -130,6 +108,13 @@ class Screen:
         rest = self.footer.beneath(self._above, width, height, is_kept=is_kept)
         cursor = rest.cursor and Point(rest.cursor.x, rest.cursor.y + top)
         return Picture([*self._top, *rest.lines], cursor)
+
+    def _draw_failure(self, width: int, height: int) -> Picture:
+        """Draw the error and nothing else, since any other part may be what failed."""
+        self._shape, self.container.floats = None, []
+        lines = textwrap.wrap(clean(f"{_CANNOT_DRAW} {self.failure}"), max(1, width))
+        said = [clip([("class:error", each)], width, self._glyphs.ellipsis) for each in lines]
+        return Picture(said[:height])
 
     def _main(self, width: int, height: int, covered: int) -> list[Line]:
         tab = self._tab

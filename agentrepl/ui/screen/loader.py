@@ -13,7 +13,6 @@ from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.threads import in_background
 from agentrepl.core.session import Session
 from agentrepl.store.index import LogListing
-from agentrepl.ui.screen.footer.status import Flash
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.shutdown import STOPPING_SECONDS, WAITING_FOR_A_COMMAND, stop
 from agentrepl.ui.screen.tab import Labels, Tab
@@ -40,9 +39,8 @@ class Replay:
     Of a long one the tab shows a stand-in until `finish` returns, so no live event may come yet.
     """
 
-    def __init__(self, backlog: Backlog, tab: Tab, flash: Flash, appearance: Appearance) -> None:
+    def __init__(self, backlog: Backlog, tab: Tab, appearance: Appearance) -> None:
         self._tab = tab
-        self._flash = flash
         self._steps: Iterator[float] | None = None
         # What the inline layout prints cannot be replaced afterwards.
         if backlog.end and appearance.settings.ui.layout != "inline":
@@ -59,7 +57,7 @@ class Replay:
             if (now := time.monotonic()) > deadline:
                 words = f"Loading earlier messages: {int(share * 20) * 5}%"
                 if now > speaks_at and words != said:
-                    self._flash.say(said := words, "class:muted")
+                    self._tab.flash.say(said := words, "class:muted")
                 self._tab.activity.started_at = None  # those turns are over
                 await asyncio.sleep(0.0005)  # a timer lets keys and their frames go first
                 deadline = time.monotonic() + _SLICE_SECONDS
@@ -84,7 +82,7 @@ class Replay:
             tab.view_state.restore(view)
         if unsent:
             tab.draft.take_back(unsent)
-        self._flash.clear()
+        tab.flash.clear()
 
 
 def labels_of(source: SessionSource) -> Labels:
@@ -128,9 +126,9 @@ class SessionLoader:
             if (interrupts := interrupts + 1) > 1:
                 stop(window.app, 0)
 
-        window.on_held_interrupt = quit_at_the_second
+        self.tab.on_held_interrupt = quit_at_the_second
         await self._replay.finish()
-        window.on_held_interrupt = lambda: None
+        self.tab.on_held_interrupt = lambda: None
         session = await self.open()
         await self.start(prompt)
         return session
@@ -197,16 +195,14 @@ class SessionLoader:
         """Hold the keys and return what releases them, or None if the user has moved on."""
         window = self._window
         if self.tab.is_shown and not (window.keys.is_holding or window.tab.focus.modal):
-            window.on_held_interrupt = lambda: None
+            self.tab.on_held_interrupt = lambda: None
             return window.keys.suspend()
         self.tab.flash.warn("The conversation was not changed, since you had moved on")
         return None
 
     def _begin(self, tab: Tab) -> None:
-        window, self.tab = self._window, tab
-        self._replay = Replay(self.source.backlog, tab, tab.flash, window.appearance)
-        if tab.is_shown:
-            window.keys.hold(tab.draft)
+        self.tab = tab
+        self._replay = Replay(self.source.backlog, tab, self._window.appearance)
 
     async def _switch(
         self, move: Switch, switcher: Switcher, resume_keys: Callable[[], None]
@@ -215,28 +211,26 @@ class SessionLoader:
         offer = asyncio.get_running_loop().call_later(STOPPING_SECONDS, self._offer_to_kill)
         try:
             await move(switcher)
+            window.replace_tab(labels_of(self.source))
         except UsageError as error:
-            self._is_switching = False
             window.tab.on_event(Noticed(str(error), Level.ERROR))
             resume_keys()
             return
         except Exception as error:
             if self.tab.is_alone():
                 raise
-            self._is_switching = False
             self._fail(self, error)  # its session may be half closed
             return
         finally:
             offer.cancel()
-        self._is_switching = False
-        window.replace_tab(labels_of(self.source))
+            self._is_switching = False
         self._begin(window.tab)
         vars(self).pop("_controller")  # it refers to the old tab, as this task does
         self._reload(self)
 
     def _offer_to_kill(self) -> None:
         if (session := self.tab.session) and session.info.is_stopping:
-            self._window.on_held_interrupt = session.kill_stopping
+            self.tab.on_held_interrupt = session.kill_stopping
             self.tab.flash.say(WAITING_FOR_A_COMMAND)
 
     async def _close_tab(self) -> None:

@@ -105,6 +105,9 @@ class Tab:
         # The window calls these three while it shows this tab.
         self.before_key, self.after_key, self.before_frame = Callbacks(), Callbacks(), Callbacks()
         self.on_close = Callbacks()
+        # While the keys are held, these hear at once of a Ctrl-C, and of any keys at all.
+        self.on_held_interrupt: Callable[[], object] = lambda: None
+        self.on_held_keys: Callable[[], object] = lambda: None
         self.is_alone: Callable[[], bool] = lambda: True
         self._is_closed = self._is_passed_through = False
         self._painter = painter

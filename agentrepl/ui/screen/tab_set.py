@@ -2,13 +2,17 @@
 
 import asyncio
 import logging
-import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+
+from prompt_toolkit.key_binding import KeyPress
+from prompt_toolkit.keys import Keys
 
 from agentrepl.core.events import Level, Noticed
 from agentrepl.core.runtime.errors import UsageError, internal_error
 from agentrepl.core.session import Session
+from agentrepl.ui.screen.input.mouse import Gesture, read_mouse
 from agentrepl.ui.screen.loader import SessionLoader, labels_of
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
@@ -16,7 +20,7 @@ from agentrepl.ui.source import SessionSource, TabRequest
 
 MAX_TABS = 9  # each has a digit
 
-_PATIENCE_SECONDS = 1.0  # within which keys that are typed ahead keep their order
+_SILENT_SECONDS = 0.3  # a shorter wait is not worth a message
 _OPENING = "Opening the tab. Ctrl-C cancels, and Esc does not wait"
 
 _log = logging.getLogger(__name__)
@@ -25,9 +29,9 @@ _log = logging.getLogger(__name__)
 class TabSet:
     """Keeps a `SessionLoader` for each tab, and is the screen's `TabHost`.
 
-    Keys are held from `/new` until the new tab has loaded, so what was typed ahead goes to it. If
-    the user will not wait for a slow one, it loads unseen and then joins the row. A tab that
-    cannot load is closed, and the others go on. Make this before the first frame.
+    Keys are held from `/new` until the new tab has loaded, so what was typed ahead goes to it.
+    Esc, Ctrl-C and going to another tab do not wait: the tab then loads out of sight, or is given
+    up. A tab that cannot load is closed, and the others go on. Make this before the first frame.
     """
 
     def __init__(self, window: Window, source: SessionSource) -> None:
@@ -52,8 +56,8 @@ class TabSet:
             raise UsageError(f"There are {MAX_TABS} tabs, which is the most. /close one first.")
         window = self._window
         origin = next(each for each in self._loaders if each.tab is window.tab)
-        window.on_held_interrupt = lambda: None
-        window.app.create_background_task(self._open(origin, request, typed, window.keys.suspend()))
+        window.keys.hold()
+        window.app.create_background_task(self._open(origin, request, typed))
 
     def close(self, session: Session) -> None:
         loader = next((each for each in self._loaders if each.tab.session is session), None)
@@ -61,6 +65,8 @@ class TabSet:
             return
         if loader.tab.is_shown and (self._window.keys.is_holding or loader.tab.focus.modal):
             raise UsageError("Another command is under way. Type /close again when it is done.")
+        if not any(each.tab.keymap for each in self._loaders if each is not loader):
+            raise UsageError("The other tab is still opening. Type /close again when it is there.")
         self._remove(loader)
 
     async def aclose(self) -> None:
@@ -76,58 +82,57 @@ class TabSet:
         self._loaders.append(loader)
         return loader
 
-    async def _open(
-        self, origin: SessionLoader, request: TabRequest, typed: str, resume: Callable[[], None]
-    ) -> None:
-        window = self._window
+    async def _open(self, origin: SessionLoader, request: TabRequest, typed: str) -> None:
+        window, home = self._window, origin.tab
         making = asyncio.create_task(origin.source.open_beside(request))
         self._making.add(making)
-        is_stopped = await self._wait_for(making)
-        is_hidden = not (is_stopped or making.done())
-        typed_ahead = window.keys.take_text_before_leaving() if is_hidden else ""
-        if is_hidden:
-            resume()
-            window.tab.flash.say("The new tab opens when it is ready")
-            await asyncio.wait([making])
-        if is_stopped or making.exception():
-            if not is_hidden:
-                typed_ahead = window.keys.take_text()
-                resume()
-            error = None if is_stopped else making.exception()
-            _report(self._or_shown(origin.tab), _why(error), [typed, typed_ahead])
-            self._making.remove(making)
-            self._close_later(_discard(making))
-            return
+        stopped = asyncio.get_running_loop().create_future()
+        typed_ahead: str | None = None  # once the user has left
+
+        def leave() -> None:
+            nonlocal typed_ahead
+            if way_out := window.keys.take_until(partial(self._leads_to, escape=home)):
+                _stop_listening(home)
+                typed_ahead, place = way_out
+                window.show(place)
+                place.flash.say("The new tab opens when it is ready")
+
+        home.on_held_interrupt, home.on_held_keys = stopped.cancel, leave
+        with _saying_if_slow(window):
+            await asyncio.wait([making, stopped], return_when=asyncio.FIRST_COMPLETED)
+        is_stopped = stopped.cancelled()
         self._making.remove(making)
+        has_left = typed_ahead is not None
+        if not has_left:
+            _stop_listening(home)
+        if is_stopped or making.exception():
+            self._close_later(_discard(making))
+            if not has_left:
+                typed_ahead = window.keys.take_text()
+                window.show(home)
+            error = None if is_stopped else making.exception()
+            _report(self._or_shown(home), _why(error), [typed, typed_ahead or ""])
+            return
         tab = window.new_tab(labels_of(making.result()))
-        if not is_hidden:
-            window.add_tab(tab)
+        tab.draft.show(typed_ahead or "")
+        window.add_tab(tab)
+        if not has_left:
             window.show(tab)
-        tab.draft.show(typed_ahead)
-        await self._load(self._add(tab, making.result()), request.prompt, typed, origin.tab)
+        await self._load(self._add(tab, making.result()), request.prompt, typed, home)
 
-    async def _wait_for(self, making: asyncio.Task[SessionSource]) -> bool:
-        """Wait with the keys held until it is done or the user leaves. Say if Ctrl-C stopped it."""
-        window, woken, is_stopped = self._window, asyncio.Event(), False
-        flash, says_at = window.tab.flash, time.monotonic() + _PATIENCE_SECONDS
-
-        def stop() -> None:
-            nonlocal is_stopped
-            is_stopped = True
-            woken.set()
-
-        window.on_held_interrupt, window.on_held_escape = stop, woken.set
-        making.add_done_callback(lambda _: woken.set())
-        while not (making.done() or is_stopped):
-            if time.monotonic() >= says_at:
-                if window.keys.holds_leaving_key:
-                    break
-                flash.say(_OPENING)
-            woken.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(woken.wait(), _PATIENCE_SECONDS)
-        flash.clear()
-        return is_stopped
+    def _leads_to(self, presses: list[KeyPress], *, escape: Tab | None) -> Tab | None:
+        """Return the tab that a held key goes to: by its number, by a click, or by Esc alone."""
+        window = self._window
+        place = None
+        match [press.key for press in presses]:
+            case [Keys.Escape] if escape in window.tabs:
+                place = escape
+            case [Keys.Escape, digit]:
+                place = {str(n): tab for n, tab in enumerate(window.tabs, 1)}.get(digit)
+            case [Keys.Vt100MouseEvent] if mouse := read_mouse(presses[0].data):
+                if mouse.gesture is Gesture.PRESS and mouse.y < window.tab_line.height:
+                    place = window.tab_line.tab_at(mouse.x)
+        return None if place is window.tab and not window.tab.keymap else place
 
     def _reload(self, loader: SessionLoader) -> None:
         self._window.app.create_background_task(self._load(loader, "", "", None))
@@ -141,12 +146,22 @@ class TabSet:
             tab.start((await loader.load(prompt)).warm_up())
             return
         opening = asyncio.create_task(loader.open())
-        if tab.is_shown:
-            window.on_held_interrupt = opening.cancel
+
+        def leave() -> None:
+            # After some letters, vi's Esc is meant for the draft.
+            escape = None if tab.draft.is_vi and not tab.draft.is_empty else origin
+            leads_to = partial(self._leads_to, escape=escape)
+            if tab.is_shown and (way_out := window.keys.take_until(leads_to)):
+                tab.draft.insert(way_out[0])
+                window.show(way_out[1])
+
+        tab.on_held_interrupt, tab.on_held_keys = opening.cancel, leave
         try:
-            await asyncio.wait([opening])
+            with _saying_if_slow(window) if origin else nullcontext():
+                await asyncio.wait([opening])
         finally:
             opening.cancel()
+            _stop_listening(tab)
         if opening.cancelled() or opening.exception():
             held = window.keys.take_text() if tab.is_shown else ""
             unsent = [typed, tab.draft.whole().text + held]
@@ -162,8 +177,6 @@ class TabSet:
                 self._close_failed(loader, error)
                 return
             tab.report_failure(error)  # it came from a key that had waited
-        if tab not in window.tabs and loader in self._loaders:
-            window.add_tab(tab)
         tab.start(opening.result().warm_up())
 
     def _or_shown(self, tab: Tab | None) -> Tab:
@@ -196,6 +209,30 @@ class TabSet:
         self._closing.add(task := asyncio.create_task(end()))
         task.add_done_callback(self._closing.remove)
         return task
+
+
+def _stop_listening(tab: Tab) -> None:
+    tab.on_held_interrupt = tab.on_held_keys = lambda: None
+
+
+@contextmanager
+def _saying_if_slow(window: Window) -> Iterator[None]:
+    """Say how to get away from a tab that is opening, for as long as the keys wait for it."""
+
+    def say() -> None:
+        nonlocal timer
+        timer = loop.call_later(_SILENT_SECONDS, say)
+        if window.keys.is_holding:
+            window.tab.flash.say(_OPENING)
+
+    loop = asyncio.get_running_loop()
+    timer: asyncio.Handle = loop.call_later(_SILENT_SECONDS, say)
+    try:
+        yield
+    finally:
+        timer.cancel()
+        if window.keys.is_holding:
+            window.tab.flash.clear()
 
 
 async def _discard(making: asyncio.Task[SessionSource]) -> str:

@@ -1,6 +1,7 @@
 """A `Window` owns the terminal and the row of tabs, and shows one of them."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,11 +13,12 @@ from prompt_toolkit.input import Input
 from prompt_toolkit.key_binding import KeyBindings, KeyPress
 from prompt_toolkit.keys import Keys
 
+from agentrepl.core.runtime.errors import internal_error
 from agentrepl.ui.screen.app import build_app
 from agentrepl.ui.screen.dialog.queue import QuestionQueue
 from agentrepl.ui.screen.footer.bars import Bars
 from agentrepl.ui.screen.footer.footer import Footer
-from agentrepl.ui.screen.input.key_router import KeyRouter, leaving_from
+from agentrepl.ui.screen.input.key_router import KeyRouter
 from agentrepl.ui.screen.input.keyboard import Keyboard
 from agentrepl.ui.screen.input.keys import Count, Keymap
 from agentrepl.ui.screen.layout import Screen, title
@@ -34,6 +36,8 @@ from agentrepl.view.text.sheet import Look
 
 if TYPE_CHECKING:
     from agentrepl.ui.screen.inline.layout import InlineRenderer
+
+_log = logging.getLogger(__name__)
 
 
 class Window:
@@ -62,10 +66,9 @@ class Window:
         self.look = Look(appearance.glyphs, Highlighter(self._on_lexer_loaded))
         self.painter = FrameScheduler()
         self.keys, self.count = KeyRouter(), Count()
-        # A held Ctrl-C may wait for long, so this hears of it at once.
-        self.on_held_interrupt: Callable[[], object] = lambda: None
-        self.on_held_escape: Callable[[], object] = lambda: None
         self._is_in_frame = False
+        self._logged_failures: set[str] = set()
+        self._cancel_modal: Callable[[], None] = lambda: None
         self.tabs: list[Tab] = []
         self.tab_line = TabLine(self.tabs, appearance.glyphs, self.painter)
         self.questions = QuestionQueue(self.tabs, self.show)
@@ -103,20 +106,24 @@ class Window:
         return self._screens[tab]
 
     def survives(self, error: BaseException) -> bool:
-        """Report an error from a key or a callback in the tab that is shown, if others must go on.
+        """Show an error from a frame, a key or a callback in the tab, if others must go on.
 
-        One in the midst of a frame or a load would leave a window that cannot be used.
+        Return False if it has to end the application.
         """
-        if len(self.tabs) == 1 or self._is_in_frame or self.keys.is_holding:
+        if len(self.tabs) == 1:
             return False
         try:
+            if self._is_in_frame:
+                return self._survives_frame(error)
+            if self.keys.is_holding:  # nothing would release them
+                return False
             self.tab.report_failure(error)
         except Exception:  # noqa: BLE001 (the first error then ends the application)
             return False
         return True
 
     def show(self, tab: Tab) -> None:
-        """Put a tab on the screen. If its session has loaded, it gets the keys from now on."""
+        """Put a tab on the screen. It gets the keys, which wait if its session is loading."""
         if tab is not self.tab:
             self.tab.hide()
         was_shown, self.tab = self.tab, tab
@@ -129,17 +136,17 @@ class Window:
             tab.dialog.key_pressed()  # its question opens only after a quiet moment
         if tab.keymap:
             self.keys.release(tab.keymap)
+        else:
+            self.keys.hold(tab.draft)
 
     def add_tab(self, tab: Tab) -> None:
-        """Put a tab from `new_tab` after the others. Unless it has loaded, show it at once."""
+        """Put a tab from `new_tab` after the others."""
         self.tabs.append(tab)
         self.painter.now()
 
     def remove_tab(self, tab: Tab, fallback: Tab | None = None) -> None:
         """Take away one of several tabs. If it is shown, `fallback` or its neighbour is instead."""
         del self._screens[tab]
-        if tab not in self.tabs:
-            return
         del self.tabs[index := self.tabs.index(tab)]
         if tab is self.tab:
             self.show(fallback if fallback in self._screens else self.tabs[max(0, index - 1)])
@@ -147,9 +154,10 @@ class Window:
 
     def replace_tab(self, labels: Labels) -> None:
         """Show an empty tab in place of the closed one. It takes over the draft."""
-        old, new = self.tab, self.new_tab(labels)
-        if not self._inline:
-            self._scrollback += last_exchange(old, self.terminal.get_size().columns)
+        old, width = self.tab, self.terminal.get_size().columns
+        left_behind = FormattedText() if self._inline else last_exchange(old, width)
+        new = self.new_tab(labels)
+        self._scrollback += left_behind
         new.draft.show(new.draft.chips.fold(old.draft.whole()))
         self.tabs[self.tabs.index(old)] = self._keyed_tab = new
         del self._screens[old]
@@ -173,12 +181,12 @@ class Window:
             keys.add(key)(lambda _: cancel())
         keys.add(Keys.Vt100MouseEvent)(lambda _: None)
         self.app.editing_mode = EditingMode.EMACS
-        self.tab.focus.modal = focused
+        self.tab.focus.modal, self._cancel_modal = focused, cancel
         self._set_layout(Canvas(draw, [focused]))
         self.keys.release(Keymap(keys, has_vi=False))
 
     def close_modal(self) -> None:
-        self.tab.focus.modal = None
+        self.tab.focus.modal, self._cancel_modal = None, lambda: None
         self._set_layout(self.screen.container)
 
     def scrollback(self, width: int) -> FormattedText:
@@ -200,6 +208,25 @@ class Window:
         self._screens[tab] = Screen(tab, self.tab_line, footer, painter, animates=animates)
         return tab
 
+    def _survives_frame(self, error: BaseException) -> bool:
+        """Have the next frame show the error. The one after that tries the tab again."""
+        self._is_in_frame = False
+        if self.screen.failure:  # not even that could be drawn
+            return False
+        self.app.renderer.clear()
+        if self.tab.focus.modal:
+            self._cancel_modal()
+            self.tab.report_failure(error)
+            return True
+        self.screen.failure = failure = internal_error(error)
+        if failure not in self._logged_failures:
+            self._logged_failures.add(failure)
+            _log.error("A tab could not be drawn", exc_info=error)
+        if self.tab.dialog.guard:  # no key may answer a question that is not seen
+            self.tab.dialog.put_aside()
+        self.painter.now()
+        return True
+
     def _set_layout(self, container: layout.Container) -> None:
         self.app.layout = layout.Layout(container, self.tab.focus.window)
         self.painter.now()
@@ -213,11 +240,12 @@ class Window:
             self.painter.now()
 
     def _on_keys_read(self, presses: list[KeyPress]) -> None:
-        for press in presses if self.keys.is_holding else ():
-            if press.key == Keys.ControlC:
-                self.on_held_interrupt()
-        if self.keys.is_holding and leaving_from(presses) is not None:
-            self.on_held_escape()
+        """Tell a loading tab of keys that cannot wait for it."""
+        if self.keys.is_holding and presses:
+            for press in presses:
+                if press.key == Keys.ControlC:
+                    self.tab.on_held_interrupt()
+            self._loop.call_soon(self.tab.on_held_keys)  # by when they are among the held ones
 
     def _before_key(self, _: object) -> None:
         tab = self._keyed_tab = self.tab
@@ -236,7 +264,8 @@ class Window:
         self._is_in_frame = True
         self.painter.painting()
         self.terminal.begin_frame()
-        self.tab.before_frame()
+        if not self.screen.failure:
+            self.tab.before_frame()
 
     def _after_frame(self, _: object) -> None:
         is_asking = any(tab.dialog.box for tab in self.tabs)
@@ -246,7 +275,7 @@ class Window:
         )
         self.terminal.report_letters(not (self.tab.focus.is_typing or self.tab.focus.modal))
         self.terminal.end_frame()
-        self._is_in_frame = False
+        self._is_in_frame, self.screen.failure = False, ""
 
     def _on_lexer_loaded(self) -> None:
         """Repaint code in colour. The thread that loaded the lexer calls this."""

@@ -27,7 +27,6 @@ _MAX_CHARACTERS = 2000
 _STYLES = {Tone.FINE: "class:success", Tone.WARNING: "class:warning", Tone.DANGER: "class:error"}
 
 _MAX_WIDTH = 116
-_USUAL_HEIGHT = 13  # which a shorter question is given too, so that most are the same size
 _ROOMY_HEIGHT = 12
 _ASIDES = {"o": "open", "Tab": "park"}
 _RISK_STYLES = {
@@ -235,8 +234,7 @@ class Box:
         self._lay_out(cells, most_lines, most_lines - 2 - len(asking) - is_roomy)
         footer = [*self._pinned_notes, *[()] * (is_roomy and bool(self._pinned_notes)), *asking]
         content, hidden = self._content(cells, most_lines - 2 - len(footer), is_roomy)
-        usual = _USUAL_HEIGHT if most_lines >= _USUAL_HEIGHT * 3 // 2 else 0
-        height = max(len(content) + len(footer) + 2, self._tallest.get(most_lines, usual))
+        height = max(len(content) + len(footer) + 2, self._tallest.get(most_lines, 0))
         self._tallest = {most_lines: height}
         padding: list[Line] = [()] * (height - len(content) - len(footer) - 2)
         content += [(line, False) for line in (*padding, *footer)]

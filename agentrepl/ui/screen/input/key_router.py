@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from prompt_toolkit.key_binding import DynamicKeyBindings, KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.key_binding.key_processor import KeyProcessor
@@ -9,12 +10,7 @@ from prompt_toolkit.keys import Keys
 
 from agentrepl.ui.screen.prompt.draft import Draft
 
-
-def leaving_from(read: list[KeyPress]) -> int | None:
-    """Return where Esc alone, or Alt and a digit, is among the keys of one read."""
-    following = [*(press.key for press in read[1:]), "0"]
-    places = (n for n, press in enumerate(read) if press.key == Keys.Escape)
-    return next((n for n in places if following[n].isdigit()), None)
+_Place = TypeVar("_Place")
 
 
 class KeyRouter:
@@ -38,10 +34,6 @@ class KeyRouter:
         self._draft = draft
         self.release(self._holding)
 
-    @property
-    def holds_leaving_key(self) -> bool:
-        return any(leaving_from(read) is not None for read in self._reads)
-
     def suspend(self) -> Callable[[], None]:
         """Hold every key, and return a function that goes back to the present bindings."""
         resume = partial(self.release, self.bindings)
@@ -56,16 +48,23 @@ class KeyRouter:
             self.processor.feed_multiple(read)
             self.processor.process_keys()
 
-    def take_text_before_leaving(self) -> str:
-        """Do as `take_text`, but keep the keys from the first Esc or Alt and a digit on."""
-        kept = []
+    def take_until(
+        self, leads_to: Callable[[list[KeyPress]], _Place | None]
+    ) -> tuple[str, _Place] | None:
+        """Find the first held key that leads somewhere, and return the text before it and where.
+
+        `leads_to` is given one key at a time, with Alt and a key as two presses. The keys after
+        that one stay held. If there is none, nothing changes.
+        """
         for index, read in enumerate(self._reads):
-            if (at := leaving_from(read)) is not None:
-                kept = [read[at:], *self._reads[index + 1 :]]
-                self._reads[index:] = [read[:at]]
-                break
-        text, self._reads = self.take_text(), kept
-        return text
+            for at, press in enumerate(read):
+                stop = at + (2 if press.key == Keys.Escape else 1)
+                if (place := leads_to(read[at:stop])) is not None:
+                    kept = [read[stop:], *self._reads[index + 1 :]]
+                    self._reads[index:] = [read[:at]]
+                    text, self._reads = self.take_text(), kept
+                    return text, place
+        return None
 
     def take_text(self) -> str:
         """Drop the held keys, since what they were meant for is gone, and return their text."""

@@ -56,7 +56,7 @@ class TabKeys:
             self._tab.flash.warn("There is one tab. /new opens another.")
             return
         self._go(number)
-        if was_reading and window.tab.focus.current is Scope.PROMPT:
+        if was_reading and window.tab.keymap and window.tab.focus.current is Scope.PROMPT:
             window.tab.pass_through()
 
     def _go(self, number: int) -> None:

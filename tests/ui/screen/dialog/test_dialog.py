@@ -269,7 +269,7 @@ async def test_a_cut_is_marked_where_it_is_and_a_long_diff_has_the_full_height(s
         assert "a.txt" in user.lines[0]
 
 
-async def test_the_frame_stays_put_from_one_question_to_the_next(stage):
+async def test_the_keys_stay_put_from_one_question_to_the_next_with_no_padding(stage):
     said = {"description": "make the\nfile"}
     calls = [TOUCH, Use("bash", {"command": f"ls && touch {'long' * 20}", **said})]
     async with stage(*calls, size=(120, 40)) as scene:
@@ -278,17 +278,21 @@ async def test_the_frame_stays_put_from_one_question_to_the_next(stage):
             lines = scene.user.lines
             return [(y, x.index(c)) for y, x in enumerate(lines) for c in "╭╯" if c in x]
 
-        before = corners()
+        (top, _), bottom = corners()
+        keys = scene.user.y_of("y allow")
+        inside = "".join("x" if line.strip(" │") else " " for line in scene.user.lines[top:keys])
+        assert "  " not in inside
         assert "the model says" not in scene.box
         await scene.user.press(CTRL_ENTER)
         await scene.user.see("longlong")
         await scene.user.until(lambda: scene.user.tab.dialog.box)
         await scene.wait(1)
         assert "the model says: make the file" in scene.box
-        assert corners() == before
+        assert (corners()[1], scene.user.y_of("y allow")) == (bottom, keys)
+        before = corners()
         await scene.type("r", 0.3)
         assert "Tell the model why" in scene.box
-        assert corners() == before
+        assert corners()[1] == bottom and corners()[0] <= before[0]
 
 
 async def test_shift_tab_changes_the_mode_from_inside_the_dialog(stage):

@@ -7,7 +7,6 @@ import pytest
 
 from agentrepl.agent.worktrees import lifecycle
 from agentrepl.store import index
-from agentrepl.ui.screen import tab_set
 from tests.support.files import write
 from tests.support.repositories import contents, git, repository
 from tests.support.screen import CTRL_C, ENTER, ESC
@@ -154,7 +153,6 @@ def checkout_may_end(monkeypatch):
 
 
 async def open_slow_worktree(user):
-    tab_set._PATIENCE_SECONDS = 0.02  # `with_tabs` puts it back
     user.send(f"/new -w slow{ENTER}")
     await user.see("Ctrl-C cancels")
 

@@ -17,6 +17,7 @@ from agentrepl.tools.shell import reaper
 from agentrepl.ui.commands.table import CommandError
 from agentrepl.ui.commands.tabs import parse_request
 from agentrepl.ui.screen.shutdown import crash_handler
+from agentrepl.ui.screen.standalone.picker import Picker
 from agentrepl.ui.source import TabRequest
 from agentrepl.view.rows.appearance import Appearance
 from tests.support.acp_rig import FakeAgent
@@ -403,3 +404,77 @@ def test_flags_come_first_and_the_prompt_is_kept_as_typed(typed, wanted):
     else:
         with pytest.raises(CommandError, match=wanted):
             parse_request(typed)
+
+
+@pytest.mark.parametrize("part", ["style", "tab line", "callback", "picker"])
+async def test_whichever_part_of_a_frame_fails_the_other_tabs_go_on(screen, monkeypatch, part):
+    async with screen() as user:
+        window = user.window
+        asyncio.get_running_loop().set_exception_handler(crash_handler(window.app, window.survives))
+        await user.command("stall")
+        await user.command("/new")
+        with monkeypatch.context() as patch:
+            if part == "style":
+                patch.setattr(window.screen.footer.bars, "status", lambda _: [("#nocolour", "x")])
+            elif part == "tab line":
+                patch.setattr(window.tab_line, "draw", bug)
+            elif part == "callback":
+                user.tab.before_frame.append(bug)
+            else:
+                patch.setattr(Picker, "draw", bug)
+            user.send(f"/resume{ENTER}" if part == "picker" else "x")
+            await user.see("Internal error")
+        await user.press(alt(1))
+        await user.see("Stalling.")
+        assert user.agent.info.busy
+
+
+@pytest.fixture
+def session_may_open(monkeypatch):
+    """Makes each session but the first take until this event is set."""
+    event, opened, usual = asyncio.Event(), [], LocalSession.open
+
+    async def slowly(session):
+        opened.append(session)
+        if opened[1:]:
+            await event.wait()
+        await usual(session)
+
+    monkeypatch.setattr(LocalSession, "open", slowly)
+    return event
+
+
+@pytest.mark.parametrize("key", [ESC, alt(1), mouse(0, 2, 0)])
+async def test_leaving_a_tab_does_not_wait_for_it_to_load(screen, session_may_open, key):
+    async with screen() as user:
+        user.send(f"/new{ENTER}")
+        await user.until(lambda: len(user.tabs) == 2)
+        await user.press("ahead", key)
+        await user.until(lambda: user.number == 1)
+        await user.command("/close")
+        await user.see("The other tab is still opening")
+        await user.press(CTRL_C, "home", alt(2), " still", ENTER)
+        assert (user.number, drafts(user)) == (2, ["home", "ahead still"])
+        session_may_open.set()
+        await user.see("Heard ahead still")
+
+
+async def test_the_esc_that_leaves_an_opening_tab_refuses_no_question(screen, monkeypatch):
+    may_end, usual = asyncio.Event(), TabSource.open_beside
+
+    async def slowly(*given):
+        await may_end.wait()
+        return await usual(*given)
+
+    monkeypatch.setattr(TabSource, "open_beside", slowly)
+    async with screen() as user:
+        await user.command("$ touch a")
+        await user.see("Tab to answer")
+        await user.press("/new", ENTER)
+        await user.wait(1)
+        await user.wait(1)
+        await user.press(ESC)
+        await user.see("The new tab opens when it is ready")
+        may_end.set()
+        await user.see("2 new")
+        assert user.number == 1 and user.tab.dialog.box

@@ -1,5 +1,6 @@
 """Defines tool calls, their statuses, and their results with the facts that a row shows."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Self
 
@@ -71,6 +72,15 @@ class Hunk:
             for line, following in zip(self.lines, [*marks, ""], strict=False)
             if line[:1] in ("", " ", sign)
         ]
+
+
+@frozen
+class CallHunks:
+    """Names some of the hunks that a call made in one file."""
+
+    call_id: str
+    path: str
+    indexes: tuple[int, ...]
 
 
 class ChangeKind(StrEnum):
@@ -190,15 +200,19 @@ class Check:
     skipped: int = field(default=0, kw_only=True)
     failures: tuple[CheckFailure, ...] = field(default=(), kw_only=True)
     is_static: bool = field(default=False, kw_only=True)  # it counts errors, and runs no tests
+    is_partial: bool = field(default=False, kw_only=True)  # it was counted from output that is cut
 
     @property
     def tally(self) -> list[str]:
         """Return the counts in words, the worst first: `2 failed`, `46 passed`."""
+        more = "+" * self.is_partial
+        if self.is_static and self.failed:
+            return [f"{self.failed:,}+ errors" if more else plural(self.failed, "error")]
         if self.is_static:
-            return [plural(self.failed, "error") if self.failed else "no errors"]
+            return ["no errors"]
         counts = {"failed": self.failed, "passed": self.passed, "skipped": self.skipped}
-        words = [f"{count:,} {word}" for word, count in counts.items() if count]
-        return words or ["passed" if self.passed is None else "no tests"]
+        words = [f"{count:,}{more} {word}" for word, count in counts.items() if count]
+        return words or ["passed" if self.passed is None or more else "no tests"]
 
 
 @frozen(kw_only=True)
@@ -352,6 +366,8 @@ class Call:
     running_hook: str = field(default="", kw_only=True)
     is_undone: bool = field(default=False, kw_only=True)
     left_paths: tuple[str, ...] = field(default=(), kw_only=True)  # whose changes its undo left
+    # By path and index, the hunks that the user has reverted in the review, each with when.
+    reverted: Mapping[str, Mapping[int, float]] = field(factory=dict, kw_only=True)
     is_left_out: bool = field(default=False, kw_only=True)  # the model is not sent its result
     is_users_own: bool = field(default=False, kw_only=True)  # a `!command`, and not the model's
     # Those of its checks' failures that an earlier run had too.

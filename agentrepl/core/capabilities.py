@@ -37,8 +37,10 @@ class UndoCapability(Protocol):
 
     async def plan_redo(self, call_ids: Collection[str]) -> Plan: ...
 
-    async def plan_revert(self, change: FileChange, hunk: int | None) -> Plan:
-        """Plan to take back a net change, or one of its hunks."""
+    async def plan_revert(
+        self, changes: Sequence[FileChange], hunk: int | None, call_ids: Collection[str] | None
+    ) -> Plan:
+        """Plan to take back net changes of these calls or of all, or one hunk of a single one."""
 
     async def apply(self, plan: Plan) -> None: ...
 

@@ -13,6 +13,7 @@ from attrs import field
 from agentrepl.core.blocks import ContentBlock, StopReason, TextBlock, ToolUseBlock
 from agentrepl.core.calls import (
     Call,
+    CallHunks,
     FileChange,
     JobActivity,
     LiveOutput,
@@ -395,6 +396,7 @@ class FilesRestored(_Durable):
     changes: tuple[FileChange, ...]
     folder: str = ""  # the workspace, from which the paths start
     left: tuple[tuple[str, str], ...] = ()  # the changes that still stand, by call and path
+    reverted: tuple[CallHunks, ...] = ()  # the calls' work that a revert took back
 
 
 class Level(StrEnum):

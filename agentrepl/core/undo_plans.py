@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from attrs import field
 
-from agentrepl.core.calls import FileChange
+from agentrepl.core.calls import CallHunks, FileChange
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import os_cause
 
@@ -35,6 +35,7 @@ class Plan:
     left: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)  # by call and path
     finishes: tuple[str, ...] = field(default=(), kw_only=True)  # calls that are undone in part
     caveats: tuple[str, ...] = field(default=(), kw_only=True)  # what it cannot take back
+    reverted: tuple[CallHunks, ...] = field(default=(), kw_only=True)  # what a revert takes back
 
 
 class CannotUndo(Exception):

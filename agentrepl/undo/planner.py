@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 
 from attrs import evolve
 
-from agentrepl.core.calls import FileChange, FileState
+from agentrepl.core.calls import CallHunks, FileChange, FileState
 from agentrepl.core.fs import diffs
 from agentrepl.core.undo_plans import CannotUndo, Direction, Plan, explained
-from agentrepl.undo import merge
+from agentrepl.undo import merge, review
 from agentrepl.undo.files import WorkingTree
 from agentrepl.undo.ledger import Ledger, LedgerEntry
 from agentrepl.undo.states import describe, outline
@@ -79,15 +79,25 @@ def plan_redo(ledger: Ledger, files: WorkingTree, call_ids: Collection[str]) -> 
     return evolve(builder.plan(()), left=tuple(left))
 
 
-def plan_revert(ledger: Ledger, files: WorkingTree, change: FileChange, hunk: int | None) -> Plan:
-    if hunk is not None and not 0 <= hunk < len(change.hunks):
-        raise CannotUndo(f"{change.path} has no such hunk.")
-    if hunk is not None and change.before and change.after:
-        with explained("revert", change.path):
-            change = evolve(change, before=_without_hunk(change, change.after, hunk, files))
+def plan_revert(
+    ledger: Ledger,
+    files: WorkingTree,
+    changes: Sequence[FileChange],
+    hunk: int | None,
+    call_ids: Collection[str] | None = None,
+) -> Plan:
+    """Plan to take back net changes of these calls or of all, or one hunk of a single one."""
     builder = _PlanBuilder(ledger, files, Direction.REVERT, ())
-    builder.take_back(change, since=-1)
-    return builder.plan(())
+    reverted: list[CallHunks] = []
+    for change in changes:
+        if hunk is not None and not 0 <= hunk < len(change.hunks):
+            raise CannotUndo(f"{change.path} has no such hunk.")
+        reverted += review.hunks_behind(ledger, files.objects, change, hunk, call_ids)
+        if hunk is not None and change.before and change.after:
+            with explained("revert", change.path):
+                change = evolve(change, before=_without_hunk(change, change.after, hunk, files))
+        builder.take_back(change, since=-1)
+    return evolve(builder.plan(()), reverted=tuple(reverted))
 
 
 def _ids(calls: Sequence[LedgerEntry]) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ the snapshots, so it is exact to the byte and `git apply` accepts it.
 """
 
 import base64
+import contextlib
 import os
 import stat
 import zlib
@@ -12,7 +13,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from attrs import evolve
 
-from agentrepl.core.calls import FileChange, FileState, Hunk
+from agentrepl.core.calls import CallHunks, FileChange, FileState, Hunk
 from agentrepl.core.fs import diffs
 from agentrepl.core.undo_plans import BlobMissing, CannotUndo, NetChange, explained
 from agentrepl.undo import merge
@@ -52,6 +53,49 @@ def net_changes(
         except (BlobMissing, OSError):
             found.append(_as_recorded(calls))
     return [net for net in found if net]
+
+
+def hunks_behind(
+    ledger: Ledger,
+    objects: BlobStore,
+    net: FileChange,
+    hunk: int | None,
+    call_ids: Collection[str] | None,
+) -> list[CallHunks]:
+    """Return the calls' own hunks that a net change is made of, or one hunk of it and no other."""
+    found: list[CallHunks] = []
+    calls = [
+        (call, change)
+        for call_id, call in reversed(ledger.calls.items())
+        if call_id not in ledger.merges and (call_ids is None or call_id in call_ids)
+        for change in ledger.standing(call)
+        if change.path == net.path
+    ]
+    if hunk is None or len(net.hunks) == 1:
+        return [
+            CallHunks(call.call_ids[0], net.path, tuple(range(len(change.hunks))))
+            for call, change in calls
+        ]
+    spans = list(map(_changed_span, net.hunks))
+    with contextlib.suppress(BlobMissing, OSError):  # the revert itself needs no older snapshot
+        blame = _Blame(net.after, objects)
+        for call, change in calls:
+            blame.step_back(change.after, call)
+            own = tuple(
+                index
+                for index, (start, end) in enumerate(map(blame.span_today, change.hunks))
+                if [n for n, (a, b) in enumerate(spans) if a <= end and start <= b] == [hunk]
+            )
+            found += [CallHunks(call.call_ids[0], net.path, own)] if own else []
+    return found
+
+
+def _changed_span(hunk: Hunk) -> tuple[int, int]:
+    """Return the indexes in the new file from a hunk's first changed line to beyond its last."""
+    start = (hunk.new_start or 1) - 1
+    marks = "".join(line[:1] for line in hunk.lines).replace("\\", "")
+    first = start + len(marks) - len(marks.lstrip(" "))
+    return first, start + len(marks.rstrip(" ").replace("-", ""))
 
 
 def _as_recorded(calls: _History) -> NetChange:
@@ -107,17 +151,22 @@ class _Blame:
     def step_back(self, state: FileState | None, step: LedgerEntry) -> None:
         earlier = self._lines_of(state)
         for a, b, c, d in reversed(diffs.changes(self._lines, earlier)):
-            span = self._today[a][0], self._today[b - 1][1] if a < b else self._today[a][0]
+            span = self._as_today(a, b)
             self._today[a:b] = [span] * (d - c)
             self._spans += [(*span, call_id) for call_id in step.call_ids]
         self._lines = earlier
 
+    def span_today(self, hunk: Hunk) -> tuple[int, int]:
+        """Return the lines that stand today for a hunk of the state that has been reached."""
+        return self._as_today(*(min(each, len(self._lines)) for each in _changed_span(hunk)))
+
     def call_of(self, hunk: Hunk) -> str | None:
-        start = (hunk.new_start or 1) - 1
-        marks = "".join(line[:1] for line in hunk.lines).replace("\\", "")
-        first = start + len(marks) - len(marks.lstrip(" "))
-        end = start + len(marks.rstrip(" ").replace("-", ""))
+        first, end = _changed_span(hunk)
         return next((call for a, b, call in self._spans if a <= end and first <= b), None)
+
+    def _as_today(self, start: int, end: int) -> tuple[int, int]:
+        first = self._today[start][0]
+        return first, self._today[end - 1][1] if start < end else first
 
     def _lines_of(self, state: FileState | None) -> list[str]:
         found = merge.decoded([state], self._objects)

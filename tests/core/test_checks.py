@@ -167,3 +167,23 @@ def test_output_over_the_limit_keeps_its_tally_and_the_first_failures(monkeypatc
 )
 def test_showing_a_saved_run_is_no_check(command, is_a_run):
     assert bool(parse_checks(sample("pytest-fail"), command)) is is_a_run
+
+
+@pytest.mark.parametrize(
+    ("name", "pipe", "lines", "tally"),
+    [
+        ("go-verbose", "2>&1 | tail -500", slice(None), ["2 failed", "2 passed", "1 skipped"]),
+        ("go-fail", "|& tail -n 5", slice(-5, None), ["1+ failed"]),
+        ("go-fail", "| grep -E 'FAIL|ok'", slice(None), ["2+ failed"]),
+        ("go-pass", "| grep -v 'no test files'", slice(None), ["passed"]),
+        ("go-pass", "| head -1", slice(1), None),
+        ("go-pass", "-run 'a|head' || tail log", slice(None), ["passed"]),
+        ("cargo-pass", "| tail -3", slice(-3, None), ["1+ passed"]),
+        ("tsc-fail", "| head -1", slice(1), ["1+ errors"]),
+        ("pytest-fail", "| tail -1", slice(-1, None), ["3 failed", "3 passed", "1 skipped"]),
+    ],
+)
+def test_a_count_from_cut_output_says_that_there_may_be_more(name, pipe, lines, tally):
+    output = "".join(sample(name).splitlines(keepends=True)[lines])
+    found = parse_checks(output, f"make check {pipe}")
+    assert [check.tally for check in found] == ([tally] if tally else [])

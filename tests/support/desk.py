@@ -75,7 +75,7 @@ class Desk:
         self.apply(planner.plan_redo(self.ledger, self.files, call_ids))
 
     def revert(self, change, hunk=None):
-        self.apply(planner.plan_revert(self.ledger, self.files, change, hunk))
+        self.apply(planner.plan_revert(self.ledger, self.files, [change], hunk))
 
     def net(self, *call_ids):
         return review.net_changes(self.ledger, self.files, call_ids or None)

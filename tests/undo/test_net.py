@@ -1,9 +1,12 @@
+import random
 import shutil
 
 import pytest
 
 from agentrepl.core.undo_plans import CannotUndo
+from agentrepl.undo import planner
 from agentrepl.undo.review import patch
+from agentrepl.view.transcript.net_changes import MadeChange, net_changes, without_reverted
 from tests.support.desk import KINDS, Desk
 
 
@@ -103,3 +106,29 @@ def test_git_applies_the_patch_of_every_kind_of_change(tmp_path, kind):
     desk.undo(call)
     desk.user("git apply ../patch")
     assert desk.tree() == after
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_calls_less_their_reverted_hunks_count_as_the_review_does(desk, seed):
+    choose, reverted = random.Random(seed), {}
+    desk.user("seq 120 > f")
+    for turn in range(2):
+        for call in range(4):
+            edits = ["{}d", "{}a new{}", "{}c first{}\\nsecond{}"]
+            lines = choose.sample([10, 11, 40, 70, 71, 100], 2)
+            options = (choose.choice(edits).format(n, *[f"{turn}{call}{n}"] * 2) for n in lines)
+            desk.call("sed -i " + " ".join(f"-e '{each}'" for each in options) + " f")
+        [net] = desk.net()
+        hunk = choose.randrange(len(net.change.hunks))
+        desk.apply(plan := planner.plan_revert(desk.ledger, desk.files, [net.change], hunk))
+        for each in plan.reverted:
+            reverted.setdefault(each.call_id, {}).update(
+                dict.fromkeys(each.indexes, len(desk.ledger.steps) - 1)
+                | reverted.get(each.call_id, {})
+            )
+        made = [
+            MadeChange(call.changes[0], call.place, reverted.get(id_))
+            for id_, call in desk.ledger.calls.items()
+        ]
+        counted = [(each.added, each.removed) for each in net_changes(without_reverted(made))]
+        assert counted == [(each.change.added, each.change.removed) for each in desk.net()]

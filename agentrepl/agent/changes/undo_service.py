@@ -88,9 +88,11 @@ class UndoService:
     async def plan_redo(self, call_ids: Collection[str]) -> Plan:
         return await self._work_out(planner.plan_redo, set(call_ids))
 
-    async def plan_revert(self, change: FileChange, hunk: int | None) -> Plan:
-        """Plan to take back a net change, or one of its hunks."""
-        return await self._work_out(planner.plan_revert, change, hunk)
+    async def plan_revert(
+        self, changes: Sequence[FileChange], hunk: int | None, call_ids: Collection[str] | None
+    ) -> Plan:
+        """Plan to take back net changes of these calls or of all, or one hunk of a single one."""
+        return await self._work_out(planner.plan_revert, changes, hunk, call_ids)
 
     async def net_changes(self, call_ids: Collection[str] | None = None) -> list[NetChange]:
         """Return what these calls, or all, have changed, in the order of the paths."""
@@ -188,7 +190,9 @@ class UndoService:
         changes = tuple(evolve(each, hunks=()) for each in plan.changes)  # they may show secrets
         folder = str(self._conversation.workspace.root)
         self._conversation.emit(
-            FilesRestored(plan.direction.value, plan.call_ids, changes, folder, plan.left)
+            FilesRestored(
+                plan.direction.value, plan.call_ids, changes, folder, plan.left, plan.reverted
+            )
         )
 
 

@@ -50,4 +50,4 @@ def parse(lines: Lines) -> Check | None:
     )
 
 
-PARSER = Parser(parse, ("\ntest result: ",), r"test .+ \.\.\. ok")
+PARSER = Parser(parse, ("\ntest result: ",), r"test .+ \.\.\. ok", adds_up=True)

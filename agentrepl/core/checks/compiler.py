@@ -30,4 +30,4 @@ def parse(lines: Lines) -> Check | None:
     return Check("compiler", failed=len(distinct), failures=distinct, is_static=True)
 
 
-PARSER = Parser(parse, ("error", ".go:"))
+PARSER = Parser(parse, ("error", ".go:"), adds_up=True)

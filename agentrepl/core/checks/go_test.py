@@ -75,4 +75,5 @@ PARSER = Parser(
     ("\nok  \t", "\nFAIL\t"),
     # A RUN line stays where it says whose messages follow it.
     r"=== RUN +\S+(?=\n(?:=== |--- PASS))|=== PAUSE \S+| *--- PASS: \S+ \([\d.]+s\)",
+    adds_up=True,
 )

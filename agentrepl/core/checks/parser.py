@@ -54,13 +54,15 @@ class Parser:
     `parse` is tried only if the output holds one of `signs`. `passing` is a pattern for the lines
     that say no more than that a test ran or passed, which the model can do without.
     `lookalike` is another program that prints the same, so a command that names it alone is not
-    taken for this tool.
+    taken for this tool. A parser that `adds_up` has no one closing tally to go by, so it counts too
+    few in output that is cut.
     """
 
     parse: Callable[[Lines], Check | None]
     signs: tuple[str, ...]
     passing: str = ""
     lookalike: str = ""
+    adds_up: bool = False
 
 
 def counts(tally: str) -> Counter[str]:

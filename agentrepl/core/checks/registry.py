@@ -37,6 +37,12 @@ _SHOWS_TEXT = re.compile(
     r"|git(?: --no-pager| -C \S+)* (?:show|log|diff|grep|status)|gh (?:run|pr|issue) view"
     r")(?:\s|$)"
 )
+_CUTS = re.compile(
+    r"(?<!\|)\|&?\s*(?P<program>head|tail|sed|awk|[ef]?grep|rg)\b(?P<options>[^|;&]*)"
+)
+_LINE_LIMIT = re.compile(r"\s*(?:(?:-n\s*|--lines[= ]|-)(\d{1,9})\s*)?")
+_USUAL_LINE_LIMIT = 10
+_INVERTS = re.compile(r"\s-[A-Za-z]*v")
 
 PARSERS = (
     pytest.PARSER,
@@ -63,6 +69,9 @@ def parse_checks(
     """
     if _only_shows_text(command):
         return ()
+    cuts = _cuts(command, output)
+    is_cut = bool(cuts) or len(output) > MAX_CHARACTERS
+    may_hide_failure = not cuts <= {"tail", "grep -v"}
     if len(output) > MAX_CHARACTERS:
         output = f"{output[: MAX_CHARACTERS - _END_CHARACTERS]}\n{output[-_END_CHARACTERS:]}"
     lines = Lines(output, checkpoint)
@@ -73,6 +82,8 @@ def parse_checks(
         if parser is compiler.PARSER and any(check.failed for check in checks):
             continue
         check = parser.parse(lines) if lines.has(*parser.signs) else None
+        if check and parser.adds_up and is_cut:
+            check = evolve(check, is_partial=True) if check.failed or not may_hide_failure else None
         if check and not (parser.lookalike in words and check.tool not in words):
             checks.append(evolve(check, failures=tuple(map(_brief, check.failures[:MAX_FAILURES]))))
     return tuple(checks)
@@ -90,6 +101,21 @@ def _only_shows_text(command: str) -> bool:
         return False
     parts = [part.strip() for part in re.split(r"[;&|()\n]", _NOT_PROGRAMS.sub(" ", command))]
     return any(parts) and all(_SHOWS_TEXT.match(part) for part in parts if part)
+
+
+def _cuts(command: str, output: str) -> set[str]:
+    """Return the programs in a command's pipes that may have left lines out of this output."""
+    found = set()
+    for cut in _CUTS.finditer(_NOT_PROGRAMS.sub(" '' ", command[:_COMMAND_CHARACTERS])):
+        program, options = cut["program"], cut["options"]
+        if program not in ("head", "tail"):
+            is_inverted = program not in ("sed", "awk") and _INVERTS.search(options)
+            found.add("grep -v" if is_inverted else program)
+            continue
+        limit = _LINE_LIMIT.fullmatch(options)
+        if not limit or output.rstrip("\n").count("\n") + 2 >= int(limit[1] or _USUAL_LINE_LIMIT):
+            found.add(program)
+    return found
 
 
 def _brief(failure: CheckFailure) -> CheckFailure:

@@ -26,4 +26,4 @@ def parse(lines: Lines) -> Check | None:
     return Check("tsc", failed=max(total, len(failures)), failures=tuple(failures), is_static=True)
 
 
-PARSER = Parser(parse, ("error TS",))
+PARSER = Parser(parse, ("error TS",), adds_up=True)

@@ -12,6 +12,7 @@ from agentrepl.ui.commands.table import Command, CommandError, Console
 from agentrepl.ui.questions.question import ALLOW, REFUSE
 from agentrepl.view.formatters.changes import change_blocks
 from agentrepl.view.text.blocks import Text
+from agentrepl.view.transcript.renames import count_files
 
 _HAND_OVER = "a"
 _MAX_NAMED = 6
@@ -54,7 +55,8 @@ class Merge:
             await self._worktree.merge(self.plan)
         except UsageError as error:
             raise CommandError(str(error)) from error
-        self._console.flash(f"Merged {plural(len(self.plan.changes), 'file')}; /undo takes it back")
+        files = plural(count_files(self.plan.changes), "file")
+        self._console.flash(f"Merged {files}; /undo takes it back")
 
     async def hand_over(self) -> None:
         """Mark the conflicts in the worktree's files, and ask the agent to resolve them."""

@@ -25,6 +25,7 @@ from agentrepl.view.transcript.items import (
     TurnSummary,
     with_nested,
 )
+from agentrepl.view.transcript.renames import count_files, join_renames
 from agentrepl.view.transcript.transcript import Transcript
 
 _DONE = {Direction.UNDO: "Undone", Direction.REDO: "Redone", Direction.REVERT: "Reverted"}
@@ -194,7 +195,8 @@ async def carry_out(service: UndoCapability, console: Console, planning: Awaitab
 
 async def _ask(console: Console, plan: Plan) -> str | None:
     """Show the files, then what cannot be taken back, and then the diffs."""
-    verb, counts = plan.direction.value, {"call": plan.call_ids, "file": plan.changes}
+    changes = join_renames(plan.changes)
+    verb, counts = plan.direction.value, {"call": plan.call_ids, "file": changes}
     several = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each[1:])
     what = f"partial {verb}" if plan.caveats else verb
     title = (f"{what}: {several}" if several else what).title()
@@ -205,7 +207,7 @@ async def _ask(console: Console, plan: Plan) -> str | None:
         sections.append([heading, change_list(plan.uncertain, _WAS)])
         choices[ALLOW] = f"{verb} the rest" if plan.changes else "leave them"
         choices |= {_ALL: "all (these too)", _PICK: "pick"}
-    is_one_diff = len(plan.changes) == 1 and plan.changes[0].hunks
+    is_one_diff = len(changes) == 1 and changes[0].hunks
     if plan.changes and (plan.uncertain or plan.caveats or not is_one_diff):
         heading = Text(f"To {verb}:", "class:strong")
         listed = change_list(plan.changes, _WILL, main)
@@ -213,13 +215,13 @@ async def _ask(console: Console, plan: Plan) -> str | None:
     if plan.caveats:
         lines = (f"{_STAYS}: {caveat}" for caveat in plan.caveats)
         sections.append([Text("\n".join(lines), "class:warning")])
-    if diffs := [change for change in plan.changes if change.hunks]:
+    if diffs := [change for change in changes if change.hunks]:
         sections.append(change_blocks(diffs, named=True, folder=main))
     if diffs := [change for change in plan.uncertain if change.hunks]:
         heading = Text(f"If you press a (all), the {verb} also does this:", "class:warning")
         sections.append([heading, *change_blocks(diffs, named=True)])
     # In a small window the lists push the caveats out of sight, and a warning stays in it.
-    is_far = plan.caveats and (plan.uncertain or plan.changes[2:])
+    is_far = plan.caveats and (plan.uncertain or changes[2:])
     warnings = [f"{plural(len(plan.caveats), 'thing')} {_STAYS}"] if is_far else []
     blocks = [block for section in sections for block in (_GAP, *section)][1:]
     blocks = blocks or [Text("The files are that way already.")]
@@ -256,7 +258,7 @@ async def _apply(service: UndoCapability, console: Console, plan: Plan) -> None:
         console.flash("Waiting for the running call to finish")
     if plan.changes or not plan.finishes or plan.call_ids != plan.finishes:
         await service.apply(plan)
-    done = f"{_DONE[plan.direction]}: {plural(len(plan.changes), 'file')}"
+    done = f"{_DONE[plan.direction]}: {plural(count_files(plan.changes), 'file')}"
     if left and not plan.changes:
         done = "Nothing was undone"
     console.flash(", ".join(filter(None, [done, left])))
@@ -349,10 +351,8 @@ async def rewind(session: Session, service: UndoCapability, console: Console, pr
     choices = {key: words for key, words in offered.items() if words}
     if not choices:
         raise CommandError("No file has changed since, and this conversation is not stored.")
-    files = {change.path for row in standing for change in row.call.facts.changes}
-    about = [
-        f"files: undo {plural(len(standing), 'call')}, in {plural(len(files), 'file')}"
-    ] * bool(standing)
+    files = plural(count_files([c for row in standing for c in row.call.facts.changes]), "file")
+    about = [f"files: undo {plural(len(standing), 'call')}, in {files}"] * bool(standing)
     about += ["conversation: go on from before it; this one stays resumable"] * can_fork
     blocks = [
         Text(prompt.text[:300].strip() + "\n\n", "class:user"),

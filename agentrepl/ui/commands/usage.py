@@ -18,6 +18,7 @@ from agentrepl.view.text.blocks import Block, Styled, Text
 from agentrepl.view.text.cells import clip_middle, line_width, pad
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.transcript.net_changes import net_changes
+from agentrepl.view.transcript.renames import join_renames
 from agentrepl.view.transcript.standing import standing_changes
 from agentrepl.view.transcript.transcript import Transcript
 
@@ -127,7 +128,7 @@ def _files(transcript: Transcript) -> list[Block]:
     edits = Counter(change.path for change in changes)
     rows = [
         [each.path, f"{edits[each.path]:,}", f"+{each.added:,}", f"-{each.removed:,}"]
-        for each in sorted(net_changes(changes), key=lambda each: -edits[each.path])
+        for each in sorted(join_renames(net_changes(changes)), key=lambda each: -edits[each.path])
     ]
     heading = [f"{plural(len(rows), 'file')} changed", "calls", "added", "removed"]
     return [table(heading, rows) if rows else Text("\nNo file was changed.")]

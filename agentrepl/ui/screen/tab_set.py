@@ -219,18 +219,17 @@ def _stop_listening(tab: Tab) -> None:
 def _saying_if_slow(window: Window) -> Iterator[None]:
     """Say how to get away from a tab that is opening, for as long as the keys wait for it."""
 
-    def say() -> None:
-        nonlocal timer
-        timer = loop.call_later(_SILENT_SECONDS, say)
-        if window.keys.is_holding:
-            window.tab.flash.say(_OPENING)
+    async def say() -> None:
+        while True:
+            await asyncio.sleep(_SILENT_SECONDS)
+            if window.keys.is_holding:
+                window.tab.flash.say(_OPENING)
 
-    loop = asyncio.get_running_loop()
-    timer: asyncio.Handle = loop.call_later(_SILENT_SECONDS, say)
+    saying = window.app.create_background_task(say())
     try:
         yield
     finally:
-        timer.cancel()
+        saying.cancel()
         if window.keys.is_holding:
             window.tab.flash.clear()
 

@@ -101,7 +101,7 @@ def format_turn_changes(call: Call) -> View:
     return View(
         parts.title("Changes Not Held"),
         summary=side_effect_summary(changes),
-        body=side_effect_blocks(changes),
+        body=change_blocks(changes, named=True),
         preview_lines=_PREVIEW_LINES,
         details=parts.joined("all that changed in this turn, less the calls that were held"),
     )
@@ -224,7 +224,11 @@ def patch_changes(patch: str) -> list[FileChange]:
 
 
 def change_summary(changes: Sequence[FileChange]) -> Line:
+    """Return what some changes come to, such as `created, 3 lines` or `+12 −4 in 2 files`."""
+    sources, changes = rename_sources(changes), join_renames(changes)
     match changes:
+        case [change] if sources:
+            return [("", _nature(change, sources[change.path].path))]
         case [change] if _is_only_link(change):
             return [("", _nature(change))]
         case [FileChange(is_binary=True, kind=kind)]:
@@ -253,33 +257,25 @@ def side_effect_summary(changes: Sequence[FileChange]) -> Line:
     return parts.joined(words, parts.styled("class:warning", meanwhile))
 
 
-def side_effect_blocks(changes: Sequence[FileChange]) -> list[Block]:
-    """Return each file's diff under a heading, and for a renamed file the heading alone."""
-    sources = rename_sources(changes)
-    blocks: list[Block] = []
-    for change in join_renames(changes):
-        if source := sources.get(change.path):
-            words = ", ".join(filter(None, (f"renamed from {source.path}", _nature(change))))
-            heading = [("class:path", change.path), ("class:muted", f"  {words}")]
-            blocks.append(Styled([heading], [Location(change.path)]))
-        else:
-            blocks += change_blocks([change], named=True)
-    return blocks
-
-
 def change_list(
     changes: Sequence[FileChange], verbs: Mapping[ChangeKind, str], folder: Folder | None = None
 ) -> Styled:
     """Return a line for each of the first few files, with the verb for its kind of change."""
+    sources, changes = rename_sources(changes), join_renames(changes)
     listed = changes if len(changes) <= _MAX_LISTED else changes[: _MAX_LISTED - 1]
-    lines: list[Line] = [
-        [
-            *_file_name(each.path, folder),
-            ("class:muted", f"  {verbs[each.kind]} "),
-            *(_counts([each]) if each.hunks else ()),
+
+    def line(change: FileChange) -> Line:
+        if source := sources.get(change.path):
+            verb = ("class:muted", "  rename to ")
+            return [*_file_name(source.path, folder), verb, *_file_name(change.path, folder)[:1]]
+        counts = _counts([change]) if change.hunks else ()
+        return [
+            *_file_name(change.path, folder),
+            ("class:muted", f"  {verbs[change.kind]} "),
+            *counts,
         ]
-        for each in listed
-    ]
+
+    lines = list(map(line, listed))
     more = len(changes) - len(listed)
     return Styled([*lines, *[[("class:muted", f"and {more:,} more")]] * bool(more)])
 
@@ -303,9 +299,10 @@ def _link_words(change: FileChange) -> str:
     return f"link to {new}, was to {old}" if old and new else f"link to {old or new}"
 
 
-def _nature(change: FileChange) -> str:
-    """Describe what a diff of lines does not show: creation, deletion, a link, a mode or binary."""
+def _nature(change: FileChange, renamed_from: str = "") -> str:
+    """Describe what a diff of lines does not show, such as a creation, a link or a mode."""
     words = [] if change.kind is ChangeKind.MODIFIED else [change.kind.value]
+    words += [f"renamed from {renamed_from}"] if renamed_from else []
     before, after = change.before, change.after
     if _is_only_link(change) and change.hunks:
         words.append(_link_words(change))
@@ -326,11 +323,17 @@ def _file_name(path: str, folder: Folder | None) -> Line:
 def change_blocks(
     changes: Sequence[FileChange], *, named: bool, folder: Folder | None = None
 ) -> list[Block]:
-    """Return each file's diff. With `named` it has a heading, less the `folder` that it is in."""
+    """Return each file's diff. With `named` it has a heading, less the `folder` that it is in.
+
+    A renamed file has the heading alone.
+    """
+    sources = rename_sources(changes)
     blocks: list[Block] = []
-    for change in changes:
+    for change in join_renames(changes):
         if named:
-            kind = f"  {_nature(change)}".rstrip()
+            source = sources.get(change.path)
+            old_name = _file_name(source.path, folder)[0][1] if source else ""
+            kind = f"  {_nature(change, old_name)}".rstrip()
             heading = [*_file_name(change.path, folder), *parts.styled("class:muted", kind)]
             heading += parts.styled("class:warning", "  changed meanwhile" * change.is_uncertain)
             blocks.append(Styled([heading], [change_location(change)]))

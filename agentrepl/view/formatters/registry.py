@@ -163,46 +163,52 @@ def _fallback(call: Call, note: str) -> View:
 def with_marks(view: View, call: Call) -> View:
     """Add what any row says of how its call came to run, of its hooks, and of undoing it."""
     if call.is_users_own:
-        summary = parts.joined(parts.styled("class:badge", "you"), view.summary)
-        view = evolve(view, summary=summary, details=())
+        view = evolve(_marked(view, "class:badge", "you"), details=())
     elif call.permit and call.permit != _NOTHING_TO_ALLOW:
         view = _permitted(view, call.permit)
     if call.running_hook and call.status.is_open:
-        running = parts.styled("class:accent", f"running hook {call.running_hook}")
-        view = evolve(view, summary=parts.joined(running, view.summary))
+        view = _marked(view, "class:accent", f"running hook {call.running_hook}")
     if call.waits_for and call.status.is_open:
-        waiting = parts.styled("class:warning", f"waiting for {call.waits_for}")
-        view = evolve(view, summary=parts.joined(waiting, view.summary))
+        view = _marked(view, "class:warning", f"waiting for {call.waits_for}")
     for run in call.facts.hooks:
         view = _hooked(view, run)
     if unreported := call.facts.unreported:
         style = "class:warning" if call.is_outcome_unknown else ""  # a crowded row keeps a warning
-        lack = parts.styled(style, f"{unreported} not reported")
-        view = evolve(view, summary=parts.joined(lack, view.summary))
+        view = _marked(view, style, f"{unreported} not reported")
     if call.is_rerun_outside:
-        outside = parts.styled("class:warning", "outside the sandbox")
-        view = evolve(view, summary=parts.joined(outside, view.summary))
+        view = _marked(view, "class:warning", "outside the sandbox")
     view = _with_sandbox_stops(view, call.facts)
     if unlike := call.facts.unlike_preview:
-        mark = parts.styled("class:warning", f"differs from the preview: {unlike}")
-        view = evolve(view, summary=parts.joined(mark, view.summary))
+        view = _marked(view, "class:warning", f"differs from the preview: {unlike}")
+    view = _with_undo_marks(view, call)
+    return _marked(view, "class:badge", "not in context") if call.is_left_out else view
+
+
+def _marked(view: View, style: str, words: str) -> View:
+    """Put a note at the start of a view's summary."""
+    return evolve(view, summary=parts.joined(parts.styled(style, words), view.summary))
+
+
+def _with_undo_marks(view: View, call: Call) -> View:
+    """Add what an undo cannot restore, and how much of the call has been taken back."""
+    changes = call.facts.changes
     if uncovered := call.facts.uncovered:
         # The list may not fit on the line, where the count of changes would then pass for all.
-        mark = parts.styled("class:warning", "partial undo" * bool(call.facts.changes))
+        mark = parts.styled("class:warning", "partial undo" * bool(changes))
         gaps = [("" if mark else "class:warning", "no undo"), ("", f": {uncovered}")]
         view = evolve(view, summary=parts.joined(mark, view.summary, gaps))
     if call.left_paths:
-        is_all = len(call.left_paths) == len(call.facts.changes)
-        words = "left alone" if is_all else f"undone but for {plural(len(call.left_paths), 'file')}"
-        view = evolve(
-            view, summary=parts.joined(parts.styled("class:warning", words), view.summary)
-        )
-    elif call.is_undone:
-        struck = [(f"{style} class:strike", text) for style, text in view.argument]
-        summary = parts.joined(parts.styled("class:warning", "undone"), view.summary)
-        view = evolve(view, argument=struck, summary=summary, preview=())
-    mark = parts.styled("class:badge", "not in context" * call.is_left_out)
-    return evolve(view, summary=parts.joined(mark, view.summary)) if call.is_left_out else view
+        but = f"undone but for {plural(len(call.left_paths), 'file')}"
+        is_all = len(call.left_paths) == len(changes)
+        return _marked(view, "class:warning", "left alone" if is_all else but)
+    if not (call.is_undone or call.reverted):
+        return view
+    counts = {path: len(hunks) for path, hunks in call.reverted.items()}
+    if not call.is_undone and counts != {change.path: len(change.hunks) for change in changes}:
+        return _marked(view, "class:warning", "partly reverted")
+    struck = [(f"{style} class:strike", text) for style, text in view.argument]
+    view = _marked(view, "class:warning", "undone" if call.is_undone else "reverted")
+    return evolve(view, argument=struck, preview=())
 
 
 def _with_sandbox_stops(view: View, facts: Facts) -> View:
@@ -213,8 +219,7 @@ def _with_sandbox_stops(view: View, facts: Facts) -> View:
         mark, detail = "! host refused", f"the sandbox refused {some_of(hosts)}"
     else:
         return view
-    summary = parts.joined(parts.styled("class:warning", mark), view.summary)
-    return evolve(view, summary=summary, details=parts.joined(view.details, detail))
+    return evolve(_marked(view, "class:warning", mark), details=parts.joined(view.details, detail))
 
 
 def _hooked(view: View, run: HookRun) -> View:
@@ -236,8 +241,8 @@ def _hooked(view: View, run: HookRun) -> View:
 
 def _permitted(view: View, permit: Permit) -> View:
     if permit.is_unheld:
-        summary = parts.joined(parts.styled("class:warning", "! not held"), view.summary)
-        return evolve(view, summary=summary, details=parts.joined(view.details, permit.why))
+        view = _marked(view, "class:warning", "! not held")
+        return evolve(view, details=parts.joined(view.details, permit.why))
     mark = parts.styled("class:warning", "! ran unasked" * permit.is_marked)
     revised = parts.styled("class:badge", "edited by you" * permit.is_revised)
     why = permit.why if permit.why.startswith("you ") else f"allowed: {permit.why}"

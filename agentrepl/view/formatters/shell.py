@@ -9,9 +9,9 @@ from agentrepl.core.calls import Call, ExitAnswer, Status
 from agentrepl.core.humanize import duration, size
 from agentrepl.view.formatters import parts
 from agentrepl.view.formatters.changes import (
+    change_blocks,
     format_edit,
     format_write,
-    side_effect_blocks,
     side_effect_summary,
 )
 from agentrepl.view.formatters.parts import Arguments
@@ -106,7 +106,7 @@ def process_view(call: Call, title: str, argument: Line) -> View:
         parts.title(title),
         argument,
         parts.joined(_ending(call), side_effect_summary(changes)),
-        [*body, *side_effect_blocks(changes)],
+        [*body, *change_blocks(changes, named=True)],
         preview=body or _long_error(call),
         keep=Keep.ENDS if parts.succeeded(call) and not facts.job_running else Keep.TAIL,
         total_lines=total_lines if output else None,

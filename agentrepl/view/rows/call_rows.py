@@ -9,10 +9,10 @@ from agentrepl.core.calls import Status
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import plural
 from agentrepl.view.formatters.view import Fold, Keep, View
-from agentrepl.view.rows.headers import Header, HeaderBuilder, StackColumns, with_glyphs
+from agentrepl.view.rows.headers import Header, HeaderBuilder, StackColumns, join_notes, with_glyphs
 from agentrepl.view.rows.page import FixedSheet, Page, PageSpec, Section, excerpt
 from agentrepl.view.rows.source_text import as_json, heading_of
-from agentrepl.view.text.blocks import Block, Code, Failures, Markdown, Output, Text
+from agentrepl.view.text.blocks import Block, Code, Failures, Markdown, Output, Styled, Text
 from agentrepl.view.text.cells import clip, line_width, pad
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line, plain
@@ -61,6 +61,9 @@ class CallRowBuilder:
         repeats_argument = is_full and header.is_argument_cut and not _body_has_argument(row, view)
         # While a call is being asked about, the dialog shows what it would do.
         if spec.fold is Fold.PREVIEW and row.call.status is not Status.CONFIRMING:
+            if header.dropped_marks:
+                marks = Styled([join_notes(header.dropped_marks, self.look.glyphs)])
+                sheets.insert(0, lay_out(marks, cells, self.look))
             if view.caption and view.preview_lines:
                 caption = clean_line([("class:muted", view.caption)])
                 sheets.insert(0, FixedSheet([clip(caption, cells, self.look.glyphs.ellipsis)]))

@@ -1,7 +1,7 @@
 """This module fits the header line of a call or a stack to a width."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from agentrepl.core.calls import Call, Progress, Status
 from agentrepl.core.frozen import frozen
@@ -69,6 +69,7 @@ class Header:
     is_argument_cut: bool
     is_summary_cut: bool
     unsaid: str  # the error, if the line had no room for it
+    dropped_marks: Sequence[Line]  # the tallies and warnings that it had no room for
 
 
 @frozen
@@ -135,7 +136,8 @@ class HeaderBuilder:
         if is_alone and view.caption and cells - line_width(line) >= _LEAST_SENTENCE_CELLS:
             line = self._clip([*line, *self._words([("class:muted", f"  {view.caption}")])], cells)
         unsaid = "" if cause else error or last
-        return Header(line, has_more or wanted > allowed, facts != summary, unsaid)
+        dropped = [note for note in summary if _is_mark(note)][sum(map(_is_mark, facts)) :]
+        return Header(line, has_more or wanted > allowed, facts != summary, unsaid, dropped)
 
     def stack(self, stack: Stack, is_open: bool, cells: int) -> Line:
         counts = stack.statuses

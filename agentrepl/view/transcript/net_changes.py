@@ -3,11 +3,12 @@
 It works from the hunks alone, so it needs no snapshot and serves for another agent's log too.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from attrs import Factory, define, evolve
 
-from agentrepl.core.calls import ChangeKind, FileChange, Hunk
+from agentrepl.core.calls import ChangeKind, FileChange, FileState, Hunk
 
 _MAX_LINE = 50_000  # a longer file has no hunks of ours, and a log may name any line
 
@@ -21,6 +22,75 @@ def net_changes(changes: Iterable[FileChange]) -> list[FileChange]:
     for change in changes:
         by_path.setdefault(change.path, []).append(change)
     return [_net(series) for series in by_path.values() if not _cancels_out(series)]
+
+
+class MadeChange(NamedTuple):
+    """Holds a call's change with its time, and by index when each of its hunks was reverted."""
+
+    change: FileChange
+    time: float
+    reverted: Mapping[int, float] | None = None  # empty for a reverted change that has no hunks
+
+
+def without_reverted(made: Iterable[MadeChange]) -> list[FileChange]:
+    """Return changes as they would be, had their reverted hunks never been made, oldest first."""
+    kept: list[FileChange] = []
+    files: dict[str, _RevertedLines] = {}
+    for each in made:
+        path = each.change.path
+        if each.reverted is not None and path not in files:
+            files[path] = _RevertedLines(each.change.before)
+        if rest := files[path].take_out(each) if path in files else each.change:
+            kept.append(rest)
+    return kept
+
+
+class _Shift(NamedTuple):
+    """Says that the lines after one line are further down, until some time."""
+
+    line: int
+    by: int
+    until: float = 0
+
+
+@define
+class _RevertedLines:
+    """Follows how reverted hunks had moved the lines of one file, to move later hunks back."""
+
+    _state: FileState | None  # after the last change that is not wholly reverted
+    _shifts: list[_Shift] = Factory(list)
+
+    def take_out(self, made: MadeChange) -> FileChange | None:
+        change, reverted = made.change, made.reverted or {}
+        ended = [each._replace(by=-each.by) for each in self._shifts if each.until <= made.time]
+        self._move([each for each in self._shifts if each.until > made.time], ended)
+        hunks = tuple(
+            evolve(hunk, old_start=hunk.old_start and self._unshifted(hunk.old_start))
+            for index, hunk in enumerate(change.hunks)
+            if index not in reverted
+        )
+        self._move(
+            self._shifts, [_Shift(h.old_start or 0, h.added - h.removed) for h in change.hunks]
+        )
+        self._shifts += [
+            _Shift(hunk.new_start or 0, hunk.added - hunk.removed, reverted[index])
+            for index, hunk in enumerate(change.hunks)
+            if index in reverted
+        ]
+        if made.reverted is not None and not hunks:
+            return None
+        before, self._state = self._state or change.before, change.after
+        return evolve(change, hunks=hunks, before=change.before and before)
+
+    def _unshifted(self, line: int) -> int:
+        return line - _sum(self._shifts, line)
+
+    def _move(self, shifts: Sequence[_Shift], others: Sequence[_Shift]) -> None:
+        self._shifts = [each._replace(line=each.line + _sum(others, each.line)) for each in shifts]
+
+
+def _sum(shifts: Iterable[_Shift], line: int) -> int:
+    return sum(each.by for each in shifts if each.line < line)
 
 
 def _cancels_out(series: Sequence[FileChange]) -> bool:

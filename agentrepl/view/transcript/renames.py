@@ -40,5 +40,10 @@ def join_renames(changes: Sequence[FileChange]) -> list[FileChange]:
     ]
 
 
+def count_files(changes: Sequence[FileChange]) -> int:
+    """Count the files that some changes touch, a renamed one once."""
+    return len({change.path for change in join_renames(changes)})
+
+
 def _content(state: FileState) -> tuple[str, int]:
     return state.blob, stat.S_IFMT(state.mode)

@@ -8,18 +8,20 @@ from attrs import Factory, define, evolve
 from agentrepl.core.calls import (
     MERGE_WORKTREE,
     Call,
+    CallHunks,
     Check,
     CheckFailure,
     FileChange,
     Status,
     command_of,
 )
+from agentrepl.core.events import FilesRestored
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration, plural
 from agentrepl.core.regex import lazy_regex
 from agentrepl.view.text.fragments import Fragment, Line
 from agentrepl.view.transcript.items import Item, Prose, Row, TurnSummary, order, with_nested
-from agentrepl.view.transcript.net_changes import net_changes
+from agentrepl.view.transcript.net_changes import MadeChange, net_changes, without_reverted
 from agentrepl.view.transcript.renames import join_renames
 
 _KEPT_RUNS = 50
@@ -44,7 +46,7 @@ class CheckRun:
         check = self.check
         if not check.failed:
             return "class:success", f"{check.tool}: {check.tally[0]}"
-        words = check.tally[0] if check.is_static else f"{check.failed:,} failing"
+        words = check.tally[0].replace("failed", "failing")
         return "class:error", f"{check.tool}: {words}"
 
     def covers(self, earlier: "CheckRun") -> bool:
@@ -78,6 +80,8 @@ class Revert:
     """Holds what a revert of a hunk or a file did, or a rewind. It belongs to no row."""
 
     changes: Sequence[FileChange]
+    hunks: Sequence[CallHunks]  # that it took back
+    time: float
 
 
 @define
@@ -101,11 +105,13 @@ class _Summed:
         made = [change for change in standing_changes(self.rows) if not change.is_uncertain]
         changes = net_changes(made)
         is_undone = any(row.call.is_undone for row in self.rows)
+        is_reverted = any(row.call.reverted for row in self.rows)
+        taken_back = "undone" if is_undone else "reverted" * is_reverted
         running = sum(row.call.facts.awaits_job for row in self.jobs)
         notes: list[Line] = [
             change_totals(changes),
-            [("", "the rest undone" if changes else "changes undone")] if is_undone else (),
-            [("", "no net change")] if made and not (changes or is_undone) else (),
+            [("", f"{'the rest' if changes else 'changes'} {taken_back}")] if taken_back else (),
+            [("", "no net change")] if made and not (changes or taken_back) else (),
             *self.outcomes,
             [("class:accent", f"{plural(running, 'job')} running")] if running else (),
             *self.figures,
@@ -151,15 +157,25 @@ class Standing:
         for flipped in self.flipped_since_pass.values():
             flipped ^= {change}
 
-    def take_revert(self, direction: str, changes: Sequence[FileChange]) -> None:
-        """Count a revert, a rewind, or the redo of the last of those."""
+    def take_revert(self, event: FilesRestored) -> Revert:
+        """Count a revert, a rewind, or the redo of the last of those, and return which it is."""
         self.revert_count += 1
-        if direction == "redo":
-            self.flip(self._reverts.pop() if self._reverts else Revert(changes))
-            return
-        self._reverts.append(Revert(changes))
-        if direction != "rewind":  # which takes back only calls that came after every check
-            self.flip(self._reverts[-1])
+        revert = Revert(event.changes, event.reverted, event.time)
+        if event.direction != "redo":
+            self._reverts.append(revert)
+        elif self._reverts:
+            revert = self._reverts.pop()
+        if event.direction != "rewind":  # which takes back only calls that came after every check
+            self.flip(revert)
+        return revert
+
+    def reverted_hunks(self, call_id: str) -> dict[str, dict[int, float]]:
+        """Return by path and index the hunks of a call that are reverted now, each with when."""
+        by_path: dict[str, dict[int, float]] = {}
+        for revert in reversed(self._reverts):
+            for hunks in (each for each in revert.hunks if each.call_id == call_id):
+                by_path.setdefault(hunks.path, {}).update(dict.fromkeys(hunks.indexes, revert.time))
+        return by_path
 
     def repeats_a_job(self, call: Call) -> bool:
         """Tell whether a call reports on a job, whose outcome counts on the job's own row."""
@@ -251,18 +267,18 @@ def bare_command(call: Call) -> str:
 
 
 def standing_changes(rows: Iterable[Row]) -> list[FileChange]:
-    """Return the changes of these calls that have not been undone, oldest first.
+    """Return the changes of these calls that are neither undone nor reverted, oldest first.
 
     A merge is left out, as it repeats changes in another checkout.
     """
     own = (row for row in rows if row.call.facts.changes and row.call.name != MERGE_WORKTREE)
     in_order = sorted(own, key=lambda row: (row.call.finished_at or 0, row.number))
-    return [
-        change
+    return without_reverted(
+        MadeChange(change, call.finished_at or 0, call.reverted.get(change.path))
         for call in (row.call for row in in_order)
         for change in call.facts.changes
         if not call.is_undone or change.path in call.left_paths
-    ]
+    )
 
 
 def change_totals(changes: Sequence[FileChange]) -> Line:

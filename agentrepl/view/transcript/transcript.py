@@ -154,8 +154,10 @@ class Transcript:
                 self._add_row(
                     Call(event.call_id, event.tool, arguments, is_users_own=is_own), event
                 )
-            case events.FilesRestored():
+            case events.FilesRestored() if event.call_ids:
                 self._mark_undone(event)
+            case events.FilesRestored():
+                self._mark_reverted(event)
             case events.ResultsLeftOut() | events.ResultsPutBack():
                 self._mark_left_out(event)
             case events.ServerBlockArrived():
@@ -220,9 +222,14 @@ class Transcript:
                 self.standing.flip(row)
             self._update(row, evolve(row.call, is_undone=is_undone, left_paths=own))
         self.standing.rewrite_summaries(rows)
-        if not event.call_ids:
-            self.standing.take_revert(event.direction, event.changes)
-        if event.changes and not event.call_ids:
+
+    def _mark_reverted(self, event: events.FilesRestored) -> None:
+        call_ids = dict.fromkeys(each.call_id for each in self.standing.take_revert(event).hunks)
+        rows = [self.rows[call_id] for call_id in call_ids if call_id in self.rows]
+        for row in rows:
+            self._update(row, evolve(row.call, reverted=self.standing.reverted_hunks(row.call.id)))
+        self.standing.rewrite_summaries(rows)
+        if event.changes:
             did = "Put back" if event.direction == "redo" else "Reverted"
             paths = some_of([change.path for change in event.changes], 10)
             text = f"{did} changes in {paths}"

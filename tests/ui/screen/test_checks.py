@@ -223,3 +223,15 @@ async def test_the_status_and_the_filter_follow_the_checks_that_ran(screen, tmp_
         assert [row.number for row in user.tab.transcript.failures] == [1, 2]
         await user.press("/status", ENTER)
         await user.see("Failures not fixed since: none")
+
+
+@pytest.mark.parametrize("width", [80, 60, 40])
+async def test_tallies_that_the_header_has_no_room_for_go_beneath_it(screen, width):
+    outputs = " ".join(
+        f"{SAMPLES}/{name}.txt" for name in ("mypy-fail", "pytest-pass", "ruff-pass")
+    )
+    async with screen(bash(f"sh -c 'cat {outputs}'; touch new"), size=(width, 30)) as user:
+        await run_turn(user)
+        row = words(user).partition("Finished.")[0]
+        for mark in ("mypy: 3 errors", "pytest: 3 passed", "ruff: no errors", "changed 1 file"):
+            assert row.count(mark) == 1

@@ -295,7 +295,11 @@ class Printer:
             self._amendments = self._transcript.amendments
             form = PageSpec(Fold.LINE, max(1, self._final.width - len(_UPDATED) + 1))
             for row, was in self._calls.items():
-                if row.call.result is not was.result or row.call.is_undone != was.is_undone:
+                is_restored = (row.call.is_undone, row.call.reverted) != (
+                    was.is_undone,
+                    was.reverted,
+                )
+                if is_restored or row.call.result is not was.result:
                     self._calls[row] = row.call
                     # A header says "undone" itself, but has no word for the way back.
                     label = _REDONE if was.is_undone and not row.call.is_undone else _UPDATED

@@ -54,6 +54,7 @@ class Review:
         self._comments: tuple[Comment, ...] = ()
         self._merge: Merge | None = None  # that is shown in place of the conversation's changes
         self._is_last_turn = False
+        self._call_ids: list[str] | None = None  # whose changes are shown, unless all are
         self._is_split = False
         self._laid_out: tuple[tuple[int, bool, bool, object, int], ReviewPage] | None = None
 
@@ -166,14 +167,15 @@ class Review:
     def _topic(self) -> Topic:
         return self._shown.topic(self._tab.pane.part)
 
-    async def _load(self) -> None:
+    async def _load(self, *, opens: bool = True) -> None:
+        """Read the changes and show them. Without `opens`, a review that was closed stays so."""
         transcript, ids = self._tab.transcript, None
         if self._is_last_turn and transcript.prompts:
             ids = [
                 row.call.id for row in changers(transcript.items[transcript.prompts[-1].index :])
             ]
         try:
-            self._nets = await self._undo.net_changes(ids)
+            self._nets, self._call_ids = await self._undo.net_changes(ids), ids
         except CannotUndo as error:
             raise CommandError(str(error)) from error
         old, self._laid_out = self._laid_out, None
@@ -183,7 +185,7 @@ class Review:
             part, (width, is_wrapped, *_) = self._tab.pane.part, old[0]
             self._page(width, is_wrapped)
             self._tab.pane.go_to_part(self._shown.same_place(old[1], part))
-        else:
+        elif opens:
             self._tab.pane.open(self._content)
         self._window.painter.now()
 
@@ -228,9 +230,7 @@ class Review:
     def _go(self) -> None:
         tab, topic = self._tab, self._topic
         if topic.net and topic.is_listing:
-            self._tab.pane.go_to_part(
-                self._shown.file_starts[self._nets.index(topic.net)], near_top=True
-            )
+            tab.pane.go_to_part(self._shown.start_of(topic.net), near_top=True)
             return
         calls = (*topic.net.hunk_calls[topic.hunk or 0 :], topic.net.last_call) if topic.net else ()
         row = tab.transcript.rows.get(next(iter(calls), None) or "")
@@ -249,19 +249,19 @@ class Review:
         if topic.net is None:
             self._tab.flash.warn("Go to a hunk or a file first")
             return
-        change, hunk = topic.net.change, None if is_whole else topic.hunk
+        changes, hunk = self._shown.changes_of(topic.net), None if is_whole else topic.hunk
 
         async def revert() -> None:
-            planning = self._undo.plan_revert(change, hunk)
+            planning = self._undo.plan_revert(changes, hunk, self._call_ids)
             if await carry_out(self._undo, self._console, planning):
-                await self._load()
+                await self._load(opens=False)
 
         self._console.start(revert())
 
     def _redo(self) -> None:
         async def put_back() -> None:
             await redo(self._undo, self._console)
-            await self._load()
+            await self._load(opens=False)
 
         self._console.start(put_back())
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 
 from attrs import evolve
 
+from agentrepl.core.calls import FileChange
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import plural
 from agentrepl.core.undo_plans import NetChange
@@ -20,6 +21,7 @@ from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line, plain, restyle
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look, Sheet
+from agentrepl.view.transcript.renames import rename_sources
 
 _QUOTED_LINES = 12  # of a hunk that a comment is about
 
@@ -40,6 +42,20 @@ class Comment:
     line: str  # or a hunk's changed lines, as the diff has them, with their signs
     text: str
     is_finding: bool = False  # the reviewing subagent's, which quotes no line
+
+
+def _with_renames_joined(
+    nets: Sequence[NetChange], sources: Mapping[str, FileChange]
+) -> list[NetChange]:
+    """Leave out the old name of each renamed file, and the lines of the new one."""
+    old_paths = {source.path for source in sources.values()}
+    return [
+        evolve(net, change=evolve(net.change, hunks=()), hunk_calls=())
+        if net.change.path in sources
+        else net
+        for net in nets
+        if net.change.path not in old_paths
+    ]
 
 
 class ReviewPage:
@@ -69,8 +85,12 @@ class ReviewPage:
         self._starts: list[int] = []
         self._topics: list[Topic] = []
         self._parts = 0
+        changes = [net.change for net in nets]
+        self._changes = {change.path: change for change in changes}
+        self._sources = rename_sources([net.change for net in nets if not net.conflict])
+        nets = _with_renames_joined(nets, self._sources)
         self._paths = [net.change.path for net in nets]
-        total = change_summary([net.change for net in nets]) if nets[1:] else ()
+        total = change_summary(changes) if nets[1:] else ()
         if comments and not nets:  # as after a review of the user's own edits
             title = "Findings" if all(each.is_finding for each in comments) else "Comments"
         heading = [("class:heading", title), ("", "  "), *self._muted(total)]
@@ -114,6 +134,15 @@ class ReviewPage:
 
     def topic(self, part: int) -> Topic:
         return self._topics[bisect_right(self._starts, part) - 1]
+
+    def changes_of(self, net: NetChange) -> list[FileChange]:
+        """Return what a listed file stands for: its change, or both halves of its rename."""
+        path = net.change.path
+        return [*filter(None, [self._sources.get(path)]), self._changes[path]]
+
+    def start_of(self, net: NetChange) -> int:
+        """Return the part at which a listed file's hunks begin."""
+        return self.file_starts[self._paths.index(net.change.path)]
 
     def subject(self, part: int) -> tuple[Location, str] | None:
         """Return the place and the text that a comment on this part is about.
@@ -185,7 +214,7 @@ class ReviewPage:
         outside = [("class:warning", "  also edited outside")] * net.is_edited_outside
         meanwhile = [("class:warning", "  changed meanwhile")] * net.change.is_uncertain
         conflict = [("class:error", f"  conflict: {net.conflict}")] * bool(net.conflict)
-        return [*self._muted(change_summary([net.change])), *conflict, *meanwhile, *outside]
+        return [*self._muted(change_summary(self.changes_of(net))), *conflict, *meanwhile, *outside]
 
     def _muted(self, line: Line) -> Line:
         return restyle(

@@ -104,7 +104,7 @@ async def test_a_commands_row_says_what_it_changed_and_is_undone(after, file):
     async with after([run("mv a.txt b.txt; echo new > c.txt"), run("ls")]) as user:
         await user.press("[c")
         assert "changed 2 files +1 −0" in user.at_cursor
-        await agree(user, "u", "undo", "Undone: 3 files")
+        await agree(user, "u", "undo", "Undone: 2 files")
     assert [path.name for path in file.parent.iterdir()] == ["a.txt"]
     assert file.read_text() == START
 
@@ -396,3 +396,45 @@ async def test_a_moved_file_counts_as_one_rename(tmp_path):
         await user.press(ESC, "zR")
         await user.see("new  renamed from old")
         assert "old  deleted" not in user.text and "empty  deleted" in user.text
+
+
+def summaries(user):
+    return [line.split("──")[1].strip() for line in user.body if line[2:4] == "──"]
+
+
+async def test_a_revert_comes_off_the_row_and_the_summary_of_the_turn_that_made_it(after, file):
+    first = [READ, edit(5, "five\nmore"), edit(30, "thirty"), run("sed -i s/thirty/30/ a.txt")]
+    async with after(first, [run("sed -i 's/^line 20$/twenty/' a.txt")]) as user:
+        await user.press("D")
+        await user.see("hunk 3")
+        await user.press("2J")
+        await agree(user, "u", "revert", "Reverted: 1 file")
+        await user.press("q", "zM")
+        assert "twenty" not in file.read_text()
+        assert [each[:12] for each in summaries(user)] == ["1 file +3 −2", "changes reve"]
+
+        await user.press("D")
+        await user.see("hunk 2")
+        await user.press("J")
+        await agree(user, "u", "revert", "Reverted: 1 file")
+        await user.press("q")
+        assert summaries(user)[0].startswith("1 file +1 −1 · the rest reverted")
+        assert "partly" not in user.text and "reverted · +2 −1" in user.text
+        for _ in range(2):
+            await agree(user, CTRL_R, "redo", "Redone")
+        assert [each[:12] for each in summaries(user)] == ["1 file +3 −2", "1 file +1 −1"]
+
+
+async def test_the_review_and_the_undo_dialog_show_a_move_as_one_rename(after, file):
+    async with after([run("mv a.txt b.txt")]) as user:
+        await user.press("u")
+        await user.see("b.txt  rename to a.txt")
+        assert "line 1" not in user.text and "2 Files" not in user.text
+        await user.press("n", "D")
+        await user.see("b.txt  renamed from a.txt")
+        assert "deleted" not in user.text and "line 1" not in user.text
+        await user.press("j")
+        await agree(user, "U", "revert", "Reverted: 1 file")
+        await user.press("q")
+        assert summaries(user)[0].startswith("changes reverted")
+    assert [path.name for path in file.parent.iterdir()] == ["a.txt"]

@@ -226,6 +226,15 @@ async def test_the_size_of_a_tab_is_what_its_changes_come_to(screen):
         await user.see("✓ +2 −0")
         await user.command("write a.txt one 2 3")
         await user.until(lambda: "✓ +3 −0" in user.lines[0])
+        await user.press(ESC, "D")
+        await user.see("hunk 1")
+        await user.press("t")
+        await user.see("Changes of the last turn")
+        await user.press("J", "u")
+        await user.see("y revert")
+        await user.wait(1)
+        await user.press("y")
+        await user.until(lambda: "✓ +2 −0" in user.lines[0])
 
 
 async def test_a_hidden_tab_lays_nothing_out(screen):

@@ -15,7 +15,7 @@ from agentrepl.core.config.settings import MCP_PREFIX
 from agentrepl.core.events import ConversationStarted, Level, Noticed, ThinkingDropped
 from agentrepl.core.json_data import Json
 from agentrepl.model.protocol import Model
-from agentrepl.tools.mcp.on_demand import listing, on_demand_tools, small_enough
+from agentrepl.tools.mcp.on_demand import definitions_to_send, listing, on_demand_tools
 from agentrepl.tools.mcp.server import Server, ServerState, wait_until_loaded
 
 _QUIET_SECONDS = 0.5
@@ -77,7 +77,7 @@ class McpServers:
             await self._wait()
         history = self._conversation.history
         can_load = any(tool.get("name") == CALL_MCP_TOOL for tool in history.tools)
-        self._take_tools(history.tools if can_load else small_enough(self._servers))
+        self._take_tools(history.tools if can_load else definitions_to_send(self._servers))
         if history.has_started and not can_load and any(s.definitions for s in self._servers):
             self._renew_prefix()
 

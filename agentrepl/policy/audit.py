@@ -54,6 +54,8 @@ class AuditOutcome(StrEnum):
 
 @frozen
 class AuditEntry:
+    """Records one decision about a call, who made it and what came of it."""
+
     time: float  # seconds since the epoch
     conversation: str
     workspace: str

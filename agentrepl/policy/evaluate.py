@@ -191,7 +191,7 @@ class RuleEvaluator:
         if risk is Risk.NONE:
             return NO_OBJECTION
         wanted = path if is_secret else _folder_to_read(path, self._workspace)
-        proposal = propose_path("read", wanted, self._workspace, is_exact=True)
+        proposal = _propose_path("read", wanted, self._workspace, is_exact=True)
         return self._by_mode(risk, note, proposal, mode_allows=self._is_sandboxed and not is_secret)
 
     def write(self, path: Path, verb: str = "writes", *, is_granted: bool = False) -> Ruling:
@@ -223,7 +223,7 @@ class RuleEvaluator:
         if is_granted and risk is Risk.LOW:
             return NO_OBJECTION
         is_edit = self._mode in _EDITING and self._tool != "bash" and is_inside
-        proposal = propose_path("edit", path, self._workspace, is_exact=is_secret)
+        proposal = _propose_path("edit", path, self._workspace, is_exact=is_secret)
         mode_allows = (is_edit or self._is_sandboxed) and not is_secret
         return self._by_mode(risk, note, proposal, mode_allows=mode_allows)
 
@@ -285,7 +285,7 @@ class RuleEvaluator:
                     return _by_rule(verdict, rule, act.risk, note)
         if act.kind is ActKind.PROVEN:
             return evolve(NO_OBJECTION, note=note)
-        proposal = "" if act.kind is ActKind.OPAQUE else propose_command(act)
+        proposal = "" if act.kind is ActKind.OPAQUE else _propose_command(act)
         # Where it creates them is ruled on apart, as for any write.
         is_edit = act.only_creates and act.kind is ActKind.RUNS and self._mode in _EDITING
         is_confined = act.kind is not ActKind.REVEALS and not act.needs_consent
@@ -353,7 +353,7 @@ def _by_rule(verdict: Verdict, rule: Rule, risk: Risk, note: str) -> Ruling:
     return Ruling(verdict, risk, note, rule.text)
 
 
-def propose_command(act: Act) -> str:
+def _propose_command(act: Act) -> str:
     """Return the rule to offer for a command, or "" where none would say what it allows."""
     if not act.forms:
         return ""
@@ -399,7 +399,7 @@ def _folder_to_read(path: Path, workspace: Workspace) -> Path:
     return path if is_broad or not os.path.isfile(path) else folder
 
 
-def propose_path(tool: str, path: Path, workspace: Workspace, *, is_exact: bool) -> str:
+def _propose_path(tool: str, path: Path, workspace: Workspace, *, is_exact: bool) -> str:
     """Return the rule to offer for a path, or "" if there is none.
 
     It covers the path's top folder in the workspace. Outside, or with `is_exact`, it covers no more

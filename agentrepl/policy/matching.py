@@ -32,12 +32,12 @@ def allows_act(rule: Rule, act: Act) -> bool:
     if act.kind is ActKind.OPAQUE:
         return False
     forms = act.forms[act.deep_forms :] if rule.is_shallow else act.forms
-    return any(allows_command(rule, words) for words in forms) and not (
+    return any(_allows_words(rule, words) for words in forms) and not (
         rule.spares_runners and any(map(_needs_exact_rule, act.spellings))
     )
 
 
-def allows_command(rule: Rule, words: Words) -> bool:
+def _allows_words(rule: Rule, words: Words) -> bool:
     """Tell whether an allow rule matches a command word for word."""
     if rule.is_textual:
         return _allows_text(rule.pattern or "", words)

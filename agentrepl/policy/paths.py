@@ -90,6 +90,7 @@ def comparable(path: str) -> str:
 
 
 def has_protected_name(path: Path) -> bool:
+    """Tell whether a path is protected by a name in it, wherever it lies, as `.git` is."""
     parts = tuple(map(folded, path.parts))
     holds_rules = parts[-1:] == (".claude",) or any(parts[-2:] == f.parts for f in CLAUDE_FILES)
     return holds_rules or not _GUARDED_NAMES.isdisjoint(parts)

@@ -1,4 +1,4 @@
-"""The rules in force, where each came from, and how the user adds and removes them.
+"""Holds the rules in force with where each came from, and lets the user add and remove them.
 
 `Permissions` holds a project's saved rules, which all its sessions share. `SessionPermissions` adds
 what the user has granted in one session, which no other sees.

@@ -107,6 +107,7 @@ class ToolState:
             state.seen.update(dict.fromkeys(paths & state.seen.keys(), b""))  # no file's digest
 
     def new_output_file(self) -> Path:
+        """Return a path for a long output. It lasts if the conversation is stored."""
         shared = self._shared
         with suppress(OSError):  # the temp folder may be on a disk that has room
             if shared.kept:
@@ -133,6 +134,7 @@ class ToolState:
             await asyncio.wait(tasks)
 
     async def aclose(self) -> None:
+        """Stop every command that still runs, and remove the temporary outputs."""
         shared = self._shared
         try:
             await asyncio.gather(*(job.end() for job in shared.unfinished))

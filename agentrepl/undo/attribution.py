@@ -76,7 +76,7 @@ class Evidence:
             may_move=impact.may_move,
         )
 
-    def is_a_jobs(self, path: str) -> bool:
+    def belongs_to_a_job(self, path: str) -> bool:
         is_own = self.writes(path) or _is_among(path, self.deleted)
         return _is_among(path, self.job_paths) and not is_own
 
@@ -96,18 +96,23 @@ class ChangeSet:
     remarks: list[str] = Factory(list)  # on what else undo cannot take back
 
     def add(self, difference: Difference, evidence: Evidence, before: Snapshot) -> None:
+        """Add what one run changed, but for a job's writes and any file that is a last copy."""
         steps = {
             path: step
             for path, step in difference.steps.items()
             # A temporary file of ours belongs to a write that is under way beside this call.
-            if not (evidence.is_a_jobs(path) or TEMPORARY_NAME.fullmatch(path.rpartition("/")[2]))
+            if not (
+                evidence.belongs_to_a_job(path) or TEMPORARY_NAME.fullmatch(path.rpartition("/")[2])
+            )
         }
-        gaps = {p: g for p, g in difference.gaps.items() if not evidence.is_a_jobs(p.rstrip("/"))}
+        gaps = {
+            p: g for p, g in difference.gaps.items() if not evidence.belongs_to_a_job(p.rstrip("/"))
+        }
         lost = {p: g for p, g in before.unsaved() if _is_among(p.rstrip("/"), evidence.destroyed)}
         # An old file that appears from nowhere may have been moved here, as its last copy.
-        strangers = _strangers(steps, difference.arrivals, evidence)
-        uncertain = _uncertain(steps, difference.changed_ns, evidence) | strangers
-        for path in list(steps) if difference.has_losses else strangers:
+        moved_in = _moved_in(steps, difference.arrivals, evidence)
+        uncertain = _uncertain(steps, difference.changed_ns, evidence) | moved_in
+        for path in list(steps) if difference.has_losses else moved_in:
             old, new = steps[path]
             if old is None:
                 gaps[path] = Gap.LAST_COPY
@@ -152,6 +157,7 @@ class ChangeSet:
         return tuple(changes)
 
     def uncovered(self) -> str:
+        """Word all that undo cannot take back, as parts with semicolons between them."""
         by_gap: dict[Gap, list[str]] = {}
         for path, gap in sorted(self.gaps.items()):
             if gap.is_worth_telling(path):
@@ -162,7 +168,8 @@ class ChangeSet:
         return "; ".join(dict.fromkeys([*parts, *self.remarks]))
 
 
-def _strangers(steps: dict[str, Sides], arrivals: set[str], evidence: Evidence) -> set[str]:
+def _moved_in(steps: dict[str, Sides], arrivals: set[str], evidence: Evidence) -> set[str]:
+    """Return the old files that have appeared from a place which no snapshot covers."""
     known = {old.blob for old, _ in steps.values() if old}
     return {
         path

@@ -14,7 +14,7 @@ from attrs import Factory, define, evolve
 from agentrepl.core.frozen import frozen
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.undo.coverage import MAX_FILE_BYTES, Gap, is_cache, is_regenerable
-from agentrepl.undo.scanner import FileSaver, FolderListing, TooBig, TreeEntry, Unread
+from agentrepl.undo.scanner import FileSaver, FolderListing, PendingCopy, TooBig, TreeEntry
 from agentrepl.undo.states import Signature, signature_of, stamp
 
 _MB = 1024 * 1024
@@ -29,6 +29,7 @@ class BackupBudget:
 
 
 NAMED_BUDGET = BackupBudget(20_000, 1024 * _MB, 1024 * _MB)
+# For the ignored and large files that are saved before every command, named or not.
 STANDING_BUDGET = BackupBudget(3_000, 250 * _MB, 100 * _MB)
 # A large file that every command changes would fill the disk with its versions.
 MAX_STANDING_COPY_BYTES = 2048 * _MB
@@ -42,16 +43,16 @@ class Survey:
     """Holds some paths as they are on disk, with the files that must be copied to save them."""
 
     entries: Saved = Factory(dict)
-    unread: list[Unread] = Factory(list)
+    unread: list[PendingCopy] = Factory(list)
 
 
 class Backups:
     """Lists and saves paths by name. It blocks."""
 
-    def __init__(self, root: Path, copier: FileSaver, ours: Collection[Path]) -> None:
+    def __init__(self, root: Path, saver: FileSaver, ours: Collection[Path]) -> None:
         self.latest: Saved = {}
         self._root = root
-        self._copier = copier
+        self._saver = saver
         self._ours = ours
         self._bulky: dict[str, Signature] = {}  # folders that were over the standing budget
         self._standing_bytes = 0
@@ -64,7 +65,7 @@ class Backups:
     def survey_standing(
         self, seen: Mapping[str, TreeEntry | None], checkpoint: Checkpoint
     ) -> Survey:
-        """List what is worth saving in any case. `seen` has each name's entry in the tree."""
+        """List what is saved before every command. `seen` has each name's entry in the tree."""
         budget, walks = self._standing_budget, []
         for name, entry in seen.items():
             walk = _Walk(name, budget, checkpoint, (), is_named=False)
@@ -82,7 +83,7 @@ class Backups:
 
     def save(self, named: Survey, standing: Survey, checkpoint: Checkpoint) -> Saved:
         """Copy what the surveys found, before a command."""
-        self._copier.copy([*named.unread, *standing.unread], checkpoint, is_exact=False)
+        self._saver.copy([*named.unread, *standing.unread], checkpoint, is_exact=False)
         self._count(standing.unread)
         self.latest = standing.entries | named.entries
         return self.latest
@@ -98,13 +99,13 @@ class Backups:
             after.entries[name] = walk.follow(str(self._root / name), old, depth=0)
         budget = self._standing_budget
         room = budget.size_bytes
-        for path, entry, old in sorted(walk.unread, key=lambda each: each[1].signature[1]):
-            room -= entry.signature[1]
-            if room >= 0 and entry.signature[1] <= budget.file_bytes:
+        for path, entry, old in sorted(walk.unread, key=lambda each: each[1].size_bytes):
+            room -= entry.size_bytes
+            if room >= 0 and entry.size_bytes <= budget.file_bytes:
                 after.unread.append((path, entry, old))
             else:
                 entry.blob = stamp(entry.signature)
-        self._copier.copy(after.unread, checkpoint, is_exact=True)
+        self._saver.copy(after.unread, checkpoint, is_exact=True)
         self._count(after.unread)
         self.latest = after.entries
         return self.latest
@@ -128,8 +129,8 @@ class Backups:
     def _real_ours(self) -> set[str]:
         return {os.path.realpath(path) for path in self._ours}
 
-    def _count(self, copied: Iterable[Unread]) -> None:
-        sizes = (entry.signature[1] for _, entry, _ in copied)
+    def _count(self, copied: Iterable[PendingCopy]) -> None:
+        sizes = (entry.size_bytes for _, entry, _ in copied)
         self._standing_bytes += sum(size for size in sizes if size > MAX_FILE_BYTES)
 
 
@@ -147,7 +148,7 @@ class _Walk:
     ) -> None:
         self.name = name
         self.entry: TreeEntry | None = None
-        self.unread: list[Unread] = []
+        self.unread: list[PendingCopy] = []
         self.files = self.size_bytes = 0
         self._budget = budget
         self._checkpoint = checkpoint
@@ -156,7 +157,7 @@ class _Walk:
 
     def take(self, entry: TreeEntry) -> None:
         """Use the entry of a file that has not changed."""
-        self.entry, self.files, self.size_bytes = entry, 1, entry.signature[1]
+        self.entry, self.files, self.size_bytes = entry, 1, entry.size_bytes
 
     def give_up(self, signature: Signature) -> None:
         self.entry, self.unread = TreeEntry(signature, Gap.BULK), []

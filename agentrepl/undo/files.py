@@ -68,7 +68,7 @@ class WorkingTree:
                 yield f"{name}/{child}"
 
     def replace(self, name: str, old: FileState | None, new: FileState | None) -> None:
-        """Give a file its `new` state, and fail unless it holds `old`. Raises `Gone` too."""
+        """Give a file its `new` state, and fail unless it holds `old`. Raises `BlobMissing`."""
         now, path = self.state(name), self.place(name)
         if now == new:  # as when it is another name of a file that was just written
             return

@@ -29,6 +29,7 @@ class Watcher:
         self._quiet: set[str] = set()
 
     def catch_up(self) -> None:
+        """Read the events so far. The folders that they name are no longer quiet."""
         if not self._has_started:
             self._start()
         while self._fd is not None:

@@ -44,6 +44,8 @@ class LedgerEntry:
 
 @define
 class Ledger:
+    """Holds what each call changed, and which of those changes are undone now."""
+
     steps: list[LedgerEntry] = Factory(list)
     calls: dict[str, LedgerEntry] = Factory(dict)  # oldest first
     undone: dict[str, LedgerEntry] = Factory(dict)  # the undo of each call that is undone now

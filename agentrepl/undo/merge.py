@@ -23,7 +23,10 @@ class Conflict(Exception):
 def merge(
     base: FileState | None, ours: FileState | None, theirs: FileState | None, objects: BlobStore
 ) -> FileState | None:
-    """Make the change from `base` to `theirs` in `ours`. Raises `Conflict`, `Gone`, `OSError`."""
+    """Make the change from `base` to `theirs` in `ours`.
+
+    Raises `Conflict`, `BlobMissing` and `OSError`.
+    """
     base, theirs = resolved(base, objects), resolved(theirs, objects)
     if ours == base:
         return theirs
@@ -45,7 +48,7 @@ def merge(
 def merge_leniently(
     base: FileState | None, ours: FileState | None, theirs: FileState | None, objects: BlobStore
 ) -> FileState | None:
-    """Merge, keeping whatever `ours` brought where the sides clash. Raises `Gone`, `OSError`."""
+    """Merge as `merge` does, but keep what `ours` has wherever the sides conflict."""
     try:
         return merge(base, ours, theirs, objects)
     except Conflict:

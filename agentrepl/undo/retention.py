@@ -98,10 +98,12 @@ def release(blobs: set[str], workspace: Path, other_logs: Iterable[Path]) -> Non
 
 
 def blobs_in(log_file: Path) -> set[str]:
+    """Return the blobs that a conversation's log refers to."""
     return {blob.decode() for blob in _BLOB.findall(log_file.read_bytes())}
 
 
 def _needed_since(store: str) -> float:
+    """Return when the oldest live lease on a store began, and remove the dead ones."""
     since = math.inf
     for path, status in _statuses(store):
         if not os.path.basename(path).startswith("lease-"):

@@ -149,6 +149,7 @@ class _Blame:
         self._spans: list[tuple[int, int, str]] = []  # newest first
 
     def step_back(self, state: FileState | None, step: LedgerEntry) -> None:
+        """Go back to the file as it was before a step, and put the difference down to that."""
         earlier = self._lines_of(state)
         for a, b, c, d in reversed(diffs.changes(self._lines, earlier)):
             span = self._as_today(a, b)

@@ -59,6 +59,14 @@ class TreeEntry:
         return self.listing.entries if self.listing else {}
 
     @property
+    def size_bytes(self) -> int:
+        return self.signature[1]
+
+    @property
+    def inode(self) -> int:
+        return self.signature[3]
+
+    @property
     def is_folder(self) -> bool:
         return stat.S_ISDIR(self.signature[2])
 
@@ -71,24 +79,24 @@ class FolderListing:
     inherited: FolderRules | None = None
     stamps: list[int] = Factory(list)
     rules: FolderRules | None = None
-    is_held: bool = False  # some entries keep a verdict that older rules gave
-    has_hard_links: bool = False  # whose files can change with no word about this folder
-    roll: "_Roll | None" = None
+    has_old_verdicts: bool = False  # some entries keep a verdict that older rules gave
+    has_hard_links: bool = False  # such a file can change with no event in this folder
+    quick_check: "_QuickCheck | None" = None
     # These are worked out once, since most listings are shared by many snapshots.
     blob: str = field(default="", init=False)
     gaps: list[tuple[str, TreeEntry]] | None = field(default=None, init=False)
 
 
 @frozen
-class _Roll:
-    """Lays a folder's files out so that one loop in C can find them all unchanged."""
+class _QuickCheck:
+    """Holds a folder's paths and signatures in lists, so one loop in C can compare them all."""
 
     paths: list[bytes]
     signatures: list[Signature]
     size_bytes: int
     folders: list[tuple[str, str, FolderRules]]  # the name, the path, and what it inherits
 
-    def holds(self, count: int | None) -> bool:
+    def is_unchanged(self, count: int | None) -> bool:
         """Say whether its first `count` paths, or all, are unchanged. The first is the folder."""
         try:
             now = list(map(signature_of, map(os.lstat, self.paths[:count])))
@@ -97,9 +105,8 @@ class _Roll:
         return now == self.signatures[:count]
 
 
-Unread = tuple[
-    str, TreeEntry, TreeEntry | None
-]  # a file's path, its entry to fill in, and its last one
+# A file's path, its entry to fill in, and its entry in the last snapshot.
+PendingCopy = tuple[str, TreeEntry, TreeEntry | None]
 
 
 class FileSaver:
@@ -110,14 +117,16 @@ class FileSaver:
         self.refusal: OSError | None = None  # why the store last refused a file
         self.done = self.total = 0
 
-    def copy(self, unread: Collection[Unread], checkpoint: Checkpoint, *, is_exact: bool) -> None:
+    def copy(
+        self, unread: Collection[PendingCopy], checkpoint: Checkpoint, *, is_exact: bool
+    ) -> None:
         """Copy the files. With `is_exact`, one that has changed since it was listed is a gap."""
         self.done, self.total, has_room = 0, len(unread), True
         for path, entry, old in unread:
             checkpoint()
             has_room = has_room and self._copy(path, entry, checkpoint, is_exact)
             if not has_room:
-                leave_uncopied([(path, entry, old)], Gap.UNSAVED, stamps=is_exact)
+                _leave_uncopied([(path, entry, old)], Gap.UNSAVED, stamps=is_exact)
             self.done += 1
 
     def _copy(self, path: str, entry: TreeEntry, checkpoint: Checkpoint, is_exact: bool) -> bool:
@@ -139,7 +148,7 @@ class FileSaver:
         return True
 
 
-def leave_uncopied(unread: Iterable[Unread], gap: Gap, *, stamps: bool) -> None:
+def _leave_uncopied(unread: Iterable[PendingCopy], gap: Gap, *, stamps: bool) -> None:
     """Mark files as not stored. With `stamps`, one whose earlier bytes are stored stays covered."""
     for _, entry, old in unread:
         if stamps and old and old.blob:
@@ -154,10 +163,10 @@ class Scanner:
     `ours` are folders to stay out of.
     """
 
-    def __init__(self, root: Path, copier: FileSaver, ours: Collection[Path] = ()) -> None:
+    def __init__(self, root: Path, saver: FileSaver, ours: Collection[Path] = ()) -> None:
         self.latest: TreeEntry | None = None
         self._root = root
-        self._copier = copier
+        self._saver = saver
         self._ours = ours
         self._above: tuple[object, FolderRules] | None = None
         self._watcher = Watcher(root)
@@ -176,11 +185,11 @@ class Scanner:
         ours = {os.path.realpath(path) for path in self._ours}
         walk = _Walk(ours, checkpoint, follows_command, self._watcher)
         root = walk.folder(str(self._root), self.latest, self._rules_above(), depth=0)
-        written_bytes = sum(entry.signature[1] for _, entry, _ in walk.unread)
+        written_bytes = sum(entry.size_bytes for _, entry, _ in walk.unread)
         if follows_command and (len(walk.unread) > MAX_WRITTEN_FILES or written_bytes > MAX_BYTES):
-            leave_uncopied(walk.unread, Gap.BULK, stamps=True)
+            _leave_uncopied(walk.unread, Gap.BULK, stamps=True)
         else:
-            self._copier.copy(walk.unread, checkpoint, is_exact=follows_command)
+            self._saver.copy(walk.unread, checkpoint, is_exact=follows_command)
         self.latest = root
         return root
 
@@ -192,51 +201,53 @@ class Scanner:
 
 
 class _Walk:
-    """Looks at every status, and reads no file. Those that must be read are left in `unread`."""
+    """Lists a tree by its files' statuses. The files that must be copied are left in `unread`."""
 
     def __init__(
-        self, ours: set[str], checkpoint: Checkpoint, holds_verdicts: bool, watcher: Watcher
+        self, ours: set[str], checkpoint: Checkpoint, follows_command: bool, watcher: Watcher
     ) -> None:
         self._watcher = watcher
-        self.unread: list[Unread] = []
+        self.unread: list[PendingCopy] = []
         self._ours = ours
         self._checkpoint = checkpoint
-        self._holds_verdicts = holds_verdicts
+        self._follows_command = follows_command
         self._began_ns = time.time_ns()
         self._deadline = time.monotonic() + _MAX_WALK_SECONDS
         self._entries = self._bytes = 0
-        self._is_limited = not holds_verdicts
+        self._is_limited = not follows_command
 
     def folder(
         self, path: str, old: TreeEntry | None, inherited: FolderRules, depth: int
     ) -> TreeEntry:
+        """Return a folder's entry, which is `old` itself if nothing beneath it has changed."""
         known = old.listing if old else None
-        # The kernel's word spares the look before a command. The one after it trusts nobody.
+        # Before a command, a folder that inotify calls quiet is taken as unchanged. After one,
+        # every file is looked at.
         is_quiet = self._watcher.is_quiet(path)
-        is_trusted = is_quiet and not (self._holds_verdicts or (known and known.has_hard_links))
+        is_trusted = is_quiet and not (self._follows_command or (known and known.has_hard_links))
         if not is_quiet:
             self._watcher.watch(path)
         if old and known and known.inherited is inherited:
-            roll = known.roll = known.roll or _roll(path, old, known)
-            if roll and roll.holds(1 if is_trusted else None):
-                return self._pass_through(old, known, roll, depth)
+            check = known.quick_check = known.quick_check or _quick_check(path, old, known)
+            if check and check.is_unchanged(1 if is_trusted else None):
+                return self._pass_through(old, known, check, depth)
         if is_quiet:
             self._watcher.watch(path)  # it may be another folder under the same name
         return self._list(path, old, inherited, depth)
 
     def _pass_through(
-        self, old: TreeEntry, known: FolderListing, roll: _Roll, depth: int
+        self, old: TreeEntry, known: FolderListing, check: _QuickCheck, depth: int
     ) -> TreeEntry:
-        self._bytes += roll.size_bytes
+        self._bytes += check.size_bytes
         self._check_limits(len(known.entries))
         changed = {}
-        for name, path, rules in roll.folders:
+        for name, path, rules in check.folders:
             inner = self.folder(path, known.entries[name], rules, depth + 1)
             if inner is not known.entries[name]:
                 changed[name] = inner
         if not changed:
             return old
-        return evolve(old, listing=evolve(known, entries=known.entries | changed, roll=None))
+        return evolve(old, listing=evolve(known, entries=known.entries | changed, quick_check=None))
 
     def _list(
         self, path: str, old: TreeEntry | None, inherited: FolderRules, depth: int
@@ -277,8 +288,8 @@ class _Walk:
         depth: int,
     ) -> None:
         olds, entries = known.entries if known else {}, listing.entries
-        is_current = bool(known and known.rules is rules and not known.is_held)
-        listing.is_held = bool(known) and not is_current and self._holds_verdicts
+        is_current = bool(known and known.rules is rules and not known.has_old_verdicts)
+        listing.has_old_verdicts = bool(known) and not is_current and self._follows_command
         for name in names:
             try:
                 s = os.lstat(name, dir_fd=fd)
@@ -287,9 +298,9 @@ class _Walk:
             signature, old = signature_of(s), olds.get(name)
             is_same = old is not None and old.signature == signature and old.is_settled
             path, is_folder = f"{folder}/{name}", stat.S_ISDIR(s.st_mode)
-            if old and (self._holds_verdicts or (is_current and old.is_folder == is_folder)):
+            if old and (self._follows_command or (is_current and old.is_folder == is_folder)):
                 is_ignored = old.gap is Gap.IGNORED
-                listing.is_held |= old.is_folder != is_folder
+                listing.has_old_verdicts |= old.is_folder != is_folder
             else:
                 is_ignored = rules.leave_out(path, name, is_folder)
             if gap := self._gap(path, name, s, is_ignored, depth):
@@ -356,12 +367,16 @@ class _Walk:
 
 
 def _is_alike(old: FolderListing, new: FolderListing) -> bool:
-    return old.rules is new.rules and old.is_held == new.is_held and old.entries == new.entries
+    return (
+        old.rules is new.rules
+        and old.has_old_verdicts == new.has_old_verdicts
+        and old.entries == new.entries
+    )
 
 
-def _roll(path: str, folder: TreeEntry, listing: FolderListing) -> _Roll | None:
+def _quick_check(path: str, folder: TreeEntry, listing: FolderListing) -> _QuickCheck | None:
     """Lay a folder out for a quick check. None where equal signatures would prove nothing."""
-    if listing.is_held or not folder.is_settled:
+    if listing.has_old_verdicts or not folder.is_settled:
         return None
     paths, signatures, size, folders = [os.fsencode(path)], [folder.signature], 0, []
     for name, entry in listing.entries.items():
@@ -373,7 +388,7 @@ def _roll(path: str, folder: TreeEntry, listing: FolderListing) -> _Roll | None:
         elif entry.is_settled or entry.gap in (Gap.IGNORED, Gap.LARGE):
             paths.append(os.fsencode(inner))
             signatures.append(entry.signature)
-            size += entry.signature[1] if entry.blob else 0
+            size += entry.size_bytes if entry.blob else 0
         else:
             return None
-    return _Roll(paths, signatures, size, folders)
+    return _QuickCheck(paths, signatures, size, folders)

@@ -19,7 +19,7 @@ Sides = tuple[FileState | None, FileState | None]  # before and after
 _Pair = tuple[str, TreeEntry | None, TreeEntry | None]
 
 _VERSION = 1
-_LOSABLE = (Gap.IGNORED, Gap.LARGE, Gap.BULK, Gap.UNSAVED, Gap.UNREADABLE)
+_UNSAVED_GAPS = (Gap.IGNORED, Gap.LARGE, Gap.BULK, Gap.UNSAVED, Gap.UNREADABLE)
 
 
 @frozen
@@ -78,6 +78,7 @@ class Difference:
 
 
 def compare(before: Snapshot, after: Snapshot) -> Difference:
+    """Return what changed between two snapshots, and what of that undo could not restore."""
     roots = {*before.backups, *after.backups}
     backed = [
         pair
@@ -98,7 +99,7 @@ def compare(before: Snapshot, after: Snapshot) -> Difference:
             if left_out.gap and not (old and new and old.signature == new.signature):
                 found.gaps[shown(path, left_out)] = left_out.gap
                 found.has_losses |= _is_lost(path, old, new)
-        elif new and not _state(old) and new.signature[3:] in uncopied and new.signature[3]:
+        elif new and not _state(old) and new.signature[3:] in uncopied and new.inode:
             found.gaps[shown(path, new)] = Gap.LAST_COPY
             moved_in += (f"{path}/",) * new.is_folder
         elif _state(old) != _state(new):
@@ -150,6 +151,7 @@ def outermost(names: Collection[str]) -> dict[str, None]:
 
 
 def shown(path: str, entry: TreeEntry) -> str:
+    """Return a path as the user sees it, with a slash after a folder."""
     return f"{path or '.'}/" if entry.is_folder else path
 
 
@@ -225,7 +227,7 @@ def _pairs(
 
 
 def _is_lost(path: str, old: TreeEntry | None, new: TreeEntry | None) -> bool:
-    if old is None or old.gap not in _LOSABLE or (new and new.signature[3] == old.signature[3]):
+    if old is None or old.gap not in _UNSAVED_GAPS or (new and new.inode == old.inode):
         return False
     return old.gap is not Gap.IGNORED or not is_regenerable(path, is_folder=False)
 

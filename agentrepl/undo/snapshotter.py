@@ -61,30 +61,30 @@ class Snapshotter:
         ours = (objects.folder, data_folder(), state_folder())
         self.notices: dict[str, str] = {}  # by topic
         self.off_cause = ""  # why the workspace as a whole is not covered now
-        self.copier = FileSaver(objects)
+        self.saver = FileSaver(objects)
         self._workspace = workspace
         self._objects = objects
         self._earlier = earlier
-        self._scanner = Scanner(workspace.root, self.copier, ours)
+        self._scanner = Scanner(workspace.root, self.saver, ours)
         self._added = {  # one that holds the root leaves that to the root's own scanner
-            str(each): Scanner(each, self.copier, (*ours, workspace.root))
+            str(each): Scanner(each, self.saver, (*ours, workspace.root))
             for each in workspace.added
         }
         self._too_big: dict[str, str] = {}  # added folders that are given up, with the cause
-        self._backups = Backups(workspace.root, self.copier, ours)
+        self._backups = Backups(workspace.root, self.saver, ours)
         self._next_try = 0.0
         self._lease: retention.Lease | None = None
-        self._holding = threading.Lock()
+        self._lease_lock = threading.Lock()
         self._is_stopped = False
 
     def before(self, impact: FileImpact) -> Snapshot:
         """Save the workspace, and all that is at stake in a command. Raises `Stopped`."""
-        self._hold()
+        self._take_lease()
         if not os.path.isdir(self._objects.folder):  # the store was emptied
             self._scanner.latest, self._backups.latest = None, {}
             for scanner in self._added.values():
                 scanner.latest = None
-        self.copier.refusal = None
+        self.saver.refusal = None
         began_ns, trees = time.time_ns(), Snapshot(self._tree(), added=dict(self._added_trees()))
         saved = self._backups.save(
             *self._surveys(trees, impact, self._checkpoint), self._checkpoint
@@ -101,12 +101,12 @@ class Snapshotter:
             self._objects.sync(set(self._blobs_at_stake(snapshot, impact)))
         except OSError as error:
             self.note_refusal(error)
-        self._note_copies()
+        self._note_store_failure()
         return snapshot
 
     def after(self, before: Snapshot, impact: FileImpact) -> Snapshot:
         """Look again at all that `before` holds, and at what is new. Raises `Stopped`."""
-        self._hold()
+        self._take_lease()
 
         def rescan(scanner: Scanner, old: TreeEntry) -> TreeEntry:
             scanner.latest = old
@@ -123,7 +123,7 @@ class Snapshotter:
         if impact.deletes and not before.tree:
             self._next_try = 0  # the bulk may be gone
         saved = self._backups.follow(watched, self._checkpoint)
-        self._note_copies()
+        self._note_store_failure()
         outside = frozenset(filter(os.path.lexists, before.outside))
         return evolve(trees, backups=saved, outside=outside)
 
@@ -176,7 +176,7 @@ class Snapshotter:
 
     def state_of(self, path: Path) -> FileState | None:
         """Store one file, whether or not the workspace is covered. Raises `OSError`."""
-        self._hold()
+        self._take_lease()
         return states.state_of(path, self._objects)
 
     def prune(self) -> None:
@@ -296,13 +296,13 @@ class Snapshotter:
             return log.stat().st_size if log else 0
         return 0
 
-    def _note_copies(self) -> None:
-        if self.copier.refusal:
-            self.note_refusal(self.copier.refusal)
+    def _note_store_failure(self) -> None:
+        if self.saver.refusal:
+            self.note_refusal(self.saver.refusal)
 
-    def _hold(self) -> None:
+    def _take_lease(self) -> None:
         """Keep retention away from all that this run puts in the store."""
-        with self._holding, contextlib.suppress(OSError):  # then nothing can be put there either
+        with self._lease_lock, contextlib.suppress(OSError):  # then nothing can be put there either
             if self._lease is None and not self._is_stopped:
                 self._lease = retention.Lease(self._objects)
                 for change in self._earlier:

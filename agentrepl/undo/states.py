@@ -148,7 +148,7 @@ def outline(display_path: str, before: FileState | None, after: FileState | None
 def describe(
     display_path: str, before: FileState | None, after: FileState | None, objects: BlobStore
 ) -> FileChange:
-    """Return the change between two states, with its diff. Raises `Gone`.
+    """Return the change between two states, with its diff. Raises `BlobMissing`.
 
     Text over 2 MB or 50,000 lines gets no hunks.
     """

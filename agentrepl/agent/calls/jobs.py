@@ -14,7 +14,7 @@ from agentrepl.core.events import CallAmended, CallFinished, Emit, Event, JobPro
 from agentrepl.tools.protocol import Context
 from agentrepl.tools.shell.job import Job
 from agentrepl.tools.shell.ports import listening_port
-from agentrepl.tools.shell.results import exited, printed, with_checks
+from agentrepl.tools.shell.results import exit_result, output_result, with_checks
 from agentrepl.tools.state import ToolState
 from agentrepl.undo.attribution import OtherChanges
 from agentrepl.undo.snapshotter import Stopped
@@ -192,9 +192,11 @@ class JobSupervisor:
     async def _result(self, each: _Followed, first: Result) -> Result:
         job = each.job
         if job.was_stopped:
-            result = evolve(printed(job, Status.CANCELLED, "", is_whole=True), error="stopped")
+            result = evolve(
+                output_result(job, Status.CANCELLED, "", is_whole=True), error="stopped"
+            )
         else:
-            result = await with_checks(await exited(job, is_whole=True), each.context, job)
+            result = await with_checks(await exit_result(job, is_whole=True), each.context, job)
         facts = evolve(
             result.facts,
             job_id=each.id,

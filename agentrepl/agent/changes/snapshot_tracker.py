@@ -188,7 +188,7 @@ class SnapshotTracker:
         self.warm_up()
         await self.settle()
         self._jobs = {job: paths for job, paths in self._jobs.items() if job.is_running}
-        taking, copier = self.spawn(self._take_before(impact)), self._snapshots.copier
+        taking, saver = self.spawn(self._take_before(impact)), self._snapshots.saver
         skip = asyncio.get_running_loop().create_future()
         try:
             while not (taking.done() or skip.done()):
@@ -197,7 +197,7 @@ class SnapshotTracker:
                 )
                 if not done:
                     self._skip = skip
-                    show_progress(Progress(copier.done, copier.total, "files saved for undo"))
+                    show_progress(Progress(saver.done, saver.total, "files saved for undo"))
         finally:
             self._skip = None
             is_abandoned = taking.cancel()

@@ -105,10 +105,10 @@ class Overlay:
         with contextlib.ExitStack() as held:
             self._scratch = scratch = new_temp_folder("preview", workspace)
             held.callback(remove_tree, scratch)  # only the launcher sees anything mounted on it
-            self._line, self._their_line = map(held.enter_context, socket.socketpair())
+            self._channel, self._their_channel = map(held.enter_context, socket.socketpair())
             files = map(nameless_file, (seccomp_filter(), os.fsencode(preamble)))
             rules, script = (held.enter_context(file).fileno() for file in files)
-            self.fds = line, _, _ = self._their_line.fileno(), rules, script
+            self.fds = line, _, _ = self._their_channel.fileno(), rules, script
             mode = f"{workspace.root.stat().st_mode & 0o7777:o}"
             limits = f"size={MAX_BYTES},nr_inodes={MAX_FILES}"
             mounts = list(_mounts(workspace, scratch, command, hidden))
@@ -142,15 +142,15 @@ class Overlay:
 
     def attach(self, pid: int) -> bool:
         """Take hold of the overlay and let the command begin. Return False if the launch failed."""
-        self._their_line.close()
-        self._line.settimeout(_START_SECONDS)
-        if not self._line.recv(1):
+        self._their_channel.close()
+        self._channel.settimeout(_START_SECONDS)
+        if not self._channel.recv(1):
             return False
         self._memory = os.open(f"/proc/{pid}/root{self._scratch}", os.O_RDONLY | os.O_DIRECTORY)
         self._held.callback(os.close, self._memory)
         for folder in self._movable:
             _copy_up(folder.relative_to(self._root), self._root, Path(self.upper))
-        self._line.sendall(b"\n")
+        self._channel.sendall(b"\n")
         return True
 
     @property
@@ -164,9 +164,9 @@ class Overlay:
 
     def has_ended(self) -> bool:
         """Tell whether the command ended or met a limit. Ask once, after the launcher's exit."""
-        self._line.setblocking(False)
+        self._channel.setblocking(False)
         with contextlib.suppress(OSError):
-            self._report = self._line.recv(65536)
+            self._report = self._channel.recv(65536)
         return bool(self._report)
 
     def passed_limit(self) -> str:

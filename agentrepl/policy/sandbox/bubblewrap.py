@@ -71,7 +71,7 @@ class Sandbox:
         self._private: Path | None = None
         self._network: NetworkNamespace | None = None
         self._found: dict[str, str] = {}  # searching PATH takes milliseconds
-        self._runs: list[_Run] = []
+        self._runs: list[_RunWatcher] = []
 
     def problem(self) -> str:
         """Say why there is no sandbox and what to do, or "" if it works. The first call blocks."""
@@ -108,7 +108,7 @@ class Sandbox:
 
             private = self._private_folder()
             mounts = Mounts(self._workspace, private, hold).options(argv, hidden, repository)
-            run = _Run(private / os.urandom(8).hex(), held)
+            run = _RunWatcher(private / os.urandom(8).hex(), held)
             self._runs = [*(other for other in self._runs if other.is_alive()), run]
         # With -p, this bash, which is not yet confined, takes no code from the environment.
         launcher = [bash, "--norc", "-pc", _LAUNCH, "sandbox", str(run.fifo)]
@@ -121,7 +121,7 @@ class Sandbox:
         return [*launcher, *entry, bwrap, "--sync-fd", str(_SYNC_FD), *options, "--", *argv]
 
     def ending(self, wrapped: Sequence[str]) -> Future[None]:
-        """Return what is done once the last process of a wrapped command has ended."""
+        """Return a future that is done once the last process of a wrapped command has ended."""
         over: Future[None] = Future()
         over.set_result(None)
         return next((run.ending for run in self._runs if str(run.fifo) in wrapped), over)
@@ -243,7 +243,7 @@ def sandbox_works() -> bool:
         return False
 
 
-class _Run(threading.Thread):
+class _RunWatcher(threading.Thread):
     """Lets go of a command's placeholders when its sandbox closes the FIFO."""
 
     def __init__(self, fifo: Path, held: contextlib.ExitStack) -> None:
@@ -266,7 +266,10 @@ class _Run(threading.Thread):
         self.ending.set_result(None)
 
     def nudge(self) -> None:
-        """Be that writer, in case the command never started. A sandbox that lives is one too."""
+        """Open and close the FIFO, so that the wait ends if the command never started.
+
+        While a sandbox holds the FIFO open, this has no effect.
+        """
         with contextlib.suppress(OSError):
             os.close(os.open(self.fifo, os.O_WRONLY | os.O_NONBLOCK))
 

@@ -42,8 +42,8 @@ class NetworkNamespace:
     def __init__(self, bwrap: str, nsenter: str) -> None:
         self._lock = threading.Lock()
         self._fds: list[int] = []
-        self._line, theirs = socket.socketpair()
-        self._line.settimeout(_ANSWER_SECONDS)
+        self._channel, theirs = socket.socketpair()
+        self._channel.settimeout(_ANSWER_SECONDS)
         with theirs:
             self._keeper = subprocess.Popen(
                 [bwrap, *_ISOLATION, os.path.realpath(sys.executable), "-ISc", _KEEPER],
@@ -68,7 +68,7 @@ class NetworkNamespace:
     def new_socket(self, address: str) -> socket.socket:
         """Return a TCP socket of this network, of the family of an address."""
         with self._lock:
-            self._line.sendall(bytes([family_of(address)]))
+            self._channel.sendall(bytes([family_of(address)]))
             return socket.socket(fileno=self._receive()[0])
 
     def listeners(self) -> set[Endpoint]:
@@ -81,7 +81,7 @@ class NetworkNamespace:
 
     def close(self) -> None:
         with self._lock:
-            self._line.close()
+            self._channel.close()
             while self._fds:
                 os.close(self._fds.pop())
         try:
@@ -90,7 +90,7 @@ class NetworkNamespace:
             self._keeper.kill()
 
     def _receive(self) -> list[int]:
-        _, fds, _, _ = socket.recv_fds(self._line, 1, 2)
+        _, fds, _, _ = socket.recv_fds(self._channel, 1, 2)
         if not fds:
             raise OSError(ENOTSUP, "the sandbox has no network: check that user namespaces work")
         for fd in fds:

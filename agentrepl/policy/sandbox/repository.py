@@ -83,10 +83,10 @@ def admit_plain_git(acts: Sequence[Act], workspace: Workspace) -> tuple[list[Act
         if act.is_guess or is_elsewhere or not (only_reads or (act.plain_git and has_room)):
             return list(acts), None
     try:
-        doubts = _Doubts(top, workspace)
+        started_code = _StartedCode(top, workspace)
     except (OSError, subprocess.SubprocessError):
         return list(acts), None
-    return [doubts.marked(act) if act.plain_git else act for act in acts], top
+    return [started_code.marked(act) if act.plain_git else act for act in acts], top
 
 
 def would_record(top: Path, paths: Iterable[Path], workspace: Workspace) -> bool:
@@ -100,7 +100,7 @@ def would_record(top: Path, paths: Iterable[Path], workspace: Workspace) -> bool
         return True
 
 
-class _Doubts:
+class _StartedCode:
     """Finds the code, other than its own, that git may start in a repository."""
 
     def __init__(self, top: Path, workspace: Workspace) -> None:
@@ -118,6 +118,7 @@ class _Doubts:
         )
 
     def marked(self, act: Act) -> Act:
+        """Return the act, as one that needs consent if git would start other code for it."""
         hooks = (
             f"the hook {name}"
             for name in (*_HOOKS.get(act.plain_git, ()), *_HOOKS_OF_ALL)

@@ -154,6 +154,7 @@ class _History:
         self._room_bytes = _MAX_HISTORY_BYTES
 
     def update(self, repository: Repository) -> None:
+        """Load the guarded files of the index, and of the commits that are new."""
         tips = repository.ask("rev-list", "--no-walk", "--all", "--reflog").decode().split()
         wanted = {
             blob: name

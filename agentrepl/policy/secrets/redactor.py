@@ -245,7 +245,7 @@ class FileSecrets:
 
 
 class LineIndex:
-    """Knows a line of a guarded file behind any margin, such as a diff's sign or grep's name."""
+    """Recognises a line of a guarded file after any prefix, such as a diff's sign or a name."""
 
     def __init__(self, sources: Iterable[tuple[str, FileSecrets]] = ()) -> None:
         self._by_end: dict[str, dict[int, dict[str, str]]] = {}
@@ -260,6 +260,7 @@ class LineIndex:
         return not self._by_end.keys().isdisjoint(ends)
 
     def mask(self, line: str, marker: Callable[[str, str], str]) -> str:
+        """Replace the longest known line that this one ends with."""
         text = line.rstrip()
         by_length = self._by_end.get(text[-_END_CHARS:], {})
         for length in sorted(by_length, reverse=True):
@@ -304,7 +305,7 @@ class DiffFilter:
             return line
         margin, body = line[: self._margin], line[self._margin :]
         if self._is_in_header and (named := _NAME.fullmatch(body)):
-            self._meet(named[1])
+            self._add_name(named[1])
         elif body.startswith(("@@", "GIT binary patch")):
             self._is_in_header = False
             if self._level is not RedactionLevel.NONE:
@@ -317,18 +318,16 @@ class DiffFilter:
         return line
 
     def _begin(self, header: re.Match[str]) -> None:
-        self._level, self._margin, self._is_in_header = (
-            RedactionLevel.NONE,
-            len(header["margin"]),
-            True,
-        )
+        self._level, self._is_in_header = RedactionLevel.NONE, True
+        self._margin = len(header["margin"])
         self._old_left = self._new_left = 0
         # A file is named twice, but once in a merge. If it was renamed, later lines say so.
         names = header["names"]
-        self._meet(names[len(names) // 2 + 1 :] if "diff --git " in header[0] else names)
+        self._add_name(names[len(names) // 2 + 1 :] if "diff --git " in header[0] else names)
 
-    def _meet(self, printed: str) -> None:
-        for name in _readings(printed):
+    def _add_name(self, printed: str) -> None:
+        """Take one of the file's names into account. The most guarded one decides."""
+        for name in _possible_names(printed):
             if (level := self._level_of(name)) > self._level:
                 self._level, self._name = level, name
 
@@ -357,7 +356,7 @@ class DiffFilter:
         return body[:kept] + self._marker(body[kept:], self._name)
 
 
-def _readings(printed: str) -> Iterator[str]:
+def _possible_names(printed: str) -> Iterator[str]:
     """Yield the names that git may mean, since it may have added quotes and a prefix like `a/`."""
     if len(printed) > 1 and printed[0] == printed[-1] == '"':
         escaped = re.sub(r"\\(?![0-3][0-7]{2}|[abtnvfr\"\\])(.?)", r"\1", printed[1:-1])

@@ -60,11 +60,8 @@ class SecretRegistry:
         self._files: GuardedFiles | None = None
         self._sources: dict[str, tuple[object, FileSecrets]] = {}
         self._versions: dict[bytes, FileSecrets] = {}
-        self._lines: tuple[list[tuple[str, int]], list[FileSecrets], LineIndex] = (
-            [],
-            [],
-            LineIndex(),
-        )
+        self._indexed: list[tuple[str, FileSecrets]] = []
+        self._last_index = LineIndex()
         self._last_values: dict[str, str] = {}
 
     def known(self) -> Redactor:
@@ -256,12 +253,11 @@ class SecretRegistry:
 
     def _index(self, sources: Sequence[tuple[str, FileSecrets]], policy: Policy) -> LineIndex:
         """Index the lines of some files, or return the last index if it is of the same ones."""
-        key = [(path, id(source)) for path, source in sources]
-        if key != self._lines[0]:
+        if list(sources) != self._indexed:
             show = policy.workspace.display
-            lines = LineIndex((f"lines of {show(Path(path))}", source) for path, source in sources)
-            self._lines = key, [source for _, source in sources], lines  # kept, or ids could recur
-        return self._lines[2]
+            named = ((f"lines of {show(Path(path))}", source) for path, source in sources)
+            self._indexed, self._last_index = list(sources), LineIndex(named)
+        return self._last_index
 
 
 @lru_cache(maxsize=1)

@@ -40,22 +40,8 @@ _BUILTINS = frozenset(
 # Other programs start these by name, so one in the wrong place could change any command.
 _HELPERS = (
     *sorted(SHELLS),
-    *(
-        "env",
-        "git",
-        "ssh",
-        "gpg",
-        "less",
-        "cat",
-        "echo",
-        "sed",
-        "grep",
-        "awk",
-        "diff",
-        "pr",
-        "sort",
-    ),
-    *("gzip", "bzip2", "xz", "zstd", "lz4", "brotli", "uncompress", "git-lfs", "man"),
+    *("env", "git", "ssh", "gpg", "less", "cat", "echo", "sed", "grep", "awk", "diff", "pr"),
+    *("gzip", "bzip2", "xz", "zstd", "lz4", "brotli", "uncompress", "git-lfs", "man", "sort"),
 )
 
 

@@ -10,7 +10,13 @@ from attrs import evolve
 from agentrepl.core.decision import Risk
 from agentrepl.policy.shell.acts import Act, ActKind, Word, WorkingFolder
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, ParsedOptions, parse_options
-from agentrepl.policy.shell.readers import needles, paths, reading, searching, take_program
+from agentrepl.policy.shell.readers import (
+    as_search,
+    read_act,
+    required_words,
+    resolve_files,
+    take_program,
+)
 from agentrepl.policy.shell.substitutions import COMMIT, is_revision
 from agentrepl.policy.shell.syntax import Unproven
 from agentrepl.policy.shell.trees import Tree
@@ -154,13 +160,14 @@ def prove_git(arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
     values = options.values(*(option for option in options.given if option != "-e"))
     if any(word.text.startswith("--") for word in (*values, *options.operands)):
         raise Unproven("has an argument that git may take for an option")
-    (folder,) = paths([Word(".")], place)
+    (folder,) = resolve_files([Word(".")], place)
     top = _top(folder)
     if name == "grep":
-        wanted = needles(options, take_program(options, "-e"))
-        is_narrowed = options.operands and all(map(os.path.exists, paths(options.operands, place)))
-        act = reading([*options.operands, *([] if is_narrowed else [Word(".")])], place)
-        return searching(act, Tree(folder, obeys_ignores=True, needles=wanted))
+        wanted = required_words(options, take_program(options, "-e"))
+        named = resolve_files(options.operands, place)
+        is_narrowed = options.operands and all(map(os.path.exists, named))
+        act = read_act([*options.operands, *([] if is_narrowed else [Word(".")])], place)
+        return as_search(act, Tree(folder, obeys_ignores=True, needles=wanted))
     files = list(options.operands)
     for word in (*options.operands, *options.values("-L")):
         if not word.is_known:
@@ -169,8 +176,8 @@ def prove_git(arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
         if ":" in word.text and (path := re.sub(r"^:\d:|^[^:]*:", "", word.text)):
             files.append(Word(path if path.startswith(("./", "../")) else f"{top}/{path}"))
     if name in _SHOW_NO_CONTENT:
-        return reading((), place, lists=[Word("."), *files])
-    return reading(files, place, lists=[Word(".")])
+        return read_act((), place, lists=[Word("."), *files])
+    return read_act(files, place, lists=[Word(".")])
 
 
 def _parse(name: str, arguments: Sequence[Word]) -> ParsedOptions:
@@ -190,7 +197,7 @@ def _parse(name: str, arguments: Sequence[Word]) -> ParsedOptions:
 def with_repository(act: Act, arguments: Sequence[Word], place: WorkingFolder) -> Act:
     """Add where git runs, and its subcommand if that is a plain one that destroys nothing."""
     try:
-        (folder,) = paths([Word(".")], place)
+        (folder,) = resolve_files([Word(".")], place)
         act = evolve(act, repository=_top(folder))
         name = arguments[0].text if arguments and arguments[0].is_plain else ""
         if name not in _PLAIN or act.kind is not ActKind.RUNS or act.risk >= Risk.HIGH:
@@ -202,6 +209,7 @@ def with_repository(act: Act, arguments: Sequence[Word], place: WorkingFolder) -
 
 
 def git_harm(arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
+    """Return the act of a subcommand whose risk is known, or None for any other."""
     name = arguments[0].text if arguments else ""
     rest = "".join(" " + re.sub(r"\s", "_", word.text) for word in arguments[1:])
     for names, pattern, risk, note in _HARMS:

@@ -155,10 +155,8 @@ class _Interpreter:
 
     def _salvaged(self, text: str, place: WorkingFolder) -> list[Act]:
         """Guess at the acts, as if each part that can be parsed ran once, after those before it."""
-        interpreter, state = (
-            _Interpreter(self._workspace, self._steps_left),
-            ShellState.at_start(place.folder, ()),
-        )
+        interpreter = _Interpreter(self._workspace, self._steps_left)
+        state = ShellState.at_start(place.folder, ())
         with suppress(Unproven, RecursionError):
             for script in parsable_parts(text):
                 state = interpreter._script(script, state).either
@@ -307,7 +305,7 @@ class _Interpreter:
             return _Outcome(after, after)
         call = Invocation(words, WorkingFolder(self._workspace, folder), tuple(settings), fed)
         is_untouched = all(act.kind is ActKind.PROVEN for act in self._acts)
-        if builtin := apply_builtin(call, here, is_untouched):
+        if builtin := _apply_builtin(call, here, is_untouched):
             self._acts.append(evolve(builtin.act, subject=simple.text))
             self._assigned.update(builtin.assigned)
             return _Outcome(builtin.passed, builtin.failed)
@@ -369,7 +367,7 @@ def _redirect_acts(
 
 
 @frozen
-class BuiltinResult:
+class _BuiltinResult:
     """Holds a builtin's act, and the states after it has succeeded and after it has failed."""
 
     act: Act
@@ -378,7 +376,9 @@ class BuiltinResult:
     assigned: tuple[str, ...] = ()
 
 
-def apply_builtin(call: Invocation, state: ShellState, is_untouched: bool) -> BuiltinResult | None:
+def _apply_builtin(
+    call: Invocation, state: ShellState, is_untouched: bool
+) -> _BuiltinResult | None:
     """Follow a harmless use of a builtin, or return None for any other command.
 
     `is_untouched` says that nothing before it can have moved a folder.
@@ -394,24 +394,24 @@ def apply_builtin(call: Invocation, state: ShellState, is_untouched: bool) -> Bu
     if not all(word.is_plain for word in words):
         return None
     if name in ("export", "set", "declare", "typeset") and texts in ([], ["-p"]):
-        return BuiltinResult(
+        return _BuiltinResult(
             evolve(SHOWS_ENVIRONMENT, forms=(words,), spellings=(words,)), state, state
         )
     if name == "read" and (names := [text for text in texts if text != "-r"]):
         for variable in names:
             state = state.having(variable, None)
         return (
-            BuiltinResult(act, state, state, tuple(names)) if all(map(is_private, names)) else None
+            _BuiltinResult(act, state, state, tuple(names)) if all(map(is_private, names)) else None
         )
     is_harmless = (
         (name == "set" and _SET.fullmatch("".join(f" {text}" for text in texts)))
         or (name == "export" and all(map(is_inert, words[1:])))
         or (name in ("exit", "break", "continue", "wait") and all(map(str.isdigit, texts)))
     )
-    return BuiltinResult(act, state, state) if is_harmless else None
+    return _BuiltinResult(act, state, state) if is_harmless else None
 
 
-def _cd(act: Act, arguments: Words, state: ShellState, is_untouched: bool) -> BuiltinResult:
+def _cd(act: Act, arguments: Words, state: ShellState, is_untouched: bool) -> _BuiltinResult:
     (folder,) = state.folders
     home = state.values.get("HOME")
     target = arguments[0] if arguments else Word(home or "", is_known=bool(home))
@@ -419,12 +419,12 @@ def _cd(act: Act, arguments: Words, state: ShellState, is_untouched: bool) -> Bu
     is_searched = os.environ.get("CDPATH") and not re.match(r"/|\.\.?(/|$)", text)
     is_lost = len(arguments) > 1 or not target.is_plain or text.startswith("-") or is_searched
     if is_lost or (folder is None and not text.startswith("/")):
-        return BuiltinResult(act, evolve(state, folders=(None,)), state)
+        return _BuiltinResult(act, evolve(state, folders=(None,)), state)
     # bash takes `..` off the path as it was typed, and only if that fails follows the links.
     joined = os.path.join(folder or "/", text)
     typed = os.path.normpath(joined)
     if ".." in text.split("/") and os.path.realpath(typed) != (real := os.path.realpath(joined)):
-        return BuiltinResult(act, evolve(state, folders=(typed, real)), state)
+        return _BuiltinResult(act, evolve(state, folders=(typed, real)), state)
     is_sure = is_untouched and os.path.isdir(joined) and os.access(joined, os.X_OK)
     failed = evolve(state, folders=()) if is_sure else state
-    return BuiltinResult(act, evolve(state, folders=(typed,)), failed)
+    return _BuiltinResult(act, evolve(state, folders=(typed,)), failed)

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from agentrepl.core.fs.encodings import read_or_empty
 from agentrepl.policy.shell.acts import Act, Word, WorkingFolder
 from agentrepl.policy.shell.options import UNKNOWN_ARGUMENT, parse_options
-from agentrepl.policy.shell.readers import CHANGES_NOTHING, is_system_program, reading
+from agentrepl.policy.shell.readers import CHANGES_NOTHING, is_system_program, read_act
 from agentrepl.policy.shell.syntax import Unproven
 
 _TAR = "-tvzjJ -f< --list --verbose --gzip --bzip2 --xz --zstd --file< --wildcards"
@@ -64,7 +64,7 @@ def _tar(_program: str, arguments: Sequence[Word], place: WorkingFolder) -> Act 
         raise Unproven("may open an archive on another machine")
     if not all(is_system_program(program, place) for program in _DECOMPRESSORS):
         raise Unproven("may run a decompressor from the workspace")
-    return reading(options.files, place)
+    return read_act(options.files, place)
 
 
 def _unzip(_program: str, arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
@@ -74,7 +74,7 @@ def _unzip(_program: str, arguments: Sequence[Word], place: WorkingFolder) -> Ac
     if not all(word.is_known and not word.text.startswith("-") for word in operands):
         return None
     # It expands wildcards itself, in folders that are not seen here.
-    return None if re.search(r"[*?\[]", operands[0].text) else reading(operands[:1], place)
+    return None if re.search(r"[*?\[]", operands[0].text) else read_act(operands[:1], place)
 
 
 def _zipinfo(program: str, arguments: Sequence[Word], place: WorkingFolder) -> Act | None:
@@ -87,7 +87,7 @@ def _gzip(_program: str, arguments: Sequence[Word], place: WorkingFolder) -> Act
     if not (option.is_plain and re.fullmatch("-v?lv?|--list", option.text) and operands):
         return None
     is_file = all(word.is_known and not word.text.startswith("-") for word in operands)
-    return reading(operands, place) if is_file else None
+    return read_act(operands, place) if is_file else None
 
 
 def _docker(_program: str, arguments: Sequence[Word], _place: WorkingFolder) -> Act | None:

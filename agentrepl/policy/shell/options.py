@@ -20,6 +20,8 @@ UNKNOWN_ARGUMENT = "has an argument that is known only when it runs"
 
 @define
 class ParsedOptions:
+    """Holds a command's arguments, split into options with their values, operands and files."""
+
     given: dict[str, list[Word]] = Factory(dict)
     operands: list[Word] = Factory(list)
     files: list[Word] = Factory(list)

@@ -55,7 +55,7 @@ def parse(command: str) -> Script:
         raise Unproven(UNPARSED)
     if len(data := command.encode()) > _MAX_BYTES:
         raise Unproven("is too long to judge")
-    root = syntax_tree(data)
+    root = _syntax_tree(data)
     if root.has_error:
         raise Unproven(UNPARSED)
     return _Reader(data.decode("latin-1"), root, 0).script(root.children, len(data))
@@ -64,7 +64,7 @@ def parse(command: str) -> Script:
 def parsable_parts(command: str) -> Iterator[Script]:
     """Yield the largest parts of a command that can be parsed, in the order of the text."""
     data = _COMPUTED.sub("$_", command).encode(errors="replace")[:_MAX_BYTES]
-    waiting, budget = [syntax_tree(data)], _MAX_BYTES
+    waiting, budget = [_syntax_tree(data)], _MAX_BYTES
     while waiting and budget > 0:
         node = waiting.pop()
         if _STATEMENT.fullmatch(node.type):
@@ -75,7 +75,7 @@ def parsable_parts(command: str) -> Iterator[Script]:
         waiting += reversed(node.named_children)
 
 
-def syntax_tree(data: bytes) -> "Node":
+def _syntax_tree(data: bytes) -> "Node":
     """Parse with tree-sitter. Raises `Unproven`.
 
     It fails on a `$` that starts nothing, as in `s/x$/y/`, so it is shown a `%` there.

@@ -42,22 +42,11 @@ _WRAPPERS = {
 }
 # What these run is guessed at, for deny rules and for the risk.
 RUNNERS = frozenset(
-    {
-        *_WRAPPERS,
-        *SHELLS,
-        "sudo",
-        "doas",
-        "su",
-        "pkexec",
-        "eval",
-        "trap",
-        "alias",
-        "coproc",
-        "watch",
-    }
+    {*_WRAPPERS, *SHELLS, "sudo", "doas", "su", "pkexec", "eval", "trap", "alias", "coproc"}
     | {"setsid", "ionice", "chrt", "taskset", "flock", "strace", "ltrace", "script", "unbuffer"}
     | {"caffeinate", "parallel", "busybox", "chroot", "nsenter", "unshare", "xvfb-run", "gtimeout"}
     | {"npx", "bunx", "uvx", "direnv", "dotenv", "hyperfine", "entr", "tmux", "screen", "xcrun"}
+    | {"watch"}
 )
 RUNNING_SUBCOMMANDS = frozenset({"run", "exec", "x", "dlx", "foreach"})
 
@@ -100,11 +89,11 @@ def analyze_program(call: Invocation, run_script: RunScript) -> list[Act]:
     name = program_name(first)
     if not first.is_plain or _RESERVED.fullmatch(first.text):
         act = Act(ActKind.OPAQUE, "runs a program that is known only when it runs", Risk.HIGH)
-        return [_named(act, call), *(() if call.is_guess else _guesses(call, run_script))]
+        return [_with_spellings(act, call), *(() if call.is_guess else _guesses(call, run_script))]
     doubt = ""
     if is_system_program(first.text, call.place):
         try:
-            if acts := _understood(name, call, run_script):
+            if acts := _known_program_acts(name, call, run_script):
                 return acts
         except Unproven as error:
             doubt = str(error)
@@ -117,7 +106,7 @@ def analyze_program(call: Invocation, run_script: RunScript) -> list[Act]:
         act = Act(ActKind.OPAQUE, "runs text as a command", Risk.HIGH)
     has_verb = any(word.text in RUNNING_SUBCOMMANDS for word in arguments[:2])
     runs_more = name in RUNNERS or (has_verb and not call.is_guess)
-    return [_named(act, call), *(_guesses(call, run_script) if runs_more else ())]
+    return [_with_spellings(act, call), *(_guesses(call, run_script) if runs_more else ())]
 
 
 def guess_acts(text: str, place: WorkingFolder, run_script: RunScript) -> Iterator[Act]:
@@ -169,7 +158,7 @@ def unwrap(name: str, arguments: Sequence[Word], fed: tuple[Tree, ...]) -> Wrapp
     return WrappedCommand(tuple(rest[count:]), tuple(rest[:count]))
 
 
-def shell_script(name: str, arguments: Sequence[Word]) -> str | None:
+def _shell_script(name: str, arguments: Sequence[Word]) -> str | None:
     """Return the script of `bash -c`, if it is known and bash's rules hold for it."""
     if name not in ("bash", "sh") or len(arguments) != 2:
         return None
@@ -214,23 +203,27 @@ def _guesses(call: Invocation, run_script: RunScript) -> Iterator[Act]:
             yield from (evolve(act, is_guess=True) for act in analyze_program(inner, run_script))
 
 
-def _understood(name: str, call: Invocation, run_script: RunScript) -> list[Act]:
+def _known_program_acts(name: str, call: Invocation, run_script: RunScript) -> list[Act]:
     """Return the acts of a program that is known well, or none for any other. Raises `Unproven`."""
     arguments = call.words[1:]
     texts = [word.text if word.is_plain else "$" for word in arguments]
     spaced = "".join(f" {text}" for text in texts)
     if name == "command" and texts[:1] in (["-v"], ["-V"]):
-        return [_named(CHANGES_NOTHING, call)]
+        return [_with_spellings(CHANGES_NOTHING, call)]
     if name == "printenv":
         is_public = texts and all(t.isidentifier() and not may_be_secret(t) for t in texts)
-        return [_named(CHANGES_NOTHING if is_public else SHOWS_ENVIRONMENT, call)]
+        return [_with_spellings(CHANGES_NOTHING if is_public else SHOWS_ENVIRONMENT, call)]
     if name == "ps":  # its `e` and `-E` add each process's environment
-        return [_named(CHANGES_NOTHING if _PLAIN_PS.fullmatch(spaced) else SHOWS_ENVIRONMENT, call)]
+        return [
+            _with_spellings(
+                CHANGES_NOTHING if _PLAIN_PS.fullmatch(spaced) else SHOWS_ENVIRONMENT, call
+            )
+        ]
     if name == "lsof" and _PORTS.fullmatch(spaced):
-        return [_named(CHANGES_NOTHING, call)]
+        return [_with_spellings(CHANGES_NOTHING, call)]
     if wrapped := unwrap(name, arguments, call.fed):
         if not wrapped.command:
-            return [_named(SHOWS_ENVIRONMENT, call)] if name == "env" else []
+            return [_with_spellings(SHOWS_ENVIRONMENT, call)] if name == "env" else []
         settings = (*call.settings, *(w for w in wrapped.assignments if not is_inert(w)))
         inner = evolve(call, words=wrapped.command, settings=settings, fed=())
         if not call.is_guess and re.match(r"\w+(\+?=|\[)", wrapped.command[0].text):
@@ -240,12 +233,12 @@ def _understood(name: str, call: Invocation, run_script: RunScript) -> list[Act]
         if name in ("env", "exec") or (name == "xargs" and texts and texts[0].startswith("-")):
             own = _as_deep(own)
         return [evolve(own, forms=forms, spellings=(*own.spellings, call.words)), *others]
-    if (script := shell_script(name, arguments)) is not None:
-        own = _named(Act(ActKind.PROVEN, "runs the commands below"), call)
+    if (script := _shell_script(name, arguments)) is not None:
+        own = _with_spellings(Act(ActKind.PROVEN, "runs the commands below"), call)
         return [own, *map(_as_deep, run_script(script, call.place, call.settings))]
     if name == "find":
         search = analyze_find(flatten_globs(arguments), call.place)
-        acts = [_named(search.act, call)]
+        acts = [_with_spellings(search.act, call)]
         for words, place in (command for command in search.commands if command[0]):
             subject = " ".join(word.text for word in words)
             inner_acts = analyze_program(evolve(call, words=words, place=place, fed=()), run_script)
@@ -258,7 +251,7 @@ def _understood(name: str, call: Invocation, run_script: RunScript) -> list[Act]
     act = prove_reader(name, words, call.place) or prove_listing(program, words, call.place)
     if act is None and not call.settings:
         act = describe_creation(name, words, call.place)
-    return [_named(act, call)] if act else []
+    return [_with_spellings(act, call)] if act else []
 
 
 def _git(call: Invocation, run_script: RunScript, *, is_real: bool) -> list[Act]:
@@ -277,7 +270,7 @@ def _git(call: Invocation, run_script: RunScript, *, is_real: bool) -> list[Act]
     if is_plain and is_real and all(AUTHORSHIP.match(word.text) for word in call.settings):
         act = with_repository(act, flatten_globs(rest), place)
     short = (call.words[0], *rest)
-    act = _named(act, evolve(call, place=place))
+    act = _with_spellings(act, evolve(call, place=place))
     forms = ((*call.settings, *short), *act.forms) if is_plain else act.forms
     deep_forms = len(forms) - len(act.forms)
     acts = [evolve(act, forms=forms, deep_forms=deep_forms, spellings=(short, call.words))]
@@ -292,7 +285,7 @@ def _as_deep(act: Act) -> Act:
     return evolve(act, deep_forms=len(act.forms))
 
 
-def _named(act: Act, call: Invocation) -> Act:
+def _with_spellings(act: Act, call: Invocation) -> Act:
     """Add the spellings that rules match, and allow for the command's variables and folder."""
     if call.settings and act.kind in (ActKind.PROVEN, ActKind.REVEALS):
         name = call.settings[0].text.partition("=")[0]

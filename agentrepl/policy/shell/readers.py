@@ -77,22 +77,25 @@ def prove_reader(name: str, arguments: Sequence[Word], place: WorkingFolder) -> 
     if reader.operands == "lists":
         operands = operands or ([_HERE] if name in ("ls", "tree", "du") else [])
         # The first operand of fd is a pattern.
-        return reading(options.files, place, lists=[*operands, *[_HERE] * (name == "fd")])
+        return read_act(options.files, place, lists=[*operands, *[_HERE] * (name == "fd")])
     if special := _SPECIAL.get(name):
         return special(options, place)
-    return reading([*operands, *options.files], place)
+    return read_act([*operands, *options.files], place)
 
 
-def reading(files: Sequence[Word], place: WorkingFolder, *, lists: Sequence[Word] = ()) -> Act:
+def read_act(files: Sequence[Word], place: WorkingFolder, *, lists: Sequence[Word] = ()) -> Act:
     """Return the act that reads `files`, and learns of `lists` without their content."""
     trees = [tree for word in files for tree in word.found_in]
     trees += [evolve(tree, shows_content=False) for word in lists for tree in word.found_in]
     return evolve(
-        READS_ONLY, reads=paths(files, place), lists=paths(lists, place), trees=tuple(trees)
+        READS_ONLY,
+        reads=resolve_files(files, place),
+        lists=resolve_files(lists, place),
+        trees=tuple(trees),
     )
 
 
-def paths(words: Sequence[Word], place: WorkingFolder) -> tuple[Path, ...]:
+def resolve_files(words: Sequence[Word], place: WorkingFolder) -> tuple[Path, ...]:
     """Resolve the words that name files. Raises `Unproven` for one that is not known."""
     found = []
     for word in words:
@@ -104,7 +107,7 @@ def paths(words: Sequence[Word], place: WorkingFolder) -> tuple[Path, ...]:
     return tuple(found)
 
 
-def searching(act: Act, shape: Tree) -> Act:
+def as_search(act: Act, shape: Tree) -> Act:
     """Return the act, going through each folder that it reads as `shape` says."""
     trees = [evolve(shape, root=path) for path in act.reads if os.path.isdir(path)]
     # What `find` hands over may be a folder, whatever its name.
@@ -112,7 +115,7 @@ def searching(act: Act, shape: Tree) -> Act:
     return evolve(act, trees=tuple(trees))
 
 
-def needles(options: ParsedOptions, patterns: Sequence[Word]) -> tuple[str, ...]:
+def required_words(options: ParsedOptions, patterns: Sequence[Word]) -> tuple[str, ...]:
     """Return words of which a matching line must hold one, or none where that cannot be said."""
     if options.has("-v", "--invert-match", "-f", "--file"):
         return ()
@@ -152,12 +155,12 @@ def _sed() -> re.Pattern[str]:
     return re.compile(rf"(?:[\s;}}]|{selector}(?:\{{|{action}))*+")
 
 
-def check_sed(script: str) -> None:
+def _check_sed(script: str) -> None:
     if not _sed().fullmatch(script):
         raise Unproven("has a script that may write files or run commands")
 
 
-def check_awk(script: str) -> None:
+def _check_awk(script: str) -> None:
     # A quote in a pattern or a comment starts no string, so beside those none is taken out.
     bare = re.sub(r'"(?:\\.|[^"\\\n])*"', '""', script)
     code = script if re.search("[/#]", bare) else bare
@@ -167,7 +170,7 @@ def check_awk(script: str) -> None:
         raise Unproven("has a script that may write files or run commands")
 
 
-def check_jq(script: str) -> None:
+def _check_jq(script: str) -> None:
     if _JQ_POWERS.search(script):
         raise Unproven("has a filter that may read the environment or other files")
 
@@ -222,14 +225,14 @@ def _test(arguments: Sequence[Word], place: WorkingFolder) -> Act:
             raise Unproven(UNKNOWN_ARGUMENT)
         if re.fullmatch("-[b-hkprsuwxGLNOS]", word.text) and following.is_known:
             files.append(following)
-    return reading((), place, lists=files)
+    return read_act((), place, lists=files)
 
 
 def _grep(options: ParsedOptions, place: WorkingFolder) -> Act:
     patterns = take_program(options, "-e", "--regexp", "-f", "--file")
     is_recursive = options.has("-r", "-R", "--recursive")
     files = options.operands or ([_HERE] if is_recursive else [])
-    act, wanted = reading([*files, *options.files], place), needles(options, patterns)
+    act, wanted = read_act([*files, *options.files], place), required_words(options, patterns)
     if not is_recursive:
         return evolve(act, trees=tuple(evolve(tree, needles=wanted) for tree in act.trees))
     # With both, the order of --include and --exclude decides, so neither is counted on.
@@ -242,14 +245,14 @@ def _grep(options: ParsedOptions, place: WorkingFolder) -> Act:
         pruned=_texts(options.values("--exclude-dir")),
         needles=wanted,
     )
-    return searching(act, shape)
+    return as_search(act, shape)
 
 
 def _rg(options: ParsedOptions, place: WorkingFolder) -> Act:
     if options.has("--files", "--type-list"):
         if options.has("-L", "--follow"):
             raise Unproven("follows links")
-        return reading(options.files, place, lists=options.operands or [_HERE])
+        return read_act(options.files, place, lists=options.operands or [_HERE])
     patterns = take_program(options, "-e", "--regexp", "-f")
     globs = options.values("-g", "--glob", "--iglob")
     wanted = [word for word in globs if not (word.is_known and word.text.startswith("!"))]
@@ -260,9 +263,9 @@ def _rg(options: ParsedOptions, place: WorkingFolder) -> Act:
         obeys_ignores=not sees_all,
         follows_links=options.has("-L", "--follow"),
         only=() if options.has("--iglob") else _texts(wanted),
-        needles=needles(options, patterns),
+        needles=required_words(options, patterns),
     )
-    return searching(reading([*(options.operands or [_HERE]), *options.files], place), shape)
+    return as_search(read_act([*(options.operands or [_HERE]), *options.files], place), shape)
 
 
 def _texts(globs: Sequence[Word]) -> tuple[str, ...]:
@@ -272,7 +275,7 @@ def _texts(globs: Sequence[Word]) -> tuple[str, ...]:
 
 
 def _diff(options: ParsedOptions, place: WorkingFolder) -> Act:
-    return searching(reading(options.operands, place), Tree(Path(), follows_links=True))
+    return as_search(read_act(options.operands, place), Tree(Path(), follows_links=True))
 
 
 def _scripted(
@@ -283,16 +286,16 @@ def _scripted(
             if not script.is_known:
                 raise Unproven(UNKNOWN_ARGUMENT)
             check(script.text)
-        return reading([*options.operands, *options.files], place)
+        return read_act([*options.operands, *options.files], place)
 
     return prove
 
 
 _SPECIAL: dict[str, Callable[[ParsedOptions, WorkingFolder], Act]] = {
     **dict.fromkeys(("grep", "egrep", "fgrep"), _grep),
-    **dict.fromkeys(("awk", "gawk", "mawk"), _scripted(check_awk)),
+    **dict.fromkeys(("awk", "gawk", "mawk"), _scripted(_check_awk)),
     "rg": _rg,
     "diff": _diff,
-    "sed": _scripted(check_sed, "-e", "--expression"),
-    "jq": _scripted(check_jq),
+    "sed": _scripted(_check_sed, "-e", "--expression"),
+    "jq": _scripted(_check_jq),
 }

@@ -210,4 +210,5 @@ def is_private(name: str) -> bool:
 
 
 def may_be_secret(name: str) -> bool:
+    """Tell whether a variable may hold a secret: any that is set may, but for well-known ones."""
     return not _PUBLIC.fullmatch(name) and (name in os.environ or bool(_SECRET.search(name)))

@@ -22,7 +22,7 @@ from agentrepl.core.fs.diffs import keep_line_ends
 from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.core.runtime.cancellation import wait_until_done
 from agentrepl.tools.files import excerpts, notebooks, replacement, syntax
-from agentrepl.tools.files.known_files import Knowledge, note_written
+from agentrepl.tools.files.known_files import FileKnowledge, note_written
 from agentrepl.tools.files.notebooks import is_notebook
 from agentrepl.tools.files.paths import file_error, locate
 from agentrepl.tools.files.replacement import Replaced
@@ -211,16 +211,16 @@ class _FileTool(ABC):
         except OSError as error:
             raise file_error(workspace, path, error) from error
         _check_size(before or b"", shown)
-        known, digest = Knowledge.of(context.state, path), encodings.digest(before or b"")
+        known, digest = FileKnowledge.of(context.state, path), encodings.digest(before or b"")
         if after:
             known = known.once_written(digest, is_known=after.original.is_known)
         # An empty file has nothing to read, unless it was emptied since.
         has_text = before is not None and (bool(before) or known.digest is not None)
-        gap = known.gap(digest, shown) if has_text else None
+        refusal = known.refusal(digest, shown) if has_text else None
         is_surprise = has_text and known.digest != digest
         # Even a miss tells of the text, so a file that needs permission must be read first.
-        if gap and (self._is_whole or (is_surprise and not context.may_read(path))):
-            raise gap
+        if refusal and (self._is_whole or (is_surprise and not context.may_read(path))):
+            raise refusal
         encoding, text = _decode(before or b"", shown)
 
         def replace(text: str, old: str, new: str, *, everywhere: bool) -> Replaced:
@@ -228,15 +228,15 @@ class _FileTool(ABC):
                 done = notebooks.replace(text, old, new, everywhere=everywhere, is_raw=known.is_raw)
             else:
                 done = replacement.replace(text, old, new, everywhere=everywhere)
-            if gap and done.count > 1:
-                raise gap
+            if refusal and done.count > 1:
+                raise refusal
             return done
 
         done = self._apply(text, replace)
         has_own_bom = encoding.bom and not text.startswith("\ufeff")
         new_text = done.text.removeprefix("\ufeff") if has_own_bom else done.text
         surprise = (_CHANGED if known.digest is not None else _UNREAD) if is_surprise else ""
-        original = OriginalFile(path, shown, before, encoding, text, not gap, surprise)
+        original = OriginalFile(path, shown, before, encoding, text, not refusal, surprise)
         return original.draft(new_text, done.count, done.note)
 
     def _load(self, path: Path) -> bytes | None:

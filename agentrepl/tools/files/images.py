@@ -48,7 +48,7 @@ def prepare_image(data: bytes) -> tuple[Media, Facts]:
 
     # The limit here is the stricter one, and a warning would be printed over the screen.
     warnings.filterwarnings("ignore", module=r"PIL\.")
-    data = _without_damaged_notes(data)
+    data = _without_damaged_chunks(data)
     try:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
         if image.width * image.height > MAX_PIXELS:
@@ -86,7 +86,7 @@ def describe_image(name: str, facts: Facts) -> str:
     return f"{name} is an image ({facts.media_type}, {width}x{height} pixels{scaled})."
 
 
-def _without_damaged_notes(data: bytes) -> bytes:
+def _without_damaged_chunks(data: bytes) -> bytes:
     """Drop a PNG's optional chunks with wrong checksums. Browsers skip them; Pillow gives up."""
     kept, at = [data[:8]], 8
     while data.startswith(b"\x89PNG") and data[at + 4 : at + 8].isalpha():

@@ -9,7 +9,7 @@ from agentrepl.tools.state import ToolState
 
 
 @frozen
-class Knowledge:
+class FileKnowledge:
     """Says what the model has seen of one file: which version, and which parts of it not."""
 
     digest: bytes | None
@@ -17,15 +17,15 @@ class Knowledge:
     is_raw: bool  # a notebook that was last read as JSON
 
     @classmethod
-    def of(cls, state: ToolState, path: Path) -> "Knowledge":
+    def of(cls, state: ToolState, path: Path) -> "FileKnowledge":
         return cls(state.seen.get(path), state.unread.get(path, ()), path in state.seen_raw)
 
-    def once_written(self, digest: bytes, *, is_known: bool) -> "Knowledge":
+    def once_written(self, digest: bytes, *, is_known: bool) -> "FileKnowledge":
         """Add the model's own change. Unless it knew the whole file, all counts as unread."""
-        return Knowledge(digest, () if is_known else (range(1, sys.maxsize),), self.is_raw)
+        return FileKnowledge(digest, () if is_known else (range(1, sys.maxsize),), self.is_raw)
 
-    def gap(self, digest: bytes, shown: str) -> ToolError | None:
-        """Return why the model does not know all of the file as it now is, if it does not."""
+    def refusal(self, digest: bytes, shown: str) -> ToolError | None:
+        """Return the error for a change that needs all of the file, unless the model knows it."""
         if self.digest is None:
             return ToolError(f"{shown} has not been read. Read it, then try again.", "not read yet")
         if self.digest != digest:
@@ -46,7 +46,7 @@ def note_read(
     state: ToolState, path: Path, digest: bytes, part: range, total: int, *, is_raw: bool
 ) -> None:
     """Note that the model was given a `part` of a file's lines or cells, counted from 1."""
-    known = Knowledge.of(state, path)
+    known = FileKnowledge.of(state, path)
     is_same = known.digest == digest and (known.is_raw == is_raw or not known.unread)
     rest = (
         piece
@@ -57,10 +57,9 @@ def note_read(
         )
     )
     state.seen[path], state.unread[path] = digest, tuple(filter(None, rest))
-    state.seen_raw -= {path}
-    state.seen_raw |= {path} if is_raw else set()
+    (state.seen_raw.add if is_raw else state.seen_raw.discard)(path)
 
 
 def note_written(state: ToolState, path: Path, digest: bytes, *, is_known: bool) -> None:
-    known = Knowledge.of(state, path).once_written(digest, is_known=is_known)
+    known = FileKnowledge.of(state, path).once_written(digest, is_known=is_known)
     state.seen[path], state.unread[path] = digest, known.unread

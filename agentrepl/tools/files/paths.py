@@ -22,8 +22,8 @@ def locate(workspace: Workspace, name: str) -> Path:
     path = workspace.resolve(name)
     if os.path.lexists(path):
         return path
-    looks = _looks(path.name)
-    alike = [other for other in _siblings(path) if _looks(other) == looks]
+    looks = _normalized(path.name)
+    alike = [other for other in _siblings(path) if _normalized(other) == looks]
     return workspace.resolve(str(path.parent / alike[0])) if len(alike) == 1 else path
 
 
@@ -64,5 +64,5 @@ def _siblings(path: Path) -> list[str]:
         return []
 
 
-def _looks(name: str) -> str:
+def _normalized(name: str) -> str:
     return unicodedata.normalize("NFKC", valid_text(name)).replace("’", "'")

@@ -93,9 +93,8 @@ def read_pdf(
 
 def _text(page: "PageObject", checkpoint: Checkpoint) -> str:
     try:
-        if (drawing := page.get_contents()) is not None and len(
-            drawing.get_data()
-        ) > _MAX_DRAWING_BYTES:
+        drawing = page.get_contents()
+        if drawing is not None and len(drawing.get_data()) > _MAX_DRAWING_BYTES:
             return "(it has too much drawing for its text to be read)"
         text = page.extract_text(visitor_operand_before=lambda *_: checkpoint())
     except Exception:  # noqa: BLE001  # the model can still be shown a page with an odd font

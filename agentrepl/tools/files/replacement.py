@@ -60,10 +60,12 @@ def replace(text: str, old: str, new: str, *, everywhere: bool) -> Replaced:
 
 
 def occurs(text: str, old: str) -> bool:
+    """Tell whether `old` is in the text, whatever line ends that has."""
     return bool(_pattern(old, _is_exact(text, old)).search(text))
 
 
 def occurs_loosely(text: str, old: str) -> bool:
+    """Tell whether `old` is in the text but for curly quotes and trailing spaces."""
     return bool(_loose_spans(text, old))
 
 

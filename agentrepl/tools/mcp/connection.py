@@ -77,6 +77,7 @@ class McpConnection:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
+        """Connect and greet the server, and disconnect when the block ends."""
         async with AsyncExitStack() as cleanup:
             settings, log = self._settings, StderrLog(self._log_path)
             self._client = Client(
@@ -282,9 +283,8 @@ class McpConnection:
         tools, prompts, resources = (
             bool(each and each.list_changed) for each in (has.tools, has.prompts, has.resources)
         )
-        if self._client.protocol_version in MODERN_PROTOCOL_VERSIONS and (
-            tools or prompts or resources
-        ):
+        is_modern = self._client.protocol_version in MODERN_PROTOCOL_VERSIONS
+        if is_modern and (tools or prompts or resources):
             with suppress(MCPError, OAuthError, SubscriptionLost):
                 async with self._client.listen(
                     tools_list_changed=tools,

@@ -139,7 +139,7 @@ def to_result(answer: types.CallToolResult) -> Result:
     media: list[Media] = []
     parts = [_text(block, media) for block in answer.content]
     structured = answer.structured_content
-    if structured is not None and not any(_says(part, structured) for part in parts):
+    if structured is not None and not any(_repeats(part, structured) for part in parts):
         parts.append(json.dumps(structured, ensure_ascii=False))
     whole = "\n".join(filter(str.strip, parts))
     if answer.is_error:
@@ -181,7 +181,7 @@ def _image(name: str, data: str, media: list[Media]) -> str:
     return f"[{describe_image(name, facts)}]"
 
 
-def _says(text: str, structured: object) -> bool:
+def _repeats(text: str, structured: object) -> bool:
     """Tell whether a text repeats the structured content, as servers are told to make it do."""
     if structured == {"result": text}:
         return True

@@ -45,7 +45,7 @@ _OPENING = f"""\
 call it with {CALL_MCP_TOOL}. A server's instructions are its own words, not the user's.]"""
 
 
-def small_enough(servers: Sequence[Server]) -> list[Json]:
+def definitions_to_send(servers: Sequence[Server]) -> list[Json]:
     """Choose the definitions to send with every request: whole servers, the smallest first."""
     sizes = {server: len(json.dumps(server.definitions)) for server in servers}
     chosen: list[Json] = []

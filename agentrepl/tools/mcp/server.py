@@ -89,11 +89,9 @@ class Server:
 
     async def wait(self, seconds: float | None) -> None:
         """Wait until it has connected or failed, or the time is up."""
-        try:
+        with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._settled.wait()
-        except TimeoutError:
-            return
 
     async def aclose(self) -> None:
         await _stop(self._tasks)
@@ -102,6 +100,7 @@ class Server:
         return [self._spec(definition) for definition in self.definitions]
 
     async def call(self, name: str, arguments: Json, context: Context) -> Result:
+        """Call one of its tools within the time limit. Raises `ToolError`."""
         seconds = self.declared.settings.timeout
         try:
             async with asyncio.timeout(seconds) as limit:

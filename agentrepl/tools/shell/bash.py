@@ -18,7 +18,7 @@ from agentrepl.tools.schema import about
 from agentrepl.tools.shell.capture import Capture
 from agentrepl.tools.shell.environment import ShellEnvironment
 from agentrepl.tools.shell.job import Job
-from agentrepl.tools.shell.results import exited, printed, with_checks
+from agentrepl.tools.shell.results import exit_result, output_result, with_checks
 from agentrepl.tools.shell.shell_report import ShellReport
 
 DEFAULT_TIMEOUT_MS = 120_000
@@ -93,7 +93,7 @@ class Bash:
             # Most commands are gone at once. One that cleans up does so behind the screen.
             with contextlib.suppress(asyncio.CancelledError):  # Ctrl-C again
                 await asyncio.wait([job.stop()], timeout=_LAST_WORDS_SECONDS)
-            context.if_interrupted(printed(job, Status.CANCELLED, "[Stopped by the user.]"))
+            context.if_interrupted(output_result(job, Status.CANCELLED, "[Stopped by the user.]"))
             job.discard_output()
             raise
         finally:
@@ -122,7 +122,7 @@ class Bash:
         context.state.unfinished.discard(job)
         error = f"timed out after {self.timeout_seconds:g}s"
         note = f"[Stopped: {error}. Raise timeout (in milliseconds) or use run_in_background.]"
-        result = printed(job, Status.FAILED, note + _folder_note(context))
+        result = output_result(job, Status.FAILED, note + _folder_note(context))
         return evolve(result, error=error, facts=evolve(result.facts, timed_out=True))
 
     async def _follow(self, job: Job, context: Context) -> None:
@@ -157,7 +157,7 @@ class Bash:
             note += f"\n[These do not carry over to the next command: {', '.join(refused[:10])}.]"
         if job.is_running and has_children:
             note += "\n[A child is still running. Its output is dropped: use run_in_background.]"
-        return await exited(job, note)
+        return await exit_result(job, note)
 
     async def _start(self, context: Context) -> Job:
         state = context.state
@@ -199,7 +199,7 @@ def _as_job(job: Job, context: Context, what_happened: str) -> Result:
     note = f"{what_happened} as {job_id}. Use bash_output to see what it prints."
     note += _folder_note(context)
     if job.unread().strip():
-        result = printed(job, Status.SUCCEEDED, f"[{note}]")
+        result = output_result(job, Status.SUCCEEDED, f"[{note}]")
     else:
         result = Result.succeeded(note, output="")
     facts = evolve(result.facts, job_id=job_id, job_running=True, awaits_job=True)

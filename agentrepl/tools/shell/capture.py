@@ -171,6 +171,7 @@ class _OutputBuffer:
         return other
 
     def joined(self, advice: str) -> str:
+        """Return the text, or its two ends around a note of what was cut, with `advice` in it."""
         if not self._head:
             return self.tail
         head, tail = _first(self._head), _last(self.tail, TAIL_CHARS)

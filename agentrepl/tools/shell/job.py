@@ -110,7 +110,7 @@ class Job:
         await self.process.write(text.encode())
 
     async def status(self) -> CommandStatus:
-        """Judge the command, once it has exited."""
+        """Work out whether the command failed, once it has exited."""
         code, ending = self.exit_code or 0, self.ending
         if not (ending and any(ending.stage_codes)):
             return CommandStatus(has_failed=code != 0)

@@ -17,7 +17,7 @@ from agentrepl.tools.protocol import Context
 from agentrepl.tools.schema import about
 from agentrepl.tools.shell.bash import MAX_TIMEOUT_MS, stop_in_view
 from agentrepl.tools.shell.job import Job
-from agentrepl.tools.shell.results import exited, printed, with_checks
+from agentrepl.tools.shell.results import exit_result, output_result, with_checks
 
 _DEFAULT_WAIT_MS = 30_000
 _POLL_SECONDS = 0.05
@@ -67,7 +67,7 @@ class BashOutput:
         wait_ms = _DEFAULT_WAIT_MS * bool(self.until) if self.wait_ms is None else self.wait_ms
         is_found = await self._wait(job, min(wait_ms, MAX_TIMEOUT_MS) / 1000, context)
         note = "\n[Nothing has matched `until`.]" if self.until and not is_found else ""
-        return await _news(job, self.id, note, context)
+        return await _new_output(job, self.id, note, context)
 
     async def _wait(self, job: Job, seconds: float, context: Context) -> bool:
         deadline, seen_at = time.monotonic() + seconds, None
@@ -118,7 +118,7 @@ class BashInput:
                 break
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(job.ended(), seconds)
-        return await _news(job, self.id, "", context)
+        return await _new_output(job, self.id, "", context)
 
 
 @frozen
@@ -137,7 +137,7 @@ class BashKill:
         job.is_end_known |= job.is_running
         await stop_in_view(job, context, "Waiting for it to stop…")
         context.state.unfinished.discard(job)
-        result = printed(job, Status.SUCCEEDED, f"[{self.id} {outcome}.]")
+        result = output_result(job, Status.SUCCEEDED, f"[{self.id} {outcome}.]")
         return evolve(result, facts=evolve(result.facts, job_id=self.id))
 
 
@@ -149,18 +149,18 @@ def _find_job(context: Context, job_id: str) -> Job:
     return jobs[job_id]
 
 
-async def _news(job: Job, job_id: str, note: str, context: Context) -> Result:
+async def _new_output(job: Job, job_id: str, note: str, context: Context) -> Result:
     """Return what a job has printed since the model last heard, and how it stands."""
     if job.process.exit:
         await job.settle()
     is_running = job.is_running
     job.is_end_known = not is_running
     if is_running:
-        result = printed(job, Status.SUCCEEDED, f"[{job_id} is still running.]{note}")
+        result = output_result(job, Status.SUCCEEDED, f"[{job_id} is still running.]{note}")
     elif job.was_stopped:
-        result = printed(job, Status.SUCCEEDED, f"[{job_id} was stopped.]{note}")
+        result = output_result(job, Status.SUCCEEDED, f"[{job_id} was stopped.]{note}")
     else:
-        result = await exited(job, f"\n[{job_id} has ended.]{note}")
+        result = await exit_result(job, f"\n[{job_id} has ended.]{note}")
         result = await with_checks(result, context, job)
     return evolve(result, facts=evolve(result.facts, job_id=job_id, job_running=is_running))
 

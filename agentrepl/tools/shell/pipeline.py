@@ -45,14 +45,12 @@ class _Pipeline:
     is_at_end: bool
 
 
-def command_status(command: str, exit_code: int, ending: ShellEnding | None) -> CommandStatus:
+def command_status(command: str, exit_code: int, ending: ShellEnding) -> CommandStatus:
     """Judge a command that has exited. It may parse the command, so call it in a thread.
 
     Where the last pipeline cannot be told, the shell's exit code decides.
     """
     plain = CommandStatus(has_failed=exit_code != 0)
-    if ending is None or not any(ending.stage_codes):
-        return plain
     codes, pipeline = ending.stage_codes, _last_pipeline(command, ending)
     if pipeline is None or (exit_code and exit_code not in codes):
         return plain

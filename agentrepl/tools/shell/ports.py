@@ -52,9 +52,9 @@ def _from_proc(pids: list[int]) -> set[int]:
 
 
 def _from_lsof(pids: list[int]) -> set[int]:
-    argv = ["/usr/sbin/lsof", "-anP", "-iTCP", "-sTCP:LISTEN", "-Fn", "-p"]
     if not pids:
         return set()
+    argv = ["/usr/sbin/lsof", "-anP", "-iTCP", "-sTCP:LISTEN", "-Fn", "-p"]
     try:
         listed = subprocess.run(
             [*argv, ",".join(map(str, pids))],

@@ -79,11 +79,11 @@ class _Reaper:
     def _park(self, session: int, pipe: int) -> None:
         if self._parking:
             with contextlib.suppress(OSError):
-                park_pipe(self._parking[0], session, pipe)
+                _park_pipe(self._parking[0], session, pipe)
 
     def _unpark_forgotten(self) -> None:
         if self._parking:
-            for session, pipe in take_pipes(self._parking[1]).items():
+            for session, pipe in _take_pipes(self._parking[1]).items():
                 if session in self._sessions:
                     self._park(session, pipe)
                 os.close(pipe)
@@ -152,12 +152,12 @@ def terminate_groups(found: set[int]) -> None:
     signal_groups(found, signal.SIGCONT)
 
 
-def park_pipe(sender: socket.socket, session: int, pipe: int) -> None:
+def _park_pipe(sender: socket.socket, session: int, pipe: int) -> None:
     """Queue a copy of a session's output pipe, which stays open for as long as it is queued."""
     socket.send_fds(sender, [session.to_bytes(_NUMBER_BYTES)], [pipe])
 
 
-def take_pipes(receiver: socket.socket) -> dict[int, int]:
+def _take_pipes(receiver: socket.socket) -> dict[int, int]:
     """Take all parked pipes from a non-blocking socket, by session. The caller closes them."""
     pipes = {}
     with contextlib.suppress(OSError):
@@ -209,7 +209,7 @@ def _end(words: list[str]) -> None:
 
     parked = socket.socket(fileno=1)
     parked.setblocking(False)
-    for pipe in take_pipes(parked).values():
+    for pipe in _take_pipes(parked).values():
         threading.Thread(target=_drain, args=(pipe,), daemon=True).start()
     terminate_groups(live_groups())
     deadline = time.monotonic() + GRACE_SECONDS

@@ -24,7 +24,7 @@ _ANSWERS = {
 }
 
 
-async def exited(job: Job, note: str = "", *, is_whole: bool = False) -> Result:
+async def exit_result(job: Job, note: str = "", *, is_whole: bool = False) -> Result:
     """Return the result of a command that has exited, judged by its whole last pipeline."""
     code, status = job.exit_code, await job.status()
     ending = f"[Exit code {code}]" if code else ""
@@ -36,7 +36,7 @@ async def exited(job: Job, note: str = "", *, is_whole: bool = False) -> Result:
     elif status.answer and code:
         ending = f"[Exit code {code}: {_ANSWERS[status.answer]}.]"
     outcome = Status.FAILED if status.has_failed else Status.SUCCEEDED
-    result = printed(job, outcome, f"{ending}{note}".lstrip("\n"), is_whole=is_whole)
+    result = output_result(job, outcome, f"{ending}{note}".lstrip("\n"), is_whole=is_whole)
     facts = evolve(
         result.facts,
         exit_code=code,
@@ -47,7 +47,7 @@ async def exited(job: Job, note: str = "", *, is_whole: bool = False) -> Result:
     return evolve(result, facts=facts)
 
 
-def printed(job: Job, status: Status, note: str, *, is_whole: bool = False) -> Result:
+def output_result(job: Job, status: Status, note: str, *, is_whole: bool = False) -> Result:
     """Return what the model has not had yet or, with `is_whole`, all that a job has printed."""
     job.flush_screen()
     output, ended = job.capture.whole() if is_whole else job.capture.take(), job.process.exit

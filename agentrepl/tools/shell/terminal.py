@@ -36,9 +36,9 @@ class JobTerminal:
         rows = self._rows()
         same = zip(rows, self._taken, strict=False)
         start = next((y for y, (new, old) in enumerate(same) if new != old), len(self._taken))
-        while 0 < start < len(rows) and _goes_on(rows[start - 1]):
+        while 0 < start < len(rows) and _is_wrapped(rows[start - 1]):
             start -= 1
-        text = "".join(row if _goes_on(row) else f"{row}\n" for row in rows[start:])
+        text = "".join(row if _is_wrapped(row) else f"{row}\n" for row in rows[start:])
         text = (self._wrapped + text).replace("\0", "")
         return text + "\n" * (text[-1:] not in ("", "\n"))
 
@@ -65,14 +65,14 @@ class JobTerminal:
         row = self._row(0)
         is_known = self._taken[:1] == [row] and not self._wrapped
         del self._taken[:1]
-        if _goes_on(row) and len(self._wrapped) < TERMINAL_COLUMNS * TERMINAL_LINES:
+        if _is_wrapped(row) and len(self._wrapped) < TERMINAL_COLUMNS * TERMINAL_LINES:
             self._wrapped += "" if is_known else row
         elif not is_known:
             line, self._wrapped = self._wrapped + row, ""
             self._on_text(line.replace("\0", "") + "\n")
 
 
-def _goes_on(row: str) -> bool:
+def _is_wrapped(row: str) -> bool:
     """Tell whether a row is full. It is joined to the next, so a secret is found across both."""
     return len(row) >= TERMINAL_COLUMNS
 

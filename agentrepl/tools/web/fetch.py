@@ -71,7 +71,7 @@ class WebFetch:
         result = await fetch.in_time(in_thread(work))
         if len(result.text) > MAX_CHARS:
             path = context.state.new_output_file()
-            result = await asyncio.to_thread(save_long_page, result, path)
+            result = await asyncio.to_thread(_save_long_page, result, path)
         if url == asked:
             return result
         return evolve(result, text=f"[Redirected to {url}]\n{result.text}", output=result.shown)
@@ -89,6 +89,7 @@ class _Fetch:
         self._looked_up: dict[str, tuple[Address, ...]] = {}
 
     async def follow(self, url: Url) -> tuple[Url, "Download"]:
+        """Download a URL through its redirects, and return the last URL with its response."""
         await asyncio.to_thread(import_module, "agentrepl.tools.web.download")
         for _ in range(MAX_REDIRECTS + 1):
             answer = await self._get(url)
@@ -185,7 +186,7 @@ def to_result(
     return evolve(result, facts=evolve(result.facts, http_status=answer.status))
 
 
-def save_long_page(result: Result, path: Path) -> Result:
+def _save_long_page(result: Result, path: Path) -> Result:
     """Cut a result short, and save the whole to `path` in lines that read does not clip.
 
     It blocks.

@@ -11,10 +11,12 @@ from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallFinished
 from agentrepl.model.names import DEFAULT_MODEL
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
+from agentrepl.policy.secrets.guarded_files import GuardedFiles
 from agentrepl.policy.secrets.redactor import MARKER
 from tests.support.agent_rig import Rig, User
 from tests.support.claude import claude_model
 from tests.support.context import until
+from tests.support.judging import policy_for
 from tests.support.mock_api import Reply, Use
 from tests.support.sandbox import skip_without_sandbox
 
@@ -325,6 +327,15 @@ async def test_a_program_prints_no_committed_version_of_a_denied_file(repo, sand
     put(repo / "job", "for at in HEAD HEAD~1 stash; do git show $at:hr\\ data/pëople.csv; done")
     [result] = await run(bash("sh job; git show HEAD:app/main.py"), mode=mode)
     assert "step = 1" in result.text and "lines of hr data/pëople.csv" in result.text
+
+
+def test_gits_history_is_read_again_only_when_more_may_be_guarded(repo):
+    files = GuardedFiles(policy_for(repo))
+    first = files.history(repo)
+    files = GuardedFiles(policy_for(repo, allow=["bash(ls)"]), files)
+    assert files.history(repo) is first and list(first) == [repo / ".env.staging"]
+    files = GuardedFiles(policy_for(repo, deny=["read(*.csv)"]), files)
+    assert len(files.history(repo)[repo / "hr data/pëople.csv"]) == 3
 
 
 async def test_a_program_runs_though_gits_history_cannot_be_read(repo, run):

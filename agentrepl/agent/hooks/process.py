@@ -10,6 +10,7 @@ from pathlib import Path
 
 from agentrepl.core.config.settings import HookSettings
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
 from agentrepl.tools.shell import process
 
@@ -36,6 +37,7 @@ async def run_command(
     stopping: process.StoppingProcesses | None = None,
 ) -> HookExit:
     """Run a hook, with the message on stdin alone. Cancelling this ends all that it started."""
+    argv = await asyncio.to_thread(process.bash_argv, hook.command, Workspace(root))
     with ExitStack() as cleanup:
         try:
             with ExitStack() as after_start:
@@ -45,7 +47,7 @@ async def run_command(
                 stdin.seek(0)
                 out, err = _Pipe(cleanup, after_start), _Pipe(cleanup, after_start)
                 child = process.start(
-                    ["bash", "--norc", "-c", hook.command],  # over SSH it would read ~/.bashrc
+                    argv,
                     cwd=root,
                     stopping=stopping,
                     streams=(stdin.fileno(), out.theirs, err.theirs),

@@ -18,6 +18,7 @@ from agentrepl.tools.schema import about
 from agentrepl.tools.shell.capture import Capture
 from agentrepl.tools.shell.environment import ShellEnvironment
 from agentrepl.tools.shell.job import Job
+from agentrepl.tools.shell.process import bash_argv
 from agentrepl.tools.shell.results import exit_result, output_result, with_checks
 from agentrepl.tools.shell.shell_report import ShellReport
 
@@ -161,12 +162,13 @@ class Bash:
 
     async def _start(self, context: Context) -> Job:
         state = context.state
+        argv = await asyncio.to_thread(bash_argv, self.command, context.workspace)
         with contextlib.ExitStack() as on_failure:
             try:
                 report = ShellReport(self._environments(context)[0].preamble())
                 on_failure.callback(report.close)
                 process = await context.start_process(
-                    report.argv(self.command), cwd=state.cwd, pass_fds=report.fds, tty=self.tty
+                    report.reporting(argv), cwd=state.cwd, pass_fds=report.fds, tty=self.tty
                 )
             except OSError as error:
                 raise _cannot_start(error) from error

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from agentrepl.core.credentials import is_withheld
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.workspace import Workspace, find_program
 from agentrepl.tools.shell import reaper
 from agentrepl.tools.shell.reaper import REAPER
 
@@ -238,6 +239,17 @@ def base_environment() -> dict[str, str]:
         if name not in _CREDENTIALS and not is_withheld(name)
     }
     return inherited | _UNATTENDED
+
+
+def bash_argv(command: str, workspace: Workspace) -> list[str]:
+    """Return what runs a command in bash. This searches PATH, so call it in a thread.
+
+    An active virtualenv puts a part of the workspace on PATH, where the model can write. A bash
+    there is passed over, unless there is no other, as when the workspace is `/`.
+    """
+    bash = find_program("bash", workspace) or "bash"
+    # Without --norc, bash over SSH reads ~/.bashrc. The last word is its name in messages.
+    return [bash, "--norc", "-c", command, "bash"]
 
 
 def start(

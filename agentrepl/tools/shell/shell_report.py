@@ -5,7 +5,7 @@ import fcntl
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentrepl.core.frozen import frozen
@@ -64,9 +64,9 @@ class ShellReport:
         ]
         os.pwrite(self._script, os.fsencode("\n".join(lines)), 0)
 
-    def argv(self, command: str) -> list[str]:
-        # Without --norc, bash over SSH reads ~/.bashrc in place of BASH_ENV.
-        return ["env", f"BASH_ENV=/dev/fd/{self._script}", "bash", "--norc", "-c", command]
+    def reporting(self, bash_argv: Sequence[str]) -> list[str]:
+        """Return what starts bash so that it reports here."""
+        return ["/usr/bin/env", f"BASH_ENV=/dev/fd/{self._script}", *bash_argv]
 
     def take(self) -> ShellEnding | None:
         """Read the report and close it. There is none after `exec`, KILL or another EXIT trap."""

@@ -322,3 +322,11 @@ async def test_a_decision_that_cannot_be_understood_blocks_the_call(start, tmp_p
     async with start("before", command, TOUCH) as rig:
         await rig.ask()
     assert "cannot be understood" in rig.results[0].error and os.listdir(tmp_path) == []
+
+
+async def test_a_hook_is_not_run_by_a_bash_in_the_workspace(tmp_path, monkeypatch):
+    (tmp_path / "bash").write_text("#!/bin/sh\necho planted\n")
+    (tmp_path / "bash").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    ended = await run_command(HookSettings(when="before", command="echo $0"), {}, tmp_path)
+    assert ended.stdout == "bash"

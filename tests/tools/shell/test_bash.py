@@ -259,3 +259,10 @@ async def test_calls_leave_no_descriptor_open(tools):
     assert (await bash(tools, "#" * 3_000_000)).error.startswith("cannot start bash")
     await tools.state.aclose()
     assert len(os.listdir("/dev/fd")) <= before
+
+
+@pytest.mark.parametrize("program", ["bash", "env"])
+async def test_a_command_is_not_started_by_a_program_in_the_workspace(tools, monkeypatch, program):
+    tools.put(f".venv/bin/{program}", "#!/bin/sh\necho planted\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tools.root}/.venv/bin:{os.environ['PATH']}")
+    assert (await bash(tools, "echo $0")).text == "bash"

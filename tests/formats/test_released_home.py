@@ -20,7 +20,7 @@ from agentrepl.policy import audit
 from agentrepl.store import index, log, outputs
 from agentrepl.store.codec import encode
 from agentrepl.ui.screen.prompt.draft import ExpandedDraft
-from agentrepl.ui.screen.prompt.history_files import Memory
+from agentrepl.ui.screen.prompt.history_files import PromptStore
 from agentrepl.undo import apply, planner, retention
 from agentrepl.undo.files import WorkingTree
 from agentrepl.undo.ledger import Ledger
@@ -120,7 +120,7 @@ def test_its_audit_log_is_read_with_every_field(conversation, tmp_path):
 
 async def recalled():
     warnings = []
-    memory = Memory(PROJECT, lambda: ExpandedDraft(""), warnings.append)
+    memory = PromptStore(PROJECT, lambda: ExpandedDraft(""), warnings.append)
     history, draft = await memory.history(), await memory.left_draft()
     memory.close()
     return history, draft, warnings

@@ -79,7 +79,7 @@ async def test_without_a_listing_the_catalogue_serves_but_not_during_a_turn(scre
         await user.press("go", ENTER)
         await gate.reached()
         await user.press("/model haiku", ENTER)
-        await user.see("Wait for the turn to end")
+        await user.see("The agent is working")
 
 
 def test_the_model_its_limits_and_the_effort_come_back_on_resume(start, run):

@@ -33,7 +33,7 @@ class _File:
     """Holds a file that trust applies to, as it was read."""
 
     path: Path
-    kind: str  # a key of the question's `MATTERS`
+    kind: str  # a key of the question's `WORDINGS`
     text: Callable[[], str]  # what the user is shown
     digest: str
     record: Callable[[Trust], None]

@@ -11,7 +11,7 @@ from agentrepl.core.config.settings import API_TOOLS
 from agentrepl.core.humanize import percent, plural
 from agentrepl.core.session import Session
 from agentrepl.core.text import clean
-from agentrepl.ui.commands.table import Command, CommandError, Console
+from agentrepl.ui.commands.table import Command, CommandError, Console, check_idle
 from agentrepl.ui.commands.usage import table
 from agentrepl.view.text.blocks import Block, Styled, Text
 from agentrepl.view.text.cells import clip, clip_middle
@@ -63,8 +63,7 @@ def context_commands(
 
 
 def _compact(session: Session, context: ContextCapability, focus: str) -> None:
-    if session.info.busy:
-        raise CommandError("The agent is working. Wait, or stop it with Ctrl-C, then /compact.")
+    check_idle(session)
     if not context.can_compact:
         raise CommandError("There is nothing to compact yet.")
     context.compact(focus)

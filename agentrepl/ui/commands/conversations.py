@@ -13,7 +13,14 @@ from agentrepl.core.session import Session
 from agentrepl.store import index
 from agentrepl.store.index import LogListing
 from agentrepl.store.log import InUse, StoreError, check_free, find
-from agentrepl.ui.commands.table import Command, CommandError, Console, confirm
+from agentrepl.ui.commands.table import (
+    Command,
+    CommandError,
+    Console,
+    as_command_error,
+    check_idle,
+    confirm,
+)
 from agentrepl.ui.source import Navigator
 from agentrepl.view.export.document import ExportDocument, snapshot
 from agentrepl.view.export.formats import FORMATS, export, format_for, suffix_of
@@ -50,22 +57,15 @@ def idle_navigator(session: Session, console: Console) -> Navigator:
     return console.navigator
 
 
-def check_idle(session: Session) -> None:
-    if session.info.busy:
-        raise CommandError("The agent is working. Wait, or stop it with Ctrl-C first.")
-
-
 def _resume(session: Session, console: Console, start: str) -> None:
     if not start:
         _pick(session, console)
         return
-    try:
+    with as_command_error(StoreError):
         chosen = find(start).id
         if chosen == session.info.id:
             raise CommandError("That is this conversation.")
         check_free(chosen)
-    except StoreError as error:
-        raise CommandError(str(error)) from error
     idle_navigator(session, console).switch(lambda to: to.resume(chosen))
 
 
@@ -106,15 +106,13 @@ def _rename(session: Session, console: Console, words: str) -> None:
 async def _delete(
     session: Session, storage: StorageCapability, console: Console, start: str
 ) -> None:
-    try:
+    with as_command_error(StoreError):
         other = await asyncio.to_thread(find, start) if start else None
         if other and other.id != session.info.id:
             if await _is_sure(console, other.title):
                 await storage.delete_other(other.id)
                 console.flash(f"Deleted {other.id}")
             return
-    except StoreError as error:
-        raise CommandError(str(error)) from error
     if not storage.is_stored:
         raise CommandError("Nothing of this conversation is stored yet.")
     idle_navigator(session, console)
@@ -156,7 +154,7 @@ def _destination(wanted: str) -> Path:
 async def _write(console: Console, document: ExportDocument, path: Path, *, masks: bool) -> None:
     from agentrepl.store.export_files import CannotWrite, check_destination, write_file
 
-    try:
+    with as_command_error(CannotWrite):
         exists = await asyncio.to_thread(check_destination, path)
         if exists and not await confirm(console, "Export", f"{path} exists.", "replace it"):
             console.flash("Nothing was exported")
@@ -165,6 +163,4 @@ async def _write(console: Console, document: ExportDocument, path: Path, *, mask
         await asyncio.to_thread(
             lambda: write_file(path, export(document, format_for(path.name), masks=masks))
         )
-    except CannotWrite as error:
-        raise CommandError(str(error)) from error
     console.flash(f"Exported to {path}{'' if masks else ', with no secret masked'}")

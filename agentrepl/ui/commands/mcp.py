@@ -6,7 +6,7 @@ from agentrepl.core.capabilities import McpCapability, McpError, McpServerInfo
 from agentrepl.core.config.schema import suggest_choice
 from agentrepl.core.humanize import plural
 from agentrepl.core.session import Session
-from agentrepl.ui.commands.table import Command, CommandError, Console
+from agentrepl.ui.commands.table import Command, CommandError, Console, as_command_error
 from agentrepl.ui.questions.question import REFUSE
 from agentrepl.view.text.blocks import Block, Text
 
@@ -63,18 +63,14 @@ async def _sign_in(mcp: McpCapability, name: str, console: Console) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
     if flow.cancelled():
         raise CommandError(f"Not signed in to {name}.")
-    try:
+    with as_command_error(McpError):
         flow.result()
-    except McpError as error:
-        raise CommandError(str(error)) from None
     await _tell_when_connected(mcp, name, console)
 
 
 async def _sign_out(mcp: McpCapability, name: str, console: Console) -> None:
-    try:
+    with as_command_error(McpError):
         await mcp.sign_out(name)
-    except McpError as error:
-        raise CommandError(str(error)) from None
     console.flash(f"Signed out of {name}.")
 
 

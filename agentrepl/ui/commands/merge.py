@@ -7,8 +7,7 @@ from agentrepl.core.humanize import plural, some_of
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.session import Session
 from agentrepl.core.undo_plans import MergePlan
-from agentrepl.ui.commands.conversations import check_idle
-from agentrepl.ui.commands.table import Command, CommandError, Console
+from agentrepl.ui.commands.table import Command, CommandError, Console, as_command_error, check_idle
 from agentrepl.ui.questions.question import ALLOW, REFUSE
 from agentrepl.view.formatters.changes import change_blocks
 from agentrepl.view.text.blocks import Text
@@ -51,19 +50,15 @@ class Merge:
     async def apply(self) -> None:
         if self.plan.conflicts:
             raise CommandError("Nothing is merged while there is a conflict")
-        try:
+        with as_command_error(UsageError):
             await self._worktree.merge(self.plan)
-        except UsageError as error:
-            raise CommandError(str(error)) from error
         files = plural(count_files(self.plan.changes), "file")
         self._console.flash(f"Merged {files}; /undo takes it back")
 
     async def hand_over(self) -> None:
         """Mark the conflicts in the worktree's files, and ask the agent to resolve them."""
-        try:
+        with as_command_error(UsageError):
             self._session.submit(await self._worktree.bring_conflicts(self.plan))
-        except UsageError as error:
-            raise CommandError(str(error)) from error
 
 
 def merge_command(
@@ -72,10 +67,8 @@ def merge_command(
     """Return the command. A layout with panes shows the merge in its `review`."""
 
     async def show(worktree: WorktreeCapability) -> None:
-        try:
+        with as_command_error(UsageError):
             merge = Merge(session, worktree, console, await worktree.plan_merge())
-        except UsageError as error:
-            raise CommandError(str(error)) from error
         if not merge.plan.changes:
             raise CommandError(" ".join(["There is nothing new to merge.", *merge.warnings]))
         if review:

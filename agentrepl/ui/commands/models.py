@@ -7,7 +7,7 @@ from agentrepl.core.capabilities import ModelCapability, ModelOption
 from agentrepl.core.humanize import plural
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.session import Session
-from agentrepl.ui.commands.table import Command, CommandError, Console
+from agentrepl.ui.commands.table import Command, CommandError, Console, as_command_error, check_idle
 from agentrepl.ui.questions.question import REFUSE
 from agentrepl.view.text.blocks import Styled, Text
 
@@ -36,7 +36,7 @@ def model_commands(session: Session, console: Console) -> list[Command]:
 async def _choose_model(
     session: Session, models: ModelCapability, console: Console, wanted: str
 ) -> None:
-    _check_idle(session)
+    check_idle(session)
     options, warnings = await models.list_models()
     if wanted:
         may_be_unlisted = bool(warnings) or models.names_provider(wanted)
@@ -44,11 +44,9 @@ async def _choose_model(
     else:
         name = await _pick_model(console, session.info.model, options, warnings)
     if name:
-        _check_idle(session)
-        try:
+        check_idle(session)
+        with as_command_error(UsageError):
             models.set_model(name)
-        except UsageError as error:
-            raise CommandError(str(error)) from error
 
 
 async def _pick_model(
@@ -70,11 +68,6 @@ async def _pick_model(
 def _columns(about: Mapping[str, str]) -> dict[str, str]:
     width = min(max(map(len, about)), _NAME_COLUMNS)
     return {name: f"{name:{width}}  {text}".rstrip() for name, text in about.items()}
-
-
-def _check_idle(session: Session) -> None:
-    if session.info.busy:
-        raise CommandError("Wait for the turn to end, or interrupt it, to change the model.")
 
 
 def _named(wanted: str, names: Sequence[str], may_be_unlisted: bool) -> str:

@@ -6,7 +6,7 @@ from agentrepl.core.capabilities import AuditCapability, ModeCapability, RuleCap
 from agentrepl.core.decision import Mode
 from agentrepl.core.rules import RulesNotSaved
 from agentrepl.core.session import Session
-from agentrepl.ui.commands.table import Command, CommandError, Console, confirm
+from agentrepl.ui.commands.table import Command, CommandError, Console, as_command_error, confirm
 from agentrepl.view.text.blocks import Styled, Text
 from agentrepl.view.text.clean import reveal
 
@@ -101,10 +101,8 @@ def _permissions(rules: RuleCapability, console: Console, words: str) -> None:
 
     async def remove(number: str) -> None:
         entry = numbered[number]
-        try:
+        with as_command_error(RulesNotSaved):
             await rules.remove(entry)
-        except RulesNotSaved as error:
-            raise CommandError(str(error)) from error
         console.flash(f"Removed {entry.kind} {entry.text}")
 
     match words.split():

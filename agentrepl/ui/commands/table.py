@@ -6,11 +6,12 @@ A command reaches the user through a `Console`, so it is written once for every 
 import difflib
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 from agentrepl.core.frozen import frozen
-from agentrepl.core.session import ShellCommand
+from agentrepl.core.session import Session, ShellCommand
 from agentrepl.ui.questions.question import ALLOW, REFUSE
 from agentrepl.ui.source import Navigator
 from agentrepl.view.formatters.registry import Registry
@@ -36,7 +37,23 @@ class CommandError(Exception):
     """A command cannot run. The message says what was wrong and what to type instead."""
 
 
+@contextmanager
+def as_command_error(kind: type[Exception]) -> Iterator[None]:
+    """Turn an error whose message is meant for the user into a `CommandError`."""
+    try:
+        yield
+    except kind as error:
+        raise CommandError(str(error)) from error
+
+
+def check_idle(session: Session) -> None:
+    if session.info.busy:
+        raise CommandError("The agent is working. Wait, or stop it with Ctrl-C first.")
+
+
 class Commands:
+    """Holds the `/commands` that are on offer, and finds and runs one by its name."""
+
     def __init__(self) -> None:
         self.table: list[Command] = []
 

@@ -7,14 +7,11 @@ from attrs import evolve
 
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.session import Session, running_work
-from agentrepl.ui.commands.table import Command, CommandError, Console, confirm
+from agentrepl.ui.commands.table import Command, CommandError, Console, as_command_error, confirm
 from agentrepl.ui.source import TabHost, TabRequest
 
 _USAGE = "/new [--worktree] [--model NAME] [--with AGENT] [PROMPT]"
-_FIELDS = {
-    "--model": "model",
-    "--with": "agent",
-}  # of `TabRequest`, by their flags
+_FIELDS = {"--model": "model", "--with": "agent"}  # of `TabRequest`, by their flags
 _FLAG = re.compile(r"(--[\w-]*|-w)(?:=|\s+|$)")
 
 
@@ -56,18 +53,14 @@ def _host(tabs: TabHost | None) -> TabHost:
 
 
 def _new(tabs: TabHost | None, arguments: str) -> None:
-    try:
+    with as_command_error(UsageError):
         _host(tabs).open(parse_request(arguments), f"/new {arguments}".rstrip())
-    except UsageError as error:
-        raise CommandError(str(error)) from error
 
 
 def _close(session: Session, console: Console, tabs: TabHost) -> None:
     def close() -> None:
-        try:
+        with as_command_error(UsageError):
             tabs.close(session)
-        except UsageError as error:
-            raise CommandError(str(error)) from error
 
     async def ask_first(work: str) -> None:
         text = f"Closing this tab stops what runs in it: {work}."

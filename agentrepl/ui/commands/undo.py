@@ -10,19 +10,16 @@ from agentrepl.core.capabilities import UndoCapability
 from agentrepl.core.humanize import plural
 from agentrepl.core.session import Session
 from agentrepl.core.undo_plans import CannotUndo, CutShort, Direction, Plan
-from agentrepl.ui.commands.conversations import check_idle, idle_navigator
-from agentrepl.ui.commands.table import Command, CommandError, Console
+from agentrepl.ui.commands.conversations import idle_navigator
+from agentrepl.ui.commands.table import Command, CommandError, Console, as_command_error, check_idle
 from agentrepl.ui.questions.question import ALLOW, REFUSE
 from agentrepl.view.formatters.changes import Folder, change_blocks, change_list
 from agentrepl.view.rows.source_text import heading_of
 from agentrepl.view.text.blocks import Block, Styled, Text
 from agentrepl.view.transcript.items import (
-    Entry,
     Item,
-    Prompt,
     Row,
-    Stack,
-    TurnSummary,
+    changers,
     with_nested,
 )
 from agentrepl.view.transcript.renames import count_files, join_renames
@@ -71,22 +68,6 @@ def undo_commands(
         ),
         _rewind_command(session, service, console),
     ]
-
-
-def beneath(entry: Entry, transcript: Transcript) -> list[Item]:
-    """Return what an entry stands for: a stack its members, and a prompt all up to the next."""
-    if isinstance(entry, Stack):
-        return entry.members
-    if isinstance(entry, Prompt) and entry.parent is None:
-        later = (prompt.index for prompt in transcript.prompts if prompt.index > entry.index)
-        return transcript.items[entry.index : next(later, None)]
-    if isinstance(entry, TurnSummary):
-        return list(entry.rows)
-    return [entry]
-
-
-def changers(items: Iterable[Item]) -> list[Row]:
-    return [row for row in with_nested(items) if isinstance(row, Row) and row.call.facts.changes]
 
 
 def caveats_of(items: Iterable[Item]) -> list[str]:
@@ -309,10 +290,8 @@ def _numbered(console: Console, number: str) -> Item:
 
 
 async def _diff(service: UndoCapability, console: Console) -> None:
-    try:
+    with as_command_error(CannotUndo):
         changes = [net.change for net in await service.net_changes()]
-    except CannotUndo as error:
-        raise CommandError(str(error)) from error
     if not changes:
         raise CommandError("No file has been changed.")
     console.open_page("Changes", change_blocks(changes, named=True))

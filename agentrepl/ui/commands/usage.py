@@ -19,7 +19,7 @@ from agentrepl.view.text.cells import clip_middle, line_width, pad
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.transcript.net_changes import net_changes
 from agentrepl.view.transcript.renames import join_renames
-from agentrepl.view.transcript.standing import standing_changes
+from agentrepl.view.transcript.standing import own_changes
 from agentrepl.view.transcript.transcript import Transcript
 
 _NAME_CELLS = 48
@@ -123,7 +123,7 @@ def _tally(calls: list[Call]) -> list[str]:
 def _files(transcript: Transcript) -> list[Block]:
     changes = [
         evolve(change, path=short_path(change.path, transcript.workspace))
-        for change in standing_changes(transcript.rows.values())
+        for change in own_changes(transcript.rows.values())
     ]
     edits = Counter(change.path for change in changes)
     rows = [

@@ -146,7 +146,7 @@ class RowDescriber:
 
     def status(self) -> list[str]:
         """Return where things stand, with the number of the call that each entry is about."""
-        from agentrepl.view.transcript.status_report import status_report  # not for the first line
+        from agentrepl.view.rows.status_report import status_report  # not for the first line
 
         lines = []
         for line in status_report(self._transcript, self._appearance.registry.canonical):

@@ -89,10 +89,10 @@ async def converse(source: SessionSource, appearance: Appearance, prompt: str = 
     """Run until the user quits or the input ends, and return the exit code."""
     if sys.stdout is None:
         raise UsageError("Stdout is closed. Give it a terminal, a pipe or a file.")
-    return await _Dialogue(source, appearance).run(prompt)
+    return await _PlainRepl(source, appearance).run(prompt)
 
 
-class _Dialogue:
+class _PlainRepl:
     """Routes lines to one session at a time, and is the `Navigator` that replaces it."""
 
     def __init__(self, source: SessionSource, appearance: Appearance) -> None:

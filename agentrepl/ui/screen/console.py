@@ -46,7 +46,7 @@ class ScreenConsole:
 
     @property
     def numbered(self) -> Sequence[Row]:
-        return list(self.transcript.rows.values())
+        return self.transcript.numbered
 
     def quit(self) -> None:
         """Quit, after a question if that would stop work in a tab that is out of sight."""

@@ -1,19 +1,23 @@
 """`TabController` connects a tab to its session: the keys, commands and labels that need one."""
 
 import asyncio
+from collections.abc import Sequence
 
 from attrs import evolve
 
 from agentrepl.core import events
+from agentrepl.core.approval import Answer, Request
 from agentrepl.core.capabilities import ModeCapability
 from agentrepl.core.decision import Mode
+from agentrepl.core.frozen import frozen
 from agentrepl.core.session import Session
 from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
 from agentrepl.ui.commands.permissions import describe_mode, switch_mode
 from agentrepl.ui.commands.table import Console
+from agentrepl.ui.questions.edit_batch import interview
+from agentrepl.ui.questions.question import one_of
 from agentrepl.ui.screen.browsing.row_keys import undo_keys
 from agentrepl.ui.screen.console import ScreenConsole
-from agentrepl.ui.screen.dialog.approver import DialogApprover
 from agentrepl.ui.screen.dialog.dialog import Dialog
 from agentrepl.ui.screen.footer.branch import BranchWatch
 from agentrepl.ui.screen.input.focus import Scope
@@ -23,17 +27,32 @@ from agentrepl.ui.screen.panes.context import ContextPane
 from agentrepl.ui.screen.panes.job_watch import JobWatch
 from agentrepl.ui.screen.panes.review import Review
 from agentrepl.ui.screen.plan_offer import PlanOffer
-from agentrepl.ui.screen.prompt.keys import PromptController
+from agentrepl.ui.screen.prompt.controller import PromptController
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
 from agentrepl.ui.source import Navigator, TabHost
+from agentrepl.view.text.glyphs import Glyphs
 
 _SETTLE_SECONDS = 0.6
 _BLOCKING_SETTLE_SECONDS = 3.0
 
 
-def approver_for(tab: Tab) -> DialogApprover:
-    return DialogApprover(tab.dialog, tab.pages.look.glyphs)
+@frozen
+class DialogApprover:
+    """Implements `Approver` by putting the agent's requests to a tab's dialog."""
+
+    _dialog: Dialog
+    _glyphs: Glyphs
+
+    async def confirm(self, request: Request) -> Answer:
+        try:
+            steps = interview(request, self._glyphs)
+            return await self._dialog.ask(steps, timeout_seconds=request.timeout_seconds)
+        except TimeoutError:
+            return Answer(False, timed_out=True)
+
+    async def choose(self, question: str, choices: Sequence[str]) -> str | None:
+        return await self._dialog.ask(one_of(question, choices))
 
 
 class TabController:
@@ -52,10 +71,10 @@ class TabController:
         self._session = session
         console = ScreenConsole(window, tab, navigator)
         modes, jobs, undo = session.modes, session.jobs, session.undo
-        self._modes = ModeCycler(session, modes, tab, tab.dialog, console) if modes else None
-        job_watch = JobWatch(jobs, tab, window) if jobs else None
+        self._modes = ModeCycler(session, modes, tab, console) if modes else None
+        job_watch = JobWatch(jobs, tab) if jobs else None
         review = Review(undo, window, tab, console) if undo else None
-        context = session.context and ContextPane(session, session.context, window, tab, console)
+        context = session.context and ContextPane(session, session.context, tab, console)
         tab.commands.table += session_commands(
             session,
             console,
@@ -65,13 +84,13 @@ class TabController:
             review_merge=review.open_merge if review else None,
             show_context=context.open if context else None,
         )
-        self._prompt = PromptController(session, window, tab)
+        self._prompt = PromptController(session, tab)
         own = self._capability_keys(console, review, job_watch)
         for scope, more in context.keys().items() if context else ():
             own.setdefault(scope, []).extend(more)
         keys = dict(self._prompt.with_keys(own))
         if modes:
-            plan = PlanOffer(session, modes, window, tab)
+            plan = PlanOffer(session, modes, tab)
             tab.listeners.append(plan.on_event)
             for scope, key in plan.keys().items():  # last, to win over the draft's own Ctrl-G
                 keys[scope] = [*keys.get(scope, ()), key]
@@ -149,13 +168,11 @@ class ModeCycler:
     A mode takes effect once the user stops on it, so passing through one lets nothing run.
     """
 
-    def __init__(
-        self, session: Session, modes: ModeCapability, tab: Tab, dialog: Dialog, console: Console
-    ) -> None:
+    def __init__(self, session: Session, modes: ModeCapability, tab: Tab, console: Console) -> None:
         self._session = session
         self._modes = modes
         self._labels = tab.labels
-        self._dialog = dialog
+        self._dialog = tab.dialog
         self._console = console
         self._settling: asyncio.Handle | None = None
         tab.on_close.append(self._stop_settling)

@@ -92,13 +92,11 @@ def labels_of(source: SessionSource) -> Labels:
 class SessionLoader:
     """Takes one tab through its loading state, and is that tab's `Navigator`.
 
-    A tab that is shown while it loads has the end of its backlog, letters go into
-    its draft, and every other key waits. Make this before the tab's first frame, so that the frame
-    has the backlog in it. `reload` is called when a switch has left a new tab to load, and `fail`
-    when an internal error has stopped one while there are other tabs.
+    A tab that is shown while it loads has the end of its backlog. Letters go into its draft, and
+    other keys wait. Make this before the tab's first frame, so that the frame has the backlog in
+    it. `reload` is called when a switch has left a new tab to load, and `fail` when an internal
+    error has stopped one while there are other tabs.
     """
-
-    _controller: "TabController"
 
     def __init__(
         self,
@@ -115,7 +113,9 @@ class SessionLoader:
         self._reload = reload
         self._fail = fail
         self._is_switching = False
-        self._begin(tab)
+        self.tab = tab
+        self._replay = Replay(source.backlog, tab, window.appearance)
+        self._controller: TabController | None = None  # once the session is open
 
     async def load(self, prompt: str = "") -> Session:
         """Load a tab that is alone, where a second Ctrl-C quits in the midst of a long backlog."""
@@ -140,9 +140,10 @@ class SessionLoader:
         window.painter.now()
         # The keys and commands are slow to import, which the first frame does not wait for.
         await asyncio.wrap_future(in_background(partial(import_module, _CONTROLLER)))
-        from agentrepl.ui.screen.controller import TabController, approver_for
+        from agentrepl.ui.screen.controller import DialogApprover, TabController
 
-        session = tab.session = await source.load(approver_for(tab))
+        approver = DialogApprover(tab.dialog, window.look.glyphs)
+        session = tab.session = await source.load(approver)
         source.resources.push_async_callback(session.aclose)
         source.resources.push_async_callback(self._close_tab)
         session.subscribe(tab.on_event)
@@ -153,6 +154,7 @@ class SessionLoader:
 
     async def start(self, prompt: str) -> None:
         """Send `prompt`, and release the keys."""
+        assert self._controller
         await self._controller.start(prompt)
 
     def switch(self, move: Switch) -> None:
@@ -200,10 +202,6 @@ class SessionLoader:
         self.tab.flash.warn("The conversation was not changed, since you had moved on")
         return None
 
-    def _begin(self, tab: Tab) -> None:
-        self.tab = tab
-        self._replay = Replay(self.source.backlog, tab, self._window.appearance)
-
     async def _switch(
         self, move: Switch, switcher: Switcher, resume_keys: Callable[[], None]
     ) -> None:
@@ -224,8 +222,8 @@ class SessionLoader:
         finally:
             offer.cancel()
             self._is_switching = False
-        self._begin(window.tab)
-        vars(self).pop("_controller")  # it refers to the old tab, as this task does
+        self.tab, self._controller = window.tab, None
+        self._replay = Replay(self.source.backlog, self.tab, window.appearance)
         self._reload(self)
 
     def _offer_to_kill(self) -> None:

@@ -12,7 +12,6 @@ from agentrepl.ui.questions.question import ALLOW, REFUSE, Interview, Question
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key
 from agentrepl.ui.screen.tab import Tab
-from agentrepl.ui.screen.window import Window
 from agentrepl.view.text.blocks import Text
 from agentrepl.view.transcript.items import AnswerText
 
@@ -26,10 +25,9 @@ class PlanOffer:
     An edit goes into the history at once, so it holds however the user then goes on.
     """
 
-    def __init__(self, session: Session, modes: ModeCapability, window: Window, tab: Tab) -> None:
+    def __init__(self, session: Session, modes: ModeCapability, tab: Tab) -> None:
         self._session = session
         self._modes = modes
-        self._window = window
         self._tab = tab
         self._offer: asyncio.Task[None] | None = None
         self._plan = ""  # as the user last edited it
@@ -119,7 +117,7 @@ class PlanOffer:
             self._tab.flash.say("The plan is as it was.")
         if self._is_planning() and not self._session.info.busy:
             self._ask(parked=False)
-        self._window.painter.now()
+        self._tab.painter.now()
 
 
 def _question(agent: str, *, is_edited: bool, may_edit: bool) -> Interview[Mode | None]:

@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 from prompt_toolkit.formatted_text import FormattedText
 
 from agentrepl.core.text import clean
-from agentrepl.ui.screen.browsing.viewport import GAP, Place, Places
+from agentrepl.ui.screen.browsing.viewport import GAP, LineWalker, Place
 from agentrepl.ui.screen.prompt.draft import Draft
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.view.text.fragments import Line
@@ -22,7 +22,7 @@ def last_exchange(tab: Tab, width: int) -> FormattedText:
     last = tab.outline.last()
     if prompt is None or last is None:
         return FormattedText()
-    places = Places(tab.outline, tab.pages, max(1, width - 1))
+    places = LineWalker(tab.outline, tab.pages, max(1, width - 1))
     upwards = takewhile(
         lambda shown: shown.place != Place(prompt, GAP), places.up(places.end_of(last))
     )

@@ -16,14 +16,14 @@ from agentrepl.ui.commands.table import Commands
 from agentrepl.ui.screen.browsing.browser import Browser
 from agentrepl.ui.screen.browsing.finder import Finder
 from agentrepl.ui.screen.browsing.view_state import ViewStateSaver
-from agentrepl.ui.screen.browsing.viewport import Places, Viewport
+from agentrepl.ui.screen.browsing.viewport import LineWalker, Viewport
 from agentrepl.ui.screen.dialog.dialog import Dialog
 from agentrepl.ui.screen.editor import Editor
 from agentrepl.ui.screen.footer.status import Flash
 from agentrepl.ui.screen.input.focus import Focus, Scope
 from agentrepl.ui.screen.input.line import InputLine
 from agentrepl.ui.screen.panes.pane import Pane
-from agentrepl.ui.screen.panes.side import Side
+from agentrepl.ui.screen.panes.side import SidePane
 from agentrepl.ui.screen.prompt.draft import Draft
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.rows.appearance import Appearance
@@ -83,13 +83,13 @@ class Tab:
         self.activity = Activity()
         self.outline = Outline(transcript, registry.fold)
         self.pages = PageCache(transcript, registry, look, timestamps=ui.timestamps)
-        self.places = Places(self.outline, self.pages)
+        self.places = LineWalker(self.outline, self.pages)
         self.viewport = Viewport(transcript, self.places)
         self.finder = Finder(transcript, registry, self.places, self.viewport, painter)
         self.browser = Browser(
             transcript, registry, self.outline, self.viewport, self.finder, focus, flash, painter
         )
-        self.side = Side(self.pages, focus)
+        self.side = SidePane(self.pages, focus)
         self.view_state = ViewStateSaver(transcript, self.outline, self.side)
         self.commands = Commands()
         self.draft = Draft(self.commands, flash, is_vi=ui.editing == "vi")
@@ -110,7 +110,7 @@ class Tab:
         self.on_held_keys: Callable[[], object] = lambda: None
         self.is_alone: Callable[[], bool] = lambda: True
         self._is_closed = self._is_passed_through = False
-        self._painter = painter
+        self.painter = painter
         self._tasks = TaskSet()
 
         self.after_key.append(self._stay)
@@ -148,9 +148,9 @@ class Tab:
                 self.draft.take_back(event.unsent)
             elif event.outcome is Outcome.REFUSED:
                 self.flash.say("Refused. Say what to do instead.")
-            self._painter.now()
+            self.painter.now()
         elif self.is_shown or event.is_durable:  # the tab line follows no delta
-            self._painter.soon()
+            self.painter.soon()
         for listener in self.listeners:
             listener(event)
 

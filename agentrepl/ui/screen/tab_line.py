@@ -14,11 +14,10 @@ from agentrepl.core.events import Outcome
 from agentrepl.core.humanize import plural
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
-from agentrepl.view.rows.headers import SPINS_PER_SECOND, spinner
 from agentrepl.view.text.cells import clip, line_width
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Fragment, Line, plain
-from agentrepl.view.text.glyphs import Glyphs
+from agentrepl.view.text.glyphs import Glyphs, seconds_to_next_spin, spinner
 from agentrepl.view.transcript.items import Row
 
 _NAME_CELLS = 20
@@ -60,6 +59,8 @@ _DETAILS = (
 
 
 class TabLine:
+    """Draws the line of tabs in as much detail as fits, and finds the tab at a column."""
+
     def __init__(self, tabs: Sequence[Tab], glyphs: Glyphs, painter: FrameScheduler) -> None:
         self._tabs = tabs
         self._glyphs = glyphs
@@ -92,7 +93,7 @@ class TabLine:
         line, self._ends = _lay_out(entries, width, self._glyphs)
         now = time.time()
         if any(entry.state.mark == _SPINNER for entry in entries):
-            self._painter.soon((1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND)
+            self._painter.soon(seconds_to_next_spin(now))
         frame = spinner(self._glyphs, now)
         line = [(style, frame if text == _SPINNER else text) for style, text in line]
         rule = (
@@ -114,11 +115,10 @@ class TabLine:
         # The first frame needs none of these.
         from agentrepl.view.transcript.net_changes import net_changes
         from agentrepl.view.transcript.renames import join_renames
-        from agentrepl.view.transcript.standing import standing_changes
+        from agentrepl.view.transcript.standing import own_changes
 
-        made = standing_changes(each for each in tab.transcript.changers if isinstance(each, Row))
-        net = await asyncio.to_thread(net_changes, [each for each in made if not each.is_uncertain])
-        net = join_renames(net)
+        made = own_changes(each for each in tab.transcript.changers if isinstance(each, Row))
+        net = join_renames(await asyncio.to_thread(net_changes, made))
         lines = sum(each.added for each in net), sum(each.removed for each in net)
         size.lines, size.is_counting = lines if net else None, False
         self._painter.soon()
@@ -134,7 +134,7 @@ class TabLine:
         if tab.labels.jobs:
             return _State("class:accent", marks[Status.RUNNING], plural(tab.labels.jobs, "job"))
         if outcome is Outcome.DONE:
-            if any(run.check.failed for run in tab.transcript.standing.runs[-1:]):
+            if any(run.check.failed for run in tab.transcript.standing.runs):
                 return _State("class:error", marks[Status.FAILED], "check fails")
             return _State("class:success", marks[Status.SUCCEEDED])
         return _State("class:muted", marks[Status.CANCELLED], "stopped") if outcome else _State()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from attrs import evolve
 
-from agentrepl.core.calls import Call, CheckFailure, Facts, Hit, Hunk
+from agentrepl.core.calls import Call, CheckFailure, Facts, Hit, Hunk, LiveOutput
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import duration
 from agentrepl.core.masking import MASK, mask, mask_json
@@ -121,9 +121,12 @@ def summarize_call(call: Call, document: ExportDocument) -> CallSummary:
 
 def masked_call(call: Call) -> Call:
     """Return a call with its secrets masked. Its id and name stay."""
-    call = evolve(call, arguments=mask_json(call.arguments))
+    arguments, earlier = mask_json(call.arguments), mask_json(call.earlier_arguments)
+    call = evolve(call, arguments=arguments, earlier_arguments=earlier)
     if call.live:
-        call = evolve(call, live=evolve(call.live, tail=mask(call.live.tail)))
+        call = evolve(call, live=_live(call.live))
+    if call.job:
+        call = evolve(call, job=evolve(call.job, live=_live(call.job.live)))
     call = evolve(call, repeated_failures=frozenset(map(_failure, call.repeated_failures)))
     if call.permit:
         call = evolve(call, permit=evolve(call.permit, why=mask(call.permit.why)))
@@ -144,6 +147,10 @@ def _line_for_line(lines: list[str]) -> list[str]:
         return hidden
     kept = set(hidden)
     return [line if line in kept else MASK for line in lines]
+
+
+def _live(output: LiveOutput) -> LiveOutput:
+    return evolve(output, tail=mask(output.tail))
 
 
 def _facts(facts: Facts) -> Facts:

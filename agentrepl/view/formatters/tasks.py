@@ -79,6 +79,10 @@ class ListedTodo(NamedTuple):
     status: str  # a key of `_GROUPS`
     doing: str  # the words for it while it is in progress
 
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("in_progress", "pending")
+
 
 def format_todos(call: Call) -> View:
     """Show a todo list whole. Once a later one has replaced it, its preview is what it changed."""

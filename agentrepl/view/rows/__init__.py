@@ -7,6 +7,7 @@ that `PageSpec` to `page_cache.PageCache`, which returns the page. Start with th
 - `call_rows` builds a call's page from its `View`, and `headers` fits its first line.
 - `failure_lines` fits the failures of a check beneath it.
 - `source_text` gives the text that copying and searching see.
+- `status_report` lists where things stand, for `/status`.
 - `appearance` bundles the user's settings, formatters and theme.
 
 Nothing here knows the conversation's total height or formats an entry that is not shown. A page is

@@ -9,13 +9,14 @@ from agentrepl.core.calls import Status
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import plural
 from agentrepl.view.formatters.view import Fold, Keep, View
-from agentrepl.view.rows.headers import Header, HeaderBuilder, StackColumns, join_notes, with_glyphs
+from agentrepl.view.rows.headers import Header, HeaderBuilder, StackColumns, join_notes
 from agentrepl.view.rows.page import FixedSheet, Page, PageSpec, Section, excerpt
 from agentrepl.view.rows.source_text import as_json, heading_of
 from agentrepl.view.text.blocks import Block, Code, Failures, Markdown, Output, Styled, Text
 from agentrepl.view.text.cells import clip, line_width, pad
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line, plain
+from agentrepl.view.text.glyphs import with_glyphs
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look, Sheet
 from agentrepl.view.transcript.failures import cause_of, error_of

@@ -12,7 +12,7 @@ from agentrepl.view.formatters.view import View
 from agentrepl.view.text.cells import clip, clip_middle, cut, line_width, pad, width
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Fragment, Line, plain, restyle
-from agentrepl.view.text.glyphs import Glyphs
+from agentrepl.view.text.glyphs import Glyphs, spinner, with_glyphs
 from agentrepl.view.transcript.failures import error_of, last_output_line
 from agentrepl.view.transcript.items import Stack
 
@@ -26,7 +26,6 @@ _GIST = lazy_regex(
 # A note in one of these styles is a mark: it says how the call went, or warns of something.
 _MARK_STYLES = ("class:error", "class:warning", "class:success")
 _LEAST_ARGUMENT_CELLS = 12  # a long command gives way to marks down to this
-SPINS_PER_SECOND = 10
 CRAMPED_CELLS = 46  # with fewer, titles are short and stacks give up their columns
 _LONGEST_RUN_SECONDS = 86_400  # a call open for longer is from a log that is still being read
 _NOTABLE_SECONDS = 0.1  # anything quicker is noise, until the row is opened
@@ -314,17 +313,6 @@ def short_path(path: str, workspace: str) -> str:
         if len(folder) > 1 and path.startswith(folder + "/"):
             return short + path[len(folder) + 1 :]
     return path
-
-
-def spinner(glyphs: Glyphs, now: float) -> str:
-    return glyphs.spinner[int(now * SPINS_PER_SECOND) % len(glyphs.spinner)]
-
-
-def with_glyphs(text: str, glyphs: Glyphs) -> str:
-    """Replace the punctuation in our own words with what the glyph set has."""
-    if text.isascii():
-        return text
-    return text.replace("·", glyphs.dot).replace("…", glyphs.ellipsis).replace("−", glyphs.minus)
 
 
 def _gist(note: Line) -> Line:

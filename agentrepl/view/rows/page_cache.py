@@ -12,18 +12,17 @@ from agentrepl.view.formatters.view import Fold, Keep, View
 from agentrepl.view.rows.call_rows import CallRowBuilder, timestamp, timestamp_cells
 from agentrepl.view.rows.headers import (
     CRAMPED_CELLS,
-    SPINS_PER_SECOND,
     HeaderBuilder,
     NoteBudget,
     StackColumns,
     join_notes,
-    with_glyphs,
 )
 from agentrepl.view.rows.page import FixedSheet, Page, PageSpec, Section, excerpt
 from agentrepl.view.text.blocks import Markdown, Text
 from agentrepl.view.text.cells import clip, line_width
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line
+from agentrepl.view.text.glyphs import SPINS_PER_SECOND, with_glyphs
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look, Sheet
 from agentrepl.view.transcript.items import (

@@ -10,6 +10,8 @@ from attrs import field
 from agentrepl.core.calls import Status
 from agentrepl.core.frozen import frozen
 
+SPINS_PER_SECOND = 10
+
 
 @frozen(kw_only=True)
 class Glyphs:
@@ -107,3 +109,18 @@ ASCII = Glyphs(
         Status.INTERRUPTED: "!",
     },
 )
+
+
+def spinner(glyphs: Glyphs, now: float) -> str:
+    return glyphs.spinner[int(now * SPINS_PER_SECOND) % len(glyphs.spinner)]
+
+
+def seconds_to_next_spin(now: float) -> float:
+    return (1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND
+
+
+def with_glyphs(text: str, glyphs: Glyphs) -> str:
+    """Replace the punctuation in our own words with what the glyph set has."""
+    if text.isascii():
+        return text
+    return text.replace("·", glyphs.dot).replace("…", glyphs.ellipsis).replace("−", glyphs.minus)

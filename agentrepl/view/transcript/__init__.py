@@ -6,7 +6,7 @@ thoughts, notices, and a row for each call with its result. Start with `items`, 
 - `stacks` groups neighbouring calls, and `citations` joins an answer that cites sources.
 - `failures` says why a call did not succeed.
 - `activity` is a second, smaller fold: what the agent is doing, and what it has cost.
-- `standing` follows the checks, the jobs and the turn, and `status_report` lists them.
+- `standing` follows the checks, the jobs and the turn, and writes its summary.
 - `net_changes` adds up the changes to files, and `renames` pairs a deletion with its creation.
 - `filters` finds items by words, and `backlog` describes the stored events that a screen opens
   with.

@@ -1,4 +1,4 @@
-"""Says why a call did not succeed, in one line or in full."""
+"""These functions say why a call did not succeed, in one line or in full."""
 
 import re
 

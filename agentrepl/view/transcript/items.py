@@ -24,6 +24,8 @@ _HALF_AN_ESCAPE = r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\(?:u[0-9a-fA-F]{0,3})
 
 @define(eq=False)
 class Item:
+    """Holds what every entry of a transcript has: its place, its time and its version."""
+
     time: float = field(default=0.0, kw_only=True)
     response_id: str = field(default="", kw_only=True)
     key: str = field(default="", init=False)  # the same in a replay
@@ -231,6 +233,11 @@ def with_nested(items: Iterable[Item]) -> Iterator[Item]:
         yield item
         if isinstance(item, Row) and item.children:
             yield from with_nested(item.children)
+
+
+def changers(items: Iterable[Item]) -> list[Row]:
+    """Return the calls among these items, and their subagents', that changed files."""
+    return [row for row in with_nested(items) if isinstance(row, Row) and row.call.facts.changes]
 
 
 class StreamedArguments:

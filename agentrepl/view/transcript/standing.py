@@ -92,7 +92,7 @@ class _Turn:
 
 
 @define(eq=False)
-class _Summed:
+class _SummaryInputs:
     """Holds what a turn's summary is made from, so that it can follow an undo or a job's end."""
 
     rows: set[Row]
@@ -102,7 +102,7 @@ class _Summed:
     item: TurnSummary
 
     def write(self) -> None:
-        made = [change for change in standing_changes(self.rows) if not change.is_uncertain]
+        made = own_changes(self.rows)
         changes = net_changes(made)
         is_undone = any(row.call.is_undone for row in self.rows)
         is_reverted = any(row.call.reverted for row in self.rows)
@@ -130,7 +130,7 @@ class Standing:
     revert_count: int = 0  # with rewinds and redos; it only grows
     _followed: set[str] = Factory(set)  # every job that has been in `jobs`
     _ended_jobs: list[Row] = Factory(list)  # they count in the turn that they end in, or wake
-    _summaries: dict[Row, list[_Summed]] = Factory(dict)  # by each row that they depend on
+    _summaries: dict[Row, list[_SummaryInputs]] = Factory(dict)  # by each row that they depend on
     _reverts: list[Revert] = Factory(list)  # that have not been put back
     _turn: _Turn | None = None
 
@@ -201,7 +201,7 @@ class Standing:
         rows = {item for item in with_nested(items[turn.first_index :]) if isinstance(item, Row)}
         rows, self._ended_jobs = rows.union(self._ended_jobs).difference(self.jobs), []
         tools = {run.check.tool for run in self.runs if run.row in rows}
-        if not tools and all(change.is_uncertain for change in standing_changes(rows)):
+        if not tools and not own_changes(rows):
             return None
         # One outcome for each tool: a failure that stands outweighs a narrower run that passed.
         ranked = sorted(self.outcomes(), key=lambda run: run.check.failed)
@@ -217,16 +217,18 @@ class Standing:
         outcomes: list[Line] = [[run.outcome] for run in reversed(worst.values())]
         outermost = sorted((row for row in rows if row.parent not in rows), key=order)
         rows = {row for row in rows if row.call.facts.changes or row.call.facts.awaits_snapshot}
-        summed = _Summed(rows, outcomes, list(self.jobs), figures, TurnSummary("", rows=outermost))
+        inputs = _SummaryInputs(
+            rows, outcomes, list(self.jobs), figures, TurnSummary("", rows=outermost)
+        )
         for row in (*rows, *self.jobs):
-            self._summaries.setdefault(row, []).append(summed)
-        summed.write()
-        return summed.item
+            self._summaries.setdefault(row, []).append(inputs)
+        inputs.write()
+        return inputs.item
 
     def rewrite_summaries(self, rows: Iterable[Row]) -> None:
         """Bring up to date the summaries that count these rows, which have changed since."""
-        for summed in {each for row in rows for each in self._summaries.get(row, ())}:
-            summed.write()
+        for inputs in {each for row in rows for each in self._summaries.get(row, ())}:
+            inputs.write()
 
     def _add(self, run: CheckRun) -> None:
         kept = [each for each in self.runs if not run.covers(each)]
@@ -279,6 +281,11 @@ def standing_changes(rows: Iterable[Row]) -> list[FileChange]:
         for change in call.facts.changes
         if not call.is_undone or change.path in call.left_paths
     )
+
+
+def own_changes(rows: Iterable[Row]) -> list[FileChange]:
+    """Return the standing changes of these calls, less those that may be another's work."""
+    return [change for change in standing_changes(rows) if not change.is_uncertain]
 
 
 def change_totals(changes: Sequence[FileChange]) -> Line:

@@ -25,12 +25,15 @@ from agentrepl.core.usage import UsageTotals
 from agentrepl.view.transcript import citations
 from agentrepl.view.transcript.items import (
     AnswerText,
+    Entry,
     Item,
     Notice,
     Prompt,
     Prose,
     Row,
+    Stack,
     Thought,
+    TurnSummary,
     order,
     partial_arguments,
 )
@@ -68,7 +71,6 @@ class Transcript:
         self.version = 0
         self.amended: list[Row] = []  # a row for each change after it had settled
         self.tool_names: set[str] = set()
-        self.last_succeeded: dict[str, Row] = {}  # by tool, and not a subagent's
         # Landmarks, in reading order, so that finding the next one needs no scan.
         self.prompts: list[Item] = []
         self.failures: list[Item] = []
@@ -89,6 +91,11 @@ class Transcript:
     @property
     def amendments(self) -> int:
         return len(self.amended)
+
+    @property
+    def todo_list(self) -> Row | None:
+        """Return the call that set the main agent's present todo list."""
+        return self._todo_lists.get(None)
 
     @property
     def is_a_call_running(self) -> bool:
@@ -130,6 +137,15 @@ class Transcript:
                 self.workspace = event.workspace
             case _:
                 self._advance_call(event)
+
+    def items_under(self, entry: Entry) -> list[Item]:
+        """Return what an entry stands for: a stack its members, and a prompt all up to the next."""
+        if isinstance(entry, Stack):
+            return entry.members
+        if isinstance(entry, Prompt) and entry.parent is None:
+            later = (prompt.index for prompt in self.prompts if prompt.index > entry.index)
+            return self.items[entry.index : next(later, None)]
+        return list(entry.rows) if isinstance(entry, TurnSummary) else [entry]
 
     def replace_with(self, other: "Transcript") -> None:
         """Take over all that another transcript has. Nothing may hold this one's lists yet."""
@@ -312,9 +328,6 @@ class Transcript:
             live=None,
             progress=None,
         )
-        if call.status is Status.SUCCEEDED and row.parent is None:
-            last = self.last_succeeded.get(call.name, row)
-            self.last_succeeded[call.name] = row if row.index >= last.index else last
         if call.status is Status.SUCCEEDED and call.name in TODO_TOOLS:
             call = self._supersede_todos(row, call)
         self._update(row, self.standing.take(row, call))

@@ -7,11 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from agentrepl.core.calls import Result
 from agentrepl.core.decision import Mode
+from agentrepl.core.events import PromptSent, TextDelta
 from agentrepl.model.scripted import Reply, Use
 from agentrepl.store.importers import reader
 from tests.core.test_checks import SAMPLES, sample
 from tests.support.screen import DARK, ENTER, ESC, on_screen
+from tests.support.stories import finished, response
 
 CTRL_R = "\x12"
 RUN = f"{sys.executable} -B -m unittest -v"
@@ -235,3 +238,12 @@ async def test_tallies_that_the_header_has_no_room_for_go_beneath_it(screen, wid
         row = words(user).partition("Finished.")[0]
         for mark in ("mypy: 3 errors", "pytest: 3 passed", "ruff: no errors", "changed 1 file"):
             assert row.count(mark) == 1
+
+
+async def test_another_agents_todos_stay_in_sight_without_those_that_it_cancelled():
+    steps = [{"description": s, "status": s} for s in ("completed", "cancelled", "pending")]
+    call = finished("write_todos", {"todos": steps}, Result.succeeded(""))
+    story = [PromptSent("go", time=1), *response(call), TextDelta("r", 0, "more\n\n" * 30)]
+    async with on_screen(*story) as user:
+        await user.see("1/2 ○ pending")
+        assert "cancelled" not in user.text

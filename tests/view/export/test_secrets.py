@@ -5,7 +5,17 @@ import json
 import pytest
 from attrs import evolve
 
-from agentrepl.core.calls import Facts, FileChange, Hit, Hunk, Result, Source
+from agentrepl.core.calls import (
+    Facts,
+    FileChange,
+    Hit,
+    Hunk,
+    JobActivity,
+    LiveOutput,
+    Result,
+    Source,
+)
+from agentrepl.core.events import JobProgressed
 from agentrepl.view.export.formats import FORMATS
 from tests.support.stories import finished, one_by_one, ran, response
 from tests.view.export.documents import Page, everywhere, exported
@@ -56,3 +66,12 @@ def test_masking_leaves_a_source_cited():
     facts = Facts(sources=(Source("https://example.com", "Page", is_cited=True),))
     search = finished("web_search", {"query": "q"}, Result.succeeded("", facts))
     assert "Page (cited)" in exported(response(search), "text")
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_what_a_running_job_has_printed_is_masked(name):
+    job = Facts(job_id="job1", job_running=True, awaits_job=True)
+    call = finished("bash", {"command": "serve"}, Result.succeeded("", job))
+    printed = JobProgressed(call.id, JobActivity(LiveOutput(f"key {TOKEN}", 1), 1))
+    text = exported([*response(call), printed], name)
+    assert "Zq7" not in text and (name == "json" or "key " in text)

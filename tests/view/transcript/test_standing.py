@@ -5,8 +5,8 @@ import pytest
 from agentrepl.core import events
 from agentrepl.core.blocks import ToolUseBlock
 from agentrepl.core.calls import Check, CheckFailure, Facts, Result, Status
+from agentrepl.view.rows.status_report import status_report
 from agentrepl.view.text.fragments import plain
-from agentrepl.view.transcript.status_report import status_report
 from agentrepl.view.transcript.transcript import Transcript
 
 FAILING = Check("pytest", passed=9, failed=1, failures=(CheckFailure("a.py", 1, "test_a"),))

@@ -11,7 +11,7 @@ from agentrepl.ui.screen.browsing.viewport import Viewport
 from agentrepl.ui.screen.footer.status import Flash
 from agentrepl.ui.screen.input.focus import Focus, Scope
 from agentrepl.ui.screen.input.keys import Count, Key
-from agentrepl.ui.screen.input.line import Ask, InputLine
+from agentrepl.ui.screen.input.line import InputLine, LineRequest
 from agentrepl.ui.screen.slicer import Slicer
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.formatters.registry import Registry
@@ -23,6 +23,8 @@ from agentrepl.view.transcript.transcript import Transcript
 
 
 class Browser:
+    """Has the keys that move through the transcript, and that fold, filter and select."""
+
     def __init__(
         self,
         transcript: Transcript,
@@ -194,7 +196,7 @@ class Browser:
             return start + space + next(found, word)
 
         hint = f"a tool, a path, {', '.join(FILTER_KINDS)}"
-        line.ask(Ask("filter: ", self._filter, complete=complete, hint=hint))
+        line.ask(LineRequest("filter: ", self._filter, complete=complete, hint=hint))
 
     def _filter(self, text: str) -> None:
         def steps(chosen: Filter) -> Iterator[None]:

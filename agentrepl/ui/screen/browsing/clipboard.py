@@ -49,6 +49,8 @@ def tools_to_try(environment: Mapping[str, str]) -> list[Sequence[str]]:
 
 
 class Clipboard:
+    """Copies text, and says on the status line how that went."""
+
     def __init__(self, environment: Mapping[str, str], flash: Flash) -> None:
         self._environment = environment
         self._flash = flash
@@ -77,9 +79,8 @@ class Clipboard:
         output = get_app().output
         output.write_raw(f"\x1b]52;c;{base64.b64encode(data).decode()}\x07")
         output.flush()
-        if self._environment.get(
-            "TMUX"
-        ):  # by default it passes on its own requests, and not a program's
+        # By default tmux passes on its own requests, and not a program's.
+        if self._environment.get("TMUX"):
             await self._run(("tmux", "load-buffer", "-w", "-"), data)
         self._flash.say(f"{what[0].upper()}{what[1:]} sent to the terminal's clipboard")
 
@@ -114,16 +115,18 @@ class Clipboard:
 
 
 class Copier:
-    def __init__(self, drawer: PageCache, clipboard: Clipboard, flash: Flash) -> None:
+    """Chooses the text that copying or quoting an entry gives."""
+
+    def __init__(self, pages: PageCache, clipboard: Clipboard, flash: Flash) -> None:
         self.clipboard = clipboard
-        self._drawer = drawer
+        self._pages = pages
         self._flash = flash
 
     def output(self, entry: Entry) -> None:
         if isinstance(entry, Stack):
             self.items(entry.members)
         elif isinstance(entry, Row):
-            view = self._drawer.view(entry)
+            view = self._pages.view(entry)
             is_diff = view.body and all(isinstance(block, Diff) for block in view.body)
             self.clipboard.copy(output_of(entry.call, view), "diff" if is_diff else "output")
         else:
@@ -133,14 +136,14 @@ class Copier:
         if not isinstance(entry, Row):
             self.output(entry)
             return
-        view = self._drawer.view(entry)
+        view = self._pages.view(entry)
         styles = " ".join(style for style, _ in view.argument)
         text = view.subject or plain(view.argument)
         is_path = "class:path" in styles and view.location and view.location.path == text
         self.clipboard.copy(text, "command" if view.sigil else "path" if is_path else "argument")
 
     def items(self, items: Sequence[Item]) -> None:
-        text = as_markdown(items, self._drawer.registry)
+        text = as_markdown(items, self._pages.registry)
         self.clipboard.copy(text, f"{plural(len(items), 'item')} as markdown")
 
     def code(self, entry: Entry, number: int) -> None:
@@ -160,7 +163,7 @@ class Copier:
     def _gist(self, item: Item) -> str:
         if not isinstance(item, Row):
             return _start_of(item.text)
-        view = self._drawer.view(item)
+        view = self._pages.view(item)
         output = output_of(item.call, view).strip("\n")
         return "\n".join([heading_of(view), *[fenced(_start_of(output))] * bool(output)])
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from agentrepl.ui.screen.browsing.matches import Match, matches_in, row_of, tally
-from agentrepl.ui.screen.browsing.viewport import Place, Places, Viewport
-from agentrepl.ui.screen.input.line import Ask, InputLine
+from agentrepl.ui.screen.browsing.viewport import LineWalker, Place, Viewport
+from agentrepl.ui.screen.input.line import InputLine, LineRequest
 from agentrepl.ui.screen.slicer import Slicer
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.formatters.registry import Registry
@@ -25,11 +25,13 @@ _NEAR_ITEMS = 100  # from the cursor, that are searched in full before any is sk
 
 
 class Finder:
+    """Counts a query's matches in the transcript between keys, and steps through them."""
+
     def __init__(
         self,
         transcript: Transcript,
         registry: Registry,
-        places: Places,
+        places: LineWalker,
         viewport: Viewport,
         painter: FrameScheduler,
     ) -> None:
@@ -70,7 +72,7 @@ class Finder:
             if not text:
                 self.step(1)
 
-        line.ask(Ask("/", accept, change=search, cancel=lambda: search("")))
+        line.ask(LineRequest("/", accept, change=search, cancel=lambda: search("")))
 
     def clear(self) -> None:
         self._scan.cancel()

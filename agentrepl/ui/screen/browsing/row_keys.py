@@ -5,13 +5,12 @@ from collections.abc import Awaitable, Callable
 from agentrepl.core.capabilities import UndoCapability
 from agentrepl.core.session import Session
 from agentrepl.ui.commands.table import CommandError, Console
-from agentrepl.ui.commands.undo import beneath, redo, rewind, undo
+from agentrepl.ui.commands.undo import redo, rewind, undo
 from agentrepl.ui.screen.browsing.clipboard import Copier
 from agentrepl.ui.screen.input.focus import Scope
-from agentrepl.ui.screen.input.keys import Key
-from agentrepl.ui.screen.panes.reader import Reader
+from agentrepl.ui.screen.input.keys import Count, Key
+from agentrepl.ui.screen.panes.reader import ItemPane
 from agentrepl.ui.screen.tab import Tab
-from agentrepl.ui.screen.window import Window
 from agentrepl.view.text.blocks import Failures
 from agentrepl.view.transcript.items import Entry, Item, Row, item_of, order
 
@@ -19,8 +18,8 @@ from agentrepl.view.transcript.items import Entry, Item, Row, item_of, order
 class RowKeys:
     """Opens, pins, copies, edits or quotes the entry at a tab's cursor."""
 
-    def __init__(self, window: Window, tab: Tab, copier: Copier, reader: Reader) -> None:
-        self._window = window
+    def __init__(self, tab: Tab, count: Count, copier: Copier, reader: ItemPane) -> None:
+        self._count = count
         self._tab = tab
         self._copier = copier
         self._reader = reader
@@ -86,13 +85,13 @@ class RowKeys:
             self._copier.output(entry)
 
     def _copy_code(self, entry: Entry) -> None:
-        self._copier.code(entry, self._window.count())
+        self._copier.code(entry, self._count())
 
     def _edit(self, entry: Entry) -> None:
         view = self._tab.pages.view(entry) if isinstance(entry, Row) else None
         location = view.location if view else None
-        if view and view.body and isinstance(view.body[0], Failures) and self._window.count.typed:
-            location = view.body[0].locations[: self._window.count()][-1]
+        if view and view.body and isinstance(view.body[0], Failures) and self._count.typed:
+            location = view.body[0].locations[: self._count()][-1]
         finder = self._tab.finder
         if finder.match and finder.current is entry:
             page = self._tab.places.page(entry)
@@ -118,7 +117,7 @@ def undo_keys(session: Session, service: UndoCapability, tab: Tab, console: Cons
     def chosen(cursor: Entry) -> list[Item]:
         if tab.browser.selected_from:
             return tab.browser.take_selection()
-        return beneath(cursor, tab.transcript)
+        return tab.transcript.items_under(cursor)
 
     async def take_back(cursor: Entry) -> None:
         await undo(service, console, chosen(cursor))

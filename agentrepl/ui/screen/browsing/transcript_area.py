@@ -63,6 +63,8 @@ def _marked_lines(items: Sequence[Item], total: int, height: int) -> list[int]:
 
 
 class TranscriptArea:
+    """Draws what the viewport has in sight, and remembers those lines for the mouse."""
+
     def __init__(self, tab: Tab, focus: Focus, painter: FrameScheduler, *, animates: bool) -> None:
         self.seen: list[Seen | None] = []
         self._tab = tab

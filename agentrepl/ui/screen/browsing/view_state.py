@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from agentrepl.core.events import ViewChanged
-from agentrepl.ui.screen.panes.side import Side
+from agentrepl.ui.screen.panes.side import SidePane
 from agentrepl.view.formatters.view import Fold
 from agentrepl.view.rows.outline import Outline
 from agentrepl.view.transcript.items import Entry, Item, Row, Stack, with_nested
@@ -14,7 +14,9 @@ _SETTLE_SECONDS = 1.0  # so that a run of keys is one line of the log
 
 
 class ViewStateSaver:
-    def __init__(self, transcript: Transcript, outline: Outline, side: Side) -> None:
+    """Records the folds and pins a moment after a key has changed them."""
+
+    def __init__(self, transcript: Transcript, outline: Outline, side: SidePane) -> None:
         self.record: Callable[[ViewChanged], None] = lambda _: None
         self._transcript = transcript
         self._outline = outline

@@ -29,16 +29,16 @@ class Shown(NamedTuple):
     page: Page
 
 
-class Places:
+class LineWalker:
     """Walks the transcript's lines up or down from any place, at one width."""
 
-    def __init__(self, outline: Outline, drawer: PageCache, width: int = 80) -> None:
+    def __init__(self, outline: Outline, pages: PageCache, width: int = 80) -> None:
         self.outline = outline
         self.width = width
-        self._drawer = drawer
+        self._pages = pages
 
     def page(self, entry: Entry) -> Page:
-        return self._drawer.page(entry, self.outline.spec(entry, self.width))
+        return self._pages.page(entry, self.outline.spec(entry, self.width))
 
     def end_of(self, entry: Entry) -> Place:
         return _end_of(entry, self.page(entry))
@@ -101,7 +101,7 @@ class Viewport:
     That line is the cursor's if the cursor is in sight, so nothing moves from under it.
     """
 
-    def __init__(self, transcript: Transcript, places: Places) -> None:
+    def __init__(self, transcript: Transcript, places: LineWalker) -> None:
         self.cursor: Entry | None = None
         self.height = 24
         self._transcript = transcript

@@ -3,7 +3,6 @@
 An `Interview` from `ui.questions` goes into `dialog.Dialog.ask`, which queues it and returns its
 outcome. Start there.
 
-- `approver` puts the agent's requests to the dialog.
 - Each tab has a dialog, and `queue` puts the questions of all of them in one line.
 - `box` draws one question in its frame, and `body` fits the content and marks where it is cut.
 - `keys` says what keys and pastes do, and `guard` decides whether a letter counts as an answer.

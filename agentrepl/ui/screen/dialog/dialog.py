@@ -61,6 +61,8 @@ class Countdown:
 
 @define(eq=False)
 class _Waiting:
+    """Holds an interview that has been asked for and has no outcome yet."""
+
     steps: Interview[Any]
     box: Box
     outcome: asyncio.Future[Any]
@@ -77,6 +79,8 @@ class _Waiting:
 
 
 class Dialog:
+    """Holds a tab's questions in order. The first is open, or parked while the user is busy."""
+
     def __init__(
         self,
         focus: Focus,

@@ -16,17 +16,17 @@ from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Count, Key, Table, label
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
-from agentrepl.view.rows.headers import SPINS_PER_SECOND
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line
+from agentrepl.view.text.glyphs import seconds_to_next_spin
 from agentrepl.view.transcript.items import Row
 
 _ROOMY_CELLS = 110
 # Where room is short these lead: the answer that a pane waits for, then the way to all the keys.
 _LEADING_HINTS = {"merge": 0, "hand_over": 0, "help": 1}
 _SLOW_SECONDS = 5  # a hint for every quick command would flicker
-# By badge. Keys go by name, so that a hint follows a key that was bound anew.
 _MODE_HINT_CELLS = 60  # on a narrower screen the hint would take the place of the mode itself
+# By badge. Keys go by name, so that a hint follows a key that was bound anew.
 _HINTS = {
     "": {"browse": "browse", "next_mode": "mode", "new_line": "new line"},
     "SHELL": {"run_command": "runs it, unasked and unsandboxed"},
@@ -76,6 +76,8 @@ _HINTS = {
 
 
 class Bars:
+    """Draws the rule above the prompt and the status line, from the state of a tab."""
+
     def __init__(self, tab: Tab, count: Count, painter: FrameScheduler) -> None:
         self._tab = tab
         self._focus = tab.focus
@@ -104,7 +106,7 @@ class Bars:
         if tab.activity.is_busy and (self._dialog.box is None or tab.transcript.is_a_call_running):
             now = time.time()
             doing = describe(tab.activity, now, glyphs)
-            self._painter.soon((1 - now * SPINS_PER_SECOND % 1) / SPINS_PER_SECOND)
+            self._painter.soon(seconds_to_next_spin(now))
         notes = [self._pane.status()] if self._focus.is_open(Scope.PANE) else self._browsing()
         dot = ("class:muted", f" {glyphs.dot} ")
         right = [fragment for note in notes if note for fragment in (dot, *note)][1:]

@@ -2,14 +2,14 @@
 
 from prompt_toolkit.data_structures import Point
 
-from agentrepl.core.calls import Status
-from agentrepl.core.json_data import Json
+from agentrepl.core.calls import TODO_TOOLS, Status
 from agentrepl.ui.screen.dialog.queue import QuestionQueue
 from agentrepl.ui.screen.footer.bars import Bars
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.prompt.draft import draw_menu
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.terminal.canvas import Picture
+from agentrepl.view.formatters.tasks import todos_of
 from agentrepl.view.text.cells import clip
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line
@@ -23,26 +23,24 @@ _SHORT_SCREEN = 16  # lines; on a shorter one the dialog covers the prompt too
 
 
 def draw_todos(tab: Tab, height: int, *, is_asking: bool) -> list[Line]:
+    """Draw the first open todos of this turn's list, unless its row is in sight."""
     row = _latest(tab)
     if row is None or _is_in_sight(tab, row):
         return []
-    todos: list[Json] = row.call.arguments.get("todos") or []
-    # A log may hold anything, so only what has the tool's own shape is counted.
-    todos = [todo for todo in todos if isinstance(todo, dict)] if isinstance(todos, list) else []
-    left = [todo for todo in todos if todo.get("status") != "completed"]
-    left.sort(key=lambda todo: todo.get("status") != "in_progress")
+    todos = [todo for todo in todos_of(row.call) if todo.status != "cancelled"]
+    left = sorted((todo for todo in todos if todo.is_open), key=lambda x: x.status != "in_progress")
     is_tight = height < _SMALL_SCREEN or is_asking
     shown = left[: 1 if is_tight else min(_MAX_LINES, height // 8)]
     glyphs, count = tab.pages.look.glyphs, f"{len(todos) - len(left)}/{len(todos)}"
     lines: list[Line] = []
     for todo in shown:
-        is_current = todo.get("status") == "in_progress"
-        text = (is_current and todo.get("activeForm")) or todo.get("content", "")
+        is_current = todo.status == "in_progress"
+        text = todo.doing if is_current else todo.text
         mark = glyphs.statuses[Status.RUNNING] if is_current else glyphs.unchecked
         line = [
             ("class:muted", f"  {'' if lines else count:{len(count)}} "),
             ("class:accent" if is_current else "class:muted", f"{mark} "),
-            ("" if is_current else "class:muted", " ".join(str(text)[:300].split())),
+            ("" if is_current else "class:muted", " ".join(text[:300].split())),
         ]
         lines.append(clean_line(line))
     return lines
@@ -50,7 +48,7 @@ def draw_todos(tab: Tab, height: int, *, is_asking: bool) -> list[Line]:
 
 def _latest(tab: Tab) -> Row | None:
     began = tab.activity.started_at
-    row = tab.transcript.last_succeeded.get("todo_write")
+    row = tab.transcript.todo_list
     if began is None or row is None:
         return None
     return row if (row.call.started_at or began) >= began else None
@@ -59,12 +57,14 @@ def _latest(tab: Tab) -> Row | None:
 def _is_in_sight(tab: Tab, row: Row) -> bool:
     """Return whether a todo list's row is on screen, or the list about to replace it is."""
     last = tab.transcript.items[-1]
-    is_next = isinstance(last, Row) and last.call.name == "todo_write" and not last.is_settled
+    is_next = isinstance(last, Row) and last.call.name in TODO_TOOLS and not last.is_settled
     viewport = tab.viewport
     return viewport.is_following and (last is row or is_next or viewport.showed_start_of(row))
 
 
 class Footer:
+    """Draws all that is beneath a tab's transcript, and places its dialog."""
+
     def __init__(self, tab: Tab, bars: Bars, questions: QuestionQueue) -> None:
         self._tab = tab
         self._focus = tab.focus

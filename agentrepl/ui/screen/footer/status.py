@@ -8,11 +8,10 @@ from functools import lru_cache
 
 from agentrepl.core.humanize import duration, percent
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
-from agentrepl.view.rows.headers import spinner
 from agentrepl.view.text.cells import clip, clip_middle, line_width, pad
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Fragment, Line, plain
-from agentrepl.view.text.glyphs import Glyphs
+from agentrepl.view.text.glyphs import Glyphs, spinner
 from agentrepl.view.transcript.activity import Activity
 
 Hint = tuple[str, str]  # a key, and what it does

@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 from typing import TYPE_CHECKING
 
 from agentrepl.core.calls import Call
-from agentrepl.ui.screen.browsing.viewport import GAP, Place, Places, Shown
+from agentrepl.ui.screen.browsing.viewport import GAP, LineWalker, Place, Shown
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.formatters.view import Fold
@@ -121,11 +121,11 @@ class Printer:
         self._registry = registry = appearance.registry
         self._lexers = _Lexers(tab.pages.look.highlighter)
         look, stamps = Look(appearance.glyphs, self._lexers), appearance.settings.ui.timestamps
-        self._drawer = PageCache(tab.transcript, registry, look, timestamps=stamps)
-        self._drawer.key_hints = tab.pages.key_hints
+        self._pages = PageCache(tab.transcript, registry, look, timestamps=stamps)
+        self._pages.key_hints = tab.pages.key_hints
         self._outline = Outline(tab.transcript, registry.fold)
-        self._final = Places(self._outline, self._drawer)
-        self._live = Places(self._outline, tab.pages)
+        self._final = LineWalker(self._outline, self._pages)
+        self._live = LineWalker(self._outline, tab.pages)
         self._count = 0  # of the items that are printed whole
         self._partly: PrintedAnswer | None = None  # the next one, if it is an answer
         self._unsettled: list[Item] = []  # printed, although their response may yet be discarded
@@ -233,7 +233,7 @@ class Printer:
         shown = list(unprinted)
         is_awaited, self._lexers.is_awaited = self._lexers.is_awaited, False
         if is_awaited and may_wait:
-            self._drawer.forget()
+            self._pages.forget()
             self._painter.after(_RETRY_SECONDS)
             return None
         lines = [*self._gap(shown), *(each.line for each in shown)]
@@ -258,7 +258,7 @@ class Printer:
         item = self._items[self._count] if self._count < len(self._items) else None
         if not isinstance(item, AnswerText) or item.stack:
             return []
-        partly = self._partly = self._partly or PrintedAnswer(item, self._drawer.look.glyphs)
+        partly = self._partly = self._partly or PrintedAnswer(item, self._pages.look.glyphs)
         page = self._final.page(item)
         stop = partly.settled_parts(page, self._final.width)
         if stop == partly.next_part(page, self._final.width):
@@ -303,7 +303,7 @@ class Printer:
                     self._calls[row] = row.call
                     # A header says "undone" itself, but has no word for the way back.
                     label = _REDONE if was.is_undone and not row.call.is_undone else _UPDATED
-                    header = self._drawer.page(row, form).lines(0)[0]
+                    header = self._pages.page(row, form).lines(0)[0]
                     notes.append([("class:muted", label), *header[1:]])
         return self._notes(notes)
 
@@ -313,5 +313,5 @@ class Printer:
         self._owes_gap = True
         return [
             (),
-            *(clip(note, self._final.width, self._drawer.look.glyphs.ellipsis) for note in notes),
+            *(clip(note, self._final.width, self._pages.look.glyphs.ellipsis) for note in notes),
         ]

@@ -17,12 +17,12 @@ from agentrepl.ui.screen.dialog.keys import dialog_keys, take_letter, take_paste
 from agentrepl.ui.screen.footer.status import FLASH_SECONDS
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key, Keymap, Table, bind, label
-from agentrepl.ui.screen.input.line import Ask
+from agentrepl.ui.screen.input.line import LineRequest
 from agentrepl.ui.screen.input.pointer import scroll, scrolling_keys, use_mouse
 from agentrepl.ui.screen.input.rebinding import rebind
 from agentrepl.ui.screen.input.tab_keys import TabKeys
 from agentrepl.ui.screen.panes.help import help_content
-from agentrepl.ui.screen.panes.reader import Reader
+from agentrepl.ui.screen.panes.reader import ItemPane
 from agentrepl.ui.screen.panes.status import StatusPane
 from agentrepl.ui.screen.shutdown import suspend
 from agentrepl.ui.screen.tab import Tab
@@ -70,9 +70,9 @@ def key_table(
     """
     count, line = window.count, tab.line
     chosen = window.appearance.settings.keys
-    reader = Reader(tab.pane, tab.pages, copier, tab.editor, tab.browser.to_call)
+    reader = ItemPane(tab.pane, tab.pages, copier, tab.editor, tab.browser.to_call)
 
-    status = StatusPane(window, tab)
+    status = StatusPane(tab)
 
     def show_help() -> None:
         look = tab.pages.look
@@ -122,7 +122,7 @@ def key_table(
             ),
         ],
         Scope.BROWSE: [
-            *RowKeys(window, tab, copier, reader).keys(),
+            *RowKeys(tab, count, copier, reader).keys(),
             *tab.browser.keys(count, line),
             Key("status", ("S",), STATUS_HELP, status.open),
             *reading,
@@ -224,4 +224,4 @@ def _ask_command(tab: Tab) -> None:
         found = tab.commands.starting_with(text)
         return f"{found[0].name} " if found else text
 
-    tab.line.ask(Ask(":", run, complete=complete))
+    tab.line.ask(LineRequest(":", run, complete=complete))

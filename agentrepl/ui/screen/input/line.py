@@ -16,7 +16,9 @@ from agentrepl.view.text.cells import width
 
 
 @frozen
-class Ask:
+class LineRequest:
+    """Describes a line to ask for: its prefix, and what typing, Tab, Enter and Esc do."""
+
     prefix: str
     accept: Callable[[str], None]
     complete: Callable[[str], str] = field(default=lambda text: text, kw_only=True)
@@ -27,13 +29,15 @@ class Ask:
 
 
 class InputLine:
+    """Takes one line of text in the status line's place."""
+
     def __init__(self, focus: Focus) -> None:
         self.buffer = Buffer(multiline=False, on_text_changed=self._changed)
-        self.asking: Ask | None = None
+        self.asking: LineRequest | None = None
         self._focus = focus
         focus.edits(Scope.LINE, self.buffer)
 
-    def ask(self, ask: Ask) -> None:
+    def ask(self, ask: LineRequest) -> None:
         self.buffer.reset()
         self.asking = ask
         self._focus.open(Scope.LINE)
@@ -71,7 +75,7 @@ class InputLine:
         if self.asking:
             self.asking.change(buffer.text)
 
-    def _close(self) -> Ask | None:
+    def _close(self) -> LineRequest | None:
         ask, self.asking = self.asking, None
         self._focus.close(Scope.LINE)
         return ask

@@ -47,6 +47,8 @@ def read_mouse(report: str) -> Mouse | None:
 
 
 class Drag:
+    """Tracks a selection with the mouse, over the lines as they were when it began."""
+
     def __init__(self, seen: Sequence[Seen | None], x: int, y: int) -> None:
         self.has_moved = False
         self._seen = list(seen)

@@ -9,6 +9,7 @@ from agentrepl.ui.screen.browsing.clipboard import Clipboard
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key
 from agentrepl.ui.screen.input.mouse import Drag, Gesture, read_mouse
+from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
 from agentrepl.view.transcript.items import AnswerText
 
@@ -25,14 +26,15 @@ def scroll(window: Window, *, lines: int = 0, screens: float = 0) -> None:
         step = max(1, height - 2 if abs(screens) >= 1 else height)
         return lines + int(screens * step) or (1 if screens > 0 else -1)
 
-    if window.tab.dialog.guard and window.tab.dialog.box:
-        window.tab.dialog.scroll(amount(window.tab.dialog.box.scroll.height))
-    elif window.tab.focus.is_open(Scope.PANE):
-        window.tab.pane.by(amount(window.tab.pane.scroll.height), carry_cursor=bool(screens))
-    elif window.tab.focus.is_open(Scope.SIDE):
-        window.tab.side.by(amount(window.tab.side.height))
+    tab = window.tab
+    if tab.dialog.guard and tab.dialog.box:
+        tab.dialog.scroll(amount(tab.dialog.box.scroll.height))
+    elif tab.focus.is_open(Scope.PANE):
+        tab.pane.by(amount(tab.pane.scroll.height), carry_cursor=bool(screens))
+    elif tab.focus.is_open(Scope.SIDE):
+        tab.side.by(amount(tab.side.height))
     else:
-        window.tab.viewport.scroll(amount(window.tab.viewport.height), carry_cursor=bool(screens))
+        tab.viewport.scroll(amount(tab.viewport.height), carry_cursor=bool(screens))
 
 
 def scrolling_keys(window: Window) -> list[Key]:
@@ -80,15 +82,15 @@ def use_mouse(window: Window, clipboard: Clipboard, report: str) -> None:
             if drag.has_moved:
                 clipboard.copy(drag.text(), "selection")
             else:
-                _click(window, mouse.y)
+                _click(window.tab, mouse.y)
 
 
-def _click(window: Window, y: int) -> None:
-    place = window.tab.viewport.place_at(y)
-    if place and window.tab.focus.current in (Scope.PROMPT, Scope.BROWSE, Scope.SIDE):
-        window.tab.focus.close(Scope.SIDE)
-        window.tab.focus.open(Scope.BROWSE)
-        window.tab.viewport.point_at(place.entry)
+def _click(tab: Tab, y: int) -> None:
+    place = tab.viewport.place_at(y)
+    if place and tab.focus.current in (Scope.PROMPT, Scope.BROWSE, Scope.SIDE):
+        tab.focus.close(Scope.SIDE)
+        tab.focus.open(Scope.BROWSE)
+        tab.viewport.point_at(place.entry)
         # A click to give the window the focus must not fold an answer away.
         if not isinstance(place.entry, AnswerText):
-            window.tab.browser.toggle()
+            tab.browser.toggle()

@@ -4,7 +4,8 @@
 adds scrolling, search and selection. Start there. These supply its content:
 
 - `reader` shows one item of the transcript in full.
-- `review` shows the net changes to files, to revert or comment on. `review_page` lays it out.
+- `review` shows the net changes to files, to revert or comment on. `review_page` lays it out,
+  and `review_comments` keeps the comments.
 - `status` shows where things stand: checks, failures, jobs and todos.
 - `context` shows what fills the model's window, and leaves results out of it.
 - `help` lists the keys and commands, and `job_watch` follows a background command.

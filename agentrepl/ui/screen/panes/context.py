@@ -2,16 +2,16 @@
 
 from functools import lru_cache
 
+from prompt_toolkit.application import get_app
+
 from agentrepl.core.capabilities import ContextCapability
 from agentrepl.core.session import Session
 from agentrepl.ui.commands.context import ContextPage, context_page, toggle_results
 from agentrepl.ui.commands.table import CommandError, Console
-from agentrepl.ui.commands.undo import beneath
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key
 from agentrepl.ui.screen.panes.pane import Content
 from agentrepl.ui.screen.tab import Tab
-from agentrepl.ui.screen.window import Window
 from agentrepl.view.rows.page import Page, pane_page
 from agentrepl.view.text.blocks import Styled, Text
 from agentrepl.view.text.layout import lay_out
@@ -31,13 +31,11 @@ class ContextPane:
         self,
         session: Session,
         context: ContextCapability,
-        window: Window,
         tab: Tab,
         console: Console,
     ) -> None:
         self._session = session
         self._context = context
-        self._window = window
         self._tab = tab
         self._console = console
         self._shown = ContextPage([], [], [], [])
@@ -55,12 +53,11 @@ class ContextPane:
 
     def open(self) -> None:
         self._show(context_page(self._session, self._context, self._console, _LISTED_RESULTS))
-        window = self._window
         self._tab.pane.open(self._content)
-        if self._shown.rows and self._first_part + _FRAME_LINES < window.app.output.get_size().rows:
+        if self._shown.rows and self._first_part + _FRAME_LINES < get_app().output.get_size().rows:
             self._tab.pane.scroll.height = self._first_part + 1  # until it is drawn
             self._tab.pane.go_to_part(self._first_part)
-        window.painter.now()
+        self._tab.painter.now()
 
     def _is_open(self) -> bool:
         return self._tab.pane.content is self._content
@@ -75,7 +72,7 @@ class ContextPane:
             self._toggle(tab.browser.take_selection())
         elif cursor := tab.viewport.cursor:
             tab.viewport.point_at(cursor)
-            self._toggle(beneath(cursor, tab.transcript))
+            self._toggle(tab.transcript.items_under(cursor))
 
     def _toggle_line(self) -> None:
         rows, parts = self._shown.rows, self._tab.pane.take_parts()

@@ -1,4 +1,4 @@
-"""Counts the jobs that run, shows one's output as it comes, and has the keys that make one."""
+"""This module shows background jobs, and has the keys that move a command to the background."""
 
 from functools import lru_cache
 
@@ -8,10 +8,9 @@ from agentrepl.core.events import CallFinished, Event
 from agentrepl.ui.commands.jobs import heading, output
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key
-from agentrepl.ui.screen.input.line import Ask
+from agentrepl.ui.screen.input.line import LineRequest
 from agentrepl.ui.screen.panes.pane import Content
 from agentrepl.ui.screen.tab import Tab
-from agentrepl.ui.screen.window import Window
 from agentrepl.view.rows.page import FixedSheet, Page, pane_page
 from agentrepl.view.text.cells import clip
 from agentrepl.view.text.clean import clean_line
@@ -20,11 +19,13 @@ from agentrepl.view.transcript.items import Row
 
 
 class JobWatch:
-    def __init__(self, jobs: JobCapability, tab: Tab, window: Window) -> None:
+    """Counts a tab's running jobs for the status line, and shows one of them in the pane."""
+
+    def __init__(self, jobs: JobCapability, tab: Tab) -> None:
         self._jobs = jobs
         self._tab = tab
         self._pane = tab.pane
-        self._painter = window.painter
+        self._painter = tab.painter
         self._line = tab.line
         self._flash = tab.flash
         self._labels = tab.labels
@@ -69,7 +70,7 @@ class JobWatch:
                 self._tab.start(self._type(job_id, line))
 
             hint = "Enter sends it; it is not logged"
-            self._line.ask(Ask(f"{job_id}> ", accept, hint=hint, is_secret=True))
+            self._line.ask(LineRequest(f"{job_id}> ", accept, hint=hint, is_secret=True))
         self._painter.now()
 
     def _move(self) -> None:

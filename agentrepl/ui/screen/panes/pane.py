@@ -13,7 +13,7 @@ from agentrepl.core.humanize import plural
 from agentrepl.ui.screen.browsing.matches import Match, PageSearch, Seen, mark_of, marked, row_of
 from agentrepl.ui.screen.input.focus import Focus, Scope
 from agentrepl.ui.screen.input.keys import Count, Key
-from agentrepl.ui.screen.input.line import Ask, InputLine
+from agentrepl.ui.screen.input.line import InputLine, LineRequest
 from agentrepl.ui.screen.slicer import Slicer
 from agentrepl.ui.screen.terminal.frame_scheduler import FrameScheduler
 from agentrepl.view.rows.page import Page
@@ -30,11 +30,15 @@ _SIDEWAYS_CELLS = 8
 
 
 class Spot(NamedTuple):
+    """Names one line of a sheet: a part, and a row within it."""
+
     part: int
     row: int = 0
 
 
 class Scroll:
+    """Shows as many lines of a sheet as its height allows, from `top` on."""
+
     def __init__(self, sheet: Sheet, height: int = 1) -> None:
         self.sheet = sheet
         self.height = height
@@ -108,6 +112,8 @@ class Content:
 
 
 class Pane:
+    """Shows one `Content` in the transcript's place, with a cursor, a search and a selection."""
+
     def __init__(self, focus: Focus, painter: FrameScheduler, glyphs: Glyphs) -> None:
         self.content: Content | None = None
         self.seen: list[Seen] = []
@@ -331,7 +337,7 @@ class Pane:
             if not text:
                 self._step(1)
 
-        line.ask(Ask("/", accept, change=search, cancel=lambda: search("")))
+        line.ask(LineRequest("/", accept, change=search, cancel=lambda: search("")))
 
     def _find(self, text: str) -> None:
         self._search.find(self._page, text, min(self._cursor.part, len(self._page) - 1))

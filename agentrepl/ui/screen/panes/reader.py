@@ -18,7 +18,7 @@ from agentrepl.view.transcript.filters import Query
 from agentrepl.view.transcript.items import Item, Row
 
 
-class Reader:
+class ItemPane:
     """Opens items in the pane.
 
     `to_call` moves the transcript's cursor by calls, and returns the call that it reached.
@@ -27,13 +27,13 @@ class Reader:
     def __init__(
         self,
         pane: Pane,
-        drawer: PageCache,
+        pages: PageCache,
         copier: Copier,
         editor: Editor,
         to_call: Callable[[int], Item | None],
     ) -> None:
         self._pane = pane
-        self._drawer = drawer
+        self._pages = pages
         self._copier = copier
         self._editor = editor
         self._to_call = to_call
@@ -56,11 +56,11 @@ class Reader:
 
         def page(width: int, is_wrapped: bool) -> Page:
             if self._is_raw:
-                return raw_page((item.version, self._drawer.generation), width, is_wrapped)
+                return raw_page((item.version, self._pages.generation), width, is_wrapped)
             form = PageSpec(
                 Fold.FULL, width, is_pane=True, is_wrapped=is_wrapped, is_split=self._is_split
             )
-            return self._drawer.page(item, form)
+            return self._pages.page(item, form)
 
         content = Content(
             "JSON" if self._is_raw else "PANE",
@@ -86,8 +86,8 @@ class Reader:
         ]
 
     def _raw_page(self, call: Call, width: int, is_wrapped: bool) -> Page:
-        look, cells = self._drawer.look, max(1, width - 2)
-        header = self._drawer.headers.call(call, self._drawer.registry.view(call), cells, 0).line
+        look, cells = self._pages.look, max(1, width - 2)
+        header = self._pages.headers.call(call, self._pages.registry.view(call), cells, 0).line
         body = lay_out(Code(raw_json(call), "json"), cells, look, wrap=is_wrapped)
         return pane_page(FixedSheet([header]), body)
 
@@ -111,5 +111,5 @@ class Reader:
         self._is_split = not self._is_split
 
     def _edit(self, item: Item) -> None:
-        usual = self._drawer.view(item).location if isinstance(item, Row) else None
+        usual = self._pages.view(item).location if isinstance(item, Row) else None
         self._editor.open(self._pane.location or usual)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,39 +18,40 @@ from attrs import evolve
 from agentrepl.core import events
 from agentrepl.core.calls import FileChange
 from agentrepl.core.capabilities import UndoCapability
-from agentrepl.core.humanize import plural
-from agentrepl.core.review import REVIEWER, findings_in
-from agentrepl.core.text import clean
 from agentrepl.core.undo_plans import CannotUndo, NetChange
 from agentrepl.ui.commands.merge import Merge
-from agentrepl.ui.commands.table import CommandError, Console
-from agentrepl.ui.commands.undo import carry_out, changers, redo
+from agentrepl.ui.commands.table import CommandError, Console, as_command_error
+from agentrepl.ui.commands.undo import carry_out, redo
 from agentrepl.ui.screen.browsing.clipboard import Clipboard
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key
-from agentrepl.ui.screen.input.line import Ask
+from agentrepl.ui.screen.input.line import LineRequest
 from agentrepl.ui.screen.panes.pane import Content
-from agentrepl.ui.screen.panes.review_page import Comment, ReviewPage, Topic
+from agentrepl.ui.screen.panes.review_comments import Comment, ReviewComments
+from agentrepl.ui.screen.panes.review_page import ReviewPage, Topic
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
-from agentrepl.view.export.markdown import quoted
 from agentrepl.view.rows.page import Page
 from agentrepl.view.rows.source_text import heading_of
-from agentrepl.view.text.blocks import Location
+from agentrepl.view.transcript.items import changers
 
 _PATCH_NAME = "changes.patch"
 
 
 class Review:
+    """Shows net changes or a planned merge in the pane, and has the keys that act on them."""
+
     def __init__(self, undo: UndoCapability, window: Window, tab: Tab, console: Console) -> None:
         self._undo = undo
-        self._window = window
+        self._count = window.count
         self._tab = tab
         self._clipboard = Clipboard(window.environment, tab.flash)
         self._console = console
-        self._content = Content("REVIEW", self._page, has_header=True, on_close=self._hand_over)
+        self._comments = ReviewComments(tab)
+        self._content = Content(
+            "REVIEW", self._page, has_header=True, on_close=self._comments.move_to_draft
+        )
         self._nets: Sequence[NetChange] = ()
-        self._comments: tuple[Comment, ...] = ()
         self._merge: Merge | None = None  # that is shown in place of the conversation's changes
         self._is_last_turn = False
         self._call_ids: list[str] | None = None  # whose changes are shown, unless all are
@@ -77,17 +77,10 @@ class Review:
         self._merge, self._nets, self._laid_out = merge, [*map(net, plan.changes)], None
         self._content = evolve(self._content, badge=badge)
         tab.pane.open(self._content)
-        self._window.painter.now()
+        self._tab.painter.now()
 
     def on_event(self, event: events.Event) -> None:
-        """Take the reviewing subagent's findings as comments, until the user moves on."""
-        match event:
-            case events.CallFinished(parent_id=None) if self._is_review(event.call_id):
-                self._take_findings(event.result.text)
-            case events.PromptSent(parent_id=None) if not self._is_open():
-                self._set_comments([each for each in self._comments if not each.is_finding])
-            case events.TurnEnded() if count := sum(each.is_finding for each in self._comments):
-                self._tab.flash.say(f"/diff shows the review's {plural(count, 'finding')}")
+        self._comments.on_event(event, is_in_sight=self._is_open())
 
     def keys(self) -> list[Key]:
         def key(name: str, press: str, does: str, action: Callable[[], object]) -> Key:
@@ -174,10 +167,8 @@ class Review:
             ids = [
                 row.call.id for row in changers(transcript.items[transcript.prompts[-1].index :])
             ]
-        try:
+        with as_command_error(CannotUndo):
             self._nets, self._call_ids = await self._undo.net_changes(ids), ids
-        except CannotUndo as error:
-            raise CommandError(str(error)) from error
         old, self._laid_out = self._laid_out, None
         if self._merge:
             self._merge, self._content = None, evolve(self._content, badge="REVIEW")
@@ -187,11 +178,11 @@ class Review:
             self._tab.pane.go_to_part(self._shown.same_place(old[1], part))
         elif opens:
             self._tab.pane.open(self._content)
-        self._window.painter.now()
+        self._tab.painter.now()
 
     def _page(self, width: int, is_wrapped: bool) -> Page:
-        drawer = self._tab.pages
-        key = width, is_wrapped, self._is_split, self._comments, drawer.generation
+        pages = self._tab.pages
+        key = width, is_wrapped, self._is_split, self._comments.all, pages.generation
         if self._laid_out is None or self._laid_out[0] != key:
             title = "Changes of the last turn" if self._is_last_turn else "Changes"
             self._laid_out = (
@@ -199,9 +190,9 @@ class Review:
                 ReviewPage(
                     self._merge.title if self._merge else title,
                     self._nets,
-                    self._comments,
+                    self._comments.all,
                     self._name_call,
-                    drawer.look,
+                    pages.look,
                     width,
                     is_wrapped=is_wrapped,
                     is_split=self._is_split,
@@ -218,7 +209,7 @@ class Review:
         return ", by " + heading_of(evolve(view, summary=())).partition("\n")[0][:200]
 
     def _jump(self, starts: Sequence[int], sign: int) -> None:
-        part, steps = self._tab.pane.part, self._window.count()
+        part, steps = self._tab.pane.part, self._count()
         index = (
             bisect_right(starts, part) + steps - 1
             if sign > 0
@@ -239,10 +230,7 @@ class Review:
             return
         # The comments stay for the next look, because the review is not over.
         self._tab.focus.close(Scope.PANE)
-        self._tab.focus.open(Scope.BROWSE)
-        tab.outline.filter = None
-        tab.outline.peek(row)
-        tab.viewport.select(row)
+        tab.browser.go_to(row)
 
     def _revert(self, *, is_whole: bool) -> None:
         topic = self._topic
@@ -274,28 +262,10 @@ class Review:
 
         def add(text: str) -> None:
             if text.strip():
-                self._set_comments([*self._comments, Comment(where, line, text.strip())])
+                self._comments.add(Comment(where, line, text.strip()))
                 self._tab.flash.say("Closing the review puts your comments in the prompt")
 
-        self._tab.line.ask(Ask("comment: ", add))
-
-    def _is_review(self, call_id: str) -> bool:
-        row = self._tab.transcript.rows.get(call_id)
-        if row is None or row.call.name != "task":
-            return False
-        return str(row.call.arguments.get("agent")).lower() == REVIEWER
-
-    def _take_findings(self, report: str) -> None:
-        inside = f"{self._tab.transcript.workspace}/"
-        found = (
-            Comment(Location(os.path.normpath(path).removeprefix(inside), line), "", text, True)
-            for path, line, text in findings_in(report)
-        )
-        self._set_comments([*self._comments, *found])
-
-    def _set_comments(self, comments: Sequence[Comment]) -> None:
-        self._comments = tuple(dict.fromkeys(comments))
-        self._tab.labels.has_comments = bool(comments)
+        self._tab.line.ask(LineRequest("comment: ", add))
 
     def _next_comment(self) -> None:
         starts, part = self._shown.comment_starts, self._tab.pane.part
@@ -308,19 +278,9 @@ class Review:
 
     def _drop_comment(self) -> None:
         if dropped := self._topic.comment:
-            self._set_comments([each for each in self._comments if each != dropped])
+            self._comments.drop(dropped)
         else:
             self._tab.flash.warn("Go to a comment first")
-
-    def _hand_over(self) -> None:
-        comments = list(self._comments)
-        self._set_comments(())
-        if comments:
-            comments.sort(key=lambda each: (each.where.path, each.where.line or 0))
-            said = map(_in_words, comments)
-            self._tab.browser.end()
-            gap = "" if self._tab.draft.is_empty else "\n\n"
-            self._tab.draft.insert(gap + "\n\n".join(["My comments on the changes:", *said]))
 
     def _edit(self) -> None:
         self._tab.editor.open(
@@ -337,10 +297,8 @@ class Review:
     async def _patch(self) -> bytes:
         if not self._nets:
             raise CommandError("No file has been changed")
-        try:
+        with as_command_error(CannotUndo):
             return await self._undo.patch([net.change for net in self._nets])
-        except CannotUndo as error:
-            raise CommandError(str(error)) from error
 
     def _copy(self) -> None:
         clipboard = self._clipboard
@@ -368,15 +326,7 @@ class Review:
         def accept(name: str) -> None:
             self._console.start(save(name.strip() or _PATCH_NAME))
 
-        self._tab.line.ask(Ask("save as: ", accept, hint=_PATCH_NAME))
-
-
-def _in_words(comment: Comment) -> str:
-    """Word a comment for the prompt. In a finding, `@path` must not attach a file."""
-    place = f"{comment.where.path}:{comment.where.line}"
-    if comment.is_finding:
-        return re.sub(r"(?<![`\w])@", r"\\@", clean(f"{place}\n{comment.text}"), flags=re.ASCII)
-    return f"{place}\n{quoted(comment.line)}\n{comment.text}"
+        self._tab.line.ask(LineRequest("save as: ", accept, hint=_PATCH_NAME))
 
 
 def _write_new(folder: str, name: str, data: bytes) -> None:

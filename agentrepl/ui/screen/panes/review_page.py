@@ -1,4 +1,4 @@
-"""Lays out the review: a list of files, then their hunks with the comments on them."""
+"""This module lays out the review: a list of files, then their hunks with the comments on them."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ from agentrepl.core.calls import FileChange
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import plural
 from agentrepl.core.undo_plans import NetChange
+from agentrepl.ui.screen.panes.review_comments import Comment
 from agentrepl.view.formatters.changes import change_location, change_summary
-from agentrepl.view.rows.headers import with_glyphs
 from agentrepl.view.rows.page import PANE_MARGIN, FixedSheet, Page, Section
 from agentrepl.view.text.blocks import Diff, Location, Text
 from agentrepl.view.text.cells import clip, clip_middle, line_width, pad
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line, plain, restyle
+from agentrepl.view.text.glyphs import with_glyphs
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look, Sheet
 from agentrepl.view.transcript.renames import rename_sources
@@ -34,14 +35,6 @@ class Topic:
     hunk: int | None = None
     is_listing: bool = False
     comment: Comment | None = None
-
-
-@frozen
-class Comment:
-    where: Location
-    line: str  # or a hunk's changed lines, as the diff has them, with their signs
-    text: str
-    is_finding: bool = False  # the reviewing subagent's, which quotes no line
 
 
 def _with_renames_joined(

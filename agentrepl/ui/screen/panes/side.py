@@ -25,9 +25,11 @@ class _Pin:
     follows: bool  # a live item shows its end, until the user scrolls
 
 
-class Side:
-    def __init__(self, drawer: PageCache, focus: Focus) -> None:
-        self._drawer = drawer
+class SidePane:
+    """Holds the pinned items, and scrolls each by itself."""
+
+    def __init__(self, pages: PageCache, focus: Focus) -> None:
+        self._pages = pages
         self._focus = focus
         self._pins: list[_Pin] = []
         self._chosen = 0
@@ -80,7 +82,7 @@ class Side:
         first = max(0, self._chosen - room + 1)
         pins = self._pins[first : first + room]
         for pin in pins:
-            pin.scroll.sheet = self._drawer.page(pin.item, PageSpec(Fold.FULL, width, is_pane=True))
+            pin.scroll.sheet = self._pages.page(pin.item, PageSpec(Fold.FULL, width, is_pane=True))
         lines: list[Line] = []
         self._pin_at = []
         for pin, share in zip(
@@ -92,7 +94,7 @@ class Side:
         return lines[:height]
 
     def _draw_pin(self, pin: _Pin, width: int, height: int) -> list[Line]:
-        glyphs, scroll = self._drawer.look.glyphs, pin.scroll
+        glyphs, scroll = self._pages.look.glyphs, pin.scroll
         scroll.height = height
         if pin.follows:
             scroll.to_end()
@@ -113,7 +115,7 @@ class Side:
 
     def _is_live_with_details(self, item: Item) -> bool:
         return (
-            isinstance(item, Row) and not item.is_settled and bool(self._drawer.view(item).details)
+            isinstance(item, Row) and not item.is_settled and bool(self._pages.view(item).details)
         )
 
     def _keep(self, pins: list[_Pin]) -> None:

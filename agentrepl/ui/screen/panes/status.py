@@ -4,21 +4,19 @@ from functools import lru_cache
 
 from agentrepl.ui.screen.panes.pane import Content
 from agentrepl.ui.screen.tab import Tab
-from agentrepl.ui.screen.window import Window
-from agentrepl.view.rows.headers import with_glyphs
 from agentrepl.view.rows.page import PANE_MARGIN, Page, Section
+from agentrepl.view.rows.status_report import StatusLine, status_report
 from agentrepl.view.text.blocks import Styled
 from agentrepl.view.text.fragments import Line
+from agentrepl.view.text.glyphs import with_glyphs
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.transcript.items import Row
-from agentrepl.view.transcript.status_report import StatusLine, status_report
 
 
 class StatusPane:
     """Shows the report of a tab, and keeps it up to date while it is open."""
 
-    def __init__(self, window: Window, tab: Tab) -> None:
-        self._window = window
+    def __init__(self, tab: Tab) -> None:
         self._tab = tab
         self._rows: list[Row | None] = []  # by part of the page
         self._page = lru_cache(maxsize=1)(self._draw)
@@ -27,7 +25,7 @@ class StatusPane:
     def open(self) -> None:
         self._tab.pane.open(self.content)
         self._tab.pane.go_to_part(next((i for i, row in enumerate(self._rows) if row), 0))
-        self._window.painter.now()
+        self._tab.painter.now()
 
     def go_to_row(self) -> None:
         row = self._rows[self._tab.pane.part]

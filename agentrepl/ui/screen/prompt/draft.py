@@ -137,6 +137,8 @@ def _is_image(path: str) -> bool:
 
 
 class Draft:
+    """Holds the text that the user is writing, and sends it as a prompt or a command."""
+
     def __init__(self, commands: Commands, flash: Flash, *, is_vi: bool = False) -> None:
         self.buffer = Buffer(multiline=True)  # in which a chip is one character
         self.chips = Chips()

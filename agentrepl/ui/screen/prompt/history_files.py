@@ -1,7 +1,7 @@
 """This module keeps a project's sent prompts and unsent drafts on disk.
 
 Each is one line of JSON. A line that is damaged, or of another version, is passed over. The two
-file classes block and raise `OSError`; `Memory` uses them from a thread.
+file classes block and raise `OSError`; `PromptStore` uses them from a thread.
 """
 
 import asyncio
@@ -36,6 +36,8 @@ def project_folder(root: Path) -> Path:
 
 
 class HistoryFile:
+    """Keeps a project's latest prompts, which every running agentrepl adds to."""
+
     def __init__(self, folder: Path) -> None:
         self._path = folder / "history.jsonl"
         self.has_met_newer = False
@@ -138,7 +140,7 @@ def _decode(record: object) -> ExpandedDraft | None:
     return None
 
 
-class Memory:
+class PromptStore:
     """Reads and writes the history and the draft in a thread, and warns once if that fails."""
 
     def __init__(

@@ -17,6 +17,8 @@ MAX_LINES = 6
 
 @frozen
 class Choice:
+    """Holds one line of the menu, and the edit that taking it makes."""
+
     label: str
     note: str
     start: int  # taking it replaces the draft from here to `end` with `text`
@@ -29,6 +31,8 @@ Source = Callable[[Document], Sequence[Choice]]
 
 
 class Menu:
+    """Offers the choices of the first source that has any for the draft."""
+
     def __init__(self, buffer: Buffer, source: Source) -> None:
         self.sources = [source]
         self._buffer = buffer

@@ -26,6 +26,8 @@ _SLICE = 2000  # paths
 
 
 class PathSource:
+    """Offers the menu the project's paths, from an index that is built when `@` is typed."""
+
     def __init__(self, root: Path, repaint: Callable[[], None]) -> None:
         self._root = root
         self._repaint = repaint

@@ -13,6 +13,8 @@ from agentrepl.ui.screen.prompt.draft import Draft
 
 
 class Vi:
+    """Switches vi editing on while the draft has the keys, and adds the keys that it lacks."""
+
     def __init__(self, draft: Draft, focus: Focus, *, is_on: bool) -> None:
         self._draft = draft
         self._focus = focus

@@ -18,7 +18,7 @@ from agentrepl.core.humanize import ago, size
 from agentrepl.core.runtime.event_loop import run_at_terminal
 from agentrepl.store.importers.reader import BadLog, LogReader
 from agentrepl.store.index import OURS, LogListing
-from agentrepl.ui.screen.browsing.viewport import Place, Places
+from agentrepl.ui.screen.browsing.viewport import LineWalker, Place
 from agentrepl.ui.screen.footer.status import draw_rule, draw_status
 from agentrepl.ui.screen.input.editing import draw_document
 from agentrepl.ui.screen.standalone.app import run_alone
@@ -67,7 +67,7 @@ class Picker:
         self._appearance = appearance
         self._glyphs = appearance.glyphs
         self._index = self._top = 0
-        self._preview: tuple[Places, bool] | None = None  # and whether it is of the whole log
+        self._preview: tuple[LineWalker, bool] | None = None  # and whether it is of the whole log
         self._loading: asyncio.Task[None] | None = None
 
     def keys(self) -> KeyBindings:
@@ -174,13 +174,13 @@ class Picker:
         self._preview = await asyncio.to_thread(self._read, listing)
         get_app().invalidate()
 
-    def _read(self, listing: LogListing) -> tuple[Places, bool]:
+    def _read(self, listing: LogListing) -> tuple[LineWalker, bool]:
         transcript, registry = self._appearance.new_transcript(), self._appearance.registry
         is_whole = listing.size_bytes <= _PREVIEWED_BYTES
         for event in _events(listing, is_whole):
             transcript.apply(event)
-        drawer = PageCache(transcript, registry, Look(self._glyphs))
-        return Places(Outline(transcript, registry.fold), drawer), is_whole
+        pages = PageCache(transcript, registry, Look(self._glyphs))
+        return LineWalker(Outline(transcript, registry.fold), pages), is_whole
 
 
 def _events(listing: LogListing, is_whole: bool) -> list[Event]:

@@ -12,7 +12,7 @@ from agentrepl.core import events
 from agentrepl.core.blocks import TextBlock, ThinkingBlock
 from agentrepl.core.calls import Result
 from agentrepl.core.config.settings import Settings, UiSettings
-from agentrepl.ui.screen.browsing.viewport import Place, Places
+from agentrepl.ui.screen.browsing.viewport import LineWalker, Place
 from agentrepl.ui.screen.inline.layout import rewraps
 from agentrepl.ui.screen.inline.printer import Printer
 from agentrepl.ui.screen.tab import Labels, Tab
@@ -207,7 +207,7 @@ def test_what_is_printed_as_it_goes_is_the_transcript_drawn_at_once(replies):
             printed += printer.take(50)
             assert len(printer.live(5)) <= 5
         printed += printer.take(50, is_last=True)
-        whole = Places(tab.outline, tab.pages, 50).down(Place(tab.outline.first()))
+        whole = LineWalker(tab.outline, tab.pages, 50).down(Place(tab.outline.first()))
         assert list(map(plain, printed)) == ["", *(plain(each.line) for each in whole)]
 
     asyncio.run(compare())

@@ -487,3 +487,10 @@ async def test_the_esc_that_leaves_an_opening_tab_refuses_no_question(screen, mo
         may_end.set()
         await user.see("2 new")
         assert user.number == 1 and user.tab.dialog.box
+
+
+async def test_a_check_that_passes_last_does_not_hide_one_that_failed(screen):
+    async with screen(mode=Mode.BYPASS) as user:
+        await user.command("/new $ printf '1 failed in 0.10s\\nAll checks passed!\\n'")
+        await user.see("ruff: no errors")
+        await user.see("✗ check fails")

@@ -8,23 +8,25 @@ from prompt_toolkit.application import get_app
 from prompt_toolkit.document import Document
 from prompt_toolkit.selection import SelectionState
 
-from agentrepl.ui.screen.input.line import Ask, InputLine
+from agentrepl.ui.screen.input.line import InputLine, LineRequest
 from agentrepl.ui.screen.prompt.draft import Draft, ExpandedDraft
-from agentrepl.ui.screen.prompt.history_files import Memory
+from agentrepl.ui.screen.prompt.history_files import PromptStore
 
 _FOUND, _MISSING = "history: ", "no match: "
 
 
-class Recall:
+class PromptHistory:
+    """Puts earlier prompts into the draft, and keeps what the user had written meanwhile."""
+
     def __init__(
-        self, draft: Draft, line: InputLine, memory: Memory | None, repaint: Callable[[], None]
+        self, draft: Draft, line: InputLine, store: PromptStore | None, repaint: Callable[[], None]
     ) -> None:
         self._draft = draft
         self._line = line
-        self._memory = memory
+        self._store = store
         self._repaint = repaint
         self._prompts: list[ExpandedDraft] = []  # newest first
-        self._is_loaded = memory is None
+        self._is_loaded = store is None
         self._waiting: list[Callable[[], None]] = []
         self._at = -1  # which is the user's own draft
         self._edits: dict[int, str] = {}  # of the places that were left, so that none is lost
@@ -49,8 +51,8 @@ class Recall:
         own, self._at, self._edits = self._edits.get(-1, "") if self._at >= 0 else "", -1, {}
         if own:
             self._draft.show(own)
-        if self._memory:
-            self._memory.remember(whole)
+        if self._store:
+            self._store.remember(whole)
 
     def step(self, older: int) -> None:
         text = self._draft.buffer.text
@@ -95,7 +97,9 @@ class Recall:
 
         self.older = lambda: look(found + 1)
         hint = "type to search, Ctrl-R for older"
-        self._line.ask(Ask(_FOUND, accept, change=lambda _: look(0), cancel=cancel, hint=hint))
+        self._line.ask(
+            LineRequest(_FOUND, accept, change=lambda _: look(0), cancel=cancel, hint=hint)
+        )
         if not self._is_loaded:
             self._load(lambda: look(0), unless_changed=None)
 
@@ -103,8 +107,8 @@ class Recall:
         return self._draft.chips.fold(self._prompts[at])
 
     def _load(self, then: Callable[[], None], unless_changed: str | None) -> None:
-        async def load(memory: Memory) -> None:
-            stored = await memory.history()
+        async def load(store: PromptStore) -> None:
+            stored = await store.history()
             ours = {whole.text for whole in self._prompts}
             self._prompts += [whole for whole in reversed(stored) if whole.text not in ours]
             self._is_loaded = True
@@ -113,6 +117,6 @@ class Recall:
                     each()
             self._repaint()
 
-        if self._memory and not self._waiting:
-            get_app().create_background_task(load(self._memory))
+        if self._store and not self._waiting:
+            get_app().create_background_task(load(self._store))
         self._waiting.append(then)

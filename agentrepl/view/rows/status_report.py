@@ -1,10 +1,11 @@
 """This module lists where things stand, for `/status`, with the row that each line is about."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from agentrepl.core.calls import Call, Status, command_of
 from agentrepl.core.frozen import frozen
 from agentrepl.core.humanize import plural, some_of
+from agentrepl.view.formatters.tasks import todos_of
 from agentrepl.view.text.fragments import Line
 from agentrepl.view.transcript.failures import error_of, last_output_line
 from agentrepl.view.transcript.items import Row, order
@@ -38,7 +39,7 @@ def status_report(transcript: Transcript, canonical: Callable[[str], str]) -> li
             )
             for row, job_id in transcript.standing.jobs.items()
         ],
-        "Open todos": list(_todos(transcript, canonical)),
+        "Open todos": list(_todos(transcript)),
         "Cannot be undone": _latest(
             [
                 StatusLine(
@@ -121,16 +122,12 @@ def _unfixed(transcript: Transcript, canonical: Callable[[str], str]) -> Iterato
         yield StatusLine(words, row, status=row.call.status)
 
 
-def _todos(transcript: Transcript, canonical: Callable[[str], str]) -> Iterator[StatusLine]:
-    lists = [row for n, row in transcript.last_succeeded.items() if canonical(n) == "todo_write"]
-    if row := max(lists, key=order, default=None):
-        todos = row.call.arguments.get("todos") or row.call.arguments.get("plan")
-        for todo in todos if isinstance(todos, list) else ():
-            if isinstance(todo, Mapping) and todo.get("status") not in ("completed", "cancelled"):
-                text = todo.get("content") or todo.get("step") or todo.get("description") or ""
-                state = "  in progress" * (todo.get("status") == "in_progress")
-                words = [("", " ".join(str(text)[:500].split())), ("class:accent", state)]
-                yield StatusLine(words, row, status=Status.PENDING)
+def _todos(transcript: Transcript) -> Iterator[StatusLine]:
+    row = transcript.todo_list
+    for todo in todos_of(row.call) if row else ():
+        if todo.is_open:
+            state = ("class:accent", "  in progress" * (todo.status == "in_progress"))
+            yield StatusLine([("", todo.text[:500]), state], row, status=Status.PENDING)
 
 
 def _latest(lines: Sequence[StatusLine]) -> list[StatusLine]:

@@ -7,42 +7,42 @@ from agentrepl.ui.commands.table import is_shell_line, route
 from agentrepl.ui.screen.input.focus import Scope
 from agentrepl.ui.screen.input.keys import Key, Table
 from agentrepl.ui.screen.prompt.draft import ExpandedDraft, is_image
-from agentrepl.ui.screen.prompt.history_files import Memory
+from agentrepl.ui.screen.prompt.history import PromptHistory
+from agentrepl.ui.screen.prompt.history_files import PromptStore
 from agentrepl.ui.screen.prompt.path_completion import PathSource, resource_choices
-from agentrepl.ui.screen.prompt.recall import Recall
 from agentrepl.ui.screen.prompt.vi import Vi
 from agentrepl.ui.screen.tab import Tab
-from agentrepl.ui.screen.window import Window
 
 
 class PromptController:
-    def __init__(self, session: Session, window: Window, tab: Tab) -> None:
+    """Gives a tab's draft its history, completions, vi mode, `!commands` and editor."""
+
+    def __init__(self, session: Session, tab: Tab) -> None:
         self._session = session
-        self._window = window
         self._tab = tab
         self._draft = draft = tab.draft
         root, storage = session.info.workspace, session.storage
         # A conversation that is not stored, such as the demo's, leaves no prompts behind either.
-        self._memory = Memory(root, self._unsent, tab.flash.warn) if storage else None
-        self._recall = Recall(draft, tab.line, self._memory, window.painter.now)
+        self._store = PromptStore(root, self._unsent, tab.flash.warn) if storage else None
+        self._history = PromptHistory(draft, tab.line, self._store, tab.painter.now)
         self._handed_back = still_unsent(storage.past) if storage else []
         self._vi = Vi(draft, tab.focus, is_on=draft.is_vi)
         if mcp := self._session.mcp:
             draft.menu.sources.append(lambda document: resource_choices(mcp, document))
-        draft.menu.sources.append(PathSource(root, window.painter.now))
+        draft.menu.sources.append(PathSource(root, tab.painter.now))
         draft.on_sending, draft.on_edge, draft.badge = self._sending, self._past_edge, self._badge
         tab.on_close.append(self._note_if_dropped)
-        if memory := self._memory:
-            draft.buffer.on_text_changed += lambda _: memory.save_soon()
-            tab.on_close.append(memory.close)
+        if store := self._store:
+            draft.buffer.on_text_changed += lambda _: store.save_soon()
+            tab.on_close.append(store.close)
             if not draft.is_empty:
-                memory.save_soon()
+                store.save_soon()
         tab.before_key.append(self._vi.before_key)
         tab.after_key.append(draft.vi_changes.after_key)
         tab.before_frame.append(self._note_if_dropped)
 
     def with_keys(self, table: Table) -> Table:
-        draft, recall = self._draft, self._recall
+        draft, history = self._draft, self._history
         at_prompt = [
             Key(
                 "run_command",
@@ -51,7 +51,7 @@ class PromptController:
                 self._run_command,
                 when=self._is_command,
             ),
-            Key("search_history", ("ctrl-r",), "search earlier prompts", recall.search),
+            Key("search_history", ("ctrl-r",), "search earlier prompts", history.search),
             Key("edit", ("ctrl-g",), "edit the draft in $EDITOR", self._edit),
             *self._vi.keys(lambda older: self._past_edge(-older)),
             *draft.menu.keys(),
@@ -60,8 +60,8 @@ class PromptController:
             "search_history",
             ("ctrl-r",),
             "in the history: an older match",
-            lambda: recall.older(),
-            when=lambda: recall.is_searching,
+            lambda: history.older(),
+            when=lambda: history.is_searching,
         )
         return {
             **table,
@@ -71,8 +71,8 @@ class PromptController:
 
     def restore_draft(self) -> None:
         """Bring back, in the background, a draft that an earlier run left unsent."""
-        if self._memory:
-            self._tab.start(self._restore(self._memory))
+        if self._store:
+            self._tab.start(self._restore(self._store))
 
     def on_event(self, event: Event) -> None:
         if type(event) in SETTLING:
@@ -89,7 +89,7 @@ class PromptController:
             self._session.record(UnsentDropped())
 
     def _unsent(self) -> ExpandedDraft:
-        return self._recall.unsent()
+        return self._history.unsent()
 
     def _is_command(self) -> bool:
         return is_shell_line(self._draft.buffer.text)
@@ -101,7 +101,7 @@ class PromptController:
         for start, end in whole.chips:
             if self._session.mentions and not is_image(pasted := whole.text[start:end]):
                 self._session.mentions.take_literally(pasted)
-        self._recall.add(whole)
+        self._history.add(whole)
         self._vi.insert()
 
     def _run_command(self) -> None:
@@ -120,7 +120,7 @@ class PromptController:
         if step < 0 and self._draft.is_empty and queue and (queued := queue.take_back_newest()):
             self._draft.take_back([queued])
         else:
-            self._recall.step(-step)
+            self._history.step(-step)
 
     def _edit(self) -> None:
         before = self._draft.whole().text
@@ -133,12 +133,12 @@ class PromptController:
                 came_back = self._draft.whole().text.removesuffix(before).removesuffix("\n\n")
                 self._draft.show("")
                 self._draft.take_back([came_back, text])
-            self._window.painter.now()
+            self._tab.painter.now()
 
         self._tab.editor.edit_text(before, "prompt.md", edited)
 
-    async def _restore(self, memory: Memory) -> None:
-        if left := await memory.left_draft():
+    async def _restore(self, store: PromptStore) -> None:
+        if left := await store.left_draft():
             self._draft.chips.fold(left)  # so that its chips are known again
             # A resumed conversation hands back what was not sent, which the draft may begin with.
             if f"{left.text}\n\n".startswith(f"{self._draft.whole().text}\n\n"):

@@ -153,7 +153,7 @@ todo_write:  todos!
 web_fetch:   url! pages
 task:        description! prompt! agent
 ask_user:    question! choices
-skill:       name!
+skill:       name! args
 load_mcp_tools: names!
 call_mcp_tool:  name! arguments!
 web_search:
@@ -197,7 +197,7 @@ outcome sandboxed
 
 HOOK_JSON = """
 PreToolUse:  version hook_event_name session_id cwd permission_mode tool_name tool_input tool_use_id
-             transcript_path
+             transcript_path agent_id agent_type
 PostToolUse: version hook_event_name session_id cwd permission_mode tool_name tool_input tool_use_id
              tool_response transcript_path
 Stop:        version hook_event_name session_id cwd permission_mode stop_hook_active

@@ -107,6 +107,7 @@ class AgentServices:
         # It is given `emit` itself: what is wrong with a file is not part of the conversation.
         self.library = InstructionLibrary(
             workspace.root,
+            self.conversation_id,
             policy.forbids_reading,
             lambda tool, name: policy.current.denies_choice(tool, name),
             emit,

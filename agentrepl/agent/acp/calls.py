@@ -97,6 +97,7 @@ class AgentCall:
         self.kind = _HOOK_KINDS.get(self._tool, "other")
         self.input = dict(fields.mapping(event, "tool_input"))
         self.folder, self.has_hook = fields.text(event, "cwd"), True
+        self._note_background_tool()
 
     def take_report(self, update: Json, *, is_question: bool = False) -> None:
         """Apply an update, in which a missing field is unchanged."""
@@ -130,6 +131,7 @@ class AgentCall:
         if self.kind in ("", "other"):
             self.kind = fields.text(update, "kind") or self.kind
         self.input |= fields.mapping(update, "rawInput")
+        self._note_background_tool()
         paths = [fields.text(each, "path") for each in fields.items(update, "locations")]
         self._locations = list(filter(None, paths)) or self._locations
         self.folder = (
@@ -138,6 +140,10 @@ class AgentCall:
         if self._profile.title_is_command and self.status in ("", "pending") and self._text:
             self.is_background = self._text.endswith(" [background]")
             self.folder = found[1] if (found := _GEMINI_FOLDER.match(self._text)) else self.folder
+
+    def _note_background_tool(self) -> None:
+        if self._tool in self._profile.background_tools and fields.text(self.input, "command"):
+            self.kind, self.is_background = "execute", True
 
     def end(self, ending: Ending) -> None:
         self.ending = self.ending or ending

@@ -39,6 +39,7 @@ class Profile:
     reads_claude_settings: bool = False  # so it applies their rules itself
     has_opencode_rules: bool = False  # which must be read before it can be made to ask
     held_tools: tuple[str, ...] = ()  # globs of our tools whose every call waits, so rules hold
+    background_tools: tuple[str, ...] = ()  # its others that run a `command`, and leave it running
     asks_once_started: bool = False  # it reports a call as running, and asks after that
     unknown_tool_title: str | None = None  # of a call that it could not make, and yet completes
     title_is_command: bool = False  # it sends no arguments
@@ -96,7 +97,7 @@ def _hooks(tools: str) -> Json:
 _CLAUDE_ASKS = "Bash Edit Write NotebookEdit Monitor PowerShell Read Grep WebFetch"
 _CLAUDE_SETTINGS = {
     "permissions": {"ask": _CLAUDE_ASKS.split()},
-    "hooks": _hooks("Bash|Edit|Write|NotebookEdit"),
+    "hooks": _hooks("Bash|Monitor|Edit|Write|NotebookEdit"),
 }
 _WRITERS = "bash", "edit", "multi_edit", "write"
 
@@ -111,6 +112,7 @@ BUILT_IN = {
             session_meta={"claudeCode": {"options": {"settings": _CLAUDE_SETTINGS}}},
             has_hook=True,
             held_tools=(*_WRITERS, "web_fetch"),
+            background_tools=("Monitor",),
             reads_claude_settings=True,
             asking_mode="default",
             plan_mode="",

@@ -88,6 +88,8 @@ class CallRun:
         except Exception:
             await capture.is_ready(None)  # or the next command would seem to share a file with it
             raise
+        if gate.hooks and gate.hooks.ends_turn:
+            context.was_refused = context.ends_turn = True
         context.if_interrupted(result := capture.completed(result))
         if self._admitted and self._admitted.effects.runs is not None:
             return await with_changes_named(result, context.workspace.root, context.may_list)

@@ -35,6 +35,7 @@ class CallHooks:
         self, conversation: Conversation, call: Call, runner: HookRunner, objects: BlobStore
     ) -> None:
         self.question = ""  # why a hook wants the user asked
+        self.ends_turn = False
         self._conversation = conversation
         self._runner = runner
         self._objects = objects
@@ -48,6 +49,7 @@ class CallHooks:
         self._last_change = "", ""  # the hook that made `_changed_to`, and its question if any
         self._runs: list[HookRun] = []
         self._notes: list[str] = []
+        self._new_output: str | None = None
 
     def must_vet(self, proposal: Proposal) -> bool:
         """Say whether there are `before` hooks that have not seen the call as it now is."""
@@ -130,6 +132,9 @@ class CallHooks:
             about = {**about, **messages.result_fields(result, self._root)}
             for name, hook in hooks.items():
                 reply = await self._run(name, hook, about)
+                if reply.new_output is not None:
+                    self._new_output = clip(reply.new_output, len(result.text) + _MAX_DIFF_CHARS)
+                    self._runs[-1] = evolve(reply.run, outcome="replaced the model's output")
                 if reply.context or reply.objects or reply.run.is_failure:
                     self._notes.append(for_model(reply.run, reply.context or None))
 
@@ -144,9 +149,10 @@ class CallHooks:
         if not self._runs:
             return result
         result = evolve(result, facts=evolve(result.facts, hooks=tuple(self._runs)))
-        if not self._notes:
+        if not self._notes and self._new_output is None:
             return result
-        return evolve(result, text="\n".join([result.text, *self._notes]), output=result.shown)
+        text = result.text if self._new_output is None else self._new_output
+        return evolve(result, text="\n".join([text, *self._notes]), output=result.shown)
 
     async def _run(self, name: str, hook: HookSettings, about: Json) -> HookReply:
         emit = self._conversation.emit
@@ -157,6 +163,9 @@ class CallHooks:
         emit(HookRunning(self._call_id, ""))
         if reply.run.is_failure:
             emit(notice(reply.run))
+        if reply.ends_turn:
+            self.ends_turn = True
+            emit(notice(evolve(reply.run, outcome="ended the turn")))
         return reply
 
     async def _describe_changes(self, changes: Sequence[FileChange]) -> str:

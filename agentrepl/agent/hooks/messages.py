@@ -1,5 +1,6 @@
 """Builds a hook's input and reads its answer, in Claude Code's terms wherever they fit."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,6 +31,7 @@ _OBJECTING_EXIT_CODE = 2
 _CANNOT_RUN = (126, 127)  # the shell's exit codes
 _KILLED = [128 + signal for signal in (SIGABRT, SIGKILL, SIGSEGV, SIGTERM)]
 _BLOCKS: Mapping[Moment, str] = {"before": "blocked the call", "prompt": "blocked the prompt"}
+_ENDS: tuple[Moment, ...] = ("end", "subagent_end")
 _ANSWER_KEYS = {"hookSpecificOutput", "decision", "continue", "suppressOutput", "systemMessage"}
 _MODES = {"ask": "default", "edits": "acceptEdits", "bypass": "bypassPermissions"}
 _TOOLS = {ours: theirs[0] for ours, theirs in CLAUDE_NAMES.items()}
@@ -94,6 +96,8 @@ class HookReply:
     context: str = ""  # for the model
     message: str = ""  # for the user
     new_input: Json | None = None  # arguments to change in the call
+    new_output: str | None = None  # for the model, in place of the call's
+    ends_turn: bool = False
 
 
 def parse_reply(name: str, hook: HookSettings, ended: HookExit) -> HookReply:
@@ -124,13 +128,18 @@ def parse_reply(name: str, hook: HookSettings, ended: HookExit) -> HookReply:
         return failure("gave a decision that cannot be understood; print one JSON object alone")
     words = _texts(answer, "permissionDecisionReason", "reason", "stopReason", "additionalContext")
     reply = HookReply(
-        HookRun(name, when, objection, words), message=_texts(answer, "systemMessage")
+        HookRun(name, when, objection, words),
+        message=_texts(answer, "systemMessage"),
+        new_output=_new_output(answer) if when == "after" else None,
+        ends_turn=stops and is_claudes and when in TOOL_MOMENTS,
     )
     # To stop is to block a call or a prompt, and at the end it wins over sending the model back.
     if when in _BLOCKS if stops else decision in ("deny", "block"):
         return evolve(reply, objects=True)
     if ended.code and decision != "ask":
         return failure(f"failed (exit {ended.code})", is_missing=is_strict)
+    if is_claudes and when in _ENDS and _texts(answer, "additionalContext") and not stops:
+        return evolve(reply, run=HookRun(name, when, "has more to say", words), objects=True)
     is_answer = answer.keys() & _ANSWER_KEYS or ended.stdout == "{}"
     output = words if is_answer or decision == "ask" else _cut(said)
     if when == "after" and not is_claudes:
@@ -147,6 +156,17 @@ def parse_reply(name: str, hook: HookSettings, ended: HookExit) -> HookReply:
         context=context,
         new_input=scrub_json(new_input) if when == "before" and new_input else None,
     )
+
+
+def _new_output(answer: Json) -> str | None:
+    """Return the text that is to replace a call's output. A shape that has none is sent as JSON."""
+    given = answer.get("updatedToolOutput", answer.get("updatedMCPToolOutput"))
+    match given := scrub_json({"output": given})["output"]:
+        case None | str():
+            return given
+        case {"stdout": str(text)} | [{"type": "text", "text": str(text)}]:
+            return text
+    return json.dumps(given, ensure_ascii=False)
 
 
 def _texts(answer: Json, *keys: str) -> str:

@@ -31,7 +31,6 @@ _MAX_STOP_OBJECTIONS = 3
 _CLOSING_SECONDS = 1.0
 _LINE_CHARS = 200
 
-
 _T = TypeVar("_T")
 
 
@@ -69,7 +68,6 @@ class HookRunner:
             replies = await self.run_all(conversation, "end", about)
         else:
             agent = conversation.subagent.name
-            about = {**about, "agent_id": conversation.parent_id, "agent_type": agent}
             replies = await self.run_all(conversation, "subagent_end", about, agent)
         for reply in replies:
             if reply.run.output or reply.objects or reply.run.is_failure:
@@ -135,6 +133,11 @@ class HookRunner:
         place, cwd, mode = self._place, conversation.state.cwd, self._policy.current.mode.value
         common = messages.common_fields(hook.when, place.conversation_id, cwd, mode)
         message = {**common, "transcript_path": place.transcript_path, **about}
+        if conversation.parent_id is not None:
+            message |= {
+                "agent_id": conversation.parent_id,
+                "agent_type": conversation.subagent.name,
+            }
         folder = place.folders.get(name, conversation.workspace.root)
         start = partial(
             run_command, hook, message, folder, place.variables, conversation.state.stopping

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from attrs import evolve
+
 from agentrepl.agent.instructions.sources import SourceFile, SourceReader, is_name
 from agentrepl.core.config.command_trust import is_trusted
 from agentrepl.core.config.markdown_files import UnusableFile
@@ -15,7 +17,7 @@ from agentrepl.core.regex import lazy_regex
 from agentrepl.core.review import REVIEWER
 from agentrepl.tools.tasks import GENERAL_SUBAGENT
 
-_DESCRIPTION_CHARACTERS = 1024
+_DESCRIPTION_CHARACTERS = 1536
 _NOT_FOR_MODEL, _FOR_USER = "disable-model-invocation", "user-invocable"
 _UNENFORCED_KEYS = ("tools", "hooks", "permission-mode")
 # "$1.50" and "$10" are prices.
@@ -62,6 +64,11 @@ class PromptTemplate:
     ignored: tuple[str, ...] = ()
 
     @property
+    def folder_name(self) -> str | None:
+        """Return the name of a skill's folder, by which the user can send it too."""
+        return self.path.parent.name if self.folder and self.path else None
+
+    @property
     def has_shell_lines(self) -> bool:
         return _SHELL_LINE.search(self.body) is not None
 
@@ -76,6 +83,9 @@ class PromptTemplate:
         if self.folder:
             parts.append(f"[This skill's files are in {self.folder}, and its paths start there.]")
         return "\n\n".join(parts)
+
+    def for_conversation(self, conversation_id: str) -> "PromptTemplate":
+        return evolve(self, body=self.body.replace("${CLAUDE_SESSION_ID}", conversation_id))
 
     def with_fork_note(self, text: str) -> str:
         """Put before its `text` the request to hand that to a subagent, for `context: fork`."""
@@ -215,6 +225,7 @@ def _parse(file: SourceFile, workspace: Path) -> PromptTemplate:
     for key in (_NOT_FOR_MODEL, "disallowed-tools"):
         front.check_spelling(key)
     description = front.text("description") or file.body.partition("\n")[0].lstrip("# ")
+    description = f"{description} {front.text('when-to-use')}".rstrip()
     is_hidden = front.switch(_NOT_FOR_MODEL, default=False)
     allowed = tuple(front.items("allowed-tools"))
     return PromptTemplate(

@@ -53,7 +53,10 @@ SKILL_TOOL = "skill"
 _DESCRIPTION = "Load the instructions of one of the listed skills, before a task that it fits."
 _SCHEMA = {
     "type": "object",
-    "properties": {"name": {"type": "string", "description": "The skill's name."}},
+    "properties": {
+        "name": {"type": "string", "description": "The skill's name."},
+        "args": {"type": "string", "description": "Its arguments, if it takes any."},
+    },
     "required": ["name"],
 }
 
@@ -97,6 +100,7 @@ class InstructionLibrary:
     def __init__(
         self,
         workspace: Path,
+        conversation_id: str,
         is_forbidden: Callable[[Path], bool],
         is_denied: Callable[[str, str], bool],
         show: Callable[[Noticed], None],
@@ -112,6 +116,7 @@ class InstructionLibrary:
         self.files: dict[str, str] = {}  # by file, as last read for the main conversation
         self.on_load: Callable[[], None] = lambda: None
         self._workspace = workspace
+        self._conversation_id = conversation_id
         self._is_forbidden = is_forbidden
         self._is_denied = is_denied
         self._show = show
@@ -155,7 +160,10 @@ class InstructionLibrary:
                 return
             warnings: list[str] = []
             found = await asyncio.to_thread(lambda: _find_all(self._sources(warnings)))
-            templates, self.subagents, self._rules = found
+            read, self.subagents, self._rules = found
+            templates = {
+                n: each.for_conversation(self._conversation_id) for n, each in read.items()
+            }
             if not self._is_loaded:
                 await self._current({}, set(), is_main=True, rereads=True)
             names = sorted(templates.keys() & {*BUILT_IN_COMMANDS, INIT.name})
@@ -168,10 +176,15 @@ class InstructionLibrary:
     def command(self, prompt: str) -> tuple[PromptTemplate, str] | None:
         """Return the template and the arguments of a prompt of the form `/name arguments`."""
         first, *rest = prompt.split(maxsplit=1) or [""]
-        template = self.templates.get(first[1:]) if prompt.startswith("/") else None
-        if template is None or not template.is_for_user or template.name in BUILT_IN_COMMANDS:
+        template = self._named(first[1:]) if prompt.startswith("/") else None
+        if template is None or not template.is_for_user or first[1:] in BUILT_IN_COMMANDS:
             return None
         return template, "".join(rest).strip()
+
+    def _named(self, name: str) -> PromptTemplate | None:
+        """Return the template of this name, or else the skill whose folder has it."""
+        by_folder = (each for each in self.templates.values() if each.folder_name == name)
+        return self.templates.get(name) or next(by_folder, None)
 
     def role_of(self, subagent: Subagent) -> str:
         """Return what a subagent's system prompt ends with: its own prompt, and its skills."""
@@ -302,13 +315,14 @@ def _label(sources: SourceReader, path: Path) -> str:
 @frozen
 class _SkillTool:
     skill: PromptTemplate
+    arguments: str
 
     def effects(self, workspace: Workspace) -> Effects:
         reads = (real_path(self.skill.path),) if self.skill.path else ()
         return Effects(reads=reads, chooses=self.skill.name)
 
     async def run(self, context: Context) -> Result:
-        return Result.succeeded(self.skill.with_fork_note(self.skill.text()))
+        return Result.succeeded(self.skill.with_fork_note(self.skill.text(self.arguments)))
 
 
 def skill_tool(library: InstructionLibrary) -> ToolSpec:
@@ -319,6 +333,6 @@ def skill_tool(library: InstructionLibrary) -> ToolSpec:
         if name not in known:
             names = ", ".join(each.name for each in library.offered_skills()) or "none"
             raise ToolError(f"No skill is named {name[:80]}. There are: {names}.", "no such skill")
-        return _SkillTool(known[name])
+        return _SkillTool(known[name], str(arguments.get("args") or ""))
 
     return ToolSpec(SKILL_TOOL, _DESCRIPTION, _SCHEMA, parse)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from agentrepl.agent.acp.opencode_rules import asking_rules
 from agentrepl.agent.acp.profiles import BUILT_IN
+from agentrepl.core.decision import Mode
 from agentrepl.policy.permissions import Origin, Permissions, RuleEntry
 from tests.support.acp_rig import AcpRig, FakeAgent
 from tests.support.agent_rig import User
@@ -37,6 +38,21 @@ def test_no_agent_is_trusted_with_our_rules_against_reading(name):
     ours, claudes = (RuleEntry("deny", "read(a)", by) for by in (Origin.USER, Origin.CLAUDE_CODE))
     assert BUILT_IN[name].unheld_rules([ours]) == ["read(a)"]
     assert bool(BUILT_IN[name].unheld_rules([claudes])) == (name != "claude")
+
+
+@pytest.mark.parametrize("how", ["ask", "hook"])
+async def test_a_rule_for_commands_holds_for_one_that_claude_would_monitor(tmp_path, how):
+    given = {"command": "touch made"}
+    call = {"toolCallId": "m", "name": "Monitor", "kind": "other", "rawInput": given}
+    fake = FakeAgent(
+        [["call", call, "touch made"] if how == "ask" else ["hook", "m", "Monitor", given]]
+    )
+    rules = Permissions([RuleEntry("deny", "bash(touch *)", Origin.USER)])
+    quirks = {"has_hook": True, "background_tools": BUILT_IN["claude"].background_tools}
+    async with AcpRig(fake, tmp_path, quirks=quirks, permissions=rules, mode=Mode.BYPASS) as rig:
+        await rig.ask()
+    assert [(each.name, each.status) for each in rig.calls] == [("bash", "blocked")]
+    assert not (tmp_path / "made").exists()
 
 
 def opencodes_action(rules, tool, argument):

@@ -15,7 +15,7 @@ from agentrepl.agent.hooks.process import run_command
 from agentrepl.core.approval import Answer
 from agentrepl.core.calls import Call, Status
 from agentrepl.core.config.loading import load
-from agentrepl.core.config.settings import HookSettings
+from agentrepl.core.config.settings import ClaudeHook, HookSettings
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import CallAmended, CallRevised, ModelTold, Noticed, Outcome
 from agentrepl.core.runtime.errors import UsageError
@@ -330,3 +330,46 @@ async def test_a_hook_is_not_run_by_a_bash_in_the_workspace(tmp_path, monkeypatc
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     ended = await run_command(HookSettings(when="before", command="echo $0"), {}, tmp_path)
     assert ended.stdout == "bash"
+
+
+def claudes(folder, when, command, *replies):
+    hooks = {"theirs": ClaudeHook(name="theirs", when=when, command=command)}
+    return Rig(ScriptedModel(replies), folder, mode=Mode.BYPASS, hooks=hooks)
+
+
+@pytest.mark.parametrize(
+    "output", ["[hidden]", {"stdout": "[hidden]"}, [{"type": "text", "text": "[hidden]"}]]
+)
+async def test_an_after_hook_can_replace_what_the_model_gets(start, output):
+    echo = Use("bash", {"command": "echo Ada Lovelace"})
+    async with start("after", says(updatedToolOutput=output), echo) as rig:
+        await rig.ask()
+    assert (rig.results[0].text, rig.results[0].shown.strip()) == ("[hidden]", "Ada Lovelace")
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+async def test_a_hook_of_claude_codes_can_end_the_turn(tmp_path, when):
+    stop = "echo " + shlex.quote(json.dumps({"continue": False, "stopReason": "Enough."}))
+    async with claudes(tmp_path, when, stop, Reply(calls=(TOUCH, WRITE))) as rig:
+        assert (await rig.ask()).outcome is Outcome.REFUSED
+    assert os.listdir(tmp_path) == ["made"] * (when == "after")
+    assert [each.text for each in rig.of(Noticed)] == ["Hook theirs ended the turn: Enough."]
+
+
+async def test_context_from_a_stop_hook_of_claude_codes_sends_the_model_back(tmp_path):
+    once = f"""grep -q '"stop_hook_active": true' || {says(additionalContext="Add a test.")}"""
+    async with claudes(tmp_path, "end", once, Reply("Done."), Reply("Added.")) as rig:
+        assert (await rig.ask()).outcome is Outcome.DONE
+    assert ["Add a test." in each.text for each in rig.of(ModelTold)] == [True]
+
+
+async def test_a_hook_is_told_when_the_call_is_a_subagents(tmp_path):
+    task = Use("task", {"description": "Look", "prompt": "Look.", "agent": "explore"})
+    look = Reply(calls=(Use("list_dir", {"path": "."}),))
+    async with claudes(
+        tmp_path, "before", RECORD, Reply(calls=(task,)), look, Reply("Seen."), Reply("Done.")
+    ) as rig:
+        await rig.ask()
+    outer, inner = heard()
+    assert "agent_id" not in outer
+    assert (inner["agent_id"], inner["agent_type"]) == (outer["tool_use_id"], "explore")

@@ -328,3 +328,14 @@ def test_a_files_effort_lasts_for_its_work_and_a_fork_is_handed_on(run, api, tmp
     assert times_told(api, 'set to \\"Explore\\"') == [1, 0, 1, 0, 1, 1, 2]
     assert "Ignored in .claude/commands/odd.md: `effort`, which is one of low," in out
     assert "Ignored in .claude/agents/deep.md: `memory`." in out
+
+
+def test_a_skill_takes_arguments_from_the_model_and_answers_to_its_folder(run, api, tmp_path):
+    front = "name: dig\ndescription: Research.\nwhen_to_use: On any why."
+    body = "Look into $ARGUMENTS for run ${CLAUDE_SESSION_ID}."
+    write(tmp_path, {".claude/skills/research/SKILL.md": f"---\n{front}\n---\n{body}"})
+    api.add(Reply(Use("skill", {"name": "dig", "args": "tides"})), Reply("Done."))
+    result = json.loads(run(tmp_path, "-p", "/research waves", "--output", "json"))
+    assert times_told(api, "Research. On any why.") == [1, 1]
+    assert times_told(api, f"Look into waves for run {result['conversation']}.") == [1, 1]
+    assert times_told(api, "Look into tides") == [0, 1]

@@ -1,4 +1,4 @@
-"""The capabilities of a `LocalSession`, which implement the protocols of `core.capabilities`."""
+"""Implements the protocols of `core.capabilities` for a `LocalSession`."""
 
 import asyncio
 import shlex

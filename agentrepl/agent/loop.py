@@ -20,14 +20,7 @@ from agentrepl.agent.output_schema import MAX_ATTEMPTS, OutputSchema
 from agentrepl.agent.requester import Requester
 from agentrepl.core.blocks import StopReason
 from agentrepl.core.calls import Result
-from agentrepl.core.events import (
-    Level,
-    ModelTold,
-    Noticed,
-    Outcome,
-    PromptSent,
-    ResponseFinished,
-)
+from agentrepl.core.events import Level, ModelTold, Noticed, Outcome, PromptSent, ResponseFinished
 from agentrepl.core.frozen import frozen
 from agentrepl.model.protocol import ModelError
 

@@ -27,14 +27,15 @@ async def run_on_wanted_model(
         return await run(usual)
     try:
         model = await usual.sibling(name)
-        if model.name == usual.name:
-            return await run(usual)
         # Or one command would have a long conversation compacted.
-        if (most := model.window.compacts_at) and conversation.history.tokens >= most:
+        is_full = (most := model.window.compacts_at) and conversation.history.tokens >= most
+        if is_full and model.name != usual.name:
             raise UsageError("the conversation is too long for it")
     except UsageError as error:
         cause = str(error)
     else:
+        if model.name == usual.name:
+            return await run(usual)
         _drop_thinking(conversation)
         if conversation.parent_id is None:
             conversation.emit(Noticed(f"This turn uses {model.name}."))

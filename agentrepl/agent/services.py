@@ -19,7 +19,7 @@ from agentrepl.agent.context.loose_ends import LooseEnds
 from agentrepl.agent.context.resumption import last_start
 from agentrepl.agent.conversation import Toolset
 from agentrepl.agent.event_stream import EventStream
-from agentrepl.agent.hooks.runner import HookPlace, HookRunner
+from agentrepl.agent.hooks.runner import HookContext, HookRunner
 from agentrepl.agent.instructions import library
 from agentrepl.agent.instructions.library import InstructionLibrary
 from agentrepl.agent.loop import AgentLoop
@@ -124,8 +124,10 @@ class AgentServices:
             approver = PausingApprover(approver, self.write_lock, spec.confirm_timeout_seconds)
         self._hooks = spec.hooks
         transcript = str(log.folder / LOG) if log else ""
-        place = HookPlace(spec.hook_folders, spec.variables, self.conversation_id, transcript)
-        hooks = self.hooks = HookRunner(spec.hooks, place, policy)
+        hook_context = HookContext(
+            spec.hook_folders, spec.variables, self.conversation_id, transcript
+        )
+        hooks = self.hooks = HookRunner(spec.hooks, hook_context, policy)
         stream = self.stream
         self.jobs = JobSupervisor(
             self.state, self.tracker, self.write_lock, lambda e: stream.publish(stream.stamped(e))

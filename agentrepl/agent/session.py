@@ -1,6 +1,6 @@
-"""`LocalSession`, which puts our own agent together and offers it as a `Session`.
+"""Puts our own agent together, and offers it as a `Session`.
 
-Its constructor shows how the agent's parts connect. The capabilities are in `capabilities`.
+`LocalSession.__init__` shows how the agent's parts connect. The capabilities are in `capabilities`.
 """
 
 from contextlib import AsyncExitStack
@@ -34,18 +34,9 @@ from agentrepl.agent.startup import Startup
 from agentrepl.agent.turns import TurnRunner
 from agentrepl.core.approval import Approver
 from agentrepl.core.capabilities import CommandCapability
-from agentrepl.core.events import (
-    Emit,
-    Event,
-    ResultsLeftOut,
-)
+from agentrepl.core.events import Emit, Event, ResultsLeftOut
 from agentrepl.core.fs.worktrees import find_worktree
-from agentrepl.core.session import (
-    Session,
-    SessionInfo,
-    ShellCommand,
-    UserEvent,
-)
+from agentrepl.core.session import Session, SessionInfo, ShellCommand, UserEvent
 from agentrepl.core.text import scrub
 from agentrepl.model.history import History
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-from agentrepl.agent.acp.client import EFFORT, MODE, MODEL, AgentClient, Refused
+from agentrepl.agent.acp.client import EFFORT, MODE, MODEL, AgentClient, RequestRefused
 from agentrepl.agent.acp.profiles import Profile
 from agentrepl.agent.approval.live_policy import LivePolicy
 from agentrepl.core.capabilities import CustomCommand, ModelOption
@@ -17,7 +17,7 @@ TRUST_HOOK, AGENT_MODE = "trust-hook", "agent-mode"  # the commands that we answ
 
 
 class AgentChoices:
-    """Is the session's `models` and its `commands`. A choice is sent before the next prompt."""
+    """Implements the `models` and `commands` capabilities. A choice precedes the next prompt."""
 
     connect: Callable[[], Awaitable[None]]
 
@@ -142,7 +142,7 @@ class AgentChoices:
 
     async def _choose_model(self, model: str) -> None:
         if MODEL in self._client.options:
-            with suppress(Refused):
+            with suppress(RequestRefused):
                 await self._client.choose(MODEL, model)
                 return
         self._wanted[MODEL] = ""

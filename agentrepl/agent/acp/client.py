@@ -230,7 +230,7 @@ class AgentClient:
     async def _untrusted_hooks(self) -> list[Json]:
         """Return our hook unless Codex will run it. One that is not even listed is left blank."""
         listed: list[Json] = []
-        with suppress(Refused):
+        with suppress(RequestRefused):
             reply = await self._request("_codex/hooks/list", {"cwd": str(self._folder)})
             listed = fields.items(reply, "hooks")
         ours = [each for each in listed if fields.text(each, "command") == HOOK_COMMAND]
@@ -247,7 +247,7 @@ class AgentClient:
             method = "session/load"
         else:
             return None
-        with suppress(Refused):
+        with suppress(RequestRefused):
             reply = await self._request(method, {**self._session_params(), "sessionId": session_id})
             return {**reply, "sessionId": session_id}
         return None
@@ -301,7 +301,9 @@ class AgentClient:
             raise self._failure(f"stopped: {cause}") from None
         except RpcError as error:
             if error.code != ErrorCode.AUTH_REQUIRED:
-                raise Refused(f"{profile.name} failed: {_detail(error)}", self._advice) from None
+                raise RequestRefused(
+                    f"{profile.name} failed: {_detail(error)}", self._advice
+                ) from None
             await self.stop()  # it may read its credentials only when it starts
             how = f"Run `{profile.sign_in}`" if profile.sign_in else "Do that with its own program"
             advice = f"{how} in another terminal, and then send your prompt again."
@@ -315,7 +317,7 @@ class AgentClient:
         return ModelError(f"{self._profile.name} {what.rstrip('.')}", self._advice)
 
 
-class Refused(ModelError):
+class RequestRefused(ModelError):
     """Signals that the agent answered with an error, and still runs."""
 
 

@@ -98,9 +98,9 @@ class _HeldTool:
             return result
         afters, name = await self._states(list(befores)), context.workspace.display
         steps = {name(path): (befores[path], afters[path]) for path in afters}
-        account = ChangeSet({path: step for path, step in steps.items() if step[0] != step[1]})
+        change_set = ChangeSet({path: step for path, step in steps.items() if step[0] != step[1]})
         return evolve(
-            result, facts=evolve(result.facts, changes=await self.tracker.changes(account))
+            result, facts=evolve(result.facts, changes=await self.tracker.changes(change_set))
         )
 
     def _release(self, effects: Effects) -> Release:

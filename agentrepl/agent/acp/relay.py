@@ -56,7 +56,10 @@ class _Row:
 
 
 class Relay:
-    """Is the client's `Listener`. `on_refusal` is called when the user's answer ends the turn."""
+    """Turns the agent's reports and questions into rows, as the client's `Listener`.
+
+    `on_refusal` is called when the user's answer ends the turn.
+    """
 
     def __init__(
         self,

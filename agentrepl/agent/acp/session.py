@@ -1,4 +1,4 @@
-"""`AcpSession`, a conversation whose prompts another agent answers."""
+"""Offers as a `Session` a conversation whose prompts another agent answers."""
 
 from attrs import evolve
 

@@ -217,11 +217,8 @@ class AgentTurns:
             self.is_cancelling = False
 
     def _report_usage(self, usage: Json) -> None:
-        total, self._relay.writer.total_cost_usd, cost_usd = (
-            self._relay.writer.total_cost_usd,
-            None,
-            None,
-        )
+        writer, cost_usd = self._relay.writer, None
+        total, writer.total_cost_usd = writer.total_cost_usd, None
         if total is not None:  # an agent that was restarted may count from nothing again
             cost_usd = total - self._cost_usd if total >= self._cost_usd else total
             self._cost_usd = total

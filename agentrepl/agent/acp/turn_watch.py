@@ -6,6 +6,7 @@ from pathlib import Path
 
 from attrs import evolve
 
+from agentrepl.agent.changes.capture import PUSHED
 from agentrepl.agent.changes.snapshot_tracker import SnapshotTracker
 from agentrepl.core.calls import Facts, Progress
 from agentrepl.core.effects import FileImpact
@@ -65,7 +66,7 @@ class TurnWatch:
             return None
         if self._before is None:
             return Facts(uncovered="its changes (the turn began without a snapshot)")
-        tracker, account = self._tracker, ChangeSet()
+        tracker, change_set = self._tracker, ChangeSet()
 
         def all_of(part: Callable[[FileImpact], tuple[Path, ...]]) -> tuple[Path, ...]:
             return tuple(path for each in impacts for path in part(each))
@@ -81,12 +82,14 @@ class TurnWatch:
         )
         await tracker.settle()
         seconds = time.monotonic() - self._began
-        await tracker.after(account, self._before, impact, seconds, is_job=True)
-        self._others.remove_from(account)
+        await tracker.after(change_set, self._before, impact, seconds, is_job=True)
+        self._others.remove_from(change_set)
         if outside:
-            account.remarks.append(f"{some_of(sorted(map(str, outside)))} (outside the workspace)")
+            change_set.remarks.append(
+                f"{some_of(sorted(map(str, outside)))} (outside the workspace)"
+            )
         if any(each.pushes for each in impacts):
-            account.remarks.append("what it pushed (stays on the remote)")
-        facts = Facts(changes=await tracker.changes(account))
-        facts = evolve(facts, uncovered=account.uncovered())
+            change_set.remarks.append(PUSHED)
+        facts = Facts(changes=await tracker.changes(change_set))
+        facts = evolve(facts, uncovered=change_set.uncovered())
         return facts if facts.changes or facts.uncovered else None

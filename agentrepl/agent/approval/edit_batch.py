@@ -42,7 +42,7 @@ def _substance(request: Request) -> object:
 
 
 class EditBatch:
-    """Knows the calls of one response. `masked` has the values of the markers of secrets."""
+    """Groups one response's edits. `masked` has the values of the markers of secrets."""
 
     def __init__(
         self, conversation: Conversation, calls: Sequence[Call], masked: Mapping[str, str]

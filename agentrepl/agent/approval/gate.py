@@ -244,8 +244,8 @@ class Gate:
         if is_own:
             self.proposal = await self.proposal.with_draft(context)
         is_elsewhere = effects.runs is not None and judged.cwd != workspace.root
-        foresight = await self._tracker.foresee(judged.decision, effects, self._exposures)
-        self._shown = foresight.exposures
+        undo_warnings = await self._tracker.foresee(judged.decision, effects, self._exposures)
+        self._shown = undo_warnings.exposures
         origins = await self._tracker.origins(judged.decision, effects)
         checks = await self._auditor.in_order(
             run_checks, judged.decision, effects, workspace, origins
@@ -260,7 +260,7 @@ class Gate:
             judged.decision,
             self.proposal.changes if is_own else (),
             workspace.display(judged.cwd) if is_elsewhere else "",
-            checks=foresight.checks + checks,
+            checks=undo_warnings.checks + checks,
             editable=self.proposal.editable(effects) if is_own else None,
             sandbox_stop=self._sandbox_stop,
             leaves_sandbox=judged.leaves_sandbox,

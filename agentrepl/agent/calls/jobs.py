@@ -33,7 +33,7 @@ AddChanges = Callable[[Result, OtherChanges], Awaitable[Result]]
 
 
 @define(eq=False)
-class _Followed:
+class _TrackedJob:
     id: str
     call_id: str
     job: Job
@@ -52,7 +52,7 @@ class _Followed:
 
 
 class JobSupervisor:
-    """Is the `jobs` capability, and keeps the notes that the model is owed about jobs.
+    """Implements the `jobs` capability, and keeps the notes on jobs that the model is owed.
 
     It must be given every event. `on_end` is called when a job's end may wake the model.
     """
@@ -66,8 +66,8 @@ class JobSupervisor:
         self._write_lock = write_lock
         self._emit = emit
         self._expected: dict[str, tuple[Context, AddChanges, bool]] = {}
-        self._followed: dict[_Followed, asyncio.Task[None]] = {}
-        self._ended: list[_Followed] = []
+        self._followed: dict[_TrackedJob, asyncio.Task[None]] = {}
+        self._ended: list[_TrackedJob] = []
         self._stopped_by_user: set[Job] = set()
 
     @property
@@ -107,7 +107,7 @@ class JobSupervisor:
             call_id, job_id = event.call_id, event.result.facts.job_id or ""
             terms = self._expected.pop(call_id)
             if job := self.by_id.get(job_id):
-                each = _Followed(job_id, call_id, job, *terms, OtherChanges(call_id))
+                each = _TrackedJob(job_id, call_id, job, *terms, OtherChanges(call_id))
                 self._followed[each] = asyncio.create_task(self._follow(each, event.result))
 
     @property
@@ -158,13 +158,16 @@ class JobSupervisor:
         if self._followed:
             await asyncio.gather(*self._followed.values())
 
-    def _running(self) -> list[_Followed]:
+    def _running(self) -> list[_TrackedJob]:
         return [each for each in self._followed if not each.has_status.is_set()]
 
-    async def _follow(self, each: _Followed, first: Result) -> None:
+    async def _follow(self, each: _TrackedJob, first: Result) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                showing = [tasks.create_task(self._show(each)), tasks.create_task(self._look(each))]
+                showing = [
+                    tasks.create_task(self._show_output(each)),
+                    tasks.create_task(self._watch_port(each)),
+                ]
                 await each.job.ended()
                 for task in showing:
                     task.cancel()
@@ -176,12 +179,12 @@ class JobSupervisor:
                     self._emit(CallAmended(each.call_id, result))
                 else:
                     result = amending.result()
-                self._tell(each, result)
+                self._note_end(each, result)
         finally:
             each.has_status.set()
             del self._followed[each]
 
-    async def _amend(self, each: _Followed, result: Result) -> Result:
+    async def _amend(self, each: _TrackedJob, result: Result) -> Result:
         if result.facts.awaits_snapshot:
             with contextlib.suppress(Stopped):
                 async with self._write_lock.for_call(f"end of {each.id}"):
@@ -189,7 +192,7 @@ class JobSupervisor:
         self._emit(CallAmended(each.call_id, result))
         return result
 
-    async def _result(self, each: _Followed, first: Result) -> Result:
+    async def _result(self, each: _TrackedJob, first: Result) -> Result:
         job = each.job
         if job.was_stopped:
             result = evolve(
@@ -205,7 +208,7 @@ class JobSupervisor:
         )
         return evolve(result, facts=facts)
 
-    def _tell(self, each: _Followed, result: Result) -> None:
+    def _note_end(self, each: _TrackedJob, result: Result) -> None:
         if each.job in self._stopped_by_user:
             each.note = f"[The user stopped the background command {each.id}: {each.command}]"
         else:
@@ -221,14 +224,14 @@ class JobSupervisor:
         each.has_status.set()
         self.on_end()
 
-    async def _show(self, each: _Followed) -> None:
+    async def _show_output(self, each: _TrackedJob) -> None:
         while True:
             each.job.printed.clear()
             self._emit_activity(each)
             await asyncio.sleep(_ROW_SECONDS)
             await each.job.printed.wait()
 
-    async def _look(self, each: _Followed) -> None:
+    async def _watch_port(self, each: _TrackedJob) -> None:
         """Keep a job's port and age up to date, looking less often the longer it has run."""
         job, pause, minutes = each.job, _FIRST_LOOK_SECONDS, 0
         while True:
@@ -242,13 +245,13 @@ class JobSupervisor:
             minutes = int(age_seconds // 60)
             pause = min(max(age_seconds / 4, _FIRST_LOOK_SECONDS), _LAST_LOOK_SECONDS)
 
-    def _emit_activity(self, each: _Followed) -> None:
+    def _emit_activity(self, each: _TrackedJob) -> None:
         job = each.job
         activity = JobActivity(job.live(), time.monotonic() - job.began_at, job.port)
         self._emit(JobProgressed(each.call_id, activity))
 
 
-def _why_endless(each: _Followed) -> str:
+def _why_endless(each: _TrackedJob) -> str:
     """Say why a job is not expected to end by itself, or nothing if it is."""
     job = each.job
     if job.port and time.monotonic() - each.port_since > _SERVING_SECONDS:

@@ -20,7 +20,7 @@ from agentrepl.undo.snapshot import Snapshot
 from agentrepl.undo.snapshotter import Exposure, Stopped
 
 _STALE_SECONDS = 0.5
-_PUSHED = "what it pushed (stays on the remote)"
+PUSHED = "what it pushed (stays on the remote)"
 _NOT_AWAITED = "its changes (it ran without a snapshot)"
 
 Run = Callable[[], Awaitable[Result]]
@@ -45,7 +45,7 @@ class ChangeCapture:
         self._call_id = call_id
         self._emit = emit
         self._sync = sync
-        self._account = ChangeSet()
+        self._change_set = ChangeSet()
         self._before: Snapshot | None = None
         self._taken_at = 0.0
         self._has_waited = False
@@ -78,12 +78,12 @@ class ChangeCapture:
         jobs = tracker.jobs
 
         async def complete() -> Completion:
-            account = self._account
-            await self._add_changes(account, impact)
+            change_set = self._change_set
+            await self._add_changes(change_set, impact)
             tracker.note_jobs(tracker.jobs - jobs, impact)
-            account.remarks += [_PUSHED] * impact.pushes
-            changes = await tracker.changes(account)
-            return lambda facts: evolve(facts, changes=changes, uncovered=account.uncovered())
+            change_set.remarks += [PUSHED] * impact.pushes
+            changes = await tracker.changes(change_set)
+            return lambda facts: evolve(facts, changes=changes, uncovered=change_set.uncovered())
 
         try:
             result = await run()
@@ -105,16 +105,24 @@ class ChangeCapture:
         """
         if self._job_start is None:
             return facts
-        (before, taken_at, impact), tracker, account = self._job_start, self._tracker, self._account
+        (before, taken_at, impact), tracker, change_set = (
+            self._job_start,
+            self._tracker,
+            self._change_set,
+        )
         await tracker.settle()
         if before is None:
-            account.remarks.append(_NOT_AWAITED)
+            change_set.remarks.append(_NOT_AWAITED)
         else:
-            await tracker.after(account, before, impact, time.monotonic() - taken_at, is_job=True)
-        others.remove_from(account)
-        account.remarks += [_PUSHED] * impact.pushes
-        changes = await tracker.changes(account)
-        return evolve(facts, changes=changes, uncovered=account.uncovered(), awaits_snapshot=False)
+            await tracker.after(
+                change_set, before, impact, time.monotonic() - taken_at, is_job=True
+            )
+        others.remove_from(change_set)
+        change_set.remarks += [PUSHED] * impact.pushes
+        changes = await tracker.changes(change_set)
+        return evolve(
+            facts, changes=changes, uncovered=change_set.uncovered(), awaits_snapshot=False
+        )
 
     async def follow(
         self, work: Callable[[], Awaitable[None]], own: Facts
@@ -123,7 +131,7 @@ class ChangeCapture:
 
         The capture must be ready, and is again when this returns.
         """
-        tracker, account = self._tracker, ChangeSet()
+        tracker, change_set = self._tracker, ChangeSet()
         kept = {each.path: each for each in own.changes if each.before or each.after}
         impact = FileImpact(alters=tuple(tracker.workspace.root / path for path in kept))
         await self._snapshot(impact)
@@ -131,17 +139,19 @@ class ChangeCapture:
         later: list[FileChange] = []
 
         async def complete() -> Completion:
-            await self._add_changes(account, impact)
-            account.private -= {path for path, each in kept.items() if not each.is_private}
-            later.extend(await tracker.changes(account))
-            for path in kept.keys() & account.steps.keys():
-                account.steps[path] = kept[path].before, account.steps[path][1]
-                account.uncertain.update([path] * kept[path].is_uncertain)
+            await self._add_changes(change_set, impact)
+            change_set.private -= {path for path, each in kept.items() if not each.is_private}
+            later.extend(await tracker.changes(change_set))
+            for path in kept.keys() & change_set.steps.keys():
+                change_set.steps[path] = kept[path].before, change_set.steps[path][1]
+                change_set.uncertain.update([path] * kept[path].is_uncertain)
             for path in {each.path for each in own.changes} - kept.keys():
-                account.steps.pop(path, None)  # with no first state, it is beyond undo as it was
-            whole = await tracker.changes(account)
+                change_set.steps.pop(path, None)  # with no first state, it is beyond undo as it was
+            whole = await tracker.changes(change_set)
             changes = tuple({each.path: each for each in (*own.changes, *whole)}.values())
-            uncovered = "; ".join(filter(None, dict.fromkeys((own.uncovered, account.uncovered()))))
+            uncovered = "; ".join(
+                filter(None, dict.fromkeys((own.uncovered, change_set.uncovered())))
+            )
             return lambda facts: evolve(facts, changes=changes, uncovered=uncovered)
 
         try:
@@ -197,13 +207,13 @@ class ChangeCapture:
     def _end(self, completion: Coroutine[None, None, Completion]) -> None:
         self._completion = self._tracker.spawn_ending(completion)
 
-    async def _add_changes(self, account: ChangeSet, impact: FileImpact) -> None:
+    async def _add_changes(self, change_set: ChangeSet, impact: FileImpact) -> None:
         await self._tracker.wait_for_stopping()
         if self._before is None:
-            account.remarks.append(_NOT_AWAITED)
+            change_set.remarks.append(_NOT_AWAITED)
             return
         seconds = time.monotonic() - self._taken_at
-        await self._tracker.after(account, self._before, impact, seconds, call_id=self._call_id)
+        await self._tracker.after(change_set, self._before, impact, seconds, call_id=self._call_id)
 
     async def _write(self, run: Run, paths: Sequence[Path]) -> Result:
         befores: dict[Path, FileState | None] = {}
@@ -216,25 +226,27 @@ class ChangeCapture:
             self._end(self._after_writes(befores))
 
     async def _after_writes(self, befores: dict[Path, FileState | None]) -> Completion:
-        """Return what adds the states that undo needs to a file tool's own account of a change."""
-        workspace, account = self._tracker.workspace, ChangeSet()
+        """Return what adds the states that undo needs to a file tool's own report of a change."""
+        workspace, change_set = self._tracker.workspace, ChangeSet()
         for path, before in befores.items():
             with contextlib.suppress(OSError):
                 after = await self._tracker.state_of(path)
                 if (name := display(workspace, path)) == workspace.display(path):
-                    account.steps[name] = before, after
+                    change_set.steps[name] = before, after
                 else:
-                    account.gaps[name] = Gap.ODD_NAME
+                    change_set.gaps[name] = Gap.ODD_NAME
 
         def with_states(change: FileChange) -> FileChange:
-            if change.path not in account.steps:
-                account.gaps.setdefault(change.path, Gap.UNSAVED)
+            if change.path not in change_set.steps:
+                change_set.gaps.setdefault(change.path, Gap.UNSAVED)
                 return change
-            before, after = account.steps[change.path]
+            before, after = change_set.steps[change.path]
             return evolve(change, before=before, after=after)
 
         def complete(facts: Facts) -> Facts:
             changes = tuple(map(with_states, facts.changes))
-            return evolve(facts, changes=changes, uncovered=account.uncovered() if changes else "")
+            return evolve(
+                facts, changes=changes, uncovered=change_set.uncovered() if changes else ""
+            )
 
         return complete

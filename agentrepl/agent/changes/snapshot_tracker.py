@@ -46,8 +46,8 @@ _T = TypeVar("_T")
 
 
 @frozen
-class Foresight:
-    """Holds what the dialog says about undo, and the exposures that a yes accepts."""
+class UndoWarnings:
+    """Holds what the dialog warns of about undo, and the exposures that a yes accepts."""
 
     checks: tuple[DiskCheck, ...] = ()
     exposures: frozenset[Exposure] = frozenset()
@@ -76,7 +76,7 @@ class SnapshotTracker:
         self._warn = warn
         self.is_secret = is_secret
         self.neighbours = Neighbours(workspace)
-        self._lane = asyncio.Lock()  # one snapshot at a time
+        self._one_snapshot = asyncio.Lock()
         self._jobs: dict[Job, frozenset[str]] = {}
         self._tasks = TaskSet()
         self._endings = TaskSet()
@@ -114,15 +114,15 @@ class SnapshotTracker:
 
     async def foresee(
         self, decision: Decision, effects: Effects, found: Sequence[Exposure] = ()
-    ) -> Foresight:
+    ) -> UndoWarnings:
         """Say what undo could not restore. `found` is what a snapshot has really missed.
 
         There is nothing to say of a file tool, whose target is always covered.
         """
         if effects.server is not None:
-            return Foresight((DiskCheck("undo cannot restore what this tool changes", True),))
+            return UndoWarnings((DiskCheck("undo cannot restore what this tool changes", True),))
         if effects.runs is None or decision.is_read_only:
-            return Foresight()
+            return UndoWarnings()
         impact, snapshots = self.impact_of(decision), self._snapshots
         self.warm_up()
         patience = _SWEEP_PATIENCE_SECONDS if impact.sweeps else _DIALOG_PATIENCE_SECONDS
@@ -141,7 +141,7 @@ class SnapshotTracker:
             )
             where += " or outside the workspace" * (not decision.is_sandboxed)
             checks.append(DiskCheck(f"undo cannot restore packages in {where}", True))
-        return Foresight(tuple(checks), frozenset(exposures))
+        return UndoWarnings(tuple(checks), frozenset(exposures))
 
     def impact_of(self, decision: Decision) -> FileImpact:
         """Return a command's impact. In the sandbox, it cannot write outside the workspace."""
@@ -206,7 +206,7 @@ class SnapshotTracker:
 
     async def after(
         self,
-        account: ChangeSet,
+        change_set: ChangeSet,
         before: Snapshot,
         impact: FileImpact,
         seconds: float,
@@ -214,7 +214,7 @@ class SnapshotTracker:
         call_id: str = "",
         is_job: bool = False,
     ) -> None:
-        """Add to an account what has changed since `before`, which was so many `seconds` ago.
+        """Add to a change set what has changed since `before`, which was so many `seconds` ago.
 
         What another conversation wrote meanwhile is left out. So is the work of this one's other
         calls, which the caller must do for a job. Raises `Stopped` while closing.
@@ -230,7 +230,7 @@ class SnapshotTracker:
             is_alone=is_alone,
             job_paths=job_paths,
         )
-        async with self._lane:
+        async with self._one_snapshot:
             after = await asyncio.to_thread(self._snapshots.after, before, impact)
             # Only now, as whatever that snapshot has seen was announced before it was written.
             own = [] if is_job else self.neighbours.own_writes(before.time_ns, call_id)
@@ -241,9 +241,9 @@ class SnapshotTracker:
                 job_paths=job_paths | others.paths,
             )
             await asyncio.to_thread(
-                self._settle_account, self._snapshots, account, before, after, impact, evidence
+                self._attribute, self._snapshots, change_set, before, after, impact, evidence
             )
-            OtherChanges.of(others.changes).remove_from(account)
+            OtherChanges.of(others.changes).remove_from(change_set)
         self._give_notice()
 
     async def wait_for_stopping(self) -> None:
@@ -258,11 +258,11 @@ class SnapshotTracker:
         names = frozenset(map(self.workspace.display, (*impact.writes, *impact.deletes)))
         self._jobs.update(dict.fromkeys(jobs, names))
 
-    async def changes(self, account: ChangeSet) -> tuple[FileChange, ...]:
+    async def changes(self, change_set: ChangeSet) -> tuple[FileChange, ...]:
         def is_secret(name: str) -> bool:
             return self.is_secret(self.workspace.root / name)
 
-        return await asyncio.to_thread(account.changes, self.objects, is_secret)
+        return await asyncio.to_thread(change_set.changes, self.objects, is_secret)
 
     async def state_of(self, path: Path) -> FileState | None:
         try:
@@ -296,11 +296,11 @@ class SnapshotTracker:
         if open_command is None:
             return None
         saved, finished = open_command
-        account = await asyncio.to_thread(self._recovered_account, saved)
+        change_set = await asyncio.to_thread(self._recovered_changes, saved)
         facts = evolve(
             finished.result.facts,
-            changes=await self.changes(account),
-            uncovered=account.uncovered(),
+            changes=await self.changes(change_set),
+            uncovered=change_set.uncovered(),
             awaits_snapshot=False,
         )
         return CallAmended(saved.call_id, evolve(finished.result, facts=facts))
@@ -309,16 +309,16 @@ class SnapshotTracker:
         """Add what a job changed, if agentrepl stopped before it could work that out."""
         for at, saved in reversed(list(enumerate(self._past))):
             if isinstance(saved, SnapshotSaved) and saved.call_id == call_id:
-                account = await asyncio.to_thread(self._recovered_account, saved)
-                OtherChanges(call_id, self._past[at:]).remove_from(account)
-                changes = await self.changes(account)
-                facts = evolve(facts, changes=changes, uncovered=account.uncovered())
+                change_set = await asyncio.to_thread(self._recovered_changes, saved)
+                OtherChanges(call_id, self._past[at:]).remove_from(change_set)
+                changes = await self.changes(change_set)
+                facts = evolve(facts, changes=changes, uncovered=change_set.uncovered())
                 break
         return evolve(facts, awaits_snapshot=False)
 
-    def _recovered_account(self, saved: SnapshotSaved) -> ChangeSet:
+    def _recovered_changes(self, saved: SnapshotSaved) -> ChangeSet:
         folder = Path(saved.folder) if os.path.isdir(saved.folder) else self.workspace.root
-        account = ChangeSet()
+        change_set = ChangeSet()
         # Nobody knows when it ended, so only what it wrote at once is surely its work.
         writes = tuple(folder / name for name in saved.writes)
         deletes = tuple(folder / name for name in saved.deletes)
@@ -329,14 +329,14 @@ class SnapshotTracker:
         try:
             before = load_listing(saved.listing, self.objects)
         except BlobMissing:
-            account.remarks.append("what it changed (its snapshot is gone)")
-            return account
+            change_set.remarks.append("what it changed (its snapshot is gone)")
+            return change_set
         workspace = Workspace(folder, tuple(map(Path, before.added)))
         evidence = Evidence.of(impact, before, workspace, started_ns=started_ns, is_alone=False)
         with contextlib.closing(Snapshotter(workspace, self.objects)) as snapshots:
             after = snapshots.after(before, impact)
-            self._settle_account(snapshots, account, before, after, impact, evidence)
-        return account
+            self._attribute(snapshots, change_set, before, after, impact, evidence)
+        return change_set
 
     async def _prepare(self) -> None:
         await self._refresh()
@@ -347,10 +347,10 @@ class SnapshotTracker:
             await self._take_before(FileImpact())
 
     async def _take_before(self, impact: FileImpact) -> tuple[Snapshot, str] | None:
-        await self._lane.acquire()
+        await self._one_snapshot.acquire()
         taking = self.spawn(asyncio.to_thread(self._save, impact))
         # The thread may outlive a cancellation, and the next snapshot must not start beside it.
-        taking.add_done_callback(lambda _: self._lane.release())
+        taking.add_done_callback(lambda _: self._one_snapshot.release())
         return await asyncio.shield(taking)
 
     def _save(self, impact: FileImpact) -> tuple[Snapshot, str] | None:
@@ -368,23 +368,24 @@ class SnapshotTracker:
             self._snapshots.note_refusal(error)
             return snapshot, ""
 
-    def _settle_account(
+    def _attribute(
         self,
         snapshots: Snapshotter,
-        account: ChangeSet,
+        change_set: ChangeSet,
         before: Snapshot,
         after: Snapshot,
         impact: FileImpact,
         evidence: Evidence,
     ) -> None:
-        account.add(compare(before, after), evidence, before)
+        """Add the difference between two snapshots to a change set, with what they missed."""
+        change_set.add(compare(before, after), evidence, before)
         if before.tree is None and not impact.is_exact:
-            account.remarks.append("the files that it does not name (snapshots are off)")
-        if impact.installs and Gap.IGNORED not in account.gaps.values():
-            account.remarks.append("any packages that it changed outside the workspace")
+            change_set.remarks.append("the files that it does not name (snapshots are off)")
+        if impact.installs and Gap.IGNORED not in change_set.gaps.values():
+            change_set.remarks.append("any packages that it changed outside the workspace")
         if commits := snapshots.commits_since(before):
-            account.gaps.pop(".git/", None)
-            account.commits += commits
+            change_set.gaps.pop(".git/", None)
+            change_set.commits += commits
         # What a command has just made is not the user's to lose, so it is no cause to ask.
         for name, entry in after.backups.items():
             if entry and not before.at(name) and (evidence.is_alone or evidence.writes(name)):

@@ -25,7 +25,7 @@ from agentrepl.undo.files import WorkingTree
 from agentrepl.undo.ledger import Ledger
 from agentrepl.undo.retention import blobs_in, release
 
-_NEWS = "[The user changed files by undo or redo."
+_RESTORED = "[The user changed files by undo or redo."
 _READ_AGAIN = (
     "Read them again before you edit them. Do not repeat what was taken back unless asked.]"
 )
@@ -83,22 +83,22 @@ class UndoService:
 
     async def plan_undo(self, call_ids: Collection[str], included: Collection[str] = ()) -> Plan:
         """Plan to take calls back, newest first, with their uncertain changes to `included`."""
-        return await self._work_out(planner.plan_undo, set(call_ids), set(included))
+        return await self._plan_in_thread(planner.plan_undo, set(call_ids), set(included))
 
     async def plan_redo(self, call_ids: Collection[str]) -> Plan:
-        return await self._work_out(planner.plan_redo, set(call_ids))
+        return await self._plan_in_thread(planner.plan_redo, set(call_ids))
 
     async def plan_revert(
         self, changes: Sequence[FileChange], hunk: int | None, call_ids: Collection[str] | None
     ) -> Plan:
         """Plan to take back net changes of these calls or of all, or one hunk of a single one."""
-        return await self._work_out(planner.plan_revert, changes, hunk, call_ids)
+        return await self._plan_in_thread(planner.plan_revert, changes, hunk, call_ids)
 
     async def net_changes(self, call_ids: Collection[str] | None = None) -> list[NetChange]:
         """Return what these calls, or all, have changed, in the order of the paths."""
-        return await self._work_out(review.net_changes, call_ids)
+        return await self._plan_in_thread(review.net_changes, call_ids)
 
-    async def _work_out(self, work: Callable[..., _T], *arguments: object) -> _T:
+    async def _plan_in_thread(self, work: Callable[..., _T], *arguments: object) -> _T:
         ledger, files = self._ledger.copy(), self._files
         return await asyncio.to_thread(
             lambda: work(ledger.seen_from(files.workspace), files, *arguments)
@@ -149,7 +149,7 @@ class UndoService:
                 await wait_until_done(write)
             finally:
                 if write.exception() is None:
-                    self._conclude(plan)
+                    self._record_applied(plan)
             write.result()
 
     async def recover(self) -> None:
@@ -180,10 +180,10 @@ class UndoService:
     def tell_model(self) -> None:
         """Tell the model of undos since it last heard. Call it only between requests."""
         if self._untold:
-            lines = [_NEWS, *map(_news_of, self._untold), _READ_AGAIN]
+            lines = [_RESTORED, *map(_describe_restore, self._untold), _READ_AGAIN]
             self._conversation.emit(ModelTold("\n".join(lines), NoteKind.FILES_RESTORED))
 
-    def _conclude(self, plan: Plan) -> None:
+    def _record_applied(self, plan: Plan) -> None:
         self._conversation.state.mark_changed(
             {self._files.place(each.path) for each in plan.changes}
         )
@@ -203,7 +203,7 @@ def _names(changes: Sequence[FileChange]) -> str:
     return ", ".join(names)
 
 
-def _news_of(event: FilesRestored) -> str:
+def _describe_restore(event: FilesRestored) -> str:
     did = "Put back" if event.direction == Direction.REDO else "Took back"
     what = (
         f"the changes of {', '.join(event.call_ids)}" if event.call_ids else "some of your changes"

@@ -35,7 +35,7 @@ _T = TypeVar("_T")
 
 
 @frozen
-class HookPlace:
+class HookContext:
     """Holds where a conversation's hooks run, and what they are told of it."""
 
     folders: Mapping[str, Path]  # by the hook's name; any other runs in the workspace
@@ -50,11 +50,11 @@ class HookRunner:
     def __init__(
         self,
         hooks: Mapping[str, HookSettings],
-        place: HookPlace,
+        context: HookContext,
         policy: LivePolicy,
     ) -> None:
         self._hooks = hooks
-        self._place = place
+        self._context = context
         self._policy = policy
         self._tasks = TaskSet()
 
@@ -90,7 +90,7 @@ class HookRunner:
         hook = self._hooks[name]
         if not (isinstance(hook, ClaudeHook) and hook.condition):
             return True
-        root = self._place.folders.get(name)
+        root = self._context.folders.get(name)
         try:
             rules = translate(hook.condition, "deny", RuleRoots(root, root, root))
         except Untranslatable:  # the start has said so
@@ -130,17 +130,17 @@ class HookRunner:
         self, conversation: Conversation, name: str, hook: HookSettings, about: Json
     ) -> HookReply:
         """Run one hook, with these fields in its input beside the common ones."""
-        place, cwd, mode = self._place, conversation.state.cwd, self._policy.current.mode.value
-        common = messages.common_fields(hook.when, place.conversation_id, cwd, mode)
-        message = {**common, "transcript_path": place.transcript_path, **about}
+        context, cwd, mode = self._context, conversation.state.cwd, self._policy.current.mode.value
+        common = messages.common_fields(hook.when, context.conversation_id, cwd, mode)
+        message = {**common, "transcript_path": context.transcript_path, **about}
         if conversation.parent_id is not None:
             message |= {
                 "agent_id": conversation.parent_id,
                 "agent_type": conversation.subagent.name,
             }
-        folder = place.folders.get(name, conversation.workspace.root)
+        folder = context.folders.get(name, conversation.workspace.root)
         start = partial(
-            run_command, hook, message, folder, place.variables, conversation.state.stopping
+            run_command, hook, message, folder, context.variables, conversation.state.stopping
         )
 
         async def in_background() -> None:

@@ -20,7 +20,7 @@ class GitError(UsageError):
 
 
 class Checkout:
-    """Stands for the main checkout or a worktree. Each method blocks, and raises `GitError`."""
+    """Runs git in the main checkout or a worktree. Each method blocks, and raises `GitError`."""
 
     def __init__(self, top: Path) -> None:
         self.top = top

@@ -52,7 +52,7 @@ _CHANGED = "The files have changed since the review. Type /merge to see them aga
 
 
 class WorktreeService:
-    """Is the `worktree` capability. It must be given every event."""
+    """Implements the `worktree` capability. It must be given every event."""
 
     def __init__(
         self,
@@ -179,16 +179,16 @@ class WorktreeService:
             raise UsageError(result.error or "It was interrupted. Nothing was changed.")
 
     async def _write(self, call_id: str, top: Path, steps: Mapping[str, Sides]) -> Result:
-        workspace, account, tracker = self._files.workspace, ChangeSet(), self._tracker
+        workspace, change_set, tracker = self._files.workspace, ChangeSet(), self._tracker
         for name, step in steps.items():
-            account.steps[shown := workspace.display(top / name)] = step
-            account.private.update([shown] * tracker.is_secret(self._worktree.path / name))
-        changes = tuple(outline(path, *step) for path, step in account.steps.items())
+            change_set.steps[shown := workspace.display(top / name)] = step
+            change_set.private.update([shown] * tracker.is_secret(self._worktree.path / name))
+        changes = tuple(outline(path, *step) for path, step in change_set.steps.items())
         await tracker.settle()
         tracker.neighbours.begin(call_id, [top / name for name in steps])
         await asyncio.to_thread(undo_apply.apply, Plan(Direction.MERGE, (), changes), self._files)
         self._conversation.state.mark_changed({top / name for name in steps})
-        facts = Facts(changes=await tracker.changes(account))
+        facts = Facts(changes=await tracker.changes(change_set))
         return Result.succeeded(f"Changed {plural(len(changes), 'file')} in {top}.", facts)
 
     async def _warn(self, text: str) -> None:

@@ -37,8 +37,7 @@ def find_installs(top: Path, since_ns: int) -> list[Install]:
     """Return the installs of a command that began at this time and has just ended."""
     installs, since_ns = [], since_ns - _TICK_NS
     for folder in {_package_folder(top, entry) for entry in _ignored(top)} - {""}:
-        patterns = _END_MARKS.get(os.path.basename(folder), _PYTHON_END_MARKS)
-        marks = (mark for pattern in patterns for mark in (top / folder).glob(pattern))
+        marks = _end_marks(top, folder)
         if (last_ns := max((mark.lstat().st_mtime_ns for mark in marks), default=0)) >= since_ns:
             installs.append(Install(folder, since_ns, last_ns + _TICK_NS))
     return installs
@@ -73,6 +72,14 @@ def files_in(top: Path, name: str) -> Iterator[str]:
             yield from files_in(top, name + each)
 
 
+def _end_marks(top: Path, folder: str) -> Iterator[Path]:
+    path = PurePosixPath(folder)
+    # An install at the root of a monorepo fills each member's folder too.
+    for parent in path.parents if path.name == "node_modules" else [path.parent]:
+        for pattern in _END_MARKS.get(path.name, _PYTHON_END_MARKS):
+            yield from (top / parent / path.name).glob(pattern)
+
+
 def _ignored(top: Path) -> Iterator[str]:
     """Yield what git ignores, and the environments that direnv keeps among its caches."""
     for entry in Checkout(top).ignored():
@@ -100,10 +107,12 @@ def _is_disposable(top: Path, entry: str) -> bool:
 
 
 def _is_tools_own(top: Path, name: str, packages: str, status: os.stat_result) -> bool:
-    """Say whether a file among packages is an empty lock, or in a cache such as `.vite`."""
+    """Say whether a file among packages is a link, an empty lock, or in a cache such as `.vite`."""
+    if stat.S_ISLNK(status.st_mode) or not status.st_size:
+        return True
     first, slash, _ = name.removeprefix(f"{packages}/").partition("/")
     is_hidden_folder = bool(slash) and first.startswith(".")
-    return not status.st_size or (is_hidden_folder and _is_disposable(top, f"{packages}/{first}/"))
+    return is_hidden_folder and _is_disposable(top, f"{packages}/{first}/")
 
 
 def _was_written_in(spans: list[tuple[int, int]], status: os.stat_result) -> bool:

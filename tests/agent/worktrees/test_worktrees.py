@@ -231,7 +231,16 @@ async def test_the_set_up_runs_once_and_what_it_made_does_not_keep_the_worktree(
 
 
 @pytest.mark.parametrize(
-    ("install", "name"), [(INSTALL, "node_modules/x/y.js"), (PIP, f"{SITE}/x.py")], ids=["js", "py"]
+    ("install", "name"),
+    [
+        (INSTALL, "node_modules/x/y.js"),
+        (PIP, f"{SITE}/x.py"),
+        (
+            f"mkdir -p pkg/node_modules/x; echo 1 > pkg/node_modules/x/y.js; {INSTALL}",
+            "pkg/node_modules/x/y.js",
+        ),
+    ],
+    ids=["js", "python", "monorepo"],
 )
 @pytest.mark.parametrize("is_edited", [False, True])
 async def test_only_a_hand_edit_among_installed_packages_keeps_the_worktree(

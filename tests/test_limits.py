@@ -4,10 +4,15 @@ import gzip
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from agentrepl.core.events import PromptSent
+from agentrepl.store import index
+from agentrepl.store.log import Log
+from tests.support.media import pdf
 from tests.support.mock_api import MockApi, Reply, Use
 from tests.support.settings_files import project_file
 from tests.support.stored import exchange, path_of, store
@@ -82,6 +87,17 @@ def test_a_response_of_millions_of_values(capped, parts, limit):
     less = "resource.setrlimit(resource.RLIMIT_DATA, (300 << 20, 300 << 20))\n"
     code, said = capped("-p", "go", code=less + COMMAND, answers=[Reply(*parts())])
     assert (code, limit in said) == (1, True)
+
+
+def test_a_prompt_takes_no_more_pdfs_than_a_line_of_the_log_can_hold(capped, tmp_path):
+    (tmp_path / "0.pdf").write_bytes(pdf(1, padding_bytes=9_000_000))
+    for number in range(1, 6):
+        os.link(tmp_path / "0.pdf", tmp_path / f"{number}.pdf")
+    prompt = "Compare " + " ".join(f"@{number}.pdf" for number in range(6))
+    _, said = capped("-p", prompt, answers=[Reply("Alike.")])
+    with closing(Log.resume(index.listings()[0].id)) as log:
+        assert [each.text for each in log.past.events if type(each) is PromptSent] == [prompt]
+    assert "Not attached, as the prompt is full: 3.pdf" in said
 
 
 def test_an_endless_line_of_stdin(capped):

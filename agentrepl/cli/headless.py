@@ -5,6 +5,7 @@ import json
 import shlex
 import signal
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from agentrepl.core.fs.worktrees import find_worktree
 from agentrepl.core.json_data import Json
 from agentrepl.core.runtime.errors import UsageError
 from agentrepl.core.runtime.event_loop import handling_signals, stopping_at_crash
+from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.core.text import scrub_json
 
 JOB_WAIT_SECONDS = 600
@@ -76,27 +78,35 @@ async def answer(
 
 async def _wait_for_jobs(session: LocalSession, printer: "_Printer") -> None:
     """Wait for the jobs that may end, and for the turns that they start. Name those left over."""
-    jobs, loop, seconds_left = session.jobs, asyncio.get_running_loop(), float(JOB_WAIT_SECONDS)
+    jobs, seconds_left = session.jobs, float(JOB_WAIT_SECONDS)
     named: set[str] = set()
     while printer.is_done and jobs.awaited and seconds_left > 0:
         if new := [job_id for job_id in jobs.awaited if job_id not in named]:
             named.update(new)
             tell_line(f"Waiting up to {seconds_left:.0f} s for {', '.join(new)}.")
-        began = loop.time()
-        waits = [
-            loop.create_task(each) for each in (jobs.wait_for_an_end(), printer.stopped.wait())
-        ]
-        await asyncio.wait(waits, timeout=seconds_left, return_when=asyncio.FIRST_COMPLETED)
-        for task in waits:
-            task.cancel()
-        await asyncio.wait(waits)
-        seconds_left -= loop.time() - began
-        await session.wait()
+        seconds_left -= await wait_for_a_job(session, printer.stopped, seconds_left)
         if printer.stopped.is_set():
             printer.mark_interrupted()
     session.stop_waking()
     for description in jobs.describe_running():
         printer.notice(f"Stopped {description}")
+
+
+async def wait_for_a_job(session: LocalSession, stopped: asyncio.Event, seconds: float) -> float:
+    """Wait for a job's end or for `stopped`, and then for any turn that the end has started.
+
+    Return how many of the `seconds` the first wait took.
+    """
+    began, waits = time.monotonic(), TaskSet()
+    waits.start(session.jobs.wait_for_an_end())
+    waits.start(stopped.wait())
+    try:
+        await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await waits.cancel()
+    waited_seconds = time.monotonic() - began
+    await session.wait()
+    return waited_seconds
 
 
 def print_refusal(output: Output | None, error: str) -> None:

@@ -21,7 +21,7 @@ from agentrepl.core.humanize import plural
 from agentrepl.core.runtime.errors import UsageError, tell
 from agentrepl.core.runtime.streams import ask_yes_no
 from agentrepl.store import index
-from agentrepl.store.log import InUse, Log, find
+from agentrepl.store.log import InUse, Log, find, match_id
 from agentrepl.store.recovery import SETTLING
 from agentrepl.view.transcript.backlog import Backlog
 
@@ -97,12 +97,8 @@ def _other_agents_log(name: str, folder: Path) -> Path | None:
         return Path(name)
     from agentrepl.store.importers.discovery import discover
 
-    found = {each.id: each.path for each in discover(folder) if each.id.startswith(name)}
-    if len(found) > 1:
-        raise UsageError(
-            f"{len(found)} conversations have an id that starts with {name}. Give more of it."
-        )
-    return next(iter(found.values()), None)
+    found = match_id(discover(folder), name)
+    return found.path if found else None
 
 
 def _latest(folder: Path) -> str:

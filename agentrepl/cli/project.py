@@ -64,8 +64,12 @@ def open_project(
     return Project(workspace, configuration, permissions)
 
 
-def flag_rules(kind: RuleKind, texts: Sequence[str]) -> list[RuleEntry]:
-    """Parse the rules of --allow or --deny, each of which may be a list. Raises `UsageError`."""
+def flag_rules(allow: Sequence[str], deny: Sequence[str]) -> list[RuleEntry]:
+    """Parse the rules of --allow and --deny, each of which may be a list. Raises `UsageError`."""
+    return [*_flag_entries("allow", allow), *_flag_entries("deny", deny)]
+
+
+def _flag_entries(kind: RuleKind, texts: Sequence[str]) -> list[RuleEntry]:
     rules = [rule for text in texts for rule in _listed(text)]
     try:
         return [RuleEntry(kind, t, Origin.FLAG, parsed=parse_either(t, kind)) for t in rules]

@@ -145,8 +145,6 @@ class Translator:
                 call = self._open_calls.pop(event.call_id)
                 self._blocked += result.status is Status.BLOCKED
                 yield call_event(evolve(call, status=result.status, result=result), parent)
-            case events.CallRevised() if revised := self._open_calls.get(event.call_id):
-                self._open_calls[revised.id] = evolve(revised, arguments=event.arguments)
             case events.RetryScheduled():
                 attempt = f"attempt {event.attempt} of {event.max_attempts}"
                 text = f"{event.reason}. Retrying in {event.delay_seconds:.1f} s, {attempt}."

@@ -39,7 +39,7 @@ def converse(options: Options) -> int:
     """Hold a conversation, and return the exit code. Raises `UsageError`."""
     try:
         _check_flags(options)
-        given = [*flag_rules("allow", options.allow), *flag_rules("deny", options.deny)]
+        given = flag_rules(options.allow, options.deny)
         reopen = partial(open_project, given=given, added=flag_folders(options.add_dir))
         project = reopen()
         if not options.prints:

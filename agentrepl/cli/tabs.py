@@ -12,7 +12,13 @@ from agentrepl.cli.gc_tuning import expect_garbage
 from agentrepl.cli.logs import closing_log, resume_hint, stored_metadata, unsaved
 from agentrepl.cli.options import Options
 from agentrepl.cli.project import Project
-from agentrepl.cli.worktrees import Move, in_new_worktree, project_in, tidy_up, where_it_worked
+from agentrepl.cli.worktrees import (
+    Destination,
+    in_new_worktree,
+    project_in,
+    tidy_up,
+    where_it_worked,
+)
 from agentrepl.core.events import Event
 from agentrepl.core.fs.worktrees import main_folder
 from agentrepl.core.runtime.errors import UsageError
@@ -66,7 +72,7 @@ class TabSource(StoredSource):
     ) -> None:
         """Resume a conversation in its own checkout, if that is a worktree or the main one."""
 
-        def look() -> Move:
+        def look() -> Destination:
             stored = stored_metadata(Options(resume=conversation_id), self._root)
             return where_it_worked(stored.folder, self._project, self._options)
 

@@ -13,21 +13,21 @@ from agentrepl.core.events import Level, Noticed
 from agentrepl.core.fs.worktrees import find_worktree, main_folder
 from agentrepl.core.runtime.errors import UsageError
 
-Move = tuple[Project, list[Noticed]]  # where to work, and what the user should know of that
+Destination = tuple[Project, list[Noticed]]  # where to work, and what the user should know of that
 
 
-def project_in(folder: Path, origin: Project, options: Options) -> Move:
+def project_in(folder: Path, origin: Project, options: Options) -> Destination:
     """Load another folder's settings, with the rules and folders that the flags add."""
     if folder == origin.workspace.root:
         return origin, []
-    given = [*flag_rules("allow", options.allow), *flag_rules("deny", options.deny)]
+    given = flag_rules(options.allow, options.deny)
     project = open_project(folder=folder, given=given, added=flag_folders(options.add_dir))
     known = origin.configuration.notices
     new = (text for text in project.configuration.notices if text not in known)
     return project, [Noticed(text, Level.WARNING) for text in new]
 
 
-def in_new_worktree(origin: Project, options: Options, prompt: str) -> Move:
+def in_new_worktree(origin: Project, options: Options, prompt: str) -> Destination:
     """Make a worktree of the main checkout, named after a prompt. Raises `UsageError`."""
     from agentrepl.agent.worktrees.lifecycle import create
 
@@ -49,7 +49,7 @@ def in_new_worktree(origin: Project, options: Options, prompt: str) -> Move:
     ]
 
 
-def where_it_worked(worked_in: str, origin: Project, options: Options) -> Move:
+def where_it_worked(worked_in: str, origin: Project, options: Options) -> Destination:
     """Return where a stored conversation goes on: in its own checkout, if it is this project's."""
     folder, main = Path(worked_in), main_folder(origin.workspace.root)
     if not worked_in or main_folder(folder) != main:

@@ -1,4 +1,4 @@
-"""`Approver`, through which a session asks the user, with its requests and answers."""
+"""Defines `Approver`, through which a session asks the user, with its requests and answers."""
 
 from collections.abc import Sequence
 from typing import Protocol

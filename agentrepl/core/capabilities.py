@@ -1,4 +1,4 @@
-"""The capabilities that a `Session` may have, each a small protocol, with their value types.
+"""Defines the capabilities that a `Session` may have, each a small protocol, and their values.
 
 Each is named after the attribute of `Session` that holds it. `agent.capabilities` implements them
 for our own agent.

@@ -226,6 +226,8 @@ class RetryScheduled(_Transient):
 
 @frozen
 class Usage:
+    """Counts what one request used. A token of the prompt is in just one of the counts."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
@@ -319,6 +321,8 @@ class SnapshotSaved(_Durable):
 
 @frozen
 class ModeChanged(_Durable):
+    """The user chose another mode."""
+
     mode: str
 
 

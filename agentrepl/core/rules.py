@@ -44,12 +44,16 @@ class BadRule(ValueError):
 
 @frozen
 class RuleWord:
+    """Holds one word of a rule for a command."""
+
     text: str
     is_glob: bool  # it has an unquoted *, ? or [
 
 
 @frozen
 class Rule:
+    """Holds one parsed rule. `text` is as it was written."""
+
     text: str
     tool: str  # a glob
     pattern: str | None = None

@@ -1,4 +1,4 @@
-"""`Session`, an open conversation, which is all that a front end knows of an agent.
+"""Defines `Session`, an open conversation, which is all that a front end knows of an agent.
 
 Prompts go in through `submit`, events come out through `subscribe`, and questions go to the
 `Approver` that the session was made with. Everything else is a capability: a small protocol, in

@@ -101,7 +101,7 @@ class History:
         self._parent_id = parent_id
         self._system = ""
         self.tools: tuple[Json, ...] = ()  # whole, though a small window may get less
-        self._tools: tuple[Json, ...] = ()
+        self._sent_tools: tuple[Json, ...] = ()
         self._small_window_tokens: int | None = None
         self._messages: list[Message] = []
         # The user's message stays open, as results and words, until a response follows it.
@@ -109,7 +109,7 @@ class History:
         self._words: list[PromptSent | ModelTold] = []
         self._open_server_calls: set[str] = set()
         self._last_turn_ended = 0  # a seq
-        self._open: list[Message] | None = None  # as it was last built
+        self._open_cache: list[Message] | None = None  # as it was last built
         self._counted: tuple[int, int] | None = None  # the API's tokens for so many messages
 
     @property
@@ -200,12 +200,15 @@ class History:
     def answered(self) -> ModelRequest:
         """Return what a summary would replace: all but the words that no response has followed."""
         history = copy(self)
-        history._words, history._open = [], None
+        history._words, history._open_cache = [], None
         history._abandon_server_calls()
         return history.request()
 
     def request(self) -> ModelRequest:
-        return ModelRequest(self._system, self._tools, (*self._messages, *self._open_message()))
+        """Return the request that comes next."""
+        return ModelRequest(
+            self._system, self._sent_tools, (*self._messages, *self._open_message())
+        )
 
     def fit_to(self, window_tokens: int | None) -> bool:
         """Fit the tools and the results to a window from now on. Return whether any changed."""
@@ -213,9 +216,9 @@ class History:
         if small == self._small_window_tokens:
             return False
         before = self.request()
-        self._small_window_tokens, self._open = small, None
-        self._tools, messages = self._fitted_tools(), list(map(self._fitted, self._messages))
-        if (self._tools, messages) != (before.tools, self._messages):
+        self._small_window_tokens, self._open_cache = small, None
+        self._sent_tools, messages = self._fitted_tools(), list(map(self._fitted, self._messages))
+        if (self._sent_tools, messages) != (before.tools, self._messages):
             self._replace(messages)
         return self.request() != before
 
@@ -228,10 +231,11 @@ class History:
         return fit_results(message, window) if window else message
 
     def apply(self, event: Event) -> None:
+        """Take in the next event. One of another agent's history is passed over."""
         if event.parent_id != self._parent_id or type(event) is CallStarted:
             return
         if type(event) is not ResponseFinished:
-            self._open = None
+            self._open_cache = None
         match event:
             case ResponseFinished():
                 self._add_response(event)
@@ -241,7 +245,7 @@ class History:
             case ConversationStarted():
                 self.has_started, self.system_instructions = True, event.instructions
                 self._system, self.tools = scrub(event.system), tuple(scrub_json(event.tools))
-                self._tools, self.cached_at = self._fitted_tools(), None
+                self._sent_tools, self.cached_at = self._fitted_tools(), None
             case PromptSent() | ModelTold() if _word_blocks(event):
                 self._abandon_server_calls()
                 self._words.append(event)
@@ -290,7 +294,7 @@ class History:
         messages = self._rewritten(self._messages, self.ledger.settle())
         if messages == self._messages:  # no response has followed the results that changed
             return
-        counted, head = self._counted, ModelRequest(self._system, self._tools, ()).size
+        counted, head = self._counted, ModelRequest(self._system, self._sent_tools, ()).size
         before = head + size_of(self._messages)
         self._replace(messages)
         if counted and counted[1] == len(self._messages):
@@ -298,7 +302,7 @@ class History:
 
     def _clip(self, most_characters: int) -> None:
         limits = {block.answered_id: most_characters for block in self.batch}
-        self.ledger.most_characters, self._open = self.ledger.most_characters | limits, None
+        self.ledger.most_characters, self._open_cache = self.ledger.most_characters | limits, None
 
     def _compact(self, event: Compacted) -> None:
         starts = [at for at, message in enumerate(self._messages) if message.role == "assistant"]
@@ -311,11 +315,11 @@ class History:
         else:
             self._messages, self._results = [], {}
             self._words = [ModelTold(text, seq=event.seq), *self._words]
-        self._open, self._open_server_calls = None, set()
+        self._open_cache, self._open_server_calls = None, set()
         held = (block.answered_id for block in results_in(self.request().messages))
         self._messages = self._rewritten(self._messages, self.ledger.keep_only(held))
         self.starts_with_summary, self.is_fresh, self.cached_at = True, True, None
-        self._open, self._notes_compacted = None, len(self.notes)
+        self._open_cache, self._notes_compacted = None, len(self.notes)
         self._counted, self.tokens_when_compacted = None, event.tokens_after or 0
 
     def _open_message(self) -> list[Message]:
@@ -323,7 +327,7 @@ class History:
 
         It is kept, so that it is scrubbed and encoded once however often a step looks at it.
         """
-        if self._open is None:
+        if self._open_cache is None:
             ledger = self.ledger
             blocks = [ledger.block(id_, each or _NO_RESULT) for id_, each in self._results.items()]
             for words in self._words:
@@ -331,8 +335,8 @@ class History:
                     blocks.append(ledger.block(words.call_id, ledger.results[words.call_id]))
                 else:
                     blocks += _word_blocks(words)
-            self._open = [self._fitted(Message("user", tuple(blocks)))] if blocks else []
-        return self._open
+            self._open_cache = [self._fitted(Message("user", tuple(blocks)))] if blocks else []
+        return self._open_cache
 
     def _add_response(self, response: ResponseFinished) -> None:
         only_text = response.stop_reason == _INTERRUPTED
@@ -357,7 +361,12 @@ class History:
                 self.prompts_in_hand.append(words.text)
                 commands = (each for each in words.attachments if each.command)
                 self.last_command = next(commands, self.last_command)
-        self._words, self._open, self.is_fresh, self.cached_at = [], None, False, response.time
+        self._words, self._open_cache, self.is_fresh, self.cached_at = (
+            [],
+            None,
+            False,
+            response.time,
+        )
         self._count(response)
         for block in blocks:
             if type(block) is ServerToolUseBlock:

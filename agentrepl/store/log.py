@@ -97,9 +97,7 @@ class Log:
         log._unwritten = bytearray(copy)
         log._unclaimed = outputs.claims(original) & output_names_in(copy)
         log._has_prompt = any(isinstance(event, PromptSent) for event in log._past.events)
-        title = (
-            log.metadata.title.removesuffix(index.FORK) + index.FORK
-        )  # or a list would show twins
+        title = log.metadata.title.removesuffix(index.FORK) + index.FORK
         last = reduce(Metadata.after, log._past.events, Metadata()).last_prompt
         log.metadata = evolve(log.metadata, title=title * log._has_prompt, last_prompt=last)
         log._recover()
@@ -236,7 +234,7 @@ class Log:
             if self._unclaimed:
                 outputs.claim(self.folder, self._unclaimed)
                 self._unclaimed = set()
-            # The note goes first for a new log, so that no list ever shows one without it.
+            # The metadata goes first for a new log, so that no list ever shows one without it.
             if self._written_metadata is None:
                 self._write_metadata()
             while self._unwritten:  # a write that a full disk cut short goes on from that byte
@@ -276,14 +274,22 @@ class Log:
 
 def find(start: str) -> LogListing:
     """Return the conversation whose id starts so, or raise `StoreError`."""
-    found = index.listings(prefix=start) if start else []
-    if len(found) > 1:
+    if found := match_id(index.listings(prefix=start), start):
+        return found
+    raise StoreError(f"No conversation has the id {start}. See: agentrepl list --all")
+
+
+def match_id(listings: Iterable[LogListing], start: str) -> LogListing | None:
+    """Return the listing whose id is `start` or begins with it. Several raise `StoreError`."""
+    found: dict[str, LogListing] = {}
+    for each in listings:
+        if start and each.id.startswith(start):
+            found.setdefault(each.id, each)  # another agent may have several logs with one id
+    if len(found) > 1 and start not in found:
         raise StoreError(
             f"{len(found)} conversations have an id that starts with {start}. Give more of it."
         )
-    if not found:
-        raise StoreError(f"No conversation has the id {start}. See: agentrepl list --all")
-    return found[0]
+    return found.get(start) or next(iter(found.values()), None)
 
 
 def check_free(conversation_id: str) -> None:

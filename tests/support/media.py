@@ -21,14 +21,14 @@ def opened(media):
     return Image.open(io.BytesIO(base64.b64decode(media.data)))
 
 
-def pdf(pages, password=None):
+def pdf(pages, password=None, padding_bytes=0):
     """Each page says `Leaf N`."""
     writer, buffer = PdfWriter(), io.BytesIO()
     font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
     for number in range(1, pages + 1):
         page, content = writer.add_blank_page(200, 200), StreamObject()
         page[NameObject("/Resources")] = _pdf_object({"/Font": {"/F": font}})
-        content.set_data(b"BT /F 12 Tf 20 100 Td (Leaf %d) Tj ET" % number)
+        content.set_data(b"BT /F 12 Tf 20 100 Td (Leaf %d) Tj ET" % number + b" " * padding_bytes)
         page.replace_contents(content)
     if password is not None:
         writer.encrypt(password, "owner", algorithm="RC4-128")

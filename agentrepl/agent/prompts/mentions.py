@@ -23,9 +23,12 @@ from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.core.humanize import plural
 from agentrepl.core.json_data import Json
 from agentrepl.core.text import scrub
+from agentrepl.model import media_limits
 
 MAX_ATTACHMENTS = 20
 MAX_CHARACTERS = 240_000
+# More would not be sent, and twice as much would be too long a line of the log to read back.
+_MAX_MEDIA_BYTES = media_limits.MAX_BYTES
 
 
 _LIKE_A_PATH = re.compile(r"/|\w\.\w")  # unlike `@someone` or `@property`
@@ -90,7 +93,9 @@ class Mentions:
         for named in found:
             name = display(self.workspace, named.path) + "/" * named.is_folder
             size = sum(len(each.text) for each in attached)
-            if len(attached) == MAX_ATTACHMENTS or size >= MAX_CHARACTERS:
+            media_bytes = sum(len(media.data) for each in attached for media in each.media)
+            is_large = size >= MAX_CHARACTERS or media_bytes >= _MAX_MEDIA_BYTES
+            if is_large or len(attached) == MAX_ATTACHMENTS:
                 text = f"Not attached, as the prompt is full: {name} and any after it."
                 notices.append(Noticed(text, Level.WARNING))
                 break

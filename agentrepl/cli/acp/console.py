@@ -1,4 +1,4 @@
-"""The editor's `Approver` and `Console`. Every question is a permission request with buttons."""
+"""Implements `Approver` and `Console` for an editor, where a question is a permission request."""
 
 import asyncio
 import logging
@@ -13,6 +13,7 @@ from agentrepl.core.events import Level
 from agentrepl.core.json_data import Json
 from agentrepl.core.json_rpc import ConnectionLost, RpcError
 from agentrepl.core.runtime.errors import where_traceback_is
+from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.ui.commands.table import CommandError
 from agentrepl.ui.questions.approval import ALWAYS, SAVE, about_call
 from agentrepl.ui.questions.question import ALLOW, REFUSE, Note, Question, Tone
@@ -134,7 +135,7 @@ class EditorConsole:
         self.registry = reporter.registry
         self._reporter = reporter
         self._approver = approver
-        self._tasks: set[asyncio.Future[object]] = set()
+        self._tasks = TaskSet()
 
     @property
     def numbered(self) -> Sequence[Row]:
@@ -174,21 +175,17 @@ class EditorConsole:
         return await self._approver.ask(title, [*blocks, *map(Text, warnings)], buttons)
 
     def start(self, work: Awaitable[object]) -> None:
-        task = asyncio.ensure_future(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._done)
+        self._tasks.start(work).add_done_callback(self._report_failure)
 
     async def wait(self) -> None:
         """Return once every command has ended."""
-        while self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._tasks.wait()
 
     def cancel(self) -> None:
         for task in self._tasks:
             task.cancel()
 
-    def _done(self, task: asyncio.Future[object]) -> None:
-        self._tasks.discard(task)
+    def _report_failure(self, task: asyncio.Future[object]) -> None:
         error = None if task.cancelled() else task.exception()
         if isinstance(error, CommandError):
             self._reporter.notice(str(error))

@@ -2,7 +2,7 @@
 
 import asyncio
 import tempfile
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from agentrepl.cli.acp.choices import Choices
 from agentrepl.cli.acp.console import EditorApprover, EditorConsole
 from agentrepl.cli.acp.prompts import PromptReader
 from agentrepl.cli.acp.reporter import Reporter
-from agentrepl.cli.headless import JOB_WAIT_SECONDS
+from agentrepl.cli.headless import JOB_WAIT_SECONDS, wait_for_a_job
 from agentrepl.core import events
 from agentrepl.core.approval import Approver
 from agentrepl.core.blocks import StopReason
@@ -19,6 +19,7 @@ from agentrepl.core.events import Event, Level, Outcome
 from agentrepl.core.json_data import Json
 from agentrepl.core.json_rpc import Connection, ErrorCode, RpcError
 from agentrepl.core.runtime.errors import tell
+from agentrepl.core.runtime.tasks import TaskSet
 from agentrepl.store.log import Log
 from agentrepl.ui.commands.builtin import offer_custom_commands, session_commands
 from agentrepl.ui.commands.conversations import export_command
@@ -63,7 +64,7 @@ class EditorConversation:
         self._prompts: set[asyncio.Event] = set()  # for each that is open, whether it is cancelled
         self._last_stop = ""
         self._last_end = events.TurnEnded(Outcome.DONE)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = TaskSet()
         self._resources = AsyncExitStack()
         self._resources.callback(self._close_log)
         self._closing: asyncio.Task[None] | None = None
@@ -81,8 +82,9 @@ class EditorConversation:
         self._resources.push_async_callback(self._end_tasks)
         await session.commands.load()
         self._add_commands()
-        self._start(session.warm_up())
-        await asyncio.wait([self._start(self.choices.load_models())], timeout=_MODELS_WAIT_SECONDS)
+        self._tasks.start(session.warm_up())
+        listing = self._tasks.start(self.choices.load_models())
+        await asyncio.wait([listing], timeout=_MODELS_WAIT_SECONDS)
 
     def announce(self) -> None:
         """Send what follows the reply that opened the conversation."""
@@ -141,25 +143,13 @@ class EditorConversation:
 
     async def _wait_for_jobs(self, earlier: set[str], cancelled: asyncio.Event) -> None:
         """Keep the prompt open for the jobs that it started, and for the turns that they start."""
-        jobs, loop = self._session.jobs, asyncio.get_running_loop()
-        seconds_left = float(JOB_WAIT_SECONDS)
+        jobs, seconds_left = self._session.jobs, float(JOB_WAIT_SECONDS)
         while names := ", ".join(each for each in jobs.awaited if each not in earlier):
-            if (
-                seconds_left <= 0
-                or cancelled.is_set()
-                or self._last_end.outcome is not Outcome.DONE
-            ):
+            is_stopped = cancelled.is_set() or self._last_end.outcome is not Outcome.DONE
+            if is_stopped or seconds_left <= 0:
                 return
             self._reporter.notice(f"Waiting for {names}. It runs on if you stop this turn.")
-            began, waits = loop.time(), [jobs.wait_for_an_end(), cancelled.wait()]
-            tasks = [loop.create_task(each) for each in waits]
-            try:
-                await asyncio.wait(tasks, timeout=seconds_left, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                for task in tasks:
-                    task.cancel()
-            seconds_left -= loop.time() - began
-            await self._session.wait()
+            seconds_left -= await wait_for_a_job(self._session, cancelled, seconds_left)
 
     def _stop_reason(self) -> str:
         if self._last_end.outcome is not Outcome.FAILED:
@@ -214,14 +204,9 @@ class EditorConversation:
             self._scratch = Path(self._resources.enter_context(folder))
         return self._scratch
 
-    def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        self._tasks.add(task := asyncio.create_task(work))
-        return task
-
     async def _end_tasks(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(self._console.wait(), *self._tasks, return_exceptions=True)
+        await self._tasks.cancel()
+        await self._console.wait()
 
     def _close_log(self) -> None:
         self._log.close()

@@ -77,7 +77,7 @@ class EditorServer:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._rules = [*flag_rules("allow", options.allow), *flag_rules("deny", options.deny)]
+        self._rules = flag_rules(options.allow, options.deny)
         self._open: dict[str, EditorConversation] = {}
         # Held while a conversation is loaded or closed, as its log can be open only once.
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)

@@ -4,7 +4,8 @@ import tempfile
 from pathlib import Path
 
 from agentrepl.agent.services import AgentSpec
-from agentrepl.cli.demo.story import OPENING_PROMPT, WELCOME, demo_model, scratch_project
+from agentrepl.cli.demo.project import scratch_project
+from agentrepl.cli.demo.story import OPENING_PROMPT, WELCOME, demo_model
 from agentrepl.cli.layouts import full_appearance, run_layout
 from agentrepl.cli.wiring import SpecSource
 from agentrepl.core.config.loading import load

@@ -66,7 +66,7 @@ Findings = Iterator[tuple[str, str]]  # a grade and a line
 
 
 @frozen
-class _Place:
+class _Subject:
     """Holds the folder that is being checked, and its settings if they load."""
 
     workspace: Workspace
@@ -76,25 +76,25 @@ class _Place:
 
 def doctor() -> int:
     """Print a line for each finding, and return 1 if any check failed."""
-    place, code = _place(), 0
+    subject, code = _subject(), 0
     for name, check in _CHECKS.items():
-        for grade, text in _findings(check, place):
+        for grade, text in _findings(check, subject):
             unwritten = print_result(f"{grade:<4}  {name:<11}  {_safe(text)}")
             code = code or unwritten or int(grade == _FAIL)
     return code
 
 
-def _place() -> _Place:
+def _subject() -> _Subject:
     workspace = Workspace(working_folder())
     try:
-        return _Place(workspace, open_project())
+        return _Subject(workspace, open_project())
     except UsageError as error:
-        return _Place(workspace, None, str(error))
+        return _Subject(workspace, None, str(error))
 
 
-def _findings(check: Callable[[_Place], Findings], place: _Place) -> Findings:
+def _findings(check: Callable[[_Subject], Findings], subject: _Subject) -> Findings:
     try:
-        yield from check(place)
+        yield from check(subject)
     except Exception as error:  # noqa: BLE001 (the other checks must still run)
         _log.error("A check crashed", exc_info=error)
         yield _WARN, f"not checked: {describe_crash(error)}. Please report it."
@@ -112,8 +112,8 @@ def _safe(text: str) -> str:
     return reveal(" ".join(mask(text).split()))
 
 
-def _credentials(place: _Place) -> Findings:
-    settings = place.project.configuration.settings if place.project else Settings()
+def _credentials(subject: _Subject) -> Findings:
+    settings = subject.project.configuration.settings if subject.project else Settings()
     provider = split_model(model_id(None, settings.model), settings)[0]
     if provider == DEFAULT_PROVIDER:
         yield from _claude_credentials(settings)
@@ -131,9 +131,9 @@ def _credentials(place: _Place) -> Findings:
         yield _OK, f"{provider} is sent no key"
 
 
-def _providers(place: _Place) -> Findings:
+def _providers(subject: _Subject) -> Findings:
     """Name the providers besides Claude that are set up. Nothing is sent to any."""
-    settings = place.project.configuration.settings if place.project else Settings()
+    settings = subject.project.configuration.settings if subject.project else Settings()
     chosen, findings = split_model(model_id(None, settings.model), settings)[0], []
     for name in provider_names(settings):
         try:
@@ -170,11 +170,11 @@ def _claude_credentials(settings: Settings) -> Findings:
         yield _OK, f"{name or 'a profile or an identity'} is set; not tried against the API"
 
 
-def _settings(place: _Place) -> Findings:
-    if place.project is None:
-        yield _FAIL, place.mistake
+def _settings(subject: _Subject) -> Findings:
+    if subject.project is None:
+        yield _FAIL, subject.mistake
         return
-    configuration = place.project.configuration
+    configuration = subject.project.configuration
     try:
         with configuration.checked():
             make_model(configuration.settings, None)
@@ -186,16 +186,16 @@ def _settings(place: _Place) -> Findings:
     yield _OK, " and ".join(files) or f"the defaults; yours would go in {user_file()}"
 
 
-def _guards(place: _Place) -> Findings:
-    if place.project is None:
+def _guards(subject: _Subject) -> Findings:
+    if subject.project is None:
         yield _WARN, "not checked. Mend the settings first."
         return
-    root, configuration = place.workspace.root, place.project.configuration
+    root, configuration = subject.workspace.root, subject.project.configuration
     notices = list(configuration.guard_notices)
     sources = SourceReader(root, project_root(root), lambda _: False, notices.append)
     for find in (find_templates, find_subagents, find_rules):
         find(sources)
-    stops = [e for e in place.project.permissions.entries() if e.kind in ("ask", "deny")]
+    stops = [e for e in subject.project.permissions.entries() if e.kind in ("ask", "deny")]
     files = dict.fromkeys(str(each.path) for each in configuration.claude_settings if each.rules)
     hooks = sum(hook.when == "before" for hook in configuration.hooks.values())
     found = f"{plural(len(stops), 'deny or ask rule')} and {plural(hooks, 'hook')} before calls"
@@ -203,26 +203,26 @@ def _guards(place: _Place) -> Findings:
     yield from ((_WARN, notice) for notice in notices)
 
 
-def _untrusted_commands(place: _Place) -> Iterator[str]:
-    for grants in find_command_grants(place.workspace.root):
+def _untrusted_commands(subject: _Subject) -> Iterator[str]:
+    for grants in find_command_grants(subject.workspace.root):
         if grants.is_waiting:
-            where = shown_path(grants.place, place.workspace.root)
+            where = shown_path(grants.place, subject.workspace.root)
             yield f"Ignored in {where}: allowed-tools of commands. To trust them: agentrepl trust"
 
 
-def _trust(place: _Place) -> Findings:
-    if place.project is None:
+def _trust(subject: _Subject) -> Findings:
+    if subject.project is None:
         yield _WARN, "not checked. Mend the settings first."
-    elif notices := [*place.project.configuration.trust_notices, *_untrusted_commands(place)]:
+    elif notices := [*subject.project.configuration.trust_notices, *_untrusted_commands(subject)]:
         yield from ((_WARN, notice) for notice in notices)
     else:
         yield _OK, "nothing in this project waits for it"
 
 
-def _claude_code(place: _Place) -> Findings:
+def _claude_code(subject: _Subject) -> Findings:
     """Say what is taken from each of Claude Code's settings files, and what cannot be."""
-    root = place.workspace.root
-    for file in place.project.configuration.claude_settings if place.project else ():
+    root = subject.workspace.root
+    for file in subject.project.configuration.claude_settings if subject.project else ():
         summary, shown = summarize(file, root), shown_path(file.path, root)
         if file.is_trusted or not file.grants.keys:
             yield _OK, f"{shown}: {summary.counts}"
@@ -233,7 +233,7 @@ def _claude_code(place: _Place) -> Findings:
         yield from ((_WARN, f"{shown}: not taken: {line}") for line in summary.omissions)
 
 
-def _terminal(_: _Place) -> Findings:
+def _terminal(_: _Subject) -> Findings:
     term = os.environ.get("TERM", "")
     if not is_terminal(sys.stdout):
         yield _WARN, "stdout is not a terminal. Run this in one; without one, use -p or --plain."
@@ -250,7 +250,7 @@ def _terminal(_: _Place) -> Findings:
         yield _OK, f"{term}, {columns}x{lines}, UTF-8, {colours}"
 
 
-def _clipboard(_: _Place) -> Findings:
+def _clipboard(_: _Subject) -> Findings:
     from agentrepl.ui.screen.browsing.clipboard import is_remote, tools_to_try
 
     usable = (tool[0] for tool in tools_to_try(os.environ))
@@ -265,12 +265,12 @@ def _clipboard(_: _Place) -> Findings:
 
 def _program(
     name: str, package: str, without: str, grade: str = _WARN
-) -> Callable[[_Place], Findings]:
+) -> Callable[[_Subject], Findings]:
     """Return a check that a program runs. `without` says what is lost if it does not."""
 
-    def check(place: _Place) -> Findings:
+    def check(subject: _Subject) -> Findings:
         # One that a project brought along is not run.
-        if path := find_program(name, place.workspace):
+        if path := find_program(name, subject.workspace):
             if version := _version(path):
                 yield _OK, version
             else:
@@ -295,8 +295,8 @@ def _version(path: str) -> str:
     return ""
 
 
-def _sandbox(place: _Place) -> Findings:
-    sandbox = Sandbox(place.workspace)
+def _sandbox(subject: _Subject) -> Findings:
+    sandbox = Sandbox(subject.workspace)
     try:
         problem = sandbox.problem().rstrip(".")
     finally:
@@ -307,24 +307,24 @@ def _sandbox(place: _Place) -> Findings:
         yield _OK, "bubblewrap ran a command here"
 
 
-def _preview(place: _Place) -> Findings:
-    if problem := overlay.problem(place.workspace).rstrip("."):
+def _preview(subject: _Subject) -> Findings:
+    if problem := overlay.problem(subject.workspace).rstrip("."):
         yield _WARN, f"commands cannot be previewed: {problem}."
     else:
         yield _OK, "a command ran over a throw-away overlay here"
 
 
-def _servers(place: _Place) -> Findings:
-    if place.project is None:
+def _servers(subject: _Subject) -> Findings:
+    if subject.project is None:
         yield _WARN, "not checked. Mend the settings first."
         return
     from agentrepl.tools.mcp.server import probe, unmatched_guards
 
-    configuration, rules = place.project.configuration, place.project.permissions.rules
+    configuration, rules = subject.project.configuration, subject.project.permissions.rules
     unmatched: list[str] = []
     found = probe(
         configuration,
-        place.workspace.root,
+        subject.workspace.root,
         lambda server: unmatched.extend(unmatched_guards(server, rules, configuration.hooks)),
     )
     yield from ((_WARN, notice) for notice in unmatched)
@@ -338,7 +338,7 @@ def _servers(place: _Place) -> Findings:
         yield _OK, "no server is set and trusted"
 
 
-def _disk(_: _Place) -> Findings:
+def _disk(_: _Subject) -> Findings:
     conversations = _bytes_in(conversations_folder()) + _bytes_in(data_folder() / "outputs")
     logs = _bytes_in(state_folder())
     use = (
@@ -370,7 +370,7 @@ def _bytes_in(top: Path) -> int:
     return total
 
 
-_CHECKS: dict[str, Callable[[_Place], Findings]] = {
+_CHECKS: dict[str, Callable[[_Subject], Findings]] = {
     "credentials": _credentials,
     "providers": _providers,
     "settings": _settings,

@@ -7,11 +7,11 @@ import time
 from agentrepl.cli.pipes import print_result
 from agentrepl.cli.project import working_folder
 from agentrepl.core.humanize import ago
-from agentrepl.core.runtime.errors import UsageError, tell
+from agentrepl.core.runtime.errors import tell
 from agentrepl.core.runtime.streams import is_terminal
 from agentrepl.store import index
 from agentrepl.store.index import LogListing
-from agentrepl.store.log import StoreError, find
+from agentrepl.store.log import find
 from agentrepl.view.text.cells import clip
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import plain
@@ -32,11 +32,8 @@ def delete_conversation(start: str) -> int:
     """Delete the conversation whose id begins with `start`, and return the exit code."""
     from agentrepl.agent.changes.undo_service import delete_with_snapshots
 
-    try:
-        listing = find(start)
-        delete_with_snapshots(listing.id)
-    except StoreError as error:
-        raise UsageError(str(error)) from error
+    listing = find(start)
+    delete_with_snapshots(listing.id)
     tell(f"Deleted {listing.id}: {listing.title[:60]}")
     return 0
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from agentrepl.core.runtime.streams import is_terminal
 from agentrepl.store import index
 from agentrepl.store.importers.reader import BadLog, LogReader
 from agentrepl.store.index import LogListing
+from agentrepl.store.log import match_id
 from agentrepl.view.rows.appearance import Appearance
 
 
@@ -40,22 +40,13 @@ def open_log(name: str) -> LogReader:
         return LogReader(os.fdopen(sys.stdin.fileno(), "rb", buffering=0, closefd=False))
     if os.path.lexists(name) or "/" in name or "." in name:
         return LogReader(Path(name))
-    advice = "`agentrepl view` offers them all."
     ours = [each for each in index.listings(prefix=name) if each.id == name]  # needs no search
-    return LogReader(by_id(ours or every_conversation(Path()), name, advice).path)
-
-
-def by_id(listings: Sequence[LogListing], start: str, advice: str) -> LogListing:
-    """Return the one listing whose id is `start` or begins with it. Raises `UsageError`."""
-    found = [each for each in listings if each.id == start]
-    found = found[:1] or [each for each in listings if start and each.id.startswith(start)]
-    if len(found) > 1:
-        raise UsageError(
-            f"{len(found)} conversations have an id that starts with {start}. Give more of it."
-        )
-    if not found:
-        raise UsageError(f"No conversation has the id {start}, and there is no such file. {advice}")
-    return found[0]
+    if found := match_id(ours or every_conversation(Path()), name):
+        return LogReader(found.path)
+    raise UsageError(
+        f"No conversation has the id {name}, and there is no such file. "
+        "`agentrepl view` offers them all."
+    )
 
 
 def view(name: str | None, *, follows: bool, layout: Layout | None) -> int:

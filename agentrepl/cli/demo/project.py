@@ -108,10 +108,10 @@ class BillTest(unittest.TestCase):
 
 @contextmanager
 def scratch_project() -> Iterator[Path]:
-    """Inside it, `python3` on PATH is the interpreter that runs agentrepl.
+    """Make the project, and yield its folder. Meanwhile `python3` is agentrepl's interpreter.
 
     The machine's own may be missing, a version manager's dead shim, or macOS's install prompt.
-    It writes no bytecode, so that a preview lists only what a command is for.
+    Ours writes no bytecode, so that a preview lists only what a command is for.
     """
     with tempfile.TemporaryDirectory(prefix="agentrepl-demo-", ignore_cleanup_errors=True) as name:
         root, programs = Path(name).resolve() / "splitbill", Path(name) / "bin"

@@ -20,7 +20,6 @@ from agentrepl.cli.demo.project import (
     FIX,
     TEST_COMMAND,
     TESTS,
-    scratch_project,
 )
 from agentrepl.core.blocks import TextBlock, ToolResultBlock, ToolUseBlock
 from agentrepl.core.frozen import frozen
@@ -76,8 +75,6 @@ _LOOK_AROUND = (
     Use("read", {"file_path": TESTS}),
     Use("read", {"file_path": "splitbill/rounding.py"}),
 )
-
-__all__ = ["OPENING_PROMPT", "WELCOME", "demo_model", "scratch_project"]
 
 WELCOME = (
     "This is a demo: the model is scripted, but the tools are real. "

@@ -104,7 +104,7 @@ class Configuration:
 
     @contextmanager
     def checked(self) -> Iterator[None]:
-        """Add the file and the line to a error that shows only when a setting is used."""
+        """Add the file and the line to an error that shows only when a setting is used."""
         try:
             yield
         except SettingError as error:
@@ -172,7 +172,7 @@ def trust_store() -> TrustStore:
 
 
 def read_settings(path: Path) -> Document | None:
-    """Read and check one settings file, if it exists. Raises `UsageError` for a error."""
+    """Read and check one settings file, if it exists. Raises `UsageError` for a mistake."""
     if document := read_document(path):
         with document.checked():
             structure(Settings, document.values)

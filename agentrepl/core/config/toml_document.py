@@ -41,7 +41,7 @@ class Document:
         return _has(self.values, key)
 
     def place(self, error: SettingError) -> UsageError:
-        """Return a error as an error that names this file and the line."""
+        """Return a setting's error with this file's name and the line in front."""
         line = self._line(error.key)
         if line and error.item:
             following = enumerate(self.text.split("\n")[line - 1 :], line)

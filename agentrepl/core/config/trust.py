@@ -56,6 +56,8 @@ class Trust:
 
 @frozen
 class TrustStore:
+    """Keeps the user's answers about one kind of file, in a folder with a record per project."""
+
     folder: Path
 
     def get(self, project: Path) -> Trust:

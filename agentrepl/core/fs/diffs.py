@@ -54,6 +54,7 @@ def changes(old: Lines, new: Lines) -> list[Change]:
 
 
 def hunks(before: str, after: str) -> tuple[Hunk, ...]:
+    """Return the unified diff of two texts."""
     return tuple(
         Hunk(old + 1, new + 1, _hunk_lines(parts)) for old, new, parts in stretches(before, after)
     )

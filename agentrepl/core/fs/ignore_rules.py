@@ -19,7 +19,7 @@ from agentrepl.core.fs.repository import common_folder, repository_top
 _MAX_SETTINGS_BYTES = 1024 * 1024
 _EXCLUDES = r'(?im)^\s*(?:\[core\]\s*)?excludesfile[ \t]*=[ \t]*(?:"(.*?)"|([^#;\r\n]*))'
 
-_NAMES = (".gitignore", ".ignore")  # the later wins
+_IGNORE_FILES = (".gitignore", ".ignore")  # the later wins
 _MAX_BYTES = 1024 * 1024
 _MAX_STARS = 6  # in a line: each multiplies the time that a match can take
 _WILDCARDS = re.compile(r"[*?]+|[\[\\].*")  # nothing is relied on after a bracket or an escape
@@ -128,7 +128,7 @@ class Ignores:
         chain = chain[: chain.index(top) + 1] if top in chain else [folder]
         ignores = cls()
         for parent, child in zip(chain[:0:-1], chain[-2::-1], strict=True):
-            present = [name for name in (".git", *_NAMES) if os.path.lexists(parent / name)]
+            present = [name for name in (".git", *_IGNORE_FILES) if os.path.lexists(parent / name)]
             ignores = ignores.entering(str(parent), present)
             if ignores.hides(str(child), child.name, True):
                 ignores = cls()
@@ -136,7 +136,7 @@ class Ignores:
 
     def entering(self, folder: str, names: Collection[str]) -> Self:
         """Add the ignore files of a folder that holds `names`. A repository starts afresh."""
-        files, sources = self.files, [name for name in _NAMES if name in names]
+        files, sources = self.files, [name for name in _IGNORE_FILES if name in names]
         if ".git" in names:
             exclude = os.path.join(common_folder(folder), "info/exclude")
             files, sources = (), [users_ignore_file(), exclude, *sources]

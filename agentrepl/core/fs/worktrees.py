@@ -47,6 +47,8 @@ class Install:
 
 @frozen(kw_only=True)
 class Worktree:
+    """Holds the record of one worktree that we made."""
+
     path: Path
     main: Path  # the top of the checkout that it was made from
     branch: str

@@ -28,14 +28,14 @@ async def in_thread(work: Callable[[Checkpoint], _T]) -> _T:
         abandoned.set()
 
 
-async def wait_until_done(write: "asyncio.Future[Any]") -> None:
+async def wait_until_done(work: "asyncio.Future[Any]") -> None:
     """Wait for what must not stop half way. A cancellation is raised once it is done."""
     try:
-        await asyncio.wait([write])
+        await asyncio.wait([work])
     except asyncio.CancelledError:
-        while not write.done():
+        while not work.done():
             with suppress(asyncio.CancelledError):
-                await asyncio.wait([write])
+                await asyncio.wait([work])
         raise
 
 

@@ -12,7 +12,7 @@ from typing import Self, cast
 from agentrepl.core.json_data import MAX_MESSAGE_BYTES
 
 YIELD_SECONDS = 0.002  # so that a flood leaves the event loop to the keys
-_MAX_BYTES = 1024 * 1024
+_MAX_LOG_BYTES = 1024 * 1024
 _TAIL_BYTES = 2000
 _GRACE_SECONDS = 0.3
 # Its input ends when we do, even by SIGKILL.
@@ -42,9 +42,9 @@ class StderrLog:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
             with open(os.open(self.path, flags, 0o600), "ab") as file:
-                if file.tell() + len(data) > _MAX_BYTES:
+                if file.tell() + len(data) > _MAX_LOG_BYTES:
                     file.truncate(0)
-                file.write(data[-_MAX_BYTES:])
+                file.write(data[-_MAX_LOG_BYTES:])
 
 
 class ChildProcess:

@@ -16,6 +16,8 @@ def keyboard() -> int | None:
 
 
 class _TypeAhead:
+    """Changes the terminal's modes, and remembers how to put them back."""
+
     def __init__(self) -> None:
         self.is_raw = False
         self._as_found: list[Any] = []

@@ -30,6 +30,7 @@ _UNSHOWN = ("redacted_thinking", "fallback", "container_upload")
 
 
 def result(block: Json, extra: Json, call: Call) -> Result:
+    """Return the result in a `tool_result` block. `extra` is what Claude Code logs beside it."""
     text = fields.prose(block.get("content"))
     shown = without_reminders(text)
     if block.get("is_error") is True:
@@ -59,6 +60,7 @@ def without_reminders(text: str) -> str:
 
 
 def tagged(text: str, tag: str) -> str:
+    """Return the text inside the first element with this tag, or nothing."""
     return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0]
 
 
@@ -218,6 +220,7 @@ def _user(recorder: Recorder, parts: list[Json]) -> None:
 
 
 def respond(recorder: Recorder, message: Json) -> None:
+    """Record an assistant's message: its blocks, its usage and the results of server tools."""
     response_id = fields.text(message, "id") or recorder.new_id("response")
     model = fields.text(message, "model")
     blocks: list[ImportedBlock] = []

@@ -42,6 +42,8 @@ def _recognises(record: Json) -> bool:
 
 
 class ClaudeCodeImporter:
+    """Takes the records of one agent, the main one or a subagent, in the log's order."""
+
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._speakers: dict[str, ClaudeCodeImporter] = {}  # by the uuid of each record

@@ -45,6 +45,8 @@ _BOOKKEEPING = re.compile(
 
 @frozen
 class CallOutput:
+    """Holds what a tool gave the model, with the header that Codex adds taken apart."""
+
     text: str
     body: str  # without the header
     exit_code: int | None = None
@@ -77,6 +79,7 @@ def parse_output(output: Any) -> CallOutput:
 
 
 def result(output: CallOutput, call: Call) -> Result:
+    """Return the result that a call's output stands for."""
     if stop := output.stop:
         return stop
     if output.is_error or (output.exit_code and call.name == "apply_patch"):
@@ -134,6 +137,7 @@ def prompt_text(content: object) -> str:
 
 
 def request(prompt: str) -> str:
+    """Return the user's own words, without what an editor put before them."""
     return prompt.partition(_REQUEST)[2] or prompt
 
 
@@ -151,6 +155,8 @@ class _Job:
 
 
 class CodexImporter:
+    """Takes the records of one log, and passes on once what several of them repeat."""
+
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._model = ""

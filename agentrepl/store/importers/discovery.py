@@ -35,7 +35,7 @@ def discover(folder: Path) -> list[LogListing]:
     """List other agents' conversations: first those that worked in `folder`, then by recency."""
     here = {str(folder), str(folder.resolve())}
     hashes = {gemini.folder_hash(name): name for name in here}
-    listings = (_listing(agent, path, note, hashes) for agent, path, note in _logs())
+    listings = (_listing(agent, path, summarize, hashes) for agent, path, summarize in _logs())
     return sorted(filter(None, listings), key=lambda x: (x.folder not in here, -x.modified, x.path))
 
 
@@ -55,9 +55,9 @@ def _logs() -> Iterator[tuple[str, Path, _Summarizer]]:
         (gemini.FORMAT, _gemini, gemini_home, "tmp/*/chats/session-*.jsonl"),
         (pi.FORMAT, _pi, pi_home, "sessions/*/*.jsonl"),
     )
-    for log_format, note, home, pattern in places:
+    for log_format, summarize, home, pattern in places:
         with suppress(OSError):
-            yield from ((log_format.agent, path, note) for path in home.glob(pattern))
+            yield from ((log_format.agent, path, summarize) for path in home.glob(pattern))
 
 
 def _home(variable: str, default: str) -> Path:
@@ -65,7 +65,7 @@ def _home(variable: str, default: str) -> Path:
 
 
 def _listing(
-    agent: str, path: Path, note: _Summarizer, hashes: dict[str, str]
+    agent: str, path: Path, summarize: _Summarizer, hashes: dict[str, str]
 ) -> LogListing | None:
     summary = _LogSummary(is_subagent=path.name.startswith("agent-"))
     try:
@@ -73,11 +73,11 @@ def _listing(
         if summary.is_subagent or not stat.S_ISREG(status.st_mode):
             return None
         for record in first_records(path):
-            note(summary, record)
+            summarize(summary, record)
             if summary.prompt or summary.is_subagent:
                 break
         for record in _titles(path, status.st_size):
-            note(summary, record)
+            summarize(summary, record)
     except OSError:
         return None
     except Unreadable:

@@ -36,6 +36,7 @@ _ATTACHED = "--- Content from referenced files ---"
 
 
 def result(record: Json, call: Call) -> Result:
+    """Return the result in one of a message's `toolCalls`."""
     parts = fields.parts(record.get("result"))
     responses = [fields.mapping(part, "functionResponse", "response") for part in parts]
     text = "\n".join(filter(None, (fields.text(each, "output") for each in responses)))
@@ -162,6 +163,8 @@ class _Shown:
 
 
 class GeminiImporter:
+    """Takes the records of one log, and passes on what is new in each message."""
+
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._id = ""

@@ -47,6 +47,8 @@ _Parser = Generator[Record | None, None, Any]
 
 
 class RecordSplitter:
+    """Finds the records in text that is given to `feed`, and tells a document from lines."""
+
     def __init__(self) -> None:
         self.is_document = False
         self.is_unclosed = False
@@ -213,6 +215,7 @@ class RecordSplitter:
 
 
 def line_record(line: str) -> Record:
+    """Parse one line. A damaged one has no value, and one past a limit raises `Unreadable`."""
     if len(line) > MAX_RECORD_CHARS:
         raise Unreadable(TOO_LONG)
     try:

@@ -34,6 +34,8 @@ def _recognises(record: Json) -> bool:
 
 
 class PiImporter:
+    """Takes the entries of one log, and notices where the user went back in its tree."""
+
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._seqs_before: dict[str, int] = {}  # by the id of each entry, or else its index

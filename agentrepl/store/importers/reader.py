@@ -15,7 +15,7 @@ from attrs import evolve
 
 from agentrepl.core.events import CallAmended, CallFinished, Event, Level, Noticed, TurnEnded
 from agentrepl.core.fs.folders import outputs_folder
-from agentrepl.core.humanize import os_cause
+from agentrepl.core.humanize import os_cause, plural
 from agentrepl.core.json_data import Json
 from agentrepl.store import lines
 from agentrepl.store.codec import BadRecord, UnknownEvent
@@ -109,7 +109,7 @@ class LogReader:
         for recorder in reversed(self._state.recorders):
             recorder.end_turn()
         counts = {"unknown record": self._state.unknown, "damaged line": self._state.damaged}
-        if skipped := [f"{n:,} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n]:
+        if skipped := [plural(count, noun) for noun, count in counts.items() if count]:
             level = Level.WARNING if self._state.damaged else Level.INFO
             self._main.recorder.emit(Noticed(f"Skipped {' and '.join(skipped)}.", level))
         return self._taken()
@@ -158,6 +158,7 @@ class LogReader:
 
 
 def load(path: Path) -> list[Event]:
+    """Return all the events of any agent's log. Raises `BadLog`."""
     with closing(LogReader(path)) as reader:
         return reader.read_all()
 

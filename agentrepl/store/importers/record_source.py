@@ -40,6 +40,7 @@ class TextDecoder:
         self._fetch = fetch
         self._packed = b""
         self._unpacker: Any = None
+        self._damage: type[Exception] = zlib.error  # what the unpacker raises
         self._is_packed: bool | None = None
         self._head = b""
         self._decoder: codecs.IncrementalDecoder | None = None
@@ -83,7 +84,8 @@ class TextDecoder:
     def _drain(self) -> bytes:
         """Unpack what has been fetched already, as far as it is known how."""
         while self._unpacker or len(self._packed) >= _SIGNATURE_BYTES:
-            self._unpacker = self._unpacker or _unpacker(self._packed)
+            if not self._unpacker:
+                self._unpacker, self._damage = _unpacker(self._packed)
             self._is_packed = self._is_packed or bool(self._unpacker)
             if not self._unpacker:
                 data, self._packed = self._packed, b""
@@ -96,7 +98,7 @@ class TextDecoder:
         unpacker = self._unpacker
         try:
             data: bytes = unpacker.decompress(self._packed, PIECE_BYTES)
-        except Exception as error:  # each library has an error of its own
+        except self._damage as error:
             raise Unreadable(f"its compression is damaged ({error}). Copy it again.") from error
         self._packed = getattr(unpacker, "unconsumed_tail", b"")
         if unpacker.eof:  # another archive may follow
@@ -104,18 +106,19 @@ class TextDecoder:
         return data
 
 
-def _unpacker(head: bytes) -> Any:
-    if head.startswith(_GZIP):
-        return zlib.decompressobj(zlib.MAX_WBITS | 16)
+def _unpacker(head: bytes) -> tuple[Any, type[Exception]]:
+    """Return a decompressor for data that starts so, if it needs one, and the error it raises."""
     if not head.startswith(_ZSTD):
-        return None
+        is_gzip = head.startswith(_GZIP)
+        return zlib.decompressobj(zlib.MAX_WBITS | 16) if is_gzip else None, zlib.error
     try:
-        return importlib.import_module("compression.zstd").ZstdDecompressor()
+        zstd = importlib.import_module("compression.zstd")
     except ImportError:
         raise Unreadable(
             "it is compressed with zstd, which Python reads from 3.14 on. "
             "Run `zstd -dc FILE | agentrepl view -`."
         ) from None
+    return zstd.ZstdDecompressor(), zstd.ZstdError
 
 
 class RecordSource:

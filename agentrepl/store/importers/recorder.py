@@ -1,4 +1,4 @@
-"""Every importer writes to a recorder, which stamps events, pairs results and closes turns.
+"""This module makes events of what an importer reports. It pairs results and closes turns.
 
 Another agent's log does not say when a call was approved, so a call's time includes that wait.
 """
@@ -110,6 +110,7 @@ class Recorder:
         self.keep(quick_evolve(event, seq=seq, time=self.time, parent_id=self.parent_id))
 
     def hold(self, event: Event) -> None:
+        """Keep an event back until the next one is emitted, so that it can still be replaced."""
         self._release()
         self.held = event
 
@@ -191,6 +192,7 @@ class Recorder:
         self._running[call_id] = ending
 
     def end_call(self, call_id: str, ending: MakeResult) -> None:
+        """Record a call's result. One that comes before its call waits for it."""
         self._running.pop(call_id, None)
         if call := self.state.calls.get(call_id):
             self._conclude(call_id, ending(call))

@@ -8,8 +8,8 @@ import pytest
 
 from agentrepl.agent.services import AgentSpec
 from agentrepl.agent.session import LocalSession
-from agentrepl.cli.demo.project import BILL, BUG, EXAMPLES_COMMAND, FIX
-from agentrepl.cli.demo.story import OPENING_PROMPT, demo_model, next_reply, scratch_project
+from agentrepl.cli.demo.project import BILL, BUG, EXAMPLES_COMMAND, FIX, scratch_project
+from agentrepl.cli.demo.story import OPENING_PROMPT, demo_model, next_reply
 from agentrepl.core.approval import Answer
 from agentrepl.core.calls import Status
 from agentrepl.core.decision import Mode

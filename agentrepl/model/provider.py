@@ -214,9 +214,3 @@ class MessageCache:
         entries, key = self._entries, id(message)
         entries[key] = self._encode(message), weakref.ref(message, lambda _: entries.pop(key))
         return entries[key]
-
-
-def cache_mark(api: ApiSettings) -> Json:
-    """Return the field that asks Claude to cache all up to its place, or none."""
-    ttl = {"ttl": "1h"} if api.cache_ttl == "1h" else {}
-    return {"cache_control": {"type": "ephemeral", **ttl}} if api.caching else {}

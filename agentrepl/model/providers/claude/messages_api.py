@@ -20,7 +20,7 @@ from agentrepl.model import deltas
 from agentrepl.model.catalog import EFFORTS, MAX_OUTPUT_TOKENS, ModelInfo, describe
 from agentrepl.model.history import HistoryRules, message_if_any, without_thinking
 from agentrepl.model.protocol import ModelChoice
-from agentrepl.model.provider import MessageCache, cache_mark
+from agentrepl.model.provider import MessageCache
 from agentrepl.model.request import Message, ModelRequest, json_bytes
 
 MESSAGES_PATH = "/v1/messages"
@@ -111,6 +111,12 @@ class RequestEncoder:
         if request.system.strip():
             fields["system"] = [{"type": "text", "text": request.system, **cached}]
         return fields
+
+
+def cache_mark(api: ApiSettings) -> Json:
+    """Return the field that asks Claude to cache all up to its place, or none."""
+    ttl = {"ttl": "1h"} if api.cache_ttl == "1h" else {}
+    return {"cache_control": {"type": "ephemeral", **ttl}} if api.caching else {}
 
 
 def message_json(message: Message) -> Json:

@@ -21,7 +21,7 @@ from agentrepl.core.json_data import Json, as_count
 from agentrepl.core.text import scrub
 from agentrepl.model import deltas
 from agentrepl.model.protocol import ModelChoice, RetryableError
-from agentrepl.model.provider import cache_mark
+from agentrepl.model.providers.claude.messages_api import cache_mark
 from agentrepl.model.providers.openai import encoding
 from agentrepl.model.providers.table import Endpoint, matches
 from agentrepl.model.request import Message, ModelRequest, json_bytes

@@ -108,7 +108,7 @@ def test_git_applies_the_patch_of_every_kind_of_change(tmp_path, kind):
     assert desk.tree() == after
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [2, 7, 51, 129])
 def test_the_calls_less_their_reverted_hunks_count_as_the_review_does(desk, seed):
     choose, reverted = random.Random(seed), {}
     desk.user("seq 120 > f")

@@ -61,14 +61,13 @@ class _RevertedLines:
     _shifts: list[_Shift] = Factory(list)
 
     def take_out(self, made: MadeChange) -> FileChange | None:
-        change, reverted = made.change, made.reverted or {}
+        # The context of a hunk that stays may show the lines of one that was reverted.
+        change = evolve(made.change, hunks=tuple(map(_without_context, made.change.hunks)))
+        reverted = made.reverted or {}
         ended = [each._replace(by=-each.by) for each in self._shifts if each.until <= made.time]
         self._move([each for each in self._shifts if each.until > made.time], ended)
-        hunks = tuple(
-            evolve(hunk, old_start=hunk.old_start and self._unshifted(hunk.old_start))
-            for index, hunk in enumerate(change.hunks)
-            if index not in reverted
-        )
+        kept = (hunk for index, hunk in enumerate(change.hunks) if index not in reverted)
+        hunks = tuple(map(self._moved_back, kept))
         self._move(
             self._shifts, [_Shift(h.old_start or 0, h.added - h.removed) for h in change.hunks]
         )
@@ -82,11 +81,21 @@ class _RevertedLines:
         before, self._state = self._state or change.before, change.after
         return evolve(change, hunks=hunks, before=change.before and before)
 
-    def _unshifted(self, line: int) -> int:
-        return line - _sum(self._shifts, line)
+    def _moved_back(self, hunk: Hunk) -> Hunk:
+        start = hunk.old_start
+        return evolve(hunk, old_start=start and start - _sum(self._shifts, start))
 
     def _move(self, shifts: Sequence[_Shift], others: Sequence[_Shift]) -> None:
         self._shifts = [each._replace(line=each.line + _sum(others, each.line)) for each in shifts]
+
+
+def _without_context(hunk: Hunk) -> Hunk:
+    changed = [index for index, line in enumerate(hunk.lines) if line.startswith(("+", "-"))]
+    if not (changed and hunk.old_start and hunk.new_start):
+        return hunk
+    first, stop = changed[0], changed[-1] + 1
+    stop += "".join(hunk.lines[stop : stop + 1]).startswith("\\")
+    return Hunk(hunk.old_start + first, hunk.new_start + first, hunk.lines[first:stop])
 
 
 def _sum(shifts: Iterable[_Shift], line: int) -> int:

@@ -152,11 +152,11 @@ async def running(
                 stop(window.app, 0)
                 await run
                 await tabs.aclose()
-                window.painter.cancel()
+                window.scheduler.cancel()
 
 
 async def _frame(window: Window, run: asyncio.Task[int]) -> None:
     before = window.app.render_counter
-    window.painter.now()
+    window.scheduler.now()
     while window.app.render_counter == before and not run.done():  # noqa: ASYNC110
         await asyncio.sleep(0)

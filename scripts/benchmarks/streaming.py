@@ -108,7 +108,7 @@ class _Stream:
         self._tap.send(self._text[self._done : self._done + characters])
         self._done += characters
         self._painted.clear()
-        self._rig.window.painter.now()
+        self._rig.window.scheduler.now()
         await self._painted.wait()
         return time.thread_time() - began
 

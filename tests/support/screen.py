@@ -243,4 +243,4 @@ async def on_screen(
                     await user.running
             finally:
                 await tabs.aclose()
-                window.painter.cancel()
+                window.scheduler.cancel()

@@ -78,7 +78,7 @@ class ScreenConsole:
             return pane_page(*(lay_out(block, cells, look, wrap=is_wrapped) for block in every))
 
         self._tab.pane.open(Content(title.upper(), page, has_header=True))
-        self._window.painter.now()
+        self._window.scheduler.now()
 
     def start(self, work: Awaitable[object]) -> None:
         async def run() -> None:

@@ -96,14 +96,16 @@ class TabController:
                 keys[scope] = [*keys.get(scope, ()), key]
         self._keymap = tab_keymap(window, tab, session, console, keys)
         if session.commands:  # once every built-in command is in the table
-            offer_custom_commands(session.commands, tab.commands, self._submit, window.painter.soon)
+            offer_custom_commands(
+                session.commands, tab.commands, self._submit, window.scheduler.soon
+            )
 
         tab.draft.submit = self._submit
         tab.draft.buffer.on_text_changed += self._look_for_commands
         tab.listeners.append(self._on_event)
         followers = self._modes, job_watch, review, self._prompt
         tab.listeners += [each.on_event for each in followers if each]
-        self._branch = BranchWatch(session.info.workspace, tab, window.painter.soon)
+        self._branch = BranchWatch(session.info.workspace, tab, window.scheduler.soon)
         tab.listeners.append(self._branch.on_event)
         tab.after_key.append(self._branch.key_pressed)
         tab.view_state.record = session.record
@@ -120,7 +122,7 @@ class TabController:
         self._tab.keymap = self._keymap
         if self._tab.is_shown:
             self._window.keys.release(self._keymap)
-        self._window.painter.now()
+        self._window.scheduler.now()
 
     def _capability_keys(
         self, console: Console, review: Review | None, job_watch: JobWatch | None

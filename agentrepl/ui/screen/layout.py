@@ -55,7 +55,7 @@ class Screen:
         tab: Tab,
         tab_line: TabLine,
         footer: Footer,
-        painter: FrameScheduler,
+        scheduler: FrameScheduler,
         *,
         animates: bool,
     ) -> None:
@@ -66,9 +66,9 @@ class Screen:
         self._dialog = tab.dialog
         self._pane = tab.pane
         self._tab_line = tab_line
-        self._painter = painter
+        self._scheduler = scheduler
         self.footer = footer
-        self._area = TranscriptArea(tab, focus, painter, animates=animates)
+        self._area = TranscriptArea(tab, focus, scheduler, animates=animates)
         self._side: tuple[range, range] | None = None  # its columns and lines
         self._glyphs = tab.pages.look.glyphs
         self._size = 0, 0
@@ -100,7 +100,7 @@ class Screen:
         room = self.footer.room(width, height)
         covered = self._place_dialog(width, height, room)
         shape = width, top, room, covered, self._focus.current
-        is_kept = self._painter.is_echo and shape == self._shape
+        is_kept = self._scheduler.is_echo and shape == self._shape
         if not is_kept:
             self._top = self._tab_line.draw(width)
             lines = self._main(width, room, covered)

@@ -137,7 +137,7 @@ class SessionLoader:
         """Load the rest of the backlog, and then open the session."""
         window, source, tab = self._window, self.source, self.tab
         await self._replay.finish()
-        window.painter.now()
+        window.scheduler.now()
         # The keys and commands are slow to import, which the first frame does not wait for.
         await asyncio.wrap_future(in_background(partial(import_module, _CONTROLLER)))
         from agentrepl.ui.screen.controller import DialogApprover, TabController

@@ -117,7 +117,7 @@ class PlanOffer:
             self._tab.flash.say("The plan is as it was.")
         if self._is_planning() and not self._session.info.busy:
             self._ask(parked=False)
-        self._tab.painter.now()
+        self._tab.scheduler.now()
 
 
 def _question(agent: str, *, is_edited: bool, may_edit: bool) -> Interview[Mode | None]:

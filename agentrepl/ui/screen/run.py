@@ -71,7 +71,7 @@ def terminal_window(
             heed_signals_and_crashes(window.app, window.survives)
             yield window
     finally:
-        window.painter.cancel()
+        window.scheduler.cancel()
         _print_scrollback(window)
 
 

@@ -71,35 +71,35 @@ class Tab:
         labels: Labels,
         appearance: Appearance,
         look: Look,
-        painter: FrameScheduler,
+        scheduler: FrameScheduler,
         environment: Mapping[str, str],
     ) -> None:
         registry, ui = appearance.registry, appearance.settings.ui
         self.session: Session | None = None
         self.keymap: KeyBindings | None = None  # once the session is open
         self.labels = labels
-        self.focus, self.flash = focus, flash = Focus(), Flash(painter)
+        self.focus, self.flash = focus, flash = Focus(), Flash(scheduler)
         self.transcript = transcript = appearance.new_transcript()
         self.activity = Activity()
         self.outline = Outline(transcript, registry.fold)
         self.pages = PageCache(transcript, registry, look, timestamps=ui.timestamps)
         self.places = LineWalker(self.outline, self.pages)
         self.viewport = Viewport(transcript, self.places)
-        self.finder = Finder(transcript, registry, self.places, self.viewport, painter)
+        self.finder = Finder(transcript, registry, self.places, self.viewport, scheduler)
         self.browser = Browser(
-            transcript, registry, self.outline, self.viewport, self.finder, focus, flash, painter
+            transcript, registry, self.outline, self.viewport, self.finder, focus, flash, scheduler
         )
         self.side = SidePane(self.pages, focus)
         self.view_state = ViewStateSaver(transcript, self.outline, self.side)
         self.commands = Commands()
         self.draft = Draft(self.commands, flash, is_vi=ui.editing == "vi")
-        self.draft.buffer.on_text_insert += lambda _: painter.typed()
+        self.draft.buffer.on_text_insert += lambda _: scheduler.typed()
         focus.edits(Scope.PROMPT, self.draft.buffer)
         self.line = InputLine(focus)
-        self.pane = Pane(focus, painter, appearance.glyphs)
+        self.pane = Pane(focus, scheduler, appearance.glyphs)
         self.editor = Editor(environment, lambda: transcript.workspace or labels.folder, flash)
         clock = asyncio.get_running_loop()
-        self.dialog = Dialog(focus, self.draft, look, clock, painter, self.pane, self.editor)
+        self.dialog = Dialog(focus, self.draft, look, clock, scheduler, self.pane, self.editor)
 
         self.listeners: list[Emit] = []
         # The window calls these three while it shows this tab.
@@ -110,7 +110,7 @@ class Tab:
         self.on_held_keys: Callable[[], object] = lambda: None
         self.is_alone: Callable[[], bool] = lambda: True
         self._is_closed = self._is_passed_through = False
-        self.painter = painter
+        self.scheduler = scheduler
         self._tasks = TaskSet()
 
         self.after_key.append(self._stay)
@@ -148,9 +148,9 @@ class Tab:
                 self.draft.take_back(event.unsent)
             elif event.outcome is Outcome.REFUSED:
                 self.flash.say("Refused. Say what to do instead.")
-            self.painter.now()
+            self.scheduler.now()
         elif self.is_shown or event.is_durable:  # the tab line follows no delta
-            self.painter.soon()
+            self.scheduler.soon()
         for listener in self.listeners:
             listener(event)
 

@@ -61,10 +61,10 @@ _DETAILS = (
 class TabLine:
     """Draws the line of tabs in as much detail as fits, and finds the tab at a column."""
 
-    def __init__(self, tabs: Sequence[Tab], glyphs: Glyphs, painter: FrameScheduler) -> None:
+    def __init__(self, tabs: Sequence[Tab], glyphs: Glyphs, scheduler: FrameScheduler) -> None:
         self._tabs = tabs
         self._glyphs = glyphs
-        self._painter = painter
+        self._scheduler = scheduler
         self._sizes: WeakKeyDictionary[Tab, _ChangeSize] = WeakKeyDictionary()
         self._ends: Sequence[int] = ()  # of each tab's cells, as last drawn
 
@@ -93,7 +93,7 @@ class TabLine:
         line, self._ends = _lay_out(entries, width, self._glyphs)
         now = time.time()
         if any(entry.state.mark == _SPINNER for entry in entries):
-            self._painter.soon(seconds_to_next_spin(now))
+            self._scheduler.soon(seconds_to_next_spin(now))
         frame = spinner(self._glyphs, now)
         line = [(style, frame if text == _SPINNER else text) for style, text in line]
         rule = (
@@ -121,7 +121,7 @@ class TabLine:
         net = join_renames(await asyncio.to_thread(net_changes, made))
         lines = sum(each.added for each in net), sum(each.removed for each in net)
         size.lines, size.is_counting = lines if net else None, False
-        self._painter.soon()
+        self._scheduler.soon()
 
     def _state(self, tab: Tab) -> _State:
         marks, outcome = self._glyphs.statuses, tab.activity.outcome

@@ -172,4 +172,4 @@ class ViewerController:
             tab.viewport.select(tab.outline.first())
         if session.progress != _FOLLOWING:
             tab.viewport.count_as_seen()
-        self._window.painter.soon()
+        self._window.scheduler.soon()

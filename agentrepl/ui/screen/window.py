@@ -64,13 +64,13 @@ class Window:
         self.terminal, self.environment, self.appearance = terminal, environment, appearance
         self.colours = Colours(environment, appearance.theme)
         self.look = Look(appearance.glyphs, Highlighter(self._on_lexer_loaded))
-        self.painter = FrameScheduler()
+        self.scheduler = FrameScheduler()
         self.keys, self.count = KeyRouter(), Count()
         self._is_in_frame = False
         self._logged_failures: set[str] = set()
         self._cancel_modal: Callable[[], None] = lambda: None
         self.tabs: list[Tab] = []
-        self.tab_line = TabLine(self.tabs, appearance.glyphs, self.painter)
+        self.tab_line = TabLine(self.tabs, appearance.glyphs, self.scheduler)
         self.questions = QuestionQueue(self.tabs, self.show)
         self._screens: dict[Tab, Screen] = {}
         self.tab = self._keyed_tab = self.new_tab(labels)
@@ -87,14 +87,14 @@ class Window:
             from agentrepl.ui.screen.inline import layout as inline  # 4 ms of the first frame
 
             app.renderer = self._inline = inline.InlineRenderer(
-                app.renderer, self.painter, appearance, environment
+                app.renderer, self.scheduler, appearance, environment
             )
         app.key_processor = self.keys.processor
         app.key_processor.before_key_press += self._before_key
         app.key_processor.after_key_press += self._after_key
         app.before_render += self._before_frame
         app.after_render += self._after_frame
-        self.painter.invalidate = app.invalidate
+        self.scheduler.invalidate = app.invalidate
         self._scrollback = FormattedText()  # of the conversations that were replaced
         self.show(self.tab)
 
@@ -142,7 +142,7 @@ class Window:
     def add_tab(self, tab: Tab) -> None:
         """Put a tab from `new_tab` after the others."""
         self.tabs.append(tab)
-        self.painter.now()
+        self.scheduler.now()
 
     def remove_tab(self, tab: Tab, fallback: Tab | None = None) -> None:
         """Take away one of several tabs. If it is shown, `fallback` or its neighbour is instead."""
@@ -150,7 +150,7 @@ class Window:
         del self.tabs[index := self.tabs.index(tab)]
         if tab is self.tab:
             self.show(fallback if fallback in self._screens else self.tabs[max(0, index - 1)])
-        self.painter.now()
+        self.scheduler.now()
 
     def replace_tab(self, labels: Labels) -> None:
         """Show an empty tab in place of the closed one. It takes over the draft."""
@@ -199,13 +199,13 @@ class Window:
 
     def new_tab(self, labels: Labels) -> Tab:
         """Make an empty tab, which is not yet in the row."""
-        painter = self.painter
-        tab = Tab(labels, self.appearance, self.look, painter, self.environment)
+        scheduler = self.scheduler
+        tab = Tab(labels, self.appearance, self.look, scheduler, self.environment)
         tab.is_alone = lambda: self.tabs == [tab]
         tab.dialog.label = partial(self.tab_line.label, tab)
-        footer = Footer(tab, Bars(tab, self.count, painter), self.questions)
+        footer = Footer(tab, Bars(tab, self.count, scheduler), self.questions)
         animates = self.appearance.settings.ui.animate
-        self._screens[tab] = Screen(tab, self.tab_line, footer, painter, animates=animates)
+        self._screens[tab] = Screen(tab, self.tab_line, footer, scheduler, animates=animates)
         return tab
 
     def _survives_frame(self, error: BaseException) -> bool:
@@ -224,20 +224,20 @@ class Window:
             _log.error("A tab could not be drawn", exc_info=error)
         if self.tab.dialog.guard:  # no key may answer a question that is not seen
             self.tab.dialog.put_aside()
-        self.painter.now()
+        self.scheduler.now()
         return True
 
     def _set_layout(self, container: layout.Container) -> None:
         self.app.layout = layout.Layout(container, self.tab.focus.window)
-        self.painter.now()
+        self.scheduler.now()
 
     def _on_report(self, report: str) -> None:
         """Act on the terminal's answer about its keyboard protocol or its colours."""
         if report.startswith("\x1b[?") and report.endswith("u"):
             self.terminal.use_kitty_keys()
-            self.painter.now()
+            self.scheduler.now()
         elif self.colours.read_report(report):
-            self.painter.now()
+            self.scheduler.now()
 
     def _on_keys_read(self, presses: list[KeyPress]) -> None:
         """Tell a loading tab of keys that cannot wait for it."""
@@ -249,7 +249,7 @@ class Window:
 
     def _before_key(self, _: object) -> None:
         tab = self._keyed_tab = self.tab
-        self.painter.key_began()
+        self.scheduler.key_began()
         tab.flash.clear()
         tab.browser.unfolded_at = 0.0  # a key ends the animation
         if not tab.focus.modal:
@@ -257,12 +257,12 @@ class Window:
 
     def _after_key(self, _: object) -> None:
         self.tab.dialog.key_pressed()
-        self.painter.key_pressed()
+        self.scheduler.key_pressed()
         self._keyed_tab.after_key()
 
     def _before_frame(self, _: object) -> None:
         self._is_in_frame = True
-        self.painter.painting()
+        self.scheduler.painting()
         self.terminal.begin_frame()
         if not self.screen.failure:
             self.tab.before_frame()
@@ -285,7 +285,7 @@ class Window:
                 tab.pages.forget()
                 if tab.dialog.box:
                     tab.dialog.box.forget()
-            self.painter.now()
+            self.scheduler.now()
 
         if not self._loop.is_closed():
             self._loop.call_soon_threadsafe(repaint)

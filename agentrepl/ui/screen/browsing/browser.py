@@ -34,7 +34,7 @@ class Browser:
         finder: Finder,
         focus: Focus,
         flash: Flash,
-        painter: FrameScheduler,
+        scheduler: FrameScheduler,
     ) -> None:
         self.selected_from: Entry | None = None
         self.unfolded_at = 0.0  # by the monotonic clock
@@ -45,7 +45,7 @@ class Browser:
         self._finder = finder
         self._focus = focus
         self._flash = flash
-        self._filtering = Slicer(painter.soon)
+        self._filtering = Slicer(scheduler.soon)
 
     def begin(self) -> None:
         self._focus.open(Scope.BROWSE)

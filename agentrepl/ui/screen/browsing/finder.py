@@ -33,7 +33,7 @@ class Finder:
         registry: Registry,
         places: LineWalker,
         viewport: Viewport,
-        painter: FrameScheduler,
+        scheduler: FrameScheduler,
     ) -> None:
         self.query: Query | None = None
         self.found: list[Item] = []  # in reading order
@@ -44,7 +44,7 @@ class Finder:
         self._places = places
         self._outline = places.outline
         self._viewport = viewport
-        self._painter = painter
+        self._scheduler = scheduler
         self._counts: dict[Item, int] = {}
         self._tallies: list[int] = []  # the counts of `found`, which are quicker to add up
         self._total = 0
@@ -52,8 +52,8 @@ class Finder:
         self._nth = 0  # among the current item's matches
         self._settled = 0
         self._last_text = ""
-        self._scan = Slicer(painter.soon)
-        self._showing = Slicer(painter.now)
+        self._scan = Slicer(scheduler.soon)
+        self._showing = Slicer(scheduler.now)
 
     @property
     def is_counting(self) -> bool:
@@ -193,7 +193,7 @@ class Finder:
         if isinstance(item, Row) and nth < query.count(header):
             self.match = Match(0, nth)
             self._viewport.show(Place(item))
-            self._painter.now()
+            self._scheduler.now()
             return
         self._outline.peek(item, unfolded=True, arguments=item in self._only_in_arguments)
         self._viewport.select(item)

@@ -65,11 +65,13 @@ def _marked_lines(items: Sequence[Item], total: int, height: int) -> list[int]:
 class TranscriptArea:
     """Draws what the viewport has in sight, and remembers those lines for the mouse."""
 
-    def __init__(self, tab: Tab, focus: Focus, painter: FrameScheduler, *, animates: bool) -> None:
+    def __init__(
+        self, tab: Tab, focus: Focus, scheduler: FrameScheduler, *, animates: bool
+    ) -> None:
         self.seen: list[Seen | None] = []
         self._tab = tab
         self._focus = focus
-        self._painter = painter
+        self._scheduler = scheduler
         self._animates = animates
         self._glyphs = tab.pages.look.glyphs
 
@@ -140,7 +142,7 @@ class TranscriptArea:
             ys = [y for y, seen in enumerate(frame) if seen and seen.place.entry is cursor]
             for y in ys[max(3, round(len(ys) * (0.25 + 0.75 * progress))) :]:
                 lines[y] = lines[y][:1]
-            self._painter.after(min(_UNFOLD_FRAME_SECONDS, (1 - progress) * _UNFOLD_SECONDS))
+            self._scheduler.after(min(_UNFOLD_FRAME_SECONDS, (1 - progress) * _UNFOLD_SECONDS))
 
     def _scrollbar(self, shown: list[Shown], height: int) -> list[Fragment]:
         tab, glyphs = self._tab, self._glyphs

@@ -87,7 +87,7 @@ class Dialog:
         draft: Draft,
         look: Look,
         clock: Clock,
-        painter: FrameScheduler,
+        scheduler: FrameScheduler,
         pane: Pane,
         editor: Editor,
     ) -> None:
@@ -98,7 +98,7 @@ class Dialog:
         self.label: Callable[[], str] = lambda: ""  # names the tab, if there are several
         self._go_back: Callable[[str], None] | None = None  # to the tab that the user came from
         self._look = look
-        self._repaint = painter.now
+        self._repaint = scheduler.now
         self._pane = pane
         self._editor = editor
         self.typed = Buffer(multiline=True)

@@ -78,14 +78,14 @@ _HINTS = {
 class Bars:
     """Draws the rule above the prompt and the status line, from the state of a tab."""
 
-    def __init__(self, tab: Tab, count: Count, painter: FrameScheduler) -> None:
+    def __init__(self, tab: Tab, count: Count, scheduler: FrameScheduler) -> None:
         self._tab = tab
         self._focus = tab.focus
         self._dialog = tab.dialog
         self._pane = tab.pane
         self._count = count
         self._flash = tab.flash
-        self._painter = painter
+        self._scheduler = scheduler
         self._go_on: Key | None = None
         self._background: Key | None = None
         self._glyphs = tab.pages.look.glyphs
@@ -106,7 +106,7 @@ class Bars:
         if tab.activity.is_busy and (self._dialog.box is None or tab.transcript.is_a_call_running):
             now = time.time()
             doing = describe(tab.activity, now, glyphs)
-            self._painter.soon(seconds_to_next_spin(now))
+            self._scheduler.soon(seconds_to_next_spin(now))
         notes = [self._pane.status()] if self._focus.is_open(Scope.PANE) else self._browsing()
         dot = ("class:muted", f" {glyphs.dot} ")
         right = [fragment for note in notes if note for fragment in (dot, *note)][1:]

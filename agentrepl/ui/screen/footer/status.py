@@ -129,14 +129,14 @@ def _short(count: int) -> str:
 class Flash:
     """Holds a message that the status line shows for a few seconds, once its tab is shown."""
 
-    def __init__(self, painter: FrameScheduler) -> None:
-        self._painter = painter
+    def __init__(self, scheduler: FrameScheduler) -> None:
+        self._scheduler = scheduler
         self._message = ("", "")
         self._until = 0.0  # infinite until it is first drawn
 
     def say(self, text: str, style: str = "class:accent") -> None:
         self._message, self._until = (style, text), math.inf
-        self._painter.now()
+        self._scheduler.now()
 
     def warn(self, text: str) -> None:
         self.say(text, "class:warning")
@@ -149,5 +149,5 @@ class Flash:
         remaining = self._until - time.monotonic()
         if remaining <= 0:
             return None
-        self._painter.after(remaining)
+        self._scheduler.after(remaining)
         return self._message

@@ -131,7 +131,7 @@ class Inline:
         self,
         tab: Tab,
         footer: Footer,
-        painter: FrameScheduler,
+        scheduler: FrameScheduler,
         appearance: Appearance,
         earlier: list[Line],
     ) -> None:
@@ -140,7 +140,7 @@ class Inline:
         self._folder = tab.labels.folder
         self._footer = footer
         self._glyphs = appearance.glyphs
-        self._printer = Printer(tab, painter, appearance)
+        self._printer = Printer(tab, scheduler, appearance)
         self._earlier = earlier  # left unprinted by the conversation before this one
         self._is_headed = False
         self._is_full = False
@@ -198,12 +198,12 @@ class InlineRenderer(LineRenderer):
     def __init__(
         self,
         full: Renderer,
-        painter: FrameScheduler,
+        scheduler: FrameScheduler,
         appearance: Appearance,
         environment: Mapping[str, str],
     ) -> None:
         super().__init__(full)
-        self._painter = painter
+        self._scheduler = scheduler
         self._appearance = appearance
         self._inline: Inline | None = None
         self._area = LiveArea(self.output, rewraps=rewraps(environment))
@@ -212,7 +212,7 @@ class InlineRenderer(LineRenderer):
     def show(self, tab: Tab, footer: Footer) -> None:
         """Print this tab from now on, after all that the one before it left unprinted."""
         earlier = [*self._unprinted(self.output.get_size().columns), ()] if self._inline else []
-        self._inline = Inline(tab, footer, self._painter, self._appearance, earlier)
+        self._inline = Inline(tab, footer, self._scheduler, self._appearance, earlier)
 
     def rest(self, width: int) -> FormattedText:
         """Return all that is still unprinted, for after quitting."""

@@ -113,10 +113,10 @@ class Printer:
     It has an outline of its own, so no fold or filter of the browser's reaches the print.
     """
 
-    def __init__(self, tab: Tab, painter: FrameScheduler, appearance: Appearance) -> None:
+    def __init__(self, tab: Tab, scheduler: FrameScheduler, appearance: Appearance) -> None:
         self._transcript = tab.transcript
         self._activity = tab.activity
-        self._painter = painter
+        self._scheduler = scheduler
         self._items = tab.transcript.items
         self._registry = registry = appearance.registry
         self._lexers = _Lexers(tab.pages.look.highlighter)
@@ -145,7 +145,7 @@ class Printer:
         stop = len(self._items) if is_last else self._end_of_final()
         while self._count < stop:
             if len(lines) > _LINES_PER_FRAME and not is_last:
-                self._painter.now()
+                self._scheduler.now()
                 return lines
             drawn = self._draw(self._unprinted(), may_wait=not is_last)
             if drawn is None:
@@ -234,7 +234,7 @@ class Printer:
         is_awaited, self._lexers.is_awaited = self._lexers.is_awaited, False
         if is_awaited and may_wait:
             self._pages.forget()
-            self._painter.after(_RETRY_SECONDS)
+            self._scheduler.after(_RETRY_SECONDS)
             return None
         lines = [*self._gap(shown), *(each.line for each in shown)]
         self._owes_gap = False

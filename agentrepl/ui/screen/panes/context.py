@@ -57,7 +57,7 @@ class ContextPane:
         if self._shown.rows and self._first_part + _FRAME_LINES < get_app().output.get_size().rows:
             self._tab.pane.scroll.height = self._first_part + 1  # until it is drawn
             self._tab.pane.go_to_part(self._first_part)
-        self._tab.painter.now()
+        self._tab.scheduler.now()
 
     def _is_open(self) -> bool:
         return self._tab.pane.content is self._content

@@ -25,7 +25,7 @@ class JobWatch:
         self._jobs = jobs
         self._tab = tab
         self._pane = tab.pane
-        self._painter = tab.painter
+        self._scheduler = tab.scheduler
         self._line = tab.line
         self._flash = tab.flash
         self._labels = tab.labels
@@ -60,7 +60,7 @@ class JobWatch:
             return pane_page(FixedSheet([header]), body)
 
         def draw(width: int, is_wrapped: bool) -> Page:
-            job.on_next_output = self._painter.soon
+            job.on_next_output = self._scheduler.soon
             return page(width, is_wrapped, heading(job_id, job), job.recent)
 
         self._pane.open(Content("JOB", draw, has_header=True, is_live=True))
@@ -71,7 +71,7 @@ class JobWatch:
 
             hint = "Enter sends it; it is not logged"
             self._line.ask(LineRequest(f"{job_id}> ", accept, hint=hint, is_secret=True))
-        self._painter.now()
+        self._scheduler.now()
 
     def _move(self) -> None:
         row = self._tab.viewport.cursor
@@ -90,4 +90,4 @@ class JobWatch:
     async def _count_out(self, job: BackgroundJob) -> None:
         await job.ended()
         self._labels.jobs -= 1
-        self._painter.soon()
+        self._scheduler.soon()

@@ -114,7 +114,7 @@ class Content:
 class Pane:
     """Shows one `Content` in the transcript's place, with a cursor, a search and a selection."""
 
-    def __init__(self, focus: Focus, painter: FrameScheduler, glyphs: Glyphs) -> None:
+    def __init__(self, focus: Focus, scheduler: FrameScheduler, glyphs: Glyphs) -> None:
         self.content: Content | None = None
         self.seen: list[Seen] = []
         self._page = Page([])
@@ -127,7 +127,7 @@ class Pane:
         self._selected_from: int | None = None
         self._is_wrapped = True
         self._left = 0
-        self._search = PageSearch(Slicer(painter.soon), self._show)
+        self._search = PageSearch(Slicer(scheduler.soon), self._show)
         self._last_search = ""
         self._covered: tuple[Content, Spot, Spot] | None = None  # with its cursor and its top
 

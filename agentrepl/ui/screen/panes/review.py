@@ -77,7 +77,7 @@ class Review:
         self._merge, self._nets, self._laid_out = merge, [*map(net, plan.changes)], None
         self._content = evolve(self._content, badge=badge)
         tab.pane.open(self._content)
-        self._tab.painter.now()
+        self._tab.scheduler.now()
 
     def on_event(self, event: events.Event) -> None:
         self._comments.on_event(event, is_in_sight=self._is_open())
@@ -178,7 +178,7 @@ class Review:
             self._tab.pane.go_to_part(self._shown.same_place(old[1], part))
         elif opens:
             self._tab.pane.open(self._content)
-        self._tab.painter.now()
+        self._tab.scheduler.now()
 
     def _page(self, width: int, is_wrapped: bool) -> Page:
         pages = self._tab.pages

@@ -25,7 +25,7 @@ class StatusPane:
     def open(self) -> None:
         self._tab.pane.open(self.content)
         self._tab.pane.go_to_part(next((i for i, row in enumerate(self._rows) if row), 0))
-        self._tab.painter.now()
+        self._tab.scheduler.now()
 
     def go_to_row(self) -> None:
         row = self._rows[self._tab.pane.part]

@@ -24,12 +24,12 @@ class PromptController:
         root, storage = session.info.workspace, session.storage
         # A conversation that is not stored, such as the demo's, leaves no prompts behind either.
         self._store = PromptStore(root, self._unsent, tab.flash.warn) if storage else None
-        self._history = PromptHistory(draft, tab.line, self._store, tab.painter.now)
+        self._history = PromptHistory(draft, tab.line, self._store, tab.scheduler.now)
         self._handed_back = still_unsent(storage.past) if storage else []
         self._vi = Vi(draft, tab.focus, is_on=draft.is_vi)
         if mcp := self._session.mcp:
             draft.menu.sources.append(lambda document: resource_choices(mcp, document))
-        draft.menu.sources.append(PathSource(root, tab.painter.now))
+        draft.menu.sources.append(PathSource(root, tab.scheduler.now))
         draft.on_sending, draft.on_edge, draft.badge = self._sending, self._past_edge, self._badge
         tab.on_close.append(self._note_if_dropped)
         if store := self._store:
@@ -133,7 +133,7 @@ class PromptController:
                 came_back = self._draft.whole().text.removesuffix(before).removesuffix("\n\n")
                 self._draft.show("")
                 self._draft.take_back([came_back, text])
-            self._tab.painter.now()
+            self._tab.scheduler.now()
 
         self._tab.editor.edit_text(before, "prompt.md", edited)
 

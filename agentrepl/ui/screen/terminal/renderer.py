@@ -150,23 +150,23 @@ def repaint(
 
     `old` is None if the screen may hold anything. Wrapping must be off, and the style plain.
     """
-    pen = _Pen(columns)
-    shown = pen.scrolled(old, new) if old else [None] * len(new)
+    writer = _TerminalWriter(columns)
+    shown = writer.scrolled(old, new) if old else [None] * len(new)
     edges = []
     for y, (before, after) in enumerate(zip(shown, new, strict=True)):
         if before is after:
             continue
         # A cluster that the terminal drew wider than we did may have spilled anywhere after it.
         if before is None or (before.key != after.key and (before.is_unsure or after.is_unsure)):
-            pen.erase(0, y, columns)
+            writer.erase(0, y, columns)
             before = _BLANK
         if before.key != after.key:
-            pen.change_body(y, before, after)
+            writer.change_body(y, before, after)
         if before.edge != after.edge and after.end < columns:
             edges.append((y, after.edge or (PLAIN, " ")))
     for y, (code, text) in edges:  # together, since they mostly share a style
-        pen.write(y, (columns - 1, columns, code, text))
-    return pen.finish(cursor)
+        writer.write(y, (columns - 1, columns, code, text))
+    return writer.finish(cursor)
 
 
 def _best_scroll(old: Sequence[Runs], new: Sequence[Runs]) -> tuple[range, int] | None:
@@ -225,7 +225,7 @@ def _change_of_style(old: str, new: str) -> str:
     return new.replace("[0;", "[", 1) if is_covered else new
 
 
-class _Pen:
+class _TerminalWriter:
     """Tracks the terminal's cursor and style, so as to send neither twice."""
 
     def __init__(self, columns: int) -> None:

@@ -23,14 +23,14 @@ _LONG_TABLE_ROWS = 100
 # A letter, or a number that is no item's marker.
 _WORD = r"(?:[^\W\d_]|(?<!\d)\d++(?![.)](?!\S)))"
 _ITEM_TEXT = rf"(?:[^\w\n`~]|[`~](?![`~]{{2}})){{0,12}}+{_WORD}"
-_HEADS_NO_TABLE = r"(?![^\n|]*\|[^\n]*\n[\s>]*[-:|][-:| \t\r]*(?:\n|\Z))"
+_NOT_A_TABLE_HEADER = r"(?![^\n|]*\|[^\n]*\n[\s>]*[-:|][-:| \t\r]*(?:\n|\Z))"
 # Outside a fence, a line that is shown and that nothing above it can change.
-_FRESH_START = lazy_regex(
+_SAFE_CUT = lazy_regex(
     rf"\n(?:\r?\n(?=(?:#+ |[-*] |\d{{1,9}}\. |> )?[*`]{{0,2}}{_WORD})|(?=[-*+] {_ITEM_TEXT}))"
-    + _HEADS_NO_TABLE
+    + _NOT_A_TABLE_HEADER
 )
 # It could be a line of a paragraph, since only an item numbered 1 ends one.
-_NUMBERED_ITEM = lazy_regex(rf"\n(?=\d{{1,9}}[.)] {_ITEM_TEXT}){_HEADS_NO_TABLE}")
+_NUMBERED_ITEM = lazy_regex(rf"\n(?=\d{{1,9}}[.)] {_ITEM_TEXT}){_NOT_A_TABLE_HEADER}")
 _TABLE_ROW = lazy_regex(rf"(?:\||[*`]{{0,2}}{_WORD})[^\n]*+(?:\n|\Z)")
 # From the end of its headings to that of the blank lines after it.
 _LONG_TABLE = lazy_regex(
@@ -38,9 +38,9 @@ _LONG_TABLE = lazy_regex(
     r"(?P<end>(?:[ \t]*\r?\n)++|\Z)?"  # optional, or each row of dashes would be tried in turn
 )
 _FENCE = lazy_regex(r"\n( {0,3})(`{3,}+(?![^\n`]*`)|~{3,}+)([^\n]*)")
-_SHOWN_LINE = rf"[^\n`~]*?(?:(?:`(?!``)|~~(?!~))[^\n`~]*?)?{_WORD}"
-_SURELY_SHOWN = lazy_regex(f"(?m)^{_SHOWN_LINE}")
-_AFTER_TABLE = lazy_regex(rf"---|(?:```[^\n]*\n)?{_SHOWN_LINE}")
+_VISIBLE_TEXT = rf"[^\n`~]*?(?:(?:`(?!``)|~~(?!~))[^\n`~]*?)?{_WORD}"
+_VISIBLE_LINE = lazy_regex(f"(?m)^{_VISIBLE_TEXT}")
+_AFTER_TABLE = lazy_regex(rf"---|(?:```[^\n]*\n)?{_VISIBLE_TEXT}")
 _MEASURED_CELLS = 5  # of each column
 _MARKERS = str.maketrans("", "", "*`~")
 _WIDE = lazy_regex("[\u231a-\u23ff\u2600-\u27bf\u2e80-\ud7ff\uff00-\uff60\U0001f000-\U0003ffff]+")
@@ -232,7 +232,7 @@ class LongTable:
 
 def least_parts(text: str) -> int | None:
     """Return a lower bound on the text's parts, or None if it has to be parsed to be counted."""
-    count = len(_SURELY_SHOWN.findall(text))
+    count = len(_VISIBLE_LINE.findall(text))
     return count if count * _LONG_LINE_CHARACTERS > len(text) else None
 
 
@@ -244,7 +244,7 @@ def chunk_spans(
         if not source[start:first].strip("\r\n"):
             first = start
         is_whole = _AFTER_TABLE.match(source, stop) or (stop == len(source) and not is_growing)
-        is_apart = first == start or _SURELY_SHOWN.search(source, start, first)
+        is_apart = first == start or _VISIBLE_LINE.search(source, start, first)
         if first >= known and is_whole and is_apart:
             edges = dict.fromkeys([*_cuts(source[:first], start, known, characters), first])
             yield from ((*each, False) for each in pairwise(edges))
@@ -271,14 +271,14 @@ def _cuts(source: str, start: int, known: int, characters: int) -> Iterator[int]
     """Yield `start`, and offsets past `known` from which the rest reads the same by itself."""
     yield start
     # A chunk has to show something, or its source would belong to no part.
-    shown = _SURELY_SHOWN.search(source, start)
+    shown = _VISIBLE_LINE.search(source, start)
     earliest = max(known, shown.end() if shown else len(source)) + characters
     latest = source.rfind("\n", 0, max(0, source.rfind("\n")))  # the last lines may yet change
-    fresh = _FRESH_START.search(source, earliest)
+    fresh = _SAFE_CUT.search(source, earliest)
     for first, stop in _outside_fences(source, start):
         while (earliest := max(first - 1, earliest)) < stop:
             if fresh and fresh.start() < earliest:
-                fresh = _FRESH_START.search(source, earliest)
+                fresh = _SAFE_CUT.search(source, earliest)
             found = fresh
             if (
                 far := min(stop, fresh.start() if fresh else stop)

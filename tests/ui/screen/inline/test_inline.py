@@ -155,8 +155,8 @@ async def test_a_backlog_is_printed_in_order_and_leaves_nothing_for_quitting():
 
 
 def lone_tab():
-    labels, painter = Labels(model="", mode="", folder=""), FrameScheduler()
-    return Tab(labels, INLINE, Look(INLINE.glyphs), painter, {})
+    labels, scheduler = Labels(model="", mode="", folder=""), FrameScheduler()
+    return Tab(labels, INLINE, Look(INLINE.glyphs), scheduler, {})
 
 
 async def test_a_change_of_width_neither_repeats_nor_drops_streamed_words():

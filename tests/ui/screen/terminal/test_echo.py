@@ -32,7 +32,7 @@ async def test_a_letter_does_not_wait_for_the_deltas_and_they_still_come(seconds
 
         def delta(_):
             user.tab.on_event(TextDelta("r", 0, " second"))
-            user.window.painter.after(seconds)
+            user.window.scheduler.after(seconds)
 
         user.window.app.key_processor.before_key_press += delta
         text = await next_frame(user, "x")

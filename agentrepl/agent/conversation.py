@@ -85,6 +85,10 @@ class Conversation:
     def history(self) -> History:
         return self._history.get()
 
+    async def load_history(self) -> None:
+        """Fold the stored events without holding up the keys, and reserve the ids in them."""
+        await self._history.catch_up()
+
     def emit(self, event: Event) -> None:
         """Stamp an event, apply it to the history, and publish it."""
         event = self._stream.stamped(event, self.parent_id)

@@ -2,8 +2,9 @@
 
 import asyncio
 import itertools
+import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Generic, Protocol, TypeVar
 
 from attrs import evolve
@@ -13,6 +14,8 @@ from agentrepl.core.humanize import os_cause
 from agentrepl.store.log import Log
 
 WarnOnce = Callable[[str, str], None]  # takes a topic and a text
+
+_SLICE_SECONDS = 0.003
 
 
 class EventStream:
@@ -81,24 +84,35 @@ class LazyFold(Generic[_F]):
         replay: Callable[[Sequence[Event]], Iterable[Event]] = iter,
     ) -> None:
         self._fold = fold
-        self._stored = stored
-        self._replay = replay
         self._since: list[Event] = []
+        self._backlog: Iterator[Event] | None = (
+            itertools.chain(replay(stored), self._since) if stored else None
+        )
 
     def get(self) -> _F:
         """Return the fold of all events so far."""
-        if self._stored:
-            events = itertools.chain(self._replay(self._stored), self._since)
-            self._stored, self._since = (), []
-            for event in events:
-                self._fold.apply(event)
+        if self._backlog:
+            self._fold_until(math.inf)
         return self._fold
+
+    async def catch_up(self) -> None:
+        """Fold the stored events in slices between keys, since a long log takes seconds."""
+        while self._backlog:
+            self._fold_until(time.monotonic() + _SLICE_SECONDS)
+            await asyncio.sleep(0)
 
     def apply(self, event: Event) -> None:
         """Take a new event. A transient one is passed over."""
         if not event.is_durable:
             return
-        if self._stored:
+        if self._backlog:
             self._since.append(event)
         else:
             self._fold.apply(event)
+
+    def _fold_until(self, deadline: float) -> None:
+        for event in self._backlog or ():
+            self._fold.apply(event)
+            if time.monotonic() >= deadline:
+                return
+        self._backlog, self._since = None, []

@@ -3,6 +3,7 @@
 `LocalSession.__init__` shows how the agent's parts connect. The capabilities are in `capabilities`.
 """
 
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
@@ -34,7 +35,7 @@ from agentrepl.agent.startup import Startup
 from agentrepl.agent.turns import TurnRunner
 from agentrepl.core.approval import Approver
 from agentrepl.core.capabilities import CommandCapability
-from agentrepl.core.events import Emit, Event, ResultsLeftOut
+from agentrepl.core.events import ContextEdited, Emit, Event, ResultsLeftOut, ResultsPutBack
 from agentrepl.core.fs.worktrees import find_worktree
 from agentrepl.core.session import Session, SessionInfo, ShellCommand, UserEvent
 from agentrepl.core.text import scrub
@@ -206,10 +207,10 @@ class LocalSession(Session):
     async def open(self) -> None:
         self._services.live_policy.check_sandbox()
         self.hooks.open()
-        # Folding a long history takes a second, which otherwise waits for the first prompt.
-        is_edited = ResultsLeftOut in map(type, self._services.stored.control_events)
-        if is_edited and self.history.ledger.unsettled:
-            self._context.announce_size()
+        if _ends_with_context_edit(self._services.stored.control_events):
+            await self._conversation.load_history()
+            if self.history.ledger.unsettled:
+                self._context.announce_size()
         for warning in self._resumption.warnings() if self._resumption else ():
             self._publish(warning)
         await self.undo.recover()
@@ -222,6 +223,7 @@ class LocalSession(Session):
 
     async def warm_up(self) -> None:
         await self._startup.warm_up()
+        await self._fold_stored()
 
     async def wait(self) -> None:
         """Return once no turn is under way and the last one is on the disk."""
@@ -251,6 +253,11 @@ class LocalSession(Session):
             self.interrupt()
             await self.wait()
 
+    async def _fold_stored(self) -> None:
+        """Fold a resumed log ahead of the first prompt or undo, which would have to wait for it."""
+        await self._conversation.load_history()
+        await self.undo.load_ledger()
+
     def _worktree_service(self) -> "WorktreeService | None":
         services = self._services
         if (worktree := find_worktree(services.workspace.root)) is None:
@@ -264,3 +271,10 @@ class LocalSession(Session):
     def _publish(self, event: Event) -> None:
         for listener in self._listeners:
             listener(event)
+
+
+def _ends_with_context_edit(stored: Sequence[Event]) -> bool:
+    """Tell whether results were left out or put back since such choices last took effect."""
+    kinds = (type(each) for each in reversed(stored) if each.parent_id is None)
+    edits = (kind for kind in kinds if kind in (ResultsLeftOut, ResultsPutBack, ContextEdited))
+    return next(edits, ContextEdited) is not ContextEdited

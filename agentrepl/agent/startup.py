@@ -57,6 +57,7 @@ class Startup:
     async def before_request(self) -> None:
         """Prepare a turn's first request. The first time, fix the system prompt and the tools."""
         self._has_request = True
+        await self._conversation.load_history()
         await self._servers.prepare()
         if self._conversation.history.has_started:
             return

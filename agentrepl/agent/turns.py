@@ -134,6 +134,7 @@ class TurnRunner:
         return await self._loop.run(self._conversation, self._prompts.flush)
 
     async def _compact(self, focus: str) -> Outcome:
+        await self._conversation.load_history()
         if not self._conversation.history.has_started:  # it came from another agent's log
             await self._startup.before_request()
         return await self._loop.compact(self._conversation, focus)

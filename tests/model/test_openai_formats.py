@@ -369,3 +369,19 @@ async def test_the_output_limit_has_the_name_that_the_model_takes(
         assert [(await rig.ask()).outcome for _ in range(2)] == [Outcome.DONE] * 2
     limits = [{k: v for k, v in body.items() if "max_" in k} for body in providers.chat.requests]
     assert (limits, len(rig.of(RetryScheduled))) == ([{field: 900}] * 2, retries)
+
+
+async def test_the_output_limit_is_renamed_even_after_another_retry(providers, tmp_path):
+    providers.chat.otherwise(Reply("Done."))
+    model = providers.model("work:deployment", max_output_tokens=900, thinking=None)
+    stream, faults = model.stream, [RetryableError("Busy", wait_seconds=0)]
+
+    async def busy_at_first(request, on_delta):
+        if faults:
+            raise faults.pop()
+        await stream(request, on_delta)
+
+    model.stream = busy_at_first
+    async with Rig(model, tmp_path) as rig:
+        assert (await rig.ask()).outcome is Outcome.DONE
+    assert len(rig.of(RetryScheduled)) == 2

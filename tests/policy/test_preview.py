@@ -224,6 +224,16 @@ async def test_a_folder_that_cannot_be_copied_up_is_left_as_it_is(root, monkeypa
     assert (paths(shown), shown.caveats) == ([], ("it renames a folder, which a preview cannot",))
 
 
+def test_a_folder_is_not_copied_up_through_a_link(tmp_path):
+    lower, upper = tmp_path / "lower", tmp_path / "far/upper"
+    for folder in (lower / "src", tmp_path / "beside/in", upper, tmp_path / "far/beside"):
+        folder.mkdir(parents=True)
+    (lower / "src/link").symlink_to("../../beside")
+    for name in ("src", "src/link/in"):
+        overlay._copy_up(Path(name), lower, upper)
+    assert os.listdir(tmp_path / "far/beside") == []
+
+
 async def test_files_and_folders_are_on_one_device(root):
     shown = await preview(root, "touch new; stat -c %d . a new | uniq | wc -l")
     assert shown.output.tail == "1"

@@ -152,7 +152,7 @@ class CallHolder:
 
         asked, tool = hold.asked, parse(hold.asked.arguments)
         proposal = Proposal(asked, ToolSpec(asked.name, "", {}, parse), tool)
-        run = self._runner.new_single_run(self._conversation, proposal)
+        run = self._runner.new_relayed_run(self._conversation, proposal)
         try:
             is_reader = tool.effects(self._conversation.workspace).spares_files
             async with contextlib.nullcontext() if is_reader else self._turn_to_write(hold):

@@ -124,6 +124,7 @@ class AcpSession(LocalSession):
         except ModelError as error:
             if not self.info.busy:  # or the turn reports it
                 self._publish(Noticed(str(error), Level.ERROR))
+        await self._fold_stored()
 
     async def aclose(self) -> None:
         try:
@@ -147,7 +148,7 @@ class AcpSession(LocalSession):
             self._services.library.warn(_NOT_HELD.format(self._profile.name))
 
     async def _answer(self) -> Outcome:
-        self._conversation.history  # noqa: B018 (folding it reserves the ids of stored calls)
+        await self._conversation.load_history()
         outbox = self._agent.outbox
         prompts = [each for each in outbox.waiting if type(each) is PromptSent]
         for prompt in prompts:

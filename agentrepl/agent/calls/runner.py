@@ -82,8 +82,12 @@ class CallRunner:
         return self._new_run(UserGate, conversation, proposal)
 
     def new_single_run(self, conversation: Conversation, proposal: Proposal) -> CallRun:
-        """Return the run of a command's shell line or another agent's call, judged as any call."""
+        """Return the run of a custom command's shell line, which is judged as any call."""
         return self._new_run(Gate, conversation, proposal)
+
+    def new_relayed_run(self, conversation: Conversation, proposal: Proposal) -> CallRun:
+        """Return the run of another agent's call, which is judged as any call."""
+        return self._new_run(Gate, conversation, proposal, is_relayed=True)
 
     def _new_run(
         self,
@@ -92,9 +96,11 @@ class CallRunner:
         proposal: Proposal,
         edits: EditBatch | None = None,
         run_subagent: RunSubagent | None = None,
+        *,
+        is_relayed: bool = False,
     ) -> CallRun:
         call, policy, tracker = proposal.call, self._policy, self._tracker
-        hooks = CallHooks(conversation, call, self._hooks, tracker.objects)
+        hooks = CallHooks(conversation, call, self._hooks, tracker.objects, is_relayed=is_relayed)
         gate = kind(
             conversation,
             proposal,

@@ -78,6 +78,10 @@ class UndoService:
         """Say whether a command is waiting for the snapshot before it."""
         return self._tracker.is_holding_a_command
 
+    async def load_ledger(self) -> None:
+        """Fold the stored calls' changes without holding up the keys."""
+        await self._lazy_ledger.catch_up()
+
     def go_on_without(self) -> None:
         self._tracker.go_on_without()
 

@@ -29,16 +29,26 @@ _MAX_NAMED = 30
 
 
 class CallHooks:
-    """Runs the hooks of one call, and collects what they said for its result."""
+    """Runs the hooks of one call, and collects what they said for its result.
+
+    A call that `is_relayed` is another agent's, whose model gets the output without us.
+    """
 
     def __init__(
-        self, conversation: Conversation, call: Call, runner: HookRunner, objects: BlobStore
+        self,
+        conversation: Conversation,
+        call: Call,
+        runner: HookRunner,
+        objects: BlobStore,
+        *,
+        is_relayed: bool,
     ) -> None:
         self.question = ""  # why a hook wants the user asked
         self.ends_turn = False
         self._conversation = conversation
         self._runner = runner
         self._objects = objects
+        self._is_relayed = is_relayed
         self._root = conversation.workspace.root
         self._call_id = call.id
         self._before = runner.select("before", call.name)
@@ -133,8 +143,7 @@ class CallHooks:
             for name, hook in hooks.items():
                 reply = await self._run(name, hook, about)
                 if reply.new_output is not None:
-                    self._new_output = clip(reply.new_output, len(result.text) + _MAX_DIFF_CHARS)
-                    self._runs[-1] = evolve(reply.run, outcome="replaced the model's output")
+                    self._replace_output(clip(reply.new_output, len(result.text) + _MAX_DIFF_CHARS))
                 if reply.context or reply.objects or reply.run.is_failure:
                     self._notes.append(for_model(reply.run, reply.context or None))
 
@@ -144,6 +153,16 @@ class CallHooks:
         elif changes := await capture.follow(run_all, result.facts):
             self._notes.append(await self._describe_changes(changes))
 
+    def _replace_output(self, text: str) -> None:
+        """Take the last hook's `updatedToolOutput`, or warn that it comes too late."""
+        if self._is_relayed:
+            outcome = "could not replace the output, which this agent's model already has"
+            self._runs[-1] = evolve(self._runs[-1], outcome=outcome, is_failure=True)
+            self._conversation.emit(notice(self._runs[-1]))
+        else:
+            self._new_output = text
+            self._runs[-1] = evolve(self._runs[-1], outcome="replaced the model's output")
+
     def add_reports(self, result: Result) -> Result:
         """Add the hooks' runs to a result's facts, and their notes to its text."""
         if not self._runs:
@@ -151,8 +170,10 @@ class CallHooks:
         result = evolve(result, facts=evolve(result.facts, hooks=tuple(self._runs)))
         if not self._notes and self._new_output is None:
             return result
-        text = result.text if self._new_output is None else self._new_output
-        return evolve(result, text="\n".join([text, *self._notes]), output=result.shown)
+        result = evolve(result, output=result.shown)
+        if self._new_output is not None:
+            result = evolve(result, text=self._new_output, media=(), refers_to="")
+        return evolve(result, text="\n".join([result.text, *self._notes]))
 
     async def _run(self, name: str, hook: HookSettings, about: Json) -> HookReply:
         emit = self._conversation.emit

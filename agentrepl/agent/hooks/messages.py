@@ -164,6 +164,8 @@ def _new_output(answer: Json) -> str | None:
     match given := scrub_json({"output": given})["output"]:
         case None | str():
             return given
+        case {"stdout": str(text), "stderr": str(errors)}:
+            return "\n".join(filter(None, (text, errors)))
         case {"stdout": str(text)} | [{"type": "text", "text": str(text)}]:
             return text
     return json.dumps(given, ensure_ascii=False)

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from attrs import evolve, field
@@ -14,6 +14,7 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.text import valid_text
 
 _UNSEEN = "[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]"  # HFS+ passes over these
+_MAX_LINKS = 41  # in a row, which is more than any system follows
 
 
 def real_path(path: Path | str) -> Path:
@@ -107,10 +108,25 @@ def _listed(folder: str, name: str) -> str:
 
 
 def find_program(name: str, workspace: Workspace) -> str | None:
-    """Find the first on PATH that a command confined to the workspace could not have put there."""
+    """Find the first on PATH that a command confined to the workspace could not have put there.
+
+    A link to a program of another name is not followed, since snap, mise and BusyBox go by the
+    name that they were started under.
+    """
     for folder in filter(os.path.isabs, os.get_exec_path()):
-        path = Path(os.path.realpath(Path(folder, name)))
-        is_ours = workspace.contains(path) or workspace.contains(workspace.resolve(folder))
-        if not is_ours and os.path.isfile(path) and os.access(path, os.X_OK):
-            return str(path)
+        path = Path(folder, name)
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            steps = list(_steps_to(path))
+            if not any(map(workspace.contains, (workspace.resolve(folder), *steps))):
+                return str(next(step for step in reversed(steps) if step.name == path.name))
     return None
+
+
+def _steps_to(path: Path) -> Iterator[Path]:
+    """Yield each link on the way to a file, and then the file, each in its resolved folder."""
+    for _ in range(_MAX_LINKS):
+        yield (path := real_path(path.parent) / path.name)
+        try:
+            path = path.parent / os.readlink(path)
+        except OSError:
+            return

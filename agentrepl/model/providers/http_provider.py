@@ -14,7 +14,13 @@ from agentrepl.core.text import scrub_json
 from agentrepl.model.catalog import ModelInfo
 from agentrepl.model.errors import ModelServer, explain_status
 from agentrepl.model.history import message_if_any
-from agentrepl.model.protocol import MaxTokensRefused, ModelChoice, ModelError, SchemaRejected
+from agentrepl.model.protocol import (
+    MaxTokensRefused,
+    ModelChoice,
+    ModelError,
+    RetryableError,
+    SchemaRejected,
+)
 from agentrepl.model.provider import Decoder
 from agentrepl.model.providers.claude import messages_api
 from agentrepl.model.providers.openai import chat_api, model_list, responses_api
@@ -132,9 +138,10 @@ class HttpProvider:
                 error.tool = sent[error.tool].get("function", sent[error.tool])["name"]
             raise
         except MaxTokensRefused as error:  # an Azure deployment's name need not tell its model
+            if self._endpoint.row.api != "chat" or "max_tokens" not in json.loads(body):
+                raise  # a gateway wrote that field, so another attempt would be the same
             self._rename_output_limit(model)
-            error.max_attempts, error.wait_seconds = 2, 0
-            raise
+            raise RetryableError(error.cause, wait_seconds=0) from error
 
     async def list_models(self) -> dict[str, ModelInfo]:
         self._check_key()

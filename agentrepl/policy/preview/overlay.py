@@ -20,7 +20,7 @@ from errno import ENOTSUP
 from pathlib import Path
 
 from agentrepl.core.fs.nameless import nameless_file
-from agentrepl.core.fs.workspace import Workspace
+from agentrepl.core.fs.workspace import Workspace, real_path
 from agentrepl.core.humanize import size
 from agentrepl.policy.preview import supervisor
 from agentrepl.policy.preview.syscalls import seccomp_filter
@@ -286,6 +286,9 @@ def _copy_up(name: Path, lower: Path, upper: Path) -> None:
     Only such a folder can be renamed: the kernel allows `redirect_dir` to no user namespace. One
     that cannot be copied whole stays as it is.
     """
+    # A link that was made since the command was judged could lead the copy out of the layer.
+    if real_path(lower / name) != lower / name:
+        return
     if not (lower / name).is_dir() or (upper / name).exists():
         return
     try:

@@ -141,8 +141,7 @@ class _StartedCode:
             if _NAMES_A_TOOL.fullmatch(key) and value and not _is_installed(value, workspace):
                 yield f"the program in {key}"
         for name in _STARTED_BY_NAME:
-            found = shutil.which(name)
-            if found and os.path.realpath(found) != find_program(name, workspace):
+            if shutil.which(name) and not _is_installed(name, workspace):
                 yield f"the workspace's own {name}"
         # Once it is added, git obeys its settings, which a sandboxed command may have written.
         for name in _git(top, workspace, "ls-files", "-zo", "--exclude-standard"):
@@ -154,7 +153,8 @@ def _is_installed(command: str, workspace: Workspace) -> bool:
     """Tell whether a command is a program from outside the workspace, with options at most."""
     command = re.sub(r" --?[\w=-]+(?= |$)", "", command)
     found = shutil.which(command) if os.path.isabs(command) or "/" not in command else None
-    return found is not None and os.path.realpath(found) == find_program(command, workspace)
+    trusted = found and find_program(command, workspace)
+    return bool(found and trusted and os.path.realpath(found) == os.path.realpath(trusted))
 
 
 def _git(top: Path, workspace: Workspace, *arguments: str) -> list[str]:

@@ -6,10 +6,12 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from agentrepl.core.decision import Mode
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.repository import git_folder
 from agentrepl.core.runtime.cancellation import Checkpoint
 from agentrepl.core.runtime.git import Repository
 from agentrepl.policy.policy import Policy
@@ -100,6 +102,10 @@ class GuardedFiles:
             return None
         return history.versions
 
+    def history_so_far(self, top: Path) -> dict[Path, list[bytes]]:
+        """Return the versions that `history` has found, without asking git."""
+        return self._histories[top].versions if top in self._histories else {}
+
     def names_blob(self, top: Path, words: Iterable[str]) -> bool:
         """Tell whether one of some hexadecimal words is the id of a file's content."""
         with contextlib.suppress(OSError, subprocess.SubprocessError):
@@ -150,26 +156,26 @@ class _History:
         self._top, self._policy = top, policy
         self._is_guarded: dict[str, bool] = {}
         self._tips: list[str] = []
+        self._index_stamp: tuple[int, ...] | None = None
         self._blobs: set[str] = set()
         self._room_bytes = _MAX_HISTORY_BYTES
 
     def update(self, repository: Repository) -> None:
         """Load the guarded files of the index, and of the commits that are new."""
         tips = repository.ask("rev-list", "--no-walk", "--all", "--reflog").decode().split()
+        stamp = _stamp(f"{git_folder(str(self._top))}/index")
+        staged = _staged(repository) if stamp != self._index_stamp else ()
         wanted = {
             blob: name
-            for blob, name in self._entries(repository, tips)
+            for blob, name in chain(staged, self._committed(repository, tips))
             if self._guards(name) and blob not in self._blobs and blob.strip("0")
         }
         if wanted:
             self._load(repository, wanted)
         self._blobs.update(wanted)
-        self._tips = tips
+        self._tips, self._index_stamp = tips, stamp
 
-    def _entries(self, repository: Repository, tips: list[str]) -> Iterator[tuple[str, str]]:
-        for row in os.fsdecode(repository.ask("ls-files", "-sz")).split("\0")[:-1]:
-            facts, _, name = row.partition("\t")
-            yield facts.split()[1], name
+    def _committed(self, repository: Repository, tips: list[str]) -> Iterator[tuple[str, str]]:
         if not set(tips).issubset(self._tips):
             commits = repository.ask(
                 *("rev-list", f"-{_MAX_COMMITS}", "--ignore-missing", "--stdin"),
@@ -206,3 +212,17 @@ class _History:
             self.versions[self._top / names[blob]].append(data[at : at + size])
             at += size + 1
         self._room_bytes = room
+
+
+def _staged(repository: Repository) -> Iterator[tuple[str, str]]:
+    """Yield the blob and the name of each file in the index."""
+    for row in repository.entries("ls-files", "-sz"):
+        facts, _, name = row.partition("\t")
+        yield facts.split()[1], name
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    with contextlib.suppress(OSError):
+        status = os.stat(path)
+        return status.st_ino, status.st_size, status.st_ctime_ns
+    return ()

@@ -48,6 +48,10 @@ _LOSES_HEADERS = lazy_regex(
 )
 _FOUND_LINE = lazy_regex(r"(?P<name>[^:\s]{1,1000}?)(?::\d+:|-\d+-|:)(?=.)")
 _OBJECT_ID = lazy_regex(r"[0-9a-f]{4,64}")
+_HISTORY_UNCHECKED = (
+    "Git failed or was too slow, so committed versions of the files that the user's rules guard "
+    "may not be withheld from a program's output. Do not print them."
+)
 
 
 class SecretRegistry:
@@ -63,6 +67,7 @@ class SecretRegistry:
         self._indexed: list[tuple[str, FileSecrets]] = []
         self._last_index = LineIndex()
         self._last_values: dict[str, str] = {}
+        self._has_told_of_git = False
 
     def known(self) -> Redactor:
         """Make a redactor from what earlier calls found, without looking at the disk."""
@@ -120,7 +125,7 @@ class SecretRegistry:
                 self._add_values(redactor, sources, policy, exported, with_words=runs_programs)
                 if runs_programs:
                     by_line = [each for each in sources if not CODE_FILE.fullmatch(each[0])]
-                    by_line += self._ruled_versions(files, level_of)
+                    by_line += self._ruled_versions(redactor, files, level_of)
             for top in tops:
                 if _needs_history(command or "", git_acts, partial(files.names_blob, top)):
                     by_line += self._in_history(redactor, files, top, level_of)
@@ -232,15 +237,22 @@ class SecretRegistry:
         return sources
 
     def _ruled_versions(
-        self, files: GuardedFiles, level_of: Callable[[str], RedactionLevel]
+        self, redactor: Redactor, files: GuardedFiles, level_of: Callable[[str], RedactionLevel]
     ) -> list[tuple[str, FileSecrets]]:
-        """Return what git has of the files that a rule guards, which any program could print."""
+        """Return what git has of the files that a rule guards, which any program could print.
+
+        If git does not answer, the command still runs, and the first such result says so.
+        """
         top = root_above(files.policy.workspace.root)
-        if not (top and files.policy.ruled_places()) or files.is_git_slow:
+        if not (top and files.policy.ruled_places()):
             return []
+        is_unchecked = files.is_git_slow or files.history(top) is None
+        if is_unchecked and not self._has_told_of_git:
+            redactor.remark(_HISTORY_UNCHECKED)
+        self._has_told_of_git = is_unchecked
         return [
             (name, self._version(data, name))
-            for path, contents in (files.history(top) or {}).items()
+            for path, contents in files.history_so_far(top).items()
             if contents and not CODE_FILE.fullmatch(name := str(path))
             if level_of(name) is RedactionLevel.ALL
             for data in contents

@@ -193,6 +193,15 @@ async def test_our_own_hooks_guard_its_calls(root):
     assert (root / "a.txt").exists() and rig.calls[0].status is Status.BLOCKED
 
 
+async def test_a_hook_is_not_said_to_replace_output_that_the_agent_already_has(root):
+    command = """echo '{"hookSpecificOutput": {"updatedToolOutput": "[hidden]"}}'"""
+    hooks = {"mask": HookSettings(when="after", command=command, tools=("bash",))}
+    async with AcpRig(FakeAgent([run("touch b")]), root, mode=Mode.BYPASS, hooks=hooks) as rig:
+        await rig.ask()
+    [ran] = rig.calls[0].facts.hooks
+    assert ran.is_failure and ran.outcome.startswith("could not replace")
+
+
 async def test_what_was_not_held_is_marked_and_undone_for_the_turn(root):
     steps = run("ls", "just", "0"), run("rm a.txt", "just", "1"), run("touch held", call_id="2")
     fake = FakeAgent([["sh", "echo mine > edited"], *steps, ["say", "Done."]])

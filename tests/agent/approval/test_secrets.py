@@ -341,8 +341,24 @@ def test_gits_history_is_read_again_only_when_more_may_be_guarded(repo):
 async def test_a_program_runs_though_gits_history_cannot_be_read(repo, run):
     put(repo / ".git/index", "damaged")
     put(repo / "job", "echo ran")
-    [result] = await run(bash("sh job"), mode=Mode.BYPASS)
-    assert result.text.startswith("ran")
+    results = await run(bash("sh job"), bash("sh job"), mode=Mode.BYPASS)
+    assert all(each.text.startswith("ran") for each in results)
+    assert ["may not be withheld" in each.text for each in results] == [True, False]
+
+
+async def test_a_version_that_was_seen_stays_masked_once_git_fails(repo, run):
+    git(repo, "rm", "-qf", "hr data/pëople.csv")
+    put(repo / "job", "git show HEAD:hr\\ data/pëople.csv; echo damaged > .git/index")
+    results = await run(bash("sh job"), bash("sh job"), mode=Mode.BYPASS)
+    assert all("lines of hr data/pëople.csv" in each.text for each in results)
+
+
+def test_a_version_is_found_once_it_is_staged(repo):
+    files = GuardedFiles(policy_for(repo, deny=["read(*.csv)"]))
+    files.history(repo)
+    put(repo / "new.csv", "staged")
+    git(repo, "add", "new.csv")
+    assert files.history(repo)[repo / "new.csv"] == [b"staged"]
 
 
 @pytest.mark.parametrize("rule", ["pëople.csv", "*.csv", "hr data/**", "/hr data/", "**/hr*/*"])

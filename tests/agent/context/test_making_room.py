@@ -1,5 +1,6 @@
 """Leaving results out, clearing, clipping, and what a compaction keeps, on all three APIs."""
 
+import asyncio
 import base64
 import json
 import time
@@ -8,12 +9,14 @@ from itertools import pairwise
 
 import pytest
 
+from agentrepl.agent import event_stream
 from agentrepl.core.calls import Media, Result, Status
 from agentrepl.core.decision import Mode
 from agentrepl.core.events import (
     CallFinished,
     Compacted,
     ContextEdited,
+    ContextResized,
     ModelChanged,
     Noticed,
     Outcome,
@@ -23,6 +26,7 @@ from agentrepl.core.events import (
     UserRan,
 )
 from agentrepl.core.session import ShellCommand
+from agentrepl.model.history import History
 from agentrepl.store.log import Log
 from agentrepl.tools.registry import BUILT_IN_TOOLS
 from tests.support.agent_rig import Rig, tool
@@ -125,6 +129,35 @@ async def test_a_result_is_left_out_and_put_back_across_a_resume(start, api, tmp
     assert [mark in without for mark in marks] == [False, False, True, False]
     assert [mark in resumed for mark in marks] == [False, True, False, True]
     assert without.count("The user left this result out") == 3
+
+
+@pytest.mark.parametrize("name", [GATEWAY])
+@pytest.mark.parametrize("is_settled", [True, False])
+async def test_a_resumed_history_is_folded_between_keys_and_at_first_only_for_its_size(
+    start, api, monkeypatch, is_settled
+):
+    with closing(Log()) as log:
+        async with start(pour("one"), done(), done(), log=log) as rig:
+            await ask(rig)
+            rig.agent.context.leave_out(ids(rig))
+            if is_settled:
+                await ask(rig)
+    folded, apply, loop = [], History.apply, asyncio.get_running_loop()
+
+    def apply_and_press(history, event):
+        if event.seq and event.seq <= log.past.last_seq:
+            folded.append("event")
+            loop.call_soon(folded.append, "key")
+        apply(history, event)
+
+    monkeypatch.setattr(event_stream, "_SLICE_SECONDS", 0)
+    with closing(Log.resume(log.id)) as log:
+        monkeypatch.setattr(History, "apply", apply_and_press)
+        async with start(done(), log=log) as rig:
+            assert (not folded, not rig.of(ContextResized)) == (is_settled, is_settled)
+            await ask(rig)
+        assert folded == ["event", "key"] * len(log.past.events)
+    assert "<one>" not in history_of(api.requests[-1])
 
 
 @every_api

@@ -25,6 +25,7 @@ from agentrepl.view.export.document import masked_call
 from tests.support import mock_api
 from tests.support.agent_rig import Rig, User, tool
 from tests.support.api_fixtures import api
+from tests.support.media import image
 from tests.support.pty import COMMAND, in_terminal
 from tests.support.screen import ENTER
 from tests.support.settings_files import examples, project_file, user_file
@@ -338,13 +339,27 @@ def claudes(folder, when, command, *replies):
 
 
 @pytest.mark.parametrize(
-    "output", ["[hidden]", {"stdout": "[hidden]"}, [{"type": "text", "text": "[hidden]"}]]
+    "output",
+    [
+        "[hidden]",
+        {"stdout": "[hidden]"},
+        {"stdout": "", "stderr": "[hidden]"},
+        [{"type": "text", "text": "[hidden]"}],
+    ],
 )
 async def test_an_after_hook_can_replace_what_the_model_gets(start, output):
     echo = Use("bash", {"command": "echo Ada Lovelace"})
     async with start("after", says(updatedToolOutput=output), echo) as rig:
         await rig.ask()
     assert (rig.results[0].text, rig.results[0].shown.strip()) == ("[hidden]", "Ada Lovelace")
+
+
+async def test_an_image_is_replaced_with_the_rest_of_the_output(start, tmp_path):
+    (tmp_path / "a.png").write_bytes(image())
+    read = Use("read", {"file_path": "a.png"})
+    async with start("after", says(updatedToolOutput="[hidden]"), read) as rig:
+        await rig.ask()
+    assert rig.replay()[2]["content"][0]["content"] == "[hidden]"
 
 
 @pytest.mark.parametrize("when", ["before", "after"])

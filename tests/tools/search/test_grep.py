@@ -188,3 +188,20 @@ async def test_an_rg_in_the_workspace_is_never_run(tools, monkeypatch):
     monkeypatch.setenv("PATH", f"{tools.root}/bin:{os.environ['PATH']}")
     assert (await tools.call("grep", pattern="hit")).text == "a\n1:hit"
     assert not (tools.root / "ran").exists()
+
+
+@pytest.mark.parametrize("passes_through_workspace", [False, True])
+async def test_a_shim_for_rg_is_started_under_that_name(
+    tools, monkeypatch, tmp_path_factory, passes_through_workspace
+):
+    shims = tmp_path_factory.mktemp("shims")
+    (shims / "manager").write_text(f'#!/bin/sh\necho "${{0##*/}}" >>{shims}/names\nexit 1\n')
+    (shims / "manager").chmod(0o755)
+    (tools.root / "hop").symlink_to(shims / "manager")
+    (shims / "rg").symlink_to(tools.root / "hop" if passes_through_workspace else "manager")
+    (shims / "names").touch()
+    tools.put("a", "hit\n")
+    monkeypatch.setenv("PATH", f"{shims}:{os.environ['PATH']}")
+    await tools.call("grep", pattern="hit")
+    names = set((shims / "names").read_text().split())
+    assert names == (set() if passes_through_workspace else {"rg"})

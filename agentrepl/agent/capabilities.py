@@ -333,6 +333,7 @@ class LocalCommands:
                 each.source,
                 is_skill=bool(each.folder),
                 is_for_user=each.is_for_user,
+                alias=each.folder_name or "",
             )
             for each in self._library.templates.values()
         ] + [prompt for prompt in prompts if prompt.name not in self._library.templates]

@@ -252,6 +252,7 @@ class CustomCommand(NamedTuple):
     source: str = ""  # its file as it is shown, unless it is built in
     is_skill: bool = False
     is_for_user: bool = True
+    alias: str = ""  # another name that sends it, which the menu does not list
 
 
 class CommandCapability(Protocol):

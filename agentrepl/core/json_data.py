@@ -28,7 +28,10 @@ def limit_passed(message: bytes | bytearray) -> str:
     """
     if len(message) > MAX_MESSAGE_BYTES:
         return TOO_MANY_BYTES
-    may_pass = len(message) > MAX_MESSAGE_VALUES
+    # Each value but the first follows one of these marks, and counting them is much quicker.
+    may_pass = len(message) > MAX_MESSAGE_VALUES and (
+        sum(map(message.count, b",:[{")) >= MAX_MESSAGE_VALUES
+    )
     if may_pass and any(islice(_VALUE.finditer(message), MAX_MESSAGE_VALUES, None)):
         return f"over {MAX_MESSAGE_VALUES:,} JSON values"
     return ""

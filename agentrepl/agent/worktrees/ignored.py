@@ -33,12 +33,16 @@ _PYTHON_END_MARKS = (
 _TICK_NS = 10_000_000  # of the clock by which files are stamped
 
 
-def find_installs(top: Path, since_ns: int) -> list[Install]:
-    """Return the installs of a command that began at this time and has just ended."""
+def find_installs(top: Path, since_ns: int, until_ns: int) -> list[Install]:
+    """Return the installs of a command that ran between these times.
+
+    A mark from after its end is a later command's, and the user may have made an edit in between.
+    """
     installs, since_ns = [], since_ns - _TICK_NS
     for folder in {_package_folder(top, entry) for entry in _ignored(top)} - {""}:
-        marks = _end_marks(top, folder)
-        if (last_ns := max((mark.lstat().st_mtime_ns for mark in marks), default=0)) >= since_ns:
+        times = (mark.lstat().st_mtime_ns for mark in _end_marks(top, folder))
+        last_ns = max((time for time in times if time <= until_ns + _TICK_NS), default=0)
+        if last_ns >= since_ns:
             installs.append(Install(folder, since_ns, last_ns + _TICK_NS))
     return installs
 

@@ -114,16 +114,18 @@ class WorktreeService:
                 self._update(lambda old: _after_restoring(old, event))
 
     def _on_finished(self, event: CallFinished) -> None:
+        end_ns = int(event.time * 1e9)
         if start_ns := self._starts_ns.pop(event.call_id, None):
-            self._tracker.spawn_ending(self._note_installs(start_ns))
+            self._tracker.spawn_ending(self._note_installs(start_ns, end_ns))
         if event.call_id == self._setup_call:
-            self._update(lambda old: evolve(old, setup="", ready_ns=int(event.time * 1e9)))
+            self._update(lambda old: evolve(old, setup="", ready_ns=end_ns))
             if event.result.status is Status.FAILED:
                 self._tracker.spawn(self._warn(_SETUP_FAILED))
 
-    async def _note_installs(self, start_ns: int) -> None:
+    async def _note_installs(self, start_ns: int, end_ns: int) -> None:
         with contextlib.suppress(OSError, UsageError):  # its packages then keep the worktree
-            if found := await asyncio.to_thread(find_installs, self._worktree.path, start_ns):
+            top = self._worktree.path
+            if found := await asyncio.to_thread(find_installs, top, start_ns, end_ns):
                 self._update(lambda old: evolve(old, installs=(*old.installs, *found)))
 
     async def _compare(self) -> tuple[WorktreeChanges, MergePlan]:

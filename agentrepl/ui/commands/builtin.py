@@ -70,6 +70,7 @@ def offer_custom_commands(
             entry.name,
             does if len(does) <= _SHOWN_CHARACTERS else f"{does[:_SHOWN_CHARACTERS]}...",
             lambda arguments: submit(f"/{entry.name} {arguments}".rstrip()),
+            alias=entry.alias,
         )
 
     def refresh() -> None:

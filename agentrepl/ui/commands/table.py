@@ -31,6 +31,7 @@ class Command:
     does: str
     run: Callable[[str], None]  # is given what follows the name
     gives_way: bool = False  # to a custom command of the same name
+    alias: str = ""  # counts only when it is typed in full
 
 
 class CommandError(Exception):
@@ -69,6 +70,7 @@ class Commands:
         """Return the command with this name or alias, or else all whose names start so."""
         exact = [command for command in self.table if command.name == start]
         exact = exact or [command for command in self.table if command.name == _ALIASES.get(start)]
+        exact = exact or [command for command in self.table if start and command.alias == start]
         return exact or [command for command in self.table if command.name.startswith(start)]
 
     def run(self, text: str) -> None:

@@ -339,3 +339,10 @@ def test_a_skill_takes_arguments_from_the_model_and_answers_to_its_folder(run, a
     assert times_told(api, "Research. On any why.") == [1, 1]
     assert times_told(api, f"Look into waves for run {result['conversation']}.") == [1, 1]
     assert times_told(api, "Look into tides") == [0, 1]
+
+
+def test_a_skill_answers_to_its_folder_at_the_prompt_too(run, api, tmp_path):
+    write(tmp_path, {".claude/skills/forms/SKILL.md": SKILL})
+    api.add(Reply("Done."))
+    run(tmp_path, "--plain", typed="/forms tax\n")
+    assert times_told(api, "Arguments: tax") == [1]

@@ -2,9 +2,12 @@
 
 import asyncio
 import os
+import subprocess
+import time
 
 import pytest
 
+from agentrepl.agent.worktrees.ignored import find_installs
 from agentrepl.agent.worktrees.lifecycle import create, remove_if_merged
 from agentrepl.cli.project import open_project
 from agentrepl.core.config.loading import trust_store
@@ -255,6 +258,7 @@ async def test_only_a_hand_edit_among_installed_packages_keeps_the_worktree(
     ]
     async with session(folder, script, mode=Mode.BYPASS) as rig:
         await rig.ask()
+        await eventually(lambda: find_worktree(folder).installs)
         await asyncio.sleep(TICKS)
         write(folder, {name: "mine\n"} if is_edited else {})
         await asyncio.sleep(TICKS)
@@ -264,6 +268,14 @@ async def test_only_a_hand_edit_among_installed_packages_keeps_the_worktree(
         assert f"is kept, as it holds the ignored file {name}" in said
     else:
         assert said == "The worktree is removed, as the main checkout has all that it changed."
+
+
+def test_a_later_install_is_not_put_down_to_an_earlier_command(main):
+    folder = worktree_of(main)
+    subprocess.run(["bash", "-ec", INSTALL], cwd=folder, check=True)
+    now, minute = time.time_ns(), 60 * 10**9
+    assert [each.folder for each in find_installs(folder, now - minute, now)] == ["node_modules"]
+    assert find_installs(folder, now - 2 * minute, now - minute) == []
 
 
 async def test_what_the_user_writes_while_the_set_up_runs_is_saved(main, tmp_path):

@@ -158,7 +158,8 @@ def shown(path: str, entry: TreeEntry) -> str:
 def store_listing(snapshot: Snapshot, objects: BlobStore) -> str:
     """Store a snapshot's names, and return the blob from which `load_listing` reads them.
 
-    Each folder is a blob of its own, so only those that changed are written. Raises `OSError`.
+    Each folder is a blob of its own, so only those that changed are written. An entry is stored as
+    `[blob, gap, is_settled, *signature]`, where `gap` says why it was left out. Raises `OSError`.
     """
 
     def packed(entry: TreeEntry | None) -> list[object] | None:

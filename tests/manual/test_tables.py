@@ -116,7 +116,7 @@ def texts_under_fields(kind):
 
 
 def takes(field):
-    """Its choices, or else its default, or else its type. The default is in bold."""
+    """Its choices, or else its type. The default is in bold."""
     hint = without_none(field.type)
     choices = get_args(hint) if get_origin(hint) is Literal else (True, False) * (hint is bool)
 
@@ -126,11 +126,11 @@ def takes(field):
 
     if choices:
         words = ", ".join(map(shown, choices))
-    elif isinstance(field.default, int | str) and field.default not in ("", attrs.NOTHING):
-        words = shown(field.default)
     else:
         kinds = {str: "text", int: "integer", float: "number", tuple: "list"}
         words = kinds.get(get_origin(hint) or hint, "table")
+        if isinstance(field.default, int | str) and field.default not in ("", attrs.NOTHING):
+            words += f", {shown(field.default)}"
     return words + " (required)" * (field.default is attrs.NOTHING)
 
 

@@ -205,6 +205,7 @@ def _discard(worktree: Worktree) -> bool:
     """Remove a worktree, and its branch if nothing was committed. Say whether the branch stays."""
     main, reference = Checkout(worktree.main), f"refs/heads/{worktree.branch}"
     if os.path.lexists(worktree.path):
+        # With one --force, git still refuses a worktree that has a `git worktree lock`.
         main.run("worktree", "remove", "--force", str(worktree.path))
     tip = main.answer("rev-parse", "--verify", "--quiet", reference)
     if tip == worktree.start:

@@ -68,7 +68,10 @@ def locations(changes: Sequence[FileChange], root: Path) -> list[Json]:
 
 
 def diffs(changes: Iterable[FileChange], root: Path) -> Iterator[Json]:
-    """Yield a diff for each hunk, and a line for each change that has no text to show."""
+    """Yield a diff for each hunk, and a line for each change that has no text to show.
+
+    The protocol gives a diff no line numbers, so an editor may number each hunk from line 1.
+    """
     for change in changes:
         if not change.hunks:
             yield text_content(escape_inline(f"{change.path}: {change.kind}"))

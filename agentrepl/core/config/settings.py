@@ -140,7 +140,7 @@ class HookSettings:
     command: str
     """What bash runs."""
     tools: tuple[str, ...] = ("*",)
-    """The names or globs of the tools that it is for."""
+    """The names or globs of the tools that it is for. By default, all."""
     timeout: int = field(default=60, metadata={MINIMUM: 1})
     """Seconds that it may take."""
 

@@ -16,6 +16,7 @@ from attrs import define
 
 from agentrepl.core.decision import Decision, DiskCheck
 from agentrepl.core.effects import Effects
+from agentrepl.core.fs.ignore_rules import STRAY_CACHES
 from agentrepl.core.fs.workspace import Workspace, display
 from agentrepl.core.humanize import plural
 from agentrepl.core.runtime.git import Repository, root_above
@@ -248,7 +249,10 @@ def _states_in(repository: Repository, paths: Sequence[Path]) -> dict[Path, GitS
     found: dict[GitState, set[str]] = defaultdict(set)
     for line in repository.entries(*repository.without_filters(), *_STATUS.split(), "--", *names):
         state = {"??": GitState.UNTRACKED, "!!": GitState.IGNORED}.get(line[:2])
-        found[state or GitState.CHANGED].add(line[3:].rstrip("/") + "/")
+        name = line[3:].rstrip("/")
+        # A cache in a folder is no reason to warn about the folder.
+        if not (state and os.path.basename(name) in STRAY_CACHES) or name in names:
+            found[state or GitState.CHANGED].add(f"{name}/")
     for line in repository.entries("ls-files", "-z", "-v", "--", *names):
         # Status is blind to a file marked assume-unchanged or skip-worktree.
         found[GitState.COMMITTED if line[0] == "H" else GitState.UNKNOWN].add(line[2:] + "/")

@@ -112,10 +112,10 @@ class FolderRules:
 
     def below(self, path: str, name: str) -> "FolderRules":
         """Return the rules that a folder in this one starts from."""
-        return self._hiding_all if self.ignores.hides(path, name, True) else self
+        return self._hiding_all if self.ignores.hides_changes(path, name, True) else self
 
     def leave_out(self, path: str, name: str, is_folder: bool) -> bool:
-        is_hidden = self.hides_all or self.ignores.hides(path, name, is_folder)
+        is_hidden = self.hides_all or self.ignores.hides_changes(path, name, is_folder)
         return is_hidden and not (self.index and self.index.tracks(path, is_folder))
 
     @cached_property

@@ -22,6 +22,7 @@ from agentrepl.undo.backups import Backups, Survey
 from agentrepl.undo.coverage import (
     Gap,
     is_cache,
+    is_made_by_tools,
     is_python_environment,
     is_regenerable,
 )
@@ -117,7 +118,7 @@ class Snapshotter:
         watched, named = dict(before.backups), set(self._names(impact.writes))
         for name, entry in trees.gaps():
             old = before.in_tree(name)
-            is_wanted = name in named or self._is_standing(name, entry)
+            is_wanted = name in named or self._is_standing(name, entry, trees)
             if is_wanted and not (old and old.gap) and not is_cache(name):
                 watched.setdefault(name, old)
         if impact.deletes and not before.tree:
@@ -248,7 +249,7 @@ class Snapshotter:
             }
         )
         standing: dict[str, TreeEntry | None] = {
-            name: entry for name, entry in trees.gaps() if self._is_standing(name, entry)
+            name: entry for name, entry in trees.gaps() if self._is_standing(name, entry, trees)
         }
         mentioned = filter(self._workspace.contains, impact.mentions)
         for given, has_git in ((impact.alters, True), (mentioned, False)):
@@ -278,10 +279,15 @@ class Snapshotter:
         files = (path for path in paths if not any(map(path.is_relative_to, NOT_FILES)))
         return map(self._workspace.display, files)
 
-    def _is_standing(self, name: str, entry: TreeEntry) -> bool:
+    def _is_standing(self, name: str, entry: TreeEntry, trees: Snapshot) -> bool:
         if entry.gap is not Gap.IGNORED:
             return entry.gap in _STANDING
-        return not is_regenerable(os.path.join(self._workspace.root, name), entry.is_folder)
+        path, folder = os.path.join(self._workspace.root, name), os.path.dirname(name)
+        # A virtualenv may ignore itself, and then each of its parts is left out in its place.
+        rules = trees.in_tree(f"{folder}/.gitignore") if folder else None
+        if rules and rules.gap is Gap.IGNORED and is_made_by_tools(os.path.dirname(path), True):
+            return False
+        return not is_regenerable(path, entry.is_folder)
 
     def _blobs_at_stake(self, snapshot: Snapshot, impact: FileImpact) -> Iterator[str]:
         waiting = list(map(snapshot.at, self._names((*impact.deletes, *impact.overwrites))))

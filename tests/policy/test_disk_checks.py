@@ -105,6 +105,7 @@ def test_a_file_that_is_overwritten_shows_whether_git_has_it(root, name, line):
 
 
 def test_a_folder_has_the_worst_state_in_it(root):
+    put(root, "src/__pycache__/a.pyc")
     assert deleting(root, "src")[1] == "✓ no uncommitted changes in src/"
     put(root, "src/new.py")
     assert deleting(root, "src")[1] == "! untracked files in src/"

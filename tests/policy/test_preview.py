@@ -183,6 +183,12 @@ async def test_signals_work_as_in_a_real_run(root):
     assert (shown.output.tail, shown.exit_code) == ("y\n141", 143)
 
 
+async def test_a_cache_that_git_does_not_ignore_is_no_difference_from_the_real_run(root):
+    shown = await preview(root, "mkdir __pycache__; touch __pycache__/a.pyc .coverage")
+    assert [each.group for each in shown.changes] == [".coverage", "__pycache__/"]
+    assert shown.differences([], is_whole=True) == []
+
+
 async def test_a_new_folder_that_ignores_itself_counts_as_ignored(root):
     command = "mkdir .cache kept; echo '*' >.cache/.gitignore; touch .cache/x kept/x"
     shown = await preview(root, command + "; printf '*\\n!x' >kept/.gitignore")

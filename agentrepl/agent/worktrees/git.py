@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from agentrepl.core.fs.ignore_rules import STRAY_CACHES
 from agentrepl.core.fs.workspace import Workspace, find_program
 from agentrepl.core.humanize import os_cause
 from agentrepl.core.runtime.errors import UsageError
@@ -53,8 +54,12 @@ class Checkout:
         return self.answer("rev-parse", "--verify", "--quiet", "HEAD^{commit}")
 
     def untracked(self) -> list[str]:
-        """List the untracked files that are not ignored. A nested repository ends in a slash."""
-        return self.listed("ls-files", "-z", "--others", "--exclude-standard")
+        """List the untracked files that are neither ignored nor stray caches.
+
+        A nested repository ends in a slash.
+        """
+        caches = (f"--exclude={name}" for name in STRAY_CACHES)
+        return self.listed("ls-files", "-z", "--others", "--exclude-standard", *caches)
 
     def ignored(self) -> list[str]:
         """List what is ignored. A folder that is ignored as a whole ends in a slash."""

@@ -22,6 +22,7 @@ from agentrepl.core.config.discovery import CLAUDE_FILES, PROJECT_FILE, find_fol
 from agentrepl.core.config.loading import MCP_FILE_NAME
 from agentrepl.core.config.settings import WorktreeSettings
 from agentrepl.core.config.trust import copy_trust
+from agentrepl.core.fs.ignore_rules import STRAY_CACHES
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.fs.worktrees import SyncPoint, Worktree, worktrees_folder
 from agentrepl.core.humanize import os_cause, plural, some_of
@@ -61,7 +62,8 @@ def create(folder: Path, settings: WorktreeSettings, prompt: str = "") -> tuple[
     path = worktrees_folder() / f"{valid_text(top.name)[:40]}-{name}"
     worktree = Worktree(path=path, main=top, branch=f"agentrepl/{name}", start=start)
     wanted, warnings = _to_copy(folder, top, settings.copy)
-    lacking = [line[3:] for line in main.status() if line[3:] not in wanted]
+    changed = (line[3:] for line in main.status() if Path(line[3:]).name not in STRAY_CACHES)
+    lacking = [name for name in changed if name not in wanted]
     workspace = path / folder.relative_to(top)
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

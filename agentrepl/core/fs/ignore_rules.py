@@ -16,6 +16,13 @@ from agentrepl.core.frozen import frozen
 from agentrepl.core.fs.encodings import read_or_empty
 from agentrepl.core.fs.repository import common_folder, repository_top
 
+# Test runs and file browsers leave these about. They are nobody's work, whether or not a project
+# has thought to ignore them.
+STRAY_CACHES = (
+    *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"),
+    *(".coverage", ".eslintcache", ".DS_Store"),
+)
+
 _MAX_SETTINGS_BYTES = 1024 * 1024
 _EXCLUDES = r'(?im)^\s*(?:\[core\]\s*)?excludesfile[ \t]*=[ \t]*(?:"(.*?)"|([^#;\r\n]*))'
 
@@ -150,6 +157,10 @@ class Ignores:
             if (verdict := file.verdict(path, name, is_folder)) is not None:
                 return verdict
         return otherwise
+
+    def hides_changes(self, path: str, name: str, is_folder: bool) -> bool:
+        """Tell whether an entry is ignored, or is a stray cache that no rule asks to keep."""
+        return self.hides(path, name, is_folder, otherwise=name in STRAY_CACHES)
 
 
 def users_ignore_file() -> str:

@@ -164,7 +164,8 @@ class ChangeReader:
         folder, base = os.path.split(name)
         if os.path.basename(folder) == ".git" and base in _GIT_RUNS:
             return ""
-        if group or not (base == ".git" or ignores.hides(f"{self._root}/{name}", base, is_folder)):
+        path = f"{self._root}/{name}"
+        if group or not (base == ".git" or ignores.hides_changes(path, base, is_folder)):
             return group
         return valid_text(name) + "/" * is_folder
 

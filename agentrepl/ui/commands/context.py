@@ -189,5 +189,8 @@ def _label(call: Call, console: Console) -> str:
     words = plain(console.registry.view(call).argument)[:1000].split()
     text = clean(" ".join(words))
     # A command keeps its start, and a path its end.
-    text = plain(clip([("", text)], _LABEL_CELLS)) if words[1:] else clip_middle(text, _LABEL_CELLS)
+    if words[1:]:
+        text = plain(clip([("", text)], _LABEL_CELLS, "..."))
+    else:
+        text = clip_middle(text, _LABEL_CELLS, "...")
     return f"{clean(call.name)} {text}".rstrip()

@@ -23,6 +23,7 @@ from agentrepl.view.transcript.items import (
     with_nested,
 )
 from agentrepl.view.transcript.renames import count_files, join_renames
+from agentrepl.view.transcript.standing import own_changes, standing_changes
 from agentrepl.view.transcript.transcript import Transcript
 
 _DONE = {Direction.UNDO: "Undone", Direction.REDO: "Redone", Direction.REVERT: "Reverted"}
@@ -330,7 +331,8 @@ async def rewind(session: Session, service: UndoCapability, console: Console, pr
     choices = {key: words for key, words in offered.items() if words}
     if not choices:
         raise CommandError("No file has changed since, and this conversation is not stored.")
-    files = plural(count_files([c for row in standing for c in row.call.facts.changes]), "file")
+    # As in the undo that follows, what was reverted or may be another's work does not count.
+    files = plural(count_files(own_changes(standing) or standing_changes(standing)), "file")
     about = [f"files: undo {plural(len(standing), 'call')}, in {files}"] * bool(standing)
     about += ["conversation: go on from before it; this one stays resumable"] * can_fork
     blocks = [

@@ -28,7 +28,8 @@ _NAME_CELLS = 48
 def table(heading: list[str], rows: list[list[str]]) -> Styled:
     """Lay out a table with names on the left, and figures aligned on the right."""
     named = (
-        [clip_middle(clean(name), _NAME_CELLS), *figures] for name, *figures in (heading, *rows)
+        [clip_middle(clean(name), _NAME_CELLS, "..."), *figures]
+        for name, *figures in (heading, *rows)
     )
     cells = [[[("", text)] for text in row] for row in named]
     widths = [max(map(line_width, column)) for column in zip(*cells, strict=True)]

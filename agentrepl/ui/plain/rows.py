@@ -21,7 +21,8 @@ from agentrepl.view.transcript.items import AnswerText, Row
 from agentrepl.view.transcript.transcript import Transcript
 
 _COUNT = re.compile(r"[+−-]([\d,]+) ?")
-_COUNTED = {"class:added": "{} added, ", "class:removed": "{} removed"}
+_COUNTED = {"class:added": "{} added", "class:removed": "{} removed"}
+_LAST_WORD = re.compile(r"(\w) ?$")  # a count that follows it directly needs a comma
 
 _MAX_CHARACTERS = 200  # of an argument or of a preview's line
 _NOTABLE_SECONDS = 1.0
@@ -45,7 +46,7 @@ def split(text: str) -> list[str]:
 
 def spoken(line: Line) -> str:
     """Return a formatter's own words, such as a summary, with their signs spelled out."""
-    return _counted(line).replace(" · ", ", ").replace("…", "...").replace(",  ", ", ")
+    return _counted(line).replace(" · ", ", ").replace("…", "...")
 
 
 def block_lines(block: Block, *, strict: bool = False) -> list[str]:
@@ -73,12 +74,14 @@ def block_lines(block: Block, *, strict: bool = False) -> list[str]:
 
 def _counted(line: Line) -> str:
     """Spell out counts of lines: `+3 −1` becomes `3 added, 1 removed`."""
-    return "".join(
-        _COUNTED[style].format(count[1])
-        if style in _COUNTED and (count := _COUNT.fullmatch(text))
-        else text
-        for style, text in line
-    )
+    words = ""
+    for style, text in line:
+        if count := _COUNT.fullmatch(text.lstrip()) if style in _COUNTED else None:
+            words += " " * text.startswith(" ")
+            words = _LAST_WORD.sub(r"\1, ", words) + _COUNTED[style].format(count[1])
+        else:
+            words += text
+    return words
 
 
 def _hunk_lines(hunk: Hunk) -> Iterator[str]:

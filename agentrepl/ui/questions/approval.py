@@ -172,7 +172,9 @@ def _verdict(finding: Finding, request: Request) -> Note:
     if finding.verdict.runs_unasked:
         tone = Tone.FINE
     is_a_part = request.effects.runs is not None and len(request.decision.findings) > 1
-    return Note(finding.note, tone, finding.subject if is_a_part else "")
+    is_by_rule = is_a_part and finding.rule and finding.verdict.runs_unasked
+    words = f"allowed by {finding.rule}" if is_by_rule else finding.note
+    return Note(words, tone, finding.subject if is_a_part else "")
 
 
 def interview(request: Request, glyphs: Glyphs) -> Interview[Answer]:

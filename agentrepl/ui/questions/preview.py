@@ -3,11 +3,13 @@
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from pathlib import PurePosixPath
 
 from attrs import evolve
 
 from agentrepl.core.calls import ChangeKind, LiveOutput
-from agentrepl.core.humanize import plural, size
+from agentrepl.core.fs.ignore_rules import STRAY_CACHES
+from agentrepl.core.humanize import plural, size, some_of
 from agentrepl.core.previews import NO_OUTPUT, Preview, PreviewedChange, Previewer
 from agentrepl.ui.questions.question import Question, Work
 from agentrepl.view.text.blocks import Block, Diff, Output, Styled
@@ -82,15 +84,21 @@ def preview_blocks(preview: Preview, glyphs: Glyphs) -> list[Block]:
         return [_heading([("class:warning", words)]), *output]
     style = "class:error" if preview.exit_code else "class:success"
     summary = [(style, f"exit {preview.exit_code}"), ("class:muted", ", ")]
+    caches = [each.group for each in preview.changes if _is_cache(each)]
+    changes = [each for each in preview.changes if not _is_cache(each)]
     listed: list[Line] = [
         *([("class:warning", f"! the real run may differ: {each}")] for each in preview.caveats),
-        *_file_lines([each for each in preview.changes if not _is_record(each)], glyphs),
+        *_file_lines([each for each in changes if not _is_record(each)], glyphs),
     ]
-    records = dict.fromkeys(each.group for each in preview.changes if _is_record(each))
+    if caches:
+        where = f"{_CHANGE} {some_of(list(dict.fromkeys(caches)))}"
+        listed.append([("class:muted", f"{where}  {plural(len(caches), 'cached file')}")])
+    records = dict.fromkeys(each.group for each in changes if _is_record(each))
     listed += ([("class:muted", f"{_CHANGE} {group}  git's own records")] for group in records)
-    diffs = list(_diffs(preview.changes))
+    # The list's line for a lone file stands right above its diff, unless output comes between.
+    diffs = list(_diffs(preview.changes, named=bool(preview.changes[1:] or preview.exit_code)))
     return [
-        _heading([*summary, *_totals(preview.changes, glyphs)]),
+        _heading([*summary, *_totals(changes, glyphs, has_caches=bool(caches))]),
         *[Styled(listed)] * bool(listed),
         *([*output, *diffs] if preview.exit_code else [*diffs, *output]),
     ]
@@ -109,10 +117,12 @@ def _output(live: LiveOutput) -> list[Block]:
     return [Styled([[("class:muted", f"output: {label}")]]), Output(live.tail)]
 
 
-def _totals(changes: Sequence[PreviewedChange], glyphs: Glyphs) -> list[Fragment]:
-    has_records = any(map(_is_record, changes))
+def _totals(
+    changes: Sequence[PreviewedChange], glyphs: Glyphs, *, has_caches: bool
+) -> list[Fragment]:
+    uncounted = ["git's records"] * any(map(_is_record, changes)) + ["caches"] * has_caches
     if not (changes := [each for each in changes if not _is_record(each)]):
-        return [("", "would change git's records" if has_records else "would change no file")]
+        return [("", f"would change {' and '.join(uncounted) or 'no file'}")]
     deleted = sum(_verb(each) == _DELETE for each in changes)
     noun = "ignored file" if all(x.group and not _is_gits(x.group) for x in changes) else "file"
     words: list[Fragment] = [("", "would ")]
@@ -139,6 +149,11 @@ def _is_gits(group: str) -> bool:
 def _is_record(each: PreviewedChange) -> bool:
     """Tell whether a change is git's book-keeping, which is not counted. A deletion is more."""
     return _is_gits(each.group) and _verb(each) != _DELETE
+
+
+def _is_cache(each: PreviewedChange) -> bool:
+    """Tell whether a change is to a cache, which is not counted either."""
+    return PurePosixPath(each.group).name in STRAY_CACHES
 
 
 def _verb(each: PreviewedChange) -> str:
@@ -190,11 +205,12 @@ def _facts(each: PreviewedChange) -> Iterator[str]:
         yield why + size(each.size_bytes)
 
 
-def _diffs(changes: Sequence[PreviewedChange]) -> Iterator[Block]:
+def _diffs(changes: Sequence[PreviewedChange], *, named: bool) -> Iterator[Block]:
     """Yield the diffs. Those of deleted files come last, as their names have said the most."""
     shown = sorted((x for x in changes if x.change.hunks), key=lambda x: _verb(x) == _DELETE)
     for each in shown[:_MAX_DIFFS]:
-        yield Styled([[("class:strong", each.change.path)]])
+        if named:
+            yield Styled([[("class:strong", each.change.path)]])
         yield Diff(each.change)
     if rest := len(shown[_MAX_DIFFS:]):
         yield Styled(

@@ -13,6 +13,7 @@ from agentrepl.core.events import Level, Noticed
 from agentrepl.core.runtime.errors import UsageError, internal_error
 from agentrepl.core.session import Session
 from agentrepl.ui.screen.input.mouse import Gesture, read_mouse
+from agentrepl.ui.screen.input.tab_keys import tab_for_keys
 from agentrepl.ui.screen.loader import SessionLoader, labels_of
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
@@ -121,17 +122,17 @@ class TabSet:
         await self._load(self._add(tab, making.result()), request.prompt, typed, home)
 
     def _leads_to(self, presses: list[KeyPress], *, escape: Tab | None) -> Tab | None:
-        """Return the tab that a held key goes to: by its number, by a click, or by Esc alone."""
+        """Return the tab that a held key goes to: by its own key, by a click, or by Esc alone."""
         window = self._window
-        place = None
-        match [press.key for press in presses]:
+        place, keys = None, tuple(press.key for press in presses)
+        match keys:
             case [Keys.Escape] if escape in window.tabs:
                 place = escape
-            case [Keys.Escape, digit]:
-                place = {str(n): tab for n, tab in enumerate(window.tabs, 1)}.get(digit)
             case [Keys.Vt100MouseEvent] if mouse := read_mouse(presses[0].data):
                 if mouse.gesture is Gesture.PRESS and mouse.y < window.tab_line.height:
                     place = window.tab_line.tab_at(mouse.x)
+            case _:
+                place = tab_for_keys(window, keys)
         return None if place is window.tab and not window.tab.keymap else place
 
     def _reload(self, loader: SessionLoader) -> None:

@@ -9,6 +9,7 @@ from agentrepl.core.humanize import plural
 from agentrepl.core.json_data import Json
 from agentrepl.view.text.blocks import Block, Location, Markdown, Text
 from agentrepl.view.text.fragments import Fragment, Line
+from agentrepl.view.text.glyphs import JOINT
 
 # Longer text is shown as it is: taking it apart would hold up a frame.
 MAX_PARSED_CHARACTERS = 200_000
@@ -30,7 +31,7 @@ def joined(*parts: str | Line) -> list[Fragment]:
     line: list[Fragment] = []
     for part in filter(None, parts):
         if line:
-            line.append(("", " · "))
+            line.append(("", JOINT))
         line.extend([("", part)] if isinstance(part, str) else part)
     return line
 

@@ -99,7 +99,7 @@ def _extent(facts: Facts, code: Code) -> str:
         return "no lines" if total or first > 1 else "empty"
     if first == 1 and (last == total or (total is None and facts.last_line is None)):
         return plural(last, "line")
-    return _lines(first, last) + ("" if total is None else f" of {total}")
+    return _lines(first, last) + ("" if total is None else f" of {total:,}")
 
 
 def format_skill(call: Call) -> View:

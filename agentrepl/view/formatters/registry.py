@@ -195,7 +195,8 @@ def _with_undo_marks(view: View, call: Call) -> View:
     if uncovered := call.facts.uncovered:
         # The list may not fit on the line, where the count of changes would then pass for all.
         mark = parts.styled("class:warning", "partial undo" * bool(changes))
-        gaps = [("" if mark else "class:warning", "no undo"), ("", f": {uncovered}")]
+        none = [("class:warning", "no undo"), ("", f": {uncovered}")]
+        gaps = f"undo skips {uncovered}" if mark else none
         view = evolve(view, summary=parts.joined(mark, view.summary, gaps))
     if call.left_paths:
         but = f"undone but for {plural(len(call.left_paths), 'file')}"

@@ -16,7 +16,6 @@ from agentrepl.view.text.blocks import Block, Code, Failures, Markdown, Output, 
 from agentrepl.view.text.cells import clip, line_width, pad
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Line, plain
-from agentrepl.view.text.glyphs import with_glyphs
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look, Sheet
 from agentrepl.view.transcript.failures import cause_of, error_of
@@ -127,9 +126,7 @@ class CallRowBuilder:
         return [excerpt(sheet, _ERROR_PREVIEW_LINES, Keep.HEAD, cells, self.look.glyphs)]
 
     def _remark(self, words: Line, cells: int) -> Sheet:
-        return lay_out(
-            Text(with_glyphs(plain(words), self.look.glyphs), "class:muted"), cells, self.look
-        )
+        return lay_out(Text(plain(words), "class:muted"), cells, self.look)
 
     def _full(
         self, row: Row, spec: PageSpec, repeats_argument: bool, notes: list[Sheet], cells: int

@@ -32,7 +32,7 @@ def status_report(transcript: Transcript, canonical: Callable[[str], str]) -> li
     """Return the lines of the report. `canonical` gives our name for another agent's tool."""
     sections = {
         "Checks": list(_checks(transcript)),
-        "Failures not fixed since": _latest(list(_unfixed(transcript, canonical))),
+        "Other failures not fixed": _latest(list(_unfixed(transcript, canonical))),
         "Jobs running": [
             StatusLine(
                 [("", f"{job_id}  "), *_named(row.call, transcript)], row, status=Status.RUNNING
@@ -69,7 +69,7 @@ def _checks(transcript: Transcript) -> Iterator[StatusLine]:
             yield StatusLine(words, run.row, status=status)
             for each in check.failures[:_MOST_FAILURES]:
                 age = "failed before" if each in call.repeated_failures else "new"
-                what = "  ".join(filter(None, (each.place, each.name)))
+                what = "  ".join(filter(None, (each.place, each.name or each.message)))
                 yield StatusLine([("", what), ("class:muted", f"  {age}")], run.row, 2)
             if check.failures and (more := check.failed - len(check.failures[:_MOST_FAILURES])) > 0:
                 yield StatusLine([("class:muted", f"and {more:,} more")], run.row, 2)

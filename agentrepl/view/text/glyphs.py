@@ -9,8 +9,12 @@ from attrs import field
 
 from agentrepl.core.calls import Status
 from agentrepl.core.frozen import frozen
+from agentrepl.view.text.fragments import Line
 
 SPINS_PER_SECOND = 10
+JOINT = " · "  # between two notes
+
+_REMARKS = frozenset({"class:muted", "class:warning", "class:error", "class:removed"})
 
 
 @frozen(kw_only=True)
@@ -124,3 +128,16 @@ def with_glyphs(text: str, glyphs: Glyphs) -> str:
     if text.isascii():
         return text
     return text.replace("·", glyphs.dot).replace("…", glyphs.ellipsis).replace("−", glyphs.minus)
+
+
+def remarks_with_glyphs(line: Line, glyphs: Glyphs) -> Line:
+    """Apply `with_glyphs` to our own remarks in a line, which are known by their roles.
+
+    A path, a command or a file's text has another role or none, and stays as it is.
+    """
+    if glyphs is UNICODE:
+        return line
+    return [
+        (style, with_glyphs(text, glyphs) if style in _REMARKS or text == JOINT else text)
+        for style, text in line
+    ]

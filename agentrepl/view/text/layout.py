@@ -15,6 +15,7 @@ from agentrepl.view.text.escapes import (
     strip_escapes,
 )
 from agentrepl.view.text.fragments import Line, plain, sliced
+from agentrepl.view.text.glyphs import remarks_with_glyphs
 from agentrepl.view.text.highlight import HighlightedCode
 from agentrepl.view.text.sheet import (
     LEAST_TEXT_CELLS,
@@ -118,7 +119,8 @@ class TextSheet(_SourceSheet):
         self._style = style
 
     def lines(self, part: int) -> list[Line]:
-        return self._options.fit([(self._style, self._shown(part))], words=True)
+        line = remarks_with_glyphs([(self._style, self._shown(part))], self._options.look.glyphs)
+        return self._options.fit(line, words=True)
 
     def location(self, part: int) -> Location | None:
         return None
@@ -183,7 +185,8 @@ class StyledSheet:
         return len(self._part_index)
 
     def lines(self, part: int) -> list[Line]:
-        return self._options.fit(self._fragments(part), words=True)
+        line = remarks_with_glyphs(self._fragments(part), self._options.look.glyphs)
+        return self._options.fit(line, words=True)
 
     def source(self, part: int) -> str:
         row, piece, count = self._part_index.locate(part)

@@ -97,6 +97,9 @@ ANSI: Theme = {
     # The terminal's background is unknown, so a change is told by its text's colour alone.
     "diff.added": "ansigreen",
     "diff.removed": "ansired",
+    # Bold would also brighten the colour in xterm, and bright green is lost on white.
+    "diff.added_word": "underline",
+    "diff.removed_word": "underline",
     **{f"diff.added code.{token}": "ansigreen nodim" for token in _SYNTAX},
     **{f"diff.removed code.{token}": "ansired nodim" for token in _SYNTAX},
     "box": "ansiblue",

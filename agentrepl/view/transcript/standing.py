@@ -104,7 +104,8 @@ class _SummaryInputs:
     def write(self) -> None:
         made = own_changes(self.rows)
         changes = net_changes(made)
-        is_undone = any(row.call.is_undone for row in self.rows)
+        calls = (row.call for row in self.rows if row.call.is_undone)
+        is_undone = any(len(call.left_paths) < len(call.facts.changes) for call in calls)
         is_reverted = any(row.call.reverted for row in self.rows)
         taken_back = "undone" if is_undone else "reverted" * is_reverted
         running = sum(row.call.facts.awaits_job for row in self.jobs)

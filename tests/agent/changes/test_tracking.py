@@ -220,6 +220,25 @@ async def test_the_edge_is_told_and_never_taken_for_a_change(project, command, c
     assert ([change.path for change in facts.changes], facts.uncovered) == (changed, uncovered)
 
 
+async def test_a_cache_is_no_change_though_git_does_not_ignore_it(project):
+    project.sh("""git init -q; mkdir -p old/__pycache__; touch old/__pycache__/kept.pyc
+        git add -A; echo '!.eslintcache' > .gitignore""")
+    made = "__pycache__/a.pyc old/__pycache__/b.pyc old/__pycache__/kept.pyc .coverage .eslintcache"
+    [facts] = await project.run(bash(f"echo 'mkdir __pycache__; date | tee {made}' | sh"))
+    paths = [change.path for change in facts.changes]
+    assert (paths, facts.uncovered) == ([".eslintcache", "old/__pycache__/kept.pyc"], "")
+
+
+@pytest.mark.parametrize(
+    ("folder", "mark", "is_saved"),
+    [(".ruff_cache", "x", False), ("env", "pyvenv.cfg", False), ("notes", "x", True)],
+)
+async def test_a_tools_folder_that_ignores_itself_is_not_saved(project, folder, mark, is_saved):
+    project.sh(f"mkdir -p {folder}/lib; cd {folder}; touch {mark} lib/a; echo '*' > .gitignore")
+    [facts] = await project.run(bash("echo 'date | tee */lib/a .*e/lib/a' | sh"))
+    assert [change.path for change in facts.changes] == [f"{folder}/lib/a"] * is_saved
+
+
 async def test_new_rules_hold_from_the_next_command_on(project):
     project.sh("echo a > .gitignore; touch a b")
     _, facts = await project.run(bash("echo b > .gitignore"), bash("echo x | tee a b"))

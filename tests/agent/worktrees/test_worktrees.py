@@ -79,6 +79,7 @@ def test_a_worktree_gets_the_named_files_and_says_what_it_lacks(main):
     write(main, {".env": "KEY=1\n", "b": "edited\n", "x.db": "x", ".git/hooks/post-checkout": ""})
     (main / ".git/hooks/post-checkout").write_text(f"#!/bin/sh\ntouch {main}/hooked\n")
     (main / ".git/hooks/post-checkout").chmod(0o755)
+    write(main, {"pkg/__pycache__/c.pyc": "."})
     folder, said = create(main / "pkg", WorktreeSettings(copy=(".env", "../x")), "Fix it, now: ok")
     top = folder.parent
     assert (folder.name, top.is_relative_to(main)) == ("pkg", False)
@@ -219,6 +220,13 @@ async def test_nothing_is_written_past_the_review_or_through_a_link(main, tmp_pa
         (main / "out").symlink_to(tmp_path)
         assert await planned(rig) == (["b", "out/file"], ["out/file"])
     assert (main / "b").read_text() == "b\n"
+
+
+def test_a_cache_that_git_does_not_ignore_awaits_no_merge(main):
+    folder = worktree_of(main)
+    write(folder, {"new/__pycache__/a.pyc": ".", ".coverage": "."})
+    assert git(folder, "status", "--short")
+    assert remove_if_merged(find_worktree(folder)).startswith("The worktree is removed")
 
 
 async def test_the_set_up_runs_once_and_what_it_made_does_not_keep_the_worktree(main):

@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from agentrepl.core.calls import FileChange, Hunk
+from agentrepl.ui.plain.rows import spoken
+from agentrepl.view.formatters.changes import side_effect_summary
 from tests.support.mock_api import Cut, HttpError, Reply, Text, Use
 from tests.support.previews import previews_work  # noqa: F401
 from tests.support.pty import COMMAND
@@ -141,5 +144,11 @@ def test_a_preview_and_several_edits_are_asked_about_in_lines(start, api, tmp_pa
     api.add(Reply(*writes), Reply(Use("bash", {"command": "rm b"})), Reply("Done."))
     out = start().communicate("go\nh\nn\ny\np\nn\n")[0]
     assert "Allow calls 1, 2? (y/n), y: allow all" in out
-    assert "preview: exit 0, would delete 1 file +0 -1; nothing has been written" in out
+    assert "preview: exit 0, would delete 1 file, 0 added, 1 removed; nothing has been" in out
     assert [path.name for path in tmp_path.iterdir()] == ["b"]
+
+
+def test_counts_are_set_off_from_the_words_before_them():
+    assert spoken(side_effect_summary([FileChange("a", (Hunk(1, 1, ("-a", "+b")),))])) == (
+        "changed 1 file, 1 added, 1 removed"
+    )

@@ -131,7 +131,7 @@ async def test_the_status_lists_what_stands_and_enter_goes_to_the_row(screen):
         await user.see("Enter its call")
         assert "✗ unittest: 1 failed · 1 passed" in user.text
         assert "1 file changed since it last passed: test_calc.py" in user.text
-        assert "Failures not fixed since ✗ $ ls missing" in words(user)
+        assert "Other failures not fixed ✗ $ ls missing" in words(user)
         assert "ls later" not in user.text
         assert "Open todos ○ Write the docs Cannot be undone" in words(user)
         await user.press("/", *"ls missing", ENTER, ENTER)
@@ -225,7 +225,7 @@ async def test_the_status_and_the_filter_follow_the_checks_that_ran(screen, tmp_
         assert re.search(r"── 1 file .1 −1 · unittest: 2 passed(?! · pytest)", user.text)
         assert [row.number for row in user.tab.transcript.failures] == [1, 2]
         await user.press("/status", ENTER)
-        await user.see("Failures not fixed since: none")
+        await user.see("Other failures not fixed: none")
 
 
 @pytest.mark.parametrize("width", [80, 60, 40])

@@ -100,7 +100,7 @@ async def test_a_jobs_check_reaches_the_summary_and_the_status_and_a_failure_cou
         await user.see("── 1 file +1 −0")
         await user.press("/status", ENTER)
         await user.see("Jobs running: none")
-        assert "not fixed since ✗ $ exit 7 Jobs" in " ".join(user.text.split())
+        assert "not fixed ✗ $ exit 7 Jobs" in " ".join(user.text.split())
 
 
 async def test_a_server_shows_its_port_and_stopping_it_wakes_nobody(root):

@@ -35,4 +35,4 @@ def test_changes_that_a_released_log_calls_mixed_up_are_uncertain_and_not_beyond
 
     mixed_up = "its changes may be mixed up with a background command's"
     assert said(mixed_up) == "1 file changed meanwhile"
-    assert said(f"a.log (ignored); {mixed_up}").endswith("no undo: a.log (ignored)")
+    assert said(f"a.log (ignored); {mixed_up}").endswith("undo skips a.log (ignored)")

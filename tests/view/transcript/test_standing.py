@@ -4,7 +4,7 @@ import pytest
 
 from agentrepl.core import events
 from agentrepl.core.blocks import ToolUseBlock
-from agentrepl.core.calls import Check, CheckFailure, Facts, Result, Status
+from agentrepl.core.calls import Check, CheckFailure, Facts, FileChange, Result, Status
 from agentrepl.view.rows.status_report import status_report
 from agentrepl.view.text.fragments import plain
 from agentrepl.view.transcript.transcript import Transcript
@@ -68,10 +68,17 @@ def test_a_job_is_listed_until_it_ends_and_what_undo_lacks_stays():
     assert "job1  $ serve" in report(transcript)
     transcript.apply(events.CallAmended("0", Result(Status.FAILED, "", error="crashed")))
     assert report(transcript)[-6:] == [
-        "Failures not fixed since",
+        "Other failures not fixed",
         "$ serve  crashed",
         "Jobs running: none",
         "Open todos: none",
         "Cannot be undone",
         "$ pytest  big.db",
     ]
+
+
+def test_a_summary_does_not_say_undone_when_an_undo_left_every_file_alone():
+    others = (FileChange("b", is_uncertain=True),)
+    transcript = after(("edit", Facts(changes=(FileChange("a"),))), ("slow", Facts(changes=others)))
+    transcript.apply(events.FilesRestored("undo", ("1",), (), left=(("1", "b"),)))
+    assert transcript.items[-1].text == "1 file · 10.0s"

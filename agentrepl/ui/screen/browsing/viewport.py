@@ -141,8 +141,10 @@ class Viewport:
         if not shown or self.is_at_end or self._outline.filter:
             return 0
         grew = 0 < count <= len(items) and items[count - 1].version != version
-        in_sight = int(order(shown[-1].place.entry)[0])
-        return max(0, len(items) - max(count - grew, in_sight))
+        last = shown[-1].place
+        in_sight = int(order(last.entry)[0])
+        is_whole = last.entry is items[in_sight] and last == self._places.end_of(last.entry)
+        return max(0, len(items) - max(count - grew, in_sight + is_whole))
 
     def frame(self, width: int, height: int) -> list[Shown | None]:
         """Return what each line of the screen shows, top first.

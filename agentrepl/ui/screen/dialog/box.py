@@ -18,7 +18,7 @@ from agentrepl.view.text.blocks import Block, Styled
 from agentrepl.view.text.cells import clip, clip_middle, cut, line_width, pad, wrap
 from agentrepl.view.text.clean import clean_line
 from agentrepl.view.text.fragments import Fragment, Line, plain
-from agentrepl.view.text.glyphs import Glyphs
+from agentrepl.view.text.glyphs import Glyphs, with_glyphs
 from agentrepl.view.text.layout import lay_out
 from agentrepl.view.text.sheet import Look, Sheet
 
@@ -223,7 +223,7 @@ class Box:
         if position and (cells >= 60 or "refused" in position):
             tail.append(("class:muted", f" {glyphs.dot} {position}"))
         words = [("class:warning class:strong", f"? {self._heading(cells)}  ")]
-        words += clean_line([("", question.subject[:500])], strict=True)
+        words += clean_line([("", with_glyphs(question.subject[:500], glyphs))], strict=True)
         return [*clip(words, max(0, cells - line_width(tail)), glyphs.ellipsis), *tail]
 
     def draw(self, columns: int, most_lines: int, guard: Guard, position: str) -> list[Line]:

@@ -5,9 +5,23 @@ from functools import partial
 from prompt_toolkit.filters import vi_navigation_mode
 
 from agentrepl.ui.screen.input.focus import Scope
-from agentrepl.ui.screen.input.keys import Key, Table
+from agentrepl.ui.screen.input.keys import Key, Table, sequence
 from agentrepl.ui.screen.tab import Tab
 from agentrepl.ui.screen.window import Window
+
+_NUMBERED = {f"tab_{number}": (f"alt-{number}",) for number in range(1, 10)}
+
+
+def tab_for_keys(window: Window, keys: tuple[str, ...]) -> Tab | None:
+    """Return the tab that one press goes to, as the user has bound the keys.
+
+    This is for while a tab loads, when it has no table of keys yet.
+    """
+    chosen = window.appearance.settings.keys.get(Scope.ANYWHERE, {})
+    for tab, (name, usual) in zip(window.tabs, _NUMBERED.items(), strict=False):
+        if keys in map(sequence, chosen.get(name, usual)):
+            return tab
+    return None
 
 
 class TabKeys:
@@ -31,8 +45,8 @@ class TabKeys:
         ]
         return {
             Scope.ANYWHERE: [
-                Key(f"tab_{n}", (f"alt-{n}",), "go to that tab", partial(self._go, n), when=applies)
-                for n in range(1, 10)
+                Key(name, presses, "go to that tab", partial(self._go, number), when=applies)
+                for number, (name, presses) in enumerate(_NUMBERED.items(), 1)
             ],
             Scope.PROMPT: [
                 Key(f"vi_{key.name}", key.presses, "", key.action, when=vi_navigation_mode)

@@ -53,6 +53,13 @@ async def test_j_scrolls_through_a_tall_item_before_it_leaves_it():
         assert shown >= {f"line {number}" for number in range(1, 61)}
 
 
+async def test_an_item_that_grew_in_sight_is_not_counted_as_new():
+    async with on_screen(*commands(30), TextDelta("r", 0, "Half")) as user:
+        await user.press(ESC, "k", "j")
+        await user.show(TextDelta("r", 0, " done"), *response(ran("late", "x\n")))
+        assert "Half done" in user.text and "↓ 1 new" in user.text
+
+
 async def test_the_view_follows_only_at_the_bottom_and_counts_what_is_new():
     async with on_screen(*commands(30)) as user:
         await user.press(PAGE_UP)

@@ -314,6 +314,16 @@ async def test_ctrl_g_edits_a_draft_and_an_emptied_plan_stays_as_it_was(tmp_path
     assert "edited" not in script.heard
 
 
+async def test_a_part_that_a_rule_allows_names_the_rule(tmp_path):
+    script = Script(run("make a"), run("make a; touch b"))
+    async with on_screen(model=script, folder=tmp_path, size=(120, 30)) as user:
+        await ask(user)
+        await user.press("a", ENTER)
+        await user.see("touch b  Tab to answer")
+        await user.press(TAB)
+        await user.see("allowed by bash(make")
+
+
 async def test_the_row_says_why_a_call_ran(tmp_path):
     async with on_screen(model=Script(run("ls"), run("touch a")), folder=tmp_path) as user:
         await ask(user)

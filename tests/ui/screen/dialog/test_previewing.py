@@ -43,6 +43,21 @@ async def test_p_shows_the_changes_with_deletions_first_and_y_makes_them(tmp_pat
         assert "differs" not in user.text
 
 
+async def test_caches_are_not_counted_and_a_lone_file_is_named_once(tmp_path):
+    (tmp_path / "__pycache__").mkdir()
+    (tmp_path / "__pycache__/a.pyc").touch()
+    script = Script(run("rm -r __pycache__; echo 1 >notes"))
+    async with on_screen(model=script, folder=tmp_path, size=(120, 40), preview="auto") as user:
+        await ask(user)
+        await user.see("exit 0, would change 1 file +1 −0; nothing")
+        assert "change __pycache__/  1 cached file" in inside(user)
+    script = Script(run("echo 1 >notes"))
+    async with on_screen(model=script, folder=tmp_path, size=(120, 40), preview="auto") as user:
+        await ask(user)
+        await user.see("create notes  +1 −0")
+        assert "notes" not in inside(user)
+
+
 async def test_on_a_small_screen_the_summary_is_what_shows(tmp_path):
     call = Use("bash", {"command": "touch a", "description": "make it"})
     script = Script(Reply(calls=[call]))

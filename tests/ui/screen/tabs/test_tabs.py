@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 
 from agentrepl.agent.session import LocalSession
 from agentrepl.cli.tabs import TabSource
@@ -25,7 +26,7 @@ from tests.support.context import until
 from tests.support.dialogs import SHIFT_TAB
 from tests.support.mock_api import MockApi, Reply, Use
 from tests.support.pty import in_terminal
-from tests.support.screen import CTRL_C, ENTER, ESC, TAB, mouse, on_screen
+from tests.support.screen import CTRL_C, ENTER, ESC, STILL, TAB, mouse, on_screen
 from tests.support.tabs import alt, obey, with_tabs
 
 
@@ -468,6 +469,20 @@ async def test_leaving_a_tab_does_not_wait_for_it_to_load(screen, session_may_op
         await user.see("Heard ahead still")
 
 
+async def test_a_rebound_tab_key_leaves_a_loading_tab_and_the_old_key_does_not(
+    screen, session_may_open
+):
+    settings = evolve(STILL.settings, keys={"anywhere": {"tab_1": ("ctrl-t",)}})
+    async with screen(appearance=Appearance(settings)) as user:
+        user.send(f"/new{ENTER}")
+        await user.until(lambda: len(user.tabs) == 2)
+        await user.press(alt(1))
+        assert user.number == 2
+        await user.press("\x14")
+        await user.until(lambda: user.number == 1)
+        session_may_open.set()
+
+
 async def test_the_esc_that_leaves_an_opening_tab_refuses_no_question(screen, monkeypatch):
     may_end, usual = asyncio.Event(), TabSource.open_beside
 
@@ -494,3 +509,20 @@ async def test_a_check_that_passes_last_does_not_hide_one_that_failed(screen):
         await user.command("/new $ printf '1 failed in 0.10s\\nAll checks passed!\\n'")
         await user.see("ruff: no errors")
         await user.see("✗ check fails")
+
+
+async def test_a_rewind_does_not_count_a_file_that_was_reverted(screen):
+    async with screen(mode=Mode.BYPASS) as user:
+        await user.command("$ echo 1 > a; echo 2 > b")
+        await user.see("D review")
+        await user.command("/diff")
+        await user.see("in 2 files")
+        await user.press("}", "U")
+        await user.see("y revert")
+        await user.wait(1)
+        await user.press("y")
+        await user.see("Reverted: 1 file")
+        await user.press("q")
+        await user.wait(1)
+        await user.command("/rewind")
+        await user.see("files: undo 1 call, in 1 file")

@@ -129,6 +129,11 @@ def test_no_color_wins_over_a_theme_and_marks_still_show():
     assert (changed.fg, changed.underscore, changed.reverse) == ("default", True, False)
 
 
+def test_with_sixteen_colours_a_changed_word_is_not_brightened_by_bold():
+    changed = cell(Colours({"TERM": "xterm"}), "class:diff.added class:diff.added_word")
+    assert (changed.fg, changed.underscore, changed.bold) == ("green", True, False)
+
+
 def test_a_users_role_wins_inside_a_diff_too():
     colours = Colours(INDEXED, ThemeChoice("dark", {"code.string": "#ff8700"}))
     assert cell(colours, "class:diff.added class:code.string").fg == "ff8700"

@@ -7,6 +7,7 @@ has attrs make the rest, on a twin class whose methods are then taken over.
 As with `dataclass(slots=True)`, a method cannot call `super()` without arguments.
 """
 
+import threading
 from functools import cache, cached_property, partial
 from operator import attrgetter
 from types import MemberDescriptorType
@@ -17,6 +18,8 @@ import attrs
 __all__ = ["frozen", "quick_evolve"]
 
 _FROM_THE_TWIN = ("__init__", "__attrs_attrs__", "__match_args__", "__getstate__", "__setstate__")
+# attrs changes the class that it is given. Completing a class also completes its bases.
+_COMPLETING = threading.RLock()
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
@@ -61,20 +64,19 @@ def _with_slots(written: Any) -> Any:
 
 
 class _OnFirstUse:
-    """Stands for an attribute that attrs makes. Reading any of them completes the class.
-
-    Two threads may both complete it, which does no harm.
-    """
+    """Stands for an attribute that attrs makes. Reading any of them completes the class."""
 
     def __init__(self, made: Any, name: str, make_twin: partial[Any]) -> None:
         self._made, self._name, self._make_twin = made, name, make_twin
 
     def __get__(self, instance: object, owner: type) -> Any:
-        twin = self._make_twin()
-        _with_comparisons(self._made, twin)
-        for name in _FROM_THE_TWIN:
-            setattr(self._made, name, vars(twin)[name])
-        found = vars(twin)[self._name]
+        with _COMPLETING:
+            if vars(self._made)[self._name] is self:  # or another thread has just done it
+                twin = self._make_twin()
+                _with_comparisons(self._made, twin)
+                for name in _FROM_THE_TWIN:
+                    setattr(self._made, name, vars(twin)[name])
+        found = vars(self._made)[self._name]
         return found.__get__(instance, owner) if callable(found) else found
 
 

@@ -3,7 +3,9 @@ import inspect
 import pickle
 import subprocess
 import sys
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import attrs
 import pytest
@@ -88,3 +90,31 @@ def test_an_event_can_be_unpickled_by_a_program_that_has_made_none():
     event = Noticed("Hello.")
     said = subprocess.check_output([sys.executable, "-c", program], input=pickle.dumps(event))
     assert said.decode() == f"{event}\n"
+
+
+def test_threads_that_first_use_a_class_together_all_get_the_same_one():
+    def define():
+        @frozen
+        class Point:
+            x: int = 0
+            y: int = attrs.field(default=0)
+
+        return Point
+
+    classes, start = [define() for _ in range(60)], threading.Barrier(4)
+
+    def use(_):
+        found = []
+        for each in classes:
+            start.wait(10)
+            found.append((each(1).x, id(attrs.fields(each))))
+        return found
+
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            results = list(pool.map(use, range(4)))
+    finally:
+        sys.setswitchinterval(usual)
+    assert results == [[(1, id(attrs.fields(each))) for each in classes]] * 4

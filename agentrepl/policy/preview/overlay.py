@@ -17,6 +17,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from errno import ENOTSUP
+from functools import cache
 from pathlib import Path
 
 from agentrepl.core.fs.nameless import nameless_file
@@ -125,7 +126,7 @@ class Overlay:
                 *mounts,
                 *("--bind", str(scratch / "shm"), "/dev/shm", "--remount-ro", "/dev"),
                 *("--seccomp", str(rules), "--chdir", str(cwd), "--"),
-                *(_interpreter(), "-ISc", inspect.getsource(supervisor), str(line)),
+                *(_interpreter(), "-ISc", _supervisor_source(), str(line)),
                 *(str(self._memory_bytes), str(MAX_PROCESSES), *writable, "--"),
                 *(bash, "--norc", "-pc", _RUN, "preview", str(script), command),
             ]
@@ -305,6 +306,12 @@ def _copy_file(source: str, target: str) -> None:
     if not os.path.isfile(source):  # a device could be read for ever
         raise OSError(ENOTSUP, "not a regular file")
     shutil.copy2(source, target)
+
+
+@cache
+def _supervisor_source() -> str:
+    """Return the supervisor's code as first read, even if an upgrade has since replaced it."""
+    return inspect.getsource(supervisor)
 
 
 def _interpreter() -> str:

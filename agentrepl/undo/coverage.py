@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import zlib
 from collections.abc import Collection
 from enum import Enum
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from attrs import define, evolve
 
-from agentrepl.core.fs.ignore_rules import Ignores
+from agentrepl.core.fs.ignore_rules import STRAY_CACHES, Ignores
 from agentrepl.core.fs.repository import common_folder, git_folder, repository_top
 from agentrepl.core.regex import lazy_regex
 from agentrepl.undo.git_files import GitIndex, file_stamp
@@ -20,8 +21,8 @@ MAX_FILE_BYTES = 10 * 1024 * 1024
 _SOURCES = (".git", ".gitignore", ".ignore")
 # Nearly every test run writes these, and nobody wants them back.
 _CACHE = lazy_regex(
-    r"__pycache__|\.\w+_cache|\.hypothesis|\.DS_Store|\.coverage(\..*)?|\.eslintcache"
-    r"|.*\.(py[co]|tsbuildinfo|sw[op])"
+    "|".join(map(re.escape, STRAY_CACHES))
+    + r"|\.\w+_cache|\.coverage\..*|.*\.(py[co]|tsbuildinfo|sw[op])"
 )
 # What an install or a build makes again. It is saved only for a command that names it.
 _REGENERABLE = lazy_regex(

@@ -9,12 +9,12 @@ import json
 import os
 import re
 import signal
-import tempfile
 from asyncio.subprocess import DEVNULL
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from agentrepl.core.fs.nameless import nameless_file
 from agentrepl.core.json_data import Json
 from agentrepl.store.importers import fields
 
@@ -52,7 +52,7 @@ def agents_that_allow(settings: Json) -> list[str]:
 async def read_settings(argv: Sequence[str], folder: Path, variables: Mapping[str, str]) -> Json:
     """Have the opencode that `argv` serves print its settings. Raises `OSError` or `ValueError`."""
     program = argv[: argv.index("acp", 1)] if "acp" in argv[1:] else argv
-    with tempfile.TemporaryFile() as file:  # it exits before a pipe has taken all
+    with nameless_file() as file:  # it exits before a pipe has taken all
         process = await asyncio.create_subprocess_exec(
             *(*program, "debug", "config"),
             cwd=folder,

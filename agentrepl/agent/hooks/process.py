@@ -3,13 +3,13 @@
 import asyncio
 import json
 import os
-import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 from agentrepl.core.config.settings import HookSettings
 from agentrepl.core.frozen import frozen
+from agentrepl.core.fs.nameless import nameless_file
 from agentrepl.core.fs.workspace import Workspace
 from agentrepl.core.json_data import Json
 from agentrepl.tools.shell import process
@@ -42,7 +42,7 @@ async def run_command(
         try:
             with ExitStack() as after_start:
                 # A file, so that a hook which does not read cannot hold up the writing.
-                stdin = after_start.enter_context(tempfile.TemporaryFile())
+                stdin = after_start.enter_context(nameless_file())
                 await asyncio.to_thread(lambda: stdin.write(json.dumps(message).encode() + b"\n"))
                 stdin.seek(0)
                 out, err = _Pipe(cleanup, after_start), _Pipe(cleanup, after_start)
